@@ -1,0 +1,43 @@
+project(
+  'tuned',
+  'c',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['c_std=c17', 'optimization=2', 'debug=true', 'warning_level=2'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-DTUNED_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wmissing-prototypes',
+  '-Wvla',
+  language: 'c',
+)
+
+includes = include_directories('.', 'src')
+libm = cc.find_library('m')
+threads = dependency('threads')
+glib = dependency('glib-2.0', include_type: 'system')
+cjson = dependency('libcjson', include_type: 'system')
+embed = find_program('scripts/embed')
+
+# Each folder defines <folder>_dep, and may use only the folders above it.
+subdir('src/base')
+subdir('src/runtime')
+subdir('src/te')
+subdir('src/tensor')
+subdir('src/graph')
+subdir('src/onnx')
+subdir('src/schedule')
+subdir('src/codegen')
+subdir('costmodel')
+subdir('tuner')
+subdir('db')
+subdir('measure')
+subdir('scheduler')
+subdir('src/apply')
+subdir('src/cli')
+subdir('tests')

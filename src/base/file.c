@@ -1,0 +1,39 @@
+#include "base/file.h"
+
+#include <errno.h>
+#include <string.h>
+
+tn_status file_read(const char *path, GBytes **bytes, Error *err) {
+    char *data = NULL;
+    gsize size = 0;
+    if (!g_file_get_contents(path, &data, &size, NULL)) {
+        error_format(err, "%s: cannot read it: %s", path, g_strerror(errno));
+        return error_hint(err, "check the path, and that it names a file that you may read");
+    }
+    *bytes = g_bytes_new_take(data, size);
+    return TN_OK;
+}
+
+tn_status file_read_text(Arena *arena, const char *path, const char **text, Error *err) {
+    static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
+    g_autoptr(GBytes) bytes = NULL;
+    TRY(file_read(path, &bytes, err));
+    gsize size = 0;
+    const char *data = g_bytes_get_data(bytes, &size), *end = NULL;
+    if (size && !g_utf8_validate_len(data, size, &end)) {
+        error_format(err, "%s: byte %td is not UTF-8 text", path, end - data + 1);
+        return error_hint(err, "save the file as UTF-8");
+    }
+    *text = arena_printf(arena, "%s", size ? data : "");
+    if (g_str_has_prefix(*text, BYTE_ORDER_MARK))
+        *text += strlen(BYTE_ORDER_MARK);
+    return TN_OK;
+}
+
+tn_status file_write(const char *path, const void *data, size_t bytes, Error *err) {
+    g_autoptr(GError) cause = NULL;
+    if (g_file_set_contents(path, bytes ? data : "", (gssize)bytes, &cause))
+        return TN_OK;
+    error_format(err, "%s: cannot write it: %s", path, cause->message);
+    return error_hint(err, "choose a path in a folder that exists, has room, and that you may write to");
+}

@@ -1,0 +1,13 @@
+/* Whole files, with errors that name the path. */
+#pragma once
+
+#include "base/arena.h"
+
+/* The caller unrefs `*bytes`. */
+MUST_USE tn_status file_read(const char *path, GBytes **bytes, Error *err);
+
+/* A UTF-8 text file, without its byte-order mark. */
+MUST_USE tn_status file_read_text(Arena *arena, const char *path, const char **text, Error *err);
+
+/* Writes the file whole or not at all. */
+MUST_USE tn_status file_write(const char *path, const void *data, size_t bytes, Error *err);

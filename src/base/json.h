@@ -1,0 +1,20 @@
+/* Strict reading on top of cJSON. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <cJSON.h>
+#include <stdint.h>
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(cJSON, cJSON_Delete)
+
+/* One JSON object and nothing after it. A syntax error names its line. */
+MUST_USE tn_status json_parse_object(const char *text, cJSON **object, Error *err);
+
+/* Fails on a key that is repeated, or not in the null-terminated list. */
+MUST_USE tn_status json_check_keys(const cJSON *object, const char *const known[], Error *err);
+
+/* Required members. The string is borrowed from `object`. */
+MUST_USE tn_status json_string(const cJSON *object, const char *key, const char **value, Error *err);
+MUST_USE tn_status json_integer(const cJSON *object, const char *key, int least, int most, int *value,
+                                Error *err);

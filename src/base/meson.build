@@ -1,0 +1,11 @@
+base_needs = [glib, cjson, libm]
+base_dep = declare_dependency(
+  link_with: static_library(
+    'base',
+    files('arena.c', 'dtype.c', 'error.c', 'file.c', 'json.c', 'shape.c'),
+    include_directories: includes,
+    dependencies: base_needs,
+  ),
+  include_directories: includes,
+  dependencies: base_needs,
+)

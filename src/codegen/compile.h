@@ -1,0 +1,24 @@
+/* The one path from a schedule to machine code, shared by tuning and apply-best. */
+#pragma once
+
+#include "schedule/kernel_info.h"
+#include "schedule/target.h"
+
+typedef enum { COMPILE_OBJECT, COMPILE_ASSEMBLY, COMPILE_LLVM_IR, COMPILE_LOOP_IR } CompileFormat;
+
+/* Both functions are tuned_kernels (runtime/kernel.h) with the same arguments. `prepare` is called once, as
+ * thread 0 of 1, on zeroed prepared memory; it reads only constants, and accepts null for other arguments. */
+typedef struct {
+    const TeProgram *task;
+    const char *schedule; /* its text */
+    const Target *target;
+    const char *kernel_symbol;  /* null leaves the function out */
+    const char *prepare_symbol; /* null leaves it out; it exists even when it has nothing to do */
+    bool hidden;                /* keeps the symbols out of a shared library's exports */
+    CompileFormat format;
+} CompileRequest;
+
+/* Fails on a schedule that is malformed or illegal for the task. An object is position-independent and needs
+ * at most libc and libm. The caller unrefs `*code`. Several threads may compile at once. */
+MUST_USE tn_status codegen_compile(const CompileRequest *request, GBytes **code, KernelInfo *info,
+                                   Error *err);

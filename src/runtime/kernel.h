@@ -1,0 +1,18 @@
+/* The calling convention of generated code. */
+#pragma once
+
+/* The first member of the thread pool's barrier. A kernel calls `wait` only when nthreads > 1. */
+typedef struct tuned_barrier tuned_barrier;
+struct tuned_barrier {
+    void (*wait)(tuned_barrier *barrier);
+};
+
+enum { TUNED_KERNEL_OK = 0, TUNED_KERNEL_INDEX_OUT_OF_RANGE = 1 };
+
+/* Of scratch and prepared memory. Other arguments may have any alignment, and are fastest with this one. */
+enum { TUNED_ALIGNMENT_BYTES = 64 };
+
+/* Entered by every thread, and right for any thread count. `args` holds the task's arguments in its program's
+ * order, then the prepared memory. Outputs overlap nothing. A kernel waits at the barrier between its own
+ * stages, but neither on entry nor before it returns. The call fails if any thread returns non-zero. */
+typedef int tuned_kernel(void *const args[], void *scratch, int thread, int nthreads, tuned_barrier *barrier);

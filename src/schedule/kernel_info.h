@@ -1,0 +1,14 @@
+/* What a kernel needs from its caller. Plain data, and the same on every instruction set. */
+#pragma once
+
+#include "te/program.h"
+
+typedef struct {
+    /* The kernel's last argument. If this is not 0, the `prepare` function fills it from the constants. */
+    size_t prepared_bytes;
+    /* Scratch is shared_scratch_bytes + nthreads * thread_scratch_bytes; `prepare` needs that of one thread.
+     */
+    size_t shared_scratch_bytes, thread_scratch_bytes;
+    /* By argument. A constant that only `prepare` reads is unused, and the kernel accepts null for it. */
+    bool uses_argument[TE_MAX_TENSORS];
+} KernelInfo;

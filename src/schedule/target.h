@@ -1,0 +1,26 @@
+/* A target: an instruction set, and the sizes that schedules for it are fitted to. Plain data. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdbool.h>
+
+typedef struct {
+    char name[96];   /* with its extensions in a fixed order, such as "llvm-avx512+vnni"; keys the records */
+    char triple[64]; /* for LLVM */
+    char cpu[32];    /* for LLVM */
+    char features[256]; /* what the processor needs, comma-separated, in the names of LLVM and of
+                           __builtin_cpu_supports: "avx2,fma" */
+    int vector_bytes, vector_registers;
+    int l1_bytes, l2_bytes; /* of a typical core: the build machine must not decide a default schedule */
+} Target;
+
+/* `text` is "native", a built-in name with optional extensions, or the path of a JSON file. */
+MUST_USE tn_status target_resolve(const char *text, Target *target, Error *err);
+
+/* Fails, naming the missing features, unless this processor runs the target's code. */
+MUST_USE tn_status target_check_host(const Target *target, Error *err);
+
+/* The same vectors and registers in instructions that this processor has. Code compiled for the result
+ * computes the same values, at no particular speed. */
+Target target_on_host(const Target *target);

@@ -1,0 +1,61 @@
+/* A program of the tensor language: tensors in an order in which each stage reads only earlier ones. */
+#pragma once
+
+#include "te/expr.h"
+
+enum {
+    TE_MAX_AXES = 16,       /* of one stage: its dimensions and its reduction axes */
+    TE_MAX_TENSORS = 256,   /* of one program */
+    TE_MAX_EXPR_SIZE = 4096 /* nodes in one stage's body */
+};
+
+typedef enum {
+    TE_INPUT,
+    TE_CONST, /* known at compile time, so it may be repacked; its values are no part of the program */
+    TE_TABLE, /* a few values written out in the program, such as a transform's matrix */
+    TE_STAGE,
+} TeKind;
+
+typedef struct {
+    const char *name;
+    TeKind kind;
+    DType type;
+    Shape shape;       /* no dimension is 0 */
+    const void *table; /* TE_TABLE: dense elements */
+
+    /* TE_STAGE. Axis N is dimension N below the rank, and a reduction axis from there on. */
+    bool is_output; /* an output may also be read by later stages */
+    int reduce_count;
+    int64_t reduce_extents[TE_MAX_AXES];
+    TeOp reducer;                        /* TE_ADD, TE_MUL, TE_MIN or TE_MAX, when reduce_count > 0 */
+    const char *axis_names[TE_MAX_AXES]; /* null: i0, i1... and r0, r1... */
+    const TeExpr *body;                  /* of the stage's type; a reduction folds it over its axes */
+} TeTensor;
+
+typedef struct {
+    Arena *arena; /* borrowed; holds the program and all that it points to */
+    TeTensor *tensors;
+    int count, capacity;
+} TeProgram;
+
+TeProgram *te_program_new(Arena *arena);
+/* Appends a copy of `tensor` and returns its index. Pointers to the program's tensors do not survive this. */
+int te_program_add(TeProgram *program, const TeTensor *tensor);
+/* The index of the tensor with this name, or -1. */
+int te_program_find(const TeProgram *program, const char *name);
+
+int te_axis_count(const TeTensor *stage);
+int64_t te_axis_extent(const TeTensor *stage, int axis);
+const char *te_axis_name(const TeTensor *stage, int axis);
+/* The product of all axis extents. */
+double te_stage_points(const TeTensor *stage);
+
+/* The arguments of a program are its inputs, constants and outputs, in the program's order. Writes their
+ * tensor indices and returns their number. */
+int te_arguments(const TeProgram *program, int tensors[TE_MAX_TENSORS]);
+bool te_is_argument(const TeTensor *tensor);
+
+/* Arithmetic on values, a multiply-add counting two. Indices, selects and casts count nothing. */
+double te_flops(const TeProgram *program);
+/* The size of all arguments. */
+double te_argument_bytes(const TeProgram *program);

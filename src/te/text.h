@@ -1,0 +1,12 @@
+/* The one text form of a program: what users write, what is stored, and what is hashed. */
+#pragma once
+
+#include "te/program.h"
+
+/* Parses and verifies. Errors start with "origin:line:column: ". A reducer inside a larger expression becomes
+ * a stage of its own. */
+MUST_USE tn_status te_parse(Arena *arena, const char *text, const char *origin, TeProgram **program,
+                            Error *err);
+
+/* Text that parses back to an equal program. */
+const char *te_print(Arena *arena, const TeProgram *program);

@@ -1,0 +1,8 @@
+/* What makes a program safe to compile. */
+#pragma once
+
+#include "te/program.h"
+
+/* Checks limits, types and order, and proves that each load stays inside its tensor wherever its guards hold.
+ * An index that itself holds a load is exempt: it is checked when the program runs. */
+MUST_USE tn_status te_verify(const TeProgram *program, Error *err);

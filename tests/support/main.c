@@ -1,0 +1,19 @@
+#include "tests/support/suite.h"
+
+#include <errno.h>
+
+/* Only there to end a hang: sanitizers on a busy machine are slow. */
+enum { TIMEOUT_SECONDS = 300 };
+
+int main(void) {
+    Suite *suite = suite_create(program_invocation_short_name);
+    TCase *tests = tcase_create("all");
+    tcase_set_timeout(tests, TIMEOUT_SECONDS);
+    add_tests(tests);
+    suite_add_tcase(suite, tests);
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    int failed = srunner_ntests_failed(runner);
+    srunner_free(runner);
+    return failed != 0;
+}

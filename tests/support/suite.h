@@ -1,0 +1,18 @@
+/* Each test program defines its tests; support/main.c runs them. */
+#pragma once
+
+#include "base/error.h"
+
+#include <check.h>
+
+void add_tests(TCase *tests);
+
+/* Fails with the error's message unless the call succeeds. Expects an Error named `err`. */
+#define ASSERT_OK(call) ck_assert_msg((call) == TN_OK, "%s", err.message)
+
+/* Fails unless the call fails with a message that holds `text`. */
+#define ASSERT_FAILS(call, text)                                                                             \
+    do {                                                                                                     \
+        ck_assert_msg((call) != TN_OK, "expected an error with \"%s\"", text);                               \
+        ck_assert_msg(strstr(err.message, text), "expected \"%s\" in \"%s\"", text, err.message);            \
+    } while (0)

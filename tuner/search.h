@@ -1,0 +1,31 @@
+/* The search for one task's schedule. Schedules come and go as text, and equal schedules have equal text.
+ * The searches that share a cost model are used by one thread at a time. */
+#pragma once
+
+#include "costmodel/model.h"
+#include "schedule/target.h"
+#include "te/program.h"
+#include "tuner/options.h"
+
+typedef struct Search Search;
+
+typedef struct {
+    const char *schedule;
+    const char *origin; /* a static word: "default", "sample", "explore", or the mutation that made it */
+    double predicted_ms;
+} Proposal;
+
+/* Borrows `task` and `model`. */
+Search *search_new(const TeProgram *task, const Target *target, int threads, CostModel *model,
+                   const SearchOptions *options, uint64_t seed);
+void search_free(Search *search);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Search, search_free)
+
+/* Writes up to `count` schedules that were never proposed or observed, and sets `*proposed`; 0 means that the
+ * space is exhausted. The first of all is the task's default schedule. The text lives in `arena`. */
+MUST_USE tn_status search_propose(Search *search, Arena *arena, int count, Proposal proposals[],
+                                  int *proposed, Error *err);
+
+/* Takes a trial's result, new or from the database, and hands it to the cost model. A latency of 0 is a
+ * failure. Observing a schedule again replaces its latency. */
+void search_observe(Search *search, const char *schedule, double latency_ms);
