@@ -1,0 +1,1 @@
+unit_tests += [['tensor', 'tensor', [tensor_dep]]]
