@@ -1,0 +1,9 @@
+sqlite = dependency('sqlite3', include_type: 'system')
+db_dep = declare_dependency(
+  link_with: static_library(
+    'db',
+    files('database.c', 'jobs.c', 'records.c', 'schema.c', 'sql.c'),
+    dependencies: [base_dep, sqlite],
+  ),
+  dependencies: base_dep,
+)

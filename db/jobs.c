@@ -1,0 +1,108 @@
+#include "db/jobs.h"
+
+#include "db/sql.h"
+
+#include <string.h>
+
+enum { SCHEDULE_HASH_DIGITS = 24 };
+
+static int compare_lines(const void *a, const void *b) {
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static char *hash_tasks(const StoredJob *job) {
+    g_auto(GStrv) lines = g_new0(char *, job->task_count + 1);
+    for (int t = 0; t < job->task_count; t++)
+        lines[t] = g_strdup_printf("%s %d", job->tasks[t].key, job->tasks[t].weight);
+    qsort((void *)lines, (size_t)job->task_count, sizeof *lines, compare_lines);
+    g_autofree char *text = g_strjoinv("\n", lines);
+    return g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
+}
+
+static void read_totals(sqlite3_stmt *row, void *context) {
+    *(JobTotals *)context =
+        (JobTotals){sqlite3_column_int(row, 0), sqlite3_column_int(row, 1), sqlite3_column_double(row, 2)};
+}
+
+static tn_status insert_job(Database *db, const StoredJob *job, int64_t *id, JobTotals *totals, Error *err) {
+    g_autofree char *hash = hash_tasks(job);
+    g_autofree char *model = g_utf8_make_valid(job->model, -1);
+    TRY(sql_query(db, sql_read_integer, id, err,
+                  "INSERT INTO job_states(tasks_hash, model, target, threads, device, precision, state,"
+                  " trials_wanted) VALUES(?, ?, ?, ?, ?, ?, 'running', ?) ON CONFLICT DO UPDATE SET"
+                  " model = excluded.model, state = 'running',"
+                  " trials_wanted = max(trials_done, excluded.trials_wanted) RETURNING id",
+                  "ttsn", hash, model, &job->setting, job->trials_wanted));
+    for (const StoredTask *task = job->tasks; task < job->tasks + job->task_count; task++) {
+        TRY(sql_run(db, err, "INSERT OR IGNORE INTO tasks VALUES(?, ?, ?, ?)", "ttdt", task->key, task->name,
+                    task->flops, task->text));
+        TRY(sql_run(db, err, "INSERT OR IGNORE INTO job_tasks VALUES(?, ?, ?)", "itn", *id, task->key,
+                    task->weight));
+    }
+    return sql_query(db, read_totals, totals, err,
+                     "SELECT trials_done, count(job), max(seconds) FROM job_states"
+                     " LEFT JOIN job_progress ON job = id WHERE id = ?",
+                     "i", *id);
+}
+
+tn_status db_start_job(Database *db, const StoredJob *job, int64_t *id, JobTotals *totals, Error *err) {
+    TRY(sql_begin(db, err));
+    return sql_finish(db, insert_job(db, job, id, totals, err), err);
+}
+
+tn_status db_set_job_state(Database *db, int64_t job, const char *state, Error *err) {
+    return sql_run(db, err, "UPDATE job_states SET state = ? WHERE id = ?", "ti", state, job);
+}
+
+/* Leaves `*id` alone if the trial is not wanted. */
+static tn_status insert_record(Database *db, int64_t job, int trial_limit, const StoredTrial *trial,
+                               int64_t *id, Error *err) {
+    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, trial->schedule, -1);
+    hash[SCHEDULE_HASH_DIGITS] = '\0';
+    return sql_query(
+        db, sql_read_integer, id, err,
+        "INSERT INTO records(job, target, threads, device, precision, task_key, schedule,"
+        " schedule_hash, status, error, latency_ms, comparable_ms, repeats, spread, cache_mode,"
+        " predicted_score, origin, round, runner)"
+        " SELECT id, target, threads, device, precision, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
+        " FROM job_states WHERE id = ? AND trials_done < ? ON CONFLICT DO NOTHING RETURNING id",
+        "tttttddndtdtntin", trial->task_key, trial->schedule, hash, trial->status, trial->error,
+        trial->latency_ms, trial->comparable_ms, trial->repeats, trial->spread, trial->cache_mode,
+        trial->predicted_ms, trial->origin, trial->round, trial->runner, job, trial_limit);
+}
+
+static tn_status insert_trial(Database *db, int64_t job, int trial_limit, const StoredTrial *trial,
+                              int64_t *trials_done, Error *err) {
+    int64_t id = 0;
+    TRY(insert_record(db, job, trial_limit, trial, &id, err));
+    if (id && trial->wins)
+        TRY(sql_run(
+            db, err,
+            "INSERT INTO incumbents SELECT task_key, target, threads, device, precision, id, latency_ms,"
+            " cache_mode FROM records WHERE id = ? ON CONFLICT DO UPDATE SET record = excluded.record,"
+            " latency_ms = excluded.latency_ms, cache_mode = excluded.cache_mode WHERE record = ?",
+            "ii", id, trial->rival));
+    return sql_query(db, sql_read_integer, trials_done, err,
+                     "UPDATE job_states SET trials_done = trials_done + ? WHERE id = ? RETURNING trials_done",
+                     "ni", id != 0, job);
+}
+
+tn_status db_add_trial(Database *db, int64_t job, int trial_limit, const StoredTrial *trial, int *trials_done,
+                       Error *err) {
+    int64_t count = 0;
+    TRY(sql_begin(db, err));
+    TRY(sql_finish(db, insert_trial(db, job, trial_limit, trial, &count, err), err));
+    *trials_done = (int)count;
+    return TN_OK;
+}
+
+tn_status db_retime_best(Database *db, int64_t trial, double latency_ms, const char *cache_mode, Error *err) {
+    return sql_run(db, err, "UPDATE incumbents SET latency_ms = ?, cache_mode = ? WHERE record = ?", "dti",
+                   latency_ms, cache_mode, trial);
+}
+
+tn_status db_add_progress(Database *db, int64_t job, int trials, double seconds, double estimated_ms,
+                          Error *err) {
+    return sql_run(db, err, "INSERT OR REPLACE INTO job_progress VALUES(?, ?, ?, ?)", "indd", job, trials,
+                   seconds, estimated_ms);
+}

@@ -1,0 +1,56 @@
+/* Writing jobs and their trials. Each function is one transaction, and is right when other processes work on
+ * the same job or the same tasks. */
+#pragma once
+
+#include "db/database.h"
+
+typedef struct {
+    const char *key, *name, *text;
+    int weight;
+    double flops;
+} StoredTask;
+
+/* A job is identified by its tasks' keys and weights, and its setting. */
+typedef struct {
+    const char *model; /* for people */
+    const StoredTask *tasks;
+    int task_count;
+    Setting setting;
+    int trials_wanted;
+} StoredJob;
+
+typedef struct {
+    int trials_done;
+    int rounds;     /* batches so far */
+    double seconds; /* of all runs so far */
+} JobTotals;
+
+typedef struct {
+    const char *task_key, *schedule, *origin, *runner, *cache_mode;
+    const char *status, *error;               /* "ok" and null, or a word for the failure and its details */
+    double latency_ms, comparable_ms, spread; /* NaN for a failure */
+    double predicted_ms;
+    int repeats, round;
+    /* Whether it was confirmed to beat trial `rival` (0: the task had no best). It becomes best only if that
+     * trial still is. */
+    bool wins;
+    int64_t rival;
+} StoredTrial;
+
+/* Finds or creates the job, and marks it as running. */
+MUST_USE tn_status db_start_job(Database *db, const StoredJob *job, int64_t *id, JobTotals *totals,
+                                Error *err);
+MUST_USE tn_status db_set_job_state(Database *db, int64_t job, const char *state, Error *err);
+
+/* Stores the trial, unless its schedule has a record or the job has `trial_limit` trials. Sets `*trials_done`
+ * to the job's count either way. */
+MUST_USE tn_status db_add_trial(Database *db, int64_t job, int trial_limit, const StoredTrial *trial,
+                                int *trials_done, Error *err);
+
+/* Updates the latency of a best record. Does nothing if the trial is no longer best. */
+MUST_USE tn_status db_retime_best(Database *db, int64_t trial, double latency_ms, const char *cache_mode,
+                                  Error *err);
+
+/* `estimated_ms` is NaN while some task has no time. */
+MUST_USE tn_status db_add_progress(Database *db, int64_t job, int trials, double seconds, double estimated_ms,
+                                   Error *err);

@@ -1,0 +1,110 @@
+#include "db/records.h"
+
+#include "base/json.h"
+#include "db/sql.h"
+
+#define SELECT_BEST                                                                                          \
+    "SELECT target, threads, device, precision, trial, schedule, latency_ms, comparable_ms, cache_mode"      \
+    " FROM best"
+
+typedef struct {
+    Arena *arena;
+    GArray *items;
+} Rows;
+
+static Rows rows_new(Arena *arena, size_t item_bytes) {
+    return (Rows){arena, g_array_new(TRUE, TRUE, (guint)item_bytes)};
+}
+
+static void rows_clear(Rows *rows) {
+    g_array_unref(rows->items);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Rows, rows_clear)
+
+/* The copy ends with an item of zeros. */
+static void *rows_copy(const Rows *rows, int *count) {
+    *count = (int)rows->items->len;
+    return arena_copy(rows->arena, rows->items->data,
+                      (size_t)(*count + 1) * g_array_get_element_size(rows->items));
+}
+
+static Setting setting_of(Arena *arena, sqlite3_stmt *row) {
+    return (Setting){sql_text(arena, row, 0), sqlite3_column_int(row, 1), sql_text(arena, row, 2),
+                     sql_text(arena, row, 3)};
+}
+
+static void add_setting(sqlite3_stmt *row, void *context) {
+    Rows *rows = context;
+    Setting setting = setting_of(rows->arena, row);
+    g_array_append_val(rows->items, setting);
+}
+
+static void add_best(sqlite3_stmt *row, void *context) {
+    Rows *rows = context;
+    BestRecord best = {.setting = setting_of(rows->arena, row),
+                       .trial = sqlite3_column_int64(row, 4),
+                       .schedule = sql_text(rows->arena, row, 5),
+                       .latency_ms = sqlite3_column_double(row, 6),
+                       .comparable_ms = sqlite3_column_double(row, 7),
+                       .cache_mode = sql_text(rows->arena, row, 8)};
+    g_array_append_val(rows->items, best);
+}
+
+static void add_record(sqlite3_stmt *row, void *context) {
+    Rows *rows = context;
+    Record record = {.id = sqlite3_column_int64(row, 0),
+                     .schedule = sql_text(rows->arena, row, 1),
+                     .origin = sql_text(rows->arena, row, 2),
+                     .status = sql_text(rows->arena, row, 3),
+                     .error = sql_text(rows->arena, row, 4),
+                     .comparable_ms = sqlite3_column_double(row, 5)};
+    g_array_append_val(rows->items, record);
+}
+
+tn_status db_settings(Database *db, Arena *arena, const char *const task_keys[], int task_count,
+                      const Setting *wanted, Setting **settings, int *count, Error *err) {
+    g_autoptr(cJSON) keys = task_count ? cJSON_CreateStringArray(task_keys, task_count) : cJSON_CreateArray();
+    g_autofree char *list = cJSON_PrintUnformatted(keys);
+    g_auto(Rows) rows = rows_new(arena, sizeof(Setting));
+    TRY(sql_query(db, add_setting, &rows, err,
+                  "SELECT DISTINCT target, threads, device, precision FROM incumbents"
+                  " WHERE task_key IN (SELECT value FROM json_each(?)) AND target = coalesce(?, target)"
+                  " AND ? IN (0, threads) AND device = coalesce(?, device)"
+                  " AND precision = coalesce(?, precision) ORDER BY 1, 2, 3, 4",
+                  "ts", list, wanted));
+    *settings = rows_copy(&rows, count);
+    return TN_OK;
+}
+
+tn_status db_best(Database *db, Arena *arena, const char *task_key, const Setting *setting, BestRecord *best,
+                  Error *err) {
+    g_auto(Rows) rows = rows_new(arena, sizeof(BestRecord));
+    TRY(sql_query(db, add_best, &rows, err, SELECT_BEST " WHERE task_key = ? AND " SQL_SETTING, "ts",
+                  task_key, setting));
+    *best = rows.items->len ? g_array_index(rows.items, BestRecord, 0) : (BestRecord){0};
+    return TN_OK;
+}
+
+tn_status db_best_elsewhere(Database *db, Arena *arena, const char *task_key, const Setting *setting,
+                            BestRecord **records, int *count, Error *err) {
+    g_auto(Rows) rows = rows_new(arena, sizeof(BestRecord));
+    TRY(sql_query(db, add_best, &rows, err,
+                  SELECT_BEST
+                  " WHERE task_key = ?1 AND (target, threads, device) != (?2, ?3, ?4)"
+                  " AND precision = ?5"
+                  " ORDER BY target != ?2, device != ?4, abs(threads - ?3), target, device, threads",
+                  "ts", task_key, setting));
+    *records = rows_copy(&rows, count);
+    return TN_OK;
+}
+
+tn_status db_records(Database *db, Arena *arena, const char *task_key, const Setting *setting, int64_t after,
+                     Record **records, int *count, Error *err) {
+    g_auto(Rows) rows = rows_new(arena, sizeof(Record));
+    TRY(sql_query(db, add_record, &rows, err,
+                  "SELECT id, schedule, origin, status, error, comparable_ms FROM records"
+                  " WHERE task_key = ? AND " SQL_SETTING " AND id > ? ORDER BY id",
+                  "tsi", task_key, setting, after));
+    *records = rows_copy(&rows, count);
+    return TN_OK;
+}

@@ -1,0 +1,41 @@
+/* Reading records. All results live in the arena that is passed. */
+#pragma once
+
+#include "db/database.h"
+
+/* The confirmed incumbent of a task in one setting. */
+typedef struct {
+    int64_t trial;        /* 0 if the task has none */
+    const char *schedule; /* null if the task has none */
+    Setting setting;
+    double latency_ms;    /* as last timed, in `cache_mode` */
+    double comparable_ms; /* see Record */
+    const char *cache_mode;
+} BestRecord;
+
+/* A finished trial. */
+typedef struct {
+    int64_t id;
+    const char *schedule, *origin;
+    const char *status, *error; /* "ok", or a word for the failure and its details */
+    /* The latency with the machine's drift and the cache mode taken out, so that it can be set beside those
+     * of the task's other records. 0 for a failure. */
+    double comparable_ms;
+} Record;
+
+/* The distinct settings in which any of these tasks has a best record, in a fixed order. A member of `wanted`
+ * that is null or 0 matches everything. */
+MUST_USE tn_status db_settings(Database *db, Arena *arena, const char *const task_keys[], int task_count,
+                               const Setting *wanted, Setting **settings, int *count, Error *err);
+
+MUST_USE tn_status db_best(Database *db, Arena *arena, const char *task_key, const Setting *setting,
+                           BestRecord *best, Error *err);
+
+/* The task's best records in other settings of the same precision, nearest first: an equal target counts
+ * most, then the device, then the thread count. */
+MUST_USE tn_status db_best_elsewhere(Database *db, Arena *arena, const char *task_key, const Setting *setting,
+                                     BestRecord **records, int *count, Error *err);
+
+/* The task's trials from all jobs with an id above `after`, oldest first. */
+MUST_USE tn_status db_records(Database *db, Arena *arena, const char *task_key, const Setting *setting,
+                              int64_t after, Record **records, int *count, Error *err);

@@ -1,0 +1,27 @@
+#include "measure/machine.h"
+
+#include <sched.h>
+
+const char *machine_device_key(Arena *arena) {
+    /* The first three are x86's names, the others Arm's. */
+    static const char *const FIELDS[] = {"vendor_id",       "cpu family",       "model",
+                                         "CPU implementer", "CPU architecture", "CPU part"};
+    g_autofree char *text = NULL;
+    g_autoptr(GString) key = g_string_new(NULL);
+    bool readable = g_file_get_contents("/proc/cpuinfo", &text, NULL, NULL);
+    for (size_t f = 0; readable && f < G_N_ELEMENTS(FIELDS); f++) {
+        g_autofree char *pattern = g_strdup_printf("^%s\\s*: *(\\S+)", FIELDS[f]);
+        g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
+        g_autoptr(GMatchInfo) match = NULL;
+        if (!g_regex_match(regex, text, 0, &match))
+            continue;
+        g_autofree char *value = g_match_info_fetch(match, 1);
+        g_string_append_printf(key, "%s%s", key->len ? "-" : "", value);
+    }
+    return arena_printf(arena, "%s", key->len ? key->str : "unknown");
+}
+
+int machine_cores(void) {
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}

@@ -1,0 +1,10 @@
+/* What this machine is, as far as records care. */
+#pragma once
+
+#include "base/arena.h"
+
+/* The processor's vendor, family and model numbers, such as "AuthenticAMD-25-17". */
+const char *machine_device_key(Arena *arena);
+
+/* The processors that this process may run on. */
+int machine_cores(void);

@@ -1,0 +1,254 @@
+/* Every value arrives as text, from GOption or from the --config file, and is checked once afterwards. */
+#include "cli/options.h"
+
+#include "base/file.h"
+#include "base/json.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { DEFAULT_TRIALS = 2000, MAX_TRIALS = 1000000000, MAX_THREADS = 1024 };
+
+/* The options that are stored in another form than their text. */
+typedef struct {
+    char *threads, *trials, *time_limit, *seed, *config;
+    gboolean version;
+} RawOptions;
+
+static void raw_options_clear(RawOptions *raw) {
+    g_free(raw->threads);
+    g_free(raw->trials);
+    g_free(raw->time_limit);
+    g_free(raw->seed);
+    g_free(raw->config);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(RawOptions, raw_options_clear)
+
+/* All shared options are listed, so that one --config file can serve several commands. Those that the command
+ * does not take are marked as hidden. */
+static GArray *list_entries(const CommandLine *command, Options *options, RawOptions *raw) {
+    const GOptionArg one = G_OPTION_ARG_FILENAME, many = G_OPTION_ARG_FILENAME_ARRAY;
+    int bindings = command->shared & OPTIONS_BINDINGS ? 0 : G_OPTION_FLAG_HIDDEN;
+    int records = command->shared & OPTIONS_RECORDS ? 0 : G_OPTION_FLAG_HIDDEN;
+    int tuning = command->shared & OPTIONS_TUNING ? 0 : G_OPTION_FLAG_HIDDEN;
+    const GOptionEntry shared[] = {
+        {"trials", 0, tuning, one, &raw->trials, "The job's total over all its runs (2000)", "N"},
+        {"time-limit", 0, tuning, one, &raw->time_limit, "Stop earlier, such as after 90s, 10m or 2h",
+         "TIME"},
+        {"target", 0, records, one, &options->target, "native, llvm-avx512, llvm-avx2 or a JSON file", "T"},
+        {"db", 0, records, one, &options->db, "The schedule database (" OPTIONS_DEFAULT_DB ")", "FILE"},
+        {"threads", 0, records, one, &raw->threads, "Threads that the model will run on", "N"},
+        {"device", 0, records, one, &options->device, "The kind of device that the records are for", "KEY"},
+        {"precision", 0, records, one, &options->precision, "Arithmetic of contractions (f32)", "f32"},
+        {"shape", 0, bindings, many, &options->bindings.shapes, "Fix an input's shape", "NAME=1x3x48x320"},
+        {"dim", 0, bindings, many, &options->bindings.dims, "Fix a named dimension", "NAME=N"},
+        {"output", 0, bindings, many, &options->bindings.outputs, "Cut the graph at this tensor", "TENSOR"},
+        {"const", 0, bindings, many, &options->bindings.constants, "Fix an input's value", "NAME=FILE"},
+        {"seed", 0, tuning, one, &raw->seed, "Make sampling repeatable", "N"},
+        {"search", 0, tuning, one, &options->search, "A search preset or a JSON file (default)", "PRESET"},
+    };
+    GArray *entries = g_array_new(TRUE, TRUE, sizeof(GOptionEntry));
+    for (const GOptionEntry *entry = command->entries; entry && entry->long_name; entry++)
+        g_array_append_vals(entries, entry, 1);
+    return g_array_append_vals(entries, shared, G_N_ELEMENTS(shared));
+}
+
+static tn_status parse_arguments(const CommandLine *command, const GOptionEntry entries[], RawOptions *raw,
+                                 char ***arguments, Error *err) {
+    const GOptionEntry general[] = {
+        {"config", 0, 0, G_OPTION_ARG_FILENAME, &raw->config, "Take options from a JSON object", "FILE"},
+        {"version", 0, 0, G_OPTION_ARG_NONE, &raw->version, "Show the version", NULL},
+        G_OPTION_ENTRY_NULL,
+    };
+    g_set_prgname(command->usage);
+    g_autoptr(GOptionContext) context = g_option_context_new(NULL);
+    g_option_context_set_summary(context, command->summary);
+    for (const GOptionEntry *entry = entries; entry->long_name; entry++)
+        if (!(entry->flags & G_OPTION_FLAG_HIDDEN))
+            g_option_context_add_main_entries(context, (GOptionEntry[]){*entry, G_OPTION_ENTRY_NULL}, NULL);
+    g_option_context_add_main_entries(context, general, NULL);
+    g_autoptr(GError) cause = NULL;
+    if (g_option_context_parse_strv(context, arguments, &cause))
+        return TN_OK;
+    error_format(err, "%s", cause->message);
+    error_format_hint(err, "--help, which lists the options");
+    return TN_USAGE;
+}
+
+static char *scalar_text(const cJSON *value) {
+    if (cJSON_IsNumber(value))
+        return g_strdup_printf("%.17g", value->valuedouble);
+    return g_strdup(cJSON_GetStringValue(value));
+}
+
+/* A list is written as an array, as its only element, or as an object of NAME=VALUE pairs. */
+static char **list_texts(const cJSON *value) {
+    bool is_single = !cJSON_IsArray(value) && !cJSON_IsObject(value);
+    g_autoptr(GStrvBuilder) texts = g_strv_builder_new();
+    for (const cJSON *item = is_single ? value : value->child; item; item = is_single ? NULL : item->next) {
+        g_autofree char *text = scalar_text(item);
+        if (!text)
+            return NULL;
+        g_autofree char *pair = cJSON_IsObject(value) ? g_strconcat(item->string, "=", text, NULL) : NULL;
+        g_strv_builder_add(texts, pair ? pair : text);
+    }
+    return g_strv_builder_end(texts);
+}
+
+static tn_status fill_unset(const GOptionEntry *entry, const cJSON *value, Error *err) {
+    if (entry->arg == G_OPTION_ARG_NONE) {
+        *(gboolean *)entry->arg_data |= cJSON_IsTrue(value);
+        return cJSON_IsBool(value) ? TN_OK : error_set(err, "\"%s\" must be true or false", entry->long_name);
+    }
+    if (entry->arg == G_OPTION_ARG_FILENAME_ARRAY) {
+        char ***list = entry->arg_data;
+        *list = *list ? *list : list_texts(value);
+        return *list ? TN_OK : error_set(err, "\"%s\" must be an array of strings", entry->long_name);
+    }
+    char **text = entry->arg_data;
+    *text = *text ? *text : scalar_text(value);
+    return *text ? TN_OK : error_set(err, "\"%s\" must be a string or a number", entry->long_name);
+}
+
+static tn_status apply_config(const char *text, const GOptionEntry entries[], Error *err) {
+    g_autoptr(cJSON) config = NULL;
+    TRY(json_parse_object(text, &config, err));
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    for (const GOptionEntry *entry = entries; entry->long_name; entry++)
+        g_strv_builder_add(builder, entry->long_name);
+    g_auto(GStrv) names = g_strv_builder_end(builder);
+    TRY(json_check_keys(config, (const char *const *)names, err));
+    for (const GOptionEntry *entry = entries; entry->long_name; entry++) {
+        const cJSON *value = cJSON_GetObjectItemCaseSensitive(config, entry->long_name);
+        if (value && !(entry->flags & G_OPTION_FLAG_HIDDEN))
+            TRY(fill_unset(entry, value, err));
+    }
+    return TN_OK;
+}
+
+static tn_status read_config(const char *path, const GOptionEntry entries[], Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    const char *text = NULL;
+    TRY(file_read_text(arena, path, &text, err));
+    if (apply_config(text, entries, err) == TN_OK)
+        return TN_OK;
+    error_prefix(err, "%s", path);
+    return TN_USAGE;
+}
+
+tn_status options_integer(const char *name, const char *text, int least, int most, int *value, Error *err) {
+    gint64 number = *value;
+    if (text && !g_ascii_string_to_signed(text, 10, least, most, &number, NULL))
+        return error_usage(err, "--%s takes a whole number from %d to %d, not \"%s\"", name, least, most,
+                           text);
+    *value = (int)number;
+    return TN_OK;
+}
+
+static tn_status parse_time_limit(const char *text, double *seconds, Error *err) {
+    static const struct {
+        const char *suffix;
+        double seconds;
+    } UNITS[] = {{"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}};
+    static const double MAX_SECONDS = 1e9;
+    char *suffix = NULL;
+    double count = g_ascii_strtod(text, &suffix);
+    for (size_t u = 0; u < G_N_ELEMENTS(UNITS); u++)
+        if (g_str_equal(suffix, UNITS[u].suffix) && count > 0 && isfinite(count)) {
+            *seconds = fmin(count * UNITS[u].seconds, MAX_SECONDS);
+            return TN_OK;
+        }
+    return error_usage(err, "--time-limit takes a time such as 90s, 10m or 1.5h, not \"%s\"", text);
+}
+
+static tn_status check_values(const RawOptions *raw, Options *options, Error *err) {
+    options->trials = DEFAULT_TRIALS;
+    TRY(options_integer("trials", raw->trials, 0, MAX_TRIALS, &options->trials, err));
+    TRY(options_integer("threads", raw->threads, 1, MAX_THREADS, &options->threads, err));
+    if (raw->time_limit)
+        TRY(parse_time_limit(raw->time_limit, &options->time_limit_seconds, err));
+    options->seed = g_random_int();
+    if (raw->seed && !g_ascii_string_to_unsigned(raw->seed, 10, 0, UINT64_MAX, &options->seed, NULL))
+        return error_usage(err, "--seed takes a whole number that is not negative, not \"%s\"", raw->seed);
+    if (!options->precision)
+        options->precision = g_strdup("f32");
+    if (!g_str_equal(options->precision, "f32"))
+        return error_usage(err, "--precision %s: this version computes in f32 only", options->precision);
+    if (options->db && !*options->db)
+        return error_usage(err, "--db needs a file name");
+    if (options->device && !*options->device)
+        return error_usage(err, "--device needs a key");
+    return TN_OK;
+}
+
+tn_status options_parse(const CommandLine *command, int argc, char **argv, Options *options, Error *err) {
+    g_auto(RawOptions) raw = {0};
+    g_autoptr(GArray) list = list_entries(command, options, &raw);
+    const GOptionEntry *entries = &g_array_index(list, GOptionEntry, 0);
+    g_auto(GStrv) arguments = g_new0(char *, argc + 1);
+    for (int i = 0; i < argc; i++)
+        arguments[i] = g_strdup(argv[i]);
+    TRY(parse_arguments(command, entries, &raw, &arguments, err));
+    if (raw.version) {
+        puts("tuned " TUNED_VERSION);
+        exit(report_status(TN_OK, err));
+    }
+    options->operands = g_new0(char *, argc + 1);
+    for (char **argument = arguments + 1; *argument; argument++)
+        if (!g_str_equal(*argument, "--"))
+            options->operands[options->operand_count++] = g_strdup(*argument);
+    if (raw.config)
+        TRY(read_config(raw.config, entries, err));
+    return check_values(&raw, options, err);
+}
+
+void options_clear(Options *options) {
+    g_strfreev(options->operands);
+    g_strfreev(options->bindings.shapes);
+    g_strfreev(options->bindings.dims);
+    g_strfreev(options->bindings.outputs);
+    g_strfreev(options->bindings.constants);
+    g_free(options->target);
+    g_free(options->db);
+    g_free(options->device);
+    g_free(options->search);
+    g_free(options->precision);
+}
+
+char *printable(const char *text) {
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    GString *safe = g_string_new(NULL);
+    for (const char *c = valid; *c; c = g_utf8_next_char(c)) {
+        gunichar character = g_utf8_get_char(c);
+        if (g_unichar_iscntrl(character))
+            g_string_append_printf(safe, "\\x%02x", character);
+        else
+            g_string_append_unichar(safe, character);
+    }
+    return g_string_free(safe, FALSE);
+}
+
+/* Later lines are indented, so that a line break in a user's text cannot pass for a message of its own. */
+static void print_lines(const char *label, const char *text) {
+    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+    for (char **line = lines; *line; line++) {
+        g_autofree char *safe = printable(*line);
+        g_autofree char *whole = g_strconcat(line == lines ? label : "       ", safe, "\n", NULL);
+        (void)fputs(whole, stderr);
+    }
+}
+
+int report_status(tn_status status, const Error *err) {
+    bool written = fflush(stdout) == 0 && !ferror(stdout);
+    if (status == TN_OK && !written) {
+        print_lines("error: cannot write to standard output: ", g_strerror(errno));
+        return TN_FAILED;
+    }
+    if (status != TN_OK) {
+        print_lines(status == TN_INTERRUPTED ? "" : "error: ", err->message);
+        print_lines("  try: ", err->hint);
+    }
+    return (int)status;
+}

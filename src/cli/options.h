@@ -1,0 +1,53 @@
+/* The command line of every program: the options that commands share, --config, and how errors are shown. */
+#pragma once
+
+#include "onnx/load.h"
+
+/* The sets of shared options that a command can take. */
+enum {
+    OPTIONS_BINDINGS = 1, /* --shape --dim --output --const */
+    OPTIONS_RECORDS = 2,  /* --target --db --threads --device --precision */
+    OPTIONS_TUNING = 4,   /* --trials --time-limit --seed --search */
+};
+
+typedef struct {
+    const char *usage;   /* such as "tuned tasks MODEL" */
+    const char *summary; /* for --help */
+    int shared;          /* OPTIONS_ flags */
+    /* The command's own options, or null. Each is a G_OPTION_ARG_NONE, _FILENAME or _FILENAME_ARRAY that
+     * starts as zero; the command frees its values. */
+    const GOptionEntry *entries;
+} CommandLine;
+
+/* An option that was not given is null or 0, except where a default is named. */
+typedef struct {
+    char **operands; /* null-terminated */
+    int operand_count;
+    Bindings bindings;
+    char *target, *db, *device, *search;
+    char *precision; /* "f32" by default */
+    int threads;
+    int trials; /* 2000 by default */
+    double time_limit_seconds;
+    uint64_t seed; /* random by default */
+} Options;
+
+#define OPTIONS_DEFAULT_DB "tuned.db"
+
+/* Parses argv[1] onwards, then takes what is still unset from --config. --help and --version print and exit.
+ * `options` starts as zero, and needs options_clear even after a failure. */
+MUST_USE tn_status options_parse(const CommandLine *command, int argc, char **argv, Options *options,
+                                 Error *err);
+void options_clear(Options *options);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Options, options_clear)
+
+/* Reads the value of option --`name`. A null `text` leaves `*value` alone. */
+MUST_USE tn_status options_integer(const char *name, const char *text, int least, int most, int *value,
+                                   Error *err);
+
+/* A copy of `text` that is safe on a terminal: control characters and invalid UTF-8 are replaced. */
+char *printable(const char *text);
+
+/* The end of every `main`: prints the error if `status` is a failure, and returns the exit status. Fails if
+ * stdout could not be written. */
+int report_status(tn_status status, const Error *err);
