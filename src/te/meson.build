@@ -1,4 +1,17 @@
+te_sources = files(
+  'canonical.c',
+  'eval.c',
+  'expr.c',
+  'lexer.c',
+  'parse.c',
+  'print.c',
+  'program.c',
+  'range.c',
+  'scalar.c',
+  'syntax.c',
+  'verify.c',
+)
 te_dep = declare_dependency(
-  link_with: static_library('te', files('expr.c', 'program.c', 'scalar.c'), dependencies: base_dep),
+  link_with: static_library('te', te_sources, dependencies: base_dep),
   dependencies: base_dep,
 )

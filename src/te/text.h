@@ -10,3 +10,6 @@ MUST_USE tn_status te_parse(Arena *arena, const char *text, const char *origin, 
 
 /* Text that parses back to an equal program. */
 const char *te_print(Arena *arena, const TeProgram *program);
+
+/* A part of the body of `stage`, for messages. */
+const char *te_print_expr(Arena *arena, const TeProgram *program, const TeTensor *stage, const TeExpr *expr);

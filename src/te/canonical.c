@@ -1,0 +1,187 @@
+/* Two steps alternate until nothing changes: ordering the tensors that the outputs need, and removing axes of
+ * extent 1, which can fold a select and so leave a tensor unused. */
+#include "te/canonical.h"
+
+#include "te/text.h"
+
+#include <string.h>
+
+enum { KEY_DIGITS = 32 };
+
+/* How a copy of an expression differs from the original. */
+typedef struct {
+    Arena *arena;
+    const int *tensors;        /* the new index of each tensor; null keeps them */
+    const uint32_t *dropped;   /* by tensor, a bit for each dimension that goes; null keeps them */
+    const TeExpr *const *axes; /* what replaces each axis; null keeps them */
+} Renaming;
+
+static const TeExpr *copy_expr(const Renaming *renaming, const TeExpr *expr) {
+    Arena *arena = renaming->arena;
+    const TeExpr *args[SHAPE_MAX_RANK] = {NULL};
+    uint32_t dropped = expr->op == TE_LOAD && renaming->dropped ? renaming->dropped[expr->index] : 0;
+    int count = 0;
+    for (int i = 0; i < expr->count; i++)
+        if (!(dropped >> i & 1))
+            args[count++] = copy_expr(renaming, expr->args[i]);
+    switch (expr->op) {
+    case TE_LITERAL: return te_literal(arena, expr->type, expr->value);
+    case TE_AXIS: return renaming->axes ? renaming->axes[expr->index] : te_axis(arena, expr->index);
+    case TE_LOAD:
+        return te_load(arena, renaming->tensors ? renaming->tensors[expr->index] : expr->index, expr->type,
+                       count, args);
+    case TE_CAST: return te_cast(arena, expr->type, args[0]);
+    case TE_SELECT: return te_select(arena, args[0], args[1], args[2]);
+    default:
+        return count == 1 ? te_unary(arena, expr->op, args[0]) : te_binary(arena, expr->op, args[0], args[1]);
+    }
+}
+
+static uint64_t mix(uint64_t hash, uint64_t value) {
+    hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 29;
+}
+
+/* By names and not by enumerators, so that a new operation or type moves no key. */
+static uint64_t hash_expr(const TeExpr *expr, const uint64_t tensor_hashes[]) {
+    uint64_t hash = mix(g_str_hash(te_op_info(expr->op)->name), g_str_hash(dtype_info(expr->type)->name));
+    hash = mix(hash, expr->op == TE_LOAD ? tensor_hashes[expr->index] : (uint64_t)expr->index);
+    hash = mix(mix(hash, (uint64_t)expr->value.integer), expr->axes);
+    for (int i = 0; i < expr->count; i++)
+        hash = mix(hash, hash_expr(expr->args[i], tensor_hashes));
+    return hash;
+}
+
+static uint64_t hash_tensor(const TeTensor *tensor, const uint64_t tensor_hashes[]) {
+    uint64_t hash = mix(g_str_hash(dtype_info(tensor->type)->name), tensor->kind == TE_INPUT);
+    for (int axis = 0; axis < te_axis_count(tensor); axis++)
+        hash = mix(hash, (uint64_t)te_axis_extent(tensor, axis));
+    if (tensor->reduce_count > 0)
+        hash = mix(mix(hash, (uint64_t)tensor->reduce_count), g_str_hash(te_op_info(tensor->reducer)->name));
+    for (int64_t i = 0; tensor->kind == TE_TABLE && i < shape_elements(&tensor->shape); i++)
+        hash = mix(hash, (uint64_t)dtype_load(tensor->type, tensor->table, i).integer);
+    return tensor->kind == TE_STAGE ? mix(hash, hash_expr(tensor->body, tensor_hashes)) : hash;
+}
+
+typedef struct {
+    const TeProgram *from;
+    TeProgram *to;
+    int *positions; /* in `to`, of each tensor of `from`; -1 until it is placed */
+} Walk;
+
+static void place(Walk *walk, int tensor);
+
+static void place_operands(Walk *walk, const TeExpr *expr) {
+    if (expr->op == TE_LOAD)
+        place(walk, expr->index);
+    for (int i = 0; i < expr->count && expr->has_load; i++)
+        place_operands(walk, expr->args[i]);
+}
+
+static void place(Walk *walk, int tensor) {
+    if (walk->positions[tensor] >= 0)
+        return;
+    Arena *arena = walk->to->arena;
+    TeTensor copy = walk->from->tensors[tensor];
+    if (copy.kind == TE_STAGE) {
+        place_operands(walk, copy.body);
+        copy.body = copy_expr(&(Renaming){.arena = arena, .tensors = walk->positions}, copy.body);
+    } else if (copy.kind == TE_TABLE) {
+        copy.table = arena_copy(arena, copy.table, shape_bytes(&copy.shape, copy.type));
+    }
+    memset(copy.axis_names, 0, sizeof copy.axis_names);
+    copy.name = arena_printf(arena, "t%d", walk->to->count);
+    walk->positions[tensor] = te_program_add(walk->to, &copy);
+}
+
+/* Outputs are walked in the order of their structural hashes. Updates `sources`, which is by tensor. */
+static TeProgram *ordered_copy(Arena *arena, const TeProgram *program, int sources[]) {
+    g_autofree uint64_t *hashes = g_new0(uint64_t, program->count);
+    g_autofree int *positions = g_new(int, program->count);
+    for (int t = 0; t < program->count; t++) {
+        hashes[t] = hash_tensor(&program->tensors[t], hashes);
+        positions[t] = -1;
+    }
+    Walk walk = {program, te_program_new(arena), positions};
+    for (;;) {
+        int next = -1;
+        for (int t = 0; t < program->count; t++)
+            if (program->tensors[t].is_output && positions[t] < 0 && (next < 0 || hashes[t] < hashes[next]))
+                next = t;
+        if (next < 0)
+            break;
+        place(&walk, next);
+    }
+    g_autofree int *before = g_memdup2(sources, (size_t)program->count * sizeof(int));
+    for (int t = 0; t < program->count; t++)
+        if (positions[t] >= 0)
+            sources[positions[t]] = before[t];
+    return walk.to;
+}
+
+/* A dimension that is indexed by data stays, since that index is still to be checked. */
+static void keep_checked_dimensions(const TeExpr *expr, uint32_t dropped[]) {
+    for (int i = 0; i < expr->count; i++) {
+        if (!expr->args[i]->has_load)
+            continue;
+        if (expr->op == TE_LOAD)
+            dropped[expr->index] &= ~(1U << i);
+        keep_checked_dimensions(expr->args[i], dropped);
+    }
+}
+
+static void drop_axes(Arena *arena, TeTensor *tensor, uint32_t own, const uint32_t dropped[]) {
+    const TeTensor before = *tensor;
+    const TeExpr *axes[TE_MAX_AXES];
+    tensor->shape = (Shape){0};
+    tensor->reduce_count = 0;
+    for (int axis = 0; axis < te_axis_count(&before); axis++) {
+        bool goes = own >> axis & 1;
+        axes[axis] = goes ? te_index(arena, 0) : te_axis(arena, te_axis_count(tensor));
+        if (!goes && axis < before.shape.rank)
+            tensor->shape.dims[tensor->shape.rank++] = te_axis_extent(&before, axis);
+        else if (!goes)
+            tensor->reduce_extents[tensor->reduce_count++] = te_axis_extent(&before, axis);
+    }
+    if (tensor->kind == TE_STAGE)
+        tensor->body = copy_expr(&(Renaming){.arena = arena, .dropped = dropped, .axes = axes}, tensor->body);
+}
+
+/* Returns whether there were any. */
+static bool remove_unit_axes(TeProgram *program) {
+    g_autofree uint32_t *dropped = g_new0(uint32_t, program->count);
+    for (int t = 0; t < program->count; t++) {
+        const TeTensor *tensor = &program->tensors[t];
+        for (int axis = 0; axis < te_axis_count(tensor); axis++)
+            dropped[t] |= (uint32_t)(te_axis_extent(tensor, axis) == 1) << axis;
+        if (tensor->kind == TE_STAGE)
+            keep_checked_dimensions(tensor->body, dropped);
+    }
+    bool found = false;
+    for (int t = 0; t < program->count; t++)
+        found |= dropped[t] != 0;
+    for (int t = 0; found && t < program->count; t++)
+        drop_axes(program->arena, &program->tensors[t], dropped[t], dropped);
+    return found;
+}
+
+TeProgram *te_canonical(Arena *arena, const TeProgram *program, int sources[TE_MAX_TENSORS]) {
+    g_autoptr(Arena) drafts = arena_new();
+    int *origins = ARENA_NEW(drafts, int, program->count);
+    for (int t = 0; t < program->count; t++)
+        origins[t] = t;
+    TeProgram *draft = ordered_copy(drafts, program, origins);
+    while (remove_unit_axes(draft))
+        draft = ordered_copy(drafts, draft, origins);
+    TeProgram *result = ordered_copy(arena, draft, origins);
+    for (int t = 0; sources && t < MIN(result->count, TE_MAX_TENSORS); t++)
+        sources[t] = origins[t];
+    return result;
+}
+
+const char *te_key(Arena *arena, const TeProgram *program) {
+    g_autoptr(Arena) scratch = arena_new();
+    const char *text = te_print(scratch, te_canonical(scratch, program, NULL));
+    g_autofree char *digest = g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
+    return arena_printf(arena, "%.*s", KEY_DIGITS, digest);
+}

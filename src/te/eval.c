@@ -1,0 +1,237 @@
+/* Walks the expression once for a batch of consecutive points, which spreads the cost of interpreting it. A
+ * select evaluates both branches, each with the lanes that do not choose it switched off for loads. */
+#include "te/eval.h"
+
+#include "te/scalar.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { BATCH_POINTS = 128 };
+
+typedef struct {
+    Scalar lane[BATCH_POINTS];
+} Batch;
+
+/* One tensor during an evaluation. */
+typedef struct {
+    const TeTensor *tensor;
+    void *data;
+    bool owns_data;
+    bool *known;    /* by element, for a stage that is computed on demand */
+    Batch *batches; /* of a stage: one for each axis, the result, then temporaries */
+    int lanes;      /* in use in the current batch */
+} Slot;
+
+typedef struct {
+    Slot slots[TE_MAX_TENSORS];
+    bool failed;
+    Error *err;
+} Evaluator;
+
+static void evaluator_free(Evaluator *evaluator) {
+    for (int t = 0; t < TE_MAX_TENSORS; t++) {
+        g_free(evaluator->slots[t].owns_data ? evaluator->slots[t].data : NULL);
+        g_free(evaluator->slots[t].known);
+        g_free(evaluator->slots[t].batches);
+    }
+    g_free(evaluator);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Evaluator, evaluator_free)
+
+static void compute(Evaluator *evaluator, Slot *stage, int64_t first, int64_t count);
+
+/* `active` is null when every lane is. `out[0]` receives the values, and the batches after it are free. */
+static void evaluate(Evaluator *evaluator, const Slot *stage, const TeExpr *expr, const Batch *active,
+                     Batch *out);
+
+/* The batches that `evaluate` needs, `out` included. */
+static int batches_needed(const TeExpr *expr) {
+    int needed = 1;
+    for (int i = 0; i < expr->count; i++) {
+        int held = expr->op == TE_LOAD ? 1 : expr->op == TE_SELECT && i > 0 ? i + 1 : i;
+        int total = held + batches_needed(expr->args[i]);
+        needed = MAX(needed, total);
+    }
+    return needed;
+}
+
+static Scalar element(Evaluator *evaluator, Slot *slot, int64_t position) {
+    if (slot->known && !slot->known[position]) {
+        compute(evaluator, slot, position, 1);
+        slot->known[position] = true;
+    }
+    return dtype_load(slot->tensor->type, slot->data, position);
+}
+
+static void evaluate_load(Evaluator *evaluator, const Slot *stage, const TeExpr *load, const Batch *active,
+                          Batch *out) {
+    Slot *source = &evaluator->slots[load->index];
+    int lanes = stage->lanes;
+    memset(out, 0, (size_t)lanes * sizeof(Scalar));
+    for (int d = 0; d < load->count; d++) {
+        const Batch *indices = &out[1];
+        if (load->args[d]->op == TE_AXIS)
+            indices = &stage->batches[load->args[d]->index];
+        else
+            evaluate(evaluator, stage, load->args[d], active, &out[1]);
+        int64_t extent = source->tensor->shape.dims[d];
+        for (int n = 0; n < lanes; n++) {
+            int64_t index = indices->lane[n].integer;
+            if ((uint64_t)index < (uint64_t)extent) {
+                out->lane[n].integer = out->lane[n].integer * extent + index;
+            } else if ((!active || active->lane[n].integer) && !evaluator->failed) {
+                evaluator->failed = true;
+                error_format(evaluator->err,
+                             "index %" PRId64
+                             " is out of range for dimension %d of `%s`, whose extent is %" PRId64,
+                             index, d, source->tensor->name, extent);
+            }
+        }
+    }
+    for (int n = 0; n < lanes; n++)
+        if (!active || active->lane[n].integer)
+            out->lane[n] = element(evaluator, source, out->lane[n].integer);
+}
+
+static void evaluate_select(Evaluator *evaluator, const Slot *stage, const TeExpr *select,
+                            const Batch *active, Batch *out) {
+    Batch *chosen = &out[1];
+    evaluate(evaluator, stage, select->args[0], active, out);
+    for (int branch = 1; branch <= 2; branch++) {
+        bool any = false;
+        for (int n = 0; n < stage->lanes; n++)
+            any |= chosen->lane[n].integer =
+                (!active || active->lane[n].integer) && (out->lane[n].integer != 0) == (branch == 1);
+        if (any)
+            evaluate(evaluator, stage, select->args[branch], chosen, &out[branch + 1]);
+    }
+    for (int n = 0; n < stage->lanes; n++)
+        out->lane[n] = out[out->lane[n].integer ? 2 : 3].lane[n];
+}
+
+/* Index arithmetic and multiply-adds are most of the work, and get loops of their own. */
+static void apply(TeOp op, DType type, int lanes, Scalar *a, const Scalar *b) {
+    if (type == DTYPE_I64 && op == TE_ADD)
+        for (int n = 0; n < lanes; n++)
+            a[n].integer = (int64_t)((uint64_t)a[n].integer + (uint64_t)b[n].integer);
+    else if (type == DTYPE_I64 && op == TE_MUL)
+        for (int n = 0; n < lanes; n++)
+            a[n].integer = (int64_t)((uint64_t)a[n].integer * (uint64_t)b[n].integer);
+    else if (type == DTYPE_F32 && op == TE_MUL)
+        for (int n = 0; n < lanes; n++)
+            a[n].real = (float)(a[n].real * b[n].real);
+    else
+        for (int n = 0; n < lanes; n++)
+            a[n] = te_scalar_apply(op, type, a[n], b[n]);
+}
+
+static void evaluate(Evaluator *evaluator, const Slot *stage, const TeExpr *expr, const Batch *active,
+                     Batch *out) {
+    switch (expr->op) {
+    case TE_LITERAL:
+        for (int n = 0; n < stage->lanes; n++)
+            out->lane[n] = expr->value;
+        break;
+    case TE_AXIS: memcpy(out, &stage->batches[expr->index], (size_t)stage->lanes * sizeof(Scalar)); break;
+    case TE_LOAD: evaluate_load(evaluator, stage, expr, active, out); break;
+    case TE_SELECT: evaluate_select(evaluator, stage, expr, active, out); break;
+    case TE_CAST:
+        evaluate(evaluator, stage, expr->args[0], active, out);
+        for (int n = 0; n < stage->lanes; n++)
+            out->lane[n] = te_scalar_cast(expr->args[0]->type, expr->type, out->lane[n]);
+        break;
+    default:
+        for (int i = 0; i < expr->count; i++)
+            evaluate(evaluator, stage, expr->args[i], active, &out[i]);
+        apply(expr->op, expr->args[0]->type, stage->lanes, out->lane, out[expr->count - 1].lane);
+    }
+}
+
+/* Fills the axes' batches with the points from `first` on, in row-major order. */
+static void set_points(Slot *stage, int64_t first) {
+    int64_t period = 1; /* the points for which an axis keeps its value */
+    for (int axis = te_axis_count(stage->tensor) - 1; axis >= 0; axis--) {
+        int64_t extent = te_axis_extent(stage->tensor, axis);
+        int64_t value = first / period % extent, left = period - first % period;
+        for (int n = 0, lanes = stage->lanes; n < lanes; n++) {
+            stage->batches[axis].lane[n].integer = value;
+            if (--left == 0) {
+                left = period;
+                value = value + 1 == extent ? 0 : value + 1;
+            }
+        }
+        period *= extent;
+    }
+}
+
+/* Stores `count` elements of the stage, from position `first` on. */
+static void compute(Evaluator *evaluator, Slot *stage, int64_t first, int64_t count) {
+    const TeTensor *tensor = stage->tensor;
+    DType accumulator_type = dtype_info(tensor->type)->is_float ? DTYPE_F64 : tensor->type;
+    int64_t terms = 1, folded = 0, position = first;
+    for (int r = 0; r < tensor->reduce_count; r++)
+        terms *= tensor->reduce_extents[r];
+    Batch *values = &stage->batches[te_axis_count(tensor)];
+    Scalar total = {0};
+    for (int64_t point = first * terms, end = (first + count) * terms; point < end && !evaluator->failed;
+         point += BATCH_POINTS) {
+        stage->lanes = (int)MIN(BATCH_POINTS, end - point);
+        set_points(stage, point);
+        evaluate(evaluator, stage, tensor->body, NULL, values);
+        for (int n = 0; n < stage->lanes; n++) {
+            if (folded == 0 && tensor->reduce_count > 0)
+                total = te_scalar_identity(tensor->reducer, tensor->type);
+            total = tensor->reduce_count > 0
+                        ? te_scalar_apply(tensor->reducer, accumulator_type, total, values->lane[n])
+                        : values->lane[n];
+            if (++folded == terms) {
+                dtype_store(tensor->type, stage->data, position++, total);
+                folded = 0;
+            }
+        }
+    }
+}
+
+/* Pages that are never touched cost nothing, so a stage computed on demand may be large. */
+static tn_status evaluator_init(Evaluator *evaluator, const TeProgram *program, void *const arguments[],
+                                bool on_demand, Error *err) {
+    evaluator->err = err;
+    for (int t = 0, argument = 0; t < program->count; t++) {
+        const TeTensor *tensor = &program->tensors[t];
+        Slot *slot = &evaluator->slots[t];
+        slot->tensor = tensor;
+        slot->owns_data = tensor->kind == TE_STAGE && (on_demand || !tensor->is_output);
+        if (slot->owns_data)
+            slot->data = g_try_malloc0(shape_bytes(&tensor->shape, tensor->type));
+        else
+            slot->data = tensor->kind == TE_TABLE ? (void *)tensor->table : arguments[argument];
+        argument += te_is_argument(tensor);
+        if (tensor->kind != TE_STAGE)
+            continue;
+        slot->batches = g_new0(Batch, te_axis_count(tensor) + batches_needed(tensor->body));
+        slot->known = on_demand ? g_try_new0(bool, shape_elements(&tensor->shape)) : NULL;
+        if (!slot->data || (on_demand && !slot->known))
+            return error_set(err, "not enough memory for the %zu bytes of `%s`",
+                             shape_bytes(&tensor->shape, tensor->type), tensor->name);
+    }
+    return TN_OK;
+}
+
+tn_status te_evaluate(const TeProgram *program, void *const arguments[], Error *err) {
+    g_autoptr(Evaluator) evaluator = g_new0(Evaluator, 1);
+    TRY(evaluator_init(evaluator, program, arguments, false, err));
+    for (int t = 0; t < program->count; t++)
+        if (program->tensors[t].kind == TE_STAGE)
+            compute(evaluator, &evaluator->slots[t], 0, shape_elements(&program->tensors[t].shape));
+    return evaluator->failed ? TN_FAILED : TN_OK;
+}
+
+tn_status te_evaluate_points(const TeProgram *program, void *const arguments[], int tensor, int count,
+                             const int64_t positions[], Scalar values[], Error *err) {
+    g_autoptr(Evaluator) evaluator = g_new0(Evaluator, 1);
+    TRY(evaluator_init(evaluator, program, arguments, true, err));
+    for (int i = 0; i < count; i++)
+        values[i] = element(evaluator, &evaluator->slots[tensor], positions[i]);
+    return evaluator->failed ? TN_FAILED : TN_OK;
+}

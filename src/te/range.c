@@ -1,0 +1,290 @@
+/* An index is a linear form over atoms: axes, and the operations that are not linear, each with an interval.
+ * Guards become facts "form >= 0". A fact on one atom narrows its interval. Other facts are subtracted from
+ * the index so that atoms cancel: if F >= 0, then L >= L - kF. */
+#include "te/range.h"
+
+#include "base/integer.h"
+
+enum {
+    MAX_TERMS = TE_MAX_AXES,
+    MAX_FACTS_COMBINED = 4, /* one for each padded dimension of a flattened index */
+    STEP_LIMIT = 100000,    /* of one proof, which may otherwise take exponential time */
+};
+/* Keeps a sum of coefficients times 64-bit values far inside 128 bits. */
+#define MAX_COEFFICIENT (INT64_C(1) << 40)
+
+typedef __int128 Wide;
+
+typedef struct {
+    int64_t least, most; /* empty if least > most: the guards are never met */
+} Range;
+
+typedef struct {
+    const TeExpr *atom;
+    int64_t coefficient;
+    Range range;
+} Term;
+
+typedef struct {
+    Wide constant;
+    int count;
+    Term terms[MAX_TERMS];
+} Linear;
+
+typedef struct {
+    const TeTensor *stage;
+    GArray *facts; /* of Linear */
+    int steps;
+} Prover;
+
+static const Range EVERYTHING = {INT64_MIN, INT64_MAX};
+
+static Range range_of(Prover *prover, const TeExpr *expr);
+static void assume(Prover *prover, const TeExpr *condition, bool holds);
+
+/* Arithmetic that may wrap can give any value. */
+static Range narrow(Wide least, Wide most) {
+    if (least > most)
+        return (Range){1, 0};
+    return least < INT64_MIN || most > INT64_MAX ? EVERYTHING : (Range){(int64_t)least, (int64_t)most};
+}
+
+static Range unite(Range a, Range b) {
+    if (a.least > a.most || b.least > b.most)
+        return a.least > a.most ? b : a;
+    return (Range){MIN(a.least, b.least), MAX(a.most, b.most)};
+}
+
+static bool is_small(Wide value) {
+    return value >= -MAX_COEFFICIENT && value <= MAX_COEFFICIENT;
+}
+
+static int find_term(const Linear *form, const TeExpr *atom) {
+    for (int t = 0; t < form->count; t++)
+        if (te_equal(form->terms[t].atom, atom))
+            return t;
+    return -1;
+}
+
+static bool add_term(Linear *form, Term term, Wide scale) {
+    int t = find_term(form, term.atom);
+    Wide coefficient = term.coefficient * scale + (t < 0 ? 0 : form->terms[t].coefficient);
+    if (!is_small(coefficient) || (t < 0 && form->count == MAX_TERMS))
+        return false;
+    if (t < 0)
+        form->terms[t = form->count++] = term;
+    form->terms[t].coefficient = (int64_t)coefficient;
+    if (coefficient == 0)
+        form->terms[t] = form->terms[--form->count];
+    return true;
+}
+
+static bool add_form(Linear *form, const Linear *other, Wide scale) {
+    form->constant += other->constant * scale;
+    for (int t = 0; t < other->count; t++)
+        if (!add_term(form, other->terms[t], scale))
+            return false;
+    return is_small(form->constant);
+}
+
+static Range range_of_branch(Prover *prover, const TeExpr *select, bool holds) {
+    guint known = prover->facts->len;
+    assume(prover, select->args[0], holds);
+    Range range = range_of(prover, select->args[holds ? 1 : 2]);
+    g_array_set_size(prover->facts, known);
+    return range;
+}
+
+static Range range_of_division(TeOp op, Range a, Range b) {
+    if (b.least <= 0)
+        return EVERYTHING;
+    if (op == TE_DIV)
+        return (Range){MIN(floor_div(a.least, b.least), floor_div(a.least, b.most)),
+                       MAX(floor_div(a.most, b.least), floor_div(a.most, b.most))};
+    if (b.least == b.most && is_small(a.least) && floor_div(a.least, b.least) == floor_div(a.most, b.least))
+        return (Range){floor_mod(a.least, b.least), floor_mod(a.most, b.least)};
+    return (Range){0, b.most - 1};
+}
+
+static Range range_of_binary(TeOp op, Range a, Range b) {
+    if (op == TE_MIN)
+        return (Range){MIN(a.least, b.least), MIN(a.most, b.most)};
+    if (op == TE_MAX)
+        return (Range){MAX(a.least, b.least), MAX(a.most, b.most)};
+    if (op != TE_MUL)
+        return range_of_division(op, a, b);
+    Wide p = (Wide)a.least * b.least, q = (Wide)a.least * b.most, r = (Wide)a.most * b.least,
+         s = (Wide)a.most * b.most;
+    return unite(narrow(MIN(p, q), MAX(p, q)), narrow(MIN(r, s), MAX(r, s)));
+}
+
+static Range range_of_atom(Prover *prover, const TeExpr *atom) {
+    switch (atom->op) {
+    case TE_AXIS: return (Range){0, te_axis_extent(prover->stage, atom->index) - 1};
+    case TE_CAST: return atom->args[0]->type == DTYPE_BOOL ? (Range){0, 1} : EVERYTHING;
+    case TE_SELECT: return unite(range_of_branch(prover, atom, true), range_of_branch(prover, atom, false));
+    case TE_ABS: {
+        Range a = range_of(prover, atom->args[0]);
+        return narrow(MAX(0, MAX(a.least, -(Wide)a.most)), MAX(a.most, -(Wide)a.least));
+    }
+    case TE_MUL:
+    case TE_DIV:
+    case TE_MOD:
+    case TE_MIN:
+    case TE_MAX:
+        return range_of_binary(atom->op, range_of(prover, atom->args[0]), range_of(prover, atom->args[1]));
+    default: return EVERYTHING;
+    }
+}
+
+/* Adds scale * expr to `form`. Fails on a form too large to reason about. */
+static bool linearize(Prover *prover, const TeExpr *expr, Wide scale, Linear *form) {
+    if (++prover->steps > STEP_LIMIT || !is_small(scale))
+        return false;
+    const TeExpr *const *args = expr->args;
+    if (expr->op == TE_LITERAL)
+        return is_small(form->constant += scale * expr->value.integer);
+    if (expr->op == TE_NEG)
+        return linearize(prover, args[0], -scale, form);
+    if (expr->op == TE_ADD || expr->op == TE_SUB)
+        return linearize(prover, args[0], scale, form) &&
+               linearize(prover, args[1], expr->op == TE_ADD ? scale : -scale, form);
+    for (int side = 0; side < 2 && expr->op == TE_MUL; side++)
+        if (args[side]->op == TE_LITERAL)
+            return linearize(prover, args[!side], scale * args[side]->value.integer, form);
+    return add_term(form, (Term){expr, 1, range_of_atom(prover, expr)}, scale);
+}
+
+/* A term's least value, by its interval and the facts on its atom alone. */
+static Wide least_of_term(const Prover *prover, const Term *term) {
+    int64_t sign = term->coefficient > 0 ? 1 : -1;
+    Wide least = sign > 0 ? term->range.least : -(Wide)term->range.most; /* of sign * atom */
+    for (guint f = 0; f < prover->facts->len; f++) {
+        const Linear *fact = &g_array_index(prover->facts, Linear, f);
+        if (fact->count == 1 && fact->terms[0].coefficient * sign > 0 &&
+            te_equal(fact->terms[0].atom, term->atom))
+            least = MAX(least, ceil_div((int64_t)-fact->constant, fact->terms[0].coefficient * sign));
+    }
+    return least * term->coefficient * sign;
+}
+
+/* The positive multiple of `fact` that cancels a term of `form`, or 0. */
+static int64_t cancelling_multiple(const Linear *form, const Linear *fact) {
+    for (int t = 0; t < fact->count; t++) {
+        int match = find_term(form, fact->terms[t].atom);
+        int64_t coefficient = match < 0 ? 0 : form->terms[match].coefficient;
+        if (coefficient % fact->terms[t].coefficient == 0 && coefficient / fact->terms[t].coefficient > 0)
+            return coefficient / fact->terms[t].coefficient;
+    }
+    return 0;
+}
+
+static Wide least_of_form(Prover *prover, const Linear *form, guint first_fact, int facts_left) {
+    Wide least = form->constant;
+    for (int t = 0; t < form->count; t++)
+        least += least_of_term(prover, &form->terms[t]);
+    for (guint f = first_fact; f < prover->facts->len && facts_left > 0; f++) {
+        const Linear *fact = &g_array_index(prover->facts, Linear, f);
+        int64_t multiple = fact->count > 1 ? cancelling_multiple(form, fact) : 0;
+        if (multiple == 0 || ++prover->steps > STEP_LIMIT)
+            continue;
+        Linear rest = *form;
+        Wide bound =
+            add_form(&rest, fact, -multiple) ? least_of_form(prover, &rest, f + 1, facts_left - 1) : least;
+        least = MAX(least, bound);
+    }
+    return least;
+}
+
+static Range range_of_form(Prover *prover, const Linear *form) {
+    Linear negated = {0};
+    if (!add_form(&negated, form, -1))
+        return EVERYTHING;
+    return narrow(least_of_form(prover, form, 0, MAX_FACTS_COMBINED),
+                  -least_of_form(prover, &negated, 0, MAX_FACTS_COMBINED));
+}
+
+/* Forms are on the heap wherever the recursion follows the depth of an expression. */
+static Range range_of(Prover *prover, const TeExpr *expr) {
+    g_autofree Linear *form = g_new0(Linear, 1);
+    return linearize(prover, expr, 1, form) ? range_of_form(prover, form) : EVERYTHING;
+}
+
+static bool may_wrap(Prover *prover, const TeExpr *expr) {
+    Range range = range_of(prover, expr);
+    return range.least == EVERYTHING.least && range.most == EVERYTHING.most;
+}
+
+/* Records greater - lesser >= gap. */
+static void assume_ordered(Prover *prover, const TeExpr *greater, const TeExpr *lesser, int gap) {
+    g_autofree Linear *fact = g_new0(Linear, 1);
+    fact->constant = -gap;
+    if (linearize(prover, greater, 1, fact) && linearize(prover, lesser, -1, fact))
+        g_array_append_vals(prover->facts, fact, 1);
+}
+
+/* Inequality says something only where one side is already at the edge of the other. */
+static void assume_different(Prover *prover, const TeExpr *left, const TeExpr *right) {
+    Range a = range_of(prover, left), b = range_of(prover, right);
+    if (a.least >= b.most)
+        assume_ordered(prover, left, right, 1);
+    else if (b.least >= a.most)
+        assume_ordered(prover, right, left, 1);
+}
+
+static void assume_comparison(Prover *prover, const TeExpr *comparison, bool holds) {
+    const TeExpr *left = comparison->args[0], *right = comparison->args[1];
+    TeOp op = comparison->op;
+    if (left->type != DTYPE_I64 || comparison->has_load || may_wrap(prover, left) || may_wrap(prover, right))
+        return;
+    if (op != TE_EQ && op != TE_NE) {
+        bool left_is_greater = (op == TE_GT || op == TE_GE) == holds;
+        bool is_strict = (op == TE_GT || op == TE_LT) == holds;
+        assume_ordered(prover, left_is_greater ? left : right, left_is_greater ? right : left, is_strict);
+    } else if ((op == TE_EQ) == holds) {
+        assume_ordered(prover, left, right, 0);
+        assume_ordered(prover, right, left, 0);
+    } else {
+        assume_different(prover, left, right);
+    }
+}
+
+static void assume(Prover *prover, const TeExpr *condition, bool holds) {
+    if (condition->op == TE_NOT) {
+        assume(prover, condition->args[0], !holds);
+    } else if (condition->op == (holds ? TE_AND : TE_OR)) {
+        assume(prover, condition->args[0], holds);
+        assume(prover, condition->args[1], holds);
+    } else if (condition->op >= TE_LT && condition->op <= TE_NE) {
+        assume_comparison(prover, condition, holds);
+    }
+}
+
+static void assume_guards(Prover *prover, const TeGuard *guard) {
+    if (!guard)
+        return;
+    assume_guards(prover, guard->outer);
+    assume(prover, guard->condition, guard->holds);
+}
+
+static bool is_inside(Range range, int64_t extent) {
+    return range.least > range.most || (range.least >= 0 && range.most < extent);
+}
+
+static bool is_contradictory(Prover *prover) {
+    for (guint f = 0; f < prover->facts->len; f++) {
+        Range range = range_of_form(prover, &g_array_index(prover->facts, Linear, f));
+        if (range.most < 0 || range.least > range.most)
+            return true;
+    }
+    return false;
+}
+
+bool te_prove_in_range(const TeTensor *stage, const TeGuard *guards, const TeExpr *index, int64_t extent) {
+    g_autoptr(GArray) facts = g_array_new(false, false, sizeof(Linear));
+    Prover prover = {stage, facts, 0};
+    if (is_inside(range_of(&prover, index), extent))
+        return true;
+    assume_guards(&prover, guards);
+    return is_inside(range_of(&prover, index), extent) || is_contradictory(&prover);
+}

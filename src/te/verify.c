@@ -1,0 +1,210 @@
+/* An index is first bounded symbolically (range.c). Where that is not enough, every point that matters to it
+ * is tried, which either proves it or finds the point to show in the error. */
+#include "te/verify.h"
+
+#include "te/range.h"
+#include "te/scalar.h"
+#include "te/text.h"
+
+#include <inttypes.h>
+
+enum { SEARCH_STEP_LIMIT = 1 << 26 }; /* nodes evaluated for one index: under a second */
+static const double MAX_STAGE_POINTS = 0x1p60;
+
+typedef struct {
+    const TeProgram *program;
+    const TeTensor *stage;
+    int readable;
+    Error *err;
+} Verifier;
+
+bool te_accepts(TeOp op, DType type) {
+    if (type == DTYPE_F16 || type == DTYPE_BF16)
+        return op == TE_SELECT || op == TE_CAST;
+    switch (te_op_info(op)->takes) {
+    case TE_TAKES_NUMBER: return type != DTYPE_BOOL;
+    case TE_TAKES_FLOAT: return dtype_info(type)->is_float;
+    case TE_TAKES_INTEGER: return !dtype_info(type)->is_float && type != DTYPE_BOOL;
+    case TE_TAKES_BOOL: return type == DTYPE_BOOL;
+    default: return true;
+    }
+}
+
+/* Of an expression without loads. */
+static Scalar value_at(const TeExpr *expr, const int64_t point[]) {
+    if (expr->count == 0)
+        return expr->op == TE_AXIS ? (Scalar){.integer = point[expr->index]} : expr->value;
+    Scalar first = value_at(expr->args[0], point);
+    if (expr->op == TE_SELECT)
+        return value_at(expr->args[first.integer ? 1 : 2], point);
+    if (expr->op == TE_CAST)
+        return te_scalar_cast(expr->args[0]->type, expr->type, first);
+    return te_scalar_apply(expr->op, expr->args[0]->type, first,
+                           expr->count == 2 ? value_at(expr->args[1], point) : first);
+}
+
+/* Splits a guard into parts that must all be met, leaving out those that depend on data. */
+static void collect_parts(const TeExpr *condition, bool holds, GArray *parts) {
+    if (condition->op == TE_NOT) {
+        collect_parts(condition->args[0], !holds, parts);
+    } else if (condition->op == (holds ? TE_AND : TE_OR)) {
+        collect_parts(condition->args[0], holds, parts);
+        collect_parts(condition->args[1], holds, parts);
+    } else if (!condition->has_load) {
+        g_array_append_vals(parts, &(TeGuard){condition, holds, NULL}, 1);
+    }
+}
+
+/* Keeps the parts that share an axis with `axes`, directly or through each other. Returns all their axes. */
+static uint32_t keep_related(GArray *parts, uint32_t axes) {
+    for (int round = 0; round < TE_MAX_AXES; round++)
+        for (guint p = 0; p < parts->len; p++)
+            if (g_array_index(parts, TeGuard, p).condition->axes & axes || axes == 0)
+                axes |= g_array_index(parts, TeGuard, p).condition->axes;
+    for (guint p = parts->len; p-- > 0;)
+        if (g_array_index(parts, TeGuard, p).condition->axes & ~axes)
+            g_array_remove_index(parts, p);
+    return axes;
+}
+
+static bool all_met(const GArray *parts, const int64_t point[], int64_t *steps) {
+    for (guint p = 0; p < parts->len; p++) {
+        const TeGuard *part = &g_array_index(parts, TeGuard, p);
+        *steps += part->condition->size;
+        if (value_at(part->condition, point).integer != part->holds)
+            return false;
+    }
+    return true;
+}
+
+static bool next_point(const TeTensor *stage, uint32_t axes, int64_t point[]) {
+    for (int axis = te_axis_count(stage) - 1; axis >= 0; axis--) {
+        if ((axes >> axis & 1) && ++point[axis] < te_axis_extent(stage, axis))
+            return true;
+        point[axis] = 0;
+    }
+    return false;
+}
+
+/* `point` is where the index leaves its range, or null if the search gave up. */
+static tn_status range_error(const Verifier *verifier, const TeExpr *load, int d, uint32_t axes,
+                             const int64_t point[]) {
+    g_autoptr(Arena) arena = arena_new();
+    const TeTensor *stage = verifier->stage, *source = &verifier->program->tensors[load->index];
+    const char *index = te_print_expr(arena, verifier->program, stage, load->args[d]);
+    g_autoptr(GString) finding = g_string_new(point ? NULL : "cannot be shown to stay in range");
+    if (point)
+        g_string_append_printf(finding, "is %" PRId64, value_at(load->args[d], point).integer);
+    for (int axis = 0, shown = 0; point && axis < te_axis_count(stage); axis++)
+        if (axes >> axis & 1)
+            g_string_append_printf(finding, "%s%s = %" PRId64, shown++ ? ", " : " at ",
+                                   te_axis_name(stage, axis), point[axis]);
+    error_format(verifier->err, "reads outside `%s`: index `%.200s` %s, and dimension %d has extent %" PRId64,
+                 source->name, index, finding->str, d, source->shape.dims[d]);
+    return error_hint(
+        verifier->err,
+        "correct the extents, guard the load with select(condition, %s[...], 0), or clamp the index with min and max",
+        source->name);
+}
+
+static tn_status check_index(const Verifier *verifier, const TeExpr *load, int d, const TeGuard *guards) {
+    const TeExpr *index = load->args[d];
+    int64_t extent = verifier->program->tensors[load->index].shape.dims[d];
+    if (index->has_load || te_prove_in_range(verifier->stage, guards, index, extent))
+        return TN_OK;
+    g_autoptr(GArray) parts = g_array_new(false, false, sizeof(TeGuard));
+    for (; guards; guards = guards->outer)
+        collect_parts(guards->condition, guards->holds, parts);
+    uint32_t axes = keep_related(parts, index->axes);
+    int64_t point[TE_MAX_AXES] = {0}, steps = 0;
+    do {
+        if ((steps += index->size) > SEARCH_STEP_LIMIT)
+            return range_error(verifier, load, d, axes, NULL);
+        int64_t value = value_at(index, point).integer;
+        if ((value < 0 || value >= extent) && all_met(parts, point, &steps))
+            return range_error(verifier, load, d, axes, point);
+    } while (next_point(verifier->stage, axes, point));
+    return TN_OK;
+}
+
+static tn_status check_loads(const Verifier *verifier, const TeExpr *expr, const TeGuard *guards) {
+    for (int i = 0; i < expr->count && expr->has_load; i++) {
+        TeGuard branch = {expr->args[0], i == 1, guards};
+        TRY(check_loads(verifier, expr->args[i], expr->op == TE_SELECT && i > 0 ? &branch : guards));
+        if (expr->op == TE_LOAD)
+            TRY(check_index(verifier, expr, i, guards));
+    }
+    return TN_OK;
+}
+
+/* What the builders of expr.h cannot know or do not check. */
+static tn_status check_types(const Verifier *verifier, const TeExpr *expr) {
+    for (int i = 0; i < expr->count; i++)
+        TRY(check_types(verifier, expr->args[i]));
+    if (expr->op == TE_LOAD) {
+        if (expr->index < 0 || expr->index >= verifier->readable)
+            return error_set(verifier->err, "reads tensor %d, which does not come before it", expr->index);
+        const TeTensor *source = &verifier->program->tensors[expr->index];
+        if (expr->count != source->shape.rank || expr->type != source->type)
+            return error_set(verifier->err, "reads `%s` with the wrong rank or type", source->name);
+    } else if (expr->count > 0 && !te_accepts(expr->op, expr->args[0]->type)) {
+        return error_set(verifier->err, "`%s` is not defined on %s", te_op_info(expr->op)->name,
+                         dtype_info(expr->args[0]->type)->name);
+    }
+    return TN_OK;
+}
+
+static tn_status check_reduction(const TeTensor *stage, Error *err) {
+    TeOp op = stage->reducer;
+    if (stage->reduce_count < 0 || te_axis_count(stage) > TE_MAX_AXES)
+        return error_set(err, "has more axes than the limit of %d", TE_MAX_AXES);
+    for (int r = 0; r < stage->reduce_count; r++)
+        if (stage->reduce_extents[r] < 1 || stage->reduce_extents[r] > SHAPE_MAX_ELEMENTS)
+            return error_set(err, "has a reduction axis of extent %" PRId64, stage->reduce_extents[r]);
+    if (te_stage_points(stage) > MAX_STAGE_POINTS)
+        return error_set(err, "has %.3g points, above the limit of %.3g", te_stage_points(stage),
+                         MAX_STAGE_POINTS);
+    bool is_reducer = op == TE_ADD || op == TE_MUL || op == TE_MIN || op == TE_MAX;
+    if (stage->reduce_count > 0 && (!is_reducer || !te_accepts(op, stage->type)))
+        return error_set(err, "its reducer is not defined on %s", dtype_info(stage->type)->name);
+    return TN_OK;
+}
+
+static tn_status check_tensor(const Verifier *verifier) {
+    const TeTensor *tensor = verifier->stage;
+    Error *err = verifier->err;
+    TRY(shape_check(&tensor->shape, err));
+    if (shape_elements(&tensor->shape) == 0)
+        return error_set(err, "has a dimension of extent 0");
+    if (tensor->kind == TE_TABLE && !tensor->table)
+        return error_set(err, "is a table without values");
+    if (tensor->kind != TE_STAGE)
+        return tensor->is_output ? error_set(err, "is an output, but not a stage") : TN_OK;
+    TRY(check_reduction(tensor, err));
+    if (!tensor->body || tensor->body->type != tensor->type)
+        return error_set(err, "has no body of type %s", dtype_info(tensor->type)->name);
+    if (tensor->body->size > TE_MAX_EXPR_SIZE)
+        return error_set(err, "the expression is too large (over %d nodes); split it into stages",
+                         TE_MAX_EXPR_SIZE);
+    if (tensor->body->axes >> te_axis_count(tensor))
+        return error_set(err, "uses an axis that it does not have");
+    TRY(check_types(verifier, tensor->body));
+    return check_loads(verifier, tensor->body, NULL);
+}
+
+tn_status te_verify_tensor(const TeProgram *program, const TeTensor *tensor, int readable, Error *err) {
+    if (check_tensor(&(Verifier){program, tensor, readable, err}) != TN_OK)
+        return error_context(err, "`%s`", tensor->name ? tensor->name : "");
+    return TN_OK;
+}
+
+tn_status te_verify(const TeProgram *program, Error *err) {
+    if (program->count > TE_MAX_TENSORS)
+        return error_set(err, "the program has more tensors than the limit of %d", TE_MAX_TENSORS);
+    bool has_output = false;
+    for (int t = 0; t < program->count; t++) {
+        TRY(te_verify_tensor(program, &program->tensors[t], t, err));
+        has_output |= program->tensors[t].is_output;
+    }
+    return has_output ? TN_OK : error_set(err, "the program has no output");
+}
