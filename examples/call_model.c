@@ -1,0 +1,62 @@
+/* Calls a generated library whose inputs and outputs are f32: fills the inputs with a ramp, runs the model,
+ * and prints the first values of each output.
+ *
+ *     apply-best MODEL -o model.a
+ *     cc -I. examples/call_model.c model.a -lm -pthread -o call_model */
+#include "model.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { RAMP_STEPS = 17, SHOWN_VALUES = 8 };
+
+static void *allocate(size_t bytes) {
+    void *memory = malloc(bytes ? bytes : 1);
+    if (!memory)
+        abort();
+    return memory;
+}
+
+static float *make_ramp(const tuned_tensor_info *input) {
+    float *values = allocate(input->bytes);
+    for (size_t i = 0; i < input->bytes / sizeof *values; i++)
+        values[i] = (float)(i % RAMP_STEPS) / RAMP_STEPS;
+    return values;
+}
+
+static void show(const tuned_tensor_info *output, const float *values) {
+    printf("%s:", output->name);
+    for (size_t i = 0; i < output->bytes / sizeof *values && i < SHOWN_VALUES; i++)
+        printf(" %g", values[i]);
+    printf("\n");
+}
+
+int main(void) {
+    model_session *session = model_supported() ? model_create(0) : NULL;
+    if (!session) {
+        (void)fputs("this machine cannot run the model\n", stderr);
+        return 1;
+    }
+    int input_count = model_input_count(), output_count = model_output_count();
+    void **inputs = allocate(input_count * sizeof *inputs);
+    void **outputs = allocate(output_count * sizeof *outputs);
+    for (int i = 0; i < input_count; i++)
+        inputs[i] = make_ramp(model_input(session, i));
+    for (int i = 0; i < output_count; i++)
+        outputs[i] = allocate(model_output(session, i)->bytes);
+
+    int code = model_run(session, (const void *const *)inputs, outputs);
+    if (code)
+        (void)fprintf(stderr, "%s\n", model_strerror(code));
+    for (int i = 0; i < output_count && !code; i++)
+        show(model_output(session, i), outputs[i]);
+
+    for (int i = 0; i < input_count; i++)
+        free(inputs[i]);
+    for (int i = 0; i < output_count; i++)
+        free(outputs[i]);
+    free(inputs);
+    free(outputs);
+    model_destroy(session);
+    return code != 0;
+}
