@@ -65,7 +65,7 @@ class Job:
         return [*self.bindings, "--threads", str(self.threads), "--target", self.target]
 
     def tune(self, trials: int) -> Record:
-        """Does the trials that are left. Time and memory are stored as it goes, to survive an interruption."""
+        """Does the trials that are left. Stores time and memory as it goes, in case it is interrupted."""
         path = self.folder / "tuning.json"
         record = {"seconds": 0.0, "peak_bytes": 0, "wanted": -1} | load(path)
         if record["wanted"] >= trials:
