@@ -1,5 +1,17 @@
 runtime_dep = declare_dependency(
-  link_with: static_library('runtime', files('pool.c'), dependencies: threads),
+  link_with: static_library('runtime', files('pool.c', 'session.c'), dependencies: threads),
   include_directories: includes,
   dependencies: threads,
+)
+
+# apply-best carries these as text, and compiles them into each library.
+runtime_files = files(
+  'kernel.h',
+  'library.c.in',
+  'library.h.in',
+  'pool.c',
+  'pool.h',
+  'session.c',
+  'session.h',
+  'tensor_info.h',
 )

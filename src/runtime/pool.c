@@ -72,7 +72,7 @@ static int64_t now_ns(void) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static bool spin_for_run(tuned_pool *pool, uint64_t done) {
+static bool spin_for_work(tuned_pool *pool, uint64_t done) {
     int64_t deadline = now_ns() + IDLE_BEFORE_SLEEP_NS;
     do {
         for (int spins = 0; spins < SPINS_BEFORE_YIELD; spins++) {
@@ -85,8 +85,8 @@ static bool spin_for_run(tuned_pool *pool, uint64_t done) {
     return false;
 }
 
-/* `sleepers` and `runs` are sequentially consistent here and in start_run: one side sees the other. */
-static void sleep_for_run(tuned_pool *pool, uint64_t done) {
+/* `sleepers` and `runs` are sequentially consistent here and in announce: one side sees the other. */
+static void sleep_for_work(tuned_pool *pool, uint64_t done) {
     pthread_mutex_lock(&pool->lock);
     atomic_fetch_add(&pool->sleepers, 1);
     while (atomic_load(&pool->runs) == done)
@@ -95,7 +95,7 @@ static void sleep_for_run(tuned_pool *pool, uint64_t done) {
     pthread_mutex_unlock(&pool->lock);
 }
 
-static void start_run(tuned_pool *pool, tuned_work *work, void *context) {
+static void announce(tuned_pool *pool, tuned_work *work, void *context) {
     pool->work = work;
     pool->context = context;
     atomic_store_explicit(&pool->result, 0, memory_order_relaxed);
@@ -118,8 +118,8 @@ static void take_part(Member *self) {
 static void *worker_main(void *member) {
     Member *self = member;
     for (uint64_t done = 0;; done++) {
-        if (!spin_for_run(self->pool, done))
-            sleep_for_run(self->pool, done);
+        if (!spin_for_work(self->pool, done))
+            sleep_for_work(self->pool, done);
         if (!self->pool->work)
             return NULL;
         take_part(self);
@@ -168,7 +168,7 @@ TUNED_LINKAGE tuned_pool *tuned_pool_create(int threads) {
 TUNED_LINKAGE void tuned_pool_destroy(tuned_pool *pool) {
     if (!pool)
         return;
-    start_run(pool, NULL, NULL);
+    announce(pool, NULL, NULL);
     for (int t = 1; t < pool->started; t++)
         pthread_join(pool->members[t].thread, NULL);
     pthread_cond_destroy(&pool->wake);
@@ -179,7 +179,7 @@ TUNED_LINKAGE void tuned_pool_destroy(tuned_pool *pool) {
 TUNED_LINKAGE int tuned_pool_run(tuned_pool *pool, tuned_work *work, void *context) {
     if (pool->threads == 1)
         return work(context, 0, 1, &pool->members[0].barrier);
-    start_run(pool, work, context);
+    announce(pool, work, context);
     take_part(&pool->members[0]);
     return atomic_load_explicit(&pool->result, memory_order_relaxed);
 }

@@ -37,21 +37,25 @@ typedef struct {
     int steps;
 } Prover;
 
-static const Range EVERYTHING = {INT64_MIN, INT64_MAX};
+static const Range EVERYTHING = {INT64_MIN, INT64_MAX}, NOTHING = {1, 0};
 
 static Range range_of(Prover *prover, const TeExpr *expr);
 static void assume(Prover *prover, const TeExpr *condition, bool holds);
 
+static bool is_empty(Range range) {
+    return range.least > range.most;
+}
+
 /* Arithmetic that may wrap can give any value. */
 static Range narrow(Wide least, Wide most) {
     if (least > most)
-        return (Range){1, 0};
+        return NOTHING;
     return least < INT64_MIN || most > INT64_MAX ? EVERYTHING : (Range){(int64_t)least, (int64_t)most};
 }
 
 static Range unite(Range a, Range b) {
-    if (a.least > a.most || b.least > b.most)
-        return a.least > a.most ? b : a;
+    if (is_empty(a) || is_empty(b))
+        return is_empty(a) ? b : a;
     return (Range){MIN(a.least, b.least), MAX(a.most, b.most)};
 }
 
@@ -107,6 +111,8 @@ static Range range_of_division(TeOp op, Range a, Range b) {
 }
 
 static Range range_of_binary(TeOp op, Range a, Range b) {
+    if (is_empty(a) || is_empty(b))
+        return NOTHING;
     if (op == TE_MIN)
         return (Range){MIN(a.least, b.least), MIN(a.most, b.most)};
     if (op == TE_MAX)
@@ -268,13 +274,13 @@ static void assume_guards(Prover *prover, const TeGuard *guard) {
 }
 
 static bool is_inside(Range range, int64_t extent) {
-    return range.least > range.most || (range.least >= 0 && range.most < extent);
+    return is_empty(range) || (range.least >= 0 && range.most < extent);
 }
 
 static bool is_contradictory(Prover *prover) {
     for (guint f = 0; f < prover->facts->len; f++) {
         Range range = range_of_form(prover, &g_array_index(prover->facts, Linear, f));
-        if (range.most < 0 || range.least > range.most)
+        if (range.most < 0 || is_empty(range))
             return true;
     }
     return false;

@@ -1,0 +1,1 @@
+unit_tests += [['runtime', 'pool', [runtime_dep]]]

@@ -1,0 +1,3 @@
+foreach name : ['text', 'verify', 'canonical', 'eval']
+  unit_tests += [['te', name, [te_dep]]]
+endforeach
