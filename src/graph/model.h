@@ -37,6 +37,7 @@ typedef struct {
     Call *calls;           /* in running order */
     int *inputs, *outputs; /* distinct buffers, in the model's order */
     int task_count, buffer_count, call_count, input_count, output_count;
+    GSList *values; /* the GBytes behind the constants, which are too large to copy into the arena */
 } Model;
 
 void model_free(Model *model);

@@ -1,0 +1,95 @@
+#include "graph/access.h"
+
+void access_axes(Graph *graph, int count, const TeExpr *indices[]) {
+    for (int axis = 0; axis < count; axis++)
+        indices[axis] = te_axis(graph->arena, axis);
+}
+
+const TeExpr *access_at(Graph *graph, const Node *node, const TeExpr *const indices[]) {
+    return te_load(graph->arena, node->id, node->type, node->shape.rank, indices);
+}
+
+const TeExpr *access_broadcast(Graph *graph, const Node *node, int rank) {
+    const TeExpr *indices[SHAPE_MAX_RANK];
+    for (int d = 0; d < node->shape.rank; d++)
+        indices[d] = node->shape.dims[d] == 1 ? te_index(graph->arena, 0)
+                                              : te_axis(graph->arena, rank - node->shape.rank + d);
+    return access_at(graph, node, indices);
+}
+
+Node *access_transpose(Graph *graph, Node *node, const int order[]) {
+    Shape shape = {.rank = node->shape.rank};
+    const TeExpr *indices[SHAPE_MAX_RANK];
+    for (int d = 0; d < shape.rank; d++) {
+        shape.dims[d] = node->shape.dims[order[d]];
+        indices[order[d]] = te_axis(graph->arena, d);
+    }
+    return graph_compute(graph, &shape, (Stage){.body = access_at(graph, node, indices)});
+}
+
+static bool is_only_element(const TeExpr *index, int64_t length) {
+    return length == 1 && index->op == TE_LITERAL && index->value.integer == 0;
+}
+
+bool access_is_plain(const Graph *graph, const TeExpr *expr) {
+    if (expr->op != TE_LOAD)
+        return false;
+    uint32_t seen = 0;
+    for (int d = 0; d < expr->count; d++) {
+        const TeExpr *index = expr->args[d];
+        if (is_only_element(index, graph_loaded(graph, expr)->shape.dims[d]))
+            continue;
+        if (index->op != TE_AXIS || (seen & index->axes))
+            return false;
+        seen |= index->axes;
+    }
+    return true;
+}
+
+bool access_is_identity(const Graph *graph, const TeExpr *expr, const Shape *shape) {
+    if (!access_is_plain(graph, expr) || !shape_equal(&graph_loaded(graph, expr)->shape, shape))
+        return false;
+    for (int d = 0; d < expr->count; d++)
+        if (expr->args[d]->op == TE_AXIS && expr->args[d]->index != d)
+            return false;
+    return true;
+}
+
+static int64_t axis_extent(const Node *node, int axis) {
+    int rank = node->shape.rank;
+    return axis < rank ? node->shape.dims[axis] : node->stage.reduce_extents[axis - rank];
+}
+
+/* Whether a plain load runs over the whole of each dimension, as a slice from 0 does not. */
+static bool reads_all(const Graph *graph, const TeExpr *load, const Node *reader) {
+    for (int d = 0; d < load->count; d++)
+        if (load->args[d]->op == TE_AXIS &&
+            axis_extent(reader, load->args[d]->index) != graph_loaded(graph, load)->shape.dims[d])
+            return false;
+    return true;
+}
+
+bool access_is_one_to_one(const Graph *graph, const TeExpr *expr, const Node *reader) {
+    if (!access_is_plain(graph, expr) || !reads_all(graph, expr, reader))
+        return false;
+    for (int axis = 0; axis < reader->shape.rank + reader->stage.reduce_count; axis++)
+        if (axis_extent(reader, axis) > 1 && !(expr->axes >> axis & 1))
+            return false;
+    return true;
+}
+
+bool access_contraction(const Graph *graph, const Node *node, Contraction *contraction) {
+    const TeExpr *body = node->stage.body;
+    if (node->kind != NODE_STAGE || node->stage.reduce_count == 0 || node->stage.reducer != TE_ADD ||
+        body->op != TE_MUL)
+        return false;
+    for (int side = 0; side < 2; side++) {
+        const TeExpr *data = body->args[side], *weights = body->args[!side];
+        if (data->op == TE_LOAD && access_is_plain(graph, weights) && reads_all(graph, weights, node) &&
+            graph_loaded(graph, weights)->kind == NODE_CONSTANT) {
+            *contraction = (Contraction){data, weights};
+            return true;
+        }
+    }
+    return false;
+}

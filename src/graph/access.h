@@ -1,0 +1,26 @@
+/* The common ways for a stage to read a node: making them, and recognising them. */
+#pragma once
+
+#include "graph/graph.h"
+
+/* Sets indices[N] to axis N. */
+void access_axes(Graph *graph, int count, const TeExpr *indices[]);
+const TeExpr *access_at(Graph *graph, const Node *node, const TeExpr *const indices[]);
+/* Reads `node` from a stage of `rank` dimensions, by NumPy's rule for broadcasting. */
+const TeExpr *access_broadcast(Graph *graph, const Node *node, int rank);
+/* A stage that reads dimension order[N] of `node` as its dimension N. */
+Node *access_transpose(Graph *graph, Node *node, const int order[]);
+
+/* Whether `expr` is a load in which each dimension longer than 1 has an axis of its own as its index. */
+bool access_is_plain(const Graph *graph, const TeExpr *expr);
+/* Whether `expr`, in a stage of this shape, loads the same element of a node of the same shape. */
+bool access_is_identity(const Graph *graph, const TeExpr *expr, const Shape *shape);
+/* Whether `expr` is a plain load that reads each element exactly once in the whole of `reader`. */
+bool access_is_one_to_one(const Graph *graph, const TeExpr *expr, const Node *reader);
+
+/* A sum of products of a value and of constant weights, which are read by a plain load. */
+typedef struct {
+    const TeExpr *data, *weights;
+} Contraction;
+
+bool access_contraction(const Graph *graph, const Node *node, Contraction *contraction);

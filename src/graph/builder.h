@@ -1,0 +1,19 @@
+/* Puts a Model together. Everything that it is given is copied. */
+#pragma once
+
+#include "graph/model.h"
+
+typedef struct ModelBuilder ModelBuilder;
+
+ModelBuilder *model_builder_new(void);
+/* Frees the builder. */
+Model *model_builder_finish(ModelBuilder *builder);
+
+/* Returns the buffer's index. The model's inputs and outputs are in the order added. It keeps a reference to
+ * a constant's `values`, which may be null. */
+int model_add_buffer(ModelBuilder *builder, Buffer buffer, GBytes *values);
+
+/* Calls a verified program, as a new task or as the earlier one with its key. buffers[N] is the buffer of the
+ * program's tensor N, if that is an argument. */
+void model_add_call(ModelBuilder *builder, const TeProgram *program, const int buffers[], const char *name,
+                    const char *nodes);

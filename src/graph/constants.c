@@ -1,0 +1,119 @@
+/* The evaluator folds anything. Transposing and scaling, which happen to all of a model's weights, have loops
+ * of their own. */
+#include "graph/constants.h"
+
+#include "graph/access.h"
+#include "te/eval.h"
+#include "te/verify.h"
+#include "tensor/permute.h"
+
+/* Some seconds of the evaluator. Generated code does more than this at run time. */
+static const double MOST_EVALUATED_POINTS = 1 << 26;
+
+static const void *values_of(const Node *node) {
+    return g_bytes_get_data(node->data, NULL);
+}
+
+static GBytes *transpose(const Graph *graph, const Node *node) {
+    const TeExpr *load = node->stage.body;
+    const Node *source = graph_loaded(graph, load);
+    Tensor squeezed = {.type = node->type, .data = (void *)values_of(source)};
+    int dim_of_axis[SHAPE_MAX_RANK] = {0}, order[SHAPE_MAX_RANK], count = 0;
+    for (int d = 0; d < load->count; d++) {
+        if (load->args[d]->op != TE_AXIS)
+            continue;
+        dim_of_axis[load->args[d]->index] = squeezed.shape.rank;
+        squeezed.shape.dims[squeezed.shape.rank++] = source->shape.dims[d];
+    }
+    bool moves = false;
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        if (!(load->axes >> axis & 1))
+            continue;
+        moves |= dim_of_axis[axis] != count;
+        order[count++] = dim_of_axis[axis];
+    }
+    if (!moves)
+        return g_bytes_ref(source->data);
+    size_t bytes = g_bytes_get_size(source->data);
+    void *values = g_malloc(bytes);
+    tensor_permute(&squeezed, order, values);
+    return g_bytes_new_take(values, bytes);
+}
+
+/* Whether the node is f32 weights times a factor that varies along at most one axis. */
+static bool is_scaling(const Graph *graph, const Node *node) {
+    const TeExpr *body = node->stage.body;
+    if (node->type != DTYPE_F32 || body->op != TE_MUL ||
+        !access_is_identity(graph, body->args[0], &node->shape))
+        return false;
+    const TeExpr *factor = body->args[1];
+    return factor->op == TE_LITERAL ||
+           (access_is_plain(graph, factor) && __builtin_popcount(factor->axes) <= 1);
+}
+
+static GBytes *scale(const Graph *graph, const Node *node) {
+    const TeExpr *factor = node->stage.body->args[1];
+    const float *weights = values_of(graph_loaded(graph, node->stage.body->args[0]));
+    const float literal = (float)factor->value.real;
+    const float *factors = factor->op == TE_LITERAL ? &literal : values_of(graph_loaded(graph, factor));
+    int64_t count = shape_elements(&node->shape), channels = 1, run = count;
+    if (factor->axes) {
+        int64_t strides[SHAPE_MAX_RANK];
+        shape_strides(&node->shape, strides);
+        channels = node->shape.dims[__builtin_ctz(factor->axes)];
+        run = strides[__builtin_ctz(factor->axes)];
+    }
+    float *values = g_new(float, count);
+    for (int64_t i = 0; i < count;)
+        for (int64_t channel = 0; channel < channels; channel++)
+            for (int64_t end = i + run; i < end; i++)
+                values[i] = weights[i] * factors[channel];
+    return g_bytes_new_take(values, (size_t)count * sizeof(float));
+}
+
+typedef struct {
+    Arena *arena;
+    const Node *node;
+} Numbering;
+
+static const TeExpr *number_by_input(const TeExpr *expr, void *context) {
+    const Numbering *numbering = context;
+    if (expr->op != TE_LOAD)
+        return expr;
+    int position = 0;
+    while (numbering->node->inputs[position]->id != expr->index)
+        position++;
+    return te_load(numbering->arena, position, expr->type, expr->count, expr->args);
+}
+
+static GBytes *evaluate(const Node *node) {
+    g_autoptr(Arena) arena = arena_new();
+    TeProgram *program = te_program_new(arena);
+    void **arguments = ARENA_NEW(arena, void *, node->input_count + 1);
+    for (int i = 0; i < node->input_count; i++)
+        arguments[node_declare(node->inputs[i], program, TE_CONST, NULL)] =
+            (void *)values_of(node->inputs[i]);
+    const TeExpr *body = te_rewrite(arena, node->stage.body, number_by_input, &(Numbering){arena, node});
+    int result = node_declare(node, program, TE_STAGE, body);
+    program->tensors[result].is_output = true;
+    Error ignored;
+    if (te_stage_points(&program->tensors[result]) > MOST_EVALUATED_POINTS ||
+        te_verify(program, &ignored) != TN_OK)
+        return NULL;
+    size_t bytes = shape_bytes(&node->shape, node->type);
+    g_autofree void *values = arguments[result] = g_malloc(bytes);
+    if (te_evaluate(program, arguments, &ignored) != TN_OK)
+        return NULL;
+    return g_bytes_new_take(g_steal_pointer(&values), bytes);
+}
+
+GBytes *constants_evaluate(const Graph *graph, const Node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i]->kind != NODE_CONSTANT)
+            return NULL;
+    if (node->stage.reduce_count == 0 && access_is_one_to_one(graph, node->stage.body, node))
+        return transpose(graph, node);
+    if (node->stage.reduce_count == 0 && is_scaling(graph, node))
+        return scale(graph, node);
+    return evaluate(node);
+}

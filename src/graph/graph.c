@@ -1,0 +1,262 @@
+#include "graph/graph.h"
+
+#include "graph/access.h"
+#include "graph/constants.h"
+#include "te/scalar.h"
+
+#include <assert.h>
+#include <string.h>
+
+static void node_release(void *node) {
+    g_clear_pointer(&((Node *)node)->data, g_bytes_unref);
+}
+
+Graph *graph_new(void) {
+    Arena *arena = arena_new();
+    Graph *graph = ARENA_NEW(arena, Graph, 1);
+    *graph = (Graph){
+        .arena = arena,
+        .nodes = g_ptr_array_new_with_free_func(node_release),
+        .order = g_ptr_array_new(),
+        .inputs = g_ptr_array_new(),
+        .outputs = g_array_new(false, false, sizeof(GraphOutput)),
+        .origin = "",
+    };
+    return graph;
+}
+
+void graph_free(Graph *graph) {
+    g_ptr_array_unref(graph->nodes);
+    g_ptr_array_unref(graph->order);
+    g_ptr_array_unref(graph->inputs);
+    g_array_unref(graph->outputs);
+    arena_free(graph->arena);
+}
+
+static Node *node_new(Graph *graph, NodeKind kind, DType type, const Shape *shape) {
+    Node *node = ARENA_NEW(graph->arena, Node, 1);
+    *node = (Node){.kind = kind, .id = (int)graph->nodes->len, .type = type, .shape = *shape};
+    node->origin = graph->origin;
+    node->label = graph->label;
+    g_ptr_array_add(graph->nodes, node);
+    return node;
+}
+
+Node *graph_input(Graph *graph, const char *name, DType type, const Shape *shape) {
+    Node *node = node_new(graph, NODE_INPUT, type, shape);
+    node->origin = arena_printf(graph->arena, "%s", name);
+    g_ptr_array_add(graph->inputs, node);
+    return node;
+}
+
+void graph_output(Graph *graph, const char *name, Node *node) {
+    GraphOutput output = {arena_printf(graph->arena, "%s", name), node->shape, node};
+    g_array_append_val(graph->outputs, output);
+}
+
+Node *graph_constant(Graph *graph, DType type, const Shape *shape, GBytes *data) {
+    assert(g_bytes_get_size(data) == shape_bytes(shape, type));
+    Node *node = node_new(graph, NODE_CONSTANT, type, shape);
+    node->data = data;
+    return node;
+}
+
+Node *graph_reshape(Graph *graph, Node *source, const Shape *shape) {
+    assert(shape_elements(shape) == shape_elements(&source->shape));
+    if (shape_equal(shape, &source->shape))
+        return source;
+    source = node_storage(source);
+    if (shape_equal(shape, &source->shape))
+        return source;
+    if (source->kind == NODE_CONSTANT)
+        return graph_constant(graph, source->type, shape, g_bytes_ref(source->data));
+    Node *node = node_new(graph, NODE_RESHAPE, source->type, shape);
+    node->inputs = arena_copy(graph->arena, &source, sizeof(Node *));
+    node->input_count = 1;
+    return node;
+}
+
+static int count_loads(const TeExpr *expr) {
+    int count = expr->op == TE_LOAD;
+    for (int i = 0; expr->has_load && i < expr->count; i++)
+        count += count_loads(expr->args[i]);
+    return count;
+}
+
+static void collect_loads(const Graph *graph, Node *node, const TeExpr *expr) {
+    for (int i = 0; expr->has_load && i < expr->count; i++)
+        collect_loads(graph, node, expr->args[i]);
+    if (expr->op != TE_LOAD)
+        return;
+    node->loads[node->load_count++] = expr;
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i]->id == expr->index)
+            return;
+    node->inputs[node->input_count++] = graph_loaded(graph, expr);
+}
+
+void graph_set_body(Graph *graph, Node *node, const TeExpr *body) {
+    int count = count_loads(body);
+    node->stage.body = body;
+    node->loads = ARENA_NEW(graph->arena, const TeExpr *, count);
+    node->inputs = ARENA_NEW(graph->arena, Node *, count);
+    node->load_count = node->input_count = 0;
+    collect_loads(graph, node, body);
+}
+
+Node *graph_append(Graph *graph, const Shape *shape, Stage stage) {
+    Node *node = node_new(graph, NODE_STAGE, stage.body->type, shape);
+    node->stage = stage;
+    graph_set_body(graph, node, stage.body);
+    return node;
+}
+
+static Stage without_trivial_axes(Arena *arena, const Shape *shape, Stage stage) {
+    const TeExpr *axes[TE_MAX_AXES];
+    for (int d = 0; d < shape->rank; d++)
+        axes[d] = shape->dims[d] == 1 ? te_index(arena, 0) : te_axis(arena, d);
+    Stage result = {.reducer = stage.reducer, .layout = stage.layout, .is_padding = stage.is_padding};
+    for (int r = 0; r < stage.reduce_count; r++) {
+        int64_t extent = stage.reduce_extents[r];
+        DType type = stage.body->type;
+        if (extent == 0)
+            return (Stage){.body = te_literal(arena, type, te_scalar_identity(stage.reducer, type))};
+        axes[shape->rank + r] =
+            extent == 1 ? te_index(arena, 0) : te_axis(arena, shape->rank + result.reduce_count);
+        if (extent > 1)
+            result.reduce_extents[result.reduce_count++] = extent;
+    }
+    result.body = te_substitute(arena, stage.body, axes);
+    return result;
+}
+
+Node *graph_compute(Graph *graph, const Shape *shape, Stage stage) {
+    if (shape_elements(shape) == 0)
+        return graph_constant(graph, stage.body->type, shape, g_bytes_new(NULL, 0));
+    stage = without_trivial_axes(graph->arena, shape, stage);
+    if (stage.reduce_count == 0 && access_is_identity(graph, stage.body, shape))
+        return graph_loaded(graph, stage.body);
+    Node *node = graph_append(graph, shape, stage);
+    GBytes *data = constants_evaluate(graph, node);
+    return data ? graph_constant(graph, node->type, shape, data) : node;
+}
+
+void graph_replace(Node *node, Node *by) {
+    for (int i = 0; i < node->input_count; i++)
+        node->inputs[i]->reader_count--;
+    by->reader_count += node->reader_count;
+    node->replacement = by;
+}
+
+static Node *latest(Node *node) {
+    while (node->replacement)
+        node = node->replacement;
+    return node;
+}
+
+typedef struct {
+    Arena *arena;
+    int from, to;
+} Redirection;
+
+static const TeExpr *redirect_load(const TeExpr *expr, void *context) {
+    const Redirection *redirection = context;
+    if (expr->op != TE_LOAD || expr->index != redirection->from)
+        return expr;
+    return te_load(redirection->arena, redirection->to, expr->type, expr->count, expr->args);
+}
+
+const TeExpr *graph_redirect(Graph *graph, const TeExpr *expr, const Node *from, const Node *to) {
+    return te_rewrite(graph->arena, expr, redirect_load, &(Redirection){graph->arena, from->id, to->id});
+}
+
+void graph_refresh(Graph *graph, Node *node) {
+    if (node->kind == NODE_RESHAPE)
+        node->inputs[0] = node_storage(latest(node->inputs[0]));
+    if (node->kind != NODE_STAGE)
+        return;
+    const TeExpr *body = node->stage.body;
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i]->replacement)
+            body = graph_redirect(graph, body, node->inputs[i], latest(node->inputs[i]));
+    if (body != node->stage.body)
+        graph_set_body(graph, node, body);
+}
+
+/* Gives a reader count to exactly the nodes that the outputs need. */
+static void count_readers(Graph *graph) {
+    g_autoptr(GPtrArray) pending = g_ptr_array_new();
+    for (guint id = 0; id < graph->nodes->len; id++)
+        ((Node *)graph->nodes->pdata[id])->reader_count = 0;
+    for (guint i = 0; i < graph->outputs->len; i++) {
+        GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
+        output->node = latest(output->node);
+        g_ptr_array_add(pending, output->node);
+    }
+    while (pending->len) {
+        Node *node = g_ptr_array_steal_index(pending, pending->len - 1);
+        if (node->reader_count++)
+            continue;
+        graph_refresh(graph, node);
+        for (int i = 0; i < node->input_count; i++)
+            g_ptr_array_add(pending, node->inputs[i]);
+    }
+}
+
+/* Appends `root` to the order, after whatever it needs that is not there yet. */
+static void place(Graph *graph, Node *root, bool is_placed[], GPtrArray *path) {
+    g_ptr_array_add(path, root);
+    while (path->len) {
+        Node *node = path->pdata[path->len - 1];
+        int i = 0;
+        while (i < node->input_count && is_placed[node->inputs[i]->id])
+            i++;
+        if (i < node->input_count) {
+            g_ptr_array_add(path, node->inputs[i]);
+            continue;
+        }
+        is_placed[node->id] = true;
+        node->reader = NULL;
+        for (i = 0; i < node->input_count; i++)
+            node->inputs[i]->reader = node;
+        g_ptr_array_add(graph->order, g_ptr_array_steal_index(path, path->len - 1));
+    }
+}
+
+void graph_sweep(Graph *graph) {
+    count_readers(graph);
+    g_autofree bool *is_placed = g_new0(bool, graph->nodes->len);
+    g_autoptr(GPtrArray) path = g_ptr_array_new();
+    g_ptr_array_set_size(graph->order, 0);
+    for (guint id = 0; id < graph->nodes->len; id++) {
+        Node *node = graph->nodes->pdata[id];
+        if (node->reader_count == 0)
+            node_release(node);
+        else if (!is_placed[id])
+            place(graph, node, is_placed, path);
+    }
+}
+
+Node *graph_loaded(const Graph *graph, const TeExpr *load) {
+    assert(load->op == TE_LOAD);
+    return graph->nodes->pdata[load->index];
+}
+
+Node *node_storage(Node *node) {
+    return node->kind == NODE_RESHAPE ? node->inputs[0] : node;
+}
+
+Scalar node_element(const Node *node, int64_t index) {
+    return dtype_load(node->type, g_bytes_get_data(node->data, NULL), index);
+}
+
+int node_declare(const Node *node, TeProgram *program, TeKind kind, const TeExpr *body) {
+    TeTensor tensor = {.kind = kind, .type = node->type, .shape = node->shape, .body = body};
+    tensor.name = arena_printf(program->arena, "t%d", program->count);
+    if (kind == TE_STAGE) {
+        tensor.reduce_count = node->stage.reduce_count;
+        tensor.reducer = node->stage.reducer;
+        memcpy(tensor.reduce_extents, node->stage.reduce_extents, sizeof node->stage.reduce_extents);
+    }
+    return te_program_add(program, &tensor);
+}

@@ -1,0 +1,100 @@
+/* A network as a graph of tensor expressions. Each node is one value. An operator becomes a few stages, so a
+ * pass looks at expressions and needs to know no operator. A load's `index` is the id of the node that it
+ * reads. */
+#pragma once
+
+#include "te/program.h"
+
+typedef enum {
+    NODE_INPUT,
+    NODE_CONSTANT,
+    NODE_RESHAPE, /* the elements of its one input, in the same order */
+    NODE_STAGE,
+} NodeKind;
+
+/* The order in which a stage wants its dimensions in memory. */
+typedef enum { LAYOUT_OF_INPUT, LAYOUT_ROW_MAJOR, LAYOUT_CHANNELS_LAST } LayoutRule;
+
+/* As in a TeTensor, axis N is dimension N below the rank, and a reduction axis from there on. */
+typedef struct {
+    const TeExpr *body;
+    int reduce_count;
+    int64_t reduce_extents[SHAPE_MAX_RANK];
+    TeOp reducer;
+    LayoutRule layout;
+    bool is_padding; /* select(inside, load, literal) before a window; each reader gets its own */
+} Stage;
+
+typedef struct Node Node;
+struct Node {
+    NodeKind kind;
+    int id;
+    DType type;
+    Shape shape;
+    const char *origin; /* the name of the model's node or input that it comes from */
+    const char *label;  /* its word in the name of a task, or null */
+    GBytes *data;       /* NODE_CONSTANT */
+    Stage stage;        /* NODE_STAGE; set the body with graph_set_body */
+
+    Node **inputs;        /* distinct */
+    const TeExpr **loads; /* every load in the body */
+    int input_count, load_count;
+
+    int reader_count;  /* nodes and outputs; counted by graph_sweep, and kept by graph_replace */
+    Node *reader;      /* the last node that read it at graph_sweep */
+    Node *replacement; /* see graph_replace */
+    int group;         /* NODE_STAGE, after fusion: which call computes it; calls run in rising order */
+};
+
+typedef struct {
+    const char *name;
+    Shape shape; /* as the caller sees it */
+    Node *node;
+} GraphOutput;
+
+typedef struct {
+    Arena *arena;
+    GPtrArray *nodes;  /* by id, dead ones too */
+    GPtrArray *order;  /* the live nodes at graph_sweep, each after its inputs */
+    GPtrArray *inputs; /* of Node */
+    GArray *outputs;   /* of GraphOutput */
+    int group_count;
+    const char *origin, *label; /* given to new nodes */
+} Graph;
+
+Graph *graph_new(void);
+void graph_free(Graph *graph);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Graph, graph_free)
+
+/* Building. Every shape has passed shape_check. */
+
+Node *graph_input(Graph *graph, const char *name, DType type, const Shape *shape);
+void graph_output(Graph *graph, const char *name, Node *node);
+/* Takes over the reference to `data`. */
+Node *graph_constant(Graph *graph, DType type, const Shape *shape, GBytes *data);
+Node *graph_reshape(Graph *graph, Node *source, const Shape *shape);
+/* The simplest node with this value: a plain copy is its source, and what reads only constants is a constant.
+ * Axes of extent 1 leave the body. */
+Node *graph_compute(Graph *graph, const Shape *shape, Stage stage);
+/* Exactly this stage. */
+Node *graph_append(Graph *graph, const Shape *shape, Stage stage);
+
+/* Rewriting. A pass walks `order`, and calls graph_refresh on each node before it looks at it. */
+
+void graph_set_body(Graph *graph, Node *node, const TeExpr *body);
+/* The readers of `node` are to read `by`, which has the same shape. */
+void graph_replace(Node *node, Node *by);
+/* Points the node's inputs at their replacements. */
+void graph_refresh(Graph *graph, Node *node);
+/* `expr` with each load of `from` turned into a load of `to`. */
+const TeExpr *graph_redirect(Graph *graph, const TeExpr *expr, const Node *from, const Node *to);
+/* Drops dead code and frees its constants, sorts what lives, and counts readers. */
+void graph_sweep(Graph *graph);
+
+Node *graph_loaded(const Graph *graph, const TeExpr *load);
+/* The node that owns the memory: itself, or the source of a reshape. */
+Node *node_storage(Node *node);
+/* Element `index` of a constant. */
+Scalar node_element(const Node *node, int64_t index);
+/* Adds the node to a program and returns its index there. A stage's `body` reads the program's tensors. */
+int node_declare(const Node *node, TeProgram *program, TeKind kind, const TeExpr *body);

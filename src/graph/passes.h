@@ -1,0 +1,28 @@
+/* From a graph to tasks. Each pass expects a swept graph. */
+#pragma once
+
+#include "graph/graph.h"
+#include "graph/model.h"
+
+/* Runs the passes below in order, which uses the graph up. */
+MUST_USE tn_status graph_to_model(Graph *graph, Model **model, Error *err);
+
+/* Computes equal nodes once. Constants are equal only to themselves, so no weight's value matters. */
+void graph_merge_common(Graph *graph);
+
+/* Turns a constant divisor into a factor, and moves constant factors and terms into the weights and the bias
+ * of a neighbouring contraction. */
+void graph_fold_scales(Graph *graph);
+
+/* Chooses each value's order in memory and rewrites every index to match. Afterwards all nodes are row-major,
+ * and stages have no dimensions of 1. */
+void graph_apply_layout(Graph *graph);
+
+/* Gives each output memory of its own, and each window its own padding. */
+void graph_unshare(Graph *graph);
+
+/* Sets each stage's `group`. */
+void graph_fuse(Graph *graph);
+
+/* Makes a call of each group, and a task of each distinct program. */
+MUST_USE tn_status graph_extract_tasks(Graph *graph, Model **model, Error *err);

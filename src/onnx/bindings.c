@@ -1,0 +1,103 @@
+#include "onnx/bindings.h"
+
+#include "tensor/tensor.h"
+
+#include <string.h>
+
+typedef enum { VALUE_SHAPE, VALUE_NUMBER, VALUE_FILE } ValueKind;
+
+static const struct {
+    const char *option, *example;
+} FORMS[] = {
+    [VALUE_SHAPE] = {"--shape", "x=1x3x48x320"},
+    [VALUE_NUMBER] = {"--dim", "batch=1"},
+    [VALUE_FILE] = {"--const", "x=values.npy"},
+};
+
+static bool parse_shape(const char *text, Shape *shape) {
+    g_auto(GStrv) parts = g_strsplit(text, "x", -1);
+    for (char **part = parts; *part; part++) {
+        guint64 length = 0;
+        if (shape->rank == SHAPE_MAX_RANK ||
+            !g_ascii_string_to_unsigned(*part, 10, 0, SHAPE_MAX_ELEMENTS, &length, NULL))
+            return false;
+        shape->dims[shape->rank++] = (int64_t)length;
+    }
+    return true;
+}
+
+/* A tensor's name may hold "=" and a number may not. Of a name and a path, the path is likelier to. */
+static bool parse_binding(Arena *arena, const char *text, ValueKind kind, Binding *binding) {
+    const char *equals = kind == VALUE_FILE ? strchr(text, '=') : strrchr(text, '=');
+    if (!equals || equals == text || !equals[1])
+        return false;
+    binding->name = arena_printf(arena, "%.*s", (int)(equals - text), text);
+    binding->text = equals + 1;
+    return kind == VALUE_FILE ||
+           (parse_shape(binding->text, &binding->shape) && (kind == VALUE_SHAPE || binding->shape.rank == 1));
+}
+
+static tn_status parse_list(Arena *arena, char **texts, ValueKind kind, BindingList *list, Error *err) {
+    *list = (BindingList){.items = ARENA_NEW(arena, Binding, texts ? g_strv_length(texts) : 0)};
+    for (; texts && *texts; texts++) {
+        Binding *binding = &list->items[list->count];
+        if (!parse_binding(arena, *texts, kind, binding)) {
+            error_format(err, "cannot understand %s %s", FORMS[kind].option, *texts);
+            error_format_hint(err, "%s %s", FORMS[kind].option, FORMS[kind].example);
+            return TN_USAGE;
+        }
+        const Binding *earlier = bindings_find(list, binding->name);
+        if (earlier && strcmp(earlier->text, binding->text) != 0)
+            return error_usage(err, "%s gives \"%s\" two values", FORMS[kind].option, binding->name);
+        list->count++;
+    }
+    return TN_OK;
+}
+
+tn_status bindings_parse(Arena *arena, const Bindings *bindings, ParsedBindings *parsed, Error *err) {
+    parsed->outputs = bindings->outputs && bindings->outputs[0] ? bindings->outputs : NULL;
+    TRY(parse_list(arena, bindings->shapes, VALUE_SHAPE, &parsed->shapes, err));
+    TRY(parse_list(arena, bindings->dims, VALUE_NUMBER, &parsed->dims, err));
+    return parse_list(arena, bindings->constants, VALUE_FILE, &parsed->constants, err);
+}
+
+const Binding *bindings_find(const BindingList *list, const char *name) {
+    for (int i = 0; i < list->count; i++)
+        if (strcmp(list->items[i].name, name) == 0)
+            return &list->items[i];
+    return NULL;
+}
+
+tn_status bindings_check_names(const BindingList *list, const char *option, const char *things,
+                               GPtrArray *known, Error *err) {
+    for (int i = 0; i < list->count; i++) {
+        if (g_ptr_array_find_with_equal_func(known, list->items[i].name, g_str_equal, NULL))
+            continue;
+        error_format(err, "%s names \"%s\", which is not among the model's %s", option, list->items[i].name,
+                     things);
+        if (known->len == 0)
+            return error_hint(err, "leave %s out; the model has no %s", option, things);
+        g_autoptr(GString) names = g_string_new(NULL);
+        for (guint k = 0; k < known->len; k++)
+            g_string_append_printf(names, "%s\"%s\"", k ? ", " : "", (const char *)known->pdata[k]);
+        return error_hint(err, "one of %s", names->str);
+    }
+    return TN_OK;
+}
+
+tn_status bindings_read_constant(const Binding *binding, DType type, Shape *shape, GBytes **values,
+                                 Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    Tensor tensor;
+    if (tensor_read(arena, binding->text, &tensor, err) != TN_OK)
+        return error_context(err, "--const %s", binding->name);
+    if (tensor.type != type) {
+        error_format(err, "--const %s: %s holds %s, and the model wants %s", binding->name, binding->text,
+                     dtype_info(tensor.type)->name, dtype_info(type)->name);
+        return error_hint(err, "convert the array with astype before you save it");
+    }
+    *shape = tensor.shape;
+    *values = g_bytes_new_with_free_func(tensor.data, shape_bytes(shape, type), (GDestroyNotify)arena_free,
+                                         g_steal_pointer(&arena));
+    return TN_OK;
+}

@@ -1,0 +1,94 @@
+#include "onnx/load_te.h"
+
+#include "base/file.h"
+#include "graph/builder.h"
+#include "te/text.h"
+
+#include <string.h>
+
+static tn_status check_bindings(const TeProgram *program, const ParsedBindings *bindings, Error *err) {
+    if (bindings->shapes.count || bindings->dims.count) {
+        error_format(err, "a .te file's shapes are fixed, so --shape and --dim do not apply");
+        return error_hint(err, "change the sizes in the file");
+    }
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (int t = 0; t < program->count; t++)
+        if (program->tensors[t].kind == TE_INPUT || program->tensors[t].kind == TE_CONST)
+            g_ptr_array_add(names, (void *)program->tensors[t].name);
+    return bindings_check_names(&bindings->constants, "--const", "inputs", names, err);
+}
+
+/* Sets `outputs` to the tensors that the caller gets, in order. */
+static tn_status choose_outputs(TeProgram *program, char **names, int outputs[], int *count, Error *err) {
+    for (int t = 0; t < program->count; t++) {
+        program->tensors[t].is_output &= !names;
+        if (program->tensors[t].is_output)
+            outputs[(*count)++] = t;
+    }
+    for (; names && *names; names++) {
+        int t = te_program_find(program, *names);
+        if (t < 0 || program->tensors[t].kind != TE_STAGE)
+            return error_set(err, "--output names \"%s\", which the file does not compute", *names);
+        if (program->tensors[t].is_output)
+            return error_set(err, "--output names \"%s\" twice", *names);
+        program->tensors[t].is_output = true;
+        outputs[(*count)++] = t;
+    }
+    return TN_OK;
+}
+
+static tn_status add_operand(ModelBuilder *builder, TeTensor *tensor, const Binding *binding, int *buffer,
+                             Error *err) {
+    g_autoptr(GBytes) values = NULL;
+    if (binding) {
+        Shape shape;
+        TRY(bindings_read_constant(binding, tensor->type, &shape, &values, err));
+        if (!shape_equal(&shape, &tensor->shape)) {
+            g_autoptr(Arena) arena = arena_new();
+            return error_set(err, "--const %s: %s has shape %s, and the model wants %s", binding->name,
+                             binding->text, shape_text(arena, &shape), shape_text(arena, &tensor->shape));
+        }
+        tensor->kind = TE_CONST;
+    }
+    BufferKind kind = tensor->kind == TE_CONST ? BUFFER_CONSTANT : BUFFER_INPUT;
+    *buffer =
+        model_add_buffer(builder, (Buffer){kind, tensor->name, tensor->type, tensor->shape, NULL}, values);
+    return TN_OK;
+}
+
+static tn_status build(ModelBuilder *builder, TeProgram *program, const char *name,
+                       const ParsedBindings *bindings, Error *err) {
+    int buffers[TE_MAX_TENSORS] = {0}, outputs[TE_MAX_TENSORS], output_count = 0;
+    TRY(check_bindings(program, bindings, err));
+    TRY(choose_outputs(program, bindings->outputs, outputs, &output_count, err));
+    for (int t = 0; t < program->count; t++) {
+        TeTensor *tensor = &program->tensors[t];
+        if (tensor->kind == TE_INPUT || tensor->kind == TE_CONST)
+            TRY(add_operand(builder, tensor, bindings_find(&bindings->constants, tensor->name), &buffers[t],
+                            err));
+    }
+    for (int i = 0; i < output_count; i++) {
+        const TeTensor *tensor = &program->tensors[outputs[i]];
+        Buffer buffer = {BUFFER_OUTPUT, tensor->name, tensor->type, tensor->shape, NULL};
+        buffers[outputs[i]] = model_add_buffer(builder, buffer, NULL);
+    }
+    model_add_call(builder, program, buffers, name, name);
+    return TN_OK;
+}
+
+tn_status load_te(const char *path, const ParsedBindings *bindings, Model **model, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    const char *text = NULL;
+    TeProgram *program = NULL;
+    TRY(file_read_text(arena, path, &text, err));
+    TRY(te_parse(arena, text, path, &program, err));
+    g_autofree char *file_name = g_path_get_basename(path);
+    const char *name = arena_printf(arena, "%.*s", (int)(strlen(file_name) - strlen(".te")), file_name);
+    ModelBuilder *builder = model_builder_new();
+    tn_status status = build(builder, program, name, bindings, err);
+    g_autoptr(Model) result = model_builder_finish(builder);
+    if (status != TN_OK)
+        return error_context(err, "%s", path);
+    *model = g_steal_pointer(&result);
+    return TN_OK;
+}

@@ -1,0 +1,219 @@
+#include "onnx/op.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+Op op_start(Graph *graph, const OnnxFile *file, const Onnx__Node *proto, Error *err) {
+    return (Op){
+        .graph = graph,
+        .arena = graph->arena,
+        .err = err,
+        .file = file,
+        .proto = proto,
+        .inputs = ARENA_NEW(graph->arena, Node *, proto->n_input),
+        .outputs = ARENA_NEW(graph->arena, Node *, proto->n_output),
+        .input_count = (int)proto->n_input,
+        .output_count = (int)proto->n_output,
+        .was_read = ARENA_NEW(graph->arena, bool, proto->n_attribute),
+    };
+}
+
+Node *op_input(const Op *op, int index) {
+    return index < op->input_count ? op->inputs[index] : NULL;
+}
+
+tn_status op_require_constant(const Op *op, int index) {
+    const Node *node = op_input(op, index);
+    if (!node || node->kind == NODE_CONSTANT)
+        return TN_OK;
+    error_format(op->err, "its input \"%s\" must be known at compile time", op->proto->input[index]);
+    return error_hint(op->err, "fix the model's inputs that decide it with --const NAME=FILE");
+}
+
+const Onnx__Attribute *op_attribute(Op *op, const char *name, AttributeType type) {
+    for (size_t i = 0; i < op->proto->n_attribute; i++) {
+        const Onnx__Attribute *attribute = op->proto->attribute[i];
+        if (g_strcmp0(attribute->name, name) == 0 && attribute->type == (int)type) {
+            op->was_read[i] = true;
+            return attribute;
+        }
+    }
+    return NULL;
+}
+
+int64_t op_int(Op *op, const char *name, int64_t otherwise) {
+    const Onnx__Attribute *attribute = op_attribute(op, name, ATTRIBUTE_INT);
+    return attribute ? attribute->i : otherwise;
+}
+
+float op_float(Op *op, const char *name, float otherwise) {
+    const Onnx__Attribute *attribute = op_attribute(op, name, ATTRIBUTE_FLOAT);
+    return attribute ? attribute->f : otherwise;
+}
+
+const char *op_string(Op *op, const char *name, const char *otherwise) {
+    const Onnx__Attribute *attribute = op_attribute(op, name, ATTRIBUTE_STRING);
+    return attribute && attribute->s && *attribute->s ? attribute->s : otherwise;
+}
+
+Integers op_ints(Op *op, const char *name) {
+    const Onnx__Attribute *attribute = op_attribute(op, name, ATTRIBUTE_INTS);
+    if (!attribute)
+        return (Integers){0};
+    size_t count = attribute->n_ints;
+    return (Integers){arena_copy(op->arena, attribute->ints, count * sizeof(int64_t)), (int64_t)count};
+}
+
+tn_status op_list(Op *op, const char *name, int input, Integers *list) {
+    const Node *node = op_input(op, input);
+    if (!node) {
+        *list = op_ints(op, name);
+        return TN_OK;
+    }
+    TRY(op_require_constant(op, input));
+    if (dtype_info(node->type)->is_float || node->shape.rank > 1)
+        return error_set(op->err, "its %s must be a list of integers", name);
+    int64_t count = shape_elements(&node->shape), *items = ARENA_NEW(op->arena, int64_t, count);
+    for (int64_t i = 0; i < count; i++)
+        items[i] = node_element(node, i).integer;
+    *list = (Integers){items, count};
+    return TN_OK;
+}
+
+tn_status op_axis(const Op *op, int64_t given, int rank, int *axis) {
+    if (given < -rank || given >= rank)
+        return error_set(op->err, "axis %" PRId64 " is out of range for rank %d", given, rank);
+    *axis = (int)(given < 0 ? given + rank : given);
+    return TN_OK;
+}
+
+tn_status op_axis_set(const Op *op, Integers axes, int rank, uint32_t *set) {
+    *set = 0;
+    for (int64_t i = 0; i < axes.count; i++) {
+        int axis = 0;
+        TRY(op_axis(op, axes.items[i], rank, &axis));
+        if (*set >> axis & 1)
+            return error_set(op->err, "axis %d is given twice", axis);
+        *set |= 1U << axis;
+    }
+    return TN_OK;
+}
+
+tn_status op_shape_from(const Op *op, Integers dims, Shape *shape) {
+    *shape = (Shape){.rank = (int)MIN(dims.count, G_MAXINT)};
+    for (int d = 0; d < MIN(shape->rank, SHAPE_MAX_RANK); d++)
+        shape->dims[d] = dims.items[d];
+    return shape_check(shape, op->err);
+}
+
+tn_status op_broadcast(const Op *op, const Shape *other, Shape *shape) {
+    Shape result = {.rank = MAX(shape->rank, other->rank)};
+    for (int back = 1; back <= result.rank; back++) {
+        int64_t a = back <= shape->rank ? shape->dims[shape->rank - back] : 1;
+        int64_t b = back <= other->rank ? other->dims[other->rank - back] : 1;
+        if (a != b && a != 1 && b != 1)
+            return error_set(op->err, "the shapes %s and %s do not broadcast", shape_text(op->arena, shape),
+                             shape_text(op->arena, other));
+        result.dims[result.rank - back] = a == 1 ? b : a;
+    }
+    *shape = result;
+    return shape_check(shape, op->err);
+}
+
+tn_status op_require_broadcast(const Op *op, const Node *node, const Shape *shape) {
+    Shape widened = *shape;
+    if (op_broadcast(op, &node->shape, &widened) == TN_OK && shape_equal(&widened, shape))
+        return TN_OK;
+    return error_set(op->err, "the shape %s does not broadcast to %s", shape_text(op->arena, &node->shape),
+                     shape_text(op->arena, shape));
+}
+
+tn_status op_compute(Op *op, const Shape *shape, Stage stage, Node **result) {
+    TRY(shape_check(shape, op->err));
+    *result = graph_compute(op->graph, shape, stage);
+    return TN_OK;
+}
+
+Node *op_map(Op *op, const Shape *shape, const TeExpr *body) {
+    return graph_compute(op->graph, shape, (Stage){.body = body});
+}
+
+static bool is_half(DType type) {
+    return type == DTYPE_F16 || type == DTYPE_BF16;
+}
+
+Node *op_cast(Op *op, Node *node, DType type) {
+    const TeExpr *value = op_load(op, node);
+    if (type != node->type && (is_half(type) || is_half(node->type)))
+        value = te_cast(op->arena, DTYPE_F32, value);
+    return op_map(op, &node->shape, te_cast(op->arena, type, value));
+}
+
+Node *op_combine(Op *op, Node *a, TeOp how, Node *b) {
+    const TeExpr *other = access_broadcast(op->graph, b, a->shape.rank);
+    return op_map(op, &a->shape, te_binary(op->arena, how, op_load(op, a), other));
+}
+
+Node *op_combine_number(Op *op, Node *a, TeOp how, double b) {
+    if (b == 1 && (how == TE_MUL || how == TE_DIV))
+        return a;
+    return op_map(op, &a->shape, te_binary(op->arena, how, op_load(op, a), te_number(op->arena, a->type, b)));
+}
+
+Node *op_reduce(Op *op, Node *node, TeOp reducer, uint32_t axes) {
+    Shape shape = node->shape;
+    Stage stage = {.reducer = reducer};
+    const TeExpr *indices[SHAPE_MAX_RANK];
+    access_axes(op->graph, shape.rank, indices);
+    for (int d = 0; d < shape.rank; d++) {
+        if (!(axes >> d & 1))
+            continue;
+        indices[d] = te_axis(op->arena, shape.rank + stage.reduce_count);
+        stage.reduce_extents[stage.reduce_count++] = shape.dims[d];
+        shape.dims[d] = 1;
+    }
+    stage.body = access_at(op->graph, node, indices);
+    return graph_compute(op->graph, &shape, stage);
+}
+
+Node *op_mean(Op *op, Node *node, uint32_t axes) {
+    double count = 1;
+    for (int d = 0; d < node->shape.rank; d++)
+        count *= axes >> d & 1 ? (double)node->shape.dims[d] : 1;
+    return op_combine_number(op, op_reduce(op, node, TE_ADD, axes), TE_DIV, count);
+}
+
+tn_status op_per_channel(Op *op, int input, const Node *like, Node **result) {
+    Node *vector = op->inputs[input];
+    if (like->shape.rank < 2 || vector->shape.rank != 1 || vector->shape.dims[0] != like->shape.dims[1])
+        return error_set(op->err, "its input \"%s\" must have one value for each channel",
+                         op->proto->input[input]);
+    Shape shape = {.rank = like->shape.rank - 1};
+    for (int d = 0; d < shape.rank; d++)
+        shape.dims[d] = d ? 1 : vector->shape.dims[0];
+    *result = graph_reshape(op->graph, op_cast(op, vector, like->type), &shape);
+    return TN_OK;
+}
+
+const TeExpr *op_load(Op *op, const Node *node) {
+    return access_broadcast(op->graph, node, node->shape.rank);
+}
+
+const TeExpr *op_affine(Op *op, const TeExpr *index, int64_t scale, int64_t offset) {
+    const TeExpr *scaled = te_binary(op->arena, TE_MUL, index, te_index(op->arena, scale));
+    return te_binary(op->arena, offset < 0 ? TE_SUB : TE_ADD, scaled, te_index(op->arena, ABS(offset)));
+}
+
+const TeExpr *op_within(Op *op, const TeExpr *condition, int axis, int64_t extent, int64_t begin,
+                        int64_t end) {
+    Arena *arena = op->arena;
+    if (MAX(begin, 0) >= MIN(end, extent))
+        return te_number(arena, DTYPE_BOOL, 0);
+    if (begin > 0)
+        condition = te_binary(arena, TE_AND, condition,
+                              te_binary(arena, TE_GE, te_axis(arena, axis), te_index(arena, begin)));
+    if (end < extent)
+        condition = te_binary(arena, TE_AND, condition,
+                              te_binary(arena, TE_LT, te_axis(arena, axis), te_index(arena, end)));
+    return condition;
+}

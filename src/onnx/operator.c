@@ -1,0 +1,84 @@
+#include "onnx/operator.h"
+
+#include <string.h>
+
+static const Operator *const FAMILIES[] = {
+    ACTIVATION_OPERATORS, CONVOLUTION_OPERATORS,   ELEMENTWISE_OPERATORS, MATRIX_OPERATORS,
+    MOVEMENT_OPERATORS,   NORMALIZATION_OPERATORS, POOLING_OPERATORS,     REDUCTION_OPERATORS,
+    RESIZE_OPERATORS,     SHAPE_OPERATORS,
+};
+
+const Operator *operator_find(const char *name) {
+    for (size_t family = 0; family < G_N_ELEMENTS(FAMILIES); family++)
+        for (const Operator *row = FAMILIES[family]; row->name; row++)
+            if (strcmp(row->name, name) == 0)
+                return row;
+    return NULL;
+}
+
+static bool is_taken(TeOperands takes, DType type) {
+    switch (takes) {
+    case TE_TAKES_NUMBER: return type != DTYPE_BOOL;
+    case TE_TAKES_FLOAT: return dtype_info(type)->is_float;
+    case TE_TAKES_INTEGER: return type != DTYPE_BOOL && !dtype_info(type)->is_float;
+    case TE_TAKES_BOOL: return type == DTYPE_BOOL;
+    default: return true;
+    }
+}
+
+static tn_status check_inputs(const Operator *row, const Op *op) {
+    if (op->input_count > row->most_inputs)
+        return error_set(op->err, "it has %d inputs, and takes at most %d", op->input_count,
+                         row->most_inputs);
+    int required =
+        row->most_inputs == ANY_COUNT ? MAX(op->input_count, row->least_inputs) : row->least_inputs;
+    for (int i = 0; i < required; i++)
+        if (!op_input(op, i))
+            return error_set(op->err, "its input %d is missing", i);
+    if (required && !is_taken(row->takes, op->inputs[0]->type))
+        return error_set(op->err, "the type %s is not supported here", dtype_info(op->inputs[0]->type)->name);
+    for (int i = 1; i < MIN(row->alike, op->input_count); i++)
+        if (op->inputs[i] && op->inputs[i]->type != op->inputs[0]->type)
+            return error_set(op->err, "its inputs 0 and %d must have the same type", i);
+    return TN_OK;
+}
+
+/* "GlobalAveragePool" gives "global_average_pool". */
+static const char *label_of(Arena *arena, const char *name) {
+    g_autoptr(GString) label = g_string_new(NULL);
+    for (const char *c = name; *c; c++) {
+        if (c > name && g_ascii_isupper(*c) && g_ascii_islower(c[-1]))
+            g_string_append_c(label, '_');
+        g_string_append_c(label, g_ascii_tolower(*c));
+    }
+    return arena_printf(arena, "%s", label->str);
+}
+
+static tn_status build_widened(const Operator *row, Op *op) {
+    DType type = op->inputs[0]->type;
+    for (int i = 0; i < op->input_count; i++)
+        if (op->inputs[i] && op->inputs[i]->type == type)
+            op->inputs[i] = op_cast(op, op->inputs[i], DTYPE_F32);
+    TRY(row->build(op));
+    if (op->outputs[0]->type == DTYPE_F32)
+        op->outputs[0] = op_cast(op, op->outputs[0], type);
+    return TN_OK;
+}
+
+tn_status operator_build(const Operator *row, Op *op) {
+    op->row = row;
+    op->graph->label = label_of(op->arena, row->name);
+    TRY(check_inputs(row, op));
+    bool is_narrow =
+        row->takes != TE_TAKES_ANY && (op->inputs[0]->type == DTYPE_F16 || op->inputs[0]->type == DTYPE_BF16);
+    TRY(is_narrow ? build_widened(row, op) : row->build(op));
+    for (size_t i = 0; i < op->proto->n_attribute; i++) {
+        const char *name = op->proto->attribute[i]->name;
+        if (op->was_read[i])
+            continue;
+        error_format(op->err, "its attribute \"%s\" is not supported", name ? name : "");
+        return error_hint(op->err,
+                          "export for another opset, or cut the model before this node with --output");
+    }
+    return TN_OK;
+}

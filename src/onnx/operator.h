@@ -1,0 +1,29 @@
+/* The operator table. Each family in operators/ has a file, and each operator a row there. */
+#pragma once
+
+#include "onnx/op.h"
+
+enum { ANY_COUNT = G_MAXINT };
+
+struct Operator {
+    const char *name;
+    int least_inputs, most_inputs;
+    TeOperands takes; /* the type of the first input; f16 and bf16 numbers are computed in f32 */
+    int alike;        /* how many inputs, from the first on, have that type */
+    tn_status (*build)(Op *op);
+
+    /* For rows that share a `build`. */
+    TeOp te_op;
+    const TeExpr *(*formula)(Op *op, const TeExpr *x);
+};
+
+/* Each ends with a row without a name. */
+extern const Operator ACTIVATION_OPERATORS[], CONVOLUTION_OPERATORS[], ELEMENTWISE_OPERATORS[],
+    MATRIX_OPERATORS[], MOVEMENT_OPERATORS[], NORMALIZATION_OPERATORS[], POOLING_OPERATORS[],
+    REDUCTION_OPERATORS[], RESIZE_OPERATORS[], SHAPE_OPERATORS[];
+
+/* Null if it is not supported. */
+const Operator *operator_find(const char *name);
+
+/* Checks the node against its row, and fills its outputs. */
+MUST_USE tn_status operator_build(const Operator *row, Op *op);

@@ -1,0 +1,31 @@
+/* The sliding window that convolutions and pools share. Spatial dimension N is dimension N + 2 of the data.
+ */
+#pragma once
+
+#include "onnx/op.h"
+
+enum { WINDOW_MAX_RANK = 3 };
+
+typedef struct {
+    int64_t kernel, stride, dilation, before, after;
+    int64_t input, output; /* lengths */
+} WindowAxis;
+
+typedef struct {
+    int rank;
+    WindowAxis axes[WINDOW_MAX_RANK];
+} Window;
+
+/* Reads the attributes, and leaves `output` open. The kernel's shape is that of `weights`, if not null. */
+MUST_USE tn_status window_read(Op *op, const Node *weights, Window *window);
+/* Applies auto_pad, and finds the outputs' lengths. */
+MUST_USE tn_status window_slide(Op *op, bool rounds_up, Window *window);
+
+/* How far one window reaches. */
+int64_t window_span(const WindowAxis *axis);
+Shape window_output_shape(const Window *window, int64_t batch, int64_t channels);
+
+/* As much of `x` and of `fill` around it as the windows reach. */
+MUST_USE tn_status window_pad(Op *op, const Window *window, Node *x, const TeExpr *fill, Node **padded);
+/* Gives the stage a reduction axis for each of the kernel's, and sets the padded data's spatial indices. */
+void window_index(Op *op, const Window *window, Stage *stage, const TeExpr *indices[]);
