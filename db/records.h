@@ -8,7 +8,7 @@ typedef struct {
     int64_t trial;        /* 0 if the task has none */
     const char *schedule; /* null if the task has none */
     Setting setting;
-    double latency_ms;    /* as last timed, in `cache_mode` */
+    double latency_ms;    /* smoothed over its latest timings, in `cache_mode` */
     double comparable_ms; /* see Record */
     const char *cache_mode;
 } BestRecord;

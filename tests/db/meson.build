@@ -1,0 +1,1 @@
+unit_tests += [['db', 'database', [db_dep, sqlite]]]
