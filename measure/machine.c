@@ -1,6 +1,9 @@
 #include "measure/machine.h"
 
 #include <sched.h>
+#include <stdbool.h>
+#include <time.h>
+#include <unistd.h>
 
 const char *machine_device_key(Arena *arena) {
     /* The first three are x86's names, the others Arm's. */
@@ -24,4 +27,16 @@ const char *machine_device_key(Arena *arena) {
 int machine_cores(void) {
     cpu_set_t allowed;
     return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+}
+
+size_t machine_core_cache_bytes(void) {
+    enum { SMALL_CACHE_BYTES = 256 << 10 }; /* for processors that do not tell */
+    long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    return bytes > 0 ? (size_t)bytes : SMALL_CACHE_BYTES;
+}
+
+double machine_now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }

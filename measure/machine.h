@@ -8,3 +8,9 @@ const char *machine_device_key(Arena *arena);
 
 /* The processors that this process may run on. */
 int machine_cores(void);
+
+/* The cache that one core can count on: its second level. The third is shared, often with strangers. */
+size_t machine_core_cache_bytes(void);
+
+/* A monotonic clock. */
+double machine_now_ms(void);

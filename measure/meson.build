@@ -1,5 +1,21 @@
 # What a runner needs: no LLVM, XGBoost or SQLite.
+measure_needs = [base_dep, runtime_dep, threads, dependency('dl')]
 measure_dep = declare_dependency(
-  link_with: static_library('measure', files('machine.c'), dependencies: base_dep),
-  dependencies: base_dep,
+  link_with: static_library(
+    'measure',
+    files('bundle.c', 'machine.c', 'rig.c', 'runner.c', 'timing.c', 'values.c', 'worker.c'),
+    dependencies: measure_needs,
+  ),
+  dependencies: measure_needs,
+)
+
+# What turns schedules into bundles.
+bundler_needs = [measure_dep, te_dep]
+bundler_dep = declare_dependency(
+  link_with: static_library(
+    'bundler',
+    files('builder.c', 'bundler.c', 'inputs.c', 'spot_check.c'),
+    dependencies: bundler_needs,
+  ),
+  dependencies: bundler_needs,
 )

@@ -1,0 +1,197 @@
+/* A worker is the same program as its parent, so plain structs travel as their bytes. */
+#include "measure/builder.h"
+
+#include "codegen/compile.h"
+#include "codegen/link.h"
+#include "measure/spot_check.h"
+#include "te/text.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+enum { REQUEST_COMPILE, REQUEST_LINK, REQUEST_SPOT_CHECK };
+enum { MAX_WORKERS = 16 };
+#define COMPILE_TYPE "(ayayayayay)"
+#define SPOT_CHECK_TYPE "(ayay)"
+
+static const double COMPILE_MS = 20000, LINK_MS = 60000, EVALUATOR_MS = 60000, EVALUATOR_MS_PER_FLOP = 1e-3;
+
+struct Builder {
+    Worker *workers[MAX_WORKERS];
+    int count;
+};
+
+Builder *builder_new(const WorkerOptions *options, int workers) {
+    Builder *builder = g_new0(Builder, 1);
+    builder->count = CLAMP(workers, 1, MAX_WORKERS);
+    for (int w = 0; w < builder->count; w++)
+        builder->workers[w] = worker_new(options, BUILDER_ROLE);
+    return builder;
+}
+
+void builder_free(Builder *builder) {
+    for (int w = 0; w < builder->count; w++)
+        worker_free(builder->workers[w]);
+    g_free(builder);
+}
+
+static GVariant *wrap(GBytes *bytes) {
+    return g_variant_new_from_bytes(G_VARIANT_TYPE_BYTESTRING, bytes, TRUE);
+}
+
+static WorkerResult call(Worker *worker, int kind, GVariant *floating, double allowed_ms, GBytes **reply,
+                         Error *err) {
+    g_autoptr(GVariant) request = g_variant_ref_sink(floating);
+    g_autoptr(GBytes) bytes = g_variant_get_data_as_bytes(request);
+    return worker_call(worker, kind, bytes, allowed_ms, reply, err);
+}
+
+typedef struct {
+    const char *task_text;
+    GBytes *target;
+    BuildItem *items;
+    int count;
+    atomic_int next;
+} Queue;
+
+/* A thread that keeps one worker busy. */
+typedef struct {
+    Queue *queue;
+    Worker *worker;
+    GThread *thread;
+    tn_status status;
+    const Error *error;
+} Feeder;
+
+/* The reply is a KernelInfo and then the object. */
+static tn_status compile_item(Worker *worker, const Queue *queue, BuildItem *item) {
+    g_autoptr(GBytes) reply = NULL;
+    GVariant *request = g_variant_new("(^ay^ay^ay^ay@ay)", queue->task_text, item->schedule, item->kernel,
+                                      item->prepare, wrap(queue->target));
+    WorkerResult result = call(worker, REQUEST_COMPILE, request, COMPILE_MS, &reply, &item->error);
+    if (result == WORKER_CANCELLED || result == WORKER_UNAVAILABLE)
+        return worker_status(result);
+    if (result == WORKER_ANSWERED) {
+        memcpy(&item->info, g_bytes_get_data(reply, NULL), sizeof item->info);
+        item->object =
+            g_bytes_new_from_bytes(reply, sizeof item->info, g_bytes_get_size(reply) - sizeof item->info);
+    } else if (result != WORKER_REFUSED) {
+        error_prefix(&item->error, "the compiler %s", result == WORKER_HUNG ? "hung" : "crashed");
+    }
+    return TN_OK;
+}
+
+static void *feed(void *context) {
+    Feeder *feeder = context;
+    Queue *queue = feeder->queue;
+    for (int i; feeder->status == TN_OK && (i = atomic_fetch_add(&queue->next, 1)) < queue->count;) {
+        feeder->status = compile_item(feeder->worker, queue, &queue->items[i]);
+        feeder->error = &queue->items[i].error;
+    }
+    return NULL;
+}
+
+tn_status builder_compile(Builder *builder, const char *task_text, const Target *target, BuildItem items[],
+                          int count, Error *err) {
+    g_autoptr(GBytes) target_bytes = g_bytes_new(target, sizeof *target);
+    Queue queue = {.task_text = task_text, .target = target_bytes, .items = items, .count = count};
+    Feeder feeders[MAX_WORKERS];
+    int busy = MIN(builder->count, count);
+    for (int w = 0; w < busy; w++) {
+        feeders[w] = (Feeder){.queue = &queue, .worker = builder->workers[w]};
+        feeders[w].thread = g_thread_new("feeder", feed, &feeders[w]);
+    }
+    tn_status status = TN_OK;
+    for (int w = 0; w < busy; w++) {
+        g_thread_join(feeders[w].thread);
+        if (feeders[w].status != TN_OK) {
+            status = feeders[w].status;
+            *err = *feeders[w].error;
+        }
+    }
+    return status;
+}
+
+tn_status builder_link(Builder *builder, Arena *arena, const BuildItem items[], int count, Bundle *bundle,
+                       Error *err) {
+    GVariantBuilder objects;
+    g_variant_builder_init(&objects, G_VARIANT_TYPE_BYTESTRING_ARRAY);
+    for (int i = 0; i < count; i++)
+        if (items[i].object)
+            g_variant_builder_add_value(&objects, wrap(items[i].object));
+    g_autoptr(GBytes) library = NULL;
+    TRY(worker_status(
+        call(builder->workers[0], REQUEST_LINK, g_variant_builder_end(&objects), LINK_MS, &library, err)));
+    bundle->library_bytes = g_bytes_get_size(library);
+    bundle->library = arena_copy(arena, g_bytes_get_data(library, NULL), bundle->library_bytes);
+    return TN_OK;
+}
+
+tn_status builder_spot_check(Builder *builder, const char *task_text, const Bundle *bundle, Error *err) {
+    g_autoptr(GBytes) encoded = bundle_encode(bundle), reply = NULL;
+    return worker_status(call(builder->workers[0], REQUEST_SPOT_CHECK,
+                              g_variant_new("(^ay@ay)", task_text, wrap(encoded)),
+                              EVALUATOR_MS + EVALUATOR_MS_PER_FLOP * bundle->flops, &reply, err));
+}
+
+static tn_status serve_compile(Arena *arena, GVariant *request, GBytes **reply, Error *err) {
+    const char *text = NULL;
+    g_autoptr(GVariant) target_bytes = NULL;
+    Target target;
+    TeProgram *task = NULL;
+    CompileRequest compile = {.target = &target, .format = COMPILE_OBJECT};
+    g_variant_get(request, "(^&ay^&ay^&ay^&ay@ay)", &text, &compile.schedule, &compile.kernel_symbol,
+                  &compile.prepare_symbol, &target_bytes);
+    memcpy(&target, g_variant_get_data(target_bytes), sizeof target);
+    TRY(te_parse(arena, text, "task", &task, err));
+    compile.task = task;
+    g_autoptr(GBytes) object = NULL;
+    KernelInfo info = {0};
+    TRY(codegen_compile(&compile, &object, &info, err));
+    GByteArray *answer = g_byte_array_append(g_byte_array_new(), (const guint8 *)&info, sizeof info);
+    g_byte_array_append(answer, g_bytes_get_data(object, NULL), (guint)g_bytes_get_size(object));
+    *reply = g_byte_array_free_to_bytes(answer);
+    return TN_OK;
+}
+
+static tn_status serve_link(Arena *arena, GVariant *request, GBytes **reply, Error *err) {
+    (void)arena;
+    g_autoptr(GPtrArray) objects = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+    for (size_t i = 0; i < g_variant_n_children(request); i++) {
+        g_autoptr(GVariant) object = g_variant_get_child_value(request, i);
+        g_ptr_array_add(objects, g_variant_get_data_as_bytes(object));
+    }
+    return codegen_link((GBytes *const *)objects->pdata, (int)objects->len, reply, err);
+}
+
+static tn_status serve_spot_check(Arena *arena, GVariant *request, GBytes **reply, Error *err) {
+    (void)reply;
+    const char *text = NULL;
+    g_autoptr(GVariant) encoded = NULL;
+    g_variant_get(request, "(^&ay@ay)", &text, &encoded);
+    /* A copy, because an encoded bundle must start on a word. */
+    g_autoptr(GBytes) bytes = g_bytes_new(g_variant_get_data(encoded), g_variant_get_size(encoded));
+    TeProgram *task = NULL;
+    Bundle bundle;
+    TRY(te_parse(arena, text, "task", &task, err));
+    TRY(bundle_decode(arena, bytes, &bundle, err));
+    return spot_check(task, &bundle, err);
+}
+
+static tn_status serve(void *context, int kind, GBytes *bytes, GBytes **reply, Error *err) {
+    static const struct {
+        const char *type;
+        tn_status (*serve)(Arena *arena, GVariant *request, GBytes **reply, Error *err);
+    } REQUESTS[] = {[REQUEST_COMPILE] = {COMPILE_TYPE, serve_compile},
+                    [REQUEST_LINK] = {"aay", serve_link},
+                    [REQUEST_SPOT_CHECK] = {SPOT_CHECK_TYPE, serve_spot_check}};
+    (void)context;
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GVariant) request =
+        g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE(REQUESTS[kind].type), bytes, TRUE));
+    return REQUESTS[kind].serve(arena, request, reply, err);
+}
+
+tn_status builder_serve(Error *err) {
+    return worker_serve("tuned-build", serve, NULL, err);
+}

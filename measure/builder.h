@@ -1,0 +1,37 @@
+/* A pool of worker processes for the compiler, since LLVM can abort. One thread uses a Builder at a time, and
+ * its calls block. They return TN_INTERRUPTED when they are cancelled. */
+#pragma once
+
+#include "measure/bundle.h"
+#include "measure/worker.h"
+#include "schedule/target.h"
+
+#define BUILDER_ROLE "--build-worker"
+
+typedef struct Builder Builder;
+
+typedef struct {
+    const char *schedule, *kernel, *prepare; /* given: the text, and the two symbols */
+    GBytes *object;                          /* the caller unrefs it; null if it did not compile */
+    KernelInfo info;
+    Error error;
+} BuildItem;
+
+Builder *builder_new(const WorkerOptions *options, int workers);
+void builder_free(Builder *builder);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Builder, builder_free)
+
+/* Compiles on all workers at once. An item's failure is its own. */
+MUST_USE tn_status builder_compile(Builder *builder, const char *task_text, const Target *target,
+                                   BuildItem items[], int count, Error *err);
+
+/* Links the items that compiled, and sets the bundle's library to a copy in `arena`. */
+MUST_USE tn_status builder_link(Builder *builder, Arena *arena, const BuildItem items[], int count,
+                                Bundle *bundle, Error *err);
+
+/* spot_check, where it can be cancelled and its memory is given back. */
+MUST_USE tn_status builder_spot_check(Builder *builder, const char *task_text, const Bundle *bundle,
+                                      Error *err);
+
+/* The main function of a process that was started with BUILDER_ROLE. */
+MUST_USE tn_status builder_serve(Error *err);

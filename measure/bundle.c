@@ -1,0 +1,143 @@
+/* The encoding is a GVariant, in the little-endian order of every supported processor. */
+#include "measure/bundle.h"
+
+#include <math.h>
+
+enum { FORMAT_VERSION = 1, MAX_THREADS = 1024 };
+#define MAX_MEMORY_BYTES (UINT64_C(1) << 40) /* sums of many such sizes still fit in 64 bits */
+
+#define BUFFER_TYPE "(uuxddutdday)"
+#define CALL_TYPE "(ssttta(ib))"
+#define CANDIDATE_TYPE "(xa" CALL_TYPE ")"
+#define BUNDLE_TYPE "(uidtdaya" BUFFER_TYPE "a" CANDIDATE_TYPE ")"
+
+size_t bundle_buffer_bytes(const BundleBuffer *buffer) {
+    return (size_t)buffer->elements * (size_t)dtype_info(buffer->type)->bytes;
+}
+
+static GVariant *borrow_bytes(const void *data, size_t bytes) {
+    return g_variant_new_from_data(G_VARIANT_TYPE_BYTESTRING, data, data ? bytes : 0, TRUE, NULL, NULL);
+}
+
+static GVariant *encode_buffer(const BundleBuffer *buffer) {
+    const Fill *fill = &buffer->fill;
+    return g_variant_new("(uuxddutdd@ay)", buffer->role, buffer->type, buffer->elements, fill->low,
+                         fill->step, fill->steps, fill->seed, buffer->tolerance.relative,
+                         buffer->tolerance.typical,
+                         borrow_bytes(buffer->expected, bundle_buffer_bytes(buffer)));
+}
+
+static GVariant *encode_call(const BundleCall *call) {
+    GVariantBuilder arguments;
+    g_variant_builder_init(&arguments, G_VARIANT_TYPE("a(ib)"));
+    for (int a = 0; a < call->buffer_count; a++)
+        g_variant_builder_add(&arguments, "(ib)", call->buffers[a], call->info.uses_argument[a]);
+    return g_variant_new(CALL_TYPE, call->kernel, call->prepare, call->info.prepared_bytes,
+                         call->info.shared_scratch_bytes, call->info.thread_scratch_bytes, &arguments);
+}
+
+static GVariant *encode_candidate(const BundleCandidate *candidate) {
+    GVariantBuilder calls;
+    g_variant_builder_init(&calls, G_VARIANT_TYPE("a" CALL_TYPE));
+    for (int c = 0; c < candidate->call_count; c++)
+        g_variant_builder_add_value(&calls, encode_call(&candidate->calls[c]));
+    return g_variant_new(CANDIDATE_TYPE, candidate->id, &calls);
+}
+
+GBytes *bundle_encode(const Bundle *bundle) {
+    GVariantBuilder buffers, candidates;
+    g_variant_builder_init(&buffers, G_VARIANT_TYPE("a" BUFFER_TYPE));
+    for (int b = 0; b < bundle->buffer_count; b++)
+        g_variant_builder_add_value(&buffers, encode_buffer(&bundle->buffers[b]));
+    g_variant_builder_init(&candidates, G_VARIANT_TYPE("a" CANDIDATE_TYPE));
+    for (int c = 0; c < bundle->candidate_count; c++)
+        g_variant_builder_add_value(&candidates, encode_candidate(&bundle->candidates[c]));
+    g_autoptr(GVariant) whole = g_variant_ref_sink(
+        g_variant_new("(uidtd@aya" BUFFER_TYPE "a" CANDIDATE_TYPE ")", FORMAT_VERSION, bundle->threads,
+                      bundle->flops, bundle->model_weight_bytes, bundle->incumbent_ms,
+                      borrow_bytes(bundle->library, bundle->library_bytes), &buffers, &candidates));
+    return g_variant_get_data_as_bytes(whole);
+}
+
+static const void *copy_bytes(Arena *arena, GVariant *array) {
+    size_t bytes = g_variant_get_size(array);
+    return bytes ? arena_copy(arena, g_variant_get_data(array), bytes) : NULL;
+}
+
+static bool decode_buffer(Arena *arena, GVariant *buffers, int index, BundleBuffer *buffer) {
+    uint32_t role = 0, type = 0;
+    Fill *fill = &buffer->fill;
+    g_autoptr(GVariant) expected = NULL;
+    g_variant_get_child(buffers, (size_t)index, "(uuxddutdd@ay)", &role, &type, &buffer->elements, &fill->low,
+                        &fill->step, &fill->steps, &fill->seed, &buffer->tolerance.relative,
+                        &buffer->tolerance.typical, &expected);
+    if (role >= ROLE_COUNT || type >= DTYPE_COUNT || buffer->elements < 1 ||
+        buffer->elements > SHAPE_MAX_ELEMENTS)
+        return false;
+    buffer->role = role;
+    buffer->type = type;
+    buffer->expected = copy_bytes(arena, expected);
+    return !buffer->expected || g_variant_get_size(expected) == bundle_buffer_bytes(buffer);
+}
+
+static bool decode_call(Arena *arena, GVariant *calls, int index, const Bundle *bundle, BundleCall *call) {
+    KernelInfo *info = &call->info;
+    g_autoptr(GVariant) arguments = NULL;
+    g_autofree char *kernel = NULL, *prepare = NULL;
+    g_variant_get_child(calls, (size_t)index, "(ssttt@a(ib))", &kernel, &prepare, &info->prepared_bytes,
+                        &info->shared_scratch_bytes, &info->thread_scratch_bytes, &arguments);
+    if (g_variant_n_children(arguments) > TE_MAX_TENSORS ||
+        (info->prepared_bytes | info->shared_scratch_bytes | info->thread_scratch_bytes) >= MAX_MEMORY_BYTES)
+        return false;
+    call->kernel = arena_printf(arena, "%s", kernel);
+    call->prepare = arena_printf(arena, "%s", prepare);
+    call->buffer_count = (int)g_variant_n_children(arguments);
+    int *buffers = ARENA_NEW(arena, int, call->buffer_count);
+    call->buffers = buffers;
+    for (int a = 0; a < call->buffer_count; a++) {
+        gboolean is_used = FALSE;
+        g_variant_get_child(arguments, (size_t)a, "(ib)", &buffers[a], &is_used);
+        info->uses_argument[a] = is_used;
+        if (buffers[a] < 0 || buffers[a] >= bundle->buffer_count)
+            return false;
+    }
+    return true;
+}
+
+static bool decode_candidate(Arena *arena, GVariant *candidates, int index, Bundle *bundle) {
+    BundleCandidate *candidate = &bundle->candidates[index];
+    g_autoptr(GVariant) list = NULL;
+    g_variant_get_child(candidates, (size_t)index, "(x@a" CALL_TYPE ")", &candidate->id, &list);
+    candidate->call_count = (int)g_variant_n_children(list);
+    BundleCall *calls = ARENA_NEW(arena, BundleCall, candidate->call_count);
+    candidate->calls = calls;
+    for (int c = 0; c < candidate->call_count; c++)
+        if (!decode_call(arena, list, c, bundle, &calls[c]))
+            return false;
+    return candidate->call_count > 0;
+}
+
+tn_status bundle_decode(Arena *arena, GBytes *bytes, Bundle *bundle, Error *err) {
+    g_autoptr(GVariant) whole =
+        g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE(BUNDLE_TYPE), bytes, FALSE));
+    g_autoptr(GVariant) library = NULL, buffers = NULL, candidates = NULL;
+    uint32_t version = 0;
+    g_variant_get(whole, "(uidtd@ay@a" BUFFER_TYPE "@a" CANDIDATE_TYPE ")", &version, &bundle->threads,
+                  &bundle->flops, &bundle->model_weight_bytes, &bundle->incumbent_ms, &library, &buffers,
+                  &candidates);
+    bool is_sound = version == FORMAT_VERSION && g_variant_is_normal_form(whole) && bundle->threads >= 1 &&
+                    bundle->threads <= MAX_THREADS && isfinite(bundle->flops);
+    bundle->library = copy_bytes(arena, library);
+    bundle->library_bytes = g_variant_get_size(library);
+    bundle->buffer_count = (int)g_variant_n_children(buffers);
+    bundle->buffers = ARENA_NEW(arena, BundleBuffer, bundle->buffer_count);
+    bundle->candidate_count = (int)g_variant_n_children(candidates);
+    bundle->candidates = ARENA_NEW(arena, BundleCandidate, bundle->candidate_count);
+    for (int b = 0; is_sound && b < bundle->buffer_count; b++)
+        is_sound = decode_buffer(arena, buffers, b, &bundle->buffers[b]);
+    for (int c = 0; is_sound && c < bundle->candidate_count; c++)
+        is_sound = decode_candidate(arena, candidates, c, bundle);
+    if (!is_sound || !bundle->candidate_count)
+        return error_set(err, "the bundle is damaged, or not of format version %d", FORMAT_VERSION);
+    return TN_OK;
+}

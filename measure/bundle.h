@@ -1,0 +1,53 @@
+/* A bundle is the unit of measurement: all that a machine needs to check and time some candidates. Each
+ * candidate is a list of calls that computes the same outputs from the same inputs. */
+#pragma once
+
+#include "measure/values.h"
+#include "schedule/kernel_info.h"
+
+typedef enum { ROLE_INPUT, ROLE_CONSTANT, ROLE_OUTPUT, ROLE_TEMPORARY, ROLE_COUNT } BufferRole;
+
+typedef struct {
+    BufferRole role;
+    DType type;
+    int64_t elements;
+    Fill fill;            /* of an input or a constant */
+    const void *expected; /* of an output; null in a bundle that is run to make the reference */
+    Tolerance tolerance;
+} BundleBuffer;
+
+typedef struct {
+    const char *kernel, *prepare; /* symbols of the library */
+    KernelInfo info;
+    const int *buffers; /* one for each argument */
+    int buffer_count;
+} BundleCall;
+
+typedef struct {
+    int64_t id; /* comes back with the result */
+    const BundleCall *calls;
+    int call_count;
+} BundleCandidate;
+
+typedef struct {
+    const void *library; /* a shared object */
+    size_t library_bytes;
+    int threads;
+    double flops; /* of one run; it sets how long a run may take */
+    /* All weights that the model reads in one run, which decides whether they stay in the cache. 0 keeps them
+     * there. */
+    size_t model_weight_bytes;
+    /* If this is not 0, candidate 0 is no trial but the best so far, and this is its comparable latency. */
+    double incumbent_ms;
+    BundleBuffer *buffers;
+    BundleCandidate *candidates;
+    int buffer_count, candidate_count;
+} Bundle;
+
+size_t bundle_buffer_bytes(const BundleBuffer *buffer);
+
+/* The caller unrefs the result. */
+GBytes *bundle_encode(const Bundle *bundle);
+
+/* Checks every size and index. The bundle lives in `arena`. */
+MUST_USE tn_status bundle_decode(Arena *arena, GBytes *bytes, Bundle *bundle, Error *err);

@@ -1,0 +1,179 @@
+#include "measure/bundler.h"
+
+#include "measure/inputs.h"
+#include "schedule/plain.h"
+#include "te/text.h"
+
+struct Bundler {
+    Builder *builder;
+    Runner *runner;
+    Target target;
+    int threads;
+    GHashTable *references; /* by the task's text */
+};
+
+/* Buffers with their expected values. */
+typedef struct {
+    Arena *arena; /* owns this */
+    Bundle bundle;
+    int64_t not_finite;
+} Reference;
+
+static void reference_free(void *reference) {
+    arena_free(((Reference *)reference)->arena);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reference, reference_free)
+
+Bundler *bundler_new(Builder *builder, Runner *runner, const Target *target, int threads) {
+    Bundler *bundler = g_new0(Bundler, 1);
+    *bundler = (Bundler){builder, runner, *target, threads,
+                         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, reference_free)};
+    return bundler;
+}
+
+void bundler_free(Bundler *bundler) {
+    g_hash_table_unref(bundler->references);
+    g_free(bundler);
+}
+
+static void build_item_clear(void *item) {
+    g_bytes_unref(((BuildItem *)item)->object);
+}
+
+static GArray *items_new(void) {
+    GArray *items = g_array_new(FALSE, TRUE, sizeof(BuildItem));
+    g_array_set_clear_func(items, build_item_clear);
+    return items;
+}
+
+static void add_item(Arena *arena, GArray *items, const char *schedule) {
+    BuildItem item = {.schedule = schedule,
+                      .kernel = arena_printf(arena, "kernel_%u", items->len),
+                      .prepare = arena_printf(arena, "prepare_%u", items->len)};
+    g_array_append_val(items, item);
+}
+
+static BundleCandidate candidate_of(Arena *arena, const TeProgram *task, const BuildItem *item, int64_t id) {
+    int tensors[TE_MAX_TENSORS];
+    int count = te_arguments(task, tensors);
+    int *buffers = ARENA_NEW(arena, int, count);
+    for (int b = 0; b < count; b++)
+        buffers[b] = b;
+    BundleCall call = {item->kernel, item->prepare, item->info, buffers, count};
+    return (BundleCandidate){id, arena_copy(arena, &call, sizeof call), 1};
+}
+
+static tn_status build_plain(Bundler *bundler, Arena *arena, const TeProgram *task, const char *text,
+                             Bundle *bundle, Error *err) {
+    g_autoptr(GArray) items = items_new();
+    add_item(arena, items, schedule_plain_text(arena, task));
+    BuildItem *item = &g_array_index(items, BuildItem, 0);
+    TRY(builder_compile(bundler->builder, text, &bundler->target, item, 1, err));
+    if (!item->object) {
+        *err = item->error;
+        return TN_FAILED;
+    }
+    *bundle = (Bundle){.threads = bundler->threads, .candidate_count = 1};
+    for (int t = 0; t < task->count; t++) /* te_flops would count nothing for a copy */
+        if (task->tensors[t].kind == TE_STAGE)
+            bundle->flops += te_stage_points(&task->tensors[t]);
+    bundle->flops += te_flops(task);
+    bundle->candidates = ARENA_NEW(arena, BundleCandidate, 1);
+    bundle->candidates[0] = candidate_of(arena, task, item, 0);
+    return builder_link(bundler->builder, arena, item, 1, bundle, err);
+}
+
+static tn_status compute_reference(Bundler *bundler, const TeProgram *task, const Bundle *plain, int recipe,
+                                   Reference **result, Error *err) {
+    Arena *arena = arena_new();
+    g_autoptr(Reference) reference = ARENA_NEW(arena, Reference, 1);
+    *reference = (Reference){.arena = arena, .bundle = *plain};
+    inputs_plan(arena, task, recipe, &reference->bundle);
+    TRY(runner_compute(bundler->runner, arena, &reference->bundle, err));
+    for (int b = 0; b < reference->bundle.buffer_count; b++) {
+        BundleBuffer *buffer = &reference->bundle.buffers[b];
+        if (buffer->role != ROLE_OUTPUT)
+            continue;
+        buffer->tolerance.typical = values_typical(buffer->type, buffer->expected, buffer->elements);
+        reference->not_finite += values_count_not_finite(buffer->type, buffer->expected, buffer->elements);
+    }
+    *result = g_steal_pointer(&reference);
+    return TN_OK;
+}
+
+/* Keeps the first recipe whose outputs are all finite, or else the one that comes closest. */
+static tn_status make_reference(Bundler *bundler, const TeProgram *task, const char *text, Reference **result,
+                                Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(Reference) best = NULL;
+    Bundle plain;
+    TRY(build_plain(bundler, arena, task, text, &plain, err));
+    for (int recipe = 0; recipe < INPUT_RECIPES && (!best || best->not_finite); recipe++) {
+        g_autoptr(Reference) tried = NULL;
+        if (compute_reference(bundler, task, &plain, recipe, &tried, err) == TN_INTERRUPTED)
+            return TN_INTERRUPTED;
+        if (tried && (!best || tried->not_finite < best->not_finite)) {
+            g_clear_pointer(&best, reference_free);
+            best = g_steal_pointer(&tried);
+        }
+    }
+    if (!best)
+        return TN_FAILED;
+    TRY(builder_spot_check(bundler->builder, text, &best->bundle, err));
+    best->bundle = (Bundle){.threads = plain.threads,
+                            .flops = plain.flops,
+                            .buffers = best->bundle.buffers,
+                            .buffer_count = best->bundle.buffer_count};
+    *result = g_steal_pointer(&best);
+    return TN_OK;
+}
+
+static tn_status start_bundle(Bundler *bundler, const TeProgram *task, const char *text, Bundle *bundle,
+                              Error *err) {
+    Reference *reference = g_hash_table_lookup(bundler->references, text);
+    if (!reference) {
+        tn_status status = make_reference(bundler, task, text, &reference, err);
+        if (status != TN_OK) {
+            error_prefix(err, "no reference output");
+            return status;
+        }
+        g_hash_table_insert(bundler->references, g_strdup(text), reference);
+    }
+    *bundle = reference->bundle;
+    return TN_OK;
+}
+
+tn_status bundler_make(Bundler *bundler, Arena *arena, const Order *order, MeasurementSink *sink,
+                       void *context, Bundle *bundle, Error *err) {
+    const char *text = te_print(arena, order->task);
+    TRY(start_bundle(bundler, order->task, text, bundle, err));
+    bundle->model_weight_bytes = inputs_have_constant_indices(order->task) ? 0 : order->model_weight_bytes;
+
+    g_autoptr(GArray) list = items_new();
+    if (order->incumbent)
+        add_item(arena, list, order->incumbent);
+    int first_trial = (int)list->len;
+    for (int c = 0; c < order->count; c++)
+        add_item(arena, list, order->candidates[c].schedule);
+    BuildItem *items = &g_array_index(list, BuildItem, 0);
+    TRY(builder_compile(bundler->builder, text, &bundler->target, items, (int)list->len, err));
+
+    bundle->candidates = ARENA_NEW(arena, BundleCandidate, list->len);
+    if (order->incumbent && items[0].object) {
+        bundle->incumbent_ms = order->incumbent_ms;
+        bundle->candidates[bundle->candidate_count++] = candidate_of(arena, order->task, &items[0], 0);
+    }
+    for (int c = 0; c < order->count; c++) {
+        const BuildItem *item = &items[first_trial + c];
+        int64_t id = order->candidates[c].id;
+        if (item->object) {
+            bundle->candidates[bundle->candidate_count++] = candidate_of(arena, order->task, item, id);
+        } else {
+            Measurement failure = {.outcome = OUTCOME_COMPILE_ERROR};
+            g_strlcpy(failure.error, item->error.message, sizeof failure.error);
+            sink(context, id, &failure);
+        }
+    }
+    return bundle->candidate_count ? builder_link(bundler->builder, arena, items, (int)list->len, bundle, err)
+                                   : TN_OK;
+}

@@ -1,0 +1,182 @@
+/* What an operation needs from its operands is passed back, from the outputs through the stages, to the
+ * arguments: a logarithm needs positive values, an index must be in range, a long sum needs small terms. */
+#include "measure/inputs.h"
+
+#include <math.h>
+
+enum {
+    FINE_STEPS = 1 << 22,
+    /* Sums of products of so few bits are exact in any order. Without that, a rounding or a comparison after
+     * a sum could rightly differ from the reference. */
+    COARSE_STEPS = 64,
+    LARGEST_INTEGER = 127,
+};
+
+/* The terms of the tolerance; docs/tuning.md gives the formula. */
+static const double BASE_TOLERANCE = 1e-4, TOLERANCE_PER_ROOT_TERM = 1e-6;
+static const double F16_TOLERANCE = 0x1p-9, BF16_TOLERANCE = 0x1p-6;
+
+/* Zeros ask for nothing. */
+typedef struct {
+    bool is_positive;
+    double terms;        /* of a sum of products in which it is the weight */
+    double factors;      /* of a product that it is reduced into */
+    int64_t index_limit; /* the extent that it indexes */
+} Need;
+
+typedef struct {
+    const TeProgram *task;
+    Need needs[TE_MAX_TENSORS];
+    bool has_jumps; /* some function of floats is not continuous */
+} Analysis;
+
+static void add_need(Need *need, Need more) {
+    need->is_positive |= more.is_positive;
+    need->terms = fmax(need->terms, more.terms);
+    need->factors = fmax(need->factors, more.factors);
+    if (more.index_limit && (!need->index_limit || more.index_limit < need->index_limit))
+        need->index_limit = more.index_limit;
+}
+
+static bool is_jump(const TeExpr *expr) {
+    if (expr->op == TE_LOAD || expr->count == 0 || !dtype_info(expr->args[0]->type)->is_float)
+        return false;
+    return !dtype_info(expr->type)->is_float || expr->op == TE_FLOOR || expr->op == TE_CEIL ||
+           expr->op == TE_ROUND || expr->op == TE_MOD;
+}
+
+/* Of a product's two operands, the one that plays the weight: a constant if there is one. */
+static int weight_operand(const TeProgram *task, const TeExpr *product) {
+    const TeExpr *left = product->args[0];
+    bool left_is_constant = left->op == TE_LOAD && task->tensors[left->index].kind == TE_CONST;
+    return left_is_constant || !product->args[1]->has_load ? 0 : 1;
+}
+
+static Need operand_need(const TeProgram *task, const TeExpr *expr, int operand, Need need) {
+    switch (expr->op) {
+    case TE_LOAD: return (Need){.index_limit = task->tensors[expr->index].shape.dims[operand]};
+    case TE_LOG:
+    case TE_SQRT:
+    case TE_POW: return (Need){.is_positive = operand == 0};
+    case TE_DIV:
+    case TE_MOD: return operand == 1 ? (Need){.is_positive = true} : need;
+    case TE_EXP:
+    case TE_ABS: return (Need){0};
+    case TE_MUL:
+        if (te_equal(expr->args[0], expr->args[1]))
+            return (Need){0};
+        need.terms = operand == weight_operand(task, expr) ? need.terms : 0;
+        return need;
+    default: return expr->args[operand]->type == DTYPE_BOOL ? (Need){0} : need;
+    }
+}
+
+static void pass_back(Analysis *analysis, const TeExpr *expr, Need need) {
+    if (!expr->has_load)
+        return;
+    analysis->has_jumps |= is_jump(expr);
+    if (expr->op == TE_LOAD)
+        add_need(&analysis->needs[expr->index], need);
+    for (int a = 0; a < expr->count; a++)
+        pass_back(analysis, expr->args[a], operand_need(analysis->task, expr, a, need));
+}
+
+static double reduction_length(const TeTensor *stage) {
+    return stage->kind == TE_STAGE ? te_stage_points(stage) / (double)shape_elements(&stage->shape) : 1;
+}
+
+static Analysis analyse(const TeProgram *task) {
+    Analysis analysis = {.task = task};
+    for (int t = task->count - 1; t >= 0; t--) {
+        const TeTensor *stage = &task->tensors[t];
+        if (stage->kind != TE_STAGE)
+            continue;
+        Need need = analysis.needs[t];
+        if (stage->reduce_count && stage->reducer == TE_ADD)
+            need.terms = stage->body->op == TE_MUL ? reduction_length(stage) : 0;
+        if (stage->reduce_count && stage->reducer == TE_MUL)
+            need.factors = reduction_length(stage);
+        pass_back(&analysis, stage->body, need);
+    }
+    return analysis;
+}
+
+/* Scales are powers of two, which keeps coarse values exact. */
+static double inverse_root(double count) {
+    return exp2(-round(log2(fmax(count, 1)) / 2));
+}
+
+static Fill float_fill(Need need, int recipe, uint32_t steps) {
+    static const struct {
+        double low, width;
+    } POSITIVE[INPUT_RECIPES] = {{0.25, 1}, {0.25, 0.5}, {2, 1}, {0x1p-7, 0x1p-6}};
+    double scale = inverse_root(need.terms), low = -scale, width = 2 * scale;
+    if (need.factors > 1 && recipe == 0) {
+        width = inverse_root(need.factors);
+        low = 1 - width / 2;
+    } else if (need.is_positive || recipe > 0) {
+        /* Terms of one sign add up in proportion to their number, not its root. */
+        low = POSITIVE[recipe].low * scale * scale;
+        width = POSITIVE[recipe].width * scale * scale;
+    }
+    return (Fill){.low = low, .step = width / steps, .steps = steps};
+}
+
+static Fill integer_fill(DType type, Need need, int recipe) {
+    const DTypeInfo *info = dtype_info(type);
+    if (type == DTYPE_BOOL)
+        return (Fill){.step = 1, .steps = need.index_limit && recipe > 0 ? 1 : 2};
+    if (need.index_limit) {
+        int64_t most = INT64_C(1) << MIN(8 * info->bytes - info->is_signed, 31);
+        int64_t limit = recipe == INPUT_RECIPES - 1 ? 1 : MIN(need.index_limit, most) >> (2 * recipe);
+        return (Fill){.step = 1, .steps = (uint32_t)MAX(limit, 1)};
+    }
+    if (need.factors > 1) /* odd factors never wrap around to 0 */
+        return (Fill){.low = 1, .step = 2, .steps = 4};
+    if (need.is_positive || recipe > 0)
+        return (Fill){.low = 1, .step = 1, .steps = LARGEST_INTEGER >> (2 * recipe)};
+    return (Fill){
+        .low = info->is_signed ? -LARGEST_INTEGER - 1 : 0, .step = 1, .steps = 2 * (LARGEST_INTEGER + 1)};
+}
+
+static double relative_tolerance(const TeProgram *task) {
+    double longest = 1, storage = 0;
+    for (const TeTensor *stage = task->tensors; stage < task->tensors + task->count; stage++) {
+        longest = fmax(longest, reduction_length(stage));
+        if (stage->kind == TE_STAGE && (stage->type == DTYPE_F16 || stage->type == DTYPE_BF16))
+            storage = fmax(storage, stage->type == DTYPE_F16 ? F16_TOLERANCE : BF16_TOLERANCE);
+    }
+    return BASE_TOLERANCE + TOLERANCE_PER_ROOT_TERM * sqrt(longest) + storage;
+}
+
+void inputs_plan(Arena *arena, const TeProgram *task, int recipe, Bundle *bundle) {
+    Analysis analysis = analyse(task);
+    int tensors[TE_MAX_TENSORS];
+    bundle->buffer_count = te_arguments(task, tensors);
+    bundle->buffers = ARENA_NEW(arena, BundleBuffer, bundle->buffer_count);
+    for (int b = 0; b < bundle->buffer_count; b++) {
+        const TeTensor *tensor = &task->tensors[tensors[b]];
+        BundleBuffer *buffer = &bundle->buffers[b];
+        buffer->type = tensor->type;
+        buffer->elements = shape_elements(&tensor->shape);
+        if (tensor->is_output) {
+            buffer->role = ROLE_OUTPUT;
+            buffer->tolerance.relative = relative_tolerance(task);
+            continue;
+        }
+        Need need = analysis.needs[tensors[b]];
+        buffer->role = tensor->kind == TE_CONST ? ROLE_CONSTANT : ROLE_INPUT;
+        buffer->fill = dtype_info(tensor->type)->is_float
+                           ? float_fill(need, recipe, analysis.has_jumps ? COARSE_STEPS : FINE_STEPS)
+                           : integer_fill(tensor->type, need, recipe);
+        buffer->fill.seed = (uint64_t)b + 1;
+    }
+}
+
+bool inputs_have_constant_indices(const TeProgram *task) {
+    Analysis analysis = analyse(task);
+    for (int t = 0; t < task->count; t++)
+        if (task->tensors[t].kind == TE_CONST && analysis.needs[t].index_limit)
+            return true;
+    return false;
+}

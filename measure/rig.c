@@ -1,0 +1,401 @@
+/* In a model, a layer's weights are read once a run, and all the other weights pass through the cache before
+ * they are read again. To time that, each call reads its weights from the next stretch of a ring as large as
+ * the model's weights. The ring holds a filler, not copies, because copying would take longer than timing and
+ * a kernel's speed does not depend on its weights' values. The check uses the real ones. */
+#include "measure/rig.h"
+
+#include "base/integer.h"
+#include "measure/machine.h"
+#include "runtime/pool.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <math.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    HUGE_PAGE_BYTES = 2 << 20,
+    GUARD_BYTES = 4096 + 5 * TUNED_ALIGNMENT_BYTES, /* the odd lines put neighbours in different cache sets */
+    MAX_RING_BYTES = 128 << 20,                     /* beyond the caches that one model gets to use */
+    POISON_BYTE = 0xff,                             /* NaN in every float type */
+    FILLER_BYTE = 0x3c,                             /* an ordinary number in every type */
+    SLOT_COUNT = 2,                                 /* the leader and its challenger */
+};
+static const double WARM_UP_BELOW_MS = 0.5; /* a longer call hides the refilling of the caches */
+static const double CLOCK_TICK_MS = 1e-6;
+
+typedef struct {
+    char *mapping, *start;
+    size_t bytes;
+} Region;
+
+/* A call, ready to be made. */
+typedef struct {
+    tuned_kernel *kernel, *prepare;
+    int count; /* of arguments, the prepared memory included */
+    void **args;
+    size_t *weight_bytes; /* by argument; 0 unless it comes from the ring when weights are cold */
+} Step;
+
+typedef struct {
+    Step *steps;
+    size_t prepared_bytes, scratch_bytes, weight_bytes;
+    int slot;
+    double last_ms;
+} Entry;
+
+struct Rig {
+    const Bundle *bundle;
+    Arena *arena;
+    void *library;
+    int library_fd;
+    tuned_pool *pool;
+    int threads;
+    Region memory, ring;
+    char **buffers, *scratch, *slots[SLOT_COUNT];
+    Entry *entries;
+    uint64_t inputs_checksum;
+    size_t ring_bytes, ring_position; /* no bytes: weights are warm */
+};
+
+static size_t aligned(size_t bytes) {
+    return (size_t)round_up((int64_t)bytes, TUNED_ALIGNMENT_BYTES);
+}
+
+static size_t guarded(size_t bytes) {
+    return aligned(bytes) + GUARD_BYTES;
+}
+
+static void region_unmap(Region *region) {
+    if (region->mapping)
+        munmap(region->mapping, region->bytes + 2 * (size_t)HUGE_PAGE_BYTES);
+    *region = (Region){0};
+}
+
+static tn_status region_map(Region *region, size_t bytes, Error *err) {
+    region_unmap(region);
+    size_t padded = bytes + 2 * (size_t)HUGE_PAGE_BYTES;
+    char *mapping = mmap(NULL, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (mapping == MAP_FAILED)
+        return error_set(err, "cannot allocate %zu MB to measure it: %s", bytes >> 20, g_strerror(errno));
+    *region = (Region){mapping, mapping + (-(uintptr_t)mapping % HUGE_PAGE_BYTES), bytes};
+    madvise(mapping, padded, MADV_HUGEPAGE);
+    return TN_OK;
+}
+
+static void unload(Rig *rig) {
+    if (rig->library)
+        dlclose(rig->library);
+    rig->library = NULL;
+    region_unmap(&rig->memory);
+    g_clear_pointer(&rig->arena, arena_free);
+}
+
+Rig *rig_new(void) {
+    Rig *rig = g_new0(Rig, 1);
+    rig->library_fd = -1;
+    return rig;
+}
+
+void rig_free(Rig *rig) {
+    unload(rig);
+    close(rig->library_fd);
+    region_unmap(&rig->ring);
+    g_clear_pointer(&rig->pool, tuned_pool_destroy);
+    g_free(rig);
+}
+
+/* The loader knows a library by its path, so the new file is opened while the old one holds its number.
+ * Binding is lazy so that a function that is missing fails only the candidate that calls it. */
+static tn_status load_library(Rig *rig, Error *err) {
+    int file = memfd_create("candidates", MFD_CLOEXEC);
+    size_t bytes = rig->bundle->library_bytes;
+    bool is_written = file >= 0 && write(file, rig->bundle->library, bytes) == (ssize_t)bytes;
+    int code = errno;
+    close(rig->library_fd);
+    rig->library_fd = file;
+    if (!is_written)
+        return error_set(err, "cannot hold the candidates' code: %s", g_strerror(code));
+    rig->library = dlopen(arena_printf(rig->arena, "/proc/self/fd/%d", file), RTLD_LAZY | RTLD_LOCAL);
+    return rig->library ? TN_OK : error_set(err, "cannot load the candidates' code: %s", dlerror());
+}
+
+static tn_status resolve_call(Rig *rig, const BundleCall *call, Entry *entry, Step *step, Error *err) {
+    *step = (Step){.kernel = (tuned_kernel *)dlsym(rig->library, call->kernel),
+                   .prepare = (tuned_kernel *)dlsym(rig->library, call->prepare),
+                   .count = call->buffer_count + 1,
+                   .args = ARENA_NEW(rig->arena, void *, call->buffer_count + 1),
+                   .weight_bytes = ARENA_NEW(rig->arena, size_t, call->buffer_count + 1)};
+    if (!step->kernel || !step->prepare)
+        return error_set(err, "the candidates' code lacks %s or %s", call->kernel, call->prepare);
+    for (int a = 0; a < call->buffer_count; a++) {
+        const BundleBuffer *buffer = &rig->bundle->buffers[call->buffers[a]];
+        if (buffer->role == ROLE_CONSTANT && call->info.uses_argument[a])
+            step->weight_bytes[a] = aligned(bundle_buffer_bytes(buffer));
+    }
+    step->weight_bytes[call->buffer_count] = aligned(call->info.prepared_bytes);
+    for (int a = 0; a < step->count; a++)
+        entry->weight_bytes += step->weight_bytes[a];
+    entry->prepared_bytes += guarded(call->info.prepared_bytes);
+    size_t scratch = call->info.shared_scratch_bytes + (size_t)rig->threads * call->info.thread_scratch_bytes;
+    entry->scratch_bytes = MAX(entry->scratch_bytes, scratch);
+    return TN_OK;
+}
+
+/* Sets `*largest` to the most that any candidate needs of each kind of memory. */
+static tn_status resolve_candidates(Rig *rig, Entry *largest, Error *err) {
+    rig->entries = ARENA_NEW(rig->arena, Entry, rig->bundle->candidate_count);
+    for (int c = 0; c < rig->bundle->candidate_count; c++) {
+        const BundleCandidate *candidate = &rig->bundle->candidates[c];
+        Entry *entry = &rig->entries[c];
+        entry->steps = ARENA_NEW(rig->arena, Step, candidate->call_count);
+        for (int s = 0; s < candidate->call_count; s++)
+            TRY(resolve_call(rig, &candidate->calls[s], entry, &entry->steps[s], err));
+        largest->prepared_bytes = MAX(largest->prepared_bytes, entry->prepared_bytes);
+        largest->scratch_bytes = MAX(largest->scratch_bytes, entry->scratch_bytes);
+        largest->weight_bytes = MAX(largest->weight_bytes, entry->weight_bytes);
+    }
+    return TN_OK;
+}
+
+static void set_guards(char *start, size_t bytes) {
+    memset(start - GUARD_BYTES, POISON_BYTE, GUARD_BYTES);
+    memset(start + bytes, POISON_BYTE, GUARD_BYTES);
+}
+
+static bool is_poison(const char *start, size_t bytes) {
+    return *start == (char)POISON_BYTE && memcmp(start, start + 1, bytes - 1) == 0;
+}
+
+static bool has_guards(const char *start, size_t bytes) {
+    return is_poison(start - GUARD_BYTES, GUARD_BYTES) && is_poison(start + bytes, GUARD_BYTES);
+}
+
+static uint64_t checksum(const char *start, size_t bytes) {
+    uint64_t sum = 0;
+    for (size_t offset = 0; offset < bytes; offset += sizeof sum) {
+        uint64_t word;
+        memcpy(&word, start + offset, sizeof word);
+        sum += word ^ offset;
+    }
+    return sum;
+}
+
+static bool is_read_only(const BundleBuffer *buffer) {
+    return buffer->role == ROLE_INPUT || buffer->role == ROLE_CONSTANT;
+}
+
+static uint64_t checksum_inputs(const Rig *rig) {
+    uint64_t sum = 0;
+    for (int b = 0; b < rig->bundle->buffer_count; b++)
+        if (is_read_only(&rig->bundle->buffers[b]))
+            sum += checksum(rig->buffers[b], bundle_buffer_bytes(&rig->bundle->buffers[b]));
+    return sum;
+}
+
+static tn_status lay_out_memory(Rig *rig, const Entry *largest, Error *err) {
+    const Bundle *bundle = rig->bundle;
+    size_t bytes = GUARD_BYTES + guarded(largest->scratch_bytes) + SLOT_COUNT * largest->prepared_bytes;
+    for (int b = 0; b < bundle->buffer_count; b++)
+        bytes += guarded(bundle_buffer_bytes(&bundle->buffers[b]));
+    TRY(region_map(&rig->memory, bytes, err));
+    char *next = rig->memory.start + GUARD_BYTES;
+    rig->buffers = ARENA_NEW(rig->arena, char *, bundle->buffer_count);
+    for (int b = 0; b < bundle->buffer_count; b++) {
+        const BundleBuffer *buffer = &bundle->buffers[b];
+        rig->buffers[b] = next;
+        if (is_read_only(buffer))
+            values_fill(&buffer->fill, buffer->type, next, buffer->elements);
+        set_guards(next, bundle_buffer_bytes(buffer));
+        next += guarded(bundle_buffer_bytes(buffer));
+    }
+    rig->scratch = next;
+    for (int slot = 0; slot < SLOT_COUNT; slot++)
+        rig->slots[slot] = next + guarded(largest->scratch_bytes) + (size_t)slot * largest->prepared_bytes;
+    rig->inputs_checksum = checksum_inputs(rig);
+    return TN_OK;
+}
+
+/* Ends by reading the ring through, which leaves as much of it in the outer cache as a model's run would. */
+static tn_status lay_out_ring(Rig *rig, size_t weight_bytes, Error *err) {
+    size_t model_bytes = rig->bundle->model_weight_bytes;
+    rig->ring_bytes = rig->ring_position = 0;
+    if (model_bytes <= machine_core_cache_bytes() || !weight_bytes)
+        return TN_OK;
+    rig->ring_bytes = MAX(aligned(MIN(model_bytes, MAX_RING_BYTES)), weight_bytes);
+    if (rig->ring.bytes < rig->ring_bytes) {
+        TRY(region_map(&rig->ring, rig->ring_bytes, err));
+        memset(rig->ring.start, FILLER_BYTE, rig->ring_bytes + GUARD_BYTES);
+    }
+    for (size_t offset = 0; offset < rig->ring_bytes; offset += TUNED_ALIGNMENT_BYTES)
+        (void)*(volatile const char *)(rig->ring.start + offset);
+    return TN_OK;
+}
+
+tn_status rig_load(Rig *rig, const Bundle *bundle, Error *err) {
+    unload(rig);
+    rig->bundle = bundle;
+    rig->arena = arena_new();
+    if (rig->threads != bundle->threads)
+        g_clear_pointer(&rig->pool, tuned_pool_destroy);
+    rig->threads = bundle->threads;
+    if (!rig->pool && !(rig->pool = tuned_pool_create(rig->threads)))
+        return error_set(err, "cannot start %d threads", rig->threads);
+    Entry largest = {0};
+    TRY(load_library(rig, err));
+    TRY(resolve_candidates(rig, &largest, err));
+    TRY(lay_out_memory(rig, &largest, err));
+    return lay_out_ring(rig, largest.weight_bytes, err);
+}
+
+bool rig_is_cold(const Rig *rig) {
+    return rig->ring_bytes > 0;
+}
+
+const void *rig_buffer(const Rig *rig, int buffer) {
+    return rig->buffers[buffer];
+}
+
+/* One wake of the pool. */
+typedef struct {
+    const Rig *rig;
+    const Step *steps;
+    int step_count, warm_ups, calls;
+    bool from_ring;
+    double elapsed_ms;
+    size_t ring_position;
+} Run;
+
+static void take_from_ring(const Rig *rig, const Step *step, size_t *position, void *args[]) {
+    for (int a = 0; a < step->count; a++) {
+        if (*position + step->weight_bytes[a] > rig->ring_bytes)
+            *position = 0;
+        args[a] = step->weight_bytes[a] ? rig->ring.start + *position : step->args[a];
+        *position += step->weight_bytes[a];
+    }
+}
+
+/* The clock starts once all threads are awake, and a barrier follows each call, as in a library. */
+static int run_calls(void *context, int thread, int nthreads, tuned_barrier *barrier) {
+    Run *run = context;
+    void *args[TE_MAX_TENSORS + 1];
+    size_t position = run->rig->ring_position;
+    double start_ms = 0;
+    int status = 0;
+    if (nthreads > 1)
+        barrier->wait(barrier);
+    for (int call = -run->warm_ups; call < run->calls; call++) {
+        if (call == 0)
+            start_ms = machine_now_ms();
+        for (const Step *step = run->steps; step < run->steps + run->step_count; step++) {
+            if (run->from_ring)
+                take_from_ring(run->rig, step, &position, args);
+            status |= step->kernel(run->from_ring ? args : step->args, run->rig->scratch, thread, nthreads,
+                                   barrier);
+            if (nthreads > 1)
+                barrier->wait(barrier);
+        }
+    }
+    if (thread == 0) {
+        run->elapsed_ms = fmax(machine_now_ms() - start_ms, CLOCK_TICK_MS);
+        run->ring_position = position;
+    }
+    return status;
+}
+
+static Run run_of(const Rig *rig, int candidate, int calls) {
+    return (Run){.rig = rig,
+                 .steps = rig->entries[candidate].steps,
+                 .step_count = rig->bundle->candidates[candidate].call_count,
+                 .calls = calls};
+}
+
+double rig_sample(void *context, int candidate, int calls) {
+    Rig *rig = context;
+    Entry *entry = &rig->entries[candidate];
+    Run run = run_of(rig, candidate, calls);
+    run.warm_ups = entry->last_ms < WARM_UP_BELOW_MS;
+    run.from_ring = rig_is_cold(rig);
+    tuned_pool_run(rig->pool, run_calls, &run);
+    rig->ring_position = run.ring_position;
+    return entry->last_ms = run.elapsed_ms / calls;
+}
+
+/* Each function gets null for the arguments that it has promised not to read. */
+static int prepare_call(Rig *rig, const BundleCall *call, Step *step, char *prepared) {
+    for (int a = 0; a < call->buffer_count; a++)
+        step->args[a] = rig->bundle->buffers[call->buffers[a]].role == ROLE_CONSTANT
+                            ? rig->buffers[call->buffers[a]]
+                            : NULL;
+    step->args[call->buffer_count] = memset(prepared, 0, call->info.prepared_bytes);
+    set_guards(prepared, call->info.prepared_bytes);
+    int status = step->prepare(step->args, rig->scratch, 0, 1, NULL);
+    for (int a = 0; a < call->buffer_count; a++)
+        step->args[a] = call->info.uses_argument[a] ? rig->buffers[call->buffers[a]] : NULL;
+    return status;
+}
+
+static void poison_results(Rig *rig, const Entry *entry) {
+    memset(rig->scratch, POISON_BYTE, entry->scratch_bytes);
+    for (int b = 0; b < rig->bundle->buffer_count; b++) {
+        const BundleBuffer *buffer = &rig->bundle->buffers[b];
+        if (buffer->expected)
+            values_poison(buffer->type, rig->buffers[b], buffer->expected, buffer->elements);
+        else if (!is_read_only(buffer))
+            memset(rig->buffers[b], POISON_BYTE, bundle_buffer_bytes(buffer));
+    }
+}
+
+static tn_status check_guards(const Rig *rig, const BundleCandidate *candidate, const Entry *entry,
+                              Error *err) {
+    for (int b = 0; b < rig->bundle->buffer_count; b++)
+        if (!has_guards(rig->buffers[b], bundle_buffer_bytes(&rig->bundle->buffers[b])))
+            return error_set(err, "it wrote just outside argument %d", b);
+    if (!has_guards(rig->scratch, entry->scratch_bytes))
+        return error_set(err, "it wrote outside its scratch memory");
+    for (int s = 0; s < candidate->call_count; s++)
+        if (!has_guards(entry->steps[s].args[entry->steps[s].count - 1],
+                        candidate->calls[s].info.prepared_bytes))
+            return error_set(err, "it wrote outside its prepared memory");
+    return checksum_inputs(rig) == rig->inputs_checksum ? TN_OK : error_set(err, "it changed an input");
+}
+
+static tn_status check_outputs(const Rig *rig, Error *err) {
+    for (int b = 0; b < rig->bundle->buffer_count; b++) {
+        const BundleBuffer *buffer = &rig->bundle->buffers[b];
+        DType type = buffer->type;
+        if (!buffer->expected)
+            continue;
+        int64_t wrong =
+            values_first_wrong(type, rig->buffers[b], buffer->expected, buffer->elements, buffer->tolerance);
+        if (wrong >= 0)
+            return error_set(err, "element %" G_GINT64_FORMAT " of argument %d is %.9g, not %.9g", wrong, b,
+                             dtype_to_double(type, dtype_load(type, rig->buffers[b], wrong)),
+                             dtype_to_double(type, dtype_load(type, buffer->expected, wrong)));
+    }
+    return TN_OK;
+}
+
+tn_status rig_check(Rig *rig, int candidate, int kept, double *run_ms, Error *err) {
+    const BundleCandidate *calls = &rig->bundle->candidates[candidate];
+    Entry *entry = &rig->entries[candidate];
+    /* Cold samples read the ring, so then the kept candidate needs no memory of its own. */
+    entry->slot = kept >= 0 && !rig_is_cold(rig) ? !rig->entries[kept].slot : 0;
+    set_guards(rig->scratch, entry->scratch_bytes);
+    Run run = run_of(rig, candidate, 1);
+    int status = TUNED_KERNEL_OK;
+    char *prepared = rig->slots[entry->slot];
+    for (int s = 0; s < calls->call_count; s++) {
+        status |= prepare_call(rig, &calls->calls[s], &entry->steps[s], prepared);
+        prepared += guarded(calls->calls[s].info.prepared_bytes);
+    }
+    poison_results(rig, entry);
+    status |= tuned_pool_run(rig->pool, run_calls, &run);
+    *run_ms = entry->last_ms = run.elapsed_ms;
+    if (status != TUNED_KERNEL_OK)
+        return error_set(err, "it reported an index out of range");
+    TRY(check_guards(rig, calls, entry, err));
+    return check_outputs(rig, err);
+}

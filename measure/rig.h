@@ -1,0 +1,26 @@
+/* A bundle loaded into this process: its code, its buffers and a thread pool. It runs code that may crash, so
+ * it belongs in a worker. */
+#pragma once
+
+#include "measure/bundle.h"
+
+typedef struct Rig Rig;
+
+Rig *rig_new(void);
+void rig_free(Rig *rig);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rig, rig_free)
+
+/* Replaces the bundle before. Borrows `bundle`. After a failure, only another load may follow. */
+MUST_USE tn_status rig_load(Rig *rig, const Bundle *bundle, Error *err);
+
+bool rig_is_cold(const Rig *rig);
+
+/* Runs a candidate once on poisoned memory, and fails if it did anything but compute the expected outputs.
+ * Candidate `kept` (or -1) stays ready to be sampled. */
+MUST_USE tn_status rig_check(Rig *rig, int candidate, int kept, double *run_ms, Error *err);
+
+/* A Sampler (timing.h) for the last candidate that was checked, and the one kept. */
+double rig_sample(void *rig, int candidate, int calls);
+
+/* A buffer's contents. */
+const void *rig_buffer(const Rig *rig, int buffer);

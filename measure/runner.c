@@ -1,0 +1,197 @@
+/* The worker gets one request for each candidate, so that a crash or a hang has one suspect. A candidate that
+ * failed may have damaged the process, so it is always replaced, and the leader is seated in the new one. */
+#include "measure/runner.h"
+
+#include "measure/rig.h"
+#include "measure/timing.h"
+
+enum { REQUEST_LOAD, REQUEST_TRIAL, REQUEST_RUN, REQUEST_BUFFER };
+enum { SEATING_ATTEMPTS = 2 }; /* one mishap must not cost a task its best schedule */
+
+/* What a request may take, on top of the worker's patience. Each is some ten times the usual. */
+static const double LOAD_MS = 20000, MS_PER_BYTE = 4e-5, SCALAR_MS_PER_FLOP = 5e-5,
+                    LEADER_RUNS_PER_TRIAL = 150;
+
+struct Runner {
+    Worker *worker;
+};
+
+/* The parent's view of one bundle. */
+typedef struct {
+    Worker *worker;
+    const Bundle *bundle;
+    GBytes *encoded;
+    double memory_ms; /* allowed for filling, packing and comparing */
+    bool is_loaded;
+    int leader; /* -1 for none */
+    double leader_ms, leader_comparable_ms;
+} Session;
+
+static Session session_new(const Runner *runner, const Bundle *bundle) {
+    Session session = {
+        .worker = runner->worker, .bundle = bundle, .encoded = bundle_encode(bundle), .leader = -1};
+    for (int b = 0; b < bundle->buffer_count; b++)
+        session.memory_ms += MS_PER_BYTE * (double)bundle_buffer_bytes(&bundle->buffers[b]);
+    return session;
+}
+
+static void session_clear(Session *session) {
+    g_bytes_unref(session->encoded);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Session, session_clear)
+
+Runner *runner_new(const WorkerOptions *options) {
+    Runner *runner = g_new0(Runner, 1);
+    runner->worker = worker_new(options, RUNNER_ROLE);
+    return runner;
+}
+
+void runner_free(Runner *runner) {
+    worker_free(runner->worker);
+    g_free(runner);
+}
+
+static tn_status load(Session *session, Error *err) {
+    g_autoptr(GBytes) reply = NULL;
+    TRY(worker_status(worker_call(session->worker, REQUEST_LOAD, session->encoded,
+                                  LOAD_MS + session->memory_ms, &reply, err)));
+    session->is_loaded = true;
+    return TN_OK;
+}
+
+static WorkerResult ask(const Session *session, int kind, int index, GBytes **reply, Error *err) {
+    g_autoptr(GBytes) request = g_bytes_new(&index, sizeof index);
+    double run_ms = session->leader_ms > 0 ? LEADER_RUNS_PER_TRIAL * session->leader_ms
+                                           : SCALAR_MS_PER_FLOP * session->bundle->flops;
+    return worker_call(session->worker, kind, request, session->memory_ms + run_ms, reply, err);
+}
+
+static tn_status run_trial(Session *session, int candidate, Measurement *measurement, Error *err) {
+    g_autoptr(GBytes) reply = NULL;
+    WorkerResult result = ask(session, REQUEST_TRIAL, candidate, &reply, err);
+    if (result == WORKER_CANCELLED || result == WORKER_UNAVAILABLE)
+        return worker_status(result);
+    if (result == WORKER_ANSWERED && g_bytes_get_size(reply) == sizeof *measurement) {
+        *measurement = *(const Measurement *)g_bytes_get_data(reply, NULL);
+    } else {
+        *measurement = (Measurement){.outcome = result == WORKER_HUNG ? OUTCOME_TIMEOUT : OUTCOME_CRASH};
+        g_strlcpy(measurement->error, err->message, sizeof measurement->error);
+    }
+    if (measurement->outcome != OUTCOME_OK) {
+        worker_stop(session->worker);
+        session->is_loaded = false;
+    }
+    return TN_OK;
+}
+
+/* A leader that keeps failing loses its place to the next candidate that works. */
+static tn_status make_ready(Session *session, Error *err) {
+    for (int attempt = 0; !session->is_loaded; attempt++) {
+        TRY(load(session, err));
+        if (attempt == SEATING_ATTEMPTS)
+            session->leader = -1;
+        if (session->leader < 0)
+            break;
+        Measurement seated;
+        TRY(run_trial(session, session->leader, &seated, err));
+        session->leader_ms = seated.timing.latency_ms;
+    }
+    return TN_OK;
+}
+
+tn_status runner_measure(Runner *runner, const Bundle *bundle, MeasurementSink *sink, void *context,
+                         Error *err) {
+    g_auto(Session) session = session_new(runner, bundle);
+    bool has_incumbent = bundle->incumbent_ms > 0;
+    session.leader = has_incumbent ? 0 : -1;
+    session.leader_comparable_ms = bundle->incumbent_ms;
+    for (int c = has_incumbent; c < bundle->candidate_count; c++) {
+        Measurement measurement;
+        TRY(make_ready(&session, err));
+        TRY(run_trial(&session, c, &measurement, err));
+        const Timing *timing = &measurement.timing;
+        measurement.comparable_ms =
+            timing->ratio > 0 ? timing->ratio * session.leader_comparable_ms : timing->latency_ms;
+        if (timing->leads) {
+            session.leader = c;
+            session.leader_ms = timing->latency_ms;
+            session.leader_comparable_ms = measurement.comparable_ms;
+        }
+        sink(context, bundle->candidates[c].id, &measurement);
+    }
+    return TN_OK;
+}
+
+tn_status runner_compute(Runner *runner, Arena *arena, Bundle *bundle, Error *err) {
+    g_auto(Session) session = session_new(runner, bundle);
+    g_autoptr(GBytes) done = NULL;
+    TRY(load(&session, err));
+    TRY(worker_status(ask(&session, REQUEST_RUN, 0, &done, err)));
+    for (int b = 0; b < bundle->buffer_count; b++) {
+        g_autoptr(GBytes) values = NULL;
+        if (bundle->buffers[b].role != ROLE_OUTPUT)
+            continue;
+        TRY(worker_status(ask(&session, REQUEST_BUFFER, b, &values, err)));
+        bundle->buffers[b].expected =
+            arena_copy(arena, g_bytes_get_data(values, NULL), g_bytes_get_size(values));
+    }
+    return TN_OK;
+}
+
+/* The worker's side. */
+typedef struct {
+    Rig *rig;
+    Arena *arena;
+    Bundle bundle;
+    bool is_loaded;
+    Race race;
+} Server;
+
+static tn_status serve_load(Server *server, GBytes *request, Error *err) {
+    server->is_loaded = false;
+    arena_free(server->arena);
+    server->arena = arena_new();
+    TRY(bundle_decode(server->arena, request, &server->bundle, err));
+    TRY(rig_load(server->rig, &server->bundle, err));
+    server->race = (Race){.sample = rig_sample, .context = server->rig, .leader = -1};
+    server->is_loaded = true;
+    return TN_OK;
+}
+
+static GBytes *serve_trial(Server *server, int candidate) {
+    Measurement measurement = {.is_cold = rig_is_cold(server->rig)};
+    Error fault;
+    double first_ms = 0;
+    if (rig_check(server->rig, candidate, server->race.leader, &first_ms, &fault) == TN_OK) {
+        measurement.timing = race_enter(&server->race, candidate, first_ms);
+    } else {
+        measurement.outcome = OUTCOME_WRONG_RESULT;
+        g_strlcpy(measurement.error, fault.message, sizeof measurement.error);
+    }
+    return g_bytes_new(&measurement, sizeof measurement);
+}
+
+static tn_status serve(void *context, int kind, GBytes *request, GBytes **reply, Error *err) {
+    Server *server = context;
+    if (kind == REQUEST_LOAD)
+        return serve_load(server, request, err);
+    if (!server->is_loaded)
+        return error_set(err, "the worker was ended from outside");
+    int index = *(const int *)g_bytes_get_data(request, NULL);
+    if (kind == REQUEST_RUN)
+        return rig_check(server->rig, index, -1, &(double){0}, err);
+    if (kind == REQUEST_TRIAL)
+        *reply = serve_trial(server, index);
+    else
+        *reply = g_bytes_new_static(rig_buffer(server->rig, index),
+                                    bundle_buffer_bytes(&server->bundle.buffers[index]));
+    return TN_OK;
+}
+
+tn_status runner_serve(Error *err) {
+    g_autoptr(Rig) rig = rig_new();
+    Server server = {.rig = rig, .arena = arena_new()};
+    tn_status status = worker_serve("tuned-run", serve, &server, err);
+    arena_free(server.arena);
+    return status;
+}

@@ -1,0 +1,41 @@
+/* A child process that answers requests, for work that may crash or hang. It starts on the first call and
+ * again after a failure, and it ends when its parent does. One thread uses a Worker at a time. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdbool.h>
+
+typedef struct Worker Worker;
+
+typedef struct {
+    const char *program; /* runs worker_serve when it is given a role as its only argument */
+    int cancel_fd;       /* every call ends as soon as this is readable; -1 for none */
+    double patience_ms;  /* added to the time that a request should need, before it counts as hung */
+} WorkerOptions;
+
+typedef enum {
+    WORKER_ANSWERED,
+    WORKER_REFUSED, /* its handler failed */
+    WORKER_CRASHED,
+    WORKER_HUNG,
+    WORKER_CANCELLED,
+    WORKER_UNAVAILABLE, /* it could not be started */
+} WorkerResult;
+
+/* Borrows the strings. */
+Worker *worker_new(const WorkerOptions *options, const char *role);
+void worker_free(Worker *worker);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Worker, worker_free)
+
+/* Sets `*reply`, which the caller unrefs, or else `err`. */
+MUST_USE WorkerResult worker_call(Worker *worker, int kind, GBytes *request, double allowed_ms,
+                                  GBytes **reply, Error *err);
+tn_status worker_status(WorkerResult result);
+
+/* Ends the process, so that the next call meets a new one. */
+void worker_stop(Worker *worker);
+
+/* The child's side: answers requests until the parent goes away. A handler may leave `*reply` null. */
+typedef tn_status WorkerHandler(void *context, int kind, GBytes *request, GBytes **reply, Error *err);
+MUST_USE tn_status worker_serve(const char *name, WorkerHandler *handle, void *context, Error *err);

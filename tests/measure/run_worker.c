@@ -1,0 +1,6 @@
+#include "measure/runner.h"
+
+int main(void) {
+    Error err;
+    return (int)runner_serve(&err);
+}

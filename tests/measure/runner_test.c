@@ -1,0 +1,188 @@
+#include "base/file.h"
+#include "measure/runner.h"
+#include "tests/db/folder.h"
+
+#include <math.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+enum { COUNT = 100, BYTES = COUNT * sizeof(float), MAX_CANDIDATES = 8 };
+static const WorkerOptions OPTIONS = {RUN_WORKER, -1, 3000};
+static Error err;
+
+/* The candidates' ids are their positions. */
+static Bundle bundle_of(Arena *arena, const char *kernels, int threads) {
+    static const int BUFFERS[] = {0, 1, 2};
+    Fill x = {1, 0.125, 64, 1}, w = {1, 0.25, 16, 2};
+    float *y = ARENA_NEW(arena, float, COUNT), weights[COUNT];
+    values_fill(&x, DTYPE_F32, y, COUNT);
+    values_fill(&w, DTYPE_F32, weights, COUNT);
+    for (int i = 0; i < COUNT; i++)
+        y[i] *= weights[i];
+    BundleBuffer buffers[] = {{ROLE_INPUT, DTYPE_F32, COUNT, .fill = x},
+                              {ROLE_CONSTANT, DTYPE_F32, COUNT, .fill = w},
+                              {ROLE_OUTPUT, DTYPE_F32, COUNT, .expected = y, .tolerance = {1e-4, 10}}};
+    g_autoptr(GBytes) library = NULL;
+    ASSERT_OK(file_read(FAULTY_KERNELS, &library, &err));
+    Bundle bundle = {.library = arena_copy(arena, g_bytes_get_data(library, NULL), g_bytes_get_size(library)),
+                     .library_bytes = g_bytes_get_size(library),
+                     .threads = threads,
+                     .buffers = arena_copy(arena, buffers, sizeof buffers),
+                     .buffer_count = 3,
+                     .candidates = ARENA_NEW(arena, BundleCandidate, MAX_CANDIDATES)};
+    g_auto(GStrv) names = g_strsplit(kernels, " ", -1);
+    for (int c = 0; names[c]; c++) {
+        BundleCall call = {arena_printf(arena, "%s", names[c]),
+                           "prepare",
+                           {BYTES, BYTES, 0, {true, false, true}},
+                           BUFFERS,
+                           3};
+        bundle.candidates[bundle.candidate_count++] =
+            (BundleCandidate){c, arena_copy(arena, &call, sizeof call), 1};
+    }
+    return bundle;
+}
+
+static void keep(void *results, int64_t id, const Measurement *measurement) {
+    ((Measurement *)results)[id] = *measurement;
+}
+
+static Measurement *measure(Arena *arena, const Bundle *bundle) {
+    Measurement *results = ARENA_NEW(arena, Measurement, MAX_CANDIDATES);
+    g_autoptr(Runner) runner = runner_new(&OPTIONS);
+    ASSERT_OK(runner_measure(runner, bundle, keep, results, &err));
+    return results;
+}
+
+static const struct {
+    const char *kernel;
+    Outcome outcome;
+    const char *message;
+} FAULTS[] = {
+    {"idle", OUTCOME_WRONG_RESULT, "element 0 of argument 2"},
+    {"slightly_off", OUTCOME_WRONG_RESULT, "element 99 "},
+    {"not_a_number", OUTCOME_WRONG_RESULT, "element 7 "},
+    {"reads_scratch", OUTCOME_WRONG_RESULT, "nan"},
+    {"reads_past_input", OUTCOME_WRONG_RESULT, "nan"},
+    {"writes_past_output", OUTCOME_WRONG_RESULT, "outside argument 2"},
+    {"writes_past_scratch", OUTCOME_WRONG_RESULT, "outside its scratch"},
+    {"writes_past_prepared", OUTCOME_WRONG_RESULT, "outside its prepared"},
+    {"writes_input", OUTCOME_WRONG_RESULT, "changed an input"},
+    {"out_of_range", OUTCOME_WRONG_RESULT, "index out of range"},
+    {"crashes", OUTCOME_CRASH, "Illegal instruction"},
+    {"crashes_later", OUTCOME_CRASH, "Illegal instruction"},
+    {"aborts", OUTCOME_CRASH, "last words"},
+    {"hangs", OUTCOME_TIMEOUT, "no answer"},
+};
+
+START_TEST(a_fault_is_recorded_and_spares_its_neighbours) {
+    g_autoptr(Arena) arena = arena_new();
+    Bundle bundle = bundle_of(arena, arena_printf(arena, "slow %s right", FAULTS[_i].kernel), 1 + _i % 2);
+    const Measurement *results = measure(arena, &bundle);
+    ck_assert_str_eq(outcome_name(results[1].outcome), outcome_name(FAULTS[_i].outcome));
+    ck_assert_msg(strstr(results[1].error, FAULTS[_i].message), "%s", results[1].error);
+    ck_assert(!results[1].timing.leads);
+    for (int c = 0; c <= 2; c += 2) {
+        ck_assert_msg(results[c].outcome == OUTCOME_OK, "%s", results[c].error);
+        ck_assert_double_gt(results[c].timing.latency_ms, 0);
+    }
+    ck_assert_msg(results[2].timing.ratio > 0, "the leader was lost with the worker");
+}
+END_TEST
+
+START_TEST(latencies_are_on_the_scale_of_the_incumbent) {
+    g_autoptr(Arena) arena = arena_new();
+    Bundle bundle = bundle_of(arena, "right slow", 1);
+    bundle.incumbent_ms = 7;
+    bundle.model_weight_bytes = _i ? 64 << 20 : BYTES;
+    const Measurement *results = measure(arena, &bundle);
+    ck_assert_int_eq(results[0].timing.repeats, 0);
+    ck_assert_int_eq(results[1].outcome, OUTCOME_OK);
+    ck_assert_int_eq(results[1].is_cold, _i);
+    ck_assert_double_gt(results[1].timing.ratio, 0);
+    ck_assert_double_eq(results[1].comparable_ms, 7 * results[1].timing.ratio);
+}
+END_TEST
+
+START_TEST(a_broken_incumbent_gives_way) {
+    g_autoptr(Arena) arena = arena_new();
+    Bundle bundle = bundle_of(arena, "crashes right", 3);
+    bundle.incumbent_ms = 7;
+    const Measurement *results = measure(arena, &bundle);
+    ck_assert(results[1].timing.leads);
+    ck_assert_double_eq(results[1].timing.ratio, 0);
+}
+END_TEST
+
+START_TEST(one_worker_loads_bundle_after_bundle) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(Runner) runner = runner_new(&OPTIONS);
+    for (int threads = 1; threads <= 3; threads++) {
+        Bundle bundle = bundle_of(arena, "right", threads);
+        const void *expected = g_steal_pointer(&bundle.buffers[2].expected);
+        ASSERT_OK(runner_compute(runner, arena, &bundle, &err));
+        ck_assert_mem_eq(bundle.buffers[2].expected, expected, BYTES);
+        bundle.library_bytes = 10;
+        ASSERT_FAILS(runner_measure(runner, &bundle, keep, NULL, &err), "cannot load");
+    }
+}
+END_TEST
+
+START_TEST(what_is_no_fault_of_a_candidate_is_not_reported_as_one) {
+    g_autoptr(Arena) arena = arena_new();
+    Bundle bundle = bundle_of(arena, "hangs", 1);
+    g_autoptr(Runner) missing = runner_new(&(WorkerOptions){"./missing", -1, 1000});
+    ASSERT_FAILS(runner_measure(missing, &bundle, keep, NULL, &err), "cannot start a worker");
+    g_autoptr(Runner) cancelled = runner_new(&(WorkerOptions){RUN_WORKER, eventfd(1, EFD_CLOEXEC), INFINITY});
+    ck_assert_int_eq(runner_measure(cancelled, &bundle, keep, NULL, &err), TN_INTERRUPTED);
+}
+END_TEST
+
+START_TEST(a_hung_worker_dies_with_its_parent) {
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    pid_t parent = fork();
+    if (parent == 0) {
+        Bundle bundle = bundle_of(arena_new(), "announces_and_hangs", 1);
+        _exit((int)runner_measure(runner_new(&(WorkerOptions){RUN_WORKER, -1, INFINITY}), &bundle, keep, NULL,
+                                  &err));
+    }
+    g_autofree char *text = NULL;
+    while (!g_file_get_contents("pid", &text, NULL, NULL))
+        g_usleep(1000);
+    pid_t worker = (pid_t)g_ascii_strtoll(text, NULL, 10);
+    kill(parent, SIGKILL);
+    ck_assert_int_eq(waitpid(parent, NULL, 0), parent);
+    ck_assert_int_eq(waitpid(worker, NULL, 0), worker);
+}
+END_TEST
+
+START_TEST(bundles_survive_encoding_and_damage_is_refused) {
+    g_autoptr(Arena) arena = arena_new();
+    Bundle bundle = bundle_of(arena, "right slow", 2), copy;
+    g_autoptr(GBytes) bytes = bundle_encode(&bundle);
+    ASSERT_OK(bundle_decode(arena, bytes, &copy, &err));
+    g_autoptr(GBytes) again = bundle_encode(&copy);
+    ck_assert(g_bytes_equal(bytes, again));
+    ck_assert_str_eq(copy.candidates[1].calls[0].kernel, "slow");
+    for (size_t size = 0; size < g_bytes_get_size(bytes); size += 97) {
+        g_autoptr(GBytes) cut = g_bytes_new_from_bytes(bytes, 0, size);
+        ASSERT_FAILS(bundle_decode(arena, cut, &copy, &err), "damaged");
+    }
+    bundle.buffer_count = 2;
+    g_autoptr(GBytes) dangling = bundle_encode(&bundle);
+    ASSERT_FAILS(bundle_decode(arena, dangling, &copy, &err), "damaged");
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_checked_fixture(tests, folder_enter, folder_leave);
+    tcase_add_loop_test(tests, a_fault_is_recorded_and_spares_its_neighbours, 0, G_N_ELEMENTS(FAULTS));
+    tcase_add_loop_test(tests, latencies_are_on_the_scale_of_the_incumbent, 0, 2);
+    tcase_add_test(tests, a_broken_incumbent_gives_way);
+    tcase_add_test(tests, one_worker_loads_bundle_after_bundle);
+    tcase_add_test(tests, what_is_no_fault_of_a_candidate_is_not_reported_as_one);
+    tcase_add_test(tests, a_hung_worker_dies_with_its_parent);
+    tcase_add_test(tests, bundles_survive_encoding_and_damage_is_refused);
+}

@@ -1,0 +1,89 @@
+/* The timing policy on a simulated machine, so that no real clock is involved. */
+#include "measure/timing.h"
+#include "tests/support/suite.h"
+
+#include <glib.h>
+
+typedef struct {
+    double ms[2];    /* the leader's and the challenger's true latencies */
+    double slowdown; /* of the whole machine */
+    double drift;    /* added to the slowdown with each sample */
+    double noise;
+    int lucky_samples; /* the challenger's first ones are 10% too fast */
+    int calls[2];
+    GRand *random;
+} Machine;
+
+static double sample(void *context, int candidate, int calls) {
+    Machine *machine = context;
+    machine->calls[candidate] += calls;
+    machine->slowdown += machine->drift;
+    double luck = candidate == 1 && machine->lucky_samples-- > 0 ? 0.9 : 1;
+    double noise = machine->random ? 1 + machine->noise * g_rand_double(machine->random) : 1;
+    return machine->ms[candidate] * (1 + machine->slowdown) * luck * noise;
+}
+
+/* The machine changes its speed by `step` between the two candidates. */
+static Timing challenge(Machine *machine, double step) {
+    Race race = {.sample = sample, .context = machine, .leader = -1};
+    ck_assert(race_enter(&race, 0, machine->ms[0] + 0.05).leads);
+    machine->slowdown += step;
+    machine->calls[0] = 0;
+    Timing timing = race_enter(&race, 1, machine->ms[1] * (1 + machine->slowdown) + 0.05);
+    ck_assert_int_eq(race.leader, timing.leads);
+    return timing;
+}
+
+START_TEST(far_behind_costs_little) {
+    Machine hopeless = {.ms = {2, 50}}, behind = {.ms = {2, 4}};
+    ck_assert_double_eq_tol(challenge(&hopeless, 0).ratio, 25, 0.1);
+    ck_assert_int_eq(hopeless.calls[0] + hopeless.calls[1], 0);
+    ck_assert_double_eq(challenge(&behind, 0).ratio, 2);
+    ck_assert_int_eq(behind.calls[0] + behind.calls[1], 1);
+}
+END_TEST
+
+START_TEST(drift_decides_nothing) {
+    Timing slower = challenge(&(Machine){.ms = {2, 2.1}, .drift = -0.002}, -0.3);
+    ck_assert(!slower.leads);
+    ck_assert_double_eq_tol(slower.ratio, 1.05, 0.01);
+    Timing faster = challenge(&(Machine){.ms = {2, 1.9}, .drift = 0.002}, 0.3);
+    ck_assert(faster.leads);
+    ck_assert_double_eq_tol(faster.ratio, 0.95, 0.01);
+}
+END_TEST
+
+START_TEST(luck_is_not_confirmed) {
+    Timing timing = challenge(&(Machine){.ms = {2, 2.04}, .lucky_samples = 2}, 0);
+    ck_assert(!timing.leads);
+    ck_assert_double_eq_tol(timing.ratio, 1.02, 1e-9);
+}
+END_TEST
+
+START_TEST(noise_seldom_misleads) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    int wrong_wins = 0, right_wins = 0;
+    for (int i = 0; i < 1000; i++) {
+        wrong_wins += challenge(&(Machine){.ms = {1, 1.02}, .noise = 0.1, .random = random}, 0).leads;
+        right_wins += challenge(&(Machine){.ms = {1, 0.93}, .noise = 0.1, .random = random}, 0).leads;
+    }
+    ck_assert_int_lt(wrong_wins, 5);
+    ck_assert_int_gt(right_wins, 900);
+}
+END_TEST
+
+START_TEST(tiny_kernels_are_repeated) {
+    Timing timing = challenge(&(Machine){.ms = {2e-4, 1e-4}}, 0);
+    ck_assert(timing.leads);
+    ck_assert_double_eq(timing.latency_ms, 1e-4);
+    ck_assert_int_gt(timing.repeats, 10000);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, far_behind_costs_little);
+    tcase_add_test(tests, drift_decides_nothing);
+    tcase_add_test(tests, luck_is_not_confirmed);
+    tcase_add_test(tests, noise_seldom_misleads);
+    tcase_add_test(tests, tiny_kernels_are_repeated);
+}
