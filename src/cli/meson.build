@@ -3,3 +3,13 @@ cli_dep = declare_dependency(
   link_with: static_library('cli', files('options.c'), dependencies: base_dep),
   dependencies: base_dep,
 )
+
+tuning_needs = [cli_dep, scheduler_dep]
+tuning_commands_dep = declare_dependency(
+  link_with: static_library(
+    'tuning_commands',
+    files('progress.c', 'summary.c', 'task_table.c', 'tasks_command.c', 'tune_command.c'),
+    dependencies: tuning_needs,
+  ),
+  dependencies: tuning_needs,
+)

@@ -1,0 +1,91 @@
+/* A trial's expected gain mixes what the task's last trials brought with a hope: the distance to what seems
+ * reachable, spread over as many trials again as the task has had. */
+#include "scheduler/allocation.h"
+
+#include <math.h>
+
+/* A typical core. The roofline only ranks tasks, so these need not be this machine's. */
+static const double FLOPS_PER_LANE_PER_MS = 1e7; /* two multiply-adds a cycle at 2.5 GHz */
+static const double WEIGHT_BYTES_PER_MS = 1.5e7, ACTIVATION_BYTES_PER_MS = 5e7;
+static const double UNMEASURED_OVER_FLOOR = 2;
+
+enum { RESCUE_TRIALS = 16 };
+static const double GAIN_DECAY = 0.96;     /* per trial: a memory of a batch or two */
+static const double RECENT_SHARE = 0.3;    /* the rest is hope */
+static const double LEAST_HEADROOM = 0.04; /* no estimate is sure enough to starve a task */
+static const double NOTABLE_GAIN = 0.01;
+static const double PRIOR_TRIALS = 16;     /* keeps the hope of a new task finite */
+static const double SIMILAR_INTENSITY = 2; /* the most that similar tasks' FLOPs per byte differ by */
+
+Prospect prospect_new(const Task *task, const Target *target, int threads) {
+    double memory_ms = 0;
+    for (int t = 0; t < task->program->count; t++) {
+        const TeTensor *tensor = &task->program->tensors[t];
+        if (te_is_argument(tensor))
+            memory_ms += (double)shape_bytes(&tensor->shape, tensor->type) /
+                         (tensor->kind == TE_CONST ? WEIGHT_BYTES_PER_MS : ACTIVATION_BYTES_PER_MS);
+    }
+    double lanes = (double)target->vector_bytes / sizeof(float);
+    return (Prospect){.task = task,
+                      .floor_ms = fmax(task->flops / (lanes * FLOPS_PER_LANE_PER_MS), memory_ms) / threads};
+}
+
+void prospect_add_trial(Prospect *prospect, double comparable_ms) {
+    double gain = 0;
+    if (comparable_ms > 0 && (prospect->least_ms == 0 || comparable_ms < prospect->least_ms)) {
+        gain = prospect->least_ms > 0 ? 1 - comparable_ms / prospect->least_ms : 0;
+        prospect->least_ms = comparable_ms;
+    }
+    prospect->trials++;
+    prospect->recent_gain = GAIN_DECAY * prospect->recent_gain + (1 - GAIN_DECAY) * gain;
+    prospect->trials_since_gain = gain >= NOTABLE_GAIN ? 0 : prospect->trials_since_gain + 1;
+}
+
+static bool are_similar(const Task *a, const Task *b) {
+    if (a->flops <= 0 || b->flops <= 0 || !g_str_equal(a->name, b->name))
+        return false;
+    double ratio = (a->flops / te_argument_bytes(a->program)) / (b->flops / te_argument_bytes(b->program));
+    return ratio < SIMILAR_INTENSITY && 1 / ratio < SIMILAR_INTENSITY;
+}
+
+/* The task's latency at the FLOP rate of its fastest relative. */
+static double latency_of_similar(const Prospect *own, const Prospect prospects[], int count) {
+    double least_ms = INFINITY;
+    for (const Prospect *other = prospects; other < prospects + count; other++)
+        if (other->latency_ms > 0 && are_similar(own->task, other->task))
+            least_ms = fmin(least_ms, other->latency_ms * own->task->flops / other->task->flops);
+    return least_ms;
+}
+
+static double expected_saving_ms(const Prospect *own, const Prospect prospects[], int count) {
+    /* However small the task, the model needs a schedule for it that works. */
+    if (own->latency_ms == 0 && own->pending == 0 && own->trials < RESCUE_TRIALS)
+        return INFINITY;
+    double latency_ms = own->latency_ms > 0 ? own->latency_ms : UNMEASURED_OVER_FLOOR * own->floor_ms;
+    double to_floor = fmax(0, 1 - own->floor_ms / latency_ms);
+    double to_similar = fmax(0, 1 - latency_of_similar(own, prospects, count) / latency_ms);
+    double headroom = LEAST_HEADROOM + (to_floor + to_similar) / 2;
+    double hope = headroom / (PRIOR_TRIALS + own->trials + own->pending + own->trials_since_gain);
+    double recent = own->recent_gain * pow(GAIN_DECAY, own->pending);
+    return own->task->weight * latency_ms * (RECENT_SHARE * recent + (1 - RECENT_SHARE) * hope);
+}
+
+int allocation_choose(const Prospect prospects[], int count) {
+    bool has_untried = false;
+    for (const Prospect *own = prospects; own < prospects + count; own++)
+        has_untried |= !own->is_closed && own->trials + own->pending == 0;
+    int chosen = -1;
+    double most = -1;
+    for (int t = 0; t < count; t++) {
+        const Prospect *own = &prospects[t];
+        if (own->is_closed || (has_untried && own->trials + own->pending > 0))
+            continue;
+        double score =
+            has_untried ? own->task->weight * own->floor_ms : expected_saving_ms(own, prospects, count);
+        if (score > most) {
+            most = score;
+            chosen = t;
+        }
+    }
+    return chosen;
+}

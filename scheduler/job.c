@@ -1,0 +1,335 @@
+#include "scheduler/job.h"
+
+#include "db/jobs.h"
+#include "db/records.h"
+#include "measure/machine.h"
+#include "scheduler/allocation.h"
+#include "te/text.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    /* Batches shrink with the budget, so that an average task is chosen this often... */
+    BATCHES_PER_TASK = 3,
+    SMALLEST_BATCH = 4, /* ...but each must be worth its link and its timing of the incumbent */
+};
+static const double NEW_TIMING_SHARE = 0.1; /* in the smoothed latency of a best schedule */
+
+/* The job's private view of a task's records. */
+typedef struct {
+    int64_t last_record, best;
+    char *best_schedule;
+    double best_comparable_ms, default_comparable_ms;
+    bool is_cold;
+} Standing;
+
+/* A trial that was dispatched and has no result yet. */
+typedef struct {
+    int64_t id;
+    Batch *batch;
+    const Proposal *proposal;
+} Ticket;
+
+struct Job {
+    Arena *arena;
+    Database *db;
+    const JobSpec *spec;
+    int64_t id, last_ticket;
+    int rounds;
+    double seconds_before, started_ms;
+    JobStatus status;
+    TaskStatus *tasks;
+    Prospect *prospects;
+    Standing *standings;
+    GPtrArray *observations, *batches;
+    GHashTable *tickets; /* by id */
+};
+
+static const char *cache_mode(bool is_cold) {
+    return is_cold ? "cold" : "warm";
+}
+
+static void take_record(Job *job, int t, const Record *record) {
+    size_t bytes = strlen(record->schedule) + 1;
+    Observation *seen = g_malloc(sizeof *seen + bytes);
+    *seen = (Observation){t, record->comparable_ms};
+    memcpy(seen->schedule, record->schedule, bytes);
+    g_ptr_array_add(job->observations, seen);
+
+    prospect_add_trial(&job->prospects[t], record->comparable_ms);
+    job->standings[t].last_record = record->id;
+    if (g_str_equal(record->origin, "default"))
+        job->standings[t].default_comparable_ms = record->comparable_ms;
+    job->tasks[t].trials++;
+    for (Outcome outcome = OUTCOME_OK + 1; outcome < OUTCOME_COUNT; outcome++) {
+        FailureTally *tally = &job->status.failures[outcome];
+        if (!g_str_equal(record->status, outcome_name(outcome)))
+            continue;
+        job->tasks[t].failures++;
+        if (tally->count++ == 0)
+            tally->example = arena_printf(job->arena, "%s", record->error);
+    }
+}
+
+static void set_latency(Job *job, int t, double latency_ms) {
+    const Standing *standing = &job->standings[t];
+    job->tasks[t].latency_ms = job->prospects[t].latency_ms = latency_ms;
+    job->tasks[t].default_ms = latency_ms * standing->default_comparable_ms / standing->best_comparable_ms;
+}
+
+/* Reads the task's new records, whichever process wrote them. */
+static tn_status catch_up(Job *job, int t, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    Standing *standing = &job->standings[t];
+    const char *key = job->tasks[t].task->key;
+    Record *records = NULL;
+    int count = 0;
+    BestRecord best;
+    TRY(db_records(job->db, arena, key, &job->spec->setting, standing->last_record, &records, &count, err));
+    for (int r = 0; r < count; r++)
+        take_record(job, t, &records[r]);
+    TRY(db_best(job->db, arena, key, &job->spec->setting, &best, err));
+    if (!best.trial)
+        return TN_OK;
+    g_free(standing->best_schedule);
+    standing->best = best.trial;
+    standing->best_schedule = g_strdup(best.schedule);
+    standing->best_comparable_ms = best.comparable_ms;
+    standing->is_cold = g_str_equal(best.cache_mode, cache_mode(true));
+    set_latency(job, t, best.latency_ms);
+    return TN_OK;
+}
+
+static tn_status store_job(Job *job, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    const Workload *workload = job->spec->workload;
+    StoredTask *tasks = ARENA_NEW(arena, StoredTask, workload->task_count);
+    for (int t = 0; t < workload->task_count; t++) {
+        const Task *task = &workload->tasks[t];
+        tasks[t] =
+            (StoredTask){task->key, task->name, te_print(arena, task->program), task->weight, task->flops};
+    }
+    StoredJob stored = {workload->name, tasks, workload->task_count, job->spec->setting, job->spec->trials};
+    JobTotals totals = {0};
+    TRY(db_start_job(job->db, &stored, &job->id, &totals, err));
+    job->status.trials_done = job->status.trials_before = totals.trials_done;
+    job->rounds = totals.rounds;
+    job->seconds_before = totals.seconds;
+    return TN_OK;
+}
+
+static void batch_free(void *pointer) {
+    Batch *batch = pointer;
+    g_ptr_array_unref(batch->observations);
+    arena_free(batch->arena);
+}
+
+tn_status job_open(Database *db, const JobSpec *spec, Job **result, Error *err) {
+    Arena *arena = arena_new();
+    int count = spec->workload->task_count;
+    g_autoptr(Job) job = ARENA_NEW(arena, Job, 1);
+    *job = (Job){.arena = arena,
+                 .db = db,
+                 .spec = spec,
+                 .started_ms = machine_now_ms(),
+                 .tasks = ARENA_NEW(arena, TaskStatus, count),
+                 .prospects = ARENA_NEW(arena, Prospect, count),
+                 .standings = ARENA_NEW(arena, Standing, count),
+                 .observations = g_ptr_array_new_with_free_func(g_free),
+                 .batches = g_ptr_array_new_with_free_func(batch_free),
+                 .tickets = g_hash_table_new(g_int64_hash, g_int64_equal)};
+    job->status = (JobStatus){.spec = spec, .tasks = job->tasks};
+    TRY(store_job(job, err));
+    for (int t = 0; t < count; t++) {
+        job->tasks[t].task = &spec->workload->tasks[t];
+        job->prospects[t] = prospect_new(job->tasks[t].task, spec->target, spec->setting.threads);
+        TRY(catch_up(job, t, err));
+    }
+    *result = g_steal_pointer(&job);
+    return TN_OK;
+}
+
+void job_free(Job *job) {
+    for (int t = 0; t < job->spec->workload->task_count; t++)
+        g_free(job->standings[t].best_schedule);
+    g_hash_table_unref(job->tickets);
+    g_ptr_array_unref(job->batches);
+    g_ptr_array_unref(job->observations);
+    arena_free(job->arena);
+}
+
+const JobStatus *job_status(Job *job) {
+    JobStatus *status = &job->status;
+    status->timed_tasks = 0;
+    status->estimated_ms = 0;
+    for (int t = 0; t < job->spec->workload->task_count; t++) {
+        status->timed_tasks += job->tasks[t].latency_ms > 0;
+        status->estimated_ms += job->tasks[t].task->weight * job->tasks[t].latency_ms;
+    }
+    return status;
+}
+
+/* A task's first batch is its default schedule alone, so that a model's time is known early and cheaply. */
+static int batch_size(const Job *job, const Prospect *prospect) {
+    if (prospect->trials + prospect->pending == 0)
+        return 1;
+    int share = job->spec->trials / (BATCHES_PER_TASK * job->spec->workload->task_count);
+    return MIN(job->spec->batch_limit, MAX(share, SMALLEST_BATCH));
+}
+
+Batch *job_plan(Job *job) {
+    int left = job->spec->trials - job->status.trials_done;
+    for (int t = 0; t < job->spec->workload->task_count; t++)
+        left -= job->prospects[t].pending;
+    int t = left > 0 ? allocation_choose(job->prospects, job->spec->workload->task_count) : -1;
+    if (t < 0)
+        return NULL;
+    Arena *arena = arena_new();
+    Batch *batch = ARENA_NEW(arena, Batch, 1);
+    int size = batch_size(job, &job->prospects[t]);
+    *batch = (Batch){.arena = arena,
+                     .task = t,
+                     .wanted = MIN(left, size),
+                     .round = ++job->rounds,
+                     .observations = job->observations,
+                     .proposals = ARENA_NEW(arena, Proposal, size)};
+    job->observations = g_ptr_array_new_with_free_func(g_free);
+    job->prospects[t].pending += batch->wanted;
+    g_ptr_array_add(job->batches, batch);
+    return batch;
+}
+
+/* The search knows all older records, and proposes none of them. */
+static bool was_just_recorded(const Job *job, int t, const char *schedule) {
+    for (guint i = 0; i < job->observations->len; i++) {
+        const Observation *seen = job->observations->pdata[i];
+        if (seen->task == t && g_str_equal(seen->schedule, schedule))
+            return true;
+    }
+    return false;
+}
+
+/* From here on, `wanted` is the number of the batch's trials that still hold some of the budget. */
+static void release(Job *job, Batch *batch, int trials) {
+    batch->wanted -= trials;
+    job->prospects[batch->task].pending -= trials;
+}
+
+tn_status job_dispatch(Job *job, Batch *batch, Error *err) {
+    int t = batch->task, count = 0;
+    TRY(catch_up(job, t, err));
+    job->prospects[t].is_closed |= batch->proposed == 0;
+    Candidate *candidates = ARENA_NEW(batch->arena, Candidate, batch->proposed);
+    for (const Proposal *proposal = batch->proposals; proposal < batch->proposals + batch->proposed;
+         proposal++) {
+        if (job->tasks[t].problem || was_just_recorded(job, t, proposal->schedule))
+            continue;
+        Ticket *ticket = ARENA_NEW(batch->arena, Ticket, 1);
+        *ticket = (Ticket){++job->last_ticket, batch, proposal};
+        g_hash_table_insert(job->tickets, &ticket->id, ticket);
+        candidates[count++] = (Candidate){ticket->id, proposal->schedule};
+    }
+    release(job, batch, batch->wanted - count);
+    const Standing *standing = &job->standings[t];
+    batch->incumbent = standing->best;
+    batch->order = (Order){
+        .task = job->tasks[t].task->program,
+        .incumbent = standing->best ? arena_printf(batch->arena, "%s", standing->best_schedule) : NULL,
+        .incumbent_ms = standing->best_comparable_ms,
+        .model_weight_bytes = job->spec->workload->weight_bytes,
+        .candidates = candidates,
+        .count = count};
+    return TN_OK;
+}
+
+/* Comparing with the best as it is now makes the order of results irrelevant. A leader that had no rival
+ * although its batch had an incumbent replaces that incumbent, which no longer compiles or runs. */
+static bool becomes_best(const Standing *standing, const Batch *batch, const Measurement *result) {
+    if (!result->timing.leads)
+        return false;
+    bool replaces_broken = result->timing.ratio == 0 && standing->best == batch->incumbent;
+    return !standing->best || replaces_broken || result->comparable_ms < standing->best_comparable_ms;
+}
+
+static tn_status store_trial(Job *job, const Ticket *ticket, const char *runner, const Measurement *result,
+                             Error *err) {
+    const Standing *standing = &job->standings[ticket->batch->task];
+    bool is_ok = result->outcome == OUTCOME_OK;
+    g_autofree char *details = is_ok ? NULL : g_utf8_make_valid(result->error, -1);
+    StoredTrial trial = {.task_key = job->tasks[ticket->batch->task].task->key,
+                         .schedule = ticket->proposal->schedule,
+                         .origin = ticket->proposal->origin,
+                         .runner = runner,
+                         .cache_mode = cache_mode(result->is_cold),
+                         .status = outcome_name(result->outcome),
+                         .error = details,
+                         .latency_ms = is_ok ? result->timing.latency_ms : NAN,
+                         .comparable_ms = is_ok ? result->comparable_ms : NAN,
+                         .spread = is_ok ? result->timing.spread : NAN,
+                         .predicted_ms = ticket->proposal->predicted_ms,
+                         .repeats = result->timing.repeats,
+                         .round = ticket->batch->round,
+                         .wins = is_ok && becomes_best(standing, ticket->batch, result),
+                         .rival = standing->best};
+    return db_add_trial(job->db, job->id, job->spec->trials, &trial, &job->status.trials_done, err);
+}
+
+/* Each timing tells how fast the machine is at present, as milliseconds per comparable millisecond. The best
+ * schedule's latency follows that slowly, and is thus no lucky sample. */
+static double machine_pace(const Job *job, int t, const Measurement *result) {
+    const Standing *standing = &job->standings[t];
+    double pace = result->timing.latency_ms / result->comparable_ms;
+    if (!standing->best || standing->is_cold != result->is_cold || result->timing.ratio == 0)
+        return pace;
+    double before = job->tasks[t].latency_ms / standing->best_comparable_ms;
+    return before + NEW_TIMING_SHARE * (pace - before);
+}
+
+tn_status job_accept(Job *job, int64_t id, const char *runner, const Measurement *result, Error *err) {
+    const Ticket *ticket = g_hash_table_lookup(job->tickets, &id);
+    if (!ticket)
+        return TN_OK;
+    int t = ticket->batch->task;
+    Standing *standing = &job->standings[t];
+    double pace = result->outcome == OUTCOME_OK ? machine_pace(job, t, result) : 0;
+    TRY(store_trial(job, ticket, runner, result, err));
+    g_hash_table_remove(job->tickets, &id);
+    release(job, ticket->batch, 1);
+    TRY(catch_up(job, t, err));
+    if (pace == 0 || !standing->best)
+        return TN_OK;
+    standing->is_cold = result->is_cold;
+    set_latency(job, t, pace * standing->best_comparable_ms);
+    return db_retime_best(job->db, standing->best, job->tasks[t].latency_ms, cache_mode(result->is_cold),
+                          err);
+}
+
+void job_abandon_task(Job *job, int task, const char *problem) {
+    job->prospects[task].is_closed = true;
+    job->tasks[task].problem = arena_printf(job->arena, "%s", problem);
+}
+
+tn_status job_close_batch(Job *job, Batch *batch, Error *err) {
+    bool has_results = batch->wanted < batch->order.count;
+    for (int c = 0; c < batch->order.count; c++)
+        g_hash_table_remove(job->tickets, &batch->order.candidates[c].id);
+    release(job, batch, batch->wanted);
+    g_ptr_array_remove(job->batches, batch);
+    if (!has_results)
+        return TN_OK;
+    const JobStatus *status = job_status(job);
+    return db_add_progress(
+        job->db, job->id, status->trials_done,
+        job->seconds_before + (machine_now_ms() - job->started_ms) / 1e3,
+        status->timed_tasks == job->spec->workload->task_count ? status->estimated_ms : NAN, err);
+}
+
+tn_status job_end(Job *job, JobEnd end, Error *err) {
+    static const char *const STATES[] = {[JOB_DONE] = "done",
+                                         [JOB_EXHAUSTED] = "exhausted",
+                                         [JOB_OUT_OF_TIME] = "stopped",
+                                         [JOB_INTERRUPTED] = "interrupted",
+                                         [JOB_FAILED] = "failed"};
+    return db_set_job_state(job->db, job->id, STATES[end], err);
+}

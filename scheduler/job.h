@@ -1,0 +1,71 @@
+/* A tuning job as a state machine: plan a batch, dispatch it, accept its results, close it. It never waits,
+ * searches or measures; whoever drives it does, and may have any number of batches under way. All that it
+ * knows of finished trials it reads back from the database, so a resumed job is like any other. It belongs to
+ * one thread. */
+#pragma once
+
+#include "db/database.h"
+#include "scheduler/batch.h"
+#include "scheduler/workload.h"
+
+typedef struct Job Job;
+
+typedef struct {
+    const Workload *workload;
+    const Target *target;
+    Setting setting;
+    int trials;      /* the total over all its runs */
+    int batch_limit; /* trials in a batch */
+} JobSpec;
+
+typedef enum { JOB_DONE, JOB_EXHAUSTED, JOB_OUT_OF_TIME, JOB_INTERRUPTED, JOB_FAILED } JobEnd;
+
+/* Counts cover the records of all jobs with this task and setting. */
+typedef struct {
+    const Task *task;
+    double latency_ms; /* of the best schedule; 0 if there is none */
+    double default_ms; /* of the default schedule, on the same scale; 0 if it has no time */
+    int trials, failures;
+    const char *problem; /* why it could not be measured, or null */
+} TaskStatus;
+
+typedef struct {
+    int count;
+    const char *example; /* the first one's details */
+} FailureTally;
+
+typedef struct {
+    const JobSpec *spec;
+    const TaskStatus *tasks;
+    int trials_done, trials_before; /* the job's: now, and when this run began */
+    int timed_tasks;
+    double estimated_ms; /* the sum over the timed tasks */
+    FailureTally failures[OUTCOME_COUNT];
+} JobStatus;
+
+/* Creates the job or resumes it. Borrows `db` and `spec`. */
+MUST_USE tn_status job_open(Database *db, const JobSpec *spec, Job **job, Error *err);
+void job_free(Job *job);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
+
+/* Valid until the job next changes. */
+const JobStatus *job_status(Job *job);
+
+/* Sets aside some of the budget for a task. Null if nothing is left to plan until a batch is closed. */
+Batch *job_plan(Job *job);
+
+/* Gives ids to the batch's proposals, and writes its order. Those that have a record by now are left out. */
+MUST_USE tn_status job_dispatch(Job *job, Batch *batch, Error *err);
+
+/* Stores a result. One for an id that was answered before, or whose batch is closed, is ignored. */
+MUST_USE tn_status job_accept(Job *job, int64_t id, const char *runner, const Measurement *result,
+                              Error *err);
+
+/* Gives a task no more trials in this run. Nothing is recorded, since the cause may pass. */
+void job_abandon_task(Job *job, int task, const char *problem);
+
+/* Frees the batch, and returns its unanswered trials to the budget. */
+MUST_USE tn_status job_close_batch(Job *job, Batch *batch, Error *err);
+
+/* Stores how this run ended. */
+MUST_USE tn_status job_end(Job *job, JobEnd end, Error *err);

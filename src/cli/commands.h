@@ -1,0 +1,7 @@
+/* The commands of `tuned` that need the compiler. argv[0] is the command's name. */
+#pragma once
+
+#include "base/error.h"
+
+MUST_USE tn_status command_tune(int argc, char **argv, Error *err);
+MUST_USE tn_status command_tasks(int argc, char **argv, Error *err);

@@ -1,0 +1,39 @@
+/* tuned: the first argument names a command, or else the arguments are models to tune. */
+#include "cli/commands.h"
+#include "cli/library_commands.h"
+#include "cli/options.h"
+#include "measure/builder.h"
+#include "measure/runner.h"
+
+static const struct {
+    const char *name;
+    tn_status (*run)(int argc, char **argv, Error *err); /* null: the name is reserved */
+} COMMANDS[] = {
+    {"tasks", command_tasks}, {"run", command_run}, {"bench", command_bench}, {"serve", NULL},
+    {"info", NULL},           {"verify", NULL},     {"submit", NULL},         {"status", NULL},
+    {"cancel", NULL},         {"pull", NULL},       {"report", NULL},         {"db", NULL},
+    {"quantize", NULL},
+};
+
+static tn_status dispatch(int argc, char **argv, Error *err) {
+    const char *first = argc > 1 ? argv[1] : "";
+    if (g_str_equal(first, BUILDER_ROLE))
+        return builder_serve(err);
+    if (g_str_equal(first, RUNNER_ROLE))
+        return runner_serve(err);
+    for (size_t c = 0; c < G_N_ELEMENTS(COMMANDS); c++) {
+        if (!g_str_equal(first, COMMANDS[c].name))
+            continue;
+        if (COMMANDS[c].run)
+            return COMMANDS[c].run(argc - 1, argv + 1, err);
+        error_format(err, "`tuned %s` is not built yet", first);
+        error_format_hint(err, "tuned --help, which lists the commands");
+        return TN_USAGE;
+    }
+    return command_tune(argc, argv, err);
+}
+
+int main(int argc, char **argv) {
+    Error err = {0};
+    return report_status(dispatch(argc, argv, &err), &err);
+}

@@ -1,0 +1,57 @@
+#include "scheduler/allocation.h"
+#include "tests/scheduler/tasks.h"
+
+static const Target TARGET = {.vector_bytes = 32};
+
+/* A task that has had 20 trials, all at this multiple of its floor. */
+static Prospect settled(Arena *arena, const char *name, int size, int weight, double over_floor) {
+    Task task = matmul_task(arena, name, size, weight);
+    Prospect prospect = prospect_new(arena_copy(arena, &task, sizeof task), &TARGET, 1);
+    prospect.latency_ms = over_floor * prospect.floor_ms;
+    for (int trial = 0; trial < 20; trial++)
+        prospect_add_trial(&prospect, prospect.latency_ms);
+    return prospect;
+}
+
+static void assert_prefers(Prospect winner, Prospect loser, Prospect closed) {
+    closed.is_closed = true;
+    ck_assert_int_eq(allocation_choose((Prospect[]){winner, loser, closed}, 3), 0);
+    ck_assert_int_eq(allocation_choose((Prospect[]){closed, loser, winner}, 3), 2);
+}
+
+START_TEST(each_signal_draws_trials) {
+    g_autoptr(Arena) arena = arena_new();
+    Prospect plain = settled(arena, "a", 256, 2, 2), large = settled(arena, "c", 1024, 9, 9);
+    assert_prefers(settled(arena, "b", 256, 3, 2), plain, large);
+    assert_prefers(plain, settled(arena, "b", 256, 5, 1.1), large); /* more time, but near its floor */
+
+    Prospect gaining = settled(arena, "b", 256, 2, 2);
+    gaining.least_ms *= 1.2;
+    prospect_add_trial(&gaining, gaining.latency_ms);
+    assert_prefers(gaining, plain, large);
+
+    assert_prefers(settled(arena, "b", 256, 2, 2), plain, settled(arena, "b", 300, 1, 1.1));
+
+    Prospect served = plain;
+    served.pending = 8;
+    assert_prefers(plain, served, large);
+}
+END_TEST
+
+START_TEST(untried_tasks_come_first_and_closed_ones_never) {
+    g_autoptr(Arena) arena = arena_new();
+    Task small = matmul_task(arena, "a", 8, 1), medium = matmul_task(arena, "a", 64, 1);
+    Prospect prospects[] = {settled(arena, "a", 1024, 9, 9), prospect_new(&small, &TARGET, 1),
+                            prospect_new(&medium, &TARGET, 1)};
+    for (int expected = 2; expected >= 0; expected--) {
+        ck_assert_int_eq(allocation_choose(prospects, 3), expected);
+        prospects[expected].is_closed = true;
+    }
+    ck_assert_int_eq(allocation_choose(prospects, 3), -1);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, each_signal_draws_trials);
+    tcase_add_test(tests, untried_tasks_come_first_and_closed_ones_never);
+}

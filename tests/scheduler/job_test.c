@@ -1,0 +1,187 @@
+/* The state machine, with the test playing both the search and the measurer. */
+#include "scheduler/job.h"
+#include "tests/db/folder.h"
+#include "tests/db/query.h"
+#include "tests/scheduler/tasks.h"
+
+#define FILE_NAME "t.db"
+
+static const Target TARGET = {.vector_bytes = 32};
+static Error err;
+static Arena *arena;
+static Database *db;
+static int schedules_made;
+
+static void set_up(void) {
+    folder_enter();
+    arena = arena_new();
+    schedules_made = 0;
+    ASSERT_OK(db_open(FILE_NAME, &db, &err));
+}
+
+static void tear_down(void) {
+    db_close(db);
+    arena_free(arena);
+    folder_leave();
+}
+
+/* Each task is larger than the one before. */
+static Job *open_job(int task_count, int trials) {
+    Task *tasks = ARENA_NEW(arena, Task, task_count);
+    for (int t = 0; t < task_count; t++)
+        tasks[t] = matmul_task(arena, arena_printf(arena, "task%d", t), 16 * (t + 1), 2);
+    Workload workload = {"model", tasks, task_count, 0};
+    JobSpec spec = {
+        arena_copy(arena, &workload, sizeof workload), &TARGET, {"llvm-avx2", 1, "chip", "f32"}, trials, 16};
+    Job *job = NULL;
+    ASSERT_OK(job_open(db, arena_copy(arena, &spec, sizeof spec), &job, &err));
+    return job;
+}
+
+/* The schedules are "s1", "s2" and so on. */
+static Batch *dispatch(Job *job, Batch *batch, int available) {
+    ck_assert_ptr_nonnull(batch);
+    for (; batch->proposed < MIN(batch->wanted, available); batch->proposed++) {
+        schedules_made++;
+        batch->proposals[batch->proposed] = (Proposal){arena_printf(arena, "s%d", schedules_made),
+                                                       schedules_made == 1 ? "default" : "sample", 1};
+    }
+    ASSERT_OK(job_dispatch(job, batch, &err));
+    return batch;
+}
+
+static Batch *next_batch(Job *job) {
+    return dispatch(job, job_plan(job), INT_MAX);
+}
+
+static void answer(Job *job, const Batch *batch, int index, double ms, bool leads) {
+    Measurement result = {.timing = {.latency_ms = ms,
+                                     .ratio = batch->incumbent ? ms / batch->order.incumbent_ms : 0,
+                                     .leads = leads},
+                          .comparable_ms = ms};
+    ASSERT_OK(job_accept(job, batch->order.candidates[index].id, "test", &result, &err));
+}
+
+static void finish(Job *job, Batch *batch, double ms) {
+    for (int c = 0; c < batch->order.count; c++)
+        answer(job, batch, c, ms, !batch->incumbent && c == 0);
+    ASSERT_OK(job_close_batch(job, batch, &err));
+}
+
+static void run_to_end(Job *job) {
+    for (Batch *batch; (batch = job_plan(job));)
+        finish(job, dispatch(job, batch, INT_MAX), job_status(job)->tasks[batch->task].task->flops / 4e7);
+}
+
+START_TEST(results_may_come_twice_late_and_out_of_order) {
+    g_autoptr(Job) job = open_job(1, 9);
+    finish(job, next_batch(job), 10);
+    Batch *first = next_batch(job), *second = next_batch(job);
+    ck_assert_ptr_null(job_plan(job));
+    ck_assert_str_eq(second->order.incumbent, "s1");
+    answer(job, first, 2, 5, true);
+    answer(job, second, 0, 6, true);
+    answer(job, first, 0, 8, true);
+    answer(job, first, 0, 1, true);
+    answer(job, first, 1, 4, false);
+    int64_t unanswered = first->order.candidates[3].id;
+    ASSERT_OK(job_close_batch(job, first, &err));
+    ASSERT_OK(job_accept(job, unanswered, "test", &(Measurement){.outcome = OUTCOME_CRASH}, &err));
+    assert_query(FILE_NAME, "SELECT schedule, latency_ms FROM trials ORDER BY id",
+                 "s1|10.0;s4|5.0;s6|6.0;s2|8.0;s3|4.0");
+    assert_query(FILE_NAME, "SELECT schedule, latency_ms FROM best", "s4|5.0");
+    ck_assert_double_eq(job_status(job)->estimated_ms, 10);
+    ck_assert_double_eq(job_status(job)->tasks[0].default_ms, 10);
+    ck_assert_int_eq(next_batch(job)->order.count, 1);
+}
+END_TEST
+
+START_TEST(the_budget_is_a_total_over_runs) {
+    Job *job = open_job(3, 30);
+    finish(job, next_batch(job), 1);
+    Batch *cut_short = next_batch(job);
+    ASSERT_OK(job_accept(job, cut_short->order.candidates[0].id, "test",
+                         &(Measurement){.outcome = OUTCOME_TIMEOUT, .error = "slow \xff"}, &err));
+    next_batch(job);
+    job_free(job);
+    static const int BUDGETS[] = {30, 30, 10, 41}, TOTALS[] = {30, 30, 30, 41};
+    for (int run = 0; run < 4; run++) {
+        job = open_job(3, BUDGETS[run]);
+        run_to_end(job);
+        ck_assert_int_eq(job_status(job)->trials_done, TOTALS[run]);
+        ck_assert_int_eq(job_status(job)->failures[OUTCOME_TIMEOUT].count, 1);
+        ASSERT_OK(job_end(job, JOB_DONE, &err));
+        job_free(job);
+    }
+    assert_query(FILE_NAME,
+                 "SELECT state, trials_done, trials_wanted, (SELECT count(*) FROM trials) FROM jobs",
+                 "done|41|41|41");
+    assert_query(FILE_NAME, "SELECT max(trials), count(estimated_ms) > 0 FROM progress", "41|1");
+}
+END_TEST
+
+START_TEST(a_small_budget_goes_to_the_largest_tasks) {
+    g_autoptr(Job) job = open_job(5, 2);
+    run_to_end(job);
+    assert_query(FILE_NAME, "SELECT task_name FROM trials ORDER BY id", "task4;task3");
+}
+END_TEST
+
+START_TEST(warming_up_many_tasks_is_cheap) {
+    g_autoptr(Job) job = open_job(60, 2000);
+    run_to_end(job);
+    assert_query(FILE_NAME, "SELECT count(DISTINCT task_key) FROM trials WHERE id <= 60", "60");
+    const TaskStatus *tasks = job_status(job)->tasks;
+    int smaller_half = 0;
+    for (int t = 0; t < 30; t++)
+        smaller_half += tasks[t].trials;
+    ck_assert_int_lt(smaller_half, 150); /* they take 6% of the time */
+}
+END_TEST
+
+START_TEST(exhausted_and_abandoned_tasks_leave_the_budget_to_others) {
+    g_autoptr(Job) job = open_job(3, 20);
+    finish(job, dispatch(job, job_plan(job), 0), 1);
+    Batch *doomed = next_batch(job);
+    job_abandon_task(job, doomed->task, "no memory");
+    ASSERT_OK(job_close_batch(job, doomed, &err));
+    run_to_end(job);
+    assert_query(FILE_NAME, "SELECT task_name, count(*) FROM trials GROUP BY 1", "task0|20");
+}
+END_TEST
+
+START_TEST(records_of_other_jobs_are_reused) {
+    g_autoptr(Job) early = open_job(1, 5), other = open_job(2, 5);
+    Batch *overtaken = job_plan(early);
+    run_to_end(other);
+    schedules_made = 1; /* "s2" is what the other job tried on the shared task */
+    ck_assert_int_eq(dispatch(early, overtaken, 1)->order.count, 0);
+
+    g_autoptr(Job) late = open_job(3, 5);
+    ck_assert_int_eq(job_status(late)->timed_tasks, 2);
+    ck_assert_int_eq(job_status(late)->trials_done, 0);
+    const Batch *batch = job_plan(late);
+    ck_assert_int_eq(batch->task, 2);
+    ck_assert_int_eq(batch->observations->len, 5);
+}
+END_TEST
+
+START_TEST(a_broken_best_is_replaced_by_a_slower_one) {
+    g_autoptr(Job) job = open_job(1, 9);
+    finish(job, next_batch(job), 1);
+    Measurement unopposed = {.timing = {.latency_ms = 3, .leads = true}, .comparable_ms = 3};
+    ASSERT_OK(job_accept(job, next_batch(job)->order.candidates[0].id, "test", &unopposed, &err));
+    assert_query(FILE_NAME, "SELECT schedule, latency_ms FROM best", "s2|3.0");
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_checked_fixture(tests, set_up, tear_down);
+    tcase_add_test(tests, results_may_come_twice_late_and_out_of_order);
+    tcase_add_test(tests, the_budget_is_a_total_over_runs);
+    tcase_add_test(tests, a_small_budget_goes_to_the_largest_tasks);
+    tcase_add_test(tests, warming_up_many_tasks_is_cheap);
+    tcase_add_test(tests, exhausted_and_abandoned_tasks_leave_the_budget_to_others);
+    tcase_add_test(tests, records_of_other_jobs_are_reused);
+    tcase_add_test(tests, a_broken_best_is_replaced_by_a_slower_one);
+}
