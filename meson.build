@@ -40,4 +40,7 @@ subdir('measure')
 subdir('scheduler')
 subdir('src/apply')
 subdir('src/cli')
+
+executable('tuned-runner', 'src/cli/runner_main.c', dependencies: library_commands_dep, install: true)
+
 subdir('tests')

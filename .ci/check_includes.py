@@ -23,7 +23,7 @@ USES = {
     "db": "base",
     "measure": "base runtime te schedule codegen",
     "scheduler": "base te graph schedule costmodel tuner db measure",
-    "apply": "base runtime te graph schedule codegen",
+    "apply": "base runtime te graph schedule codegen tuner db",
     "cli": "base runtime te tensor graph onnx schedule codegen tuner db measure scheduler apply",
 }
 

@@ -13,3 +13,13 @@ tuning_commands_dep = declare_dependency(
   ),
   dependencies: tuning_needs,
 )
+
+library_commands_needs = [cli_dep, tensor_dep, dependency('dl')]
+library_commands_dep = declare_dependency(
+  link_with: static_library(
+    'library_commands',
+    files('library_commands.c', 'loaded_library.c'),
+    dependencies: library_commands_needs,
+  ),
+  dependencies: library_commands_needs,
+)

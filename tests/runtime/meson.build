@@ -1,1 +1,1 @@
-unit_tests += [['runtime', 'pool', [runtime_dep]]]
+unit_tests += [['runtime', 'pool', [runtime_dep]], ['runtime', 'session', [runtime_dep]]]

@@ -1,0 +1,165 @@
+/* The steps: compile a kernel for each task; lay out memory and weights; write the weights, the runtime and
+ * the plan as source; have the C compiler make objects of those; link or archive; move the results into
+ * place. */
+#include "apply/apply.h"
+
+#include "apply/source.h"
+#include "apply/weights.h"
+#include "apply/workshop.h"
+
+#include <string.h>
+
+enum { MAX_NAME_BYTES = 64 };
+
+static bool is_archive(const char *path) {
+    return g_str_has_suffix(path, ".a");
+}
+
+/* These would give a function the name of one in the runtime or in libc. */
+static bool is_reserved(const char *name) {
+    static const char *const TAKEN[] = {"tuned",        "tuned_pool",    "tuned_session", "pthread",
+                                        "pthread_cond", "pthread_mutex", "timer",         NULL};
+    return g_strv_contains(TAKEN, name);
+}
+
+tn_status apply_check_options(const ApplyRequest *request, Error *err) {
+    const char *name = request->name;
+    if (!is_archive(request->path) && !g_str_has_suffix(request->path, ".so"))
+        return error_usage(err, "-o %s: the name must end in .so (shared library) or .a (static library)",
+                           request->path);
+    if (!g_regex_match_simple("\\A[A-Za-z_][A-Za-z0-9_]*\\z", name, G_REGEX_RAW, 0) ||
+        strlen(name) > MAX_NAME_BYTES)
+        return error_usage(err, "--name %s: expected a C identifier of at most %d letters, digits and `_`",
+                           name, MAX_NAME_BYTES);
+    if (is_reserved(name))
+        return error_usage(err, "--name %s: the runtime or libc has names with this prefix; choose another",
+                           name);
+    g_autoptr(GError) cause = NULL;
+    g_auto(GStrv) words = NULL;
+    if (!g_shell_parse_argv(request->compiler, NULL, &words, &cause))
+        return error_usage(err, "--cc: %s", cause->message);
+    g_autofree char *program = g_find_program_in_path(words[0]);
+    if (program)
+        return TN_OK;
+    error_format(err, "cannot find the C compiler `%s`", words[0]);
+    return error_hint(err, "install gcc or clang, or name a compiler with --cc");
+}
+
+static tn_status check_constants(const Model *model, Error *err) {
+    for (int c = 0; c < model->call_count; c++) {
+        for (int a = 0, count = layout_argument_count(model, &model->calls[c]); a < count; a++) {
+            const Buffer *buffer = &model->buffers[model->calls[c].buffers[a]];
+            if (buffer->kind != BUFFER_CONSTANT || buffer->data)
+                continue;
+            error_format(err, "const `%s` has no values, and a library holds its constants", buffer->name);
+            return error_hint(err, "--const %s=FILE.npy, or declare it as an `input`", buffer->name);
+        }
+    }
+    return TN_OK;
+}
+
+/* Found now, so that neither file can be in place when the other turns out to be impossible. */
+static tn_status check_destination(const char *path, Error *err) {
+    if (!g_file_test(path, G_FILE_TEST_EXISTS) || g_file_test(path, G_FILE_TEST_IS_REGULAR))
+        return TN_OK;
+    error_format(err, "%s: cannot write it: it exists, and is not a regular file", path);
+    return error_hint(err, "choose another name with -o");
+}
+
+static tn_status write_text(const Workshop *workshop, const char *name, const char *text, Error *err) {
+    return workshop_write(workshop, name, text, strlen(text), err);
+}
+
+static tn_status run_compiler(const ApplyRequest *request, const char *const arguments[], Error *err) {
+    if (workshop_run(request->compiler, arguments, err) == TN_OK)
+        return TN_OK;
+    return error_hint(err, "check that the disk has room, and that --cc is a gcc or clang for %s",
+                      request->target.triple);
+}
+
+static tn_status compile_runtime(const Workshop *workshop, const ApplyRequest *request, const Layout *layout,
+                                 GStrvBuilder *objects, Error *err) {
+    Arena *arena = workshop->arena;
+    for (const EmbeddedFile *file = runtime_files; file->name; file++)
+        TRY(write_text(workshop, file->name, file->text, err));
+    TRY(write_text(workshop, "library.h", source_header(arena, request), err));
+    TRY(write_text(workshop, "library.c", source_library(arena, request, layout), err));
+    const char *object = workshop_path(workshop, "library.o");
+    g_strv_builder_add(objects, object);
+    return run_compiler(request,
+                        (const char *[]){"-std=gnu11", "-O2", "-fPIC", "-pthread", "-c",
+                                         workshop_path(workshop, "library.c"), "-o", object, NULL},
+                        err);
+}
+
+static tn_status compile_weights(const Workshop *workshop, const ApplyRequest *request,
+                                 const Kernels *kernels, const Layout *layout, GStrvBuilder *objects,
+                                 Error *err) {
+    const char *bytes = workshop_path(workshop, "weights.bin"),
+               *object = workshop_path(workshop, "weights.o");
+    TRY(weights_write(request, kernels, layout, bytes, err));
+    TRY(write_text(workshop, "weights.s", source_weights(workshop->arena, request, bytes), err));
+    g_strv_builder_add(objects, object);
+    return run_compiler(
+        request, (const char *[]){"-c", workshop_path(workshop, "weights.s"), "-o", object, NULL}, err);
+}
+
+static tn_status write_kernels(const Workshop *workshop, const Kernels *kernels, GStrvBuilder *objects,
+                               Error *err) {
+    for (int t = 0; t < kernels->count; t++) {
+        const char *name = arena_printf(workshop->arena, "kernel_%d.o", t);
+        GBytes *code = kernels->items[t].code;
+        TRY(workshop_write(workshop, name, g_bytes_get_data(code, NULL), g_bytes_get_size(code), err));
+        g_strv_builder_add(objects, workshop_path(workshop, name));
+    }
+    return TN_OK;
+}
+
+/* Leaves "library" and "library.h" in the workshop. */
+static tn_status build_library(const Workshop *workshop, const ApplyRequest *request, const Kernels *kernels,
+                               const Layout *layout, Error *err) {
+    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    bool archive = is_archive(request->path);
+    if (archive)
+        g_strv_builder_add(builder, "rcsD"); /* D: no dates or owners */
+    else
+        g_strv_builder_add_many(builder, "-shared", "-pthread", "-Wl,-z,noexecstack", "-o", NULL);
+    g_strv_builder_add(builder, workshop_path(workshop, "library"));
+    TRY(compile_runtime(workshop, request, layout, builder, err));
+    TRY(write_kernels(workshop, kernels, builder, err));
+    TRY(compile_weights(workshop, request, kernels, layout, builder, err));
+    if (!archive)
+        g_strv_builder_add(builder, "-lm");
+    g_auto(GStrv) arguments = g_strv_builder_end(builder);
+    if (!archive)
+        return run_compiler(request, (const char *const *)arguments, err);
+    if (workshop_run("ar", (const char *const *)arguments, err) != TN_OK)
+        return error_hint(err, "check that the disk has room, and that binutils is installed");
+    return TN_OK;
+}
+
+tn_status apply_model(Arena *arena, const ApplyRequest *request, ApplyReport *report, Error *err) {
+    TRY(apply_check_options(request, err));
+    const char *path = request->path;
+    *report =
+        (ApplyReport){.header_path = arena_printf(arena, "%.*s.h", (int)(strrchr(path, '.') - path), path),
+                      .choices = ARENA_NEW(arena, Choice, request->model->task_count)};
+    TRY(check_destination(path, err));
+    TRY(check_destination(report->header_path, err));
+    g_auto(Workshop) workshop = {0};
+    TRY(workshop_open(arena, path, &workshop, err));
+    TRY(check_constants(request->model, err));
+
+    g_auto(Kernels) kernels = {0};
+    TRY(kernels_compile(arena, request, report->choices, &kernels, err));
+    Layout layout = layout_plan(arena, request->model, kernels.items, request->setting.threads);
+    report->weight_bytes = layout.weight_bytes;
+    report->working_bytes = layout.memory_bytes;
+    report->peak_live_bytes = layout.peak_live_bytes;
+
+    tn_status built = build_library(&workshop, request, &kernels, &layout, err);
+    TRY(apply_check_interrupt(request, err)); /* Ctrl-C also ends the compiler, which is then not at fault */
+    TRY(built);
+    TRY(workshop_deliver(&workshop, "library", path, err));
+    return workshop_deliver(&workshop, "library.h", report->header_path, err);
+}

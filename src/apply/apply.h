@@ -1,0 +1,53 @@
+/* Turns a model and its records into a library and a header. */
+#pragma once
+
+#include "db/database.h"
+#include "graph/model.h"
+#include "schedule/target.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+    const Model *model;
+    Database *db;    /* or null */
+    Setting setting; /* complete; its target is the name of `target` */
+    Target target;
+    bool require_tuned;
+    const char *path;             /* ends in .so or .a */
+    const char *name;             /* the prefix of the exported functions */
+    const char *compiler;         /* a command, split like a shell's but run without one */
+    int jobs;                     /* tasks that compile at once */
+    const atomic_bool *interrupt; /* stops the work once it is true; or null */
+} ApplyRequest;
+
+typedef enum { SOURCE_EXACT, SOURCE_ADAPTED, SOURCE_DEFAULT, SOURCE_COUNT } ScheduleSource;
+
+/* Where a task's schedule came from. */
+typedef struct {
+    ScheduleSource source;
+    Setting recorded_in; /* unless it is a default */
+    double latency_ms;   /* of one call, as measured; 0 unless it is exact */
+    const char *note;    /* why a record could not be used, or null */
+} Choice;
+
+typedef struct {
+    const char *header_path;
+    Choice *choices; /* by task */
+    size_t weight_bytes;
+    size_t working_bytes;   /* of a session with the setting's threads */
+    size_t peak_live_bytes; /* the largest set of tensors alive at once, constants aside */
+} ApplyReport;
+
+/* Checks a request's path, name and compiler, which needs no model. */
+MUST_USE tn_status apply_check_options(const ApplyRequest *request, Error *err);
+
+/* Writes both files, or neither. Equal requests give equal bytes. The report lives in `arena`. */
+MUST_USE tn_status apply_model(Arena *arena, const ApplyRequest *request, ApplyReport *report, Error *err);
+
+/* Fails with TN_INTERRUPTED if the request's interrupt is set. */
+static inline tn_status apply_check_interrupt(const ApplyRequest *request, Error *err) {
+    if (!request->interrupt || !*request->interrupt)
+        return TN_OK;
+    error_format(err, "interrupted; nothing was written");
+    return TN_INTERRUPTED;
+}

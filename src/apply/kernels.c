@@ -1,0 +1,176 @@
+/* Records are read on the calling thread. Adapting them, making defaults and compiling take the time, and run
+ * on a pool. */
+#include "apply/kernels.h"
+
+#include "apply/setting.h"
+#include "codegen/compile.h"
+#include "db/records.h"
+#include "tuner/default.h"
+
+enum { UNTUNED_TASKS_LISTED = 8 };
+
+typedef struct {
+    int task;
+    BestRecord *records; /* the exact one, or else those of other settings, nearest first */
+    int record_count;
+    Choice *choice;
+    Kernel *kernel;
+    Error *failure; /* with `status` OK: why a record was passed over */
+    tn_status status;
+} Work;
+
+const char *kernel_symbol(Arena *arena, const char *library_name, int task) {
+    return arena_printf(arena, "%s_kernel_%d", library_name, task);
+}
+
+const char *kernel_prepare_symbol(Arena *arena, int task) {
+    return arena_printf(arena, "prepare_%d", task);
+}
+
+static void kernel_clear(Kernel *kernel) {
+    g_clear_pointer(&kernel->code, g_bytes_unref);
+    g_clear_pointer(&kernel->prepare, g_bytes_unref);
+}
+
+void kernels_clear(Kernels *kernels) {
+    for (int t = 0; t < kernels->count; t++)
+        kernel_clear(&kernels->items[t]);
+    g_free(kernels->items);
+}
+
+static tn_status find_records(Arena *arena, const ApplyRequest *request, Work *work, Error *err) {
+    const char *key = request->model->tasks[work->task].key;
+    work->choice->source = SOURCE_DEFAULT;
+    if (!request->db)
+        return TN_OK;
+    work->records = ARENA_NEW(arena, BestRecord, 1);
+    TRY(db_best(request->db, arena, key, &request->setting, work->records, err));
+    if (work->records->schedule) {
+        work->record_count = 1;
+        work->choice->source = SOURCE_EXACT;
+        return TN_OK;
+    }
+    work->choice->source = SOURCE_ADAPTED;
+    return db_best_elsewhere(request->db, arena, key, &request->setting, &work->records, &work->record_count,
+                             err);
+}
+
+static tn_status check_all_tuned(Arena *arena, const ApplyRequest *request, const Choice choices[],
+                                 Error *err) {
+    const Model *model = request->model;
+    g_autoptr(GString) names = g_string_new(NULL);
+    int untuned = 0;
+    for (int t = 0; t < model->task_count; t++)
+        if (choices[t].source != SOURCE_EXACT && untuned++ < UNTUNED_TASKS_LISTED)
+            g_string_append_printf(names, "%s%s", names->len ? ", " : "", model->tasks[t].name);
+    if (untuned == 0)
+        return TN_OK;
+    error_format(err, "--require-tuned: %d of %d tasks have no record for %s: %s%s", untuned,
+                 model->task_count, apply_setting_text(arena, &request->setting), names->str,
+                 untuned > UNTUNED_TASKS_LISTED ? ", ..." : "");
+    if (!request->db)
+        return error_hint(err, "there is no database here: name one with --db, or run `tuned` on the model");
+    return error_hint(
+        err, "run `tuned` on the model in this setting with more --trials, or leave out --require-tuned");
+}
+
+static tn_status compile_schedule(Arena *arena, const ApplyRequest *request, Work *work, const char *schedule,
+                                  Error *err) {
+    Kernel *kernel = work->kernel;
+    kernel_clear(kernel);
+    CompileRequest code = {.task = request->model->tasks[work->task].program,
+                           .schedule = schedule,
+                           .target = &request->target,
+                           .kernel_symbol = kernel_symbol(arena, request->name, work->task),
+                           .hidden = true,
+                           .format = COMPILE_OBJECT};
+    TRY(codegen_compile(&code, &kernel->code, &kernel->info, err));
+    if (kernel->info.prepared_bytes == 0)
+        return TN_OK;
+    Target host = target_on_host(&request->target);
+    CompileRequest prepare = {.task = code.task,
+                              .schedule = schedule,
+                              .target = &host,
+                              .prepare_symbol = kernel_prepare_symbol(arena, work->task),
+                              .format = COMPILE_OBJECT};
+    KernelInfo same_info;
+    return codegen_compile(&prepare, &kernel->prepare, &same_info, err);
+}
+
+/* A record that this version cannot compile is passed over, unless records are required. */
+static tn_status compile_task(const ApplyRequest *request, Work *work, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    const TeProgram *program = request->model->tasks[work->task].program;
+    int threads = request->setting.threads;
+    bool is_exact = work->choice->source == SOURCE_EXACT;
+    TRY(apply_check_interrupt(request, err));
+    for (int r = 0; r < work->record_count; r++) {
+        const BestRecord *record = &work->records[r];
+        const char *schedule =
+            is_exact ? record->schedule
+                     : adapted_schedule(arena, program, record->schedule, &request->target, threads);
+        if (schedule && compile_schedule(arena, request, work, schedule, err) == TN_OK) {
+            work->choice->recorded_in = record->setting;
+            work->choice->latency_ms = is_exact ? record->latency_ms : 0;
+            return TN_OK;
+        }
+        if (request->require_tuned) {
+            error_format_hint(err, "tune the model into a new database, or leave out --require-tuned");
+            return error_context(err, "its record cannot be used");
+        }
+        if (is_exact)
+            work->failure = g_memdup2(err, sizeof *err);
+    }
+    work->choice->source = SOURCE_DEFAULT;
+    return compile_schedule(arena, request, work,
+                            default_schedule(arena, program, &request->target, threads, NULL), err);
+}
+
+static void do_work(void *item, void *request) {
+    Work *work = item;
+    Error err = {0};
+    work->status = compile_task(request, work, &err);
+    if (work->status != TN_OK) {
+        g_free(work->failure);
+        work->failure = g_memdup2(&err, sizeof err);
+    }
+}
+
+/* The first failure in the model's order, whichever thread met one first. */
+static tn_status collect_results(Arena *arena, const Model *model, Work works[], Error *err) {
+    tn_status status = TN_OK;
+    for (int t = 0; t < model->task_count; t++) {
+        g_autofree Error *failure = works[t].failure;
+        if (failure)
+            works[t].choice->note = arena_printf(arena, "%s", failure->message);
+        if (!failure || works[t].status == TN_OK || status != TN_OK)
+            continue;
+        *err = *failure;
+        status = works[t].status;
+        if (status != TN_INTERRUPTED)
+            error_prefix(err, "task %d (%s)", t, model->tasks[t].name);
+    }
+    return status;
+}
+
+tn_status kernels_compile(Arena *arena, const ApplyRequest *request, Choice choices[], Kernels *kernels,
+                          Error *err) {
+    int count = request->model->task_count;
+    *kernels = (Kernels){count, g_new0(Kernel, count)};
+    Work *works = ARENA_NEW(arena, Work, count);
+    for (int t = 0; t < count; t++) {
+        works[t] = (Work){.task = t, .choice = &choices[t], .kernel = &kernels->items[t]};
+        TRY(find_records(arena, request, &works[t], err));
+    }
+    if (request->require_tuned)
+        TRY(check_all_tuned(arena, request, choices, err));
+    g_autoptr(GError) cause = NULL;
+    GThreadPool *pool = g_thread_pool_new(do_work, (void *)request, request->jobs, TRUE, &cause);
+    for (int t = 0; t < count && !cause; t++)
+        g_thread_pool_push(pool, &works[t], NULL);
+    if (pool)
+        g_thread_pool_free(pool, FALSE, TRUE);
+    if (cause)
+        return error_set(err, "cannot start threads: %s", cause->message);
+    return collect_results(arena, request->model, works, err);
+}

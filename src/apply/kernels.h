@@ -1,0 +1,27 @@
+/* Gives each task of a model a schedule, and compiles it. */
+#pragma once
+
+#include "apply/apply.h"
+#include "schedule/kernel_info.h"
+
+typedef struct {
+    KernelInfo info;
+    GBytes *code;    /* an object for the target */
+    GBytes *prepare; /* an object for this machine; null if the task prepares nothing */
+} Kernel;
+
+/* A kernel for each task. */
+typedef struct {
+    int count;
+    Kernel *items;
+} Kernels;
+
+void kernels_clear(Kernels *kernels);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Kernels, kernels_clear)
+
+/* Fills one choice for each task. `kernels` starts as zero, and needs kernels_clear even after a failure. */
+MUST_USE tn_status kernels_compile(Arena *arena, const ApplyRequest *request, Choice choices[],
+                                   Kernels *kernels, Error *err);
+
+const char *kernel_symbol(Arena *arena, const char *library_name, int task);
+const char *kernel_prepare_symbol(Arena *arena, int task);

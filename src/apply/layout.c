@@ -1,0 +1,138 @@
+/* Temporaries and scratch share working memory by their lifetimes. The weights hold only what kernels read,
+ * once each, in running order, so that a run streams through them. */
+#include "apply/layout.h"
+
+#include "apply/packing.h"
+#include "base/integer.h"
+
+typedef struct {
+    Arena *arena;
+    const Model *model;
+    const Kernel *kernels;
+    Layout layout;
+    tuned_place *homes;   /* by buffer; TUNED_NOWHERE until it has one */
+    GHashTable *prepared; /* a task and its constants, as text, to the WeightPiece made of them */
+} Planner;
+
+int layout_argument_count(const Model *model, const Call *call) {
+    int tensors[TE_MAX_TENSORS];
+    return te_arguments(model->tasks[call->task].program, tensors);
+}
+
+/* A block for each buffer. An input is alive from the start, and an output to the end. */
+static void find_lifetimes(const Model *model, Block blocks[]) {
+    for (int c = 0; c < model->call_count; c++) {
+        const Call *call = &model->calls[c];
+        for (int a = 0, count = layout_argument_count(model, call); a < count; a++) {
+            const Buffer *buffer = &model->buffers[call->buffers[a]];
+            Block *block = &blocks[call->buffers[a]];
+            if (buffer->kind == BUFFER_CONSTANT)
+                continue;
+            if (block->bytes == 0 && buffer->kind != BUFFER_INPUT)
+                block->first = c;
+            block->bytes = shape_bytes(&buffer->shape, buffer->type);
+            block->last = buffer->kind == BUFFER_OUTPUT ? model->call_count - 1 : c;
+        }
+    }
+}
+
+static void plan_memory(Planner *planner, int threads) {
+    const Model *model = planner->model;
+    Layout *layout = &planner->layout;
+    int steps = MAX(model->call_count, 1), count = model->buffer_count + model->call_count;
+    Block *blocks = ARENA_NEW(planner->arena, Block, count), *scratch = blocks + model->buffer_count;
+    find_lifetimes(model, blocks);
+    layout->peak_live_bytes = blocks_peak(blocks, model->buffer_count, steps);
+    for (int b = 0; b < model->buffer_count; b++)
+        if (model->buffers[b].kind != BUFFER_TEMPORARY)
+            blocks[b].bytes = 0;
+    for (int c = 0; c < model->call_count; c++) {
+        const KernelInfo *info = &planner->kernels[model->calls[c].task].info;
+        layout->calls[c].shared_scratch_bytes = info->shared_scratch_bytes;
+        layout->calls[c].thread_scratch_bytes = info->thread_scratch_bytes;
+        scratch[c] =
+            (Block){.bytes = info->shared_scratch_bytes + (size_t)threads * info->thread_scratch_bytes,
+                    .first = c,
+                    .last = c};
+    }
+    layout->memory_bytes = blocks_pack(blocks, count, steps);
+    for (int c = 0; c < model->call_count; c++)
+        layout->calls[c].scratch_offset = scratch[c].offset;
+    for (int b = 0; b < model->buffer_count; b++)
+        if (model->buffers[b].kind == BUFFER_TEMPORARY)
+            planner->homes[b] = (tuned_place){TUNED_IN_MEMORY, blocks[b].offset};
+}
+
+static WeightPiece *add_piece(Layout *layout, size_t bytes, int buffer, int call) {
+    WeightPiece *piece = &layout->pieces[layout->piece_count++];
+    *piece = (WeightPiece){layout->weight_bytes, bytes, buffer, call};
+    layout->weight_bytes += (size_t)round_up((int64_t)bytes, TUNED_ALIGNMENT_BYTES);
+    return piece;
+}
+
+static tuned_place place_buffer(Planner *planner, int index, int call) {
+    const Buffer *buffer = &planner->model->buffers[index];
+    if (buffer->kind == BUFFER_CONSTANT && planner->homes[index].region == TUNED_NOWHERE) {
+        const WeightPiece *piece =
+            add_piece(&planner->layout, shape_bytes(&buffer->shape, buffer->type), index, call);
+        planner->homes[index] = (tuned_place){TUNED_IN_WEIGHTS, piece->offset};
+    }
+    return planner->homes[index];
+}
+
+/* Calls of one task on the same constants share what is prepared from them. */
+static tuned_place place_prepared(Planner *planner, int c) {
+    const Model *model = planner->model;
+    const Call *call = &model->calls[c];
+    size_t bytes = planner->kernels[call->task].info.prepared_bytes;
+    if (bytes == 0)
+        return (tuned_place){TUNED_NOWHERE, 0};
+    g_autoptr(GString) key = g_string_new(NULL);
+    g_string_printf(key, "%d", call->task);
+    for (int a = 0, count = layout_argument_count(model, call); a < count; a++)
+        g_string_append_printf(
+            key, " %d", model->buffers[call->buffers[a]].kind == BUFFER_CONSTANT ? call->buffers[a] : -1);
+    WeightPiece *piece = g_hash_table_lookup(planner->prepared, key->str);
+    if (!piece) {
+        piece = add_piece(&planner->layout, bytes, -1, c);
+        g_hash_table_insert(planner->prepared, g_strdup(key->str), piece);
+    }
+    return (tuned_place){TUNED_IN_WEIGHTS, piece->offset};
+}
+
+static void place_arguments(Planner *planner, int c) {
+    const Call *call = &planner->model->calls[c];
+    tuned_place *places = &planner->layout.places[planner->layout.calls[c].first_place];
+    int count = layout_argument_count(planner->model, call);
+    places[count] = place_prepared(planner, c);
+    for (int a = 0; a < count; a++) {
+        bool is_constant = planner->model->buffers[call->buffers[a]].kind == BUFFER_CONSTANT;
+        if (!is_constant || planner->kernels[call->task].info.uses_argument[a])
+            places[a] = place_buffer(planner, call->buffers[a], c);
+    }
+}
+
+Layout layout_plan(Arena *arena, const Model *model, const Kernel kernels[], int threads) {
+    g_autoptr(GHashTable) prepared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    Planner planner = {.arena = arena,
+                       .model = model,
+                       .kernels = kernels,
+                       .homes = ARENA_NEW(arena, tuned_place, model->buffer_count),
+                       .prepared = prepared};
+    Layout *layout = &planner.layout;
+    layout->calls = ARENA_NEW(arena, tuned_call, model->call_count);
+    for (int c = 0; c < model->call_count; c++) {
+        layout->calls[c].first_place = layout->place_count;
+        layout->place_count += (size_t)layout_argument_count(model, &model->calls[c]) + 1;
+    }
+    layout->places = ARENA_NEW(arena, tuned_place, layout->place_count);
+    layout->pieces = ARENA_NEW(arena, WeightPiece, model->buffer_count + model->call_count);
+    for (int i = 0; i < model->input_count; i++)
+        planner.homes[model->inputs[i]] = (tuned_place){TUNED_IN_INPUT, (size_t)i};
+    for (int i = 0; i < model->output_count; i++)
+        planner.homes[model->outputs[i]] = (tuned_place){TUNED_IN_OUTPUT, (size_t)i};
+    plan_memory(&planner, threads);
+    for (int c = 0; c < model->call_count; c++)
+        place_arguments(&planner, c);
+    return *layout;
+}

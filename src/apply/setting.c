@@ -1,0 +1,67 @@
+#include "apply/setting.h"
+
+#include "db/records.h"
+
+enum { SAME_THREADS = 1, SAME_DEVICE = 2, SAME_TARGET = 4 }; /* weighted by how much each matters */
+
+const char *apply_setting_text(Arena *arena, const Setting *setting) {
+    return arena_printf(arena, "--target %s --threads %d --device %s", setting->target, setting->threads,
+                        setting->device);
+}
+
+static int agreement(const Setting *wanted, const Setting *offered) {
+    return (!wanted->target || g_str_equal(wanted->target, offered->target) ? SAME_TARGET : 0) |
+           (!wanted->device || g_str_equal(wanted->device, offered->device) ? SAME_DEVICE : 0) |
+           (!wanted->threads || wanted->threads == offered->threads ? SAME_THREADS : 0);
+}
+
+/* Moves the offers that agree best to the front, and returns their number. */
+static int keep_closest(const Setting *wanted, Setting offers[], int count) {
+    int best = 0, kept = 0;
+    for (int i = 0; i < count; i++)
+        best = MAX(best, agreement(wanted, &offers[i]));
+    for (int i = 0; i < count; i++)
+        if (agreement(wanted, &offers[i]) == best)
+            offers[kept++] = offers[i];
+    return kept;
+}
+
+static tn_status list_choices(Arena *arena, Database *db, const Model *model, const Setting offers[],
+                              int count, Error *err) {
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (int i = 0; i < count; i++) {
+        int tuned = 0;
+        for (int t = 0; t < model->task_count; t++) {
+            BestRecord best;
+            TRY(db_best(db, arena, model->tasks[t].key, &offers[i], &best, err));
+            tuned += best.schedule != NULL;
+        }
+        g_string_append_printf(list, "\n%s (%d of %d tasks)", apply_setting_text(arena, &offers[i]), tuned,
+                               model->task_count);
+    }
+    error_format(err, "the database has records for this model in several settings:%s", list->str);
+    return error_hint(err, "choose one with --target, --threads or --device");
+}
+
+tn_status apply_complete_setting(Arena *arena, Database *db, const Model *model, Setting *setting,
+                                 Error *err) {
+    const char **keys = ARENA_NEW(arena, const char *, model->task_count);
+    for (int t = 0; t < model->task_count; t++)
+        keys[t] = model->tasks[t].key;
+    Setting *offers = NULL;
+    int count = 0;
+    TRY(db_settings(db, arena, keys, model->task_count, &(Setting){.precision = setting->precision}, &offers,
+                    &count, err));
+    count = keep_closest(setting, offers, count);
+    if (count == 0)
+        return TN_OK;
+    Setting chosen = *setting;
+    chosen.target = chosen.target ? chosen.target : offers[0].target;
+    chosen.threads = chosen.threads ? chosen.threads : offers[0].threads;
+    chosen.device = chosen.device ? chosen.device : offers[0].device;
+    for (int i = 1; i < count; i++)
+        if (agreement(&chosen, &offers[i]) != agreement(&chosen, &offers[0]))
+            return list_choices(arena, db, model, offers, count, err);
+    *setting = chosen;
+    return TN_OK;
+}

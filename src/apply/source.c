@@ -1,0 +1,133 @@
+/* Fills the templates of src/runtime. Names from the model pass through `escaped`, and nothing else of the
+ * user's reaches the text but the library's name, which is an identifier. */
+#include "apply/source.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* For the inside of a string in C or assembly, or of a comment. It cannot hold a placeholder either. */
+static const char *escaped(Arena *arena, const char *text) {
+    g_autoptr(GString) out = g_string_new(NULL);
+    for (; *text; text++) {
+        if (g_ascii_isalnum(*text) || strchr(" _-+.,:/=()[]", *text))
+            g_string_append_c(out, *text);
+        else
+            g_string_append_printf(out, "\\%03o", (unsigned char)*text);
+    }
+    return arena_printf(arena, "%s", out->str);
+}
+
+static const char *runtime_file(const char *name) {
+    const EmbeddedFile *file = runtime_files;
+    while (strcmp(file->name, name) != 0)
+        file++;
+    return file->text;
+}
+
+/* `values` holds pairs of a placeholder and its text, then null. */
+static const char *fill_template(Arena *arena, const char *name, const char *const values[]) {
+    g_autoptr(GString) text = g_string_new(runtime_file(name));
+    for (; *values; values += 2)
+        g_string_replace(text, values[0], values[1], 0);
+    return arena_printf(arena, "%s", text->str);
+}
+
+static void describe_tensors(Arena *arena, GString *out, const Model *model, const char *role,
+                             const int buffers[], int count) {
+    for (int i = 0; i < count; i++) {
+        const Buffer *buffer = &model->buffers[buffers[i]];
+        g_string_append_printf(out, "\n *   %s %d: \"%s\", %s%s", role, i, escaped(arena, buffer->name),
+                               dtype_info(buffer->type)->name, shape_text(arena, &buffer->shape));
+    }
+}
+
+const char *source_header(Arena *arena, const ApplyRequest *request) {
+    const Model *model = request->model;
+    g_autoptr(GString) summary = g_string_new(NULL);
+    g_string_printf(summary, " *   target: %s\n *   threads: %d", escaped(arena, request->target.name),
+                    request->setting.threads);
+    describe_tensors(arena, summary, model, "input", model->inputs, model->input_count);
+    describe_tensors(arena, summary, model, "output", model->outputs, model->output_count);
+    return fill_template(arena, "library.h.in",
+                         (const char *[]){"@NAME@", request->name, "@SUMMARY@", summary->str, "@TENSOR_INFO@",
+                                          runtime_file("tensor_info.h"), NULL});
+}
+
+/* Here and below an array ends with a spare element, since C has no empty ones. */
+static void define_tensors(Arena *arena, GString *out, const Model *model, const char *array,
+                           const int buffers[], int count) {
+    g_string_append_printf(out, "static const tuned_tensor_info %s[] = {\n", array);
+    for (int i = 0; i < count; i++) {
+        const Buffer *buffer = &model->buffers[buffers[i]];
+        g_string_append_printf(out, "    {\"%s\", %d, %d, (const int64_t[]){", escaped(arena, buffer->name),
+                               dtype_info(buffer->type)->onnx_code, buffer->shape.rank);
+        for (int d = 0; d < buffer->shape.rank; d++)
+            g_string_append_printf(out, "%" PRId64 ", ", buffer->shape.dims[d]);
+        g_string_append_printf(out, "0}, %zu},\n", shape_bytes(&buffer->shape, buffer->type));
+    }
+    g_string_append(out, "    {0}};\n");
+}
+
+static void define_calls(Arena *arena, GString *out, const ApplyRequest *request, const Layout *layout) {
+    const Model *model = request->model;
+    for (int t = 0; t < model->task_count; t++)
+        g_string_append_printf(out, "tuned_kernel %s;\n", kernel_symbol(arena, request->name, t));
+    g_string_append(out, "static const tuned_call CALLS[] = {\n");
+    for (int c = 0; c < model->call_count; c++) {
+        const tuned_call *call = &layout->calls[c];
+        g_string_append_printf(out, "    {%s, %zu, %zu, %zu, %zu},\n",
+                               kernel_symbol(arena, request->name, model->calls[c].task), call->first_place,
+                               call->scratch_offset, call->shared_scratch_bytes, call->thread_scratch_bytes);
+    }
+    g_string_append(out, "    {0}};\nstatic const tuned_place PLACES[] = {\n");
+    for (size_t p = 0; p < layout->place_count; p++)
+        g_string_append_printf(out, "    {%d, %zu},\n", layout->places[p].region, layout->places[p].position);
+    g_string_append(out, "    {0}};\n");
+}
+
+static const char *plan_text(Arena *arena, const ApplyRequest *request, const Layout *layout) {
+    const Model *model = request->model;
+    g_autoptr(GString) out = g_string_new(NULL);
+    define_tensors(arena, out, model, "INPUTS", model->inputs, model->input_count);
+    define_tensors(arena, out, model, "OUTPUTS", model->outputs, model->output_count);
+    define_calls(arena, out, request, layout);
+    g_string_append_printf(out, "extern const unsigned char %s_weights[];\n", request->name);
+    g_string_append_printf(out,
+                           "static const tuned_plan PLAN = {\n"
+                           "    .threads = %d, .input_count = %d, .output_count = %d, .call_count = %d,\n"
+                           "    .inputs = INPUTS, .outputs = OUTPUTS, .calls = CALLS, .places = PLACES,\n"
+                           "    .place_count = %zu, .weights = %s_weights, .memory_bytes = %zu};\n",
+                           request->setting.threads, model->input_count, model->output_count,
+                           model->call_count, layout->place_count, request->name, layout->memory_bytes);
+    return arena_printf(arena, "%s", out->str);
+}
+
+static const char *feature_test(Arena *arena, const Target *target) {
+    g_auto(GStrv) features = g_strsplit(target->features, ",", -1);
+    const char *test = "1";
+    for (char **feature = features; *feature; feature++)
+        test = arena_printf(arena, "%s && __builtin_cpu_supports(\"%s\")", test, escaped(arena, *feature));
+    return test;
+}
+
+const char *source_library(Arena *arena, const ApplyRequest *request, const Layout *layout) {
+    const char *triple = request->target.triple;
+    const char *architecture = escaped(arena, arena_printf(arena, "%.*s", (int)strcspn(triple, "-"), triple));
+    return fill_template(arena, "library.c.in",
+                         (const char *[]){"@NAME@", request->name, "@ARCHITECTURE@", architecture,
+                                          "@SUPPORTED@", feature_test(arena, &request->target), "@PLAN@",
+                                          plan_text(arena, request, layout), NULL});
+}
+
+const char *source_weights(Arena *arena, const ApplyRequest *request, const char *path) {
+    const char *symbol = arena_printf(arena, "%s_weights", request->name);
+    return arena_printf(arena,
+                        ".section .rodata\n"
+                        ".balign %d\n"
+                        ".globl %s\n"
+                        ".hidden %s\n"
+                        "%s:\n"
+                        ".incbin \"%s\"\n"
+                        ".section .note.GNU-stack,\"\",%%progbits\n",
+                        TUNED_ALIGNMENT_BYTES, symbol, symbol, symbol, escaped(arena, path));
+}

@@ -1,0 +1,110 @@
+/* The `prepare` functions are linked and loaded into this process. Each piece is written as soon as it is
+ * made, so that the model's weights are never in memory twice. */
+#include "apply/weights.h"
+
+#include "codegen/link.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+typedef struct {
+    const ApplyRequest *request;
+    const Kernels *kernels;
+    int code_file; /* in memory, since the output's folder may forbid execution; open while it is loaded */
+    void *code;
+    FILE *file;
+} Writer;
+
+static void writer_clear(Writer *writer) {
+    if (writer->code)
+        dlclose(writer->code);
+    if (writer->code_file >= 0)
+        close(writer->code_file);
+    if (writer->file)
+        (void)fclose(writer->file);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Writer, writer_clear)
+
+static tn_status write_error(const Writer *writer, Error *err) {
+    error_format(err, "%s: cannot write its weights: %s", writer->request->path, g_strerror(errno));
+    return error_hint(err, "check that the folder has room for three times the model's weights");
+}
+
+static tn_status load_prepare_functions(Writer *writer, Error *err) {
+    g_autoptr(GPtrArray) objects = g_ptr_array_new();
+    for (int t = 0; t < writer->kernels->count; t++)
+        if (writer->kernels->items[t].prepare)
+            g_ptr_array_add(objects, writer->kernels->items[t].prepare);
+    if (objects->len == 0)
+        return TN_OK;
+    g_autoptr(GBytes) library = NULL;
+    TRY(codegen_link((GBytes *const *)objects->pdata, (int)objects->len, &library, err));
+    size_t bytes = g_bytes_get_size(library);
+    writer->code_file = memfd_create("prepare", MFD_CLOEXEC);
+    if (writer->code_file < 0 ||
+        write(writer->code_file, g_bytes_get_data(library, NULL), bytes) != (ssize_t)bytes)
+        return error_set(err, "cannot hold the code that packs weights: %s", g_strerror(errno));
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", writer->code_file);
+    writer->code = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    return writer->code ? TN_OK : error_set(err, "cannot load the code that packs weights: %s", dlerror());
+}
+
+static tn_status write_piece(Writer *writer, const WeightPiece *piece, const void *data, Error *err) {
+    if (fseeko(writer->file, (off_t)piece->offset, SEEK_SET) != 0 ||
+        fwrite(data, 1, piece->bytes, writer->file) != piece->bytes)
+        return write_error(writer, err);
+    return TN_OK;
+}
+
+static tn_status prepare(Writer *writer, const Call *call, void *prepared, void *scratch, Error *err) {
+    const Model *model = writer->request->model;
+    g_autoptr(Arena) arena = arena_new();
+    void *arguments[TE_MAX_TENSORS + 1];
+    int count = layout_argument_count(model, call);
+    for (int a = 0; a < count; a++)
+        arguments[a] = (void *)model->buffers[call->buffers[a]].data;
+    arguments[count] = prepared;
+    tuned_kernel *function = (tuned_kernel *)dlsym(writer->code, kernel_prepare_symbol(arena, call->task));
+    if (function(arguments, scratch, 0, 1, NULL) != TUNED_KERNEL_OK)
+        return error_set(err, "%s: an index in a constant is out of range", call->nodes);
+    return TN_OK;
+}
+
+static tn_status write_prepared(Writer *writer, const WeightPiece *piece, Error *err) {
+    const Call *call = &writer->request->model->calls[piece->call];
+    const KernelInfo *info = &writer->kernels->items[call->task].info;
+    size_t scratch_offset = (piece->bytes / TUNED_ALIGNMENT_BYTES + 1) * TUNED_ALIGNMENT_BYTES;
+    size_t bytes =
+        scratch_offset + info->shared_scratch_bytes + info->thread_scratch_bytes + TUNED_PADDING_BYTES;
+    char *zeros = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (zeros == MAP_FAILED)
+        return error_set(err, "%s: not enough memory to pack %zu bytes of weights", call->nodes,
+                         piece->bytes);
+    tn_status status = prepare(writer, call, zeros, zeros + scratch_offset, err);
+    if (status == TN_OK)
+        status = write_piece(writer, piece, zeros, err);
+    munmap(zeros, bytes);
+    return status;
+}
+
+tn_status weights_write(const ApplyRequest *request, const Kernels *kernels, const Layout *layout,
+                        const char *path, Error *err) {
+    g_auto(Writer) writer = {.request = request, .kernels = kernels, .code_file = -1};
+    TRY(load_prepare_functions(&writer, err));
+    writer.file = fopen(path, "wbe");
+    if (!writer.file ||
+        ftruncate(fileno(writer.file), (off_t)layout->weight_bytes + TUNED_PADDING_BYTES) != 0)
+        return write_error(&writer, err);
+    for (int p = 0; p < layout->piece_count; p++) {
+        const WeightPiece *piece = &layout->pieces[p];
+        TRY(apply_check_interrupt(request, err));
+        if (piece->buffer < 0)
+            TRY(write_prepared(&writer, piece, err));
+        else
+            TRY(write_piece(&writer, piece, request->model->buffers[piece->buffer].data, err));
+    }
+    return fclose(g_steal_pointer(&writer.file)) == 0 ? TN_OK : write_error(&writer, err);
+}

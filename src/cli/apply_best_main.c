@@ -1,0 +1,208 @@
+/* apply-best: compiles a model into a library, with the best schedules that the database has. */
+#include "apply/apply.h"
+#include "apply/setting.h"
+#include "base/json.h"
+#include "cli/options.h"
+#include "measure/machine.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+static const char *const SOURCE_NAMES[SOURCE_COUNT] = {"exact", "adapted", "default"};
+
+typedef struct {
+    char *output, *name, *compiler;
+    gboolean require_tuned, json;
+} OwnOptions;
+
+static void own_options_clear(OwnOptions *own) {
+    g_free(own->output);
+    g_free(own->name);
+    g_free(own->compiler);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OwnOptions, own_options_clear)
+
+static atomic_bool interrupted;
+
+static void note_interrupt(int signal_number) {
+    (void)signal_number;
+    interrupted = true;
+}
+
+/* The first signal lets apply_model remove its files; a second ends the process at once. */
+static void catch_signals(void) {
+    struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = SA_RESTART | SA_RESETHAND};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+}
+
+static tn_status open_database(const Options *options, Database **db, Error *err) {
+    if (!options->db && !g_file_test(OPTIONS_DEFAULT_DB, G_FILE_TEST_EXISTS))
+        return TN_OK;
+    return db_open_read_only(options->db ? options->db : OPTIONS_DEFAULT_DB, db, err);
+}
+
+static tn_status choose_setting(Arena *arena, const Options *options, ApplyRequest *request, Error *err) {
+    Setting *setting = &request->setting;
+    *setting = (Setting){options->target ? request->target.name : NULL, options->threads, options->device,
+                         options->precision};
+    if (request->db)
+        TRY(apply_complete_setting(arena, request->db, request->model, setting, err));
+    if (!options->target && !setting->target) {
+        TRY(target_resolve("native", &request->target, err));
+    } else if (!options->target && target_resolve(setting->target, &request->target, err) != TN_OK) {
+        error_format(err, "the model's records are for target \"%s\", which is not built in",
+                     setting->target);
+        return error_hint(err, "name its file with --target");
+    }
+    setting->target = request->target.name;
+    setting->threads = setting->threads ? setting->threads : machine_cores();
+    setting->device = setting->device ? setting->device : machine_device_key(arena);
+    return TN_OK;
+}
+
+static int count_source(const Model *model, const ApplyReport *report, ScheduleSource source) {
+    int count = 0;
+    for (int t = 0; t < model->task_count; t++)
+        count += report->choices[t].source == source;
+    return count;
+}
+
+static void add_text(cJSON *object, const char *key, const char *text) {
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    cJSON_AddStringToObject(object, key, valid);
+}
+
+static void add_setting(cJSON *object, const Setting *setting) {
+    add_text(object, "target", setting->target);
+    cJSON_AddNumberToObject(object, "threads", setting->threads);
+    add_text(object, "device", setting->device);
+    add_text(object, "precision", setting->precision);
+}
+
+static cJSON *task_json(const Task *task, const Choice *choice) {
+    cJSON *object = cJSON_CreateObject();
+    add_text(object, "key", task->key);
+    add_text(object, "name", task->name);
+    cJSON_AddNumberToObject(object, "weight", task->weight);
+    add_text(object, "source", SOURCE_NAMES[choice->source]);
+    if (choice->source == SOURCE_EXACT)
+        cJSON_AddNumberToObject(object, "latency_ms", choice->latency_ms);
+    if (choice->source == SOURCE_ADAPTED)
+        add_setting(cJSON_AddObjectToObject(object, "adapted_from"), &choice->recorded_in);
+    if (choice->note)
+        add_text(object, "note", choice->note);
+    return object;
+}
+
+static void print_json(const ApplyRequest *request, const ApplyReport *report) {
+    g_autoptr(cJSON) root = cJSON_CreateObject();
+    add_text(root, "library", request->path);
+    add_text(root, "header", report->header_path);
+    add_text(root, "name", request->name);
+    add_setting(root, &request->setting);
+    cJSON_AddNumberToObject(root, "weight_bytes", (double)report->weight_bytes);
+    cJSON_AddNumberToObject(root, "working_bytes", (double)report->working_bytes);
+    cJSON_AddNumberToObject(root, "peak_live_bytes", (double)report->peak_live_bytes);
+    for (ScheduleSource source = 0; source < SOURCE_COUNT; source++)
+        cJSON_AddNumberToObject(root, SOURCE_NAMES[source], count_source(request->model, report, source));
+    cJSON *tasks = cJSON_AddArrayToObject(root, "tasks");
+    for (int t = 0; t < request->model->task_count; t++)
+        cJSON_AddItemToArray(tasks, task_json(&request->model->tasks[t], &report->choices[t]));
+    g_autofree char *text = cJSON_Print(root);
+    puts(text);
+}
+
+static void print_line(const char *line) {
+    g_autofree char *safe = printable(line);
+    puts(safe);
+}
+
+static const char *describe_choice(Arena *arena, const Choice *choice) {
+    if (choice->source == SOURCE_EXACT)
+        return arena_printf(arena, ", %.4f ms", choice->latency_ms);
+    if (choice->source == SOURCE_ADAPTED)
+        return arena_printf(arena, " from %s", apply_setting_text(arena, &choice->recorded_in));
+    return choice->note ? arena_printf(arena, "; its record cannot be used: %s", choice->note) : "";
+}
+
+static void print_text(Arena *arena, const ApplyRequest *request, const ApplyReport *report) {
+    const Model *model = request->model;
+    if (model->task_count > 0)
+        printf("%4s  %-40s %5s  %s\n", "task", "name", "calls", "schedule");
+    for (int t = 0; t < model->task_count; t++) {
+        const Choice *choice = &report->choices[t];
+        print_line(arena_printf(arena, "%4d  %-40s %5d  %s%s", t, model->tasks[t].name,
+                                model->tasks[t].weight, SOURCE_NAMES[choice->source],
+                                describe_choice(arena, choice)));
+    }
+    print_line(arena_printf(
+        arena, "%d exact, %d adapted, %d default for %s", count_source(model, report, SOURCE_EXACT),
+        count_source(model, report, SOURCE_ADAPTED), count_source(model, report, SOURCE_DEFAULT),
+        apply_setting_text(arena, &request->setting)));
+    print_line(arena_printf(arena, "wrote %s and %s: %.2f MB of weights, %.2f MB of working memory",
+                            request->path, report->header_path, (double)report->weight_bytes / 1e6,
+                            (double)report->working_bytes / 1e6));
+}
+
+static tn_status apply(const Options *options, const OwnOptions *own, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(Database) db = NULL;
+    g_autoptr(Model) model = NULL;
+    ApplyRequest request = {.require_tuned = own->require_tuned,
+                            .path = own->output,
+                            .name = own->name ? own->name : "model",
+                            .compiler = own->compiler ? own->compiler : "cc",
+                            .jobs = machine_cores(),
+                            .interrupt = &interrupted};
+    TRY(apply_check_options(&request, err));
+    if (options->target)
+        TRY(target_resolve(options->target, &request.target, err));
+    TRY(open_database(options, &db, err));
+    TRY(model_load(options->operands[0], &options->bindings, &model, err));
+    request.db = db;
+    request.model = model;
+    TRY(choose_setting(arena, options, &request, err));
+    catch_signals();
+    ApplyReport report;
+    TRY(apply_model(arena, &request, &report, err));
+    if (own->json)
+        print_json(&request, &report);
+    else
+        print_text(arena, &request, &report);
+    return TN_OK;
+}
+
+static tn_status parse_and_apply(int argc, char **argv, Error *err) {
+    g_auto(OwnOptions) own = {0};
+    const GOptionEntry entries[] = {
+        {"out", 'o', 0, G_OPTION_ARG_FILENAME, &own.output, "The library; its header goes beside it",
+         "OUT.so|OUT.a"},
+        {"name", 0, 0, G_OPTION_ARG_FILENAME, &own.name, "Prefix of the library's functions (model)",
+         "PREFIX"},
+        {"require-tuned", 0, 0, G_OPTION_ARG_NONE, &own.require_tuned,
+         "Fail unless every task has an exact record", NULL},
+        {"cc", 0, 0, G_OPTION_ARG_FILENAME, &own.compiler, "C compiler for the runtime and for linking (cc)",
+         "COMMAND"},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &own.json, "Report as JSON", NULL},
+        {0},
+    };
+    CommandLine command = {"apply-best MODEL -o OUT.so|OUT.a",
+                           "Compiles a model into a library and a header, with the best schedules on record.",
+                           OPTIONS_BINDINGS | OPTIONS_RECORDS, entries};
+    g_auto(Options) options = {0};
+    TRY(options_parse(&command, argc, argv, &options, err));
+    if (options.operand_count == 1 && own.output)
+        return apply(&options, &own, err);
+    if (options.operand_count == 1)
+        error_format(err, "no library is named with -o");
+    else
+        error_format(err, "expected one model, and got %d", options.operand_count);
+    error_format_hint(err, "%s", command.usage);
+    return TN_USAGE;
+}
+
+int main(int argc, char **argv) {
+    Error err = {0};
+    return report_status(parse_and_apply(argc, argv, &err), &err);
+}

@@ -1,0 +1,187 @@
+/* The file is read before it is loaded: to learn its prefix, to run no code of a library that is not ours,
+ * and because the loader crashes on a file that is cut short. */
+#include "cli/loaded_library.h"
+
+#include "runtime/session.h"
+
+#include <dlfcn.h>
+#include <elf.h>
+#include <string.h>
+
+/* An export that every generated library has, and that no other is likely to. */
+static const char MARKER[] = "_select_variant";
+
+typedef const tuned_tensor_info *Describe(const void *session, int index);
+
+struct LoadedLibrary {
+    Arena *arena;
+    void *handle, *session;
+    int (*supported)(void), (*input_count)(void), (*output_count)(void);
+    void *(*create)(int threads);
+    void (*destroy)(void *session);
+    int (*run)(void *session, void *const inputs[], void *const outputs[]);
+    const char *(*strerror)(int code);
+    Describe *input, *output;
+    NamedTensors inputs, outputs;
+    void **input_data, **output_data;
+    GPtrArray *allocations;
+};
+
+static bool read_at(GBytes *file, uint64_t offset, void *into, size_t bytes) {
+    const void *region = g_bytes_get_region(file, bytes, offset, 1);
+    return region && memcpy(into, region, bytes);
+}
+
+static bool read_section(GBytes *file, const Elf64_Ehdr *header, uint64_t index, Elf64_Shdr *section) {
+    return read_at(file, header->e_shoff + index * sizeof *section, section, sizeof *section);
+}
+
+static const char *prefix_in_symbols(Arena *arena, GBytes *file, const Elf64_Shdr *symbols,
+                                     const Elf64_Shdr *strings) {
+    const char *names = g_bytes_get_region(file, 1, strings->sh_offset, strings->sh_size);
+    Elf64_Sym symbol;
+    for (uint64_t at = 0;
+         names && at < symbols->sh_size && read_at(file, symbols->sh_offset + at, &symbol, sizeof symbol);
+         at += sizeof symbol) {
+        if (symbol.st_shndx == SHN_UNDEF || symbol.st_name >= strings->sh_size)
+            continue;
+        g_autofree char *name = g_strndup(names + symbol.st_name,
+                                          strnlen(names + symbol.st_name, strings->sh_size - symbol.st_name));
+        if (g_str_has_suffix(name, MARKER))
+            return arena_printf(arena, "%.*s", (int)(strlen(name) - strlen(MARKER)), name);
+    }
+    return NULL;
+}
+
+static tn_status find_prefix(Arena *arena, const char *path, const char **prefix, Error *err) {
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(GMappedFile) mapped = g_mapped_file_new(path, FALSE, &cause);
+    if (!mapped) {
+        error_format(err, "cannot read it: %s", cause->message);
+        return error_hint(err, "check the path, and that it names a file that you may read");
+    }
+    g_autoptr(GBytes) file = g_mapped_file_get_bytes(mapped);
+    Elf64_Ehdr header = {0};
+    Elf64_Shdr section, strings;
+    const char *fault = "it is not a library that apply-best wrote";
+    if (!read_at(file, 0, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        fault = "it is not a shared library";
+    else if (!read_section(file, &header, header.e_shnum - 1U, &section)) /* the last bytes of the file */
+        fault = "it is cut short or damaged";
+    else
+        for (int s = 0; s < header.e_shnum && !*prefix && read_section(file, &header, s, &section); s++)
+            if (section.sh_type == SHT_DYNSYM && read_section(file, &header, section.sh_link, &strings))
+                *prefix = prefix_in_symbols(arena, file, &section, &strings);
+    if (*prefix)
+        return TN_OK;
+    error_format(err, "%s", fault);
+    return error_hint(err, "make one with: apply-best MODEL -o model.so");
+}
+
+static tn_status find_functions(LoadedLibrary *library, const char *prefix, Error *err) {
+    const struct {
+        const char *name;
+        void *slot;
+    } functions[] = {{"supported", &library->supported},
+                     {"create", &library->create},
+                     {"destroy", &library->destroy},
+                     {"run", &library->run},
+                     {"strerror", &library->strerror},
+                     {"input_count", &library->input_count},
+                     {"output_count", &library->output_count},
+                     {"input", &library->input},
+                     {"output", &library->output}};
+    for (size_t f = 0; f < G_N_ELEMENTS(functions); f++) {
+        const char *name = arena_printf(library->arena, "%s_%s", prefix, functions[f].name);
+        void *address = dlsym(library->handle, name);
+        if (!address)
+            return error_set(err, "it is not a library that apply-best wrote: it lacks %s", name);
+        memcpy(functions[f].slot, (const void *)&address, sizeof address);
+    }
+    return TN_OK;
+}
+
+static tn_status allocate_tensors(LoadedLibrary *library, Describe *describe, int count, NamedTensors *side,
+                                  void ***data, Error *err) {
+    Arena *arena = library->arena;
+    *side = (NamedTensors){count, ARENA_NEW(arena, const char *, count), ARENA_NEW(arena, Tensor, count)};
+    *data = ARENA_NEW(arena, void *, count);
+    for (int i = 0; i < count; i++) {
+        const tuned_tensor_info *info = describe(library->session, i);
+        Tensor *tensor = &side->tensors[i];
+        if (!dtype_from_onnx(info->type, &tensor->type) || info->rank > SHAPE_MAX_RANK)
+            return error_set(err, "tensor \"%s\" has a type or rank that this version lacks", info->name);
+        side->names[i] = info->name;
+        tensor->shape.rank = info->rank;
+        memcpy(tensor->shape.dims, info->shape, (size_t)info->rank * sizeof(int64_t));
+        char *memory = g_try_malloc0(info->bytes + TUNED_ALIGNMENT_BYTES + TUNED_PADDING_BYTES);
+        if (!memory)
+            return error_set(err, "not enough memory for the %zu bytes of \"%s\"", info->bytes, info->name);
+        g_ptr_array_add(library->allocations, memory);
+        (*data)[i] = tensor->data = memory + -(uintptr_t)memory % TUNED_ALIGNMENT_BYTES;
+    }
+    return TN_OK;
+}
+
+static tn_status start(LoadedLibrary *library, const char *path, int threads, Error *err) {
+    const char *prefix = NULL;
+    TRY(find_prefix(library->arena, path, &prefix, err));
+    /* The loader looks for a bare name on its search path. */
+    library->handle = dlopen(strchr(path, '/') ? path : arena_printf(library->arena, "./%s", path), RTLD_NOW);
+    if (!library->handle) {
+        error_format(err, "cannot load it: %s", dlerror());
+        return error_hint(err, "check that it was made for this kind of machine");
+    }
+    TRY(find_functions(library, prefix, err));
+    if (!library->supported()) {
+        error_format(err, "this processor lacks instructions that the library's target needs");
+        return error_hint(err, "run it on a processor of that kind, or apply-best with --target native");
+    }
+    library->session = library->create(threads);
+    if (!library->session) {
+        error_format(err, "cannot create a session: out of memory or threads");
+        return error_hint(err, "fewer --threads");
+    }
+    TRY(allocate_tensors(library, library->input, library->input_count(), &library->inputs,
+                         &library->input_data, err));
+    return allocate_tensors(library, library->output, library->output_count(), &library->outputs,
+                            &library->output_data, err);
+}
+
+tn_status library_load(const char *path, int threads, LoadedLibrary **library, Error *err) {
+    g_autoptr(LoadedLibrary) loading = g_new0(LoadedLibrary, 1);
+    loading->arena = arena_new();
+    loading->allocations = g_ptr_array_new_with_free_func(g_free);
+    if (start(loading, path, threads, err) != TN_OK)
+        return error_context(err, "%s", path);
+    *library = g_steal_pointer(&loading);
+    return TN_OK;
+}
+
+void library_free(LoadedLibrary *library) {
+    if (!library)
+        return;
+    if (library->session)
+        library->destroy(library->session);
+    if (library->handle)
+        dlclose(library->handle);
+    g_ptr_array_unref(library->allocations);
+    arena_free(library->arena);
+    g_free(library);
+}
+
+const NamedTensors *library_inputs(const LoadedLibrary *library) {
+    return &library->inputs;
+}
+
+const NamedTensors *library_outputs(const LoadedLibrary *library) {
+    return &library->outputs;
+}
+
+tn_status library_run(LoadedLibrary *library, Error *err) {
+    int code = library->run(library->session, library->input_data, library->output_data);
+    if (code == 0)
+        return TN_OK;
+    error_format(err, "the model failed: %s", library->strerror(code));
+    return error_hint(err, "check the values of the inputs, given with --input NAME=FILE");
+}

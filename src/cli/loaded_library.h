@@ -1,0 +1,24 @@
+/* A shared library that apply-best wrote, loaded into this process with one session. */
+#pragma once
+
+#include "runtime/tensor_info.h"
+#include "tensor/tensor.h"
+
+typedef struct LoadedLibrary LoadedLibrary;
+
+/* The tensors of one side of the model. Their memory is the library's, aligned, and zero at first. */
+typedef struct {
+    int count;
+    const char **names;
+    Tensor *tensors;
+} NamedTensors;
+
+/* Finds the library's --name by itself. 0 threads means those that it was tuned for. */
+MUST_USE tn_status library_load(const char *path, int threads, LoadedLibrary **library, Error *err);
+void library_free(LoadedLibrary *library);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(LoadedLibrary, library_free)
+
+const NamedTensors *library_inputs(const LoadedLibrary *library);
+const NamedTensors *library_outputs(const LoadedLibrary *library);
+
+MUST_USE tn_status library_run(LoadedLibrary *library, Error *err);
