@@ -47,8 +47,12 @@ static bool is_scaling(const Graph *graph, const Node *node) {
         !access_is_identity(graph, body->args[0], &node->shape))
         return false;
     const TeExpr *factor = body->args[1];
-    return factor->op == TE_LITERAL ||
-           (access_is_plain(graph, factor) && __builtin_popcount(factor->axes) <= 1);
+    if (factor->op == TE_LITERAL)
+        return true;
+    if (!access_is_plain(graph, factor) || __builtin_popcount(factor->axes) > 1)
+        return false;
+    int64_t channels = factor->axes ? node->shape.dims[__builtin_ctz(factor->axes)] : 1;
+    return shape_elements(&graph_loaded(graph, factor)->shape) == channels;
 }
 
 static GBytes *scale(const Graph *graph, const Node *node) {

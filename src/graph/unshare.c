@@ -6,13 +6,12 @@
 static void unshare_padding(Graph *graph, Node *reader) {
     for (int i = 0; i < reader->input_count; i++) {
         Node *padding = reader->inputs[i];
-        if (!padding->stage.is_padding || padding->reader_count == 1)
+        if (!padding->stage.is_padding)
             continue;
         graph->origin = reader->origin;
         graph->label = padding->label;
         const Node *own = graph_append(graph, &padding->shape, padding->stage);
         graph_set_body(graph, reader, graph_redirect(graph, reader->stage.body, padding, own));
-        padding->reader_count--;
     }
 }
 

@@ -2,15 +2,23 @@
 
 #include <string.h>
 
-static const Operator *const FAMILIES[] = {
-    ACTIVATION_OPERATORS, CONVOLUTION_OPERATORS,   ELEMENTWISE_OPERATORS, MATRIX_OPERATORS,
-    MOVEMENT_OPERATORS,   NORMALIZATION_OPERATORS, POOLING_OPERATORS,     REDUCTION_OPERATORS,
-    RESIZE_OPERATORS,     SHAPE_OPERATORS,
+const Operator *const OPERATOR_FAMILIES[] = {
+    ACTIVATION_OPERATORS,
+    CONVOLUTION_OPERATORS,
+    ELEMENTWISE_OPERATORS,
+    MATRIX_OPERATORS,
+    MOVEMENT_OPERATORS,
+    NORMALIZATION_OPERATORS,
+    POOLING_OPERATORS,
+    REDUCTION_OPERATORS,
+    RESIZE_OPERATORS,
+    SHAPE_OPERATORS,
+    NULL,
 };
 
 const Operator *operator_find(const char *name) {
-    for (size_t family = 0; family < G_N_ELEMENTS(FAMILIES); family++)
-        for (const Operator *row = FAMILIES[family]; row->name; row++)
+    for (const Operator *const *family = OPERATOR_FAMILIES; *family; family++)
+        for (const Operator *row = *family; row->name; row++)
             if (strcmp(row->name, name) == 0)
                 return row;
     return NULL;

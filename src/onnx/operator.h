@@ -21,6 +21,8 @@ struct Operator {
 extern const Operator ACTIVATION_OPERATORS[], CONVOLUTION_OPERATORS[], ELEMENTWISE_OPERATORS[],
     MATRIX_OPERATORS[], MOVEMENT_OPERATORS[], NORMALIZATION_OPERATORS[], POOLING_OPERATORS[],
     REDUCTION_OPERATORS[], RESIZE_OPERATORS[], SHAPE_OPERATORS[];
+/* All of those, and then a null. */
+extern const Operator *const OPERATOR_FAMILIES[];
 
 /* Null if it is not supported. */
 const Operator *operator_find(const char *name);
