@@ -19,8 +19,8 @@ bool rig_is_cold(const Rig *rig);
  * Candidate `kept` (or -1) stays ready to be sampled. */
 MUST_USE tn_status rig_check(Rig *rig, int candidate, int kept, double *run_ms, Error *err);
 
-/* A Sampler (timing.h) for the last candidate that was checked, and the one kept. */
-double rig_sample(void *rig, int candidate, int calls);
+/* A Sampler (timing.h) for the last candidate that was checked, and the one kept. The context is a Rig. */
+double rig_sample(void *context, int candidate, int calls);
 
 /* A buffer's contents. */
 const void *rig_buffer(const Rig *rig, int buffer);

@@ -11,9 +11,11 @@
 
 enum { COUNT = 100 };
 
+#define UNUSED __attribute__((unused))
 #define KERNEL(name)                                                                                         \
     tuned_kernel name;                                                                                       \
-    int name(void *const args[], void *scratch, int thread, int nthreads, tuned_barrier *barrier)
+    int name(UNUSED void *const args[], UNUSED void *scratch, UNUSED int thread, UNUSED int nthreads,        \
+             UNUSED tuned_barrier *barrier)
 
 /* Computes the right result and then does `fault` on thread 0. */
 #define FAULTY(name, fault)                                                                                  \

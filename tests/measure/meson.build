@@ -4,7 +4,6 @@ faulty_kernels = shared_module(
   'faulty_kernels',
   'faulty_kernels.c',
   include_directories: includes,
-  c_args: '-Wno-unused-parameter',
   override_options: ['b_sanitize=none'],
 )
 run_worker_dep = declare_dependency(
