@@ -23,8 +23,6 @@ static void writer_clear(Writer *writer) {
         dlclose(writer->code);
     if (writer->code_file >= 0)
         close(writer->code_file);
-    if (writer->file)
-        (void)fclose(writer->file);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Writer, writer_clear)
 
@@ -90,21 +88,27 @@ static tn_status write_prepared(Writer *writer, const WeightPiece *piece, Error 
     return status;
 }
 
+static tn_status write_pieces(Writer *writer, const Layout *layout, Error *err) {
+    if (ftruncate(fileno(writer->file), (off_t)layout->weight_bytes + TUNED_PADDING_BYTES) != 0)
+        return write_error(writer, err);
+    for (int p = 0; p < layout->piece_count; p++) {
+        const WeightPiece *piece = &layout->pieces[p];
+        TRY(apply_check_interrupt(writer->request, err));
+        if (piece->buffer < 0)
+            TRY(write_prepared(writer, piece, err));
+        else
+            TRY(write_piece(writer, piece, writer->request->model->buffers[piece->buffer].data, err));
+    }
+    return TN_OK;
+}
+
 tn_status weights_write(const ApplyRequest *request, const Kernels *kernels, const Layout *layout,
                         const char *path, Error *err) {
     g_auto(Writer) writer = {.request = request, .kernels = kernels, .code_file = -1};
     TRY(load_prepare_functions(&writer, err));
     writer.file = fopen(path, "wbe");
-    if (!writer.file ||
-        ftruncate(fileno(writer.file), (off_t)layout->weight_bytes + TUNED_PADDING_BYTES) != 0)
+    if (!writer.file)
         return write_error(&writer, err);
-    for (int p = 0; p < layout->piece_count; p++) {
-        const WeightPiece *piece = &layout->pieces[p];
-        TRY(apply_check_interrupt(request, err));
-        if (piece->buffer < 0)
-            TRY(write_prepared(&writer, piece, err));
-        else
-            TRY(write_piece(&writer, piece, request->model->buffers[piece->buffer].data, err));
-    }
-    return fclose(g_steal_pointer(&writer.file)) == 0 ? TN_OK : write_error(&writer, err);
+    tn_status status = write_pieces(&writer, layout, err);
+    return fclose(writer.file) != 0 && status == TN_OK ? write_error(&writer, err) : status;
 }

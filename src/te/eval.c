@@ -4,6 +4,7 @@
 
 #include "te/scalar.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -67,6 +68,7 @@ static Scalar element(Evaluator *evaluator, Slot *slot, int64_t position) {
 static void evaluate_load(Evaluator *evaluator, const Slot *stage, const TeExpr *load, const Batch *active,
                           Batch *out) {
     Slot *source = &evaluator->slots[load->index];
+    assert(source->tensor);
     int lanes = stage->lanes;
     memset(out, 0, (size_t)lanes * sizeof(Scalar));
     for (int d = 0; d < load->count; d++) {
@@ -229,6 +231,7 @@ tn_status te_evaluate(const TeProgram *program, void *const arguments[], Error *
 
 tn_status te_evaluate_points(const TeProgram *program, void *const arguments[], int tensor, int count,
                              const int64_t positions[], Scalar values[], Error *err) {
+    assert(tensor >= 0 && tensor < program->count);
     g_autoptr(Evaluator) evaluator = g_new0(Evaluator, 1);
     TRY(evaluator_init(evaluator, program, arguments, true, err));
     for (int i = 0; i < count; i++)
