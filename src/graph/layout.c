@@ -218,12 +218,12 @@ static void place_as_given(Layout *layout, Node *node) {
 }
 
 void graph_apply_layout(Graph *graph) {
-    g_autoptr(GArray) placements = g_array_new(false, true, sizeof(Placement));
-    Layout layout = {.graph = graph};
+    g_autoptr(GArray) placements = g_array_sized_new(false, true, sizeof(Placement), graph->nodes->len);
+    Layout layout = {.graph = graph, .placements = &g_array_index(placements, Placement, 0)};
     for (guint i = 0; i < graph->order->len; i++) {
         Node *node = graph->order->pdata[i];
         g_array_set_size(placements, graph->nodes->len);
-        layout.placements = (Placement *)(void *)placements->data;
+        layout.placements = &g_array_index(placements, Placement, 0);
         graph->origin = node->origin;
         graph->label = node->label;
         for (int k = 0; k < node->input_count; k++)
