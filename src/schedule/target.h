@@ -8,7 +8,7 @@
 typedef struct {
     char name[96];   /* with its extensions in a fixed order, such as "llvm-avx512+vnni"; keys the records */
     char triple[64]; /* for LLVM */
-    char cpu[32];    /* for LLVM */
+    char tune[32];   /* the processor that LLVM orders instructions for; it adds no features */
     char features[256]; /* what the processor needs, comma-separated, in the names of LLVM and of
                            __builtin_cpu_supports: "avx2,fma" */
     int vector_bytes, vector_registers;

@@ -1,0 +1,108 @@
+/* Bounds inference: the region that a nest computes each time it runs inside another's loops.
+ *
+ * A region is a box of fixed size with a moving origin. It covers what its readers load while the inner loops
+ * run. At the tensor's edge it shifts inward and does not shrink, so the nest's code has one form. */
+#include "schedule/plan_steps.h"
+
+void nest_coordinates(Symbols *symbols, const Nest *nest, Affine coordinates[TE_MAX_AXES]) {
+    for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
+        coordinates[axis] = nest->origin[axis];
+    for (int position = 0; position < nest->stage->loop_count; position++) {
+        Affine *coordinate = &coordinates[nest->stage->loops[position].axis];
+        *coordinate = affine_add(symbols, *coordinate, affine_symbol(symbols, nest->symbols[position]),
+                                 nest->strides[position]);
+    }
+}
+
+/* What the loads so far need of one dimension. */
+typedef struct {
+    enum { NEED_NOTHING, NEED_WINDOW, NEED_ALL } extent;
+    Affine low;
+    int64_t span;
+} Need;
+
+static void widen(Need *need, Affine low, int64_t span) {
+    if (need->extent == NEED_NOTHING) {
+        *need = (Need){NEED_WINDOW, low, span};
+    } else if (need->extent == NEED_WINDOW && affine_same_terms(need->low, low)) {
+        int64_t high = MAX(need->low.constant + need->span, low.constant + span);
+        need->low.constant = MIN(need->low.constant, low.constant);
+        need->span = high - need->low.constant;
+    } else {
+        need->extent = NEED_ALL;
+    }
+}
+
+static bool runs_inside(const Nest *reader, const Nest *parent, int level) {
+    for (; reader->parent; reader = reader->parent)
+        if (reader->parent == parent)
+            return reader->stage->level >= level;
+    return false;
+}
+
+static tn_status add_needs(Plan *plan, const Nest *nest, const Nest *reader, Need needs[], Error *err) {
+    if (reader != nest->parent && !runs_inside(reader, nest->parent, nest->stage->level))
+        return error_set(err, "%s reads it from outside those loops", reader->tensor->name);
+    Affine coordinates[TE_MAX_AXES];
+    nest_coordinates(&plan->symbols, reader, coordinates);
+    for (const Access *access = reader->accesses; access < reader->accesses + reader->access_count; access++) {
+        if (plan->tensors[access->load->index].nest != nest)
+            continue;
+        if (reader == nest->parent && access->in_epilogue && nest->stage->level > reader->tile_entry)
+            return error_set(err, "an epilogue reads it after the reduction loop that it is computed in");
+        for (int d = 0; d < access->load->count; d++) {
+            Affine index, low;
+            if (!affine_from_expr(&plan->symbols, access->load->args[d], coordinates, &index)) {
+                needs[d].extent = NEED_ALL;
+                continue;
+            }
+            int64_t span = affine_relax(&plan->symbols, index, nest->depth, &low);
+            widen(&needs[d], low, span);
+        }
+    }
+    return TN_OK;
+}
+
+static tn_status find_parent(const Plan *plan, Nest *nest, int order, Error *err) {
+    for (int n = order + 1; n < plan->nest_count; n++)
+        if (plan->nests[n]->host == nest->stage->host)
+            nest->parent = plan->nests[n];
+    if (!nest->parent)
+        return error_set(err, "its host must be a stage with loops of its own that runs later");
+    if (nest->stage->level > nest->parent->first_unrolled)
+        return error_set(err, "level %d is inside an unrolled or vector loop", nest->stage->level);
+    for (int m = 0; m < nest->member_count; m++)
+        if (plan->program->tensors[nest->members[m]].is_output)
+            return error_set(err, "an output must be computed at the root");
+    nest->depth = nest->parent->depth + nest->stage->level;
+    nest->in_prepare = nest->parent->in_prepare;
+    return TN_OK;
+}
+
+static tn_status infer_inner_region(Plan *plan, Nest *nest, Error *err) {
+    int order = 0;
+    while (plan->nests[order] != nest)
+        order++;
+    TRY(find_parent(plan, nest, order, err));
+    Need needs[SHAPE_MAX_RANK] = {0};
+    for (int n = order + 1; n < plan->nest_count; n++)
+        if (nest_reads(plan, plan->nests[n], nest))
+            TRY(add_needs(plan, nest, plan->nests[n], needs, err));
+    for (int d = 0; d < nest->tensor->shape.rank; d++) {
+        int64_t whole = nest->extents[d];
+        if (needs[d].extent != NEED_WINDOW || needs[d].span + 1 >= whole)
+            continue;
+        nest->extents[d] = needs[d].span + 1;
+        nest->origin[d] = affine_clamp(&plan->symbols, needs[d].low, (Range){0, whole - nest->extents[d]});
+    }
+    return TN_OK;
+}
+
+tn_status plan_infer_region(Plan *plan, Nest *nest, Error *err) {
+    for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
+        nest->extents[axis] = te_axis_extent(nest->tensor, axis);
+    if (nest->stage->place == PLACE_INSIDE)
+        return infer_inner_region(plan, nest, err);
+    nest->in_prepare = plan->tensors[nest->host].is_constant;
+    return TN_OK;
+}

@@ -1,0 +1,110 @@
+/* The loop IR: one function as a list of instructions with structured loops and explicit vectors.
+ *
+ * A value is the index of the instruction that made it, and is visible to the end of its block. The builder
+ * folds constants and reuses equal values, which is how a register tile comes to load each operand once. */
+#pragma once
+
+#include "schedule/plan.h"
+
+typedef int IrValue;
+enum { IR_NONE = -1 };
+
+typedef enum {
+    IR_CONSTANT,     /* a scalar: `value` */
+    IR_LANE_INDICES, /* 0, 1, 2... */
+    IR_THREAD,
+    IR_THREAD_COUNT,
+    IR_SPLAT,   /* args[0] in every lane */
+    IR_APPLY,   /* `apply` to the arguments, which have equal lanes */
+    IR_REDUCE,  /* folds the lanes of args[0] with `apply` */
+    /* Lane N of an access is element args[0] + offset + N * stride of `storage`; args[0] may be a vector.
+     * Only the first `active` lanes are touched, and of a load only those where args[1], if any, holds. */
+    IR_LOAD,
+    IR_STORE,    /* of args[1] */
+    IR_PREFETCH, /* never faults */
+    IR_VARIABLE,
+    IR_READ,  /* variable args[0] */
+    IR_WRITE, /* args[1] to variable args[0] */
+    IR_FENCE, /* no load is reused or moved across it */
+    IR_FAIL,  /* the kernel will return an index error if any lane of args[0] holds */
+    IR_BARRIER,
+    IR_LOOP, /* its value counts from args[0] to before args[1] */
+    IR_IF,
+    IR_ELSE,
+    IR_END,
+    IR_OP_COUNT
+} IrOp;
+
+typedef struct {
+    IrOp op;
+    TeOp apply;
+    DType type;
+    int lanes; /* a power of two; 1 for a scalar */
+    IrValue args[3];
+    int storage, active;
+    int epoch; /* of a load: how many fences precede it */
+    int64_t offset, stride;
+    Scalar value;
+} IrInstruction;
+
+typedef struct {
+    const Storage *storages;
+    int storage_count;
+    int prepared_argument; /* the index of the prepared memory among the arguments */
+    const KernelInfo *info;
+    const IrInstruction *instructions;
+    int count;
+} IrFunction;
+
+const char *ir_print(Arena *arena, const IrFunction *function);
+
+typedef struct IrBuilder IrBuilder;
+
+IrBuilder *ir_builder_new(const Plan *plan);
+/* Frees the builder. The function lives in the plan's arena. */
+const IrFunction *ir_builder_finish(IrBuilder *builder);
+
+/* Valid until the builder is finished. */
+const IrInstruction *ir_get(const IrBuilder *builder, IrValue value);
+/* Whether `value` is this integer or truth value. */
+bool ir_is_constant(const IrBuilder *builder, IrValue value, int64_t integer);
+
+IrValue ir_constant(IrBuilder *builder, DType type, Scalar value);
+IrValue ir_index(IrBuilder *builder, int64_t value);
+IrValue ir_truth(IrBuilder *builder, bool value);
+/* IR_LANE_INDICES, IR_THREAD or IR_THREAD_COUNT, as an i64. */
+IrValue ir_builtin(IrBuilder *builder, IrOp op, int lanes);
+IrValue ir_splat(IrBuilder *builder, IrValue value, int lanes);
+
+/* A scalar operand beside a vector is splat. */
+IrValue ir_cast(IrBuilder *builder, DType type, IrValue value);
+IrValue ir_unary(IrBuilder *builder, TeOp op, IrValue value);
+IrValue ir_binary(IrBuilder *builder, TeOp op, IrValue left, IrValue right);
+IrValue ir_select(IrBuilder *builder, IrValue condition, IrValue yes, IrValue no);
+IrValue ir_reduce(IrBuilder *builder, TeOp reducer, IrValue value);
+
+typedef struct {
+    int storage;
+    IrValue index;
+    int64_t offset, stride;
+    int lanes, active;
+} IrAddress;
+
+/* `mask` may be IR_NONE. Lanes that are left out are zero. */
+IrValue ir_load(IrBuilder *builder, IrAddress address, IrValue mask);
+void ir_store(IrBuilder *builder, IrAddress address, IrValue value);
+void ir_prefetch(IrBuilder *builder, IrAddress address);
+
+IrValue ir_variable(IrBuilder *builder, DType type, int lanes);
+IrValue ir_read(IrBuilder *builder, IrValue variable);
+void ir_write(IrBuilder *builder, IrValue variable, IrValue value);
+
+void ir_fence(IrBuilder *builder);
+void ir_fail(IrBuilder *builder, IrValue condition);
+void ir_barrier(IrBuilder *builder);
+
+/* Each opens a block, which ir_end closes. Within a branch, its condition folds to true. */
+IrValue ir_loop(IrBuilder *builder, IrValue begin, IrValue end);
+void ir_if(IrBuilder *builder, IrValue condition);
+void ir_else(IrBuilder *builder);
+void ir_end(IrBuilder *builder);

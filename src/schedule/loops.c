@@ -1,0 +1,82 @@
+/* The rules for one stage's loops, and the sizes that follow from them. */
+#include "base/integer.h"
+#include "schedule/plan_steps.h"
+
+enum { MAX_UNROLLED_POINTS = 4096 };
+/* Counts of iterations stay far from overflow, also when multiplied by a thread count. */
+#define MAX_PARALLEL_ITERATIONS 0x1p44
+/* Loops may run past their region, but not without bound. */
+enum { MAX_OVERSHOOT = 1024 };
+
+static tn_status check_kinds(const Nest *nest, Error *err) {
+    const StageSchedule *stage = nest->stage;
+    double iterations[LOOP_KIND_COUNT] = {1, 1, 1, 1};
+    for (int position = 0; position < stage->loop_count; position++) {
+        const Loop *loop = &stage->loops[position];
+        if (position > 0 && (loop[-1].kind > loop->kind || loop[-1].kind == LOOP_VECTOR))
+            return error_set(err, "loops must go from parallel to serial to unrolled, then at most one vector");
+        if (loop->kind == LOOP_PARALLEL && (loop->axis >= nest->tensor->shape.rank || nest->parent))
+            return error_set(err, "only a dimension of a stage at the root can be parallel");
+        iterations[loop->kind] *= (double)loop->extent;
+    }
+    if (iterations[LOOP_PARALLEL] > MAX_PARALLEL_ITERATIONS)
+        return error_set(err, "its parallel loops are too long");
+    if (iterations[LOOP_UNROLLED] > MAX_UNROLLED_POINTS)
+        return error_set(err, "it unrolls more than %d iterations", MAX_UNROLLED_POINTS);
+    if (iterations[LOOP_VECTOR] > SCHEDULE_MAX_LANES)
+        return error_set(err, "a vector has more than %d lanes", SCHEDULE_MAX_LANES);
+    return TN_OK;
+}
+
+static tn_status find_strides(Nest *nest, int axis, Error *err) {
+    const char *name = te_axis_name(nest->tensor, axis);
+    int64_t covered = 1, needed = nest->extents[axis];
+    nest->tile[axis] = 1;
+    for (int position = nest->stage->loop_count - 1; position >= 0; position--) {
+        const Loop *loop = &nest->stage->loops[position];
+        if (loop->axis != axis)
+            continue;
+        if (loop->extent > needed * MAX_OVERSHOOT / covered)
+            return error_set(err, "the loops over %s run far past its %" G_GINT64_FORMAT " values", name, needed);
+        nest->strides[position] = covered;
+        covered *= loop->extent;
+        if (loop->kind >= LOOP_UNROLLED)
+            nest->tile[axis] = covered;
+    }
+    if (covered < needed)
+        return error_set(err, "the loops over %s cover %" G_GINT64_FORMAT " of %" G_GINT64_FORMAT " values", name,
+                         covered, needed);
+    return TN_OK;
+}
+
+static void measure_tile(Nest *nest) {
+    int rank = nest->tensor->shape.rank;
+    nest->first_unrolled = stage_first_loop(nest->stage, LOOP_UNROLLED);
+    nest->tile_entry = stage_tile_entry(nest->stage, rank);
+    nest->vector_axis = nest->first_outer_reduction = -1;
+    nest->lanes = nest->accumulators = nest->unrolled_points = 1;
+    for (int position = nest->stage->loop_count - 1; position >= 0; position--) {
+        const Loop *loop = &nest->stage->loops[position];
+        if (loop->kind == LOOP_VECTOR) {
+            nest->vector_axis = loop->axis;
+            nest->lanes = (int)round_up_to_power_of_two(loop->extent);
+        } else if (loop->kind == LOOP_UNROLLED) {
+            nest->unrolled_points *= (int)loop->extent;
+            nest->accumulators *= loop->axis < rank ? (int)loop->extent : 1;
+        } else if (loop->axis >= rank && position < nest->tile_entry) {
+            nest->first_outer_reduction = position;
+        }
+    }
+}
+
+tn_status plan_check_loops(Plan *plan, Nest *nest, Error *err) {
+    TRY(check_kinds(nest, err));
+    for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
+        TRY(find_strides(nest, axis, err));
+    for (int position = 0; position < nest->stage->loop_count; position++) {
+        Range range = {0, nest->stage->loops[position].extent - 1};
+        nest->symbols[position] = symbol_new(&plan->symbols, SYMBOL_FREE, range, nest->depth + position);
+    }
+    measure_tile(nest);
+    return TN_OK;
+}

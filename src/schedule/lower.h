@@ -1,0 +1,10 @@
+/* Turns a plan into loop IR. */
+#pragma once
+
+#include "schedule/ir.h"
+#include "schedule/target.h"
+
+/* The target decides only what is worth keeping in registers, never a value. Both live in the plan's arena.
+ */
+const IrFunction *lower_kernel(Plan *plan, const Target *target);
+const IrFunction *lower_prepare(Plan *plan, const Target *target);

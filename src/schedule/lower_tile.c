@@ -1,0 +1,273 @@
+/* One register tile: its accumulators, its reduction loops, its epilogues and its stores. */
+#include "base/integer.h"
+#include "schedule/lowering.h"
+#include "schedule/registers.h"
+#include "te/scalar.h"
+
+typedef struct {
+    Lowering *lowering;
+    const Nest *nest;
+    int rank;
+    IrValue *accumulators; /* variables, by slot; IR_NONE beyond the tile's edge */
+} Tile;
+
+typedef void TileBody(Tile *tile, const Cursor *cursor);
+
+/* Runs `body` once for each combination of the classes of the axes in [axis, end), under tests that pick it.
+ */
+static void dispatch(Tile *tile, const Cursor *outer, int axis, int end, TileBody *body) {
+    if (axis == end) {
+        body(tile, outer);
+        return;
+    }
+    Lowering *lowering = tile->lowering;
+    IrBuilder *ir = lowering->ir;
+    const TileClasses *classes = &tile->nest->classes[axis];
+    int64_t size = tile->nest->tile[axis];
+    for (int c = 0; c < classes->count; c++) {
+        Cursor cursor = *outer;
+        Range tiles = {classes->starts[c], classes->starts[c + 1] - 1};
+        cursor.tile[axis] = MIN(size, tile->nest->extents[axis] - tiles.low * size);
+        if (classes->count > 1) {
+            /* The tile's number becomes a symbol whose range is the class, so that guards fold. */
+            Affine number = affine_constant(0), offset = outer->offsets[axis];
+            for (int i = 0; i < offset.count; i++)
+                number = affine_add(lowering->symbols, number, affine_symbol(lowering->symbols, offset.terms[i].symbol),
+                                    offset.terms[i].factor / size);
+            Symbol *symbol = symbol_new(lowering->symbols, SYMBOL_FREE, tiles, 0);
+            symbol->binding = lower_affine(lowering, outer, number);
+            cursor.offsets[axis] =
+                affine_add(lowering->symbols, affine_constant(0), affine_symbol(lowering->symbols, symbol), size);
+            if (c + 1 < classes->count)
+                ir_if(ir, ir_binary(ir, TE_LE, symbol->binding, ir_index(ir, tiles.high)));
+        }
+        dispatch(tile, &cursor, axis + 1, end, body);
+        if (c + 1 < classes->count)
+            ir_else(ir);
+    }
+    for (int c = 1; c < classes->count; c++)
+        ir_end(ir);
+}
+
+/* Moves the cursor to one point of the unrolled loops: of all of them, or of those over dimensions only.
+ * Returns its accumulator's slot, or -1 for a point beyond the tile's edge. */
+static int enter_point(const Tile *tile, Cursor *cursor, int point, bool with_reductions) {
+    const Nest *nest = tile->nest;
+    int64_t offsets[TE_MAX_AXES] = {0};
+    int slot = 0, slots = 1, vector = stage_first_loop(nest->stage, LOOP_VECTOR);
+    for (int position = vector - 1; position >= nest->first_unrolled; position--) {
+        const Loop *loop = &nest->stage->loops[position];
+        if (loop->axis >= tile->rank && !with_reductions)
+            continue;
+        int counter = (int)(point % loop->extent);
+        point /= (int)loop->extent;
+        offsets[loop->axis] += counter * nest->strides[position];
+        if (offsets[loop->axis] >= cursor->tile[loop->axis])
+            return -1;
+        cursor_advance(tile->lowering, cursor, position, affine_constant(counter));
+        if (loop->axis < tile->rank) {
+            slot += counter * slots;
+            slots *= (int)loop->extent;
+        }
+    }
+    int axis = nest->vector_axis;
+    if (axis >= 0 && (axis < tile->rank || with_reductions)) {
+        int active = (int)MIN(nest->stage->loops[vector].extent, cursor->tile[axis] - offsets[axis]);
+        int lanes = axis < tile->rank ? (int)round_up_to_power_of_two(active) : nest->lanes;
+        cursor_enter_vector(tile->lowering, cursor, active, lanes);
+    }
+    return slot;
+}
+
+static IrValue identity(const Tile *tile) {
+    const TeTensor *tensor = tile->nest->tensor;
+    return ir_constant(tile->lowering->ir, tensor->type, te_scalar_identity(tensor->reducer, tensor->type));
+}
+
+static bool term_is_skipped(const Tile *tile, const Cursor *cursor) {
+    for (int g = 0; g < tile->nest->guard_count; g++) {
+        const Guard *guard = &tile->nest->guards[g];
+        if (guard->skips_term &&
+            ir_is_constant(tile->lowering->ir, lower_value(tile->lowering, cursor, NULL, guard->condition), false))
+            return true;
+    }
+    return false;
+}
+
+static void accumulate(Tile *tile, const Cursor *outer) {
+    Lowering *lowering = tile->lowering;
+    IrBuilder *ir = lowering->ir;
+    const Nest *nest = tile->nest;
+    int fence_period = registers_fence_period(nest, lowering->target);
+    for (int point = 0; point < nest->unrolled_points; point++) {
+        if (fence_period > 0 && point > 0 && point % fence_period == 0)
+            ir_fence(ir);
+        Cursor cursor = *outer;
+        int slot = enter_point(tile, &cursor, point, true);
+        if (slot < 0 || term_is_skipped(tile, &cursor))
+            continue;
+        IrValue term = lower_value(lowering, &cursor, NULL, lowering->plan->tensors[nest->host].body);
+        if (term == identity(tile))
+            continue;
+        if (nest->vector_axis >= tile->rank)
+            term = ir_select(ir, lower_active_lanes(lowering, &cursor), term, identity(tile));
+        IrValue variable = tile->accumulators[slot];
+        ir_write(ir, variable, ir_binary(ir, nest->tensor->reducer, ir_read(ir, variable), term));
+    }
+}
+
+/* The number of loops that are open when the guard's value is first known. */
+static int guard_level(const Nest *nest, const Guard *guard) {
+    int level = nest->stage->loop_count;
+    while (level > nest->tile_entry && !(guard->condition->axes >> nest->stage->loops[level - 1].axis & 1))
+        level--;
+    return level;
+}
+
+static void reduce(Tile *tile, Cursor *cursor, int position) {
+    Lowering *lowering = tile->lowering;
+    const Nest *nest = tile->nest;
+    int blocks = 0;
+    if (position > nest->tile_entry)
+        lower_guests(lowering, cursor, position);
+    for (const Guard *guard = nest->guards; nest->guards && guard < nest->guards + nest->guard_count; guard++) {
+        if (!guard->skips_term || guard_level(nest, guard) != position)
+            continue;
+        IrValue holds = lower_value(lowering, cursor, NULL, guard->condition);
+        if (!ir_is_constant(lowering->ir, holds, true)) {
+            ir_if(lowering->ir, holds);
+            blocks++;
+        }
+    }
+    if (position == nest->first_unrolled) {
+        dispatch(tile, cursor, tile->rank, te_axis_count(nest->tensor), accumulate);
+    } else {
+        lower_serial_loop(lowering, cursor, position);
+        blocks++;
+        reduce(tile, cursor, position + 1);
+    }
+    while (blocks-- > 0)
+        ir_end(lowering->ir);
+}
+
+static void store_member(const Tile *tile, const Cursor *cursor, int tensor, IrValue value) {
+    Lowering *lowering = tile->lowering;
+    int storage = lowering->plan->tensors[tensor].storage;
+    if (storage < 0)
+        return;
+    Window window = tensor_window(lowering->plan, tensor);
+    Affine element = affine_constant(0);
+    for (int d = 0; d < tile->rank; d++)
+        element = affine_add(lowering->symbols, element, cursor->offsets[d], window.strides[d]);
+    ir_store(lowering->ir, lower_address(lowering, cursor, storage, element, IR_NONE), value);
+}
+
+static void finish(const Tile *tile, const Cursor *outer) {
+    Lowering *lowering = tile->lowering;
+    const Nest *nest = tile->nest;
+    IrValue members[TE_MAX_TENSORS];
+    for (int point = 0; point < nest->accumulators; point++) {
+        Cursor cursor = *outer;
+        int slot = enter_point(tile, &cursor, point, false);
+        for (int m = 0; slot >= 0 && m < nest->member_count; m++) {
+            if (m > 0 || !tile->accumulators) {
+                members[m] = lower_value(lowering, &cursor, members, lowering->plan->tensors[nest->members[m]].body);
+            } else {
+                members[m] = ir_read(lowering->ir, tile->accumulators[slot]);
+                if (nest->vector_axis >= tile->rank)
+                    members[m] = ir_reduce(lowering->ir, nest->tensor->reducer, members[m]);
+            }
+            store_member(tile, &cursor, nest->members[m], members[m]);
+        }
+    }
+}
+
+/* Loads or stores the tile's partial results, which lie tile after tile in the order of the loops. */
+static void transfer_partial(const Tile *tile, const Cursor *cursor, IrOp op) {
+    Lowering *lowering = tile->lowering;
+    const Nest *nest = tile->nest;
+    Affine element = affine_constant(0);
+    int64_t stride = (int64_t)nest->accumulators * nest->lanes;
+    for (int position = nest->tile_entry - 1; position > nest->first_outer_reduction; position--) {
+        if (nest->stage->loops[position].axis >= tile->rank)
+            continue;
+        element = affine_add(lowering->symbols, element, cursor->counters[position], stride);
+        stride *= nest->stage->loops[position].extent;
+    }
+    IrValue index = lower_affine(lowering, cursor, element);
+    for (int slot = 0; slot < nest->accumulators; slot++) {
+        IrValue variable = tile->accumulators[slot];
+        if (variable == IR_NONE)
+            continue;
+        int lanes = ir_get(lowering->ir, variable)->lanes;
+        IrAddress address = {nest->partial_storage, index, (int64_t)slot * nest->lanes, 1, lanes, lanes};
+        if (op == IR_LOAD)
+            ir_write(lowering->ir, variable, ir_load(lowering->ir, address, IR_NONE));
+        else
+            ir_store(lowering->ir, address, ir_read(lowering->ir, variable));
+    }
+}
+
+/* Whether the reduction loops outside the tile are at their first step, or at their last. */
+static IrValue outer_reduction_is_at(const Tile *tile, const Cursor *cursor, bool last) {
+    Lowering *lowering = tile->lowering;
+    const Nest *nest = tile->nest;
+    IrValue all = ir_truth(lowering->ir, true);
+    uint32_t seen = 0;
+    for (int position = nest->tile_entry - 1; position >= nest->first_outer_reduction; position--) {
+        int axis = nest->stage->loops[position].axis;
+        if (axis < tile->rank || (seen >> axis & 1))
+            continue;
+        seen |= 1U << axis;
+        Affine offset = cursor->offsets[axis];
+        Affine slack = last ? affine_offset(offset, nest->strides[position] - nest->extents[axis])
+                            : affine_add(lowering->symbols, affine_constant(0), offset, -1);
+        all = ir_binary(lowering->ir, TE_AND, all, lower_test(lowering, cursor, slack));
+    }
+    return all;
+}
+
+static void start_accumulators(Tile *tile, const Cursor *outer) {
+    IrBuilder *ir = tile->lowering->ir;
+    const Nest *nest = tile->nest;
+    tile->accumulators = ARENA_NEW(tile->lowering->plan->arena, IrValue, nest->accumulators);
+    for (int slot = 0; slot < nest->accumulators; slot++) {
+        Cursor cursor = *outer;
+        tile->accumulators[slot] = IR_NONE;
+        if (enter_point(tile, &cursor, slot, false) < 0)
+            continue;
+        int lanes = nest->vector_axis >= tile->rank ? nest->lanes : cursor.lanes;
+        tile->accumulators[slot] = ir_variable(ir, nest->tensor->type, lanes);
+        ir_write(ir, tile->accumulators[slot], identity(tile));
+    }
+}
+
+static void compute_tile(Tile *tile, const Cursor *cursor) {
+    IrBuilder *ir = tile->lowering->ir;
+    if (tile->nest->tensor->reduce_count == 0) {
+        finish(tile, cursor);
+        return;
+    }
+    bool is_partial = tile->nest->first_outer_reduction >= 0;
+    start_accumulators(tile, cursor);
+    if (is_partial) {
+        ir_if(ir, ir_unary(ir, TE_NOT, outer_reduction_is_at(tile, cursor, false)));
+        transfer_partial(tile, cursor, IR_LOAD);
+        ir_end(ir);
+    }
+    Cursor inner = *cursor;
+    reduce(tile, &inner, tile->nest->tile_entry);
+    if (is_partial)
+        ir_if(ir, outer_reduction_is_at(tile, cursor, true));
+    finish(tile, cursor);
+    if (is_partial) {
+        ir_else(ir);
+        transfer_partial(tile, cursor, IR_STORE);
+        ir_end(ir);
+    }
+}
+
+void lower_tile(Lowering *lowering, const Cursor *cursor) {
+    Tile tile = {lowering, cursor->nest, cursor->nest->tensor->shape.rank, NULL};
+    dispatch(&tile, cursor, 0, tile.rank, compute_tile);
+}

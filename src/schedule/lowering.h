@@ -1,0 +1,70 @@
+/* What the parts of lowering share; private to this folder. A free symbol's `binding` is its IR value. */
+#pragma once
+
+#include "schedule/lower.h"
+
+typedef struct {
+    Plan *plan;
+    const Target *target;
+    Symbols *symbols;
+    IrBuilder *ir;
+    Symbol *lane_symbols[SCHEDULE_MAX_LANES + 1]; /* by the number of active lanes */
+} Lowering;
+
+/* A position inside a nest's loops. Code that goes deeper works on a copy. */
+typedef struct {
+    const Nest *nest;
+    Affine offsets[TE_MAX_AXES];        /* from the region's origin, by the loops that are open */
+    Affine counters[SCHEDULE_MAX_LOOPS]; /* of those loops */
+    int64_t tile[TE_MAX_AXES];          /* the size of the tile at hand */
+    int lanes, active;                  /* of the vector at hand */
+} Cursor;
+
+/* lower.c: the loops outside a tile. */
+
+/* Opens the serial loop at `position`, which stops at the region's end. */
+void lower_serial_loop(Lowering *lowering, Cursor *cursor, int position);
+/* The nests and packs that sit inside the first `level` loops. */
+void lower_guests(Lowering *lowering, const Cursor *cursor, int level);
+
+/* lower_tile.c */
+
+/* The loops from the tile's entry on, with the epilogues and the stores. */
+void lower_tile(Lowering *lowering, const Cursor *cursor);
+
+/* lower_pack.c */
+
+/* Fills a pack. `cursor` is at the pack's level, or fresh for one in `prepare`. */
+void lower_pack(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
+IrValue lower_packed_load(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
+
+/* lower_index.c */
+
+/* Records `counter` as the value of the loop at `position`. */
+void cursor_advance(Lowering *lowering, Cursor *cursor, int position, Affine counter);
+/* Enters the vector loop with this many lanes in use, in a vector of `lanes`. */
+void cursor_enter_vector(Lowering *lowering, Cursor *cursor, int active, int lanes);
+void cursor_coordinates(Lowering *lowering, const Cursor *cursor, Affine coordinates[TE_MAX_AXES]);
+
+IrValue lower_affine(Lowering *lowering, const Cursor *cursor, Affine a);
+/* Whether `slack` is at least 0: a constant wherever its range decides that. */
+IrValue lower_test(Lowering *lowering, const Cursor *cursor, Affine slack);
+/* Which lanes are in use. */
+IrValue lower_active_lanes(Lowering *lowering, const Cursor *cursor);
+/* The address of `element`, plus `extra` unless that is IR_NONE. It is a scalar's if no lane differs. */
+IrAddress lower_address(Lowering *lowering, const Cursor *cursor, int storage, Affine element, IrValue extra);
+
+/* lower_value.c */
+
+/* The part of a tensor that its storage holds. */
+typedef struct {
+    Affine origin[SHAPE_MAX_RANK];
+    int64_t extents[SHAPE_MAX_RANK], strides[SHAPE_MAX_RANK];
+} Window;
+
+Window tensor_window(const Plan *plan, int tensor);
+
+/* An expression of the cursor's nest. `members` holds the values of the nest's members so far, or is null. */
+IrValue lower_value(Lowering *lowering, const Cursor *cursor, const IrValue members[], const TeExpr *expr);
+/* A load that gives zero where its indices leave the tensor's window. */
+IrValue lower_bounded_load(Lowering *lowering, const Cursor *cursor, const TeExpr *load);

@@ -1,0 +1,172 @@
+/* Groups stages into loop nests: inlined stages vanish into their readers, and epilogues join their hosts. */
+#include "schedule/plan_steps.h"
+
+static bool is_indirect(const TeExpr *load) {
+    for (int d = 0; d < load->count; d++)
+        if (load->args[d]->has_load)
+            return true;
+    return false;
+}
+
+bool load_is_identity(const TeExpr *load) {
+    for (int d = 0; d < load->count; d++)
+        if (load->args[d]->op != TE_AXIS || load->args[d]->index != d)
+            return false;
+    return true;
+}
+
+typedef struct {
+    Plan *plan;
+    int refused; /* an inlined tensor whose index check would be lost, or -1 */
+} Inliner;
+
+static const TeExpr *inline_load(const TeExpr *node, void *context) {
+    Inliner *inliner = context;
+    if (node->op != TE_LOAD)
+        return node;
+    const TensorPlan *source = &inliner->plan->tensors[node->index];
+    const StageSchedule *stage = inliner->plan->schedule->stages[node->index];
+    if (!stage || stage->place != PLACE_INLINE)
+        return node;
+    if (is_indirect(node)) {
+        inliner->refused = node->index;
+        return node;
+    }
+    return te_substitute(inliner->plan->arena, source->body, node->args);
+}
+
+static tn_status inline_into(Plan *plan, int t, Error *err) {
+    const TeTensor *tensor = &plan->program->tensors[t];
+    Inliner inliner = {plan, -1};
+    plan->tensors[t].body = te_rewrite(plan->arena, tensor->body, inline_load, &inliner);
+    if (inliner.refused >= 0)
+        return error_set(err, "it reads %s at a loaded index, so that stage cannot be inlined",
+                         plan->program->tensors[inliner.refused].name);
+    if (plan->tensors[t].body->size > TE_MAX_EXPR_SIZE)
+        return error_set(err, "inlining makes it larger than %d operations", TE_MAX_EXPR_SIZE);
+    if (plan->schedule->stages[t]->place == PLACE_INLINE && (tensor->is_output || tensor->reduce_count > 0))
+        return error_set(err, "an output or a reduction cannot be inlined");
+    return TN_OK;
+}
+
+static Nest *nest_new(Plan *plan, int host) {
+    Nest *nest = ARENA_NEW(plan->arena, Nest, 1);
+    nest->host = host;
+    nest->tensor = &plan->program->tensors[host];
+    nest->stage = plan->schedule->stages[host];
+    nest->members = ARENA_NEW(plan->arena, int, plan->program->count - host);
+    return nest;
+}
+
+static tn_status join_nest(Plan *plan, int t, Error *err) {
+    const StageSchedule *stage = plan->schedule->stages[t];
+    const TeTensor *tensor = &plan->program->tensors[t];
+    if (stage->place == PLACE_INLINE)
+        return TN_OK;
+    Nest *nest = stage->place == PLACE_EPILOGUE ? plan->tensors[stage->host].nest : nest_new(plan, t);
+    if (stage->place == PLACE_EPILOGUE) {
+        if (!nest || nest->host != stage->host)
+            return error_set(err, "its host must be an earlier stage with loops of its own");
+        if (tensor->reduce_count > 0 || !shape_equal(&tensor->shape, &nest->tensor->shape))
+            return error_set(err, "an epilogue has its host's shape, and no reduction");
+    }
+    plan->tensors[t].nest = nest;
+    nest->members[nest->member_count++] = t;
+    return TN_OK;
+}
+
+static int last_member(const Nest *nest) {
+    return nest->members[nest->member_count - 1];
+}
+
+static tn_status add_access(const Plan *plan, Nest *nest, const TeExpr *load, bool in_host, bool is_guarded,
+                            Error *err) {
+    const Nest *source = plan->tensors[load->index].nest;
+    const char *name = plan->program->tensors[load->index].name;
+    if (source == nest)
+        return load_is_identity(load) ? TN_OK : error_set(err, "an epilogue reads another element of %s", name);
+    if (source && last_member(source) > last_member(nest))
+        return error_set(err, "it needs %s before that stage's epilogues can run", name);
+    Access *access = nest->accesses;
+    while (access < nest->accesses + nest->access_count && !te_equal(access->load, load))
+        access++;
+    if (access == nest->accesses + nest->access_count)
+        nest->accesses[nest->access_count++] = (Access){.load = load, .is_indirect = is_indirect(load)};
+    access->in_host |= in_host;
+    access->in_epilogue |= !in_host;
+    access->is_guarded |= is_guarded;
+    return TN_OK;
+}
+
+static tn_status add_accesses(const Plan *plan, Nest *nest, const TeExpr *expr, bool in_host, bool is_guarded,
+                              Error *err) {
+    for (int i = 0; i < expr->count; i++)
+        if (expr->args[i]->has_load)
+            TRY(add_accesses(plan, nest, expr->args[i], in_host,
+                             is_guarded || (expr->op == TE_SELECT && i > 0), err));
+    return expr->op == TE_LOAD ? add_access(plan, nest, expr, in_host, is_guarded, err) : TN_OK;
+}
+
+static int count_loads(const TeExpr *expr) {
+    int count = expr->op == TE_LOAD;
+    for (int i = 0; expr->has_load && i < expr->count; i++)
+        count += count_loads(expr->args[i]);
+    return count;
+}
+
+static tn_status list_accesses(Plan *plan, Nest *nest, Error *err) {
+    int most = 0;
+    for (int m = 0; m < nest->member_count; m++)
+        most += count_loads(plan->tensors[nest->members[m]].body);
+    nest->accesses = ARENA_NEW(plan->arena, Access, most);
+    for (int m = 0; m < nest->member_count; m++)
+        TRY(add_accesses(plan, nest, plan->tensors[nest->members[m]].body, m == 0, false, err));
+    return TN_OK;
+}
+
+static void mark_constants(Plan *plan, const Nest *nest) {
+    bool is_constant = true;
+    for (int a = 0; a < nest->access_count; a++)
+        is_constant &= plan->tensors[nest->accesses[a].load->index].is_constant;
+    for (int m = 0; m < nest->member_count; m++)
+        is_constant &= !plan->program->tensors[nest->members[m]].is_output;
+    for (int m = 0; m < nest->member_count; m++)
+        plan->tensors[nest->members[m]].is_constant = is_constant;
+}
+
+tn_status plan_form_nests(Plan *plan, Error *err) {
+    const TeProgram *program = plan->program;
+    plan->tensors = ARENA_NEW(plan->arena, TensorPlan, program->count);
+    plan->nests = ARENA_NEW(plan->arena, Nest *, program->count);
+    for (int t = 0; t < program->count; t++) {
+        plan->tensors[t].is_constant = program->tensors[t].kind == TE_CONST || program->tensors[t].kind == TE_TABLE;
+        plan->tensors[t].storage = -1;
+        if (plan->schedule->stages[t] && (inline_into(plan, t, err) || join_nest(plan, t, err)))
+            return error_context(err, "stage %s", program->tensors[t].name);
+    }
+    /* A nest runs at the position of its last member, when the operands of all its epilogues exist. */
+    for (int t = 0; t < program->count; t++) {
+        Nest *nest = plan->tensors[t].nest;
+        if (!nest || last_member(nest) != t)
+            continue;
+        plan->nests[plan->nest_count++] = nest;
+        if (list_accesses(plan, nest, err) != TN_OK)
+            return error_context(err, "stage %s", nest->tensor->name);
+        mark_constants(plan, nest);
+    }
+    return TN_OK;
+}
+
+bool nest_reads(const Plan *plan, const Nest *reader, const Nest *nest) {
+    for (int a = 0; a < reader->access_count; a++)
+        if (plan->tensors[reader->accesses[a].load->index].nest == nest)
+            return true;
+    return false;
+}
+
+bool nest_can_pack(const Nest *nest, const Access *access) {
+    for (const Access *other = nest->accesses; other < nest->accesses + nest->access_count; other++)
+        if (other != access && other->load->index == access->load->index)
+            return false;
+    return !access->in_epilogue && !access->is_guarded && !access->is_indirect;
+}

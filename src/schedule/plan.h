@@ -1,0 +1,138 @@
+/* What a schedule implies: its loop nests, the region that each computes, and the memory between them.
+ *
+ * Building a plan is the legality check. It takes microseconds, so the search does it for every candidate;
+ * the cost model and lowering both read the result. */
+#pragma once
+
+#include "schedule/affine.h"
+#include "schedule/kernel_info.h"
+#include "schedule/schedule.h"
+
+enum { PLAN_MAX_CLASSES = 6 };
+
+typedef enum { MEMORY_ARGUMENT, MEMORY_TABLE, MEMORY_PREPARED, MEMORY_SHARED, MEMORY_THREAD } MemoryKind;
+
+typedef struct {
+    MemoryKind kind;
+    const char *name;
+    DType type;
+    int64_t elements;
+    int argument;      /* MEMORY_ARGUMENT */
+    const void *table; /* MEMORY_TABLE */
+    size_t offset;     /* in bytes, within the other kinds */
+} Storage;
+
+typedef struct {
+    const Pack *pack;
+    int storage;
+    int loop_count; /* the loops that index it, outermost first; those of the nest's hosts may be among them */
+    struct PackLoop {
+        const Loop *loop;
+        Symbol *symbol;
+        int position; /* among the nest's own loops, or -1 */
+        int64_t stride;
+    } *loops;
+} PackLayout;
+
+/* A distinct load in a nest, of a tensor that is computed elsewhere. */
+typedef struct {
+    const TeExpr *load;
+    bool in_host, in_epilogue;
+    bool is_guarded;          /* under a select */
+    bool is_indirect;         /* an index holds a load */
+    const PackLayout *packed; /* where the host reads it from, or null */
+} Access;
+
+/* A comparison of indices in the host's body. */
+typedef struct {
+    const TeExpr *condition;
+    Affine slack;    /* at least 0 where it holds, over symbols whose `binding` is an axis */
+    bool skips_term; /* where it fails, the reduction's term changes nothing */
+} Guard;
+
+/* An axis's register tiles fall into runs that each get code of their own: a short last tile, and tiles that
+ * straddle a guard, such as the edge of padding. Class N is the tiles from starts[N] to before starts[N + 1].
+ */
+typedef struct {
+    int count;
+    int64_t starts[PLAN_MAX_CLASSES + 1];
+} TileClasses;
+
+/* The loops of one stage, its host, with the epilogues that share them. */
+typedef struct Nest Nest;
+struct Nest {
+    int host;
+    const TeTensor *tensor;
+    const StageSchedule *stage;
+    int *members; /* the host, then its epilogues */
+    Access *accesses;
+    Guard *guards;
+    int member_count, access_count, guard_count;
+    Affine axes[TE_MAX_AXES]; /* a symbol for each whole axis, as in a guard's slack */
+
+    const Nest *parent; /* the nest that it runs inside, or null */
+    int depth;          /* how many loops of other nests surround it */
+    bool in_prepare;
+
+    /* By axis: the region that one run of the nest computes, and the size of a register tile. */
+    Affine origin[TE_MAX_AXES];
+    int64_t extents[TE_MAX_AXES], tile[TE_MAX_AXES];
+    TileClasses classes[TE_MAX_AXES];
+
+    /* By loop. */
+    Symbol *symbols[SCHEDULE_MAX_LOOPS];
+    int64_t strides[SCHEDULE_MAX_LOOPS];
+
+    int tile_entry, first_unrolled;
+    int vector_axis;           /* or -1 */
+    int lanes;                 /* the vector loop's extent rounded up to a power of two, or 1 */
+    int accumulators;          /* values in a tile, a vector counting one */
+    int unrolled_points;       /* the product of the unrolled extents */
+    int variants;              /* the product of the class counts */
+    int first_outer_reduction; /* the position of the first reduction loop outside the tile, or -1 */
+    int partial_storage;       /* for the tiles' partial results, if there is such a loop */
+    PackLayout packs[SCHEDULE_MAX_PACKS];
+};
+
+typedef struct {
+    const TeExpr *body; /* of a stage, with what is inlined substituted */
+    Nest *nest;         /* that computes it, or null */
+    bool is_constant;   /* can be known before the run */
+    int storage;        /* or -1, if it never reaches memory */
+} TensorPlan;
+
+typedef struct {
+    Arena *arena;
+    const Schedule *schedule;
+    const TeProgram *program;
+    Symbols symbols;
+    TensorPlan *tensors;
+    Nest **nests; /* each after all that it reads */
+    Storage *storages;
+    int nest_count, storage_count;
+    KernelInfo info;
+} Plan;
+
+/* Fails, with the reason, on an illegal schedule. The plan borrows the schedule. */
+MUST_USE tn_status plan_build(Arena *arena, const Schedule *schedule, Plan **plan, Error *err);
+
+/* Called for each nest, readers first, once its region is known. It may replace the nest's loops and packs,
+ * and move the stages that the nest reads between the root and its loops. */
+typedef void NestChooser(Plan *plan, const Nest *nest, void *context);
+
+/* The same, for the search: it first fits each stage's loops to its region, as schedule_fit_loops does.
+ * `choose` may be null. */
+MUST_USE tn_status plan_fit(Arena *arena, Schedule *schedule, NestChooser *choose, void *context, Plan **plan,
+                            Error *err);
+
+/* The index of each axis in terms of the loops' symbols. */
+void nest_coordinates(Symbols *symbols, const Nest *nest, Affine coordinates[TE_MAX_AXES]);
+
+/* Whether `reader` loads any member of `nest` from memory. */
+bool nest_reads(const Plan *plan, const Nest *reader, const Nest *nest);
+
+/* Whether the host may read this operand from a pack. */
+bool nest_can_pack(const Nest *nest, const Access *access);
+
+/* Whether a load's indices are the axes of its stage, in order. */
+bool load_is_identity(const TeExpr *load);

@@ -1,0 +1,159 @@
+/* Gives memory to each value that leaves the registers: stages, packs and partial results. */
+#include "base/integer.h"
+#include "runtime/kernel.h"
+#include "schedule/plan_steps.h"
+
+/* Of one kernel function's own memory, by kind. Only storage_new adds to it. */
+typedef struct {
+    size_t bytes[MEMORY_THREAD + 1];
+} Usage;
+
+static int storage_new(Plan *plan, Usage *usage, Storage storage) {
+    if (storage.kind >= MEMORY_PREPARED) {
+        size_t *used = storage.kind == MEMORY_PREPARED ? &plan->info.prepared_bytes : &usage->bytes[storage.kind];
+        storage.offset = *used;
+        *used += (size_t)round_up(storage.elements * dtype_info(storage.type)->bytes, TUNED_ALIGNMENT_BYTES);
+    }
+    plan->storages[plan->storage_count] = storage;
+    return plan->storage_count++;
+}
+
+static void assign_given_tensors(Plan *plan) {
+    int argument = 0;
+    for (int t = 0; t < plan->program->count; t++) {
+        const TeTensor *tensor = &plan->program->tensors[t];
+        if (!te_is_argument(tensor) && tensor->kind != TE_TABLE)
+            continue;
+        Storage storage = {.kind = tensor->kind == TE_TABLE ? MEMORY_TABLE : MEMORY_ARGUMENT,
+                           .name = tensor->name,
+                           .type = tensor->type,
+                           .elements = shape_elements(&tensor->shape),
+                           .argument = argument,
+                           .table = tensor->table};
+        if (te_is_argument(tensor))
+            plan->info.uses_argument[argument++] = tensor->kind != TE_CONST;
+        plan->tensors[t].storage = storage_new(plan, NULL, storage);
+    }
+}
+
+static tn_status check_pack(const Plan *plan, const Nest *nest, const Pack *pack, Access **found, Error *err) {
+    Access *access = nest->accesses;
+    while (access < nest->accesses + nest->access_count && access->load->index != pack->tensor)
+        access++;
+    if (access == nest->accesses + nest->access_count || access->packed || !nest_can_pack(nest, access))
+        return error_set(err, "it needs one load in the stage itself, unguarded and at computed indices");
+    const TensorPlan *source = &plan->tensors[pack->tensor];
+    bool is_partial = source->nest && source->nest->parent;
+    if (pack->level == PACK_IN_PREPARE && (!source->is_constant || is_partial || nest->in_prepare))
+        return error_set(err, "it needs a level, unless it is a whole constant that is read in the run");
+    if (pack->level > nest->tile_entry)
+        return error_set(err, "level %d is inside the register tile", pack->level);
+    if (pack->level != PACK_IN_PREPARE && is_partial && source->nest->depth > nest->depth + pack->level)
+        return error_set(err, "it is copied before it is computed");
+    *found = access;
+    return TN_OK;
+}
+
+/* Appends the loops of `owner` in [first, end), and those around them, on which the load depends. */
+static void list_pack_loops(const Nest *nest, const Nest *owner, int end, const TeExpr *load, PackLayout *layout) {
+    int first = MAX(layout->pack->level, 0);
+    if (layout->pack->level == PACK_IN_PREPARE && owner->parent)
+        list_pack_loops(nest, owner->parent, owner->stage->level, load, layout);
+    for (int position = first; position < end; position++) {
+        const Loop *loop = &owner->stage->loops[position];
+        bool matters = owner == nest && (load->axes >> loop->axis & 1);
+        for (int axis = 0; owner != nest && axis < nest->tensor->shape.rank; axis++)
+            matters |= (load->axes >> axis & 1) && affine_depends_on(nest->origin[axis], owner->symbols[position]);
+        if (matters)
+            layout->loops[layout->loop_count++] =
+                (struct PackLoop){loop, owner->symbols[position], owner == nest ? position : -1, 0};
+    }
+}
+
+static tn_status lay_out_pack(Plan *plan, Nest *nest, PackLayout *layout, Usage *usage, Error *err) {
+    Access *access;
+    TRY(check_pack(plan, nest, layout->pack, &access, err));
+    access->packed = layout;
+    layout->loops = ARENA_NEW(plan->arena, struct PackLoop, nest->depth + nest->stage->loop_count);
+    list_pack_loops(nest, nest, nest->stage->loop_count, access->load, layout);
+    int64_t elements = 1;
+    for (int i = layout->loop_count - 1; i >= 0; i--) {
+        const Loop *loop = layout->loops[i].loop;
+        int64_t extent = loop->kind == LOOP_VECTOR ? nest->lanes : loop->extent;
+        if (extent > SHAPE_MAX_ELEMENTS / elements)
+            return error_set(err, "it is too large");
+        layout->loops[i].stride = elements;
+        elements *= extent;
+    }
+    Storage storage = {.kind = layout->pack->level == PACK_IN_PREPARE ? MEMORY_PREPARED : MEMORY_THREAD,
+                       .name = "pack",
+                       .type = access->load->type,
+                       .elements = elements};
+    layout->storage = storage_new(plan, usage, storage);
+    return TN_OK;
+}
+
+static tn_status assign_nest_buffers(Plan *plan, Nest *nest, Usage *usage, Error *err) {
+    for (int p = 0; p < nest->stage->pack_count; p++) {
+        nest->packs[p].pack = &nest->stage->packs[p];
+        if (lay_out_pack(plan, nest, &nest->packs[p], usage, err) != TN_OK)
+            return error_context(err, "pack of %s", plan->program->tensors[nest->stage->packs[p].tensor].name);
+    }
+    if (nest->first_outer_reduction < 0)
+        return TN_OK;
+    double elements = (double)nest->accumulators * nest->lanes;
+    for (int position = nest->first_outer_reduction; position < nest->tile_entry; position++)
+        if (nest->stage->loops[position].axis < nest->tensor->shape.rank)
+            elements *= (double)nest->stage->loops[position].extent;
+    if (elements > (double)SHAPE_MAX_ELEMENTS)
+        return error_set(err, "its partial results are too large");
+    Storage storage = {MEMORY_THREAD, "partial", nest->tensor->type, .elements = (int64_t)elements};
+    nest->partial_storage = storage_new(plan, usage, storage);
+    return TN_OK;
+}
+
+typedef enum { UNREAD, READ_IN_PREPARE, READ_IN_RUN } Reading;
+
+static void note_readings(Plan *plan, const Nest *nest, Reading readings[]) {
+    for (const Access *access = nest->accesses; access < nest->accesses + nest->access_count; access++) {
+        int t = access->load->index;
+        bool is_early = nest->in_prepare || (access->packed && access->packed->pack->level == PACK_IN_PREPARE);
+        readings[t] = MAX(readings[t], is_early ? READ_IN_PREPARE : READ_IN_RUN);
+        if (!is_early && plan->program->tensors[t].kind == TE_CONST)
+            plan->info.uses_argument[plan->storages[plan->tensors[t].storage].argument] = true;
+    }
+}
+
+static void assign_members(Plan *plan, const Nest *nest, const Reading readings[], Usage *usage) {
+    for (int m = 0; m < nest->member_count; m++) {
+        int t = nest->members[m];
+        const TeTensor *tensor = &plan->program->tensors[t];
+        if (tensor->is_output || readings[t] == UNREAD)
+            continue;
+        Storage storage = {nest->parent ? MEMORY_THREAD : MEMORY_SHARED, tensor->name, tensor->type, .elements = 1};
+        if (nest->in_prepare && readings[t] == READ_IN_RUN)
+            storage.kind = MEMORY_PREPARED;
+        for (int d = 0; d < tensor->shape.rank; d++)
+            storage.elements *= nest->extents[d];
+        plan->tensors[t].storage = storage_new(plan, usage, storage);
+    }
+}
+
+tn_status plan_assign_storage(Plan *plan, Error *err) {
+    plan->storages =
+        ARENA_NEW(plan->arena, Storage, plan->program->count + plan->nest_count * (SCHEDULE_MAX_PACKS + 1));
+    Reading *readings = ARENA_NEW(plan->arena, Reading, plan->program->count);
+    Usage run = {0}, prepare = {0};
+    assign_given_tensors(plan);
+    for (int n = plan->nest_count - 1; n >= 0; n--) {
+        Nest *nest = plan->nests[n];
+        Usage *usage = nest->in_prepare ? &prepare : &run;
+        if (assign_nest_buffers(plan, nest, usage, err) != TN_OK)
+            return error_context(err, "stage %s", nest->tensor->name);
+        note_readings(plan, nest, readings);
+        assign_members(plan, nest, readings, usage);
+    }
+    plan->info.shared_scratch_bytes = MAX(run.bytes[MEMORY_SHARED], prepare.bytes[MEMORY_SHARED]);
+    plan->info.thread_scratch_bytes = MAX(run.bytes[MEMORY_THREAD], prepare.bytes[MEMORY_THREAD]);
+    return TN_OK;
+}
