@@ -1,0 +1,16 @@
+# Meson's own lookup wants a C++ compiler, which the C API and the shared library do not need.
+llvm_config = find_program('llvm-config-19', 'llvm-config', version: ['>=19', '<20'])
+llvm = declare_dependency(
+  compile_args: ['-isystem', run_command(llvm_config, '--includedir', check: true).stdout().strip()],
+  link_args: run_command(llvm_config, '--link-shared', '--ldflags', '--libs', check: true).stdout().split(),
+)
+linker = find_program('ld.lld-19', 'ld.lld')
+codegen_dep = declare_dependency(
+  link_with: static_library(
+    'codegen',
+    files('arithmetic.c', 'compile.c', 'emit.c', 'functions.c', 'link.c', 'memory.c', 'values.c'),
+    c_args: '-DTUNED_LINKER="@0@"'.format(linker.full_path()),
+    dependencies: [schedule_dep, llvm, threads],
+  ),
+  dependencies: schedule_dep,
+)

@@ -33,19 +33,20 @@ static void widen(Need *need, Affine low, int64_t span) {
     }
 }
 
-static bool runs_inside(const Nest *reader, const Nest *parent, int level) {
-    for (; reader->parent; reader = reader->parent)
-        if (reader->parent == parent)
-            return reader->stage->level >= level;
-    return false;
+int nest_level_in(const Nest *nest, const Nest *host) {
+    for (; nest->parent; nest = nest->parent)
+        if (nest->parent == host)
+            return nest->stage->level;
+    return -1;
 }
 
 static tn_status add_needs(Plan *plan, const Nest *nest, const Nest *reader, Need needs[], Error *err) {
-    if (reader != nest->parent && !runs_inside(reader, nest->parent, nest->stage->level))
+    if (reader != nest->parent && nest_level_in(reader, nest->parent) < nest->stage->level)
         return error_set(err, "%s reads it from outside those loops", reader->tensor->name);
     Affine coordinates[TE_MAX_AXES];
     nest_coordinates(&plan->symbols, reader, coordinates);
-    for (const Access *access = reader->accesses; access < reader->accesses + reader->access_count; access++) {
+    for (const Access *access = reader->accesses; access < reader->accesses + reader->access_count;
+         access++) {
         if (plan->tensors[access->load->index].nest != nest)
             continue;
         if (reader == nest->parent && access->in_epilogue && nest->stage->level > reader->tile_entry)

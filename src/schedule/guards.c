@@ -9,8 +9,9 @@
 enum {
     MAX_GUARDS = 32,
     MAX_STRADDLING_TILES = 2, /* of one guard; with more it is cheaper to test it as the code runs */
-    MAX_PEELED_POINTS = 3000, /* over all classes; beyond this the instruction cache loses what peeling wins */
-    MAX_CODE_SIZE = 400000    /* expression nodes of one nest, over all its unrolled points and classes */
+    MAX_PEELED_POINTS =
+        3000,              /* over all classes; beyond this the instruction cache loses what peeling wins */
+    MAX_CODE_SIZE = 400000 /* expression nodes of one nest, over all its unrolled points and classes */
 };
 
 static bool is_conjunct(const TeExpr *part, const TeExpr *whole) {
@@ -37,7 +38,8 @@ static bool vanishes(const Plan *plan, TeOp reducer, const TeExpr *term, const T
     if (term->op == TE_CAST)
         return vanishes(plan, reducer, term->args[0], condition);
     for (int i = 0; term->op == TE_MUL && i < 2; i++)
-        if (vanishes(plan, reducer, term->args[i], condition) && reads_only_constants(plan, term->args[1 - i]))
+        if (vanishes(plan, reducer, term->args[i], condition) &&
+            reads_only_constants(plan, term->args[1 - i]))
             return true;
     return false;
 }

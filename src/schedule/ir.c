@@ -111,8 +111,9 @@ IrValue ir_builtin(IrBuilder *builder, IrOp op, int lanes) {
 IrValue ir_splat(IrBuilder *builder, IrValue value, int lanes) {
     const IrInstruction *in = ir_get(builder, value);
     assert(in->lanes == 1 || in->lanes == lanes);
-    return in->lanes == lanes ? value
-                              : reuse_or_append(builder, instruction(IR_SPLAT, in->type, lanes, value, IR_NONE));
+    return in->lanes == lanes
+               ? value
+               : reuse_or_append(builder, instruction(IR_SPLAT, in->type, lanes, value, IR_NONE));
 }
 
 static IrValue apply(IrBuilder *builder, TeOp op, DType type, int count, const IrValue args[]) {
@@ -140,7 +141,8 @@ static IrValue fold(IrBuilder *builder, TeOp op, DType type, const IrInstruction
 
 IrValue ir_unary(IrBuilder *builder, TeOp op, IrValue value) {
     const IrInstruction *in = ir_get(builder, value);
-    return in->op == IR_CONSTANT ? fold(builder, op, in->type, in, in) : apply(builder, op, in->type, 1, &value);
+    return in->op == IR_CONSTANT ? fold(builder, op, in->type, in, in)
+                                 : apply(builder, op, in->type, 1, &value);
 }
 
 IrValue ir_binary(IrBuilder *builder, TeOp op, IrValue left, IrValue right) {
@@ -172,7 +174,8 @@ IrValue ir_reduce(IrBuilder *builder, TeOp reducer, IrValue value) {
     return reuse_or_append(builder, in);
 }
 
-static IrInstruction access(const IrBuilder *builder, IrOp op, IrAddress address, IrValue second) {
+static IrInstruction memory_instruction(const IrBuilder *builder, IrOp op, IrAddress address,
+                                        IrValue second) {
     IrInstruction in =
         instruction(op, builder->plan->storages[address.storage].type, address.lanes, address.index, second);
     in.storage = address.storage;
@@ -186,15 +189,15 @@ static IrInstruction access(const IrBuilder *builder, IrOp op, IrAddress address
 IrValue ir_load(IrBuilder *builder, IrAddress address, IrValue mask) {
     if (mask != IR_NONE)
         mask = ir_splat(builder, mask, address.lanes);
-    return reuse_or_append(builder, access(builder, IR_LOAD, address, mask));
+    return reuse_or_append(builder, memory_instruction(builder, IR_LOAD, address, mask));
 }
 
 void ir_store(IrBuilder *builder, IrAddress address, IrValue value) {
-    append(builder, access(builder, IR_STORE, address, ir_splat(builder, value, address.lanes)));
+    append(builder, memory_instruction(builder, IR_STORE, address, ir_splat(builder, value, address.lanes)));
 }
 
 void ir_prefetch(IrBuilder *builder, IrAddress address) {
-    reuse_or_append(builder, access(builder, IR_PREFETCH, address, IR_NONE));
+    reuse_or_append(builder, memory_instruction(builder, IR_PREFETCH, address, IR_NONE));
 }
 
 IrValue ir_variable(IrBuilder *builder, DType type, int lanes) {

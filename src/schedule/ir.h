@@ -14,9 +14,9 @@ typedef enum {
     IR_LANE_INDICES, /* 0, 1, 2... */
     IR_THREAD,
     IR_THREAD_COUNT,
-    IR_SPLAT,   /* args[0] in every lane */
-    IR_APPLY,   /* `apply` to the arguments, which have equal lanes */
-    IR_REDUCE,  /* folds the lanes of args[0] with `apply` */
+    IR_SPLAT,  /* args[0] in every lane */
+    IR_APPLY,  /* `apply` to the arguments, which have equal lanes */
+    IR_REDUCE, /* folds the lanes of args[0] with `apply` */
     /* Lane N of an access is element args[0] + offset + N * stride of `storage`; args[0] may be a vector.
      * Only the first `active` lanes are touched, and of a load only those where args[1], if any, holds. */
     IR_LOAD,

@@ -14,7 +14,8 @@ static tn_status check_kinds(const Nest *nest, Error *err) {
     for (int position = 0; position < stage->loop_count; position++) {
         const Loop *loop = &stage->loops[position];
         if (position > 0 && (loop[-1].kind > loop->kind || loop[-1].kind == LOOP_VECTOR))
-            return error_set(err, "loops must go from parallel to serial to unrolled, then at most one vector");
+            return error_set(err,
+                             "loops must go from parallel to serial to unrolled, then at most one vector");
         if (loop->kind == LOOP_PARALLEL && (loop->axis >= nest->tensor->shape.rank || nest->parent))
             return error_set(err, "only a dimension of a stage at the root can be parallel");
         iterations[loop->kind] *= (double)loop->extent;
@@ -37,15 +38,16 @@ static tn_status find_strides(Nest *nest, int axis, Error *err) {
         if (loop->axis != axis)
             continue;
         if (loop->extent > needed * MAX_OVERSHOOT / covered)
-            return error_set(err, "the loops over %s run far past its %" G_GINT64_FORMAT " values", name, needed);
+            return error_set(err, "the loops over %s run far past its %" G_GINT64_FORMAT " values", name,
+                             needed);
         nest->strides[position] = covered;
         covered *= loop->extent;
         if (loop->kind >= LOOP_UNROLLED)
             nest->tile[axis] = covered;
     }
     if (covered < needed)
-        return error_set(err, "the loops over %s cover %" G_GINT64_FORMAT " of %" G_GINT64_FORMAT " values", name,
-                         covered, needed);
+        return error_set(err, "the loops over %s cover %" G_GINT64_FORMAT " of %" G_GINT64_FORMAT " values",
+                         name, covered, needed);
     return TN_OK;
 }
 

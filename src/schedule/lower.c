@@ -7,7 +7,8 @@ typedef struct {
 } Share;
 
 static IrValue unsigned_quotient(IrBuilder *ir, IrValue a, IrValue b) {
-    return ir_cast(ir, DTYPE_I64, ir_binary(ir, TE_DIV, ir_cast(ir, DTYPE_U64, a), ir_cast(ir, DTYPE_U64, b)));
+    return ir_cast(ir, DTYPE_I64,
+                   ir_binary(ir, TE_DIV, ir_cast(ir, DTYPE_U64, a), ir_cast(ir, DTYPE_U64, b)));
 }
 
 /* Where the loop at `position` ends, so as not to pass the region's end. */
@@ -110,7 +111,8 @@ static bool is_parallel(const Nest *nest) {
 }
 
 const IrFunction *lower_kernel(Plan *plan, const Target *target) {
-    Lowering lowering = {.plan = plan, .target = target, .symbols = &plan->symbols, .ir = ir_builder_new(plan)};
+    Lowering lowering = {
+        .plan = plan, .target = target, .symbols = &plan->symbols, .ir = ir_builder_new(plan)};
     const Nest *previous = NULL;
     for (int n = 0; n < plan->nest_count; n++) {
         const Nest *nest = plan->nests[n];
@@ -125,7 +127,8 @@ const IrFunction *lower_kernel(Plan *plan, const Target *target) {
 }
 
 const IrFunction *lower_prepare(Plan *plan, const Target *target) {
-    Lowering lowering = {.plan = plan, .target = target, .symbols = &plan->symbols, .ir = ir_builder_new(plan)};
+    Lowering lowering = {
+        .plan = plan, .target = target, .symbols = &plan->symbols, .ir = ir_builder_new(plan)};
     for (int n = 0; n < plan->nest_count; n++) {
         const Nest *nest = plan->nests[n];
         if (!nest->parent && nest->in_prepare)

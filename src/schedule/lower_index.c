@@ -20,7 +20,8 @@ void cursor_enter_vector(Lowering *lowering, Cursor *cursor, int active, int lan
 
 void cursor_coordinates(Lowering *lowering, const Cursor *cursor, Affine coordinates[TE_MAX_AXES]) {
     for (int axis = 0; axis < te_axis_count(cursor->nest->tensor); axis++)
-        coordinates[axis] = affine_add(lowering->symbols, cursor->nest->origin[axis], cursor->offsets[axis], 1);
+        coordinates[axis] =
+            affine_add(lowering->symbols, cursor->nest->origin[axis], cursor->offsets[axis], 1);
 }
 
 static IrValue lower_division(Lowering *lowering, const Cursor *cursor, const Symbol *symbol) {
@@ -102,7 +103,8 @@ IrValue lower_active_lanes(Lowering *lowering, const Cursor *cursor) {
                      ir_cast(ir, DTYPE_I32, ir_index(ir, cursor->active)));
 }
 
-IrAddress lower_address(Lowering *lowering, const Cursor *cursor, int storage, Affine element, IrValue extra) {
+IrAddress lower_address(Lowering *lowering, const Cursor *cursor, int storage, Affine element,
+                        IrValue extra) {
     IrAddress address = {.storage = storage, .offset = element.constant, .lanes = 1, .active = 1};
     address.index = lower_terms(lowering, cursor, element, &address.stride);
     if (extra != IR_NONE)

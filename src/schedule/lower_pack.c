@@ -54,7 +54,8 @@ static void copy_loops(Lowering *lowering, const Cursor *outer, const PackLayout
     } else {
         entry->symbol->binding = ir_loop(ir, ir_index(ir, 0), ir_index(ir, entry->loop->extent));
         if (entry->position >= 0)
-            cursor_advance(lowering, &cursor, entry->position, affine_symbol(lowering->symbols, entry->symbol));
+            cursor_advance(lowering, &cursor, entry->position,
+                           affine_symbol(lowering->symbols, entry->symbol));
         copy_loops(lowering, &cursor, layout, load, index + 1);
         ir_end(ir);
     }

@@ -32,12 +32,13 @@ static void dispatch(Tile *tile, const Cursor *outer, int axis, int end, TileBod
             /* The tile's number becomes a symbol whose range is the class, so that guards fold. */
             Affine number = affine_constant(0), offset = outer->offsets[axis];
             for (int i = 0; i < offset.count; i++)
-                number = affine_add(lowering->symbols, number, affine_symbol(lowering->symbols, offset.terms[i].symbol),
+                number = affine_add(lowering->symbols, number,
+                                    affine_symbol(lowering->symbols, offset.terms[i].symbol),
                                     offset.terms[i].factor / size);
             Symbol *symbol = symbol_new(lowering->symbols, SYMBOL_FREE, tiles, 0);
             symbol->binding = lower_affine(lowering, outer, number);
-            cursor.offsets[axis] =
-                affine_add(lowering->symbols, affine_constant(0), affine_symbol(lowering->symbols, symbol), size);
+            cursor.offsets[axis] = affine_add(lowering->symbols, affine_constant(0),
+                                              affine_symbol(lowering->symbols, symbol), size);
             if (c + 1 < classes->count)
                 ir_if(ir, ir_binary(ir, TE_LE, symbol->binding, ir_index(ir, tiles.high)));
         }
@@ -88,7 +89,8 @@ static bool term_is_skipped(const Tile *tile, const Cursor *cursor) {
     for (int g = 0; g < tile->nest->guard_count; g++) {
         const Guard *guard = &tile->nest->guards[g];
         if (guard->skips_term &&
-            ir_is_constant(tile->lowering->ir, lower_value(tile->lowering, cursor, NULL, guard->condition), false))
+            ir_is_constant(tile->lowering->ir, lower_value(tile->lowering, cursor, NULL, guard->condition),
+                           false))
             return true;
     }
     return false;
@@ -130,7 +132,8 @@ static void reduce(Tile *tile, Cursor *cursor, int position) {
     int blocks = 0;
     if (position > nest->tile_entry)
         lower_guests(lowering, cursor, position);
-    for (const Guard *guard = nest->guards; nest->guards && guard < nest->guards + nest->guard_count; guard++) {
+    for (const Guard *guard = nest->guards; nest->guards && guard < nest->guards + nest->guard_count;
+         guard++) {
         if (!guard->skips_term || guard_level(nest, guard) != position)
             continue;
         IrValue holds = lower_value(lowering, cursor, NULL, guard->condition);
@@ -171,7 +174,8 @@ static void finish(const Tile *tile, const Cursor *outer) {
         int slot = enter_point(tile, &cursor, point, false);
         for (int m = 0; slot >= 0 && m < nest->member_count; m++) {
             if (m > 0 || !tile->accumulators) {
-                members[m] = lower_value(lowering, &cursor, members, lowering->plan->tensors[nest->members[m]].body);
+                members[m] =
+                    lower_value(lowering, &cursor, members, lowering->plan->tensors[nest->members[m]].body);
             } else {
                 members[m] = ir_read(lowering->ir, tile->accumulators[slot]);
                 if (nest->vector_axis >= tile->rank)

@@ -54,7 +54,8 @@ typedef struct {
 
 static bool offset_is_exact(Affine index, int64_t stride) {
     Range range = affine_range(index);
-    return MAX(MAX(llabs(range.low), llabs(range.high)), llabs(index.constant)) <= (INT64_C(1) << 52) / stride;
+    return MAX(MAX(llabs(range.low), llabs(range.high)), llabs(index.constant)) <=
+           (INT64_C(1) << 52) / stride;
 }
 
 static Location locate(const Point *point, const TeExpr *load, IrValue guard, bool tests_window) {
@@ -110,7 +111,8 @@ static IrValue load_at(const Point *point, int tensor, Location location, IrValu
         return ir_load(ir, address, guard);
     /* One element, wanted if any lane wants it. Otherwise the first is read in its place. */
     if (ir_get(ir, guard)->lanes > 1)
-        guard = ir_reduce(ir, TE_OR, ir_binary(ir, TE_AND, guard, lower_active_lanes(lowering, point->cursor)));
+        guard =
+            ir_reduce(ir, TE_OR, ir_binary(ir, TE_AND, guard, lower_active_lanes(lowering, point->cursor)));
     address.index = ir_select(ir, guard, address.index, ir_index(ir, -address.offset));
     return ir_load(ir, address, IR_NONE);
 }
@@ -175,5 +177,6 @@ IrValue lower_bounded_load(Lowering *lowering, const Cursor *cursor, const TeExp
     cursor_coordinates(lowering, cursor, point.coordinates);
     Location location = locate(&point, load, ir_truth(lowering->ir, true), true);
     IrValue value = load_at(&point, load->index, location, location.in_window);
-    return ir_select(lowering->ir, location.in_window, value, ir_constant(lowering->ir, load->type, (Scalar){0}));
+    return ir_select(lowering->ir, location.in_window, value,
+                     ir_constant(lowering->ir, load->type, (Scalar){0}));
 }

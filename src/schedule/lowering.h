@@ -14,10 +14,10 @@ typedef struct {
 /* A position inside a nest's loops. Code that goes deeper works on a copy. */
 typedef struct {
     const Nest *nest;
-    Affine offsets[TE_MAX_AXES];        /* from the region's origin, by the loops that are open */
+    Affine offsets[TE_MAX_AXES];         /* from the region's origin, by the loops that are open */
     Affine counters[SCHEDULE_MAX_LOOPS]; /* of those loops */
-    int64_t tile[TE_MAX_AXES];          /* the size of the tile at hand */
-    int lanes, active;                  /* of the vector at hand */
+    int64_t tile[TE_MAX_AXES];           /* the size of the tile at hand */
+    int lanes, active;                   /* of the vector at hand */
 } Cursor;
 
 /* lower.c: the loops outside a tile. */

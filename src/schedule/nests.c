@@ -84,7 +84,8 @@ static tn_status add_access(const Plan *plan, Nest *nest, const TeExpr *load, bo
     const Nest *source = plan->tensors[load->index].nest;
     const char *name = plan->program->tensors[load->index].name;
     if (source == nest)
-        return load_is_identity(load) ? TN_OK : error_set(err, "an epilogue reads another element of %s", name);
+        return load_is_identity(load) ? TN_OK
+                                      : error_set(err, "an epilogue reads another element of %s", name);
     if (source && last_member(source) > last_member(nest))
         return error_set(err, "it needs %s before that stage's epilogues can run", name);
     Access *access = nest->accesses;
@@ -139,7 +140,8 @@ tn_status plan_form_nests(Plan *plan, Error *err) {
     plan->tensors = ARENA_NEW(plan->arena, TensorPlan, program->count);
     plan->nests = ARENA_NEW(plan->arena, Nest *, program->count);
     for (int t = 0; t < program->count; t++) {
-        plan->tensors[t].is_constant = program->tensors[t].kind == TE_CONST || program->tensors[t].kind == TE_TABLE;
+        plan->tensors[t].is_constant =
+            program->tensors[t].kind == TE_CONST || program->tensors[t].kind == TE_TABLE;
         plan->tensors[t].storage = -1;
         if (plan->schedule->stages[t] && (inline_into(plan, t, err) || join_nest(plan, t, err)))
             return error_context(err, "stage %s", program->tensors[t].name);

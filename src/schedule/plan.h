@@ -25,7 +25,8 @@ typedef struct {
 typedef struct {
     const Pack *pack;
     int storage;
-    int loop_count; /* the loops that index it, outermost first; those of the nest's hosts may be among them */
+    int loop_count; /* the loops that index it, outermost first; those of the nest's hosts may be among them
+                     */
     struct PackLoop {
         const Loop *loop;
         Symbol *symbol;
@@ -116,20 +117,28 @@ typedef struct {
 /* Fails, with the reason, on an illegal schedule. The plan borrows the schedule. */
 MUST_USE tn_status plan_build(Arena *arena, const Schedule *schedule, Plan **plan, Error *err);
 
-/* Called for each nest, readers first, once its region is known. It may replace the nest's loops and packs,
- * and move the stages that the nest reads between the root and its loops. */
-typedef void NestChooser(Plan *plan, const Nest *nest, void *context);
+/* Lets the search complete a schedule as its plan takes shape. Both are called for each nest, readers first.
+ */
+typedef struct PlanChooser PlanChooser;
+struct PlanChooser {
+    /* May move the nest between the root and the loops of later nests. */
+    void (*place)(PlanChooser *chooser, Plan *plan, const Nest *nest);
+    /* May change the nest's loops and packs, now that its region is known. False gives up. */
+    bool (*tile)(PlanChooser *chooser, Plan *plan, const Nest *nest);
+};
 
-/* The same, for the search: it first fits each stage's loops to its region, as schedule_fit_loops does.
- * `choose` may be null. */
-MUST_USE tn_status plan_fit(Arena *arena, Schedule *schedule, NestChooser *choose, void *context, Plan **plan,
-                            Error *err);
+/* plan_build, asking `chooser` on the way. */
+MUST_USE tn_status plan_choose(Arena *arena, const Schedule *schedule, PlanChooser *chooser, Plan **result,
+                               Error *err);
 
 /* The index of each axis in terms of the loops' symbols. */
 void nest_coordinates(Symbols *symbols, const Nest *nest, Affine coordinates[TE_MAX_AXES]);
 
 /* Whether `reader` loads any member of `nest` from memory. */
 bool nest_reads(const Plan *plan, const Nest *reader, const Nest *nest);
+
+/* How many loops of `host` surround `nest`; -1 if it does not run inside them. */
+int nest_level_in(const Nest *nest, const Nest *host);
 
 /* Whether the host may read this operand from a pack. */
 bool nest_can_pack(const Nest *nest, const Access *access);

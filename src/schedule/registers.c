@@ -8,7 +8,8 @@ int registers_per_value(const Nest *nest, const Target *target) {
 
 int registers_fence_period(const Nest *nest, const Target *target) {
     const StageSchedule *stage = nest->stage;
-    int first = nest->first_unrolled, end = stage_first_loop(stage, LOOP_VECTOR), period = nest->unrolled_points;
+    int first = nest->first_unrolled, end = stage_first_loop(stage, LOOP_VECTOR),
+        period = nest->unrolled_points;
     for (; first < end && stage->loops[first].axis >= nest->tensor->shape.rank; first++)
         period /= (int)stage->loops[first].extent;
     int64_t values = nest->accumulators;

@@ -10,7 +10,8 @@ typedef struct {
 
 static int storage_new(Plan *plan, Usage *usage, Storage storage) {
     if (storage.kind >= MEMORY_PREPARED) {
-        size_t *used = storage.kind == MEMORY_PREPARED ? &plan->info.prepared_bytes : &usage->bytes[storage.kind];
+        size_t *used =
+            storage.kind == MEMORY_PREPARED ? &plan->info.prepared_bytes : &usage->bytes[storage.kind];
         storage.offset = *used;
         *used += (size_t)round_up(storage.elements * dtype_info(storage.type)->bytes, TUNED_ALIGNMENT_BYTES);
     }
@@ -36,7 +37,8 @@ static void assign_given_tensors(Plan *plan) {
     }
 }
 
-static tn_status check_pack(const Plan *plan, const Nest *nest, const Pack *pack, Access **found, Error *err) {
+static tn_status check_pack(const Plan *plan, const Nest *nest, const Pack *pack, Access **found,
+                            Error *err) {
     Access *access = nest->accesses;
     while (access < nest->accesses + nest->access_count && access->load->index != pack->tensor)
         access++;
@@ -55,7 +57,8 @@ static tn_status check_pack(const Plan *plan, const Nest *nest, const Pack *pack
 }
 
 /* Appends the loops of `owner` in [first, end), and those around them, on which the load depends. */
-static void list_pack_loops(const Nest *nest, const Nest *owner, int end, const TeExpr *load, PackLayout *layout) {
+static void list_pack_loops(const Nest *nest, const Nest *owner, int end, const TeExpr *load,
+                            PackLayout *layout) {
     int first = MAX(layout->pack->level, 0);
     if (layout->pack->level == PACK_IN_PREPARE && owner->parent)
         list_pack_loops(nest, owner->parent, owner->stage->level, load, layout);
@@ -63,7 +66,8 @@ static void list_pack_loops(const Nest *nest, const Nest *owner, int end, const 
         const Loop *loop = &owner->stage->loops[position];
         bool matters = owner == nest && (load->axes >> loop->axis & 1);
         for (int axis = 0; owner != nest && axis < nest->tensor->shape.rank; axis++)
-            matters |= (load->axes >> axis & 1) && affine_depends_on(nest->origin[axis], owner->symbols[position]);
+            matters |=
+                (load->axes >> axis & 1) && affine_depends_on(nest->origin[axis], owner->symbols[position]);
         if (matters)
             layout->loops[layout->loop_count++] =
                 (struct PackLoop){loop, owner->symbols[position], owner == nest ? position : -1, 0};
@@ -97,7 +101,8 @@ static tn_status assign_nest_buffers(Plan *plan, Nest *nest, Usage *usage, Error
     for (int p = 0; p < nest->stage->pack_count; p++) {
         nest->packs[p].pack = &nest->stage->packs[p];
         if (lay_out_pack(plan, nest, &nest->packs[p], usage, err) != TN_OK)
-            return error_context(err, "pack of %s", plan->program->tensors[nest->stage->packs[p].tensor].name);
+            return error_context(err, "pack of %s",
+                                 plan->program->tensors[nest->stage->packs[p].tensor].name);
     }
     if (nest->first_outer_reduction < 0)
         return TN_OK;
@@ -117,7 +122,8 @@ typedef enum { UNREAD, READ_IN_PREPARE, READ_IN_RUN } Reading;
 static void note_readings(Plan *plan, const Nest *nest, Reading readings[]) {
     for (const Access *access = nest->accesses; access < nest->accesses + nest->access_count; access++) {
         int t = access->load->index;
-        bool is_early = nest->in_prepare || (access->packed && access->packed->pack->level == PACK_IN_PREPARE);
+        bool is_early =
+            nest->in_prepare || (access->packed && access->packed->pack->level == PACK_IN_PREPARE);
         readings[t] = MAX(readings[t], is_early ? READ_IN_PREPARE : READ_IN_RUN);
         if (!is_early && plan->program->tensors[t].kind == TE_CONST)
             plan->info.uses_argument[plan->storages[plan->tensors[t].storage].argument] = true;
@@ -130,7 +136,8 @@ static void assign_members(Plan *plan, const Nest *nest, const Reading readings[
         const TeTensor *tensor = &plan->program->tensors[t];
         if (tensor->is_output || readings[t] == UNREAD)
             continue;
-        Storage storage = {nest->parent ? MEMORY_THREAD : MEMORY_SHARED, tensor->name, tensor->type, .elements = 1};
+        Storage storage = {nest->parent ? MEMORY_THREAD : MEMORY_SHARED, tensor->name, tensor->type,
+                           .elements = 1};
         if (nest->in_prepare && readings[t] == READ_IN_RUN)
             storage.kind = MEMORY_PREPARED;
         for (int d = 0; d < tensor->shape.rank; d++)

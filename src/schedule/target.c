@@ -42,8 +42,8 @@ static bool host_has_all(const char *list) {
 }
 
 /* These words reach LLVM and generated C, so they are kept to a safe alphabet. */
-static tn_status append_word(char *field, size_t size, const char *separator, const char *key, const char *word,
-                             Error *err) {
+static tn_status append_word(char *field, size_t size, const char *separator, const char *key,
+                             const char *word, Error *err) {
     if (!word || !*word || word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.,-")])
         return error_set(err, "\"%s\" must be a string of letters, digits and the signs _ . , -", key);
     g_strlcat(field, separator, size);
@@ -104,7 +104,8 @@ static tn_status resolve_native(Target *target, Error *err) {
         if (host_has_all(target->features))
             return TN_OK;
     }
-    return error_set(err, "this processor runs none of the built-in targets: they need at least AVX2 and FMA");
+    return error_set(err,
+                     "this processor runs none of the built-in targets: they need at least AVX2 and FMA");
 }
 
 tn_status target_resolve(const char *text, Target *target, Error *err) {
@@ -125,7 +126,8 @@ tn_status target_resolve(const char *text, Target *target, Error *err) {
     }
     const char *contents;
     TRY(file_read_text(arena, text, &contents, err));
-    return read_target(contents, (char *[]){NULL}, target, err) == TN_OK ? TN_OK : error_context(err, "%s", text);
+    return read_target(contents, (char *[]){NULL}, target, err) == TN_OK ? TN_OK
+                                                                         : error_context(err, "%s", text);
 }
 
 tn_status target_check_host(const Target *target, Error *err) {
@@ -141,6 +143,7 @@ Target target_on_host(const Target *target) {
     g_autofree char *present = filter_features(target->features, true);
     g_autofree char *extra = filter_features("fma,f16c", true);
     if (!host_has_all(target->features))
-        g_snprintf(host.features, sizeof host.features, "%s%s%s", present, *present && *extra ? "," : "", extra);
+        g_snprintf(host.features, sizeof host.features, "%s%s%s", present, *present && *extra ? "," : "",
+                   extra);
     return host;
 }

@@ -1,0 +1,207 @@
+/* Operations and casts, with the meanings that te/expr.h gives them. The one liberty taken with floats is
+ * that a product and a sum may become a fused multiply-add. */
+#include "codegen/emitter.h"
+
+#include <math.h>
+
+static const struct {
+    LLVMOpcode real, integer;
+    LLVMRealPredicate real_test;
+    LLVMIntPredicate signed_test, unsigned_test;
+    const char *real_intrinsic;
+} OPS[TE_OP_COUNT] = {
+    [TE_ADD] = {.real = LLVMFAdd, .integer = LLVMAdd},
+    [TE_SUB] = {.real = LLVMFSub, .integer = LLVMSub},
+    [TE_MUL] = {.real = LLVMFMul, .integer = LLVMMul},
+    [TE_DIV] = {.real = LLVMFDiv},
+    [TE_AND] = {.integer = LLVMAnd},
+    [TE_OR] = {.integer = LLVMOr},
+    [TE_LT] = {.real_test = LLVMRealOLT, .signed_test = LLVMIntSLT, .unsigned_test = LLVMIntULT},
+    [TE_LE] = {.real_test = LLVMRealOLE, .signed_test = LLVMIntSLE, .unsigned_test = LLVMIntULE},
+    [TE_GT] = {.real_test = LLVMRealOGT, .signed_test = LLVMIntSGT, .unsigned_test = LLVMIntUGT},
+    [TE_GE] = {.real_test = LLVMRealOGE, .signed_test = LLVMIntSGE, .unsigned_test = LLVMIntUGE},
+    [TE_EQ] = {.real_test = LLVMRealOEQ, .signed_test = LLVMIntEQ, .unsigned_test = LLVMIntEQ},
+    [TE_NE] = {.real_test = LLVMRealUNE, .signed_test = LLVMIntNE, .unsigned_test = LLVMIntNE},
+    [TE_ABS] = {.real_intrinsic = "llvm.fabs"},
+    [TE_FLOOR] = {.real_intrinsic = "llvm.floor"},
+    [TE_CEIL] = {.real_intrinsic = "llvm.ceil"},
+    [TE_ROUND] = {.real_intrinsic = "llvm.roundeven"},
+    [TE_SQRT] = {.real_intrinsic = "llvm.sqrt"},
+};
+
+static LLVMValueRef integer_like(const Emitter *emitter, DType type, LLVMValueRef like, int64_t value) {
+    return emit_constant(emitter, type, value_lanes(like), (Scalar){.integer = value});
+}
+
+static bool is_known_number(LLVMValueRef value) {
+    LLVMBool loses;
+    for (int lane = 0; lane < value_lanes(value); lane++) {
+        LLVMValueRef element = value;
+        if (value_lanes(value) > 1)
+            element = LLVMIsConstant(value) ? LLVMGetAggregateElement(value, lane) : NULL;
+        if (!element || !LLVMIsAConstantFP(element) || isnan(LLVMConstRealGetDouble(element, &loses)))
+            return false;
+    }
+    return true;
+}
+
+/* The processor's instruction gives its second operand when either is NaN. So a bound such as ReLU's takes
+ * one instruction, and only two unknown operands need a test. */
+static LLVMValueRef real_extreme(const Emitter *emitter, TeOp op, LLVMValueRef a, LLVMValueRef b) {
+    LLVMBuilderRef builder = emitter->builder;
+    if (is_known_number(b) && !is_known_number(a))
+        return real_extreme(emitter, op, b, a);
+    LLVMValueRef wins = LLVMBuildFCmp(builder, op == TE_MAX ? LLVMRealOGT : LLVMRealOLT, a, b, "");
+    LLVMValueRef result = LLVMBuildSelect(builder, wins, a, b, "");
+    if (is_known_number(a))
+        return result;
+    return LLVMBuildSelect(builder, LLVMBuildFCmp(builder, LLVMRealUNO, a, a, ""), a, result, "");
+}
+
+static LLVMValueRef real_operation(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a,
+                                   LLVMValueRef b) {
+    if (OPS[op].real) {
+        LLVMValueRef result = LLVMBuildBinOp(emitter->builder, OPS[op].real, a, b, "");
+        if (op != TE_DIV && LLVMIsAInstruction(result))
+            LLVMSetFastMathFlags(result, LLVMFastMathAllowContract);
+        return result;
+    }
+    if (OPS[op].real_test)
+        return LLVMBuildFCmp(emitter->builder, OPS[op].real_test, a, b, "");
+    if (OPS[op].real_intrinsic)
+        return emit_simple_intrinsic(emitter, OPS[op].real_intrinsic, &a, 1);
+    if (op == TE_MIN || op == TE_MAX)
+        return real_extreme(emitter, op, a, b);
+    return op == TE_NEG ? LLVMBuildFNeg(emitter->builder, a, "") : emit_math(emitter, op, type, a, b);
+}
+
+/* The processor traps on a divisor of 0, and on -1 with the least dividend, so these never reach it. */
+static LLVMValueRef integer_division(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a,
+                                     LLVMValueRef b) {
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMValueRef zero = integer_like(emitter, type, a, 0), one = integer_like(emitter, type, a, 1);
+    LLVMValueRef by_zero = LLVMBuildICmp(builder, LLVMIntEQ, b, zero, "");
+    if (!dtype_info(type)->is_signed) {
+        LLVMValueRef divisor = LLVMBuildSelect(builder, by_zero, one, b, "");
+        LLVMValueRef result = LLVMBuildBinOp(builder, op == TE_DIV ? LLVMUDiv : LLVMURem, a, divisor, "");
+        return LLVMBuildSelect(builder, by_zero, zero, result, "");
+    }
+    LLVMValueRef by_minus_one = LLVMBuildICmp(builder, LLVMIntEQ, b, integer_like(emitter, type, a, -1), "");
+    LLVMValueRef is_special = LLVMBuildOr(builder, by_zero, by_minus_one, "");
+    LLVMValueRef divisor = LLVMBuildSelect(builder, is_special, one, b, "");
+    LLVMValueRef rest = LLVMBuildSRem(builder, a, divisor, "");
+    LLVMValueRef signs_differ =
+        LLVMBuildICmp(builder, LLVMIntSLT, LLVMBuildXor(builder, rest, divisor, ""), zero, "");
+    LLVMValueRef rounded_up =
+        LLVMBuildAnd(builder, signs_differ, LLVMBuildICmp(builder, LLVMIntNE, rest, zero, ""), "");
+    if (op == TE_MOD)
+        return LLVMBuildAdd(builder, rest, LLVMBuildSelect(builder, rounded_up, divisor, zero, ""), "");
+    LLVMValueRef quotient = LLVMBuildSub(builder, LLVMBuildSDiv(builder, a, divisor, ""),
+                                         LLVMBuildSelect(builder, rounded_up, one, zero, ""), "");
+    return LLVMBuildSelect(builder, is_special, LLVMBuildMul(builder, a, b, ""), quotient, "");
+}
+
+static LLVMValueRef integer_operation(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a,
+                                      LLVMValueRef b) {
+    LLVMBuilderRef builder = emitter->builder;
+    bool is_signed = dtype_info(type)->is_signed;
+    if (OPS[op].integer)
+        return LLVMBuildBinOp(builder, OPS[op].integer, a, b, "");
+    if (OPS[op].signed_test)
+        return LLVMBuildICmp(builder, is_signed ? OPS[op].signed_test : OPS[op].unsigned_test, a, b, "");
+    switch (op) {
+    case TE_NOT: return LLVMBuildNot(builder, a, "");
+    case TE_NEG: return LLVMBuildNeg(builder, a, "");
+    case TE_ABS:
+        return is_signed ? integer_operation(emitter, TE_MAX, type, a, LLVMBuildNeg(builder, a, "")) : a;
+    case TE_MIN:
+        return emit_simple_intrinsic(emitter, is_signed ? "llvm.smin" : "llvm.umin", (LLVMValueRef[]){a, b},
+                                     2);
+    case TE_MAX:
+        return emit_simple_intrinsic(emitter, is_signed ? "llvm.smax" : "llvm.umax", (LLVMValueRef[]){a, b},
+                                     2);
+    default: return integer_division(emitter, op, type, a, b);
+    }
+}
+
+static bool is_storage_float(DType type) {
+    return type == DTYPE_F16 || type == DTYPE_BF16;
+}
+
+LLVMValueRef emit_operation(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b) {
+    if (is_storage_float(type)) /* a test for equality */
+        return real_operation(emitter, op, DTYPE_F32, emit_cast(emitter, type, DTYPE_F32, a),
+                              emit_cast(emitter, type, DTYPE_F32, b));
+    return dtype_info(type)->is_float ? real_operation(emitter, op, type, a, b)
+                                      : integer_operation(emitter, op, type, a, b);
+}
+
+LLVMValueRef emit_reduction(const Emitter *emitter, TeOp reducer, DType type, LLVMValueRef vector) {
+    for (int lanes = value_lanes(vector) / 2; lanes >= 1; lanes /= 2) {
+        LLVMValueRef halves[2];
+        for (int i = 0; i < 2; i++) {
+            LLVMValueRef picks = emit_ramp(emitter, DTYPE_I32, lanes, i * lanes, 1);
+            halves[i] = lanes > 1 ? LLVMBuildShuffleVector(emitter->builder, vector, vector, picks, "")
+                                  : LLVMBuildExtractElement(emitter->builder, vector, picks, "");
+        }
+        vector = emit_operation(emitter, reducer, type, halves[0], halves[1]);
+    }
+    return vector;
+}
+
+static LLVMTypeRef half_type(const Emitter *emitter, int lanes) {
+    LLVMTypeRef half = LLVMHalfTypeInContext(emitter->context);
+    return lanes > 1 ? LLVMVectorType(half, lanes) : half;
+}
+
+static LLVMValueRef widen_to_f32(const Emitter *emitter, DType from, LLVMValueRef bits) {
+    LLVMBuilderRef builder = emitter->builder;
+    int lanes = value_lanes(bits);
+    LLVMTypeRef f32 = emit_type(emitter, DTYPE_F32, lanes);
+    if (from == DTYPE_F16)
+        return LLVMBuildFPExt(builder, LLVMBuildBitCast(builder, bits, half_type(emitter, lanes), ""), f32,
+                              "");
+    LLVMValueRef wide = LLVMBuildZExt(builder, bits, emit_type(emitter, DTYPE_U32, lanes), "");
+    return LLVMBuildBitCast(
+        builder, LLVMBuildShl(builder, wide, integer_like(emitter, DTYPE_U32, wide, 16), ""), f32, "");
+}
+
+static LLVMValueRef narrow_from_f32(const Emitter *emitter, DType to, LLVMValueRef value) {
+    LLVMBuilderRef builder = emitter->builder;
+    int lanes = value_lanes(value);
+    LLVMTypeRef narrow = emit_type(emitter, to, lanes);
+    if (to == DTYPE_F16)
+        return LLVMBuildBitCast(builder, LLVMBuildFPTrunc(builder, value, half_type(emitter, lanes), ""),
+                                narrow, "");
+    LLVMValueRef bits = LLVMBuildBitCast(builder, value, emit_type(emitter, DTYPE_U32, lanes), "");
+    LLVMValueRef shift = integer_like(emitter, DTYPE_U32, bits, 16);
+    LLVMValueRef is_odd = LLVMBuildAnd(builder, LLVMBuildLShr(builder, bits, shift, ""),
+                                       integer_like(emitter, DTYPE_U32, bits, 1), "");
+    LLVMValueRef nearly_half =
+        LLVMBuildAdd(builder, is_odd, integer_like(emitter, DTYPE_U32, bits, 0x7fff), "");
+    LLVMValueRef quiet_nan = LLVMBuildOr(builder, bits, integer_like(emitter, DTYPE_U32, bits, 0x400000), "");
+    LLVMValueRef rounded = LLVMBuildSelect(builder, LLVMBuildFCmp(builder, LLVMRealUNO, value, value, ""),
+                                           quiet_nan, LLVMBuildAdd(builder, bits, nearly_half, ""), "");
+    return LLVMBuildTrunc(builder, LLVMBuildLShr(builder, rounded, shift, ""), narrow, "");
+}
+
+LLVMValueRef emit_cast(const Emitter *emitter, DType from, DType to, LLVMValueRef value) {
+    const DTypeInfo *source = dtype_info(from), *result = dtype_info(to);
+    LLVMTypeRef type = emit_type(emitter, to, value_lanes(value));
+    if (from == to)
+        return value;
+    if (is_storage_float(from))
+        return emit_cast(emitter, DTYPE_F32, to, widen_to_f32(emitter, from, value));
+    if (is_storage_float(to))
+        return narrow_from_f32(emitter, to, emit_cast(emitter, from, DTYPE_F32, value));
+    if (to == DTYPE_BOOL)
+        return emit_operation(emitter, TE_NE, from, value, LLVMConstNull(LLVMTypeOf(value)));
+    if (source->is_float && result->is_float)
+        return LLVMBuildFPCast(emitter->builder, value, type, "");
+    if (source->is_float)
+        return emit_intrinsic(emitter, result->is_signed ? "llvm.fptosi.sat" : "llvm.fptoui.sat",
+                              (LLVMTypeRef[]){type, LLVMTypeOf(value)}, 2, &value, 1);
+    if (result->is_float)
+        return LLVMBuildCast(emitter->builder, source->is_signed ? LLVMSIToFP : LLVMUIToFP, value, type, "");
+    return LLVMBuildIntCast2(emitter->builder, value, type, source->is_signed, "");
+}

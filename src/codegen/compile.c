@@ -1,0 +1,151 @@
+#include "codegen/compile.h"
+
+#include "codegen/emitter.h"
+#include "schedule/lower.h"
+#include "schedule/text.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/TargetMachine.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
+#include <string.h>
+
+/* The IR arrives vectorised and unrolled. What is left is to put accumulators in registers, to share
+ * addresses, and to move what does not change out of the loops. */
+static const char PASSES[] = "function(mem2reg,early-cse,loop-mssa(licm),simplifycfg<no-speculate-blocks>)";
+
+static void start_llvm(void) {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    LLVMInitializeX86AsmParser();
+}
+
+/* Takes over LLVM's message. */
+static tn_status llvm_failure(Error *err, const char *doing, char *message) {
+    error_format(err, "LLVM failed %s: %s", doing, message);
+    LLVMDisposeMessage(message);
+    return TN_FAILED;
+}
+
+static tn_status create_machine(const Target *target, LLVMTargetMachineRef *machine, Error *err) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, start_llvm);
+    LLVMTargetRef backend;
+    char *message;
+    if (LLVMGetTargetFromTriple(target->triple, &backend, &message))
+        return llvm_failure(err, "to find the target", message);
+    g_autoptr(GString) features = g_string_new(target->features);
+    g_string_replace(features, ",", ",+", 0);
+    g_string_prepend(features, features->len ? "+" : "");
+    if (strstr(target->features, "avx512f"))
+        g_string_append(features, ",+evex512");
+    *machine = LLVMCreateTargetMachine(backend, target->triple, "x86-64", features->str,
+                                       LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+    return TN_OK;
+}
+
+static void add_attribute(const Emitter *emitter, LLVMValueRef function, const char *key, const char *value) {
+    LLVMAddAttributeAtIndex(
+        function, LLVMAttributeFunctionIndex,
+        LLVMCreateStringAttribute(emitter->context, key, strlen(key), value, strlen(value)));
+}
+
+static void add_function(const Emitter *emitter, const CompileRequest *request, const IrFunction *ir,
+                         const char *symbol) {
+    LLVMValueRef function = emit_function(emitter, ir, symbol);
+    g_autofree char *bits = g_strdup_printf("%d", 8 * request->target->vector_bytes);
+    add_attribute(emitter, function, "tune-cpu", request->target->tune);
+    add_attribute(emitter, function, "prefer-vector-width", bits);
+    add_attribute(emitter, function, "min-legal-vector-width", bits);
+    LLVMAddAttributeAtIndex(
+        function, LLVMAttributeFunctionIndex,
+        LLVMCreateEnumAttribute(emitter->context, LLVMGetEnumAttributeKindForName("nounwind", 8), 0));
+    LLVMSetAlignment(function, 64); /* so that its loops lie alike when measured and when shipped */
+    if (request->hidden)
+        LLVMSetVisibility(function, LLVMHiddenVisibility);
+}
+
+static tn_status optimise(LLVMModuleRef module, LLVMTargetMachineRef machine, Error *err) {
+    char *message;
+    if (LLVMVerifyModule(module, LLVMReturnStatusAction, &message))
+        return llvm_failure(err, "to verify the code", message);
+    LLVMDisposeMessage(message);
+    LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+    LLVMErrorRef failure = LLVMRunPasses(module, PASSES, machine, options);
+    LLVMDisposePassBuilderOptions(options);
+    if (!failure)
+        return TN_OK;
+    message = LLVMGetErrorMessage(failure);
+    error_format(err, "LLVM failed to optimise: %s", message);
+    LLVMDisposeErrorMessage(message);
+    return TN_FAILED;
+}
+
+static tn_status write_code(LLVMModuleRef module, LLVMTargetMachineRef machine, CompileFormat format,
+                            GBytes **code, Error *err) {
+    if (format == COMPILE_LLVM_IR) {
+        char *text = LLVMPrintModuleToString(module);
+        *code = g_bytes_new(text, strlen(text));
+        LLVMDisposeMessage(text);
+        return TN_OK;
+    }
+    char *message;
+    LLVMMemoryBufferRef buffer;
+    LLVMCodeGenFileType type = format == COMPILE_OBJECT ? LLVMObjectFile : LLVMAssemblyFile;
+    if (LLVMTargetMachineEmitToMemoryBuffer(machine, module, type, &message, &buffer))
+        return llvm_failure(err, "to generate code", message);
+    *code = g_bytes_new(LLVMGetBufferStart(buffer), LLVMGetBufferSize(buffer));
+    LLVMDisposeMemoryBuffer(buffer);
+    return TN_OK;
+}
+
+static tn_status compile_plan(const CompileRequest *request, Plan *plan, GBytes **code, Error *err) {
+    LLVMTargetMachineRef machine = NULL;
+    TRY(create_machine(request->target, &machine, err));
+    LLVMContextRef context = LLVMContextCreate();
+    Emitter emitter = {context, LLVMModuleCreateWithNameInContext("kernel", context),
+                       LLVMCreateBuilderInContext(context)};
+    LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
+    LLVMSetModuleDataLayout(emitter.module, layout);
+    LLVMDisposeTargetData(layout);
+    LLVMSetTarget(emitter.module, request->target->triple);
+    if (request->kernel_symbol)
+        add_function(&emitter, request, lower_kernel(plan, request->target), request->kernel_symbol);
+    if (request->prepare_symbol)
+        add_function(&emitter, request, lower_prepare(plan, request->target), request->prepare_symbol);
+    tn_status status = optimise(emitter.module, machine, err);
+    if (status == TN_OK)
+        status = write_code(emitter.module, machine, request->format, code, err);
+    LLVMDisposeBuilder(emitter.builder);
+    LLVMDisposeModule(emitter.module);
+    LLVMContextDispose(context);
+    LLVMDisposeTargetMachine(machine);
+    return status;
+}
+
+static GBytes *print_loop_ir(const CompileRequest *request, Plan *plan) {
+    GString *text = g_string_new("");
+    if (request->prepare_symbol)
+        g_string_append_printf(text, "%s:\n%s", request->prepare_symbol,
+                               ir_print(plan->arena, lower_prepare(plan, request->target)));
+    if (request->kernel_symbol)
+        g_string_append_printf(text, "%s:\n%s", request->kernel_symbol,
+                               ir_print(plan->arena, lower_kernel(plan, request->target)));
+    return g_string_free_to_bytes(text);
+}
+
+tn_status codegen_compile(const CompileRequest *request, GBytes **code, KernelInfo *info, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    Schedule *schedule;
+    Plan *plan;
+    if (schedule_parse(arena, request->task, request->schedule, &schedule, err) != TN_OK ||
+        plan_build(arena, schedule, &plan, err) != TN_OK)
+        return error_context(err, "schedule");
+    *info = plan->info;
+    if (request->format != COMPILE_LOOP_IR)
+        return compile_plan(request, plan, code, err);
+    *code = print_loop_ir(request, plan);
+    return TN_OK;
+}

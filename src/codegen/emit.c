@@ -1,0 +1,256 @@
+/* A function's frame and its control flow: one LLVM construct for each instruction of the loop IR. */
+#include "codegen/emitter.h"
+#include "runtime/kernel.h"
+
+#include <string.h>
+
+enum { PARAMETER_ARGS, PARAMETER_SCRATCH, PARAMETER_THREAD, PARAMETER_THREADS, PARAMETER_BARRIER };
+
+/* An open loop or branch. */
+typedef struct {
+    IrValue opener;
+    LLVMBasicBlockRef body, exit;
+} Block;
+
+typedef struct {
+    const Emitter *emitter;
+    LLVMBuilderRef builder;
+    const IrFunction *ir;
+    LLVMValueRef function;
+    LLVMValueRef failed;              /* a variable: whether an index was out of range */
+    LLVMValueRef *values;             /* by IrValue */
+    LLVMValueRef *bases, *alias_tags; /* by storage */
+    GArray *blocks;
+} Frame;
+
+static LLVMTypeRef pointer_type(const Frame *frame) {
+    return LLVMPointerTypeInContext(frame->emitter->context, 0);
+}
+
+static LLVMValueRef index_constant(const Frame *frame, size_t value) {
+    return emit_constant(frame->emitter, DTYPE_I64, 1, (Scalar){.integer = (int64_t)value});
+}
+
+static LLVMValueRef integer_parameter(const Frame *frame, int parameter) {
+    return emit_cast(frame->emitter, DTYPE_I32, DTYPE_I64, LLVMGetParam(frame->function, parameter));
+}
+
+static LLVMValueRef advance(const Frame *frame, LLVMValueRef pointer, LLVMValueRef bytes) {
+    return LLVMBuildGEP2(frame->builder, emit_type(frame->emitter, DTYPE_U8, 1), pointer, &bytes, 1, "");
+}
+
+static LLVMValueRef argument(const Frame *frame, int index) {
+    LLVMValueRef slot = index_constant(frame, index);
+    slot = LLVMBuildGEP2(frame->builder, pointer_type(frame), LLVMGetParam(frame->function, PARAMETER_ARGS),
+                         &slot, 1, "");
+    return LLVMBuildLoad2(frame->builder, pointer_type(frame), slot, "");
+}
+
+static LLVMValueRef table(const Frame *frame, const Storage *storage) {
+    size_t bytes = (size_t)storage->elements * dtype_info(storage->type)->bytes;
+    LLVMValueRef data = LLVMConstStringInContext2(frame->emitter->context, storage->table, bytes, true);
+    LLVMValueRef global = LLVMAddGlobal(frame->emitter->module, LLVMTypeOf(data), "table");
+    LLVMSetInitializer(global, data);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    LLVMSetAlignment(global, TUNED_ALIGNMENT_BYTES);
+    return global;
+}
+
+static LLVMValueRef storage_base(const Frame *frame, const Storage *storage) {
+    if (storage->kind == MEMORY_ARGUMENT)
+        return argument(frame, storage->argument);
+    if (storage->kind == MEMORY_TABLE)
+        return table(frame, storage);
+    LLVMValueRef start = storage->kind == MEMORY_PREPARED ? argument(frame, frame->ir->prepared_argument)
+                                                          : LLVMGetParam(frame->function, PARAMETER_SCRATCH);
+    if (storage->kind == MEMORY_THREAD) {
+        const KernelInfo *info = frame->ir->info;
+        LLVMValueRef others = LLVMBuildMul(frame->builder, integer_parameter(frame, PARAMETER_THREAD),
+                                           index_constant(frame, info->thread_scratch_bytes), "");
+        start =
+            advance(frame, advance(frame, start, others), index_constant(frame, info->shared_scratch_bytes));
+    }
+    return advance(frame, start, index_constant(frame, storage->offset));
+}
+
+/* Each storage gets a type of its own for LLVM's type-based alias analysis. */
+static LLVMValueRef alias_tag(const Frame *frame, int storage) {
+    LLVMContextRef context = frame->emitter->context;
+    g_autofree char *name = g_strdup_printf("storage %d", storage);
+    LLVMMetadataRef zero = LLVMValueAsMetadata(index_constant(frame, 0));
+    LLVMMetadataRef root =
+        LLVMMDNodeInContext2(context, (LLVMMetadataRef[]){LLVMMDStringInContext2(context, "memory", 6)}, 1);
+    LLVMMetadataRef type = LLVMMDNodeInContext2(
+        context, (LLVMMetadataRef[]){LLVMMDStringInContext2(context, name, strlen(name)), root, zero}, 3);
+    return LLVMMetadataAsValue(context,
+                               LLVMMDNodeInContext2(context, (LLVMMetadataRef[]){type, type, zero}, 3));
+}
+
+static LLVMBasicBlockRef new_block(const Frame *frame) {
+    return LLVMCreateBasicBlockInContext(frame->emitter->context, "");
+}
+
+static void enter_block(const Frame *frame, LLVMBasicBlockRef block) {
+    LLVMAppendExistingBasicBlock(frame->function, block);
+    LLVMPositionBuilderAtEnd(frame->builder, block);
+}
+
+static void open_block(const Frame *frame, IrValue opener, LLVMValueRef condition) {
+    Block block = {opener, new_block(frame), new_block(frame)};
+    LLVMBuildCondBr(frame->builder, condition, block.body, block.exit);
+    enter_block(frame, block.body);
+    g_array_append_val(frame->blocks, block);
+}
+
+/* A loop is tested before it starts and at the end of each pass, the form that LLVM's later passes want. */
+static LLVMValueRef open_loop(const Frame *frame, IrValue opener, LLVMValueRef begin, LLVMValueRef end) {
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(frame->builder);
+    open_block(frame, opener, LLVMBuildICmp(frame->builder, LLVMIntSLT, begin, end, ""));
+    LLVMValueRef counter = LLVMBuildPhi(frame->builder, LLVMTypeOf(begin), "");
+    LLVMAddIncoming(counter, &begin, &before, 1);
+    return counter;
+}
+
+static void open_else(const Frame *frame) {
+    Block *block = &g_array_index(frame->blocks, Block, frame->blocks->len - 1);
+    LLVMBasicBlockRef otherwise = block->exit;
+    block->exit = new_block(frame);
+    LLVMBuildBr(frame->builder, block->exit);
+    enter_block(frame, otherwise);
+}
+
+static void close_block(const Frame *frame) {
+    Block block = g_array_index(frame->blocks, Block, frame->blocks->len - 1);
+    g_array_set_size(frame->blocks, frame->blocks->len - 1);
+    const IrInstruction *opener = block.opener == IR_NONE ? NULL : &frame->ir->instructions[block.opener];
+    if (opener) {
+        LLVMValueRef counter = frame->values[block.opener];
+        LLVMValueRef next = LLVMBuildNSWAdd(frame->builder, counter, index_constant(frame, 1), "");
+        LLVMAddIncoming(counter, &next, (LLVMBasicBlockRef[]){LLVMGetInsertBlock(frame->builder)}, 1);
+        LLVMValueRef goes_on =
+            LLVMBuildICmp(frame->builder, LLVMIntNE, next, frame->values[opener->args[1]], "");
+        LLVMBuildCondBr(frame->builder, goes_on, block.body, block.exit);
+    } else {
+        LLVMBuildBr(frame->builder, block.exit);
+    }
+    enter_block(frame, block.exit);
+}
+
+static void emit_barrier(const Frame *frame) {
+    LLVMValueRef barrier = LLVMGetParam(frame->function, PARAMETER_BARRIER);
+    open_block(frame, IR_NONE,
+               LLVMBuildICmp(frame->builder, LLVMIntSGT, integer_parameter(frame, PARAMETER_THREADS),
+                             index_constant(frame, 1), ""));
+    LLVMTypeRef signature = LLVMFunctionType(LLVMVoidTypeInContext(frame->emitter->context),
+                                             (LLVMTypeRef[]){pointer_type(frame)}, 1, false);
+    LLVMBuildCall2(frame->builder, signature,
+                   LLVMBuildLoad2(frame->builder, pointer_type(frame), barrier, ""), &barrier, 1, "");
+    close_block(frame);
+}
+
+static void emit_fence(const Frame *frame) {
+    static const char CLOBBERS[] = "~{memory}";
+    LLVMTypeRef signature = LLVMFunctionType(LLVMVoidTypeInContext(frame->emitter->context), NULL, 0, false);
+    LLVMValueRef nothing = LLVMGetInlineAsm(signature, "", 0, CLOBBERS, strlen(CLOBBERS), true, false,
+                                            LLVMInlineAsmDialectATT, false);
+    LLVMBuildCall2(frame->builder, signature, nothing, NULL, 0, "");
+}
+
+static void emit_failure(const Frame *frame, LLVMValueRef condition) {
+    LLVMValueRef any = emit_reduction(frame->emitter, TE_OR, DTYPE_BOOL, condition);
+    LLVMValueRef earlier = LLVMBuildLoad2(frame->builder, LLVMTypeOf(any), frame->failed, "");
+    LLVMBuildStore(frame->builder, LLVMBuildOr(frame->builder, earlier, any, ""), frame->failed);
+}
+
+static LLVMValueRef emit_splat(const Frame *frame, const IrInstruction *in, LLVMValueRef scalar) {
+    LLVMValueRef nothing = LLVMGetPoison(emit_type(frame->emitter, in->type, in->lanes));
+    LLVMValueRef first =
+        LLVMBuildInsertElement(frame->builder, nothing, scalar, index_constant(frame, 0), "");
+    return LLVMBuildShuffleVector(frame->builder, first, nothing,
+                                  emit_ramp(frame->emitter, DTYPE_I32, in->lanes, 0, 0), "");
+}
+
+static LLVMValueRef emit_apply(const Frame *frame, const IrInstruction *in, LLVMValueRef args[]) {
+    DType operands = frame->ir->instructions[in->args[0]].type;
+    if (in->apply == TE_SELECT)
+        return LLVMBuildSelect(frame->builder, args[0], args[1], args[2], "");
+    if (in->apply == TE_CAST)
+        return emit_cast(frame->emitter, operands, in->type, args[0]);
+    return emit_operation(frame->emitter, in->apply, operands, args[0], args[1]);
+}
+
+static LLVMValueRef emit_instruction(const Frame *frame, IrValue value) {
+    const Emitter *emitter = frame->emitter;
+    const IrInstruction *in = &frame->ir->instructions[value];
+    LLVMValueRef args[3];
+    for (int i = 0; i < 3; i++)
+        args[i] = in->args[i] == IR_NONE ? NULL : frame->values[in->args[i]];
+    MemoryAccess access = {in, frame->bases[in->storage], args[0], frame->alias_tags[in->storage]};
+    switch (in->op) {
+    case IR_CONSTANT: return emit_constant(emitter, in->type, 1, in->value);
+    case IR_LANE_INDICES: return emit_ramp(emitter, DTYPE_I64, in->lanes, 0, 1);
+    case IR_THREAD: return integer_parameter(frame, PARAMETER_THREAD);
+    case IR_THREAD_COUNT: return integer_parameter(frame, PARAMETER_THREADS);
+    case IR_SPLAT: return emit_splat(frame, in, args[0]);
+    case IR_APPLY: return emit_apply(frame, in, args);
+    case IR_REDUCE: return emit_reduction(emitter, in->apply, in->type, args[0]);
+    case IR_LOAD: return emit_load(emitter, &access, args[1]);
+    case IR_VARIABLE: return frame->values[value];
+    case IR_READ: return LLVMBuildLoad2(frame->builder, emit_type(emitter, in->type, in->lanes), args[0], "");
+    case IR_WRITE: return LLVMBuildStore(frame->builder, args[1], args[0]);
+    case IR_LOOP: return open_loop(frame, value, args[0], args[1]);
+    case IR_STORE: emit_store(emitter, &access, args[1]); break;
+    case IR_PREFETCH: emit_prefetch(emitter, &access); break;
+    case IR_FENCE: emit_fence(frame); break;
+    case IR_FAIL: emit_failure(frame, args[0]); break;
+    case IR_BARRIER: emit_barrier(frame); break;
+    case IR_IF: open_block(frame, IR_NONE, args[0]); break;
+    case IR_ELSE: open_else(frame); break;
+    case IR_END: close_block(frame); break;
+    case IR_OP_COUNT: break;
+    }
+    return NULL;
+}
+
+/* Variables come first in the entry block, where LLVM turns them into registers. */
+static void emit_entry(Frame *frame) {
+    const IrFunction *ir = frame->ir;
+    enter_block(frame, new_block(frame));
+    for (IrValue value = 0; value < ir->count; value++) {
+        const IrInstruction *in = &ir->instructions[value];
+        if (in->op == IR_VARIABLE)
+            frame->values[value] =
+                LLVMBuildAlloca(frame->builder, emit_type(frame->emitter, in->type, in->lanes), "");
+    }
+    LLVMTypeRef flag = emit_type(frame->emitter, DTYPE_BOOL, 1);
+    frame->failed = LLVMBuildAlloca(frame->builder, flag, "");
+    LLVMBuildStore(frame->builder, LLVMConstNull(flag), frame->failed);
+    for (int s = 0; s < ir->storage_count; s++) {
+        frame->bases[s] = storage_base(frame, &ir->storages[s]);
+        frame->alias_tags[s] = alias_tag(frame, s);
+    }
+}
+
+LLVMValueRef emit_function(const Emitter *emitter, const IrFunction *function, const char *symbol) {
+    _Static_assert(TUNED_KERNEL_OK == 0 && TUNED_KERNEL_INDEX_OUT_OF_RANGE == 1, "the status is a flag");
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GArray) blocks = g_array_new(false, false, sizeof(Block));
+    Frame frame = {.emitter = emitter,
+                   .builder = emitter->builder,
+                   .ir = function,
+                   .values = ARENA_NEW(arena, LLVMValueRef, function->count),
+                   .bases = ARENA_NEW(arena, LLVMValueRef, function->storage_count),
+                   .alias_tags = ARENA_NEW(arena, LLVMValueRef, function->storage_count),
+                   .blocks = blocks};
+    LLVMTypeRef pointer = pointer_type(&frame), integer = emit_type(emitter, DTYPE_I32, 1);
+    LLVMTypeRef parameters[] = {pointer, pointer, integer, integer, pointer};
+    frame.function = LLVMAddFunction(emitter->module, symbol,
+                                     LLVMFunctionType(integer, parameters, G_N_ELEMENTS(parameters), false));
+    emit_entry(&frame);
+    for (IrValue value = 0; value < function->count; value++)
+        frame.values[value] = emit_instruction(&frame, value);
+    LLVMValueRef failed = LLVMBuildLoad2(frame.builder, emit_type(emitter, DTYPE_BOOL, 1), frame.failed, "");
+    LLVMBuildRet(frame.builder, LLVMBuildZExt(frame.builder, failed, integer, ""));
+    return frame.function;
+}

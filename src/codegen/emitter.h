@@ -1,0 +1,57 @@
+/* Loop IR to LLVM IR; private to this folder. In registers a bool is an i1, and f16 and bf16 are their bits.
+ */
+#pragma once
+
+#include "schedule/ir.h"
+
+#include <llvm-c/Core.h>
+
+typedef struct {
+    LLVMContextRef context;
+    LLVMModuleRef module;
+    LLVMBuilderRef builder;
+} Emitter;
+
+/* emit.c */
+
+/* Adds a tuned_kernel to the module. */
+LLVMValueRef emit_function(const Emitter *emitter, const IrFunction *function, const char *symbol);
+
+/* values.c */
+
+LLVMTypeRef emit_type(const Emitter *emitter, DType type, int lanes);
+int value_lanes(LLVMValueRef value);
+/* The same in every lane. */
+LLVMValueRef emit_constant(const Emitter *emitter, DType type, int lanes, Scalar value);
+/* Lane N is first + N * step. */
+LLVMValueRef emit_ramp(const Emitter *emitter, DType type, int lanes, int64_t first, int64_t step);
+/* `overloads` are the types that pick the intrinsic's variant. */
+LLVMValueRef emit_intrinsic(const Emitter *emitter, const char *name, LLVMTypeRef overloads[],
+                            int overload_count, LLVMValueRef args[], int count);
+/* A call of an intrinsic whose variant follows from its first argument. */
+LLVMValueRef emit_simple_intrinsic(const Emitter *emitter, const char *name, LLVMValueRef args[], int count);
+
+/* arithmetic.c */
+
+/* `type` is that of the operands. A unary operation ignores `b`. */
+LLVMValueRef emit_operation(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b);
+LLVMValueRef emit_reduction(const Emitter *emitter, TeOp reducer, DType type, LLVMValueRef vector);
+LLVMValueRef emit_cast(const Emitter *emitter, DType from, DType to, LLVMValueRef value);
+
+/* functions.c */
+
+/* exp, log, tanh, erf, sin, cos or pow. */
+LLVMValueRef emit_math(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b);
+
+/* memory.c */
+
+typedef struct {
+    const IrInstruction *instruction;
+    LLVMValueRef base, index;
+    LLVMValueRef alias_tag; /* tells LLVM that different storages do not overlap */
+} MemoryAccess;
+
+/* `mask` may be null. */
+LLVMValueRef emit_load(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef mask);
+void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef value);
+void emit_prefetch(const Emitter *emitter, const MemoryAccess *access);

@@ -1,0 +1,164 @@
+/* Transcendental functions. In f32, exp, log, tanh and erf are inline vector code, within 4e-7 of the true
+ * value relatively. The polynomials interpolate at Chebyshev points over the ranges that are named; their
+ * coefficients go from the highest power down. All else calls libm, lane by lane. */
+#include "codegen/emitter.h"
+
+#include <math.h>
+
+/* ln 2 in two parts, of which the first has an exact product with any exponent. */
+#define LN2_HIGH (355.0 / 512)
+#define LN2_LOW (M_LN2 - LN2_HIGH)
+enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127 };
+
+typedef struct {
+    const Emitter *emitter;
+    LLVMBuilderRef builder;
+    int lanes;
+} Math;
+
+static LLVMValueRef real(const Math *m, double value) {
+    return emit_constant(m->emitter, DTYPE_F32, m->lanes, (Scalar){.real = value});
+}
+
+static LLVMValueRef integer(const Math *m, int value) {
+    return emit_constant(m->emitter, DTYPE_I32, m->lanes, (Scalar){.integer = value});
+}
+
+static LLVMValueRef apply(const Math *m, TeOp which, LLVMValueRef a, LLVMValueRef b) {
+    return emit_operation(m->emitter, which, DTYPE_F32, a, b);
+}
+
+static LLVMValueRef multiply_add(const Math *m, LLVMValueRef a, LLVMValueRef b, LLVMValueRef c) {
+    return apply(m, TE_ADD, apply(m, TE_MUL, a, b), c);
+}
+
+static LLVMValueRef choose(const Math *m, LLVMValueRef condition, LLVMValueRef yes, LLVMValueRef no) {
+    return LLVMBuildSelect(m->builder, condition, yes, no, "");
+}
+
+static LLVMValueRef bits_as(const Math *m, DType type, LLVMValueRef value) {
+    return LLVMBuildBitCast(m->builder, value, emit_type(m->emitter, type, m->lanes), "");
+}
+
+static LLVMValueRef polynomial(const Math *m, LLVMValueRef x, const double coefficients[], int count) {
+    LLVMValueRef sum = real(m, coefficients[0]);
+    for (int i = 1; i < count; i++)
+        sum = multiply_add(m, sum, x, real(m, coefficients[i]));
+    return sum;
+}
+
+static LLVMValueRef power_of_two(const Math *m, LLVMValueRef exponent) {
+    LLVMValueRef biased = LLVMBuildAdd(m->builder, exponent, integer(m, EXPONENT_BIAS), "");
+    return bits_as(m, DTYPE_F32, LLVMBuildShl(m->builder, biased, integer(m, MANTISSA_BITS), ""));
+}
+
+/* exp(x) is the result times 2 to the power of `*exponent`. For x of moderate size. */
+static LLVMValueRef split_exp(const Math *m, LLVMValueRef x, LLVMValueRef *exponent) {
+    /* exp(r) for |r| <= ln(2) / 2 */
+    static const double EXP[] = {0.00139262034, 0.00836319488, 0.0416665545, 0.166665769, 0.5, 1, 1};
+    /* Adding this leaves the nearest integer in the low bits. */
+    LLVMValueRef rounder = real(m, 0x1.8p23);
+    LLVMValueRef shifted = multiply_add(m, x, real(m, M_LOG2E), rounder);
+    LLVMValueRef n = apply(m, TE_SUB, shifted, rounder);
+    *exponent = LLVMBuildSub(m->builder, bits_as(m, DTYPE_I32, shifted), bits_as(m, DTYPE_I32, rounder), "");
+    LLVMValueRef r = multiply_add(m, n, real(m, -LN2_LOW), multiply_add(m, n, real(m, -LN2_HIGH), x));
+    return polynomial(m, r, EXP, G_N_ELEMENTS(EXP));
+}
+
+/* For |x| below 87. */
+static LLVMValueRef moderate_exp(const Math *m, LLVMValueRef x) {
+    LLVMValueRef exponent, fraction = split_exp(m, x, &exponent);
+    return apply(m, TE_MUL, fraction, power_of_two(m, exponent));
+}
+
+static LLVMValueRef vector_exp(const Math *m, LLVMValueRef x) {
+    /* Masked attention scores land here. An underflow would cost some processors a hundred cycles. */
+    LLVMValueRef is_zero = apply(m, TE_LT, x, real(m, -104));
+    x = choose(m, is_zero, real(m, 0), apply(m, TE_MIN, x, real(m, 89)));
+    LLVMValueRef exponent, result = split_exp(m, x, &exponent);
+    /* Two factors reach both infinity and the subnormal numbers. */
+    LLVMValueRef half = LLVMBuildAShr(m->builder, exponent, integer(m, 1), "");
+    result = apply(m, TE_MUL, result, power_of_two(m, half));
+    result = apply(m, TE_MUL, result, power_of_two(m, LLVMBuildSub(m->builder, exponent, half, "")));
+    return choose(m, is_zero, real(m, 0), result);
+}
+
+static LLVMValueRef vector_log(const Math *m, LLVMValueRef x) {
+    /* log(f) / s in s * s, where s = (f - 1) / (f + 1), for f between the roots of 1/2 and 2 */
+    static const double LOG[] = {0.295802772, 0.399887733, 0.666666851, 2};
+    LLVMValueRef is_subnormal = apply(m, TE_LT, x, real(m, 0x1p-126));
+    LLVMValueRef bits =
+        bits_as(m, DTYPE_I32, choose(m, is_subnormal, apply(m, TE_MUL, x, real(m, 0x1p24)), x));
+    LLVMValueRef above = LLVMBuildSub(m->builder, bits, bits_as(m, DTYPE_I32, real(m, M_SQRT1_2)), "");
+    LLVMValueRef exponent = LLVMBuildAShr(m->builder, above, integer(m, MANTISSA_BITS), "");
+    LLVMValueRef f =
+        bits_as(m, DTYPE_F32,
+                LLVMBuildSub(m->builder, bits,
+                             LLVMBuildShl(m->builder, exponent, integer(m, MANTISSA_BITS), ""), ""));
+    LLVMValueRef n = apply(m, TE_SUB, emit_cast(m->emitter, DTYPE_I32, DTYPE_F32, exponent),
+                           choose(m, is_subnormal, real(m, 24), real(m, 0)));
+    LLVMValueRef s = apply(m, TE_DIV, apply(m, TE_SUB, f, real(m, 1)), apply(m, TE_ADD, f, real(m, 1)));
+    LLVMValueRef series = polynomial(m, apply(m, TE_MUL, s, s), LOG, G_N_ELEMENTS(LOG));
+    LLVMValueRef result = multiply_add(m, n, real(m, LN2_HIGH),
+                                       multiply_add(m, s, series, apply(m, TE_MUL, n, real(m, LN2_LOW))));
+    result = choose(m, apply(m, TE_EQ, x, real(m, INFINITY)), x, result);
+    LLVMValueRef outside = choose(m, apply(m, TE_EQ, x, real(m, 0)), real(m, -INFINITY), real(m, NAN));
+    return choose(m, apply(m, TE_GT, x, real(m, 0)), result, outside);
+}
+
+/* An odd function: x times a polynomial in x * x below `limit`, and `far` with x's sign from there on. */
+static LLVMValueRef odd_function(const Math *m, LLVMValueRef x, double limit, const double near[], int count,
+                                 LLVMValueRef far) {
+    LLVMValueRef series = apply(m, TE_MUL, x, polynomial(m, apply(m, TE_MUL, x, x), near, count));
+    far = emit_simple_intrinsic(m->emitter, "llvm.copysign", (LLVMValueRef[]){far, x}, 2);
+    return choose(m, apply(m, TE_GE, apply(m, TE_ABS, x, x), real(m, limit)), far, series);
+}
+
+static LLVMValueRef vector_tanh(const Math *m, LLVMValueRef x) {
+    static const double NEAR[] = {-0.00609671416, 0.020997179, -0.0538509096, 0.133327697, -0.333333289, 1};
+    LLVMValueRef size = apply(m, TE_MIN, apply(m, TE_ABS, x, x), real(m, 10));
+    LLVMValueRef growth = apply(m, TE_ADD, moderate_exp(m, apply(m, TE_ADD, size, size)), real(m, 1));
+    LLVMValueRef far = apply(m, TE_SUB, real(m, 1), apply(m, TE_DIV, real(m, 2), growth));
+    return odd_function(m, x, 0.625, NEAR, G_N_ELEMENTS(NEAR), far);
+}
+
+static LLVMValueRef vector_erf(const Math *m, LLVMValueRef x) {
+    static const double NEAR[] = {7.87587543e-05, -0.00080168644, 0.00518908744, -0.026854212,
+                                  0.112835947,    -0.376126267,   1.12837917};
+    /* log(erfc(1 + t)) for t from 0 to 3 */
+    static const double FAR[] = {-1.32723619e-05, 0.00022403049, -0.00180944885, 0.00973253801,
+                                 -0.0413113347,   -0.843204155,  -2.63895347,    -1.84960584};
+    LLVMValueRef t = apply(m, TE_SUB, apply(m, TE_MIN, apply(m, TE_ABS, x, x), real(m, 4)), real(m, 1));
+    LLVMValueRef far =
+        apply(m, TE_SUB, real(m, 1), moderate_exp(m, polynomial(m, t, FAR, G_N_ELEMENTS(FAR))));
+    return odd_function(m, x, 1, NEAR, G_N_ELEMENTS(NEAR), far);
+}
+
+static LLVMValueRef call_libm(const Emitter *emitter, TeOp which, DType type, LLVMValueRef a,
+                              LLVMValueRef b) {
+    int arity = te_op_info(which)->arity, lanes = value_lanes(a);
+    g_autofree char *name = g_strconcat(te_op_info(which)->name, type == DTYPE_F32 ? "f" : "", NULL);
+    LLVMTypeRef scalar = emit_type(emitter, type, 1);
+    LLVMTypeRef signature = LLVMFunctionType(scalar, (LLVMTypeRef[]){scalar, scalar}, arity, false);
+    LLVMValueRef callee = LLVMGetNamedFunction(emitter->module, name), result = a;
+    if (!callee)
+        callee = LLVMAddFunction(emitter->module, name, signature);
+    if (lanes == 1)
+        return LLVMBuildCall2(emitter->builder, signature, callee, (LLVMValueRef[]){a, b}, arity, "");
+    for (int lane = 0; lane < lanes; lane++) {
+        LLVMValueRef index = emit_ramp(emitter, DTYPE_I32, 1, lane, 0);
+        LLVMValueRef first = LLVMBuildExtractElement(emitter->builder, a, index, "");
+        LLVMValueRef second = arity > 1 ? LLVMBuildExtractElement(emitter->builder, b, index, "") : first;
+        result = LLVMBuildInsertElement(emitter->builder, result,
+                                        call_libm(emitter, which, type, first, second), index, "");
+    }
+    return result;
+}
+
+LLVMValueRef emit_math(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b) {
+    static LLVMValueRef (*const INLINE[TE_OP_COUNT])(const Math *, LLVMValueRef) = {
+        [TE_EXP] = vector_exp, [TE_LOG] = vector_log, [TE_TANH] = vector_tanh, [TE_ERF] = vector_erf};
+    if (type == DTYPE_F32 && INLINE[op])
+        return INLINE[op](&(Math){emitter, emitter->builder, value_lanes(a)}, a);
+    return call_libm(emitter, op, type, a, b);
+}

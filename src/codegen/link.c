@@ -1,0 +1,58 @@
+#include "codegen/link.h"
+
+#include "base/file.h"
+
+#include <errno.h>
+#include <stdbool.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* The linker reaches our files in memory through /proc, so a killed job leaves nothing behind. */
+static tn_status add_memory_file(GBytes *contents, GArray *files, GPtrArray *command, Error *err) {
+    int file = memfd_create("object", MFD_CLOEXEC);
+    if (file < 0)
+        return error_set(err, "cannot make a file in memory: %s", g_strerror(errno));
+    g_array_append_val(files, file);
+    g_ptr_array_add(command, g_strdup_printf("/proc/%d/fd/%d", getpid(), file));
+    size_t size;
+    const void *data = g_bytes_get_data(contents, &size);
+    if (write(file, data, size) != (ssize_t)size)
+        return error_set(err, "cannot write a file in memory: %s", g_strerror(errno));
+    return TN_OK;
+}
+
+/* Runs in the child. */
+static void redirect_output(void *file) {
+    dup2(*(int *)file, STDOUT_FILENO);
+}
+
+static void close_file(void *file) {
+    close(*(int *)file);
+}
+
+tn_status codegen_link(GBytes *const objects[], int count, GBytes **library, Error *err) {
+    static const char *const OPTIONS[] = {TUNED_LINKER, "-shared", "--threads=1", "-z", "noexecstack",
+                                          "-o",         "-"};
+    g_autoptr(GArray) files = g_array_new(false, false, sizeof(int));
+    g_array_set_clear_func(files, close_file);
+    g_autoptr(GPtrArray) command = g_ptr_array_new_with_free_func(g_free);
+    for (size_t i = 0; i < G_N_ELEMENTS(OPTIONS); i++)
+        g_ptr_array_add(command, g_strdup(OPTIONS[i]));
+    for (int i = 0; i < count; i++)
+        TRY(add_memory_file(objects[i], files, command, err));
+    g_ptr_array_add(command, NULL);
+
+    int output = memfd_create("library", MFD_CLOEXEC);
+    if (output < 0)
+        return error_set(err, "cannot make a file in memory: %s", g_strerror(errno));
+    g_array_append_val(files, output);
+    g_autofree char *complaints = NULL;
+    g_autoptr(GError) failure = NULL;
+    int status;
+    if (!g_spawn_sync(NULL, (char **)command->pdata, NULL, G_SPAWN_CLOEXEC_PIPES, redirect_output, &output,
+                      NULL, &complaints, &status, &failure) ||
+        !g_spawn_check_wait_status(status, &failure))
+        return error_set(err, "%s: %s %s", TUNED_LINKER, failure->message, complaints ? complaints : "");
+    g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", output);
+    return file_read(path, library, err);
+}

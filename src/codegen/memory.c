@@ -1,0 +1,115 @@
+/* Loads and stores. None touches an element that its instruction does not name, or one between two that it
+ * does. None demands any alignment. */
+#include "codegen/emitter.h"
+
+/* Up to this stride, loading the whole stretch and picking from it beats a gather. */
+enum { MAX_SHUFFLED_STRIDE = 4 };
+
+static DType stored_type(const MemoryAccess *access) {
+    return access->instruction->type == DTYPE_BOOL ? DTYPE_U8 : access->instruction->type;
+}
+
+static LLVMValueRef small_constant(const Emitter *emitter, int value) {
+    return emit_ramp(emitter, DTYPE_I32, 1, value, 0);
+}
+
+static LLVMValueRef element_pointer(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef pointer,
+                                    LLVMValueRef index) {
+    return LLVMBuildGEP2(emitter->builder, emit_type(emitter, stored_type(access), 1), pointer, &index, 1,
+                         "");
+}
+
+static LLVMValueRef first_pointer(const Emitter *emitter, const MemoryAccess *access) {
+    return element_pointer(emitter, access, element_pointer(emitter, access, access->base, access->index),
+                           emit_ramp(emitter, DTYPE_I64, 1, access->instruction->offset, 0));
+}
+
+static LLVMValueRef lane_pointers(const Emitter *emitter, const MemoryAccess *access) {
+    const IrInstruction *in = access->instruction;
+    if (value_lanes(access->index) == 1)
+        return element_pointer(emitter, access, first_pointer(emitter, access),
+                               emit_ramp(emitter, DTYPE_I64, in->lanes, 0, in->stride));
+    LLVMValueRef offsets = emit_ramp(emitter, DTYPE_I64, in->lanes, in->offset, in->stride);
+    return element_pointer(emitter, access, access->base,
+                           LLVMBuildAdd(emitter->builder, access->index, offsets, ""));
+}
+
+static LLVMValueRef leading_lanes(const Emitter *emitter, int lanes, int active) {
+    return LLVMBuildICmp(emitter->builder, LLVMIntSLT, emit_ramp(emitter, DTYPE_I32, lanes, 0, 1),
+                         emit_ramp(emitter, DTYPE_I32, lanes, active, 0), "");
+}
+
+static LLVMValueRef tagged(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef instruction) {
+    if (LLVMIsALoadInst(instruction) || LLVMIsAStoreInst(instruction))
+        LLVMSetAlignment(instruction, 1);
+    LLVMSetMetadata(instruction, LLVMGetMDKindIDInContext(emitter->context, "tbaa", 4), access->alias_tag);
+    return instruction;
+}
+
+static LLVMValueRef masked_load(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef pointer,
+                                LLVMValueRef mask) {
+    LLVMTypeRef type = emit_type(emitter, stored_type(access), value_lanes(mask));
+    LLVMValueRef args[] = {pointer, small_constant(emitter, 1), mask, LLVMConstNull(type)};
+    return tagged(emitter, access,
+                  emit_intrinsic(emitter,
+                                 value_lanes(pointer) > 1 ? "llvm.masked.gather" : "llvm.masked.load",
+                                 (LLVMTypeRef[]){type, LLVMTypeOf(pointer)}, 2, args, 4));
+}
+
+static LLVMValueRef shuffled_load(const Emitter *emitter, const MemoryAccess *access) {
+    const IrInstruction *in = access->instruction;
+    int lanes = in->lanes * (in->stride == 2 ? 2 : MAX_SHUFFLED_STRIDE);
+    LLVMValueRef stretch = masked_load(emitter, access, first_pointer(emitter, access),
+                                       leading_lanes(emitter, lanes, (in->active - 1) * (int)in->stride + 1));
+    return LLVMBuildShuffleVector(emitter->builder, stretch, stretch,
+                                  emit_ramp(emitter, DTYPE_I32, in->lanes, 0, in->stride), "");
+}
+
+static bool is_contiguous(const MemoryAccess *access) {
+    return access->instruction->lanes == 1 ||
+           (access->instruction->stride == 1 && value_lanes(access->index) == 1);
+}
+
+static LLVMValueRef load_stored(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef mask) {
+    const IrInstruction *in = access->instruction;
+    if (!mask && is_contiguous(access) && in->active == in->lanes)
+        return tagged(emitter, access,
+                      LLVMBuildLoad2(emitter->builder, emit_type(emitter, stored_type(access), in->lanes),
+                                     first_pointer(emitter, access), ""));
+    if (!mask && value_lanes(access->index) == 1 && in->stride > 1 && in->stride <= MAX_SHUFFLED_STRIDE &&
+        in->lanes * MAX_SHUFFLED_STRIDE <= SCHEDULE_MAX_LANES)
+        return shuffled_load(emitter, access);
+    LLVMValueRef active = leading_lanes(emitter, in->lanes, in->active);
+    return masked_load(emitter, access,
+                       is_contiguous(access) ? first_pointer(emitter, access)
+                                             : lane_pointers(emitter, access),
+                       mask ? LLVMBuildAnd(emitter->builder, mask, active, "") : active);
+}
+
+LLVMValueRef emit_load(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef mask) {
+    return emit_cast(emitter, stored_type(access), access->instruction->type,
+                     load_stored(emitter, access, mask));
+}
+
+void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef value) {
+    const IrInstruction *in = access->instruction;
+    value = emit_cast(emitter, in->type, stored_type(access), value);
+    bool contiguous = is_contiguous(access);
+    LLVMValueRef pointer = contiguous ? first_pointer(emitter, access) : lane_pointers(emitter, access);
+    if (contiguous && in->active == in->lanes) {
+        tagged(emitter, access, LLVMBuildStore(emitter->builder, value, pointer));
+        return;
+    }
+    LLVMValueRef args[] = {value, pointer, small_constant(emitter, 1),
+                           leading_lanes(emitter, in->lanes, in->active)};
+    tagged(emitter, access,
+           emit_intrinsic(emitter, contiguous ? "llvm.masked.store" : "llvm.masked.scatter",
+                          (LLVMTypeRef[]){LLVMTypeOf(value), LLVMTypeOf(pointer)}, 2, args, 4));
+}
+
+void emit_prefetch(const Emitter *emitter, const MemoryAccess *access) {
+    enum { FOR_READING = 0, INTO_SECOND_LEVEL = 2, DATA_CACHE = 1 };
+    LLVMValueRef args[] = {first_pointer(emitter, access), small_constant(emitter, FOR_READING),
+                           small_constant(emitter, INTO_SECOND_LEVEL), small_constant(emitter, DATA_CACHE)};
+    emit_simple_intrinsic(emitter, "llvm.prefetch", args, 4);
+}

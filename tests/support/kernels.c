@@ -1,0 +1,210 @@
+#include "tests/support/kernels.h"
+
+#include "base/file.h"
+#include "base/integer.h"
+#include "codegen/compile.h"
+#include "codegen/link.h"
+#include "runtime/pool.h"
+#include "te/eval.h"
+#include "te/text.h"
+#include "tests/support/suite.h"
+
+#include <dlfcn.h>
+#include <math.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum { MOST_THREADS = 3, POISON = 0xff };
+
+const TeProgram *parse_program(Arena *arena, const char *text) {
+    TeProgram *program = NULL;
+    Error err;
+    ck_assert_msg(te_parse(arena, text, "test", &program, &err) == TN_OK, "%s\n%s", err.message, text);
+    return program;
+}
+
+Target runnable_target(const char *name) {
+    Target target;
+    Error err;
+    ASSERT_OK(target_resolve(name, &target, &err));
+    return target_on_host(&target);
+}
+
+typedef struct {
+    tuned_kernel *kernel, *prepare;
+    KernelInfo info;
+} Compiled;
+
+static void *load_library(GBytes *const objects[], int count) {
+    g_autoptr(GBytes) library = NULL;
+    g_autofree char *path = NULL;
+    Error err;
+    ASSERT_OK(codegen_link(objects, count, &library, &err));
+    close(g_file_open_tmp("kernels-XXXXXX.so", &path, NULL));
+    ASSERT_OK(file_write(path, g_bytes_get_data(library, NULL), g_bytes_get_size(library), &err));
+    void *handle = dlopen(path, RTLD_NOW);
+    ck_assert_msg(handle, "%s", dlerror());
+    unlink(path);
+    return handle;
+}
+
+static Compiled *compile_cases(Arena *arena, const Target *target, const KernelCase cases[], int count) {
+    Compiled *compiled = ARENA_NEW(arena, Compiled, count);
+    g_autoptr(GPtrArray) objects = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
+    for (int i = 0; i < count; i++) {
+        CompileRequest request = {cases[i].program,
+                                  cases[i].schedule,
+                                  target,
+                                  arena_printf(arena, "kernel%d", i),
+                                  arena_printf(arena, "prepare%d", i),
+                                  false,
+                                  COMPILE_OBJECT};
+        GBytes *object;
+        Error err;
+        ck_assert_msg(codegen_compile(&request, &object, &compiled[i].info, &err) == TN_OK, "%s: %s\n%s",
+                      cases[i].label, err.message, cases[i].schedule);
+        g_ptr_array_add(objects, object);
+    }
+    void *library = load_library((GBytes **)objects->pdata, count);
+    for (int i = 0; i < count; i++) {
+        compiled[i].kernel = (tuned_kernel *)dlsym(library, arena_printf(arena, "kernel%d", i));
+        compiled[i].prepare = (tuned_kernel *)dlsym(library, arena_printf(arena, "prepare%d", i));
+    }
+    return compiled;
+}
+
+typedef struct {
+    char *start;
+    size_t bytes;
+} Mapping;
+
+static void unmap(void *mapping) {
+    munmap(((Mapping *)mapping)->start, ((Mapping *)mapping)->bytes);
+}
+
+/* One call of a kernel, and its memory. */
+typedef struct {
+    tuned_kernel *kernel;
+    void *args[TE_MAX_TENSORS + 1], *scratch;
+    GArray *mappings;
+    bool ends_at_page;
+} Run;
+
+static void *fenced_memory(const Run *run, size_t bytes, int fill) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), inner = (size_t)round_up((int64_t)bytes, (int64_t)page);
+    Mapping mapping = {mmap(NULL, inner + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                       inner + 2 * page};
+    ck_assert(mapping.start != MAP_FAILED &&
+              mprotect(mapping.start + page, inner, PROT_READ | PROT_WRITE) == 0);
+    g_array_append_val(run->mappings, mapping);
+    return memset(mapping.start + page + (run->ends_at_page ? inner - bytes : 0), fill, bytes);
+}
+
+static int work(void *context, int thread, int nthreads, tuned_barrier *barrier) {
+    const Run *run = context;
+    return run->kernel(run->args, run->scratch, thread, nthreads, barrier);
+}
+
+static size_t tensor_bytes(const TeTensor *tensor) {
+    return shape_bytes(&tensor->shape, tensor->type);
+}
+
+/* Each function gets null for the arguments that it must not need. */
+static int execute(const TeProgram *program, const Compiled *compiled, void *const arguments[], int threads) {
+    g_autoptr(GArray) mappings = g_array_new(false, false, sizeof(Mapping));
+    g_array_set_clear_func(mappings, unmap);
+    Run run = {.kernel = compiled->kernel, .mappings = mappings, .ends_at_page = threads != 2};
+    const KernelInfo *info = &compiled->info;
+    int tensors[TE_MAX_TENSORS], count = te_arguments(program, tensors);
+    void *constants[TE_MAX_TENSORS + 1] = {NULL};
+    for (int a = 0; a < count; a++) {
+        const TeTensor *tensor = &program->tensors[tensors[a]];
+        void *copy = fenced_memory(&run, tensor_bytes(tensor), POISON);
+        if (!tensor->is_output)
+            memcpy(copy, arguments[a], tensor_bytes(tensor));
+        constants[a] = tensor->kind == TE_CONST ? copy : NULL;
+        run.args[a] = info->uses_argument[a] ? copy : NULL;
+    }
+    constants[count] = run.args[count] = fenced_memory(&run, info->prepared_bytes, 0);
+    int status = compiled->prepare(
+        constants, fenced_memory(&run, info->shared_scratch_bytes + info->thread_scratch_bytes, POISON), 0, 1,
+        NULL);
+    run.scratch =
+        fenced_memory(&run, info->shared_scratch_bytes + threads * info->thread_scratch_bytes, POISON);
+    tuned_pool *pool = tuned_pool_create(threads);
+    status |= tuned_pool_run(pool, work, &run);
+    tuned_pool_destroy(pool);
+    for (int a = 0; a < count; a++)
+        if (program->tensors[tensors[a]].is_output)
+            memcpy(arguments[a], run.args[a], tensor_bytes(&program->tensors[tensors[a]]));
+    return status;
+}
+
+void run_kernel(const Target *target, const KernelCase *one, void *const arguments[]) {
+    g_autoptr(Arena) arena = arena_new();
+    ck_assert_int_eq(execute(one->program, compile_cases(arena, target, one, 1), arguments, 1), one->status);
+}
+
+static void fill_randomly(GRand *random, const TeTensor *tensor, void *data) {
+    const DTypeInfo *type = dtype_info(tensor->type);
+    for (int64_t i = 0; i < shape_elements(&tensor->shape); i++) {
+        Scalar value = {.integer = g_rand_int_range(random, type->is_signed ? -9 : 0,
+                                                    tensor->type == DTYPE_BOOL ? 2 : 10)};
+        if (type->is_float)
+            value.real = g_rand_double_range(random, -1, 1);
+        dtype_store(tensor->type, data, i, value);
+    }
+}
+
+static void compare(const KernelCase *one, const TeTensor *tensor, const void *expected, const void *actual,
+                    int threads) {
+    int64_t count = shape_elements(&tensor->shape);
+    bool is_float = dtype_info(tensor->type)->is_float;
+    double largest = 1;
+    for (int64_t i = 0; is_float && i < count; i++)
+        if (isfinite(dtype_load(tensor->type, expected, i).real))
+            largest = MAX(largest, fabs(dtype_load(tensor->type, expected, i).real));
+    for (int64_t i = 0; i < count; i++) {
+        Scalar want = dtype_load(tensor->type, expected, i), got = dtype_load(tensor->type, actual, i);
+        if (want.integer == got.integer ||
+            (is_float && ((isnan(want.real) && isnan(got.real)) ||
+                          fabs(want.real - got.real) <= one->tolerance * largest)))
+            continue;
+        ck_abort_msg("%s, %d threads: %s[%d] is %.9g, not %.9g\n%s\n%s", one->label, threads, tensor->name,
+                     (int)i, dtype_to_double(tensor->type, got), dtype_to_double(tensor->type, want),
+                     te_print(one->program->arena, one->program), one->schedule);
+    }
+}
+
+static void check_case(const KernelCase *one, const Compiled *compiled) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    int tensors[TE_MAX_TENSORS], count = te_arguments(one->program, tensors);
+    void *expected[TE_MAX_TENSORS] = {NULL}, *actual[TE_MAX_TENSORS] = {NULL};
+    for (int a = 0; a < count; a++) {
+        const TeTensor *tensor = &one->program->tensors[tensors[a]];
+        expected[a] = actual[a] = arena_alloc(arena, tensor_bytes(tensor), 1);
+        if (tensor->is_output)
+            actual[a] = arena_alloc(arena, tensor_bytes(tensor), 1);
+        else if (one->inputs && one->inputs[a])
+            expected[a] = actual[a] = one->inputs[a];
+        else
+            fill_randomly(random, tensor, expected[a]);
+    }
+    Error err;
+    ck_assert_int_eq(te_evaluate(one->program, expected, &err) == TN_OK, one->status == TUNED_KERNEL_OK);
+    for (int threads = 1; threads <= MOST_THREADS; threads++) {
+        ck_assert_msg(execute(one->program, compiled, actual, threads) == one->status, "%s: wrong status",
+                      one->label);
+        for (int a = 0; one->status == TUNED_KERNEL_OK && a < count; a++)
+            if (one->program->tensors[tensors[a]].is_output)
+                compare(one, &one->program->tensors[tensors[a]], expected[a], actual[a], threads);
+    }
+}
+
+void check_kernels(const Target *target, const KernelCase cases[], int count) {
+    g_autoptr(Arena) arena = arena_new();
+    const Compiled *compiled = compile_cases(arena, target, cases, count);
+    for (int i = 0; i < count; i++)
+        check_case(&cases[i], &compiled[i]);
+}

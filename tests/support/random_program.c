@@ -1,0 +1,154 @@
+#include "tests/support/random_program.h"
+
+#include <stdbool.h>
+
+enum { MOST_STAGES = 5, MOST_RANK = 3, MOST_AXES = 5, MOST_POINTS = 30000 };
+
+typedef struct {
+    const char *name;
+    int rank, dims[MOST_RANK];
+} Known;
+
+typedef struct {
+    Arena *arena;
+    GRand *random;
+    GString *text;
+    Known stages[MOST_STAGES];
+    int stage_count, input_count;
+    int axis_count, extents[MOST_AXES]; /* of the stage at hand */
+} Generator;
+
+static int pick(const Generator *g, int count) {
+    return g_rand_int_range(g->random, 0, count);
+}
+
+static int pick_extent(const Generator *g) {
+    static const int EXTENTS[] = {1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33};
+    return EXTENTS[pick(g, G_N_ELEMENTS(EXTENTS))];
+}
+
+typedef struct {
+    const char *text;
+    int low, high;
+} Index;
+
+static Index random_index(const Generator *g) {
+    int a = pick(g, g->axis_count), b = pick(g, g->axis_count), k = 2 + pick(g, 3), shift = pick(g, 3);
+    int last = g->extents[a] - 1, other = g->extents[b] - 1;
+    switch (pick(g, 14)) {
+    case 0:
+    case 1:
+        return (Index){arena_printf(g->arena, "a%d + a%d - %d", a, b, shift), -shift, last + other - shift};
+    case 2: return (Index){arena_printf(g->arena, "%d * a%d + a%d", k, a, b), 0, k * last + other};
+    case 3: return (Index){arena_printf(g->arena, "a%d - %d", a, shift), -shift, last - shift};
+    case 4: return (Index){arena_printf(g->arena, "(a%d + %d) / %d", a, shift, k), 0, (last + shift) / k};
+    case 5: return (Index){arena_printf(g->arena, "a%d %% %d", a, k), 0, k - 1};
+    case 6: return (Index){arena_printf(g->arena, "%d - a%d", last, a), 0, last};
+    case 7: return (Index){arena_printf(g->arena, "a%d * a%d %% 7", a, b), 0, 6};
+    default: return (Index){arena_printf(g->arena, "a%d", a), 0, last};
+    }
+}
+
+/* Keeps each index in range by a guard, a clamp or a remainder. */
+static const char *load(const Generator *g, const Known *source, const Index indices[]) {
+    const char *list = "", *guard = NULL;
+    for (int d = 0; d < source->rank; d++) {
+        const char *index = indices[d].text;
+        int extent = source->dims[d], way = pick(g, 5);
+        bool strays = indices[d].low < 0 || indices[d].high >= extent;
+        if (strays && way == 0)
+            index = arena_printf(g->arena, "min(max(%s, 0), %d)", index, extent - 1);
+        else if (strays && way == 1)
+            index = arena_printf(g->arena, "(%s) %% %d", index, extent);
+        else if (strays)
+            guard = arena_printf(g->arena, "%s%s%s >= 0 && %s < %d", guard ? guard : "", guard ? " && " : "",
+                                 index, index, extent);
+        list = arena_printf(g->arena, "%s%s%s", list, d ? ", " : "", index);
+    }
+    const char *text = arena_printf(g->arena, "%s[%s]", source->name, list);
+    return guard ? arena_printf(g->arena, "select(%s, %s, %s)", guard, text, pick(g, 4) ? "0.0" : "0.25")
+                 : text;
+}
+
+static const char *load_stage(const Generator *g, const Known *source, bool at_same_element) {
+    Index indices[MOST_RANK] = {{"0", 0, 0}};
+    for (int d = 0; d < source->rank; d++)
+        indices[d] = at_same_element ? (Index){arena_printf(g->arena, "a%d", d), 0, 0} : random_index(g);
+    return load(g, source, indices);
+}
+
+static const char *load_new_argument(Generator *g, bool is_constant) {
+    Known source = {arena_printf(g->arena, "x%d", g->input_count++), 1 + pick(g, MOST_RANK), {0}};
+    Index indices[MOST_RANK];
+    g_string_append_printf(g->text, "%s %s: f32[", is_constant ? "const" : "input", source.name);
+    for (int d = 0; d < source.rank; d++) {
+        indices[d] = random_index(g);
+        source.dims[d] = MAX(indices[d].high + 1 - (indices[d].low < 0), 1);
+        g_string_append_printf(g->text, "%s%d", d ? ", " : "", source.dims[d]);
+    }
+    g_string_append(g->text, "]\n");
+    return load(g, &source, indices);
+}
+
+static const char *random_operand(Generator *g) {
+    if (g->stage_count > 0 && pick(g, 4) == 0)
+        return load_stage(g, &g->stages[pick(g, g->stage_count)], false);
+    return load_new_argument(g, pick(g, 3) > 0);
+}
+
+static const char *combine(Generator *g, const char *first, bool reduces) {
+    switch (pick(g, reduces ? 9 : 6)) {
+    case 0: return first;
+    case 1: return arena_printf(g->arena, "max(%s, 0.0) + %s", first, random_operand(g));
+    case 2: return arena_printf(g->arena, "tanh(%s) - %s", first, random_operand(g));
+    case 3: return arena_printf(g->arena, "min(%s, %s)", first, random_operand(g));
+    case 4: return arena_printf(g->arena, "select(a0 %% 3 == 1, %s, f32(a0) * 0.1)", first);
+    default: return arena_printf(g->arena, "%s * %s", first, random_operand(g));
+    }
+}
+
+static void append_axes(const Generator *g, int first, int end) {
+    for (int axis = first; axis < end; axis++)
+        g_string_append_printf(g->text, "%sa%d:%d", axis > first ? ", " : "", axis, g->extents[axis]);
+}
+
+static void add_stage(Generator *g, bool is_last) {
+    const Known *previous = g->stage_count > 0 ? &g->stages[g->stage_count - 1] : NULL;
+    bool follows = previous && pick(g, 3) == 0;
+    Known stage = {arena_printf(g->arena, "s%d", g->stage_count),
+                   follows ? previous->rank : 1 + pick(g, MOST_RANK),
+                   {0}};
+    g->axis_count = stage.rank + (follows ? 0 : pick(g, 3));
+    for (int axis = 0, points = 1; axis < g->axis_count; axis++) {
+        int extent = follows ? previous->dims[axis] : pick_extent(g);
+        g->extents[axis] = MAX(MIN(extent, MOST_POINTS / points), 1);
+        points *= g->extents[axis];
+        if (axis < stage.rank)
+            stage.dims[axis] = g->extents[axis];
+    }
+    bool reduces = g->axis_count > stage.rank;
+    const char *body = combine(
+        g, previous ? load_stage(g, previous, follows) : load_new_argument(g, pick(g, 5) == 0), reduces);
+    g_string_append_printf(g->text, "%s%s[", is_last || pick(g, 8) == 0 ? "output " : "", stage.name);
+    append_axes(g, 0, stage.rank);
+    g_string_append(g->text, "] = ");
+    if (reduces) {
+        static const char *const REDUCERS[] = {"sum", "sum", "sum", "sum", "max", "min", "prod"};
+        const char *reducer = REDUCERS[pick(g, G_N_ELEMENTS(REDUCERS))];
+        if (reducer[0] == 'p')
+            body = arena_printf(g->arena, "1.0 + 0.002 * tanh(%s)", body);
+        g_string_append_printf(g->text, "%s(", reducer);
+        append_axes(g, stage.rank, g->axis_count);
+        g_string_append(g->text, ") ");
+    }
+    g_string_append_printf(g->text, "%s\n", body);
+    g->stages[g->stage_count++] = stage;
+}
+
+const char *random_program_text(Arena *arena, GRand *random) {
+    g_autoptr(GString) text = g_string_new("");
+    Generator g = {.arena = arena, .random = random, .text = text};
+    for (int left = 1 + pick(&g, MOST_STAGES); left > 0; left--)
+        add_stage(&g, left == 1);
+    return arena_copy(arena, text->str, text->len + 1);
+}
