@@ -4,6 +4,7 @@
 #include "base/arena.h"
 
 typedef struct CostModel CostModel;
+typedef struct Features Features; /* costmodel/feature_vector.h */
 
 CostModel *cost_model_new(void);
 void cost_model_free(CostModel *model);
@@ -12,3 +13,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(CostModel, cost_model_free)
 /* Call between batches. Trains again if enough results have arrived since the last time, else returns at
  * once. */
 MUST_USE tn_status cost_model_update(CostModel *model, Error *err);
+
+/* Each task takes a group: its results are weighed by how near they come to its best. */
+int cost_model_add_group(CostModel *model);
+/* Returns the result's row. */
+int cost_model_add(CostModel *model, int group, const Features *features, double latency_ms);
+void cost_model_correct(CostModel *model, int row, double latency_ms);
+
+/* Until the first training, the predictions are the estimates. */
+MUST_USE tn_status cost_model_predict(const CostModel *model, const Features *const candidates[], int count,
+                                      double latencies_ms[], Error *err);

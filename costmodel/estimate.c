@@ -1,0 +1,85 @@
+#include "costmodel/estimate.h"
+
+#include <math.h>
+
+#define CYCLES_PER_MS 3e6
+enum { CALL_CYCLES = 40, BARRIER_CYCLES = 400 };
+/* How much of the shorter of computing and waiting for memory is not hidden behind the longer. */
+#define EXPOSED_SHARE 0.4
+
+static void count_iterations(NestCost *cost, int threads) {
+    const Nest *nest = cost->nest;
+    const StageSchedule *stage = nest->stage;
+    int axes = te_axis_count(nest->tensor), parallel = stage_first_loop(stage, LOOP_SERIAL);
+    double spans[TE_MAX_AXES];
+    for (int axis = 0; axis < axes; axis++)
+        spans[axis] = 1;
+    for (int level = stage->loop_count; level >= 0; level--) {
+        if (level < stage->loop_count)
+            spans[stage->loops[level].axis] *= (double)stage->loops[level].extent;
+        cost->iterations[level] = 1;
+        for (int axis = 0; axis < axes; axis++) {
+            cost->counts[level][axis] = MIN(spans[axis], (double)nest->extents[axis]);
+            cost->iterations[level] *= ceil((double)nest->extents[axis] / spans[axis]);
+        }
+    }
+    double one_iteration = 1;
+    for (int axis = 0; axis < axes; axis++)
+        one_iteration *= cost->counts[parallel][axis] / (double)nest->extents[axis];
+    cost->share =
+        MIN(ceil(cost->iterations[parallel] / threads) * one_iteration, 1.0 / threads + one_iteration / 2);
+    cost->share = parallel == 0 ? 1 : MIN(MAX(cost->share, one_iteration), 1);
+
+    /* From here on the counts are one thread's. It gets a part of the outermost parallel loops. */
+    double left = 1 / cost->share, taken = 1;
+    for (int level = 0; level < stage->loop_count; level++) {
+        if (level < parallel) {
+            double cut = MIN(left, (double)stage->loops[level].extent);
+            for (int outer = 0; outer <= level; outer++) {
+                double *count = &cost->counts[outer][stage->loops[level].axis];
+                *count = MAX(*count / cut, 1);
+            }
+            left /= cut;
+            taken *= cut;
+        }
+        cost->iterations[level + 1] = MAX(cost->iterations[level + 1] / taken, 1);
+    }
+}
+
+static void find_patterns(Plan *plan, NestCost *cost) {
+    const Nest *nest = cost->nest;
+    cost->patterns = ARENA_NEW(plan->arena, Pattern, nest->access_count + nest->member_count);
+    for (int a = 0; a < nest->access_count; a++)
+        pattern_of_load(plan, nest, nest->accesses[a].load, &cost->patterns[cost->pattern_count++]);
+    for (int m = 0; m < nest->member_count; m++)
+        if (plan->tensors[nest->members[m]].storage >= 0)
+            pattern_of_store(plan, nest, m, &cost->patterns[cost->pattern_count++]);
+}
+
+static double count_runs(const Estimate *estimate, const Nest *nest) {
+    for (const NestCost *parent = estimate->nests; parent < estimate->nests + estimate->count; parent++)
+        if (nest->parent && parent->nest == nest->parent)
+            return parent->runs * ceil(parent->iterations[nest->stage->level] - 0.2);
+    return 1;
+}
+
+Estimate estimate_plan(Plan *plan, const Target *target, int threads) {
+    Estimate estimate = {ARENA_NEW(plan->arena, NestCost, plan->nest_count), plan->nest_count, CALL_CYCLES,
+                         0};
+    for (int n = plan->nest_count - 1; n >= 0; n--) {
+        NestCost *cost = &estimate.nests[n];
+        const Nest *nest = cost->nest = plan->nests[n];
+        if (nest->in_prepare)
+            continue;
+        cost->runs = count_runs(&estimate, nest);
+        count_iterations(cost, threads);
+        find_patterns(plan, cost);
+        estimate_compute(plan, target, cost);
+        estimate_memory(plan, target, cost);
+        double busy = cost->step_cycles + cost->finish_cycles + cost->loop_cycles + cost->pack_cycles;
+        cost->cycles = MAX(busy, cost->memory_cycles) + EXPOSED_SHARE * MIN(busy, cost->memory_cycles);
+        estimate.cycles += cost->cycles + (threads > 1 && !nest->parent ? BARRIER_CYCLES : 0);
+    }
+    estimate.ms = estimate.cycles / CYCLES_PER_MS;
+    return estimate;
+}

@@ -1,0 +1,43 @@
+/* An analytic estimate of a plan's time on a typical core. It picks the schedules of untuned tasks, and the
+ * learned model predicts only how far a measurement will lie from it. */
+#pragma once
+
+#include "costmodel/pattern.h"
+#include "schedule/target.h"
+
+/* One pass through the unrolled loops of a full tile, in instructions. */
+typedef struct {
+    double arithmetic, loads, shuffles, guards, spills;
+    double registers; /* that it needs */
+    double cycles;
+} Step;
+
+/* One thread's share of a nest, over all the times that it runs. */
+typedef struct {
+    const Nest *nest;
+    Pattern *patterns; /* of the accesses, then of the members' stores */
+    int pattern_count;
+    double runs, share; /* how often it runs; the busiest thread's part of one run */
+    /* By level: the iterations of the loops outside it in one run, and the bytes that those inside touch. */
+    double iterations[SCHEDULE_MAX_LOOPS + 1], footprints[SCHEDULE_MAX_LOOPS + 1];
+    double counts[SCHEDULE_MAX_LOOPS + 1][TE_MAX_AXES]; /* the values that each axis takes inside it */
+    Step step;
+    double step_cycles, finish_cycles, loop_cycles, pack_cycles;
+    double l1_miss_bytes, l2_miss_bytes, cold_bytes; /* the last are constants, read from main memory */
+    double cold_passes, shortest_run_bytes;          /* how often those are read; the worst locality */
+    double memory_cycles;
+    double cycles;
+} NestCost;
+
+typedef struct {
+    NestCost *nests; /* as in the plan; zero for those in `prepare` */
+    int count;
+    double cycles, ms;
+} Estimate;
+
+/* The result lives in the plan's arena. */
+Estimate estimate_plan(Plan *plan, const Target *target, int threads);
+
+/* Its parts: estimate_compute.c and estimate_memory.c. */
+void estimate_compute(const Plan *plan, const Target *target, NestCost *cost);
+void estimate_memory(const Plan *plan, const Target *target, NestCost *cost);

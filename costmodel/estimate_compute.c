@@ -1,0 +1,255 @@
+/* The cycles that a nest's instructions take when its data is at hand. */
+#include "costmodel/estimate.h"
+#include "schedule/registers.h"
+
+#include <math.h>
+
+/* A typical core, by the cycle. */
+#define VECTOR_UNITS 2.0
+#define LOAD_UNITS 1.8
+#define ISSUE_WIDTH 4.0
+enum {
+    OPERATION_LATENCY = 4,
+    LOOP_ENTRY_CYCLES = 4,
+    TILE_CYCLES = 8,
+    DECODED_INSTRUCTIONS = 1500 /* a loop that is longer waits for the decoder */
+};
+
+/* A tile of a given size: by axis, how many values the unrolled loops make. */
+typedef struct {
+    const Plan *plan;
+    const NestCost *cost;
+    const Target *target;
+    double values[TE_MAX_AXES];
+    uint32_t vector_axes; /* the vector's axis as a bit, or 0 */
+    double width;         /* registers in a vector */
+} TileShape;
+
+/* Points that agree on these axes share the value. */
+static double instances(const TileShape *shape, uint32_t axes) {
+    double count = axes & shape->vector_axes ? shape->width : 1;
+    for (; axes; axes &= axes - 1)
+        count *= shape->values[__builtin_ctz(axes)];
+    return count;
+}
+
+static double count_operations(const TileShape *shape, const TeExpr *expr) {
+    bool per_lane = expr->axes & shape->vector_axes;
+    if (expr->op == TE_LOAD || expr->count == 0 || (!expr->has_load && !dtype_info(expr->type)->is_float))
+        return 0;
+    double cost = te_op_info(expr->op)->cost, count = 0;
+    if (expr->op == TE_SELECT && !expr->args[0]->has_load)
+        cost = 0; /* counted with the guards */
+    if (per_lane && (expr->op == TE_POW || expr->op == TE_SIN || expr->op == TE_COS))
+        cost *= shape->cost->nest->lanes / shape->width / 4;
+    for (int i = 0; i < expr->count; i++)
+        count += count_operations(shape, expr->args[i]);
+    return count + cost * instances(shape, expr->axes);
+}
+
+/* Adds `count` vector accesses, each of which costs more the less its lanes lie together. */
+static void add_transfers(const TileShape *shape, const Pattern *pattern, bool is_packed, double count,
+                          Step *step) {
+    const Nest *nest = shape->cost->nest;
+    double stride = pattern->axes & shape->vector_axes ? pattern_stride(pattern, nest->vector_axis) : 0;
+    double lanes = nest->lanes / shape->width, vector_bytes = lanes * pattern->element_bytes;
+    if (is_packed || stride == 0 || (stride < 1 && fmod(1 / stride + 0.01, nest->lanes) < 0.02)) {
+        step->loads += count;
+    } else if (stride == 1) {
+        /* Rows that are no whole number of vectors make most loads straddle two cache lines. */
+        double row_bytes = pattern->dims[pattern->rank - 1].extent * pattern->element_bytes;
+        bool straddles = pattern->rank > 1 && fmod(row_bytes, vector_bytes) != 0;
+        step->loads += count * (straddles ? 1 + vector_bytes / CACHE_LINE_BYTES : 1);
+    } else if (stride == floor(stride) && stride <= 4) {
+        step->loads += count * stride * 1.5;
+        step->shuffles += count * (stride - 1);
+    } else {
+        step->loads += count * lanes * 2;
+        step->shuffles += count * (stride == floor(stride) ? 4 : 12);
+    }
+}
+
+static void add_loads(const TileShape *shape, bool of_host, bool shares_overlap, Step *step) {
+    const Nest *nest = shape->cost->nest;
+    for (int a = 0; a < nest->access_count; a++) {
+        const Access *access = &nest->accesses[a];
+        const Pattern *pattern = &shape->cost->patterns[a];
+        if (!(of_host ? access->in_host : access->in_epilogue))
+            continue;
+        double count = instances(shape, pattern->axes);
+        if (shares_overlap && !access->packed && (pattern->axes & ~shape->vector_axes)) {
+            double counts[TE_MAX_AXES], vectors = instances(shape, pattern->axes & shape->vector_axes);
+            for (int axis = 0; axis < TE_MAX_AXES; axis++)
+                counts[axis] = shape->vector_axes >> axis & 1 ? 1 : shape->values[axis];
+            count = MIN(count, vectors * pattern_footprint(pattern, counts).elements);
+        }
+        add_transfers(shape, pattern, access->packed, count, step);
+    }
+}
+
+/* A guard is free where the tile's class decides it, or where one branch covers the tile. */
+static double count_guard(const TileShape *shape, const Guard *guard) {
+    const Nest *nest = shape->cost->nest;
+    double points = instances(shape, guard->condition->axes), undecided = 1;
+    bool varies = guard->condition->axes & shape->vector_axes, has_loop = false;
+    for (int i = 0; i < guard->slack.count; i++) {
+        int axis = guard->slack.terms[i].symbol->binding;
+        const TileClasses *classes = &nest->classes[axis];
+        varies |= nest->tile[axis] > 1;
+        if (axis < nest->tensor->shape.rank && nest->origin[axis].count == 0 && classes->count > 1)
+            undecided = 1 / (double)classes->starts[classes->count];
+        else
+            has_loop |= nest->tile[axis] < te_axis_extent(nest->tensor, axis);
+    }
+    if (!has_loop || (!varies && guard->skips_term))
+        return 0;
+    if (undecided < 1 && !(guard->condition->axes & shape->vector_axes))
+        points = points / nest->accumulators + 1; /* only the points at the very edge */
+    return undecided * (2 * points + (varies ? points : nest->accumulators / 2.0));
+}
+
+/* The accumulators, and the operands that wait while an outer unrolled loop goes round. */
+static double count_registers(const TileShape *shape) {
+    const Nest *nest = shape->cost->nest;
+    int rank = nest->tensor->shape.rank, first = nest->first_unrolled;
+    int end = stage_first_loop(nest->stage, LOOP_VECTOR);
+    double registers = instances(shape, ((1U << rank) - 1) | shape->vector_axes);
+    if (nest->vector_axis >= rank)
+        registers /= shape->values[nest->vector_axis];
+    for (const Access *access = nest->accesses; access < nest->accesses + nest->access_count; access++) {
+        double live = 0;
+        for (int position = first; access->in_host && position < end; position++) {
+            const Loop *loop = &nest->stage->loops[position];
+            if (access->load->axes >> loop->axis & 1)
+                live *= MIN((double)loop->extent, shape->values[loop->axis]);
+            else if (live == 0 && shape->values[loop->axis] > 1)
+                live = access->load->axes & shape->vector_axes ? shape->width : 1;
+        }
+        registers += live;
+    }
+    return registers;
+}
+
+static double issue_cycles(const Step *step, double stores) {
+    double units = (step->arithmetic + step->shuffles) / VECTOR_UNITS,
+           loads = (step->loads + step->spills) / LOAD_UNITS;
+    double issue =
+        (step->arithmetic + step->shuffles + step->loads + step->guards + 2 * step->spills + stores + 2) /
+        ISSUE_WIDTH;
+    double longest = MAX(MAX(units, loads), MAX(issue, stores + step->spills));
+    /* No core keeps all its units busy at once. */
+    return longest + 0.12 * (loads + step->spills + step->guards);
+}
+
+static Step estimate_step(const TileShape *shape) {
+    const Nest *nest = shape->cost->nest;
+    const TeExpr *body = shape->plan->tensors[nest->host].body;
+    uint32_t all = (1U << te_axis_count(nest->tensor)) - 1, dimensions = (1U << nest->tensor->shape.rank) - 1;
+    Step step = {.arithmetic = count_operations(shape, body)};
+    add_loads(shape, true, registers_fence_period(nest, shape->target) == 0, &step);
+    for (int g = 0; g < nest->guard_count; g++)
+        step.guards += count_guard(shape, &nest->guards[g]);
+    double chain = 0;
+    if (nest->tensor->reduce_count > 0) {
+        bool is_fused = body->op == TE_MUL && nest->tensor->reducer == TE_ADD;
+        double cost = nest->tensor->reducer == TE_MAX || nest->tensor->reducer == TE_MIN ? 3 : 1;
+        step.arithmetic += cost * instances(shape, all) - (is_fused ? instances(shape, body->axes) : 0);
+        double depth =
+            instances(shape, all & ~dimensions) / (shape->vector_axes & ~dimensions ? shape->width : 1);
+        step.registers = count_registers(shape);
+        step.spills = MAX(step.registers - shape->target->vector_registers, 0) * depth * 2;
+        /* Without a reduction loop the next tile starts while this one's sums finish. */
+        chain =
+            depth * OPERATION_LATENCY * sqrt(cost) * (nest->tile_entry < nest->first_unrolled ? 1.15 : 0.4);
+    }
+    step.cycles = MAX(issue_cycles(&step, 0), chain);
+    double instructions = step.arithmetic + step.loads;
+    step.cycles *= 1 + 0.1 * instructions / DECODED_INSTRUCTIONS;
+    return step;
+}
+
+static double estimate_finish(TileShape shape, double visits) {
+    const Nest *nest = shape.cost->nest;
+    int rank = nest->tensor->shape.rank;
+    Step step = {0}, stores = {0};
+    for (int axis = rank; axis < TE_MAX_AXES; axis++)
+        shape.values[axis] = 1;
+    double values = instances(&shape, ((1U << rank) - 1) | shape.vector_axes);
+    if (nest->vector_axis >= rank) {
+        step.shuffles = values + 3 * log2(nest->lanes) * values / shape.width;
+        shape.vector_axes = 0;
+    }
+    for (int m = 1; m < nest->member_count; m++)
+        step.arithmetic += count_operations(&shape, shape.plan->tensors[nest->members[m]].body);
+    add_loads(&shape, false, false, &step);
+    for (int p = nest->access_count; p < shape.cost->pattern_count; p++)
+        add_transfers(&shape, &shape.cost->patterns[p], false, instances(&shape, (1U << rank) - 1), &stores);
+    double overhead = nest->tensor->reduce_count > 0 ? TILE_CYCLES + values / ISSUE_WIDTH : 0;
+    return issue_cycles(&step, stores.loads) + overhead * visits + (visits - 1) * values * 2;
+}
+
+/* Goes through the full tile and the last, short one of each axis. `tiles` counts those of the shape so far.
+ */
+static void add_tiles(NestCost *cost, TileShape *shape, int axis, double tiles, double steps, bool is_full) {
+    const Nest *nest = cost->nest;
+    if (axis == te_axis_count(nest->tensor)) {
+        Step step = estimate_step(shape);
+        cost->step_cycles += tiles * steps * step.cycles;
+        cost->step = is_full ? step : cost->step;
+        return;
+    }
+    int64_t size = MIN(nest->tile[axis], nest->extents[axis]), rest = nest->extents[axis] % size;
+    int64_t whole_tiles = nest->extents[axis] / size;
+    double lanes =
+        axis == nest->vector_axis ? (double)nest->stage->loops[nest->stage->loop_count - 1].extent : 1;
+    bool is_dimension = axis < nest->tensor->shape.rank;
+    if (rest > 0) {
+        shape->values[axis] = ceil((double)rest / lanes);
+        add_tiles(cost, shape, axis + 1, tiles, steps, false);
+    }
+    shape->values[axis] = ceil((double)size / lanes);
+    add_tiles(cost, shape, axis + 1, is_dimension ? tiles * (double)whole_tiles : tiles,
+              is_dimension ? steps : steps * (double)whole_tiles, is_full);
+}
+
+static double estimate_pack(const TileShape *shape, int access) {
+    const NestCost *cost = shape->cost;
+    const PackLayout *layout = cost->nest->accesses[access].packed;
+    if (!layout || layout->pack->level == PACK_IN_PREPARE)
+        return 0;
+    double count = (double)shape->plan->storages[layout->storage].elements;
+    if (cost->patterns[access].axes & shape->vector_axes)
+        count *= shape->width / cost->nest->lanes;
+    Step step = {0};
+    add_transfers(shape, &cost->patterns[access], false, count, &step);
+    return ceil(cost->iterations[layout->pack->level]) * (2 * issue_cycles(&step, count) + LOOP_ENTRY_CYCLES);
+}
+
+void estimate_compute(const Plan *plan, const Target *target, NestCost *cost) {
+    const Nest *nest = cost->nest;
+    TileShape shape = {plan,
+                       cost,
+                       target,
+                       {0},
+                       nest->vector_axis < 0 ? 0 : 1U << nest->vector_axis,
+                       registers_per_value(nest, target)};
+    for (int axis = 0; axis < TE_MAX_AXES; axis++)
+        shape.values[axis] = 1;
+    add_tiles(cost, &shape, 0, 1, 1, true);
+    cost->step_cycles *= cost->runs * cost->share;
+
+    double visits = 1, tiles = cost->share;
+    for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
+        if (axis < nest->tensor->shape.rank)
+            tiles *= (ceil((double)nest->extents[axis] / (double)nest->tile[axis]) +
+                      (double)nest->extents[axis] / (double)nest->tile[axis]) /
+                     2;
+        else
+            visits *= ceil((double)nest->extents[axis] / cost->counts[nest->tile_entry][axis]);
+    cost->finish_cycles = cost->runs * tiles * estimate_finish(shape, visits);
+
+    for (int level = 0; level < nest->first_unrolled; level++)
+        cost->loop_cycles += cost->runs * cost->iterations[level] * LOOP_ENTRY_CYCLES;
+    for (int a = 0; a < nest->access_count; a++)
+        cost->pack_cycles += cost->runs * estimate_pack(&shape, a);
+}

@@ -1,0 +1,130 @@
+/* The bytes that a nest moves between the caches, and the cycles that this takes.
+ *
+ * Data that one iteration of a loop leaves is there for the next, if the iteration's footprint fits the
+ * cache. So each loop adds the traffic of its repeated reads in the measure in which it does not fit. */
+#include "costmodel/estimate.h"
+
+#include <math.h>
+
+/* What one typical core streams in a cycle. */
+#define L2_BYTES_PER_CYCLE 28.0
+#define L3_BYTES_PER_CYCLE 7.0
+#define MEMORY_BYTES_PER_CYCLE 4.0
+/* Prefetchers need a run of about this length to get going. */
+#define STARTUP_BYTES 384.0
+
+static double miss_rate(double footprint, double capacity) {
+    return CLAMP((footprint / capacity - 0.6) / 0.8, 0, 1);
+}
+
+static Footprint packed_footprint(const Plan *plan, const NestCost *cost, const PackLayout *layout,
+                                  int level) {
+    const Storage *storage = &plan->storages[layout->storage];
+    double elements = (double)storage->elements;
+    for (const struct PackLoop *loop = layout->loops; loop < layout->loops + layout->loop_count; loop++) {
+        if (loop->position < level)
+            elements = (double)loop->stride;
+        else if (loop->loop->kind == LOOP_PARALLEL) /* the thread's part */
+            elements *= MIN(1, cost->iterations[loop->position + 1] / cost->iterations[loop->position] /
+                                   (double)loop->loop->extent);
+    }
+    double bytes = MAX(elements * dtype_info(storage->type)->bytes, CACHE_LINE_BYTES);
+    return (Footprint){elements, bytes, bytes, bytes};
+}
+
+static Footprint footprint_at(const Plan *plan, const NestCost *cost, int p, int level) {
+    const Nest *nest = cost->nest;
+    const PackLayout *layout = p < nest->access_count ? nest->accesses[p].packed : NULL;
+    if (layout && level >= layout->pack->level + (layout->pack->level > 0))
+        return packed_footprint(plan, cost, layout, level);
+    /* What is read or written once for each tile stays put while the tile's reduction runs. */
+    bool is_per_tile = p >= nest->access_count || !nest->accesses[p].in_host;
+    if (is_per_tile && level > nest->tile_entry)
+        return (Footprint){0, 0, INFINITY, 0};
+    return pattern_footprint(&cost->patterns[p], cost->counts[level]);
+}
+
+static double slowdown(Footprint footprint) {
+    return 1 + STARTUP_BYTES / MAX(footprint.run, 2 * CACHE_LINE_BYTES);
+}
+
+typedef struct {
+    Footprint *footprints; /* by pattern, then by level */
+    double occupied[SCHEDULE_MAX_LOOPS + 1];
+    int levels;
+    double whole_bytes; /* of the task's tensors */
+} Survey;
+
+/* The traffic of one run beyond its first reading of each element. */
+static double repeated_bytes(const NestCost *cost, const Footprint footprints[], const double totals[],
+                             int levels, double capacity) {
+    double bytes = 0;
+    for (int level = 1; level < levels; level++) {
+        double more = footprints[level].bytes * cost->iterations[level] -
+                      footprints[level - 1].bytes * cost->iterations[level - 1];
+        bytes += MAX(more, 0) * miss_rate(totals[level], capacity);
+    }
+    return bytes;
+}
+
+static void add_traffic(const Plan *plan, const Target *target, const Survey *survey, NestCost *cost, int p) {
+    const Footprint *footprints = &survey->footprints[p * survey->levels];
+    const TensorPlan *source = &plan->tensors[cost->patterns[p].tensor];
+    const TeTensor *tensor = &plan->program->tensors[cost->patterns[p].tensor];
+    double first = cost->runs * footprints[0].bytes, weight = p >= cost->nest->access_count ? 1.5 : 1;
+    double near =
+        cost->runs * repeated_bytes(cost, footprints, survey->occupied, survey->levels, target->l1_bytes);
+    double far =
+        cost->runs * repeated_bytes(cost, footprints, cost->footprints, survey->levels, target->l2_bytes);
+    double cold = 0;
+    if (source->nest && source->nest->parent) {
+        /* A buffer that is filled again and again is as near as its size allows. */
+        const Storage *storage = &plan->storages[source->storage];
+        double size = (double)storage->elements * cost->patterns[p].element_bytes;
+        first = cost->nest == source->nest
+                    ? first
+                    : cost->runs * size * cost->iterations[MAX(source->nest->depth - cost->nest->depth, 0)];
+        near += first * miss_rate(2 * size, target->l1_bytes);
+        far += first * miss_rate(2 * size, target->l2_bytes);
+    } else {
+        double size = (double)shape_bytes(&tensor->shape, tensor->type);
+        double once = cost->nest->parent ? MIN(first, size) : first;
+        near += first;
+        far += (first - once) * miss_rate(size, target->l2_bytes);
+        cold = source->is_constant ? once : 0;
+        far += (once - cold) * MAX(miss_rate(survey->whole_bytes, target->l2_bytes), 0.25);
+    }
+    /* What counts for prefetching is how the innermost loops move, on the way through new memory. */
+    Footprint inner = footprints[MAX(cost->nest->tile_entry - 1, 0)];
+    double factor = weight * slowdown(inner);
+    cost->shortest_run_bytes = MIN(cost->shortest_run_bytes, inner.run);
+    cost->l1_miss_bytes += near;
+    cost->l2_miss_bytes += far;
+    if (cold > cost->cold_bytes)
+        cost->cold_passes = near / cold;
+    cost->cold_bytes += cold;
+    cost->memory_cycles += weight * near / L2_BYTES_PER_CYCLE / 2 + factor * far / L3_BYTES_PER_CYCLE +
+                           factor * cold / MEMORY_BYTES_PER_CYCLE;
+}
+
+void estimate_memory(const Plan *plan, const Target *target, NestCost *cost) {
+    const Nest *nest = cost->nest;
+    Survey survey = {.levels = nest->first_unrolled + 1};
+    survey.footprints = ARENA_NEW(plan->arena, Footprint, cost->pattern_count * survey.levels);
+    for (int s = 0; s < plan->storage_count; s++)
+        if (plan->storages[s].kind == MEMORY_ARGUMENT || plan->storages[s].kind == MEMORY_SHARED)
+            survey.whole_bytes +=
+                (double)plan->storages[s].elements * dtype_info(plan->storages[s].type)->bytes;
+    for (int p = 0; p < cost->pattern_count; p++) {
+        for (int level = 0; level < survey.levels; level++) {
+            Footprint footprint = survey.footprints[p * survey.levels + level] =
+                footprint_at(plan, cost, p, level);
+            cost->footprints[level] += footprint.bytes;
+            survey.occupied[level] += footprint.occupied;
+        }
+    }
+    cost->shortest_run_bytes = target->l2_bytes;
+    for (int p = 0; p < cost->pattern_count; p++)
+        add_traffic(plan, target, &survey, cost, p);
+    cost->memory_cycles = MAX(cost->memory_cycles, cost->l1_miss_bytes / L2_BYTES_PER_CYCLE);
+}

@@ -1,0 +1,15 @@
+/* What the learned model knows of a candidate. Features come from the plan and its estimate, with no
+ * lowering. Sizes are relative to the target and times to the estimate, so that tasks learn from each other.
+ */
+#pragma once
+
+#include "costmodel/estimate.h"
+
+enum { FEATURE_COUNT = 72 };
+
+typedef struct Features {
+    float values[FEATURE_COUNT];
+    double estimated_ms;
+} Features;
+
+void features_extract(Plan *plan, const Target *target, int threads, Features *features);

@@ -1,0 +1,89 @@
+#include "costmodel/pattern.h"
+
+#include <math.h>
+
+enum { CACHE_WAY_BYTES = 4096 };
+
+static void start_pattern(const Plan *plan, int t, Pattern *pattern) {
+    const TeTensor *tensor = &plan->program->tensors[t];
+    const Nest *source = plan->tensors[t].nest;
+    *pattern =
+        (Pattern){.tensor = t, .rank = tensor->shape.rank, .element_bytes = dtype_info(tensor->type)->bytes};
+    double stride = 1;
+    for (int d = pattern->rank - 1; d >= 0; d--) {
+        pattern->dims[d].extent =
+            (double)(source && source->extents[d] ? source->extents[d] : tensor->shape.dims[d]);
+        pattern->dims[d].stride = stride;
+        stride *= pattern->dims[d].extent;
+    }
+}
+
+static void add_steps(Affine index, double scale, float steps[]) {
+    for (int i = 0; i < index.count; i++) {
+        const Symbol *symbol = index.terms[i].symbol;
+        double step = scale * fabs((double)index.terms[i].factor);
+        if (symbol->kind == SYMBOL_FREE)
+            steps[symbol->binding] += (float)step;
+        else
+            add_steps(symbol->operand,
+                      symbol->kind == SYMBOL_QUOTIENT ? step / (double)symbol->divisor : step, steps);
+    }
+}
+
+void pattern_of_load(Plan *plan, const Nest *nest, const TeExpr *load, Pattern *pattern) {
+    start_pattern(plan, load->index, pattern);
+    pattern->axes = load->axes;
+    for (int d = 0; d < load->count; d++) {
+        Affine index;
+        pattern->dims[d].axes = load->args[d]->axes;
+        if (affine_from_expr(&plan->symbols, load->args[d], nest->axes, &index)) {
+            add_steps(index, 1, pattern->dims[d].steps);
+            continue;
+        }
+        pattern->is_irregular = true;
+        for (int axis = 0; axis < TE_MAX_AXES; axis++)
+            pattern->dims[d].steps[axis] =
+                load->args[d]->axes >> axis & 1 ? (float)pattern->dims[d].extent : 0;
+    }
+}
+
+void pattern_of_store(const Plan *plan, const Nest *nest, int member, Pattern *pattern) {
+    start_pattern(plan, nest->members[member], pattern);
+    for (int d = 0; d < pattern->rank; d++) {
+        pattern->dims[d].steps[d] = 1;
+        pattern->dims[d].axes = 1U << d;
+        pattern->axes |= 1U << d;
+    }
+}
+
+double pattern_stride(const Pattern *pattern, int axis) {
+    double stride = 0;
+    for (int d = 0; d < pattern->rank; d++)
+        stride += pattern->dims[d].steps[axis] * pattern->dims[d].stride;
+    return stride;
+}
+
+Footprint pattern_footprint(const Pattern *pattern, const double counts[]) {
+    double elements = 1, run = pattern->element_bytes, rows = 1, row_stride = 0;
+    for (int d = pattern->rank - 1; d >= 0; d--) {
+        double span = 1, distinct = 1, stride = pattern->dims[d].stride * pattern->element_bytes;
+        for (uint32_t axes = pattern->dims[d].axes; axes; axes &= axes - 1) {
+            int axis = __builtin_ctz(axes);
+            span += pattern->dims[d].steps[axis] * (counts[axis] - 1);
+            distinct *= counts[axis];
+        }
+        span = MIN(span, pattern->dims[d].extent);
+        distinct = MIN(distinct, span);
+        elements *= distinct;
+        if (rows == 1 && stride * span / distinct - run < CACHE_LINE_BYTES) {
+            run += (span - 1) * stride;
+        } else if (distinct > 1) {
+            row_stride = rows == 1 ? stride : row_stride;
+            rows *= distinct;
+        }
+    }
+    double row = MAX(run, CACHE_LINE_BYTES);
+    int64_t apart = (int64_t)row_stride;
+    double alignment = (double)MIN(apart & -apart, CACHE_WAY_BYTES);
+    return (Footprint){elements, rows * row, run, rows * MAX(row, alignment / 2)};
+}

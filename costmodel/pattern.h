@@ -1,0 +1,34 @@
+/* How an access moves through memory as each axis of its nest advances: an approximation, for costs only. */
+#pragma once
+
+#include "schedule/plan.h"
+
+enum { CACHE_LINE_BYTES = 64 };
+
+typedef struct {
+    int tensor, rank, element_bytes;
+    uint32_t axes;
+    bool is_irregular; /* some index has no steady step */
+    struct {
+        double extent, stride; /* in the tensor's storage, in elements */
+        uint32_t axes;
+        float steps[TE_MAX_AXES]; /* how far the index moves for one step of an axis */
+    } dims[SHAPE_MAX_RANK];
+} Pattern;
+
+/* Regions that are not known yet count as whole tensors. */
+void pattern_of_load(Plan *plan, const Nest *nest, const TeExpr *load, Pattern *pattern);
+void pattern_of_store(const Plan *plan, const Nest *nest, int member, Pattern *pattern);
+
+/* In elements. Fractional where several steps share an element. */
+double pattern_stride(const Pattern *pattern, int axis);
+
+typedef struct {
+    double elements;
+    double bytes;    /* in whole cache lines */
+    double run;      /* the bytes that lie together */
+    double occupied; /* of a first-level cache, where rows a large power of two apart share their sets */
+} Footprint;
+
+/* What is touched while each axis takes `counts[axis]` consecutive values. */
+Footprint pattern_footprint(const Pattern *pattern, const double counts[]);

@@ -1,0 +1,161 @@
+#include "tuner/evolve.h"
+
+#include "tuner/mutate.h"
+
+#include <math.h>
+
+enum {
+    CHILDREN_PER_PARENT = 6,
+    PARENTS_PER_FAMILY = 3, /* so that one register tile cannot crowd out the others */
+};
+/* A task whose own memory would exceed its arguments this many times is not worth measuring. */
+#define MOST_MEMORY_GROWTH 12.0
+#define HARMLESS_BYTES 4e6
+
+Pool *pool_new(const Space *space) {
+    Pool *pool = g_new(Pool, 1);
+    *pool = (Pool){space, arena_new(), g_ptr_array_new(), g_hash_table_new(g_int64_hash, g_int64_equal), 0};
+    return pool;
+}
+
+void pool_free(Pool *pool) {
+    if (!pool)
+        return;
+    g_hash_table_unref(pool->known);
+    g_ptr_array_unref(pool->candidates);
+    arena_free(pool->arena);
+    g_free(pool);
+}
+
+static uint64_t mix(uint64_t hash, int64_t value) {
+    hash = (hash ^ (uint64_t)value) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 29;
+}
+
+/* Of the whole schedule, or only of what makes its family. */
+static uint64_t hash_schedule(const Schedule *schedule, bool is_whole) {
+    uint64_t hash = mix(schedule->is_rewritten, schedule->program->count);
+    for (int t = 0; t < schedule->program->count; t++) {
+        const StageSchedule *stage = schedule->stages[t];
+        const TeTensor *tensor = &schedule->program->tensors[t];
+        if (!stage)
+            continue;
+        hash = mix(mix(hash, stage->place), is_whole ? stage->host * SCHEDULE_MAX_LOOPS + stage->level : 0);
+        for (const Loop *loop = stage->loops; loop < stage->loops + stage->loop_count; loop++) {
+            uint64_t own = mix(mix(mix(t, loop->axis), loop->kind), loop->extent);
+            if (is_whole)
+                hash = mix(hash, (int64_t)own);
+            else if (tensor->reduce_count > 0 && loop->kind >= LOOP_UNROLLED &&
+                     loop->axis < tensor->shape.rank)
+                hash += own;
+        }
+        for (const Pack *pack = stage->packs; is_whole && pack < stage->packs + stage->pack_count; pack++)
+            hash = mix(mix(mix(hash, pack->tensor), pack->level), pack->prefetch_bytes);
+    }
+    return hash;
+}
+
+static bool wastes_memory(const Plan *plan) {
+    double bytes = (double)(plan->info.prepared_bytes + plan->info.thread_scratch_bytes);
+    return bytes > HARMLESS_BYTES + MOST_MEMORY_GROWTH * te_argument_bytes(plan->program);
+}
+
+static Candidate *add_plan(Pool *pool, Plan *plan, const char *origin) {
+    if (!plan || wastes_memory(plan))
+        return NULL;
+    uint64_t hash = hash_schedule(plan->schedule, true);
+    if (g_hash_table_contains(pool->known, &hash))
+        return NULL;
+    g_hash_table_add(pool->known, arena_copy(pool->arena, &hash, sizeof hash));
+    Candidate *candidate = ARENA_NEW(pool->arena, Candidate, 1);
+    candidate->schedule = schedule_copy(pool->arena, plan->schedule);
+    candidate->origin = origin;
+    candidate->family = hash_schedule(plan->schedule, false);
+    candidate->number = (int)pool->candidates->len;
+    features_extract(plan, &pool->space->target, pool->space->threads, &candidate->features);
+    candidate->predicted_ms = candidate->features.estimated_ms;
+    g_ptr_array_add(pool->candidates, candidate);
+    return candidate;
+}
+
+static Plan *plan_or_null(Arena *arena, const Schedule *schedule) {
+    Plan *plan;
+    Error err;
+    return plan_build(arena, schedule, &plan, &err) == TN_OK ? plan : NULL;
+}
+
+Candidate *pool_add(Pool *pool, const Schedule *schedule, const char *origin) {
+    g_autoptr(Arena) arena = arena_new();
+    return add_plan(pool, plan_or_null(arena, schedule), origin);
+}
+
+Candidate *pool_add_sample(Pool *pool) {
+    g_autoptr(Arena) arena = arena_new();
+    return add_plan(pool, space_sample(pool->space, arena), "sample");
+}
+
+Candidate *pool_add_child(Pool *pool, const Schedule *parent, const Schedule *mate) {
+    g_autoptr(Arena) arena = arena_new();
+    const char *origin = NULL;
+    Plan *plan = plan_or_null(arena, parent);
+    /* Some steps pay only two at a time. */
+    do
+        plan = plan ? mutate(pool->space, arena, plan, mate, &origin) : NULL;
+    while (plan && space_chance(pool->space, 0.25));
+    return add_plan(pool, plan, origin);
+}
+
+static int compare_candidates(gconstpointer first, gconstpointer second) {
+    const Candidate *a = *(Candidate *const *)first, *b = *(Candidate *const *)second;
+    return a->predicted_ms != b->predicted_ms ? (a->predicted_ms < b->predicted_ms ? -1 : 1)
+                                              : a->number - b->number;
+}
+
+static tn_status score(Pool *pool, Predictor *predict, void *context, Error *err) {
+    int count = (int)pool->candidates->len - pool->scored;
+    if (predict && count > 0) {
+        Candidate **fresh = (Candidate **)pool->candidates->pdata + pool->scored;
+        const Features **features = ARENA_NEW(pool->arena, const Features *, count);
+        double *latencies_ms = ARENA_NEW(pool->arena, double, count);
+        for (int i = 0; i < count; i++)
+            features[i] = &fresh[i]->features;
+        TRY(predict(context, features, count, latencies_ms, err));
+        for (int i = 0; i < count; i++)
+            fresh[i]->predicted_ms = latencies_ms[i];
+    }
+    pool->scored += count;
+    g_ptr_array_sort(pool->candidates, compare_candidates);
+    return TN_OK;
+}
+
+static int select_parents(const Pool *pool, const Candidate *parents[], int most) {
+    int count = 0;
+    for (guint i = 0; i < pool->candidates->len && count < most; i++) {
+        const Candidate *candidate = pool->candidates->pdata[i];
+        int relatives = 0;
+        for (int p = 0; p < count; p++)
+            relatives += parents[p]->family == candidate->family;
+        if (relatives < PARENTS_PER_FAMILY)
+            parents[count++] = candidate;
+    }
+    return count;
+}
+
+tn_status pool_evolve(Pool *pool, int population, int generations, Predictor *predict, void *context,
+                      Error *err) {
+    for (int i = 0; i < population; i++)
+        pool_add_sample(pool);
+    TRY(score(pool, predict, context, err));
+    int most = population / CHILDREN_PER_PARENT + 1;
+    const Candidate **parents = ARENA_NEW(pool->arena, const Candidate *, most);
+    for (int generation = 0; generation < generations; generation++) {
+        int count = select_parents(pool, parents, most);
+        for (int i = 0; count > 0 && i < population; i++) {
+            /* The square favours the leaders. */
+            const Candidate *parent = parents[(int)(pow(g_rand_double(pool->space->random), 2) * count)];
+            pool_add_child(pool, parent->schedule, parents[space_pick(pool->space, count)]->schedule);
+        }
+        TRY(score(pool, predict, context, err));
+    }
+    return TN_OK;
+}

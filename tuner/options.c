@@ -1,0 +1,38 @@
+#include "tuner/options.h"
+
+#include "base/embedded.h"
+#include "base/file.h"
+#include "base/json.h"
+
+#include <string.h>
+
+extern const EmbeddedFile search_presets[];
+
+static tn_status read_options(const char *text, SearchOptions *options, Error *err) {
+    g_autoptr(cJSON) object = NULL;
+    TRY(json_parse_object(text, &object, err));
+    TRY(json_check_keys(
+        object, (const char *[]){"batch", "population", "generations", "explore_percent", NULL}, err));
+    TRY(json_integer(object, "batch", 1, 256, &options->batch, err));
+    TRY(json_integer(object, "population", 16, 4096, &options->population, err));
+    TRY(json_integer(object, "generations", 0, 32, &options->generations, err));
+    return json_integer(object, "explore_percent", 0, 100, &options->explore_percent, err);
+}
+
+tn_status search_options_resolve(const char *text, SearchOptions *options, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    const char *names = "", *contents;
+    for (const EmbeddedFile *file = search_presets; file->name; file++) {
+        if (strcmp(file->name, arena_printf(arena, "%s.json", text)) == 0)
+            return read_options(file->text, options, err);
+        names = arena_printf(arena, "%s%s%.*s", names, *names ? ", " : "", (int)strcspn(file->name, "."),
+                             file->name);
+    }
+    if (!g_file_test(text, G_FILE_TEST_EXISTS)) {
+        error_format(err, "\"%s\" is neither a search preset nor a file", text);
+        error_format_hint(err, "--search with one of %s", names);
+        return TN_USAGE;
+    }
+    TRY(file_read_text(arena, text, &contents, err));
+    return read_options(contents, options, err) == TN_OK ? TN_OK : error_context(err, "%s", text);
+}

@@ -1,0 +1,75 @@
+/* Repacking a constant is free at run time, so it is nearly always done. Copying another operand pays only
+ * where loops inside the copy read it again. */
+#include "tuner/space.h"
+
+#include <string.h>
+
+int rule_prefetch_bytes(const Space *space) {
+    return space_chance(space, 0.35) ? 0 : 1024 << space_pick(space, 6);
+}
+
+static bool can_prepare(const Plan *plan, const Nest *nest, const Access *access) {
+    const TeTensor *tensor = &plan->program->tensors[access->load->index];
+    return plan->tensors[access->load->index].is_constant && tensor->kind != TE_TABLE && !nest->in_prepare &&
+           access->load->count > 1;
+}
+
+/* The number of levels outside some loop that reads the operand again. */
+static int reusing_levels(const Nest *nest, const StageSchedule *stage, const Access *access) {
+    int levels = stage_tile_entry(stage, nest->tensor->shape.rank);
+    while (levels > 0 && (access->load->axes >> stage->loops[levels - 1].axis & 1))
+        levels--;
+    return access->load->axes ? levels : 0;
+}
+
+static void remove_pack(StageSchedule *stage, int p) {
+    memmove(&stage->packs[p], &stage->packs[p + 1], (size_t)(--stage->pack_count - p) * sizeof(Pack));
+}
+
+static void add_pack(StageSchedule *stage, Pack pack) {
+    if (stage->pack_count == SCHEDULE_MAX_PACKS)
+        return;
+    int p = stage->pack_count++;
+    for (; p > 0 && stage->packs[p - 1].tensor > pack.tensor; p--)
+        stage->packs[p] = stage->packs[p - 1];
+    stage->packs[p] = pack;
+}
+
+static void pick_pack(const Space *space, const Plan *plan, const Nest *nest, const Access *access,
+                      StageSchedule *stage, double constant_chance, double copy_chance) {
+    if (!nest_can_pack(nest, access) || plan->program->tensors[access->load->index].kind == TE_TABLE)
+        return;
+    int levels = reusing_levels(nest, stage, access);
+    if (can_prepare(plan, nest, access)) {
+        if (space_chance(space, constant_chance))
+            add_pack(stage, (Pack){access->load->index, PACK_IN_PREPARE, rule_prefetch_bytes(space)});
+    } else if (levels > 0 && space_chance(space, copy_chance)) {
+        add_pack(stage, (Pack){access->load->index,
+                               space_chance(space, 0.6) ? levels - 1 : space_pick(space, levels), 0});
+    }
+}
+
+void rule_pack_operand(const Space *space, const Plan *plan, const Nest *nest, const Access *access,
+                       StageSchedule *stage) {
+    for (int p = stage->pack_count - 1; p >= 0; p--)
+        if (stage->packs[p].tensor == access->load->index)
+            remove_pack(stage, p);
+    double chance = access->packed ? 0.3 : 1;
+    pick_pack(space, plan, nest, access, stage, chance, chance);
+}
+
+void rule_packing(const Space *space, const Plan *plan, const Nest *nest, StageSchedule *stage, bool anew) {
+    for (int a = 0; anew && a < nest->access_count; a++)
+        pick_pack(space, plan, nest, &nest->accesses[a], stage, 0.95,
+                  nest->tensor->reduce_count > 0 ? 0.15 : 0);
+    for (int p = stage->pack_count - 1; p >= 0; p--) {
+        Pack *pack = &stage->packs[p];
+        const Access *access = nest->accesses;
+        while (access < nest->accesses + nest->access_count && access->load->index != pack->tensor)
+            access++;
+        if (access == nest->accesses + nest->access_count || !nest_can_pack(nest, access))
+            remove_pack(stage, p);
+        else
+            pack->level = MIN(pack->level, stage_tile_entry(stage, nest->tensor->shape.rank));
+    }
+}

@@ -1,0 +1,202 @@
+/* Draws a nest's loops from the inside out. The vector goes where memory is contiguous, the register tile
+ * grows along axes that reuse a loaded value, and what is left of each axis is split for the caches. */
+#include "base/integer.h"
+#include "costmodel/pattern.h"
+#include "tuner/space.h"
+
+#include <math.h>
+
+enum { SHORT_REDUCTION = 11 }; /* a window's side, worth unrolling whole */
+
+typedef struct {
+    const Space *space;
+    const Nest *nest;
+    int rank, axis_count;
+    int64_t left[TE_MAX_AXES];      /* what the loops so far leave of each axis */
+    Loop loops[SCHEDULE_MAX_LOOPS]; /* innermost first */
+    int count;
+} Tiling;
+
+static void add_loop(Tiling *tiling, int axis, LoopKind kind, int64_t extent) {
+    extent = MIN(extent, tiling->left[axis]);
+    if (extent <= 1 || tiling->count == SCHEDULE_MAX_LOOPS - TE_MAX_AXES)
+        return;
+    tiling->loops[tiling->count++] = (Loop){axis, kind, extent};
+    tiling->left[axis] = ceil_div(tiling->left[axis], extent);
+}
+
+static void shuffle_loops(Tiling *tiling, int first) {
+    for (int i = tiling->count - 1; i > first; i--) {
+        int j = first + space_pick(tiling->space, i - first + 1);
+        Loop loop = tiling->loops[i];
+        tiling->loops[i] = tiling->loops[j];
+        tiling->loops[j] = loop;
+    }
+}
+
+static int pick_vector_axis(const Tiling *tiling, Plan *plan, int lanes) {
+    const Nest *nest = tiling->nest;
+    double weights[TE_MAX_AXES + 1];
+    for (int axis = 0; axis < tiling->axis_count; axis++) {
+        double filled = MIN(1, (double)nest->extents[axis] / lanes);
+        weights[axis] = nest->extents[axis] > 1 ? filled * (axis == tiling->rank - 1 ? 1 : 0.25) : 0;
+    }
+    for (const Access *access = nest->accesses; access < nest->accesses + nest->access_count; access++) {
+        Pattern pattern;
+        pattern_of_load(plan, nest, access->load, &pattern);
+        bool can_pack = nest_can_pack(nest, access),
+             is_constant = plan->tensors[access->load->index].is_constant;
+        for (int axis = 0; access->in_host && axis < tiling->axis_count; axis++)
+            if (pattern_stride(&pattern, axis) > 1 && !(can_pack && is_constant))
+                weights[axis] *= can_pack || pattern_stride(&pattern, axis) <= 4 ? 0.2 : 0.1;
+    }
+    weights[tiling->axis_count] = 0.002; /* no vector */
+    int axis = space_pick_weighted(tiling->space, weights, tiling->axis_count + 1);
+    return axis < tiling->axis_count ? axis : -1;
+}
+
+/* Returns the registers that the vector fills. */
+static int add_vector(Tiling *tiling, int axis, int lanes) {
+    int registers = axis >= tiling->rank ? 1 << space_pick(tiling->space, 3) : 1;
+    if (axis < 0)
+        return 1;
+    if (space_chance(tiling->space, tiling->left[axis] % lanes == lanes / 2 ? 0.25 : 0.02))
+        lanes = MAX(lanes / 2, 2);
+    add_loop(tiling, axis, LOOP_VECTOR, (int64_t)lanes * registers);
+    return registers;
+}
+
+static int pick_unrolled_dimension(const Tiling *tiling, uint32_t taken) {
+    const Nest *nest = tiling->nest;
+    double weights[SHAPE_MAX_RANK + 1];
+    for (int axis = 0; axis < tiling->rank; axis++) {
+        bool reuses = false;
+        for (int a = 0; a < nest->access_count; a++)
+            reuses |= nest->accesses[a].in_host && !(nest->accesses[a].load->axes >> axis & 1);
+        weights[axis] =
+            tiling->left[axis] == 1 || (taken >> axis & 1) ? 0 : (reuses ? 1 : 0.2) * (axis + 1) * (axis + 1);
+    }
+    weights[tiling->rank] = 0.02;
+    int axis = space_pick_weighted(tiling->space, weights, tiling->rank + 1);
+    return axis < tiling->rank ? axis : -1;
+}
+
+static void add_register_tile(Tiling *tiling, int vector_axis, int64_t budget) {
+    const Space *space = tiling->space;
+    uint32_t taken = 0;
+    int first = tiling->count;
+    if (vector_axis >= 0 && vector_axis < tiling->rank) {
+        int64_t others = 1;
+        for (int axis = 0; axis < tiling->rank; axis++)
+            others *= axis == vector_axis ? 1 : tiling->left[axis];
+        int64_t vectors = space_pick_size(space, tiling->left[vector_axis],
+                                          MAX((int64_t)sqrt((double)budget) + 1, budget / others));
+        add_loop(tiling, vector_axis, LOOP_UNROLLED, vectors);
+        budget = MAX((budget - vectors) / vectors, 1); /* each vector of an operand takes a register too */
+        taken = 1U << vector_axis;
+    }
+    do {
+        int axis = pick_unrolled_dimension(tiling, taken);
+        if (axis < 0)
+            break;
+        int64_t size = space_pick_size(space, tiling->left[axis], budget);
+        int64_t other = space_pick_size(space, tiling->left[axis], budget);
+        size = MAX(size, other);
+        add_loop(tiling, axis, LOOP_UNROLLED, size);
+        budget /= size;
+        taken |= 1U << axis;
+    } while (budget >= 2 && space_chance(space, 0.5));
+    if (space_chance(space, 0.15))
+        shuffle_loops(tiling, first);
+}
+
+static void add_reduction(Tiling *tiling) {
+    const Space *space = tiling->space;
+    int first = tiling->count, outer_axis = -1;
+    for (int axis = tiling->axis_count - 1; axis >= tiling->rank; axis--) {
+        bool meets_guard = false;
+        for (int g = 0; g < tiling->nest->guard_count; g++)
+            for (int i = 0; i < first; i++) {
+                uint32_t axes = tiling->nest->guards[g].condition->axes;
+                meets_guard |= (axes >> axis & 1) && (axes >> tiling->loops[i].axis & 1);
+            }
+        if (tiling->left[axis] <= SHORT_REDUCTION && space_chance(space, meets_guard ? 0.9 : 0.4))
+            add_loop(tiling, axis, LOOP_UNROLLED, tiling->left[axis]);
+        else if (axis == tiling->axis_count - 1 && space_chance(space, 0.3))
+            add_loop(tiling, axis, LOOP_UNROLLED, 2 << space_pick(space, 2));
+    }
+    if (space_chance(space, 0.2))
+        outer_axis = tiling->rank + space_pick(space, tiling->axis_count - tiling->rank);
+    first = tiling->count;
+    for (int axis = tiling->axis_count - 1; axis >= tiling->rank; axis--) {
+        int64_t left = tiling->left[axis];
+        add_loop(tiling, axis, LOOP_SERIAL,
+                 axis == outer_axis ? ceil_div(left, space_pick_size(space, left, 16)) : left);
+    }
+    if (space_chance(space, 0.2))
+        shuffle_loops(tiling, first);
+}
+
+static void add_outer_loops(Tiling *tiling) {
+    const Space *space = tiling->space;
+    int first = tiling->count;
+    if (space_chance(space, 0.5)) {
+        for (int axis = tiling->rank - 1; axis >= 0; axis--)
+            if (space_chance(space, 0.6))
+                add_loop(tiling, axis, LOOP_SERIAL,
+                         space_pick_size(space, tiling->left[axis], tiling->left[axis]));
+        shuffle_loops(tiling, first);
+    }
+    /* What a split reduction leaves goes here, and its tiles keep their partial results in a buffer. */
+    first = tiling->count;
+    for (int axis = tiling->axis_count - 1; axis >= 0; axis--)
+        add_loop(tiling, axis, LOOP_SERIAL, tiling->left[axis]);
+    if (space_chance(space, tiling->axis_count > tiling->rank ? 0.6 : 0.1))
+        shuffle_loops(tiling, first);
+}
+
+void rule_tiling(const Space *space, Plan *plan, const Nest *nest, StageSchedule *stage) {
+    Tiling tiling = {.space = space,
+                     .nest = nest,
+                     .rank = nest->tensor->shape.rank,
+                     .axis_count = te_axis_count(nest->tensor)};
+    for (int axis = 0; axis < tiling.axis_count; axis++)
+        tiling.left[axis] = nest->extents[axis];
+    int lanes = space->target.vector_bytes / dtype_info(nest->tensor->type)->bytes;
+    int vector_axis = pick_vector_axis(&tiling, plan, lanes);
+    int width = add_vector(&tiling, vector_axis, lanes);
+    bool reduces = nest->tensor->reduce_count > 0;
+    /* What runs once, at compile time, is not worth the time that unrolled code takes to compile. */
+    if (!nest->in_prepare) {
+        add_register_tile(&tiling, vector_axis, reduces ? (space->target.vector_registers - 1) / width : 5);
+        if (reduces)
+            add_reduction(&tiling);
+    }
+    add_outer_loops(&tiling);
+    stage->pack_count = 0;
+    stage->loop_count = tiling.count;
+    for (int i = 0; i < tiling.count; i++)
+        stage->loops[i] = tiling.loops[tiling.count - 1 - i];
+}
+
+void rule_parallel(const Space *space, const Nest *nest, StageSchedule *stage, bool anew) {
+    /* With this many iterations for each thread, the shares are even. */
+    enum { ENOUGH_ITERATIONS = 12 };
+    int end = stage_first_loop(stage, LOOP_UNROLLED), most = 0, wanted = 0;
+    while (!nest->parent && !nest->in_prepare && most < end &&
+           stage->loops[most].axis < nest->tensor->shape.rank)
+        most++;
+    if (!anew && space->threads > 1) {
+        for (int position = 0; position < end; position++)
+            wanted += stage->loops[position].kind == LOOP_PARALLEL;
+    } else if (space->threads > 1 && space_chance(space, 0.2)) {
+        wanted = space_pick(space, most + 1);
+    } else {
+        /* A library that is tuned for one thread may still be run on several. */
+        double iterations = 1;
+        while (wanted < most && iterations < ENOUGH_ITERATIONS * space->threads)
+            iterations *= (double)stage->loops[wanted++].extent;
+    }
+    for (int position = 0; position < end; position++)
+        stage->loops[position].kind = position < MIN(wanted, most) ? LOOP_PARALLEL : LOOP_SERIAL;
+}

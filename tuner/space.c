@@ -1,0 +1,108 @@
+#include "tuner/space.h"
+
+#include "base/integer.h"
+#include "schedule/text.h"
+#include "te/text.h"
+#include "tuner/rewrite.h"
+
+#include <math.h>
+#include <string.h>
+
+Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int threads, GRand *random) {
+    Space *space = ARENA_NEW(arena, Space, 1);
+    *space = (Space){.target = *target, .threads = threads, .random = random, .task = task};
+    /* Merged axes allow every tiling that matters, so they replace the task. Other rewrites compete with it.
+     */
+    const TeProgram *merged = rewrite_merge_axes(arena, task);
+    const TeProgram *base = space->programs[space->program_count++] = merged ? merged : task;
+    const TeProgram *split = threads > 1 ? rewrite_split_reduction(arena, base) : NULL;
+    if (split)
+        space->programs[space->program_count++] = split;
+    return space;
+}
+
+typedef struct {
+    PlanChooser chooser; /* first */
+    const Space *space;
+    Draft *draft;
+} Completion;
+
+static void choose_place(PlanChooser *chooser, Plan *plan, const Nest *nest) {
+    const Completion *completion = (Completion *)chooser;
+    Draft *draft = completion->draft;
+    draft->needs_place[nest->host] = rule_location(
+        completion->space, plan, nest, draft->schedule->stages[nest->host], draft->needs_place[nest->host]);
+}
+
+static bool choose_loops(PlanChooser *chooser, Plan *plan, const Nest *nest) {
+    const Space *space = ((Completion *)chooser)->space;
+    const Draft *draft = ((Completion *)chooser)->draft;
+    StageSchedule *stage = draft->schedule->stages[nest->host];
+    bool anew = draft->needs_loops[nest->host];
+    if (anew)
+        rule_tiling(space, plan, nest, stage);
+    if (!schedule_fit_loops(draft->schedule, nest->host, nest->extents))
+        return false;
+    rule_parallel(space, nest, stage, anew || draft->needs_place[nest->host]);
+    rule_packing(space, plan, nest, stage, anew);
+    return schedule_fit_loops(draft->schedule, nest->host, nest->extents);
+}
+
+Plan *space_complete(const Space *space, Arena *arena, Draft *draft) {
+    Completion completion = {{choose_place, choose_loops}, space, draft};
+    Plan *plan;
+    Error err;
+    return plan_choose(arena, draft->schedule, &completion.chooser, &plan, &err) == TN_OK ? plan : NULL;
+}
+
+Plan *space_sample(const Space *space, Arena *arena) {
+    const TeProgram *program = space->programs[space_pick(space, space->program_count)];
+    Draft draft = {.schedule = schedule_new(arena, program, program != space->task)};
+    rule_fusion(space, arena, &draft, -1);
+    return space_complete(space, arena, &draft);
+}
+
+Schedule *space_parse(const Space *space, Arena *arena, const char *text) {
+    Schedule *schedule;
+    Error err;
+    if (schedule_parse(arena, space->task, text, &schedule, &err) != TN_OK)
+        return NULL;
+    /* Schedules of one program can be crossed, and know each other by its address. */
+    g_autoptr(Arena) texts = arena_new();
+    for (int i = 0; schedule->is_rewritten && i < space->program_count; i++)
+        if (strcmp(te_print(texts, schedule->program), te_print(texts, space->programs[i])) == 0)
+            schedule->program = space->programs[i];
+    return schedule;
+}
+
+int space_pick(const Space *space, int count) {
+    return g_rand_int_range(space->random, 0, count);
+}
+
+bool space_chance(const Space *space, double probability) {
+    return g_rand_double(space->random) < probability;
+}
+
+int space_pick_weighted(const Space *space, const double weights[], int count) {
+    double left = 0;
+    for (int i = 0; i < count; i++)
+        left += weights[i];
+    left *= g_rand_double(space->random);
+    int pick = 0;
+    while (pick + 1 < count && left >= weights[pick])
+        left -= weights[pick++];
+    return pick;
+}
+
+int64_t space_pick_size(const Space *space, int64_t extent, int64_t most) {
+    most = CLAMP(most, 1, extent);
+    int64_t size = 1;
+    for (int tries = 0; tries < 3; tries++) {
+        /* Evenly over small ranges, and evenly in the logarithm over large ones. */
+        size = most <= 32 ? 1 + space_pick(space, (int)most)
+                          : (int64_t)llround(pow((double)most, g_rand_double(space->random)));
+        if (extent % size == 0)
+            return size;
+    }
+    return space_chance(space, 0.7) ? ceil_div(extent, ceil_div(extent, size)) : size;
+}

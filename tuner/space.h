@@ -1,0 +1,68 @@
+/* A task's search space, and the rules that draw schedules from it. The rules look at expressions only: at
+ * reuse, strides, reductions and readers. Private to this folder. */
+#pragma once
+
+#include "schedule/plan.h"
+#include "schedule/target.h"
+
+enum { SPACE_MAX_PROGRAMS = 4 };
+
+typedef struct {
+    Target target;
+    int threads;
+    GRand *random;
+    const TeProgram *task;
+    const TeProgram *programs[SPACE_MAX_PROGRAMS]; /* the task as the rewrite rules offer it */
+    int program_count;
+} Space;
+
+/* The space lives in `arena`, and borrows `task` and `random`. */
+Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int threads, GRand *random);
+
+/* A schedule in the making: the marked stages get a new place, or new loops, and the others are repaired to
+ * fit. */
+typedef struct {
+    Schedule *schedule;
+    bool needs_place[TE_MAX_TENSORS], needs_loops[TE_MAX_TENSORS];
+} Draft;
+
+/* Completes the draft's schedule in place. Null if it turns out illegal. */
+Plan *space_complete(const Space *space, Arena *arena, Draft *draft);
+
+/* A sketch with random annotations. Null if it turns out illegal. */
+Plan *space_sample(const Space *space, Arena *arena);
+
+/* Reads a record. Null if it does not parse. */
+Schedule *space_parse(const Space *space, Arena *arena, const char *text);
+
+/* From 0 to before `count`. */
+int space_pick(const Space *space, int count);
+bool space_chance(const Space *space, double probability);
+int space_pick_weighted(const Space *space, const double weights[], int count);
+/* A tile size from 1 to `most` for an axis of `extent`, mostly one that leaves a small tail or none. */
+int64_t space_pick_size(const Space *space, int64_t extent, int64_t most);
+
+/* rule_fusion.c: inlining, and consumers fused into a tile's store. */
+
+/* Decides for every stage, or if `changed` is a stage, decides otherwise for it and keeps what it can. */
+void rule_fusion(const Space *space, Arena *arena, Draft *draft, int changed);
+
+/* rule_location.c: a producer computed at its consumer's tile. */
+
+/* Picks a new place if `anew` is set or the old one is no longer legal. Returns whether it did. */
+bool rule_location(const Space *space, const Plan *plan, const Nest *nest, StageSchedule *stage, bool anew);
+
+/* rule_tiling.c: a register tile around a vector, the reduction's loops, and tiles for the caches. */
+
+void rule_tiling(const Space *space, Plan *plan, const Nest *nest, StageSchedule *stage);
+/* Keeps the parallel loops legal; if `anew` is set, picks how many there are. */
+void rule_parallel(const Space *space, const Nest *nest, StageSchedule *stage, bool anew);
+
+/* rule_packing.c: constants repacked at compile time, and reused operands copied at run time. */
+
+/* Drops packs that are no longer legal; if `anew` is set, picks them all again. */
+void rule_packing(const Space *space, const Plan *plan, const Nest *nest, StageSchedule *stage, bool anew);
+/* Picks again for one operand. */
+void rule_pack_operand(const Space *space, const Plan *plan, const Nest *nest, const Access *access,
+                       StageSchedule *stage);
+int rule_prefetch_bytes(const Space *space);
