@@ -41,6 +41,12 @@ subdir('scheduler')
 subdir('src/apply')
 subdir('src/cli')
 
+executable(
+  'tuned',
+  'src/cli/tuned_main.c',
+  dependencies: [tuning_commands_dep, library_commands_dep],
+  install: true,
+)
 executable('tuned-runner', 'src/cli/runner_main.c', dependencies: library_commands_dep, install: true)
 
 subdir('tests')

@@ -10,7 +10,7 @@ measure_dep = declare_dependency(
 )
 
 # What turns schedules into bundles.
-bundler_needs = [measure_dep, te_dep]
+bundler_needs = [measure_dep, te_dep, schedule_dep, codegen_dep]
 bundler_dep = declare_dependency(
   link_with: static_library(
     'bundler',

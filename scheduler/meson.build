@@ -1,5 +1,5 @@
 libuv = dependency('libuv', include_type: 'system')
-scheduler_needs = [db_dep, bundler_dep]
+scheduler_needs = [db_dep, bundler_dep, costmodel_dep, tuner_dep]
 scheduler_dep = declare_dependency(
   link_with: static_library(
     'scheduler',

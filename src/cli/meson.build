@@ -4,7 +4,7 @@ cli_dep = declare_dependency(
   dependencies: base_dep,
 )
 
-tuning_needs = [cli_dep, scheduler_dep]
+tuning_needs = [cli_dep, onnx_dep, scheduler_dep]
 tuning_commands_dep = declare_dependency(
   link_with: static_library(
     'tuning_commands',

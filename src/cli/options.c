@@ -55,6 +55,11 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
     return g_array_append_vals(entries, shared, G_N_ELEMENTS(shared));
 }
 
+/* GLib's own handler would turn the help's ellipsis into a question mark, since we set no locale. */
+static void print_as_is(const char *text) {
+    (void)fputs(text, stdout);
+}
+
 static tn_status parse_arguments(const CommandLine *command, const GOptionEntry entries[], RawOptions *raw,
                                  char ***arguments, Error *err) {
     const GOptionEntry general[] = {
@@ -62,6 +67,7 @@ static tn_status parse_arguments(const CommandLine *command, const GOptionEntry 
         {"version", 0, 0, G_OPTION_ARG_NONE, &raw->version, "Show the version", NULL},
         G_OPTION_ENTRY_NULL,
     };
+    g_set_print_handler(print_as_is);
     g_set_prgname(command->usage);
     g_autoptr(GOptionContext) context = g_option_context_new(NULL);
     g_option_context_set_summary(context, command->summary);

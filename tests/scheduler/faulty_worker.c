@@ -1,0 +1,43 @@
+/* The workers of `tuned`, around a compiler with the fault that $FAULT names. The linker sends the builder's
+ * calls of codegen_compile here. */
+#include "codegen/compile.h"
+#include "measure/builder.h"
+#include "measure/runner.h"
+#include "schedule/plain.h"
+#include "te/text.h"
+
+#include <stdlib.h>
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
+__typeof__(codegen_compile) __real_codegen_compile, __wrap_codegen_compile;
+
+/* Compiles the task with the sign of its last stage turned. */
+static tn_status miscompile(Arena *arena, CompileRequest request, GBytes **code, KernelInfo *info,
+                            Error *err) {
+    TeProgram *task = NULL;
+    TRY(te_parse(arena, te_print(arena, request.task), "task", &task, err));
+    TeTensor *last = &task->tensors[task->count - 1];
+    last->body = te_unary(arena, TE_NEG, last->body);
+    request.task = task;
+    request.schedule = schedule_plain_text(arena, task);
+    return __real_codegen_compile(&request, code, info, err);
+}
+
+tn_status __wrap_codegen_compile(const CompileRequest *request, GBytes **code, KernelInfo *info, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    const char *fault = g_getenv("FAULT");
+    bool is_reference = g_str_equal(request->schedule, schedule_plain_text(arena, request->task));
+    bool is_hit = !is_reference && g_strcmp0(fault, "some") == 0;
+    if (is_hit && g_str_equal(request->kernel_symbol, "kernel_1"))
+        abort();
+    if ((is_hit && g_str_equal(request->kernel_symbol, "kernel_2")) ||
+        g_strcmp0(fault, is_reference ? "reference" : "all") == 0)
+        return miscompile(arena, *request, code, info, err);
+    return __real_codegen_compile(request, code, info, err);
+}
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+int main(int argc, char **argv) {
+    Error err;
+    return (int)(argc > 1 && g_str_equal(argv[1], BUILDER_ROLE) ? builder_serve(&err) : runner_serve(&err));
+}
