@@ -48,5 +48,11 @@ executable(
   install: true,
 )
 executable('tuned-runner', 'src/cli/runner_main.c', dependencies: library_commands_dep, install: true)
+executable(
+  'apply-best',
+  'src/cli/apply_best_main.c',
+  dependencies: [cli_dep, onnx_dep, apply_dep, measure_dep],
+  install: true,
+)
 
 subdir('tests')

@@ -13,7 +13,7 @@ apply_sources = files(
   'weights.c',
   'workshop.c',
 )
-apply_needs = [base_dep, te_dep, db_dep, dependency('dl')]
+apply_needs = [codegen_dep, tuner_dep, db_dep, dependency('dl')]
 apply_dep = declare_dependency(
   link_with: static_library('apply', apply_sources, runtime_text, dependencies: apply_needs),
   dependencies: apply_needs,

@@ -58,6 +58,7 @@ static int batches_needed(const TeExpr *expr) {
 }
 
 static Scalar element(Evaluator *evaluator, Slot *slot, int64_t position) {
+    assert(slot->tensor);
     if (slot->known && !slot->known[position]) {
         compute(evaluator, slot, position, 1);
         slot->known[position] = true;
@@ -68,7 +69,6 @@ static Scalar element(Evaluator *evaluator, Slot *slot, int64_t position) {
 static void evaluate_load(Evaluator *evaluator, const Slot *stage, const TeExpr *load, const Batch *active,
                           Batch *out) {
     Slot *source = &evaluator->slots[load->index];
-    assert(source->tensor);
     int lanes = stage->lanes;
     memset(out, 0, (size_t)lanes * sizeof(Scalar));
     for (int d = 0; d < load->count; d++) {
