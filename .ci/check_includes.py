@@ -16,7 +16,7 @@ USES = {
     "tensor": "base",
     "graph": "base te tensor",
     "onnx": "base te tensor graph",
-    "schedule": "base te",
+    "schedule": "base runtime te",
     "codegen": "base runtime te schedule",
     "costmodel": "base te schedule",
     "tuner": "base te schedule costmodel",

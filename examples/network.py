@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx.numpy_helper
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
