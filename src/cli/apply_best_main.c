@@ -140,9 +140,10 @@ static void print_text(Arena *arena, const ApplyRequest *request, const ApplyRep
         arena, "%d exact, %d adapted, %d default for %s", count_source(model, report, SOURCE_EXACT),
         count_source(model, report, SOURCE_ADAPTED), count_source(model, report, SOURCE_DEFAULT),
         apply_setting_text(arena, &request->setting)));
-    print_line(arena_printf(arena, "wrote %s and %s: %.2f MB of weights, %.2f MB of working memory",
-                            request->path, report->header_path, (double)report->weight_bytes / 1e6,
-                            (double)report->working_bytes / 1e6));
+    g_autofree char *weights = g_format_size(report->weight_bytes),
+                    *working = g_format_size(report->working_bytes);
+    print_line(arena_printf(arena, "wrote %s and %s: %s of weights, %s of working memory", request->path,
+                            report->header_path, weights, working));
 }
 
 static tn_status apply(const Options *options, const OwnOptions *own, Error *err) {
