@@ -7,6 +7,6 @@ kernels_dep = declare_dependency(
   ),
   dependencies: kernels_needs,
 )
-foreach name : ['property']
+foreach name : ['operations', 'property', 'written']
   unit_tests += [['codegen', name, [kernels_dep]]]
 endforeach

@@ -1,0 +1,1 @@
+unit_tests += [['costmodel', 'model', [costmodel_dep, kernels_dep]]]

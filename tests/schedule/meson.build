@@ -1,0 +1,3 @@
+foreach name : ['affine', 'legality', 'target']
+  unit_tests += [['schedule', name, [schedule_dep]]]
+endforeach

@@ -1,0 +1,3 @@
+foreach name : ['rewrite', 'search']
+  unit_tests += [['tuner', name, [tuner_dep, kernels_dep]]]
+endforeach

@@ -1,0 +1,113 @@
+/* Every operation and cast, on every type, at the values where they go wrong. */
+#include "te/scalar.h"
+#include "tests/support/kernels.h"
+#include "tests/support/suite.h"
+
+#include <float.h>
+#include <math.h>
+
+static const double REALS[] = {0,   1,     -1,  0.5,   -2.5, 1.5,      3.5,      127.9,     -129, 255.5, 65520,
+                               3e9, -1e19, 2e19, 1e-40, 1e-7, 1.00390625, INFINITY, -INFINITY, NAN,  FLT_MAX};
+static const int64_t INTEGERS[] = {0,   1,    -1,    2,      -2,        7,         -7,        3,        127, -128,
+                                   255, 1000, 32767, -32768, INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, 16777217, 100, -3};
+enum { COUNT = G_N_ELEMENTS(REALS) };
+_Static_assert(G_N_ELEMENTS(INTEGERS) == COUNT, "one shape serves all types");
+
+static void *edge_values(Arena *arena, DType type) {
+    void *data = ARENA_NEW(arena, int64_t, COUNT);
+    for (int i = 0; i < COUNT; i++) {
+        Scalar value = dtype_info(type)->is_float ? (Scalar){.real = REALS[i]} : (Scalar){.integer = INTEGERS[i]};
+        dtype_store(type, data, i, type == DTYPE_BOOL ? (Scalar){.integer = i % 2} : value);
+    }
+    return data;
+}
+
+static bool accepts(TeOp op, DType type) {
+    bool is_number = type != DTYPE_BOOL && type != DTYPE_F16 && type != DTYPE_BF16;
+    switch (te_op_info(op)->takes) {
+    case TE_TAKES_ANY: return is_number || type == DTYPE_BOOL;
+    case TE_TAKES_NUMBER: return is_number;
+    case TE_TAKES_FLOAT: return is_number && dtype_info(type)->is_float;
+    case TE_TAKES_INTEGER: return is_number && !dtype_info(type)->is_float;
+    default: return type == DTYPE_BOOL;
+    }
+}
+
+static const char *spell(Arena *arena, TeOp op) {
+    const TeOpInfo *info = te_op_info(op);
+    if (info->arity == 1)
+        return arena_printf(arena, "%s(x[j])", info->name);
+    return info->precedence ? arena_printf(arena, "x[i] %s x[j]", info->name)
+                            : arena_printf(arena, "%s(x[i], x[j])", info->name);
+}
+
+START_TEST(exact_operations_equal_the_evaluator) {
+    g_autoptr(Arena) arena = arena_new();
+    DType type = (DType)_i;
+    const char *bodies[TE_OP_COUNT + DTYPE_COUNT + 2];
+    int count = 0;
+    for (TeOp op = TE_ADD; op <= TE_SQRT; op++)
+        if (op != TE_POW && accepts(op, type))
+            bodies[count++] = spell(arena, op);
+    for (DType to = 0; to < DTYPE_COUNT; to++)
+        bodies[count++] = arena_printf(arena, "%s(x[j])", dtype_info(to)->name);
+    bodies[count++] = "select(i < j, x[i], x[j])";
+    if (accepts(TE_MAX, type))
+        bodies[count++] = "min(max(x[j], 0), 6)";
+
+    const char *text = arena_printf(arena, "input x: %s[%d]\n", dtype_info(type)->name, COUNT);
+    for (int b = 0; b < count; b++)
+        text = arena_printf(arena, "%soutput y%d[i:%d, j:%d] = %s\n", text, b, COUNT, COUNT, bodies[b]);
+    void *inputs[TE_MAX_TENSORS] = {edge_values(arena, type)};
+    KernelCase cases[2];
+    for (int c = 0; c < 2; c++) {
+        const char *stages = "";
+        for (int b = 0; b < count; b++)
+            stages = arena_printf(arena, "%s%s{\"stage\":\"y%d\",\"place\":\"root\",\"loops\":\"i:%d %s\"}", stages,
+                                  b ? "," : "", b, COUNT, c ? "j:3 j:8:vector" : "j:21");
+        cases[c] = (KernelCase){.program = parse_program(arena, text),
+                                .schedule = arena_printf(arena, "{\"version\":1,\"stages\":[%s]}", stages),
+                                .label = dtype_info(type)->name,
+                                .inputs = inputs};
+    }
+    for (int t = 0; t < 2; t++) {
+        Target target = runnable_target(t ? "llvm-avx2" : "llvm-avx512");
+        check_kernels(&target, cases, 2);
+    }
+}
+
+static void check_function(TeOp op, float x, float actual) {
+    double expected = te_scalar_apply(op, DTYPE_F64, (Scalar){.real = x}, (Scalar){.real = x}).real;
+    bool is_right = isnan(expected) ? isnan(actual)
+                                    : actual == (float)expected || fabs(actual - expected) <= 4e-7 * fabs(expected) + FLT_TRUE_MIN;
+    if (!is_right)
+        ck_abort_msg("%s(%.9g) is %.9g, not %.9g", te_op_info(op)->name, x, actual, expected);
+}
+
+/* Across all bit patterns, so subnormals, infinities and NaNs too. */
+START_TEST(functions_are_within_their_bound) {
+    enum { SAMPLES = 1 << 19, STEP = 8191 };
+    static const TeOp FUNCTIONS[] = {TE_EXP, TE_LOG, TE_TANH, TE_ERF, TE_SIN, TE_COS, TE_POW};
+    g_autoptr(Arena) arena = arena_new();
+    TeOp op = FUNCTIONS[_i];
+    float *x = ARENA_NEW(arena, float, SAMPLES), *y = ARENA_NEW(arena, float, SAMPLES);
+    for (uint32_t i = 0; i < SAMPLES; i++)
+        memcpy(&x[i], &(uint32_t){i * STEP}, sizeof(float));
+    for (int i = 0; i < COUNT; i++)
+        x[i] = (float)REALS[i];
+    KernelCase one = {
+        .program = parse_program(arena, arena_printf(arena, "input x: f32[%d]\noutput y[j:%d] = %s(x[j]%s)", SAMPLES,
+                                                     SAMPLES, te_op_info(op)->name, op == TE_POW ? ", x[j]" : "")),
+        .schedule = "{\"version\":1,\"stages\":[{\"stage\":\"y\",\"place\":\"root\",\"loops\":\"j:32768 j:16:vector\"}]}"};
+    for (int t = 0; t < 2; t++) {
+        Target target = runnable_target(t ? "llvm-avx2" : "llvm-avx512");
+        run_kernel(&target, &one, (void *[]){x, y});
+        for (int i = 0; i < SAMPLES; i++)
+            check_function(op, x[i], y[i]);
+    }
+}
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, exact_operations_equal_the_evaluator, 0, DTYPE_COUNT);
+    tcase_add_loop_test(tests, functions_are_within_their_bound, 0, 7);
+}

@@ -1,0 +1,184 @@
+/* Schedules that are written out by hand, for what the schedule language must be able to say. */
+#include "codegen/compile.h"
+#include "runtime/kernel.h"
+#include "te/eval.h"
+#include "tests/support/kernels.h"
+#include "tests/support/suite.h"
+
+#include <math.h>
+
+/* Single quotes keep the JSON below readable. */
+static const char *json(Arena *arena, const char *stages) {
+    return g_strdelimit(arena_printf(arena, "{'version':1,'stages':[%s]}", stages), "'", '"');
+}
+
+static char *compile_text(const KernelCase *one, const char *target_name, CompileFormat format, KernelInfo *info) {
+    Target target;
+    Error err;
+    g_autoptr(GBytes) code = NULL;
+    ASSERT_OK(target_resolve(target_name, &target, &err));
+    CompileRequest request = {one->program, one->schedule, &target, "kernel", NULL, false, format};
+    ASSERT_OK(codegen_compile(&request, &code, info, &err));
+    return g_strndup(g_bytes_get_data(code, NULL), g_bytes_get_size(code));
+}
+
+static KernelInfo check_on_both_targets(const KernelCase *one) {
+    for (int i = 0; i < 2; i++) {
+        Target target = runnable_target(i ? "llvm-avx2" : "llvm-avx512");
+        check_kernels(&target, one, 1);
+    }
+    KernelInfo info;
+    g_free(compile_text(one, "llvm-avx512", COMPILE_LOOP_IR, &info));
+    return info;
+}
+
+#define CONVOLUTION_OPERANDS                                                                                 \
+    "input x: f32[13, 22, 24]\n"                                                                             \
+    "const w: f32[3, 3, 24, 40]\n"                                                                           \
+    "p[h:16, v:24, c:24] = select(h >= 1 && h < 14 && v >= 1 && v < 23, x[h - 1, v - 1, c], 0.0)\n"
+
+static const char DIRECT[] = CONVOLUTION_OPERANDS
+    "output y[h:13, v:22, k:40] = sum(r:3, s:3, c:24) p[h + r, v + s, c] * w[r, s, c, k]\n";
+
+/* F(2, 3), on 7 by 11 tiles. */
+static const char WINOGRAD[] = CONVOLUTION_OPERANDS
+    "const G: f32[4, 3] = [1, 0, 0, 0.5, 0.5, 0.5, 0.5, -0.5, 0.5, 0, 0, 1]\n"
+    "const B: f32[4, 4] = [1, 0, -1, 0, 0, 1, 1, 0, 0, -1, 1, 0, 0, 1, 0, -1]\n"
+    "const A: f32[2, 4] = [1, 1, 1, 0, 0, 1, -1, -1]\n"
+    "u[a:4, b:4, c:24, k:40] = sum(r:3, s:3) G[a, r] * G[b, s] * w[r, s, c, k]\n"
+    "rows[t:77, a:4, j:4, c:24] = sum(i:4) B[a, i] * p[t / 11 * 2 + i, t % 11 * 2 + j, c]\n"
+    "d[a:4, b:4, t:77, c:24] = sum(j:4) B[b, j] * rows[t, a, j, c]\n"
+    "m[a:4, b:4, t:77, k:40] = sum(c:24) d[a, b, t, c] * u[a, b, c, k]\n"
+    "half[t:77, i:2, b:4, k:40] = sum(a:4) A[i, a] * m[a, b, t, k]\n"
+    "output y[h:13, v:22, k:40] = sum(b:4) A[v % 2, b] * half[h / 2 * 11 + v / 2, h % 2, b, k]\n";
+
+/* One row of 11 tiles is transformed, multiplied and transformed back at a time. */
+static const char WINOGRAD_SCHEDULE[] =
+    "{'stage':'p','place':'inline'},"
+    "{'stage':'u','place':'root','loops':'a:4 b:4 c:24 k:3 r:3 s:3 k:16:vector'},"
+    "{'stage':'rows','place':'inside','host':'d','level':1,"
+    " 'loops':'c:2 j:4:unrolled a:4:unrolled i:4:unrolled c:16:vector'},"
+    "{'stage':'d','place':'inside','host':'y','level':1,"
+    " 'loops':'t:11 c:2 a:4:unrolled b:4:unrolled j:4:unrolled c:16:vector'},"
+    "{'stage':'m','place':'inside','host':'y','level':2,'packs':[{'tensor':'u','prefetch':2048}],"
+    " 'loops':'a:4 b:4 c:24 t:11:unrolled k:2:unrolled k:16:vector'},"
+    "{'stage':'half','place':'inside','host':'y','level':3,"
+    " 'loops':'k:2 i:2:unrolled b:4:unrolled a:4:unrolled k:16:vector'},"
+    "{'stage':'y','place':'root',"
+    " 'loops':'h:7:parallel k:2 v:11 k:2 h:2:unrolled v:2:unrolled b:4:unrolled k:16:vector'}";
+
+START_TEST(winograd_transforms_each_block_of_tiles) {
+    g_autoptr(Arena) arena = arena_new();
+    KernelCase one = {.program = parse_program(arena, WINOGRAD), .schedule = json(arena, WINOGRAD_SCHEDULE),
+                      .label = "winograd", .tolerance = 1e-5};
+    KernelInfo info = check_on_both_targets(&one);
+    /* A thread holds the block's d and m and one tile's halves, and the run needs only the packed weights. */
+    ck_assert_uint_eq(info.thread_scratch_bytes, 4 * (16 * 24 + 16 * 11 * 24 + 16 * 11 * 32 + 8 * 32));
+    ck_assert(!info.uses_argument[1]);
+
+    enum { INPUTS = 13 * 22 * 24, WEIGHTS = 9 * 24 * 40, OUTPUTS = 13 * 22 * 40 };
+    float *values = ARENA_NEW(arena, float, INPUTS + WEIGHTS + 2 * OUTPUTS);
+    float *direct = values + INPUTS + WEIGHTS, *winograd = direct + OUTPUTS;
+    for (int i = 0; i < INPUTS + WEIGHTS; i++)
+        values[i] = sinf((float)i * (float)i);
+    Error err;
+    ASSERT_OK(te_evaluate(parse_program(arena, DIRECT), (void *[]){values, values + INPUTS, direct}, &err));
+    Target target = runnable_target("llvm-avx512");
+    run_kernel(&target, &one, (void *[]){values, values + INPUTS, winograd});
+    for (int i = 0; i < OUTPUTS; i++)
+        ck_assert_float_eq_tol(winograd[i], direct[i], 1e-4F);
+}
+
+static const char SEPARABLE[] =
+    "input x: f32[14, 14, 40]\n const dw: f32[3, 3, 40]\n const pw: f32[40, 24]\n const bias: f32[24]\n"
+    "p[h:16, v:16, c:40] = select(h >= 1 && h < 15 && v >= 1 && v < 15, x[h - 1, v - 1, c], 0.0)\n"
+    "d[h:14, v:14, c:40] = sum(r:3, s:3) p[h + r, v + s, c] * dw[r, s, c]\n"
+    "e[h:14, v:14, c:40] = min(max(d[h, v, c], 0.0), 6.0)\n"
+    "q[h:14, v:14, k:24] = sum(c:40) e[h, v, c] * pw[c, k]\n"
+    "output y[h:14, v:14, k:24] = q[h, v, k] + bias[k]\n";
+
+static const char *separable_schedule(Arena *arena, int level, const char *depthwise, const char *pointwise) {
+    return json(arena, arena_printf(arena,
+                                    "{'stage':'p','place':'inline'},"
+                                    "{'stage':'d','place':'inside','host':'q','level':%d,'loops':'%s'},"
+                                    "{'stage':'e','place':'epilogue','host':'d'},"
+                                    "{'stage':'q','place':'root','loops':'%s','packs':[{'tensor':'pw'}]},"
+                                    "{'stage':'y','place':'epilogue','host':'q'}",
+                                    level, depthwise, pointwise));
+}
+
+START_TEST(depthwise_runs_inside_the_pointwise_tile) {
+    g_autoptr(Arena) arena = arena_new();
+    KernelCase one = {.program = parse_program(arena, SEPARABLE), .label = "separable", .tolerance = 1e-5};
+    one.schedule = separable_schedule(arena, 2, "c:3 r:3 s:3:unrolled v:5:unrolled c:16:vector",
+                                      "h:14:parallel v:3 c:40 v:5:unrolled k:2:unrolled k:16:vector");
+    KernelInfo info = check_on_both_targets(&one);
+    ck_assert_uint_eq(info.shared_scratch_bytes, 0);
+    ck_assert_uint_eq(info.thread_scratch_bytes, 832); /* 5 by 40 floats, in whole cache lines */
+
+    /* Between two reduction loops, 16 channels at a time. */
+    one.schedule = separable_schedule(arena, 3, "r:3 s:3:unrolled v:5:unrolled c:16:vector",
+                                      "h:14:parallel v:3 c:3 c:16 v:5:unrolled k:2:unrolled k:16:vector");
+    ck_assert_uint_eq(check_on_both_targets(&one).thread_scratch_bytes, 4 * 5 * 16);
+}
+
+static int count_matches(const char *pattern, const char *text) {
+    g_auto(GStrv) parts = g_regex_split_simple(pattern, text, 0, 0);
+    return (int)g_strv_length(parts) - 1;
+}
+
+START_TEST(a_register_tile_stays_in_full_width_registers) {
+    static const struct {
+        const char *target, *loops, *product;
+        int products;
+    } ROWS[] = {
+        {"llvm-avx512", "j:2 i:12 k:64 i:7:unrolled j:4:unrolled j:16:vector", "vfmadd\\d+ps[^\\n]*%zmm", 28},
+        {"llvm-avx2", "j:8 i:14 k:64 i:6:unrolled j:2:unrolled j:8:vector", "vfmadd\\d+ps[^\\n]*%ymm", 12},
+    };
+    g_autoptr(Arena) arena = arena_new();
+    KernelCase one = {
+        .program = parse_program(arena, "input a: f32[84, 64]\n const b: f32[64, 128]\n"
+                                        "output c[i:84, j:128] = sum(k:64) a[i, k] * b[k, j]"),
+        .schedule = json(arena, arena_printf(arena, "{'stage':'c','place':'root','loops':'%s','packs':[{'tensor':'b'}]}",
+                                             ROWS[_i].loops))};
+    KernelInfo info;
+    g_autofree char *assembly = compile_text(&one, ROWS[_i].target, COMPILE_ASSEMBLY, &info);
+    ck_assert_int_eq(count_matches(ROWS[_i].product, assembly), ROWS[_i].products);
+    ck_assert_int_eq(count_matches("%[yz]mm\\d+, -?\\d*\\(%r[sb]p\\)", assembly), 0);
+}
+
+START_TEST(padding_is_peeled_away) {
+    g_autoptr(Arena) arena = arena_new();
+    KernelCase one = {.program = parse_program(arena, DIRECT), .label = "direct", .tolerance = 1e-5};
+    one.schedule = json(arena, "{'stage':'p','place':'inline'},{'stage':'y','place':'root','packs':[{'tensor':'w'}],"
+                               "'loops':'k:3 h:13 v:4 r:3 c:24 s:3:unrolled v:6:unrolled k:16:vector'}");
+    KernelInfo info = check_on_both_targets(&one);
+    g_autofree char *loops = compile_text(&one, "llvm-avx512", COMPILE_LOOP_IR, &info);
+    ck_assert_int_eq(count_matches("select", loops), 0);
+    /* The first tile lacks one product, the middle ones none, and the last, of 4 columns, one. */
+    ck_assert_int_eq(count_matches("f32x16 = \\*", loops), 17 + 18 + 11);
+}
+
+START_TEST(loaded_indices_are_checked) {
+    g_autoptr(Arena) arena = arena_new();
+    static const int64_t WRONG[] = {4, 5, -1, INT64_MIN};
+    int64_t indices[11] = {0, 1, 2, 3, 4, 99, 3, 2, 1, 0, WRONG[_i]};
+    KernelCase one = {.program = parse_program(arena, "input at: i64[11]\n input x: f32[5]\n"
+                                                      "output y[i:11] = select(i != 5, x[at[i]], 0.0)"),
+                      .label = "gather",
+                      .inputs = (void *[]){indices, NULL, NULL},
+                      .status = _i == 0 ? TUNED_KERNEL_OK : TUNED_KERNEL_INDEX_OUT_OF_RANGE};
+    static const char *const LOOPS[] = {"i:11:parallel", "i:2:parallel i:8:vector", "i:16:vector"};
+    for (size_t i = 0; i < G_N_ELEMENTS(LOOPS); i++) {
+        one.schedule = json(arena, arena_printf(arena, "{'stage':'y','place':'root','loops':'%s'}", LOOPS[i]));
+        check_on_both_targets(&one);
+    }
+}
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, winograd_transforms_each_block_of_tiles);
+    tcase_add_test(tests, depthwise_runs_inside_the_pointwise_tile);
+    tcase_add_loop_test(tests, a_register_tile_stays_in_full_width_registers, 0, 2);
+    tcase_add_test(tests, padding_is_peeled_away);
+    tcase_add_loop_test(tests, loaded_indices_are_checked, 0, 4);
+}

@@ -1,0 +1,67 @@
+#include "costmodel/feature_vector.h"
+#include "costmodel/model.h"
+#include "schedule/text.h"
+#include "tests/support/kernels.h"
+#include "tests/support/suite.h"
+
+static Features features_of(const char *loops, int threads) {
+    g_autoptr(Arena) arena = arena_new();
+    const TeProgram *task = parse_program(arena, "input a: f32[1008, 1024]\n const b: f32[1024, 1024]\n"
+                                                 "output c[i:1008, j:1024] = sum(k:1024) a[i, k] * b[k, j]");
+    const char *text = arena_printf(
+        arena, "{\"version\":1,\"stages\":[{\"stage\":\"c\",\"place\":\"root\",\"loops\":\"%s\",\"packs\":[{\"tensor\":\"b\"}]}]}", loops);
+    Target target = runnable_target("llvm-avx512");
+    Schedule *schedule = NULL;
+    Plan *plan = NULL;
+    Error err;
+    ASSERT_OK(schedule_parse(arena, task, text, &schedule, &err));
+    ASSERT_OK(plan_build(arena, schedule, &plan, &err));
+    Features features;
+    features_extract(plan, &target, threads, &features);
+    return features;
+}
+
+static const char GOOD[] = "i:14:parallel j:16 i:12 k:1024 i:6:unrolled j:4:unrolled j:16:vector";
+
+START_TEST(the_estimate_sees_the_usual_faults) {
+    static const char *const WORSE[] = {
+        "i:14:parallel j:16 i:72 k:1024 j:4:unrolled j:16:vector",                 /* a load for each product */
+        "i:14:parallel j:16 i:6 k:1024 i:12:unrolled j:4:unrolled j:16:vector",    /* spills */
+        "i:14:parallel j:32 i:12 k:1024 i:6:unrolled j:4:unrolled j:8:vector",     /* half vectors */
+        "i:168:parallel j:16 k:1024 i:6:unrolled j:4:unrolled j:16:vector",        /* no cache tile */
+        "i:14 j:16 i:12 k:1024 i:6:unrolled j:4:unrolled j:16:vector",             /* one thread */
+        "i:3:parallel j:16 i:56 k:1024 i:6:unrolled j:4:unrolled j:16:vector",     /* uneven shares */
+        "i:14:parallel j:16 k:1024 i:12 i:6:unrolled j:4:unrolled j:16:vector",    /* sums kept in memory */
+    };
+    ck_assert_double_gt(features_of(WORSE[_i], 2).estimated_ms, 1.15 * features_of(GOOD, 2).estimated_ms);
+}
+
+START_TEST(what_one_task_teaches_serves_another) {
+    g_autoptr(CostModel) model = cost_model_new();
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    int group = cost_model_add_group(model);
+    Features fast = features_of(GOOD, 1), slow = fast;
+    fast.values[3] = 0.2F;
+    slow.values[3] = 0.8F;
+    const Features *unseen[] = {&fast, &slow};
+    double predicted[2];
+    Error err;
+    ASSERT_OK(cost_model_predict(model, unseen, 2, predicted, &err));
+    ck_assert_double_eq(predicted[1], slow.estimated_ms);
+
+    for (int i = 0; i < 200; i++) {
+        Features features = {.estimated_ms = 0.01};
+        for (int f = 0; f < FEATURE_COUNT; f++)
+            features.values[f] = (float)g_rand_double(random);
+        cost_model_correct(model, cost_model_add(model, group, &features, 99), features.values[3] < 0.5 ? 0.01 : 0.02);
+    }
+    ASSERT_OK(cost_model_update(model, &err));
+    ASSERT_OK(cost_model_predict(model, unseen, 2, predicted, &err));
+    ck_assert_double_eq_tol(predicted[0] / fast.estimated_ms, 1, 0.15);
+    ck_assert_double_eq_tol(predicted[1] / slow.estimated_ms, 2, 0.3);
+}
+
+void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, the_estimate_sees_the_usual_faults, 0, 7);
+    tcase_add_test(tests, what_one_task_teaches_serves_another);
+}

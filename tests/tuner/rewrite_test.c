@@ -1,0 +1,84 @@
+#include "te/eval.h"
+#include "te/text.h"
+#include "tests/support/kernels.h"
+#include "tests/support/random_program.h"
+#include "tests/support/suite.h"
+#include "tuner/rewrite.h"
+
+#include <math.h>
+
+/* Through its text, as a record holds it. */
+static void check_same_values(Arena *arena, const TeProgram *task, const TeProgram *rewrite) {
+    int tensors[TE_MAX_TENSORS], count = te_arguments(task, tensors);
+    void *arguments[2][TE_MAX_TENSORS];
+    Error err;
+    for (int side = 0; side < 2; side++) {
+        for (int a = 0; a < count; a++) {
+            int64_t elements = shape_elements(&task->tensors[tensors[a]].shape);
+            float *values = arguments[side][a] = ARENA_NEW(arena, float, elements);
+            for (int64_t i = 0; i < elements; i++)
+                values[i] = sinf((float)(i * 7 + a));
+        }
+        ASSERT_OK(te_evaluate(side ? parse_program(arena, te_print(arena, rewrite)) : task, arguments[side], &err));
+    }
+    for (int a = 0; a < count; a++)
+        for (int64_t i = 0; i < shape_elements(&task->tensors[tensors[a]].shape); i++) {
+            float expected = ((float *)arguments[0][a])[i], actual = ((float *)arguments[1][a])[i];
+            if (!(fabsf(expected - actual) <= 1e-4F * (1 + fabsf(expected))))
+                ck_abort_msg("%s\ndiffers from\n%s", te_print(arena, rewrite), te_print(arena, task));
+        }
+}
+
+static const TeTensor *find(const TeProgram *program, const char *name) {
+    return &program->tensors[te_program_find(program, name)];
+}
+
+START_TEST(pixels_merge_through_a_whole_task) {
+    g_autoptr(Arena) arena = arena_new();
+    const TeProgram *task = parse_program(arena, "input x: f32[2, 7, 5, 8]\n const w: f32[8, 6]\n"
+                                                 "c[n:2, h:7, v:5, k:6] = sum(c:8) x[n, h, v, c] * w[c, k]\n"
+                                                 "output y[n:2, k:6] = max(h:7, v:5) c[n, h, v, k]");
+    const TeProgram *merged = rewrite_merge_axes(arena, task);
+    ck_assert_str_eq(shape_text(arena, &find(merged, "x")->shape), "[2, 35, 8]");
+    ck_assert_int_eq(find(merged, "y")->reduce_count, 1);
+    check_same_values(arena, task, merged);
+}
+
+START_TEST(windows_and_transposes_do_not_merge) {
+    g_autoptr(Arena) arena = arena_new();
+    static const char *const BODIES[] = {"x[j, i]", "x[i, j] + x[j, i]", "x[i, j] * f32(j)", "x[i, (j + 1) % 4]"};
+    for (size_t b = 0; b < G_N_ELEMENTS(BODIES); b++) {
+        const char *text = arena_printf(arena, "input x: f32[4, 4]\noutput y[i:4, j:4] = %s", BODIES[b]);
+        ck_assert_ptr_null(rewrite_merge_axes(arena, parse_program(arena, text)));
+    }
+}
+
+START_TEST(merging_keeps_the_values_of_random_programs) {
+    int merges = 0;
+    for (guint32 seed = 0; seed < 1500; seed++) {
+        g_autoptr(Arena) arena = arena_new();
+        g_autoptr(GRand) random = g_rand_new_with_seed(seed);
+        const TeProgram *task = parse_program(arena, random_program_text(arena, random));
+        const TeProgram *merged = rewrite_merge_axes(arena, task);
+        if (merged && merges++ < 60)
+            check_same_values(arena, task, merged);
+    }
+    ck_assert_int_gt(merges, 20);
+}
+
+START_TEST(a_long_reduction_splits_into_parts) {
+    g_autoptr(Arena) arena = arena_new();
+    const TeProgram *task = parse_program(
+        arena, arena_printf(arena, "input x: f32[3, 4099]\n s[i:3] = %s(k:4099) x[i, k] - 2.0\noutput y[i:3] = s[i] * x[i, 0]",
+                            _i ? "max" : "sum"));
+    const TeProgram *split = rewrite_split_reduction(arena, task);
+    ck_assert_str_eq(shape_text(arena, &find(split, "s_part")->shape), "[16, 3]");
+    check_same_values(arena, task, split);
+}
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, pixels_merge_through_a_whole_task);
+    tcase_add_test(tests, windows_and_transposes_do_not_merge);
+    tcase_add_test(tests, merging_keeps_the_values_of_random_programs);
+    tcase_add_loop_test(tests, a_long_reduction_splits_into_parts, 0, 2);
+}
