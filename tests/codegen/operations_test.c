@@ -6,17 +6,20 @@
 #include <float.h>
 #include <math.h>
 
-static const double REALS[] = {0,   1,     -1,  0.5,   -2.5, 1.5,      3.5,      127.9,     -129, 255.5, 65520,
-                               3e9, -1e19, 2e19, 1e-40, 1e-7, 1.00390625, INFINITY, -INFINITY, NAN,  FLT_MAX};
-static const int64_t INTEGERS[] = {0,   1,    -1,    2,      -2,        7,         -7,        3,        127, -128,
-                                   255, 1000, 32767, -32768, INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, 16777217, 100, -3};
+static const double REALS[] = {0,     1,    -1,         0.5,      -2.5,      1.5,   3.5,
+                               127.9, -129, 255.5,      65520,    3e9,       -1e19, 2e19,
+                               1e-40, 1e-7, 1.00390625, INFINITY, -INFINITY, NAN,   FLT_MAX};
+static const int64_t INTEGERS[] = {0,         1,         -1,        2,         -2,       7,     -7,
+                                   3,         127,       -128,      255,       1000,     32767, -32768,
+                                   INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN, 16777217, 100,   -3};
 enum { COUNT = G_N_ELEMENTS(REALS) };
 _Static_assert(G_N_ELEMENTS(INTEGERS) == COUNT, "one shape serves all types");
 
 static void *edge_values(Arena *arena, DType type) {
     void *data = ARENA_NEW(arena, int64_t, COUNT);
     for (int i = 0; i < COUNT; i++) {
-        Scalar value = dtype_info(type)->is_float ? (Scalar){.real = REALS[i]} : (Scalar){.integer = INTEGERS[i]};
+        Scalar value =
+            dtype_info(type)->is_float ? (Scalar){.real = REALS[i]} : (Scalar){.integer = INTEGERS[i]};
         dtype_store(type, data, i, type == DTYPE_BOOL ? (Scalar){.integer = i % 2} : value);
     }
     return data;
@@ -63,8 +66,8 @@ START_TEST(exact_operations_equal_the_evaluator) {
     for (int c = 0; c < 2; c++) {
         const char *stages = "";
         for (int b = 0; b < count; b++)
-            stages = arena_printf(arena, "%s%s{\"stage\":\"y%d\",\"place\":\"root\",\"loops\":\"i:%d %s\"}", stages,
-                                  b ? "," : "", b, COUNT, c ? "j:3 j:8:vector" : "j:21");
+            stages = arena_printf(arena, "%s%s{\"stage\":\"y%d\",\"place\":\"root\",\"loops\":\"i:%d %s\"}",
+                                  stages, b ? "," : "", b, COUNT, c ? "j:3 j:8:vector" : "j:21");
         cases[c] = (KernelCase){.program = parse_program(arena, text),
                                 .schedule = arena_printf(arena, "{\"version\":1,\"stages\":[%s]}", stages),
                                 .label = dtype_info(type)->name,
@@ -79,7 +82,8 @@ START_TEST(exact_operations_equal_the_evaluator) {
 static void check_function(TeOp op, float x, float actual) {
     double expected = te_scalar_apply(op, DTYPE_F64, (Scalar){.real = x}, (Scalar){.real = x}).real;
     bool is_right = isnan(expected) ? isnan(actual)
-                                    : actual == (float)expected || fabs(actual - expected) <= 4e-7 * fabs(expected) + FLT_TRUE_MIN;
+                                    : actual == (float)expected ||
+                                          fabs(actual - expected) <= 4e-7 * fabs(expected) + FLT_TRUE_MIN;
     if (!is_right)
         ck_abort_msg("%s(%.9g) is %.9g, not %.9g", te_op_info(op)->name, x, actual, expected);
 }
@@ -96,9 +100,11 @@ START_TEST(functions_are_within_their_bound) {
     for (int i = 0; i < COUNT; i++)
         x[i] = (float)REALS[i];
     KernelCase one = {
-        .program = parse_program(arena, arena_printf(arena, "input x: f32[%d]\noutput y[j:%d] = %s(x[j]%s)", SAMPLES,
-                                                     SAMPLES, te_op_info(op)->name, op == TE_POW ? ", x[j]" : "")),
-        .schedule = "{\"version\":1,\"stages\":[{\"stage\":\"y\",\"place\":\"root\",\"loops\":\"j:32768 j:16:vector\"}]}"};
+        .program =
+            parse_program(arena, arena_printf(arena, "input x: f32[%d]\noutput y[j:%d] = %s(x[j]%s)", SAMPLES,
+                                              SAMPLES, te_op_info(op)->name, op == TE_POW ? ", x[j]" : "")),
+        .schedule =
+            "{\"version\":1,\"stages\":[{\"stage\":\"y\",\"place\":\"root\",\"loops\":\"j:32768 j:16:vector\"}]}"};
     for (int t = 0; t < 2; t++) {
         Target target = runnable_target(t ? "llvm-avx2" : "llvm-avx512");
         run_kernel(&target, &one, (void *[]){x, y});

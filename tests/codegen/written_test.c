@@ -12,7 +12,8 @@ static const char *json(Arena *arena, const char *stages) {
     return g_strdelimit(arena_printf(arena, "{'version':1,'stages':[%s]}", stages), "'", '"');
 }
 
-static char *compile_text(const KernelCase *one, const char *target_name, CompileFormat format, KernelInfo *info) {
+static char *compile_text(const KernelCase *one, const char *target_name, CompileFormat format,
+                          KernelInfo *info) {
     Target target;
     Error err;
     g_autoptr(GBytes) code = NULL;
@@ -69,8 +70,10 @@ static const char WINOGRAD_SCHEDULE[] =
 
 START_TEST(winograd_transforms_each_block_of_tiles) {
     g_autoptr(Arena) arena = arena_new();
-    KernelCase one = {.program = parse_program(arena, WINOGRAD), .schedule = json(arena, WINOGRAD_SCHEDULE),
-                      .label = "winograd", .tolerance = 1e-5};
+    KernelCase one = {.program = parse_program(arena, WINOGRAD),
+                      .schedule = json(arena, WINOGRAD_SCHEDULE),
+                      .label = "winograd",
+                      .tolerance = 1e-5};
     KernelInfo info = check_on_both_targets(&one);
     /* A thread holds the block's d and m and one tile's halves, and the run needs only the packed weights. */
     ck_assert_uint_eq(info.thread_scratch_bytes, 4 * (16 * 24 + 16 * 11 * 24 + 16 * 11 * 32 + 8 * 32));
@@ -132,15 +135,16 @@ START_TEST(a_register_tile_stays_in_full_width_registers) {
         const char *target, *loops, *product;
         int products;
     } ROWS[] = {
-        {"llvm-avx512", "j:2 i:12 k:64 i:7:unrolled j:4:unrolled j:16:vector", "vfmadd\\d+ps[^\\n]*%zmm", 28},
+        {"llvm-avx512", "j:4 i:6 k:64 i:14:unrolled j:2:unrolled j:16:vector", "vfmadd\\d+ps[^\\n]*%zmm", 28},
         {"llvm-avx2", "j:8 i:14 k:64 i:6:unrolled j:2:unrolled j:8:vector", "vfmadd\\d+ps[^\\n]*%ymm", 12},
     };
     g_autoptr(Arena) arena = arena_new();
     KernelCase one = {
         .program = parse_program(arena, "input a: f32[84, 64]\n const b: f32[64, 128]\n"
                                         "output c[i:84, j:128] = sum(k:64) a[i, k] * b[k, j]"),
-        .schedule = json(arena, arena_printf(arena, "{'stage':'c','place':'root','loops':'%s','packs':[{'tensor':'b'}]}",
-                                             ROWS[_i].loops))};
+        .schedule = json(
+            arena, arena_printf(arena, "{'stage':'c','place':'root','loops':'%s','packs':[{'tensor':'b'}]}",
+                                ROWS[_i].loops))};
     KernelInfo info;
     g_autofree char *assembly = compile_text(&one, ROWS[_i].target, COMPILE_ASSEMBLY, &info);
     ck_assert_int_eq(count_matches(ROWS[_i].product, assembly), ROWS[_i].products);
@@ -150,8 +154,9 @@ START_TEST(a_register_tile_stays_in_full_width_registers) {
 START_TEST(padding_is_peeled_away) {
     g_autoptr(Arena) arena = arena_new();
     KernelCase one = {.program = parse_program(arena, DIRECT), .label = "direct", .tolerance = 1e-5};
-    one.schedule = json(arena, "{'stage':'p','place':'inline'},{'stage':'y','place':'root','packs':[{'tensor':'w'}],"
-                               "'loops':'k:3 h:13 v:4 r:3 c:24 s:3:unrolled v:6:unrolled k:16:vector'}");
+    one.schedule =
+        json(arena, "{'stage':'p','place':'inline'},{'stage':'y','place':'root','packs':[{'tensor':'w'}],"
+                    "'loops':'k:3 h:13 v:4 r:3 c:24 s:3:unrolled v:6:unrolled k:16:vector'}");
     KernelInfo info = check_on_both_targets(&one);
     g_autofree char *loops = compile_text(&one, "llvm-avx512", COMPILE_LOOP_IR, &info);
     ck_assert_int_eq(count_matches("select", loops), 0);
@@ -170,7 +175,8 @@ START_TEST(loaded_indices_are_checked) {
                       .status = _i == 0 ? TUNED_KERNEL_OK : TUNED_KERNEL_INDEX_OUT_OF_RANGE};
     static const char *const LOOPS[] = {"i:11:parallel", "i:2:parallel i:8:vector", "i:16:vector"};
     for (size_t i = 0; i < G_N_ELEMENTS(LOOPS); i++) {
-        one.schedule = json(arena, arena_printf(arena, "{'stage':'y','place':'root','loops':'%s'}", LOOPS[i]));
+        one.schedule =
+            json(arena, arena_printf(arena, "{'stage':'y','place':'root','loops':'%s'}", LOOPS[i]));
         check_on_both_targets(&one);
     }
 }

@@ -9,7 +9,9 @@ static Features features_of(const char *loops, int threads) {
     const TeProgram *task = parse_program(arena, "input a: f32[1008, 1024]\n const b: f32[1024, 1024]\n"
                                                  "output c[i:1008, j:1024] = sum(k:1024) a[i, k] * b[k, j]");
     const char *text = arena_printf(
-        arena, "{\"version\":1,\"stages\":[{\"stage\":\"c\",\"place\":\"root\",\"loops\":\"%s\",\"packs\":[{\"tensor\":\"b\"}]}]}", loops);
+        arena,
+        "{\"version\":1,\"stages\":[{\"stage\":\"c\",\"place\":\"root\",\"loops\":\"%s\",\"packs\":[{\"tensor\":\"b\"}]}]}",
+        loops);
     Target target = runnable_target("llvm-avx512");
     Schedule *schedule = NULL;
     Plan *plan = NULL;
@@ -25,13 +27,13 @@ static const char GOOD[] = "i:14:parallel j:16 i:12 k:1024 i:6:unrolled j:4:unro
 
 START_TEST(the_estimate_sees_the_usual_faults) {
     static const char *const WORSE[] = {
-        "i:14:parallel j:16 i:72 k:1024 j:4:unrolled j:16:vector",                 /* a load for each product */
-        "i:14:parallel j:16 i:6 k:1024 i:12:unrolled j:4:unrolled j:16:vector",    /* spills */
-        "i:14:parallel j:32 i:12 k:1024 i:6:unrolled j:4:unrolled j:8:vector",     /* half vectors */
-        "i:168:parallel j:16 k:1024 i:6:unrolled j:4:unrolled j:16:vector",        /* no cache tile */
-        "i:14 j:16 i:12 k:1024 i:6:unrolled j:4:unrolled j:16:vector",             /* one thread */
-        "i:3:parallel j:16 i:56 k:1024 i:6:unrolled j:4:unrolled j:16:vector",     /* uneven shares */
-        "i:14:parallel j:16 k:1024 i:12 i:6:unrolled j:4:unrolled j:16:vector",    /* sums kept in memory */
+        "i:14:parallel j:16 i:72 k:1024 j:4:unrolled j:16:vector",              /* a load for each product */
+        "i:14:parallel j:16 i:6 k:1024 i:12:unrolled j:4:unrolled j:16:vector", /* spills */
+        "i:14:parallel j:32 i:12 k:1024 i:6:unrolled j:4:unrolled j:8:vector",  /* half vectors */
+        "i:168:parallel j:16 k:1024 i:6:unrolled j:4:unrolled j:16:vector",     /* no cache tile */
+        "i:14 j:16 i:12 k:1024 i:6:unrolled j:4:unrolled j:16:vector",          /* one thread */
+        "i:3:parallel j:16 i:56 k:1024 i:6:unrolled j:4:unrolled j:16:vector",  /* uneven shares */
+        "i:14:parallel j:16 k:1024 i:12 i:6:unrolled j:4:unrolled j:16:vector", /* sums kept in memory */
     };
     ck_assert_double_gt(features_of(WORSE[_i], 2).estimated_ms, 1.15 * features_of(GOOD, 2).estimated_ms);
 }
@@ -53,7 +55,8 @@ START_TEST(what_one_task_teaches_serves_another) {
         Features features = {.estimated_ms = 0.01};
         for (int f = 0; f < FEATURE_COUNT; f++)
             features.values[f] = (float)g_rand_double(random);
-        cost_model_correct(model, cost_model_add(model, group, &features, 99), features.values[3] < 0.5 ? 0.01 : 0.02);
+        cost_model_correct(model, cost_model_add(model, group, &features, 99),
+                           features.values[3] < 0.5 ? 0.01 : 0.02);
     }
     ASSERT_OK(cost_model_update(model, &err));
     ASSERT_OK(cost_model_predict(model, unseen, 2, predicted, &err));

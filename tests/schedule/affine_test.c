@@ -10,7 +10,8 @@ static const TeExpr *random_index(Arena *arena, GRand *random, int depth) {
     if (depth == 0)
         return te_axis(arena, g_rand_int_range(random, 0, AXES));
     TeOp op = OPS[g_rand_int_range(random, 0, G_N_ELEMENTS(OPS))];
-    const TeExpr *right = te_index(arena, g_rand_int_range(random, op == TE_DIV || op == TE_MOD ? 1 : -4, 13));
+    const TeExpr *right =
+        te_index(arena, g_rand_int_range(random, op == TE_DIV || op == TE_MOD ? 1 : -4, 13));
     if ((op == TE_ADD || op == TE_SUB) && g_rand_int_range(random, 0, 4))
         right = random_index(arena, random, g_rand_int_range(random, 0, depth));
     return te_binary(arena, op, random_index(arena, random, depth - 1), right);
@@ -28,7 +29,8 @@ static int64_t evaluate(Affine a, const int64_t values[]) {
     int64_t sum = a.constant;
     for (int i = 0; i < a.count; i++) {
         const Symbol *symbol = a.terms[i].symbol;
-        int64_t value = symbol->kind == SYMBOL_FREE ? values[symbol->binding] : evaluate(symbol->operand, values);
+        int64_t value =
+            symbol->kind == SYMBOL_FREE ? values[symbol->binding] : evaluate(symbol->operand, values);
         if (symbol->kind == SYMBOL_QUOTIENT)
             value = floor_div(value, symbol->divisor);
         else if (symbol->kind == SYMBOL_REMAINDER)
@@ -78,12 +80,14 @@ START_TEST(a_quotient_drops_the_lanes_of_one_group) {
     Symbols symbols = {.arena = arena};
     Affine axes[AXES], form;
     make_axes(&symbols, (int64_t[]){12, 16, 1}, axes);
-    const TeExpr *channel =
-        te_binary(arena, TE_ADD, te_binary(arena, TE_MUL, te_axis(arena, 0), te_index(arena, 16)), te_axis(arena, 1));
-    ck_assert(affine_from_expr(&symbols, te_binary(arena, TE_DIV, channel, te_index(arena, 48)), axes, &form));
+    const TeExpr *channel = te_binary(
+        arena, TE_ADD, te_binary(arena, TE_MUL, te_axis(arena, 0), te_index(arena, 16)), te_axis(arena, 1));
+    ck_assert(
+        affine_from_expr(&symbols, te_binary(arena, TE_DIV, channel, te_index(arena, 48)), axes, &form));
     ck_assert(affine_depends_on(form, axes[0].terms[0].symbol));
     ck_assert(!affine_depends_on(form, axes[1].terms[0].symbol));
-    ck_assert(!affine_from_expr(&symbols, te_binary(arena, TE_MUL, channel, te_index(arena, INT64_C(1) << 43)), axes, &form));
+    ck_assert(!affine_from_expr(
+        &symbols, te_binary(arena, TE_MUL, channel, te_index(arena, INT64_C(1) << 43)), axes, &form));
 }
 
 void add_tests(TCase *tests) {

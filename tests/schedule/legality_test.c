@@ -43,10 +43,14 @@ static const char *const ILLEGAL[][2] = {
     {STAGES(P_ROOT C_LOOPS("k:300:unrolled i:32:unrolled") Y_ROOT), "unrolls more than"},
     {STAGES(P_ROOT "{'stage':'c','place':'inline'}," Y_ROOT), "cannot be inlined"},
     {STAGES(P_ROOT C_ROOT "{'stage':'y','place':'epilogue','host':'p'}"), "its host's shape"},
-    {STAGES(P_ROOT C_ROOT "{'stage':'y','place':'inside','host':'c','level':0,'loops':'i:32'}"), "runs later"},
-    {STAGES("{'stage':'p','place':'inside','host':'c','level':1,'loops':'i:34'}," C_ROOT Y_ROOT), "y reads it from outside"},
-    {STAGES("{'stage':'p','place':'inside','host':'c','level':2,'loops':'i:34'}," C_ROOT Y_FUSED), "an epilogue reads it after"},
-    {STAGES("{'stage':'p','place':'inside','host':'c','level':2,'loops':'i:34'}," C_LOOPS("k:3 i:32:vector") Y_FUSED),
+    {STAGES(P_ROOT C_ROOT "{'stage':'y','place':'inside','host':'c','level':0,'loops':'i:32'}"),
+     "runs later"},
+    {STAGES("{'stage':'p','place':'inside','host':'c','level':1,'loops':'i:34'}," C_ROOT Y_ROOT),
+     "y reads it from outside"},
+    {STAGES("{'stage':'p','place':'inside','host':'c','level':2,'loops':'i:34'}," C_ROOT Y_FUSED),
+     "an epilogue reads it after"},
+    {STAGES("{'stage':'p','place':'inside','host':'c','level':2,'loops':'i:34'}," C_LOOPS("k:3 i:32:vector")
+                Y_FUSED),
      "inside an unrolled or vector loop"},
     {STAGES(P_ROOT C_PACKS("[{'tensor':'p'}]") Y_ROOT), "it needs a level"},
     {STAGES(P_ROOT C_PACKS("[{'tensor':'p','level':0}]") Y_FUSED), "one load in the stage itself"},
@@ -80,14 +84,16 @@ START_TEST(printing_gives_back_the_text) {
     Plan *plan = NULL;
     Error err;
     ASSERT_OK(plan_text(arena, TILED, &plan, &err));
-    ck_assert_str_eq(schedule_print(arena, plan->schedule), g_strdelimit(arena_printf(arena, "%s", TILED), "'", '"'));
+    ck_assert_str_eq(schedule_print(arena, plan->schedule),
+                     g_strdelimit(arena_printf(arena, "%s", TILED), "'", '"'));
 }
 
 START_TEST(fitting_gives_equal_nests_one_form) {
     g_autoptr(Arena) arena = arena_new();
     Plan *plan = NULL;
     Error err;
-    ASSERT_OK(plan_text(arena, STAGES(P_ROOT C_LOOPS("i:9 k:1 i:2 k:4 i:1:unrolled i:5:vector") Y_ROOT), &plan, &err));
+    ASSERT_OK(plan_text(arena, STAGES(P_ROOT C_LOOPS("i:9 k:1 i:2 k:4 i:1:unrolled i:5:vector") Y_ROOT),
+                        &plan, &err));
     Schedule *schedule = schedule_copy(arena, plan->schedule);
     ck_assert(schedule_fit_loops(schedule, plan->nests[1]->host, plan->nests[1]->extents));
     ck_assert_ptr_nonnull(strstr(schedule_print(arena, schedule), "\"i:7 k:3 i:5:vector\""));

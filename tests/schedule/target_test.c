@@ -44,7 +44,8 @@ START_TEST(a_file_is_checked) {
     Error err;
     ASSERT_OK(resolve_edited("{\n", "\xEF\xBB\xBF{\r\n", &target, &err));
     ck_assert_int_eq(target.vector_bytes, 32);
-    ASSERT_FAILS(resolve_edited("\"vector_bytes\": 32", "\"vector_bytes\": 48", &target, &err), "16, 32 or 64");
+    ASSERT_FAILS(resolve_edited("\"vector_bytes\": 32", "\"vector_bytes\": 48", &target, &err),
+                 "16, 32 or 64");
     ASSERT_FAILS(resolve_edited("f16c", "f16c\\\")", &target, &err), "letters, digits");
     ASSERT_FAILS(resolve_edited("\"tune\"", "\"tuning\"", &target, &err), "unknown key");
 }

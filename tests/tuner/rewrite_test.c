@@ -19,7 +19,8 @@ static void check_same_values(Arena *arena, const TeProgram *task, const TeProgr
             for (int64_t i = 0; i < elements; i++)
                 values[i] = sinf((float)(i * 7 + a));
         }
-        ASSERT_OK(te_evaluate(side ? parse_program(arena, te_print(arena, rewrite)) : task, arguments[side], &err));
+        ASSERT_OK(
+            te_evaluate(side ? parse_program(arena, te_print(arena, rewrite)) : task, arguments[side], &err));
     }
     for (int a = 0; a < count; a++)
         for (int64_t i = 0; i < shape_elements(&task->tensors[tensors[a]].shape); i++) {
@@ -46,7 +47,8 @@ START_TEST(pixels_merge_through_a_whole_task) {
 
 START_TEST(windows_and_transposes_do_not_merge) {
     g_autoptr(Arena) arena = arena_new();
-    static const char *const BODIES[] = {"x[j, i]", "x[i, j] + x[j, i]", "x[i, j] * f32(j)", "x[i, (j + 1) % 4]"};
+    static const char *const BODIES[] = {"x[j, i]", "x[i, j] + x[j, i]", "x[i, j] * f32(j)",
+                                         "x[i, (j + 1) % 4]"};
     for (size_t b = 0; b < G_N_ELEMENTS(BODIES); b++) {
         const char *text = arena_printf(arena, "input x: f32[4, 4]\noutput y[i:4, j:4] = %s", BODIES[b]);
         ck_assert_ptr_null(rewrite_merge_axes(arena, parse_program(arena, text)));
@@ -69,8 +71,11 @@ START_TEST(merging_keeps_the_values_of_random_programs) {
 START_TEST(a_long_reduction_splits_into_parts) {
     g_autoptr(Arena) arena = arena_new();
     const TeProgram *task = parse_program(
-        arena, arena_printf(arena, "input x: f32[3, 4099]\n s[i:3] = %s(k:4099) x[i, k] - 2.0\noutput y[i:3] = s[i] * x[i, 0]",
-                            _i ? "max" : "sum"));
+        arena,
+        arena_printf(
+            arena,
+            "input x: f32[3, 4099]\n s[i:3] = %s(k:4099) x[i, k] - 2.0\noutput y[i:3] = s[i] * x[i, 0]",
+            _i ? "max" : "sum"));
     const TeProgram *split = rewrite_split_reduction(arena, task);
     ck_assert_str_eq(shape_text(arena, &find(split, "s_part")->shape), "[16, 3]");
     check_same_values(arena, task, split);

@@ -6,7 +6,8 @@
 #include "tuner/search.h"
 
 enum { BATCH = 8 };
-static const SearchOptions OPTIONS = {.batch = BATCH, .population = 64, .generations = 3, .explore_percent = 25};
+static const SearchOptions OPTIONS = {
+    .batch = BATCH, .population = 64, .generations = 3, .explore_percent = 25};
 
 static const char CONVOLUTION[] =
     "input x: f32[14, 14, 32]\n const w: f32[3, 3, 32, 64]\n const b: f32[64]\n"
@@ -34,7 +35,10 @@ START_TEST(proposals_for_random_programs_are_legal_and_right) {
     int count = propose(search, arena, model, proposals);
     ck_assert_int_gt(count, 0);
     for (int i = 0; i < count; i++)
-        cases[i] = (KernelCase){.program = task, .schedule = proposals[i].schedule, .label = arena_printf(arena, "seed %d", _i), .tolerance = 1e-4};
+        cases[i] = (KernelCase){.program = task,
+                                .schedule = proposals[i].schedule,
+                                .label = arena_printf(arena, "seed %d", _i),
+                                .tolerance = 1e-4};
     check_kernels(&target, cases, count);
 }
 
@@ -84,14 +88,16 @@ START_TEST(the_default_is_a_fused_packed_vector_tile) {
     Target wide = runnable_target("llvm-avx512"), narrow = runnable_target("llvm-avx2");
     const char *schedule = default_schedule(arena, task, &wide, 2, NULL);
     ck_assert_str_eq(schedule, default_schedule(arena, task, &wide, 2, NULL));
-    static const char *const PARTS[] = {"k:16:vector", ":parallel", "\"tensor\":\"w\"", "\"place\":\"epilogue\""};
+    static const char *const PARTS[] = {"k:16:vector", ":parallel", "\"tensor\":\"w\"",
+                                        "\"place\":\"epilogue\""};
     for (size_t i = 0; i < G_N_ELEMENTS(PARTS); i++)
         ck_assert_msg(strstr(schedule, PARTS[i]), "no %s in %s", PARTS[i], schedule);
 
     /* A good record survives a change of threads, and a poor or foreign one is replaced. */
     const char *other = default_schedule(arena, task, &wide, 1, NULL);
     ck_assert_ptr_nonnull(strstr(adapted_schedule(arena, task, other, &wide, 2), ":parallel"));
-    ck_assert_ptr_nonnull(strstr(adapted_schedule(arena, task, schedule_plain_text(arena, task), &wide, 2), ":vector"));
+    ck_assert_ptr_nonnull(
+        strstr(adapted_schedule(arena, task, schedule_plain_text(arena, task), &wide, 2), ":vector"));
     ck_assert_ptr_nonnull(strstr(adapted_schedule(arena, task, schedule, &narrow, 2), "k:8:vector"));
     ck_assert_ptr_null(adapted_schedule(arena, task, "{}", &wide, 2));
 }
@@ -103,7 +109,8 @@ START_TEST(presets_resolve) {
     ASSERT_OK(search_options_resolve(SOURCE_ROOT "/configs/search/thorough.json", &thorough, &err));
     ck_assert_int_lt(quick.population, thorough.population);
     ASSERT_FAILS(search_options_resolve("hasty", &quick, &err), "neither a search preset nor a file");
-    ASSERT_FAILS(search_options_resolve(SOURCE_ROOT "/configs/targets/llvm-avx2.json", &quick, &err), "unknown key");
+    ASSERT_FAILS(search_options_resolve(SOURCE_ROOT "/configs/targets/llvm-avx2.json", &quick, &err),
+                 "unknown key");
 }
 
 void add_tests(TCase *tests) {
