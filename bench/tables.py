@@ -64,7 +64,11 @@ TABLES = [
         "network",
     ),
     ("The largest difference from ONNX Runtime, as a share of the largest output.", AGREEMENT, "network"),
-    ("The tuned library's working memory, against the live tensors with inputs and outputs.", MEMORY, "network"),
+    (
+        "The tuned library's working memory, against the live tensors with inputs and outputs.",
+        MEMORY,
+        "network",
+    ),
     ("Single kernels on one thread, against one core's multiply-add peak.", PEAK, "kernel"),
     ("Tuning. Memory is resident memory, summed over all of its processes.", TUNING, "network kernel"),
 ]

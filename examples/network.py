@@ -23,7 +23,7 @@ def relative_error(actual: Array, expected: Array) -> float:
     """The largest difference as a share of the largest expected value; infinite where there is a NaN."""
     if actual.shape != expected.shape:
         raise ValueError(f"the shape is {actual.shape}, not {expected.shape}")
-    difference = np.abs(actual.astype(np.float64) - expected).max()
+    difference = np.abs(actual.astype(np.float64) - expected).max(initial=0)
     error = float(difference / np.abs(expected).max()) if difference else 0.0
     return float("inf") if np.isnan(error) else error
 

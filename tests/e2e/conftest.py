@@ -1,0 +1,56 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from network import classifier
+
+pytest.register_assert_rewrite("programs")
+
+from programs import EXAMPLES, Programs  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", type=Path, default=EXAMPLES.parent / "build", help="where the programs are")
+
+
+@pytest.fixture(scope="session")
+def build(request):
+    return request.config.getoption("--build").resolve()
+
+
+@pytest.fixture
+def cli(build, tmp_path):
+    return Programs(build, tmp_path)
+
+
+@pytest.fixture
+def net(cli):
+    """A small network, saved as net.onnx."""
+    network = classifier(image_size=23, channels=19)
+    network.save(cli.folder / "net.onnx")
+    return network
+
+
+@pytest.fixture
+def matmul(cli):
+    """The name of a model with one task, which has many schedules."""
+    (cli.folder / "matmul.te").write_text(
+        "input a: f32[48, 96]\ninput b: f32[96, 80]\noutput c[i:48, j:80] = sum(k:96) a[i, k] * b[k, j]\n"
+    )
+    return "matmul.te"
+
+
+@pytest.fixture(scope="session")
+def tuned_folder(build, tmp_path_factory):
+    cli = Programs(build, tmp_path_factory.mktemp("tuned"))
+    classifier(image_size=23, channels=19).save(cli.folder / "net.onnx")
+    cli.tune("net.onnx", 48, "--threads", 2)
+    return cli.folder
+
+
+@pytest.fixture
+def tuned_net(cli, net, tuned_folder):
+    """The same, with a tuned.db of 48 trials for two threads."""
+    shutil.copytree(tuned_folder, cli.folder, dirs_exist_ok=True)
+    return net

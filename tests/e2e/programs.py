@@ -1,0 +1,125 @@
+"""Runs the real programs in a folder of a test's own."""
+
+import json
+import sqlite3
+import subprocess
+import time
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+
+from network import TOLERANCE, relative_error
+
+HERE = Path(__file__).resolve().parent
+EXAMPLES = HERE.parent.parent / "examples"
+HANG_SECONDS = 300  # only there to end a hang
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + HANG_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def assert_close(actual, expected):
+    assert relative_error(actual, expected) <= TOLERANCE
+
+
+def assert_no_sanitizer_report(text):
+    """A worker's report does not reach the exit status."""
+    assert "Sanitizer" not in text, text
+    assert "runtime error:" not in text, text
+
+
+class Programs:
+    def __init__(self, build, folder):
+        self.build = build
+        self.folder = folder
+
+    def command(self, program, *arguments):
+        is_ours = program in ("tuned", "apply-best", "tuned-runner")
+        return [str(self.build / program) if is_ours else program, *map(str, arguments)]
+
+    def call(self, *words, status=0, **options):
+        done = subprocess.run(
+            self.command(*words),
+            cwd=self.folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=HANG_SECONDS,
+            check=False,
+            **options,
+        )
+        assert done.returncode == status, f"{done.args}\n{done.stdout}{done.stderr}"
+        assert_no_sanitizer_report(done.stderr)
+        return done
+
+    @contextmanager
+    def start(self, *words, **options):
+        """In a process group of its own, as under a shell."""
+        with subprocess.Popen(self.command(*words), cwd=self.folder, process_group=0, **options) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def json(self, *words):
+        return json.loads(self.call(*words, "--json").stdout)
+
+    def tune(self, model, trials, *options):
+        return self.call("tuned", model, "--trials", trials, "--seed", 1, *options)
+
+    def apply(self, model, *options, output="model.so"):
+        """Returns the set of the places that the tasks' schedules came from."""
+        report = self.json("apply-best", model, "-o", output, *options)
+        return {task["source"] for task in report["tasks"]}
+
+    def bind(self, option, arrays):
+        words = []
+        for name, array in arrays.items():
+            np.save(self.folder / f"{name}.npy", array)
+            words += [option, f"{name}={name}.npy"]
+        return words
+
+    def check(self, inputs, expected, library="model.so", program="tuned"):
+        """Runs the library, and compares all of its outputs."""
+        for stale in self.folder.glob("outputs/*"):
+            stale.unlink()
+        self.call(program, "run", library, *self.bind("--input", inputs), "--output-dir", "outputs")
+        outputs = {path.stem: np.load(path) for path in self.folder.glob("outputs/*.npy")}
+        assert outputs.keys() == expected.keys()
+        for name, value in expected.items():
+            assert_close(outputs[name], value)
+
+    def query(self, sql):
+        with closing(sqlite3.connect(f"{(self.folder / 'tuned.db').as_uri()}?mode=rw", uri=True)) as database:
+            return database.execute(sql).fetchall()
+
+    def value(self, sql):
+        [(value,)] = self.query(sql)
+        return value
+
+    def trials_so_far(self):
+        """While a job runs, and may not have made its database yet."""
+        with suppress(sqlite3.OperationalError):
+            return self.value("SELECT count(*) FROM trials")
+        return 0
+
+    def failures(self):
+        return self.query("SELECT status, error, schedule FROM trials WHERE status != 'ok'")
+
+    def files(self):
+        return {path: path.is_file() and path.read_bytes() for path in self.folder.rglob("*")}
+
+    def refuses(self, *words, saying, status=1, **options):
+        """The command fails with a cause and what to try, and leaves the folder as it was."""
+        before = self.files()
+        done = self.call(*words, status=status, **options)
+        assert done.stdout == ""
+        message = done.stderr[done.stderr.index("error: ") :]
+        for text in [*saying, "\n  try: "]:
+            assert text in message
+        assert self.files() == before
