@@ -4,15 +4,16 @@
 
 #include <math.h>
 
-/* A typical core. The roofline only ranks tasks, so these need not be this machine's. */
+/* A typical core. A machine that proves to compute faster raises the roofline, up to a point. */
 static const double FLOPS_PER_LANE_PER_MS = 1e7; /* two multiply-adds a cycle at 2.5 GHz */
-static const double WEIGHT_BYTES_PER_MS = 1.5e7, ACTIVATION_BYTES_PER_MS = 5e7;
+static const double WEIGHT_BYTES_PER_MS = 1.2e7, ACTIVATION_BYTES_PER_MS = 5e7;
+static const double PEAK_OVER_BEST_RATE = 1.1, MOST_PEAK_OVER_TYPICAL = 2;
 static const double UNMEASURED_OVER_FLOOR = 2;
 
 enum { RESCUE_TRIALS = 16 };
 static const double GAIN_DECAY = 0.96;     /* per trial: a memory of a batch or two */
 static const double RECENT_SHARE = 0.3;    /* the rest is hope */
-static const double LEAST_HEADROOM = 0.04; /* no estimate is sure enough to starve a task */
+static const double LEAST_HEADROOM = 0.08; /* no estimate is sure enough to starve a task */
 static const double NOTABLE_GAIN = 0.01;
 static const double PRIOR_TRIALS = 16;     /* keeps the hope of a new task finite */
 static const double SIMILAR_INTENSITY = 2; /* the most that similar tasks' FLOPs per byte differ by */
@@ -21,13 +22,21 @@ Prospect prospect_new(const Task *task, const Target *target, int threads) {
     double memory_ms = 0;
     for (int t = 0; t < task->program->count; t++) {
         const TeTensor *tensor = &task->program->tensors[t];
+        /* Cores have their own caches for activations, but share the way to the weights. */
+        double rate = tensor->kind == TE_CONST ? WEIGHT_BYTES_PER_MS * sqrt(threads) : ACTIVATION_BYTES_PER_MS * threads;
         if (te_is_argument(tensor))
-            memory_ms += (double)shape_bytes(&tensor->shape, tensor->type) /
-                         (tensor->kind == TE_CONST ? WEIGHT_BYTES_PER_MS : ACTIVATION_BYTES_PER_MS);
+            memory_ms += (double)shape_bytes(&tensor->shape, tensor->type) / rate;
     }
-    double lanes = (double)target->vector_bytes / sizeof(float);
-    return (Prospect){.task = task,
-                      .floor_ms = fmax(task->flops / (lanes * FLOPS_PER_LANE_PER_MS), memory_ms) / threads};
+    double lanes = (double)target->vector_bytes / sizeof(float) * threads;
+    return (Prospect){.task = task, .compute_ms = task->flops / (lanes * FLOPS_PER_LANE_PER_MS), .memory_ms = memory_ms};
+}
+
+static double peak_over_typical(const Prospect prospects[], int count) {
+    double peak = 1;
+    for (const Prospect *own = prospects; own < prospects + count; own++)
+        if (own->latency_ms > 0)
+            peak = fmax(peak, PEAK_OVER_BEST_RATE * own->compute_ms / own->latency_ms);
+    return fmin(peak, MOST_PEAK_OVER_TYPICAL);
 }
 
 void prospect_add_trial(Prospect *prospect, double comparable_ms) {
@@ -57,12 +66,12 @@ static double latency_of_similar(const Prospect *own, const Prospect prospects[]
     return least_ms;
 }
 
-static double expected_saving_ms(const Prospect *own, const Prospect prospects[], int count) {
+static double expected_saving_ms(const Prospect *own, double floor_ms, const Prospect prospects[], int count) {
     /* However small the task, the model needs a schedule for it that works. */
     if (own->latency_ms == 0 && own->pending == 0 && own->trials < RESCUE_TRIALS)
         return INFINITY;
-    double latency_ms = own->latency_ms > 0 ? own->latency_ms : UNMEASURED_OVER_FLOOR * own->floor_ms;
-    double to_floor = fmax(0, 1 - own->floor_ms / latency_ms);
+    double latency_ms = own->latency_ms > 0 ? own->latency_ms : UNMEASURED_OVER_FLOOR * floor_ms;
+    double to_floor = fmax(0, 1 - floor_ms / latency_ms);
     double to_similar = fmax(0, 1 - latency_of_similar(own, prospects, count) / latency_ms);
     double headroom = LEAST_HEADROOM + (to_floor + to_similar) / 2;
     double hope = headroom / (PRIOR_TRIALS + own->trials + own->pending + own->trials_since_gain);
@@ -75,13 +84,14 @@ int allocation_choose(const Prospect prospects[], int count) {
     for (const Prospect *own = prospects; own < prospects + count; own++)
         has_untried |= !own->is_closed && own->trials + own->pending == 0;
     int chosen = -1;
-    double most = -1;
+    double most = -1, peak = peak_over_typical(prospects, count);
     for (int t = 0; t < count; t++) {
         const Prospect *own = &prospects[t];
         if (own->is_closed || (has_untried && own->trials + own->pending > 0))
             continue;
+        double floor_ms = fmax(own->compute_ms / peak, own->memory_ms);
         double score =
-            has_untried ? own->task->weight * own->floor_ms : expected_saving_ms(own, prospects, count);
+            has_untried ? own->task->weight * floor_ms : expected_saving_ms(own, floor_ms, prospects, count);
         if (score > most) {
             most = score;
             chosen = t;

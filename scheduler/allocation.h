@@ -7,7 +7,7 @@
 /* What is known of a task's chances. */
 typedef struct {
     const Task *task;
-    double floor_ms;    /* by the roofline */
+    double compute_ms, memory_ms; /* the two sides of its roofline, on a typical machine */
     double latency_ms;  /* of its best schedule; 0 if it has none */
     int trials;         /* finished, in any job */
     int pending;        /* planned and not finished */

@@ -14,7 +14,8 @@ enum {
     BATCHES_PER_TASK = 3,
     SMALLEST_BATCH = 4, /* ...but each must be worth its link and its timing of the incumbent */
 };
-static const double NEW_TIMING_SHARE = 0.1; /* in the smoothed latency of a best schedule */
+/* In the smoothed latency of a best schedule. Disturbances only add time, so slow timings count for less. */
+static const double FASTER_TIMING_SHARE = 0.3, SLOWER_TIMING_SHARE = 0.1, SLOWEST_CREDIBLE_RATIO = 1.2;
 
 /* The job's private view of a task's records. */
 typedef struct {
@@ -283,7 +284,8 @@ static double machine_pace(const Job *job, int t, const Measurement *result) {
     if (!standing->best || standing->is_cold != result->is_cold || result->timing.ratio == 0)
         return pace;
     double before = job->tasks[t].latency_ms / standing->best_comparable_ms;
-    return before + NEW_TIMING_SHARE * (pace - before);
+    double share = pace < before ? FASTER_TIMING_SHARE : SLOWER_TIMING_SHARE;
+    return before + share * (fmin(pace, SLOWEST_CREDIBLE_RATIO * before) - before);
 }
 
 tn_status job_accept(Job *job, int64_t id, const char *runner, const Measurement *result, Error *err) {

@@ -12,7 +12,8 @@ enum {
     REDRAW_MS = 200,
     LINE_MS = 5000,
     BAR_COLUMNS = 24,
-    FOOTER_ROWS = 4, /* a blank line, the bar, the estimate and the cursor */
+    OTHER_ROWS = 5, /* the title, a blank line, the bar, the estimate and the cursor */
+    TRIALS_BEFORE_FORECAST = 8, /* the first ones pay for starting up */
     DEFAULT_ROWS = 24,
     DEFAULT_COLUMNS = 80,
 };
@@ -45,7 +46,7 @@ static void append_trials(GString *text, const Progress *progress, const JobStat
     g_string_append_printf(text, "%d/%d trials", status->trials_done, status->spec->trials);
     if (failed)
         g_string_append_printf(text, ", %d failed", failed);
-    if (!made)
+    if (made < TRIALS_BEFORE_FORECAST)
         return;
     double left_ms = elapsed_ms / made * (status->spec->trials - status->trials_done);
     g_autofree char *left = duration_text(fmax(0, fmin(left_ms, progress->time_limit_ms - elapsed_ms)));
@@ -72,7 +73,7 @@ static void draw(Progress *progress, const JobStatus *status, double elapsed_ms)
     int rows = size.ws_row ? size.ws_row : DEFAULT_ROWS,
         columns = (size.ws_col ? size.ws_col : DEFAULT_COLUMNS) - 1;
     g_autoptr(GString) text = g_string_new(NULL), screen = g_string_new(NULL);
-    task_table_append(text, status, rows - FOOTER_ROWS, columns);
+    task_table_append(text, status, rows - OTHER_ROWS, columns);
     double fraction =
         fmax((double)status->trials_done / status->spec->trials, elapsed_ms / progress->time_limit_ms);
     g_string_append(text, "\n[");

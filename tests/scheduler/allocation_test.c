@@ -7,7 +7,7 @@ static const Target TARGET = {.vector_bytes = 32};
 static Prospect settled(Arena *arena, const char *name, int size, int weight, double over_floor) {
     Task task = matmul_task(arena, name, size, weight);
     Prospect prospect = prospect_new(arena_copy(arena, &task, sizeof task), &TARGET, 1);
-    prospect.latency_ms = over_floor * prospect.floor_ms;
+    prospect.latency_ms = over_floor * prospect.compute_ms;
     for (int trial = 0; trial < 20; trial++)
         prospect_add_trial(&prospect, prospect.latency_ms);
     return prospect;
@@ -23,7 +23,7 @@ START_TEST(each_signal_draws_trials) {
     g_autoptr(Arena) arena = arena_new();
     Prospect plain = settled(arena, "a", 256, 2, 2), large = settled(arena, "c", 1024, 9, 9);
     assert_prefers(settled(arena, "b", 256, 3, 2), plain, large);
-    assert_prefers(plain, settled(arena, "b", 256, 5, 1.1), large); /* more time, but near its floor */
+    assert_prefers(plain, settled(arena, "b", 256, 4, 1.1), large); /* more time, but near its floor */
 
     Prospect gaining = settled(arena, "b", 256, 2, 2);
     gaining.least_ms *= 1.2;
@@ -31,6 +31,11 @@ START_TEST(each_signal_draws_trials) {
     assert_prefers(gaining, plain, large);
 
     assert_prefers(settled(arena, "b", 256, 2, 2), plain, settled(arena, "b", 300, 1, 1.1));
+
+    /* Once another task shows what the machine can do, a task at the typical peak has room again. */
+    Prospect at_peak = settled(arena, "b", 256, 6, 1.1);
+    assert_prefers(plain, at_peak, large);
+    assert_prefers(at_peak, plain, settled(arena, "c", 1024, 1, 0.6));
 
     Prospect served = plain;
     served.pending = 8;

@@ -175,6 +175,15 @@ START_TEST(a_broken_best_is_replaced_by_a_slower_one) {
 }
 END_TEST
 
+START_TEST(a_disturbed_timing_hardly_moves_the_estimate) {
+    g_autoptr(Job) job = open_job(1, 9);
+    finish(job, next_batch(job), 1);
+    Measurement disturbed = {.timing = {.latency_ms = 200, .ratio = 2}, .comparable_ms = 2};
+    ASSERT_OK(job_accept(job, next_batch(job)->order.candidates[0].id, "test", &disturbed, &err));
+    assert_query(FILE_NAME, "SELECT round(latency_ms, 6) FROM best", "1.02");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, results_may_come_twice_late_and_out_of_order);
@@ -183,5 +192,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, warming_up_many_tasks_is_cheap);
     tcase_add_test(tests, exhausted_and_abandoned_tasks_leave_the_budget_to_others);
     tcase_add_test(tests, records_of_other_jobs_are_reused);
+    tcase_add_test(tests, a_disturbed_timing_hardly_moves_the_estimate);
     tcase_add_test(tests, a_broken_best_is_replaced_by_a_slower_one);
 }
