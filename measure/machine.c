@@ -35,8 +35,16 @@ size_t machine_core_cache_bytes(void) {
     return bytes > 0 ? (size_t)bytes : SMALL_CACHE_BYTES;
 }
 
-double machine_now_ms(void) {
+static double read_clock_ms(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+double machine_now_ms(void) {
+    return read_clock_ms(CLOCK_MONOTONIC);
+}
+
+double machine_thread_ms(void) {
+    return read_clock_ms(CLOCK_THREAD_CPUTIME_ID);
 }

@@ -14,3 +14,6 @@ size_t machine_core_cache_bytes(void);
 
 /* A monotonic clock. */
 double machine_now_ms(void);
+
+/* The time for which the calling thread has had a core. */
+double machine_thread_ms(void);

@@ -11,6 +11,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <math.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -24,6 +25,8 @@ enum {
     SLOT_COUNT = 2,                                 /* the leader and its challenger */
 };
 static const double WARM_UP_BELOW_MS = 0.5; /* a longer call hides the refilling of the caches */
+/* Threads spin at barriers, so one that ran for less of a sample than this was kept from its core. */
+static const double UNDISTURBED_SHARE = 0.9;
 static const double CLOCK_TICK_MS = 1e-6;
 
 typedef struct {
@@ -265,6 +268,7 @@ typedef struct {
     int step_count, warm_ups, calls;
     bool from_ring;
     double elapsed_ms;
+    _Atomic double least_busy_ms; /* of any thread */
     size_t ring_position;
 } Run;
 
@@ -282,13 +286,15 @@ static int run_calls(void *context, int thread, int nthreads, tuned_barrier *bar
     Run *run = context;
     void *args[TE_MAX_TENSORS + 1];
     size_t position = run->rig->ring_position;
-    double start_ms = 0;
+    double start_ms = 0, busy_before_ms = 0;
     int status = 0;
     if (nthreads > 1)
         barrier->wait(barrier);
     for (int call = -run->warm_ups; call < run->calls; call++) {
-        if (call == 0)
+        if (call == 0) {
+            busy_before_ms = machine_thread_ms();
             start_ms = machine_now_ms();
+        }
         for (const Step *step = run->steps; step < run->steps + run->step_count; step++) {
             if (run->from_ring)
                 take_from_ring(run->rig, step, &position, args);
@@ -302,6 +308,9 @@ static int run_calls(void *context, int thread, int nthreads, tuned_barrier *bar
         run->elapsed_ms = fmax(machine_now_ms() - start_ms, CLOCK_TICK_MS);
         run->ring_position = position;
     }
+    double busy_ms = machine_thread_ms() - busy_before_ms, least_ms = run->least_busy_ms;
+    while (busy_ms < least_ms && !atomic_compare_exchange_weak(&run->least_busy_ms, &least_ms, busy_ms)) {
+    }
     return status;
 }
 
@@ -309,10 +318,16 @@ static Run run_of(const Rig *rig, int candidate, int calls) {
     return (Run){.rig = rig,
                  .steps = rig->entries[candidate].steps,
                  .step_count = rig->bundle->candidates[candidate].call_count,
-                 .calls = calls};
+                 .calls = calls,
+                 .least_busy_ms = INFINITY};
 }
 
-double rig_sample(void *context, int candidate, int calls) {
+static Sample sample_of(const Run *run, Entry *entry) {
+    entry->last_ms = run->elapsed_ms / run->calls;
+    return (Sample){entry->last_ms, run->least_busy_ms < UNDISTURBED_SHARE * run->elapsed_ms};
+}
+
+Sample rig_sample(void *context, int candidate, int calls) {
     Rig *rig = context;
     Entry *entry = &rig->entries[candidate];
     Run run = run_of(rig, candidate, calls);
@@ -320,7 +335,7 @@ double rig_sample(void *context, int candidate, int calls) {
     run.from_ring = rig_is_cold(rig);
     tuned_pool_run(rig->pool, run_calls, &run);
     rig->ring_position = run.ring_position;
-    return entry->last_ms = run.elapsed_ms / calls;
+    return sample_of(&run, entry);
 }
 
 /* Each function gets null for the arguments that it has promised not to read. */
@@ -378,7 +393,7 @@ static tn_status check_outputs(const Rig *rig, Error *err) {
     return TN_OK;
 }
 
-tn_status rig_check(Rig *rig, int candidate, int kept, double *run_ms, Error *err) {
+tn_status rig_check(Rig *rig, int candidate, int kept, Sample *first, Error *err) {
     const BundleCandidate *calls = &rig->bundle->candidates[candidate];
     Entry *entry = &rig->entries[candidate];
     /* Cold samples read the ring, so then the kept candidate needs no memory of its own. */
@@ -393,7 +408,7 @@ tn_status rig_check(Rig *rig, int candidate, int kept, double *run_ms, Error *er
     }
     poison_results(rig, entry);
     status |= tuned_pool_run(rig->pool, run_calls, &run);
-    *run_ms = entry->last_ms = run.elapsed_ms;
+    *first = sample_of(&run, entry);
     if (status != TUNED_KERNEL_OK)
         return error_set(err, "it reported an index out of range");
     TRY(check_guards(rig, calls, entry, err));

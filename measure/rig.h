@@ -3,6 +3,7 @@
 #pragma once
 
 #include "measure/bundle.h"
+#include "measure/timing.h"
 
 typedef struct Rig Rig;
 
@@ -17,10 +18,10 @@ bool rig_is_cold(const Rig *rig);
 
 /* Runs a candidate once on poisoned memory, and fails if it did anything but compute the expected outputs.
  * Candidate `kept` (or -1) stays ready to be sampled. */
-MUST_USE tn_status rig_check(Rig *rig, int candidate, int kept, double *run_ms, Error *err);
+MUST_USE tn_status rig_check(Rig *rig, int candidate, int kept, Sample *first, Error *err);
 
-/* A Sampler (timing.h) for the last candidate that was checked, and the one kept. The context is a Rig. */
-double rig_sample(void *context, int candidate, int calls);
+/* For the last candidate that was checked, and the one kept. The context is a Rig. */
+Sampler rig_sample;
 
 /* A buffer's contents. */
 const void *rig_buffer(const Rig *rig, int buffer);

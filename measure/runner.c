@@ -161,9 +161,9 @@ static tn_status serve_load(Server *server, GBytes *request, Error *err) {
 static GBytes *serve_trial(Server *server, int candidate) {
     Measurement measurement = {.is_cold = rig_is_cold(server->rig)};
     Error fault;
-    double first_ms = 0;
-    if (rig_check(server->rig, candidate, server->race.leader, &first_ms, &fault) == TN_OK) {
-        measurement.timing = race_enter(&server->race, candidate, first_ms);
+    Sample first;
+    if (rig_check(server->rig, candidate, server->race.leader, &first, &fault) == TN_OK) {
+        measurement.timing = race_enter(&server->race, candidate, first);
     } else {
         measurement.outcome = OUTCOME_WRONG_RESULT;
         g_strlcpy(measurement.error, fault.message, sizeof measurement.error);
@@ -179,7 +179,7 @@ static tn_status serve(void *context, int kind, GBytes *request, GBytes **reply,
         return error_set(err, "the worker was ended from outside");
     int index = *(const int *)g_bytes_get_data(request, NULL);
     if (kind == REQUEST_RUN)
-        return rig_check(server->rig, index, -1, &(double){0}, err);
+        return rig_check(server->rig, index, -1, &(Sample){0}, err);
     if (kind == REQUEST_TRIAL)
         *reply = serve_trial(server, index);
     else

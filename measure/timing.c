@@ -6,12 +6,14 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MAX_SAMPLES = 15, MAX_CALLS = 20000, DROPS_PER_LEADER_SAMPLE = 4 };
+enum { MAX_SAMPLES = 15, MAX_CALLS = 20000, MAX_RETAKES = 4, DROPS_PER_LEADER_SAMPLE = 4 };
 
 static const double SAMPLE_MS = 0.3; /* long enough for the clock; short enough to fit between interrupts */
 static const double CHEAP_SAMPLE_MS = 2;    /* below this, a second opinion costs next to nothing */
 static const double HOPELESS_RATIO = 3;     /* for the first run... */
 static const double FIRST_RUN_EXTRA_MS = 5; /* ...which also pays for page faults */
+static const double RETAKE_BUDGET_MS = 25;  /* for one sample */
+static const double MOST_DRIFT = 1.5;       /* within a bundle; beyond it, the leader was held up */
 static const double FAR_BEHIND_RATIO = 1.4;
 static const double PROMISING_RATIO = 0.995, WINNING_RATIO = 0.99;
 
@@ -31,8 +33,18 @@ static Series series_new(int candidate, double expected_ms) {
     return (Series){.candidate = candidate, .calls = (int)fmin(ceil(SAMPLE_MS / expected_ms), MAX_CALLS)};
 }
 
-static double add_sample(const Race *race, Series *series) {
-    return series->ms[series->count++] = race->sample(race->context, series->candidate, series->calls);
+static double add_sample(Race *race, Series *series) {
+    double least_ms = INFINITY, spent_ms = 0;
+    for (int retakes = 0; retakes <= MAX_RETAKES && spent_ms < RETAKE_BUDGET_MS; retakes++) {
+        Sample sample = race->sample(race->context, series->candidate, series->calls);
+        least_ms = fmin(least_ms, sample.ms);
+        spent_ms += sample.ms * series->calls;
+        if (!sample.is_disturbed)
+            break;
+    }
+    if (series->candidate == race->leader)
+        race->leader_least_ms = fmin(race->leader_least_ms, least_ms);
+    return series->ms[series->count++] = least_ms;
 }
 
 static int compare_reals(const void *a, const void *b) {
@@ -58,11 +70,22 @@ static int affordable_samples(Effort effort, double each_ms) {
 
 /* A first run is far slower than later ones when the kernel is tiny, so the number of calls may have to grow.
  */
-static Series first_sample(const Race *race, int candidate, double first_ms) {
+static Series first_sample(Race *race, int candidate, double first_ms) {
     Series series = series_new(candidate, first_ms);
     while (add_sample(race, &series) * series.calls < SAMPLE_MS / 2 && series.calls < MAX_CALLS)
         series = series_new(candidate, series.ms[0]);
     return series;
+}
+
+static void take_lead(Race *race, Series series) {
+    race->leader = series.candidate;
+    race->leader_ms = quantile(series, 0.5);
+    race->leader_least_ms = quantile(series, 0);
+}
+
+/* A leader that was held up must not make a challenger look fast. */
+static double credible_ratio(const Race *race, Series own, double ratio) {
+    return fmax(ratio, quantile(own, 0) / (MOST_DRIFT * race->leader_least_ms));
 }
 
 static Timing take_empty_lead(Race *race, int candidate, double first_ms) {
@@ -71,8 +94,7 @@ static Timing take_empty_lead(Race *race, int candidate, double first_ms) {
         add_sample(race, &series);
     Timing timing = summarise(series);
     timing.leads = true;
-    race->leader = candidate;
-    race->leader_ms = timing.latency_ms;
+    take_lead(race, series);
     return timing;
 }
 
@@ -98,14 +120,12 @@ static Timing confirm(Race *race, int candidate, double expected_ms) {
     for (int pair = 0; pair < ratios.count; pair++)
         ratios.ms[pair] = own.ms[pair] / ratios.ms[pair];
     Timing timing = summarise(own);
-    timing.ratio = quantile(ratios, 0.5);
+    timing.ratio = credible_ratio(race, own, quantile(ratios, 0.5));
     timing.leads = timing.ratio < WINNING_RATIO && quantile(ratios, 0.75) < 1;
-    if (timing.leads) {
-        race->leader = candidate;
-        race->leader_ms = timing.latency_ms;
-    } else {
+    if (timing.leads)
+        take_lead(race, own);
+    else
         timing.ratio = fmax(timing.ratio, 1); /* nothing unconfirmed ranks above the leader */
-    }
     return timing;
 }
 
@@ -121,10 +141,11 @@ static Timing drop(Race *race, Timing timing) {
     return timing;
 }
 
-Timing race_enter(Race *race, int candidate, double first_ms) {
+Timing race_enter(Race *race, int candidate, Sample first) {
+    double first_ms = first.ms;
     if (race->leader < 0)
         return take_empty_lead(race, candidate, first_ms);
-    if (first_ms > HOPELESS_RATIO * race->leader_ms + FIRST_RUN_EXTRA_MS)
+    if (!first.is_disturbed && first_ms > HOPELESS_RATIO * race->leader_ms + FIRST_RUN_EXTRA_MS)
         return drop(race, (Timing){.latency_ms = first_ms, .repeats = 1});
 
     double far_ms = FAR_BEHIND_RATIO * race->leader_ms;
@@ -136,6 +157,6 @@ Timing race_enter(Race *race, int candidate, double first_ms) {
 
     Series leader = interleave(race, &own, quantile(own, 0), SCREENING);
     Timing timing = summarise(own);
-    timing.ratio = quantile(own, 0.25) / quantile(leader, 0.25);
+    timing.ratio = credible_ratio(race, own, quantile(own, 0.25) / quantile(leader, 0.25));
     return timing.ratio < PROMISING_RATIO ? confirm(race, candidate, timing.latency_ms) : timing;
 }

@@ -3,8 +3,13 @@
 
 #include "measure/measurement.h"
 
-/* Runs a candidate `calls` times, and returns the milliseconds per call. */
-typedef double Sampler(void *context, int candidate, int calls);
+typedef struct {
+    double ms;         /* per call */
+    bool is_disturbed; /* some thread lost its core on the way */
+} Sample;
+
+/* Runs a candidate `calls` times. */
+typedef Sample Sampler(void *context, int candidate, int calls);
 
 /* The timing of one bundle. */
 typedef struct {
@@ -13,7 +18,8 @@ typedef struct {
     int leader;       /* -1 at first */
     double leader_ms; /* its latest time */
     int dropped;      /* candidates since that time was taken */
+    double leader_least_ms;
 } Race;
 
-/* Times a candidate that has passed its check, in a run that took `first_ms`. */
-Timing race_enter(Race *race, int candidate, double first_ms);
+/* Times a candidate that has passed its check, in the run `first`. */
+Timing race_enter(Race *race, int candidate, Sample first);

@@ -23,12 +23,14 @@ Prospect prospect_new(const Task *task, const Target *target, int threads) {
     for (int t = 0; t < task->program->count; t++) {
         const TeTensor *tensor = &task->program->tensors[t];
         /* Cores have their own caches for activations, but share the way to the weights. */
-        double rate = tensor->kind == TE_CONST ? WEIGHT_BYTES_PER_MS * sqrt(threads) : ACTIVATION_BYTES_PER_MS * threads;
+        double rate = tensor->kind == TE_CONST ? WEIGHT_BYTES_PER_MS * sqrt(threads)
+                                               : ACTIVATION_BYTES_PER_MS * threads;
         if (te_is_argument(tensor))
             memory_ms += (double)shape_bytes(&tensor->shape, tensor->type) / rate;
     }
     double lanes = (double)target->vector_bytes / sizeof(float) * threads;
-    return (Prospect){.task = task, .compute_ms = task->flops / (lanes * FLOPS_PER_LANE_PER_MS), .memory_ms = memory_ms};
+    return (Prospect){
+        .task = task, .compute_ms = task->flops / (lanes * FLOPS_PER_LANE_PER_MS), .memory_ms = memory_ms};
 }
 
 static double peak_over_typical(const Prospect prospects[], int count) {
@@ -66,7 +68,8 @@ static double latency_of_similar(const Prospect *own, const Prospect prospects[]
     return least_ms;
 }
 
-static double expected_saving_ms(const Prospect *own, double floor_ms, const Prospect prospects[], int count) {
+static double expected_saving_ms(const Prospect *own, double floor_ms, const Prospect prospects[],
+                                 int count) {
     /* However small the task, the model needs a schedule for it that works. */
     if (own->latency_ms == 0 && own->pending == 0 && own->trials < RESCUE_TRIALS)
         return INFINITY;

@@ -8,12 +8,12 @@
 typedef struct {
     const Task *task;
     double compute_ms, memory_ms; /* the two sides of its roofline, on a typical machine */
-    double latency_ms;  /* of its best schedule; 0 if it has none */
-    int trials;         /* finished, in any job */
-    int pending;        /* planned and not finished */
-    bool is_closed;     /* it can have no more trials */
-    double least_ms;    /* the least comparable latency so far */
-    double recent_gain; /* the fraction of its latency that a trial has lately taken off */
+    double latency_ms;            /* of its best schedule; 0 if it has none */
+    int trials;                   /* finished, in any job */
+    int pending;                  /* planned and not finished */
+    bool is_closed;               /* it can have no more trials */
+    double least_ms;              /* the least comparable latency so far */
+    double recent_gain;           /* the fraction of its latency that a trial has lately taken off */
     int trials_since_gain;
 } Prospect;
 

@@ -76,7 +76,9 @@ static void take_record(Job *job, int t, const Record *record) {
 static void set_latency(Job *job, int t, double latency_ms) {
     const Standing *standing = &job->standings[t];
     job->tasks[t].latency_ms = job->prospects[t].latency_ms = latency_ms;
-    job->tasks[t].default_ms = latency_ms * standing->default_comparable_ms / standing->best_comparable_ms;
+    /* A long chain of wins overstates their product, so the default's own time caps it. */
+    double by_ratio_ms = latency_ms * standing->default_comparable_ms / standing->best_comparable_ms;
+    job->tasks[t].default_ms = fmin(by_ratio_ms, fmax(standing->default_comparable_ms, latency_ms));
 }
 
 /* Reads the task's new records, whichever process wrote them. */
@@ -295,6 +297,9 @@ tn_status job_accept(Job *job, int64_t id, const char *runner, const Measurement
     int t = ticket->batch->task;
     Standing *standing = &job->standings[t];
     double pace = result->outcome == OUTCOME_OK ? machine_pace(job, t, result) : 0;
+    /* No gain is believed beyond what the clock has shown. */
+    double least_ms = fmin(result->timing.latency_ms, job->tasks[t].latency_ms);
+    int64_t best_before = standing->best;
     TRY(store_trial(job, ticket, runner, result, err));
     g_hash_table_remove(job->tickets, &id);
     release(job, ticket->batch, 1);
@@ -302,7 +307,8 @@ tn_status job_accept(Job *job, int64_t id, const char *runner, const Measurement
     if (pace == 0 || !standing->best)
         return TN_OK;
     standing->is_cold = result->is_cold;
-    set_latency(job, t, pace * standing->best_comparable_ms);
+    set_latency(job, t,
+                fmax(pace * standing->best_comparable_ms, standing->best == best_before ? 0 : least_ms));
     return db_retime_best(job->db, standing->best, job->tasks[t].latency_ms, cache_mode(result->is_cold),
                           err);
 }

@@ -12,7 +12,7 @@ enum {
     REDRAW_MS = 200,
     LINE_MS = 5000,
     BAR_COLUMNS = 24,
-    OTHER_ROWS = 5, /* the title, a blank line, the bar, the estimate and the cursor */
+    OTHER_ROWS = 5,             /* the title, a blank line, the bar, the estimate and the cursor */
     TRIALS_BEFORE_FORECAST = 8, /* the first ones pay for starting up */
     DEFAULT_ROWS = 24,
     DEFAULT_COLUMNS = 80,

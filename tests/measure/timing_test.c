@@ -9,27 +9,33 @@ typedef struct {
     double slowdown; /* of the whole machine */
     double drift;    /* added to the slowdown with each sample */
     double noise;
-    int lucky_samples; /* the challenger's first ones are 10% too fast */
+    int lucky_samples;     /* the challenger's first ones are 10% too fast */
+    int preempted_samples; /* the challenger's first ones are 10 times too slow, and known to be */
+    bool holds_up_leader;  /* tenfold and unnoticed, once the challenger has run */
     int calls[2];
     GRand *random;
 } Machine;
 
-static double sample(void *context, int candidate, int calls) {
+static Sample sample(void *context, int candidate, int calls) {
     Machine *machine = context;
     machine->calls[candidate] += calls;
     machine->slowdown += machine->drift;
     double luck = candidate == 1 && machine->lucky_samples-- > 0 ? 0.9 : 1;
     double noise = machine->random ? 1 + machine->noise * g_rand_double(machine->random) : 1;
-    return machine->ms[candidate] * (1 + machine->slowdown) * luck * noise;
+    bool is_preempted = candidate == 1 && machine->preempted_samples-- > 0;
+    bool is_held_up = candidate == 0 && machine->holds_up_leader && machine->calls[1];
+    double delay = is_preempted || is_held_up ? 10 : 1;
+    return (Sample){machine->ms[candidate] * (1 + machine->slowdown) * luck * noise * delay, is_preempted};
 }
 
 /* The machine changes its speed by `step` between the two candidates. */
 static Timing challenge(Machine *machine, double step) {
     Race race = {.sample = sample, .context = machine, .leader = -1};
-    ck_assert(race_enter(&race, 0, machine->ms[0] + 0.05).leads);
+    ck_assert(race_enter(&race, 0, (Sample){.ms = machine->ms[0] + 0.05}).leads);
     machine->slowdown += step;
     machine->calls[0] = 0;
-    Timing timing = race_enter(&race, 1, machine->ms[1] * (1 + machine->slowdown) + 0.05);
+    Sample first = {.ms = machine->ms[1] * (1 + machine->slowdown) + 0.05};
+    Timing timing = race_enter(&race, 1, machine->preempted_samples ? (Sample){50, true} : first);
     ck_assert_int_eq(race.leader, timing.leads);
     return timing;
 }
@@ -60,6 +66,18 @@ START_TEST(luck_is_not_confirmed) {
 }
 END_TEST
 
+START_TEST(preemption_does_not_sink_a_winner) {
+    Timing timing = challenge(&(Machine){.ms = {0.5, 0.4}, .preempted_samples = 3}, 0);
+    ck_assert(timing.leads);
+    ck_assert_double_eq_tol(timing.ratio, 0.8, 1e-9);
+}
+END_TEST
+
+START_TEST(a_leader_that_is_held_up_flatters_little) {
+    ck_assert_double_gt(challenge(&(Machine){.ms = {1, 1}, .holds_up_leader = true}, 0).ratio, 0.6);
+}
+END_TEST
+
 START_TEST(noise_seldom_misleads) {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     int wrong_wins = 0, right_wins = 0;
@@ -84,6 +102,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, far_behind_costs_little);
     tcase_add_test(tests, drift_decides_nothing);
     tcase_add_test(tests, luck_is_not_confirmed);
+    tcase_add_test(tests, preemption_does_not_sink_a_winner);
+    tcase_add_test(tests, a_leader_that_is_held_up_flatters_little);
     tcase_add_test(tests, noise_seldom_misleads);
     tcase_add_test(tests, tiny_kernels_are_repeated);
 }

@@ -181,6 +181,11 @@ START_TEST(a_disturbed_timing_hardly_moves_the_estimate) {
     Measurement disturbed = {.timing = {.latency_ms = 200, .ratio = 2}, .comparable_ms = 2};
     ASSERT_OK(job_accept(job, next_batch(job)->order.candidates[0].id, "test", &disturbed, &err));
     assert_query(FILE_NAME, "SELECT round(latency_ms, 6) FROM best", "1.02");
+    Measurement flattered = {.timing = {.latency_ms = 0.9, .ratio = 0.1, .leads = true},
+                             .comparable_ms = 0.1};
+    ASSERT_OK(job_accept(job, next_batch(job)->order.candidates[0].id, "test", &flattered, &err));
+    assert_query(FILE_NAME, "SELECT schedule, latency_ms FROM best", "s6|0.9");
+    ck_assert_double_eq(job_status(job)->tasks[0].default_ms, 1);
 }
 END_TEST
 
