@@ -29,6 +29,21 @@ int machine_cores(void) {
     return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
 }
 
+void machine_move_thread(int origin, int steps) {
+    cpu_set_t allowed, one;
+    if (origin < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+        return;
+    int cpu = origin;
+    while (steps > 0) {
+        cpu = (cpu + 1) % CPU_SETSIZE;
+        steps -= CPU_ISSET(cpu, &allowed) != 0;
+    }
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    if (sched_setaffinity(0, sizeof one, &one) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 size_t machine_core_cache_bytes(void) {
     enum { SMALL_CACHE_BYTES = 256 << 10 }; /* for processors that do not tell */
     long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);

@@ -11,6 +11,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <math.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -322,9 +323,21 @@ static Run run_of(const Rig *rig, int candidate, int calls) {
                  .least_busy_ms = INFINITY};
 }
 
-static Sample sample_of(const Run *run, Entry *entry) {
+static int spread_out(void *first_cpu, int thread, int nthreads, tuned_barrier *barrier) {
+    (void)nthreads;
+    (void)barrier;
+    if (thread > 0)
+        machine_move_thread(*(const int *)first_cpu, thread);
+    return 0;
+}
+
+/* A new or woken thread often lands on its waker's core, and Linux can take a second to part them. */
+static Sample finish_sample(const Run *run, Entry *entry) {
+    bool is_disturbed = run->least_busy_ms < UNDISTURBED_SHARE * run->elapsed_ms;
+    if (is_disturbed)
+        tuned_pool_run(run->rig->pool, spread_out, &(int){sched_getcpu()});
     entry->last_ms = run->elapsed_ms / run->calls;
-    return (Sample){entry->last_ms, run->least_busy_ms < UNDISTURBED_SHARE * run->elapsed_ms};
+    return (Sample){entry->last_ms, is_disturbed};
 }
 
 Sample rig_sample(void *context, int candidate, int calls) {
@@ -335,7 +348,7 @@ Sample rig_sample(void *context, int candidate, int calls) {
     run.from_ring = rig_is_cold(rig);
     tuned_pool_run(rig->pool, run_calls, &run);
     rig->ring_position = run.ring_position;
-    return sample_of(&run, entry);
+    return finish_sample(&run, entry);
 }
 
 /* Each function gets null for the arguments that it has promised not to read. */
@@ -408,7 +421,7 @@ tn_status rig_check(Rig *rig, int candidate, int kept, Sample *first, Error *err
     }
     poison_results(rig, entry);
     status |= tuned_pool_run(rig->pool, run_calls, &run);
-    *first = sample_of(&run, entry);
+    *first = finish_sample(&run, entry);
     if (status != TUNED_KERNEL_OK)
         return error_set(err, "it reported an index out of range");
     TRY(check_guards(rig, calls, entry, err));

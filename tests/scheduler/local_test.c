@@ -30,7 +30,6 @@ static void watch(void *context, const JobStatus *status, const Durations *spent
 static tn_status tune(const char *text, Run *run) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Database) db = NULL;
-    g_autoptr(Job) job = NULL;
     Task task = task_of(arena, "task", text, 1);
     Workload workload = {"model", &task, 1, 32 << 20};
     Target target;
@@ -40,6 +39,7 @@ static tn_status tune(const char *text, Run *run) {
     ASSERT_OK(search_options_resolve("default", &options.search, &err));
     JobSpec spec = {&workload, &target, {target.name, 2, "chip", "f32"}, run->trials, 4};
     ASSERT_OK(db_open(FILE_NAME, &db, &err));
+    g_autoptr(Job) job = NULL;
     ASSERT_OK(job_open(db, &spec, &job, &err));
     return local_tune(job, &options, &run->end, &(Durations){0}, &err);
 }
