@@ -72,7 +72,7 @@ def measure(job: Job, kernel: Kernel, rounds: int) -> Record:
         Session(job.folder / "tuned.so", 1, inputs, outputs) as tuned,
     ):
         calls = {"peak": probe, "untuned": untuned.run, "tuned": tuned.run}
-        times = race(calls, rounds * TURNS_PER_ROUND, TURN_SECONDS)
+        times, _ = race(calls, rounds * TURNS_PER_ROUND, TURN_SECONDS)
     operations = {"peak": probe(), "untuned": 2 * kernel.multiply_adds, "tuned": 2 * kernel.multiply_adds}
     return {
         "kind": "kernel",

@@ -109,5 +109,5 @@ def measure(job: Job, other_weights: Path, shapes: dict[str, list[int]], rounds:
         Session(job.folder / "tuned.so", job.threads, inputs.values(), outputs) as tuned,
     ):
         calls = {"peer": peer.bound(inputs, outputs), "untuned": untuned.run, "tuned": tuned.run}
-        times = race(calls, rounds, TURN_SECONDS)
-    return {"kind": "network", "report": report, "errors": errors, "times": times}
+        times, cores = race(calls, rounds, TURN_SECONDS)
+    return {"kind": "network", "report": report, "errors": errors, "times": times, "cores": cores}

@@ -8,8 +8,8 @@ import argparse
 import os
 import re
 import shutil
+import signal
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -107,17 +107,27 @@ def benchmark(subject: str, threads: int, arguments: argparse.Namespace) -> None
     store(path, facts | result)
 
 
+def run_child(subject: str, threads: int, arguments: argparse.Namespace) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        benchmark(subject, threads, arguments)
+    except BenchError as error:
+        sys.exit(f"error: {error}")
+
+
 def main() -> int:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # nothing needs cleaning up
     arguments = parse_arguments()
     has_failed = False
     for subject in [] if arguments.tables else arguments.subjects or SUBJECTS:
         for threads in [1] if subject in kernels.KERNELS else arguments.threads or [1, 2]:
             # A process each, so that no job inherits another's threads, heap or crash.
-            with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                if error := process.submit(benchmark, subject, threads, arguments).exception():
-                    cause = str(error) if isinstance(error, BenchError) else repr(error)
-                    print(f"error: {subject}, threads {threads}: {cause}", file=sys.stderr)
-                    has_failed = True
+            child = get_context("spawn").Process(target=run_child, args=(subject, threads, arguments))
+            child.start()
+            child.join()
+            if child.exitcode:
+                print(f"error: {subject}, threads {threads}: status {child.exitcode}", file=sys.stderr)
+                has_failed = True
     results = [load(path) for path in sorted(arguments.folder.glob("*/*/result.json"))]
     print(tables.markdown(results))
     is_right = all(tables.is_right(error) for result in results for error in result["errors"].values())

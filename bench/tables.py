@@ -31,6 +31,9 @@ SPEED: Columns = JOB | {
     "tuned, ms": lambda r: f"{median(r['times']['tuned']):.2f}",
     "untuned, speed": lambda r: with_spread(ratios(r["times"]["peer"], r["times"]["untuned"])),
     "tuned, speed": lambda r: with_spread(ratios(r["times"]["peer"], r["times"]["tuned"])),
+    # Fewer than the threads: they shared a core, or the machine had other work, and the race was not fair.
+    "busy cores, theirs": lambda r: f"{median(r['cores']['peer']):.1f}",
+    "ours": lambda r: f"{median(r['cores']['tuned']):.1f}",
 }
 AGREEMENT: Columns = JOB | {
     "untuned": lambda r: error_text(r["errors"]["untuned"]),

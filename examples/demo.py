@@ -30,7 +30,7 @@ def compare(net: Network) -> None:
         Session(Path("untuned.so"), 0, inputs, outputs) as untuned,
         Session(Path("tuned.so"), 0, inputs, outputs) as tuned,
     ):
-        times = race({"untuned": untuned.run, "tuned": tuned.run}, rounds=15, seconds=0.1)
+        times, _ = race({"untuned": untuned.run, "tuned": tuned.run}, rounds=15, seconds=0.1)
     print()
     for name, session in ("untuned", untuned), ("tuned", tuned):
         error = relative_error(session.outputs[0], expected)

@@ -4,6 +4,8 @@ import statistics
 import time
 from collections.abc import Callable, Mapping
 
+ByRound = dict[str, list[float]]
+
 WARM_UP_CALLS = 2
 LEAST_CALLS = 3
 PAUSE_SECONDS = 0.02
@@ -20,28 +22,32 @@ def wait_until_idle() -> None:
     raise RuntimeError("some thread never stops spinning, so the times would be unfair")
 
 
-def median_ms(call: Callable[[], object], seconds: float) -> float:
+def take_turn(call: Callable[[], object], seconds: float) -> tuple[float, float]:
+    """The median milliseconds of a call, and how many cores were busy on average."""
     for _ in range(WARM_UP_CALLS):
         call()
     times: list[float] = []
-    deadline = time.perf_counter() + seconds
-    while len(times) < LEAST_CALLS or time.perf_counter() < deadline:
+    began, used = time.perf_counter(), time.process_time()
+    while len(times) < LEAST_CALLS or time.perf_counter() < began + seconds:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times)
+    return 1e3 * statistics.median(times), (time.process_time() - used) / (time.perf_counter() - began)
 
 
-def race(calls: Mapping[str, Callable[[], object]], rounds: int, seconds: float) -> dict[str, list[float]]:
-    """Each contestant's median milliseconds in each round. They take turns at going first."""
+def race(calls: Mapping[str, Callable[[], object]], rounds: int, seconds: float) -> tuple[ByRound, ByRound]:
+    """Each contestant's milliseconds and busy cores in each round. They take turns at going first."""
     names = list(calls)
-    times: dict[str, list[float]] = {name: [] for name in names}
+    times: ByRound = {name: [] for name in names}
+    cores: ByRound = {name: [] for name in names}
     for number in range(rounds):
         first = number % len(names)
         for name in names[first:] + names[:first]:
             wait_until_idle()
-            times[name].append(median_ms(calls[name], seconds))
-    return times
+            ms, busy = take_turn(calls[name], seconds)
+            times[name].append(ms)
+            cores[name].append(busy)
+    return times, cores
 
 
 def ratios(numerators: list[float], denominators: list[float]) -> list[float]:
