@@ -6,6 +6,10 @@
 enum { CALL_CYCLES = 40, BARRIER_CYCLES = 400 };
 /* How much of the shorter of computing and waiting for memory is not hidden behind the longer. */
 #define EXPOSED_SHARE 0.4
+/* In a model, a kernel's instructions come from an outer cache. They also take time to compile, so each
+ * counts as this part of the nest's time, which lets the shorter code win where all else is equal. */
+#define FETCH_CYCLES 1.0
+#define PRICE_OF_CODE 4e-5
 
 static void count_iterations(NestCost *cost, int threads) {
     const Nest *nest = cost->nest;
@@ -74,10 +78,12 @@ Estimate estimate_plan(Plan *plan, const Target *target, int threads) {
         cost->runs = count_runs(&estimate, nest);
         count_iterations(cost, threads);
         find_patterns(plan, cost);
+        cost->registers = registers_plan(plan, nest, target);
         estimate_compute(plan, target, cost);
         estimate_memory(plan, target, cost);
         double busy = cost->step_cycles + cost->finish_cycles + cost->loop_cycles + cost->pack_cycles;
         cost->cycles = MAX(busy, cost->memory_cycles) + EXPOSED_SHARE * MIN(busy, cost->memory_cycles);
+        cost->cycles += cost->instructions * (FETCH_CYCLES + cost->cycles * PRICE_OF_CODE);
         estimate.cycles += cost->cycles + (threads > 1 && !nest->parent ? BARRIER_CYCLES : 0);
     }
     estimate.ms = estimate.cycles / CYCLES_PER_MS;

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "costmodel/pattern.h"
-#include "schedule/target.h"
+#include "schedule/registers.h"
 
 /* One pass through the unrolled loops of a full tile, in instructions. */
 typedef struct {
     double arithmetic, loads, shuffles, guards, spills;
-    double registers; /* that it needs */
+
     double cycles;
 } Step;
 
@@ -21,7 +21,9 @@ typedef struct {
     /* By level: the iterations of the loops outside it in one run, and the bytes that those inside touch. */
     double iterations[SCHEDULE_MAX_LOOPS + 1], footprints[SCHEDULE_MAX_LOOPS + 1];
     double counts[SCHEDULE_MAX_LOOPS + 1][TE_MAX_AXES]; /* the values that each axis takes inside it */
+    RegisterUse registers;
     Step step;
+    double instructions; /* in its code, roughly */
     double step_cycles, finish_cycles, loop_cycles, pack_cycles;
     double l1_miss_bytes, l2_miss_bytes, cold_bytes; /* the last are constants, read from main memory */
     double cold_passes, shortest_run_bytes;          /* how often those are read; the worst locality */

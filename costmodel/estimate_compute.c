@@ -1,6 +1,5 @@
 /* The cycles that a nest's instructions take when its data is at hand. */
 #include "costmodel/estimate.h"
-#include "schedule/registers.h"
 
 #include <math.h>
 
@@ -12,7 +11,7 @@ enum {
     OPERATION_LATENCY = 4,
     LOOP_ENTRY_CYCLES = 4,
     TILE_CYCLES = 8,
-    DECODED_INSTRUCTIONS = 1500 /* a loop that is longer waits for the decoder */
+
 };
 
 /* A tile of a given size: by axis, how many values the unrolled loops make. */
@@ -69,7 +68,15 @@ static void add_transfers(const TileShape *shape, const Pattern *pattern, bool i
     }
 }
 
-static void add_loads(const TileShape *shape, bool of_host, bool shares_overlap, Step *step) {
+/* The same for a full tile, a vector counting one. */
+static double unrolled_instances(const Nest *nest, uint32_t axes) {
+    double count = 1;
+    for (const Loop *loop = nest->stage->loops; loop < nest->stage->loops + nest->stage->loop_count; loop++)
+        count *= loop->kind == LOOP_UNROLLED && (axes >> loop->axis & 1) ? (double)loop->extent : 1;
+    return count;
+}
+
+static void add_loads(const TileShape *shape, bool of_host, Step *step) {
     const Nest *nest = shape->cost->nest;
     for (int a = 0; a < nest->access_count; a++) {
         const Access *access = &nest->accesses[a];
@@ -77,12 +84,8 @@ static void add_loads(const TileShape *shape, bool of_host, bool shares_overlap,
         if (!(of_host ? access->in_host : access->in_epilogue))
             continue;
         double count = instances(shape, pattern->axes);
-        if (shares_overlap && !access->packed && (pattern->axes & ~shape->vector_axes)) {
-            double counts[TE_MAX_AXES], vectors = instances(shape, pattern->axes & shape->vector_axes);
-            for (int axis = 0; axis < TE_MAX_AXES; axis++)
-                counts[axis] = shape->vector_axes >> axis & 1 ? 1 : shape->values[axis];
-            count = MIN(count, vectors * pattern_footprint(pattern, counts).elements);
-        }
+        if (of_host)
+            count *= shape->cost->registers.loads[a] / unrolled_instances(nest, pattern->axes);
         add_transfers(shape, pattern, access->packed, count, step);
     }
 }
@@ -108,28 +111,6 @@ static double count_guard(const TileShape *shape, const Guard *guard) {
     return undecided * (2 * points + (varies ? points : nest->accumulators / 2.0));
 }
 
-/* The accumulators, and the operands that wait while an outer unrolled loop goes round. */
-static double count_registers(const TileShape *shape) {
-    const Nest *nest = shape->cost->nest;
-    int rank = nest->tensor->shape.rank, first = nest->first_unrolled;
-    int end = stage_first_loop(nest->stage, LOOP_VECTOR);
-    double registers = instances(shape, ((1U << rank) - 1) | shape->vector_axes);
-    if (nest->vector_axis >= rank)
-        registers /= shape->values[nest->vector_axis];
-    for (const Access *access = nest->accesses; access < nest->accesses + nest->access_count; access++) {
-        double live = 0;
-        for (int position = first; access->in_host && position < end; position++) {
-            const Loop *loop = &nest->stage->loops[position];
-            if (access->load->axes >> loop->axis & 1)
-                live *= MIN((double)loop->extent, shape->values[loop->axis]);
-            else if (live == 0 && shape->values[loop->axis] > 1)
-                live = access->load->axes & shape->vector_axes ? shape->width : 1;
-        }
-        registers += live;
-    }
-    return registers;
-}
-
 static double issue_cycles(const Step *step, double stores) {
     double units = (step->arithmetic + step->shuffles) / VECTOR_UNITS,
            loads = (step->loads + step->spills) / LOAD_UNITS;
@@ -146,7 +127,7 @@ static Step estimate_step(const TileShape *shape) {
     const TeExpr *body = shape->plan->tensors[nest->host].body;
     uint32_t all = (1U << te_axis_count(nest->tensor)) - 1, dimensions = (1U << nest->tensor->shape.rank) - 1;
     Step step = {.arithmetic = count_operations(shape, body)};
-    add_loads(shape, true, registers_fence_period(nest, shape->target) == 0, &step);
+    add_loads(shape, true, &step);
     for (int g = 0; g < nest->guard_count; g++)
         step.guards += count_guard(shape, &nest->guards[g]);
     double chain = 0;
@@ -156,15 +137,16 @@ static Step estimate_step(const TileShape *shape) {
         step.arithmetic += cost * instances(shape, all) - (is_fused ? instances(shape, body->axes) : 0);
         double depth =
             instances(shape, all & ~dimensions) / (shape->vector_axes & ~dimensions ? shape->width : 1);
-        step.registers = count_registers(shape);
-        step.spills = MAX(step.registers - shape->target->vector_registers, 0) * depth * 2;
+        double needed = shape->cost->registers.registers * instances(shape, dimensions) /
+                        unrolled_instances(nest, dimensions);
+        needed /= shape->vector_axes & dimensions ? shape->width : 1;
+        step.spills = MAX(needed - shape->target->vector_registers, 0) * depth * 2;
         /* Without a reduction loop the next tile starts while this one's sums finish. */
         chain =
             depth * OPERATION_LATENCY * sqrt(cost) * (nest->tile_entry < nest->first_unrolled ? 1.15 : 0.4);
     }
     step.cycles = MAX(issue_cycles(&step, 0), chain);
-    double instructions = step.arithmetic + step.loads;
-    step.cycles *= 1 + 0.1 * instructions / DECODED_INSTRUCTIONS;
+
     return step;
 }
 
@@ -181,7 +163,7 @@ static double estimate_finish(TileShape shape, double visits) {
     }
     for (int m = 1; m < nest->member_count; m++)
         step.arithmetic += count_operations(&shape, shape.plan->tensors[nest->members[m]].body);
-    add_loads(&shape, false, false, &step);
+    add_loads(&shape, false, &step);
     for (int p = nest->access_count; p < shape.cost->pattern_count; p++)
         add_transfers(&shape, &shape.cost->patterns[p], false, instances(&shape, (1U << rank) - 1), &stores);
     double overhead = nest->tensor->reduce_count > 0 ? TILE_CYCLES + values / ISSUE_WIDTH : 0;
@@ -227,12 +209,8 @@ static double estimate_pack(const TileShape *shape, int access) {
 
 void estimate_compute(const Plan *plan, const Target *target, NestCost *cost) {
     const Nest *nest = cost->nest;
-    TileShape shape = {plan,
-                       cost,
-                       target,
-                       {0},
-                       nest->vector_axis < 0 ? 0 : 1U << nest->vector_axis,
-                       registers_per_value(nest, target)};
+    TileShape shape = {
+        plan, cost, target, {0}, nest->vector_axis < 0 ? 0 : 1U << nest->vector_axis, cost->registers.width};
     for (int axis = 0; axis < TE_MAX_AXES; axis++)
         shape.values[axis] = 1;
     add_tiles(cost, &shape, 0, 1, 1, true);
@@ -246,7 +224,9 @@ void estimate_compute(const Plan *plan, const Target *target, NestCost *cost) {
                      2;
         else
             visits *= ceil((double)nest->extents[axis] / cost->counts[nest->tile_entry][axis]);
-    cost->finish_cycles = cost->runs * tiles * estimate_finish(shape, visits);
+    double finish = estimate_finish(shape, visits);
+    cost->finish_cycles = cost->runs * tiles * finish;
+    cost->instructions = nest->variants * (cost->step.arithmetic + cost->step.loads + 2 * finish / visits);
 
     for (int level = 0; level < nest->first_unrolled; level++)
         cost->loop_cycles += cost->runs * cost->iterations[level] * LOOP_ENTRY_CYCLES;

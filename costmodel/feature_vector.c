@@ -1,7 +1,5 @@
 #include "costmodel/feature_vector.h"
 
-#include "schedule/registers.h"
-
 #include <assert.h>
 #include <math.h>
 
@@ -23,11 +21,11 @@ static void put_tile(Writer *writer, const NestCost *cost, const Target *target)
     put(writer, axis < 0 ? -1 : axis < rank ? rank - axis : 0);
     put(writer, axis < 0 ? 0 : (double)nest->tile[axis] / nest->lanes);
     put(writer, (double)nest->accumulators / target->vector_registers);
-    put(writer, step->registers - target->vector_registers);
+    put(writer, cost->registers.registers - target->vector_registers);
     put(writer, (double)nest->unrolled_points / nest->accumulators);
     put(writer, nest->unrolled_points);
-    put(writer, nest->variants);
-    put(writer, registers_fence_period(nest, target) > 0);
+    put(writer, cost->instructions);
+    put(writer, (double)cost->registers.fence_period / nest->unrolled_points);
     put(writer, step->loads / (step->arithmetic + 1));
     put(writer, step->arithmetic / step->cycles);
     put(writer, step->shuffles / step->cycles);

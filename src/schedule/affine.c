@@ -66,6 +66,13 @@ bool affine_same_terms(Affine a, Affine b) {
     return true;
 }
 
+bool affine_is_linear(Affine a) {
+    for (int i = 0; i < a.count; i++)
+        if (a.terms[i].symbol->kind != SYMBOL_FREE)
+            return false;
+    return true;
+}
+
 bool affine_depends_on(Affine a, const Symbol *symbol) {
     for (int i = 0; i < a.count; i++)
         if (a.terms[i].symbol == symbol || affine_depends_on(a.terms[i].symbol->operand, symbol))

@@ -63,6 +63,8 @@ Affine affine_clamp(Symbols *symbols, Affine a, Range limits);
 Range affine_range(Affine a);
 /* Whether the two differ by a constant. */
 bool affine_same_terms(Affine a, Affine b);
+/* Whether all its symbols are free. */
+bool affine_is_linear(Affine a);
 bool affine_depends_on(Affine a, const Symbol *symbol);
 
 /* The form of an integer expression in which axis N is `axes[N]`. False if it has none, or if its values are

@@ -44,13 +44,6 @@ static bool vanishes(const Plan *plan, TeOp reducer, const TeExpr *term, const T
     return false;
 }
 
-static bool is_linear(Affine a) {
-    for (int i = 0; i < a.count; i++)
-        if (a.terms[i].symbol->kind != SYMBOL_FREE)
-            return false;
-    return true;
-}
-
 static void add_guards(Plan *plan, Nest *nest, const TeExpr *expr) {
     Affine slack;
     if (!affine_from_comparison(&plan->symbols, expr, nest->axes, &slack)) {
@@ -58,7 +51,7 @@ static void add_guards(Plan *plan, Nest *nest, const TeExpr *expr) {
             add_guards(plan, nest, expr->args[i]);
         return;
     }
-    if (nest->guard_count == MAX_GUARDS || !is_linear(slack))
+    if (nest->guard_count == MAX_GUARDS || !affine_is_linear(slack))
         return;
     if (!nest->guards)
         nest->guards = ARENA_NEW(plan->arena, Guard, MAX_GUARDS);

@@ -100,9 +100,9 @@ static void accumulate(Tile *tile, const Cursor *outer) {
     Lowering *lowering = tile->lowering;
     IrBuilder *ir = lowering->ir;
     const Nest *nest = tile->nest;
-    int fence_period = registers_fence_period(nest, lowering->target);
+    int fence_period = registers_plan(lowering->plan, nest, lowering->target).fence_period;
     for (int point = 0; point < nest->unrolled_points; point++) {
-        if (fence_period > 0 && point > 0 && point % fence_period == 0)
+        if (point > 0 && point % fence_period == 0)
             ir_fence(ir);
         Cursor cursor = *outer;
         int slot = enter_point(tile, &cursor, point, true);

@@ -1,13 +1,18 @@
-/* How a tile uses the vector registers. Lowering and the cost model share this account. */
+/* How a tile uses the vector registers. Lowering and the cost model share this account.
+ *
+ * Unrolled points often load the same operand. Keeping it from its first use to its last saves loads while
+ * there are registers to spare, and spills accumulators when there are none. So operands are shared only
+ * within the longest stretch of points whose values fit. */
 #pragma once
 
 #include "schedule/plan.h"
 #include "schedule/target.h"
 
-/* The registers that one vector of the nest fills. */
-int registers_per_value(const Nest *nest, const Target *target);
+typedef struct {
+    int width;        /* the registers that one vector fills */
+    int fence_period; /* after this many unrolled points, loaded operands are forgotten */
+    int registers;    /* the most that are in use at once */
+    int *loads;       /* by access: how many the host makes in a full tile's unrolled loops */
+} RegisterUse;
 
-/* Unrolled reduction steps often load the same operands again. Keeping them saves loads while there are
- * registers to spare, and spills accumulators when there are none. Returns after how many unrolled points the
- * operands are to be forgotten, or 0 for never. */
-int registers_fence_period(const Nest *nest, const Target *target);
+RegisterUse registers_plan(Plan *plan, const Nest *nest, const Target *target);
