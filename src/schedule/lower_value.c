@@ -54,8 +54,8 @@ typedef struct {
 
 static bool offset_is_exact(Affine index, int64_t stride) {
     Range range = affine_range(index);
-    return MAX(MAX(llabs(range.low), llabs(range.high)), llabs(index.constant)) <=
-           (INT64_C(1) << 52) / stride;
+    int64_t largest = MAX(MAX(llabs(range.low), llabs(range.high)), llabs(index.constant));
+    return (double)largest * (double)stride <= 0x1p52;
 }
 
 static Location locate(const Point *point, const TeExpr *load, IrValue guard, bool tests_window) {

@@ -9,6 +9,7 @@
 #include "te/text.h"
 #include "tests/support/suite.h"
 
+#include <assert.h>
 #include <dlfcn.h>
 #include <math.h>
 #include <sys/mman.h>
@@ -119,6 +120,7 @@ static int execute(const TeProgram *program, const Compiled *compiled, void *con
     void *constants[TE_MAX_TENSORS + 1] = {NULL};
     for (int a = 0; a < count; a++) {
         const TeTensor *tensor = &program->tensors[tensors[a]];
+        assert(arguments[a]);
         void *copy = fenced_memory(&run, tensor_bytes(tensor), POISON);
         if (!tensor->is_output)
             memcpy(copy, arguments[a], tensor_bytes(tensor));
