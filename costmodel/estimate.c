@@ -82,7 +82,8 @@ Estimate estimate_plan(Plan *plan, const Target *target, int threads) {
         estimate_compute(plan, target, cost);
         estimate_memory(plan, target, cost);
         double busy = cost->step_cycles + cost->finish_cycles + cost->loop_cycles + cost->pack_cycles;
-        cost->cycles = MAX(busy, cost->memory_cycles) + EXPOSED_SHARE * MIN(busy, cost->memory_cycles);
+        cost->cycles = MAX(busy, cost->memory_cycles) + EXPOSED_SHARE * MIN(busy, cost->memory_cycles) +
+                       cost->stall_cycles;
         cost->cycles += cost->instructions * (FETCH_CYCLES + cost->cycles * PRICE_OF_CODE);
         estimate.cycles += cost->cycles + (threads > 1 && !nest->parent ? BARRIER_CYCLES : 0);
     }

@@ -27,7 +27,7 @@ typedef struct {
     double step_cycles, finish_cycles, loop_cycles, pack_cycles;
     double l1_miss_bytes, l2_miss_bytes, cold_bytes; /* the last are constants, read from main memory */
     double cold_passes, shortest_run_bytes;          /* how often those are read; the worst locality */
-    double memory_cycles;
+    double memory_cycles, stall_cycles;              /* the latter cannot overlap with computing */
     double cycles;
 } NestCost;
 

@@ -7,6 +7,7 @@
 #define VECTOR_UNITS 2.0
 #define LOAD_UNITS 1.8
 #define ISSUE_WIDTH 4.0
+#define LOOP_STEP_CYCLES 0.6 /* its counting competes for the vector units */
 enum {
     OPERATION_LATENCY = 4,
     LOOP_ENTRY_CYCLES = 4,
@@ -76,6 +77,27 @@ static double unrolled_instances(const Nest *nest, uint32_t axes) {
     return count;
 }
 
+static double count_prefetches(const TileShape *shape, int access, double loads) {
+    const PackLayout *layout = shape->cost->nest->accesses[access].packed;
+    if (!layout)
+        return 0;
+    double bytes = loads * shape->cost->patterns[access].element_bytes;
+    if (shape->cost->patterns[access].axes & shape->vector_axes)
+        bytes *= shape->cost->nest->lanes / shape->width;
+    return (layout->pack->prefetch_bytes > 0 ? bytes / CACHE_LINE_BYTES : 0) + (layout->block_elements > 0);
+}
+
+/* A tile's rows evict each other from the first-level cache if many lie a large power of two apart. */
+static double conflict_rate(const TileShape *shape, int access) {
+    const Nest *nest = shape->cost->nest;
+    if (nest->accesses[access].packed || nest->tile_entry == nest->first_unrolled)
+        return 0;
+    Footprint tile =
+        pattern_footprint(&shape->cost->patterns[access], shape->cost->counts[nest->first_unrolled]);
+    double crowding = (tile.occupied - tile.bytes) * 2 / shape->target->l1_bytes;
+    return CLAMP(crowding - 0.4, 0, 1) / 2;
+}
+
 static void add_loads(const TileShape *shape, bool of_host, Step *step) {
     const Nest *nest = shape->cost->nest;
     for (int a = 0; a < nest->access_count; a++) {
@@ -87,6 +109,8 @@ static void add_loads(const TileShape *shape, bool of_host, Step *step) {
         if (of_host)
             count *= shape->cost->registers.loads[a] / unrolled_instances(nest, pattern->axes);
         add_transfers(shape, pattern, access->packed, count, step);
+        if (of_host)
+            step->loads += count_prefetches(shape, a, count) + count * conflict_rate(shape, a);
     }
 }
 
@@ -119,7 +143,7 @@ static double issue_cycles(const Step *step, double stores) {
         ISSUE_WIDTH;
     double longest = MAX(MAX(units, loads), MAX(issue, stores + step->spills));
     /* No core keeps all its units busy at once. */
-    return longest + 0.12 * (loads + step->spills + step->guards);
+    return longest + 0.25 * (loads + step->spills + step->guards);
 }
 
 static Step estimate_step(const TileShape *shape) {
@@ -140,12 +164,14 @@ static Step estimate_step(const TileShape *shape) {
         double needed = shape->cost->registers.registers * instances(shape, dimensions) /
                         unrolled_instances(nest, dimensions);
         needed /= shape->vector_axes & dimensions ? shape->width : 1;
-        step.spills = MAX(needed - shape->target->vector_registers, 0) * depth * 2;
+        double excess = needed - shape->target->vector_registers;
+        /* Even one spilled sum makes every step wait for memory. */
+        step.spills = excess > 0 ? (2 * excess + 4) * depth : 0;
         /* Without a reduction loop the next tile starts while this one's sums finish. */
         chain =
             depth * OPERATION_LATENCY * sqrt(cost) * (nest->tile_entry < nest->first_unrolled ? 1.15 : 0.4);
     }
-    step.cycles = MAX(issue_cycles(&step, 0), chain);
+    step.cycles = MAX(issue_cycles(&step, 0) + LOOP_STEP_CYCLES, chain);
 
     return step;
 }

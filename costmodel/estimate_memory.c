@@ -67,6 +67,27 @@ static double repeated_bytes(const NestCost *cost, const Footprint footprints[],
     return bytes;
 }
 
+/* Constants arrive during the first pass over them, unless the passes over an earlier block fetch them. */
+static void add_cold_reading(const Plan *plan, NestCost *cost, int p, double bytes, double factor) {
+    const Nest *nest = cost->nest;
+    const PackLayout *layout = nest->accesses[p].packed;
+    double passes = cost->runs, cycles = factor * bytes / MEMORY_BYTES_PER_CYCLE;
+    for (int position = 0; position < nest->first_unrolled; position++)
+        if (!(cost->patterns[p].axes >> nest->stage->loops[position].axis & 1))
+            passes *= cost->iterations[position + 1] / cost->iterations[position];
+    double hidden = layout && layout->pack->prefetch_bytes > 0 ? MIN(0.2 + 0.7 / passes, 0.9) : 0.5 / passes;
+    if (layout && layout->block_elements > 0) {
+        double block_bytes =
+            (double)layout->block_elements * dtype_info(plan->storages[layout->storage].type)->bytes;
+        hidden = MAX(hidden, 0.9 - 0.5 * MIN(block_bytes / bytes, 1));
+    }
+    cost->memory_cycles += hidden * cycles;
+    cost->stall_cycles += (1 - hidden) * cycles;
+    if (bytes > cost->cold_bytes)
+        cost->cold_passes = passes;
+    cost->cold_bytes += bytes;
+}
+
 static void add_traffic(const Plan *plan, const Target *target, const Survey *survey, NestCost *cost, int p) {
     const Footprint *footprints = &survey->footprints[p * survey->levels];
     const TensorPlan *source = &plan->tensors[cost->patterns[p].tensor];
@@ -91,7 +112,7 @@ static void add_traffic(const Plan *plan, const Target *target, const Survey *su
         double once = cost->nest->parent ? MIN(first, size) : first;
         near += first;
         far += (first - once) * miss_rate(size, target->l2_bytes);
-        cold = source->is_constant ? once : 0;
+        cold = source->is_constant && p < cost->nest->access_count ? once : 0;
         far += (once - cold) * MAX(miss_rate(survey->whole_bytes, target->l2_bytes), 0.25);
     }
     /* What counts for prefetching is how the innermost loops move, on the way through new memory. */
@@ -100,11 +121,9 @@ static void add_traffic(const Plan *plan, const Target *target, const Survey *su
     cost->shortest_run_bytes = MIN(cost->shortest_run_bytes, inner.run);
     cost->l1_miss_bytes += near;
     cost->l2_miss_bytes += far;
-    if (cold > cost->cold_bytes)
-        cost->cold_passes = near / cold;
-    cost->cold_bytes += cold;
-    cost->memory_cycles += weight * near / L2_BYTES_PER_CYCLE / 2 + factor * far / L3_BYTES_PER_CYCLE +
-                           factor * cold / MEMORY_BYTES_PER_CYCLE;
+    cost->memory_cycles += weight * near / L2_BYTES_PER_CYCLE / 2 + factor * far / L3_BYTES_PER_CYCLE;
+    if (cold > 0)
+        add_cold_reading(plan, cost, p, cold, factor);
 }
 
 void estimate_memory(const Plan *plan, const Target *target, NestCost *cost) {

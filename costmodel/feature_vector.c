@@ -66,12 +66,13 @@ static void put_loops(Writer *writer, const NestCost *cost, const Target *target
 
 static void put_operands(Writer *writer, const Plan *plan, const NestCost *cost) {
     const Nest *nest = cost->nest;
-    double prepared = 0, copied = 0, prefetch = 0, unpacked = 0, row_stride = 0;
+    double prepared = 0, copied = 0, prefetch = 0, block = 0, unpacked = 0, row_stride = 0;
     for (int a = 0; a < nest->access_count; a++) {
         const Access *access = &nest->accesses[a];
         if (access->packed) {
             *(access->packed->pack->level == PACK_IN_PREPARE ? &prepared : &copied) += 1;
             prefetch = MAX(prefetch, access->packed->pack->prefetch_bytes);
+            block = MAX(block, (double)access->packed->block_elements);
         } else if (access->in_host) {
             unpacked += plan->tensors[access->load->index].is_constant;
             for (int position = nest->first_unrolled; position < nest->stage->loop_count; position++)
@@ -82,6 +83,7 @@ static void put_operands(Writer *writer, const Plan *plan, const NestCost *cost)
     put(writer, prepared);
     put(writer, copied);
     put(writer, prefetch);
+    put(writer, block);
     put(writer, unpacked);
     put(writer, row_stride);
     put(writer, cost->shortest_run_bytes);
@@ -100,13 +102,14 @@ static void put_costs(Writer *writer, const Estimate *estimate, const NestCost *
         sum.l1_miss_bytes += cost->l1_miss_bytes;
         sum.l2_miss_bytes += cost->l2_miss_bytes;
         sum.cold_bytes += cost->cold_bytes;
+        sum.stall_cycles += cost->stall_cycles;
         roots += !cost->nest->parent && !cost->nest->in_prepare;
         guest_runs += cost->nest->parent ? cost->runs : 0;
         guest_cycles += cost->nest->parent ? cost->cycles : 0;
     }
     const double parts[] = {sum.step_cycles,   sum.finish_cycles, sum.loop_cycles,   sum.pack_cycles,
-                            sum.memory_cycles, sum.l1_miss_bytes, sum.l2_miss_bytes, sum.cold_bytes,
-                            guest_cycles,      heaviest->cycles};
+                            sum.memory_cycles, sum.stall_cycles,  sum.l1_miss_bytes, sum.l2_miss_bytes,
+                            sum.cold_bytes,    guest_cycles,      heaviest->cycles};
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
         put(writer, parts[i] / estimate->cycles);
     put(writer, roots);

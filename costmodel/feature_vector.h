@@ -5,7 +5,7 @@
 
 #include "costmodel/estimate.h"
 
-enum { FEATURE_COUNT = 72 };
+enum { FEATURE_COUNT = 74 };
 
 typedef struct Features {
     float values[FEATURE_COUNT];

@@ -50,7 +50,8 @@ static uint64_t hash_schedule(const Schedule *schedule, bool is_whole) {
                 hash += own;
         }
         for (const Pack *pack = stage->packs; is_whole && pack < stage->packs + stage->pack_count; pack++)
-            hash = mix(mix(mix(hash, pack->tensor), pack->level), pack->prefetch_bytes);
+            hash =
+                mix(mix(mix(mix(hash, pack->tensor), pack->level), pack->prefetch_bytes), pack->block_bytes);
     }
     return hash;
 }

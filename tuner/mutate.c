@@ -155,7 +155,7 @@ static bool change_prefetch(Mutation *m) {
     int p = pick_between(m, 0, m->stage->pack_count);
     if (p < 0 || m->stage->packs[p].level != PACK_IN_PREPARE)
         return false;
-    m->stage->packs[p].prefetch_bytes = rule_prefetch_bytes(m->space);
+    rule_prefetch(m->space, &m->stage->packs[p]);
     return true;
 }
 

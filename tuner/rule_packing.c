@@ -4,8 +4,11 @@
 
 #include <string.h>
 
-int rule_prefetch_bytes(const Space *space) {
-    return space_chance(space, 0.35) ? 0 : 1024 << space_pick(space, 6);
+void rule_prefetch(const Space *space, Pack *pack) {
+    static const double WEIGHTS[] = {[0] = 1, [1] = 2, [2] = 2}; /* none, ahead of the loads, by blocks */
+    int way = space_pick_weighted(space, WEIGHTS, G_N_ELEMENTS(WEIGHTS));
+    pack->prefetch_bytes = way == 1 ? 2048 << space_pick(space, 5) : 0;
+    pack->block_bytes = way == 2 ? space->target.l2_bytes / (space_chance(space, 0.7) ? 2 : 8) : 0;
 }
 
 static bool can_prepare(const Plan *plan, const Nest *nest, const Access *access) {
@@ -41,11 +44,13 @@ static void pick_pack(const Space *space, const Plan *plan, const Nest *nest, co
         return;
     int levels = reusing_levels(nest, stage, access);
     if (can_prepare(plan, nest, access)) {
+        Pack pack = {.tensor = access->load->index, .level = PACK_IN_PREPARE};
+        rule_prefetch(space, &pack);
         if (space_chance(space, constant_chance))
-            add_pack(stage, (Pack){access->load->index, PACK_IN_PREPARE, rule_prefetch_bytes(space)});
+            add_pack(stage, pack);
     } else if (levels > 0 && space_chance(space, copy_chance)) {
-        add_pack(stage, (Pack){access->load->index,
-                               space_chance(space, 0.6) ? levels - 1 : space_pick(space, levels), 0});
+        add_pack(stage, (Pack){.tensor = access->load->index,
+                               .level = space_chance(space, 0.6) ? levels - 1 : space_pick(space, levels)});
     }
 }
 

@@ -65,4 +65,4 @@ void rule_packing(const Space *space, const Plan *plan, const Nest *nest, StageS
 /* Picks again for one operand. */
 void rule_pack_operand(const Space *space, const Plan *plan, const Nest *nest, const Access *access,
                        StageSchedule *stage);
-int rule_prefetch_bytes(const Space *space);
+void rule_prefetch(const Space *space, Pack *pack);

@@ -1,16 +1,47 @@
 /* Packs. A pack is indexed by loop counters, so its reader walks straight through it. It is padded with zeros
  * to whole tiles, so that reader needs no mask. */
+#include "base/integer.h"
 #include "schedule/lowering.h"
 
-enum { CACHE_LINE_BYTES = 64 };
+enum { CACHE_LINE_BYTES = 64, MOST_LINES_PER_STEP = 32 };
 
-static IrAddress pack_address(Lowering *lowering, const Cursor *cursor, const PackLayout *layout) {
+/* Where the pack is read, as far as the first `level` loops say. */
+static Affine pack_element(Lowering *lowering, const Cursor *cursor, const PackLayout *layout, int level) {
     Affine element = affine_constant(0);
-    for (const struct PackLoop *loop = layout->loops; loop < layout->loops + layout->loop_count; loop++) {
+    for (int i = 0; i < layout->loop_count && layout->loops[i].position < level; i++) {
+        const struct PackLoop *loop = &layout->loops[i];
         Affine counter = loop->position >= 0 ? cursor->counters[loop->position]
                                              : affine_symbol(lowering->symbols, loop->symbol);
         element = affine_add(lowering->symbols, element, counter, loop->stride);
     }
+    return element;
+}
+
+/* A block that is read many times waits for memory only the first time. Fetching the next one a little in
+ * each step keeps the memory busy throughout. After the last block come the next kernel's weights. */
+void lower_block_prefetch(Lowering *lowering, const Cursor *cursor, const PackLayout *layout) {
+    const Nest *nest = cursor->nest;
+    if (layout->block_elements == 0)
+        return;
+    Affine step = affine_constant(0);
+    int64_t steps = 1;
+    for (int position = nest->first_unrolled - 1;
+         position >= layout->block_level && steps < layout->block_elements; position--) {
+        step = affine_add(lowering->symbols, step, cursor->counters[position], steps);
+        steps *= nest->stage->loops[position].extent;
+    }
+    int64_t share = ceil_div(layout->block_elements, steps);
+    int line = CACHE_LINE_BYTES / dtype_info(lowering->plan->storages[layout->storage].type)->bytes;
+    Affine element = affine_add(lowering->symbols,
+                                pack_element(lowering, cursor, layout, layout->block_level), step, share);
+    for (int64_t offset = 0; offset < MIN(share, MOST_LINES_PER_STEP * line); offset += line)
+        ir_prefetch(lowering->ir,
+                    lower_address(lowering, cursor, layout->storage,
+                                  affine_offset(element, layout->block_elements + offset), IR_NONE));
+}
+
+static IrAddress pack_address(Lowering *lowering, const Cursor *cursor, const PackLayout *layout) {
+    Affine element = pack_element(lowering, cursor, layout, SCHEDULE_MAX_LOOPS);
     IrAddress address = lower_address(lowering, cursor, layout->storage, element, IR_NONE);
     address.active = address.lanes;
     return address;

@@ -143,6 +143,8 @@ static void reduce(Tile *tile, Cursor *cursor, int position) {
         }
     }
     if (position == nest->first_unrolled) {
+        for (int p = 0; p < nest->stage->pack_count; p++)
+            lower_block_prefetch(lowering, cursor, &nest->packs[p]);
         dispatch(tile, cursor, tile->rank, te_axis_count(nest->tensor), accumulate);
     } else {
         lower_serial_loop(lowering, cursor, position);

@@ -36,6 +36,9 @@ void lower_tile(Lowering *lowering, const Cursor *cursor);
 
 /* Fills a pack. `cursor` is at the pack's level, or fresh for one in `prepare`. */
 void lower_pack(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
+/* One step's share of the prefetches of the pack's next block. `cursor` is just outside the unrolled loops.
+ */
+void lower_block_prefetch(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
 IrValue lower_packed_load(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
 
 /* lower_index.c */

@@ -33,6 +33,10 @@ typedef struct {
         int position; /* among the nest's own loops, or -1 */
         int64_t stride;
     } *loops;
+    /* The block that is prefetched: the elements that the loops from this position on read again and again.
+     */
+    int block_level;
+    int64_t block_elements; /* 0 if there is none */
 } PackLayout;
 
 /* A distinct load in a nest, of a tensor that is computed elsewhere. */

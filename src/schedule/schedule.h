@@ -33,6 +33,7 @@ typedef struct {
     int tensor;
     int level;          /* how many loops are outside the copy, or PACK_IN_PREPARE */
     int prefetch_bytes; /* how far ahead of its loads to prefetch, or 0 */
+    int block_bytes;    /* the largest block to prefetch while the loops reread the one before it, or 0 */
 } Pack;
 
 typedef struct {

@@ -74,6 +74,19 @@ static void list_pack_loops(const Nest *nest, const Nest *owner, int end, const 
     }
 }
 
+static void find_block(const Nest *nest, const TeExpr *load, int64_t elements, PackLayout *layout) {
+    for (int level = 0; level < nest->first_unrolled; level++) {
+        for (int i = 0; i < layout->loop_count && layout->loops[i].position < level; i++)
+            elements = layout->loops[i].stride;
+        bool rereads = !(load->axes >> nest->stage->loops[level].axis & 1);
+        if (rereads && elements * dtype_info(load->type)->bytes <= layout->pack->block_bytes) {
+            layout->block_level = level;
+            layout->block_elements = elements;
+            return;
+        }
+    }
+}
+
 static tn_status lay_out_pack(Plan *plan, Nest *nest, PackLayout *layout, Usage *usage, Error *err) {
     Access *access;
     TRY(check_pack(plan, nest, layout->pack, &access, err));
@@ -89,6 +102,7 @@ static tn_status lay_out_pack(Plan *plan, Nest *nest, PackLayout *layout, Usage 
         layout->loops[i].stride = elements;
         elements *= extent;
     }
+    find_block(nest, access->load, elements, layout);
     Storage storage = {.kind = layout->pack->level == PACK_IN_PREPARE ? MEMORY_PREPARED : MEMORY_THREAD,
                        .name = "pack",
                        .type = access->load->type,

@@ -65,12 +65,16 @@ static tn_status parse_packs(const TeProgram *program, const cJSON *packs, Stage
             return error_set(err, "a pack must be an object");
         Pack *pack = &stage->packs[stage->pack_count++];
         *pack = (Pack){.level = PACK_IN_PREPARE};
-        TRY(json_check_keys(object, (const char *[]){"tensor", "level", "prefetch", NULL}, err));
+        TRY(json_check_keys(object, (const char *[]){"tensor", "level", "prefetch", "prefetch_block", NULL},
+                            err));
         TRY(parse_tensor(program, object, "tensor", &pack->tensor, err));
         if (cJSON_HasObjectItem(object, "level"))
             TRY(json_integer(object, "level", 0, SCHEDULE_MAX_LOOPS, &pack->level, err));
         if (cJSON_HasObjectItem(object, "prefetch"))
             TRY(json_integer(object, "prefetch", 0, SCHEDULE_MAX_PREFETCH_BYTES, &pack->prefetch_bytes, err));
+        if (cJSON_HasObjectItem(object, "prefetch_block"))
+            TRY(json_integer(object, "prefetch_block", 0, SCHEDULE_MAX_PREFETCH_BYTES, &pack->block_bytes,
+                             err));
     }
     return TN_OK;
 }
@@ -179,6 +183,8 @@ static void print_packs(const TeProgram *program, const StageSchedule *stage, cJ
             cJSON_AddNumberToObject(object, "level", pack->level);
         if (pack->prefetch_bytes)
             cJSON_AddNumberToObject(object, "prefetch", pack->prefetch_bytes);
+        if (pack->block_bytes)
+            cJSON_AddNumberToObject(object, "prefetch_block", pack->block_bytes);
     }
 }
 

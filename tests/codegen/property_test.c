@@ -40,7 +40,7 @@ static void random_packs(const Dice *dice, const Plan *plan, const Nest *nest, S
         int level = roll(dice, stage_tile_entry(stage, nest->tensor->shape.rank) + 1);
         bool is_early = plan->tensors[t].is_constant && !nest->in_prepare && roll(dice, 4);
         stage->packs[stage->pack_count++] =
-            (Pack){t, is_early ? PACK_IN_PREPARE : level, roll(dice, 2) * 512};
+            (Pack){t, is_early ? PACK_IN_PREPARE : level, roll(dice, 2) * 512, roll(dice, 2) * 4096};
     }
 }
 
