@@ -12,6 +12,7 @@ enum {
     OPERATION_LATENCY = 4,
     LOOP_ENTRY_CYCLES = 4,
     TILE_CYCLES = 8,
+    GUARD_REGISTERS = 3,
 
 };
 
@@ -164,9 +165,10 @@ static Step estimate_step(const TileShape *shape) {
         double needed = shape->cost->registers.registers * instances(shape, dimensions) /
                         unrolled_instances(nest, dimensions);
         needed /= shape->vector_axes & dimensions ? shape->width : 1;
-        double excess = needed - shape->target->vector_registers;
-        /* Even one spilled sum makes every step wait for memory. */
-        step.spills = excess > 0 ? (2 * excess + 4) * depth : 0;
+        double excess = needed + (step.guards > 1 ? GUARD_REGISTERS : 0) - shape->target->vector_registers;
+        /* Even one spilled sum makes every step wait for memory, and a file that is just full often spills.
+         */
+        step.spills = depth * (excess > 0 ? 2 * excess + 4 : MAX(excess + 1, 0));
         /* Without a reduction loop the next tile starts while this one's sums finish. */
         chain =
             depth * OPERATION_LATENCY * sqrt(cost) * (nest->tile_entry < nest->first_unrolled ? 1.15 : 0.4);

@@ -91,8 +91,9 @@ static void decide(Fusion *fusion, int t, const Placement *wish, bool avoids) {
     const TeTensor *tensor = &fusion->program->tensors[t];
     StageSchedule *stage = fusion->stages[t];
     int host = tensor->reduce_count == 0 ? find_host(fusion, t) : -1;
-    bool can_inline = tensor->reduce_count == 0 && !tensor->is_output && !fusion->facts[t].has_loaded_index &&
-                      fusion->facts[t].size <= TE_MAX_EXPR_SIZE / 16;
+    /* Inlining what could be an epilogue mostly gives the same code under another name. */
+    bool can_inline = host < 0 && tensor->reduce_count == 0 && !tensor->is_output &&
+                      !fusion->facts[t].has_loaded_index && fusion->facts[t].size <= TE_MAX_EXPR_SIZE / 16;
     double inlines = inlining_chance(fusion, t);
     double weights[] = {[PLACE_ROOT] = (1 - inlines) / 100,
                         [PLACE_INLINE] = can_inline ? inlines / 100 : 0,

@@ -8,7 +8,7 @@ void rule_prefetch(const Space *space, Pack *pack) {
     static const double WEIGHTS[] = {[0] = 1, [1] = 2, [2] = 2}; /* none, ahead of the loads, by blocks */
     int way = space_pick_weighted(space, WEIGHTS, G_N_ELEMENTS(WEIGHTS));
     pack->prefetch_bytes = way == 1 ? 2048 << space_pick(space, 5) : 0;
-    pack->block_bytes = way == 2 ? space->target.l2_bytes / (space_chance(space, 0.7) ? 2 : 8) : 0;
+    pack->block_bytes = way == 2 ? space->target.l2_bytes / 2 : 0;
 }
 
 static bool can_prepare(const Plan *plan, const Nest *nest, const Access *access) {

@@ -48,11 +48,24 @@ static bool choose_loops(PlanChooser *chooser, Plan *plan, const Nest *nest) {
     return schedule_fit_loops(draft->schedule, nest->host, nest->extents);
 }
 
+/* A choice that changes no code would be measured as a new candidate. */
+static void drop_idle_prefetches(const Plan *plan, Schedule *schedule) {
+    for (int n = 0; n < plan->nest_count; n++) {
+        const Nest *nest = plan->nests[n];
+        for (int p = 0; p < nest->stage->pack_count; p++)
+            if (nest->packs[p].block_elements == 0)
+                schedule->stages[nest->host]->packs[p].block_bytes = 0;
+    }
+}
+
 Plan *space_complete(const Space *space, Arena *arena, Draft *draft) {
     Completion completion = {{choose_place, choose_loops}, space, draft};
     Plan *plan;
     Error err;
-    return plan_choose(arena, draft->schedule, &completion.chooser, &plan, &err) == TN_OK ? plan : NULL;
+    if (plan_choose(arena, draft->schedule, &completion.chooser, &plan, &err) != TN_OK)
+        return NULL;
+    drop_idle_prefetches(plan, draft->schedule);
+    return plan;
 }
 
 Plan *space_sample(const Space *space, Arena *arena) {

@@ -75,7 +75,7 @@ static void list_pack_loops(const Nest *nest, const Nest *owner, int end, const 
 }
 
 static void find_block(const Nest *nest, const TeExpr *load, int64_t elements, PackLayout *layout) {
-    for (int level = 0; level < nest->first_unrolled; level++) {
+    for (int level = 0; nest->tensor->reduce_count > 0 && level < nest->first_unrolled; level++) {
         for (int i = 0; i < layout->loop_count && layout->loops[i].position < level; i++)
             elements = layout->loops[i].stride;
         bool rereads = !(load->axes >> nest->stage->loops[level].axis & 1);
