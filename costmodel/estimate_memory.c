@@ -12,6 +12,7 @@
 #define MEMORY_BYTES_PER_CYCLE 4.0
 /* Prefetchers need a run of about this length to get going. */
 #define STARTUP_BYTES 384.0
+enum { LEAP_BYTES = 1024, LEAST_LEAPS = 16, LEAPING_WEIGHT = 4 };
 
 static double miss_rate(double footprint, double capacity) {
     return CLAMP((footprint / capacity - 0.6) / 0.8, 0, 1);
@@ -65,6 +66,16 @@ static double repeated_bytes(const NestCost *cost, const Footprint footprints[],
         bytes += MAX(more, 0) * miss_rate(totals[level], capacity);
     }
     return bytes;
+}
+
+/* Whether each step of the innermost loop lands too far on for the first-level prefetcher to follow. */
+static bool leaps(const NestCost *cost, int p) {
+    const Nest *nest = cost->nest;
+    if (nest->first_unrolled == nest->tile_entry || p >= nest->access_count || nest->accesses[p].packed)
+        return false;
+    int axis = nest->stage->loops[nest->first_unrolled - 1].axis;
+    return pattern_stride(&cost->patterns[p], axis) * cost->patterns[p].element_bytes >= LEAP_BYTES &&
+           nest->stage->loops[nest->first_unrolled - 1].extent * nest->tile[axis] > LEAST_LEAPS;
 }
 
 /* Constants arrive during the first pass over them, unless the passes over an earlier block fetch them. */
@@ -121,7 +132,8 @@ static void add_traffic(const Plan *plan, const Target *target, const Survey *su
     cost->shortest_run_bytes = MIN(cost->shortest_run_bytes, inner.run);
     cost->l1_miss_bytes += near;
     cost->l2_miss_bytes += far;
-    cost->memory_cycles += weight * near / L2_BYTES_PER_CYCLE / 2 + factor * far / L3_BYTES_PER_CYCLE;
+    cost->memory_cycles += (leaps(cost, p) ? LEAPING_WEIGHT : weight) * near / L2_BYTES_PER_CYCLE / 2 +
+                           factor * far / L3_BYTES_PER_CYCLE;
     if (cold > 0)
         add_cold_reading(plan, cost, p, cold, factor);
 }
