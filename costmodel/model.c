@@ -22,11 +22,11 @@ static const char *const PARAMETERS[][2] = {
     {"verbosity", "0"},
     {"tree_method", "hist"},
     {"max_bin", "64"},
-    {"max_depth", "6"},
+    {"max_depth", "4"},
     {"eta", "0.14"},
     {"base_score", "0"},
     {"min_child_weight", "1.5"},
-    {"colsample_bytree", "0.6"},
+
     {"objective", "reg:squarederror"},
 };
 
