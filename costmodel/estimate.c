@@ -10,6 +10,8 @@ enum { CALL_CYCLES = 40, BARRIER_CYCLES = 400 };
  * counts as this part of the nest's time, which lets the shorter code win where all else is equal. */
 #define FETCH_CYCLES 1.0
 #define PRICE_OF_CODE 4e-5
+/* A library that is tuned for one thread may be run on several, so a tie goes to what they can share. */
+#define PRICE_OF_SERIAL 1.03
 
 static void count_iterations(NestCost *cost, int threads) {
     const Nest *nest = cost->nest;
@@ -67,6 +69,14 @@ static double count_runs(const Estimate *estimate, const Nest *nest) {
     return 1;
 }
 
+static bool can_be_shared(const Nest *nest) {
+    while (nest->parent && nest->parent->parent)
+        nest = nest->parent;
+    if (nest->parent)
+        return nest->stage->level > 0 && can_be_shared(nest->parent);
+    return stage_first_loop(nest->stage, LOOP_SERIAL) > 0;
+}
+
 Estimate estimate_plan(Plan *plan, const Target *target, int threads) {
     Estimate estimate = {ARENA_NEW(plan->arena, NestCost, plan->nest_count), plan->nest_count, CALL_CYCLES,
                          0};
@@ -85,6 +95,7 @@ Estimate estimate_plan(Plan *plan, const Target *target, int threads) {
         cost->cycles = MAX(busy, cost->memory_cycles) + EXPOSED_SHARE * MIN(busy, cost->memory_cycles) +
                        cost->stall_cycles;
         cost->cycles += cost->instructions * (FETCH_CYCLES + cost->cycles * PRICE_OF_CODE);
+        cost->cycles *= threads == 1 && !can_be_shared(nest) ? PRICE_OF_SERIAL : 1;
         estimate.cycles += cost->cycles + (threads > 1 && !nest->parent ? BARRIER_CYCLES : 0);
     }
     estimate.ms = estimate.cycles / CYCLES_PER_MS;

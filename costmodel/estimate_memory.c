@@ -120,6 +120,9 @@ static void add_traffic(const Plan *plan, const Target *target, const Survey *su
         far += first * miss_rate(2 * size, target->l2_bytes);
     } else {
         double size = (double)shape_bytes(&tensor->shape, tensor->type);
+        const PackLayout *layout = p < cost->nest->access_count ? cost->nest->accesses[p].packed : NULL;
+        if (layout && layout->pack->level == PACK_IN_PREPARE)
+            size = (double)plan->storages[layout->storage].elements * cost->patterns[p].element_bytes;
         double once = cost->nest->parent ? MIN(first, size) : first;
         near += first;
         far += (first - once) * miss_rate(size, target->l2_bytes);
