@@ -17,11 +17,12 @@ enum {
     HEADER_MODE_WAL = 2,
 };
 
-/* A URI keeps names such as ":memory:" from meaning anything but a file. */
+/* The leading "./" keeps names such as ":memory:" from meaning anything but a file. The path is not tidied:
+ * after a symbolic link, ".." is not the folder that the text suggests. */
 static tn_status connect_to(const char *path, const char *parameters, Database **db, Error *err) {
-    g_autofree char *absolute = g_canonicalize_filename(path, NULL);
-    g_autofree char *location = g_filename_to_uri(absolute, NULL, NULL);
-    g_autofree char *uri = g_strconcat(location, "?", parameters, NULL);
+    g_autofree char *escaped = g_uri_escape_string(path, "/", FALSE);
+    g_autofree char *uri =
+        g_strconcat(g_path_is_absolute(path) ? "file://" : "file:./", escaped, "?", parameters, NULL);
     *db = g_new0(Database, 1);
     (*db)->path = g_strdup(path);
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_URI;
