@@ -1,19 +1,16 @@
 #include "apply/workshop.h"
 
+#include "base/file.h"
+
 #include <errno.h>
 #include <stdio.h>
-
-static tn_status write_error(const char *path, const char *cause, Error *err) {
-    error_format(err, "%s: cannot write it: %s", path, cause);
-    return error_hint(err, "choose a path in a folder that exists, has room, and that you may write to");
-}
 
 tn_status workshop_open(Arena *arena, const char *output, Workshop *workshop, Error *err) {
     g_autofree char *parent = g_path_get_dirname(output), *here = g_get_current_dir();
     char *folder =
         arena_printf(arena, "%s/%s/.apply-best-XXXXXX", g_path_is_absolute(parent) ? "" : here, parent);
     if (!g_mkdtemp(folder))
-        return write_error(output, g_strerror(errno), err);
+        return file_write_error(output, g_strerror(errno), err);
     *workshop = (Workshop){arena, folder};
     return TN_OK;
 }
@@ -37,13 +34,13 @@ tn_status workshop_write(const Workshop *workshop, const char *name, const void 
     g_autoptr(GError) cause = NULL;
     const char *path = workshop_path(workshop, name);
     if (!g_file_set_contents_full(path, data, (gssize)bytes, G_FILE_SET_CONTENTS_NONE, 0666, &cause))
-        return write_error(path, cause->message, err);
+        return file_write_error(path, cause->message, err);
     return TN_OK;
 }
 
 tn_status workshop_deliver(const Workshop *workshop, const char *name, const char *destination, Error *err) {
     if (rename(workshop_path(workshop, name), destination) != 0)
-        return write_error(destination, g_strerror(errno), err);
+        return file_write_error(destination, g_strerror(errno), err);
     return TN_OK;
 }
 

@@ -1,15 +1,36 @@
 #include "base/file.h"
 
-#include <errno.h>
 #include <string.h>
 
+/* GLib's message ends with the system's, after a path that may be a temporary file's. errno is of no use:
+ * making that message can change it. */
+static const char *system_message(const GError *cause) {
+    const char *separator = g_strrstr(cause->message, ": ");
+    return separator ? separator + strlen(": ") : cause->message;
+}
+
+static tn_status read_error(const char *path, const char *reason, Error *err) {
+    error_format(err, "%s: cannot read it: %s", path, reason);
+    return error_hint(err, "check the path, and that it names a file that you may read");
+}
+
+tn_status file_map(const char *path, GBytes **bytes, Error *err) {
+    if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
+        return file_read(path, bytes, err);
+    g_autoptr(GError) cause = NULL;
+    g_autoptr(GMappedFile) mapped = g_mapped_file_new(path, FALSE, &cause);
+    if (!mapped)
+        return read_error(path, system_message(cause), err);
+    *bytes = g_mapped_file_get_bytes(mapped);
+    return TN_OK;
+}
+
 tn_status file_read(const char *path, GBytes **bytes, Error *err) {
+    g_autoptr(GError) cause = NULL;
     char *data = NULL;
     gsize size = 0;
-    if (!g_file_get_contents(path, &data, &size, NULL)) {
-        error_format(err, "%s: cannot read it: %s", path, g_strerror(errno));
-        return error_hint(err, "check the path, and that it names a file that you may read");
-    }
+    if (!g_file_get_contents(path, &data, &size, &cause))
+        return read_error(path, system_message(cause), err);
     *bytes = g_bytes_new_take(data, size);
     return TN_OK;
 }
@@ -34,6 +55,10 @@ tn_status file_write(const char *path, const void *data, size_t bytes, Error *er
     g_autoptr(GError) cause = NULL;
     if (g_file_set_contents(path, bytes ? data : "", (gssize)bytes, &cause))
         return TN_OK;
-    error_format(err, "%s: cannot write it: %s", path, cause->message);
+    return file_write_error(path, system_message(cause), err);
+}
+
+tn_status file_write_error(const char *path, const char *reason, Error *err) {
+    error_format(err, "%s: cannot write it: %s", path, reason);
     return error_hint(err, "choose a path in a folder that exists, has room, and that you may write to");
 }

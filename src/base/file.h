@@ -6,8 +6,14 @@
 /* The caller unrefs `*bytes`. */
 MUST_USE tn_status file_read(const char *path, GBytes **bytes, Error *err);
 
+/* The same for a large file of which little is read. */
+MUST_USE tn_status file_map(const char *path, GBytes **bytes, Error *err);
+
 /* A UTF-8 text file, without its byte-order mark. */
 MUST_USE tn_status file_read_text(Arena *arena, const char *path, const char **text, Error *err);
 
 /* Writes the file whole or not at all. */
 MUST_USE tn_status file_write(const char *path, const void *data, size_t bytes, Error *err);
+
+/* Always fails: the error for a file that is written some other way. */
+MUST_USE tn_status file_write_error(const char *path, const char *reason, Error *err);

@@ -2,6 +2,7 @@
  * and because the loader crashes on a file that is cut short. */
 #include "cli/loaded_library.h"
 
+#include "base/file.h"
 #include "runtime/session.h"
 
 #include <dlfcn.h>
@@ -53,14 +54,7 @@ static const char *prefix_in_symbols(Arena *arena, GBytes *file, const Elf64_Shd
     return NULL;
 }
 
-static tn_status find_prefix(Arena *arena, const char *path, const char **prefix, Error *err) {
-    g_autoptr(GError) cause = NULL;
-    g_autoptr(GMappedFile) mapped = g_mapped_file_new(path, FALSE, &cause);
-    if (!mapped) {
-        error_format(err, "cannot read it: %s", cause->message);
-        return error_hint(err, "check the path, and that it names a file that you may read");
-    }
-    g_autoptr(GBytes) file = g_mapped_file_get_bytes(mapped);
+static tn_status find_prefix(Arena *arena, GBytes *file, const char **prefix, Error *err) {
     Elf64_Ehdr header = {0};
     Elf64_Shdr section, strings;
     const char *fault = "it is not a library that apply-best wrote";
@@ -123,9 +117,9 @@ static tn_status allocate_tensors(LoadedLibrary *library, Describe *describe, in
     return TN_OK;
 }
 
-static tn_status start(LoadedLibrary *library, const char *path, int threads, Error *err) {
+static tn_status start(LoadedLibrary *library, const char *path, GBytes *file, int threads, Error *err) {
     const char *prefix = NULL;
-    TRY(find_prefix(library->arena, path, &prefix, err));
+    TRY(find_prefix(library->arena, file, &prefix, err));
     /* The loader looks for a bare name on its search path. */
     library->handle = dlopen(strchr(path, '/') ? path : arena_printf(library->arena, "./%s", path), RTLD_NOW);
     if (!library->handle) {
@@ -149,10 +143,12 @@ static tn_status start(LoadedLibrary *library, const char *path, int threads, Er
 }
 
 tn_status library_load(const char *path, int threads, LoadedLibrary **library, Error *err) {
+    g_autoptr(GBytes) file = NULL;
+    TRY(file_map(path, &file, err));
     g_autoptr(LoadedLibrary) loading = g_new0(LoadedLibrary, 1);
     loading->arena = arena_new();
     loading->allocations = g_ptr_array_new_with_free_func(g_free);
-    if (start(loading, path, threads, err) != TN_OK)
+    if (start(loading, path, file, threads, err) != TN_OK)
         return error_context(err, "%s", path);
     *library = g_steal_pointer(&loading);
     return TN_OK;

@@ -29,6 +29,13 @@ def test_missing_model(cli, reader, name):
     cli.refuses(*reader, name, saying=[name, "No such file"])
 
 
+@pytest.mark.parametrize("command", ["tasks", "bench"])
+@pytest.mark.parametrize("name", ["folder.onnx", "folder.te"])
+def test_folder_for_a_file(cli, command, name):
+    (cli.folder / name).mkdir()
+    cli.refuses("tuned", command, name, saying=[f"error: {name}: cannot read it: Is a directory\n"])
+
+
 @pytest.mark.parametrize(
     ("spoil", "cause"),
     [
