@@ -51,6 +51,7 @@ executable('tuned-runner', 'src/cli/runner_main.c', dependencies: library_comman
 executable(
   'apply-best',
   'src/cli/apply_best_main.c',
+  'src/cli/apply_summary.c',
   dependencies: [cli_dep, onnx_dep, apply_dep, measure_dep],
   install: true,
 )

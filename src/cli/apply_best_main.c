@@ -1,14 +1,12 @@
 /* apply-best: compiles a model into a library, with the best schedules that the database has. */
 #include "apply/apply.h"
 #include "apply/setting.h"
-#include "base/json.h"
+#include "cli/apply_summary.h"
 #include "cli/options.h"
+#include "cli/output.h"
 #include "measure/machine.h"
 
 #include <signal.h>
-#include <stdio.h>
-
-static const char *const SOURCE_NAMES[SOURCE_COUNT] = {"exact", "adapted", "default"};
 
 typedef struct {
     char *output, *name, *compiler;
@@ -61,91 +59,6 @@ static tn_status choose_setting(Arena *arena, const Options *options, ApplyReque
     return TN_OK;
 }
 
-static int count_source(const Model *model, const ApplyReport *report, ScheduleSource source) {
-    int count = 0;
-    for (int t = 0; t < model->task_count; t++)
-        count += report->choices[t].source == source;
-    return count;
-}
-
-static void add_text(cJSON *object, const char *key, const char *text) {
-    g_autofree char *valid = g_utf8_make_valid(text, -1);
-    cJSON_AddStringToObject(object, key, valid);
-}
-
-static void add_setting(cJSON *object, const Setting *setting) {
-    add_text(object, "target", setting->target);
-    cJSON_AddNumberToObject(object, "threads", setting->threads);
-    add_text(object, "device", setting->device);
-    add_text(object, "precision", setting->precision);
-}
-
-static cJSON *task_json(const Task *task, const Choice *choice) {
-    cJSON *object = cJSON_CreateObject();
-    add_text(object, "key", task->key);
-    add_text(object, "name", task->name);
-    cJSON_AddNumberToObject(object, "weight", task->weight);
-    add_text(object, "source", SOURCE_NAMES[choice->source]);
-    if (choice->source == SOURCE_EXACT)
-        cJSON_AddNumberToObject(object, "latency_ms", choice->latency_ms);
-    if (choice->source == SOURCE_ADAPTED)
-        add_setting(cJSON_AddObjectToObject(object, "adapted_from"), &choice->recorded_in);
-    if (choice->note)
-        add_text(object, "note", choice->note);
-    return object;
-}
-
-static void print_json(const ApplyRequest *request, const ApplyReport *report) {
-    g_autoptr(cJSON) root = cJSON_CreateObject();
-    add_text(root, "library", request->path);
-    add_text(root, "header", report->header_path);
-    add_text(root, "name", request->name);
-    add_setting(root, &request->setting);
-    cJSON_AddNumberToObject(root, "weight_bytes", (double)report->weight_bytes);
-    cJSON_AddNumberToObject(root, "working_bytes", (double)report->working_bytes);
-    cJSON_AddNumberToObject(root, "peak_live_bytes", (double)report->peak_live_bytes);
-    for (ScheduleSource source = 0; source < SOURCE_COUNT; source++)
-        cJSON_AddNumberToObject(root, SOURCE_NAMES[source], count_source(request->model, report, source));
-    cJSON *tasks = cJSON_AddArrayToObject(root, "tasks");
-    for (int t = 0; t < request->model->task_count; t++)
-        cJSON_AddItemToArray(tasks, task_json(&request->model->tasks[t], &report->choices[t]));
-    g_autofree char *text = cJSON_Print(root);
-    puts(text);
-}
-
-static void print_line(const char *line) {
-    g_autofree char *safe = printable(line);
-    puts(safe);
-}
-
-static const char *describe_choice(Arena *arena, const Choice *choice) {
-    if (choice->source == SOURCE_EXACT)
-        return arena_printf(arena, ", %.4f ms", choice->latency_ms);
-    if (choice->source == SOURCE_ADAPTED)
-        return arena_printf(arena, " from %s", apply_setting_text(arena, &choice->recorded_in));
-    return choice->note ? arena_printf(arena, "; its record cannot be used: %s", choice->note) : "";
-}
-
-static void print_text(Arena *arena, const ApplyRequest *request, const ApplyReport *report) {
-    const Model *model = request->model;
-    if (model->task_count > 0)
-        printf("%4s  %-40s %5s  %s\n", "task", "name", "calls", "schedule");
-    for (int t = 0; t < model->task_count; t++) {
-        const Choice *choice = &report->choices[t];
-        print_line(arena_printf(arena, "%4d  %-40s %5d  %s%s", t, model->tasks[t].name,
-                                model->tasks[t].weight, SOURCE_NAMES[choice->source],
-                                describe_choice(arena, choice)));
-    }
-    print_line(arena_printf(
-        arena, "%d exact, %d adapted, %d default for %s", count_source(model, report, SOURCE_EXACT),
-        count_source(model, report, SOURCE_ADAPTED), count_source(model, report, SOURCE_DEFAULT),
-        apply_setting_text(arena, &request->setting)));
-    g_autofree char *weights = g_format_size(report->weight_bytes),
-                    *working = g_format_size(report->working_bytes);
-    print_line(arena_printf(arena, "wrote %s and %s: %s of weights, %s of working memory", request->path,
-                            report->header_path, weights, working));
-}
-
 static tn_status apply(const Options *options, const OwnOptions *own, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Database) db = NULL;
@@ -168,9 +81,9 @@ static tn_status apply(const Options *options, const OwnOptions *own, Error *err
     ApplyReport report;
     TRY(apply_model(arena, &request, &report, err));
     if (own->json)
-        print_json(&request, &report);
+        apply_summary_print_json(&request, &report);
     else
-        print_text(arena, &request, &report);
+        apply_summary_print(&request, &report);
     return TN_OK;
 }
 

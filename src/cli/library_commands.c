@@ -3,11 +3,12 @@
 #include "base/json.h"
 #include "cli/loaded_library.h"
 #include "cli/options.h"
+#include "cli/output.h"
+#include "measure/machine.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
 
 enum {
     MAX_THREADS = 4096,
@@ -158,10 +159,8 @@ static tn_status write_outputs(const Invocation *call, Error *err) {
         g_autofree char *path = g_build_filename(
             call->output_folder, output_file_name(call->arena, outputs->names[i], taken), NULL);
         TRY(tensor_write_npy(path, &outputs->tensors[i], err));
-        g_autofree char *line =
-            printable(arena_printf(call->arena, "%s: %s in %s", outputs->names[i],
-                                   type_and_shape(call->arena, &outputs->tensors[i]), path));
-        puts(line);
+        output_line("%s: %s in %s", outputs->names[i], type_and_shape(call->arena, &outputs->tensors[i]),
+                    path);
     }
     return TN_OK;
 }
@@ -208,20 +207,14 @@ static void invent_inputs(const Invocation *call) {
     }
 }
 
-static double now_ms(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
-}
-
 /* Replaces `times` by those of at least `runs` runs, that go on for at least `duration_ms`. */
 static tn_status time_runs(LoadedLibrary *library, int runs, double duration_ms, GArray *times, Error *err) {
     g_array_set_size(times, 0);
-    double end = now_ms() + duration_ms;
-    while (times->len < (guint)runs || (now_ms() < end && times->len < MAX_RUNS)) {
-        double start = now_ms();
+    double end = machine_now_ms() + duration_ms;
+    while (times->len < (guint)runs || (machine_now_ms() < end && times->len < MAX_RUNS)) {
+        double start = machine_now_ms();
         TRY(library_run(library, err));
-        double elapsed = now_ms() - start;
+        double elapsed = machine_now_ms() - start;
         g_array_append_val(times, elapsed);
     }
     return TN_OK;
@@ -248,8 +241,7 @@ static void print_times(const Invocation *call, GArray *times) {
     cJSON_AddNumberToObject(root, "p90_ms", p90);
     cJSON_AddNumberToObject(root, "max_ms", sorted[runs - 1]);
     cJSON_AddNumberToObject(root, "runs", runs);
-    g_autofree char *text = cJSON_Print(root);
-    puts(text);
+    output_json(root);
 }
 
 tn_status command_bench(int argc, char **argv, Error *err) {

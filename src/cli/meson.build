@@ -1,6 +1,6 @@
 # The programs are declared in the root file, so that they land directly in the build folder.
 cli_dep = declare_dependency(
-  link_with: static_library('cli', files('options.c'), dependencies: base_dep),
+  link_with: static_library('cli', files('options.c', 'output.c'), dependencies: base_dep),
   dependencies: base_dep,
 )
 
@@ -14,7 +14,7 @@ tuning_commands_dep = declare_dependency(
   dependencies: tuning_needs,
 )
 
-library_commands_needs = [cli_dep, tensor_dep, dependency('dl')]
+library_commands_needs = [cli_dep, tensor_dep, measure_dep, dependency('dl')]
 library_commands_dep = declare_dependency(
   link_with: static_library(
     'library_commands',

@@ -3,8 +3,8 @@
 
 #include "base/file.h"
 #include "base/json.h"
+#include "cli/output.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -221,40 +221,4 @@ void options_clear(Options *options) {
     g_free(options->device);
     g_free(options->search);
     g_free(options->precision);
-}
-
-char *printable(const char *text) {
-    g_autofree char *valid = g_utf8_make_valid(text, -1);
-    GString *safe = g_string_new(NULL);
-    for (const char *c = valid; *c; c = g_utf8_next_char(c)) {
-        gunichar character = g_utf8_get_char(c);
-        if (g_unichar_iscntrl(character))
-            g_string_append_printf(safe, "\\x%02x", character);
-        else
-            g_string_append_unichar(safe, character);
-    }
-    return g_string_free(safe, FALSE);
-}
-
-/* Later lines are indented, so that a line break in a user's text cannot pass for a message of its own. */
-static void print_lines(const char *label, const char *text) {
-    g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
-    for (char **line = lines; *line; line++) {
-        g_autofree char *safe = printable(*line);
-        g_autofree char *whole = g_strconcat(line == lines ? label : "       ", safe, "\n", NULL);
-        (void)fputs(whole, stderr);
-    }
-}
-
-int report_status(tn_status status, const Error *err) {
-    bool written = fflush(stdout) == 0 && !ferror(stdout);
-    if (status == TN_OK && !written) {
-        print_lines("error: cannot write to standard output: ", g_strerror(errno));
-        return TN_FAILED;
-    }
-    if (status != TN_OK) {
-        print_lines(status == TN_INTERRUPTED ? "" : "error: ", err->message);
-        print_lines("  try: ", err->hint);
-    }
-    return (int)status;
 }

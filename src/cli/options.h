@@ -1,4 +1,4 @@
-/* The command line of every program: the options that commands share, --config, and how errors are shown. */
+/* The command line of every program: the options that commands share, and --config. */
 #pragma once
 
 #include "onnx/load.h"
@@ -44,10 +44,3 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Options, options_clear)
 /* Reads the value of option --`name`. A null `text` leaves `*value` alone. */
 MUST_USE tn_status options_integer(const char *name, const char *text, int least, int most, int *value,
                                    Error *err);
-
-/* A copy of `text` that is safe on a terminal: control characters and invalid UTF-8 are replaced. */
-char *printable(const char *text);
-
-/* The end of every `main`: prints the error if `status` is a failure, and returns the exit status. Fails if
- * stdout could not be written. */
-int report_status(tn_status status, const Error *err);

@@ -1,6 +1,6 @@
 #include "cli/progress.h"
 
-#include "cli/options.h"
+#include "cli/output.h"
 #include "cli/task_table.h"
 
 #include <math.h>

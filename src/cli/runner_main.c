@@ -2,6 +2,7 @@
  * database. */
 #include "cli/library_commands.h"
 #include "cli/options.h"
+#include "cli/output.h"
 
 static tn_status dispatch(int argc, char **argv, Error *err) {
     if (argc > 1 && g_str_equal(argv[1], "run"))

@@ -1,6 +1,6 @@
 #include "cli/summary.h"
 
-#include "cli/options.h"
+#include "cli/output.h"
 #include "cli/task_table.h"
 
 #include <limits.h>

@@ -1,6 +1,6 @@
 #include "cli/task_table.h"
 
-#include "cli/options.h"
+#include "cli/output.h"
 
 #include <math.h>
 #include <string.h>

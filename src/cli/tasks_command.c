@@ -2,6 +2,7 @@
 #include "base/json.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/output.h"
 #include "cli/task_table.h"
 #include "te/text.h"
 
@@ -17,8 +18,7 @@ static void print_json(const Model *model) {
         cJSON_AddNumberToObject(item, "flops", task->flops);
         cJSON_AddItemToArray(list, item);
     }
-    g_autofree char *text = cJSON_Print(list);
-    puts(text);
+    output_json(list);
 }
 
 static void print_table(const Model *model) {

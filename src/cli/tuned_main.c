@@ -1,7 +1,7 @@
 /* tuned: the first argument names a command, or else the arguments are models to tune. */
 #include "cli/commands.h"
 #include "cli/library_commands.h"
-#include "cli/options.h"
+#include "cli/output.h"
 #include "measure/builder.h"
 #include "measure/runner.h"
 

@@ -19,3 +19,10 @@ def test_awkward_file_names(cli, matmul, name):
     cli.call("tuned", "--trials", 1, f"--db={name}", "--", f"{name}.te")
     cli.call("apply-best", "--require-tuned", f"--db={name}", f"--out={name}.so", "--", f"{name}.te")
     assert sorted(os.listdir(cli.folder)) == [name + suffix for suffix in ("", ".h", ".so", ".te")]
+
+
+def test_json_is_utf8_when_a_file_name_is_not(cli, matmul):
+    name = os.fsdecode(b"caf\xe9.te")
+    (cli.folder / matmul).rename(cli.folder / name)
+    assert cli.json("tuned", "tasks", name)[0]["name"] == "caf\ufffd"
+    assert cli.json("apply-best", name, "-o", "model.so")["tasks"][0]["name"] == "caf\ufffd"

@@ -1,0 +1,17 @@
+/* What the programs print. Names come from users' files, and may hold any bytes. */
+#pragma once
+
+#include "base/json.h"
+
+/* A copy of `text` that is safe on a terminal: control characters and invalid UTF-8 are replaced. */
+char *printable(const char *text);
+
+/* Prints one line to stdout, made printable. */
+void output_line(const char *format, ...) PRINTF_LIKE(1);
+
+/* Prints to stdout, as valid UTF-8. */
+void output_json(const cJSON *value);
+
+/* The end of every `main`: prints the error if `status` is a failure, and returns the exit status. Fails if
+ * stdout could not be written. */
+int report_status(tn_status status, const Error *err);
