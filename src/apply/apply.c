@@ -8,6 +8,7 @@
 #include "apply/workshop.h"
 
 #include <string.h>
+#include <sys/stat.h>
 
 enum { MAX_NAME_BYTES = 64 };
 
@@ -58,8 +59,19 @@ static tn_status check_constants(const Model *model, Error *err) {
     return TN_OK;
 }
 
+static bool is_same_file(const char *left, const char *right) {
+    struct stat a, b;
+    return stat(left, &a) == 0 && stat(right, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 /* Found now, so that neither file can be in place when the other turns out to be impossible. */
-static tn_status check_destination(const char *path, Error *err) {
+static tn_status check_destination(const ApplyRequest *request, const char *path, Error *err) {
+    for (const char *const *input = request->inputs; input && *input; input++) {
+        if (!is_same_file(path, *input))
+            continue;
+        error_format(err, "%s: writing it would destroy the input %s", path, *input);
+        return error_hint(err, "choose another name with -o");
+    }
     if (!g_file_test(path, G_FILE_TEST_EXISTS) || g_file_test(path, G_FILE_TEST_IS_REGULAR))
         return TN_OK;
     error_format(err, "%s: cannot write it: it exists, and is not a regular file", path);
@@ -144,8 +156,8 @@ tn_status apply_model(Arena *arena, const ApplyRequest *request, ApplyReport *re
     *report =
         (ApplyReport){.header_path = arena_printf(arena, "%.*s.h", (int)(strrchr(path, '.') - path), path),
                       .choices = ARENA_NEW(arena, Choice, request->model->task_count)};
-    TRY(check_destination(path, err));
-    TRY(check_destination(report->header_path, err));
+    TRY(check_destination(request, path, err));
+    TRY(check_destination(request, report->header_path, err));
     g_auto(Workshop) workshop = {0};
     TRY(workshop_open(arena, path, &workshop, err));
     TRY(check_constants(request->model, err));

@@ -14,6 +14,7 @@ typedef struct {
     Target target;
     bool require_tuned;
     const char *path;             /* ends in .so or .a */
+    const char *const *inputs;    /* files that must not be replaced; null-terminated, or null */
     const char *name;             /* the prefix of the exported functions */
     const char *compiler;         /* a command, split like a shell's but run without one */
     int jobs;                     /* tasks that compile at once */

@@ -65,6 +65,8 @@ static tn_status apply(const Options *options, const OwnOptions *own, Error *err
     g_autoptr(Model) model = NULL;
     ApplyRequest request = {.require_tuned = own->require_tuned,
                             .path = own->output,
+                            .inputs = (const char *[]){options->operands[0],
+                                                       options->db ? options->db : OPTIONS_DEFAULT_DB, NULL},
                             .name = own->name ? own->name : "model",
                             .compiler = own->compiler ? own->compiler : "cc",
                             .jobs = machine_cores(),

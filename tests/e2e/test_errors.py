@@ -122,6 +122,14 @@ def test_library_and_header_come_together_or_not_at_all(cli, matmul, obstacle):
     cli.refuses(*READERS["apply"], matmul, saying=[obstacle])
 
 
+@pytest.mark.parametrize("name", ["model.so", "model.h"])
+def test_output_that_is_an_input(cli, tuned_net, name):
+    (cli.folder / "tuned.db").rename(cli.folder / name)
+    cli.refuses(*READERS["apply"], "net.onnx", "--db", f"./{name}", saying=[f"destroy the input ./{name}"])
+    (cli.folder / "net.onnx").rename(cli.folder / name)
+    cli.refuses(*READERS["apply"], name, saying=[f"destroy the input {name}"])
+
+
 def test_full_disk_keeps_the_earlier_library(cli, net, matmul):
     def limit_file_size():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
