@@ -32,6 +32,9 @@ static void catch_signals(void) {
     struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = SA_RESTART | SA_RESETHAND};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* nohup's choice stands */
+        sigaction(SIGHUP, &action, NULL);
+    output_survive_failed_writes();
 }
 
 static tn_status open_database(const Options *options, Database **db, Error *err) {

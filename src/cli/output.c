@@ -1,6 +1,7 @@
 #include "cli/output.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -31,6 +32,11 @@ void output_json(const cJSON *value) {
     g_autofree char *text = cJSON_Print(value);
     g_autofree char *valid = g_utf8_make_valid(text, -1);
     puts(valid);
+}
+
+void output_survive_failed_writes(void) {
+    (void)signal(SIGPIPE, SIG_IGN);
+    (void)signal(SIGXFSZ, SIG_IGN);
 }
 
 /* Later lines are indented, so that a line break in a user's text cannot pass for a message of its own. */

@@ -12,6 +12,10 @@ void output_line(const char *format, ...) PRINTF_LIKE(1);
 /* Prints to stdout, as valid UTF-8. */
 void output_json(const cJSON *value);
 
+/* For commands with work to lose: a closed pipe or a limit on file sizes fails the write, and does not end
+ * the process. Ctrl-C on `tuned ... 2>&1 | tee log` closes the pipe, for one. */
+void output_survive_failed_writes(void);
+
 /* The end of every `main`: prints the error if `status` is a failure, and returns the exit status. Fails if
  * stdout could not be written. */
 int report_status(tn_status status, const Error *err);

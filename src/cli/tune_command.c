@@ -1,6 +1,7 @@
 /* tuned MODEL...: each model is a job of its own, and they run one after another. */
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/summary.h"
 #include "measure/machine.h"
@@ -91,6 +92,7 @@ tn_status command_tune(int argc, char **argv, Error *err) {
         return TN_USAGE;
     }
     exit_on_signals();
+    output_survive_failed_writes();
     g_autoptr(Arena) arena = arena_new();
     Plan plan;
     TRY(make_plan(arena, &options, &plan, err));

@@ -1,5 +1,6 @@
 """Bad input gets its cause and what to try, a failing status, and no half-written file."""
 
+import os
 import resource
 import signal
 import sqlite3
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 from network import Network
+from programs import HANG_SECONDS, wait_for
 
 READERS = {
     "tune": ["tuned", "--trials", 2],
@@ -132,11 +134,32 @@ def test_output_that_is_an_input(cli, tuned_net, name):
 
 def test_full_disk_keeps_the_earlier_library(cli, net, matmul):
     def limit_file_size():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
     cli.apply(matmul)
     cli.refuses(*READERS["apply"], "net.onnx", saying=["too large"], preexec_fn=limit_file_size)
+
+
+def test_tuning_outlives_the_reader_of_its_output(cli, matmul):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with cli.start("tuned", matmul, "--trials", 3, stdout=writing, stderr=writing) as process:
+        os.close(writing)
+        assert process.wait(HANG_SECONDS) == 1
+    assert sorted(os.listdir(cli.folder)) == [matmul, "tuned.db"]
+    assert cli.query("SELECT state, trials_done FROM jobs") == [("done", 3)]
+
+
+def test_closed_terminal_leaves_no_files(cli, matmul):
+    def heed_hangups():
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+    slow_compiler = "sh -c 'touch started; exec sleep 300'"
+    with cli.start(*READERS["apply"], matmul, "--cc", slow_compiler, preexec_fn=heed_hangups) as process:
+        wait_for((cli.folder / "started").exists)
+        os.killpg(process.pid, signal.SIGHUP)
+        assert process.wait(HANG_SECONDS) == 130
+    assert sorted(os.listdir(cli.folder)) == [matmul, "started"]
 
 
 def test_compiler_that_is_not_there(cli, matmul):
