@@ -5,8 +5,10 @@
 enum { SAME_THREADS = 1, SAME_DEVICE = 2, SAME_TARGET = 4 }; /* weighted by how much each matters */
 
 const char *apply_setting_text(Arena *arena, const Setting *setting) {
+    bool is_plain = g_regex_match_simple("\\A[A-Za-z0-9_.+-]+\\z", setting->device, G_REGEX_RAW, 0);
+    g_autofree char *device = is_plain ? g_strdup(setting->device) : g_shell_quote(setting->device);
     return arena_printf(arena, "--target %s --threads %d --device %s", setting->target, setting->threads,
-                        setting->device);
+                        device);
 }
 
 static int agreement(const Setting *wanted, const Setting *offered) {

@@ -10,5 +10,5 @@
 MUST_USE tn_status apply_complete_setting(Arena *arena, Database *db, const Model *model, Setting *setting,
                                           Error *err);
 
-/* "--target llvm-avx2 --threads 2 --device KEY" */
+/* "--target llvm-avx2 --threads 2 --device KEY", fit to paste into a shell. */
 const char *apply_setting_text(Arena *arena, const Setting *setting);

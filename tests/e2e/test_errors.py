@@ -2,6 +2,7 @@
 
 import os
 import resource
+import shlex
 import signal
 import sqlite3
 from contextlib import closing
@@ -103,6 +104,15 @@ def test_file_that_is_not_our_database(cli, matmul, command, write):
 def test_database_from_a_later_version(cli, tuned_net, command):
     cli.query("PRAGMA user_version = 9999")
     cli.refuses(*READERS[command], "net.onnx", saying=["tuned.db", "9999"])
+
+
+def test_offered_settings_can_be_pasted(cli, matmul):
+    for device in ["Bob's board", "plain"]:
+        cli.tune(matmul, 1, "--device", device)
+    offer = (
+        cli.call(*READERS["apply"], matmul, status=1).stderr.splitlines()[1].removesuffix("(1 of 1 tasks)")
+    )
+    assert cli.json(*READERS["apply"], matmul, *shlex.split(offer))["device"] == "Bob's board"
 
 
 def test_named_database_is_missing(cli, matmul):
