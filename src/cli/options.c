@@ -83,9 +83,11 @@ static tn_status parse_arguments(const CommandLine *command, const GOptionEntry 
     return TN_USAGE;
 }
 
+/* A number gets the digits that a double is sure to have kept. A longer one has an exponent, and is refused.
+ */
 static char *scalar_text(const cJSON *value) {
     if (cJSON_IsNumber(value))
-        return g_strdup_printf("%.17g", value->valuedouble);
+        return g_strdup_printf("%.15g", value->valuedouble);
     return g_strdup(cJSON_GetStringValue(value));
 }
 

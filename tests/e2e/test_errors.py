@@ -206,6 +206,14 @@ def test_wrong_usage(cli, matmul, words, culprit):
     assert cli.files() == before
 
 
+@pytest.mark.parametrize(
+    ("config", "culprit"), [('{"seed": 9007199254740993}', "--seed"), ('{"threads": 0.1}', 'not "0.1"')]
+)
+def test_number_in_a_config_file_is_not_changed(cli, matmul, config, culprit):
+    (cli.folder / "config.json").write_text(config)
+    assert culprit in cli.call(*READERS["tune"], matmul, "--config", "config.json", status=2).stderr
+
+
 @pytest.mark.parametrize("program", ["tuned", "apply-best", "tuned-runner"])
 def test_help_is_not_an_error(cli, program):
     assert program in cli.call(program, "--help").stdout
