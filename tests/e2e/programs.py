@@ -111,6 +111,9 @@ class Programs:
     def failures(self):
         return self.query("SELECT status, error, schedule FROM trials WHERE status != 'ok'")
 
+    def names(self):
+        return sorted(path.name for path in self.folder.iterdir())
+
     def files(self):
         return {path: path.is_file() and path.read_bytes() for path in self.folder.rglob("*")}
 

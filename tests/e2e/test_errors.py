@@ -156,7 +156,7 @@ def test_tuning_outlives_the_reader_of_its_output(cli, matmul):
     with cli.start("tuned", matmul, "--trials", 3, stdout=writing, stderr=writing) as process:
         os.close(writing)
         assert process.wait(HANG_SECONDS) == 1
-    assert sorted(os.listdir(cli.folder)) == [matmul, "tuned.db"]
+    assert cli.names() == [matmul, "tuned.db"]
     assert cli.query("SELECT state, trials_done FROM jobs") == [("done", 3)]
 
 
@@ -169,7 +169,7 @@ def test_closed_terminal_leaves_no_files(cli, matmul):
         wait_for((cli.folder / "started").exists)
         os.killpg(process.pid, signal.SIGHUP)
         assert process.wait(HANG_SECONDS) == 130
-    assert sorted(os.listdir(cli.folder)) == [matmul, "started"]
+    assert cli.names() == [matmul, "started"]
 
 
 def test_compiler_that_is_not_there(cli, matmul):

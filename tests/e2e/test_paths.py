@@ -18,7 +18,7 @@ def test_awkward_file_names(cli, matmul, name):
     (cli.folder / matmul).rename(cli.folder / f"{name}.te")
     cli.call("tuned", "--trials", 1, f"--db={name}", "--", f"{name}.te")
     cli.call("apply-best", "--require-tuned", f"--db={name}", f"--out={name}.so", "--", f"{name}.te")
-    assert sorted(os.listdir(cli.folder)) == [name + suffix for suffix in ("", ".h", ".so", ".te")]
+    assert cli.names() == [name + suffix for suffix in ("", ".h", ".so", ".te")]
 
 
 def test_json_is_utf8_when_a_file_name_is_not(cli, matmul):
