@@ -4,6 +4,7 @@
  * a kernel's speed does not depend on its weights' values. The check uses the real ones. */
 #include "measure/rig.h"
 
+#include "base/file.h"
 #include "base/integer.h"
 #include "measure/machine.h"
 #include "runtime/pool.h"
@@ -114,14 +115,10 @@ void rig_free(Rig *rig) {
 /* The loader knows a library by its path, so the new file is opened while the old one holds its number.
  * Binding is lazy so that a function that is missing fails only the candidate that calls it. */
 static tn_status load_library(Rig *rig, Error *err) {
-    int file = memfd_create("candidates", MFD_CLOEXEC);
-    size_t bytes = rig->bundle->library_bytes;
-    bool is_written = file >= 0 && write(file, rig->bundle->library, bytes) == (ssize_t)bytes;
-    int code = errno;
+    int file = -1;
+    TRY(file_in_memory(rig->bundle->library, rig->bundle->library_bytes, &file, err));
     close(rig->library_fd);
     rig->library_fd = file;
-    if (!is_written)
-        return error_set(err, "cannot hold the candidates' code: %s", g_strerror(code));
     rig->library = dlopen(arena_printf(rig->arena, "/proc/self/fd/%d", file), RTLD_LAZY | RTLD_LOCAL);
     return rig->library ? TN_OK : error_set(err, "cannot load the candidates' code: %s", dlerror());
 }

@@ -2,6 +2,7 @@
  * made, so that the model's weights are never in memory twice. */
 #include "apply/weights.h"
 
+#include "base/file.h"
 #include "codegen/link.h"
 
 #include <dlfcn.h>
@@ -40,11 +41,7 @@ static tn_status load_prepare_functions(Writer *writer, Error *err) {
         return TN_OK;
     g_autoptr(GBytes) library = NULL;
     TRY(codegen_link((GBytes *const *)objects->pdata, (int)objects->len, &library, err));
-    size_t bytes = g_bytes_get_size(library);
-    writer->code_file = memfd_create("prepare", MFD_CLOEXEC);
-    if (writer->code_file < 0 ||
-        write(writer->code_file, g_bytes_get_data(library, NULL), bytes) != (ssize_t)bytes)
-        return error_set(err, "cannot hold the code that packs weights: %s", g_strerror(errno));
+    TRY(file_in_memory(g_bytes_get_data(library, NULL), g_bytes_get_size(library), &writer->code_file, err));
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", writer->code_file);
     writer->code = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     return writer->code ? TN_OK : error_set(err, "cannot load the code that packs weights: %s", dlerror());

@@ -1,6 +1,9 @@
 #include "base/file.h"
 
+#include <errno.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 /* GLib's message ends with the system's, after a path that may be a temporary file's. errno is of no use:
  * making that message can change it. */
@@ -61,4 +64,17 @@ tn_status file_write(const char *path, const void *data, size_t bytes, Error *er
 tn_status file_write_error(const char *path, const char *reason, Error *err) {
     error_format(err, "%s: cannot write it: %s", path, reason);
     return error_hint(err, "choose a path in a folder that exists, has room, and that you may write to");
+}
+
+tn_status file_in_memory(const void *data, size_t bytes, int *descriptor, Error *err) {
+    int file = memfd_create("tuned", MFD_CLOEXEC);
+    ssize_t written = file < 0 ? -1 : write(file, data, bytes);
+    if (written == (ssize_t)bytes) {
+        *descriptor = file;
+        return TN_OK;
+    }
+    error_format(err, "cannot make a file in memory: %s", g_strerror(written < 0 ? errno : EFBIG));
+    if (file >= 0)
+        close(file);
+    return error_hint(err, "check the limits on memory, file sizes and open files (ulimit -a)");
 }

@@ -17,3 +17,6 @@ MUST_USE tn_status file_write(const char *path, const void *data, size_t bytes, 
 
 /* Always fails: the error for a file that is written some other way. */
 MUST_USE tn_status file_write_error(const char *path, const char *reason, Error *err);
+
+/* A file with no name, which vanishes with its process. The caller closes `*descriptor`. */
+MUST_USE tn_status file_in_memory(const void *data, size_t bytes, int *descriptor, Error *err);
