@@ -50,10 +50,11 @@ static bool random_loops(PlanChooser *chooser, Plan *plan, const Nest *nest) {
     StageSchedule *stage = dice->schedule->stages[nest->host];
     int axes = te_axis_count(nest->tensor), rank = nest->tensor->shape.rank;
     for (int kind = nest->parent ? LOOP_SERIAL : LOOP_PARALLEL; kind < LOOP_VECTOR; kind++)
-        for (int count = roll(dice, kind == LOOP_SERIAL ? 6 : 4); count > 0; count--)
+        for (int count = roll(dice, kind == LOOP_SERIAL ? 6 : 4);
+             count > 0 && (kind == LOOP_PARALLEL ? rank : axes) > 0; count--)
             stage->loops[stage->loop_count++] =
                 (Loop){roll(dice, kind == LOOP_PARALLEL ? rank : axes), (LoopKind)kind, 2 + roll(dice, 3)};
-    if (roll(dice, 5))
+    if (axes > 0 && roll(dice, 5))
         stage->loops[stage->loop_count++] =
             (Loop){roll(dice, axes), LOOP_VECTOR, LANES[roll(dice, G_N_ELEMENTS(LANES))]};
     if (!schedule_fit_loops(dice->schedule, nest->host, nest->extents))
@@ -61,7 +62,7 @@ static bool random_loops(PlanChooser *chooser, Plan *plan, const Nest *nest) {
     /* A record may also have loops that run past the end, or only once. */
     if (stage->loop_count > 0 && roll(dice, 6) == 0)
         stage->loops[roll(dice, stage->loop_count)].extent++;
-    if (roll(dice, 6) == 0)
+    if (axes > 0 && roll(dice, 6) == 0)
         schedule_insert_loop(dice->schedule, nest->host, stage_first_loop(stage, LOOP_UNROLLED),
                              (Loop){roll(dice, axes), LOOP_SERIAL + roll(dice, 2), 1});
     random_packs(dice, plan, nest, stage);

@@ -1,12 +1,16 @@
+/* Half of the programs compute in f32. The others compute in integers, which gives one result in any order,
+ * so these can hold what would magnify a rounding error: comparisons, casts and computed indices. */
 #include "tests/support/random_program.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 enum { MOST_STAGES = 5, MOST_RANK = 3, MOST_AXES = 5, MOST_POINTS = 30000 };
 
 typedef struct {
     const char *name;
     int rank, dims[MOST_RANK];
+    bool is_fraction; /* a cast to an integer would leave nothing of it */
 } Known;
 
 typedef struct {
@@ -15,6 +19,8 @@ typedef struct {
     GString *text;
     Known stages[MOST_STAGES];
     int stage_count, input_count;
+    bool is_exact;
+    const char *type;                   /* in which the stage at hand computes */
     int axis_count, extents[MOST_AXES]; /* of the stage at hand */
 } Generator;
 
@@ -32,10 +38,26 @@ typedef struct {
     int low, high;
 } Index;
 
-static Index random_index(const Generator *g) {
+static const char *pick_type(const Generator *g, bool is_integer) {
+    static const char *const TYPES[] = {"i8",  "u8",   "i16", "u16",  "i32", "u32", "i64",
+                                        "u64", "bool", "f16", "bf16", "f32", "f64"};
+    enum { INTEGER_TYPES = 8 };
+    return TYPES[pick(g, is_integer ? INTEGER_TYPES : G_N_ELEMENTS(TYPES))];
+}
+
+static Index loaded_index(Generator *g, int axis) {
+    int number = g->input_count++;
+    g_string_append_printf(g->text, "%s x%d: u8[%d]\n", pick(g, 2) ? "const" : "input", number,
+                           g->extents[axis]);
+    return (Index){arena_printf(g->arena, "i64(x%d[a%d])", number, axis), 0, 9};
+}
+
+static Index random_index(Generator *g) {
+    if (g->axis_count == 0)
+        return (Index){"0", 0, 0};
     int a = pick(g, g->axis_count), b = pick(g, g->axis_count), k = 2 + pick(g, 3), shift = pick(g, 3);
     int last = g->extents[a] - 1, other = g->extents[b] - 1;
-    switch (pick(g, 14)) {
+    switch (pick(g, 15)) {
     case 0:
     case 1:
         return (Index){arena_printf(g->arena, "a%d + a%d - %d", a, b, shift), -shift, last + other - shift};
@@ -45,6 +67,7 @@ static Index random_index(const Generator *g) {
     case 5: return (Index){arena_printf(g->arena, "a%d %% %d", a, k), 0, k - 1};
     case 6: return (Index){arena_printf(g->arena, "%d - a%d", last, a), 0, last};
     case 7: return (Index){arena_printf(g->arena, "a%d * a%d %% 7", a, b), 0, 6};
+    case 8: return loaded_index(g, a);
     default: return (Index){arena_printf(g->arena, "a%d", a), 0, last};
     }
 }
@@ -65,27 +88,43 @@ static const char *load(const Generator *g, const Known *source, const Index ind
                                  index, index, extent);
         list = arena_printf(g->arena, "%s%s%s", list, d ? ", " : "", index);
     }
-    const char *text = arena_printf(g->arena, "%s[%s]", source->name, list);
-    return guard ? arena_printf(g->arena, "select(%s, %s, %s)", guard, text, pick(g, 4) ? "0.0" : "0.25")
-                 : text;
+    const char *text = arena_printf(g->arena, "%s(%s[%s])", g->type, source->name, list);
+    if (source->is_fraction)
+        text = arena_printf(g->arena, "%s(f64(%s[%s]) * 8)", g->type, source->name, list);
+    const char *otherwise = pick(g, 4) ? "0" : g->is_exact ? "3" : "0.25";
+    return guard ? arena_printf(g->arena, "select(%s, %s, %s)", guard, text, otherwise) : text;
 }
 
-static const char *load_stage(const Generator *g, const Known *source, bool at_same_element) {
+static const char *load_stage(Generator *g, const Known *source, bool at_same_element) {
     Index indices[MOST_RANK] = {{"0", 0, 0}};
     for (int d = 0; d < source->rank; d++)
         indices[d] = at_same_element ? (Index){arena_printf(g->arena, "a%d", d), 0, 0} : random_index(g);
     return load(g, source, indices);
 }
 
+static int pick_rank(const Generator *g) {
+    return pick(g, 12) == 0 ? 0 : 1 + pick(g, MOST_RANK);
+}
+
 static const char *load_new_argument(Generator *g, bool is_constant) {
-    Known source = {arena_printf(g->arena, "x%d", g->input_count++), 1 + pick(g, MOST_RANK), {0}};
+    enum { MOST_TABLE_ELEMENTS = 100 };
+    const char *type = g->is_exact ? pick_type(g, false) : g->type;
+    Known source = {.name = arena_printf(g->arena, "x%d", g->input_count++),
+                    .rank = pick_rank(g),
+                    .is_fraction = g->is_exact && strchr(type, 'f')};
     Index indices[MOST_RANK];
-    g_string_append_printf(g->text, "%s %s: f32[", is_constant ? "const" : "input", source.name);
-    for (int d = 0; d < source.rank; d++) {
+    for (int d = 0; d < source.rank; d++)
         indices[d] = random_index(g);
+    int elements = 1;
+    g_string_append_printf(g->text, "%s %s: %s[", is_constant ? "const" : "input", source.name, type);
+    for (int d = 0; d < source.rank; d++) {
         source.dims[d] = MAX(indices[d].high + 1 - (indices[d].low < 0), 1);
+        elements *= source.dims[d];
         g_string_append_printf(g->text, "%s%d", d ? ", " : "", source.dims[d]);
     }
+    if (is_constant && elements <= MOST_TABLE_ELEMENTS && strcmp(type, "bool") != 0 && pick(g, 3) == 0)
+        for (int i = 0; i < elements; i++)
+            g_string_append_printf(g->text, "%s%d", i ? ", " : "] = [", pick(g, 3));
     g_string_append(g->text, "]\n");
     return load(g, &source, indices);
 }
@@ -96,8 +135,23 @@ static const char *random_operand(Generator *g) {
     return load_new_argument(g, pick(g, 3) > 0);
 }
 
+static const char *combine_exactly(Generator *g, const char *first) {
+    const char *second = random_operand(g);
+    switch (pick(g, 10)) {
+    case 0: return arena_printf(g->arena, "%s / %s", first, second);
+    case 1: return arena_printf(g->arena, "%s %% %s", first, second);
+    case 2: return arena_printf(g->arena, "select(%s > 2, %s, %s)", second, first, random_operand(g));
+    case 3: return arena_printf(g->arena, "select(bool(%s), 1, %s)", first, second);
+    case 4: return arena_printf(g->arena, "max(abs(%s), %s)", first, second);
+    case 5: return arena_printf(g->arena, "%s - %s", first, second);
+    default: return arena_printf(g->arena, "%s * %s", first, second);
+    }
+}
+
 static const char *combine(Generator *g, const char *first, bool reduces) {
-    switch (pick(g, reduces ? 9 : 6)) {
+    if (g->is_exact)
+        return combine_exactly(g, first);
+    switch (g->axis_count == 0 ? 1 : pick(g, reduces ? 9 : 6)) {
     case 0: return first;
     case 1: return arena_printf(g->arena, "max(%s, 0.0) + %s", first, random_operand(g));
     case 2: return arena_printf(g->arena, "tanh(%s) - %s", first, random_operand(g));
@@ -115,9 +169,9 @@ static void append_axes(const Generator *g, int first, int end) {
 static void add_stage(Generator *g, bool is_last) {
     const Known *previous = g->stage_count > 0 ? &g->stages[g->stage_count - 1] : NULL;
     bool follows = previous && pick(g, 3) == 0;
-    Known stage = {arena_printf(g->arena, "s%d", g->stage_count),
-                   follows ? previous->rank : 1 + pick(g, MOST_RANK),
-                   {0}};
+    Known stage = {.name = arena_printf(g->arena, "s%d", g->stage_count),
+                   .rank = follows ? previous->rank : pick_rank(g)};
+    g->type = g->is_exact ? pick_type(g, true) : "f32";
     g->axis_count = stage.rank + (follows ? 0 : pick(g, 3));
     for (int axis = 0, points = 1; axis < g->axis_count; axis++) {
         int extent = follows ? previous->dims[axis] : pick_extent(g);
@@ -135,11 +189,13 @@ static void add_stage(Generator *g, bool is_last) {
     if (reduces) {
         static const char *const REDUCERS[] = {"sum", "sum", "sum", "sum", "max", "min", "prod"};
         const char *reducer = REDUCERS[pick(g, G_N_ELEMENTS(REDUCERS))];
-        if (reducer[0] == 'p')
+        if (reducer[0] == 'p' && !g->is_exact)
             body = arena_printf(g->arena, "1.0 + 0.002 * tanh(%s)", body);
         g_string_append_printf(g->text, "%s(", reducer);
         append_axes(g, stage.rank, g->axis_count);
         g_string_append(g->text, ") ");
+    } else if (g->is_exact) {
+        body = arena_printf(g->arena, "%s(%s)", pick_type(g, false), body);
     }
     g_string_append_printf(g->text, "%s\n", body);
     g->stages[g->stage_count++] = stage;
@@ -147,7 +203,7 @@ static void add_stage(Generator *g, bool is_last) {
 
 const char *random_program_text(Arena *arena, GRand *random) {
     g_autoptr(GString) text = g_string_new("");
-    Generator g = {.arena = arena, .random = random, .text = text};
+    Generator g = {.arena = arena, .random = random, .text = text, .is_exact = g_rand_boolean(random)};
     for (int left = 1 + pick(&g, MOST_STAGES); left > 0; left--)
         add_stage(&g, left == 1);
     return arena_copy(arena, text->str, text->len + 1);

@@ -14,18 +14,24 @@ static void check_same_values(Arena *arena, const TeProgram *task, const TeProgr
     Error err;
     for (int side = 0; side < 2; side++) {
         for (int a = 0; a < count; a++) {
-            int64_t elements = shape_elements(&task->tensors[tensors[a]].shape);
-            float *values = arguments[side][a] = ARENA_NEW(arena, float, elements);
-            for (int64_t i = 0; i < elements; i++)
-                values[i] = sinf((float)(i * 7 + a));
+            const TeTensor *tensor = &task->tensors[tensors[a]];
+            arguments[side][a] = arena_alloc(arena, shape_bytes(&tensor->shape, tensor->type), 1);
+            for (int64_t i = 0; i < shape_elements(&tensor->shape); i++) {
+                Scalar value = {.integer = (i * 7 + a) % (tensor->type == DTYPE_BOOL ? 2 : 10)};
+                if (dtype_info(tensor->type)->is_float)
+                    value.real = sin((double)(i * 7 + a));
+                dtype_store(tensor->type, arguments[side][a], i, value);
+            }
         }
         ASSERT_OK(
             te_evaluate(side ? parse_program(arena, te_print(arena, rewrite)) : task, arguments[side], &err));
     }
     for (int a = 0; a < count; a++)
         for (int64_t i = 0; i < shape_elements(&task->tensors[tensors[a]].shape); i++) {
-            float expected = ((float *)arguments[0][a])[i], actual = ((float *)arguments[1][a])[i];
-            if (!(fabsf(expected - actual) <= 1e-4F * (1 + fabsf(expected))))
+            DType type = task->tensors[tensors[a]].type;
+            double expected = dtype_to_double(type, dtype_load(type, arguments[0][a], i));
+            double actual = dtype_to_double(type, dtype_load(type, arguments[1][a], i));
+            if (expected != actual && !(fabs(expected - actual) <= 1e-4 * (1 + fabs(expected))))
                 ck_abort_msg("%s\ndiffers from\n%s", te_print(arena, rewrite), te_print(arena, task));
         }
 }
