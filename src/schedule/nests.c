@@ -79,6 +79,13 @@ static int last_member(const Nest *nest) {
     return nest->members[nest->member_count - 1];
 }
 
+static uint32_t hash_expr(const TeExpr *expr) {
+    uint32_t hash = (uint32_t)expr->value.integer * 8191 + (uint32_t)expr->index * 64 + expr->op;
+    for (int i = 0; i < expr->count; i++)
+        hash = (hash ^ hash >> 15) * 1000003 + hash_expr(expr->args[i]);
+    return hash;
+}
+
 static tn_status add_access(const Plan *plan, Nest *nest, const TeExpr *load, bool in_host, bool is_guarded,
                             Error *err) {
     const Nest *source = plan->tensors[load->index].nest;
@@ -88,11 +95,14 @@ static tn_status add_access(const Plan *plan, Nest *nest, const TeExpr *load, bo
                                       : error_set(err, "an epilogue reads another element of %s", name);
     if (source && last_member(source) > last_member(nest))
         return error_set(err, "it needs %s before that stage's epilogues can run", name);
+    uint32_t hash = hash_expr(load);
     Access *access = nest->accesses;
-    while (access < nest->accesses + nest->access_count && !te_equal(access->load, load))
+    while (access < nest->accesses + nest->access_count &&
+           (access->hash != hash || !te_equal(access->load, load)))
         access++;
     if (access == nest->accesses + nest->access_count)
-        nest->accesses[nest->access_count++] = (Access){.load = load, .is_indirect = is_indirect(load)};
+        nest->accesses[nest->access_count++] =
+            (Access){.load = load, .hash = hash, .is_indirect = is_indirect(load)};
     access->in_host |= in_host;
     access->in_epilogue |= !in_host;
     access->is_guarded |= is_guarded;

@@ -42,6 +42,7 @@ typedef struct {
 /* A distinct load in a nest, of a tensor that is computed elsewhere. */
 typedef struct {
     const TeExpr *load;
+    uint32_t hash; /* of the load, since a stage may have a thousand to tell apart */
     bool in_host, in_epilogue;
     bool is_guarded;          /* under a select */
     bool is_indirect;         /* an index holds a load */
