@@ -8,6 +8,7 @@ typedef struct {
     const Space *space;
     const TeProgram *program;
     StageSchedule **stages;
+    bool may_inline;
     struct {
         unsigned char *reads; /* a Reading for each tensor, looking through inlined stages */
         double loads;         /* how often its elements are loaded in all */
@@ -92,7 +93,7 @@ static void decide(Fusion *fusion, int t, const Placement *wish, bool avoids) {
     StageSchedule *stage = fusion->stages[t];
     int host = tensor->reduce_count == 0 ? find_host(fusion, t) : -1;
     /* Inlining what could be an epilogue mostly gives the same code under another name. */
-    bool can_inline = host < 0 && tensor->reduce_count == 0 && !tensor->is_output &&
+    bool can_inline = fusion->may_inline && host < 0 && tensor->reduce_count == 0 && !tensor->is_output &&
                       !fusion->facts[t].has_loaded_index && fusion->facts[t].size <= TE_MAX_EXPR_SIZE / 16;
     double inlines = inlining_chance(fusion, t);
     double weights[] = {[PLACE_ROOT] = (1 - inlines) / 100,
@@ -105,9 +106,11 @@ static void decide(Fusion *fusion, int t, const Placement *wish, bool avoids) {
         *stage = (StageSchedule){.place = place, .host = place == PLACE_EPILOGUE ? host : 0};
 }
 
-void rule_fusion(const Space *space, Arena *arena, Draft *draft, int changed) {
+/* False if inlining seems to have made a body too large. */
+static bool place_stages(const Space *space, Arena *arena, Draft *draft, int changed, bool may_inline) {
+    bool fits = true;
     const TeProgram *program = draft->schedule->program;
-    Fusion fusion = {space, program, draft->schedule->stages,
+    Fusion fusion = {space, program, draft->schedule->stages, may_inline,
                      arena_alloc(arena, program->count, sizeof *fusion.facts)};
     for (int t = 0; t < program->count; t++) {
         fusion.facts[t].is_constant = program->tensors[t].kind != TE_INPUT && !program->tensors[t].is_output;
@@ -120,9 +123,17 @@ void rule_fusion(const Space *space, Arena *arena, Draft *draft, int changed) {
         fusion.facts[t].reads = ARENA_NEW(arena, unsigned char, t + 1);
         fusion.facts[t].size = program->tensors[t].body->size;
         note_reads(&fusion, t, program->tensors[t].body);
+        fits &= fusion.facts[t].size <= TE_MAX_EXPR_SIZE;
         bool had_loops = changed >= 0 && stage_has_loops(fusion.stages[t]);
         Placement old = had_loops ? PLACE_ROOT : fusion.stages[t]->place;
         decide(&fusion, t, changed >= 0 ? &old : NULL, t == changed);
         draft->needs_place[t] = draft->needs_loops[t] = !had_loops;
     }
+    return fits;
+}
+
+void rule_fusion(const Space *space, Arena *arena, Draft *draft, int changed) {
+    /* Inlining is so likely that a task with no room for it would otherwise get no legal sample. */
+    if (!place_stages(space, arena, draft, changed, true) && changed < 0)
+        place_stages(space, arena, draft, changed, false);
 }

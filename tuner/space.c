@@ -8,14 +8,28 @@
 #include <math.h>
 #include <string.h>
 
+/* With more tensors, nearly every draw of places nests some stages so that they are computed many times over.
+ */
+enum { MANY_TENSORS = 32 };
+
+/* A schedule holds its rewrite as text, which may be too long, or have an index that the verifier gives up
+ * on. */
+static const TeProgram *if_readable(const TeProgram *rewrite) {
+    g_autoptr(Arena) arena = arena_new();
+    TeProgram *parsed;
+    Error err;
+    return rewrite && te_parse(arena, te_print(arena, rewrite), "rewrite", &parsed, &err) == TN_OK ? rewrite
+                                                                                                   : NULL;
+}
+
 Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int threads, GRand *random) {
     Space *space = ARENA_NEW(arena, Space, 1);
     *space = (Space){.target = *target, .threads = threads, .random = random, .task = task};
     /* Merged axes allow every tiling that matters, so they replace the task. Other rewrites compete with it.
      */
-    const TeProgram *merged = rewrite_merge_axes(arena, task);
+    const TeProgram *merged = if_readable(rewrite_merge_axes(arena, task));
     const TeProgram *base = space->programs[space->program_count++] = merged ? merged : task;
-    const TeProgram *split = threads > 1 ? rewrite_split_reduction(arena, base) : NULL;
+    const TeProgram *split = threads > 1 ? if_readable(rewrite_split_reduction(arena, base)) : NULL;
     if (split)
         space->programs[space->program_count++] = split;
     return space;
@@ -72,6 +86,8 @@ Plan *space_sample(const Space *space, Arena *arena) {
     const TeProgram *program = space->programs[space_pick(space, space->program_count)];
     Draft draft = {.schedule = schedule_new(arena, program, program != space->task)};
     rule_fusion(space, arena, &draft, -1);
+    if (program->count > MANY_TENSORS && space_chance(space, 0.25))
+        memset(draft.needs_place, 0, sizeof draft.needs_place); /* all stay at the root */
     return space_complete(space, arena, &draft);
 }
 

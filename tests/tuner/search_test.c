@@ -1,9 +1,11 @@
 #include "schedule/plain.h"
+#include "schedule/text.h"
 #include "tests/support/kernels.h"
 #include "tests/support/random_program.h"
 #include "tests/support/suite.h"
 #include "tuner/default.h"
 #include "tuner/search.h"
+#include "tuner/space.h"
 
 enum { BATCH = 8 };
 static const SearchOptions OPTIONS = {
@@ -102,6 +104,54 @@ START_TEST(the_default_is_a_fused_packed_vector_tile) {
     ck_assert_ptr_null(adapted_schedule(arena, task, "{}", &wide, 2));
 }
 
+static Space *space_of(Arena *arena, const char *text, GRand *random) {
+    Target target = runnable_target("llvm-avx2");
+    return space_new(arena, parse_program(arena, text), &target, 2, random);
+}
+
+START_TEST(a_rewrite_that_cannot_be_read_back_is_not_offered) {
+    enum { TERMS = 900000 }; /* printed, the table is longer than a program may be */
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GString) text = g_string_new("");
+    g_string_printf(text, "const t: f32[%d] = [1", TERMS);
+    for (int i = 1; i < TERMS; i++)
+        g_string_append(text, ",1");
+    g_string_append_printf(text, "]\noutput y[] = sum(k:%d) t[k]", TERMS);
+    ck_assert_int_eq(space_of(arena, text->str, NULL)->program_count, 1);
+}
+
+START_TEST(a_body_with_no_room_for_inlining_gets_samples) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(GString) text = g_string_new("input x: f32[4]\np[i:4] = x[i]");
+    for (int i = 0; i < 50; i++)
+        g_string_append(text, " + x[i]");
+    g_string_append(text, "\noutput y[i:1] = p[0]");
+    for (int i = 0; i < 50; i++)
+        g_string_append(text, " + p[1]");
+    const Space *space = space_of(arena, text->str, random);
+    for (int i = 0; i < 20; i++)
+        ck_assert_ptr_nonnull(space_sample(space, arena));
+}
+
+START_TEST(a_long_chain_is_also_sampled_without_nesting) {
+    enum { STAGES = 60, SIDE = 200 };
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autoptr(GString) text = g_string_new("");
+    g_string_printf(text, "input s0: f32[%d]\n", SIDE);
+    for (int n = 1; n <= STAGES; n++)
+        g_string_append_printf(text, "%ss%d[i:%d] = sum(r:2) s%d[i + r]\n", n == STAGES ? "output " : "", n,
+                               SIDE - n, n - 1);
+    const Space *space = space_of(arena, text->str, random);
+    int flat = 0;
+    for (int i = 0; i < 40; i++) {
+        const Plan *plan = space_sample(space, arena);
+        flat += plan && !strstr(schedule_print(arena, plan->schedule), "inside");
+    }
+    ck_assert_int_gt(flat, 0);
+}
+
 START_TEST(presets_resolve) {
     SearchOptions quick, thorough;
     Error err;
@@ -118,5 +168,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, the_search_follows_measurements_and_never_repeats);
     tcase_add_test(tests, a_small_space_runs_out);
     tcase_add_test(tests, the_default_is_a_fused_packed_vector_tile);
+    tcase_add_test(tests, a_rewrite_that_cannot_be_read_back_is_not_offered);
+    tcase_add_test(tests, a_body_with_no_room_for_inlining_gets_samples);
+    tcase_add_test(tests, a_long_chain_is_also_sampled_without_nesting);
     tcase_add_test(tests, presets_resolve);
 }
