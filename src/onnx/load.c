@@ -8,7 +8,8 @@ tn_status model_load(const char *path, const Bindings *bindings, Model **model, 
     g_autoptr(Graph) graph = graph_new();
     ParsedBindings parsed;
     TRY(bindings_parse(graph->arena, bindings ? bindings : &(Bindings){0}, &parsed, err));
-    if (g_str_has_suffix(path, ".te"))
+    g_autofree char *lower_case = g_ascii_strdown(path, -1);
+    if (g_str_has_suffix(lower_case, ".te"))
         return load_te(path, &parsed, model, err);
     g_auto(OnnxFile) file = {0};
     TRY(onnx_file_open(path, &file, err));

@@ -54,6 +54,8 @@ def test_file_from_a_windows_editor_is_the_same_task(cli, matmul):
     tasks = cli.json("tuned", "tasks", matmul)
     (cli.folder / matmul).write_bytes(text.strip().replace("\n", "\r\n").encode("utf-8-sig"))
     assert cli.json("tuned", "tasks", matmul) == tasks
+    (cli.folder / matmul).rename(cli.folder / "MATMUL.TE")
+    assert cli.json("tuned", "tasks", "MATMUL.TE")[0]["key"] == tasks[0]["key"]
 
 
 def test_tasks_counts_two_operations_for_a_multiply_add(cli, matmul):
