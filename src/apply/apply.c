@@ -6,9 +6,9 @@
 #include "apply/source.h"
 #include "apply/weights.h"
 #include "apply/workshop.h"
+#include "base/file.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 enum { MAX_NAME_BYTES = 64 };
 
@@ -59,15 +59,10 @@ static tn_status check_constants(const Model *model, Error *err) {
     return TN_OK;
 }
 
-static bool is_same_file(const char *left, const char *right) {
-    struct stat a, b;
-    return stat(left, &a) == 0 && stat(right, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
 /* Found now, so that neither file can be in place when the other turns out to be impossible. */
 static tn_status check_destination(const ApplyRequest *request, const char *path, Error *err) {
     for (const char *const *input = request->inputs; input && *input; input++) {
-        if (!is_same_file(path, *input))
+        if (!file_is_same(path, *input))
             continue;
         error_format(err, "%s: writing it would destroy the input %s", path, *input);
         return error_hint(err, "choose another name with -o");

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* GLib's message ends with the system's, after a path that may be a temporary file's. errno is of no use:
@@ -77,4 +78,9 @@ tn_status file_in_memory(const void *data, size_t bytes, int *descriptor, Error 
     if (file >= 0)
         close(file);
     return error_hint(err, "check the limits on memory, file sizes and open files (ulimit -a)");
+}
+
+bool file_is_same(const char *left, const char *right) {
+    struct stat a, b;
+    return stat(left, &a) == 0 && stat(right, &b) == 0 && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }

@@ -3,6 +3,8 @@
 
 #include "base/arena.h"
 
+#include <stdbool.h>
+
 /* The caller unrefs `*bytes`. */
 MUST_USE tn_status file_read(const char *path, GBytes **bytes, Error *err);
 
@@ -20,3 +22,6 @@ MUST_USE tn_status file_write_error(const char *path, const char *reason, Error 
 
 /* A file with no name, which vanishes with its process. The caller closes `*descriptor`. */
 MUST_USE tn_status file_in_memory(const void *data, size_t bytes, int *descriptor, Error *err);
+
+/* Whether both paths lead to one existing file. */
+bool file_is_same(const char *left, const char *right);

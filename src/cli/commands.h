@@ -5,3 +5,4 @@
 
 MUST_USE tn_status command_tune(int argc, char **argv, Error *err);
 MUST_USE tn_status command_tasks(int argc, char **argv, Error *err);
+MUST_USE tn_status command_db(int argc, char **argv, Error *err);

@@ -8,7 +8,7 @@ tuning_needs = [cli_dep, onnx_dep, scheduler_dep]
 tuning_commands_dep = declare_dependency(
   link_with: static_library(
     'tuning_commands',
-    files('progress.c', 'summary.c', 'task_table.c', 'tasks_command.c', 'tune_command.c'),
+    files('db_command.c', 'progress.c', 'summary.c', 'task_table.c', 'tasks_command.c', 'tune_command.c'),
     dependencies: tuning_needs,
   ),
   dependencies: tuning_needs,

@@ -32,13 +32,14 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
     const GOptionArg one = G_OPTION_ARG_FILENAME, many = G_OPTION_ARG_FILENAME_ARRAY;
     int bindings = command->shared & OPTIONS_BINDINGS ? 0 : G_OPTION_FLAG_HIDDEN;
     int records = command->shared & OPTIONS_RECORDS ? 0 : G_OPTION_FLAG_HIDDEN;
+    int database = command->shared & OPTIONS_DATABASE ? 0 : records;
     int tuning = command->shared & OPTIONS_TUNING ? 0 : G_OPTION_FLAG_HIDDEN;
     const GOptionEntry shared[] = {
         {"trials", 0, tuning, one, &raw->trials, "The job's total over all its runs (2000)", "N"},
         {"time-limit", 0, tuning, one, &raw->time_limit, "Stop earlier, such as after 90s, 10m or 2h",
          "TIME"},
         {"target", 0, records, one, &options->target, "native, llvm-avx512, llvm-avx2 or a JSON file", "T"},
-        {"db", 0, records, one, &options->db, "The schedule database (" OPTIONS_DEFAULT_DB ")", "FILE"},
+        {"db", 0, database, one, &options->db, "The schedule database (" OPTIONS_DEFAULT_DB ")", "FILE"},
         {"threads", 0, records, one, &raw->threads, "Threads that the model will run on", "N"},
         {"device", 0, records, one, &options->device, "The kind of device that the records are for", "KEY"},
         {"precision", 0, records, one, &options->precision, "Arithmetic of contractions (f32)", "f32"},

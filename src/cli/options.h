@@ -8,6 +8,7 @@ enum {
     OPTIONS_BINDINGS = 1, /* --shape --dim --output --const */
     OPTIONS_RECORDS = 2,  /* --target --db --threads --device --precision */
     OPTIONS_TUNING = 4,   /* --trials --time-limit --seed --search */
+    OPTIONS_DATABASE = 8, /* --db alone */
 };
 
 typedef struct {

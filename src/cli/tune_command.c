@@ -19,7 +19,8 @@ static const CommandLine COMMAND = {
     "Other commands, each with its own --help:\n"
     "  tuned tasks MODEL    list the model's tasks, or print one\n"
     "  tuned run LIB        run a library on tensor files\n"
-    "  tuned bench LIB      time a library",
+    "  tuned bench LIB      time a library\n"
+    "  tuned db ACTION      merge, export or prune records",
     OPTIONS_BINDINGS | OPTIONS_RECORDS | OPTIONS_TUNING, NULL};
 
 /* What all the jobs of one command share. */

@@ -11,7 +11,7 @@ static const struct {
 } COMMANDS[] = {
     {"tasks", command_tasks}, {"run", command_run}, {"bench", command_bench}, {"serve", NULL},
     {"info", NULL},           {"verify", NULL},     {"submit", NULL},         {"status", NULL},
-    {"cancel", NULL},         {"pull", NULL},       {"report", NULL},         {"db", NULL},
+    {"cancel", NULL},         {"pull", NULL},       {"report", NULL},         {"db", command_db},
     {"quantize", NULL},
 };
 

@@ -1,0 +1,29 @@
+/* Moving records between databases, and thinning them out. */
+#pragma once
+
+#include "db/database.h"
+
+typedef struct {
+    int64_t records; /* that were new */
+    int64_t bests;   /* of those, how many became their task's best */
+} Merged;
+
+/* Adds the jobs and records that `db` lacks, in one transaction. Merging the same source again changes
+ * nothing. */
+MUST_USE tn_status db_merge(Database *db, Database *source, Merged *merged, Error *err);
+
+typedef struct {
+    const char *const *task_keys; /* null: all tasks */
+    int task_count;
+    Setting setting; /* a member that is null or 0 matches everything */
+} Selection;
+
+typedef enum { EXPORT_DATABASE, EXPORT_JSON_LINES } ExportFormat;
+
+/* The contents of a file that holds just the selected best records, and their number. Equal records give
+ * equal bytes. The caller unrefs `*contents`. */
+MUST_USE tn_status db_export(Database *source, const Selection *selection, ExportFormat format,
+                             GBytes **contents, int64_t *count, Error *err);
+
+/* Keeps, for each task and setting, the best record, the default schedule's, and the `keep` fastest. */
+MUST_USE tn_status db_prune(Database *db, int keep, int64_t *removed, Error *err);
