@@ -27,7 +27,7 @@ bool rule_location(const Space *space, const Plan *plan, const Nest *nest, Stage
     for (int n = plan->nest_count - 1; plan->nests[n] != nest && !must_be_at_root(plan, nest); n--) {
         hosts[count] = plan->nests[n];
         levels[count] = deepest_level(plan, nest, hosts[count]);
-        if (levels[count] < 0)
+        if (levels[count] < 0 || hosts[count]->in_prepare)
             continue;
         if (!anew && hosts[count]->host == stage->host) {
             stage->level = MIN(stage->level, levels[count]);

@@ -75,6 +75,9 @@ static tn_status find_parent(const Plan *plan, Nest *nest, int order, Error *err
     for (int m = 0; m < nest->member_count; m++)
         if (plan->program->tensors[nest->members[m]].is_output)
             return error_set(err, "an output must be computed at the root");
+    /* A constant host may have lost its last load of the nest when an inlined select was folded. */
+    if (nest->parent->in_prepare && !plan->tensors[nest->host].is_constant)
+        return error_set(err, "it needs an input, and its host runs at compile time");
     nest->depth = nest->parent->depth + nest->stage->level;
     nest->in_prepare = nest->parent->in_prepare;
     return TN_OK;

@@ -181,7 +181,25 @@ START_TEST(loaded_indices_are_checked) {
     }
 }
 
+START_TEST(no_input_is_read_at_compile_time) {
+    g_autoptr(Arena) arena = arena_new();
+    Target target = runnable_target("llvm-avx2");
+    CompileRequest request = {
+        .task =
+            parse_program(arena, "input x: f32[4]\n s[] = sum(k:4) x[k]\n p[i:2] = select(i == 1, s[], 2.0)\n"
+                                 "c[] = p[0]\n output y[i:4] = x[i] * c[]"),
+        .schedule = json(arena, "{'stage':'s','place':'inside','host':'c','level':0,'loops':'k:4'},"
+                                "{'stage':'p','place':'inline'},{'stage':'c','place':'root','loops':''},"
+                                "{'stage':'y','place':'root','loops':'i:4'}"),
+        .target = &target};
+    g_autoptr(GBytes) code = NULL;
+    KernelInfo info;
+    Error err;
+    ASSERT_FAILS(codegen_compile(&request, &code, &info, &err), "its host runs at compile time");
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, no_input_is_read_at_compile_time);
     tcase_add_test(tests, winograd_transforms_each_block_of_tiles);
     tcase_add_test(tests, depthwise_runs_inside_the_pointwise_tile);
     tcase_add_loop_test(tests, a_register_tile_stays_in_full_width_registers, 0, 2);
