@@ -1,10 +1,8 @@
 #include "tuner/options.h"
 
 #include "base/embedded.h"
-#include "base/file.h"
-#include "base/json.h"
 
-#include <string.h>
+#include "base/json.h"
 
 extern const EmbeddedFile search_presets[];
 
@@ -21,18 +19,8 @@ static tn_status read_options(const char *text, SearchOptions *options, Error *e
 
 tn_status search_options_resolve(const char *text, SearchOptions *options, Error *err) {
     g_autoptr(Arena) arena = arena_new();
-    const char *names = "", *contents;
-    for (const EmbeddedFile *file = search_presets; file->name; file++) {
-        if (strcmp(file->name, arena_printf(arena, "%s.json", text)) == 0)
-            return read_options(file->text, options, err);
-        names = arena_printf(arena, "%s%s%.*s", names, *names ? ", " : "", (int)strcspn(file->name, "."),
-                             file->name);
-    }
-    if (!g_file_test(text, G_FILE_TEST_EXISTS)) {
-        error_format(err, "\"%s\" is neither a search preset nor a file", text);
-        error_format_hint(err, "--search with one of %s", names);
-        return TN_USAGE;
-    }
-    TRY(file_read_text(arena, text, &contents, err));
+    const char *contents = embedded_find(search_presets, text);
+    if (!contents)
+        TRY(embedded_read_substitute(arena, search_presets, "search preset", text, &contents, err));
     return read_options(contents, options, err) == TN_OK ? TN_OK : error_context(err, "%s", text);
 }

@@ -2,22 +2,16 @@
 
 #include "base/file.h"
 
-#include <errno.h>
 #include <stdbool.h>
-#include <sys/mman.h>
+
 #include <unistd.h>
 
 /* The linker reaches our files in memory through /proc, so a killed job leaves nothing behind. */
 static tn_status add_memory_file(GBytes *contents, GArray *files, GPtrArray *command, Error *err) {
-    int file = memfd_create("object", MFD_CLOEXEC);
-    if (file < 0)
-        return error_set(err, "cannot make a file in memory: %s", g_strerror(errno));
+    int file;
+    TRY(file_in_memory(g_bytes_get_data(contents, NULL), g_bytes_get_size(contents), &file, err));
     g_array_append_val(files, file);
     g_ptr_array_add(command, g_strdup_printf("/proc/%d/fd/%d", getpid(), file));
-    size_t size;
-    const void *data = g_bytes_get_data(contents, &size);
-    if (write(file, data, size) != (ssize_t)size)
-        return error_set(err, "cannot write a file in memory: %s", g_strerror(errno));
     return TN_OK;
 }
 
@@ -42,9 +36,8 @@ tn_status codegen_link(GBytes *const objects[], int count, GBytes **library, Err
         TRY(add_memory_file(objects[i], files, command, err));
     g_ptr_array_add(command, NULL);
 
-    int output = memfd_create("library", MFD_CLOEXEC);
-    if (output < 0)
-        return error_set(err, "cannot make a file in memory: %s", g_strerror(errno));
+    int output;
+    TRY(file_in_memory("", 0, &output, err));
     g_array_append_val(files, output);
     g_autofree char *complaints = NULL;
     g_autoptr(GError) failure = NULL;

@@ -1,14 +1,16 @@
 #include "schedule/target.h"
 
 #include "base/embedded.h"
-#include "base/file.h"
+
 #include "base/json.h"
 
 #include <string.h>
 
 extern const EmbeddedFile builtin_targets[]; /* the best first */
 
-static bool host_has(const char *feature) {
+typedef enum { FEATURE_UNKNOWN, FEATURE_ABSENT, FEATURE_PRESENT } FeatureState;
+
+static FeatureState look_up(const char *feature) {
 #define FEATURE(name) {name, __builtin_cpu_supports(name)}
     const struct {
         const char *name;
@@ -18,12 +20,13 @@ static bool host_has(const char *feature) {
         FEATURE("f16c"),     FEATURE("bmi"),        FEATURE("bmi2"),       FEATURE("avxvnni"),
         FEATURE("avx512f"),  FEATURE("avx512bw"),   FEATURE("avx512dq"),   FEATURE("avx512vl"),
         FEATURE("avx512cd"), FEATURE("avx512vbmi"), FEATURE("avx512vnni"), FEATURE("avx512bf16"),
+        FEATURE("xop"),
     };
 #undef FEATURE
     for (size_t i = 0; i < G_N_ELEMENTS(features); i++)
         if (strcmp(features[i].name, feature) == 0)
-            return features[i].is_present;
-    return false;
+            return features[i].is_present ? FEATURE_PRESENT : FEATURE_ABSENT;
+    return FEATURE_UNKNOWN;
 }
 
 /* The features of a comma-separated list that this processor has, or those that it lacks. */
@@ -31,7 +34,7 @@ static char *filter_features(const char *list, bool present) {
     g_auto(GStrv) features = g_strsplit(list, ",", -1);
     GString *kept = g_string_new("");
     for (char **feature = features; *feature; feature++)
-        if (host_has(*feature) == present)
+        if ((look_up(*feature) == FEATURE_PRESENT) == present)
             g_string_append_printf(kept, "%s%s", kept->len ? "," : "", *feature);
     return g_string_free(kept, false);
 }
@@ -72,6 +75,10 @@ static tn_status read_fields(const cJSON *object, Target *target, Error *err) {
     TRY(json_integer(object, "l2_bytes", 1 << 14, 1 << 30, &target->l2_bytes, err));
     if (target->vector_bytes & (target->vector_bytes - 1))
         return error_set(err, "\"vector_bytes\" must be 16, 32 or 64");
+    g_auto(GStrv) features = g_strsplit(target->features, ",", -1);
+    for (char **feature = features; *feature; feature++)
+        if (look_up(*feature) == FEATURE_UNKNOWN)
+            return error_set(err, "\"features\" names \"%s\", which tuned does not know", *feature);
     if (!g_str_has_prefix(target->triple, "x86_64-"))
         return error_set(err, "\"triple\" is %s, and only x86_64 is supported", target->triple);
     return TN_OK;
@@ -108,26 +115,36 @@ static tn_status resolve_native(Target *target, Error *err) {
                      "this processor runs none of the built-in targets: they need at least AVX2 and FMA");
 }
 
+static const char *describe(Arena *arena, const Target *target) {
+    return arena_printf(arena, "%s %s %s %d %d %d %d", target->triple, target->tune, target->features,
+                        target->vector_bytes, target->vector_registers, target->l1_bytes, target->l2_bytes);
+}
+
+/* Records are keyed by the name, so that of an edited file must differ from what it was copied from. */
+static tn_status add_fingerprint(Arena *arena, Target *target, Error *err) {
+    const char *text = embedded_find(builtin_targets, target->name), *description = describe(arena, target);
+    Target builtin;
+    if (text && read_target(text, (char *[]){NULL}, &builtin, err) == TN_OK &&
+        g_str_equal(describe(arena, &builtin), description))
+        return TN_OK;
+    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, description, -1);
+    return append_word(target->name, sizeof target->name, "-", "name", arena_printf(arena, "%.8s", hash),
+                       err);
+}
+
 tn_status target_resolve(const char *text, Target *target, Error *err) {
     if (strcmp(text, "native") == 0)
         return resolve_native(target, err);
     g_autoptr(Arena) arena = arena_new();
     g_auto(GStrv) parts = g_strsplit(text, "+", -1);
-    const char *names = "native";
-    for (const EmbeddedFile *file = builtin_targets; file->name; file++) {
-        if (parts[0] && strcmp(file->name, arena_printf(arena, "%s.json", parts[0])) == 0)
-            return read_target(file->text, parts + 1, target, err) == TN_OK ? TN_OK : TN_USAGE;
-        names = arena_printf(arena, "%s, %.*s", names, (int)strcspn(file->name, "."), file->name);
-    }
-    if (!g_file_test(text, G_FILE_TEST_EXISTS)) {
-        error_format(err, "\"%s\" is neither a built-in target nor a file", text);
-        error_format_hint(err, "--target with one of %s", names);
-        return TN_USAGE;
-    }
-    const char *contents;
-    TRY(file_read_text(arena, text, &contents, err));
-    return read_target(contents, (char *[]){NULL}, target, err) == TN_OK ? TN_OK
-                                                                         : error_context(err, "%s", text);
+    const char *contents = parts[0] ? embedded_find(builtin_targets, parts[0]) : NULL;
+    if (contents)
+        return read_target(contents, parts + 1, target, err) == TN_OK ? TN_OK : TN_USAGE;
+    TRY(embedded_read_substitute(arena, builtin_targets, "built-in target", text, &contents, err));
+    if (read_target(contents, (char *[]){NULL}, target, err) != TN_OK ||
+        add_fingerprint(arena, target, err) != TN_OK)
+        return error_context(err, "%s", text);
+    return TN_OK;
 }
 
 tn_status target_check_host(const Target *target, Error *err) {

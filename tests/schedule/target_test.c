@@ -43,7 +43,11 @@ START_TEST(a_file_is_checked) {
     Target target;
     Error err;
     ASSERT_OK(resolve_edited("{\n", "\xEF\xBB\xBF{\r\n", &target, &err));
-    ck_assert_int_eq(target.vector_bytes, 32);
+    ck_assert_str_eq(target.name, "llvm-avx2");
+    ASSERT_OK(resolve_edited("\"vector_bytes\": 32", "\"vector_bytes\": 16", &target, &err));
+    ck_assert_int_eq(target.vector_bytes, 16);
+    ck_assert(g_regex_match_simple("^llvm-avx2-[0-9a-f]{8}$", target.name, 0, 0));
+    ASSERT_FAILS(resolve_edited("f16c", "f17c", &target, &err), "\"f17c\", which tuned does not know");
     ASSERT_FAILS(resolve_edited("\"vector_bytes\": 32", "\"vector_bytes\": 48", &target, &err),
                  "16, 32 or 64");
     ASSERT_FAILS(resolve_edited("f16c", "f16c\\\")", &target, &err), "letters, digits");
@@ -53,8 +57,8 @@ START_TEST(a_file_is_checked) {
 START_TEST(missing_features_are_named) {
     Target target;
     Error err;
-    ASSERT_OK(resolve_edited("f16c", "f16c,avx512er", &target, &err));
-    ASSERT_FAILS(target_check_host(&target, &err), "lacks avx512er");
+    ASSERT_OK(resolve_edited("f16c", "f16c,xop", &target, &err));
+    ASSERT_FAILS(target_check_host(&target, &err), "lacks xop");
     target = target_on_host(&target);
     ASSERT_OK(target_check_host(&target, &err));
 }
