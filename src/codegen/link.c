@@ -25,8 +25,9 @@ static void close_file(void *file) {
 }
 
 tn_status codegen_link(GBytes *const objects[], int count, GBytes **library, Error *err) {
-    static const char *const OPTIONS[] = {TUNED_LINKER, "-shared", "--threads=1", "-z", "noexecstack",
-                                          "-o",         "-"};
+    /* Headers and code share a segment, since sanitizers read the bytes before a function that they call. */
+    static const char *const OPTIONS[] = {
+        TUNED_LINKER, "-shared", "--no-rosegment", "--threads=1", "-z", "noexecstack", "-o", "-"};
     g_autoptr(GArray) files = g_array_new(false, false, sizeof(int));
     g_array_set_clear_func(files, close_file);
     g_autoptr(GPtrArray) command = g_ptr_array_new_with_free_func(g_free);
