@@ -38,6 +38,7 @@ subdir('tuner')
 subdir('db')
 subdir('measure')
 subdir('scheduler')
+subdir('rpc')
 subdir('src/apply')
 subdir('src/cli')
 

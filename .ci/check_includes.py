@@ -23,8 +23,9 @@ USES = {
     "db": "base",
     "measure": "base runtime te schedule codegen",
     "scheduler": "base te graph schedule costmodel tuner db measure",
+    "rpc": "base db measure scheduler",
     "apply": "base runtime te graph schedule codegen tuner db",
-    "cli": "base runtime te tensor graph onnx schedule codegen tuner db measure scheduler apply",
+    "cli": "base runtime te tensor graph onnx schedule codegen tuner db measure scheduler rpc apply",
 }
 
 # The runtime is linked into users' programs, so it sees no library at all.
@@ -33,7 +34,9 @@ LIBRARIES = {
     r"llvm(-c)?/.*": "codegen",
     r"xgboost/.*": "costmodel",
     r"sqlite3\.h": "db",
-    r"uv\.h": "measure scheduler cli",
+    r"uv\.h": "measure scheduler rpc cli",
+    r"microhttpd\.h|curl/.*|gnutls/.*": "rpc",
+    r"seccomp\.h": "measure",
     r"protobuf-c/.*|.*\.pb-c\.h": "tensor onnx",
     r"glib(-unix)?\.h|glib/.*|(cjson/)?cJSON\.h": HOST,
 }

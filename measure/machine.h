@@ -3,6 +3,24 @@
 
 #include "base/arena.h"
 
+#include <sched.h>
+#include <stdbool.h>
+
+/* What a runner says of itself. Plain data. */
+typedef struct {
+    char name[128];        /* for people: the host's name; it ends in " (emulated)" under an emulator */
+    char device[128];      /* machine_device_key, unless the user names another */
+    char processor[128];   /* the model's name, for people */
+    char architecture[16]; /* as a triple starts: "x86_64" or "aarch64" */
+    char features[512];    /* all that the processor has of those that a target can name, comma-separated */
+    bool is_emulated;
+    int l1_bytes, l2_bytes, l3_bytes; /* 0 where the system does not tell */
+    char host[65];                    /* opaque; equal for all processes under one running kernel */
+    cpu_set_t cpus;                   /* that it may run on; their number is its cores */
+} MachineInfo;
+
+MachineInfo machine_describe(void);
+
 /* The processor's vendor, family and model numbers, such as "AuthenticAMD-25-17". */
 const char *machine_device_key(Arena *arena);
 

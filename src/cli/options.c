@@ -10,10 +10,12 @@
 #include <stdlib.h>
 
 enum { DEFAULT_TRIALS = 2000, MAX_TRIALS = 1000000000, MAX_THREADS = 1024 };
+enum { DEFAULT_RUNNER_TIMEOUT_SECONDS = 15, DEFAULT_IDLE_TIMEOUT_SECONDS = 30, MAX_TOKEN_BYTES = 1024 };
+#define TOKEN_VARIABLE "TUNED_TOKEN"
 
 /* The options that are stored in another form than their text. */
 typedef struct {
-    char *threads, *trials, *time_limit, *seed, *config;
+    char *threads, *trials, *time_limit, *seed, *config, *runner_timeout, *idle_timeout, *token_file;
     gboolean version;
 } RawOptions;
 
@@ -23,25 +25,34 @@ static void raw_options_clear(RawOptions *raw) {
     g_free(raw->time_limit);
     g_free(raw->seed);
     g_free(raw->config);
+    g_free(raw->runner_timeout);
+    g_free(raw->idle_timeout);
+    g_free(raw->token_file);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(RawOptions, raw_options_clear)
+
+static int shown_with(const CommandLine *command, int sets) {
+    return command->shared & sets ? 0 : G_OPTION_FLAG_HIDDEN;
+}
 
 /* All shared options are listed, so that one --config file can serve several commands. Those that the command
  * does not take are marked as hidden. */
 static GArray *list_entries(const CommandLine *command, Options *options, RawOptions *raw) {
     const GOptionArg one = G_OPTION_ARG_FILENAME, many = G_OPTION_ARG_FILENAME_ARRAY;
-    int bindings = command->shared & OPTIONS_BINDINGS ? 0 : G_OPTION_FLAG_HIDDEN;
-    int records = command->shared & OPTIONS_RECORDS ? 0 : G_OPTION_FLAG_HIDDEN;
-    int database = command->shared & OPTIONS_DATABASE ? 0 : records;
-    int tuning = command->shared & OPTIONS_TUNING ? 0 : G_OPTION_FLAG_HIDDEN;
+    int bindings = shown_with(command, OPTIONS_BINDINGS), tuning = shown_with(command, OPTIONS_TUNING);
+    int records = shown_with(command, OPTIONS_RECORDS | OPTIONS_SETTING);
+    int database = shown_with(command, OPTIONS_RECORDS | OPTIONS_DATABASE);
+    int device = shown_with(command, OPTIONS_RECORDS | OPTIONS_SETTING | OPTIONS_DEVICE);
+    int serving = shown_with(command, OPTIONS_SERVING), client = shown_with(command, OPTIONS_CLIENT);
     const GOptionEntry shared[] = {
         {"trials", 0, tuning, one, &raw->trials, "The job's total over all its runs (2000)", "N"},
         {"time-limit", 0, tuning, one, &raw->time_limit, "Stop earlier, such as after 90s, 10m or 2h",
          "TIME"},
-        {"target", 0, records, one, &options->target, "native, llvm-avx512, llvm-avx2 or a JSON file", "T"},
+        {"target", 0, records, one, &options->target, "native, llvm-avx512, llvm-avx2, llvm-neon or a file",
+         "T"},
         {"db", 0, database, one, &options->db, "The schedule database (" OPTIONS_DEFAULT_DB ")", "FILE"},
         {"threads", 0, records, one, &raw->threads, "Threads that the model will run on", "N"},
-        {"device", 0, records, one, &options->device, "The kind of device that the records are for", "KEY"},
+        {"device", 0, device, one, &options->device, "The kind of device that the records are for", "KEY"},
         {"precision", 0, records, one, &options->precision, "Arithmetic of contractions (f32)", "f32"},
         {"shape", 0, bindings, many, &options->bindings.shapes, "Fix an input's shape", "NAME=1x3x48x320"},
         {"dim", 0, bindings, many, &options->bindings.dims, "Fix a named dimension", "NAME=N"},
@@ -49,6 +60,18 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
         {"const", 0, bindings, many, &options->bindings.constants, "Fix an input's value", "NAME=FILE"},
         {"seed", 0, tuning, one, &raw->seed, "Make sampling repeatable", "N"},
         {"search", 0, tuning, one, &options->search, "A search preset or a JSON file (default)", "PRESET"},
+        {"listen", 0, serving, one, &options->listen, "Serve runners and clients (127.0.0.1:9190)",
+         "HOST:PORT"},
+        {"no-local", 0, serving, G_OPTION_ARG_NONE, &options->no_local, "Measure on remote runners only",
+         NULL},
+        {"tls-cert", 0, serving, one, &options->tls_cert, "Serve HTTPS with this PEM certificate", "FILE"},
+        {"tls-key", 0, serving, one, &options->tls_key, "The certificate's private key", "FILE"},
+        {"runner-timeout", 0, serving, one, &raw->runner_timeout, "Give up on a silent runner (15s)", "TIME"},
+        {"idle-timeout", 0, serving, one, &raw->idle_timeout, "Close a silent connection (30s)", "TIME"},
+        {"server", 0, client, one, &options->server, "The daemon (http://127.0.0.1:9190)", "URL"},
+        {"ca-file", 0, client, one, &options->ca_file, "Trust only this PEM authority for HTTPS", "FILE"},
+        {"token-file", 0, serving & client, one, &raw->token_file,
+         "Read the token here, not from " TOKEN_VARIABLE, "FILE"},
     };
     GArray *entries = g_array_new(TRUE, TRUE, sizeof(GOptionEntry));
     for (const GOptionEntry *entry = command->entries; entry && entry->long_name; entry++)
@@ -156,12 +179,15 @@ tn_status options_integer(const char *name, const char *text, int least, int mos
     return TN_OK;
 }
 
-static tn_status parse_time_limit(const char *text, double *seconds, Error *err) {
+/* A null `text` leaves `*seconds` alone. */
+static tn_status parse_time(const char *name, const char *text, double *seconds, Error *err) {
     static const struct {
         const char *suffix;
         double seconds;
     } UNITS[] = {{"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}};
     static const double MAX_SECONDS = 1e9;
+    if (!text)
+        return TN_OK;
     char *suffix = NULL;
     double count = g_ascii_strtod(text, &suffix);
     for (size_t u = 0; u < G_N_ELEMENTS(UNITS); u++)
@@ -169,15 +195,52 @@ static tn_status parse_time_limit(const char *text, double *seconds, Error *err)
             *seconds = fmin(count * UNITS[u].seconds, MAX_SECONDS);
             return TN_OK;
         }
-    return error_usage(err, "--time-limit takes a time such as 90s, 10m or 1.5h, not \"%s\"", text);
+    return error_usage(err, "--%s takes a time such as 90s, 10m or 1.5h, not \"%s\"", name, text);
+}
+
+static tn_status check_timeouts(const RawOptions *raw, Options *options, Error *err) {
+    options->runner_timeout_seconds = DEFAULT_RUNNER_TIMEOUT_SECONDS;
+    options->idle_timeout_seconds = DEFAULT_IDLE_TIMEOUT_SECONDS;
+    TRY(parse_time("runner-timeout", raw->runner_timeout, &options->runner_timeout_seconds, err));
+    TRY(parse_time("idle-timeout", raw->idle_timeout, &options->idle_timeout_seconds, err));
+    if (options->runner_timeout_seconds < 1 || options->idle_timeout_seconds < 1)
+        return error_usage(err, "--runner-timeout and --idle-timeout take a second or more");
+    return TN_OK;
+}
+
+/* The token travels in a header, so it is one word of ASCII. No message may quote it, and no child process
+ * inherits it. */
+static tn_status read_token(const char *path, char **token, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    const char *text = g_getenv(TOKEN_VARIABLE), *source = path ? path : TOKEN_VARIABLE;
+    if (path)
+        TRY(file_read_text(arena, path, &text, err));
+    g_autofree char *word = g_strdup(text ? text : "");
+    g_strstrip(word);
+    g_unsetenv(TOKEN_VARIABLE);
+    if (!*word && !path)
+        return TN_OK;
+    bool is_word = *word && strlen(word) <= MAX_TOKEN_BYTES;
+    for (const char *c = word; *c; c++)
+        is_word &= g_ascii_isgraph(*c);
+    if (!is_word) {
+        error_format(err, "%s: a token is one word of 1 to %d visible ASCII characters", source,
+                     MAX_TOKEN_BYTES);
+        error_format_hint(err, "make one with: openssl rand -hex 32");
+        return TN_USAGE;
+    }
+    *token = g_steal_pointer(&word);
+    return TN_OK;
 }
 
 static tn_status check_values(const RawOptions *raw, Options *options, Error *err) {
     options->trials = DEFAULT_TRIALS;
     TRY(options_integer("trials", raw->trials, 0, MAX_TRIALS, &options->trials, err));
     TRY(options_integer("threads", raw->threads, 1, MAX_THREADS, &options->threads, err));
-    if (raw->time_limit)
-        TRY(parse_time_limit(raw->time_limit, &options->time_limit_seconds, err));
+    TRY(parse_time("time-limit", raw->time_limit, &options->time_limit_seconds, err));
+    TRY(check_timeouts(raw, options, err));
+    options->has_trials = raw->trials != NULL;
+    options->has_seed = raw->seed != NULL;
     options->seed = g_random_int();
     if (raw->seed && !g_ascii_string_to_unsigned(raw->seed, 10, 0, UINT64_MAX, &options->seed, NULL))
         return error_usage(err, "--seed takes a whole number that is not negative, not \"%s\"", raw->seed);
@@ -210,6 +273,8 @@ tn_status options_parse(const CommandLine *command, int argc, char **argv, Optio
             options->operands[options->operand_count++] = g_strdup(*argument);
     if (raw.config)
         TRY(read_config(raw.config, entries, err));
+    if (command->shared & (OPTIONS_SERVING | OPTIONS_CLIENT))
+        TRY(read_token(raw.token_file, &options->token, err));
     return check_values(&raw, options, err);
 }
 
@@ -224,4 +289,10 @@ void options_clear(Options *options) {
     g_free(options->device);
     g_free(options->search);
     g_free(options->precision);
+    g_free(options->listen);
+    g_free(options->tls_cert);
+    g_free(options->tls_key);
+    g_free(options->server);
+    g_free(options->ca_file);
+    g_free(options->token);
 }

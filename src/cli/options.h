@@ -9,6 +9,11 @@ enum {
     OPTIONS_RECORDS = 2,  /* --target --db --threads --device --precision */
     OPTIONS_TUNING = 4,   /* --trials --time-limit --seed --search */
     OPTIONS_DATABASE = 8, /* --db alone */
+    OPTIONS_SETTING = 16, /* those of OPTIONS_RECORDS but --db */
+    OPTIONS_SERVING =
+        32, /* --listen --no-local --tls-cert --tls-key --runner-timeout --idle-timeout, a token */
+    OPTIONS_CLIENT = 64,  /* --server --ca-file, a token */
+    OPTIONS_DEVICE = 128, /* --device alone */
 };
 
 typedef struct {
@@ -31,6 +36,12 @@ typedef struct {
     int trials; /* 2000 by default */
     double time_limit_seconds;
     uint64_t seed; /* random by default */
+    bool has_trials, has_seed;
+    char *listen, *tls_cert, *tls_key;
+    gboolean no_local;
+    double runner_timeout_seconds, idle_timeout_seconds; /* 15 and 30 by default */
+    char *server, *ca_file;
+    char *token; /* from --token-file, or else TUNED_TOKEN */
 } Options;
 
 #define OPTIONS_DEFAULT_DB "tuned.db"

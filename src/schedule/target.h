@@ -1,7 +1,7 @@
 /* A target: an instruction set, and the sizes that schedules for it are fitted to. Plain data. */
 #pragma once
 
-#include "base/error.h"
+#include "base/arena.h"
 
 #include <stdbool.h>
 
@@ -17,6 +17,19 @@ typedef struct {
 
 /* `text` is "native", a built-in name with optional extensions, or the path of a JSON file. */
 MUST_USE tn_status target_resolve(const char *text, Target *target, Error *err);
+
+/* Turns what target_resolve takes into text that means the same on every machine: a built-in name with its
+ * extensions, or a file's JSON. */
+MUST_USE tn_status target_describe(Arena *arena, const char *text, const char **description, Error *err);
+
+/* Reads such a description. It opens no file, and refuses "native". */
+MUST_USE tn_status target_from_description(const char *description, Target *target, Error *err);
+
+/* Code that every processor of the architecture runs. Fails on an architecture that has no targets. */
+MUST_USE tn_status target_baseline(const char *architecture, Target *target, Error *err);
+
+/* Whether a processor with this architecture and these comma-separated features runs the target's code. */
+bool target_runs_on(const Target *target, const char *architecture, const char *features);
 
 /* Fails, naming the missing features, unless this processor runs the target's code. */
 MUST_USE tn_status target_check_host(const Target *target, Error *err);

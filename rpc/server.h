@@ -1,0 +1,31 @@
+/* The HTTP API of a service, on its loop. docs/api.md describes it. */
+#pragma once
+
+#include "scheduler/service.h"
+
+typedef struct Server Server;
+
+typedef struct {
+    const char *listen;            /* HOST:PORT; port 0 takes a free one */
+    const char *token;             /* or null */
+    const char *certificate, *key; /* paths of PEM files, or null */
+    double idle_timeout_seconds;   /* of a connection */
+    const char *db_path;           /* for copies of the database */
+    void (*log)(void *context, const char *line);
+    void *context;
+} ServerOptions;
+
+/* Checks the options and takes the port, so that a bad start leaves no database behind. Borrows `options`. */
+MUST_USE tn_status server_new(const ServerOptions *options, Server **server, Error *err);
+
+/* Such as "http://127.0.0.1:9190", with the port that it got. */
+const char *server_url(const Server *server);
+
+MUST_USE tn_status server_start(Server *server, uv_loop_t *loop, Service *service, Error *err);
+
+/* Call it after service_stop. It closes all connections, and lets the loop end. */
+void server_stop(Server *server);
+
+/* After the loop has ended, or if it was never started. */
+void server_free(Server *server);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Server, server_free)

@@ -1,0 +1,94 @@
+/* Jobs and the runners that measure for them, on one event loop. Searching and building run on other threads,
+ * so every call here is quick. All calls belong to the loop's thread. */
+#pragma once
+
+#include "measure/machine.h"
+#include "scheduler/job.h"
+#include "scheduler/submission.h"
+
+#include <uv.h>
+
+typedef struct Service Service;
+typedef struct Fleet Fleet;
+
+/* Wall-clock time that a job has had of each kind of work, since it was started. */
+typedef struct {
+    double total_ms, search_ms, build_ms, timing_ms;
+} Durations;
+
+/* Each may be null, and is called on the loop. None may call the service. */
+typedef struct {
+    void *context;
+    void (*log)(void *context, const char *line); /* it may quote any bytes of a model or a runner */
+    /* A job has got its device, or has moved on. Not called while this machine times a candidate. */
+    void (*progress)(void *context, int64_t job, const JobStatus *status, const Durations *spent);
+    /* `status` is null if the job never ran, and `cause` unless it failed. */
+    void (*ended)(void *context, int64_t job, const JobStatus *status, const Durations *spent, JobEnd end,
+                  const Error *cause);
+} ServiceWatcher;
+
+typedef struct {
+    const char *worker_program; /* see WorkerOptions */
+    Submission defaults;        /* its target, precision, trials and search are set */
+    const MachineInfo *local;   /* this machine as a runner, or null */
+    bool has_fleet;             /* other runners may join, so each must prove to be of its kind */
+    double runner_timeout_ms;   /* of silence, before a runner's work goes to another */
+    ServiceWatcher watcher;
+} ServiceOptions;
+
+/* Borrows all three. */
+Service *service_new(uv_loop_t *loop, Database *db, const ServiceOptions *options);
+
+/* Takes up the submitted jobs that have not ended. */
+MUST_USE tn_status service_resume(Service *service, Error *err);
+
+/* Interrupts all jobs, dismisses the runners, and lets the loop end once the threads have. */
+void service_stop(Service *service);
+
+/* After the loop has ended. */
+void service_free(Service *service);
+
+/* Creates the job, or goes on with the one that has its identity. A job that `outlives` this process is taken
+ * up by service_resume. TN_USAGE is a fault of the submission, and TN_FAILED one of the database. */
+MUST_USE tn_status service_submit(Service *service, const Submission *submission, bool outlives, int64_t *id,
+                                  Error *err);
+
+/* A job that has ended stays as it is. TN_USAGE: there is no such job. */
+MUST_USE tn_status service_cancel(Service *service, int64_t id, Error *err);
+
+typedef struct {
+    const char *key, *name;
+    int weight, trials;
+    double flops, latency_ms; /* no latency: 0 */
+} TaskReport;
+
+typedef struct {
+    int64_t id;
+    const char *model;
+    Setting
+        setting; /* the device is "" and the threads are 0 while they depend on a runner that has not come */
+    /* "waiting" or "running"; or, once it has ended, "done", "exhausted", "stopped", "interrupted",
+     * "cancelled" or "failed". */
+    const char *state;
+    bool has_ended;
+    const char *message; /* what it waits for, or why it ended early; or "" */
+    int trials_done, trials_wanted;
+    double seconds, estimated_ms; /* no estimate: 0 */
+    int runners;                  /* that can measure for it now */
+    TaskReport *tasks;            /* from service_job only */
+    int task_count;
+} JobReport;
+
+/* Results live in `arena`. TN_USAGE: there is no such job. */
+MUST_USE tn_status service_job(Service *service, Arena *arena, int64_t id, JobReport *report, Error *err);
+MUST_USE tn_status service_jobs(Service *service, Arena *arena, JobReport **reports, int *count, Error *err);
+
+/* Since the service began. */
+typedef struct {
+    int64_t trials[OUTCOME_COUNT];
+    int64_t leases, leases_lost, results_ignored;
+    double search_ms, build_ms, timing_ms;
+} ServiceTotals;
+
+const ServiceTotals *service_totals(const Service *service);
+Fleet *service_fleet(Service *service);
