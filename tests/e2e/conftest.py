@@ -1,12 +1,14 @@
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from network import classifier
 
-pytest.register_assert_rewrite("programs")
+pytest.register_assert_rewrite("fleet", "programs")
 
+from fleet import Fleet  # noqa: E402
 from programs import EXAMPLES, Programs  # noqa: E402
 
 
@@ -22,6 +24,12 @@ def build(request):
 @pytest.fixture
 def cli(build, tmp_path):
     return Programs(build, tmp_path)
+
+
+@pytest.fixture
+def fleet(cli, tmp_path_factory):
+    with closing(Fleet(cli, tmp_path_factory.mktemp("logs"))) as started:
+        yield started
 
 
 @pytest.fixture
