@@ -80,7 +80,7 @@ class Process:
     def wait_for_log(self, text):
         self.wait_until(lambda: text in self.log)
 
-    def signal(self, number):
+    def send_signal(self, number):
         self.process.send_signal(number)
 
     def signal_group(self, number):
@@ -93,7 +93,7 @@ class Process:
 
     def stop(self, number=signal.SIGTERM):
         """Returns its exit status."""
-        self.signal(number)
+        self.send_signal(number)
         return self.wait()
 
     def kill(self):
