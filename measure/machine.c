@@ -1,32 +1,94 @@
 #include "measure/machine.h"
 
-#include <sched.h>
-#include <stdbool.h>
+#include "base/cpu.h"
+
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
-const char *machine_device_key(Arena *arena) {
-    /* The first three are x86's names, the others Arm's. */
-    static const char *const FIELDS[] = {"vendor_id",       "cpu family",       "model",
-                                         "CPU implementer", "CPU architecture", "CPU part"};
-    g_autofree char *text = NULL;
-    g_autoptr(GString) key = g_string_new(NULL);
-    bool readable = g_file_get_contents("/proc/cpuinfo", &text, NULL, NULL);
-    for (size_t f = 0; readable && f < G_N_ELEMENTS(FIELDS); f++) {
-        g_autofree char *pattern = g_strdup_printf("^%s\\s*: *(\\S+)", FIELDS[f]);
-        g_autoptr(GRegex) regex = g_regex_new(pattern, G_REGEX_MULTILINE | G_REGEX_RAW, 0, NULL);
-        g_autoptr(GMatchInfo) match = NULL;
-        if (!g_regex_match(regex, text, 0, &match))
-            continue;
-        g_autofree char *value = g_match_info_fetch(match, 1);
-        g_string_append_printf(key, "%s%s", key->len ? "-" : "", value);
+static cpu_set_t allowed_cpus(void) {
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
+        CPU_ZERO(&allowed);
+        CPU_SET(0, &allowed);
     }
-    return arena_printf(arena, "%s", key->len ? key->str : "unknown");
+    return allowed;
+}
+
+/* Of the processors that this process may use. Where their designs differ, it names each once. */
+static CpuModel allowed_model(Arena *arena) {
+    cpu_set_t allowed = allowed_cpus();
+    CpuModel all = {NULL, NULL};
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (!CPU_ISSET(cpu, &allowed))
+            continue;
+        CpuModel one = cpu_model(arena, cpu);
+        if (!all.numbers)
+            all = one;
+        else if (!strstr(all.numbers, one.numbers))
+            all = (CpuModel){arena_printf(arena, "%s+%s", all.numbers, one.numbers),
+                             arena_printf(arena, "%s, %s", all.name, one.name)};
+    }
+    return all;
+}
+
+const char *machine_device_key(Arena *arena) {
+    return arena_printf(arena, "%s%s", cpu_is_emulated() ? MACHINE_EMULATED_PREFIX : "",
+                        allowed_model(arena).numbers);
+}
+
+/* Empty if the file cannot be read. */
+static const char *read_system_file(Arena *arena, const char *path) {
+    g_autofree char *text = NULL;
+    return g_file_get_contents(path, &text, NULL, NULL) ? arena_printf(arena, "%s", g_strstrip(text)) : "";
+}
+
+/* Of the first processor that this process may use. The C library knows the caches only on x86. */
+static int cache_bytes(Arena *arena, int level) {
+    cpu_set_t allowed = allowed_cpus();
+    int cpu = 0;
+    while (!CPU_ISSET(cpu, &allowed))
+        cpu++;
+    for (int index = 0;; index++) {
+        const char *folder = arena_printf(arena, "/sys/devices/system/cpu/cpu%d/cache/index%d", cpu, index);
+        const char *type = read_system_file(arena, arena_printf(arena, "%s/type", folder));
+        const char *found = read_system_file(arena, arena_printf(arena, "%s/level", folder));
+        const char *kibibytes = read_system_file(arena, arena_printf(arena, "%s/size", folder));
+        if (!*type)
+            return 0;
+        if (g_ascii_strtoll(found, NULL, 10) == level && !g_str_equal(type, "Instruction"))
+            return (int)MIN(g_ascii_strtoull(kibibytes, NULL, 10) << 10, 1U << 30);
+    }
+}
+
+/* Containers share the boot id of their host. Without one, the host's name has to do. */
+static void identify_host(Arena *arena, MachineInfo *machine) {
+    const char *boot = read_system_file(arena, "/proc/sys/kernel/random/boot_id");
+    g_autofree char *hash =
+        g_compute_checksum_for_string(G_CHECKSUM_SHA256, *boot ? boot : g_get_host_name(), -1);
+    g_strlcpy(machine->host, hash, sizeof machine->host);
+}
+
+MachineInfo machine_describe(void) {
+    g_autoptr(Arena) arena = arena_new();
+    MachineInfo machine = {.architecture = CPU_ARCHITECTURE,
+                           .is_emulated = cpu_is_emulated(),
+                           .l1_bytes = cache_bytes(arena, 1),
+                           .l2_bytes = cache_bytes(arena, 2),
+                           .l3_bytes = cache_bytes(arena, 3),
+                           .cpus = allowed_cpus()};
+    g_snprintf(machine.name, sizeof machine.name, "%.100s%s", g_get_host_name(),
+               machine.is_emulated ? MACHINE_EMULATED_SUFFIX : "");
+    g_strlcpy(machine.device, machine_device_key(arena), sizeof machine.device);
+    g_strlcpy(machine.processor, allowed_model(arena).name, sizeof machine.processor);
+    g_strlcpy(machine.features, cpu_features(arena), sizeof machine.features);
+    identify_host(arena, &machine);
+    return machine;
 }
 
 int machine_cores(void) {
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+    cpu_set_t allowed = allowed_cpus();
+    return CPU_COUNT(&allowed);
 }
 
 void machine_move_thread(int origin, int steps) {

@@ -6,6 +6,10 @@
 #include <sched.h>
 #include <stdbool.h>
 
+/* These mark the device key and the name of a machine under an emulator, and so all of its records. */
+#define MACHINE_EMULATED_PREFIX "emulated-"
+#define MACHINE_EMULATED_SUFFIX " (emulated)"
+
 /* What a runner says of itself. Plain data. */
 typedef struct {
     char name[128];        /* for people: the host's name; it ends in " (emulated)" under an emulator */
@@ -21,7 +25,8 @@ typedef struct {
 
 MachineInfo machine_describe(void);
 
-/* The processor's vendor, family and model numbers, such as "AuthenticAMD-25-17". */
+/* The processor's vendor, family and model numbers, such as "AuthenticAMD-25-17". If the processors that
+ * this process may use are of several designs, their keys are joined with "+". */
 const char *machine_device_key(Arena *arena);
 
 /* The processors that this process may run on. */

@@ -2,6 +2,8 @@
  * user's reaches the text but the library's name, which is an identifier. */
 #include "apply/source.h"
 
+#include "base/cpu.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -106,13 +108,13 @@ static const char *feature_test(Arena *arena, const Target *target) {
     g_auto(GStrv) features = g_strsplit(target->features, ",", -1);
     const char *test = "1";
     for (char **feature = features; *feature; feature++)
-        test = arena_printf(arena, "%s && __builtin_cpu_supports(\"%s\")", test, escaped(arena, *feature));
+        test = arena_printf(arena, "%s && %s", test,
+                            cpu_feature_test(target_architecture(arena, target), *feature));
     return test;
 }
 
 const char *source_library(Arena *arena, const ApplyRequest *request, const Layout *layout) {
-    const char *triple = request->target.triple;
-    const char *architecture = escaped(arena, arena_printf(arena, "%.*s", (int)strcspn(triple, "-"), triple));
+    const char *architecture = target_architecture(arena, &request->target);
     return fill_template(arena, "library.c.in",
                          (const char *[]){"@NAME@", request->name, "@ARCHITECTURE@", architecture,
                                           "@SUPPORTED@", feature_test(arena, &request->target), "@PLAN@",

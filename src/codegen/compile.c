@@ -20,6 +20,15 @@ static void start_llvm(void) {
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
     LLVMInitializeX86AsmParser();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+    LLVMInitializeAArch64AsmParser();
+}
+
+static bool is_arm(const Target *target) {
+    return g_str_has_prefix(target->triple, "aarch64-");
 }
 
 /* Takes over LLVM's message. */
@@ -41,8 +50,9 @@ static tn_status create_machine(const Target *target, LLVMTargetMachineRef *mach
     g_string_prepend(features, features->len ? "+" : "");
     if (strstr(target->features, "avx512f"))
         g_string_append(features, ",+evex512");
-    *machine = LLVMCreateTargetMachine(backend, target->triple, "x86-64", features->str,
-                                       LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
+    *machine =
+        LLVMCreateTargetMachine(backend, target->triple, is_arm(target) ? "generic" : "x86-64", features->str,
+                                LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall);
     return TN_OK;
 }
 

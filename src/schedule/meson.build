@@ -1,6 +1,10 @@
 # The best first: `native` takes the first that the processor runs.
 builtin_targets = custom_target(
-  input: files('../../configs/targets/llvm-avx512.json', '../../configs/targets/llvm-avx2.json'),
+  input: files(
+    '../../configs/targets/llvm-avx512.json',
+    '../../configs/targets/llvm-avx2.json',
+    '../../configs/targets/llvm-neon.json',
+  ),
   output: 'builtin_targets.c',
   command: [embed, 'builtin_targets', '@OUTPUT@', '@INPUT@'],
 )

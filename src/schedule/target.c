@@ -1,47 +1,59 @@
 #include "schedule/target.h"
 
+#include "base/cpu.h"
 #include "base/embedded.h"
-
 #include "base/json.h"
 
 #include <string.h>
 
 extern const EmbeddedFile builtin_targets[]; /* the best first */
 
-typedef enum { FEATURE_UNKNOWN, FEATURE_ABSENT, FEATURE_PRESENT } FeatureState;
+/* What every processor of an architecture has. */
+static const Target BASELINES[] = {
+    {"baseline-x86_64", "x86_64-unknown-linux-gnu", "generic", "sse2", 16, 16, 32768, 262144},
+    {"baseline-aarch64", "aarch64-unknown-linux-gnu", "generic", "neon", 16, 32, 32768, 262144},
+};
 
-static FeatureState look_up(const char *feature) {
-#define FEATURE(name) {name, __builtin_cpu_supports(name)}
-    const struct {
-        const char *name;
-        bool is_present;
-    } features[] = {
-        FEATURE("sse4.2"),   FEATURE("avx"),        FEATURE("avx2"),       FEATURE("fma"),
-        FEATURE("f16c"),     FEATURE("bmi"),        FEATURE("bmi2"),       FEATURE("avxvnni"),
-        FEATURE("avx512f"),  FEATURE("avx512bw"),   FEATURE("avx512dq"),   FEATURE("avx512vl"),
-        FEATURE("avx512cd"), FEATURE("avx512vbmi"), FEATURE("avx512vnni"), FEATURE("avx512bf16"),
-        FEATURE("xop"),
-    };
-#undef FEATURE
-    for (size_t i = 0; i < G_N_ELEMENTS(features); i++)
-        if (strcmp(features[i].name, feature) == 0)
-            return features[i].is_present ? FEATURE_PRESENT : FEATURE_ABSENT;
-    return FEATURE_UNKNOWN;
+static bool has_architecture(const Target *target, const char *architecture) {
+    size_t length = strcspn(target->triple, "-");
+    return strlen(architecture) == length && strncmp(target->triple, architecture, length) == 0;
 }
 
-/* The features of a comma-separated list that this processor has, or those that it lacks. */
-static char *filter_features(const char *list, bool present) {
+static const Target *baseline_of(const char *architecture) {
+    for (size_t i = 0; i < G_N_ELEMENTS(BASELINES); i++)
+        if (has_architecture(&BASELINES[i], architecture))
+            return &BASELINES[i];
+    return NULL;
+}
+
+const char *target_architecture(Arena *arena, const Target *target) {
+    return arena_printf(arena, "%.*s", (int)strcspn(target->triple, "-"), target->triple);
+}
+
+/* The features of a comma-separated list that are also in `offered`, or those that are not. */
+static const char *filter_features(Arena *arena, const char *list, const char *offered, bool present) {
     g_auto(GStrv) features = g_strsplit(list, ",", -1);
-    GString *kept = g_string_new("");
+    g_auto(GStrv) offers = g_strsplit(offered, ",", -1);
+    const char *kept = "";
     for (char **feature = features; *feature; feature++)
-        if ((look_up(*feature) == FEATURE_PRESENT) == present)
-            g_string_append_printf(kept, "%s%s", kept->len ? "," : "", *feature);
-    return g_string_free(kept, false);
+        if (g_strv_contains((const char **)offers, *feature) == present)
+            kept = arena_printf(arena, "%s%s%s", kept, *kept ? "," : "", *feature);
+    return kept;
+}
+
+bool target_runs_on(const Target *target, const char *architecture, const char *features) {
+    g_autoptr(Arena) arena = arena_new();
+    return has_architecture(target, architecture) &&
+           !*filter_features(arena, target->features, features, false);
 }
 
 static bool host_has_all(const char *list) {
-    g_autofree char *missing = filter_features(list, false);
-    return !*missing;
+    g_autoptr(Arena) arena = arena_new();
+    return !*filter_features(arena, list, cpu_features(arena), false);
+}
+
+static bool runs_here(const Target *target) {
+    return has_architecture(target, CPU_ARCHITECTURE) && host_has_all(target->features);
 }
 
 /* These words reach LLVM and generated C, so they are kept to a safe alphabet. */
@@ -57,6 +69,20 @@ static tn_status read_word(const cJSON *object, const char *key, char *field, si
     const char *word;
     TRY(json_string(object, key, &word, err));
     return append_word(field, size, "", key, word, err);
+}
+
+static tn_status check_instruction_set(const Target *target, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    const char *architecture = target_architecture(arena, target);
+    if (!baseline_of(architecture) || !strstr(target->triple, "-linux"))
+        return error_set(err, "\"triple\" is %s, and only Linux on x86_64 and aarch64 is supported",
+                         target->triple);
+    g_auto(GStrv) features = g_strsplit(target->features, ",", -1);
+    for (char **feature = features; *feature; feature++)
+        if (!cpu_feature_test(architecture, *feature))
+            return error_set(err, "\"features\" names \"%s\", which tuned does not know on %s", *feature,
+                             architecture);
+    return TN_OK;
 }
 
 static tn_status read_fields(const cJSON *object, Target *target, Error *err) {
@@ -75,13 +101,7 @@ static tn_status read_fields(const cJSON *object, Target *target, Error *err) {
     TRY(json_integer(object, "l2_bytes", 1 << 14, 1 << 30, &target->l2_bytes, err));
     if (target->vector_bytes & (target->vector_bytes - 1))
         return error_set(err, "\"vector_bytes\" must be 16, 32 or 64");
-    g_auto(GStrv) features = g_strsplit(target->features, ",", -1);
-    for (char **feature = features; *feature; feature++)
-        if (look_up(*feature) == FEATURE_UNKNOWN)
-            return error_set(err, "\"features\" names \"%s\", which tuned does not know", *feature);
-    if (!g_str_has_prefix(target->triple, "x86_64-"))
-        return error_set(err, "\"triple\" is %s, and only x86_64 is supported", target->triple);
-    return TN_OK;
+    return check_instruction_set(target, err);
 }
 
 /* `wanted` lists the extensions to add. Null asks for all that this processor has. */
@@ -108,11 +128,11 @@ static tn_status read_target(const char *text, char **wanted, Target *target, Er
 static tn_status resolve_native(Target *target, Error *err) {
     for (const EmbeddedFile *file = builtin_targets; file->name; file++) {
         TRY(read_target(file->text, NULL, target, err));
-        if (host_has_all(target->features))
+        if (runs_here(target))
             return TN_OK;
     }
-    return error_set(err,
-                     "this processor runs none of the built-in targets: they need at least AVX2 and FMA");
+    error_format(err, "this processor runs none of the built-in targets: they need AVX2 and FMA, or NEON");
+    return error_hint(err, "name the target of the machines that will run the model with --target");
 }
 
 static const char *describe(Arena *arena, const Target *target) {
@@ -132,35 +152,92 @@ static tn_status add_fingerprint(Arena *arena, Target *target, Error *err) {
                        err);
 }
 
-tn_status target_resolve(const char *text, Target *target, Error *err) {
-    if (strcmp(text, "native") == 0)
-        return resolve_native(target, err);
+static tn_status read_own_target(const char *json, Target *target, Error *err) {
     g_autoptr(Arena) arena = arena_new();
+    TRY(read_target(json, (char *[]){NULL}, target, err));
+    return add_fingerprint(arena, target, err);
+}
+
+/* The file of the built-in target that `text` names before its extensions, or null. */
+static const char *find_builtin(const char *text) {
+    g_autofree char *name = g_strndup(text, strcspn(text, "+"));
+    return embedded_find(builtin_targets, name);
+}
+
+static tn_status read_builtin(const char *text, Target *target, Error *err) {
     g_auto(GStrv) parts = g_strsplit(text, "+", -1);
-    const char *contents = parts[0] ? embedded_find(builtin_targets, parts[0]) : NULL;
-    if (contents)
-        return read_target(contents, parts + 1, target, err) == TN_OK ? TN_OK : TN_USAGE;
-    TRY(embedded_read_substitute(arena, builtin_targets, "built-in target", text, &contents, err));
-    if (read_target(contents, (char *[]){NULL}, target, err) != TN_OK ||
-        add_fingerprint(arena, target, err) != TN_OK)
-        return error_context(err, "%s", text);
+    return read_target(find_builtin(text), parts + 1, target, err) == TN_OK ? TN_OK : TN_USAGE;
+}
+
+/* `*json` is null unless `text` is a path. */
+static tn_status resolve(Arena *arena, const char *text, Target *target, const char **json, Error *err) {
+    *json = NULL;
+    if (g_str_equal(text, "native"))
+        return resolve_native(target, err);
+    if (find_builtin(text))
+        return read_builtin(text, target, err);
+    TRY(embedded_read_substitute(arena, builtin_targets, "built-in target", text, json, err));
+    return read_own_target(*json, target, err) == TN_OK ? TN_OK : error_context(err, "%s", text);
+}
+
+tn_status target_resolve(const char *text, Target *target, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    const char *json;
+    return resolve(arena, text, target, &json, err);
+}
+
+tn_status target_describe(Arena *arena, const char *text, const char **description, Error *err) {
+    Target target;
+    const char *json;
+    TRY(resolve(arena, text, &target, &json, err));
+    char *copy = arena_printf(arena, "%s", json ? json : target.name);
+    cJSON_Minify(copy);
+    *description = copy;
+    return TN_OK;
+}
+
+tn_status target_from_description(const char *description, Target *target, Error *err) {
+    if (find_builtin(description))
+        return read_builtin(description, target, err);
+    if (description[0] == '{')
+        return read_own_target(description, target, err) == TN_OK ? TN_OK : error_context(err, "the target");
+    error_format(err, "the target \"%s\" is neither a built-in one nor a JSON object", description);
+    return error_hint(err, "llvm-avx512, llvm-avx2, llvm-neon, or the contents of a target file");
+}
+
+tn_status target_baseline(const char *architecture, Target *target, Error *err) {
+    const Target *baseline = baseline_of(architecture);
+    if (!baseline)
+        return error_set(err, "there are targets for x86_64 and aarch64, and none for %s", architecture);
+    *target = *baseline;
     return TN_OK;
 }
 
 tn_status target_check_host(const Target *target, Error *err) {
-    g_autofree char *missing = filter_features(target->features, false);
-    if (!*missing)
+    g_autoptr(Arena) arena = arena_new();
+    if (runs_here(target))
         return TN_OK;
-    error_format(err, "this processor cannot run code for %s: it lacks %s", target->name, missing);
-    return error_hint(err, "--target native, or tune on a processor that has these features");
+    if (has_architecture(target, CPU_ARCHITECTURE))
+        error_format(err, "this processor cannot run code for %s: it lacks %s", target->name,
+                     filter_features(arena, target->features, cpu_features(arena), false));
+    else
+        error_format(err, "this processor cannot run code for %s: it is " CPU_ARCHITECTURE ", not %s",
+                     target->name, target_architecture(arena, target));
+    return error_hint(err,
+                      "--target native, or measure on a tuned-runner that can, with --listen and --no-local");
 }
 
 Target target_on_host(const Target *target) {
+    if (runs_here(target))
+        return *target;
+    g_autoptr(Arena) arena = arena_new();
+    const Target *baseline = baseline_of(CPU_ARCHITECTURE);
     Target host = *target;
-    g_autofree char *present = filter_features(target->features, true);
-    g_autofree char *extra = filter_features("fma,f16c", true);
-    if (!host_has_all(target->features))
-        g_snprintf(host.features, sizeof host.features, "%s%s%s", present, *present && *extra ? "," : "",
-                   extra);
+    g_strlcpy(host.triple, baseline->triple, sizeof host.triple);
+    g_strlcpy(host.tune, baseline->tune, sizeof host.tune);
+    /* No more than these: the wider instructions are of use only to a target that has them. */
+    g_strlcpy(host.features,
+              filter_features(arena, "sse2,sse4.2,avx,avx2,fma,f16c,neon", cpu_features(arena), true),
+              sizeof host.features);
     return host;
 }

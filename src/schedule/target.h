@@ -9,8 +9,7 @@ typedef struct {
     char name[96];   /* with its extensions in a fixed order, such as "llvm-avx512+vnni"; keys the records */
     char triple[64]; /* for LLVM */
     char tune[32];   /* the processor that LLVM orders instructions for; it adds no features */
-    char features[256]; /* what the processor needs, comma-separated, in the names of LLVM and of
-                           __builtin_cpu_supports: "avx2,fma" */
+    char features[256]; /* what the processor needs, comma-separated, in the names of base/cpu.h */
     int vector_bytes, vector_registers;
     int l1_bytes, l2_bytes; /* of a typical core: the build machine must not decide a default schedule */
 } Target;
@@ -28,10 +27,13 @@ MUST_USE tn_status target_from_description(const char *description, Target *targ
 /* Code that every processor of the architecture runs. Fails on an architecture that has no targets. */
 MUST_USE tn_status target_baseline(const char *architecture, Target *target, Error *err);
 
+/* The start of its triple: "x86_64" or "aarch64". */
+const char *target_architecture(Arena *arena, const Target *target);
+
 /* Whether a processor with this architecture and these comma-separated features runs the target's code. */
 bool target_runs_on(const Target *target, const char *architecture, const char *features);
 
-/* Fails, naming the missing features, unless this processor runs the target's code. */
+/* Fails, naming the architecture or the missing features, unless this processor runs the target's code. */
 MUST_USE tn_status target_check_host(const Target *target, Error *err);
 
 /* The same vectors and registers in instructions that this processor has. Code compiled for the result

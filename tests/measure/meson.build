@@ -21,3 +21,4 @@ unit_tests += [
   ['measure', 'timing', [measure_dep]],
   ['measure', 'values', [measure_dep]],
 ]
+unit_tests += [['measure', 'machine', [measure_dep]]]

@@ -1,3 +1,4 @@
+#include "base/cpu.h"
 #include "base/file.h"
 #include "schedule/target.h"
 #include "tests/support/suite.h"
@@ -51,6 +52,9 @@ START_TEST(a_file_is_checked) {
     ASSERT_FAILS(resolve_edited("\"vector_bytes\": 32", "\"vector_bytes\": 48", &target, &err),
                  "16, 32 or 64");
     ASSERT_FAILS(resolve_edited("f16c", "f16c\\\")", &target, &err), "letters, digits");
+    ASSERT_FAILS(resolve_edited("f16c", "neon", &target, &err), "does not know on x86_64");
+    ASSERT_FAILS(resolve_edited("x86_64", "riscv64", &target, &err), "only Linux on x86_64 and aarch64");
+    ASSERT_FAILS(resolve_edited("linux-gnu", "darwin", &target, &err), "only Linux on x86_64 and aarch64");
     ASSERT_FAILS(resolve_edited("\"tune\"", "\"tuning\"", &target, &err), "unknown key");
 }
 
@@ -58,9 +62,66 @@ START_TEST(missing_features_are_named) {
     Target target;
     Error err;
     ASSERT_OK(resolve_edited("f16c", "f16c,xop", &target, &err));
-    ASSERT_FAILS(target_check_host(&target, &err), "lacks xop");
-    target = target_on_host(&target);
+    ASSERT_FAILS(target_check_host(&target, &err),
+                 g_str_equal(CPU_ARCHITECTURE, "x86_64") ? "xop" : "it is aarch64, not x86_64");
+}
+
+START_TEST(any_target_can_be_brought_to_this_processor) {
+    static const char *const NAMES[] = {"llvm-avx512+bf16", "llvm-avx2+vnni", "llvm-neon+dotprod"};
+    Target target;
+    Error err;
+    ASSERT_OK(target_resolve(NAMES[_i], &target, &err));
+    Target host = target_on_host(&target);
+    ASSERT_OK(target_check_host(&host, &err));
+    ck_assert_int_eq(host.vector_bytes, target.vector_bytes);
+    ck_assert_int_eq(host.vector_registers, target.vector_registers);
+}
+
+START_TEST(a_processor_needs_the_architecture_and_every_feature) {
+    Target target;
+    Error err;
+    ASSERT_OK(target_resolve("llvm-neon+dotprod", &target, &err));
+    ck_assert(target_runs_on(&target, "aarch64", "dotprod,bf16,neon"));
+    ck_assert(!target_runs_on(&target, "aarch64", "neon,dotprod2"));
+    ck_assert(!target_runs_on(&target, "aarch64", ""));
+    ck_assert(!target_runs_on(&target, "aarch", "neon,dotprod"));
+    ck_assert(!target_runs_on(&target, "x86_64", "neon,dotprod"));
+    ASSERT_OK(target_baseline("aarch64", &target, &err));
+    ck_assert(target_runs_on(&target, "aarch64", "neon"));
+    ASSERT_OK(target_baseline(CPU_ARCHITECTURE, &target, &err));
     ASSERT_OK(target_check_host(&target, &err));
+    ASSERT_FAILS(target_baseline("riscv64", &target, &err), "none for riscv64");
+}
+
+START_TEST(a_description_means_the_same_without_the_machine_or_the_file) {
+    static const char *const TEXTS[] = {"native", "llvm-neon+bf16+dotprod",
+                                        SOURCE_ROOT "/configs/targets/llvm-neon.json"};
+    g_autoptr(Arena) arena = arena_new();
+    const char *description;
+    Target resolved, described;
+    Error err;
+    ASSERT_OK(target_resolve(TEXTS[_i], &resolved, &err));
+    ASSERT_OK(target_describe(arena, TEXTS[_i], &description, &err));
+    ASSERT_OK(target_from_description(description, &described, &err));
+    ck_assert_mem_eq(&described, &resolved, sizeof resolved);
+    if (_i != 1)
+        ASSERT_FAILS(target_from_description(TEXTS[_i], &described, &err),
+                     "neither a built-in one nor a JSON");
+}
+
+START_TEST(a_description_cannot_pose_as_a_built_in_target) {
+    g_autoptr(Arena) arena = arena_new();
+    const char *description;
+    Target target;
+    Error err;
+    ASSERT_OK(target_describe(arena, SOURCE_ROOT "/configs/targets/llvm-neon.json", &description, &err));
+    g_autoptr(GString) text = g_string_new(description);
+    ck_assert_uint_eq(g_string_replace(text, "llvm-neon", "llvm-avx2", 1), 1);
+    ASSERT_OK(target_from_description(text->str, &target, &err));
+    ck_assert(g_regex_match_simple("^llvm-avx2-[0-9a-f]{8}$", target.name, 0, 0));
+    g_string_replace(text, "llvm-avx2", "llvm-avx2+vnni", 1);
+    ASSERT_FAILS(target_from_description(text->str, &target, &err), "letters, digits");
+    ASSERT_FAILS(target_from_description("", &target, &err), "neither");
 }
 
 void add_tests(TCase *tests) {
@@ -68,4 +129,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, native_runs_here_and_has_a_name_that_resolves);
     tcase_add_test(tests, a_file_is_checked);
     tcase_add_test(tests, missing_features_are_named);
+    tcase_add_loop_test(tests, any_target_can_be_brought_to_this_processor, 0, 3);
+    tcase_add_test(tests, a_processor_needs_the_architecture_and_every_feature);
+    tcase_add_loop_test(tests, a_description_means_the_same_without_the_machine_or_the_file, 0, 3);
+    tcase_add_test(tests, a_description_cannot_pose_as_a_built_in_target);
 }

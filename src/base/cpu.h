@@ -1,0 +1,33 @@
+/* Processors: the features that a target can name, and what this one says of itself. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdbool.h>
+
+/* The architecture that this program was built for, as a triple starts. */
+#if defined(__x86_64__)
+#define CPU_ARCHITECTURE "x86_64"
+#elif defined(__aarch64__)
+#define CPU_ARCHITECTURE "aarch64"
+#else
+#error "tuned runs on x86_64 and aarch64"
+#endif
+
+/* A C expression that is true on a processor with the feature, or null if the architecture has no such
+ * feature. Features go by LLVM's names. For aarch64 it needs <sys/auxv.h>. */
+const char *cpu_feature_test(const char *architecture, const char *feature);
+
+/* All such features that this processor has, comma-separated. */
+const char *cpu_features(Arena *arena);
+
+/* Whether this program's instructions are translated, as by QEMU, and not run by a processor. */
+bool cpu_is_emulated(void);
+
+typedef struct {
+    const char *numbers; /* of its maker and design: "AuthenticAMD-25-17", or "0x41-8-0xd0c" */
+    const char *name;    /* for people */
+} CpuModel;
+
+/* `cpu` is the system's number of a processor, since Arm boards mix designs. */
+CpuModel cpu_model(Arena *arena, int cpu);
