@@ -8,9 +8,18 @@ typedef struct {
     int64_t bests;   /* of those, how many became their task's best */
 } Merged;
 
+typedef enum {
+    MERGE_FILE,        /* of any age; nothing here runs its unfinished jobs, so they count as interrupted */
+    MERGE_PULLED,      /* a daemon's database as it is now, whose jobs keep their ids and states */
+    MERGE_PULLED_BEST, /* the same, of which only the best records are added */
+} MergeKind;
+
 /* Adds the jobs and records that `db` lacks, in one transaction. Merging the same source again changes
  * nothing. */
-MUST_USE tn_status db_merge(Database *db, Database *source, Merged *merged, Error *err);
+MUST_USE tn_status db_merge(Database *db, Database *source, MergeKind kind, Merged *merged, Error *err);
+
+/* Reads the whole file, and fails if it is damaged. `contents` is what a merge into nothing would add. */
+MUST_USE tn_status db_check(Database *db, Merged *contents, Error *err);
 
 typedef struct {
     const char *const *task_keys; /* null: all tasks */

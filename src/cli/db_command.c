@@ -39,7 +39,7 @@ static tn_status merge(int argc, char **argv, Error *err) {
 
         Merged merged = {0};
         TRY(db_open_read_only(*path, &source, err));
-        TRY(db_merge(db, source, &merged, err));
+        TRY(db_merge(db, source, MERGE_FILE, &merged, err));
         output_line("%s: %d new record%s, %d now best", *path, (int)merged.records,
                     plural((int)merged.records), (int)merged.bests);
     }

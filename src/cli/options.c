@@ -239,6 +239,7 @@ static tn_status check_values(const RawOptions *raw, Options *options, Error *er
     TRY(options_integer("threads", raw->threads, 1, MAX_THREADS, &options->threads, err));
     TRY(parse_time("time-limit", raw->time_limit, &options->time_limit_seconds, err));
     TRY(check_timeouts(raw, options, err));
+    options->has_precision = options->precision != NULL;
     options->has_trials = raw->trials != NULL;
     options->has_seed = raw->seed != NULL;
     options->seed = g_random_int();

@@ -36,7 +36,7 @@ typedef struct {
     int trials; /* 2000 by default */
     double time_limit_seconds;
     uint64_t seed; /* random by default */
-    bool has_trials, has_seed;
+    bool has_precision, has_trials, has_seed;
     char *listen, *tls_cert, *tls_key;
     gboolean no_local;
     double runner_timeout_seconds, idle_timeout_seconds; /* 15 and 30 by default */

@@ -66,6 +66,58 @@ def test_faster_best_of_equal_cache_mode_wins(cli, matmul, latency, cache_mode, 
     assert "0 now best" in cli.call("tuned", "db", "merge", "other.db").stdout
 
 
+def test_later_copy_of_a_job_brings_its_best_and_state_and_an_earlier_one_does_not(cli, matmul):
+    cli.tune(matmul, 1, "--threads", 1)
+    execute(cli.folder / "tuned.db", "UPDATE job_states SET state = 'stopped', trials_wanted = 99")
+    execute(cli.folder / "tuned.db", "UPDATE incumbents SET latency_ms = 1e-6")
+    for name in "early.db", "late.db":
+        shutil.copy(cli.folder / "tuned.db", cli.folder / name)
+    late = cli.folder / "late.db"
+    cli.tune(matmul, 6, "--threads", 1, "--db", late)
+    # The machine was slower by then, so the winner's latency is the greater one.
+    winner = "(SELECT max(id) FROM records WHERE status = 'ok')"
+    execute(late, f"UPDATE incumbents SET record = {winner}, latency_ms = 5")
+    for source, bests in ("late.db", 1), ("early.db", 0), ("late.db", 0):
+        assert f" {bests} now best" in cli.call("tuned", "db", "merge", source).stdout
+        for view in "trials", "best", "jobs", "progress":
+            assert cli.query(f"SELECT * FROM {view}") == execute(late, f"SELECT * FROM {view}")
+
+
+def test_best_that_stays_takes_the_later_latency(cli, matmul):
+    cli.tune(matmul, 1, "--threads", 1)
+    early = shutil.copy(cli.folder / "tuned.db", cli.folder / "early.db")
+    late = shutil.copy(early, cli.folder / "late.db")
+    cli.tune(matmul, 2, "--threads", 1, "--db", late)
+    execute(late, "UPDATE incumbents SET record = 1, latency_ms = 5")
+    assert cli.call("tuned", "db", "merge", late, early).stdout.count(" 0 now best") == 2
+    assert cli.query("SELECT trial, latency_ms FROM best") == [(1, 5)]
+
+
+def test_records_that_return_after_a_prune_are_not_counted_twice(cli, matmul):
+    cli.tune(matmul, 8, "--threads", 1)
+    whole = shutil.copy(cli.folder / "tuned.db", cli.folder / "whole.db")
+    cli.call("tuned", "db", "prune", "--keep", 0)
+    cli.call("tuned", "db", "merge", whole)
+    assert cli.query("SELECT trials_done, (SELECT count(*) FROM trials) FROM jobs") == [(8, 8)]
+
+
+@pytest.mark.parametrize(
+    ("change", "states"),
+    [
+        ("device = '', state = 'waiting'", []),
+        ("threads = 0, state = 'waiting'", []),
+        ("state = 'waiting'", [("interrupted",)]),
+        ("state = 'running'", [("interrupted",)]),
+        ("state = 'cancelled'", [("cancelled",)]),
+    ],
+)
+def test_unfinished_jobs_of_another_file_do_not_run_here(cli, matmul, change, states):
+    cli.tune(matmul, 0, "--db", "other.db")
+    execute(cli.folder / "other.db", f"UPDATE job_states SET {change}")
+    cli.call("tuned", "db", "merge", "other.db")
+    assert cli.query("SELECT state FROM jobs") == states
+
+
 def test_rows_that_are_still_in_the_log_are_merged_and_exported(cli, tuned_net):
     with closing(sqlite3.connect(cli.folder / "tuned.db", isolation_level=None)) as writer:
         writer.executescript("PRAGMA journal_mode = WAL; UPDATE incumbents SET latency_ms = 7")
