@@ -1,3 +1,30 @@
 # What a runner needs: no LLVM, XGBoost or SQLite.
 
 # The daemon's side.
+rpc_server_needs = [scheduler_dep, libuv]
+rpc_server_dep = declare_dependency(
+  link_with: static_library(
+    'rpc_server',
+    files(
+      'server.c',
+      'server/access.c',
+      'server/connection.c',
+      'server/database_route.c',
+      'server/http.c',
+      'server/job_routes.c',
+      'server/lane.c',
+      'server/listener.c',
+      'server/metrics.c',
+      'server/reply.c',
+      'server/request.c',
+      'server/routes.c',
+      'server/runner_routes.c',
+    ),
+    dependencies: [
+      rpc_server_needs,
+      dependency('libmicrohttpd', include_type: 'system'),
+      dependency('gnutls', include_type: 'system'),
+    ],
+  ),
+  dependencies: rpc_server_needs,
+)

@@ -1,0 +1,36 @@
+/* What clients may take of the daemon. docs/access.md states these. */
+#pragma once
+
+#include "scheduler/fleet.h"
+
+enum {
+    /* The longest message of a runner is an error of 2 kB, with every byte escaped. */
+    MAX_MESSAGE_BYTES = 32 << 10,
+    /* A task's text is about a kilobyte. */
+    MAX_SUBMISSION_BYTES = 8 << 20,
+    /* Of the bodies that are longer than a message. Runners thus never wait for submissions' memory. */
+    MAX_BODIES_IN_FLIGHT_BYTES = 64 << 20,
+    /* Each connection's buffer, which must hold a request's line and headers. */
+    MAX_HEAD_BYTES = 32 << 10,
+    /* A parsed value takes 40 times the two bytes that can write it. */
+    MAX_JSON_VALUES = 200000,
+    MAX_JSON_DEPTH = 32,
+
+    /* A runner has one for its work and one for heartbeats. The rest are for clients. */
+    MAX_CONNECTIONS = 2 * FLEET_MAX_MEMBERS + 200,
+    /* Connections beyond those, which are accepted only to be told so. */
+    SURPLUS_CONNECTIONS = 32,
+    /* Descriptors that are left to the database, the workers and the copies. */
+    RESERVED_DESCRIPTORS = 200,
+    /* A body or a reply that falls behind this rate by the idle time is cut off. */
+    MIN_BYTES_PER_SECOND = 4096,
+
+    /* Being checked, or waiting for that. */
+    MAX_SUBMISSIONS = 64,
+    /* Being made, waiting for that, or being sent. Each takes the database's size in TMPDIR. */
+    MAX_DATABASE_COPIES = 8,
+
+    /* So that a flood of bad requests cannot fill the disk. */
+    MAX_COMPLAINTS = 30,
+    COMPLAINT_PERIOD_MS = 10000,
+};

@@ -1,0 +1,44 @@
+/* The API's routes, and what their handlers share. */
+#pragma once
+
+#include "rpc/server/access.h"
+#include "rpc/server/http.h"
+#include "rpc/server/lane.h"
+#include "scheduler/fleet.h"
+
+typedef struct {
+    Access access;
+    Service *service;
+    Http *http;
+    const char *db_path;
+    Lane *submission_lane, *copy_lane;
+    int submissions, copies; /* under way */
+    int64_t bundles, bundle_bytes;
+} Api;
+
+/* For HttpOptions. */
+void routes_admit(const Api *api, Exchange *exchange);
+void routes_serve(Api *api, Exchange *exchange);
+
+/* What a handler gets. All but the first two are good only until it returns. */
+typedef struct {
+    Api *api;
+    Exchange *exchange;
+    int64_t number;    /* the path's job or lease */
+    Member *member;    /* the path's runner */
+    const cJSON *body; /* of a POST that is not a submission */
+} Visit;
+
+/* Replies exactly once, now or later. */
+typedef void Handler(const Visit *visit);
+
+Handler route_submit, route_jobs, route_job, route_cancel; /* job_routes.c */
+Handler route_database;                                    /* database_route.c */
+Handler route_runners, route_join, route_heartbeat, route_ask, route_bundle, route_result, route_end_lease,
+    route_leave;       /* runner_routes.c */
+Handler route_metrics; /* metrics.c */
+
+/* The service's reports have 0 for what is not known, and the API has null. */
+static inline void add_number_if_known(cJSON *object, const char *key, double value) {
+    cJSON_AddItemToObject(object, key, value > 0 ? cJSON_CreateNumber(value) : cJSON_CreateNull());
+}
