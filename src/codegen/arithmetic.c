@@ -45,10 +45,13 @@ static bool is_known_number(LLVMValueRef value) {
     return true;
 }
 
-/* The processor's instruction gives its second operand when either is NaN. So a bound such as ReLU's takes
+/* x86's instruction gives its second operand when either is NaN. So a bound such as ReLU's takes
  * one instruction, and only two unknown operands need a test. */
 static LLVMValueRef real_extreme(const Emitter *emitter, TeOp op, LLVMValueRef a, LLVMValueRef b) {
     LLVMBuilderRef builder = emitter->builder;
+    if (emitter->dialect.extremes_keep_nan)
+        return emit_simple_intrinsic(emitter, op == TE_MAX ? "llvm.maximum" : "llvm.minimum",
+                                     (LLVMValueRef[]){a, b}, 2);
     if (is_known_number(b) && !is_known_number(a))
         return real_extreme(emitter, op, b, a);
     LLVMValueRef wins = LLVMBuildFCmp(builder, op == TE_MAX ? LLVMRealOGT : LLVMRealOLT, a, b, "");
@@ -75,7 +78,7 @@ static LLVMValueRef real_operation(const Emitter *emitter, TeOp op, DType type, 
     return op == TE_NEG ? LLVMBuildFNeg(emitter->builder, a, "") : emit_math(emitter, op, type, a, b);
 }
 
-/* The processor traps on a divisor of 0, and on -1 with the least dividend, so these never reach it. */
+/* LLVM leaves a divisor of 0 undefined, and one of -1 with the least dividend, so these never reach it. */
 static LLVMValueRef integer_division(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a,
                                      LLVMValueRef b) {
     LLVMBuilderRef builder = emitter->builder;
@@ -149,51 +152,15 @@ LLVMValueRef emit_reduction(const Emitter *emitter, TeOp reducer, DType type, LL
     return vector;
 }
 
-static LLVMTypeRef half_type(const Emitter *emitter, int lanes) {
-    LLVMTypeRef half = LLVMHalfTypeInContext(emitter->context);
-    return lanes > 1 ? LLVMVectorType(half, lanes) : half;
-}
-
-static LLVMValueRef widen_to_f32(const Emitter *emitter, DType from, LLVMValueRef bits) {
-    LLVMBuilderRef builder = emitter->builder;
-    int lanes = value_lanes(bits);
-    LLVMTypeRef f32 = emit_type(emitter, DTYPE_F32, lanes);
-    if (from == DTYPE_F16)
-        return LLVMBuildFPExt(builder, LLVMBuildBitCast(builder, bits, half_type(emitter, lanes), ""), f32,
-                              "");
-    LLVMValueRef wide = LLVMBuildZExt(builder, bits, emit_type(emitter, DTYPE_U32, lanes), "");
-    return LLVMBuildBitCast(
-        builder, LLVMBuildShl(builder, wide, integer_like(emitter, DTYPE_U32, wide, 16), ""), f32, "");
-}
-
-static LLVMValueRef narrow_from_f32(const Emitter *emitter, DType to, LLVMValueRef value) {
-    LLVMBuilderRef builder = emitter->builder;
-    int lanes = value_lanes(value);
-    LLVMTypeRef narrow = emit_type(emitter, to, lanes);
-    if (to == DTYPE_F16)
-        return LLVMBuildBitCast(builder, LLVMBuildFPTrunc(builder, value, half_type(emitter, lanes), ""),
-                                narrow, "");
-    LLVMValueRef bits = LLVMBuildBitCast(builder, value, emit_type(emitter, DTYPE_U32, lanes), "");
-    LLVMValueRef shift = integer_like(emitter, DTYPE_U32, bits, 16);
-    LLVMValueRef is_odd = LLVMBuildAnd(builder, LLVMBuildLShr(builder, bits, shift, ""),
-                                       integer_like(emitter, DTYPE_U32, bits, 1), "");
-    LLVMValueRef nearly_half =
-        LLVMBuildAdd(builder, is_odd, integer_like(emitter, DTYPE_U32, bits, 0x7fff), "");
-    LLVMValueRef quiet_nan = LLVMBuildOr(builder, bits, integer_like(emitter, DTYPE_U32, bits, 0x400000), "");
-    LLVMValueRef rounded = LLVMBuildSelect(builder, LLVMBuildFCmp(builder, LLVMRealUNO, value, value, ""),
-                                           quiet_nan, LLVMBuildAdd(builder, bits, nearly_half, ""), "");
-    return LLVMBuildTrunc(builder, LLVMBuildLShr(builder, rounded, shift, ""), narrow, "");
-}
-
 LLVMValueRef emit_cast(const Emitter *emitter, DType from, DType to, LLVMValueRef value) {
     const DTypeInfo *source = dtype_info(from), *result = dtype_info(to);
     LLVMTypeRef type = emit_type(emitter, to, value_lanes(value));
     if (from == to)
         return value;
     if (is_storage_float(from))
-        return emit_cast(emitter, DTYPE_F32, to, widen_to_f32(emitter, from, value));
+        return emit_cast(emitter, DTYPE_F32, to, emit_widen(emitter, from, value));
     if (is_storage_float(to))
-        return narrow_from_f32(emitter, to, emit_cast(emitter, from, DTYPE_F32, value));
+        return emit_narrow(emitter, to, emit_cast(emitter, from, DTYPE_F32, value));
     if (to == DTYPE_BOOL)
         return emit_operation(emitter, TE_NE, from, value, LLVMConstNull(LLVMTypeOf(value)));
     if (source->is_float && result->is_float)

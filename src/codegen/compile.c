@@ -31,6 +31,15 @@ static bool is_arm(const Target *target) {
     return g_str_has_prefix(target->triple, "aarch64-");
 }
 
+static Dialect dialect_of(const Target *target) {
+    if (is_arm(target))
+        return (Dialect){.has_half_conversion = true, .extremes_keep_nan = true};
+    /* Each feature with "avx" in its name implies AVX, and those of AVX-512 imply F16C. */
+    return (Dialect){.has_masked_access = strstr(target->features, "avx"),
+                     .has_half_conversion =
+                         strstr(target->features, "f16c") || strstr(target->features, "avx512")};
+}
+
 /* Takes over LLVM's message. */
 static tn_status llvm_failure(Error *err, const char *doing, char *message) {
     error_format(err, "LLVM failed %s: %s", doing, message);
@@ -116,7 +125,7 @@ static tn_status compile_plan(const CompileRequest *request, Plan *plan, GBytes 
     TRY(create_machine(request->target, &machine, err));
     LLVMContextRef context = LLVMContextCreate();
     Emitter emitter = {context, LLVMModuleCreateWithNameInContext("kernel", context),
-                       LLVMCreateBuilderInContext(context)};
+                       LLVMCreateBuilderInContext(context), dialect_of(request->target)};
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
     LLVMSetModuleDataLayout(emitter.module, layout);
     LLVMDisposeTargetData(layout);

@@ -6,10 +6,18 @@
 
 #include <llvm-c/Core.h>
 
+/* Where instruction sets differ in ways that LLVM does not make up for. */
+typedef struct {
+    bool has_masked_access;   /* without it, LLVM would branch on each lane */
+    bool has_half_conversion; /* without it, LLVM would call the compiler's own library */
+    bool extremes_keep_nan;   /* the minimum and maximum instructions give NaN if either operand is */
+} Dialect;
+
 typedef struct {
     LLVMContextRef context;
     LLVMModuleRef module;
     LLVMBuilderRef builder;
+    Dialect dialect;
 } Emitter;
 
 /* emit.c */
@@ -37,6 +45,12 @@ LLVMValueRef emit_simple_intrinsic(const Emitter *emitter, const char *name, LLV
 LLVMValueRef emit_operation(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b);
 LLVMValueRef emit_reduction(const Emitter *emitter, TeOp reducer, DType type, LLVMValueRef vector);
 LLVMValueRef emit_cast(const Emitter *emitter, DType from, DType to, LLVMValueRef value);
+
+/* halves.c */
+
+/* Between f32 and the bits of an f16 or a bf16. Narrowing rounds to nearest, and ties to even. */
+LLVMValueRef emit_widen(const Emitter *emitter, DType from, LLVMValueRef bits);
+LLVMValueRef emit_narrow(const Emitter *emitter, DType to, LLVMValueRef value);
 
 /* functions.c */
 

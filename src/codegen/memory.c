@@ -1,5 +1,9 @@
 /* Loads and stores. None touches an element that its instruction does not name, or one between two that it
- * does. None demands any alignment. */
+ * does. None demands any alignment.
+ *
+ * Where the processor has no masked accesses, as with NEON, the code has no branches either. A tail is an
+ * access of a shorter vector, which LLVM splits into a few of full, half and quarter width. A load under a
+ * mask that is known only at run time goes ahead, with its unwanted lanes pointed at zeros. */
 #include "codegen/emitter.h"
 
 /* Up to this stride, loading the whole stretch and picking from it beats a gather. */
@@ -34,6 +38,15 @@ static LLVMValueRef lane_pointers(const Emitter *emitter, const MemoryAccess *ac
                            LLVMBuildAdd(emitter->builder, access->index, offsets, ""));
 }
 
+static LLVMValueRef lane_pointer(const Emitter *emitter, const MemoryAccess *access, int lane) {
+    MemoryAccess one = *access;
+    if (value_lanes(access->index) > 1)
+        one.index =
+            LLVMBuildExtractElement(emitter->builder, access->index, small_constant(emitter, lane), "");
+    return element_pointer(emitter, access, first_pointer(emitter, &one),
+                           emit_ramp(emitter, DTYPE_I64, 1, lane * access->instruction->stride, 0));
+}
+
 static LLVMValueRef leading_lanes(const Emitter *emitter, int lanes, int active) {
     return LLVMBuildICmp(emitter->builder, LLVMIntSLT, emit_ramp(emitter, DTYPE_I32, lanes, 0, 1),
                          emit_ramp(emitter, DTYPE_I32, lanes, active, 0), "");
@@ -56,11 +69,33 @@ static LLVMValueRef masked_load(const Emitter *emitter, const MemoryAccess *acce
                                  (LLVMTypeRef[]){type, LLVMTypeOf(pointer)}, 2, args, 4));
 }
 
-static LLVMValueRef shuffled_load(const Emitter *emitter, const MemoryAccess *access) {
+/* Keeps the leading lanes. Those that it adds are zero. */
+static LLVMValueRef resize(const Emitter *emitter, LLVMValueRef vector, int lanes) {
+    LLVMValueRef picks[SCHEDULE_MAX_LANES];
+    int present = value_lanes(vector);
+    for (int lane = 0; lane < lanes; lane++)
+        picks[lane] = small_constant(emitter, MIN(lane, present));
+    return LLVMBuildShuffleVector(emitter->builder, vector, LLVMConstNull(LLVMTypeOf(vector)),
+                                  LLVMConstVector(picks, lanes), "");
+}
+
+/* Loads `active` elements from `pointer` on, into a vector whose other lanes are zero. */
+static LLVMValueRef leading_load(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef pointer,
+                                 int lanes, int active) {
+    if (active < lanes && emitter->dialect.has_masked_access)
+        return masked_load(emitter, access, pointer, leading_lanes(emitter, lanes, active));
+    LLVMTypeRef element = emit_type(emitter, stored_type(access), 1);
+    LLVMValueRef loaded =
+        LLVMBuildLoad2(emitter->builder, lanes > 1 ? LLVMVectorType(element, active) : element, pointer, "");
+    tagged(emitter, access, loaded);
+    return active < lanes ? resize(emitter, loaded, lanes) : loaded;
+}
+
+static LLVMValueRef shuffled_load(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef pointer) {
     const IrInstruction *in = access->instruction;
     int lanes = in->lanes * (in->stride == 2 ? 2 : MAX_SHUFFLED_STRIDE);
-    LLVMValueRef stretch = masked_load(emitter, access, first_pointer(emitter, access),
-                                       leading_lanes(emitter, lanes, (in->active - 1) * (int)in->stride + 1));
+    LLVMValueRef stretch =
+        leading_load(emitter, access, pointer, lanes, (in->active - 1) * (int)in->stride + 1);
     return LLVMBuildShuffleVector(emitter->builder, stretch, stretch,
                                   emit_ramp(emitter, DTYPE_I32, in->lanes, 0, in->stride), "");
 }
@@ -70,15 +105,60 @@ static bool is_contiguous(const MemoryAccess *access) {
            (access->instruction->stride == 1 && value_lanes(access->index) == 1);
 }
 
+static bool is_shuffled(const MemoryAccess *access) {
+    const IrInstruction *in = access->instruction;
+    return value_lanes(access->index) == 1 && in->stride > 1 && in->stride <= MAX_SHUFFLED_STRIDE &&
+           in->lanes * MAX_SHUFFLED_STRIDE <= SCHEDULE_MAX_LANES;
+}
+
+/* As many as the longest load reads. */
+static LLVMValueRef zeros(const Emitter *emitter) {
+    LLVMValueRef global = LLVMGetNamedGlobal(emitter->module, "zeros");
+    if (global)
+        return global;
+    LLVMTypeRef type = LLVMArrayType2(emit_type(emitter, DTYPE_I64, 1), SCHEDULE_MAX_LANES);
+    global = LLVMAddGlobal(emitter->module, type, "zeros");
+    LLVMSetInitializer(global, LLVMConstNull(type));
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    return global;
+}
+
+/* The scalar that IR_SPLAT made the mask from, or null. */
+static LLVMValueRef uniform_condition(LLVMValueRef mask) {
+    LLVMValueRef first = LLVMIsAShuffleVectorInst(mask) ? LLVMGetOperand(mask, 0) : NULL;
+    return first && LLVMIsAInsertElementInst(first) ? LLVMGetOperand(first, 1) : NULL;
+}
+
+static LLVMValueRef redirected_load(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef mask) {
+    const IrInstruction *in = access->instruction;
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMValueRef condition = uniform_condition(mask);
+    if (condition && (is_contiguous(access) || is_shuffled(access))) {
+        LLVMValueRef pointer =
+            LLVMBuildSelect(builder, condition, first_pointer(emitter, access), zeros(emitter), "");
+        return is_contiguous(access) ? leading_load(emitter, access, pointer, in->lanes, in->active)
+                                     : shuffled_load(emitter, access, pointer);
+    }
+    LLVMValueRef result = LLVMConstNull(emit_type(emitter, stored_type(access), in->lanes));
+    for (int lane = 0; lane < in->active; lane++) {
+        LLVMValueRef number = small_constant(emitter, lane);
+        LLVMValueRef pointer = LLVMBuildSelect(builder, LLVMBuildExtractElement(builder, mask, number, ""),
+                                               lane_pointer(emitter, access, lane), zeros(emitter), "");
+        result =
+            LLVMBuildInsertElement(builder, result, leading_load(emitter, access, pointer, 1, 1), number, "");
+    }
+    return result;
+}
+
 static LLVMValueRef load_stored(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef mask) {
     const IrInstruction *in = access->instruction;
-    if (!mask && is_contiguous(access) && in->active == in->lanes)
-        return tagged(emitter, access,
-                      LLVMBuildLoad2(emitter->builder, emit_type(emitter, stored_type(access), in->lanes),
-                                     first_pointer(emitter, access), ""));
-    if (!mask && value_lanes(access->index) == 1 && in->stride > 1 && in->stride <= MAX_SHUFFLED_STRIDE &&
-        in->lanes * MAX_SHUFFLED_STRIDE <= SCHEDULE_MAX_LANES)
-        return shuffled_load(emitter, access);
+    if (!mask && is_contiguous(access))
+        return leading_load(emitter, access, first_pointer(emitter, access), in->lanes, in->active);
+    if (!mask && is_shuffled(access))
+        return shuffled_load(emitter, access, first_pointer(emitter, access));
+    if (mask && !LLVMIsConstant(mask) && !emitter->dialect.has_masked_access)
+        return redirected_load(emitter, access, mask);
     LLVMValueRef active = leading_lanes(emitter, in->lanes, in->active);
     return masked_load(emitter, access,
                        is_contiguous(access) ? first_pointer(emitter, access)
@@ -98,6 +178,11 @@ void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef
     LLVMValueRef pointer = contiguous ? first_pointer(emitter, access) : lane_pointers(emitter, access);
     if (contiguous && in->active == in->lanes) {
         tagged(emitter, access, LLVMBuildStore(emitter->builder, value, pointer));
+        return;
+    }
+    if (contiguous && !emitter->dialect.has_masked_access) {
+        tagged(emitter, access,
+               LLVMBuildStore(emitter->builder, resize(emitter, value, in->active), pointer));
         return;
     }
     LLVMValueRef args[] = {value, pointer, small_constant(emitter, 1),

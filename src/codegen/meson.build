@@ -8,7 +8,16 @@ linker = find_program('ld.lld-19', 'ld.lld')
 codegen_dep = declare_dependency(
   link_with: static_library(
     'codegen',
-    files('arithmetic.c', 'compile.c', 'emit.c', 'functions.c', 'link.c', 'memory.c', 'values.c'),
+    files(
+      'arithmetic.c',
+      'compile.c',
+      'emit.c',
+      'functions.c',
+      'halves.c',
+      'link.c',
+      'memory.c',
+      'values.c',
+    ),
     c_args: '-DTUNED_LINKER="@0@"'.format(linker.full_path()),
     dependencies: [schedule_dep, llvm, threads],
   ),

@@ -73,10 +73,9 @@ START_TEST(exact_operations_equal_the_evaluator) {
                                 .label = dtype_info(type)->name,
                                 .inputs = inputs};
     }
-    for (int t = 0; t < 2; t++) {
-        Target target = runnable_target(t ? "llvm-avx2" : "llvm-avx512");
-        check_kernels(&target, cases, 2);
-    }
+    Target targets[] = {runnable_target("llvm-avx512"), runnable_target("llvm-avx2"), baseline_target()};
+    for (size_t t = 0; t < G_N_ELEMENTS(targets); t++)
+        check_kernels(&targets[t], cases, 2);
 }
 
 static void check_function(TeOp op, float x, float actual) {
@@ -113,7 +112,41 @@ START_TEST(functions_are_within_their_bound) {
     }
 }
 
+/* Every f16, and the f32 values at and around each point halfway between two of them. */
+START_TEST(halves_convert_exactly_without_instructions_for_it) {
+    enum { HALVES = 1 << 16, SAMPLES = 4 * HALVES };
+    g_autoptr(Arena) arena = arena_new();
+    uint16_t *halves = ARENA_NEW(arena, uint16_t, SAMPLES), *narrowed = ARENA_NEW(arena, uint16_t, SAMPLES);
+    float *floats = ARENA_NEW(arena, float, SAMPLES), *widened = ARENA_NEW(arena, float, SAMPLES);
+    for (int i = 0; i < SAMPLES; i++) {
+        halves[i] = (uint16_t)(i / 4);
+        uint16_t pair[] = {halves[i], halves[i] + 1};
+        double low = dtype_load(DTYPE_F16, pair, 0).real, high = dtype_load(DTYPE_F16, pair, 1).real;
+        float middle = (float)(isinf(high) ? copysign(65520, low) : (low + high) / 2);
+        floats[i] =
+            (float[]){(float)low, nextafterf(middle, 0), middle, nextafterf(middle, 2 * middle)}[i % 4];
+    }
+    KernelCase one = {
+        .program = parse_program(arena, "input h: f16[262144]\ninput f: f32[262144]\n"
+                                        "output w[j:262144] = f32(h[j])\noutput n[j:262144] = f16(f[j])"),
+        .schedule =
+            "{\"version\":1,\"stages\":[{\"stage\":\"w\",\"place\":\"root\",\"loops\":\"j:32768 j:8:vector\"},"
+            "{\"stage\":\"n\",\"place\":\"root\",\"loops\":\"j:32768 j:8:vector\"}]}"};
+    Target target = baseline_target();
+    run_kernel(&target, &one, (void *[]){halves, floats, widened, narrowed});
+    for (int i = 0; i < SAMPLES; i++) {
+        double wide = dtype_load(DTYPE_F16, halves, i).real;
+        uint16_t narrow;
+        dtype_store(DTYPE_F16, &narrow, 0, (Scalar){.real = floats[i]});
+        if (isnan(wide) ? !isnan(widened[i]) : widened[i] != wide)
+            ck_abort_msg("f32 of the f16 %#x is %a", halves[i], widened[i]);
+        if (isnan(floats[i]) ? !isnan(dtype_load(DTYPE_F16, narrowed, i).real) : narrowed[i] != narrow)
+            ck_abort_msg("f16(%a) is %#x, not %#x", floats[i], narrowed[i], narrow);
+    }
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, halves_convert_exactly_without_instructions_for_it);
     tcase_add_loop_test(tests, exact_operations_equal_the_evaluator, 0, DTYPE_COUNT);
     tcase_add_loop_test(tests, functions_are_within_their_bound, 0, 7);
 }

@@ -6,7 +6,7 @@
 #include "tests/support/random_program.h"
 #include "tests/support/suite.h"
 
-enum { CASES_PER_ROUND = 25, ROUNDS = 12, MOST_WORK = 3000000 };
+enum { CASES_PER_ROUND = 25, ROUNDS = 15, MOST_WORK = 3000000 };
 
 typedef struct {
     PlanChooser chooser; /* first */
@@ -116,7 +116,7 @@ START_TEST(random_schedules_equal_the_evaluator) {
                                 .label = arena_printf(arena, "seed %u", seed),
                                 .tolerance = 1e-4};
     }
-    Target target = runnable_target(_i % 2 ? "llvm-avx2" : "llvm-avx512");
+    Target target = _i % 3 == 2 ? baseline_target() : runnable_target(_i % 3 ? "llvm-avx2" : "llvm-avx512");
     check_kernels(&target, cases, CASES_PER_ROUND);
 }
 

@@ -1,5 +1,6 @@
 #include "tests/support/kernels.h"
 
+#include "base/cpu.h"
 #include "base/file.h"
 #include "base/integer.h"
 #include "codegen/compile.h"
@@ -29,6 +30,13 @@ Target runnable_target(const char *name) {
     Error err;
     ASSERT_OK(target_resolve(name, &target, &err));
     return target_on_host(&target);
+}
+
+Target baseline_target(void) {
+    Target target;
+    Error err;
+    ASSERT_OK(target_baseline(CPU_ARCHITECTURE, &target, &err));
+    return target;
 }
 
 typedef struct {

@@ -18,6 +18,9 @@ const TeProgram *parse_program(Arena *arena, const char *text);
 /* A built-in target, in instructions that this processor has. */
 Target runnable_target(const char *name);
 
+/* This architecture's least processor. Like NEON, it has no masked loads or stores. */
+Target baseline_target(void);
+
 /* Runs each case on 1, 2 and 3 threads, with every buffer against an unmapped page at one end or the other.
  * Fails the test on any difference. */
 void check_kernels(const Target *target, const KernelCase cases[], int count);

@@ -1,3 +1,3 @@
-foreach name : ['rewrite', 'search']
+foreach name : ['neon', 'rewrite', 'search']
   unit_tests += [['tuner', name, [tuner_dep, kernels_dep]]]
 endforeach
