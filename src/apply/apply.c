@@ -6,6 +6,7 @@
 #include "apply/source.h"
 #include "apply/weights.h"
 #include "apply/workshop.h"
+#include "base/cpu.h"
 #include "base/file.h"
 
 #include <string.h>
@@ -23,6 +24,18 @@ static bool is_reserved(const char *name) {
     return g_strv_contains(TAKEN, name);
 }
 
+static tn_status check_compiler(const char *command, Error *err) {
+    g_autoptr(GError) cause = NULL;
+    g_auto(GStrv) words = NULL;
+    if (!g_shell_parse_argv(command, NULL, &words, &cause))
+        return error_usage(err, "--cc: %s", cause->message);
+    g_autofree char *program = g_find_program_in_path(words[0]);
+    if (program)
+        return TN_OK;
+    error_format(err, "cannot find the C compiler `%s`", words[0]);
+    return error_hint(err, "install gcc or clang, or name a compiler with --cc");
+}
+
 tn_status apply_check_options(const ApplyRequest *request, Error *err) {
     const char *name = request->name;
     if (!is_archive(request->path) && !g_str_has_suffix(request->path, ".so"))
@@ -35,15 +48,24 @@ tn_status apply_check_options(const ApplyRequest *request, Error *err) {
     if (is_reserved(name))
         return error_usage(err, "--name %s: the runtime or libc has names with this prefix; choose another",
                            name);
-    g_autoptr(GError) cause = NULL;
-    g_auto(GStrv) words = NULL;
-    if (!g_shell_parse_argv(request->compiler, NULL, &words, &cause))
-        return error_usage(err, "--cc: %s", cause->message);
-    g_autofree char *program = g_find_program_in_path(words[0]);
-    if (program)
+    return request->compiler ? check_compiler(request->compiler, err) : TN_OK;
+}
+
+/* Debian's names. */
+static tn_status default_compiler(Arena *arena, const Target *target, const char **compiler, Error *err) {
+    const char *architecture = target_architecture(arena, target);
+    if (g_str_equal(architecture, CPU_ARCHITECTURE)) {
+        *compiler = "cc";
+        return check_compiler(*compiler, err);
+    }
+    *compiler = arena_printf(arena, "%s-linux-gnu-gcc", architecture);
+    if (check_compiler(*compiler, err) == TN_OK)
         return TN_OK;
-    error_format(err, "cannot find the C compiler `%s`", words[0]);
-    return error_hint(err, "install gcc or clang, or name a compiler with --cc");
+    error_prefix(err, "%s is for %s, and this machine is " CPU_ARCHITECTURE, target->name, architecture);
+    return error_hint(err, "install %s, or name a cross compiler with --cc",
+                      g_str_equal(architecture, "aarch64")
+                          ? "gcc-aarch64-linux-gnu and libc6-dev-arm64-cross"
+                          : "gcc-x86-64-linux-gnu and libc6-dev-amd64-cross");
 }
 
 static tn_status check_constants(const Model *model, Error *err) {
@@ -145,8 +167,7 @@ static tn_status build_library(const Workshop *workshop, const ApplyRequest *req
     return TN_OK;
 }
 
-tn_status apply_model(Arena *arena, const ApplyRequest *request, ApplyReport *report, Error *err) {
-    TRY(apply_check_options(request, err));
+static tn_status write_library(Arena *arena, const ApplyRequest *request, ApplyReport *report, Error *err) {
     const char *path = request->path;
     *report =
         (ApplyReport){.header_path = arena_printf(arena, "%.*s.h", (int)(strrchr(path, '.') - path), path),
@@ -169,4 +190,12 @@ tn_status apply_model(Arena *arena, const ApplyRequest *request, ApplyReport *re
     TRY(built);
     TRY(workshop_deliver(&workshop, "library", path, err));
     return workshop_deliver(&workshop, "library.h", report->header_path, err);
+}
+
+tn_status apply_model(Arena *arena, const ApplyRequest *request, ApplyReport *report, Error *err) {
+    TRY(apply_check_options(request, err));
+    ApplyRequest complete = *request;
+    if (!complete.compiler)
+        TRY(default_compiler(arena, &complete.target, &complete.compiler, err));
+    return write_library(arena, &complete, report, err);
 }

@@ -13,11 +13,12 @@ typedef struct {
     Setting setting; /* complete; its target is the name of `target` */
     Target target;
     bool require_tuned;
-    const char *path;             /* ends in .so or .a */
-    const char *const *inputs;    /* files that must not be replaced; null-terminated, or null */
-    const char *name;             /* the prefix of the exported functions */
-    const char *compiler;         /* a command, split like a shell's but run without one */
-    int jobs;                     /* tasks that compile at once */
+    const char *path;          /* ends in .so or .a */
+    const char *const *inputs; /* files that must not be replaced; null-terminated, or null */
+    const char *name;          /* the prefix of the exported functions */
+    const char
+        *compiler; /* a command, split like a shell's but run without one; null: the target's usual one */
+    int jobs;      /* tasks that compile at once */
     const atomic_bool *interrupt; /* stops the work once it is true; or null */
 } ApplyRequest;
 

@@ -71,7 +71,7 @@ static tn_status apply(const Options *options, const OwnOptions *own, Error *err
                             .inputs = (const char *[]){options->operands[0],
                                                        options->db ? options->db : OPTIONS_DEFAULT_DB, NULL},
                             .name = own->name ? own->name : "model",
-                            .compiler = own->compiler ? own->compiler : "cc",
+                            .compiler = own->compiler,
                             .jobs = machine_cores(),
                             .interrupt = &interrupted};
     TRY(apply_check_options(&request, err));
@@ -101,7 +101,8 @@ static tn_status parse_and_apply(int argc, char **argv, Error *err) {
          "PREFIX"},
         {"require-tuned", 0, 0, G_OPTION_ARG_NONE, &own.require_tuned,
          "Fail unless every task has an exact record", NULL},
-        {"cc", 0, 0, G_OPTION_ARG_FILENAME, &own.compiler, "C compiler for the runtime and for linking (cc)",
+        {"cc", 0, 0, G_OPTION_ARG_FILENAME, &own.compiler,
+         "C compiler for the runtime and for linking (cc, or aarch64-linux-gnu-gcc for arm64 on x86)",
          "COMMAND"},
         {"json", 0, 0, G_OPTION_ARG_NONE, &own.json, "Report as JSON", NULL},
         {0},

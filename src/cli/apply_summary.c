@@ -2,6 +2,7 @@
 
 #include "apply/setting.h"
 #include "cli/output.h"
+#include "measure/machine.h"
 
 #include <stdio.h>
 
@@ -11,6 +12,17 @@ static int count_source(const Model *model, const ApplyReport *report, ScheduleS
     int count = 0;
     for (int t = 0; t < model->task_count; t++)
         count += report->choices[t].source == source;
+    return count;
+}
+
+static bool is_emulated(const Setting *setting) {
+    return g_str_has_prefix(setting->device, MACHINE_EMULATED_PREFIX);
+}
+
+static int count_emulated(const Model *model, const ApplyReport *report) {
+    int count = 0;
+    for (int t = 0; t < model->task_count; t++)
+        count += report->choices[t].source != SOURCE_DEFAULT && is_emulated(&report->choices[t].recorded_in);
     return count;
 }
 
@@ -31,6 +43,8 @@ static cJSON *task_json(const Task *task, const Choice *choice) {
         cJSON_AddNumberToObject(object, "latency_ms", choice->latency_ms);
     if (choice->source == SOURCE_ADAPTED)
         add_setting(cJSON_AddObjectToObject(object, "adapted_from"), &choice->recorded_in);
+    if (choice->source != SOURCE_DEFAULT)
+        cJSON_AddBoolToObject(object, "emulated", is_emulated(&choice->recorded_in));
     if (choice->note)
         cJSON_AddStringToObject(object, "note", choice->note);
     return object;
@@ -47,6 +61,7 @@ void apply_summary_print_json(const ApplyRequest *request, const ApplyReport *re
     cJSON_AddNumberToObject(root, "peak_live_bytes", (double)report->peak_live_bytes);
     for (ScheduleSource source = 0; source < SOURCE_COUNT; source++)
         cJSON_AddNumberToObject(root, SOURCE_NAMES[source], count_source(request->model, report, source));
+    cJSON_AddBoolToObject(root, "emulated", count_emulated(request->model, report) > 0);
     cJSON *tasks = cJSON_AddArrayToObject(root, "tasks");
     for (int t = 0; t < request->model->task_count; t++)
         cJSON_AddItemToArray(tasks, task_json(&request->model->tasks[t], &report->choices[t]));
@@ -55,7 +70,8 @@ void apply_summary_print_json(const ApplyRequest *request, const ApplyReport *re
 
 static const char *describe_choice(Arena *arena, const Choice *choice) {
     if (choice->source == SOURCE_EXACT)
-        return arena_printf(arena, ", %.4f ms", choice->latency_ms);
+        return arena_printf(arena, ", %.4f ms%s", choice->latency_ms,
+                            is_emulated(&choice->recorded_in) ? MACHINE_EMULATED_SUFFIX : "");
     if (choice->source == SOURCE_ADAPTED)
         return arena_printf(arena, " from %s", apply_setting_text(arena, &choice->recorded_in));
     return choice->note ? arena_printf(arena, "; its record cannot be used: %s", choice->note) : "";
@@ -74,6 +90,10 @@ void apply_summary_print(const ApplyRequest *request, const ApplyReport *report)
     output_line("%d exact, %d adapted, %d default for %s", count_source(model, report, SOURCE_EXACT),
                 count_source(model, report, SOURCE_ADAPTED), count_source(model, report, SOURCE_DEFAULT),
                 apply_setting_text(arena, &request->setting));
+    if (count_emulated(model, report) > 0)
+        output_line(
+            "%d of the schedules were timed under an emulator: they are correct, but not chosen for any processor's speed",
+            count_emulated(model, report));
     g_autofree char *weights = g_format_size(report->weight_bytes),
                     *working = g_format_size(report->working_bytes);
     output_line("wrote %s and %s: %s of weights, %s of working memory", request->path, report->header_path,

@@ -1,5 +1,6 @@
 #include "cli/library_commands.h"
 
+#include "base/cpu.h"
 #include "base/json.h"
 #include "cli/loaded_library.h"
 #include "cli/options.h"
@@ -231,8 +232,9 @@ static void print_times(const Invocation *call, GArray *times) {
     guint runs = times->len;
     double median = (sorted[(runs - 1) / 2] + sorted[runs / 2]) / 2, p90 = sorted[(runs * 9 - 1) / 10];
     if (!call->json) {
-        printf("median %.4g ms (least %.4g, 90th percentile %.4g, most %.4g) over %u runs\n", median,
-               sorted[0], p90, sorted[runs - 1], runs);
+        printf("median %.4g ms (least %.4g, 90th percentile %.4g, most %.4g) over %u runs%s\n", median,
+               sorted[0], p90, sorted[runs - 1], runs,
+               cpu_is_emulated() ? "; emulated, so no processor's speed" : "");
         return;
     }
     g_autoptr(cJSON) root = cJSON_CreateObject();
@@ -241,6 +243,7 @@ static void print_times(const Invocation *call, GArray *times) {
     cJSON_AddNumberToObject(root, "p90_ms", p90);
     cJSON_AddNumberToObject(root, "max_ms", sorted[runs - 1]);
     cJSON_AddNumberToObject(root, "runs", runs);
+    cJSON_AddBoolToObject(root, "emulated", cpu_is_emulated());
     output_json(root);
 }
 

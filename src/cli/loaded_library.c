@@ -2,6 +2,7 @@
  * and because the loader crashes on a file that is cut short. */
 #include "cli/loaded_library.h"
 
+#include "base/cpu.h"
 #include "base/file.h"
 #include "runtime/session.h"
 
@@ -72,6 +73,20 @@ static tn_status find_prefix(Arena *arena, GBytes *file, const char **prefix, Er
     return error_hint(err, "make one with: apply-best MODEL -o model.so");
 }
 
+/* The loader would say that there is no such file. */
+static tn_status check_architecture(GBytes *file, Error *err) {
+    Elf64_Ehdr header = {0};
+    read_at(file, 0, &header, sizeof header);
+    const char *architecture = header.e_machine == EM_AARCH64  ? "aarch64"
+                               : header.e_machine == EM_X86_64 ? "x86_64"
+                                                               : "another architecture";
+    if (g_str_equal(architecture, CPU_ARCHITECTURE))
+        return TN_OK;
+    error_format(err, "it is a library for %s, and this machine is " CPU_ARCHITECTURE, architecture);
+    return error_hint(
+        err, "`tuned-runner run` or `bench` on a machine of that kind, or apply-best with --target native");
+}
+
 static tn_status find_functions(LoadedLibrary *library, const char *prefix, Error *err) {
     const struct {
         const char *name;
@@ -120,6 +135,7 @@ static tn_status allocate_tensors(LoadedLibrary *library, Describe *describe, in
 static tn_status start(LoadedLibrary *library, const char *path, GBytes *file, int threads, Error *err) {
     const char *prefix = NULL;
     TRY(find_prefix(library->arena, file, &prefix, err));
+    TRY(check_architecture(file, err));
     /* The loader looks for a bare name on its search path. */
     library->handle = dlopen(strchr(path, '/') ? path : arena_printf(library->arena, "./%s", path), RTLD_NOW);
     if (!library->handle) {
