@@ -23,23 +23,41 @@ threads = dependency('threads')
 glib = dependency('glib-2.0', include_type: 'system')
 cjson = dependency('libcjson', include_type: 'system')
 embed = find_program('scripts/embed')
+runner_only = get_option('runner_only')
 
 # Each folder defines <folder>_dep, and may use only the folders above it.
 subdir('src/base')
 subdir('src/runtime')
-subdir('src/te')
 subdir('src/tensor')
-subdir('src/graph')
-subdir('src/onnx')
-subdir('src/schedule')
-subdir('src/codegen')
-subdir('costmodel')
-subdir('tuner')
-subdir('db')
+if runner_only
+  # A target that depends on one of these is left out.
+  te_dep = disabler()
+  onnx_dep = disabler()
+  graph_dep = disabler()
+  schedule_dep = disabler()
+  codegen_dep = disabler()
+  costmodel_dep = disabler()
+  tuner_dep = disabler()
+  db_dep = disabler()
+  scheduler_dep = disabler()
+  rpc_server_dep = disabler()
+  apply_dep = disabler()
+else
+  subdir('src/te')
+  subdir('src/graph')
+  subdir('src/onnx')
+  subdir('src/schedule')
+  subdir('src/codegen')
+  subdir('costmodel')
+  subdir('tuner')
+  subdir('db')
+  subdir('src/apply')
+endif
 subdir('measure')
-subdir('scheduler')
+if not runner_only
+  subdir('scheduler')
+endif
 subdir('rpc')
-subdir('src/apply')
 subdir('src/cli')
 
 executable(
@@ -57,4 +75,6 @@ executable(
   install: true,
 )
 
-subdir('tests')
+if not runner_only
+  subdir('tests')
+endif

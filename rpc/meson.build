@@ -1,5 +1,9 @@
 # What a runner needs: no LLVM, XGBoost or SQLite.
 
+if runner_only
+  subdir_done()
+endif
+
 # The daemon's side.
 rpc_server_needs = [scheduler_dep, libuv]
 rpc_server_dep = declare_dependency(
