@@ -26,6 +26,11 @@ MUST_USE tn_status client_new(const ClientOptions *options, Client **client, Err
 void client_free(Client *client);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Client, client_free)
 
+/* The daemon's address in full, for messages. */
+const char *client_url(const Client *client);
+/* Whether others could read and change the traffic: it is plain HTTP, to an address that is not loopback. */
+bool client_is_exposed(const Client *client);
+
 /* Each fails unless the status is 2xx, with the daemon's own message and hint where it sent one. The caller
  * frees `*reply`. That of client_json is null after a 204. client_download appends to an open file. */
 MUST_USE tn_status client_json(Client *client, const Request *request, cJSON **reply, Error *err);
