@@ -10,7 +10,7 @@ static int compare_lines(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-static char *hash_tasks(const StoredJob *job) {
+char *db_hash_tasks(const StoredJob *job) {
     g_auto(GStrv) lines = g_new0(char *, job->task_count + 1);
     for (int t = 0; t < job->task_count; t++)
         lines[t] = g_strdup_printf("%s %d", job->tasks[t].key, job->tasks[t].weight);
@@ -24,8 +24,8 @@ static void read_totals(sqlite3_stmt *row, void *context) {
         (JobTotals){sqlite3_column_int(row, 0), sqlite3_column_int(row, 1), sqlite3_column_double(row, 2)};
 }
 
-static tn_status insert_job(Database *db, const StoredJob *job, int64_t *id, JobTotals *totals, Error *err) {
-    g_autofree char *hash = hash_tasks(job);
+tn_status db_insert_job(Database *db, const StoredJob *job, int64_t *id, JobTotals *totals, Error *err) {
+    g_autofree char *hash = db_hash_tasks(job);
     g_autofree char *model = g_utf8_make_valid(job->model, -1);
     TRY(sql_query(db, sql_read_integer, id, err,
                   "INSERT INTO job_states(tasks_hash, model, target, threads, device, precision, state,"
@@ -47,7 +47,7 @@ static tn_status insert_job(Database *db, const StoredJob *job, int64_t *id, Job
 
 tn_status db_start_job(Database *db, const StoredJob *job, int64_t *id, JobTotals *totals, Error *err) {
     TRY(sql_begin(db, err));
-    return sql_finish(db, insert_job(db, job, id, totals, err), err);
+    return sql_finish(db, db_insert_job(db, job, id, totals, err), err);
 }
 
 tn_status db_set_job_state(Database *db, int64_t job, const char *state, Error *err) {

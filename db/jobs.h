@@ -40,6 +40,12 @@ typedef struct {
 /* Finds or creates the job, and marks it as running. */
 MUST_USE tn_status db_start_job(Database *db, const StoredJob *job, int64_t *id, JobTotals *totals,
                                 Error *err);
+
+/* Private to db/: the same inside a transaction, and the part of a job's identity that its tasks decide. */
+MUST_USE tn_status db_insert_job(Database *db, const StoredJob *job, int64_t *id, JobTotals *totals,
+                                 Error *err);
+char *db_hash_tasks(const StoredJob *job);
+
 MUST_USE tn_status db_set_job_state(Database *db, int64_t job, const char *state, Error *err);
 
 /* Stores the trial, unless its schedule has a record or the job has `trial_limit` trials. Sets `*trials_done`

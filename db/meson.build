@@ -2,7 +2,19 @@ sqlite = dependency('sqlite3', include_type: 'system')
 db_dep = declare_dependency(
   link_with: static_library(
     'db',
-    files('database.c', 'jobs.c', 'merge.c', 'records.c', 'schema.c', 'snapshot.c', 'sql.c', 'upkeep.c'),
+    files(
+      'calibrations.c',
+      'database.c',
+      'jobs.c',
+      'merge.c',
+      'records.c',
+      'rows.c',
+      'schema.c',
+      'snapshot.c',
+      'sql.c',
+      'submissions.c',
+      'upkeep.c',
+    ),
     dependencies: [base_dep, sqlite],
   ),
   dependencies: base_dep,

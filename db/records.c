@@ -1,47 +1,21 @@
 #include "db/records.h"
 
 #include "base/json.h"
-#include "db/sql.h"
+#include "db/rows.h"
 
 #define SELECT_BEST                                                                                          \
     "SELECT target, threads, device, precision, trial, schedule, latency_ms, comparable_ms, cache_mode"      \
     " FROM best"
 
-typedef struct {
-    Arena *arena;
-    GArray *items;
-} Rows;
-
-static Rows rows_new(Arena *arena, size_t item_bytes) {
-    return (Rows){arena, g_array_new(TRUE, TRUE, (guint)item_bytes)};
-}
-
-static void rows_clear(Rows *rows) {
-    g_array_unref(rows->items);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Rows, rows_clear)
-
-/* The copy ends with an item of zeros. */
-static void *rows_copy(const Rows *rows, int *count) {
-    *count = (int)rows->items->len;
-    return arena_copy(rows->arena, rows->items->data,
-                      (size_t)(*count + 1) * g_array_get_element_size(rows->items));
-}
-
-static Setting setting_of(Arena *arena, sqlite3_stmt *row) {
-    return (Setting){sql_text(arena, row, 0), sqlite3_column_int(row, 1), sql_text(arena, row, 2),
-                     sql_text(arena, row, 3)};
-}
-
 static void add_setting(sqlite3_stmt *row, void *context) {
     Rows *rows = context;
-    Setting setting = setting_of(rows->arena, row);
+    Setting setting = rows_setting(rows, row);
     g_array_append_val(rows->items, setting);
 }
 
 static void add_best(sqlite3_stmt *row, void *context) {
     Rows *rows = context;
-    BestRecord best = {.setting = setting_of(rows->arena, row),
+    BestRecord best = {.setting = rows_setting(rows, row),
                        .trial = sqlite3_column_int64(row, 4),
                        .schedule = sql_text(rows->arena, row, 5),
                        .latency_ms = sqlite3_column_double(row, 6),

@@ -48,6 +48,14 @@ static const char *const MIGRATIONS[] = {
     "CREATE VIEW model_tasks AS SELECT DISTINCT\n"
     "  model, task_key, weight FROM job_tasks JOIN job_states ON id = job;"
     "CREATE VIEW progress AS SELECT job, trials, seconds, estimated_ms FROM job_progress;",
+
+    "CREATE TABLE submissions(\n"
+    "  job INTEGER PRIMARY KEY REFERENCES job_states, request TEXT NOT NULL,\n"
+    "  asked_threads INTEGER NOT NULL, asked_device TEXT NOT NULL, is_open INTEGER NOT NULL DEFAULT 1,\n"
+    "  used_seconds REAL NOT NULL DEFAULT 0, message TEXT NOT NULL DEFAULT '', joined INTEGER);"
+    "CREATE TABLE calibrations(\n"
+    "  device TEXT NOT NULL, architecture TEXT NOT NULL, latency_ms REAL NOT NULL,\n"
+    "  is_emulated INTEGER NOT NULL, runner TEXT NOT NULL, PRIMARY KEY(device, architecture));",
 };
 enum { CURRENT_VERSION = G_N_ELEMENTS(MIGRATIONS) };
 

@@ -1,12 +1,11 @@
 #include "measure/bundler.h"
 
 #include "measure/inputs.h"
+#include "measure/machine.h"
 #include "schedule/plain.h"
 #include "te/text.h"
 
 struct Bundler {
-    Builder *builder;
-    Runner *runner;
     Target target;
     int threads;
     GHashTable *references; /* by the task's text */
@@ -24,10 +23,10 @@ static void reference_free(void *reference) {
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reference, reference_free)
 
-Bundler *bundler_new(Builder *builder, Runner *runner, const Target *target, int threads) {
+Bundler *bundler_new(const Target *target, int threads) {
     Bundler *bundler = g_new0(Bundler, 1);
-    *bundler = (Bundler){builder, runner, *target, threads,
-                         g_hash_table_new_full(g_str_hash, g_str_equal, g_free, reference_free)};
+    *bundler =
+        (Bundler){*target, threads, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, reference_free)};
     return bundler;
 }
 
@@ -63,33 +62,34 @@ static BundleCandidate candidate_of(Arena *arena, const TeProgram *task, const B
     return (BundleCandidate){id, arena_copy(arena, &call, sizeof call), 1};
 }
 
-static tn_status build_plain(Bundler *bundler, Arena *arena, const TeProgram *task, const char *text,
-                             Bundle *bundle, Error *err) {
+static tn_status build_plain(const Bundler *bundler, Builder *builder, Arena *arena, const TeProgram *task,
+                             const char *text, Bundle *bundle, Error *err) {
     g_autoptr(GArray) items = items_new();
     add_item(arena, items, schedule_plain_text(arena, task));
     BuildItem *item = &g_array_index(items, BuildItem, 0);
-    TRY(builder_compile(bundler->builder, text, &bundler->target, item, 1, err));
+    Target host = target_on_host(&bundler->target);
+    TRY(builder_compile(builder, text, &host, item, 1, err));
     if (!item->object) {
         *err = item->error;
         return TN_FAILED;
     }
-    *bundle = (Bundle){.threads = bundler->threads, .candidate_count = 1};
+    *bundle = (Bundle){.threads = MIN(bundler->threads, machine_cores()), .candidate_count = 1};
     for (int t = 0; t < task->count; t++) /* te_flops would count nothing for a copy */
         if (task->tensors[t].kind == TE_STAGE)
             bundle->flops += te_stage_points(&task->tensors[t]);
     bundle->flops += te_flops(task);
     bundle->candidates = ARENA_NEW(arena, BundleCandidate, 1);
     bundle->candidates[0] = candidate_of(arena, task, item, 0);
-    return builder_link(bundler->builder, arena, item, 1, bundle, err);
+    return builder_link(builder, arena, item, 1, bundle, err);
 }
 
-static tn_status compute_reference(Bundler *bundler, const TeProgram *task, const Bundle *plain, int recipe,
+static tn_status compute_reference(Runner *runner, const TeProgram *task, const Bundle *plain, int recipe,
                                    Reference **result, Error *err) {
     Arena *arena = arena_new();
     g_autoptr(Reference) reference = ARENA_NEW(arena, Reference, 1);
     *reference = (Reference){.arena = arena, .bundle = *plain};
     inputs_plan(arena, task, recipe, &reference->bundle);
-    TRY(runner_compute(bundler->runner, arena, &reference->bundle, err));
+    TRY(runner_compute(runner, arena, &reference->bundle, err));
     for (int b = 0; b < reference->bundle.buffer_count; b++) {
         BundleBuffer *buffer = &reference->bundle.buffers[b];
         if (buffer->role != ROLE_OUTPUT)
@@ -102,15 +102,16 @@ static tn_status compute_reference(Bundler *bundler, const TeProgram *task, cons
 }
 
 /* Keeps the first recipe whose outputs are all finite, or else the one that comes closest. */
-static tn_status make_reference(Bundler *bundler, const TeProgram *task, const char *text, Reference **result,
-                                Error *err) {
+static tn_status make_reference(const Bundler *bundler, const BundlerTools *tools, const TeProgram *task,
+                                const char *text, Reference **result, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Reference) best = NULL;
+    g_autoptr(Runner) runner = runner_new(tools->workers);
     Bundle plain;
-    TRY(build_plain(bundler, arena, task, text, &plain, err));
+    TRY(build_plain(bundler, tools->builder, arena, task, text, &plain, err));
     for (int recipe = 0; recipe < INPUT_RECIPES && (!best || best->not_finite); recipe++) {
         g_autoptr(Reference) tried = NULL;
-        if (compute_reference(bundler, task, &plain, recipe, &tried, err) == TN_INTERRUPTED)
+        if (compute_reference(runner, task, &plain, recipe, &tried, err) == TN_INTERRUPTED)
             return TN_INTERRUPTED;
         if (tried && (!best || tried->not_finite < best->not_finite)) {
             g_clear_pointer(&best, reference_free);
@@ -119,8 +120,8 @@ static tn_status make_reference(Bundler *bundler, const TeProgram *task, const c
     }
     if (!best)
         return TN_FAILED;
-    TRY(builder_spot_check(bundler->builder, text, &best->bundle, err));
-    best->bundle = (Bundle){.threads = plain.threads,
+    TRY(builder_spot_check(tools->builder, text, &best->bundle, err));
+    best->bundle = (Bundle){.threads = bundler->threads,
                             .flops = plain.flops,
                             .buffers = best->bundle.buffers,
                             .buffer_count = best->bundle.buffer_count};
@@ -128,11 +129,11 @@ static tn_status make_reference(Bundler *bundler, const TeProgram *task, const c
     return TN_OK;
 }
 
-static tn_status start_bundle(Bundler *bundler, const TeProgram *task, const char *text, Bundle *bundle,
-                              Error *err) {
+static tn_status start_bundle(Bundler *bundler, const BundlerTools *tools, const TeProgram *task,
+                              const char *text, Bundle *bundle, Error *err) {
     Reference *reference = g_hash_table_lookup(bundler->references, text);
     if (!reference) {
-        tn_status status = make_reference(bundler, task, text, &reference, err);
+        tn_status status = make_reference(bundler, tools, task, text, &reference, err);
         if (status != TN_OK) {
             error_prefix(err, "no reference output");
             return status;
@@ -143,10 +144,10 @@ static tn_status start_bundle(Bundler *bundler, const TeProgram *task, const cha
     return TN_OK;
 }
 
-tn_status bundler_make(Bundler *bundler, Arena *arena, const Order *order, MeasurementSink *sink,
-                       void *context, Bundle *bundle, Error *err) {
+tn_status bundler_make(Bundler *bundler, const BundlerTools *tools, Arena *arena, const Order *order,
+                       MeasurementSink *sink, void *context, Bundle *bundle, Error *err) {
     const char *text = te_print(arena, order->task);
-    TRY(start_bundle(bundler, order->task, text, bundle, err));
+    TRY(start_bundle(bundler, tools, order->task, text, bundle, err));
     bundle->model_weight_bytes = inputs_have_constant_indices(order->task) ? 0 : order->model_weight_bytes;
 
     g_autoptr(GArray) list = items_new();
@@ -156,7 +157,7 @@ tn_status bundler_make(Bundler *bundler, Arena *arena, const Order *order, Measu
     for (int c = 0; c < order->count; c++)
         add_item(arena, list, order->candidates[c].schedule);
     BuildItem *items = &g_array_index(list, BuildItem, 0);
-    TRY(builder_compile(bundler->builder, text, &bundler->target, items, (int)list->len, err));
+    TRY(builder_compile(tools->builder, text, &bundler->target, items, (int)list->len, err));
 
     bundle->candidates = ARENA_NEW(arena, BundleCandidate, list->len);
     if (order->incumbent && items[0].object) {
@@ -174,6 +175,6 @@ tn_status bundler_make(Bundler *bundler, Arena *arena, const Order *order, Measu
             sink(context, id, &failure);
         }
     }
-    return bundle->candidate_count ? builder_link(bundler->builder, arena, items, (int)list->len, bundle, err)
+    return bundle->candidate_count ? builder_link(tools->builder, arena, items, (int)list->len, bundle, err)
                                    : TN_OK;
 }

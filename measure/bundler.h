@@ -21,12 +21,17 @@ typedef struct {
     int count;
 } Order;
 
-/* Borrows `builder`, and `runner`, on which it computes references. */
-Bundler *bundler_new(Builder *builder, Runner *runner, const Target *target, int threads);
+/* References are computed on this machine, whatever the target, by workers with these options. */
+typedef struct {
+    Builder *builder;
+    const WorkerOptions *workers;
+} BundlerTools;
+
+Bundler *bundler_new(const Target *target, int threads);
 void bundler_free(Bundler *bundler);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Bundler, bundler_free)
 
 /* Candidates that do not compile go to `sink` and not into the bundle, which may end up with none. The bundle
  * lives in `arena` and the bundler. Fails if nothing of this task can be measured. */
-MUST_USE tn_status bundler_make(Bundler *bundler, Arena *arena, const Order *order, MeasurementSink *sink,
-                                void *context, Bundle *bundle, Error *err);
+MUST_USE tn_status bundler_make(Bundler *bundler, const BundlerTools *tools, Arena *arena, const Order *order,
+                                MeasurementSink *sink, void *context, Bundle *bundle, Error *err);

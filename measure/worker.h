@@ -8,6 +8,8 @@
 
 typedef struct Worker Worker;
 
+#define WORKER_PATIENCE_MS 3000.0 /* far beyond any pause that a busy machine imposes */
+
 typedef struct {
     const char *program; /* runs worker_serve when it is given a role as its only argument */
     int cancel_fd;       /* every call ends as soon as this is readable; -1 for none */

@@ -1,6 +1,5 @@
 #include "scheduler/job.h"
 
-#include "db/jobs.h"
 #include "db/records.h"
 #include "measure/machine.h"
 #include "scheduler/allocation.h"
@@ -104,16 +103,20 @@ static tn_status catch_up(Job *job, int t, Error *err) {
     return TN_OK;
 }
 
-static tn_status store_job(Job *job, Error *err) {
-    g_autoptr(Arena) arena = arena_new();
-    const Workload *workload = job->spec->workload;
+StoredJob job_describe(Arena *arena, const JobSpec *spec) {
+    const Workload *workload = spec->workload;
     StoredTask *tasks = ARENA_NEW(arena, StoredTask, workload->task_count);
     for (int t = 0; t < workload->task_count; t++) {
         const Task *task = &workload->tasks[t];
         tasks[t] =
             (StoredTask){task->key, task->name, te_print(arena, task->program), task->weight, task->flops};
     }
-    StoredJob stored = {workload->name, tasks, workload->task_count, job->spec->setting, job->spec->trials};
+    return (StoredJob){workload->name, tasks, workload->task_count, spec->setting, spec->trials};
+}
+
+static tn_status store_job(Job *job, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    StoredJob stored = job_describe(arena, job->spec);
     JobTotals totals = {0};
     TRY(db_start_job(job->db, &stored, &job->id, &totals, err));
     job->status.trials_done = job->status.trials_before = totals.trials_done;
@@ -333,11 +336,9 @@ tn_status job_close_batch(Job *job, Batch *batch, Error *err) {
         status->timed_tasks == job->spec->workload->task_count ? status->estimated_ms : NAN, err);
 }
 
-tn_status job_end(Job *job, JobEnd end, Error *err) {
-    static const char *const STATES[] = {[JOB_DONE] = "done",
-                                         [JOB_EXHAUSTED] = "exhausted",
-                                         [JOB_OUT_OF_TIME] = "stopped",
-                                         [JOB_INTERRUPTED] = "interrupted",
-                                         [JOB_FAILED] = "failed"};
-    return db_set_job_state(job->db, job->id, STATES[end], err);
+const char *job_end_name(JobEnd end) {
+    static const char *const STATES[] = {[JOB_DONE] = "done",           [JOB_EXHAUSTED] = "exhausted",
+                                         [JOB_OUT_OF_TIME] = "stopped", [JOB_INTERRUPTED] = "interrupted",
+                                         [JOB_CANCELLED] = "cancelled", [JOB_FAILED] = "failed"};
+    return STATES[end];
 }

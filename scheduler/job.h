@@ -4,7 +4,7 @@
  * one thread. */
 #pragma once
 
-#include "db/database.h"
+#include "db/jobs.h"
 #include "scheduler/batch.h"
 #include "scheduler/workload.h"
 
@@ -18,7 +18,10 @@ typedef struct {
     int batch_limit; /* trials in a batch */
 } JobSpec;
 
-typedef enum { JOB_DONE, JOB_EXHAUSTED, JOB_OUT_OF_TIME, JOB_INTERRUPTED, JOB_FAILED } JobEnd;
+typedef enum { JOB_DONE, JOB_EXHAUSTED, JOB_OUT_OF_TIME, JOB_INTERRUPTED, JOB_CANCELLED, JOB_FAILED } JobEnd;
+
+/* The word in the database's `state` column. */
+const char *job_end_name(JobEnd end);
 
 /* Counts cover the records of all jobs with this task and setting. */
 typedef struct {
@@ -43,6 +46,9 @@ typedef struct {
     FailureTally failures[OUTCOME_COUNT];
 } JobStatus;
 
+/* The job as the database knows it. The result lives in `arena`. */
+StoredJob job_describe(Arena *arena, const JobSpec *spec);
+
 /* Creates the job or resumes it. Borrows `db` and `spec`. */
 MUST_USE tn_status job_open(Database *db, const JobSpec *spec, Job **job, Error *err);
 void job_free(Job *job);
@@ -66,6 +72,3 @@ void job_abandon_task(Job *job, int task, const char *problem);
 
 /* Frees the batch, and returns its unanswered trials to the budget. */
 MUST_USE tn_status job_close_batch(Job *job, Batch *batch, Error *err);
-
-/* Stores how this run ended. */
-MUST_USE tn_status job_end(Job *job, JobEnd end, Error *err);

@@ -1,292 +1,127 @@
-/* The loop's thread owns the job. Searching, building and timing block, so they run on libuv's pool, in
- * turns:
- *
- *     build batch 1  | time batch 1 | build batch 2  | time batch 2
- *     search batch 2 |              | search batch 3 |
- *
- * A result is handed to the loop, and its sender waits until it is stored: even that must not disturb a
- * timing.
- */
+/* A result is handed to the loop, and its sender waits until it is stored: even that must not disturb a
+ * timing. */
 #include "scheduler/local.h"
 
-#include "measure/machine.h"
-#include "scheduler/proposer.h"
+#include "scheduler/activity.h"
 
-#include <math.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
-#include <uv.h>
-
-enum { TICK_MS = 500, MAX_BUILDERS = 8 /* each holds a copy of LLVM's state */ };
-static const double PATIENCE_MS = 3000; /* far beyond any pause that a busy machine imposes */
-static const char RUNNER_NAME[] = "local";
-
-typedef struct Driver Driver;
-
-/* Something that runs off the loop. */
-typedef struct {
-    uv_work_t request;
-    Driver *driver;
-    tn_status (*run)(Driver *driver, Error *err);
-    bool is_running;
-    tn_status status;
-    Error error;
-    double started_ms, *total_ms;
-} Activity;
 
 typedef struct {
+    uv_async_t bell;
     GMutex lock;
     GCond emptied;
-    int64_t id;
+    int64_t trial;
     const Measurement *result; /* null when empty */
 } Mailbox;
 
-struct Driver {
-    Job *job;
-    const LocalOptions *options;
-    Proposer *proposer;
-    Bundler *bundler;
+struct LocalRunner {
+    Fleet *fleet;
+    Member *member; /* null once it is closed */
+    WorkerOptions workers;
     Runner *runner;
-    int cancel_fd;
-
-    uv_loop_t loop;
-    uv_async_t mail;
-    uv_signal_t interrupt, terminate;
-    uv_timer_t deadline, tick;
+    Activity timing;
     Mailbox mailbox;
-
-    Activity search, build, timing;
-    Batch *next, *current; /* being searched, or waiting; being built or timed */
-    Bundle bundle;         /* of `current` */
-
-    bool is_stopping;
-    JobEnd end;
-    Error error;       /* for JOB_FAILED */
-    Error abandonment; /* why the first task that was given up could not be measured */
-    double started_ms;
-    Durations spent;
+    int64_t lease;
+    GBytes *bundle;
 };
 
-static void stop(Driver *driver, JobEnd end) {
-    if (driver->is_stopping)
-        return;
-    driver->is_stopping = true;
-    driver->end = end;
-    eventfd_write(driver->cancel_fd, 1);
-}
-
-static void stop_on_failure(Driver *driver, tn_status status, const Error *err) {
-    if (status == TN_OK || driver->end == JOB_FAILED)
-        return;
-    stop(driver, JOB_FAILED);
-    driver->end = JOB_FAILED;
-    driver->error = *err;
-}
-
-static void notify(Driver *driver) {
-    driver->spent.total_ms = machine_now_ms() - driver->started_ms;
-    if (driver->options->watch)
-        driver->options->watch(driver->options->context, job_status(driver->job), &driver->spent);
-}
-
-static void post_result(void *context, int64_t id, const Measurement *result) {
-    Driver *driver = context;
-    Mailbox *mailbox = &driver->mailbox;
+static void post_result(void *context, int64_t trial, const Measurement *result) {
+    Mailbox *mailbox = context;
     g_mutex_lock(&mailbox->lock);
-    mailbox->id = id;
+    mailbox->trial = trial;
     mailbox->result = result;
-    uv_async_send(&driver->mail);
+    uv_async_send(&mailbox->bell);
     while (mailbox->result)
         g_cond_wait(&mailbox->emptied, &mailbox->lock);
     g_mutex_unlock(&mailbox->lock);
 }
 
 static void on_mail(uv_async_t *handle) {
-    Driver *driver = handle->loop->data;
-    Mailbox *mailbox = &driver->mailbox;
-    Error err;
+    LocalRunner *local = handle->data;
+    Mailbox *mailbox = &local->mailbox;
     g_mutex_lock(&mailbox->lock);
-    if (mailbox->result) {
-        stop_on_failure(driver, job_accept(driver->job, mailbox->id, RUNNER_NAME, mailbox->result, &err),
-                        &err);
-        notify(driver);
-    }
+    if (mailbox->result && local->member)
+        fleet_report(local->fleet, local->member, local->lease, mailbox->trial, mailbox->result, &(Error){0});
     mailbox->result = NULL;
     g_cond_signal(&mailbox->emptied);
     g_mutex_unlock(&mailbox->lock);
 }
 
-static tn_status run_search(Driver *driver, Error *err) {
-    return proposer_fill(driver->proposer, driver->next, err);
+static tn_status measure(void *context, Error *err) {
+    LocalRunner *local = context;
+    g_autoptr(Arena) arena = arena_new();
+    Bundle bundle;
+    TRY(bundle_decode(arena, local->bundle, &bundle, err));
+    return runner_measure(local->runner, &bundle, post_result, &local->mailbox, err);
 }
 
-static tn_status run_build(Driver *driver, Error *err) {
-    Batch *batch = driver->current;
-    return bundler_make(driver->bundler, batch->arena, &batch->order, post_result, driver, &driver->bundle,
-                        err);
+/* local_advance sees the lease, at a time when it may call the fleet. */
+static void on_offer(void *context, const Offer *offer) {
+    (void)context;
+    (void)offer;
 }
 
-static tn_status run_timing(Driver *driver, Error *err) {
-    return runner_measure(driver->runner, &driver->bundle, post_result, driver, err);
-}
-
-static void advance(Driver *driver);
-
-static void close_batch(Driver *driver, Batch **batch) {
-    Error err;
-    stop_on_failure(driver, job_close_batch(driver->job, g_steal_pointer(batch), &err), &err);
-}
-
-static void on_work(uv_work_t *request) {
-    Activity *activity = request->data;
-    activity->status = activity->run(activity->driver, &activity->error);
-}
-
-static void on_work_done(uv_work_t *request, int cancelled) {
-    (void)cancelled;
-    Activity *activity = request->data;
-    Driver *driver = activity->driver;
-    activity->is_running = false;
-    *activity->total_ms += machine_now_ms() - activity->started_ms;
-    if (activity == &driver->search) {
-        stop_on_failure(driver, activity->status, &activity->error);
-    } else if (activity->status != TN_OK && !driver->is_stopping) {
-        job_abandon_task(driver->job, driver->current->task, activity->error.message);
-        if (!driver->abandonment.message[0])
-            driver->abandonment = activity->error;
-        close_batch(driver, &driver->current);
-    } else if (activity == &driver->timing) {
-        close_batch(driver, &driver->current);
-    }
-    advance(driver);
-}
-
-static void launch(Activity *activity) {
-    activity->is_running = true;
-    activity->started_ms = machine_now_ms();
-    activity->request.data = activity;
-    uv_queue_work(&activity->driver->loop, &activity->request, on_work, on_work_done);
-}
-
-static void start_building(Driver *driver) {
-    Error err;
-    driver->current = g_steal_pointer(&driver->next);
-    stop_on_failure(driver, job_dispatch(driver->job, driver->current, &err), &err);
-    if (driver->current->order.count)
-        launch(&driver->build);
-    else
-        close_batch(driver, &driver->current);
-}
-
-static bool is_busy(const Driver *driver) {
-    return driver->search.is_running || driver->build.is_running || driver->timing.is_running;
-}
-
-static void close_handle(uv_handle_t *handle, void *unused) {
-    (void)unused;
-    uv_close(handle, NULL);
-}
-
-/* Starts whatever may start now. When nothing is under way after that, the run is over. */
-static void advance(Driver *driver) {
-    if (!driver->is_stopping && !driver->current && driver->next && !driver->search.is_running)
-        start_building(driver);
-    bool may_search = !driver->current || driver->build.is_running;
-    if (!driver->is_stopping && !driver->next && may_search && (driver->next = job_plan(driver->job)))
-        launch(&driver->search);
-    if (!driver->is_stopping && driver->current && !is_busy(driver))
-        launch(&driver->timing);
-    if (is_busy(driver))
+static void on_measured(void *context) {
+    LocalRunner *local = context;
+    g_clear_pointer(&local->bundle, g_bytes_unref);
+    eventfd_read(local->workers.cancel_fd, &(eventfd_t){0});
+    if (!local->member) {
+        uv_close((uv_handle_t *)&local->mailbox.bell, NULL);
         return;
-    if (driver->current)
-        close_batch(driver, &driver->current);
-    if (driver->next)
-        close_batch(driver, &driver->next);
-    uv_walk(&driver->loop, close_handle, NULL);
+    }
+    fleet_end_lease(local->fleet, local->member, local->lease,
+                    local->timing.status == TN_OK ? NULL : local->timing.error.message);
+    fleet_ask(local->fleet, local->member, on_offer, NULL);
 }
 
-static void on_signal(uv_signal_t *handle, int number) {
-    (void)number;
-    stop(handle->loop->data, JOB_INTERRUPTED);
-}
-
-static void on_deadline(uv_timer_t *handle) {
-    stop(handle->loop->data, JOB_OUT_OF_TIME);
-}
-
-static void on_tick(uv_timer_t *handle) {
-    Driver *driver = handle->loop->data;
-    if (!driver->timing.is_running)
-        notify(driver);
-}
-
-static tn_status run_loop(Driver *driver, Error *err) {
-    int code = driver->cancel_fd < 0 ? UV_EMFILE : uv_loop_init(&driver->loop);
-    if (code < 0)
-        return error_set(err, "cannot start the event loop: %s", uv_strerror(code));
-    driver->loop.data = driver;
-    uv_async_init(&driver->loop, &driver->mail, on_mail);
-    uv_signal_init(&driver->loop, &driver->interrupt);
-    uv_signal_start(&driver->interrupt, on_signal, SIGINT);
-    uv_signal_init(&driver->loop, &driver->terminate);
-    uv_signal_start(&driver->terminate, on_signal, SIGTERM);
-    uv_timer_init(&driver->loop, &driver->tick);
-    uv_timer_start(&driver->tick, on_tick, 0, TICK_MS);
-    uv_timer_init(&driver->loop, &driver->deadline);
-    if (isfinite(driver->options->time_limit_ms))
-        uv_timer_start(&driver->deadline, on_deadline, (uint64_t)fmax(driver->options->time_limit_ms, 0), 0);
-    advance(driver);
-    uv_run(&driver->loop, UV_RUN_DEFAULT);
-    uv_loop_close(&driver->loop);
+tn_status local_new(Service *service, LocalRunner **result, Error *err) {
+    Member *member = NULL;
+    TRY(fleet_join(service->fleet, service->options->local, &member, err));
+    member->is_local = true;
+    LocalRunner *local = *result = g_new0(LocalRunner, 1);
+    *local = (LocalRunner){
+        service->fleet,
+        member,
+        {service->options->worker_program, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), WORKER_PATIENCE_MS},
+        .timing = {measure, on_measured, .context = local}};
+    activity_init(&local->timing, service->loop);
+    uv_async_init(service->loop, &local->mailbox.bell, on_mail);
+    local->mailbox.bell.data = local;
+    fleet_ask(local->fleet, member, on_offer, NULL);
     return TN_OK;
 }
 
-/* Sets the end of a run that nothing stopped, or that was stopped too late to matter. */
-static void judge(Driver *driver) {
-    const JobStatus *status = job_status(driver->job);
-    bool is_spent = status->trials_done >= status->spec->trials || !status->spec->workload->task_count;
-    if (!driver->is_stopping || (driver->end == JOB_OUT_OF_TIME && is_spent))
-        driver->end = is_spent ? JOB_DONE : JOB_EXHAUSTED;
-    if (driver->end == JOB_FAILED || driver->end == JOB_INTERRUPTED)
-        return;
-    if (driver->abandonment.message[0] && status->trials_done == status->trials_before) {
-        driver->end = JOB_FAILED;
-        driver->error = driver->abandonment;
-        error_prefix(&driver->error, "%s: nothing could be measured", status->spec->workload->name);
-    } else if (status->trials_done && !status->timed_tasks) {
-        driver->end = JOB_FAILED;
-        error_format(&driver->error, "%s: every trial failed", status->spec->workload->name);
-        error_format_hint(&driver->error,
-                          "a larger --trials, or see the causes: SELECT status, error FROM trials");
+void local_advance(LocalRunner *local) {
+    int64_t lease = member_lease(local->member);
+    if (activity_is_running(&local->timing)) {
+        if (lease != local->lease)
+            eventfd_write(local->workers.cancel_fd, 1);
+    } else if (lease) {
+        local->lease = lease;
+        local->bundle = fleet_bundle(local->fleet, local->member, lease);
+        local->runner = local->runner ? local->runner : runner_new(&local->workers);
+        activity_start(&local->timing);
+    } else if (!local->member->callback) {
+        fleet_ask(local->fleet, local->member, on_offer, NULL);
     }
 }
 
-tn_status local_tune(Job *job, const LocalOptions *options, JobEnd *end, Durations *spent, Error *err) {
-    const JobSpec *spec = job_status(job)->spec;
-    WorkerOptions workers = {options->worker_program, eventfd(0, EFD_CLOEXEC), PATIENCE_MS};
-    g_autoptr(Builder) builder = builder_new(&workers, MIN(machine_cores(), MAX_BUILDERS));
-    g_autoptr(Runner) runner = runner_new(&workers);
-    g_autoptr(Bundler) bundler = bundler_new(builder, runner, spec->target, spec->setting.threads);
-    g_autoptr(Proposer) proposer =
-        proposer_new(spec->workload, spec->target, spec->setting.threads, &options->search, options->seed);
-    Driver driver = {.job = job,
-                     .options = options,
-                     .proposer = proposer,
-                     .bundler = bundler,
-                     .runner = runner,
-                     .cancel_fd = workers.cancel_fd,
-                     .search = {.driver = &driver, .run = run_search, .total_ms = &driver.spent.search_ms},
-                     .build = {.driver = &driver, .run = run_build, .total_ms = &driver.spent.build_ms},
-                     .timing = {.driver = &driver, .run = run_timing, .total_ms = &driver.spent.timing_ms},
-                     .started_ms = machine_now_ms()};
-    stop_on_failure(&driver, run_loop(&driver, err), err);
-    close(workers.cancel_fd);
-    judge(&driver);
-    stop_on_failure(&driver, job_end(job, driver.end, err), err);
-    *end = driver.end;
-    *spent = driver.spent;
-    spent->total_ms = machine_now_ms() - driver.started_ms;
-    *err = driver.error;
-    return driver.end == JOB_FAILED ? TN_FAILED : TN_OK;
+void local_rest(LocalRunner *local) {
+    if (!activity_is_running(&local->timing))
+        g_clear_pointer(&local->runner, runner_free);
+}
+
+void local_close(LocalRunner *local) {
+    local->member = NULL;
+    eventfd_write(local->workers.cancel_fd, 1);
+    if (!activity_is_running(&local->timing))
+        uv_close((uv_handle_t *)&local->mailbox.bell, NULL);
+    activity_close(&local->timing);
+}
+
+void local_free(LocalRunner *local) {
+    local_rest(local);
+    close(local->workers.cancel_fd);
+    g_free(local);
 }

@@ -1,10 +1,26 @@
 libuv = dependency('libuv', include_type: 'system')
-scheduler_needs = [db_dep, bundler_dep, costmodel_dep, tuner_dep]
+scheduler_needs = [db_dep, bundler_dep, costmodel_dep, tuner_dep, libuv]
 scheduler_dep = declare_dependency(
   link_with: static_library(
     'scheduler',
-    files('allocation.c', 'job.c', 'local.c', 'proposer.c', 'workload.c'),
-    dependencies: [scheduler_needs, libuv],
+    files(
+      'activity.c',
+      'admission.c',
+      'allocation.c',
+      'calibration.c',
+      'dispatch.c',
+      'fleet.c',
+      'job.c',
+      'lanes.c',
+      'local.c',
+      'proposer.c',
+      'report.c',
+      'run.c',
+      'service.c',
+      'submission.c',
+      'workload.c',
+    ),
+    dependencies: scheduler_needs,
   ),
   dependencies: scheduler_needs,
 )

@@ -20,10 +20,11 @@ typedef struct {
 typedef struct {
     void *context;
     void (*log)(void *context, const char *line); /* it may quote any bytes of a model or a runner */
-    /* A job has got its device, or has moved on. Not called while this machine times a candidate. */
-    void (*progress)(void *context, int64_t job, const JobStatus *status, const Durations *spent);
+    /* These two are about the jobs that do not outlive the process. The first is called when one starts, and
+     * whenever it may have moved on, but not while this machine times a candidate. */
+    void (*progress)(void *context, const JobStatus *status, const Durations *spent);
     /* `status` is null if the job never ran, and `cause` unless it failed. */
-    void (*ended)(void *context, int64_t job, const JobStatus *status, const Durations *spent, JobEnd end,
+    void (*ended)(void *context, const JobStatus *status, const Durations *spent, JobEnd end,
                   const Error *cause);
 } ServiceWatcher;
 
@@ -36,8 +37,9 @@ typedef struct {
     ServiceWatcher watcher;
 } ServiceOptions;
 
-/* Borrows all three. */
-Service *service_new(uv_loop_t *loop, Database *db, const ServiceOptions *options);
+/* Borrows all three. `*service` needs stopping and freeing even after a failure. */
+MUST_USE tn_status service_new(uv_loop_t *loop, Database *db, const ServiceOptions *options,
+                               Service **service, Error *err);
 
 /* Takes up the submitted jobs that have not ended. */
 MUST_USE tn_status service_resume(Service *service, Error *err);

@@ -12,3 +12,7 @@ typedef struct {
 
 /* The result lives in `arena`, and does not point into the model. */
 Workload workload_of(Arena *arena, const char *name, const Model *model);
+Workload workload_copy(Arena *arena, const Workload *workload);
+
+/* Whether they have the same tasks with the same weights, in any order. */
+bool workload_equal(const Workload *one, const Workload *other);

@@ -2,13 +2,18 @@
 
 #include "base/embedded.h"
 
-#include "base/json.h"
-
 extern const EmbeddedFile search_presets[];
 
-static tn_status read_options(const char *text, SearchOptions *options, Error *err) {
-    g_autoptr(cJSON) object = NULL;
-    TRY(json_parse_object(text, &object, err));
+cJSON *search_options_to_json(const SearchOptions *options) {
+    cJSON *object = cJSON_CreateObject();
+    cJSON_AddNumberToObject(object, "batch", options->batch);
+    cJSON_AddNumberToObject(object, "population", options->population);
+    cJSON_AddNumberToObject(object, "generations", options->generations);
+    cJSON_AddNumberToObject(object, "explore_percent", options->explore_percent);
+    return object;
+}
+
+tn_status search_options_from_json(const cJSON *object, SearchOptions *options, Error *err) {
     TRY(json_check_keys(
         object, (const char *[]){"batch", "population", "generations", "explore_percent", NULL}, err));
     TRY(json_integer(object, "batch", 1, 256, &options->batch, err));
@@ -22,5 +27,9 @@ tn_status search_options_resolve(const char *text, SearchOptions *options, Error
     const char *contents = embedded_find(search_presets, text);
     if (!contents)
         TRY(embedded_read_substitute(arena, search_presets, "search preset", text, &contents, err));
-    return read_options(contents, options, err) == TN_OK ? TN_OK : error_context(err, "%s", text);
+    g_autoptr(cJSON) object = NULL;
+    if (json_parse_object(contents, &object, err) != TN_OK ||
+        search_options_from_json(object, options, err) != TN_OK)
+        return error_context(err, "%s", text);
+    return TN_OK;
 }

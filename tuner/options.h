@@ -1,7 +1,7 @@
 /* How hard the search works for each batch: a preset from configs/search/. Plain data. */
 #pragma once
 
-#include "base/error.h"
+#include "base/json.h"
 
 typedef struct {
     int batch;           /* candidates that one task gets measured at a time */
@@ -12,3 +12,6 @@ typedef struct {
 
 /* `text` is a preset's name ("default" for one), or the path of a JSON file like theirs. */
 MUST_USE tn_status search_options_resolve(const char *text, SearchOptions *options, Error *err);
+
+cJSON *search_options_to_json(const SearchOptions *options);
+MUST_USE tn_status search_options_from_json(const cJSON *object, SearchOptions *options, Error *err);

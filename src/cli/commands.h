@@ -1,8 +1,12 @@
 /* The commands of `tuned` that need the compiler. argv[0] is the command's name. */
 #pragma once
 
-#include "base/error.h"
+#include "cli/options.h"
 
 MUST_USE tn_status command_tune(int argc, char **argv, Error *err);
 MUST_USE tn_status command_tasks(int argc, char **argv, Error *err);
 MUST_USE tn_status command_db(int argc, char **argv, Error *err);
+MUST_USE tn_status command_serve(int argc, char **argv, Error *err);
+
+/* The daemon, for `tuned serve` and for `tuned` with no model. */
+MUST_USE tn_status serve(const Options *options, Error *err);

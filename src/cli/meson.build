@@ -4,11 +4,20 @@ cli_dep = declare_dependency(
   dependencies: base_dep,
 )
 
-tuning_needs = [cli_dep, onnx_dep, scheduler_dep]
+tuning_needs = [cli_dep, onnx_dep, scheduler_dep, rpc_server_dep]
 tuning_commands_dep = declare_dependency(
   link_with: static_library(
     'tuning_commands',
-    files('db_command.c', 'progress.c', 'summary.c', 'task_table.c', 'tasks_command.c', 'tune_command.c'),
+    files(
+      'db_command.c',
+      'host.c',
+      'progress.c',
+      'serve_command.c',
+      'summary.c',
+      'task_table.c',
+      'tasks_command.c',
+      'tune_command.c',
+    ),
     dependencies: tuning_needs,
   ),
   dependencies: tuning_needs,

@@ -28,6 +28,16 @@ void output_line(const char *format, ...) {
     puts(safe);
 }
 
+void output_log(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    g_autofree char *text = g_strdup_vprintf(format, values);
+    va_end(values);
+    g_autoptr(GDateTime) now = g_date_time_new_now_utc();
+    g_autofree char *stamp = g_date_time_format(now, "%FT%TZ"), *line = printable(text);
+    (void)fprintf(stderr, "%s %s\n", stamp, line);
+}
+
 void output_json(const cJSON *value) {
     g_autofree char *text = cJSON_Print(value);
     g_autofree char *valid = g_utf8_make_valid(text, -1);

@@ -9,6 +9,9 @@ char *printable(const char *text);
 /* Prints one line to stdout, made printable. */
 void output_line(const char *format, ...) PRINTF_LIKE(1);
 
+/* Prints one line to stderr, after the time in UTC, made printable. */
+void output_log(const char *format, ...) PRINTF_LIKE(1);
+
 /* Prints to stdout, as valid UTF-8. */
 void output_json(const cJSON *value);
 

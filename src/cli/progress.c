@@ -101,8 +101,7 @@ static void print_line(const Progress *progress, const JobStatus *status, double
     (void)fprintf(stderr, "%s\n", text->str);
 }
 
-void progress_update(void *context, const JobStatus *status, const Durations *spent) {
-    Progress *progress = context;
+void progress_update(Progress *progress, const JobStatus *status, const Durations *spent) {
     if (spent->total_ms - progress->shown_at_ms < (progress->is_live ? REDRAW_MS : LINE_MS))
         return;
     if (progress->is_live)

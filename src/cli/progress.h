@@ -1,7 +1,7 @@
 /* A job's progress on stderr: a live table on a terminal, and plain lines anywhere else. */
 #pragma once
 
-#include "scheduler/local.h"
+#include "scheduler/service.h"
 
 typedef struct {
     bool is_live;
@@ -14,8 +14,7 @@ typedef struct {
 /* Says what is being tuned, and for what. */
 Progress progress_begin(const JobStatus *status, double time_limit_ms);
 
-/* The context is a Progress. */
-JobWatcher progress_update;
+void progress_update(Progress *progress, const JobStatus *status, const Durations *spent);
 
 /* Takes the live table off the screen. */
 void progress_end(Progress *progress);

@@ -27,6 +27,7 @@ static const char *reason(const JobStatus *status, JobEnd end) {
                    : "; ended early: the search space of every task is exhausted";
     case JOB_OUT_OF_TIME: return "; ended early: the time limit was reached";
     case JOB_INTERRUPTED: return "; interrupted";
+    case JOB_CANCELLED: return "; cancelled";
     case JOB_FAILED: return "";
     case JOB_DONE: break;
     }

@@ -1,102 +1,104 @@
 /* tuned MODEL...: each model is a job of its own, and they run one after another. */
 #include "cli/commands.h"
-#include "cli/options.h"
+#include "cli/host.h"
 #include "cli/output.h"
 #include "cli/progress.h"
 #include "cli/summary.h"
-#include "measure/machine.h"
 
+#include <float.h>
 #include <math.h>
-#include <signal.h>
-#include <stdio.h>
-#include <unistd.h>
 
 static const CommandLine COMMAND = {
-    "tuned MODEL...",
+    "tuned [MODEL...]",
     "Finds fast schedules for each MODEL, an .onnx or .te file, and stores them in the\n"
     "database. The same command again goes on where it stopped. `apply-best` then builds\n"
-    "the library.\n\n"
+    "the library. With no MODEL, runs as a daemon.\n\n"
     "Other commands, each with its own --help:\n"
     "  tuned tasks MODEL    list the model's tasks, or print one\n"
     "  tuned run LIB        run a library on tensor files\n"
     "  tuned bench LIB      time a library\n"
-    "  tuned db ACTION      merge, export or prune records",
-    OPTIONS_BINDINGS | OPTIONS_RECORDS | OPTIONS_TUNING, NULL};
+    "  tuned db ACTION      merge, export or prune records\n"
+    "  tuned serve          run as a daemon, for clients and remote runners\n"
+    "  tuned submit MODEL   give a daemon a job; also: status, cancel, pull",
+    OPTIONS_BINDINGS | OPTIONS_RECORDS | OPTIONS_TUNING | OPTIONS_SERVING, NULL};
 
-/* What all the jobs of one command share. */
+/* The job that the command is waiting for. */
 typedef struct {
-    Target target;
-    JobSpec spec;
-    LocalOptions local;
+    const Workload *workload;
     double deadline_ms;
-} Plan;
+    Progress progress;
+    bool has_begun, has_ended;
+    JobEnd end;
+    Error cause;
+} Foreground;
 
-/* While a job runs, its loop has the signals. At any other time the database has all there is to keep. */
-static void exit_interrupted(int number) {
-    (void)number;
-    _exit(TN_INTERRUPTED);
+static void on_log(void *context, const char *line) {
+    progress_end(&((Foreground *)context)->progress);
+    output_log("%s", line);
 }
 
-static void exit_on_signals(void) {
-    (void)signal(SIGINT, exit_interrupted);
-    (void)signal(SIGTERM, exit_interrupted);
+static void on_progress(void *context, const JobStatus *status, const Durations *spent) {
+    Foreground *job = context;
+    if (!job->has_begun)
+        job->progress = progress_begin(status, job->deadline_ms - machine_now_ms());
+    else
+        progress_update(&job->progress, status, spent);
+    job->has_begun = true;
 }
 
-static tn_status make_plan(Arena *arena, const Options *options, Plan *plan, Error *err) {
-    plan->deadline_ms =
-        options->time_limit_seconds > 0 ? machine_now_ms() + options->time_limit_seconds * 1e3 : INFINITY;
-    plan->local =
-        (LocalOptions){.worker_program = "/proc/self/exe", .seed = options->seed, .watch = progress_update};
-    TRY(target_resolve(options->target ? options->target : "native", &plan->target, err));
-    TRY(target_check_host(&plan->target, err));
-    TRY(search_options_resolve(options->search ? options->search : "default", &plan->local.search, err));
-    int cores = machine_cores();
-    plan->spec = (JobSpec){.target = &plan->target,
-                           .setting = {plan->target.name, options->threads ? options->threads : cores,
-                                       options->device ? options->device : machine_device_key(arena),
-                                       options->precision},
-                           .trials = options->trials,
-                           .batch_limit = plan->local.search.batch};
-    if (options->threads > cores)
-        (void)fprintf(
-            stderr,
-            "warning: --threads %d is more than the %d that can run here at once, so times will mislead\n",
-            options->threads, cores);
-    return TN_OK;
+static void on_end(void *context, const JobStatus *status, const Durations *spent, JobEnd end,
+                   const Error *cause) {
+    Foreground *job = context;
+    progress_end(&job->progress);
+    if (status)
+        summary_print(status, end, spent);
+    else if (end != JOB_FAILED)
+        output_line("%s: %s", job->workload->name,
+                    end == JOB_DONE ? "nothing to tune" : "no runner came for it");
+    job->has_ended = true;
+    job->end = end;
+    if (cause)
+        job->cause = *cause;
 }
 
-static tn_status tune(Database *db, Plan plan, const Workload *workload, Error *err) {
-    plan.spec.workload = workload;
-    g_autoptr(Job) job = NULL;
-    TRY(job_open(db, &plan.spec, &job, err));
-    plan.local.time_limit_ms = plan.deadline_ms - machine_now_ms();
-    Progress progress = progress_begin(job_status(job), plan.local.time_limit_ms);
-    plan.local.context = &progress;
-    JobEnd end = JOB_FAILED;
-    Durations spent;
-    tn_status status = local_tune(job, &plan.local, &end, &spent, err);
-    exit_on_signals();
-    progress_end(&progress);
-    summary_print(job_status(job), end, &spent);
-    if (end != JOB_INTERRUPTED)
-        return status;
-    error_format(err, "interrupted; every finished trial is stored, and the same command goes on from here");
-    return TN_INTERRUPTED;
+static tn_status tune(Host *host, Foreground *job, Error *err) {
+    double left_seconds = fmax((job->deadline_ms - machine_now_ms()) / 1e3, DBL_MIN);
+    Submission submission = {.workload = *job->workload,
+                             .trials = SUBMISSION_NO_TRIALS,
+                             .time_limit_seconds = isfinite(left_seconds) ? left_seconds : 0};
+    TRY(service_submit(host_service(host), &submission, false, &(int64_t){0}, err));
+    if (host_serve(host, &job->has_ended)) {
+        host_stop(host);
+        error_format(err,
+                     "interrupted; every finished trial is stored, and the same command goes on from here");
+        return TN_INTERRUPTED;
+    }
+    *err = job->cause;
+    if (job->end == JOB_CANCELLED)
+        return error_set(err, "%s: a client cancelled the job", job->workload->name);
+    return job->end == JOB_FAILED ? TN_FAILED : TN_OK;
+}
+
+static bool has_bindings(const Bindings *bindings) {
+    return bindings->shapes || bindings->dims || bindings->outputs || bindings->constants;
 }
 
 tn_status command_tune(int argc, char **argv, Error *err) {
     g_auto(Options) options = {0};
     TRY(options_parse(&COMMAND, argc, argv, &options, err));
-    if (!options.operand_count) {
-        error_format(err, "no model was given, and running as a daemon is not built yet");
-        error_format_hint(err, "tuned MODEL.onnx, or tuned --help");
+    if (!options.operand_count && has_bindings(&options.bindings)) {
+        error_format(err, "--shape, --dim, --output and --const are about a model, and none was given");
+        error_format_hint(err, "tuned MODEL.onnx with these options, or `tuned serve` for a daemon");
         return TN_USAGE;
     }
-    exit_on_signals();
-    output_survive_failed_writes();
+    if (!options.operand_count)
+        return serve(&options, err);
+    double deadline_ms =
+        options.time_limit_seconds > 0 ? machine_now_ms() + options.time_limit_seconds * 1e3 : INFINITY;
+    Foreground job = {0};
     g_autoptr(Arena) arena = arena_new();
-    Plan plan;
-    TRY(make_plan(arena, &options, &plan, err));
+    g_autoptr(Host) host = NULL;
+    TRY(host_new(&options, options.listen != NULL, &host, err));
     /* A bad last model should not show only after the others' hours. */
     Workload *workloads = ARENA_NEW(arena, Workload, options.operand_count);
     for (int m = 0; m < options.operand_count; m++) {
@@ -104,9 +106,10 @@ tn_status command_tune(int argc, char **argv, Error *err) {
         TRY(model_load(options.operands[m], &options.bindings, &model, err));
         workloads[m] = workload_of(arena, options.operands[m], model);
     }
-    g_autoptr(Database) db = NULL;
-    TRY(db_open(options.db ? options.db : OPTIONS_DEFAULT_DB, &db, err));
-    for (int m = 0; m < options.operand_count; m++)
-        TRY(tune(db, plan, &workloads[m], err));
+    TRY(host_start(host, &(ServiceWatcher){&job, options.listen ? on_log : NULL, on_progress, on_end}, err));
+    for (int m = 0; m < options.operand_count; m++) {
+        job = (Foreground){&workloads[m], .deadline_ms = deadline_ms};
+        TRY(tune(host, &job, err));
+    }
     return TN_OK;
 }

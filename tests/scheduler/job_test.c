@@ -110,12 +110,10 @@ START_TEST(the_budget_is_a_total_over_runs) {
         run_to_end(job);
         ck_assert_int_eq(job_status(job)->trials_done, TOTALS[run]);
         ck_assert_int_eq(job_status(job)->failures[OUTCOME_TIMEOUT].count, 1);
-        ASSERT_OK(job_end(job, JOB_DONE, &err));
         job_free(job);
     }
-    assert_query(FILE_NAME,
-                 "SELECT state, trials_done, trials_wanted, (SELECT count(*) FROM trials) FROM jobs",
-                 "done|41|41|41");
+    assert_query(FILE_NAME, "SELECT trials_done, trials_wanted, (SELECT count(*) FROM trials) FROM jobs",
+                 "41|41|41");
     assert_query(FILE_NAME, "SELECT max(trials), count(estimated_ms) > 0 FROM progress", "41|1");
 }
 END_TEST

@@ -1,11 +1,8 @@
 /* Whole jobs, with the real search, compiler and workers. */
-#include "scheduler/local.h"
+#include "scheduler/service.h"
 #include "tests/db/folder.h"
 #include "tests/db/query.h"
 #include "tests/scheduler/tasks.h"
-
-#include <math.h>
-#include <signal.h>
 
 #define FILE_NAME "t.db"
 #define MATMUL                                                                                               \
@@ -17,31 +14,56 @@ typedef struct {
     int trials;
     int interrupt_at; /* this many trials; 0 for never */
     bool has_no_time;
+    bool is_over;
     JobEnd end;
 } Run;
 
-static void watch(void *context, const JobStatus *status, const Durations *spent) {
+static void on_progress(void *context, const JobStatus *status, const Durations *spent) {
     (void)spent;
-    const Run *run = context;
-    if (run->interrupt_at && status->trials_done == run->interrupt_at)
-        (void)raise(SIGINT);
+    Run *run = context;
+    run->is_over |= run->interrupt_at && status->trials_done == run->interrupt_at;
+}
+
+static void on_end(void *context, const JobStatus *status, const Durations *spent, JobEnd end,
+                   const Error *cause) {
+    (void)status;
+    (void)spent;
+    Run *run = context;
+    run->is_over = true;
+    run->end = end;
+    if (cause)
+        err = *cause;
 }
 
 static tn_status tune(const char *text, Run *run) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Database) db = NULL;
     Task task = task_of(arena, "task", text, 1);
-    Workload workload = {"model", &task, 1, 32 << 20};
-    Target target;
-    LocalOptions options = {FAULTY_WORKER, .seed = 1, .time_limit_ms = run->has_no_time ? 0 : INFINITY,
-                            .watch = watch, .context = run};
-    ASSERT_OK(target_resolve("native", &target, &err));
-    ASSERT_OK(search_options_resolve("default", &options.search, &err));
-    JobSpec spec = {&workload, &target, {target.name, 2, "chip", "f32"}, run->trials, 4};
+    MachineInfo machine = machine_describe();
+    ServiceOptions options = {FAULTY_WORKER, .local = &machine, .watcher = {run, NULL, on_progress, on_end}};
+    Submission submission = {{"model", &task, 1, 32 << 20},
+                             .precision = "f32",
+                             .threads = 2,
+                             .trials = run->trials,
+                             .time_limit_seconds = run->has_no_time ? 1e-9 : 0,
+                             .has_seed = true,
+                             .seed = 1};
+    ASSERT_OK(target_describe(arena, "native", &submission.target, &err));
+    ASSERT_OK(search_options_resolve("default", &submission.search, &err));
+    submission.search.batch = 4;
     ASSERT_OK(db_open(FILE_NAME, &db, &err));
-    g_autoptr(Job) job = NULL;
-    ASSERT_OK(job_open(db, &spec, &job, &err));
-    return local_tune(job, &options, &run->end, &(Durations){0}, &err);
+    uv_loop_t loop;
+    Service *service = NULL;
+    ck_assert_int_eq(uv_loop_init(&loop), 0);
+    ASSERT_OK(service_new(&loop, db, &options, &service, &err));
+    ASSERT_OK(service_submit(service, &submission, false, &(int64_t){0}, &err));
+    while (!run->is_over)
+        uv_run(&loop, UV_RUN_ONCE);
+    service_stop(service);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    service_free(service);
+    ck_assert_int_eq(uv_loop_close(&loop), 0);
+    return run->end == JOB_FAILED ? TN_FAILED : TN_OK;
 }
 
 START_TEST(an_interrupted_job_goes_on) {

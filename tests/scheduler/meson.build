@@ -12,6 +12,8 @@ faulty_worker_dep = declare_dependency(
 
 unit_tests += [
   ['scheduler', 'allocation', [scheduler_dep]],
+  ['scheduler', 'fleet', [scheduler_dep, sqlite, faulty_worker_dep]],
+  ['scheduler', 'submission', [scheduler_dep]],
   ['scheduler', 'job', [scheduler_dep, sqlite]],
   ['scheduler', 'local', [scheduler_dep, sqlite, faulty_worker_dep]],
 ]

@@ -1,0 +1,261 @@
+#include "scheduler/run.h"
+
+#include "scheduler/service_state.h"
+
+#include <string.h>
+
+enum {
+    STRIKES = 3,            /* runners that one candidate may take with it */
+    LETHAL_STREAK_LIMIT = 3 /* then the fault is the task's, and no candidate's */
+};
+
+static const double SHORTEST_USEFUL_SECONDS = 1e-3;
+
+static const char *copy_text(Arena *arena, const char *text) {
+    return text ? arena_printf(arena, "%s", text) : NULL;
+}
+
+tn_status run_new(Service *service, const Submission *submission, Run **result, Error *err) {
+    Arena *arena = arena_new();
+    g_autoptr(Run) run = ARENA_NEW(arena, Run, 1);
+    *run = (Run){.service = service, .arena = arena, .asked = *submission, .parcels = g_ptr_array_new()};
+    Submission *asked = &run->asked;
+    asked->workload = workload_copy(arena, &submission->workload);
+    asked->target = copy_text(arena, asked->target);
+    asked->device = copy_text(arena, asked->device);
+    asked->precision = copy_text(arena, asked->precision);
+    TRY(target_from_description(asked->target, &run->target, err));
+    run->spec =
+        (JobSpec){&asked->workload,
+                  &run->target,
+                  {run->target.name, asked->threads, asked->device ? asked->device : "", asked->precision},
+                  asked->trials,
+                  asked->search.batch};
+    *result = g_steal_pointer(&run);
+    return TN_OK;
+}
+
+void run_free(Run *run) {
+    g_ptr_array_unref(run->parcels);
+    g_clear_pointer(&run->job, job_free);
+    g_clear_pointer(&run->proposer, proposer_free);
+    g_clear_pointer(&run->bundler, bundler_free);
+    arena_free(run->arena);
+}
+
+bool run_is_bound(const Run *run) {
+    return *run->spec.setting.device && run->spec.setting.threads;
+}
+
+bool run_has_trials_left(Run *run) {
+    int done = run->job ? job_status(run->job)->trials_done : run->trials_before;
+    return done < run->spec.trials && run->spec.workload->task_count;
+}
+
+bool run_is_out_of_time(const Run *run) {
+    return run->asked.time_limit_seconds > 0 &&
+           run->used_seconds + SHORTEST_USEFUL_SECONDS >= run->asked.time_limit_seconds;
+}
+
+static const Durations *time_spent(Run *run) {
+    run->spent.total_ms = run->job ? machine_now_ms() - run->started_ms : 0;
+    return &run->spent;
+}
+
+void run_notify(Run *run) {
+    const ServiceWatcher *watcher = &run->service->options->watcher;
+    if (run->is_watched && run->job && !run->has_ended && watcher->progress)
+        watcher->progress(watcher->context, job_status(run->job), time_spent(run));
+}
+
+void run_start(Run *run) {
+    Error err;
+    if (!run_survives(run, job_open(run->service->db, &run->spec, &run->job, &err), &err))
+        return;
+    const JobSpec *spec = &run->spec;
+    run->is_waiting = false;
+    run->proposer = proposer_new(spec->workload, spec->target, spec->setting.threads, &run->asked.search,
+                                 run->asked.seed);
+    run->bundler = bundler_new(spec->target, spec->setting.threads);
+    run->lethal_streaks = ARENA_NEW(run->arena, int, spec->workload->task_count);
+    run->started_ms = machine_now_ms();
+    service_log(run->service,
+                "job %" G_GINT64_FORMAT " starts on device %s with --threads %d, after %d trials", run->id,
+                spec->setting.device, spec->setting.threads, job_status(run->job)->trials_done);
+    run_notify(run);
+}
+
+/* A run that ended by itself may still have nothing to show. */
+static bool is_fruitless(Run *run, Error *cause) {
+    const JobStatus *status = job_status(run->job);
+    if (run->abandonment.message[0] && status->trials_done == status->trials_before) {
+        *cause = run->abandonment;
+        error_prefix(cause, "%s: nothing could be measured", run->spec.workload->name);
+        return true;
+    }
+    error_format(cause, "%s: every trial failed", run->spec.workload->name);
+    error_format_hint(cause, "a larger --trials, or see the causes: SELECT status, error FROM trials");
+    return status->trials_done && !status->timed_tasks;
+}
+
+static char *explain_end(const Run *run, JobEnd end, const Error *cause) {
+    if (end == JOB_FAILED)
+        return g_strconcat(cause->message, *cause->hint ? "; try: " : "", cause->hint, NULL);
+    const char *reason = end == JOB_OUT_OF_TIME ? "the time limit was reached"
+                         : end == JOB_EXHAUSTED ? "no task has a schedule left to try"
+                                                : "";
+    if (!run->abandonment.message[0])
+        return g_strdup(reason);
+    return g_strconcat(reason, *reason ? "; " : "",
+                       "a task could not be measured: ", run->abandonment.message, NULL);
+}
+
+/* Closing a batch stores the job's progress. Those that a thread is working on go with the job. */
+static tn_status close_built_parcels(Run *run, Error *err) {
+    for (guint p = run->parcels->len; p-- > 0;) {
+        Parcel *parcel = run->parcels->pdata[p];
+        if (parcel->stage < PARCEL_READY)
+            continue;
+        g_ptr_array_remove_index(run->parcels, p);
+        TRY(job_close_batch(run->job, parcel->batch, err));
+    }
+    return TN_OK;
+}
+
+static void finish(Run *run, JobEnd end, Error cause) {
+    Service *service = run->service;
+    const ServiceWatcher *watcher = &service->options->watcher;
+    service_retire(service, run);
+    Error closing;
+    if (close_built_parcels(run, &closing) != TN_OK && end != JOB_FAILED) {
+        end = JOB_FAILED;
+        cause = closing;
+    }
+    g_autofree char *message = explain_end(run, end, &cause);
+    service_log(service, "job %" G_GINT64_FORMAT " %s%s%s", run->id, job_end_name(end), *message ? ": " : "",
+                message);
+    service_store_ending(service, run->id, end, run->outlives && end != JOB_INTERRUPTED, message);
+    if (run->is_watched && watcher->ended)
+        watcher->ended(watcher->context, run->job ? job_status(run->job) : NULL, time_spent(run), end,
+                       end == JOB_FAILED ? &cause : NULL);
+}
+
+void run_end(Run *run, JobEnd end) {
+    Error cause = {0};
+    if (run->has_ended)
+        return;
+    bool is_judged = run->job && end != JOB_INTERRUPTED && end != JOB_CANCELLED;
+    if (is_judged && is_fruitless(run, &cause))
+        end = JOB_FAILED;
+    finish(run, end, cause);
+}
+
+bool run_survives(Run *run, tn_status status, const Error *cause) {
+    if (status != TN_OK && !run->has_ended)
+        finish(run, JOB_FAILED, *cause);
+    return !run->has_ended;
+}
+
+int run_count_parcels(const Run *run, ParcelStage stage) {
+    int count = 0;
+    for (guint p = 0; p < run->parcels->len; p++)
+        count += ((const Parcel *)run->parcels->pdata[p])->stage == stage;
+    return count;
+}
+
+Parcel *run_plan(Run *run) {
+    Batch *batch = job_plan(run->job);
+    if (!batch) {
+        if (!run->parcels->len)
+            run_end(run, run_has_trials_left(run) ? JOB_EXHAUSTED : JOB_DONE);
+        return NULL;
+    }
+    Parcel *parcel = ARENA_NEW(batch->arena, Parcel, 1);
+    *parcel = (Parcel){.run = run, .batch = batch, .stage = PARCEL_SEARCHING};
+    g_ptr_array_add(run->parcels, parcel);
+    return parcel;
+}
+
+const BundleCandidate *parcel_trials(const Parcel *parcel, int *count) {
+    int first = parcel->bundle.incumbent_ms > 0;
+    *count = parcel->bundle.candidate_count - first;
+    return *count ? parcel->bundle.candidates + first : NULL;
+}
+
+static void remove_trial(Parcel *parcel, int64_t trial) {
+    Bundle *bundle = &parcel->bundle;
+    for (int c = bundle->incumbent_ms > 0; c < bundle->candidate_count; c++) {
+        if (bundle->candidates[c].id != trial)
+            continue;
+        bundle->candidate_count--;
+        memmove(bundle->candidates + c, bundle->candidates + c + 1,
+                (size_t)(bundle->candidate_count - c) * sizeof *bundle->candidates);
+        parcel->strikes = 0;
+        return;
+    }
+}
+
+tn_status parcel_accept(Parcel *parcel, int64_t trial, const char *runner, const Measurement *result,
+                        Error *err) {
+    Run *run = parcel->run;
+    if (!run_survives(run, job_accept(run->job, trial, runner, result, err), err))
+        return TN_FAILED;
+    remove_trial(parcel, trial);
+    run->service->totals.trials[result->outcome]++;
+    if (result->outcome == OUTCOME_OK)
+        run->lethal_streaks[parcel->batch->task] = 0;
+    return TN_OK;
+}
+
+static void parcel_close(Parcel *parcel) {
+    Run *run = parcel->run;
+    Error err;
+    g_ptr_array_remove(run->parcels, parcel);
+    run_survives(run, job_close_batch(run->job, parcel->batch, &err), &err);
+    service_wake(run->service);
+}
+
+void parcel_release(Parcel *parcel) {
+    int left = 0;
+    parcel_trials(parcel, &left);
+    parcel->stage = PARCEL_READY;
+    if (!parcel->run->has_ended &&
+        (!left || job_status(parcel->run->job)->tasks[parcel->batch->task].problem))
+        parcel_close(parcel);
+}
+
+void parcel_abandon(Parcel *parcel, const char *problem) {
+    Run *run = parcel->run;
+    if (run->has_ended)
+        return;
+    service_log(run->service, "job %" G_GINT64_FORMAT " gives up task %d: %s", run->id, parcel->batch->task,
+                problem);
+    job_abandon_task(run->job, parcel->batch->task, problem);
+    if (!run->abandonment.message[0])
+        error_format(&run->abandonment, "%s", problem);
+    parcel->stage = PARCEL_READY;
+    for (guint p = run->parcels->len; p-- > 0 && !run->has_ended;)
+        if (((Parcel *)run->parcels->pdata[p])->stage == PARCEL_READY)
+            parcel_release(run->parcels->pdata[p]);
+}
+
+/* Results come one at a time and in order, so the suspect is the first trial that has none. */
+void parcel_blame(Parcel *parcel, const char *lost_runner) {
+    Run *run = parcel->run;
+    int left = 0;
+    const BundleCandidate *suspect = parcel_trials(parcel, &left);
+    if (!left || ++parcel->strikes < STRIKES) {
+        parcel_release(parcel);
+        return;
+    }
+    Measurement verdict = {.outcome = OUTCOME_CRASH};
+    g_snprintf(verdict.error, sizeof verdict.error, "given up: %d runners were lost while they measured it",
+               STRIKES);
+    service_log(run->service, "job %" G_GINT64_FORMAT ": a candidate is %s", run->id, verdict.error);
+    if (parcel_accept(parcel, suspect->id, lost_runner, &verdict, &(Error){0}) != TN_OK)
+        return;
+    if (++run->lethal_streaks[parcel->batch->task] < LETHAL_STREAK_LIMIT)
+        parcel_release(parcel);
+    else
+        parcel_abandon(parcel, "runners are lost on one candidate of it after another");
+}

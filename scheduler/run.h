@@ -1,0 +1,83 @@
+/* Private to scheduler/: a job from its submission to its end, and its batches on their way to a runner. */
+#pragma once
+
+#include "scheduler/proposer.h"
+#include "scheduler/service.h"
+
+typedef struct Run Run;
+
+typedef enum { PARCEL_SEARCHING, PARCEL_SEARCHED, PARCEL_BUILDING, PARCEL_READY, PARCEL_LEASED } ParcelStage;
+
+typedef struct {
+    Run *run;
+    Batch *batch; /* its arena holds the parcel */
+    ParcelStage stage;
+    Bundle bundle; /* once it is built; a candidate leaves it with its result */
+    int strikes;   /* runners that were lost on the first trial that is left */
+
+    /* The runners that could not run the bundle, and why the last of them could not. */
+    int64_t refusers[3];
+    int refuser_count;
+    const char *refusal;
+    double unwanted_ms; /* since no other runner is there to try */
+} Parcel;
+
+struct Run {
+    Service *service;
+    Arena *arena; /* owns this */
+    int64_t id;
+    Submission asked; /* with the service's defaults filled in */
+    Target target;
+    JobSpec spec; /* its device is "" and its threads are 0 until a runner decides them */
+    bool outlives, is_watched;
+    int trials_before;   /* when it was submitted */
+    double used_seconds; /* of its time limit */
+    bool is_waiting;     /* as the database has it */
+
+    /* Null until it starts. */
+    Job *job;
+    Proposer *proposer;
+    Bundler *bundler;
+    int *lethal_streaks; /* by task: trials in a row that were given up */
+
+    GPtrArray *parcels;
+    double started_ms, served_ms; /* the second is its recent use of builders and runners */
+    Durations spent;
+    Error abandonment; /* why the first task that was given up could not be measured */
+    bool has_ended;
+};
+
+/* Copies the submission, which has a target, a precision, trials and a search. */
+MUST_USE tn_status run_new(Service *service, const Submission *submission, Run **run, Error *err);
+void run_free(Run *run);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Run, run_free)
+
+bool run_is_bound(const Run *run);
+bool run_has_trials_left(Run *run);
+bool run_is_out_of_time(const Run *run);
+void run_start(Run *run);
+
+/* Stores the end and tells the watcher. The service frees the run later, once no thread uses it. */
+void run_end(Run *run, JobEnd end);
+
+/* The same for a failure. Returns whether the run goes on. */
+bool run_survives(Run *run, tn_status status, const Error *cause);
+
+void run_notify(Run *run);
+int run_count_parcels(const Run *run, ParcelStage stage);
+
+/* A batch for the search to fill. Null if there is none to plan now; the run ends if there never will be. */
+Parcel *run_plan(Run *run);
+
+/* The trials that have no result. */
+const BundleCandidate *parcel_trials(const Parcel *parcel, int *count);
+
+/* Stores the result, and takes the trial out of the bundle if it is there. A failure ends the run. */
+MUST_USE tn_status parcel_accept(Parcel *parcel, int64_t trial, const char *runner, const Measurement *result,
+                                 Error *err);
+
+/* Each of these may free the parcel. The first offers what is left of it to the runners. The last gives up
+ * its task, and may free others of that task too. */
+void parcel_release(Parcel *parcel);
+void parcel_blame(Parcel *parcel, const char *lost_runner);
+void parcel_abandon(Parcel *parcel, const char *problem);

@@ -1,0 +1,88 @@
+#include "scheduler/submission.h"
+#include "tests/scheduler/tasks.h"
+
+static Error err;
+
+static tn_status read_text(Arena *arena, const char *text, Submission *submission) {
+    g_autoptr(cJSON) object = NULL;
+    ASSERT_OK(json_parse_object(text, &object, &err));
+    return submission_from_json(arena, object, submission, &err);
+}
+
+static Submission round_trip(Arena *arena, const Submission *sent) {
+    g_autoptr(cJSON) object = submission_to_json(sent);
+    g_autofree char *text = cJSON_PrintUnformatted(object);
+    Submission got;
+    ASSERT_OK(read_text(arena, text, &got));
+    return got;
+}
+
+START_TEST(everything_arrives) {
+    g_autoptr(Arena) arena = arena_new();
+    Task tasks[] = {matmul_task(arena, "a \"b\"", 8, 3), matmul_task(arena, "c", 9, 1)};
+    Submission sent = {{"m\xff.onnx", tasks, 2, (size_t)5 << 32},
+                       "llvm-neon+dotprod",
+                       "board",
+                       "f32",
+                       4,
+                       0,
+                       1.5,
+                       {3, 20, 2, 10},
+                       true,
+                       UINT64_MAX};
+    Submission got = round_trip(arena, &sent);
+    ck_assert(workload_equal(&got.workload, &sent.workload));
+    ck_assert_str_eq(got.workload.name, "m\xef\xbf\xbd.onnx");
+    ck_assert_str_eq(got.workload.tasks[0].name, tasks[0].name);
+    ck_assert_double_eq(got.workload.tasks[1].flops, tasks[1].flops);
+    ck_assert_uint_eq(got.workload.weight_bytes, sent.workload.weight_bytes);
+    ck_assert_str_eq(got.target, sent.target);
+    ck_assert_str_eq(got.device, "board");
+    ck_assert(got.threads == 4 && got.trials == 0 && got.time_limit_seconds == 1.5);
+    ck_assert(got.has_seed && got.seed == UINT64_MAX);
+    ck_assert_mem_eq(&got.search, &sent.search, sizeof got.search);
+}
+END_TEST
+
+START_TEST(what_is_not_given_stays_so) {
+    g_autoptr(Arena) arena = arena_new();
+    Submission got = round_trip(arena, &(Submission){{"m", NULL, 0, 0}, .trials = SUBMISSION_NO_TRIALS});
+    ck_assert(!got.target && !got.device && !got.precision && !got.threads && !got.has_seed &&
+              !got.search.batch);
+    ck_assert_int_eq(got.trials, SUBMISSION_NO_TRIALS);
+}
+END_TEST
+
+#define TASK "{\"name\": \"t\", \"weight\": 1, \"text\": \"input a: f32[4]\\noutput b[i:4] = a[i] + 1.0\"}"
+
+static const char *const REFUSALS[][2] = {
+    {"\"tasks\": 3", "\"tasks\" must be given"},
+    {"\"tasks\": [7]", "task 0: \"name\""},
+    {"\"tasks\": [" TASK ", " TASK "]", "task 1 equals an earlier one"},
+    {"\"tasks\": [{\"name\": \"t\", \"weight\": 1, \"text\": \"input a: f32[4]\\noutput b[i:5] = a[i]\"}]",
+     "task 0: text:2:"},
+    {"\"tasks\": [], \"trails\": 5", "unknown key \"trails\""},
+    {"\"tasks\": [], \"trials\": -1", "\"trials\""},
+    {"\"tasks\": [], \"threads\": 0", "\"threads\""},
+    {"\"tasks\": [], \"device\": \"\"", "\"device\""},
+    {"\"tasks\": [], \"target\": \"native\"", "native"},
+    {"\"tasks\": [], \"precision\": \"bf16\"", "f32 only"},
+    {"\"tasks\": [], \"seed\": 1", "\"seed\""},
+    {"\"tasks\": [], \"search\": \"quick\"", "\"search\""},
+    {"\"tasks\": [], \"weight_bytes\": \"many\"", "\"weight_bytes\""},
+    {"\"tasks\": [], \"time_limit_seconds\": -3", "\"time_limit_seconds\""},
+};
+
+START_TEST(faults_are_named) {
+    g_autoptr(Arena) arena = arena_new();
+    ASSERT_FAILS(
+        read_text(arena, arena_printf(arena, "{\"model\": \"m\", %s}", REFUSALS[_i][0]), &(Submission){0}),
+        REFUSALS[_i][1]);
+}
+END_TEST
+
+void add_tests(TCase *tests) {
+    tcase_add_test(tests, everything_arrives);
+    tcase_add_test(tests, what_is_not_given_stays_so);
+    tcase_add_loop_test(tests, faults_are_named, 0, G_N_ELEMENTS(REFUSALS));
+}
