@@ -10,7 +10,7 @@ if runner_only
 endif
 
 # The daemon's side.
-rpc_server_needs = [scheduler_dep, libuv]
+rpc_server_needs = [scheduler_dep, rpc_client_dep]
 rpc_server_dep = declare_dependency(
   link_with: static_library(
     'rpc_server',
