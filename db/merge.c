@@ -25,9 +25,11 @@
 static const char *const STEPS[] = {
     "INSERT OR IGNORE INTO main.tasks SELECT * FROM source.tasks ORDER BY key",
 
-    /* At an equal count of trials, only a pulled source is known to be the later one. */
+    /* A job that is being tuned here keeps its state. At an equal count of trials, only a pulled source is
+       known to be the later one. */
     "CREATE TEMP TABLE offered AS SELECT s.id AS theirs, d.id AS ours, d.id IS NULL AS is_new,"
-    " ?1 OR (s.trials_done > d.trials_done AND d.state NOT IN ('running', 'waiting')) AS may_follow,"
+    " d.id NOT IN (SELECT job FROM main.submissions WHERE is_open)"
+    "  AND (?1 OR (s.trials_done > d.trials_done AND d.state != 'running')) AS may_follow,"
     " iif(NOT ?1 AND s.state IN ('running', 'waiting'), 'interrupted', s.state) AS their_state,"
     " s.model AS their_model, s.trials_done AS their_done, s.trials_wanted AS their_wanted"
     " FROM source.job_states AS s LEFT JOIN main.job_states AS d USING (" JOB ")"

@@ -182,8 +182,10 @@ static tn_status explain_transfer(const Exchange *exchange, CURLcode code, Error
     Client *client = exchange->client;
     const char *url = client->address.url,
                *detail = *client->detail ? client->detail : curl_easy_strerror(code);
-    if (exchange->write_error)
-        return error_set(err, "cannot write what %s sent: %s", url, g_strerror(exchange->write_error));
+    if (exchange->write_error) {
+        error_format(err, "cannot write what %s sent: %s", url, g_strerror(exchange->write_error));
+        return error_hint(err, "make room on the disk, or write to another");
+    }
     switch (code) {
     case CURLE_ABORTED_BY_CALLBACK: error_format(err, "interrupted"); return TN_INTERRUPTED;
     case CURLE_WRITE_ERROR:

@@ -7,6 +7,10 @@ MUST_USE tn_status command_tune(int argc, char **argv, Error *err);
 MUST_USE tn_status command_tasks(int argc, char **argv, Error *err);
 MUST_USE tn_status command_db(int argc, char **argv, Error *err);
 MUST_USE tn_status command_serve(int argc, char **argv, Error *err);
+MUST_USE tn_status command_submit(int argc, char **argv, Error *err);
+MUST_USE tn_status command_status(int argc, char **argv, Error *err);
+MUST_USE tn_status command_cancel(int argc, char **argv, Error *err);
+MUST_USE tn_status command_pull(int argc, char **argv, Error *err);
 
 /* The daemon, for `tuned serve` and for `tuned` with no model. */
 MUST_USE tn_status serve(const Options *options, Error *err);

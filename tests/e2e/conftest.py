@@ -14,6 +14,7 @@ from programs import EXAMPLES, Programs  # noqa: E402
 
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default=EXAMPLES.parent / "build", help="where the programs are")
+    parser.addoption("--moments", type=int, default=2, help="how many seeded moments each kill is tried at")
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,9 @@ import http.client
 import itertools
 import json
 import os
+import platform
 import re
+import shutil
 import signal
 import ssl
 import subprocess
@@ -19,6 +21,8 @@ import uuid
 from contextlib import closing, suppress
 from typing import NamedTuple
 from urllib.parse import urlsplit
+
+import pytest
 
 from programs import HANG_SECONDS, assert_no_sanitizer_report, wait_for
 
@@ -303,7 +307,7 @@ class Fleet:
 
     def __init__(self, cli, logs):
         self.cli, self.logs = cli, logs
-        self.processes, self.scripted_runners = [], []
+        self.processes, self.scripted_runners, self.servers = [], [], []
 
     def start(self, *words, **options):
         return Process(self, words, **options)
@@ -323,12 +327,35 @@ class Fleet:
         self.scripted_runners.append(kind(daemon, **members))
         return self.scripted_runners[-1]
 
+    def adopt(self, server):
+        """Closes it at the end of the test."""
+        self.servers.append(server)
+        return server
+
+    def emulator(self):
+        """A wrapper under which our programs see an x86 processor with AVX2, but no AVX-512."""
+        if platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"):
+            pytest.skip("it needs an x86 build and qemu-x86_64")
+        if b"__asan_init" in (self.cli.build / "tuned-runner").read_bytes():
+            pytest.skip("AddressSanitizer does not run under qemu")
+        return ["qemu-x86_64", "-cpu", "max"]
+
+    def namespace(self, kind, preparation):
+        """A wrapper that makes a namespace, such as "--net", and runs a shell command in it first."""
+        wrapper = ["unshare", "--map-root-user", kind, "sh", "-c", f'{preparation} && exec "$@"', "sh"]
+        trial = subprocess.run([*wrapper, "true"], cwd=self.cli.folder, capture_output=True, check=False)
+        if trial.returncode:
+            pytest.skip(f"no namespace can be made here: {trial.stderr.decode().strip()}")
+        return wrapper
+
     def close(self):
         for runner in self.scripted_runners:
             runner.stopping.set()
         for process in reversed(self.processes):
             process.signal_group(signal.SIGKILL)
             process.wait()
+        for server in self.servers:
+            server.close()
         for runner in self.scripted_runners:
             if runner.thread:
                 runner.thread.join(HANG_SECONDS)

@@ -1,0 +1,143 @@
+/* tuned pull: the daemon's database is downloaded into a folder beside the file, and checked. It is then
+ * merged into the file in one transaction; a file that is new gets its name only when it is complete. */
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "cli/remote.h"
+#include "cli/task_table.h"
+#include "db/upkeep.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glib/gstdio.h>
+#include <unistd.h>
+
+enum { COPY_SECONDS = 300 }; /* for the daemon to copy a large database, before it sends the first byte */
+
+typedef struct {
+    const char *path;
+    bool only_best, is_new;
+    char *folder; /* null until it exists */
+} Pull;
+
+static void pull_clear(Pull *pull) {
+    g_autoptr(GDir) listing = pull->folder ? g_dir_open(pull->folder, 0, NULL) : NULL;
+    if (listing) {
+        for (const char *name; (name = g_dir_read_name(listing));) {
+            g_autofree char *path = g_build_filename(pull->folder, name, NULL);
+            unlink(path);
+        }
+        rmdir(pull->folder);
+    }
+    g_free(pull->folder);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Pull, pull_clear)
+
+static bool has_side_file(const char *path) {
+    g_autofree char *log = g_strconcat(path, "-wal", NULL), *journal = g_strconcat(path, "-journal", NULL);
+    return g_file_test(log, G_FILE_TEST_EXISTS) || g_file_test(journal, G_FILE_TEST_EXISTS);
+}
+
+static tn_status check_destination(Pull *pull, Error *err) {
+    GStatBuf file;
+    pull->is_new = g_stat(pull->path, &file) != 0;
+    /* SQLite would take them for parts of the new file. */
+    if (pull->is_new && has_side_file(pull->path)) {
+        error_format(err, "%s is missing, but its -wal or -journal file is still there", pull->path);
+        return error_hint(err, "delete that too, or choose another name with -o");
+    }
+    g_autoptr(Database) db = NULL;
+    if (pull->is_new || (S_ISREG(file.st_mode) && file.st_size == 0) ||
+        db_open_read_only(pull->path, &db, err) == TN_OK)
+        return TN_OK;
+    return error_hint(err, "-o with a new name, or with a database that tuned wrote");
+}
+
+static tn_status make_folder(Pull *pull, Error *err) {
+    g_autofree char *parent = g_path_get_dirname(pull->path);
+    g_autofree char *folder = g_build_filename(parent, ".tuned-pull-XXXXXX", NULL);
+    if (!g_mkdtemp(folder))
+        return file_write_error(pull->path, g_strerror(errno), err);
+    pull->folder = g_steal_pointer(&folder);
+    return TN_OK;
+}
+
+/* An existing file needs all records even for --best: they tell whether the daemon has timed the file's best
+ * schedules against its own. */
+static tn_status download(Remote *remote, const Pull *pull, const char *copy, Error *err) {
+    const Request request = {.method = "GET",
+                             .path = pull->only_best && pull->is_new ? PROTOCOL_PREFIX
+                                         "/database?records=best"
+                                                                     : PROTOCOL_PREFIX "/database",
+                             .silence_seconds = COPY_SECONDS};
+    int descriptor = open(copy, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (descriptor < 0)
+        return file_write_error(pull->path, g_strerror(errno), err);
+    tn_status status = client_download(remote->client, &request, descriptor, err);
+    if (status == TN_OK && fsync(descriptor) != 0)
+        status = file_write_error(pull->path, g_strerror(errno), err);
+    close(descriptor);
+    return status;
+}
+
+static tn_status merge_into(const char *path, Database *source, MergeKind kind, Merged *merged, Error *err) {
+    g_autoptr(Database) db = NULL;
+    TRY(db_open(path, &db, err));
+    return db_merge(db, source, kind, merged, err);
+}
+
+/* A link, unlike a rename, replaces no file that has appeared meanwhile. */
+static tn_status store(const Pull *pull, const char *copy, Merged *merged, Error *err) {
+    g_autoptr(Database) source = NULL;
+    if (db_open_read_only(copy, &source, err) != TN_OK || db_check(source, merged, err) != TN_OK) {
+        error_prefix(err, "the server sent no database that this tuned can use");
+        return error_hint(
+            err, "check that --server names a daemon of this version, and that its database is sound");
+    }
+    MergeKind kind = pull->only_best ? MERGE_PULLED_BEST : MERGE_PULLED;
+    if (pull->is_new && pull->only_best && link(copy, pull->path) == 0)
+        return TN_OK;
+    if (pull->is_new && !pull->only_best) {
+        /* Not the copy itself, whose submitted jobs a daemon on this file would take for its own. */
+        g_autofree char *whole = g_build_filename(pull->folder, "new.db", NULL);
+        if (merge_into(whole, source, kind, merged, err) != TN_OK)
+            return error_context(err, "%s", pull->path);
+        if (has_side_file(whole))
+            return file_write_error(pull->path, "its disk is full, or failing", err);
+        if (link(whole, pull->path) == 0)
+            return TN_OK;
+    }
+    return merge_into(pull->path, source, kind, merged, err);
+}
+
+tn_status command_pull(int argc, char **argv, Error *err) {
+    g_autofree char *output = NULL;
+    gboolean only_best = FALSE;
+    const GOptionEntry entries[] = {
+        {"out", 'o', 0, G_OPTION_ARG_FILENAME, &output, "The database to write, or to add to", "FILE.db"},
+        {"best", 0, 0, G_OPTION_ARG_NONE, &only_best, "Only the best records, which is all that builds need",
+         NULL},
+        G_OPTION_ENTRY_NULL,
+    };
+    const CommandLine command = {"tuned pull -o FILE.db", "Copies a daemon's records into a database here.",
+                                 OPTIONS_CLIENT, entries};
+    g_auto(Options) options = {0};
+    TRY(options_parse(&command, argc, argv, &options, err));
+    if (!output || !*output || options.operand_count > 0) {
+        error_format(err, "`tuned pull` takes the file to write as -o FILE.db");
+        error_format_hint(err, "the same command with --help");
+        return TN_USAGE;
+    }
+    g_auto(Remote) remote = {0};
+    g_auto(Pull) pull = {.path = output, .only_best = only_best};
+    TRY(check_destination(&pull, err));
+    TRY(remote_open(&options, &remote, err));
+    TRY(make_folder(&pull, err));
+    g_autofree char *copy = g_build_filename(pull.folder, "download", NULL);
+    TRY(download(&remote, &pull, copy, err));
+    Merged merged = {0};
+    TRY(store(&pull, copy, &merged, err));
+    output_line("%s: %d new record%s, %d now best", output, (int)merged.records, plural((int)merged.records),
+                (int)merged.bests);
+    return TN_OK;
+}

@@ -1,0 +1,80 @@
+#include "cli/remote.h"
+
+#include "cli/output.h"
+
+#include <errno.h>
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+tn_status remote_open(const Options *options, Remote *remote, Error *err) {
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGTERM);
+    int signals = signalfd(-1, &stops, SFD_CLOEXEC);
+    if (signals < 0)
+        return error_set(err, "cannot watch for signals: %s", g_strerror(errno));
+    const ClientOptions wanted = {options->server, options->token, options->ca_file, signals};
+    tn_status status = client_new(&wanted, &remote->client, err);
+    if (status != TN_OK) {
+        close(signals);
+        return status;
+    }
+    remote->signals = signals;
+    pthread_sigmask(SIG_BLOCK, &stops, NULL);
+    output_survive_failed_writes();
+    return TN_OK;
+}
+
+void remote_close(Remote *remote) {
+    if (!remote->client)
+        return;
+    client_free(remote->client);
+    close(remote->signals);
+}
+
+tn_status remote_pause(const Remote *remote, int ms, Error *err) {
+    if (poll(&(struct pollfd){.fd = remote->signals, .events = POLLIN}, 1, ms) <= 0)
+        return TN_OK;
+    error_format(err, "interrupted");
+    return TN_INTERRUPTED;
+}
+
+static tn_status strange_reply(const char *expected, Error *err) {
+    error_format(err, "the server's reply holds no %s", expected);
+    return error_hint(err, "check that --server names a tuned daemon");
+}
+
+tn_status remote_job(Remote *remote, const Request *request, cJSON **job, Error *err) {
+    TRY(client_json(remote->client, request, job, err));
+    bool is_job = reply_number(*job, "id") >= 1 && *reply_text(*job, "state") &&
+                  cJSON_IsBool(cJSON_GetObjectItemCaseSensitive(*job, "ended"));
+    return is_job ? TN_OK : strange_reply("job", err);
+}
+
+tn_status remote_list(Remote *remote, const char *name, cJSON **list, Error *err) {
+    g_autofree char *path = g_strconcat(PROTOCOL_PREFIX "/", name, NULL);
+    g_autoptr(cJSON) reply = NULL;
+    TRY(client_json(remote->client, &(Request){.method = "GET", .path = path}, &reply, err));
+    if (!cJSON_IsArray(cJSON_GetObjectItemCaseSensitive(reply, name)))
+        return strange_reply(name, err);
+    *list = cJSON_DetachItemFromObjectCaseSensitive(reply, name);
+    return TN_OK;
+}
+
+const char *reply_text(const cJSON *object, const char *key) {
+    const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key));
+    return text ? text : "";
+}
+
+double reply_number(const cJSON *object, const char *key) {
+    double number = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, key));
+    return isfinite(number) ? number : 0;
+}
+
+bool reply_flag(const cJSON *object, const char *key) {
+    return cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(object, key));
+}
