@@ -37,14 +37,17 @@ typedef struct {
 } Row;
 
 struct CostModel {
-    GArray *rows;
-    int group_count, new_rows;
+    GArray *rows, *best_ms; /* the second by group */
+    GRand *random;
+    int results, new_rows;
     BoosterHandle booster; /* null until trained */
 };
 
 CostModel *cost_model_new(void) {
     CostModel *model = g_new0(CostModel, 1);
     model->rows = g_array_new(false, false, sizeof(Row));
+    model->best_ms = g_array_new(false, false, sizeof(double));
+    model->random = g_rand_new_with_seed(1);
     return model;
 }
 
@@ -53,22 +56,29 @@ void cost_model_free(CostModel *model) {
         return;
     g_clear_pointer(&model->booster, XGBoosterFree);
     g_array_unref(model->rows);
+    g_array_unref(model->best_ms);
+    g_rand_free(model->random);
     g_free(model);
 }
 
 int cost_model_add_group(CostModel *model) {
-    return model->group_count++;
+    double none = INFINITY;
+    g_array_append_val(model->best_ms, none);
+    return (int)model->best_ms->len - 1;
 }
 
-int cost_model_add(CostModel *model, int group, const Features *features, double latency_ms) {
+void cost_model_add(CostModel *model, int group, const Features *features, double latency_ms) {
     Row row = {*features, latency_ms, group};
-    g_array_append_val(model->rows, row);
+    double *best_ms = &g_array_index(model->best_ms, double, group);
+    *best_ms = fmin(*best_ms, latency_ms);
+    int place = g_rand_int_range(model->random, 0, ++model->results);
+    if (model->rows->len < MOST_TRAINING_ROWS)
+        g_array_append_val(model->rows, row);
+    else if (place < MOST_TRAINING_ROWS)
+        g_array_index(model->rows, Row, place) = row;
+    else
+        return;
     model->new_rows++;
-    return (int)model->rows->len - 1;
-}
-
-void cost_model_correct(CostModel *model, int row, double latency_ms) {
-    g_array_index(model->rows, Row, row).latency_ms = latency_ms;
 }
 
 static tn_status check(int result, Error *err) {
@@ -105,20 +115,17 @@ static tn_status boost(DMatrixHandle matrix, const char *labels, const char *wei
 }
 
 tn_status cost_model_update(CostModel *model, Error *err) {
-    int total = (int)model->rows->len, count = MIN(total, MOST_TRAINING_ROWS);
+    int count = (int)model->rows->len;
     if (model->new_rows < MAX(LEAST_NEW_ROWS, count / ROWS_PER_NEW_ROW))
         return TN_OK;
     model->new_rows = 0;
     g_autoptr(Arena) arena = arena_new();
     const Row *rows = &g_array_index(model->rows, Row, 0);
-    double *best_ms = ARENA_NEW(arena, double, model->group_count);
-    for (const Row *row = rows; row < rows + total; row++)
-        if (best_ms[row->group] == 0 || row->latency_ms < best_ms[row->group])
-            best_ms[row->group] = row->latency_ms;
+    const double *best_ms = &g_array_index(model->best_ms, double, 0);
     const Features **features = ARENA_NEW(arena, const Features *, count);
     float *labels = ARENA_NEW(arena, float, count), *weights = ARENA_NEW(arena, float, count);
     for (int i = 0; i < count; i++) {
-        const Row *row = &rows[(int64_t)i * total / count];
+        const Row *row = &rows[i];
         features[i] = &row->features;
         labels[i] = (float)log(row->latency_ms / row->features.estimated_ms);
         weights[i] = (float)MAX(pow(best_ms[row->group] / row->latency_ms, 2), LEAST_WEIGHT);

@@ -16,9 +16,10 @@ MUST_USE tn_status cost_model_update(CostModel *model, Error *err);
 
 /* Each task takes a group: its results are weighed by how near they come to its best. */
 int cost_model_add_group(CostModel *model);
-/* Returns the result's row. */
-int cost_model_add(CostModel *model, int group, const Features *features, double latency_ms);
-void cost_model_correct(CostModel *model, int row, double latency_ms);
+
+/* The model keeps an even sample of its results, so neither its memory nor its training grows with a long
+ * job. */
+void cost_model_add(CostModel *model, int group, const Features *features, double latency_ms);
 
 /* Until the first training, the predictions are the estimates. */
 MUST_USE tn_status cost_model_predict(const CostModel *model, const Features *const candidates[], int count,

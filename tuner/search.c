@@ -17,10 +17,9 @@ enum {
 #define HOPELESS_RATIO 1.6
 
 typedef struct {
-    const char *text;
-    double latency_ms; /* 0 while it has none */
-    int row;           /* in the cost model, or -1 */
-} Trial;
+    char *text;
+    double latency_ms;
+} Leader;
 
 struct Search {
     Arena *arena;
@@ -29,9 +28,9 @@ struct Search {
     CostModel *model;
     int group;
     SearchOptions options;
-    GHashTable *trials;  /* by text: all that were proposed or observed */
-    GPtrArray *measured; /* those with a latency */
-    GPtrArray *carried;  /* texts */
+    GHashTable *seen; /* digests of all that were proposed or observed; their texts would fill a daemon */
+    Leader leaders[LEADERS + 1]; /* the fastest first */
+    GPtrArray *carried;          /* texts */
     bool has_default;
 };
 
@@ -44,8 +43,7 @@ Search *search_new(const TeProgram *task, const Target *target, int threads, Cos
     search->model = model;
     search->group = cost_model_add_group(model);
     search->options = *options;
-    search->trials = g_hash_table_new(g_str_hash, g_str_equal);
-    search->measured = g_ptr_array_new();
+    search->seen = g_hash_table_new(NULL, NULL);
     search->carried = g_ptr_array_new_with_free_func(g_free);
     return search;
 }
@@ -54,31 +52,36 @@ void search_free(Search *search) {
     if (!search)
         return;
     g_ptr_array_unref(search->carried);
-    g_ptr_array_unref(search->measured);
-    g_hash_table_unref(search->trials);
+    for (int l = 0; l < LEADERS; l++)
+        g_free(search->leaders[l].text);
+    g_hash_table_unref(search->seen);
     g_rand_free(search->random);
     arena_free(search->arena);
     g_free(search);
 }
 
-static Trial *add_trial(Search *search, const char *text) {
-    Trial *trial = ARENA_NEW(search->arena, Trial, 1);
-    *trial = (Trial){arena_copy(search->arena, text, strlen(text) + 1), 0, -1};
-    g_hash_table_insert(search->trials, (char *)trial->text, trial);
-    return trial;
+/* Returns whether the schedule is new. */
+static bool mark_seen(Search *search, const char *text) {
+    g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_MD5);
+    void *digest[2];
+    g_checksum_update(checksum, (const guchar *)text, -1);
+    g_checksum_get_digest(checksum, (guint8 *)digest, &(gsize){sizeof digest});
+    return g_hash_table_add(search->seen, digest[0]);
+}
+
+static void rank(Search *search, const char *text, double latency_ms) {
+    Leader *leaders = search->leaders;
+    int place = LEADERS;
+    for (; place > 0 && (!leaders[place - 1].text || latency_ms < leaders[place - 1].latency_ms); place--)
+        leaders[place] = leaders[place - 1];
+    leaders[place] = (Leader){g_strdup(text), latency_ms};
+    g_clear_pointer(&leaders[LEADERS].text, g_free);
 }
 
 void search_observe(Search *search, const char *schedule, double latency_ms) {
-    Trial *trial = g_hash_table_lookup(search->trials, schedule);
-    if (!trial)
-        trial = add_trial(search, schedule);
+    mark_seen(search, schedule);
     if (!(latency_ms > 0))
         return;
-    trial->latency_ms = latency_ms;
-    if (trial->row >= 0) {
-        cost_model_correct(search->model, trial->row, latency_ms);
-        return;
-    }
     g_autoptr(Arena) arena = arena_new();
     const Schedule *parsed = space_parse(search->space, arena, schedule);
     Plan *plan;
@@ -87,8 +90,8 @@ void search_observe(Search *search, const char *schedule, double latency_ms) {
         return;
     Features features;
     features_extract(plan, &search->space->target, search->space->threads, &features);
-    trial->row = cost_model_add(search->model, search->group, &features, latency_ms);
-    g_ptr_array_add(search->measured, trial);
+    cost_model_add(search->model, search->group, &features, latency_ms);
+    rank(search, schedule, latency_ms);
 }
 
 typedef struct {
@@ -102,9 +105,8 @@ typedef struct {
 } Batch;
 
 static bool propose_text(Batch *batch, const char *text, const char *origin, double predicted_ms) {
-    if (g_hash_table_contains(batch->search->trials, text))
+    if (!mark_seen(batch->search, text))
         return false;
-    add_trial(batch->search, text);
     batch->proposals[batch->count++] =
         (Proposal){arena_copy(batch->arena, text, strlen(text) + 1), origin, predicted_ms};
     return true;
@@ -120,16 +122,10 @@ static const Candidate *seed(Batch *batch, const char *text, const char *origin)
     return schedule ? pool_add(batch->pool, schedule, origin) : NULL;
 }
 
-static int compare_trials(gconstpointer first, gconstpointer second) {
-    const Trial *a = *(Trial *const *)first, *b = *(Trial *const *)second;
-    return a->latency_ms != b->latency_ms ? (a->latency_ms < b->latency_ms ? -1 : 1) : a->row - b->row;
-}
-
 static void seed_pool(Batch *batch) {
     Search *search = batch->search;
-    g_ptr_array_sort(search->measured, compare_trials);
-    for (guint i = 0; i < MIN(search->measured->len, LEADERS); i++) {
-        const Candidate *leader = seed(batch, ((const Trial *)search->measured->pdata[i])->text, "record");
+    for (const Leader *fast = search->leaders; fast->text; fast++) {
+        const Candidate *leader = seed(batch, fast->text, "record");
         if (leader)
             batch->leaders[batch->leader_count++] = leader;
     }

@@ -27,5 +27,5 @@ MUST_USE tn_status search_propose(Search *search, Arena *arena, int count, Propo
                                   int *proposed, Error *err);
 
 /* Takes a trial's result, new or from the database, and hands it to the cost model. A latency of 0 is a
- * failure. Observing a schedule again replaces its latency. */
+ * failure. */
 void search_observe(Search *search, const char *schedule, double latency_ms);

@@ -42,7 +42,10 @@ START_TEST(what_one_task_teaches_serves_another) {
     g_autoptr(CostModel) model = cost_model_new();
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     int group = cost_model_add_group(model);
-    Features fast = features_of(GOOD, 1), slow = fast;
+    Features fast = features_of(GOOD, 1);
+    for (int f = 0; f < FEATURE_COUNT; f++)
+        fast.values[f] = 0.5F; /* amid the noise that the model learns from */
+    Features slow = fast;
     fast.values[3] = 0.2F;
     slow.values[3] = 0.8F;
     const Features *unseen[] = {&fast, &slow};
@@ -51,12 +54,14 @@ START_TEST(what_one_task_teaches_serves_another) {
     ASSERT_OK(cost_model_predict(model, unseen, 2, predicted, &err));
     ck_assert_double_eq(predicted[1], slow.estimated_ms);
 
-    for (int i = 0; i < 200; i++) {
+    /* The second time, the lesson comes only after more results than the model keeps. */
+    int dull = _i ? 6000 : 0, telling = _i ? 6000 : 200;
+    for (int i = 0; i < dull + telling; i++) {
         Features features = {.estimated_ms = 0.01};
         for (int f = 0; f < FEATURE_COUNT; f++)
             features.values[f] = (float)g_rand_double(random);
-        cost_model_correct(model, cost_model_add(model, group, &features, 99),
-                           features.values[3] < 0.5 ? 0.01 : 0.02);
+        features.values[3] *= i < dull ? 0.4F : 1;
+        cost_model_add(model, group, &features, features.values[3] < 0.5 ? 0.01 : 0.02);
     }
     ASSERT_OK(cost_model_update(model, &err));
     ASSERT_OK(cost_model_predict(model, unseen, 2, predicted, &err));
@@ -66,5 +71,5 @@ START_TEST(what_one_task_teaches_serves_another) {
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_estimate_sees_the_usual_faults, 0, 7);
-    tcase_add_test(tests, what_one_task_teaches_serves_another);
+    tcase_add_loop_test(tests, what_one_task_teaches_serves_another, 0, 2);
 }

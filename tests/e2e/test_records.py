@@ -1,8 +1,12 @@
 """The database's views, and which records apply where."""
 
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
+
+from programs import HERE
 
 VIEWS = {
     "trials": "id job task_key task_name target threads device schedule status latency_ms gflops created_at "
@@ -87,3 +91,19 @@ def test_seed_repeats_the_sampling(cli, matmul):
         return schedules
 
     assert sample(1) == sample(1) != sample(2)
+
+
+def test_a_database_of_format_1_still_serves(cli, matmul):
+    with closing(sqlite3.connect(cli.folder / "tuned.db")) as database:
+        database.executescript((HERE / "format_1.sql").read_text())
+    trials = cli.query("SELECT * FROM trials")
+    assert cli.apply(matmul, "--require-tuned") == {"exact"}
+    cli.call("tuned", "db", "export", "-o", "best.db")
+    cli.call("tuned", "db", "merge", "tuned.db", "--db", "merged.db")
+    assert cli.apply(matmul, "--require-tuned", "--db", "merged.db") == {"exact"}
+    assert cli.value("PRAGMA user_version") == 1
+
+    cli.tune(matmul, 5, "--target", "llvm-avx2", "--threads", 1, "--device", "chip")
+    assert cli.value("PRAGMA user_version") == 2
+    assert cli.query("SELECT * FROM trials WHERE id <= 3") == trials
+    assert cli.query("SELECT id, trials_done FROM jobs") == [(1, 5)]
