@@ -1,9 +1,9 @@
 # What a runner needs: no LLVM, XGBoost or SQLite.
-measure_needs = [base_dep, runtime_dep, threads, dependency('dl')]
+measure_needs = [base_dep, runtime_dep, threads, dependency('dl'), dependency('libseccomp', include_type: 'system')]
 measure_dep = declare_dependency(
   link_with: static_library(
     'measure',
-    files('bundle.c', 'machine.c', 'rig.c', 'runner.c', 'timing.c', 'values.c', 'worker.c'),
+    files('bundle.c', 'confine.c', 'forker.c', 'machine.c', 'rig.c', 'runner.c', 'timing.c', 'values.c', 'worker.c'),
     dependencies: measure_needs,
   ),
   dependencies: measure_needs,

@@ -6,11 +6,13 @@
 
 #include "base/file.h"
 #include "base/integer.h"
+#include "measure/confine.h"
 #include "measure/machine.h"
 #include "runtime/pool.h"
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <link.h>
 #include <math.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -56,6 +58,7 @@ struct Rig {
     Arena *arena;
     void *library;
     int library_fd;
+    size_t cache_bytes;
     tuned_pool *pool;
     int threads;
     Region memory, ring;
@@ -98,10 +101,12 @@ static void unload(Rig *rig) {
     g_clear_pointer(&rig->arena, arena_free);
 }
 
-Rig *rig_new(void) {
-    Rig *rig = g_new0(Rig, 1);
-    rig->library_fd = -1;
-    return rig;
+tn_status rig_new(Rig **rig, Error *err) {
+    int file = -1;
+    TRY(file_in_memory("", 0, &file, err));
+    *rig = g_new(Rig, 1);
+    **rig = (Rig){.library_fd = file, .cache_bytes = machine_core_cache_bytes()};
+    return TN_OK;
 }
 
 void rig_free(Rig *rig) {
@@ -112,14 +117,25 @@ void rig_free(Rig *rig) {
     g_free(rig);
 }
 
-/* The loader knows a library by its path, so the new file is opened while the old one holds its number.
+static int is_a_bundles(struct dl_phdr_info *object, size_t size, void *unused) {
+    (void)size;
+    (void)unused;
+    return g_str_has_prefix(object->dlpi_name, "/proc/self/fd/");
+}
+
+/* One file holds each library in turn, and the loader would take one that refused to leave for the next.
  * Binding is lazy so that a function that is missing fails only the candidate that calls it. */
 static tn_status load_library(Rig *rig, Error *err) {
-    int file = -1;
-    TRY(file_in_memory(rig->bundle->library, rig->bundle->library_bytes, &file, err));
-    close(rig->library_fd);
-    rig->library_fd = file;
-    rig->library = dlopen(arena_printf(rig->arena, "/proc/self/fd/%d", file), RTLD_LAZY | RTLD_LOCAL);
+    size_t bytes = rig->bundle->library_bytes;
+    if (dl_iterate_phdr(is_a_bundles, NULL))
+        return error_set(err, "cannot load the candidates' code: that of the last bundle cannot be unloaded");
+    errno = EFBIG; /* for a write that is cut short */
+    if (ftruncate(rig->library_fd, 0) != 0 ||
+        pwrite(rig->library_fd, rig->bundle->library, bytes, 0) != (ssize_t)bytes) {
+        error_format(err, "cannot load the candidates' code: %s", g_strerror(errno));
+        return error_hint(err, "check the limits on memory and file sizes (ulimit -a)");
+    }
+    rig->library = confine_dlopen(rig->library_fd, RTLD_LAZY | RTLD_LOCAL);
     return rig->library ? TN_OK : error_set(err, "cannot load the candidates' code: %s", dlerror());
 }
 
@@ -223,7 +239,7 @@ static tn_status lay_out_memory(Rig *rig, const Entry *largest, Error *err) {
 static tn_status lay_out_ring(Rig *rig, size_t weight_bytes, Error *err) {
     size_t model_bytes = rig->bundle->model_weight_bytes;
     rig->ring_bytes = rig->ring_position = 0;
-    if (model_bytes <= machine_core_cache_bytes() || !weight_bytes)
+    if (model_bytes <= rig->cache_bytes || !weight_bytes)
         return TN_OK;
     rig->ring_bytes = MAX(aligned(MIN(model_bytes, MAX_RING_BYTES)), weight_bytes);
     if (rig->ring.bytes < rig->ring_bytes) {

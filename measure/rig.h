@@ -7,7 +7,8 @@
 
 typedef struct Rig Rig;
 
-Rig *rig_new(void);
+/* Takes from the system what a confined process could not get later. */
+MUST_USE tn_status rig_new(Rig **rig, Error *err);
 void rig_free(Rig *rig);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Rig, rig_free)
 

@@ -2,10 +2,15 @@
  * failed may have damaged the process, so it is always replaced, and the leader is seated in the new one. */
 #include "measure/runner.h"
 
+#include "base/cpu.h"
+#include "measure/confine.h"
 #include "measure/rig.h"
 #include "measure/timing.h"
 
-enum { REQUEST_LOAD, REQUEST_TRIAL, REQUEST_RUN, REQUEST_BUFFER };
+#include <string.h>
+#include <unistd.h>
+
+enum { REQUEST_START, REQUEST_LOAD, REQUEST_TRIAL, REQUEST_RUN, REQUEST_BUFFER };
 enum { SEATING_ATTEMPTS = 2 }; /* one mishap must not cost a task its best schedule */
 
 /* What a request may take, on top of the worker's patience. Each is some ten times the usual. */
@@ -43,6 +48,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Session, session_clear)
 Runner *runner_new(const WorkerOptions *options) {
     Runner *runner = g_new0(Runner, 1);
     runner->worker = worker_new(options, RUNNER_ROLE);
+    worker_limit_replies(runner->worker, sizeof(Measurement));
     return runner;
 }
 
@@ -51,12 +57,40 @@ void runner_free(Runner *runner) {
     g_free(runner);
 }
 
+void runner_use_forker(Runner *runner, Forker *forker) {
+    worker_use_forker(runner->worker, forker);
+}
+
+tn_status runner_start(Runner *runner, bool *is_confined, Error *err) {
+    g_autoptr(GBytes) reply = NULL;
+    TRY(worker_status(worker_call(runner->worker, REQUEST_START, NULL, LOAD_MS, &reply, err)));
+    *is_confined = g_bytes_get_size(reply) > 0;
+    return TN_OK;
+}
+
 static tn_status load(Session *session, Error *err) {
     g_autoptr(GBytes) reply = NULL;
-    TRY(worker_status(worker_call(session->worker, REQUEST_LOAD, session->encoded,
-                                  LOAD_MS + session->memory_ms, &reply, err)));
-    session->is_loaded = true;
-    return TN_OK;
+    WorkerResult result =
+        worker_call(session->worker, REQUEST_LOAD, session->encoded, LOAD_MS + session->memory_ms, &reply, err);
+    session->is_loaded = result == WORKER_ANSWERED;
+    if (result == WORKER_CRASHED || result == WORKER_HUNG)
+        error_prefix(err, "cannot load the candidates' code");
+    if (!session->is_loaded)
+        worker_stop(session->worker);
+    return worker_status(result);
+}
+
+/* The worker shares its memory with the candidates, so its reply may be anything. */
+static bool read_measurement(GBytes *reply, Measurement *measurement) {
+    size_t size = 0;
+    const unsigned char *bytes = g_bytes_get_data(reply, &size);
+    if (size != sizeof *measurement || bytes[offsetof(Measurement, is_cold)] > 1 ||
+        bytes[offsetof(Measurement, timing.leads)] > 1)
+        return false;
+    memcpy(measurement, bytes, size);
+    measurement->error[sizeof measurement->error - 1] = '\0';
+    return measurement->outcome == OUTCOME_WRONG_RESULT ||
+           (measurement->outcome == OUTCOME_OK && measurement->timing.latency_ms > 0);
 }
 
 static WorkerResult ask(const Session *session, int kind, int index, GBytes **reply, Error *err) {
@@ -71,9 +105,9 @@ static tn_status run_trial(Session *session, int candidate, Measurement *measure
     WorkerResult result = ask(session, REQUEST_TRIAL, candidate, &reply, err);
     if (result == WORKER_CANCELLED || result == WORKER_UNAVAILABLE)
         return worker_status(result);
-    if (result == WORKER_ANSWERED && g_bytes_get_size(reply) == sizeof *measurement) {
-        *measurement = *(const Measurement *)g_bytes_get_data(reply, NULL);
-    } else {
+    if (result != WORKER_ANSWERED || !read_measurement(reply, measurement)) {
+        if (result == WORKER_ANSWERED)
+            error_format(err, "the worker's reply is damaged");
         *measurement = (Measurement){.outcome = result == WORKER_HUNG ? OUTCOME_TIMEOUT : OUTCOME_CRASH};
         g_strlcpy(measurement->error, err->message, sizeof measurement->error);
     }
@@ -131,7 +165,11 @@ tn_status runner_compute(Runner *runner, Arena *arena, Bundle *bundle, Error *er
         g_autoptr(GBytes) values = NULL;
         if (bundle->buffers[b].role != ROLE_OUTPUT)
             continue;
+        size_t bytes = bundle_buffer_bytes(&bundle->buffers[b]);
+        worker_limit_replies(runner->worker, MAX(bytes, sizeof(Measurement)));
         TRY(worker_status(ask(&session, REQUEST_BUFFER, b, &values, err)));
+        if (g_bytes_get_size(values) != bytes)
+            return error_set(err, "the worker's reply is damaged");
         bundle->buffers[b].expected =
             arena_copy(arena, g_bytes_get_data(values, NULL), g_bytes_get_size(values));
     }
@@ -140,12 +178,24 @@ tn_status runner_compute(Runner *runner, Arena *arena, Bundle *bundle, Error *er
 
 /* The worker's side. */
 typedef struct {
-    Rig *rig;
+    Rig *rig; /* null until the process is ready for foreign code */
+    bool is_confined;
     Arena *arena;
     Bundle bundle;
     bool is_loaded;
     Race race;
 } Server;
+
+static tn_status get_ready(Server *server, Error *err) {
+    g_autoptr(Rig) rig = NULL;
+    confine_drop_inheritance();
+    TRY(rig_new(&rig, err));
+    server->is_confined = confine_process(err) == TN_OK;
+    if (!server->is_confined && !cpu_is_emulated())
+        return TN_FAILED;
+    server->rig = g_steal_pointer(&rig);
+    return TN_OK;
+}
 
 static tn_status serve_load(Server *server, GBytes *request, Error *err) {
     server->is_loaded = false;
@@ -173,6 +223,12 @@ static GBytes *serve_trial(Server *server, int candidate) {
 
 static tn_status serve(void *context, int kind, GBytes *request, GBytes **reply, Error *err) {
     Server *server = context;
+    if (!server->rig)
+        TRY(get_ready(server, err));
+    if (kind == REQUEST_START) {
+        *reply = server->is_confined ? g_bytes_new_static("", 1) : NULL;
+        return TN_OK;
+    }
     if (kind == REQUEST_LOAD)
         return serve_load(server, request, err);
     if (!server->is_loaded)
@@ -189,9 +245,10 @@ static tn_status serve(void *context, int kind, GBytes *request, GBytes **reply,
 }
 
 tn_status runner_serve(Error *err) {
-    g_autoptr(Rig) rig = rig_new();
-    Server server = {.rig = rig, .arena = arena_new()};
+    Server server = {.arena = arena_new()};
     tn_status status = worker_serve("tuned-run", serve, &server, err);
+    if (server.rig)
+        _exit((int)status); /* exit handlers may need what is now forbidden */
     arena_free(server.arena);
     return status;
 }

@@ -26,11 +26,14 @@ typedef struct {
 typedef struct {
     int socket, cancel_fd;
     double left_ms;
+    size_t most_bytes; /* of a message that it receives */
 } Channel;
 
 struct Worker {
     WorkerOptions options;
     const char *role;
+    Forker *forker; /* or null */
+    size_t most_reply_bytes;
     pid_t pid; /* 0 when there is no process */
     int socket, log;
 };
@@ -77,7 +80,7 @@ static WorkerResult receive_message(Channel *channel, int *kind, GBytes **body) 
     WorkerResult result = transfer(channel, POLLIN, &header, sizeof header);
     if (result != WORKER_ANSWERED)
         return result;
-    g_autofree char *data = g_try_malloc(MAX(header.bytes, 1));
+    g_autofree char *data = header.bytes <= channel->most_bytes ? g_try_malloc(MAX(header.bytes, 1)) : NULL;
     result = data ? transfer(channel, POLLIN, data, header.bytes) : WORKER_CRASHED;
     *kind = (int)header.kind;
     if (result == WORKER_ANSWERED)
@@ -88,6 +91,8 @@ static WorkerResult receive_message(Channel *channel, int *kind, GBytes **body) 
 /* The child gets a process group of its own: Ctrl-C on the terminal must not look like a candidate's crash.
  */
 static int spawn(Worker *worker, int socket) {
+    if (worker->forker)
+        return forker_start(worker->forker, socket, worker->log, &worker->pid);
     posix_spawn_file_actions_t files;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_adddup2(&files, socket, STDIN_FILENO);
@@ -123,8 +128,10 @@ static tn_status start(Worker *worker, Error *err) {
 static int finish(Worker *worker) {
     int status = 0;
     kill(-worker->pid, SIGKILL);
-    while (waitpid(worker->pid, &status, 0) < 0 && errno == EINTR) {
-    }
+    if (worker->forker)
+        status = forker_wait(worker->forker, worker->pid);
+    else
+        (void)TEMP_FAILURE_RETRY(waitpid(worker->pid, &status, 0));
     close(worker->socket);
     close(worker->log);
     worker->pid = 0;
@@ -136,7 +143,9 @@ static void explain_crash(Worker *worker, Error *err) {
     if (pread(worker->log, words, LAST_WORDS_BYTES, 0) > 0)
         g_strstrip(g_strdelimit(words, "\n", ' '));
     int status = finish(worker);
-    if (WIFSIGNALED(status))
+    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGSYS)
+        error_format(err, "it made a forbidden system call%s%s", *words ? ": " : "", words);
+    else if (WIFSIGNALED(status))
         error_format(err, "%s%s%s", g_strsignal(WTERMSIG(status)), *words ? ": " : "", words);
     else
         error_format(err, "exit status %d%s%s", WEXITSTATUS(status), *words ? ": " : "", words);
@@ -144,8 +153,17 @@ static void explain_crash(Worker *worker, Error *err) {
 
 Worker *worker_new(const WorkerOptions *options, const char *role) {
     Worker *worker = g_new0(Worker, 1);
-    *worker = (Worker){.options = *options, .role = role};
+    *worker = (Worker){.options = *options, .role = role, .most_reply_bytes = SIZE_MAX};
     return worker;
+}
+
+void worker_use_forker(Worker *worker, Forker *forker) {
+    worker_stop(worker);
+    worker->forker = forker;
+}
+
+void worker_limit_replies(Worker *worker, size_t bytes) {
+    worker->most_reply_bytes = MAX(bytes, sizeof(Error));
 }
 
 void worker_stop(Worker *worker) {
@@ -167,7 +185,7 @@ WorkerResult worker_call(Worker *worker, int kind, GBytes *request, double allow
     if (!worker->pid && start(worker, err) != TN_OK)
         return WORKER_UNAVAILABLE;
     allowed_ms += worker->options.patience_ms;
-    Channel channel = {worker->socket, worker->options.cancel_fd, allowed_ms};
+    Channel channel = {worker->socket, worker->options.cancel_fd, allowed_ms, worker->most_reply_bytes};
     g_autoptr(GBytes) body = NULL;
     int status = TN_OK;
     WorkerResult result = send_message(&channel, kind, request);
@@ -179,6 +197,7 @@ WorkerResult worker_call(Worker *worker, int kind, GBytes *request, double allow
     }
     if (result == WORKER_ANSWERED && g_bytes_get_size(body) == sizeof *err) {
         *err = *(const Error *)g_bytes_get_data(body, NULL);
+        err->message[sizeof err->message - 1] = err->hint[sizeof err->hint - 1] = '\0';
         return WORKER_REFUSED;
     }
     if (result == WORKER_HUNG)
@@ -212,7 +231,7 @@ tn_status worker_serve(const char *name, WorkerHandler *handle, void *context, E
     prctl(PR_SET_NAME, name);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     g_thread_unref(g_thread_new("watchdog", exit_with_parent, NULL));
-    Channel channel = {STDIN_FILENO, -1, INFINITY};
+    Channel channel = {STDIN_FILENO, -1, INFINITY, SIZE_MAX};
     for (;;) {
         g_autoptr(GBytes) request = NULL, reply = NULL;
         int kind = 0;

@@ -2,7 +2,7 @@
  * again after a failure, and it ends when its parent does. One thread uses a Worker at a time. */
 #pragma once
 
-#include "base/arena.h"
+#include "measure/forker.h"
 
 #include <stdbool.h>
 
@@ -29,6 +29,12 @@ typedef enum {
 Worker *worker_new(const WorkerOptions *options, const char *role);
 void worker_free(Worker *worker);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Worker, worker_free)
+
+/* From now on its processes come from `forker`, which it borrows, and not from the program. */
+void worker_use_forker(Worker *worker, Forker *forker);
+
+/* For a process that is not trusted: from now on, a longer reply counts as a crash. */
+void worker_limit_replies(Worker *worker, size_t bytes);
 
 /* Sets `*reply`, which the caller unrefs, or else `err`. */
 MUST_USE WorkerResult worker_call(Worker *worker, int kind, GBytes *request, double allowed_ms,
