@@ -66,7 +66,13 @@ executable(
   dependencies: [tuning_commands_dep, library_commands_dep],
   install: true,
 )
-executable('tuned-runner', 'src/cli/runner_main.c', dependencies: library_commands_dep, install: true)
+executable(
+  'tuned-runner',
+  'src/cli/runner_main.c',
+  'src/cli/runner_command.c',
+  dependencies: [library_commands_dep, rpc_client_dep],
+  install: true,
+)
 executable(
   'apply-best',
   'src/cli/apply_best_main.c',

@@ -112,7 +112,8 @@ int forker_start(Forker *forker, int input, int output, pid_t *pid) {
     sched_getaffinity(0, sizeof errand.cpus, &errand.cpus);
     int streams[] = {input, output};
     Attachment attachment = {0};
-    struct cmsghdr header = {.cmsg_len = CMSG_LEN(sizeof streams), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    struct cmsghdr header = {
+        .cmsg_len = CMSG_LEN(sizeof streams), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
     memcpy(attachment.bytes, &header, sizeof header);
     memcpy(attachment.bytes + CMSG_LEN(0), streams, sizeof streams);
     int answer = ask(forker, &errand, &attachment);

@@ -70,8 +70,8 @@ tn_status runner_start(Runner *runner, bool *is_confined, Error *err) {
 
 static tn_status load(Session *session, Error *err) {
     g_autoptr(GBytes) reply = NULL;
-    WorkerResult result =
-        worker_call(session->worker, REQUEST_LOAD, session->encoded, LOAD_MS + session->memory_ms, &reply, err);
+    WorkerResult result = worker_call(session->worker, REQUEST_LOAD, session->encoded,
+                                      LOAD_MS + session->memory_ms, &reply, err);
     session->is_loaded = result == WORKER_ANSWERED;
     if (result == WORKER_CRASHED || result == WORKER_HUNG)
         error_prefix(err, "cannot load the candidates' code");

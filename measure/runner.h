@@ -1,5 +1,5 @@
-/* Checks and times bundles on this machine, in a confined worker process. Nothing here needs a compiler. One thread
- * uses a Runner at a time, and its calls block. They return TN_INTERRUPTED when they are cancelled. */
+/* Checks and times bundles on this machine, in a confined worker process. Nothing here needs a compiler. One
+ * thread uses a Runner at a time, and its calls block. They return TN_INTERRUPTED when they are cancelled. */
 #pragma once
 
 #include "measure/bundle.h"
@@ -17,8 +17,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Runner, runner_free)
 /* See worker_use_forker. Its main function is runner_serve. */
 void runner_use_forker(Runner *runner, Forker *forker);
 
-/* Starts the worker, which the other calls would also do. Like them it fails if the worker cannot be confined,
- * except under an emulator. */
+/* Starts the worker, which the other calls would also do. Like them it fails if the worker cannot be
+ * confined, except under an emulator. */
 MUST_USE tn_status runner_start(Runner *runner, bool *is_confined, Error *err);
 
 /* Reports each candidate but the incumbent, as it ends; nothing is timed while `sink` runs. A candidate that

@@ -1,7 +1,11 @@
 # What a runner needs: no LLVM, XGBoost or SQLite.
 rpc_client_needs = [measure_dep, dependency('libcurl', version: '>=7.87', include_type: 'system')]
 rpc_client_dep = declare_dependency(
-  link_with: static_library('rpc_client', files('address.c', 'client.c', 'protocol.c'), dependencies: rpc_client_needs),
+  link_with: static_library(
+    'rpc_client',
+    files('address.c', 'agent.c', 'client.c', 'lease.c', 'protocol.c'),
+    dependencies: rpc_client_needs,
+  ),
   dependencies: rpc_client_needs,
 )
 

@@ -179,8 +179,7 @@ tn_status options_integer(const char *name, const char *text, int least, int mos
     return TN_OK;
 }
 
-/* A null `text` leaves `*seconds` alone. */
-static tn_status parse_time(const char *name, const char *text, double *seconds, Error *err) {
+tn_status options_time(const char *name, const char *text, double *seconds, Error *err) {
     static const struct {
         const char *suffix;
         double seconds;
@@ -201,8 +200,8 @@ static tn_status parse_time(const char *name, const char *text, double *seconds,
 static tn_status check_timeouts(const RawOptions *raw, Options *options, Error *err) {
     options->runner_timeout_seconds = DEFAULT_RUNNER_TIMEOUT_SECONDS;
     options->idle_timeout_seconds = DEFAULT_IDLE_TIMEOUT_SECONDS;
-    TRY(parse_time("runner-timeout", raw->runner_timeout, &options->runner_timeout_seconds, err));
-    TRY(parse_time("idle-timeout", raw->idle_timeout, &options->idle_timeout_seconds, err));
+    TRY(options_time("runner-timeout", raw->runner_timeout, &options->runner_timeout_seconds, err));
+    TRY(options_time("idle-timeout", raw->idle_timeout, &options->idle_timeout_seconds, err));
     if (options->runner_timeout_seconds < 1 || options->idle_timeout_seconds < 1)
         return error_usage(err, "--runner-timeout and --idle-timeout take a second or more");
     return TN_OK;
@@ -237,7 +236,7 @@ static tn_status check_values(const RawOptions *raw, Options *options, Error *er
     options->trials = DEFAULT_TRIALS;
     TRY(options_integer("trials", raw->trials, 0, MAX_TRIALS, &options->trials, err));
     TRY(options_integer("threads", raw->threads, 1, MAX_THREADS, &options->threads, err));
-    TRY(parse_time("time-limit", raw->time_limit, &options->time_limit_seconds, err));
+    TRY(options_time("time-limit", raw->time_limit, &options->time_limit_seconds, err));
     TRY(check_timeouts(raw, options, err));
     options->has_precision = options->precision != NULL;
     options->has_trials = raw->trials != NULL;

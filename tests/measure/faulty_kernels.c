@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 enum { COUNT = 100 };
@@ -58,16 +59,6 @@ static void spin(void) {
         pause();
 }
 
-/* Leaves its process's number where a test can find it. */
-static void announce(void) {
-    FILE *file = fopen("pid.new", "we");
-    if (!file)
-        abort();
-    (void)fprintf(file, "%d", getpid());
-    (void)fclose(file);
-    (void)rename("pid.new", "pid");
-}
-
 static int calls;
 
 FAULTY(slow, usleep(20000))
@@ -83,4 +74,4 @@ FAULTY(crashes, raise(SIGILL))
 FAULTY(crashes_later, ++calls == 2 && raise(SIGILL))
 FAULTY(aborts, complain())
 FAULTY(hangs, spin())
-FAULTY(announces_and_hangs, (announce(), spin()))
+FAULTY(announces_and_hangs, (prctl(PR_SET_NAME, "hanging"), spin()))

@@ -140,6 +140,17 @@ START_TEST(what_is_no_fault_of_a_candidate_is_not_reported_as_one) {
 }
 END_TEST
 
+/* The only child of `parent` if it has that name, or else 0. */
+static pid_t child_named(pid_t parent, const char *name) {
+    g_autoptr(Arena) arena = arena_new();
+    const char *text = NULL;
+    ASSERT_OK(
+        file_read_text(arena, arena_printf(arena, "/proc/%d/task/%d/children", parent, parent), &text, &err));
+    pid_t child = (pid_t)g_ascii_strtoll(text, NULL, 10);
+    bool is_listed = file_read_text(arena, arena_printf(arena, "/proc/%d/comm", child), &text, &err) == TN_OK;
+    return is_listed && g_str_equal(text, name) ? child : 0;
+}
+
 START_TEST(a_hung_worker_dies_with_its_parent) {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     pid_t parent = fork();
@@ -148,10 +159,9 @@ START_TEST(a_hung_worker_dies_with_its_parent) {
         _exit((int)runner_measure(runner_new(&(WorkerOptions){RUN_WORKER, -1, INFINITY}), &bundle, keep, NULL,
                                   &err));
     }
-    g_autofree char *text = NULL;
-    while (!g_file_get_contents("pid", &text, NULL, NULL))
+    pid_t worker = 0;
+    while (!(worker = child_named(parent, "hanging\n")))
         g_usleep(1000);
-    pid_t worker = (pid_t)g_ascii_strtoll(text, NULL, 10);
     kill(parent, SIGKILL);
     ck_assert_int_eq(waitpid(parent, NULL, 0), parent);
     ck_assert_int_eq(waitpid(worker, NULL, 0), worker);

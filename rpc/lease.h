@@ -1,0 +1,32 @@
+/* One lease, from the daemon's offer to its end. */
+#pragma once
+
+#include "measure/runner.h"
+#include "rpc/client.h"
+
+/* A runner that has joined. */
+typedef struct {
+    Client *client, *heartbeat_client;
+    Runner *runner;
+    int cores;
+    char path[160]; /* its routes start with this */
+    double heartbeat_seconds;
+    int over_fd;   /* an eventfd that is readable from when a lease is over until lease_serve returns */
+    int cancel_fd; /* that of the clients and the runner; readable with over_fd, and when the agent stops */
+} Seat;
+
+typedef struct {
+    int64_t id;
+    bool is_calibration;
+    const int64_t *trials;
+    int trial_count;
+} LeaseOffer;
+
+MUST_USE tn_status lease_read_offer(Arena *arena, const cJSON *object, LeaseOffer *offer, Error *err);
+
+/* Measures the bundle, and counts the results that the daemon took. Fails if the bundle could not be run,
+ * which the daemon is told. TN_INTERRUPTED means that the lease was lost, or that the agent is stopping. */
+MUST_USE tn_status lease_serve(const Seat *seat, const LeaseOffer *offer, int *reported, Error *err);
+
+/* Returns false if it was cancelled. */
+bool seat_sleep(const Seat *seat, double seconds);
