@@ -6,6 +6,7 @@
 #include <math.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -24,6 +25,11 @@ tn_status remote_open(const Options *options, Remote *remote, Error *err) {
         return status;
     }
     remote->signals = signals;
+    if (options->token && client_is_exposed(remote->client)) {
+        g_autofree char *url = printable(client_url(remote->client));
+        (void)fprintf(stderr, "warning: %s is plain HTTP, so others on the network can read the token\n",
+                      url);
+    }
     pthread_sigmask(SIG_BLOCK, &stops, NULL);
     output_survive_failed_writes();
     return TN_OK;

@@ -250,6 +250,17 @@ def test_ctrl_c_during_a_pull_leaves_nothing(cli, fleet):
     assert cli.names() == []
 
 
+@pytest.mark.parametrize(("host", "warns"), [("192.0.2.1", True), ("127.0.0.1", False)])
+def test_token_over_plain_http_gets_a_warning(cli, fleet, host, warns):
+    alone = fleet.namespace("--net", "ip link set lo up && ip address add 192.0.2.1/32 dev lo")
+    environment = {"PATH": os.environ["PATH"], "TUNED_TOKEN": "a-secret-of-some-length"}
+    done = cli.call(
+        *alone, cli.build / "tuned", "status", "--server", f"http://{host}:9190", status=1, env=environment
+    )
+    assert ("can read the token" in done.stderr) == warns
+    assert "secret" not in done.stderr
+
+
 def test_mistakes_are_named(cli, fleet, matmul):
     with socket.socket() as reserved:  # bound, so that no one else can listen there
         reserved.bind(("127.0.0.1", 0))
