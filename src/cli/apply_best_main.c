@@ -1,6 +1,7 @@
 /* apply-best: compiles a model into a library, with the best schedules that the database has. */
 #include "apply/apply.h"
 #include "apply/setting.h"
+#include "base/cpu.h"
 #include "cli/apply_summary.h"
 #include "cli/options.h"
 #include "cli/output.h"
@@ -58,7 +59,9 @@ static tn_status choose_setting(Arena *arena, const Options *options, ApplyReque
     }
     setting->target = request->target.name;
     setting->threads = setting->threads ? setting->threads : machine_cores();
-    setting->device = setting->device ? setting->device : machine_device_key(arena);
+    bool is_foreign = !g_str_equal(target_architecture(arena, &request->target), CPU_ARCHITECTURE);
+    if (!setting->device)
+        setting->device = is_foreign ? "unknown" : machine_device_key(arena);
     return TN_OK;
 }
 

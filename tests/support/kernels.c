@@ -104,7 +104,7 @@ static void *fenced_memory(const Run *run, size_t bytes, int fill) {
     Mapping mapping = {mmap(NULL, inner + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
                        inner + 2 * page};
     ck_assert(mapping.start != MAP_FAILED &&
-              mprotect(mapping.start + page, inner, PROT_READ | PROT_WRITE) == 0);
+              (inner == 0 || mprotect(mapping.start + page, inner, PROT_READ | PROT_WRITE) == 0));
     g_array_append_val(run->mappings, mapping);
     return memset(mapping.start + page + (run->ends_at_page ? inner - bytes : 0), fill, bytes);
 }
