@@ -139,10 +139,9 @@ static tn_status import_nodes(Scope *scope, Error *err);
 /* An If on a constant is its chosen branch. */
 static tn_status import_if(Scope *scope, Op *op) {
     const Node *condition = op_input(op, 0);
-    if (!condition || condition->kind != NODE_CONSTANT || shape_elements(&condition->shape) != 1) {
-        error_format(op->err, "a condition that is not known at compile time is not supported");
-        return error_hint(op->err, "fix the inputs that decide it with --const");
-    }
+    if (!condition || shape_elements(&condition->shape) != 1)
+        return error_set(op->err, "its condition must be one value");
+    TRY(op_require_constant(op, 0));
     const char *name = node_element(condition, 0).integer ? "then_branch" : "else_branch";
     const Onnx__Attribute *attribute = op_attribute(op, name, ATTRIBUTE_GRAPH);
     g_autoptr(Onnx__Graph) branch = attribute ? unpack_branch(attribute, scope->depth) : NULL;

@@ -22,12 +22,31 @@ Node *op_input(const Op *op, int index) {
     return index < op->input_count ? op->inputs[index] : NULL;
 }
 
+/* The options that would fix every input of the model on which `node` depends. */
+static const char *const_options(const Op *op, const Node *node) {
+    bool *is_reached = ARENA_NEW(op->arena, bool, op->graph->nodes->len);
+    is_reached[node->id] = true;
+    for (int id = node->id; id >= 0; id--) {
+        const Node *reader = op->graph->nodes->pdata[id];
+        for (int i = 0; is_reached[id] && i < reader->input_count; i++)
+            is_reached[reader->inputs[i]->id] = true;
+    }
+    g_autoptr(GString) options = g_string_new(NULL);
+    for (guint i = 0; i < op->graph->inputs->len; i++) {
+        const Node *input = op->graph->inputs->pdata[i];
+        if (is_reached[input->id])
+            g_string_append_printf(options, " --const %s=FILE", input->origin);
+    }
+    return arena_printf(op->arena, "%s", options->str);
+}
+
 tn_status op_require_constant(const Op *op, int index) {
     const Node *node = op_input(op, index);
     if (!node || node->kind == NODE_CONSTANT)
         return TN_OK;
     error_format(op->err, "its input \"%s\" must be known at compile time", op->proto->input[index]);
-    return error_hint(op->err, "fix the model's inputs that decide it with --const NAME=FILE");
+    return error_hint(op->err, "fix what decides it with%s, or cut the model before this node with --output",
+                      const_options(op, node));
 }
 
 const Onnx__Attribute *op_attribute(Op *op, const char *name, AttributeType type) {

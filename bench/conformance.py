@@ -1,0 +1,209 @@
+"""Runs ONNX's own test cases through apply-best and the generated library.
+
+A case passes, is refused with a message, is wrong, or crashes. The status is 1 if any is wrong or crashes.
+Where apply-best asks for `--const` on an input, it gets the case's value.
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, numpy_helper
+
+ROOT = Path(__file__).resolve().parent.parent
+DEBIAN = Path("/usr/share/libonnx-testdata/data")
+SUITES = ["debian-node", "debian-pytorch", "current-node"]
+HANG_SECONDS = 120
+RTOL, NARROW_RTOL, ATOL = 1e-3, 1e-2, 1e-4
+
+
+@dataclass
+class Verdict:
+    word: str  # passed, refused, wrong or crashed
+    details: str = ""
+
+
+class Ended(Exception):
+    def __init__(self, word: str, details: str) -> None:
+        self.verdict = Verdict(word, details)
+
+
+def write_current_cases(folder: Path) -> None:
+    """The onnx package has generators in place of files."""
+    from onnx.backend.test.case import node
+
+    partial = folder.with_suffix(".partial")
+    with warnings.catch_warnings(action="ignore"):
+        cases = node.collect_testcases(None)
+    for case in cases:
+        data = partial / case.name / "test_data_set_0"
+        data.mkdir(parents=True, exist_ok=True)
+        onnx.save(case.model, data.parent / "model.onnx")
+        for role, values in zip(("input", "output"), case.data_sets[0], strict=True):
+            for number, value in enumerate(values):
+                if isinstance(value, np.ndarray | np.generic):
+                    onnx.save_tensor(numpy_helper.from_array(np.asarray(value)), data / f"{role}_{number}.pb")
+                elif isinstance(value, TensorProto):
+                    onnx.save_tensor(value, data / f"{role}_{number}.pb")
+    partial.rename(folder)
+
+
+def find_cases(suite: str, folder: Path) -> list[Path]:
+    parents = {
+        "debian-node": [DEBIAN / "node"],
+        "debian-pytorch": [DEBIAN / "pytorch-converted", DEBIAN / "pytorch-operator"],
+        "current-node": [folder / f"onnx-{onnx.__version__}"],
+    }.get(suite, [Path(suite)])
+    if suite == "current-node" and not parents[0].exists():
+        write_current_cases(parents[0])
+    cases = sorted(path.parent for parent in parents for path in parent.glob("*/model.onnx"))
+    if not cases:
+        sys.exit(f"error: {suite} has no cases in {parents[0]}; Debian's are in libonnx-testdata")
+    return cases
+
+
+def call(*words: object) -> subprocess.CompletedProcess[str]:
+    command = [str(word) for word in words]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=HANG_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise Ended("crashed", f"{command[0]} hung") from None
+    if done.returncode and not (done.returncode in (1, 2) and done.stderr.startswith("error: ")):
+        raise Ended("crashed", f"status {done.returncode}: {done.stderr.strip()[-300:]}")
+    return done
+
+
+def read_tensor(path: Path, declared: onnx.ValueInfoProto) -> TensorProto:
+    """Old cases store bf16 as uint16."""
+    tensor = onnx.load_tensor(path)
+    if tensor.data_type == TensorProto.UINT16 and declared.type.tensor_type.elem_type == TensorProto.BFLOAT16:
+        tensor.data_type = TensorProto.BFLOAT16
+    return tensor
+
+
+def stage_inputs(case: Path, graph: onnx.GraphProto, folder: Path) -> dict[str, tuple[Path, list[int]]]:
+    weights = {tensor.name for tensor in graph.initializer}
+    inputs = {}
+    for number, value in enumerate(value for value in graph.input if value.name not in weights):
+        source = case / f"test_data_set_0/input_{number}.pb"
+        if value.type.HasField("tensor_type") and source.exists():
+            tensor = read_tensor(source, value)
+            onnx.save_tensor(tensor, folder / source.name)
+            inputs[value.name] = folder / source.name, list(tensor.dims)
+    return inputs
+
+
+def is_dynamic(value: onnx.ValueInfoProto) -> bool:
+    kind = value.type.tensor_type
+    return not kind.HasField("shape") or any(
+        not d.HasField("dim_value") or d.dim_value < 0 for d in kind.shape.dim
+    )
+
+
+def compile_case(
+    build: Path, case: Path, graph: onnx.GraphProto, folder: Path, options: list[str]
+) -> dict[str, Path]:
+    """Returns the inputs that are left to the library."""
+    inputs = stage_inputs(case, graph, folder)
+    dynamic = [value.name for value in graph.input if value.name in inputs and is_dynamic(value)]
+    fixed: list[str] = []
+    while True:
+        bindings = [f"--const={name}={inputs[name][0]}" for name in fixed]
+        bindings += [
+            f"--shape={name}={'x'.join(map(str, inputs[name][1]))}" for name in dynamic if name not in fixed
+        ]
+        done = call(build / "apply-best", case / "model.onnx", "-o", folder / "model.so", *bindings, *options)
+        if done.returncode == 0:
+            return {name: path for name, (path, _) in inputs.items() if name not in fixed}
+        asked = [name for name in inputs if f"--const {name}=" in done.stderr and name not in fixed]
+        if not asked:
+            raise Ended("refused", done.stderr.split("model.onnx: ", 1)[-1].splitlines()[0])
+        fixed += asked
+
+
+def compare(name: str, actual: NDArray[Any], tensor: TensorProto) -> None:
+    expected = numpy_helper.to_array(tensor)
+    if tensor.data_type == TensorProto.BFLOAT16:
+        expected = expected.astype(np.float32)
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        raise Ended("wrong", f"{name} is {actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}")
+    agrees = actual == expected
+    if expected.dtype.kind == "f":
+        rtol = NARROW_RTOL if tensor.data_type in (TensorProto.FLOAT16, TensorProto.BFLOAT16) else RTOL
+        agrees = np.isclose(
+            actual.astype(np.float64), expected.astype(np.float64), rtol, ATOL, equal_nan=True
+        )
+    if not np.all(agrees):
+        first = int(np.argmin(agrees))
+        raise Ended("wrong", f"element {first} of {name} is {actual.flat[first]}, not {expected.flat[first]}")
+
+
+def run_case(build: Path, case: Path, options: list[str]) -> Verdict:
+    graph = onnx.load(case / "model.onnx", load_external_data=False).graph
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        try:
+            inputs = compile_case(build, case, graph, folder, options)
+            bound = [f"--input={name}={path}" for name, path in inputs.items()]
+            done = call(
+                build / "tuned-runner", "run", folder / "model.so", *bound, "--output-dir", folder / "out"
+            )
+            if done.returncode:
+                raise Ended("wrong", done.stderr.splitlines()[0])
+            written = re.findall(rf"{re.escape(str(folder))}/out/.*?\.npy", done.stdout)
+            if len(written) != len(graph.output):
+                raise Ended("wrong", f"it has {len(written)} outputs, not {len(graph.output)}")
+            for number, (value, path) in enumerate(zip(graph.output, written, strict=True)):
+                compare(
+                    value.name,
+                    np.load(path),
+                    read_tensor(case / f"test_data_set_0/output_{number}.pb", value),
+                )
+        except Ended as ended:
+            return ended.verdict
+    return Verdict("passed")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help=f"a folder of cases, or one of {', '.join(SUITES)} (all)")
+    add("--match", default="", metavar="REGEX", help="only the cases with such a name")
+    add("--target", default="native", help="as for apply-best (%(default)s)")
+    add("--build", type=Path, default=ROOT / "build", help="where the programs are")
+    add("--folder", type=Path, default=ROOT / "build-bench", help="for generated cases (build-bench)")
+    add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="cases at once")
+    arguments = parser.parse_args()
+    options = ["--target", arguments.target]
+    is_sound = True
+    for suite in arguments.suites or SUITES:
+        cases = [
+            case for case in find_cases(suite, arguments.folder) if re.search(arguments.match, case.name)
+        ]
+        counts: Counter[str] = Counter()
+        with ThreadPoolExecutor(arguments.jobs) as pool:
+            verdicts = pool.map(lambda case: run_case(arguments.build, case, options), cases)
+            for case, verdict in zip(cases, verdicts, strict=True):
+                counts[verdict.word] += 1
+                if verdict.word != "passed":
+                    print(f"{verdict.word:8}{case.name}: {verdict.details}", flush=True)
+        tally = ", ".join(f"{counts[word]} {word}" for word in ("passed", "refused", "wrong", "crashed"))
+        print(f"{suite}: of {len(cases)} cases, {tally}", flush=True)
+        is_sound &= not counts["wrong"] and not counts["crashed"]
+    return int(not is_sound)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
