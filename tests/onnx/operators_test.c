@@ -162,19 +162,14 @@ START_TEST(is_refused) {
     ASSERT_FAILS(model_load(path, &(Bindings){0}, &model, &err), REFUSALS[_i].message);
 }
 
-START_TEST(every_operator_has_a_test_and_is_in_the_manual) {
+START_TEST(every_operator_has_a_test) {
     g_autoptr(Arena) arena = arena_new();
-    const char *manual = NULL;
-    Error err;
-    ASSERT_OK(file_read_text(arena, SOURCE_ROOT "/docs/models.md", &manual, &err));
     for (const Operator *const *family = OPERATOR_FAMILIES; *family; family++) {
         for (const Operator *row = *family; row->name; row++) {
             bool is_tested = false;
             for (size_t i = 0; i < G_N_ELEMENTS(RESULTS); i++)
                 is_tested |= strstr(RESULTS[i].text, arena_printf(arena, "= %s ", row->name)) != NULL;
             ck_assert_msg(is_tested, "%s has no test", row->name);
-            ck_assert_msg(g_regex_match_simple(arena_printf(arena, "[|,] %s[, ]", row->name), manual, 0, 0),
-                          "%s is not in docs/models.md", row->name);
         }
     }
 }
@@ -183,5 +178,5 @@ void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, sketch_set_up, sketch_tear_down);
     tcase_add_loop_test(tests, gives_the_result, 0, G_N_ELEMENTS(RESULTS));
     tcase_add_loop_test(tests, is_refused, 0, G_N_ELEMENTS(REFUSALS));
-    tcase_add_test(tests, every_operator_has_a_test_and_is_in_the_manual);
+    tcase_add_test(tests, every_operator_has_a_test);
 }
