@@ -149,7 +149,7 @@ static void count_trials(Agent *agent, int trials) {
     bool is_due = !agent->trials || machine_now_ms() - agent->reported_ms > REPORT_EVERY_MS;
     agent->trials += trials;
     if (trials && is_due) {
-        say(agent, "measured %" G_GINT64_FORMAT " trials so far", agent->trials);
+        say(agent, "trials measured so far: %" G_GINT64_FORMAT, agent->trials);
         agent->reported_ms = machine_now_ms();
     }
 }
@@ -167,7 +167,7 @@ static void take_lease(Agent *agent, const LeaseOffer *offer) {
     if (status == TN_FAILED)
         say(agent, "cannot run lease %" G_GINT64_FORMAT ": %s", offer->id, cause.message);
     else if (status == TN_INTERRUPTED && !is_readable(agent->seat.cancel_fd))
-        say(agent, "lost lease %" G_GINT64_FORMAT " after %d of its %d trials", offer->id, reported,
+        say(agent, "lost lease %" G_GINT64_FORMAT ", with %d of %d results sent", offer->id, reported,
             offer->trial_count);
     if (status == TN_OK || reported)
         agent->pause_seconds = FIRST_PAUSE_SECONDS;
@@ -240,7 +240,7 @@ static void leave(Agent *agent) {
     Request request = {"DELETE", agent->seat.path, NULL, GOODBYE_SECONDS};
     Error ignored;
     bool is_heard = *request.path && client_json(agent->goodbye_client, &request, &reply, &ignored) == TN_OK;
-    say(agent, "%s after %" G_GINT64_FORMAT " trials", is_heard ? "left" : "stopped", agent->trials);
+    say(agent, "%s; trials measured: %" G_GINT64_FORMAT, is_heard ? "left" : "stopped", agent->trials);
 }
 
 tn_status agent_run(const AgentOptions *options, Error *err) {

@@ -14,10 +14,13 @@ enum { HTTP_CONFLICT = 409, HTTP_GONE = 410 };
 static const double RETRY_SECONDS = 0.25, LEAST_SILENCE_SECONDS = 5;
 /* Well beyond the silence after which a daemon forgets a runner. */
 static const double HEARTBEATS_OF_OUTAGE = 10;
+/* An end that does not arrive does little harm, since asking for the next lease also ends this one. */
+static const double END_OUTAGE_SECONDS = 2;
 
 typedef struct {
     const Seat *seat;
     const LeaseOffer *offer;
+    double outage_seconds; /* for which a request is tried again */
     int reported;
     tn_status status; /* of the first result that was not taken */
     Error error;
@@ -75,7 +78,7 @@ static tn_status call(const Lease *lease, const char *route, const cJSON *body, 
     g_autofree char *path =
         g_strdup_printf("%s/leases/%" G_GINT64_FORMAT "/%s", seat->path, lease->offer->id, route);
     Request request = {body ? "POST" : "GET", path, body, silence_seconds(seat)};
-    double last_try_ms = machine_now_ms() + 1e3 * HEARTBEATS_OF_OUTAGE * seat->heartbeat_seconds;
+    double last_try_ms = machine_now_ms() + 1e3 * lease->outage_seconds;
     for (;;) {
         g_autoptr(cJSON) reply = NULL;
         tn_status status = body ? client_json(seat->client, &request, &reply, err)
@@ -129,17 +132,18 @@ static tn_status measure(Lease *lease, Error *err) {
     return lease->status;
 }
 
-/* An end that does not arrive does no harm, since asking for the next lease also ends this one. */
-static void end(const Lease *lease, const char *failure) {
+static void end(Lease *lease, const char *failure) {
     g_autoptr(cJSON) body = cJSON_CreateObject();
     g_autofree char *valid = failure ? g_utf8_make_valid(failure, -1) : NULL;
     if (valid)
         cJSON_AddStringToObject(body, "error", valid);
+    lease->outage_seconds = END_OUTAGE_SECONDS;
     call(lease, "end", body, NULL, &(Error){0});
 }
 
 tn_status lease_serve(const Seat *seat, const LeaseOffer *offer, int *reported, Error *err) {
-    Lease lease = {.seat = seat, .offer = offer};
+    Lease lease = {
+        .seat = seat, .offer = offer, .outage_seconds = HEARTBEATS_OF_OUTAGE * seat->heartbeat_seconds};
     GThread *heart = g_thread_new("heartbeat", keep_alive, &lease);
     tn_status status = measure(&lease, err);
     eventfd_write(seat->over_fd, 1);

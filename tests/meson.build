@@ -20,6 +20,7 @@ subdir('tuner')
 subdir('db')
 subdir('measure')
 subdir('scheduler')
+subdir('rpc')
 subdir('apply')
 
 foreach row : unit_tests

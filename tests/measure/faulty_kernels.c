@@ -2,12 +2,21 @@
  * x, w, y and the prepared memory, which like the scratch holds 100 floats. */
 #include "runtime/kernel.h"
 
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <math.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 enum { COUNT = 100 };
@@ -75,3 +84,52 @@ FAULTY(crashes_later, ++calls == 2 && raise(SIGILL))
 FAULTY(aborts, complain())
 FAULTY(hangs, spin())
 FAULTY(announces_and_hangs, (prctl(PR_SET_NAME, "hanging"), spin()))
+
+/* These overstep their confinement. The test makes the file "secret", and puts a port, a process or a
+ * descriptor of its own into x. */
+#define GIVEN ((int)FLOATS(args[0])[0])
+
+static int dial(int port) {
+    struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
+    return connect(socket(AF_INET, SOCK_STREAM, 0), (struct sockaddr *)&address, sizeof address);
+}
+
+/* The strings of the environment lie between those of the arguments and the program's path. */
+static int finds_token(void) {
+    const char *start = program_invocation_name;
+    return getenv("TUNED_TOKEN") || memmem(start, getauxval(AT_EXECFN) - (size_t)start, "hush-hush", 9);
+}
+
+static int can_map(int sharing, size_t bytes) {
+    return mmap(NULL, bytes, PROT_NONE, sharing | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED;
+}
+
+FAULTY(opens, open("secret", O_RDONLY))
+FAULTY(creates, open("made", O_WRONLY | O_CREAT, 0600))
+FAULTY(removes, unlinkat(AT_FDCWD, "secret", 0))
+FAULTY(examines, fstatat(AT_FDCWD, "secret", &(struct stat){0}, 0))
+FAULTY(loads, dlopen("./secret", RTLD_NOW))
+FAULTY(dials, dial(GIVEN))
+FAULTY(forks, fork() == 0 && (_exit(0), 0))
+FAULTY(executes, execl("./secret", "secret", NULL))
+FAULTY(signals, kill(GIVEN, SIGUSR1))
+FAULTY(signals_a_thread, tgkill(GIVEN, GIVEN, SIGUSR1))
+FAULTY(peeks, process_vm_readv(GIVEN, NULL, 0, NULL, 0, 0))
+FAULTY(lifts_a_limit, prlimit(0, RLIMIT_AS, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY}, NULL))
+FAULTY(shares_memory, can_map(MAP_SHARED, 1))
+
+KERNEL(creates_on_another_thread) {
+    right(args, scratch, thread, nthreads, barrier);
+    return thread == 1 && open("made", O_WRONLY | O_CREAT, 0600) < 0;
+}
+
+/* These abort if they get what they look for. */
+FAULTY(seeks_token, finds_token() && raise(SIGABRT))
+FAULTY(seeks_descriptor, read(GIVEN, (char[1]){0}, 1) > 0 && raise(SIGABRT))
+FAULTY(seeks_all_memory, can_map(MAP_PRIVATE, (size_t)GIVEN << 20) && raise(SIGABRT))
+
+#ifdef WITH_CONSTRUCTOR
+__attribute__((constructor)) static void construct(void) {
+    (void)open("made", O_WRONLY | O_CREAT, 0600);
+}
+#endif

@@ -1,21 +1,31 @@
 # That this links shows that the run side needs no compiler.
 run_worker = executable('run_worker', 'run_worker.c', dependencies: measure_dep)
-faulty_kernels = shared_module(
-  'faulty_kernels',
-  'faulty_kernels.c',
-  include_directories: includes,
-  override_options: ['b_sanitize=none'],
-)
+run_worker_files = [run_worker]
+run_worker_paths = ['-DRUN_WORKER="@0@"'.format(run_worker.full_path())]
+foreach name, flags : {
+  'faulty_kernels': [[], []],
+  'constructing_kernels': [['-DWITH_CONSTRUCTOR'], []],
+  'resident_kernels': [[], ['-Wl,-z,nodelete']],
+}
+  kernels = shared_module(
+    name,
+    'faulty_kernels.c',
+    c_args: flags[0],
+    link_args: flags[1],
+    include_directories: includes,
+    override_options: ['b_sanitize=none'],
+  )
+  run_worker_files += kernels
+  run_worker_paths += '-D@0@="@1@"'.format(name.to_upper(), kernels.full_path())
+endforeach
 run_worker_dep = declare_dependency(
   # An empty header, which makes the test wait for the files that it runs.
-  sources: custom_target(output: 'built.h', command: 'true', capture: true, depends: [run_worker, faulty_kernels]),
-  compile_args: [
-    '-DRUN_WORKER="@0@"'.format(run_worker.full_path()),
-    '-DFAULTY_KERNELS="@0@"'.format(faulty_kernels.full_path()),
-  ],
+  sources: custom_target(output: 'built.h', command: 'true', capture: true, depends: run_worker_files),
+  compile_args: run_worker_paths,
 )
 
 unit_tests += [
+  ['measure', 'confine', [measure_dep, run_worker_dep]],
   ['measure', 'inputs', [bundler_dep]],
   ['measure', 'runner', [measure_dep, run_worker_dep]],
   ['measure', 'timing', [measure_dep]],

@@ -1,60 +1,10 @@
-#include "base/file.h"
-#include "measure/runner.h"
-#include "tests/db/folder.h"
+#include "tests/measure/bundles.h"
 
 #include <math.h>
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
-
-enum { COUNT = 100, BYTES = COUNT * sizeof(float), MAX_CANDIDATES = 8 };
-static const WorkerOptions OPTIONS = {RUN_WORKER, -1, 3000};
-static Error err;
-
-/* The candidates' ids are their positions. */
-static Bundle bundle_of(Arena *arena, const char *kernels, int threads) {
-    static const int BUFFERS[] = {0, 1, 2};
-    Fill x = {1, 0.125, 64, 1}, w = {1, 0.25, 16, 2};
-    float *y = ARENA_NEW(arena, float, COUNT), weights[COUNT];
-    values_fill(&x, DTYPE_F32, y, COUNT);
-    values_fill(&w, DTYPE_F32, weights, COUNT);
-    for (int i = 0; i < COUNT; i++)
-        y[i] *= weights[i];
-    BundleBuffer buffers[] = {{ROLE_INPUT, DTYPE_F32, COUNT, .fill = x},
-                              {ROLE_CONSTANT, DTYPE_F32, COUNT, .fill = w},
-                              {ROLE_OUTPUT, DTYPE_F32, COUNT, .expected = y, .tolerance = {1e-4, 10}}};
-    g_autoptr(GBytes) library = NULL;
-    ASSERT_OK(file_read(FAULTY_KERNELS, &library, &err));
-    Bundle bundle = {.library = arena_copy(arena, g_bytes_get_data(library, NULL), g_bytes_get_size(library)),
-                     .library_bytes = g_bytes_get_size(library),
-                     .threads = threads,
-                     .buffers = arena_copy(arena, buffers, sizeof buffers),
-                     .buffer_count = 3,
-                     .candidates = ARENA_NEW(arena, BundleCandidate, MAX_CANDIDATES)};
-    g_auto(GStrv) names = g_strsplit(kernels, " ", -1);
-    for (int c = 0; names[c]; c++) {
-        BundleCall call = {arena_printf(arena, "%s", names[c]),
-                           "prepare",
-                           {BYTES, BYTES, 0, {true, false, true}},
-                           BUFFERS,
-                           3};
-        bundle.candidates[bundle.candidate_count++] =
-            (BundleCandidate){c, arena_copy(arena, &call, sizeof call), 1};
-    }
-    return bundle;
-}
-
-static void keep(void *results, int64_t id, const Measurement *measurement) {
-    ((Measurement *)results)[id] = *measurement;
-}
-
-static Measurement *measure(Arena *arena, const Bundle *bundle) {
-    Measurement *results = ARENA_NEW(arena, Measurement, MAX_CANDIDATES);
-    g_autoptr(Runner) runner = runner_new(&OPTIONS);
-    ASSERT_OK(runner_measure(runner, bundle, keep, results, &err));
-    return results;
-}
 
 static const struct {
     const char *kernel;
