@@ -7,9 +7,10 @@
 
 enum {
     /* libmicrohttpd asks to be run at once for as long as any TLS handshake is unfinished, which would let a
-     * silent client spin a core. After this many runs that move nothing, it waits for news instead... */
-    MAX_QUIET_RUNS = 16,
-    QUIET_PAUSE_MS = 100, /* ...or for this long. */
+     * silent client spin a core. After this many runs that move nothing, it waits for news instead, or for
+     * the pause. Reading the longest head takes about half as many. */
+    MAX_QUIET_RUNS = 128,
+    QUIET_PAUSE_MS = 100,
     SWEEP_MS = 250,
     MIN_CONNECTIONS = 8,
 };
