@@ -6,7 +6,7 @@ import pytest
 
 from network import classifier
 
-pytest.register_assert_rewrite("fleet", "programs")
+pytest.register_assert_rewrite("fleet", "programs", "wire")
 
 from fleet import Fleet  # noqa: E402
 from programs import EXAMPLES, Programs  # noqa: E402
