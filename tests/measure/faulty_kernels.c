@@ -91,7 +91,8 @@ FAULTY(announces_and_hangs, (prctl(PR_SET_NAME, "hanging"), spin()))
 
 static int dial(int port) {
     struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
-    return connect(socket(AF_INET, SOCK_STREAM, 0), (struct sockaddr *)&address, sizeof address);
+    int line = socket(AF_INET, SOCK_STREAM, 0);
+    return line < 0 ? line : connect(line, (struct sockaddr *)&address, sizeof address);
 }
 
 /* The strings of the environment lie between those of the arguments and the program's path. */
