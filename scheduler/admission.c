@@ -130,6 +130,9 @@ tn_status service_submit(Service *service, const Submission *submission, bool ou
     }
     if (!twin)
         g_ptr_array_add(service->runs, g_steal_pointer(&run));
+    /* The client's reply must not say that the job waits if it can start, or has nothing left to do. */
+    if (outlives)
+        admission_advance(service);
     service_wake(service);
     return TN_OK;
 }
