@@ -129,7 +129,7 @@ static char *progress_text(const cJSON *job) {
     if (seconds > 0)
         g_string_append_printf(text, " in %s", duration);
     if (runners > 0 && !reply_flag(job, "ended"))
-        g_string_append_printf(text, ", %.0f runner%s", runners, plural(runners == 1));
+        g_string_append_printf(text, ", %.0f runner%s", runners, runners == 1 ? "" : "s");
     if (estimated_ms > 0)
         g_string_append_printf(text, ", estimated latency %s", latency);
     return g_string_free(text, FALSE);
@@ -148,7 +148,7 @@ static char *title_text(const cJSON *job) {
     g_string_append_printf(text, "job %.0f: %s for %s", reply_number(job, "id"), reply_text(job, "model"),
                            reply_text(job, "target"));
     if (threads > 0)
-        g_string_append_printf(text, ", %.0f thread%s", threads, plural(threads == 1));
+        g_string_append_printf(text, ", %.0f thread%s", threads, threads == 1 ? "" : "s");
     if (*reply_text(job, "device"))
         g_string_append_printf(text, ", device %s", reply_text(job, "device"));
     return g_string_free(text, FALSE);
@@ -158,23 +158,30 @@ static double total_ms(const cJSON *task) {
     return reply_number(task, "weight") * reply_number(task, "latency_ms");
 }
 
+typedef struct {
+    const cJSON *task;
+    int number; /* as `tuned tasks` has it */
+} NumberedTask;
+
 static int compare_slowest_first(const void *left, const void *right) {
-    double a = total_ms(*(const cJSON *const *)left), b = total_ms(*(const cJSON *const *)right);
+    double a = total_ms(((const NumberedTask *)left)->task),
+           b = total_ms(((const NumberedTask *)right)->task);
     return (a < b) - (a > b);
 }
 
 static void append_tasks(GString *text, const cJSON *tasks, int max_tasks) {
-    g_autoptr(GPtrArray) sorted = g_ptr_array_new();
+    g_autoptr(GArray) sorted = g_array_new(FALSE, FALSE, sizeof(NumberedTask));
     double all_ms = 0;
-    for (cJSON *task = tasks->child; task; task = task->next) {
-        g_ptr_array_add(sorted, task);
+    for (const cJSON *task = tasks->child; task; task = task->next) {
+        g_array_append_vals(sorted, &(NumberedTask){task, (int)sorted->len}, 1);
         all_ms += total_ms(task);
     }
-    g_ptr_array_sort(sorted, compare_slowest_first);
+    g_array_sort(sorted, compare_slowest_first);
     int count = (int)sorted->len, shown = CLAMP(max_tasks, 0, count);
-    Table table = table_new("<>>>>>", "task weight latency GFLOP/s share trials");
+    Table table = table_new("><>>>>>", "# task weight latency GFLOP/s share trials");
     for (int t = 0; t < shown; t++) {
-        const cJSON *task = sorted->pdata[t];
+        const cJSON *task = g_array_index(sorted, NumberedTask, t).task;
+        add_cell(&table, g_strdup_printf("%d", g_array_index(sorted, NumberedTask, t).number));
         double ms = reply_number(task, "latency_ms");
         add_text(&table, task, "name");
         add_count(&table, task, "weight");

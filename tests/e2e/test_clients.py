@@ -58,6 +58,20 @@ def test_submit_sends_tasks_and_only_the_options_that_were_given(cli, fleet, net
     assert full == plain | given
 
 
+def test_submit_speaks_of_a_job_only_if_it_waits_or_has_ended(fleet, matmul):
+    daemon = fleet.daemon(*SCRIPTED, "--trials", 2)
+    runner = fleet.scripted(daemon)
+    assert (
+        "waiting for a runner of device absent"
+        in daemon.client("submit", matmul, "--device", "absent").stderr
+    )
+    started = daemon.client("submit", matmul)
+    assert started.stderr == ""
+    runner.serve()
+    daemon.wait_for_end(int(started.stdout))
+    assert daemon.client("submit", matmul).stderr.startswith("job 2: done, 2/2 trials")
+
+
 def test_status_shows_jobs_tasks_and_runners(cli, fleet, matmul):
     daemon = fleet.daemon(*SCRIPTED)
     assert daemon.client("status").stdout == "no jobs\n\nno runners\n"
@@ -131,7 +145,7 @@ def test_follow_redraws_within_a_terminal(cli, fleet):
     assert [picture.count("\n") for picture in live] == [11, 11]
     assert all("task29" in picture and "and 25 more" in picture for picture in live)
     assert all(picture.rfind("\x1b[?7h") > picture.rfind("\x1b[?7l") for picture in live)
-    assert all(task["name"] in last for task in tasks)
+    assert all(re.search(rf"^ ?{n}  task{n} ", last, re.MULTILINE) for n in range(30))
 
 
 def test_follow_rides_out_a_restart_and_ctrl_c_leaves_the_job_alone(fleet, matmul):
@@ -196,7 +210,9 @@ def test_daemon_on_a_pulled_file_does_not_take_over_the_jobs(cli, fleet, matmul)
     daemon = fleet.daemon(*SCRIPTED)
     job = daemon.submit(matmul, "--device", "absent", "--threads", 1)
     daemon.client("pull", "-o", "tuned.db")
-    assert "submit it to go on here" in fleet.daemon("--no-local").job(job)["message"]
+    second = fleet.daemon("--no-local")
+    assert "submit it to go on here" in second.job(job)["message"]
+    assert "not this daemon's" in second.client("cancel", job, status=1).stderr
 
 
 def test_pull_into_a_daemons_database_leaves_its_jobs_going(cli, fleet, matmul):
