@@ -10,6 +10,13 @@
 /* Some seconds of the evaluator. Generated code does more than this at run time. */
 static const double MOST_EVALUATED_POINTS = 1 << 26;
 
+/* A graph's budget, so that a small file cannot ask for gigabytes or minutes. Each byte of the model's files
+ * adds enough to widen, scale and transpose it. Work is counted in nodes of expressions. */
+static const double BASE_BYTES = 1 << 29, BYTES_PER_SOURCE_BYTE = 16;
+static const double BASE_WORK = 1 << 29, WORK_PER_SOURCE_BYTE = 64;
+/* Shapes are folded even when the budget is spent. */
+static const double MOST_FREE_POINTS = 64;
+
 static const void *values_of(const Node *node) {
     return g_bytes_get_data(node->data, NULL);
 }
@@ -101,8 +108,7 @@ static GBytes *evaluate(const Node *node) {
     int result = node_declare(node, program, TE_STAGE, body);
     program->tensors[result].is_output = true;
     Error ignored;
-    if (te_stage_points(&program->tensors[result]) > MOST_EVALUATED_POINTS ||
-        te_verify(program, &ignored) != TN_OK)
+    if (te_verify(program, &ignored) != TN_OK)
         return NULL;
     size_t bytes = shape_bytes(&node->shape, node->type);
     g_autofree void *values = arguments[result] = g_malloc(bytes);
@@ -111,13 +117,36 @@ static GBytes *evaluate(const Node *node) {
     return g_bytes_new_take(g_steal_pointer(&values), bytes);
 }
 
-GBytes *constants_evaluate(const Graph *graph, const Node *node) {
+static double points_of(const Node *node) {
+    double points = (double)shape_elements(&node->shape);
+    for (int r = 0; r < node->stage.reduce_count; r++)
+        points *= (double)node->stage.reduce_extents[r];
+    return points;
+}
+
+static bool spend(Graph *graph, const Node *node, int work_per_point) {
+    double points = points_of(node), source = (double)graph->source_bytes;
+    if (points <= MOST_FREE_POINTS)
+        return true;
+    double bytes = graph->folded_bytes + (double)shape_bytes(&node->shape, node->type);
+    double work = graph->folded_work + points * work_per_point;
+    if (bytes > BASE_BYTES + BYTES_PER_SOURCE_BYTE * source ||
+        work > BASE_WORK + WORK_PER_SOURCE_BYTE * source)
+        return false;
+    graph->folded_bytes = bytes;
+    graph->folded_work = work;
+    return true;
+}
+
+GBytes *constants_evaluate(Graph *graph, const Node *node) {
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i]->kind != NODE_CONSTANT)
             return NULL;
     if (node->stage.reduce_count == 0 && access_is_one_to_one(graph, node->stage.body, node))
-        return transpose(graph, node);
+        return spend(graph, node, 1) ? transpose(graph, node) : NULL;
     if (node->stage.reduce_count == 0 && is_scaling(graph, node))
-        return scale(graph, node);
+        return spend(graph, node, 1) ? scale(graph, node) : NULL;
+    if (points_of(node) > MOST_EVALUATED_POINTS || !spend(graph, node, node->stage.body->size))
+        return NULL;
     return evaluate(node);
 }

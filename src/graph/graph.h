@@ -59,7 +59,9 @@ typedef struct {
     GPtrArray *inputs; /* of Node */
     GArray *outputs;   /* of GraphOutput */
     int group_count;
-    const char *origin, *label; /* given to new nodes */
+    size_t source_bytes;              /* of the files that it comes from, which earn more constant folding */
+    double folded_bytes, folded_work; /* spent so far */
+    const char *origin, *label;       /* given to new nodes */
 } Graph;
 
 Graph *graph_new(void);
