@@ -12,6 +12,7 @@ tuning_commands_dep = declare_dependency(
       'db_command.c',
       'follow.c',
       'host.c',
+      'info_command.c',
       'job_commands.c',
       'progress.c',
       'pull_command.c',

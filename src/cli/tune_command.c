@@ -14,6 +14,7 @@ static const CommandLine COMMAND = {
     "database. The same command again goes on where it stopped. `apply-best` then builds\n"
     "the library. With no MODEL, runs as a daemon.\n\n"
     "Other commands, each with its own --help:\n"
+    "  tuned info MODEL     describe a model, and all that keeps it from compiling\n"
     "  tuned tasks MODEL    list the model's tasks, or print one\n"
     "  tuned run LIB        run a library on tensor files\n"
     "  tuned bench LIB      time a library\n"

@@ -9,18 +9,10 @@ static const struct {
     const char *name;
     tn_status (*run)(int argc, char **argv, Error *err); /* null: the name is reserved */
 } COMMANDS[] = {
-    {"tasks", command_tasks},
-    {"run", command_run},
-    {"bench", command_bench},
-    {"serve", command_serve},
-    {"info", NULL},
-    {"verify", NULL},
-    {"submit", command_submit},
-    {"status", command_status},
-    {"cancel", command_cancel},
-    {"pull", command_pull},
-    {"report", NULL},
-    {"db", command_db},
+    {"tasks", command_tasks},   {"run", command_run},       {"bench", command_bench},
+    {"serve", command_serve},   {"info", command_info},     {"verify", NULL},
+    {"submit", command_submit}, {"status", command_status}, {"cancel", command_cancel},
+    {"pull", command_pull},     {"report", NULL},           {"db", command_db},
     {"quantize", NULL},
 };
 

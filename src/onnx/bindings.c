@@ -15,6 +15,8 @@ static const struct {
 };
 
 static bool parse_shape(const char *text, Shape *shape) {
+    if (g_str_equal(text, "scalar"))
+        return true;
     g_auto(GStrv) parts = g_strsplit(text, "x", -1);
     for (char **part = parts; *part; part++) {
         guint64 length = 0;
@@ -26,15 +28,23 @@ static bool parse_shape(const char *text, Shape *shape) {
     return true;
 }
 
-/* A tensor's name may hold "=" and a number may not. Of a name and a path, the path is likelier to. */
+/* A tensor's name may hold "=" and a number may not. A path may too, which bindings_match_constants settles.
+ */
 static bool parse_binding(Arena *arena, const char *text, ValueKind kind, Binding *binding) {
-    const char *equals = kind == VALUE_FILE ? strchr(text, '=') : strrchr(text, '=');
+    const char *equals = kind == VALUE_FILE && *text ? strchr(text + 1, '=') : strrchr(text, '=');
     if (!equals || equals == text || !equals[1])
         return false;
     binding->name = arena_printf(arena, "%.*s", (int)(equals - text), text);
     binding->text = equals + 1;
     return kind == VALUE_FILE ||
            (parse_shape(binding->text, &binding->shape) && (kind == VALUE_SHAPE || binding->shape.rank == 1));
+}
+
+static tn_status check_distinct(const BindingList *list, const char *option, Error *err) {
+    for (const Binding *binding = list->items; binding < list->items + list->count; binding++)
+        if (strcmp(bindings_find(list, binding->name)->text, binding->text) != 0)
+            return error_usage(err, "%s gives \"%s\" two values", option, binding->name);
+    return TN_OK;
 }
 
 static tn_status parse_list(Arena *arena, char **texts, ValueKind kind, BindingList *list, Error *err) {
@@ -46,12 +56,9 @@ static tn_status parse_list(Arena *arena, char **texts, ValueKind kind, BindingL
             error_format_hint(err, "%s %s", FORMS[kind].option, FORMS[kind].example);
             return TN_USAGE;
         }
-        const Binding *earlier = bindings_find(list, binding->name);
-        if (earlier && strcmp(earlier->text, binding->text) != 0)
-            return error_usage(err, "%s gives \"%s\" two values", FORMS[kind].option, binding->name);
         list->count++;
     }
-    return TN_OK;
+    return kind == VALUE_FILE ? TN_OK : check_distinct(list, FORMS[kind].option, err);
 }
 
 tn_status bindings_parse(Arena *arena, const Bindings *bindings, ParsedBindings *parsed, Error *err) {
@@ -83,6 +90,30 @@ tn_status bindings_check_names(const BindingList *list, const char *option, cons
         return error_hint(err, "one of %s", names->str);
     }
     return TN_OK;
+}
+
+tn_status bindings_match_constants(Arena *arena, const BindingList *given, GPtrArray *known,
+                                   BindingList *matched, Error *err) {
+    *matched =
+        (BindingList){arena_copy(arena, given->items, (size_t)given->count * sizeof(Binding)), given->count};
+    for (Binding *binding = matched->items; binding < matched->items + matched->count; binding++) {
+        const char *whole = arena_printf(arena, "%s=%s", binding->name, binding->text);
+        for (guint k = 0; k < known->len; k++) {
+            const char *name = known->pdata[k];
+            size_t length = strlen(name);
+            if (length > strlen(binding->name) && g_str_has_prefix(whole, name) && whole[length] == '=')
+                *binding = (Binding){.name = name, .text = whole + length + 1};
+        }
+    }
+    return check_distinct(matched, "--const", err);
+}
+
+const char *bindings_quote(Arena *arena, const char *name) {
+    bool is_plain = true;
+    for (const char *c = name; *c; c++)
+        is_plain &= g_ascii_isalnum(*c) || strchr("_-+./:,=@%", *c);
+    g_autofree char *quoted = g_shell_quote(name);
+    return arena_printf(arena, "%s", is_plain ? name : quoted);
 }
 
 tn_status bindings_read_constant(const Binding *binding, DType type, Shape *shape, GBytes **values,

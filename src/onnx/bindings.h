@@ -27,6 +27,13 @@ const Binding *bindings_find(const BindingList *list, const char *name);
 MUST_USE tn_status bindings_check_names(const BindingList *list, const char *option, const char *things,
                                         GPtrArray *known, Error *err);
 
+/* Both a name and a path may hold "=", so a --const is split again, at the longest `known` name that fits. */
+MUST_USE tn_status bindings_match_constants(Arena *arena, const BindingList *given, GPtrArray *known,
+                                            BindingList *matched, Error *err);
+
+/* A name as a shell wants it, for hints. */
+const char *bindings_quote(Arena *arena, const char *name);
+
 /* Reads the file of a --const, which must hold this type. */
 MUST_USE tn_status bindings_read_constant(const Binding *binding, DType type, Shape *shape, GBytes **values,
                                           Error *err);

@@ -1,131 +1,24 @@
+/* One walk both builds the graph and finds what is in the way. A node that fails leaves its outputs unknown.
+ * A node with an unknown input is not built, but it is counted, and the graphs inside it are walked. */
 #include "onnx/import.h"
 
-#include "onnx/inputs.h"
+#include "onnx/catalog.h"
 #include "onnx/operator.h"
+#include "onnx/scope.h"
 
 #include <string.h>
 
-/* Of If inside If. Exporters reach two or three. */
-enum { MOST_NESTING = 16 };
+/* One node on its way through the walk. */
+typedef struct {
+    Scope *scope;
+    const Onnx__Node *proto;
+    const char *name;
+    Value *inputs, *outputs;
+    Value result;  /* what all of its outputs have in common */
+    bool is_known; /* all inputs are */
+} Visit;
 
-/* A graph, or a branch inside one. Keys are borrowed from `proto`. */
-typedef struct Scope Scope;
-struct Scope {
-    const OnnxFile *file;
-    Graph *graph;
-    const Onnx__Graph *proto;
-    Scope *outer;
-    int depth;
-    GHashTable *values;       /* name to Node */
-    GHashTable *initializers; /* name to Onnx__Tensor; each becomes a value when it is first read */
-    GHashTable *needed;       /* names, owned */
-};
-
-static Scope scope_open(const OnnxFile *file, Graph *graph, const Onnx__Graph *proto, Scope *outer) {
-    Scope scope = {.file = file, .graph = graph, .proto = proto, .outer = outer};
-    scope.depth = outer ? outer->depth + 1 : 0;
-    scope.values = g_hash_table_new(g_str_hash, g_str_equal);
-    scope.initializers = g_hash_table_new(g_str_hash, g_str_equal);
-    scope.needed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (size_t i = 0; i < proto->n_initializer; i++)
-        if (proto->initializer[i]->name)
-            g_hash_table_insert(scope.initializers, proto->initializer[i]->name, proto->initializer[i]);
-    return scope;
-}
-
-static void scope_close(Scope *scope) {
-    g_hash_table_unref(scope->values);
-    g_hash_table_unref(scope->initializers);
-    g_hash_table_unref(scope->needed);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scope, scope_close)
-
-static void graph_proto_free(Onnx__Graph *proto) {
-    onnx__graph__free_unpacked(proto, NULL);
-}
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Onnx__Graph, graph_proto_free)
-
-static tn_status look_up(Scope *scope, const char *name, Node **node, Error *err) {
-    for (; scope; scope = scope->outer) {
-        if ((*node = g_hash_table_lookup(scope->values, name)))
-            return TN_OK;
-        Onnx__Tensor *tensor = g_hash_table_lookup(scope->initializers, name);
-        if (!tensor)
-            continue;
-        if (onnx_file_constant(scope->file, tensor, scope->graph, node, err) != TN_OK)
-            return error_context(err, "tensor \"%s\"", name);
-        g_hash_table_insert(scope->values, tensor->name, *node);
-        return TN_OK;
-    }
-    error_format(err, "no input, initializer or earlier node gives the tensor \"%s\"", name);
-    return error_hint(err, "check the name; onnx.checker finds nodes that are missing or out of order");
-}
-
-static Onnx__Graph *unpack_branch(const Onnx__Attribute *attribute, int depth) {
-    if (!attribute->has_g || depth >= MOST_NESTING)
-        return NULL;
-    return onnx__graph__unpack(NULL, attribute->g.len, attribute->g.data);
-}
-
-/* A nested graph may read any value around it. */
-static void need_reads(GHashTable *needed, const Onnx__Node *node, int depth) {
-    for (size_t i = 0; i < node->n_input; i++)
-        if (*node->input[i])
-            g_hash_table_add(needed, g_strdup(node->input[i]));
-    for (size_t a = 0; a < node->n_attribute; a++) {
-        g_autoptr(Onnx__Graph) branch = unpack_branch(node->attribute[a], depth);
-        for (size_t i = 0; branch && i < branch->n_node; i++)
-            need_reads(needed, branch->node[i], depth + 1);
-        for (size_t i = 0; branch && i < branch->n_output; i++)
-            g_hash_table_add(needed, g_strdup(branch->output[i]->name));
-    }
-}
-
-static bool is_needed(const Scope *scope, const Onnx__Node *node) {
-    for (size_t i = 0; i < node->n_output; i++)
-        if (g_hash_table_contains(scope->needed, node->output[i]))
-            return true;
-    return false;
-}
-
-static bool is_if(const Onnx__Node *node) {
-    return onnx_domain_is_standard(node->domain) && strcmp(node->op_type, "If") == 0;
-}
-
-static tn_status check_operators(const Scope *scope, Error *err) {
-    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
-    g_autoptr(GString) names = g_string_new(NULL);
-    const char *cut = NULL;
-    for (size_t i = 0; i < scope->proto->n_node; i++) {
-        const Onnx__Node *node = scope->proto->node[i];
-        bool is_standard = onnx_domain_is_standard(node->domain);
-        if (!is_needed(scope, node) || is_if(node) || (is_standard && operator_find(node->op_type)))
-            continue;
-        char *name = arena_printf(scope->graph->arena, "%s%s%s", is_standard ? "" : node->domain,
-                                  is_standard ? "" : ".", node->op_type);
-        if (names->len == 0 && node->n_input && !scope->outer)
-            cut = node->input[0];
-        if (g_hash_table_add(seen, name))
-            g_string_append_printf(names, "%s%s", names->len ? ", " : "", name);
-    }
-    if (g_hash_table_size(seen) == 0)
-        return TN_OK;
-    error_format(err, "unsupported operator%s: %s", g_hash_table_size(seen) > 1 ? "s" : "", names->str);
-    if (cut)
-        return error_hint(err, "compile the part before the first with --output %s, or export without them",
-                          cut);
-    return error_hint(err, "export the model without them");
-}
-
-/* Finds what the tensors with these names need, and whether we have its operators. */
-static tn_status plan(Scope *scope, char *const names[], Error *err) {
-    for (; *names; names++)
-        g_hash_table_add(scope->needed, g_strdup(*names));
-    for (size_t i = scope->proto->n_node; i-- > 0;)
-        if (is_needed(scope, scope->proto->node[i]))
-            need_reads(scope->needed, scope->proto->node[i], scope->depth);
-    return check_operators(scope, err);
-}
+static tn_status walk_nodes(Scope *scope, Error *err);
 
 static char **output_names(Arena *arena, const Onnx__Graph *proto) {
     char **names = ARENA_NEW(arena, char *, proto->n_output + 1);
@@ -134,82 +27,319 @@ static char **output_names(Arena *arena, const Onnx__Graph *proto) {
     return names;
 }
 
-static tn_status import_nodes(Scope *scope, Error *err);
+static Op start_op(const Visit *visit, Error *err) {
+    Graph *graph = visit->scope->import->graph;
+    graph->origin = visit->name;
+    Op op = op_start(graph, &visit->scope->file, visit->proto, err);
+    for (int i = 0; i < op.input_count; i++)
+        op.inputs[i] = visit->inputs[i].node;
+    return op;
+}
 
-/* An If on a constant is its chosen branch. */
-static tn_status import_if(Scope *scope, Op *op) {
-    const Node *condition = op_input(op, 0);
-    if (!condition || shape_elements(&condition->shape) != 1)
-        return error_set(op->err, "its condition must be one value");
-    TRY(op_require_constant(op, 0));
+/* `results` may be null, if the branch is only to be looked at. */
+static tn_status walk_branch(Visit *visit, const Onnx__Graph *branch, Value results[], Error *err) {
+    Scope *outer = visit->scope;
+    g_auto(Scope) scope = {.import = outer->import,
+                           .file = outer->file,
+                           .proto = branch,
+                           .outer = outer,
+                           .call = outer->call,
+                           .path = outer->path};
+    char **names = output_names(outer->import->graph->arena, branch);
+    TRY(scope_open(&scope, names, err));
+    for (size_t i = 0; !results && i < branch->n_input; i++)
+        scope_define(&scope, branch->input[i]->name, (Value){0});
+    TRY(walk_nodes(&scope, err));
+    visit->result.is_blocked |= scope.is_blocked;
+    outer->is_blocked |= scope.is_blocked;
+    for (size_t i = 0; results && i < branch->n_output; i++)
+        TRY(scope_look_up(&scope, names[i], &results[i], err));
+    return TN_OK;
+}
+
+static tn_status walk_all_branches(Visit *visit, Error *err) {
+    for (size_t a = 0; a < visit->proto->n_attribute; a++) {
+        const Onnx__Graph *branch = branches_find(visit->scope->import->branches, visit->proto->attribute[a]);
+        if (branch)
+            TRY(walk_branch(visit, branch, NULL, err));
+    }
+    return TN_OK;
+}
+
+static void note_failure(const Visit *visit, Error *err);
+
+/* An If on a constant is its chosen branch. While the condition is unknown, either may be. Only a survey then
+ * looks at them: an operator that we lack may be in the one that is not taken. */
+static tn_status walk_if(Visit *visit, Error *err) {
+    Import *import = visit->scope->import;
+    Op op = start_op(visit, err);
+    const Node *condition = op_input(&op, 0);
+    if (visit->is_known &&
+        (!condition || condition->type != DTYPE_BOOL || shape_elements(&condition->shape) != 1))
+        return error_set(err, "its condition must be one bool");
+    if (!visit->is_known || op_require_constant(&op, 0) != TN_OK) {
+        if (visit->is_known)
+            note_failure(visit, err);
+        return import->findings->wants_all ? walk_all_branches(visit, err) : TN_OK;
+    }
     const char *name = node_element(condition, 0).integer ? "then_branch" : "else_branch";
-    const Onnx__Attribute *attribute = op_attribute(op, name, ATTRIBUTE_GRAPH);
-    g_autoptr(Onnx__Graph) branch = attribute ? unpack_branch(attribute, scope->depth) : NULL;
-    if (!branch || branch->n_output != (size_t)op->output_count)
-        return error_set(op->err, "its %s is damaged, or nested more than %d deep", name, MOST_NESTING);
-    g_auto(Scope) inner = scope_open(scope->file, scope->graph, branch, scope);
-    char **names = output_names(op->arena, branch);
-    TRY(plan(&inner, names, op->err));
-    TRY(import_nodes(&inner, op->err));
-    for (int i = 0; i < op->output_count; i++)
-        TRY(look_up(&inner, names[i], &op->outputs[i], op->err));
+    const Onnx__Attribute *attribute = op_attribute(&op, name, ATTRIBUTE_GRAPH);
+    const Onnx__Graph *branch = attribute ? branches_find(import->branches, attribute) : NULL;
+    if (!branch || branch->n_output != visit->proto->n_output)
+        return error_set(err, "its %s is damaged, or nested more than %d deep", name, MOST_BRANCH_DEPTH);
+    return walk_branch(visit, branch, visit->outputs, err);
+}
+
+static tn_status check_call(const FunctionCall *call, Error *err) {
+    const Onnx__Function *function = call->function;
+    int depth = 1;
+    for (const FunctionCall *caller = call->caller; caller; caller = caller->caller, depth++)
+        if (caller->function == function)
+            return error_set(err, "the function \"%s\" calls itself, and recursion is not supported",
+                             function->name);
+    if (depth > MOST_CALL_DEPTH)
+        return error_set(err, "functions are nested more than the limit of %d deep", MOST_CALL_DEPTH);
+    if (call->node->n_input > function->n_input || call->node->n_output > function->n_output)
+        return error_set(err, "it has %zu inputs and %zu outputs, and the function has %zu and %zu",
+                         call->node->n_input, call->node->n_output, function->n_input, function->n_output);
     return TN_OK;
 }
 
-static tn_status import_node(Scope *scope, Op *op) {
-    const Onnx__Node *node = op->proto;
-    for (int i = 0; i < op->input_count; i++)
-        if (*node->input[i])
-            TRY(look_up(scope, node->input[i], &op->inputs[i], op->err));
-    TRY(is_if(node) ? import_if(scope, op) : operator_build(operator_find(node->op_type), op));
-    for (int i = 0; i < op->output_count; i++) {
-        if (op->outputs[i])
-            g_hash_table_insert(scope->values, node->output[i], op->outputs[i]);
-        else if (g_hash_table_contains(scope->needed, node->output[i]))
-            return error_set(op->err, "its output %d, \"%s\", is not supported", i, node->output[i]);
+static bool is_wanted(const Visit *visit, size_t output) {
+    const char *name = visit->proto->output[output];
+    return *name && g_hash_table_contains(visit->scope->order.needed, name);
+}
+
+static tn_status walk_call(Visit *visit, const Onnx__Function *function, Error *err) {
+    Scope *outer = visit->scope;
+    Arena *arena = outer->import->graph->arena;
+    const Onnx__Node *node = visit->proto;
+    FunctionCall call = {function, node, outer->call};
+    TRY(check_call(&call, err));
+    Onnx__Graph body = function_body(function);
+    g_auto(Scope) scope = {.import = outer->import,
+                           .file = outer->file,
+                           .proto = &body,
+                           .call = &call,
+                           .path = arena_printf(arena, "%s/", visit->name)};
+    scope.file.opset =
+        onnx_standard_opset(function->opset_import, function->n_opset_import, outer->file.opset);
+    char **wanted = ARENA_NEW(arena, char *, node->n_output + 1);
+    for (size_t i = 0, count = 0; i < node->n_output; i++)
+        if (is_wanted(visit, i))
+            wanted[count++] = function->output[i];
+    outer->import->link_count += function->n_input + function->n_attribute_proto;
+    TRY(scope_open(&scope, wanted, err));
+    for (size_t i = 0; i < function->n_input; i++)
+        scope_define(&scope, function->input[i],
+                     i < node->n_input ? visit->inputs[i] : (Value){.is_omitted = true});
+    TRY(walk_nodes(&scope, err));
+    outer->is_blocked |= scope.is_blocked;
+    for (size_t i = 0; i < node->n_output; i++)
+        if (is_wanted(visit, i))
+            TRY(scope_look_up(&scope, function->output[i], &visit->outputs[i], err));
+    return TN_OK;
+}
+
+static tn_status check_opset(const char *name, int opset, Error *err) {
+    if (opset > ONNX_NEWEST_OPSET) {
+        error_format(err, "opset %d is newer than %d, the newest that this version knows", opset,
+                     ONNX_NEWEST_OPSET);
+        return error_hint(err, "export the model for opset %d or lower", ONNX_NEWEST_OPSET);
+    }
+    int first = catalog_first_opset(name);
+    if (opset >= first)
+        return TN_OK;
+    if (opset == 0)
+        error_format(err, "the model names no opset for the standard operators");
+    else
+        error_format(err, "%s came with opset %d, and the model has opset %d", name, first, opset);
+    return error_hint(err, "export the model for opset %d or higher", MAX(first, 7));
+}
+
+static tn_status walk_operator(Visit *visit, const Operator *row, Error *err) {
+    Findings *findings = visit->scope->import->findings;
+    TRY(check_opset(row->name, visit->scope->file.opset, err));
+    if (!visit->is_known || !findings_go_on(findings)) {
+        findings->unchecked_count++;
+        return TN_OK;
+    }
+    Op op = start_op(visit, err);
+    TRY(operator_build(row, &op));
+    for (size_t i = 0; i < visit->proto->n_output; i++) {
+        if (!op.outputs[i] && is_wanted(visit, i))
+            return error_set(err, "its output %zu, \"%s\", is not supported", i, visit->proto->output[i]);
+        visit->outputs[i].node = op.outputs[i];
     }
     return TN_OK;
 }
 
-static tn_status blame(const Op *op, const char *name) {
-    g_autoptr(GString) inputs = g_string_new(NULL);
-    for (int i = 0; i < op->input_count; i++)
-        if (op->inputs[i])
-            g_string_append_printf(inputs, "%s%s%s", inputs->len ? ", " : " of ",
-                                   dtype_info(op->inputs[i]->type)->name,
-                                   shape_text(op->arena, &op->inputs[i]->shape));
-    return error_context(op->err, "node \"%s\" (%s%.400s)", name, op->proto->op_type, inputs->str);
+/* Looks at all of them, and reports the first that fails. */
+static tn_status read_inputs(Visit *visit, Error *err) {
+    tn_status status = TN_OK;
+    Error later;
+    visit->is_known = true;
+    for (size_t i = 0; i < visit->proto->n_input; i++) {
+        Value *input = &visit->inputs[i];
+        input->is_omitted = !*visit->proto->input[i];
+        if (!input->is_omitted && scope_look_up(visit->scope, visit->proto->input[i], input,
+                                                status == TN_OK ? err : &later) != TN_OK)
+            status = TN_FAILED;
+        visit->is_known &= input->node || input->is_omitted;
+        visit->result.sources |= input->sources;
+        visit->result.is_blocked |= input->is_blocked;
+    }
+    return status;
 }
 
-static tn_status import_nodes(Scope *scope, Error *err) {
-    for (size_t i = 0; i < scope->proto->n_node; i++) {
-        const Onnx__Node *node = scope->proto->node[i];
-        if (!is_needed(scope, node))
+/* Appends the bindings of the inputs among `sources`, and returns whether one is only assumed. */
+static bool append_bindings(const GArray *inputs, uint64_t sources, Error *err) {
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    bool is_assumed = false;
+    for (guint i = 0; i < inputs->len; i++) {
+        const Input *input = &g_array_index(inputs, Input, i);
+        if (!(sources & scope_source(i)))
             continue;
-        const char *name = node->name && *node->name ? node->name : node->output[0];
-        scope->graph->origin = arena_printf(scope->graph->arena, "%s", name);
-        Op op = op_start(scope->graph, scope->file, node, err);
-        if (import_node(scope, &op) != TN_OK)
-            return blame(&op, name);
+        is_assumed |= input->is_assumed;
+        for (const GSList *option = input->options; option; option = option->next) {
+            if (!g_hash_table_add(seen, option->data))
+                continue;
+            g_strlcat(err->message, g_hash_table_size(seen) == 1 ? "; with " : ", ", sizeof err->message);
+            g_strlcat(err->message, option->data, sizeof err->message);
+        }
     }
+    return is_assumed;
+}
+
+static void note_failure(const Visit *visit, Error *err) {
+    Import *import = visit->scope->import;
+    g_autoptr(Arena) arena = arena_new();
+    /* A cause that is about the opset is the same for every operator. */
+    bool is_general = visit->scope->file.opset > ONNX_NEWEST_OPSET || visit->scope->file.opset == 0;
+    const char *key = arena_printf(arena, "%s %s", is_general ? "" : visit->proto->op_type, err->message);
+    g_autoptr(GString) inputs = g_string_new(NULL);
+    for (size_t i = 0; i < visit->proto->n_input; i++) {
+        const Node *input = visit->inputs[i].node;
+        if (input)
+            g_string_append_printf(inputs, "%s%s%s", inputs->len ? ", " : " of ",
+                                   dtype_info(input->type)->name, shape_text(arena, &input->shape));
+    }
+    error_prefix(err, "node \"%s\" (%s%.400s)", visit->name, visit->proto->op_type, inputs->str);
+    bool is_assumed = append_bindings(import->inputs, visit->result.sources, err);
+    findings_add(import->findings, is_assumed ? OBSTACLE_ASSUMED : OBSTACLE_NODE, key, err);
+}
+
+static tn_status walk_node(Visit *visit, Error *err) {
+    Scope *scope = visit->scope;
+    Import *import = scope->import;
+    const Onnx__Node *node = visit->proto;
+    bool is_standard = onnx_domain_is_standard(node->domain);
+    const Onnx__Function *function = functions_find(import->functions, node);
+    const Operator *row = is_standard && !(function && *node->overload) ? operator_find(node->op_type) : NULL;
+    bool is_if = is_standard && g_str_equal(node->op_type, "If");
+    bool is_call = function && !row && !is_if;
+    if (!is_call)
+        findings_count(import->findings, node->domain, node->op_type, row || is_if);
+    tn_status status = read_inputs(visit, err);
+    if (!is_call && !row && !is_if) {
+        visit->result.is_blocked = scope->is_blocked = true;
+        if (status != TN_OK)
+            note_failure(visit, err);
+        return walk_all_branches(visit, err);
+    }
+    if (status != TN_OK)
+        note_failure(visit, err);
+    TRY(function_resolve(import->graph->arena, scope->call, node, &visit->proto, err));
+    if (is_call)
+        return walk_call(visit, function, err);
+    return is_if ? walk_if(visit, err) : walk_operator(visit, row, err);
+}
+
+/* The longest name of a node, which keeps its end. Calls in calls would otherwise multiply names' lengths. */
+enum { MOST_NAME_BYTES = 400 };
+
+static const char *node_name(const Scope *scope, const Onnx__Node *node) {
+    const char *own = node->name && *node->name ? node->name : node->output[0];
+    g_autofree char *whole = g_strconcat(scope->path, own, NULL);
+    size_t length = strlen(whole);
+    return arena_printf(scope->import->graph->arena, "%s", whole + length - MIN(length, MOST_NAME_BYTES));
+}
+
+/* Fails only beyond a limit, when there is no sense in going on. */
+static tn_status walk_nodes(Scope *scope, Error *err) {
+    for (guint n = 0; n < scope->order.nodes->len; n++) {
+        const Onnx__Node *node = scope->order.nodes->pdata[n];
+        g_autofree Value *values = g_new0(Value, node->n_input + node->n_output);
+        Visit visit = {.scope = scope,
+                       .proto = node,
+                       .name = node_name(scope, node),
+                       .inputs = values,
+                       .outputs = values + node->n_input};
+        bool has_failed = walk_node(&visit, err) != TN_OK;
+        if (scope->import->is_over_limit)
+            return TN_FAILED;
+        if (has_failed)
+            note_failure(&visit, err);
+        for (size_t i = 0; i < node->n_output; i++) {
+            Value value = has_failed ? (Value){0} : visit.outputs[i];
+            value.sources |= visit.result.sources;
+            value.is_blocked |= visit.result.is_blocked;
+            if (*node->output[i] && !scope_define(scope, node->output[i], value)) {
+                error_format(err, "its output \"%s\" is also an input", node->output[i]);
+                note_failure(&visit, err);
+            }
+        }
+    }
+    return TN_OK;
+}
+
+static tn_status walk_model(Scope *scope, char *const outputs[], const char *source, Error *err) {
+    Import *import = scope->import;
+    if (!outputs[0]) {
+        error_format(err, "the model has no outputs");
+        return error_hint(err, "name some with --output");
+    }
+    TRY(functions_index(scope->file.proto, &import->functions, err));
+    TRY(scope_open(scope, outputs, err));
+    for (guint i = 0; i < import->inputs->len; i++) {
+        const Input *input = &g_array_index(import->inputs, Input, i);
+        if (!scope_define(scope, input->name, (Value){.node = input->node, .sources = scope_source(i)}))
+            return error_set(err, "two inputs are named \"%s\"", input->name);
+    }
+    TRY(walk_nodes(scope, err));
+    if (import->findings->unsupported_count)
+        scope_suggest_cut(scope);
+    for (; *outputs; outputs++) {
+        Value value;
+        if (scope_look_up(scope, *outputs, &value, err) != TN_OK)
+            return error_context(err, "%s", source);
+        if (value.is_omitted)
+            return error_set(err, "%s \"%s\" is an input that the call of a function omits", source,
+                             *outputs);
+        if (value.node)
+            graph_output(import->graph, *outputs, value.node);
+    }
+    return TN_OK;
+}
+
+tn_status onnx_walk(const OnnxFile *file, const ParsedBindings *bindings, Graph *graph, GArray *inputs,
+                    Findings *findings, Error *err) {
+    const Onnx__Graph *proto = file->proto->graph;
+    graph->source_bytes += file->bytes;
+    TRY(inputs_bind(proto, bindings, graph, inputs, findings, err));
+    g_autoptr(Branches) branches = branches_new();
+    Import import = {.graph = graph, .findings = findings, .inputs = inputs, .branches = branches};
+    g_auto(Scope) scope = {.import = &import, .file = *file, .proto = proto, .path = ""};
+    char **outputs = bindings->outputs ? bindings->outputs : output_names(graph->arena, proto);
+    if (walk_model(&scope, outputs, bindings->outputs ? "--output" : "output", err) != TN_OK)
+        findings_add(findings, OBSTACLE_MODEL, NULL, err);
+    g_clear_pointer(&import.functions, g_hash_table_unref);
     return TN_OK;
 }
 
 tn_status onnx_import(const OnnxFile *file, const ParsedBindings *bindings, Graph *graph, Error *err) {
-    g_auto(Scope) scope = scope_open(file, graph, file->proto->graph, NULL);
-    char **names = bindings->outputs ? bindings->outputs : output_names(graph->arena, scope.proto);
-    if (!names[0]) {
-        error_format(err, "the model has no outputs");
-        return error_hint(err, "name some with --output");
-    }
-    TRY(plan(&scope, names, err));
-    TRY(inputs_bind(scope.proto, bindings, graph, scope.values, err));
-    TRY(import_nodes(&scope, err));
-    for (; *names; names++) {
-        Node *node = NULL;
-        if (look_up(&scope, *names, &node, err) != TN_OK)
-            return error_context(err, "%s", bindings->outputs ? "--output" : "output");
-        graph_output(graph, *names, node);
-    }
-    return TN_OK;
+    g_autoptr(GArray) inputs = inputs_new();
+    g_auto(Findings) findings = findings_start(graph->arena, false);
+    TRY(onnx_walk(file, bindings, graph, inputs, &findings, err));
+    return findings_check(&findings, err);
 }

@@ -15,7 +15,9 @@ static tn_status check_bindings(const TeProgram *program, const ParsedBindings *
     for (int t = 0; t < program->count; t++)
         if (program->tensors[t].kind == TE_INPUT || program->tensors[t].kind == TE_CONST)
             g_ptr_array_add(names, (void *)program->tensors[t].name);
-    return bindings_check_names(&bindings->constants, "--const", "inputs", names, err);
+    BindingList constants;
+    TRY(bindings_match_constants(program->arena, &bindings->constants, names, &constants, err));
+    return bindings_check_names(&constants, "--const", "inputs", names, err);
 }
 
 /* Sets `outputs` to the tensors that the caller gets, in order. */
@@ -76,6 +78,11 @@ static tn_status build(ModelBuilder *builder, TeProgram *program, const char *na
     return TN_OK;
 }
 
+bool is_te_path(const char *path) {
+    g_autofree char *lower_case = g_ascii_strdown(path, -1);
+    return g_str_has_suffix(lower_case, ".te");
+}
+
 tn_status load_te(const char *path, const ParsedBindings *bindings, Model **model, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     const char *text = NULL;
@@ -87,8 +94,10 @@ tn_status load_te(const char *path, const ParsedBindings *bindings, Model **mode
     ModelBuilder *builder = model_builder_new();
     tn_status status = build(builder, program, name, bindings, err);
     g_autoptr(Model) result = model_builder_finish(builder);
-    if (status != TN_OK)
-        return error_context(err, "%s", path);
+    if (status != TN_OK) {
+        error_prefix(err, "%s", path);
+        return status;
+    }
     *model = g_steal_pointer(&result);
     return TN_OK;
 }

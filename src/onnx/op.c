@@ -1,7 +1,12 @@
 #include "onnx/op.h"
 
+#include "onnx/bindings.h"
+
 #include <inttypes.h>
 #include <string.h>
+
+/* Lists hold axes and sizes. The longest are those of a Split into many parts. */
+enum { MOST_LIST_ITEMS = 1 << 16 };
 
 Op op_start(Graph *graph, const OnnxFile *file, const Onnx__Node *proto, Error *err) {
     return (Op){
@@ -24,7 +29,7 @@ Node *op_input(const Op *op, int index) {
 
 /* The options that would fix every input of the model on which `node` depends. */
 static const char *const_options(const Op *op, const Node *node) {
-    bool *is_reached = ARENA_NEW(op->arena, bool, op->graph->nodes->len);
+    g_autofree bool *is_reached = g_new0(bool, op->graph->nodes->len);
     is_reached[node->id] = true;
     for (int id = node->id; id >= 0; id--) {
         const Node *reader = op->graph->nodes->pdata[id];
@@ -35,7 +40,7 @@ static const char *const_options(const Op *op, const Node *node) {
     for (guint i = 0; i < op->graph->inputs->len; i++) {
         const Node *input = op->graph->inputs->pdata[i];
         if (is_reached[input->id])
-            g_string_append_printf(options, " --const %s=FILE", input->origin);
+            g_string_append_printf(options, " --const %s=FILE", bindings_quote(op->arena, input->origin));
     }
     return arena_printf(op->arena, "%s", options->str);
 }
@@ -45,8 +50,12 @@ tn_status op_require_constant(const Op *op, int index) {
     if (!node || node->kind == NODE_CONSTANT)
         return TN_OK;
     error_format(op->err, "its input \"%s\" must be known at compile time", op->proto->input[index]);
+    const char *options = const_options(op, node);
+    if (!*options)
+        return error_hint(op->err, "store it in the model: it follows from constants, but computing it fails "
+                                   "or is beyond the limit on constant folding");
     return error_hint(op->err, "fix what decides it with%s, or cut the model before this node with --output",
-                      const_options(op, node));
+                      options);
 }
 
 const Onnx__Attribute *op_attribute(Op *op, const char *name, AttributeType type) {
@@ -92,6 +101,8 @@ tn_status op_list(Op *op, const char *name, int input, Integers *list) {
     TRY(op_require_constant(op, input));
     if (dtype_info(node->type)->is_float || node->shape.rank > 1)
         return error_set(op->err, "its %s must be a list of integers", name);
+    if (shape_elements(&node->shape) > MOST_LIST_ITEMS)
+        return error_set(op->err, "its %s has more than the limit of %d items", name, MOST_LIST_ITEMS);
     int64_t count = shape_elements(&node->shape), *items = ARENA_NEW(op->arena, int64_t, count);
     for (int64_t i = 0; i < count; i++)
         items[i] = node_element(node, i).integer;

@@ -6,17 +6,26 @@
 
 enum { LOCATION_EXTERNAL = 1 };
 
+static const char *reason(const char *type) {
+    if (g_str_equal(type, "string"))
+        return ": strings are out of scope";
+    if (g_str_has_prefix(type, "float"))
+        return ": floats of 4 to 8 bits are out of scope";
+    return strstr(type, "int") ? ": quantised models are not supported yet" : "";
+}
+
 tn_status tensor_proto_type(int64_t code, DType *type, Error *err) {
     static const char *const LACKING[] = {
         [0] = "undefined",     [8] = "string",          [14] = "complex64",  [15] = "complex128",
         [17] = "float8e4m3fn", [18] = "float8e4m3fnuz", [19] = "float8e5m2", [20] = "float8e5m2fnuz",
         [21] = "uint4",        [22] = "int4",           [23] = "float4e2m1", [24] = "float8e8m0",
+        [25] = "uint2",        [26] = "int2",           [27] = "float6e2m3", [28] = "float6e3m2",
     };
     bool is_known = code >= 0 && code < (int64_t)G_N_ELEMENTS(LACKING);
     if (is_known && dtype_from_onnx((int)code, type))
         return TN_OK;
     if (is_known)
-        return error_set(err, "the element type %s is not supported", LACKING[code]);
+        return error_set(err, "the element type %s is not supported%s", LACKING[code], reason(LACKING[code]));
     return error_set(err, "the element type numbered %" PRId64 " is not supported", code);
 }
 

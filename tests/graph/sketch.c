@@ -1,6 +1,7 @@
 #include "tests/graph/sketch.h"
 
 #include "base/file.h"
+#include "onnx/catalog.h"
 #include "tests/graph/interpret.h"
 #include "tests/support/suite.h"
 
@@ -175,6 +176,13 @@ static void add_line(Arena *arena, Onnx__Model *model, const char *line, int see
         graph->initializer[graph->n_initializer++] = tensor_new(arena, words, seed);
 }
 
+static int default_opset(const Onnx__Graph *graph) {
+    int opset = 17;
+    for (size_t i = 0; i < graph->n_node; i++)
+        opset = MAX(opset, catalog_first_opset(graph->node[i]->op_type));
+    return opset;
+}
+
 const char *sketch_write(Arena *arena, const char *text, int seed) {
     size_t count = 0;
     char **lines = split(arena, text, ";", &count);
@@ -182,7 +190,6 @@ const char *sketch_write(Arena *arena, const char *text, int seed) {
     Onnx__Opset *opset = MESSAGE(arena, opset__descriptor);
     model->has_ir_version = opset->has_version = true;
     model->ir_version = 8;
-    opset->version = 17;
     model->opset_import = arena_copy(arena, &opset, sizeof(Onnx__Opset *));
     model->n_opset_import = 1;
     Onnx__Graph *graph = model->graph = MESSAGE(arena, graph__descriptor);
@@ -192,6 +199,8 @@ const char *sketch_write(Arena *arena, const char *text, int seed) {
     graph->output = ARENA_NEW(arena, Onnx__Value *, MOST_OUTPUTS);
     for (size_t i = 0; i < count; i++)
         add_line(arena, model, lines[i], seed);
+    if (opset->version == 0)
+        opset->version = default_opset(graph);
     uint8_t *bytes = arena_alloc(arena, onnx__model__get_packed_size(model), 1);
     const char *path = sketch_path(arena, "model.onnx");
     Error err;

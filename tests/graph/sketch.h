@@ -1,6 +1,6 @@
 /* ONNX files from a few lines of text, for tests. Lines end with ";".
  *
- *     opset 11;                     (17 if not given)
+ *     opset 11;                     (if not given, 17 or the first that has all of the operators)
  *     input x 1x3xHx?;              f32; a dimension is a number, a name or ?
  *     weight w 4x3x3x3;             seeded values in [-1, 1)
  *     positive v 4;                 seeded values in [0.5, 1.5)

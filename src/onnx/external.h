@@ -1,0 +1,18 @@
+/* Weights in files beside a model. The files are mapped, so their size is no burden. */
+#pragma once
+
+#include "base/arena.h"
+
+#include "model.pb-c.h"
+
+typedef struct ExternalData ExternalData;
+
+ExternalData *external_new(const char *model_path);
+void external_free(ExternalData *external);
+
+/* The `bytes` bytes of a tensor, aligned to `alignment`. The caller unrefs them. */
+MUST_USE tn_status external_read(ExternalData *external, const Onnx__Tensor *tensor, size_t bytes,
+                                 size_t alignment, GBytes **data, Error *err);
+
+/* The size of the files opened so far. */
+size_t external_bytes(const ExternalData *external);

@@ -1,0 +1,135 @@
+#include "onnx/scope.h"
+
+/* A transformer of a hundred layers has some tens of thousands of nodes. Links are the nodes' inputs, outputs
+ * and attributes. */
+enum { MOST_NODES = 250000, MOST_LINKS = 2000000 };
+
+static tn_status count_size(Import *import, const Onnx__Graph *proto, Error *err) {
+    import->node_count += proto->n_node;
+    import->link_count += proto->n_initializer + proto->n_input + proto->n_output;
+    for (size_t i = 0; i < proto->n_node; i++)
+        import->link_count +=
+            proto->node[i]->n_input + proto->node[i]->n_output + proto->node[i]->n_attribute;
+    if (import->node_count <= MOST_NODES && import->link_count <= MOST_LINKS)
+        return TN_OK;
+    import->is_over_limit = true;
+    if (import->node_count > MOST_NODES)
+        error_format(err, "with its functions inlined, the model has more than the limit of %d nodes",
+                     MOST_NODES);
+    else
+        error_format(
+            err,
+            "with its functions inlined, the model has more than the limit of %d inputs, outputs and attributes",
+            MOST_LINKS);
+    return error_hint(err, "split the model into several");
+}
+
+tn_status scope_open(Scope *scope, char *const wanted[], Error *err) {
+    const Onnx__Graph *proto = scope->proto;
+    scope->values = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
+    scope->initializers = g_hash_table_new(g_str_hash, g_str_equal);
+    TRY(count_size(scope->import, proto, err));
+    TRY(node_order(scope->import->branches, proto, wanted, &scope->order, err));
+    for (size_t i = 0; i < proto->n_initializer; i++) {
+        char *name = proto->initializer[i]->name;
+        if (name && g_hash_table_contains(scope->order.makers, name))
+            return error_set(err, "both a node and an initializer give the tensor \"%s\"", name);
+        if (name)
+            g_hash_table_insert(scope->initializers, name, proto->initializer[i]);
+    }
+    return TN_OK;
+}
+
+void scope_close(Scope *scope) {
+    g_clear_pointer(&scope->values, g_hash_table_unref);
+    g_clear_pointer(&scope->initializers, g_hash_table_unref);
+    node_order_clear(&scope->order);
+}
+
+bool scope_define(Scope *scope, const char *name, Value value) {
+    return g_hash_table_insert(scope->values, (void *)name, g_memdup2(&value, sizeof value));
+}
+
+static bool is_sparse(const Onnx__Graph *proto, const char *name) {
+    for (size_t i = 0; i < proto->n_sparse_initializer; i++) {
+        const Onnx__Tensor *values = proto->sparse_initializer[i]->values;
+        if (values && g_strcmp0(values->name, name) == 0)
+            return true;
+    }
+    return false;
+}
+
+tn_status scope_look_up(Scope *scope, const char *name, Value *value, Error *err) {
+    *value = (Value){0};
+    for (; scope; scope = scope->outer) {
+        const Value *known = g_hash_table_lookup(scope->values, name);
+        if (known) {
+            *value = *known;
+            return TN_OK;
+        }
+        if (is_sparse(scope->proto, name))
+            return error_set(err, "tensor \"%s\": sparse tensors are not supported", name);
+        Onnx__Tensor *tensor = g_hash_table_lookup(scope->initializers, name);
+        if (!tensor)
+            continue;
+        if (onnx_file_constant(&scope->file, tensor, scope->import->graph, &value->node, err) != TN_OK)
+            return error_context(err, "tensor \"%s\"", name);
+        scope_define(scope, tensor->name, *value);
+        return TN_OK;
+    }
+    error_format(err, "no input, initializer or node gives the tensor \"%s\"", name);
+    return error_hint(err, "check the name; onnx.checker finds nodes that are missing");
+}
+
+uint64_t scope_source(guint input) {
+    return UINT64_C(1) << MIN(input, 63);
+}
+
+static bool is_blocked(const Scope *scope, const Onnx__Node *node) {
+    for (size_t i = 0; i < node->n_output; i++) {
+        const Value *value = g_hash_table_lookup(scope->values, node->output[i]);
+        if (value && value->is_blocked)
+            return true;
+    }
+    return false;
+}
+
+/* Whether a node computes it from the inputs, with operators that we have. */
+static bool is_worth_keeping(const Scope *scope, const char *name) {
+    const Value *value = g_hash_table_lookup(scope->values, name);
+    return value && value->sources && !value->is_blocked && g_hash_table_contains(scope->order.makers, name);
+}
+
+static void add_to_cut(const Scope *scope, const char *name, GHashTable *seen) {
+    Findings *findings = scope->import->findings;
+    if (is_worth_keeping(scope, name) && g_hash_table_add(seen, (void *)name))
+        g_ptr_array_add(findings->cut, arena_printf(findings->arena, "%s", name));
+}
+
+/* A detector is best cut at the boxes and scores that it suppresses. Otherwise the cut is all that is
+ * computed and then read by what cannot be. */
+void scope_suggest_cut(const Scope *scope) {
+    Findings *findings = scope->import->findings;
+    const GPtrArray *nodes = scope->order.nodes;
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    bool is_enough = true;
+    for (guint i = 0; i < nodes->len; i++) {
+        const Onnx__Node *node = nodes->pdata[i];
+        if (!g_str_equal(node->op_type, "NonMaxSuppression") || node->n_input < 2)
+            continue;
+        for (int k = 0; k < 2; k++) {
+            add_to_cut(scope, node->input[k], seen);
+            const Value *value = g_hash_table_lookup(scope->values, node->input[k]);
+            is_enough &= !value || !value->is_blocked;
+        }
+    }
+    findings->cuts_at_nms = g_hash_table_contains(findings->use_of_name, "NonMaxSuppression");
+    if (is_enough && findings->cut->len)
+        return;
+    g_autoptr(GPtrArray) reads = g_ptr_array_new();
+    for (guint i = 0; i < nodes->len; i++)
+        if (is_blocked(scope, nodes->pdata[i]))
+            node_reads(scope->import->branches, nodes->pdata[i], reads);
+    for (guint i = 0; i < reads->len; i++)
+        add_to_cut(scope, reads->pdata[i], seen);
+}

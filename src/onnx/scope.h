@@ -1,0 +1,55 @@
+/* The names that a node can see while a model is imported. */
+#pragma once
+
+#include "onnx/functions.h"
+#include "onnx/inputs.h"
+#include "onnx/node_order.h"
+
+/* One walk over a model. */
+typedef struct {
+    Graph *graph;
+    Findings *findings;
+    GArray *inputs; /* of Input */
+    GHashTable *functions;
+    Branches *branches;
+    size_t node_count, link_count; /* with each call's counted again */
+    bool is_over_limit;
+} Import;
+
+typedef struct {
+    Node *node;       /* null if it is omitted, or unknown after an obstacle */
+    uint64_t sources; /* the inputs that its values or shape come from; see scope_source */
+    bool is_omitted;  /* a function's input that the call leaves out */
+    bool is_blocked;  /* it comes from an unsupported operator */
+} Value;
+
+/* The model's graph, a branch inside a graph, or one call's copy of a function. */
+typedef struct Scope Scope;
+struct Scope {
+    Import *import;
+    OnnxFile file; /* a borrowed copy, with this scope's opset */
+    const Onnx__Graph *proto;
+    Scope *outer; /* of a branch */
+    const FunctionCall *call;
+    const char *path; /* what goes before its nodes' names */
+    NodeOrder order;
+    GHashTable *values;       /* name to Value */
+    GHashTable *initializers; /* name to Onnx__Tensor; each becomes a value when it is first read */
+    bool is_blocked;          /* it holds an unsupported operator */
+};
+
+/* Completes a scope whose members up to `path` are set, for the tensors that are `wanted`. It needs
+ * scope_close even after a failure. */
+MUST_USE tn_status scope_open(Scope *scope, char *const wanted[], Error *err);
+void scope_close(Scope *scope);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scope, scope_close)
+
+/* The name is borrowed. Returns false if the scope has it already. */
+bool scope_define(Scope *scope, const char *name, Value value);
+MUST_USE tn_status scope_look_up(Scope *scope, const char *name, Value *value, Error *err);
+
+/* The bit of input N in `sources`. Late inputs share the last. */
+uint64_t scope_source(guint input);
+
+/* Tells the findings where to end the model before its unsupported operators. */
+void scope_suggest_cut(const Scope *scope);
