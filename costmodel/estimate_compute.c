@@ -41,7 +41,8 @@ static double count_operations(const TileShape *shape, const TeExpr *expr) {
     double cost = te_op_info(expr->op)->cost, count = 0;
     if (expr->op == TE_SELECT && !expr->args[0]->has_load)
         cost = 0; /* counted with the guards */
-    if (per_lane && (expr->op == TE_POW || expr->op == TE_SIN || expr->op == TE_COS))
+    if (per_lane && expr->type == DTYPE_F64 &&
+        (expr->op == TE_POW || expr->op == TE_SIN || expr->op == TE_COS))
         cost *= shape->cost->nest->lanes / shape->width / 4;
     for (int i = 0; i < expr->count; i++)
         count += count_operations(shape, expr->args[i]);

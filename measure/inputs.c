@@ -42,7 +42,7 @@ static bool is_jump(const TeExpr *expr) {
     if (expr->op == TE_LOAD || expr->count == 0 || !dtype_info(expr->args[0]->type)->is_float)
         return false;
     return !dtype_info(expr->type)->is_float || expr->op == TE_FLOOR || expr->op == TE_CEIL ||
-           expr->op == TE_ROUND || expr->op == TE_MOD;
+           expr->op == TE_ROUND || expr->op == TE_FMOD;
 }
 
 /* Of a product's two operands, the one that plays the weight: a constant if there is one. */
@@ -56,9 +56,11 @@ static Need operand_need(const TeProgram *task, const TeExpr *expr, int operand,
     switch (expr->op) {
     case TE_LOAD: return (Need){.index_limit = task->tensors[expr->index].shape.dims[operand]};
     case TE_LOG:
+    case TE_LOG1P:
     case TE_SQRT:
     case TE_POW: return (Need){.is_positive = operand == 0};
     case TE_DIV:
+    case TE_FMOD:
     case TE_MOD: return operand == 1 ? (Need){.is_positive = true} : need;
     case TE_EXP:
     case TE_ABS: return (Need){0};

@@ -16,6 +16,9 @@ static const struct {
     [TE_DIV] = {.real = LLVMFDiv},
     [TE_AND] = {.integer = LLVMAnd},
     [TE_OR] = {.integer = LLVMOr},
+    [TE_BIT_AND] = {.integer = LLVMAnd},
+    [TE_BIT_OR] = {.integer = LLVMOr},
+    [TE_BIT_XOR] = {.integer = LLVMXor},
     [TE_LT] = {.real_test = LLVMRealOLT, .signed_test = LLVMIntSLT, .unsigned_test = LLVMIntULT},
     [TE_LE] = {.real_test = LLVMRealOLE, .signed_test = LLVMIntSLE, .unsigned_test = LLVMIntULE},
     [TE_GT] = {.real_test = LLVMRealOGT, .signed_test = LLVMIntSGT, .unsigned_test = LLVMIntUGT},
@@ -104,6 +107,17 @@ static LLVMValueRef integer_division(const Emitter *emitter, TeOp op, DType type
     return LLVMBuildSelect(builder, is_special, LLVMBuildMul(builder, a, b, ""), quotient, "");
 }
 
+/* LLVM leaves a count beyond the last bit undefined. */
+static LLVMValueRef shift(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef count) {
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMValueRef last = integer_like(emitter, type, a, 8 * dtype_info(type)->bytes - 1);
+    LLVMValueRef fits = LLVMBuildICmp(builder, LLVMIntULE, count, last, "");
+    if (op == TE_SHIFT_RIGHT && dtype_info(type)->is_signed)
+        return LLVMBuildAShr(builder, a, LLVMBuildSelect(builder, fits, count, last, ""), "");
+    LLVMValueRef shifted = LLVMBuildBinOp(builder, op == TE_SHIFT_LEFT ? LLVMShl : LLVMLShr, a, count, "");
+    return LLVMBuildSelect(builder, fits, shifted, integer_like(emitter, type, a, 0), "");
+}
+
 static LLVMValueRef integer_operation(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a,
                                       LLVMValueRef b) {
     LLVMBuilderRef builder = emitter->builder;
@@ -123,6 +137,8 @@ static LLVMValueRef integer_operation(const Emitter *emitter, TeOp op, DType typ
     case TE_MAX:
         return emit_simple_intrinsic(emitter, is_signed ? "llvm.smax" : "llvm.umax", (LLVMValueRef[]){a, b},
                                      2);
+    case TE_SHIFT_LEFT:
+    case TE_SHIFT_RIGHT: return shift(emitter, op, type, a, b);
     default: return integer_division(emitter, op, type, a, b);
     }
 }

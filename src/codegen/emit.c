@@ -177,6 +177,8 @@ static LLVMValueRef emit_apply(const Frame *frame, const IrInstruction *in, LLVM
         return LLVMBuildSelect(frame->builder, args[0], args[1], args[2], "");
     if (in->apply == TE_CAST)
         return emit_cast(frame->emitter, operands, in->type, args[0]);
+    if (in->apply == TE_BITCAST)
+        return LLVMBuildBitCast(frame->builder, args[0], emit_type(frame->emitter, in->type, in->lanes), "");
     return emit_operation(frame->emitter, in->apply, operands, args[0], args[1]);
 }
 

@@ -54,8 +54,13 @@ LLVMValueRef emit_narrow(const Emitter *emitter, DType to, LLVMValueRef value);
 
 /* functions.c */
 
-/* exp, log, tanh, erf, sin, cos or pow. */
+/* A function of floats that no instruction computes. */
 LLVMValueRef emit_math(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b);
+
+/* functions64.c */
+
+/* sin, cos, pow or fmod, in f32. */
+LLVMValueRef emit_math_by_f64(const Emitter *emitter, TeOp op, LLVMValueRef a, LLVMValueRef b);
 
 /* memory.c */
 

@@ -1,6 +1,6 @@
-/* Transcendental functions. In f32, exp, log, tanh and erf are inline vector code, within 4e-7 of the true
- * value relatively. The polynomials interpolate at Chebyshev points over the ranges that are named; their
- * coefficients go from the highest power down. All else calls libm, lane by lane. */
+/* Transcendental functions. In f32 they are inline vector code, here or in functions64.c, within 4e-7 of the
+ * true value relatively. The polynomials are Taylor series, or interpolate at Chebyshev points over the
+ * ranges that are named; their coefficients go from the highest power down. f64 calls libm, lane by lane. */
 #include "codegen/emitter.h"
 
 #include <math.h>
@@ -134,11 +134,45 @@ static LLVMValueRef vector_erf(const Math *m, LLVMValueRef x) {
     return odd_function(m, x, 1, NEAR, G_N_ELEMENTS(NEAR), far);
 }
 
-static LLVMValueRef call_libm(const Emitter *emitter, TeOp which, DType type, LLVMValueRef a,
-                              LLVMValueRef b) {
+static LLVMValueRef vector_expm1(const Math *m, LLVMValueRef x) {
+    static const double NEAR[] = {
+        1.0 / 39916800, 1.0 / 3628800, 1.0 / 362880, 1.0 / 40320, 1.0 / 5040, 1.0 / 720,
+        1.0 / 120,      1.0 / 24,      1.0 / 6,      1.0 / 2,     1};
+    LLVMValueRef series = apply(m, TE_MUL, x, polynomial(m, x, NEAR, G_N_ELEMENTS(NEAR)));
+    return choose(m, apply(m, TE_LT, apply(m, TE_ABS, x, x), real(m, 1)), series,
+                  apply(m, TE_SUB, vector_exp(m, x), real(m, 1)));
+}
+
+/* The logarithm of the rounded sum, corrected by what the rounding lost. */
+static LLVMValueRef vector_log1p(const Math *m, LLVMValueRef x) {
+    LLVMValueRef sum = apply(m, TE_ADD, x, real(m, 1));
+    LLVMValueRef lost = apply(m, TE_SUB, x, apply(m, TE_SUB, sum, real(m, 1)));
+    LLVMValueRef is_inexact = apply(m, TE_GT, apply(m, TE_ABS, lost, lost), real(m, 0));
+    LLVMValueRef correction = choose(m, is_inexact, apply(m, TE_DIV, lost, sum), real(m, 0));
+    return choose(m, apply(m, TE_EQ, sum, real(m, 1)), x, apply(m, TE_ADD, vector_log(m, sum), correction));
+}
+
+/* The angle from the nearest of 0, pi / 4 and pi / 2 has a tangent below tan(pi / 8). */
+static LLVMValueRef vector_atan(const Math *m, LLVMValueRef x) {
+    static const double NEAR[] = {-1.0 / 19, 1.0 / 17, -1.0 / 15, 1.0 / 13, -1.0 / 11,
+                                  1.0 / 9,   -1.0 / 7, 1.0 / 5,   -1.0 / 3, 1};
+    LLVMValueRef size = apply(m, TE_ABS, x, x), one = real(m, 1);
+    LLVMValueRef is_flat = apply(m, TE_LT, size, real(m, M_SQRT2 - 1));
+    LLVMValueRef is_steep = apply(m, TE_GT, size, real(m, M_SQRT2 + 1));
+    LLVMValueRef rise =
+        choose(m, is_flat, size, choose(m, is_steep, real(m, -1), apply(m, TE_SUB, size, one)));
+    LLVMValueRef run = choose(m, is_flat, one, choose(m, is_steep, size, apply(m, TE_ADD, size, one)));
+    LLVMValueRef base = choose(m, is_flat, real(m, 0), choose(m, is_steep, real(m, M_PI_2), real(m, M_PI_4)));
+    LLVMValueRef t = apply(m, TE_DIV, rise, run);
+    LLVMValueRef angle =
+        multiply_add(m, t, polynomial(m, apply(m, TE_MUL, t, t), NEAR, G_N_ELEMENTS(NEAR)), base);
+    return emit_simple_intrinsic(m->emitter, "llvm.copysign", (LLVMValueRef[]){angle, x}, 2);
+}
+
+static LLVMValueRef call_libm(const Emitter *emitter, TeOp which, LLVMValueRef a, LLVMValueRef b) {
     int arity = te_op_info(which)->arity, lanes = value_lanes(a);
-    g_autofree char *name = g_strconcat(te_op_info(which)->name, type == DTYPE_F32 ? "f" : "", NULL);
-    LLVMTypeRef scalar = emit_type(emitter, type, 1);
+    const char *name = te_op_info(which)->name;
+    LLVMTypeRef scalar = emit_type(emitter, DTYPE_F64, 1);
     LLVMTypeRef signature = LLVMFunctionType(scalar, (LLVMTypeRef[]){scalar, scalar}, arity, false);
     LLVMValueRef callee = LLVMGetNamedFunction(emitter->module, name), result = a;
     if (!callee)
@@ -149,16 +183,19 @@ static LLVMValueRef call_libm(const Emitter *emitter, TeOp which, DType type, LL
         LLVMValueRef index = emit_ramp(emitter, DTYPE_I32, 1, lane, 0);
         LLVMValueRef first = LLVMBuildExtractElement(emitter->builder, a, index, "");
         LLVMValueRef second = arity > 1 ? LLVMBuildExtractElement(emitter->builder, b, index, "") : first;
-        result = LLVMBuildInsertElement(emitter->builder, result,
-                                        call_libm(emitter, which, type, first, second), index, "");
+        result = LLVMBuildInsertElement(emitter->builder, result, call_libm(emitter, which, first, second),
+                                        index, "");
     }
     return result;
 }
 
 LLVMValueRef emit_math(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b) {
     static LLVMValueRef (*const INLINE[TE_OP_COUNT])(const Math *, LLVMValueRef) = {
-        [TE_EXP] = vector_exp, [TE_LOG] = vector_log, [TE_TANH] = vector_tanh, [TE_ERF] = vector_erf};
-    if (type == DTYPE_F32 && INLINE[op])
+        [TE_EXP] = vector_exp,     [TE_LOG] = vector_log,     [TE_TANH] = vector_tanh, [TE_ERF] = vector_erf,
+        [TE_EXPM1] = vector_expm1, [TE_LOG1P] = vector_log1p, [TE_ATAN] = vector_atan};
+    if (type != DTYPE_F32)
+        return call_libm(emitter, op, a, b);
+    if (INLINE[op])
         return INLINE[op](&(Math){emitter, emitter->builder, value_lanes(a)}, a);
-    return call_libm(emitter, op, type, a, b);
+    return emit_math_by_f64(emitter, op, a, b);
 }

@@ -13,6 +13,7 @@ codegen_dep = declare_dependency(
       'compile.c',
       'emit.c',
       'functions.c',
+      'functions64.c',
       'halves.c',
       'link.c',
       'memory.c',

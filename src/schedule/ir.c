@@ -135,6 +135,10 @@ IrValue ir_cast(IrBuilder *builder, DType type, IrValue value) {
     return apply(builder, TE_CAST, type, 1, &value);
 }
 
+IrValue ir_bitcast(IrBuilder *builder, DType type, IrValue value) {
+    return apply(builder, TE_BITCAST, type, 1, &value);
+}
+
 static IrValue fold(IrBuilder *builder, TeOp op, DType type, const IrInstruction *a, const IrInstruction *b) {
     return ir_constant(builder, type, dtype_round(type, te_scalar_apply(op, a->type, a->value, b->value)));
 }

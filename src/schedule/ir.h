@@ -78,6 +78,7 @@ IrValue ir_splat(IrBuilder *builder, IrValue value, int lanes);
 
 /* A scalar operand beside a vector is splat. */
 IrValue ir_cast(IrBuilder *builder, DType type, IrValue value);
+IrValue ir_bitcast(IrBuilder *builder, DType type, IrValue value);
 IrValue ir_unary(IrBuilder *builder, TeOp op, IrValue value);
 IrValue ir_binary(IrBuilder *builder, TeOp op, IrValue left, IrValue right);
 IrValue ir_select(IrBuilder *builder, IrValue condition, IrValue yes, IrValue no);

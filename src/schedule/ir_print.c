@@ -55,7 +55,9 @@ static void print_instruction(GString *text, const IrFunction *function, IrValue
     }
     g_string_append(text, OPS[in->op].name);
     if (in->op == IR_APPLY || in->op == IR_REDUCE)
-        g_string_append(text, in->apply == TE_CAST ? "cast" : te_op_info(in->apply)->name);
+        g_string_append(text, in->apply == TE_CAST      ? "cast"
+                              : in->apply == TE_BITCAST ? "bitcast"
+                                                        : te_op_info(in->apply)->name);
     bool is_access = in->op == IR_LOAD || in->op == IR_STORE || in->op == IR_PREFETCH;
     if (is_access)
         print_address(text, function, in);

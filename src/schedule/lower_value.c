@@ -161,6 +161,8 @@ static IrValue lower_guarded(const Point *point, const TeExpr *expr, IrValue gua
     IrValue first = lower_guarded(point, expr->args[0], guard);
     if (expr->op == TE_CAST)
         return ir_cast(ir, expr->type, first);
+    if (expr->op == TE_BITCAST)
+        return ir_bitcast(ir, expr->type, first);
     if (expr->count == 1)
         return ir_unary(ir, expr->op, first);
     return ir_binary(ir, expr->op, first, lower_guarded(point, expr->args[1], guard));

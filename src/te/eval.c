@@ -143,6 +143,11 @@ static void evaluate(Evaluator *evaluator, const Slot *stage, const TeExpr *expr
         for (int n = 0; n < stage->lanes; n++)
             out->lane[n] = te_scalar_cast(expr->args[0]->type, expr->type, out->lane[n]);
         break;
+    case TE_BITCAST:
+        evaluate(evaluator, stage, expr->args[0], active, out);
+        for (int n = 0; n < stage->lanes; n++)
+            out->lane[n] = te_scalar_bitcast(expr->args[0]->type, expr->type, out->lane[n]);
+        break;
     default:
         for (int i = 0; i < expr->count; i++)
             evaluate(evaluator, stage, expr->args[i], active, &out[i]);

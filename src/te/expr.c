@@ -20,7 +20,7 @@ static const TeOpInfo OPS[TE_OP_COUNT] = {
     [TE_MOD] = {"%", 2, 6, TE_TAKES_INTEGER, false, 8},
     [TE_MIN] = {"min", 2, 0, TE_TAKES_NUMBER, false, 1},
     [TE_MAX] = {"max", 2, 0, TE_TAKES_NUMBER, false, 1},
-    [TE_POW] = {"pow", 2, 0, TE_TAKES_FLOAT, false, 300},
+    [TE_POW] = {"pow", 2, 0, TE_TAKES_FLOAT, false, 140},
     [TE_LT] = {"<", 2, 4, TE_TAKES_NUMBER, true, 1},
     [TE_LE] = {"<=", 2, 4, TE_TAKES_NUMBER, true, 1},
     [TE_GT] = {">", 2, 4, TE_TAKES_NUMBER, true, 1},
@@ -40,12 +40,26 @@ static const TeOpInfo OPS[TE_OP_COUNT] = {
     [TE_LOG] = {"log", 1, 0, TE_TAKES_FLOAT, false, 30},
     [TE_TANH] = {"tanh", 1, 0, TE_TAKES_FLOAT, false, 32},
     [TE_ERF] = {"erf", 1, 0, TE_TAKES_FLOAT, false, 32},
-    [TE_SIN] = {"sin", 1, 0, TE_TAKES_FLOAT, false, 300},
-    [TE_COS] = {"cos", 1, 0, TE_TAKES_FLOAT, false, 300},
+    [TE_SIN] = {"sin", 1, 0, TE_TAKES_FLOAT, false, 140},
+    [TE_COS] = {"cos", 1, 0, TE_TAKES_FLOAT, false, 140},
+    [TE_EXPM1] = {"expm1", 1, 0, TE_TAKES_FLOAT, false, 32},
+    [TE_LOG1P] = {"log1p", 1, 0, TE_TAKES_FLOAT, false, 48},
+    [TE_ATAN] = {"atan", 1, 0, TE_TAKES_FLOAT, false, 32},
+    [TE_FMOD] = {"fmod", 2, 0, TE_TAKES_FLOAT, false, 300},
+    [TE_BIT_AND] = {"bit_and", 2, 0, TE_TAKES_INTEGER, false, 1},
+    [TE_BIT_OR] = {"bit_or", 2, 0, TE_TAKES_INTEGER, false, 1},
+    [TE_BIT_XOR] = {"bit_xor", 2, 0, TE_TAKES_INTEGER, false, 1},
+    [TE_SHIFT_LEFT] = {"shift_left", 2, 0, TE_TAKES_INTEGER, false, 2},
+    [TE_SHIFT_RIGHT] = {"shift_right", 2, 0, TE_TAKES_INTEGER, false, 2},
+    [TE_BITCAST] = {"", 1, 0, TE_TAKES_ANY, false, 0},
 };
 
 const TeOpInfo *te_op_info(TeOp op) {
     return &OPS[op];
+}
+
+bool te_can_bitcast(DType from, DType to) {
+    return from != DTYPE_BOOL && to != DTYPE_BOOL && dtype_info(from)->bytes == dtype_info(to)->bytes;
 }
 
 static TeExpr *node_new(Arena *arena, TeOp op, DType type, int count, const TeExpr *const args[]) {
@@ -101,8 +115,14 @@ const TeExpr *te_cast(Arena *arena, DType type, const TeExpr *value) {
     return node_new(arena, TE_CAST, type, 1, &value);
 }
 
+/* A literal is not folded, since a literal NaN has no payload. */
+const TeExpr *te_bitcast(Arena *arena, DType type, const TeExpr *value) {
+    assert(te_can_bitcast(value->type, type));
+    return value->type == type ? value : node_new(arena, TE_BITCAST, type, 1, &value);
+}
+
 const TeExpr *te_unary(Arena *arena, TeOp op, const TeExpr *value) {
-    assert(OPS[op].arity == 1 && op != TE_CAST);
+    assert(OPS[op].arity == 1 && op != TE_CAST && op != TE_BITCAST);
     if (value->op == TE_LITERAL)
         return te_literal(arena, value->type, te_scalar_apply(op, value->type, value->value, value->value));
     return node_new(arena, op, value->type, 1, &value);
@@ -159,6 +179,7 @@ static const TeExpr *with_arguments(Arena *arena, const TeExpr *expr, const TeEx
     switch (expr->op) {
     case TE_LOAD: return te_load(arena, expr->index, expr->type, expr->count, args);
     case TE_CAST: return te_cast(arena, expr->type, args[0]);
+    case TE_BITCAST: return te_bitcast(arena, expr->type, args[0]);
     case TE_SELECT: return te_select(arena, args[0], args[1], args[2]);
     default:
         return expr->count == 1 ? te_unary(arena, expr->op, args[0])

@@ -43,6 +43,16 @@ typedef enum {
     TE_ERF,
     TE_SIN,
     TE_COS,
+    TE_EXPM1,
+    TE_LOG1P,
+    TE_ATAN,
+    TE_FMOD, /* exact, with the sign of the dividend */
+    TE_BIT_AND,
+    TE_BIT_OR,
+    TE_BIT_XOR,
+    TE_SHIFT_LEFT,  /* a count that is negative or too large shifts every bit out */
+    TE_SHIFT_RIGHT, /* likewise; fills with the sign if the type has one */
+    TE_BITCAST,     /* the same bits as another type; neither is bool */
     TE_OP_COUNT
 } TeOp;
 
@@ -58,6 +68,7 @@ typedef struct {
 } TeOpInfo;
 
 const TeOpInfo *te_op_info(TeOp op);
+bool te_can_bitcast(DType from, DType to);
 
 typedef struct TeExpr TeExpr;
 struct TeExpr {
@@ -80,6 +91,7 @@ const TeExpr *te_index(Arena *arena, int64_t value);             /* an i64 liter
 const TeExpr *te_axis(Arena *arena, int axis);
 const TeExpr *te_load(Arena *arena, int tensor, DType type, int rank, const TeExpr *const indices[]);
 const TeExpr *te_cast(Arena *arena, DType type, const TeExpr *value);
+const TeExpr *te_bitcast(Arena *arena, DType type, const TeExpr *value);
 const TeExpr *te_unary(Arena *arena, TeOp op, const TeExpr *value);
 const TeExpr *te_binary(Arena *arena, TeOp op, const TeExpr *left, const TeExpr *right);
 const TeExpr *te_select(Arena *arena, const TeExpr *condition, const TeExpr *yes, const TeExpr *no);

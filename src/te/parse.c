@@ -122,6 +122,16 @@ static tn_status build_cast(Builder *builder, const Syntax *node, const TeExpr *
     return TN_OK;
 }
 
+static tn_status build_bitcast(Builder *builder, const Syntax *node, const TeExpr **result) {
+    TRY(build(builder, node->args[0], ANY_TYPE, result));
+    if (!te_can_bitcast((*result)->type, node->cast_type))
+        return token_error(builder->err, node->token,
+                           "`%s` is not defined on %s: it needs numbers of one size", node->token->text,
+                           type_name((*result)->type));
+    *result = te_bitcast(builder->arena, node->cast_type, *result);
+    return TN_OK;
+}
+
 static tn_status check_operand(Builder *builder, const Syntax *node, DType type) {
     if (te_accepts(node->op, type))
         return TN_OK;
@@ -276,6 +286,7 @@ static tn_status build(Builder *builder, const Syntax *node, DType wanted, const
     case TE_AXIS: return build_axis(builder, node->token, result);
     case TE_LOAD: return build_load(builder, node, result);
     case TE_CAST: return build_cast(builder, node, result);
+    case TE_BITCAST: return build_bitcast(builder, node, result);
     default: return build_operation(builder, node, wanted, result);
     }
 }

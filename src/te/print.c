@@ -56,9 +56,14 @@ static void print_arguments(const Printer *printer, const char *name, const char
         g_string_append(printer->out, i ? ", " : "");
         /* The builders fold every other operation whose operands are all literals. */
         bool both_literal = expr->op == TE_SELECT && i == 1 && expr->args[2]->op == TE_LITERAL;
-        print_expr(printer, expr->args[i], 0, !both_literal);
+        print_expr(printer, expr->args[i], 0, !both_literal && expr->op != TE_BITCAST);
     }
     g_string_append_c(printer->out, brackets[1]);
+}
+
+static void print_bitcast(const Printer *printer, const TeExpr *expr) {
+    g_string_append(printer->out, "as_");
+    print_arguments(printer, dtype_info(expr->type)->name, "()", expr);
 }
 
 static void print_operator(const Printer *printer, const TeExpr *expr, int least_precedence) {
@@ -81,6 +86,8 @@ static void print_expr(const Printer *printer, const TeExpr *expr, int least_pre
         print_arguments(printer, printer->program->tensors[expr->index].name, "[]", expr);
     else if (expr->op == TE_CAST)
         print_arguments(printer, dtype_info(expr->type)->name, "()", expr);
+    else if (expr->op == TE_BITCAST)
+        print_bitcast(printer, expr);
     else if (te_op_info(expr->op)->precedence == 0)
         print_arguments(printer, te_op_info(expr->op)->name, "()", expr);
     else

@@ -67,7 +67,7 @@ int te_arguments(const TeProgram *program, int tensors[TE_MAX_TENSORS]) {
 static int count_operations(const TeExpr *expr) {
     if (!expr->has_load || expr->op == TE_LOAD)
         return 0;
-    int operations = expr->op != TE_SELECT && expr->op != TE_CAST;
+    int operations = expr->op != TE_SELECT && expr->op != TE_CAST && expr->op != TE_BITCAST;
     for (int i = 0; i < expr->count; i++)
         operations += count_operations(expr->args[i]);
     return operations;

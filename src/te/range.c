@@ -124,6 +124,19 @@ static Range range_of_binary(TeOp op, Range a, Range b) {
     return unite(narrow(MIN(p, q), MAX(p, q)), narrow(MIN(r, s), MAX(r, s)));
 }
 
+/* An operand that is not negative bounds the result. */
+static Range range_of_mask(Range a, Range b) {
+    if (a.least < 0 && b.least < 0)
+        return EVERYTHING;
+    return (Range){0, MIN(a.least < 0 ? INT64_MAX : a.most, b.least < 0 ? INT64_MAX : b.most)};
+}
+
+static Range range_of_shift(Range a, Range count) {
+    if (is_empty(count) || count.least < 0 || count.most > 62)
+        return EVERYTHING;
+    return range_of_binary(TE_DIV, a, (Range){INT64_C(1) << count.least, INT64_C(1) << count.most});
+}
+
 static Range range_of_atom(Prover *prover, const TeExpr *atom) {
     switch (atom->op) {
     case TE_AXIS: return (Range){0, te_axis_extent(prover->stage, atom->index) - 1};
@@ -133,6 +146,9 @@ static Range range_of_atom(Prover *prover, const TeExpr *atom) {
         Range a = range_of(prover, atom->args[0]);
         return narrow(MAX(0, MAX(a.least, -(Wide)a.most)), MAX(a.most, -(Wide)a.least));
     }
+    case TE_BIT_AND: return range_of_mask(range_of(prover, atom->args[0]), range_of(prover, atom->args[1]));
+    case TE_SHIFT_RIGHT:
+        return range_of_shift(range_of(prover, atom->args[0]), range_of(prover, atom->args[1]));
     case TE_MUL:
     case TE_DIV:
     case TE_MOD:

@@ -25,6 +25,10 @@ static double apply_real(TeOp op, double a, double b) {
     case TE_TANH: return tanh(a);
     case TE_ERF: return erf(a);
     case TE_SIN: return sin(a);
+    case TE_EXPM1: return expm1(a);
+    case TE_LOG1P: return log1p(a);
+    case TE_ATAN: return atan(a);
+    case TE_FMOD: return fmod(a, b);
     default: assert(op == TE_COS); return cos(a);
     }
 }
@@ -45,6 +49,15 @@ static bool is_less(DType type, Scalar a, Scalar b) {
     return info->is_signed ? a.integer < b.integer : (uint64_t)a.integer < (uint64_t)b.integer;
 }
 
+static uint64_t shift(TeOp op, DType type, int64_t value, uint64_t count) {
+    bool is_all = count >= 8 * (uint64_t)dtype_info(type)->bytes;
+    if (op == TE_SHIFT_RIGHT && dtype_info(type)->is_signed)
+        return (uint64_t)(value >> (is_all ? 63 : count));
+    if (is_all)
+        return 0;
+    return op == TE_SHIFT_LEFT ? (uint64_t)value << count : (uint64_t)value >> count;
+}
+
 static uint64_t apply_integer(TeOp op, DType type, Scalar a, Scalar b) {
     uint64_t x = (uint64_t)a.integer, y = (uint64_t)b.integer;
     switch (op) {
@@ -58,6 +71,11 @@ static uint64_t apply_integer(TeOp op, DType type, Scalar a, Scalar b) {
     case TE_AND: return x && y;
     case TE_OR: return x || y;
     case TE_NOT: return !x;
+    case TE_BIT_AND: return x & y;
+    case TE_BIT_OR: return x | y;
+    case TE_BIT_XOR: return x ^ y;
+    case TE_SHIFT_LEFT:
+    case TE_SHIFT_RIGHT: return shift(op, type, a.integer, y);
     case TE_NEG: return -x;
     default: assert(op == TE_ABS); return is_less(type, a, (Scalar){.integer = 0}) ? -x : x;
     }
@@ -109,6 +127,12 @@ Scalar te_scalar_cast(DType from, DType to, Scalar value) {
     if (dtype_info(to)->is_float)
         return dtype_round(to, (Scalar){.real = dtype_to_double(from, value)});
     return dtype_info(from)->is_float ? saturate(to, value.real) : dtype_round(to, value);
+}
+
+Scalar te_scalar_bitcast(DType from, DType to, Scalar value) {
+    uint64_t bits = 0;
+    dtype_store(from, &bits, 0, value);
+    return dtype_load(to, &bits, 0);
 }
 
 Scalar te_scalar_identity(TeOp reducer, DType type) {

@@ -90,7 +90,7 @@ static tn_status node_new(Reader *reader, TeOp op, Syntax **node) {
 /* An operation on bare numbers is as untyped as they are. */
 static const Syntax *inherit_untyped(Syntax *node) {
     const TeOpInfo *info = te_op_info(node->op);
-    node->is_untyped = !info->gives_bool && node->op != TE_CAST;
+    node->is_untyped = !info->gives_bool && node->op != TE_CAST && node->op != TE_BITCAST;
     node->needs_float = info->takes == TE_TAKES_FLOAT;
     for (int i = node->op == TE_SELECT; i < node->count; i++) {
         node->is_untyped &= node->args[i]->is_untyped;
@@ -116,7 +116,7 @@ static tn_status read_arguments(Reader *reader, const char *closing, Syntax *nod
 static bool find_op(const Token *token, int arity, TeOp *op) {
     for (*op = TE_SELECT; *op < TE_OP_COUNT; ++*op) {
         const TeOpInfo *info = te_op_info(*op);
-        if (is(token, info->name) && (info->precedence ? info->arity : 0) == arity)
+        if (*info->name && is(token, info->name) && (info->precedence ? info->arity : 0) == arity)
             return true;
     }
     return false;
@@ -144,7 +144,7 @@ static tn_status read_reduction(Reader *reader, Syntax *node) {
 static tn_status unknown_function(Reader *reader, const Token *name) {
     g_autoptr(GString) known = g_string_new(NULL);
     for (TeOp op = TE_SELECT; op < TE_OP_COUNT; op++)
-        if (te_op_info(op)->precedence == 0)
+        if (*te_op_info(op)->name && te_op_info(op)->precedence == 0)
             g_string_append_printf(known, "%s, ", te_op_info(op)->name);
     error_format(reader->err, "unknown function `%s`", name->text);
     error_format_hint(reader->err, "%sor a cast such as f32(x)", known->str);
@@ -157,6 +157,8 @@ static tn_status read_call(Reader *reader, Syntax *node) {
         return read_reduction(reader, node);
     if (dtype_from_name(name->text, &node->cast_type))
         node->op = TE_CAST;
+    else if (g_str_has_prefix(name->text, "as_") && dtype_from_name(name->text + 3, &node->cast_type))
+        node->op = TE_BITCAST;
     else if (!find_op(name, 0, &node->op))
         return unknown_function(reader, name);
     TRY(read_arguments(reader, ")", node));

@@ -13,7 +13,7 @@ typedef struct Syntax Syntax;
 struct Syntax {
     const Token *token; /* the literal, name or symbol */
     TeOp op;            /* of a reduction, its reducer */
-    DType cast_type;    /* TE_CAST */
+    DType cast_type;    /* TE_CAST and TE_BITCAST */
     bool is_negative;   /* TE_LITERAL */
     bool is_untyped;    /* made of bare numbers, so that its surroundings decide its type */
     bool needs_float;   /* is untyped, and makes no sense as an integer */

@@ -20,7 +20,7 @@ typedef struct {
 
 bool te_accepts(TeOp op, DType type) {
     if (type == DTYPE_F16 || type == DTYPE_BF16)
-        return op == TE_SELECT || op == TE_CAST;
+        return op == TE_SELECT || op == TE_CAST || op == TE_BITCAST;
     switch (te_op_info(op)->takes) {
     case TE_TAKES_NUMBER: return type != DTYPE_BOOL;
     case TE_TAKES_FLOAT: return dtype_info(type)->is_float;
@@ -39,6 +39,8 @@ static Scalar value_at(const TeExpr *expr, const int64_t point[]) {
         return value_at(expr->args[first.integer ? 1 : 2], point);
     if (expr->op == TE_CAST)
         return te_scalar_cast(expr->args[0]->type, expr->type, first);
+    if (expr->op == TE_BITCAST)
+        return te_scalar_bitcast(expr->args[0]->type, expr->type, first);
     return te_scalar_apply(expr->op, expr->args[0]->type, first,
                            expr->count == 2 ? value_at(expr->args[1], point) : first);
 }

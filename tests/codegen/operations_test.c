@@ -47,13 +47,19 @@ static const char *spell(Arena *arena, TeOp op) {
 START_TEST(exact_operations_equal_the_evaluator) {
     g_autoptr(Arena) arena = arena_new();
     DType type = (DType)_i;
-    const char *bodies[TE_OP_COUNT + DTYPE_COUNT + 2];
+    const char *bodies[TE_OP_COUNT + 2 * DTYPE_COUNT + 2];
     int count = 0;
     for (TeOp op = TE_ADD; op <= TE_SQRT; op++)
         if (op != TE_POW && accepts(op, type))
             bodies[count++] = spell(arena, op);
-    for (DType to = 0; to < DTYPE_COUNT; to++)
+    for (TeOp op = TE_FMOD; op <= TE_SHIFT_RIGHT; op++)
+        if (accepts(op, type))
+            bodies[count++] = spell(arena, op);
+    for (DType to = 0; to < DTYPE_COUNT; to++) {
         bodies[count++] = arena_printf(arena, "%s(x[j])", dtype_info(to)->name);
+        if (te_can_bitcast(type, to))
+            bodies[count++] = arena_printf(arena, "as_%s(x[j])", dtype_info(to)->name);
+    }
     bodies[count++] = "select(i < j, x[i], x[j])";
     if (accepts(TE_MAX, type))
         bodies[count++] = "min(max(x[j], 0), 6)";
@@ -78,37 +84,61 @@ START_TEST(exact_operations_equal_the_evaluator) {
         check_kernels(&targets[t], cases, 2);
 }
 
-static void check_function(TeOp op, float x, float actual) {
-    double expected = te_scalar_apply(op, DTYPE_F64, (Scalar){.real = x}, (Scalar){.real = x}).real;
-    bool is_right = isnan(expected) ? isnan(actual)
-                                    : actual == (float)expected ||
-                                          fabs(actual - expected) <= 4e-7 * fabs(expected) + FLT_TRUE_MIN;
+static void check_function(TeOp op, float x, float z, float actual) {
+    double expected = te_scalar_apply(op, DTYPE_F64, (Scalar){.real = x}, (Scalar){.real = z}).real;
+    bool is_close = op != TE_FMOD && isfinite(expected) &&
+                    fabs(actual - expected) <= 4e-7 * fabs(expected) + FLT_TRUE_MIN;
+    bool is_right = isnan(expected)
+                        ? isnan(actual)
+                        : (actual == (float)expected || is_close) && !signbit(actual) == !signbit(expected);
     if (!is_right)
-        ck_abort_msg("%s(%.9g) is %.9g, not %.9g", te_op_info(op)->name, x, actual, expected);
+        ck_abort_msg("%s of %.9g (and %.9g) is %.9g, not %.9g", te_op_info(op)->name, x, z, actual, expected);
 }
 
-/* Across all bit patterns, so subnormals, infinities and NaNs too. */
+enum { FUNCTION_SAMPLES = 1 << 19 };
+static const TeOp FUNCTIONS[] = {TE_EXP, TE_LOG,  TE_TANH,  TE_ERF,   TE_SIN, TE_COS,
+                                 TE_POW, TE_FMOD, TE_EXPM1, TE_LOG1P, TE_ATAN};
+
+/* Across all bit patterns, so subnormals, infinities and NaNs too, after each pair of edge values. */
+static void fill_arguments(float x[], float z[]) {
+    for (uint32_t i = 0; i < FUNCTION_SAMPLES; i++) {
+        memcpy(&x[i], &(uint32_t){i * 8191}, sizeof(float));
+        memcpy(&z[i], &(uint32_t){i * 2654435761U}, sizeof(float));
+        if (i % 2) /* an exponent with which the power is in range */
+            z[i] = (float)(((int)(i % 281) - 150) / log2(fabs((double)x[i])));
+        if (i % 4 == 1)
+            z[i] = roundf(z[i]);
+    }
+    int count = 0;
+    for (int i = 0; i < 2 * COUNT; i++) {
+        for (int j = 0; j < COUNT; j++) {
+            x[count] = (float)(i < COUNT ? REALS[i] : -REALS[i - COUNT]);
+            z[count++] = (float)REALS[j];
+        }
+    }
+    /* These are very close to multiples of pi / 2. */
+    memcpy(&x[count], (float[]){0x1.f37c8ap95F, 0x1.f37c8ap96F, 0x1.47d0fep34F, 0x1.f9cbe2p7F},
+           4 * sizeof(float));
+}
+
 START_TEST(functions_are_within_their_bound) {
-    enum { SAMPLES = 1 << 19, STEP = 8191 };
-    static const TeOp FUNCTIONS[] = {TE_EXP, TE_LOG, TE_TANH, TE_ERF, TE_SIN, TE_COS, TE_POW};
     g_autoptr(Arena) arena = arena_new();
     TeOp op = FUNCTIONS[_i];
-    float *x = ARENA_NEW(arena, float, SAMPLES), *y = ARENA_NEW(arena, float, SAMPLES);
-    for (uint32_t i = 0; i < SAMPLES; i++)
-        memcpy(&x[i], &(uint32_t){i * STEP}, sizeof(float));
-    for (int i = 0; i < COUNT; i++)
-        x[i] = (float)REALS[i];
+    float *x = ARENA_NEW(arena, float, 2 * FUNCTION_SAMPLES), *z = x + FUNCTION_SAMPLES;
+    float *y = ARENA_NEW(arena, float, FUNCTION_SAMPLES);
+    fill_arguments(x, z);
     KernelCase one = {
         .program =
-            parse_program(arena, arena_printf(arena, "input x: f32[%d]\noutput y[j:%d] = %s(x[j]%s)", SAMPLES,
-                                              SAMPLES, te_op_info(op)->name, op == TE_POW ? ", x[j]" : "")),
+            parse_program(arena, arena_printf(arena, "input x: f32[2, %d]\noutput y[j:%d] = %s(x[0, j]%s)",
+                                              FUNCTION_SAMPLES, FUNCTION_SAMPLES, te_op_info(op)->name,
+                                              te_op_info(op)->arity > 1 ? ", x[1, j]" : "")),
         .schedule =
             "{\"version\":1,\"stages\":[{\"stage\":\"y\",\"place\":\"root\",\"loops\":\"j:32768 j:16:vector\"}]}"};
     for (int t = 0; t < 2; t++) {
         Target target = runnable_target(t ? "llvm-avx2" : "llvm-avx512");
         run_kernel(&target, &one, (void *[]){x, y});
-        for (int i = 0; i < SAMPLES; i++)
-            check_function(op, x[i], y[i]);
+        for (int i = 0; i < FUNCTION_SAMPLES; i++)
+            check_function(op, x[i], z[i], y[i]);
     }
 }
 
@@ -148,5 +178,5 @@ START_TEST(halves_convert_exactly_without_instructions_for_it) {
 void add_tests(TCase *tests) {
     tcase_add_test(tests, halves_convert_exactly_without_instructions_for_it);
     tcase_add_loop_test(tests, exact_operations_equal_the_evaluator, 0, DTYPE_COUNT);
-    tcase_add_loop_test(tests, functions_are_within_their_bound, 0, 7);
+    tcase_add_loop_test(tests, functions_are_within_their_bound, 0, G_N_ELEMENTS(FUNCTIONS));
 }
