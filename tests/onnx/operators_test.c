@@ -1,10 +1,8 @@
 /* Each operator on a few values, against results worked out from the specification's formulas. */
 #include "base/file.h"
 #include "onnx/operator.h"
-#include "tests/graph/sketch.h"
+#include "tests/onnx/support/examples.h"
 #include "tests/support/suite.h"
-
-#include <math.h>
 
 #define DATA                                                                                                 \
     "floats a 3 -1.5,0.5,2.5; floats b 3 2,0.5,-1; floats p 2 1,4; floats m 2x3 1,2,3,4,5,6;"                \
@@ -13,9 +11,7 @@
     "gt = Greater a b; ge = GreaterOrEqual a b;"
 
 /* Each computes y. */
-static const struct {
-    const char *text, *shape, *values;
-} RESULTS[] = {
+static const Result RESULTS[] = {
     {"y = Abs a", "[3]", "1.5 0.5 2.5"},
     {"y = Add m a", "[2, 3]", "-0.5 2.5 5.5 2.5 5.5 8.5"},
     {"y = And gt ge", "[3]", "0 0 1"},
@@ -114,23 +110,10 @@ static const struct {
 };
 
 START_TEST(gives_the_result) {
-    g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Model) model = sketch_load(arena_printf(arena, DATA "%s; output y", RESULTS[_i].text), 0);
-    const Buffer *y = &model->buffers[model->outputs[0]];
-    ck_assert_str_eq(shape_text(arena, &y->shape), RESULTS[_i].shape);
-    const void *values = sketch_run(arena, model, 0)[0];
-    char *next = (char *)RESULTS[_i].values;
-    for (int64_t k = 0; k < shape_elements(&y->shape); k++) {
-        double got = dtype_to_double(y->type, dtype_load(y->type, values, k)),
-               wanted = g_ascii_strtod(next, &next);
-        ck_assert_msg(fabs(got - wanted) < 2e-6, "%s: %g, not %g", RESULTS[_i].text, got, wanted);
-    }
-    ck_assert_str_eq(next, "");
+    check_result(DATA, &RESULTS[_i]);
 }
 
-static const struct {
-    const char *text, *message;
-} REFUSALS[] = {
+static const Refusal REFUSALS[] = {
     {"y = Add a p", "node \"y\" (Add of f32[3], f32[2]): the shapes [3] and [2] do not broadcast"},
     {"y = Add a one", "must have the same type"},
     {"y = Add a", "its input 1 is missing"},
@@ -155,23 +138,31 @@ static const struct {
 };
 
 START_TEST(is_refused) {
-    g_autoptr(Arena) arena = arena_new();
-    const char *path = sketch_write(arena, arena_printf(arena, DATA "%s; output y", REFUSALS[_i].text), 0);
-    Model *model = NULL;
-    Error err;
-    ASSERT_FAILS(model_load(path, &(Bindings){0}, &model, &err), REFUSALS[_i].message);
+    check_refusal(DATA, &REFUSALS[_i]);
+}
+
+/* The text of all the tests in this folder. */
+static const char *read_tests(Arena *arena) {
+    g_autoptr(GDir) folder = g_dir_open(SOURCE_ROOT "/tests/onnx", 0, NULL);
+    const char *all = "";
+    for (const char *name = g_dir_read_name(folder); name; name = g_dir_read_name(folder)) {
+        const char *text = "";
+        Error err;
+        if (g_str_has_suffix(name, "_test.c"))
+            ASSERT_OK(
+                file_read_text(arena, arena_printf(arena, SOURCE_ROOT "/tests/onnx/%s", name), &text, &err));
+        all = arena_printf(arena, "%s%s", all, text);
+    }
+    return all;
 }
 
 START_TEST(every_operator_has_a_test) {
     g_autoptr(Arena) arena = arena_new();
-    for (const Operator *const *family = OPERATOR_FAMILIES; *family; family++) {
-        for (const Operator *row = *family; row->name; row++) {
-            bool is_tested = false;
-            for (size_t i = 0; i < G_N_ELEMENTS(RESULTS); i++)
-                is_tested |= strstr(RESULTS[i].text, arena_printf(arena, "= %s ", row->name)) != NULL;
-            ck_assert_msg(is_tested, "%s has no test", row->name);
-        }
-    }
+    const char *tests = read_tests(arena);
+    for (const Operator *const *family = OPERATOR_FAMILIES; *family; family++)
+        for (const Operator *row = *family; row->name; row++)
+            ck_assert_msg(strstr(tests, arena_printf(arena, "= %s ", row->name)), "%s has no test",
+                          row->name);
 }
 
 void add_tests(TCase *tests) {

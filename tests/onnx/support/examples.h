@@ -1,0 +1,18 @@
+/* Operators tested by example: a few lines of a sketch that compute y, beside what must come of them. */
+#pragma once
+
+#include "tests/graph/sketch.h"
+
+typedef struct {
+    const char *text;
+    const char *shape;  /* "[2, 3]", or with a type, "i64[2, 3]" */
+    const char *values; /* with spaces between; inf and nan are values */
+} Result;
+
+typedef struct {
+    const char *text, *message;
+} Refusal;
+
+/* `data` holds lines that go before the example's own. Values must be within 2e-6. */
+void check_result(const char *data, const Result *result);
+void check_refusal(const char *data, const Refusal *refusal);
