@@ -19,12 +19,18 @@ Op op_start(Graph *graph, const OnnxFile *file, const Onnx__Node *proto, Error *
         .outputs = ARENA_NEW(graph->arena, Node *, proto->n_output),
         .input_count = (int)proto->n_input,
         .output_count = (int)proto->n_output,
+        .has_output_type = ARENA_NEW(graph->arena, bool, proto->n_output),
         .was_read = ARENA_NEW(graph->arena, bool, proto->n_attribute),
     };
 }
 
 Node *op_input(const Op *op, int index) {
     return index < op->input_count ? op->inputs[index] : NULL;
+}
+
+void op_set_output(Op *op, int index, Node *node, DType type) {
+    op->outputs[index] = op_cast(op, node, type);
+    op->has_output_type[index] = true;
 }
 
 /* The options that would fix every input of the model on which `node` depends. */

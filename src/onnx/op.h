@@ -17,6 +17,8 @@ typedef struct {
     Node **inputs;  /* null where omitted */
     Node **outputs; /* to be filled; at least one */
     int input_count, output_count;
+    Node **given_inputs;   /* as they were before f16 and bf16 were widened */
+    bool *has_output_type; /* by output; see op_set_output */
     bool *was_read; /* by attribute. One that nothing reads is refused, since it might change the meaning. */
 } Op;
 
@@ -40,6 +42,8 @@ Op op_start(Graph *graph, const OnnxFile *file, const Onnx__Node *proto, Error *
 
 /* Null if omitted. */
 Node *op_input(const Op *op, int index);
+/* Gives an output a type of its own. Any other output in f32 is narrowed if the first input was widened. */
+void op_set_output(Op *op, int index, Node *node, DType type);
 /* Fails if the input is there and its values are not known. */
 MUST_USE tn_status op_require_constant(const Op *op, int index);
 

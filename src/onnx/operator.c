@@ -3,17 +3,11 @@
 #include <string.h>
 
 const Operator *const OPERATOR_FAMILIES[] = {
-    ACTIVATION_OPERATORS,
-    CONVOLUTION_OPERATORS,
-    ELEMENTWISE_OPERATORS,
-    MATRIX_OPERATORS,
-    MOVEMENT_OPERATORS,
-    NORMALIZATION_OPERATORS,
-    POOLING_OPERATORS,
-    REDUCTION_OPERATORS,
-    RESIZE_OPERATORS,
-    SHAPE_OPERATORS,
-    NULL,
+    ACTIVATION_OPERATORS,  CONVOLUTION_OPERATORS,   DETERMINANT_OPERATORS,
+    ELEMENTWISE_OPERATORS, LOSS_OPERATORS,          MATRIX_OPERATORS,
+    MOVEMENT_OPERATORS,    NORMALIZATION_OPERATORS, POOLING_OPERATORS,
+    REDUCTION_OPERATORS,   RESIZE_OPERATORS,        SHAPE_OPERATORS,
+    SIGNAL_OPERATORS,      TRIGONOMETRY_OPERATORS,  NULL,
 };
 
 const Operator *operator_find(const char *name) {
@@ -62,14 +56,16 @@ static const char *label_of(Arena *arena, const char *name) {
     return arena_printf(arena, "%s", label->str);
 }
 
+/* Inputs of another type than the first are left to the operator. */
 static tn_status build_widened(const Operator *row, Op *op) {
     DType type = op->inputs[0]->type;
     for (int i = 0; i < op->input_count; i++)
         if (op->inputs[i] && op->inputs[i]->type == type)
             op->inputs[i] = op_cast(op, op->inputs[i], DTYPE_F32);
     TRY(row->build(op));
-    if (op->outputs[0]->type == DTYPE_F32)
-        op->outputs[0] = op_cast(op, op->outputs[0], type);
+    for (int i = 0; i < op->output_count; i++)
+        if (op->outputs[i] && op->outputs[i]->type == DTYPE_F32 && !op->has_output_type[i])
+            op->outputs[i] = op_cast(op, op->outputs[i], type);
     return TN_OK;
 }
 
@@ -77,8 +73,12 @@ tn_status operator_build(const Operator *row, Op *op) {
     op->row = row;
     op->graph->label = label_of(op->arena, row->name);
     TRY(check_inputs(row, op));
+    op->given_inputs = arena_copy(op->arena, op->inputs, (size_t)op->input_count * sizeof(Node *));
+    if (op->file->opset < 6)
+        op_ints(op, "consumed_inputs"); /* a hint about memory */
+    const Node *first = op_input(op, 0);
     bool is_narrow =
-        row->takes != TE_TAKES_ANY && (op->inputs[0]->type == DTYPE_F16 || op->inputs[0]->type == DTYPE_BF16);
+        row->takes != TE_TAKES_ANY && first && (first->type == DTYPE_F16 || first->type == DTYPE_BF16);
     TRY(is_narrow ? build_widened(row, op) : row->build(op));
     for (size_t i = 0; i < op->proto->n_attribute; i++) {
         const char *name = op->proto->attribute[i]->name;

@@ -6,4 +6,5 @@ unit_tests += [
   ['onnx', 'cases', [sketch_dep]],
   ['onnx', 'load', [sketch_dep]],
   ['onnx', 'operators', [examples_dep]],
+  ['onnx', 'values', [examples_dep]],
 ]
