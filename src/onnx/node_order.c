@@ -1,7 +1,7 @@
 #include "onnx/node_order.h"
 
 typedef struct {
-    Onnx__Graph *graph; /* null if it is damaged */
+    Onnx__Graph *graph; /* null if it is damaged or too deep */
     GPtrArray *reads;   /* the names that it takes from outside */
 } Branch;
 
@@ -51,10 +51,12 @@ static void find_outer_reads(Branches *branches, const Onnx__Graph *graph, GPtrA
 
 static const Branch *open_branch(Branches *branches, const Onnx__Attribute *attribute) {
     Branch *branch = g_hash_table_lookup(branches->of_attribute, attribute);
-    if (branch || !attribute->has_g || branches->depth >= MOST_BRANCH_DEPTH)
+    if (branch || !attribute->has_g)
         return branch;
     branch = g_new(Branch, 1);
-    *branch = (Branch){onnx__graph__unpack(NULL, attribute->g.len, attribute->g.data), g_ptr_array_new()};
+    *branch = (Branch){.reads = g_ptr_array_new()};
+    if (branches->depth < MOST_BRANCH_DEPTH)
+        branch->graph = onnx__graph__unpack(NULL, attribute->g.len, attribute->g.data);
     g_hash_table_insert(branches->of_attribute, (void *)attribute, branch);
     branches->depth++;
     if (branch->graph)
