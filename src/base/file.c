@@ -6,6 +6,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* No configuration or program comes near this; a model named by mistake does. */
+enum { MOST_TEXT_BYTES = 1 << 24 };
+
 /* GLib's message ends with the system's, after a path that may be a temporary file's. errno is of no use:
  * making that message can change it. */
 static const char *system_message(const GError *cause) {
@@ -41,10 +44,20 @@ tn_status file_read(const char *path, GBytes **bytes, Error *err) {
 
 tn_status file_read_text(Arena *arena, const char *path, const char **text, Error *err) {
     static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
+    struct stat status;
+    if (stat(path, &status) == 0 && status.st_size > MOST_TEXT_BYTES) {
+        error_format(err, "%s: the file is larger than the limit of %d bytes for text", path,
+                     MOST_TEXT_BYTES);
+        return error_hint(err, "check the path");
+    }
     g_autoptr(GBytes) bytes = NULL;
     TRY(file_read(path, &bytes, err));
     gsize size = 0;
     const char *data = g_bytes_get_data(bytes, &size), *end = NULL;
+    if (size >= 2 && (memcmp(data, "\xFF\xFE", 2) == 0 || memcmp(data, "\xFE\xFF", 2) == 0)) {
+        error_format(err, "%s: the file is UTF-16 text", path);
+        return error_hint(err, "save it as UTF-8, or convert it with iconv -f UTF-16 -t UTF-8");
+    }
     if (size && !g_utf8_validate_len(data, size, &end)) {
         error_format(err, "%s: byte %td is not UTF-8 text", path, end - data + 1);
         return error_hint(err, "save the file as UTF-8");

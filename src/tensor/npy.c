@@ -11,6 +11,8 @@
 
 static const char MAGIC[] = "\x93NUMPY";
 enum { MAGIC_BYTES = sizeof MAGIC - 1, LENGTH_OFFSET = MAGIC_BYTES + 2, DATA_ALIGNMENT = 64 };
+/* Version 2 widened the length, and 3 allows UTF-8 in the names of fields. */
+enum { NEWEST_VERSION = 3 };
 
 /* NumPy has no bf16. */
 static const char *const CODES[DTYPE_COUNT] = {
@@ -52,7 +54,7 @@ static tn_status parse_shape(const char *text, Shape *shape, Error *err) {
 static tn_status parse_header(const char *text, Header *header, Error *err) {
     g_autofree char *descr = header_value(text, "descr", "['\"]([<>|=]\\w+)['\"]");
     g_autofree char *order = header_value(text, "fortran_order", "(True|False)");
-    g_autofree char *shape = header_value(text, "shape", "\\(([0-9, ]*)\\)");
+    g_autofree char *shape = header_value(text, "shape", "\\(([0-9L, ]*)\\)"); /* Python 2 wrote 3L */
     if (!descr || !order || !shape)
         return error_set(err, "the .npy header does not describe an array of plain numbers");
     header->is_big_endian = descr[0] == '>';
@@ -93,7 +95,11 @@ static void copy_elements(Arena *arena, const Header *header, const char *elemen
 tn_status npy_decode(Arena *arena, const char *bytes, size_t size, Tensor *tensor, Error *err) {
     if (size < LENGTH_OFFSET + sizeof(uint32_t))
         return error_set(err, "the .npy file is truncated in its header");
-    DType length_type = bytes[MAGIC_BYTES] == 1 ? DTYPE_U16 : DTYPE_U32;
+    int version = (unsigned char)bytes[MAGIC_BYTES];
+    if (version < 1 || version > NEWEST_VERSION)
+        return error_set(err, "the .npy file has format version %d, and 1 to %d are known", version,
+                         NEWEST_VERSION);
+    DType length_type = version == 1 ? DTYPE_U16 : DTYPE_U32;
     size_t start = LENGTH_OFFSET + (size_t)dtype_info(length_type)->bytes;
     size_t length = (size_t)dtype_load(length_type, bytes + LENGTH_OFFSET, 0).integer;
     if (length > size - start)

@@ -32,7 +32,7 @@ static tn_status decode(Arena *arena, GBytes *file, Tensor *tensor, Error *err) 
 
 tn_status tensor_read(Arena *arena, const char *path, Tensor *tensor, Error *err) {
     g_autoptr(GBytes) file = NULL;
-    TRY(file_read(path, &file, err));
+    TRY(file_map(path, &file, err));
     if (decode(arena, file, tensor, err) == TN_OK)
         return TN_OK;
     error_prefix(err, "%s", path);
