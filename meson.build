@@ -17,6 +17,11 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+  add_project_link_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
+
 includes = include_directories('.', 'src')
 libm = cc.find_library('m')
 threads = dependency('threads')

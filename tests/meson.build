@@ -22,6 +22,7 @@ subdir('measure')
 subdir('scheduler')
 subdir('rpc')
 subdir('apply')
+subdir('fuzz')
 
 foreach row : unit_tests
   name = row[0] + '_' + row[1]

@@ -1,0 +1,66 @@
+#include "tests/fuzz/fuzz.h"
+
+#include "base/file.h"
+
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MOST_SEED_BYTES = 8192 };
+
+static char *folder;
+
+static void remove_folder(void) {
+    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
+    for (const char *name = NULL; entries && (name = g_dir_read_name(entries));) {
+        g_autofree char *path = g_build_filename(folder, name, NULL);
+        (void)remove(path);
+    }
+    (void)remove(folder);
+}
+
+const char *fuzz_file(Arena *arena, const char *name, const void *data, size_t size) {
+    if (!folder && (!(folder = g_dir_make_tmp("tuned-fuzz-XXXXXX", NULL)) || atexit(remove_folder) != 0))
+        g_error("cannot make a temporary folder");
+    const char *path = arena_printf(arena, "%s/%s", folder, name);
+    (void)remove(path); /* truncating a file makes ext4 write it out */
+    if (!g_file_set_contents_full(path, data, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0600, NULL))
+        g_error("cannot write %s", path);
+    return path;
+}
+
+bool fuzz_once(const void *data, size_t size, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autofree char *copy = g_malloc0(size + 1);
+    if (size)
+        memcpy(copy, data, size);
+    err->message[0] = '\0';
+    bool is_taken = fuzz_read(arena, copy, size, err);
+    if (!is_taken && !*err->message)
+        g_error("a refusal has no message");
+    return is_taken;
+}
+
+void fuzz_add_text(GPtrArray *seeds, const char *text) {
+    g_ptr_array_add(seeds, g_bytes_new(text, strlen(text)));
+}
+
+void fuzz_add_files(GPtrArray *seeds, const char *pattern) {
+    g_autofree char *here = g_get_current_dir();
+    glob_t found;
+    if (chdir(SOURCE_ROOT) != 0 || glob(pattern, 0, NULL, &found) != 0)
+        g_error("no file matches %s", pattern);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        g_autoptr(GBytes) bytes = NULL;
+        Error err;
+        if (file_read(found.gl_pathv[i], &bytes, &err) != TN_OK)
+            g_error("%s", err.message);
+        if (g_bytes_get_size(bytes) <= MOST_SEED_BYTES)
+            g_ptr_array_add(seeds, g_steal_pointer(&bytes));
+    }
+    globfree(&found);
+    if (chdir(here) != 0)
+        g_error("cannot return to %s", here);
+}
