@@ -11,6 +11,13 @@ struct Arena {
     size_t left;
 };
 
+/* GLib creates its C locale when it first parses a number. A thread that waits for another to do so is left
+ * with errno set, and g_ascii_string_to_signed then refuses a good number. So one is parsed before there are
+ * threads, here because every program links this file. */
+__attribute__((constructor)) static void create_c_locale(void) {
+    g_ascii_strtoll("0", NULL, 10);
+}
+
 Arena *arena_new(void) {
     Arena *arena = g_new0(Arena, 1);
     arena->blocks = g_ptr_array_new_with_free_func(g_free);

@@ -1,6 +1,9 @@
 #include "base/arena.h"
 #include "tests/support/suite.h"
 
+#include <errno.h>
+#include <locale.h>
+
 #include <stdalign.h>
 
 START_TEST(allocations_are_zeroed_aligned_and_apart) {
@@ -38,7 +41,20 @@ START_TEST(copies_outlive_their_sources) {
     ck_assert_uint_eq(strlen(arena_printf(arena, "%100000d", 1)), 100000);
 }
 
+/* Leaves errno as a thread finds it that had to wait for another to create GLib's C locale. */
+locale_t newlocale(G_GNUC_UNUSED int mask, G_GNUC_UNUSED const char *name, G_GNUC_UNUSED locale_t base) {
+    locale_t locale = duplocale(LC_GLOBAL_LOCALE);
+    errno = EAGAIN;
+    return locale;
+}
+
+START_TEST(the_first_number_parses_whichever_thread_comes_first) {
+    gint64 number = 0;
+    ck_assert(g_ascii_string_to_signed("12", 10, 1, 99, &number, NULL));
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, the_first_number_parses_whichever_thread_comes_first);
     tcase_add_test(tests, allocations_are_zeroed_aligned_and_apart);
     tcase_add_test(tests, empty_allocations_have_addresses_of_their_own);
     tcase_add_test(tests, copies_outlive_their_sources);
