@@ -58,14 +58,18 @@ const char *source_header(Arena *arena, const ApplyRequest *request) {
 /* Here and below an array ends with a spare element, since C has no empty ones. */
 static void define_tensors(Arena *arena, GString *out, const Model *model, const char *array,
                            const int buffers[], int count) {
-    g_string_append_printf(out, "static const tuned_tensor_info %s[] = {\n", array);
-    for (int i = 0; i < count; i++) {
+    /* One array for all shapes: GCC compares small constant arrays with each other, in quadratic time. */
+    g_string_append_printf(out, "static const int64_t %s_SHAPES[] = {", array);
+    for (int i = 0; i < count; i++)
+        for (int d = 0; d < model->buffers[buffers[i]].shape.rank; d++)
+            g_string_append_printf(out, "%" PRId64 ", ", model->buffers[buffers[i]].shape.dims[d]);
+    g_string_append_printf(out, "0};\nstatic const tuned_tensor_info %s[] = {\n", array);
+    for (int i = 0, start = 0; i < count; i++) {
         const Buffer *buffer = &model->buffers[buffers[i]];
-        g_string_append_printf(out, "    {\"%s\", %d, %d, (const int64_t[]){", escaped(arena, buffer->name),
-                               dtype_info(buffer->type)->onnx_code, buffer->shape.rank);
-        for (int d = 0; d < buffer->shape.rank; d++)
-            g_string_append_printf(out, "%" PRId64 ", ", buffer->shape.dims[d]);
-        g_string_append_printf(out, "0}, %zu},\n", shape_bytes(&buffer->shape, buffer->type));
+        g_string_append_printf(out, "    {\"%s\", %d, %d, %s_SHAPES + %d, %zu},\n",
+                               escaped(arena, buffer->name), dtype_info(buffer->type)->onnx_code,
+                               buffer->shape.rank, array, start, shape_bytes(&buffer->shape, buffer->type));
+        start += buffer->shape.rank;
     }
     g_string_append(out, "    {0}};\n");
 }
