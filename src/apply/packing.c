@@ -1,11 +1,15 @@
 /* Greedy by size: the largest block goes first, and each takes the lowest gap among the blocks already placed
- * that it meets. On networks this is at or near the peak. */
+ * that it meets. On networks this is at or near the peak. It is quadratic in the blocks that are alive
+ * together, so where those are thousands, one sweep through time hands freed places on instead. */
 #include "apply/packing.h"
 
 #include "base/integer.h"
 #include "runtime/kernel.h"
 
 #include <glib.h>
+
+/* The sum of all lifetimes at which packing by size takes about a second. */
+enum { MOST_BLOCK_STEPS = 1 << 21 };
 
 /* The placed blocks, so that finding a block's neighbours does not mean looking at all of them. */
 typedef struct {
@@ -48,13 +52,7 @@ static void place(Block *block, Step steps[]) {
     }
 }
 
-size_t blocks_pack(Block blocks[], int count, int steps) {
-    g_autoptr(GPtrArray) order = g_ptr_array_new();
-    for (int b = 0; b < count; b++) {
-        blocks[b].offset = 0;
-        if (blocks[b].bytes > 0)
-            g_ptr_array_add(order, &blocks[b]);
-    }
+static size_t pack_by_size(GPtrArray *order, int steps) {
     g_ptr_array_sort(order, larger_first); /* stable */
     g_autofree Step *placed = g_new0(Step, steps);
     size_t total = 0;
@@ -68,6 +66,61 @@ size_t blocks_pack(Block blocks[], int count, int steps) {
         g_slist_free(placed[s].continuing);
     }
     return total;
+}
+
+typedef struct {
+    size_t room, offset;
+} Slot;
+
+static int smaller_slot_first(const void *left, const void *right) {
+    const Slot *a = left, *b = right;
+    if (a->room != b->room)
+        return a->room < b->room ? -1 : 1;
+    return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+static int earlier_first(const void *left, const void *right) {
+    return (*(Block *const *)left)->first - (*(Block *const *)right)->first;
+}
+
+/* Each block takes the smallest free slot that holds it, or else a new one. */
+static size_t pack_by_time(GPtrArray *order, int steps) {
+    g_ptr_array_sort(order, earlier_first);
+    g_autofree Slot *slots = g_new(Slot, order->len);
+    g_autofree GSList **ending = g_new0(GSList *, steps);
+    g_autoptr(GTree) free_slots = g_tree_new(smaller_slot_first);
+    size_t total = 0;
+    guint next = 0;
+    for (int step = 0; step < steps; step++) {
+        for (; next < order->len && ((Block *)order->pdata[next])->first == step; next++) {
+            Block *block = order->pdata[next];
+            GTreeNode *fit = g_tree_lower_bound(free_slots, &(Slot){room_for(block), 0});
+            Slot *slot = &slots[next];
+            *slot = fit ? *(Slot *)g_tree_node_key(fit) : (Slot){room_for(block), total};
+            if (fit)
+                g_tree_remove(free_slots, slot);
+            block->offset = slot->offset;
+            total = MAX(total, slot->offset + slot->room);
+            ending[block->last] = g_slist_prepend(ending[block->last], slot);
+        }
+        for (const GSList *ended = ending[step]; ended; ended = ended->next)
+            g_tree_insert(free_slots, ended->data, NULL);
+        g_slist_free(ending[step]);
+    }
+    return total;
+}
+
+size_t blocks_pack(Block blocks[], int count, int steps) {
+    g_autoptr(GPtrArray) order = g_ptr_array_new();
+    int64_t block_steps = 0;
+    for (int b = 0; b < count; b++) {
+        blocks[b].offset = 0;
+        if (blocks[b].bytes == 0)
+            continue;
+        g_ptr_array_add(order, &blocks[b]);
+        block_steps += blocks[b].last - blocks[b].first + 1;
+    }
+    return block_steps > MOST_BLOCK_STEPS ? pack_by_time(order, steps) : pack_by_size(order, steps);
 }
 
 size_t blocks_peak(const Block blocks[], int count, int steps) {

@@ -32,6 +32,26 @@ START_TEST(random_blocks_pack_tightly_and_apart) {
 }
 END_TEST
 
+START_TEST(thousands_of_long_lived_blocks_stay_apart_and_are_reused) {
+    enum { COUNT = 4000, LIFE = 1000 };
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    g_autofree Block *blocks = g_new(Block, COUNT);
+    for (int b = 0; b < COUNT; b++)
+        blocks[b] = (Block){.bytes = g_rand_int_range(random, 1, 10000),
+                            .first = b,
+                            .last = b + g_rand_int_range(random, LIFE / 2, LIFE)};
+    size_t total = blocks_pack(blocks, COUNT, COUNT + LIFE);
+    for (int a = 0; a < COUNT; a++) {
+        ck_assert(blocks[a].offset % TUNED_ALIGNMENT_BYTES == 0 &&
+                  blocks[a].offset + blocks[a].bytes <= total);
+        for (int b = 0; b < a; b++)
+            if (collide(&blocks[a], &blocks[b]))
+                ck_abort_msg("blocks %d and %d overlap", a, b);
+    }
+    ck_assert_uint_le(total, blocks_peak(blocks, COUNT, COUNT + LIFE) * 3 / 2);
+}
+END_TEST
+
 START_TEST(temporaries_and_scratch_share_memory) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Model) model = residual_model("x", 1);
@@ -66,6 +86,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, random_blocks_pack_tightly_and_apart, 0, 40);
+    tcase_add_test(tests, thousands_of_long_lived_blocks_stay_apart_and_are_reused);
     tcase_add_test(tests, temporaries_and_scratch_share_memory);
     tcase_add_loop_test(tests, only_weights_that_kernels_read_are_stored_once, 0, 2);
 }
