@@ -44,7 +44,6 @@ static const struct {
      "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"},
     {"data-dependent shapes are out of scope", "Compress ImageDecoder NonMaxSuppression NonZero Unique"},
     {"loops are out of scope", "Loop Scan"},
-    {"training is out of scope", "NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss"},
     {"quantised operators are not supported yet",
      "ConvInteger DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger QLinearConv "
      "QLinearMatMul QuantizeLinear"},
