@@ -29,18 +29,25 @@ class Session:
     """Owns copies of the inputs, and outputs of the given arrays' shapes and types, in the model's order."""
 
     def __init__(self, path: Path, threads: int, inputs: Iterable[Array], outputs: Iterable[Array]) -> None:
-        self.inputs = [aligned(array) for array in inputs]
-        self.outputs = [aligned(np.zeros_like(array)) for array in outputs]
-        self._arguments = pointers(self.inputs), pointers(self.outputs)
         self._library = ctypes.CDLL(str(path.resolve()))
         self._library.model_create.restype = ctypes.c_void_p
         self._library.model_strerror.restype = ctypes.c_char_p
         self._session = ctypes.c_void_p(self._library.model_create(threads))
         if not self._session:
             raise RuntimeError(f"{path}: cannot create a session on this machine")
+        self.select(0, inputs, outputs)
+
+    def select(self, variant: int, inputs: Iterable[Array], outputs: Iterable[Array]) -> None:
+        self._check(self._library.model_select_variant(self._session, variant))
+        self.inputs = [aligned(array) for array in inputs]
+        self.outputs = [aligned(np.zeros_like(array)) for array in outputs]
+        self._arguments = pointers(self.inputs), pointers(self.outputs)
 
     def run(self) -> None:
-        if code := self._library.model_run(self._session, *self._arguments):
+        self._check(self._library.model_run(self._session, *self._arguments))
+
+    def _check(self, code: int) -> None:
+        if code:
             raise RuntimeError(self._library.model_strerror(code).decode())
 
     def __enter__(self) -> Self:

@@ -14,3 +14,8 @@ const char *default_schedule(Arena *arena, const TeProgram *task, const Target *
  * does not parse. */
 const char *adapted_schedule(Arena *arena, const TeProgram *task, const char *schedule, const Target *target,
                              int threads);
+
+/* A default that packs its weights as `schedule` does, if that costs little. `sibling` is that schedule's
+ * task: the same layer under another shape. */
+const char *sibling_schedule(Arena *arena, const TeProgram *task, const TeProgram *sibling,
+                             const char *schedule, const Target *target, int threads);

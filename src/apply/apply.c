@@ -121,12 +121,10 @@ static tn_status compile_runtime(const Workshop *workshop, const ApplyRequest *r
                         err);
 }
 
-static tn_status compile_weights(const Workshop *workshop, const ApplyRequest *request,
-                                 const Kernels *kernels, const Layout *layout, GStrvBuilder *objects,
+static tn_status compile_weights(const Workshop *workshop, const ApplyRequest *request, GStrvBuilder *objects,
                                  Error *err) {
     const char *bytes = workshop_path(workshop, "weights.bin"),
                *object = workshop_path(workshop, "weights.o");
-    TRY(weights_write(request, kernels, layout, bytes, err));
     TRY(write_text(workshop, "weights.s", source_weights(workshop->arena, request, bytes), err));
     g_strv_builder_add(objects, object);
     return run_compiler(
@@ -146,7 +144,7 @@ static tn_status write_kernels(const Workshop *workshop, const Kernels *kernels,
 
 /* Leaves "library" and "library.h" in the workshop. */
 static tn_status build_library(const Workshop *workshop, const ApplyRequest *request, const Kernels *kernels,
-                               const Layout *layout, Error *err) {
+                               Layout *layout, Error *err) {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     bool archive = is_archive(request->path);
     if (archive)
@@ -154,9 +152,10 @@ static tn_status build_library(const Workshop *workshop, const ApplyRequest *req
     else
         g_strv_builder_add_many(builder, "-shared", "-pthread", "-Wl,-z,noexecstack", "-o", NULL);
     g_strv_builder_add(builder, workshop_path(workshop, "library"));
+    TRY(weights_write(request, kernels, layout, workshop_path(workshop, "weights.bin"), err));
     TRY(compile_runtime(workshop, request, layout, builder, err));
     TRY(write_kernels(workshop, kernels, builder, err));
-    TRY(compile_weights(workshop, request, kernels, layout, builder, err));
+    TRY(compile_weights(workshop, request, builder, err));
     if (!archive)
         g_strv_builder_add(builder, "-lm");
     g_auto(GStrv) arguments = g_strv_builder_end(builder);
@@ -181,13 +180,13 @@ static tn_status write_library(Arena *arena, const ApplyRequest *request, ApplyR
     g_auto(Kernels) kernels = {0};
     TRY(kernels_compile(arena, request, report->choices, &kernels, err));
     Layout layout = layout_plan(arena, request->model, kernels.items, request->setting.threads);
-    report->weight_bytes = layout.weight_bytes;
     report->working_bytes = layout.memory_bytes;
     report->peak_live_bytes = layout.peak_live_bytes;
 
     tn_status built = build_library(&workshop, request, &kernels, &layout, err);
     TRY(apply_check_interrupt(request, err)); /* Ctrl-C also ends the compiler, which is then not at fault */
     TRY(built);
+    report->weight_bytes = layout.weight_bytes;
     TRY(workshop_deliver(&workshop, "library", path, err));
     return workshop_deliver(&workshop, "library.h", report->header_path, err);
 }

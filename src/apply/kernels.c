@@ -7,17 +7,23 @@
 #include "db/records.h"
 #include "tuner/default.h"
 
-enum { UNTUNED_TASKS_LISTED = 8 };
+enum {
+    UNTUNED_TASKS_LISTED = 8,
+    SHARED_WEIGHT_BYTES = 4096 /* smaller weights are not worth a compromise */
+};
 
-typedef struct {
-    int task;
+typedef struct Work Work;
+struct Work {
+    int task, variant;   /* the first that calls it */
+    const Work *sibling; /* the task that reads the same weights in an earlier variant, or null */
+    char *schedule;      /* the one that was compiled */
     BestRecord *records; /* the exact one, or else those of other settings, nearest first */
     int record_count;
     Choice *choice;
     Kernel *kernel;
     Error *failure; /* with `status` OK: why a record was passed over */
     tn_status status;
-} Work;
+};
 
 const char *kernel_symbol(Arena *arena, const char *library_name, int task) {
     return arena_printf(arena, "%s_kernel_%d", library_name, task);
@@ -78,6 +84,8 @@ static tn_status compile_schedule(Arena *arena, const ApplyRequest *request, Wor
                                   Error *err) {
     Kernel *kernel = work->kernel;
     kernel_clear(kernel);
+    g_free(work->schedule);
+    work->schedule = g_strdup(schedule);
     CompileRequest code = {.task = request->model->tasks[work->task].program,
                            .schedule = schedule,
                            .target = &request->target,
@@ -122,8 +130,13 @@ static tn_status compile_task(const ApplyRequest *request, Work *work, Error *er
             work->failure = g_memdup2(err, sizeof *err);
     }
     work->choice->source = SOURCE_DEFAULT;
-    return compile_schedule(arena, request, work,
-                            default_schedule(arena, program, &request->target, threads, NULL), err);
+    const Work *sibling = work->sibling;
+    const char *schedule =
+        sibling && sibling->schedule
+            ? sibling_schedule(arena, program, request->model->tasks[sibling->task].program,
+                               sibling->schedule, &request->target, threads)
+            : default_schedule(arena, program, &request->target, threads, NULL);
+    return compile_schedule(arena, request, work, schedule, err);
 }
 
 static void do_work(void *item, void *request) {
@@ -141,6 +154,7 @@ static tn_status collect_results(Arena *arena, const Model *model, Work works[],
     tn_status status = TN_OK;
     for (int t = 0; t < model->task_count; t++) {
         g_autofree Error *failure = works[t].failure;
+        g_free(works[t].schedule);
         if (failure)
             works[t].choice->note = arena_printf(arena, "%s", failure->message);
         if (!failure || works[t].status == TN_OK || status != TN_OK)
@@ -151,6 +165,50 @@ static tn_status collect_results(Arena *arena, const Model *model, Work works[],
             error_prefix(err, "task %d (%s)", t, model->tasks[t].name);
     }
     return status;
+}
+
+static int largest_constant(const Model *model, const Call *call) {
+    int tensors[TE_MAX_TENSORS], largest = -1;
+    size_t most_bytes = SHARED_WEIGHT_BYTES - 1;
+    for (int a = 0, count = te_arguments(model->tasks[call->task].program, tensors); a < count; a++) {
+        const Buffer *buffer = &model->buffers[call->buffers[a]];
+        if (buffer->kind == BUFFER_CONSTANT && shape_bytes(&buffer->shape, buffer->type) > most_bytes) {
+            most_bytes = shape_bytes(&buffer->shape, buffer->type);
+            largest = call->buffers[a];
+        }
+    }
+    return largest;
+}
+
+/* Tasks are numbered by their first calls. */
+static void find_siblings(Arena *arena, const Model *model, Work works[]) {
+    const Work **first_readers = ARENA_NEW(arena, const Work *, model->buffer_count);
+    for (int c = 0, variant = 0, seen = 0; c < model->call_count; c++) {
+        while (c == model->first_calls[variant + 1])
+            variant++;
+        Work *work = &works[model->calls[c].task];
+        int weights = largest_constant(model, &model->calls[c]);
+        if (work->task == seen) {
+            seen++;
+            work->variant = variant;
+            if (weights >= 0 && first_readers[weights] && first_readers[weights]->variant < variant)
+                work->sibling = first_readers[weights];
+        }
+        if (weights >= 0 && !first_readers[weights])
+            first_readers[weights] = work;
+    }
+}
+
+/* Returns when the tasks from `*next` on that belong to one variant are done. */
+static tn_status compile_variant(const ApplyRequest *request, Work works[], int *next, Error *err) {
+    g_autoptr(GError) cause = NULL;
+    GThreadPool *pool = g_thread_pool_new(do_work, (void *)request, request->jobs, TRUE, &cause);
+    for (int variant = works[*next].variant;
+         !cause && *next < request->model->task_count && works[*next].variant == variant; ++*next)
+        g_thread_pool_push(pool, &works[*next], NULL);
+    if (pool)
+        g_thread_pool_free(pool, FALSE, TRUE);
+    return cause ? error_set(err, "cannot start threads: %s", cause->message) : TN_OK;
 }
 
 tn_status kernels_compile(Arena *arena, const ApplyRequest *request, Choice choices[], Kernels *kernels,
@@ -164,13 +222,10 @@ tn_status kernels_compile(Arena *arena, const ApplyRequest *request, Choice choi
     }
     if (request->require_tuned)
         TRY(check_all_tuned(arena, request, choices, err));
-    g_autoptr(GError) cause = NULL;
-    GThreadPool *pool = g_thread_pool_new(do_work, (void *)request, request->jobs, TRUE, &cause);
-    for (int t = 0; t < count && !cause; t++)
-        g_thread_pool_push(pool, &works[t], NULL);
-    if (pool)
-        g_thread_pool_free(pool, FALSE, TRUE);
-    if (cause)
-        return error_set(err, "cannot start threads: %s", cause->message);
-    return collect_results(arena, request->model, works, err);
+    find_siblings(arena, request->model, works);
+    tn_status started = TN_OK;
+    for (int next = 0; next < count && started == TN_OK;)
+        started = compile_variant(request, works, &next, err);
+    TRY(collect_results(arena, request->model, works, err));
+    return started;
 }

@@ -19,19 +19,20 @@ int layout_argument_count(const Model *model, const Call *call) {
     return te_arguments(model->tasks[call->task].program, tensors);
 }
 
-/* A block for each buffer. An input is alive from the start, and an output to the end. */
-static void find_lifetimes(const Model *model, Block blocks[]) {
-    for (int c = 0; c < model->call_count; c++) {
+/* A block for each buffer of the calls from `first` to `end`. An input is alive from the start, and an output
+ * to the end. */
+static void find_lifetimes(const Model *model, int first, int end, Block blocks[]) {
+    for (int c = first; c < end; c++) {
         const Call *call = &model->calls[c];
         for (int a = 0, count = layout_argument_count(model, call); a < count; a++) {
             const Buffer *buffer = &model->buffers[call->buffers[a]];
             Block *block = &blocks[call->buffers[a]];
             if (buffer->kind == BUFFER_CONSTANT)
                 continue;
-            if (block->bytes == 0 && buffer->kind != BUFFER_INPUT)
-                block->first = c;
+            if (block->bytes == 0)
+                block->first = buffer->kind == BUFFER_INPUT ? first : c;
             block->bytes = shape_bytes(&buffer->shape, buffer->type);
-            block->last = buffer->kind == BUFFER_OUTPUT ? model->call_count - 1 : c;
+            block->last = buffer->kind == BUFFER_OUTPUT ? end - 1 : c;
         }
     }
 }
@@ -41,7 +42,8 @@ static void plan_memory(Planner *planner, int threads) {
     Layout *layout = &planner->layout;
     int steps = MAX(model->call_count, 1), count = model->buffer_count + model->call_count;
     Block *blocks = ARENA_NEW(planner->arena, Block, count), *scratch = blocks + model->buffer_count;
-    find_lifetimes(model, blocks);
+    for (int v = 0; v < model->variant_count; v++)
+        find_lifetimes(model, model->first_calls[v], model->first_calls[v + 1], blocks);
     layout->peak_live_bytes = blocks_peak(blocks, model->buffer_count, steps);
     for (int b = 0; b < model->buffer_count; b++)
         if (model->buffers[b].kind != BUFFER_TEMPORARY)
@@ -127,10 +129,10 @@ Layout layout_plan(Arena *arena, const Model *model, const Kernel kernels[], int
     }
     layout->places = ARENA_NEW(arena, tuned_place, layout->place_count);
     layout->pieces = ARENA_NEW(arena, WeightPiece, model->buffer_count + model->call_count);
-    for (int i = 0; i < model->input_count; i++)
-        planner.homes[model->inputs[i]] = (tuned_place){TUNED_IN_INPUT, (size_t)i};
-    for (int i = 0; i < model->output_count; i++)
-        planner.homes[model->outputs[i]] = (tuned_place){TUNED_IN_OUTPUT, (size_t)i};
+    for (int i = 0; i < model->variant_count * model->input_count; i++)
+        planner.homes[model->inputs[i]] = (tuned_place){TUNED_IN_INPUT, (size_t)(i % model->input_count)};
+    for (int i = 0; i < model->variant_count * model->output_count; i++)
+        planner.homes[model->outputs[i]] = (tuned_place){TUNED_IN_OUTPUT, (size_t)(i % model->output_count)};
     plan_memory(&planner, threads);
     for (int c = 0; c < model->call_count; c++)
         place_arguments(&planner, c);

@@ -6,7 +6,7 @@ runtime_text = custom_target(
 apply_sources = files(
   'apply.c',
   'kernels.c',
-  'layout.c',
+  'layout.c', 'notes.c',
   'packing.c',
   'setting.c',
   'source.c',

@@ -1,14 +1,14 @@
-/* Fills the templates of src/runtime. Names from the model pass through `escaped`, and nothing else of the
- * user's reaches the text but the library's name, which is an identifier. */
+/* Fills the templates of src/runtime. Names from the model pass through source_escape, and nothing else of
+ * the user's reaches the text but the library's name, which is an identifier. */
 #include "apply/source.h"
 
+#include "apply/notes.h"
 #include "base/cpu.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-/* For the inside of a string in C or assembly, or of a comment. It cannot hold a placeholder either. */
-static const char *escaped(Arena *arena, const char *text) {
+const char *source_escape(Arena *arena, const char *text) {
     g_autoptr(GString) out = g_string_new(NULL);
     for (; *text; text++) {
         if (g_ascii_isalnum(*text) || strchr(" _-+.,:/=()[]", *text))
@@ -38,7 +38,7 @@ static void describe_tensors(Arena *arena, GString *out, const Model *model, con
                              const int buffers[], int count) {
     for (int i = 0; i < count; i++) {
         const Buffer *buffer = &model->buffers[buffers[i]];
-        g_string_append_printf(out, "\n *   %s %d: \"%s\", %s%s", role, i, escaped(arena, buffer->name),
+        g_string_append_printf(out, "\n *   %s %d: \"%s\", %s%s", role, i, source_escape(arena, buffer->name),
                                dtype_info(buffer->type)->name, shape_text(arena, &buffer->shape));
     }
 }
@@ -46,10 +46,14 @@ static void describe_tensors(Arena *arena, GString *out, const Model *model, con
 const char *source_header(Arena *arena, const ApplyRequest *request) {
     const Model *model = request->model;
     g_autoptr(GString) summary = g_string_new(NULL);
-    g_string_printf(summary, " *   target: %s\n *   threads: %d", escaped(arena, request->target.name),
+    g_string_printf(summary, " *   target: %s\n *   threads: %d", source_escape(arena, request->target.name),
                     request->setting.threads);
-    describe_tensors(arena, summary, model, "input", model->inputs, model->input_count);
-    describe_tensors(arena, summary, model, "output", model->outputs, model->output_count);
+    for (int v = 0; v < model->variant_count; v++) {
+        if (model->variant_count > 1)
+            g_string_append_printf(summary, "\n *\n *   variant %d", v);
+        describe_tensors(arena, summary, model, "input", model_inputs(model, v), model->input_count);
+        describe_tensors(arena, summary, model, "output", model_outputs(model, v), model->output_count);
+    }
     return fill_template(arena, "library.h.in",
                          (const char *[]){"@NAME@", request->name, "@SUMMARY@", summary->str, "@TENSOR_INFO@",
                                           runtime_file("tensor_info.h"), NULL});
@@ -67,7 +71,7 @@ static void define_tensors(Arena *arena, GString *out, const Model *model, const
     for (int i = 0, start = 0; i < count; i++) {
         const Buffer *buffer = &model->buffers[buffers[i]];
         g_string_append_printf(out, "    {\"%s\", %d, %d, %s_SHAPES + %d, %zu},\n",
-                               escaped(arena, buffer->name), dtype_info(buffer->type)->onnx_code,
+                               source_escape(arena, buffer->name), dtype_info(buffer->type)->onnx_code,
                                buffer->shape.rank, array, start, shape_bytes(&buffer->shape, buffer->type));
         start += buffer->shape.rank;
     }
@@ -91,20 +95,32 @@ static void define_calls(Arena *arena, GString *out, const ApplyRequest *request
     g_string_append(out, "    {0}};\n");
 }
 
+static void define_variants(Arena *arena, GString *out, const Model *model) {
+    define_tensors(arena, out, model, "INPUTS", model->inputs, model->variant_count * model->input_count);
+    define_tensors(arena, out, model, "OUTPUTS", model->outputs, model->variant_count * model->output_count);
+    g_string_append(out, "static const tuned_variant VARIANTS[] = {\n");
+    for (int v = 0; v < model->variant_count; v++)
+        g_string_append_printf(out, "    {%d, %d, INPUTS + %d, OUTPUTS + %d},\n", model->first_calls[v],
+                               model->first_calls[v + 1] - model->first_calls[v], v * model->input_count,
+                               v * model->output_count);
+    g_string_append(out, "};\n");
+}
+
 static const char *plan_text(Arena *arena, const ApplyRequest *request, const Layout *layout) {
     const Model *model = request->model;
     g_autoptr(GString) out = g_string_new(NULL);
-    define_tensors(arena, out, model, "INPUTS", model->inputs, model->input_count);
-    define_tensors(arena, out, model, "OUTPUTS", model->outputs, model->output_count);
+    define_variants(arena, out, model);
     define_calls(arena, out, request, layout);
+    notes_define(arena, out, model);
     g_string_append_printf(out, "extern const unsigned char %s_weights[];\n", request->name);
-    g_string_append_printf(out,
-                           "static const tuned_plan PLAN = {\n"
-                           "    .threads = %d, .input_count = %d, .output_count = %d, .call_count = %d,\n"
-                           "    .inputs = INPUTS, .outputs = OUTPUTS, .calls = CALLS, .places = PLACES,\n"
-                           "    .place_count = %zu, .weights = %s_weights, .memory_bytes = %zu};\n",
-                           request->setting.threads, model->input_count, model->output_count,
-                           model->call_count, layout->place_count, request->name, layout->memory_bytes);
+    g_string_append_printf(
+        out,
+        "static const tuned_plan PLAN = {\n"
+        "    .threads = %d, .input_count = %d, .output_count = %d, .call_count = %d,\n"
+        "    .variant_count = %d, .variants = VARIANTS, .calls = CALLS, .places = PLACES,\n"
+        "    .place_count = %zu, .weights = %s_weights, .memory_bytes = %zu};\n",
+        request->setting.threads, model->input_count, model->output_count, model->call_count,
+        model->variant_count, layout->place_count, request->name, layout->memory_bytes);
     return arena_printf(arena, "%s", out->str);
 }
 
@@ -135,5 +151,5 @@ const char *source_weights(Arena *arena, const ApplyRequest *request, const char
                         "%s:\n"
                         ".incbin \"%s\"\n"
                         ".section .note.GNU-stack,\"\",%%progbits\n",
-                        TUNED_ALIGNMENT_BYTES, symbol, symbol, symbol, escaped(arena, path));
+                        TUNED_ALIGNMENT_BYTES, symbol, symbol, symbol, source_escape(arena, path));
 }

@@ -14,3 +14,6 @@ const char *source_library(Arena *arena, const ApplyRequest *request, const Layo
 
 /* Assembly that defines the weights as the bytes of a file. */
 const char *source_weights(Arena *arena, const ApplyRequest *request, const char *path);
+
+/* For the inside of a string in C or assembly, or of a comment. It cannot hold a placeholder either. */
+const char *source_escape(Arena *arena, const char *text);

@@ -3,6 +3,7 @@
 #include "apply/weights.h"
 
 #include "base/file.h"
+#include "base/integer.h"
 #include "codegen/link.h"
 
 #include <dlfcn.h>
@@ -17,6 +18,9 @@ typedef struct {
     int code_file; /* in memory, since the output's folder may forbid execution; open while it is loaded */
     void *code;
     FILE *file;
+    size_t bytes;        /* written so far */
+    GHashTable *moves;   /* a piece's offset in the layout, to where it went */
+    GHashTable *written; /* a prepared piece's digest, to its offset */
 } Writer;
 
 static void writer_clear(Writer *writer) {
@@ -24,6 +28,8 @@ static void writer_clear(Writer *writer) {
         dlclose(writer->code);
     if (writer->code_file >= 0)
         close(writer->code_file);
+    g_hash_table_unref(writer->moves);
+    g_hash_table_unref(writer->written);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Writer, writer_clear)
 
@@ -47,10 +53,23 @@ static tn_status load_prepare_functions(Writer *writer, Error *err) {
     return writer->code ? TN_OK : error_set(err, "cannot load the code that packs weights: %s", dlerror());
 }
 
+/* Variants have tasks of their own, and often pack the same weights in the same way. */
 static tn_status write_piece(Writer *writer, const WeightPiece *piece, const void *data, Error *err) {
-    if (fseeko(writer->file, (off_t)piece->offset, SEEK_SET) != 0 ||
+    void *offset = GSIZE_TO_POINTER(writer->bytes);
+    bool is_new = true;
+    if (piece->buffer < 0 && writer->request->model->variant_count > 1) {
+        char *digest = g_compute_checksum_for_data(G_CHECKSUM_SHA512, data, piece->bytes);
+        is_new = !g_hash_table_contains(writer->written, digest);
+        offset = is_new ? offset : g_hash_table_lookup(writer->written, digest);
+        g_hash_table_insert(writer->written, digest, offset);
+    }
+    g_hash_table_insert(writer->moves, GSIZE_TO_POINTER(piece->offset), offset);
+    if (!is_new)
+        return TN_OK;
+    if (fseeko(writer->file, (off_t)writer->bytes, SEEK_SET) != 0 ||
         fwrite(data, 1, piece->bytes, writer->file) != piece->bytes)
         return write_error(writer, err);
+    writer->bytes += (size_t)round_up((int64_t)piece->bytes, TUNED_ALIGNMENT_BYTES);
     return TN_OK;
 }
 
@@ -85,9 +104,7 @@ static tn_status write_prepared(Writer *writer, const WeightPiece *piece, Error 
     return status;
 }
 
-static tn_status write_pieces(Writer *writer, const Layout *layout, Error *err) {
-    if (ftruncate(fileno(writer->file), (off_t)layout->weight_bytes + TUNED_PADDING_BYTES) != 0)
-        return write_error(writer, err);
+static tn_status write_pieces(Writer *writer, Layout *layout, Error *err) {
     for (int p = 0; p < layout->piece_count; p++) {
         const WeightPiece *piece = &layout->pieces[p];
         TRY(apply_check_interrupt(writer->request, err));
@@ -96,12 +113,24 @@ static tn_status write_pieces(Writer *writer, const Layout *layout, Error *err) 
         else
             TRY(write_piece(writer, piece, writer->request->model->buffers[piece->buffer].data, err));
     }
+    for (tuned_place *place = layout->places; place < layout->places + layout->place_count; place++)
+        if (place->region == TUNED_IN_WEIGHTS)
+            place->position =
+                GPOINTER_TO_SIZE(g_hash_table_lookup(writer->moves, GSIZE_TO_POINTER(place->position)));
+    layout->weight_bytes = writer->bytes;
+    if (fflush(writer->file) != 0 ||
+        ftruncate(fileno(writer->file), (off_t)writer->bytes + TUNED_PADDING_BYTES) != 0)
+        return write_error(writer, err);
     return TN_OK;
 }
 
-tn_status weights_write(const ApplyRequest *request, const Kernels *kernels, const Layout *layout,
-                        const char *path, Error *err) {
-    g_auto(Writer) writer = {.request = request, .kernels = kernels, .code_file = -1};
+tn_status weights_write(const ApplyRequest *request, const Kernels *kernels, Layout *layout, const char *path,
+                        Error *err) {
+    g_auto(Writer) writer = {.request = request,
+                             .kernels = kernels,
+                             .code_file = -1,
+                             .moves = g_hash_table_new(NULL, NULL),
+                             .written = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     TRY(load_prepare_functions(&writer, err));
     writer.file = fopen(path, "wbe");
     if (!writer.file)

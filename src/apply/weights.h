@@ -3,5 +3,6 @@
 
 #include "apply/layout.h"
 
-MUST_USE tn_status weights_write(const ApplyRequest *request, const Kernels *kernels, const Layout *layout,
+/* Equal pieces are written once, and the layout's places and size follow. */
+MUST_USE tn_status weights_write(const ApplyRequest *request, const Kernels *kernels, Layout *layout,
                                  const char *path, Error *err);

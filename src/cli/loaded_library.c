@@ -4,10 +4,10 @@
 
 #include "base/cpu.h"
 #include "base/file.h"
-#include "runtime/session.h"
 
 #include <dlfcn.h>
 #include <elf.h>
+#include <link.h>
 #include <string.h>
 
 /* An export that every generated library has, and that no other is likely to. */
@@ -18,7 +18,10 @@ typedef const tuned_tensor_info *Describe(const void *session, int index);
 struct LoadedLibrary {
     Arena *arena;
     void *handle, *session;
-    int (*supported)(void), (*input_count)(void), (*output_count)(void);
+    int (*supported)(void), (*input_count)(void), (*output_count)(void), (*variant_count)(void);
+    int (*select_variant)(void *session, int variant);
+    int variant;
+    const tuned_inspector *inspector; /* or null */
     void *(*create)(int threads);
     void (*destroy)(void *session);
     int (*run)(void *session, void *const inputs[], void *const outputs[]);
@@ -96,6 +99,8 @@ static tn_status find_functions(LoadedLibrary *library, const char *prefix, Erro
                      {"destroy", &library->destroy},
                      {"run", &library->run},
                      {"strerror", &library->strerror},
+                     {"variant_count", &library->variant_count},
+                     {"select_variant", &library->select_variant},
                      {"input_count", &library->input_count},
                      {"output_count", &library->output_count},
                      {"input", &library->input},
@@ -110,11 +115,27 @@ static tn_status find_functions(LoadedLibrary *library, const char *prefix, Erro
     return TN_OK;
 }
 
-static tn_status allocate_tensors(LoadedLibrary *library, Describe *describe, int count, NamedTensors *side,
-                                  void ***data, Error *err) {
+static const tuned_inspector *find_inspector(const LoadedLibrary *library, GBytes *file, const char *prefix) {
+    const char *wanted = arena_printf(library->arena, TUNED_INSPECTOR_SECTION "%s", prefix);
+    Elf64_Ehdr header = {0};
+    Elf64_Shdr section, names;
+    struct link_map *map = NULL;
+    if (!read_at(file, 0, &header, sizeof header) ||
+        !read_section(file, &header, header.e_shstrndx, &names) ||
+        dlinfo(library->handle, RTLD_DI_LINKMAP, (void *)&map) != 0)
+        return NULL;
+    for (int s = 0; s < header.e_shnum && read_section(file, &header, s, &section); s++) {
+        const char *name = g_bytes_get_region(file, 1, names.sh_offset + section.sh_name, strlen(wanted) + 1);
+        if (name && memcmp(name, wanted, strlen(wanted) + 1) == 0)
+            return GSIZE_TO_POINTER(map->l_addr + section.sh_addr);
+    }
+    return NULL;
+}
+
+static tn_status describe_tensors(LoadedLibrary *library, Describe *describe, int count, NamedTensors *side,
+                                  Error *err) {
     Arena *arena = library->arena;
     *side = (NamedTensors){count, ARENA_NEW(arena, const char *, count), ARENA_NEW(arena, Tensor, count)};
-    *data = ARENA_NEW(arena, void *, count);
     for (int i = 0; i < count; i++) {
         const tuned_tensor_info *info = describe(library->session, i);
         Tensor *tensor = &side->tensors[i];
@@ -123,13 +144,37 @@ static tn_status allocate_tensors(LoadedLibrary *library, Describe *describe, in
         side->names[i] = info->name;
         tensor->shape.rank = info->rank;
         memcpy(tensor->shape.dims, info->shape, (size_t)info->rank * sizeof(int64_t));
-        char *memory = g_try_malloc0(info->bytes + TUNED_ALIGNMENT_BYTES + TUNED_PADDING_BYTES);
+    }
+    return TN_OK;
+}
+
+tn_status library_select(LoadedLibrary *library, int variant, Error *err) {
+    if (library->select_variant(library->session, variant) != 0)
+        return error_usage(err, "there is no variant %d: the library has %d, counted from 0", variant,
+                           library->variant_count());
+    library->variant = variant;
+    g_ptr_array_set_size(library->allocations, 0);
+    TRY(describe_tensors(library, library->input, library->input_count(), &library->inputs, err));
+    return describe_tensors(library, library->output, library->output_count(), &library->outputs, err);
+}
+
+static tn_status allocate_side(LoadedLibrary *library, const NamedTensors *side, void ***data, Error *err) {
+    *data = ARENA_NEW(library->arena, void *, side->count);
+    for (int i = 0; i < side->count; i++) {
+        Tensor *tensor = &side->tensors[i];
+        size_t bytes = shape_bytes(&tensor->shape, tensor->type);
+        char *memory = g_try_malloc0(bytes + TUNED_ALIGNMENT_BYTES + TUNED_PADDING_BYTES);
         if (!memory)
-            return error_set(err, "not enough memory for the %zu bytes of \"%s\"", info->bytes, info->name);
+            return error_set(err, "not enough memory for the %zu bytes of \"%s\"", bytes, side->names[i]);
         g_ptr_array_add(library->allocations, memory);
         (*data)[i] = tensor->data = memory + -(uintptr_t)memory % TUNED_ALIGNMENT_BYTES;
     }
     return TN_OK;
+}
+
+tn_status library_allocate(LoadedLibrary *library, Error *err) {
+    TRY(allocate_side(library, &library->inputs, &library->input_data, err));
+    return allocate_side(library, &library->outputs, &library->output_data, err);
 }
 
 static tn_status start(LoadedLibrary *library, const char *path, GBytes *file, int threads, Error *err) {
@@ -152,10 +197,8 @@ static tn_status start(LoadedLibrary *library, const char *path, GBytes *file, i
         error_format(err, "cannot create a session: out of memory or threads");
         return error_hint(err, "fewer --threads");
     }
-    TRY(allocate_tensors(library, library->input, library->input_count(), &library->inputs,
-                         &library->input_data, err));
-    return allocate_tensors(library, library->output, library->output_count(), &library->outputs,
-                            &library->output_data, err);
+    library->inspector = find_inspector(library, file, prefix);
+    return library_select(library, 0, err);
 }
 
 tn_status library_load(const char *path, int threads, LoadedLibrary **library, Error *err) {
@@ -190,10 +233,36 @@ const NamedTensors *library_outputs(const LoadedLibrary *library) {
     return &library->outputs;
 }
 
-tn_status library_run(LoadedLibrary *library, Error *err) {
-    int code = library->run(library->session, library->input_data, library->output_data);
+int library_variant_count(const LoadedLibrary *library) {
+    return library->variant_count();
+}
+
+int library_variant(const LoadedLibrary *library) {
+    return library->variant;
+}
+
+static tn_status check_run(const LoadedLibrary *library, int code, Error *err) {
     if (code == 0)
         return TN_OK;
     error_format(err, "the model failed: %s", library->strerror(code));
     return error_hint(err, "check the values of the inputs, given with --input NAME=FILE");
+}
+
+tn_status library_run(LoadedLibrary *library, Error *err) {
+    return check_run(library, library->run(library->session, library->input_data, library->output_data), err);
+}
+
+tn_status library_inspector(const LoadedLibrary *library, const tuned_inspector **inspector, Error *err) {
+    *inspector = library->inspector;
+    if (*inspector && (*inspector)->version == TUNED_INSPECTOR_VERSION)
+        return TN_OK;
+    error_format(err, "the library does not describe its kernels in a way that this version reads");
+    return error_hint(err, "build it again with this version's apply-best");
+}
+
+tn_status library_observe(LoadedLibrary *library, tuned_observer *observer, void *context, Error *err) {
+    return check_run(library,
+                     library->inspector->observe(library->session, (const void *const *)library->input_data,
+                                                 library->output_data, observer, context),
+                     err);
 }

@@ -1,7 +1,7 @@
 /* A shared library that apply-best wrote, loaded into this process with one session. */
 #pragma once
 
-#include "runtime/tensor_info.h"
+#include "runtime/inspector.h"
 #include "tensor/tensor.h"
 
 typedef struct LoadedLibrary LoadedLibrary;
@@ -18,7 +18,21 @@ MUST_USE tn_status library_load(const char *path, int threads, LoadedLibrary **l
 void library_free(LoadedLibrary *library);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(LoadedLibrary, library_free)
 
+int library_variant_count(const LoadedLibrary *library);
+int library_variant(const LoadedLibrary *library);
+
+/* Replaces the tensors below by the variant's. They have no memory until library_allocate. */
+MUST_USE tn_status library_select(LoadedLibrary *library, int variant, Error *err);
+MUST_USE tn_status library_allocate(LoadedLibrary *library, Error *err);
+
 const NamedTensors *library_inputs(const LoadedLibrary *library);
 const NamedTensors *library_outputs(const LoadedLibrary *library);
 
 MUST_USE tn_status library_run(LoadedLibrary *library, Error *err);
+
+/* Fails for a library of a version that has none, or another. */
+MUST_USE tn_status library_inspector(const LoadedLibrary *library, const tuned_inspector **inspector,
+                                     Error *err);
+/* For a library that has one. */
+MUST_USE tn_status library_observe(LoadedLibrary *library, tuned_observer *observer, void *context,
+                                   Error *err);

@@ -9,6 +9,7 @@ tuning_commands_dep = declare_dependency(
   link_with: static_library(
     'tuning_commands',
     files(
+      'comparison.c',
       'db_command.c',
       'follow.c',
       'host.c',
@@ -23,6 +24,7 @@ tuning_commands_dep = declare_dependency(
       'task_table.c',
       'tasks_command.c',
       'tune_command.c',
+      'verify_command.c',
     ),
     dependencies: tuning_needs,
   ),
@@ -33,7 +35,7 @@ library_commands_needs = [cli_dep, tensor_dep, measure_dep, dependency('dl')]
 library_commands_dep = declare_dependency(
   link_with: static_library(
     'library_commands',
-    files('library_commands.c', 'loaded_library.c'),
+    files('bench_command.c', 'invocation.c', 'loaded_library.c', 'profile.c', 'run_command.c'),
     dependencies: library_commands_needs,
   ),
   dependencies: library_commands_needs,

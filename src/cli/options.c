@@ -58,6 +58,9 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
         {"dim", 0, bindings, many, &options->bindings.dims, "Fix a named dimension", "NAME=N"},
         {"output", 0, bindings, many, &options->bindings.outputs, "Cut the graph at this tensor", "TENSOR"},
         {"const", 0, bindings, many, &options->bindings.constants, "Fix an input's value", "NAME=FILE"},
+        {"variant", 0, bindings, many, &options->bindings.variants, "One more set of shapes",
+         "NAME=SHAPE,NAME=N"},
+        {"patterns", 0, bindings, one, &options->bindings.patterns, "Fusion patterns of your own", "FILE"},
         {"seed", 0, tuning, one, &raw->seed, "Make sampling repeatable", "N"},
         {"search", 0, tuning, one, &options->search, "A search preset or a JSON file (default)", "PRESET"},
         {"listen", 0, serving, one, &options->listen, "Serve runners and clients (127.0.0.1:9190)",
@@ -284,6 +287,8 @@ void options_clear(Options *options) {
     g_strfreev(options->bindings.dims);
     g_strfreev(options->bindings.outputs);
     g_strfreev(options->bindings.constants);
+    g_strfreev(options->bindings.variants);
+    g_free(options->bindings.patterns);
     g_free(options->target);
     g_free(options->db);
     g_free(options->device);

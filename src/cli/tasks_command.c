@@ -47,12 +47,21 @@ static tn_status print_task(const Model *model, const char *number, Error *err) 
     return TN_OK;
 }
 
+static tn_status print_graph(const Options *options, const char *pass, Error *err) {
+    g_autofree char *text = NULL;
+    TRY(model_print_graph(options->operands[0], &options->bindings, pass, &text, err));
+    (void)fputs(text, stdout);
+    return TN_OK;
+}
+
 tn_status command_tasks(int argc, char **argv, Error *err) {
     gboolean as_json = FALSE;
-    g_autofree char *show = NULL;
+    g_autofree char *show = NULL, *pass = NULL;
     const GOptionEntry entries[] = {
         {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print an array of {key, name, weight, flops}", NULL},
         {"show", 0, 0, G_OPTION_ARG_FILENAME, &show, "Print task N, counted from 0, as a .te file", "N"},
+        {"graph", 0, 0, G_OPTION_ARG_FILENAME, &pass, "Print the graph after a pass, from import to fusion",
+         "PASS"},
         G_OPTION_ENTRY_NULL,
     };
     const CommandLine command = {"tuned tasks MODEL", "Lists the distinct kernels that a model needs.",
@@ -61,8 +70,11 @@ tn_status command_tasks(int argc, char **argv, Error *err) {
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count != 1)
         return error_usage(err, "`tuned tasks` takes one model, an .onnx or .te file");
-    if (show && as_json)
-        return error_usage(err, "--show prints a .te file, and cannot be combined with --json");
+    if ((show != NULL) + (pass != NULL) + as_json > 1)
+        return error_usage(err,
+                           "--show, --graph and --json each choose what is printed, and cannot be combined");
+    if (pass)
+        return print_graph(&options, pass, err);
     g_autoptr(Model) model = NULL;
     TRY(model_load(options.operands[0], &options.bindings, &model, err));
     if (show)

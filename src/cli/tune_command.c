@@ -18,6 +18,7 @@ static const CommandLine COMMAND = {
     "  tuned tasks MODEL    list the model's tasks, or print one\n"
     "  tuned run LIB        run a library on tensor files\n"
     "  tuned bench LIB      time a library\n"
+    "  tuned verify LIB MODEL   check a library against its model\n"
     "  tuned db ACTION      merge, export or prune records\n"
     "  tuned serve          run as a daemon, for clients and remote runners\n"
     "  tuned submit MODEL   give a daemon a job; also: status, cancel, pull",
@@ -81,14 +82,15 @@ static tn_status tune(Host *host, Foreground *job, Error *err) {
 }
 
 static bool has_bindings(const Bindings *bindings) {
-    return bindings->shapes || bindings->dims || bindings->outputs || bindings->constants;
+    return bindings->shapes || bindings->dims || bindings->outputs || bindings->constants ||
+           bindings->variants || bindings->patterns;
 }
 
 tn_status command_tune(int argc, char **argv, Error *err) {
     g_auto(Options) options = {0};
     TRY(options_parse(&COMMAND, argc, argv, &options, err));
     if (!options.operand_count && has_bindings(&options.bindings)) {
-        error_format(err, "--shape, --dim, --output and --const are about a model, and none was given");
+        error_format(err, "options such as --shape and --output are about a model, and none was given");
         error_format_hint(err, "tuned MODEL.onnx with these options, or `tuned serve` for a daemon");
         return TN_USAGE;
     }

@@ -4,8 +4,9 @@
 
 struct ModelBuilder {
     Model *model;
-    GArray *tasks, *buffers, *calls, *inputs, *outputs;
+    GArray *tasks, *buffers, *calls, *inputs, *outputs, *first_calls;
     GHashTable *task_of_key;
+    GHashTable *buffer_of_values; /* of the constants that variants share */
 };
 
 ModelBuilder *model_builder_new(void) {
@@ -18,7 +19,9 @@ ModelBuilder *model_builder_new(void) {
         .calls = g_array_new(false, false, sizeof(Call)),
         .inputs = g_array_new(false, false, sizeof(int)),
         .outputs = g_array_new(false, false, sizeof(int)),
+        .first_calls = g_array_new(false, true, sizeof(int)),
         .task_of_key = g_hash_table_new(g_str_hash, g_str_equal),
+        .buffer_of_values = g_hash_table_new(g_bytes_hash, g_bytes_equal),
     };
     builder->model->arena = arena;
     return builder;
@@ -38,7 +41,14 @@ Model *model_builder_finish(ModelBuilder *builder) {
     model->calls = move_to_arena(model->arena, builder->calls, &model->call_count);
     model->inputs = move_to_arena(model->arena, builder->inputs, &model->input_count);
     model->outputs = move_to_arena(model->arena, builder->outputs, &model->output_count);
+    g_array_set_size(builder->first_calls, MAX(builder->first_calls->len, 1));
+    model->variant_count = (int)builder->first_calls->len;
+    g_array_append_val(builder->first_calls, model->call_count);
+    model->first_calls = move_to_arena(model->arena, builder->first_calls, &(int){0});
+    model->input_count /= model->variant_count;
+    model->output_count /= model->variant_count;
     g_hash_table_unref(builder->task_of_key);
+    g_hash_table_unref(builder->buffer_of_values);
     g_free(builder);
     return model;
 }
@@ -47,6 +57,8 @@ int model_add_buffer(ModelBuilder *builder, Buffer buffer, GBytes *values) {
     Model *model = builder->model;
     int index = (int)builder->buffers->len;
     buffer.name = arena_printf(model->arena, "%s", buffer.name);
+    if (buffer.tensor.name)
+        buffer.tensor.name = arena_printf(model->arena, "%s", buffer.tensor.name);
     if (values) {
         buffer.data = g_bytes_get_data(values, NULL);
         model->values = g_slist_prepend(model->values, g_bytes_ref(values));
@@ -58,7 +70,7 @@ int model_add_buffer(ModelBuilder *builder, Buffer buffer, GBytes *values) {
 }
 
 void model_add_call(ModelBuilder *builder, const TeProgram *program, const int buffers[], const char *name,
-                    const char *nodes) {
+                    const char *nodes, const char *operator_type) {
     Arena *arena = builder->model->arena;
     g_autoptr(Arena) scratch = arena_new();
     int sources[TE_MAX_TENSORS], arguments[TE_MAX_TENSORS];
@@ -80,8 +92,59 @@ void model_add_call(ModelBuilder *builder, const TeProgram *program, const int b
         bound[i] = buffers[sources[arguments[i]]];
     int task = GPOINTER_TO_INT(g_hash_table_lookup(builder->task_of_key, key));
     g_array_index(builder->tasks, Task, task).weight++;
-    Call call = {task, bound, arena_printf(arena, "%s", nodes)};
+    Call call = {task, bound, arena_printf(arena, "%s", nodes), arena_printf(arena, "%s", operator_type)};
     g_array_append_val(builder->calls, call);
+}
+
+static bool has_interface(const ModelBuilder *builder, const GArray *known, const Model *model,
+                          const int buffers[], int count) {
+    if (known->len != (guint)count * builder->first_calls->len)
+        return false;
+    for (int i = 0; known->len && i < count; i++) {
+        const Buffer *first = &g_array_index(builder->buffers, Buffer, g_array_index(known, int, i));
+        if (first->type != model->buffers[buffers[i]].type ||
+            !g_str_equal(first->name, model->buffers[buffers[i]].name))
+            return false;
+    }
+    return true;
+}
+
+/* Only the bytes count: a task sees a buffer under its own shape. */
+static int share_constant(ModelBuilder *builder, const Buffer *buffer, GBytes *values) {
+    void *known = NULL;
+    if (values && g_hash_table_lookup_extended(builder->buffer_of_values, values, NULL, &known) &&
+        g_array_index(builder->buffers, Buffer, GPOINTER_TO_INT(known)).type == buffer->type)
+        return GPOINTER_TO_INT(known);
+    int index = model_add_buffer(builder, *buffer, values);
+    if (values)
+        g_hash_table_insert(builder->buffer_of_values, values, GINT_TO_POINTER(index));
+    return index;
+}
+
+tn_status model_add_variant(ModelBuilder *builder, const Model *model, Error *err) {
+    if (!has_interface(builder, builder->inputs, model, model->inputs, model->input_count) ||
+        !has_interface(builder, builder->outputs, model, model->outputs, model->output_count))
+        return error_set(err,
+                         "its inputs and outputs differ from the first variant's in more than their shapes");
+    g_array_append_val(builder->first_calls, builder->calls->len);
+    g_autoptr(GHashTable) values = g_hash_table_new(NULL, NULL);
+    for (const GSList *link = model->values; link; link = link->next)
+        g_hash_table_insert(values, (void *)g_bytes_get_data(link->data, NULL), link->data);
+    g_autofree int *moved = g_new(int, model->buffer_count + 1);
+    for (int b = 0; b < model->buffer_count; b++) {
+        const Buffer *buffer = &model->buffers[b];
+        moved[b] = buffer->kind == BUFFER_CONSTANT
+                       ? share_constant(builder, buffer, g_hash_table_lookup(values, buffer->data))
+                       : model_add_buffer(builder, *buffer, NULL);
+    }
+    for (const Call *call = model->calls; call < model->calls + model->call_count; call++) {
+        const Task *task = &model->tasks[call->task];
+        int tensors[TE_MAX_TENSORS], buffers[TE_MAX_TENSORS] = {0};
+        for (int a = 0, count = te_arguments(task->program, tensors); a < count; a++)
+            buffers[tensors[a]] = moved[call->buffers[a]];
+        model_add_call(builder, task->program, buffers, task->name, call->nodes, call->operator_type);
+    }
+    return TN_OK;
 }
 
 void model_free(Model *model) {

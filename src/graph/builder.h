@@ -16,4 +16,9 @@ int model_add_buffer(ModelBuilder *builder, Buffer buffer, GBytes *values);
 /* Calls a verified program, as a new task or as the earlier one with its key. buffers[N] is the buffer of the
  * program's tensor N, if that is an argument. */
 void model_add_call(ModelBuilder *builder, const TeProgram *program, const int buffers[], const char *name,
-                    const char *nodes);
+                    const char *nodes, const char *operator_type);
+
+/* Adds `model`, which has one variant, as the next variant. A builder takes either these or calls. Equal
+ * tasks and equal constants become one. Fails unless it has the inputs and outputs of the first, shapes
+ * aside. */
+MUST_USE tn_status model_add_variant(ModelBuilder *builder, const Model *model, Error *err);

@@ -3,25 +3,27 @@
  * Forwards, a stage joins the last group that it reads, if it follows that group element by element. All else
  * that it reads is ready by then, so groups cannot form a cycle, a diamond closes by itself, and a residual
  * sum lands in the later convolution. Backwards, a group with no reduction (padding, say) moves into the
- * group that is its only reader. */
+ * group that is its only reader.
+ *
+ * The match of a pattern is a group from the start. Unless the pattern is open, neither sweep adds to it. */
 #include "graph/access.h"
+#include "graph/match.h"
 #include "graph/passes.h"
-
-/* Keeps a task well inside TE_MAX_TENSORS, and its search space and code small. */
-enum { MOST_GROUP_TENSORS = 96 };
 
 enum { NO_GROUP = -1, MANY_GROUPS = -2 };
 
 typedef struct {
     GSList *members;
+    const Match *match;
     int tensors; /* an upper bound */
     bool has_reduction;
     bool is_heavy; /* has a reduction that reuses its operands, and so decides the task's loops */
     int reader;    /* the one group that reads it, NO_GROUP or MANY_GROUPS */
 } Group;
 
-static int tensors_of(const Node *node) {
-    return 1 + node->load_count;
+static bool has_room(const Group *group, int tensors) {
+    return (!group->match || group->match->pattern->is_open) &&
+           group->tensors + tensors <= MOST_GROUP_TENSORS;
 }
 
 static bool is_heavy(const Graph *graph, const Node *node) {
@@ -40,7 +42,7 @@ static int group_of(Node *node) {
  */
 static bool can_follow(const Graph *graph, const Node *node, const Group *group, int index) {
     bool is_light = group->has_reduction && !group->is_heavy;
-    if (group->tensors + tensors_of(node) > MOST_GROUP_TENSORS || is_heavy(graph, node) ||
+    if (!has_room(group, node_tensors(node)) || is_heavy(graph, node) ||
         (node->stage.reduce_count > 0 && !is_light))
         return false;
     for (int i = 0; i < node->load_count; i++) {
@@ -63,11 +65,16 @@ static void join_producers(Graph *graph, Group groups[]) {
         int last = NO_GROUP;
         for (int k = 0; k < node->input_count; k++)
             last = MAX(last, group_of(node->inputs[k]));
-        bool follows = last != NO_GROUP && can_follow(graph, node, &groups[last], last);
-        node->group = follows ? last : graph->group_count++;
+        if (node->match)
+            node->group = node == node->match->nodes[0] ? graph->group_count++ : node->match->nodes[0]->group;
+        else
+            node->group = last != NO_GROUP && can_follow(graph, node, &groups[last], last)
+                              ? last
+                              : graph->group_count++;
         Group *group = &groups[node->group];
+        group->match = node->match ? node->match : group->match;
         group->members = g_slist_prepend(group->members, node);
-        group->tensors += tensors_of(node);
+        group->tensors += node_tensors(node);
         group->has_reduction |= node->stage.reduce_count > 0;
         group->is_heavy |= is_heavy(graph, node);
         group->reader = NO_GROUP;
@@ -94,8 +101,8 @@ static void join_readers(Graph *graph, Group groups[]) {
     }
     for (int index = graph->group_count - 1; index >= 0; index--) {
         const Group *group = &groups[index];
-        bool moves = !group->has_reduction && group->reader >= 0 &&
-                     groups[group->reader].tensors + group->tensors <= MOST_GROUP_TENSORS;
+        bool moves = !group->has_reduction && !group->match && group->reader >= 0 &&
+                     has_room(&groups[group->reader], group->tensors);
         if (moves)
             groups[group->reader].tensors += group->tensors;
         for (const GSList *member = group->members; member; member = member->next) {
@@ -109,6 +116,8 @@ static void join_readers(Graph *graph, Group groups[]) {
 
 void graph_fuse(Graph *graph) {
     Group *groups = ARENA_NEW(graph->arena, Group, graph->order->len);
+    match_patterns(graph);
     join_producers(graph, groups);
     join_readers(graph, groups);
+    match_leftovers(graph);
 }

@@ -20,6 +20,7 @@ Graph *graph_new(void) {
         .order = g_ptr_array_new(),
         .inputs = g_ptr_array_new(),
         .outputs = g_array_new(false, false, sizeof(GraphOutput)),
+        .operators = g_hash_table_new(NULL, NULL),
         .origin = "",
     };
     return graph;
@@ -30,6 +31,7 @@ void graph_free(Graph *graph) {
     g_ptr_array_unref(graph->order);
     g_ptr_array_unref(graph->inputs);
     g_array_unref(graph->outputs);
+    g_hash_table_unref(graph->operators);
     arena_free(graph->arena);
 }
 
@@ -40,6 +42,19 @@ static Node *node_new(Graph *graph, NodeKind kind, DType type, const Shape *shap
     node->label = graph->label;
     g_ptr_array_add(graph->nodes, node);
     return node;
+}
+
+void graph_begin_operator(Graph *graph, const char *name, const char *type) {
+    graph->origin = arena_printf(graph->arena, "%s", name);
+    g_hash_table_insert(graph->operators, (char *)graph->origin, arena_printf(graph->arena, "%s", type));
+}
+
+void graph_name_tensor(Graph *graph, Node *node, const char *name) {
+    if (node->kind != NODE_STAGE || node->tensor.name || !*name)
+        return;
+    node->tensor = (ModelTensor){arena_printf(graph->arena, "%s", name), .shape = node->shape};
+    for (int d = 0; d < SHAPE_MAX_RANK; d++)
+        node->tensor.order[d] = d;
 }
 
 Node *graph_input(Graph *graph, const char *name, DType type, const Shape *shape) {

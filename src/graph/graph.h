@@ -3,7 +3,8 @@
  * reads. */
 #pragma once
 
-#include "te/program.h"
+#include "graph/model.h"
+#include "graph/patterns.h"
 
 typedef enum {
     NODE_INPUT,
@@ -25,6 +26,7 @@ typedef struct {
     bool is_padding; /* select(inside, load, literal) before a window; each reader gets its own */
 } Stage;
 
+typedef struct Match Match;
 typedef struct Node Node;
 struct Node {
     NodeKind kind;
@@ -33,6 +35,7 @@ struct Node {
     Shape shape;
     const char *origin; /* the name of the model's node or input that it comes from */
     const char *label;  /* its word in the name of a task, or null */
+    ModelTensor tensor; /* a pass that changes the node's value must change this too */
     GBytes *data;       /* NODE_CONSTANT */
     Stage stage;        /* NODE_STAGE; set the body with graph_set_body */
 
@@ -40,10 +43,11 @@ struct Node {
     const TeExpr **loads; /* every load in the body */
     int input_count, load_count;
 
-    int reader_count;  /* nodes and outputs; counted by graph_sweep, and kept by graph_replace */
-    Node *reader;      /* the last node that read it at graph_sweep */
-    Node *replacement; /* see graph_replace */
-    int group;         /* NODE_STAGE, after fusion: which call computes it; calls run in rising order */
+    int reader_count;   /* nodes and outputs; counted by graph_sweep, and kept by graph_replace */
+    Node *reader;       /* the last node that read it at graph_sweep */
+    Node *replacement;  /* see graph_replace */
+    int group;          /* NODE_STAGE, after fusion: which call computes it; calls run in rising order */
+    const Match *match; /* of a fusion pattern, or null */
 };
 
 typedef struct {
@@ -61,7 +65,9 @@ typedef struct {
     int group_count;
     size_t source_bytes;              /* of the files that it comes from, which earn more constant folding */
     double folded_bytes, folded_work; /* spent so far */
-    const char *origin, *label;       /* given to new nodes */
+    Patterns patterns;
+    GHashTable *operators;      /* by an origin's address: the type of its operator, such as "Conv" */
+    const char *origin, *label; /* given to new nodes */
 } Graph;
 
 Graph *graph_new(void);
@@ -69,6 +75,11 @@ void graph_free(Graph *graph);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Graph, graph_free)
 
 /* Building. Every shape has passed shape_check. */
+
+/* New nodes come from this node of the model. */
+void graph_begin_operator(Graph *graph, const char *name, const char *type);
+/* Says which of the model's tensors a stage is, unless it is known as another. */
+void graph_name_tensor(Graph *graph, Node *node, const char *name);
 
 Node *graph_input(Graph *graph, const char *name, DType type, const Shape *shape);
 void graph_output(Graph *graph, const char *name, Node *node);

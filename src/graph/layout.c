@@ -7,6 +7,8 @@
 #include "graph/flatten.h"
 #include "graph/passes.h"
 
+#include <string.h>
+
 typedef struct {
     int order[SHAPE_MAX_RANK]; /* the value's dimensions, outermost in memory first */
     Node *stored;              /* has them in that order, without those of length 1 */
@@ -170,6 +172,10 @@ static void place_stage(Layout *layout, const Node *node, Placement *placement) 
     layout->node = node;
     stage.body = te_rewrite(arena, te_substitute(arena, stage.body, axes), load_stored, layout);
     placement->stored = graph_compute(layout->graph, &shape, stage);
+    if (placement->stored->kind != NODE_STAGE || placement->stored->tensor.name)
+        return;
+    placement->stored->tensor = node->tensor;
+    memcpy(placement->stored->tensor.order, placement->order, sizeof placement->order);
 }
 
 /* A reshape merges and splits runs of dimensions. If each run of the source lies together in memory, in

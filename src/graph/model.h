@@ -7,11 +7,18 @@ typedef struct {
     const char *key;
     const char *name;         /* for people, such as "conv2d_bias_relu"; no part of the key */
     const TeProgram *program; /* canonical */
-    int weight;               /* how many calls run it */
+    int weight;               /* how many calls run it, in all variants */
     double flops;             /* of one call */
 } Task;
 
 typedef enum { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_CONSTANT, BUFFER_TEMPORARY } BufferKind;
+
+/* The tensor of the model's file whose values some memory holds. */
+typedef struct {
+    const char *name; /* null if there is none */
+    Shape shape;
+    int order[SHAPE_MAX_RANK]; /* its dimensions, outermost in memory first */
+} ModelTensor;
 
 /* Dense memory. A task may see it under another shape of the same size. */
 typedef struct {
@@ -19,26 +26,39 @@ typedef struct {
     const char *name; /* any text */
     DType type;
     Shape shape;
-    const void *data; /* BUFFER_CONSTANT; null for a .te file's `const` that was given no values */
+    const void *data;   /* BUFFER_CONSTANT; null for a .te file's `const` that was given no values */
+    ModelTensor tensor; /* of an output or a temporary */
 } Buffer;
 
 typedef struct {
     int task;
-    const int *buffers; /* one for each of the task's te_arguments */
-    const char *nodes;  /* the names of the model's nodes that it computes, for people */
+    const int *buffers;        /* one for each of the task's te_arguments */
+    const char *nodes;         /* the names of the model's nodes that it computes, for people */
+    const char *operator_type; /* of the one that does most of its work, such as "Conv" */
 } Call;
 
 /* Each output and temporary is written by exactly one call (an empty one by none); later calls may read
- * either. */
+ * either. A variant is the model under one set of shapes. Variants share tasks and constants, and nothing
+ * else. */
 typedef struct {
     Arena *arena; /* owns the model */
     Task *tasks;  /* in order of first call */
     Buffer *buffers;
-    Call *calls;           /* in running order */
-    int *inputs, *outputs; /* distinct buffers, in the model's order */
-    int task_count, buffer_count, call_count, input_count, output_count;
+    Call *calls;           /* in running order, variant after variant */
+    int *inputs, *outputs; /* distinct buffers, in the model's order; `input_count` and `output_count` for
+                              each variant */
+    int *first_calls;      /* by variant, and then call_count */
+    int task_count, buffer_count, call_count, input_count, output_count, variant_count;
     GSList *values; /* the GBytes behind the constants, which are too large to copy into the arena */
 } Model;
+
+static inline const int *model_inputs(const Model *model, int variant) {
+    return model->inputs + (ptrdiff_t)variant * model->input_count;
+}
+
+static inline const int *model_outputs(const Model *model, int variant) {
+    return model->outputs + (ptrdiff_t)variant * model->output_count;
+}
 
 void model_free(Model *model);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Model, model_free)

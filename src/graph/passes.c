@@ -1,17 +1,57 @@
 #include "graph/passes.h"
 
-static void (*const PASSES[])(Graph *) = {
-    graph_merge_common,                     /* first, so that folding sees who really shares a value */
-    graph_fold_scales,                      /* while weights are still in the model's order */
-    graph_apply_layout, graph_merge_common, /* transposes that cancelled leave equal stages behind */
-    graph_unshare,                          /* after the last pass that would share them again */
-    graph_fuse,
+static void keep_as_imported(Graph *graph) {
+    (void)graph;
+}
+
+static const struct {
+    const char *name;
+    void (*run)(Graph *graph);
+} PASSES[] = {
+    {"import", keep_as_imported},
+    {"common", graph_merge_common}, /* first, so that folding sees who really shares a value */
+    {"scales", graph_fold_scales},  /* while weights are still in the model's order */
+    {"layout", graph_apply_layout},
+    {"cleanup", graph_merge_common}, /* transposes that cancelled leave equal stages behind */
+    {"unshare", graph_unshare},      /* after the last pass that would share them again */
+    {"fusion", graph_fuse},
 };
 
-tn_status graph_to_model(Graph *graph, Model **model, Error *err) {
+static void run_passes(Graph *graph, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        PASSES[i].run(graph);
+        if (PASSES[i].run != graph_fuse) /* which leaves the nodes in the order of their groups */
+            graph_sweep(graph);
+    }
+}
+
+tn_status graph_run_through(Graph *graph, const char *pass, Error *err) {
+    g_autoptr(GString) names = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(PASSES); i++) {
-        graph_sweep(graph);
-        PASSES[i](graph);
+        if (g_str_equal(pass, PASSES[i].name)) {
+            run_passes(graph, i + 1);
+            return TN_OK;
+        }
+        g_string_append_printf(names, "%s%s", i ? ", " : "", PASSES[i].name);
+    }
+    error_format(err, "there is no pass \"%s\"", pass);
+    error_format_hint(err, "one of %s", names->str);
+    return TN_USAGE;
+}
+
+tn_status graph_to_model(Graph *graph, Model **model, Error *err) {
+    run_passes(graph, G_N_ELEMENTS(PASSES));
+    return graph_extract_tasks(graph, model, err);
+}
+
+tn_status graph_to_plain_model(Graph *graph, Model **model, Error *err) {
+    graph_sweep(graph);
+    graph_unshare(graph);
+    graph_sweep(graph);
+    for (guint i = 0; i < graph->order->len; i++) {
+        Node *node = graph->order->pdata[i];
+        if (node->kind == NODE_STAGE)
+            node->group = graph->group_count++;
     }
     return graph_extract_tasks(graph, model, err);
 }

@@ -7,6 +7,15 @@
 /* Runs the passes below in order, which uses the graph up. */
 MUST_USE tn_status graph_to_model(Graph *graph, Model **model, Error *err);
 
+/* The same with no pass that changes the arithmetic or the layout: a call for each stage. */
+MUST_USE tn_status graph_to_plain_model(Graph *graph, Model **model, Error *err);
+
+/* Runs the passes up to the one with this name, for graph_print. */
+MUST_USE tn_status graph_run_through(Graph *graph, const char *pass, Error *err);
+
+/* A line for each node. The caller frees the text. */
+char *graph_print(const Graph *graph);
+
 /* Computes equal nodes once. Constants are equal only to themselves, so no weight's value matters. */
 void graph_merge_common(Graph *graph);
 
@@ -21,7 +30,7 @@ void graph_apply_layout(Graph *graph);
 /* Gives each output memory of its own, and each window its own padding. */
 void graph_unshare(Graph *graph);
 
-/* Sets each stage's `group`. */
+/* Sets each stage's `group`, by the graph's patterns and then by general rules. */
 void graph_fuse(Graph *graph);
 
 /* Makes a call of each group, and a task of each distinct program. */

@@ -110,6 +110,12 @@ static void invert_constant(Graph *graph, Node *node, bool must_be_exact) {
     }
 }
 
+/* `by` has been changed to compute what `node` did. */
+static void take_place(Node *node, Node *by) {
+    by->tensor = node->tensor;
+    graph_replace(node, by);
+}
+
 /* (x * w + a) + b is x * w + (a + b). */
 static void fold_term(Graph *graph, Node *node, const Operation *term) {
     Operation bias;
@@ -122,7 +128,7 @@ static void fold_term(Graph *graph, Node *node, const Operation *term) {
     if (!sum)
         return;
     set_operation(graph, term->value, bias.load, TE_ADD, sum);
-    graph_replace(node, term->value);
+    take_place(node, term->value);
 }
 
 /* Whether what computes `scale->value` could take the factor in. */
@@ -142,6 +148,7 @@ static bool absorb_factor(Graph *graph, const Operation *scale, bool must_be_exa
         const TeExpr *bias = combine(graph, value, TE_MUL, inner.constant, scale->constant);
         if (!bias || !scale_weights(graph, inner.value, scale->constant))
             return false;
+        inner.value->tensor.name = NULL;
         set_operation(graph, value, inner.load, TE_ADD, bias);
         return true;
     }
@@ -204,7 +211,7 @@ void graph_fold_scales(Graph *graph) {
             fold_term(graph, node, &operation);
         else if (match(graph, node, TE_MUL, &operation) &&
                  absorb_factor(graph, &operation, is_exact[node->id]))
-            graph_replace(node, operation.value);
+            take_place(node, operation.value);
         else if (access_contraction(graph, node, &contraction))
             fold_data_factor(graph, node, contraction.data);
     }

@@ -1,6 +1,7 @@
 /* Writes each group as a program. Every load of a constant is an argument of its own, so a key does not show
  * which weights happen to be shared. */
 #include "graph/builder.h"
+#include "graph/match.h"
 #include "graph/passes.h"
 #include "te/verify.h"
 
@@ -20,6 +21,8 @@ typedef struct {
 static int add_buffer(Extraction *extraction, BufferKind kind, const char *name, const Node *node,
                       const Shape *shape) {
     Buffer buffer = {.kind = kind, .name = name, .type = node->type, .shape = *shape};
+    if (kind == BUFFER_OUTPUT || kind == BUFFER_TEMPORARY)
+        buffer.tensor = node->tensor;
     return model_add_buffer(extraction->builder, buffer, kind == BUFFER_CONSTANT ? node->data : NULL);
 }
 
@@ -86,21 +89,49 @@ static const char *join_distinct(Arena *arena, const GPtrArray *texts, const cha
     return arena_printf(arena, "%s", joined);
 }
 
+/* A pattern's name stands for its members, and for more of their kind. */
+static const char *word_of(const Node *node, const Match *match) {
+    for (int n = 0; match && n < match->count; n++)
+        if (match->nodes[n] == node || g_strcmp0(match->nodes[n]->label, node->label) == 0)
+            return node->match ? match->pattern->name : NULL;
+    return node->stage.is_padding ? NULL : node->label;
+}
+
+static double work_of(const Node *node) {
+    double points = (double)shape_elements(&node->shape);
+    for (int r = 0; r < node->stage.reduce_count; r++)
+        points *= (double)node->stage.reduce_extents[r];
+    return node->stage.is_padding ? 0 : points * (1 + node->stage.reduce_count);
+}
+
+/* The passes make transposes and copies of their own. */
+static const char *operator_of(const Graph *graph, const GSList *members) {
+    const Node *busiest = members->data;
+    for (; members; members = members->next)
+        if (work_of(members->data) > work_of(busiest))
+            busiest = members->data;
+    const char *type = g_hash_table_lookup(graph->operators, busiest->origin);
+    return g_strcmp0(busiest->label, "transpose") == 0 ? "Transpose" : type ? type : "Identity";
+}
+
 static tn_status add_call(Extraction *extraction, const GSList *members, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GPtrArray) nodes = extraction->nodes = g_ptr_array_new();
     g_autoptr(GPtrArray) labels = g_ptr_array_new();
     g_autoptr(GPtrArray) origins = g_ptr_array_new();
     TeProgram *program = extraction->program = te_program_new(arena);
+    const char *operator_type = operator_of(extraction->graph, members);
+    const Match *match = NULL;
     for (; members; members = members->next) {
         Node *node = members->data;
+        match = node->match ? node->match : match;
         const TeExpr *body = te_rewrite(arena, node->stage.body, load_tensor, extraction);
         int index = node_declare(node, program, TE_STAGE, body);
         TeTensor *stage = &program->tensors[index];
         stage->body = own_operand_first(program, stage);
         stage->is_output = extraction->is_exposed[node->id];
         g_ptr_array_add(nodes, node);
-        g_ptr_array_add(labels, node->stage.is_padding ? NULL : (void *)node->label);
+        g_ptr_array_add(labels, (void *)word_of(node, match));
         g_ptr_array_add(origins, (void *)node->origin);
     }
     const char *origin = join_distinct(arena, origins, ", ", G_MAXUINT);
@@ -111,7 +142,7 @@ static tn_status add_call(Extraction *extraction, const GSList *members, Error *
         if (te_is_argument(&program->tensors[t]))
             buffers[t] = buffer_of(extraction, nodes->pdata[t]);
     const char *name = join_distinct(arena, labels, "_", MOST_NAME_WORDS);
-    model_add_call(extraction->builder, program, buffers, *name ? name : "pad", origin);
+    model_add_call(extraction->builder, program, buffers, *name ? name : "pad", origin, operator_type);
     return TN_OK;
 }
 

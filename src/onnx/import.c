@@ -29,7 +29,7 @@ static char **output_names(Arena *arena, const Onnx__Graph *proto) {
 
 static Op start_op(const Visit *visit, Error *err) {
     Graph *graph = visit->scope->import->graph;
-    graph->origin = visit->name;
+    graph_begin_operator(graph, visit->name, visit->proto->op_type);
     Op op = op_start(graph, &visit->scope->file, visit->proto, err);
     for (int i = 0; i < op.input_count; i++)
         op.inputs[i] = visit->inputs[i].node;
@@ -282,6 +282,8 @@ static tn_status walk_nodes(Scope *scope, Error *err) {
             note_failure(&visit, err);
         for (size_t i = 0; i < node->n_output; i++) {
             Value value = has_failed ? (Value){0} : visit.outputs[i];
+            if (value.node && !scope->call)
+                graph_name_tensor(scope->import->graph, value.node, node->output[i]);
             value.sources |= visit.result.sources;
             value.is_blocked |= visit.result.is_blocked;
             if (*node->output[i] && !scope_define(scope, node->output[i], value)) {

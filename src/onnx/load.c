@@ -1,24 +1,115 @@
 #include "onnx/load.h"
 
+#include "graph/builder.h"
 #include "graph/passes.h"
 #include "onnx/import.h"
 #include "onnx/load_te.h"
+#include "onnx/variants.h"
+
+typedef tn_status Extractor(Graph *graph, Model **model, Error *err);
+
+typedef struct {
+    Arena *arena;
+    const char *path;
+    Patterns patterns;
+    ParsedBindings *variants;
+    int variant_count;
+    OnnxFile file; /* open, or not, since an import uses it up */
+} Source;
+
+static void source_clear(Source *source) {
+    onnx_file_close(&source->file);
+    arena_free(source->arena);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Source, source_clear)
+
+static tn_status source_open(Source *source, const Bindings *bindings, Error *err) {
+    ParsedBindings shared;
+    TRY(bindings_parse(source->arena, bindings, &shared, err));
+    TRY(patterns_load(source->arena, bindings->patterns, &source->patterns, err));
+    TRY(onnx_file_open(source->path, &source->file, err));
+    return variants_list(source->arena, &source->file, &shared, bindings->variants, &source->variants,
+                         &source->variant_count, err);
+}
+
+static tn_status blame(const Source *source, int variant, tn_status status, Error *err) {
+    if (status != TN_OK && source->variant_count > 1)
+        error_prefix(err, "variant %d", variant);
+    if (status != TN_OK)
+        error_prefix(err, "%s", source->path);
+    return status;
+}
+
+static tn_status import_variant(Source *source, int variant, Graph *graph, Error *err) {
+    if (!source->file.proto)
+        TRY(onnx_file_open(source->path, &source->file, err));
+    graph->patterns = source->patterns;
+    tn_status status = onnx_import(&source->file, &source->variants[variant], graph, err);
+    onnx_file_close(&source->file);
+    return blame(source, variant, status, err);
+}
+
+static tn_status load_variant(Source *source, int variant, Extractor *extract, Model **model, Error *err) {
+    g_autoptr(Graph) graph = graph_new();
+    TRY(import_variant(source, variant, graph, err));
+    return blame(source, variant, extract(graph, model, err), err);
+}
+
+static tn_status join_variants(Source *source, Extractor *extract, ModelBuilder *builder, Error *err) {
+    for (int v = 0; v < source->variant_count; v++) {
+        g_autoptr(Model) variant = NULL;
+        TRY(load_variant(source, v, extract, &variant, err));
+        TRY(blame(source, v, model_add_variant(builder, variant, err), err));
+    }
+    return TN_OK;
+}
+
+static tn_status load_expressions(const char *path, const Bindings *bindings, Model **model, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    ParsedBindings parsed;
+    if (bindings->variants && bindings->variants[0]) {
+        error_format(err, "%s: a .te file's shapes are fixed, so --variant does not apply", path);
+        return error_hint(err, "a file for each set of sizes");
+    }
+    TRY(bindings_parse(arena, bindings, &parsed, err));
+    return load_te(path, &parsed, model, err);
+}
+
+static tn_status load(const char *path, const Bindings *bindings, Extractor *extract, Model **model,
+                      Error *err) {
+    if (is_te_path(path))
+        return load_expressions(path, bindings, model, err);
+    g_auto(Source) source = {.arena = arena_new(), .path = path};
+    TRY(source_open(&source, bindings, err));
+    if (source.variant_count == 1)
+        return load_variant(&source, 0, extract, model, err);
+    ModelBuilder *builder = model_builder_new();
+    tn_status status = join_variants(&source, extract, builder, err);
+    g_autoptr(Model) joined = model_builder_finish(builder);
+    if (status == TN_OK)
+        *model = g_steal_pointer(&joined);
+    return status;
+}
 
 tn_status model_load(const char *path, const Bindings *bindings, Model **model, Error *err) {
-    g_autoptr(Graph) graph = graph_new();
-    ParsedBindings parsed;
-    TRY(bindings_parse(graph->arena, bindings ? bindings : &(Bindings){0}, &parsed, err));
-    if (is_te_path(path))
-        return load_te(path, &parsed, model, err);
-    g_auto(OnnxFile) file = {0};
-    TRY(onnx_file_open(path, &file, err));
-    tn_status status = onnx_import(&file, &parsed, graph, err);
-    if (status != TN_OK) {
-        error_prefix(err, "%s", path);
-        return status;
+    return load(path, bindings ? bindings : &(Bindings){0}, graph_to_model, model, err);
+}
+
+tn_status model_load_plain(const char *path, const Bindings *bindings, Model **model, Error *err) {
+    return load(path, bindings, graph_to_plain_model, model, err);
+}
+
+tn_status model_print_graph(const char *path, const Bindings *bindings, const char *pass, char **text,
+                            Error *err) {
+    if (is_te_path(path)) {
+        error_format(err, "%s: a .te file is one task, and has no graph", path);
+        return error_hint(err, "--show 0");
     }
-    onnx_file_close(&file);
-    if (graph_to_model(graph, model, err) != TN_OK)
-        return error_context(err, "%s", path);
+    g_auto(Source) source = {.arena = arena_new(), .path = path};
+    g_autoptr(Graph) graph = graph_new();
+    TRY(source_open(&source, bindings, err));
+    TRY(import_variant(&source, 0, graph, err));
+    TRY(graph_run_through(graph, pass, err));
+    *text = graph_print(graph);
     return TN_OK;
 }

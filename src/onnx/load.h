@@ -9,7 +9,16 @@ typedef struct {
     char **dims;      /* --dim NAME=N */
     char **outputs;   /* --output TENSOR */
     char **constants; /* --const NAME=FILE */
+    char **variants;  /* --variant NAME=1x3x48x160,NAME=N */
+    char *patterns;   /* --patterns FILE: a single value */
 } Bindings;
 
 /* Reads a .te file, or else an ONNX file. Errors start with the path. */
 MUST_USE tn_status model_load(const char *path, const Bindings *bindings, Model **model, Error *err);
+
+/* The same with no optimisation, to be evaluated. */
+MUST_USE tn_status model_load_plain(const char *path, const Bindings *bindings, Model **model, Error *err);
+
+/* An ONNX file's graph after the pass with this name, for its first variant. The caller frees `*text`. */
+MUST_USE tn_status model_print_graph(const char *path, const Bindings *bindings, const char *pass,
+                                     char **text, Error *err);

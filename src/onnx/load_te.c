@@ -54,7 +54,7 @@ static tn_status add_operand(ModelBuilder *builder, TeTensor *tensor, const Bind
     }
     BufferKind kind = tensor->kind == TE_CONST ? BUFFER_CONSTANT : BUFFER_INPUT;
     *buffer =
-        model_add_buffer(builder, (Buffer){kind, tensor->name, tensor->type, tensor->shape, NULL}, values);
+        model_add_buffer(builder, (Buffer){kind, tensor->name, tensor->type, .shape = tensor->shape}, values);
     return TN_OK;
 }
 
@@ -71,10 +71,10 @@ static tn_status build(ModelBuilder *builder, TeProgram *program, const char *na
     }
     for (int i = 0; i < output_count; i++) {
         const TeTensor *tensor = &program->tensors[outputs[i]];
-        Buffer buffer = {BUFFER_OUTPUT, tensor->name, tensor->type, tensor->shape, NULL};
+        Buffer buffer = {BUFFER_OUTPUT, tensor->name, tensor->type, .shape = tensor->shape};
         buffers[outputs[i]] = model_add_buffer(builder, buffer, NULL);
     }
-    model_add_call(builder, program, buffers, name, name);
+    model_add_call(builder, program, buffers, name, name, "Expression");
     return TN_OK;
 }
 

@@ -26,6 +26,7 @@ onnx_dep = declare_dependency(
       'load.c',
       'load_te.c',
       'node_order.c',
+      'variants.c',
       'op.c',
       'operator.c',
       'operator_list.c',

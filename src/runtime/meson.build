@@ -6,6 +6,7 @@ runtime_dep = declare_dependency(
 
 # apply-best carries these as text, and compiles them into each library.
 runtime_files = files(
+  'inspector.h',
   'kernel.h',
   'library.c.in',
   'library.h.in',

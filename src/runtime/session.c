@@ -11,6 +11,7 @@ enum { HUGE_PAGE_BYTES = 2 << 20 };
 
 struct tuned_session {
     const tuned_plan *plan;
+    const tuned_variant *variant;
     tuned_pool *pool;
     void *mapping;
     size_t mapping_bytes;
@@ -19,6 +20,8 @@ struct tuned_session {
     void **arguments;             /* by place */
     size_t *external_places;      /* those in an input or an output */
     size_t external_count;
+    tuned_observer *observer; /* of the run under way, or null */
+    void *context;
 };
 
 static size_t largest_scratch(const tuned_plan *plan, int threads) {
@@ -74,6 +77,7 @@ TUNED_LINKAGE tuned_session *tuned_session_create(const tuned_plan *plan, int th
         return NULL;
     threads = threads ? threads : plan->threads;
     session->plan = plan;
+    session->variant = plan->variants;
     session->pool = tuned_pool_create(threads);
     if (session->pool && map_memory(session, threads) && resolve_places(session))
         return session;
@@ -92,19 +96,31 @@ TUNED_LINKAGE void tuned_session_destroy(tuned_session *session) {
     free(session);
 }
 
+static void show(const tuned_session *session, int call, int thread, int nthreads, tuned_barrier *barrier) {
+    if (nthreads > 1)
+        barrier->wait(barrier);
+    if (thread == 0)
+        session->observer(session->context, call,
+                          call < 0 ? NULL : session->arguments + session->plan->calls[call].first_place);
+}
+
 /* A thread goes on after a failure, since the others will wait for it. That is safe: every kernel checks the
  * indices that it loads. */
 static int call_kernels(void *context, int thread, int nthreads, tuned_barrier *barrier) {
     const tuned_session *session = context;
-    int status = TUNED_OK;
-    for (int c = 0; c < session->plan->call_count; c++) {
+    int status = TUNED_OK, first = session->variant->first_call;
+    if (session->observer)
+        show(session, -1, thread, nthreads, barrier);
+    for (int c = first; c < first + session->variant->call_count; c++) {
         const tuned_call *call = &session->plan->calls[c];
         bool needs_spare = session->spare_scratch && call->thread_scratch_bytes > 0;
         void *scratch = needs_spare ? session->spare_scratch : session->memory + call->scratch_offset;
-        if (c > 0 && nthreads > 1)
+        if ((c > first || session->observer) && nthreads > 1)
             barrier->wait(barrier);
         int result = call->kernel(session->arguments + call->first_place, scratch, thread, nthreads, barrier);
         status = status ? status : result;
+        if (session->observer)
+            show(session, c, thread, nthreads, barrier);
     }
     return status;
 }
@@ -116,20 +132,41 @@ static bool all_given(const tuned_tensor_info tensors[], int count, const void *
     return true;
 }
 
-TUNED_LINKAGE int tuned_session_run(tuned_session *session, const void *const inputs[],
-                                    void *const outputs[]) {
+TUNED_LINKAGE int tuned_session_observe(tuned_session *session, const void *const inputs[],
+                                        void *const outputs[], tuned_observer *observer, void *context) {
     if (!session)
         return TUNED_NULL_ARGUMENT;
     const tuned_plan *plan = session->plan;
-    if (!all_given(plan->inputs, plan->input_count, inputs) ||
-        !all_given(plan->outputs, plan->output_count, (const void *const *)outputs))
+    if (!all_given(session->variant->inputs, plan->input_count, inputs) ||
+        !all_given(session->variant->outputs, plan->output_count, (const void *const *)outputs))
         return TUNED_NULL_ARGUMENT;
     for (size_t e = 0; e < session->external_count; e++) {
         size_t p = session->external_places[e], number = plan->places[p].position;
         session->arguments[p] =
             plan->places[p].region == TUNED_IN_INPUT ? (void *)inputs[number] : outputs[number];
     }
+    session->observer = observer;
+    session->context = context;
     return tuned_pool_run(session->pool, call_kernels, session);
+}
+
+TUNED_LINKAGE int tuned_session_run(tuned_session *session, const void *const inputs[],
+                                    void *const outputs[]) {
+    return tuned_session_observe(session, inputs, outputs, NULL, NULL);
+}
+
+TUNED_LINKAGE int tuned_session_select(tuned_session *session, int variant) {
+    if (!session)
+        return TUNED_NULL_ARGUMENT;
+    if (variant < 0 || variant >= session->plan->variant_count)
+        return TUNED_NO_SUCH_VARIANT;
+    session->variant = &session->plan->variants[variant];
+    return TUNED_OK;
+}
+
+TUNED_LINKAGE const tuned_variant *tuned_session_variant(const tuned_plan *plan,
+                                                         const tuned_session *session) {
+    return session ? session->variant : plan->variants;
 }
 
 TUNED_LINKAGE const char *tuned_status_text(int status) {

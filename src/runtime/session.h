@@ -37,10 +37,16 @@ typedef struct {
     size_t shared_scratch_bytes, thread_scratch_bytes;
 } tuned_call;
 
+/* The model under one set of shapes. Variants take turns in one working memory. */
+typedef struct {
+    int first_call, call_count;
+    const tuned_tensor_info *inputs, *outputs;
+} tuned_variant;
+
 typedef struct {
     int threads;
-    int input_count, output_count, call_count;
-    const tuned_tensor_info *inputs, *outputs;
+    int input_count, output_count, call_count, variant_count;
+    const tuned_variant *variants;
     const tuned_call *calls;
     const tuned_place *places;
     size_t place_count;
@@ -58,5 +64,16 @@ TUNED_LINKAGE void tuned_session_destroy(tuned_session *session);
 /* Returns a tuned_status. Allocates nothing. */
 TUNED_LINKAGE int tuned_session_run(tuned_session *session, const void *const inputs[],
                                     void *const outputs[]);
+
+/* Hears of each call when it has ended, while all threads wait. It hears of call -1 before the first. */
+typedef void tuned_observer(void *context, int call, void *const arguments[]);
+TUNED_LINKAGE int tuned_session_observe(tuned_session *session, const void *const inputs[],
+                                        void *const outputs[], tuned_observer *observer, void *context);
+
+/* Returns a tuned_status. */
+TUNED_LINKAGE int tuned_session_select(tuned_session *session, int variant);
+/* The selected one; without a session, the first. */
+TUNED_LINKAGE const tuned_variant *tuned_session_variant(const tuned_plan *plan,
+                                                         const tuned_session *session);
 
 TUNED_LINKAGE const char *tuned_status_text(int status);

@@ -22,10 +22,12 @@ static void set_up(void) {
                                             "output a[i:2] = table[at[i]]\noutput b[i:2] = -a[i]");
     ModelBuilder *builder = model_builder_new();
     int buffers[4] = {
-        model_add_buffer(builder, (Buffer){BUFFER_INPUT, "at=0", DTYPE_I32, {1, {2}}, NULL}, NULL)};
-    buffers[2] = model_add_buffer(builder, (Buffer){BUFFER_OUTPUT, "../y", DTYPE_F32, {1, {2}}, NULL}, NULL);
-    buffers[3] = model_add_buffer(builder, (Buffer){BUFFER_OUTPUT, "/./y", DTYPE_F32, {1, {2}}, NULL}, NULL);
-    model_add_call(builder, program, buffers, "gather", "gather");
+        model_add_buffer(builder, (Buffer){BUFFER_INPUT, "at=0", DTYPE_I32, .shape = {1, {2}}}, NULL)};
+    buffers[2] =
+        model_add_buffer(builder, (Buffer){BUFFER_OUTPUT, "../y", DTYPE_F32, .shape = {1, {2}}}, NULL);
+    buffers[3] =
+        model_add_buffer(builder, (Buffer){BUFFER_OUTPUT, "/./y", DTYPE_F32, .shape = {1, {2}}}, NULL);
+    model_add_call(builder, program, buffers, "gather", "gather", "Gather");
     g_autoptr(Model) model = model_builder_finish(builder);
     ApplyRequest request = request_for(model, "gather.so");
     apply(arena, &request);

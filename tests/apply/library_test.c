@@ -28,6 +28,7 @@ static void assert_computes(const Model *model, const char *path, int threads) {
     g_autoptr(LoadedLibrary) library = NULL;
     Error err;
     ASSERT_OK(library_load(path, threads, &library, &err));
+    ASSERT_OK(library_allocate(library, &err));
     ck_assert_str_eq(library_inputs(library)->names[0], model->buffers[model->inputs[0]].name);
     float *input = library_inputs(library)->tensors[0].data;
     for (int i = 0; i < ROWS * WIDTH; i++)

@@ -16,7 +16,7 @@ static inline int add_matrix(ModelBuilder *builder, BufferKind kind, const char 
             values[i] = (float)g_rand_double_range(random, -0.2, 0.2);
         bytes = g_bytes_new_take(values, sizeof(float) * rows * WIDTH);
     }
-    return model_add_buffer(builder, (Buffer){kind, name, DTYPE_F32, {2, {rows, WIDTH}}, NULL}, bytes);
+    return model_add_buffer(builder, (Buffer){kind, name, DTYPE_F32, .shape = {2, {rows, WIDTH}}}, bytes);
 }
 
 /* Five dense layers, the last with the weights of the first, then the sum of the first and last results. */
@@ -32,10 +32,11 @@ static inline Model *residual_model(const char *input_name, guint32 seed) {
     for (int l = 0; l < LAYERS; l++) {
         weights[l] = l + 1 < LAYERS ? add_matrix(builder, BUFFER_CONSTANT, "w", WIDTH, random) : weights[0];
         values[l + 1] = add_matrix(builder, BUFFER_TEMPORARY, "h", ROWS, random);
-        model_add_call(builder, dense, (int[]){values[l], weights[l], values[l + 1]}, "dense", "dense");
+        model_add_call(builder, dense, (int[]){values[l], weights[l], values[l + 1]}, "dense", "dense",
+                       "Gemm");
     }
     int output = add_matrix(builder, BUFFER_OUTPUT, "y", ROWS, random);
-    model_add_call(builder, add, (int[]){values[1], values[LAYERS], output}, "add", "add");
+    model_add_call(builder, add, (int[]){values[1], values[LAYERS], output}, "add", "add", "Add");
     return model_builder_finish(builder);
 }
 

@@ -1,0 +1,25 @@
+/* A library's tensors against those of its model, as the evaluator computes them with no optimisation. */
+#pragma once
+
+#include "cli/loaded_library.h"
+#include "graph/model.h"
+
+typedef struct {
+    const char *tensor;
+    const char *nodes; /* of the kernel that wrote it; null if that is not known */
+    bool is_output, agrees;
+    double error;       /* the largest difference, over the largest finite value */
+    const char *detail; /* where that is, unless it agrees */
+} Finding;
+
+typedef struct {
+    Finding *items; /* in the order in which the model computes them */
+    int count;
+    double tolerance;
+} Findings;
+
+/* Runs both on the library's inputs. `plain` has its inputs and outputs. A `tolerance` below 0 asks for the
+ * default. The findings cover the outputs, and each inner tensor that the library writes to memory. They live
+ * in `arena`. */
+MUST_USE tn_status comparison_run(Arena *arena, LoadedLibrary *library, const Model *plain, double tolerance,
+                                  Findings *findings, Error *err);

@@ -1,0 +1,23 @@
+/* Where a library's time goes: by kernel, and by the type of operator. */
+#pragma once
+
+#include "base/json.h"
+#include "cli/loaded_library.h"
+
+typedef struct {
+    const tuned_call_note *note; /* for a type of operator, that of its first call */
+    int calls;
+    double ms, flops;
+} ProfileRow;
+
+typedef struct {
+    ProfileRow *kernels, *operators; /* in running order; the slowest first */
+    int kernel_count, operator_count;
+    double total_ms;
+} Profile;
+
+/* Takes each kernel's median over up to `runs` runs. The result lives in `arena` and the library. */
+MUST_USE tn_status profile_take(Arena *arena, LoadedLibrary *library, int runs, Profile *profile, Error *err);
+
+void profile_print(const Profile *profile);
+void profile_add_json(const Profile *profile, cJSON *object);

@@ -1,0 +1,58 @@
+/* tuned run: a library, once, on tensors from files. */
+#include "cli/invocation.h"
+#include "cli/library_commands.h"
+#include "cli/output.h"
+
+#include <errno.h>
+
+enum { MAX_FILE_STEM_BYTES = 200 /* leaves room for a number and an extension in a file system's 255 */ };
+
+/* A tensor's name is any text, so it is made into one plain component of a path that no other output has. */
+static const char *output_file_name(Arena *arena, const char *name, GHashTable *taken) {
+    g_autofree char *cut = g_strndup(*name ? name : "output", MAX_FILE_STEM_BYTES);
+    g_autofree char *stem = g_utf8_make_valid(cut, -1);
+    for (char *c = stem; *c; c++)
+        if (*c == '/' || g_ascii_iscntrl(*c) || (c == stem && *c == '.'))
+            *c = '_';
+    char *file = arena_printf(arena, "%s.npy", stem);
+    for (int n = 2; !g_hash_table_add(taken, file); n++)
+        file = arena_printf(arena, "%s_%d.npy", stem, n);
+    return file;
+}
+
+static tn_status write_outputs(const Invocation *call, const char *folder, Error *err) {
+    if (g_mkdir_with_parents(folder, 0777) != 0) {
+        error_format(err, "%s: cannot create the folder: %s", folder, g_strerror(errno));
+        return error_hint(err, "an --output-dir that you may write to");
+    }
+    const NamedTensors *outputs = library_outputs(call->library);
+    g_autoptr(GHashTable) taken = g_hash_table_new(g_str_hash, g_str_equal);
+    for (int i = 0; i < outputs->count; i++) {
+        g_autofree char *path =
+            g_build_filename(folder, output_file_name(call->arena, outputs->names[i], taken), NULL);
+        TRY(tensor_write_npy(path, &outputs->tensors[i], err));
+        output_line("%s: %s in %s", outputs->names[i], tensor_summary(call->arena, &outputs->tensors[i]),
+                    path);
+    }
+    return TN_OK;
+}
+
+tn_status command_run(int argc, char **argv, Error *err) {
+    g_auto(Invocation) call = {.arena = arena_new()};
+    g_autofree char *folder = NULL;
+    const GOptionEntry entries[] = {
+        INVOCATION_OPTIONS(&call),
+        {"output-dir", 0, 0, G_OPTION_ARG_FILENAME, (void *)&folder, "Receives NAME.npy for each output",
+         "DIR"},
+        {0},
+    };
+    CommandLine command = {"tuned run LIB --input NAME=FILE... --output-dir DIR",
+                           "Runs a library once, on tensors from files.", 0, entries};
+    TRY(invocation_parse(&call, &command, 1, argc, argv, err));
+    if (!folder)
+        return error_usage(err, "--output-dir DIR is required");
+    TRY(invocation_load(&call, err));
+    TRY(invocation_require_inputs(&call, err));
+    TRY(library_run(call.library, err));
+    return write_outputs(&call, folder, err);
+}

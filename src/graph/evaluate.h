@@ -1,0 +1,11 @@
+/* Runs a model in the evaluator, with no generated code. */
+#pragma once
+
+#include "graph/model.h"
+
+/* Sees each buffer once it is written. A temporary's values last only for the call. */
+typedef void BufferVisitor(void *context, const Call *call, const Buffer *buffer, const void *values);
+
+/* Runs the first variant. Fails on an index that is out of range, or a constant that has no values. */
+MUST_USE tn_status model_evaluate(const Model *model, void *const inputs[], BufferVisitor *visit,
+                                  void *context, Error *err);

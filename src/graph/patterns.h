@@ -1,0 +1,31 @@
+/* The table of named fusion patterns: configs/patterns/default.json, after a user's own. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdbool.h>
+
+/* Stands for any operator that computes each element from the same element of its inputs. */
+#define PATTERN_ELEMENTWISE "elementwise"
+
+typedef struct {
+    const char *const *words; /* any of these labels; null-terminated */
+    bool is_optional, repeats;
+} PatternMember;
+
+typedef struct {
+    const char *name;
+    const PatternMember *members; /* each reads the one before */
+    int member_count;
+    bool is_open;     /* general fusion may add to a match */
+    bool is_leftover; /* it only names a task that general fusion made, and that it matches whole */
+} Pattern;
+
+/* The earlier pattern wins. */
+typedef struct {
+    Pattern *items;
+    int count;
+} Patterns;
+
+/* `path` is a user's file, or null. The table lives in `arena`. */
+MUST_USE tn_status patterns_load(Arena *arena, const char *path, Patterns *patterns, Error *err);

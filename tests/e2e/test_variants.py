@@ -1,0 +1,92 @@
+"""Several sets of shapes in one library."""
+
+import ctypes
+
+import numpy as np
+import pytest
+
+from library import Session
+from network import Network
+from programs import assert_close
+
+WIDTHS = [20, 9, 41]
+OPTIONS = ["--shape", "x=1x16x6x20", "--variant", "x=1x16x6x9", "--variant", "batch=1,width=41"]
+
+
+def recogniser(width):
+    """The same weights at every width."""
+    net = Network()
+    net.input("x", [1, 16, 6, width], ["batch", 16, 6, "width"])
+    net.random = np.random.default_rng(2)
+    features = net.relu(net.conv(net.relu(net.conv("x", 64, 3)), 64, 3))
+    net.output(features, "features")
+    net.output(net.dense(net.global_average(features), 10), "logits")
+    return net
+
+
+@pytest.fixture
+def model(cli):
+    recogniser(1).save(cli.folder / "net.onnx")
+    return "net.onnx"
+
+
+def test_each_variant_is_right_and_they_share_their_weights(cli, model):
+    alone = cli.json("apply-best", model, "-o", "alone.so", "--shape", "x=1x16x6x20")
+    together = cli.json("apply-best", model, "-o", "model.so", *OPTIONS)
+    assert together["weight_bytes"] < 1.5 * alone["weight_bytes"]
+    assert 'variant 2\n *   input 0: "x", f32[1, 16, 6, 41]' in (cli.folder / "model.h").read_text()
+    for width in WIDTHS:
+        net = recogniser(width)
+        cli.check(net.inputs, net.outputs)
+    assert [row["variant"] for row in cli.json("tuned", "verify", "model.so", model)] == [0, 1, 2]
+    assert cli.json("tuned", "bench", "model.so", "--select", 2, "--runs", 1)["variant"] == 2
+    wrong = cli.bind("--input", recogniser(7).inputs)
+    saying = ["fit no variant", "variant 2", "[1, 16, 6, 41]"]
+    cli.refuses("tuned", "run", "model.so", *wrong, "--output-dir", "out", saying=saying)
+
+
+def test_a_session_changes_variant_between_runs(cli, model):
+    cli.apply(model, *OPTIONS)
+    library = ctypes.CDLL(str(cli.folder / "model.so"))
+    assert library.model_variant_count() == len(WIDTHS)
+    first = recogniser(WIDTHS[0])
+    with Session(cli.folder / "model.so", 2, first.inputs.values(), []) as session:
+        for variant in [2, 0, 1, 2]:
+            net = recogniser(WIDTHS[variant])
+            session.select(variant, net.inputs.values(), [y.astype(np.float32) for y in net.outputs.values()])
+            with pytest.raises(RuntimeError, match="no such variant"):
+                session.select(len(WIDTHS), [], [])
+            session.run()
+            for actual, expected in zip(session.outputs, net.outputs.values(), strict=True):
+                assert_close(actual, expected)
+
+
+def test_bindings_that_leave_sizes_open_are_only_shared(cli, model):
+    cli.apply(model, "--dim", "batch=1", "--variant", "width=9", "--variant", "width=41")
+    header = (cli.folder / "model.h").read_text()
+    assert 'variant 0\n *   input 0: "x", f32[1, 16, 6, 9]' in header
+    assert "variant 2" not in header
+
+
+def test_one_job_tunes_all_variants(cli, model):
+    tasks = cli.json("tuned", "tasks", model, *OPTIONS)
+    assert [task["weight"] for task in tasks if task["name"] == "dense_bias"] == [3]
+    cli.tune(model, len(tasks), *OPTIONS)
+    assert cli.apply(model, *OPTIONS, "--require-tuned") == {"exact"}
+    net = recogniser(9)
+    cli.check(net.inputs, net.outputs)
+
+
+@pytest.mark.parametrize(
+    ("variant", "status", "saying"),
+    [
+        ("width", 2, "cannot understand --variant width"),
+        ("width=3,", 2, "cannot understand --variant width=3,"),
+        ("width=3,height", 2, "cannot understand"),
+        ("height=3,batch=1", 1, 'variant 1: --dim names "height"'),
+        ("x=1x17x6x9", 1, "variant 1"),
+    ],
+)
+def test_bad_variants(cli, model, variant, status, saying):
+    options = ["--shape", "x=1x16x6x20", "--variant", variant]
+    cli.refuses("apply-best", model, "-o", "model.so", *options, status=status, saying=[saying])
