@@ -82,18 +82,19 @@ static tuned_place place_buffer(Planner *planner, int index, int call) {
     return planner->homes[index];
 }
 
-/* Calls of one task on the same constants share what is prepared from them. */
+/* Calls of one task share what is prepared from the same constants, even if they differ in others, as the
+ * steps of a recurrence do in their number. */
 static tuned_place place_prepared(Planner *planner, int c) {
     const Model *model = planner->model;
     const Call *call = &model->calls[c];
-    size_t bytes = planner->kernels[call->task].info.prepared_bytes;
+    const KernelInfo *info = &planner->kernels[call->task].info;
+    size_t bytes = info->prepared_bytes;
     if (bytes == 0)
         return (tuned_place){TUNED_NOWHERE, 0};
     g_autoptr(GString) key = g_string_new(NULL);
     g_string_printf(key, "%d", call->task);
     for (int a = 0, count = layout_argument_count(model, call); a < count; a++)
-        g_string_append_printf(
-            key, " %d", model->buffers[call->buffers[a]].kind == BUFFER_CONSTANT ? call->buffers[a] : -1);
+        g_string_append_printf(key, " %d", info->prepares_argument[a] ? call->buffers[a] : -1);
     WeightPiece *piece = g_hash_table_lookup(planner->prepared, key->str);
     if (!piece) {
         piece = add_piece(&planner->layout, bytes, -1, c);

@@ -11,4 +11,6 @@ typedef struct {
     size_t shared_scratch_bytes, thread_scratch_bytes;
     /* By argument. A constant that only `prepare` reads is unused, and the kernel accepts null for it. */
     bool uses_argument[TE_MAX_TENSORS];
+    /* By argument: whether `prepare` reads it. Calls that agree in those can share what it fills. */
+    bool prepares_argument[TE_MAX_TENSORS];
 } KernelInfo;

@@ -139,8 +139,9 @@ static void note_readings(Plan *plan, const Nest *nest, Reading readings[]) {
         bool is_early =
             nest->in_prepare || (access->packed && access->packed->pack->level == PACK_IN_PREPARE);
         readings[t] = MAX(readings[t], is_early ? READ_IN_PREPARE : READ_IN_RUN);
-        if (!is_early && plan->program->tensors[t].kind == TE_CONST)
-            plan->info.uses_argument[plan->storages[plan->tensors[t].storage].argument] = true;
+        bool *reads = is_early ? plan->info.prepares_argument : plan->info.uses_argument;
+        if (plan->program->tensors[t].kind == TE_CONST)
+            reads[plan->storages[plan->tensors[t].storage].argument] = true;
     }
 }
 

@@ -70,8 +70,9 @@ START_TEST(only_weights_that_kernels_read_are_stored_once) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Model) model = residual_model("x", 1);
     bool is_packed = _i;
-    Kernel kernels[2] = {
-        {.info = {.prepared_bytes = is_packed ? 100 : 0, .uses_argument = {true, !is_packed, true}}}};
+    Kernel kernels[2] = {{.info = {.prepared_bytes = is_packed ? 100 : 0,
+                                   .uses_argument = {true, !is_packed, true},
+                                   .prepares_argument = {false, is_packed}}}};
     Layout layout = layout_plan(arena, model, kernels, 1);
     size_t stride = is_packed ? 128 : MATRIX_BYTES;
     ck_assert_uint_eq(layout.weight_bytes, (LAYERS - 1) * stride);
@@ -84,7 +85,16 @@ START_TEST(only_weights_that_kernels_read_are_stored_once) {
 }
 END_TEST
 
+START_TEST(constants_that_are_not_prepared_do_not_prevent_sharing) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(Model) model = residual_model("x", 1);
+    Kernel kernels[2] = {{.info = {.prepared_bytes = 128, .uses_argument = {true, true, true}}}};
+    ck_assert_uint_eq(layout_plan(arena, model, kernels, 1).weight_bytes, 128 + (LAYERS - 1) * MATRIX_BYTES);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, constants_that_are_not_prepared_do_not_prevent_sharing);
     tcase_add_loop_test(tests, random_blocks_pack_tightly_and_apart, 0, 40);
     tcase_add_test(tests, thousands_of_long_lived_blocks_stay_apart_and_are_reused);
     tcase_add_test(tests, temporaries_and_scratch_share_memory);
