@@ -30,6 +30,7 @@ typedef enum {
     ATTRIBUTE_GRAPH = 5,
     ATTRIBUTE_FLOATS = 6,
     ATTRIBUTE_INTS = 7,
+    ATTRIBUTE_STRINGS = 8,
 } AttributeType;
 
 typedef struct {

@@ -124,16 +124,31 @@ static Onnx__Tensor *tensor_new(Arena *arena, char **words, int seed) {
     return tensor;
 }
 
+enum { FLOAT = 1, INT = 2, STRING = 3, FLOATS = 6, INTS = 7, STRINGS = 8 };
+
+static void fill_list(Arena *arena, Onnx__Attribute *attribute, const char *text) {
+    attribute->type = g_ascii_isalpha(text[1]) ? STRINGS : strchr(text, '.') ? FLOATS : INTS;
+    if (attribute->type == INTS) {
+        attribute->ints = integers(arena, text, "[,]", &attribute->n_ints);
+    } else if (attribute->type == STRINGS) {
+        attribute->strings = split(arena, text, "[,]", &attribute->n_strings);
+    } else {
+        char **pieces = split(arena, text, "[,]", &attribute->n_floats);
+        attribute->floats = ARENA_NEW(arena, float, attribute->n_floats);
+        for (size_t i = 0; i < attribute->n_floats; i++)
+            attribute->floats[i] = (float)g_ascii_strtod(pieces[i], NULL);
+    }
+}
+
 static Onnx__Attribute *attribute_new(Arena *arena, char *word) {
-    enum { FLOAT = 1, INT = 2, STRING = 3, INTS = 7 };
     Onnx__Attribute *attribute = MESSAGE(arena, attribute__descriptor);
     char *text = strchr(word, '=');
     *text++ = '\0';
     attribute->name = word;
     attribute->has_type = true;
-    attribute->type = *text == '[' ? INTS : g_ascii_isalpha(*text) ? STRING : strchr(text, '.') ? FLOAT : INT;
-    if (attribute->type == INTS)
-        attribute->ints = integers(arena, text, "[,]", &attribute->n_ints);
+    attribute->type = g_ascii_isalpha(*text) ? STRING : strchr(text, '.') ? FLOAT : INT;
+    if (*text == '[')
+        fill_list(arena, attribute, text);
     attribute->s = attribute->type == STRING ? text : NULL;
     attribute->has_f = attribute->type == FLOAT;
     attribute->f = (float)g_ascii_strtod(text, NULL);

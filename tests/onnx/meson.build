@@ -5,6 +5,8 @@ examples_dep = declare_dependency(
 unit_tests += [
   ['onnx', 'cases', [sketch_dep]],
   ['onnx', 'load', [sketch_dep]],
+  ['onnx', 'long_axes', [sketch_dep]],
   ['onnx', 'operators', [examples_dep]],
+  ['onnx', 'sequence', [examples_dep]],
   ['onnx', 'values', [examples_dep]],
 ]

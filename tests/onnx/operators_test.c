@@ -97,7 +97,7 @@ static const Result RESULTS[] = {
     {"y = Slice a one one", "[0]", ""},
     {"y = Softmax p", "[2]", "0.047426 0.952574"},
     {"floats big 2 -200,200; y = Softplus big", "[2]", "0 200"},
-    {"first,y = Split m axis=1 num_outputs=2", "[2, 1]", "3 6"},
+    {"opset 18; first,y = Split m axis=1 num_outputs=2", "[2, 1]", "3 6"},
     {"y = Sqrt p", "[2]", "1 2"},
     {"y = Squeeze k", "[2]", "1 10"},
     {"y = Sub a b", "[3]", "-3.5 0 3.5"},

@@ -1,5 +1,8 @@
 /* Matrix products. */
 #include "onnx/operator.h"
+#include "onnx/operators/compose.h"
+
+#include <math.h>
 
 /* One side of a product: a stack of matrices, or a vector. */
 typedef struct {
@@ -59,27 +62,64 @@ static tn_status build_matmul(Op *op) {
     return multiply(op, factors, &op->outputs[0]);
 }
 
+/* Integers stay exact under whole factors. Under others, they are scaled in f64 and then truncated. */
+static DType scaling_type(DType type, float alpha, float beta) {
+    bool are_whole =
+        alpha == truncf(alpha) && beta == truncf(beta) && MAX(fabsf(alpha), fabsf(beta)) < 0x1p31F;
+    return dtype_info(type)->is_float ? type : are_whole ? DTYPE_I64 : DTYPE_F64;
+}
+
 static tn_status build_gemm(Op *op) {
-    if (op->inputs[0]->shape.rank != 2 || op->inputs[1]->shape.rank != 2)
+    int rank = op->inputs[0]->shape.rank;
+    if (op->inputs[1]->shape.rank != 2 || rank == 0 || (rank != 2 && op->file->opset < 29))
         return error_set(op->err, "its first two inputs must be matrices");
     Factor factors[] = {factor_of(op->inputs[0], !op_int(op, "transA", 0)),
                         factor_of(op->inputs[1], op_int(op, "transB", 0))};
     Node *result = NULL, *bias = op_input(op, 2);
     TRY(multiply(op, factors, &result));
-    result = op_combine_number(op, result, TE_MUL, op_float(op, "alpha", 1));
-    float beta = op_float(op, "beta", 1);
+    float alpha = op_float(op, "alpha", 1), beta = op_float(op, "beta", 1);
+    DType type = result->type, scaling = alpha == 1 && beta == 1 ? type : scaling_type(type, alpha, beta);
+    result = op_combine_number(op, op_cast(op, result, scaling), TE_MUL, alpha);
     op_int(op, "broadcast", 0); /* before opset 7, permission for what is now the rule */
     if (bias && beta != 0) {
         TRY(op_require_broadcast(op, bias, &result->shape));
         op->graph->label = "bias";
-        result = op_combine(op, result, TE_ADD, op_combine_number(op, bias, TE_MUL, beta));
+        result =
+            op_combine(op, result, TE_ADD, op_combine_number(op, op_cast(op, bias, scaling), TE_MUL, beta));
     }
+    op->outputs[0] = op_cast(op, result, type);
+    return TN_OK;
+}
+
+/* Each row times the matrices that its indices choose, as in a mixture of experts. */
+static tn_status build_grouped_matmul(Op *op) {
+    const Node *x = op->inputs[0], *weights = op->inputs[1], *groups = op->inputs[2], *bias = op_input(op, 3);
+    bool is_transposed = op_int(op, "transB", 0);
+    if (x->shape.rank != 2 || weights->shape.rank != 3 || groups->shape.rank != 2 ||
+        weights->shape.dims[1 + is_transposed] != x->shape.dims[1] ||
+        groups->shape.dims[0] != x->shape.dims[0])
+        return error_set(op->err, "its inputs must have the shapes [M, K], [G, K, N] and [M, S]");
+    Shape shape = {3, {x->shape.dims[0], groups->shape.dims[1], weights->shape.dims[2 - is_transposed]}};
+    TRY(shape_check(&shape, op->err));
+    TRY(compose_require_shape(op, 3, &(Shape){2, {weights->shape.dims[0], shape.dims[2]}}));
+    TRY(compose_check_known(op, groups, 0, weights->shape.dims[0]));
+    if (bias && bias->type != x->type)
+        return error_set(op->err, "its inputs 0 and 3 must have the same type");
+    const TeExpr *row = expr_axis(op, 0), *column = expr_axis(op, 2), *k = expr_axis(op, 3);
+    const TeExpr *group = te_cast(op->arena, DTYPE_I64, EXPR_AT(op, groups, row, expr_axis(op, 1)));
+    const TeExpr *weight =
+        is_transposed ? EXPR_AT(op, weights, group, column, k) : EXPR_AT(op, weights, group, k, column);
+    Node *result = compose_product(op, &shape, x->shape.dims[1], EXPR_AT(op, x, row, k), weight);
+    if (bias)
+        result = op_map(op, &shape,
+                        expr_binary(op, op_load(op, result), TE_ADD, EXPR_AT(op, bias, group, column)));
     op->outputs[0] = result;
     return TN_OK;
 }
 
 const Operator MATRIX_OPERATORS[] = {
-    {"Gemm", 2, 3, TE_TAKES_FLOAT, 3, .build = build_gemm},
+    {"Gemm", 2, 3, TE_TAKES_NUMBER, 3, .build = build_gemm},
+    {"GroupedMatMul", 3, 4, TE_TAKES_FLOAT, 2, .build = build_grouped_matmul},
     {"MatMul", 2, 2, TE_TAKES_NUMBER, 2, .build = build_matmul},
     {0},
 };

@@ -1,11 +1,9 @@
 /* Operators that copy elements from other indices. */
 #include "base/integer.h"
 #include "onnx/operator.h"
+#include "onnx/operators/compose.h"
 
 #include <inttypes.h>
-
-/* A longer Concat is done in rounds, to keep each stage small. */
-enum { MOST_CONCAT_PARTS = 16 };
 
 static tn_status build_transpose(Op *op) {
     int rank = op->inputs[0]->shape.rank, order[SHAPE_MAX_RANK] = {0};
@@ -68,13 +66,6 @@ static tn_status build_slice(Op *op) {
     return TN_OK;
 }
 
-static const TeExpr *load_shifted(Op *op, const Node *node, int axis, int64_t offset) {
-    const TeExpr *indices[SHAPE_MAX_RANK];
-    access_axes(op->graph, node->shape.rank, indices);
-    indices[axis] = op_affine(op, te_axis(op->arena, axis), 1, offset);
-    return access_at(op->graph, node, indices);
-}
-
 static tn_status build_split(Op *op) {
     Shape shape = op->inputs[0]->shape;
     Integers sizes;
@@ -85,33 +76,17 @@ static tn_status build_split(Op *op) {
         (sizes.items && sizes.count != op->output_count))
         return error_set(op->err, "it must have one output for each part");
     int64_t total = shape.dims[axis], even = ceil_div(total, op->output_count), offset = 0;
+    if (!sizes.items && op->file->opset < 18 && total % op->output_count)
+        return error_set(op->err, "before opset 18, it cannot split %" PRId64 " into %d equal parts", total,
+                         op->output_count);
     for (int i = 0; i < op->output_count; i++) {
-        int64_t size = shape.dims[axis] = sizes.items ? sizes.items[i] : MIN(even, total - offset);
+        int64_t size = sizes.items ? sizes.items[i] : MIN(even, total - offset);
         if (size < 0 || size > total - offset || (i == op->output_count - 1 && size != total - offset))
             return error_set(op->err, "its parts do not add up to %" PRId64, total);
-        op->outputs[i] = op_map(op, &shape, load_shifted(op, op->inputs[0], axis, offset));
+        op->outputs[i] = compose_slice(op, op->inputs[0], axis, offset, size);
         offset += size;
     }
     return TN_OK;
-}
-
-static tn_status concatenate(Op *op, Node *const parts[], int count, int axis, Node **result) {
-    Shape shape = parts[0]->shape;
-    for (int i = 1; i < count; i++)
-        shape.dims[axis] += parts[i]->shape.dims[axis];
-    const TeExpr *body = NULL;
-    int64_t end = shape.dims[axis];
-    for (int i = count - 1; i >= 0; i--) {
-        int64_t begin = end - parts[i]->shape.dims[axis];
-        if (begin == end)
-            continue;
-        const TeExpr *load = load_shifted(op, parts[i], axis, -begin);
-        const TeExpr *is_here =
-            te_binary(op->arena, TE_LT, te_axis(op->arena, axis), te_index(op->arena, end));
-        body = body ? te_select(op->arena, is_here, load, body) : load;
-        end = begin;
-    }
-    return op_compute(op, &shape, (Stage){.body = body ? body : op_load(op, parts[0])}, result);
 }
 
 static tn_status build_concat(Op *op) {
@@ -124,56 +99,50 @@ static tn_status build_concat(Op *op) {
         if (!shape_equal(&shape, first))
             return error_set(op->err, "its inputs may differ only in dimension %d", axis);
     }
-    Node **parts = arena_copy(op->arena, op->inputs, (size_t)count * sizeof(Node *));
-    for (; count > 1; count = (int)ceil_div(count, MOST_CONCAT_PARTS))
-        for (int i = 0; i < count; i += MOST_CONCAT_PARTS)
-            TRY(concatenate(op, parts + i, MIN(count - i, MOST_CONCAT_PARTS), axis,
-                            &parts[i / MOST_CONCAT_PARTS]));
-    op->outputs[0] = parts[0];
-    return TN_OK;
+    return compose_concat(op, op->inputs, count, axis, &op->outputs[0]);
 }
 
-/* Indices that are not known yet are checked when the model runs. */
-static tn_status check_indices(const Op *op, const Node *indices, int64_t length) {
-    if (indices->type != DTYPE_I32 && indices->type != DTYPE_I64)
-        return error_set(op->err, "its indices must be i32 or i64");
-    int64_t count = shape_elements(&indices->shape);
-    if (length == 0 && count > 0)
-        return error_set(op->err, "it indexes an empty dimension");
-    for (int64_t i = 0; indices->kind == NODE_CONSTANT && i < count; i++) {
-        int64_t index = node_element(indices, i).integer;
-        if (index < -length || index >= length)
-            return error_set(op->err, "index %" PRId64 " is out of range for length %" PRId64, index, length);
-    }
-    return TN_OK;
-}
-
-static tn_status build_gather(Op *op) {
-    Arena *arena = op->arena;
-    const Node *data = op->inputs[0], *picks = op->inputs[1];
-    int axis = 0, added = picks->shape.rank - 1;
-    TRY(op_axis(op, op_int(op, "axis", 0), data->shape.rank, &axis));
-    TRY(check_indices(op, picks, data->shape.dims[axis]));
-    Shape shape = {.rank = data->shape.rank + added};
-    if (shape.rank > SHAPE_MAX_RANK)
-        return shape_check(&shape, op->err);
-    const TeExpr *indices[SHAPE_MAX_RANK];
-    for (int d = 0; d < data->shape.rank; d++) {
-        if (d == axis)
+/* One axis at a time, as a broadcast, so that no index needs a remainder. */
+static tn_status build_tile(Op *op) {
+    Node *result = op->inputs[0];
+    Shape shape = result->shape;
+    Integers repeats;
+    TRY(op_list(op, "repeats", 1, &repeats));
+    if (repeats.count != shape.rank)
+        return error_set(op->err, "it needs one repeat count for each axis");
+    for (int d = 0; d < shape.rank; d++)
+        if (repeats.items[d] < 0 || __builtin_mul_overflow(shape.dims[d], repeats.items[d], &shape.dims[d]))
+            return error_set(op->err, "its repeat count %" PRId64 " is out of range", repeats.items[d]);
+    TRY(shape_check(&shape, op->err));
+    for (int d = shape.rank - 1; d >= 0 && shape_elements(&shape) > 0; d--) {
+        if (repeats.items[d] == 1)
             continue;
-        int position = d < axis ? d : d + added;
-        shape.dims[position] = data->shape.dims[d];
-        indices[d] = te_axis(arena, position);
+        Shape grown = result->shape;
+        grown.dims[d] = shape.dims[d];
+        const Node *source = compose_around(op, result, d);
+        const int64_t *dims = source->shape.dims;
+        Node *copies = op_map(op, &(Shape){4, {dims[0], repeats.items[d], dims[1], dims[2]}},
+                              EXPR_AT(op, source, expr_axis(op, 0), expr_axis(op, 2), expr_axis(op, 3)));
+        result = graph_reshape(op->graph, copies, &grown);
     }
-    for (int d = 0; d < picks->shape.rank; d++)
-        shape.dims[axis + d] = picks->shape.dims[d];
-    const TeExpr *pick =
-        picks->kind == NODE_CONSTANT && shape_elements(&picks->shape) == 1
-            ? te_index(arena, node_element(picks, 0).integer)
-            : te_cast(arena, DTYPE_I64, access_broadcast(op->graph, picks, axis + added + 1));
-    indices[axis] = te_select(arena, te_binary(arena, TE_LT, pick, te_index(arena, 0)),
-                              op_affine(op, pick, 1, data->shape.dims[axis]), pick);
-    return op_compute(op, &shape, (Stage){.body = access_at(op->graph, data, indices)}, &op->outputs[0]);
+    op->outputs[0] = shape_elements(&shape) ? result : compose_zeros(op, result->type, &shape);
+    return TN_OK;
+}
+
+static tn_status build_reverse_sequence(Op *op) {
+    const Node *x = op->inputs[0];
+    int64_t batch = op_int(op, "batch_axis", 1), time = op_int(op, "time_axis", 0);
+    if (x->shape.rank < 2 || (batch != 0 && batch != 1) || time != 1 - batch)
+        return error_set(op->err, "its batch_axis and time_axis must be the first two axes");
+    Node *lengths = NULL;
+    TRY(compose_require_shape(op, 1, &(Shape){1, {x->shape.dims[batch]}}));
+    TRY(compose_checked(op, op->inputs[1], 0, x->shape.dims[time] + 1, &lengths));
+    const TeExpr *length = EXPR_AT(op, lengths, expr_axis(op, (int)batch)), *step = expr_axis(op, (int)time);
+    const TeExpr *mirrored = expr_binary(op, expr_with(op, length, TE_SUB, 1), TE_SUB, step);
+    const TeExpr *source = te_select(op->arena, expr_binary(op, step, TE_LT, length), mirrored, step);
+    op->outputs[0] =
+        op_map(op, &x->shape, expr_along(op, x, (int)time, expr_clamp(op, source, x->shape.dims[time])));
+    return TN_OK;
 }
 
 static tn_status pad_value(Op *op, const TeExpr **value) {
@@ -189,19 +158,33 @@ static tn_status pad_value(Op *op, const TeExpr **value) {
     return TN_OK;
 }
 
-/* Brings an index that padding takes outside [0, length) back inside. */
-static tn_status fold_index(Op *op, const char *mode, int64_t length, int64_t widest, const TeExpr **index) {
-    Arena *arena = op->arena;
-    const TeExpr *last = te_index(arena, length - 1), *zero = te_index(arena, 0);
-    bool reflects = g_str_equal(mode, "reflect");
-    if ((!reflects && !g_str_equal(mode, "edge")) || length == 0 || (reflects && widest >= length))
-        return error_set(op->err, "the mode \"%s\" is not supported for these sizes", mode);
-    if (reflects) {
-        const TeExpr *mirrored = te_binary(arena, TE_SUB, te_index(arena, 2 * (length - 1)), *index);
-        const TeExpr *negated = te_binary(arena, TE_SUB, zero, *index);
-        *index = te_binary(arena, TE_MIN, te_binary(arena, TE_MAX, *index, negated), mirrored);
+/* The element that a position reads when it may lie up to `widest` outside [0, length). */
+static const TeExpr *fold_index(Op *op, const char *mode, const TeExpr *index, int64_t length,
+                                int64_t widest) {
+    if (g_str_equal(mode, "wrap"))
+        return expr_with(op, index, TE_MOD, length);
+    if (g_str_equal(mode, "reflect") && length > 1) {
+        int64_t period = 2 * (length - 1);
+        if (widest >= length)
+            index = expr_with(op, index, TE_MOD, period);
+        const TeExpr *mirrored = expr_binary(op, te_index(op->arena, period), TE_SUB, index);
+        const TeExpr *negated = expr_binary(op, te_index(op->arena, 0), TE_SUB, index);
+        index = expr_binary(op, expr_binary(op, index, TE_MAX, negated), TE_MIN, mirrored);
     }
-    *index = te_binary(arena, TE_MIN, te_binary(arena, TE_MAX, *index, zero), last);
+    return expr_clamp(op, index, length);
+}
+
+/* Negative pads crop first, and the mode repeats what is left. */
+static tn_status repeat_axis(Op *op, const char *mode, int axis, int64_t before, int64_t after,
+                             const TeExpr **index) {
+    int64_t kept = op->inputs[0]->shape.dims[axis] + MIN(before, 0) + MIN(after, 0),
+            widest = MAX(before, after);
+    if (widest <= 0)
+        return TN_OK;
+    if (kept <= 0)
+        return error_set(op->err, "axis %d has no element for the mode \"%s\" to repeat", axis, mode);
+    const TeExpr *position = op_affine(op, expr_axis(op, axis), 1, -MAX(before, 0));
+    *index = op_affine(op, fold_index(op, mode, position, kept, widest), 1, -MIN(before, 0));
     return TN_OK;
 }
 
@@ -212,6 +195,8 @@ static tn_status build_pad(Op *op) {
     Shape shape = x->shape;
     Integers pads, axes;
     uint32_t set = 0;
+    if (!g_strv_contains((const char *[]){"constant", "edge", "reflect", "wrap", NULL}, mode))
+        return error_set(op->err, "its mode \"%s\" is not constant, edge, reflect or wrap", mode);
     TRY(op_list(op, "pads", 1, &pads));
     TRY(op_list(op, "axes", 3, &axes));
     TRY(op_axis_set(op, axes, shape.rank, &set));
@@ -224,16 +209,15 @@ static tn_status build_pad(Op *op) {
         int axis = 0;
         TRY(op_axis(op, axes.items ? axes.items[i] : i, shape.rank, &axis));
         int64_t before = pads.items[i], after = pads.items[count + i], length = shape.dims[axis];
-        if (MAX(before, after) > SHAPE_MAX_ELEMENTS || MIN(before, after) < -length)
+        if (MAX(before, after) > SHAPE_MAX_ELEMENTS || MIN(before, after) < -SHAPE_MAX_ELEMENTS ||
+            length + before + after < 0)
             return error_set(op->err, "its pads are out of range");
         shape.dims[axis] += before + after;
         indices[axis] = op_affine(op, te_axis(op->arena, axis), 1, -before);
         if (g_str_equal(mode, "constant"))
             inside = op_within(op, inside, axis, shape.dims[axis], before, before + length);
-        else if (before < 0 || after < 0)
-            return error_set(op->err, "negative pads are not supported in the mode \"%s\"", mode);
-        else if (before || after)
-            TRY(fold_index(op, mode, length, MAX(before, after), &indices[axis]));
+        else
+            TRY(repeat_axis(op, mode, axis, before, after, &indices[axis]));
     }
     Stage stage = {.body = te_select(op->arena, inside, access_at(op->graph, x, indices), value)};
     return op_compute(op, &shape, stage, &op->outputs[0]);
@@ -242,10 +226,11 @@ static tn_status build_pad(Op *op) {
 const Operator MOVEMENT_OPERATORS[] = {
     {"Concat", 1, ANY_COUNT, TE_TAKES_ANY, ANY_COUNT, .build = build_concat},
     {"Expand", 2, 2, TE_TAKES_ANY, 1, .build = build_expand},
-    {"Gather", 2, 2, TE_TAKES_ANY, 1, .build = build_gather},
     {"Pad", 1, 4, TE_TAKES_ANY, 1, .build = build_pad},
+    {"ReverseSequence", 2, 2, TE_TAKES_ANY, 1, .build = build_reverse_sequence},
     {"Slice", 1, 5, TE_TAKES_ANY, 1, .build = build_slice},
     {"Split", 1, 2, TE_TAKES_ANY, 1, .build = build_split},
+    {"Tile", 2, 2, TE_TAKES_ANY, 1, .build = build_tile},
     {"Transpose", 1, 1, TE_TAKES_ANY, 1, .build = build_transpose},
     {0},
 };

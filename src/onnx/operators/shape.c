@@ -1,24 +1,22 @@
 /* Constants, and operators that read or change a shape and move no element. */
 #include "onnx/operator.h"
+#include "onnx/operators/compose.h"
 
 #include <math.h>
-
-static Node *constant_of(Op *op, DType type, const Shape *shape, const void *values) {
-    return graph_constant(op->graph, type, shape, g_bytes_new(values, shape_bytes(shape, type)));
-}
 
 static tn_status build_constant(Op *op) {
     const Onnx__Attribute *value = op_attribute(op, "value", ATTRIBUTE_TENSOR);
     if (value && value->t)
         return onnx_file_constant(op->file, value->t, op->graph, &op->outputs[0], op->err);
     if ((value = op_attribute(op, "value_float", ATTRIBUTE_FLOAT)))
-        op->outputs[0] = constant_of(op, DTYPE_F32, &(Shape){0}, &value->f);
+        op->outputs[0] = compose_constant(op, DTYPE_F32, &(Shape){0}, &value->f);
     else if ((value = op_attribute(op, "value_int", ATTRIBUTE_INT)))
-        op->outputs[0] = constant_of(op, DTYPE_I64, &(Shape){0}, &value->i);
+        op->outputs[0] = compose_constant(op, DTYPE_I64, &(Shape){0}, &value->i);
     else if ((value = op_attribute(op, "value_floats", ATTRIBUTE_FLOATS)))
-        op->outputs[0] = constant_of(op, DTYPE_F32, &(Shape){1, {(int64_t)value->n_floats}}, value->floats);
+        op->outputs[0] =
+            compose_constant(op, DTYPE_F32, &(Shape){1, {(int64_t)value->n_floats}}, value->floats);
     else if ((value = op_attribute(op, "value_ints", ATTRIBUTE_INTS)))
-        op->outputs[0] = constant_of(op, DTYPE_I64, &(Shape){1, {(int64_t)value->n_ints}}, value->ints);
+        op->outputs[0] = compose_constant(op, DTYPE_I64, &(Shape){1, {(int64_t)value->n_ints}}, value->ints);
     else
         return error_set(op->err, "only dense constants of numbers are supported");
     return TN_OK;
@@ -41,19 +39,29 @@ static tn_status build_constant_of_shape(Op *op) {
     return op_compute(op, &shape, (Stage){.body = fill}, &op->outputs[0]);
 }
 
+/* Integers are counted exactly, since a double cannot tell large ones apart. */
+static double range_count(DType type, Scalar start, Scalar limit, Scalar step) {
+    if (dtype_info(type)->is_float)
+        return step.real == 0 ? INFINITY : ceil((limit.real - start.real) / step.real);
+    if (step.integer == 0)
+        return INFINITY;
+    __int128 span = (__int128)limit.integer - start.integer;
+    __int128 count = (span + step.integer + (step.integer > 0 ? -1 : 1)) / step.integer;
+    return (double)count;
+}
+
 static tn_status build_range(Op *op) {
     DType type = op->inputs[0]->type;
     const TeExpr *given[3];
-    double numbers[3];
+    op_int(op, "stash_type", 1); /* nothing is computed in less than f32 */
     for (int i = 0; i < 3; i++) {
         TRY(op_require_constant(op, i));
         if (shape_elements(&op->inputs[i]->shape) != 1)
             return error_set(op->err, "its start, limit and step must be single values");
         given[i] = te_literal(op->arena, type, node_element(op->inputs[i], 0));
-        numbers[i] = dtype_to_double(type, given[i]->value);
     }
-    double count = ceil((numbers[1] - numbers[0]) / numbers[2]);
-    if (numbers[2] == 0 || !(count <= (double)SHAPE_MAX_ELEMENTS))
+    double count = range_count(type, given[0]->value, given[1]->value, given[2]->value);
+    if (!(count <= (double)SHAPE_MAX_ELEMENTS))
         return error_set(op->err, "the range is endless or too long");
     const TeExpr *offset =
         te_binary(op->arena, TE_MUL, te_cast(op->arena, type, te_axis(op->arena, 0)), given[2]);
@@ -70,13 +78,13 @@ static tn_status build_shape(Op *op) {
     const Shape *shape = &op->inputs[0]->shape;
     int64_t start = clamp_position(op_int(op, "start", 0), shape->rank);
     int64_t end = clamp_position(op_int(op, "end", shape->rank), shape->rank);
-    op->outputs[0] = constant_of(op, DTYPE_I64, &(Shape){1, {MAX(end - start, 0)}}, shape->dims + start);
+    op->outputs[0] = compose_constant(op, DTYPE_I64, &(Shape){1, {MAX(end - start, 0)}}, shape->dims + start);
     return TN_OK;
 }
 
 static tn_status build_size(Op *op) {
     op->outputs[0] =
-        constant_of(op, DTYPE_I64, &(Shape){0}, &(int64_t){shape_elements(&op->inputs[0]->shape)});
+        compose_constant(op, DTYPE_I64, &(Shape){0}, &(int64_t){shape_elements(&op->inputs[0]->shape)});
     return TN_OK;
 }
 
@@ -85,16 +93,25 @@ static tn_status build_identity(Op *op) {
     return TN_OK;
 }
 
+static bool is_known_zero(const Node *node) {
+    return node && node->kind == NODE_CONSTANT && shape_elements(&node->shape) == 1 &&
+           dtype_to_double(node->type, node_element(node, 0)) == 0;
+}
+
 static tn_status build_dropout(Op *op) {
-    const Node *training = op_input(op, 2);
-    op_float(op, "ratio", 0); /* both only matter in training */
-    op_int(op, "seed", 0);
-    TRY(op_require_constant(op, 2));
-    if (!op_int(op, "is_test", op->file->opset >= 7) ||
-        (training && (shape_elements(&training->shape) != 1 || node_element(training, 0).integer)))
-        return error_set(op->err, "training is not supported");
-    if (op->output_count > 1 && op->file->opset >= 10)
-        op->outputs[1] = op_map(op, &op->inputs[0]->shape, te_number(op->arena, DTYPE_BOOL, 1));
+    const Node *x = op->inputs[0], *training = op_input(op, 2);
+    bool drops = op_float(op, "ratio", 0.5F) != 0 && !is_known_zero(op_input(op, 1));
+    bool is_test = op_int(op, "is_test", op->file->opset >= 7) && (!training || is_known_zero(training));
+    op_int(op, "seed", 0); /* only matters in training */
+    if (drops && !is_test) {
+        TRY(op_require_constant(op, 2));
+        TRY(op_require_constant(op, 1));
+        error_format(op->err, "training is not supported");
+        return error_hint(op->err, "export the model in evaluation mode");
+    }
+    if (compose_wants(op, 1))
+        op->outputs[1] =
+            op_map(op, &x->shape, te_number(op->arena, op->file->opset >= 10 ? DTYPE_BOOL : x->type, 1));
     return build_identity(op);
 }
 
@@ -107,6 +124,13 @@ static tn_status reshape_to(Op *op, const Shape *shape) {
     return TN_OK;
 }
 
+static int64_t nonzero_product(const Shape *shape) {
+    int64_t product = 1;
+    for (int d = 0; d < shape->rank; d++)
+        product *= MAX(shape->dims[d], 1);
+    return product;
+}
+
 static tn_status build_reshape(Op *op) {
     const Shape *from = &op->inputs[0]->shape;
     bool zero_copies = !op_int(op, "allowzero", 0);
@@ -116,7 +140,10 @@ static tn_status build_reshape(Op *op) {
         return error_set(op->err, "it has no shape");
     int64_t *dims = ARENA_NEW(op->arena, int64_t, given.count), inferred = -1;
     for (int64_t d = 0; d < given.count; d++) {
-        dims[d] = given.items[d] == 0 && zero_copies && d < from->rank ? from->dims[d] : given.items[d];
+        bool copies = given.items[d] == 0 && zero_copies;
+        if (copies && d >= from->rank)
+            return error_set(op->err, "a 0 in its shape copies a dimension that its input lacks");
+        dims[d] = copies ? from->dims[d] : given.items[d];
         if (dims[d] == -1 && inferred < 0)
             dims[inferred = d] = 1;
     }
@@ -125,6 +152,10 @@ static tn_status build_reshape(Op *op) {
     int64_t known = shape_elements(&shape);
     if (inferred >= 0 && known > 0)
         shape.dims[inferred] = shape_elements(from) / known;
+    else if (inferred >= 0 && zero_copies) /* an empty batch, say: the other dimensions still decide */
+        shape.dims[inferred] = nonzero_product(from) / nonzero_product(&shape);
+    else if (inferred >= 0)
+        return error_set(op->err, "with allowzero, its shape cannot have both 0 and -1");
     return reshape_to(op, &shape);
 }
 
