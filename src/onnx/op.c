@@ -90,6 +90,14 @@ const char *op_string(Op *op, const char *name, const char *otherwise) {
     return attribute && attribute->s && *attribute->s ? attribute->s : otherwise;
 }
 
+tn_status op_choice(Op *op, const char *name, const char *const choices[], int *choice) {
+    const char *given = op_string(op, name, choices[0]);
+    for (*choice = 0; choices[*choice]; (*choice)++)
+        if (g_str_equal(choices[*choice], given))
+            return TN_OK;
+    return error_set(op->err, "%s \"%s\" is not supported", name, given);
+}
+
 Integers op_ints(Op *op, const char *name) {
     const Onnx__Attribute *attribute = op_attribute(op, name, ATTRIBUTE_INTS);
     if (!attribute)

@@ -52,6 +52,8 @@ const Onnx__Attribute *op_attribute(Op *op, const char *name, AttributeType type
 int64_t op_int(Op *op, const char *name, int64_t otherwise);
 float op_float(Op *op, const char *name, float otherwise);
 const char *op_string(Op *op, const char *name, const char *otherwise);
+/* Which of `choices` a string attribute is. They end with a null, and the first is the default. */
+MUST_USE tn_status op_choice(Op *op, const char *name, const char *const choices[], int *choice);
 Integers op_ints(Op *op, const char *name);
 /* A list that older opsets give as the attribute `name`, and newer ones as a constant input. */
 MUST_USE tn_status op_list(Op *op, const char *name, int input, Integers *list);

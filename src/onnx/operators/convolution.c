@@ -1,144 +1,217 @@
 /* A convolution is up to three stages: padding, a sum over the kernel's axes and then the channels, and a
  * bias. */
+#include "onnx/operators/convolution.h"
+
 #include "onnx/operator.h"
+#include "onnx/operators/coordinates.h"
+#include "onnx/operators/taps.h"
 #include "onnx/operators/window.h"
 
 #include <inttypes.h>
 
-typedef struct {
-    int64_t count, inputs, outputs; /* groups, and the channels of each */
-} Groups;
-
-static tn_status refuse_channels(const Op *op, int64_t groups) {
-    return error_set(op->err, "the channels of its data and weights do not fit group=%" PRId64, groups);
-}
-
-/* Adds the last reduction axis, and returns the input channel that it reads for output channel `axis 1`. */
-static const TeExpr *sum_channels(Op *op, const Groups *groups, int rank, Stage *stage) {
-    Arena *arena = op->arena;
-    const TeExpr *within = te_axis(arena, rank + stage->reduce_count);
-    stage->reduce_extents[stage->reduce_count++] = groups->inputs;
-    if (groups->count == 1)
-        return within;
-    const TeExpr *group = te_binary(arena, TE_DIV, te_axis(arena, 1), te_index(arena, groups->outputs));
-    return te_binary(arena, TE_ADD, op_affine(op, group, groups->inputs, 0), within);
-}
-
-static tn_status finish(Op *op, const Shape *shape, Stage stage) {
-    stage.reducer = TE_ADD;
-    stage.layout = LAYOUT_CHANNELS_LAST;
-    TRY(op_compute(op, shape, stage, &op->outputs[0]));
-    if (!op_input(op, 2))
-        return TN_OK;
-    Node *bias = NULL;
-    op->graph->label = "bias";
-    TRY(op_per_channel(op, 2, op->outputs[0], &bias));
-    op->outputs[0] = op_combine(op, op->outputs[0], TE_ADD, bias);
+tn_status convolution_groups(Op *op, const Node *w, bool is_transposed, Groups *groups) {
+    int64_t count = op_int(op, "group", 1), channels = op->inputs[0]->shape.dims[1];
+    int64_t whole = w->shape.dims[0], part = w->shape.dims[1];
+    if (count < 1 || count > MAX(channels, 1) || channels % count || whole % count ||
+        (is_transposed ? channels != whole : channels / count != part))
+        return error_set(op->err, "the channels of its data and weights do not fit group=%" PRId64, count);
+    *groups = (Groups){count, channels / count, is_transposed ? part : whole / count};
     return TN_OK;
 }
 
-static tn_status build_conv(Op *op) {
-    Node *x = op->inputs[0], *w = op->inputs[1];
+const TeExpr *convolution_channel(Op *op, const Groups *groups, const TeExpr *within) {
+    if (groups->count == 1)
+        return within;
+    const TeExpr *group = by_index(op, te_axis(op->arena, 1), TE_DIV, groups->outputs);
+    return plus(op, op_affine(op, group, groups->inputs, 0), within);
+}
+
+tn_status convolution_add_bias(Op *op, int input, Node **sum) {
+    if (!op_input(op, input))
+        return TN_OK;
+    Node *bias = NULL;
+    op->graph->label = "bias";
+    TRY(op_per_channel(op, input, *sum, &bias));
+    *sum = op_combine(op, *sum, TE_ADD, bias);
+    return TN_OK;
+}
+
+static tn_status convolve(Op *op, Node *x, const Node *w, Node **sum) {
     Window window;
+    Groups groups = {0};
     TRY(window_read(op, w, &window));
     TRY(window_slide(op, false, &window));
-    int64_t count = op_int(op, "group", 1), channels = x->shape.dims[1], filters = w->shape.dims[0];
-    if (count < 1 || channels % count || filters % count || channels / count != w->shape.dims[1])
-        return refuse_channels(op, count);
-    Groups groups = {count, channels / count, filters / count};
-    const char *kind = count == 1 ? "" : groups.inputs == 1 ? "depthwise_" : "group_";
+    TRY(convolution_groups(op, w, false, &groups));
+    const char *kind = groups.count == 1 ? "" : groups.inputs == 1 ? "depthwise_" : "group_";
     op->graph->label = arena_printf(op->arena, "%sconv%dd", kind, window.rank);
     TRY(window_pad(op, &window, x, te_number(op->arena, x->type, 0), &x));
 
     int rank = window.rank + 2;
-    Stage stage = {0};
+    Stage stage = {.reducer = TE_ADD, .layout = LAYOUT_CHANNELS_LAST};
     const TeExpr *at_x[SHAPE_MAX_RANK] = {te_axis(op->arena, 0)};
-    const TeExpr *at_w[SHAPE_MAX_RANK] = {te_axis(op->arena, 1), te_axis(op->arena, rank + window.rank)};
+    const TeExpr *at_w[SHAPE_MAX_RANK] = {te_axis(op->arena, 1)};
     window_index(op, &window, &stage, at_x);
-    at_x[1] = sum_channels(op, &groups, rank, &stage);
+    at_w[1] = reduce_over(op, &stage, rank, groups.inputs);
+    at_x[1] = convolution_channel(op, &groups, at_w[1]);
     for (int d = 0; d < window.rank; d++)
         at_w[d + 2] = te_axis(op->arena, rank + d);
-    stage.body = te_binary(op->arena, TE_MUL, access_at(op->graph, x, at_x), access_at(op->graph, w, at_w));
-    Shape shape = window_output_shape(&window, x->shape.dims[0], filters);
-    return finish(op, &shape, stage);
+    stage.body = times(op, access_at(op->graph, x, at_x), access_at(op->graph, w, at_w));
+    Shape shape = window_output_shape(&window, x->shape.dims[0], w->shape.dims[0]);
+    return op_compute(op, &shape, stage, sum);
 }
 
-static tn_status size_transposed(Op *op, Window *window) {
-    Integers extra = op_ints(op, "output_padding");
-    if (!g_str_equal(op_string(op, "auto_pad", "NOTSET"), "NOTSET"))
-        return error_set(op->err, "auto_pad is not supported here");
-    if (extra.count && extra.count != window->rank)
-        return error_set(op->err, "its output_padding must have %d values", window->rank);
-    for (int d = 0; d < window->rank; d++) {
-        WindowAxis *axis = &window->axes[d];
-        int64_t more = extra.count ? extra.items[d] : 0;
-        if (more < 0 || more >= MAX(axis->stride, axis->dilation))
-            return error_set(op->err, "its output_padding is out of range");
-        axis->output =
-            (axis->input - 1) * axis->stride + window_span(axis) + more - axis->before - axis->after;
-        if (axis->output < 1 || axis->input < 1)
-            return error_set(op->err, "its result would be empty");
-    }
+static tn_status build_conv(Op *op) {
+    TRY(convolve(op, op->inputs[0], op->inputs[1], &op->outputs[0]));
+    return convolution_add_bias(op, 2, &op->outputs[0]);
+}
+
+/* A scale or a zero point, to broadcast over `like`. It is one value, or one for each index of dimension
+ * `along`, unless that is negative. */
+static tn_status read_parameter(Op *op, int input, DType type, const Node *like, int along, Node **result) {
+    Node *node = op->inputs[input];
+    int64_t count = shape_elements(&node->shape);
+    bool is_vector = along >= 0 && along < like->shape.rank && count == like->shape.dims[along];
+    if (node->type != type || node->shape.rank > 1 || (count != 1 && !is_vector))
+        return error_set(op->err, "its input \"%s\" must be one %s%s", op->proto->input[input],
+                         dtype_info(type)->name, along < 0 ? "" : ", or one for each filter");
+    Shape shape = {.rank = is_vector ? like->shape.rank - along : 0};
+    for (int d = 0; d < shape.rank; d++)
+        shape.dims[d] = d ? 1 : count;
+    *result = graph_reshape(op->graph, node, &shape);
     return TN_OK;
 }
 
-/* The data with zeros around it, and between its elements as the strides ask. */
-static tn_status spread(Op *op, const Window *window, Node *x, Node **result) {
-    Arena *arena = op->arena;
-    Shape shape = x->shape;
-    const TeExpr *inside = te_number(arena, DTYPE_BOOL, 1), *indices[SHAPE_MAX_RANK];
-    access_axes(op->graph, shape.rank, indices);
-    for (int d = 2; d < shape.rank; d++) {
-        const WindowAxis *axis = &window->axes[d - 2];
-        int64_t first = window_span(axis) - 1 - axis->before;
-        const TeExpr *offset = op_affine(op, te_axis(arena, d), 1, -first),
-                     *stride = te_index(arena, axis->stride);
-        shape.dims[d] = axis->output + window_span(axis) - 1;
-        inside = op_within(op, inside, d, shape.dims[d], first, first + (axis->input - 1) * axis->stride + 1);
-        inside =
-            te_binary(arena, TE_AND, inside,
-                      te_binary(arena, TE_EQ, te_binary(arena, TE_MOD, offset, stride), te_index(arena, 0)));
-        indices[d] = te_binary(arena, TE_DIV, offset, stride);
-    }
-    const TeExpr *body =
-        te_select(arena, inside, access_at(op->graph, x, indices), te_number(arena, x->type, 0));
-    return op_compute(op, &shape, (Stage){.body = body, .is_padding = true}, result);
+static tn_status require_bytes(const Op *op, int input) {
+    if (op->inputs[input]->type == DTYPE_I8 || op->inputs[input]->type == DTYPE_U8)
+        return TN_OK;
+    return error_set(op->err, "its input \"%s\" must be i8 or u8", op->proto->input[input]);
 }
 
-/* A convolution of the spread data, with the kernel running backwards. */
-static tn_status build_conv_transpose(Op *op) {
-    Arena *arena = op->arena;
-    Node *x = op->inputs[0], *w = op->inputs[1];
-    Window window;
-    TRY(window_read(op, w, &window));
-    TRY(size_transposed(op, &window));
-    int64_t count = op_int(op, "group", 1), channels = x->shape.dims[1];
-    if (count < 1 || count > channels || channels % count || channels != w->shape.dims[0])
-        return refuse_channels(op, count);
-    Groups groups = {count, channels / count, w->shape.dims[1]};
-    TRY(spread(op, &window, x, &x));
+/* A quantised input as i32, less its zero point. */
+static tn_status centre(Op *op, int input, int zero_input, int along, Node **result) {
+    Node *node = op->inputs[input], *zero = NULL;
+    TRY(require_bytes(op, input));
+    *result = op_cast(op, node, DTYPE_I32);
+    if (!op_input(op, zero_input))
+        return TN_OK;
+    TRY(read_parameter(op, zero_input, node->type, node, along, &zero));
+    *result = op_combine(op, *result, TE_SUB, op_cast(op, zero, DTYPE_I32));
+    return TN_OK;
+}
 
-    int rank = window.rank + 2;
-    Stage stage = {0};
-    const TeExpr *at_x[SHAPE_MAX_RANK] = {te_axis(arena, 0)}, *at_w[SHAPE_MAX_RANK] = {0};
-    for (int d = 2; d < rank; d++) {
-        const WindowAxis *axis = &window.axes[d - 2];
-        at_w[d] = te_axis(arena, rank + stage.reduce_count);
-        stage.reduce_extents[stage.reduce_count++] = axis->kernel;
-        at_x[d] = te_binary(arena, TE_SUB, op_affine(op, te_axis(arena, d), 1, window_span(axis) - 1),
-                            op_affine(op, at_w[d], axis->dilation, 0));
+static tn_status build_conv_integer(Op *op) {
+    Node *x = NULL, *w = NULL;
+    TRY(centre(op, 0, 2, -1, &x));
+    TRY(centre(op, 1, 3, 0, &w));
+    return convolve(op, x, w, &op->outputs[0]);
+}
+
+static tn_status build_quantised_conv(Op *op) {
+    enum { X, X_SCALE, X_ZERO, W, W_SCALE, W_ZERO, Y_SCALE, Y_ZERO, BIAS };
+    Node *x = NULL, *w = NULL, *sum = NULL, *x_scale = NULL, *w_scale = NULL, *y_scale = NULL, *zero = NULL;
+    TRY(centre(op, X, X_ZERO, -1, &x));
+    TRY(centre(op, W, W_ZERO, 0, &w));
+    TRY(convolve(op, x, w, &sum));
+    TRY(convolution_add_bias(op, BIAS, &sum));
+    TRY(require_bytes(op, Y_ZERO));
+    TRY(read_parameter(op, X_SCALE, DTYPE_F32, sum, -1, &x_scale));
+    TRY(read_parameter(op, W_SCALE, DTYPE_F32, sum, 1, &w_scale));
+    TRY(read_parameter(op, Y_SCALE, DTYPE_F32, sum, -1, &y_scale));
+    TRY(read_parameter(op, Y_ZERO, op->inputs[Y_ZERO]->type, sum, -1, &zero));
+    op->graph->label = "quantize";
+    Node *scale = op_combine(op, op_combine(op, w_scale, TE_MUL, x_scale), TE_DIV, y_scale);
+    const TeExpr *value = times(op, te_cast(op->arena, DTYPE_F32, op_load(op, sum)),
+                                access_broadcast(op->graph, scale, sum->shape.rank));
+    value = plus(op, te_unary(op->arena, TE_ROUND, value), te_cast(op->arena, DTYPE_F32, op_load(op, zero)));
+    op->outputs[0] = op_map(op, &sum->shape, te_cast(op->arena, zero->type, value));
+    return TN_OK;
+}
+
+enum { DEFORM_OFFSETS = 2, DEFORM_BIAS, DEFORM_MASK };
+
+static tn_status require_planes(Op *op, int input, const Window *window, int64_t planes) {
+    Shape shape = window_output_shape(window, op->inputs[0]->shape.dims[0], planes);
+    if (!op_input(op, input) || shape_equal(&op->inputs[input]->shape, &shape))
+        return TN_OK;
+    return error_set(op->err, "its input \"%s\" must have the shape %s", op->proto->input[input],
+                     shape_text(op->arena, &shape));
+}
+
+/* Where the kernel's points fall along spatial dimension `d`, by batch, offset group, place and point. */
+static tn_status deformed_taps(Op *op, const Window *window, const Shape *shape, int d, Taps *taps) {
+    const WindowAxis *axis = &window->axes[d];
+    const TeExpr *at[SHAPE_MAX_RANK];
+    access_axes(op->graph, shape->rank, at);
+    const TeExpr *point = at[shape->rank - 1], *step = point;
+    for (int later = d + 1; later < window->rank; later++)
+        step = by_index(op, step, TE_DIV, window->axes[later].kernel);
+    step = by_index(op, by_index(op, step, TE_MOD, axis->kernel), TE_MUL, axis->dilation);
+    const TeExpr *plane = plus(op, op_affine(op, at[1], shape->dims[shape->rank - 1], 0), point);
+    at[1] = op_affine(op, plane, window->rank, d);
+    const TeExpr *offset = access_at(op->graph, op->inputs[DEFORM_OFFSETS], at);
+    const TeExpr *regular = plus(op, op_affine(op, at[d + 2], axis->stride, -axis->before), step);
+    Sampler sampler = {INTERPOLATE_LINEAR, OUTSIDE_ZEROS, axis->input};
+    Tap tap = tap_near(op, &sampler, plus(op, te_cast(op->arena, offset->type, regular), offset),
+                       te_axis(op->arena, shape->rank));
+    at[1] = plane;
+    if (d == 0 && op_input(op, DEFORM_MASK))
+        tap.weight = times(op, tap.weight, access_at(op->graph, op->inputs[DEFORM_MASK], at));
+    return taps_store(op, shape, tap_count(sampler.interpolation), tap, taps);
+}
+
+/* What each point of the kernel sees, by batch, channel, place and point. */
+static tn_status deformed_columns(Op *op, const Window *window, int64_t points, Node **columns) {
+    const Node *x = op->inputs[0];
+    int64_t groups = op_int(op, "offset_group", 1), channels = x->shape.dims[1];
+    if (groups < 1 || groups > channels || channels % groups || !shape_elements(&op->inputs[1]->shape))
+        return error_set(op->err, "its channels do not fit offset_group=%" PRId64, groups);
+    Shape shape = window_output_shape(window, x->shape.dims[0], groups);
+    shape.dims[shape.rank++] = points;
+    TRY(shape_check(&shape, op->err));
+    TRY(require_planes(op, DEFORM_OFFSETS, window, groups * points * window->rank));
+    TRY(require_planes(op, DEFORM_MASK, window, groups * points));
+    Stage stage = {.reducer = TE_ADD, .layout = LAYOUT_CHANNELS_LAST};
+    const TeExpr *at[SHAPE_MAX_RANK];
+    access_axes(op->graph, shape.rank, at);
+    at[1] = groups == 1 ? te_index(op->arena, 0) : by_index(op, at[1], TE_DIV, channels / groups);
+    Tap read[WINDOW_MAX_RANK];
+    for (int d = 0; d < window->rank; d++) {
+        Taps taps;
+        TRY(deformed_taps(op, window, &shape, d, &taps));
+        read[d] = taps_read(op, &taps, at, &stage, shape.rank);
     }
-    at_x[1] = at_w[0] = sum_channels(op, &groups, rank, &stage);
-    at_w[1] = te_axis(arena, 1);
-    if (count > 1)
-        at_w[1] = te_binary(arena, TE_MOD, at_w[1], te_index(arena, groups.outputs));
-    stage.body = te_binary(arena, TE_MUL, access_at(op->graph, x, at_x), access_at(op->graph, w, at_w));
-    Shape shape = window_output_shape(&window, x->shape.dims[0], count * groups.outputs);
-    return finish(op, &shape, stage);
+    stage.body = taps_term(op, x, at[0], read);
+    shape.dims[1] = channels;
+    return op_compute(op, &shape, stage, columns);
+}
+
+static tn_status build_deform_conv(Op *op) {
+    Node *w = op->inputs[1], *columns = NULL;
+    Window window;
+    Groups groups = {0};
+    TRY(window_read(op, w, &window));
+    TRY(window_slide(op, false, &window));
+    TRY(convolution_groups(op, w, false, &groups));
+    int64_t points = window_points(&window);
+    TRY(deformed_columns(op, &window, points, &columns));
+    w = graph_reshape(op->graph, w, &(Shape){3, {w->shape.dims[0], groups.inputs, points}});
+
+    Shape shape = window_output_shape(&window, columns->shape.dims[0], w->shape.dims[0]);
+    Stage stage = {.reducer = TE_ADD, .layout = LAYOUT_CHANNELS_LAST};
+    const TeExpr *at[SHAPE_MAX_RANK];
+    access_axes(op->graph, shape.rank, at);
+    at[shape.rank] = reduce_over(op, &stage, shape.rank, points);
+    const TeExpr *at_w[] = {at[1], reduce_over(op, &stage, shape.rank, groups.inputs), at[shape.rank]};
+    at[1] = convolution_channel(op, &groups, at_w[1]);
+    stage.body = times(op, access_at(op->graph, columns, at), access_at(op->graph, w, at_w));
+    TRY(op_compute(op, &shape, stage, &op->outputs[0]));
+    return convolution_add_bias(op, DEFORM_BIAS, &op->outputs[0]);
 }
 
 const Operator CONVOLUTION_OPERATORS[] = {
     {"Conv", 2, 3, TE_TAKES_FLOAT, 3, .build = build_conv},
-    {"ConvTranspose", 2, 3, TE_TAKES_FLOAT, 3, .build = build_conv_transpose},
+    {"ConvInteger", 2, 4, TE_TAKES_INTEGER, 1, .build = build_conv_integer},
+    {"DeformConv", 3, 5, TE_TAKES_FLOAT, 5, .build = build_deform_conv},
+    {"QLinearConv", 8, 9, TE_TAKES_INTEGER, 1, .build = build_quantised_conv},
     {0},
 };

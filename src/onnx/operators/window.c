@@ -20,53 +20,79 @@ static tn_status read_sizes(Op *op, const char *name, int count, int64_t least, 
     return TN_OK;
 }
 
+tn_status window_read_steps(Op *op, int rank, const int64_t inputs[], const int64_t kernel[],
+                            Window *window) {
+    int64_t strides[WINDOW_MAX_RANK] = {0}, dilations[WINDOW_MAX_RANK] = {0}, pads[2 * WINDOW_MAX_RANK] = {0};
+    TRY(read_sizes(op, "strides", rank, 1, strides));
+    TRY(read_sizes(op, "dilations", rank, 1, dilations));
+    TRY(read_sizes(op, "pads", 2 * rank, 0, pads));
+    window->rank = rank;
+    for (int d = 0; d < rank; d++)
+        window->axes[d] =
+            (WindowAxis){kernel[d], strides[d], dilations[d], pads[d], pads[rank + d], inputs[d], 0};
+    return TN_OK;
+}
+
 tn_status window_read(Op *op, const Node *weights, Window *window) {
     const Shape *shape = &op->inputs[0]->shape;
-    int rank = window->rank = shape->rank - 2;
+    int rank = shape->rank - 2;
     if (rank < 1 || rank > WINDOW_MAX_RANK)
         return error_set(op->err, "its data must have a batch, channels and 1 to %d more dimensions",
                          WINDOW_MAX_RANK);
     bool has_kernel = op_ints(op, "kernel_shape").count > 0;
     if (weights ? weights->shape.rank != shape->rank : !has_kernel)
         return error_set(op->err, "it has no kernel of rank %d", rank);
-    int64_t kernel[WINDOW_MAX_RANK] = {0}, strides[WINDOW_MAX_RANK] = {0}, dilations[WINDOW_MAX_RANK] = {0};
-    int64_t pads[2 * WINDOW_MAX_RANK] = {0};
-    TRY(read_sizes(op, "kernel_shape", rank, 1, kernel));
-    TRY(read_sizes(op, "strides", rank, 1, strides));
-    TRY(read_sizes(op, "dilations", rank, 1, dilations));
-    TRY(read_sizes(op, "pads", 2 * rank, 0, pads));
-    for (int d = 0; d < rank; d++) {
-        int64_t size = weights ? weights->shape.dims[d + 2] : kernel[d];
-        if (size < 1 || (has_kernel && size != kernel[d]))
+    Shape kernel = {.rank = rank};
+    TRY(read_sizes(op, "kernel_shape", rank, 1, kernel.dims));
+    for (int d = 0; weights && d < rank; d++) {
+        int64_t size = weights->shape.dims[d + 2];
+        if (size < 1 || (has_kernel && size != kernel.dims[d]))
             return error_set(op->err, "its kernel_shape does not match its weights");
-        window->axes[d] =
-            (WindowAxis){size, strides[d], dilations[d], pads[d], pads[rank + d], shape->dims[d + 2], 0};
+        kernel.dims[d] = size;
     }
-    return TN_OK;
+    TRY(shape_check(&kernel, op->err));
+    return window_read_steps(op, rank, shape->dims + 2, kernel.dims, window);
+}
+
+int64_t window_points(const Window *window) {
+    int64_t points = 1;
+    for (int d = 0; d < window->rank; d++)
+        points *= window->axes[d].kernel;
+    return points;
 }
 
 int64_t window_span(const WindowAxis *axis) {
     return (axis->kernel - 1) * axis->dilation + 1;
 }
 
+tn_status window_auto_pad(Op *op, AutoPad *mode) {
+    int choice = 0;
+    TRY(op_choice(op, "auto_pad", (const char *const[]){"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL},
+                  &choice));
+    *mode = (AutoPad)choice;
+    return TN_OK;
+}
+
 tn_status window_slide(Op *op, bool rounds_up, Window *window) {
-    const char *mode = op_string(op, "auto_pad", "NOTSET");
-    bool is_lower = g_str_equal(mode, "SAME_LOWER"), is_same = is_lower || g_str_equal(mode, "SAME_UPPER");
-    bool is_explicit = g_str_equal(mode, "NOTSET");
-    if (!is_same && !is_explicit && !g_str_equal(mode, "VALID"))
-        return error_set(op->err, "auto_pad \"%s\" is not supported", mode);
+    AutoPad mode = AUTO_PAD_NONE;
+    TRY(window_auto_pad(op, &mode));
     for (int d = 0; d < window->rank; d++) {
         WindowAxis *axis = &window->axes[d];
-        if (!is_explicit) {
+        if (mode != AUTO_PAD_NONE) {
             int64_t reach = (ceil_div(axis->input, axis->stride) - 1) * axis->stride + window_span(axis);
-            int64_t total = is_same ? MAX(reach - axis->input, 0) : 0;
-            axis->before = (total + is_lower) / 2;
+            int64_t total = mode == AUTO_PAD_VALID ? 0 : MAX(reach - axis->input, 0);
+            axis->before = (total + (mode == AUTO_PAD_LOWER)) / 2;
             axis->after = total - axis->before;
         }
         int64_t room = axis->before + axis->input + axis->after - window_span(axis);
         axis->output = 1 + (rounds_up ? ceil_div(room, axis->stride) : floor_div(room, axis->stride));
         if (rounds_up && (axis->output - 1) * axis->stride >= axis->before + axis->input)
             axis->output--; /* no window starts beyond the data */
+        if (mode == AUTO_PAD_VALID && axis->output != 1 + floor_div(room, axis->stride)) {
+            error_format(op->err,
+                         "ONNX's text and its shape inference disagree on ceil_mode with auto_pad \"VALID\"");
+            return error_hint(op->err, "export the model with explicit pads");
+        }
         if (axis->output < 1) {
             error_format(op->err, "its window is larger than dimension %d of its padded data", d + 2);
             return error_hint(op->err, "give the model a larger input with --shape or --dim");
@@ -90,7 +116,7 @@ tn_status window_pad(Op *op, const Window *window, Node *x, const TeExpr *fill, 
     for (int d = 2; d < shape.rank; d++) {
         const WindowAxis *axis = &window->axes[d - 2];
         shape.dims[d] = (axis->output - 1) * axis->stride + window_span(axis);
-        pads |= axis->before > 0 || shape.dims[d] > axis->input;
+        pads |= axis->before != 0 || shape.dims[d] > axis->input;
         inside = op_within(op, inside, d, shape.dims[d], axis->before, axis->before + axis->input);
         indices[d] = op_affine(op, te_axis(op->arena, d), 1, -axis->before);
     }

@@ -16,13 +16,20 @@ typedef struct {
     WindowAxis axes[WINDOW_MAX_RANK];
 } Window;
 
+typedef enum { AUTO_PAD_NONE, AUTO_PAD_VALID, AUTO_PAD_UPPER, AUTO_PAD_LOWER } AutoPad;
+
 /* Reads the attributes, and leaves `output` open. The kernel's shape is that of `weights`, if not null. */
 MUST_USE tn_status window_read(Op *op, const Node *weights, Window *window);
+/* The same, given the lengths of the data and of the kernel. */
+MUST_USE tn_status window_read_steps(Op *op, int rank, const int64_t inputs[], const int64_t kernel[],
+                                     Window *window);
+MUST_USE tn_status window_auto_pad(Op *op, AutoPad *mode);
 /* Applies auto_pad, and finds the outputs' lengths. */
 MUST_USE tn_status window_slide(Op *op, bool rounds_up, Window *window);
 
 /* How far one window reaches. */
 int64_t window_span(const WindowAxis *axis);
+int64_t window_points(const Window *window);
 Shape window_output_shape(const Window *window, int64_t batch, int64_t channels);
 
 /* As much of `x` and of `fill` around it as the windows reach. */
