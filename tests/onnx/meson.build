@@ -9,4 +9,5 @@ unit_tests += [
   ['onnx', 'operators', [examples_dep]],
   ['onnx', 'sequence', [examples_dep]],
   ['onnx', 'values', [examples_dep]],
+  ['onnx', 'spatial', [examples_dep]],
 ]

@@ -126,7 +126,7 @@ static const Refusal REFUSALS[] = {
     {"y = Conv row k strides=[0]", "0 is out of range for its strides"},
     {"y = Conv k row", "its window is larger"},
     {"y = MatMul m m", "the dimensions that it sums over differ"},
-    {"v,y = MaxPool row kernel_shape=[2]", "its output 1, \"y\", is not supported"},
+    {"v,y = Relu row", "its output 1, \"y\", is not supported"},
     {"y = BatchNormalization two p p p p training_mode=1", "training is not supported"},
     {"y = Gather a i", "index 7 is out of range for length 3"},
     {"y = Reshape m one", "do not fill the shape [1]"},
@@ -134,7 +134,6 @@ static const Refusal REFUSALS[] = {
     {"ints s 2 1000000,1000000; y = Expand half s", "more than the limit"},
     {"y = Softmax a axis=1", "axis 1 is out of range for rank 1"},
     {"y = Transpose m perm=[0,0]", "axis 0 is given twice"},
-    {"y = Resize p _ half mode=cubic", "mode \"cubic\" is not supported"},
 };
 
 START_TEST(is_refused) {
