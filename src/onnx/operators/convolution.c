@@ -222,7 +222,8 @@ static tn_status causal_history(Op *op, int64_t kept, Node **history) {
     const TeExpr *old = past ? access_at(op->graph, past, at) : te_number(op->arena, x->type, 0);
     at[2] = op_affine(op, at[2], 1, -kept);
     const TeExpr *is_new = op_within(op, always(op), 2, shape.dims[2], kept, shape.dims[2]);
-    Stage stage = {.body = te_select(op->arena, is_new, access_at(op->graph, x, at), old), .is_padding = !past};
+    Stage stage = {.body = te_select(op->arena, is_new, access_at(op->graph, x, at), old),
+                   .is_padding = !past};
     return op_compute(op, &shape, stage, history);
 }
 
@@ -235,7 +236,8 @@ static tn_status build_causal_conv(Op *op) {
     TRY(op_choice(op, "activation", (const char *const[]){"none", "silu", "swish", NULL}, &activation));
     if (!dtype_info(x->type)->is_float || x->shape.rank != 3 || w->shape.rank != 3 ||
         w->shape.dims[0] != x->shape.dims[1] || w->shape.dims[1] != 1 || w->shape.dims[2] < 1)
-        return error_set(op->err, "it needs float data [batch, channels, length] and weights [channels, 1, k]");
+        return error_set(op->err,
+                         "it needs float data [batch, channels, length] and weights [channels, 1, k]");
     if (dilation < 1 || dilation > SHAPE_MAX_ELEMENTS / w->shape.dims[2])
         return error_set(op->err, "its dilation is out of range");
     Shape state = {3, {x->shape.dims[0], x->shape.dims[1], (w->shape.dims[2] - 1) * dilation}};
@@ -251,7 +253,8 @@ static tn_status build_causal_conv(Op *op) {
     const TeExpr *at_w[] = {at[1], te_index(arena, 0), reduce_over(op, &stage, 3, w->shape.dims[2])};
     at[2] = plus(op, time, op_affine(op, at_w[2], dilation, 0));
     history = op_cast(op, history, type);
-    stage.body = times(op, access_at(op->graph, history, at), access_at(op->graph, op_cast(op, w, type), at_w));
+    stage.body =
+        times(op, access_at(op->graph, history, at), access_at(op->graph, op_cast(op, w, type), at_w));
     TRY(op_compute(op, &x->shape, stage, &y));
     TRY(convolution_add_bias(op, CAUSAL_BIAS, &y));
     if (activation) {

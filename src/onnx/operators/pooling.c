@@ -95,7 +95,9 @@ static tn_status build_average_pool(Op *op) {
         }
         bool overhangs = (axis->output - 1) * axis->stride + window_span(axis) > axis->input;
         if (counts_padding && overhangs && axis->dilation > 1) {
-            error_format(op->err, "ONNX and ONNX Runtime disagree on count_include_pad where ceil_mode takes a dilated window beyond the padding");
+            error_format(
+                op->err,
+                "ONNX and ONNX Runtime disagree on count_include_pad where ceil_mode takes a dilated window beyond the padding");
             return error_hint(op->err, "export the model with larger pads in place of ceil_mode");
         }
         is_uniform &= axis->before == 0 && !overhangs;
