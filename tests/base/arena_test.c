@@ -42,10 +42,10 @@ START_TEST(copies_outlive_their_sources) {
 }
 
 /* Leaves errno as a thread finds it that had to wait for another to create GLib's C locale. */
-locale_t newlocale(G_GNUC_UNUSED int mask, G_GNUC_UNUSED const char *name, G_GNUC_UNUSED locale_t base) {
-    locale_t locale = duplocale(LC_GLOBAL_LOCALE);
+locale_t newlocale(G_GNUC_UNUSED int mask, G_GNUC_UNUSED const char *locale, G_GNUC_UNUSED locale_t base) {
+    locale_t copy = duplocale(LC_GLOBAL_LOCALE);
     errno = EAGAIN;
-    return locale;
+    return copy;
 }
 
 START_TEST(the_first_number_parses_whichever_thread_comes_first) {
