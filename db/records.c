@@ -5,7 +5,7 @@
 
 #define SELECT_BEST                                                                                          \
     "SELECT target, threads, device, precision, trial, schedule, latency_ms, comparable_ms, cache_mode"      \
-    " FROM best"
+    ", (SELECT runner FROM records WHERE id = trial) FROM best"
 
 static void add_setting(sqlite3_stmt *row, void *context) {
     Rows *rows = context;
@@ -20,7 +20,7 @@ static void add_best(sqlite3_stmt *row, void *context) {
                        .schedule = sql_text(rows->arena, row, 5),
                        .latency_ms = sqlite3_column_double(row, 6),
                        .comparable_ms = sqlite3_column_double(row, 7),
-                       .cache_mode = sql_text(rows->arena, row, 8)};
+                       .cache_mode = sql_text(rows->arena, row, 8), .runner = sql_text(rows->arena, row, 9)};
     g_array_append_val(rows->items, best);
 }
 

@@ -10,7 +10,7 @@ typedef struct {
     Setting setting;
     double latency_ms;    /* smoothed over its latest timings, in `cache_mode` */
     double comparable_ms; /* see Record */
-    const char *cache_mode;
+    const char *cache_mode, *runner;
 } BestRecord;
 
 /* A finished trial. */

@@ -108,7 +108,8 @@ void machine_move_thread(int origin, int steps) {
 
 size_t machine_core_cache_bytes(void) {
     enum { SMALL_CACHE_BYTES = 256 << 10 }; /* for processors that do not tell */
-    long bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    g_autoptr(Arena) arena = arena_new();
+    int bytes = cache_bytes(arena, 2);
     return bytes > 0 ? (size_t)bytes : SMALL_CACHE_BYTES;
 }
 

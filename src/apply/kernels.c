@@ -119,6 +119,7 @@ static tn_status compile_task(const ApplyRequest *request, Work *work, Error *er
                      : adapted_schedule(arena, program, record->schedule, &request->target, threads);
         if (schedule && compile_schedule(arena, request, work, schedule, err) == TN_OK) {
             work->choice->recorded_in = record->setting;
+            work->choice->runner = record->runner;
             work->choice->latency_ms = is_exact ? record->latency_ms : 0;
             return TN_OK;
         }

@@ -5,6 +5,7 @@
 #include "measure/machine.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static const char *const SOURCE_NAMES[SOURCE_COUNT] = {"exact", "adapted", "default"};
 
@@ -15,14 +16,15 @@ static int count_source(const Model *model, const ApplyReport *report, ScheduleS
     return count;
 }
 
-static bool is_emulated(const Setting *setting) {
-    return g_str_has_prefix(setting->device, MACHINE_EMULATED_PREFIX);
+static bool is_emulated(const Choice *choice) {
+    return choice->runner && (strstr(choice->runner, MACHINE_EMULATED_SUFFIX) ||
+                              g_str_has_prefix(choice->recorded_in.device, MACHINE_EMULATED_PREFIX));
 }
 
 static int count_emulated(const Model *model, const ApplyReport *report) {
     int count = 0;
     for (int t = 0; t < model->task_count; t++)
-        count += report->choices[t].source != SOURCE_DEFAULT && is_emulated(&report->choices[t].recorded_in);
+        count += is_emulated(&report->choices[t]);
     return count;
 }
 
@@ -44,7 +46,7 @@ static cJSON *task_json(const Task *task, const Choice *choice) {
     if (choice->source == SOURCE_ADAPTED)
         add_setting(cJSON_AddObjectToObject(object, "adapted_from"), &choice->recorded_in);
     if (choice->source != SOURCE_DEFAULT)
-        cJSON_AddBoolToObject(object, "emulated", is_emulated(&choice->recorded_in));
+        cJSON_AddBoolToObject(object, "emulated", is_emulated(choice));
     if (choice->note)
         cJSON_AddStringToObject(object, "note", choice->note);
     return object;
@@ -71,7 +73,7 @@ void apply_summary_print_json(const ApplyRequest *request, const ApplyReport *re
 static const char *describe_choice(Arena *arena, const Choice *choice) {
     if (choice->source == SOURCE_EXACT)
         return arena_printf(arena, ", %.4f ms%s", choice->latency_ms,
-                            is_emulated(&choice->recorded_in) ? MACHINE_EMULATED_SUFFIX : "");
+                            is_emulated(choice) ? MACHINE_EMULATED_SUFFIX : "");
     if (choice->source == SOURCE_ADAPTED)
         return arena_printf(arena, " from %s", apply_setting_text(arena, &choice->recorded_in));
     return choice->note ? arena_printf(arena, "; its record cannot be used: %s", choice->note) : "";

@@ -70,7 +70,7 @@ static tn_status use_cpus(const char *text, Error *err) {
     return TN_OK;
 }
 
-/* Whatever the user calls an emulated machine, it keeps its mark. */
+/* Whatever the user calls an emulated machine, its name keeps the mark, and so do its records. */
 static tn_status rename_machine(MachineInfo *machine, const char *name, const char *device, Error *err) {
     enum { MAX_BYTES = 100 };
     const char *given[] = {name, device}, *options[] = {"name", "device"};
@@ -80,11 +80,8 @@ static tn_status rename_machine(MachineInfo *machine, const char *name, const ch
     if (name)
         g_snprintf(machine->name, sizeof machine->name, "%s%s", name,
                    machine->is_emulated ? MACHINE_EMULATED_SUFFIX : "");
-    if (device) {
-        bool lacks_mark = machine->is_emulated && !g_str_has_prefix(device, MACHINE_EMULATED_PREFIX);
-        g_snprintf(machine->device, sizeof machine->device, "%s%s", lacks_mark ? MACHINE_EMULATED_PREFIX : "",
-                   device);
-    }
+    if (device)
+        g_strlcpy(machine->device, device, sizeof machine->device);
     return TN_OK;
 }
 

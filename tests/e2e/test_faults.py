@@ -242,9 +242,17 @@ def test_emulator_that_claims_a_real_device_measures_nothing_for_it(cli, fleet, 
     emulator = fleet.emulator()
     daemon = fleet.daemon("--no-local")
     fleet.runner(daemon, "--device", "board", wrapper=emulator)
-    daemon.wait_until(lambda: state_of(daemon, "(emulated)") == "idle")
-    job = daemon.submit(matmul, "--trials", 4, "--device", "board", *SCRIPTED_JOB)
-    assert daemon.job(job)["state"] == "waiting"
     real = fleet.scripted(daemon, name="real", device="board").serve()
+    daemon.wait_until(lambda: state_of(daemon, "(emulated)") == "outlier")
+    job = daemon.submit(matmul, "--trials", 4, "--device", "board", *SCRIPTED_JOB)
     assert_whole(cli, daemon, job, 4, lambda: real.acknowledged)
     assert cli.query("SELECT DISTINCT runner FROM trials") == [("real",)]
+
+
+def test_emulator_with_a_key_of_its_own_is_still_labelled(cli, fleet, matmul):
+    emulator = fleet.emulator()
+    daemon = fleet.daemon("--no-local")
+    fleet.runner(daemon, "--device", "board", wrapper=emulator)
+    job = daemon.submit(matmul, "--trials", 1, "--device", "board", "--target", "llvm-avx2", "--threads", 1)
+    daemon.wait_until(lambda: daemon.job(job)["ended"])
+    assert cli.json("apply-best", matmul, "-o", "model.so", "--require-tuned")["emulated"] is True
