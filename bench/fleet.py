@@ -266,9 +266,7 @@ def main() -> None:
     parts = {"rate": compare_rates, "load": load_daemon}
     parser = argparse.ArgumentParser(prog="bench/run fleet", description=__doc__)
     add = parser.add_argument
-    add(
-        "model", type=Path, nargs="?", default=ROOT / "bench/kernels/conv_56x56x64.te", help="(a convolution)"
-    )
+    add("model", type=Path, nargs="?", default=ROOT / "bench/te/conv_56x56x64.te", help="(a convolution)")
     add("--only", choices=list(parts), help="one of the two parts")
     add("--trials", type=int, default=500, help="rate: of each job (%(default)s)")
     add("--threads", type=int, default=1, help="rate: as for tuned (%(default)s)")

@@ -15,12 +15,12 @@ from pathlib import Path
 
 import onnxruntime
 
-import kernels
+import expressions
 import networks
 import tables
 from job import BUILD, ROOT, BenchError, Job, Record, call, load, store
 
-SUBJECTS = [*networks.NAMES, *kernels.KERNELS]
+SUBJECTS = [*networks.NAMES, *expressions.KERNELS]
 
 
 def shape_binding(text: str) -> tuple[str, list[int]]:
@@ -78,8 +78,8 @@ def make_job(subject: str, shapes: dict[str, list[int]], threads: int, arguments
         shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)
     bindings = [f"--shape={name}={'x'.join(map(str, shape))}" for name, shape in shapes.items()]
-    if subject in kernels.KERNELS:
-        model, bindings = ROOT / f"bench/kernels/{subject}.te", kernels.KERNELS[subject].bindings(folder)
+    if subject in expressions.KERNELS:
+        model, bindings = ROOT / f"bench/te/{subject}.te", expressions.KERNELS[subject].bindings(folder)
     elif subject in networks.NAMES:
         model = networks.exported(subject, 1, arguments.folder / "models")
     else:
@@ -90,13 +90,13 @@ def make_job(subject: str, shapes: dict[str, list[int]], threads: int, arguments
 def benchmark(subject: str, threads: int, arguments: argparse.Namespace) -> None:
     shapes = {} if subject in SUBJECTS else dict(arguments.shape)
     job = make_job(subject, shapes, threads, arguments)
-    tuning = job.tune(arguments.kernel_trials if subject in kernels.KERNELS else arguments.trials)
+    tuning = job.tune(arguments.kernel_trials if subject in expressions.KERNELS else arguments.trials)
     path = job.folder / "result.json"
     if load(path).get("tuning") == tuning and not arguments.again:
         return
     path.unlink(missing_ok=True)
-    if subject in kernels.KERNELS:
-        result = kernels.measure(job, kernels.KERNELS[subject], arguments.rounds)
+    if subject in expressions.KERNELS:
+        result = expressions.measure(job, expressions.KERNELS[subject], arguments.rounds)
     elif subject in networks.NAMES:
         other_weights = networks.exported(subject, 2, arguments.folder / "models")
         result = networks.measure(job, other_weights, shapes, arguments.rounds)
@@ -120,7 +120,7 @@ def main() -> int:
     arguments = parse_arguments()
     has_failed = False
     for subject in [] if arguments.tables else arguments.subjects or SUBJECTS:
-        for threads in [1] if subject in kernels.KERNELS else arguments.threads or [1, 2]:
+        for threads in [1] if subject in expressions.KERNELS else arguments.threads or [1, 2]:
             # A process each, so that no job inherits another's threads, heap or crash.
             child = get_context("spawn").Process(target=run_child, args=(subject, threads, arguments))
             child.start()

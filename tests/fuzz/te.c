@@ -18,7 +18,7 @@ bool fuzz_read(Arena *arena, const char *data, size_t size, Error *err) {
 
 void fuzz_seeds(GPtrArray *seeds) {
     fuzz_add_files(seeds, "examples/*.te");
-    fuzz_add_files(seeds, "bench/kernels/*.te");
+    fuzz_add_files(seeds, "bench/te/*.te");
     fuzz_add_text(seeds,
                   "input x: f32[9]\ninput n: i64[4]\n"
                   "output y[i:4] = select(i > 0 && i < 3, exp(x[n[i]]), f32(i % 2) - x[(i + 5) / 2])\n");

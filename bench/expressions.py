@@ -26,7 +26,7 @@ def convolve(a: Array, b: Array) -> Array:
 
 @dataclass
 class Kernel:
-    """A file in bench/kernels, whose operands are named a and b."""
+    """A file in bench/te, whose operands are named a and b."""
 
     shapes: tuple[tuple[int, ...], tuple[int, ...]]
     is_b_constant: bool

@@ -1,0 +1,118 @@
+"""Compiles models of many families with no tuning, and checks and races them against ONNX Runtime.
+
+The status is 1 if one does not compile or is wrong.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import onnx
+
+from job import BUILD, ROOT, BenchError, call
+from library import Session, aligned
+from network import TOLERANCE, Array, relative_error
+from networks import Peer
+from race import race, ratios, with_spread
+
+NAMES = [
+    "resnet50_v2",
+    "efficientnet_b0",
+    "unet",
+    "minilm",
+    "vit_base",
+    "distilgpt2_prompt",
+    "distilgpt2_step",
+    "whisper_encoder",
+]
+TURN_SECONDS = 0.2
+
+
+def find_model(subject: str, folder: Path) -> Path:
+    if subject not in NAMES:
+        return Path(subject).resolve()
+    if not (folder / subject).exists():
+        call(sys.executable, ROOT / "bench/zoo.py", subject, folder / subject)
+    return folder / subject
+
+
+def read_inputs(case: Path) -> dict[str, Array]:
+    graph = onnx.load(case / "model.onnx", load_external_data=False).graph
+    weights = {tensor.name for tensor in graph.initializer}
+    names = [value.name for value in graph.input if value.name not in weights]
+    files = [case / f"test_data_set_0/input_{number}.pb" for number in range(len(names))]
+    return {
+        name: aligned(onnx.numpy_helper.to_array(onnx.load_tensor(file)))
+        for name, file in zip(names, files, strict=True)
+    }
+
+
+def measure(case: Path, threads: int, arguments: argparse.Namespace, folder: Path) -> tuple[float, str]:
+    """The largest error, and a row of the table."""
+    inputs = read_inputs(case)
+    shapes = {name: list(array.shape) for name, array in inputs.items()}
+    bindings = [f"--shape={name}={'x'.join(map(str, shape))}" for name, shape in shapes.items()]
+    options = ["-o", folder / "model.so", "--threads", threads, "--target", arguments.target, "--json"]
+    began = time.perf_counter()
+    report = json.loads(call(BUILD / "apply-best", case / "model.onnx", *bindings, *options, cwd=folder))
+    seconds = time.perf_counter() - began
+    peer = Peer(case / "model.onnx", threads, shapes)
+    expected = peer.session.run(None, inputs)
+    with Session(folder / "model.so", threads, inputs.values(), expected) as session:
+        session.run()
+        error = max(map(relative_error, session.outputs, expected))
+        times, _ = race(
+            {"peer": peer.bound(inputs, expected), "ours": session.run}, arguments.rounds, TURN_SECONDS
+        )
+    speed = with_spread(ratios(times["peer"], times["ours"]))
+    cells = [
+        case.name,
+        threads,
+        len(report["tasks"]),
+        f"{seconds:.1f}",
+        f"{error:.0e}",
+        with_spread(times["ours"], ".3g"),
+        speed,
+    ]
+    return error, f"| {' | '.join(map(str, cells))} |"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="bench/run untuned", description=__doc__)
+    add = parser.add_argument
+    add(
+        "subjects",
+        nargs="*",
+        metavar="MODEL",
+        help=f"a folder in ONNX's test layout, or one of {', '.join(NAMES)} (all)",
+    )
+    add("--threads", type=int, action="append", help="repeatable (1)")
+    add("--rounds", type=int, default=7, help="of each race (%(default)s)")
+    add("--target", default="native", help="as for apply-best (%(default)s)")
+    add(
+        "--folder", type=Path, default=ROOT / "build-bench/models", help="for the models (build-bench/models)"
+    )
+    arguments = parser.parse_intermixed_args()
+    print(
+        "| model | threads | tasks | apply-best, s | error | ms | speed over ONNX Runtime |\n|" + "---|" * 7
+    )
+    is_sound = True
+    for subject in arguments.subjects or NAMES:
+        for threads in arguments.threads or [1]:
+            try:
+                with tempfile.TemporaryDirectory() as folder:
+                    error, row = measure(
+                        find_model(subject, arguments.folder.resolve()), threads, arguments, Path(folder)
+                    )
+            except BenchError as failure:
+                error, row = float("inf"), f"| {subject} | {threads} | {failure} | | | | |"
+            is_sound &= error <= TOLERANCE
+            print(row, flush=True)
+    return int(not is_sound)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
