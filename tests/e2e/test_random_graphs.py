@@ -1,0 +1,44 @@
+"""Random small graphs against ONNX Runtime, by way of bench/random_graphs.py."""
+
+import subprocess
+import sys
+
+import pytest
+
+from programs import EXAMPLES
+
+ROOT = EXAMPLES.parent
+COUNT = 36
+
+
+@pytest.fixture(scope="module")
+def driver():
+    """Debian has no ONNX Runtime, so it comes from CI's own environment if this one lacks it."""
+    for python in (sys.executable, ROOT / "build-tools/bin/python"):
+        probe = ["sh", "-c", '"$0" -c "import onnx, onnxruntime"', python]
+        if subprocess.run(probe, capture_output=True, check=False).returncode == 0:
+            return [str(python), ROOT / "bench/random_graphs.py", "--folder", "kept"]
+    return pytest.skip("the random graphs need onnx and onnxruntime; `.ci/run test` installs them")
+
+
+def test_random_graphs_agree_with_onnx_runtime(cli, driver):
+    done = cli.call(*driver, "--build", cli.build, "--seed", 0, "--count", COUNT)
+    assert done.stdout == f"of {COUNT} graphs, 0 differ\n"
+
+
+def test_a_difference_names_its_seed_and_keeps_the_model(cli, driver):
+    """With a runner that spoils its outputs."""
+    (cli.folder / "apply-best").symlink_to(cli.build / "apply-best")
+    runner = cli.folder / "tuned-runner"
+    runner.write_text(
+        f"#!{driver[0]}\n"
+        "import pathlib, subprocess, sys, numpy\n"
+        f"subprocess.run([{str(cli.build / 'tuned-runner')!r}, *sys.argv[1:]], check=True)\n"
+        "for path in pathlib.Path(sys.argv[-1]).iterdir():\n"
+        "    values = numpy.load(path)\n"
+        "    numpy.save(path, (values * 1.001).astype(values.dtype))\n"
+    )
+    runner.chmod(0o755)
+    done = cli.call(*driver, "--build", cli.folder, "--seed", 7, "--count", 1, status=1)
+    assert done.stdout.startswith("--seed 7 --count 1: g7_")
+    assert (cli.folder / "kept/random-7/model.onnx").exists()
