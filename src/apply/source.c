@@ -141,15 +141,19 @@ const char *source_library(Arena *arena, const ApplyRequest *request, const Layo
                                           plan_text(arena, request, layout), NULL});
 }
 
+/* On x86-64, code reaches data within 2 GiB. The linker puts .lrodata after all else, so that weights of any
+ * size do not come between the two. */
 const char *source_weights(Arena *arena, const ApplyRequest *request, const char *path) {
     const char *symbol = arena_printf(arena, "%s_weights", request->name);
+    bool is_x86 = g_str_equal(target_architecture(arena, &request->target), "x86_64");
     return arena_printf(arena,
-                        ".section .rodata\n"
+                        ".section %s,\"a\"\n"
                         ".balign %d\n"
                         ".globl %s\n"
                         ".hidden %s\n"
                         "%s:\n"
                         ".incbin \"%s\"\n"
                         ".section .note.GNU-stack,\"\",%%progbits\n",
-                        TUNED_ALIGNMENT_BYTES, symbol, symbol, symbol, source_escape(arena, path));
+                        is_x86 ? ".lrodata" : ".rodata", TUNED_ALIGNMENT_BYTES, symbol, symbol, symbol,
+                        source_escape(arena, path));
 }

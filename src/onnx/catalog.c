@@ -6,6 +6,7 @@
 
 /* ONNX Runtime's optimiser writes LayerNormalization into files of any opset, with the meaning that it got in
  * 17. It is therefore not listed. */
+// NOLINTBEGIN(bugprone-suspicious-missing-comma): a long list takes several lines
 static const char *const INTRODUCED[ONNX_NEWEST_OPSET + 1] = {
     [7] = "Acos Asin Atan Cos Multinomial Sin Tan",
     [8] = "Expand Scan",
@@ -31,6 +32,7 @@ static const char *const INTRODUCED[ONNX_NEWEST_OPSET + 1] = {
     [28] = "SwiGLU",
     [29] = "DequantizePacked Expm1 GeGLU GroupedMatMul Log1p LogCumSumExp Pack Unpack",
 };
+// NOLINTEND(bugprone-suspicious-missing-comma)
 
 static const struct {
     const char *reason, *names;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 
 import numpy as np
 import onnx
@@ -54,6 +55,14 @@ def test_sizes_beyond_32_bits(cli):
     assert "larger than ONNX's limit" in cli.call("tuned", "info", "m.data", status=1).stderr
     assert "limit" in cli.call("tuned", "info", "m.onnx", "--config", "m.data", status=1).stderr
     (cli.folder / "m.data").unlink()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 has a section for large data")
+def test_weights_lie_beyond_all_that_code_must_reach(cli):
+    """Otherwise 2 GiB of them would not link."""
+    cli.apply(save(cli, node("y = Add x w"), weights=[weight("w", X)]))
+    symbols = [line.split()[-1] for line in cli.call("nm", "--numeric-sort", "model.so").stdout.splitlines()]
+    assert symbols.index("model_weights") > symbols.index("__cpu_model")
 
 
 def shapes(cli, model, *options):
