@@ -281,7 +281,7 @@ static tn_status walk_nodes(Scope *scope, Error *err) {
         if (has_failed)
             note_failure(&visit, err);
         for (size_t i = 0; i < node->n_output; i++) {
-            Value value = has_failed ? (Value){0} : visit.outputs[i];
+            Value value = has_failed ? (Value){.is_blocked = true} : visit.outputs[i];
             if (value.node && !scope->call)
                 graph_name_tensor(scope->import->graph, value.node, node->output[i]);
             value.sources |= visit.result.sources;

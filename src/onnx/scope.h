@@ -20,7 +20,7 @@ typedef struct {
     Node *node;       /* null if it is omitted, or unknown after an obstacle */
     uint64_t sources; /* the inputs that its values or shape come from; see scope_source */
     bool is_omitted;  /* a function's input that the call leaves out */
-    bool is_blocked;  /* it comes from an unsupported operator */
+    bool is_blocked;  /* it comes from an unsupported operator, or a node that failed */
 } Value;
 
 /* The model's graph, a branch inside a graph, or one call's copy of a function. */

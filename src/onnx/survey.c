@@ -4,6 +4,7 @@
 #include "onnx/dimension.h"
 #include "onnx/import.h"
 #include "onnx/load_te.h"
+#include "onnx/variants.h"
 #include "tensor/proto.h"
 
 #include <stdlib.h>
@@ -56,10 +57,10 @@ static SurveyTensor *list_buffers(Arena *arena, const Model *model, const int in
     return tensors;
 }
 
-static tn_status survey_te(Arena *arena, const char *path, const ParsedBindings *bindings, Survey *survey,
+static tn_status survey_te(Arena *arena, const char *path, const Bindings *bindings, Survey *survey,
                            Error *err) {
     g_autoptr(Model) model = NULL;
-    TRY(load_te(path, bindings, &model, err));
+    TRY(model_load(path, bindings, &model, err));
     survey->inputs = list_buffers(arena, model, model->inputs, survey->input_count = model->input_count);
     survey->outputs = list_buffers(arena, model, model->outputs, survey->output_count = model->output_count);
     survey->obstacles = ARENA_NEW(arena, Obstacle, model->buffer_count);
@@ -145,8 +146,9 @@ static void list_findings(Arena *arena, const Findings *findings, Survey *survey
 }
 
 static tn_status survey_onnx(Arena *arena, const OnnxFile *file, const ParsedBindings *bindings,
-                             Survey *survey, Error *err) {
+                             Patterns patterns, Survey *survey, Error *err) {
     g_autoptr(Graph) graph = graph_new();
+    graph->patterns = patterns;
     g_autoptr(GArray) inputs = inputs_new();
     g_auto(Findings) findings = findings_start(arena, true);
     TRY(onnx_walk(file, bindings, graph, inputs, &findings, err));
@@ -174,10 +176,15 @@ tn_status model_survey(Arena *arena, const char *path, const Bindings *bindings,
     ParsedBindings parsed;
     TRY(bindings_parse(arena, bindings, &parsed, err));
     if (is_te_path(path))
-        return survey_te(arena, path, &parsed, survey, err);
+        return survey_te(arena, path, bindings, survey, err);
+    Patterns patterns;
+    TRY(patterns_load(arena, bindings->patterns, &patterns, err));
     g_auto(OnnxFile) file = {0};
     TRY(onnx_file_open(path, &file, err));
-    tn_status status = survey_onnx(arena, &file, &parsed, survey, err);
+    ParsedBindings *variants = NULL;
+    int variant_count = 0;
+    TRY(variants_list(arena, &file, &parsed, bindings->variants, &variants, &variant_count, err));
+    tn_status status = survey_onnx(arena, &file, &variants[0], patterns, survey, err);
     if (status != TN_OK)
         error_prefix(err, "%s", path);
     return status;

@@ -32,6 +32,7 @@ typedef struct {
     int task_count;
 } Survey;
 
-/* Fails if the file cannot be read, or the bindings do not fit it. The survey lives in `arena`. */
+/* Fails if the file cannot be read, or the bindings do not fit it. The survey lives in `arena`, and is of the
+ * first variant. */
 MUST_USE tn_status model_survey(Arena *arena, const char *path, const Bindings *bindings, Survey *survey,
                                 Error *err);

@@ -8,6 +8,7 @@ import pytest
 from onnx import helper
 
 from graphs import X, branch, computes, function, is_refused, node, refer, save, value, weight, with_field
+from programs import EXAMPLES
 
 FUNCTION_DEFAULT, FUNCTION_OVERLOAD, NODE_OVERLOAD = 11, 13, 8
 
@@ -114,9 +115,9 @@ def test_opsets_are_checked(cli):
         ("Optional", "optionals"),
         ("ai.onnx.preview.training.Adam", "training"),
         ("RandomUniformLike", "random numbers"),
-        ("Unique", "data-dependent shapes"),
+        ("NonMaxSuppression", "data-dependent shapes"),
         ("Loop", "loops"),
-        ("QLinearConv", "quantised operators are not supported yet"),
+        ("DequantizePacked", "quantised operators are not supported yet"),
     ],
 )
 def test_out_of_scope_operators_are_refused_by_category(cli, operator, category):
@@ -141,6 +142,16 @@ def test_a_detector_is_cut_before_its_suppression(cli):
     )
     cut = "--output", "boxes", "--output", "scores"
     computes(cli, model, {"boxes": -np.maximum(X, 0), "scores": np.maximum(X, 0)}, *cut)
+
+
+def test_a_cut_also_leaves_out_nodes_that_fail(cli):
+    nodes = (
+        "scores = Abs x",
+        "best = NonZero scores",
+        "boxes = Gather x best",
+        "y = NonMaxSuppression boxes scores",
+    )
+    is_refused(cli, save(cli, *map(node, nodes)), "NonMaxSuppression with --output scores,")
 
 
 def test_a_shape_error_names_only_the_bindings_that_led_there(cli):
@@ -195,6 +206,7 @@ def test_info_describes_a_model(cli):
     assert info["outputs"] == [{"name": "y", "type": "f32", "shape": [2, 5]}]
     assert (info["opset"], info["producer"], info["operators"]) == (17, "test", {"MatMul": 1, "Relu": 1})
     assert (info["weight_bytes"], info["flops"], info["obstacles"]) == (60, 2 * 5 * (2 * 3 + 1), [])
+    assert cli.json("tuned", "info", model, "--variant", "batch=2", "--variant", "batch=4") == info
     text = cli.call("tuned", "info", model).stdout
     assert "x: f32[batch, 3]" in text
     assert "--dim batch=N" in text
@@ -217,7 +229,7 @@ def test_info_lists_everything_in_the_way(cli):
         node("c = Relu x", slope=1),
         node("c2 = Relu x", slope=2),
         node("d = Reshape x s"),
-        node("e = Loop _ _ x", body=branch("t", node("t = Unique x"))),
+        node("e = Loop _ _ x", body=branch("t", node("t = RandomNormalLike x"))),
         node("f = Neg a"),
     ]
     outputs = ["b", "c", "c2", "d", "e", "f"]
@@ -225,7 +237,7 @@ def test_info_lists_everything_in_the_way(cli):
         cli, *nodes, inputs=inputs, outputs=outputs, functions=[function("b = F a", node("b = Frob a"))]
     )
     info = cli.json("tuned", "info", model)
-    assert sorted(info["unsupported"]) == ["Frob", "Loop", "Twiddle", "Unique"]
+    assert sorted(info["unsupported"]) == ["Frob", "Loop", "RandomNormalLike", "Twiddle"]
     assert (info["operators"]["Frob"], info["flops"], info["unchecked_nodes"]) == (2, None, 1)
     text = cli.call("tuned", "info", model).stdout
     for saying in [
@@ -244,3 +256,11 @@ def test_info_describes_tensor_expressions(cli, matmul):
     info = cli.json("tuned", "info", matmul)
     assert (info["format"], info["flops"], info["obstacles"]) == ("te", 2 * 48 * 80 * 96, [])
     assert info["outputs"] == [{"name": "c", "type": "f32", "shape": [48, 80]}]
+
+
+def test_the_manual_lists_the_operators(cli):
+    table = cli.call("tuned", "info", "--operators").stdout
+    assert " Conv, " in table
+    assert f"\n\n{table}\n" in (EXAMPLES.parent / "docs/operators.md").read_text(), (
+        "run scripts/operator-table"
+    )
