@@ -39,16 +39,14 @@ static const struct {
 } LEFT_OUT[] = {
     {"strings are out of scope", "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer"},
     {"sequences are out of scope",
-     "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert "
-     "SequenceLength SequenceMap SplitToSequence"},
+     "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap SplitToSequence"},
     {"optionals are out of scope", "Optional OptionalGetElement OptionalHasElement"},
     {"random numbers are out of scope",
      "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"},
-    {"data-dependent shapes are out of scope", "Compress ImageDecoder NonMaxSuppression NonZero Unique"},
+    {"data-dependent shapes are out of scope", "ImageDecoder NonMaxSuppression"},
     {"loops are out of scope", "Loop Scan"},
     {"quantised operators are not supported yet",
-     "ConvInteger DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger QLinearConv "
-     "QLinearMatMul QuantizeLinear"},
+     "DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger QLinearMatMul QuantizeLinear"},
 };
 
 static const struct {
