@@ -94,6 +94,7 @@ static const Result RESULTS[] = {
 
     {"y = RNN x w w activations=[Relu]", "[2, 1, 1, 1]", "1 3"},
     {"y = RNN x w w activations=[Relu] direction=reverse", "[2, 1, 1, 1]", "3 2"},
+    {"e = Slice x zero zero; y = RNN e w w", "[0, 1, 1, 1]", ""},
     {"y = RNN x w w activations=[Relu] layout=1", "[2, 1, 1, 1]", "1 2"},
     {"y = RNN x w w activations=[Affine] activation_alpha=[2.0] activation_beta=[1.0] clip=4.0",
      "[2, 1, 1, 1]", "3 9"},

@@ -223,7 +223,8 @@ static tn_status run_direction(Layer *layer, int direction, Node *parts[][MOST_D
         parts[1 + s][direction] = graph_reshape(op->graph, layer->states[s], &shape);
     if (steps.count > 0)
         return steps_join(&steps, &parts[0][direction]);
-    parts[0][direction] = compose_slice(op, parts[1][direction], 0, 0, 0);
+    shape.dims[0] = 0;
+    parts[0][direction] = compose_zeros(op, layer->x->type, &shape);
     return TN_OK;
 }
 

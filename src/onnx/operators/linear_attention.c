@@ -1,4 +1,4 @@
-/* The layers of language models that carry a state of fixed size instead of a cache. */
+/* Attention that carries a state of fixed size instead of a cache, unrolled over the tokens. */
 #include "onnx/operator.h"
 #include "onnx/operators/steps.h"
 
@@ -19,7 +19,7 @@ static tn_status read_sizes(Op *op, Linear *linear) {
     const Shape *query = &op->inputs[QUERY]->shape, *value = &op->inputs[VALUE]->shape;
     int64_t query_heads = op_int(op, "q_num_heads", 0), heads = op_int(op, "kv_num_heads", 0),
             value_heads = op_int(op, "v_num_heads", 0);
-    if (MIN(query_heads, heads) <= 0 || query_heads % heads || value_heads < 0 || value_heads % heads ||
+    if (query_heads <= 0 || heads <= 0 || query_heads % heads || value_heads < 0 || value_heads % heads ||
         (value_heads && query_heads != heads))
         return error_set(
             op->err,
@@ -173,44 +173,7 @@ static tn_status build_linear_attention(Op *op) {
                    &op->outputs[2]);
 }
 
-static tn_status activate(Op *op, Node *x, Node **result) {
-    const char *name = op_string(op, "activation", "none");
-    const TeExpr *value = op_load(op, x);
-    if (g_str_equal(name, "silu") || g_str_equal(name, "swish"))
-        value = expr_binary(op, value, TE_MUL, expr_sigmoid(op, value));
-    else if (!g_str_equal(name, "none"))
-        return error_set(op->err, "its activation \"%.40s\" is not none, silu or swish", name);
-    *result = op_map(op, &x->shape, value);
-    return TN_OK;
-}
-
-static tn_status build_causal_conv(Op *op) {
-    Node *x = op->inputs[0], *weights = op->inputs[1], *past = op_input(op, 3), *padded = NULL, *bias = NULL;
-    int64_t taps = weights->shape.dims[2], dilation = op_int(op, "dilation", 1);
-    Shape state = x->shape;
-    if (x->shape.rank != 3 || weights->shape.rank != 3 || taps < 1 || dilation < 1 ||
-        __builtin_mul_overflow(taps - 1, dilation, &state.dims[2]))
-        return error_set(
-            op->err, "its input and weights must have rank 3, and its kernel and dilation must be in range");
-    TRY(shape_check(&state, op->err));
-    TRY(compose_require_shape(op, 1, &(Shape){3, {x->shape.dims[1], 1, taps}}));
-    TRY(compose_require_shape(op, 3, &state));
-    TRY(compose_concat(op, (Node *[]){past ? past : compose_zeros(op, x->type, &state), x}, 2, 2, &padded));
-    const TeExpr *tap = expr_axis(op, 3),
-                 *position = expr_binary(op, expr_axis(op, 2), TE_ADD, op_affine(op, tap, dilation, 0));
-    Node *sums = compose_product(op, &x->shape, taps, expr_along(op, padded, 2, position),
-                                 EXPR_AT(op, weights, expr_axis(op, 1), te_index(op->arena, 0), tap));
-    if (op_input(op, 2)) {
-        TRY(op_per_channel(op, 2, x, &bias));
-        sums = op_combine(op, sums, TE_ADD, bias);
-    }
-    if (compose_wants(op, 1))
-        op->outputs[1] = compose_slice(op, padded, 2, x->shape.dims[2], state.dims[2]);
-    return activate(op, sums, &op->outputs[0]);
-}
-
-const Operator STATE_SPACE_OPERATORS[] = {
-    {"CausalConvWithState", 2, 4, TE_TAKES_FLOAT, 4, .build = build_causal_conv},
+const Operator LINEAR_ATTENTION_OPERATORS[] = {
     /* Its state may have another type than its queries, so it widens f16 and bf16 itself. */
     {"LinearAttention", 3, 6, TE_TAKES_ANY, 3, .build = build_linear_attention},
     {0},
