@@ -2,6 +2,7 @@
  * select evaluates both branches, each with the lanes that do not choose it switched off for loads. */
 #include "te/eval.h"
 
+#include "te/eval_products.h"
 #include "te/scalar.h"
 
 #include <assert.h>
@@ -228,8 +229,11 @@ static tn_status evaluator_init(Evaluator *evaluator, const TeProgram *program, 
 tn_status te_evaluate(const TeProgram *program, void *const arguments[], Error *err) {
     g_autoptr(Evaluator) evaluator = g_new0(Evaluator, 1);
     TRY(evaluator_init(evaluator, program, arguments, false, err));
+    void *data[TE_MAX_TENSORS];
     for (int t = 0; t < program->count; t++)
-        if (program->tensors[t].kind == TE_STAGE)
+        data[t] = evaluator->slots[t].data;
+    for (int t = 0; t < program->count && !evaluator->failed; t++)
+        if (program->tensors[t].kind == TE_STAGE && !eval_sum_of_products(program, t, data))
             compute(evaluator, &evaluator->slots[t], 0, shape_elements(&program->tensors[t].shape));
     return evaluator->failed ? TN_FAILED : TN_OK;
 }

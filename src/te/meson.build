@@ -1,6 +1,7 @@
 te_sources = files(
   'canonical.c',
   'eval.c',
+  'eval_products.c',
   'expr.c',
   'lexer.c',
   'parse.c',

@@ -99,9 +99,38 @@ START_TEST(points_are_computed_once) {
 }
 END_TEST
 
+/* Single points always take the interpreter. */
+static const char *const PRODUCTS[] = {
+    "y[i:5, j:19] = sum(k:20) a[i, k] * b[k, j]",
+    "y[i:3, j:9] = sum(r:3, s:2, k:4) a[i * 2 + r, j + s + 1] * b[19 - k * 3 - r, 18 - j]",
+    "y[j:8] = sum(k:20) a[k, k] * a[3, j]",
+    "y[i:2, j:17] = sum(k:6) a[i, k + j / 2] * b[2 * k, j]",
+};
+
+START_TEST(sums_of_products_have_the_interpreters_bits) {
+    enum { SIDE = 20, ELEMENTS = SIDE * SIDE };
+    g_autoptr(Arena) arena = arena_new();
+    const TeProgram *program = parse(
+        arena, arena_printf(arena, "input a: f32[20, 20]\ninput b: f32[20, 20]\noutput %s", PRODUCTS[_i]));
+    float a[ELEMENTS], b[ELEMENTS], y[ELEMENTS];
+    for (int e = 0; e < ELEMENTS; e++) {
+        a[e] = sinf((float)e);
+        b[e] = 1e3F * cosf((float)(e * e));
+    }
+    void *arguments[] = {a, b, y};
+    Error err;
+    ASSERT_OK(te_evaluate(program, arguments, &err));
+    for (int64_t e = 0; e < shape_elements(&program->tensors[2].shape); e++) {
+        Scalar value;
+        ASSERT_OK(te_evaluate_points(program, arguments, 2, 1, &e, &value, &err));
+        ck_assert_double_eq(y[e], value.real);
+    }
+}
+
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, values_are_right, 0, G_N_ELEMENTS(VALUES));
     tcase_add_test(tests, convolution_matches_loops);
     tcase_add_loop_test(tests, loaded_indices_are_checked, 0, 2);
+    tcase_add_loop_test(tests, sums_of_products_have_the_interpreters_bits, 0, G_N_ELEMENTS(PRODUCTS));
     tcase_add_test(tests, points_are_computed_once);
 }
