@@ -39,7 +39,8 @@ static const struct {
 } LEFT_OUT[] = {
     {"strings are out of scope", "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer"},
     {"sequences are out of scope",
-     "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert SequenceLength SequenceMap SplitToSequence"},
+     "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert "
+     "SequenceLength SequenceMap SplitToSequence"},
     {"optionals are out of scope", "Optional OptionalGetElement OptionalHasElement"},
     {"random numbers are out of scope",
      "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"},
