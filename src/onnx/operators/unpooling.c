@@ -112,6 +112,18 @@ static tn_status unpooled_shape(Op *op, const Window *window, Shape *shape) {
     return error_hint(op->err, "export for opset 22 or later, where they count in output_shape");
 }
 
+/* The elements that `senders` name, or zero for -1. Flattening makes this a task of its own, so that tuning
+ * can give it indices in range, and give the search before it any. */
+static Node *fetch(Op *op, Node *x, Node *senders) {
+    int64_t count = shape_elements(&x->shape);
+    Shape flat = {1, {shape_elements(&senders->shape)}};
+    const TeExpr *sender = op_load(op, graph_reshape(op->graph, senders, &flat));
+    x = graph_reshape(op->graph, x, &(Shape){1, {count}});
+    const TeExpr *value = count ? access_at(op->graph, x, &sender) : te_number(op->arena, x->type, 0);
+    Node *fetched = op_map(op, &flat, or_zero(op, by_index(op, sender, TE_GE, 0), value));
+    return graph_reshape(op->graph, fetched, &senders->shape);
+}
+
 /* An index may name any place, but searching for that takes quadratic time. Large layers look only where a
  * MaxPool can have pointed. A stray index fails the run, by sending the last load out of range. */
 static tn_status build_max_unpool(Op *op) {
@@ -131,12 +143,10 @@ static tn_status build_max_unpool(Op *op) {
     if (near && (shape.dims[0] != x->shape.dims[0] || shape.dims[1] != x->shape.dims[1]))
         return error_set(op->err, "its output_shape must keep the batch and the channels");
     TRY(find_senders(op, near, &shape, &senders));
-    const TeExpr *strays = op_load(op, find_strays(op, near, &shape));
-    const TeExpr *sender = te_select(op->arena, by_number(op, strays, TE_GT, 0), te_index(op->arena, count),
-                                     op_load(op, senders));
-    x = graph_reshape(op->graph, x, &(Shape){1, {count}});
-    const TeExpr *value = count ? access_at(op->graph, x, &sender) : te_number(op->arena, x->type, 0);
-    op->outputs[0] = op_map(op, &shape, or_zero(op, by_index(op, sender, TE_GE, 0), value));
+    const TeExpr *has_strays = by_number(op, op_load(op, find_strays(op, near, &shape)), TE_GT, 0);
+    senders = op_map(op, &shape,
+                     te_select(op->arena, has_strays, te_index(op->arena, count), op_load(op, senders)));
+    op->outputs[0] = fetch(op, x, senders);
     return TN_OK;
 }
 
