@@ -96,6 +96,8 @@ static tn_status store(Run *run, Error *err) {
 
 /* A job that is open takes the larger of two budgets, so that nobody cuts another's job short by accident. */
 static tn_status merge_into(Run *twin, const Run *run, Error *err) {
+    if (!g_str_equal(twin->asked.workload.name, run->asked.workload.name))
+        twin->asked.workload.name = arena_printf(twin->arena, "%s", run->asked.workload.name);
     twin->spec.trials = MAX(twin->spec.trials, run->spec.trials);
     twin->asked.time_limit_seconds =
         twin->asked.time_limit_seconds > 0 && run->asked.time_limit_seconds > 0

@@ -361,6 +361,20 @@ START_TEST(a_cancelled_job_takes_its_leases_back) {
 }
 END_TEST
 
+START_TEST(an_open_job_takes_the_latest_name) {
+    int64_t id = submit(16, "board", 1, 5), again = 0;
+    Task task = matmul_task(arena, "matmul", 16, 1);
+    Submission submission = {{"retrained", &task, 1, 0}, .device = "board", .threads = 1, .trials = 5};
+    ASSERT_OK(service_submit(service, &submission, true, &again, &err));
+    ck_assert_int_eq(again, id);
+    stop();
+    start();
+    Player *player = join("a", "board");
+    PLAY_UNTIL(job_of(id).has_ended, player);
+    assert_query(FILE_NAME, "SELECT model FROM jobs", "retrained");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, a_job_says_what_it_waits_for);
@@ -375,4 +389,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, one_slow_reading_is_forgiven);
     tcase_add_test(tests, runners_on_the_same_cores_take_turns);
     tcase_add_test(tests, a_cancelled_job_takes_its_leases_back);
+    tcase_add_test(tests, an_open_job_takes_the_latest_name);
 }
