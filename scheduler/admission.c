@@ -189,6 +189,8 @@ tn_status service_cancel(Service *service, int64_t id, Error *err) {
     Run *run = service_find_run(service, job.id);
     if (run)
         run_end(run, JOB_CANCELLED);
+    else if (!job.has_ended) /* if the process that has it is alive, it will see this */
+        TRY(db_end_job(service->db, job.id, job_end_name(JOB_CANCELLED), "", true, err));
     return TN_OK;
 }
 
@@ -233,6 +235,8 @@ void admission_advance(Service *service) {
         const Member *runner = run->job ? NULL : first_serving(run, NULL);
         Error err;
         if (runner && !run_is_bound(run) && !run_survives(run, bind_to(run, runner, &err), &err))
+            continue;
+        if (runner && running < MAX_RUNNING_JOBS && run_obeys_cancellation(run))
             continue;
         bool is_spent = !run_has_trials_left(run);
         if (!run->job && run_is_bound(run) && (is_spent || (runner && running < MAX_RUNNING_JOBS))) {

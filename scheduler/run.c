@@ -1,5 +1,6 @@
 #include "scheduler/run.h"
 
+#include "db/submissions.h"
 #include "scheduler/service_state.h"
 
 #include <string.h>
@@ -154,6 +155,17 @@ bool run_survives(Run *run, tn_status status, const Error *cause) {
     if (status != TN_OK && !run->has_ended)
         finish(run, JOB_FAILED, *cause);
     return !run->has_ended;
+}
+
+bool run_obeys_cancellation(Run *run) {
+    g_autoptr(Arena) arena = arena_new();
+    JobRow *row = NULL;
+    int count = 0;
+    if (db_jobs(run->service->db, arena, run->id, &row, &count, &(Error){0}) != TN_OK || !count ||
+        !g_str_equal(row->state, job_end_name(JOB_CANCELLED)))
+        return false;
+    run_end(run, JOB_CANCELLED);
+    return true;
 }
 
 int run_count_parcels(const Run *run, ParcelStage stage) {

@@ -63,6 +63,9 @@ void run_end(Run *run, JobEnd end);
 /* The same for a failure. Returns whether the run goes on. */
 bool run_survives(Run *run, tn_status status, const Error *cause);
 
+/* Ends the run if another process has cancelled its job in the database. Returns whether it did. */
+bool run_obeys_cancellation(Run *run);
+
 void run_notify(Run *run);
 int run_count_parcels(const Run *run, ParcelStage stage);
 

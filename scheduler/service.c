@@ -6,8 +6,6 @@
 
 #include <malloc.h>
 
-enum { TICK_MS = 200, TICKS_PER_CHORE = 25 };
-
 void service_log(const Service *service, const char *format, ...) {
     const ServiceWatcher *watcher = &service->options->watcher;
     va_list values;
@@ -91,7 +89,10 @@ static void store_state(Run *run, bool is_waiting) {
 static void tend(Run *run, double elapsed_ms, bool does_chores) {
     Service *service = run->service;
     Error err;
-    store_state(run, !run->job || !fleet_count_serving(service->fleet, run));
+    bool is_waiting = !run->job || !fleet_count_serving(service->fleet, run);
+    if ((does_chores || is_waiting != run->is_waiting) && run_obeys_cancellation(run))
+        return;
+    store_state(run, is_waiting);
     if (run->is_watched || !run->is_waiting)
         run->used_seconds += elapsed_ms / 1e3;
     if (run->asked.time_limit_seconds > 0 && does_chores && run->outlives && !run->is_waiting)

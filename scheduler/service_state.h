@@ -4,6 +4,8 @@
 
 #include "scheduler/member.h"
 
+enum { TICK_MS = 200, TICKS_PER_CHORE = 25 };
+
 typedef struct Lanes Lanes;
 typedef struct LocalRunner LocalRunner;
 

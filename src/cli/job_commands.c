@@ -163,10 +163,6 @@ tn_status command_cancel(int argc, char **argv, Error *err) {
     g_autofree char *path = g_strdup_printf(PROTOCOL_PREFIX "/jobs/%d/cancel", id);
     g_autoptr(cJSON) job = NULL;
     TRY(remote_job(&remote, &(Request){.method = "POST", .path = path}, &job, err));
-    if (!reply_flag(job, "ended")) {
-        error_format(err, "job %d is not this daemon's to cancel", id);
-        return error_hint(err, "stop the process that is tuning it; if there is none, submit it first");
-    }
     print_brief(job, stdout);
     return TN_OK;
 }

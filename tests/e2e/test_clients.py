@@ -212,7 +212,8 @@ def test_daemon_on_a_pulled_file_does_not_take_over_the_jobs(cli, fleet, matmul)
     daemon.client("pull", "-o", "tuned.db")
     second = fleet.daemon("--no-local")
     assert "submit it to go on here" in second.job(job)["message"]
-    assert "not this daemon's" in second.client("cancel", job, status=1).stderr
+    assert "cancelled" in second.client("cancel", job).stdout
+    assert daemon.job(job)["state"] == "waiting"
 
 
 def test_pull_into_a_daemons_database_leaves_its_jobs_going(cli, fleet, matmul):

@@ -1,4 +1,5 @@
 /* The service with runners that the test plays, and time that it hands out. Batches are really built. */
+#include "db/submissions.h"
 #include "scheduler/service_state.h"
 #include "tests/db/folder.h"
 #include "tests/db/query.h"
@@ -375,6 +376,29 @@ START_TEST(an_open_job_takes_the_latest_name) {
 }
 END_TEST
 
+START_TEST(a_job_whose_process_was_killed_can_be_cancelled) {
+    int64_t id = 0;
+    StoredJob job = {"model", .setting = {"llvm-avx2", 1, "board", "f32"}, .trials_wanted = 5};
+    ASSERT_OK(db_start_job(db, &job, &id, &(JobTotals){0}, &err));
+    ck_assert(!job_of(id).has_ended);
+    ASSERT_OK(service_cancel(service, id, &err));
+    assert_query(FILE_NAME, "SELECT state FROM jobs", "cancelled");
+}
+END_TEST
+
+/* Also if a runner comes for it first. */
+START_TEST(a_job_that_another_process_cancels_ends) {
+    int64_t id = submit(16, "board", 1, 5);
+    ASSERT_OK(db_end_job(db, id, "cancelled", "", true, &err));
+    if (_i)
+        join("a", "board");
+    for (int64_t last = service->ticks + TICKS_PER_CHORE; service->ticks <= last && service->runs->len;)
+        uv_run(&loop, UV_RUN_ONCE);
+    ck_assert_int_eq(service->runs->len, 0);
+    assert_query(FILE_NAME, "SELECT state FROM jobs", "cancelled");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, a_job_says_what_it_waits_for);
@@ -390,4 +414,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, runners_on_the_same_cores_take_turns);
     tcase_add_test(tests, a_cancelled_job_takes_its_leases_back);
     tcase_add_test(tests, an_open_job_takes_the_latest_name);
+    tcase_add_test(tests, a_job_whose_process_was_killed_can_be_cancelled);
+    tcase_add_loop_test(tests, a_job_that_another_process_cancels_ends, 0, 2);
 }
