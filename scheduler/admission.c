@@ -31,18 +31,20 @@ static void take_setting(Run *run, const char *device, int threads) {
 }
 
 /* The runner that has been there longest, which is this machine if it can. */
-static const Member *first_serving(const Run *run, const char *device) {
+static const Member *first_serving(const Run *run, const Setting *setting) {
     const Fleet *fleet = run->service->fleet;
     for (guint m = 0; m < fleet->members->len; m++) {
         Member *member = fleet->members->pdata[m];
-        if (member_serves(member, run) && (!device || g_str_equal(device, member->machine.device)))
+        if (member_serves(member, run) &&
+            (!setting || (g_str_equal(setting->device, member->machine.device) &&
+                          setting->threads <= CPU_COUNT(&member->machine.cpus))))
             return member;
     }
     return NULL;
 }
 
-/* The same request means the same job as before, unless that has ended and only another kind of runner is
- * here. */
+/* The same request means the same job as before, unless that has ended and the runners that are here are of
+ * another kind or have too few cores for it. Alone, this machine decides. */
 static tn_status choose_setting(Run *run, Error *err) {
     Service *service = run->service;
     g_autoptr(Arena) arena = arena_new();
@@ -50,12 +52,12 @@ static tn_status choose_setting(Run *run, Error *err) {
     int64_t id = 0;
     JobRow *earlier = NULL;
     int count = 0;
-    TRY(db_find_submitted(service->db, &asked, &id, err));
+    if (service->options->has_fleet)
+        TRY(db_find_submitted(service->db, &asked, &id, err));
     if (id)
         TRY(db_jobs(service->db, arena, id, &earlier, &count, err));
     const Member *runner = first_serving(run, NULL);
-    if (count &&
-        (!runner || service_find_run(service, earlier->id) || first_serving(run, earlier->setting.device)))
+    if (count && (!runner || service_find_run(service, earlier->id) || first_serving(run, &earlier->setting)))
         take_setting(run, earlier->setting.device, earlier->setting.threads);
     else if (runner)
         take_setting(run, runner->machine.device, CPU_COUNT(&runner->machine.cpus));

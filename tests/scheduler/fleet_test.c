@@ -399,6 +399,21 @@ START_TEST(a_job_that_another_process_cancels_ends) {
 }
 END_TEST
 
+/* Fewer cores than before, in a fleet and alone; then more, alone. */
+START_TEST(threads_come_from_a_runner_that_is_here) {
+    int64_t id = submit(16, NULL, 0, 1);
+    MachineInfo large = machine_of("large", "board"), small = machine_of("small", "board");
+    CPU_CLR(1, &small.cpus);
+    Player *player = join_as(_i == 2 ? small : large, 1);
+    PLAY_UNTIL(job_of(id).has_ended, player);
+    stop();
+    options.has_fleet = _i == 0;
+    start();
+    join_as(_i == 2 ? large : small, 1);
+    ck_assert_int_eq(job_of(submit(16, NULL, 0, 2)).setting.threads, _i == 2 ? 2 : 1);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, a_job_says_what_it_waits_for);
@@ -416,4 +431,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, an_open_job_takes_the_latest_name);
     tcase_add_test(tests, a_job_whose_process_was_killed_can_be_cancelled);
     tcase_add_loop_test(tests, a_job_that_another_process_cancels_ends, 0, 2);
+    tcase_add_loop_test(tests, threads_come_from_a_runner_that_is_here, 0, 3);
 }
