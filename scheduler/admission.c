@@ -227,6 +227,24 @@ static void start(Run *run) {
     run_start(run);
 }
 
+static bool is_employed(const Service *service, Member *member) {
+    for (guint r = 0; r < service->runs->len; r++) {
+        const Run *run = service->runs->pdata[r];
+        if (run->job && member_suits(member, run))
+            return true;
+    }
+    return false;
+}
+
+/* The limit on running jobs gives way, or a queue for one device would leave every other idle. */
+static bool has_unemployed_runner(const Run *run) {
+    const GPtrArray *members = run->service->fleet->members;
+    for (guint m = 0; m < members->len; m++)
+        if (member_serves(members->pdata[m], run) && !is_employed(run->service, members->pdata[m]))
+            return true;
+    return false;
+}
+
 void admission_advance(Service *service) {
     g_autoptr(GPtrArray) runs = g_ptr_array_copy(service->runs, NULL, NULL);
     int running = 0;
@@ -238,10 +256,11 @@ void admission_advance(Service *service) {
         Error err;
         if (runner && !run_is_bound(run) && !run_survives(run, bind_to(run, runner, &err), &err))
             continue;
-        if (runner && running < MAX_RUNNING_JOBS && run_obeys_cancellation(run))
+        bool has_turn = runner && (running < MAX_RUNNING_JOBS || has_unemployed_runner(run));
+        if (has_turn && run_obeys_cancellation(run))
             continue;
         bool is_spent = !run_has_trials_left(run);
-        if (!run->job && run_is_bound(run) && (is_spent || (runner && running < MAX_RUNNING_JOBS))) {
+        if (!run->job && run_is_bound(run) && (is_spent || has_turn)) {
             start(run);
             running += !is_spent;
         }

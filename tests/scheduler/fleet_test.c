@@ -414,6 +414,20 @@ START_TEST(threads_come_from_a_runner_that_is_here) {
 }
 END_TEST
 
+START_TEST(a_long_queue_leaves_no_other_runner_idle) {
+    join("a", "server");
+    Player *player = join("b", "board");
+    int64_t last = 0;
+    for (int size = 8; size < 8 + 17; size++)
+        last = submit(size, NULL, 1, 9);
+    ck_assert_str_eq(job_of(last).message, "waiting for its turn");
+    int64_t first = submit(16, "board", 1, 1), second = submit(24, "board", 1, 1);
+    ck_assert_str_eq(job_of(first).state, "running");
+    ck_assert_str_eq(job_of(second).message, "waiting for its turn");
+    PLAY_UNTIL(job_of(second).has_ended, player);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, a_job_says_what_it_waits_for);
@@ -432,4 +446,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_job_whose_process_was_killed_can_be_cancelled);
     tcase_add_loop_test(tests, a_job_that_another_process_cancels_ends, 0, 2);
     tcase_add_loop_test(tests, threads_come_from_a_runner_that_is_here, 0, 3);
+    tcase_add_test(tests, a_long_queue_leaves_no_other_runner_idle);
 }
