@@ -83,8 +83,9 @@ static tn_status insert_trial(Database *db, int64_t job, int trial_limit, const 
             " latency_ms = excluded.latency_ms, cache_mode = excluded.cache_mode WHERE record = ?",
             "ii", id, trial->rival));
     return sql_query(db, sql_read_integer, trials_done, err,
-                     "UPDATE job_states SET trials_done = trials_done + ? WHERE id = ? RETURNING trials_done",
-                     "ni", id != 0, job);
+                     "UPDATE job_states SET trials_done = trials_done + ?,"
+                     " trials_wanted = max(trials_wanted, ?) WHERE id = ? RETURNING trials_done",
+                     "nni", id != 0, trial_limit, job);
 }
 
 tn_status db_add_trial(Database *db, int64_t job, int trial_limit, const StoredTrial *trial, int *trials_done,

@@ -428,6 +428,18 @@ START_TEST(a_long_queue_leaves_no_other_runner_idle) {
 }
 END_TEST
 
+START_TEST(a_smaller_run_elsewhere_does_not_lower_the_budget) {
+    int64_t id = submit(16, "board", 1, 5), same = 0;
+    Player *player = join("a", "board");
+    take_lease(player);
+    StoredJob job = job_describe(arena, &service_find_run(service, id)->spec);
+    job.trials_wanted = 2;
+    ASSERT_OK(db_start_job(db, &job, &same, &(JobTotals){0}, &err));
+    PLAY_UNTIL(job_of(id).has_ended, player);
+    assert_query(FILE_NAME, "SELECT trials_done, trials_wanted FROM jobs", "5|5");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, a_job_says_what_it_waits_for);
@@ -447,4 +459,5 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_job_that_another_process_cancels_ends, 0, 2);
     tcase_add_loop_test(tests, threads_come_from_a_runner_that_is_here, 0, 3);
     tcase_add_test(tests, a_long_queue_leaves_no_other_runner_idle);
+    tcase_add_test(tests, a_smaller_run_elsewhere_does_not_lower_the_budget);
 }
