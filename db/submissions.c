@@ -33,14 +33,22 @@ tn_status db_find_submitted(Database *db, const StoredJob *asked, int64_t *id, E
         "ts", hash, &asked->setting);
 }
 
+/* Another process may have had the same job waiting, and found it a runner of another kind first. */
+#define IS_UNDECIDED "state != 'joined' AND (device = '' OR threads = 0)"
+
 tn_status db_bind_job(Database *db, int64_t id, const Setting *setting, bool *is_bound, Error *err) {
-    TRY(sql_run(db, err, "UPDATE OR IGNORE job_states SET " SQL_SETTING " WHERE id = ?", "si", setting, id));
+    TRY(sql_run(db, err,
+                "UPDATE OR IGNORE job_states SET " SQL_SETTING " WHERE id = ? AND (" IS_UNDECIDED
+                " OR " SQL_SETTING ")",
+                "sis", setting, id, setting));
     *is_bound = sqlite3_changes(db->connection) > 0;
     return TN_OK;
 }
 
 static tn_status mark_joined(Database *db, int64_t id, int64_t other, Error *err) {
-    TRY(db_set_job_state(db, id, "joined", err));
+    TRY(sql_run(db, err, "UPDATE job_states SET state = 'joined' WHERE id = ? AND " IS_UNDECIDED, "i", id));
+    if (!sqlite3_changes(db->connection))
+        return TN_OK;
     return sql_run(db, err, "UPDATE submissions SET joined = ?, is_open = 0 WHERE job = ?", "ii", other, id);
 }
 

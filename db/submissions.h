@@ -1,6 +1,5 @@
 /* A service's jobs: what they were asked to do, and how they stand. Until a job has a runner, its device may
- * be
- * "" and its threads 0. Results live in the arena that is passed. */
+ * be "" and its threads 0. Results live in the arena that is passed. */
 #pragma once
 
 #include "db/jobs.h"
@@ -33,10 +32,10 @@ MUST_USE tn_status db_submit_job(Database *db, const StoredJob *job, const Store
 /* The job that was last submitted with these tasks and this setting as it was asked for, or 0. */
 MUST_USE tn_status db_find_submitted(Database *db, const StoredJob *asked, int64_t *id, Error *err);
 
-/* Gives a job its device and threads, unless another job has that identity. */
+/* Gives a job its device and threads, unless it has others by now or another job has that identity. */
 MUST_USE tn_status db_bind_job(Database *db, int64_t id, const Setting *setting, bool *is_bound, Error *err);
 
-/* From now on, `id` stands for job `other`. */
+/* From now on, `id` stands for job `other`, unless it has its own device and threads by now. */
 MUST_USE tn_status db_join_job(Database *db, int64_t id, int64_t other, Error *err);
 
 MUST_USE tn_status db_set_used_seconds(Database *db, int64_t id, double seconds, Error *err);

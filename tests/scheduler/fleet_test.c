@@ -440,6 +440,17 @@ START_TEST(a_smaller_run_elsewhere_does_not_lower_the_budget) {
 }
 END_TEST
 
+/* Its trials are stored under the device that its row has. */
+START_TEST(a_job_keeps_the_device_that_another_process_gave_it) {
+    int64_t id = submit(16, NULL, 0, 2);
+    ASSERT_OK(db_bind_job(db, id, &(Setting){"llvm-avx2", 2, "server", "f32"}, &(bool){0}, &err));
+    Player *player = join("a", "board");
+    PLAY_UNTIL(!service->runs->len, player);
+    assert_query(FILE_NAME, "SELECT device, state = 'joined', trials_done FROM jobs ORDER BY id",
+                 "server|0|0;board|0|2");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, a_job_says_what_it_waits_for);
@@ -460,4 +471,5 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, threads_come_from_a_runner_that_is_here, 0, 3);
     tcase_add_test(tests, a_long_queue_leaves_no_other_runner_idle);
     tcase_add_test(tests, a_smaller_run_elsewhere_does_not_lower_the_budget);
+    tcase_add_test(tests, a_job_keeps_the_device_that_another_process_gave_it);
 }
