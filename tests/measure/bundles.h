@@ -37,7 +37,7 @@ static Bundle bundle_with(Arena *arena, const char *kernels, int threads, Fill x
     for (int c = 0; names[c]; c++) {
         BundleCall call = {arena_printf(arena, "%s", names[c]),
                            "prepare",
-                           {BYTES, BYTES, 0, {true, false, true}},
+                           {BYTES, BYTES, 0, .uses_argument = {true, false, true}},
                            BUFFERS,
                            3};
         bundle.candidates[bundle.candidate_count++] =
