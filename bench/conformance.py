@@ -5,8 +5,10 @@ Where apply-best asks for `--const` on an input, it gets the case's value.
 """
 
 import argparse
+import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -80,7 +82,9 @@ def call(*words: object) -> subprocess.CompletedProcess[str]:
         done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=HANG_SECONDS)
     except subprocess.TimeoutExpired:
         raise Ended("crashed", f"{command[0]} hung") from None
-    if done.returncode and not (done.returncode in (1, 2) and done.stderr.startswith("error: ")):
+    if done.returncode and not (
+        done.returncode in (1, 2) and re.search("^error: ", done.stderr, re.MULTILINE)
+    ):
         raise Ended("crashed", f"status {done.returncode}: {done.stderr.strip()[-300:]}")
     return done
 
@@ -112,25 +116,53 @@ def is_dynamic(value: onnx.ValueInfoProto) -> bool:
     )
 
 
+def tune_case(arguments: argparse.Namespace, words: list[object], folder: Path) -> None:
+    """Builds the library again, from records alone. Every task must get one, and no trial may fail."""
+    database = folder / "tuned.db"
+    tasks = json.loads(call(arguments.build / "tuned", "tasks", *words, "--json").stdout)
+    setting = ["--db", database, "--target", arguments.target]
+    done = call(arguments.build / "tuned", *words, *setting, "--trials", arguments.trials * len(tasks))
+    if done.returncode or "could not be measured" in done.stdout or "such as:" in done.stdout:
+        raise Ended("wrong", f"tuning: {(done.stdout + done.stderr * done.returncode).splitlines()[-1]}")
+    done = call(
+        arguments.build / "apply-best", *words, *setting, "-o", folder / "model.so", "--require-tuned"
+    )
+    if done.returncode:
+        raise Ended("wrong", done.stderr.splitlines()[0])
+
+
 def compile_case(
-    build: Path, case: Path, graph: onnx.GraphProto, folder: Path, options: list[str]
+    arguments: argparse.Namespace, case: Path, graph: onnx.GraphProto, folder: Path
 ) -> dict[str, Path]:
     """Returns the inputs that are left to the library."""
     inputs = stage_inputs(case, graph, folder)
     dynamic = [value.name for value in graph.input if value.name in inputs and is_dynamic(value)]
     fixed: list[str] = []
     while True:
-        bindings = [f"--const={name}={inputs[name][0]}" for name in fixed]
-        bindings += [
-            f"--shape={name}={'x'.join(map(str, inputs[name][1]))}" for name in dynamic if name not in fixed
-        ]
-        done = call(build / "apply-best", case / "model.onnx", "-o", folder / "model.so", *bindings, *options)
+        words: list[object] = [case / "model.onnx", *(f"--const={name}={inputs[name][0]}" for name in fixed)]
+        shapes = {name: "x".join(map(str, inputs[name][1])) for name in dynamic if name not in fixed}
+        words += [f"--shape={name}={shape or 'scalar'}" for name, shape in shapes.items()]
+        done = call(
+            arguments.build / "apply-best", *words, "-o", folder / "model.so", "--target", arguments.target
+        )
         if done.returncode == 0:
-            return {name: path for name, (path, _) in inputs.items() if name not in fixed}
-        asked = [name for name in inputs if f"--const {name}=" in done.stderr and name not in fixed]
+            break
+        asked = [
+            name for name in inputs if f"--const {shlex.quote(name)}=" in done.stderr and name not in fixed
+        ]
         if not asked:
             raise Ended("refused", done.stderr.split("model.onnx: ", 1)[-1].splitlines()[0])
         fixed += asked
+    if arguments.trials:
+        tune_case(arguments, words, folder)
+    return {name: path for name, (path, _) in inputs.items() if name not in fixed}
+
+
+def contradicts_its_model(graph: onnx.GraphProto, inputs: dict[str, Path]) -> bool:
+    """A few published cases have an input of another shape than their model declares."""
+    fixed = [value for value in graph.input if value.name in inputs and not is_dynamic(value)]
+    declared = {value.name: [d.dim_value for d in value.type.tensor_type.shape.dim] for value in fixed}
+    return any(list(onnx.load_tensor(inputs[name]).dims) != shape for name, shape in declared.items())
 
 
 def compare(name: str, actual: NDArray[Any], tensor: TensorProto) -> None:
@@ -150,18 +182,24 @@ def compare(name: str, actual: NDArray[Any], tensor: TensorProto) -> None:
         raise Ended("wrong", f"element {first} of {name} is {actual.flat[first]}, not {expected.flat[first]}")
 
 
-def run_case(build: Path, case: Path, options: list[str]) -> Verdict:
+def run_case(arguments: argparse.Namespace, case: Path) -> Verdict:
     graph = onnx.load(case / "model.onnx", load_external_data=False).graph
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         try:
-            inputs = compile_case(build, case, graph, folder, options)
+            inputs = compile_case(arguments, case, graph, folder)
             bound = [f"--input={name}={path}" for name, path in inputs.items()]
             done = call(
-                build / "tuned-runner", "run", folder / "model.so", *bound, "--output-dir", folder / "out"
+                arguments.build / "tuned-runner",
+                "run",
+                folder / "model.so",
+                *bound,
+                "--output-dir",
+                folder / "out",
             )
             if done.returncode:
-                raise Ended("wrong", done.stderr.splitlines()[0])
+                word = "refused" if contradicts_its_model(graph, inputs) else "wrong"
+                raise Ended(word, done.stderr.splitlines()[0])
             written = re.findall(rf"{re.escape(str(folder))}/out/.*?\.npy", done.stdout)
             if len(written) != len(graph.output):
                 raise Ended("wrong", f"it has {len(written)} outputs, not {len(graph.output)}")
@@ -182,11 +220,11 @@ def main() -> int:
     add("suites", nargs="*", metavar="SUITE", help=f"a folder of cases, or one of {', '.join(SUITES)} (all)")
     add("--match", default="", metavar="REGEX", help="only the cases with such a name")
     add("--target", default="native", help="as for apply-best (%(default)s)")
+    add("--trials", type=int, default=0, help="tune each case, with this many trials for each task")
     add("--build", type=Path, default=ROOT / "build", help="where the programs are")
     add("--folder", type=Path, default=ROOT / "build-bench", help="for generated cases (build-bench)")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="cases at once")
     arguments = parser.parse_args()
-    options = ["--target", arguments.target]
     is_sound = True
     for suite in arguments.suites or SUITES:
         cases = [
@@ -194,7 +232,7 @@ def main() -> int:
         ]
         counts: Counter[str] = Counter()
         with ThreadPoolExecutor(arguments.jobs) as pool:
-            verdicts = pool.map(lambda case: run_case(arguments.build, case, options), cases)
+            verdicts = pool.map(lambda case: run_case(arguments, case), cases)
             for case, verdict in zip(cases, verdicts, strict=True):
                 counts[verdict.word] += 1
                 if verdict.word != "passed":

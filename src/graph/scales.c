@@ -181,14 +181,22 @@ static void fold_data_factor(Graph *graph, Node *node, const TeExpr *data) {
     graph_refresh(graph, padded ? read : node);
 }
 
+/* Whether a float's last bit can change the value by much: through a rounding, a comparison or a cast. */
+static bool has_step(const TeExpr *expr) {
+    bool is_step = expr->op == TE_FLOOR || expr->op == TE_CEIL || expr->op == TE_ROUND || expr->op == TE_FMOD;
+    for (int i = 0; i < expr->count && expr->has_load && !is_step; i++)
+        is_step = (!dtype_info(expr->type)->is_float && dtype_info(expr->args[i]->type)->is_float) ||
+                  has_step(expr->args[i]);
+    return is_step;
+}
+
 /* Marks the nodes whose last bit may decide a step, as in floor(x / 3). A sum's last bit is never promised.
  */
 static bool *find_exact_nodes(const Graph *graph) {
     bool *is_exact = g_new0(bool, graph->nodes->len);
     for (guint i = graph->order->len; i-- > 0;) {
         const Node *node = graph->order->pdata[i];
-        TeOp op = node->kind == NODE_STAGE ? node->stage.body->op : TE_LOAD;
-        bool is_step = !dtype_info(node->type)->is_float || op == TE_FLOOR || op == TE_CEIL || op == TE_ROUND;
+        bool is_step = node->kind == NODE_STAGE && has_step(node->stage.body);
         bool is_sum = node->stage.reduce_count > 0 && node->stage.reducer == TE_ADD;
         for (int k = 0; k < node->input_count; k++)
             is_exact[node->inputs[k]->id] |= is_step || (is_exact[node->id] && !is_sum);

@@ -54,7 +54,7 @@ static tn_status check_inputs(const Operator *row, const Op *op) {
 static const char *label_of(Arena *arena, const char *name) {
     g_autoptr(GString) label = g_string_new(NULL);
     for (const char *c = name; *c; c++) {
-        if (c > name && g_ascii_isupper(*c) && g_ascii_islower(c[-1]))
+        if (c > name + 1 && g_ascii_isupper(*c) && g_ascii_islower(c[-1]) && !g_str_has_prefix(c - 2, "NaN"))
             g_string_append_c(label, '_');
         g_string_append_c(label, g_ascii_tolower(*c));
     }

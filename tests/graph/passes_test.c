@@ -93,11 +93,19 @@ START_TEST(a_convolution_is_channels_last_with_its_weights_to_match) {
 
 /* As a product with the reciprocal, 41 / 41 is just below 1. */
 START_TEST(a_quotient_before_a_step_stays_exact) {
+    static const struct {
+        const char *text;
+        float value;
+    } STEPS[] = {{"y = Floor q;", 1},
+                 {"floats u - 1; y = Mod q u fmod=1;", 0},
+                 {"floats u - 1; d = Sub q u; y = Sign d;", 0},
+                 {"y = ThresholdedRelu q alpha=0.99999994;", 1}};
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Model) model = sketch_load("input x 4; floats n - 41; z = Sub x x; a = Add z n; q = Div a n;"
-                                         "y = Floor q; output y",
-                                         1);
-    ck_assert_float_eq(((float *)sketch_run(arena, model, 1)[0])[0], 1);
+    g_autoptr(Model) model = sketch_load(
+        arena_printf(arena, "input x 4; floats n - 41; z = Sub x x; a = Add z n; q = Div a n; %s output y",
+                     STEPS[_i].text),
+        1);
+    ck_assert_float_eq(((float *)sketch_run(arena, model, 1)[0])[0], STEPS[_i].value);
 }
 
 START_TEST(long_chains_and_wide_joins_are_cut_to_size) {
@@ -233,7 +241,7 @@ void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, sketch_set_up, sketch_tear_down);
     tcase_add_loop_test(tests, fuses_as_expected, 0, G_N_ELEMENTS(FUSIONS));
     tcase_add_test(tests, a_convolution_is_channels_last_with_its_weights_to_match);
-    tcase_add_test(tests, a_quotient_before_a_step_stays_exact);
+    tcase_add_loop_test(tests, a_quotient_before_a_step_stays_exact, 0, 4);
     tcase_add_test(tests, long_chains_and_wide_joins_are_cut_to_size);
     tcase_add_test(tests, random_networks_keep_their_values);
     tcase_add_test(tests, new_weights_give_the_same_tasks);
