@@ -52,9 +52,31 @@ static int weight_operand(const TeProgram *task, const TeExpr *product) {
     return left_is_constant || !product->args[1]->has_load ? 0 : 1;
 }
 
+/* A condition that indexes an extent of 1 is a run-time check, and must be false. */
+static Need condition_need(const TeExpr *condition, Need need) {
+    if (need.index_limit != 1)
+        return (Need){0};
+    if (condition->op == TE_OR)
+        return need;
+    const TeExpr *bound = condition->op == TE_GE ? condition->args[1] : NULL;
+    bool is_end = bound && bound->op == TE_LITERAL && bound->type == DTYPE_I64 && bound->value.integer > 0;
+    return (Need){.index_limit = is_end ? bound->value.integer : 0};
+}
+
+/* The table of such a check holds a zero, which is added to the value that passed. */
+static bool is_check(const TeProgram *task, const TeExpr *load) {
+    return load->count == 1 && load->args[0]->op == TE_CAST && load->args[0]->args[0]->type == DTYPE_BOOL &&
+           task->tensors[load->index].shape.dims[0] == 1;
+}
+
 static Need operand_need(const TeProgram *task, const TeExpr *expr, int operand, Need need) {
+    if (expr->op == TE_LOAD)
+        return (Need){.index_limit = task->tensors[expr->index].shape.dims[operand]};
+    if (expr->type == DTYPE_BOOL)
+        return condition_need(expr, need);
+    if (expr->args[operand]->type == DTYPE_BOOL)
+        return (Need){.index_limit = expr->op == TE_CAST ? need.index_limit : 0};
     switch (expr->op) {
-    case TE_LOAD: return (Need){.index_limit = task->tensors[expr->index].shape.dims[operand]};
     case TE_LOG:
     case TE_LOG1P:
     case TE_SQRT:
@@ -69,7 +91,7 @@ static Need operand_need(const TeProgram *task, const TeExpr *expr, int operand,
             return (Need){0};
         need.terms = operand == weight_operand(task, expr) ? need.terms : 0;
         return need;
-    default: return expr->args[operand]->type == DTYPE_BOOL ? (Need){0} : need;
+    default: return need;
     }
 }
 
@@ -78,7 +100,8 @@ static void pass_back(Analysis *analysis, const TeExpr *expr, Need need) {
         return;
     analysis->has_jumps |= is_jump(expr);
     if (expr->op == TE_LOAD)
-        add_need(&analysis->needs[expr->index], need);
+        add_need(&analysis->needs[expr->index],
+                 is_check(analysis->task, expr) ? (Need){.index_limit = 1} : need);
     for (int a = 0; a < expr->count; a++)
         pass_back(analysis, expr->args[a], operand_need(analysis->task, expr, a, need));
 }

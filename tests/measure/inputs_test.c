@@ -68,6 +68,26 @@ START_TEST(sums_before_a_jump_are_exact_in_any_order) {
 }
 END_TEST
 
+/* The ONNX loader checks a value by reading a table of one zero at whether the value is outside. */
+START_TEST(checked_values_cover_their_range) {
+    static const int ENDS[] = {1, 2, 50, 1000};
+    g_autoptr(Arena) arena = arena_new();
+    const char *text = arena_printf(arena,
+                                    "input x: i32[9999]\nconst zero: i64[1]\nwide[i:9999] = i64(x[i])\n"
+                                    "output y[i:9999] = wide[i] + zero[i64(wide[i] < 0 || wide[i] >= %d)]",
+                                    ENDS[_i]);
+    Bundle bundle = {0};
+    const int64_t *y = evaluate(arena, parse(arena, text), &bundle)->expected;
+    int64_t least = INT64_MAX, most = INT64_MIN;
+    for (int i = 0; i < 9999; i++) {
+        least = MIN(least, y[i]);
+        most = MAX(most, y[i]);
+    }
+    ck_assert_int_eq(least, 0);
+    ck_assert_int_eq(most, ENDS[_i] - 1);
+}
+END_TEST
+
 START_TEST(constant_indices_are_found) {
     g_autoptr(Arena) arena = arena_new();
     ck_assert(!inputs_have_constant_indices(parse(arena, TASKS[4])));
@@ -90,6 +110,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, outputs_are_finite_and_of_ordinary_size, 0, G_N_ELEMENTS(TASKS));
     tcase_add_test(tests, sums_before_a_jump_are_exact_in_any_order);
+    tcase_add_loop_test(tests, checked_values_cover_their_range, 0, 4);
     tcase_add_test(tests, constant_indices_are_found);
     tcase_add_test(tests, a_wrong_reference_is_caught);
 }
