@@ -164,9 +164,17 @@ START_TEST(every_operator_has_a_test) {
                           row->name);
 }
 
+/* A second row would be shadowed by the first. */
+START_TEST(no_operator_has_two_rows) {
+    for (const Operator *const *family = OPERATOR_FAMILIES; *family; family++)
+        for (const Operator *row = *family; row->name; row++)
+            ck_assert_msg(operator_find(row->name) == row, "%s has two rows", row->name);
+}
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, sketch_set_up, sketch_tear_down);
     tcase_add_loop_test(tests, gives_the_result, 0, G_N_ELEMENTS(RESULTS));
     tcase_add_loop_test(tests, is_refused, 0, G_N_ELEMENTS(REFUSALS));
     tcase_add_test(tests, every_operator_has_a_test);
+    tcase_add_test(tests, no_operator_has_two_rows);
 }
