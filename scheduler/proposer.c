@@ -26,11 +26,13 @@ void proposer_free(Proposer *proposer) {
 
 static Search *search_of(Proposer *proposer, int t) {
     const Task *task = &proposer->workload->tasks[t];
-    if (!proposer->searches[t])
-        proposer->searches[t] =
-            search_new(task->program, proposer->target, proposer->threads, proposer->model, proposer->options,
-                       proposer->seed ^ g_str_hash(task->key));
-    return proposer->searches[t];
+    if (proposer->searches[t])
+        return proposer->searches[t];
+    Search *search = search_new(task->program, proposer->target, proposer->threads, proposer->model,
+                                proposer->options, proposer->seed ^ g_str_hash(task->key));
+    if (task->sibling)
+        search_set_sibling(search, task->sibling->program);
+    return proposer->searches[t] = search;
 }
 
 tn_status proposer_fill(Proposer *proposer, Batch *batch, Error *err) {

@@ -23,6 +23,8 @@ static void add_tasks(cJSON *array, const Workload *workload) {
         add_text(object, "name", task->name);
         add_text(object, "text", te_print(arena, task->program));
         cJSON_AddNumberToObject(object, "weight", task->weight);
+        if (task->sibling)
+            cJSON_AddNumberToObject(object, "sibling", (double)(task->sibling - workload->tasks));
         cJSON_AddItemToArray(array, object);
     }
 }
@@ -84,6 +86,16 @@ static tn_status read_task(Arena *arena, const cJSON *object, Task *task, Error 
     return TN_OK;
 }
 
+static tn_status read_sibling(const cJSON *object, Task tasks[], int t, Error *err) {
+    int sibling = 0;
+    if (!given(object, "sibling"))
+        return TN_OK;
+    if (json_integer(object, "sibling", 0, t - 1, &sibling, err) != TN_OK || tasks[sibling].sibling)
+        return error_set(err, "\"sibling\" must be the index of an earlier task that has none itself");
+    tasks[t].sibling = &tasks[sibling];
+    return TN_OK;
+}
+
 static tn_status read_workload(Arena *arena, const cJSON *object, Workload *workload, Error *err) {
     const cJSON *list = given(object, "tasks");
     double weight_bytes = 0;
@@ -95,7 +107,8 @@ static tn_status read_workload(Arena *arena, const cJSON *object, Workload *work
     g_autoptr(GHashTable) keys = g_hash_table_new(g_str_hash, g_str_equal);
     int count = 0;
     for (const cJSON *item = list->child; item; item = item->next, count++) {
-        if (read_task(arena, item, &tasks[count], err) != TN_OK)
+        if (read_task(arena, item, &tasks[count], err) != TN_OK ||
+            read_sibling(item, tasks, count, err) != TN_OK)
             return error_context(err, "task %d", count);
         if (!g_hash_table_add(keys, (char *)tasks[count].key))
             return error_set(

@@ -10,6 +10,7 @@ Workload workload_copy(Arena *arena, const Workload *workload) {
         tasks[t].key = arena_printf(arena, "%s", task->key);
         tasks[t].name = arena_printf(arena, "%s", task->name);
         tasks[t].program = te_canonical(arena, task->program, NULL);
+        tasks[t].sibling = task->sibling ? &tasks[task->sibling - workload->tasks] : NULL;
     }
     return (Workload){arena_printf(arena, "%s", workload->name), tasks, workload->task_count,
                       workload->weight_bytes};

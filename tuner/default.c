@@ -73,13 +73,16 @@ static const Candidate *transplant(Pool *pool, const Schedule *foreign) {
 }
 
 const char *sibling_schedule(Arena *arena, const TeProgram *task, const TeProgram *sibling,
-                             const char *schedule, const Target *target, int threads) {
+                             const char *schedule, const Target *target, int threads, double *estimated_ms) {
     g_autoptr(GRand) random = g_rand_new_with_seed(SEED);
     g_autoptr(Arena) scratch = arena_new();
     g_autoptr(Pool) pool = pool_new(space_new(scratch, task, target, threads, random));
     const Candidate *kin = transplant(
         pool, space_parse(space_new(scratch, sibling, target, threads, random), scratch, schedule));
     const Candidate *best = best_by_estimate(pool);
-    return schedule_print(
-        arena, (kin && kin->predicted_ms <= SIBLING_ADVANTAGE * best->predicted_ms ? kin : best)->schedule);
+    if (kin && kin->predicted_ms <= SIBLING_ADVANTAGE * best->predicted_ms)
+        best = kin;
+    if (estimated_ms)
+        *estimated_ms = best->predicted_ms;
+    return schedule_print(arena, best->schedule);
 }

@@ -18,4 +18,4 @@ const char *adapted_schedule(Arena *arena, const TeProgram *task, const char *sc
 /* A default that packs its weights as `schedule` does, if that costs little. `sibling` is that schedule's
  * task: the same layer under another shape. */
 const char *sibling_schedule(Arena *arena, const TeProgram *task, const TeProgram *sibling,
-                             const char *schedule, const Target *target, int threads);
+                             const char *schedule, const Target *target, int threads, double *estimated_ms);

@@ -31,6 +31,7 @@ struct Search {
     GHashTable *seen; /* digests of all that were proposed or observed; their texts would fill a daemon */
     Leader leaders[LEADERS + 1]; /* the fastest first */
     GPtrArray *carried;          /* texts */
+    const TeProgram *sibling;    /* or null */
     bool has_default;
 };
 
@@ -46,6 +47,10 @@ Search *search_new(const TeProgram *task, const Target *target, int threads, Cos
     search->seen = g_hash_table_new(NULL, NULL);
     search->carried = g_ptr_array_new_with_free_func(g_free);
     return search;
+}
+
+void search_set_sibling(Search *search, const TeProgram *sibling) {
+    search->sibling = sibling;
 }
 
 void search_free(Search *search) {
@@ -186,6 +191,16 @@ static tn_status predict(void *model, const Features *const candidates[], int co
     return cost_model_predict(model, candidates, count, latencies_ms, err);
 }
 
+/* What apply-best takes with no records. */
+static const char *first_schedule(const Search *search, Arena *arena, double *estimated_ms) {
+    const Space *space = search->space;
+    if (!search->sibling)
+        return default_schedule(arena, space->task, &space->target, space->threads, estimated_ms);
+    const char *theirs = default_schedule(arena, search->sibling, &space->target, space->threads, NULL);
+    return sibling_schedule(arena, space->task, search->sibling, theirs, &space->target, space->threads,
+                            estimated_ms);
+}
+
 tn_status search_propose(Search *search, Arena *arena, int count, Proposal proposals[], int *proposed,
                          Error *err) {
     const Space *space = search->space;
@@ -193,8 +208,7 @@ tn_status search_propose(Search *search, Arena *arena, int count, Proposal propo
     Batch batch = {.search = search, .pool = pool, .arena = arena, .proposals = proposals};
     if (!search->has_default && count > 0) {
         double estimated_ms;
-        const char *text =
-            default_schedule(pool->arena, space->task, &space->target, space->threads, &estimated_ms);
+        const char *text = first_schedule(search, pool->arena, &estimated_ms);
         propose_text(&batch, text, "default", estimated_ms);
         g_ptr_array_add(search->carried, g_strdup(text));
         search->has_default = true;

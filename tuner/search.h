@@ -21,6 +21,10 @@ Search *search_new(const TeProgram *task, const Target *target, int threads, Cos
 void search_free(Search *search);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Search, search_free)
 
+/* Makes the default schedule follow that of the task's sibling (see Task), which is borrowed. Call it before
+ * search_propose. */
+void search_set_sibling(Search *search, const TeProgram *sibling);
+
 /* Writes up to `count` schedules that were never proposed or observed, and sets `*proposed`; 0 means that the
  * space is exhausted. The first of all is the task's default schedule. The text lives in `arena`. */
 MUST_USE tn_status search_propose(Search *search, Arena *arena, int count, Proposal proposals[],

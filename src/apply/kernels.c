@@ -7,15 +7,12 @@
 #include "db/records.h"
 #include "tuner/default.h"
 
-enum {
-    UNTUNED_TASKS_LISTED = 8,
-    SHARED_WEIGHT_BYTES = 4096 /* smaller weights are not worth a compromise */
-};
+enum { UNTUNED_TASKS_LISTED = 8 };
 
 typedef struct Work Work;
 struct Work {
-    int task, variant;   /* the first that calls it */
-    const Work *sibling; /* the task that reads the same weights in an earlier variant, or null */
+    int task;
+    const Work *sibling; /* that of the task's sibling, or null */
     char *schedule;      /* the one that was compiled */
     BestRecord *records; /* the exact one, or else those of other settings, nearest first */
     int record_count;
@@ -135,7 +132,7 @@ static tn_status compile_task(const ApplyRequest *request, Work *work, Error *er
     const char *schedule =
         sibling && sibling->schedule
             ? sibling_schedule(arena, program, request->model->tasks[sibling->task].program,
-                               sibling->schedule, &request->target, threads)
+                               sibling->schedule, &request->target, threads, NULL)
             : default_schedule(arena, program, &request->target, threads, NULL);
     return compile_schedule(arena, request, work, schedule, err);
 }
@@ -168,45 +165,13 @@ static tn_status collect_results(Arena *arena, const Model *model, Work works[],
     return status;
 }
 
-static int largest_constant(const Model *model, const Call *call) {
-    int tensors[TE_MAX_TENSORS], largest = -1;
-    size_t most_bytes = SHARED_WEIGHT_BYTES - 1;
-    for (int a = 0, count = te_arguments(model->tasks[call->task].program, tensors); a < count; a++) {
-        const Buffer *buffer = &model->buffers[call->buffers[a]];
-        if (buffer->kind == BUFFER_CONSTANT && shape_bytes(&buffer->shape, buffer->type) > most_bytes) {
-            most_bytes = shape_bytes(&buffer->shape, buffer->type);
-            largest = call->buffers[a];
-        }
-    }
-    return largest;
-}
-
-/* Tasks are numbered by their first calls. */
-static void find_siblings(Arena *arena, const Model *model, Work works[]) {
-    const Work **first_readers = ARENA_NEW(arena, const Work *, model->buffer_count);
-    for (int c = 0, variant = 0, seen = 0; c < model->call_count; c++) {
-        while (c == model->first_calls[variant + 1])
-            variant++;
-        Work *work = &works[model->calls[c].task];
-        int weights = largest_constant(model, &model->calls[c]);
-        if (work->task == seen) {
-            seen++;
-            work->variant = variant;
-            if (weights >= 0 && first_readers[weights] && first_readers[weights]->variant < variant)
-                work->sibling = first_readers[weights];
-        }
-        if (weights >= 0 && !first_readers[weights])
-            first_readers[weights] = work;
-    }
-}
-
-/* Returns when the tasks from `*next` on that belong to one variant are done. */
-static tn_status compile_variant(const ApplyRequest *request, Work works[], int *next, Error *err) {
+/* Returns when the tasks that have a sibling, or those that have none, are done. */
+static tn_status compile_tasks(const ApplyRequest *request, Work works[], bool with_sibling, Error *err) {
     g_autoptr(GError) cause = NULL;
     GThreadPool *pool = g_thread_pool_new(do_work, (void *)request, request->jobs, TRUE, &cause);
-    for (int variant = works[*next].variant;
-         !cause && *next < request->model->task_count && works[*next].variant == variant; ++*next)
-        g_thread_pool_push(pool, &works[*next], NULL);
+    for (int t = 0; !cause && t < request->model->task_count; t++)
+        if ((works[t].sibling != NULL) == with_sibling)
+            g_thread_pool_push(pool, &works[t], NULL);
     if (pool)
         g_thread_pool_free(pool, FALSE, TRUE);
     return cause ? error_set(err, "cannot start threads: %s", cause->message) : TN_OK;
@@ -218,15 +183,18 @@ tn_status kernels_compile(Arena *arena, const ApplyRequest *request, Choice choi
     *kernels = (Kernels){count, g_new0(Kernel, count)};
     Work *works = ARENA_NEW(arena, Work, count);
     for (int t = 0; t < count; t++) {
-        works[t] = (Work){.task = t, .choice = &choices[t], .kernel = &kernels->items[t]};
+        const Task *sibling = request->model->tasks[t].sibling;
+        works[t] = (Work){.task = t,
+                          .sibling = sibling ? &works[sibling - request->model->tasks] : NULL,
+                          .choice = &choices[t],
+                          .kernel = &kernels->items[t]};
         TRY(find_records(arena, request, &works[t], err));
     }
     if (request->require_tuned)
         TRY(check_all_tuned(arena, request, choices, err));
-    find_siblings(arena, request->model, works);
-    tn_status started = TN_OK;
-    for (int next = 0; next < count && started == TN_OK;)
-        started = compile_variant(request, works, &next, err);
+    tn_status started = compile_tasks(request, works, false, err);
+    if (started == TN_OK)
+        started = compile_tasks(request, works, true, err);
     TRY(collect_results(arena, request->model, works, err));
     return started;
 }

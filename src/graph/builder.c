@@ -2,6 +2,8 @@
 
 #include "te/canonical.h"
 
+enum { SHARED_WEIGHT_BYTES = 4096 /* smaller weights are not worth a compromise */ };
+
 struct ModelBuilder {
     Model *model;
     GArray *tasks, *buffers, *calls, *inputs, *outputs, *first_calls;
@@ -34,6 +36,39 @@ static void *move_to_arena(Arena *arena, GArray *array, int *count) {
     return items;
 }
 
+static int largest_constant(const Model *model, const Call *call) {
+    int tensors[TE_MAX_TENSORS], largest = -1;
+    size_t most_bytes = SHARED_WEIGHT_BYTES - 1;
+    for (int a = 0, count = te_arguments(model->tasks[call->task].program, tensors); a < count; a++) {
+        const Buffer *buffer = &model->buffers[call->buffers[a]];
+        if (buffer->kind == BUFFER_CONSTANT && shape_bytes(&buffer->shape, buffer->type) > most_bytes) {
+            most_bytes = shape_bytes(&buffer->shape, buffer->type);
+            largest = call->buffers[a];
+        }
+    }
+    return largest;
+}
+
+/* Tasks are numbered by their first calls. */
+static void find_siblings(Model *model) {
+    g_autofree const Task **first_readers = g_new0(const Task *, model->buffer_count + 1);
+    for (int v = 0, seen = 0; v < model->variant_count; v++) {
+        const Task *first_of_variant = model->tasks + seen;
+        for (int c = model->first_calls[v]; c < model->first_calls[v + 1]; c++) {
+            Task *task = &model->tasks[model->calls[c].task];
+            bool is_new = model->calls[c].task == seen;
+            seen += is_new;
+            int weights = largest_constant(model, &model->calls[c]);
+            if (weights < 0)
+                continue;
+            if (!first_readers[weights])
+                first_readers[weights] = task->sibling ? task->sibling : task;
+            else if (is_new && first_readers[weights] < first_of_variant)
+                task->sibling = first_readers[weights];
+        }
+    }
+}
+
 Model *model_builder_finish(ModelBuilder *builder) {
     Model *model = builder->model;
     model->tasks = move_to_arena(model->arena, builder->tasks, &model->task_count);
@@ -47,6 +82,8 @@ Model *model_builder_finish(ModelBuilder *builder) {
     model->first_calls = move_to_arena(model->arena, builder->first_calls, &(int){0});
     model->input_count /= model->variant_count;
     model->output_count /= model->variant_count;
+    if (model->variant_count > 1)
+        find_siblings(model);
     g_hash_table_unref(builder->task_of_key);
     g_hash_table_unref(builder->buffer_of_values);
     g_free(builder);

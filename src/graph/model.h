@@ -3,12 +3,15 @@
 
 #include "te/program.h"
 
-typedef struct {
+typedef struct Task {
     const char *key;
     const char *name;         /* for people, such as "conv2d_bias_relu"; no part of the key */
     const TeProgram *program; /* canonical */
     int weight;               /* how many calls run it, in all variants */
     double flops;             /* of one call */
+    /* The same layer in an earlier variant, whose way of packing the weights this task's default schedule
+     * follows; or null. It comes earlier in the same array, and has no sibling itself. */
+    const struct Task *sibling;
 } Task;
 
 typedef enum { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_CONSTANT, BUFFER_TEMPORARY } BufferKind;

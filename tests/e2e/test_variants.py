@@ -77,6 +77,14 @@ def test_one_job_tunes_all_variants(cli, model):
     cli.check(net.inputs, net.outputs)
 
 
+def test_tuning_starts_from_the_schedules_that_share_weights(cli, model):
+    cli.apply(model, *OPTIONS, "--threads", 1)
+    untuned = (cli.folder / "model.so").read_bytes()
+    cli.tune(model, len(cli.json("tuned", "tasks", model, *OPTIONS)), *OPTIONS, "--threads", 1)
+    assert cli.apply(model, *OPTIONS) == {"exact"}
+    assert (cli.folder / "model.so").read_bytes() == untuned
+
+
 @pytest.mark.parametrize(
     ("variant", "status", "saying"),
     [

@@ -20,6 +20,7 @@ static Submission round_trip(Arena *arena, const Submission *sent) {
 START_TEST(everything_arrives) {
     g_autoptr(Arena) arena = arena_new();
     Task tasks[] = {matmul_task(arena, "a \"b\"", 8, 3), matmul_task(arena, "c", 9, 1)};
+    tasks[1].sibling = &tasks[0];
     Submission sent = {{"m\xff.onnx", tasks, 2, (size_t)5 << 32},
                        "llvm-neon+dotprod",
                        "board",
@@ -34,6 +35,8 @@ START_TEST(everything_arrives) {
     ck_assert(workload_equal(&got.workload, &sent.workload));
     ck_assert_str_eq(got.workload.name, "m\xef\xbf\xbd.onnx");
     ck_assert_str_eq(got.workload.tasks[0].name, tasks[0].name);
+    ck_assert_ptr_null(got.workload.tasks[0].sibling);
+    ck_assert_ptr_eq(got.workload.tasks[1].sibling, &got.workload.tasks[0]);
     ck_assert_double_eq(got.workload.tasks[1].flops, tasks[1].flops);
     ck_assert_uint_eq(got.workload.weight_bytes, sent.workload.weight_bytes);
     ck_assert_str_eq(got.target, sent.target);
@@ -61,6 +64,8 @@ static const char *const REFUSALS[][2] = {
     {"\"tasks\": [" TASK ", " TASK "]", "task 1 equals an earlier one"},
     {"\"tasks\": [{\"name\": \"t\", \"weight\": 1, \"text\": \"input a: f32[4]\\noutput b[i:5] = a[i]\"}]",
      "task 0: text:2:"},
+    {"\"tasks\": [{\"name\": \"t\", \"weight\": 1, \"sibling\": 0, \"text\": \"output b[i:4] = 1.0\"}]",
+     "task 0: \"sibling\""},
     {"\"tasks\": [], \"trails\": 5", "unknown key \"trails\""},
     {"\"tasks\": [], \"trials\": -1", "\"trials\""},
     {"\"tasks\": [], \"threads\": 0", "\"threads\""},

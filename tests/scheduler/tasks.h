@@ -11,7 +11,7 @@ static inline Task task_of(Arena *arena, const char *name, const char *text, int
     Error err;
     ASSERT_OK(te_parse(arena, text, name, &program, &err));
     return (Task){te_key(arena, program), name, te_canonical(arena, program, NULL), weight,
-                  te_flops(program)};
+                  te_flops(program),      NULL};
 }
 
 static inline Task matmul_task(Arena *arena, const char *name, int size, int weight) {
