@@ -72,6 +72,14 @@ static double percent_of(const Profile *profile, const ProfileRow *row) {
     return profile->total_ms > 0 ? 100 * row->ms / profile->total_ms : 0;
 }
 
+/* How much of `text` is shown. It is not cut inside a UTF-8 character. */
+static int shown_bytes(const char *text) {
+    if (strlen(text) <= NODES_COLUMNS)
+        return NODES_COLUMNS;
+    const char *cut = g_utf8_find_prev_char(text, text + NODES_COLUMNS + 1);
+    return cut ? (int)(cut - text) : NODES_COLUMNS;
+}
+
 void profile_print(const Profile *profile) {
     int width = (int)strlen("task");
     for (int k = 0; k < profile->kernel_count; k++)
@@ -80,7 +88,7 @@ void profile_print(const Profile *profile) {
     for (int k = 0; k < profile->kernel_count; k++) {
         const ProfileRow *row = &profile->kernels[k];
         output_line("%5d %10.4f %5.1f%% %8.1f  %-*s  %.*s%s", k, row->ms, percent_of(profile, row),
-                    gflops_of(row), width, row->note->task, NODES_COLUMNS, row->note->nodes,
+                    gflops_of(row), width, row->note->task, shown_bytes(row->note->nodes), row->note->nodes,
                     strlen(row->note->nodes) > NODES_COLUMNS ? "..." : "");
     }
     output_line("%s", "");

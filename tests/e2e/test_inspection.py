@@ -32,6 +32,13 @@ def test_a_profile_names_every_kernel(cli, net, threads):
     )
 
 
+def test_a_profile_cuts_a_long_name_between_characters(cli, net):
+    nodes_of(net, "Conv")[0].name = "卷积" * 30
+    net.save(cli.folder / "net.onnx")
+    cli.apply("net.onnx")
+    assert "积卷..." in cli.call("tuned", "bench", "model.so", "--profile", "--runs", 1).stdout
+
+
 def test_a_right_library_is_verified(cli, tuned_net):
     cli.apply("net.onnx", "--require-tuned")
     [report] = cli.json("tuned", "verify", "model.so", "net.onnx", *cli.bind("--input", tuned_net.inputs))
