@@ -18,13 +18,12 @@ static tn_status parse_tolerance(const char *text, double *tolerance, Error *err
 
 static char **shape_bindings(Arena *arena, const NamedTensors *inputs) {
     char **texts = ARENA_NEW(arena, char *, inputs->count + 1);
-    for (int i = 0, count = 0; i < inputs->count; i++) {
+    for (int i = 0; i < inputs->count; i++) {
         const Shape *shape = &inputs->tensors[i].shape;
         char *text = arena_printf(arena, "%s", inputs->names[i]);
         for (int d = 0; d < shape->rank; d++)
             text = arena_printf(arena, "%s%c%" G_GINT64_FORMAT, text, d ? 'x' : '=', shape->dims[d]);
-        if (shape->rank)
-            texts[count++] = text;
+        texts[i] = shape->rank ? text : arena_printf(arena, "%s=scalar", text);
     }
     return texts;
 }

@@ -31,14 +31,15 @@ static tn_status refuse_text(const char *text, Error *err) {
 static tn_status parse_variant(Arena *arena, const OnnxFile *file, const char *text, ParsedBindings *own,
                                Error *err) {
     g_autoptr(GRegex) regex =
-        g_regex_new("\\G *((.+?)=[0-9x]+)(,|\\z)", G_REGEX_RAW | G_REGEX_DOTALL, 0, NULL);
+        g_regex_new("\\G *((.+?)=(?:[0-9x]+|scalar))(,|\\z)", G_REGEX_RAW | G_REGEX_DOTALL, 0, NULL);
     g_autoptr(GMatchInfo) match = NULL;
     g_autoptr(GPtrArray) shapes = g_ptr_array_new_null_terminated(0, NULL, TRUE);
     g_autoptr(GPtrArray) dims = g_ptr_array_new_null_terminated(0, NULL, TRUE);
     int end = 0;
     for (g_regex_match(regex, text, 0, &match); g_match_info_matches(match); g_match_info_next(match, NULL)) {
         g_autofree char *binding = g_match_info_fetch(match, 1), *name = g_match_info_fetch(match, 2);
-        bool is_shape = find_input(file, name) || strchr(binding + strlen(name), 'x');
+        bool is_shape = find_input(file, name) || strchr(binding + strlen(name), 'x') ||
+                        g_str_has_suffix(binding, "=scalar");
         g_ptr_array_add(is_shape ? shapes : dims, arena_printf(arena, "%s", binding));
         g_match_info_fetch_pos(match, 0, NULL, &end);
     }
@@ -67,7 +68,7 @@ static int64_t size_in(const OnnxFile *file, const ParsedBindings *own, const ch
 /* A shared binding follows the variant in each named dimension that the variant sets. */
 static Binding follow(Arena *arena, const OnnxFile *file, const ParsedBindings *own, Binding shared,
                       bool is_shape) {
-    shared.text = "";
+    shared.text = shared.shape.rank ? "" : "scalar";
     for (int d = 0; d < shared.shape.rank; d++) {
         int64_t *size = &shared.shape.dims[d];
         *size = size_in(file, own, is_shape ? dimension_name(file, shared.name, d) : shared.name, *size);

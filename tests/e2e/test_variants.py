@@ -3,6 +3,7 @@
 import ctypes
 
 import numpy as np
+import onnx
 import pytest
 
 from library import Session
@@ -66,6 +67,14 @@ def test_bindings_that_leave_sizes_open_are_only_shared(cli, model):
     header = (cli.folder / "model.h").read_text()
     assert 'variant 0\n *   input 0: "x", f32[1, 16, 6, 9]' in header
     assert "variant 2" not in header
+
+
+def test_an_input_of_any_rank_may_be_a_scalar(cli):
+    x, y = (onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in "xy")
+    graph = onnx.helper.make_graph([onnx.helper.make_node("Neg", ["x"], ["y"])], "negate", [x], [y])
+    onnx.save(onnx.helper.make_model(graph), cli.folder / "net.onnx")
+    cli.apply("net.onnx", "--variant", "x=2x3", "--variant", "x=scalar")
+    assert [row["variant"] for row in cli.json("tuned", "verify", "model.so", "net.onnx")] == [0, 1]
 
 
 def test_one_job_tunes_all_variants(cli, model):
