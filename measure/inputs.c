@@ -45,6 +45,11 @@ static bool is_jump(const TeExpr *expr) {
            expr->op == TE_ROUND || expr->op == TE_FMOD;
 }
 
+/* No range keeps a difference of two tensors away from zero, where a quotient or a logarithm has its pole. */
+static bool may_cancel(const TeExpr *expr, Need need) {
+    return need.is_positive && expr->op == TE_SUB && expr->args[0]->has_load && expr->args[1]->has_load;
+}
+
 /* Of a product's two operands, the one that plays the weight: a constant if there is one. */
 static int weight_operand(const TeProgram *task, const TeExpr *product) {
     const TeExpr *left = product->args[0];
@@ -98,7 +103,7 @@ static Need operand_need(const TeProgram *task, const TeExpr *expr, int operand,
 static void pass_back(Analysis *analysis, const TeExpr *expr, Need need) {
     if (!expr->has_load)
         return;
-    analysis->has_jumps |= is_jump(expr);
+    analysis->has_jumps |= is_jump(expr) || may_cancel(expr, need);
     if (expr->op == TE_LOAD)
         add_need(&analysis->needs[expr->index],
                  is_check(analysis->task, expr) ? (Need){.index_limit = 1} : need);

@@ -47,14 +47,19 @@ START_TEST(outputs_are_finite_and_of_ordinary_size) {
 }
 END_TEST
 
+/* Each would magnify a difference in the last bit of c. */
+static const char *const JUMPS[] = {"floor(c[i])", "1.0 / (c[i] - a[i] * b[i])"};
+
 START_TEST(sums_before_a_jump_are_exact_in_any_order) {
     g_autoptr(Arena) arena = arena_new();
     Bundle bundle = {0};
     inputs_plan(
         arena,
-        parse(
-            arena,
-            "input a: f32[999]\nconst b: f32[999]\nc[i:1] = sum(k:999) a[k] * b[k]\noutput d[i:1] = floor(c[i])"),
+        parse(arena,
+              arena_printf(
+                  arena,
+                  "input a: f32[999]\nconst b: f32[999]\nc[i:1] = sum(k:999) a[k] * b[k]\noutput d[i:1] = %s",
+                  JUMPS[_i])),
         0, &bundle);
     float a[999], b[999], rounded = 0;
     double exact = 0;
@@ -109,7 +114,7 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, outputs_are_finite_and_of_ordinary_size, 0, G_N_ELEMENTS(TASKS));
-    tcase_add_test(tests, sums_before_a_jump_are_exact_in_any_order);
+    tcase_add_loop_test(tests, sums_before_a_jump_are_exact_in_any_order, 0, G_N_ELEMENTS(JUMPS));
     tcase_add_loop_test(tests, checked_values_cover_their_range, 0, 4);
     tcase_add_test(tests, constant_indices_are_found);
     tcase_add_test(tests, a_wrong_reference_is_caught);
