@@ -195,6 +195,37 @@ START_TEST(needs_no_transpose_between_convolutions) {
     ck_assert_str_eq(sketch_calls(arena, model), BETWEEN_CONVOLUTIONS[_i].calls);
 }
 
+static const char *const SAMPLERS[] = {
+    "input t 1x2x3; ints s 4 1,2,6,10; g = AffineGrid t s; y = GridSample x g",
+    "input t 1x2x3; ints s 4 1,2,6,10; g = AffineGrid t s; y = GridSample x g mode=nearest",
+    "input r 2x4; ints b 2 0,0; y = RoiAlign x r b output_height=3 output_width=3 sampling_ratio=2",
+    "input o 1x8x5x5; weight w 2x2x2x2; y = DeformConv x w o",
+};
+
+/* Whether all floats that are rounded come straight from the task's inputs, but for being clamped. */
+static bool rounds_only_inputs(const TeProgram *task, const TeExpr *expr, bool is_rounded) {
+    if (expr->op == TE_LOAD)
+        return !is_rounded || task->tensors[expr->index].kind != TE_STAGE;
+    if (is_rounded && expr->count && expr->op != TE_MIN && expr->op != TE_MAX)
+        return false;
+    for (int a = 0; a < expr->count; a++)
+        if (!rounds_only_inputs(task, expr->args[a],
+                                is_rounded || expr->op == TE_FLOOR || expr->op == TE_ROUND))
+            return false;
+    return true;
+}
+
+START_TEST(taps_share_one_position) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(Model) model =
+        sketch_load(arena_printf(arena, "input x 1x2x6x6; %s; output y", SAMPLERS[_i]), 0);
+    for (int t = 0; t < model->task_count; t++) {
+        const TeProgram *task = model->tasks[t].program;
+        for (const TeTensor *stage = task->tensors; stage < task->tensors + task->count; stage++)
+            ck_assert(stage->kind != TE_STAGE || rounds_only_inputs(task, stage->body, false));
+    }
+}
+
 /* Too large for a search of all indices. */
 START_TEST(unpools_a_large_layer) {
     enum { PAIRS = 2000 };
@@ -215,5 +246,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, transposed_convolution_multiplies_no_zeros);
     tcase_add_loop_test(tests, needs_no_transpose_between_convolutions, 0,
                         G_N_ELEMENTS(BETWEEN_CONVOLUTIONS));
+    tcase_add_loop_test(tests, taps_share_one_position, 0, G_N_ELEMENTS(SAMPLERS));
     tcase_add_test(tests, unpools_a_large_layer);
 }

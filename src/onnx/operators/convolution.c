@@ -151,8 +151,10 @@ static tn_status deformed_taps(Op *op, const Window *window, const Shape *shape,
     const TeExpr *offset = access_at(op->graph, op->inputs[DEFORM_OFFSETS], at);
     const TeExpr *regular = plus(op, op_affine(op, at[d + 2], axis->stride, -axis->before), step);
     Sampler sampler = {INTERPOLATE_LINEAR, OUTSIDE_ZEROS, axis->input};
-    Tap tap = tap_near(op, &sampler, plus(op, te_cast(op->arena, offset->type, regular), offset),
-                       te_axis(op->arena, shape->rank));
+    const TeExpr *position = plus(op, te_cast(op->arena, offset->type, regular), offset);
+    at[1] = te_axis(op->arena, 1);
+    TRY(taps_settle(op, shape, at, &position));
+    Tap tap = tap_near(op, &sampler, position, te_axis(op->arena, shape->rank));
     at[1] = plane;
     if (d == 0 && op_input(op, DEFORM_MASK))
         tap.weight = times(op, tap.weight, access_at(op->graph, op->inputs[DEFORM_MASK], at));

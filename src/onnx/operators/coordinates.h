@@ -47,6 +47,13 @@ static inline const TeExpr *always(Op *op) {
     return te_number(op->arena, DTYPE_BOOL, 1);
 }
 
+static inline const TeExpr *flat_index(Op *op, const Shape *shape, const TeExpr *const at[]) {
+    const TeExpr *flat = te_index(op->arena, 0);
+    for (int d = 0; d < shape->rank; d++)
+        flat = plus(op, op_affine(op, flat, shape->dims[d], 0), at[d]);
+    return flat;
+}
+
 /* Adds a reduction axis to a stage of `rank` dimensions. */
 static inline const TeExpr *reduce_over(Op *op, Stage *stage, int rank, int64_t extent) {
     stage->reduce_extents[stage->reduce_count] = extent;

@@ -96,8 +96,11 @@ static tn_status align_fixed(Op *op, const Span spans[2], int64_t samples, TeOp 
     Tap read[2];
     for (int d = 0; d < 2; d++) {
         const Span *span = &spans[d];
-        const TeExpr *number = te_cast(arena, type, by_index(op, te_axis(arena, 2), TE_DIV, 2));
+        const TeExpr *number = te_cast(arena, type, te_axis(arena, 2));
         const TeExpr *position = sample_position(op, span, number, te_number(arena, type, (double)samples));
+        const TeExpr *at[] = {te_axis(arena, 0), te_axis(arena, 1),
+                              by_index(op, te_axis(arena, 2), TE_DIV, 2)};
+        TRY(taps_settle(op, &(Shape){3, {shape->dims[0], span->bins, samples}}, at, &position));
         const TeExpr *counts = is_near_image(op, span, position);
         Tap tap = tap_near(op, &(Sampler){INTERPOLATE_LINEAR, OUTSIDE_BORDER, span->length},
                            clamped(op, position, 0, (double)(span->length - 1)),

@@ -35,6 +35,7 @@ static tn_status grid_taps(Op *op, const Node *grid, const Sampler *sampler, boo
     position = by_number(op, position, TE_MUL, (double)(sampler->length - aligns) / 2);
     if (!aligns)
         position = by_number(op, position, TE_SUB, 0.5);
+    TRY(taps_settle(op, &places, at, &position));
     Tap tap = tap_near(op, sampler, position, te_axis(op->arena, places.rank));
     return taps_store(op, &places, tap_count(sampler->interpolation), tap, taps);
 }

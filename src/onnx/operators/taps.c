@@ -29,6 +29,16 @@ static const TeExpr *bring_inside(Op *op, const Sampler *sampler, const TeExpr *
     return te_binary(op->arena, TE_MIN, index, minus(op, te_index(op->arena, period - repeats_edge), index));
 }
 
+/* Flattening is what ends the task. */
+tn_status taps_settle(Op *op, const Shape *shape, const TeExpr *const at[], const TeExpr **position) {
+    Node *positions = NULL;
+    TRY(op_compute(op, shape, (Stage){.body = *position, .layout = LAYOUT_ROW_MAJOR}, &positions));
+    const TeExpr *index = flat_index(op, shape, at);
+    *position = access_at(op->graph,
+                          graph_reshape(op->graph, positions, &(Shape){1, {shape_elements(shape)}}), &index);
+    return TN_OK;
+}
+
 Tap tap_near(Op *op, const Sampler *sampler, const TeExpr *position, const TeExpr *number) {
     Arena *arena = op->arena;
     int64_t count = tap_count(sampler->interpolation);

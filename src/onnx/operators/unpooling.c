@@ -51,13 +51,6 @@ static tn_status build_col2im(Op *op) {
     return TN_OK;
 }
 
-static const TeExpr *flat_index(Op *op, const Shape *shape, const TeExpr *const at[]) {
-    const TeExpr *flat = te_index(op->arena, 0);
-    for (int d = 0; d < shape->rank; d++)
-        flat = plus(op, op_affine(op, flat, shape->dims[d], 0), at[d]);
-    return flat;
-}
-
 /* For each place, the last element whose index names it, or -1: among all, or among the windows there. */
 static tn_status find_senders(Op *op, const Window *window, const Shape *shape, Node **senders) {
     const Node *indices = op->inputs[1];
