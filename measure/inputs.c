@@ -9,6 +9,7 @@ enum {
     /* Sums of products of so few bits are exact in any order. Without that, a rounding or a comparison after
      * a sum could rightly differ from the reference. */
     COARSE_STEPS = 64,
+    POSITION_STEPS = 4, /* from one pixel to the next */
     LARGEST_INTEGER = 127,
 };
 
@@ -22,6 +23,7 @@ typedef struct {
     double terms;        /* of a sum of products in which it is the weight */
     double factors;      /* of a product that it is reduced into */
     int64_t index_limit; /* the extent that it indexes */
+    bool is_scaled;      /* on its way to being an index */
 } Need;
 
 typedef struct {
@@ -32,6 +34,7 @@ typedef struct {
 
 static void add_need(Need *need, Need more) {
     need->is_positive |= more.is_positive;
+    need->is_scaled |= more.is_scaled;
     need->terms = fmax(need->terms, more.terms);
     need->factors = fmax(need->factors, more.factors);
     if (more.index_limit && (!need->index_limit || more.index_limit < need->index_limit))
@@ -94,6 +97,7 @@ static Need operand_need(const TeProgram *task, const TeExpr *expr, int operand,
     case TE_MUL:
         if (te_equal(expr->args[0], expr->args[1]))
             return (Need){0};
+        need.is_scaled = need.index_limit;
         need.terms = operand == weight_operand(task, expr) ? need.terms : 0;
         return need;
     default: return need;
@@ -140,6 +144,9 @@ static Fill float_fill(Need need, int recipe, uint32_t steps) {
     static const struct {
         double low, width;
     } POSITIVE[INPUT_RECIPES] = {{0.25, 1}, {0.25, 0.5}, {2, 1}, {0x1p-7, 0x1p-6}};
+    if (need.index_limit && !need.is_scaled && !need.is_positive && recipe == 0)
+        return (Fill){.step = 1.0 / POSITION_STEPS,
+                      .steps = (uint32_t)MIN(need.index_limit * POSITION_STEPS, FINE_STEPS)};
     double scale = inverse_root(need.terms), low = -scale, width = 2 * scale;
     if (need.factors > 1 && recipe == 0) {
         width = inverse_root(need.factors);

@@ -93,6 +93,16 @@ START_TEST(checked_values_cover_their_range) {
 }
 END_TEST
 
+START_TEST(positions_spread_over_what_they_index) {
+    g_autoptr(Arena) arena = arena_new();
+    Bundle bundle = {0};
+    evaluate(arena, parse(arena, "input p: f32[99]\ninput x: f32[300]\noutput y[i:99] = x[i64(floor(p[i]))]"),
+             &bundle);
+    const Fill *fill = &bundle.buffers[0].fill;
+    ck_assert(fill->step < 1 && fill->low + fill->step * fill->steps == 300);
+}
+END_TEST
+
 START_TEST(constant_indices_are_found) {
     g_autoptr(Arena) arena = arena_new();
     ck_assert(!inputs_have_constant_indices(parse(arena, TASKS[4])));
@@ -116,6 +126,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, outputs_are_finite_and_of_ordinary_size, 0, G_N_ELEMENTS(TASKS));
     tcase_add_loop_test(tests, sums_before_a_jump_are_exact_in_any_order, 0, G_N_ELEMENTS(JUMPS));
     tcase_add_loop_test(tests, checked_values_cover_their_range, 0, 4);
+    tcase_add_test(tests, positions_spread_over_what_they_index);
     tcase_add_test(tests, constant_indices_are_found);
     tcase_add_test(tests, a_wrong_reference_is_caught);
 }
