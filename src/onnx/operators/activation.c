@@ -1,4 +1,5 @@
 /* Activations, plain and gated, and tests of one value. */
+#include "onnx/operators/compose.h"
 #include "onnx/operators/formula.h"
 
 #include <math.h>
@@ -49,13 +50,8 @@ static const TeExpr *selu(Op *op, const TeExpr *x) {
     return scaled(op, unit, op_float(op, "gamma", is_rounded ? 1.0507F : 1.05070102F));
 }
 
-static const TeExpr *sigmoid(Op *op, const TeExpr *x) {
-    const TeExpr *decay = te_unary(op->arena, TE_EXP, te_unary(op->arena, TE_NEG, x));
-    return formula_reciprocal(op, formula_number(op, decay, TE_ADD, 1));
-}
-
 static const TeExpr *swish(Op *op, const TeExpr *x) {
-    return formula_product(op, x, sigmoid(op, scaled(op, x, op_float(op, "alpha", 1))));
+    return formula_product(op, x, expr_sigmoid(op, scaled(op, x, op_float(op, "alpha", 1))));
 }
 
 static const TeExpr *hard_sigmoid(Op *op, const TeExpr *x) {
@@ -175,7 +171,7 @@ const Operator ACTIVATION_OPERATORS[] = {
     {"Relu", 1, 1, TE_TAKES_NUMBER, 1, formula_build, .formula = relu},
     {"Selu", 1, 1, TE_TAKES_FLOAT, 1, formula_build, .formula = selu},
     {"Shrink", 1, 1, TE_TAKES_NUMBER, 1, formula_build, .formula = shrink},
-    {"Sigmoid", 1, 1, TE_TAKES_FLOAT, 1, formula_build, .formula = sigmoid},
+    {"Sigmoid", 1, 1, TE_TAKES_FLOAT, 1, formula_build, .formula = expr_sigmoid},
     {"Sign", 1, 1, TE_TAKES_NUMBER, 1, formula_build, .formula = formula_sign},
     {"Softplus", 1, 1, TE_TAKES_FLOAT, 1, formula_build, .formula = softplus},
     {"Softsign", 1, 1, TE_TAKES_FLOAT, 1, formula_build, .formula = softsign},

@@ -1,4 +1,5 @@
 /* Arithmetic, comparisons, logic, bits and casts, with NumPy's broadcasting. */
+#include "onnx/operators/compose.h"
 #include "onnx/operators/formula.h"
 #include "tensor/proto.h"
 
@@ -120,9 +121,8 @@ static tn_status build_mean(Op *op) {
 }
 
 static tn_status build_equal(Op *op) {
-    DType type = op->inputs[0]->type;
-    for (int i = 0; i < 2 && (type == DTYPE_F16 || type == DTYPE_BF16); i++)
-        op->inputs[i] = op_cast(op, op->inputs[i], DTYPE_F32);
+    for (int i = 0; i < 2; i++)
+        op->inputs[i] = compose_widen(op, op->inputs[i]);
     return build_binary(op);
 }
 

@@ -1,6 +1,7 @@
 /* Reductions over whole axes. A row's `formula` is applied to each value before its `te_op` reduces them. */
 #include "onnx/operators/reduction.h"
 
+#include "onnx/operators/compose.h"
 #include "onnx/operators/formula.h"
 
 #include <math.h>
@@ -49,8 +50,7 @@ static Node *plain(Op *op, Node *x, uint32_t axes) {
 
 /* Bools and 16-bit floats have no order in the tensor language. */
 static Node *extreme(Op *op, Node *x, uint32_t axes) {
-    bool is_half = x->type == DTYPE_F16 || x->type == DTYPE_BF16;
-    return plain(op, op_cast(op, x, x->type == DTYPE_BOOL ? DTYPE_U8 : is_half ? DTYPE_F32 : x->type), axes);
+    return plain(op, x->type == DTYPE_BOOL ? op_cast(op, x, DTYPE_U8) : compose_widen(op, x), axes);
 }
 
 /* The mean of integers is rounded toward zero. */

@@ -1,14 +1,11 @@
 /* Grids of places in an image: making them, and reading the image there. */
 #include "onnx/operator.h"
+#include "onnx/operators/compose.h"
 #include "onnx/operators/coordinates.h"
 #include "onnx/operators/taps.h"
 
 /* A grid's taps have two more dimensions than its places. */
 enum { MOST_GRID_DIMENSIONS = SHAPE_MAX_RANK - 2 };
-
-static Node *widened(Op *op, Node *node) {
-    return op_cast(op, node, node->type == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32);
-}
 
 static tn_status read_sampler(Op *op, bool aligns, Sampler *sampler) {
     static const char *const MODES[] = {"linear", "nearest", "cubic", "bilinear", "bicubic", NULL};
@@ -51,9 +48,9 @@ static tn_status build_grid_sample(Op *op) {
     bool aligns = op_int(op, "align_corners", 0);
     Sampler sampler = {0};
     TRY(read_sampler(op, aligns, &sampler));
-    grid = widened(op, grid);
+    grid = compose_widen(op, grid);
     if (sampler.interpolation != INTERPOLATE_NEAREST)
-        x = dtype_info(x->type)->is_float ? widened(op, x) : op_cast(op, x, DTYPE_F64);
+        x = dtype_info(x->type)->is_float ? compose_widen(op, x) : op_cast(op, x, DTYPE_F64);
 
     Stage stage = {.reducer = TE_ADD};
     const TeExpr *place[SHAPE_MAX_RANK];

@@ -1,5 +1,6 @@
 /* Operators that put the elements of windows back into an image. */
 #include "onnx/operator.h"
+#include "onnx/operators/compose.h"
 #include "onnx/operators/coordinates.h"
 #include "onnx/operators/phases.h"
 
@@ -38,8 +39,7 @@ static tn_status build_col2im(Op *op) {
         return error_set(op->err, "its data does not hold one column for each place of the block");
     bool is_bool = x->type == DTYPE_BOOL;
     x = graph_reshape(op->graph, is_bool ? op_cast(op, x, DTYPE_I32) : x, &split);
-    if (x->type == DTYPE_F16 || x->type == DTYPE_BF16)
-        x = op_cast(op, x, DTYPE_F32);
+    x = compose_widen(op, x);
     Stage stage = {.reducer = TE_ADD, .layout = LAYOUT_ROW_MAJOR};
     const TeExpr *at[SHAPE_MAX_RANK];
     access_axes(op->graph, 2, at);
