@@ -147,6 +147,12 @@ static bool is_storage_float(DType type) {
     return type == DTYPE_F16 || type == DTYPE_BF16;
 }
 
+LLVMValueRef emit_unfused(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b) {
+    return dtype_info(type)->is_float && OPS[op].real
+               ? LLVMBuildBinOp(emitter->builder, OPS[op].real, a, b, "")
+               : emit_operation(emitter, op, type, a, b);
+}
+
 LLVMValueRef emit_operation(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b) {
     if (is_storage_float(type)) /* a test for equality */
         return real_operation(emitter, op, DTYPE_F32, emit_cast(emitter, type, DTYPE_F32, a),

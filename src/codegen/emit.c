@@ -20,6 +20,7 @@ typedef struct {
     LLVMValueRef failed;              /* a variable: whether an index was out of range */
     LLVMValueRef *values;             /* by IrValue */
     LLVMValueRef *bases, *alias_tags; /* by storage */
+    const bool *decides_step;         /* by IrValue */
     GArray *blocks;
 } Frame;
 
@@ -179,6 +180,8 @@ static LLVMValueRef emit_apply(const Frame *frame, const IrInstruction *in, LLVM
         return emit_cast(frame->emitter, operands, in->type, args[0]);
     if (in->apply == TE_BITCAST)
         return LLVMBuildBitCast(frame->builder, args[0], emit_type(frame->emitter, in->type, in->lanes), "");
+    if (frame->decides_step[in - frame->ir->instructions])
+        return emit_unfused(frame->emitter, in->apply, operands, args[0], args[1]);
     return emit_operation(frame->emitter, in->apply, operands, args[0], args[1]);
 }
 
@@ -244,6 +247,7 @@ LLVMValueRef emit_function(const Emitter *emitter, const IrFunction *function, c
                    .values = ARENA_NEW(arena, LLVMValueRef, function->count),
                    .bases = ARENA_NEW(arena, LLVMValueRef, function->storage_count),
                    .alias_tags = ARENA_NEW(arena, LLVMValueRef, function->storage_count),
+                   .decides_step = steps_find_causes(arena, function),
                    .blocks = blocks};
     LLVMTypeRef pointer = pointer_type(&frame), integer = emit_type(emitter, DTYPE_I32, 1);
     LLVMTypeRef parameters[] = {pointer, pointer, integer, integer, pointer};

@@ -25,6 +25,11 @@ typedef struct {
 /* Adds a tuned_kernel to the module. */
 LLVMValueRef emit_function(const Emitter *emitter, const IrFunction *function, const char *symbol);
 
+/* steps.c */
+
+/* By IrValue: whether its last bit may decide a rounding to a whole number. */
+const bool *steps_find_causes(Arena *arena, const IrFunction *function);
+
 /* values.c */
 
 LLVMTypeRef emit_type(const Emitter *emitter, DType type, int lanes);
@@ -43,6 +48,8 @@ LLVMValueRef emit_simple_intrinsic(const Emitter *emitter, const char *name, LLV
 
 /* `type` is that of the operands. A unary operation ignores `b`. */
 LLVMValueRef emit_operation(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b);
+/* The same, but a float's sum or product is rounded by itself, and never fused with another. */
+LLVMValueRef emit_unfused(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b);
 LLVMValueRef emit_reduction(const Emitter *emitter, TeOp reducer, DType type, LLVMValueRef vector);
 LLVMValueRef emit_cast(const Emitter *emitter, DType from, DType to, LLVMValueRef value);
 

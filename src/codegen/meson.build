@@ -17,6 +17,7 @@ codegen_dep = declare_dependency(
       'halves.c',
       'link.c',
       'memory.c',
+      'steps.c',
       'values.c',
     ),
     c_args: '-DTUNED_LINKER="@0@"'.format(linker.full_path()),

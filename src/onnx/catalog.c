@@ -47,7 +47,7 @@ static const struct {
     {"data-dependent shapes are out of scope", "ImageDecoder NonMaxSuppression"},
     {"loops are out of scope", "Loop Scan"},
     {"quantised operators are not supported yet",
-     "DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger QLinearMatMul QuantizeLinear"},
+     "DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger Pack QLinearMatMul QuantizeLinear"},
 };
 
 static const struct {

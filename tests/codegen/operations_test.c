@@ -1,4 +1,5 @@
 /* Every operation and cast, on every type, at the values where they go wrong. */
+#include "schedule/plain.h"
 #include "te/scalar.h"
 #include "tests/support/kernels.h"
 #include "tests/support/suite.h"
@@ -175,7 +176,24 @@ START_TEST(halves_convert_exactly_without_instructions_for_it) {
     }
 }
 
+/* Rounded by itself, x * x is 1 + 2^-11, and the difference is 0. Fused, it is 2^-24. */
+START_TEST(arithmetic_before_a_step_is_not_fused) {
+    static const char *const STAGES[] = {
+        "output y[i:4] = ceil(x[i] * x[i] - 1.00048828125)",
+        "output y[i:4] = i32((x[i] * x[i] - 1.00048828125) * 1e9)",
+        "d[i:4] = x[i] * x[i] - 1.00048828125\noutput y[i:4] = floor(-d[i])",
+    };
+    g_autoptr(Arena) arena = arena_new();
+    const TeProgram *program = parse_program(arena, arena_printf(arena, "input x: f32[4]\n%s", STAGES[_i]));
+    float x[] = {1 + 0x1p-12F, 1 + 0x1p-12F, 1 + 0x1p-12F, 1 + 0x1p-12F};
+    Target target = runnable_target("llvm-avx2");
+    KernelCase one = {program, schedule_plain_text(arena, program), STAGES[_i],
+                      .inputs = (void *[]){x, NULL}};
+    check_kernels(&target, &one, 1);
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, arithmetic_before_a_step_is_not_fused, 0, 3);
     tcase_add_test(tests, halves_convert_exactly_without_instructions_for_it);
     tcase_add_loop_test(tests, exact_operations_equal_the_evaluator, 0, DTYPE_COUNT);
     tcase_add_loop_test(tests, functions_are_within_their_bound, 0, G_N_ELEMENTS(FUNCTIONS));
