@@ -20,7 +20,8 @@ static void add_best(sqlite3_stmt *row, void *context) {
                        .schedule = sql_text(rows->arena, row, 5),
                        .latency_ms = sqlite3_column_double(row, 6),
                        .comparable_ms = sqlite3_column_double(row, 7),
-                       .cache_mode = sql_text(rows->arena, row, 8), .runner = sql_text(rows->arena, row, 9)};
+                       .cache_mode = sql_text(rows->arena, row, 8),
+                       .runner = sql_text(rows->arena, row, 9)};
     g_array_append_val(rows->items, best);
 }
 

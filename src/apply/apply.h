@@ -28,7 +28,7 @@ typedef enum { SOURCE_EXACT, SOURCE_ADAPTED, SOURCE_DEFAULT, SOURCE_COUNT } Sche
 typedef struct {
     ScheduleSource source;
     Setting recorded_in; /* unless it is a default */
-    const char *runner; /* that timed it; null for a default */
+    const char *runner;  /* that timed it; null for a default */
     double latency_ms;   /* of one call, as measured; 0 unless it is exact */
     const char *note;    /* why a record could not be used, or null */
 } Choice;
