@@ -9,7 +9,7 @@ MUST_USE tn_status calibration_build(const BundlerTools *tools, Arena *arena, co
 
 /* Sets the member's kind. */
 MUST_USE tn_status calibration_enrol(Fleet *fleet, Member *member, Error *err);
-void calibration_free_kind(void *kind);
+void calibration_free_kind(void *pointer);
 
 bool calibration_is_due(const Member *member);
 void calibration_read(Member *member, const Measurement *result);

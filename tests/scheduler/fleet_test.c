@@ -378,7 +378,8 @@ END_TEST
 
 START_TEST(a_job_whose_process_was_killed_can_be_cancelled) {
     int64_t id = 0;
-    StoredJob job = {"model", .setting = {"llvm-avx2", 1, "board", "f32"}, .trials_wanted = 5};
+    StoredJob job = {"model", &(StoredTask){0}, .setting = {"llvm-avx2", 1, "board", "f32"},
+                     .trials_wanted = 5};
     ASSERT_OK(db_start_job(db, &job, &id, &(JobTotals){0}, &err));
     ck_assert(!job_of(id).has_ended);
     ASSERT_OK(service_cancel(service, id, &err));

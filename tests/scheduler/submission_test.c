@@ -49,7 +49,8 @@ END_TEST
 
 START_TEST(what_is_not_given_stays_so) {
     g_autoptr(Arena) arena = arena_new();
-    Submission got = round_trip(arena, &(Submission){{"m", NULL, 0, 0}, .trials = SUBMISSION_NO_TRIALS});
+    Submission got =
+        round_trip(arena, &(Submission){{"m", &(Task){0}, 0, 0}, .trials = SUBMISSION_NO_TRIALS});
     ck_assert(!got.target && !got.device && !got.precision && !got.threads && !got.has_seed &&
               !got.search.batch);
     ck_assert_int_eq(got.trials, SUBMISSION_NO_TRIALS);
