@@ -6,15 +6,12 @@ enum { CACHE_WAY_BYTES = 4096 };
 
 static void start_pattern(const Plan *plan, int t, Pattern *pattern) {
     const TeTensor *tensor = &plan->program->tensors[t];
-    const Nest *source = plan->tensors[t].nest;
+    Window window = tensor_window(plan, t);
     *pattern =
         (Pattern){.tensor = t, .rank = tensor->shape.rank, .element_bytes = dtype_info(tensor->type)->bytes};
-    double stride = 1;
-    for (int d = pattern->rank - 1; d >= 0; d--) {
-        pattern->dims[d].extent =
-            (double)(source && source->extents[d] ? source->extents[d] : tensor->shape.dims[d]);
-        pattern->dims[d].stride = stride;
-        stride *= pattern->dims[d].extent;
+    for (int d = 0; d < pattern->rank; d++) {
+        pattern->dims[d].extent = (double)window.extents[d];
+        pattern->dims[d].stride = (double)window.strides[d];
     }
 }
 

@@ -13,21 +13,6 @@ typedef struct {
 /* `guard` holds where the value will be used. */
 static IrValue lower_guarded(const Point *point, const TeExpr *expr, IrValue guard);
 
-Window tensor_window(const Plan *plan, int tensor) {
-    const Nest *nest = plan->tensors[tensor].nest;
-    const Shape *shape = &plan->program->tensors[tensor].shape;
-    Window window = {0};
-    int64_t stride = 1;
-    for (int d = shape->rank - 1; d >= 0; d--) {
-        if (nest)
-            window.origin[d] = nest->origin[d];
-        window.extents[d] = nest ? nest->extents[d] : shape->dims[d];
-        window.strides[d] = stride;
-        stride *= window.extents[d];
-    }
-    return window;
-}
-
 static IrValue is_below(IrBuilder *ir, IrValue index, int64_t extent) {
     return ir_binary(ir, TE_LT, ir_cast(ir, DTYPE_U64, index), ir_cast(ir, DTYPE_U64, ir_index(ir, extent)));
 }

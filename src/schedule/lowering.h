@@ -59,14 +59,6 @@ IrAddress lower_address(Lowering *lowering, const Cursor *cursor, int storage, A
 
 /* lower_value.c */
 
-/* The part of a tensor that its storage holds. */
-typedef struct {
-    Affine origin[SHAPE_MAX_RANK];
-    int64_t extents[SHAPE_MAX_RANK], strides[SHAPE_MAX_RANK];
-} Window;
-
-Window tensor_window(const Plan *plan, int tensor);
-
 /* An expression of the cursor's nest. `members` holds the values of the nest's members so far, or is null. */
 IrValue lower_value(Lowering *lowering, const Cursor *cursor, const IrValue members[], const TeExpr *expr);
 /* A load that gives zero where its indices leave the tensor's window. */

@@ -136,6 +136,16 @@ struct PlanChooser {
 MUST_USE tn_status plan_choose(Arena *arena, const Schedule *schedule, PlanChooser *chooser, Plan **result,
                                Error *err);
 
+/* The part of a tensor that its storage holds. */
+typedef struct {
+    Affine origin[SHAPE_MAX_RANK];
+    int64_t extents[SHAPE_MAX_RANK], strides[SHAPE_MAX_RANK];
+    int64_t elements; /* from the first to the last, gaps included */
+} Window;
+
+/* A region that is not known yet counts as the whole tensor. */
+Window tensor_window(const Plan *plan, int tensor);
+
 /* The index of each axis in terms of the loops' symbols. */
 void nest_coordinates(Symbols *symbols, const Nest *nest, Affine coordinates[TE_MAX_AXES]);
 

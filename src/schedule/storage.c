@@ -8,6 +8,30 @@ typedef struct {
     size_t bytes[MEMORY_THREAD + 1];
 } Usage;
 
+/* Rows that lie a multiple of this apart fall into a few sets of the first-level cache, and evict each other.
+ */
+enum { CROWDED_STRIDE_BYTES = 1024 };
+
+Window tensor_window(const Plan *plan, int t) {
+    const TeTensor *tensor = &plan->program->tensors[t];
+    const Nest *nest = plan->tensors[t].nest;
+    bool is_own = nest && !tensor->is_output;
+    int bytes = dtype_info(tensor->type)->bytes;
+    Window window = {.elements = 1};
+    int64_t stride = 1;
+    for (int d = tensor->shape.rank - 1; d >= 0; d--) {
+        if (nest)
+            window.origin[d] = nest->origin[d];
+        window.extents[d] = nest && nest->extents[d] ? nest->extents[d] : tensor->shape.dims[d];
+        if (is_own && window.extents[d] > 1 && stride * bytes % CROWDED_STRIDE_BYTES == 0)
+            stride += TUNED_ALIGNMENT_BYTES / bytes;
+        window.strides[d] = stride;
+        window.elements += (window.extents[d] - 1) * stride;
+        stride *= window.extents[d];
+    }
+    return window;
+}
+
 static int storage_new(Plan *plan, Usage *usage, Storage storage) {
     if (storage.kind >= MEMORY_PREPARED) {
         size_t *used =
@@ -28,7 +52,7 @@ static void assign_given_tensors(Plan *plan) {
         Storage storage = {.kind = tensor->kind == TE_TABLE ? MEMORY_TABLE : MEMORY_ARGUMENT,
                            .name = tensor->name,
                            .type = tensor->type,
-                           .elements = shape_elements(&tensor->shape),
+                           .elements = tensor_window(plan, t).elements,
                            .argument = argument,
                            .table = tensor->table};
         if (te_is_argument(tensor))
@@ -152,11 +176,9 @@ static void assign_members(Plan *plan, const Nest *nest, const Reading readings[
         if (tensor->is_output || readings[t] == UNREAD)
             continue;
         Storage storage = {nest->parent ? MEMORY_THREAD : MEMORY_SHARED, tensor->name, tensor->type,
-                           .elements = 1};
+                           .elements = tensor_window(plan, t).elements};
         if (nest->in_prepare && readings[t] == READ_IN_RUN)
             storage.kind = MEMORY_PREPARED;
-        for (int d = 0; d < tensor->shape.rank; d++)
-            storage.elements *= nest->extents[d];
         plan->tensors[t].storage = storage_new(plan, usage, storage);
     }
 }
