@@ -48,11 +48,11 @@ def build(name: str, seed: int) -> torch.nn.Module:
     return network
 
 
-def export(network: torch.nn.Module, path: Path, dynamo: bool) -> None:
+def export(network: torch.nn.Module, path: Path, batch: int, dynamo: bool) -> None:
     partial = path.with_suffix(".partial")
     torch.onnx.export(
         network,
-        (images(1),),
+        (images(batch),),
         str(partial),
         input_names=["x"],
         output_names=["y"],
@@ -68,9 +68,13 @@ def main() -> None:
     parser.add_argument("name", help="a torchvision classifier, such as resnet18")
     parser.add_argument("output", type=Path)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--exporter", choices=["dynamo", "torchscript"], default="dynamo")
     arguments = parser.parse_args()
-    export(build(arguments.name, arguments.seed), arguments.output, arguments.exporter == "dynamo")
+    if arguments.name not in torchvision.models.list_models(torchvision.models):
+        parser.error(f"torchvision has no classifier named {arguments.name}")
+    network = build(arguments.name, arguments.seed)
+    export(network, arguments.output, arguments.batch, arguments.exporter == "dynamo")
 
 
 if __name__ == "__main__":

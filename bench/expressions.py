@@ -1,16 +1,15 @@
 """Single kernels as a share of one core's peak. The clock drifts, so the peak is measured beside each."""
 
-import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from job import ROOT, Job, Record, call
+from job import Job, Record
 from library import Session
 from network import Array, relative_error, windows
+from probes import build_probe, load_probe
 from race import race
 
 PROBE_STEPS = 1_000_000  # a few milliseconds, like the kernels
@@ -51,19 +50,10 @@ KERNELS = {
 }
 
 
-def build_probe(folder: Path) -> Callable[[], float]:
-    flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
-    call("cc", *flags, ROOT / "bench/peak.c", "-o", folder / "peak.so")
-    probe = ctypes.CDLL(str(folder / "peak.so")).peak_probe
-    probe.argtypes = [ctypes.c_long, ctypes.c_float, ctypes.c_float]
-    probe.restype = ctypes.c_double
-    return partial(probe, PROBE_STEPS, 0.5, 1.0)
-
-
 def measure(job: Job, kernel: Kernel, rounds: int) -> Record:
     job.apply("untuned.so")
     report = job.apply("tuned.so", "--db", job.database, "--require-tuned")
-    probe = build_probe(job.folder)
+    probe = load_probe(build_probe(job.folder), PROBE_STEPS)
     a, b = kernel.operands()
     expected = kernel.reference(a.astype(np.float64), b.astype(np.float64))
     inputs, outputs = [a] if kernel.is_b_constant else [a, b], [expected.astype(np.float32)]

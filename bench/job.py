@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from memory import TreeMemory
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
 SAMPLE_SECONDS = 0.2
+REASON_CHARACTERS = 160
 
 Record = dict[str, Any]
 
@@ -48,6 +50,16 @@ def call(*words: object, cwd: Path | None = None) -> str:
     return done.stdout
 
 
+def last_words(status: int, log: Path) -> str:
+    """Why a program failed, in a line."""
+    if status < 0:
+        return signal.strsignal(-status) or f"signal {-status}"
+    lines = [line.strip() for line in log.read_text(errors="replace").splitlines() if line.strip()]
+    # ncnn names the cause first, and then only says that it has no graph.
+    causes = [line for line in lines if "not exists or registered" in line]
+    return (causes or lines[-1:] or [f"status {status}"])[0][:REASON_CHARACTERS]
+
+
 @dataclass
 class Job:
     model: Path
@@ -59,6 +71,14 @@ class Job:
     @property
     def database(self) -> Path:
         return self.folder / "records.db"
+
+    @property
+    def result(self) -> Path:
+        return self.folder / "result.json"
+
+    @property
+    def sample(self) -> Path:
+        return self.folder / "sample.npz"
 
     @property
     def options(self) -> list[str]:
@@ -99,3 +119,13 @@ class Job:
         )
         report: Record = json.loads(text)
         return report
+
+    def build(self, is_tuned: bool) -> tuple[dict[str, Path], Record]:
+        """The untuned library and perhaps the tuned one, with the last one's report."""
+        libraries, report = {"untuned": self.folder / "untuned.so"}, self.apply("untuned.so")
+        if is_tuned:
+            libraries["tuned"], report = (
+                self.folder / "tuned.so",
+                self.apply("tuned.so", "--db", self.database),
+            )
+        return libraries, report

@@ -1,7 +1,8 @@
-"""Tunes networks and kernels, checks them, and races them against ONNX Runtime and the processor's peak.
+"""Tunes networks and kernels, checks them, and races them against other engines and the processor's peak.
 
 Finished work is kept, so the same command goes on after an interruption. The tables, on standard output,
-hold every result in the folder. The status is 1 if a step failed or a library is wrong.
+hold every result in the folder, and so does the chart, speed.svg. The status is 1 if a step failed or a
+library is wrong. A peer that fails is only listed.
 """
 
 import argparse
@@ -10,17 +11,26 @@ import re
 import shutil
 import signal
 import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
 from multiprocessing import get_context
+from operator import itemgetter
 from pathlib import Path
 
-import onnxruntime
-
 import expressions
+import layers
 import networks
+import subjects
 import tables
+import tasks
 from job import BUILD, ROOT, BenchError, Job, Record, call, load, store
+from subjects import Subject
 
-SUBJECTS = [*networks.NAMES, *expressions.KERNELS]
+SUBJECTS = [*subjects.NAMES, *expressions.KERNELS]
+NETWORK_TRIALS = 3000
+# Results that were stored in another form are measured again.
+RESULT_FORM = 2
 
 
 def shape_binding(text: str) -> tuple[str, list[int]]:
@@ -32,21 +42,41 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     add = parser.add_argument
     add(
-        "subjects", nargs="*", metavar="SUBJECT", help=f"an .onnx file, or one of {', '.join(SUBJECTS)} (all)"
+        "subjects",
+        nargs="*",
+        metavar="SUBJECT",
+        help="an .onnx file, a folder in ONNX's test layout, a torchvision classifier, "
+        f"one of {', '.join([*subjects.ZOO, *expressions.KERNELS])}, "
+        f"or all, which is {', '.join(subjects.NAMES)} and the kernels (all)",
     )
     add("--shape", type=shape_binding, action="append", default=[], help="NAME=1x3x48x192, for the files")
     add("--threads", type=int, action="append", help="repeatable; kernels always take one (1 and 2)")
-    add("--trials", type=int, default=2000, help="for a network (%(default)s)")
+    add("--batch", type=int, action="append", help="repeatable; for torchvision's networks (1)")
+    add("--task", type=int, action="append", help="repeatable; only this task, as `tuned tasks` counts them")
+    add("--trials", type=int, help=f"for a network ({NETWORK_TRIALS}) or a task (as for a kernel)")
     add("--kernel-trials", type=int, default=500, help="for a kernel (%(default)s)")
     add("--rounds", type=int, default=15, help="of each race (%(default)s)")
     add("--target", default="native", help="as for tuned (%(default)s)")
     add("--folder", type=Path, default=ROOT / "build-bench", help="for models and results (build-bench)")
     add("--again", choices=["measure", "tune"], help="drop the subjects' results from this step on")
+    add("--untuned", action="store_true", help="race the default schedules, afresh and with no tuning")
+    add(
+        "--new-weights",
+        action="store_true",
+        help="also apply the records to other weights, with --require-tuned",
+    )
+    add("--layers", action="store_true", help="also profile each kernel, beside its roofline and OpenVINO")
     add("--tables", action="store_true", help="only print the results at hand")
     arguments = parser.parse_intermixed_args()
-    for subject in arguments.subjects:
-        if subject not in SUBJECTS and not Path(subject).is_file():
-            parser.error(f"{subject} is neither a file nor one of {', '.join(SUBJECTS)}")
+    named = [SUBJECTS if text == "all" else [text] for text in arguments.subjects or ["all"]]
+    arguments.subjects = list(dict.fromkeys(text for group in named for text in group))
+    for text in arguments.subjects:
+        if not text.isidentifier() and not subjects.is_path(text):
+            parser.error(f"{text} is not a name, a file, or a folder with a model.onnx")
+    if min([*(arguments.batch or []), *(arguments.threads or []), 1]) < 1:
+        parser.error("--batch and --threads start at 1")
+    if arguments.untuned and arguments.new_weights:
+        parser.error("--new-weights checks tuned records, and --untuned makes none")
     if arguments.rounds < 2:
         parser.error("a spread needs at least two rounds")
     arguments.folder = arguments.folder.resolve()
@@ -62,74 +92,111 @@ def processor() -> str:
 
 def versions() -> str:
     commit = call("git", "-C", ROOT, "describe", "--always", "--dirty").strip()
-    return f"{call(BUILD / 'tuned', '--version').strip()} ({commit}), ONNX Runtime {onnxruntime.__version__}"
+    return f"{call(BUILD / 'tuned', '--version').strip()} ({commit})"
 
 
-def label(subject: str, shapes: dict[str, list[int]]) -> str:
-    path = Path(subject).resolve()
-    name = path.parent.name if path.stem == "model" else path.stem
-    return " ".join([name, *("x".join(map(str, shape)) for shape in shapes.values())])
-
-
-def make_job(subject: str, shapes: dict[str, list[int]], threads: int, arguments: argparse.Namespace) -> Job:
-    words = f"{label(subject, shapes)} {Path(arguments.target).stem} threads {threads}"
+def make_job(subject: Subject, threads: int, arguments: argparse.Namespace) -> Job:
+    words = f"{subject.name} {Path(arguments.target).stem} threads {threads}{' untuned' * arguments.untuned}"
     folder = arguments.folder / re.sub(r"\W+", "-", processor()).lower() / words.replace(" ", "-")
     if arguments.again == "tune":
         shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)
-    bindings = [f"--shape={name}={'x'.join(map(str, shape))}" for name, shape in shapes.items()]
-    if subject in expressions.KERNELS:
-        model, bindings = ROOT / f"bench/te/{subject}.te", expressions.KERNELS[subject].bindings(folder)
-    elif subject in networks.NAMES:
-        model = networks.exported(subject, 1, arguments.folder / "models")
-    else:
-        model = Path(subject).resolve()
-    return Job(model, bindings, threads, arguments.target, folder)
+    return Job(subject.model, subject.bindings, threads, arguments.target, folder)
 
 
-def benchmark(subject: str, threads: int, arguments: argparse.Namespace) -> None:
-    shapes = {} if subject in SUBJECTS else dict(arguments.shape)
-    job = make_job(subject, shapes, threads, arguments)
-    tuning = job.tune(arguments.kernel_trials if subject in expressions.KERNELS else arguments.trials)
-    path = job.folder / "result.json"
-    if load(path).get("tuning") == tuning and not arguments.again:
+def measured(
+    job: Job, name: str, trials: int, measure: Callable[[], Record], arguments: argparse.Namespace
+) -> Record:
+    """Tunes and measures, unless that is done."""
+    tuning = None if arguments.untuned else job.tune(trials)
+    facts: Record = {"form": RESULT_FORM, "tuning": tuning, "rounds": arguments.rounds}
+    result = load(job.result)
+    if tuning and not arguments.again and facts.items() <= result.items():
+        return result
+    job.result.unlink(missing_ok=True)
+    result = facts | measure() | {"name": name + ", untuned" * arguments.untuned, "threads": job.threads}
+    result |= {"machine": f"{processor()}, {result['report']['target']}", "versions": versions()}
+    store(job.result, result)
+    return result
+
+
+def run_kernel(name: str, arguments: argparse.Namespace) -> None:
+    kernel = expressions.KERNELS[name]
+    job = make_job(Subject(name, ROOT / f"bench/te/{name}.te"), 1, arguments)
+    job.bindings = kernel.bindings(job.folder)
+    measure = partial(expressions.measure, job, kernel, arguments.rounds)
+    measured(job, name, arguments.kernel_trials, measure, arguments)
+
+
+def run_task(task: Subject, threads: int, arguments: argparse.Namespace) -> None:
+    job = make_job(task, threads, arguments)
+    job.bindings = tasks.const_bindings(task.model, job.folder)
+    measure = partial(tasks.measure, job, not arguments.untuned, arguments.rounds)
+    measured(job, task.name, arguments.trials or arguments.kernel_trials, measure, arguments)
+
+
+def run_network(text: str, batch: int, threads: int, arguments: argparse.Namespace) -> None:
+    models = arguments.folder / "models"
+    subject = subjects.find(text, batch, dict(arguments.shape), models)
+    if arguments.task:
+        for number in arguments.task:
+            run_task(tasks.extract(subject, number, models), threads, arguments)
         return
-    path.unlink(missing_ok=True)
-    if subject in expressions.KERNELS:
-        result = expressions.measure(job, expressions.KERNELS[subject], arguments.rounds)
-    elif subject in networks.NAMES:
-        other_weights = networks.exported(subject, 2, arguments.folder / "models")
-        result = networks.measure(job, other_weights, shapes, arguments.rounds)
-    else:
-        result = networks.measure(job, networks.retrained(job.model, job.folder), shapes, arguments.rounds)
-    facts: Record = {"name": label(subject, shapes), "threads": threads, "tuning": tuning}
-    facts |= {"machine": f"{processor()}, {result['report']['target']}", "versions": versions()}
-    store(path, facts | result)
+    job = make_job(subject, threads, arguments)
+    measure = partial(networks.measure, job, subject, not arguments.untuned, arguments.rounds, models)
+    result = measured(job, subject.name, arguments.trials or NETWORK_TRIALS, measure, arguments)
+    if arguments.new_weights and "retrained" not in result["errors"]:
+        result["errors"]["retrained"] = networks.new_weights_error(job, subject, models)
+    if arguments.layers and "layers" not in result:
+        result["layers"] = layers.profile(job, subject, result, models)
+    store(job.result, result)
 
 
-def run_child(subject: str, threads: int, arguments: argparse.Namespace) -> None:
+def steps(arguments: argparse.Namespace) -> Iterator[tuple[str, Callable[[], None]]]:
+    for text in arguments.subjects:
+        if text in expressions.KERNELS:
+            if not arguments.untuned and not arguments.task:
+                yield text, partial(run_kernel, text, arguments)
+            continue
+        batches = arguments.batch if arguments.batch and subjects.is_torchvision(text) else [1]
+        for batch, threads in product(batches, arguments.threads or [1, 2]):
+            yield f"{text}, threads {threads}", partial(run_network, text, batch, threads, arguments)
+
+
+def run_child(step: Callable[[], None]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        benchmark(subject, threads, arguments)
+        step()
     except BenchError as error:
         sys.exit(f"error: {error}")
+
+
+def draw_chart(results: list[Record], path: Path) -> None:
+    """Of this processor's networks; of the tuned ones if there are any."""
+    own = [r for r in results if r["kind"] == "network" and r["machine"].startswith(processor())]
+    if own:
+        import chart  # matplotlib is slow to load, and every step would pay for it
+
+        chart.draw([result for result in own if result["tuning"]] or own, path)
+        print(f"The chart is {path}", file=sys.stderr)
 
 
 def main() -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # nothing needs cleaning up
     arguments = parse_arguments()
     has_failed = False
-    for subject in [] if arguments.tables else arguments.subjects or SUBJECTS:
-        for threads in [1] if subject in expressions.KERNELS else arguments.threads or [1, 2]:
-            # A process each, so that no job inherits another's threads, heap or crash.
-            child = get_context("spawn").Process(target=run_child, args=(subject, threads, arguments))
-            child.start()
-            child.join()
-            if child.exitcode:
-                print(f"error: {subject}, threads {threads}: status {child.exitcode}", file=sys.stderr)
-                has_failed = True
-    results = [load(path) for path in sorted(arguments.folder.glob("*/*/result.json"))]
-    print(tables.markdown(results))
+    for name, step in [] if arguments.tables else steps(arguments):
+        # A process each, so that no job inherits another's threads, heap or crash.
+        child = get_context("spawn").Process(target=run_child, args=(step,))
+        child.start()
+        child.join()
+        if child.exitcode:
+            print(f"error: {name}: status {child.exitcode}", file=sys.stderr)
+            has_failed = True
+    stored = map(load, arguments.folder.glob("*/*/result.json"))
+    results = sorted((r for r in stored if r.get("form") == RESULT_FORM), key=itemgetter("name", "threads"))
+    print(tables.markdown(results, arguments.layers))
+    draw_chart(results, arguments.folder / "speed.svg")
     is_right = all(tables.is_right(error) for result in results for error in result["errors"].values())
     return int(has_failed or not is_right)
 

@@ -10,13 +10,13 @@ import tempfile
 import time
 from pathlib import Path
 
-import onnx
-
+from engines.ort import bind, open_session
 from job import BUILD, ROOT, BenchError, call
-from library import Session, aligned
-from network import TOLERANCE, Array, relative_error
-from networks import Peer
+from library import Session
+from network import TOLERANCE, relative_error
 from race import race, ratios, with_spread
+from reference import with_shapes
+from subjects import ZOO, from_zoo, read_inputs
 
 NAMES = [
     "resnet50_v2",
@@ -32,22 +32,7 @@ TURN_SECONDS = 0.2
 
 
 def find_model(subject: str, folder: Path) -> Path:
-    if subject not in NAMES:
-        return Path(subject).resolve()
-    if not (folder / subject).exists():
-        call(sys.executable, ROOT / "bench/zoo.py", subject, folder / subject)
-    return folder / subject
-
-
-def read_inputs(case: Path) -> dict[str, Array]:
-    graph = onnx.load(case / "model.onnx", load_external_data=False).graph
-    weights = {tensor.name for tensor in graph.initializer}
-    names = [value.name for value in graph.input if value.name not in weights]
-    files = [case / f"test_data_set_0/input_{number}.pb" for number in range(len(names))]
-    return {
-        name: aligned(onnx.numpy_helper.to_array(onnx.load_tensor(file)))
-        for name, file in zip(names, files, strict=True)
-    }
+    return from_zoo(subject, folder) if subject in NAMES + ZOO else Path(subject).resolve()
 
 
 def measure(case: Path, threads: int, arguments: argparse.Namespace, folder: Path) -> tuple[float, str]:
@@ -59,13 +44,13 @@ def measure(case: Path, threads: int, arguments: argparse.Namespace, folder: Pat
     began = time.perf_counter()
     report = json.loads(call(BUILD / "apply-best", case / "model.onnx", *bindings, *options, cwd=folder))
     seconds = time.perf_counter() - began
-    peer = Peer(case / "model.onnx", threads, shapes)
-    expected = peer.session.run(None, inputs)
+    peer = open_session(with_shapes(case / "model.onnx", shapes), threads)
+    expected = peer.run(None, inputs)
     with Session(folder / "model.so", threads, inputs.values(), expected) as session:
         session.run()
         error = max(map(relative_error, session.outputs, expected))
         times, _ = race(
-            {"peer": peer.bound(inputs, expected), "ours": session.run}, arguments.rounds, TURN_SECONDS
+            {"peer": bind(peer, inputs, expected), "ours": session.run}, arguments.rounds, TURN_SECONDS
         )
     speed = with_spread(ratios(times["peer"], times["ours"]))
     cells = [

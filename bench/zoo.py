@@ -105,6 +105,21 @@ def minilm(folder: Path) -> Inputs:
     return {name: inputs[name] for name in ("input_ids", "attention_mask", "token_type_ids")}
 
 
+def distilbert(folder: Path) -> Inputs:
+    name = "distilbert/distilbert-base-uncased"
+    model, inputs = transformers.AutoModel.from_pretrained(name), tokens(name, 128)
+    inputs["attention_mask"][:, 120:] = 0
+    wrapped = Wrapped(model, lambda m, ids, mask: m(ids, attention_mask=mask).last_hidden_state)
+    return export(folder, wrapped, {key: inputs[key] for key in ("input_ids", "attention_mask")})
+
+
+def dinov2(folder: Path) -> Inputs:
+    model = transformers.AutoModel.from_pretrained("facebook/dinov2-small")
+    return export(
+        folder, Wrapped(model, lambda m, x: m(x).last_hidden_state), {"x": torch.randn(1, 3, 224, 224)}
+    )
+
+
 def vit(folder: Path) -> Inputs:
     model = transformers.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224")
     return export(folder, Wrapped(model, lambda m, x: m(x).logits), {"x": torch.rand(1, 3, 224, 224) * 2 - 1})
@@ -149,6 +164,8 @@ MODELS: dict[str, Callable[[Path], Inputs]] = {
     "distilgpt2_prompt": lambda folder: distilgpt2(folder, False),
     "distilgpt2_step": lambda folder: distilgpt2(folder, True),
     "whisper_encoder": whisper,
+    "distilbert": distilbert,
+    "dinov2_small": dinov2,
 }
 
 

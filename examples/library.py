@@ -3,11 +3,12 @@
 import ctypes
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from network import Array
+Array = NDArray[Any]
 
 CACHE_LINE_BYTES = 64
 

@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 ByRound = dict[str, list[float]]
 
@@ -22,31 +22,41 @@ def wait_until_idle() -> None:
     raise RuntimeError("some thread never stops spinning, so the times would be unfair")
 
 
-def take_turn(call: Callable[[], object], seconds: float) -> tuple[float, float]:
+def take_turn(
+    call: Callable[[], object],
+    seconds: float,
+    warm_up_calls: int = WARM_UP_CALLS,
+    least_calls: int = LEAST_CALLS,
+) -> tuple[float, float]:
     """The median milliseconds of a call, and how many cores were busy on average."""
-    for _ in range(WARM_UP_CALLS):
+    for _ in range(warm_up_calls):
         call()
     times: list[float] = []
     began, used = time.perf_counter(), time.process_time()
-    while len(times) < LEAST_CALLS or time.perf_counter() < began + seconds:
+    while len(times) < least_calls or time.perf_counter() < began + seconds:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
     return 1e3 * statistics.median(times), (time.process_time() - used) / (time.perf_counter() - began)
 
 
+def in_turns(names: list[str], rounds: int) -> Iterator[str]:
+    """Each name once a round. They take turns at going first."""
+    for number in range(rounds):
+        first = number % len(names)
+        yield from names[first:] + names[:first]
+
+
 def race(calls: Mapping[str, Callable[[], object]], rounds: int, seconds: float) -> tuple[ByRound, ByRound]:
-    """Each contestant's milliseconds and busy cores in each round. They take turns at going first."""
+    """Each contestant's milliseconds and busy cores in each round."""
     names = list(calls)
     times: ByRound = {name: [] for name in names}
     cores: ByRound = {name: [] for name in names}
-    for number in range(rounds):
-        first = number % len(names)
-        for name in names[first:] + names[:first]:
-            wait_until_idle()
-            ms, busy = take_turn(calls[name], seconds)
-            times[name].append(ms)
-            cores[name].append(busy)
+    for name in in_turns(names, rounds):
+        wait_until_idle()
+        ms, busy = take_turn(calls[name], seconds)
+        times[name].append(ms)
+        cores[name].append(busy)
     return times, cores
 
 

@@ -1,0 +1,62 @@
+"""Makes the file that a peer loads: convert.py PEER MODEL SAMPLE, in the folder that is to hold it.
+
+Converters crash and print freely, so this is a program of its own. Each is imported only when it is needed.
+"""
+
+import importlib.util
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from sample import Tensors, load_sample
+
+
+def for_transformer_optimiser(model: Path, _: Tensors) -> None:
+    """Fuses attention, layer norms and GELU further than a session does. It approximates nothing."""
+    from onnxruntime.transformers import optimizer
+
+    optimizer.optimize_model(str(model), model_type="bert").save_model_to_file("model.onnx")
+
+
+def for_openvino(model: Path, _: Tensors) -> None:
+    import openvino
+
+    openvino.save_model(openvino.Core().read_model(model), "model.xml", compress_to_fp16=False)
+
+
+def for_ncnn(model: Path, inputs: Tensors) -> None:
+    package = importlib.util.find_spec("pnnx")  # importing it would import PyTorch
+    if not package or not package.origin:
+        raise SystemExit("pnnx is not installed")
+    # pnnx runs the model. Given only shapes, it makes up indices that are out of range.
+    files = [f"in{number}.npy" for number in range(len(inputs))]
+    for file, array in zip(files, inputs.values(), strict=True):
+        np.save(file, array)
+    Path("model.onnx").symlink_to(model)  # pnnx writes beside its input
+    program = Path(package.origin).with_name("pnnx")
+    done = subprocess.run([program, "model.onnx", f"input={','.join(files)}", "fp16=0"])
+    for copy in [*Path().glob("*.onnx"), *Path().glob("*.pnnx.bin")]:
+        copy.unlink()
+    if done.returncode:
+        raise SystemExit(f"pnnx ended with status {done.returncode}")
+
+
+def for_mnn(model: Path, _: Tensors) -> None:
+    # The native converter. Its wrapper, mnnconvert, pip-installs a logging client and reports each use.
+    import _tools
+
+    options = ["--optimizePrefer", "2", "--useGeluApproximation", "0"]
+    _tools.mnnconvert(["mnn", "-f", "ONNX", "--modelFile", str(model), "--MNNModel", "model.mnn", *options])
+
+
+CONVERTERS = {
+    "ort_transformer": for_transformer_optimiser,
+    "openvino": for_openvino,
+    "ncnn": for_ncnn,
+    "mnn": for_mnn,
+}
+
+if __name__ == "__main__":
+    CONVERTERS[sys.argv[1]](Path(sys.argv[2]), load_sample(Path(sys.argv[3]))[0])
