@@ -3,10 +3,10 @@
 
 #include <math.h>
 
-enum { FORMAT_VERSION = 1, MAX_THREADS = 1024 };
+enum { FORMAT_VERSION = 2, MAX_THREADS = 1024 };
 #define MAX_MEMORY_BYTES (UINT64_C(1) << 40) /* sums of many such sizes still fit in 64 bits */
 
-#define BUFFER_TYPE "(uuxddutdday)"
+#define BUFFER_TYPE "(uuxddutddxxay)"
 #define CALL_TYPE "(ssttta(ib))"
 #define CANDIDATE_TYPE "(xa" CALL_TYPE ")"
 #define BUNDLE_TYPE "(uidtdaya" BUFFER_TYPE "a" CANDIDATE_TYPE ")"
@@ -15,15 +15,19 @@ size_t bundle_buffer_bytes(const BundleBuffer *buffer) {
     return (size_t)buffer->elements * (size_t)dtype_info(buffer->type)->bytes;
 }
 
+int64_t bundle_buffer_run(const BundleBuffer *buffer) {
+    return buffer->gap ? buffer->row_length : buffer->elements;
+}
+
 static GVariant *borrow_bytes(const void *data, size_t bytes) {
     return g_variant_new_from_data(G_VARIANT_TYPE_BYTESTRING, data, data ? bytes : 0, TRUE, NULL, NULL);
 }
 
 static GVariant *encode_buffer(const BundleBuffer *buffer) {
     const Fill *fill = &buffer->fill;
-    return g_variant_new("(uuxddutdd@ay)", buffer->role, buffer->type, buffer->elements, fill->low,
+    return g_variant_new("(uuxddutddxx@ay)", buffer->role, buffer->type, buffer->elements, fill->low,
                          fill->step, fill->steps, fill->seed, buffer->tolerance.relative,
-                         buffer->tolerance.typical,
+                         buffer->tolerance.typical, buffer->row_length, buffer->gap,
                          borrow_bytes(buffer->expected, bundle_buffer_bytes(buffer)));
 }
 
@@ -64,15 +68,22 @@ static const void *copy_bytes(Arena *arena, GVariant *array) {
     return bytes ? arena_copy(arena, g_variant_get_data(array), bytes) : NULL;
 }
 
+static bool has_whole_rows(const BundleBuffer *buffer) {
+    int64_t length = buffer->row_length, gap = buffer->gap;
+    return (length == 0 && gap == 0) ||
+           (length > 0 && length < buffer->elements && gap > 0 && gap < buffer->elements &&
+            (buffer->elements + gap) % (length + gap) == 0);
+}
+
 static bool decode_buffer(Arena *arena, GVariant *buffers, int index, BundleBuffer *buffer) {
     uint32_t role = 0, type = 0;
     Fill *fill = &buffer->fill;
     g_autoptr(GVariant) expected = NULL;
-    g_variant_get_child(buffers, (size_t)index, "(uuxddutdd@ay)", &role, &type, &buffer->elements, &fill->low,
-                        &fill->step, &fill->steps, &fill->seed, &buffer->tolerance.relative,
-                        &buffer->tolerance.typical, &expected);
+    g_variant_get_child(buffers, (size_t)index, "(uuxddutddxx@ay)", &role, &type, &buffer->elements,
+                        &fill->low, &fill->step, &fill->steps, &fill->seed, &buffer->tolerance.relative,
+                        &buffer->tolerance.typical, &buffer->row_length, &buffer->gap, &expected);
     if (role >= ROLE_COUNT || type >= DTYPE_COUNT || buffer->elements < 1 ||
-        buffer->elements > SHAPE_MAX_ELEMENTS)
+        buffer->elements > SHAPE_MAX_ELEMENTS || !has_whole_rows(buffer))
         return false;
     buffer->role = role;
     buffer->type = type;

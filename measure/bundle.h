@@ -10,10 +10,12 @@ typedef enum { ROLE_INPUT, ROLE_CONSTANT, ROLE_OUTPUT, ROLE_TEMPORARY, ROLE_COUN
 typedef struct {
     BufferRole role;
     DType type;
-    int64_t elements;
+    int64_t elements;     /* from the first to the last, gaps included */
     Fill fill;            /* of an input or a constant */
     const void *expected; /* of an output; null in a bundle that is run to make the reference */
     Tolerance tolerance;
+    /* After each `row_length` elements come `gap` that belong to others. Both are 0 in a dense buffer. */
+    int64_t row_length, gap;
 } BundleBuffer;
 
 typedef struct {
@@ -45,6 +47,8 @@ typedef struct {
 } Bundle;
 
 size_t bundle_buffer_bytes(const BundleBuffer *buffer);
+/* The elements from one gap to the next: all, if it is dense. */
+int64_t bundle_buffer_run(const BundleBuffer *buffer);
 
 /* The caller unrefs the result. */
 GBytes *bundle_encode(const Bundle *bundle);

@@ -83,6 +83,14 @@ static tn_status build_plain(const Bundler *bundler, Builder *builder, Arena *ar
     return builder_link(builder, arena, item, 1, bundle, err);
 }
 
+/* Gaps hold poison, which does not count. */
+static int64_t count_not_finite(const BundleBuffer *buffer) {
+    int64_t count = 0, run = bundle_buffer_run(buffer), bytes = dtype_info(buffer->type)->bytes;
+    for (int64_t first = 0; first < buffer->elements; first += run + buffer->gap)
+        count += values_count_not_finite(buffer->type, (const char *)buffer->expected + first * bytes, run);
+    return count;
+}
+
 static tn_status compute_reference(Runner *runner, const TeProgram *task, const Bundle *plain, int recipe,
                                    Reference **result, Error *err) {
     Arena *arena = arena_new();
@@ -95,7 +103,7 @@ static tn_status compute_reference(Runner *runner, const TeProgram *task, const 
         if (buffer->role != ROLE_OUTPUT)
             continue;
         buffer->tolerance.typical = values_typical(buffer->type, buffer->expected, buffer->elements);
-        reference->not_finite += values_count_not_finite(buffer->type, buffer->expected, buffer->elements);
+        reference->not_finite += count_not_finite(buffer);
     }
     *result = g_steal_pointer(&reference);
     return TN_OK;

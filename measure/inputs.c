@@ -195,7 +195,11 @@ void inputs_plan(Arena *arena, const TeProgram *task, int recipe, Bundle *bundle
         const TeTensor *tensor = &task->tensors[tensors[b]];
         BundleBuffer *buffer = &bundle->buffers[b];
         buffer->type = tensor->type;
-        buffer->elements = shape_elements(&tensor->shape);
+        buffer->elements = te_span(tensor);
+        if (tensor->pitch) {
+            buffer->row_length = te_row_length(&tensor->shape);
+            buffer->gap = tensor->pitch - buffer->row_length;
+        }
         if (tensor->is_output) {
             buffer->role = ROLE_OUTPUT;
             buffer->tolerance.relative = relative_tolerance(task);

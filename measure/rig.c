@@ -8,6 +8,7 @@
 #include "base/integer.h"
 #include "measure/confine.h"
 #include "measure/machine.h"
+#include "measure/results.h"
 #include "runtime/pool.h"
 
 #include <dlfcn.h>
@@ -382,10 +383,8 @@ static void poison_results(Rig *rig, const Entry *entry) {
     memset(rig->scratch, POISON_BYTE, entry->scratch_bytes);
     for (int b = 0; b < rig->bundle->buffer_count; b++) {
         const BundleBuffer *buffer = &rig->bundle->buffers[b];
-        if (buffer->expected)
-            values_poison(buffer->type, rig->buffers[b], buffer->expected, buffer->elements);
-        else if (!is_read_only(buffer))
-            memset(rig->buffers[b], POISON_BYTE, bundle_buffer_bytes(buffer));
+        if (!is_read_only(buffer))
+            results_poison(buffer, rig->buffers[b]);
     }
 }
 
@@ -404,18 +403,9 @@ static tn_status check_guards(const Rig *rig, const BundleCandidate *candidate, 
 }
 
 static tn_status check_outputs(const Rig *rig, Error *err) {
-    for (int b = 0; b < rig->bundle->buffer_count; b++) {
-        const BundleBuffer *buffer = &rig->bundle->buffers[b];
-        DType type = buffer->type;
-        if (!buffer->expected)
-            continue;
-        int64_t wrong =
-            values_first_wrong(type, rig->buffers[b], buffer->expected, buffer->elements, buffer->tolerance);
-        if (wrong >= 0)
-            return error_set(err, "element %" G_GINT64_FORMAT " of argument %d is %.9g, not %.9g", wrong, b,
-                             dtype_to_double(type, dtype_load(type, rig->buffers[b], wrong)),
-                             dtype_to_double(type, dtype_load(type, buffer->expected, wrong)));
-    }
+    for (int b = 0; b < rig->bundle->buffer_count; b++)
+        if (!is_read_only(&rig->bundle->buffers[b]))
+            TRY(results_check(&rig->bundle->buffers[b], b, rig->buffers[b], err));
     return TN_OK;
 }
 

@@ -19,10 +19,11 @@ static tn_status check_output(const TeProgram *task, void *const arguments[], in
                               const BundleBuffer *buffer, Error *err) {
     int64_t positions[POINTS];
     Scalar values[POINTS];
-    int count = choose_positions(buffer->elements, positions);
+    int count = choose_positions(shape_elements(&task->tensors[tensor].shape), positions);
     TRY(te_evaluate_points(task, arguments, tensor, count, positions, values, err));
     for (int p = 0; p < count; p++) {
-        Scalar compiled = dtype_load(buffer->type, buffer->expected, positions[p]);
+        Scalar compiled =
+            dtype_load(buffer->type, buffer->expected, te_place(&task->tensors[tensor], positions[p]));
         if (!value_agrees(buffer->type, compiled, values[p], buffer->tolerance))
             return error_set(
                 err, "element %" G_GINT64_FORMAT " of %s is %.9g in plain code, and %.9g by the evaluator",

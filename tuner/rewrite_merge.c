@@ -17,7 +17,9 @@ static bool mark(Merge *merge, int tensor, int axis) {
         return merge->pairs[tensor] == axis;
     merge->pairs[tensor] = axis;
     merge->changed = true;
-    return axis + 1 != merge->program->tensors[tensor].shape.rank;
+    const TeTensor *merged = &merge->program->tensors[tensor];
+    bool crosses_gap = merged->pitch && axis + 2 == merged->shape.rank;
+    return axis + 1 != merged->shape.rank && !crosses_gap;
 }
 
 /* The axis that indexes all of dimension `d` while the next axis indexes all of the next, or -1. */

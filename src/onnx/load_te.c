@@ -26,6 +26,9 @@ static tn_status choose_outputs(TeProgram *program, char **names, int outputs[],
         program->tensors[t].is_output &= !names;
         if (program->tensors[t].is_output)
             outputs[(*count)++] = t;
+        else if (program->tensors[t].kind == TE_STAGE &&
+                 !(names && g_strv_contains((const char **)names, program->tensors[t].name)))
+            program->tensors[t].pitch = 0;
     }
     for (; names && *names; names++) {
         int t = te_program_find(program, *names);
@@ -37,6 +40,14 @@ static tn_status choose_outputs(TeProgram *program, char **names, int outputs[],
         outputs[(*count)++] = t;
     }
     return TN_OK;
+}
+
+/* The caller's tensor has the gaps as further columns. */
+static Shape shape_with_gaps(const TeTensor *tensor) {
+    Shape shape = tensor->shape;
+    if (tensor->pitch)
+        shape.dims[shape.rank - 1] = tensor->pitch;
+    return shape;
 }
 
 static tn_status add_operand(ModelBuilder *builder, TeTensor *tensor, const Binding *binding, int *buffer,
@@ -51,10 +62,11 @@ static tn_status add_operand(ModelBuilder *builder, TeTensor *tensor, const Bind
                              binding->text, shape_text(arena, &shape), shape_text(arena, &tensor->shape));
         }
         tensor->kind = TE_CONST;
+        tensor->pitch = 0;
     }
     BufferKind kind = tensor->kind == TE_CONST ? BUFFER_CONSTANT : BUFFER_INPUT;
-    *buffer =
-        model_add_buffer(builder, (Buffer){kind, tensor->name, tensor->type, .shape = tensor->shape}, values);
+    *buffer = model_add_buffer(
+        builder, (Buffer){kind, tensor->name, tensor->type, .shape = shape_with_gaps(tensor)}, values);
     return TN_OK;
 }
 
@@ -71,7 +83,7 @@ static tn_status build(ModelBuilder *builder, TeProgram *program, const char *na
     }
     for (int i = 0; i < output_count; i++) {
         const TeTensor *tensor = &program->tensors[outputs[i]];
-        Buffer buffer = {BUFFER_OUTPUT, tensor->name, tensor->type, .shape = tensor->shape};
+        Buffer buffer = {BUFFER_OUTPUT, tensor->name, tensor->type, .shape = shape_with_gaps(tensor)};
         buffers[outputs[i]] = model_add_buffer(builder, buffer, NULL);
     }
     model_add_call(builder, program, buffers, name, name, "Expression");

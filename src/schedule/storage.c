@@ -27,7 +27,7 @@ Window tensor_window(const Plan *plan, int t) {
             stride += TUNED_ALIGNMENT_BYTES / bytes;
         window.strides[d] = stride;
         window.elements += (window.extents[d] - 1) * stride;
-        stride *= window.extents[d];
+        stride *= tensor->pitch && d == tensor->shape.rank - 1 ? tensor->pitch : window.extents[d];
     }
     return window;
 }

@@ -135,7 +135,8 @@ static bool same_arguments(const TeProgram *task, const TeProgram *rewrite) {
     for (int i = 0; i < count; i++) {
         const TeTensor *a = &task->tensors[old[i]], *b = &rewrite->tensors[new[i]];
         if (a->kind != b->kind || a->type != b->type ||
-            shape_elements(&a->shape) != shape_elements(&b->shape))
+            shape_elements(&a->shape) != shape_elements(&b->shape) || a->pitch != b->pitch ||
+            te_span(a) != te_span(b))
             return false;
     }
     return true;

@@ -57,6 +57,8 @@ static uint64_t hash_tensor(const TeTensor *tensor, const uint64_t tensor_hashes
     uint64_t hash = mix(g_str_hash(dtype_info(tensor->type)->name), tensor->kind == TE_INPUT);
     for (int axis = 0; axis < te_axis_count(tensor); axis++)
         hash = mix(hash, (uint64_t)te_axis_extent(tensor, axis));
+    if (tensor->pitch)
+        hash = mix(hash, (uint64_t)tensor->pitch);
     if (tensor->reduce_count > 0)
         hash = mix(mix(hash, (uint64_t)tensor->reduce_count), g_str_hash(te_op_info(tensor->reducer)->name));
     for (int64_t i = 0; tensor->kind == TE_TABLE && i < shape_elements(&tensor->shape); i++)
@@ -155,6 +157,8 @@ static bool remove_unit_axes(TeProgram *program) {
         const TeTensor *tensor = &program->tensors[t];
         for (int axis = 0; axis < te_axis_count(tensor); axis++)
             dropped[t] |= (uint32_t)(te_axis_extent(tensor, axis) == 1) << axis;
+        if (tensor->pitch) /* which would come to mean the rows of another dimension */
+            dropped[t] &= ~(1U << (tensor->shape.rank - 1));
         if (tensor->kind == TE_STAGE)
             keep_checked_dimensions(tensor->body, dropped);
     }

@@ -58,13 +58,17 @@ static int batches_needed(const TeExpr *expr) {
     return needed;
 }
 
+static int64_t place_of(const Slot *slot, int64_t position) {
+    return slot->owns_data || !slot->tensor->pitch ? position : te_place(slot->tensor, position);
+}
+
 static Scalar element(Evaluator *evaluator, Slot *slot, int64_t position) {
     assert(slot->tensor);
     if (slot->known && !slot->known[position]) {
         compute(evaluator, slot, position, 1);
         slot->known[position] = true;
     }
-    return dtype_load(slot->tensor->type, slot->data, position);
+    return dtype_load(slot->tensor->type, slot->data, place_of(slot, position));
 }
 
 static void evaluate_load(Evaluator *evaluator, const Slot *stage, const TeExpr *load, const Batch *active,
@@ -194,7 +198,7 @@ static void compute(Evaluator *evaluator, Slot *stage, int64_t first, int64_t co
                         ? te_scalar_apply(tensor->reducer, accumulator_type, total, values->lane[n])
                         : values->lane[n];
             if (++folded == terms) {
-                dtype_store(tensor->type, stage->data, position++, total);
+                dtype_store(tensor->type, stage->data, place_of(stage, position++), total);
                 folded = 0;
             }
         }

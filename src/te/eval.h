@@ -4,7 +4,7 @@
 
 #include "te/program.h"
 
-/* `arguments` are dense arrays in the order of te_arguments. Fills the outputs. */
+/* `arguments` are in the order of te_arguments, each dense or with its pitch. Fills the outputs. */
 MUST_USE tn_status te_evaluate(const TeProgram *program, void *const arguments[], Error *err);
 
 /* Computes only the elements of stage `tensor` at the given row-major positions, and what they need, for

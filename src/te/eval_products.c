@@ -33,7 +33,7 @@ static bool find_walk(const TeProgram *program, const TeExpr *load, void *const 
     if (load->op != TE_LOAD)
         return false;
     int64_t strides[SHAPE_MAX_RANK];
-    shape_strides(&program->tensors[load->index].shape, strides);
+    te_strides(&program->tensors[load->index], strides);
     *walk = (Walk){.data = data[load->index]};
     for (int d = 0; d < load->count; d++)
         if (!add_index(walk, load->args[d], (uint64_t)strides[d]))
@@ -74,7 +74,7 @@ static void sum_neighbours(const TeTensor *stage, const Walk *a, const Walk *b, 
                              load_at(b, at_b + k * b->steps[last] + n * b_across);
     }
     for (int n = 0; n < count; n++)
-        dtype_store(DTYPE_F32, out, position + n, (Scalar){.real = totals[n]});
+        dtype_store(DTYPE_F32, out, te_place(stage, position + n), (Scalar){.real = totals[n]});
 }
 
 bool eval_sum_of_products(const TeProgram *program, int stage, void *const data[]) {

@@ -325,6 +325,7 @@ static tn_status build_table(Builder *builder, const Statement *statement, TeTen
 static tn_status build_statement(Builder *builder, const Statement *statement) {
     TeTensor tensor = {.name = arena_printf(builder->arena, "%s", statement->name->text),
                        .kind = statement->kind,
+                       .pitch = statement->pitch,
                        .is_output = statement->is_output};
     if (te_program_find(builder->program, tensor.name) >= 0)
         return token_error(builder->err, statement->name, "`%s` is already defined", tensor.name);

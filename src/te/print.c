@@ -100,10 +100,17 @@ static void print_axes(GString *out, const TeTensor *stage, int first, int end) 
                                te_axis_extent(stage, axis));
 }
 
+static void print_pitch(GString *out, const TeTensor *tensor) {
+    if (tensor->pitch)
+        g_string_append_printf(out, " pitch %" PRId64, tensor->pitch);
+}
+
 static void print_stage(GString *out, const TeProgram *program, const TeTensor *stage) {
     g_string_append_printf(out, "%s%s[", stage->is_output ? "output " : "", stage->name);
     print_axes(out, stage, 0, stage->shape.rank);
-    g_string_append(out, "] = ");
+    g_string_append_c(out, ']');
+    print_pitch(out, stage);
+    g_string_append(out, " = ");
     if (stage->reduce_count > 0) {
         TeOp op = stage->reducer;
         g_string_append_printf(out, "%s(",
@@ -119,6 +126,7 @@ static void print_stage(GString *out, const TeProgram *program, const TeTensor *
 static void print_declaration(Arena *arena, GString *out, const TeTensor *tensor) {
     g_string_append_printf(out, "%s %s: %s%s", tensor->kind == TE_INPUT ? "input" : "const", tensor->name,
                            dtype_info(tensor->type)->name, shape_text(arena, &tensor->shape));
+    print_pitch(out, tensor);
     if (tensor->kind != TE_TABLE)
         return;
     for (int64_t i = 0; i < shape_elements(&tensor->shape); i++) {

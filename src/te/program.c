@@ -27,6 +27,28 @@ int te_program_find(const TeProgram *program, const char *name) {
     return -1;
 }
 
+int64_t te_row_length(const Shape *shape) {
+    return shape->rank ? shape->dims[shape->rank - 1] : 1;
+}
+
+void te_strides(const TeTensor *tensor, int64_t strides[SHAPE_MAX_RANK]) {
+    Shape wide = tensor->shape;
+    if (tensor->pitch)
+        wide.dims[wide.rank - 1] = tensor->pitch;
+    shape_strides(&wide, strides);
+}
+
+int64_t te_span(const TeTensor *tensor) {
+    return te_place(tensor, shape_elements(&tensor->shape) - 1) + 1;
+}
+
+int64_t te_place(const TeTensor *tensor, int64_t position) {
+    if (!tensor->pitch)
+        return position;
+    int64_t length = te_row_length(&tensor->shape);
+    return position / length * tensor->pitch + position % length;
+}
+
 int te_axis_count(const TeTensor *stage) {
     return stage->shape.rank + stage->reduce_count;
 }

@@ -22,6 +22,9 @@ typedef struct {
     DType type;
     Shape shape;       /* no dimension is 0 */
     const void *table; /* TE_TABLE: dense elements */
+    /* Of an input or an output that is some columns of a wider tensor: the elements from the start of one row
+     * of its last dimension to the start of the next. 0 if it is dense. What lies between is not its own. */
+    int64_t pitch;
 
     /* TE_STAGE. Axis N is dimension N below the rank, and a reduction axis from there on. */
     bool is_output; /* an output may also be read by later stages */
@@ -43,6 +46,14 @@ TeProgram *te_program_new(Arena *arena);
 int te_program_add(TeProgram *program, const TeTensor *tensor);
 /* The index of the tensor with this name, or -1. */
 int te_program_find(const TeProgram *program, const char *name);
+
+/* The length of the last dimension; 1 for rank 0. */
+int64_t te_row_length(const Shape *shape);
+/* Where a tensor's elements are in memory: its strides, the distance from its first element to just past its
+ * last, and the place of the element at a row-major position. All count elements. */
+void te_strides(const TeTensor *tensor, int64_t strides[SHAPE_MAX_RANK]);
+int64_t te_span(const TeTensor *tensor);
+int64_t te_place(const TeTensor *tensor, int64_t position);
 
 int te_axis_count(const TeTensor *stage);
 int64_t te_axis_extent(const TeTensor *stage, int axis);

@@ -255,6 +255,12 @@ static tn_status read_table(Reader *reader, Statement *statement) {
     return TN_OK;
 }
 
+/* At the start of a line, the word is the name of a stage. */
+static tn_status read_pitch(Reader *reader, Statement *statement) {
+    return !reader->token->starts_line && accept(reader, "pitch") ? read_extent(reader, &statement->pitch)
+                                                                  : TN_OK;
+}
+
 static tn_status read_declaration(Reader *reader, Statement *statement) {
     TRY(expect(reader, ":"));
     if (!dtype_from_name(reader->token->text, &statement->type))
@@ -271,6 +277,7 @@ static tn_status read_declaration(Reader *reader, Statement *statement) {
                                SHAPE_MAX_RANK);
         TRY(read_extent(reader, &shape->dims[shape->rank]));
     }
+    TRY(read_pitch(reader, statement));
     if (statement->kind == TE_INPUT && is(reader->token, "="))
         return token_error(reader->err, reader->token, "only a `const` can be given values");
     return accept(reader, "=") ? read_table(reader, statement) : TN_OK;
@@ -283,6 +290,7 @@ static tn_status read_stage(Reader *reader, Statement *statement) {
     TRY(read_axes(reader, "]", SHAPE_MAX_RANK, statement->axes, &statement->shape.rank));
     for (int d = 0; d < statement->shape.rank; d++)
         statement->shape.dims[d] = statement->axes[d].extent;
+    TRY(read_pitch(reader, statement));
     TRY(expect(reader, "="));
     return read_expression(reader, 1, &statement->body);
 }

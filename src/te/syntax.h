@@ -28,6 +28,7 @@ typedef struct {
     TeKind kind;
     bool is_output;
     Shape shape;                     /* not yet checked against the limit on elements */
+    int64_t pitch;                   /* or 0 */
     DType type;                      /* of all but a stage */
     AxisSyntax axes[SHAPE_MAX_RANK]; /* TE_STAGE */
     const Syntax *body;              /* TE_STAGE */

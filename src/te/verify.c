@@ -172,12 +172,28 @@ static tn_status check_reduction(const TeTensor *stage, Error *err) {
     return TN_OK;
 }
 
+static tn_status check_pitch(const TeTensor *tensor, Error *err) {
+    if (tensor->kind != TE_INPUT && !tensor->is_output)
+        return error_set(err, "has a pitch, but is neither an input nor an output");
+    int64_t length = te_row_length(&tensor->shape), rows = shape_elements(&tensor->shape) / length;
+    if (rows == 1)
+        return error_set(err, "has a pitch, but only one row");
+    if (tensor->pitch <= length)
+        return error_set(err, "has a pitch of %" PRId64 ", which must be above its last extent",
+                         tensor->pitch);
+    if (tensor->pitch > SHAPE_MAX_ELEMENTS / rows)
+        return error_set(err, "has a pitch that makes it too large");
+    return TN_OK;
+}
+
 static tn_status check_tensor(const Verifier *verifier) {
     const TeTensor *tensor = verifier->stage;
     Error *err = verifier->err;
     TRY(shape_check(&tensor->shape, err));
     if (shape_elements(&tensor->shape) == 0)
         return error_set(err, "has a dimension of extent 0");
+    if (tensor->pitch)
+        TRY(check_pitch(tensor, err));
     if (tensor->kind == TE_TABLE && !tensor->table)
         return error_set(err, "is a table without values");
     if (tensor->kind != TE_STAGE)

@@ -27,6 +27,7 @@ run_worker_dep = declare_dependency(
 unit_tests += [
   ['measure', 'confine', [measure_dep, run_worker_dep]],
   ['measure', 'inputs', [bundler_dep]],
+  ['measure', 'results', [measure_dep]],
   ['measure', 'runner', [measure_dep, run_worker_dep]],
   ['measure', 'timing', [measure_dep]],
   ['measure', 'values', [measure_dep]],
