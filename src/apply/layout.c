@@ -25,8 +25,9 @@ static void find_lifetimes(const Model *model, int first, int end, Block blocks[
     for (int c = first; c < end; c++) {
         const Call *call = &model->calls[c];
         for (int a = 0, count = layout_argument_count(model, call); a < count; a++) {
-            const Buffer *buffer = &model->buffers[call->buffers[a]];
-            Block *block = &blocks[call->buffers[a]];
+            int whole = model_whole(model, call->buffers[a]);
+            const Buffer *buffer = &model->buffers[whole];
+            Block *block = &blocks[whole];
             if (buffer->kind == BUFFER_CONSTANT)
                 continue;
             if (block->bytes == 0)
@@ -60,9 +61,12 @@ static void plan_memory(Planner *planner, int threads) {
     layout->memory_bytes = blocks_pack(blocks, count, steps);
     for (int c = 0; c < model->call_count; c++)
         layout->calls[c].scratch_offset = scratch[c].offset;
-    for (int b = 0; b < model->buffer_count; b++)
-        if (model->buffers[b].kind == BUFFER_TEMPORARY)
-            planner->homes[b] = (tuned_place){TUNED_IN_MEMORY, blocks[b].offset};
+    for (int b = 0; b < model->buffer_count; b++) {
+        const Buffer *buffer = &model->buffers[b];
+        size_t within = (size_t)(buffer->offset * dtype_info(buffer->type)->bytes);
+        if (buffer->kind == BUFFER_TEMPORARY)
+            planner->homes[b] = (tuned_place){TUNED_IN_MEMORY, blocks[model_whole(model, b)].offset + within};
+    }
 }
 
 static WeightPiece *add_piece(Layout *layout, size_t bytes, int buffer, int call) {

@@ -16,7 +16,8 @@ static void define_result(Arena *arena, GString *out, int argument, const Buffer
     g_string_append(out, "}, {");
     for (int d = 0; d < MAX(tensor->shape.rank, 1); d++)
         g_string_append_printf(out, "%d, ", tensor->order[d]);
-    g_string_append(out, "}},\n");
+    g_string_append_printf(out, "}, %" PRId64 ", %" PRId64 "},\n", te_row_length(&buffer->shape),
+                           buffer->pitch);
 }
 
 void notes_define(Arena *arena, GString *out, const Model *model) {

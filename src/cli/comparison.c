@@ -30,6 +30,17 @@ static void capture_free(void *capture) {
     g_free(capture);
 }
 
+/* A dense copy of a result that is some columns of a concatenation. The caller frees it. */
+static void *gather_rows(const tuned_result_note *result, const Tensor *stored) {
+    size_t size = (size_t)dtype_info(stored->type)->bytes, row_bytes = (size_t)result->row_length * size;
+    size_t bytes = shape_bytes(&stored->shape, stored->type);
+    char *dense = g_malloc(bytes);
+    for (size_t row = 0; row < bytes / row_bytes; row++)
+        memcpy(dense + row * row_bytes, (const char *)stored->data + row * (size_t)result->pitch * size,
+               row_bytes);
+    return dense;
+}
+
 static void capture_results(void *context, int call, void *const arguments[]) {
     Comparison *comparison = context;
     const tuned_call_note *note = call < 0 ? NULL : &comparison->inspector->calls[call];
@@ -45,6 +56,8 @@ static void capture_results(void *context, int call, void *const arguments[]) {
             capture->tensor.shape.dims[d] = result->shape[d];
             order[result->order[d]] = d;
         }
+        g_autofree void *dense = result->pitch ? gather_rows(result, &stored) : NULL;
+        stored.data = dense ? dense : stored.data;
         capture->tensor.data = g_malloc(shape_bytes(&stored.shape, stored.type));
         tensor_permute(&stored, order, capture->tensor.data);
         g_hash_table_insert(comparison->captures, (char *)result->name, capture);

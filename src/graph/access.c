@@ -78,6 +78,48 @@ bool access_is_one_to_one(const Graph *graph, const TeExpr *expr, const Node *re
     return true;
 }
 
+bool access_shift(const TeExpr *index, Shift *shift) {
+    int64_t offset = 0;
+    for (; (index->op == TE_ADD || index->op == TE_SUB) && index->args[1]->op == TE_LITERAL;
+         index = index->args[0]) {
+        int64_t step = index->args[1]->value.integer;
+        if (index->op == TE_ADD ? __builtin_add_overflow(offset, step, &offset)
+                                : __builtin_sub_overflow(offset, step, &offset))
+            return false;
+    }
+    *shift = (Shift){index->index, offset};
+    return index->op == TE_AXIS;
+}
+
+const TeExpr *access_substitute(Graph *graph, const TeExpr *load, const TeExpr *const values[]) {
+    Arena *arena = graph->arena;
+    const TeExpr *indices[SHAPE_MAX_RANK];
+    for (int d = 0; d < load->count; d++) {
+        Shift shift;
+        indices[d] = te_substitute(arena, load->args[d], values);
+        if (!access_shift(indices[d], &shift) || shift.offset == INT64_MIN)
+            continue;
+        indices[d] = te_binary(arena, shift.offset < 0 ? TE_SUB : TE_ADD, te_axis(arena, shift.axis),
+                               te_index(arena, ABS(shift.offset)));
+    }
+    return te_load(arena, load->index, load->type, load->count, indices);
+}
+
+bool access_reads_once(const TeExpr *expr, const Node *reader) {
+    uint32_t seen = 0;
+    for (int d = 0; d < expr->count; d++) {
+        Shift shift;
+        if (expr->args[d]->op != TE_LITERAL &&
+            (!access_shift(expr->args[d], &shift) || (seen & expr->args[d]->axes)))
+            return false;
+        seen |= expr->args[d]->axes;
+    }
+    for (int axis = 0; axis < reader->shape.rank + reader->stage.reduce_count; axis++)
+        if (axis_extent(reader, axis) > 1 && !(seen >> axis & 1))
+            return false;
+    return true;
+}
+
 bool access_contraction(const Graph *graph, const Node *node, Contraction *contraction) {
     const TeExpr *body = node->stage.body;
     if (node->kind != NODE_STAGE || node->stage.reduce_count == 0 || node->stage.reducer != TE_ADD ||

@@ -18,6 +18,18 @@ bool access_is_identity(const Graph *graph, const TeExpr *expr, const Shape *sha
 /* Whether `expr` is a plain load that reads each element exactly once in the whole of `reader`. */
 bool access_is_one_to_one(const Graph *graph, const TeExpr *expr, const Node *reader);
 
+/* An index that is an axis plus a number. */
+typedef struct {
+    int axis;
+    int64_t offset;
+} Shift;
+
+bool access_shift(const TeExpr *index, Shift *shift);
+/* `load` with axis N replaced by values[N], and the numbers in each shift added up. */
+const TeExpr *access_substitute(Graph *graph, const TeExpr *load, const TeExpr *const values[]);
+/* Whether `expr` is a one-to-one load of a node, or of a slice of it. */
+bool access_reads_once(const TeExpr *expr, const Node *reader);
+
 /* A sum of products of a value and of constant weights, which are read by a plain load. */
 typedef struct {
     const TeExpr *data, *weights;

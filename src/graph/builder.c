@@ -169,10 +169,11 @@ tn_status model_add_variant(ModelBuilder *builder, const Model *model, Error *er
         g_hash_table_insert(values, (void *)g_bytes_get_data(link->data, NULL), link->data);
     g_autofree int *moved = g_new(int, model->buffer_count + 1);
     for (int b = 0; b < model->buffer_count; b++) {
-        const Buffer *buffer = &model->buffers[b];
-        moved[b] = buffer->kind == BUFFER_CONSTANT
-                       ? share_constant(builder, buffer, g_hash_table_lookup(values, buffer->data))
-                       : model_add_buffer(builder, *buffer, NULL);
+        Buffer buffer = model->buffers[b];
+        buffer.whole = buffer.is_part ? moved[buffer.whole] : 0;
+        moved[b] = buffer.kind == BUFFER_CONSTANT
+                       ? share_constant(builder, &buffer, g_hash_table_lookup(values, buffer.data))
+                       : model_add_buffer(builder, buffer, NULL);
     }
     for (const Call *call = model->calls; call < model->calls + model->call_count; call++) {
         const Task *task = &model->tasks[call->task];

@@ -82,36 +82,17 @@ static GBytes *scale(const Graph *graph, const Node *node) {
     return g_bytes_new_take(values, (size_t)count * sizeof(float));
 }
 
-typedef struct {
-    Arena *arena;
-    const Node *node;
-} Numbering;
-
-static const TeExpr *number_by_input(const TeExpr *expr, void *context) {
-    const Numbering *numbering = context;
-    if (expr->op != TE_LOAD)
-        return expr;
-    int position = 0;
-    while (numbering->node->inputs[position]->id != expr->index)
-        position++;
-    return te_load(numbering->arena, position, expr->type, expr->count, expr->args);
-}
-
 static GBytes *evaluate(const Node *node) {
     g_autoptr(Arena) arena = arena_new();
-    TeProgram *program = te_program_new(arena);
+    const TeProgram *program = node_program(arena, node);
     void **arguments = ARENA_NEW(arena, void *, node->input_count + 1);
     for (int i = 0; i < node->input_count; i++)
-        arguments[node_declare(node->inputs[i], program, TE_CONST, NULL)] =
-            (void *)values_of(node->inputs[i]);
-    const TeExpr *body = te_rewrite(arena, node->stage.body, number_by_input, &(Numbering){arena, node});
-    int result = node_declare(node, program, TE_STAGE, body);
-    program->tensors[result].is_output = true;
+        arguments[i] = (void *)values_of(node->inputs[i]);
     Error ignored;
     if (te_verify(program, &ignored) != TN_OK)
         return NULL;
     size_t bytes = shape_bytes(&node->shape, node->type);
-    g_autofree void *values = arguments[result] = g_malloc(bytes);
+    g_autofree void *values = arguments[node->input_count] = g_malloc(bytes);
     if (te_evaluate(program, arguments, &ignored) != TN_OK)
         return NULL;
     return g_bytes_new_take(g_steal_pointer(&values), bytes);

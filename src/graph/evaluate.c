@@ -2,6 +2,8 @@
 
 #include "te/eval.h"
 
+#include <assert.h>
+
 typedef struct {
     const Model *model;
     void **memory;   /* by buffer */
@@ -31,8 +33,9 @@ static tn_status evaluate_call(Evaluation *evaluation, int c, BufferVisitor *vis
     for (int a = 0; a < count; a++) {
         const Buffer *buffer = &model->buffers[call->buffers[a]];
         void **memory = &evaluation->memory[call->buffers[a]];
+        assert(!buffer->is_part);
         if (program->tensors[tensors[a]].is_output &&
-            !(*memory = g_try_malloc(shape_bytes(&buffer->shape, buffer->type))))
+            !(*memory = g_try_malloc0(shape_bytes(&buffer->shape, buffer->type))))
             return error_set(err, "%s: there is not enough memory to evaluate it", call->nodes);
         if (!(arguments[a] = *memory)) {
             error_format(err, "const `%s` has no values", buffer->name);

@@ -6,6 +6,7 @@
 /* Sees each buffer once it is written. A temporary's values last only for the call. */
 typedef void BufferVisitor(void *context, const Call *call, const Buffer *buffer, const void *values);
 
-/* Runs the first variant. Fails on an index that is out of range, or a constant that has no values. */
+/* Runs the first variant of a plain model, in which no buffer is a part. Fails on an index that is out of
+ * range, or a constant that has no values. */
 MUST_USE tn_status model_evaluate(const Model *model, void *const inputs[], BufferVisitor *visit,
                                   void *context, Error *err);

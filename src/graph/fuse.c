@@ -26,9 +26,9 @@ static bool has_room(const Group *group, int tensors) {
            group->tensors + tensors <= MOST_GROUP_TENSORS;
 }
 
-static bool is_heavy(const Graph *graph, const Node *node) {
+static bool is_heavy(const Node *node) {
     for (int i = 0; node->stage.reduce_count > 0 && i < node->load_count; i++)
-        if (!access_is_one_to_one(graph, node->loads[i], node))
+        if (!access_reads_once(node->loads[i], node))
             return true;
     return false;
 }
@@ -42,8 +42,7 @@ static int group_of(Node *node) {
  */
 static bool can_follow(const Graph *graph, const Node *node, const Group *group, int index) {
     bool is_light = group->has_reduction && !group->is_heavy;
-    if (!has_room(group, node_tensors(node)) || is_heavy(graph, node) ||
-        (node->stage.reduce_count > 0 && !is_light))
+    if (!has_room(group, node_tensors(node)) || is_heavy(node) || (node->stage.reduce_count > 0 && !is_light))
         return false;
     for (int i = 0; i < node->load_count; i++) {
         const TeExpr *load = node->loads[i];
@@ -76,7 +75,7 @@ static void join_producers(Graph *graph, Group groups[]) {
         group->members = g_slist_prepend(group->members, node);
         group->tensors += node_tensors(node);
         group->has_reduction |= node->stage.reduce_count > 0;
-        group->is_heavy |= is_heavy(graph, node);
+        group->is_heavy |= is_heavy(node);
         group->reader = NO_GROUP;
     }
 }

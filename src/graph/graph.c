@@ -275,3 +275,28 @@ int node_declare(const Node *node, TeProgram *program, TeKind kind, const TeExpr
     }
     return te_program_add(program, &tensor);
 }
+
+typedef struct {
+    Arena *arena;
+    const Node *node;
+} Numbering;
+
+static const TeExpr *number_by_input(const TeExpr *expr, void *context) {
+    const Numbering *numbering = context;
+    if (expr->op != TE_LOAD)
+        return expr;
+    int position = 0;
+    while (numbering->node->inputs[position]->id != expr->index)
+        position++;
+    return te_load(numbering->arena, position, expr->type, expr->count, expr->args);
+}
+
+TeProgram *node_program(Arena *arena, const Node *node) {
+    TeProgram *program = te_program_new(arena);
+    for (int i = 0; i < node->input_count; i++)
+        node_declare(node->inputs[i], program, TE_INPUT, NULL);
+    const TeExpr *body = te_rewrite(arena, node->stage.body, number_by_input, &(Numbering){arena, node});
+    int result = node_declare(node, program, TE_STAGE, body);
+    program->tensors[result].is_output = true;
+    return program;
+}

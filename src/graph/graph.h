@@ -28,6 +28,13 @@ typedef struct {
 
 typedef struct Match Match;
 typedef struct Node Node;
+
+/* The place of a stage's elements inside the memory of a concatenation. */
+typedef struct {
+    Node *whole;           /* has no home itself; null for a node with memory of its own */
+    int64_t offset, pitch; /* in elements; the pitch is as in a TeTensor */
+} Home;
+
 struct Node {
     NodeKind kind;
     int id;
@@ -38,6 +45,8 @@ struct Node {
     ModelTensor tensor; /* a pass that changes the node's value must change this too */
     GBytes *data;       /* NODE_CONSTANT */
     Stage stage;        /* NODE_STAGE; set the body with graph_set_body */
+    Home home;
+    bool is_assembled; /* a concatenation whose pieces are computed in place, so that no call computes it */
 
     Node **inputs;        /* distinct */
     const TeExpr **loads; /* every load in the body */
@@ -111,3 +120,5 @@ Node *node_storage(Node *node);
 Scalar node_element(const Node *node, int64_t index);
 /* Adds the node to a program and returns its index there. A stage's `body` reads the program's tensors. */
 int node_declare(const Node *node, TeProgram *program, TeKind kind, const TeExpr *body);
+/* A stage as a program, whose tensors are its inputs and then itself as the output. */
+TeProgram *node_program(Arena *arena, const Node *node);

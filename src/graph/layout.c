@@ -204,6 +204,48 @@ static bool order_as_view(const Shape *from, const int from_order[], const Shape
     return true;
 }
 
+/* Whether a reshape to `to` puts dimensions `first` to `last` of `from` into one run. */
+static bool is_one_run(const Shape *from, int first, int last, const Shape *to) {
+    int64_t taken = 1, given = 1;
+    for (int f = 0, t = 0; f < last; f++) {
+        for (taken *= from->dims[f]; given < taken && t < to->rank;)
+            given *= to->dims[t++];
+        if (f >= first && given == taken)
+            return false;
+    }
+    return true;
+}
+
+/* The source's order, with neighbours in memory sorted where the reshape merges them. */
+static void order_within_runs(const Shape *from, const int from_order[], const Shape *to, int order[]) {
+    int count = 0;
+    for (int d = 0; d < from->rank; d++)
+        if (from->dims[d] == 1)
+            order[count++] = d;
+    for (int i = 0, first = count; i < from->rank; i++) {
+        int d = from_order[i], place = count;
+        if (from->dims[d] == 1)
+            continue;
+        for (; place > first && order[place - 1] > d && is_one_run(from, d, order[place - 1], to); place--)
+            order[place] = order[place - 1];
+        order[place] = d;
+        count++;
+    }
+}
+
+/* The copy that a reshape needs. If its runs lie together, only their insides move, so a channel shuffle
+ * stays channels-last. An output would need a second copy after that. */
+static Node *copy_for_reshape(Layout *layout, const Node *node, int order[]) {
+    const Node *source = node->inputs[0];
+    int sorted[SHAPE_MAX_RANK] = {0};
+    order_within_runs(&source->shape, layout->placements[source->id].order, &node->shape, sorted);
+    if (!node->reader || is_row_major(&source->shape, sorted) ||
+        !order_as_view(&source->shape, sorted, &node->shape, order))
+        return in_row_major(layout, source);
+    layout->graph->label = "transpose";
+    return rearrange(layout, source, sorted);
+}
+
 static void place_reshape(Layout *layout, Node *node, Placement *placement) {
     const Node *source = node->inputs[0];
     const Placement *from = &layout->placements[source->id];
@@ -211,7 +253,7 @@ static void place_reshape(Layout *layout, Node *node, Placement *placement) {
     if (!is_row_major(&source->shape, from->order) &&
         !order_as_view(&source->shape, from->order, &node->shape, placement->order) &&
         !flatten_absorb(layout->graph, node, from->order))
-        memory = in_row_major(layout, source);
+        memory = copy_for_reshape(layout, node, placement->order);
     Shape shape = stored_shape(&node->shape, placement->order);
     placement->stored = graph_reshape(layout->graph, memory, &shape);
 }

@@ -12,9 +12,10 @@ struct Match {
     int count;
 };
 
-/* An upper bound on what a stage adds to a task. */
+/* An upper bound on what a stage adds to a task. An assembled concatenation fits in none: it is a group by
+ * itself, after those of its pieces and before those of its readers, and that group makes no call. */
 static inline int node_tensors(const Node *node) {
-    return 1 + node->load_count;
+    return node->is_assembled ? MOST_GROUP_TENSORS + 1 : 1 + node->load_count;
 }
 
 /* Sets the `match` of nodes, by all patterns but the leftover ones, and reorders the graph so that the nodes

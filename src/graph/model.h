@@ -23,7 +23,7 @@ typedef struct {
     int order[SHAPE_MAX_RANK]; /* its dimensions, outermost in memory first */
 } ModelTensor;
 
-/* Dense memory. A task may see it under another shape of the same size. */
+/* Memory, which a task may see under another shape of the same size. It is dense unless it is a part. */
 typedef struct {
     BufferKind kind;
     const char *name; /* any text */
@@ -31,6 +31,10 @@ typedef struct {
     Shape shape;
     const void *data;   /* BUFFER_CONSTANT; null for a .te file's `const` that was given no values */
     ModelTensor tensor; /* of an output or a temporary */
+    /* A temporary may be a part of an earlier one, which is no part itself. */
+    bool is_part;
+    int whole;
+    int64_t offset, pitch; /* in elements; the pitch is that of each argument that it is passed as */
 } Buffer;
 
 typedef struct {
@@ -40,9 +44,9 @@ typedef struct {
     const char *operator_type; /* of the one that does most of its work, such as "Conv" */
 } Call;
 
-/* Each output and temporary is written by exactly one call (an empty one by none); later calls may read
- * either. A variant is the model under one set of shapes. Variants share tasks and constants, and nothing
- * else. */
+/* Each output and temporary is written by exactly one call (an empty one by none, and a
+ * concatenation through the parts that cover it); later calls may read either. A variant is the model under
+ * one set of shapes. Variants share tasks and constants, and nothing else. */
 typedef struct {
     Arena *arena; /* owns the model */
     Task *tasks;  /* in order of first call */
@@ -61,6 +65,11 @@ static inline const int *model_inputs(const Model *model, int variant) {
 
 static inline const int *model_outputs(const Model *model, int variant) {
     return model->outputs + (ptrdiff_t)variant * model->output_count;
+}
+
+/* The buffer that owns the memory: itself, or the one that it is a part of. */
+static inline int model_whole(const Model *model, int buffer) {
+    return model->buffers[buffer].is_part ? model->buffers[buffer].whole : buffer;
 }
 
 void model_free(Model *model);

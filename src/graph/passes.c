@@ -13,7 +13,11 @@ static const struct {
     {"scales", graph_fold_scales},  /* while weights are still in the model's order */
     {"layout", graph_apply_layout},
     {"cleanup", graph_merge_common}, /* transposes that cancelled leave equal stages behind */
-    {"unshare", graph_unshare},      /* after the last pass that would share them again */
+    {"transposes", graph_absorb_transposes},
+    {"siblings", graph_join_siblings}, /* while equal windows share their padding */
+    {"slices", graph_inline_slices},
+    {"unshare", graph_unshare},   /* after the last pass that would share them again */
+    {"assemble", graph_assemble}, /* once no node will be replaced */
     {"fusion", graph_fuse},
 };
 

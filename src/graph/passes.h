@@ -27,8 +27,20 @@ void graph_fold_scales(Graph *graph);
  * and stages have no dimensions of 1. */
 void graph_apply_layout(Graph *graph);
 
+/* Lets a reduction compute its result in the order of the transpose that is its only reader. */
+void graph_absorb_transposes(Graph *graph);
+
+/* Makes one contraction of those that read the same data in the same way, and slices of their results. */
+void graph_join_siblings(Graph *graph);
+
+/* Lets the readers of a slice read its source. */
+void graph_inline_slices(Graph *graph);
+
 /* Gives each output memory of its own, and each window its own padding. */
 void graph_unshare(Graph *graph);
+
+/* Gives the pieces of concatenations their `home`, where that saves a copy. */
+void graph_assemble(Graph *graph);
 
 /* Sets each stage's `group`, by the graph's patterns and then by general rules. */
 void graph_fuse(Graph *graph);

@@ -49,6 +49,11 @@ static void append_node(GString *out, const Graph *graph, const TeProgram *names
         g_string_append_printf(out, "  # %s",
                                node->stage.is_padding || !node->label ? "padding" : node->label);
         append_quoted(out, " of ", node->origin);
+        if (node->is_assembled)
+            g_string_append(out, ", assembled");
+        if (node->home.whole)
+            g_string_append_printf(out, ", in n%d at %" G_GINT64_FORMAT, node->home.whole->id,
+                                   node->home.offset);
         if (graph->group_count)
             g_string_append_printf(out, ", group %d", node->group);
         if (node->match)

@@ -18,11 +18,19 @@ typedef struct {
     GPtrArray *nodes; /* by tensor */
 } Extraction;
 
+static int buffer_of(Extraction *extraction, Node *node);
+
 static int add_buffer(Extraction *extraction, BufferKind kind, const char *name, const Node *node,
                       const Shape *shape) {
     Buffer buffer = {.kind = kind, .name = name, .type = node->type, .shape = *shape};
     if (kind == BUFFER_OUTPUT || kind == BUFFER_TEMPORARY)
         buffer.tensor = node->tensor;
+    if (node->home.whole) {
+        buffer.is_part = true;
+        buffer.whole = buffer_of(extraction, node->home.whole);
+        buffer.offset = node->home.offset;
+        buffer.pitch = node->home.pitch;
+    }
     return model_add_buffer(extraction->builder, buffer, kind == BUFFER_CONSTANT ? node->data : NULL);
 }
 
@@ -64,6 +72,23 @@ static const TeExpr *load_tensor(const TeExpr *expr, void *context) {
         g_ptr_array_add(extraction->nodes, node);
     }
     return te_load(extraction->program->arena, (int)tensor, expr->type, expr->count, expr->args);
+}
+
+/* Two views of one input in a sum of products, such as queries and keys, become two arguments, so that a
+ * schedule can pack either. */
+static const TeExpr *with_operands_apart(Extraction *extraction, const Node *node, const TeExpr *body) {
+    TeProgram *program = extraction->program;
+    if (node->stage.reduce_count == 0 || body->op != TE_MUL)
+        return body;
+    const TeExpr *left = body->args[0], *right = body->args[1];
+    if (left->op != TE_LOAD || right->op != TE_LOAD || left->index != right->index || te_equal(left, right) ||
+        program->tensors[right->index].kind != TE_INPUT)
+        return body;
+    Node *input = extraction->nodes->pdata[right->index];
+    int second = node_declare(input, program, TE_INPUT, NULL);
+    g_ptr_array_add(extraction->nodes, input);
+    return te_binary(program->arena, TE_MUL, left,
+                     te_load(program->arena, second, right->type, right->count, right->args));
 }
 
 /* a + b and b + a are to be one task, so an operand that the group computes goes first. */
@@ -126,7 +151,7 @@ static tn_status add_call(Extraction *extraction, const GSList *members, Error *
         Node *node = members->data;
         match = node->match ? node->match : match;
         const TeExpr *body = te_rewrite(arena, node->stage.body, load_tensor, extraction);
-        int index = node_declare(node, program, TE_STAGE, body);
+        int index = node_declare(node, program, TE_STAGE, with_operands_apart(extraction, node, body));
         TeTensor *stage = &program->tensors[index];
         stage->body = own_operand_first(program, stage);
         stage->is_output = extraction->is_exposed[node->id];
@@ -134,6 +159,8 @@ static tn_status add_call(Extraction *extraction, const GSList *members, Error *
         g_ptr_array_add(labels, (void *)word_of(node, match));
         g_ptr_array_add(origins, (void *)node->origin);
     }
+    for (int t = 0; t < program->count; t++)
+        program->tensors[t].pitch = node_storage(nodes->pdata[t])->home.pitch;
     const char *origin = join_distinct(arena, origins, ", ", G_MAXUINT);
     if (te_verify(program, err) != TN_OK)
         return error_context(err, "cannot compile the nodes %s", origin);
@@ -156,7 +183,7 @@ tn_status graph_extract_tasks(Graph *graph, Model **model, Error *err) {
     GSList **members = ARENA_NEW(graph->arena, GSList *, graph->group_count);
     for (guint i = graph->order->len; i-- > 0;) {
         Node *node = graph->order->pdata[i];
-        if (node->kind == NODE_STAGE)
+        if (node->kind == NODE_STAGE && !node->is_assembled)
             members[node->group] = g_slist_prepend(members[node->group], node);
         for (int k = 0; k < node->input_count; k++)
             if (node->kind == NODE_RESHAPE || node->inputs[k]->group != node->group)

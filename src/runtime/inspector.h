@@ -5,7 +5,7 @@
 #include "session.h"
 
 #define TUNED_INSPECTOR_SECTION ".tuned."
-enum { TUNED_INSPECTOR_VERSION = 1, TUNED_INSPECTOR_MAX_RANK = 8 };
+enum { TUNED_INSPECTOR_VERSION = 2, TUNED_INSPECTOR_MAX_RANK = 8 };
 
 /* An argument that a call writes, and that holds a tensor of the model's file. */
 typedef struct {
@@ -14,6 +14,7 @@ typedef struct {
     int type, rank;
     int64_t shape[TUNED_INSPECTOR_MAX_RANK];
     int order[TUNED_INSPECTOR_MAX_RANK]; /* the tensor's dimensions, outermost in memory first */
+    int64_t row_length, pitch; /* in elements, if its rows lie apart in memory; otherwise the pitch is 0 */
 } tuned_result_note;
 
 typedef struct {

@@ -2,38 +2,66 @@
 
 #include "te/eval.h"
 
-static tn_status interpret_call(Arena *arena, const Model *model, const Call *call, void *memory[],
+/* By whole buffer. */
+typedef struct {
+    char *data;
+    bool *is_written; /* by element; null for what is given */
+} Memory;
+
+/* Whether each element is written once, and before it is read. */
+static bool note_use(const TeTensor *tensor, bool is_written[]) {
+    for (int64_t e = 0, count = shape_elements(&tensor->shape); e < count; e++) {
+        bool *flag = &is_written[te_place(tensor, e)];
+        if (*flag == tensor->is_output)
+            return false;
+        *flag = true;
+    }
+    return true;
+}
+
+static bool fits(const TeTensor *tensor, const Buffer *buffer, const Buffer *whole) {
+    return tensor->type == buffer->type && shape_elements(&tensor->shape) == shape_elements(&buffer->shape) &&
+           tensor->pitch == buffer->pitch &&
+           buffer->offset + te_span(tensor) <= shape_elements(&whole->shape) &&
+           (tensor->kind == TE_CONST) == (buffer->kind == BUFFER_CONSTANT);
+}
+
+static tn_status interpret_call(Arena *arena, const Model *model, const Call *call, Memory memories[],
                                 Error *err) {
     const TeProgram *program = model->tasks[call->task].program;
     int tensors[TE_MAX_TENSORS], count = te_arguments(program, tensors);
     void *arguments[TE_MAX_TENSORS];
-    for (int i = 0; i < count; i++) {
+    for (int step = 0; step < 2 * count; step++) { /* what it reads, then what it writes */
+        int i = step % count, index = model_whole(model, call->buffers[i]);
         const TeTensor *tensor = &program->tensors[tensors[i]];
-        const Buffer *buffer = &model->buffers[call->buffers[i]];
-        size_t bytes = shape_bytes(&buffer->shape, buffer->type);
-        if (tensor->type != buffer->type || shape_bytes(&tensor->shape, tensor->type) != bytes ||
-            (tensor->kind == TE_CONST) != (buffer->kind == BUFFER_CONSTANT))
+        const Buffer *buffer = &model->buffers[call->buffers[i]], *whole = &model->buffers[index];
+        Memory *memory = &memories[index];
+        if (tensor->is_output != (step >= count))
+            continue;
+        if (!fits(tensor, buffer, whole))
             return error_set(err, "%s: argument %d does not fit its buffer", call->nodes, i);
-        if (tensor->is_output != (memory[call->buffers[i]] == NULL))
+        if (tensor->is_output && !memory->data)
+            *memory = (Memory){arena_alloc(arena, shape_bytes(&whole->shape, whole->type), 1),
+                               ARENA_NEW(arena, bool, shape_elements(&whole->shape))};
+        if (memory->is_written ? !note_use(tensor, memory->is_written + buffer->offset)
+                               : tensor->is_output || !memory->data)
             return error_set(err, "%s: argument %d is read too early or written twice", call->nodes, i);
-        arguments[i] = tensor->is_output ? arena_alloc(arena, bytes, 1) : memory[call->buffers[i]];
+        arguments[i] = memory->data + buffer->offset * dtype_info(buffer->type)->bytes;
     }
-    for (int i = 0; i < count; i++)
-        memory[call->buffers[i]] = arguments[i];
     return te_evaluate(program, arguments, err);
 }
 
 tn_status interpret_model(Arena *arena, const Model *model, void *const inputs[], void *outputs[],
                           Error *err) {
-    void **memory = ARENA_NEW(arena, void *, model->buffer_count);
+    Memory *memories = ARENA_NEW(arena, Memory, model->buffer_count);
     for (int b = 0; b < model->buffer_count; b++)
-        memory[b] = (void *)model->buffers[b].data;
+        memories[b].data = (char *)model->buffers[b].data;
     for (int i = 0; i < model->input_count; i++)
-        memory[model->inputs[i]] = inputs[i];
+        memories[model->inputs[i]].data = inputs[i];
     for (int c = 0; c < model->call_count; c++)
-        TRY(interpret_call(arena, model, &model->calls[c], memory, err));
+        TRY(interpret_call(arena, model, &model->calls[c], memories, err));
     for (int i = 0; i < model->output_count; i++) {
-        outputs[i] = memory[model->outputs[i]];
+        outputs[i] = memories[model->outputs[i]].data;
         if (!outputs[i] && shape_elements(&model->buffers[model->outputs[i]].shape) > 0)
             return error_set(err, "nothing writes output %d", i);
     }

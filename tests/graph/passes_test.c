@@ -4,28 +4,6 @@
 #include "tests/graph/sketch.h"
 #include "tests/support/suite.h"
 
-#include <math.h>
-
-static void check_against_folding(const char *text, int seed) {
-    g_autoptr(Arena) arena = arena_new();
-    g_autoptr(GString) constant = g_string_new(text);
-    g_string_replace(constant, "input ", "weight ", 0);
-    g_autoptr(Model) model = sketch_load(text, seed);
-    g_autoptr(Model) folded = sketch_load(constant->str, seed);
-    void **got = sketch_run(arena, model, seed), **wanted = sketch_run(arena, folded, seed);
-    for (int i = 0; i < model->output_count; i++) {
-        const Shape *shape = &model->buffers[model->outputs[i]].shape;
-        ck_assert(shape_equal(shape, &folded->buffers[folded->outputs[i]].shape));
-        const float *a = got[i], *b = wanted[i];
-        float largest = 0;
-        for (int64_t k = 0; k < shape_elements(shape); k++)
-            largest = fmaxf(largest, fabsf(b[k]));
-        for (int64_t k = 0; k < shape_elements(shape); k++)
-            if (!(fabsf(a[k] - b[k]) <= 1e-4F * largest))
-                ck_abort_msg("seed %d, output %d: %g, not %g, in %.3000s", seed, i, a[k], b[k], text);
-    }
-}
-
 #define IMAGE "input x 1x4x6x6; weight w 4x4x3x3; weight p 4x4x1x1; weight b 4; weight s 4x1x1;"
 #define CONV " = Conv x w b pads=[1,1,1,1];"
 #define NORM "weight g 4; weight m 4; positive v 4;"
@@ -71,7 +49,7 @@ START_TEST(fuses_as_expected) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Model) model = sketch_load(FUSIONS[_i].text, 1);
     ck_assert_str_eq(sketch_calls(arena, model), FUSIONS[_i].calls);
-    check_against_folding(FUSIONS[_i].text, 1);
+    sketch_check_against_folding(FUSIONS[_i].text, 1);
 }
 
 START_TEST(a_convolution_is_channels_last_with_its_weights_to_match) {
@@ -116,7 +94,7 @@ START_TEST(long_chains_and_wide_joins_are_cut_to_size) {
         g_string_append_printf(all, " v%d", i);
     }
     g_string_append_printf(text, "%s; output y", all->str);
-    check_against_folding(text->str, 1);
+    sketch_check_against_folding(text->str, 1);
 }
 
 enum { MOST_STEPS = 12 };
@@ -215,7 +193,7 @@ static char *random_network(int seed) {
 START_TEST(random_networks_keep_their_values) {
     for (int seed = 0; seed < 300; seed++) {
         g_autofree char *text = random_network(seed);
-        check_against_folding(text, seed);
+        sketch_check_against_folding(text, seed);
     }
 }
 

@@ -8,6 +8,7 @@
 #include "model.pb-c.h"
 
 #include <ftw.h>
+#include <math.h>
 #include <stdio.h>
 
 enum { MOST_OUTPUTS = 256 };
@@ -249,4 +250,24 @@ const char *sketch_calls(Arena *arena, const Model *model) {
     for (int c = 0; c < model->call_count; c++)
         text = arena_printf(arena, "%s%s%s", text, c ? " " : "", model->tasks[model->calls[c].task].name);
     return text;
+}
+
+void sketch_check_against_folding(const char *text, int seed) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GString) constant = g_string_new(text);
+    g_string_replace(constant, "input ", "weight ", 0);
+    g_autoptr(Model) model = sketch_load(text, seed);
+    g_autoptr(Model) folded = sketch_load(constant->str, seed);
+    void **got = sketch_run(arena, model, seed), **wanted = sketch_run(arena, folded, seed);
+    for (int i = 0; i < model->output_count; i++) {
+        const Shape *shape = &model->buffers[model->outputs[i]].shape;
+        ck_assert(shape_equal(shape, &folded->buffers[folded->outputs[i]].shape));
+        const float *a = got[i], *b = wanted[i];
+        float largest = 0;
+        for (int64_t k = 0; k < shape_elements(shape); k++)
+            largest = fmaxf(largest, fabsf(b[k]));
+        for (int64_t k = 0; k < shape_elements(shape); k++)
+            if (!(fabsf(a[k] - b[k]) <= 1e-4F * largest))
+                ck_abort_msg("seed %d, output %d: %g, not %g, in %.3000s", seed, i, a[k], b[k], text);
+    }
 }

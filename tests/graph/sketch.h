@@ -31,3 +31,6 @@ float *sketch_values(Arena *arena, const char *name, int64_t count, int seed);
 void **sketch_run(Arena *arena, const Model *model, int seed);
 /* Each call's task name, with spaces between. */
 const char *sketch_calls(Arena *arena, const Model *model);
+/* Fails the test unless the model computes the same as with constant inputs, which are folded node by node
+ * before any pass runs. */
+void sketch_check_against_folding(const char *text, int seed);
