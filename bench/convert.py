@@ -9,7 +9,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 
+from pnnx_model import lengthen_tables, take_masks_as_floats
 from sample import Tensors, load_sample
 
 
@@ -17,7 +19,8 @@ def for_transformer_optimiser(model: Path, _: Tensors) -> None:
     """Fuses attention, layer norms and GELU further than a session does. It approximates nothing."""
     from onnxruntime.transformers import optimizer
 
-    optimizer.optimize_model(str(model), model_type="bert").save_model_to_file("model.onnx")
+    # Level 0, as the session's own rewrites would hide the attention from it. They follow on loading.
+    optimizer.optimize_model(str(model), model_type="bert", opt_level=0).save_model_to_file("model.onnx")
 
 
 def for_openvino(model: Path, _: Tensors) -> None:
@@ -30,11 +33,13 @@ def for_ncnn(model: Path, inputs: Tensors) -> None:
     package = importlib.util.find_spec("pnnx")  # importing it would import PyTorch
     if not package or not package.origin:
         raise SystemExit("pnnx is not installed")
-    # pnnx runs the model. Given only shapes, it makes up indices that are out of range.
+    proto = onnx.load(model)
+    lengthen_tables(proto.graph)
+    inputs = take_masks_as_floats(proto.graph, inputs)
     files = [f"in{number}.npy" for number in range(len(inputs))]
     for file, array in zip(files, inputs.values(), strict=True):
         np.save(file, array)
-    Path("model.onnx").symlink_to(model)  # pnnx writes beside its input
+    onnx.save(proto, "model.onnx")
     program = Path(package.origin).with_name("pnnx")
     done = subprocess.run([program, "model.onnx", f"input={','.join(files)}", "fp16=0"])
     for copy in [*Path().glob("*.onnx"), *Path().glob("*.pnnx.bin")]:

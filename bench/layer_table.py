@@ -40,7 +40,7 @@ def markdown(result: Record) -> list[str]:
     caption = (
         f"In all {ms:.3f} ms, against rooflines of {sum(map(roofline_ms, rows)):.3f} and OpenVINO's "
         f"{peer_ms:.3f}, with {result['layers']['unmatched_ms']:.3f} more in nodes that match none of ours. "
-        "A roofline is the longer of the arithmetic at peak and one pass over every operand, which "
-        "overstates a lookup in a table. The two profiles are not taken in turns."
+        "A roofline is the longer of the arithmetic at peak and one pass over every operand but for "
+        "tables to look up in. The two profiles are not taken in turns."
     )
     return [f"### {result['name']}, threads {result['threads']}", caption, table(COLUMNS, rows)]

@@ -61,6 +61,8 @@ def add_rooflines(kernels: list[Record], job: Job, subject: Subject, result: Rec
     for number, task in enumerate(tasks.listed(subject)):
         operands = tasks.operands(tasks.written(subject, number, task["key"], models))
         sizes = {role: sum(operand.bytes for operand in group) for role, group in operands.items()}
+        if any("int" in operand.dtype for operand in operands["inputs"]):
+            sizes["consts"] = 0  # a lookup reads little of its table
         memory_ms = sizes["consts"] / weight_rate + (sizes["inputs"] + sizes["outputs"]) / value_rate
         for kernel in kernels:
             if kernel["key"] == task["key"]:

@@ -37,7 +37,9 @@ PEERS = {
 def fixed_model(subject: Subject, models: Path) -> Path:
     """The model with fixed shapes, in a folder whose name changes with the file and the converters."""
     facts = subject.model.stat()
-    recipes = [(ROOT / "bench" / name).read_text() for name in ("convert.py", "requirements.txt")]
+    recipes = [
+        (ROOT / "bench" / name).read_text() for name in ("convert.py", "pnnx_model.py", "requirements.txt")
+    ]
     digest = hashlib.sha256(repr((facts.st_size, facts.st_mtime, subject.shapes, recipes)).encode())
     path = models / "converted" / f"{subject.name.replace(' ', '-')}-{digest.hexdigest()[:8]}" / "model.onnx"
     if not path.exists():

@@ -1,6 +1,7 @@
 """ncnn in fp32. Winograd, packing and pooled memory are on by default; 16-bit floats are turned off."""
 
 import re
+from pathlib import Path
 
 import ncnn
 import numpy as np
@@ -18,8 +19,10 @@ def batch_axis(script: str, blob: str) -> int:
     return int(found[1]) if found else NO_BATCH_AXIS
 
 
-def narrowed(array: Array) -> Array:
-    return array.astype(np.int32) if array.dtype == np.int64 else array
+def as_converted(array: Array, example: Path) -> Array:
+    """In the type that pnnx was given, but ncnn's integers have 32 bits."""
+    dtype = np.load(example, mmap_mode="r").dtype
+    return array.astype(np.int32 if dtype == np.int64 else dtype)
 
 
 def load(setup: Setup) -> Loaded:
@@ -30,7 +33,10 @@ def load(setup: Setup) -> Loaded:
     if net.load_param(str(setup.file.with_suffix(".param"))) or net.load_model(str(setup.file)):
         raise SystemExit(1)  # ncnn has printed why
     script = setup.file.with_name("model_ncnn.py").read_text()
-    arrays = {f"in{number}": narrowed(array) for number, array in enumerate(setup.inputs.values())}
+    arrays = {
+        f"in{number}": as_converted(array, setup.file.with_name(f"in{number}.npy"))
+        for number, array in enumerate(setup.inputs.values())
+    }
     inputs = {
         blob: ncnn.Mat(array, batch_index=batch_axis(script, blob)).clone() for blob, array in arrays.items()
     }
