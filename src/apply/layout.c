@@ -38,6 +38,42 @@ static void find_lifetimes(const Model *model, int first, int end, Block blocks[
     }
 }
 
+/* Whether a call's argument is the last use of a whole temporary. */
+static bool dies_at(const Model *model, const Block blocks[], int c, int argument) {
+    const Call *call = &model->calls[c];
+    int index = call->buffers[argument];
+    for (int a = 0, count = layout_argument_count(model, call); a < count; a++)
+        if (a != argument && model_whole(model, call->buffers[a]) == index)
+            return false;
+    return model->buffers[index].kind == BUFFER_TEMPORARY && !model->buffers[index].is_part &&
+           blocks[index].last == c;
+}
+
+/* Lets results take the place of the temporaries that they may overwrite. Returns, by buffer, the one whose
+ * block it uses. */
+static const int *share_blocks(const Planner *planner, Block blocks[]) {
+    const Model *model = planner->model;
+    int *owners = ARENA_NEW(planner->arena, int, model->buffer_count);
+    for (int b = 0; b < model->buffer_count; b++)
+        owners[b] = b;
+    for (int c = 0; c < model->call_count; c++) {
+        const Call *call = &model->calls[c];
+        const KernelInfo *info = &planner->kernels[call->task].info;
+        for (int a = 0, count = layout_argument_count(model, call); a < count; a++) {
+            if (!info->overwritten_by[a] || !dies_at(model, blocks, c, a))
+                continue;
+            int result = call->buffers[info->overwritten_by[a] - 1];
+            if (model->buffers[result].kind != BUFFER_TEMPORARY || model->buffers[result].is_part ||
+                owners[result] != result)
+                continue;
+            owners[result] = owners[call->buffers[a]];
+            blocks[owners[result]].last = blocks[result].last;
+            blocks[result].bytes = 0;
+        }
+    }
+    return owners;
+}
+
 static void plan_memory(Planner *planner, int threads) {
     const Model *model = planner->model;
     Layout *layout = &planner->layout;
@@ -49,6 +85,7 @@ static void plan_memory(Planner *planner, int threads) {
     for (int b = 0; b < model->buffer_count; b++)
         if (model->buffers[b].kind != BUFFER_TEMPORARY)
             blocks[b].bytes = 0;
+    const int *owners = share_blocks(planner, blocks);
     for (int c = 0; c < model->call_count; c++) {
         const KernelInfo *info = &planner->kernels[model->calls[c].task].info;
         layout->calls[c].shared_scratch_bytes = info->shared_scratch_bytes;
@@ -65,7 +102,8 @@ static void plan_memory(Planner *planner, int threads) {
         const Buffer *buffer = &model->buffers[b];
         size_t within = (size_t)(buffer->offset * dtype_info(buffer->type)->bytes);
         if (buffer->kind == BUFFER_TEMPORARY)
-            planner->homes[b] = (tuned_place){TUNED_IN_MEMORY, blocks[model_whole(model, b)].offset + within};
+            planner->homes[b] =
+                (tuned_place){TUNED_IN_MEMORY, blocks[owners[model_whole(model, b)]].offset + within};
     }
 }
 

@@ -13,6 +13,8 @@ enum { TUNED_KERNEL_OK = 0, TUNED_KERNEL_INDEX_OUT_OF_RANGE = 1 };
 enum { TUNED_ALIGNMENT_BYTES = 64 };
 
 /* Entered by every thread, and right for any thread count. `args` holds the task's arguments in its program's
- * order, then the prepared memory. Outputs overlap nothing. A kernel waits at the barrier between its own
- * stages, but neither on entry nor before it returns. The call fails if any thread returns non-zero. */
+ * order, then the prepared memory. An output shares no element with another argument, except that it may have
+ * the address of an input for which the kernel's KernelInfo allows that. A kernel waits at the barrier
+ * between its own stages, but neither on entry nor before it returns. The call fails if any thread returns
+ * non-zero. */
 typedef int tuned_kernel(void *const args[], void *scratch, int thread, int nthreads, tuned_barrier *barrier);

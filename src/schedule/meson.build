@@ -25,6 +25,7 @@ schedule_dep = declare_dependency(
       'lower_tile.c',
       'lower_value.c',
       'nests.c',
+      'overwrite.c',
       'plain.c',
       'plan.c',
       'registers.c',

@@ -22,7 +22,9 @@ tn_status plan_choose(Arena *arena, const Schedule *schedule, PlanChooser *choos
     for (int n = plan->nest_count - 1; n >= 0; n--)
         if (plan_nest(plan, plan->nests[n], chooser, err) != TN_OK)
             return error_context(err, "stage %s", plan->nests[n]->tensor->name);
-    return plan_assign_storage(plan, err);
+    TRY(plan_assign_storage(plan, err));
+    plan_find_overwrites(plan);
+    return TN_OK;
 }
 
 tn_status plan_build(Arena *arena, const Schedule *schedule, Plan **plan, Error *err) {

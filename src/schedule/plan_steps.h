@@ -20,3 +20,6 @@ MUST_USE tn_status plan_classify_tiles(const Plan *plan, Nest *nest, Error *err)
 
 /* Lays out buffers, packs and partial results. */
 MUST_USE tn_status plan_assign_storage(Plan *plan, Error *err);
+
+/* Sets the info's `overwritten_by`, once storage is assigned. */
+void plan_find_overwrites(Plan *plan);

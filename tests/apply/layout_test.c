@@ -93,7 +93,36 @@ START_TEST(constants_that_are_not_prepared_do_not_prevent_sharing) {
 }
 END_TEST
 
+/* a = f(x), b = f(x), c = a + b or a + a, y = c + b. */
+static Model *sum_model(Arena *arena, bool adds_twice) {
+    const TeProgram *add = parse(arena, "input a: f32[19, 48]\ninput b: f32[19, 48]\n"
+                                        "output y[i:19, j:48] = a[i, j] + b[i, j]");
+    ModelBuilder *builder = model_builder_new();
+    int x = add_matrix(builder, BUFFER_INPUT, "x", ROWS, NULL),
+        a = add_matrix(builder, BUFFER_TEMPORARY, "a", ROWS, NULL),
+        b = add_matrix(builder, BUFFER_TEMPORARY, "b", ROWS, NULL),
+        c = add_matrix(builder, BUFFER_TEMPORARY, "c", ROWS, NULL),
+        y = add_matrix(builder, BUFFER_OUTPUT, "y", ROWS, NULL);
+    const int calls[][3] = {{x, x, a}, {x, x, b}, {adds_twice ? a : b, a, c}, {c, b, y}};
+    for (size_t i = 0; i < G_N_ELEMENTS(calls); i++)
+        model_add_call(builder, add, calls[i], "add", "add", "Add");
+    return model_builder_finish(builder);
+}
+
+START_TEST(a_result_overwrites_only_what_dies_and_is_passed_once) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(Model) model = sum_model(arena, _i);
+    Kernel kernel = {.info.overwritten_by = {3, 3}};
+    Layout layout = layout_plan(arena, model, &kernel, 1);
+    const tuned_place *places = &layout.places[layout.calls[2].first_place];
+    ck_assert_uint_ne(places[2].position, places[0].position);
+    ck_assert_int_eq(places[2].position == places[1].position, !_i);
+    ck_assert_uint_eq(layout.memory_bytes, (size_t)(2 + _i) * TENSOR_BYTES);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_result_overwrites_only_what_dies_and_is_passed_once, 0, 2);
     tcase_add_test(tests, constants_that_are_not_prepared_do_not_prevent_sharing);
     tcase_add_loop_test(tests, random_blocks_pack_tightly_and_apart, 0, 40);
     tcase_add_test(tests, thousands_of_long_lived_blocks_stay_apart_and_are_reused);

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from graphs import node, save, value, weight
 
 RANDOM = np.random.default_rng(1)

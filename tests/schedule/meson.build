@@ -1,3 +1,3 @@
-foreach name : ['affine', 'legality', 'target']
+foreach name : ['affine', 'legality', 'overwrite', 'target']
   unit_tests += [['schedule', name, [schedule_dep]]]
 endforeach

@@ -135,6 +135,9 @@ static int execute(const TeProgram *program, const Compiled *compiled, void *con
         constants[a] = tensor->kind == TE_CONST ? copy : NULL;
         run.args[a] = info->uses_argument[a] ? copy : NULL;
     }
+    for (int a = 0; threads > 1 && a < count; a++) /* outputs take the place of inputs wherever they may */
+        if (info->overwritten_by[a])
+            run.args[info->overwritten_by[a] - 1] = run.args[a];
     constants[count] = run.args[count] = fenced_memory(&run, info->prepared_bytes, 0);
     int status = compiled->prepare(
         constants, fenced_memory(&run, info->shared_scratch_bytes + info->thread_scratch_bytes, POISON), 0, 1,
