@@ -58,9 +58,10 @@ Node *piece_source(const Graph *graph, const Node *node, int axis, const Piece *
             continue;
         Shift shift;
         if (next == source->shape.rank || source->shape.dims[next] != shape.dims[d] ||
-            !access_shift(piece->load->args[next++], &shift) || shift.axis != d ||
+            !access_shift(piece->load->args[next], &shift) || shift.axis != d ||
             shift.offset != (d == axis ? -piece->begin : 0))
             return NULL;
+        next++;
     }
     return next == source->shape.rank ? source : NULL;
 }

@@ -16,7 +16,8 @@ START_TEST(it_is_printed_and_evaluated) {
     Error err;
     Scalar point;
     ASSERT_OK(te_evaluate(program, (void *[]){x, y}, &err));
-    ck_assert_mem_eq(y, wanted, sizeof y);
+    for (size_t i = 0; i < G_N_ELEMENTS(y); i++)
+        ck_assert_float_eq(y[i], wanted[i]);
     ASSERT_OK(te_evaluate_points(program, (void *[]){x, NULL}, 1, 1, (int64_t[]){2}, &point, &err));
     ck_assert_double_eq(point.real, 15);
 }
