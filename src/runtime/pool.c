@@ -1,7 +1,11 @@
 /* Workers spin between runs that follow each other closely, and sleep when the pool has been idle.
  *
  * The barrier is a dissemination barrier: in round k a thread announces its progress, then waits for the
- * thread 2^k before it. Each cache line has one writer, and there is no atomic read-modify-write. */
+ * thread 2^k before it. Each cache line has one writer.
+ *
+ * A thread that waits for long, or for a thread on its own core, sleeps. To yield would hand a whole time
+ * slice to any other process on that core, while a sleeper runs as soon as it is woken, and the system may
+ * then move it to an idle core. */
 #include "pool.h"
 
 #include <pthread.h>
@@ -15,9 +19,9 @@
 #include <time.h>
 
 enum {
-    LINE_PAIR_BYTES = 128,     /* processors fetch cache lines in pairs */
-    SPINS_BEFORE_YIELD = 1024, /* some tens of microseconds: by then the other thread may need our core */
-    IDLE_BEFORE_SLEEP_NS = 1000000, /* far above the cost of a wake-up */
+    LINE_PAIR_BYTES = 128,          /* processors fetch cache lines in pairs */
+    SPINS_PER_LOOK = 256,           /* some microseconds, between looks at the clock */
+    WAIT_BEFORE_SLEEP_NS = 1000000, /* far above the cost of a wake-up */
 };
 
 typedef struct {
@@ -27,6 +31,7 @@ typedef struct {
     uint64_t rounds; /* a private copy of `progress` */
     pthread_t thread;
     _Alignas(LINE_PAIR_BYTES) _Atomic uint64_t progress;
+    _Atomic int cpu; /* where it last was seen */
 } Member;
 
 struct tuned_pool {
@@ -36,7 +41,8 @@ struct tuned_pool {
     _Alignas(LINE_PAIR_BYTES) _Atomic uint64_t runs;
     tuned_work *work; /* null tells the workers to end */
     void *context;
-    _Atomic int sleepers, result;
+    _Atomic int result;
+    _Alignas(LINE_PAIR_BYTES) _Atomic int sleepers;
     Member members[];
 };
 
@@ -48,67 +54,85 @@ static void relax(void) {
 #endif
 }
 
-static void barrier_wait(tuned_barrier *barrier) {
-    Member *self = (Member *)barrier;
-    int threads = self->pool->threads;
-    for (int distance = 1; distance < threads; distance *= 2) {
-        int before = self->index - distance;
-        Member *peer = &self->pool->members[before < 0 ? before + threads : before];
-        atomic_store_explicit(&self->progress, ++self->rounds, memory_order_release);
-        for (int spins = 0; atomic_load_explicit(&peer->progress, memory_order_acquire) < self->rounds;) {
-            if (spins < SPINS_BEFORE_YIELD) {
-                spins++;
-                relax();
-            } else {
-                sched_yield();
-            }
-        }
-    }
-}
-
 static int64_t now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-static bool spin_for_work(tuned_pool *pool, uint64_t done) {
-    int64_t deadline = now_ns() + IDLE_BEFORE_SLEEP_NS;
-    do {
-        for (int spins = 0; spins < SPINS_BEFORE_YIELD; spins++) {
-            if (atomic_load_explicit(&pool->runs, memory_order_acquire) != done)
-                return true;
-            relax();
-        }
-        sched_yield();
-    } while (now_ns() < deadline);
+static int note_cpu(Member *self) {
+    int cpu = sched_getcpu();
+    if (atomic_load_explicit(&self->cpu, memory_order_relaxed) != cpu)
+        atomic_store_explicit(&self->cpu, cpu, memory_order_relaxed);
+    return cpu;
+}
+
+static bool shares_core(Member *self) {
+    int cpu = note_cpu(self);
+    for (Member *other = self->pool->members; other < self->pool->members + self->pool->threads; other++)
+        if (other != self && cpu >= 0 && atomic_load_explicit(&other->cpu, memory_order_relaxed) == cpu)
+            return true;
     return false;
 }
 
-/* `sleepers` and `runs` are sequentially consistent here and in announce: one side sees the other. */
-static void sleep_for_work(tuned_pool *pool, uint64_t done) {
+static bool spin_until(Member *self, _Atomic uint64_t *counter, uint64_t value) {
+    for (int64_t deadline = 0;;) {
+        for (int spins = 0; spins < SPINS_PER_LOOK; spins++) {
+            if (atomic_load_explicit(counter, memory_order_acquire) >= value)
+                return true;
+            relax();
+        }
+        int64_t now = now_ns();
+        deadline = deadline ? deadline : now + WAIT_BEFORE_SLEEP_NS;
+        if (now >= deadline || shares_core(self))
+            return false;
+    }
+}
+
+/* `sleepers` and the counters are sequentially consistent here and in advance: one side sees the other. */
+static void wait_until(Member *self, _Atomic uint64_t *counter, uint64_t value) {
+    tuned_pool *pool = self->pool;
+    if (spin_until(self, counter, value))
+        return;
     pthread_mutex_lock(&pool->lock);
     atomic_fetch_add(&pool->sleepers, 1);
-    while (atomic_load(&pool->runs) == done)
+    while (atomic_load(counter) < value)
         pthread_cond_wait(&pool->wake, &pool->lock);
     atomic_fetch_sub(&pool->sleepers, 1);
     pthread_mutex_unlock(&pool->lock);
+    note_cpu(self);
+}
+
+static void advance(tuned_pool *pool, _Atomic uint64_t *counter) {
+    atomic_fetch_add(counter, 1);
+    if (atomic_load(&pool->sleepers) == 0)
+        return;
+    pthread_mutex_lock(&pool->lock);
+    pthread_mutex_unlock(&pool->lock);
+    pthread_cond_broadcast(&pool->wake);
+}
+
+static void barrier_wait(tuned_barrier *barrier) {
+    Member *self = (Member *)barrier;
+    int threads = self->pool->threads;
+    for (int distance = 1; distance < threads; distance *= 2) {
+        int before = self->index - distance;
+        advance(self->pool, &self->progress);
+        wait_until(self, &self->pool->members[before < 0 ? before + threads : before].progress,
+                   ++self->rounds);
+    }
 }
 
 static void announce(tuned_pool *pool, tuned_work *work, void *context) {
     pool->work = work;
     pool->context = context;
     atomic_store_explicit(&pool->result, 0, memory_order_relaxed);
-    atomic_fetch_add(&pool->runs, 1);
-    if (atomic_load(&pool->sleepers) > 0) {
-        pthread_mutex_lock(&pool->lock);
-        pthread_cond_broadcast(&pool->wake);
-        pthread_mutex_unlock(&pool->lock);
-    }
+    advance(pool, &pool->runs);
 }
 
 static void take_part(Member *self) {
     tuned_pool *pool = self->pool;
+    note_cpu(self);
     int result = pool->work(pool->context, self->index, pool->threads, &self->barrier);
     if (result != 0)
         atomic_store_explicit(&pool->result, result, memory_order_relaxed);
@@ -117,9 +141,8 @@ static void take_part(Member *self) {
 
 static void *worker_main(void *member) {
     Member *self = member;
-    for (uint64_t done = 0;; done++) {
-        if (!spin_for_work(self->pool, done))
-            sleep_for_work(self->pool, done);
+    for (uint64_t run = 1;; run++) {
+        wait_until(self, &self->pool->runs, run);
         if (!self->pool->work)
             return NULL;
         take_part(self);
@@ -158,7 +181,7 @@ TUNED_LINKAGE tuned_pool *tuned_pool_create(int threads) {
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->wake, NULL);
     for (int t = 0; t < threads; t++)
-        pool->members[t] = (Member){.barrier = {barrier_wait}, .pool = pool, .index = t};
+        pool->members[t] = (Member){.barrier = {barrier_wait}, .pool = pool, .index = t, .cpu = -1};
     if (threads == 1 || start_workers(pool))
         return pool;
     tuned_pool_destroy(pool);
