@@ -118,9 +118,9 @@ static const char *plan_text(Arena *arena, const ApplyRequest *request, const La
         "static const tuned_plan PLAN = {\n"
         "    .threads = %d, .input_count = %d, .output_count = %d, .call_count = %d,\n"
         "    .variant_count = %d, .variants = VARIANTS, .calls = CALLS, .places = PLACES,\n"
-        "    .place_count = %zu, .weights = %s_weights, .memory_bytes = %zu};\n",
+        "    .place_count = %zu, .weights = %s_weights, .memory_bytes = %zu, .weight_bytes = %zu};\n",
         request->setting.threads, model->input_count, model->output_count, model->call_count,
-        model->variant_count, layout->place_count, request->name, layout->memory_bytes);
+        model->variant_count, layout->place_count, request->name, layout->memory_bytes, layout->weight_bytes);
     return arena_printf(arena, "%s", out->str);
 }
 

@@ -2,12 +2,12 @@
  * wakes the pool once; each thread then goes through all the calls. */
 #include "session.h"
 
+#include "huge_pages.h"
+
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-
-enum { HUGE_PAGE_BYTES = 2 << 20 };
 
 struct tuned_session {
     const tuned_plan *plan;
@@ -41,12 +41,12 @@ static bool map_memory(tuned_session *session, int threads) {
     size_t spare_bytes = threads > plan->threads ? largest_scratch(plan, threads) : 0;
     size_t bytes = plan->memory_bytes + spare_bytes + TUNED_PADDING_BYTES;
     void *mapping =
-        mmap(NULL, bytes + HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, bytes + TUNED_HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapping == MAP_FAILED)
         return false;
     session->mapping = mapping;
-    session->mapping_bytes = bytes + HUGE_PAGE_BYTES;
-    session->memory = (unsigned char *)mapping + -(uintptr_t)mapping % HUGE_PAGE_BYTES;
+    session->mapping_bytes = bytes + TUNED_HUGE_PAGE_BYTES;
+    session->memory = (unsigned char *)mapping + -(uintptr_t)mapping % TUNED_HUGE_PAGE_BYTES;
     session->spare_scratch = spare_bytes ? session->memory + plan->memory_bytes : NULL;
     madvise(session->memory, bytes, MADV_HUGEPAGE); /* only advice: a kernel without huge pages refuses it */
     memset(session->memory, 0, bytes);

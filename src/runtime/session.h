@@ -52,6 +52,7 @@ typedef struct {
     size_t place_count;
     const unsigned char *weights;
     size_t memory_bytes; /* a multiple of the alignment */
+    size_t weight_bytes;
 } tuned_plan;
 
 typedef struct tuned_session tuned_session;
