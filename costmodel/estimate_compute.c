@@ -13,8 +13,9 @@ enum {
     LOOP_ENTRY_CYCLES = 4,
     TILE_CYCLES = 8,
     GUARD_REGISTERS = 3,
-
+    DIVISION_OPERATIONS = 6,
 };
+#define UNSHARED_TERMS 0.6 /* of a table's nonzero entries, once lower_sums has paired them */
 
 /* A tile of a given size: by axis, how many values the unrolled loops make. */
 typedef struct {
@@ -148,11 +149,56 @@ static double issue_cycles(const Step *step, double stores) {
     return longest + 0.25 * (loads + step->spills + step->guards);
 }
 
+/* Indices that a tile cannot fold are divided as it runs. */
+static double count_divisions(const TileShape *shape) {
+    const Nest *nest = shape->cost->nest;
+    double count = 0;
+    for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
+        if (nest->periods[axis] > 1 && nest->tile[axis] > 1 && !nest_has_whole_periods(nest, axis) &&
+            nest->periods[axis] % nest->tile[axis] != 0)
+            count += DIVISION_OPERATIONS * shape->values[axis];
+    return count;
+}
+
+static double share_of_nonzeros(const Plan *plan, const TeExpr *entry) {
+    enum { MOST_ENTRIES = 512 };
+    const TeTensor *table = &plan->program->tensors[entry->index];
+    int entries = (int)MIN(shape_elements(&table->shape), MOST_ENTRIES), nonzeros = 0;
+    for (int i = 0; i < entries; i++)
+        nonzeros += dtype_load(table->type, table->table, i).real != 0;
+    return (double)nonzeros / entries;
+}
+
+/* Each value is loaded once, and the sums share their parts. */
+static Step estimate_known_sums(const TileShape *shape) {
+    const Nest *nest = shape->cost->nest;
+    double repeats = 1, terms = instances(shape, (1U << te_axis_count(nest->tensor)) - 1);
+    for (int axis = 0; axis < nest->tensor->shape.rank; axis++)
+        if ((nest->coefficient->axes & nest->combined->axes) >> axis & 1)
+            repeats *= MIN(shape->values[axis], (double)nest->periods[axis]);
+    Step step = {.arithmetic = count_operations(shape, nest->combined) / repeats +
+                               UNSHARED_TERMS * terms * share_of_nonzeros(shape->plan, nest->coefficient),
+                 .guards = count_divisions(shape)};
+    for (int a = 0; a < nest->access_count; a++)
+        if (nest->accesses[a].in_host && nest->accesses[a].load->index != nest->coefficient->index)
+            add_transfers(shape, &shape->cost->patterns[a], nest->accesses[a].packed,
+                          instances(shape, shape->cost->patterns[a].axes) / repeats, &step);
+    for (int g = 0; g < nest->guard_count; g++)
+        step.guards +=
+            MIN(count_guard(shape, &nest->guards[g]), instances(shape, nest->guards[g].condition->axes) / 2);
+    double values = instances(shape, (1U << nest->tensor->shape.rank) - 1) + step.loads;
+    step.spills = MAX(values - shape->target->vector_registers, 0) / 2;
+    step.cycles = issue_cycles(&step, 0) + LOOP_STEP_CYCLES;
+    return step;
+}
+
 static Step estimate_step(const TileShape *shape) {
     const Nest *nest = shape->cost->nest;
+    if (nest_knows_coefficients(nest))
+        return estimate_known_sums(shape);
     const TeExpr *body = shape->plan->tensors[nest->host].body;
     uint32_t all = (1U << te_axis_count(nest->tensor)) - 1, dimensions = (1U << nest->tensor->shape.rank) - 1;
-    Step step = {.arithmetic = count_operations(shape, body)};
+    Step step = {.arithmetic = count_operations(shape, body), .guards = count_divisions(shape)};
     add_loads(shape, true, &step);
     for (int g = 0; g < nest->guard_count; g++)
         step.guards += count_guard(shape, &nest->guards[g]);
@@ -195,7 +241,8 @@ static double estimate_finish(TileShape shape, double visits) {
     add_loads(&shape, false, &step);
     for (int p = nest->access_count; p < shape.cost->pattern_count; p++)
         add_transfers(&shape, &shape.cost->patterns[p], false, instances(&shape, (1U << rank) - 1), &stores);
-    double overhead = nest->tensor->reduce_count > 0 ? TILE_CYCLES + values / ISSUE_WIDTH : 0;
+    bool has_sums = nest->tensor->reduce_count > 0 && !nest_knows_coefficients(nest);
+    double overhead = has_sums ? TILE_CYCLES + values / ISSUE_WIDTH : 0;
     return issue_cycles(&step, stores.loads) + overhead * visits + (visits - 1) * values * 2;
 }
 

@@ -69,7 +69,7 @@ Footprint pattern_footprint(const Pattern *pattern, const double counts[]) {
             span += pattern->dims[d].steps[axis] * (counts[axis] - 1);
             distinct *= counts[axis];
         }
-        span = MIN(span, pattern->dims[d].extent);
+        span = MIN(floor(span + 0.01), pattern->dims[d].extent);
         distinct = MIN(distinct, span);
         elements *= distinct;
         if (rows == 1 && stride * span / distinct - run < CACHE_LINE_BYTES) {

@@ -2,6 +2,8 @@
  * reachable, spread over as many trials again as the task has had. */
 #include "scheduler/allocation.h"
 
+#include "tuner/search.h"
+
 #include <math.h>
 
 /* A typical core. A machine that proves to compute faster raises the roofline, up to a point. */
@@ -29,8 +31,10 @@ Prospect prospect_new(const Task *task, const Target *target, int threads) {
             memory_ms += (double)shape_bytes(&tensor->shape, tensor->type) / rate;
     }
     double lanes = (double)target->vector_bytes / sizeof(float) * threads;
-    return (Prospect){
-        .task = task, .compute_ms = task->flops / (lanes * FLOPS_PER_LANE_PER_MS), .memory_ms = memory_ms};
+    return (Prospect){.task = task,
+                      .compute_ms = fmin(task->flops, search_least_flops(task->program, target)) /
+                                    (lanes * FLOPS_PER_LANE_PER_MS),
+                      .memory_ms = memory_ms};
 }
 
 static double peak_over_typical(const Prospect prospects[], int count) {

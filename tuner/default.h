@@ -5,8 +5,8 @@
 #include "schedule/target.h"
 #include "te/program.h"
 
-/* Takes some tens of milliseconds. If `estimated_ms` is not null, it receives the estimate for a typical
- * core. */
+/* Takes some tens of milliseconds for each nest of each program. If `estimated_ms` is not null, it receives
+ * the estimate for a typical core. */
 const char *default_schedule(Arena *arena, const TeProgram *task, const Target *target, int threads,
                              double *estimated_ms);
 

@@ -3,6 +3,7 @@
 #include "tuner/mutate.h"
 
 #include <math.h>
+#include <string.h>
 
 enum {
     CHILDREN_PER_PARENT = 6,
@@ -32,9 +33,16 @@ static uint64_t mix(uint64_t hash, int64_t value) {
     return hash ^ hash >> 29;
 }
 
+/* Other tiles, such as a transform's, make no family of their own. */
+static bool is_contraction(const TeProgram *program, const TeTensor *stage) {
+    const TeExpr *first = stage->body->op == TE_MUL ? stage->body->args[0] : stage->body;
+    return stage->reduce_count > 0 &&
+           (first->op != TE_LOAD || program->tensors[first->index].kind != TE_TABLE);
+}
+
 /* Of the whole schedule, or only of what makes its family. */
-static uint64_t hash_schedule(const Schedule *schedule, bool is_whole) {
-    uint64_t hash = mix(schedule->is_rewritten, schedule->program->count);
+static uint64_t hash_schedule(const Schedule *schedule, int program, bool is_whole) {
+    uint64_t hash = mix(mix(schedule->is_rewritten, program), schedule->program->count);
     for (int t = 0; t < schedule->program->count; t++) {
         const StageSchedule *stage = schedule->stages[t];
         const TeTensor *tensor = &schedule->program->tensors[t];
@@ -45,7 +53,7 @@ static uint64_t hash_schedule(const Schedule *schedule, bool is_whole) {
             uint64_t own = mix(mix(mix(t, loop->axis), loop->kind), loop->extent);
             if (is_whole)
                 hash = mix(hash, (int64_t)own);
-            else if (tensor->reduce_count > 0 && loop->kind >= LOOP_UNROLLED &&
+            else if (is_contraction(schedule->program, tensor) && loop->kind >= LOOP_UNROLLED &&
                      loop->axis < tensor->shape.rank)
                 hash += own;
         }
@@ -64,15 +72,16 @@ static bool wastes_memory(const Plan *plan) {
 static Candidate *add_plan(Pool *pool, Plan *plan, const char *origin) {
     if (!plan || wastes_memory(plan))
         return NULL;
-    uint64_t hash = hash_schedule(plan->schedule, true);
+    int program = space_program_number(pool->space, plan->program);
+    uint64_t hash = hash_schedule(plan->schedule, program, true);
     if (g_hash_table_contains(pool->known, &hash))
         return NULL;
     g_hash_table_add(pool->known, arena_copy(pool->arena, &hash, sizeof hash));
     Candidate *candidate = ARENA_NEW(pool->arena, Candidate, 1);
     candidate->schedule = schedule_copy(pool->arena, plan->schedule);
     candidate->origin = origin;
-    candidate->family = hash_schedule(plan->schedule, false);
-    candidate->number = (int)pool->candidates->len;
+    candidate->program = program;
+    candidate->family = hash_schedule(plan->schedule, program, false);
     features_extract(plan, &pool->space->target, pool->space->threads, &candidate->features);
     candidate->predicted_ms = candidate->features.estimated_ms;
     g_ptr_array_add(pool->candidates, candidate);
@@ -90,9 +99,9 @@ Candidate *pool_add(Pool *pool, const Schedule *schedule, const char *origin) {
     return add_plan(pool, plan_or_null(arena, schedule), origin);
 }
 
-Candidate *pool_add_sample(Pool *pool) {
+Candidate *pool_add_sample(Pool *pool, int program) {
     g_autoptr(Arena) arena = arena_new();
-    return add_plan(pool, space_sample(pool->space, arena), "sample");
+    return add_plan(pool, space_sample(pool->space, arena, program), "sample");
 }
 
 Candidate *pool_add_child(Pool *pool, const Schedule *parent, const Schedule *mate) {
@@ -106,10 +115,19 @@ Candidate *pool_add_child(Pool *pool, const Schedule *parent, const Schedule *ma
     return add_plan(pool, plan, origin);
 }
 
-static int compare_candidates(gconstpointer first, gconstpointer second) {
-    const Candidate *a = *(Candidate *const *)first, *b = *(Candidate *const *)second;
-    return a->predicted_ms != b->predicted_ms ? (a->predicted_ms < b->predicted_ms ? -1 : 1)
-                                              : a->number - b->number;
+/* Moves the first candidate that has no place yet behind all that are no worse. */
+static void place_next(Pool *pool) {
+    Candidate **candidates = (Candidate **)pool->candidates->pdata, *next = candidates[pool->scored];
+    int low = 0;
+    for (int high = pool->scored; low < high;) {
+        int middle = (low + high) / 2;
+        if (candidates[middle]->predicted_ms <= next->predicted_ms)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    memmove(&candidates[low + 1], &candidates[low], (size_t)(pool->scored++ - low) * sizeof(Candidate *));
+    candidates[low] = next;
 }
 
 static tn_status score(Pool *pool, Predictor *predict, void *context, Error *err) {
@@ -124,39 +142,44 @@ static tn_status score(Pool *pool, Predictor *predict, void *context, Error *err
         for (int i = 0; i < count; i++)
             fresh[i]->predicted_ms = latencies_ms[i];
     }
-    pool->scored += count;
-    g_ptr_array_sort(pool->candidates, compare_candidates);
+    while (count-- > 0)
+        place_next(pool);
     return TN_OK;
 }
 
-static int select_parents(const Pool *pool, const Candidate *parents[], int most) {
+static int select_parents(const Pool *pool, int program, const Candidate *parents[], int most) {
     int count = 0;
     for (guint i = 0; i < pool->candidates->len && count < most; i++) {
         const Candidate *candidate = pool->candidates->pdata[i];
         int relatives = 0;
-        for (int p = 0; p < count; p++)
+        for (int p = 0; candidate->program == program && p < count; p++)
             relatives += parents[p]->family == candidate->family;
-        if (relatives < PARENTS_PER_FAMILY)
+        if (candidate->program == program && relatives < PARENTS_PER_FAMILY)
             parents[count++] = candidate;
     }
     return count;
 }
 
-tn_status pool_evolve(Pool *pool, int population, int generations, Predictor *predict, void *context,
-                      Error *err) {
-    for (int i = 0; i < population; i++)
-        pool_add_sample(pool);
-    TRY(score(pool, predict, context, err));
-    int most = population / CHILDREN_PER_PARENT + 1;
+const Candidate *pool_best(const Pool *pool, int program) {
+    const Candidate *best = NULL;
+    select_parents(pool, program, &best, 1);
+    return best;
+}
+
+tn_status pool_evolve(Pool *pool, const Evolution *evolution, Error *err) {
+    for (int i = 0; i < evolution->samples; i++)
+        pool_add_sample(pool, evolution->program);
+    TRY(score(pool, evolution->predict, evolution->context, err));
+    int most = evolution->population / CHILDREN_PER_PARENT + 1;
     const Candidate **parents = ARENA_NEW(pool->arena, const Candidate *, most);
-    for (int generation = 0; generation < generations; generation++) {
-        int count = select_parents(pool, parents, most);
-        for (int i = 0; count > 0 && i < population; i++) {
+    for (int generation = 0; generation < evolution->generations; generation++) {
+        int count = select_parents(pool, evolution->program, parents, most);
+        for (int i = 0; count > 0 && i < evolution->population; i++) {
             /* The square favours the leaders. */
             const Candidate *parent = parents[(int)(pow(g_rand_double(pool->space->random), 2) * count)];
             pool_add_child(pool, parent->schedule, parents[space_pick(pool->space, count)]->schedule);
         }
-        TRY(score(pool, predict, context, err));
+        TRY(score(pool, evolution->predict, evolution->context, err));
     }
     return TN_OK;
 }

@@ -10,7 +10,7 @@ typedef struct {
     Features features;
     double predicted_ms;
     uint64_t family; /* equal for candidates with the same places and register tiles */
-    int number;      /* in order of joining */
+    int program;     /* which of the space's it schedules */
 } Candidate;
 
 /* Fills in `latencies_ms` for new candidates. */
@@ -31,10 +31,18 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pool, pool_free)
 
 /* These return the new candidate, or null for a schedule that is illegal or that the pool has. */
 Candidate *pool_add(Pool *pool, const Schedule *schedule, const char *origin);
-Candidate *pool_add_sample(Pool *pool);
+Candidate *pool_add_sample(Pool *pool, int program);
 Candidate *pool_add_child(Pool *pool, const Schedule *parent, const Schedule *mate);
 
-/* Adds `population` samples, then that many children for each generation. A null `predict` goes by the
- * estimate, and then this cannot fail. */
-MUST_USE tn_status pool_evolve(Pool *pool, int population, int generations, Predictor *predict, void *context,
-                               Error *err);
+/* The most promising candidate of one program, or null. */
+const Candidate *pool_best(const Pool *pool, int program);
+
+/* Each program evolves by itself: one with many stages starts far behind, and would never get to breed. */
+typedef struct {
+    int program;
+    int samples, population, generations; /* `population` children in each generation */
+    Predictor *predict;                   /* null goes by the estimate, and then evolving cannot fail */
+    void *context;
+} Evolution;
+
+MUST_USE tn_status pool_evolve(Pool *pool, const Evolution *evolution, Error *err);

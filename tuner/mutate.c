@@ -33,6 +33,8 @@ static void resize(Mutation *m, int position, int64_t most) {
 }
 
 static bool change_register_tile(Mutation *m) {
+    if (nest_knows_coefficients(m->nest))
+        return false;
     int rank = m->nest->tensor->shape.rank, changes = 1 + space_pick(m->space, 2), changed = 0;
     int64_t accumulators = m->nest->accumulators, budget = m->space->target.vector_registers - 2;
     for (int tries = 0; tries < 6 && changed < changes; tries++) {
@@ -86,6 +88,8 @@ static bool change_unrolling(Mutation *m) {
     int axis = pick_between(m, 0, te_axis_count(m->nest->tensor)), split = m->nest->first_unrolled;
     if (axis < 0)
         return false;
+    if (nest_knows_coefficients(m->nest) && (m->nest->coefficient->axes >> axis & 1))
+        return false;
     bool is_reduction = axis >= m->nest->tensor->shape.rank;
     for (int position = split; position < first_vector(m); position++) {
         if (m->stage->loops[position].axis != axis)
@@ -127,10 +131,17 @@ static bool change_parallel(Mutation *m) {
 static bool change_location(Mutation *m) {
     if (m->parent->nest_count < 2)
         return false;
-    int host = m->parent->nests[space_pick(m->space, m->parent->nest_count - 1)]->host;
+    const Nest *nest = m->parent->nests[space_pick(m->space, m->parent->nest_count - 1)];
+    if (nest->in_prepare)
+        return false;
+    int host = nest->host;
     m->draft.needs_place[host] = true;
     m->draft.needs_loops[host] = space_chance(m->space, 0.4);
     return true;
+}
+
+static bool change_blocking(Mutation *m) {
+    return rule_blocking(m->space, m->parent, m->nest, &m->draft);
 }
 
 static bool change_fusion(Mutation *m) {
@@ -199,6 +210,7 @@ static const struct {
     {"vector", 0.5, change_vector},
     {"parallel", 1, change_parallel},
     {"location", 2.5, change_location},
+    {"blocking", 1.5, change_blocking},
     {"fusion", 3, change_fusion},
     {"pack", 1, change_packing},
     {"prefetch", 1.5, change_prefetch},

@@ -10,3 +10,18 @@ const TeProgram *rewrite_merge_axes(Arena *arena, const TeProgram *program);
 
 /* Sums a long reduction with few results in parts, which threads can share. */
 const TeProgram *rewrite_split_reduction(Arena *arena, const TeProgram *program);
+
+/* Makes a strided filter a plain one, by moving the phases of its data in among the channels. It saves
+ * nothing by itself, but the phases can then share the points of a transform. */
+const TeProgram *rewrite_join_phases(Arena *arena, const TeProgram *program);
+
+/* Computes a filter in tiles of `tiles[N]` outputs along its Nth window, with fewer products, by Winograd's
+ * method. A window whose tile is 1 stays as it is. */
+const TeProgram *rewrite_winograd(Arena *arena, const TeProgram *program, const int tiles[]);
+
+enum { MOST_FAST_FILTERS = 4 };
+
+/* The few results of those two that could be the fastest on some processor, and are accurate enough. Returns
+ * their number. */
+int offer_fast_filters(Arena *arena, const TeProgram *program, int lanes,
+                       const TeProgram *offers[MOST_FAST_FILTERS]);

@@ -1,24 +1,13 @@
 #include "base/integer.h"
 #include "te/scalar.h"
 #include "tuner/rewrite.h"
+#include "tuner/splice.h"
 
 enum {
     MOST_RESULTS = 256, /* with more, threads can share the results themselves */
     LEAST_TERMS = 2048, /* with fewer, a barrier costs more than it saves */
     PARTS = 16,
 };
-
-typedef struct {
-    Arena *arena;
-    int first_moved;
-} Renumbering;
-
-static const TeExpr *renumber(const TeExpr *node, void *context) {
-    const Renumbering *renumbering = context;
-    if (node->op != TE_LOAD || node->index < renumbering->first_moved)
-        return node;
-    return te_load(renumbering->arena, node->index + 1, node->type, node->count, node->args);
-}
 
 static bool is_worth_splitting(const TeTensor *stage) {
     double results = (double)shape_elements(&stage->shape);
@@ -29,10 +18,10 @@ static bool is_worth_splitting(const TeTensor *stage) {
 }
 
 /* The part's number is a new first dimension. */
-static TeTensor partial_stage(Arena *arena, const TeTensor *stage, const char *name) {
+static TeTensor partial_stage(Arena *arena, const TeTensor *stage) {
     int rank = stage->shape.rank;
     int64_t terms = stage->reduce_extents[0], length = ceil_div(terms, PARTS);
-    TeTensor partial = {.name = name, .kind = TE_STAGE, .type = stage->type, .reducer = stage->reducer};
+    TeTensor partial = {.kind = TE_STAGE, .type = stage->type, .reducer = stage->reducer};
     partial.shape = (Shape){rank + 1, {ceil_div(terms, length)}};
     partial.reduce_count = stage->reduce_count;
     const TeExpr *axes[TE_MAX_AXES] = {NULL};
@@ -69,21 +58,11 @@ const TeProgram *rewrite_split_reduction(Arena *arena, const TeProgram *program)
             (chosen < 0 ||
              te_stage_points(&program->tensors[t]) > te_stage_points(&program->tensors[chosen])))
             chosen = t;
-    if (chosen < 0 || program->count == TE_MAX_TENSORS)
+    if (chosen < 0)
         return NULL;
-    const char *name = program->tensors[chosen].name;
-    while (te_program_find(program, name) >= 0)
-        name = arena_printf(arena, "%s_part", name);
-    TeProgram *result = te_program_new(arena);
-    for (int t = 0; t < program->count; t++) {
-        TeTensor tensor = program->tensors[t];
-        if (t == chosen) {
-            TeTensor partial = partial_stage(arena, &tensor, name);
-            tensor = total_stage(arena, tensor, &partial, te_program_add(result, &partial));
-        } else if (tensor.kind == TE_STAGE) {
-            tensor.body = te_rewrite(arena, tensor.body, renumber, &(Renumbering){arena, chosen});
-        }
-        te_program_add(result, &tensor);
-    }
-    return result;
+    Splice splice = splice_begin(arena, program, chosen);
+    TeTensor partial = partial_stage(arena, &program->tensors[chosen]);
+    TeTensor total =
+        total_stage(arena, program->tensors[chosen], &partial, splice_add(&splice, partial, "part"));
+    return splice_finish(&splice, &total);
 }

@@ -12,7 +12,7 @@ static int deepest_level(const Plan *plan, const Nest *nest, const Nest *host) {
     return deepest;
 }
 
-static bool must_be_at_root(const Plan *plan, const Nest *nest) {
+bool nest_must_be_at_root(const Plan *plan, const Nest *nest) {
     for (int m = 0; m < nest->member_count; m++)
         if (plan->program->tensors[nest->members[m]].is_output)
             return true;
@@ -24,7 +24,7 @@ bool rule_location(const Space *space, const Plan *plan, const Nest *nest, Stage
     int levels[TE_MAX_TENSORS], count = 0;
     if (!anew && stage->place == PLACE_ROOT)
         return false;
-    for (int n = plan->nest_count - 1; plan->nests[n] != nest && !must_be_at_root(plan, nest); n--) {
+    for (int n = plan->nest_count - 1; plan->nests[n] != nest && !nest_must_be_at_root(plan, nest); n--) {
         hosts[count] = plan->nests[n];
         levels[count] = deepest_level(plan, nest, hosts[count]);
         if (levels[count] < 0 || hosts[count]->in_prepare)

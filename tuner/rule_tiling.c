@@ -6,7 +6,12 @@
 
 #include <math.h>
 
-enum { SHORT_REDUCTION = 11 }; /* a window's side, worth unrolling whole */
+enum {
+    SHORT_REDUCTION = 11, /* a window's side, worth unrolling whole */
+    LONGEST_COPIED_ROW = 48,
+    MOST_PERIODIC_POINTS = 160,
+    MOST_DRAWS = 12,
+};
 
 typedef struct {
     const Space *space;
@@ -49,6 +54,12 @@ static int pick_vector_axis(const Tiling *tiling, Plan *plan, int lanes) {
         for (int axis = 0; access->in_host && axis < tiling->axis_count; axis++)
             if (pattern_stride(&pattern, axis) > 1 && !(can_pack && is_constant))
                 weights[axis] *= can_pack || pattern_stride(&pattern, axis) <= 4 ? 0.2 : 0.1;
+    }
+    for (int axis = 0; axis < tiling->axis_count; axis++) {
+        if (nest->coefficient && (nest->coefficient->axes >> axis & 1))
+            weights[axis] *= 0.01;
+        if (nest->periods[axis] > 1 && nest->periods[axis] % lanes != 0)
+            weights[axis] *= 0.02;
     }
     weights[tiling->axis_count] = 0.002; /* no vector */
     int axis = space_pick_weighted(tiling->space, weights, tiling->axis_count + 1);
@@ -110,6 +121,70 @@ static void add_register_tile(Tiling *tiling, int vector_axis, int64_t budget) {
         shuffle_loops(tiling, first);
 }
 
+/* Roughly, in instructions: what one step of the reduction takes, over all tiles. */
+static double tile_cost(const Tiling *tiling) {
+    enum { LEAST_SUMS = 8 }; /* that keep the units busy */
+    const Nest *nest = tiling->nest;
+    double sums = 1, loads = 0, tiles = 1;
+    for (int a = -1; a < nest->access_count; a++) {
+        double values = 1;
+        for (const Loop *loop = tiling->loops; loop < tiling->loops + tiling->count; loop++)
+            if (loop->kind == LOOP_UNROLLED && (a < 0 || (nest->accesses[a].load->axes >> loop->axis & 1)))
+                values *= (double)loop->extent;
+        if (a < 0)
+            sums = values;
+        else if (nest->accesses[a].in_host)
+            loads += values;
+    }
+    for (int axis = 0; axis < tiling->rank; axis++)
+        tiles *= (double)tiling->left[axis];
+    return tiles * (fmax(sums, LEAST_SUMS) + loads / 2);
+}
+
+/* Among several nests, one bad tile would hide a good arrangement of the rest. So each is the best of a few.
+ */
+static void add_good_register_tile(Tiling *tiling, int vector_axis, int64_t budget, int draws) {
+    Tiling start = *tiling;
+    add_register_tile(tiling, vector_axis, budget);
+    while (--draws > 0) {
+        Tiling other = start;
+        add_register_tile(&other, vector_axis, budget);
+        if (tile_cost(&other) < tile_cost(tiling))
+            *tiling = other;
+    }
+}
+
+static int64_t covered(const Tiling *tiling, int axis) {
+    int64_t values = 1;
+    for (int i = 0; i < tiling->count; i++)
+        values *= tiling->loops[i].axis == axis ? tiling->loops[i].extent : 1;
+    return values;
+}
+
+/* Unrolls what makes a table's entries literals, and a short period's remainders too. */
+static bool add_periodic_tile(Tiling *tiling, int vector_axis) {
+    const Nest *nest = tiling->nest;
+    int64_t sizes[TE_MAX_AXES], points = 1;
+    for (int axis = 0; axis < tiling->axis_count; axis++) {
+        bool is_wanted = nest->coefficient ? nest->coefficient->axes >> axis & 1
+                                           : nest->tensor->reduce_count == 0 && nest->periods[axis] > 1;
+        bool is_whole =
+            nest->periods[axis] == 1 || (!nest->coefficient && tiling->left[axis] <= LONGEST_COPIED_ROW);
+        sizes[axis] = !is_wanted || axis == vector_axis ? 1
+                      : is_whole                        ? tiling->left[axis]
+                                                        : nest->periods[axis];
+        points = MIN(points * MIN(sizes[axis], MOST_PERIODIC_POINTS + 1), MOST_PERIODIC_POINTS + 1);
+    }
+    if (points == 1 || points > MOST_PERIODIC_POINTS || space_chance(tiling->space, 0.03))
+        return false;
+    for (int axis = 0; axis < tiling->axis_count; axis++)
+        add_loop(tiling, axis, LOOP_UNROLLED, sizes[axis]);
+    int another = space_pick(tiling->space, 3 * tiling->rank + 1);
+    if (another < tiling->rank)
+        add_loop(tiling, another, LOOP_UNROLLED, space_pick_size(tiling->space, tiling->left[another], 4));
+    return true;
+}
+
 static void add_reduction(Tiling *tiling) {
     const Space *space = tiling->space;
     int first = tiling->count, outer_axis = -1;
@@ -139,6 +214,12 @@ static void add_reduction(Tiling *tiling) {
 
 static void add_outer_loops(Tiling *tiling) {
     const Space *space = tiling->space;
+    /* The rest of a period comes first, so that a producer can be computed for one quotient at a time. */
+    for (int axis = tiling->rank - 1; axis >= 0; axis--) {
+        int64_t period = tiling->nest->periods[axis];
+        if (period < tiling->nest->extents[axis] && space_chance(space, 0.9))
+            add_loop(tiling, axis, LOOP_SERIAL, period / common_divisor(period, covered(tiling, axis)));
+    }
     int first = tiling->count;
     if (space_chance(space, 0.5)) {
         for (int axis = tiling->rank - 1; axis >= 0; axis--)
@@ -155,6 +236,26 @@ static void add_outer_loops(Tiling *tiling) {
         shuffle_loops(tiling, first);
 }
 
+/* What runs once, at compile time, only has to be quick to compile and go through memory in order. */
+static void add_plain_loops(Tiling *tiling, int lanes) {
+    if (tiling->rank > 0)
+        add_loop(tiling, tiling->rank - 1, LOOP_VECTOR, lanes);
+    for (int axis = tiling->axis_count - 1; axis >= 0; axis--)
+        add_loop(tiling, axis, LOOP_SERIAL, tiling->left[axis]);
+}
+
+static void add_loops(Tiling *tiling, Plan *plan, int lanes) {
+    int vector_axis = pick_vector_axis(tiling, plan, lanes), width = add_vector(tiling, vector_axis, lanes);
+    bool reduces = tiling->axis_count > tiling->rank;
+    if (!add_periodic_tile(tiling, vector_axis))
+        add_good_register_tile(
+            tiling, vector_axis, reduces ? (tiling->space->target.vector_registers - 1) / width : 5,
+            reduces && plan->nest_count > 2 ? 1 + space_pick(tiling->space, MOST_DRAWS) : 1);
+    if (reduces)
+        add_reduction(tiling);
+    add_outer_loops(tiling);
+}
+
 void rule_tiling(const Space *space, Plan *plan, const Nest *nest, StageSchedule *stage) {
     Tiling tiling = {.space = space,
                      .nest = nest,
@@ -163,16 +264,10 @@ void rule_tiling(const Space *space, Plan *plan, const Nest *nest, StageSchedule
     for (int axis = 0; axis < tiling.axis_count; axis++)
         tiling.left[axis] = nest->extents[axis];
     int lanes = space->target.vector_bytes / dtype_info(nest->tensor->type)->bytes;
-    int vector_axis = pick_vector_axis(&tiling, plan, lanes);
-    int width = add_vector(&tiling, vector_axis, lanes);
-    bool reduces = nest->tensor->reduce_count > 0;
-    /* What runs once, at compile time, is not worth the time that unrolled code takes to compile. */
-    if (!nest->in_prepare) {
-        add_register_tile(&tiling, vector_axis, reduces ? (space->target.vector_registers - 1) / width : 5);
-        if (reduces)
-            add_reduction(&tiling);
-    }
-    add_outer_loops(&tiling);
+    if (nest->in_prepare)
+        add_plain_loops(&tiling, lanes);
+    else
+        add_loops(&tiling, plan, lanes);
     stage->pack_count = 0;
     stage->loop_count = tiling.count;
     for (int i = 0; i < tiling.count; i++)

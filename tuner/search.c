@@ -1,10 +1,14 @@
-/* Each batch evolves a fresh pool from the fastest schedules so far, and takes its most promising members. */
+/* Each batch evolves a fresh pool from the fastest schedules so far, and takes its most promising members.
+ *
+ * Each of the space's programs has a line of its own. The estimate is a poor judge between two algorithms, so
+ * every line is measured, and then gets trials as long as it might still win. */
 #include "tuner/search.h"
 
 #include "schedule/text.h"
 #include "tuner/default.h"
-#include "tuner/evolve.h"
+#include "tuner/survey.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -12,7 +16,10 @@ enum {
     CARRIED = 24,           /* promising ones that were not measured, and seed the next */
     EXPLORING_TRIES = 200,  /* to find one new schedule */
     FAMILIES_PER_BATCH = 4, /* at least, while there are that many */
+    FIRST_TRIALS = 2,       /* of each line */
 };
+/* A line might still gain this much, over the root of the number of its trials. */
+#define LINE_HOPE 0.6
 /* Exploring ignores the learned model, but not an estimate that is this many times the leader's. */
 #define HOPELESS_RATIO 1.6
 
@@ -20,6 +27,12 @@ typedef struct {
     char *text;
     double latency_ms;
 } Leader;
+
+typedef struct {
+    Leader leaders[LEADERS + 1]; /* the fastest first */
+    GPtrArray *carried;          /* texts */
+    int trials;                  /* proposed or observed */
+} Line;
 
 struct Search {
     Arena *arena;
@@ -29,9 +42,8 @@ struct Search {
     int group;
     SearchOptions options;
     GHashTable *seen; /* digests of all that were proposed or observed; their texts would fill a daemon */
-    Leader leaders[LEADERS + 1]; /* the fastest first */
-    GPtrArray *carried;          /* texts */
-    const TeProgram *sibling;    /* or null */
+    Line lines[SPACE_MAX_PROGRAMS];
+    const TeProgram *sibling; /* or null */
     bool has_default;
 };
 
@@ -45,7 +57,8 @@ Search *search_new(const TeProgram *task, const Target *target, int threads, Cos
     search->group = cost_model_add_group(model);
     search->options = *options;
     search->seen = g_hash_table_new(NULL, NULL);
-    search->carried = g_ptr_array_new_with_free_func(g_free);
+    for (int p = 0; p < search->space->program_count; p++)
+        search->lines[p].carried = g_ptr_array_new_with_free_func(g_free);
     return search;
 }
 
@@ -56,9 +69,11 @@ void search_set_sibling(Search *search, const TeProgram *sibling) {
 void search_free(Search *search) {
     if (!search)
         return;
-    g_ptr_array_unref(search->carried);
-    for (int l = 0; l < LEADERS; l++)
-        g_free(search->leaders[l].text);
+    for (Line *line = search->lines; line < search->lines + search->space->program_count; line++) {
+        g_ptr_array_unref(line->carried);
+        for (int l = 0; l < LEADERS; l++)
+            g_free(line->leaders[l].text);
+    }
     g_hash_table_unref(search->seen);
     g_rand_free(search->random);
     arena_free(search->arena);
@@ -74,8 +89,8 @@ static bool mark_seen(Search *search, const char *text) {
     return g_hash_table_add(search->seen, digest[0]);
 }
 
-static void rank(Search *search, const char *text, double latency_ms) {
-    Leader *leaders = search->leaders;
+static void rank(Line *line, const char *text, double latency_ms) {
+    Leader *leaders = line->leaders;
     int place = LEADERS;
     for (; place > 0 && (!leaders[place - 1].text || latency_ms < leaders[place - 1].latency_ms); place--)
         leaders[place] = leaders[place - 1];
@@ -84,7 +99,7 @@ static void rank(Search *search, const char *text, double latency_ms) {
 }
 
 void search_observe(Search *search, const char *schedule, double latency_ms) {
-    mark_seen(search, schedule);
+    bool is_new = mark_seen(search, schedule);
     if (!(latency_ms > 0))
         return;
     g_autoptr(Arena) arena = arena_new();
@@ -96,15 +111,20 @@ void search_observe(Search *search, const char *schedule, double latency_ms) {
     Features features;
     features_extract(plan, &search->space->target, search->space->threads, &features);
     cost_model_add(search->model, search->group, &features, latency_ms);
-    rank(search, schedule, latency_ms);
+    Line *line = &search->lines[space_program_number(search->space, parsed->program)];
+    line->trials += is_new;
+    rank(line, schedule, latency_ms);
 }
 
 typedef struct {
     Search *search;
-    Pool *pool;
     Arena *arena;
     Proposal *proposals;
     int count;
+
+    /* Of the line at hand. */
+    int program;
+    Pool *pool;
     const Candidate *leaders[LEADERS];
     int leader_count;
 } Batch;
@@ -112,6 +132,7 @@ typedef struct {
 static bool propose_text(Batch *batch, const char *text, const char *origin, double predicted_ms) {
     if (!mark_seen(batch->search, text))
         return false;
+    batch->search->lines[batch->program].trials++;
     batch->proposals[batch->count++] =
         (Proposal){arena_copy(batch->arena, text, strlen(text) + 1), origin, predicted_ms};
     return true;
@@ -128,21 +149,22 @@ static const Candidate *seed(Batch *batch, const char *text, const char *origin)
 }
 
 static void seed_pool(Batch *batch) {
-    Search *search = batch->search;
-    for (const Leader *fast = search->leaders; fast->text; fast++) {
+    const Line *line = &batch->search->lines[batch->program];
+    batch->leader_count = 0;
+    for (const Leader *fast = line->leaders; fast->text; fast++) {
         const Candidate *leader = seed(batch, fast->text, "record");
         if (leader)
             batch->leaders[batch->leader_count++] = leader;
     }
-    for (guint i = 0; i < search->carried->len; i++)
-        seed(batch, search->carried->pdata[i], "carried");
+    for (guint i = 0; i < line->carried->len; i++)
+        seed(batch, line->carried->pdata[i], "carried");
 }
 
 /* Takes the pool's best until the batch has `wanted`. Candidates that the model cannot tell apart would teach
  * it nothing, so with `diverse` it takes one of each prediction, and few of each family. */
 static void exploit(Batch *batch, int wanted, bool diverse) {
     const Candidate **taken = ARENA_NEW(batch->pool->arena, const Candidate *, wanted + 1);
-    int count = 0;
+    int count = 0, room = wanted - batch->count;
     for (guint i = 0; i < batch->pool->candidates->len && batch->count < wanted; i++) {
         const Candidate *candidate = batch->pool->candidates->pdata[i];
         int relatives = 0;
@@ -151,8 +173,7 @@ static void exploit(Batch *batch, int wanted, bool diverse) {
             relatives += taken[t]->family == candidate->family;
             is_twin |= taken[t]->predicted_ms == candidate->predicted_ms;
         }
-        if (!is_twin && relatives * FAMILIES_PER_BATCH < wanted &&
-            propose(batch, candidate, candidate->origin))
+        if (!is_twin && relatives * FAMILIES_PER_BATCH < room && propose(batch, candidate, candidate->origin))
             taken[count++] = candidate;
     }
 }
@@ -166,7 +187,7 @@ static void explore(Batch *batch, int wanted) {
     for (int tries = 0; tries < EXPLORING_TRIES && batch->count < wanted; tries++) {
         const Candidate *candidate;
         if (batch->leader_count == 0 || space_chance(space, 0.3)) {
-            candidate = pool_add_sample(batch->pool);
+            candidate = pool_add_sample(batch->pool, batch->program);
         } else {
             const Candidate *mate = batch->leaders[space_pick(space, batch->leader_count)];
             candidate = pool_add_child(batch->pool, (space_chance(space, 0.6) ? best : mate)->schedule,
@@ -177,12 +198,12 @@ static void explore(Batch *batch, int wanted) {
     }
 }
 
-static void carry_over(Batch *batch) {
-    g_ptr_array_set_size(batch->search->carried, 0);
-    for (guint i = 0; i < MIN(batch->pool->candidates->len, CARRIED); i++) {
-        const Candidate *candidate = batch->pool->candidates->pdata[i];
-        g_ptr_array_add(batch->search->carried,
-                        g_strdup(schedule_print(batch->pool->arena, candidate->schedule)));
+static void carry_over(Line *line, const Pool *pool, int program) {
+    g_ptr_array_set_size(line->carried, 0);
+    for (guint i = 0; i < pool->candidates->len && line->carried->len < CARRIED; i++) {
+        const Candidate *candidate = pool->candidates->pdata[i];
+        if (candidate->program == program)
+            g_ptr_array_add(line->carried, g_strdup(schedule_print(pool->arena, candidate->schedule)));
     }
 }
 
@@ -191,38 +212,101 @@ static tn_status predict(void *model, const Features *const candidates[], int co
     return cost_model_predict(model, candidates, count, latencies_ms, err);
 }
 
-/* What apply-best takes with no records. */
-static const char *first_schedule(const Search *search, Arena *arena, double *estimated_ms) {
-    const Space *space = search->space;
-    if (!search->sibling)
-        return default_schedule(arena, space->task, &space->target, space->threads, estimated_ms);
-    const char *theirs = default_schedule(arena, search->sibling, &space->target, space->threads, NULL);
-    return sibling_schedule(arena, space->task, search->sibling, theirs, &space->target, space->threads,
-                            estimated_ms);
+/* Proposes what apply-best takes with no records. The survey that finds it also gives each line its start. */
+static void propose_default(Batch *batch) {
+    Search *search = batch->search;
+    g_autoptr(GRand) random = g_rand_new_with_seed(SURVEY_SEED);
+    Space space = *search->space;
+    space.random = random;
+    g_autoptr(Pool) pool = pool_new(&space);
+    const Candidate *best = survey_space(pool);
+    for (int p = 0; p < space.program_count; p++)
+        carry_over(&search->lines[p], pool, p);
+    const char *text = schedule_print(pool->arena, best->schedule);
+    double estimated_ms = best->predicted_ms;
+    if (search->sibling) {
+        const char *theirs =
+            default_schedule(pool->arena, search->sibling, &space.target, space.threads, NULL);
+        text = sibling_schedule(pool->arena, space.task, search->sibling, theirs, &space.target,
+                                space.threads, &estimated_ms);
+    }
+    batch->program = space_program_number(&space, space_parse(&space, pool->arena, text)->program);
+    propose_text(batch, text, "default", estimated_ms);
+    search->has_default = true;
+}
+
+/* Fills the batch up to `wanted` from one line, as far as it has schedules left. */
+static tn_status propose_from(Batch *batch, int program, int wanted, Error *err) {
+    Search *search = batch->search;
+    Line *line = &search->lines[program];
+    g_autoptr(Pool) pool = batch->pool = pool_new(search->space);
+    batch->program = program;
+    seed_pool(batch);
+    /* With nothing measured, the survey's choices stand. */
+    bool breeds = batch->leader_count > 0 || line->trials >= FIRST_TRIALS || pool->candidates->len == 0 ||
+                  search->space->program_count == 1;
+    double effort = breeds ? survey_effort(search->space->programs[program]) : 0;
+    Evolution evolution = {program,
+                           breeds ? (int)(search->options.population / effort) : 0,
+                           search->options.population,
+                           (int)lround(search->options.generations * sqrt(effort)),
+                           predict,
+                           search->model};
+    TRY(pool_evolve(pool, &evolution, err));
+    int room = wanted - batch->count;
+    int exploring = breeds && room > 1 ? MAX(room * search->options.explore_percent / 100, 1) : 0;
+    exploit(batch, wanted - exploring, true);
+    explore(batch, wanted);
+    exploit(batch, wanted, false);
+    carry_over(line, pool, program);
+    return TN_OK;
+}
+
+/* The least latency that a line can be hoped to reach; 0 before its first trials. */
+static double line_hope_ms(const Line *line) {
+    if (line->trials < FIRST_TRIALS)
+        return 0;
+    return line->leaders[0].text ? line->leaders[0].latency_ms / (1 + LINE_HOPE / sqrt(line->trials))
+                                 : INFINITY;
+}
+
+static int choose_line(const Search *search, const bool has_served[]) {
+    int chosen = -1;
+    for (int p = 0; p < search->space->program_count; p++)
+        if (!has_served[p] &&
+            (chosen < 0 || line_hope_ms(&search->lines[p]) < line_hope_ms(&search->lines[chosen])))
+            chosen = p;
+    return chosen;
 }
 
 tn_status search_propose(Search *search, Arena *arena, int count, Proposal proposals[], int *proposed,
                          Error *err) {
-    const Space *space = search->space;
-    g_autoptr(Pool) pool = pool_new(space);
-    Batch batch = {.search = search, .pool = pool, .arena = arena, .proposals = proposals};
-    if (!search->has_default && count > 0) {
-        double estimated_ms;
-        const char *text = first_schedule(search, pool->arena, &estimated_ms);
-        propose_text(&batch, text, "default", estimated_ms);
-        g_ptr_array_add(search->carried, g_strdup(text));
-        search->has_default = true;
-    }
-    if (batch.count < count) {
-        seed_pool(&batch);
-        TRY(pool_evolve(pool, search->options.population, search->options.generations, predict, search->model,
-                        err));
-        int exploring = count - batch.count > 1 ? MAX(count * search->options.explore_percent / 100, 1) : 0;
-        exploit(&batch, count - exploring, true);
-        explore(&batch, count);
-        exploit(&batch, count, false);
-        carry_over(&batch);
+    Batch batch = {.search = search, .arena = arena, .proposals = proposals};
+    if (!search->has_default && count > 0)
+        propose_default(&batch);
+    bool has_served[SPACE_MAX_PROGRAMS] = {false};
+    for (int p; batch.count < count && (p = choose_line(search, has_served)) >= 0;) {
+        int missing = search->space->program_count > 1 ? FIRST_TRIALS - search->lines[p].trials : 0;
+        TRY(propose_from(&batch, p, missing > 0 ? MIN(batch.count + missing, count) : count, err));
+        has_served[p] = missing <= 0 || search->lines[p].trials < FIRST_TRIALS;
     }
     *proposed = batch.count;
     return TN_OK;
+}
+
+double search_least_flops(const TeProgram *task, const Target *target) {
+    g_autoptr(Arena) arena = arena_new();
+    const TeProgram *filters[MOST_FAST_FILTERS];
+    double least = te_flops(task);
+    for (int i = offer_fast_filters(arena, task, target->vector_bytes / (int)sizeof(float), filters);
+         i-- > 0;) {
+        bool constants[TE_MAX_TENSORS];
+        te_find_constants(filters[i], constants);
+        double flops = 0;
+        for (int t = 0; t < filters[i]->count; t++)
+            if (filters[i]->tensors[t].kind == TE_STAGE && !constants[t])
+                flops += te_stage_flops(&filters[i]->tensors[t]);
+        least = fmin(least, flops);
+    }
+    return least;
 }

@@ -33,3 +33,6 @@ MUST_USE tn_status search_propose(Search *search, Arena *arena, int count, Propo
 /* Takes a trial's result, new or from the database, and hands it to the cost model. A latency of 0 is a
  * failure. */
 void search_observe(Search *search, const char *schedule, double latency_ms);
+
+/* The arithmetic that a run takes with the best of the algorithms that the search has for the task. */
+double search_least_flops(const TeProgram *task, const Target *target);

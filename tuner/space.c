@@ -3,7 +3,6 @@
 #include "base/integer.h"
 #include "schedule/text.h"
 #include "te/text.h"
-#include "tuner/rewrite.h"
 
 #include <math.h>
 #include <string.h>
@@ -14,12 +13,16 @@ enum { MANY_TENSORS = 32 };
 
 /* A schedule holds its rewrite as text, which may be too long, or have an index that the verifier gives up
  * on. */
-static const TeProgram *if_readable(const TeProgram *rewrite) {
-    g_autoptr(Arena) arena = arena_new();
+static bool offer(Space *space, Arena *arena, const TeProgram *rewrite) {
+    g_autoptr(Arena) scratch = arena_new();
+    const char *text = rewrite ? te_print(scratch, rewrite) : NULL;
     TeProgram *parsed;
     Error err;
-    return rewrite && te_parse(arena, te_print(arena, rewrite), "rewrite", &parsed, &err) == TN_OK ? rewrite
-                                                                                                   : NULL;
+    if (!text || te_parse(scratch, text, "rewrite", &parsed, &err) != TN_OK)
+        return false;
+    space->texts[space->program_count] = arena_printf(arena, "%s", text);
+    space->programs[space->program_count++] = rewrite;
+    return true;
 }
 
 Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int threads, GRand *random) {
@@ -27,12 +30,22 @@ Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int 
     *space = (Space){.target = *target, .threads = threads, .random = random, .task = task};
     /* Merged axes allow every tiling that matters, so they replace the task. Other rewrites compete with it.
      */
-    const TeProgram *merged = if_readable(rewrite_merge_axes(arena, task));
-    const TeProgram *base = space->programs[space->program_count++] = merged ? merged : task;
-    const TeProgram *split = threads > 1 ? if_readable(rewrite_split_reduction(arena, base)) : NULL;
-    if (split)
-        space->programs[space->program_count++] = split;
+    if (!offer(space, arena, rewrite_merge_axes(arena, task)))
+        space->programs[space->program_count++] = task;
+    const TeProgram *base = space->programs[0], *filters[MOST_FAST_FILTERS];
+    if (threads > 1)
+        offer(space, arena, rewrite_split_reduction(arena, base));
+    int count = offer_fast_filters(arena, base, target->vector_bytes / (int)sizeof(float), filters);
+    for (int i = 0; i < count; i++)
+        offer(space, arena, filters[i]);
     return space;
+}
+
+int space_program_number(const Space *space, const TeProgram *program) {
+    int number = space->program_count - 1;
+    while (number > 0 && space->programs[number] != program)
+        number--;
+    return number;
 }
 
 typedef struct {
@@ -50,11 +63,13 @@ static void choose_place(PlanChooser *chooser, Plan *plan, const Nest *nest) {
 
 static bool choose_loops(PlanChooser *chooser, Plan *plan, const Nest *nest) {
     const Space *space = ((Completion *)chooser)->space;
-    const Draft *draft = ((Completion *)chooser)->draft;
+    Draft *draft = ((Completion *)chooser)->draft;
     StageSchedule *stage = draft->schedule->stages[nest->host];
     bool anew = draft->needs_loops[nest->host];
     if (anew)
         rule_tiling(space, plan, nest, stage);
+    if (anew && draft->is_fresh && !nest->in_prepare && space_chance(space, nest->parent ? 0.3 : 0.6))
+        rule_blocking(space, plan, nest, draft);
     if (!schedule_fit_loops(draft->schedule, nest->host, nest->extents))
         return false;
     rule_parallel(space, nest, stage, anew || draft->needs_place[nest->host]);
@@ -82,11 +97,12 @@ Plan *space_complete(const Space *space, Arena *arena, Draft *draft) {
     return plan;
 }
 
-Plan *space_sample(const Space *space, Arena *arena) {
-    const TeProgram *program = space->programs[space_pick(space, space->program_count)];
+Plan *space_sample(const Space *space, Arena *arena, int number) {
+    const TeProgram *program = space->programs[number];
     Draft draft = {.schedule = schedule_new(arena, program, program != space->task)};
     rule_fusion(space, arena, &draft, -1);
-    if (program->count > MANY_TENSORS && space_chance(space, 0.25))
+    draft.is_fresh = program->count <= MANY_TENSORS || space_chance(space, 0.75);
+    if (!draft.is_fresh)
         memset(draft.needs_place, 0, sizeof draft.needs_place); /* all stay at the root */
     return space_complete(space, arena, &draft);
 }
@@ -98,8 +114,9 @@ Schedule *space_parse(const Space *space, Arena *arena, const char *text) {
         return NULL;
     /* Schedules of one program can be crossed, and know each other by its address. */
     g_autoptr(Arena) texts = arena_new();
-    for (int i = 0; schedule->is_rewritten && i < space->program_count; i++)
-        if (strcmp(te_print(texts, schedule->program), te_print(texts, space->programs[i])) == 0)
+    const char *printed = schedule->is_rewritten ? te_print(texts, schedule->program) : NULL;
+    for (int i = 0; printed && i < space->program_count; i++)
+        if (g_strcmp0(printed, space->texts[i]) == 0)
             schedule->program = space->programs[i];
     return schedule;
 }

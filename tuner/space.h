@@ -4,8 +4,9 @@
 
 #include "schedule/plan.h"
 #include "schedule/target.h"
+#include "tuner/rewrite.h"
 
-enum { SPACE_MAX_PROGRAMS = 4 };
+enum { SPACE_MAX_PROGRAMS = 2 + MOST_FAST_FILTERS };
 
 typedef struct {
     Target target;
@@ -13,6 +14,7 @@ typedef struct {
     GRand *random;
     const TeProgram *task;
     const TeProgram *programs[SPACE_MAX_PROGRAMS]; /* the task as the rewrite rules offer it */
+    const char *texts[SPACE_MAX_PROGRAMS];         /* of those that are rewrites */
     int program_count;
 } Space;
 
@@ -24,13 +26,17 @@ Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int 
 typedef struct {
     Schedule *schedule;
     bool needs_place[TE_MAX_TENSORS], needs_loops[TE_MAX_TENSORS];
+    bool is_fresh; /* no stage has a place worth keeping */
 } Draft;
 
 /* Completes the draft's schedule in place. Null if it turns out illegal. */
 Plan *space_complete(const Space *space, Arena *arena, Draft *draft);
 
-/* A sketch with random annotations. Null if it turns out illegal. */
-Plan *space_sample(const Space *space, Arena *arena);
+/* A sketch of one of the programs, with random annotations. Null if it turns out illegal. */
+Plan *space_sample(const Space *space, Arena *arena, int program);
+
+/* Which of the programs it is. One that the rules no longer offer counts as the first. */
+int space_program_number(const Space *space, const TeProgram *program);
 
 /* Reads a record. Null if it does not parse. */
 Schedule *space_parse(const Space *space, Arena *arena, const char *text);
@@ -51,6 +57,13 @@ void rule_fusion(const Space *space, Arena *arena, Draft *draft, int changed);
 
 /* Picks a new place if `anew` is set or the old one is no longer legal. Returns whether it did. */
 bool rule_location(const Space *space, const Plan *plan, const Nest *nest, StageSchedule *stage, bool anew);
+
+bool nest_must_be_at_root(const Plan *plan, const Nest *nest);
+
+/* rule_blocking.c: a chain of producers computed for one block of their consumer at a time. */
+
+/* Puts new outer loops around the nest's, and its producers inside them. False if it changed nothing. */
+bool rule_blocking(const Space *space, const Plan *plan, const Nest *nest, Draft *draft);
 
 /* rule_tiling.c: a register tile around a vector, the reduction's loops, and tiles for the caches. */
 

@@ -15,6 +15,11 @@ static inline int64_t ceil_div(int64_t a, int64_t b) {
     return -floor_div(-a, b);
 }
 
+/* The greatest one; never negative. */
+static inline int64_t common_divisor(int64_t a, int64_t b) {
+    return b == 0 ? (a < 0 ? -a : a) : common_divisor(b, a % b);
+}
+
 static inline int64_t round_up(int64_t a, int64_t multiple) {
     return ceil_div(a, multiple) * multiple;
 }

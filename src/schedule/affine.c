@@ -107,10 +107,6 @@ Affine affine_clamp(Symbols *symbols, Affine a, Range limits) {
     return derive(symbols, SYMBOL_CLAMP, a, 1, range);
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
-    return b == 0 ? llabs(a) : common_divisor(b, a % b);
-}
-
 typedef struct {
     Affine quotient, remainder;
 } Division;

@@ -118,6 +118,39 @@ static void accumulate(Tile *tile, const Cursor *outer) {
     }
 }
 
+/* The same for a sum whose coefficients are known. A term with a coefficient of zero is skipped. */
+static void accumulate_known(Tile *tile, const Cursor *outer) {
+    Lowering *lowering = tile->lowering;
+    IrBuilder *ir = lowering->ir;
+    const Nest *nest = tile->nest;
+    SumTerm *terms = ARENA_NEW(lowering->plan->arena, SumTerm, nest->unrolled_points);
+    IrValue *sums = ARENA_NEW(lowering->plan->arena, IrValue, nest->accumulators);
+    bool is_only_step = nest->tile_entry == nest->first_unrolled && nest->first_outer_reduction < 0;
+    for (int slot = 0; slot < nest->accumulators; slot++)
+        sums[slot] = is_only_step || tile->accumulators[slot] == IR_NONE
+                         ? IR_NONE
+                         : ir_read(ir, tile->accumulators[slot]);
+    int count = 0;
+    for (int point = 0; point < nest->unrolled_points; point++) {
+        Cursor cursor = *outer;
+        int slot = enter_point(tile, &cursor, point, true);
+        if (slot < 0 || term_is_skipped(tile, &cursor))
+            continue;
+        IrValue coefficient = lower_value(lowering, &cursor, NULL, nest->coefficient);
+        const IrInstruction *known = ir_get(ir, coefficient);
+        if (known->op == IR_CONSTANT && known->value.real == 0)
+            continue;
+        IrValue value = lower_value(lowering, &cursor, NULL, nest->combined);
+        terms[count++] = known->op == IR_CONSTANT
+                             ? (SumTerm){slot, value, known->value.real}
+                             : (SumTerm){slot, ir_binary(ir, TE_MUL, coefficient, value), 1};
+    }
+    lower_sums(ir, terms, count, sums);
+    for (int slot = 0; slot < nest->accumulators; slot++)
+        if (sums[slot] != IR_NONE)
+            ir_write(ir, tile->accumulators[slot], sums[slot]);
+}
+
 /* The number of loops that are open when the guard's value is first known. */
 static int guard_level(const Nest *nest, const Guard *guard) {
     int level = nest->stage->loop_count;
@@ -145,7 +178,9 @@ static void reduce(Tile *tile, Cursor *cursor, int position) {
     if (position == nest->first_unrolled) {
         for (int p = 0; p < nest->stage->pack_count; p++)
             lower_block_prefetch(lowering, cursor, &nest->packs[p]);
-        dispatch(tile, cursor, tile->rank, te_axis_count(nest->tensor), accumulate);
+        bool is_known = nest_knows_coefficients(nest) && nest->vector_axis < tile->rank;
+        dispatch(tile, cursor, tile->rank, te_axis_count(nest->tensor),
+                 is_known ? accumulate_known : accumulate);
     } else {
         lower_serial_loop(lowering, cursor, position);
         blocks++;

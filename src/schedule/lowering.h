@@ -32,6 +32,17 @@ void lower_guests(Lowering *lowering, const Cursor *cursor, int level);
 /* The loops from the tile's entry on, with the epilogues and the stores. */
 void lower_tile(Lowering *lowering, const Cursor *cursor);
 
+/* lower_sums.c */
+
+typedef struct {
+    int sum; /* its number */
+    IrValue value;
+    double coefficient;
+} SumTerm;
+
+/* Adds each term to sums[term.sum], which may start as IR_NONE. Uses up `terms`. */
+void lower_sums(IrBuilder *ir, SumTerm terms[], int count, IrValue sums[]);
+
 /* lower_pack.c */
 
 /* Fills a pack. `cursor` is at the pack's level, or fresh for one in `prepare`. */

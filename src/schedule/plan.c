@@ -5,6 +5,7 @@ static tn_status plan_nest(Plan *plan, Nest *nest, PlanChooser *chooser, Error *
         chooser->place(chooser, plan, nest);
     TRY(plan_infer_region(plan, nest, err));
     plan_find_guards(plan, nest);
+    plan_find_periods(plan, nest);
     if (chooser && !chooser->tile(chooser, plan, nest))
         return error_set(err, "no loops were found for it");
     TRY(plan_check_loops(plan, nest, err));

@@ -76,6 +76,10 @@ struct Nest {
     int member_count, access_count, guard_count;
     Affine axes[TE_MAX_AXES]; /* a symbol for each whole axis, as in a guard's slack */
 
+    int64_t periods[TE_MAX_AXES]; /* after how many values an axis's quotients and remainders repeat */
+    /* If the host sums an entry of a table times something, those two; otherwise null. */
+    const TeExpr *coefficient, *combined;
+
     const Nest *parent; /* the nest that it runs inside, or null */
     int depth;          /* how many loops of other nests surround it */
     bool in_prepare;
@@ -154,6 +158,12 @@ bool nest_reads(const Plan *plan, const Nest *reader, const Nest *nest);
 
 /* How many loops of `host` surround `nest`; -1 if it does not run inside them. */
 int nest_level_in(const Nest *nest, const Nest *host);
+
+/* Whether a tile's code knows the remainders of this axis. */
+bool nest_has_whole_periods(const Nest *nest, int axis);
+
+/* Whether the nest has a `coefficient`, and a tile's code knows its values. */
+bool nest_knows_coefficients(const Nest *nest);
 
 /* Whether the host may read this operand from a pack. */
 bool nest_can_pack(const Nest *nest, const Access *access);

@@ -15,6 +15,9 @@ MUST_USE tn_status plan_check_loops(Plan *plan, Nest *nest, Error *err);
 /* Lists a nest's guards. */
 void plan_find_guards(Plan *plan, Nest *nest);
 
+/* Finds a nest's periods and its coefficient. */
+void plan_find_periods(const Plan *plan, Nest *nest);
+
 /* Sorts a nest's tiles into classes, and bounds the size of its code. */
 MUST_USE tn_status plan_classify_tiles(const Plan *plan, Nest *nest, Error *err);
 

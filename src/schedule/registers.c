@@ -94,6 +94,12 @@ RegisterUse registers_plan(Plan *plan, const Nest *nest, const Target *target) {
     int64_t bytes = (int64_t)nest->lanes * dtype_info(nest->tensor->type)->bytes;
     RegisterUse use = {.width = (int)ceil_div(bytes, target->vector_bytes),
                        .loads = ARENA_NEW(plan->arena, int, nest->access_count)};
+    if (nest_knows_coefficients(nest) && nest->vector_axis < nest->tensor->shape.rank) {
+        use.fence_period =
+            nest->unrolled_points; /* its sums are made together, of values that are loaded once */
+        use.registers = 2 * nest->accumulators * use.width;
+        return use;
+    }
     Identity *identities = ARENA_NEW(plan->arena, Identity, nest->access_count);
     for (int a = 0; a < nest->access_count; a++)
         if (nest->accesses[a].in_host)

@@ -86,6 +86,21 @@ int te_arguments(const TeProgram *program, int tensors[TE_MAX_TENSORS]) {
     return count;
 }
 
+static bool loads_only(const TeExpr *expr, const bool allowed[]) {
+    for (int i = 0; expr->has_load && i < expr->count; i++)
+        if (!loads_only(expr->args[i], allowed))
+            return false;
+    return expr->op != TE_LOAD || allowed[expr->index];
+}
+
+void te_find_constants(const TeProgram *program, bool constants[TE_MAX_TENSORS]) {
+    for (int t = 0; t < program->count; t++) {
+        const TeTensor *tensor = &program->tensors[t];
+        constants[t] = tensor->kind != TE_INPUT && !tensor->is_output &&
+                       (tensor->kind != TE_STAGE || loads_only(tensor->body, constants));
+    }
+}
+
 static int count_operations(const TeExpr *expr) {
     if (!expr->has_load || expr->op == TE_LOAD)
         return 0;
@@ -95,13 +110,15 @@ static int count_operations(const TeExpr *expr) {
     return operations;
 }
 
+double te_stage_flops(const TeTensor *stage) {
+    return te_stage_points(stage) * (count_operations(stage->body) + (stage->reduce_count > 0));
+}
+
 double te_flops(const TeProgram *program) {
     double flops = 0;
-    for (int t = 0; t < program->count; t++) {
-        const TeTensor *stage = &program->tensors[t];
-        if (stage->kind == TE_STAGE)
-            flops += te_stage_points(stage) * (count_operations(stage->body) + (stage->reduce_count > 0));
-    }
+    for (int t = 0; t < program->count; t++)
+        if (program->tensors[t].kind == TE_STAGE)
+            flops += te_stage_flops(&program->tensors[t]);
     return flops;
 }
 

@@ -66,7 +66,11 @@ double te_stage_points(const TeTensor *stage);
 int te_arguments(const TeProgram *program, int tensors[TE_MAX_TENSORS]);
 bool te_is_argument(const TeTensor *tensor);
 
+/* By tensor: whether it can be known before the run, which an output cannot. */
+void te_find_constants(const TeProgram *program, bool constants[TE_MAX_TENSORS]);
+
 /* Arithmetic on values, a multiply-add counting two. Indices, selects and casts count nothing. */
+double te_stage_flops(const TeTensor *stage);
 double te_flops(const TeProgram *program);
 /* The size of all arguments. */
 double te_argument_bytes(const TeProgram *program);

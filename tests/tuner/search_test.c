@@ -131,7 +131,7 @@ START_TEST(a_body_with_no_room_for_inlining_gets_samples) {
         g_string_append(text, " + p[1]");
     const Space *space = space_of(arena, text->str, random);
     for (int i = 0; i < 20; i++)
-        ck_assert_ptr_nonnull(space_sample(space, arena));
+        ck_assert_ptr_nonnull(space_sample(space, arena, 0));
 }
 
 START_TEST(a_long_chain_is_also_sampled_without_nesting) {
@@ -146,7 +146,7 @@ START_TEST(a_long_chain_is_also_sampled_without_nesting) {
     const Space *space = space_of(arena, text->str, random);
     int flat = 0;
     for (int i = 0; i < 40; i++) {
-        const Plan *plan = space_sample(space, arena);
+        const Plan *plan = space_sample(space, arena, 0);
         flat += plan && !strstr(schedule_print(arena, plan->schedule), "inside");
     }
     ck_assert_int_gt(flat, 0);

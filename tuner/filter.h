@@ -1,0 +1,29 @@
+/* Recognises a stage that slides constant weights over its data. Private to this folder. */
+#pragma once
+
+#include "te/program.h"
+
+enum { FILTER_MAX_WINDOWS = 2 };
+
+/* The data's index is stride * axis + tap_axis + offset, and the weights' is tap_axis. Neither axis has any
+ * other use. */
+typedef struct {
+    int axis, tap_axis;
+    int data_dimension, weights_dimension;
+    int64_t outputs, taps, stride, offset;
+} Slide;
+
+/* An f32 sum of data times weights. */
+typedef struct {
+    int index;
+    const TeTensor *stage;
+    const TeExpr *data, *weights;     /* loads */
+    Slide slides[FILTER_MAX_WINDOWS]; /* its last windows of more than one tap */
+    int slide_count;
+} Filter;
+
+/* Finds the program's largest one. */
+bool filter_find(Arena *arena, const TeProgram *program, Filter *filter);
+
+/* The slide that owns this axis, as its place or its tap; or null. */
+const Slide *filter_slide_of(const Filter *filter, int axis);

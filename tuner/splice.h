@@ -1,0 +1,20 @@
+/* Copies a program, with several stages in the place of one. Private to this folder. */
+#pragma once
+
+#include "te/program.h"
+
+typedef struct {
+    Arena *arena;
+    const TeProgram *original;
+    int replaced;
+    TeProgram *result; /* so far; the tensors before `replaced` keep their indices */
+} Splice;
+
+Splice splice_begin(Arena *arena, const TeProgram *program, int replaced);
+
+/* Adds a tensor, named after the replaced stage and `role`, and returns its index. */
+int splice_add(Splice *splice, TeTensor tensor, const char *role);
+
+/* Adds the replaced stage with a new definition, then all that follows it. Null if that is too many tensors.
+ */
+const TeProgram *splice_finish(Splice *splice, const TeTensor *stage);
