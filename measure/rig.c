@@ -27,11 +27,13 @@ enum {
     MAX_RING_BYTES = 128 << 20,                     /* beyond the caches that one model gets to use */
     POISON_BYTE = 0xff,                             /* NaN in every float type */
     FILLER_BYTE = 0x3c,                             /* an ordinary number in every type */
+    CALLS_PER_LOOK = 32, /* at the clock */
     SLOT_COUNT = 2,                                 /* the leader and its challenger */
 };
 static const double WARM_UP_BELOW_MS = 0.5; /* a longer call hides the refilling of the caches */
 /* Threads spin at barriers, so one that ran for less of a sample than this was kept from its core. */
 static const double UNDISTURBED_SHARE = 0.9;
+static const double LONGEST_SAMPLE_MS = 10;
 static const double CLOCK_TICK_MS = 1e-6;
 
 typedef struct {
@@ -280,7 +282,8 @@ const void *rig_buffer(const Rig *rig, int buffer) {
 typedef struct {
     const Rig *rig;
     const Step *steps;
-    int step_count, warm_ups, calls;
+    int step_count, warm_ups;
+    _Atomic int calls; /* thread 0 lowers it to end a sample that the machine holds up */
     bool from_ring;
     double elapsed_ms;
     _Atomic double least_busy_ms; /* of any thread */
@@ -310,6 +313,9 @@ static int run_calls(void *context, int thread, int nthreads, tuned_barrier *bar
             busy_before_ms = machine_thread_ms();
             start_ms = machine_now_ms();
         }
+        if (thread == 0 && call % CALLS_PER_LOOK == CALLS_PER_LOOK - 1 &&
+            machine_now_ms() > start_ms + LONGEST_SAMPLE_MS)
+            run->calls = call + 1;
         for (const Step *step = run->steps; step < run->steps + run->step_count; step++) {
             if (run->from_ring)
                 take_from_ring(run->rig, step, &position, args);

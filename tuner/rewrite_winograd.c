@@ -193,6 +193,7 @@ static TeTensor last_results_pass(Winograd *w, int source) {
     TeTensor pass = table_product(w, stage->shape, table, row, source, indices);
     pass.name = stage->name;
     pass.is_output = stage->is_output;
+    pass.pitch = stage->pitch;
     return pass;
 }
 

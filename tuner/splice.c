@@ -15,6 +15,7 @@ int splice_add(Splice *splice, TeTensor tensor, const char *role) {
            te_program_find(splice->result, tensor.name) >= 0)
         tensor.name = arena_printf(splice->arena, "%s_%s", tensor.name, role);
     tensor.is_output = false;
+    tensor.pitch = 0;
     memset(tensor.axis_names, 0, sizeof tensor.axis_names);
     return te_program_add(splice->result, &tensor);
 }

@@ -63,6 +63,8 @@ LLVMValueRef emit_narrow(const Emitter *emitter, DType to, LLVMValueRef value);
 
 /* A function of floats that no instruction computes. */
 LLVMValueRef emit_math(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b);
+/* The same value as exp(x) + 1 in f32, with no care for results of exp that the sum would lose. */
+LLVMValueRef emit_exp_plus_one(const Emitter *emitter, LLVMValueRef x);
 
 /* functions64.c */
 

@@ -47,27 +47,31 @@ static LLVMValueRef polynomial(const Math *m, LLVMValueRef x, const double coeff
     return sum;
 }
 
-static LLVMValueRef power_of_two(const Math *m, LLVMValueRef exponent) {
-    LLVMValueRef biased = LLVMBuildAdd(m->builder, exponent, integer(m, EXPONENT_BIAS), "");
+/* Only the low nine bits count. */
+static LLVMValueRef power_of_two(const Math *m, LLVMValueRef biased) {
     return bits_as(m, DTYPE_F32, LLVMBuildShl(m->builder, biased, integer(m, MANTISSA_BITS), ""));
 }
 
-/* exp(x) is the result times 2 to the power of `*exponent`. For x of moderate size. */
-static LLVMValueRef split_exp(const Math *m, LLVMValueRef x, LLVMValueRef *exponent) {
+/* Returns `scale` * exp(x - n ln 2), where n is the whole number nearest to x / ln 2. The low bits of
+ * `*exponent` are n + `bias`. For x of moderate size. */
+static LLVMValueRef split_exp(const Math *m, LLVMValueRef x, double scale, int bias, LLVMValueRef *exponent) {
     /* exp(r) for |r| <= ln(2) / 2 */
     static const double EXP[] = {0.00139262034, 0.00836319488, 0.0416665545, 0.166665769, 0.5, 1, 1};
+    double scaled[G_N_ELEMENTS(EXP)];
+    for (size_t i = 0; i < G_N_ELEMENTS(EXP); i++)
+        scaled[i] = scale * EXP[i];
     /* Adding this leaves the nearest integer in the low bits. */
-    LLVMValueRef rounder = real(m, 0x1.8p23);
+    LLVMValueRef rounder = real(m, 0x1.8p23 + bias);
     LLVMValueRef shifted = multiply_add(m, x, real(m, M_LOG2E), rounder);
     LLVMValueRef n = apply(m, TE_SUB, shifted, rounder);
-    *exponent = LLVMBuildSub(m->builder, bits_as(m, DTYPE_I32, shifted), bits_as(m, DTYPE_I32, rounder), "");
+    *exponent = bits_as(m, DTYPE_I32, shifted);
     LLVMValueRef r = multiply_add(m, n, real(m, -LN2_LOW), multiply_add(m, n, real(m, -LN2_HIGH), x));
-    return polynomial(m, r, EXP, G_N_ELEMENTS(EXP));
+    return polynomial(m, r, scaled, G_N_ELEMENTS(EXP));
 }
 
-/* For |x| below 87. */
+/* For x from -86 to 89. With half the power of two, the product overflows where it should. */
 static LLVMValueRef moderate_exp(const Math *m, LLVMValueRef x) {
-    LLVMValueRef exponent, fraction = split_exp(m, x, &exponent);
+    LLVMValueRef exponent, fraction = split_exp(m, x, 2, EXPONENT_BIAS - 1, &exponent);
     return apply(m, TE_MUL, fraction, power_of_two(m, exponent));
 }
 
@@ -75,12 +79,18 @@ static LLVMValueRef vector_exp(const Math *m, LLVMValueRef x) {
     /* Masked attention scores land here. An underflow would cost some processors a hundred cycles. */
     LLVMValueRef is_zero = apply(m, TE_LT, x, real(m, -104));
     x = choose(m, is_zero, real(m, 0), apply(m, TE_MIN, x, real(m, 89)));
-    LLVMValueRef exponent, result = split_exp(m, x, &exponent);
     /* Two factors reach both infinity and the subnormal numbers. */
-    LLVMValueRef half = LLVMBuildAShr(m->builder, exponent, integer(m, 1), "");
+    LLVMValueRef exponents, result = split_exp(m, x, 1, 2 * EXPONENT_BIAS, &exponents);
+    LLVMValueRef half = LLVMBuildAShr(m->builder, exponents, integer(m, 1), "");
     result = apply(m, TE_MUL, result, power_of_two(m, half));
-    result = apply(m, TE_MUL, result, power_of_two(m, LLVMBuildSub(m->builder, exponent, half, "")));
+    result = apply(m, TE_MUL, result, power_of_two(m, LLVMBuildSub(m->builder, exponents, half, "")));
     return choose(m, is_zero, real(m, 0), result);
+}
+
+LLVMValueRef emit_exp_plus_one(const Emitter *emitter, LLVMValueRef x) {
+    const Math *m = &(Math){emitter, emitter->builder, value_lanes(x)};
+    x = apply(m, TE_MAX, apply(m, TE_MIN, x, real(m, 89)), real(m, -30));
+    return apply(m, TE_ADD, moderate_exp(m, x), real(m, 1));
 }
 
 static LLVMValueRef vector_log(const Math *m, LLVMValueRef x) {

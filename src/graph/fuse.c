@@ -118,5 +118,6 @@ void graph_fuse(Graph *graph) {
     match_patterns(graph);
     join_producers(graph, groups);
     join_readers(graph, groups);
+    graph_merge_groups(graph);
     match_leftovers(graph);
 }

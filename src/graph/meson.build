@@ -19,6 +19,7 @@ graph_dep = declare_dependency(
       'graph.c',
       'layout.c',
       'match.c',
+      'merge.c',
       'passes.c',
       'patterns.c',
       'pieces.c',

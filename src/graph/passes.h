@@ -45,5 +45,8 @@ void graph_assemble(Graph *graph);
 /* Sets each stage's `group`, by the graph's patterns and then by general rules. */
 void graph_fuse(Graph *graph);
 
+/* The last of those rules: joins groups that pass a large tensor, and do little with each element. */
+void graph_merge_groups(Graph *graph);
+
 /* Makes a call of each group, and a task of each distinct program. */
 MUST_USE tn_status graph_extract_tasks(Graph *graph, Model **model, Error *err);
