@@ -2,16 +2,13 @@
 
 #include <math.h>
 
-#define CYCLES_PER_MS 3e6
 enum { CALL_CYCLES = 40, BARRIER_CYCLES = 400 };
-/* How much of the shorter of computing and waiting for memory is not hidden behind the longer. */
-#define EXPOSED_SHARE 0.4
 /* In a model, a kernel's instructions come from an outer cache. They also take time to compile, so each
  * counts as this part of the nest's time, which lets the shorter code win where all else is equal. */
 #define FETCH_CYCLES 1.0
 #define PRICE_OF_CODE 4e-5
 /* A library that is tuned for one thread may be run on several, so a tie goes to what they can share. */
-#define PRICE_OF_SERIAL 1.03
+#define PRICE_OF_SERIAL 0.03
 
 static void count_iterations(NestCost *cost, int threads) {
     const Nest *nest = cost->nest;
@@ -78,8 +75,7 @@ static bool can_be_shared(const Nest *nest) {
 }
 
 Estimate estimate_plan(Plan *plan, const Target *target, int threads) {
-    Estimate estimate = {ARENA_NEW(plan->arena, NestCost, plan->nest_count), plan->nest_count, CALL_CYCLES,
-                         0};
+    Estimate estimate = {.nests = ARENA_NEW(plan->arena, NestCost, plan->nest_count), .count = plan->nest_count};
     for (int n = plan->nest_count - 1; n >= 0; n--) {
         NestCost *cost = &estimate.nests[n];
         const Nest *nest = cost->nest = plan->nests[n];
@@ -91,13 +87,16 @@ Estimate estimate_plan(Plan *plan, const Target *target, int threads) {
         cost->registers = registers_plan(plan, nest, target);
         estimate_compute(plan, target, cost);
         estimate_memory(plan, target, cost);
-        double busy = cost->step_cycles + cost->finish_cycles + cost->loop_cycles + cost->pack_cycles;
-        cost->cycles = MAX(busy, cost->memory_cycles) + EXPOSED_SHARE * MIN(busy, cost->memory_cycles) +
-                       cost->stall_cycles;
-        cost->cycles += cost->instructions * (FETCH_CYCLES + cost->cycles * PRICE_OF_CODE);
-        cost->cycles *= threads == 1 && !can_be_shared(nest) ? PRICE_OF_SERIAL : 1;
-        estimate.cycles += cost->cycles + (threads > 1 && !nest->parent ? BARRIER_CYCLES : 0);
+        Demand *demand = &cost->demand;
+        demand->busy = (float)(cost->step_cycles + cost->finish_cycles + cost->loop_cycles + cost->pack_cycles);
+        demand->fixed = (float)(cost->instructions * FETCH_CYCLES + (n == plan->nest_count - 1 ? CALL_CYCLES : 0));
+        demand->barriers = threads > 1 && !nest->parent ? BARRIER_CYCLES : 0;
+        demand->surcharge = (float)(cost->instructions * PRICE_OF_CODE +
+                                    (threads == 1 && !can_be_shared(nest) ? PRICE_OF_SERIAL : 0));
+        cost->cycles = demand_cycles(demand);
+        estimate.cycles += cost->cycles;
+        demands_add(&estimate.demands, demand);
     }
-    estimate.ms = estimate.cycles / CYCLES_PER_MS;
+    estimate.ms = demands_ms(&estimate.demands, &(Rates){0});
     return estimate;
 }

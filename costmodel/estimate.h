@@ -3,6 +3,7 @@
 #pragma once
 
 #include "costmodel/pattern.h"
+#include "costmodel/rates.h"
 #include "schedule/registers.h"
 
 /* One pass through the unrolled loops of a full tile, in instructions. */
@@ -27,13 +28,14 @@ typedef struct {
     double step_cycles, finish_cycles, loop_cycles, pack_cycles;
     double l1_miss_bytes, l2_miss_bytes, cold_bytes; /* the last are constants, read from main memory */
     double cold_passes, shortest_run_bytes;          /* how often those are read; the worst locality */
-    double memory_cycles, stall_cycles;              /* the latter cannot overlap with computing */
+    Demand demand;
     double cycles;
 } NestCost;
 
 typedef struct {
     NestCost *nests; /* as in the plan; zero for those in `prepare` */
     int count;
+    Demands demands;
     double cycles, ms;
 } Estimate;
 

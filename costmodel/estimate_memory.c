@@ -92,8 +92,8 @@ static void add_cold_reading(const Plan *plan, NestCost *cost, int p, double byt
             (double)layout->block_elements * dtype_info(plan->storages[layout->storage].type)->bytes;
         hidden = MAX(hidden, 0.9 - 0.5 * MIN(block_bytes / bytes, 1));
     }
-    cost->memory_cycles += hidden * cycles;
-    cost->stall_cycles += (1 - hidden) * cycles;
+    cost->demand.streamed += (float)(hidden * cycles);
+    cost->demand.stalled += (float)((1 - hidden) * cycles);
     if (bytes > cost->cold_bytes)
         cost->cold_passes = passes;
     cost->cold_bytes += bytes;
@@ -135,8 +135,8 @@ static void add_traffic(const Plan *plan, const Target *target, const Survey *su
     cost->shortest_run_bytes = MIN(cost->shortest_run_bytes, inner.run);
     cost->l1_miss_bytes += near;
     cost->l2_miss_bytes += far;
-    cost->memory_cycles += (leaps(cost, p) ? LEAPING_WEIGHT : weight) * near / L2_BYTES_PER_CYCLE / 2 +
-                           factor * far / L3_BYTES_PER_CYCLE;
+    cost->demand.near += (float)((leaps(cost, p) ? LEAPING_WEIGHT : weight) * near / L2_BYTES_PER_CYCLE / 2);
+    cost->demand.far += (float)(factor * far / L3_BYTES_PER_CYCLE);
     if (cold > 0)
         add_cold_reading(plan, cost, p, cold, factor);
 }
@@ -160,5 +160,5 @@ void estimate_memory(const Plan *plan, const Target *target, NestCost *cost) {
     cost->shortest_run_bytes = target->l2_bytes;
     for (int p = 0; p < cost->pattern_count; p++)
         add_traffic(plan, target, &survey, cost, p);
-    cost->memory_cycles = MAX(cost->memory_cycles, cost->l1_miss_bytes / L2_BYTES_PER_CYCLE);
+    cost->demand.least_near = (float)(cost->l1_miss_bytes / L2_BYTES_PER_CYCLE);
 }

@@ -92,23 +92,23 @@ static void put_operands(Writer *writer, const Plan *plan, const NestCost *cost)
 
 static void put_costs(Writer *writer, const Estimate *estimate, const NestCost *heaviest) {
     NestCost sum = {0};
-    double roots = 0, guest_runs = 0, guest_cycles = 0;
+    double roots = 0, guest_runs = 0, guest_cycles = 0, moving = 0, stalled = 0;
     for (const NestCost *cost = estimate->nests; cost < estimate->nests + estimate->count; cost++) {
         sum.step_cycles += cost->step_cycles;
         sum.finish_cycles += cost->finish_cycles;
         sum.loop_cycles += cost->loop_cycles;
         sum.pack_cycles += cost->pack_cycles;
-        sum.memory_cycles += cost->memory_cycles;
+        moving += cost->demand.near + cost->demand.far + cost->demand.streamed;
         sum.l1_miss_bytes += cost->l1_miss_bytes;
         sum.l2_miss_bytes += cost->l2_miss_bytes;
         sum.cold_bytes += cost->cold_bytes;
-        sum.stall_cycles += cost->stall_cycles;
+        stalled += cost->demand.stalled;
         roots += !cost->nest->parent && !cost->nest->in_prepare;
         guest_runs += cost->nest->parent ? cost->runs : 0;
         guest_cycles += cost->nest->parent ? cost->cycles : 0;
     }
     const double parts[] = {sum.step_cycles,   sum.finish_cycles, sum.loop_cycles,   sum.pack_cycles,
-                            sum.memory_cycles, sum.stall_cycles,  sum.l1_miss_bytes, sum.l2_miss_bytes,
+                            moving, stalled,  sum.l1_miss_bytes, sum.l2_miss_bytes,
                             sum.cold_bytes,    guest_cycles,      heaviest->cycles};
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
         put(writer, parts[i] / estimate->cycles);
@@ -147,5 +147,6 @@ void features_extract(Plan *plan, const Target *target, int threads, Features *f
     put(&writer, (double)plan->info.shared_scratch_bytes / target->l2_bytes);
     put(&writer, (double)plan->info.prepared_bytes / target->l2_bytes);
     assert(writer.count == FEATURE_COUNT);
+    features->demands = estimate.demands;
     features->estimated_ms = estimate.ms;
 }

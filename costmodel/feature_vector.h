@@ -9,7 +9,8 @@ enum { FEATURE_COUNT = 74 };
 
 typedef struct Features {
     float values[FEATURE_COUNT];
-    double estimated_ms;
+    Demands demands;
+    double estimated_ms; /* on a typical core */
 } Features;
 
 void features_extract(Plan *plan, const Target *target, int threads, Features *features);

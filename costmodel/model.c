@@ -1,9 +1,10 @@
-/* Boosted trees that predict the logarithm of a measurement over its estimate. */
+/* Boosted trees that predict the logarithm of a measurement over its estimate, at this machine's rates. */
 #include "costmodel/model.h"
 
 #include "costmodel/feature_vector.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <string.h>
 #include <xgboost/c_api.h>
 
@@ -13,6 +14,7 @@ enum {
     ROWS_PER_NEW_ROW =
         40, /* a larger model waits for more news, so training takes a steady share of the time */
     MOST_TRAINING_ROWS = 6000,
+    MOST_FITTED_ROWS = 600, /* for the rates, which are few */
 };
 /* A hopeless candidate still teaches a little. */
 #define LEAST_WEIGHT 0.05
@@ -40,6 +42,7 @@ struct CostModel {
     GArray *rows, *best_ms; /* the second by group */
     GRand *random;
     int results, new_rows;
+    Rates rates;
     BoosterHandle booster; /* null until trained */
 };
 
@@ -114,21 +117,40 @@ static tn_status boost(DMatrixHandle matrix, const char *labels, const char *wei
     return TN_OK;
 }
 
+static double weight_of(const CostModel *model, const Row *row) {
+    return MAX(pow(g_array_index(model->best_ms, double, row->group) / row->latency_ms, 2), LEAST_WEIGHT);
+}
+
+static void fit_rates(CostModel *model) {
+    Timed timings[MOST_FITTED_ROWS];
+    guint count = MIN(model->rows->len, MOST_FITTED_ROWS);
+    for (guint i = 0; i < count; i++) {
+        const Row *row = &g_array_index(model->rows, Row, i * model->rows->len / count);
+        timings[i] = (Timed){&row->features.demands, row->latency_ms, sqrt(weight_of(model, row))};
+    }
+    rates_fit(&model->rates, timings, (int)count);
+    if (getenv("RATES")) { for (int k = 0; k < RATE_COUNT; k++) fprintf(stderr, "%.2f ", exp(model->rates.logs[k])); fprintf(stderr, "RATES\n"); }
+}
+
+double cost_model_estimate(const CostModel *model, const Features *features) {
+    return demands_ms(&features->demands, &model->rates);
+}
+
 tn_status cost_model_update(CostModel *model, Error *err) {
     int count = (int)model->rows->len;
     if (model->new_rows < MAX(LEAST_NEW_ROWS, count / ROWS_PER_NEW_ROW))
         return TN_OK;
     model->new_rows = 0;
+    fit_rates(model);
     g_autoptr(Arena) arena = arena_new();
     const Row *rows = &g_array_index(model->rows, Row, 0);
-    const double *best_ms = &g_array_index(model->best_ms, double, 0);
     const Features **features = ARENA_NEW(arena, const Features *, count);
     float *labels = ARENA_NEW(arena, float, count), *weights = ARENA_NEW(arena, float, count);
     for (int i = 0; i < count; i++) {
         const Row *row = &rows[i];
         features[i] = &row->features;
-        labels[i] = (float)log(row->latency_ms / row->features.estimated_ms);
-        weights[i] = (float)MAX(pow(best_ms[row->group] / row->latency_ms, 2), LEAST_WEIGHT);
+        labels[i] = (float)log(row->latency_ms / cost_model_estimate(model, &row->features));
+        weights[i] = (float)weight_of(model, row);
     }
     DMatrixHandle matrix;
     TRY(create_matrix(arena, features, count, &matrix, err));
@@ -144,7 +166,7 @@ tn_status cost_model_predict(const CostModel *model, const Features *const candi
     static const char OPTIONS[] =
         "{\"type\":0,\"training\":false,\"iteration_begin\":0,\"iteration_end\":0,\"strict_shape\":false}";
     for (int i = 0; i < count; i++)
-        latencies_ms[i] = candidates[i]->estimated_ms;
+        latencies_ms[i] = cost_model_estimate(model, candidates[i]);
     if (!model->booster || count == 0)
         return TN_OK;
     g_autoptr(Arena) arena = arena_new();

@@ -21,6 +21,9 @@ int cost_model_add_group(CostModel *model);
  * job. */
 void cost_model_add(CostModel *model, int group, const Features *features, double latency_ms);
 
+/* The estimate at the rates that the results so far show, with no say for the trees. */
+double cost_model_estimate(const CostModel *model, const Features *features);
+
 /* Until the first training, the predictions are the estimates. */
 MUST_USE tn_status cost_model_predict(const CostModel *model, const Features *const candidates[], int count,
                                       double latencies_ms[], Error *err);

@@ -7,7 +7,7 @@ enum { FORMAT_VERSION = 2, MAX_THREADS = 1024 };
 #define MAX_MEMORY_BYTES (UINT64_C(1) << 40) /* sums of many such sizes still fit in 64 bits */
 
 #define BUFFER_TYPE "(uuxddutddxxay)"
-#define CALL_TYPE "(ssttta(ib))"
+#define CALL_TYPE "(sstttta(ib))"
 #define CANDIDATE_TYPE "(xa" CALL_TYPE ")"
 #define BUNDLE_TYPE "(uidtdaya" BUFFER_TYPE "a" CANDIDATE_TYPE ")"
 
@@ -37,7 +37,7 @@ static GVariant *encode_call(const BundleCall *call) {
     for (int a = 0; a < call->buffer_count; a++)
         g_variant_builder_add(&arguments, "(ib)", call->buffers[a], call->info.uses_argument[a]);
     return g_variant_new(CALL_TYPE, call->kernel, call->prepare, call->info.prepared_bytes,
-                         call->info.shared_scratch_bytes, call->info.thread_scratch_bytes, &arguments);
+                         call->info.shared_scratch_bytes, call->info.thread_scratch_bytes, call->info.prepare_scratch_bytes, &arguments);
 }
 
 static GVariant *encode_candidate(const BundleCandidate *candidate) {
@@ -95,10 +95,10 @@ static bool decode_call(Arena *arena, GVariant *calls, int index, const Bundle *
     KernelInfo *info = &call->info;
     g_autoptr(GVariant) arguments = NULL;
     g_autofree char *kernel = NULL, *prepare = NULL;
-    g_variant_get_child(calls, (size_t)index, "(ssttt@a(ib))", &kernel, &prepare, &info->prepared_bytes,
-                        &info->shared_scratch_bytes, &info->thread_scratch_bytes, &arguments);
+    g_variant_get_child(calls, (size_t)index, "(sstttt@a(ib))", &kernel, &prepare, &info->prepared_bytes,
+                        &info->shared_scratch_bytes, &info->thread_scratch_bytes, &info->prepare_scratch_bytes, &arguments);
     if (g_variant_n_children(arguments) > TE_MAX_TENSORS ||
-        (info->prepared_bytes | info->shared_scratch_bytes | info->thread_scratch_bytes) >= MAX_MEMORY_BYTES)
+        (info->prepared_bytes | info->shared_scratch_bytes | info->thread_scratch_bytes | info->prepare_scratch_bytes) >= MAX_MEMORY_BYTES)
         return false;
     call->kernel = arena_printf(arena, "%s", kernel);
     call->prepare = arena_printf(arena, "%s", prepare);

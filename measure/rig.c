@@ -51,7 +51,7 @@ typedef struct {
 
 typedef struct {
     Step *steps;
-    size_t prepared_bytes, scratch_bytes, weight_bytes;
+    size_t prepared_bytes, scratch_bytes, prepare_scratch_bytes, weight_bytes;
     int slot;
     double last_ms;
 } Entry;
@@ -161,6 +161,7 @@ static tn_status resolve_call(Rig *rig, const BundleCall *call, Entry *entry, St
     entry->prepared_bytes += guarded(call->info.prepared_bytes);
     size_t scratch = call->info.shared_scratch_bytes + (size_t)rig->threads * call->info.thread_scratch_bytes;
     entry->scratch_bytes = MAX(entry->scratch_bytes, scratch);
+    entry->prepare_scratch_bytes = MAX(entry->prepare_scratch_bytes, call->info.prepare_scratch_bytes);
     return TN_OK;
 }
 
@@ -174,7 +175,7 @@ static tn_status resolve_candidates(Rig *rig, Entry *largest, Error *err) {
         for (int s = 0; s < candidate->call_count; s++)
             TRY(resolve_call(rig, &candidate->calls[s], entry, &entry->steps[s], err));
         largest->prepared_bytes = MAX(largest->prepared_bytes, entry->prepared_bytes);
-        largest->scratch_bytes = MAX(largest->scratch_bytes, entry->scratch_bytes);
+        largest->scratch_bytes = MAX(largest->scratch_bytes, MAX(entry->scratch_bytes, entry->prepare_scratch_bytes));
         largest->weight_bytes = MAX(largest->weight_bytes, entry->weight_bytes);
     }
     return TN_OK;
@@ -420,7 +421,6 @@ tn_status rig_check(Rig *rig, int candidate, int kept, Sample *first, Error *err
     Entry *entry = &rig->entries[candidate];
     /* Cold samples read the ring, so then the kept candidate needs no memory of its own. */
     entry->slot = kept >= 0 && !rig_is_cold(rig) ? !rig->entries[kept].slot : 0;
-    set_guards(rig->scratch, entry->scratch_bytes);
     Run run = run_of(rig, candidate, 1);
     int status = TUNED_KERNEL_OK;
     char *prepared = rig->slots[entry->slot];
@@ -428,6 +428,7 @@ tn_status rig_check(Rig *rig, int candidate, int kept, Sample *first, Error *err
         status |= prepare_call(rig, &calls->calls[s], &entry->steps[s], prepared);
         prepared += guarded(calls->calls[s].info.prepared_bytes);
     }
+    set_guards(rig->scratch, entry->scratch_bytes);
     poison_results(rig, entry);
     status |= tuned_pool_run(rig->pool, run_calls, &run);
     *first = finish_sample(&run, entry);

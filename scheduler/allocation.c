@@ -31,10 +31,11 @@ Prospect prospect_new(const Task *task, const Target *target, int threads) {
             memory_ms += (double)shape_bytes(&tensor->shape, tensor->type) / rate;
     }
     double lanes = (double)target->vector_bytes / sizeof(float) * threads;
+    Outlook outlook = search_outlook(task->program, target);
     return (Prospect){.task = task,
-                      .compute_ms = fmin(task->flops, search_least_flops(task->program, target)) /
-                                    (lanes * FLOPS_PER_LANE_PER_MS),
-                      .memory_ms = memory_ms};
+                      .compute_ms = fmin(task->flops, outlook.flops) / (lanes * FLOPS_PER_LANE_PER_MS),
+                      .memory_ms = memory_ms,
+                      .derived_bytes = outlook.derived_bytes};
 }
 
 static double peak_over_typical(const Prospect prospects[], int count) {

@@ -37,6 +37,7 @@ struct Job {
     const JobSpec *spec;
     int64_t id, last_ticket;
     int rounds;
+    size_t weight_bytes; /* that a run of the tuned model is likely to read */
     double seconds_before, started_ms;
     JobStatus status;
     TaskStatus *tasks;
@@ -138,6 +139,7 @@ tn_status job_open(Database *db, const JobSpec *spec, Job **result, Error *err) 
     *job = (Job){.arena = arena,
                  .db = db,
                  .spec = spec,
+                 .weight_bytes = spec->workload->weight_bytes,
                  .started_ms = machine_now_ms(),
                  .tasks = ARENA_NEW(arena, TaskStatus, count),
                  .prospects = ARENA_NEW(arena, Prospect, count),
@@ -150,6 +152,7 @@ tn_status job_open(Database *db, const JobSpec *spec, Job **result, Error *err) 
     for (int t = 0; t < count; t++) {
         job->tasks[t].task = &spec->workload->tasks[t];
         job->prospects[t] = prospect_new(job->tasks[t].task, spec->target, spec->setting.threads);
+        job->weight_bytes += (size_t)job->tasks[t].task->weight * job->prospects[t].derived_bytes;
         TRY(catch_up(job, t, err));
     }
     *result = g_steal_pointer(&job);
@@ -243,7 +246,7 @@ tn_status job_dispatch(Job *job, Batch *batch, Error *err) {
         .task = job->tasks[t].task->program,
         .incumbent = standing->best ? arena_printf(batch->arena, "%s", standing->best_schedule) : NULL,
         .incumbent_ms = standing->best_comparable_ms,
-        .model_weight_bytes = job->spec->workload->weight_bytes,
+        .model_weight_bytes = job->weight_bytes,
         .candidates = candidates,
         .count = count};
     return TN_OK;

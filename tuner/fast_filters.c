@@ -10,7 +10,7 @@
 
 enum { LARGEST_TILE = 7, TILE_PAIRS = LARGEST_TILE * LARGEST_TILE };
 /* Costs are in vector multiply-adds: of reading one vector of weights from memory, on each processor... */
-static const double WEIGHT_READING_COSTS[MOST_FAST_FILTERS] = {12, 30, 5, 1};
+static const double WEIGHT_READING_COSTS[MOST_FAST_FILTERS] = {10, 28, 6, 3};
 /* ...and of one vector that a pass of a transform makes, with its share of loads and stores. */
 #define PASS_COST 4.0
 #define EXPOSED_SHARE 0.3 /* of the shorter of computing and reading */

@@ -184,6 +184,8 @@ static void explore(Batch *batch, int wanted) {
     if (batch->pool->candidates->len == 0)
         return;
     const Candidate *best = batch->leader_count ? batch->leaders[0] : batch->pool->candidates->pdata[0];
+    const CostModel *model = batch->search->model;
+    double bound_ms = HOPELESS_RATIO * cost_model_estimate(model, &best->features);
     for (int tries = 0; tries < EXPLORING_TRIES && batch->count < wanted; tries++) {
         const Candidate *candidate;
         if (batch->leader_count == 0 || space_chance(space, 0.3)) {
@@ -193,7 +195,7 @@ static void explore(Batch *batch, int wanted) {
             candidate = pool_add_child(batch->pool, (space_chance(space, 0.6) ? best : mate)->schedule,
                                        mate->schedule);
         }
-        if (candidate && candidate->features.estimated_ms < HOPELESS_RATIO * best->features.estimated_ms)
+        if (candidate && cost_model_estimate(model, &candidate->features) < bound_ms)
             propose(batch, candidate, "explore");
     }
 }
@@ -242,19 +244,14 @@ static tn_status propose_from(Batch *batch, int program, int wanted, Error *err)
     g_autoptr(Pool) pool = batch->pool = pool_new(search->space);
     batch->program = program;
     seed_pool(batch);
-    /* With nothing measured, the survey's choices stand. */
-    bool breeds = batch->leader_count > 0 || line->trials >= FIRST_TRIALS || pool->candidates->len == 0 ||
-                  search->space->program_count == 1;
-    double effort = breeds ? survey_effort(search->space->programs[program]) : 0;
-    Evolution evolution = {program,
-                           breeds ? (int)(search->options.population / effort) : 0,
-                           search->options.population,
-                           (int)lround(search->options.generations * sqrt(effort)),
-                           predict,
-                           search->model};
+    /* A line's first evolution starts from a survey for another machine, and has further to go. */
+    double effort = survey_effort(search->space->programs[program]);
+    double generations = search->options.generations * (line->trials < FIRST_TRIALS ? effort : sqrt(effort));
+    Evolution evolution = {program, (int)(search->options.population / effort), search->options.population,
+                           (int)lround(generations), predict, search->model};
     TRY(pool_evolve(pool, &evolution, err));
     int room = wanted - batch->count;
-    int exploring = breeds && room > 1 ? MAX(room * search->options.explore_percent / 100, 1) : 0;
+    int exploring = room > FIRST_TRIALS ? MAX(room * search->options.explore_percent / 100, 1) : 0;
     exploit(batch, wanted - exploring, true);
     explore(batch, wanted);
     exploit(batch, wanted, false);
@@ -294,19 +291,23 @@ tn_status search_propose(Search *search, Arena *arena, int count, Proposal propo
     return TN_OK;
 }
 
-double search_least_flops(const TeProgram *task, const Target *target) {
+static Outlook outlook_of(const TeProgram *program) {
+    bool constants[TE_MAX_TENSORS];
+    te_find_constants(program, constants);
+    Outlook outlook = {0};
+    for (int t = 0; t < program->count; t++) {
+        const TeTensor *tensor = &program->tensors[t];
+        if (tensor->kind == TE_STAGE && constants[t])
+            outlook.derived_bytes = MAX(outlook.derived_bytes, shape_bytes(&tensor->shape, tensor->type));
+        else if (tensor->kind == TE_STAGE)
+            outlook.flops += te_stage_flops(tensor);
+    }
+    return outlook;
+}
+
+Outlook search_outlook(const TeProgram *task, const Target *target) {
     g_autoptr(Arena) arena = arena_new();
     const TeProgram *filters[MOST_FAST_FILTERS];
-    double least = te_flops(task);
-    for (int i = offer_fast_filters(arena, task, target->vector_bytes / (int)sizeof(float), filters);
-         i-- > 0;) {
-        bool constants[TE_MAX_TENSORS];
-        te_find_constants(filters[i], constants);
-        double flops = 0;
-        for (int t = 0; t < filters[i]->count; t++)
-            if (filters[i]->tensors[t].kind == TE_STAGE && !constants[t])
-                flops += te_stage_flops(&filters[i]->tensors[t]);
-        least = fmin(least, flops);
-    }
-    return least;
+    bool has_filters = offer_fast_filters(arena, task, target->vector_bytes / (int)sizeof(float), filters) > 0;
+    return outlook_of(has_filters ? filters[0] : task);
 }

@@ -34,5 +34,10 @@ MUST_USE tn_status search_propose(Search *search, Arena *arena, int count, Propo
  * failure. */
 void search_observe(Search *search, const char *schedule, double latency_ms);
 
-/* The arithmetic that a run takes with the best of the algorithms that the search has for the task. */
-double search_least_flops(const TeProgram *task, const Target *target);
+/* What a run of the task takes with the algorithm that seems the best before any trial. */
+typedef struct {
+    double flops;
+    size_t derived_bytes; /* of weights that are computed from the task's own, and are read in their place */
+} Outlook;
+
+Outlook search_outlook(const TeProgram *task, const Target *target);

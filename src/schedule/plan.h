@@ -10,7 +10,14 @@
 
 enum { PLAN_MAX_CLASSES = 6 };
 
-typedef enum { MEMORY_ARGUMENT, MEMORY_TABLE, MEMORY_PREPARED, MEMORY_SHARED, MEMORY_THREAD } MemoryKind;
+typedef enum {
+    MEMORY_ARGUMENT,
+    MEMORY_TABLE,
+    MEMORY_PREPARED,
+    MEMORY_SHARED,
+    MEMORY_THREAD,
+    MEMORY_PREPARING, /* the scratch of the `prepare` function */
+} MemoryKind;
 
 typedef struct {
     MemoryKind kind;

@@ -3,11 +3,6 @@
 #include "runtime/kernel.h"
 #include "schedule/plan_steps.h"
 
-/* Of one kernel function's own memory, by kind. Only storage_new adds to it. */
-typedef struct {
-    size_t bytes[MEMORY_THREAD + 1];
-} Usage;
-
 /* Rows that lie a multiple of this apart fall into a few sets of the first-level cache, and evict each other.
  */
 enum { CROWDED_STRIDE_BYTES = 1024 };
@@ -32,10 +27,15 @@ Window tensor_window(const Plan *plan, int t) {
     return window;
 }
 
-static int storage_new(Plan *plan, Usage *usage, Storage storage) {
-    if (storage.kind >= MEMORY_PREPARED) {
-        size_t *used =
-            storage.kind == MEMORY_PREPARED ? &plan->info.prepared_bytes : &usage->bytes[storage.kind];
+/* `owner` is the nest that writes it, or null for what the caller gives. */
+static int storage_new(Plan *plan, const Nest *owner, Storage storage) {
+    if (storage.kind > MEMORY_PREPARED && owner->in_prepare)
+        storage.kind = MEMORY_PREPARING;
+    size_t *used = (size_t *[]){[MEMORY_PREPARED] = &plan->info.prepared_bytes,
+                                [MEMORY_SHARED] = &plan->info.shared_scratch_bytes,
+                                [MEMORY_THREAD] = &plan->info.thread_scratch_bytes,
+                                [MEMORY_PREPARING] = &plan->info.prepare_scratch_bytes}[storage.kind];
+    if (used) {
         storage.offset = *used;
         *used += (size_t)round_up(storage.elements * dtype_info(storage.type)->bytes, TUNED_ALIGNMENT_BYTES);
     }
@@ -111,7 +111,7 @@ static void find_block(const Nest *nest, const TeExpr *load, int64_t elements, P
     }
 }
 
-static tn_status lay_out_pack(Plan *plan, Nest *nest, PackLayout *layout, Usage *usage, Error *err) {
+static tn_status lay_out_pack(Plan *plan, Nest *nest, PackLayout *layout, Error *err) {
     Access *access;
     TRY(check_pack(plan, nest, layout->pack, &access, err));
     access->packed = layout;
@@ -131,14 +131,14 @@ static tn_status lay_out_pack(Plan *plan, Nest *nest, PackLayout *layout, Usage 
                        .name = "pack",
                        .type = access->load->type,
                        .elements = elements};
-    layout->storage = storage_new(plan, usage, storage);
+    layout->storage = storage_new(plan, nest, storage);
     return TN_OK;
 }
 
-static tn_status assign_nest_buffers(Plan *plan, Nest *nest, Usage *usage, Error *err) {
+static tn_status assign_nest_buffers(Plan *plan, Nest *nest, Error *err) {
     for (int p = 0; p < nest->stage->pack_count; p++) {
         nest->packs[p].pack = &nest->stage->packs[p];
-        if (lay_out_pack(plan, nest, &nest->packs[p], usage, err) != TN_OK)
+        if (lay_out_pack(plan, nest, &nest->packs[p], err) != TN_OK)
             return error_context(err, "pack of %s",
                                  plan->program->tensors[nest->stage->packs[p].tensor].name);
     }
@@ -151,7 +151,7 @@ static tn_status assign_nest_buffers(Plan *plan, Nest *nest, Usage *usage, Error
     if (elements > (double)SHAPE_MAX_ELEMENTS)
         return error_set(err, "its partial results are too large");
     Storage storage = {MEMORY_THREAD, "partial", nest->tensor->type, .elements = (int64_t)elements};
-    nest->partial_storage = storage_new(plan, usage, storage);
+    nest->partial_storage = storage_new(plan, nest, storage);
     return TN_OK;
 }
 
@@ -169,7 +169,7 @@ static void note_readings(Plan *plan, const Nest *nest, Reading readings[]) {
     }
 }
 
-static void assign_members(Plan *plan, const Nest *nest, const Reading readings[], Usage *usage) {
+static void assign_members(Plan *plan, const Nest *nest, const Reading readings[]) {
     for (int m = 0; m < nest->member_count; m++) {
         int t = nest->members[m];
         const TeTensor *tensor = &plan->program->tensors[t];
@@ -179,7 +179,7 @@ static void assign_members(Plan *plan, const Nest *nest, const Reading readings[
                            .elements = tensor_window(plan, t).elements};
         if (nest->in_prepare && readings[t] == READ_IN_RUN)
             storage.kind = MEMORY_PREPARED;
-        plan->tensors[t].storage = storage_new(plan, usage, storage);
+        plan->tensors[t].storage = storage_new(plan, nest, storage);
     }
 }
 
@@ -187,17 +187,13 @@ tn_status plan_assign_storage(Plan *plan, Error *err) {
     plan->storages =
         ARENA_NEW(plan->arena, Storage, plan->program->count + plan->nest_count * (SCHEDULE_MAX_PACKS + 1));
     Reading *readings = ARENA_NEW(plan->arena, Reading, plan->program->count);
-    Usage run = {0}, prepare = {0};
     assign_given_tensors(plan);
     for (int n = plan->nest_count - 1; n >= 0; n--) {
         Nest *nest = plan->nests[n];
-        Usage *usage = nest->in_prepare ? &prepare : &run;
-        if (assign_nest_buffers(plan, nest, usage, err) != TN_OK)
+        if (assign_nest_buffers(plan, nest, err) != TN_OK)
             return error_context(err, "stage %s", nest->tensor->name);
         note_readings(plan, nest, readings);
-        assign_members(plan, nest, readings, usage);
+        assign_members(plan, nest, readings);
     }
-    plan->info.shared_scratch_bytes = MAX(run.bytes[MEMORY_SHARED], prepare.bytes[MEMORY_SHARED]);
-    plan->info.thread_scratch_bytes = MAX(run.bytes[MEMORY_THREAD], prepare.bytes[MEMORY_THREAD]);
     return TN_OK;
 }

@@ -57,7 +57,7 @@ START_TEST(what_one_task_teaches_serves_another) {
     /* The second time, the lesson comes only after more results than the model keeps. */
     int dull = _i ? 6000 : 0, telling = _i ? 6000 : 200;
     for (int i = 0; i < dull + telling; i++) {
-        Features features = {.estimated_ms = 0.01};
+        Features features = {.demands = {.nests = {{.busy = 30000}}, .count = 1}}; /* 0.01 ms */
         for (int f = 0; f < FEATURE_COUNT; f++)
             features.values[f] = (float)g_rand_double(random);
         features.values[3] *= i < dull ? 0.4F : 1;
