@@ -78,6 +78,8 @@ static void add_function(const Emitter *emitter, const CompileRequest *request, 
     add_attribute(emitter, function, "tune-cpu", request->target->tune);
     add_attribute(emitter, function, "prefer-vector-width", bits);
     add_attribute(emitter, function, "min-legal-vector-width", bits);
+    /* Without one, LLVM cannot align the stack for spills, whose cost would then depend on the caller. */
+    add_attribute(emitter, function, "frame-pointer", "all");
     LLVMAddAttributeAtIndex(
         function, LLVMAttributeFunctionIndex,
         LLVMCreateEnumAttribute(emitter->context, LLVMGetEnumAttributeKindForName("nounwind", 8), 0));

@@ -3,7 +3,10 @@
  *
  * Where the processor has no masked accesses, as with NEON, the code has no branches either. A tail is an
  * access of a shorter vector, which LLVM splits into a few of full, half and quarter width. A load under a
- * mask that is known only at run time goes ahead, with its unwanted lanes pointed at zeros. */
+ * mask that is known only at run time goes ahead, with its unwanted lanes pointed at zeros.
+ *
+ * A masked access to a page that is not mapped takes hundreds of cycles, even with no lane set. So on every
+ * processor, a condition that all lanes share picks the address instead: padding's rows lie far outside. */
 #include "codegen/emitter.h"
 
 /* Up to this stride, loading the whole stretch and picking from it beats a gather. */
@@ -23,8 +26,13 @@ static LLVMValueRef element_pointer(const Emitter *emitter, const MemoryAccess *
                          "");
 }
 
+/* A tile's accesses share a few pointers, and differ in constant offsets. The `freeze` makes no code, but
+ * shows LLVM's strength reduction the pointers alone: over all the accesses, it takes most of a compilation. */
 static LLVMValueRef first_pointer(const Emitter *emitter, const MemoryAccess *access) {
-    return element_pointer(emitter, access, element_pointer(emitter, access, access->base, access->index),
+    LLVMValueRef shared = element_pointer(emitter, access, access->base, access->index);
+    if (!LLVMIsConstant(access->index))
+        shared = LLVMBuildFreeze(emitter->builder, shared, "");
+    return element_pointer(emitter, access, shared,
                            emit_ramp(emitter, DTYPE_I64, 1, access->instruction->offset, 0));
 }
 
@@ -130,16 +138,17 @@ static LLVMValueRef uniform_condition(LLVMValueRef mask) {
     return first && LLVMIsAInsertElementInst(first) ? LLVMGetOperand(first, 1) : NULL;
 }
 
-static LLVMValueRef redirected_load(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef mask) {
+/* `pointer` if the conditions that all lanes of the mask share hold, and otherwise zeros. */
+static LLVMValueRef redirect(const Emitter *emitter, LLVMValueRef pointer, LLVMValueRef mask) {
+    if (LLVMIsABinaryOperator(mask) && LLVMGetInstructionOpcode(mask) == LLVMAnd)
+        return redirect(emitter, redirect(emitter, pointer, LLVMGetOperand(mask, 0)), LLVMGetOperand(mask, 1));
+    LLVMValueRef condition = uniform_condition(mask);
+    return condition ? LLVMBuildSelect(emitter->builder, condition, pointer, zeros(emitter), "") : pointer;
+}
+
+static LLVMValueRef lanewise_load(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef mask) {
     const IrInstruction *in = access->instruction;
     LLVMBuilderRef builder = emitter->builder;
-    LLVMValueRef condition = uniform_condition(mask);
-    if (condition && (is_contiguous(access) || is_shuffled(access))) {
-        LLVMValueRef pointer =
-            LLVMBuildSelect(builder, condition, first_pointer(emitter, access), zeros(emitter), "");
-        return is_contiguous(access) ? leading_load(emitter, access, pointer, in->lanes, in->active)
-                                     : shuffled_load(emitter, access, pointer);
-    }
     LLVMValueRef result = LLVMConstNull(emit_type(emitter, stored_type(access), in->lanes));
     for (int lane = 0; lane < in->active; lane++) {
         LLVMValueRef number = small_constant(emitter, lane);
@@ -153,16 +162,16 @@ static LLVMValueRef redirected_load(const Emitter *emitter, const MemoryAccess *
 
 static LLVMValueRef load_stored(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef mask) {
     const IrInstruction *in = access->instruction;
-    if (!mask && is_contiguous(access))
-        return leading_load(emitter, access, first_pointer(emitter, access), in->lanes, in->active);
-    if (!mask && is_shuffled(access))
-        return shuffled_load(emitter, access, first_pointer(emitter, access));
+    LLVMValueRef first = is_contiguous(access) || is_shuffled(access) ? first_pointer(emitter, access) : NULL;
+    if (first && mask)
+        first = redirect(emitter, first, mask);
+    if (first && (!mask || uniform_condition(mask)))
+        return is_contiguous(access) ? leading_load(emitter, access, first, in->lanes, in->active)
+                                     : shuffled_load(emitter, access, first);
     if (mask && !LLVMIsConstant(mask) && !emitter->dialect.has_masked_access)
-        return redirected_load(emitter, access, mask);
+        return lanewise_load(emitter, access, mask);
     LLVMValueRef active = leading_lanes(emitter, in->lanes, in->active);
-    return masked_load(emitter, access,
-                       is_contiguous(access) ? first_pointer(emitter, access)
-                                             : lane_pointers(emitter, access),
+    return masked_load(emitter, access, is_contiguous(access) ? first : lane_pointers(emitter, access),
                        mask ? LLVMBuildAnd(emitter->builder, mask, active, "") : active);
 }
 
