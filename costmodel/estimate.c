@@ -10,7 +10,8 @@ enum { CALL_CYCLES = 40, BARRIER_CYCLES = 400 };
 /* A library that is tuned for one thread may be run on several, so a tie goes to what they can share. */
 #define PRICE_OF_SERIAL 0.03
 
-static void count_iterations(NestCost *cost, int threads) {
+static void count_iterations(NestCost *cost) {
+    int threads = cost->threads;
     const Nest *nest = cost->nest;
     const StageSchedule *stage = nest->stage;
     int axes = te_axis_count(nest->tensor), parallel = stage_first_loop(stage, LOOP_SERIAL);
@@ -81,8 +82,9 @@ Estimate estimate_plan(Plan *plan, const Target *target, int threads) {
         const Nest *nest = cost->nest = plan->nests[n];
         if (nest->in_prepare)
             continue;
+        cost->threads = threads;
         cost->runs = count_runs(&estimate, nest);
-        count_iterations(cost, threads);
+        count_iterations(cost);
         find_patterns(plan, cost);
         cost->registers = registers_plan(plan, nest, target);
         estimate_compute(plan, target, cost);

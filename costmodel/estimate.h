@@ -18,6 +18,7 @@ typedef struct {
     const Nest *nest;
     Pattern *patterns; /* of the accesses, then of the members' stores */
     int pattern_count;
+    int threads;
     double runs, share; /* how often it runs; the busiest thread's part of one run */
     /* By level: the iterations of the loops outside it in one run, and the bytes that those inside touch. */
     double iterations[SCHEDULE_MAX_LOOPS + 1], footprints[SCHEDULE_MAX_LOOPS + 1];

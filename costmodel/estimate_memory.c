@@ -10,6 +10,7 @@
 #define L2_BYTES_PER_CYCLE 28.0
 #define L3_BYTES_PER_CYCLE 7.0
 #define MEMORY_BYTES_PER_CYCLE 4.0
+#define CROSSING_BYTES_PER_CYCLE 16.0 /* beyond that, for what another core has written */
 /* Prefetchers need a run of about this length to get going. */
 #define STARTUP_BYTES 384.0
 enum { LEAP_BYTES = 1024, LEAST_LEAPS = 16, LEAPING_WEIGHT = 4 };
@@ -99,6 +100,33 @@ static void add_cold_reading(const Plan *plan, NestCost *cost, int p, double byt
     cost->cold_bytes += bytes;
 }
 
+static bool depends_on(Affine form, const Symbol *symbol) {
+    for (int i = 0; i < form.count; i++) {
+        const Symbol *own = form.terms[i].symbol;
+        if (own == symbol || (own->kind > SYMBOL_LANE && depends_on(own->operand, symbol)))
+            return true;
+    }
+    return false;
+}
+
+/* Other kernels are taken to give each thread one stretch of a tensor. Whether this one cuts it alike. */
+static bool stays_on_core(const Plan *plan, const Nest *nest, const Pattern *pattern) {
+    const Nest *root = nest;
+    while (root->parent)
+        root = root->parent;
+    int leading = 0;
+    while (leading + 1 < pattern->rank && plan->program->tensors[pattern->tensor].shape.dims[leading] == 1)
+        leading++;
+    if (pattern->rank == 0 || stage_first_loop(root->stage, LOOP_SERIAL) == 0)
+        return false;
+    for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
+        if ((pattern->dims[leading].axes >> axis & 1) &&
+            (nest == root ? axis == root->stage->loops[0].axis
+                          : depends_on(nest->origin[axis], root->symbols[0])))
+            return true;
+    return false;
+}
+
 static void add_traffic(const Plan *plan, const Target *target, const Survey *survey, NestCost *cost, int p) {
     const Footprint *footprints = &survey->footprints[p * survey->levels];
     const TensorPlan *source = &plan->tensors[cost->patterns[p].tensor];
@@ -127,6 +155,9 @@ static void add_traffic(const Plan *plan, const Target *target, const Survey *su
         near += first;
         far += (first - once) * miss_rate(size, target->l2_bytes);
         cold = source->is_constant && p < cost->nest->access_count ? once : 0;
+        if (cost->threads > 1 && !source->is_constant && !stays_on_core(plan, cost->nest, &cost->patterns[p]))
+            cost->demand.crossing += (float)(once * (1 - 1.0 / cost->threads) / CROSSING_BYTES_PER_CYCLE *
+                                             (1 - miss_rate(size / cost->threads, target->l2_bytes)));
         far += (once - cold) * MAX(miss_rate(survey->whole_bytes, target->l2_bytes), 0.25);
     }
     /* What counts for prefetching is how the innermost loops move, on the way through new memory. */

@@ -27,7 +27,7 @@ static double cycles_at(const Demand *demand, const double factors[RATE_COUNT]) 
     double moving = fmax(demand->near * factors[RATE_NEAR] + demand->far * factors[RATE_FAR] + streamed,
                          demand->least_near * factors[RATE_NEAR]);
     double cycles = fmax(busy, moving) + fmin(EXPOSED_SHARE * factors[RATE_EXPOSED], 1) * fmin(busy, moving) +
-                    demand->stalled * waited * factors[RATE_MEMORY];
+                    demand->stalled * waited * factors[RATE_MEMORY] + demand->crossing * factors[RATE_CROSSING];
     return cycles * (1 + demand->surcharge) + demand->fixed * factors[RATE_COMPUTE] +
            demand->barriers * factors[RATE_BARRIER];
 }

@@ -10,6 +10,7 @@ typedef enum {
     RATE_STALL,   /* how much of an unprefetched read's time is waited for */
     RATE_EXPOSED, /* how much of the shorter of computing and moving data is not hidden behind the longer */
     RATE_BARRIER,
+    RATE_CROSSING, /* from one core to another */
     RATE_COUNT
 } RateKind;
 
@@ -23,7 +24,7 @@ typedef struct {
     float busy, near, far;
     float least_near;        /* what the second-level cache takes if nothing else is in the way */
     float streamed, stalled; /* weights that are prefetched, and that are not */
-    float fixed, barriers;
+    float fixed, barriers, crossing;
     float surcharge; /* a share of the time that is added for what a timing does not show */
 } Demand;
 

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/integer.h"
 #include "measure/confine.h"
+#include "measure/handover.h"
 #include "measure/machine.h"
 #include "measure/results.h"
 #include "runtime/pool.h"
@@ -286,7 +287,7 @@ typedef struct {
     int step_count, warm_ups;
     _Atomic int calls; /* thread 0 lowers it to end a sample that the machine holds up */
     bool from_ring;
-    double elapsed_ms;
+    double elapsed_ms, handover_ms; /* the second is a part of the first */
     _Atomic double least_busy_ms; /* of any thread */
     size_t ring_position;
 } Run;
@@ -300,12 +301,20 @@ static void take_from_ring(const Rig *rig, const Step *step, size_t *position, v
     }
 }
 
+/* Returns how long it took. */
+static double time_handover(const Rig *rig, int thread, int nthreads, tuned_barrier *barrier) {
+    double start_ms = machine_now_ms();
+    hand_over(rig->bundle, rig->buffers, rig->cache_bytes, thread, nthreads);
+    barrier->wait(barrier);
+    return machine_now_ms() - start_ms;
+}
+
 /* The clock starts once all threads are awake, and a barrier follows each call, as in a library. */
 static int run_calls(void *context, int thread, int nthreads, tuned_barrier *barrier) {
     Run *run = context;
     void *args[TE_MAX_TENSORS + 1];
     size_t position = run->rig->ring_position;
-    double start_ms = 0, busy_before_ms = 0;
+    double start_ms = 0, busy_before_ms = 0, handover_ms = 0;
     int status = 0;
     if (nthreads > 1)
         barrier->wait(barrier);
@@ -313,7 +322,10 @@ static int run_calls(void *context, int thread, int nthreads, tuned_barrier *bar
         if (call == 0) {
             busy_before_ms = machine_thread_ms();
             start_ms = machine_now_ms();
+            handover_ms = 0;
         }
+        if (nthreads > 1)
+            handover_ms += time_handover(run->rig, thread, nthreads, barrier);
         if (thread == 0 && call % CALLS_PER_LOOK == CALLS_PER_LOOK - 1 &&
             machine_now_ms() > start_ms + LONGEST_SAMPLE_MS)
             run->calls = call + 1;
@@ -327,7 +339,8 @@ static int run_calls(void *context, int thread, int nthreads, tuned_barrier *bar
         }
     }
     if (thread == 0) {
-        run->elapsed_ms = fmax(machine_now_ms() - start_ms, CLOCK_TICK_MS);
+        run->elapsed_ms = machine_now_ms() - start_ms;
+        run->handover_ms = handover_ms;
         run->ring_position = position;
     }
     double busy_ms = machine_thread_ms() - busy_before_ms, least_ms = run->least_busy_ms;
@@ -357,7 +370,7 @@ static Sample finish_sample(const Run *run, Entry *entry) {
     bool is_disturbed = run->least_busy_ms < UNDISTURBED_SHARE * run->elapsed_ms;
     if (is_disturbed)
         tuned_pool_run(run->rig->pool, spread_out, &(int){sched_getcpu()});
-    entry->last_ms = run->elapsed_ms / run->calls;
+    entry->last_ms = fmax(run->elapsed_ms - run->handover_ms, CLOCK_TICK_MS) / run->calls;
     return (Sample){entry->last_ms, is_disturbed};
 }
 
