@@ -76,7 +76,8 @@ static bool can_be_shared(const Nest *nest) {
 }
 
 Estimate estimate_plan(Plan *plan, const Target *target, int threads) {
-    Estimate estimate = {.nests = ARENA_NEW(plan->arena, NestCost, plan->nest_count), .count = plan->nest_count};
+    Estimate estimate = {.nests = ARENA_NEW(plan->arena, NestCost, plan->nest_count),
+                         .count = plan->nest_count};
     for (int n = plan->nest_count - 1; n >= 0; n--) {
         NestCost *cost = &estimate.nests[n];
         const Nest *nest = cost->nest = plan->nests[n];
@@ -90,8 +91,10 @@ Estimate estimate_plan(Plan *plan, const Target *target, int threads) {
         estimate_compute(plan, target, cost);
         estimate_memory(plan, target, cost);
         Demand *demand = &cost->demand;
-        demand->busy = (float)(cost->step_cycles + cost->finish_cycles + cost->loop_cycles + cost->pack_cycles);
-        demand->fixed = (float)(cost->instructions * FETCH_CYCLES + (n == plan->nest_count - 1 ? CALL_CYCLES : 0));
+        demand->busy =
+            (float)(cost->step_cycles + cost->finish_cycles + cost->loop_cycles + cost->pack_cycles);
+        demand->fixed =
+            (float)(cost->instructions * FETCH_CYCLES + (n == plan->nest_count - 1 ? CALL_CYCLES : 0));
         demand->barriers = threads > 1 && !nest->parent ? BARRIER_CYCLES : 0;
         demand->surcharge = (float)(cost->instructions * PRICE_OF_CODE +
                                     (threads == 1 && !can_be_shared(nest) ? PRICE_OF_SERIAL : 0));

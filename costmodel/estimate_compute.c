@@ -60,8 +60,11 @@ static void add_transfers(const TileShape *shape, const Pattern *pattern, bool i
         step->loads += count;
     } else if (stride == 1) {
         /* Rows that are no whole number of vectors make most loads straddle two cache lines. */
-        double row_bytes = pattern->dims[pattern->rank - 1].extent * pattern->element_bytes;
-        bool straddles = pattern->rank > 1 && fmod(row_bytes, vector_bytes) != 0;
+        int row = pattern->rank - 2;
+        while (row >= 0 && pattern->dims[row].extent == 1)
+            row--;
+        bool straddles =
+            row >= 0 && fmod(pattern->dims[row].stride * pattern->element_bytes, vector_bytes) != 0;
         step->loads += count * (straddles ? 1 + vector_bytes / CACHE_LINE_BYTES : 1);
     } else if (stride == floor(stride) && stride <= 4) {
         step->loads += count * stride * 1.5;

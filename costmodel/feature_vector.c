@@ -107,9 +107,9 @@ static void put_costs(Writer *writer, const Estimate *estimate, const NestCost *
         guest_runs += cost->nest->parent ? cost->runs : 0;
         guest_cycles += cost->nest->parent ? cost->cycles : 0;
     }
-    const double parts[] = {sum.step_cycles,   sum.finish_cycles, sum.loop_cycles,   sum.pack_cycles,
-                            moving, stalled,  sum.l1_miss_bytes, sum.l2_miss_bytes,
-                            sum.cold_bytes,    guest_cycles,      heaviest->cycles};
+    const double parts[] = {sum.step_cycles, sum.finish_cycles, sum.loop_cycles,   sum.pack_cycles,
+                            moving,          stalled,           sum.l1_miss_bytes, sum.l2_miss_bytes,
+                            sum.cold_bytes,  guest_cycles,      heaviest->cycles};
     for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
         put(writer, parts[i] / estimate->cycles);
     put(writer, roots);

@@ -4,7 +4,6 @@
 #include "costmodel/feature_vector.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 #include <xgboost/c_api.h>
 
@@ -129,7 +128,6 @@ static void fit_rates(CostModel *model) {
         timings[i] = (Timed){&row->features.demands, row->latency_ms, sqrt(weight_of(model, row))};
     }
     rates_fit(&model->rates, timings, (int)count);
-    if (getenv("RATES")) { for (int k = 0; k < RATE_COUNT; k++) fprintf(stderr, "%.2f ", exp(model->rates.logs[k])); fprintf(stderr, "RATES\n"); }
 }
 
 double cost_model_estimate(const CostModel *model, const Features *features) {

@@ -5,7 +5,8 @@
 
 #define CYCLES_PER_MS 3e6
 #define EXPOSED_SHARE 0.4
-/* An error of this share counts as usual. Much larger ones are the estimate's blind spots, and barely pull. */
+/* An error of this share counts as usual. Much larger ones are the estimate's blind spots, and barely pull.
+ */
 #define USUAL_ERROR 0.15
 /* What it costs, in such errors, that a rate is e times off the others. */
 #define PRIOR_WEIGHT 1.0
@@ -27,7 +28,8 @@ static double cycles_at(const Demand *demand, const double factors[RATE_COUNT]) 
     double moving = fmax(demand->near * factors[RATE_NEAR] + demand->far * factors[RATE_FAR] + streamed,
                          demand->least_near * factors[RATE_NEAR]);
     double cycles = fmax(busy, moving) + fmin(EXPOSED_SHARE * factors[RATE_EXPOSED], 1) * fmin(busy, moving) +
-                    demand->stalled * waited * factors[RATE_MEMORY] + demand->crossing * factors[RATE_CROSSING];
+                    demand->stalled * waited * factors[RATE_MEMORY] +
+                    demand->crossing * factors[RATE_CROSSING];
     return cycles * (1 + demand->surcharge) + demand->fixed * factors[RATE_COMPUTE] +
            demand->barriers * factors[RATE_BARRIER];
 }

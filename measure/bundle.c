@@ -37,7 +37,8 @@ static GVariant *encode_call(const BundleCall *call) {
     for (int a = 0; a < call->buffer_count; a++)
         g_variant_builder_add(&arguments, "(ib)", call->buffers[a], call->info.uses_argument[a]);
     return g_variant_new(CALL_TYPE, call->kernel, call->prepare, call->info.prepared_bytes,
-                         call->info.shared_scratch_bytes, call->info.thread_scratch_bytes, call->info.prepare_scratch_bytes, &arguments);
+                         call->info.shared_scratch_bytes, call->info.thread_scratch_bytes,
+                         call->info.prepare_scratch_bytes, &arguments);
 }
 
 static GVariant *encode_candidate(const BundleCandidate *candidate) {
@@ -96,9 +97,11 @@ static bool decode_call(Arena *arena, GVariant *calls, int index, const Bundle *
     g_autoptr(GVariant) arguments = NULL;
     g_autofree char *kernel = NULL, *prepare = NULL;
     g_variant_get_child(calls, (size_t)index, "(sstttt@a(ib))", &kernel, &prepare, &info->prepared_bytes,
-                        &info->shared_scratch_bytes, &info->thread_scratch_bytes, &info->prepare_scratch_bytes, &arguments);
+                        &info->shared_scratch_bytes, &info->thread_scratch_bytes,
+                        &info->prepare_scratch_bytes, &arguments);
     if (g_variant_n_children(arguments) > TE_MAX_TENSORS ||
-        (info->prepared_bytes | info->shared_scratch_bytes | info->thread_scratch_bytes | info->prepare_scratch_bytes) >= MAX_MEMORY_BYTES)
+        (info->prepared_bytes | info->shared_scratch_bytes | info->thread_scratch_bytes |
+         info->prepare_scratch_bytes) >= MAX_MEMORY_BYTES)
         return false;
     call->kernel = arena_printf(arena, "%s", kernel);
     call->prepare = arena_printf(arena, "%s", prepare);

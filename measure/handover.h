@@ -4,6 +4,6 @@
 
 #include "measure/bundle.h"
 
-/* Every thread calls this between two calls, and then waits at a barrier. It plays a neighbour that gives each
- * thread one stretch of every tensor, as a split by rows does. No value changes. */
+/* Every thread calls this between two calls, and then waits at a barrier. It plays a neighbour that gives
+ * each thread one stretch of every tensor, as a split by rows does. No value changes. */
 void hand_over(const Bundle *bundle, char *const buffers[], size_t cache_bytes, int thread, int nthreads);

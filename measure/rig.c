@@ -28,7 +28,7 @@ enum {
     MAX_RING_BYTES = 128 << 20,                     /* beyond the caches that one model gets to use */
     POISON_BYTE = 0xff,                             /* NaN in every float type */
     FILLER_BYTE = 0x3c,                             /* an ordinary number in every type */
-    CALLS_PER_LOOK = 32, /* at the clock */
+    CALLS_PER_LOOK = 32,                            /* at the clock */
     SLOT_COUNT = 2,                                 /* the leader and its challenger */
 };
 static const double WARM_UP_BELOW_MS = 0.5; /* a longer call hides the refilling of the caches */
@@ -176,7 +176,8 @@ static tn_status resolve_candidates(Rig *rig, Entry *largest, Error *err) {
         for (int s = 0; s < candidate->call_count; s++)
             TRY(resolve_call(rig, &candidate->calls[s], entry, &entry->steps[s], err));
         largest->prepared_bytes = MAX(largest->prepared_bytes, entry->prepared_bytes);
-        largest->scratch_bytes = MAX(largest->scratch_bytes, MAX(entry->scratch_bytes, entry->prepare_scratch_bytes));
+        largest->scratch_bytes =
+            MAX(largest->scratch_bytes, MAX(entry->scratch_bytes, entry->prepare_scratch_bytes));
         largest->weight_bytes = MAX(largest->weight_bytes, entry->weight_bytes);
     }
     return TN_OK;
@@ -288,7 +289,7 @@ typedef struct {
     _Atomic int calls; /* thread 0 lowers it to end a sample that the machine holds up */
     bool from_ring;
     double elapsed_ms, handover_ms; /* the second is a part of the first */
-    _Atomic double least_busy_ms; /* of any thread */
+    _Atomic double least_busy_ms;   /* of any thread */
     size_t ring_position;
 } Run;
 

@@ -247,8 +247,12 @@ static tn_status propose_from(Batch *batch, int program, int wanted, Error *err)
     /* A line's first evolution starts from a survey for another machine, and has further to go. */
     double effort = survey_effort(search->space->programs[program]);
     double generations = search->options.generations * (line->trials < FIRST_TRIALS ? effort : sqrt(effort));
-    Evolution evolution = {program, (int)(search->options.population / effort), search->options.population,
-                           (int)lround(generations), predict, search->model};
+    Evolution evolution = {program,
+                           (int)(search->options.population / effort),
+                           search->options.population,
+                           (int)lround(generations),
+                           predict,
+                           search->model};
     TRY(pool_evolve(pool, &evolution, err));
     int room = wanted - batch->count;
     int exploring = room > FIRST_TRIALS ? MAX(room * search->options.explore_percent / 100, 1) : 0;
@@ -308,6 +312,7 @@ static Outlook outlook_of(const TeProgram *program) {
 Outlook search_outlook(const TeProgram *task, const Target *target) {
     g_autoptr(Arena) arena = arena_new();
     const TeProgram *filters[MOST_FAST_FILTERS];
-    bool has_filters = offer_fast_filters(arena, task, target->vector_bytes / (int)sizeof(float), filters) > 0;
+    bool has_filters =
+        offer_fast_filters(arena, task, target->vector_bytes / (int)sizeof(float), filters) > 0;
     return outlook_of(has_filters ? filters[0] : task);
 }

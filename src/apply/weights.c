@@ -91,8 +91,7 @@ static tn_status write_prepared(Writer *writer, const WeightPiece *piece, Error 
     const Call *call = &writer->request->model->calls[piece->call];
     const KernelInfo *info = &writer->kernels->items[call->task].info;
     size_t scratch_offset = (piece->bytes / TUNED_ALIGNMENT_BYTES + 1) * TUNED_ALIGNMENT_BYTES;
-    size_t bytes =
-        scratch_offset + info->prepare_scratch_bytes + TUNED_PADDING_BYTES;
+    size_t bytes = scratch_offset + info->prepare_scratch_bytes + TUNED_PADDING_BYTES;
     char *zeros = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (zeros == MAP_FAILED)
         return error_set(err, "%s: not enough memory to pack %zu bytes of weights", call->nodes,

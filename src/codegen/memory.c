@@ -6,7 +6,9 @@
  * mask that is known only at run time goes ahead, with its unwanted lanes pointed at zeros.
  *
  * A masked access to a page that is not mapped takes hundreds of cycles, even with no lane set. So on every
- * processor, a condition that all lanes share picks the address instead: padding's rows lie far outside. */
+ * processor, a condition that all lanes share picks the address instead: padding's rows lie far outside.
+ *
+ * Lanes at a constant stride are moved one by one, which beats the instructions that gather and scatter. */
 #include "codegen/emitter.h"
 
 /* Up to this stride, loading the whole stretch and picking from it beats a gather. */
@@ -27,7 +29,8 @@ static LLVMValueRef element_pointer(const Emitter *emitter, const MemoryAccess *
 }
 
 /* A tile's accesses share a few pointers, and differ in constant offsets. The `freeze` makes no code, but
- * shows LLVM's strength reduction the pointers alone: over all the accesses, it takes most of a compilation. */
+ * shows LLVM's strength reduction the pointers alone: over all the accesses, it takes most of a compilation.
+ */
 static LLVMValueRef first_pointer(const Emitter *emitter, const MemoryAccess *access) {
     LLVMValueRef shared = element_pointer(emitter, access, access->base, access->index);
     if (!LLVMIsConstant(access->index))
@@ -141,7 +144,8 @@ static LLVMValueRef uniform_condition(LLVMValueRef mask) {
 /* `pointer` if the conditions that all lanes of the mask share hold, and otherwise zeros. */
 static LLVMValueRef redirect(const Emitter *emitter, LLVMValueRef pointer, LLVMValueRef mask) {
     if (LLVMIsABinaryOperator(mask) && LLVMGetInstructionOpcode(mask) == LLVMAnd)
-        return redirect(emitter, redirect(emitter, pointer, LLVMGetOperand(mask, 0)), LLVMGetOperand(mask, 1));
+        return redirect(emitter, redirect(emitter, pointer, LLVMGetOperand(mask, 0)),
+                        LLVMGetOperand(mask, 1));
     LLVMValueRef condition = uniform_condition(mask);
     return condition ? LLVMBuildSelect(emitter->builder, condition, pointer, zeros(emitter), "") : pointer;
 }
@@ -152,8 +156,10 @@ static LLVMValueRef lanewise_load(const Emitter *emitter, const MemoryAccess *ac
     LLVMValueRef result = LLVMConstNull(emit_type(emitter, stored_type(access), in->lanes));
     for (int lane = 0; lane < in->active; lane++) {
         LLVMValueRef number = small_constant(emitter, lane);
-        LLVMValueRef pointer = LLVMBuildSelect(builder, LLVMBuildExtractElement(builder, mask, number, ""),
-                                               lane_pointer(emitter, access, lane), zeros(emitter), "");
+        LLVMValueRef pointer = lane_pointer(emitter, access, lane);
+        if (mask)
+            pointer = LLVMBuildSelect(builder, LLVMBuildExtractElement(builder, mask, number, ""), pointer,
+                                      zeros(emitter), "");
         result =
             LLVMBuildInsertElement(builder, result, leading_load(emitter, access, pointer, 1, 1), number, "");
     }
@@ -168,7 +174,8 @@ static LLVMValueRef load_stored(const Emitter *emitter, const MemoryAccess *acce
     if (first && (!mask || uniform_condition(mask)))
         return is_contiguous(access) ? leading_load(emitter, access, first, in->lanes, in->active)
                                      : shuffled_load(emitter, access, first);
-    if (mask && !LLVMIsConstant(mask) && !emitter->dialect.has_masked_access)
+    bool needs_branches = mask && !LLVMIsConstant(mask) && !emitter->dialect.has_masked_access;
+    if (needs_branches || (!mask && value_lanes(access->index) == 1))
         return lanewise_load(emitter, access, mask);
     LLVMValueRef active = leading_lanes(emitter, in->lanes, in->active);
     return masked_load(emitter, access, is_contiguous(access) ? first : lane_pointers(emitter, access),
@@ -180,10 +187,23 @@ LLVMValueRef emit_load(const Emitter *emitter, const MemoryAccess *access, LLVMV
                      load_stored(emitter, access, mask));
 }
 
+static void lanewise_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef value) {
+    for (int lane = 0; lane < access->instruction->active; lane++) {
+        LLVMValueRef element =
+            LLVMBuildExtractElement(emitter->builder, value, small_constant(emitter, lane), "");
+        tagged(emitter, access,
+               LLVMBuildStore(emitter->builder, element, lane_pointer(emitter, access, lane)));
+    }
+}
+
 void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef value) {
     const IrInstruction *in = access->instruction;
     value = emit_cast(emitter, in->type, stored_type(access), value);
     bool contiguous = is_contiguous(access);
+    if (!contiguous && value_lanes(access->index) == 1) {
+        lanewise_store(emitter, access, value);
+        return;
+    }
     LLVMValueRef pointer = contiguous ? first_pointer(emitter, access) : lane_pointers(emitter, access);
     if (contiguous && in->active == in->lanes) {
         tagged(emitter, access, LLVMBuildStore(emitter->builder, value, pointer));

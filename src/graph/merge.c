@@ -1,6 +1,7 @@
-/* Two tasks become one where a tensor between them is too large for a core's cache, and little is computed for
- * each of its elements: a depthwise convolution between two pointwise ones, or the scores of attention. The
- * search can then make that tensor a block at a time. It can also still make it whole, so measurement decides.
+/* Two tasks become one where a tensor between them is too large for a core's cache, and little is computed
+ * for each of its elements: a depthwise convolution between two pointwise ones, or the scores of attention.
+ * The search can then make that tensor a block at a time. It can also still make it whole, so measurement
+ * decides.
  */
 #include "graph/match.h"
 #include "graph/passes.h"
@@ -15,11 +16,11 @@ enum {
 };
 
 typedef struct {
-    int reader;           /* the one group that reads it, NO_READER or MANY_READERS */
-    const Node *result;   /* the largest node that is read there */
+    int reader;         /* the one group that reads it, NO_READER or MANY_READERS */
+    const Node *result; /* the largest node that is read there */
     double steps, weight_bytes;
     int tensors, parts;
-    int merged_into;      /* a later group, or itself */
+    int merged_into; /* a later group, or itself */
     bool is_closed;
 } Part;
 
@@ -71,9 +72,10 @@ static bool is_worth_merging(const Part parts[], const Part *part) {
         return false;
     const Part *reader = &parts[part->reader];
     double bytes = (double)bytes_of(part->result);
-    return bytes >= (getenv("MB") ? atof(getenv("MB")) * 1e6 : LEAST_BYTES) &&
+    return bytes >= LEAST_BYTES &&
            bytes >= BYTES_PER_WEIGHT_BYTE * (part->weight_bytes + reader->weight_bytes) &&
-           part->steps + reader->steps <= MOST_STEPS_PER_ELEMENT * (double)shape_elements(&part->result->shape);
+           part->steps + reader->steps <=
+               MOST_STEPS_PER_ELEMENT * (double)shape_elements(&part->result->shape);
 }
 
 static int larger_result_first(gconstpointer first, gconstpointer second) {

@@ -6,6 +6,8 @@
 /* Rows that lie a multiple of this apart fall into a few sets of the first-level cache, and evict each other.
  */
 enum { CROWDED_STRIDE_BYTES = 1024 };
+/* A row starts on a cache line, so that no vector straddles two, if it is this many times its padding. */
+enum { ROW_PER_PADDING = 3 };
 
 Window tensor_window(const Plan *plan, int t) {
     const TeTensor *tensor = &plan->program->tensors[t];
@@ -18,6 +20,9 @@ Window tensor_window(const Plan *plan, int t) {
         if (nest)
             window.origin[d] = nest->origin[d];
         window.extents[d] = nest && nest->extents[d] ? nest->extents[d] : tensor->shape.dims[d];
+        int64_t whole_lines = round_up(stride, TUNED_ALIGNMENT_BYTES / bytes);
+        if (is_own && window.extents[d] > 1 && (whole_lines - stride) * ROW_PER_PADDING <= stride)
+            stride = whole_lines;
         if (is_own && window.extents[d] > 1 && stride * bytes % CROWDED_STRIDE_BYTES == 0)
             stride += TUNED_ALIGNMENT_BYTES / bytes;
         window.strides[d] = stride;

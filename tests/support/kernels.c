@@ -139,9 +139,8 @@ static int execute(const TeProgram *program, const Compiled *compiled, void *con
         if (info->overwritten_by[a])
             run.args[info->overwritten_by[a] - 1] = run.args[a];
     constants[count] = run.args[count] = fenced_memory(&run, info->prepared_bytes, 0);
-    int status = compiled->prepare(
-        constants, fenced_memory(&run, info->prepare_scratch_bytes, POISON), 0, 1,
-        NULL);
+    int status =
+        compiled->prepare(constants, fenced_memory(&run, info->prepare_scratch_bytes, POISON), 0, 1, NULL);
     run.scratch =
         fenced_memory(&run, info->shared_scratch_bytes + threads * info->thread_scratch_bytes, POISON);
     tuned_pool *pool = tuned_pool_create(threads);
