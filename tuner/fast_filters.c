@@ -2,7 +2,6 @@
  * of weights and in rounding. Processors differ severalfold in how long they take to read a weight, so each
  * of a few such rates names its best. */
 #include "base/integer.h"
-#include "tuner/filter.h"
 #include "tuner/rewrite.h"
 #include "tuner/toom_cook.h"
 
@@ -103,8 +102,13 @@ static int best_option(const Option options[], int count, const bool is_offered[
     return best;
 }
 
+const TeProgram *rewrite_fast_filter(Arena *arena, const TeProgram *program, FastFilter filter) {
+    program = filter.joins_phases ? rewrite_join_phases(arena, program) : program;
+    return program && filter.tiles[0] > 0 ? rewrite_winograd(arena, program, filter.tiles) : NULL;
+}
+
 int offer_fast_filters(Arena *arena, const TeProgram *program, int lanes,
-                       const TeProgram *offers[MOST_FAST_FILTERS]) {
+                       FastFilter offers[MOST_FAST_FILTERS]) {
     Option options[2 * TILE_PAIRS];
     bool is_offered[2 * TILE_PAIRS] = {false};
     int count = list_options(arena, program, lanes, options), offered = 0;
@@ -116,8 +120,8 @@ int offer_fast_filters(Arena *arena, const TeProgram *program, int lanes,
         for (int i = 1; i < count; i++) /* the same tile on its side is no news */
             is_offered[i] |= fabs(options[i].work / options[best].work - 1) < 1e-9 &&
                              options[i].weight_vectors == options[best].weight_vectors;
-        offers[offered] = rewrite_winograd(arena, options[best].program, options[best].tiles);
-        offered += offers[offered] != NULL;
+        offers[offered++] =
+            (FastFilter){options[best].program != program, {options[best].tiles[0], options[best].tiles[1]}};
     }
     return offered;
 }

@@ -2,7 +2,7 @@
  * the task's arguments, perhaps under other shapes, and lives in `arena`. */
 #pragma once
 
-#include "te/program.h"
+#include "tuner/filter.h"
 
 /* Joins neighbouring axes that every access walks as one, such as a pointwise convolution's rows and columns,
  * so that tiles can run across them. */
@@ -19,9 +19,16 @@ const TeProgram *rewrite_join_phases(Arena *arena, const TeProgram *program);
  * method. A window whose tile is 1 stays as it is. */
 const TeProgram *rewrite_winograd(Arena *arena, const TeProgram *program, const int tiles[]);
 
+/* A use of those two. With the same weights, it makes the same transformed ones. */
+typedef struct {
+    bool joins_phases;
+    int tiles[FILTER_MAX_WINDOWS]; /* all 0 for no fast filter */
+} FastFilter;
+
+const TeProgram *rewrite_fast_filter(Arena *arena, const TeProgram *program, FastFilter filter);
+
 enum { MOST_FAST_FILTERS = 4 };
 
-/* The few results of those two that could be the fastest on some processor, and are accurate enough. Returns
- * their number. */
+/* The few that could be the fastest on some processor, and are accurate enough. Returns their number. */
 int offer_fast_filters(Arena *arena, const TeProgram *program, int lanes,
-                       const TeProgram *offers[MOST_FAST_FILTERS]);
+                       FastFilter offers[MOST_FAST_FILTERS]);

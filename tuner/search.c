@@ -311,8 +311,8 @@ static Outlook outlook_of(const TeProgram *program) {
 
 Outlook search_outlook(const TeProgram *task, const Target *target) {
     g_autoptr(Arena) arena = arena_new();
-    const TeProgram *filters[MOST_FAST_FILTERS];
-    bool has_filters =
-        offer_fast_filters(arena, task, target->vector_bytes / (int)sizeof(float), filters) > 0;
-    return outlook_of(has_filters ? filters[0] : task);
+    FastFilter filters[MOST_FAST_FILTERS] = {0};
+    offer_fast_filters(arena, task, target->vector_bytes / (int)sizeof(float), filters);
+    const TeProgram *fast = rewrite_fast_filter(arena, task, filters[0]);
+    return outlook_of(fast ? fast : task);
 }

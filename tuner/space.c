@@ -25,6 +25,18 @@ static bool offer(Space *space, Arena *arena, const TeProgram *rewrite) {
     return true;
 }
 
+int space_offer_filter(Space *space, Arena *arena, FastFilter filter) {
+    for (int p = 0; p < space->program_count; p++)
+        if (space->filters[p].joins_phases == filter.joins_phases &&
+            memcmp(space->filters[p].tiles, filter.tiles, sizeof filter.tiles) == 0)
+            return p;
+    if (space->program_count == SPACE_MAX_PROGRAMS ||
+        !offer(space, arena, rewrite_fast_filter(arena, space->programs[0], filter)))
+        return -1;
+    space->filters[space->program_count - 1] = filter;
+    return space->program_count - 1;
+}
+
 Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int threads, GRand *random) {
     Space *space = ARENA_NEW(arena, Space, 1);
     *space = (Space){.target = *target, .threads = threads, .random = random, .task = task};
@@ -32,12 +44,13 @@ Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int 
      */
     if (!offer(space, arena, rewrite_merge_axes(arena, task)))
         space->programs[space->program_count++] = task;
-    const TeProgram *base = space->programs[0], *filters[MOST_FAST_FILTERS];
+    const TeProgram *base = space->programs[0];
+    FastFilter filters[MOST_FAST_FILTERS];
     if (threads > 1)
         offer(space, arena, rewrite_split_reduction(arena, base));
     int count = offer_fast_filters(arena, base, target->vector_bytes / (int)sizeof(float), filters);
     for (int i = 0; i < count; i++)
-        offer(space, arena, filters[i]);
+        space_offer_filter(space, arena, filters[i]);
     return space;
 }
 

@@ -6,7 +6,7 @@
 #include "schedule/target.h"
 #include "tuner/rewrite.h"
 
-enum { SPACE_MAX_PROGRAMS = 2 + MOST_FAST_FILTERS };
+enum { SPACE_MAX_PROGRAMS = 3 + MOST_FAST_FILTERS };
 
 typedef struct {
     Target target;
@@ -15,11 +15,16 @@ typedef struct {
     const TeProgram *task;
     const TeProgram *programs[SPACE_MAX_PROGRAMS]; /* the task as the rewrite rules offer it */
     const char *texts[SPACE_MAX_PROGRAMS];         /* of those that are rewrites */
+    FastFilter filters[SPACE_MAX_PROGRAMS];        /* that made them */
     int program_count;
 } Space;
 
 /* The space lives in `arena`, and borrows `task` and `random`. */
 Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int threads, GRand *random);
+
+/* Adds a program with that filter, unless the space has it or it does not apply. Returns its number, or -1.
+ */
+int space_offer_filter(Space *space, Arena *arena, FastFilter filter);
 
 /* A schedule in the making: the marked stages get a new place, or new loops, and the others are repaired to
  * fit. */

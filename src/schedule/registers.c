@@ -4,8 +4,8 @@
 
 /* More than any register file holds, so a longer stretch need not be followed. */
 enum { MOST_POINTS = 512 };
-/* LLVM's allocator spills badly when long-lived operands fill the file to the last register. */
-enum { SPARE_REGISTERS = 2 };
+/* LLVM loads operands early, and spills badly when they fill the file to the last register. */
+enum { REGISTERS_PER_SPARE = 8 };
 
 /* By unrolled loop: steps whose sum is equal for two points exactly when they load the same element. */
 typedef struct {
@@ -111,7 +111,8 @@ RegisterUse registers_plan(Plan *plan, const Nest *nest, const Target *target) {
     for (int position = nest->first_unrolled;; position++) {
         if (period <= MOST_POINTS || position == last) {
             try_period(nest, identities, period, &use);
-            if (use.registers + SPARE_REGISTERS <= target->vector_registers || position == last)
+            int spare = target->vector_registers / REGISTERS_PER_SPARE;
+            if (use.registers + spare <= target->vector_registers || position == last)
                 return use;
         }
         period /= (int)nest->stage->loops[position].extent;

@@ -143,6 +143,27 @@ START_TEST(functions_are_within_their_bound) {
     }
 }
 
+/* It has code of its own, which need not reach the subnormal numbers. */
+START_TEST(the_denominator_of_a_sigmoid_is_within_the_bound) {
+    g_autoptr(Arena) arena = arena_new();
+    float *x = ARENA_NEW(arena, float, FUNCTION_SAMPLES), *y = ARENA_NEW(arena, float, FUNCTION_SAMPLES);
+    fill_arguments(x, y);
+    KernelCase one = {
+        .program =
+            parse_program(arena, arena_printf(arena, "input x: f32[%d]\noutput y[j:%d] = exp(x[j]) + 1.0",
+                                              FUNCTION_SAMPLES, FUNCTION_SAMPLES)),
+        .schedule =
+            "{\"version\":1,\"stages\":[{\"stage\":\"y\",\"place\":\"root\",\"loops\":\"j:32768 j:16:vector\"}]}"};
+    Target target = runnable_target("llvm-avx2");
+    run_kernel(&target, &one, (void *[]){x, y});
+    for (int i = 0; i < FUNCTION_SAMPLES; i++) {
+        double expected = exp((double)x[i]) + 1;
+        bool is_close = isfinite(expected) && fabs(y[i] - expected) <= 4e-7 * expected;
+        if (isnan(expected) ? !isnan(y[i]) : y[i] != (float)expected && !is_close)
+            ck_abort_msg("exp(%.9g) + 1 is %.9g, not %.9g", x[i], y[i], expected);
+    }
+}
+
 /* Every f16, and the f32 values at and around each point halfway between two of them. */
 START_TEST(halves_convert_exactly_without_instructions_for_it) {
     enum { HALVES = 1 << 16, SAMPLES = 4 * HALVES };
@@ -194,6 +215,7 @@ START_TEST(arithmetic_before_a_step_is_not_fused) {
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, arithmetic_before_a_step_is_not_fused, 0, 3);
+    tcase_add_test(tests, the_denominator_of_a_sigmoid_is_within_the_bound);
     tcase_add_test(tests, halves_convert_exactly_without_instructions_for_it);
     tcase_add_loop_test(tests, exact_operations_equal_the_evaluator, 0, DTYPE_COUNT);
     tcase_add_loop_test(tests, functions_are_within_their_bound, 0, G_N_ELEMENTS(FUNCTIONS));

@@ -75,8 +75,9 @@ START_TEST(winograd_transforms_each_block_of_tiles) {
                       .label = "winograd",
                       .tolerance = 1e-5};
     KernelInfo info = check_on_both_targets(&one);
-    /* A thread holds the block's d and m and one tile's halves, and the run needs only the packed weights. */
-    ck_assert_uint_eq(info.thread_scratch_bytes, 4 * (16 * 24 + 16 * 11 * 24 + 16 * 11 * 32 + 8 * 32));
+    /* A thread holds the block's d and m and one tile's halves, and the run needs only the packed weights.
+     * Rows of 24 are padded to 32, but for the last. */
+    ck_assert_uint_eq(info.thread_scratch_bytes, 4 * (16 * 32 + 16 * 11 * 32 + 16 * 11 * 32 + 8 * 32));
     ck_assert(!info.uses_argument[1]);
 
     enum { INPUTS = 13 * 22 * 24, WEIGHTS = 9 * 24 * 40, OUTPUTS = 13 * 22 * 40 };
@@ -117,7 +118,7 @@ START_TEST(depthwise_runs_inside_the_pointwise_tile) {
                                       "h:14:parallel v:3 c:40 v:5:unrolled k:2:unrolled k:16:vector");
     KernelInfo info = check_on_both_targets(&one);
     ck_assert_uint_eq(info.shared_scratch_bytes, 0);
-    ck_assert_uint_eq(info.thread_scratch_bytes, 832); /* 5 by 40 floats, in whole cache lines */
+    ck_assert_uint_eq(info.thread_scratch_bytes, 960); /* 5 rows of 40 floats, each on 3 cache lines */
 
     /* Between two reduction loops, 16 channels at a time. */
     one.schedule = separable_schedule(arena, 3, "r:3 s:3:unrolled v:5:unrolled c:16:vector",
@@ -164,6 +165,38 @@ START_TEST(padding_is_peeled_away) {
     ck_assert_int_eq(count_matches("f32x16 = \\*", loops), 17 + 18 + 11);
 }
 
+/* A masked load of a row before the buffer would be right, and ten times slower. */
+START_TEST(a_row_of_padding_is_not_read_under_a_mask) {
+    g_autoptr(Arena) arena = arena_new();
+    KernelCase one = {
+        .program = parse_program(arena, "input x: f32[8, 4096]\noutput y[i:8, j:4096] = "
+                                        "sum(r:2) select(i + r >= 1, x[i + r - 1, j], 0.0)"),
+        .schedule =
+            json(arena, "{'stage':'y','place':'root','loops':'i:4 j:256 r:2 i:2:unrolled j:16:vector'}"),
+        .label = "rows"};
+    KernelInfo info = check_on_both_targets(&one);
+    g_autofree char *code = compile_text(&one, "llvm-avx512", COMPILE_LLVM_IR, &info);
+    ck_assert_int_eq(count_matches("llvm.masked", code), 0);
+    ck_assert_int_gt(count_matches("select i1 .* ptr @zeros", code), 0);
+}
+
+START_TEST(a_table_of_coefficients_becomes_butterflies) {
+    g_autoptr(Arena) arena = arena_new();
+    KernelCase one = {
+        .program = parse_program(
+            arena, "input x: f32[5, 16]\n"
+                   "const h: f32[4, 5] = [1, 1, 1, 1, 0, 1, -1, 1, -1, 0, 1, 1, -1, -1, 0, 1, -1, -1, 1, 0]\n"
+                   "output y[i:4, j:16] = sum(k:5) h[i, k] * x[k, j]"),
+        .schedule =
+            json(arena, "{'stage':'y','place':'root','loops':'i:4:unrolled k:5:unrolled j:16:vector'}"),
+        .label = "hadamard",
+        .tolerance = 1e-6};
+    KernelInfo info = check_on_both_targets(&one);
+    g_autofree char *loops = compile_text(&one, "llvm-avx512", COMPILE_LOOP_IR, &info);
+    ck_assert_int_eq(count_matches("f32x16 = load", loops), 4);
+    ck_assert_int_eq(count_matches("f32x16 = [-+*]", loops), 8);
+}
+
 START_TEST(loaded_indices_are_checked) {
     g_autoptr(Arena) arena = arena_new();
     static const int64_t WRONG[] = {4, 5, -1, INT64_MIN};
@@ -204,5 +237,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, depthwise_runs_inside_the_pointwise_tile);
     tcase_add_loop_test(tests, a_register_tile_stays_in_full_width_registers, 0, 2);
     tcase_add_test(tests, padding_is_peeled_away);
+    tcase_add_test(tests, a_row_of_padding_is_not_read_under_a_mask);
+    tcase_add_test(tests, a_table_of_coefficients_becomes_butterflies);
     tcase_add_loop_test(tests, loaded_indices_are_checked, 0, 4);
 }

@@ -1,1 +1,2 @@
 unit_tests += [['costmodel', 'model', [costmodel_dep, kernels_dep]]]
+unit_tests += [['costmodel', 'rates', [costmodel_dep]]]

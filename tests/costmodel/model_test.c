@@ -38,6 +38,13 @@ START_TEST(the_estimate_sees_the_usual_faults) {
     ck_assert_double_gt(features_of(WORSE[_i], 2).estimated_ms, 1.15 * features_of(GOOD, 2).estimated_ms);
 }
 
+START_TEST(a_split_by_columns_moves_data_between_cores) {
+    static const char COLUMNS[] = "j:16:parallel i:168 k:1024 i:6:unrolled j:4:unrolled j:16:vector";
+    ck_assert_float_eq(features_of(GOOD, 8).demands.nests[0].crossing, 0);
+    ck_assert_float_eq(features_of(COLUMNS, 1).demands.nests[0].crossing, 0);
+    ck_assert_float_gt(features_of(COLUMNS, 8).demands.nests[0].crossing, 0);
+}
+
 START_TEST(what_one_task_teaches_serves_another) {
     g_autoptr(CostModel) model = cost_model_new();
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
@@ -71,5 +78,6 @@ START_TEST(what_one_task_teaches_serves_another) {
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, the_estimate_sees_the_usual_faults, 0, 7);
+    tcase_add_test(tests, a_split_by_columns_moves_data_between_cores);
     tcase_add_loop_test(tests, what_one_task_teaches_serves_another, 0, 2);
 }

@@ -26,10 +26,11 @@ run_worker_dep = declare_dependency(
 
 unit_tests += [
   ['measure', 'confine', [measure_dep, run_worker_dep]],
+  ['measure', 'handover', [measure_dep]],
   ['measure', 'inputs', [bundler_dep]],
+  ['measure', 'machine', [measure_dep]],
   ['measure', 'results', [measure_dep]],
   ['measure', 'runner', [measure_dep, run_worker_dep]],
   ['measure', 'timing', [measure_dep]],
   ['measure', 'values', [measure_dep]],
 ]
-unit_tests += [['measure', 'machine', [measure_dep]]]

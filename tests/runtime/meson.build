@@ -1,1 +1,3 @@
-unit_tests += [['runtime', 'pool', [runtime_dep]], ['runtime', 'session', [runtime_dep]]]
+foreach name : ['huge_pages', 'pool', 'session']
+  unit_tests += [['runtime', name, [runtime_dep]]]
+endforeach

@@ -30,7 +30,10 @@ static char *assembly_of(const char *text, const char *schedule) {
     return g_strndup(g_bytes_get_data(code, NULL), g_bytes_get_size(code));
 }
 
-/* Of the loops that are one block, the one with the most multiply-adds. */
+static const char BY_ELEMENT[] = "\\tfmla\\t.*\\.s\\[\\d\\]";
+
+/* Of the loops that are one block, the contraction's: a transform may have more multiply-adds, but not by
+ * element. */
 static char *hottest_loop(const char *assembly) {
     g_autoptr(GRegex) loops = g_regex_new("^(\\.LBB\\w+):\\n(?:\\t.*\\n)*?\\t(?:b\\.\\w+|cbnz)\\t.*\\1$",
                                           G_REGEX_MULTILINE, 0, NULL);
@@ -39,7 +42,7 @@ static char *hottest_loop(const char *assembly) {
     for (g_regex_match(loops, assembly, 0, &match); g_match_info_matches(match);
          g_match_info_next(match, NULL)) {
         g_autofree char *loop = g_match_info_fetch(match, 0);
-        if (count_matches("\\tfmla\\t", loop) > count_matches("\\tfmla\\t", hottest)) {
+        if (count_matches(BY_ELEMENT, loop) > count_matches(BY_ELEMENT, hottest)) {
             g_free(hottest);
             hottest = g_steal_pointer(&loop);
         }
@@ -74,8 +77,8 @@ START_TEST(inner_loops_are_full_width_and_spill_nothing) {
     int products = count_matches("\\tfmla\\t", loop);
     ck_assert_int_ge(products, LEAST_PRODUCTS);
     ck_assert_int_eq(count_matches("\\tfmla\\tv\\d+\\.4s", loop), products);
-    ck_assert_int_gt(count_matches("\\tfmla\\t.*\\.s\\[\\d\\]", loop), products / 2); /* by element */
-    ck_assert_int_eq(count_matches("\\t(?:dup|fmul|fadd)\\t|\\[sp", loop), 0);
+    ck_assert_int_gt(count_matches(BY_ELEMENT, loop), products / 2);
+    ck_assert_int_eq(count_matches("\\t(?:dup|fmul|fadd)\\t|\\[(?:sp|x29)", loop), 0);
     ck_assert_int_gt(2 * products, count_matches("^\\t", loop));
 }
 

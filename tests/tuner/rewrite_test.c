@@ -1,40 +1,8 @@
-#include "te/eval.h"
-#include "te/text.h"
 #include "tests/support/kernels.h"
 #include "tests/support/random_program.h"
 #include "tests/support/suite.h"
+#include "tests/tuner/same_values.h"
 #include "tuner/rewrite.h"
-
-#include <math.h>
-
-/* Through its text, as a record holds it. */
-static void check_same_values(Arena *arena, const TeProgram *task, const TeProgram *rewrite) {
-    int tensors[TE_MAX_TENSORS], count = te_arguments(task, tensors);
-    void *arguments[2][TE_MAX_TENSORS];
-    Error err;
-    for (int side = 0; side < 2; side++) {
-        for (int a = 0; a < count; a++) {
-            const TeTensor *tensor = &task->tensors[tensors[a]];
-            arguments[side][a] = arena_alloc(arena, shape_bytes(&tensor->shape, tensor->type), 1);
-            for (int64_t i = 0; i < shape_elements(&tensor->shape); i++) {
-                Scalar value = {.integer = (i * 7 + a) % (tensor->type == DTYPE_BOOL ? 2 : 10)};
-                if (dtype_info(tensor->type)->is_float)
-                    value.real = sin((double)(i * 7 + a));
-                dtype_store(tensor->type, arguments[side][a], i, value);
-            }
-        }
-        ASSERT_OK(
-            te_evaluate(side ? parse_program(arena, te_print(arena, rewrite)) : task, arguments[side], &err));
-    }
-    for (int a = 0; a < count; a++)
-        for (int64_t i = 0; i < shape_elements(&task->tensors[tensors[a]].shape); i++) {
-            DType type = task->tensors[tensors[a]].type;
-            double expected = dtype_to_double(type, dtype_load(type, arguments[0][a], i));
-            double actual = dtype_to_double(type, dtype_load(type, arguments[1][a], i));
-            if (expected != actual && !(fabs(expected - actual) <= 1e-4 * (1 + fabs(expected))))
-                ck_abort_msg("%s\ndiffers from\n%s", te_print(arena, rewrite), te_print(arena, task));
-        }
-}
 
 static const TeTensor *find(const TeProgram *program, const char *name) {
     return &program->tensors[te_program_find(program, name)];

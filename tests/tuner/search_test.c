@@ -11,10 +11,11 @@ enum { BATCH = 8 };
 static const SearchOptions OPTIONS = {
     .batch = BATCH, .population = 64, .generations = 3, .explore_percent = 25};
 
+/* Dilated, so that the space has one program. */
 static const char CONVOLUTION[] =
     "input x: f32[14, 14, 32]\n const w: f32[3, 3, 32, 64]\n const b: f32[64]\n"
-    "p[h:16, v:16, c:32] = select(h >= 1 && h < 15 && v >= 1 && v < 15, x[h - 1, v - 1, c], 0.0)\n"
-    "s[h:14, v:14, k:64] = sum(r:3, q:3, c:32) p[h + r, v + q, c] * w[r, q, c, k]\n"
+    "p[h:18, v:18, c:32] = select(h >= 2 && h < 16 && v >= 2 && v < 16, x[h - 2, v - 2, c], 0.0)\n"
+    "s[h:14, v:14, k:64] = sum(r:3, q:3, c:32) p[h + 2 * r, v + 2 * q, c] * w[r, q, c, k]\n"
     "output y[h:14, v:14, k:64] = max(s[h, v, k] + b[k], 0.0)";
 
 static int propose(Search *search, Arena *arena, CostModel *model, Proposal proposals[BATCH]) {
@@ -71,6 +72,29 @@ START_TEST(the_search_follows_measurements_and_never_repeats) {
     }
     ck_assert_int_lt(quick_early, BATCH);
     ck_assert_int_ge(quick_late, BATCH * 3 / 2);
+}
+
+/* The machine is quick with a rewritten program, or with _i only without one. */
+START_TEST(each_program_is_tried_and_the_quickest_gets_the_trials) {
+    g_autoptr(Arena) arena = arena_new();
+    Target target = runnable_target("llvm-avx512");
+    g_autoptr(CostModel) model = cost_model_new();
+    const TeProgram *task =
+        parse_program(arena, "input x: f32[66, 64]\n const w: f32[3, 64, 64]\n"
+                             "output y[t:64, k:64] = sum(r:3, c:64) x[t + r, c] * w[r, c, k]");
+    g_autoptr(Search) search = search_new(task, &target, 1, model, &OPTIONS, 1);
+    int early[2] = {0}, late[2] = {0};
+    for (int round = 0; round < 4; round++) {
+        Proposal proposals[BATCH];
+        ck_assert_int_eq(propose(search, arena, model, proposals), BATCH);
+        for (int i = 0; i < BATCH; i++) {
+            bool is_quick = (strstr(proposals[i].schedule, "\"program\"") == NULL) == _i;
+            search_observe(search, proposals[i].schedule, is_quick ? 1 : 2);
+            (round < 2 ? early : late)[is_quick]++;
+        }
+    }
+    ck_assert(early[false] >= 2 && early[true] >= 2);
+    ck_assert_int_eq(late[false], 0);
 }
 
 START_TEST(a_small_space_runs_out) {
@@ -166,6 +190,7 @@ START_TEST(presets_resolve) {
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, proposals_for_random_programs_are_legal_and_right, 0, 16);
     tcase_add_test(tests, the_search_follows_measurements_and_never_repeats);
+    tcase_add_loop_test(tests, each_program_is_tried_and_the_quickest_gets_the_trials, 0, 2);
     tcase_add_test(tests, a_small_space_runs_out);
     tcase_add_test(tests, the_default_is_a_fused_packed_vector_tile);
     tcase_add_test(tests, a_rewrite_that_cannot_be_read_back_is_not_offered);

@@ -1,0 +1,97 @@
+/* The default schedule of a task that differs from another only in its shapes, so that they can share
+ * weights. */
+#include "schedule/text.h"
+#include "tuner/default.h"
+#include "tuner/graft.h"
+#include "tuner/mutate.h"
+#include "tuner/survey.h"
+
+enum { REFITTING_STEPS = 600 };
+/* What one copy of the weights is worth, as a share of a task's time. Transformed weights are larger. */
+#define PRICE_OF_A_COPY 0.5
+
+/* The loops stay, and are stretched or cut to the new extents. */
+static const Candidate *transplant(Pool *pool, const Schedule *foreign, int first_program) {
+    const Space *space = pool->space;
+    for (int p = first_program; p >= 0 && p < space->program_count; p++) {
+        Draft draft = {.schedule = schedule_graft(pool->arena, foreign, space->programs[p])};
+        if (!draft.schedule)
+            continue;
+        draft.schedule->is_rewritten = space->programs[p] != space->task;
+        if (space_complete(space, pool->arena, &draft))
+            return pool_add(pool, draft.schedule, "sibling");
+    }
+    return NULL;
+}
+
+/* Equal for plans whose constants are packed into the same bytes. */
+static const char *packing_of(const Plan *plan) {
+    g_autoptr(GString) text = g_string_new("");
+    for (int n = 0; n < plan->nest_count; n++) {
+        const Nest *nest = plan->nests[n];
+        for (const PackLayout *pack = nest->packs; pack < nest->packs + nest->stage->pack_count; pack++) {
+            for (int l = 0; pack->pack->level == PACK_IN_PREPARE && l < pack->loop_count; l++) {
+                const struct PackLoop *loop = &pack->loops[l];
+                if (l == 0 || loop->loop->axis != loop[-1].loop->axis)
+                    g_string_append_printf(text, "%d:%d:%" G_GINT64_FORMAT " ", pack->pack->tensor,
+                                           loop->loop->axis, loop->stride * loop->loop->extent);
+            }
+        }
+    }
+    return arena_printf(plan->arena, "%s%zu", text->str, plan->info.prepared_bytes);
+}
+
+/* Loops that suit other extents improve by steps that leave the packed constants as they are. */
+static const Candidate *refit(Pool *pool, const Candidate *start) {
+    const Candidate *best = start;
+    Plan *plan;
+    Error err;
+    if (!start || plan_build(pool->arena, start->schedule, &plan, &err) != TN_OK)
+        return start;
+    const char *packing = packing_of(plan), *origin;
+    for (int step = 0; step < REFITTING_STEPS; step++) {
+        g_autoptr(Arena) arena = arena_new();
+        Plan *child = mutate(pool->space, arena, plan, best->schedule, &origin);
+        const Candidate *candidate =
+            child && g_str_equal(packing_of(child), packing) ? pool_add(pool, child->schedule, origin) : NULL;
+        if (candidate && candidate->predicted_ms < best->predicted_ms &&
+            plan_build(pool->arena, candidate->schedule, &plan, &err) == TN_OK)
+            best = candidate;
+    }
+    return best;
+}
+
+/* How many times its constants a schedule prepares. */
+static double growth_of_weights(Arena *arena, const Schedule *schedule) {
+    double bytes = 0;
+    for (const TeTensor *t = schedule->program->tensors;
+         t < schedule->program->tensors + schedule->program->count; t++)
+        bytes += t->kind == TE_CONST ? (double)shape_bytes(&t->shape, t->type) : 0;
+    Plan *plan;
+    Error err;
+    if (bytes == 0 || plan_build(arena, schedule, &plan, &err) != TN_OK)
+        return 1;
+    return MAX((double)plan->info.prepared_bytes / bytes, 1);
+}
+
+const char *sibling_schedule(Arena *arena, const TeProgram *task, const TeProgram *sibling,
+                             const char *schedule, const Target *target, int threads, double *estimated_ms) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(SURVEY_SEED);
+    g_autoptr(Arena) scratch = arena_new();
+    Space *space = space_new(scratch, task, target, threads, random);
+    const Space *theirs = space_new(scratch, sibling, target, threads, random);
+    const Schedule *foreign = space_parse(theirs, scratch, schedule);
+    g_autoptr(Pool) pool = pool_new(space);
+    const Candidate *kin = NULL;
+    if (foreign) {
+        FastFilter filter = theirs->filters[space_program_number(theirs, foreign->program)];
+        kin = refit(pool, transplant(pool, foreign, space_offer_filter(space, scratch, filter)));
+    }
+    const Candidate *best = survey_space(pool);
+    double price = PRICE_OF_A_COPY * growth_of_weights(scratch, best->schedule);
+    if (kin && kin->predicted_ms <= (1 + price) * best->predicted_ms)
+        best = kin;
+    if (estimated_ms)
+        *estimated_ms = best->predicted_ms;
+    return schedule_print(arena, best->schedule);
+}
