@@ -104,15 +104,20 @@ Candidate *pool_add_sample(Pool *pool, int program) {
     return add_plan(pool, space_sample(pool->space, arena, program), "sample");
 }
 
-Candidate *pool_add_child(Pool *pool, const Schedule *parent, const Schedule *mate) {
+static Candidate *add_child(Pool *pool, const Plan *parent, const Schedule *mate) {
     g_autoptr(Arena) arena = arena_new();
     const char *origin = NULL;
-    Plan *plan = plan_or_null(arena, parent);
+    Plan *plan = mutate(pool->space, arena, parent, mate, &origin);
     /* Some steps pay only two at a time. */
-    do
-        plan = plan ? mutate(pool->space, arena, plan, mate, &origin) : NULL;
-    while (plan && space_chance(pool->space, 0.25));
+    while (plan && space_chance(pool->space, 0.25))
+        plan = mutate(pool->space, arena, plan, mate, &origin);
     return add_plan(pool, plan, origin);
+}
+
+Candidate *pool_add_child(Pool *pool, const Schedule *parent, const Schedule *mate) {
+    g_autoptr(Arena) arena = arena_new();
+    const Plan *plan = plan_or_null(arena, parent);
+    return plan ? add_child(pool, plan, mate) : NULL;
 }
 
 /* Moves the first candidate that has no place yet behind all that are no worse. */
@@ -166,19 +171,29 @@ const Candidate *pool_best(const Pool *pool, int program) {
     return best;
 }
 
+static void breed(Pool *pool, const Evolution *evolution) {
+    g_autoptr(Arena) arena = arena_new();
+    int most = evolution->population / CHILDREN_PER_PARENT + 1;
+    const Candidate **parents = ARENA_NEW(arena, const Candidate *, most);
+    const Plan **plans = ARENA_NEW(arena, const Plan *, most);
+    int count = select_parents(pool, evolution->program, parents, most);
+    for (int i = 0; count > 0 && i < evolution->population; i++) {
+        /* The square favours the leaders. */
+        int parent = (int)(pow(g_rand_double(pool->space->random), 2) * count);
+        if (!plans[parent])
+            plans[parent] = plan_or_null(arena, parents[parent]->schedule);
+        const Schedule *mate = parents[space_pick(pool->space, count)]->schedule;
+        if (plans[parent])
+            add_child(pool, plans[parent], mate);
+    }
+}
+
 tn_status pool_evolve(Pool *pool, const Evolution *evolution, Error *err) {
     for (int i = 0; i < evolution->samples; i++)
         pool_add_sample(pool, evolution->program);
     TRY(score(pool, evolution->predict, evolution->context, err));
-    int most = evolution->population / CHILDREN_PER_PARENT + 1;
-    const Candidate **parents = ARENA_NEW(pool->arena, const Candidate *, most);
     for (int generation = 0; generation < evolution->generations; generation++) {
-        int count = select_parents(pool, evolution->program, parents, most);
-        for (int i = 0; count > 0 && i < evolution->population; i++) {
-            /* The square favours the leaders. */
-            const Candidate *parent = parents[(int)(pow(g_rand_double(pool->space->random), 2) * count)];
-            pool_add_child(pool, parent->schedule, parents[space_pick(pool->space, count)]->schedule);
-        }
+        breed(pool, evolution);
         TRY(score(pool, evolution->predict, evolution->context, err));
     }
     return TN_OK;

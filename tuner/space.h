@@ -38,7 +38,7 @@ typedef struct {
 Plan *space_complete(const Space *space, Arena *arena, Draft *draft);
 
 /* A sketch of one of the programs, with random annotations. Null if it turns out illegal. */
-Plan *space_sample(const Space *space, Arena *arena, int program);
+Plan *space_sample(const Space *space, Arena *arena, int number);
 
 /* Which of the programs it is. One that the rules no longer offer counts as the first. */
 int space_program_number(const Space *space, const TeProgram *program);

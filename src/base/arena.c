@@ -40,14 +40,14 @@ void *arena_alloc(Arena *arena, size_t count, size_t size) {
     }
     bytes = (MAX(bytes, 1) + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     if (bytes > arena->left) {
-        arena->next = g_malloc(BLOCK_BYTES);
+        arena->next = g_malloc0(BLOCK_BYTES);
         arena->left = BLOCK_BYTES;
         g_ptr_array_add(arena->blocks, arena->next);
     }
     void *memory = arena->next;
     arena->next += bytes;
     arena->left -= bytes;
-    return memset(memory, 0, bytes);
+    return memory;
 }
 
 void *arena_copy(Arena *arena, const void *data, size_t bytes) {

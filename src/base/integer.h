@@ -4,6 +4,8 @@
 #include <stdint.h>
 
 static inline int64_t floor_div(int64_t a, int64_t b) {
+    if (b == 1) /* the usual case, and some processors take 90 cycles to divide */
+        return a;
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 

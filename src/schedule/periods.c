@@ -6,7 +6,7 @@
 enum { LONGEST_PERIOD = 1 << 16 };
 
 static void add_periods(Nest *nest, const TeExpr *expr, int64_t period) {
-    if (expr->op == TE_AXIS) {
+    if (expr->op == TE_AXIS && period > 1) {
         int64_t *own = &nest->periods[expr->index];
         *own = MIN(*own / common_divisor(*own, period) * period, LONGEST_PERIOD);
         return;

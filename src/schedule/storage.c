@@ -9,6 +9,13 @@ enum { CROWDED_STRIDE_BYTES = 1024 };
 /* A row starts on a cache line, so that no vector straddles two, if it is this many times its padding. */
 enum { ROW_PER_PADDING = 3 };
 
+static int64_t padded_row(int64_t elements, int element_bytes) {
+    int64_t bytes = elements * element_bytes, whole_lines = round_up(bytes, TUNED_ALIGNMENT_BYTES);
+    int64_t padded = (whole_lines - bytes) * ROW_PER_PADDING <= bytes ? whole_lines : bytes;
+    padded += padded % CROWDED_STRIDE_BYTES == 0 ? TUNED_ALIGNMENT_BYTES : 0;
+    return padded == bytes ? elements : padded / element_bytes;
+}
+
 Window tensor_window(const Plan *plan, int t) {
     const TeTensor *tensor = &plan->program->tensors[t];
     const Nest *nest = plan->tensors[t].nest;
@@ -20,11 +27,8 @@ Window tensor_window(const Plan *plan, int t) {
         if (nest)
             window.origin[d] = nest->origin[d];
         window.extents[d] = nest && nest->extents[d] ? nest->extents[d] : tensor->shape.dims[d];
-        int64_t whole_lines = round_up(stride, TUNED_ALIGNMENT_BYTES / bytes);
-        if (is_own && window.extents[d] > 1 && (whole_lines - stride) * ROW_PER_PADDING <= stride)
-            stride = whole_lines;
-        if (is_own && window.extents[d] > 1 && stride * bytes % CROWDED_STRIDE_BYTES == 0)
-            stride += TUNED_ALIGNMENT_BYTES / bytes;
+        if (is_own && window.extents[d] > 1 && stride > 1)
+            stride = padded_row(stride, bytes);
         window.strides[d] = stride;
         window.elements += (window.extents[d] - 1) * stride;
         stride *= tensor->pitch && d == tensor->shape.rank - 1 ? tensor->pitch : window.extents[d];
