@@ -14,6 +14,8 @@ static const double WEIGHT_READING_COSTS[MOST_FAST_FILTERS] = {10, 28, 6, 3};
 #define PASS_COST 4.0
 #define EXPOSED_SHARE 0.3 /* of the shorter of computing and reading */
 #define LEAST_SAVING 0.08
+/* A few microseconds. Less is not worth the search's time, or the larger weights. */
+#define LEAST_SAVED_COST 2e4
 #define NEAR_RATIO 1.2
 /* A sum of N terms is off by about sqrt(N) roundings. A transform may bring that to 1e-5 of a typical output,
  * or double it. */
@@ -89,7 +91,8 @@ static double total_cost(const Option *option, double reading_cost) {
 
 /* The best that is not offered yet, if it beats the plain filter and is near the best of all; otherwise 0. */
 static int best_option(const Option options[], int count, const bool is_offered[], double reading_cost) {
-    double bound = (1 - LEAST_SAVING) * total_cost(options, reading_cost);
+    double direct = total_cost(options, reading_cost);
+    double bound = direct - fmax(LEAST_SAVING * direct, LEAST_SAVED_COST);
     for (int i = 1; i < count; i++)
         bound = fmin(bound, NEAR_RATIO * total_cost(&options[i], reading_cost));
     int best = 0;

@@ -1,3 +1,5 @@
+/* The space's programs race, a generation at a time. One drops out when it has stopped gaining, or is too far
+ * behind to catch up. */
 #include "tuner/survey.h"
 
 #include "schedule/plain.h"
@@ -8,38 +10,73 @@ enum { POPULATION = 200, GENERATIONS = 8 };
 /* A child changes one nest, so more nests take more generations; beyond some, a default must not wait. */
 enum { MOST_EFFORT = 4 };
 #define EFFORT_PER_NEST 0.7
-/* Halfway, a program that is this many times slower than the best will not catch up. */
-#define OUTRUN_RATIO 1.3
+/* A program with fewer steps than this has less to gain, and gets less of that effort. */
+#define WORTHY_POINTS 2e7
+/* After N generations, a program may be this much over N + 2 behind the best, and a little more. */
+#define EARLY_SLACK 1.2
+#define LASTING_SLACK 0.02
+/* A program has stopped when it has not gained this much in so many generations, times the root of its
+ * effort.
+ */
+#define NOTABLE_GAIN 0.005
+#define PATIENCE 3.5
 
 double survey_effort(const TeProgram *program) {
     bool constants[TE_MAX_TENSORS];
     te_find_constants(program, constants);
     int reductions = 0;
-    for (int t = 0; t < program->count; t++)
-        reductions += !constants[t] && program->tensors[t].reduce_count > 0;
-    return CLAMP(1 + EFFORT_PER_NEST * (reductions - 1), 1, MOST_EFFORT);
+    double points = 0;
+    for (int t = 0; t < program->count; t++) {
+        if (constants[t] || program->tensors[t].reduce_count == 0)
+            continue;
+        reductions++;
+        points += te_stage_points(&program->tensors[t]);
+    }
+    double extra = CLAMP(EFFORT_PER_NEST * (reductions - 1), 0, MOST_EFFORT - 1);
+    return 1 + extra * fmin(sqrt(points / WORTHY_POINTS), 1);
 }
 
-static void evolve_half(Pool *pool, int program, int samples) {
+typedef struct {
+    double effort;
+    double marked_ms; /* its best after the last notable gain... */
+    int marked_at;    /* ...which came after so many generations */
+    bool is_out;
+} Racer;
+
+static void evolve(Pool *pool, int program, int samples, int generations) {
     Error err;
-    Evolution evolution = {program, samples, POPULATION,
-                           .generations =
-                               (int)lround(survey_effort(pool->space->programs[program]) * GENERATIONS / 2)};
-    if (pool_evolve(pool, &evolution, &err) != TN_OK)
+    if (pool_evolve(pool, &(Evolution){program, samples, POPULATION, .generations = generations}, &err) !=
+        TN_OK)
         g_assert_not_reached();
+}
+
+static bool stays_in(const Pool *pool, int program, int generations, Racer *racer) {
+    const Candidate *own = pool_best(pool, program), *best = pool->candidates->pdata[0];
+    if (!own || generations >= lround(racer->effort * GENERATIONS))
+        return false;
+    if (own->predicted_ms < (1 - NOTABLE_GAIN) * racer->marked_ms) {
+        racer->marked_ms = own->predicted_ms;
+        racer->marked_at = generations;
+    }
+    return generations - racer->marked_at < PATIENCE * sqrt(racer->effort) &&
+           own->predicted_ms <= (1 + LASTING_SLACK + EARLY_SLACK / (generations + 2)) * best->predicted_ms;
 }
 
 /* The plain schedule is always legal, so the pool is never empty. */
 const Candidate *survey_space(Pool *pool) {
     const Space *space = pool->space;
     pool_add(pool, space_parse(space, pool->arena, schedule_plain_text(pool->arena, space->task)), "plain");
-    for (int program = 0; program < space->program_count; program++)
-        evolve_half(pool, program, (int)lround(POPULATION * sqrt(survey_effort(space->programs[program]))));
-    double bound_ms = OUTRUN_RATIO * ((const Candidate *)pool->candidates->pdata[0])->predicted_ms;
-    for (int program = 0; program < space->program_count; program++) {
-        const Candidate *best = pool_best(pool, program);
-        if (best && best->predicted_ms <= bound_ms)
-            evolve_half(pool, program, 0);
+    Racer racers[SPACE_MAX_PROGRAMS];
+    for (int p = 0; p < space->program_count; p++) {
+        racers[p] = (Racer){.effort = survey_effort(space->programs[p]), .marked_ms = INFINITY};
+        evolve(pool, p, (int)lround(POPULATION * sqrt(racers[p].effort)), 0);
+    }
+    for (int generations = 0; generations < MOST_EFFORT * GENERATIONS; generations++) {
+        for (int p = 0; p < space->program_count; p++)
+            racers[p].is_out = racers[p].is_out || !stays_in(pool, p, generations, &racers[p]);
+        for (int p = 0; p < space->program_count; p++)
+            if (!racers[p].is_out)
+                evolve(pool, p, 0, 1);
     }
     return pool->candidates->pdata[0];
 }
