@@ -3,6 +3,8 @@
 #include "base/json.h"
 #include "db/rows.h"
 
+enum { NEAR_TASKS = 16 /* on either side */ };
+
 #define SELECT_BEST                                                                                          \
     "SELECT target, threads, device, precision, trial, schedule, latency_ms, comparable_ms, cache_mode"      \
     ", (SELECT runner FROM records WHERE id = trial) FROM best"
@@ -33,6 +35,13 @@ static void add_record(sqlite3_stmt *row, void *context) {
                      .status = sql_text(rows->arena, row, 3),
                      .error = sql_text(rows->arena, row, 4),
                      .comparable_ms = sqlite3_column_double(row, 5)};
+    g_array_append_val(rows->items, record);
+}
+
+static void add_near(sqlite3_stmt *row, void *context) {
+    Rows *rows = context;
+    NearRecord record = {sql_text(rows->arena, row, 0), sql_text(rows->arena, row, 1),
+                         sqlite3_column_int(row, 2)};
     g_array_append_val(rows->items, record);
 }
 
@@ -69,6 +78,27 @@ tn_status db_best_elsewhere(Database *db, Arena *arena, const char *task_key, co
                   " AND precision = ?5"
                   " ORDER BY target != ?2, device != ?4, abs(threads - ?3), target, device, threads",
                   "ts", task_key, setting));
+    *records = rows_copy(&rows, count);
+    return TN_OK;
+}
+
+tn_status db_best_nearby(Database *db, Arena *arena, const char *task_key, const Setting *setting,
+                         NearRecord **records, int *count, Error *err) {
+    g_auto(Rows) rows = rows_new(arena, sizeof(NearRecord));
+    TRY(sql_query(
+        db, add_near, &rows, err,
+        "WITH own AS (SELECT flops FROM tasks WHERE key = ?1), near(key) AS ("
+        "  SELECT * FROM (SELECT key FROM tasks WHERE flops >= (SELECT flops FROM own) ORDER BY flops LIMIT ?6)"
+        "  UNION SELECT * FROM"
+        "    (SELECT key FROM tasks WHERE flops < (SELECT flops FROM own) ORDER BY flops DESC LIMIT ?6)"
+        "  UNION SELECT ?1)"
+        " SELECT text, schedule, (i.target, i.threads, i.device) != (?2, ?3, ?4) AS is_other"
+        " FROM near CROSS JOIN tasks USING (key) CROSS JOIN incumbents AS i ON i.task_key = key"
+        " CROSS JOIN records ON id = record"
+        " WHERE i.precision = ?5 AND origin != 'default' AND (key != ?1 OR is_other)"
+        " ORDER BY is_other AND key != ?1, i.target != ?2, abs(flops - (SELECT flops FROM own)), record"
+        " LIMIT 3 * ?6",
+        "tsn", task_key, setting, NEAR_TASKS));
     *records = rows_copy(&rows, count);
     return TN_OK;
 }

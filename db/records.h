@@ -36,6 +36,17 @@ MUST_USE tn_status db_best(Database *db, Arena *arena, const char *task_key, con
 MUST_USE tn_status db_best_elsewhere(Database *db, Arena *arena, const char *task_key, const Setting *setting,
                                      BestRecord **records, int *count, Error *err);
 
+/* A best schedule that a search found for some task. */
+typedef struct {
+    const char *task_text, *schedule;
+    bool is_of_other_setting;
+} NearRecord;
+
+/* Those of the tasks that are nearest to this one in their FLOPs, and of itself in other settings. Their
+ * number is bounded, however large the database. */
+MUST_USE tn_status db_best_nearby(Database *db, Arena *arena, const char *task_key, const Setting *setting,
+                                  NearRecord **records, int *count, Error *err);
+
 /* The task's trials from all jobs with an id above `after`, oldest first. */
 MUST_USE tn_status db_records(Database *db, Arena *arena, const char *task_key, const Setting *setting,
                               int64_t after, Record **records, int *count, Error *err);

@@ -55,7 +55,8 @@ static const char *const MIGRATIONS[] = {
     "  used_seconds REAL NOT NULL DEFAULT 0, message TEXT NOT NULL DEFAULT '', joined INTEGER);"
     "CREATE TABLE calibrations(\n"
     "  device TEXT NOT NULL, architecture TEXT NOT NULL, latency_ms REAL NOT NULL,\n"
-    "  is_emulated INTEGER NOT NULL, runner TEXT NOT NULL, PRIMARY KEY(device, architecture));",
+    "  is_emulated INTEGER NOT NULL, runner TEXT NOT NULL, PRIMARY KEY(device, architecture));"
+    "CREATE INDEX tasks_by_flops ON tasks(flops);",
 };
 enum { CURRENT_VERSION = G_N_ELEMENTS(MIGRATIONS) };
 

@@ -65,6 +65,8 @@ typedef struct {
 
 /* The reply is a KernelInfo and then the object. */
 static tn_status compile_item(Worker *worker, const Queue *queue, BuildItem *item) {
+    if (item->object)
+        return TN_OK;
     g_autoptr(GBytes) reply = NULL;
     GVariant *request = g_variant_new("(^ay^ay^ay^ay@ay)", queue->task_text, item->schedule, item->kernel,
                                       item->prepare, wrap(queue->target));

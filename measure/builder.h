@@ -10,9 +10,12 @@
 
 typedef struct Builder Builder;
 
+enum { SYMBOL_BYTES = 24 };
+
 typedef struct {
-    const char *schedule, *kernel, *prepare; /* given: the text, and the two symbols */
-    GBytes *object;                          /* the caller unrefs it; null if it did not compile */
+    char *schedule; /* given, as are the two symbols */
+    char kernel[SYMBOL_BYTES], prepare[SYMBOL_BYTES];
+    GBytes *object; /* the caller unrefs it; null if it did not compile */
     KernelInfo info;
     Error error;
 } BuildItem;
@@ -21,7 +24,7 @@ Builder *builder_new(const WorkerOptions *options, int workers);
 void builder_free(Builder *builder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Builder, builder_free)
 
-/* Compiles on all workers at once. An item's failure is its own. */
+/* Compiles the items that have no object yet, on all workers at once. An item's failure is its own. */
 MUST_USE tn_status builder_compile(Builder *builder, const char *task_text, const Target *target,
                                    BuildItem items[], int count, Error *err);
 

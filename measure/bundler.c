@@ -11,15 +11,19 @@ struct Bundler {
     GHashTable *references; /* by the task's text */
 };
 
-/* Buffers with their expected values. */
+/* Buffers with their expected values, and the code of the task's last batch, which has the next incumbent. */
 typedef struct {
     Arena *arena; /* owns this */
     Bundle bundle;
     int64_t not_finite;
+    GArray *last_items; /* or null */
+    int symbols;        /* given out so far */
 } Reference;
 
-static void reference_free(void *reference) {
-    arena_free(((Reference *)reference)->arena);
+static void reference_free(void *pointer) {
+    Reference *reference = pointer;
+    g_clear_pointer(&reference->last_items, g_array_unref);
+    arena_free(reference->arena);
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reference, reference_free)
 
@@ -35,8 +39,10 @@ void bundler_free(Bundler *bundler) {
     g_free(bundler);
 }
 
-static void build_item_clear(void *item) {
-    g_bytes_unref(((BuildItem *)item)->object);
+static void build_item_clear(void *pointer) {
+    BuildItem *item = pointer;
+    g_free(item->schedule);
+    g_bytes_unref(item->object);
 }
 
 static GArray *items_new(void) {
@@ -45,11 +51,24 @@ static GArray *items_new(void) {
     return items;
 }
 
-static void add_item(Arena *arena, GArray *items, const char *schedule) {
-    BuildItem item = {.schedule = schedule,
-                      .kernel = arena_printf(arena, "kernel_%u", items->len),
-                      .prepare = arena_printf(arena, "prepare_%u", items->len)};
+static void add_item(GArray *items, const char *schedule, int number) {
+    BuildItem item = {.schedule = g_strdup(schedule)};
+    g_snprintf(item.kernel, sizeof item.kernel, "kernel_%d", number);
+    g_snprintf(item.prepare, sizeof item.prepare, "prepare_%d", number);
     g_array_append_val(items, item);
+}
+
+static void add_incumbent(GArray *items, const char *schedule, Reference *reference) {
+    for (guint i = 0; reference->last_items && i < reference->last_items->len; i++) {
+        BuildItem item = g_array_index(reference->last_items, BuildItem, i);
+        if (!item.object || !g_str_equal(item.schedule, schedule))
+            continue;
+        item.schedule = g_strdup(schedule);
+        g_bytes_ref(item.object);
+        g_array_append_val(items, item);
+        return;
+    }
+    add_item(items, schedule, reference->symbols++);
 }
 
 static BundleCandidate candidate_of(Arena *arena, const TeProgram *task, const BuildItem *item, int64_t id) {
@@ -58,14 +77,15 @@ static BundleCandidate candidate_of(Arena *arena, const TeProgram *task, const B
     int *buffers = ARENA_NEW(arena, int, count);
     for (int b = 0; b < count; b++)
         buffers[b] = b;
-    BundleCall call = {item->kernel, item->prepare, item->info, buffers, count};
+    BundleCall call = {arena_printf(arena, "%s", item->kernel), arena_printf(arena, "%s", item->prepare),
+                       item->info, buffers, count};
     return (BundleCandidate){id, arena_copy(arena, &call, sizeof call), 1};
 }
 
 static tn_status build_plain(const Bundler *bundler, Builder *builder, Arena *arena, const TeProgram *task,
                              const char *text, Bundle *bundle, Error *err) {
     g_autoptr(GArray) items = items_new();
-    add_item(arena, items, schedule_plain_text(arena, task));
+    add_item(items, schedule_plain_text(arena, task), 0);
     BuildItem *item = &g_array_index(items, BuildItem, 0);
     Target host = target_on_host(&bundler->target);
     TRY(builder_compile(builder, text, &host, item, 1, err));
@@ -137,35 +157,36 @@ static tn_status make_reference(const Bundler *bundler, const BundlerTools *tool
     return TN_OK;
 }
 
-static tn_status start_bundle(Bundler *bundler, const BundlerTools *tools, const TeProgram *task,
-                              const char *text, Bundle *bundle, Error *err) {
-    Reference *reference = g_hash_table_lookup(bundler->references, text);
-    if (!reference) {
-        tn_status status = make_reference(bundler, tools, task, text, &reference, err);
-        if (status != TN_OK) {
-            error_prefix(err, "no reference output");
-            return status;
-        }
-        g_hash_table_insert(bundler->references, g_strdup(text), reference);
-    }
-    *bundle = reference->bundle;
-    return TN_OK;
+static tn_status find_reference(Bundler *bundler, const BundlerTools *tools, const TeProgram *task,
+                                const char *text, Reference **reference, Error *err) {
+    if ((*reference = g_hash_table_lookup(bundler->references, text)))
+        return TN_OK;
+    tn_status status = make_reference(bundler, tools, task, text, reference, err);
+    if (status == TN_OK)
+        g_hash_table_insert(bundler->references, g_strdup(text), *reference);
+    else
+        error_prefix(err, "no reference output");
+    return status;
 }
 
 tn_status bundler_make(Bundler *bundler, const BundlerTools *tools, Arena *arena, const Order *order,
                        MeasurementSink *sink, void *context, Bundle *bundle, Error *err) {
     const char *text = te_print(arena, order->task);
-    TRY(start_bundle(bundler, tools, order->task, text, bundle, err));
+    Reference *reference = NULL;
+    TRY(find_reference(bundler, tools, order->task, text, &reference, err));
+    *bundle = reference->bundle;
     bundle->model_weight_bytes = inputs_have_constant_indices(order->task) ? 0 : order->model_weight_bytes;
 
     g_autoptr(GArray) list = items_new();
     if (order->incumbent)
-        add_item(arena, list, order->incumbent);
+        add_incumbent(list, order->incumbent, reference);
     int first_trial = (int)list->len;
     for (int c = 0; c < order->count; c++)
-        add_item(arena, list, order->candidates[c].schedule);
+        add_item(list, order->candidates[c].schedule, reference->symbols++);
     BuildItem *items = &g_array_index(list, BuildItem, 0);
     TRY(builder_compile(tools->builder, text, &bundler->target, items, (int)list->len, err));
+    g_clear_pointer(&reference->last_items, g_array_unref);
+    reference->last_items = g_array_ref(list);
 
     bundle->candidates = ARENA_NEW(arena, BundleCandidate, list->len);
     if (order->incumbent && items[0].object) {

@@ -19,6 +19,10 @@ typedef struct {
     int task, wanted, round;
     GPtrArray *observations;
 
+    /* Set by job_find_precedents. */
+    Precedent *precedents;
+    int precedent_count;
+
     /* Set by the search. */
     Proposal *proposals;
     int proposed;

@@ -209,6 +209,17 @@ Batch *job_plan(Job *job) {
     return batch;
 }
 
+tn_status job_find_precedents(Job *job, Batch *batch, Error *err) {
+    NearRecord *records = NULL;
+    TRY(db_best_nearby(job->db, batch->arena, job->tasks[batch->task].task->key, &job->spec->setting,
+                       &records, &batch->precedent_count, err));
+    batch->precedents = ARENA_NEW(batch->arena, Precedent, batch->precedent_count);
+    for (int r = 0; r < batch->precedent_count; r++)
+        batch->precedents[r] =
+            (Precedent){records[r].task_text, records[r].schedule, records[r].is_of_other_setting};
+    return TN_OK;
+}
+
 /* The search knows all older records, and proposes none of them. */
 static bool was_just_recorded(const Job *job, int t, const char *schedule) {
     for (guint i = 0; i < job->observations->len; i++) {

@@ -60,6 +60,9 @@ const JobStatus *job_status(Job *job);
 /* Sets aside some of the budget for a task. Null if nothing is left to plan until a batch is closed. */
 Batch *job_plan(Job *job);
 
+/* Looks up the best schedules that the batch's search may start from. */
+MUST_USE tn_status job_find_precedents(Job *job, Batch *batch, Error *err);
+
 /* Gives ids to the batch's proposals, and writes its order. Those that have a record by now are left out. */
 MUST_USE tn_status job_dispatch(Job *job, Batch *batch, Error *err);
 

@@ -41,6 +41,7 @@ tn_status proposer_fill(Proposer *proposer, Batch *batch, Error *err) {
         search_observe(search_of(proposer, seen->task), seen->schedule, seen->comparable_ms);
     }
     TRY(cost_model_update(proposer->model, err));
-    return search_propose(search_of(proposer, batch->task), batch->arena, batch->wanted, batch->proposals,
-                          &batch->proposed, err);
+    Search *search = search_of(proposer, batch->task);
+    search_set_precedents(search, batch->precedents, batch->precedent_count);
+    return search_propose(search, batch->arena, batch->wanted, batch->proposals, &batch->proposed, err);
 }

@@ -182,6 +182,9 @@ Parcel *run_plan(Run *run) {
             run_end(run, run_has_trials_left(run) ? JOB_EXHAUSTED : JOB_DONE);
         return NULL;
     }
+    Error err;
+    if (!run_survives(run, job_find_precedents(run->job, batch, &err), &err))
+        return NULL;
     Parcel *parcel = ARENA_NEW(batch->arena, Parcel, 1);
     *parcel = (Parcel){.run = run, .batch = batch, .stage = PARCEL_SEARCHING};
     g_ptr_array_add(run->parcels, parcel);

@@ -1,8 +1,13 @@
-/* A schedule carried over to a program of other shapes. Private to this folder. */
+/* A schedule carried over to a program of other shapes, or with other stages around its reductions. Private
+ * to this folder. */
 #pragma once
 
-#include "schedule/schedule.h"
+#include "tuner/space.h"
 
-/* Each stage takes the place, loops and packs of its namesake, unfitted. Only one of the programs may need
- * some padding, so a stage with no namesake is inlined. Null if their reductions do not correspond. */
-Schedule *schedule_graft(Arena *arena, const Schedule *foreign, const TeProgram *program);
+/* Each stage takes the place, loops and packs of its counterpart, fitted to its own extents. Null if the
+ * reductions of that program of the space do not correspond to the schedule's, or the result is illegal. */
+Plan *space_graft(const Space *space, Arena *arena, const Schedule *foreign, int number);
+
+/* How unlike two programs' shapes are: the sum of the logarithms of their corresponding extents' ratios.
+ * Infinite if they do not correspond. */
+double program_distance(const TeProgram *one, const TeProgram *other);

@@ -30,6 +30,7 @@ tuner_dep = declare_dependency(
       'splice.c',
       'survey.c',
       'toom_cook.c',
+      'transfer.c',
     ),
     dependencies: costmodel_dep,
   ),

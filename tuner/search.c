@@ -1,12 +1,13 @@
 /* Each batch evolves a fresh pool from the fastest schedules so far, and takes its most promising members.
  *
- * Each of the space's programs has a line of its own. The estimate is a poor judge between two algorithms, so
- * every line is measured, and then gets trials as long as it might still win. */
+ * Each of the space's programs has a line of its own, which gets trials as long as it might still win. The
+ * estimate is a poor judge between two algorithms, so it rules out only a line that is far behind. */
 #include "tuner/search.h"
 
 #include "schedule/text.h"
 #include "tuner/default.h"
 #include "tuner/survey.h"
+#include "tuner/transfer.h"
 
 #include <math.h>
 #include <string.h>
@@ -17,11 +18,13 @@ enum {
     EXPLORING_TRIES = 200,  /* to find one new schedule */
     FAMILIES_PER_BATCH = 4, /* at least, while there are that many */
     FIRST_TRIALS = 2,       /* of each line */
+    TRANSFERS_PER_BATCH = 2,
 };
 /* A line might still gain this much, over the root of the number of its trials. */
 #define LINE_HOPE 0.6
 /* Exploring ignores the learned model, but not an estimate that is this many times the leader's. */
 #define HOPELESS_RATIO 1.6
+#define LEAST_SHARE 0.4 /* of the population, however few trials are wanted */
 
 typedef struct {
     char *text;
@@ -32,6 +35,7 @@ typedef struct {
     Leader leaders[LEADERS + 1]; /* the fastest first */
     GPtrArray *carried;          /* texts */
     int trials;                  /* proposed or observed */
+    Features surveyed;           /* of its best schedule by the estimate; zeros if it has none */
 } Line;
 
 struct Search {
@@ -44,6 +48,8 @@ struct Search {
     GHashTable *seen; /* digests of all that were proposed or observed; their texts would fill a daemon */
     Line lines[SPACE_MAX_PROGRAMS];
     const TeProgram *sibling; /* or null */
+    const Precedent *precedents;
+    int precedent_count;
     bool has_default;
 };
 
@@ -64,6 +70,11 @@ Search *search_new(const TeProgram *task, const Target *target, int threads, Cos
 
 void search_set_sibling(Search *search, const TeProgram *sibling) {
     search->sibling = sibling;
+}
+
+void search_set_precedents(Search *search, const Precedent precedents[], int count) {
+    search->precedents = precedents;
+    search->precedent_count = count;
 }
 
 void search_free(Search *search) {
@@ -214,6 +225,10 @@ static tn_status predict(void *model, const Features *const candidates[], int co
     return cost_model_predict(model, candidates, count, latencies_ms, err);
 }
 
+static double surveyed_ms(const Search *search, const Line *line) {
+    return line->surveyed.estimated_ms > 0 ? cost_model_estimate(search->model, &line->surveyed) : INFINITY;
+}
+
 /* Proposes what apply-best takes with no records. The survey that finds it also gives each line its start. */
 static void propose_default(Batch *batch) {
     Search *search = batch->search;
@@ -222,8 +237,11 @@ static void propose_default(Batch *batch) {
     space.random = random;
     g_autoptr(Pool) pool = pool_new(&space);
     const Candidate *best = survey_space(pool);
-    for (int p = 0; p < space.program_count; p++)
+    for (int p = 0; p < space.program_count; p++) {
         carry_over(&search->lines[p], pool, p);
+        if (pool_best(pool, p))
+            search->lines[p].surveyed = pool_best(pool, p)->features;
+    }
     const char *text = schedule_print(pool->arena, best->schedule);
     double estimated_ms = best->predicted_ms;
     if (search->sibling) {
@@ -237,6 +255,22 @@ static void propose_default(Batch *batch) {
     search->has_default = true;
 }
 
+/* A neighbour's best was measured, so it needs no approval from the learned model. */
+static void propose_transfers(Batch *batch, int wanted) {
+    Search *search = batch->search;
+    g_autoptr(Pool) pool = batch->pool = pool_new(search->space);
+    const Candidate *transfers[MOST_TRANSFERS];
+    int count = transfer_precedents(pool, search->precedents, search->precedent_count, transfers);
+    double least_ms = INFINITY;
+    for (const Line *line = search->lines; line < search->lines + search->space->program_count; line++)
+        least_ms = fmin(least_ms, surveyed_ms(search, line));
+    for (int i = 0; i < count && batch->count < wanted; i++) {
+        batch->program = transfers[i]->program;
+        if (cost_model_estimate(search->model, &transfers[i]->features) < HOPELESS_RATIO * least_ms)
+            propose(batch, transfers[i], "transfer");
+    }
+}
+
 /* Fills the batch up to `wanted` from one line, as far as it has schedules left. */
 static tn_status propose_from(Batch *batch, int program, int wanted, Error *err) {
     Search *search = batch->search;
@@ -247,14 +281,17 @@ static tn_status propose_from(Batch *batch, int program, int wanted, Error *err)
     /* A line's first evolution starts from a survey for another machine, and has further to go. */
     double effort = survey_effort(search->space->programs[program]);
     double generations = search->options.generations * (line->trials < FIRST_TRIALS ? effort : sqrt(effort));
+    /* A part of a batch gets its part of the search, which would otherwise take longer than its trials. */
+    int room = wanted - batch->count;
+    double population =
+        search->options.population * CLAMP((double)room / search->options.batch, LEAST_SHARE, 1);
     Evolution evolution = {program,
-                           (int)(search->options.population / effort),
-                           search->options.population,
+                           (int)ceil(population / effort),
+                           (int)ceil(population),
                            (int)lround(generations),
                            predict,
                            search->model};
     TRY(pool_evolve(pool, &evolution, err));
-    int room = wanted - batch->count;
     int exploring = room > FIRST_TRIALS ? MAX(room * search->options.explore_percent / 100, 1) : 0;
     exploit(batch, wanted - exploring, true);
     explore(batch, wanted);
@@ -263,19 +300,32 @@ static tn_status propose_from(Batch *batch, int program, int wanted, Error *err)
     return TN_OK;
 }
 
-/* The least latency that a line can be hoped to reach; 0 before its first trials. */
-static double line_hope_ms(const Line *line) {
-    if (line->trials < FIRST_TRIALS)
-        return 0;
-    return line->leaders[0].text ? line->leaders[0].latency_ms / (1 + LINE_HOPE / sqrt(line->trials))
-                                 : INFINITY;
+/* What a line that has no result would take, going by the estimates of it and of the fastest line. */
+static double guess_ms(const Search *search, const Line *line) {
+    const Line *fastest = NULL;
+    for (const Line *other = search->lines; other < search->lines + search->space->program_count; other++)
+        if (other->leaders[0].text &&
+            (!fastest || other->leaders[0].latency_ms < fastest->leaders[0].latency_ms))
+            fastest = other;
+    double own_ms = surveyed_ms(search, line);
+    return fastest && isfinite(own_ms)
+               ? own_ms * fastest->leaders[0].latency_ms / surveyed_ms(search, fastest)
+               : own_ms;
+}
+
+/* The least latency that a line can be hoped to reach. */
+static double line_hope_ms(const Search *search, const Line *line) {
+    if (!line->leaders[0].text && line->trials >= FIRST_TRIALS)
+        return INFINITY;
+    double latency_ms = line->leaders[0].text ? line->leaders[0].latency_ms : guess_ms(search, line);
+    return latency_ms / (1 + LINE_HOPE / sqrt(MAX(line->trials, 1)));
 }
 
 static int choose_line(const Search *search, const bool has_served[]) {
     int chosen = -1;
     for (int p = 0; p < search->space->program_count; p++)
-        if (!has_served[p] &&
-            (chosen < 0 || line_hope_ms(&search->lines[p]) < line_hope_ms(&search->lines[chosen])))
+        if (!has_served[p] && (chosen < 0 || line_hope_ms(search, &search->lines[p]) <
+                                                 line_hope_ms(search, &search->lines[chosen])))
             chosen = p;
     return chosen;
 }
@@ -285,6 +335,9 @@ tn_status search_propose(Search *search, Arena *arena, int count, Proposal propo
     Batch batch = {.search = search, .arena = arena, .proposals = proposals};
     if (!search->has_default && count > 0)
         propose_default(&batch);
+    if (batch.count < count)
+        propose_transfers(&batch, MIN(batch.count + TRANSFERS_PER_BATCH, count));
+    search->precedent_count = 0;
     bool has_served[SPACE_MAX_PROGRAMS] = {false};
     for (int p; batch.count < count && (p = choose_line(search, has_served)) >= 0;) {
         int missing = search->space->program_count > 1 ? FIRST_TRIALS - search->lines[p].trials : 0;

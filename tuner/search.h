@@ -11,9 +11,16 @@ typedef struct Search Search;
 
 typedef struct {
     const char *schedule;
-    const char *origin; /* a static word: "default", "sample", "explore", or the mutation that made it */
+    const char
+        *origin; /* a static word: "default", "transfer", "sample", "explore", or the mutation that made it */
     double predicted_ms;
 } Proposal;
+
+/* The best schedule of another task, or of the same one for another target, thread count or device. */
+typedef struct {
+    const char *task, *schedule; /* as text */
+    bool is_of_other_setting;
+} Precedent;
 
 /* Borrows `task` and `model`. */
 Search *search_new(const TeProgram *task, const Target *target, int threads, CostModel *model,
@@ -24,6 +31,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Search, search_free)
 /* Makes the default schedule follow that of the task's sibling (see Task), which is borrowed. Call it before
  * search_propose. */
 void search_set_sibling(Search *search, const TeProgram *sibling);
+
+/* The next search_propose tries the nearest of these that are new to it. They are borrowed until then. */
+void search_set_precedents(Search *search, const Precedent precedents[], int count);
 
 /* Writes up to `count` schedules that were never proposed or observed, and sets `*proposed`; 0 means that the
  * space is exhausted. The first of all is the task's default schedule. The text lives in `arena`. */

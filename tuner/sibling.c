@@ -12,14 +12,10 @@ enum { REFITTING_STEPS = 600 };
 
 /* The loops stay, and are stretched or cut to the new extents. */
 static const Candidate *transplant(Pool *pool, const Schedule *foreign, int first_program) {
-    const Space *space = pool->space;
-    for (int p = first_program; p >= 0 && p < space->program_count; p++) {
-        Draft draft = {.schedule = schedule_graft(pool->arena, foreign, space->programs[p])};
-        if (!draft.schedule)
-            continue;
-        draft.schedule->is_rewritten = space->programs[p] != space->task;
-        if (space_complete(space, pool->arena, &draft))
-            return pool_add(pool, draft.schedule, "sibling");
+    for (int p = first_program; p >= 0 && p < pool->space->program_count; p++) {
+        const Plan *plan = space_graft(pool->space, pool->arena, foreign, p);
+        if (plan)
+            return pool_add(pool, plan->schedule, "sibling");
     }
     return NULL;
 }

@@ -55,7 +55,8 @@ int64_t space_pick_size(const Space *space, int64_t extent, int64_t most);
 
 /* rule_fusion.c: inlining, and consumers fused into a tile's store. */
 
-/* Decides for every stage, or if `changed` is a stage, decides otherwise for it and keeps what it can. */
+/* Decides for every stage, or if `changed` is not negative, decides otherwise for that stage, if it is one,
+ * and keeps what it can. */
 void rule_fusion(const Space *space, Arena *arena, Draft *draft, int changed);
 
 /* rule_location.c: a producer computed at its consumer's tile. */

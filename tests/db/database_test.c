@@ -122,6 +122,31 @@ START_TEST(records_stay_in_their_setting) {
 }
 END_TEST
 
+/* The schedules, each with a star if it is from another setting. */
+static char *nearby(Database *db, const char *key, Setting setting) {
+    g_autoptr(Arena) arena = arena_new();
+    NearRecord *records = NULL;
+    int count = 0;
+    ASSERT_OK(db_best_nearby(db, arena, key, &setting, &records, &count, &err));
+    GString *text = g_string_new("");
+    for (const NearRecord *record = records; record < records + count; record++)
+        g_string_append_printf(text, "%s %s%s;", record->task_text, record->schedule,
+                               record->is_of_other_setting ? "*" : "");
+    return g_string_free(text, false);
+}
+
+START_TEST(nearby_records_are_other_tasks_and_other_settings) {
+    g_autoptr(Database) db = open_database();
+    Setting alone = {"llvm-avx2", 1, "chip", "f32"}, halved = {"llvm-avx2", 2, "chip", "bf16"};
+    add(db, start(db, "m", alone, &(JobTotals){0}), "alone", 2, 0);
+    add(db, start(db, "m", HERE, &(JobTotals){0}), "here", 1, 0);
+    add(db, start(db, "m", halved, &(JobTotals){0}), "halved", 1, 0);
+    g_autofree char *own = nearby(db, "k1", HERE), *other = nearby(db, "k2", HERE);
+    ck_assert_str_eq(own, "text 1 alone*;");
+    ck_assert_str_eq(other, "text 1 here;text 1 alone*;");
+}
+END_TEST
+
 START_TEST(a_killed_writer_loses_nothing) {
     pid_t writer = fork();
     if (writer == 0) {
@@ -198,6 +223,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_schedule_counts_once_and_the_limit_holds);
     tcase_add_test(tests, best_changes_only_by_beating_the_present_best);
     tcase_add_test(tests, records_stay_in_their_setting);
+    tcase_add_test(tests, nearby_records_are_other_tasks_and_other_settings);
     tcase_add_test(tests, a_killed_writer_loses_nothing);
     tcase_add_test(tests, other_files_are_refused_untouched);
     tcase_add_test(tests, paths_mean_files);

@@ -71,6 +71,18 @@ def test_another_model_s_records_offer_no_choice(cli, net, matmul):
     assert cli.json("apply-best", matmul, "-o", "model.so")["threads"] == 3
 
 
+def test_a_new_task_starts_from_the_best_of_a_similar_one(cli, matmul):
+    cli.tune(matmul, 2, "--threads", 1)
+    with closing(sqlite3.connect(cli.folder / "tuned.db")) as database, database:
+        database.execute("UPDATE incumbents SET record = 2")  # whichever the clock chose
+    [stage] = json.loads(cli.value("SELECT schedule FROM best"))["stages"]
+    text = (cli.folder / matmul).read_text().replace("output ", "")
+    (cli.folder / "relu.te").write_text(text + "output d[i:48, j:80] = max(c[i, j], 0.0)\n")
+    cli.tune("relu.te", 2, "--threads", 1)
+    tried = cli.query("SELECT schedule FROM trials WHERE job = 2")
+    assert stage["loops"] in [json.loads(schedule)["stages"][0]["loops"] for (schedule,) in tried]
+
+
 def test_database_is_one_file_that_can_move(cli, tuned_net):
     assert [path.name for path in cli.folder.glob("tuned.db*")] == ["tuned.db"]
     (cli.folder / "tuned.db").rename(cli.folder / "it's 100%?.db")

@@ -7,6 +7,7 @@
 #include "te/text.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
 __typeof__(codegen_compile) __real_codegen_compile, __wrap_codegen_compile;
@@ -28,10 +29,10 @@ tn_status __wrap_codegen_compile(const CompileRequest *request, GBytes **code, K
     const char *fault = g_getenv("FAULT");
     bool is_reference = g_str_equal(request->schedule, schedule_plain_text(arena, request->task));
     bool is_hit = !is_reference && g_strcmp0(fault, "some") == 0;
-    if (is_hit && g_str_equal(request->kernel_symbol, "kernel_1"))
+    int64_t number = g_ascii_strtoll(request->kernel_symbol + strlen("kernel_"), NULL, 10);
+    if (is_hit && number % 4 == 1)
         abort();
-    if ((is_hit && g_str_equal(request->kernel_symbol, "kernel_2")) ||
-        g_strcmp0(fault, is_reference ? "reference" : "all") == 0)
+    if ((is_hit && number % 4 == 2) || g_strcmp0(fault, is_reference ? "reference" : "all") == 0)
         return miscompile(arena, *request, code, info, err);
     return __real_codegen_compile(request, code, info, err);
 }

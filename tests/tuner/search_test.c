@@ -80,8 +80,8 @@ START_TEST(each_program_is_tried_and_the_quickest_gets_the_trials) {
     Target target = runnable_target("llvm-avx512");
     g_autoptr(CostModel) model = cost_model_new();
     const TeProgram *task =
-        parse_program(arena, "input x: f32[66, 64]\n const w: f32[3, 64, 64]\n"
-                             "output y[t:64, k:64] = sum(r:3, c:64) x[t + r, c] * w[r, c, k]");
+        parse_program(arena, "input x: f32[258, 64]\n const w: f32[3, 64, 64]\n"
+                             "output y[t:256, k:64] = sum(r:3, c:64) x[t + r, c] * w[r, c, k]");
     g_autoptr(Search) search = search_new(task, &target, 1, model, &OPTIONS, 1);
     int early[2] = {0}, late[2] = {0};
     for (int round = 0; round < 4; round++) {

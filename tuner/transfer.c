@@ -1,0 +1,58 @@
+#include "tuner/transfer.h"
+
+#include "schedule/text.h"
+#include "te/text.h"
+#include "tuner/graft.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* A record from another setting is as far off as a shape that differs by so much in its logarithm. */
+#define OTHER_SETTING_DISTANCE 0.5
+
+typedef struct {
+    const TeProgram *task;
+    const char *schedule;
+    double distance;
+    int position; /* settles ties */
+} Neighbour;
+
+static int compare_neighbours(const void *a, const void *b) {
+    const Neighbour *one = a, *other = b;
+    if (one->distance == other->distance)
+        return one->position - other->position;
+    return one->distance < other->distance ? -1 : 1;
+}
+
+static const Candidate *transfer(Pool *pool, Arena *arena, const Neighbour *neighbour) {
+    Schedule *foreign;
+    if (schedule_parse(arena, neighbour->task, neighbour->schedule, &foreign, &(Error){0}) != TN_OK)
+        return NULL;
+    for (int p = 0; p < pool->space->program_count; p++) {
+        const Plan *plan = space_graft(pool->space, arena, foreign, p);
+        if (plan)
+            return pool_add(pool, plan->schedule, "transfer");
+    }
+    return NULL;
+}
+
+int transfer_precedents(Pool *pool, const Precedent precedents[], int count,
+                        const Candidate *transfers[MOST_TRANSFERS]) {
+    g_autoptr(Arena) arena = arena_new();
+    Neighbour *neighbours = ARENA_NEW(arena, Neighbour, count);
+    int alike = 0, found = 0;
+    for (const Precedent *precedent = precedents; precedent < precedents + count; precedent++) {
+        TeProgram *task;
+        if (te_parse(arena, precedent->task, "task", &task, &(Error){0}) != TN_OK)
+            continue;
+        double distance = program_distance(pool->space->task, task);
+        distance += precedent->is_of_other_setting * OTHER_SETTING_DISTANCE;
+        neighbours[alike] = (Neighbour){task, precedent->schedule, distance, alike};
+        alike += isfinite(distance);
+    }
+    if (alike > 0)
+        qsort(neighbours, (size_t)alike, sizeof *neighbours, compare_neighbours);
+    for (int n = 0; n < MIN(alike, 2 * MOST_TRANSFERS) && found < MOST_TRANSFERS; n++)
+        found += (transfers[found] = transfer(pool, arena, &neighbours[n])) != NULL;
+    return found;
+}
