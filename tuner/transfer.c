@@ -41,7 +41,8 @@ int transfer_precedents(Pool *pool, const Precedent precedents[], int count,
     g_autoptr(Arena) arena = arena_new();
     Neighbour *neighbours = ARENA_NEW(arena, Neighbour, count);
     int alike = 0, found = 0;
-    for (const Precedent *precedent = precedents; precedent < precedents + count; precedent++) {
+    for (int p = 0; p < count; p++) {
+        const Precedent *precedent = &precedents[p];
         TeProgram *task;
         if (te_parse(arena, precedent->task, "task", &task, &(Error){0}) != TN_OK)
             continue;
