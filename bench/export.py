@@ -11,16 +11,16 @@ from pathlib import Path
 import torch
 import torchvision
 
-IMAGE_SHAPE = (3, 224, 224)
 CALIBRATION_IMAGES = 8
 # Two images must move the output by this share of its largest value: 100 times the checks' tolerance.
 LEAST_SENSITIVITY = 1e-2
 
 
-def images(count: int) -> torch.Tensor:
-    """Noise over coarse blotches, so that images still differ after pooling."""
-    blotches = torch.nn.functional.interpolate(torch.randn(count, IMAGE_SHAPE[0], 7, 7), IMAGE_SHAPE[1:])
-    return 0.5 * blotches + torch.randn(count, *IMAGE_SHAPE)
+def images(name: str, count: int) -> torch.Tensor:
+    """Of the size that the network is trained for: noise over coarse blotches, which outlast pooling."""
+    (side,) = torchvision.models.get_model_weights(name).DEFAULT.transforms().crop_size
+    blotches = torch.nn.functional.interpolate(torch.randn(count, 3, 7, 7), (side, side))
+    return 0.5 * blotches + torch.randn(count, 3, side, side)
 
 
 def randomise(network: torch.nn.Module) -> None:
@@ -40,19 +40,19 @@ def build(name: str, seed: int) -> torch.nn.Module:
     network = torchvision.models.get_model(name, weights=None)
     with torch.no_grad():
         randomise(network)
-        network.train()(images(CALIBRATION_IMAGES))
-        first, second = network.eval()(images(2))
+        network.train()(images(name, CALIBRATION_IMAGES))
+        first, second = network.eval()(images(name, 2))
     sensitivity = float((first - second).abs().max() / first.abs().max())
     if not sensitivity >= LEAST_SENSITIVITY:
         raise SystemExit(f"{name}: the output hardly depends on the input ({sensitivity:.1e})")
     return network
 
 
-def export(network: torch.nn.Module, path: Path, batch: int, dynamo: bool) -> None:
+def export(network: torch.nn.Module, path: Path, example: torch.Tensor, dynamo: bool) -> None:
     partial = path.with_suffix(".partial")
     torch.onnx.export(
         network,
-        (images(batch),),
+        (example,),
         str(partial),
         input_names=["x"],
         output_names=["y"],
@@ -74,7 +74,8 @@ def main() -> None:
     if arguments.name not in torchvision.models.list_models(torchvision.models):
         parser.error(f"torchvision has no classifier named {arguments.name}")
     network = build(arguments.name, arguments.seed)
-    export(network, arguments.output, arguments.batch, arguments.exporter == "dynamo")
+    example = images(arguments.name, arguments.batch)
+    export(network, arguments.output, example, arguments.exporter == "dynamo")
 
 
 if __name__ == "__main__":

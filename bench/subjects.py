@@ -22,6 +22,7 @@ ZOO = [
     "distilgpt2_step",
     "whisper_encoder",
     "distilbert",
+    "t5_encoder",
     "dinov2_small",
 ]
 

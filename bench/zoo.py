@@ -105,9 +105,8 @@ def minilm(folder: Path) -> Inputs:
     return {name: inputs[name] for name in ("input_ids", "attention_mask", "token_type_ids")}
 
 
-def distilbert(folder: Path) -> Inputs:
-    name = "distilbert/distilbert-base-uncased"
-    model, inputs = transformers.AutoModel.from_pretrained(name), tokens(name, 128)
+def text_encoder(folder: Path, kind: type[transformers.PreTrainedModel], name: str) -> Inputs:
+    model, inputs = kind.from_pretrained(name), tokens(name, 128)
     inputs["attention_mask"][:, 120:] = 0
     wrapped = Wrapped(model, lambda m, ids, mask: m(ids, attention_mask=mask).last_hidden_state)
     return export(folder, wrapped, {key: inputs[key] for key in ("input_ids", "attention_mask")})
@@ -164,7 +163,10 @@ MODELS: dict[str, Callable[[Path], Inputs]] = {
     "distilgpt2_prompt": lambda folder: distilgpt2(folder, False),
     "distilgpt2_step": lambda folder: distilgpt2(folder, True),
     "whisper_encoder": whisper,
-    "distilbert": distilbert,
+    "distilbert": lambda folder: text_encoder(
+        folder, transformers.DistilBertModel, "distilbert/distilbert-base-uncased"
+    ),
+    "t5_encoder": lambda folder: text_encoder(folder, transformers.T5EncoderModel, "google-t5/t5-small"),
     "dinov2_small": dinov2,
 }
 
