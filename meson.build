@@ -86,6 +86,8 @@ executable(
   install: true,
 )
 
+executable('tuned-pretrain', 'src/cli/pretrain_main.c', dependencies: [cli_dep, costmodel_dep])
+
 if not runner_only
   subdir('tests')
 endif

@@ -22,10 +22,11 @@ USES = {
     "tuner": "base te schedule costmodel",
     "db": "base",
     "measure": "base runtime te schedule codegen",
-    "scheduler": "base te graph schedule costmodel tuner db measure",
-    "rpc": "base db measure scheduler",
     "apply": "base runtime te graph schedule codegen tuner db",
-    "cli": "base runtime te tensor graph onnx schedule codegen tuner db measure scheduler rpc apply",
+    "scheduler": "base runtime te graph schedule costmodel tuner db measure apply",
+    "rpc": "base db measure scheduler",
+    "cli": "base runtime te tensor graph onnx schedule codegen costmodel tuner db measure apply scheduler"
+    " rpc",
 }
 
 # The runtime is linked into users' programs, so it sees no library at all.

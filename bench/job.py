@@ -1,6 +1,8 @@
 """One model on one thread count: a folder with its database, its libraries and what was measured so far."""
 
 import json
+import os
+import re
 import shlex
 import signal
 import sqlite3
@@ -35,6 +37,17 @@ def store(path: Path, record: Record) -> None:
     partial = path.with_suffix(".partial")
     partial.write_text(json.dumps(record, indent=1))
     partial.replace(path)
+
+
+def processor() -> str:
+    rows = [line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines()]
+    facts = {key.strip(): value.strip() for key, _, value in rows}
+    numbers = f"family {facts.get('cpu family', '?')}, model {facts.get('model', '?')}"
+    return f"{facts.get('model name', 'unknown processor')} ({numbers}), {len(os.sched_getaffinity(0))} cores"
+
+
+def processor_folder(root: Path) -> Path:
+    return root / re.sub(r"\W+", "-", processor()).lower()
 
 
 def announce(*words: object) -> list[str]:
@@ -84,14 +97,14 @@ class Job:
     def options(self) -> list[str]:
         return [*self.bindings, "--threads", str(self.threads), "--target", self.target]
 
-    def tune(self, trials: int) -> Record:
+    def tune(self, trials: int, *options: object) -> Record:
         """Does the trials that are left. Stores time and memory as it goes, in case it is interrupted."""
         path = self.folder / "tuning.json"
         record = {"seconds": 0.0, "peak_bytes": 0, "wanted": -1} | load(path)
         if record["wanted"] >= trials:
             return record
         command = announce(
-            BUILD / "tuned", self.model, *self.options, "--db", self.database, "--trials", trials
+            BUILD / "tuned", self.model, *self.options, "--db", self.database, "--trials", trials, *options
         )
         start = time.monotonic() - record["seconds"]
         with subprocess.Popen(command, stdout=sys.stderr) as process:

@@ -6,8 +6,6 @@ library is wrong. A peer that fails is only listed.
 """
 
 import argparse
-import os
-import re
 import shutil
 import signal
 import sys
@@ -24,7 +22,7 @@ import networks
 import subjects
 import tables
 import tasks
-from job import BUILD, ROOT, BenchError, Job, Record, call, load, store
+from job import BUILD, ROOT, BenchError, Job, Record, call, load, processor, processor_folder, store
 from subjects import Subject
 
 SUBJECTS = [*subjects.NAMES, *expressions.KERNELS]
@@ -83,13 +81,6 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def processor() -> str:
-    rows = [line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines()]
-    facts = {key.strip(): value.strip() for key, _, value in rows}
-    numbers = f"family {facts.get('cpu family', '?')}, model {facts.get('model', '?')}"
-    return f"{facts.get('model name', 'unknown processor')} ({numbers}), {len(os.sched_getaffinity(0))} cores"
-
-
 def versions() -> str:
     commit = call("git", "-C", ROOT, "describe", "--always", "--dirty").strip()
     return f"{call(BUILD / 'tuned', '--version').strip()} ({commit})"
@@ -97,7 +88,7 @@ def versions() -> str:
 
 def make_job(subject: Subject, threads: int, arguments: argparse.Namespace) -> Job:
     words = f"{subject.name} {Path(arguments.target).stem} threads {threads}{' untuned' * arguments.untuned}"
-    folder = arguments.folder / re.sub(r"\W+", "-", processor()).lower() / words.replace(" ", "-")
+    folder = processor_folder(arguments.folder) / words.replace(" ", "-")
     if arguments.again == "tune":
         shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)

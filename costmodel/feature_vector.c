@@ -149,4 +149,9 @@ void features_extract(Plan *plan, const Target *target, int threads, Features *f
     assert(writer.count == FEATURE_COUNT);
     features->demands = estimate.demands;
     features->estimated_ms = estimate.ms;
+    features->correction = 0;
+}
+
+double features_ms(const Features *features, const Rates *rates) {
+    return demands_ms(&features->demands, rates) * exp(features->correction);
 }

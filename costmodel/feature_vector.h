@@ -11,6 +11,10 @@ typedef struct Features {
     float values[FEATURE_COUNT];
     Demands demands;
     double estimated_ms; /* on a typical core */
+    double correction;   /* the logarithm of the pretrained trees' factor; 0 until they are asked */
 } Features;
 
 void features_extract(Plan *plan, const Target *target, int threads, Features *features);
+
+/* The estimate at these rates, with its correction. */
+double features_ms(const Features *features, const Rates *rates);

@@ -14,16 +14,16 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(CostModel, cost_model_free)
  * once. */
 MUST_USE tn_status cost_model_update(CostModel *model, Error *err);
 
-/* Each task takes a group: its results are weighed by how near they come to its best. */
+/* Each task takes a group: its results are compared only with each other. */
 int cost_model_add_group(CostModel *model);
 
 /* The model keeps an even sample of its results, so neither its memory nor its training grows with a long
  * job. */
 void cost_model_add(CostModel *model, int group, const Features *features, double latency_ms);
 
-/* The estimate at the rates that the results so far show, with no say for the trees. */
+/* The estimate at the rates that the results so far show, with no say for the job's own trees. */
 double cost_model_estimate(const CostModel *model, const Features *features);
 
 /* Until the first training, the predictions are the estimates. */
-MUST_USE tn_status cost_model_predict(const CostModel *model, const Features *const candidates[], int count,
-                                      double latencies_ms[], Error *err);
+MUST_USE tn_status cost_model_predict(const CostModel *model, int group, const Features *const candidates[],
+                                      int count, double latencies_ms[], Error *err);

@@ -60,6 +60,16 @@ static tn_status inspect(const char *path, Database **db, int *version, Error *e
     return schema_check(*db, version, err);
 }
 
+/* Moves the connection to a private copy, so that readers know only the current format. */
+static tn_status upgrade_copy(Database *db, Error *err) {
+    g_autoptr(Database) original = g_new0(Database, 1);
+    *original = (Database){.connection = g_steal_pointer(&db->connection), .path = g_strdup(db->path)};
+    if (sqlite3_open("", &db->connection) != SQLITE_OK)
+        return sql_error(db, err);
+    TRY(sql_copy(db, "main", original, err));
+    return schema_upgrade(db, err);
+}
+
 tn_status db_open_read_only(const char *path, Database **db, Error *err) {
     g_autoptr(Database) opened = NULL;
     int version = 0;
@@ -68,6 +78,8 @@ tn_status db_open_read_only(const char *path, Database **db, Error *err) {
         error_format(err, "%s is empty, and so not a tuned database", path);
         return error_hint(err, "tune first with `tuned MODEL`, or name another file with --db");
     }
+    if (!schema_is_current(version))
+        TRY(upgrade_copy(opened, err));
     *db = g_steal_pointer(&opened);
     return TN_OK;
 }

@@ -63,12 +63,13 @@ static tn_status insert_record(Database *db, int64_t job, int trial_limit, const
         db, sql_read_integer, id, err,
         "INSERT INTO records(job, target, threads, device, precision, task_key, schedule,"
         " schedule_hash, status, error, latency_ms, comparable_ms, repeats, spread, cache_mode,"
-        " predicted_score, origin, round, runner)"
-        " SELECT id, target, threads, device, precision, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?"
+        " predicted_score, origin, round, runner, code_digest)"
+        " SELECT id, target, threads, device, precision, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0)"
         " FROM job_states WHERE id = ? AND trials_done < ? ON CONFLICT DO NOTHING RETURNING id",
-        "tttttddndtdtntin", trial->task_key, trial->schedule, hash, trial->status, trial->error,
+        "tttttddndtdtntiin", trial->task_key, trial->schedule, hash, trial->status, trial->error,
         trial->latency_ms, trial->comparable_ms, trial->repeats, trial->spread, trial->cache_mode,
-        trial->predicted_ms, trial->origin, trial->round, trial->runner, job, trial_limit);
+        trial->predicted_ms, trial->origin, trial->round, trial->runner, (int64_t)trial->code_digest, job,
+        trial_limit);
 }
 
 static tn_status insert_trial(Database *db, int64_t job, int trial_limit, const StoredTrial *trial,

@@ -30,6 +30,7 @@ typedef struct {
     const char *status, *error;               /* "ok" and null, or a word for the failure and its details */
     double latency_ms, comparable_ms, spread; /* NaN for a failure */
     double predicted_ms;
+    uint64_t code_digest; /* 0 if it did not compile */
     int repeats, round;
     /* Whether it was confirmed to beat trial `rival` (0: the task had no best). It becomes best only if that
      * trial still is. */

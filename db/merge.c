@@ -5,7 +5,7 @@
 #include "db/sql.h"
 
 #define MEASUREMENT                                                                                          \
-    "schedule, schedule_hash, status, error, latency_ms, repeats, spread, cache_mode, predicted_score, origin, round, runner, created_at"
+    "schedule, schedule_hash, status, error, latency_ms, repeats, spread, cache_mode, predicted_score, origin, round, runner, created_at, code_digest"
 #define SCHEDULE "task_key, schedule_hash, " SETTING
 #define JOB "tasks_hash, " SETTING
 #define OF_THE_TASK                                                                                          \
@@ -92,21 +92,18 @@ static const char *const STEPS[] = {
     " FROM source.records JOIN fresh USING (id) JOIN offered ON theirs = job"
     " LEFT JOIN rivals USING (task_key, " SETTING ") ORDER BY id",
 
+    "INSERT INTO main.picks SELECT ours, task_key, schedule, latency_ms, trials, rival_hash"
+    " FROM source.picks JOIN offered ON theirs = job WHERE TRUE ORDER BY 1, 2 ON CONFLICT DO UPDATE SET"
+    " (schedule, latency_ms, trials, rival_hash) = (excluded.schedule, excluded.latency_ms, excluded.trials,"
+    "  excluded.rival_hash) WHERE ?1 OR excluded.trials > trials",
+
     TAKE_BESTS("is_taken AND is_same"),
     TAKE_BESTS("coalesce(is_taken AND NOT is_same, TRUE)"), /* last, since its rows are counted */
 };
 
 tn_status merge_attach(Database *db, Database *source, Error *err) {
     TRY(sql_script(db, "ATTACH '' AS source", err));
-    sqlite3_backup *backup = sqlite3_backup_init(db->connection, "source", source->connection, "main");
-    if (!backup)
-        return sql_error(db, err);
-    int code = sqlite3_backup_step(backup, -1);
-    sqlite3_backup_finish(backup);
-    if (code == SQLITE_DONE)
-        return TN_OK;
-    error_format(err, "%s: cannot make a temporary copy of it: %s", source->path, sqlite3_errstr(code));
-    return error_hint(err, "check that the file is sound, and that TMPDIR has room for it");
+    return sql_copy(db, "source", source, err);
 }
 
 static tn_status merge_tables(Database *db, MergeKind kind, Merged *merged, Error *err) {

@@ -5,8 +5,10 @@ db_dep = declare_dependency(
     files(
       'calibrations.c',
       'database.c',
+      'history.c',
       'jobs.c',
       'merge.c',
+      'picks.c',
       'records.c',
       'rows.c',
       'schema.c',

@@ -27,17 +27,6 @@ static void add_best(sqlite3_stmt *row, void *context) {
     g_array_append_val(rows->items, best);
 }
 
-static void add_record(sqlite3_stmt *row, void *context) {
-    Rows *rows = context;
-    Record record = {.id = sqlite3_column_int64(row, 0),
-                     .schedule = sql_text(rows->arena, row, 1),
-                     .origin = sql_text(rows->arena, row, 2),
-                     .status = sql_text(rows->arena, row, 3),
-                     .error = sql_text(rows->arena, row, 4),
-                     .comparable_ms = sqlite3_column_double(row, 5)};
-    g_array_append_val(rows->items, record);
-}
-
 static void add_near(sqlite3_stmt *row, void *context) {
     Rows *rows = context;
     NearRecord record = {sql_text(rows->arena, row, 0), sql_text(rows->arena, row, 1),
@@ -99,17 +88,6 @@ tn_status db_best_nearby(Database *db, Arena *arena, const char *task_key, const
         " ORDER BY is_other AND key != ?1, i.target != ?2, abs(flops - (SELECT flops FROM own)), record"
         " LIMIT 3 * ?6",
         "tsn", task_key, setting, NEAR_TASKS));
-    *records = rows_copy(&rows, count);
-    return TN_OK;
-}
-
-tn_status db_records(Database *db, Arena *arena, const char *task_key, const Setting *setting, int64_t after,
-                     Record **records, int *count, Error *err) {
-    g_auto(Rows) rows = rows_new(arena, sizeof(Record));
-    TRY(sql_query(db, add_record, &rows, err,
-                  "SELECT id, schedule, origin, status, error, comparable_ms FROM records"
-                  " WHERE task_key = ? AND " SQL_SETTING " AND id > ? ORDER BY id",
-                  "tsi", task_key, setting, after));
     *records = rows_copy(&rows, count);
     return TN_OK;
 }

@@ -1,4 +1,4 @@
-/* Reading records. All results live in the arena that is passed. */
+/* Reading best records. All results live in the arena that is passed. */
 #pragma once
 
 #include "db/database.h"
@@ -9,19 +9,9 @@ typedef struct {
     const char *schedule; /* null if the task has none */
     Setting setting;
     double latency_ms;    /* smoothed over its latest timings, in `cache_mode` */
-    double comparable_ms; /* see Record */
+    double comparable_ms; /* see Record in db/history.h */
     const char *cache_mode, *runner;
 } BestRecord;
-
-/* A finished trial. */
-typedef struct {
-    int64_t id;
-    const char *schedule, *origin;
-    const char *status, *error; /* "ok", or a word for the failure and its details */
-    /* The latency with the machine's drift and the cache mode taken out, so that it can be set beside those
-     * of the task's other records. 0 for a failure. */
-    double comparable_ms;
-} Record;
 
 /* The distinct settings in which any of these tasks has a best record, in a fixed order. A member of `wanted`
  * that is null or 0 matches everything. */
@@ -46,7 +36,3 @@ typedef struct {
  * number is bounded, however large the database. */
 MUST_USE tn_status db_best_nearby(Database *db, Arena *arena, const char *task_key, const Setting *setting,
                                   NearRecord **records, int *count, Error *err);
-
-/* The task's trials from all jobs with an id above `after`, oldest first. */
-MUST_USE tn_status db_records(Database *db, Arena *arena, const char *task_key, const Setting *setting,
-                              int64_t after, Record **records, int *count, Error *err);

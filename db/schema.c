@@ -57,6 +57,19 @@ static const char *const MIGRATIONS[] = {
     "  device TEXT NOT NULL, architecture TEXT NOT NULL, latency_ms REAL NOT NULL,\n"
     "  is_emulated INTEGER NOT NULL, runner TEXT NOT NULL, PRIMARY KEY(device, architecture));"
     "CREATE INDEX tasks_by_flops ON tasks(flops);",
+
+    "ALTER TABLE records ADD COLUMN code_digest INTEGER;"
+    "CREATE INDEX records_by_code ON records(code_digest);"
+    "CREATE INDEX records_by_speed ON records(task_key, target, threads, device, precision, comparable_ms);"
+    "CREATE TABLE picks(\n"
+    "  job INTEGER NOT NULL REFERENCES job_states, task_key TEXT NOT NULL REFERENCES tasks,\n"
+    "  schedule TEXT NOT NULL, latency_ms REAL NOT NULL, trials INTEGER NOT NULL, rival_hash TEXT NOT NULL,\n"
+    "  PRIMARY KEY(job, task_key));"
+    "CREATE VIEW model_best AS SELECT\n"
+    "  job, model, p.task_key, task_name, weight, p.schedule, p.latency_ms, p.schedule = b.schedule AS is_task_best\n"
+    "  FROM picks AS p JOIN job_tasks USING (job, task_key) JOIN job_states AS j ON j.id = job\n"
+    "  JOIN best AS b USING (task_key, target, threads, device, precision)\n"
+    "  WHERE rival_hash = (SELECT schedule_hash FROM records WHERE id = trial);",
 };
 enum { CURRENT_VERSION = G_N_ELEMENTS(MIGRATIONS) };
 
@@ -103,4 +116,8 @@ static tn_status migrate(Database *db, Error *err) {
 tn_status schema_upgrade(Database *db, Error *err) {
     TRY(sql_begin(db, err));
     return sql_finish(db, migrate(db, err), err);
+}
+
+bool schema_is_current(int version) {
+    return version == CURRENT_VERSION;
 }

@@ -8,3 +8,5 @@ MUST_USE tn_status schema_check(Database *db, int *version, Error *err);
 
 /* Brings the file to the current version, in one transaction. */
 MUST_USE tn_status schema_upgrade(Database *db, Error *err);
+
+bool schema_is_current(int version);

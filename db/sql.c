@@ -79,3 +79,15 @@ tn_status sql_finish(Database *db, tn_status status, Error *err) {
         sqlite3_exec(db->connection, "ROLLBACK", NULL, NULL, NULL);
     return status;
 }
+
+tn_status sql_copy(Database *db, const char *schema, Database *source, Error *err) {
+    sqlite3_backup *backup = sqlite3_backup_init(db->connection, schema, source->connection, "main");
+    if (!backup)
+        return sql_error(db, err);
+    int code = sqlite3_backup_step(backup, -1);
+    sqlite3_backup_finish(backup);
+    if (code == SQLITE_DONE)
+        return TN_OK;
+    error_format(err, "%s: cannot make a temporary copy of it: %s", source->path, sqlite3_errstr(code));
+    return error_hint(err, "check that the file is sound, and that TMPDIR has room for it");
+}

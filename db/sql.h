@@ -35,5 +35,8 @@ MUST_USE tn_status sql_script(Database *db, const char *sql, Error *err);
 MUST_USE tn_status sql_begin(Database *db, Error *err);
 MUST_USE tn_status sql_finish(Database *db, tn_status status, Error *err);
 
+/* Replaces a temporary schema of `db` with the source, as it is at one moment. */
+MUST_USE tn_status sql_copy(Database *db, const char *schema, Database *source, Error *err);
+
 /* Describes the connection's last failure. */
 MUST_USE tn_status sql_error(const Database *db, Error *err);

@@ -6,7 +6,8 @@
 #include "db/schema.h"
 #include "db/sql.h"
 
-/* What is left says nothing of how long the tuning took, so that it changes only when a best record does. */
+/* What is left says nothing of how long the tuning took, so that it changes only when a best record or a pick
+ * does. */
 static tn_status thin_copy(Database *db, const Selection *selection, Error *err) {
     g_autoptr(cJSON) keys = selection->task_count
                                 ? cJSON_CreateStringArray(selection->task_keys, selection->task_count)
@@ -20,8 +21,12 @@ static tn_status thin_copy(Database *db, const Selection *selection, Error *err)
     return sql_script(db,
                       "DELETE FROM source.records WHERE id NOT IN (SELECT record FROM source.incumbents);"
                       "DELETE FROM source.job_progress;"
-                      "DELETE FROM source.job_tasks WHERE job NOT IN (SELECT job FROM source.records);"
-                      "DELETE FROM source.job_states WHERE id NOT IN (SELECT job FROM source.records);"
+                      "DELETE FROM source.picks WHERE (job, task_key) NOT IN"
+                      " (SELECT job, task_key FROM source.model_best WHERE NOT is_task_best);"
+                      "UPDATE source.picks SET trials = 0;"
+                      "DELETE FROM source.job_states WHERE id NOT IN"
+                      " (SELECT job FROM source.records UNION SELECT job FROM source.picks);"
+                      "DELETE FROM source.job_tasks WHERE job NOT IN (SELECT id FROM source.job_states);"
                       "DELETE FROM source.tasks WHERE key NOT IN (SELECT task_key FROM source.job_tasks);"
                       "UPDATE source.job_states SET state = 'done', (trials_done, trials_wanted) ="
                       " (SELECT count(*), count(*) FROM source.records WHERE job = job_states.id)",

@@ -1,6 +1,7 @@
 /* A worker is the same program as its parent, so plain structs travel as their bytes. */
 #include "measure/builder.h"
 
+#include "base/digest.h"
 #include "codegen/compile.h"
 #include "codegen/link.h"
 #include "measure/spot_check.h"
@@ -20,6 +21,22 @@ struct Builder {
     Worker *workers[MAX_WORKERS];
     int count;
 };
+
+/* An object sorts its names by their ends, so the number has a fixed width and comes first. */
+BuildItem build_item_new(char *schedule, int number) {
+    BuildItem item = {.schedule = schedule};
+    g_snprintf(item.kernel, sizeof item.kernel, "n%010d_kernel", number);
+    g_snprintf(item.prepare, sizeof item.prepare, "n%010d_prepare", number);
+    return item;
+}
+
+uint64_t build_item_digest(const BuildItem *item) {
+    size_t bytes = g_bytes_get_size(item->object), length = strcspn(item->kernel, "_");
+    g_autofree char *code = g_memdup2(g_bytes_get_data(item->object, NULL), bytes);
+    for (char *found = code; (found = memmem(found, bytes - (size_t)(found - code), item->kernel, length));)
+        memset(found, 0, length);
+    return digest_of(code, bytes) | 1;
+}
 
 Builder *builder_new(const WorkerOptions *options, int workers) {
     Builder *builder = g_new0(Builder, 1);

@@ -20,6 +20,12 @@ typedef struct {
     Error error;
 } BuildItem;
 
+/* Borrows the schedule. The items of one library need different numbers. */
+BuildItem build_item_new(char *schedule, int number);
+
+/* Equal for compiled items that differ only in their symbols, and never 0. */
+uint64_t build_item_digest(const BuildItem *item);
+
 Builder *builder_new(const WorkerOptions *options, int workers);
 void builder_free(Builder *builder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Builder, builder_free)

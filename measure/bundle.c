@@ -3,13 +3,13 @@
 
 #include <math.h>
 
-enum { FORMAT_VERSION = 2, MAX_THREADS = 1024 };
+enum { FORMAT_VERSION = 3, MAX_THREADS = 1024 };
 #define MAX_MEMORY_BYTES (UINT64_C(1) << 40) /* sums of many such sizes still fit in 64 bits */
 
 #define BUFFER_TYPE "(uuxddutddxxay)"
 #define CALL_TYPE "(sstttta(ib))"
 #define CANDIDATE_TYPE "(xa" CALL_TYPE ")"
-#define BUNDLE_TYPE "(uidtdaya" BUFFER_TYPE "a" CANDIDATE_TYPE ")"
+#define BUNDLE_TYPE "(uidtdaya" BUFFER_TYPE "a" CANDIDATE_TYPE CONTEST_TYPE ")"
 
 size_t bundle_buffer_bytes(const BundleBuffer *buffer) {
     return (size_t)buffer->elements * (size_t)dtype_info(buffer->type)->bytes;
@@ -58,9 +58,10 @@ GBytes *bundle_encode(const Bundle *bundle) {
     for (int c = 0; c < bundle->candidate_count; c++)
         g_variant_builder_add_value(&candidates, encode_candidate(&bundle->candidates[c]));
     g_autoptr(GVariant) whole = g_variant_ref_sink(
-        g_variant_new("(uidtd@aya" BUFFER_TYPE "a" CANDIDATE_TYPE ")", FORMAT_VERSION, bundle->threads,
-                      bundle->flops, bundle->model_weight_bytes, bundle->incumbent_ms,
-                      borrow_bytes(bundle->library, bundle->library_bytes), &buffers, &candidates));
+        g_variant_new("(uidtd@aya" BUFFER_TYPE "a" CANDIDATE_TYPE "@" CONTEST_TYPE ")", FORMAT_VERSION,
+                      bundle->threads, bundle->flops, bundle->model_weight_bytes, bundle->incumbent_ms,
+                      borrow_bytes(bundle->library, bundle->library_bytes), &buffers, &candidates,
+                      contest_encode(&bundle->contest)));
     return g_variant_get_data_as_bytes(whole);
 }
 
@@ -134,11 +135,11 @@ static bool decode_candidate(Arena *arena, GVariant *candidates, int index, Bund
 tn_status bundle_decode(Arena *arena, GBytes *bytes, Bundle *bundle, Error *err) {
     g_autoptr(GVariant) whole =
         g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE(BUNDLE_TYPE), bytes, FALSE));
-    g_autoptr(GVariant) library = NULL, buffers = NULL, candidates = NULL;
+    g_autoptr(GVariant) library = NULL, buffers = NULL, candidates = NULL, contest = NULL;
     uint32_t version = 0;
-    g_variant_get(whole, "(uidtd@ay@a" BUFFER_TYPE "@a" CANDIDATE_TYPE ")", &version, &bundle->threads,
-                  &bundle->flops, &bundle->model_weight_bytes, &bundle->incumbent_ms, &library, &buffers,
-                  &candidates);
+    g_variant_get(whole, "(uidtd@ay@a" BUFFER_TYPE "@a" CANDIDATE_TYPE "@" CONTEST_TYPE ")", &version,
+                  &bundle->threads, &bundle->flops, &bundle->model_weight_bytes, &bundle->incumbent_ms,
+                  &library, &buffers, &candidates, &contest);
     bool is_sound = version == FORMAT_VERSION && g_variant_is_normal_form(whole) && bundle->threads >= 1 &&
                     bundle->threads <= MAX_THREADS && isfinite(bundle->flops);
     bundle->library = copy_bytes(arena, library);
@@ -151,7 +152,8 @@ tn_status bundle_decode(Arena *arena, GBytes *bytes, Bundle *bundle, Error *err)
         is_sound = decode_buffer(arena, buffers, b, &bundle->buffers[b]);
     for (int c = 0; is_sound && c < bundle->candidate_count; c++)
         is_sound = decode_candidate(arena, candidates, c, bundle);
-    if (!is_sound || !bundle->candidate_count)
+    if (!is_sound || !bundle->candidate_count ||
+        !contest_decode(arena, contest, bundle->candidate_count, &bundle->contest))
         return error_set(err, "the bundle is damaged, or not of format version %d", FORMAT_VERSION);
     return TN_OK;
 }

@@ -1,7 +1,9 @@
 /* A bundle is the unit of measurement: all that a machine needs to check and time some candidates. Each
- * candidate is a list of calls that computes the same outputs from the same inputs. */
+ * candidate is a list of calls that computes the same outputs from the same inputs; or the bundle is a whole
+ * model, and its contest says how the candidates make it up. */
 #pragma once
 
+#include "measure/lineups.h"
 #include "measure/values.h"
 #include "schedule/kernel_info.h"
 
@@ -29,6 +31,7 @@ typedef struct {
     int64_t id; /* comes back with the result */
     const BundleCall *calls;
     int call_count;
+    uint64_t code_digest; /* equal for equal machine code; the encoding leaves it out */
 } BundleCandidate;
 
 typedef struct {
@@ -44,6 +47,7 @@ typedef struct {
     BundleBuffer *buffers;
     BundleCandidate *candidates;
     int buffer_count, candidate_count;
+    Contest contest;
 } Bundle;
 
 size_t bundle_buffer_bytes(const BundleBuffer *buffer);

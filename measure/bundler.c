@@ -52,9 +52,7 @@ static GArray *items_new(void) {
 }
 
 static void add_item(GArray *items, const char *schedule, int number) {
-    BuildItem item = {.schedule = g_strdup(schedule)};
-    g_snprintf(item.kernel, sizeof item.kernel, "kernel_%d", number);
-    g_snprintf(item.prepare, sizeof item.prepare, "prepare_%d", number);
+    BuildItem item = build_item_new(g_strdup(schedule), number);
     g_array_append_val(items, item);
 }
 
@@ -79,7 +77,7 @@ static BundleCandidate candidate_of(Arena *arena, const TeProgram *task, const B
         buffers[b] = b;
     BundleCall call = {arena_printf(arena, "%s", item->kernel), arena_printf(arena, "%s", item->prepare),
                        item->info, buffers, count};
-    return (BundleCandidate){id, arena_copy(arena, &call, sizeof call), 1};
+    return (BundleCandidate){id, arena_copy(arena, &call, sizeof call), 1, build_item_digest(item)};
 }
 
 static tn_status build_plain(const Bundler *bundler, Builder *builder, Arena *arena, const TeProgram *task,

@@ -3,7 +3,22 @@ measure_needs = [base_dep, runtime_dep, threads, dependency('dl'), dependency('l
 measure_dep = declare_dependency(
   link_with: static_library(
     'measure',
-    files('bundle.c', 'confine.c', 'forker.c', 'handover.c', 'machine.c', 'results.c', 'rig.c', 'runner.c', 'timing.c', 'values.c', 'worker.c'),
+    files(
+      'bundle.c',
+      'confine.c',
+      'contest.c',
+      'forker.c',
+      'handover.c',
+      'lineups.c',
+      'machine.c',
+      'region.c',
+      'results.c',
+      'rig.c',
+      'runner.c',
+      'timing.c',
+      'values.c',
+      'worker.c',
+    ),
     dependencies: measure_needs,
   ),
   dependencies: measure_needs,

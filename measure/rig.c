@@ -9,8 +9,8 @@
 #include "measure/confine.h"
 #include "measure/handover.h"
 #include "measure/machine.h"
+#include "measure/region.h"
 #include "measure/results.h"
-#include "runtime/pool.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -19,15 +19,12 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
-    HUGE_PAGE_BYTES = 2 << 20,
     GUARD_BYTES = 4096 + 5 * TUNED_ALIGNMENT_BYTES, /* the odd lines put neighbours in different cache sets */
     MAX_RING_BYTES = 128 << 20,                     /* beyond the caches that one model gets to use */
     POISON_BYTE = 0xff,                             /* NaN in every float type */
-    FILLER_BYTE = 0x3c,                             /* an ordinary number in every type */
     CALLS_PER_LOOK = 32,                            /* at the clock */
     SLOT_COUNT = 2,                                 /* the leader and its challenger */
 };
@@ -36,11 +33,6 @@ static const double WARM_UP_BELOW_MS = 0.5; /* a longer call hides the refilling
 static const double UNDISTURBED_SHARE = 0.9;
 static const double LONGEST_SAMPLE_MS = 10;
 static const double CLOCK_TICK_MS = 1e-6;
-
-typedef struct {
-    char *mapping, *start;
-    size_t bytes;
-} Region;
 
 /* A call, ready to be made. */
 typedef struct {
@@ -78,23 +70,6 @@ static size_t aligned(size_t bytes) {
 
 static size_t guarded(size_t bytes) {
     return aligned(bytes) + GUARD_BYTES;
-}
-
-static void region_unmap(Region *region) {
-    if (region->mapping)
-        munmap(region->mapping, region->bytes + 2 * (size_t)HUGE_PAGE_BYTES);
-    *region = (Region){0};
-}
-
-static tn_status region_map(Region *region, size_t bytes, Error *err) {
-    region_unmap(region);
-    size_t padded = bytes + 2 * (size_t)HUGE_PAGE_BYTES;
-    char *mapping = mmap(NULL, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED)
-        return error_set(err, "cannot allocate %zu MB to measure it: %s", bytes >> 20, g_strerror(errno));
-    *region = (Region){mapping, mapping + (-(uintptr_t)mapping % HUGE_PAGE_BYTES), bytes};
-    madvise(mapping, padded, MADV_HUGEPAGE);
-    return TN_OK;
 }
 
 static void unload(Rig *rig) {
@@ -143,14 +118,17 @@ static tn_status load_library(Rig *rig, Error *err) {
     return rig->library ? TN_OK : error_set(err, "cannot load the candidates' code: %s", dlerror());
 }
 
+tn_status rig_find_kernel(const Rig *rig, const char *symbol, tuned_kernel **kernel, Error *err) {
+    *kernel = (tuned_kernel *)dlsym(rig->library, symbol);
+    return *kernel ? TN_OK : error_set(err, "the candidates' code lacks %s", symbol);
+}
+
 static tn_status resolve_call(Rig *rig, const BundleCall *call, Entry *entry, Step *step, Error *err) {
-    *step = (Step){.kernel = (tuned_kernel *)dlsym(rig->library, call->kernel),
-                   .prepare = (tuned_kernel *)dlsym(rig->library, call->prepare),
-                   .count = call->buffer_count + 1,
+    *step = (Step){.count = call->buffer_count + 1,
                    .args = ARENA_NEW(rig->arena, void *, call->buffer_count + 1),
                    .weight_bytes = ARENA_NEW(rig->arena, size_t, call->buffer_count + 1)};
-    if (!step->kernel || !step->prepare)
-        return error_set(err, "the candidates' code lacks %s or %s", call->kernel, call->prepare);
+    TRY(rig_find_kernel(rig, call->kernel, &step->kernel, err));
+    TRY(rig_find_kernel(rig, call->prepare, &step->prepare, err));
     for (int a = 0; a < call->buffer_count; a++) {
         const BundleBuffer *buffer = &rig->bundle->buffers[call->buffers[a]];
         if (buffer->role == ROLE_CONSTANT && call->info.uses_argument[a])
@@ -268,6 +246,10 @@ tn_status rig_load(Rig *rig, const Bundle *bundle, Error *err) {
         return error_set(err, "cannot start %d threads", rig->threads);
     Entry largest = {0};
     TRY(load_library(rig, err));
+    if (bundle->contest.lineup_count) {
+        region_unmap(&rig->ring); /* a contest has weights of its own */
+        return TN_OK;
+    }
     TRY(resolve_candidates(rig, &largest, err));
     TRY(lay_out_memory(rig, &largest, err));
     return lay_out_ring(rig, largest.weight_bytes, err);
@@ -366,11 +348,18 @@ static int spread_out(void *first_cpu, int thread, int nthreads, tuned_barrier *
     return 0;
 }
 
-/* A new or woken thread often lands on its waker's core, and Linux can take a second to part them. */
+void rig_spread_threads(const Rig *rig) {
+    tuned_pool_run(rig->pool, spread_out, &(int){sched_getcpu()});
+}
+
+void rig_run(Rig *rig, tuned_work *work, void *context) {
+    tuned_pool_run(rig->pool, work, context);
+}
+
 static Sample finish_sample(const Run *run, Entry *entry) {
     bool is_disturbed = run->least_busy_ms < UNDISTURBED_SHARE * run->elapsed_ms;
     if (is_disturbed)
-        tuned_pool_run(run->rig->pool, spread_out, &(int){sched_getcpu()});
+        rig_spread_threads(run->rig);
     entry->last_ms = fmax(run->elapsed_ms - run->handover_ms, CLOCK_TICK_MS) / run->calls;
     return (Sample){entry->last_ms, is_disturbed};
 }

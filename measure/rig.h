@@ -4,6 +4,7 @@
 
 #include "measure/bundle.h"
 #include "measure/timing.h"
+#include "runtime/pool.h"
 
 typedef struct Rig Rig;
 
@@ -26,3 +27,9 @@ Sampler rig_sample;
 
 /* A buffer's contents. */
 const void *rig_buffer(const Rig *rig, int buffer);
+
+/* All that may be used of a rig whose bundle is a contest. */
+MUST_USE tn_status rig_find_kernel(const Rig *rig, const char *symbol, tuned_kernel **kernel, Error *err);
+void rig_run(Rig *rig, tuned_work *work, void *context);
+/* A new or woken thread often lands on its waker's core, and Linux can take a second to part them. */
+void rig_spread_threads(const Rig *rig);

@@ -4,18 +4,17 @@
 
 #include "base/cpu.h"
 #include "measure/confine.h"
-#include "measure/rig.h"
-#include "measure/timing.h"
+#include "measure/contest.h"
 
 #include <string.h>
 #include <unistd.h>
 
-enum { REQUEST_START, REQUEST_LOAD, REQUEST_TRIAL, REQUEST_RUN, REQUEST_BUFFER };
+enum { REQUEST_START, REQUEST_LOAD, REQUEST_TRIAL, REQUEST_RUN, REQUEST_BUFFER, REQUEST_CONTEST };
 enum { SEATING_ATTEMPTS = 2 }; /* one mishap must not cost a task its best schedule */
 
 /* What a request may take, on top of the worker's patience. Each is some ten times the usual. */
 static const double LOAD_MS = 20000, MS_PER_BYTE = 4e-5, SCALAR_MS_PER_FLOP = 5e-5,
-                    LEADER_RUNS_PER_TRIAL = 150;
+                    LEADER_RUNS_PER_TRIAL = 150, RUNS_PER_TURN = 20, LEAST_TURN_MS = 100;
 
 struct Runner {
     Worker *worker;
@@ -81,11 +80,10 @@ static tn_status load(Session *session, Error *err) {
 }
 
 /* The worker shares its memory with the candidates, so its reply may be anything. */
-static bool read_measurement(GBytes *reply, Measurement *measurement) {
-    size_t size = 0;
-    const unsigned char *bytes = g_bytes_get_data(reply, &size);
-    if (size != sizeof *measurement || bytes[offsetof(Measurement, is_cold)] > 1 ||
-        bytes[offsetof(Measurement, timing.leads)] > 1)
+static bool read_measurement(GBytes *reply, int index, Measurement *measurement) {
+    size_t size = sizeof *measurement;
+    const unsigned char *bytes = g_bytes_get_region(reply, size, (size_t)index * size, 1);
+    if (!bytes || bytes[offsetof(Measurement, is_cold)] > 1 || bytes[offsetof(Measurement, timing.leads)] > 1)
         return false;
     memcpy(measurement, bytes, size);
     measurement->error[sizeof measurement->error - 1] = '\0';
@@ -105,7 +103,7 @@ static tn_status run_trial(Session *session, int candidate, Measurement *measure
     WorkerResult result = ask(session, REQUEST_TRIAL, candidate, &reply, err);
     if (result == WORKER_CANCELLED || result == WORKER_UNAVAILABLE)
         return worker_status(result);
-    if (result != WORKER_ANSWERED || !read_measurement(reply, measurement)) {
+    if (result != WORKER_ANSWERED || !read_measurement(reply, 0, measurement)) {
         if (result == WORKER_ANSWERED)
             error_format(err, "the worker's reply is damaged");
         *measurement = (Measurement){.outcome = result == WORKER_HUNG ? OUTCOME_TIMEOUT : OUTCOME_CRASH};
@@ -133,9 +131,31 @@ static tn_status make_ready(Session *session, Error *err) {
     return TN_OK;
 }
 
+static tn_status hold_contest(Session *session, MeasurementSink *sink, void *context, Error *err) {
+    const Bundle *bundle = session->bundle;
+    const Contest *contest = &bundle->contest;
+    double allowed_ms =
+        contest->rounds * contest->lineup_count * (RUNS_PER_TURN * contest->expected_ms + LEAST_TURN_MS);
+    for (Area area = 0; area < AREA_COUNT; area++)
+        allowed_ms += MS_PER_BYTE * (double)contest->area_bytes[area];
+    g_autoptr(GBytes) reply = NULL;
+    TRY(load(session, err));
+    worker_limit_replies(session->worker, (size_t)bundle->candidate_count * sizeof(Measurement));
+    TRY(worker_status(worker_call(session->worker, REQUEST_CONTEST, NULL, allowed_ms, &reply, err)));
+    for (int c = 0; c < bundle->candidate_count; c++) {
+        Measurement measurement;
+        if (!read_measurement(reply, c, &measurement))
+            return error_set(err, "the worker's reply is damaged");
+        sink(context, bundle->candidates[c].id, &measurement);
+    }
+    return TN_OK;
+}
+
 tn_status runner_measure(Runner *runner, const Bundle *bundle, MeasurementSink *sink, void *context,
                          Error *err) {
     g_auto(Session) session = session_new(runner, bundle);
+    if (bundle->contest.lineup_count)
+        return hold_contest(&session, sink, context, err);
     bool has_incumbent = bundle->incumbent_ms > 0;
     session.leader = has_incumbent ? 0 : -1;
     session.leader_comparable_ms = bundle->incumbent_ms;
@@ -221,6 +241,14 @@ static GBytes *serve_trial(Server *server, int candidate) {
     return g_bytes_new(&measurement, sizeof measurement);
 }
 
+static tn_status serve_contest(Server *server, GBytes **reply, Error *err) {
+    int count = server->bundle.candidate_count;
+    Measurement *results = ARENA_NEW(server->arena, Measurement, count);
+    TRY(contest_run(server->rig, &server->bundle, results, err));
+    *reply = g_bytes_new_static(results, (size_t)count * sizeof *results);
+    return TN_OK;
+}
+
 static tn_status serve(void *context, int kind, GBytes *request, GBytes **reply, Error *err) {
     Server *server = context;
     if (!server->rig)
@@ -233,6 +261,8 @@ static tn_status serve(void *context, int kind, GBytes *request, GBytes **reply,
         return serve_load(server, request, err);
     if (!server->is_loaded)
         return error_set(err, "the worker was ended from outside");
+    if (kind == REQUEST_CONTEST)
+        return serve_contest(server, reply, err);
     int index = *(const int *)g_bytes_get_data(request, NULL);
     if (kind == REQUEST_RUN)
         return rig_check(server->rig, index, -1, &(Sample){0}, err);

@@ -51,17 +51,26 @@ static int compare_reals(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* Rounds down, since noise only ever adds time. */
+double timing_quantile(double values[], int count, double fraction) {
+    qsort(values, (size_t)count, sizeof *values, compare_reals);
+    return values[(int)(fraction * (count - 1))];
+}
+
 static double quantile(Series series, double fraction) {
-    qsort(series.ms, (size_t)series.count, sizeof *series.ms, compare_reals);
-    return series.ms[(int)(fraction * (series.count - 1))];
+    return timing_quantile(series.ms, series.count, fraction);
+}
+
+Timing timing_summarise(double ms[], int count) {
+    double median = timing_quantile(ms, count, 0.5);
+    return (Timing){.latency_ms = median,
+                    .spread = (timing_quantile(ms, count, 0.75) - timing_quantile(ms, count, 0.25)) / median,
+                    .repeats = count};
 }
 
 static Timing summarise(Series series) {
-    double median = quantile(series, 0.5);
-    return (Timing){.latency_ms = median,
-                    .spread = (quantile(series, 0.75) - quantile(series, 0.25)) / median,
-                    .repeats = series.count * series.calls};
+    Timing timing = timing_summarise(series.ms, series.count);
+    timing.repeats *= series.calls;
+    return timing;
 }
 
 static int affordable_samples(Effort effort, double each_ms) {

@@ -105,6 +105,7 @@ static tn_status merge_into(Run *twin, const Run *run, Error *err) {
         twin->asked.time_limit_seconds > 0 && run->asked.time_limit_seconds > 0
             ? fmax(twin->asked.time_limit_seconds, twin->used_seconds + run->asked.time_limit_seconds)
             : 0;
+    twin->is_closing = false;
     twin->outlives |= run->outlives;
     twin->is_watched |= run->is_watched;
     return store(twin, err);
@@ -264,7 +265,7 @@ void admission_advance(Service *service) {
             start(run);
             running += !is_spent;
         }
-        if (!run_has_trials_left(run))
+        if (!run_has_work_left(run))
             run_end(run, JOB_DONE);
         else if (run_is_out_of_time(run))
             run_end(run, JOB_OUT_OF_TIME);

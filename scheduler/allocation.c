@@ -17,7 +17,12 @@ static const double GAIN_DECAY = 0.96;     /* per trial: a memory of a batch or 
 static const double RECENT_SHARE = 0.3;    /* the rest is hope */
 static const double LEAST_HEADROOM = 0.08; /* no estimate is sure enough to starve a task */
 static const double NOTABLE_GAIN = 0.01;
-static const double PRIOR_TRIALS = 16;     /* keeps the hope of a new task finite */
+static const double PRIOR_TRIALS = 16; /* keeps the hope of a new task finite */
+/* A task stops when it has gained nothing for so many trials, and is this near its roofline. */
+enum { PATIENCE_TRIALS = 32 };
+static const double ROOFLINE_MARGIN = 1.1;
+static const double STOPPED_SHARE = 0.05; /* of its claim, so that tasks that cannot matter do not get all */
+static const double LEAST_RATE_OVER_TYPICAL = 0.5;
 static const double SIMILAR_INTENSITY = 2; /* the most that similar tasks' FLOPs per byte differ by */
 
 Prospect prospect_new(const Task *task, const Target *target, int threads) {
@@ -57,6 +62,29 @@ void prospect_add_trial(Prospect *prospect, double comparable_ms) {
     prospect->trials_since_gain = gain >= NOTABLE_GAIN ? 0 : prospect->trials_since_gain + 1;
 }
 
+/* The best rates that any task has reached, as multiples of a typical core's. */
+typedef struct {
+    double compute, memory;
+} Reach;
+
+static Reach find_reach(const Prospect prospects[], int count) {
+    Reach reach = {LEAST_RATE_OVER_TYPICAL, LEAST_RATE_OVER_TYPICAL};
+    for (const Prospect *own = prospects; own < prospects + count; own++) {
+        if (own->latency_ms > 0) {
+            reach.compute = fmax(reach.compute, own->compute_ms / own->latency_ms);
+            reach.memory = fmax(reach.memory, own->memory_ms / own->latency_ms);
+        }
+    }
+    /* Small operands stay in a cache, and say nothing of the way to large ones. */
+    reach.memory = fmin(reach.memory, 1);
+    return reach;
+}
+
+static bool is_at_roofline(const Prospect *own, Reach reach) {
+    double roofline_ms = fmax(own->memory_ms / reach.memory, own->compute_ms / reach.compute);
+    return own->latency_ms > 0 && own->latency_ms <= ROOFLINE_MARGIN * roofline_ms;
+}
+
 static bool are_similar(const Task *a, const Task *b) {
     if (a->flops <= 0 || b->flops <= 0 || !g_str_equal(a->name, b->name))
         return false;
@@ -88,9 +116,12 @@ static double expected_saving_ms(const Prospect *own, double floor_ms, const Pro
 }
 
 int allocation_choose(const Prospect prospects[], int count) {
-    bool has_untried = false;
-    for (const Prospect *own = prospects; own < prospects + count; own++)
+    Reach reach = find_reach(prospects, count);
+    bool has_untried = false, has_room = false;
+    for (const Prospect *own = prospects; own < prospects + count; own++) {
         has_untried |= !own->is_closed && own->trials + own->pending == 0;
+        has_room |= !own->is_closed && !is_at_roofline(own, reach);
+    }
     int chosen = -1;
     double most = -1, peak = peak_over_typical(prospects, count);
     for (int t = 0; t < count; t++) {
@@ -100,10 +131,22 @@ int allocation_choose(const Prospect prospects[], int count) {
         double floor_ms = fmax(own->compute_ms / peak, own->memory_ms);
         double score =
             has_untried ? own->task->weight * floor_ms : expected_saving_ms(own, floor_ms, prospects, count);
+        if (has_room && is_at_roofline(own, reach) && own->trials_since_gain >= PATIENCE_TRIALS)
+            score *= STOPPED_SHARE;
         if (score > most) {
             most = score;
             chosen = t;
         }
     }
+    return chosen;
+}
+
+int allocation_take_turns(const Prospect prospects[], int count) {
+    int chosen = -1;
+    for (int t = 0; t < count; t++)
+        if (!prospects[t].is_closed &&
+            (chosen < 0 || prospects[t].trials + prospects[t].pending <
+                               prospects[chosen].trials + prospects[chosen].pending))
+            chosen = t;
     return chosen;
 }

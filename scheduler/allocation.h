@@ -26,3 +26,6 @@ void prospect_add_trial(Prospect *prospect, double comparable_ms);
 /* The index of the task, or -1 if all are closed. Tasks that have had no trial come first, the largest of
  * them before the others. */
 int allocation_choose(const Prospect prospects[], int count);
+
+/* The same for tasks that take turns, whatever their chances. */
+int allocation_take_turns(const Prospect prospects[], int count);

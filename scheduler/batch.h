@@ -17,11 +17,13 @@ typedef struct {
 
     /* Set by job_plan. */
     int task, wanted, round;
+    bool descends; /* the job or the task is near its end */
     GPtrArray *observations;
 
-    /* Set by job_find_precedents. */
+    /* Set by job_brief. */
     Precedent *precedents;
-    int precedent_count;
+    uint64_t *tried; /* the digests of schedules whose records the search has not seen */
+    int precedent_count, tried_count;
 
     /* Set by the search. */
     Proposal *proposals;

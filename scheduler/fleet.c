@@ -276,12 +276,16 @@ ResultFate fleet_report(Fleet *fleet, Member *member, int64_t lease, int64_t tri
         return RESULT_STORED;
     }
     Run *run = parcel->run;
+    if (!parcel->batch && result->outcome != OUTCOME_OK) {
+        fleet_end_lease(fleet, member, lease, result->error);
+        return RESULT_STORED;
+    }
     if (parcel_accept(parcel, trial, member->name, result, err) != TN_OK)
         return RESULT_LOST;
-    member->trials++;
+    member->trials += parcel->batch != NULL;
     if (member->shares_cores || !dispatch_is_timing_here(service))
         run_notify(run);
-    if (!run_has_trials_left(run))
+    if (!run_has_work_left(run))
         run_end(run, JOB_DONE);
     return RESULT_STORED;
 }
@@ -289,7 +293,7 @@ ResultFate fleet_report(Fleet *fleet, Member *member, int64_t lease, int64_t tri
 static void note_refusal(Parcel *parcel, const Member *member, const char *failure) {
     service_log(parcel->run->service, "runner %s cannot run a batch of job %" G_GINT64_FORMAT ": %s",
                 member->name, parcel->run->id, failure);
-    parcel->refusal = arena_printf(parcel->batch->arena, "%s", failure);
+    parcel->refusal = arena_printf(parcel->arena, "%s", failure);
     parcel->refusers[parcel->refuser_count++] = member->number;
     parcel->unwanted_ms = 0;
 }

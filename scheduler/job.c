@@ -1,5 +1,6 @@
 #include "scheduler/job.h"
 
+#include "db/history.h"
 #include "db/records.h"
 #include "measure/machine.h"
 #include "scheduler/allocation.h"
@@ -12,7 +13,13 @@ enum {
     /* Batches shrink with the budget, so that an average task is chosen this often... */
     BATCHES_PER_TASK = 3,
     SMALLEST_BATCH = 4, /* ...but each must be worth its link and its timing of the incumbent */
+    /* Of the records that a job finds, its search learns from so many: of all tasks, or else of each. */
+    RECORDS_READ = 6000,
+    LEAST_RECORDS_READ = 128,
+    DESCENT_AFTER_TRIALS = 24, /* with no gain; then every so many */
+    MOST_TWINS = 64,           /* in a row; then a task counts as exhausted */
 };
+static const double DESCENT_SHARE = 0.1; /* of a job's trials: the last */
 /* In the smoothed latency of a best schedule. Disturbances only add time, so slow timings count for less. */
 static const double FASTER_TIMING_SHARE = 0.3, SLOWER_TIMING_SHARE = 0.1, SLOWEST_CREDIBLE_RATIO = 1.2;
 
@@ -22,6 +29,9 @@ typedef struct {
     char *best_schedule;
     double best_comparable_ms, default_comparable_ms;
     bool is_cold;
+    int twins;        /* since the last candidate with new machine code */
+    bool has_unread;  /* records that the search has not heard of */
+    int descended_at; /* its trials by then */
 } Standing;
 
 /* A trial that was dispatched and has no result yet. */
@@ -29,6 +39,7 @@ typedef struct {
     int64_t id;
     Batch *batch;
     const Proposal *proposal;
+    uint64_t code_digest;
 } Ticket;
 
 struct Job {
@@ -51,6 +62,22 @@ static const char *cache_mode(bool is_cold) {
     return is_cold ? "cold" : "warm";
 }
 
+static TaskIn task_in(const Job *job, int t) {
+    return (TaskIn){job->tasks[t].task->key, &job->spec->setting};
+}
+
+static void count_failures(Job *job, int t, FailureCount failures) {
+    for (Outcome outcome = OUTCOME_OK + 1; outcome < OUTCOME_COUNT; outcome++) {
+        FailureTally *tally = &job->status.failures[outcome];
+        if (!g_str_equal(failures.status, outcome_name(outcome)))
+            continue;
+        if (tally->count == 0)
+            tally->example = arena_printf(job->arena, "%s", failures.example);
+        tally->count += failures.count;
+        job->tasks[t].failures += failures.count;
+    }
+}
+
 static void take_record(Job *job, int t, const Record *record) {
     size_t bytes = strlen(record->schedule) + 1;
     Observation *seen = g_malloc(sizeof *seen + bytes);
@@ -63,14 +90,7 @@ static void take_record(Job *job, int t, const Record *record) {
     if (g_str_equal(record->origin, "default"))
         job->standings[t].default_comparable_ms = record->comparable_ms;
     job->tasks[t].trials++;
-    for (Outcome outcome = OUTCOME_OK + 1; outcome < OUTCOME_COUNT; outcome++) {
-        FailureTally *tally = &job->status.failures[outcome];
-        if (!g_str_equal(record->status, outcome_name(outcome)))
-            continue;
-        job->tasks[t].failures++;
-        if (tally->count++ == 0)
-            tally->example = arena_printf(job->arena, "%s", record->error);
-    }
+    count_failures(job, t, (FailureCount){record->status, record->error, 1});
 }
 
 static void set_latency(Job *job, int t, double latency_ms) {
@@ -89,7 +109,7 @@ static tn_status catch_up(Job *job, int t, Error *err) {
     Record *records = NULL;
     int count = 0;
     BestRecord best;
-    TRY(db_records(job->db, arena, key, &job->spec->setting, standing->last_record, &records, &count, err));
+    TRY(db_records(job->db, arena, task_in(job, t), standing->last_record, &records, &count, err));
     for (int r = 0; r < count; r++)
         take_record(job, t, &records[r]);
     TRY(db_best(job->db, arena, key, &job->spec->setting, &best, err));
@@ -101,6 +121,36 @@ static tn_status catch_up(Job *job, int t, Error *err) {
     standing->best_comparable_ms = best.comparable_ms;
     standing->is_cold = g_str_equal(best.cache_mode, cache_mode(true));
     set_latency(job, t, best.latency_ms);
+    return TN_OK;
+}
+
+static tn_status read_history(Job *job, int t, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    int most = MAX(RECORDS_READ / job->spec->workload->task_count, LEAST_RECORDS_READ);
+    History history;
+    TRY(db_history(job->db, arena, task_in(job, t), most, &history, err));
+    for (int r = 0; r < history.sample_count; r++)
+        take_record(job, t, &history.sample[r]);
+    for (int kind = 0; kind < history.failure_kinds; kind++)
+        count_failures(job, t, history.failures[kind]);
+    job->tasks[t].trials = job->prospects[t].trials = history.trials;
+    job->standings[t].last_record = history.last_record;
+    job->standings[t].has_unread = history.sample_count < history.trials;
+    return catch_up(job, t, err);
+}
+
+/* Latencies from inside the model replace those from trials, if nothing has happened since. */
+static tn_status read_picks(Job *job, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    StoredJob stored = job_describe(arena, job->spec);
+    Pick *picks = NULL;
+    TRY(db_picks(job->db, arena, &stored, &picks, err));
+    for (int t = 0; t < stored.task_count; t++)
+        if (!picks[t].is_current || picks[t].trials < job->status.trials_done)
+            return TN_OK;
+    job->status.has_picks = true;
+    for (int t = 0; t < stored.task_count; t++)
+        set_latency(job, t, picks[t].latency_ms);
     return TN_OK;
 }
 
@@ -153,8 +203,9 @@ tn_status job_open(Database *db, const JobSpec *spec, Job **result, Error *err) 
         job->tasks[t].task = &spec->workload->tasks[t];
         job->prospects[t] = prospect_new(job->tasks[t].task, spec->target, spec->setting.threads);
         job->weight_bytes += (size_t)job->tasks[t].task->weight * job->prospects[t].derived_bytes;
-        TRY(catch_up(job, t, err));
+        TRY(read_history(job, t, err));
     }
+    TRY(read_picks(job, err));
     *result = g_steal_pointer(&job);
     return TN_OK;
 }
@@ -187,11 +238,24 @@ static int batch_size(const Job *job, const Prospect *prospect) {
     return MIN(job->spec->batch_limit, MAX(share, SMALLEST_BATCH));
 }
 
+/* A descent comes at the job's end, and before a task that gains no more is given up. */
+static bool take_descent(Job *job, int t, int left) {
+    const Prospect *prospect = &job->prospects[t];
+    int *descended_at = &job->standings[t].descended_at;
+    if (left > DESCENT_SHARE * job->spec->trials &&
+        MIN(prospect->trials_since_gain, prospect->trials - *descended_at) < DESCENT_AFTER_TRIALS)
+        return false;
+    *descended_at = prospect->trials + prospect->pending + job->spec->batch_limit;
+    return true;
+}
+
 Batch *job_plan(Job *job) {
     int left = job->spec->trials - job->status.trials_done;
     for (int t = 0; t < job->spec->workload->task_count; t++)
         left -= job->prospects[t].pending;
-    int t = left > 0 ? allocation_choose(job->prospects, job->spec->workload->task_count) : -1;
+    int (*choose)(const Prospect[], int) =
+        job->spec->without & PART_SCHEDULER ? allocation_take_turns : allocation_choose;
+    int t = left > 0 ? choose(job->prospects, job->spec->workload->task_count) : -1;
     if (t < 0)
         return NULL;
     Arena *arena = arena_new();
@@ -201,6 +265,7 @@ Batch *job_plan(Job *job) {
                      .task = t,
                      .wanted = MIN(left, size),
                      .round = ++job->rounds,
+                     .descends = take_descent(job, t, left),
                      .observations = job->observations,
                      .proposals = ARENA_NEW(arena, Proposal, size)};
     job->observations = g_ptr_array_new_with_free_func(g_free);
@@ -209,7 +274,11 @@ Batch *job_plan(Job *job) {
     return batch;
 }
 
-tn_status job_find_precedents(Job *job, Batch *batch, Error *err) {
+tn_status job_brief(Job *job, Batch *batch, Error *err) {
+    if (job->standings[batch->task].has_unread)
+        TRY(db_schedule_digests(job->db, batch->arena, task_in(job, batch->task), &batch->tried,
+                                &batch->tried_count, err));
+    job->standings[batch->task].has_unread = false;
     NearRecord *records = NULL;
     TRY(db_best_nearby(job->db, batch->arena, job->tasks[batch->task].task->key, &job->spec->setting,
                        &records, &batch->precedent_count, err));
@@ -246,7 +315,7 @@ tn_status job_dispatch(Job *job, Batch *batch, Error *err) {
         if (job->tasks[t].problem || was_just_recorded(job, t, proposal->schedule))
             continue;
         Ticket *ticket = ARENA_NEW(batch->arena, Ticket, 1);
-        *ticket = (Ticket){++job->last_ticket, batch, proposal};
+        *ticket = (Ticket){++job->last_ticket, batch, proposal, 0};
         g_hash_table_insert(job->tickets, &ticket->id, ticket);
         candidates[count++] = (Candidate){ticket->id, proposal->schedule};
     }
@@ -260,6 +329,25 @@ tn_status job_dispatch(Job *job, Batch *batch, Error *err) {
         .model_weight_bytes = job->weight_bytes,
         .candidates = candidates,
         .count = count};
+    return TN_OK;
+}
+
+static gboolean has_same_code(void *id, void *value, void *context) {
+    (void)id;
+    const Ticket *other = value, *own = context;
+    return other != own && other->batch->task == own->batch->task && other->code_digest == own->code_digest;
+}
+
+tn_status job_note_code(Job *job, int64_t id, uint64_t digest, bool *is_twin, Error *err) {
+    Ticket *ticket = g_hash_table_lookup(job->tickets, &id);
+    ticket->code_digest = digest;
+    TRY(db_has_code(job->db, task_in(job, ticket->batch->task), digest, is_twin, err));
+    *is_twin |= g_hash_table_find(job->tickets, has_same_code, ticket) != NULL;
+    int *twins = &job->standings[ticket->batch->task].twins;
+    *twins = *is_twin ? *twins + 1 : 0;
+    job->prospects[ticket->batch->task].is_closed |= *twins >= MOST_TWINS;
+    if (*is_twin)
+        g_hash_table_remove(job->tickets, &id);
     return TN_OK;
 }
 
@@ -288,6 +376,7 @@ static tn_status store_trial(Job *job, const Ticket *ticket, const char *runner,
                          .comparable_ms = is_ok ? result->comparable_ms : NAN,
                          .spread = is_ok ? result->timing.spread : NAN,
                          .predicted_ms = ticket->proposal->predicted_ms,
+                         .code_digest = ticket->code_digest,
                          .repeats = result->timing.repeats,
                          .round = ticket->batch->round,
                          .wins = is_ok && becomes_best(standing, ticket->batch, result),
@@ -318,6 +407,7 @@ tn_status job_accept(Job *job, int64_t id, const char *runner, const Measurement
     double least_ms = fmin(result->timing.latency_ms, job->tasks[t].latency_ms);
     int64_t best_before = standing->best;
     TRY(store_trial(job, ticket, runner, result, err));
+    job->status.has_picks = false;
     g_hash_table_remove(job->tickets, &id);
     release(job, ticket->batch, 1);
     TRY(catch_up(job, t, err));
@@ -335,19 +425,33 @@ void job_abandon_task(Job *job, int task, const char *problem) {
     job->tasks[task].problem = arena_printf(job->arena, "%s", problem);
 }
 
+static tn_status store_progress(Job *job, Error *err) {
+    const JobStatus *status = job_status(job);
+    return db_add_progress(
+        job->db, job->id, status->trials_done,
+        job->seconds_before + (machine_now_ms() - job->started_ms) / 1e3,
+        status->timed_tasks == job->spec->workload->task_count ? status->estimated_ms : NAN, err);
+}
+
 tn_status job_close_batch(Job *job, Batch *batch, Error *err) {
     bool has_results = batch->wanted < batch->order.count;
     for (int c = 0; c < batch->order.count; c++)
         g_hash_table_remove(job->tickets, &batch->order.candidates[c].id);
     release(job, batch, batch->wanted);
     g_ptr_array_remove(job->batches, batch);
-    if (!has_results)
-        return TN_OK;
-    const JobStatus *status = job_status(job);
-    return db_add_progress(
-        job->db, job->id, status->trials_done,
-        job->seconds_before + (machine_now_ms() - job->started_ms) / 1e3,
-        status->timed_tasks == job->spec->workload->task_count ? status->estimated_ms : NAN, err);
+    return has_results ? store_progress(job, err) : TN_OK;
+}
+
+tn_status job_store_picks(Job *job, Pick picks[], const int64_t rivals[], Error *err) {
+    for (int t = 0; t < job->spec->workload->task_count; t++)
+        picks[t].trials = job->status.trials_done;
+    TRY(db_store_picks(job->db, job->id, picks, rivals, job->spec->workload->task_count, err));
+    TRY(read_picks(job, err));
+    return store_progress(job, err);
+}
+
+void job_note_finale_problem(Job *job, const char *problem) {
+    job->status.finale_problem = arena_printf(job->arena, "%s", problem);
 }
 
 const char *job_end_name(JobEnd end) {

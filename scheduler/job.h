@@ -4,7 +4,7 @@
  * one thread. */
 #pragma once
 
-#include "db/jobs.h"
+#include "db/picks.h"
 #include "scheduler/batch.h"
 #include "scheduler/workload.h"
 
@@ -14,8 +14,9 @@ typedef struct {
     const Workload *workload;
     const Target *target;
     Setting setting;
-    int trials;      /* the total over all its runs */
-    int batch_limit; /* trials in a batch */
+    int trials;       /* the total over all its runs */
+    int batch_limit;  /* trials in a batch */
+    unsigned without; /* SearchParts */
 } JobSpec;
 
 typedef enum { JOB_DONE, JOB_EXHAUSTED, JOB_OUT_OF_TIME, JOB_INTERRUPTED, JOB_CANCELLED, JOB_FAILED } JobEnd;
@@ -43,6 +44,8 @@ typedef struct {
     int trials_done, trials_before; /* the job's: now, and when this run began */
     int timed_tasks;
     double estimated_ms; /* the sum over the timed tasks */
+    bool has_picks;      /* a finale came after the last trial, and the latencies are from inside the model */
+    const char *finale_problem; /* why the whole model could not be timed, or null */
     FailureTally failures[OUTCOME_COUNT];
 } JobStatus;
 
@@ -60,11 +63,15 @@ const JobStatus *job_status(Job *job);
 /* Sets aside some of the budget for a task. Null if nothing is left to plan until a batch is closed. */
 Batch *job_plan(Job *job);
 
-/* Looks up the best schedules that the batch's search may start from. */
-MUST_USE tn_status job_find_precedents(Job *job, Batch *batch, Error *err);
+/* Looks up the schedules that the batch's search may start from, and those that it must avoid. */
+MUST_USE tn_status job_brief(Job *job, Batch *batch, Error *err);
 
 /* Gives ids to the batch's proposals, and writes its order. Those that have a record by now are left out. */
 MUST_USE tn_status job_dispatch(Job *job, Batch *batch, Error *err);
+
+/* Notes what a trial compiled to. If the task has met that machine code before, it sets `*is_twin`: this is
+ * no trial then, and must not be measured. */
+MUST_USE tn_status job_note_code(Job *job, int64_t id, uint64_t digest, bool *is_twin, Error *err);
 
 /* Stores a result. One for an id that was answered before, or whose batch is closed, is ignored. */
 MUST_USE tn_status job_accept(Job *job, int64_t id, const char *runner, const Measurement *result,
@@ -75,3 +82,7 @@ void job_abandon_task(Job *job, int task, const char *problem);
 
 /* Frees the batch, and returns its unanswered trials to the budget. */
 MUST_USE tn_status job_close_batch(Job *job, Batch *batch, Error *err);
+
+/* Stores what a finale found (see db_store_picks), and takes its latencies for the tasks'. */
+MUST_USE tn_status job_store_picks(Job *job, Pick picks[], const int64_t rivals[], Error *err);
+void job_note_finale_problem(Job *job, const char *problem);

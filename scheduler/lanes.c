@@ -71,8 +71,10 @@ static tn_status build(void *context, Error *err) {
         return calibration_build(&tools, lane->probe->arena, lane->probe->architecture, &lane->probe->bundle,
                                  err);
     Parcel *parcel = lane->parcel;
-    return bundler_make(parcel->run->bundler, &tools, parcel->batch->arena, &parcel->batch->order,
-                        keep_failure, lane->failures, &parcel->bundle, err);
+    if (!parcel->batch)
+        return finale_build(parcel->run->finale, lane->builder, &parcel->bundle, err);
+    return bundler_make(parcel->run->bundler, &tools, parcel->arena, &parcel->batch->order, keep_failure,
+                        lane->failures, &parcel->bundle, err);
 }
 
 static void finish_parcel(Lane *lane, Parcel *parcel) {
@@ -84,10 +86,10 @@ static void finish_parcel(Lane *lane, Parcel *parcel) {
         if (parcel_accept(parcel, failure->trial, "local", &failure->result, &(Error){0}) != TN_OK)
             return;
     }
-    if (lane->activity.status == TN_OK)
-        parcel_release(parcel);
-    else
+    if (lane->activity.status != TN_OK)
         parcel_abandon(parcel, lane->activity.error.message);
+    else if (run->has_ended || parcel_drop_twins(parcel, &(Error){0}) == TN_OK)
+        parcel_release(parcel);
 }
 
 static void finish_probe(const Lane *lane, Probe *probe) {
@@ -226,9 +228,9 @@ static void build_next(Lanes *lanes, Run *run, int runners) {
         Error err;
         if (parcel->stage != PARCEL_SEARCHED)
             continue;
-        if (!run_survives(run, job_dispatch(run->job, parcel->batch, &err), &err))
+        if (parcel->batch && !run_survives(run, job_dispatch(run->job, parcel->batch, &err), &err))
             return;
-        if (!parcel->batch->order.count) {
+        if (parcel->batch && !parcel->batch->order.count) {
             parcel_release(parcel);
             return;
         }

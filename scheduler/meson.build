@@ -1,5 +1,5 @@
 libuv = dependency('libuv', include_type: 'system')
-scheduler_needs = [db_dep, bundler_dep, costmodel_dep, tuner_dep, libuv]
+scheduler_needs = [apply_dep, db_dep, bundler_dep, costmodel_dep, tuner_dep, libuv]
 scheduler_dep = declare_dependency(
   link_with: static_library(
     'scheduler',
@@ -8,16 +8,21 @@ scheduler_dep = declare_dependency(
       'admission.c',
       'allocation.c',
       'calibration.c',
+      'challengers.c',
       'dispatch.c',
+      'finale.c',
       'fleet.c',
       'job.c',
       'lanes.c',
       'local.c',
+      'parcel.c',
       'proposer.c',
       'report.c',
       'run.c',
       'service.c',
+      'staging.c',
       'submission.c',
+      'wiring.c',
       'workload.c',
     ),
     dependencies: scheduler_needs,

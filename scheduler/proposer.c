@@ -40,8 +40,13 @@ tn_status proposer_fill(Proposer *proposer, Batch *batch, Error *err) {
         const Observation *seen = batch->observations->pdata[i];
         search_observe(search_of(proposer, seen->task), seen->schedule, seen->comparable_ms);
     }
-    TRY(cost_model_update(proposer->model, err));
+    if (!(proposer->options->without & PART_LEARNING))
+        TRY(cost_model_update(proposer->model, err));
     Search *search = search_of(proposer, batch->task);
+    for (int i = 0; i < batch->tried_count; i++)
+        search_exclude(search, batch->tried[i]);
+    if (batch->descends)
+        search_begin_descent(search);
     search_set_precedents(search, batch->precedents, batch->precedent_count);
     return search_propose(search, batch->arena, batch->wanted, batch->proposals, &batch->proposed, err);
 }

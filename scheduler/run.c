@@ -3,14 +3,10 @@
 #include "db/submissions.h"
 #include "scheduler/service_state.h"
 
-#include <string.h>
-
-enum {
-    STRIKES = 3,            /* runners that one candidate may take with it */
-    LETHAL_STREAK_LIMIT = 3 /* then the fault is the task's, and no candidate's */
-};
-
 static const double SHORTEST_USEFUL_SECONDS = 1e-3;
+/* Under a time limit, a finale gets this many times what it should need, if that is no more than this share.
+ */
+static const double FINALE_MARGIN = 1.5, MOST_FINALE_SHARE = 0.25;
 
 static const char *copy_text(Arena *arena, const char *text) {
     return text ? arena_printf(arena, "%s", text) : NULL;
@@ -31,13 +27,15 @@ tn_status run_new(Service *service, const Submission *submission, Run **result, 
                   &run->target,
                   {run->target.name, asked->threads, asked->device ? asked->device : "", asked->precision},
                   asked->trials,
-                  asked->search.batch};
+                  asked->search.batch,
+                  asked->search.without};
     *result = g_steal_pointer(&run);
     return TN_OK;
 }
 
 void run_free(Run *run) {
     g_ptr_array_unref(run->parcels);
+    g_clear_pointer(&run->finale, finale_free);
     g_clear_pointer(&run->job, job_free);
     g_clear_pointer(&run->proposer, proposer_free);
     g_clear_pointer(&run->bundler, bundler_free);
@@ -51,6 +49,26 @@ bool run_is_bound(const Run *run) {
 bool run_has_trials_left(Run *run) {
     int done = run->job ? job_status(run->job)->trials_done : run->trials_before;
     return done < run->spec.trials && run->spec.workload->task_count;
+}
+
+static bool wants_finale(Run *run) {
+    const JobStatus *status = run->job ? job_status(run->job) : NULL;
+    return status && run->spec.workload->wiring.call_count && !(run->spec.without & PART_SELECTION) &&
+           status->timed_tasks == run->spec.workload->task_count && status->trials_done &&
+           !status->has_picks && !run->has_had_finale;
+}
+
+/* The records are complete without a finale, so no job waits for a runner to hold one. */
+bool run_has_work_left(Run *run) {
+    return run_has_trials_left(run) || (wants_finale(run) && fleet_count_serving(run->service->fleet, run));
+}
+
+static bool is_time_for_finale(Run *run) {
+    const JobStatus *status = job_status(run->job);
+    double build_ms = run->spent.build_ms / MAX(status->trials_done - status->trials_before, 1);
+    double seconds = FINALE_MARGIN * finale_duration_ms(status, build_ms) / 1e3,
+           limit = run->asked.time_limit_seconds;
+    return wants_finale(run) && seconds < MOST_FINALE_SHARE * limit && run->used_seconds + seconds > limit;
 }
 
 bool run_is_out_of_time(const Run *run) {
@@ -115,7 +133,7 @@ static char *explain_end(const Run *run, JobEnd end, const Error *cause) {
 static tn_status close_built_parcels(Run *run, Error *err) {
     for (guint p = run->parcels->len; p-- > 0;) {
         Parcel *parcel = run->parcels->pdata[p];
-        if (parcel->stage < PARCEL_READY)
+        if (parcel->stage < PARCEL_READY || !parcel->batch)
             continue;
         g_ptr_array_remove_index(run->parcels, p);
         TRY(job_close_batch(run->job, parcel->batch, err));
@@ -175,102 +193,40 @@ int run_count_parcels(const Run *run, ParcelStage stage) {
     return count;
 }
 
-Parcel *run_plan(Run *run) {
-    Batch *batch = job_plan(run->job);
-    if (!batch) {
-        if (!run->parcels->len)
-            run_end(run, run_has_trials_left(run) ? JOB_EXHAUSTED : JOB_DONE);
-        return NULL;
-    }
+/* Its parcel needs no search. */
+static void begin_finale(Run *run) {
     Error err;
-    if (!run_survives(run, job_find_precedents(run->job, batch, &err), &err))
-        return NULL;
-    Parcel *parcel = ARENA_NEW(batch->arena, Parcel, 1);
-    *parcel = (Parcel){.run = run, .batch = batch, .stage = PARCEL_SEARCHING};
-    g_ptr_array_add(run->parcels, parcel);
-    return parcel;
-}
-
-const BundleCandidate *parcel_trials(const Parcel *parcel, int *count) {
-    int first = parcel->bundle.incumbent_ms > 0;
-    *count = parcel->bundle.candidate_count - first;
-    return *count ? parcel->bundle.candidates + first : NULL;
-}
-
-static void remove_trial(Parcel *parcel, int64_t trial) {
-    Bundle *bundle = &parcel->bundle;
-    for (int c = bundle->incumbent_ms > 0; c < bundle->candidate_count; c++) {
-        if (bundle->candidates[c].id != trial)
-            continue;
-        bundle->candidate_count--;
-        memmove(bundle->candidates + c, bundle->candidates + c + 1,
-                (size_t)(bundle->candidate_count - c) * sizeof *bundle->candidates);
-        parcel->strikes = 0;
+    if (!run_survives(run, finale_open(run->service->db, run->job, &run->finale, &err), &err))
         return;
-    }
-}
-
-tn_status parcel_accept(Parcel *parcel, int64_t trial, const char *runner, const Measurement *result,
-                        Error *err) {
-    Run *run = parcel->run;
-    if (!run_survives(run, job_accept(run->job, trial, runner, result, err), err))
-        return TN_FAILED;
-    remove_trial(parcel, trial);
-    run->service->totals.trials[result->outcome]++;
-    if (result->outcome == OUTCOME_OK)
-        run->lethal_streaks[parcel->batch->task] = 0;
-    return TN_OK;
-}
-
-static void parcel_close(Parcel *parcel) {
-    Run *run = parcel->run;
-    Error err;
-    g_ptr_array_remove(run->parcels, parcel);
-    run_survives(run, job_close_batch(run->job, parcel->batch, &err), &err);
+    Parcel *parcel = ARENA_NEW(run->arena, Parcel, 1);
+    *parcel = (Parcel){.run = run, .arena = finale_arena(run->finale), .stage = PARCEL_SEARCHED};
+    g_ptr_array_add(run->parcels, parcel);
     service_wake(run->service);
 }
 
-void parcel_release(Parcel *parcel) {
-    int left = 0;
-    parcel_trials(parcel, &left);
-    parcel->stage = PARCEL_READY;
-    if (!parcel->run->has_ended &&
-        (!left || job_status(parcel->run->job)->tasks[parcel->batch->task].problem))
-        parcel_close(parcel);
-}
-
-void parcel_abandon(Parcel *parcel, const char *problem) {
-    Run *run = parcel->run;
-    if (run->has_ended)
-        return;
-    service_log(run->service, "job %" G_GINT64_FORMAT " gives up task %d: %s", run->id, parcel->batch->task,
-                problem);
-    job_abandon_task(run->job, parcel->batch->task, problem);
-    if (!run->abandonment.message[0])
-        error_format(&run->abandonment, "%s", problem);
-    parcel->stage = PARCEL_READY;
-    for (guint p = run->parcels->len; p-- > 0 && !run->has_ended;)
-        if (((Parcel *)run->parcels->pdata[p])->stage == PARCEL_READY)
-            parcel_release(run->parcels->pdata[p]);
-}
-
-/* Results come one at a time and in order, so the suspect is the first trial that has none. */
-void parcel_blame(Parcel *parcel, const char *lost_runner) {
-    Run *run = parcel->run;
-    int left = 0;
-    const BundleCandidate *suspect = parcel_trials(parcel, &left);
-    if (!left || ++parcel->strikes < STRIKES) {
-        parcel_release(parcel);
-        return;
-    }
-    Measurement verdict = {.outcome = OUTCOME_CRASH};
-    g_snprintf(verdict.error, sizeof verdict.error, "given up: %d runners were lost while they measured it",
-               STRIKES);
-    service_log(run->service, "job %" G_GINT64_FORMAT ": a candidate is %s", run->id, verdict.error);
-    if (parcel_accept(parcel, suspect->id, lost_runner, &verdict, &(Error){0}) != TN_OK)
-        return;
-    if (++run->lethal_streaks[parcel->batch->task] < LETHAL_STREAK_LIMIT)
-        parcel_release(parcel);
+static void wind_up(Run *run) {
+    if (wants_finale(run))
+        begin_finale(run);
+    else if (!run_has_trials_left(run))
+        run_end(run, JOB_DONE);
     else
-        parcel_abandon(parcel, "runners are lost on one candidate of it after another");
+        run_end(run, run->is_closing ? JOB_OUT_OF_TIME : JOB_EXHAUSTED);
+}
+
+Parcel *run_plan(Run *run) {
+    run->is_closing |= is_time_for_finale(run);
+    Batch *batch = run->is_closing || run->finale ? NULL : job_plan(run->job);
+    if (!batch) {
+        if (!run->parcels->len)
+            wind_up(run);
+        return NULL;
+    }
+    Error err;
+    run->has_had_finale = false;
+    if (!run_survives(run, job_brief(run->job, batch, &err), &err))
+        return NULL;
+    Parcel *parcel = ARENA_NEW(batch->arena, Parcel, 1);
+    *parcel = (Parcel){.run = run, .arena = batch->arena, .batch = batch, .stage = PARCEL_SEARCHING};
+    g_ptr_array_add(run->parcels, parcel);
+    return parcel;
 }

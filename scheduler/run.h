@@ -1,6 +1,7 @@
 /* Private to scheduler/: a job from its submission to its end, and its batches on their way to a runner. */
 #pragma once
 
+#include "scheduler/finale.h"
 #include "scheduler/proposer.h"
 #include "scheduler/service.h"
 
@@ -10,7 +11,8 @@ typedef enum { PARCEL_SEARCHING, PARCEL_SEARCHED, PARCEL_BUILDING, PARCEL_READY,
 
 typedef struct {
     Run *run;
-    Batch *batch; /* its arena holds the parcel */
+    Arena *arena; /* the batch's, or the finale's */
+    Batch *batch; /* null for a finale */
     ParcelStage stage;
     Bundle bundle; /* once it is built; a candidate leaves it with its result */
     int strikes;   /* runners that were lost on the first trial that is left */
@@ -40,6 +42,10 @@ struct Run {
     Bundler *bundler;
     int *lethal_streaks; /* by task: trials in a row that were given up */
 
+    Finale *finale;      /* while it lasts */
+    bool has_had_finale; /* since the last batch, whether or not it worked */
+    bool is_closing;     /* what is left of its time limit is the finale's */
+
     GPtrArray *parcels;
     double started_ms, served_ms; /* the second is its recent use of builders and runners */
     Durations spent;
@@ -54,6 +60,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Run, run_free)
 
 bool run_is_bound(const Run *run);
 bool run_has_trials_left(Run *run);
+bool run_has_work_left(Run *run); /* trials, or a finale */
 bool run_is_out_of_time(const Run *run);
 void run_start(Run *run);
 
@@ -75,12 +82,15 @@ Parcel *run_plan(Run *run);
 /* The trials that have no result. */
 const BundleCandidate *parcel_trials(const Parcel *parcel, int *count);
 
+/* Takes the trials out of a new bundle whose machine code is not new. A failure ends the run. */
+MUST_USE tn_status parcel_drop_twins(Parcel *parcel, Error *err);
+
 /* Stores the result, and takes the trial out of the bundle if it is there. A failure ends the run. */
 MUST_USE tn_status parcel_accept(Parcel *parcel, int64_t trial, const char *runner, const Measurement *result,
                                  Error *err);
 
 /* Each of these may free the parcel. The first offers what is left of it to the runners. The last gives up
- * its task, and may free others of that task too. */
+ * its task or its finale, and may free others of that task too. */
 void parcel_release(Parcel *parcel);
 void parcel_blame(Parcel *parcel, const char *lost_runner);
 void parcel_abandon(Parcel *parcel, const char *problem);

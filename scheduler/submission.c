@@ -35,6 +35,9 @@ cJSON *submission_to_json(const Submission *submission) {
     add_text(object, "model", submission->workload.name);
     add_tasks(cJSON_AddArrayToObject(object, "tasks"), &submission->workload);
     cJSON_AddNumberToObject(object, "weight_bytes", (double)submission->workload.weight_bytes);
+    if (submission->workload.wiring.call_count)
+        cJSON_AddItemToObject(object, "wiring",
+                              wiring_to_json(&submission->workload.wiring, submission->workload.tasks));
     add_text(object, "target", submission->target);
     add_text(object, "device", submission->device);
     add_text(object, "precision", submission->precision);
@@ -114,7 +117,10 @@ static tn_status read_workload(Arena *arena, const cJSON *object, Workload *work
             return error_set(
                 err, "task %d equals an earlier one: give it once, with the sum of their weights", count);
     }
-    *workload = (Workload){workload->name, tasks, count, (size_t)weight_bytes};
+    *workload = (Workload){workload->name, tasks, count, (size_t)weight_bytes, {0}};
+    if (given(object, "wiring") &&
+        wiring_from_json(arena, given(object, "wiring"), tasks, count, &workload->wiring, err) != TN_OK)
+        return error_context(err, "\"wiring\"");
     return TN_OK;
 }
 
@@ -154,8 +160,9 @@ static tn_status read_effort(const cJSON *object, Submission *submission, Error 
 tn_status submission_from_json(Arena *arena, const cJSON *object, Submission *submission, Error *err) {
     *submission = (Submission){.trials = SUBMISSION_NO_TRIALS};
     TRY(json_check_keys(object,
-                        (const char *[]){"model", "tasks", "weight_bytes", "target", "device", "threads",
-                                         "precision", "trials", "time_limit_seconds", "search", "seed", NULL},
+                        (const char *[]){"model", "tasks", "weight_bytes", "wiring", "target", "device",
+                                         "threads", "precision", "trials", "time_limit_seconds", "search",
+                                         "seed", NULL},
                         err));
     TRY(read_setting(arena, object, submission, err));
     TRY(read_effort(object, submission, err));

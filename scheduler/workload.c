@@ -13,11 +13,15 @@ Workload workload_copy(Arena *arena, const Workload *workload) {
         tasks[t].sibling = task->sibling ? &tasks[task->sibling - workload->tasks] : NULL;
     }
     return (Workload){arena_printf(arena, "%s", workload->name), tasks, workload->task_count,
-                      workload->weight_bytes};
+                      workload->weight_bytes, wiring_copy(arena, &workload->wiring, tasks)};
 }
 
 Workload workload_of(Arena *arena, const char *name, const Model *model) {
-    Workload workload = {name, model->tasks, model->task_count, 0};
+    Workload workload = {name,
+                         model->tasks,
+                         model->task_count,
+                         0,
+                         {model->buffers, model->calls, model->buffer_count, model->call_count}};
     for (const Buffer *buffer = model->buffers; buffer < model->buffers + model->buffer_count; buffer++)
         if (buffer->kind == BUFFER_CONSTANT)
             workload.weight_bytes += shape_bytes(&buffer->shape, buffer->type);

@@ -1,13 +1,14 @@
 /* What tuning needs of a model. It leaves the weights out, so that their memory can be given back. */
 #pragma once
 
-#include "graph/model.h"
+#include "scheduler/wiring.h"
 
 typedef struct {
     const char *name; /* for people */
     const Task *tasks;
     int task_count;
     size_t weight_bytes; /* of the constants that a run reads */
+    Wiring wiring;
 } Workload;
 
 /* The result lives in `arena`, and does not point into the model. */

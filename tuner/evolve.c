@@ -69,7 +69,7 @@ static bool wastes_memory(const Plan *plan) {
     return bytes > HARMLESS_BYTES + MOST_MEMORY_GROWTH * te_argument_bytes(plan->program);
 }
 
-static Candidate *add_plan(Pool *pool, Plan *plan, const char *origin) {
+Candidate *pool_add_plan(Pool *pool, Plan *plan, const char *origin) {
     if (!plan || wastes_memory(plan))
         return NULL;
     int program = space_program_number(pool->space, plan->program);
@@ -82,8 +82,8 @@ static Candidate *add_plan(Pool *pool, Plan *plan, const char *origin) {
     candidate->origin = origin;
     candidate->program = program;
     candidate->family = hash_schedule(plan->schedule, program, false);
-    features_extract(plan, &pool->space->target, pool->space->threads, &candidate->features);
-    candidate->predicted_ms = candidate->features.estimated_ms;
+    space_describe(pool->space, plan, &candidate->features);
+    candidate->predicted_ms = candidate->features.estimated_ms * exp(candidate->features.correction);
     g_ptr_array_add(pool->candidates, candidate);
     return candidate;
 }
@@ -96,12 +96,12 @@ static Plan *plan_or_null(Arena *arena, const Schedule *schedule) {
 
 Candidate *pool_add(Pool *pool, const Schedule *schedule, const char *origin) {
     g_autoptr(Arena) arena = arena_new();
-    return add_plan(pool, plan_or_null(arena, schedule), origin);
+    return pool_add_plan(pool, plan_or_null(arena, schedule), origin);
 }
 
 Candidate *pool_add_sample(Pool *pool, int program) {
     g_autoptr(Arena) arena = arena_new();
-    return add_plan(pool, space_sample(pool->space, arena, program), "sample");
+    return pool_add_plan(pool, space_sample(pool->space, arena, program), "sample");
 }
 
 static Candidate *add_child(Pool *pool, const Plan *parent, const Schedule *mate) {
@@ -111,7 +111,7 @@ static Candidate *add_child(Pool *pool, const Plan *parent, const Schedule *mate
     /* Some steps pay only two at a time. */
     while (plan && space_chance(pool->space, 0.25))
         plan = mutate(pool->space, arena, plan, mate, &origin);
-    return add_plan(pool, plan, origin);
+    return pool_add_plan(pool, plan, origin);
 }
 
 Candidate *pool_add_child(Pool *pool, const Schedule *parent, const Schedule *mate) {

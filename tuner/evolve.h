@@ -1,7 +1,6 @@
 /* Evolution: the best of a pool of schedules breed, and their children join it. Private to this folder. */
 #pragma once
 
-#include "costmodel/feature_vector.h"
 #include "tuner/space.h"
 
 typedef struct {
@@ -31,6 +30,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pool, pool_free)
 
 /* These return the new candidate, or null for a schedule that is illegal or that the pool has. */
 Candidate *pool_add(Pool *pool, const Schedule *schedule, const char *origin);
+Candidate *pool_add_plan(Pool *pool, Plan *plan, const char *origin);
 Candidate *pool_add_sample(Pool *pool, int program);
 Candidate *pool_add_child(Pool *pool, const Schedule *parent, const Schedule *mate);
 

@@ -9,6 +9,7 @@ tuner_dep = declare_dependency(
     search_presets,
     files(
       'default.c',
+      'descent.c',
       'evolve.c',
       'fast_filters.c',
       'filter.c',

@@ -84,6 +84,14 @@ static bool change_order(Mutation *m) {
     return to != from;
 }
 
+/* A reduction's tail is a branch in the innermost loop, so a smaller size that leaves none is better. */
+static int64_t without_tail(int64_t extent, int64_t size) {
+    for (int64_t smaller = size; smaller > 1; smaller--)
+        if (extent % smaller == 0)
+            return smaller;
+    return size;
+}
+
 static bool change_unrolling(Mutation *m) {
     int axis = pick_between(m, 0, te_axis_count(m->nest->tensor)), split = m->nest->first_unrolled;
     if (axis < 0)
@@ -98,12 +106,16 @@ static bool change_unrolling(Mutation *m) {
             m->stage->loops[position].extent = 1;
         else
             resize(m, position, 8);
+        if (is_reduction)
+            m->stage->loops[position].extent =
+                without_tail(m->nest->extents[axis], m->stage->loops[position].extent);
         return true;
     }
     int64_t left = ceil_div(m->nest->extents[axis], m->nest->tile[axis]);
     int64_t most = is_reduction ? 8 : MAX(m->space->target.vector_registers / m->nest->accumulators, 2);
     int64_t extent =
         left <= most && space_chance(m->space, 0.7) ? left : space_pick_size(m->space, left, most);
+    extent = is_reduction ? without_tail(left, extent) : extent;
     int position =
         is_reduction && space_chance(m->space, 0.8) ? split : pick_between(m, split, first_vector(m) + 1);
     return extent > 1 && schedule_insert_loop(m->draft.schedule, m->nest->host, position,

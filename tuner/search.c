@@ -4,8 +4,10 @@
  * estimate is a poor judge between two algorithms, so it rules out only a line that is far behind. */
 #include "tuner/search.h"
 
+#include "base/digest.h"
 #include "schedule/text.h"
 #include "tuner/default.h"
+#include "tuner/descent.h"
 #include "tuner/survey.h"
 #include "tuner/transfer.h"
 
@@ -24,7 +26,8 @@ enum {
 #define LINE_HOPE 0.6
 /* Exploring ignores the learned model, but not an estimate that is this many times the leader's. */
 #define HOPELESS_RATIO 1.6
-#define LEAST_SHARE 0.4 /* of the population, however few trials are wanted */
+#define UNLIKELY_RATIO 1.2 /* the same for a descent, by the whole cost model */
+#define LEAST_SHARE 0.4    /* of the population, however few trials are wanted */
 
 typedef struct {
     char *text;
@@ -50,7 +53,7 @@ struct Search {
     const TeProgram *sibling; /* or null */
     const Precedent *precedents;
     int precedent_count;
-    bool has_default;
+    bool has_default, descends;
 };
 
 Search *search_new(const TeProgram *task, const Target *target, int threads, CostModel *model,
@@ -58,7 +61,9 @@ Search *search_new(const TeProgram *task, const Target *target, int threads, Cos
     Search *search = g_new0(Search, 1);
     search->arena = arena_new();
     search->random = g_rand_new_with_seed_array((guint32[]){(guint32)seed, (guint32)(seed >> 32)}, 2);
-    search->space = space_new(search->arena, task, target, threads, search->random);
+    Space *space = space_new(search->arena, task, target, threads, search->random);
+    space->ignores_pretraining = options->without & PART_PRETRAINING;
+    search->space = space;
     search->model = model;
     search->group = cost_model_add_group(model);
     search->options = *options;
@@ -91,13 +96,13 @@ void search_free(Search *search) {
     g_free(search);
 }
 
+bool search_exclude(Search *search, uint64_t digest) {
+    return g_hash_table_add(search->seen, GSIZE_TO_POINTER(digest));
+}
+
 /* Returns whether the schedule is new. */
 static bool mark_seen(Search *search, const char *text) {
-    g_autoptr(GChecksum) checksum = g_checksum_new(G_CHECKSUM_MD5);
-    void *digest[2];
-    g_checksum_update(checksum, (const guchar *)text, -1);
-    g_checksum_get_digest(checksum, (guint8 *)digest, &(gsize){sizeof digest});
-    return g_hash_table_add(search->seen, digest[0]);
+    return search_exclude(search, digest_of(text, strlen(text)));
 }
 
 static void rank(Line *line, const char *text, double latency_ms) {
@@ -120,7 +125,7 @@ void search_observe(Search *search, const char *schedule, double latency_ms) {
     if (!parsed || plan_build(arena, parsed, &plan, &err) != TN_OK)
         return;
     Features features;
-    features_extract(plan, &search->space->target, search->space->threads, &features);
+    space_describe(search->space, plan, &features);
     cost_model_add(search->model, search->group, &features, latency_ms);
     Line *line = &search->lines[space_program_number(search->space, parsed->program)];
     line->trials += is_new;
@@ -220,9 +225,10 @@ static void carry_over(Line *line, const Pool *pool, int program) {
     }
 }
 
-static tn_status predict(void *model, const Features *const candidates[], int count, double latencies_ms[],
+static tn_status predict(void *context, const Features *const candidates[], int count, double latencies_ms[],
                          Error *err) {
-    return cost_model_predict(model, candidates, count, latencies_ms, err);
+    const Search *search = context;
+    return cost_model_predict(search->model, search->group, candidates, count, latencies_ms, err);
 }
 
 static double surveyed_ms(const Search *search, const Line *line) {
@@ -285,12 +291,9 @@ static tn_status propose_from(Batch *batch, int program, int wanted, Error *err)
     int room = wanted - batch->count;
     double population =
         search->options.population * CLAMP((double)room / search->options.batch, LEAST_SHARE, 1);
-    Evolution evolution = {program,
-                           (int)ceil(population / effort),
-                           (int)ceil(population),
-                           (int)lround(generations),
-                           predict,
-                           search->model};
+    Evolution evolution = {
+        program, (int)ceil(population / effort), (int)ceil(population), (int)lround(generations), predict,
+        search};
     TRY(pool_evolve(pool, &evolution, err));
     int exploring = room > FIRST_TRIALS ? MAX(room * search->options.explore_percent / 100, 1) : 0;
     exploit(batch, wanted - exploring, true);
@@ -300,13 +303,19 @@ static tn_status propose_from(Batch *batch, int program, int wanted, Error *err)
     return TN_OK;
 }
 
+/* Null if none has a result. */
+static const Line *fastest_line(const Search *search) {
+    const Line *fastest = NULL;
+    for (const Line *line = search->lines; line < search->lines + search->space->program_count; line++)
+        if (line->leaders[0].text &&
+            (!fastest || line->leaders[0].latency_ms < fastest->leaders[0].latency_ms))
+            fastest = line;
+    return fastest;
+}
+
 /* What a line that has no result would take, going by the estimates of it and of the fastest line. */
 static double guess_ms(const Search *search, const Line *line) {
-    const Line *fastest = NULL;
-    for (const Line *other = search->lines; other < search->lines + search->space->program_count; other++)
-        if (other->leaders[0].text &&
-            (!fastest || other->leaders[0].latency_ms < fastest->leaders[0].latency_ms))
-            fastest = other;
+    const Line *fastest = fastest_line(search);
     double own_ms = surveyed_ms(search, line);
     return fastest && isfinite(own_ms)
                ? own_ms * fastest->leaders[0].latency_ms / surveyed_ms(search, fastest)
@@ -330,14 +339,56 @@ static int choose_line(const Search *search, const bool has_served[]) {
     return chosen;
 }
 
+static tn_status propose_neighbours(Batch *batch, int wanted, Error *err) {
+    Search *search = batch->search;
+    const Line *line = fastest_line(search);
+    g_autoptr(Pool) pool = batch->pool = pool_new(search->space);
+    const Schedule *best = line ? space_parse(search->space, pool->arena, line->leaders[0].text) : NULL;
+    if (!best)
+        return TN_OK;
+    batch->program = (int)(line - search->lines);
+    TRY(descent_offer(pool, best, predict, search, err));
+    double bound_ms = INFINITY;
+    for (guint i = 0; i < pool->candidates->len && batch->count < wanted; i++) {
+        const Candidate *neighbour = pool->candidates->pdata[i];
+        bound_ms = fmin(bound_ms, UNLIKELY_RATIO * neighbour->predicted_ms);
+        if (neighbour->predicted_ms < bound_ms)
+            propose(batch, neighbour, "descent");
+    }
+    return TN_OK;
+}
+
+static void propose_at_random(Batch *batch, int wanted) {
+    const Space *space = batch->search->space;
+    g_autoptr(Pool) pool = batch->pool = pool_new(space);
+    for (int tries = 0; tries < EXPLORING_TRIES && batch->count < wanted; tries++) {
+        batch->program = space_pick(space, space->program_count);
+        const Candidate *sample = pool_add_sample(pool, batch->program);
+        if (sample)
+            propose(batch, sample, sample->origin);
+    }
+}
+
+void search_begin_descent(Search *search) {
+    search->descends = !(search->options.without & PART_DESCENT);
+}
+
 tn_status search_propose(Search *search, Arena *arena, int count, Proposal proposals[], int *proposed,
                          Error *err) {
     Batch batch = {.search = search, .arena = arena, .proposals = proposals};
+    if (search->options.without & PART_EVOLUTION) {
+        propose_at_random(&batch, count);
+        *proposed = batch.count;
+        return TN_OK;
+    }
     if (!search->has_default && count > 0)
         propose_default(&batch);
-    if (batch.count < count)
+    if (batch.count < count && !(search->options.without & PART_TRANSFER))
         propose_transfers(&batch, MIN(batch.count + TRANSFERS_PER_BATCH, count));
     search->precedent_count = 0;
+    if (search->descends && batch.count < count)
+        TRY(propose_neighbours(&batch, count, err));
+    search->descends = false;
     bool has_served[SPACE_MAX_PROGRAMS] = {false};
     for (int p; batch.count < count && (p = choose_line(search, has_served)) >= 0;) {
         int missing = search->space->program_count > 1 ? FIRST_TRIALS - search->lines[p].trials : 0;

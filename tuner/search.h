@@ -11,8 +11,8 @@ typedef struct Search Search;
 
 typedef struct {
     const char *schedule;
-    const char
-        *origin; /* a static word: "default", "transfer", "sample", "explore", or the mutation that made it */
+    const char *origin; /* a static word: "default", "transfer", "sample", "explore", "descent", or the
+                           mutation that made it */
     double predicted_ms;
 } Proposal;
 
@@ -34,6 +34,12 @@ void search_set_sibling(Search *search, const TeProgram *sibling);
 
 /* The next search_propose tries the nearest of these that are new to it. They are borrowed until then. */
 void search_set_precedents(Search *search, const Precedent precedents[], int count);
+
+/* The next search_propose starts with single changes to the best schedule. */
+void search_begin_descent(Search *search);
+
+/* Rules out the schedule whose text has this digest (base/digest.h). Returns whether it was new. */
+bool search_exclude(Search *search, uint64_t digest);
 
 /* Writes up to `count` schedules that were never proposed or observed, and sets `*proposed`; 0 means that the
  * space is exhausted. The first of all is the task's default schedule. The text lives in `arena`. */

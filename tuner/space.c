@@ -1,6 +1,7 @@
 #include "tuner/space.h"
 
 #include "base/integer.h"
+#include "costmodel/pretrained.h"
 #include "schedule/text.h"
 #include "te/text.h"
 
@@ -132,6 +133,12 @@ Schedule *space_parse(const Space *space, Arena *arena, const char *text) {
         if (g_strcmp0(printed, space->texts[i]) == 0)
             schedule->program = space->programs[i];
     return schedule;
+}
+
+void space_describe(const Space *space, Plan *plan, Features *features) {
+    features_extract(plan, &space->target, space->threads, features);
+    if (!space->ignores_pretraining)
+        pretrained_correct(features);
 }
 
 int space_pick(const Space *space, int count) {

@@ -2,6 +2,7 @@
  * reuse, strides, reductions and readers. Private to this folder. */
 #pragma once
 
+#include "costmodel/feature_vector.h"
 #include "schedule/plan.h"
 #include "schedule/target.h"
 #include "tuner/rewrite.h"
@@ -17,6 +18,7 @@ typedef struct {
     const char *texts[SPACE_MAX_PROGRAMS];         /* of those that are rewrites */
     FastFilter filters[SPACE_MAX_PROGRAMS];        /* that made them */
     int program_count;
+    bool ignores_pretraining;
 } Space;
 
 /* The space lives in `arena`, and borrows `task` and `random`. */
@@ -45,6 +47,9 @@ int space_program_number(const Space *space, const TeProgram *program);
 
 /* Reads a record. Null if it does not parse. */
 Schedule *space_parse(const Space *space, Arena *arena, const char *text);
+
+/* What the cost model is to know of a plan. */
+void space_describe(const Space *space, Plan *plan, Features *features);
 
 /* From 0 to before `count`. */
 int space_pick(const Space *space, int count);

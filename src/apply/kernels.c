@@ -4,6 +4,7 @@
 
 #include "apply/setting.h"
 #include "codegen/compile.h"
+#include "db/picks.h"
 #include "db/records.h"
 #include "tuner/default.h"
 
@@ -56,6 +57,24 @@ static tn_status find_records(Arena *arena, const ApplyRequest *request, Work *w
     work->choice->source = SOURCE_ADAPTED;
     return db_best_elsewhere(request->db, arena, key, &request->setting, &work->records, &work->record_count,
                              err);
+}
+
+/* What won inside this very model comes before what won by itself. */
+static tn_status prefer_picks(Arena *arena, const ApplyRequest *request, Work works[], Error *err) {
+    const Model *model = request->model;
+    StoredTask *tasks = ARENA_NEW(arena, StoredTask, model->task_count);
+    for (int t = 0; t < model->task_count; t++)
+        tasks[t] = (StoredTask){.key = model->tasks[t].key, .weight = model->tasks[t].weight};
+    StoredJob job = {.tasks = tasks, .task_count = model->task_count, .setting = request->setting};
+    Pick *picks = NULL;
+    TRY(db_picks(request->db, arena, &job, &picks, err));
+    for (int t = 0; t < model->task_count; t++) {
+        if (picks[t].is_current && works[t].choice->source == SOURCE_EXACT) {
+            works[t].records->schedule = picks[t].schedule;
+            works[t].records->latency_ms = picks[t].latency_ms;
+        }
+    }
+    return TN_OK;
 }
 
 static tn_status check_all_tuned(Arena *arena, const ApplyRequest *request, const Choice choices[],
@@ -190,6 +209,8 @@ tn_status kernels_compile(Arena *arena, const ApplyRequest *request, Choice choi
                           .kernel = &kernels->items[t]};
         TRY(find_records(arena, request, &works[t], err));
     }
+    if (request->db)
+        TRY(prefer_picks(arena, request, works, err));
     if (request->require_tuned)
         TRY(check_all_tuned(arena, request, choices, err));
     tn_status started = compile_tasks(request, works, false, err);

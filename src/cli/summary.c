@@ -45,6 +45,11 @@ static void print_latency(const JobStatus *status) {
     g_autofree char *before = latency_text(before_ms), *after = latency_text(status->estimated_ms);
     printf("estimated latency: %s before, %s after (%.2fx)\n", before, after,
            before_ms / status->estimated_ms);
+    g_autofree char *problem = status->finale_problem ? printable(status->finale_problem) : NULL;
+    if (status->has_picks)
+        puts("  the second was measured on the whole model");
+    if (problem)
+        printf("  the whole model could not be timed: %s\n", problem);
     if (status->timed_tasks < count)
         printf("  this covers %d of %d tasks; the others keep their default schedules\n", status->timed_tasks,
                count);

@@ -58,7 +58,7 @@ START_TEST(what_one_task_teaches_serves_another) {
     const Features *unseen[] = {&fast, &slow};
     double predicted[2];
     Error err;
-    ASSERT_OK(cost_model_predict(model, unseen, 2, predicted, &err));
+    ASSERT_OK(cost_model_predict(model, group, unseen, 2, predicted, &err));
     ck_assert_double_eq(predicted[1], slow.estimated_ms);
 
     /* The second time, the lesson comes only after more results than the model keeps. */
@@ -71,7 +71,7 @@ START_TEST(what_one_task_teaches_serves_another) {
         cost_model_add(model, group, &features, features.values[3] < 0.5 ? 0.01 : 0.02);
     }
     ASSERT_OK(cost_model_update(model, &err));
-    ASSERT_OK(cost_model_predict(model, unseen, 2, predicted, &err));
+    ASSERT_OK(cost_model_predict(model, group, unseen, 2, predicted, &err));
     ck_assert_double_eq_tol(predicted[0] / fast.estimated_ms, 1, 0.15);
     ck_assert_double_eq_tol(predicted[1] / slow.estimated_ms, 2, 0.3);
 }

@@ -1,4 +1,5 @@
 #include "base/file.h"
+#include "db/history.h"
 #include "db/jobs.h"
 #include "db/records.h"
 #include "tests/db/folder.h"
@@ -107,7 +108,7 @@ START_TEST(records_stay_in_their_setting) {
     int count = 0;
     ASSERT_OK(db_best(db, arena, "k1", &HERE, &best, &err));
     ck_assert_ptr_null(best.schedule);
-    ASSERT_OK(db_records(db, arena, "k1", &HERE, 0, &records, &count, &err));
+    ASSERT_OK(db_records(db, arena, (TaskIn){"k1", &HERE}, 0, &records, &count, &err));
     ck_assert_int_eq(count, 0);
     ASSERT_OK(db_best_elsewhere(db, arena, "k1", &HERE, &elsewhere, &count, &err));
     ck_assert_int_eq(count, 3);

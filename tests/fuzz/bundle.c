@@ -23,7 +23,7 @@ void fuzz_seeds(GPtrArray *seeds) {
     };
     BundleCall call = {
         .kernel = "kernel", .prepare = "prepare", .buffers = (int[]){0, 1, 2}, .buffer_count = 3};
-    BundleCandidate candidates[] = {{1, &call, 1}, {2, &call, 1}};
+    BundleCandidate candidates[] = {{1, &call, 1, 0}, {2, &call, 1, 0}};
     Bundle bundle = {.library = "code",
                      .library_bytes = 4,
                      .threads = 2,
@@ -32,5 +32,9 @@ void fuzz_seeds(GPtrArray *seeds) {
                      .candidates = candidates,
                      .buffer_count = 3,
                      .candidate_count = 2};
+    g_ptr_array_add(seeds, bundle_encode(&bundle));
+    Place places[] = {{AREA_ZEROS, 0}, {AREA_FILLER, 64}, {AREA_MEMORY, 0}};
+    bundle.contest =
+        (Contest){2, 1, 7, 0.5, {0, 64, 128, 16}, (Stop[]){{0, 0, places, 3}, {1, 64, places, 3}}};
     g_ptr_array_add(seeds, bundle_encode(&bundle));
 }

@@ -44,7 +44,13 @@ void fuzz_seeds(GPtrArray *seeds) {
     if (te_parse(arena, "input x: f32[8]\noutput y[i:8] = x[i] + 1.0", "task", &program, &err) != TN_OK ||
         target_describe(arena, "llvm-avx2", &submission.target, &err) != TN_OK)
         g_error("%s", err.message);
-    submission.workload = (Workload){"model", &(Task){.name = "add", .program = program, .weight = 1}, 1, 32};
+    Buffer buffers[] = {
+        {.kind = BUFFER_INPUT, .shape = {1, {32}}},
+        {.kind = BUFFER_TEMPORARY, .shape = {1, {64}}},
+        {.kind = BUFFER_TEMPORARY, .shape = {1, {32}}, .is_part = true, .whole = 1, .offset = 32}};
+    Wiring wiring = {buffers, &(Call){.buffers = (int[]){0, 2}}, 3, 1};
+    submission.workload =
+        (Workload){"model", &(Task){.name = "add", .program = program, .weight = 1}, 1, 32, wiring};
     add_json(seeds, submission_to_json(&submission));
     MachineInfo machine = machine_describe();
     add_json(seeds, protocol_write_machine(&machine));

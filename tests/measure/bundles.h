@@ -41,7 +41,7 @@ static Bundle bundle_with(Arena *arena, const char *kernels, int threads, Fill x
                            BUFFERS,
                            3};
         bundle.candidates[bundle.candidate_count++] =
-            (BundleCandidate){c, arena_copy(arena, &call, sizeof call), 1};
+            (BundleCandidate){c, arena_copy(arena, &call, sizeof call), 1, 0};
     }
     return bundle;
 }

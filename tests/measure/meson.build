@@ -26,6 +26,7 @@ run_worker_dep = declare_dependency(
 
 unit_tests += [
   ['measure', 'confine', [measure_dep, run_worker_dep]],
+  ['measure', 'contest', [measure_dep]],
   ['measure', 'handover', [measure_dep]],
   ['measure', 'inputs', [bundler_dep]],
   ['measure', 'machine', [measure_dep]],

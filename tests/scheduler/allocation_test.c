@@ -56,7 +56,25 @@ START_TEST(untried_tasks_come_first_and_closed_ones_never) {
 }
 END_TEST
 
+START_TEST(a_task_stops_at_its_roofline_until_the_others_are_closed) {
+    g_autoptr(Arena) arena = arena_new();
+    Prospect prospects[] = {settled(arena, "a", 1024, 1, 1.05), settled(arena, "b", 256, 1, 4)};
+    ck_assert_int_eq(allocation_choose(prospects, 2), 0);
+    for (int trial = 0; trial < 20; trial++)
+        prospect_add_trial(&prospects[0], prospects[0].latency_ms);
+    ck_assert_int_eq(allocation_choose(prospects, 2), 1);
+    ck_assert_int_eq(allocation_take_turns(prospects, 2), 1);
+    prospects[1].is_closed = true;
+    ck_assert_int_eq(allocation_choose(prospects, 2), 0);
+
+    /* Another task shows that the roofline is higher. */
+    prospects[1] = settled(arena, "b", 64, 1, 0.7);
+    ck_assert_int_eq(allocation_choose(prospects, 2), 0);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_task_stops_at_its_roofline_until_the_others_are_closed);
     tcase_add_test(tests, each_signal_draws_trials);
     tcase_add_test(tests, untried_tasks_come_first_and_closed_ones_never);
 }

@@ -20,8 +20,15 @@ static tn_status miscompile(Arena *arena, CompileRequest request, GBytes **code,
     TeTensor *last = &task->tensors[task->count - 1];
     last->body = te_unary(arena, TE_NEG, last->body);
     request.task = task;
+    const char *asked = request.schedule;
     request.schedule = schedule_plain_text(arena, task);
-    return __real_codegen_compile(&request, code, info, err);
+    TRY(__real_codegen_compile(&request, code, info, err));
+    if (g_strcmp0(g_getenv("FAULT"), "twins") != 0) { /* a tail, which the linker ignores, tells them apart */
+        GByteArray *object = g_bytes_unref_to_array(*code);
+        *code = g_byte_array_free_to_bytes(
+            g_byte_array_append(object, (const guint8 *)asked, (guint)strlen(asked)));
+    }
+    return TN_OK;
 }
 
 tn_status __wrap_codegen_compile(const CompileRequest *request, GBytes **code, KernelInfo *info, Error *err) {
@@ -29,10 +36,11 @@ tn_status __wrap_codegen_compile(const CompileRequest *request, GBytes **code, K
     const char *fault = g_getenv("FAULT");
     bool is_reference = g_str_equal(request->schedule, schedule_plain_text(arena, request->task));
     bool is_hit = !is_reference && g_strcmp0(fault, "some") == 0;
-    int64_t number = g_ascii_strtoll(request->kernel_symbol + strlen("kernel_"), NULL, 10);
+    int64_t number = g_ascii_strtoll(request->kernel_symbol + strlen("n"), NULL, 10);
     if (is_hit && number % 4 == 1)
         abort();
-    if ((is_hit && number % 4 == 2) || g_strcmp0(fault, is_reference ? "reference" : "all") == 0)
+    if ((is_hit && number % 4 == 2) || g_strcmp0(fault, is_reference ? "reference" : "all") == 0 ||
+        (!is_reference && g_strcmp0(fault, "twins") == 0))
         return miscompile(arena, *request, code, info, err);
     return __real_codegen_compile(request, code, info, err);
 }

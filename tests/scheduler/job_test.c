@@ -30,9 +30,13 @@ static Job *open_job(int task_count, int trials) {
     Task *tasks = ARENA_NEW(arena, Task, task_count);
     for (int t = 0; t < task_count; t++)
         tasks[t] = matmul_task(arena, arena_printf(arena, "task%d", t), 16 * (t + 1), 2);
-    Workload workload = {"model", tasks, task_count, 0};
-    JobSpec spec = {
-        arena_copy(arena, &workload, sizeof workload), &TARGET, {"llvm-avx2", 1, "chip", "f32"}, trials, 16};
+    Workload workload = {"model", tasks, task_count, 0, {0}};
+    JobSpec spec = {arena_copy(arena, &workload, sizeof workload),
+                    &TARGET,
+                    {"llvm-avx2", 1, "chip", "f32"},
+                    trials,
+                    16,
+                    0};
     Job *job = NULL;
     ASSERT_OK(job_open(db, arena_copy(arena, &spec, sizeof spec), &job, &err));
     return job;
@@ -187,10 +191,81 @@ START_TEST(a_disturbed_timing_hardly_moves_the_estimate) {
 }
 END_TEST
 
+static bool is_twin(Job *job, const Batch *batch, int index, uint64_t digest) {
+    bool result = false;
+    ASSERT_OK(job_note_code(job, batch->order.candidates[index].id, digest, &result, &err));
+    return result;
+}
+
+START_TEST(machine_code_is_measured_once) {
+    Job *job = open_job(1, 9);
+    Batch *batch = next_batch(job);
+    ck_assert(!is_twin(job, batch, 0, UINT64_MAX));
+    finish(job, batch, 1);
+    job_free(job);
+
+    job = open_job(1, 9);
+    batch = next_batch(job);
+    ck_assert(is_twin(job, batch, 0, UINT64_MAX));
+    ck_assert(!is_twin(job, batch, 1, 7) && is_twin(job, batch, 2, 7) && !is_twin(job, batch, 3, 8));
+    finish(job, batch, 1);
+    assert_query(FILE_NAME, "SELECT schedule FROM trials ORDER BY id", "s1;s3;s5");
+    run_to_end(job);
+    ck_assert_int_eq(job_status(job)->trials_done, 9);
+    job_free(job);
+}
+END_TEST
+
+START_TEST(a_long_history_is_sampled_and_all_of_it_avoided) {
+    Job *job = open_job(1, 1);
+    run_to_end(job);
+    job_free(job);
+    assert_query(
+        FILE_NAME,
+        "WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n LIMIT 19999)"
+        " INSERT INTO records(job, task_key, target, threads, device, precision, schedule, schedule_hash,"
+        " status, error, comparable_ms, repeats, cache_mode, origin, round, runner)"
+        " SELECT 1, task_key, target, threads, device, precision, 'old' || i, printf('%016x', i),"
+        " iif(i % 100, 'ok', 'crash'), 'at ' || i, iif(i % 100, iif(i = 9001, 0.5, 2), NULL), 1, 'warm',"
+        " 'sample', 1, 'test' FROM n, best",
+        "");
+    job = open_job(1, 9);
+    const JobStatus *status = job_status(job);
+    ck_assert_int_eq(status->tasks[0].trials, 20000);
+    ck_assert_int_eq(status->failures[OUTCOME_CRASH].count, 200);
+    ck_assert_str_eq(status->failures[OUTCOME_CRASH].example, "at 100");
+    ck_assert_double_gt(status->tasks[0].default_ms, 0);
+    Batch *batch = job_plan(job);
+    ASSERT_OK(job_brief(job, batch, &err));
+    ck_assert_int_eq(batch->tried_count, 20000);
+    ck_assert_int_lt(batch->observations->len, 7000);
+    bool has_fast_one = false;
+    for (guint i = 0; i < batch->observations->len; i++)
+        has_fast_one |=
+            g_str_equal(((const Observation *)batch->observations->pdata[i])->schedule, "old9001");
+    ck_assert(has_fast_one);
+    job_free(job);
+}
+END_TEST
+
+START_TEST(a_descent_comes_after_a_stall_and_at_the_end) {
+    g_autoptr(Job) job = open_job(1, 200);
+    g_autoptr(GString) descents = g_string_new("");
+    for (Batch *batch; (batch = job_plan(job));) {
+        g_string_append_c(descents, batch->descends ? 'D' : '.');
+        finish(job, dispatch(job, batch, INT_MAX), 1);
+    }
+    ck_assert_str_eq(descents->str, "...D..D..D..DD");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, results_may_come_twice_late_and_out_of_order);
     tcase_add_test(tests, the_budget_is_a_total_over_runs);
+    tcase_add_test(tests, machine_code_is_measured_once);
+    tcase_add_test(tests, a_long_history_is_sampled_and_all_of_it_avoided);
+    tcase_add_test(tests, a_descent_comes_after_a_stall_and_at_the_end);
     tcase_add_test(tests, a_small_budget_goes_to_the_largest_tasks);
     tcase_add_test(tests, warming_up_many_tasks_is_cheap);
     tcase_add_test(tests, exhausted_and_abandoned_tasks_leave_the_budget_to_others);

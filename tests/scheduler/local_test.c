@@ -41,7 +41,7 @@ static tn_status tune(const char *text, Run *run) {
     Task task = task_of(arena, "task", text, 1);
     MachineInfo machine = machine_describe();
     ServiceOptions options = {FAULTY_WORKER, .local = &machine, .watcher = {run, NULL, on_progress, on_end}};
-    Submission submission = {{"model", &task, 1, 32 << 20},
+    Submission submission = {{"model", &task, 1, 32 << 20, {0}},
                              .precision = "f32",
                              .threads = 2,
                              .trials = run->trials,
@@ -100,6 +100,13 @@ START_TEST(a_job_without_one_success_fails) {
 }
 END_TEST
 
+START_TEST(schedules_that_all_compile_alike_are_one_trial) {
+    g_setenv("FAULT", "twins", TRUE);
+    ASSERT_FAILS(tune(MATMUL, &(Run){.trials = 3}), "every trial failed");
+    assert_query(FILE_NAME, "SELECT trials_done FROM jobs", "1");
+}
+END_TEST
+
 START_TEST(a_wrong_reference_judges_nothing) {
     g_setenv("FAULT", "reference", TRUE);
     ASSERT_FAILS(tune(MATMUL, &(Run){.trials = 9}), "by the evaluator");
@@ -139,6 +146,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, an_interrupted_job_goes_on);
     tcase_add_test(tests, failures_do_not_end_the_job);
     tcase_add_test(tests, a_job_without_one_success_fails);
+    tcase_add_test(tests, schedules_that_all_compile_alike_are_one_trial);
     tcase_add_test(tests, a_wrong_reference_judges_nothing);
     tcase_add_test(tests, a_small_space_is_exhausted);
     tcase_add_loop_test(tests, awkward_domains_can_be_tuned, 0, G_N_ELEMENTS(AWKWARD));

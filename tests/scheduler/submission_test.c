@@ -21,14 +21,14 @@ START_TEST(everything_arrives) {
     g_autoptr(Arena) arena = arena_new();
     Task tasks[] = {matmul_task(arena, "a \"b\"", 8, 3), matmul_task(arena, "c", 9, 1)};
     tasks[1].sibling = &tasks[0];
-    Submission sent = {{"m\xff.onnx", tasks, 2, (size_t)5 << 32},
+    Submission sent = {{"m\xff.onnx", tasks, 2, (size_t)5 << 32, {0}},
                        "llvm-neon+dotprod",
                        "board",
                        "f32",
                        4,
                        0,
                        1.5,
-                       {3, 20, 2, 10},
+                       {3, 20, 2, 10, PART_TRANSFER | PART_SELECTION},
                        true,
                        UINT64_MAX};
     Submission got = round_trip(arena, &sent);
@@ -50,7 +50,7 @@ END_TEST
 START_TEST(what_is_not_given_stays_so) {
     g_autoptr(Arena) arena = arena_new();
     Submission got =
-        round_trip(arena, &(Submission){{"m", &(Task){0}, 0, 0}, .trials = SUBMISSION_NO_TRIALS});
+        round_trip(arena, &(Submission){{"m", &(Task){0}, 0, 0, {0}}, .trials = SUBMISSION_NO_TRIALS});
     ck_assert(!got.target && !got.device && !got.precision && !got.threads && !got.has_seed &&
               !got.search.batch);
     ck_assert_int_eq(got.trials, SUBMISSION_NO_TRIALS);
@@ -59,7 +59,21 @@ END_TEST
 
 #define TASK "{\"name\": \"t\", \"weight\": 1, \"text\": \"input a: f32[4]\\noutput b[i:4] = a[i] + 1.0\"}"
 
+#define WIRED(buffers, calls)                                                                                \
+    "\"tasks\": [" TASK "], \"wiring\": {\"buffers\": [" buffers "], \"calls\": [" calls "]}"
+#define BUFFER "{\"kind\": \"input\", \"bytes\": 16}"
+
 static const char *const REFUSALS[][2] = {
+    {WIRED(BUFFER, "{\"task\": 0, \"buffers\": [0, 1]}"), "\"wiring\": call 0: \"buffers\""},
+    {WIRED(BUFFER, "{\"task\": 1, \"buffers\": [0, 0]}"), "\"wiring\": call 0: \"task\""},
+    {WIRED(BUFFER, "{\"task\": 0, \"buffers\": [0, 0]}"), "for argument 1, or of the wrong kind"},
+    {WIRED("{\"kind\": \"output\", \"bytes\": 15}", "{\"task\": 0, \"buffers\": [0, 0]}"),
+     "too small for argument 0"},
+    {WIRED(BUFFER, ""), "task 0 has weight 1, and 0 calls"},
+    {WIRED("{\"kind\": \"spare\", \"bytes\": 16}", ""), "buffer 0: \"kind\""},
+    {WIRED("{\"kind\": \"input\", \"bytes\": -1}", ""), "buffer 0: \"bytes\""},
+    {WIRED(BUFFER ", {\"kind\": \"temporary\", \"bytes\": 8, \"whole\": 0, \"offset\": 0}", ""),
+     "buffer 1: \"whole\""},
     {"\"tasks\": 3", "\"tasks\" must be given"},
     {"\"tasks\": [7]", "task 0: \"name\""},
     {"\"tasks\": [" TASK ", " TASK "]", "task 1 equals an earlier one"},

@@ -97,6 +97,22 @@ START_TEST(each_program_is_tried_and_the_quickest_gets_the_trials) {
     ck_assert_int_eq(late[false], 0);
 }
 
+START_TEST(a_descent_offers_new_neighbours) {
+    g_autoptr(Arena) arena = arena_new();
+    Target target = runnable_target("llvm-avx512");
+    g_autoptr(CostModel) model = cost_model_new();
+    g_autoptr(Search) search = search_new(parse_program(arena, CONVOLUTION), &target, 2, model, &OPTIONS, 1);
+    Proposal proposals[BATCH];
+    ck_assert_int_eq(propose(search, arena, model, proposals), BATCH);
+    for (int i = 0; i < BATCH; i++)
+        search_observe(search, proposals[i].schedule, 1 + i);
+    search_begin_descent(search);
+    for (int round = 0; round < 2; round++) {
+        ck_assert_int_eq(propose(search, arena, model, proposals), BATCH);
+        ck_assert_int_eq(g_str_equal(proposals[0].origin, "descent"), round == 0);
+    }
+}
+
 START_TEST(a_small_space_runs_out) {
     g_autoptr(Arena) arena = arena_new();
     Target target = runnable_target("llvm-avx2");
@@ -191,6 +207,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, proposals_for_random_programs_are_legal_and_right, 0, 16);
     tcase_add_test(tests, the_search_follows_measurements_and_never_repeats);
     tcase_add_loop_test(tests, each_program_is_tried_and_the_quickest_gets_the_trials, 0, 2);
+    tcase_add_test(tests, a_descent_offers_new_neighbours);
     tcase_add_test(tests, a_small_space_runs_out);
     tcase_add_test(tests, the_default_is_a_fused_packed_vector_tile);
     tcase_add_test(tests, a_rewrite_that_cannot_be_read_back_is_not_offered);

@@ -100,7 +100,7 @@ START_TEST(a_search_tries_a_precedent_once) {
     Target target = runnable_target("llvm-avx512");
     g_autoptr(CostModel) model = cost_model_new();
     g_autoptr(Search) search = search_new(parse_program(arena, product(arena, 30)), &target, 1, model,
-                                          &(SearchOptions){4, 32, 2, 25}, 1);
+                                          &(SearchOptions){4, 32, 2, 25, 0}, 1);
     const Precedent precedents[] = {
         {product(arena, 30), product_schedule(arena, "i:30 j:96 k:64"), true}, /* hopeless */
         {product(arena, 20), product_schedule(arena, "j:2 i:4 k:64 i:5:unrolled j:3:unrolled j:16:vector"),

@@ -1,0 +1,44 @@
+"""Checks the search itself, on networks that the pretrained cost model never saw.
+
+Finished jobs are kept, so the same command goes on after an interruption.
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+import ablation
+import convergence
+import large_database
+import ranking
+import subjects
+from job import ROOT, BenchError
+from study import Study
+
+# Each has a `run`, and its docstring says what it measures.
+STUDIES = {"convergence": convergence, "ablation": ablation, "ranking": ranking, "database": large_database}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run tuning", description=__doc__)
+    add = parser.add_argument
+    add("study", choices=STUDIES, help="; ".join(f"{name}: {m.__doc__}" for name, m in STUDIES.items()))
+    add("subjects", nargs="+", metavar="SUBJECT", help="as for bench/run")
+    add("--trials", type=int, default=1000, help="of a short job (%(default)s)")
+    add("--reference-trials", type=int, default=20000, help="of a long one (%(default)s)")
+    add("--seeds", type=int, default=3, help="short jobs of each kind (%(default)s)")
+    add("--threads", type=int, default=1, help="(%(default)s)")
+    add("--rounds", type=int, default=11, help="of each race (%(default)s)")
+    add("--folder", type=Path, default=ROOT / "build-bench", help="for models and results (build-bench)")
+    arguments = parser.parse_args()
+    arguments.folder = arguments.folder.resolve()
+    try:
+        for text in arguments.subjects:
+            study = Study(subjects.find(text, 1, {}, arguments.folder / "models"), arguments)
+            print(f"### {study.subject.name}\n\n{STUDIES[arguments.study].run(study)}\n", flush=True)
+    except BenchError as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+/* A pick holds its schedule and names its rival by hash, so it outlasts pruning and merging. */
+#include "db/picks.h"
+
+#include "db/sql.h"
+
+typedef struct {
+    Arena *arena;
+    Pick *pick;
+} Reader;
+
+static void read_pick(sqlite3_stmt *row, void *context) {
+    const Reader *reader = context;
+    *reader->pick = (Pick){sql_text(reader->arena, row, 0), sqlite3_column_double(row, 1),
+                           sqlite3_column_int(row, 2), sqlite3_column_int(row, 3)};
+}
+
+tn_status db_picks(Database *db, Arena *arena, const StoredJob *job, Pick **picks, Error *err) {
+    g_autofree char *hash = db_hash_tasks(job);
+    int64_t id = 0;
+    *picks = ARENA_NEW(arena, Pick, job->task_count);
+    TRY(sql_query(db, sql_read_integer, &id, err,
+                  "SELECT id FROM job_states WHERE tasks_hash = ? AND " SQL_SETTING, "ts", hash,
+                  &job->setting));
+    for (int t = 0; id && t < job->task_count; t++)
+        TRY(sql_query(db, read_pick, &(Reader){arena, &(*picks)[t]}, err,
+                      "SELECT schedule, latency_ms, trials, rival_hash = (SELECT schedule_hash FROM records"
+                      "  WHERE id = (SELECT record FROM incumbents WHERE task_key = ?1 AND " SQL_SETTING "))"
+                      " FROM picks WHERE task_key = ?1 AND job = ?",
+                      "tsi", job->tasks[t].key, &job->setting, id));
+    return TN_OK;
+}
+
+static tn_status insert_picks(Database *db, int64_t job, const Pick picks[], const int64_t rivals[],
+                              int count, Error *err) {
+    for (int t = 0; t < count; t++)
+        TRY(sql_run(
+            db, err,
+            "INSERT OR REPLACE INTO picks SELECT ?, task_key, ?, ?, ?, schedule_hash FROM records WHERE id = ?",
+            "itdni", job, picks[t].schedule, picks[t].latency_ms, picks[t].trials, rivals[t]));
+    return TN_OK;
+}
+
+tn_status db_store_picks(Database *db, int64_t job, const Pick picks[], const int64_t rivals[], int count,
+                         Error *err) {
+    TRY(sql_begin(db, err));
+    return sql_finish(db, insert_picks(db, job, picks, rivals, count, err), err);
+}

@@ -1,0 +1,10 @@
+/* Times a whole model with several line-ups of schedules, in turns, and with a clock on every call. */
+#pragma once
+
+#include "measure/rig.h"
+
+/* For a rig that has loaded a bundle with a contest. Writes a result for each candidate. */
+MUST_USE tn_status contest_run(Rig *rig, const Bundle *bundle, Measurement results[], Error *err);
+
+/* `ms` has, for each round, the time of one call of each candidate. */
+void contest_judge(const Bundle *bundle, const double ms[], Measurement results[]);

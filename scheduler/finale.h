@@ -1,0 +1,35 @@
+/* The end of a job: its tasks' leading schedules are timed inside the whole model, where caches and cores are
+ * as the neighbouring calls leave them. In the heats, each task's challengers meet its defender, which is
+ * what the last finale picked. In the final, the winners together must beat the defenders together.
+ *
+ * Like a job, it never waits: whoever drives it builds a bundle, has it measured, and hands in the results.
+ */
+#pragma once
+
+#include "scheduler/job.h"
+
+typedef struct Finale Finale;
+
+/* For a job that has a best schedule for every task. Borrows the job. */
+MUST_USE tn_status finale_open(Database *db, Job *job, Finale **finale, Error *err);
+void finale_free(Finale *finale);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Finale, finale_free)
+
+/* Lives as long as the finale. */
+Arena *finale_arena(Finale *finale);
+
+/* About how long one would take, where building a candidate takes `build_ms`. */
+double finale_duration_ms(const JobStatus *status, double build_ms);
+
+/* Makes the next bundle, in its arena. It touches neither the job nor the database, so it can work on another
+ * thread. */
+MUST_USE tn_status finale_build(Finale *finale, Builder *builder, Bundle *bundle, Error *err);
+
+/* Takes the result of one of the bundle's candidates. Results count only if one runner sends them all. */
+void finale_accept(Finale *finale, int64_t id, const Measurement *result);
+
+/* Call when a runner has let go of the bundle. If it sent every result, this moves on to the final or stores
+ * the picks, and sets `*is_spent`; otherwise the bundle is to be measured again. */
+MUST_USE tn_status finale_advance(Finale *finale, bool *is_spent, Error *err);
+
+bool finale_is_over(const Finale *finale);
