@@ -9,6 +9,7 @@
 
 #include <stdatomic.h>
 #include <string.h>
+#include <sys/resource.h>
 
 enum { REQUEST_COMPILE, REQUEST_LINK, REQUEST_SPOT_CHECK };
 enum { MAX_WORKERS = 16 };
@@ -212,5 +213,9 @@ static tn_status serve(void *context, int kind, GBytes *bytes, GBytes **reply, E
 }
 
 tn_status builder_serve(Error *err) {
+    /* Linking a whole model's line-ups holds a file open for each object. */
+    struct rlimit files;
+    getrlimit(RLIMIT_NOFILE, &files);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     return worker_serve("tuned-build", serve, NULL, err);
 }
