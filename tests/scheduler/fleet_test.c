@@ -51,7 +51,7 @@ static void set_up(void) {
                                             .precision = "f32",
                                             .trials = 9,
                                             .has_seed = true,
-                                            .search = {4, 16, 1, 25}}};
+                                            .search = {4, 16, 1, 25, 0}}};
     start();
 }
 
