@@ -130,7 +130,10 @@ static Stage without_trivial_axes(Arena *arena, const Shape *shape, Stage stage)
     const TeExpr *axes[TE_MAX_AXES];
     for (int d = 0; d < shape->rank; d++)
         axes[d] = shape->dims[d] == 1 ? te_index(arena, 0) : te_axis(arena, d);
-    Stage result = {.reducer = stage.reducer, .layout = stage.layout, .is_padding = stage.is_padding};
+    Stage result = {.reducer = stage.reducer,
+                    .layout = stage.layout,
+                    .is_padding = stage.is_padding,
+                    .is_softmax_term = stage.is_softmax_term};
     for (int r = 0; r < stage.reduce_count; r++) {
         int64_t extent = stage.reduce_extents[r];
         DType type = stage.body->type;

@@ -23,7 +23,8 @@ typedef struct {
     int64_t reduce_extents[SHAPE_MAX_RANK];
     TeOp reducer;
     LayoutRule layout;
-    bool is_padding; /* select(inside, load, literal) before a window; each reader gets its own */
+    bool is_padding;      /* select(inside, load, literal) before a window; each reader gets its own */
+    bool is_softmax_term; /* exp(x - max(x)), so the largest is 1 */
 } Stage;
 
 typedef struct Match Match;

@@ -29,6 +29,7 @@ graph_dep = declare_dependency(
       'slices.c',
       'tasks.c',
       'transposes.c',
+      'underflow.c',
       'unshare.c',
     ),
     dependencies: [te_dep, tensor_dep],

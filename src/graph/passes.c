@@ -9,8 +9,9 @@ static const struct {
     void (*run)(Graph *graph);
 } PASSES[] = {
     {"import", keep_as_imported},
-    {"common", graph_merge_common}, /* first, so that folding sees who really shares a value */
-    {"scales", graph_fold_scales},  /* while weights are still in the model's order */
+    {"underflow", graph_avoid_underflow}, /* while only its own softmax reads a term */
+    {"common", graph_merge_common},       /* early, so that folding sees who really shares a value */
+    {"scales", graph_fold_scales},        /* while weights are still in the model's order */
     {"layout", graph_apply_layout},
     {"cleanup", graph_merge_common}, /* transposes that cancelled leave equal stages behind */
     {"transposes", graph_absorb_transposes},

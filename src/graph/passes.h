@@ -19,6 +19,9 @@ char *graph_print(const Graph *graph);
 /* Computes equal nodes once. Constants are equal only to themselves, so no weight's value matters. */
 void graph_merge_common(Graph *graph);
 
+/* Drops the terms of an attention's softmax that would give subnormal weights. */
+void graph_avoid_underflow(Graph *graph);
+
 /* Turns a constant divisor into a factor, and moves constant factors and terms into the weights and the bias
  * of a neighbouring contraction. */
 void graph_fold_scales(Graph *graph);

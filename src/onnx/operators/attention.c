@@ -4,6 +4,7 @@
  * queries share their keys without a copy and without a division in an index. */
 #include "onnx/operator.h"
 #include "onnx/operators/compose.h"
+#include "onnx/operators/normalization.h"
 #include "tensor/proto.h"
 
 #include <inttypes.h>
@@ -190,7 +191,7 @@ static tn_status normalise(Op *op, Node *scores, Node **result) {
     const TeExpr *is_blind = expr_binary(op, peak, TE_EQ, te_number(op->arena, peak->type, -INFINITY));
     Node *shifted =
         op_combine(op, scores, TE_SUB, op_map(op, &peaks->shape, te_select(op->arena, is_blind, zero, peak)));
-    Node *powers = op_map(op, &scores->shape, te_unary(op->arena, TE_EXP, op_load(op, shifted)));
+    Node *powers = normalization_softmax_terms(op, shifted);
     const TeExpr *total = op_load(op, op_reduce(op, powers, TE_ADD, 1U << AXIS_KEY));
     const TeExpr *share = expr_binary(op, te_number(op->arena, total->type, 1), TE_DIV, total);
     Node *shares =

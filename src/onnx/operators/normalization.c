@@ -254,8 +254,13 @@ static Node *less_maximum(Op *op, Node *x, uint32_t axes) {
     return op_combine(op, x, TE_SUB, op_reduce(op, x, TE_MAX, axes));
 }
 
+Node *normalization_softmax_terms(Op *op, const Node *shifted) {
+    const TeExpr *power = te_unary(op->arena, TE_EXP, op_load(op, shifted));
+    return graph_compute(op->graph, &shifted->shape, (Stage){.body = power, .is_softmax_term = true});
+}
+
 static Node *softmax(Op *op, Node *x, uint32_t axes) {
-    Node *powers = formula_apply(op, TE_EXP, less_maximum(op, x, axes));
+    Node *powers = normalization_softmax_terms(op, less_maximum(op, x, axes));
     return op_combine(op, powers, TE_MUL,
                       formula_map(op, formula_reciprocal, op_reduce(op, powers, TE_ADD, axes)));
 }

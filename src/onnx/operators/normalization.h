@@ -5,3 +5,5 @@
 
 /* Over a set of axes. */
 Node *normalization_log_softmax(Op *op, Node *x, uint32_t axes);
+/* The exponentials of values from which their maximum has been taken. */
+Node *normalization_softmax_terms(Op *op, const Node *shifted);
