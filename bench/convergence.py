@@ -17,7 +17,7 @@ COLUMNS: Columns = {
 def finish(job: Job, trials: int, seed: int) -> Record:
     """The library is timed right after its job, before the machine's speed has drifted far."""
     if not job.result.exists():
-        seconds = tune(job, trials, seed)
+        seconds = tune(job, trials, seed)["seconds"]
         [(estimated_ms,)] = query(job.database, "SELECT estimated_ms FROM progress ORDER BY -trials LIMIT 1")
         timing = json.loads(call(BUILD / "tuned", "bench", library_of(job, job.database), "--json"))
         store(job.result, {"seconds": seconds, "estimate": estimated_ms / timing["median_ms"]})

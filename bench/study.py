@@ -11,7 +11,7 @@ from statistics import median
 from typing import Any
 
 from contest import Entry, contest
-from job import ROOT, Job, processor_folder
+from job import ROOT, BenchError, Job, Record, processor_folder
 from reference import Reference
 from sample import save_sample
 from subjects import Subject
@@ -44,13 +44,17 @@ class Study:
     def about(self, subject: Subject) -> "Study":
         return replace(self, subject=subject)
 
-    def race(self, libraries: dict[str, Path], yardstick: str) -> dict[str, float]:
+    def race(
+        self, libraries: dict[str, Path], yardstick: str, peers: dict[str, Entry] | None = None
+    ) -> dict[str, float]:
         """Each library's time over the yardstick's: the median over the rounds."""
         sample = self.job("race").sample
         reference = Reference(self.subject.model, self.subject.shapes, self.subject.inputs)
         save_sample(sample, *reference.sample(0))
-        entries = {name: Entry("ours", library) for name, library in libraries.items()}
+        entries = {name: Entry("ours", library) for name, library in libraries.items()} | (peers or {})
         records = contest(entries, self.options.threads, sample, self.options.rounds)
+        if "absent" in records[yardstick]:
+            raise BenchError(f"{yardstick} {records[yardstick]['absent']}")
         theirs = records[yardstick]["times"]
         return {
             name: median(own / other for own, other in zip(record["times"], theirs, strict=True))
@@ -58,12 +62,14 @@ class Study:
         }
 
 
-def tune(job: Job, trials: int, seed: int, without: Iterable[str] = ()) -> float:
-    """With the default search but for some parts. Returns the seconds that it took."""
+def tune(
+    job: Job, trials: int, seed: int, without: Iterable[str] = (), options: Iterable[str] = ()
+) -> Record:
+    """With the default search but for some parts. Returns its seconds and trials."""
     search = job.folder / "search.json"
     preset = json.loads((ROOT / "configs/search/default.json").read_text())
     search.write_text(json.dumps(preset | {"without": list(without)}))
-    return float(job.tune(trials, "--seed", seed, "--search", search)["seconds"])
+    return job.tune(trials, "--seed", seed, "--search", search, *options)
 
 
 def library_of(job: Job, database: Path | None, name: str = "tuned.so") -> Path:

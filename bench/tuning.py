@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import ablation
+import beside_tvm
 import convergence
 import large_database
 import ranking
@@ -16,7 +17,13 @@ from job import ROOT, BenchError
 from study import Study
 
 # Each has a `run`, and its docstring says what it measures.
-STUDIES = {"convergence": convergence, "ablation": ablation, "ranking": ranking, "database": large_database}
+STUDIES = {
+    "convergence": convergence,
+    "ablation": ablation,
+    "ranking": ranking,
+    "database": large_database,
+    "tvm": beside_tvm,
+}
 
 
 def main() -> None:
@@ -26,6 +33,7 @@ def main() -> None:
     add("subjects", nargs="+", metavar="SUBJECT", help="as for bench/run")
     add("--trials", type=int, default=1000, help="of a short job (%(default)s)")
     add("--reference-trials", type=int, default=20000, help="of a long one (%(default)s)")
+    add("--tvm-seconds", type=int, default=1200, help="of TVM's search (%(default)s)")
     add("--seeds", type=int, default=3, help="short jobs of each kind (%(default)s)")
     add("--threads", type=int, default=1, help="(%(default)s)")
     add("--rounds", type=int, default=11, help="of each race (%(default)s)")
