@@ -48,7 +48,8 @@ struct Job {
     const JobSpec *spec;
     int64_t id, last_ticket;
     int rounds;
-    size_t weight_bytes; /* that a run of the tuned model is likely to read */
+    double trials_in_time; /* the total that it is likely to have when its time is up */
+    size_t weight_bytes;   /* that a run of the tuned model is likely to read */
     double seconds_before, started_ms;
     JobStatus status;
     TaskStatus *tasks;
@@ -189,6 +190,7 @@ tn_status job_open(Database *db, const JobSpec *spec, Job **result, Error *err) 
     *job = (Job){.arena = arena,
                  .db = db,
                  .spec = spec,
+                 .trials_in_time = INFINITY,
                  .weight_bytes = spec->workload->weight_bytes,
                  .started_ms = machine_now_ms(),
                  .tasks = ARENA_NEW(arena, TaskStatus, count),
@@ -230,19 +232,27 @@ const JobStatus *job_status(Job *job) {
     return status;
 }
 
+void job_forecast(Job *job, double trials) {
+    job->trials_in_time = job->status.trials_done + trials;
+}
+
+static int likely_total(const Job *job) {
+    return (int)fmin(job->spec->trials, job->trials_in_time);
+}
+
 /* A task's first batch is its default schedule alone, so that a model's time is known early and cheaply. */
 static int batch_size(const Job *job, const Prospect *prospect) {
     if (prospect->trials + prospect->pending == 0)
         return 1;
-    int share = job->spec->trials / (BATCHES_PER_TASK * job->spec->workload->task_count);
+    int share = likely_total(job) / (BATCHES_PER_TASK * job->spec->workload->task_count);
     return MIN(job->spec->batch_limit, MAX(share, SMALLEST_BATCH));
 }
 
 /* A descent comes at the job's end, and before a task that gains no more is given up. */
-static bool take_descent(Job *job, int t, int left) {
+static bool take_descent(Job *job, int t, int planned) {
     const Prospect *prospect = &job->prospects[t];
     int *descended_at = &job->standings[t].descended_at;
-    if (left > DESCENT_SHARE * job->spec->trials &&
+    if (likely_total(job) - planned > DESCENT_SHARE * likely_total(job) &&
         MIN(prospect->trials_since_gain, prospect->trials - *descended_at) < DESCENT_AFTER_TRIALS)
         return false;
     *descended_at = prospect->trials + prospect->pending + job->spec->batch_limit;
@@ -250,9 +260,10 @@ static bool take_descent(Job *job, int t, int left) {
 }
 
 Batch *job_plan(Job *job) {
-    int left = job->spec->trials - job->status.trials_done;
+    int planned = job->status.trials_done;
     for (int t = 0; t < job->spec->workload->task_count; t++)
-        left -= job->prospects[t].pending;
+        planned += job->prospects[t].pending;
+    int left = job->spec->trials - planned;
     int (*choose)(const Prospect[], int) =
         job->spec->without & PART_SCHEDULER ? allocation_take_turns : allocation_choose;
     int t = left > 0 ? choose(job->prospects, job->spec->workload->task_count) : -1;
@@ -265,7 +276,7 @@ Batch *job_plan(Job *job) {
                      .task = t,
                      .wanted = MIN(left, size),
                      .round = ++job->rounds,
-                     .descends = take_descent(job, t, left),
+                     .descends = take_descent(job, t, planned),
                      .observations = job->observations,
                      .proposals = ARENA_NEW(arena, Proposal, size)};
     job->observations = g_ptr_array_new_with_free_func(g_free);

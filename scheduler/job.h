@@ -60,6 +60,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
 /* Valid until the job next changes. */
 const JobStatus *job_status(Job *job);
 
+/* Says how many more trials the job has time for. Its batches are then those of such a budget, but it goes
+ * on to its own. */
+void job_forecast(Job *job, double trials);
+
 /* Sets aside some of the budget for a task. Null if nothing is left to plan until a batch is closed. */
 Batch *job_plan(Job *job);
 

@@ -3,6 +3,8 @@
 #include "db/submissions.h"
 #include "scheduler/service_state.h"
 
+#include <math.h>
+
 static const double SHORTEST_USEFUL_SECONDS = 1e-3;
 /* Under a time limit, a finale gets this many times what it should need, if that is no more than this share.
  */
@@ -63,12 +65,24 @@ bool run_has_work_left(Run *run) {
     return run_has_trials_left(run) || (wants_finale(run) && fleet_count_serving(run->service->fleet, run));
 }
 
-static bool is_time_for_finale(Run *run) {
+/* What is kept back of the time limit. */
+static double finale_seconds(Run *run) {
     const JobStatus *status = job_status(run->job);
     double build_ms = run->spent.build_ms / MAX(status->trials_done - status->trials_before, 1);
-    double seconds = FINALE_MARGIN * finale_duration_ms(status, build_ms) / 1e3,
-           limit = run->asked.time_limit_seconds;
-    return wants_finale(run) && seconds < MOST_FINALE_SHARE * limit && run->used_seconds + seconds > limit;
+    double seconds = FINALE_MARGIN * finale_duration_ms(status, build_ms) / 1e3;
+    return wants_finale(run) && seconds < MOST_FINALE_SHARE * run->asked.time_limit_seconds ? seconds : 0;
+}
+
+static void plan_for_time_limit(Run *run) {
+    const JobStatus *status = job_status(run->job);
+    int made = status->trials_done - status->trials_before;
+    double kept_back = finale_seconds(run),
+           left = run->asked.time_limit_seconds - run->used_seconds - kept_back;
+    run->is_closing |= kept_back > 0 && left < 0;
+    if (run->asked.time_limit_seconds <= 0)
+        job_forecast(run->job, INFINITY);
+    else if (made)
+        job_forecast(run->job, fmax(left, 0) * made / (run->used_seconds - run->seconds_before));
 }
 
 bool run_is_out_of_time(const Run *run) {
@@ -98,6 +112,7 @@ void run_start(Run *run) {
     run->bundler = bundler_new(spec->target, spec->setting.threads);
     run->lethal_streaks = ARENA_NEW(run->arena, int, spec->workload->task_count);
     run->started_ms = machine_now_ms();
+    run->seconds_before = run->used_seconds;
     service_log(run->service,
                 "job %" G_GINT64_FORMAT " starts on device %s with --threads %d, after %d trials", run->id,
                 spec->setting.device, spec->setting.threads, job_status(run->job)->trials_done);
@@ -214,7 +229,7 @@ static void wind_up(Run *run) {
 }
 
 Parcel *run_plan(Run *run) {
-    run->is_closing |= is_time_for_finale(run);
+    plan_for_time_limit(run);
     Batch *batch = run->is_closing || run->finale ? NULL : job_plan(run->job);
     if (!batch) {
         if (!run->parcels->len)

@@ -32,9 +32,9 @@ struct Run {
     Target target;
     JobSpec spec; /* its device is "" and its threads are 0 until a runner decides them */
     bool outlives, is_watched;
-    int trials_before;   /* when it was submitted */
-    double used_seconds; /* of its time limit */
-    bool is_waiting;     /* as the database has it */
+    int trials_before;                   /* when it was submitted */
+    double used_seconds, seconds_before; /* of its time limit: now, and when its job was opened */
+    bool is_waiting;                     /* as the database has it */
 
     /* Null until it starts. */
     Job *job;

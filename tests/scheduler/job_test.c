@@ -259,6 +259,22 @@ START_TEST(a_descent_comes_after_a_stall_and_at_the_end) {
 }
 END_TEST
 
+START_TEST(a_job_that_is_short_of_time_plans_as_for_a_small_budget) {
+    g_autoptr(Job) job = open_job(1, 1000000);
+    g_autoptr(GString) batches = g_string_new("");
+    for (int done = 0; done < 30; done = job_status(job)->trials_done) {
+        job_forecast(job, 24 - MIN(done, 24));
+        Batch *batch = next_batch(job);
+        g_string_append_printf(batches, "%d%s ", batch->wanted, batch->descends ? "D" : "");
+        finish(job, batch, 100.0 / (done + 1));
+    }
+    ck_assert_str_eq(batches->str, "1 8 8 8 8D ");
+    job_forecast(job, INFINITY);
+    const Batch *unhurried = next_batch(job);
+    ck_assert(unhurried->wanted == 16 && !unhurried->descends);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, results_may_come_twice_late_and_out_of_order);
@@ -266,6 +282,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, machine_code_is_measured_once);
     tcase_add_test(tests, a_long_history_is_sampled_and_all_of_it_avoided);
     tcase_add_test(tests, a_descent_comes_after_a_stall_and_at_the_end);
+    tcase_add_test(tests, a_job_that_is_short_of_time_plans_as_for_a_small_budget);
     tcase_add_test(tests, a_small_budget_goes_to_the_largest_tasks);
     tcase_add_test(tests, warming_up_many_tasks_is_cheap);
     tcase_add_test(tests, exhausted_and_abandoned_tasks_leave_the_budget_to_others);
