@@ -9,18 +9,22 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from job import Record
-from standings import TITLES, speed
+from standings import MAIN_TITLES, TITLES, speed
 
-COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7"]  # distinct to the colour-blind too
-BAR_HEIGHT = 0.8 / len(TITLES)
+# As in the table of speeds: each bar stands for the fastest of its peers.
+BARS = {f"faster of {' and '.join(MAIN_TITLES)}": MAIN_TITLES} | {
+    title: [title] for title in TITLES if title not in MAIN_TITLES
+}
+COLOURS = ["#0072b2", "#e69f00", "#009e73"]  # distinct to the colour-blind too
+BAR_HEIGHT = 0.8 / len(BARS)
 
 
 def draw_panel(axes: Axes, results: list[Record], names: list[str]) -> None:
-    for number, title in enumerate(TITLES):
+    for number, (label, titles) in enumerate(BARS.items()):
         rows = [
             (names.index(result["name"]), *quantiles(speeds, n=4, method="inclusive"))
             for result in results
-            if (speeds := speed(result, title))
+            if (speeds := speed(result, *titles))
         ]
         if not rows:
             continue
@@ -31,7 +35,7 @@ def draw_panel(axes: Axes, results: list[Record], names: list[str]) -> None:
             xerr=[[middle - low for _, low, middle, _ in rows], [high - middle for *_, middle, high in rows]],
             error_kw={"linewidth": 0.6},
             color=COLOURS[number % len(COLOURS)],
-            label=title,
+            label=label,
         )
         axes.bar_label(bars, fmt="%.2f", fontsize=6, padding=2)
     axes.axvline(1, color="black", linewidth=0.8)
@@ -45,14 +49,14 @@ def draw(results: list[Record], path: Path) -> None:
     counts = sorted({result["threads"] for result in results})
     # Text stays text, and the same results give the same file.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "tuned", "font.size": 8}):
-        figure = Figure((1.2 + 3.4 * len(counts), 1.1 + 0.5 * len(names)), layout="constrained")
+        figure = Figure((1.2 + 3.4 * len(counts), 1.1 + 0.4 * len(names)), layout="constrained")
         panels = figure.subplots(1, len(counts), sharex=True, sharey=True, squeeze=False)[0]
         legend: dict[str, Any] = {}
         for axes, threads in zip(panels, counts, strict=True):
             draw_panel(axes, [result for result in results if result["threads"] == threads], names)
             axes.set_title(f"{threads} thread{'s' * (threads > 1)}")
-            legend |= {bars.get_label(): bars for bars in axes.containers if bars.get_label() in TITLES}
+            legend |= {bars.get_label(): bars for bars in axes.containers if bars.get_label() in BARS}
         panels[0].set_yticks(range(len(names)), names)
         panels[0].invert_yaxis()
-        figure.legend(legend.values(), legend, loc="outside upper center", ncols=len(TITLES), frameon=False)
+        figure.legend(legend.values(), legend, loc="outside upper center", ncols=len(BARS), frameon=False)
         figure.savefig(path, metadata={"Date": None})

@@ -11,7 +11,6 @@ import sys
 import time
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import onnx
 import tvm
@@ -52,7 +51,13 @@ def search(module: tvm.IRModule, target: tvm.target.Target, folder: Path, second
 
     @derived_object
     class Clock(meta_schedule.measure_callback.PyMeasureCallback):  # type: ignore[misc]
-        def apply(self, scheduler: Any, task: int, candidates: list[object], *_results: object) -> None:
+        def apply(
+            self,
+            scheduler: meta_schedule.TaskScheduler,
+            task: int,
+            candidates: list[object],
+            *_results: object,
+        ) -> None:
             served.add(task)
             progress["trials"] += len(candidates)
             progress["seconds"] = time.monotonic() - start

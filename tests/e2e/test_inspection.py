@@ -85,7 +85,9 @@ def test_the_graph_is_printed_after_any_pass(cli, net):
     assert graph("scales").count("\n") < graph("import").count("\n")
     assert "pattern conv2d_bias_relu_maxpool2d" in graph("fusion")
     assert all(graph(name).endswith('  # "logits"\n') for name in ("common", "layout", "cleanup", "unshare"))
-    cli.refuses("tuned", "tasks", "net.onnx", "--graph", "other", status=2, saying=["one of import, underflow"])
+    cli.refuses(
+        "tuned", "tasks", "net.onnx", "--graph", "other", status=2, saying=["one of import, underflow"]
+    )
 
 
 def test_a_users_pattern_is_tuned_and_applied(cli, net):
