@@ -156,20 +156,20 @@ static void count_trials(Agent *agent, int trials) {
 
 static void take_lease(Agent *agent, const LeaseOffer *offer) {
     Error cause;
-    int reported = 0;
+    LeaseTally tally = {0};
     if (!offer->is_calibration)
         set_idle_timer(agent, 0);
-    tn_status status = lease_serve(&agent->seat, offer, &reported, &cause);
+    tn_status status = lease_serve(&agent->seat, offer, &tally, &cause);
     if (!offer->is_calibration) {
         set_idle_timer(agent, agent->options->idle_exit_seconds);
-        count_trials(agent, reported);
+        count_trials(agent, tally.trials);
     }
     if (status == TN_FAILED)
         say(agent, "cannot run lease %" G_GINT64_FORMAT ": %s", offer->id, cause.message);
     else if (status == TN_INTERRUPTED && !is_readable(agent->seat.cancel_fd))
-        say(agent, "lost lease %" G_GINT64_FORMAT ", with %d of %d results sent", offer->id, reported,
+        say(agent, "lost lease %" G_GINT64_FORMAT ", with %d of %d results sent", offer->id, tally.results,
             offer->trial_count);
-    if (status == TN_OK || reported)
+    if (status == TN_OK || tally.results)
         agent->pause_seconds = FIRST_PAUSE_SECONDS;
     else
         back_off(agent);

@@ -21,7 +21,7 @@ typedef struct {
     const Seat *seat;
     const LeaseOffer *offer;
     double outage_seconds; /* for which a request is tried again */
-    int reported;
+    LeaseTally tally;
     tn_status status; /* of the first result that was not taken */
     Error error;
 } Lease;
@@ -99,7 +99,7 @@ static void report(void *context, int64_t trial, const Measurement *measurement)
     g_autoptr(cJSON) result = protocol_write_result(trial, measurement);
     lease->status = call(lease, "results", result, NULL, &lease->error);
     if (lease->status == TN_OK)
-        lease->reported++;
+        lease->tally.results++;
     else
         eventfd_write(lease->seat->over_fd, 1);
 }
@@ -126,6 +126,7 @@ static tn_status measure(Lease *lease, Error *err) {
     Bundle bundle;
     TRY(fetch_bundle(lease, arena, &bundle, err));
     tn_status status = runner_measure(lease->seat->runner, &bundle, report, lease, err);
+    lease->tally.trials = bundle.contest.lineup_count ? 0 : lease->tally.results;
     if (lease->status == TN_OK)
         return status;
     *err = lease->error;
@@ -141,7 +142,7 @@ static void end(Lease *lease, const char *failure) {
     call(lease, "end", body, NULL, &(Error){0});
 }
 
-tn_status lease_serve(const Seat *seat, const LeaseOffer *offer, int *reported, Error *err) {
+tn_status lease_serve(const Seat *seat, const LeaseOffer *offer, LeaseTally *tally, Error *err) {
     Lease lease = {
         .seat = seat, .offer = offer, .outage_seconds = HEARTBEATS_OF_OUTAGE * seat->heartbeat_seconds};
     GThread *heart = g_thread_new("heartbeat", keep_alive, &lease);
@@ -151,6 +152,6 @@ tn_status lease_serve(const Seat *seat, const LeaseOffer *offer, int *reported, 
     eventfd_read(seat->over_fd, &(eventfd_t){0});
     if (status != TN_INTERRUPTED)
         end(&lease, status == TN_OK ? NULL : err->message);
-    *reported = lease.reported;
+    *tally = lease.tally;
     return status;
 }

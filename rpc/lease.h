@@ -24,9 +24,14 @@ typedef struct {
 
 MUST_USE tn_status lease_read_offer(Arena *arena, const cJSON *object, LeaseOffer *offer, Error *err);
 
-/* Measures the bundle, and counts the results that the daemon took. Fails if the bundle could not be run,
- * which the daemon is told. TN_INTERRUPTED means that the lease was lost, or that the agent is stopping. */
-MUST_USE tn_status lease_serve(const Seat *seat, const LeaseOffer *offer, int *reported, Error *err);
+/* What the daemon took. A finale's results are no trials. */
+typedef struct {
+    int results, trials;
+} LeaseTally;
+
+/* Measures the bundle. Fails if it could not be run, which the daemon is told. TN_INTERRUPTED means that the
+ * lease was lost, or that the agent is stopping. */
+MUST_USE tn_status lease_serve(const Seat *seat, const LeaseOffer *offer, LeaseTally *tally, Error *err);
 
 /* Returns false if it was cancelled. */
 bool seat_sleep(const Seat *seat, double seconds);

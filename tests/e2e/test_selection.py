@@ -62,6 +62,51 @@ def test_a_job_that_was_cut_short_of_its_finale_holds_it_next_time(cli, tuned_ne
     assert cli.value("SELECT count(*) FROM trials") == 48
 
 
+def reach_finale(daemon, runner):
+    """The runner does all of a job's trials. Returns the job and the finale's lease."""
+    job = daemon.submit("net.onnx", "--trials", 16, "--threads", 1)
+    while True:
+        lease = runner.lease()
+        if daemon.job(job)["trials_done"] == 16:
+            return job, lease
+        runner.measure(lease)
+
+
+def test_another_runner_holds_a_lost_finale_from_its_start(cli, fleet, net):
+    daemon = fleet.daemon("--no-local")
+    lost = fleet.scripted(daemon)
+    job, lease = reach_finale(daemon, lost)
+    assert lost.send(lease, lost.result(lease, lease["trials"][0])).status == 200
+    heir = fleet.scripted(daemon)
+    lost.leave()
+    again = heir.lease()
+    assert again["trials"] == lease["trials"]
+    heir.measure(again)
+    heir.serve()
+    assert daemon.wait_for_end(job)["state"] == "done"
+    assert cli.value("SELECT count(*) FROM model_best") == cli.value("SELECT count(*) FROM model_tasks")
+    assert cli.value("SELECT count(*) FROM trials") == 16
+
+
+def test_a_job_ends_with_its_records_when_the_only_runner_leaves_its_finale(cli, fleet, net):
+    daemon = fleet.daemon("--no-local")
+    runner = fleet.scripted(daemon)
+    job, _ = reach_finale(daemon, runner)
+    runner.leave()
+    assert daemon.wait_for_end(job)["state"] == "done"
+    assert not cli.query("SELECT * FROM model_best")
+    assert cli.value("SELECT count(*) FROM best") == cli.value("SELECT count(*) FROM model_tasks")
+
+
+def test_a_runner_does_not_count_a_finale_as_trials(cli, fleet, net):
+    daemon = fleet.daemon("--no-local")
+    runner = fleet.runner(daemon)
+    assert daemon.wait_for_end(daemon.submit("net.onnx", "--trials", 16, "--threads", 1))["state"] == "done"
+    assert cli.value("SELECT count(*) FROM model_best") > 0
+    assert runner.stop() == 0
+    assert "trials measured: 16\n" in runner.log
+
+
 def test_parts_of_the_search_can_be_left_out(cli, net):
     search = {"batch": 4, "population": 16, "generations": 1, "explore_percent": 0}
     parts = ["evolution", "scheduler", "selection"]
