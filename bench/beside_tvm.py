@@ -3,10 +3,13 @@
 import json
 import shutil
 import sys
+from pathlib import Path
+from statistics import median
 
-from contest import Entry
-from job import ROOT, Record, call, load, store
+from contest import Entry, contest
+from job import ROOT, BenchError, Record, call, load, store
 from markdown_table import NOTHING, Columns, table
+from race import ratios
 from study import Study, library_of, tune
 
 TIME_RATIO = 50
@@ -31,6 +34,15 @@ def tune_with_tvm(study: Study) -> tuple[Record, Entry]:
     return load(job.result), Entry("tvm", job.folder / "tvm.so")
 
 
+def race(study: Study, libraries: dict[str, Path], title: str, tvm: Entry) -> dict[str, float]:
+    """Each one's time over TVM's: the median over the rounds."""
+    entries = {name: Entry("ours", library) for name, library in libraries.items()} | {title: tvm}
+    records = contest(entries, study.options.threads, study.sample(), study.options.rounds)
+    if "absent" in records[title]:
+        raise BenchError(f"{title} {records[title]['absent']}")
+    return {name: median(ratios(own["times"], records[title]["times"])) for name, own in records.items()}
+
+
 def run(study: Study) -> str:
     theirs, entry = tune_with_tvm(study)
     yardstick, limit = f"TVM {theirs['version']}", study.options.tvm_seconds // TIME_RATIO
@@ -42,5 +54,5 @@ def run(study: Study) -> str:
         job = study.job(name)
         rows[name] = tune(job, trials, seed, options=options)
         libraries[name] = library_of(job, job.database)
-    ratios = study.race(libraries, yardstick, {yardstick: entry})
-    return table(COLUMNS, [row | {"name": name, "ratio": ratios[name]} for name, row in rows.items()])
+    latencies = race(study, libraries, yardstick, entry)
+    return table(COLUMNS, [row | {"name": name, "ratio": latencies[name]} for name, row in rows.items()])

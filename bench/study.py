@@ -7,11 +7,10 @@ from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import median
 from typing import Any
 
-from contest import Entry, contest
-from job import ROOT, BenchError, Job, Record, processor_folder
+from heat import heat
+from job import ROOT, Job, Record, processor_folder
 from reference import Reference
 from sample import save_sample
 from subjects import Subject
@@ -44,22 +43,15 @@ class Study:
     def about(self, subject: Subject) -> "Study":
         return replace(self, subject=subject)
 
-    def race(
-        self, libraries: dict[str, Path], yardstick: str, peers: dict[str, Entry] | None = None
-    ) -> dict[str, float]:
-        """Each library's time over the yardstick's: the median over the rounds."""
-        sample = self.job("race").sample
-        reference = Reference(self.subject.model, self.subject.shapes, self.subject.inputs)
-        save_sample(sample, *reference.sample(0))
-        entries = {name: Entry("ours", library) for name, library in libraries.items()} | (peers or {})
-        records = contest(entries, self.options.threads, sample, self.options.rounds)
-        if "absent" in records[yardstick]:
-            raise BenchError(f"{yardstick} {records[yardstick]['absent']}")
-        theirs = records[yardstick]["times"]
-        return {
-            name: median(own / other for own, other in zip(record["times"], theirs, strict=True))
-            for name, record in records.items()
-        }
+    def sample(self) -> Path:
+        path = self.job("race").sample
+        save_sample(path, *Reference(self.subject.model, self.subject.shapes, self.subject.inputs).sample(0))
+        return path
+
+    def race(self, libraries: dict[str, Path], yardstick: str) -> dict[str, float]:
+        """Each library's time over that of the one named."""
+        times = heat(libraries, self.options.threads, self.sample(), self.options.rounds)
+        return {name: own / times[yardstick] for name, own in times.items()}
 
 
 def tune(

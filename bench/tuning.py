@@ -36,7 +36,7 @@ def main() -> None:
     add("--tvm-seconds", type=int, default=1200, help="of TVM's search (%(default)s)")
     add("--seeds", type=int, default=3, help="short jobs of each kind (%(default)s)")
     add("--threads", type=int, default=1, help="(%(default)s)")
-    add("--rounds", type=int, default=11, help="of each race (%(default)s)")
+    add("--rounds", type=int, default=101, help="of each race (%(default)s)")
     add("--folder", type=Path, default=ROOT / "build-bench", help="for models and results (build-bench)")
     arguments = parser.parse_args()
     arguments.folder = arguments.folder.resolve()
