@@ -15,8 +15,10 @@ static const double LEAST_SHARE = 0.002;     /* of the model's time, for a task 
 typedef struct {
     BuildItem items[CONTEST_MAX_LINEUPS];
     int count;
-    int best;   /* the item that is the task's best record */
-    int winner; /* of the heats */
+    int best;             /* the item that is the task's best record */
+    int untuned;          /* the item that is its default, or -1 */
+    int winner;           /* of the heats */
+    double untuned_ratio; /* its time over the defender's in the heats, or 0 */
 } Field;
 
 struct Finale {
@@ -52,6 +54,7 @@ static tn_status fill_field(Finale *finale, int t, const TaskStatus *task, const
     if (pick->schedule)
         enter(finale, t, pick->schedule);
     field->best = enter(finale, t, best.schedule);
+    field->untuned = task->default_schedule ? enter(finale, t, task->default_schedule) : -1;
     if (task->task->weight * task->latency_ms < LEAST_SHARE * finale->expected_ms)
         return TN_OK;
     const char *challengers[CONTEST_MAX_LINEUPS];
@@ -174,6 +177,8 @@ static bool find_winners(Finale *finale) {
             }
         }
         has_upset |= field->winner > 0;
+        if (field->untuned >= 0 && field->items[field->untuned].object)
+            field->untuned_ratio = field->untuned ? result_of(finale, field->untuned, t)->timing.ratio : 1;
     }
     return has_upset;
 }
@@ -191,11 +196,16 @@ static bool winners_prevail(const Finale *finale) {
 static tn_status store_lineup(Finale *finale, int lineup, Error *err) {
     int tasks = finale->spec->workload->task_count;
     Pick *picks = ARENA_NEW(finale->arena, Pick, tasks);
-    for (int t = 0; t < tasks; t++)
-        picks[t] = (Pick){.schedule = finale->fields[t].items[item_of(finale, lineup, t)].schedule,
-                          .latency_ms = result_of(finale, lineup, t)->comparable_ms};
+    double *gains = ARENA_NEW(finale->arena, double, tasks);
+    for (int t = 0; t < tasks; t++) {
+        const Field *field = &finale->fields[t];
+        const Measurement *result = result_of(finale, lineup, t);
+        int item = item_of(finale, lineup, t);
+        picks[t] = (Pick){.schedule = field->items[item].schedule, .latency_ms = result->comparable_ms};
+        gains[t] = item == field->untuned ? 1 : field->untuned_ratio / (item ? result->timing.ratio : 1);
+    }
     finale->stage = FINALE_OVER;
-    return job_store_picks(finale->job, picks, finale->rivals, err);
+    return job_store_picks(finale->job, picks, finale->rivals, gains, err);
 }
 
 tn_status finale_advance(Finale *finale, bool *is_spent, Error *err) {

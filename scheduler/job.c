@@ -88,8 +88,11 @@ static void take_record(Job *job, int t, const Record *record) {
 
     prospect_add_trial(&job->prospects[t], record->comparable_ms);
     job->standings[t].last_record = record->id;
-    if (g_str_equal(record->origin, "default"))
+    if (g_str_equal(record->origin, "default")) {
         job->standings[t].default_comparable_ms = record->comparable_ms;
+        job->tasks[t].default_schedule =
+            record->comparable_ms > 0 ? arena_printf(job->arena, "%s", record->schedule) : NULL;
+    }
     job->tasks[t].trials++;
     count_failures(job, t, (FailureCount){record->status, record->error, 1});
 }
@@ -418,7 +421,7 @@ tn_status job_accept(Job *job, int64_t id, const char *runner, const Measurement
     double least_ms = fmin(result->timing.latency_ms, job->tasks[t].latency_ms);
     int64_t best_before = standing->best;
     TRY(store_trial(job, ticket, runner, result, err));
-    job->status.has_picks = false;
+    job->status.has_picks = job->status.has_raced_defaults = false;
     g_hash_table_remove(job->tickets, &id);
     release(job, ticket->batch, 1);
     TRY(catch_up(job, t, err));
@@ -453,11 +456,14 @@ tn_status job_close_batch(Job *job, Batch *batch, Error *err) {
     return has_results ? store_progress(job, err) : TN_OK;
 }
 
-tn_status job_store_picks(Job *job, Pick picks[], const int64_t rivals[], Error *err) {
+tn_status job_store_picks(Job *job, Pick picks[], const int64_t rivals[], const double gains[], Error *err) {
     for (int t = 0; t < job->spec->workload->task_count; t++)
         picks[t].trials = job->status.trials_done;
     TRY(db_store_picks(job->db, job->id, picks, rivals, job->spec->workload->task_count, err));
     TRY(read_picks(job, err));
+    job->status.has_raced_defaults = job->status.has_picks;
+    for (int t = 0; t < job->spec->workload->task_count; t++)
+        job->tasks[t].default_ms = gains[t] * job->tasks[t].latency_ms;
     return store_progress(job, err);
 }
 

@@ -27,8 +27,9 @@ const char *job_end_name(JobEnd end);
 /* Counts cover the records of all jobs with this task and setting. */
 typedef struct {
     const Task *task;
-    double latency_ms; /* of the best schedule; 0 if there is none */
-    double default_ms; /* of the default schedule, on the same scale; 0 if it has no time */
+    double latency_ms;            /* of the best schedule; 0 if there is none */
+    double default_ms;            /* of the default schedule, on the same scale; 0 if it has no time */
+    const char *default_schedule; /* null if it has no time */
     int trials, failures;
     const char *problem; /* why it could not be measured, or null */
 } TaskStatus;
@@ -45,6 +46,7 @@ typedef struct {
     int timed_tasks;
     double estimated_ms; /* the sum over the timed tasks */
     bool has_picks;      /* a finale came after the last trial, and the latencies are from inside the model */
+    bool has_raced_defaults;    /* that finale was in this run, and the defaults' times are from it too */
     const char *finale_problem; /* why the whole model could not be timed, or null */
     FailureTally failures[OUTCOME_COUNT];
 } JobStatus;
@@ -87,6 +89,8 @@ void job_abandon_task(Job *job, int task, const char *problem);
 /* Frees the batch, and returns its unanswered trials to the budget. */
 MUST_USE tn_status job_close_batch(Job *job, Batch *batch, Error *err);
 
-/* Stores what a finale found (see db_store_picks), and takes its latencies for the tasks'. */
-MUST_USE tn_status job_store_picks(Job *job, Pick picks[], const int64_t rivals[], Error *err);
+/* Stores what a finale found (see db_store_picks), and takes its latencies for the tasks'. For each task,
+ * `gains` has the default schedule's time over the pick's, or 0. */
+MUST_USE tn_status job_store_picks(Job *job, Pick picks[], const int64_t rivals[], const double gains[],
+                                   Error *err);
 void job_note_finale_problem(Job *job, const char *problem);

@@ -43,11 +43,14 @@ static void print_latency(const JobStatus *status) {
     for (const TaskStatus *task = status->tasks; task < status->tasks + count; task++)
         before_ms += task->task->weight * (task->default_ms > 0 ? task->default_ms : task->latency_ms);
     g_autofree char *before = latency_text(before_ms), *after = latency_text(status->estimated_ms);
-    printf("estimated latency: %s before, %s after (%.2fx)\n", before, after,
-           before_ms / status->estimated_ms);
+    if (status->has_picks && !status->has_raced_defaults)
+        printf("estimated latency: %s\n", after);
+    else
+        printf("estimated latency: %s before, %s after (%.2fx)\n", before, after,
+               before_ms / status->estimated_ms);
     g_autofree char *problem = status->finale_problem ? printable(status->finale_problem) : NULL;
     if (status->has_picks)
-        puts("  the second was measured on the whole model");
+        puts("  measured on the whole model");
     if (problem)
         printf("  the whole model could not be timed: %s\n", problem);
     if (status->timed_tasks < count)

@@ -1,5 +1,6 @@
 """Timing the whole model at a job's end, and what apply-best makes of it."""
 
+import itertools
 import json
 import sqlite3
 from contextlib import closing
@@ -39,6 +40,7 @@ def test_the_estimate_is_the_whole_model_s(cli, tuned_net):
     assert cli.value(LAST_ESTIMATE) == pytest.approx(total)
     again = cli.tune("net.onnx", 48, "--threads", 2)
     assert "measured on the whole model" in again.stdout
+    assert " before, " not in again.stdout
     assert cli.value(LAST_ESTIMATE) == pytest.approx(total)
 
 
@@ -96,6 +98,30 @@ def test_a_job_ends_with_its_records_when_the_only_runner_leaves_its_finale(cli,
     assert daemon.wait_for_end(job)["state"] == "done"
     assert not cli.query("SELECT * FROM model_best")
     assert cli.value("SELECT count(*) FROM best") == cli.value("SELECT count(*) FROM model_tasks")
+
+
+def test_the_gain_is_what_the_finale_measures(cli, fleet, net):
+    """Each trial is far faster than the last. Inside the model, all but the best take twice as long."""
+    job = fleet.daemon(
+        "--no-local", command=["net.onnx", "--trials", 24, "--threads", 1, "--target", "llvm-avx2"]
+    )
+    runner = fleet.scripted(job)
+    for done in itertools.count():
+        lease = runner.lease()
+        if cli.value("SELECT count(*) FROM trials") == 24:
+            break
+        runner.latency_ms = 100 / 2**done
+        runner.measure(lease)
+    for trial in lease["trials"]:
+        runner.send(lease, runner.result(lease, trial, comparable_ms=1, ratio=2, leads=False))
+    runner.end(lease)
+    assert job.wait() == 0
+    gain = cli.value(
+        "SELECT total(weight * iif(origin = 'default', 1, 2)) / total(weight)"
+        " FROM model_best JOIN trials USING (task_key, schedule)"
+    )
+    assert gain > 1
+    assert f"after ({gain:.2f}x)" in job.log
 
 
 def test_a_runner_does_not_count_a_finale_as_trials(cli, fleet, net):
