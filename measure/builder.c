@@ -11,9 +11,9 @@
 #include <string.h>
 #include <sys/resource.h>
 
-enum { REQUEST_COMPILE, REQUEST_LINK, REQUEST_SPOT_CHECK };
+enum { REQUEST_KERNEL, REQUEST_PREPARE, REQUEST_LINK, REQUEST_SPOT_CHECK };
 enum { MAX_WORKERS = 16 };
-#define COMPILE_TYPE "(ayayayayay)"
+#define COMPILE_TYPE "(ayayayay)"
 #define SPOT_CHECK_TYPE "(ayay)"
 
 static const double COMPILE_MS = 20000, LINK_MS = 60000, EVALUATOR_MS = 60000, EVALUATOR_MS_PER_FLOP = 1e-3;
@@ -27,7 +27,6 @@ struct Builder {
 BuildItem build_item_new(char *schedule, int number) {
     BuildItem item = {.schedule = schedule};
     g_snprintf(item.kernel, sizeof item.kernel, "n%010d_kernel", number);
-    g_snprintf(item.prepare, sizeof item.prepare, "n%010d_prepare", number);
     return item;
 }
 
@@ -64,12 +63,18 @@ static WorkerResult call(Worker *worker, int kind, GVariant *floating, double al
     return worker_call(worker, kind, bytes, allowed_ms, reply, err);
 }
 
+/* What a worker says of a function, before its object. */
 typedef struct {
+    KernelInfo info;
+    uint64_t prepare_digest;
+} Compiled;
+
+typedef struct {
+    int kind; /* of request */
     const char *task_text;
-    GBytes *target;
-    BuildItem *items;
-    int count;
-    atomic_int next;
+    const Target *target;
+    GPtrArray *items;
+    atomic_uint next;
 } Queue;
 
 /* A thread that keeps one worker busy. */
@@ -81,44 +86,52 @@ typedef struct {
     const Error *error;
 } Feeder;
 
-/* The reply is a KernelInfo and then the object. */
+static void take_reply(BuildItem *item, int kind, GBytes *reply) {
+    Compiled compiled;
+    memcpy(&compiled, g_bytes_get_data(reply, NULL), sizeof compiled);
+    GBytes *object =
+        g_bytes_new_from_bytes(reply, sizeof compiled, g_bytes_get_size(reply) - sizeof compiled);
+    if (kind == REQUEST_PREPARE) {
+        item->prepare_object = object;
+        return;
+    }
+    item->object = object;
+    item->info = compiled.info;
+    g_snprintf(item->prepare, sizeof item->prepare, "prepare_%016" G_GINT64_MODIFIER "x",
+               compiled.prepare_digest);
+}
+
 static tn_status compile_item(Worker *worker, const Queue *queue, BuildItem *item) {
-    if (item->object)
-        return TN_OK;
-    g_autoptr(GBytes) reply = NULL;
-    GVariant *request = g_variant_new("(^ay^ay^ay^ay@ay)", queue->task_text, item->schedule, item->kernel,
-                                      item->prepare, wrap(queue->target));
-    WorkerResult result = call(worker, REQUEST_COMPILE, request, COMPILE_MS, &reply, &item->error);
+    g_autoptr(GBytes) reply = NULL, target = g_bytes_new(queue->target, sizeof *queue->target);
+    GVariant *request =
+        g_variant_new("(^ay^ay^ay@ay)", queue->task_text, item->schedule,
+                      queue->kind == REQUEST_KERNEL ? item->kernel : item->prepare, wrap(target));
+    WorkerResult result = call(worker, queue->kind, request, COMPILE_MS, &reply, &item->error);
     if (result == WORKER_CANCELLED || result == WORKER_UNAVAILABLE)
         return worker_status(result);
-    if (result == WORKER_ANSWERED) {
-        memcpy(&item->info, g_bytes_get_data(reply, NULL), sizeof item->info);
-        item->object =
-            g_bytes_new_from_bytes(reply, sizeof item->info, g_bytes_get_size(reply) - sizeof item->info);
-    } else if (result != WORKER_REFUSED) {
+    if (result == WORKER_ANSWERED)
+        take_reply(item, queue->kind, reply);
+    else if (result != WORKER_REFUSED)
         error_prefix(&item->error, "the compiler %s", result == WORKER_HUNG ? "hung" : "crashed");
-    }
     return TN_OK;
 }
 
 static void *feed(void *context) {
     Feeder *feeder = context;
     Queue *queue = feeder->queue;
-    for (int i; feeder->status == TN_OK && (i = atomic_fetch_add(&queue->next, 1)) < queue->count;) {
-        feeder->status = compile_item(feeder->worker, queue, &queue->items[i]);
-        feeder->error = &queue->items[i].error;
+    for (guint i; feeder->status == TN_OK && (i = atomic_fetch_add(&queue->next, 1)) < queue->items->len;) {
+        BuildItem *item = queue->items->pdata[i];
+        feeder->status = compile_item(feeder->worker, queue, item);
+        feeder->error = &item->error;
     }
     return NULL;
 }
 
-tn_status builder_compile(Builder *builder, const char *task_text, const Target *target, BuildItem items[],
-                          int count, Error *err) {
-    g_autoptr(GBytes) target_bytes = g_bytes_new(target, sizeof *target);
-    Queue queue = {.task_text = task_text, .target = target_bytes, .items = items, .count = count};
+static tn_status work_off(Builder *builder, Queue *queue, Error *err) {
     Feeder feeders[MAX_WORKERS];
-    int busy = MIN(builder->count, count);
+    int busy = MIN(builder->count, (int)queue->items->len);
     for (int w = 0; w < busy; w++) {
-        feeders[w] = (Feeder){.queue = &queue, .worker = builder->workers[w]};
+        feeders[w] = (Feeder){.queue = queue, .worker = builder->workers[w]};
         feeders[w].thread = g_thread_new("feeder", feed, &feeders[w]);
     }
     tn_status status = TN_OK;
@@ -132,13 +145,57 @@ tn_status builder_compile(Builder *builder, const char *task_text, const Target 
     return status;
 }
 
+tn_status builder_compile(Builder *builder, const char *task_text, const Target *target, BuildItem items[],
+                          int count, Error *err) {
+    g_autoptr(GPtrArray) wanted = g_ptr_array_new();
+    for (int i = 0; i < count; i++)
+        if (!items[i].object)
+            g_ptr_array_add(wanted, &items[i]);
+    return work_off(builder, &(Queue){REQUEST_KERNEL, task_text, target, wanted, 0}, err);
+}
+
+/* For each symbol of a `prepare` function, the first of the compiled items that have it. */
+static GHashTable *find_preparers(const BuildItem items[], int count) {
+    GHashTable *preparers = g_hash_table_new(g_str_hash, g_str_equal);
+    for (int i = count - 1; i >= 0; i--)
+        if (items[i].object)
+            g_hash_table_insert(preparers, (char *)items[i].prepare, (BuildItem *)&items[i]);
+    return preparers;
+}
+
+tn_status builder_compile_prepares(Builder *builder, const char *task_text, const Target *target,
+                                   BuildItem items[], int count, Error *err) {
+    g_autoptr(GHashTable) preparers = find_preparers(items, count);
+    g_autoptr(GPtrArray) wanted = g_ptr_array_new();
+    for (BuildItem *item = items; item < items + count; item++)
+        if (!item->prepare_object && g_hash_table_lookup(preparers, item->prepare) == item)
+            g_ptr_array_add(wanted, item);
+    TRY(work_off(builder, &(Queue){REQUEST_PREPARE, task_text, target, wanted, 0}, err));
+    for (BuildItem *item = items; item < items + count; item++) {
+        if (!item->object || item->prepare_object)
+            continue;
+        const BuildItem *preparer = g_hash_table_lookup(preparers, item->prepare);
+        if (preparer->prepare_object) {
+            item->prepare_object = g_bytes_ref(preparer->prepare_object);
+        } else {
+            item->error = preparer->error;
+            g_clear_pointer(&item->object, g_bytes_unref);
+        }
+    }
+    return TN_OK;
+}
+
 tn_status builder_link(Builder *builder, Arena *arena, const BuildItem items[], int count, Bundle *bundle,
                        Error *err) {
+    g_autoptr(GHashTable) preparers = find_preparers(items, count);
     GVariantBuilder objects;
     g_variant_builder_init(&objects, G_VARIANT_TYPE_BYTESTRING_ARRAY);
-    for (int i = 0; i < count; i++)
-        if (items[i].object)
-            g_variant_builder_add_value(&objects, wrap(items[i].object));
+    for (const BuildItem *item = items; item < items + count; item++) {
+        if (item->object)
+            g_variant_builder_add_value(&objects, wrap(item->object));
+        if (item->prepare_object && g_hash_table_lookup(preparers, item->prepare) == item)
+            g_variant_builder_add_value(&objects, wrap(item->prepare_object));
+    }
     g_autoptr(GBytes) library = NULL;
     TRY(worker_status(
         call(builder->workers[0], REQUEST_LINK, g_variant_builder_end(&objects), LINK_MS, &library, err)));
@@ -154,24 +211,36 @@ tn_status builder_spot_check(Builder *builder, const char *task_text, const Bund
                               EVALUATOR_MS + EVALUATOR_MS_PER_FLOP * bundle->flops, &reply, err));
 }
 
-static tn_status serve_compile(Arena *arena, GVariant *request, GBytes **reply, Error *err) {
-    const char *text = NULL;
+static tn_status serve_function(Arena *arena, int kind, GVariant *request, GBytes **reply, Error *err) {
+    const char *text = NULL, *symbol = NULL;
     g_autoptr(GVariant) target_bytes = NULL;
     Target target;
     TeProgram *task = NULL;
-    CompileRequest compile = {.target = &target, .format = COMPILE_OBJECT};
-    g_variant_get(request, "(^&ay^&ay^&ay^&ay@ay)", &text, &compile.schedule, &compile.kernel_symbol,
-                  &compile.prepare_symbol, &target_bytes);
+    CompileRequest compile = {.target = &target, .prepare_symbol = "prepare", .format = COMPILE_FINGERPRINT};
+    g_variant_get(request, "(^&ay^&ay^&ay@ay)", &text, &compile.schedule, &symbol, &target_bytes);
     memcpy(&target, g_variant_get_data(target_bytes), sizeof target);
     TRY(te_parse(arena, text, "task", &task, err));
     compile.task = task;
-    g_autoptr(GBytes) object = NULL;
-    KernelInfo info = {0};
-    TRY(codegen_compile(&compile, &object, &info, err));
-    GByteArray *answer = g_byte_array_append(g_byte_array_new(), (const guint8 *)&info, sizeof info);
+    g_autoptr(GBytes) fingerprint = NULL, object = NULL;
+    Compiled compiled = {0};
+    TRY(codegen_compile(&compile, &fingerprint, &compiled.info, err));
+    compiled.prepare_digest = digest_of(g_bytes_get_data(fingerprint, NULL), g_bytes_get_size(fingerprint));
+    compile.format = COMPILE_OBJECT;
+    compile.kernel_symbol = kind == REQUEST_KERNEL ? symbol : NULL;
+    compile.prepare_symbol = kind == REQUEST_PREPARE ? symbol : NULL;
+    TRY(codegen_compile(&compile, &object, &compiled.info, err));
+    GByteArray *answer = g_byte_array_append(g_byte_array_new(), (const guint8 *)&compiled, sizeof compiled);
     g_byte_array_append(answer, g_bytes_get_data(object, NULL), (guint)g_bytes_get_size(object));
     *reply = g_byte_array_free_to_bytes(answer);
     return TN_OK;
+}
+
+static tn_status serve_kernel(Arena *arena, GVariant *request, GBytes **reply, Error *err) {
+    return serve_function(arena, REQUEST_KERNEL, request, reply, err);
+}
+
+static tn_status serve_prepare(Arena *arena, GVariant *request, GBytes **reply, Error *err) {
+    return serve_function(arena, REQUEST_PREPARE, request, reply, err);
 }
 
 static tn_status serve_link(Arena *arena, GVariant *request, GBytes **reply, Error *err) {
@@ -202,7 +271,8 @@ static tn_status serve(void *context, int kind, GBytes *bytes, GBytes **reply, E
     static const struct {
         const char *type;
         tn_status (*serve)(Arena *arena, GVariant *request, GBytes **reply, Error *err);
-    } REQUESTS[] = {[REQUEST_COMPILE] = {COMPILE_TYPE, serve_compile},
+    } REQUESTS[] = {[REQUEST_KERNEL] = {COMPILE_TYPE, serve_kernel},
+                    [REQUEST_PREPARE] = {COMPILE_TYPE, serve_prepare},
                     [REQUEST_LINK] = {"aay", serve_link},
                     [REQUEST_SPOT_CHECK] = {SPOT_CHECK_TYPE, serve_spot_check}};
     (void)context;

@@ -10,12 +10,13 @@
 
 typedef struct Builder Builder;
 
-enum { SYMBOL_BYTES = 24 };
+enum { SYMBOL_BYTES = 32 };
 
 typedef struct {
-    char *schedule; /* given, as are the two symbols */
+    char *schedule; /* given, as is the kernel's symbol */
+    /* Items with the same `prepare` function, as most neighbours have, get the same symbol for it. */
     char kernel[SYMBOL_BYTES], prepare[SYMBOL_BYTES];
-    GBytes *object; /* the caller unrefs it; null if it did not compile */
+    GBytes *object, *prepare_object; /* the caller unrefs them; the first is null if it did not compile */
     KernelInfo info;
     Error error;
 } BuildItem;
@@ -23,16 +24,21 @@ typedef struct {
 /* Borrows the schedule. The items of one library need different numbers. */
 BuildItem build_item_new(char *schedule, int number);
 
-/* Equal for compiled items that differ only in their symbols, and never 0. */
+/* Equal for compiled items whose kernels differ only in their symbols, and never 0. */
 uint64_t build_item_digest(const BuildItem *item);
 
 Builder *builder_new(const WorkerOptions *options, int workers);
 void builder_free(Builder *builder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Builder, builder_free)
 
-/* Compiles the items that have no object yet, on all workers at once. An item's failure is its own. */
+/* Compiles the kernels that have no object yet, on all workers at once. An item's failure is its own. */
 MUST_USE tn_status builder_compile(Builder *builder, const char *task_text, const Target *target,
                                    BuildItem items[], int count, Error *err);
+
+/* Follows builder_compile, and compiles each distinct `prepare` function once. If that fails, so do its
+ * items. */
+MUST_USE tn_status builder_compile_prepares(Builder *builder, const char *task_text, const Target *target,
+                                            BuildItem items[], int count, Error *err);
 
 /* Links the items that compiled, and sets the bundle's library to a copy in `arena`. */
 MUST_USE tn_status builder_link(Builder *builder, Arena *arena, const BuildItem items[], int count,

@@ -5,6 +5,8 @@
 #include "schedule/plain.h"
 #include "te/text.h"
 
+#include <string.h>
+
 struct Bundler {
     Target target;
     int threads;
@@ -43,6 +45,7 @@ static void build_item_clear(void *pointer) {
     BuildItem *item = pointer;
     g_free(item->schedule);
     g_bytes_unref(item->object);
+    g_bytes_unref(item->prepare_object);
 }
 
 static GArray *items_new(void) {
@@ -63,6 +66,7 @@ static void add_incumbent(GArray *items, const char *schedule, Reference *refere
             continue;
         item.schedule = g_strdup(schedule);
         g_bytes_ref(item.object);
+        g_bytes_ref(item.prepare_object);
         g_array_append_val(items, item);
         return;
     }
@@ -80,13 +84,34 @@ static BundleCandidate candidate_of(Arena *arena, const TeProgram *task, const B
     return (BundleCandidate){id, arena_copy(arena, &call, sizeof call), 1, build_item_digest(item)};
 }
 
+static tn_status compile_items(Builder *builder, const char *text, const Target *target, GArray *list,
+                               Error *err) {
+    BuildItem *items = &g_array_index(list, BuildItem, 0);
+    TRY(builder_compile(builder, text, target, items, (int)list->len, err));
+    return builder_compile_prepares(builder, text, target, items, (int)list->len, err);
+}
+
+/* Those that share a `prepare` function follow the first of them, so that a runner calls it once. */
+static void group_by_prepare(BundleCandidate candidates[], int count) {
+    for (int last = 0; last < count; last++) {
+        for (int c = last + 1; c < count; c++) {
+            BundleCandidate moved = candidates[c];
+            if (!g_str_equal(moved.calls->prepare, candidates[last].calls->prepare))
+                continue;
+            memmove(&candidates[last + 2], &candidates[last + 1], (size_t)(c - last - 1) * sizeof moved);
+            candidates[last + 1] = moved;
+            break;
+        }
+    }
+}
+
 static tn_status build_plain(const Bundler *bundler, Builder *builder, Arena *arena, const TeProgram *task,
                              const char *text, Bundle *bundle, Error *err) {
     g_autoptr(GArray) items = items_new();
     add_item(items, schedule_plain_text(arena, task), 0);
     BuildItem *item = &g_array_index(items, BuildItem, 0);
     Target host = target_on_host(&bundler->target);
-    TRY(builder_compile(builder, text, &host, item, 1, err));
+    TRY(compile_items(builder, text, &host, items, err));
     if (!item->object) {
         *err = item->error;
         return TN_FAILED;
@@ -182,7 +207,7 @@ tn_status bundler_make(Bundler *bundler, const BundlerTools *tools, Arena *arena
     for (int c = 0; c < order->count; c++)
         add_item(list, order->candidates[c].schedule, reference->symbols++);
     BuildItem *items = &g_array_index(list, BuildItem, 0);
-    TRY(builder_compile(tools->builder, text, &bundler->target, items, (int)list->len, err));
+    TRY(compile_items(tools->builder, text, &bundler->target, list, err));
     g_clear_pointer(&reference->last_items, g_array_unref);
     reference->last_items = g_array_ref(list);
 
@@ -202,6 +227,7 @@ tn_status bundler_make(Bundler *bundler, const BundlerTools *tools, Arena *arena
             sink(context, id, &failure);
         }
     }
+    group_by_prepare(bundle->candidates, bundle->candidate_count);
     return bundle->candidate_count ? builder_link(tools->builder, arena, items, (int)list->len, bundle, err)
                                    : TN_OK;
 }

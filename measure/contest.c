@@ -28,6 +28,18 @@ typedef struct {
     double *spent_ms; /* by candidate */
 } Lap;
 
+static int timed_runs(double model_ms) {
+    return (int)fmin(ceil(TURN_MS / model_ms), MOST_RUNS_PER_TURN);
+}
+
+static bool warms_up(double model_ms) {
+    return model_ms < WARM_UP_BELOW_MS;
+}
+
+double contest_turn_ms(double model_ms) {
+    return (timed_runs(model_ms) + warms_up(model_ms)) * model_ms;
+}
+
 static int run_steps(void *context, int thread, int nthreads, tuned_barrier *barrier) {
     Lap *lap = context;
     for (int s = 0; s < lap->count; s++) {
@@ -77,7 +89,7 @@ static int *count_calls(Arena *arena, const Bundle *bundle) {
 static double *take_turns(Arena *arena, Rig *rig, const Bundle *bundle, const Step steps[]) {
     const Contest *contest = &bundle->contest;
     int count = bundle->candidate_count, *calls = count_calls(arena, bundle);
-    int runs = (int)fmin(ceil(TURN_MS / contest->expected_ms), MOST_RUNS_PER_TURN);
+    int runs = timed_runs(contest->expected_ms);
     double *ms = ARENA_NEW(arena, double, (size_t)contest->rounds *(size_t)count);
     double *unwanted = ARENA_NEW(arena, double, count);
     for (int round = 0; round < contest->rounds; round++) {
@@ -86,7 +98,7 @@ static double *take_turns(Arena *arena, Rig *rig, const Bundle *bundle, const St
         for (int turn = 0; turn < contest->lineup_count; turn++) {
             int lineup = round % 2 ? contest->lineup_count - 1 - turn : turn;
             const Step *own = steps + (ptrdiff_t)lineup * contest->stop_count;
-            if (round == 0 || contest->expected_ms < WARM_UP_BELOW_MS)
+            if (round == 0 || warms_up(contest->expected_ms))
                 run_model(rig, (Lap){own, contest->stop_count, 0, unwanted}, 1);
             run_model(rig, (Lap){own, contest->stop_count, 0, spent_ms}, runs);
         }

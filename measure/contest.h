@@ -3,6 +3,9 @@
 
 #include "measure/rig.h"
 
+/* How long one line-up takes in each round. */
+double contest_turn_ms(double model_ms);
+
 /* For a rig that has loaded a bundle with a contest. Writes a result for each candidate. */
 MUST_USE tn_status contest_run(Rig *rig, const Bundle *bundle, Measurement results[], Error *err);
 

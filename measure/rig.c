@@ -49,6 +49,13 @@ typedef struct {
     double last_ms;
 } Entry;
 
+/* Prepared memory. */
+typedef struct {
+    char *start;
+    int maker; /* the candidate whose `prepare` functions filled it, or -1 */
+    uint64_t checksum;
+} Slot;
+
 struct Rig {
     const Bundle *bundle;
     Arena *arena;
@@ -58,7 +65,8 @@ struct Rig {
     tuned_pool *pool;
     int threads;
     Region memory, ring;
-    char **buffers, *scratch, *slots[SLOT_COUNT];
+    char **buffers, *scratch;
+    Slot slots[SLOT_COUNT];
     Entry *entries;
     uint64_t inputs_checksum;
     size_t ring_bytes, ring_position; /* no bytes: weights are warm */
@@ -214,7 +222,8 @@ static tn_status lay_out_memory(Rig *rig, const Entry *largest, Error *err) {
     }
     rig->scratch = next;
     for (int slot = 0; slot < SLOT_COUNT; slot++)
-        rig->slots[slot] = next + guarded(largest->scratch_bytes) + (size_t)slot * largest->prepared_bytes;
+        rig->slots[slot] = (Slot){
+            next + guarded(largest->scratch_bytes) + (size_t)slot * largest->prepared_bytes, .maker = -1};
     rig->inputs_checksum = checksum_inputs(rig);
     return TN_OK;
 }
@@ -376,16 +385,47 @@ Sample rig_sample(void *context, int candidate, int calls) {
 }
 
 /* Each function gets null for the arguments that it has promised not to read. */
-static int prepare_call(Rig *rig, const BundleCall *call, Step *step, char *prepared) {
+static int prepare_call(Rig *rig, const BundleCall *call, Step *step, char *prepared, bool is_filled) {
     for (int a = 0; a < call->buffer_count; a++)
         step->args[a] = rig->bundle->buffers[call->buffers[a]].role == ROLE_CONSTANT
                             ? rig->buffers[call->buffers[a]]
                             : NULL;
-    step->args[call->buffer_count] = memset(prepared, 0, call->info.prepared_bytes);
-    set_guards(prepared, call->info.prepared_bytes);
-    int status = step->prepare(step->args, rig->scratch, 0, 1, NULL);
+    step->args[call->buffer_count] = prepared;
+    int status = TUNED_KERNEL_OK;
+    if (!is_filled) {
+        set_guards(memset(prepared, 0, call->info.prepared_bytes), call->info.prepared_bytes);
+        status = step->prepare(step->args, rig->scratch, 0, 1, NULL);
+    }
     for (int a = 0; a < call->buffer_count; a++)
         step->args[a] = call->info.uses_argument[a] ? rig->buffers[call->buffers[a]] : NULL;
+    return status;
+}
+
+static bool prepare_alike(const BundleCandidate *one, const BundleCandidate *other) {
+    bool are_alike = one->call_count == other->call_count;
+    for (int s = 0; are_alike && s < one->call_count; s++) {
+        const BundleCall *a = &one->calls[s], *b = &other->calls[s];
+        are_alike = g_str_equal(a->prepare, b->prepare) && a->info.prepared_bytes == b->info.prepared_bytes &&
+                    a->buffer_count == b->buffer_count &&
+                    memcmp(a->buffers, b->buffers, (size_t)a->buffer_count * sizeof *a->buffers) == 0;
+    }
+    return are_alike;
+}
+
+/* Packing weights can take far longer than timing, so what the slot holds is used again if it can be. */
+static int prepare_candidate(Rig *rig, int candidate) {
+    const BundleCandidate *all = rig->bundle->candidates, *own = &all[candidate];
+    const Entry *entry = &rig->entries[candidate];
+    Slot *slot = &rig->slots[entry->slot];
+    bool is_filled = slot->maker >= 0 && prepare_alike(own, &all[slot->maker]);
+    int status = TUNED_KERNEL_OK;
+    char *prepared = slot->start;
+    for (int s = 0; s < own->call_count; s++) {
+        status |= prepare_call(rig, &own->calls[s], &entry->steps[s], prepared, is_filled);
+        prepared += guarded(own->calls[s].info.prepared_bytes);
+    }
+    if (!is_filled)
+        *slot = (Slot){slot->start, candidate, checksum(slot->start, entry->prepared_bytes)};
     return status;
 }
 
@@ -409,6 +449,9 @@ static tn_status check_guards(const Rig *rig, const BundleCandidate *candidate, 
         if (!has_guards(entry->steps[s].args[entry->steps[s].count - 1],
                         candidate->calls[s].info.prepared_bytes))
             return error_set(err, "it wrote outside its prepared memory");
+    const Slot *slot = &rig->slots[entry->slot];
+    if (checksum(slot->start, entry->prepared_bytes) != slot->checksum)
+        return error_set(err, "it changed its prepared memory");
     return checksum_inputs(rig) == rig->inputs_checksum ? TN_OK : error_set(err, "it changed an input");
 }
 
@@ -425,12 +468,7 @@ tn_status rig_check(Rig *rig, int candidate, int kept, Sample *first, Error *err
     /* Cold samples read the ring, so then the kept candidate needs no memory of its own. */
     entry->slot = kept >= 0 && !rig_is_cold(rig) ? !rig->entries[kept].slot : 0;
     Run run = run_of(rig, candidate, 1);
-    int status = TUNED_KERNEL_OK;
-    char *prepared = rig->slots[entry->slot];
-    for (int s = 0; s < calls->call_count; s++) {
-        status |= prepare_call(rig, &calls->calls[s], &entry->steps[s], prepared);
-        prepared += guarded(calls->calls[s].info.prepared_bytes);
-    }
+    int status = prepare_candidate(rig, candidate);
     set_guards(rig->scratch, entry->scratch_bytes);
     poison_results(rig, entry);
     status |= tuned_pool_run(rig->pool, run_calls, &run);

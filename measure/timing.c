@@ -15,14 +15,16 @@ static const double FIRST_RUN_EXTRA_MS = 5; /* ...which also pays for page fault
 static const double RETAKE_BUDGET_MS = 25;  /* for one sample */
 static const double MOST_DRIFT = 1.5;       /* within a bundle; beyond it, the leader was held up */
 static const double FAR_BEHIND_RATIO = 1.4;
-static const double PROMISING_RATIO = 0.995, WINNING_RATIO = 0.99;
+static const double PROMISING_RATIO = 0.995, WINNING_RATIO = 0.99, WINNING_SHARE = 0.75;
 
 typedef struct {
     double budget_ms;
     int least, most; /* samples of each contender */
+    bool ends_when_lost;
 } Effort;
 
-static const Effort SCREENING = {8, 2, 5}, CONFIRMATION = {40, 5, MAX_SAMPLES}, ALONE = {10, 3, 7};
+static const Effort SCREENING = {8, 2, 5, false}, CONFIRMATION = {40, 5, MAX_SAMPLES, true},
+                    ALONE = {10, 3, 7, false};
 
 typedef struct {
     int candidate, calls, count;
@@ -107,11 +109,25 @@ static Timing take_empty_lead(Race *race, int candidate, double first_ms) {
     return timing;
 }
 
+/* Whether that quantile of `count` ratios can still be below `bound`, after the pairs so far. */
+static bool may_stay_below(const Series *own, const Series *leader, int count, double fraction,
+                           double bound) {
+    int misses = 0;
+    for (int pair = 0; pair < leader->count; pair++)
+        misses += own->ms[pair] / leader->ms[pair] >= bound;
+    return count - misses > (int)(fraction * (count - 1));
+}
+
+static bool may_win(const Series *own, const Series *leader, int count) {
+    return may_stay_below(own, leader, count, 0.5, WINNING_RATIO) &&
+           may_stay_below(own, leader, count, WINNING_SHARE, 1);
+}
+
 /* Fills `own` up, with a sample of the leader beside each. They swap places every time. */
 static Series interleave(Race *race, Series *own, double own_ms, Effort effort) {
     Series leader = series_new(race->leader, race->leader_ms);
     int count = affordable_samples(effort, own_ms * own->calls + race->leader_ms * leader.calls);
-    for (int pair = 0; pair < count; pair++) {
+    for (int pair = 0; pair < count && (!effort.ends_when_lost || may_win(own, &leader, count)); pair++) {
         if (pair % 2 == 0 && own->count == pair)
             add_sample(race, own);
         add_sample(race, &leader);
@@ -130,7 +146,7 @@ static Timing confirm(Race *race, int candidate, double expected_ms) {
         ratios.ms[pair] = own.ms[pair] / ratios.ms[pair];
     Timing timing = summarise(own);
     timing.ratio = credible_ratio(race, own, quantile(ratios, 0.5));
-    timing.leads = timing.ratio < WINNING_RATIO && quantile(ratios, 0.75) < 1;
+    timing.leads = timing.ratio < WINNING_RATIO && quantile(ratios, WINNING_SHARE) < 1;
     if (timing.leads)
         take_lead(race, own);
     else

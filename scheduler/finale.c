@@ -1,6 +1,7 @@
 #include "scheduler/finale.h"
 
 #include "db/picks.h"
+#include "measure/contest.h"
 #include "scheduler/challengers.h"
 #include "scheduler/staging.h"
 #include "te/text.h"
@@ -8,8 +9,9 @@
 #include <math.h>
 
 enum { LEAST_ROUNDS = 7 };
-static const double TIMING_BUDGET_MS = 6000; /* of one bundle, unless LEAST_ROUNDS take longer */
-static const double LEAST_SHARE = 0.002;     /* of the model's time, for a task to get challengers */
+/* What timing one bundle may take, unless LEAST_ROUNDS take longer. A short job gets a short finale. */
+static const double BUDGET_MS_PER_TRIAL = 2.5, MOST_BUDGET_MS = 10000;
+static const double LEAST_SHARE = 0.002; /* of the model's time, for a task to get challengers */
 
 /* One task's schedules. The first is the defender. */
 typedef struct {
@@ -27,6 +29,7 @@ struct Finale {
     Job *job;
     const JobSpec *spec;
     double expected_ms;
+    int trials;
     Field *fields;
     int64_t *rivals;
     enum { FINALE_HEATS, FINALE_FINAL, FINALE_OVER } stage;
@@ -75,6 +78,7 @@ tn_status finale_open(Database *db, Job *job, Finale **result, Error *err) {
                        .job = job,
                        .spec = status->spec,
                        .expected_ms = status->estimated_ms,
+                       .trials = status->trials_done,
                        .fields = ARENA_NEW(arena, Field, tasks),
                        .rivals = ARENA_NEW(arena, int64_t, tasks),
                        .results = ARENA_NEW(arena, Measurement, tasks * CONTEST_MAX_LINEUPS)};
@@ -99,15 +103,17 @@ Arena *finale_arena(Finale *finale) {
 }
 
 /* An odd number, so that there is a middle one. */
-static int count_rounds(double model_ms, int lineups) {
-    return (int)fmax(fmin(TIMING_BUDGET_MS / (lineups * model_ms), CONTEST_MAX_ROUNDS), LEAST_ROUNDS) | 1;
+static int count_rounds(double model_ms, int trials, int lineups) {
+    double budget_ms = fmin(BUDGET_MS_PER_TRIAL * trials, MOST_BUDGET_MS);
+    double affordable = budget_ms / (lineups * contest_turn_ms(model_ms));
+    return (int)fmax(fmin(affordable, CONTEST_MAX_ROUNDS), LEAST_ROUNDS) | 1;
 }
 
 double finale_duration_ms(const JobStatus *status, double build_ms) {
     double model_ms = status->estimated_ms;
-    int runs =
-        CONTEST_MAX_LINEUPS * count_rounds(model_ms, CONTEST_MAX_LINEUPS) + 2 * count_rounds(model_ms, 2);
-    return CONTEST_MAX_LINEUPS * status->timed_tasks * build_ms + runs * model_ms;
+    int turns = CONTEST_MAX_LINEUPS * count_rounds(model_ms, status->trials_done, CONTEST_MAX_LINEUPS) +
+                2 * count_rounds(model_ms, status->trials_done, 2);
+    return CONTEST_MAX_LINEUPS * status->timed_tasks * build_ms + turns * contest_turn_ms(model_ms);
 }
 
 /* The item that a line-up has for a task. */
@@ -148,7 +154,7 @@ tn_status finale_build(Finale *finale, Builder *builder, Bundle *bundle, Error *
         lineups[i] = &finale->fields[i % tasks].items[item_of(finale, i / tasks, i % tasks)];
     staging_plan(arena, workload, lineups, finale->lineup_count, bundle);
     bundle->contest.expected_ms = finale->expected_ms;
-    bundle->contest.rounds = count_rounds(finale->expected_ms, finale->lineup_count);
+    bundle->contest.rounds = count_rounds(finale->expected_ms, finale->trials, finale->lineup_count);
     return builder_link(builder, arena, &g_array_index(items, BuildItem, 0), (int)items->len, bundle, err);
 }
 

@@ -157,6 +157,15 @@ static GBytes *print_loop_ir(const CompileRequest *request, Plan *plan) {
     return g_string_free_to_bytes(text);
 }
 
+static GBytes *take_fingerprint(const CompileRequest *request, Plan *plan) {
+    GByteArray *bytes = g_byte_array_new();
+    if (request->prepare_symbol)
+        ir_fingerprint(lower_prepare(plan, request->target), bytes);
+    if (request->kernel_symbol)
+        ir_fingerprint(lower_kernel(plan, request->target), bytes);
+    return g_byte_array_free_to_bytes(bytes);
+}
+
 tn_status codegen_compile(const CompileRequest *request, GBytes **code, KernelInfo *info, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     Schedule *schedule;
@@ -165,8 +174,11 @@ tn_status codegen_compile(const CompileRequest *request, GBytes **code, KernelIn
         plan_build(arena, schedule, &plan, err) != TN_OK)
         return error_context(err, "schedule");
     *info = plan->info;
-    if (request->format != COMPILE_LOOP_IR)
+    if (request->format == COMPILE_LOOP_IR)
+        *code = print_loop_ir(request, plan);
+    else if (request->format == COMPILE_FINGERPRINT)
+        *code = take_fingerprint(request, plan);
+    else
         return compile_plan(request, plan, code, err);
-    *code = print_loop_ir(request, plan);
     return TN_OK;
 }

@@ -4,7 +4,13 @@
 #include "schedule/kernel_info.h"
 #include "schedule/target.h"
 
-typedef enum { COMPILE_OBJECT, COMPILE_ASSEMBLY, COMPILE_LLVM_IR, COMPILE_LOOP_IR } CompileFormat;
+typedef enum {
+    COMPILE_OBJECT,
+    COMPILE_ASSEMBLY,
+    COMPILE_LLVM_IR,
+    COMPILE_LOOP_IR,
+    COMPILE_FINGERPRINT, /* quick; for one target, equal bytes mean equal code under any symbol */
+} CompileFormat;
 
 /* Both functions are tuned_kernels (runtime/kernel.h) with the same arguments. `prepare` is called once, as
  * thread 0 of 1, on zeroed prepared memory; it reads only constants, and accepts null for other arguments. */

@@ -35,6 +35,10 @@ typedef enum {
     IR_OP_COUNT
 } IrOp;
 
+static inline bool ir_is_access(IrOp op) {
+    return op == IR_LOAD || op == IR_STORE || op == IR_PREFETCH;
+}
+
 typedef struct {
     IrOp op;
     TeOp apply;
@@ -57,6 +61,8 @@ typedef struct {
 } IrFunction;
 
 const char *ir_print(Arena *arena, const IrFunction *function);
+/* Appends bytes that two functions share only if they do the same, in the same way. */
+void ir_fingerprint(const IrFunction *function, GByteArray *bytes);
 
 typedef struct IrBuilder IrBuilder;
 

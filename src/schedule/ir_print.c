@@ -58,7 +58,7 @@ static void print_instruction(GString *text, const IrFunction *function, IrValue
         g_string_append(text, in->apply == TE_CAST      ? "cast"
                               : in->apply == TE_BITCAST ? "bitcast"
                                                         : te_op_info(in->apply)->name);
-    bool is_access = in->op == IR_LOAD || in->op == IR_STORE || in->op == IR_PREFETCH;
+    bool is_access = ir_is_access(in->op);
     if (is_access)
         print_address(text, function, in);
     for (int i = is_access; i < 3 && in->args[i] != IR_NONE; i++) {

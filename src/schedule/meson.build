@@ -17,6 +17,7 @@ schedule_dep = declare_dependency(
       'bounds.c',
       'guards.c',
       'ir.c',
+      'ir_fingerprint.c',
       'ir_print.c',
       'loops.c',
       'lower.c',

@@ -231,7 +231,48 @@ START_TEST(no_input_is_read_at_compile_time) {
     ASSERT_FAILS(codegen_compile(&request, &code, &info, &err), "its host runs at compile time");
 }
 
+static GBytes *prepare_fingerprint(Arena *arena, const char *table, const char *loops,
+                                   const char *more_packs) {
+    Target target = runnable_target("llvm-avx2");
+    CompileRequest request = {
+        .task = parse_program(
+            arena, arena_printf(arena,
+                                "input x: f32[6, 8]\n const w: f32[8, 32]\n const g: f32[8] = [%s]\n"
+                                "v[k:8, j:32] = g[k] * w[k, j]\n"
+                                "output y[i:6, j:32] = sum(k:8) x[i, k] * v[k, j]",
+                                table)),
+        .schedule =
+            json(arena, arena_printf(arena,
+                                     "{'stage':'v','place':'root','loops':'k:8 j:32'},"
+                                     "{'stage':'y','place':'root','loops':'%s','packs':[%s{'tensor':'v'}]}",
+                                     loops, more_packs)),
+        .target = &target,
+        .prepare_symbol = "prepare",
+        .format = COMPILE_FINGERPRINT};
+    GBytes *code = NULL;
+    KernelInfo info;
+    Error err;
+    ASSERT_OK(codegen_compile(&request, &code, &info, &err));
+    return code;
+}
+
+START_TEST(a_prepare_function_is_known_by_what_it_does) {
+    static const char TABLE[] = "1, 2, 3, 4, 5, 6, 7, 8", LOOPS[] = "j:4 i:3 k:8 i:2:unrolled j:8:vector";
+    static const struct {
+        const char *table, *loops, *more_packs;
+        bool is_same;
+    } ROWS[] = {{TABLE, "j:4 i:2 k:8 i:3:unrolled j:8:vector", "", true},
+                {TABLE, LOOPS, "{'tensor':'x','level':2},", true},
+                {TABLE, "j:2 i:3 k:8 i:2:unrolled j:16:vector", "", false},
+                {"1, 2, 3, 4, 5, 6, 7, 8.000001", LOOPS, "", false}};
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GBytes) first = prepare_fingerprint(arena, TABLE, LOOPS, "");
+    g_autoptr(GBytes) other = prepare_fingerprint(arena, ROWS[_i].table, ROWS[_i].loops, ROWS[_i].more_packs);
+    ck_assert_int_eq(g_bytes_equal(first, other), ROWS[_i].is_same);
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_prepare_function_is_known_by_what_it_does, 0, 4);
     tcase_add_test(tests, no_input_is_read_at_compile_time);
     tcase_add_test(tests, winograd_transforms_each_block_of_tiles);
     tcase_add_test(tests, depthwise_runs_inside_the_pointwise_tile);

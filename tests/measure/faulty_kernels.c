@@ -8,6 +8,7 @@
 #include <math.h>
 #include <netinet/in.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -41,6 +42,14 @@ enum { COUNT = 100 };
 KERNEL(prepare) {
     memcpy(args[3], args[1], COUNT * sizeof(float));
     return 0;
+}
+
+/* Right only the first time. */
+KERNEL(prepare_once) {
+    static bool is_spent;
+    int status = is_spent ? 0 : prepare(args, scratch, thread, nthreads, barrier);
+    is_spent = true;
+    return status;
 }
 
 KERNEL(right) {
@@ -78,6 +87,7 @@ FAULTY(reads_past_input, FLOATS(args[2])[0] += 0 * FLOATS(args[0])[COUNT])
 FAULTY(writes_past_output, FLOATS(args[2])[COUNT] = 0)
 FAULTY(writes_past_scratch, FLOATS(scratch)[COUNT] = 0)
 FAULTY(writes_past_prepared, FLOATS(args[3])[COUNT] = 0)
+FAULTY(writes_prepared, FLOATS(args[3])[3] = 0)
 FAULTY(writes_input, FLOATS(args[0])[3] = 0)
 FAULTY(crashes, raise(SIGILL))
 FAULTY(crashes_later, ++calls == 2 && raise(SIGILL))

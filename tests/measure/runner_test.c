@@ -19,6 +19,7 @@ static const struct {
     {"writes_past_output", OUTCOME_WRONG_RESULT, "outside argument 2"},
     {"writes_past_scratch", OUTCOME_WRONG_RESULT, "outside its scratch"},
     {"writes_past_prepared", OUTCOME_WRONG_RESULT, "outside its prepared"},
+    {"writes_prepared", OUTCOME_WRONG_RESULT, "changed its prepared"},
     {"writes_input", OUTCOME_WRONG_RESULT, "changed an input"},
     {"out_of_range", OUTCOME_WRONG_RESULT, "index out of range"},
     {"crashes", OUTCOME_CRASH, "Illegal instruction"},
@@ -53,6 +54,19 @@ START_TEST(latencies_are_on_the_scale_of_the_incumbent) {
     ck_assert_int_eq(results[1].is_cold, _i);
     ck_assert_double_gt(results[1].timing.ratio, 0);
     ck_assert_double_eq(results[1].comparable_ms, 7 * results[1].timing.ratio);
+}
+END_TEST
+
+START_TEST(only_neighbours_with_one_prepare_function_share_its_work) {
+    g_autoptr(Arena) arena = arena_new();
+    Bundle bundle = bundle_of(arena, "right right right", 1);
+    bundle.model_weight_bytes = 64 << 20;
+    for (int c = 0; c < 3; c++)
+        ((BundleCall *)bundle.candidates[c].calls)->prepare = c < 2 ? "prepare_once" : "idle";
+    const Measurement *results = measure(arena, &bundle);
+    ck_assert_int_eq(results[0].outcome, OUTCOME_OK);
+    ck_assert_int_eq(results[1].outcome, OUTCOME_OK);
+    ck_assert_int_eq(results[2].outcome, OUTCOME_WRONG_RESULT);
 }
 END_TEST
 
@@ -140,6 +154,7 @@ void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, folder_enter, folder_leave);
     tcase_add_loop_test(tests, a_fault_is_recorded_and_spares_its_neighbours, 0, G_N_ELEMENTS(FAULTS));
     tcase_add_loop_test(tests, latencies_are_on_the_scale_of_the_incumbent, 0, 2);
+    tcase_add_test(tests, only_neighbours_with_one_prepare_function_share_its_work);
     tcase_add_test(tests, a_broken_incumbent_gives_way);
     tcase_add_test(tests, one_worker_loads_bundle_after_bundle);
     tcase_add_test(tests, what_is_no_fault_of_a_candidate_is_not_reported_as_one);

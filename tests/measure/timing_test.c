@@ -66,6 +66,15 @@ START_TEST(luck_is_not_confirmed) {
 }
 END_TEST
 
+START_TEST(a_lost_confirmation_ends_early) {
+    Machine lucky = {.ms = {1, 1.02}, .lucky_samples = 2}, faster = {.ms = {1, 0.95}};
+    ck_assert(!challenge(&lucky, 0).leads);
+    ck_assert(challenge(&faster, 0).leads);
+    /* Of 15 pairs, a winner may lose four. */
+    ck_assert_int_eq(faster.calls[1] - lucky.calls[1], 15 - 5);
+}
+END_TEST
+
 START_TEST(preemption_does_not_sink_a_winner) {
     Timing timing = challenge(&(Machine){.ms = {0.5, 0.4}, .preempted_samples = 3}, 0);
     ck_assert(timing.leads);
@@ -102,6 +111,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, far_behind_costs_little);
     tcase_add_test(tests, drift_decides_nothing);
     tcase_add_test(tests, luck_is_not_confirmed);
+    tcase_add_test(tests, a_lost_confirmation_ends_early);
     tcase_add_test(tests, preemption_does_not_sink_a_winner);
     tcase_add_test(tests, a_leader_that_is_held_up_flatters_little);
     tcase_add_test(tests, noise_seldom_misleads);

@@ -16,6 +16,7 @@ __typeof__(codegen_compile) __real_codegen_compile, __wrap_codegen_compile;
 static tn_status miscompile(Arena *arena, CompileRequest request, GBytes **code, KernelInfo *info,
                             Error *err) {
     TeProgram *task = NULL;
+    KernelInfo real = *info; /* from the fingerprint; the real `prepare` function still needs its memory */
     TRY(te_parse(arena, te_print(arena, request.task), "task", &task, err));
     TeTensor *last = &task->tensors[task->count - 1];
     last->body = te_unary(arena, TE_NEG, last->body);
@@ -23,6 +24,8 @@ static tn_status miscompile(Arena *arena, CompileRequest request, GBytes **code,
     const char *asked = request.schedule;
     request.schedule = schedule_plain_text(arena, task);
     TRY(__real_codegen_compile(&request, code, info, err));
+    info->prepared_bytes = real.prepared_bytes;
+    info->prepare_scratch_bytes = real.prepare_scratch_bytes;
     if (g_strcmp0(g_getenv("FAULT"), "twins") != 0) { /* a tail, which the linker ignores, tells them apart */
         GByteArray *object = g_bytes_unref_to_array(*code);
         *code = g_byte_array_free_to_bytes(
@@ -32,6 +35,8 @@ static tn_status miscompile(Arena *arena, CompileRequest request, GBytes **code,
 }
 
 tn_status __wrap_codegen_compile(const CompileRequest *request, GBytes **code, KernelInfo *info, Error *err) {
+    if (!request->kernel_symbol)
+        return __real_codegen_compile(request, code, info, err);
     g_autoptr(Arena) arena = arena_new();
     const char *fault = g_getenv("FAULT");
     bool is_reference = g_str_equal(request->schedule, schedule_plain_text(arena, request->task));
