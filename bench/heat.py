@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from statistics import median
+from statistics import geometric_mean, median
 
 from job import BenchError
 from library import Session
@@ -34,7 +34,7 @@ def time_runs(runs: Mapping[str, Callable[[], None]], rounds: int, threads: int)
 
 
 def heat(libraries: dict[str, Path], threads: int, sample: Path, rounds: int) -> dict[str, float]:
-    """Each one's time over its round's median: the median over the rounds. Their outputs must be right."""
+    """Each one's time over its round's mean: the median over the rounds. Their outputs must be right."""
     inputs, expected = load_sample(sample)
     with ExitStack() as stack:
         sessions = {
@@ -46,5 +46,6 @@ def heat(libraries: dict[str, Path], threads: int, sample: Path, rounds: int) ->
             error = max(map(relative_error, session.outputs, expected.values()))
             if not is_right(error):
                 raise BenchError(f"{libraries[name]} is off by {error:.1e}")
-    paces = [median(of_round) for of_round in zip(*times.values(), strict=True)]
+    # A round's median would be one of its times, and would pull all those near the middle to exactly 1.
+    paces = [geometric_mean(of_round) for of_round in zip(*times.values(), strict=True)]
     return {name: median(ratios(own, paces)) for name, own in times.items()}

@@ -10,6 +10,7 @@ from pathlib import Path
 import ablation
 import beside_tvm
 import convergence
+import estimate
 import large_database
 import ranking
 import subjects
@@ -19,6 +20,7 @@ from study import Study
 # Each has a `run`, and its docstring says what it measures.
 STUDIES = {
     "convergence": convergence,
+    "estimate": estimate,
     "ablation": ablation,
     "ranking": ranking,
     "database": large_database,
@@ -35,10 +37,13 @@ def main() -> None:
     add("--reference-trials", type=int, default=20000, help="of a long one (%(default)s)")
     add("--tvm-seconds", type=int, default=1200, help="of TVM's search (%(default)s)")
     add("--seeds", type=int, default=3, help="short jobs of each kind (%(default)s)")
+    add("--finales", type=int, default=7, help="for the estimate (%(default)s)")
     add("--threads", type=int, default=1, help="(%(default)s)")
     add("--rounds", type=int, default=101, help="of each race (%(default)s)")
     add("--folder", type=Path, default=ROOT / "build-bench", help="for models and results (build-bench)")
     arguments = parser.parse_args()
+    if arguments.finales < 2:
+        parser.error("a spread needs at least two finales")
     arguments.folder = arguments.folder.resolve()
     try:
         for text in arguments.subjects:
