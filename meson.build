@@ -34,6 +34,7 @@ runner_only = get_option('runner_only')
 subdir('src/base')
 subdir('src/runtime')
 subdir('src/tensor')
+subdir('src/loader')
 if runner_only
   # A target that depends on one of these is left out.
   te_dep = disabler()
@@ -47,6 +48,7 @@ if runner_only
   scheduler_dep = disabler()
   rpc_server_dep = disabler()
   apply_dep = disabler()
+  quantize_dep = disabler()
 else
   subdir('src/te')
   subdir('src/graph')
@@ -57,6 +59,7 @@ else
   subdir('tuner')
   subdir('db')
   subdir('src/apply')
+  subdir('src/quantize')
 endif
 subdir('measure')
 if not runner_only

@@ -14,6 +14,7 @@ USES = {
     "runtime": "",
     "te": "base",
     "tensor": "base",
+    "loader": "base runtime tensor",
     "graph": "base te tensor",
     "onnx": "base te tensor graph",
     "schedule": "base runtime te",
@@ -23,10 +24,11 @@ USES = {
     "db": "base",
     "measure": "base runtime te schedule codegen",
     "apply": "base runtime te graph schedule codegen tuner db",
+    "quantize": "base te tensor loader graph onnx apply",
     "scheduler": "base runtime te graph schedule costmodel tuner db measure apply",
     "rpc": "base db measure scheduler",
     "cli": "base runtime te tensor graph onnx schedule codegen costmodel tuner db measure apply scheduler"
-    " rpc",
+    " rpc loader quantize",
 }
 
 # The runtime is linked into users' programs, so it sees no library at all.
@@ -38,6 +40,7 @@ LIBRARIES = {
     r"uv\.h": "measure scheduler rpc cli",
     r"microhttpd\.h|curl/.*|gnutls/.*": "rpc",
     r"seccomp\.h": "measure",
+    r"stb_.*": "quantize",
     r"protobuf-c/.*|.*\.pb-c\.h": "tensor onnx",
     r"glib(-unix)?\.h|glib/.*|(cjson/)?cJSON\.h": HOST,
 }

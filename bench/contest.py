@@ -83,7 +83,7 @@ class Contestant:
         self.outputs.unlink(missing_ok=True)
 
 
-def contest(entries: dict[str, Entry], threads: int, sample: Path, rounds: int) -> dict[str, Record]:
+def contest(entries: dict[str, Entry], threads: int, sample: Path, rounds: int, gross_error: float = GROSS_ERROR) -> dict[str, Record]:
     """For each, its costs, its error, and its times and busy cores by round; or else why it is `absent`."""
     records: dict[str, Record] = {}
     running: dict[str, Contestant] = {}
@@ -93,7 +93,7 @@ def contest(entries: dict[str, Entry], threads: int, sample: Path, rounds: int) 
             try:
                 record: Record = contestant.answer() | {"times": [], "cores": []}
                 record["error"] = 0.0 if entry.engine == "peak" else contestant.error(sample)
-                if entry.engine != "ours" and record["error"] > GROSS_ERROR:
+                if entry.engine != "ours" and record["error"] > gross_error:
                     records[name] = {"absent": f"does not agree: it is off by {record['error']:.1e}"}
                 else:
                     records[name], running[name] = record, contestant

@@ -17,7 +17,7 @@ static void count_iterations(NestCost *cost) {
     int axes = te_axis_count(nest->tensor), parallel = stage_first_loop(stage, LOOP_SERIAL);
     double spans[TE_MAX_AXES];
     for (int axis = 0; axis < axes; axis++)
-        spans[axis] = 1;
+        spans[axis] = stage_step(stage, axis);
     for (int level = stage->loop_count; level >= 0; level--) {
         if (level < stage->loop_count)
             spans[stage->loops[level].axis] *= (double)stage->loops[level].extent;

@@ -43,6 +43,14 @@ typedef struct {
 /* The result lives in the plan's arena. */
 Estimate estimate_plan(Plan *plan, const Target *target, int threads);
 
-/* Its parts: estimate_compute.c and estimate_memory.c. */
+/* One dot product of vectors. */
+typedef struct {
+    int operations;
+    int terms[2];       /* by factor: that are fetched one by one and joined; 1 if its word is one load */
+    bool is_widened[2]; /* on its way into the instruction */
+} DotCost;
+
+/* Its parts: estimate_compute.c, estimate_dot.c and estimate_memory.c. */
+DotCost estimate_dot(const Plan *plan, const Target *target, const NestCost *cost);
 void estimate_compute(const Plan *plan, const Target *target, NestCost *cost);
 void estimate_memory(const Plan *plan, const Target *target, NestCost *cost);

@@ -87,7 +87,7 @@ static double count_prefetches(const TileShape *shape, int access, double loads)
     const PackLayout *layout = shape->cost->nest->accesses[access].packed;
     if (!layout)
         return 0;
-    double bytes = loads * shape->cost->patterns[access].element_bytes;
+    double bytes = loads * layout->terms * shape->cost->patterns[access].element_bytes;
     if (shape->cost->patterns[access].axes & shape->vector_axes)
         bytes *= shape->cost->nest->lanes / shape->width;
     return (layout->pack->prefetch_bytes > 0 ? bytes / CACHE_LINE_BYTES : 0) + (layout->block_elements > 0);
@@ -195,6 +195,29 @@ static Step estimate_known_sums(const TileShape *shape) {
     return step;
 }
 
+/* Returns the registers that the instruction needs for itself. */
+static int add_dots(const TileShape *shape, Step *step) {
+    const Nest *nest = shape->cost->nest;
+    DotCost dot = estimate_dot(shape->plan, shape->target, shape->cost);
+    step->arithmetic = dot.operations * instances(shape, (1U << te_axis_count(nest->tensor)) - 1);
+    for (int side = 0; side < 2; side++) {
+        const TeExpr *factor = nest->factors[side];
+        double words = instances(shape, factor->axes), joins = dot.terms[side] - 1;
+        bool is_vector = factor->axes & shape->vector_axes;
+        step->arithmetic += dot.terms[side] * count_operations(shape, factor);
+        step->loads += joins * words;
+        if (is_vector) {
+            /* Neighbouring words of a window share their widened terms. */
+            step->arithmetic += 1.5 * joins * words;
+            step->shuffles += (joins > 0 ? 1.5 : dot.is_widened[side]) * words;
+        } else {
+            step->guards += 2 * joins * words;
+            step->shuffles += 2 * ((joins > 0) + dot.is_widened[side]) * words;
+        }
+    }
+    return dot.operations > 1;
+}
+
 static Step estimate_step(const TileShape *shape) {
     const Nest *nest = shape->cost->nest;
     if (nest_knows_coefficients(nest))
@@ -210,12 +233,14 @@ static Step estimate_step(const TileShape *shape) {
         bool is_fused = body->op == TE_MUL && nest->tensor->reducer == TE_ADD;
         double cost = nest->tensor->reducer == TE_MAX || nest->tensor->reducer == TE_MIN ? 3 : 1;
         step.arithmetic += cost * instances(shape, all) - (is_fused ? instances(shape, body->axes) : 0);
+        int temporaries = nest->term ? add_dots(shape, &step) : 0;
         double depth =
             instances(shape, all & ~dimensions) / (shape->vector_axes & ~dimensions ? shape->width : 1);
         double needed = shape->cost->registers.registers * instances(shape, dimensions) /
                         unrolled_instances(nest, dimensions);
         needed /= shape->vector_axes & dimensions ? shape->width : 1;
-        double excess = needed + (step.guards > 1 ? GUARD_REGISTERS : 0) - shape->target->vector_registers;
+        double excess =
+            needed + temporaries + (step.guards > 1 ? GUARD_REGISTERS : 0) - shape->target->vector_registers;
         /* Even one spilled sum makes every step wait for memory, and a file that is just full often spills.
          */
         step.spills = depth * (excess > 0 ? 2 * excess + 4 : MAX(excess + 1, 0));
@@ -261,8 +286,8 @@ static void add_tiles(NestCost *cost, TileShape *shape, int axis, double tiles, 
     }
     int64_t size = MIN(nest->tile[axis], nest->extents[axis]), rest = nest->extents[axis] % size;
     int64_t whole_tiles = nest->extents[axis] / size;
-    double lanes =
-        axis == nest->vector_axis ? (double)nest->stage->loops[nest->stage->loop_count - 1].extent : 1;
+    double lanes = axis == nest->vector_axis ? (double)nest->stage->loops[nest->stage->loop_count - 1].extent
+                                             : stage_step(nest->stage, axis);
     bool is_dimension = axis < nest->tensor->shape.rank;
     if (rest > 0) {
         shape->values[axis] = ceil((double)rest / lanes);
@@ -281,6 +306,8 @@ static double estimate_pack(const TileShape *shape, int access) {
     double count = (double)shape->plan->storages[layout->storage].elements;
     if (cost->patterns[access].axes & shape->vector_axes)
         count *= shape->width / cost->nest->lanes;
+    if (layout->terms > 1 && pattern_stride(&cost->patterns[access], cost->nest->stage->dot.axis) == 1)
+        count /= layout->terms;
     Step step = {0};
     add_transfers(shape, &cost->patterns[access], false, count, &step);
     return ceil(cost->iterations[layout->pack->level]) * (2 * issue_cycles(&step, count) + LOOP_ENTRY_CYCLES);

@@ -17,7 +17,7 @@ static void put_tile(Writer *writer, const NestCost *cost, const Target *target)
     const Nest *nest = cost->nest;
     const Step *step = &cost->step;
     int rank = nest->tensor->shape.rank, axis = nest->vector_axis;
-    put(writer, (double)nest->lanes * dtype_info(nest->tensor->type)->bytes / target->vector_bytes);
+    put(writer, (double)nest->lanes * nest->lane_bytes / target->vector_bytes);
     put(writer, axis < 0 ? -1 : axis < rank ? rank - axis : 0);
     put(writer, axis < 0 ? 0 : (double)nest->tile[axis] / nest->lanes);
     put(writer, (double)nest->accumulators / target->vector_registers);

@@ -11,6 +11,7 @@ costmodel_dep = declare_dependency(
       'corpus.c',
       'estimate.c',
       'estimate_compute.c',
+      'estimate_dot.c',
       'estimate_memory.c',
       'examples.c',
       'feature_vector.c',

@@ -3,10 +3,10 @@
 
 #include <math.h>
 
-enum { FORMAT_VERSION = 3, MAX_THREADS = 1024 };
+enum { FORMAT_VERSION = 4, MAX_THREADS = 1024 };
 #define MAX_MEMORY_BYTES (UINT64_C(1) << 40) /* sums of many such sizes still fit in 64 bits */
 
-#define BUFFER_TYPE "(uuxddutddxxay)"
+#define BUFFER_TYPE "(uuxddutddixxay)"
 #define CALL_TYPE "(sstttta(ib))"
 #define CANDIDATE_TYPE "(xa" CALL_TYPE ")"
 #define BUNDLE_TYPE "(uidtdaya" BUFFER_TYPE "a" CANDIDATE_TYPE CONTEST_TYPE ")"
@@ -25,9 +25,9 @@ static GVariant *borrow_bytes(const void *data, size_t bytes) {
 
 static GVariant *encode_buffer(const BundleBuffer *buffer) {
     const Fill *fill = &buffer->fill;
-    return g_variant_new("(uuxddutddxx@ay)", buffer->role, buffer->type, buffer->elements, fill->low,
+    return g_variant_new("(uuxddutddixx@ay)", buffer->role, buffer->type, buffer->elements, fill->low,
                          fill->step, fill->steps, fill->seed, buffer->tolerance.relative,
-                         buffer->tolerance.typical, buffer->row_length, buffer->gap,
+                         buffer->tolerance.typical, buffer->tolerance.steps, buffer->row_length, buffer->gap,
                          borrow_bytes(buffer->expected, bundle_buffer_bytes(buffer)));
 }
 
@@ -81,9 +81,10 @@ static bool decode_buffer(Arena *arena, GVariant *buffers, int index, BundleBuff
     uint32_t role = 0, type = 0;
     Fill *fill = &buffer->fill;
     g_autoptr(GVariant) expected = NULL;
-    g_variant_get_child(buffers, (size_t)index, "(uuxddutddxx@ay)", &role, &type, &buffer->elements,
+    g_variant_get_child(buffers, (size_t)index, "(uuxddutddixx@ay)", &role, &type, &buffer->elements,
                         &fill->low, &fill->step, &fill->steps, &fill->seed, &buffer->tolerance.relative,
-                        &buffer->tolerance.typical, &buffer->row_length, &buffer->gap, &expected);
+                        &buffer->tolerance.typical, &buffer->tolerance.steps, &buffer->row_length,
+                        &buffer->gap, &expected);
     if (role >= ROLE_COUNT || type >= DTYPE_COUNT || buffer->elements < 1 ||
         buffer->elements > SHAPE_MAX_ELEMENTS || !has_whole_rows(buffer))
         return false;

@@ -2,6 +2,8 @@
  * arguments: a logarithm needs positive values, an index must be in range, a long sum needs small terms. */
 #include "measure/inputs.h"
 
+#include "measure/tolerance.h"
+
 #include <math.h>
 
 enum {
@@ -11,11 +13,9 @@ enum {
     COARSE_STEPS = 64,
     POSITION_STEPS = 4, /* from one pixel to the next */
     LARGEST_INTEGER = 127,
+    USUAL_INTEGER = 100, /* about the root mean square of one that is drawn */
+    USUAL_STEPS = 48,    /* of a value that is to be quantised, so that few saturate */
 };
-
-/* The terms of the tolerance; docs/tuning.md gives the formula. */
-static const double BASE_TOLERANCE = 1e-4, TOLERANCE_PER_ROOT_TERM = 1e-6;
-static const double F16_TOLERANCE = 0x1p-9, BF16_TOLERANCE = 0x1p-6;
 
 /* Zeros ask for nothing. */
 typedef struct {
@@ -77,6 +77,24 @@ static bool is_check(const TeProgram *task, const TeExpr *load) {
            task->tensors[load->index].shape.dims[0] == 1;
 }
 
+/* The usual size of an integer, or of a float that is made of one; 0 for any other value. */
+static double integer_size(const TeProgram *task, const TeExpr *expr, int depth) {
+    enum { MOST_DEPTH = 12 };
+    if (depth == MOST_DEPTH || !expr->has_load)
+        return 0;
+    if (expr->op == TE_LOAD) {
+        const TeTensor *source = &task->tensors[expr->index];
+        if (source->kind == TE_STAGE && dtype_info(source->type)->bytes > 1)
+            return integer_size(task, source->body, depth + 1) * sqrt(te_reduction_length(source));
+        return dtype_info(source->type)->is_float || source->type == DTYPE_BOOL ? 0 : USUAL_INTEGER;
+    }
+    if (expr->op != TE_CAST && expr->op != TE_ADD && expr->op != TE_SUB && expr->op != TE_MUL)
+        return 0;
+    double first = integer_size(task, expr->args[0], depth + 1);
+    double last = expr->count == 2 ? integer_size(task, expr->args[1], depth + 1) : first;
+    return expr->op == TE_MUL ? first * last : fmax(first, last);
+}
+
 static Need operand_need(const TeProgram *task, const TeExpr *expr, int operand, Need need) {
     if (expr->op == TE_LOAD)
         return (Need){.index_limit = task->tensors[expr->index].shape.dims[operand]};
@@ -99,6 +117,9 @@ static Need operand_need(const TeProgram *task, const TeExpr *expr, int operand,
             return (Need){0};
         need.is_scaled = need.index_limit;
         need.terms = operand == weight_operand(task, expr) ? need.terms : 0;
+        /* The scale of a sum of integers takes it back to the range of 8 bits. */
+        if (expr->type == DTYPE_F32)
+            need.terms = fmax(need.terms, pow(integer_size(task, expr->args[!operand], 0) / USUAL_STEPS, 2));
         return need;
     default: return need;
     }
@@ -115,10 +136,6 @@ static void pass_back(Analysis *analysis, const TeExpr *expr, Need need) {
         pass_back(analysis, expr->args[a], operand_need(analysis->task, expr, a, need));
 }
 
-static double reduction_length(const TeTensor *stage) {
-    return stage->kind == TE_STAGE ? te_stage_points(stage) / (double)shape_elements(&stage->shape) : 1;
-}
-
 static Analysis analyse(const TeProgram *task) {
     Analysis analysis = {.task = task};
     for (int t = task->count - 1; t >= 0; t--) {
@@ -127,9 +144,9 @@ static Analysis analyse(const TeProgram *task) {
             continue;
         Need need = analysis.needs[t];
         if (stage->reduce_count && stage->reducer == TE_ADD)
-            need.terms = stage->body->op == TE_MUL ? reduction_length(stage) : 0;
+            need.terms = stage->body->op == TE_MUL ? te_reduction_length(stage) : 0;
         if (stage->reduce_count && stage->reducer == TE_MUL)
-            need.factors = reduction_length(stage);
+            need.factors = te_reduction_length(stage);
         pass_back(&analysis, stage->body, need);
     }
     return analysis;
@@ -176,16 +193,6 @@ static Fill integer_fill(DType type, Need need, int recipe) {
         .low = info->is_signed ? -LARGEST_INTEGER - 1 : 0, .step = 1, .steps = 2 * (LARGEST_INTEGER + 1)};
 }
 
-static double relative_tolerance(const TeProgram *task) {
-    double longest = 1, storage = 0;
-    for (const TeTensor *stage = task->tensors; stage < task->tensors + task->count; stage++) {
-        longest = fmax(longest, reduction_length(stage));
-        if (stage->kind == TE_STAGE && (stage->type == DTYPE_F16 || stage->type == DTYPE_BF16))
-            storage = fmax(storage, stage->type == DTYPE_F16 ? F16_TOLERANCE : BF16_TOLERANCE);
-    }
-    return BASE_TOLERANCE + TOLERANCE_PER_ROOT_TERM * sqrt(longest) + storage;
-}
-
 void inputs_plan(Arena *arena, const TeProgram *task, int recipe, Bundle *bundle) {
     Analysis analysis = analyse(task);
     int tensors[TE_MAX_TENSORS];
@@ -202,7 +209,7 @@ void inputs_plan(Arena *arena, const TeProgram *task, int recipe, Bundle *bundle
         }
         if (tensor->is_output) {
             buffer->role = ROLE_OUTPUT;
-            buffer->tolerance.relative = relative_tolerance(task);
+            buffer->tolerance = tolerance_of(task, tensors[b]);
             continue;
         }
         Need need = analysis.needs[tensors[b]];

@@ -29,7 +29,7 @@ bundler_needs = [measure_dep, te_dep, schedule_dep, codegen_dep]
 bundler_dep = declare_dependency(
   link_with: static_library(
     'bundler',
-    files('builder.c', 'bundler.c', 'inputs.c', 'spot_check.c'),
+    files('builder.c', 'bundler.c', 'inputs.c', 'spot_check.c', 'tolerance.c'),
     dependencies: bundler_needs,
   ),
   dependencies: bundler_needs,

@@ -2,9 +2,11 @@
 #include "measure/values.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
-enum { POISON_BYTE = 0xff }; /* a NaN in every float type, and not the one that arithmetic makes */
+enum { POISON_BYTE = 0xff };   /* a NaN in every float type, and not the one that arithmetic makes */
+enum { FARTHEST_BYTE = 0x80 }; /* flipping this bit moves a byte by 128 */
 
 static double draw(const Fill *fill, uint64_t *state) {
     *state = *state * 6364136223846793005u + 1442695040888963407u;
@@ -56,6 +58,8 @@ static bool is_close(double value, double expected, Tolerance tolerance) {
 }
 
 bool value_agrees(DType type, Scalar value, Scalar expected, Tolerance tolerance) {
+    if (type == DTYPE_U8 || type == DTYPE_I8)
+        return llabs(value.integer - expected.integer) <= tolerance.steps;
     if (!dtype_info(type)->is_float)
         return value.integer == expected.integer;
     return is_close(value.real, expected.real, tolerance) || value.real == expected.real ||
@@ -69,14 +73,16 @@ void values_poison(DType type, void *data, const void *expected, int64_t count) 
         return;
     }
     for (size_t i = 0; i < bytes; i++)
-        ((uint8_t *)data)[i] = (uint8_t)~((const uint8_t *)expected)[i];
+        ((uint8_t *)data)[i] = ((const uint8_t *)expected)[i] ^ FARTHEST_BYTE;
 }
 
 static bool element_agrees(DType type, const char *value, const char *expected, Tolerance tolerance) {
     static const uint64_t POISON = UINT64_MAX;
     size_t bytes = (size_t)dtype_info(type)->bytes;
     if (!dtype_info(type)->is_float)
-        return memcmp(value, expected, bytes) == 0;
+        return memcmp(value, expected, bytes) == 0 ||
+               (tolerance.steps > 0 &&
+                value_agrees(type, dtype_load(type, value, 0), dtype_load(type, expected, 0), tolerance));
     return memcmp(value, &POISON, bytes) != 0 &&
            value_agrees(type, dtype_load(type, value, 0), dtype_load(type, expected, 0), tolerance);
 }
@@ -84,6 +90,8 @@ static bool element_agrees(DType type, const char *value, const char *expected, 
 int64_t values_first_wrong(DType type, const void *data, const void *expected, int64_t count,
                            Tolerance tolerance) {
     int bytes = dtype_info(type)->bytes;
+    if (!dtype_info(type)->is_float && memcmp(data, expected, (size_t)(count * bytes)) == 0)
+        return -1;
     for (int64_t i = 0; i < count; i++) {
         if (type == DTYPE_F32 && is_close(((const float *)data)[i], ((const float *)expected)[i], tolerance))
             continue;

@@ -16,12 +16,13 @@ void values_fill(const Fill *fill, DType type, void *data, int64_t count);
 double values_typical(DType type, const void *data, int64_t count);
 int64_t values_count_not_finite(DType type, const void *data, int64_t count);
 
-/* A float may be off by relative * (|expected| + typical). */
+/* A float may be off by relative * (|expected| + typical), and an integer of 8 bits by `steps`. */
 typedef struct {
     double relative, typical;
+    int steps;
 } Tolerance;
 
-/* Integers must be equal. An infinity or a NaN agrees only with its like. */
+/* Other integers must be equal. An infinity or a NaN agrees only with its like. */
 bool value_agrees(DType type, Scalar value, Scalar expected, Tolerance tolerance);
 
 /* Writes values that all fail values_first_wrong. Floats become NaN. */

@@ -135,9 +135,9 @@ static tn_status read_setting(Arena *arena, const cJSON *object, Submission *sub
         TRY(json_integer(object, "threads", 1, MAX_THREADS, &submission->threads, err));
     if (given(object, "precision"))
         TRY(read_text(arena, object, "precision", MAX_NAME_BYTES, &submission->precision, err));
-    if (submission->precision && !g_str_equal(submission->precision, "f32"))
-        return error_set(err, "\"precision\" is %s, and this version computes in f32 only",
-                         submission->precision);
+    if (submission->precision &&
+        !g_strv_contains((const char *[]){"f32", "bf16", NULL}, submission->precision))
+        return error_set(err, "\"precision\" is %s, and must be f32 or bf16", submission->precision);
     return TN_OK;
 }
 

@@ -49,6 +49,8 @@ static uint64_t hash_schedule(const Schedule *schedule, int program, bool is_who
         if (!stage)
             continue;
         hash = mix(mix(hash, stage->place), is_whole ? stage->host * SCHEDULE_MAX_LOOPS + stage->level : 0);
+        if (stage->dot.size > 0)
+            hash = mix(mix(hash, stage->dot.axis), stage->dot.size);
         for (const Loop *loop = stage->loops; loop < stage->loops + stage->loop_count; loop++) {
             uint64_t own = mix(mix(mix(t, loop->axis), loop->kind), loop->extent);
             if (is_whole)

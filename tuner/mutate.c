@@ -108,7 +108,8 @@ static bool change_unrolling(Mutation *m) {
             resize(m, position, 8);
         if (is_reduction)
             m->stage->loops[position].extent =
-                without_tail(m->nest->extents[axis], m->stage->loops[position].extent);
+                without_tail(ceil_div(m->nest->extents[axis], stage_step(m->stage, axis)),
+                             m->stage->loops[position].extent);
         return true;
     }
     int64_t left = ceil_div(m->nest->extents[axis], m->nest->tile[axis]);
@@ -125,7 +126,7 @@ static bool change_unrolling(Mutation *m) {
 static bool change_vector(Mutation *m) {
     if (m->nest->vector_axis < 0)
         return false;
-    int lanes = m->space->target.vector_bytes / dtype_info(m->nest->tensor->type)->bytes;
+    int lanes = m->space->target.vector_bytes / m->nest->lane_bytes;
     int choices = m->nest->vector_axis >= m->nest->tensor->shape.rank ? 4 : 2;
     m->stage->loops[first_vector(m)].extent = MAX(lanes / 2, 2) << space_pick(m->space, choices);
     return true;
@@ -203,6 +204,7 @@ static bool cross_over(Mutation *m) {
     if (!stage_has_loops(other))
         return false;
     m->stage->loop_count = m->nest->tile_entry;
+    m->stage->dot = other->dot;
     for (int position = stage_tile_entry(other, m->nest->tensor->shape.rank); position < other->loop_count;
          position++)
         if (m->stage->loop_count < SCHEDULE_MAX_LOOPS)

@@ -2,11 +2,19 @@
  * the task's arguments, perhaps under other shapes, and lives in `arena`. */
 #pragma once
 
+#include "schedule/target.h"
 #include "tuner/filter.h"
 
 /* Joins neighbouring axes that every access walks as one, such as a pointwise convolution's rows and columns,
  * so that tiles can run across them. */
 const TeProgram *rewrite_merge_axes(Arena *arena, const TeProgram *program);
+
+/* Converts the factors of sums of narrow products to what the target's instructions take. It returns
+ * `program` itself where there is nothing to convert, and so does the next. */
+const TeProgram *rewrite_fit_factors(Arena *arena, const TeProgram *program, const Target *target);
+
+/* Widens bf16 factors in stages of their own, so that the rules for f32 apply to their products. */
+const TeProgram *rewrite_widen_factors(Arena *arena, const TeProgram *program);
 
 /* Sums a long reduction with few results in parts, which threads can share. */
 const TeProgram *rewrite_split_reduction(Arena *arena, const TeProgram *program);

@@ -63,10 +63,19 @@ void rule_pack_operand(const Space *space, const Plan *plan, const Nest *nest, c
     pick_pack(space, plan, nest, access, stage, chance, chance);
 }
 
+/* Only in a pack is a vector of dot products' words one load. */
+static double chance_of_copy(const Nest *nest, const StageSchedule *stage, const Access *access) {
+    int vector = stage_first_loop(stage, LOOP_VECTOR);
+    if (stage->dot.size > 1 && vector < stage->loop_count &&
+        (access->load->axes >> stage->loops[vector].axis & 1))
+        return 0.8;
+    return nest->tensor->reduce_count > 0 ? 0.15 : 0;
+}
+
 void rule_packing(const Space *space, const Plan *plan, const Nest *nest, StageSchedule *stage, bool anew) {
     for (int a = 0; anew && a < nest->access_count; a++)
         pick_pack(space, plan, nest, &nest->accesses[a], stage, 0.95,
-                  nest->tensor->reduce_count > 0 ? 0.15 : 0);
+                  chance_of_copy(nest, stage, &nest->accesses[a]));
     for (int p = stage->pack_count - 1; p >= 0; p--) {
         Pack *pack = &stage->packs[p];
         const Access *access = nest->accesses;

@@ -17,6 +17,7 @@ typedef struct {
     const Space *space;
     const Nest *nest;
     int rank, axis_count;
+    bool makes_dots;
     int64_t left[TE_MAX_AXES];      /* what the loops so far leave of each axis */
     Loop loops[SCHEDULE_MAX_LOOPS]; /* innermost first */
     int count;
@@ -60,6 +61,8 @@ static int pick_vector_axis(const Tiling *tiling, Plan *plan, int lanes) {
             weights[axis] *= 0.01;
         if (nest->periods[axis] > 1 && nest->periods[axis] % lanes != 0)
             weights[axis] *= 0.02;
+        if (tiling->makes_dots && axis >= tiling->rank)
+            weights[axis] = 0;
     }
     weights[tiling->axis_count] = 0.002; /* no vector */
     int axis = space_pick_weighted(tiling->space, weights, tiling->axis_count + 1);
@@ -260,10 +263,11 @@ void rule_tiling(const Space *space, Plan *plan, const Nest *nest, StageSchedule
     Tiling tiling = {.space = space,
                      .nest = nest,
                      .rank = nest->tensor->shape.rank,
-                     .axis_count = te_axis_count(nest->tensor)};
+                     .axis_count = te_axis_count(nest->tensor),
+                     .makes_dots = stage->dot.size > 0};
     for (int axis = 0; axis < tiling.axis_count; axis++)
-        tiling.left[axis] = nest->extents[axis];
-    int lanes = space->target.vector_bytes / dtype_info(nest->tensor->type)->bytes;
+        tiling.left[axis] = ceil_div(nest->extents[axis], stage_step(stage, axis));
+    int lanes = space->target.vector_bytes / nest->lane_bytes;
     if (nest->in_prepare)
         add_plain_loops(&tiling, lanes);
     else

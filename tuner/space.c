@@ -32,7 +32,7 @@ int space_offer_filter(Space *space, Arena *arena, FastFilter filter) {
             memcmp(space->filters[p].tiles, filter.tiles, sizeof filter.tiles) == 0)
             return p;
     if (space->program_count == SPACE_MAX_PROGRAMS ||
-        !offer(space, arena, rewrite_fast_filter(arena, space->programs[0], filter)))
+        !offer(space, arena, rewrite_fast_filter(arena, space->unfiltered, filter)))
         return -1;
     space->filters[space->program_count - 1] = filter;
     return space->program_count - 1;
@@ -41,15 +41,19 @@ int space_offer_filter(Space *space, Arena *arena, FastFilter filter) {
 Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int threads, GRand *random) {
     Space *space = ARENA_NEW(arena, Space, 1);
     *space = (Space){.target = *target, .threads = threads, .random = random, .task = task};
-    /* Merged axes allow every tiling that matters, so they replace the task. Other rewrites compete with it.
-     */
-    if (!offer(space, arena, rewrite_merge_axes(arena, task)))
+    /* Merged axes allow every tiling that matters, and so do fitted factors, so they replace the task. Other
+     * rewrites compete with it. */
+    const TeProgram *merged = rewrite_merge_axes(arena, task);
+    const TeProgram *fitted = rewrite_fit_factors(arena, merged ? merged : task, target);
+    if (fitted == task || !offer(space, arena, fitted))
         space->programs[space->program_count++] = task;
     const TeProgram *base = space->programs[0];
+    space->unfiltered = rewrite_widen_factors(arena, merged && base != task ? merged : task);
     FastFilter filters[MOST_FAST_FILTERS];
     if (threads > 1)
         offer(space, arena, rewrite_split_reduction(arena, base));
-    int count = offer_fast_filters(arena, base, target->vector_bytes / (int)sizeof(float), filters);
+    int count =
+        offer_fast_filters(arena, space->unfiltered, target->vector_bytes / (int)sizeof(float), filters);
     for (int i = 0; i < count; i++)
         space_offer_filter(space, arena, filters[i]);
     return space;
@@ -80,6 +84,7 @@ static bool choose_loops(PlanChooser *chooser, Plan *plan, const Nest *nest) {
     Draft *draft = ((Completion *)chooser)->draft;
     StageSchedule *stage = draft->schedule->stages[nest->host];
     bool anew = draft->needs_loops[nest->host];
+    rule_dot(space, plan, nest, stage, anew);
     if (anew)
         rule_tiling(space, plan, nest, stage);
     if (anew && draft->is_fresh && !nest->in_prepare && space_chance(space, nest->parent ? 0.3 : 0.6))

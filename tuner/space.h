@@ -17,6 +17,7 @@ typedef struct {
     const TeProgram *programs[SPACE_MAX_PROGRAMS]; /* the task as the rewrite rules offer it */
     const char *texts[SPACE_MAX_PROGRAMS];         /* of those that are rewrites */
     FastFilter filters[SPACE_MAX_PROGRAMS];        /* that made them */
+    const TeProgram *unfiltered;                   /* that the filters are made from */
     int program_count;
     bool ignores_pretraining;
 } Space;
@@ -75,6 +76,11 @@ bool nest_must_be_at_root(const Plan *plan, const Nest *nest);
 
 /* Puts new outer loops around the nest's, and its producers inside them. False if it changed nothing. */
 bool rule_blocking(const Space *space, const Plan *plan, const Nest *nest, Draft *draft);
+
+/* rule_dot.c: several terms of a sum in each lane. */
+
+/* Picks again if `anew` is set, or if what the stage has does not suit its factors or the target. */
+void rule_dot(const Space *space, Plan *plan, const Nest *nest, StageSchedule *stage, bool anew);
 
 /* rule_tiling.c: a register tile around a vector, the reduction's loops, and tiles for the caches. */
 

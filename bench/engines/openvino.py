@@ -7,10 +7,10 @@ import openvino
 from engines import Loaded, Setup
 
 
-def compile_model(setup: Setup, is_profiled: bool = False) -> openvino.CompiledModel:
+def compile_model(setup: Setup, is_profiled: bool = False, is_f32: bool = True) -> openvino.CompiledModel:
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",
+        **({"INFERENCE_PRECISION_HINT": "f32"} if is_f32 else {}),
         "NUM_STREAMS": "1",
         "INFERENCE_NUM_THREADS": setup.threads,
         "ENABLE_HYPER_THREADING": True,  # or it takes fewer threads than the others where two share a core
@@ -26,8 +26,8 @@ def bind(model: openvino.CompiledModel, setup: Setup) -> openvino.InferRequest:
     return request
 
 
-def load(setup: Setup) -> Loaded:
-    model = compile_model(setup)
+def load(setup: Setup, is_f32: bool = True) -> Loaded:
+    model = compile_model(setup, is_f32=is_f32)
     if (threads := model.get_property("INFERENCE_NUM_THREADS")) != setup.threads:
         raise RuntimeError(f"it takes {threads} threads, not {setup.threads}")
     request = bind(model, setup)

@@ -9,8 +9,10 @@ from engines import Loaded, Setup
 from library import Array
 
 
-def open_session(model: str | bytes, threads: int) -> onnxruntime.InferenceSession:
+def open_session(model: str | bytes, threads: int, entries: dict[str, str] | None = None) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
+    for key, value in (entries or {}).items():
+        options.add_session_config_entry(key, value)
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
@@ -28,7 +30,7 @@ def bind(
     return partial(session.run_with_iobinding, binding)
 
 
-def load(setup: Setup) -> Loaded:
+def load(setup: Setup, entries: dict[str, str] | None = None) -> Loaded:
     outputs = list(setup.outputs.values())
-    run = bind(open_session(str(setup.file), setup.threads), setup.inputs, outputs)
+    run = bind(open_session(str(setup.file), setup.threads, entries), setup.inputs, outputs)
     return Loaded(run, lambda: outputs, onnxruntime.__version__)

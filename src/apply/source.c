@@ -137,7 +137,8 @@ const char *source_library(Arena *arena, const ApplyRequest *request, const Layo
     const char *architecture = target_architecture(arena, &request->target);
     return fill_template(arena, "library.c.in",
                          (const char *[]){"@NAME@", request->name, "@ARCHITECTURE@", architecture,
-                                          "@SUPPORTED@", feature_test(arena, &request->target), "@PLAN@",
+                                          "@PRECISION@", request->setting.precision, "@SUPPORTED@",
+                                          feature_test(arena, &request->target), "@PLAN@",
                                           plan_text(arena, request, layout), NULL});
 }
 

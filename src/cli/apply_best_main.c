@@ -3,11 +3,10 @@
 #include "apply/setting.h"
 #include "base/cpu.h"
 #include "cli/apply_summary.h"
+#include "cli/interrupt.h"
 #include "cli/options.h"
 #include "cli/output.h"
 #include "measure/machine.h"
-
-#include <signal.h>
 
 typedef struct {
     char *output, *name, *compiler;
@@ -20,23 +19,6 @@ static void own_options_clear(OwnOptions *own) {
     g_free(own->compiler);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OwnOptions, own_options_clear)
-
-static atomic_bool interrupted;
-
-static void note_interrupt(int signal_number) {
-    (void)signal_number;
-    interrupted = true;
-}
-
-/* The first signal lets apply_model remove its files; a second ends the process at once. */
-static void catch_signals(void) {
-    struct sigaction action = {.sa_handler = note_interrupt, .sa_flags = SA_RESTART | SA_RESETHAND};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* nohup's choice stands */
-        sigaction(SIGHUP, &action, NULL);
-    output_survive_failed_writes();
-}
 
 static tn_status open_database(const Options *options, Database **db, Error *err) {
     if (!options->db && !g_file_test(OPTIONS_DEFAULT_DB, G_FILE_TEST_EXISTS))
@@ -75,8 +57,7 @@ static tn_status apply(const Options *options, const OwnOptions *own, Error *err
                                                        options->db ? options->db : OPTIONS_DEFAULT_DB, NULL},
                             .name = own->name ? own->name : "model",
                             .compiler = own->compiler,
-                            .jobs = machine_cores(),
-                            .interrupt = &interrupted};
+                            .jobs = machine_cores()};
     TRY(apply_check_options(&request, err));
     if (options->target)
         TRY(target_resolve(options->target, &request.target, err));
@@ -85,7 +66,7 @@ static tn_status apply(const Options *options, const OwnOptions *own, Error *err
     request.db = db;
     request.model = model;
     TRY(choose_setting(arena, options, &request, err));
-    catch_signals();
+    request.interrupt = interrupt_catch();
     ApplyReport report;
     TRY(apply_model(arena, &request, &report, err));
     if (own->json)

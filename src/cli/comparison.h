@@ -1,8 +1,8 @@
 /* A library's tensors against those of its model, as the evaluator computes them with no optimisation. */
 #pragma once
 
-#include "cli/loaded_library.h"
 #include "graph/model.h"
+#include "loader/loaded_library.h"
 
 typedef struct {
     const char *tensor;
@@ -16,6 +16,10 @@ typedef struct {
     Finding *items; /* in the order in which the model computes them */
     int count;
     double tolerance;
+    const char *precision; /* the library's */
+    /* In a quantised model, one value that rounds the other way grows into the noise of quantisation itself.
+     * So the evaluator goes on from the library's inner tensors, and each of them must agree. */
+    bool is_stepwise;
 } Findings;
 
 /* Runs both on the library's inputs. `plain` has its inputs and outputs. A `tolerance` below 0 asks for the

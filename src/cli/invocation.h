@@ -1,8 +1,8 @@
 /* What the commands that call a library share: its options, its variant, and its inputs. */
 #pragma once
 
-#include "cli/loaded_library.h"
 #include "cli/options.h"
+#include "loader/loaded_library.h"
 
 typedef struct {
     Arena *arena;

@@ -24,7 +24,7 @@ static void print_brief(const cJSON *job, FILE *stream) {
 static tn_status make_submission(const Options *options, cJSON **body, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     Submission submission = {.device = options->device,
-                             .precision = options->has_precision ? options->precision : NULL,
+                             .precision = options->precision, /* which has shaped the tasks */
                              .threads = options->threads,
                              .trials = options->has_trials ? options->trials : SUBMISSION_NO_TRIALS,
                              .time_limit_seconds = options->time_limit_seconds,

@@ -1,10 +1,10 @@
 # The programs are declared in the root file, so that they land directly in the build folder.
 cli_dep = declare_dependency(
-  link_with: static_library('cli', files('options.c', 'output.c'), dependencies: base_dep),
+  link_with: static_library('cli', files('interrupt.c', 'options.c', 'output.c'), dependencies: base_dep),
   dependencies: base_dep,
 )
 
-tuning_needs = [cli_dep, onnx_dep, scheduler_dep, rpc_server_dep]
+tuning_needs = [cli_dep, onnx_dep, quantize_dep, scheduler_dep, rpc_server_dep]
 tuning_commands_dep = declare_dependency(
   link_with: static_library(
     'tuning_commands',
@@ -17,6 +17,7 @@ tuning_commands_dep = declare_dependency(
       'job_commands.c',
       'progress.c',
       'pull_command.c',
+      'quantize_command.c',
       'remote.c',
       'serve_command.c',
       'status_text.c',
@@ -31,11 +32,11 @@ tuning_commands_dep = declare_dependency(
   dependencies: tuning_needs,
 )
 
-library_commands_needs = [cli_dep, tensor_dep, measure_dep, dependency('dl')]
+library_commands_needs = [cli_dep, loader_dep, measure_dep]
 library_commands_dep = declare_dependency(
   link_with: static_library(
     'library_commands',
-    files('bench_command.c', 'invocation.c', 'loaded_library.c', 'profile.c', 'run_command.c'),
+    files('bench_command.c', 'invocation.c', 'profile.c', 'run_command.c'),
     dependencies: library_commands_needs,
   ),
   dependencies: library_commands_needs,

@@ -41,6 +41,7 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
     const GOptionArg one = G_OPTION_ARG_FILENAME, many = G_OPTION_ARG_FILENAME_ARRAY;
     int bindings = shown_with(command, OPTIONS_BINDINGS), tuning = shown_with(command, OPTIONS_TUNING);
     int records = shown_with(command, OPTIONS_RECORDS | OPTIONS_SETTING);
+    int shapes = shown_with(command, OPTIONS_BINDINGS | OPTIONS_SHAPES);
     int database = shown_with(command, OPTIONS_RECORDS | OPTIONS_DATABASE);
     int device = shown_with(command, OPTIONS_RECORDS | OPTIONS_SETTING | OPTIONS_DEVICE);
     int serving = shown_with(command, OPTIONS_SERVING), client = shown_with(command, OPTIONS_CLIENT);
@@ -53,9 +54,10 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
         {"db", 0, database, one, &options->db, "The schedule database (" OPTIONS_DEFAULT_DB ")", "FILE"},
         {"threads", 0, records, one, &raw->threads, "Threads that the model will run on", "N"},
         {"device", 0, device, one, &options->device, "The kind of device that the records are for", "KEY"},
-        {"precision", 0, records, one, &options->precision, "Arithmetic of contractions (f32)", "f32"},
-        {"shape", 0, bindings, many, &options->bindings.shapes, "Fix an input's shape", "NAME=1x3x48x320"},
-        {"dim", 0, bindings, many, &options->bindings.dims, "Fix a named dimension", "NAME=N"},
+        {"precision", 0, records & bindings, one, &options->precision, "Arithmetic of contractions (f32)",
+         "f32|bf16"},
+        {"shape", 0, shapes, many, &options->bindings.shapes, "Fix an input's shape", "NAME=1x3x48x320"},
+        {"dim", 0, shapes, many, &options->bindings.dims, "Fix a named dimension", "NAME=N"},
         {"output", 0, bindings, many, &options->bindings.outputs, "Cut the graph at this tensor", "TENSOR"},
         {"const", 0, bindings, many, &options->bindings.constants, "Fix an input's value", "NAME=FILE"},
         {"variant", 0, bindings, many, &options->bindings.variants, "One more set of shapes",
@@ -241,7 +243,6 @@ static tn_status check_values(const RawOptions *raw, Options *options, Error *er
     TRY(options_integer("threads", raw->threads, 1, MAX_THREADS, &options->threads, err));
     TRY(options_time("time-limit", raw->time_limit, &options->time_limit_seconds, err));
     TRY(check_timeouts(raw, options, err));
-    options->has_precision = options->precision != NULL;
     options->has_trials = raw->trials != NULL;
     options->has_seed = raw->seed != NULL;
     options->seed = g_random_int();
@@ -249,8 +250,10 @@ static tn_status check_values(const RawOptions *raw, Options *options, Error *er
         return error_usage(err, "--seed takes a whole number that is not negative, not \"%s\"", raw->seed);
     if (!options->precision)
         options->precision = g_strdup("f32");
-    if (!g_str_equal(options->precision, "f32"))
-        return error_usage(err, "--precision %s: this version computes in f32 only", options->precision);
+    options->bindings.is_bf16 = g_str_equal(options->precision, "bf16");
+    if (!options->bindings.is_bf16 && !g_str_equal(options->precision, "f32"))
+        return error_usage(err, "--precision takes f32 or bf16, not \"%s\"; for int8, see `tuned quantize`",
+                           options->precision);
     if (options->db && !*options->db)
         return error_usage(err, "--db needs a file name");
     if (options->device && !*options->device)

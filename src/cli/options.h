@@ -5,7 +5,7 @@
 
 /* The sets of shared options that a command can take. */
 enum {
-    OPTIONS_BINDINGS = 1, /* --shape --dim --output --const --variant --patterns */
+    OPTIONS_BINDINGS = 1, /* --shape --dim --output --const --variant --patterns --precision */
     OPTIONS_RECORDS = 2,  /* --target --db --threads --device --precision */
     OPTIONS_TUNING = 4,   /* --trials --time-limit --seed --search */
     OPTIONS_DATABASE = 8, /* --db alone */
@@ -14,6 +14,7 @@ enum {
         32, /* --listen --no-local --tls-cert --tls-key --runner-timeout --idle-timeout, a token */
     OPTIONS_CLIENT = 64,  /* --server --ca-file, a token */
     OPTIONS_DEVICE = 128, /* --device alone */
+    OPTIONS_SHAPES = 256, /* --shape --dim alone */
 };
 
 typedef struct {
@@ -36,7 +37,7 @@ typedef struct {
     int trials; /* 2000 by default */
     double time_limit_seconds;
     uint64_t seed; /* random by default */
-    bool has_precision, has_trials, has_seed;
+    bool has_trials, has_seed;
     char *listen, *tls_cert, *tls_key;
     gboolean no_local;
     double runner_timeout_seconds, idle_timeout_seconds; /* 15 and 30 by default */

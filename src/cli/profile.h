@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "cli/loaded_library.h"
+#include "loader/loaded_library.h"
 
 typedef struct {
     const tuned_call_note *note; /* for a type of operator, that of its first call */

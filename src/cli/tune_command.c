@@ -19,6 +19,7 @@ static const CommandLine COMMAND = {
     "  tuned run LIB        run a library on tensor files\n"
     "  tuned bench LIB      time a library\n"
     "  tuned verify LIB MODEL   check a library against its model\n"
+    "  tuned quantize MODEL OUT.onnx CONFIG.json   write an int8 model\n"
     "  tuned db ACTION      merge, export or prune records\n"
     "  tuned serve          run as a daemon, for clients and remote runners\n"
     "  tuned submit MODEL   give a daemon a job; also: status, cancel, pull",
@@ -83,7 +84,7 @@ static tn_status tune(Host *host, Foreground *job, Error *err) {
 
 static bool has_bindings(const Bindings *bindings) {
     return bindings->shapes || bindings->dims || bindings->outputs || bindings->constants ||
-           bindings->variants || bindings->patterns;
+           bindings->variants || bindings->patterns || bindings->is_bf16;
 }
 
 tn_status command_tune(int argc, char **argv, Error *err) {

@@ -9,11 +9,11 @@ static const struct {
     const char *name;
     tn_status (*run)(int argc, char **argv, Error *err); /* null: the name is reserved */
 } COMMANDS[] = {
-    {"tasks", command_tasks},   {"run", command_run},       {"bench", command_bench},
-    {"serve", command_serve},   {"info", command_info},     {"verify", command_verify},
-    {"submit", command_submit}, {"status", command_status}, {"cancel", command_cancel},
-    {"pull", command_pull},     {"report", NULL},           {"db", command_db},
-    {"quantize", NULL},
+    {"tasks", command_tasks},       {"run", command_run},       {"bench", command_bench},
+    {"serve", command_serve},       {"info", command_info},     {"verify", command_verify},
+    {"submit", command_submit},     {"status", command_status}, {"cancel", command_cancel},
+    {"pull", command_pull},         {"report", NULL},           {"db", command_db},
+    {"quantize", command_quantize},
 };
 
 static tn_status dispatch(int argc, char **argv, Error *err) {

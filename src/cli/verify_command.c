@@ -75,12 +75,13 @@ static cJSON *finding_json(const Finding *finding) {
     return object;
 }
 
-/* Only the outputs decide. An inner tensor may be further off, as when large terms cancel later. */
+/* Only the outputs decide, unless the comparison was stepwise. An inner tensor may be further off, as when
+ * large terms cancel later. */
 static const Finding *first_difference(const Findings *findings) {
     const Finding *first = NULL;
     for (const Finding *finding = findings->items; finding < findings->items + findings->count; finding++) {
         first = first || finding->agrees ? first : finding;
-        if (finding->is_output && !finding->agrees)
+        if ((finding->is_output || findings->is_stepwise) && !finding->agrees)
             return first;
     }
     return NULL;
@@ -89,6 +90,7 @@ static const Finding *first_difference(const Findings *findings) {
 static void report(const Invocation *call, const Findings *findings, cJSON *variants) {
     const Finding *first = first_difference(findings);
     int variant = library_variant(call->library), inner = 0;
+    double worst = 0;
     cJSON *object = variants ? cJSON_CreateObject() : NULL,
           *outputs = cJSON_AddArrayToObject(object, "outputs");
     const char *prefix =
@@ -98,14 +100,22 @@ static void report(const Invocation *call, const Findings *findings, cJSON *vari
         if (finding->is_output && variants)
             cJSON_AddItemToArray(outputs, finding_json(finding));
         else if (finding->is_output)
-            output_line("%s%s: %s, off by %.2g of its largest value (tolerance %g)", prefix, finding->tensor,
-                        finding->agrees ? "agrees" : "DIFFERS", finding->error, findings->tolerance);
+            output_line(
+                "%s%s: %s, off by %.2g of its largest value (tolerance %g%s)", prefix, finding->tensor,
+                finding->agrees ? "agrees" : "DIFFERS", finding->error, findings->tolerance,
+                g_str_equal(findings->precision, "bf16") ? ", bf16 against the model's own precision" : "");
+        worst = finding->is_output ? worst : fmax(worst, finding->error);
     }
+    if (!variants && findings->is_stepwise)
+        output_line("%squantised, so compared kernel by kernel: %d inner tensors, the worst off by %.2g",
+                    prefix, inner, worst);
     if (!variants)
         return;
     cJSON_AddNumberToObject(object, "variant", variant);
     cJSON_AddNumberToObject(object, "tolerance", findings->tolerance);
+    cJSON_AddStringToObject(object, "precision", findings->precision);
     cJSON_AddNumberToObject(object, "inner_tensors", inner);
+    cJSON_AddNumberToObject(object, "inner_error", worst);
     cJSON_AddItemToObject(object, "first_difference", first ? finding_json(first) : cJSON_CreateNull());
     cJSON_AddItemToArray(variants, object);
 }

@@ -33,9 +33,11 @@ static bool is_arm(const Target *target) {
 
 static Dialect dialect_of(const Target *target) {
     if (is_arm(target))
-        return (Dialect){.has_half_conversion = true, .extremes_keep_nan = true};
+        return (Dialect){.has_half_conversion = true, .extremes_keep_nan = true, .dots = target->dots};
     /* Each feature with "avx" in its name implies AVX, and those of AVX-512 imply F16C. */
-    return (Dialect){.has_masked_access = strstr(target->features, "avx"),
+    int masked_bytes = strstr(target->features, "avx") ? 4 : 0;
+    return (Dialect){.least_masked_bytes = strstr(target->features, "avx512bw") ? 1 : masked_bytes,
+                     .dots = target->dots,
                      .has_half_conversion =
                          strstr(target->features, "f16c") || strstr(target->features, "avx512")};
 }

@@ -187,10 +187,19 @@ static IrValue exponent_plus_one(const Frame *frame, const IrInstruction *in) {
     return IR_NONE;
 }
 
+static bool is_rounding_cast(const Frame *frame, const IrInstruction *in) {
+    const IrInstruction *operand = &frame->ir->instructions[in->args[0]];
+    return in->apply == TE_CAST && is_short_integer(in->type) && operand->type == DTYPE_F32 &&
+           operand->op == IR_APPLY && operand->apply == TE_ROUND;
+}
+
 static LLVMValueRef emit_apply(const Frame *frame, const IrInstruction *in, LLVMValueRef args[]) {
     DType operands = frame->ir->instructions[in->args[0]].type;
     if (in->apply == TE_SELECT)
         return LLVMBuildSelect(frame->builder, args[0], args[1], args[2], "");
+    if (is_rounding_cast(frame, in))
+        return emit_rounding_cast(frame->emitter, in->type,
+                                  frame->values[frame->ir->instructions[in->args[0]].args[0]]);
     if (in->apply == TE_CAST)
         return emit_cast(frame->emitter, operands, in->type, args[0]);
     if (in->apply == TE_BITCAST)
@@ -209,7 +218,8 @@ static LLVMValueRef emit_instruction(const Frame *frame, IrValue value) {
     LLVMValueRef args[3];
     for (int i = 0; i < 3; i++)
         args[i] = in->args[i] == IR_NONE ? NULL : frame->values[in->args[i]];
-    MemoryAccess access = {in, frame->bases[in->storage], args[0], frame->alias_tags[in->storage]};
+    MemoryAccess access = {in, frame->ir->storages[in->storage].type, frame->bases[in->storage], args[0],
+                           frame->alias_tags[in->storage]};
     switch (in->op) {
     case IR_CONSTANT: return emit_constant(emitter, in->type, 1, in->value);
     case IR_LANE_INDICES: return emit_ramp(emitter, DTYPE_I64, in->lanes, 0, 1);
@@ -218,6 +228,7 @@ static LLVMValueRef emit_instruction(const Frame *frame, IrValue value) {
     case IR_SPLAT: return emit_splat(frame, in, args[0]);
     case IR_APPLY: return emit_apply(frame, in, args);
     case IR_REDUCE: return emit_reduction(emitter, in->apply, in->type, args[0]);
+    case IR_DOT: return emit_dot(emitter, in, args);
     case IR_LOAD: return emit_load(emitter, &access, args[1]);
     case IR_VARIABLE: return frame->values[value];
     case IR_READ: return LLVMBuildLoad2(frame->builder, emit_type(emitter, in->type, in->lanes), args[0], "");

@@ -8,9 +8,11 @@
 
 /* Where instruction sets differ in ways that LLVM does not make up for. */
 typedef struct {
-    bool has_masked_access;   /* without it, LLVM would branch on each lane */
+    int least_masked_bytes; /* of an element, or 0 for none; for a narrower one LLVM would branch on each lane
+                             */
     bool has_half_conversion; /* without it, LLVM would call the compiler's own library */
     bool extremes_keep_nan;   /* the minimum and maximum instructions give NaN if either operand is */
+    const DotRow *dots;
 } Dialect;
 
 typedef struct {
@@ -39,6 +41,8 @@ LLVMValueRef emit_constant(const Emitter *emitter, DType type, int lanes, Scalar
 /* Lane N is first + N * step. */
 LLVMValueRef emit_ramp(const Emitter *emitter, DType type, int lanes, int64_t first, int64_t step);
 /* `overloads` are the types that pick the intrinsic's variant. */
+LLVMValueRef emit_declaration(const Emitter *emitter, const char *name, LLVMTypeRef overloads[],
+                              int overload_count);
 LLVMValueRef emit_intrinsic(const Emitter *emitter, const char *name, LLVMTypeRef overloads[],
                             int overload_count, LLVMValueRef args[], int count);
 /* A call of an intrinsic whose variant follows from its first argument. */
@@ -52,6 +56,15 @@ LLVMValueRef emit_operation(const Emitter *emitter, TeOp op, DType type, LLVMVal
 LLVMValueRef emit_unfused(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b);
 LLVMValueRef emit_reduction(const Emitter *emitter, TeOp reducer, DType type, LLVMValueRef vector);
 LLVMValueRef emit_cast(const Emitter *emitter, DType from, DType to, LLVMValueRef value);
+
+/* Of 8 or 16 bits. */
+bool is_short_integer(DType type);
+/* Rounds an f32 to the nearest whole number, and casts that to such an integer. */
+LLVMValueRef emit_rounding_cast(const Emitter *emitter, DType to, LLVMValueRef value);
+
+/* dots.c */
+
+LLVMValueRef emit_dot(const Emitter *emitter, const IrInstruction *in, LLVMValueRef args[3]);
 
 /* halves.c */
 
@@ -75,6 +88,7 @@ LLVMValueRef emit_math_by_f64(const Emitter *emitter, TeOp op, LLVMValueRef a, L
 
 typedef struct {
     const IrInstruction *instruction;
+    DType element; /* of the storage, in which indices count */
     LLVMValueRef base, index;
     LLVMValueRef alias_tag; /* tells LLVM that different storages do not overlap */
 } MemoryAccess;

@@ -18,14 +18,24 @@ static DType stored_type(const MemoryAccess *access) {
     return access->instruction->type == DTYPE_BOOL ? DTYPE_U8 : access->instruction->type;
 }
 
+static bool can_mask(const Emitter *emitter, const MemoryAccess *access) {
+    int least = emitter->dialect.least_masked_bytes;
+    return least > 0 && dtype_info(access->instruction->type)->bytes >= least;
+}
+
+/* The elements in each lane. */
+static int terms_of(const MemoryAccess *access) {
+    return dtype_info(access->instruction->type)->bytes / dtype_info(access->element)->bytes;
+}
+
 static LLVMValueRef small_constant(const Emitter *emitter, int value) {
     return emit_ramp(emitter, DTYPE_I32, 1, value, 0);
 }
 
 static LLVMValueRef element_pointer(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef pointer,
                                     LLVMValueRef index) {
-    return LLVMBuildGEP2(emitter->builder, emit_type(emitter, stored_type(access), 1), pointer, &index, 1,
-                         "");
+    DType type = terms_of(access) > 1 ? access->element : stored_type(access);
+    return LLVMBuildGEP2(emitter->builder, emit_type(emitter, type, 1), pointer, &index, 1, "");
 }
 
 /* A tile's accesses share a few pointers, and differ in constant offsets. The `freeze` makes no code, but
@@ -93,7 +103,7 @@ static LLVMValueRef resize(const Emitter *emitter, LLVMValueRef vector, int lane
 /* Loads `active` elements from `pointer` on, into a vector whose other lanes are zero. */
 static LLVMValueRef leading_load(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef pointer,
                                  int lanes, int active) {
-    if (active < lanes && emitter->dialect.has_masked_access)
+    if (active < lanes && can_mask(emitter, access))
         return masked_load(emitter, access, pointer, leading_lanes(emitter, lanes, active));
     LLVMTypeRef element = emit_type(emitter, stored_type(access), 1);
     LLVMValueRef loaded =
@@ -113,13 +123,13 @@ static LLVMValueRef shuffled_load(const Emitter *emitter, const MemoryAccess *ac
 
 static bool is_contiguous(const MemoryAccess *access) {
     return access->instruction->lanes == 1 ||
-           (access->instruction->stride == 1 && value_lanes(access->index) == 1);
+           (access->instruction->stride == terms_of(access) && value_lanes(access->index) == 1);
 }
 
 static bool is_shuffled(const MemoryAccess *access) {
     const IrInstruction *in = access->instruction;
-    return value_lanes(access->index) == 1 && in->stride > 1 && in->stride <= MAX_SHUFFLED_STRIDE &&
-           in->lanes * MAX_SHUFFLED_STRIDE <= SCHEDULE_MAX_LANES;
+    return value_lanes(access->index) == 1 && terms_of(access) == 1 && in->stride > 1 &&
+           in->stride <= MAX_SHUFFLED_STRIDE && in->lanes * MAX_SHUFFLED_STRIDE <= SCHEDULE_MAX_LANES;
 }
 
 /* As many as the longest load reads. */
@@ -174,7 +184,7 @@ static LLVMValueRef load_stored(const Emitter *emitter, const MemoryAccess *acce
     if (first && (!mask || uniform_condition(mask)))
         return is_contiguous(access) ? leading_load(emitter, access, first, in->lanes, in->active)
                                      : shuffled_load(emitter, access, first);
-    bool needs_branches = mask && !LLVMIsConstant(mask) && !emitter->dialect.has_masked_access;
+    bool needs_branches = mask && !LLVMIsConstant(mask) && !can_mask(emitter, access);
     if (needs_branches || (!mask && value_lanes(access->index) == 1))
         return lanewise_load(emitter, access, mask);
     LLVMValueRef active = leading_lanes(emitter, in->lanes, in->active);
@@ -209,7 +219,7 @@ void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef
         tagged(emitter, access, LLVMBuildStore(emitter->builder, value, pointer));
         return;
     }
-    if (contiguous && !emitter->dialect.has_masked_access) {
+    if (contiguous && !can_mask(emitter, access)) {
         tagged(emitter, access,
                LLVMBuildStore(emitter->builder, resize(emitter, value, in->active), pointer));
         return;

@@ -11,6 +11,7 @@ codegen_dep = declare_dependency(
     files(
       'arithmetic.c',
       'compile.c',
+      'dots.c',
       'emit.c',
       'functions.c',
       'functions64.c',

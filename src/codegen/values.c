@@ -46,11 +46,16 @@ LLVMValueRef emit_ramp(const Emitter *emitter, DType type, int lanes, int64_t fi
     return lanes > 1 ? LLVMConstVector(elements, lanes) : elements[0];
 }
 
-LLVMValueRef emit_intrinsic(const Emitter *emitter, const char *name, LLVMTypeRef overloads[],
-                            int overload_count, LLVMValueRef args[], int count) {
+LLVMValueRef emit_declaration(const Emitter *emitter, const char *name, LLVMTypeRef overloads[],
+                              int overload_count) {
     unsigned id = LLVMLookupIntrinsicID(name, strlen(name));
     assert(id != 0);
-    LLVMValueRef callee = LLVMGetIntrinsicDeclaration(emitter->module, id, overloads, overload_count);
+    return LLVMGetIntrinsicDeclaration(emitter->module, id, overloads, overload_count);
+}
+
+LLVMValueRef emit_intrinsic(const Emitter *emitter, const char *name, LLVMTypeRef overloads[],
+                            int overload_count, LLVMValueRef args[], int count) {
+    LLVMValueRef callee = emit_declaration(emitter, name, overloads, overload_count);
     return LLVMBuildCall2(emitter->builder, LLVMGlobalGetValueType(callee), callee, args, count, "");
 }
 

@@ -78,6 +78,35 @@ bool access_is_one_to_one(const Graph *graph, const TeExpr *expr, const Node *re
     return true;
 }
 
+bool access_is_constant(const Graph *graph, const TeExpr *expr) {
+    for (int i = 0; expr->has_load && i < expr->count; i++)
+        if (!access_is_constant(graph, expr->args[i]))
+            return false;
+    return expr->op != TE_LOAD || graph_loaded(graph, expr)->kind == NODE_CONSTANT;
+}
+
+const TeExpr *access_tabulate(Graph *graph, const Shape *shape, const TeExpr *expr) {
+    if (expr->op == TE_LITERAL || !access_is_constant(graph, expr))
+        return expr;
+    Shape own = *shape;
+    for (int d = 0; d < own.rank; d++)
+        if (!(expr->axes >> d & 1))
+            own.dims[d] = 1;
+    return access_broadcast(graph, graph_compute(graph, &own, (Stage){.body = expr}), own.rank);
+}
+
+const TeExpr *access_zero_padded(const Node *node) {
+    const TeExpr *body = node->stage.body;
+    bool pads_with_zero = node->stage.is_padding && body->op == TE_SELECT && body->args[1]->op == TE_LOAD &&
+                          body->args[2]->op == TE_LITERAL &&
+                          dtype_to_double(body->type, body->args[2]->value) == 0;
+    return pads_with_zero ? body->args[1] : NULL;
+}
+
+const TeExpr *access_before_cast(const TeExpr *expr) {
+    return expr->op == TE_CAST ? expr->args[0] : expr;
+}
+
 bool access_shift(const TeExpr *index, Shift *shift) {
     int64_t offset = 0;
     for (; (index->op == TE_ADD || index->op == TE_SUB) && index->args[1]->op == TE_LITERAL;
@@ -126,7 +155,8 @@ bool access_contraction(const Graph *graph, const Node *node, Contraction *contr
         body->op != TE_MUL)
         return false;
     for (int side = 0; side < 2; side++) {
-        const TeExpr *data = body->args[side], *weights = body->args[!side];
+        const TeExpr *data = access_before_cast(body->args[side]),
+                     *weights = access_before_cast(body->args[!side]);
         if (data->op == TE_LOAD && access_is_plain(graph, weights) && reads_all(graph, weights, node) &&
             graph_loaded(graph, weights)->kind == NODE_CONSTANT) {
             *contraction = (Contraction){data, weights};

@@ -18,6 +18,16 @@ bool access_is_identity(const Graph *graph, const TeExpr *expr, const Shape *sha
 /* Whether `expr` is a plain load that reads each element exactly once in the whole of `reader`. */
 bool access_is_one_to_one(const Graph *graph, const TeExpr *expr, const Node *reader);
 
+/* Whether `expr` loads only constants. */
+bool access_is_constant(const Graph *graph, const TeExpr *expr);
+/* Computes now an expression of constants in a stage of this shape, and returns what reads the result. Any
+ * other expression comes back as it is. */
+const TeExpr *access_tabulate(Graph *graph, const Shape *shape, const TeExpr *expr);
+/* The load inside a stage that pads with zeros, or null. */
+const TeExpr *access_zero_padded(const Node *node);
+/* A cast's operand, or else `expr`. */
+const TeExpr *access_before_cast(const TeExpr *expr);
+
 /* An index that is an axis plus a number. */
 typedef struct {
     int axis;
@@ -30,7 +40,8 @@ const TeExpr *access_substitute(Graph *graph, const TeExpr *load, const TeExpr *
 /* Whether `expr` is a one-to-one load of a node, or of a slice of it. */
 bool access_reads_once(const TeExpr *expr, const Node *reader);
 
-/* A sum of products of a value and of constant weights, which are read by a plain load. */
+/* A sum of products of a value and of constant weights, which are read by a plain load. Both are loads, which
+ * the sum may widen. */
 typedef struct {
     const TeExpr *data, *weights;
 } Contraction;

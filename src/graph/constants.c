@@ -98,15 +98,8 @@ static GBytes *evaluate(const Node *node) {
     return g_bytes_new_take(g_steal_pointer(&values), bytes);
 }
 
-static double points_of(const Node *node) {
-    double points = (double)shape_elements(&node->shape);
-    for (int r = 0; r < node->stage.reduce_count; r++)
-        points *= (double)node->stage.reduce_extents[r];
-    return points;
-}
-
 static bool spend(Graph *graph, const Node *node, int work_per_point) {
-    double points = points_of(node), source = (double)graph->source_bytes;
+    double points = node_points(node), source = (double)graph->source_bytes;
     if (points <= MOST_FREE_POINTS)
         return true;
     double bytes = graph->folded_bytes + (double)shape_bytes(&node->shape, node->type);
@@ -127,7 +120,7 @@ GBytes *constants_evaluate(Graph *graph, const Node *node) {
         return spend(graph, node, 1) ? transpose(graph, node) : NULL;
     if (node->stage.reduce_count == 0 && is_scaling(graph, node))
         return spend(graph, node, 1) ? scale(graph, node) : NULL;
-    if (points_of(node) > MOST_EVALUATED_POINTS || !spend(graph, node, node->stage.body->size))
+    if (node_points(node) > MOST_EVALUATED_POINTS || !spend(graph, node, node->stage.body->size))
         return NULL;
     return evaluate(node);
 }

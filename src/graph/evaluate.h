@@ -3,8 +3,9 @@
 
 #include "graph/model.h"
 
-/* Sees each buffer once it is written. A temporary's values last only for the call. */
-typedef void BufferVisitor(void *context, const Call *call, const Buffer *buffer, const void *values);
+/* Sees each buffer once it is written. A temporary's values last only for the call, and later calls read what
+ * the visitor leaves of them. */
+typedef void BufferVisitor(void *context, const Call *call, const Buffer *buffer, void *values);
 
 /* Runs the first variant of a plain model, in which no buffer is a part. Fails on an index that is out of
  * range, or a constant that has no values. */

@@ -56,6 +56,8 @@ bool flatten_absorb(Graph *graph, const Node *reshape, const int order[]) {
         return false;
     const TeExpr *load = access_at(graph, reorder(graph, weights, summed, source, order, first),
                                    (const TeExpr *[]){axis, product.weights->args[!summed]});
-    graph_set_body(graph, dense, te_binary(graph->arena, TE_MUL, product.data, load));
+    graph_set_body(graph, dense,
+                   te_binary(graph->arena, TE_MUL, te_cast(graph->arena, dense->type, product.data),
+                             te_cast(graph->arena, dense->type, load)));
     return true;
 }

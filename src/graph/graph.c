@@ -133,7 +133,8 @@ static Stage without_trivial_axes(Arena *arena, const Shape *shape, Stage stage)
     Stage result = {.reducer = stage.reducer,
                     .layout = stage.layout,
                     .is_padding = stage.is_padding,
-                    .is_softmax_term = stage.is_softmax_term};
+                    .is_softmax_term = stage.is_softmax_term,
+                    .is_quantiser = stage.is_quantiser};
     for (int r = 0; r < stage.reduce_count; r++) {
         int64_t extent = stage.reduce_extents[r];
         DType type = stage.body->type;
@@ -262,6 +263,13 @@ Node *graph_loaded(const Graph *graph, const TeExpr *load) {
 
 Node *node_storage(Node *node) {
     return node->kind == NODE_RESHAPE ? node->inputs[0] : node;
+}
+
+double node_points(const Node *node) {
+    double points = (double)shape_elements(&node->shape);
+    for (int r = 0; r < node->stage.reduce_count; r++)
+        points *= (double)node->stage.reduce_extents[r];
+    return points;
 }
 
 Scalar node_element(const Node *node, int64_t index) {

@@ -25,6 +25,7 @@ typedef struct {
     LayoutRule layout;
     bool is_padding;      /* select(inside, load, literal) before a window; each reader gets its own */
     bool is_softmax_term; /* exp(x - max(x)), so the largest is 1 */
+    bool is_quantiser;    /* rounds to a grid of which either neighbour of a near tie will do */
 } Stage;
 
 typedef struct Match Match;
@@ -76,6 +77,7 @@ typedef struct {
     size_t source_bytes;              /* of the files that it comes from, which earn more constant folding */
     double folded_bytes, folded_work; /* spent so far */
     Patterns patterns;
+    bool is_bf16;               /* the precision of its contractions */
     GHashTable *operators;      /* by an origin's address: the type of its operator, such as "Conv" */
     const char *origin, *label; /* given to new nodes */
 } Graph;
@@ -117,6 +119,8 @@ void graph_sweep(Graph *graph);
 Node *graph_loaded(const Graph *graph, const TeExpr *load);
 /* The node that owns the memory: itself, or the source of a reshape. */
 Node *node_storage(Node *node);
+/* The product of its dimensions and its reduction's extents. */
+double node_points(const Node *node);
 /* Element `index` of a constant. */
 Scalar node_element(const Node *node, int64_t index);
 /* Adds the node to a program and returns its index there. A stage's `body` reads the program's tensors. */

@@ -50,10 +50,7 @@ static Part *describe_groups(Graph *graph) {
         if (node->kind != NODE_STAGE)
             continue;
         Part *part = &parts[node->group];
-        double points = (double)shape_elements(&node->shape);
-        for (int r = 0; r < node->stage.reduce_count; r++)
-            points *= (double)node->stage.reduce_extents[r];
-        part->steps += node->stage.reduce_count > 0 ? points : 0;
+        part->steps += node->stage.reduce_count > 0 ? node_points(node) : 0;
         part->tensors += node_tensors(node);
         part->is_closed |= node->match && !node->match->pattern->is_open;
         for (int k = 0; k < node->input_count; k++)

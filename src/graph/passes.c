@@ -11,14 +11,18 @@ static const struct {
     {"import", keep_as_imported},
     {"underflow", graph_avoid_underflow}, /* while only its own softmax reads a term */
     {"common", graph_merge_common},       /* early, so that folding sees who really shares a value */
-    {"scales", graph_fold_scales},        /* while weights are still in the model's order */
+    {"bytes", graph_keep_bytes},
+    {"integers", graph_sum_integers}, /* once it reads dequantised values directly */
+    {"requantise", graph_requantise}, /* which hides the forms that those two look for */
+    {"scales", graph_fold_scales},    /* while weights are still in the model's order */
     {"layout", graph_apply_layout},
     {"cleanup", graph_merge_common}, /* transposes that cancelled leave equal stages behind */
     {"transposes", graph_absorb_transposes},
     {"siblings", graph_join_siblings}, /* while equal windows share their padding */
     {"slices", graph_inline_slices},
-    {"unshare", graph_unshare},   /* after the last pass that would share them again */
-    {"assemble", graph_assemble}, /* once no node will be replaced */
+    {"precision", graph_narrow_contractions}, /* after the passes that change weights */
+    {"unshare", graph_unshare},               /* after the last pass that would share them again */
+    {"assemble", graph_assemble},             /* once no node will be replaced */
     {"fusion", graph_fuse},
 };
 

@@ -22,6 +22,15 @@ void graph_merge_common(Graph *graph);
 /* Drops the terms of an attention's softmax that would give subnormal weights. */
 void graph_avoid_underflow(Graph *graph);
 
+/* Lets copies, reshapes, concatenations and maxima work on the integers of a quantised tensor. */
+void graph_keep_bytes(Graph *graph);
+
+/* Makes a contraction of dequantised values one of integers, with its scales and zero points after it. */
+void graph_sum_integers(Graph *graph);
+
+/* Moves dequantising into its readers, and a quantiser's scale into the constants before it. */
+void graph_requantise(Graph *graph);
+
 /* Turns a constant divisor into a factor, and moves constant factors and terms into the weights and the bias
  * of a neighbouring contraction. */
 void graph_fold_scales(Graph *graph);
@@ -38,6 +47,9 @@ void graph_join_siblings(Graph *graph);
 
 /* Lets the readers of a slice read its source. */
 void graph_inline_slices(Graph *graph);
+
+/* Rounds the operands of contractions to bf16, if the graph asks for that. */
+void graph_narrow_contractions(Graph *graph);
 
 /* Gives each output memory of its own, and each window its own padding. */
 void graph_unshare(Graph *graph);

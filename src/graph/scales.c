@@ -48,22 +48,11 @@ static bool is_finite(const Graph *graph, const TeExpr *expr) {
     return true;
 }
 
-/* Computes now an expression of constants in the body of `node`, and returns what reads the result. */
-static const TeExpr *tabulate(Graph *graph, const Node *node, const TeExpr *expr) {
-    if (expr->op == TE_LITERAL)
-        return expr;
-    Shape shape = node->shape;
-    for (int d = 0; d < shape.rank; d++)
-        if (!(expr->axes >> d & 1))
-            shape.dims[d] = 1;
-    return access_broadcast(graph, graph_compute(graph, &shape, (Stage){.body = expr}), shape.rank);
-}
-
 /* `a op b` as one constant, or null if that would be larger than either, or not finite. */
 static const TeExpr *combine(Graph *graph, const Node *node, TeOp op, const TeExpr *a, const TeExpr *b) {
     if ((a->axes & ~b->axes) && (b->axes & ~a->axes))
         return NULL;
-    const TeExpr *result = tabulate(graph, node, te_binary(graph->arena, op, a, b));
+    const TeExpr *result = access_tabulate(graph, &node->shape, te_binary(graph->arena, op, a, b));
     return is_finite(graph, result) ? result : NULL;
 }
 
@@ -75,7 +64,8 @@ static void set_operation(Graph *graph, Node *node, const TeExpr *load, TeOp op,
  * does. */
 static bool scale_weights(Graph *graph, Node *node, const TeExpr *factor) {
     Contraction contraction;
-    if (!access_contraction(graph, node, &contraction) || (factor->axes & ~contraction.weights->axes))
+    if (!access_contraction(graph, node, &contraction) || (factor->axes & ~contraction.weights->axes) ||
+        contraction.weights->type != node->type || contraction.data->type != node->type)
         return false;
     const TeExpr *load = contraction.weights, *dim_of_axis[TE_MAX_AXES] = {0};
     const Node *weights = graph_loaded(graph, load);
@@ -101,7 +91,7 @@ static void invert_constant(Graph *graph, Node *node, bool must_be_exact) {
     Operation operation;
     const TeExpr *inverse = NULL;
     if (match(graph, node, TE_SUB, &operation)) {
-        inverse = tabulate(graph, node, te_unary(graph->arena, TE_NEG, operation.constant));
+        inverse = access_tabulate(graph, &node->shape, te_unary(graph->arena, TE_NEG, operation.constant));
         set_operation(graph, node, operation.load, TE_ADD, inverse);
     } else if (!must_be_exact && match(graph, node, TE_DIV, &operation)) {
         inverse = combine(graph, node, TE_DIV, te_number(graph->arena, node->type, 1), operation.constant);
@@ -155,18 +145,10 @@ static bool absorb_factor(Graph *graph, const Operation *scale, bool must_be_exa
     return scale_weights(graph, value, scale->constant);
 }
 
-/* The load inside a stage that pads with zeros, or null. */
-static const TeExpr *zero_padded(const Node *node) {
-    const TeExpr *body = node->stage.body;
-    bool pads_with_zero = node->stage.is_padding && body->op == TE_SELECT && body->args[1]->op == TE_LOAD &&
-                          body->args[2]->op == TE_LITERAL && body->args[2]->value.real == 0;
-    return pads_with_zero ? body->args[1] : NULL;
-}
-
 /* Moves a factor of a contraction's data, padded or not, into its weights. */
 static void fold_data_factor(Graph *graph, Node *node, const TeExpr *data) {
     Node *read = graph_loaded(graph, data);
-    const TeExpr *padded = zero_padded(read);
+    const TeExpr *padded = access_zero_padded(read);
     Node *scaled = padded ? graph_loaded(graph, padded) : read;
     Operation scale;
     if (read->reader_count != 1 || scaled->reader_count != 1 || !match(graph, scaled, TE_MUL, &scale) ||
@@ -196,7 +178,7 @@ static bool *find_exact_nodes(const Graph *graph) {
     bool *is_exact = g_new0(bool, graph->nodes->len);
     for (guint i = graph->order->len; i-- > 0;) {
         const Node *node = graph->order->pdata[i];
-        bool is_step = node->kind == NODE_STAGE && has_step(node->stage.body);
+        bool is_step = node->kind == NODE_STAGE && !node->stage.is_quantiser && has_step(node->stage.body);
         bool is_sum = node->stage.reduce_count > 0 && node->stage.reducer == TE_ADD;
         for (int k = 0; k < node->input_count; k++)
             is_exact[node->inputs[k]->id] |= is_step || (is_exact[node->id] && !is_sum);

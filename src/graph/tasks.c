@@ -1,5 +1,6 @@
 /* Writes each group as a program. Every load of a constant is an argument of its own, so a key does not show
  * which weights happen to be shared. */
+#include "graph/access.h"
 #include "graph/builder.h"
 #include "graph/match.h"
 #include "graph/passes.h"
@@ -80,15 +81,15 @@ static const TeExpr *with_operands_apart(Extraction *extraction, const Node *nod
     TeProgram *program = extraction->program;
     if (node->stage.reduce_count == 0 || body->op != TE_MUL)
         return body;
-    const TeExpr *left = body->args[0], *right = body->args[1];
+    const TeExpr *left = access_before_cast(body->args[0]), *right = access_before_cast(body->args[1]);
     if (left->op != TE_LOAD || right->op != TE_LOAD || left->index != right->index || te_equal(left, right) ||
         program->tensors[right->index].kind != TE_INPUT)
         return body;
     Node *input = extraction->nodes->pdata[right->index];
     int second = node_declare(input, program, TE_INPUT, NULL);
     g_ptr_array_add(extraction->nodes, input);
-    return te_binary(program->arena, TE_MUL, left,
-                     te_load(program->arena, second, right->type, right->count, right->args));
+    right = te_load(program->arena, second, right->type, right->count, right->args);
+    return te_binary(program->arena, TE_MUL, body->args[0], te_cast(program->arena, body->type, right));
 }
 
 /* a + b and b + a are to be one task, so an operand that the group computes goes first. */
@@ -123,10 +124,7 @@ static const char *word_of(const Node *node, const Match *match) {
 }
 
 static double work_of(const Node *node) {
-    double points = (double)shape_elements(&node->shape);
-    for (int r = 0; r < node->stage.reduce_count; r++)
-        points *= (double)node->stage.reduce_extents[r];
-    return node->stage.is_padding ? 0 : points * (1 + node->stage.reduce_count);
+    return node->stage.is_padding ? 0 : node_points(node) * (1 + node->stage.reduce_count);
 }
 
 /* The passes make transposes and copies of their own. */

@@ -46,8 +46,7 @@ static const struct {
      "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"},
     {"data-dependent shapes are out of scope", "ImageDecoder NonMaxSuppression"},
     {"loops are out of scope", "Loop Scan"},
-    {"quantised operators are not supported yet",
-     "DequantizeLinear DequantizePacked DynamicQuantizeLinear MatMulInteger Pack QLinearMatMul QuantizeLinear"},
+    {"integers of under 8 bits are not supported", "DequantizePacked Pack"},
 };
 
 static const struct {

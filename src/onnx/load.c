@@ -12,6 +12,7 @@ typedef struct {
     Arena *arena;
     const char *path;
     Patterns patterns;
+    bool is_bf16;
     ParsedBindings *variants;
     int variant_count;
     OnnxFile file; /* open, or not, since an import uses it up */
@@ -26,6 +27,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Source, source_clear)
 static tn_status source_open(Source *source, const Bindings *bindings, Error *err) {
     ParsedBindings shared;
     TRY(bindings_parse(source->arena, bindings, &shared, err));
+    source->is_bf16 = bindings->is_bf16;
     TRY(patterns_load(source->arena, bindings->patterns, &source->patterns, err));
     TRY(onnx_file_open(source->path, &source->file, err));
     return variants_list(source->arena, &source->file, &shared, bindings->variants, &source->variants,
@@ -44,6 +46,7 @@ static tn_status import_variant(Source *source, int variant, Graph *graph, Error
     if (!source->file.proto)
         TRY(onnx_file_open(source->path, &source->file, err));
     graph->patterns = source->patterns;
+    graph->is_bf16 = source->is_bf16;
     tn_status status = onnx_import(&source->file, &source->variants[variant], graph, err);
     onnx_file_close(&source->file);
     return blame(source, variant, status, err);
@@ -70,6 +73,10 @@ static tn_status load_expressions(const char *path, const Bindings *bindings, Mo
     if (bindings->variants && bindings->variants[0]) {
         error_format(err, "%s: a .te file's shapes are fixed, so --variant does not apply", path);
         return error_hint(err, "a file for each set of sizes");
+    }
+    if (bindings->is_bf16) {
+        error_format(err, "%s: a .te file states its own types, so --precision does not apply", path);
+        return error_hint(err, "declare the operands as bf16, and sum f32(a[...]) * f32(b[...])");
     }
     TRY(bindings_parse(arena, bindings, &parsed, err));
     return load_te(path, &parsed, model, err);

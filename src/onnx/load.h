@@ -11,6 +11,7 @@ typedef struct {
     char **constants; /* --const NAME=FILE */
     char **variants;  /* --variant NAME=1x3x48x160,NAME=N */
     char *patterns;   /* --patterns FILE: a single value */
+    bool is_bf16;     /* --precision bf16 */
 } Bindings;
 
 /* Reads a .te file, or else an ONNX file. Errors start with the path. */

@@ -50,6 +50,7 @@ onnx_dep = declare_dependency(
       'operators/normalization.c',
       'operators/phases.c',
       'operators/pooling.c',
+      'operators/quantisation.c',
       'operators/recurrent.c',
       'operators/reduction.c',
       'operators/region.c',

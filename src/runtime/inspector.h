@@ -5,7 +5,7 @@
 #include "session.h"
 
 #define TUNED_INSPECTOR_SECTION ".tuned."
-enum { TUNED_INSPECTOR_VERSION = 2, TUNED_INSPECTOR_MAX_RANK = 8 };
+enum { TUNED_INSPECTOR_VERSION = 3, TUNED_INSPECTOR_MAX_RANK = 8 };
 
 /* An argument that a call writes, and that holds a tensor of the model's file. */
 typedef struct {
@@ -30,4 +30,5 @@ typedef struct {
     const tuned_result_note *results;
     int (*observe)(tuned_session *session, const void *const inputs[], void *const outputs[],
                    tuned_observer *observer, void *context);
+    const char *precision; /* of its contractions */
 } tuned_inspector;

@@ -12,6 +12,9 @@ void nest_coordinates(Symbols *symbols, const Nest *nest, Affine coordinates[TE_
         *coordinate = affine_add(symbols, *coordinate, affine_symbol(symbols, nest->symbols[position]),
                                  nest->strides[position]);
     }
+    if (nest->term)
+        coordinates[nest->stage->dot.axis] =
+            affine_add(symbols, coordinates[nest->stage->dot.axis], affine_symbol(symbols, nest->term), 1);
 }
 
 /* What the loads so far need of one dimension. */

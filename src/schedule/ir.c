@@ -136,7 +136,7 @@ IrValue ir_cast(IrBuilder *builder, DType type, IrValue value) {
 }
 
 IrValue ir_bitcast(IrBuilder *builder, DType type, IrValue value) {
-    return apply(builder, TE_BITCAST, type, 1, &value);
+    return ir_get(builder, value)->type == type ? value : apply(builder, TE_BITCAST, type, 1, &value);
 }
 
 static IrValue fold(IrBuilder *builder, TeOp op, DType type, const IrInstruction *a, const IrInstruction *b) {
@@ -178,10 +178,21 @@ IrValue ir_reduce(IrBuilder *builder, TeOp reducer, IrValue value) {
     return reuse_or_append(builder, in);
 }
 
+IrValue ir_dot(IrBuilder *builder, IrValue sum, const IrValue words[2], const DType types[2], int size) {
+    IrInstruction in =
+        instruction(IR_DOT, ir_get(builder, sum)->type, ir_get(builder, sum)->lanes, sum, IR_NONE);
+    for (int side = 0; side < 2; side++)
+        in.args[1 + side] = ir_splat(builder, words[side], in.lanes);
+    in.active = size;
+    in.offset = types[0];
+    in.stride = types[1];
+    return append(builder, in)->value;
+}
+
 static IrInstruction memory_instruction(const IrBuilder *builder, IrOp op, IrAddress address,
                                         IrValue second) {
-    IrInstruction in =
-        instruction(op, builder->plan->storages[address.storage].type, address.lanes, address.index, second);
+    DType type = dot_word_type(builder->plan->storages[address.storage].type, address.terms);
+    IrInstruction in = instruction(op, type, address.lanes, address.index, second);
     in.storage = address.storage;
     in.active = address.active;
     in.offset = address.offset;

@@ -17,8 +17,12 @@ typedef enum {
     IR_SPLAT,  /* args[0] in every lane */
     IR_APPLY,  /* `apply` to the arguments, which have equal lanes */
     IR_REDUCE, /* folds the lanes of args[0] with `apply` */
+    /* args[0] plus the products of the `active` terms in each lane of args[1] and args[2]; see ir_dot_factor.
+     */
+    IR_DOT,
     /* Lane N of an access is element args[0] + offset + N * stride of `storage`; args[0] may be a vector.
-     * Only the first `active` lanes are touched, and of a load only those where args[1], if any, holds. */
+     * Only the first `active` lanes are touched, and of a load only those where args[1], if any, holds.
+     * If its type is wider than the storage's, each lane goes on over the elements that follow. */
     IR_LOAD,
     IR_STORE,    /* of args[1] */
     IR_PREFETCH, /* never faults */
@@ -50,6 +54,11 @@ typedef struct {
     int64_t offset, stride;
     Scalar value;
 } IrInstruction;
+
+/* The type of the terms in an IR_DOT's first or second factor. */
+static inline DType ir_dot_factor(const IrInstruction *dot, int side) {
+    return (DType)(side == 0 ? dot->offset : dot->stride);
+}
 
 typedef struct {
     const Storage *storages;
@@ -89,12 +98,14 @@ IrValue ir_unary(IrBuilder *builder, TeOp op, IrValue value);
 IrValue ir_binary(IrBuilder *builder, TeOp op, IrValue left, IrValue right);
 IrValue ir_select(IrBuilder *builder, IrValue condition, IrValue yes, IrValue no);
 IrValue ir_reduce(IrBuilder *builder, TeOp reducer, IrValue value);
+IrValue ir_dot(IrBuilder *builder, IrValue sum, const IrValue words[2], const DType types[2], int size);
 
 typedef struct {
     int storage;
     IrValue index;
     int64_t offset, stride;
     int lanes, active;
+    int terms; /* elements in each lane; more than one make a word */
 } IrAddress;
 
 /* `mask` may be IR_NONE. Lanes that are left out are zero. */

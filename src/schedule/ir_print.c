@@ -11,6 +11,7 @@ static const struct {
     [IR_SPLAT] = {"splat", true},
     [IR_APPLY] = {"", true},
     [IR_REDUCE] = {"reduce ", true},
+    [IR_DOT] = {"dot", true},
     [IR_LOAD] = {"load", true},
     [IR_STORE] = {"store", false},
     [IR_PREFETCH] = {"prefetch", false},
@@ -58,6 +59,9 @@ static void print_instruction(GString *text, const IrFunction *function, IrValue
         g_string_append(text, in->apply == TE_CAST      ? "cast"
                               : in->apply == TE_BITCAST ? "bitcast"
                                                         : te_op_info(in->apply)->name);
+    if (in->op == IR_DOT)
+        g_string_append_printf(text, "%d %s %s", in->active, dtype_info(ir_dot_factor(in, 0))->name,
+                               dtype_info(ir_dot_factor(in, 1))->name);
     bool is_access = ir_is_access(in->op);
     if (is_access)
         print_address(text, function, in);

@@ -31,8 +31,8 @@ static tn_status check_kinds(const Nest *nest, Error *err) {
 
 static tn_status find_strides(Nest *nest, int axis, Error *err) {
     const char *name = te_axis_name(nest->tensor, axis);
-    int64_t covered = 1, needed = nest->extents[axis];
-    nest->tile[axis] = 1;
+    int64_t covered = stage_step(nest->stage, axis), needed = nest->extents[axis];
+    nest->tile[axis] = covered;
     for (int position = nest->stage->loop_count - 1; position >= 0; position--) {
         const Loop *loop = &nest->stage->loops[position];
         if (loop->axis != axis)
@@ -71,6 +71,31 @@ static void measure_tile(Nest *nest) {
     }
 }
 
+bool nest_can_dot(const Nest *nest, Dot dot) {
+    if (!nest->factors[0] || dot.axis < nest->tensor->shape.rank || dot.axis >= te_axis_count(nest->tensor))
+        return false;
+    int bytes = MAX(dtype_info(nest->factors[0]->type)->bytes, dtype_info(nest->factors[1]->type)->bytes);
+    return dot.size > 0 && dot.size * bytes <= DOT_WORD_BYTES;
+}
+
+static tn_status check_dot(Plan *plan, Nest *nest, Error *err) {
+    Dot dot = nest->stage->dot;
+    if (!nest_can_dot(nest, dot))
+        return error_set(err,
+                         "a dot product needs a reduction axis of a sum of products of two widened values, "
+                         "and each factor's terms must fit in 32 bits");
+    if (nest->vector_axis >= nest->tensor->shape.rank || nest->lanes * dot.size > SCHEDULE_MAX_LANES)
+        return error_set(err,
+                         "a vector of dot products must run over a dimension, with at most %d terms in all",
+                         SCHEDULE_MAX_LANES);
+    nest->term = symbol_new(&plan->symbols, SYMBOL_FREE, (Range){0, dot.size - 1},
+                            nest->depth + nest->stage->loop_count);
+    /* A guard that differs between a lane's terms cannot skip them all. */
+    for (int g = 0; dot.size > 1 && g < nest->guard_count; g++)
+        nest->guards[g].skips_term &= !(nest->guards[g].condition->axes >> dot.axis & 1);
+    return TN_OK;
+}
+
 tn_status plan_check_loops(Plan *plan, Nest *nest, Error *err) {
     TRY(check_kinds(nest, err));
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
@@ -80,5 +105,5 @@ tn_status plan_check_loops(Plan *plan, Nest *nest, Error *err) {
         nest->symbols[position] = symbol_new(&plan->symbols, SYMBOL_FREE, range, nest->depth + position);
     }
     measure_tile(nest);
-    return TN_OK;
+    return nest->stage->dot.size > 0 ? check_dot(plan, nest, err) : TN_OK;
 }

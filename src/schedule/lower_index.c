@@ -18,6 +18,14 @@ void cursor_enter_vector(Lowering *lowering, Cursor *cursor, int active, int lan
                    affine_symbol(lowering->symbols, *lane));
 }
 
+Cursor cursor_at_term(const Cursor *cursor, int term) {
+    Cursor moved = *cursor;
+    int axis = cursor->nest->stage->dot.axis;
+    moved.offsets[axis] = affine_offset(moved.offsets[axis], term);
+    moved.term = term;
+    return moved;
+}
+
 void cursor_coordinates(Lowering *lowering, const Cursor *cursor, Affine coordinates[TE_MAX_AXES]) {
     for (int axis = 0; axis < te_axis_count(cursor->nest->tensor); axis++)
         coordinates[axis] =
@@ -105,7 +113,7 @@ IrValue lower_active_lanes(Lowering *lowering, const Cursor *cursor) {
 
 IrAddress lower_address(Lowering *lowering, const Cursor *cursor, int storage, Affine element,
                         IrValue extra) {
-    IrAddress address = {.storage = storage, .offset = element.constant, .lanes = 1, .active = 1};
+    IrAddress address = {.storage = storage, .offset = element.constant, .lanes = 1, .active = 1, .terms = 1};
     address.index = lower_terms(lowering, cursor, element, &address.stride);
     if (extra != IR_NONE)
         address.index = ir_binary(lowering->ir, TE_ADD, address.index, extra);

@@ -47,14 +47,17 @@ static IrAddress pack_address(Lowering *lowering, const Cursor *cursor, const Pa
     return address;
 }
 
-IrValue lower_packed_load(Lowering *lowering, const Cursor *cursor, const PackLayout *layout) {
+IrValue lower_packed_load(Lowering *lowering, const Cursor *cursor, const PackLayout *layout, int terms) {
     IrAddress address = pack_address(lowering, cursor, layout);
+    address.offset += layout->terms > 1 ? cursor->term : 0;
+    address.terms = terms;
     int bytes = dtype_info(lowering->plan->storages[layout->storage].type)->bytes;
     for (int lane = 0; layout->pack->prefetch_bytes > 0 && lane < address.lanes; lane++) {
-        if ((address.offset + lane) * bytes % CACHE_LINE_BYTES != 0)
+        int64_t element = address.offset + (int64_t)lane * layout->terms;
+        if (element * bytes % CACHE_LINE_BYTES != 0)
             continue;
-        int64_t ahead = address.offset + lane + layout->pack->prefetch_bytes / bytes;
-        ir_prefetch(lowering->ir, (IrAddress){address.storage, address.index, ahead, 0, 1, 1});
+        int64_t ahead = element + layout->pack->prefetch_bytes / bytes;
+        ir_prefetch(lowering->ir, (IrAddress){address.storage, address.index, ahead, 0, 1, 1, 1});
     }
     return ir_load(lowering->ir, address, IR_NONE);
 }
@@ -63,11 +66,13 @@ static void copy_loops(Lowering *lowering, const Cursor *outer, const PackLayout
                        int index) {
     IrBuilder *ir = lowering->ir;
     if (index == layout->loop_count) {
-        IrValue value = lower_bounded_load(lowering, outer, load);
+        IrValue value = (layout->terms > 1 ? lower_bounded_word : lower_bounded_load)(lowering, outer, load);
         if (outer->lanes > 1)
             value = ir_select(ir, lower_active_lanes(lowering, outer), value,
-                              ir_constant(ir, load->type, (Scalar){0}));
-        ir_store(ir, pack_address(lowering, outer, layout), value);
+                              ir_constant(ir, ir_get(ir, value)->type, (Scalar){0}));
+        IrAddress address = pack_address(lowering, outer, layout);
+        address.terms = layout->terms;
+        ir_store(ir, address, value);
         return;
     }
     const struct PackLoop *entry = &layout->loops[index];

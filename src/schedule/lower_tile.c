@@ -96,6 +96,15 @@ static bool term_is_skipped(const Tile *tile, const Cursor *cursor) {
     return false;
 }
 
+/* `outer` is the cursor before the unrolled loops. The axis's last product may have fewer terms. */
+static void accumulate_dot(const Tile *tile, const Cursor *outer, const Cursor *cursor, IrValue variable) {
+    IrBuilder *ir = tile->lowering->ir;
+    Dot dot = tile->nest->stage->dot;
+    int64_t done = cursor->offsets[dot.axis].constant - outer->offsets[dot.axis].constant;
+    int terms = (int)MIN(dot.size, cursor->tile[dot.axis] - done);
+    ir_write(ir, variable, lower_dot(tile->lowering, cursor, terms, ir_read(ir, variable)));
+}
+
 static void accumulate(Tile *tile, const Cursor *outer) {
     Lowering *lowering = tile->lowering;
     IrBuilder *ir = lowering->ir;
@@ -108,6 +117,10 @@ static void accumulate(Tile *tile, const Cursor *outer) {
         int slot = enter_point(tile, &cursor, point, true);
         if (slot < 0 || term_is_skipped(tile, &cursor))
             continue;
+        if (nest->term) {
+            accumulate_dot(tile, outer, &cursor, tile->accumulators[slot]);
+            continue;
+        }
         IrValue term = lower_value(lowering, &cursor, NULL, lowering->plan->tensors[nest->host].body);
         if (term == identity(tile))
             continue;
@@ -241,7 +254,7 @@ static void transfer_partial(const Tile *tile, const Cursor *cursor, IrOp op) {
         if (variable == IR_NONE)
             continue;
         int lanes = ir_get(lowering->ir, variable)->lanes;
-        IrAddress address = {nest->partial_storage, index, (int64_t)slot * nest->lanes, 1, lanes, lanes};
+        IrAddress address = {nest->partial_storage, index, (int64_t)slot * nest->lanes, 1, lanes, lanes, 1};
         if (op == IR_LOAD)
             ir_write(lowering->ir, variable, ir_load(lowering->ir, address, IR_NONE));
         else

@@ -35,6 +35,7 @@ typedef struct {
     Affine element;
     IrValue extra;     /* added to it, or IR_NONE */
     IrValue in_window; /* if it was asked for */
+    int terms;         /* as in an IrAddress */
 } Location;
 
 static bool offset_is_exact(Affine index, int64_t stride) {
@@ -47,7 +48,7 @@ static Location locate(const Point *point, const TeExpr *load, IrValue guard, bo
     Lowering *lowering = point->lowering;
     IrBuilder *ir = lowering->ir;
     Window window = tensor_window(lowering->plan, load->index);
-    Location location = {affine_constant(0), IR_NONE, ir_truth(ir, true)};
+    Location location = {affine_constant(0), IR_NONE, ir_truth(ir, true), 1};
     for (int d = 0; d < load->count; d++) {
         Affine index = affine_constant(0);
         IrValue general = IR_NONE;
@@ -82,14 +83,16 @@ static IrValue load_at(const Point *point, int tensor, Location location, IrValu
     IrBuilder *ir = lowering->ir;
     int index = lowering->plan->tensors[tensor].storage;
     const Storage *storage = &lowering->plan->storages[index];
-    IrValue zero = ir_constant(ir, storage->type, (Scalar){0});
+    IrValue zero = ir_constant(ir, dot_word_type(storage->type, location.terms), (Scalar){0});
     if (ir_is_constant(ir, guard, false))
         return zero;
     Range range = affine_range(location.element);
-    bool is_safe = location.extra == IR_NONE && range.low >= 0 && range.high < storage->elements;
-    if (is_safe && storage->kind == MEMORY_TABLE && range.low == range.high)
+    bool is_safe =
+        location.extra == IR_NONE && range.low >= 0 && range.high + location.terms <= storage->elements;
+    if (is_safe && storage->kind == MEMORY_TABLE && range.low == range.high && location.terms == 1)
         return ir_constant(ir, storage->type, dtype_load(storage->type, storage->table, range.low));
     IrAddress address = lower_address(lowering, point->cursor, index, location.element, location.extra);
+    address.terms = location.terms;
     if (is_safe || ir_is_constant(ir, guard, true))
         return ir_load(ir, address, IR_NONE);
     if (address.lanes > 1)
@@ -109,7 +112,7 @@ static IrValue lower_load(const Point *point, const TeExpr *load, IrValue guard)
             return point->members[m];
     for (int p = 0; p < nest->stage->pack_count; p++)
         if (nest->stage->packs[p].tensor == load->index)
-            return lower_packed_load(point->lowering, point->cursor, &nest->packs[p]);
+            return lower_packed_load(point->lowering, point->cursor, &nest->packs[p], 1);
     return load_at(point, load->index, locate(point, load, guard, false), guard);
 }
 
@@ -153,15 +156,59 @@ static IrValue lower_guarded(const Point *point, const TeExpr *expr, IrValue gua
     return ir_binary(ir, expr->op, first, lower_guarded(point, expr->args[1], guard));
 }
 
-IrValue lower_value(Lowering *lowering, const Cursor *cursor, const IrValue members[], const TeExpr *expr) {
-    Point point = {.lowering = lowering, .cursor = cursor, .members = members};
+static Point point_at(Lowering *lowering, const Cursor *cursor) {
+    Point point = {.lowering = lowering, .cursor = cursor};
     cursor_coordinates(lowering, cursor, point.coordinates);
+    return point;
+}
+
+IrValue lower_value(Lowering *lowering, const Cursor *cursor, const IrValue members[], const TeExpr *expr) {
+    Point point = point_at(lowering, cursor);
+    point.members = members;
     return lower_guarded(&point, expr, ir_truth(lowering->ir, true));
 }
 
+IrValue lower_value_where(Lowering *lowering, const Cursor *cursor, const TeExpr *expr, IrValue guard) {
+    Point point = point_at(lowering, cursor);
+    return lower_guarded(&point, expr, guard);
+}
+
+/* Words that overlap in neighbouring lanes are no vector in memory, and each of their terms is. */
+static bool lanes_overlap(Affine element, int size) {
+    for (int i = 0; i < element.count; i++)
+        if (element.terms[i].symbol->kind == SYMBOL_LANE && llabs(element.terms[i].factor) < size)
+            return true;
+    return false;
+}
+
+IrValue lower_adjacent_terms(Lowering *lowering, const Cursor *cursor, const TeExpr *load, int terms,
+                             IrValue guard) {
+    const Storage *storage = &lowering->plan->storages[lowering->plan->tensors[load->index].storage];
+    int size = cursor->nest->stage->dot.size;
+    Point point = point_at(lowering, cursor);
+    Location first = locate(&point, load, guard, false);
+    if (first.extra != IR_NONE || storage->elements < size || lanes_overlap(first.element, size) ||
+        (terms < size && !storage->has_spare_word))
+        return IR_NONE;
+    for (int term = 1; term < terms; term++) {
+        Cursor moved = cursor_at_term(cursor, term);
+        Point next = point_at(lowering, &moved);
+        Location location = locate(&next, load, guard, false);
+        if (location.extra != IR_NONE || !affine_same_terms(location.element, first.element) ||
+            location.element.constant != first.element.constant + term)
+            return IR_NONE;
+    }
+    first.terms = size;
+    return load_at(&point, load->index, first, guard);
+}
+
+IrValue lower_is_inside(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {
+    Point point = point_at(lowering, cursor);
+    return locate(&point, load, ir_truth(lowering->ir, true), true).in_window;
+}
+
 IrValue lower_bounded_load(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {
-    Point point = {.lowering = lowering, .cursor = cursor};
-    cursor_coordinates(lowering, cursor, point.coordinates);
+    Point point = point_at(lowering, cursor);
     Location location = locate(&point, load, ir_truth(lowering->ir, true), true);
     IrValue value = load_at(&point, load->index, location, location.in_window);
     return ir_select(lowering->ir, location.in_window, value,

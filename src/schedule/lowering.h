@@ -18,6 +18,7 @@ typedef struct {
     Affine counters[SCHEDULE_MAX_LOOPS]; /* of those loops */
     int64_t tile[TE_MAX_AXES];           /* the size of the tile at hand */
     int lanes, active;                   /* of the vector at hand */
+    int term;                            /* of the dot product at hand */
 } Cursor;
 
 /* lower.c: the loops outside a tile. */
@@ -43,6 +44,13 @@ typedef struct {
 /* Adds each term to sums[term.sum], which may start as IR_NONE. Uses up `terms`. */
 void lower_sums(IrBuilder *ir, SumTerm terms[], int count, IrValue sums[]);
 
+/* lower_dot.c */
+
+/* `sum` plus the first `terms` products from the cursor on. */
+IrValue lower_dot(Lowering *lowering, const Cursor *cursor, int terms, IrValue sum);
+/* The word that a pack holds of a load. Its terms are zero beyond the axis and outside the window. */
+IrValue lower_bounded_word(Lowering *lowering, const Cursor *cursor, const TeExpr *load);
+
 /* lower_pack.c */
 
 /* Fills a pack. `cursor` is at the pack's level, or fresh for one in `prepare`. */
@@ -50,7 +58,8 @@ void lower_pack(Lowering *lowering, const Cursor *cursor, const PackLayout *layo
 /* One step's share of the prefetches of the pack's next block. `cursor` is just outside the unrolled loops.
  */
 void lower_block_prefetch(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
-IrValue lower_packed_load(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
+/* One element in each lane, or a word of all the layout's `terms`. */
+IrValue lower_packed_load(Lowering *lowering, const Cursor *cursor, const PackLayout *layout, int terms);
 
 /* lower_index.c */
 
@@ -58,6 +67,8 @@ IrValue lower_packed_load(Lowering *lowering, const Cursor *cursor, const PackLa
 void cursor_advance(Lowering *lowering, Cursor *cursor, int position, Affine counter);
 /* Enters the vector loop with this many lanes in use, in a vector of `lanes`. */
 void cursor_enter_vector(Lowering *lowering, Cursor *cursor, int active, int lanes);
+/* From a dot product's first term to this one. */
+Cursor cursor_at_term(const Cursor *cursor, int term);
 void cursor_coordinates(Lowering *lowering, const Cursor *cursor, Affine coordinates[TE_MAX_AXES]);
 
 IrValue lower_affine(Lowering *lowering, const Cursor *cursor, Affine a);
@@ -72,5 +83,13 @@ IrAddress lower_address(Lowering *lowering, const Cursor *cursor, int storage, A
 
 /* An expression of the cursor's nest. `members` holds the values of the nest's members so far, or is null. */
 IrValue lower_value(Lowering *lowering, const Cursor *cursor, const IrValue members[], const TeExpr *expr);
+/* An expression of the host, whose loads happen only where `guard` holds. */
+IrValue lower_value_where(Lowering *lowering, const Cursor *cursor, const TeExpr *expr, IrValue guard);
+/* One load of a dot product's word, of which the first `terms` are wanted and the others may be anything.
+ * IR_NONE unless they lie together, and the whole word may be read. */
+IrValue lower_adjacent_terms(Lowering *lowering, const Cursor *cursor, const TeExpr *load, int terms,
+                             IrValue guard);
+/* Whether a load's indices are inside the tensor's window. */
+IrValue lower_is_inside(Lowering *lowering, const Cursor *cursor, const TeExpr *load);
 /* A load that gives zero where its indices leave the tensor's window. */
 IrValue lower_bounded_load(Lowering *lowering, const Cursor *cursor, const TeExpr *load);

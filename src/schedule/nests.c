@@ -135,6 +135,23 @@ static tn_status list_accesses(Plan *plan, Nest *nest, Error *err) {
     return TN_OK;
 }
 
+static bool has_wide_value(const TeExpr *expr) {
+    if (!expr->has_load)
+        return false;
+    bool is_wide = dtype_info(expr->type)->bytes >= DOT_WORD_BYTES;
+    for (int i = 0; expr->op != TE_LOAD && i < expr->count; i++)
+        is_wide |= has_wide_value(expr->args[i]);
+    return is_wide;
+}
+
+static void find_types(const Plan *plan, Nest *nest) {
+    nest->lane_bytes = dtype_info(nest->tensor->type)->bytes;
+    for (int m = 0; m < nest->member_count && nest->lane_bytes < DOT_WORD_BYTES; m++)
+        if (has_wide_value(plan->tensors[nest->members[m]].body))
+            nest->lane_bytes = DOT_WORD_BYTES;
+    dot_find_factors(nest->tensor, plan->tensors[nest->host].body, nest->factors);
+}
+
 static void mark_constants(Plan *plan, const Nest *nest) {
     bool is_constant = true;
     for (int a = 0; a < nest->access_count; a++)
@@ -165,6 +182,7 @@ tn_status plan_form_nests(Plan *plan, Error *err) {
         if (list_accesses(plan, nest, err) != TN_OK)
             return error_context(err, "stage %s", nest->tensor->name);
         mark_constants(plan, nest);
+        find_types(plan, nest);
     }
     return TN_OK;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "schedule/affine.h"
+#include "schedule/dots.h"
 #include "schedule/kernel_info.h"
 #include "schedule/schedule.h"
 
@@ -24,14 +25,16 @@ typedef struct {
     const char *name;
     DType type;
     int64_t elements;
-    int argument;      /* MEMORY_ARGUMENT */
-    const void *table; /* MEMORY_TABLE */
-    size_t offset;     /* in bytes, within the other kinds */
+    int argument;        /* MEMORY_ARGUMENT */
+    const void *table;   /* MEMORY_TABLE */
+    size_t offset;       /* in bytes, within the other kinds */
+    bool has_spare_word; /* so a word may be loaded from any of its elements */
 } Storage;
 
 typedef struct {
     const Pack *pack;
     int storage;
+    int terms;      /* of a dot product, which lie together inside all the loops; otherwise 1 */
     int loop_count; /* the loops that index it, outermost first; those of the nest's hosts may be among them
                      */
     struct PackLoop {
@@ -86,6 +89,8 @@ struct Nest {
     int64_t periods[TE_MAX_AXES]; /* after how many values an axis's quotients and remainders repeat */
     /* If the host sums an entry of a table times something, those two; otherwise null. */
     const TeExpr *coefficient, *combined;
+    const TeExpr *factors[2]; /* as dot_find_factors gives them, or null */
+    int lane_bytes;           /* of its host's type, or of the 32-bit values that a narrower one comes from */
 
     const Nest *parent; /* the nest that it runs inside, or null */
     int depth;          /* how many loops of other nests surround it */
@@ -99,6 +104,7 @@ struct Nest {
     /* By loop. */
     Symbol *symbols[SCHEDULE_MAX_LOOPS];
     int64_t strides[SCHEDULE_MAX_LOOPS];
+    Symbol *term; /* of a dot product, or null */
 
     int tile_entry, first_unrolled;
     int vector_axis;           /* or -1 */
@@ -171,6 +177,9 @@ bool nest_has_whole_periods(const Nest *nest, int axis);
 
 /* Whether the nest has a `coefficient`, and a tile's code knows its values. */
 bool nest_knows_coefficients(const Nest *nest);
+
+/* Whether the host may make these dot products. It must have no vector over a reduction axis, too. */
+bool nest_can_dot(const Nest *nest, Dot dot);
 
 /* Whether the host may read this operand from a pack. */
 bool nest_can_pack(const Nest *nest, const Access *access);

@@ -91,7 +91,7 @@ static void try_period(const Nest *nest, const Identity identities[], int period
 }
 
 RegisterUse registers_plan(Plan *plan, const Nest *nest, const Target *target) {
-    int64_t bytes = (int64_t)nest->lanes * dtype_info(nest->tensor->type)->bytes;
+    int64_t bytes = (int64_t)nest->lanes * nest->lane_bytes;
     RegisterUse use = {.width = (int)ceil_div(bytes, target->vector_bytes),
                        .loads = ARENA_NEW(plan->arena, int, nest->access_count)};
     if (nest_knows_coefficients(nest) && nest->vector_axis < nest->tensor->shape.rank) {

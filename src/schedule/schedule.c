@@ -68,7 +68,7 @@ void schedule_remove_loop(Schedule *schedule, int tensor, int position) {
 static bool fit_axis(Schedule *schedule, int tensor, int axis, int64_t extent) {
     StageSchedule *stage = schedule->stages[tensor];
     Loop *outermost = NULL;
-    int64_t covered = 1;
+    int64_t covered = stage_step(stage, axis);
     for (int position = stage->loop_count - 1; position >= 0; position--) {
         Loop *loop = &stage->loops[position];
         if (loop->axis != axis)

@@ -36,12 +36,20 @@ typedef struct {
     int block_bytes;    /* the largest block to prefetch while the loops reread the one before it, or 0 */
 } Pack;
 
+/* Each lane takes `size` consecutive terms of a reduction axis at once. That axis's loops count such groups.
+ */
+typedef struct {
+    int axis;
+    int size; /* 1, 2 or 4; 0 for a stage that makes no dot products */
+} Dot;
+
 typedef struct {
     Placement place;
     int host;  /* a tensor, for PLACE_EPILOGUE and PLACE_INSIDE */
     int level; /* PLACE_INSIDE: how many of the host's loops are outside this stage */
     int loop_count, pack_count;
     Loop loops[SCHEDULE_MAX_LOOPS];
+    Dot dot;
     Pack packs[SCHEDULE_MAX_PACKS]; /* in the order of their tensors */
 } StageSchedule;
 
@@ -57,6 +65,11 @@ Schedule *schedule_copy(Arena *arena, const Schedule *schedule);
 
 static inline bool stage_has_loops(const StageSchedule *stage) {
     return stage && (stage->place == PLACE_ROOT || stage->place == PLACE_INSIDE);
+}
+
+/* How many values of the axis one step of its innermost loop covers. */
+static inline int stage_step(const StageSchedule *stage, int axis) {
+    return stage->dot.size > 0 && axis == stage->dot.axis ? stage->dot.size : 1;
 }
 
 /* The position of the first loop of this kind or of a later one. */

@@ -45,8 +45,11 @@ static int storage_new(Plan *plan, const Nest *owner, Storage storage) {
                                 [MEMORY_THREAD] = &plan->info.thread_scratch_bytes,
                                 [MEMORY_PREPARING] = &plan->info.prepare_scratch_bytes}[storage.kind];
     if (used) {
+        int bytes = dtype_info(storage.type)->bytes;
         storage.offset = *used;
-        *used += (size_t)round_up(storage.elements * dtype_info(storage.type)->bytes, TUNED_ALIGNMENT_BYTES);
+        storage.has_spare_word = storage.kind != MEMORY_PREPARED && bytes < DOT_WORD_BYTES;
+        *used += (size_t)round_up(storage.elements * bytes + (storage.has_spare_word ? DOT_WORD_BYTES : 0),
+                                  TUNED_ALIGNMENT_BYTES);
     }
     plan->storages[plan->storage_count] = storage;
     return plan->storage_count++;
@@ -126,7 +129,11 @@ static tn_status lay_out_pack(Plan *plan, Nest *nest, PackLayout *layout, Error 
     access->packed = layout;
     layout->loops = ARENA_NEW(plan->arena, struct PackLoop, nest->depth + nest->stage->loop_count);
     list_pack_loops(nest, nest, nest->stage->loop_count, access->load, layout);
-    int64_t elements = 1;
+    Dot dot = nest->stage->dot;
+    layout->terms = dot.size > 0 && (access->load->axes >> dot.axis & 1) ? dot.size : 1;
+    if (layout->terms > 1 && layout->terms * dtype_info(access->load->type)->bytes > DOT_WORD_BYTES)
+        return error_set(err, "its terms of one dot product do not fit in 32 bits");
+    int64_t elements = layout->terms;
     for (int i = layout->loop_count - 1; i >= 0; i--) {
         const Loop *loop = layout->loops[i].loop;
         int64_t extent = loop->kind == LOOP_VECTOR ? nest->lanes : loop->extent;

@@ -10,8 +10,8 @@ extern const EmbeddedFile builtin_targets[]; /* the best first */
 
 /* What every processor of an architecture has. */
 static const Target BASELINES[] = {
-    {"baseline-x86_64", "x86_64-unknown-linux-gnu", "generic", "sse2", 16, 16, 32768, 262144},
-    {"baseline-aarch64", "aarch64-unknown-linux-gnu", "generic", "neon", 16, 32, 32768, 262144},
+    {"baseline-x86_64", "x86_64-unknown-linux-gnu", "generic", "sse2", 16, 16, 32768, 262144, {{0}}},
+    {"baseline-aarch64", "aarch64-unknown-linux-gnu", "generic", "neon", 16, 32, 32768, 262144, {{0}}},
 };
 
 static bool has_architecture(const Target *target, const char *architecture) {
@@ -89,7 +89,7 @@ static tn_status read_fields(const cJSON *object, Target *target, Error *err) {
     *target = (Target){0};
     TRY(json_check_keys(object,
                         (const char *[]){"name", "triple", "tune", "features", "extensions", "vector_bytes",
-                                         "vector_registers", "l1_bytes", "l2_bytes", NULL},
+                                         "vector_registers", "l1_bytes", "l2_bytes", "dots", NULL},
                         err));
     TRY(read_word(object, "name", target->name, sizeof target->name, err));
     TRY(read_word(object, "triple", target->triple, sizeof target->triple, err));
@@ -102,6 +102,36 @@ static tn_status read_fields(const cJSON *object, Target *target, Error *err) {
     if (target->vector_bytes & (target->vector_bytes - 1))
         return error_set(err, "\"vector_bytes\" must be 16, 32 or 64");
     return check_instruction_set(target, err);
+}
+
+static int widest_form(Arena *arena, const Target *target, const DotInfo *info) {
+    for (const struct DotForm *form = info->forms; form < info->forms + DOT_MOST_FORMS; form++)
+        if (form->features && !*filter_features(arena, form->features, target->features, false))
+            return MIN(form->bytes, target->vector_bytes);
+    return 0;
+}
+
+/* A row counts only if the target has the features that its instruction needs. With no rows given, each
+ * instruction has one. */
+static tn_status read_dots(const cJSON *rows, Target *target, Error *err) {
+    enum { MOST_COST = 16 };
+    g_autoptr(Arena) arena = arena_new();
+    const char *names[DOT_KIND_COUNT + 1] = {NULL};
+    for (DotKind kind = 0; kind < DOT_KIND_COUNT; kind++)
+        names[kind] = dot_info(kind)->name;
+    if (rows && !cJSON_IsObject(rows))
+        return error_set(err, "it must map instructions to their costs");
+    if (rows)
+        TRY(json_check_keys(rows, names, err));
+    for (DotKind kind = 0; kind < DOT_KIND_COUNT; kind++) {
+        DotRow row = {dot_info(kind)->usual_cost, widest_form(arena, target, dot_info(kind))};
+        if (rows && !cJSON_HasObjectItem(rows, names[kind]))
+            continue;
+        if (rows)
+            TRY(json_integer(rows, names[kind], 1, MOST_COST, &row.cost, err));
+        target->dots[kind] = row;
+    }
+    return TN_OK;
 }
 
 /* `wanted` lists the extensions to add. Null asks for all that this processor has. */
@@ -122,6 +152,8 @@ static tn_status read_target(const char *text, char **wanted, Target *target, Er
         TRY(append_word(target->name, sizeof target->name, "+", "extensions", row->string, err));
         TRY(append_word(target->features, sizeof target->features, ",", "extensions", features, err));
     }
+    if (read_dots(cJSON_GetObjectItemCaseSensitive(object, "dots"), target, err) != TN_OK)
+        return error_context(err, "\"dots\"");
     return TN_OK;
 }
 
@@ -135,9 +167,16 @@ static tn_status resolve_native(Target *target, Error *err) {
     return error_hint(err, "name the target of the machines that will run the model with --target");
 }
 
+/* Only unusual rows of "dots" count, so a file without that member has the name of one that spells it out. */
 static const char *describe(Arena *arena, const Target *target) {
-    return arena_printf(arena, "%s %s %s %d %d %d %d", target->triple, target->tune, target->features,
-                        target->vector_bytes, target->vector_registers, target->l1_bytes, target->l2_bytes);
+    const char *text =
+        arena_printf(arena, "%s %s %s %d %d %d %d", target->triple, target->tune, target->features,
+                     target->vector_bytes, target->vector_registers, target->l1_bytes, target->l2_bytes);
+    for (DotKind kind = 0; kind < DOT_KIND_COUNT; kind++)
+        if (widest_form(arena, target, dot_info(kind)) &&
+            target->dots[kind].cost != dot_info(kind)->usual_cost)
+            text = arena_printf(arena, "%s %s=%d", text, dot_info(kind)->name, target->dots[kind].cost);
+    return text;
 }
 
 /* Records are keyed by the name, so that of an edited file must differ from what it was copied from. */
@@ -239,5 +278,6 @@ Target target_on_host(const Target *target) {
     g_strlcpy(host.features,
               filter_features(arena, "sse2,sse4.2,avx,avx2,fma,f16c,neon", cpu_features(arena), true),
               sizeof host.features);
+    memset(host.dots, 0, sizeof host.dots);
     return host;
 }

@@ -1,7 +1,7 @@
 /* A target: an instruction set, and the sizes that schedules for it are fitted to. Plain data. */
 #pragma once
 
-#include "base/arena.h"
+#include "schedule/dots.h"
 
 #include <stdbool.h>
 
@@ -12,6 +12,7 @@ typedef struct {
     char features[256]; /* what the processor needs, comma-separated, in the names of base/cpu.h */
     int vector_bytes, vector_registers;
     int l1_bytes, l2_bytes; /* of a typical core: the build machine must not decide a default schedule */
+    DotRow dots[DOT_KIND_COUNT];
 } Target;
 
 /* `text` is "native", a built-in name with optional extensions, or the path of a JSON file. */

@@ -57,6 +57,18 @@ static tn_status parse_loops(const TeTensor *tensor, const cJSON *object, StageS
     return TN_OK;
 }
 
+/* "axis:size". */
+static tn_status parse_dot(const TeTensor *tensor, const cJSON *object, Dot *dot, Error *err) {
+    const char *text;
+    Loop loop;
+    TRY(json_string(object, "dot", &text, err));
+    if (!g_regex_match_simple("\\A[^:]+:[124]\\z", text, G_REGEX_RAW, 0))
+        return error_set(err, "\"dot\" is \"%s\", and must be AXIS:1, AXIS:2 or AXIS:4", text);
+    TRY(parse_loop(tensor, text, &loop, err));
+    *dot = (Dot){loop.axis, (int)loop.extent};
+    return TN_OK;
+}
+
 static tn_status parse_packs(const TeProgram *program, const cJSON *packs, StageSchedule *stage, Error *err) {
     if (!cJSON_IsArray(packs) || cJSON_GetArraySize(packs) > SCHEDULE_MAX_PACKS)
         return error_set(err, "\"packs\" must be a list of at most %d objects", SCHEDULE_MAX_PACKS);
@@ -81,11 +93,11 @@ static tn_status parse_packs(const TeProgram *program, const cJSON *packs, Stage
 
 static tn_status parse_stage(const TeProgram *program, int tensor, const cJSON *object, StageSchedule *stage,
                              Error *err) {
-    static const char *const KEYS[][7] = {
-        [PLACE_ROOT] = {"stage", "place", "loops", "packs"},
+    static const char *const KEYS[][8] = {
+        [PLACE_ROOT] = {"stage", "place", "loops", "dot", "packs"},
         [PLACE_INLINE] = {"stage", "place"},
         [PLACE_EPILOGUE] = {"stage", "place", "host"},
-        [PLACE_INSIDE] = {"stage", "place", "host", "level", "loops", "packs"},
+        [PLACE_INSIDE] = {"stage", "place", "host", "level", "loops", "dot", "packs"},
     };
     const char *word;
     TRY(json_string(object, "place", &word, err));
@@ -100,6 +112,8 @@ static tn_status parse_stage(const TeProgram *program, int tensor, const cJSON *
         TRY(json_integer(object, "level", 0, SCHEDULE_MAX_LOOPS, &stage->level, err));
     if (stage_has_loops(stage))
         TRY(parse_loops(&program->tensors[tensor], object, stage, err));
+    if (cJSON_HasObjectItem(object, "dot"))
+        TRY(parse_dot(&program->tensors[tensor], object, &stage->dot, err));
     const cJSON *packs = cJSON_GetObjectItemCaseSensitive(object, "packs");
     return packs ? parse_packs(program, packs, stage, err) : TN_OK;
 }
@@ -173,6 +187,10 @@ static void print_loops(const TeTensor *tensor, const StageSchedule *stage, cJSO
             g_string_append_printf(text, ":%s", KIND_NAMES[loop->kind]);
     }
     cJSON_AddStringToObject(object, "loops", text->str);
+    if (stage->dot.size == 0)
+        return;
+    g_string_printf(text, "%s:%d", te_axis_name(tensor, stage->dot.axis), stage->dot.size);
+    cJSON_AddStringToObject(object, "dot", text->str);
 }
 
 static void print_packs(const TeProgram *program, const StageSchedule *stage, cJSON *list) {

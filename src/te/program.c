@@ -74,6 +74,10 @@ double te_stage_points(const TeTensor *stage) {
     return points;
 }
 
+double te_reduction_length(const TeTensor *stage) {
+    return stage->kind == TE_STAGE ? te_stage_points(stage) / (double)shape_elements(&stage->shape) : 1;
+}
+
 bool te_is_argument(const TeTensor *tensor) {
     return tensor->kind == TE_INPUT || tensor->kind == TE_CONST || tensor->is_output;
 }

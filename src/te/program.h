@@ -60,6 +60,8 @@ int64_t te_axis_extent(const TeTensor *stage, int axis);
 const char *te_axis_name(const TeTensor *stage, int axis);
 /* The product of all axis extents. */
 double te_stage_points(const TeTensor *stage);
+/* The terms of each element: 1 without a reduction. */
+double te_reduction_length(const TeTensor *stage);
 
 /* The arguments of a program are its inputs, constants and outputs, in the program's order. Writes their
  * tensor indices and returns their number. */

@@ -1,4 +1,4 @@
-#include "cli/loaded_library.h"
+#include "loader/loaded_library.h"
 #include "schedule/plain.h"
 #include "te/eval.h"
 #include "tests/apply/request.h"

@@ -3,11 +3,13 @@
 import json
 import sqlite3
 import subprocess
+import sys
 import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from network import TOLERANCE, relative_error
 
@@ -21,6 +23,15 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
+
+
+def python_with_onnx_runtime():
+    """Debian has no ONNX Runtime, so it comes from CI's own environment if this one lacks it."""
+    for python in (sys.executable, EXAMPLES.parent / "build-tools/bin/python"):
+        probe = ["sh", "-c", '"$0" -c "import onnx, onnxruntime"', python]
+        if subprocess.run(probe, capture_output=True, check=False).returncode == 0:
+            return str(python)
+    return pytest.skip("this needs onnx and onnxruntime; `.ci/run test` installs them")
 
 
 def assert_close(actual, expected):

@@ -9,6 +9,7 @@ import onnx
 import pytest
 from onnx.numpy_helper import to_array
 
+import qdq
 from programs import EXAMPLES, HERE, Programs
 
 CASES = HERE.parent / "cases"
@@ -117,6 +118,26 @@ def test_static_library_links_into_an_arm64_program(board):
     board.apply("twice.te", *NEON, output="model.a")
     board.call("aarch64-linux-gnu-gcc", "main.c", "model.a", "-pthread", "-lm", "-o", "main")
     assert board.call(*qemu(), "./main").stdout == "2 10"
+
+
+@pytest.mark.parametrize(("target", "processor"), [("llvm-neon", OLD_PROCESSOR), ("llvm-neon+dotprod", "cortex-a76")])
+def test_int8_is_exact(board, target, processor):
+    net = qdq.convolutional()
+    net.save(board.folder / "m.onnx")
+    board.processor = processor
+    board.apply("m.onnx", "--target", target, "--threads", 2)
+    board.call("tuned-runner", "run", "model.so", *board.bind("--input", net.inputs), "--output-dir", "out")
+    np.testing.assert_array_equal(np.load(board.folder / "out/logits.npy"), net.outputs["logits"])
+
+
+def test_bf16_instruction_gives_what_widening_does(board, net):
+    board.processor = "max"
+    results = []
+    for target in ("llvm-neon", "llvm-neon+bf16"):
+        board.apply("net.onnx", "--target", target, "--threads", 1, "--precision", "bf16")
+        board.call("tuned-runner", "run", "model.so", *board.bind("--input", net.inputs), "--output-dir", "out")
+        results.append(np.load(board.folder / "out/logits.npy"))
+    np.testing.assert_allclose(*results, atol=5e-3 * np.abs(results[0]).max())
 
 
 def test_library_runs_only_where_its_features_are(board, matmul):

@@ -117,7 +117,7 @@ def test_opsets_are_checked(cli):
         ("RandomUniformLike", "random numbers"),
         ("NonMaxSuppression", "data-dependent shapes"),
         ("Loop", "loops"),
-        ("DequantizePacked", "quantised operators are not supported yet"),
+        ("DequantizePacked", "integers of under 8 bits are not supported"),
     ],
 )
 def test_out_of_scope_operators_are_refused_by_category(cli, operator, category):

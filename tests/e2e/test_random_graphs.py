@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from programs import EXAMPLES
+from programs import EXAMPLES, python_with_onnx_runtime
 
 ROOT = EXAMPLES.parent
 COUNT = 36
@@ -13,12 +13,7 @@ COUNT = 36
 
 @pytest.fixture(scope="module")
 def driver():
-    """Debian has no ONNX Runtime, so it comes from CI's own environment if this one lacks it."""
-    for python in (sys.executable, ROOT / "build-tools/bin/python"):
-        probe = ["sh", "-c", '"$0" -c "import onnx, onnxruntime"', python]
-        if subprocess.run(probe, capture_output=True, check=False).returncode == 0:
-            return [str(python), ROOT / "bench/random_graphs.py", "--folder", "kept"]
-    return pytest.skip("the random graphs need onnx and onnxruntime; `.ci/run test` installs them")
+    return [python_with_onnx_runtime(), ROOT / "bench/random_graphs.py", "--folder", "kept"]
 
 
 def test_random_graphs_agree_with_onnx_runtime(cli, driver):

@@ -33,5 +33,6 @@ unit_tests += [
   ['measure', 'results', [measure_dep]],
   ['measure', 'runner', [measure_dep, run_worker_dep]],
   ['measure', 'timing', [measure_dep]],
+  ['measure', 'tolerance', [bundler_dep, kernels_dep]],
   ['measure', 'values', [measure_dep]],
 ]

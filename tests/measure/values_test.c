@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-static const Tolerance TOLERANCE = {1e-3, 1};
+static const Tolerance TOLERANCE = {.relative = 1e-3, .typical = 1};
 
 START_TEST(floats_follow_the_formula) {
     static const struct {
@@ -31,6 +31,9 @@ END_TEST
 START_TEST(integers_are_exact) {
     int64_t expected[] = {5, INT64_MAX}, values[] = {5, INT64_MAX - 1};
     ck_assert_int_eq(values_first_wrong(DTYPE_I64, values, expected, 2, TOLERANCE), 1);
+    uint8_t wanted[] = {0, 7, 255}, bytes[] = {0, 8, 0};
+    ck_assert_int_eq(values_first_wrong(DTYPE_U8, bytes, wanted, 3, TOLERANCE), 1);
+    ck_assert_int_eq(values_first_wrong(DTYPE_U8, bytes, wanted, 3, (Tolerance){.steps = 1}), 2);
 }
 END_TEST
 

@@ -7,6 +7,7 @@ unit_tests += [
   ['onnx', 'load', [sketch_dep]],
   ['onnx', 'long_axes', [sketch_dep]],
   ['onnx', 'operators', [examples_dep]],
+  ['onnx', 'quantisation', [examples_dep]],
   ['onnx', 'sequence', [examples_dep]],
   ['onnx', 'values', [examples_dep]],
   ['onnx', 'spatial', [examples_dep]],

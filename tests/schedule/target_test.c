@@ -58,6 +58,19 @@ START_TEST(a_file_is_checked) {
     ASSERT_FAILS(resolve_edited("\"tune\"", "\"tuning\"", &target, &err), "unknown key");
 }
 
+START_TEST(dot_instructions_are_rows_that_need_their_features) {
+    Target target;
+    Error err;
+    ASSERT_OK(target_resolve("llvm-avx2+vnni", &target, &err));
+    ck_assert_int_eq(target.dots[DOT_VPDPBUSD].bytes, 32);
+    ASSERT_OK(resolve_edited("\"vpmaddwd\": 2", "\"vpmaddwd\": 3", &target, &err));
+    ck_assert_int_eq(target.dots[DOT_VPDPBUSD].bytes, 0);
+    ck_assert_int_eq(target.dots[DOT_VPMADDWD].cost, 3);
+    ck_assert_str_ne(target.name, "llvm-avx2");
+    ASSERT_FAILS(resolve_edited("vpmaddwd", "vpmaddubsw", &target, &err), "unknown key");
+    ASSERT_FAILS(resolve_edited("\"vpmaddwd\": 2", "\"vpmaddwd\": 0", &target, &err), "vpmaddwd");
+}
+
 START_TEST(missing_features_are_named) {
     Target target;
     Error err;
@@ -128,6 +141,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, extensions_come_in_one_order);
     tcase_add_test(tests, native_runs_here_and_has_a_name_that_resolves);
     tcase_add_test(tests, a_file_is_checked);
+    tcase_add_test(tests, dot_instructions_are_rows_that_need_their_features);
     tcase_add_test(tests, missing_features_are_named);
     tcase_add_loop_test(tests, any_target_can_be_brought_to_this_processor, 0, 3);
     tcase_add_test(tests, a_processor_needs_the_architecture_and_every_feature);

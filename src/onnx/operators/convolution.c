@@ -4,6 +4,7 @@
 
 #include "onnx/operator.h"
 #include "onnx/operators/coordinates.h"
+#include "onnx/operators/quantisation.h"
 #include "onnx/operators/taps.h"
 #include "onnx/operators/window.h"
 
@@ -65,66 +66,20 @@ static tn_status build_conv(Op *op) {
     return convolution_add_bias(op, 2, &op->outputs[0]);
 }
 
-/* A scale or a zero point, to broadcast over `like`. It is one value, or one for each index of dimension
- * `along`, unless that is negative. */
-static tn_status read_parameter(Op *op, int input, DType type, const Node *like, int along, Node **result) {
-    Node *node = op->inputs[input];
-    int64_t count = shape_elements(&node->shape);
-    bool is_vector = along >= 0 && along < like->shape.rank && count == like->shape.dims[along];
-    if (node->type != type || node->shape.rank > 1 || (count != 1 && !is_vector))
-        return error_set(op->err, "its input \"%s\" must be one %s%s", op->proto->input[input],
-                         dtype_info(type)->name, along < 0 ? "" : ", or one for each filter");
-    Shape shape = {.rank = is_vector ? like->shape.rank - along : 0};
-    for (int d = 0; d < shape.rank; d++)
-        shape.dims[d] = d ? 1 : count;
-    *result = graph_reshape(op->graph, node, &shape);
-    return TN_OK;
-}
-
-static tn_status require_bytes(const Op *op, int input) {
-    if (op->inputs[input]->type == DTYPE_I8 || op->inputs[input]->type == DTYPE_U8)
-        return TN_OK;
-    return error_set(op->err, "its input \"%s\" must be i8 or u8", op->proto->input[input]);
-}
-
-/* A quantised input as i32, less its zero point. */
-static tn_status centre(Op *op, int input, int zero_input, int along, Node **result) {
-    Node *node = op->inputs[input], *zero = NULL;
-    TRY(require_bytes(op, input));
-    *result = op_cast(op, node, DTYPE_I32);
-    if (!op_input(op, zero_input))
-        return TN_OK;
-    TRY(read_parameter(op, zero_input, node->type, node, along, &zero));
-    *result = op_combine(op, *result, TE_SUB, op_cast(op, zero, DTYPE_I32));
-    return TN_OK;
-}
-
 static tn_status build_conv_integer(Op *op) {
     Node *x = NULL, *w = NULL;
-    TRY(centre(op, 0, 2, -1, &x));
-    TRY(centre(op, 1, 3, 0, &w));
+    TRY(quantisation_centre(op, 0, 2, -1, &x));
+    TRY(quantisation_centre(op, 1, 3, 0, &w));
     return convolve(op, x, w, &op->outputs[0]);
 }
 
 static tn_status build_quantised_conv(Op *op) {
-    enum { X, X_SCALE, X_ZERO, W, W_SCALE, W_ZERO, Y_SCALE, Y_ZERO, BIAS };
-    Node *x = NULL, *w = NULL, *sum = NULL, *x_scale = NULL, *w_scale = NULL, *y_scale = NULL, *zero = NULL;
-    TRY(centre(op, X, X_ZERO, -1, &x));
-    TRY(centre(op, W, W_ZERO, 0, &w));
+    Node *x = NULL, *w = NULL, *sum = NULL;
+    TRY(quantisation_centre(op, QLINEAR_A, QLINEAR_A_ZERO, -1, &x));
+    TRY(quantisation_centre(op, QLINEAR_B, QLINEAR_B_ZERO, 0, &w));
     TRY(convolve(op, x, w, &sum));
-    TRY(convolution_add_bias(op, BIAS, &sum));
-    TRY(require_bytes(op, Y_ZERO));
-    TRY(read_parameter(op, X_SCALE, DTYPE_F32, sum, -1, &x_scale));
-    TRY(read_parameter(op, W_SCALE, DTYPE_F32, sum, 1, &w_scale));
-    TRY(read_parameter(op, Y_SCALE, DTYPE_F32, sum, -1, &y_scale));
-    TRY(read_parameter(op, Y_ZERO, op->inputs[Y_ZERO]->type, sum, -1, &zero));
-    op->graph->label = "quantize";
-    Node *scale = op_combine(op, op_combine(op, w_scale, TE_MUL, x_scale), TE_DIV, y_scale);
-    const TeExpr *value = times(op, te_cast(op->arena, DTYPE_F32, op_load(op, sum)),
-                                access_broadcast(op->graph, scale, sum->shape.rank));
-    value = plus(op, te_unary(op->arena, TE_ROUND, value), te_cast(op->arena, DTYPE_F32, op_load(op, zero)));
-    op->outputs[0] = op_map(op, &sum->shape, te_cast(op->arena, zero->type, value));
-    return TN_OK;
+    TRY(convolution_add_bias(op, QLINEAR_BIAS, &sum));
+    return quantisation_finish(op, sum, -1, 1);
 }
 
 enum { DEFORM_OFFSETS = 2, DEFORM_BIAS, DEFORM_MASK };

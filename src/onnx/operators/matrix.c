@@ -1,6 +1,7 @@
 /* Matrix products. */
 #include "onnx/operator.h"
 #include "onnx/operators/compose.h"
+#include "onnx/operators/quantisation.h"
 
 #include <math.h>
 
@@ -55,11 +56,39 @@ static tn_status multiply(Op *op, const Factor factors[2], Node **result) {
     return op_compute(op, &shape, stage, result);
 }
 
-static tn_status build_matmul(Op *op) {
-    if (op->inputs[0]->shape.rank == 0 || op->inputs[1]->shape.rank == 0)
+static tn_status multiply_nodes(Op *op, const Node *a, const Node *b, Node **result) {
+    if (a->shape.rank == 0 || b->shape.rank == 0)
         return error_set(op->err, "it cannot multiply scalars");
-    Factor factors[] = {factor_of(op->inputs[0], true), factor_of(op->inputs[1], false)};
-    return multiply(op, factors, &op->outputs[0]);
+    return multiply(op, (Factor[]){factor_of(a, true), factor_of(b, false)}, result);
+}
+
+static tn_status build_matmul(Op *op) {
+    return multiply_nodes(op, op->inputs[0], op->inputs[1], &op->outputs[0]);
+}
+
+/* `inputs` are the two matrices, and then their zero points: one for each row of the first, and for each
+ * column of the second. */
+static tn_status multiply_integers(Op *op, const int inputs[4], Node **result) {
+    Node *centred[2] = {NULL};
+    for (int side = 0; side < 2; side++) {
+        int rank = op->inputs[inputs[side]]->shape.rank;
+        TRY(quantisation_centre(op, inputs[side], inputs[2 + side], rank < 2 ? -1 : rank - 2 + side,
+                                &centred[side]));
+    }
+    return multiply_nodes(op, centred[0], centred[1], result);
+}
+
+static tn_status build_matmul_integer(Op *op) {
+    return multiply_integers(op, (int[]){0, 1, 2, 3}, &op->outputs[0]);
+}
+
+static tn_status build_quantised_matmul(Op *op) {
+    Node *sum = NULL;
+    TRY(multiply_integers(op, (int[]){QLINEAR_A, QLINEAR_B, QLINEAR_A_ZERO, QLINEAR_B_ZERO}, &sum));
+    bool has_rows = op->inputs[QLINEAR_A]->shape.rank > 1,
+         has_columns = op->inputs[QLINEAR_B]->shape.rank > 1;
+    int last = sum->shape.rank - 1;
+    return quantisation_finish(op, sum, has_rows ? last - has_columns : -1, has_columns ? last : -1);
 }
 
 /* Integers stay exact under whole factors. Under others, they are scaled in f64 and then truncated. */
@@ -121,5 +150,7 @@ const Operator MATRIX_OPERATORS[] = {
     {"Gemm", 2, 3, TE_TAKES_NUMBER, 3, .build = build_gemm},
     {"GroupedMatMul", 3, 4, TE_TAKES_FLOAT, 2, .build = build_grouped_matmul},
     {"MatMul", 2, 2, TE_TAKES_NUMBER, 2, .build = build_matmul},
+    {"MatMulInteger", 2, 4, TE_TAKES_INTEGER, 1, .build = build_matmul_integer},
+    {"QLinearMatMul", 8, 8, TE_TAKES_INTEGER, 1, .build = build_quantised_matmul},
     {0},
 };

@@ -1,6 +1,6 @@
 /* The file is read before it is loaded: to learn its prefix, to run no code of a library that is not ours,
  * and because the loader crashes on a file that is cut short. */
-#include "cli/loaded_library.h"
+#include "loader/loaded_library.h"
 
 #include "base/cpu.h"
 #include "base/file.h"

@@ -1,0 +1,113 @@
+/* IR_DOT, by the target's instruction, or term by term where it has none. Integers give the same either way.
+ */
+#include "codegen/emitter.h"
+
+/* No instruction takes a shorter vector. */
+enum { LEAST_LANES = 4, WIDTH_COUNT = 3 };
+
+static const struct {
+    const char *names[WIDTH_COUNT]; /* for 4, 8 and 16 lanes */
+    bool is_overloaded;             /* by the types of its result and of its factors */
+    bool leaves_sum;                /* it only multiplies and adds neighbours */
+} INTRINSICS[DOT_KIND_COUNT] = {
+    [DOT_VPDPBUSD] = {.names = {"llvm.x86.avx512.vpdpbusd.128", "llvm.x86.avx512.vpdpbusd.256",
+                                "llvm.x86.avx512.vpdpbusd.512"}},
+    [DOT_VPDPWSSD] = {.names = {"llvm.x86.avx512.vpdpwssd.128", "llvm.x86.avx512.vpdpwssd.256",
+                                "llvm.x86.avx512.vpdpwssd.512"}},
+    [DOT_VPMADDWD] = {{"llvm.x86.sse2.pmadd.wd", "llvm.x86.avx2.pmadd.wd", "llvm.x86.avx512.pmaddw.d.512"},
+                      .leaves_sum = true},
+    [DOT_VDPBF16PS] = {.names = {"llvm.x86.avx512bf16.dpbf16ps.128", "llvm.x86.avx512bf16.dpbf16ps.256",
+                                 "llvm.x86.avx512bf16.dpbf16ps.512"}},
+    [DOT_SDOT] = {{"llvm.aarch64.neon.sdot"}, .is_overloaded = true},
+    [DOT_UDOT] = {{"llvm.aarch64.neon.udot"}, .is_overloaded = true},
+    [DOT_BFDOT] = {{"llvm.aarch64.neon.bfdot"}, .is_overloaded = true},
+};
+
+static LLVMValueRef terms_of(const Emitter *emitter, LLVMValueRef words, DType type, int size) {
+    return LLVMBuildBitCast(emitter->builder, words, emit_type(emitter, type, value_lanes(words) * size), "");
+}
+
+static LLVMValueRef pick_lanes(const Emitter *emitter, LLVMValueRef vector, int lanes, int first, int step) {
+    LLVMValueRef picks = emit_ramp(emitter, DTYPE_I32, lanes, first, step);
+    if (lanes == value_lanes(vector))
+        return vector;
+    return lanes == 1 ? LLVMBuildExtractElement(emitter->builder, vector, picks, "")
+                      : LLVMBuildShuffleVector(emitter->builder, vector, vector, picks, "");
+}
+
+static LLVMValueRef add_term_by_term(const Emitter *emitter, const IrInstruction *in, const DType types[2],
+                                     LLVMValueRef args[3]) {
+    LLVMValueRef sum = args[0];
+    for (int term = 0; term < in->active; term++) {
+        LLVMValueRef factors[2];
+        for (int side = 0; side < 2; side++) {
+            LLVMValueRef all = terms_of(emitter, args[1 + side], types[side], in->active);
+            factors[side] = emit_cast(emitter, types[side], in->type,
+                                      pick_lanes(emitter, all, in->lanes, term, in->active));
+        }
+        LLVMValueRef product = emit_operation(emitter, TE_MUL, in->type, factors[0], factors[1]);
+        sum = emit_operation(emitter, TE_ADD, in->type, sum, product);
+    }
+    return sum;
+}
+
+/* Whole words of terms of the type that the instruction takes. */
+static LLVMValueRef fill_words(const Emitter *emitter, LLVMValueRef words, DType from, DType to, int size) {
+    LLVMTypeRef type = emit_type(emitter, DTYPE_U32, value_lanes(words));
+    if (from == to && size > 1)
+        return words;
+    LLVMValueRef terms = emit_cast(emitter, from, to, terms_of(emitter, words, from, size));
+    return LLVMBuildCast(emitter->builder, size == 1 ? LLVMZExt : LLVMBitCast, terms, type, "");
+}
+
+static LLVMTypeRef factor_type(const Emitter *emitter, DotKind kind, int lanes) {
+    DType type = dot_info(kind)->factors[0];
+    LLVMTypeRef element =
+        type == DTYPE_BF16 ? LLVMBFloatTypeInContext(emitter->context) : emit_type(emitter, type, 1);
+    return LLVMVectorType(element, (unsigned)(lanes * DOT_WORD_BYTES / dtype_info(type)->bytes));
+}
+
+static LLVMValueRef call_instruction(const Emitter *emitter, DotKind kind, LLVMValueRef args[3]) {
+    int lanes = value_lanes(args[0]), first = INTRINSICS[kind].leaves_sum;
+    LLVMTypeRef overloads[] = {LLVMTypeOf(args[0]), factor_type(emitter, kind, lanes)};
+    LLVMValueRef callee =
+        emit_declaration(emitter, INTRINSICS[kind].names[__builtin_ctz(lanes / LEAST_LANES)], overloads,
+                         INTRINSICS[kind].is_overloaded ? 2 : 0);
+    LLVMValueRef typed[3];
+    for (int a = first; a < 3; a++)
+        typed[a] =
+            LLVMBuildBitCast(emitter->builder, args[a], LLVMTypeOf(LLVMGetParam(callee, a - first)), "");
+    LLVMValueRef result = LLVMBuildCall2(emitter->builder, LLVMGlobalGetValueType(callee), callee,
+                                         typed + first, 3 - first, "");
+    return INTRINSICS[kind].leaves_sum ? LLVMBuildAdd(emitter->builder, args[0], result, "") : result;
+}
+
+/* LLVM does not split an intrinsic that is wider than a register. */
+static LLVMValueRef add_by_instruction(const Emitter *emitter, DotKind kind, LLVMValueRef args[3]) {
+    int lanes = value_lanes(args[0]);
+    if (lanes * DOT_WORD_BYTES <= emitter->dialect.dots[kind].bytes)
+        return call_instruction(emitter, kind, args);
+    LLVMValueRef halves[2];
+    for (int half = 0; half < 2; half++) {
+        LLVMValueRef parts[3];
+        for (int a = 0; a < 3; a++)
+            parts[a] = pick_lanes(emitter, args[a], lanes / 2, half * lanes / 2, 1);
+        halves[half] = add_by_instruction(emitter, kind, parts);
+    }
+    return LLVMBuildShuffleVector(emitter->builder, halves[0], halves[1],
+                                  emit_ramp(emitter, DTYPE_I32, lanes, 0, 1), "");
+}
+
+LLVMValueRef emit_dot(const Emitter *emitter, const IrInstruction *in, LLVMValueRef args[3]) {
+    const DType types[] = {ir_dot_factor(in, 0), ir_dot_factor(in, 1)};
+    DotChoice choice;
+    if (in->lanes < LEAST_LANES || !dot_choose(emitter->dialect.dots, types, in->active, &choice))
+        return add_term_by_term(emitter, in, types, args);
+    LLVMValueRef operands[3] = {args[0]};
+    for (int operand = 0; operand < 2; operand++) {
+        int side = operand != choice.swaps;
+        operands[1 + operand] = fill_words(emitter, args[1 + side], types[side],
+                                           dot_info(choice.kind)->factors[operand], in->active);
+    }
+    return add_by_instruction(emitter, choice.kind, operands);
+}

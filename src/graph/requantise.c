@@ -1,0 +1,119 @@
+/* What lies between one quantised tensor and the next.
+ *
+ * A stage that reads a dequantised value once converts the integers itself, so that only they pass between
+ * kernels. A quantiser's division becomes a factor, and joins the scales and the bias before it. That may
+ * move a last bit, and so a rounding, which is why it is done only downstream of a sum: there no last bit is
+ * promised anyway. */
+#include "graph/access.h"
+#include "graph/passes.h"
+#include "graph/quantised.h"
+
+enum { MOST_STAGES = 8 /* that one factor crosses */ };
+
+static const TeExpr *as_float(Graph *graph, const Node *node, const TeExpr *zero) {
+    return access_tabulate(graph, &node->shape, te_cast(graph->arena, DTYPE_F32, zero));
+}
+
+typedef struct {
+    Graph *graph;
+    const Node *reader;
+} Reading;
+
+static const TeExpr *load_integers(const TeExpr *load, void *context) {
+    const Reading *reading = context;
+    Graph *graph = reading->graph;
+    Quantised integers;
+    if (load->op != TE_LOAD || !quantised_is_value(graph, graph_loaded(graph, load), &integers) ||
+        !integers.scale || reading->reader->stage.is_padding ||
+        (reading->reader->stage.reduce_count > 0 && !access_reads_once(load, reading->reader)))
+        return load;
+    const TeExpr *zero = integers.zero ? as_float(graph, graph_loaded(graph, load), integers.zero) : NULL;
+    const TeExpr *value =
+        te_cast(graph->arena, DTYPE_F32, access_at(graph, graph_loaded(graph, integers.operand), load->args));
+    if (zero)
+        value = te_binary(graph->arena, TE_SUB, value, te_substitute(graph->arena, zero, load->args));
+    return te_binary(graph->arena, TE_MUL, value, te_substitute(graph->arena, integers.scale, load->args));
+}
+
+typedef struct {
+    Graph *graph;
+    const Shape *shape;
+    const TeExpr *factor; /* a positive constant */
+} Scaling;
+
+static const TeExpr *absorb(const Scaling *scaling, const TeExpr *expr, int stages);
+
+static const TeExpr *absorb_in_stage(const Scaling *scaling, const TeExpr *load, int stages) {
+    Graph *graph = scaling->graph;
+    const Node *node = graph_loaded(graph, load);
+    if (stages == MOST_STAGES || node->kind != NODE_STAGE || node->stage.reduce_count > 0 ||
+        node->reader_count != 1 || !access_is_identity(graph, load, scaling->shape))
+        return NULL;
+    const TeExpr *body = absorb(scaling, node->stage.body, stages + 1);
+    if (!body)
+        return NULL;
+    graph->origin = node->origin;
+    graph->label = node->label;
+    return access_at(graph, graph_append(graph, scaling->shape, (Stage){.body = body}), load->args);
+}
+
+/* `expr` times the factor with no further operation at run time, or null. */
+static const TeExpr *absorb(const Scaling *scaling, const TeExpr *expr, int stages) {
+    Graph *graph = scaling->graph;
+    Arena *arena = graph->arena;
+    if (access_is_constant(graph, expr))
+        return access_tabulate(graph, scaling->shape, te_binary(arena, TE_MUL, expr, scaling->factor));
+    if (expr->op == TE_LOAD)
+        return absorb_in_stage(scaling, expr, stages);
+    for (int side = 1; expr->op == TE_MUL && side >= 0; side--) {
+        const TeExpr *scaled = absorb(scaling, expr->args[side], stages);
+        if (scaled)
+            return te_binary(arena, TE_MUL, expr->args[!side], scaled);
+    }
+    if (expr->op != TE_ADD && expr->op != TE_SUB && expr->op != TE_MIN && expr->op != TE_MAX)
+        return NULL;
+    const TeExpr *args[2];
+    for (int i = 0; i < 2; i++) {
+        bool is_zero = expr->args[i]->op == TE_LITERAL && expr->args[i]->value.real == 0;
+        if (!(args[i] = is_zero ? expr->args[i] : absorb(scaling, expr->args[i], stages)))
+            return NULL;
+    }
+    return te_binary(arena, expr->op, args[0], args[1]);
+}
+
+static void multiply_instead(Graph *graph, Node *node, const Quantised *values) {
+    Arena *arena = graph->arena;
+    bool is_known = access_is_constant(graph, values->scale);
+    if (is_known && !quantised_keeps_order(graph, values))
+        return;
+    const TeExpr *inverse = te_binary(arena, TE_DIV, te_number(arena, DTYPE_F32, 1), values->scale);
+    Scaling scaling = {graph, &node->shape, access_tabulate(graph, &node->shape, inverse)};
+    const TeExpr *steps = is_known ? absorb(&scaling, values->operand, 0) : NULL;
+    steps =
+        te_unary(arena, TE_ROUND, steps ? steps : te_binary(arena, TE_MUL, values->operand, scaling.factor));
+    if (values->zero)
+        steps = te_binary(arena, TE_ADD, steps, as_float(graph, node, values->zero));
+    graph_set_body(graph, node, te_cast(arena, node->type, steps));
+}
+
+void graph_requantise(Graph *graph) {
+    g_autofree bool *follows_sum = g_new0(bool, graph->nodes->len);
+    for (guint i = 0; i < graph->order->len; i++) {
+        const Node *node = graph->order->pdata[i];
+        follows_sum[node->id] = node->stage.reduce_count > 0 && node->stage.reducer == TE_ADD;
+        for (int k = 0; k < node->input_count; k++)
+            follows_sum[node->id] |= follows_sum[node->inputs[k]->id];
+    }
+    for (guint i = 0; i < graph->order->len; i++) {
+        Node *node = graph->order->pdata[i];
+        Quantised values;
+        if (node->kind != NODE_STAGE)
+            continue;
+        if (follows_sum[node->id] && quantised_is_quantiser(graph, node, &values))
+            multiply_instead(graph, node, &values);
+        const TeExpr *body =
+            te_rewrite(graph->arena, node->stage.body, load_integers, &(Reading){graph, node});
+        if (body != node->stage.body)
+            graph_set_body(graph, node, body);
+    }
+}

@@ -1,0 +1,30 @@
+/* What the quantised operators share. Each is written as its definition says, with a stage for each
+ * conversion. The passes then find the sums of integers. */
+#pragma once
+
+#include "onnx/op.h"
+
+/* The inputs of QLinearConv and QLinearMatMul. */
+enum {
+    QLINEAR_A,
+    QLINEAR_A_SCALE,
+    QLINEAR_A_ZERO,
+    QLINEAR_B,
+    QLINEAR_B_SCALE,
+    QLINEAR_B_ZERO,
+    QLINEAR_Y_SCALE,
+    QLINEAR_Y_ZERO,
+    QLINEAR_BIAS
+};
+
+/* A scale or a zero point, read from a stage of this shape; null if the input is omitted. It is one value,
+ * or, unless `along` is negative, one for each index of that dimension or a tensor that broadcasts. A scale
+ * is read as f32. */
+MUST_USE tn_status quantisation_parameter(Op *op, int input, const Shape *shape, int along,
+                                          const TeExpr **result);
+
+/* An input of 8 bits as i32, less its zero point. */
+MUST_USE tn_status quantisation_centre(Op *op, int input, int zero_input, int along, Node **result);
+
+/* A QLinear operator's output, from its sum in i32. Its two scales may run along these dimensions of that. */
+MUST_USE tn_status quantisation_finish(Op *op, Node *sum, int a_along, int b_along);

@@ -1,0 +1,121 @@
+#include "quantize/opset.h"
+
+#include "onnx/op.h"
+
+enum { OLDEST_OPSET = 7 /* before it, broadcasting had other rules */ };
+
+/* Attributes that later opsets take as inputs. */
+static const struct {
+    const char *type, *attribute;
+    size_t input;
+} MOVED[] = {
+    {"Clip", "min", 1},       {"Clip", "max", 2},        {"Dropout", "ratio", 1}, {"Pad", "pads", 1},
+    {"Pad", "value", 2},      {"ReduceSum", "axes", 1},  {"Slice", "starts", 1},  {"Slice", "ends", 2},
+    {"Slice", "axes", 3},     {"Split", "split", 1},     {"Squeeze", "axes", 1},  {"TopK", "k", 1},
+    {"Unsqueeze", "axes", 1}, {"Upsample", "scales", 1},
+};
+
+/* Before opset 13, these work on all dimensions from their axis on. */
+static bool flattens(const Onnx__Node *node) {
+    return node_is(node, "Softmax") || node_is(node, "LogSoftmax") || node_is(node, "Hardmax");
+}
+
+static const char *obstacle_in(const Onnx__Node *node) {
+    const Onnx__Attribute *mode = node_attribute(node, "coordinate_transformation_mode");
+    for (size_t a = 0; a < node->n_attribute; a++)
+        if (node->attribute[a]->has_g)
+            return "a graph inside a node";
+    return mode && g_strcmp0(mode->s, "tf_half_pixel_for_nn") == 0 ? "a Resize with tf_half_pixel_for_nn"
+                                                                   : NULL;
+}
+
+tn_status opset_prepare(const Network *network, const char *path, const Bindings *bindings, GHashTable *ranks,
+                        Error *err) {
+    int opset = network->file.opset;
+    if (opset >= PER_CHANNEL_OPSET)
+        return TN_OK;
+    const char *obstacle = opset < OLDEST_OPSET               ? "one before 7"
+                           : network->file.proto->n_functions ? "a function"
+                                                              : NULL;
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    for (guint n = 0; n < network->order.nodes->len; n++) {
+        const Onnx__Node *node = network->order.nodes->pdata[n];
+        obstacle = obstacle ? obstacle : obstacle_in(node);
+        if (flattens(node))
+            g_ptr_array_add(names, node->output[0]);
+    }
+    if (obstacle) {
+        error_format(err, "%s has opset %d, a quantised model needs %d, and %s cannot be converted", path,
+                     opset, PER_CHANNEL_OPSET, obstacle);
+        return error_hint(err, "export the model for opset %d or higher", PER_CHANNEL_OPSET);
+    }
+    if (names->len == 0)
+        return TN_OK;
+    g_ptr_array_add(names, NULL);
+    Bindings cut = *bindings;
+    cut.outputs = (char **)names->pdata;
+    g_autoptr(Model) model = NULL;
+    TRY(model_load_plain(path, &cut, &model, err));
+    for (int i = 0; i < model->output_count; i++)
+        g_hash_table_insert(ranks, names->pdata[i],
+                            GINT_TO_POINTER(model->buffers[model->outputs[i]].shape.rank));
+    return TN_OK;
+}
+
+static Tensor tensor_of(const Onnx__Attribute *attribute) {
+    switch (attribute->type) {
+    case ATTRIBUTE_FLOAT: return (Tensor){DTYPE_F32, {0}, (void *)&attribute->f};
+    case ATTRIBUTE_FLOATS: return (Tensor){DTYPE_F32, {1, {(int64_t)attribute->n_floats}}, attribute->floats};
+    case ATTRIBUTE_INT: return (Tensor){DTYPE_I64, {1, {1}}, (void *)&attribute->i};
+    default: return (Tensor){DTYPE_I64, {1, {(int64_t)attribute->n_ints}}, attribute->ints};
+    }
+}
+
+static void move_attributes(Writer *writer, Onnx__Node *node) {
+    for (size_t m = 0; m < G_N_ELEMENTS(MOVED); m++) {
+        const Onnx__Attribute *attribute = node_attribute(node, MOVED[m].attribute);
+        if (!attribute || !node_is(node, MOVED[m].type))
+            continue;
+        Tensor values = tensor_of(attribute);
+        writer_set_input(writer, node, MOVED[m].input, writer_constant(writer, &values));
+        writer_remove_attribute(node, MOVED[m].attribute);
+    }
+}
+
+static Onnx__Node *copy_flattening(Writer *writer, const Onnx__Node *node, int rank) {
+    const Onnx__Attribute *given = node_attribute(node, "axis");
+    int64_t axis = given ? given->i : 1;
+    Onnx__Node *copy = writer_copy(writer, node);
+    writer_set_integer(writer, copy, "axis", -1);
+    if (axis == -1 || axis == rank - 1)
+        return copy;
+    Onnx__Node *rows = WRITER_APPLY(writer, "Flatten", node->input[0]);
+    writer_set_integer(writer, rows, "axis", axis);
+    writer_set_input(writer, copy, 0, rows->output[0]);
+    copy->output[0] = writer_name(writer);
+    const char *shape = WRITER_APPLY(writer, "Shape", node->input[0])->output[0];
+    WRITER_APPLY(writer, "Reshape", copy->output[0], shape)->output[0] = node->output[0];
+    return copy;
+}
+
+Onnx__Node *opset_copy(Writer *writer, const Onnx__Node *node, GHashTable *ranks) {
+    int opset = writer->network->file.opset;
+    if (opset >= PER_CHANNEL_OPSET)
+        return writer_copy(writer, node);
+    if (flattens(node))
+        return copy_flattening(writer, node, GPOINTER_TO_INT(g_hash_table_lookup(ranks, node->output[0])));
+    Onnx__Node *copy = writer_copy(writer, node);
+    move_attributes(writer, copy);
+    if (node_is(node, "BatchNormalization"))
+        writer_remove_attribute(copy, "spatial");
+    if (node_is(node, "Scatter"))
+        copy->op_type = "ScatterElements";
+    if (node_is(node, "Upsample") || (node_is(node, "Resize") && opset == 10)) {
+        copy->op_type = "Resize";
+        writer_set_input(writer, copy, 2, copy->input[1]);
+        writer_set_input(writer, copy, 1, "");
+        writer_set_string(writer, copy, "coordinate_transformation_mode", "asymmetric");
+        writer_set_string(writer, copy, "nearest_mode", "floor");
+    }
+    return copy;
+}

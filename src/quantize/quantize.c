@@ -1,0 +1,122 @@
+/* The steps: choose samples; calibrate; try each layer alone; write the model; compile what was written, and
+ * judge that. */
+#include "quantize/quantize.h"
+
+#include "base/file.h"
+#include "onnx/load_te.h"
+#include "quantize/calibration.h"
+#include "quantize/opset.h"
+#include "quantize/qdq.h"
+#include "quantize/sensitivity.h"
+
+#include <unistd.h>
+
+enum { REASONS_LISTED = 5 };
+
+/* Found now, and not after minutes of calibration. */
+static tn_status check_paths(const QuantizeRequest *request, Error *err) {
+    g_autofree char *folder = g_path_get_dirname(request->output);
+    if (is_te_path(request->model))
+        return error_set(err, "%s: only an ONNX model can be quantised", request->model);
+    if (file_is_same(request->output, request->model))
+        return error_set(err, "%s: writing it would destroy the float model", request->output);
+    if (g_file_test(request->output, G_FILE_TEST_IS_DIR))
+        return file_write_error(request->output, "it is a folder", err);
+    return access(folder, W_OK) == 0 ? TN_OK : file_write_error(request->output, g_strerror(errno), err);
+}
+
+static tn_status require_layers(const QuantizeRequest *request, const Network *network, Error *err) {
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (guint l = 0; l < network->layers->len; l++) {
+        const Layer *layer = network->layers->pdata[l];
+        if (!layer->reason)
+            return TN_OK;
+        if (l < REASONS_LISTED)
+            g_string_append_printf(list, "\n%.200s: %s", layer->name, layer->reason);
+    }
+    if (network->layers->len > REASONS_LISTED)
+        g_string_append_printf(list, "\nand %u more", network->layers->len - REASONS_LISTED);
+    return error_set(err, "%s: nothing was quantised%s%s", request->model,
+                     list->len ? "; every layer stays in float:"
+                               : ": it has no Conv, Gemm or MatMul outside "
+                                 "functions and branches",
+                     list->str);
+}
+
+static void report_layers(Arena *arena, const Network *network, QuantizeReport *report) {
+    report->layer_count = (int)network->layers->len;
+    report->layers = ARENA_NEW(arena, LayerReport, report->layer_count);
+    for (int l = 0; l < report->layer_count; l++) {
+        const Layer *layer = network->layers->pdata[l];
+        const Activation *input = layer->input ? layer->input : &(Activation){0};
+        report->layers[l] = (LayerReport){arena_printf(arena, "%s", layer->name),
+                                          arena_printf(arena, "%s", layer->node->op_type),
+                                          layer->reason,
+                                          layer->error,
+                                          input->least,
+                                          input->most,
+                                          input->low,
+                                          input->high,
+                                          input->factors != NULL};
+    }
+}
+
+static tn_status write_and_judge(const QuantizeRequest *request, const Samples *samples, Network *network,
+                                 GHashTable *ranks, QuantizeReport *report, Error *err) {
+    g_autoptr(GBytes) both_ways = NULL;
+    g_autoptr(GBytes) file = NULL;
+    g_auto(Engine) switched = {.request = request, .samples = samples};
+    g_auto(Engine) quantised = switched;
+    TRY(qdq_write_switched(network, ranks, &both_ways, err));
+    TRY(engine_compile(&switched, "compiling each layer both ways", both_ways, NULL, err));
+    TRY(sensitivity_measure(&switched, network, err));
+    TRY(require_layers(request, network, err));
+    TRY(qdq_write(network, ranks, &file, err));
+    TRY(engine_compile(&quantised, "compiling the quantised model", file, NULL, err));
+    if (quantised.integer_flops == 0)
+        return error_set(err, "%s: nothing was quantised: no layer of the result would run in int8",
+                         request->model);
+    TRY(sensitivity_agreement(&switched, &quantised, &report->agreement, err));
+    report->int8_share = quantised.integer_flops / quantised.contraction_flops;
+    report->bytes_before = network->file.bytes + external_bytes(network->file.external);
+    report->bytes_after = g_bytes_get_size(file);
+    return file_write(request->output, g_bytes_get_data(file, NULL), report->bytes_after, err);
+}
+
+tn_status quantize_model(Arena *arena, const QuantizeRequest *request, QuantizeReport *report, Error *err) {
+    const QuantizeConfig *config = request->config;
+    g_autoptr(GPtrArray) notes = g_ptr_array_new();
+    g_autoptr(GHashTable) ranks = g_hash_table_new(g_str_hash, g_str_equal);
+    g_auto(Network) network = {0};
+    Survey survey;
+    Samples samples;
+    TRY(check_paths(request, err));
+    TRY(model_survey(arena, request->model, request->bindings, &survey, err));
+    TRY(samples_choose(arena, config, &survey, notes, &samples, err));
+    g_autoptr(Model) whole = NULL; /* nothing below need check what the importer has */
+    TRY(model_load_plain(request->model, &samples.bindings, &whole, err));
+    g_clear_pointer(&whole, model_free);
+    TRY(network_open(arena, request->model, config->skipped, &network, err));
+    TRY(require_layers(request, &network, err));
+    TRY(opset_prepare(&network, request->model, &samples.bindings, ranks, err));
+    TRY(calibration_run(request, &samples, &network, err));
+    TRY(require_layers(request, &network, err));
+    *report = (QuantizeReport){.used_samples = samples.used.count, .held_samples = samples.held_back.count};
+    TRY(write_and_judge(request, &samples, &network, ranks, report, err));
+    report_layers(arena, &network, report);
+    if (config->batch_size > 1)
+        g_ptr_array_add(notes,
+                        "\"batch_size\" does not change these methods' results, so samples ran one by one");
+    if (network.file.opset < PER_CHANNEL_OPSET)
+        g_ptr_array_add(
+            notes, arena_printf(arena, "the opset was raised from %d to %d, for a scale for each channel",
+                                network.file.opset, PER_CHANNEL_OPSET));
+    if (config->error_budget > 0 && report->agreement.error > config->error_budget)
+        g_ptr_array_add(
+            notes, "the error is within the budget on calibration samples, and above it on held-back ones");
+    report->note_count = (int)notes->len;
+    report->notes = ARENA_NEW(arena, const char *, notes->len);
+    for (guint n = 0; n < notes->len; n++)
+        report->notes[n] = notes->pdata[n];
+    return TN_OK;
+}

@@ -1,0 +1,18 @@
+/* Finds the files of a folder of samples. Private to this folder. */
+#pragma once
+
+#include "quantize/config.h"
+
+typedef struct {
+    SampleKind kind;
+    const char **paths; /* sorted */
+    int count;
+    int other_count; /* files that are no samples */
+} SampleFiles;
+
+/* The images or the .npy files in the folder and below it, without hidden ones. Fails if there are none. */
+MUST_USE tn_status sample_files_list(Arena *arena, const QuantizeConfig *config, SampleFiles *files,
+                                     Error *err);
+
+/* The folders that hold those files, each once. */
+void sample_files_group(Arena *arena, SampleFiles *files);

@@ -1,0 +1,35 @@
+/* The inputs that a model is calibrated on, and those that are held back to judge the result. Private to this
+ * folder. */
+#pragma once
+
+#include "loader/loaded_library.h"
+#include "onnx/survey.h"
+#include "quantize/config.h"
+
+typedef struct {
+    const char **paths; /* an image for each item of the batch, or a file for each input */
+    int variant;
+} Sample;
+
+typedef struct {
+    Sample *items;
+    int count;
+} SampleList;
+
+typedef struct {
+    SampleList used, held_back; /* one sample alone is in both */
+    SampleKind kind;
+    ImageRecipe image; /* with its size */
+    bool is_channels_last;
+    int input_count;
+    Bindings bindings; /* a variant for each set of shapes */
+} Samples;
+
+/* Reads the shapes of all that it chooses, so that most faults show before anything is compiled. Adds texts
+ * in `arena` to `notes`. */
+MUST_USE tn_status samples_choose(Arena *arena, const QuantizeConfig *config, const Survey *model,
+                                  GPtrArray *notes, Samples *samples, Error *err);
+
+/* Fills the first `input_count` of a library's inputs. */
+MUST_USE tn_status samples_read(const Samples *samples, const Sample *sample, const NamedTensors *inputs,
+                                Error *err);

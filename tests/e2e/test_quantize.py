@@ -1,0 +1,221 @@
+"""tuned quantize."""
+
+import json
+import struct
+import zlib
+
+import numpy as np
+import onnx
+import pytest
+from onnx.numpy_helper import to_array
+
+from graphs import node, save, value, weight
+from network import Network, classifier, relative_error
+from programs import python_with_onnx_runtime
+
+COMMAND = ("tuned", "quantize", "m.onnx", "q.onnx", "config.json")
+
+
+def write_png(path, pixels):
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    head = struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 8, 2, 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels.astype(np.uint8)))
+    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", head) + chunk(b"IDAT", rows) + chunk(b"IEND", b""))
+
+
+def fill(cli, samples, suffix=".npy"):
+    (cli.folder / "calib").mkdir(exist_ok=True)
+    for number, sample in enumerate(samples):
+        (np.save if suffix == ".npy" else write_png)(cli.folder / f"calib/{number:02}{suffix}", sample)
+
+
+def noise(*shape):
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def configure(cli, **config):
+    (cli.folder / "config.json").write_text(json.dumps({"path": "calib"} | config))
+
+
+def quantise(cli, **config):
+    configure(cli, **config)
+    return cli.json(*COMMAND)
+
+
+def pointwise(cli, shape=(1, 3, "height", "width")):
+    weights = [weight("w", noise(4, shape[1], 1, 1))]
+    save(cli, node("y = Conv x w", name="conv"), inputs=[value("x", shape)], weights=weights)
+
+
+def run(cli, model, inputs, *options):
+    cli.apply(model, *options)
+    cli.call("tuned", "run", "model.so", *cli.bind("--input", inputs), "--output-dir", "out")
+    [path] = cli.folder.glob("out/*.npy")
+    return np.load(path)
+
+
+def test_a_network_shrinks_and_agrees_here_and_in_onnx_runtime(cli):
+    net = classifier(image_size=23, channels=48)
+    net.save(cli.folder / "m.onnx")
+    fill(cli, noise(20, 1, 3, 23, 23))
+    report = quantise(cli, feature_quantize_method="KL")
+    assert [layer["int8"] for layer in report["layers"]] == [True] * 6
+    assert all(0 < layer["error"] < 0.03 for layer in report["layers"])
+    assert (report["int8_share"], report["used_samples"], report["held_back_samples"]) == (1, 18, 2)
+    assert report["bytes_after"] == (cli.folder / "q.onnx").stat().st_size < 0.4 * report["bytes_before"]
+    assert 0 < report["error"] < 0.03
+    assert relative_error(run(cli, "q.onnx", net.inputs), net.outputs["logits"]) < 0.03
+
+    script = "import numpy as n, onnxruntime as o; s = o.InferenceSession('q.onnx')\n"
+    script += "n.save('ort.npy', s.run(None, {'image': n.load('image.npy')})[0])"
+    cli.call(python_with_onnx_runtime(), "-c", script)
+    assert relative_error(np.load(cli.folder / "ort.npy"), net.outputs["logits"]) < 0.1
+
+
+def test_pixels_are_cropped_ordered_and_normalised(cli):
+    pointwise(cli, ("batch", 3, 4, "width"))
+    image = np.full((16, 32, 3), 255)
+    image[4:12, 8:24] = [10, 100, 200]
+    fill(cli, [image] * 3, ".PNG")
+    (cli.folder / "calib/.DS_Store").write_bytes(b"\0")
+    (cli.folder / "calib/labels.txt").write_text("three")
+    crop = {"center_crop_h": 0.5, "center_crop_w": 0.5}
+    configure(cli, format="BGR", mean=[0, 100, 50], normal=[0.5, 1, 2], **crop, debug=True, batch_size=32)
+    done = cli.call(*COMMAND)
+    for text in ["input from -80 to 100", "a width of 8 and a height of 4", "1 files in calib", "batch_size"]:
+        assert text in done.stdout
+    assert "finding ranges: 2/2" in done.stderr
+    assert onnx.load(cli.folder / "q.onnx").graph.input[0].type.tensor_type.shape.dim[3].dim_param == "width"
+
+
+def test_methods_differ_in_what_they_clip(cli):
+    pointwise(cli, (1, 2, 100, 200))
+    samples = np.random.default_rng(0).laplace(size=(9, 1, 2, 100, 200)).astype(np.float32)
+    fill(cli, samples)
+    kept = {}
+    for method, more in {"min-max": {}, "KL": {}, "percentile": {"percentile": 99}}.items():
+        [layer] = quantise(cli, feature_quantize_method=method, **more)["layers"]
+        kept[method] = max(-layer["kept"][0], layer["kept"][1])
+    assert kept["min-max"] == max(-layer["seen"][0], layer["seen"][1])
+    assert kept["percentile"] == pytest.approx(np.log(100), rel=0.02)
+    assert kept["percentile"] < kept["KL"] <= kept["min-max"]
+
+
+def test_unequal_channels_are_balanced(cli):
+    sizes = np.float32([1, 40, 0.7, 1])
+    net = Network()
+    net.output(net.conv(net.input("x", [1, 4, 12, 12]), 4, 3, groups=4), "y")
+    first = net.graph.initializer[0]
+    first.CopyFrom(weight(first.name, to_array(first) / sizes[:, None, None, None]))
+    net.save(cli.folder / "m.onnx")
+    fill(cli, noise(20, 1, 4, 12, 12) * sizes[:, None, None])
+    report = quantise(cli)
+    assert report["layers"][0]["balanced"]
+    assert report["error"] < 0.03  # with one step for all channels, it is 0.3
+
+
+def test_the_budget_and_the_list_leave_layers_in_float(cli):
+    """The second layer's input has a large constant added, which leaves few steps for the rest."""
+    lines = ["a = MatMul x w", "b = Add a large", "c = MatMul b w", "d = Sub c rest", "e = MatMul d w"]
+    w = noise(16, 16) / 4
+    weights = [weight("w", w), weight("large", 100), weight("rest", 100 * w.sum(0))]
+    save(cli, *map(node, [*lines, "f = Transpose e", "y = MatMul e f"]), inputs=[value("x", [8, 16])], weights=weights)
+    fill(cli, noise(20, 8, 16))
+    report = quantise(cli, error_budget=0.05, skip_quant_op_names=["e"])
+    reasons = {layer["name"]: layer["reason"] for layer in report["layers"]}
+    assert reasons.pop("a") is None
+    for name, text in {"c": "error budget", "e": "skip_quant_op_names", "y": "computed"}.items():
+        assert text in reasons[name]
+    assert report["error"] < 0.05 < report["layers"][1]["error"]
+    assert report["int8_share"] == pytest.approx(2 / 7)
+
+
+def test_an_old_opset_with_weights_elsewhere_and_samples_of_several_inputs_and_shapes(cli):
+    nodes = [node("a = Conv x w"), node("b = Upsample a", mode="nearest", scales=[1.0, 1.0, 2.0, 2.0])]
+    nodes += [node("c = Slice b", starts=[1], ends=[3], axes=[1]), node("d = Clip c", min=-1.0)]
+    nodes += [node("e = Pad d", pads=[0, 0, 1, 0] * 2, value=0.5), node("f = Softmax e", axis=2)]
+    nodes += [node("g = Squeeze f", axes=[0]), node("h = Mul g k"), node("y = ReduceSum h", axes=[0])]
+    inputs = [value("x", [1, 3, 4, "width"]), value("k", [2, 1, 1]), value("w", [4, 3, 1, 1])]
+    save(cli, *nodes, inputs=inputs, weights=[weight("w", noise(4, 3, 1, 1) / 2)], opset=8)
+    model = onnx.load(cli.folder / "m.onnx")
+    onnx.save(model, str(cli.folder / "m.onnx"), save_as_external_data=True, location="m.bin", size_threshold=0)
+    for number, width in enumerate([5, 7, 5, 7]):
+        (cli.folder / f"calib/{number}").mkdir(parents=True)
+        np.save(cli.folder / f"calib/{number}/x.npy", noise(1, 3, 4, width).astype(np.float64))
+        np.save(cli.folder / f"calib/{number}/k.npy", noise(2, 1, 1))
+    assert any("raised from 8 to 13" in note for note in quantise(cli)["notes"])
+
+    sample, shape = {"x": noise(1, 3, 4, 7), "k": noise(2, 1, 1)}, ("--dim", "width=7")
+    expected = run(cli, "m.onnx", sample, *shape)
+    (cli.folder / "m.bin").unlink()
+    assert relative_error(run(cli, "q.onnx", sample, *shape), expected) < 0.05
+    cli.call(python_with_onnx_runtime(), "-c", "import onnxruntime; onnxruntime.InferenceSession('q.onnx')")
+
+
+def fails(cli, *saying, command=COMMAND):
+    before = cli.files()
+    done = cli.call(*command, status=1)
+    assert all(text in done.stderr for text in saying), done.stderr
+    assert done.stdout == ""
+    assert cli.files() == before
+
+
+@pytest.mark.parametrize(
+    ("config", "saying"),
+    [
+        ({"feature_quantize_method": "ADMM"}, '"feature_quantize_method" is "ADMM"'),
+        ({"weight_quantize_method": "ADMM"}, '"weight_quantize_method" is "ADMM"'),
+        ({"format": "RGBA"}, '"format" is "RGBA"'),
+        ({"format": "GRAY"}, "gives 1 channels"),
+        ({"quant_bits": 4}, '"quant_bits" is 4'),
+        ({"feature_clamp_value": 127}, "feature_clamp_value"),
+        ({"mean": [1, 2]}, '"mean"'),
+        ({"center_crop_h": 224}, '"center_crop_h"'),
+        ({"percentile": 99}, "PERCENTILE"),
+        ({"input_type": "sequence"}, "no .npy files"),
+        ({"path": "absent"}, "absent"),
+        ({"skip_quant_op_names": ["typo"]}, '"typo"'),
+        ({"skip_quant_op_names": ["conv"]}, "nothing was quantised"),
+        ({"width": 8, "height": 32}, '"width" and "height" are swapped'),
+        ({"width": 32, "height": 9}, "with a height of 8"),
+    ],
+)
+def test_a_config_that_cannot_be_followed(cli, config, saying):
+    pointwise(cli, (1, 3, 8, "width"))
+    fill(cli, [np.ones((8, 32, 3))] * 2, ".png")
+    configure(cli, **config)
+    fails(cli, saying)
+
+
+def test_samples_that_cannot_be_used(cli):
+    pointwise(cli)
+    configure(cli)
+    fill(cli, [])
+    fails(cli, "calib is empty")
+    fill(cli, [np.zeros((8, 32, 3))] * 3, ".png")
+    fails(cli, "nothing was quantised", "zero in every sample")
+    configure(cli, width=8, height=32)
+    fails(cli, "swapped")
+    configure(cli)
+    fill(cli, [np.ones((8, 32, 3))] * 3, ".png")
+    image = cli.folder / "calib/01.png"
+    for damaged in [image.read_bytes()[:45], b"<html>", b""]:
+        image.write_bytes(damaged)
+        fails(cli, "01.png: cannot read the image")
+    fill(cli, [noise(3, 8, 8)])
+    fails(cli, "both images and .npy files")
+    configure(cli, input_type="sequence")
+    fails(cli, "00.npy has the shape [3, 8, 8]")
+
+
+def test_models_and_outputs_that_cannot_be_used(cli):
+    fill(cli, noise(3, 2, 3))
+    configure(cli)
+    save(cli, node("y = Relu x"))
+    fails(cli, "nothing was quantised")
+    save(cli, node("y = QuantizeLinear x s"), weights=[weight("s", 1)])
+    fails(cli, "quantised already")
+    for output, saying in [("m.onnx", "destroy"), ("config.json", "destroy"), ("absent/q.onnx", "absent")]:
+        fails(cli, saying, command=("tuned", "quantize", "m.onnx", output, "config.json"))
