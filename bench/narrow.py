@@ -84,6 +84,8 @@ def verify(job: Job, library: Path) -> Record:
     for number, (name, array) in enumerate(inputs.items()):
         np.save(job.folder / f"input{number}.npy", array)
         options += ["--input", f"{name}={job.folder / f'input{number}.npy'}"]
+    if "bf16" in job.bindings:  # what it costs depends on the model, and is in the table
+        options += ["--tolerance", "1"]
     report: Record = json.loads(call(BUILD / "tuned", "verify", library, job.model, *options, "--json"))[0]
     return report
 

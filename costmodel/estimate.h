@@ -52,5 +52,9 @@ typedef struct {
 
 /* Its parts: estimate_compute.c, estimate_dot.c and estimate_memory.c. */
 DotCost estimate_dot(const Plan *plan, const Target *target, const NestCost *cost);
+/* One pass through the unrolled loops, which make `counts[axis]` matrices along each axis. */
+Step estimate_matrices(const Target *target, const NestCost *cost, const double counts[]);
+/* The cycles that a tile of so many matrices of sums takes to start and to store them, `visits` times. */
+double estimate_matrix_sums(const Nest *nest, double count, double visits);
 void estimate_compute(const Plan *plan, const Target *target, NestCost *cost);
 void estimate_memory(const Plan *plan, const Target *target, NestCost *cost);

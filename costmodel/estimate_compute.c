@@ -220,6 +220,8 @@ static int add_dots(const TileShape *shape, Step *step) {
 
 static Step estimate_step(const TileShape *shape) {
     const Nest *nest = shape->cost->nest;
+    if (nest->row)
+        return estimate_matrices(shape->target, shape->cost, shape->values);
     if (nest_knows_coefficients(nest))
         return estimate_known_sums(shape);
     const TeExpr *body = shape->plan->tensors[nest->host].body;
@@ -259,6 +261,9 @@ static double estimate_finish(TileShape shape, double visits) {
     Step step = {0}, stores = {0};
     for (int axis = rank; axis < TE_MAX_AXES; axis++)
         shape.values[axis] = 1;
+    double moving = nest->row ? estimate_matrix_sums(nest, instances(&shape, (1U << rank) - 1), visits) : 0;
+    if (nest->row)
+        shape.values[nest->stage->dot.row_axis] *= nest->stage->dot.rows;
     double values = instances(&shape, ((1U << rank) - 1) | shape.vector_axes);
     if (nest->vector_axis >= rank) {
         step.shuffles = values + 3 * log2(nest->lanes) * values / shape.width;
@@ -269,6 +274,8 @@ static double estimate_finish(TileShape shape, double visits) {
     add_loads(&shape, false, &step);
     for (int p = nest->access_count; p < shape.cost->pattern_count; p++)
         add_transfers(&shape, &shape.cost->patterns[p], false, instances(&shape, (1U << rank) - 1), &stores);
+    if (nest->row)
+        return issue_cycles(&step, stores.loads) + moving;
     bool has_sums = nest->tensor->reduce_count > 0 && !nest_knows_coefficients(nest);
     double overhead = has_sums ? TILE_CYCLES + values / ISSUE_WIDTH : 0;
     return issue_cycles(&step, stores.loads) + overhead * visits + (visits - 1) * values * 2;
@@ -332,7 +339,8 @@ void estimate_compute(const Plan *plan, const Target *target, NestCost *cost) {
             visits *= ceil((double)nest->extents[axis] / cost->counts[nest->tile_entry][axis]);
     double finish = estimate_finish(shape, visits);
     cost->finish_cycles = cost->runs * tiles * finish;
-    cost->instructions = nest->variants * (cost->step.arithmetic + cost->step.loads + 2 * finish / visits);
+    cost->instructions = nest->variants * (cost->step.arithmetic + cost->step.loads + 2 * finish / visits) /
+                         MAX(nest->stage->dot.rows, 1);
 
     for (int level = 0; level < nest->first_unrolled; level++)
         cost->loop_cycles += cost->runs * cost->iterations[level] * LOOP_ENTRY_CYCLES;

@@ -1,7 +1,14 @@
-/* What a tile of dot products does beyond loading one value for each of its factors. */
+/* What tiles of dot products and of matrices cost, where they differ from other tiles. */
+#include "base/integer.h"
 #include "costmodel/estimate.h"
 
 enum { COST_WITH_NO_INSTRUCTION = 4 /* of each term: two casts, a product and a sum */ };
+enum {
+    MATRIX_LEAST_ROWS = 8,    /* a product of fewer takes as long */
+    MATRIX_CHAIN_CYCLES = 24, /* between two products into the same sums */
+    MATRIX_DRAIN_CYCLES = 120 /* from a tile's last product to its first row in a vector */
+};
+#define MATRIX_ROW_LOAD_CYCLES 0.8
 
 static const Pattern *pattern_of(const NestCost *cost, const TeExpr *load, const Access **access) {
     int a = 0;
@@ -45,4 +52,54 @@ DotCost estimate_dot(const Plan *plan, const Target *target, const NestCost *cos
         result.is_widened[side] = dot.size * dtype_info(types[side])->bytes < DOT_WORD_BYTES;
     }
     return result;
+}
+
+static double count_matrices(const Nest *nest, const double counts[], uint32_t axes) {
+    double count = 1;
+    for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
+        count *= axes >> axis & 1 ? counts[axis] : 1;
+    return count;
+}
+
+/* The share of a factor's rows that lie in two cache lines. */
+static double straddling(const NestCost *cost, const TeExpr *load) {
+    const Access *access;
+    const Pattern *pattern = pattern_of(cost, load, &access);
+    Dot dot = cost->nest->stage->dot;
+    int64_t bytes = (int64_t)dot.depth * DOT_WORD_BYTES, grain = CACHE_LINE_BYTES;
+    for (int axis = 0; axis < te_axis_count(cost->nest->tensor); axis++) {
+        int64_t step = (int64_t)pattern_stride(pattern, axis) * pattern->element_bytes;
+        if (axis != dot.axis || cost->nest->extents[axis] > (int64_t)dot.depth * dot.size)
+            grain = common_divisor(grain, axis == dot.axis ? bytes : step);
+    }
+    return (double)MAX(bytes - grain, 0) / CACHE_LINE_BYTES;
+}
+
+Step estimate_matrices(const Target *target, const NestCost *cost, const double counts[]) {
+    const Nest *nest = cost->nest;
+    Dot dot = nest->stage->dot;
+    const TeExpr *rows = nest_row_factor(nest, dot), *columns = nest_column_factor(nest, dot);
+    uint32_t dimensions = (1U << nest->tensor->shape.rank) - 1;
+    double products = count_matrices(nest, counts, UINT32_MAX),
+           sums = count_matrices(nest, counts, dimensions);
+    double row_loads = count_matrices(nest, counts, rows->axes);
+    double column_loads = count_matrices(nest, counts, columns->axes), steps = products / sums;
+    /* With too few registers, a factor is loaded again, and only once the product before has read it. */
+    double lacking = MAX(sums + (row_loads + column_loads) / steps - MATRIX_REGISTERS, 0);
+    DotKind kind = nest_matrix_kind(nest, target);
+    double row_cost =
+        kind == DOT_KIND_COUNT ? COST_WITH_NO_INSTRUCTION * dot.size * dot.depth : target->dots[kind].cost;
+    Step step = {.arithmetic = products * MAX(dot.rows, MATRIX_LEAST_ROWS) * row_cost,
+                 .loads = row_loads * dot.rows * (1 + straddling(cost, rows)) + column_loads * dot.depth,
+                 .spills = steps * lacking * MATRIX_SIDE};
+    if (nest_pack_of(nest, columns)->pack->prefetch_bytes > 0)
+        step.loads += column_loads * dot.depth / 2;
+    double busy = step.arithmetic / 2, loading = step.loads * MATRIX_ROW_LOAD_CYCLES;
+    step.cycles =
+        MAX(MAX(busy, loading), steps * MATRIX_CHAIN_CYCLES) + 0.25 * MIN(busy, loading) + step.spills / 2;
+    return step;
+}
+
+double estimate_matrix_sums(const Nest *nest, double count, double visits) {
+    return (MATRIX_DRAIN_CYCLES + 2 * count * nest->stage->dot.rows) * visits;
 }

@@ -2,6 +2,8 @@
  * in memory, and is quoted if it dies. */
 #include "measure/worker.h"
 
+#include "base/cpu.h"
+
 #include <errno.h>
 #include <math.h>
 #include <poll.h>
@@ -229,6 +231,7 @@ tn_status worker_serve(const char *name, WorkerHandler *handle, void *context, E
     if (getsockopt(STDIN_FILENO, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) != 0)
         return error_usage(err, "a worker is started by tuned itself, not by hand");
     prctl(PR_SET_NAME, name);
+    cpu_enable_features();
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     g_thread_unref(g_thread_new("watchdog", exit_with_parent, NULL));
     Channel channel = {STDIN_FILENO, -1, INFINITY, SIZE_MAX};

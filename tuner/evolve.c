@@ -51,6 +51,8 @@ static uint64_t hash_schedule(const Schedule *schedule, int program, bool is_who
         hash = mix(mix(hash, stage->place), is_whole ? stage->host * SCHEDULE_MAX_LOOPS + stage->level : 0);
         if (stage->dot.size > 0)
             hash = mix(mix(hash, stage->dot.axis), stage->dot.size);
+        if (stage->dot.rows > 0)
+            hash = mix(mix(mix(hash, stage->dot.row_axis), stage->dot.rows), stage->dot.depth);
         for (const Loop *loop = stage->loops; loop < stage->loops + stage->loop_count; loop++) {
             uint64_t own = mix(mix(mix(t, loop->axis), loop->kind), loop->extent);
             if (is_whole)

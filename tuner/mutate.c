@@ -32,11 +32,15 @@ static void resize(Mutation *m, int position, int64_t most) {
         loop->extent = space_pick_size(m->space, left, most);
 }
 
+static int most_accumulators(const Mutation *m) {
+    return m->nest->row ? MATRIX_REGISTERS : m->space->target.vector_registers;
+}
+
 static bool change_register_tile(Mutation *m) {
     if (nest_knows_coefficients(m->nest))
         return false;
     int rank = m->nest->tensor->shape.rank, changes = 1 + space_pick(m->space, 2), changed = 0;
-    int64_t accumulators = m->nest->accumulators, budget = m->space->target.vector_registers - 2;
+    int64_t accumulators = m->nest->accumulators, budget = most_accumulators(m) - 2;
     for (int tries = 0; tries < 6 && changed < changes; tries++) {
         int position = pick_between(m, m->nest->first_unrolled, first_vector(m));
         if (position < 0 || m->stage->loops[position].axis >= rank)
@@ -113,7 +117,7 @@ static bool change_unrolling(Mutation *m) {
         return true;
     }
     int64_t left = ceil_div(m->nest->extents[axis], m->nest->tile[axis]);
-    int64_t most = is_reduction ? 8 : MAX(m->space->target.vector_registers / m->nest->accumulators, 2);
+    int64_t most = is_reduction ? 8 : MAX(most_accumulators(m) / m->nest->accumulators, 2);
     int64_t extent =
         left <= most && space_chance(m->space, 0.7) ? left : space_pick_size(m->space, left, most);
     extent = is_reduction ? without_tail(left, extent) : extent;
@@ -126,6 +130,10 @@ static bool change_unrolling(Mutation *m) {
 static bool change_vector(Mutation *m) {
     if (m->nest->vector_axis < 0)
         return false;
+    if (m->nest->row) {
+        rule_matrix_shape(m->space, m->nest, &m->stage->dot);
+        return true;
+    }
     int lanes = m->space->target.vector_bytes / m->nest->lane_bytes;
     int choices = m->nest->vector_axis >= m->nest->tensor->shape.rank ? 4 : 2;
     m->stage->loops[first_vector(m)].extent = MAX(lanes / 2, 2) << space_pick(m->space, choices);

@@ -25,7 +25,7 @@ static int find_producers(const Plan *plan, const Nest *nest, bool is_producer[]
 /* Makes the axis's loops cover one block, under a new loop at `position`. */
 static bool add_block_loop(const Space *space, Schedule *schedule, const Nest *nest, int axis, int position) {
     StageSchedule *stage = schedule->stages[nest->host];
-    int64_t unit = 1, extent = nest->extents[axis];
+    int64_t unit = stage_step(stage, axis), extent = nest->extents[axis];
     for (int p = stage_first_loop(stage, LOOP_UNROLLED); p < stage->loop_count; p++)
         unit *= stage->loops[p].axis == axis ? stage->loops[p].extent : 1;
     if (nest->periods[axis] < extent)
@@ -33,7 +33,7 @@ static bool add_block_loop(const Space *space, Schedule *schedule, const Nest *n
     int64_t units = ceil_div(extent, unit), size = unit * space_pick_size(space, units, ceil_div(units, 2));
     if (units < 2)
         return false;
-    int64_t covered = 1;
+    int64_t covered = stage_step(stage, axis);
     Loop *outermost = NULL;
     for (int p = stage->loop_count - 1; p >= position; p--) {
         Loop *loop = &stage->loops[p];

@@ -30,7 +30,9 @@ static Dot pick_dot(const Space *space, Plan *plan, const Nest *nest, int size, 
     weights[count] = nest->tensor->type == DTYPE_I32 ? 0.08 : 0; /* one term to a lane */
     weights[count + 1] = allows_none ? 0.01 : 0;                 /* so that a vector may run along the sum */
     int pick = space_pick_weighted(space, weights, count + 2);
-    return pick < count ? (Dot){rank + pick, size} : pick == count ? (Dot){rank, 1} : (Dot){0};
+    return pick < count    ? (Dot){.axis = rank + pick, .size = size}
+           : pick == count ? (Dot){.axis = rank, .size = 1}
+                           : (Dot){0};
 }
 
 void rule_dot(const Space *space, Plan *plan, const Nest *nest, StageSchedule *stage, bool anew) {
@@ -38,9 +40,11 @@ void rule_dot(const Space *space, Plan *plan, const Nest *nest, StageSchedule *s
         stage->dot = (Dot){0};
         return;
     }
+    if (rule_matrix(space, plan, nest, stage, anew))
+        return;
     const DType types[] = {nest->factors[0]->type, nest->factors[1]->type};
     DotChoice choice;
-    if (!anew && nest_can_dot(nest, stage->dot) &&
+    if (!anew && stage->dot.rows == 0 && nest_can_dot(nest, stage->dot) &&
         dot_choose(space->target.dots, types, stage->dot.size, &choice))
         return;
     int size = dot_widest_size(space->target.dots, types);

@@ -72,8 +72,22 @@ static double chance_of_copy(const Nest *nest, const StageSchedule *stage, const
     return nest->tensor->reduce_count > 0 ? 0.15 : 0;
 }
 
+/* Matrices leave no choice but the level. */
+static void pack_columns(const Space *space, const Plan *plan, const Nest *nest, StageSchedule *stage) {
+    const Access *access = nest->accesses;
+    while (!te_equal(access->load, nest_column_factor(nest, stage->dot)))
+        access++;
+    for (int p = stage->pack_count - 1; p >= 0; p--)
+        if (stage->packs[p].tensor != access->load->index)
+            remove_pack(stage, p);
+    if (stage->pack_count == 0)
+        pick_pack(space, plan, nest, access, stage, 1, 1);
+}
+
 void rule_packing(const Space *space, const Plan *plan, const Nest *nest, StageSchedule *stage, bool anew) {
-    for (int a = 0; anew && a < nest->access_count; a++)
+    if (stage->dot.rows > 0)
+        pack_columns(space, plan, nest, stage);
+    for (int a = 0; anew && stage->dot.rows == 0 && a < nest->access_count; a++)
         pick_pack(space, plan, nest, &nest->accesses[a], stage, 0.95,
                   chance_of_copy(nest, stage, &nest->accesses[a]));
     for (int p = stage->pack_count - 1; p >= 0; p--) {

@@ -17,7 +17,7 @@ typedef struct {
     const Space *space;
     const Nest *nest;
     int rank, axis_count;
-    bool makes_dots;
+    Dot dot;
     int64_t left[TE_MAX_AXES];      /* what the loops so far leave of each axis */
     Loop loops[SCHEDULE_MAX_LOOPS]; /* innermost first */
     int count;
@@ -61,7 +61,8 @@ static int pick_vector_axis(const Tiling *tiling, Plan *plan, int lanes) {
             weights[axis] *= 0.01;
         if (nest->periods[axis] > 1 && nest->periods[axis] % lanes != 0)
             weights[axis] *= 0.02;
-        if (tiling->makes_dots && axis >= tiling->rank)
+        if ((tiling->dot.size > 0 && axis >= tiling->rank) ||
+            (tiling->dot.rows > 0 && !(nest_column_axes(nest, tiling->dot) >> axis & 1)))
             weights[axis] = 0;
     }
     weights[tiling->axis_count] = 0.002; /* no vector */
@@ -157,6 +158,19 @@ static void add_good_register_tile(Tiling *tiling, int vector_axis, int64_t budg
     }
 }
 
+/* Mostly a square, which loads the fewest matrices for its products. */
+static void add_matrix_tile(Tiling *tiling, int vector_axis) {
+    static const int SIDES[][2] = {{2, 2}, {2, 2}, {2, 2}, {2, 2}, {1, 4},
+                                   {4, 1}, {3, 1}, {1, 3}, {1, 2}, {2, 1}};
+    const int *sides = SIDES[space_pick(tiling->space, G_N_ELEMENTS(SIDES))];
+    add_loop(tiling, vector_axis, LOOP_UNROLLED, sides[0]);
+    int axis = pick_unrolled_dimension(tiling, 1U << vector_axis);
+    if (axis >= 0)
+        add_loop(tiling, axis, LOOP_UNROLLED, sides[1]);
+    if (space_chance(tiling->space, 0.5))
+        shuffle_loops(tiling, 1);
+}
+
 static int64_t covered(const Tiling *tiling, int axis) {
     int64_t values = 1;
     for (int i = 0; i < tiling->count; i++)
@@ -250,7 +264,9 @@ static void add_plain_loops(Tiling *tiling, int lanes) {
 static void add_loops(Tiling *tiling, Plan *plan, int lanes) {
     int vector_axis = pick_vector_axis(tiling, plan, lanes), width = add_vector(tiling, vector_axis, lanes);
     bool reduces = tiling->axis_count > tiling->rank;
-    if (!add_periodic_tile(tiling, vector_axis))
+    if (tiling->dot.rows > 0 && vector_axis >= 0)
+        add_matrix_tile(tiling, vector_axis);
+    else if (!add_periodic_tile(tiling, vector_axis))
         add_good_register_tile(
             tiling, vector_axis, reduces ? (tiling->space->target.vector_registers - 1) / width : 5,
             reduces && plan->nest_count > 2 ? 1 + space_pick(tiling->space, MOST_DRAWS) : 1);
@@ -264,7 +280,7 @@ void rule_tiling(const Space *space, Plan *plan, const Nest *nest, StageSchedule
                      .nest = nest,
                      .rank = nest->tensor->shape.rank,
                      .axis_count = te_axis_count(nest->tensor),
-                     .makes_dots = stage->dot.size > 0};
+                     .dot = stage->dot};
     for (int axis = 0; axis < tiling.axis_count; axis++)
         tiling.left[axis] = ceil_div(nest->extents[axis], stage_step(stage, axis));
     int lanes = space->target.vector_bytes / nest->lane_bytes;

@@ -38,6 +38,13 @@ int space_offer_filter(Space *space, Arena *arena, FastFilter filter) {
     return space->program_count - 1;
 }
 
+static bool has_matrices(const Target *target) {
+    for (DotKind kind = DOT_FIRST_MATRIX; kind < DOT_KIND_COUNT; kind++)
+        if (target->dots[kind].bytes > 0)
+            return true;
+    return false;
+}
+
 Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int threads, GRand *random) {
     Space *space = ARENA_NEW(arena, Space, 1);
     *space = (Space){.target = *target, .threads = threads, .random = random, .task = task};
@@ -45,8 +52,12 @@ Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int 
      * rewrites compete with it. */
     const TeProgram *merged = rewrite_merge_axes(arena, task);
     const TeProgram *fitted = rewrite_fit_factors(arena, merged ? merged : task, target);
-    if (fitted == task || !offer(space, arena, fitted))
+    /* Matrices take their factors as they are. */
+    const TeProgram *first = has_matrices(target) ? (merged ? merged : task) : fitted;
+    if (first == task || !offer(space, arena, first))
         space->programs[space->program_count++] = task;
+    if (first != fitted)
+        offer(space, arena, fitted);
     const TeProgram *base = space->programs[0];
     space->unfiltered = rewrite_widen_factors(arena, merged && base != task ? merged : task);
     FastFilter filters[MOST_FAST_FILTERS];

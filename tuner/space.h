@@ -77,10 +77,14 @@ bool nest_must_be_at_root(const Plan *plan, const Nest *nest);
 /* Puts new outer loops around the nest's, and its producers inside them. False if it changed nothing. */
 bool rule_blocking(const Space *space, const Plan *plan, const Nest *nest, Draft *draft);
 
-/* rule_dot.c: several terms of a sum in each lane. */
+/* rule_dot.c and rule_matrix.c: several terms of a sum in each lane. */
 
 /* Picks again if `anew` is set, or if what the stage has does not suit its factors or the target. */
 void rule_dot(const Space *space, Plan *plan, const Nest *nest, StageSchedule *stage, bool anew);
+/* The same for matrices. False, with nothing changed, leaves the choice to rule_dot. */
+bool rule_matrix(const Space *space, Plan *plan, const Nest *nest, StageSchedule *stage, bool anew);
+/* Draws the rows and the depth. */
+void rule_matrix_shape(const Space *space, const Nest *nest, Dot *dot);
 
 /* rule_tiling.c: a register tile around a vector, the reduction's loops, and tiles for the caches. */
 

@@ -7,6 +7,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #else
 #include <sys/auxv.h>
 #endif
@@ -17,6 +19,10 @@
         X("avx512f"), X("avx512bw"), X("avx512dq"), X("avx512vl"), X("avx512cd"), X("avx512vbmi"),           \
         X("avx512vnni"), X("avx512bf16"), X("xop")
 
+/* Linux lets a process use AMX once it has asked (ARCH_REQ_XCOMP_PERM, for the tiles' data), and refuses
+ * where the processor has none. Every processor with AMX has both kinds. */
+#define AMX_FEATURES(X) X("amx-int8"), X("amx-bf16")
+
 /* The bits are numbers, since an older C library lacks the names of the newer ones. */
 #define ARM_FEATURES(X)                                                                                      \
     X("neon", AT_HWCAP, 1), X("fullfp16", AT_HWCAP, 10), X("dotprod", AT_HWCAP, 20),                         \
@@ -24,10 +30,11 @@
 
 const char *cpu_feature_test(const char *architecture, const char *feature) {
 #define X86_ROW(name) {"x86_64", name, "__builtin_cpu_supports(\"" name "\")"}
+#define AMX_ROW(name) {"x86_64", name, "(syscall(SYS_arch_prctl, 0x1023, 18) == 0)"}
 #define ARM_ROW(name, word, bit) {"aarch64", name, "(getauxval(" #word ") >> " #bit " & 1)"}
     static const struct {
         const char *architecture, *name, *test;
-    } TESTS[] = {X86_FEATURES(X86_ROW), ARM_FEATURES(ARM_ROW)};
+    } TESTS[] = {X86_FEATURES(X86_ROW), AMX_FEATURES(AMX_ROW), ARM_FEATURES(ARM_ROW)};
     for (size_t i = 0; i < G_N_ELEMENTS(TESTS); i++)
         if (g_str_equal(TESTS[i].architecture, architecture) && g_str_equal(TESTS[i].name, feature))
             return TESTS[i].test;
@@ -36,13 +43,14 @@ const char *cpu_feature_test(const char *architecture, const char *feature) {
 
 const char *cpu_features(Arena *arena) {
 #define X86_STATE(name) {name, __builtin_cpu_supports(name)}
+#define AMX_STATE(name) {name, syscall(SYS_arch_prctl, 0x1023, 18) == 0}
 #define ARM_STATE(name, word, bit) {name, getauxval(word) >> (bit) & 1}
     const struct {
         const char *name;
         bool is_present;
     } features[] = {
 #if defined(__x86_64__)
-        X86_FEATURES(X86_STATE)
+        X86_FEATURES(X86_STATE), AMX_FEATURES(AMX_STATE)
 #else
         ARM_FEATURES(ARM_STATE)
 #endif
@@ -52,6 +60,11 @@ const char *cpu_features(Arena *arena) {
         if (features[i].is_present)
             list = arena_printf(arena, "%s%s%s", list, *list ? "," : "", features[i].name);
     return list;
+}
+
+void cpu_enable_features(void) {
+    g_autoptr(Arena) arena = arena_new();
+    cpu_features(arena);
 }
 
 /* An emulator can pose as any processor, but the kernel's name for its own is passed through. */

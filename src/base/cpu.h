@@ -20,6 +20,8 @@ const char *cpu_feature_test(const char *architecture, const char *feature);
 
 /* All such features that this processor has, comma-separated. */
 const char *cpu_features(Arena *arena);
+/* A process may use some features only once it has asked for them, as cpu_features does too. */
+void cpu_enable_features(void);
 
 /* Whether this program's instructions are translated, as by QEMU, and not run by a processor. */
 bool cpu_is_emulated(void);

@@ -178,30 +178,25 @@ bool is_short_integer(DType type) {
     return type != DTYPE_BOOL && !dtype_info(type)->is_float && dtype_info(type)->bytes <= 2;
 }
 
-/* An f32 held to the range of a short integer, with NaN giving 0. LLVM's own saturating cast goes through the
- * lanes one by one on x86. */
-static LLVMValueRef saturate(const Emitter *emitter, DType to, LLVMValueRef value) {
+/* LLVM's own saturating cast goes through the lanes one by one on x86. */
+LLVMValueRef emit_saturation(const Emitter *emitter, DType type, LLVMValueRef value, LLVMValueRef zero) {
     LLVMBuilderRef builder = emitter->builder;
-    const DTypeInfo *info = dtype_info(to);
+    const DTypeInfo *info = dtype_info(type);
     double count = 1 << 8 * info->bytes, least = info->is_signed ? -count / 2 : 0;
-    LLVMValueRef low = emit_constant(emitter, DTYPE_F32, value_lanes(value), (Scalar){.real = least});
-    LLVMValueRef high =
-        emit_constant(emitter, DTYPE_F32, value_lanes(value), (Scalar){.real = least + count - 1});
+    LLVMValueRef bounds[3];
+    for (int b = 0; b < 3; b++) {
+        Scalar bound = {.real = (double[]){least, least + count - 1, 0}[b]};
+        bounds[b] =
+            LLVMBuildFSub(builder, emit_constant(emitter, DTYPE_F32, value_lanes(value), bound), zero, "");
+    }
     if (info->is_signed)
         value = LLVMBuildSelect(builder, LLVMBuildFCmp(builder, LLVMRealORD, value, value, ""), value,
-                                LLVMConstNull(LLVMTypeOf(value)), "");
-    value = LLVMBuildSelect(builder, LLVMBuildFCmp(builder, LLVMRealOGT, value, low, ""), value, low, "");
-    return LLVMBuildSelect(builder, LLVMBuildFCmp(builder, LLVMRealOLT, value, high, ""), value, high, "");
-}
-
-/* The last place of 1.5 * 2^23 is 1, so adding that rounds, and leaves the integer in the low bits. */
-LLVMValueRef emit_rounding_cast(const Emitter *emitter, DType to, LLVMValueRef value) {
-    int lanes = value_lanes(value);
-    LLVMValueRef sum =
-        LLVMBuildFAdd(emitter->builder, saturate(emitter, to, value),
-                      emit_constant(emitter, DTYPE_F32, lanes, (Scalar){.real = 0x1.8p23}), "");
-    return emit_cast(emitter, DTYPE_I32, to,
-                     LLVMBuildBitCast(emitter->builder, sum, emit_type(emitter, DTYPE_I32, lanes), ""));
+                                bounds[2], "");
+    for (int b = 0; b < 2; b++) {
+        LLVMValueRef is_inside = LLVMBuildFCmp(builder, b ? LLVMRealOLT : LLVMRealOGT, value, bounds[b], "");
+        value = LLVMBuildSelect(builder, is_inside, value, bounds[b], "");
+    }
+    return value;
 }
 
 LLVMValueRef emit_cast(const Emitter *emitter, DType from, DType to, LLVMValueRef value) {
@@ -218,9 +213,11 @@ LLVMValueRef emit_cast(const Emitter *emitter, DType from, DType to, LLVMValueRe
     if (source->is_float && result->is_float)
         return LLVMBuildFPCast(emitter->builder, value, type, "");
     if (from == DTYPE_F32 && is_short_integer(to))
-        return emit_cast(emitter, DTYPE_I32, to,
-                         LLVMBuildFPToSI(emitter->builder, saturate(emitter, to, value),
-                                         emit_type(emitter, DTYPE_I32, value_lanes(value)), ""));
+        return emit_cast(
+            emitter, DTYPE_I32, to,
+            LLVMBuildFPToSI(emitter->builder,
+                            emit_saturation(emitter, to, value, LLVMConstNull(LLVMTypeOf(value))),
+                            emit_type(emitter, DTYPE_I32, value_lanes(value)), ""));
     if (source->is_float)
         return emit_intrinsic(emitter, result->is_signed ? "llvm.fptosi.sat" : "llvm.fptoui.sat",
                               (LLVMTypeRef[]){type, LLVMTypeOf(value)}, 2, &value, 1);

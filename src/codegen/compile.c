@@ -33,10 +33,14 @@ static bool is_arm(const Target *target) {
 
 static Dialect dialect_of(const Target *target) {
     if (is_arm(target))
-        return (Dialect){.has_half_conversion = true, .extremes_keep_nan = true, .dots = target->dots};
+        return (Dialect){.has_half_conversion = true,
+                         .extremes_keep_nan = true,
+                         .vector_constraint = "=w,0",
+                         .dots = target->dots};
     /* Each feature with "avx" in its name implies AVX, and those of AVX-512 imply F16C. */
     int masked_bytes = strstr(target->features, "avx") ? 4 : 0;
     return (Dialect){.least_masked_bytes = strstr(target->features, "avx512bw") ? 1 : masked_bytes,
+                     .vector_constraint = "=v,0",
                      .dots = target->dots,
                      .has_half_conversion =
                          strstr(target->features, "f16c") || strstr(target->features, "avx512")};

@@ -2,6 +2,8 @@
  */
 #include "codegen/emitter.h"
 
+#include <string.h>
+
 /* No instruction takes a shorter vector. */
 enum { LEAST_LANES = 4, WIDTH_COUNT = 3 };
 
@@ -9,7 +11,7 @@ static const struct {
     const char *names[WIDTH_COUNT]; /* for 4, 8 and 16 lanes */
     bool is_overloaded;             /* by the types of its result and of its factors */
     bool leaves_sum;                /* it only multiplies and adds neighbours */
-} INTRINSICS[DOT_KIND_COUNT] = {
+} INTRINSICS[DOT_FIRST_MATRIX] = {
     [DOT_VPDPBUSD] = {.names = {"llvm.x86.avx512.vpdpbusd.128", "llvm.x86.avx512.vpdpbusd.256",
                                 "llvm.x86.avx512.vpdpbusd.512"}},
     [DOT_VPDPWSSD] = {.names = {"llvm.x86.avx512.vpdpwssd.128", "llvm.x86.avx512.vpdpwssd.256",
@@ -67,6 +69,16 @@ static LLVMTypeRef factor_type(const Emitter *emitter, DotKind kind, int lanes) 
     return LLVMVectorType(element, (unsigned)(lanes * DOT_WORD_BYTES / dtype_info(type)->bytes));
 }
 
+/* LLVM regroups sums of integers and hoists their loads, and spills the tile to do so. This makes no code,
+ * and keeps each step in its place. */
+static LLVMValueRef pin(const Emitter *emitter, LLVMValueRef sum) {
+    const char *constraint = emitter->dialect.vector_constraint;
+    LLVMTypeRef type = LLVMTypeOf(sum), signature = LLVMFunctionType(type, &type, 1, false);
+    LLVMValueRef nothing = LLVMGetInlineAsm(signature, "", 0, constraint, strlen(constraint), true, false,
+                                            LLVMInlineAsmDialectATT, false);
+    return LLVMBuildCall2(emitter->builder, signature, nothing, &sum, 1, "");
+}
+
 static LLVMValueRef call_instruction(const Emitter *emitter, DotKind kind, LLVMValueRef args[3]) {
     int lanes = value_lanes(args[0]), first = INTRINSICS[kind].leaves_sum;
     LLVMTypeRef overloads[] = {LLVMTypeOf(args[0]), factor_type(emitter, kind, lanes)};
@@ -79,7 +91,8 @@ static LLVMValueRef call_instruction(const Emitter *emitter, DotKind kind, LLVMV
             LLVMBuildBitCast(emitter->builder, args[a], LLVMTypeOf(LLVMGetParam(callee, a - first)), "");
     LLVMValueRef result = LLVMBuildCall2(emitter->builder, LLVMGlobalGetValueType(callee), callee,
                                          typed + first, 3 - first, "");
-    return INTRINSICS[kind].leaves_sum ? LLVMBuildAdd(emitter->builder, args[0], result, "") : result;
+    return pin(emitter,
+               INTRINSICS[kind].leaves_sum ? LLVMBuildAdd(emitter->builder, args[0], result, "") : result);
 }
 
 /* LLVM does not split an intrinsic that is wider than a register. */

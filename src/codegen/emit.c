@@ -47,22 +47,12 @@ static LLVMValueRef argument(const Frame *frame, int index) {
     return LLVMBuildLoad2(frame->builder, pointer_type(frame), slot, "");
 }
 
-static LLVMValueRef table(const Frame *frame, const Storage *storage) {
-    size_t bytes = (size_t)storage->elements * dtype_info(storage->type)->bytes;
-    LLVMValueRef data = LLVMConstStringInContext2(frame->emitter->context, storage->table, bytes, true);
-    LLVMValueRef global = LLVMAddGlobal(frame->emitter->module, LLVMTypeOf(data), "table");
-    LLVMSetInitializer(global, data);
-    LLVMSetGlobalConstant(global, true);
-    LLVMSetLinkage(global, LLVMPrivateLinkage);
-    LLVMSetAlignment(global, TUNED_ALIGNMENT_BYTES);
-    return global;
-}
-
 static LLVMValueRef storage_base(const Frame *frame, const Storage *storage) {
     if (storage->kind == MEMORY_ARGUMENT)
         return argument(frame, storage->argument);
     if (storage->kind == MEMORY_TABLE)
-        return table(frame, storage);
+        return emit_table(frame->emitter, storage->table,
+                          (size_t)storage->elements * dtype_info(storage->type)->bytes);
     LLVMValueRef start = storage->kind == MEMORY_PREPARED ? argument(frame, frame->ir->prepared_argument)
                                                           : LLVMGetParam(frame->function, PARAMETER_SCRATCH);
     if (storage->kind == MEMORY_THREAD) {
@@ -187,19 +177,13 @@ static IrValue exponent_plus_one(const Frame *frame, const IrInstruction *in) {
     return IR_NONE;
 }
 
-static bool is_rounding_cast(const Frame *frame, const IrInstruction *in) {
-    const IrInstruction *operand = &frame->ir->instructions[in->args[0]];
-    return in->apply == TE_CAST && is_short_integer(in->type) && operand->type == DTYPE_F32 &&
-           operand->op == IR_APPLY && operand->apply == TE_ROUND;
-}
-
 static LLVMValueRef emit_apply(const Frame *frame, const IrInstruction *in, LLVMValueRef args[]) {
     DType operands = frame->ir->instructions[in->args[0]].type;
     if (in->apply == TE_SELECT)
         return LLVMBuildSelect(frame->builder, args[0], args[1], args[2], "");
-    if (is_rounding_cast(frame, in))
-        return emit_rounding_cast(frame->emitter, in->type,
-                                  frame->values[frame->ir->instructions[in->args[0]].args[0]]);
+    LLVMValueRef quantised = emit_quantiser(frame->emitter, frame->ir, frame->values, in);
+    if (quantised)
+        return quantised;
     if (in->apply == TE_CAST)
         return emit_cast(frame->emitter, operands, in->type, args[0]);
     if (in->apply == TE_BITCAST)
@@ -236,6 +220,12 @@ static LLVMValueRef emit_instruction(const Frame *frame, IrValue value) {
     case IR_LOOP: return open_loop(frame, value, args[0], args[1]);
     case IR_STORE: emit_store(emitter, &access, args[1]); break;
     case IR_PREFETCH: emit_prefetch(emitter, &access); break;
+    case IR_MATRIX_LOAD:
+    case IR_MATRIX_STORE:
+    case IR_MATRIX_ZERO:
+    case IR_MATRIX_DOT:
+    case IR_MATRIX_SHAPES:
+    case IR_MATRIX_RELEASE: emit_matrix_instruction(emitter, &access); break;
     case IR_FENCE: emit_fence(frame); break;
     case IR_FAIL: emit_failure(frame, args[0]); break;
     case IR_BARRIER: emit_barrier(frame); break;

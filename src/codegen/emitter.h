@@ -8,10 +8,11 @@
 
 /* Where instruction sets differ in ways that LLVM does not make up for. */
 typedef struct {
-    int least_masked_bytes; /* of an element, or 0 for none; for a narrower one LLVM would branch on each lane
-                             */
-    bool has_half_conversion; /* without it, LLVM would call the compiler's own library */
-    bool extremes_keep_nan;   /* the minimum and maximum instructions give NaN if either operand is */
+    /* Of an element, or 0 for none. For a narrower one, LLVM would branch on each lane. */
+    int least_masked_bytes;
+    bool has_half_conversion;      /* without it, LLVM would call the compiler's own library */
+    bool extremes_keep_nan;        /* the minimum and maximum instructions give NaN if either operand is */
+    const char *vector_constraint; /* for inline assembly */
     const DotRow *dots;
 } Dialect;
 
@@ -40,6 +41,8 @@ int value_lanes(LLVMValueRef value);
 LLVMValueRef emit_constant(const Emitter *emitter, DType type, int lanes, Scalar value);
 /* Lane N is first + N * step. */
 LLVMValueRef emit_ramp(const Emitter *emitter, DType type, int lanes, int64_t first, int64_t step);
+/* The address of a constant copy. */
+LLVMValueRef emit_table(const Emitter *emitter, const void *bytes, size_t count);
 /* `overloads` are the types that pick the intrinsic's variant. */
 LLVMValueRef emit_declaration(const Emitter *emitter, const char *name, LLVMTypeRef overloads[],
                               int overload_count);
@@ -59,8 +62,14 @@ LLVMValueRef emit_cast(const Emitter *emitter, DType from, DType to, LLVMValueRe
 
 /* Of 8 or 16 bits. */
 bool is_short_integer(DType type);
-/* Rounds an f32 to the nearest whole number, and casts that to such an integer. */
-LLVMValueRef emit_rounding_cast(const Emitter *emitter, DType to, LLVMValueRef value);
+/* Holds an f32 to where its sum with `zero` is in the range of such an integer. NaN makes that sum 0. */
+LLVMValueRef emit_saturation(const Emitter *emitter, DType type, LLVMValueRef value, LLVMValueRef zero);
+
+/* quantisers.c */
+
+/* An IR_APPLY that ends a quantiser or reads one back; null for any other. `values` are by IrValue. */
+LLVMValueRef emit_quantiser(const Emitter *emitter, const IrFunction *function, const LLVMValueRef values[],
+                            const IrInstruction *in);
 
 /* dots.c */
 
@@ -93,7 +102,12 @@ typedef struct {
     LLVMValueRef alias_tag; /* tells LLVM that different storages do not overlap */
 } MemoryAccess;
 
+LLVMValueRef emit_first_address(const Emitter *emitter, const MemoryAccess *access);
 /* `mask` may be null. */
 LLVMValueRef emit_load(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef mask);
 void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef value);
 void emit_prefetch(const Emitter *emitter, const MemoryAccess *access);
+
+/* matrices.c */
+
+void emit_matrix_instruction(const Emitter *emitter, const MemoryAccess *access);

@@ -41,7 +41,7 @@ static LLVMValueRef element_pointer(const Emitter *emitter, const MemoryAccess *
 /* A tile's accesses share a few pointers, and differ in constant offsets. The `freeze` makes no code, but
  * shows LLVM's strength reduction the pointers alone: over all the accesses, it takes most of a compilation.
  */
-static LLVMValueRef first_pointer(const Emitter *emitter, const MemoryAccess *access) {
+LLVMValueRef emit_first_address(const Emitter *emitter, const MemoryAccess *access) {
     LLVMValueRef shared = element_pointer(emitter, access, access->base, access->index);
     if (!LLVMIsConstant(access->index))
         shared = LLVMBuildFreeze(emitter->builder, shared, "");
@@ -52,7 +52,7 @@ static LLVMValueRef first_pointer(const Emitter *emitter, const MemoryAccess *ac
 static LLVMValueRef lane_pointers(const Emitter *emitter, const MemoryAccess *access) {
     const IrInstruction *in = access->instruction;
     if (value_lanes(access->index) == 1)
-        return element_pointer(emitter, access, first_pointer(emitter, access),
+        return element_pointer(emitter, access, emit_first_address(emitter, access),
                                emit_ramp(emitter, DTYPE_I64, in->lanes, 0, in->stride));
     LLVMValueRef offsets = emit_ramp(emitter, DTYPE_I64, in->lanes, in->offset, in->stride);
     return element_pointer(emitter, access, access->base,
@@ -64,7 +64,7 @@ static LLVMValueRef lane_pointer(const Emitter *emitter, const MemoryAccess *acc
     if (value_lanes(access->index) > 1)
         one.index =
             LLVMBuildExtractElement(emitter->builder, access->index, small_constant(emitter, lane), "");
-    return element_pointer(emitter, access, first_pointer(emitter, &one),
+    return element_pointer(emitter, access, emit_first_address(emitter, &one),
                            emit_ramp(emitter, DTYPE_I64, 1, lane * access->instruction->stride, 0));
 }
 
@@ -178,7 +178,8 @@ static LLVMValueRef lanewise_load(const Emitter *emitter, const MemoryAccess *ac
 
 static LLVMValueRef load_stored(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef mask) {
     const IrInstruction *in = access->instruction;
-    LLVMValueRef first = is_contiguous(access) || is_shuffled(access) ? first_pointer(emitter, access) : NULL;
+    LLVMValueRef first =
+        is_contiguous(access) || is_shuffled(access) ? emit_first_address(emitter, access) : NULL;
     if (first && mask)
         first = redirect(emitter, first, mask);
     if (first && (!mask || uniform_condition(mask)))
@@ -214,7 +215,7 @@ void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef
         lanewise_store(emitter, access, value);
         return;
     }
-    LLVMValueRef pointer = contiguous ? first_pointer(emitter, access) : lane_pointers(emitter, access);
+    LLVMValueRef pointer = contiguous ? emit_first_address(emitter, access) : lane_pointers(emitter, access);
     if (contiguous && in->active == in->lanes) {
         tagged(emitter, access, LLVMBuildStore(emitter->builder, value, pointer));
         return;
@@ -233,7 +234,7 @@ void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef
 
 void emit_prefetch(const Emitter *emitter, const MemoryAccess *access) {
     enum { FOR_READING = 0, INTO_SECOND_LEVEL = 2, DATA_CACHE = 1 };
-    LLVMValueRef args[] = {first_pointer(emitter, access), small_constant(emitter, FOR_READING),
+    LLVMValueRef args[] = {emit_first_address(emitter, access), small_constant(emitter, FOR_READING),
                            small_constant(emitter, INTO_SECOND_LEVEL), small_constant(emitter, DATA_CACHE)};
     emit_simple_intrinsic(emitter, "llvm.prefetch", args, 4);
 }

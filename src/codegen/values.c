@@ -1,5 +1,6 @@
 /* Types, constants and intrinsics. */
 #include "codegen/emitter.h"
+#include "runtime/kernel.h"
 
 #include <assert.h>
 #include <string.h>
@@ -44,6 +45,16 @@ LLVMValueRef emit_ramp(const Emitter *emitter, DType type, int lanes, int64_t fi
     for (int lane = 0; lane < lanes; lane++)
         elements[lane] = scalar_constant(emitter, type, (Scalar){.integer = first + lane * step});
     return lanes > 1 ? LLVMConstVector(elements, lanes) : elements[0];
+}
+
+LLVMValueRef emit_table(const Emitter *emitter, const void *bytes, size_t count) {
+    LLVMValueRef data = LLVMConstStringInContext2(emitter->context, bytes, count, true);
+    LLVMValueRef global = LLVMAddGlobal(emitter->module, LLVMTypeOf(data), "table");
+    LLVMSetInitializer(global, data);
+    LLVMSetGlobalConstant(global, true);
+    LLVMSetLinkage(global, LLVMPrivateLinkage);
+    LLVMSetAlignment(global, TUNED_ALIGNMENT_BYTES);
+    return global;
 }
 
 LLVMValueRef emit_declaration(const Emitter *emitter, const char *name, LLVMTypeRef overloads[],

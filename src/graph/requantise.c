@@ -10,10 +10,6 @@
 
 enum { MOST_STAGES = 8 /* that one factor crosses */ };
 
-static const TeExpr *as_float(Graph *graph, const Node *node, const TeExpr *zero) {
-    return access_tabulate(graph, &node->shape, te_cast(graph->arena, DTYPE_F32, zero));
-}
-
 typedef struct {
     Graph *graph;
     const Node *reader;
@@ -27,7 +23,7 @@ static const TeExpr *load_integers(const TeExpr *load, void *context) {
         !integers.scale || reading->reader->stage.is_padding ||
         (reading->reader->stage.reduce_count > 0 && !access_reads_once(load, reading->reader)))
         return load;
-    const TeExpr *zero = integers.zero ? as_float(graph, graph_loaded(graph, load), integers.zero) : NULL;
+    const TeExpr *zero = integers.zero ? te_cast(graph->arena, DTYPE_F32, integers.zero) : NULL;
     const TeExpr *value =
         te_cast(graph->arena, DTYPE_F32, access_at(graph, graph_loaded(graph, integers.operand), load->args));
     if (zero)
@@ -92,7 +88,7 @@ static void multiply_instead(Graph *graph, Node *node, const Quantised *values) 
     steps =
         te_unary(arena, TE_ROUND, steps ? steps : te_binary(arena, TE_MUL, values->operand, scaling.factor));
     if (values->zero)
-        steps = te_binary(arena, TE_ADD, steps, as_float(graph, node, values->zero));
+        steps = te_binary(arena, TE_ADD, steps, te_cast(arena, DTYPE_F32, values->zero));
     graph_set_body(graph, node, te_cast(arena, node->type, steps));
 }
 

@@ -12,9 +12,13 @@ void nest_coordinates(Symbols *symbols, const Nest *nest, Affine coordinates[TE_
         *coordinate = affine_add(symbols, *coordinate, affine_symbol(symbols, nest->symbols[position]),
                                  nest->strides[position]);
     }
+    Dot dot = nest->stage->dot;
     if (nest->term)
-        coordinates[nest->stage->dot.axis] =
-            affine_add(symbols, coordinates[nest->stage->dot.axis], affine_symbol(symbols, nest->term), 1);
+        coordinates[dot.axis] =
+            affine_add(symbols, coordinates[dot.axis], affine_symbol(symbols, nest->term), 1);
+    if (nest->row)
+        coordinates[dot.row_axis] =
+            affine_add(symbols, coordinates[dot.row_axis], affine_symbol(symbols, nest->row), 1);
 }
 
 /* What the loads so far need of one dimension. */

@@ -1,13 +1,28 @@
 #include "schedule/dots.h"
 
 static const DotInfo INSTRUCTIONS[DOT_KIND_COUNT] = {
-    [DOT_VPDPBUSD] = {"vpdpbusd", {DTYPE_U8, DTYPE_I8}, 1, {{"avx512vnni,avx512vl", 64}, {"avxvnni", 32}}},
-    [DOT_VPDPWSSD] = {"vpdpwssd", {DTYPE_I16, DTYPE_I16}, 1, {{"avx512vnni,avx512vl", 64}, {"avxvnni", 32}}},
-    [DOT_VPMADDWD] = {"vpmaddwd", {DTYPE_I16, DTYPE_I16}, 2, {{"avx512bw", 64}, {"avx2", 32}}},
-    [DOT_VDPBF16PS] = {"vdpbf16ps", {DTYPE_BF16, DTYPE_BF16}, 1, {{"avx512bf16,avx512vl", 64}}},
-    [DOT_SDOT] = {"sdot", {DTYPE_I8, DTYPE_I8}, 1, {{"dotprod", 16}}},
-    [DOT_UDOT] = {"udot", {DTYPE_U8, DTYPE_U8}, 1, {{"dotprod", 16}}},
-    [DOT_BFDOT] = {"bfdot", {DTYPE_BF16, DTYPE_BF16}, 1, {{"bf16", 16}}},
+    [DOT_VPDPBUSD] = {"vpdpbusd",
+                      {DTYPE_U8, DTYPE_I8},
+                      1,
+                      .forms = {{"avx512vnni,avx512vl", 64}, {"avxvnni", 32}}},
+    [DOT_VPDPWSSD] = {"vpdpwssd",
+                      {DTYPE_I16, DTYPE_I16},
+                      1,
+                      .forms = {{"avx512vnni,avx512vl", 64}, {"avxvnni", 32}}},
+    [DOT_VPMADDWD] = {"vpmaddwd", {DTYPE_I16, DTYPE_I16}, 2, .forms = {{"avx512bw", 64}, {"avx2", 32}}},
+    [DOT_VDPBF16PS] = {"vdpbf16ps",
+                       {DTYPE_BF16, DTYPE_BF16},
+                       1,
+                       .forms = {{"avx512bf16,avx512vl", 64}},
+                       .slow_with = "amx-bf16"},
+    [DOT_SDOT] = {"sdot", {DTYPE_I8, DTYPE_I8}, 1, .forms = {{"dotprod", 16}}},
+    [DOT_UDOT] = {"udot", {DTYPE_U8, DTYPE_U8}, 1, .forms = {{"dotprod", 16}}},
+    [DOT_BFDOT] = {"bfdot", {DTYPE_BF16, DTYPE_BF16}, 1, .forms = {{"bf16", 16}}},
+    [DOT_TDPBUSD] = {"tdpbusd", {DTYPE_U8, DTYPE_I8}, 2, .forms = {{"amx-int8", 64}}},
+    [DOT_TDPBSSD] = {"tdpbssd", {DTYPE_I8, DTYPE_I8}, 2, .forms = {{"amx-int8", 64}}},
+    [DOT_TDPBSUD] = {"tdpbsud", {DTYPE_I8, DTYPE_U8}, 2, .forms = {{"amx-int8", 64}}},
+    [DOT_TDPBUUD] = {"tdpbuud", {DTYPE_U8, DTYPE_U8}, 2, .forms = {{"amx-int8", 64}}},
+    [DOT_TDPBF16PS] = {"tdpbf16ps", {DTYPE_BF16, DTYPE_BF16}, 2, .forms = {{"amx-bf16", 64}}},
 };
 
 const DotInfo *dot_info(DotKind kind) {
@@ -31,7 +46,7 @@ static bool takes(const DotInfo *info, DType first, DType second, int size) {
 
 bool dot_choose(const DotRow rows[DOT_KIND_COUNT], const DType types[2], int size, DotChoice *choice) {
     bool is_found = false;
-    for (DotKind kind = 0; kind < DOT_KIND_COUNT; kind++) {
+    for (DotKind kind = 0; kind < DOT_FIRST_MATRIX; kind++) {
         for (int first = 0; first < 2 && rows[kind].bytes > 0; first++) {
             if (!takes(&INSTRUCTIONS[kind], types[first], types[!first], size) ||
                 (is_found && rows[kind].cost >= choice->cost))
@@ -41,6 +56,14 @@ bool dot_choose(const DotRow rows[DOT_KIND_COUNT], const DType types[2], int siz
         }
     }
     return is_found;
+}
+
+DotKind dot_find_matrix(const DotRow rows[DOT_KIND_COUNT], const DType types[2]) {
+    DotKind kind = DOT_FIRST_MATRIX;
+    while (kind < DOT_KIND_COUNT && (rows[kind].bytes == 0 || INSTRUCTIONS[kind].factors[0] != types[0] ||
+                                     INSTRUCTIONS[kind].factors[1] != types[1]))
+        kind++;
+    return kind;
 }
 
 int dot_widest_size(const DotRow rows[DOT_KIND_COUNT], const DType types[2]) {

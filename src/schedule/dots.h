@@ -5,6 +5,9 @@
 
 /* What a lane holds of each factor. */
 enum { DOT_WORD_BYTES = 4 };
+/* A matrix register holds up to this many rows, of as many words. Each factor needs one that the sums leave.
+ */
+enum { MATRIX_SIDE = 16, MATRIX_REGISTERS = 8, MATRIX_MOST_SUMS = MATRIX_REGISTERS - 2 };
 
 typedef enum {
     DOT_VPDPBUSD,
@@ -14,6 +17,12 @@ typedef enum {
     DOT_SDOT,
     DOT_UDOT,
     DOT_BFDOT,
+    DOT_FIRST_MATRIX,
+    DOT_TDPBUSD = DOT_FIRST_MATRIX,
+    DOT_TDPBSSD,
+    DOT_TDPBSUD,
+    DOT_TDPBUUD,
+    DOT_TDPBF16PS,
     DOT_KIND_COUNT
 } DotKind;
 
@@ -23,11 +32,12 @@ enum { DOT_MOST_FORMS = 2 };
 typedef struct {
     const char *name;
     DType factors[2];
-    int usual_cost; /* in multiply-adds of f32 vectors */
+    int usual_cost; /* in multiply-adds of f32 vectors; of a matrix instruction, for each row */
     struct DotForm {
         const char *features; /* comma-separated; null for no form */
         int bytes;            /* of the widest vector */
     } forms[DOT_MOST_FORMS];  /* the widest first */
+    const char *slow_with;    /* a feature of the processors that do better without it, or null */
 } DotInfo;
 
 const DotInfo *dot_info(DotKind kind);
@@ -44,8 +54,11 @@ typedef struct {
     bool swaps; /* the second factor is its first operand */
 } DotChoice;
 
-/* The cheapest instruction that takes `size` terms of these types, widened if need be. */
+/* The cheapest vector instruction that takes `size` terms of these types, widened if need be. */
 bool dot_choose(const DotRow rows[DOT_KIND_COUNT], const DType types[2], int size, DotChoice *choice);
+
+/* The instruction that multiplies rows of the first type by columns of the second, or DOT_KIND_COUNT. */
+DotKind dot_find_matrix(const DotRow rows[DOT_KIND_COUNT], const DType types[2]);
 
 /* The most terms, of 4, 2 and 1, that some instruction takes; 0 if there is none. */
 int dot_widest_size(const DotRow rows[DOT_KIND_COUNT], const DType types[2]);

@@ -228,6 +228,31 @@ static Entry *statement(IrBuilder *builder, IrOp op, IrValue first, IrValue seco
     return append(builder, instruction(op, DTYPE_I64, 1, first, second));
 }
 
+void ir_matrix_shapes(IrBuilder *builder, const MatrixShape shapes[MATRIX_REGISTERS]) {
+    IrInstruction *in = &statement(builder, IR_MATRIX_SHAPES, IR_NONE, IR_NONE)->instruction;
+    for (int r = 0; r < MATRIX_REGISTERS; r++)
+        in->registers[r] = (uint8_t)((shapes[r].rows - 1) * MATRIX_SIDE + shapes[r].words - 1);
+}
+
+void ir_matrix_transfer(IrBuilder *builder, IrOp op, int number, IrAddress address) {
+    address.lanes = address.active = address.terms = 1;
+    Entry *entry = op == IR_MATRIX_ZERO ? statement(builder, op, IR_NONE, IR_NONE)
+                                        : append(builder, memory_instruction(builder, op, address, IR_NONE));
+    entry->instruction.registers[0] = (uint8_t)number;
+}
+
+void ir_matrix_dot(IrBuilder *builder, const int registers[3], const DType types[2]) {
+    IrInstruction *in = &statement(builder, IR_MATRIX_DOT, IR_NONE, IR_NONE)->instruction;
+    for (int operand = 0; operand < 3; operand++)
+        in->registers[operand] = (uint8_t)registers[operand];
+    in->offset = types[0];
+    in->stride = types[1];
+}
+
+void ir_matrix_release(IrBuilder *builder) {
+    statement(builder, IR_MATRIX_RELEASE, IR_NONE, IR_NONE);
+}
+
 void ir_write(IrBuilder *builder, IrValue variable, IrValue value) {
     statement(builder, IR_WRITE, variable, ir_splat(builder, value, ir_get(builder, variable)->lanes));
 }

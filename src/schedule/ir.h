@@ -26,6 +26,13 @@ typedef enum {
     IR_LOAD,
     IR_STORE,    /* of args[1] */
     IR_PREFETCH, /* never faults */
+    /* Matrices are in numbered `registers`. In memory, their rows are `stride` apart. */
+    IR_MATRIX_LOAD,
+    IR_MATRIX_STORE,
+    IR_MATRIX_ZERO,
+    IR_MATRIX_DOT,    /* adds the product of the second and the third to the first; see ir_dot_factor */
+    IR_MATRIX_SHAPES, /* sets them, for all the registers; see ir_matrix_shape */
+    IR_MATRIX_RELEASE,
     IR_VARIABLE,
     IR_READ,  /* variable args[0] */
     IR_WRITE, /* args[1] to variable args[0] */
@@ -40,7 +47,8 @@ typedef enum {
 } IrOp;
 
 static inline bool ir_is_access(IrOp op) {
-    return op == IR_LOAD || op == IR_STORE || op == IR_PREFETCH;
+    return op == IR_LOAD || op == IR_STORE || op == IR_PREFETCH || op == IR_MATRIX_LOAD ||
+           op == IR_MATRIX_STORE;
 }
 
 typedef struct {
@@ -52,8 +60,20 @@ typedef struct {
     int storage, active;
     int epoch; /* of a load: how many fences precede it */
     int64_t offset, stride;
-    Scalar value;
+    union {
+        Scalar value;
+        uint8_t registers[MATRIX_REGISTERS];
+    };
 } IrInstruction;
+
+typedef struct {
+    int rows, words;
+} MatrixShape;
+
+static inline MatrixShape ir_matrix_shape(const IrInstruction *shapes, int number) {
+    return (MatrixShape){shapes->registers[number] / MATRIX_SIDE + 1,
+                         shapes->registers[number] % MATRIX_SIDE + 1};
+}
 
 /* The type of the terms in an IR_DOT's first or second factor. */
 static inline DType ir_dot_factor(const IrInstruction *dot, int side) {
@@ -112,6 +132,12 @@ typedef struct {
 IrValue ir_load(IrBuilder *builder, IrAddress address, IrValue mask);
 void ir_store(IrBuilder *builder, IrAddress address, IrValue value);
 void ir_prefetch(IrBuilder *builder, IrAddress address);
+
+void ir_matrix_shapes(IrBuilder *builder, const MatrixShape shapes[MATRIX_REGISTERS]);
+/* IR_MATRIX_LOAD, IR_MATRIX_STORE, or IR_MATRIX_ZERO, which ignores the address. */
+void ir_matrix_transfer(IrBuilder *builder, IrOp op, int number, IrAddress address);
+void ir_matrix_dot(IrBuilder *builder, const int registers[3], const DType types[2]);
+void ir_matrix_release(IrBuilder *builder);
 
 IrValue ir_variable(IrBuilder *builder, DType type, int lanes);
 IrValue ir_read(IrBuilder *builder, IrValue variable);

@@ -4,27 +4,34 @@
 static const struct {
     const char *name;
     bool has_value;
+    int registers; /* of matrices, that it names */
 } OPS[IR_OP_COUNT] = {
-    [IR_LANE_INDICES] = {"lane_indices", true},
-    [IR_THREAD] = {"thread", true},
-    [IR_THREAD_COUNT] = {"thread_count", true},
-    [IR_SPLAT] = {"splat", true},
-    [IR_APPLY] = {"", true},
-    [IR_REDUCE] = {"reduce ", true},
-    [IR_DOT] = {"dot", true},
-    [IR_LOAD] = {"load", true},
-    [IR_STORE] = {"store", false},
-    [IR_PREFETCH] = {"prefetch", false},
-    [IR_VARIABLE] = {"variable", true},
-    [IR_READ] = {"read", true},
-    [IR_WRITE] = {"write", false},
-    [IR_FENCE] = {"fence", false},
-    [IR_FAIL] = {"fail_if", false},
-    [IR_BARRIER] = {"barrier", false},
-    [IR_LOOP] = {"loop", true},
-    [IR_IF] = {"if", false},
-    [IR_ELSE] = {"else", false},
-    [IR_END] = {"end", false},
+    [IR_LANE_INDICES] = {"lane_indices", .has_value = true},
+    [IR_THREAD] = {"thread", .has_value = true},
+    [IR_THREAD_COUNT] = {"thread_count", .has_value = true},
+    [IR_SPLAT] = {"splat", .has_value = true},
+    [IR_APPLY] = {"", .has_value = true},
+    [IR_REDUCE] = {"reduce ", .has_value = true},
+    [IR_DOT] = {"dot", .has_value = true},
+    [IR_LOAD] = {"load", .has_value = true},
+    [IR_STORE] = {"store", .has_value = false},
+    [IR_PREFETCH] = {"prefetch", .has_value = false},
+    [IR_MATRIX_LOAD] = {"matrix_load", .registers = 1},
+    [IR_MATRIX_STORE] = {"matrix_store", .registers = 1},
+    [IR_MATRIX_ZERO] = {"matrix_zero", .registers = 1},
+    [IR_MATRIX_DOT] = {"matrix_dot", .registers = 3},
+    [IR_MATRIX_SHAPES] = {"matrix_shapes", .registers = 0},
+    [IR_MATRIX_RELEASE] = {"matrix_release", .registers = 0},
+    [IR_VARIABLE] = {"variable", .has_value = true},
+    [IR_READ] = {"read", .has_value = true},
+    [IR_WRITE] = {"write", .has_value = false},
+    [IR_FENCE] = {"fence", .has_value = false},
+    [IR_FAIL] = {"fail_if", .has_value = false},
+    [IR_BARRIER] = {"barrier", .has_value = false},
+    [IR_LOOP] = {"loop", .has_value = true},
+    [IR_IF] = {"if", .has_value = false},
+    [IR_ELSE] = {"else", .has_value = false},
+    [IR_END] = {"end", .has_value = false},
 };
 
 static void print_operand(GString *text, const IrFunction *function, IrValue value) {
@@ -43,6 +50,8 @@ static void print_address(GString *text, const IrFunction *function, const IrIns
     g_string_append_printf(text, " + %" G_GINT64_FORMAT, in->offset);
     if (in->lanes > 1)
         g_string_append_printf(text, ", %d lanes by %" G_GINT64_FORMAT, in->active, in->stride);
+    if (OPS[in->op].registers > 0)
+        g_string_append_printf(text, ", rows by %" G_GINT64_FORMAT, in->stride);
     g_string_append_c(text, ']');
 }
 
@@ -62,6 +71,10 @@ static void print_instruction(GString *text, const IrFunction *function, IrValue
     if (in->op == IR_DOT)
         g_string_append_printf(text, "%d %s %s", in->active, dtype_info(ir_dot_factor(in, 0))->name,
                                dtype_info(ir_dot_factor(in, 1))->name);
+    for (int r = 0; r < OPS[in->op].registers; r++)
+        g_string_append_printf(text, " m%d", in->registers[r]);
+    for (int r = 0; in->op == IR_MATRIX_SHAPES && r < MATRIX_REGISTERS; r++)
+        g_string_append_printf(text, " %dx%d", ir_matrix_shape(in, r).rows, ir_matrix_shape(in, r).words);
     bool is_access = ir_is_access(in->op);
     if (is_access)
         print_address(text, function, in);

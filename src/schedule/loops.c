@@ -88,8 +88,11 @@ static tn_status check_dot(Plan *plan, Nest *nest, Error *err) {
         return error_set(err,
                          "a vector of dot products must run over a dimension, with at most %d terms in all",
                          SCHEDULE_MAX_LANES);
-    nest->term = symbol_new(&plan->symbols, SYMBOL_FREE, (Range){0, dot.size - 1},
-                            nest->depth + nest->stage->loop_count);
+    int depth = nest->depth + nest->stage->loop_count;
+    nest->term =
+        symbol_new(&plan->symbols, SYMBOL_FREE, (Range){0, stage_step(nest->stage, dot.axis) - 1}, depth);
+    nest->row =
+        dot.rows > 0 ? symbol_new(&plan->symbols, SYMBOL_FREE, (Range){0, dot.rows - 1}, depth) : NULL;
     /* A guard that differs between a lane's terms cannot skip them all. */
     for (int g = 0; dot.size > 1 && g < nest->guard_count; g++)
         nest->guards[g].skips_term &= !(nest->guards[g].condition->axes >> dot.axis & 1);

@@ -110,9 +110,31 @@ static bool is_parallel(const Nest *nest) {
     return stage_first_loop(nest->stage, LOOP_SERIAL) > 0;
 }
 
+static Lowering begin_function(Plan *plan, const Target *target, bool is_prepare) {
+    Lowering lowering = {.plan = plan,
+                         .target = target,
+                         .symbols = &plan->symbols,
+                         .ir = ir_builder_new(plan),
+                         .matrix_owner = IR_NONE};
+    for (int n = 0; n < plan->nest_count && lowering.matrix_owner == IR_NONE; n++) {
+        if (plan->nests[n]->in_prepare != is_prepare ||
+            nest_matrix_kind(plan->nests[n], target) == DOT_KIND_COUNT)
+            continue;
+        lowering.matrix_owner = ir_variable(lowering.ir, DTYPE_I64, 1);
+        ir_write(lowering.ir, lowering.matrix_owner, ir_index(lowering.ir, -1));
+    }
+    return lowering;
+}
+
+/* Matrix registers that stay in use are saved and restored at each of the thread's context switches. */
+static const IrFunction *end_function(const Lowering *lowering) {
+    if (lowering->matrix_owner != IR_NONE)
+        ir_matrix_release(lowering->ir);
+    return ir_builder_finish(lowering->ir);
+}
+
 const IrFunction *lower_kernel(Plan *plan, const Target *target) {
-    Lowering lowering = {
-        .plan = plan, .target = target, .symbols = &plan->symbols, .ir = ir_builder_new(plan)};
+    Lowering lowering = begin_function(plan, target, false);
     const Nest *previous = NULL;
     for (int n = 0; n < plan->nest_count; n++) {
         const Nest *nest = plan->nests[n];
@@ -123,12 +145,11 @@ const IrFunction *lower_kernel(Plan *plan, const Target *target) {
         lower_root(&lowering, nest);
         previous = nest;
     }
-    return ir_builder_finish(lowering.ir);
+    return end_function(&lowering);
 }
 
 const IrFunction *lower_prepare(Plan *plan, const Target *target) {
-    Lowering lowering = {
-        .plan = plan, .target = target, .symbols = &plan->symbols, .ir = ir_builder_new(plan)};
+    Lowering lowering = begin_function(plan, target, true);
     for (int n = 0; n < plan->nest_count; n++) {
         const Nest *nest = plan->nests[n];
         if (!nest->parent && nest->in_prepare)
@@ -141,5 +162,5 @@ const IrFunction *lower_prepare(Plan *plan, const Target *target) {
             if (nest->stage->packs[p].level == PACK_IN_PREPARE)
                 lower_pack(&lowering, &cursor, &nest->packs[p]);
     }
-    return ir_builder_finish(lowering.ir);
+    return end_function(&lowering);
 }

@@ -22,10 +22,8 @@ static IrValue join_term(IrBuilder *ir, IrValue word, IrValue term, int position
 }
 
 static const PackLayout *pack_of(const Nest *nest, const TeExpr *expr) {
-    for (int p = 0; expr->op == TE_LOAD && p < nest->stage->pack_count; p++)
-        if (nest->stage->packs[p].tensor == expr->index && nest->packs[p].terms > 1)
-            return &nest->packs[p];
-    return NULL;
+    const PackLayout *layout = nest_pack_of(nest, expr);
+    return layout && layout->terms > 1 ? layout : NULL;
 }
 
 static IrValue lower_word(const Word *word, const TeExpr *expr, IrValue guard);

@@ -40,7 +40,7 @@ void lower_block_prefetch(Lowering *lowering, const Cursor *cursor, const PackLa
                                   affine_offset(element, layout->block_elements + offset), IR_NONE));
 }
 
-static IrAddress pack_address(Lowering *lowering, const Cursor *cursor, const PackLayout *layout) {
+IrAddress lower_pack_address(Lowering *lowering, const Cursor *cursor, const PackLayout *layout) {
     Affine element = pack_element(lowering, cursor, layout, SCHEDULE_MAX_LOOPS);
     IrAddress address = lower_address(lowering, cursor, layout->storage, element, IR_NONE);
     address.active = address.lanes;
@@ -48,7 +48,7 @@ static IrAddress pack_address(Lowering *lowering, const Cursor *cursor, const Pa
 }
 
 IrValue lower_packed_load(Lowering *lowering, const Cursor *cursor, const PackLayout *layout, int terms) {
-    IrAddress address = pack_address(lowering, cursor, layout);
+    IrAddress address = lower_pack_address(lowering, cursor, layout);
     address.offset += layout->terms > 1 ? cursor->term : 0;
     address.terms = terms;
     int bytes = dtype_info(lowering->plan->storages[layout->storage].type)->bytes;
@@ -62,17 +62,37 @@ IrValue lower_packed_load(Lowering *lowering, const Cursor *cursor, const PackLa
     return ir_load(lowering->ir, address, IR_NONE);
 }
 
+/* One vector, or those of one matrix. */
+static void copy_vectors(Lowering *lowering, const Cursor *outer, const PackLayout *layout,
+                         const TeExpr *load) {
+    IrBuilder *ir = lowering->ir;
+    Cursor cursor = *outer;
+    IrAddress address = lower_pack_address(lowering, outer, layout);
+    address.terms = layout->terms;
+    if (layout->depth > 1) {
+        Symbol *word = symbol_new(lowering->symbols, SYMBOL_FREE, (Range){0, layout->depth - 1},
+                                  cursor.nest->row->depth);
+        word->binding = ir_loop(ir, ir_index(ir, 0), ir_index(ir, layout->depth));
+        Affine *offset = &cursor.offsets[cursor.nest->stage->dot.axis];
+        *offset =
+            affine_add(lowering->symbols, *offset, affine_symbol(lowering->symbols, word), layout->terms);
+        IrValue stride = ir_index(ir, (int64_t)cursor.lanes * layout->terms);
+        address.index = ir_binary(ir, TE_ADD, address.index, ir_binary(ir, TE_MUL, word->binding, stride));
+    }
+    IrValue value = (layout->terms > 1 ? lower_bounded_word : lower_bounded_load)(lowering, &cursor, load);
+    if (cursor.lanes > 1)
+        value = ir_select(ir, lower_active_lanes(lowering, &cursor), value,
+                          ir_constant(ir, ir_get(ir, value)->type, (Scalar){0}));
+    ir_store(ir, address, value);
+    if (layout->depth > 1)
+        ir_end(ir);
+}
+
 static void copy_loops(Lowering *lowering, const Cursor *outer, const PackLayout *layout, const TeExpr *load,
                        int index) {
     IrBuilder *ir = lowering->ir;
     if (index == layout->loop_count) {
-        IrValue value = (layout->terms > 1 ? lower_bounded_word : lower_bounded_load)(lowering, outer, load);
-        if (outer->lanes > 1)
-            value = ir_select(ir, lower_active_lanes(lowering, outer), value,
-                              ir_constant(ir, ir_get(ir, value)->type, (Scalar){0}));
-        IrAddress address = pack_address(lowering, outer, layout);
-        address.terms = layout->terms;
-        ir_store(ir, address, value);
+        copy_vectors(lowering, outer, layout, load);
         return;
     }
     const struct PackLoop *entry = &layout->loops[index];

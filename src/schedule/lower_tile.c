@@ -1,17 +1,8 @@
 /* One register tile: its accumulators, its reduction loops, its epilogues and its stores. */
 #include "base/integer.h"
-#include "schedule/lowering.h"
 #include "schedule/registers.h"
+#include "schedule/tile.h"
 #include "te/scalar.h"
-
-typedef struct {
-    Lowering *lowering;
-    const Nest *nest;
-    int rank;
-    IrValue *accumulators; /* variables, by slot; IR_NONE beyond the tile's edge */
-} Tile;
-
-typedef void TileBody(Tile *tile, const Cursor *cursor);
 
 /* Runs `body` once for each combination of the classes of the axes in [axis, end), under tests that pick it.
  */
@@ -50,9 +41,7 @@ static void dispatch(Tile *tile, const Cursor *outer, int axis, int end, TileBod
         ir_end(ir);
 }
 
-/* Moves the cursor to one point of the unrolled loops: of all of them, or of those over dimensions only.
- * Returns its accumulator's slot, or -1 for a point beyond the tile's edge. */
-static int enter_point(const Tile *tile, Cursor *cursor, int point, bool with_reductions) {
+int tile_enter_point(const Tile *tile, Cursor *cursor, int point, bool with_reductions) {
     const Nest *nest = tile->nest;
     int64_t offsets[TE_MAX_AXES] = {0};
     int slot = 0, slots = 1, vector = stage_first_loop(nest->stage, LOOP_VECTOR);
@@ -114,7 +103,7 @@ static void accumulate(Tile *tile, const Cursor *outer) {
         if (point > 0 && point % fence_period == 0)
             ir_fence(ir);
         Cursor cursor = *outer;
-        int slot = enter_point(tile, &cursor, point, true);
+        int slot = tile_enter_point(tile, &cursor, point, true);
         if (slot < 0 || term_is_skipped(tile, &cursor))
             continue;
         if (nest->term) {
@@ -146,7 +135,7 @@ static void accumulate_known(Tile *tile, const Cursor *outer) {
     int count = 0;
     for (int point = 0; point < nest->unrolled_points; point++) {
         Cursor cursor = *outer;
-        int slot = enter_point(tile, &cursor, point, true);
+        int slot = tile_enter_point(tile, &cursor, point, true);
         if (slot < 0 || term_is_skipped(tile, &cursor))
             continue;
         IrValue coefficient = lower_value(lowering, &cursor, NULL, nest->coefficient);
@@ -172,7 +161,7 @@ static int guard_level(const Nest *nest, const Guard *guard) {
     return level;
 }
 
-static void reduce(Tile *tile, Cursor *cursor, int position) {
+static void reduce(Tile *tile, Cursor *cursor, int position, TileBody *step) {
     Lowering *lowering = tile->lowering;
     const Nest *nest = tile->nest;
     int blocks = 0;
@@ -191,16 +180,19 @@ static void reduce(Tile *tile, Cursor *cursor, int position) {
     if (position == nest->first_unrolled) {
         for (int p = 0; p < nest->stage->pack_count; p++)
             lower_block_prefetch(lowering, cursor, &nest->packs[p]);
-        bool is_known = nest_knows_coefficients(nest) && nest->vector_axis < tile->rank;
-        dispatch(tile, cursor, tile->rank, te_axis_count(nest->tensor),
-                 is_known ? accumulate_known : accumulate);
+        dispatch(tile, cursor, tile->rank, te_axis_count(nest->tensor), step);
     } else {
         lower_serial_loop(lowering, cursor, position);
         blocks++;
-        reduce(tile, cursor, position + 1);
+        reduce(tile, cursor, position + 1, step);
     }
     while (blocks-- > 0)
         ir_end(lowering->ir);
+}
+
+void tile_reduce(Tile *tile, const Cursor *cursor, TileBody *step) {
+    Cursor inner = *cursor;
+    reduce(tile, &inner, tile->nest->tile_entry, step);
 }
 
 static void store_member(const Tile *tile, const Cursor *cursor, int tensor, IrValue value) {
@@ -215,40 +207,48 @@ static void store_member(const Tile *tile, const Cursor *cursor, int tensor, IrV
     ir_store(lowering->ir, lower_address(lowering, cursor, storage, element, IR_NONE), value);
 }
 
-static void finish(const Tile *tile, const Cursor *outer) {
-    Lowering *lowering = tile->lowering;
+void tile_finish_point(const Tile *tile, const Cursor *cursor, IrValue sum) {
     const Nest *nest = tile->nest;
     IrValue members[TE_MAX_TENSORS];
-    for (int point = 0; point < nest->accumulators; point++) {
-        Cursor cursor = *outer;
-        int slot = enter_point(tile, &cursor, point, false);
-        for (int m = 0; slot >= 0 && m < nest->member_count; m++) {
-            if (m > 0 || !tile->accumulators) {
-                members[m] =
-                    lower_value(lowering, &cursor, members, lowering->plan->tensors[nest->members[m]].body);
-            } else {
-                members[m] = ir_read(lowering->ir, tile->accumulators[slot]);
-                if (nest->vector_axis >= tile->rank)
-                    members[m] = ir_reduce(lowering->ir, nest->tensor->reducer, members[m]);
-            }
-            store_member(tile, &cursor, nest->members[m], members[m]);
-        }
+    for (int m = 0; m < nest->member_count; m++) {
+        const TeExpr *body = tile->lowering->plan->tensors[nest->members[m]].body;
+        members[m] = m == 0 && sum != IR_NONE ? sum : lower_value(tile->lowering, cursor, members, body);
+        store_member(tile, cursor, nest->members[m], members[m]);
     }
 }
 
-/* Loads or stores the tile's partial results, which lie tile after tile in the order of the loops. */
+static void finish(const Tile *tile, const Cursor *outer) {
+    IrBuilder *ir = tile->lowering->ir;
+    const Nest *nest = tile->nest;
+    for (int point = 0; point < nest->accumulators; point++) {
+        Cursor cursor = *outer;
+        int slot = tile_enter_point(tile, &cursor, point, false);
+        if (slot < 0)
+            continue;
+        IrValue sum = tile->accumulators ? ir_read(ir, tile->accumulators[slot]) : IR_NONE;
+        tile_finish_point(tile, &cursor,
+                          nest->vector_axis >= tile->rank ? ir_reduce(ir, nest->tensor->reducer, sum) : sum);
+    }
+}
+
+Affine tile_partial_start(const Tile *tile, const Cursor *cursor) {
+    const Nest *nest = tile->nest;
+    Affine element = affine_constant(0);
+    int64_t stride = (int64_t)nest->accumulators * nest->lanes * MAX(nest->stage->dot.rows, 1);
+    int outermost = nest->first_outer_reduction < 0 ? nest->tile_entry : nest->first_outer_reduction;
+    for (int position = nest->tile_entry - 1; position > outermost; position--) {
+        if (nest->stage->loops[position].axis >= tile->rank)
+            continue;
+        element = affine_add(tile->lowering->symbols, element, cursor->counters[position], stride);
+        stride *= nest->stage->loops[position].extent;
+    }
+    return element;
+}
+
 static void transfer_partial(const Tile *tile, const Cursor *cursor, IrOp op) {
     Lowering *lowering = tile->lowering;
     const Nest *nest = tile->nest;
-    Affine element = affine_constant(0);
-    int64_t stride = (int64_t)nest->accumulators * nest->lanes;
-    for (int position = nest->tile_entry - 1; position > nest->first_outer_reduction; position--) {
-        if (nest->stage->loops[position].axis >= tile->rank)
-            continue;
-        element = affine_add(lowering->symbols, element, cursor->counters[position], stride);
-        stride *= nest->stage->loops[position].extent;
-    }
-    IrValue index = lower_affine(lowering, cursor, element);
+    IrValue index = lower_affine(lowering, cursor, tile_partial_start(tile, cursor));
     for (int slot = 0; slot < nest->accumulators; slot++) {
         IrValue variable = tile->accumulators[slot];
         if (variable == IR_NONE)
@@ -262,8 +262,7 @@ static void transfer_partial(const Tile *tile, const Cursor *cursor, IrOp op) {
     }
 }
 
-/* Whether the reduction loops outside the tile are at their first step, or at their last. */
-static IrValue outer_reduction_is_at(const Tile *tile, const Cursor *cursor, bool last) {
+IrValue tile_reduction_is_at(const Tile *tile, const Cursor *cursor, bool last) {
     Lowering *lowering = tile->lowering;
     const Nest *nest = tile->nest;
     IrValue all = ir_truth(lowering->ir, true);
@@ -288,7 +287,7 @@ static void start_accumulators(Tile *tile, const Cursor *outer) {
     for (int slot = 0; slot < nest->accumulators; slot++) {
         Cursor cursor = *outer;
         tile->accumulators[slot] = IR_NONE;
-        if (enter_point(tile, &cursor, slot, false) < 0)
+        if (tile_enter_point(tile, &cursor, slot, false) < 0)
             continue;
         int lanes = nest->vector_axis >= tile->rank ? nest->lanes : cursor.lanes;
         tile->accumulators[slot] = ir_variable(ir, nest->tensor->type, lanes);
@@ -305,14 +304,14 @@ static void compute_tile(Tile *tile, const Cursor *cursor) {
     bool is_partial = tile->nest->first_outer_reduction >= 0;
     start_accumulators(tile, cursor);
     if (is_partial) {
-        ir_if(ir, ir_unary(ir, TE_NOT, outer_reduction_is_at(tile, cursor, false)));
+        ir_if(ir, ir_unary(ir, TE_NOT, tile_reduction_is_at(tile, cursor, false)));
         transfer_partial(tile, cursor, IR_LOAD);
         ir_end(ir);
     }
-    Cursor inner = *cursor;
-    reduce(tile, &inner, tile->nest->tile_entry);
+    bool is_known = nest_knows_coefficients(tile->nest) && tile->nest->vector_axis < tile->rank;
+    tile_reduce(tile, cursor, is_known ? accumulate_known : accumulate);
     if (is_partial)
-        ir_if(ir, outer_reduction_is_at(tile, cursor, true));
+        ir_if(ir, tile_reduction_is_at(tile, cursor, true));
     finish(tile, cursor);
     if (is_partial) {
         ir_else(ir);
@@ -323,5 +322,5 @@ static void compute_tile(Tile *tile, const Cursor *cursor) {
 
 void lower_tile(Lowering *lowering, const Cursor *cursor) {
     Tile tile = {lowering, cursor->nest, cursor->nest->tensor->shape.rank, NULL};
-    dispatch(&tile, cursor, 0, tile.rank, compute_tile);
+    dispatch(&tile, cursor, 0, tile.rank, tile.nest->row ? compute_matrix_tile : compute_tile);
 }

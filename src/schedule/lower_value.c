@@ -110,9 +110,9 @@ static IrValue lower_load(const Point *point, const TeExpr *load, IrValue guard)
     for (int m = 0; point->members && m < nest->member_count; m++)
         if (nest->members[m] == load->index)
             return point->members[m];
-    for (int p = 0; p < nest->stage->pack_count; p++)
-        if (nest->stage->packs[p].tensor == load->index)
-            return lower_packed_load(point->lowering, point->cursor, &nest->packs[p], 1);
+    const PackLayout *layout = nest_pack_of(nest, load);
+    if (layout)
+        return lower_packed_load(point->lowering, point->cursor, layout, 1);
     return load_at(point, load->index, locate(point, load, guard, false), guard);
 }
 
@@ -200,6 +200,13 @@ IrValue lower_adjacent_terms(Lowering *lowering, const Cursor *cursor, const TeE
     }
     first.terms = size;
     return load_at(&point, load->index, first, guard);
+}
+
+IrAddress lower_load_address(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {
+    Point point = point_at(lowering, cursor);
+    Location location = locate(&point, load, ir_truth(lowering->ir, true), false);
+    return lower_address(lowering, cursor, lowering->plan->tensors[load->index].storage, location.element,
+                         location.extra);
 }
 
 IrValue lower_is_inside(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {

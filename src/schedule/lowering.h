@@ -9,6 +9,7 @@ typedef struct {
     Symbols *symbols;
     IrBuilder *ir;
     Symbol *lane_symbols[SCHEDULE_MAX_LANES + 1]; /* by the number of active lanes */
+    IrValue matrix_owner; /* a variable: the host whose shapes the matrix registers have, or -1 */
 } Lowering;
 
 /* A position inside a nest's loops. Code that goes deeper works on a copy. */
@@ -58,6 +59,8 @@ void lower_pack(Lowering *lowering, const Cursor *cursor, const PackLayout *layo
 /* One step's share of the prefetches of the pack's next block. `cursor` is just outside the unrolled loops.
  */
 void lower_block_prefetch(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
+/* Where the cursor reads the pack. */
+IrAddress lower_pack_address(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
 /* One element in each lane, or a word of all the layout's `terms`. */
 IrValue lower_packed_load(Lowering *lowering, const Cursor *cursor, const PackLayout *layout, int terms);
 
@@ -89,6 +92,8 @@ IrValue lower_value_where(Lowering *lowering, const Cursor *cursor, const TeExpr
  * IR_NONE unless they lie together, and the whole word may be read. */
 IrValue lower_adjacent_terms(Lowering *lowering, const Cursor *cursor, const TeExpr *load, int terms,
                              IrValue guard);
+/* Of a load whose indices are affine. */
+IrAddress lower_load_address(Lowering *lowering, const Cursor *cursor, const TeExpr *load);
 /* Whether a load's indices are inside the tensor's window. */
 IrValue lower_is_inside(Lowering *lowering, const Cursor *cursor, const TeExpr *load);
 /* A load that gives zero where its indices leave the tensor's window. */

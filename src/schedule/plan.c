@@ -24,6 +24,9 @@ tn_status plan_choose(Arena *arena, const Schedule *schedule, PlanChooser *choos
         if (plan_nest(plan, plan->nests[n], chooser, err) != TN_OK)
             return error_context(err, "stage %s", plan->nests[n]->tensor->name);
     TRY(plan_assign_storage(plan, err));
+    for (int n = 0; n < plan->nest_count; n++)
+        if (plan->nests[n]->row && plan_check_matrices(plan, plan->nests[n], err) != TN_OK)
+            return error_context(err, "stage %s", plan->nests[n]->tensor->name);
     plan_find_overwrites(plan);
     return TN_OK;
 }

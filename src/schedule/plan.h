@@ -8,6 +8,7 @@
 #include "schedule/dots.h"
 #include "schedule/kernel_info.h"
 #include "schedule/schedule.h"
+#include "schedule/target.h"
 
 enum { PLAN_MAX_CLASSES = 6 };
 
@@ -34,9 +35,10 @@ typedef struct {
 typedef struct {
     const Pack *pack;
     int storage;
-    int terms;      /* of a dot product, which lie together inside all the loops; otherwise 1 */
-    int loop_count; /* the loops that index it, outermost first; those of the nest's hosts may be among them
-                     */
+    int terms; /* of a dot product, which lie together inside all the loops; otherwise 1 */
+    int depth; /* of a matrix, whose rows lie together just outside the vector; otherwise 1 */
+    /* The loops that index it, outermost first; those of the nest's hosts may be among them. */
+    int loop_count;
     struct PackLoop {
         const Loop *loop;
         Symbol *symbol;
@@ -105,6 +107,7 @@ struct Nest {
     Symbol *symbols[SCHEDULE_MAX_LOOPS];
     int64_t strides[SCHEDULE_MAX_LOOPS];
     Symbol *term; /* of a dot product, or null */
+    Symbol *row;  /* of a matrix, or null */
 
     int tile_entry, first_unrolled;
     int vector_axis;           /* or -1 */
@@ -113,7 +116,7 @@ struct Nest {
     int unrolled_points;       /* the product of the unrolled extents */
     int variants;              /* the product of the class counts */
     int first_outer_reduction; /* the position of the first reduction loop outside the tile, or -1 */
-    int partial_storage;       /* for the tiles' partial results, if there is such a loop */
+    int partial_storage;       /* for the tiles' partial results, if there is such a loop, or a matrix */
     PackLayout packs[SCHEDULE_MAX_PACKS];
 };
 
@@ -180,6 +183,19 @@ bool nest_knows_coefficients(const Nest *nest);
 
 /* Whether the host may make these dot products. It must have no vector over a reduction axis, too. */
 bool nest_can_dot(const Nest *nest, Dot dot);
+
+/* Whether the factors allow matrices with these axes. The three after it are for a `dot` that they allow. */
+bool nest_can_use_matrices(Plan *plan, const Nest *nest, Dot dot);
+const TeExpr *nest_row_factor(const Nest *nest, Dot dot);
+const TeExpr *nest_column_factor(const Nest *nest, Dot dot);
+/* The dimensions that the vector may run over, as bits. */
+uint32_t nest_column_axes(const Nest *nest, Dot dot);
+
+/* The target's instruction for the nest's matrices; DOT_KIND_COUNT if it has none, or the nest has none. */
+DotKind nest_matrix_kind(const Nest *nest, const Target *target);
+
+/* The pack that the host reads `expr` from, or null. */
+const PackLayout *nest_pack_of(const Nest *nest, const TeExpr *expr);
 
 /* Whether the host may read this operand from a pack. */
 bool nest_can_pack(const Nest *nest, const Access *access);

@@ -26,3 +26,6 @@ MUST_USE tn_status plan_assign_storage(Plan *plan, Error *err);
 
 /* Sets the info's `overwritten_by`, once storage is assigned. */
 void plan_find_overwrites(Plan *plan);
+
+/* matrix.c: for a nest that multiplies matrices, once all memory is assigned. */
+MUST_USE tn_status plan_check_matrices(Plan *plan, const Nest *nest, Error *err);

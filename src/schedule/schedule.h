@@ -41,6 +41,9 @@ typedef struct {
 typedef struct {
     int axis;
     int size; /* 1, 2 or 4; 0 for a stage that makes no dot products */
+    /* With `rows` above 0, one step multiplies matrices: that many values of `row_axis`, by the vector's
+     * lanes, over `depth` groups of terms. The loops of both axes then count such steps. */
+    int row_axis, rows, depth;
 } Dot;
 
 typedef struct {
@@ -69,7 +72,10 @@ static inline bool stage_has_loops(const StageSchedule *stage) {
 
 /* How many values of the axis one step of its innermost loop covers. */
 static inline int stage_step(const StageSchedule *stage, int axis) {
-    return stage->dot.size > 0 && axis == stage->dot.axis ? stage->dot.size : 1;
+    Dot dot = stage->dot;
+    if (dot.size > 0 && axis == dot.axis)
+        return dot.rows > 0 ? dot.size * dot.depth : dot.size;
+    return dot.rows > 0 && axis == dot.row_axis ? dot.rows : 1;
 }
 
 /* The position of the first loop of this kind or of a later one. */

@@ -133,10 +133,11 @@ static tn_status lay_out_pack(Plan *plan, Nest *nest, PackLayout *layout, Error 
     layout->terms = dot.size > 0 && (access->load->axes >> dot.axis & 1) ? dot.size : 1;
     if (layout->terms > 1 && layout->terms * dtype_info(access->load->type)->bytes > DOT_WORD_BYTES)
         return error_set(err, "its terms of one dot product do not fit in 32 bits");
+    layout->depth = nest->row && layout->terms > 1 ? dot.depth : 1;
     int64_t elements = layout->terms;
     for (int i = layout->loop_count - 1; i >= 0; i--) {
         const Loop *loop = layout->loops[i].loop;
-        int64_t extent = loop->kind == LOOP_VECTOR ? nest->lanes : loop->extent;
+        int64_t extent = loop->kind == LOOP_VECTOR ? (int64_t)nest->lanes * layout->depth : loop->extent;
         if (extent > SHAPE_MAX_ELEMENTS / elements)
             return error_set(err, "it is too large");
         layout->loops[i].stride = elements;
@@ -158,10 +159,10 @@ static tn_status assign_nest_buffers(Plan *plan, Nest *nest, Error *err) {
             return error_context(err, "pack of %s",
                                  plan->program->tensors[nest->stage->packs[p].tensor].name);
     }
-    if (nest->first_outer_reduction < 0)
+    if (nest->first_outer_reduction < 0 && !nest->row)
         return TN_OK;
-    double elements = (double)nest->accumulators * nest->lanes;
-    for (int position = nest->first_outer_reduction; position < nest->tile_entry; position++)
+    double elements = (double)nest->accumulators * nest->lanes * MAX(nest->stage->dot.rows, 1);
+    for (int position = nest->first_outer_reduction; position >= 0 && position < nest->tile_entry; position++)
         if (nest->stage->loops[position].axis < nest->tensor->shape.rank)
             elements *= (double)nest->stage->loops[position].extent;
     if (elements > (double)SHAPE_MAX_ELEMENTS)

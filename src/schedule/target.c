@@ -105,6 +105,8 @@ static tn_status read_fields(const cJSON *object, Target *target, Error *err) {
 }
 
 static int widest_form(Arena *arena, const Target *target, const DotInfo *info) {
+    if (info->slow_with && *filter_features(arena, info->slow_with, target->features, true))
+        return 0;
     for (const struct DotForm *form = info->forms; form < info->forms + DOT_MOST_FORMS; form++)
         if (form->features && !*filter_features(arena, form->features, target->features, false))
             return MIN(form->bytes, target->vector_bytes);

@@ -1,6 +1,7 @@
 #include "schedule/text.h"
 
 #include "base/json.h"
+#include "schedule/dots.h"
 #include "te/text.h"
 
 #include <limits.h>
@@ -65,7 +66,27 @@ static tn_status parse_dot(const TeTensor *tensor, const cJSON *object, Dot *dot
     if (!g_regex_match_simple("\\A[^:]+:[124]\\z", text, G_REGEX_RAW, 0))
         return error_set(err, "\"dot\" is \"%s\", and must be AXIS:1, AXIS:2 or AXIS:4", text);
     TRY(parse_loop(tensor, text, &loop, err));
-    *dot = (Dot){loop.axis, (int)loop.extent};
+    *dot = (Dot){.axis = loop.axis, .size = (int)loop.extent};
+    return TN_OK;
+}
+
+/* "row_axis:rows axis:depth". */
+static tn_status parse_matrix(const TeTensor *tensor, const cJSON *object, Dot *dot, Error *err) {
+    const char *text;
+    Loop sides[2] = {0};
+    TRY(json_string(object, "matrix", &text, err));
+    g_auto(GStrv) words = g_strsplit(text, " ", -1);
+    for (int side = 0; side < 2 && g_strv_length(words) == 2; side++)
+        TRY(parse_loop(tensor, words[side], &sides[side], err));
+    if (dot->size == 0 || sides[0].kind != LOOP_SERIAL || sides[1].kind != LOOP_SERIAL ||
+        sides[0].axis >= tensor->shape.rank || sides[1].axis != dot->axis ||
+        MAX(sides[0].extent, sides[1].extent) > MATRIX_SIDE)
+        return error_set(
+            err,
+            "\"matrix\" is \"%s\", and must be DIMENSION:ROWS AXIS:DEPTH, with the axis of \"dot\" "
+            "and sizes up to %d",
+            text, MATRIX_SIDE);
+    *dot = (Dot){dot->axis, dot->size, sides[0].axis, (int)sides[0].extent, (int)sides[1].extent};
     return TN_OK;
 }
 
@@ -93,11 +114,11 @@ static tn_status parse_packs(const TeProgram *program, const cJSON *packs, Stage
 
 static tn_status parse_stage(const TeProgram *program, int tensor, const cJSON *object, StageSchedule *stage,
                              Error *err) {
-    static const char *const KEYS[][8] = {
-        [PLACE_ROOT] = {"stage", "place", "loops", "dot", "packs"},
+    static const char *const KEYS[][9] = {
+        [PLACE_ROOT] = {"stage", "place", "loops", "dot", "matrix", "packs"},
         [PLACE_INLINE] = {"stage", "place"},
         [PLACE_EPILOGUE] = {"stage", "place", "host"},
-        [PLACE_INSIDE] = {"stage", "place", "host", "level", "loops", "dot", "packs"},
+        [PLACE_INSIDE] = {"stage", "place", "host", "level", "loops", "dot", "matrix", "packs"},
     };
     const char *word;
     TRY(json_string(object, "place", &word, err));
@@ -114,6 +135,8 @@ static tn_status parse_stage(const TeProgram *program, int tensor, const cJSON *
         TRY(parse_loops(&program->tensors[tensor], object, stage, err));
     if (cJSON_HasObjectItem(object, "dot"))
         TRY(parse_dot(&program->tensors[tensor], object, &stage->dot, err));
+    if (cJSON_HasObjectItem(object, "matrix"))
+        TRY(parse_matrix(&program->tensors[tensor], object, &stage->dot, err));
     const cJSON *packs = cJSON_GetObjectItemCaseSensitive(object, "packs");
     return packs ? parse_packs(program, packs, stage, err) : TN_OK;
 }
@@ -191,6 +214,11 @@ static void print_loops(const TeTensor *tensor, const StageSchedule *stage, cJSO
         return;
     g_string_printf(text, "%s:%d", te_axis_name(tensor, stage->dot.axis), stage->dot.size);
     cJSON_AddStringToObject(object, "dot", text->str);
+    if (stage->dot.rows == 0)
+        return;
+    g_string_printf(text, "%s:%d %s:%d", te_axis_name(tensor, stage->dot.row_axis), stage->dot.rows,
+                    te_axis_name(tensor, stage->dot.axis), stage->dot.depth);
+    cJSON_AddStringToObject(object, "matrix", text->str);
 }
 
 static void print_packs(const TeProgram *program, const StageSchedule *stage, cJSON *list) {

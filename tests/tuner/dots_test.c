@@ -7,8 +7,9 @@
 #include "tuner/default.h"
 #include "tuner/mutate.h"
 
-static const char *const TARGETS[] = {"llvm-avx512+vnni+bf16", "llvm-avx512", "llvm-avx2+vnni", "llvm-avx2",
-                                      "llvm-neon+dotprod+bf16"};
+static const char *const TARGETS[] = {"llvm-avx512+vnni+bf16",  "llvm-avx512",
+                                      "llvm-avx2+vnni",         "llvm-avx2",
+                                      "llvm-neon+dotprod+bf16", "llvm-avx512+vnni+amx"};
 
 /* A and B stand for the factors' types, and S for the sum's. */
 static const char *const TASKS[] = {
@@ -56,13 +57,17 @@ static void **extreme_inputs(Arena *arena, const TeProgram *task, GRand *random)
     return inputs;
 }
 
+static guint32 seed_of_run(void) {
+    const char *wanted = g_getenv("PROPERTY_SEED");
+    return wanted ? (guint32)g_ascii_strtoull(wanted, NULL, 10) : 1;
+}
+
 /* The rules draw for the real target. Where the processor lacks its instructions, their expansion runs. */
 START_TEST(drawn_schedules_are_exact_at_extreme_values) {
     enum { DRAWS = 2, MUTATIONS = 3 };
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GArray) cases = g_array_new(false, false, sizeof(KernelCase));
-    const char *wanted_seed = g_getenv("PROPERTY_SEED");
-    guint32 seed = wanted_seed ? (guint32)g_ascii_strtoull(wanted_seed, NULL, 10) : 1;
+    guint32 seed = seed_of_run();
     g_autoptr(GRand) random = g_rand_new_with_seed(seed * G_N_ELEMENTS(TARGETS) + (guint32)_i);
     Target target, runnable = runnable_target(TARGETS[_i]);
     Error err;
@@ -93,6 +98,59 @@ START_TEST(drawn_schedules_are_exact_at_extreme_values) {
     check_kernels(&runnable, &g_array_index(cases, KernelCase, 0), (int)cases->len);
 }
 
+static const char *const MATRIX_TASKS[] = {
+    "input a: A[37, 96]\n const b: B[96, 41]\n output y[i:37, j:41] = sum(k:96) S(a[i, k]) * S(b[k, j])",
+    "input a: A[2, 19, 24]\n input b: B[2, 21, 24]\n"
+    "s[n:2, i:19, j:21] = sum(k:24) S(b[n, j, k]) * S(a[n, i, k])\n output y[n:2, i:19, j:21] = s[n, i, j] + S(j)",
+    "input a: A[6, 35, 8]\n const b: B[3, 3, 8, 19]\n"
+    "p[h:8, v:38, c:8] = select(h >= 1 && h < 7 && v >= 1 && v < 36, a[h - 1, v - 1, c], A(0))\n"
+    "output y[h:3, v:18, k:19] = sum(r:3, s:3, c:8) S(p[2 * h + r, 2 * v + s, c]) * S(b[r, s, c, k])",
+    /* Two products, whose matrices have different shapes. */
+    "input a: A[20, 32]\n const b: B[32, 24]\n const c: B[24, 9]\n"
+    "s[i:20, j:24] = sum(k:32) S(a[i, k]) * S(b[k, j])\n t[i:20, j:24] = A(select(s[i, j] > S(0), S(j), S(i)))\n"
+    "output y[i:20, m:9] = sum(j:24) S(t[i, j]) * S(c[j, m])",
+};
+
+static const Plan *draw_matrices(const Space *space, Arena *arena, int mutations) {
+    for (;;) {
+        const Plan *plan = space_sample(space, arena, 0);
+        for (int m = 0; plan && m < mutations; m++)
+            plan = mutate(space, arena, plan, plan->schedule, &(const char *){NULL});
+        for (int n = 0; plan && n < plan->nest_count; n++)
+            if (plan->nests[n]->row)
+                return plan;
+    }
+}
+
+/* With the instructions where this processor has them, and with their expansion on any. */
+START_TEST(drawn_matrices_are_exact_at_extreme_values) {
+    enum { DRAWS = 3, MUTATIONS = 4 };
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GArray) cases = g_array_new(false, false, sizeof(KernelCase));
+    guint32 seed = seed_of_run();
+    g_autoptr(GRand) random = g_rand_new_with_seed(2 * seed + (guint32)_i);
+    Target target, runnable = runnable_target(_i ? "llvm-avx2" : "llvm-avx512+amx");
+    Error err;
+    ASSERT_OK(target_resolve("llvm-avx512+amx", &target, &err));
+    for (size_t n = 0; n < G_N_ELEMENTS(MATRIX_TASKS) * G_N_ELEMENTS(TYPES); n++) {
+        const char *const *types = TYPES[n / G_N_ELEMENTS(MATRIX_TASKS)];
+        if (g_str_equal(types[0], "i16"))
+            continue;
+        const TeProgram *task = task_of(arena, MATRIX_TASKS[n % G_N_ELEMENTS(MATRIX_TASKS)], types);
+        const Space *space = space_new(arena, task, &target, 2, random);
+        for (int drawn = 0; drawn < DRAWS; drawn++) {
+            KernelCase one = {task,
+                              schedule_print(arena, draw_matrices(space, arena, drawn * MUTATIONS)->schedule),
+                              arena_printf(arena, "seed %u, case %zu", seed, n),
+                              extreme_inputs(arena, task, random),
+                              1e-5,
+                              TUNED_KERNEL_OK};
+            g_array_append_val(cases, one);
+        }
+    }
+    check_kernels(&runnable, &g_array_index(cases, KernelCase, 0), (int)cases->len);
+}
+
 static int count_matches(const char *pattern, const char *text) {
     g_auto(GStrv) parts = g_regex_split_simple(pattern, text, G_REGEX_MULTILINE, 0);
     return MAX((int)g_strv_length(parts) - 1, 0);
@@ -113,6 +171,7 @@ static const struct {
     int types;
     const char *instruction;
 } LOOPS[] = {
+    {"llvm-avx512+amx", 0, "tdpbusd\\t"}, {"llvm-avx512+amx", 5, "tdpbf16ps\\t"},
     {"llvm-avx512+vnni", 0, "vpdpbusd\\t.*zmm"},   {"llvm-avx512+vnni", 1, "vpdpbusd\\t.*zmm"},
     {"llvm-avx512", 0, "vpmaddwd\\t.*zmm"},        {"llvm-avx512+bf16", 5, "vdpbf16ps\\t.*zmm"},
     {"llvm-avx2+vnni", 0, "vpdpbusd\\t.*ymm"},     {"llvm-avx2", 0, "vpmaddwd\\t.*ymm"},
@@ -121,7 +180,7 @@ static const struct {
 };
 
 START_TEST(default_loops_use_the_instruction_and_spill_nothing) {
-    enum { LEAST_PRODUCTS = 8 };
+    int least_products = strstr(LOOPS[_i].target, "amx") ? 4 : 8;
     g_autoptr(Arena) arena = arena_new();
     Target target;
     Error err;
@@ -140,7 +199,7 @@ START_TEST(default_loops_use_the_instruction_and_spill_nothing) {
     ASSERT_OK(codegen_compile(&request, &code, &info, &err));
     g_autofree char *assembly = g_strndup(g_bytes_get_data(code, NULL), g_bytes_get_size(code));
     g_autofree char *loop = hottest_block(assembly, LOOPS[_i].instruction);
-    ck_assert_msg(count_matches(LOOPS[_i].instruction, loop) >= LEAST_PRODUCTS, "%s", request.schedule);
+    ck_assert_msg(count_matches(LOOPS[_i].instruction, loop) >= least_products, "%s", request.schedule);
     ck_assert_msg(
         count_matches("mm.*\\(%r[sb]p\\)|\\(%r[sb]p\\).*mm|\\t(?:ld|st)\\w*\\tq.*\\[(?:sp|x29)", loop) == 0,
         "%s", request.schedule);
@@ -157,6 +216,9 @@ static const char *const ILLEGAL[][3] = {
     {"u8", "\"loops\":\"i:4 k:3\",\"dot\":\"k:4\"", "cover 12 of 16"},
     {"u8", "\"loops\":\"i:4 k:4:vector\",\"dot\":\"k:4\"", "over a dimension"},
     {"i16", "\"loops\":\"i:4 k:4\",\"dot\":\"k:4\"", "fit in 32 bits"},
+    {"u8", "\"loops\":\"k:4\",\"matrix\":\"i:4 k:4\"", "DIMENSION:ROWS AXIS:DEPTH"},
+    {"u8", "\"loops\":\"\",\"dot\":\"k:4\",\"matrix\":\"i:17 k:4\"", "sizes up to 16"},
+    {"u8", "\"loops\":\"\",\"dot\":\"k:4\",\"matrix\":\"i:4 k:4\"", "a matrix needs"},
     {"u32", "\"loops\":\"i:4 k:16\",\"dot\":\"k:1\"", "widened values"},
 };
 
@@ -177,6 +239,7 @@ START_TEST(an_illegal_dot_is_refused_with_its_cause) {
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, drawn_schedules_are_exact_at_extreme_values, 0, G_N_ELEMENTS(TARGETS));
+    tcase_add_loop_test(tests, drawn_matrices_are_exact_at_extreme_values, 0, 2);
     tcase_add_loop_test(tests, default_loops_use_the_instruction_and_spill_nothing, 0, G_N_ELEMENTS(LOOPS));
     tcase_add_loop_test(tests, an_illegal_dot_is_refused_with_its_cause, 0, G_N_ELEMENTS(ILLEGAL));
 }
