@@ -40,6 +40,7 @@ static Dialect dialect_of(const Target *target) {
     /* Each feature with "avx" in its name implies AVX, and those of AVX-512 imply F16C. */
     int masked_bytes = strstr(target->features, "avx") ? 4 : 0;
     return (Dialect){.least_masked_bytes = strstr(target->features, "avx512bw") ? 1 : masked_bytes,
+                     .has_bf16_conversion = strstr(target->features, "avx512bf16"),
                      .vector_constraint = "=v,0",
                      .dots = target->dots,
                      .has_half_conversion =

@@ -162,37 +162,19 @@ static LLVMValueRef emit_splat(const Frame *frame, const IrInstruction *in, LLVM
                                   emit_ramp(frame->emitter, DTYPE_I32, in->lanes, 0, 0), "");
 }
 
-static bool is_one(const Frame *frame, IrValue value) {
-    const IrInstruction *in = &frame->ir->instructions[value];
-    return in->op == IR_SPLAT ? is_one(frame, in->args[0]) : in->op == IR_CONSTANT && in->value.real == 1;
-}
-
-/* The x of an f32 `exp(x) + 1`, as in a sigmoid; or IR_NONE. */
-static IrValue exponent_plus_one(const Frame *frame, const IrInstruction *in) {
-    for (int side = 0; in->apply == TE_ADD && in->type == DTYPE_F32 && side < 2; side++) {
-        const IrInstruction *term = &frame->ir->instructions[in->args[side]];
-        if (term->op == IR_APPLY && term->apply == TE_EXP && is_one(frame, in->args[1 - side]))
-            return term->args[0];
-    }
-    return IR_NONE;
-}
-
 static LLVMValueRef emit_apply(const Frame *frame, const IrInstruction *in, LLVMValueRef args[]) {
     DType operands = frame->ir->instructions[in->args[0]].type;
     if (in->apply == TE_SELECT)
         return LLVMBuildSelect(frame->builder, args[0], args[1], args[2], "");
-    LLVMValueRef quantised = emit_quantiser(frame->emitter, frame->ir, frame->values, in);
-    if (quantised)
-        return quantised;
+    LLVMValueRef joined = emit_idiom(&(Emitted){frame->emitter, frame->ir->instructions, frame->values}, in);
+    if (joined)
+        return joined;
     if (in->apply == TE_CAST)
         return emit_cast(frame->emitter, operands, in->type, args[0]);
     if (in->apply == TE_BITCAST)
         return LLVMBuildBitCast(frame->builder, args[0], emit_type(frame->emitter, in->type, in->lanes), "");
     if (frame->decides_step[in - frame->ir->instructions])
         return emit_unfused(frame->emitter, in->apply, operands, args[0], args[1]);
-    IrValue exponent = exponent_plus_one(frame, in);
-    if (exponent != IR_NONE)
-        return emit_exp_plus_one(frame->emitter, frame->values[exponent]);
     return emit_operation(frame->emitter, in->apply, operands, args[0], args[1]);
 }
 

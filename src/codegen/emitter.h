@@ -11,6 +11,7 @@ typedef struct {
     /* Of an element, or 0 for none. For a narrower one, LLVM would branch on each lane. */
     int least_masked_bytes;
     bool has_half_conversion;      /* without it, LLVM would call the compiler's own library */
+    bool has_bf16_conversion;      /* x86's, which takes subnormal numbers as zero */
     bool extremes_keep_nan;        /* the minimum and maximum instructions give NaN if either operand is */
     const char *vector_constraint; /* for inline assembly */
     const DotRow *dots;
@@ -65,11 +66,23 @@ bool is_short_integer(DType type);
 /* Holds an f32 to where its sum with `zero` is in the range of such an integer. NaN makes that sum 0. */
 LLVMValueRef emit_saturation(const Emitter *emitter, DType type, LLVMValueRef value, LLVMValueRef zero);
 
-/* quantisers.c */
+/* idioms.c and quantisers.c */
 
-/* An IR_APPLY that ends a quantiser or reads one back; null for any other. `values` are by IrValue. */
-LLVMValueRef emit_quantiser(const Emitter *emitter, const IrFunction *function, const LLVMValueRef values[],
-                            const IrInstruction *in);
+/* A function so far, by IrValue. */
+typedef struct {
+    const Emitter *emitter;
+    const IrInstruction *all;
+    const LLVMValueRef *values;
+} Emitted;
+
+static inline bool ir_applies(const IrInstruction *in, TeOp op) {
+    return in->op == IR_APPLY && in->apply == op;
+}
+
+/* An IR_APPLY that ends a few operations which are quicker together; null for any other. */
+LLVMValueRef emit_idiom(const Emitted *emitted, const IrInstruction *in);
+/* The same for one that ends a quantiser, or reads one back. */
+LLVMValueRef emit_quantiser(const Emitted *emitted, const IrInstruction *in);
 
 /* dots.c */
 
@@ -87,6 +100,11 @@ LLVMValueRef emit_narrow(const Emitter *emitter, DType to, LLVMValueRef value);
 LLVMValueRef emit_math(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b);
 /* The same value as exp(x) + 1 in f32, with no care for results of exp that the sum would lose. */
 LLVMValueRef emit_exp_plus_one(const Emitter *emitter, LLVMValueRef x);
+/* erf(x) + 1, within 3e-7. */
+LLVMValueRef emit_erf_plus_one(const Emitter *emitter, LLVMValueRef x);
+/* exp(x), but 0 below `least`, which is no less than this. */
+enum { EXP_LEAST_CUTOFF = -86 };
+LLVMValueRef emit_exp_from(const Emitter *emitter, LLVMValueRef x, LLVMValueRef least);
 
 /* functions64.c */
 

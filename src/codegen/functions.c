@@ -93,6 +93,13 @@ LLVMValueRef emit_exp_plus_one(const Emitter *emitter, LLVMValueRef x) {
     return apply(m, TE_ADD, moderate_exp(m, x), real(m, 1));
 }
 
+LLVMValueRef emit_exp_from(const Emitter *emitter, LLVMValueRef x, LLVMValueRef least) {
+    const Math *m = &(Math){emitter, emitter->builder, value_lanes(x)};
+    LLVMValueRef result =
+        moderate_exp(m, apply(m, TE_MAX, apply(m, TE_MIN, x, real(m, 89)), real(m, EXP_LEAST_CUTOFF)));
+    return choose(m, apply(m, TE_LT, x, least), real(m, 0), result);
+}
+
 static LLVMValueRef vector_log(const Math *m, LLVMValueRef x) {
     /* log(f) / s in s * s, where s = (f - 1) / (f + 1), for f between the roots of 1/2 and 2 */
     static const double LOG[] = {0.295802772, 0.399887733, 0.666666851, 2};
@@ -142,6 +149,25 @@ static LLVMValueRef vector_erf(const Math *m, LLVMValueRef x) {
     LLVMValueRef far =
         apply(m, TE_SUB, real(m, 1), moderate_exp(m, polynomial(m, t, FAR, G_N_ELEMENTS(FAR))));
     return odd_function(m, x, 1, NEAR, G_N_ELEMENTS(NEAR), far);
+}
+
+/* Beside 1, only erf's absolute error counts, so one formula serves on both sides of |x| = 1. Both
+ * polynomials minimise the largest error of the result. */
+LLVMValueRef emit_erf_plus_one(const Emitter *emitter, LLVMValueRef x) {
+    /* log2(erfc(t)) / t for t from 0 to 4, and 2^r for |r| <= 1/2 */
+    static const double TAIL[] = {0.000100088048, -0.000460824343, -0.00230381881, 0.0294540844,
+                                  -0.148964419,   -0.918328488,    -1.62791374};
+    static const double POWER[] = {0.00132647424, 0.00967152224, 0.055507338, 0.240222419, 0.693146978, 1};
+    const Math *m = &(Math){emitter, emitter->builder, value_lanes(x)};
+    LLVMValueRef t = apply(m, TE_MIN, apply(m, TE_ABS, x, x), real(m, 4));
+    LLVMValueRef slope = polynomial(m, t, TAIL, G_N_ELEMENTS(TAIL)),
+                 rounder = real(m, 0x1.8p23 + EXPONENT_BIAS);
+    LLVMValueRef shifted = multiply_add(m, slope, t, rounder);
+    LLVMValueRef r = multiply_add(m, slope, t, apply(m, TE_SUB, rounder, shifted));
+    LLVMValueRef tail = apply(m, TE_MUL, polynomial(m, r, POWER, G_N_ELEMENTS(POWER)),
+                              power_of_two(m, bits_as(m, DTYPE_I32, shifted)));
+    LLVMValueRef parts[] = {apply(m, TE_SUB, real(m, 1), tail), x};
+    return apply(m, TE_ADD, emit_simple_intrinsic(emitter, "llvm.copysign", parts, 2), real(m, 1));
 }
 
 static LLVMValueRef vector_expm1(const Math *m, LLVMValueRef x) {

@@ -16,27 +16,23 @@ typedef struct {
     LLVMValueRef operand, zero;
 } Quantiser;
 
-static bool applies(const IrInstruction *in, TeOp op) {
-    return in->op == IR_APPLY && in->apply == op;
-}
-
 static bool is_zero_point(const Quantiser *q, IrValue value) {
     const IrInstruction *in = &q->all[value];
     return in->op == IR_SPLAT ? is_zero_point(q, in->args[0])
-                              : applies(in, TE_CAST) && is_short_integer(q->all[in->args[0]].type);
+                              : ir_applies(in, TE_CAST) && is_short_integer(q->all[in->args[0]].type);
 }
 
 static bool match(Quantiser *q, const IrInstruction *in) {
-    if (!applies(in, TE_CAST) || !is_short_integer(in->type) || q->all[in->args[0]].type != DTYPE_F32)
+    if (!ir_applies(in, TE_CAST) || !is_short_integer(in->type) || q->all[in->args[0]].type != DTYPE_F32)
         return false;
     const IrInstruction *steps = &q->all[in->args[0]];
     q->type = in->type;
     q->zero = emit_constant(q->emitter, DTYPE_F32, in->lanes, (Scalar){0});
-    if (applies(steps, TE_ADD) && is_zero_point(q, steps->args[1])) {
+    if (ir_applies(steps, TE_ADD) && is_zero_point(q, steps->args[1])) {
         q->zero = q->values[steps->args[1]];
         steps = &q->all[steps->args[0]];
     }
-    q->operand = applies(steps, TE_ROUND) ? q->values[steps->args[0]] : NULL;
+    q->operand = ir_applies(steps, TE_ROUND) ? q->values[steps->args[0]] : NULL;
     return q->operand != NULL;
 }
 
@@ -58,17 +54,17 @@ static LLVMValueRef as_integer(const Quantiser *q) {
                      LLVMBuildAdd(builder, bits, LLVMBuildFPToSI(builder, q->zero, type, ""), ""));
 }
 
-LLVMValueRef emit_quantiser(const Emitter *emitter, const IrFunction *function, const LLVMValueRef values[],
-                            const IrInstruction *in) {
-    Quantiser q = {.emitter = emitter, .all = function->instructions, .values = values};
+LLVMValueRef emit_quantiser(const Emitted *emitted, const IrInstruction *in) {
+    const Emitter *emitter = emitted->emitter;
+    Quantiser q = {.emitter = emitter, .all = emitted->all, .values = emitted->values};
     if (match(&q, in))
         return as_integer(&q);
-    bool subtracts = applies(in, TE_SUB) && is_zero_point(&q, in->args[1]);
+    bool subtracts = ir_applies(in, TE_SUB) && is_zero_point(&q, in->args[1]);
     const IrInstruction *widened = subtracts ? &q.all[in->args[0]] : in;
-    if (in->type != DTYPE_F32 || !applies(widened, TE_CAST) || !match(&q, &q.all[widened->args[0]]))
+    if (in->type != DTYPE_F32 || !ir_applies(widened, TE_CAST) || !match(&q, &q.all[widened->args[0]]))
         return NULL;
     LLVMValueRef excess = LLVMBuildFSub(emitter->builder, shifter(&q), q.zero, "");
     if (subtracts)
-        excess = LLVMBuildFAdd(emitter->builder, excess, values[in->args[1]], "");
+        excess = LLVMBuildFAdd(emitter->builder, excess, q.values[in->args[1]], "");
     return LLVMBuildFSub(emitter->builder, shifted(&q), excess, "");
 }

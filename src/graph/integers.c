@@ -80,9 +80,12 @@ static const TeExpr *centred_sum(Graph *graph, const Node *node, const Quantised
         parts[1] = te_binary(arena, TE_MUL, sum_of(graph, node, a->operand, false),
                              access_tabulate(graph, &node->shape, b->zero));
     const TeExpr *sum = sum_of(graph, node, te_binary(arena, TE_MUL, a->operand, b->operand), true);
-    for (int i = 0; i < 2; i++)
-        sum = parts[i] ? te_binary(arena, TE_SUB, sum, parts[i]) : sum;
-    return sum;
+    const TeExpr *excess =
+        parts[0] && parts[1] ? te_binary(arena, TE_ADD, parts[0], parts[1]) : parts[!parts[0]];
+    if (!excess || access_is_constant(graph, excess))
+        return excess ? te_binary(arena, TE_SUB, sum, excess) : sum;
+    /* A stage is fused with what it reads last. */
+    return te_binary(arena, TE_ADD, te_unary(arena, TE_NEG, excess), sum);
 }
 
 static bool has_constant_integers(const Graph *graph, const Factor *factor) {

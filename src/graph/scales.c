@@ -106,11 +106,20 @@ static void take_place(Node *node, Node *by) {
     graph_replace(node, by);
 }
 
+/* The 1 in a GELU is no weight, and as a literal it allows a cheaper erf. */
+static bool completes_erf(const Graph *graph, const Operation *term) {
+    const Node *constant = term->constant->op == TE_LOAD ? graph_loaded(graph, term->constant) : NULL;
+    return term->value->kind == NODE_STAGE && term->value->stage.body->op == TE_ERF && constant &&
+           shape_elements(&constant->shape) == 1 && node_element(constant, 0).real == 1;
+}
+
 /* (x * w + a) + b is x * w + (a + b). */
 static void fold_term(Graph *graph, Node *node, const Operation *term) {
     Operation bias;
     if (is_contraction(graph, term->value))
         node->label = "bias";
+    if (completes_erf(graph, term))
+        set_operation(graph, node, term->load, TE_ADD, te_number(graph->arena, node->type, 1));
     if (term->value->reader_count != 1 || !match(graph, term->value, TE_ADD, &bias) ||
         !is_contraction(graph, bias.value))
         return;
@@ -178,7 +187,8 @@ static bool *find_exact_nodes(const Graph *graph) {
     bool *is_exact = g_new0(bool, graph->nodes->len);
     for (guint i = graph->order->len; i-- > 0;) {
         const Node *node = graph->order->pdata[i];
-        bool is_step = node->kind == NODE_STAGE && !node->stage.is_quantiser && has_step(node->stage.body);
+        bool is_step = node->kind == NODE_STAGE && !node->stage.is_quantiser &&
+                       !node->stage.is_softmax_term && has_step(node->stage.body);
         bool is_sum = node->stage.reduce_count > 0 && node->stage.reducer == TE_ADD;
         for (int k = 0; k < node->input_count; k++)
             is_exact[node->inputs[k]->id] |= is_step || (is_exact[node->id] && !is_sum);

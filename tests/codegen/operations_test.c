@@ -143,24 +143,64 @@ START_TEST(functions_are_within_their_bound) {
     }
 }
 
-/* It has code of its own, which need not reach the subnormal numbers. */
-START_TEST(the_denominator_of_a_sigmoid_is_within_the_bound) {
+static double exp_plus_one(double x) {
+    return exp(x) + 1;
+}
+
+static double erf_plus_one(double x) {
+    return erf(x) + 1;
+}
+
+static double exp_with_cutoff(double x) {
+    return x < -80 ? 0 : exp(x);
+}
+
+static const struct {
+    const char *text;
+    double (*exact)(double);
+    double relative, absolute;
+} IDIOMS[] = {{"exp(x[j]) + 1.0", exp_plus_one, 4e-7, 0},
+              {"erf(x[j]) + 1.0", erf_plus_one, 0, 3e-7},
+              {"exp(select(x[j] < -80.0, -inf, x[j]))", exp_with_cutoff, 4e-7, 0}};
+
+static void run_on_samples(const char *target_name, const char *body, float *x, float *y) {
+    g_autoptr(Arena) arena = arena_new();
+    KernelCase one = {
+        .program = parse_program(arena, arena_printf(arena, "input x: f32[%d]\noutput y[j:%d] = %s",
+                                                     FUNCTION_SAMPLES, FUNCTION_SAMPLES, body)),
+        .schedule =
+            "{\"version\":1,\"stages\":[{\"stage\":\"y\",\"place\":\"root\",\"loops\":\"j:32768 j:16:vector\"}]}"};
+    Target target = runnable_target(target_name);
+    run_kernel(&target, &one, (void *[]){x, y});
+}
+
+/* Each has code of its own. A GELU multiplies its result by x, so far to the left that must be exactly 0. */
+START_TEST(idioms_are_within_their_bound) {
     g_autoptr(Arena) arena = arena_new();
     float *x = ARENA_NEW(arena, float, FUNCTION_SAMPLES), *y = ARENA_NEW(arena, float, FUNCTION_SAMPLES);
     fill_arguments(x, y);
-    KernelCase one = {
-        .program =
-            parse_program(arena, arena_printf(arena, "input x: f32[%d]\noutput y[j:%d] = exp(x[j]) + 1.0",
-                                              FUNCTION_SAMPLES, FUNCTION_SAMPLES)),
-        .schedule =
-            "{\"version\":1,\"stages\":[{\"stage\":\"y\",\"place\":\"root\",\"loops\":\"j:32768 j:16:vector\"}]}"};
-    Target target = runnable_target("llvm-avx2");
-    run_kernel(&target, &one, (void *[]){x, y});
+    run_on_samples("llvm-avx2", IDIOMS[_i].text, x, y);
     for (int i = 0; i < FUNCTION_SAMPLES; i++) {
-        double expected = exp((double)x[i]) + 1;
-        bool is_close = isfinite(expected) && fabs(y[i] - expected) <= 4e-7 * expected;
+        double expected = IDIOMS[_i].exact(x[i]);
+        double bound =
+            IDIOMS[_i].relative * expected + (x[i] < -4 ? 2e-8 * (y[i] == 0) : IDIOMS[_i].absolute);
+        bool is_close = isfinite(expected) && fabs(y[i] - expected) <= bound;
         if (isnan(expected) ? !isnan(y[i]) : y[i] != (float)expected && !is_close)
-            ck_abort_msg("exp(%.9g) + 1 is %.9g, not %.9g", x[i], y[i], expected);
+            ck_abort_msg("%s at %.9g is %.9g, not %.9g", IDIOMS[_i].text, x[i], y[i], expected);
+    }
+}
+
+START_TEST(a_flushing_cast_to_bf16_is_the_same_with_the_instruction) {
+    static const char BODY[] = "f32(bf16(select(abs(x[j]) < 1.17549435e-38, x[j] * 0.0, x[j])))";
+    g_autoptr(Arena) arena = arena_new();
+    float *x = ARENA_NEW(arena, float, FUNCTION_SAMPLES), *y = ARENA_NEW(arena, float, FUNCTION_SAMPLES);
+    fill_arguments(x, y);
+    run_on_samples(_i ? "llvm-avx512+bf16" : "llvm-avx2", BODY, x, y);
+    for (int i = 0; i < FUNCTION_SAMPLES; i++) {
+        double expected =
+            dtype_round(DTYPE_BF16, (Scalar){.real = isnormal(x[i]) || isinf(x[i]) ? x[i] : x[i] * 0}).real;
+        if (isnan(expected) ? !isnan(y[i]) : y[i] != expected || !signbit(y[i]) != !signbit(expected))
+            ck_abort_msg("%.9g gives %.9g, not %.9g", x[i], y[i], expected);
     }
 }
 
@@ -215,7 +255,8 @@ START_TEST(arithmetic_before_a_step_is_not_fused) {
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, arithmetic_before_a_step_is_not_fused, 0, 3);
-    tcase_add_test(tests, the_denominator_of_a_sigmoid_is_within_the_bound);
+    tcase_add_loop_test(tests, idioms_are_within_their_bound, 0, G_N_ELEMENTS(IDIOMS));
+    tcase_add_loop_test(tests, a_flushing_cast_to_bf16_is_the_same_with_the_instruction, 0, 2);
     tcase_add_test(tests, halves_convert_exactly_without_instructions_for_it);
     tcase_add_loop_test(tests, exact_operations_equal_the_evaluator, 0, DTYPE_COUNT);
     tcase_add_loop_test(tests, functions_are_within_their_bound, 0, G_N_ELEMENTS(FUNCTIONS));
