@@ -1,6 +1,7 @@
 #include "tuner/filter.h"
 
 #include "schedule/affine.h"
+#include "schedule/dots.h"
 
 #include <string.h>
 
@@ -11,8 +12,7 @@ static bool is_direct_load(const TeExpr *expr) {
     return expr->op == TE_LOAD;
 }
 
-/* The one dimension of `load` whose index uses `axis`, or -1. */
-static int only_dimension(const TeExpr *load, int axis) {
+int filter_only_dimension(const TeExpr *load, int axis) {
     int found = -1, count = 0;
     for (int d = 0; d < load->count; d++) {
         if (load->args[d]->axes >> axis & 1) {
@@ -40,26 +40,38 @@ static bool read_slide(Arena *arena, const Filter *filter, int dimension, Slide 
     *slide = (Slide){.axis = axis,
                      .tap_axis = tap_axis,
                      .data_dimension = dimension,
-                     .weights_dimension = only_dimension(filter->weights, tap_axis),
+                     .weights_dimension = filter_only_dimension(filter->weights, tap_axis),
                      .outputs = te_axis_extent(stage, axis),
                      .taps = te_axis_extent(stage, tap_axis),
                      .stride = index.terms[0].factor,
                      .offset = index.constant};
     return axis < stage->shape.rank && tap_axis >= stage->shape.rank && slide->taps > slide->stride &&
-           only_dimension(filter->data, axis) == dimension &&
-           only_dimension(filter->data, tap_axis) == dimension && !(filter->weights->axes >> axis & 1) &&
-           slide->weights_dimension >= 0 && filter->weights->args[slide->weights_dimension]->op == TE_AXIS;
+           filter_only_dimension(filter->data, axis) == dimension &&
+           filter_only_dimension(filter->data, tap_axis) == dimension &&
+           !(filter->weights->axes >> axis & 1) && slide->weights_dimension >= 0 &&
+           filter->weights->args[slide->weights_dimension]->op == TE_AXIS;
 }
 
-static bool read_filter(Arena *arena, const TeProgram *program, const bool constants[], int t,
+static bool find_factors(const TeTensor *stage, bool is_narrow, const TeExpr *factors[2]) {
+    if (is_narrow)
+        return dot_find_factors(stage, stage->body, factors);
+    if (stage->kind != TE_STAGE || stage->type != DTYPE_F32 || stage->reduce_count == 0 ||
+        stage->reducer != TE_ADD || stage->body->op != TE_MUL)
+        return false;
+    factors[0] = stage->body->args[0];
+    factors[1] = stage->body->args[1];
+    return true;
+}
+
+static bool read_filter(Arena *arena, const TeProgram *program, const bool constants[], int t, bool is_narrow,
                         Filter *filter) {
     const TeTensor *stage = &program->tensors[t];
-    if (stage->kind != TE_STAGE || stage->type != DTYPE_F32 || stage->reduce_count == 0 ||
-        stage->reducer != TE_ADD || stage->body->op != TE_MUL || !is_direct_load(stage->body->args[0]) ||
-        !is_direct_load(stage->body->args[1]))
+    const TeExpr *factors[2];
+    if (!find_factors(stage, is_narrow, factors) || !is_direct_load(factors[0]) ||
+        !is_direct_load(factors[1]))
         return false;
-    int side = constants[stage->body->args[0]->index] ? 0 : 1;
-    *filter = (Filter){t, stage, stage->body->args[1 - side], stage->body->args[side], .slide_count = 0};
+    int side = constants[factors[0]->index] ? 0 : 1;
+    *filter = (Filter){t, stage, factors[1 - side], factors[side], .slide_count = 0};
     if (!constants[filter->weights->index] || constants[filter->data->index])
         return false;
     for (int d = 0; d < filter->data->count; d++) {
@@ -73,18 +85,27 @@ static bool read_filter(Arena *arena, const TeProgram *program, const bool const
     return filter->slide_count > 0;
 }
 
-bool filter_find(Arena *arena, const TeProgram *program, Filter *filter) {
+static bool find_largest(Arena *arena, const TeProgram *program, bool is_narrow, Filter *filter) {
     bool constants[TE_MAX_TENSORS];
     te_find_constants(program, constants);
     double most_points = 0;
     for (int t = 0; t < program->count; t++) {
         Filter found;
-        if (read_filter(arena, program, constants, t, &found) && te_stage_points(found.stage) > most_points) {
+        if (read_filter(arena, program, constants, t, is_narrow, &found) &&
+            te_stage_points(found.stage) > most_points) {
             *filter = found;
             most_points = te_stage_points(found.stage);
         }
     }
     return most_points > 0;
+}
+
+bool filter_find(Arena *arena, const TeProgram *program, Filter *filter) {
+    return find_largest(arena, program, false, filter);
+}
+
+bool filter_find_narrow(Arena *arena, const TeProgram *program, Filter *filter) {
+    return find_largest(arena, program, true, filter);
 }
 
 const Slide *filter_slide_of(const Filter *filter, int axis) {

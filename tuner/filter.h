@@ -13,7 +13,7 @@ typedef struct {
     int64_t outputs, taps, stride, offset;
 } Slide;
 
-/* An f32 sum of data times weights. */
+/* A sum of data times weights. */
 typedef struct {
     int index;
     const TeTensor *stage;
@@ -22,8 +22,12 @@ typedef struct {
     int slide_count;
 } Filter;
 
-/* Finds the program's largest one. */
+/* Finds the program's largest one in f32, or the largest that widens its factors. */
 bool filter_find(Arena *arena, const TeProgram *program, Filter *filter);
+bool filter_find_narrow(Arena *arena, const TeProgram *program, Filter *filter);
+
+/* The one dimension of `load` whose index uses `axis`, or -1. */
+int filter_only_dimension(const TeExpr *load, int axis);
 
 /* The slide that owns this axis, as its place or its tap; or null. */
 const Slide *filter_slide_of(const Filter *filter, int axis);

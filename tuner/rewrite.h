@@ -16,6 +16,9 @@ const TeProgram *rewrite_fit_factors(Arena *arena, const TeProgram *program, con
 /* Widens bf16 factors in stages of their own, so that the rules for f32 apply to their products. */
 const TeProgram *rewrite_widen_factors(Arena *arena, const TeProgram *program);
 
+/* Joins a narrow filter's last window with its few channels, so that their terms fill a matrix. */
+const TeProgram *rewrite_join_window(Arena *arena, const TeProgram *program);
+
 /* Sums a long reduction with few results in parts, which threads can share. */
 const TeProgram *rewrite_split_reduction(Arena *arena, const TeProgram *program);
 

@@ -59,6 +59,8 @@ Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int 
     if (first != fitted)
         offer(space, arena, fitted);
     const TeProgram *base = space->programs[0];
+    if (has_matrices(target))
+        offer(space, arena, rewrite_join_window(arena, base));
     space->unfiltered = rewrite_widen_factors(arena, merged && base != task ? merged : task);
     FastFilter filters[MOST_FAST_FILTERS];
     if (threads > 1)

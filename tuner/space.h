@@ -7,7 +7,7 @@
 #include "schedule/target.h"
 #include "tuner/rewrite.h"
 
-enum { SPACE_MAX_PROGRAMS = 3 + MOST_FAST_FILTERS };
+enum { SPACE_MAX_PROGRAMS = 5 + MOST_FAST_FILTERS };
 
 typedef struct {
     Target target;

@@ -55,7 +55,21 @@ START_TEST(a_long_reduction_splits_into_parts) {
     check_same_values(arena, task, split);
 }
 
+START_TEST(a_window_joins_its_few_channels) {
+    static const char *const TASKS[] = {
+        "input x: u8[3, 9, 12]\n const w: i8[3, 3, 3, 5]\n"
+        "output y[h:4, v:5, k:5] = sum(r:3, s:3, c:3) i32(x[c, 2 * h + r, 2 * v + s + 1]) * i32(w[r, s, c, k])",
+        "input x: bf16[2, 9, 3]\n const w: bf16[5, 4, 8]\n"
+        "output y[n:2, v:7, k:5] = sum(c:3, s:3) f32(w[k, c, s]) * f32(x[n, v + s, c])"};
+    g_autoptr(Arena) arena = arena_new();
+    const TeProgram *task = parse_program(arena, TASKS[_i]), *joined = rewrite_join_window(arena, task);
+    const TeTensor *y = find(joined, "y");
+    ck_assert_int_eq(y->reduce_extents[y->reduce_count - 1], _i ? 10 : 12);
+    check_same_values(arena, task, joined);
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_window_joins_its_few_channels, 0, 2);
     tcase_add_test(tests, pixels_merge_through_a_whole_task);
     tcase_add_test(tests, windows_and_transposes_do_not_merge);
     tcase_add_test(tests, merging_keeps_the_values_of_random_programs);
