@@ -4,7 +4,8 @@ quantize_dep = declare_dependency(
     'quantize',
     files(
       'balance.c',
-      'calibration.c',
+      'batch_norm.c',
+  'calibration.c',
       'clipping.c',
       'config.c',
       'engine.c',

@@ -1,5 +1,6 @@
 #include "quantize/network.h"
 
+#include "quantize/batch_norm.h"
 #include "tensor/proto.h"
 
 #include <math.h>
@@ -108,7 +109,9 @@ static tn_status read_weights(Network *network, Layer *layer, Error *err) {
             arena_printf(network->arena, "its weights are %s", dtype_info(layer->weights.type)->name);
     else if (!is_convolution && layer->weights.shape.rank != 2)
         layer->reason = "its weights are not one matrix";
-    else if (shape_elements(&layer->weights.shape) == 0 || !is_finite(&layer->weights))
+    else if (is_convolution && shape_elements(&layer->weights.shape) > 0)
+        TRY(batch_norm_fold(network, layer, err));
+    if (!layer->reason && (shape_elements(&layer->weights.shape) == 0 || !is_finite(&layer->weights)))
         layer->reason = "its weights are empty, or not finite";
     return TN_OK;
 }

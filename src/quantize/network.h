@@ -31,6 +31,7 @@ typedef struct {
     double error;       /* as in a LayerReport */
     /* The rest is set if nothing rules it out from the start. */
     Activation *input;
+    const Onnx__Node *norm; /* a batch norm that the weights and the bias include, or null */
     Tensor weights;
     int output_axis; /* of the weights: 0 or 1 */
     int64_t groups;

@@ -1,4 +1,4 @@
-/* Only what a layer reads is quantised. Its bias, batch norm and activation stay float nodes, which the
+/* Only what a layer reads is quantised. Its activation and what else follows it stay float nodes, which the
  * compiler runs on the sums while they are in registers, so a value is rounded once between two layers. */
 #include "quantize/qdq.h"
 
@@ -14,6 +14,7 @@ typedef struct {
     const char *switches;  /* or null */
     GHashTable *quantised; /* an Activation to the name of its dequantised values */
     GHashTable *shortcuts; /* a tensor's name to that of what a residual sum reads in its place */
+    GHashTable *folded;    /* the batch norms that their layers have replaced */
 } Rewrite;
 
 static char *number(Writer *writer, DType type, Scalar value) {
@@ -71,13 +72,19 @@ static void add_layer(Rewrite *rewrite, const Layer *layer, int position) {
     Writer *writer = &rewrite->writer;
     Onnx__Node *quantised = add_quantised(rewrite, layer);
     char *shortcut = quantised->input[0];
+    char *result = quantised->output[0] = (layer->norm ? layer->norm : layer->node)->output[0];
+    if (layer->norm) {
+        g_hash_table_add(rewrite->folded, (void *)layer->norm);
+        writer_copy(writer, layer->node); /* which the file keeps only if something still reads it */
+    }
     if (rewrite->switches) {
         const char *index = number(writer, DTYPE_I64, (Scalar){.integer = position});
         const char *is_on = WRITER_APPLY(writer, "Gather", rewrite->switches, index)->output[0];
-        const char *in_float = writer_copy(writer, layer->node)->output[0] = writer_name(writer);
+        Onnx__Node *last =
+            layer->norm ? opset_copy(writer, layer->norm, rewrite->ranks) : writer_copy(writer, layer->node);
+        last->output[0] = writer_name(writer);
         quantised->output[0] = writer_name(writer);
-        WRITER_APPLY(writer, "Where", is_on, quantised->output[0], in_float)->output[0] =
-            layer->node->output[0];
+        WRITER_APPLY(writer, "Where", is_on, quantised->output[0], last->output[0])->output[0] = result;
         shortcut = WRITER_APPLY(writer, "Where", is_on, shortcut, layer->input->name)->output[0];
     }
     /* A shortcut around a convolution takes the same 8 bits, or both forms would go through memory. That of a
@@ -100,7 +107,8 @@ static tn_status write_model(const Network *network, GHashTable *ranks, bool is_
                              Error *err) {
     g_autoptr(GHashTable) quantised = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) shortcuts = g_hash_table_new(g_str_hash, g_str_equal);
-    Rewrite rewrite = {writer_start(network), ranks, NULL, quantised, shortcuts};
+    g_autoptr(GHashTable) folded = g_hash_table_new(NULL, NULL);
+    Rewrite rewrite = {writer_start(network), ranks, NULL, quantised, shortcuts, folded};
     if (is_switched)
         rewrite.switches = writer_input(&rewrite.writer, DTYPE_BOOL, network->layers->len);
     for (guint n = 0, next = 0; n < network->order.nodes->len; n++) {
@@ -109,7 +117,7 @@ static tn_status write_model(const Network *network, GHashTable *ranks, bool is_
         bool is_layer = layer && layer->node == node;
         if (is_layer && !layer->reason)
             add_layer(&rewrite, layer, (int)next);
-        else
+        else if (!g_hash_table_contains(folded, node))
             add_other(&rewrite, node);
         next += is_layer;
     }

@@ -74,6 +74,20 @@ def test_a_network_shrinks_and_agrees_here_and_in_onnx_runtime(cli):
     assert relative_error(np.load(cli.folder / "ort.npy"), net.outputs["logits"]) < 0.1
 
 
+@pytest.mark.parametrize(("last", "norms_left"), [("y = Relu n", 0), ("y = Add n c", 1)])
+def test_a_batch_norm_joins_a_convolution_that_nothing_else_reads(cli, last, norms_left):
+    w, samples = noise(4, 3, 1, 1), noise(9, 1, 3, 8, 8)
+    parameters = {"scale": [1, -2, 0, 4], "shift": [1, 0, 3, -1], "mean": [0, 1, 2, 3], "variance": [1, 4, 9, 0]}
+    nodes = node("c = Conv x w"), node("n = BatchNormalization c scale shift mean variance", epsilon=1.0), node(last)
+    weights = [weight("w", w), *(weight(name, values) for name, values in parameters.items())]
+    save(cli, *nodes, inputs=[value("x", samples[0].shape)], weights=weights)
+    fill(cli, samples)
+    assert quantise(cli)["int8_share"] == 1
+    assert [n.op_type for n in onnx.load(cli.folder / "q.onnx").graph.node].count("BatchNormalization") == norms_left
+    inputs = {"x": samples[1]}
+    assert relative_error(run(cli, "q.onnx", inputs), run(cli, "m.onnx", inputs)) < 0.03
+
+
 def test_pixels_are_cropped_ordered_and_normalised(cli):
     pointwise(cli, ("batch", 3, 4, "width"))
     image = np.full((16, 32, 3), 255)
