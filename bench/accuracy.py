@@ -30,9 +30,9 @@ OCR_CONFIG = {
     "feature_quantize_method": "KL",
     "weight_quantize_method": "MAX_ABS",
 }
-# scikit-image's photographs. No photograph is in both sets.
+# scikit-image's photographs. Half of the test is other crops of the first set, and half is crops of the second.
 CALIBRATION_PHOTOS = ["astronaut.png", "coffee.png", "rocket.jpg", "camera.png", "gravel.png"]
-TEST_PHOTOS = ["chelsea.png", "motorcycle_left.png", "coins.png", "clock_motion.png", "ihc.png", "brick.png"]
+OTHER_PHOTOS = ["chelsea.png", "motorcycle_left.png", "coins.png", "clock_motion.png", "ihc.png", "brick.png"]
 CALIBRATION_CROPS, TEST_CROPS, SIDE = 64, 300, 224
 
 
@@ -131,26 +131,31 @@ def published_resnet(path: Path) -> Path:
     return path
 
 
+def agreement(scores: Array, expected: Array) -> Record:
+    error = np.linalg.norm(scores - expected) / np.linalg.norm(expected)
+    return {"score": np.mean(scores.argmax(-1) == expected.argmax(-1)), "off": error}
+
+
 def study_photos(folder: Path) -> list[Record]:
     model = published_resnet(folder / "resnet50.onnx")
-    calibration, inputs = crops(CALIBRATION_PHOTOS, CALIBRATION_CROPS), crops(TEST_PHOTOS, TEST_CROPS)
+    calibration = crops(CALIBRATION_PHOTOS, CALIBRATION_CROPS)
+    inputs = crops(CALIBRATION_PHOTOS, TEST_CROPS) + crops(OTHER_PHOTOS, TEST_CROPS)
     for number, x in enumerate(calibration):
         np.save(folder / f"calib/{number:03}.npy", x)
     expected = run_ort(model, inputs)
 
-    def row(name: str, scores: Array) -> Record:
-        error = np.linalg.norm(scores - expected) / np.linalg.norm(expected)
-        return {"name": name, "score": np.mean(scores.argmax(-1) == expected.argmax(-1)), "off": error}
-
     quantised, report = quantise(model, {"feature_quantize_method": "KL"}, folder)
-    rows = [row("ours, KL", run_ours(quantised, inputs, expected, folder / "int8.so")) | report]
-    rows.append(row("the same file in ONNX Runtime", run_ort(quantised, inputs)))
+    results = [("ours, KL", run_ours(quantised, inputs, expected, folder / "int8.so"), report)]
     for method in ort_quantiser.METHODS:
         theirs = folder / f"{method}.onnx"
         if not theirs.exists():
             ort_quantiser.static(model, theirs, ({"x": x} for x in calibration), method)
-        rows.append(row(f"ONNX Runtime's, {method}", run_ort(theirs, inputs)) | {"bytes_after": theirs.stat().st_size})
-    return rows
+        results.append((f"ONNX Runtime's, {method}", run_ort(theirs, inputs), {"bytes_after": theirs.stat().st_size}))
+    return [
+        facts | {"name": f"{title}: {name}"} | agreement(scores[half], expected[half])
+        for title, half in {"same photographs": slice(TEST_CROPS), "others": slice(TEST_CROPS, None)}.items()
+        for name, scores, facts in results
+    ]
 
 
 COLUMNS: Columns = {

@@ -11,6 +11,9 @@
 enum { DATA_STEPS = 255 };
 /* A channel that calibration hardly saw may be larger later, so none is raised by more than this. */
 #define LARGEST_FACTOR 64.0
+/* One channel's largest value says less of other data than a whole tensor's, so a raised channel keeps this
+ * room. */
+#define HEADROOM 2.0
 /* Factors keep other runtimes from fusing the layer before, so they must leave at most this of the noise. */
 #define WORTHY_NOISE 0.5
 
@@ -58,7 +61,7 @@ static double noise_with(const Network *network, Activation *activation, const f
     return noise;
 }
 
-/* A strength of 1 makes all channels equally large. */
+/* A strength of 1 makes all small channels equally large. */
 static float *factors_of(Arena *arena, const Activation *activation, double strength) {
     float *factors = ARENA_NEW(arena, float, activation->channel_count);
     double largest = 0;
@@ -66,7 +69,8 @@ static float *factors_of(Arena *arena, const Activation *activation, double stre
         largest = fmax(largest, size_of(&activation->channels[c]));
     for (int64_t c = 0; c < activation->channel_count; c++) {
         double size = size_of(&activation->channels[c]);
-        factors[c] = size > 0 ? (float)fmin(pow(largest / size, strength), LARGEST_FACTOR) : 1;
+        factors[c] =
+            size > 0 ? (float)fmin(pow(fmax(largest / size / HEADROOM, 1), strength), LARGEST_FACTOR) : 1;
     }
     return factors;
 }

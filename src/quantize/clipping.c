@@ -55,11 +55,12 @@ static double divergence(const Histogram *histogram, int bins) {
 }
 
 /* The divergence is blind to how far a clipped value moves, and a spike, such as a plain background's, draws
- * it to tiny ranges. So only thresholds that add no squared error compete. */
+ * it to tiny ranges. So no threshold competes that clips more than the one with the least squared error. */
 static int least_divergent_bins(const Histogram *histogram) {
     int best = HISTOGRAM_BINS;
-    double least = divergence(histogram, best), bound = squared_error(histogram, best);
-    for (int bins = best - BINS_PER_TRY; bins > STEPS && squared_error(histogram, bins) <= bound;
+    double least = divergence(histogram, best);
+    for (int bins = best - BINS_PER_TRY;
+         bins > STEPS && squared_error(histogram, bins) <= squared_error(histogram, bins + BINS_PER_TRY);
          bins -= BINS_PER_TRY) {
         double own = divergence(histogram, bins);
         best = own < least ? bins : best;
