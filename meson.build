@@ -49,6 +49,7 @@ if runner_only
   rpc_server_dep = disabler()
   apply_dep = disabler()
   quantize_dep = disabler()
+  report_dep = disabler()
 else
   subdir('src/te')
   subdir('src/graph')
@@ -60,6 +61,7 @@ else
   subdir('db')
   subdir('src/apply')
   subdir('src/quantize')
+  subdir('report')
 endif
 subdir('measure')
 if not runner_only
@@ -68,29 +70,36 @@ endif
 subdir('rpc')
 subdir('src/cli')
 
-executable(
+tuned = executable(
   'tuned',
   'src/cli/tuned_main.c',
   dependencies: [tuning_commands_dep, library_commands_dep],
   install: true,
 )
-executable(
+runner = executable(
   'tuned-runner',
   'src/cli/runner_main.c',
   'src/cli/runner_command.c',
   dependencies: [library_commands_dep, rpc_client_dep],
   install: true,
 )
-executable(
+apply_best = executable(
   'apply-best',
   'src/cli/apply_best_main.c',
   'src/cli/apply_summary.c',
+  'src/cli/depfile.c',
   dependencies: [cli_dep, onnx_dep, apply_dep, measure_dep],
   install: true,
 )
 
 executable('tuned-pretrain', 'src/cli/pretrain_main.c', dependencies: [cli_dep, costmodel_dep])
 
+programs = {'tuned-runner': runner}
 if not runner_only
+  programs += {'tuned': tuned, 'apply-best': apply_best}
+endif
+subdir('deploy')
+
+if get_option('tests') and not runner_only
   subdir('tests')
 endif

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-NOT_THE_PRODUCT = ("tests", "examples", "bench", "build", ".")
+NOT_THE_PRODUCT = ("tests", "examples", "bench", "build", "debian", ".")
 
 # What each folder may include besides itself. A row may name only rows above it.
 USES = {
@@ -26,9 +26,10 @@ USES = {
     "apply": "base runtime te graph schedule codegen tuner db",
     "quantize": "base te tensor loader graph onnx apply",
     "scheduler": "base runtime te graph schedule costmodel tuner db measure apply",
-    "rpc": "base db measure scheduler",
+    "report": "base te schedule costmodel db",
+    "rpc": "base db measure scheduler report",
     "cli": "base runtime te tensor graph onnx schedule codegen costmodel tuner db measure apply scheduler"
-    " rpc loader quantize",
+    " rpc loader quantize report",
 }
 
 # The runtime is linked into users' programs, so it sees no library at all.

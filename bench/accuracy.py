@@ -30,7 +30,7 @@ OCR_CONFIG = {
     "feature_quantize_method": "KL",
     "weight_quantize_method": "MAX_ABS",
 }
-# scikit-image's photographs. Half of the test is other crops of the first set, and half is crops of the second.
+# scikit-image's photographs. The test has other crops of the first set, and crops of the second.
 CALIBRATION_PHOTOS = ["astronaut.png", "coffee.png", "rocket.jpg", "camera.png", "gravel.png"]
 OTHER_PHOTOS = ["chelsea.png", "motorcycle_left.png", "coins.png", "clock_motion.png", "ihc.png", "brick.png"]
 CALIBRATION_CROPS, TEST_CROPS, SIDE = 64, 300, 224
@@ -39,7 +39,9 @@ CALIBRATION_CROPS, TEST_CROPS, SIDE = 64, 300, 224
 def quantise(model: Path, config: Record, folder: Path) -> tuple[Path, Record]:
     (folder / "config.json").write_text(json.dumps(config | {"path": str(folder / "calib")}))
     output = folder / "int8.onnx"
-    return output, json.loads(call(BUILD / "tuned", "quantize", model, output, folder / "config.json", "--json"))
+    return output, json.loads(
+        call(BUILD / "tuned", "quantize", model, output, folder / "config.json", "--json")
+    )
 
 
 def run_ort(model: Path, inputs: list[Array]) -> Array:
@@ -150,7 +152,9 @@ def study_photos(folder: Path) -> list[Record]:
         theirs = folder / f"{method}.onnx"
         if not theirs.exists():
             ort_quantiser.static(model, theirs, ({"x": x} for x in calibration), method)
-        results.append((f"ONNX Runtime's, {method}", run_ort(theirs, inputs), {"bytes_after": theirs.stat().st_size}))
+        results.append(
+            (f"ONNX Runtime's, {method}", run_ort(theirs, inputs), {"bytes_after": theirs.stat().st_size})
+        )
     return [
         facts | {"name": f"{title}: {name}"} | agreement(scores[half], expected[half])
         for title, half in {"same photographs": slice(TEST_CROPS), "others": slice(TEST_CROPS, None)}.items()
@@ -180,7 +184,9 @@ def main() -> None:
     folder = arguments.folder.resolve() / "accuracy" / arguments.study
     (folder / "calib").mkdir(parents=True, exist_ok=True)
     try:
-        rows = study_ocr(arguments.study, arguments.source, folder) if arguments.source else study_photos(folder)
+        rows = (
+            study_ocr(arguments.study, arguments.source, folder) if arguments.source else study_photos(folder)
+        )
     except BenchError as error:
         sys.exit(f"error: {error}")
     print(table(COLUMNS, rows))

@@ -83,7 +83,9 @@ class Contestant:
         self.outputs.unlink(missing_ok=True)
 
 
-def contest(entries: dict[str, Entry], threads: int, sample: Path, rounds: int, gross_error: float = GROSS_ERROR) -> dict[str, Record]:
+def contest(
+    entries: dict[str, Entry], threads: int, sample: Path, rounds: int, gross_error: float = GROSS_ERROR
+) -> dict[str, Record]:
     """For each, its costs, its error, and its times and busy cores by round; or else why it is `absent`."""
     records: dict[str, Record] = {}
     running: dict[str, Contestant] = {}

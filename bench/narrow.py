@@ -46,7 +46,9 @@ def quantised(subject: Subject, form: str, models: Path) -> Subject:
         reference = Reference(subject.model, subject.shapes, subject.inputs)
         samples = (reference.sample(seed)[0] for seed in range(1, 1 + CALIBRATION_SAMPLES))
         # In a transformer, anything more would quantise the mask and the residual stream.
-        ort_quantiser.static(fixed, path, samples, only=["MatMul", "Gemm"] if peers.has_attention(fixed) else None)
+        ort_quantiser.static(
+            fixed, path, samples, only=["MatMul", "Gemm"] if peers.has_attention(fixed) else None
+        )
     return replace(subject, name=f"{subject.name} {form}", model=path)
 
 
@@ -74,7 +76,9 @@ def enter_peers(subject: Subject, form: str, models: Path, sample: Path) -> dict
     entries |= {"openvino": Entry("openvino", converted)}
     entries |= {engine: Entry(engine, model) for engine in ("ort", "ort_exact")}
     if form == "int8-dynamic":
-        entries["ort_transformer"] = Entry("ort", peers.converted("ort_transformer", "model.onnx", model, sample))
+        entries["ort_transformer"] = Entry(
+            "ort", peers.converted("ort_transformer", "model.onnx", model, sample)
+        )
     return entries
 
 

@@ -32,7 +32,11 @@ def prepare(model: Path, folder: Path) -> Path:
 
 
 def static(
-    model: Path, output: Path, samples: Iterable[Tensors], method: str = "MinMax", only: list[str] | None = None
+    model: Path,
+    output: Path,
+    samples: Iterable[Tensors],
+    method: str = "MinMax",
+    only: list[str] | None = None,
 ) -> None:
     """QDQ, with unsigned data and signed weights: the pair that x86 multiplies fastest."""
     with tempfile.TemporaryDirectory(dir=output.parent) as name:

@@ -20,6 +20,7 @@ costmodel_dep = declare_dependency(
       'pretrained.c',
       'ranker.c',
       'rates.c',
+      'roofline.c',
     ),
     dependencies: [schedule_dep, dependency('xgboost', include_type: 'system')],
   ),

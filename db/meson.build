@@ -8,6 +8,7 @@ db_dep = declare_dependency(
       'history.c',
       'jobs.c',
       'merge.c',
+      'overview.c',
       'picks.c',
       'records.c',
       'rows.c',

@@ -14,7 +14,7 @@ if runner_only
 endif
 
 # The daemon's side.
-rpc_server_needs = [scheduler_dep, rpc_client_dep]
+rpc_server_needs = [scheduler_dep, report_dep, rpc_client_dep]
 rpc_server_dep = declare_dependency(
   link_with: static_library(
     'rpc_server',
@@ -29,6 +29,7 @@ rpc_server_dep = declare_dependency(
       'server/listener.c',
       'server/metrics.c',
       'server/reply.c',
+      'server/report_routes.c',
       'server/request.c',
       'server/routes.c',
       'server/runner_routes.c',

@@ -2,13 +2,12 @@
  * reachable, spread over as many trials again as the task has had. */
 #include "scheduler/allocation.h"
 
+#include "costmodel/roofline.h"
 #include "tuner/search.h"
 
 #include <math.h>
 
-/* A typical core. A machine that proves to compute faster raises the roofline, up to a point. */
-static const double FLOPS_PER_LANE_PER_MS = 1e7; /* two multiply-adds a cycle at 2.5 GHz */
-static const double WEIGHT_BYTES_PER_MS = 1.2e7, ACTIVATION_BYTES_PER_MS = 5e7;
+/* A machine that proves to compute faster than a typical one raises the roofline, up to a point. */
 static const double PEAK_OVER_BEST_RATE = 1.1, MOST_PEAK_OVER_TYPICAL = 2;
 static const double UNMEASURED_OVER_FLOOR = 2;
 
@@ -26,19 +25,18 @@ static const double LEAST_RATE_OVER_TYPICAL = 0.5;
 static const double SIMILAR_INTENSITY = 2; /* the most that similar tasks' FLOPs per byte differ by */
 
 Prospect prospect_new(const Task *task, const Target *target, int threads) {
+    Roofline roofline = roofline_of(task->program, target, threads);
     double memory_ms = 0;
     for (int t = 0; t < task->program->count; t++) {
         const TeTensor *tensor = &task->program->tensors[t];
-        /* Cores have their own caches for activations, but share the way to the weights. */
-        double rate = tensor->kind == TE_CONST ? WEIGHT_BYTES_PER_MS * sqrt(threads)
-                                               : ACTIVATION_BYTES_PER_MS * threads;
+        double rate =
+            tensor->kind == TE_CONST ? roofline.weight_bytes_per_ms : roofline.activation_bytes_per_ms;
         if (te_is_argument(tensor))
             memory_ms += (double)shape_bytes(&tensor->shape, tensor->type) / rate;
     }
-    double lanes = (double)target->vector_bytes / sizeof(float) * threads;
     Outlook outlook = search_outlook(task->program, target);
     return (Prospect){.task = task,
-                      .compute_ms = fmin(task->flops, outlook.flops) / (lanes * FLOPS_PER_LANE_PER_MS),
+                      .compute_ms = fmin(task->flops, outlook.flops) / roofline.flops_per_ms,
                       .memory_ms = memory_ms,
                       .derived_bytes = outlook.derived_bytes};
 }

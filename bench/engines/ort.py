@@ -9,7 +9,9 @@ from engines import Loaded, Setup
 from library import Array
 
 
-def open_session(model: str | bytes, threads: int, entries: dict[str, str] | None = None) -> onnxruntime.InferenceSession:
+def open_session(
+    model: str | bytes, threads: int, entries: dict[str, str] | None = None
+) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     for key, value in (entries or {}).items():
         options.add_session_config_entry(key, value)

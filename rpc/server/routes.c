@@ -32,10 +32,12 @@ typedef struct {
 
 static const Route ROUTES[] = {
     {"GET /health", route_health, ROUTE_PUBLIC},
+    {"GET /", route_page, ROUTE_PUBLIC},
     {"GET /metrics", route_metrics, 0},
     {"POST " PROTOCOL_PREFIX "/jobs", route_submit, ROUTE_LARGE},
     {"GET " PROTOCOL_PREFIX "/jobs", route_jobs, 0},
     {"GET " PROTOCOL_PREFIX "/jobs/N", route_job, 0},
+    {"GET " PROTOCOL_PREFIX "/jobs/N/report", route_report, 0},
     {"POST " PROTOCOL_PREFIX "/jobs/N/cancel", route_cancel, 0},
     {"GET " PROTOCOL_PREFIX "/database", route_database, 0},
     {"GET " PROTOCOL_PREFIX "/runners", route_runners, 0},

@@ -81,8 +81,7 @@ static tn_status check_constants(const Model *model, Error *err) {
     return TN_OK;
 }
 
-/* Found now, so that neither file can be in place when the other turns out to be impossible. */
-static tn_status check_destination(const ApplyRequest *request, const char *path, Error *err) {
+tn_status apply_check_destination(const ApplyRequest *request, const char *path, Error *err) {
     for (const char *const *input = request->inputs; input && *input; input++) {
         if (!file_is_same(path, *input))
             continue;
@@ -106,13 +105,13 @@ static tn_status run_compiler(const ApplyRequest *request, const char *const arg
                       request->target.triple);
 }
 
-static tn_status compile_runtime(const Workshop *workshop, const ApplyRequest *request, const Layout *layout,
-                                 GStrvBuilder *objects, Error *err) {
+static tn_status compile_runtime(const Workshop *workshop, const ApplyRequest *request,
+                                 const Layout layouts[], GStrvBuilder *objects, Error *err) {
     Arena *arena = workshop->arena;
     for (const EmbeddedFile *file = runtime_files; file->name; file++)
         TRY(write_text(workshop, file->name, file->text, err));
     TRY(write_text(workshop, "library.h", source_header(arena, request), err));
-    TRY(write_text(workshop, "library.c", source_library(arena, request, layout), err));
+    TRY(write_text(workshop, "library.c", source_library(arena, request, layouts), err));
     const char *object = workshop_path(workshop, "library.o");
     g_strv_builder_add(objects, object);
     return run_compiler(request,
@@ -121,41 +120,62 @@ static tn_status compile_runtime(const Workshop *workshop, const ApplyRequest *r
                         err);
 }
 
-static tn_status compile_weights(const Workshop *workshop, const ApplyRequest *request, GStrvBuilder *objects,
-                                 Error *err) {
-    const char *bytes = workshop_path(workshop, "weights.bin"),
-               *object = workshop_path(workshop, "weights.o");
+static const char *own_name(const Workshop *workshop, const ApplyRequest *request, const char *name) {
+    return arena_printf(workshop->arena, "%d_%s", request->position, name);
+}
+
+static tn_status compile_weights(const Workshop *workshop, const ApplyRequest *request,
+                                 const Kernels *kernels, Layout *layout, GStrvBuilder *objects, Error *err) {
+    const char *bytes = workshop_path(workshop, "weights.bin");
+    const char *object = workshop_path(workshop, own_name(workshop, request, "weights.o"));
+    TRY(weights_write(request, kernels, layout, bytes, err));
     TRY(write_text(workshop, "weights.s", source_weights(workshop->arena, request, bytes), err));
     g_strv_builder_add(objects, object);
     return run_compiler(
         request, (const char *[]){"-c", workshop_path(workshop, "weights.s"), "-o", object, NULL}, err);
 }
 
-static tn_status write_kernels(const Workshop *workshop, const Kernels *kernels, GStrvBuilder *objects,
-                               Error *err) {
-    for (int t = 0; t < kernels->count; t++) {
-        const char *name = arena_printf(workshop->arena, "kernel_%d.o", t);
-        GBytes *code = kernels->items[t].code;
+/* One target's kernels and weights. */
+static tn_status compile_target(const Workshop *workshop, const ApplyRequest *request, Layout *layout,
+                                GStrvBuilder *objects, ApplyReport *report, Error *err) {
+    Arena *arena = workshop->arena;
+    g_auto(Kernels) kernels = {0};
+    report->choices = ARENA_NEW(arena, Choice, request->model->task_count);
+    TRY(kernels_compile(arena, request, report->choices, &kernels, err));
+    for (int t = 0; t < kernels.count; t++) {
+        const char *name = own_name(workshop, request, arena_printf(arena, "kernel_%d.o", t));
+        GBytes *code = kernels.items[t].code;
         TRY(workshop_write(workshop, name, g_bytes_get_data(code, NULL), g_bytes_get_size(code), err));
         g_strv_builder_add(objects, workshop_path(workshop, name));
     }
+    *layout = layout_plan(arena, request->model, kernels.items, request->setting.threads);
+    TRY(compile_weights(workshop, request, &kernels, layout, objects, err));
+    report->working_bytes = layout->memory_bytes;
+    report->peak_live_bytes = layout->peak_live_bytes;
+    report->weight_bytes = layout->weight_bytes;
     return TN_OK;
 }
 
 /* Leaves "library" and "library.h" in the workshop. */
-static tn_status build_library(const Workshop *workshop, const ApplyRequest *request, const Kernels *kernels,
-                               Layout *layout, Error *err) {
+static tn_status build_library(const Workshop *workshop, const ApplyRequest *request, ApplyReport *report,
+                               Error *err) {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
+    g_autoptr(GArray) layouts = g_array_new(false, false, sizeof(Layout));
     bool archive = is_archive(request->path);
     if (archive)
         g_strv_builder_add(builder, "rcsD"); /* D: no dates or owners */
     else
         g_strv_builder_add_many(builder, "-shared", "-pthread", "-Wl,-z,noexecstack", "-o", NULL);
     g_strv_builder_add(builder, workshop_path(workshop, "library"));
-    TRY(weights_write(request, kernels, layout, workshop_path(workshop, "weights.bin"), err));
-    TRY(compile_runtime(workshop, request, layout, builder, err));
-    TRY(write_kernels(workshop, kernels, builder, err));
-    TRY(compile_weights(workshop, request, builder, err));
+    for (const ApplyRequest *given = request; given; given = given->fallback, report = report->fallback) {
+        ApplyRequest own = *given;
+        Layout layout;
+        own.compiler = request->compiler;
+        TRY(compile_target(workshop, &own, &layout, builder, report, err));
+        g_array_append_val(layouts, layout);
+        report->fallback = own.fallback ? ARENA_NEW(workshop->arena, ApplyReport, 1) : NULL;
+    }
+    TRY(compile_runtime(workshop, request, (const Layout *)layouts->data, builder, err));
     if (!archive)
         g_strv_builder_add(builder, "-lm");
     g_auto(GStrv) arguments = g_strv_builder_end(builder);
@@ -169,24 +189,15 @@ static tn_status build_library(const Workshop *workshop, const ApplyRequest *req
 static tn_status write_library(Arena *arena, const ApplyRequest *request, ApplyReport *report, Error *err) {
     const char *path = request->path;
     *report =
-        (ApplyReport){.header_path = arena_printf(arena, "%.*s.h", (int)(strrchr(path, '.') - path), path),
-                      .choices = ARENA_NEW(arena, Choice, request->model->task_count)};
-    TRY(check_destination(request, path, err));
-    TRY(check_destination(request, report->header_path, err));
+        (ApplyReport){.header_path = arena_printf(arena, "%.*s.h", (int)(strrchr(path, '.') - path), path)};
+    TRY(apply_check_destination(request, path, err));
+    TRY(apply_check_destination(request, report->header_path, err));
     g_auto(Workshop) workshop = {0};
     TRY(workshop_open(arena, path, &workshop, err));
     TRY(check_constants(request->model, err));
-
-    g_auto(Kernels) kernels = {0};
-    TRY(kernels_compile(arena, request, report->choices, &kernels, err));
-    Layout layout = layout_plan(arena, request->model, kernels.items, request->setting.threads);
-    report->working_bytes = layout.memory_bytes;
-    report->peak_live_bytes = layout.peak_live_bytes;
-
-    tn_status built = build_library(&workshop, request, &kernels, &layout, err);
+    tn_status built = build_library(&workshop, request, report, err);
     TRY(apply_check_interrupt(request, err)); /* Ctrl-C also ends the compiler, which is then not at fault */
     TRY(built);
-    report->weight_bytes = layout.weight_bytes;
     TRY(workshop_deliver(&workshop, "library", path, err));
     return workshop_deliver(&workshop, "library.h", report->header_path, err);
 }

@@ -7,7 +7,8 @@
 
 #include <stdatomic.h>
 
-typedef struct {
+typedef struct ApplyRequest ApplyRequest;
+struct ApplyRequest {
     const Model *model;
     Database *db;    /* or null */
     Setting setting; /* complete; its target is the name of `target` */
@@ -16,11 +17,14 @@ typedef struct {
     const char *path;          /* ends in .so or .a */
     const char *const *inputs; /* files that must not be replaced; null-terminated, or null */
     const char *name;          /* the prefix of the exported functions */
-    const char
-        *compiler; /* a command, split like a shell's but run without one; null: the target's usual one */
-    int jobs;      /* tasks that compile at once */
+    /* A command, split like a shell's but run without one. Null means the target's usual one. */
+    const char *compiler;
+    int jobs;                     /* tasks that compile at once */
     const atomic_bool *interrupt; /* stops the work once it is true; or null */
-} ApplyRequest;
+    /* The same request with another setting and target, for the processors that lack this one; or null. */
+    const ApplyRequest *fallback;
+    int position; /* how many requests fall back on this one */
+};
 
 typedef enum { SOURCE_EXACT, SOURCE_ADAPTED, SOURCE_DEFAULT, SOURCE_COUNT } ScheduleSource;
 
@@ -33,16 +37,21 @@ typedef struct {
     const char *note;    /* why a record could not be used, or null */
 } Choice;
 
-typedef struct {
+typedef struct ApplyReport ApplyReport;
+struct ApplyReport {
     const char *header_path;
     Choice *choices; /* by task */
     size_t weight_bytes;
     size_t working_bytes;   /* of a session with the setting's threads */
     size_t peak_live_bytes; /* the largest set of tensors alive at once, constants aside */
-} ApplyReport;
+    ApplyReport *fallback;  /* as in the request */
+};
 
 /* Checks a request's path, name and compiler, which needs no model. */
 MUST_USE tn_status apply_check_options(const ApplyRequest *request, Error *err);
+
+/* Fails if writing `path` would replace one of the request's inputs, or anything but a regular file. */
+MUST_USE tn_status apply_check_destination(const ApplyRequest *request, const char *path, Error *err);
 
 /* Writes both files, or neither. Equal requests give equal bytes. The report lives in `arena`. */
 MUST_USE tn_status apply_model(Arena *arena, const ApplyRequest *request, ApplyReport *report, Error *err);

@@ -23,8 +23,9 @@ struct Work {
     tn_status status;
 };
 
-const char *kernel_symbol(Arena *arena, const char *library_name, int task) {
-    return arena_printf(arena, "%s_kernel_%d", library_name, task);
+const char *kernel_symbol(Arena *arena, const ApplyRequest *request, int task) {
+    return arena_printf(arena, "%s_kernel_%d", request->name,
+                        request->position * request->model->task_count + task);
 }
 
 const char *kernel_prepare_symbol(Arena *arena, int task) {
@@ -105,7 +106,7 @@ static tn_status compile_schedule(Arena *arena, const ApplyRequest *request, Wor
     CompileRequest code = {.task = request->model->tasks[work->task].program,
                            .schedule = schedule,
                            .target = &request->target,
-                           .kernel_symbol = kernel_symbol(arena, request->name, work->task),
+                           .kernel_symbol = kernel_symbol(arena, request, work->task),
                            .hidden = true,
                            .format = COMPILE_OBJECT};
     TRY(codegen_compile(&code, &kernel->code, &kernel->info, err));

@@ -23,5 +23,5 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Kernels, kernels_clear)
 MUST_USE tn_status kernels_compile(Arena *arena, const ApplyRequest *request, Choice choices[],
                                    Kernels *kernels, Error *err);
 
-const char *kernel_symbol(Arena *arena, const char *library_name, int task);
+const char *kernel_symbol(Arena *arena, const ApplyRequest *request, int task);
 const char *kernel_prepare_symbol(Arena *arena, int task);

@@ -46,8 +46,9 @@ static void describe_tensors(Arena *arena, GString *out, const Model *model, con
 const char *source_header(Arena *arena, const ApplyRequest *request) {
     const Model *model = request->model;
     g_autoptr(GString) summary = g_string_new(NULL);
-    g_string_printf(summary, " *   target: %s\n *   threads: %d", source_escape(arena, request->target.name),
-                    request->setting.threads);
+    for (const ApplyRequest *own = request; own; own = own->fallback)
+        g_string_append_printf(summary, "%s *   target: %s\n *   threads: %d", own == request ? "" : "\n",
+                               source_escape(arena, own->target.name), own->setting.threads);
     for (int v = 0; v < model->variant_count; v++) {
         if (model->variant_count > 1)
             g_string_append_printf(summary, "\n *\n *   variant %d", v);
@@ -81,15 +82,15 @@ static void define_tensors(Arena *arena, GString *out, const Model *model, const
 static void define_calls(Arena *arena, GString *out, const ApplyRequest *request, const Layout *layout) {
     const Model *model = request->model;
     for (int t = 0; t < model->task_count; t++)
-        g_string_append_printf(out, "tuned_kernel %s;\n", kernel_symbol(arena, request->name, t));
-    g_string_append(out, "static const tuned_call CALLS[] = {\n");
+        g_string_append_printf(out, "tuned_kernel %s;\n", kernel_symbol(arena, request, t));
+    g_string_append_printf(out, "static const tuned_call CALLS_%d[] = {\n", request->position);
     for (int c = 0; c < model->call_count; c++) {
         const tuned_call *call = &layout->calls[c];
         g_string_append_printf(out, "    {%s, %zu, %zu, %zu, %zu},\n",
-                               kernel_symbol(arena, request->name, model->calls[c].task), call->first_place,
+                               kernel_symbol(arena, request, model->calls[c].task), call->first_place,
                                call->scratch_offset, call->shared_scratch_bytes, call->thread_scratch_bytes);
     }
-    g_string_append(out, "    {0}};\nstatic const tuned_place PLACES[] = {\n");
+    g_string_append_printf(out, "    {0}};\nstatic const tuned_place PLACES_%d[] = {\n", request->position);
     for (size_t p = 0; p < layout->place_count; p++)
         g_string_append_printf(out, "    {%d, %zu},\n", layout->places[p].region, layout->places[p].position);
     g_string_append(out, "    {0}};\n");
@@ -106,22 +107,24 @@ static void define_variants(Arena *arena, GString *out, const Model *model) {
     g_string_append(out, "};\n");
 }
 
-static const char *plan_text(Arena *arena, const ApplyRequest *request, const Layout *layout) {
+static const char *weights_symbol(Arena *arena, const ApplyRequest *request) {
+    return arena_printf(arena, "%s_weights_%d", request->name, request->position);
+}
+
+static void define_plan(Arena *arena, GString *out, const ApplyRequest *request, const Layout *layout) {
     const Model *model = request->model;
-    g_autoptr(GString) out = g_string_new(NULL);
-    define_variants(arena, out, model);
+    int position = request->position;
     define_calls(arena, out, request, layout);
-    notes_define(arena, out, model);
-    g_string_append_printf(out, "extern const unsigned char %s_weights[];\n", request->name);
+    g_string_append_printf(out, "extern const unsigned char %s[];\n", weights_symbol(arena, request));
     g_string_append_printf(
         out,
-        "static const tuned_plan PLAN = {\n"
+        "static const tuned_plan PLAN_%d = {\n"
         "    .threads = %d, .input_count = %d, .output_count = %d, .call_count = %d,\n"
-        "    .variant_count = %d, .variants = VARIANTS, .calls = CALLS, .places = PLACES,\n"
-        "    .place_count = %zu, .weights = %s_weights, .memory_bytes = %zu, .weight_bytes = %zu};\n",
-        request->setting.threads, model->input_count, model->output_count, model->call_count,
-        model->variant_count, layout->place_count, request->name, layout->memory_bytes, layout->weight_bytes);
-    return arena_printf(arena, "%s", out->str);
+        "    .variant_count = %d, .variants = VARIANTS, .calls = CALLS_%d, .places = PLACES_%d, .place_count = %zu,\n"
+        "    .weights = %s, .memory_bytes = %zu, .weight_bytes = %zu, .target = \"%s\"};\n",
+        position, request->setting.threads, model->input_count, model->output_count, model->call_count,
+        model->variant_count, position, position, layout->place_count, weights_symbol(arena, request),
+        layout->memory_bytes, layout->weight_bytes, source_escape(arena, request->target.name));
 }
 
 static const char *feature_test(Arena *arena, const Target *target) {
@@ -133,19 +136,27 @@ static const char *feature_test(Arena *arena, const Target *target) {
     return test;
 }
 
-const char *source_library(Arena *arena, const ApplyRequest *request, const Layout *layout) {
-    const char *architecture = target_architecture(arena, &request->target);
+const char *source_library(Arena *arena, const ApplyRequest *request, const Layout layouts[]) {
+    g_autoptr(GString) plans = g_string_new(NULL);
+    const char *choice = "";
+    define_variants(arena, plans, request->model);
+    notes_define(arena, plans, request->model);
+    for (const ApplyRequest *own = request; own; own = own->fallback) {
+        define_plan(arena, plans, own, &layouts[own->position]);
+        choice = arena_printf(arena, "%s%s ? &PLAN_%d : ", choice, feature_test(arena, &own->target),
+                              own->position);
+    }
     return fill_template(arena, "library.c.in",
-                         (const char *[]){"@NAME@", request->name, "@ARCHITECTURE@", architecture,
-                                          "@PRECISION@", request->setting.precision, "@SUPPORTED@",
-                                          feature_test(arena, &request->target), "@PLAN@",
-                                          plan_text(arena, request, layout), NULL});
+                         (const char *[]){"@NAME@", request->name, "@ARCHITECTURE@",
+                                          target_architecture(arena, &request->target), "@PRECISION@",
+                                          request->setting.precision, "@CHOICE@", choice, "@PLANS@",
+                                          plans->str, NULL});
 }
 
 /* On x86-64, code reaches data within 2 GiB. The linker puts .lrodata after all else, so that weights of any
  * size do not come between the two. */
 const char *source_weights(Arena *arena, const ApplyRequest *request, const char *path) {
-    const char *symbol = arena_printf(arena, "%s_weights", request->name);
+    const char *symbol = weights_symbol(arena, request);
     bool is_x86 = g_str_equal(target_architecture(arena, &request->target), "x86_64");
     return arena_printf(arena,
                         ".section %s,\"a\"\n"

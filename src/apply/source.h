@@ -9,8 +9,8 @@ extern const EmbeddedFile runtime_files[];
 
 const char *source_header(Arena *arena, const ApplyRequest *request);
 
-/* Includes the header as "library.h". */
-const char *source_library(Arena *arena, const ApplyRequest *request, const Layout *layout);
+/* Includes the header as "library.h". `layouts` has one for the request, and one for each fallback. */
+const char *source_library(Arena *arena, const ApplyRequest *request, const Layout layouts[]);
 
 /* Assembly that defines the weights as the bytes of a file. */
 const char *source_weights(Arena *arena, const ApplyRequest *request, const char *path);

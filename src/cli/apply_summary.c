@@ -52,21 +52,31 @@ static cJSON *task_json(const Task *task, const Choice *choice) {
     return object;
 }
 
+static void add_target(cJSON *object, const ApplyRequest *request, const ApplyReport *report) {
+    add_setting(object, &request->setting);
+    cJSON_AddNumberToObject(object, "weight_bytes", (double)report->weight_bytes);
+    cJSON_AddNumberToObject(object, "working_bytes", (double)report->working_bytes);
+    cJSON_AddNumberToObject(object, "peak_live_bytes", (double)report->peak_live_bytes);
+    for (ScheduleSource source = 0; source < SOURCE_COUNT; source++)
+        cJSON_AddNumberToObject(object, SOURCE_NAMES[source], count_source(request->model, report, source));
+    cJSON_AddBoolToObject(object, "emulated", count_emulated(request->model, report) > 0);
+    cJSON *tasks = cJSON_AddArrayToObject(object, "tasks");
+    for (int t = 0; t < request->model->task_count; t++)
+        cJSON_AddItemToArray(tasks, task_json(&request->model->tasks[t], &report->choices[t]));
+}
+
 void apply_summary_print_json(const ApplyRequest *request, const ApplyReport *report) {
     g_autoptr(cJSON) root = cJSON_CreateObject();
     cJSON_AddStringToObject(root, "library", request->path);
     cJSON_AddStringToObject(root, "header", report->header_path);
     cJSON_AddStringToObject(root, "name", request->name);
-    add_setting(root, &request->setting);
-    cJSON_AddNumberToObject(root, "weight_bytes", (double)report->weight_bytes);
-    cJSON_AddNumberToObject(root, "working_bytes", (double)report->working_bytes);
-    cJSON_AddNumberToObject(root, "peak_live_bytes", (double)report->peak_live_bytes);
-    for (ScheduleSource source = 0; source < SOURCE_COUNT; source++)
-        cJSON_AddNumberToObject(root, SOURCE_NAMES[source], count_source(request->model, report, source));
-    cJSON_AddBoolToObject(root, "emulated", count_emulated(request->model, report) > 0);
-    cJSON *tasks = cJSON_AddArrayToObject(root, "tasks");
-    for (int t = 0; t < request->model->task_count; t++)
-        cJSON_AddItemToArray(tasks, task_json(&request->model->tasks[t], &report->choices[t]));
+    add_target(root, request, report);
+    cJSON *fallbacks = cJSON_AddArrayToObject(root, "fallbacks");
+    for (; request->fallback; request = request->fallback, report = report->fallback) {
+        cJSON *object = cJSON_CreateObject();
+        cJSON_AddItemToArray(fallbacks, object);
+        add_target(object, request->fallback, report->fallback);
+    }
     output_json(root);
 }
 
@@ -79,7 +89,7 @@ static const char *describe_choice(Arena *arena, const Choice *choice) {
     return choice->note ? arena_printf(arena, "; its record cannot be used: %s", choice->note) : "";
 }
 
-void apply_summary_print(const ApplyRequest *request, const ApplyReport *report) {
+static void print_target(const ApplyRequest *request, const ApplyReport *report) {
     g_autoptr(Arena) arena = arena_new();
     const Model *model = request->model;
     if (model->task_count > 0)
@@ -96,8 +106,17 @@ void apply_summary_print(const ApplyRequest *request, const ApplyReport *report)
         output_line(
             "%d of the schedules were timed under an emulator: they are correct, but not chosen for any processor's speed",
             count_emulated(model, report));
-    g_autofree char *weights = g_format_size(report->weight_bytes),
-                    *working = g_format_size(report->working_bytes);
+}
+
+void apply_summary_print(const ApplyRequest *request, const ApplyReport *report) {
+    size_t weight_bytes = 0, working_bytes = 0;
+    const ApplyReport *own = report;
+    for (const ApplyRequest *target = request; target; target = target->fallback, own = own->fallback) {
+        print_target(target, own);
+        weight_bytes += own->weight_bytes;
+        working_bytes = MAX(working_bytes, own->working_bytes);
+    }
+    g_autofree char *weights = g_format_size(weight_bytes), *working = g_format_size(working_bytes);
     output_line("wrote %s and %s: %s of weights, %s of working memory", request->path, report->header_path,
                 weights, working);
 }

@@ -57,6 +57,9 @@ static void print_times(const Invocation *call, GArray *times, const Profile *pr
     cJSON_AddNumberToObject(root, "max_ms", sorted[runs - 1]);
     cJSON_AddNumberToObject(root, "runs", runs);
     cJSON_AddNumberToObject(root, "variant", library_variant(call->library));
+    const tuned_inspector *inspector;
+    if (library_inspector(call->library, &inspector, &(Error){0}) == TN_OK)
+        cJSON_AddStringToObject(root, "target", inspector->plan()->target);
     cJSON_AddBoolToObject(root, "emulated", cpu_is_emulated());
     if (profile)
         profile_add_json(profile, root);
@@ -77,7 +80,9 @@ tn_status command_bench(int argc, char **argv, Error *err) {
         {0},
     };
     CommandLine command = {"tuned bench LIB", "Times a library. Inputs that are not given are made up.", 0,
-                           entries};
+                           entries,
+                           "tuned bench model.so\n"
+                           "tuned bench model.so --threads 1 --profile"};
     int runs = LEAST_RUNS;
     TRY(invocation_parse(&call, &command, 1, argc, argv, err));
     TRY(options_integer("runs", given_runs, 1, MAX_RUNS, &runs, err));

@@ -9,10 +9,6 @@
 
 #include <limits.h>
 
-static const char *database_path(const Options *options) {
-    return options->db ? options->db : OPTIONS_DEFAULT_DB;
-}
-
 static tn_status wrong_usage(const char *cause, Error *err) {
     error_format(err, "%s", cause);
     error_format_hint(err, "the same command with --help");
@@ -21,7 +17,8 @@ static tn_status wrong_usage(const char *cause, Error *err) {
 
 static tn_status merge(int argc, char **argv, Error *err) {
     const CommandLine command = {"tuned db merge FILE.db...",
-                                 "Adds other databases' records to that of --db.", OPTIONS_DATABASE, NULL};
+                                 "Adds other databases' records to that of --db.", OPTIONS_DATABASE, NULL,
+                                 "tuned db merge server.db laptop.db"};
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count == 0)
@@ -33,7 +30,7 @@ static tn_status merge(int argc, char **argv, Error *err) {
             return error_hint(err, "name databases that tuned wrote");
     }
     g_autoptr(Database) db = NULL;
-    TRY(db_open(database_path(&options), &db, err));
+    TRY(db_open(options_database(&options), &db, err));
     for (char **path = options.operands; *path; path++) {
         g_autoptr(Database) source = NULL;
 
@@ -61,7 +58,7 @@ static tn_status check_output(const Options *options, const char *output, Error 
     if (!output || !(g_str_has_suffix(output, ".db") || g_str_has_suffix(output, ".jsonl")))
         return wrong_usage("`tuned db export` needs -o FILE.db or -o FILE.jsonl", err);
     g_autofree char *log = g_strconcat(output, "-wal", NULL);
-    if (!file_is_same(output, database_path(options)) && !g_file_test(log, G_FILE_TEST_EXISTS))
+    if (!file_is_same(output, options_database(options)) && !g_file_test(log, G_FILE_TEST_EXISTS))
         return TN_OK;
     error_format(err, "%s is a database in use, and the export would replace it", output);
     return error_hint(err, "another name with -o, or `tuned db prune` to shrink a database");
@@ -76,7 +73,9 @@ static tn_status export(int argc, char **argv, Error *err) {
     };
     const CommandLine command = {"tuned db export [MODEL...] -o FILE",
                                  "Writes the best records, of these models or of all, to one small file.",
-                                 OPTIONS_BINDINGS | OPTIONS_RECORDS, entries};
+                                 OPTIONS_BINDINGS | OPTIONS_RECORDS, entries,
+                                 "tuned db export model.onnx -o model.db\n"
+                                 "tuned db export -o best.jsonl"};
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     TRY(check_output(&options, output, err));
@@ -91,11 +90,11 @@ static tn_status export(int argc, char **argv, Error *err) {
     g_autoptr(Database) db = NULL;
     g_autoptr(GBytes) contents = NULL;
     int64_t count = 0;
-    TRY(db_open_read_only(database_path(&options), &db, err));
+    TRY(db_open_read_only(options_database(&options), &db, err));
     TRY(db_export(db, &selection, g_str_has_suffix(output, ".db") ? EXPORT_DATABASE : EXPORT_JSON_LINES,
                   &contents, &count, err));
     if (count == 0) {
-        error_format(err, "%s has no best record for these models and options", database_path(&options));
+        error_format(err, "%s has no best record for these models and options", options_database(&options));
         return error_hint(
             err, "tune first, or give the bindings, --target, --threads and --device that you tuned with");
     }
@@ -114,7 +113,7 @@ static tn_status prune(int argc, char **argv, Error *err) {
     };
     const CommandLine command = {"tuned db prune --keep N",
                                  "Deletes slow and failed records. Best and default schedules always stay.",
-                                 OPTIONS_DATABASE, entries};
+                                 OPTIONS_DATABASE, entries, "tuned db prune --keep 50"};
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (!keep_text || options.operand_count > 0)
@@ -123,9 +122,9 @@ static tn_status prune(int argc, char **argv, Error *err) {
     TRY(options_integer("keep", keep_text, 0, INT_MAX, &keep, err));
     g_autoptr(Database) db = NULL;
     /* Opening it for writing would create a missing file. */
-    TRY(db_open_read_only(database_path(&options), &db, err));
+    TRY(db_open_read_only(options_database(&options), &db, err));
     g_clear_pointer(&db, db_close);
-    TRY(db_open(database_path(&options), &db, err));
+    TRY(db_open(options_database(&options), &db, err));
     int64_t removed = 0;
     TRY(db_prune(db, keep, &removed, err));
     output_line("deleted %d record%s", (int)removed, plural((int)removed));
@@ -141,7 +140,8 @@ tn_status command_db(int argc, char **argv, Error *err) {
         if (g_str_equal(argv[1], ACTIONS[a].name))
             return ACTIONS[a].run(argc - 1, argv + 1, err);
     const CommandLine command = {"tuned db merge|export|prune",
-                                 "Looks after databases. Each action has its own --help.", 0, NULL};
+                                 "Looks after databases. Each action has its own --help.", 0, NULL,
+                                 "tuned db export model.onnx -o model.db"};
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     return wrong_usage("`tuned db` takes merge, export or prune", err);

@@ -91,7 +91,7 @@ tn_status host_new(const Options *options, bool listens, Host **result, Error *e
                                       .certificate = options->tls_cert,
                                       .key = options->tls_key,
                                       .idle_timeout_seconds = options->idle_timeout_seconds,
-                                      .db_path = options->db ? options->db : OPTIONS_DEFAULT_DB,
+                                      .db_path = options_database(options),
                                       .log = pass_on,
                                       .context = host}};
     g_strlcpy(host->local.name, host->local.is_emulated ? "local (emulated)" : "local",

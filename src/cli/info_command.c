@@ -147,7 +147,9 @@ tn_status command_info(int argc, char **argv, Error *err) {
     };
     const CommandLine command = {"tuned info MODEL",
                                  "Describes a model, and lists all that keeps it from compiling.",
-                                 OPTIONS_BINDINGS, entries};
+                                 OPTIONS_BINDINGS, entries,
+                                 "tuned info model.onnx\n"
+                                 "tuned info --operators"};
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     g_autoptr(Arena) arena = arena_new();

@@ -52,7 +52,8 @@ tn_status command_submit(int argc, char **argv, Error *err) {
         "tuned submit MODEL",
         "Gives the model's tasks to a daemon, and prints the job's id. Options that are\n"
         "left out come from the daemon.",
-        OPTIONS_BINDINGS | OPTIONS_SETTING | OPTIONS_TUNING | OPTIONS_CLIENT, entries};
+        OPTIONS_BINDINGS | OPTIONS_SETTING | OPTIONS_TUNING | OPTIONS_CLIENT, entries,
+        "tuned submit model.onnx --trials 5000 --follow"};
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count != 1)
@@ -130,7 +131,9 @@ tn_status command_status(int argc, char **argv, Error *err) {
     };
     const CommandLine command = {"tuned status [JOB]",
                                  "Lists a daemon's jobs and runners, or shows one job with its tasks.",
-                                 OPTIONS_CLIENT, entries};
+                                 OPTIONS_CLIENT, entries,
+                                 "tuned status\n"
+                                 "tuned status 1 --follow"};
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count + only_runners > 1)
@@ -151,7 +154,7 @@ tn_status command_cancel(int argc, char **argv, Error *err) {
     const CommandLine command = {
         "tuned cancel JOB",
         "Ends a daemon's job. Its trials stay, and the same submission goes on from them.", OPTIONS_CLIENT,
-        NULL};
+        NULL, "tuned cancel 1"};
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count != 1)

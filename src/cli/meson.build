@@ -19,6 +19,7 @@ tuning_commands_dep = declare_dependency(
       'pull_command.c',
       'quantize_command.c',
       'remote.c',
+      'report_command.c',
       'serve_command.c',
       'status_text.c',
       'summary.c',

@@ -11,11 +11,12 @@
 
 enum { DEFAULT_TRIALS = 2000, MAX_TRIALS = 1000000000, MAX_THREADS = 1024 };
 enum { DEFAULT_RUNNER_TIMEOUT_SECONDS = 15, DEFAULT_IDLE_TIMEOUT_SECONDS = 30, MAX_TOKEN_BYTES = 1024 };
+#define TARGET_HELP "native, llvm-avx512, llvm-avx2, llvm-neon or a file"
 #define TOKEN_VARIABLE "TUNED_TOKEN"
 
 /* The options that are stored in another form than their text. */
 typedef struct {
-    char *threads, *trials, *time_limit, *seed, *config, *runner_timeout, *idle_timeout, *token_file;
+    char *threads, *trials, *time_limit, *seed, *runner_timeout, *idle_timeout, *token_file;
     gboolean version;
 } RawOptions;
 
@@ -24,7 +25,6 @@ static void raw_options_clear(RawOptions *raw) {
     g_free(raw->trials);
     g_free(raw->time_limit);
     g_free(raw->seed);
-    g_free(raw->config);
     g_free(raw->runner_timeout);
     g_free(raw->idle_timeout);
     g_free(raw->token_file);
@@ -49,8 +49,8 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
         {"trials", 0, tuning, one, &raw->trials, "The job's total over all its runs (2000)", "N"},
         {"time-limit", 0, tuning, one, &raw->time_limit, "Stop earlier, such as after 90s, 10m or 2h",
          "TIME"},
-        {"target", 0, records, one, &options->target, "native, llvm-avx512, llvm-avx2, llvm-neon or a file",
-         "T"},
+        {"target", 0, records, many, &options->targets,
+         command->shared & OPTIONS_TARGETS ? TARGET_HELP "; repeatable" : TARGET_HELP, "T"},
         {"db", 0, database, one, &options->db, "The schedule database (" OPTIONS_DEFAULT_DB ")", "FILE"},
         {"threads", 0, records, one, &raw->threads, "Threads that the model will run on", "N"},
         {"device", 0, device, one, &options->device, "The kind of device that the records are for", "KEY"},
@@ -89,10 +89,10 @@ static void print_as_is(const char *text) {
     (void)fputs(text, stdout);
 }
 
-static tn_status parse_arguments(const CommandLine *command, const GOptionEntry entries[], RawOptions *raw,
-                                 char ***arguments, Error *err) {
+static tn_status parse_arguments(const CommandLine *command, const GOptionEntry entries[], Options *options,
+                                 RawOptions *raw, char ***arguments, Error *err) {
     const GOptionEntry general[] = {
-        {"config", 0, 0, G_OPTION_ARG_FILENAME, &raw->config, "Take options from a JSON object", "FILE"},
+        {"config", 0, 0, G_OPTION_ARG_FILENAME, &options->config, "Take options from a JSON object", "FILE"},
         {"version", 0, 0, G_OPTION_ARG_NONE, &raw->version, "Show the version", NULL},
         G_OPTION_ENTRY_NULL,
     };
@@ -100,6 +100,9 @@ static tn_status parse_arguments(const CommandLine *command, const GOptionEntry 
     g_set_prgname(command->usage);
     g_autoptr(GOptionContext) context = g_option_context_new(NULL);
     g_option_context_set_summary(context, command->summary);
+    g_autoptr(GString) examples = g_string_new(command->examples);
+    g_string_replace(g_string_prepend(examples, "Examples:\n"), "\n", "\n  ", 0);
+    g_option_context_set_description(context, examples->str);
     for (const GOptionEntry *entry = entries; entry->long_name; entry++)
         if (!(entry->flags & G_OPTION_FLAG_HIDDEN))
             g_option_context_add_main_entries(context, (GOptionEntry[]){*entry, G_OPTION_ENTRY_NULL}, NULL);
@@ -268,7 +271,7 @@ tn_status options_parse(const CommandLine *command, int argc, char **argv, Optio
     g_auto(GStrv) arguments = g_new0(char *, argc + 1);
     for (int i = 0; i < argc; i++)
         arguments[i] = g_strdup(argv[i]);
-    TRY(parse_arguments(command, entries, &raw, &arguments, err));
+    TRY(parse_arguments(command, entries, options, &raw, &arguments, err));
     if (raw.version) {
         puts("tuned " TUNED_VERSION);
         exit(report_status(TN_OK, err));
@@ -277,8 +280,11 @@ tn_status options_parse(const CommandLine *command, int argc, char **argv, Optio
     for (char **argument = arguments + 1; *argument; argument++)
         if (!g_str_equal(*argument, "--"))
             options->operands[options->operand_count++] = g_strdup(*argument);
-    if (raw.config)
-        TRY(read_config(raw.config, entries, err));
+    if (options->config)
+        TRY(read_config(options->config, entries, err));
+    options->target = options->targets ? options->targets[0] : NULL;
+    if (options->target && options->targets[1] && !(command->shared & OPTIONS_TARGETS))
+        return error_usage(err, "this command takes one --target");
     if (command->shared & (OPTIONS_SERVING | OPTIONS_CLIENT))
         TRY(read_token(raw.token_file, &options->token, err));
     return check_values(&raw, options, err);
@@ -292,7 +298,8 @@ void options_clear(Options *options) {
     g_strfreev(options->bindings.constants);
     g_strfreev(options->bindings.variants);
     g_free(options->bindings.patterns);
-    g_free(options->target);
+    g_strfreev(options->targets);
+    g_free(options->config);
     g_free(options->db);
     g_free(options->device);
     g_free(options->search);

@@ -5,16 +5,16 @@
 
 /* The sets of shared options that a command can take. */
 enum {
-    OPTIONS_BINDINGS = 1, /* --shape --dim --output --const --variant --patterns --precision */
-    OPTIONS_RECORDS = 2,  /* --target --db --threads --device --precision */
-    OPTIONS_TUNING = 4,   /* --trials --time-limit --seed --search */
-    OPTIONS_DATABASE = 8, /* --db alone */
-    OPTIONS_SETTING = 16, /* those of OPTIONS_RECORDS but --db */
-    OPTIONS_SERVING =
-        32, /* --listen --no-local --tls-cert --tls-key --runner-timeout --idle-timeout, a token */
-    OPTIONS_CLIENT = 64,  /* --server --ca-file, a token */
-    OPTIONS_DEVICE = 128, /* --device alone */
-    OPTIONS_SHAPES = 256, /* --shape --dim alone */
+    OPTIONS_BINDINGS = 1,  /* --shape --dim --output --const --variant --patterns --precision */
+    OPTIONS_RECORDS = 2,   /* --target --db --threads --device --precision */
+    OPTIONS_TUNING = 4,    /* --trials --time-limit --seed --search */
+    OPTIONS_DATABASE = 8,  /* --db alone */
+    OPTIONS_SETTING = 16,  /* those of OPTIONS_RECORDS but --db */
+    OPTIONS_SERVING = 32,  /* --listen --no-local --tls-cert --tls-key, two timeouts, a token */
+    OPTIONS_CLIENT = 64,   /* --server --ca-file, a token */
+    OPTIONS_DEVICE = 128,  /* --device alone */
+    OPTIONS_SHAPES = 256,  /* --shape --dim alone */
+    OPTIONS_TARGETS = 512, /* --target may be repeated */
 };
 
 typedef struct {
@@ -24,6 +24,7 @@ typedef struct {
     /* The command's own options, or null. Each is a G_OPTION_ARG_NONE, _FILENAME or _FILENAME_ARRAY that
      * starts as zero; the command frees its values. */
     const GOptionEntry *entries;
+    const char *examples; /* for --help: a command on each line */
 } CommandLine;
 
 /* An option that was not given is null or 0, except where a default is named. */
@@ -31,7 +32,9 @@ typedef struct {
     char **operands; /* null-terminated */
     int operand_count;
     Bindings bindings;
-    char *target, *db, *device, *search;
+    char **targets;     /* null-terminated, or null */
+    const char *target; /* the first of them */
+    char *db, *device, *search, *config;
     char *precision; /* "f32" by default */
     int threads;
     int trials; /* 2000 by default */
@@ -46,6 +49,10 @@ typedef struct {
 } Options;
 
 #define OPTIONS_DEFAULT_DB "tuned.db"
+
+static inline const char *options_database(const Options *options) {
+    return options->db ? options->db : OPTIONS_DEFAULT_DB;
+}
 
 /* Parses argv[1] onwards, then takes what is still unset from --config. --help and --version print and exit.
  * `options` starts as zero, and needs options_clear even after a failure. */

@@ -45,7 +45,7 @@ static void add_to_operator(Profile *profile, const ProfileRow *kernel) {
 tn_status profile_take(Arena *arena, LoadedLibrary *library, int runs, Profile *profile, Error *err) {
     const tuned_inspector *inspector = NULL;
     TRY(library_inspector(library, &inspector, err));
-    const tuned_variant *variant = &inspector->plan->variants[library_variant(library)];
+    const tuned_variant *variant = &inspector->plan()->variants[library_variant(library)];
     int count = variant->call_count;
     runs = MIN(runs, MOST_RUNS);
     Stopwatch watch = {ARENA_NEW(arena, double, (size_t)count *runs), variant->first_call, .runs = runs};

@@ -120,7 +120,7 @@ tn_status command_pull(int argc, char **argv, Error *err) {
         G_OPTION_ENTRY_NULL,
     };
     const CommandLine command = {"tuned pull -o FILE.db", "Copies a daemon's records into a database here.",
-                                 OPTIONS_CLIENT, entries};
+                                 OPTIONS_CLIENT, entries, "tuned pull --best -o records.db"};
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (!output || !*output || options.operand_count > 0) {

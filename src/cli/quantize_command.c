@@ -103,7 +103,7 @@ tn_status command_quantize(int argc, char **argv, Error *err) {
     CommandLine command = {"tuned quantize MODEL OUT.onnx CONFIG.json",
                            "Writes an int8 model, calibrated on the samples that the config names, as in\n"
                            "{\"path\": \"calib\", \"mean\": 127.5, \"normal\": 0.00784314}.",
-                           OPTIONS_SHAPES, entries};
+                           OPTIONS_SHAPES, entries, "tuned quantize model.onnx int8.onnx config.json"};
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count != 3) {

@@ -47,7 +47,8 @@ tn_status command_run(int argc, char **argv, Error *err) {
         {0},
     };
     CommandLine command = {"tuned run LIB --input NAME=FILE... --output-dir DIR",
-                           "Runs a library once, on tensors from files.", 0, entries};
+                           "Runs a library once, on tensors from files.", 0, entries,
+                           "tuned run model.so --input x=sample.npy --output-dir results"};
     TRY(invocation_parse(&call, &command, 1, argc, argv, err));
     if (!folder)
         return error_usage(err, "--output-dir DIR is required");

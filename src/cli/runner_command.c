@@ -123,9 +123,11 @@ tn_status command_runner(int argc, char **argv, Error *err) {
     CommandLine command = {"tuned-runner --server URL",
                            "Measures candidates on this machine for a daemon, until it is stopped.\n\n"
                            "Other commands, each with its own --help:\n"
-                           "  tuned-runner run LIB      run a library that apply-best wrote\n"
-                           "  tuned-runner bench LIB    time one",
-                           OPTIONS_CLIENT | OPTIONS_DEVICE, entries};
+                           "  tuned-runner run      run a library that apply-best wrote\n"
+                           "  tuned-runner bench    time one",
+                           OPTIONS_CLIENT | OPTIONS_DEVICE, entries,
+                           "tuned-runner --server http://127.0.0.1:9190 --cpus 2-3\n"
+                           "tuned-runner bench model.so"};
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count > 0 || !options.server) {

@@ -10,7 +10,9 @@ static const CommandLine COMMAND = {
     "Runs as a daemon: takes jobs from `tuned submit`, and measures them on this machine and\n"
     "on each `tuned-runner` that joins. --target, --trials and the like are its jobs' defaults.\n"
     "An address other than loopback needs a token, in TUNED_TOKEN or --token-file.",
-    OPTIONS_RECORDS | OPTIONS_TUNING | OPTIONS_SERVING, NULL};
+    OPTIONS_RECORDS | OPTIONS_TUNING | OPTIONS_SERVING, NULL,
+    "tuned serve --target llvm-avx2 --trials 20000\n"
+    "tuned serve --listen 0.0.0.0:9190 --token-file token --no-local"};
 
 static void log_line(void *context, const char *line) {
     (void)context;

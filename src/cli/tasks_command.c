@@ -65,7 +65,9 @@ tn_status command_tasks(int argc, char **argv, Error *err) {
         G_OPTION_ENTRY_NULL,
     };
     const CommandLine command = {"tuned tasks MODEL", "Lists the distinct kernels that a model needs.",
-                                 OPTIONS_BINDINGS, entries};
+                                 OPTIONS_BINDINGS, entries,
+                                 "tuned tasks model.onnx\n"
+                                 "tuned tasks model.onnx --show 0 > task.te"};
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count != 1)

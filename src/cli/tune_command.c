@@ -14,16 +14,24 @@ static const CommandLine COMMAND = {
     "database. The same command again goes on where it stopped. `apply-best` then builds\n"
     "the library. With no MODEL, runs as a daemon.\n\n"
     "Other commands, each with its own --help:\n"
-    "  tuned info MODEL     describe a model, and all that keeps it from compiling\n"
-    "  tuned tasks MODEL    list the model's tasks, or print one\n"
-    "  tuned run LIB        run a library on tensor files\n"
-    "  tuned bench LIB      time a library\n"
-    "  tuned verify LIB MODEL   check a library against its model\n"
-    "  tuned quantize MODEL OUT.onnx CONFIG.json   write an int8 model\n"
-    "  tuned db ACTION      merge, export or prune records\n"
+    "  tuned info           describe a model, and all that keeps it from compiling\n"
+    "  tuned tasks          list a model's tasks, or print one\n"
+    "  tuned quantize       write an int8 model\n"
+    "  tuned report         show what tuning did, as one HTML file\n"
+    "  tuned run            run a library on tensor files\n"
+    "  tuned bench          time a library\n"
+    "  tuned verify         check a library against its model\n"
+    "  tuned db merge       add other databases' records\n"
+    "  tuned db export      write the best records to a small file\n"
+    "  tuned db prune       delete slow records\n"
     "  tuned serve          run as a daemon, for clients and remote runners\n"
-    "  tuned submit MODEL   give a daemon a job; also: status, cancel, pull",
-    OPTIONS_BINDINGS | OPTIONS_RECORDS | OPTIONS_TUNING | OPTIONS_SERVING, NULL};
+    "  tuned submit         give a daemon a job\n"
+    "  tuned status         list its jobs and runners\n"
+    "  tuned cancel         end a job\n"
+    "  tuned pull           copy its records",
+    OPTIONS_BINDINGS | OPTIONS_RECORDS | OPTIONS_TUNING | OPTIONS_SERVING | OPTIONS_TARGETS, NULL,
+    "tuned model.onnx --trials 2000\n"
+    "tuned model.onnx --shape x=1x3x48x320 --threads 1 --time-limit 10m"};
 
 /* The job that the command is waiting for. */
 typedef struct {
@@ -87,6 +95,26 @@ static bool has_bindings(const Bindings *bindings) {
            bindings->variants || bindings->patterns || bindings->is_bf16;
 }
 
+static tn_status tune_models(const Options *options, double deadline_ms, Error *err) {
+    Foreground job = {0};
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(Host) host = NULL;
+    TRY(host_new(options, options->listen != NULL, &host, err));
+    /* A bad last model should not show only after the others' hours. */
+    Workload *workloads = ARENA_NEW(arena, Workload, options->operand_count);
+    for (int m = 0; m < options->operand_count; m++) {
+        g_autoptr(Model) model = NULL;
+        TRY(model_load(options->operands[m], &options->bindings, &model, err));
+        workloads[m] = workload_of(arena, options->operands[m], model);
+    }
+    TRY(host_start(host, &(ServiceWatcher){&job, options->listen ? on_log : NULL, on_progress, on_end}, err));
+    for (int m = 0; m < options->operand_count; m++) {
+        job = (Foreground){&workloads[m], .deadline_ms = deadline_ms};
+        TRY(tune(host, &job, err));
+    }
+    return TN_OK;
+}
+
 tn_status command_tune(int argc, char **argv, Error *err) {
     g_auto(Options) options = {0};
     TRY(options_parse(&COMMAND, argc, argv, &options, err));
@@ -95,25 +123,22 @@ tn_status command_tune(int argc, char **argv, Error *err) {
         error_format_hint(err, "tuned MODEL.onnx with these options, or `tuned serve` for a daemon");
         return TN_USAGE;
     }
+    if (!options.operand_count && options.target && options.targets[1])
+        return error_usage(err, "a daemon takes one --target, as its jobs' default");
     if (!options.operand_count)
         return serve(&options, err);
     double deadline_ms =
         options.time_limit_seconds > 0 ? machine_now_ms() + options.time_limit_seconds * 1e3 : INFINITY;
-    Foreground job = {0};
-    g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Host) host = NULL;
-    TRY(host_new(&options, options.listen != NULL, &host, err));
-    /* A bad last model should not show only after the others' hours. */
-    Workload *workloads = ARENA_NEW(arena, Workload, options.operand_count);
-    for (int m = 0; m < options.operand_count; m++) {
-        g_autoptr(Model) model = NULL;
-        TRY(model_load(options.operands[m], &options.bindings, &model, err));
-        workloads[m] = workload_of(arena, options.operands[m], model);
+    for (char **name = options.targets; options.target && name[0] && options.targets[1]; name++) {
+        Target target; /* a bad last one should not show only after the others' hours */
+        TRY(target_resolve(*name, &target, err));
+        TRY(options.listen ? TN_OK : target_check_host(&target, err));
     }
-    TRY(host_start(host, &(ServiceWatcher){&job, options.listen ? on_log : NULL, on_progress, on_end}, err));
-    for (int m = 0; m < options.operand_count; m++) {
-        job = (Foreground){&workloads[m], .deadline_ms = deadline_ms};
-        TRY(tune(host, &job, err));
+    TRY(tune_models(&options, deadline_ms, err));
+    for (int t = 1; options.target && options.targets[t]; t++) {
+        Options next = options;
+        next.target = options.targets[t];
+        TRY(tune_models(&next, deadline_ms, err));
     }
     return TN_OK;
 }

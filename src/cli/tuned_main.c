@@ -7,12 +7,12 @@
 
 static const struct {
     const char *name;
-    tn_status (*run)(int argc, char **argv, Error *err); /* null: the name is reserved */
+    tn_status (*run)(int argc, char **argv, Error *err);
 } COMMANDS[] = {
     {"tasks", command_tasks},       {"run", command_run},       {"bench", command_bench},
     {"serve", command_serve},       {"info", command_info},     {"verify", command_verify},
     {"submit", command_submit},     {"status", command_status}, {"cancel", command_cancel},
-    {"pull", command_pull},         {"report", NULL},           {"db", command_db},
+    {"pull", command_pull},         {"report", command_report}, {"db", command_db},
     {"quantize", command_quantize},
 };
 
@@ -22,15 +22,9 @@ static tn_status dispatch(int argc, char **argv, Error *err) {
         return builder_serve(err);
     if (g_str_equal(first, RUNNER_ROLE))
         return runner_serve(err);
-    for (size_t c = 0; c < G_N_ELEMENTS(COMMANDS); c++) {
-        if (!g_str_equal(first, COMMANDS[c].name))
-            continue;
-        if (COMMANDS[c].run)
+    for (size_t c = 0; c < G_N_ELEMENTS(COMMANDS); c++)
+        if (g_str_equal(first, COMMANDS[c].name))
             return COMMANDS[c].run(argc - 1, argv + 1, err);
-        error_format(err, "`tuned %s` is not built yet", first);
-        error_format_hint(err, "tuned --help, which lists the commands");
-        return TN_USAGE;
-    }
     return command_tune(argc, argv, err);
 }
 

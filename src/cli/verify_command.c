@@ -153,7 +153,7 @@ tn_status command_verify(int argc, char **argv, Error *err) {
         "Compares a library with its model, evaluated with no optimisation and no generated\n"
         "code. Inputs that are not given are made up; with none given, it checks every variant.\n"
         "Shapes and outputs come from the library, so of the bindings only --const matters.",
-        OPTIONS_BINDINGS, entries};
+        OPTIONS_BINDINGS, entries, "tuned verify model.so model.onnx --input x=sample.npy"};
     double tolerance = 0;
     TRY(invocation_parse(&call, &command, 2, argc, argv, err));
     TRY(parse_tolerance(given_tolerance, &tolerance, err));

@@ -56,6 +56,7 @@ typedef struct {
                               each variant */
     int *first_calls;      /* by variant, and then call_count */
     int task_count, buffer_count, call_count, input_count, output_count, variant_count;
+    const char **weight_files; /* beside the model's own file; null-terminated, or null */
     GSList *values; /* the GBytes behind the constants, which are too large to copy into the arena */
 } Model;
 

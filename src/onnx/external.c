@@ -41,6 +41,14 @@ void external_free(ExternalData *external) {
     g_free(external);
 }
 
+void external_list(const ExternalData *external, GPtrArray *paths) {
+    GHashTableIter files;
+    g_hash_table_iter_init(&files, external->files);
+    for (void *path; g_hash_table_iter_next(&files, &path, NULL);)
+        if (!g_ptr_array_find_with_equal_func(paths, path, g_str_equal, NULL))
+            g_ptr_array_add(paths, g_strdup(path));
+}
+
 size_t external_bytes(const ExternalData *external) {
     return external->bytes;
 }

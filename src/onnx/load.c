@@ -16,10 +16,12 @@ typedef struct {
     ParsedBindings *variants;
     int variant_count;
     OnnxFile file; /* open, or not, since an import uses it up */
+    GPtrArray *weight_files;
 } Source;
 
 static void source_clear(Source *source) {
     onnx_file_close(&source->file);
+    g_clear_pointer(&source->weight_files, g_ptr_array_unref);
     arena_free(source->arena);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Source, source_clear)
@@ -28,6 +30,7 @@ static tn_status source_open(Source *source, const Bindings *bindings, Error *er
     ParsedBindings shared;
     TRY(bindings_parse(source->arena, bindings, &shared, err));
     source->is_bf16 = bindings->is_bf16;
+    source->weight_files = g_ptr_array_new_with_free_func(g_free);
     TRY(patterns_load(source->arena, bindings->patterns, &source->patterns, err));
     TRY(onnx_file_open(source->path, &source->file, err));
     return variants_list(source->arena, &source->file, &shared, bindings->variants, &source->variants,
@@ -48,6 +51,7 @@ static tn_status import_variant(Source *source, int variant, Graph *graph, Error
     graph->patterns = source->patterns;
     graph->is_bf16 = source->is_bf16;
     tn_status status = onnx_import(&source->file, &source->variants[variant], graph, err);
+    external_list(source->file.external, source->weight_files);
     onnx_file_close(&source->file);
     return blame(source, variant, status, err);
 }
@@ -82,20 +86,29 @@ static tn_status load_expressions(const char *path, const Bindings *bindings, Mo
     return load_te(path, &parsed, model, err);
 }
 
+static tn_status load_variants(Source *source, Extractor *extract, Model **model, Error *err) {
+    if (source->variant_count == 1)
+        return load_variant(source, 0, extract, model, err);
+    ModelBuilder *builder = model_builder_new();
+    tn_status status = join_variants(source, extract, builder, err);
+    g_autoptr(Model) joined = model_builder_finish(builder);
+    if (status == TN_OK)
+        *model = g_steal_pointer(&joined);
+    return status;
+}
+
 static tn_status load(const char *path, const Bindings *bindings, Extractor *extract, Model **model,
                       Error *err) {
     if (is_te_path(path))
         return load_expressions(path, bindings, model, err);
     g_auto(Source) source = {.arena = arena_new(), .path = path};
     TRY(source_open(&source, bindings, err));
-    if (source.variant_count == 1)
-        return load_variant(&source, 0, extract, model, err);
-    ModelBuilder *builder = model_builder_new();
-    tn_status status = join_variants(&source, extract, builder, err);
-    g_autoptr(Model) joined = model_builder_finish(builder);
-    if (status == TN_OK)
-        *model = g_steal_pointer(&joined);
-    return status;
+    TRY(load_variants(&source, extract, model, err));
+    Arena *arena = (*model)->arena;
+    (*model)->weight_files = ARENA_NEW(arena, const char *, source.weight_files->len + 1);
+    for (guint f = 0; f < source.weight_files->len; f++)
+        (*model)->weight_files[f] = arena_printf(arena, "%s", (const char *)source.weight_files->pdata[f]);
+    return TN_OK;
 }
 
 tn_status model_load(const char *path, const Bindings *bindings, Model **model, Error *err) {

@@ -25,7 +25,7 @@ typedef struct {
 
 typedef struct {
     int version;
-    const tuned_plan *plan;
+    const tuned_plan *(*plan)(void); /* the one that this processor runs */
     const tuned_call_note *calls;
     const tuned_result_note *results;
     int (*observe)(tuned_session *session, const void *const inputs[], void *const outputs[],

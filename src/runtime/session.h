@@ -53,6 +53,7 @@ typedef struct {
     const unsigned char *weights;
     size_t memory_bytes; /* a multiple of the alignment */
     size_t weight_bytes;
+    const char *target;
 } tuned_plan;
 
 typedef struct tuned_session tuned_session;

@@ -3,16 +3,25 @@
 #include "base/integer.h"
 #include "schedule/plan_steps.h"
 
+/* By its form, and not by these axes' ranges, which a tile's loops may pass. */
+static bool is_linear_in(const TeExpr *index, uint32_t axes) {
+    bool is_linear =
+        index->op == TE_AXIS || index->op == TE_ADD || index->op == TE_SUB || index->op == TE_MUL;
+    for (int i = 0; i < index->count; i++)
+        is_linear = is_linear && is_linear_in(index->args[i], axes);
+    return is_linear || !(index->axes & axes);
+}
+
 /* Whether a row's terms lie side by side, and the rows a steady distance apart. */
 static bool lies_in_rows(Plan *plan, const Nest *nest, const TeExpr *load, Dot dot) {
     for (int d = 0; d < load->count; d++) {
         Affine index;
         if (!affine_from_expr(&plan->symbols, load->args[d], nest->axes, &index) ||
-            ((load->args[d]->axes & (1U << dot.axis | 1U << dot.row_axis)) && !affine_is_linear(index)))
+            !is_linear_in(load->args[d], 1U << dot.axis | 1U << dot.row_axis))
             return false;
         int64_t step = 0;
-        for (int i = 0; (load->args[d]->axes >> dot.axis & 1) && i < index.count; i++)
-            step += index.terms[i].symbol->binding == dot.axis ? index.terms[i].factor : 0;
+        for (int i = 0; nest->axes[dot.axis].count > 0 && i < index.count; i++)
+            step += index.terms[i].symbol == nest->axes[dot.axis].terms[0].symbol ? index.terms[i].factor : 0;
         if (step != (d == load->count - 1))
             return false;
     }

@@ -1,3 +1,4 @@
+import os
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -20,6 +21,21 @@ def pytest_addoption(parser):
 @pytest.fixture(scope="session")
 def build(request):
     return request.config.getoption("--build").resolve()
+
+
+@pytest.fixture(scope="session")
+def prefix(build, tmp_path_factory):
+    """An installation that has been moved since, to a name with a space."""
+    cli = Programs(build, tmp_path_factory.mktemp("prefix"))
+    cli.call("meson", "install", "-C", build, "--no-rebuild", "--destdir", cli.folder / "staged")
+    [programs] = cli.folder.glob("staged/**/bin")
+    return programs.parent.rename(cli.folder / "my prefix")
+
+
+@pytest.fixture
+def installed(prefix, monkeypatch):
+    monkeypatch.setenv("PATH", f"{prefix / 'bin'}:{os.environ['PATH']}")
+    return prefix
 
 
 @pytest.fixture

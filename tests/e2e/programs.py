@@ -1,6 +1,7 @@
 """Runs the real programs in a folder of a test's own."""
 
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -32,6 +33,12 @@ def python_with_onnx_runtime():
         if subprocess.run(probe, capture_output=True, check=False).returncode == 0:
             return str(python)
     return pytest.skip("this needs onnx and onnxruntime; `.ci/run test` installs them")
+
+
+def need(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            pytest.skip(f"it needs {program}")
 
 
 def assert_close(actual, expected):

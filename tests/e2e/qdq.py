@@ -31,7 +31,11 @@ class Quantised(Network):
         scale, zero = self.parameters[like] if like else (scale, zero)
         given = [self.constant(np.float32(scale)), self.constant(self.data(zero))]
         integers = np.clip(np.rint(values / scale) + zero, limits.min, limits.max)
-        result = self.node("DequantizeLinear", [self.node("QuantizeLinear", [x, *given], integers), *given], (integers - zero) * scale)
+        result = self.node(
+            "DequantizeLinear",
+            [self.node("QuantizeLinear", [x, *given], integers), *given],
+            (integers - zero) * scale,
+        )
         self.parameters[result] = scale, zero
         return result
 
@@ -39,7 +43,11 @@ class Quantised(Network):
         """A bias is an i32. Weights take the ends of their type too."""
         if len(shape) == 1:
             integers = self.random.integers(-64, 64, shape, np.int32)
-            return self.node("DequantizeLinear", [self.constant(integers), self.constant(np.float32(2**-8))], integers / 256)
+            return self.node(
+                "DequantizeLinear",
+                [self.constant(integers), self.constant(np.float32(2**-8))],
+                integers / 256,
+            )
         limits, count = np.iinfo(self.weights), shape[:1] if self.per_channel else []
         integers = self.random.integers(limits.min, limits.max, shape, self.weights, endpoint=True)
         scales = power_above(deviation / 100) * 2.0 ** self.random.integers(0, 2, count)

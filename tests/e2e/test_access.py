@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from programs import HANG_SECONDS
+from programs import HANG_SECONDS, need
 from wire import (
     ROOT,
     SUBMISSION,
@@ -21,7 +21,6 @@ from wire import (
     example,
     head,
     is_closed,
-    need,
     receive,
     shared_daemon,
 )
@@ -107,15 +106,18 @@ def test_a_restart_takes_the_port_that_had_connections(fleet):
     assert_serves(daemon)
 
 
-def test_every_route_but_health_needs_the_token(fleet):
+def test_every_route_but_health_and_the_empty_page_needs_the_token(fleet):
     daemon = fleet.daemon("--no-local", token=TOKEN)
-    routes = re.findall(r"^\| `([A-Z]+) (/\S+)`", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    routes = re.findall(r"^\| `([A-Z]+) (/\S*)`", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
     assert len(routes) >= 15
     for method, pattern in routes:
         path, body = re.sub("ID|N", "1", pattern), {} if method == "POST" else None
         reply = daemon.request(method, path, body, {"Authorization": None})
         if path == "/health":
             assert reply.json()["status"] == "ok"
+            continue
+        if path == "/":
+            assert b'id="data">{"live":true,"needs_token":true}<' in reply.body
             continue
         assert_refused(reply, 401, "none was sent")
         assert reply.headers["WWW-Authenticate"] == "Bearer"
@@ -288,10 +290,11 @@ def test_a_submission_names_no_file(daemon):
 @pytest.mark.parametrize("name", ["tuned", "tuned-runner"])
 def test_systemd_unit(cli, fleet, name):
     need("systemd-analyze")
-    unit = (ROOT / f"deploy/systemd/{name}.service").read_text().replace("/usr/local/bin", str(cli.build))
+    unit = (ROOT / f"deploy/systemd/tensor-{name}.service").read_text()
+    unit = re.sub("(?m)^ExecStart=(tensor-)?", f"ExecStart={cli.build}/", unit)
     (cli.folder / f"{name}.service").write_text(unit)
     assert name not in cli.call("systemd-analyze", "verify", f"./{name}.service").stderr
-    (cli.folder / "tuned").mkdir()
+    (cli.folder / "tensor-tuned").mkdir()
     (cli.folder / "token").write_text(TOKEN + "\n")
     command = re.search(r"^ExecStart=(.*) \$OPTIONS$", unit, re.MULTILINE)[1]
     words = shlex.split(re.sub("%[Sd]", ".", command))[1:]

@@ -9,8 +9,8 @@ from collections import Counter
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from programs import HANG_SECONDS
-from wire import ROOT, SUBMISSION, assert_refused, assert_serves, example, head, need
+from programs import HANG_SECONDS, need
+from wire import ROOT, SUBMISSION, assert_refused, assert_serves, example, head
 
 MANUAL = (ROOT / "docs/api.md").read_text()
 AWKWARD = 'a "b" \\n é} 1'

@@ -120,7 +120,9 @@ def test_static_library_links_into_an_arm64_program(board):
     assert board.call(*qemu(), "./main").stdout == "2 10"
 
 
-@pytest.mark.parametrize(("target", "processor"), [("llvm-neon", OLD_PROCESSOR), ("llvm-neon+dotprod", "cortex-a76")])
+@pytest.mark.parametrize(
+    ("target", "processor"), [("llvm-neon", OLD_PROCESSOR), ("llvm-neon+dotprod", "cortex-a76")]
+)
 def test_int8_is_exact(board, target, processor):
     net = qdq.convolutional()
     net.save(board.folder / "m.onnx")
@@ -135,7 +137,9 @@ def test_bf16_instruction_gives_what_widening_does(board, net):
     results = []
     for target in ("llvm-neon", "llvm-neon+bf16"):
         board.apply("net.onnx", "--target", target, "--threads", 1, "--precision", "bf16")
-        board.call("tuned-runner", "run", "model.so", *board.bind("--input", net.inputs), "--output-dir", "out")
+        board.call(
+            "tuned-runner", "run", "model.so", *board.bind("--input", net.inputs), "--output-dir", "out"
+        )
         results.append(np.load(board.folder / "out/logits.npy"))
     np.testing.assert_allclose(*results, atol=5e-3 * np.abs(results[0]).max())
 

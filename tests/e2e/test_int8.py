@@ -66,7 +66,9 @@ def test_tuning_finds_no_wrong_result_and_verify_goes_kernel_by_kernel(cli):
     net.save(cli.folder / "m.onnx")
     cli.tune("m.onnx", 48, "--threads", 2)
     assert cli.failures() == []
-    np.testing.assert_array_equal(outputs_of(cli, net.inputs, "--require-tuned")["logits"], net.outputs["logits"])
+    np.testing.assert_array_equal(
+        outputs_of(cli, net.inputs, "--require-tuned")["logits"], net.outputs["logits"]
+    )
     [report] = cli.json("tuned", "verify", "model.so", "m.onnx", *cli.bind("--input", net.inputs))
     assert (report["inner_error"], report["outputs"][0]["error"]) == (0, 0)
     assert report["inner_tensors"] >= 3
@@ -81,7 +83,9 @@ def test_tuning_finds_no_wrong_result_and_verify_goes_kernel_by_kernel(cli):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_quantising_saturates_and_takes_ties_to_even(cli, kind):
-    x = np.float32([0, 1.5, 4.5, 7.5, -1.5, -4.5, 1e9, -1e9, np.inf, -np.inf, 382.5, -384, 760.5, 3, -3, 1, 2])
+    x = np.float32(
+        [0, 1.5, 4.5, 7.5, -1.5, -4.5, 1e9, -1e9, np.inf, -np.inf, 382.5, -384, 760.5, 3, -3, 1, 2]
+    )
     weights = [weight("s", 3), weight("z", 3, kind)]
     nodes = node("y = QuantizeLinear x s z"), node("u = QuantizeLinear x s")
     save(cli, *nodes, inputs=[value("x", x.shape)], outputs=["y", "u"], weights=weights)
@@ -105,7 +109,9 @@ def test_integer_operators_at_the_ends_of_their_types(cli, a_kind, b_kind):
     outputs, centred = outputs_of(cli, {"a": a}), a.astype(int) - a_zero
     np.testing.assert_array_equal(outputs["y"], centred @ (b.astype(int) - b_zero))
     filters = filters.astype(int) - b_zero[:, None, None, None]
-    np.testing.assert_array_equal(outputs["c"], np.einsum("ncyxrs,ocrs->noyx", windows(centred, 3, 1, 0), filters))
+    np.testing.assert_array_equal(
+        outputs["c"], np.einsum("ncyxrs,ocrs->noyx", windows(centred, 3, 1, 0), filters)
+    )
 
 
 def test_a_quantised_product_with_a_scale_for_each_row_and_column(cli):
@@ -117,7 +123,9 @@ def test_a_quantised_product_with_a_scale_for_each_row_and_column(cli):
     line = "y = QLinearMatMul a sa za b sb zb sy zy"
     save(cli, node(line), inputs=[value("a", a.shape, KINDS[np.uint8])], weights=weights)
     product = ((a - np.array([3, 0, 255, 9, 128])[:, None]) * rows[:, None]) @ (b * columns)
-    np.testing.assert_array_equal(outputs_of(cli, {"a": a})["y"], np.clip(np.rint(product / 2) - 5, -128, 127))
+    np.testing.assert_array_equal(
+        outputs_of(cli, {"a": a})["y"], np.clip(np.rint(product / 2) - 5, -128, 127)
+    )
 
 
 @pytest.mark.parametrize(("low", "high"), [(-63.75, 0), (-12.25, 51.5), (1, 63.75), (0, 0)])
@@ -136,7 +144,13 @@ def test_weights_in_blocks_or_with_float_data_are_dequantised_at_compile_time(cl
     x, w = np.float32([[1, 2, 3, 4, 5]]), np.arange(-5, 5, dtype=np.int8).reshape(5, 2)
     scales = np.float32([[1, 2], [3, 4], [5, 6]])
     nodes = node("v = DequantizeLinear w s", axis=0, block_size=2), node("y = MatMul x v")
-    save(cli, *nodes, inputs=[value("x", x.shape)], weights=[weight("w", w, np.int8), weight("s", scales)], opset=21)
+    save(
+        cli,
+        *nodes,
+        inputs=[value("x", x.shape)],
+        weights=[weight("w", w, np.int8), weight("s", scales)],
+        opset=21,
+    )
     np.testing.assert_array_equal(outputs_of(cli, {"x": x})["y"], x @ (w * scales.repeat(2, 0)[:5]))
     assert "i8" not in "".join(task_texts(cli))
 
@@ -152,5 +166,10 @@ def test_weights_in_blocks_or_with_float_data_are_dequantised_at_compile_time(cl
     ],
 )
 def test_wrong_parameters_are_named(cli, line, saying):
-    weights = [weight("one", 1), weight("two", [1, 2]), weight("wide", [0], np.int32), weight("bytes", [[1]], np.uint8)]
+    weights = [
+        weight("one", 1),
+        weight("two", [1, 2]),
+        weight("wide", [0], np.int32),
+        weight("bytes", [[1]], np.uint8),
+    ]
     is_refused(cli, save(cli, node(line), weights=weights), saying)

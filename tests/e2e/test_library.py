@@ -115,12 +115,12 @@ def test_tensor_names_stay_text(cli):
     net.output(net.relu(net.input("x", [1])), name)
     net.save(cli.folder / "net.onnx")
     cli.apply("net.onnx", output="model.a")
-    assert cli.call(compile_program(cli, EXAMPLES / "call_model.c", "model.a")).stdout == f"{name}: 0\n"
+    assert cli.call(compile_program(cli, EXAMPLES / "meson/call_model.c", "model.a")).stdout == f"{name}: 0\n"
 
 
 def test_example_program(cli):
     cli.apply(EXAMPLES / "shortest_paths.te", output="model.a")
-    name, *values = cli.call(compile_program(cli, EXAMPLES / "call_model.c", "model.a")).stdout.split()
+    name, *values = cli.call(compile_program(cli, EXAMPLES / "meson/call_model.c", "model.a")).stdout.split()
     ramp = (np.arange(127 * 127) % 17 / 17).reshape(127, 127)
     assert name == "shorter:"
     assert_close(np.array(values, float), (ramp[0, :, None] + ramp).min(axis=0)[:8])

@@ -77,13 +77,24 @@ def test_a_network_shrinks_and_agrees_here_and_in_onnx_runtime(cli):
 @pytest.mark.parametrize(("last", "norms_left"), [("y = Relu n", 0), ("y = Add n c", 1)])
 def test_a_batch_norm_joins_a_convolution_that_nothing_else_reads(cli, last, norms_left):
     w, samples = noise(4, 3, 1, 1), noise(9, 1, 3, 8, 8)
-    parameters = {"scale": [1, -2, 0, 4], "shift": [1, 0, 3, -1], "mean": [0, 1, 2, 3], "variance": [1, 4, 9, 0]}
-    nodes = node("c = Conv x w"), node("n = BatchNormalization c scale shift mean variance", epsilon=1.0), node(last)
+    parameters = {
+        "scale": [1, -2, 0, 4],
+        "shift": [1, 0, 3, -1],
+        "mean": [0, 1, 2, 3],
+        "variance": [1, 4, 9, 0],
+    }
+    nodes = (
+        node("c = Conv x w"),
+        node("n = BatchNormalization c scale shift mean variance", epsilon=1.0),
+        node(last),
+    )
     weights = [weight("w", w), *(weight(name, values) for name, values in parameters.items())]
     save(cli, *nodes, inputs=[value("x", samples[0].shape)], weights=weights)
     fill(cli, samples)
     assert quantise(cli)["int8_share"] == 1
-    assert [n.op_type for n in onnx.load(cli.folder / "q.onnx").graph.node].count("BatchNormalization") == norms_left
+    assert [n.op_type for n in onnx.load(cli.folder / "q.onnx").graph.node].count(
+        "BatchNormalization"
+    ) == norms_left
     inputs = {"x": samples[1]}
     assert relative_error(run(cli, "q.onnx", inputs), run(cli, "m.onnx", inputs)) < 0.03
 
@@ -135,7 +146,12 @@ def test_the_budget_and_the_list_leave_layers_in_float(cli):
     lines = ["a = MatMul x w", "b = Add a large", "c = MatMul b w", "d = Sub c rest", "e = MatMul d w"]
     w = noise(16, 16) / 4
     weights = [weight("w", w), weight("large", 100), weight("rest", 100 * w.sum(0))]
-    save(cli, *map(node, [*lines, "f = Transpose e", "y = MatMul e f"]), inputs=[value("x", [8, 16])], weights=weights)
+    save(
+        cli,
+        *map(node, [*lines, "f = Transpose e", "y = MatMul e f"]),
+        inputs=[value("x", [8, 16])],
+        weights=weights,
+    )
     fill(cli, noise(20, 8, 16))
     report = quantise(cli, error_budget=0.05, skip_quant_op_names=["e"])
     reasons = {layer["name"]: layer["reason"] for layer in report["layers"]}
@@ -154,7 +170,9 @@ def test_an_old_opset_with_weights_elsewhere_and_samples_of_several_inputs_and_s
     inputs = [value("x", [1, 3, 4, "width"]), value("k", [2, 1, 1]), value("w", [4, 3, 1, 1])]
     save(cli, *nodes, inputs=inputs, weights=[weight("w", noise(4, 3, 1, 1) / 2)], opset=8)
     model = onnx.load(cli.folder / "m.onnx")
-    onnx.save(model, str(cli.folder / "m.onnx"), save_as_external_data=True, location="m.bin", size_threshold=0)
+    onnx.save(
+        model, str(cli.folder / "m.onnx"), save_as_external_data=True, location="m.bin", size_threshold=0
+    )
     for number, width in enumerate([5, 7, 5, 7]):
         (cli.folder / f"calib/{number}").mkdir(parents=True)
         np.save(cli.folder / f"calib/{number}/x.npy", noise(1, 3, 4, width).astype(np.float64))

@@ -1,8 +1,5 @@
 """Random small graphs against ONNX Runtime, by way of bench/random_graphs.py."""
 
-import subprocess
-import sys
-
 import pytest
 
 from programs import EXAMPLES, python_with_onnx_runtime

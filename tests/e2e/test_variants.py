@@ -6,9 +6,9 @@ import numpy as np
 import onnx
 import pytest
 
-from library import Session
 from network import Network
 from programs import assert_close
+from tensor_tuned import Session
 
 WIDTHS = [20, 9, 41]
 OPTIONS = ["--shape", "x=1x16x6x20", "--variant", "x=1x16x6x9", "--variant", "batch=1,width=41"]
@@ -50,15 +50,15 @@ def test_a_session_changes_variant_between_runs(cli, model):
     cli.apply(model, *OPTIONS)
     library = ctypes.CDLL(str(cli.folder / "model.so"))
     assert library.model_variant_count() == len(WIDTHS)
-    first = recogniser(WIDTHS[0])
-    with Session(cli.folder / "model.so", 2, first.inputs.values(), []) as session:
+    library.model_create.restype = ctypes.c_void_p
+    library.model_strerror.restype = ctypes.c_char_p
+    raw = ctypes.c_void_p(library.model_create(1))
+    assert b"no such variant" in library.model_strerror(library.model_select_variant(raw, len(WIDTHS)))
+    library.model_destroy(raw)
+    with Session(cli.folder / "model.so", 2) as session:
         for variant in [2, 0, 1, 2]:
             net = recogniser(WIDTHS[variant])
-            session.select(variant, net.inputs.values(), [y.astype(np.float32) for y in net.outputs.values()])
-            with pytest.raises(RuntimeError, match="no such variant"):
-                session.select(len(WIDTHS), [], [])
-            session.run()
-            for actual, expected in zip(session.outputs, net.outputs.values(), strict=True):
+            for actual, expected in zip(session.run(None, net.inputs), net.outputs.values(), strict=True):
                 assert_close(actual, expected)
 
 

@@ -2,10 +2,7 @@
 
 import http.client
 import re
-import shutil
 from contextlib import closing, suppress
-
-import pytest
 
 from fleet import Fleet, Reply
 from programs import EXAMPLES, Programs
@@ -13,11 +10,6 @@ from programs import EXAMPLES, Programs
 ROOT = EXAMPLES.parent
 TASK = {"name": "twice", "weight": 1, "text": "input a: f32[64]\noutput b[i:64] = a[i] * 2.0"}
 SUBMISSION = {"model": "scale", "tasks": [TASK]}
-
-
-def need(program):
-    if not shutil.which(program):
-        pytest.skip(f"{program} is not installed")
 
 
 def example(page, containing):

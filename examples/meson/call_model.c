@@ -2,7 +2,7 @@
  * and prints the first values of each output.
  *
  *     apply-best MODEL -o model.a
- *     cc -I. examples/call_model.c model.a -lm -pthread -o call_model */
+ *     cc -I. examples/meson/call_model.c model.a -lm -pthread -o call_model */
 #include "model.h"
 
 #include <stdio.h>

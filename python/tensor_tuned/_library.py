@@ -1,0 +1,119 @@
+"""The C interface of a generated library. ctypes releases the GIL during each call."""
+
+import _ctypes
+import ctypes
+import mmap
+import os
+import re
+import struct
+import tempfile
+import uuid
+from collections.abc import Callable
+from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+# By ONNX's code. NumPy has no bfloat16, so such a tensor is its bits.
+_TYPES = {
+    1: ("float", "f4"),
+    2: ("uint8", "u1"),
+    3: ("int8", "i1"),
+    4: ("uint16", "u2"),
+    5: ("int16", "i2"),
+    6: ("int32", "i4"),
+    7: ("int64", "i8"),
+    9: ("bool", "?"),
+    10: ("float16", "f2"),
+    11: ("double", "f8"),
+    12: ("uint32", "u4"),
+    13: ("uint64", "u8"),
+    16: ("bfloat16", "u2"),
+}
+_ELF_HEADER = struct.Struct("<4s36xQ10xHH2x")  # the magic; where the sections are, their size and number
+
+
+class Error(RuntimeError):
+    """A program or a library failed. The message has the cause, and often what to try."""
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or an output. The first three members are those of ONNX Runtime's NodeArg."""
+
+    name: str
+    type: str
+    shape: list[int]
+    dtype: np.dtype[Any]
+
+
+class _Description(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("type", c_int),
+        ("rank", c_int),
+        ("shape", POINTER(c_int64)),
+        ("bytes", c_size_t),
+    )
+
+
+def _find_prefix(path: Path) -> str:
+    """Before loading, which would run a foreign library's code, and crash on a file that is cut short."""
+    with path.open("rb") as file:
+        magic, offset, size, count = _ELF_HEADER.unpack(file.read(_ELF_HEADER.size).ljust(_ELF_HEADER.size))
+        if magic != b"\x7fELF":
+            raise Error(f"{path} is not a shared library; tensor_tuned.compile makes one from a model")
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
+            if offset + size * count > len(contents):
+                raise Error(f"{path} is cut short or damaged")
+            names = contents[: contents.find(b"_select_variant\0") + 1]
+    prefix = re.search(rb"\0(\w+)_\Z", names[-80:])
+    if not prefix:
+        raise Error(f"{path} is not a library that apply-best wrote")
+    return prefix[1].decode()
+
+
+def _load(path: Path) -> ctypes.CDLL:
+    """Under a new name, since the loader answers a known one with the old library, even if it was replaced."""
+    with tempfile.TemporaryDirectory() as folder:
+        link = Path(folder, f"{uuid.uuid4()}.so")
+        link.symlink_to(path.resolve())
+        try:
+            return ctypes.CDLL(str(link))
+        except OSError as error:
+            cause = str(error).removeprefix(f"{link}: ")
+            raise Error(f"cannot load {path}, which may be for another kind of machine: {cause}") from None
+
+
+class Library:
+    def __init__(self, path: Path) -> None:
+        self._prefix = _find_prefix(path)
+        self._loaded = _load(path)
+        self.supported = self._function("supported", c_int)
+        self.create = self._function("create", c_void_p, c_int)
+        self.destroy = self._function("destroy", None, c_void_p)
+        self.run = self._function("run", c_int, c_void_p, c_void_p, c_void_p)
+        self.strerror = self._function("strerror", c_char_p, c_int)
+        self.variant_count = self._function("variant_count", c_int)
+        self.select_variant = self._function("select_variant", c_int, c_void_p, c_int)
+
+    def _function(self, name: str, result: type[Any] | None, *arguments: type[Any]) -> Callable[..., Any]:
+        return ctypes.CFUNCTYPE(result, *arguments)((f"{self._prefix}_{name}", self._loaded))
+
+    def describe(self, session: int, side: str) -> list[TensorInfo]:
+        """`side` is "input" or "output"."""
+        describe = self._function(side, POINTER(_Description), c_void_p, c_int)
+        tensors = []
+        for index in range(self._function(f"{side}_count", c_int)()):
+            own = describe(session, index).contents
+            word, dtype = _TYPES[own.type]
+            name = own.name.decode(errors="surrogateescape")
+            tensors.append(TensorInfo(name, f"tensor({word})", own.shape[: own.rank], np.dtype(dtype)))
+        return tensors
+
+    def unload(self) -> None:
+        _ctypes.dlclose(self._loaded._handle)

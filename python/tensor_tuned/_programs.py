@@ -1,0 +1,94 @@
+"""Calls `tuned` and `apply-best`. A keyword is the option of that name."""
+
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TypeAlias
+
+from ._library import Error, PathLike
+
+Scalar: TypeAlias = str | int | float | PathLike
+Pairs: TypeAlias = Mapping[str, Scalar | Sequence[int]]
+Option: TypeAlias = Scalar | Pairs | Sequence[Scalar | Pairs] | None
+
+
+def tune(model: PathLike, *, quiet: bool = False, **options: Option) -> str:
+    """Tunes a model, and returns what `tuned` printed. The same call again goes on where it stopped.
+
+    For example: `trials=2000`, `time_limit="10m"`, `db="x.db"`, `threads=1`, `shape={"x": (1, 3, 48, 320)}`.
+    """
+    return _call("tuned", [*_arguments(options), _operand(model)], quiet)
+
+
+def compile(model: PathLike, library: PathLike, **options: Option) -> Path:
+    """Writes a .so or a .a, and its header. Give it the shapes and the `db` that `tune` had."""
+    _call("apply-best", [f"--out={os.fspath(library)}", *_arguments(options), _operand(model)], quiet=True)
+    return Path(library)
+
+
+def _operand(path: PathLike) -> str:
+    """So that no name is taken for an option or a command."""
+    text = os.fspath(path)
+    return text if Path(text).is_absolute() or ("." in text and not text.startswith("-")) else f"./{text}"
+
+
+def _text(value: Scalar | Pairs | Sequence[int]) -> str:
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}={_text(own)}" for name, own in value.items())
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return "x".join(map(str, value)) or "scalar"
+    return str(value)
+
+
+def _arguments(options: Mapping[str, Option]) -> Iterator[str]:
+    for keyword, value in options.items():
+        flag = "--" + keyword.replace("_", "-")
+        if value is True:
+            yield flag
+        elif isinstance(value, Mapping) and keyword != "variant":
+            yield from (f"{flag}={_text({name: own})}" for name, own in value.items())
+        elif isinstance(value, Sequence) and not isinstance(value, str):
+            yield from (f"{flag}={_text(item)}" for item in value)
+        elif value is not None and value is not False:
+            yield f"{flag}={_text(value)}"
+
+
+def _find(program: str) -> Path:
+    """Beside `apply-best`, since another program is also called `tuned`."""
+    found = shutil.which("apply-best", path=os.environ.get("TUNED_BIN"))
+    if not found:
+        raise Error(
+            "cannot find apply-best: install tuned, and put its programs on PATH or their folder in TUNED_BIN"
+        )
+    return Path(found).resolve().with_name(program)
+
+
+def _call(program: str, arguments: list[str], quiet: bool) -> str:
+    """Progress passes through `sys.stderr`, so that a notebook shows it too."""
+    lines: list[str] = []
+    with subprocess.Popen(
+        [_find(program), *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    ) as process:
+        try:
+            for line in process.stdout or ():
+                lines.append(line)
+                if not quiet:
+                    sys.stderr.write(line)
+        except BaseException:
+            process.terminate()  # on which it stores its trials, and ends
+            raise
+    text = "".join(lines)
+    if process.returncode:
+        cause = ("\n" + text).partition("\nerror: ")[2] or text
+        raise Error(cause.strip() or f"{program} ended with status {process.returncode}")
+    return text
