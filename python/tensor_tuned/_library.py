@@ -78,7 +78,7 @@ def _find_prefix(path: Path) -> str:
 
 
 def _load(path: Path) -> ctypes.CDLL:
-    """Under a new name, since the loader answers a known one with the old library, even if it was replaced."""
+    """Under a new name, since the loader answers a known one with the old library, though it was replaced."""
     with tempfile.TemporaryDirectory() as folder:
         link = Path(folder, f"{uuid.uuid4()}.so")
         link.symlink_to(path.resolve())
