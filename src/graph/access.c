@@ -1,5 +1,7 @@
 #include "graph/access.h"
 
+#include <math.h>
+
 void access_axes(Graph *graph, int count, const TeExpr *indices[]) {
     for (int axis = 0; axis < count; axis++)
         indices[axis] = te_axis(graph->arena, axis);
@@ -83,6 +85,18 @@ bool access_is_constant(const Graph *graph, const TeExpr *expr) {
         if (!access_is_constant(graph, expr->args[i]))
             return false;
     return expr->op != TE_LOAD || graph_loaded(graph, expr)->kind == NODE_CONSTANT;
+}
+
+bool access_is_finite(const Graph *graph, const TeExpr *expr) {
+    if (expr->op == TE_LITERAL)
+        return isfinite(expr->value.real);
+    if (!access_is_plain(graph, expr) || !access_is_constant(graph, expr))
+        return false;
+    const Node *constant = graph_loaded(graph, expr);
+    for (int64_t i = shape_elements(&constant->shape) - 1; i >= 0; i--)
+        if (!isfinite(node_element(constant, i).real))
+            return false;
+    return true;
 }
 
 const TeExpr *access_tabulate(Graph *graph, const Shape *shape, const TeExpr *expr) {

@@ -20,6 +20,9 @@ bool access_is_one_to_one(const Graph *graph, const TeExpr *expr, const Node *re
 
 /* Whether `expr` loads only constants. */
 bool access_is_constant(const Graph *graph, const TeExpr *expr);
+/* Whether `expr`, a float, is a literal or a plain load of a constant, with no infinity or NaN. Arithmetic
+ * may be regrouped around it. */
+bool access_is_finite(const Graph *graph, const TeExpr *expr);
 /* Computes now an expression of constants in a stage of this shape, and returns what reads the result. Any
  * other expression comes back as it is. */
 const TeExpr *access_tabulate(Graph *graph, const Shape *shape, const TeExpr *expr);

@@ -35,6 +35,7 @@ typedef struct {
     Graph *graph;
     const Shape *shape;
     const TeExpr *factor; /* a positive constant */
+    bool is_in_product;   /* where a constant must not overflow: a mask's 0 times infinity is NaN */
 } Scaling;
 
 static const TeExpr *absorb(const Scaling *scaling, const TeExpr *expr, int stages);
@@ -57,12 +58,15 @@ static const TeExpr *absorb_in_stage(const Scaling *scaling, const TeExpr *load,
 static const TeExpr *absorb(const Scaling *scaling, const TeExpr *expr, int stages) {
     Graph *graph = scaling->graph;
     Arena *arena = graph->arena;
-    if (access_is_constant(graph, expr))
-        return access_tabulate(graph, scaling->shape, te_binary(arena, TE_MUL, expr, scaling->factor));
+    if (access_is_constant(graph, expr)) {
+        expr = access_tabulate(graph, scaling->shape, te_binary(arena, TE_MUL, expr, scaling->factor));
+        return !scaling->is_in_product || access_is_finite(graph, expr) ? expr : NULL;
+    }
     if (expr->op == TE_LOAD)
         return absorb_in_stage(scaling, expr, stages);
+    Scaling in_product = {graph, scaling->shape, scaling->factor, .is_in_product = true};
     for (int side = 1; expr->op == TE_MUL && side >= 0; side--) {
-        const TeExpr *scaled = absorb(scaling, expr->args[side], stages);
+        const TeExpr *scaled = absorb(&in_product, expr->args[side], stages);
         if (scaled)
             return te_binary(arena, TE_MUL, expr->args[!side], scaled);
     }
@@ -83,7 +87,7 @@ static void multiply_instead(Graph *graph, Node *node, const Quantised *values) 
     if (is_known && !quantised_keeps_order(graph, values))
         return;
     const TeExpr *inverse = te_binary(arena, TE_DIV, te_number(arena, DTYPE_F32, 1), values->scale);
-    Scaling scaling = {graph, &node->shape, access_tabulate(graph, &node->shape, inverse)};
+    Scaling scaling = {graph, &node->shape, .factor = access_tabulate(graph, &node->shape, inverse)};
     const TeExpr *steps = is_known ? absorb(&scaling, values->operand, 0) : NULL;
     steps =
         te_unary(arena, TE_ROUND, steps ? steps : te_binary(arena, TE_MUL, values->operand, scaling.factor));

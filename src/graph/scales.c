@@ -6,8 +6,6 @@
 #include "graph/access.h"
 #include "graph/passes.h"
 
-#include <math.h>
-
 /* A stage `value op constant`. */
 typedef struct {
     Node *value;
@@ -35,25 +33,12 @@ static bool match(const Graph *graph, const Node *node, TeOp op, Operation *oper
     return false;
 }
 
-/* Whether `expr` is a constant with no infinity or NaN, around which arithmetic may be regrouped. */
-static bool is_finite(const Graph *graph, const TeExpr *expr) {
-    if (!is_constant(graph, expr))
-        return false;
-    if (expr->op == TE_LITERAL)
-        return isfinite(expr->value.real);
-    const Node *constant = graph_loaded(graph, expr);
-    for (int64_t i = shape_elements(&constant->shape) - 1; i >= 0; i--)
-        if (!isfinite(node_element(constant, i).real))
-            return false;
-    return true;
-}
-
 /* `a op b` as one constant, or null if that would be larger than either, or not finite. */
 static const TeExpr *combine(Graph *graph, const Node *node, TeOp op, const TeExpr *a, const TeExpr *b) {
     if ((a->axes & ~b->axes) && (b->axes & ~a->axes))
         return NULL;
     const TeExpr *result = access_tabulate(graph, &node->shape, te_binary(graph->arena, op, a, b));
-    return is_finite(graph, result) ? result : NULL;
+    return access_is_finite(graph, result) ? result : NULL;
 }
 
 static void set_operation(Graph *graph, Node *node, const TeExpr *load, TeOp op, const TeExpr *constant) {
@@ -134,7 +119,7 @@ static void fold_term(Graph *graph, Node *node, const Operation *term) {
 static bool absorb_factor(Graph *graph, const Operation *scale, bool must_be_exact) {
     Node *value = scale->value;
     Operation inner;
-    if (value->reader_count != 1 || !is_finite(graph, scale->constant))
+    if (value->reader_count != 1 || !access_is_finite(graph, scale->constant))
         return false;
     if (match(graph, value, TE_MUL, &inner) && !must_be_exact) {
         const TeExpr *product = combine(graph, value, TE_MUL, inner.constant, scale->constant);
@@ -161,7 +146,7 @@ static void fold_data_factor(Graph *graph, Node *node, const TeExpr *data) {
     Node *scaled = padded ? graph_loaded(graph, padded) : read;
     Operation scale;
     if (read->reader_count != 1 || scaled->reader_count != 1 || !match(graph, scaled, TE_MUL, &scale) ||
-        !is_finite(graph, scale.constant))
+        !access_is_finite(graph, scale.constant))
         return;
     const TeExpr *factor =
         padded ? te_substitute(graph->arena, scale.constant, padded->args) : scale.constant;

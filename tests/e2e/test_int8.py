@@ -94,6 +94,15 @@ def test_quantising_saturates_and_takes_ties_to_even(cli, kind):
     np.testing.assert_array_equal(outputs["u"], np.clip(np.rint(x / 3), 0, 255))
 
 
+def test_a_quantiser_does_not_make_a_mask_overflow(cli):
+    x, mask = np.float32([[1, 2, 3], [4, 5, 6]]), np.float32([[0, 1, 0], [1, 0, 0]])
+    lines = ["a = MatMul x w", "b = Mul a two", "c = Mul mask least", "d = Add b c", "y = QuantizeLinear d s"]
+    arrays = {"w": np.eye(3), "two": 2, "least": np.finfo(np.float32).min, "s": 0.25}
+    weights = [weight(name, array) for name, array in arrays.items()]
+    save(cli, *map(node, lines), inputs=[value("x", x.shape), value("mask", x.shape)], weights=weights)
+    np.testing.assert_array_equal(outputs_of(cli, {"x": x, "mask": mask})["y"], 8 * x * (1 - mask))
+
+
 @pytest.mark.parametrize(("a_kind", "b_kind"), [(a, b) for a in KINDS for b in KINDS])
 def test_integer_operators_at_the_ends_of_their_types(cli, a_kind, b_kind):
     random = np.random.default_rng(0)
