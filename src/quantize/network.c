@@ -182,6 +182,7 @@ tn_status network_open(Arena *arena, const char *path, const char *const skipped
                          .branches = branches_new(),
                          .constants = g_hash_table_new(g_str_hash, g_str_equal),
                          .names = g_hash_table_new(g_str_hash, g_str_equal),
+                         .results = g_hash_table_new(g_str_hash, g_str_equal),
                          .layers = g_ptr_array_new(),
                          .activations = g_ptr_array_new()};
     TRY(onnx_file_open(path, &network->file, err));
@@ -200,6 +201,7 @@ void network_clear(Network *network) {
     g_clear_pointer(&network->branches, branches_free);
     g_clear_pointer(&network->constants, g_hash_table_unref);
     g_clear_pointer(&network->names, g_hash_table_unref);
+    g_clear_pointer(&network->results, g_hash_table_unref);
     g_clear_pointer(&network->layers, g_ptr_array_unref);
     g_clear_pointer(&network->activations, g_ptr_array_unref);
     onnx_file_close(&network->file);

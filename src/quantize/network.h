@@ -48,6 +48,7 @@ typedef struct {
     char **outputs;        /* ends with a null */
     GHashTable *constants; /* a name to its Onnx__Tensor */
     GHashTable *names;     /* all that the graph uses */
+    GHashTable *results;   /* a name to a Tensor without data, for those that opset_prepare looked up */
     GPtrArray *layers, *activations;
 } Network;
 

@@ -1,6 +1,7 @@
 #include "quantize/opset.h"
 
 #include "onnx/op.h"
+#include "te/scalar.h"
 
 enum { OLDEST_OPSET = 7 /* before it, broadcasting had other rules */ };
 
@@ -20,6 +21,11 @@ static bool flattens(const Onnx__Node *node) {
     return node_is(node, "Softmax") || node_is(node, "LogSoftmax") || node_is(node, "Hardmax");
 }
 
+/* As inputs, their float attributes must have the type of their data. */
+static bool has_typed_numbers(const Onnx__Node *node) {
+    return (node_is(node, "Clip") || node_is(node, "Pad")) && node->n_attribute > 0;
+}
+
 static const char *obstacle_in(const Onnx__Node *node) {
     const Onnx__Attribute *mode = node_attribute(node, "coordinate_transformation_mode");
     for (size_t a = 0; a < node->n_attribute; a++)
@@ -29,8 +35,7 @@ static const char *obstacle_in(const Onnx__Node *node) {
                                                                    : NULL;
 }
 
-tn_status opset_prepare(const Network *network, const char *path, const Bindings *bindings, GHashTable *ranks,
-                        Error *err) {
+tn_status opset_prepare(Network *network, const char *path, const Bindings *bindings, Error *err) {
     int opset = network->file.opset;
     if (opset >= PER_CHANNEL_OPSET)
         return TN_OK;
@@ -41,7 +46,7 @@ tn_status opset_prepare(const Network *network, const char *path, const Bindings
     for (guint n = 0; n < network->order.nodes->len; n++) {
         const Onnx__Node *node = network->order.nodes->pdata[n];
         obstacle = obstacle ? obstacle : obstacle_in(node);
-        if (flattens(node))
+        if (flattens(node) || has_typed_numbers(node))
             g_ptr_array_add(names, node->output[0]);
     }
     if (obstacle) {
@@ -56,10 +61,17 @@ tn_status opset_prepare(const Network *network, const char *path, const Bindings
     cut.outputs = (char **)names->pdata;
     g_autoptr(Model) model = NULL;
     TRY(model_load_plain(path, &cut, &model, err));
-    for (int i = 0; i < model->output_count; i++)
-        g_hash_table_insert(ranks, names->pdata[i],
-                            GINT_TO_POINTER(model->buffers[model->outputs[i]].shape.rank));
+    for (int i = 0; i < model->output_count; i++) {
+        const Buffer *output = &model->buffers[model->outputs[i]];
+        Tensor result = {output->type, output->shape, NULL};
+        g_hash_table_insert(network->results, names->pdata[i],
+                            arena_copy(network->arena, &result, sizeof result));
+    }
     return TN_OK;
+}
+
+static const Tensor *result_of(const Writer *writer, const Onnx__Node *node) {
+    return g_hash_table_lookup(writer->network->results, node->output[0]);
 }
 
 static Tensor tensor_of(const Onnx__Attribute *attribute) {
@@ -71,23 +83,30 @@ static Tensor tensor_of(const Onnx__Attribute *attribute) {
     }
 }
 
+static char *number_like(Writer *writer, const Tensor *like, float value) {
+    return writer_number(writer, like->type, te_scalar_cast(DTYPE_F32, like->type, (Scalar){.real = value}));
+}
+
 static void move_attributes(Writer *writer, Onnx__Node *node) {
     for (size_t m = 0; m < G_N_ELEMENTS(MOVED); m++) {
         const Onnx__Attribute *attribute = node_attribute(node, MOVED[m].attribute);
         if (!attribute || !node_is(node, MOVED[m].type))
             continue;
         Tensor values = tensor_of(attribute);
-        writer_set_input(writer, node, MOVED[m].input, writer_constant(writer, &values));
+        const char *name = attribute->type == ATTRIBUTE_FLOAT && has_typed_numbers(node)
+                               ? number_like(writer, result_of(writer, node), attribute->f)
+                               : writer_constant(writer, &values);
+        writer_set_input(writer, node, MOVED[m].input, name);
         writer_remove_attribute(node, MOVED[m].attribute);
     }
 }
 
-static Onnx__Node *copy_flattening(Writer *writer, const Onnx__Node *node, int rank) {
+static Onnx__Node *copy_flattening(Writer *writer, const Onnx__Node *node) {
     const Onnx__Attribute *given = node_attribute(node, "axis");
     int64_t axis = given ? given->i : 1;
     Onnx__Node *copy = writer_copy(writer, node);
     writer_set_integer(writer, copy, "axis", -1);
-    if (axis == -1 || axis == rank - 1)
+    if (axis == -1 || axis == result_of(writer, node)->shape.rank - 1)
         return copy;
     Onnx__Node *rows = WRITER_APPLY(writer, "Flatten", node->input[0]);
     writer_set_integer(writer, rows, "axis", axis);
@@ -98,12 +117,12 @@ static Onnx__Node *copy_flattening(Writer *writer, const Onnx__Node *node, int r
     return copy;
 }
 
-Onnx__Node *opset_copy(Writer *writer, const Onnx__Node *node, GHashTable *ranks) {
+Onnx__Node *opset_copy(Writer *writer, const Onnx__Node *node) {
     int opset = writer->network->file.opset;
     if (opset >= PER_CHANNEL_OPSET)
         return writer_copy(writer, node);
     if (flattens(node))
-        return copy_flattening(writer, node, GPOINTER_TO_INT(g_hash_table_lookup(ranks, node->output[0])));
+        return copy_flattening(writer, node);
     Onnx__Node *copy = writer_copy(writer, node);
     move_attributes(writer, copy);
     if (node_is(node, "BatchNormalization"))

@@ -6,11 +6,9 @@
 
 enum { PER_CHANNEL_OPSET = 13 };
 
-/* Fails if the model has what cannot be brought up. Fills `ranks`, from a name to a GINT_TO_POINTER, with
- * what opset_copy needs to know. */
-MUST_USE tn_status opset_prepare(const Network *network, const char *path, const Bindings *bindings,
-                                 GHashTable *ranks, Error *err);
+/* Fails if the model has what cannot be brought up. Adds to the network's `results` what opset_copy needs. */
+MUST_USE tn_status opset_prepare(Network *network, const char *path, const Bindings *bindings, Error *err);
 
 /* Appends what means the same as `node` in opset 13, or in the model's own if that is later. Returns the node
  * that stands for it. */
-Onnx__Node *opset_copy(Writer *writer, const Onnx__Node *node, GHashTable *ranks);
+Onnx__Node *opset_copy(Writer *writer, const Onnx__Node *node);

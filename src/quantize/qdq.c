@@ -10,18 +10,11 @@ enum { STEPS = 255 };
 
 typedef struct {
     Writer writer;
-    GHashTable *ranks;
     const char *switches;  /* or null */
     GHashTable *quantised; /* an Activation to the name of its dequantised values */
     GHashTable *shortcuts; /* a tensor's name to that of what a residual sum reads in its place */
     GHashTable *folded;    /* the batch norms that their layers have replaced */
 } Rewrite;
-
-static char *number(Writer *writer, DType type, Scalar value) {
-    Tensor tensor = {type, {0}, ARENA_NEW(writer->arena, int64_t, 1)};
-    dtype_store(type, tensor.data, 0, value);
-    return writer_constant(writer, &tensor);
-}
 
 static const char *balanced(Writer *writer, const Activation *input) {
     if (!input->factors)
@@ -39,8 +32,9 @@ static const char *quantised_data(Rewrite *rewrite, const Activation *input) {
         return name;
     float step = (float)((input->high - input->low) / STEPS);
     step = isnormal(step) ? step : 1;
-    const char *scale = number(writer, DTYPE_F32, (Scalar){.real = step});
-    const char *zero = number(writer, DTYPE_U8, (Scalar){.integer = MIN(lround(-input->low / step), STEPS)});
+    const char *scale = writer_number(writer, DTYPE_F32, (Scalar){.real = step});
+    const char *zero =
+        writer_number(writer, DTYPE_U8, (Scalar){.integer = MIN(lround(-input->low / step), STEPS)});
     const char *integers =
         WRITER_APPLY(writer, "QuantizeLinear", balanced(writer, input), scale, zero)->output[0];
     name = WRITER_APPLY(writer, "DequantizeLinear", integers, scale, zero)->output[0];
@@ -78,10 +72,9 @@ static void add_layer(Rewrite *rewrite, const Layer *layer, int position) {
         writer_copy(writer, layer->node); /* which the file keeps only if something still reads it */
     }
     if (rewrite->switches) {
-        const char *index = number(writer, DTYPE_I64, (Scalar){.integer = position});
+        const char *index = writer_number(writer, DTYPE_I64, (Scalar){.integer = position});
         const char *is_on = WRITER_APPLY(writer, "Gather", rewrite->switches, index)->output[0];
-        Onnx__Node *last =
-            layer->norm ? opset_copy(writer, layer->norm, rewrite->ranks) : writer_copy(writer, layer->node);
+        Onnx__Node *last = layer->norm ? opset_copy(writer, layer->norm) : writer_copy(writer, layer->node);
         last->output[0] = writer_name(writer);
         quantised->output[0] = writer_name(writer);
         WRITER_APPLY(writer, "Where", is_on, quantised->output[0], last->output[0])->output[0] = result;
@@ -95,7 +88,7 @@ static void add_layer(Rewrite *rewrite, const Layer *layer, int position) {
 }
 
 static void add_other(Rewrite *rewrite, const Onnx__Node *node) {
-    Onnx__Node *copy = opset_copy(&rewrite->writer, node, rewrite->ranks);
+    Onnx__Node *copy = opset_copy(&rewrite->writer, node);
     for (size_t i = 0; node_is(node, "Add") && i < node->n_input; i++) {
         const char *shortcut = g_hash_table_lookup(rewrite->shortcuts, node->input[i]);
         if (shortcut)
@@ -103,12 +96,11 @@ static void add_other(Rewrite *rewrite, const Onnx__Node *node) {
     }
 }
 
-static tn_status write_model(const Network *network, GHashTable *ranks, bool is_switched, GBytes **file,
-                             Error *err) {
+static tn_status write_model(const Network *network, bool is_switched, GBytes **file, Error *err) {
     g_autoptr(GHashTable) quantised = g_hash_table_new(NULL, NULL);
     g_autoptr(GHashTable) shortcuts = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GHashTable) folded = g_hash_table_new(NULL, NULL);
-    Rewrite rewrite = {writer_start(network), ranks, NULL, quantised, shortcuts, folded};
+    Rewrite rewrite = {writer_start(network), NULL, quantised, shortcuts, folded};
     if (is_switched)
         rewrite.switches = writer_input(&rewrite.writer, DTYPE_BOOL, network->layers->len);
     for (guint n = 0, next = 0; n < network->order.nodes->len; n++) {
@@ -126,10 +118,10 @@ static tn_status write_model(const Network *network, GHashTable *ranks, bool is_
     return status;
 }
 
-tn_status qdq_write(const Network *network, GHashTable *ranks, GBytes **file, Error *err) {
-    return write_model(network, ranks, false, file, err);
+tn_status qdq_write(const Network *network, GBytes **file, Error *err) {
+    return write_model(network, false, file, err);
 }
 
-tn_status qdq_write_switched(const Network *network, GHashTable *ranks, GBytes **file, Error *err) {
-    return write_model(network, ranks, true, file, err);
+tn_status qdq_write_switched(const Network *network, GBytes **file, Error *err) {
+    return write_model(network, true, file, err);
 }

@@ -62,16 +62,16 @@ static void report_layers(Arena *arena, const Network *network, QuantizeReport *
 }
 
 static tn_status write_and_judge(const QuantizeRequest *request, const Samples *samples, Network *network,
-                                 GHashTable *ranks, QuantizeReport *report, Error *err) {
+                                 QuantizeReport *report, Error *err) {
     g_autoptr(GBytes) both_ways = NULL;
     g_autoptr(GBytes) file = NULL;
     g_auto(Engine) switched = {.request = request, .samples = samples};
     g_auto(Engine) quantised = switched;
-    TRY(qdq_write_switched(network, ranks, &both_ways, err));
+    TRY(qdq_write_switched(network, &both_ways, err));
     TRY(engine_compile(&switched, "compiling each layer both ways", both_ways, NULL, err));
     TRY(sensitivity_measure(&switched, network, err));
     TRY(require_layers(request, network, err));
-    TRY(qdq_write(network, ranks, &file, err));
+    TRY(qdq_write(network, &file, err));
     TRY(engine_compile(&quantised, "compiling the quantised model", file, NULL, err));
     if (quantised.integer_flops == 0)
         return error_set(err, "%s: nothing was quantised: no layer of the result would run in int8",
@@ -86,7 +86,6 @@ static tn_status write_and_judge(const QuantizeRequest *request, const Samples *
 tn_status quantize_model(Arena *arena, const QuantizeRequest *request, QuantizeReport *report, Error *err) {
     const QuantizeConfig *config = request->config;
     g_autoptr(GPtrArray) notes = g_ptr_array_new();
-    g_autoptr(GHashTable) ranks = g_hash_table_new(g_str_hash, g_str_equal);
     g_auto(Network) network = {0};
     Survey survey;
     Samples samples;
@@ -98,11 +97,11 @@ tn_status quantize_model(Arena *arena, const QuantizeRequest *request, QuantizeR
     g_clear_pointer(&whole, model_free);
     TRY(network_open(arena, request->model, config->skipped, &network, err));
     TRY(require_layers(request, &network, err));
-    TRY(opset_prepare(&network, request->model, &samples.bindings, ranks, err));
+    TRY(opset_prepare(&network, request->model, &samples.bindings, err));
     TRY(calibration_run(request, &samples, &network, err));
     TRY(require_layers(request, &network, err));
     *report = (QuantizeReport){.used_samples = samples.used.count, .held_samples = samples.held_back.count};
-    TRY(write_and_judge(request, &samples, &network, ranks, report, err));
+    TRY(write_and_judge(request, &samples, &network, report, err));
     report_layers(arena, &network, report);
     if (config->batch_size > 1)
         g_ptr_array_add(notes,

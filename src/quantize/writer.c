@@ -55,6 +55,12 @@ char *writer_constant(Writer *writer, const Tensor *tensor) {
     return name;
 }
 
+char *writer_number(Writer *writer, DType type, Scalar value) {
+    Tensor tensor = {type, {0}, ARENA_NEW(writer->arena, int64_t, 1)};
+    dtype_store(type, tensor.data, 0, value);
+    return writer_constant(writer, &tensor);
+}
+
 char *writer_input(Writer *writer, DType type, int64_t length) {
     Onnx__Dimension dimension = ONNX__DIMENSION__INIT;
     Onnx__Shape shape = ONNX__SHAPE__INIT;

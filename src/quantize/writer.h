@@ -20,6 +20,7 @@ char *writer_name(Writer *writer);
 
 /* These return the new tensor's name. The values are borrowed. */
 char *writer_constant(Writer *writer, const Tensor *tensor);
+char *writer_number(Writer *writer, DType type, Scalar value);
 char *writer_input(Writer *writer, DType type, int64_t length);
 
 /* Appends a node with these inputs, which end with a null, and one output of a new name. */

@@ -186,6 +186,27 @@ def test_an_old_opset_with_weights_elsewhere_and_samples_of_several_inputs_and_s
     cli.call(python_with_onnx_runtime(), "-c", "import onnxruntime; onnxruntime.InferenceSession('q.onnx')")
 
 
+def convolves_and_agrees(cli, *nodes, weights=(), opset=17):
+    """The nodes go on from a convolution's result, `c`."""
+    samples, weights = noise(9, 1, 3, 5, 5), [weight("w", noise(4, 3, 1, 1)), *weights]
+    first = node("c = Conv x w", name="conv")
+    save(cli, first, *nodes, inputs=[value("x", samples[0].shape)], weights=weights, opset=opset)
+    fill(cli, samples)
+    assert quantise(cli)["int8_share"] == 1
+    inputs = {"x": samples[1]}
+    assert relative_error(run(cli, "q.onnx", inputs), run(cli, "m.onnx", inputs)) < 0.05
+    cli.call(python_with_onnx_runtime(), "-c", "import onnxruntime; onnxruntime.InferenceSession('q.onnx')")
+
+
+def test_an_old_clip_and_pad_of_another_type(cli):
+    nodes = [node("d = Cast c", to=onnx.TensorProto.DOUBLE), node("e = Clip d", min=-2.0, max=3.0)]
+    nodes += [
+        node("f = Pad e", pads=[0, 0, 1, 1] * 2, value=1.5),
+        node("y = Cast f", to=onnx.TensorProto.FLOAT),
+    ]
+    convolves_and_agrees(cli, *nodes, opset=9)
+
+
 def fails(cli, *saying, command=COMMAND):
     before = cli.files()
     done = cli.call(*command, status=1)
