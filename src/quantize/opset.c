@@ -117,24 +117,63 @@ static Onnx__Node *copy_flattening(Writer *writer, const Onnx__Node *node) {
     return copy;
 }
 
+/* An Upsample never does. Scales that are computed might. */
+static bool may_shrink(const Network *network, const Onnx__Node *node) {
+    if (!node_is(node, "Resize"))
+        return false;
+    const Onnx__Tensor *stored = g_hash_table_lookup(network->constants, node->input[1]);
+    Tensor scales;
+    if (!stored || network_values(network, stored, &scales, &(Error){0}) != TN_OK)
+        return true;
+    for (int64_t d = 0; d < shape_elements(&scales.shape); d++)
+        if (dtype_load(scales.type, scales.data, d).real < 1)
+            return true;
+    return false;
+}
+
+/* `scales` is null for the node's own. */
+static Onnx__Node *resize_by(Writer *writer, const Onnx__Node *node, const char *scales,
+                             const char *rounding) {
+    Onnx__Node *copy = writer_copy(writer, node);
+    move_attributes(writer, copy);
+    copy->op_type = "Resize";
+    writer_set_input(writer, copy, 2, scales ? scales : copy->input[1]);
+    writer_set_input(writer, copy, 1, "");
+    writer_set_string(writer, copy, "coordinate_transformation_mode", "asymmetric");
+    writer_set_string(writer, copy, "nearest_mode", rounding);
+    return copy;
+}
+
+/* Before opset 11, the nearest element is found by rounding up along an axis that shrinks, and else down. A
+ * later Resize has one rule for all axes, so one shrinks and another enlarges. */
+static Onnx__Node *copy_resize(Writer *writer, const Onnx__Node *node) {
+    const Onnx__Attribute *mode = node_attribute(node, "mode");
+    if ((mode && g_strcmp0(mode->s, "linear") == 0) || !may_shrink(writer->network, node))
+        return resize_by(writer, node, NULL, "floor");
+    const char *one = writer_number(writer, DTYPE_F32, (Scalar){.real = 1});
+    const char *down = WRITER_APPLY(writer, "Min", node->input[1], one)->output[0];
+    const char *up = WRITER_APPLY(writer, "Max", node->input[1], one)->output[0];
+    Onnx__Node *shrunk = resize_by(writer, node, down, "ceil");
+    shrunk->name = NULL;
+    shrunk->output[0] = writer_name(writer);
+    Onnx__Node *enlarged = resize_by(writer, node, up, "floor");
+    writer_set_input(writer, enlarged, 0, shrunk->output[0]);
+    return enlarged;
+}
+
 Onnx__Node *opset_copy(Writer *writer, const Onnx__Node *node) {
     int opset = writer->network->file.opset;
     if (opset >= PER_CHANNEL_OPSET)
         return writer_copy(writer, node);
     if (flattens(node))
         return copy_flattening(writer, node);
+    if (node_is(node, "Upsample") || (node_is(node, "Resize") && opset == 10))
+        return copy_resize(writer, node);
     Onnx__Node *copy = writer_copy(writer, node);
     move_attributes(writer, copy);
     if (node_is(node, "BatchNormalization"))
         writer_remove_attribute(copy, "spatial");
     if (node_is(node, "Scatter"))
         copy->op_type = "ScatterElements";
-    if (node_is(node, "Upsample") || (node_is(node, "Resize") && opset == 10)) {
-        copy->op_type = "Resize";
-        writer_set_input(writer, copy, 2, copy->input[1]);
-        writer_set_input(writer, copy, 1, "");
-        writer_set_string(writer, copy, "coordinate_transformation_mode", "asymmetric");
-        writer_set_string(writer, copy, "nearest_mode", "floor");
-    }
     return copy;
 }

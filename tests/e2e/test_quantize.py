@@ -207,6 +207,12 @@ def test_an_old_clip_and_pad_of_another_type(cli):
     convolves_and_agrees(cli, *nodes, opset=9)
 
 
+@pytest.mark.parametrize("scales", ["stored", "computed"])
+def test_an_old_resize_rounds_up_where_it_shrinks(cli, scales):
+    nodes = node("computed = Abs stored"), node(f"y = Resize c {scales}", name="resize")
+    convolves_and_agrees(cli, *nodes, weights=[weight("stored", [1, 1, 0.7, 1.7])], opset=10)
+
+
 def fails(cli, *saying, command=COMMAND):
     before = cli.files()
     done = cli.call(*command, status=1)
