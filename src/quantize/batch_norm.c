@@ -8,11 +8,14 @@ enum { SCALE, SHIFT, MEAN, VARIANCE, PARAMETER_COUNT };
 static const Onnx__Node *only_reader(const Network *network, const char *name) {
     const Onnx__Node *reader = NULL;
     int count = g_strv_contains((const char **)network->outputs, name);
+    g_autoptr(GPtrArray) reads = g_ptr_array_new();
     for (guint n = 0; n < network->order.nodes->len; n++) {
         const Onnx__Node *node = network->order.nodes->pdata[n];
-        for (size_t i = 0; i < node->n_input; i++) {
-            reader = g_str_equal(node->input[i], name) ? node : reader;
-            count += g_str_equal(node->input[i], name);
+        g_ptr_array_set_size(reads, 0);
+        node_reads(network->branches, node, reads);
+        for (guint i = 0; i < reads->len; i++) {
+            reader = g_str_equal(reads->pdata[i], name) ? node : reader;
+            count += g_str_equal(reads->pdata[i], name);
         }
     }
     return count == 1 ? reader : NULL;

@@ -46,19 +46,31 @@ tn_status network_values(const Network *network, const Onnx__Tensor *proto, Tens
     return TN_OK;
 }
 
-static void index_names(Network *network) {
-    const Onnx__Graph *graph = network->file.proto->graph;
-    for (size_t i = 0; i < graph->n_initializer; i++) {
-        char *name = graph->initializer[i]->name ? graph->initializer[i]->name : "";
-        g_hash_table_insert(network->constants, name, graph->initializer[i]);
-        g_hash_table_add(network->names, name);
-    }
+/* With those inside branches, which ONNX forbids to repeat a name from around them. */
+static void index_names(Network *network, const Onnx__Graph *graph) {
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        if (graph->initializer[i]->name)
+            g_hash_table_add(network->names, graph->initializer[i]->name);
     for (size_t i = 0; i < graph->n_input; i++)
         g_hash_table_add(network->names, graph->input[i]->name);
-    for (guint n = 0; n < network->order.nodes->len; n++) {
-        const Onnx__Node *node = network->order.nodes->pdata[n];
+    for (size_t n = 0; n < graph->n_node; n++) {
+        const Onnx__Node *node = graph->node[n];
         for (size_t i = 0; i < node->n_output; i++)
             g_hash_table_add(network->names, node->output[i]);
+        for (size_t a = 0; a < node->n_attribute; a++) {
+            const Onnx__Graph *branch = branches_find(network->branches, node->attribute[a]);
+            if (branch)
+                index_names(network, branch);
+        }
+    }
+}
+
+static void index_constants(Network *network, const Onnx__Graph *graph) {
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        if (graph->initializer[i]->name)
+            g_hash_table_insert(network->constants, graph->initializer[i]->name, graph->initializer[i]);
+    for (guint n = 0; n < network->order.nodes->len; n++) {
+        const Onnx__Node *node = network->order.nodes->pdata[n];
         const Onnx__Attribute *value = node_is(node, "Constant") ? node_attribute(node, "value") : NULL;
         Onnx__Tensor *tensor = value ? value->t : NULL;
         if (node_is(node, "Identity") && node->n_input == 1)
@@ -192,7 +204,8 @@ tn_status network_open(Arena *arena, const char *path, const char *const skipped
         network->outputs[i] = graph->output[i]->name;
     if (node_order(network->branches, graph, network->outputs, &network->order, err) != TN_OK)
         return error_context(err, "%s", path);
-    index_names(network);
+    index_names(network, graph);
+    index_constants(network, graph);
     return find_layers(network, skipped, err) == TN_OK ? TN_OK : error_context(err, "%s", path);
 }
 

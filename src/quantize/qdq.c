@@ -67,14 +67,14 @@ static void add_layer(Rewrite *rewrite, const Layer *layer, int position) {
     Onnx__Node *quantised = add_quantised(rewrite, layer);
     char *shortcut = quantised->input[0];
     char *result = quantised->output[0] = (layer->norm ? layer->norm : layer->node)->output[0];
-    if (layer->norm) {
+    if (layer->norm)
         g_hash_table_add(rewrite->folded, (void *)layer->norm);
-        writer_copy(writer, layer->node); /* which the file keeps only if something still reads it */
-    }
     if (rewrite->switches) {
         const char *index = writer_number(writer, DTYPE_I64, (Scalar){.integer = position});
         const char *is_on = WRITER_APPLY(writer, "Gather", rewrite->switches, index)->output[0];
-        Onnx__Node *last = layer->norm ? opset_copy(writer, layer->norm) : writer_copy(writer, layer->node);
+        Onnx__Node *last = writer_copy(writer, layer->node);
+        if (layer->norm)
+            last = opset_copy(writer, layer->norm);
         last->output[0] = writer_name(writer);
         quantised->output[0] = writer_name(writer);
         WRITER_APPLY(writer, "Where", is_on, quantised->output[0], last->output[0])->output[0] = result;

@@ -9,7 +9,7 @@ import onnx
 import pytest
 from onnx.numpy_helper import to_array
 
-from graphs import node, save, value, weight
+from graphs import branch, node, save, value, weight
 from network import Network, classifier, relative_error
 from programs import python_with_onnx_runtime
 
@@ -211,6 +211,13 @@ def test_an_old_clip_and_pad_of_another_type(cli):
 def test_an_old_resize_rounds_up_where_it_shrinks(cli, scales):
     nodes = node("computed = Abs stored"), node(f"y = Resize c {scales}", name="resize")
     convolves_and_agrees(cli, *nodes, weights=[weight("stored", [1, 1, 0.7, 1.7])], opset=10)
+
+
+def test_a_branch_reads_a_convolution_and_has_names_like_the_new_ones(cli):
+    then = branch("t", node("q.0 = Add c n"), node("t = Neg q.0"))
+    choice = node("y = If yes", then_branch=then, else_branch=branch("e", node("e = Neg n")))
+    weights = [weight("p", [1, 2, 3, 4]), weight("yes", True, bool)]
+    convolves_and_agrees(cli, node("n = BatchNormalization c p p p p"), choice, weights=weights)
 
 
 def fails(cli, *saying, command=COMMAND):
