@@ -116,8 +116,7 @@ static Node *copy_piece(Graph *graph, const Node *node, int axis, Piece *piece) 
     Shape shape = piece_shape(node, axis, piece);
     access_axes(graph, shape.rank, axes);
     axes[axis] = te_binary(arena, TE_ADD, te_axis(arena, axis), begin);
-    graph->origin = node->origin;
-    graph->label = node->label;
+    graph_resume_operator(graph, node);
     Node *copy = graph_append(graph, &shape, (Stage){.body = access_substitute(graph, piece->load, axes)});
     axes[axis] = te_binary(arena, TE_SUB, te_axis(arena, axis), begin);
     piece->load = access_at(graph, copy, axes);

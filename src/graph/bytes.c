@@ -13,8 +13,7 @@ enum { MOST_MOVES = 16 /* that one quantiser crosses */ };
 static Node *start_at(Graph *graph, guint position) {
     Node *node = graph->order->pdata[position];
     graph_refresh(graph, node);
-    graph->origin = node->origin;
-    graph->label = node->label;
+    graph_resume_operator(graph, node);
     return node;
 }
 
@@ -120,8 +119,7 @@ static Node *quantise_node(const Hoist *hoist, Node *node, int moves) {
     bool crosses = moves < MOST_MOVES && only_moves(graph, node);
     Stage stage = node->stage;
     stage.body = crosses ? quantise_picks(hoist, stage.body, moves + 1) : NULL;
-    graph->origin = (crosses ? node : hoist->quantiser)->origin;
-    graph->label = (crosses ? node : hoist->quantiser)->label;
+    graph_resume_operator(graph, crosses ? node : hoist->quantiser);
     if (crosses)
         return graph_compute(graph, &node->shape, stage);
     own = hoist->parameters;

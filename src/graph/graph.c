@@ -160,6 +160,11 @@ Node *graph_compute(Graph *graph, const Shape *shape, Stage stage) {
     return data ? graph_constant(graph, node->type, shape, data) : node;
 }
 
+void graph_resume_operator(Graph *graph, const Node *node) {
+    graph->origin = node->origin;
+    graph->label = node->label;
+}
+
 void graph_replace(Node *node, Node *by) {
     for (int i = 0; i < node->input_count; i++)
         node->inputs[i]->reader_count--;

@@ -107,6 +107,8 @@ Node *graph_append(Graph *graph, const Shape *shape, Stage stage);
 /* Rewriting. A pass walks `order`, and calls graph_refresh on each node before it looks at it. */
 
 void graph_set_body(Graph *graph, Node *node, const TeExpr *body);
+/* New nodes get the origin and the label of this one. */
+void graph_resume_operator(Graph *graph, const Node *node);
 /* The readers of `node` are to read `by`, which has the same shape. */
 void graph_replace(Node *node, Node *by);
 /* Points the node's inputs at their replacements. */

@@ -102,8 +102,7 @@ static void sum_integers(Graph *graph, Node *node) {
         return;
     bool swaps = has_constant_integers(graph, &factors[0]);
     Factor *data = &factors[swaps], *weights = &factors[!swaps];
-    graph->origin = node->origin;
-    graph->label = node->label;
+    graph_resume_operator(graph, node);
     if (has_constant_integers(graph, &factors[1]) && g_strcmp0(node->label, "matmul") == 0)
         graph->label = "dense";
     read_integers(graph, data, DTYPE_U8);
@@ -130,8 +129,7 @@ static void fold_if_constant(Graph *graph, Node *node) {
                    NODE_CONSTANT;
     }
     graph_refresh(graph, node);
-    graph->origin = node->origin;
-    graph->label = node->label;
+    graph_resume_operator(graph, node);
     Node *folded = NULL;
     if (node->kind == NODE_RESHAPE && node->inputs[0]->kind == NODE_CONSTANT)
         folded = graph_reshape(graph, node->inputs[0], &node->shape);

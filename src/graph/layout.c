@@ -272,8 +272,7 @@ void graph_apply_layout(Graph *graph) {
         Node *node = graph->order->pdata[i];
         g_array_set_size(placements, graph->nodes->len);
         layout.placements = &g_array_index(placements, Placement, 0);
-        graph->origin = node->origin;
-        graph->label = node->label;
+        graph_resume_operator(graph, node);
         for (int k = 0; k < node->input_count; k++)
             if (!layout.placements[node->inputs[k]->id].stored) /* weights that flatten_absorb made */
                 place_as_given(&layout, node->inputs[k]);

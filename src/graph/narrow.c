@@ -34,8 +34,7 @@ static Node *narrow_node(Narrowing *narrowing, Node *node) {
         const Node *source = narrow_node(narrowing, graph_loaded(graph, padded));
         stage.body = te_select(graph->arena, stage.body->args[0], access_at(graph, source, padded->args),
                                te_number(graph->arena, DTYPE_BF16, 0));
-        graph->origin = node->origin;
-        graph->label = node->label;
+        graph_resume_operator(graph, node);
         result = graph_append(graph, &node->shape, stage);
     } else {
         const TeExpr *value = access_broadcast(graph, node, node->shape.rank);

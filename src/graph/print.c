@@ -3,29 +3,13 @@
 #include "graph/passes.h"
 #include "te/text.h"
 
-static void append_axes(GString *out, const TeTensor *stage, int first, int end) {
-    for (int axis = first; axis < end; axis++)
-        g_string_append_printf(out, "%s%s:%" G_GINT64_FORMAT, axis > first ? ", " : "",
-                               te_axis_name(stage, axis), te_axis_extent(stage, axis));
-}
-
 static void append_stage(GString *out, const TeProgram *names, const Node *node) {
     g_autoptr(Arena) arena = arena_new();
     TeProgram *alone = te_program_new(arena);
     node_declare(node, alone, TE_STAGE, node->stage.body);
-    const TeTensor *stage = &alone->tensors[0];
-    g_string_append_printf(out, "n%d[", node->id);
-    append_axes(out, stage, 0, stage->shape.rank);
-    g_string_append(out, "] = ");
-    if (stage->reduce_count) {
-        TeOp op = stage->reducer;
-        g_string_append_printf(out, "%s(",
-                               op == TE_ADD   ? "sum"
-                               : op == TE_MUL ? "prod"
-                                              : te_op_info(op)->name);
-        append_axes(out, stage, stage->shape.rank, te_axis_count(stage));
-        g_string_append(out, ") ");
-    }
+    TeTensor *stage = &alone->tensors[0];
+    stage->name = names->tensors[node->id].name;
+    te_append_head(out, stage);
     g_string_append(out, te_print_expr(arena, names, stage, stage->body));
 }
 

@@ -23,12 +23,10 @@ static const TeExpr *load_integers(const TeExpr *load, void *context) {
         !integers.scale || reading->reader->stage.is_padding ||
         (reading->reader->stage.reduce_count > 0 && !access_reads_once(load, reading->reader)))
         return load;
-    const TeExpr *zero = integers.zero ? te_cast(graph->arena, DTYPE_F32, integers.zero) : NULL;
-    const TeExpr *value =
-        te_cast(graph->arena, DTYPE_F32, access_at(graph, graph_loaded(graph, integers.operand), load->args));
-    if (zero)
-        value = te_binary(graph->arena, TE_SUB, value, te_substitute(graph->arena, zero, load->args));
-    return te_binary(graph->arena, TE_MUL, value, te_substitute(graph->arena, integers.scale, load->args));
+    const Node *source = graph_loaded(graph, integers.operand);
+    integers = quantised_substitute(graph->arena, integers, load->args);
+    integers.operand = access_at(graph, source, load->args);
+    return quantised_to_value(graph->arena, &integers);
 }
 
 typedef struct {
@@ -49,8 +47,7 @@ static const TeExpr *absorb_in_stage(const Scaling *scaling, const TeExpr *load,
     const TeExpr *body = absorb(scaling, node->stage.body, stages + 1);
     if (!body)
         return NULL;
-    graph->origin = node->origin;
-    graph->label = node->label;
+    graph_resume_operator(graph, node);
     return access_at(graph, graph_append(graph, scaling->shape, (Stage){.body = body}), load->args);
 }
 

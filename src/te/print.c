@@ -105,7 +105,7 @@ static void print_pitch(GString *out, const TeTensor *tensor) {
         g_string_append_printf(out, " pitch %" PRId64, tensor->pitch);
 }
 
-static void print_stage(GString *out, const TeProgram *program, const TeTensor *stage) {
+void te_append_head(GString *out, const TeTensor *stage) {
     g_string_append_printf(out, "%s%s[", stage->is_output ? "output " : "", stage->name);
     print_axes(out, stage, 0, stage->shape.rank);
     g_string_append_c(out, ']');
@@ -120,6 +120,10 @@ static void print_stage(GString *out, const TeProgram *program, const TeTensor *
         print_axes(out, stage, stage->shape.rank, te_axis_count(stage));
         g_string_append(out, ") ");
     }
+}
+
+static void print_stage(GString *out, const TeProgram *program, const TeTensor *stage) {
+    te_append_head(out, stage);
     print_expr(&(Printer){out, program, stage}, stage->body, 0, false);
 }
 

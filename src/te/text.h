@@ -11,5 +11,8 @@ MUST_USE tn_status te_parse(Arena *arena, const char *text, const char *origin, 
 /* Text that parses back to an equal program. */
 const char *te_print(Arena *arena, const TeProgram *program);
 
+/* The text of a stage before its body, such as "c[i:8] = sum(k:4) ". */
+void te_append_head(GString *out, const TeTensor *stage);
+
 /* A part of the body of `stage`, for messages. */
 const char *te_print_expr(Arena *arena, const TeProgram *program, const TeTensor *stage, const TeExpr *expr);
