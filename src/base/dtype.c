@@ -25,6 +25,10 @@ const DTypeInfo *dtype_info(DType type) {
     return &TYPES[type];
 }
 
+bool dtype_is_half(DType type) {
+    return type == DTYPE_F16 || type == DTYPE_BF16;
+}
+
 bool dtype_from_name(const char *name, DType *type) {
     for (*type = 0; *type < DTYPE_COUNT; (*type)++)
         if (strcmp(TYPES[*type].name, name) == 0)

@@ -30,6 +30,8 @@ typedef struct {
 } DTypeInfo;
 
 const DTypeInfo *dtype_info(DType type);
+/* f16 and bf16, which are stored but not computed with. */
+bool dtype_is_half(DType type);
 bool dtype_from_name(const char *name, DType *type);
 bool dtype_from_onnx(int code, DType *type);
 

@@ -37,6 +37,12 @@ tn_status json_string(const cJSON *object, const char *key, const char **value, 
     return *value ? TN_OK : error_set(err, "\"%s\" must be given, as a string", key);
 }
 
+tn_status json_flag(const cJSON *object, const char *key, bool *value, Error *err) {
+    const cJSON *member = cJSON_GetObjectItemCaseSensitive(object, key);
+    *value = cJSON_IsTrue(member);
+    return !member || cJSON_IsBool(member) ? TN_OK : error_set(err, "\"%s\" must be true or false", key);
+}
+
 tn_status json_integer(const cJSON *object, const char *key, int least, int most, int *value, Error *err) {
     double number = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, key));
     if (!(number >= least && number <= most && number == floor(number)))

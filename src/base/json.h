@@ -4,6 +4,7 @@
 #include "base/arena.h"
 
 #include <cJSON.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(cJSON, cJSON_Delete)
@@ -13,6 +14,9 @@ MUST_USE tn_status json_parse_object(const char *text, cJSON **object, Error *er
 
 /* Fails on a key that is repeated, or not in the null-terminated list. */
 MUST_USE tn_status json_check_keys(const cJSON *object, const char *const known[], Error *err);
+
+/* False if it is absent. */
+MUST_USE tn_status json_flag(const cJSON *object, const char *key, bool *value, Error *err);
 
 /* Required members. The string is borrowed from `object`. */
 MUST_USE tn_status json_string(const cJSON *object, const char *key, const char **value, Error *err);

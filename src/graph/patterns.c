@@ -27,20 +27,14 @@ static tn_status read_member(Arena *arena, const char *text, PatternMember *memb
     return TN_OK;
 }
 
-static tn_status read_flag(const cJSON *object, const char *key, bool *flag, Error *err) {
-    const cJSON *value = cJSON_GetObjectItemCaseSensitive(object, key);
-    *flag = cJSON_IsTrue(value);
-    return !value || cJSON_IsBool(value) ? TN_OK : error_set(err, "\"%s\" must be true or false", key);
-}
-
 static tn_status read_pattern(Arena *arena, const cJSON *object, Pattern *pattern, Error *err) {
     const char *name = NULL;
     TRY(json_check_keys(object, (const char *[]){"name", "members", "open", "leftover", NULL}, err));
     TRY(json_string(object, "name", &name, err));
     if (!g_regex_match_simple("\\A" WORD "\\z", name, G_REGEX_RAW, 0))
         return error_set(err, "\"name\" must have 1 to 100 letters, digits and _");
-    TRY(read_flag(object, "open", &pattern->is_open, err));
-    TRY(read_flag(object, "leftover", &pattern->is_leftover, err));
+    TRY(json_flag(object, "open", &pattern->is_open, err));
+    TRY(json_flag(object, "leftover", &pattern->is_leftover, err));
     const cJSON *list = cJSON_GetObjectItemCaseSensitive(object, "members");
     if (!cJSON_IsArray(list) || cJSON_GetArraySize(list) > MAX_MEMBERS)
         return error_set(err, "\"members\" must be given, as an array of at most %d", MAX_MEMBERS);

@@ -45,6 +45,13 @@ int onnx_standard_opset(Onnx__Opset *const imports[], size_t count, int otherwis
     return otherwise;
 }
 
+char **onnx_output_names(Arena *arena, const Onnx__Graph *proto) {
+    char **names = ARENA_NEW(arena, char *, proto->n_output + 1);
+    for (size_t i = 0; i < proto->n_output; i++)
+        names[i] = proto->output[i]->name;
+    return names;
+}
+
 tn_status onnx_file_open(const char *path, OnnxFile *file, Error *err) {
     g_autoptr(GBytes) bytes = NULL;
     TRY(file_map(path, &bytes, err));

@@ -19,6 +19,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OnnxFile, onnx_file_close)
 
 bool onnx_domain_is_standard(const char *domain);
 int onnx_standard_opset(Onnx__Opset *const imports[], size_t count, int otherwise);
+/* Borrowed from the graph, and then a null. */
+char **onnx_output_names(Arena *arena, const Onnx__Graph *proto);
 
 /* The size of the tensors that have been made constants. */
 size_t onnx_file_weight_bytes(const OnnxFile *file);

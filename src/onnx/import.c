@@ -20,13 +20,6 @@ typedef struct {
 
 static tn_status walk_nodes(Scope *scope, Error *err);
 
-static char **output_names(Arena *arena, const Onnx__Graph *proto) {
-    char **names = ARENA_NEW(arena, char *, proto->n_output + 1);
-    for (size_t i = 0; i < proto->n_output; i++)
-        names[i] = proto->output[i]->name;
-    return names;
-}
-
 static Op start_op(const Visit *visit, Error *err) {
     Graph *graph = visit->scope->import->graph;
     graph_begin_operator(graph, visit->name, visit->proto->op_type);
@@ -45,7 +38,7 @@ static tn_status walk_branch(Visit *visit, const Onnx__Graph *branch, Value resu
                            .outer = outer,
                            .call = outer->call,
                            .path = outer->path};
-    char **names = output_names(outer->import->graph->arena, branch);
+    char **names = onnx_output_names(outer->import->graph->arena, branch);
     TRY(scope_open(&scope, names, err));
     for (size_t i = 0; !results && i < branch->n_input; i++)
         scope_define(&scope, branch->input[i]->name, (Value){0});
@@ -332,7 +325,7 @@ tn_status onnx_walk(const OnnxFile *file, const ParsedBindings *bindings, Graph 
     g_autoptr(Branches) branches = branches_new();
     Import import = {.graph = graph, .findings = findings, .inputs = inputs, .branches = branches};
     g_auto(Scope) scope = {.import = &import, .file = *file, .proto = proto, .path = ""};
-    char **outputs = bindings->outputs ? bindings->outputs : output_names(graph->arena, proto);
+    char **outputs = bindings->outputs ? bindings->outputs : onnx_output_names(graph->arena, proto);
     if (walk_model(&scope, outputs, bindings->outputs ? "--output" : "output", err) != TN_OK)
         findings_add(findings, OBSTACLE_MODEL, NULL, err);
     g_clear_pointer(&import.functions, g_hash_table_unref);

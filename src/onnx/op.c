@@ -182,13 +182,9 @@ Node *op_map(Op *op, const Shape *shape, const TeExpr *body) {
     return graph_compute(op->graph, shape, (Stage){.body = body});
 }
 
-static bool is_half(DType type) {
-    return type == DTYPE_F16 || type == DTYPE_BF16;
-}
-
 Node *op_cast(Op *op, Node *node, DType type) {
     const TeExpr *value = op_load(op, node);
-    if (type != node->type && (is_half(type) || is_half(node->type)))
+    if (type != node->type && (dtype_is_half(type) || dtype_is_half(node->type)))
         value = te_cast(op->arena, DTYPE_F32, value);
     return op_map(op, &node->shape, te_cast(op->arena, type, value));
 }

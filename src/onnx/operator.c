@@ -44,16 +44,6 @@ const Operator *operator_find(const char *name) {
     return NULL;
 }
 
-static bool is_taken(TeOperands takes, DType type) {
-    switch (takes) {
-    case TE_TAKES_NUMBER: return type != DTYPE_BOOL;
-    case TE_TAKES_FLOAT: return dtype_info(type)->is_float;
-    case TE_TAKES_INTEGER: return type != DTYPE_BOOL && !dtype_info(type)->is_float;
-    case TE_TAKES_BOOL: return type == DTYPE_BOOL;
-    default: return true;
-    }
-}
-
 static tn_status check_inputs(const Operator *row, const Op *op) {
     if (op->input_count > row->most_inputs)
         return error_set(op->err, "it has %d inputs, and takes at most %d", op->input_count,
@@ -63,7 +53,7 @@ static tn_status check_inputs(const Operator *row, const Op *op) {
     for (int i = 0; i < required; i++)
         if (!op_input(op, i))
             return error_set(op->err, "its input %d is missing", i);
-    if (required && !is_taken(row->takes, op->inputs[0]->type))
+    if (required && !te_takes(row->takes, op->inputs[0]->type))
         return error_set(op->err, "the type %s is not supported here", dtype_info(op->inputs[0]->type)->name);
     for (int i = 1; i < MIN(row->alike, op->input_count); i++)
         if (op->inputs[i] && op->inputs[i]->type != op->inputs[0]->type)
@@ -103,8 +93,7 @@ tn_status operator_build(const Operator *row, Op *op) {
     if (op->file->opset < 6)
         op_ints(op, "consumed_inputs"); /* a hint about memory */
     const Node *first = op_input(op, 0);
-    bool is_narrow =
-        row->takes != TE_TAKES_ANY && first && (first->type == DTYPE_F16 || first->type == DTYPE_BF16);
+    bool is_narrow = row->takes != TE_TAKES_ANY && first && dtype_is_half(first->type);
     TRY(is_narrow ? build_widened(row, op) : row->build(op));
     for (size_t i = 0; i < op->proto->n_attribute; i++) {
         const char *name = op->proto->attribute[i]->name;

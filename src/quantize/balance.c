@@ -4,11 +4,11 @@
  * free at run time, where it joins the scale of the layer before. */
 #include "quantize/balance.h"
 
+#include "quantize/clipping.h"
 #include "quantize/weights.h"
 
 #include <math.h>
 
-enum { DATA_STEPS = 255 };
 /* A channel that calibration hardly saw may be larger later, so none is raised by more than this. */
 #define LARGEST_FACTOR 64.0
 /* One channel's largest value says less of other data than a whole tensor's, so a raised channel keeps this

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { STEPS = 255, BINS_PER_TRY = 8 };
+enum { BINS_PER_TRY = 8 };
 
 typedef struct {
     const double *counts;
@@ -20,7 +20,7 @@ static int percentile_bins(const Histogram *histogram, double percentile) {
 
 /* In bins, if the first `bins` are kept. */
 static double step_of(const Histogram *histogram, int bins) {
-    return (fmin(histogram->most, bins) + fmin(-histogram->least, bins)) / STEPS;
+    return (fmin(histogram->most, bins) + fmin(-histogram->least, bins)) / DATA_STEPS;
 }
 
 static double squared_error(const Histogram *histogram, int bins) {
@@ -60,7 +60,7 @@ static int least_divergent_bins(const Histogram *histogram) {
     int best = HISTOGRAM_BINS;
     double least = divergence(histogram, best);
     for (int bins = best - BINS_PER_TRY;
-         bins > STEPS && squared_error(histogram, bins) <= squared_error(histogram, bins + BINS_PER_TRY);
+         bins > DATA_STEPS && squared_error(histogram, bins) <= squared_error(histogram, bins + BINS_PER_TRY);
          bins -= BINS_PER_TRY) {
         double own = divergence(histogram, bins);
         best = own < least ? bins : best;

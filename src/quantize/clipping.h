@@ -1,9 +1,9 @@
-/* Chooses the part of a tensor's range that its 256 steps cover. Private to this folder. */
+/* Chooses the part of a tensor's range that its 8 bits cover. Private to this folder. */
 #pragma once
 
 #include "quantize/config.h"
 
-enum { HISTOGRAM_BINS = 2048 };
+enum { HISTOGRAM_BINS = 2048, DATA_STEPS = 255 /* from the least u8 to the greatest */ };
 
 /* `counts` are of the absolute values that are not zero, in equal bins up to the larger of -least and most.
  * Returns the absolute value beyond which they are clipped. */

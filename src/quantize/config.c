@@ -134,10 +134,7 @@ static tn_status parse(Arena *arena, const char *text, QuantizeConfig *config, E
     TRY(read_count(object, "batch_size", G_MAXINT, &config->batch_size, err));
     TRY(read_methods(object, config, err));
     TRY(read_skipped(arena, member(object, "skip_quant_op_names"), config, err));
-    config->debug = cJSON_IsTrue(member(object, "debug"));
-    if (member(object, "debug") && !cJSON_IsBool(member(object, "debug")))
-        return error_set(err, "\"debug\" must be true or false");
-    return TN_OK;
+    return json_flag(object, "debug", &config->debug, err);
 }
 
 tn_status quantize_config_read(Arena *arena, const char *path, QuantizeConfig *config, Error *err) {

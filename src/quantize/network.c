@@ -199,9 +199,7 @@ tn_status network_open(Arena *arena, const char *path, const char *const skipped
                          .activations = g_ptr_array_new()};
     TRY(onnx_file_open(path, &network->file, err));
     const Onnx__Graph *graph = network->file.proto->graph;
-    network->outputs = ARENA_NEW(arena, char *, graph->n_output + 1);
-    for (size_t i = 0; i < graph->n_output; i++)
-        network->outputs[i] = graph->output[i]->name;
+    network->outputs = onnx_output_names(arena, graph);
     if (node_order(network->branches, graph, network->outputs, &network->order, err) != TN_OK)
         return error_context(err, "%s", path);
     index_names(network, graph);

@@ -2,11 +2,10 @@
  * compiler runs on the sums while they are in registers, so a value is rounded once between two layers. */
 #include "quantize/qdq.h"
 
+#include "quantize/clipping.h"
 #include "quantize/opset.h"
 
 #include <math.h>
-
-enum { STEPS = 255 };
 
 typedef struct {
     Writer writer;
@@ -30,11 +29,11 @@ static const char *quantised_data(Rewrite *rewrite, const Activation *input) {
     char *name = g_hash_table_lookup(rewrite->quantised, input);
     if (name)
         return name;
-    float step = (float)((input->high - input->low) / STEPS);
+    float step = (float)((input->high - input->low) / DATA_STEPS);
     step = isnormal(step) ? step : 1;
     const char *scale = writer_number(writer, DTYPE_F32, (Scalar){.real = step});
     const char *zero =
-        writer_number(writer, DTYPE_U8, (Scalar){.integer = MIN(lround(-input->low / step), STEPS)});
+        writer_number(writer, DTYPE_U8, (Scalar){.integer = MIN(lround(-input->low / step), DATA_STEPS)});
     const char *integers =
         WRITER_APPLY(writer, "QuantizeLinear", balanced(writer, input), scale, zero)->output[0];
     name = WRITER_APPLY(writer, "DequantizeLinear", integers, scale, zero)->output[0];

@@ -30,11 +30,7 @@ static const TeExpr *copy_expr(const Renaming *renaming, const TeExpr *expr) {
     case TE_LOAD:
         return te_load(arena, renaming->tensors ? renaming->tensors[expr->index] : expr->index, expr->type,
                        count, args);
-    case TE_CAST: return te_cast(arena, expr->type, args[0]);
-    case TE_BITCAST: return te_bitcast(arena, expr->type, args[0]);
-    case TE_SELECT: return te_select(arena, args[0], args[1], args[2]);
-    default:
-        return count == 1 ? te_unary(arena, expr->op, args[0]) : te_binary(arena, expr->op, args[0], args[1]);
+    default: return te_with_arguments(arena, expr, args);
     }
 }
 

@@ -58,6 +58,16 @@ const TeOpInfo *te_op_info(TeOp op) {
     return &OPS[op];
 }
 
+bool te_takes(TeOperands takes, DType type) {
+    switch (takes) {
+    case TE_TAKES_NUMBER: return type != DTYPE_BOOL;
+    case TE_TAKES_FLOAT: return dtype_info(type)->is_float;
+    case TE_TAKES_INTEGER: return type != DTYPE_BOOL && !dtype_info(type)->is_float;
+    case TE_TAKES_BOOL: return type == DTYPE_BOOL;
+    default: return true;
+    }
+}
+
 bool te_can_bitcast(DType from, DType to) {
     return from != DTYPE_BOOL && to != DTYPE_BOOL && dtype_info(from)->bytes == dtype_info(to)->bytes;
 }
@@ -175,7 +185,7 @@ bool te_equal(const TeExpr *a, const TeExpr *b) {
     return true;
 }
 
-static const TeExpr *with_arguments(Arena *arena, const TeExpr *expr, const TeExpr *const args[]) {
+const TeExpr *te_with_arguments(Arena *arena, const TeExpr *expr, const TeExpr *const args[]) {
     switch (expr->op) {
     case TE_LOAD: return te_load(arena, expr->index, expr->type, expr->count, args);
     case TE_CAST: return te_cast(arena, expr->type, args[0]);
@@ -196,7 +206,7 @@ const TeExpr *te_rewrite(Arena *arena, const TeExpr *expr, TeVisitor *visit, voi
     }
     if (!changed)
         return visit(expr, context);
-    const TeExpr *rebuilt = with_arguments(arena, expr, args);
+    const TeExpr *rebuilt = te_with_arguments(arena, expr, args);
     /* Folding may hand back an argument, which has had its visit. */
     for (int i = 0; i < expr->count; i++)
         if (rebuilt == args[i])

@@ -68,6 +68,7 @@ typedef struct {
 } TeOpInfo;
 
 const TeOpInfo *te_op_info(TeOp op);
+bool te_takes(TeOperands takes, DType type);
 bool te_can_bitcast(DType from, DType to);
 
 typedef struct TeExpr TeExpr;
@@ -97,6 +98,9 @@ const TeExpr *te_binary(Arena *arena, TeOp op, const TeExpr *left, const TeExpr 
 const TeExpr *te_select(Arena *arena, const TeExpr *condition, const TeExpr *yes, const TeExpr *no);
 
 bool te_equal(const TeExpr *a, const TeExpr *b);
+
+/* The same operation or load, of as many other arguments. */
+const TeExpr *te_with_arguments(Arena *arena, const TeExpr *expr, const TeExpr *const args[]);
 
 /* Rebuilds a tree from the leaves up. `visit` gets each node with its arguments already rebuilt, and returns
  * that node or its replacement. */

@@ -113,7 +113,7 @@ static tn_status build_load(Builder *builder, const Syntax *node, const TeExpr *
 
 static tn_status build_cast(Builder *builder, const Syntax *node, const TeExpr **result) {
     DType type = node->cast_type, wanted = type;
-    if (type == DTYPE_F16 || type == DTYPE_BF16)
+    if (dtype_is_half(type))
         wanted = DTYPE_F32;
     else if (!dtype_info(type)->is_float && (node->args[0]->needs_float || type == DTYPE_BOOL))
         wanted = DTYPE_F64;

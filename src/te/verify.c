@@ -19,15 +19,9 @@ typedef struct {
 } Verifier;
 
 bool te_accepts(TeOp op, DType type) {
-    if (type == DTYPE_F16 || type == DTYPE_BF16)
+    if (dtype_is_half(type))
         return op == TE_SELECT || op == TE_CAST || op == TE_BITCAST;
-    switch (te_op_info(op)->takes) {
-    case TE_TAKES_NUMBER: return type != DTYPE_BOOL;
-    case TE_TAKES_FLOAT: return dtype_info(type)->is_float;
-    case TE_TAKES_INTEGER: return !dtype_info(type)->is_float && type != DTYPE_BOOL;
-    case TE_TAKES_BOOL: return type == DTYPE_BOOL;
-    default: return true;
-    }
+    return te_takes(te_op_info(op)->takes, type);
 }
 
 /* Of an expression without loads. */

@@ -91,8 +91,7 @@ Node *compose_around(Op *op, Node *node, int axis) {
 }
 
 Node *compose_widen(Op *op, Node *node) {
-    return node && (node->type == DTYPE_F16 || node->type == DTYPE_BF16) ? op_cast(op, node, DTYPE_F32)
-                                                                         : node;
+    return node && dtype_is_half(node->type) ? op_cast(op, node, DTYPE_F32) : node;
 }
 
 static tn_status join(Op *op, Node *const parts[], int64_t count, int axis, Node **result) {
