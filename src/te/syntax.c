@@ -46,7 +46,7 @@ static tn_status next_item(Reader *reader, int index, const char *closing, bool 
     return TN_OK;
 }
 
-bool te_is_literal_word(const char *name) {
+static bool is_literal_word(const char *name) {
     return g_strv_contains((const char *const[]){"true", "false", "inf", "nan", NULL}, name);
 }
 
@@ -69,7 +69,7 @@ static tn_status read_axes(Reader *reader, const char *closing, int limit, AxisS
             return TN_OK;
         if (*count == limit)
             return token_error(reader->err, reader->token, "more axes than the limit of %d", limit);
-        if (reader->token->kind != TOKEN_NAME || te_is_literal_word(reader->token->text))
+        if (reader->token->kind != TOKEN_NAME || is_literal_word(reader->token->text))
             return expected(reader, "an axis, as in `i:128`");
         axes[*count].name = reader->token++;
         if (!accept(reader, ":"))
@@ -195,7 +195,7 @@ static tn_status read_operand(Reader *reader, const Syntax **result) {
     const Token *token = reader->token += is_negative;
     Syntax *node = NULL;
     TeOp op = TE_LITERAL;
-    if (is_number(token) || (te_is_literal_word(token->text) && !is(token + 1, "["))) {
+    if (is_number(token) || (is_literal_word(token->text) && !is(token + 1, "["))) {
         TRY(node_new(reader, TE_LITERAL, &node));
         node->is_negative = is_negative;
         node->is_untyped = is_number(token);

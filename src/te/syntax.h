@@ -38,6 +38,3 @@ typedef struct {
 
 /* Reads the statement at `*cursor`, and moves past it. */
 MUST_USE tn_status te_read_statement(Arena *arena, const Token **cursor, Statement *statement, Error *err);
-
-/* Whether a name is one of the literals `true`, `false`, `inf` and `nan`. */
-bool te_is_literal_word(const char *name);

@@ -30,7 +30,10 @@ static tn_status require_zero(const Op *op, int input, DType type) {
                         dtype_info(type)->name);
 }
 
-tn_status quantisation_parameter(Op *op, int input, const Shape *shape, int along, const TeExpr **result) {
+/* A scale or a zero point, read from a stage of this shape; null if the input is omitted. It is one value,
+ * or, unless `along` is negative, one for each index of that dimension or a tensor that broadcasts. A scale
+ * is read as f32. */
+static tn_status read_parameter(Op *op, int input, const Shape *shape, int along, const TeExpr **result) {
     Node *node = compose_widen(op, op_input(op, input));
     *result = NULL;
     if (!node)
@@ -58,7 +61,7 @@ tn_status quantisation_centre(Op *op, int input, int zero_input, int along, Node
     Quantised integers = {.operand = op_load(op, node)};
     TRY(require_bytes(op, input));
     TRY(require_zero(op, zero_input, node->type));
-    TRY(quantisation_parameter(op, zero_input, &node->shape, along, &integers.zero));
+    TRY(read_parameter(op, zero_input, &node->shape, along, &integers.zero));
     integers.zero = quantised_unless_zero(op->graph, integers.zero);
     *result = quantised_append_value(op->graph, &node->shape, &integers);
     return TN_OK;
@@ -71,10 +74,10 @@ tn_status quantisation_finish(Op *op, Node *sum, int a_along, int b_along) {
     TRY(require_scale(op, QLINEAR_B_SCALE));
     TRY(require_scale(op, QLINEAR_Y_SCALE));
     TRY(require_bytes(op, QLINEAR_Y_ZERO));
-    TRY(quantisation_parameter(op, QLINEAR_A_SCALE, shape, a_along, &a_scale));
-    TRY(quantisation_parameter(op, QLINEAR_B_SCALE, shape, b_along, &b_scale));
-    TRY(quantisation_parameter(op, QLINEAR_Y_SCALE, shape, a_along, &y_scale));
-    TRY(quantisation_parameter(op, QLINEAR_Y_ZERO, shape, a_along, &zero));
+    TRY(read_parameter(op, QLINEAR_A_SCALE, shape, a_along, &a_scale));
+    TRY(read_parameter(op, QLINEAR_B_SCALE, shape, b_along, &b_scale));
+    TRY(read_parameter(op, QLINEAR_Y_SCALE, shape, a_along, &y_scale));
+    TRY(read_parameter(op, QLINEAR_Y_ZERO, shape, a_along, &zero));
     op->graph->label = "quantize";
     const TeExpr *factor = te_binary(op->arena, TE_DIV, times(op, a_scale, b_scale), y_scale);
     const TeExpr *steps =
@@ -114,8 +117,8 @@ static tn_status read_parameters(Op *op, DType type, Quantised *quantised) {
         TRY(read_blocked(op, LINEAR_SCALE, axis, block, &quantised->scale));
         TRY(read_blocked(op, LINEAR_ZERO, axis, block, &quantised->zero));
     } else {
-        TRY(quantisation_parameter(op, LINEAR_SCALE, shape, axis, &quantised->scale));
-        TRY(quantisation_parameter(op, LINEAR_ZERO, shape, axis, &quantised->zero));
+        TRY(read_parameter(op, LINEAR_SCALE, shape, axis, &quantised->scale));
+        TRY(read_parameter(op, LINEAR_ZERO, shape, axis, &quantised->zero));
     }
     quantised->zero = quantised_unless_zero(op->graph, quantised->zero);
     return TN_OK;

@@ -17,12 +17,6 @@ enum {
     QLINEAR_BIAS
 };
 
-/* A scale or a zero point, read from a stage of this shape; null if the input is omitted. It is one value,
- * or, unless `along` is negative, one for each index of that dimension or a tensor that broadcasts. A scale
- * is read as f32. */
-MUST_USE tn_status quantisation_parameter(Op *op, int input, const Shape *shape, int along,
-                                          const TeExpr **result);
-
 /* An input of 8 bits as i32, less its zero point. */
 MUST_USE tn_status quantisation_centre(Op *op, int input, int zero_input, int along, Node **result);
 
