@@ -1,17 +1,11 @@
-/* The file is read before it is loaded: to learn its prefix, to run no code of a library that is not ours,
- * and because the loader crashes on a file that is cut short. */
 #include "loader/loaded_library.h"
 
-#include "base/cpu.h"
 #include "base/file.h"
+#include "loader/elf_file.h"
 
 #include <dlfcn.h>
-#include <elf.h>
 #include <link.h>
 #include <string.h>
-
-/* An export that every generated library has, and that no other is likely to. */
-static const char MARKER[] = "_select_variant";
 
 typedef const tuned_tensor_info *Describe(const void *session, int index);
 
@@ -31,64 +25,6 @@ struct LoadedLibrary {
     void **input_data, **output_data;
     GPtrArray *allocations;
 };
-
-static bool read_at(GBytes *file, uint64_t offset, void *into, size_t bytes) {
-    const void *region = g_bytes_get_region(file, bytes, offset, 1);
-    return region && memcpy(into, region, bytes);
-}
-
-static bool read_section(GBytes *file, const Elf64_Ehdr *header, uint64_t index, Elf64_Shdr *section) {
-    return read_at(file, header->e_shoff + index * sizeof *section, section, sizeof *section);
-}
-
-static const char *prefix_in_symbols(Arena *arena, GBytes *file, const Elf64_Shdr *symbols,
-                                     const Elf64_Shdr *strings) {
-    const char *names = g_bytes_get_region(file, 1, strings->sh_offset, strings->sh_size);
-    Elf64_Sym symbol;
-    for (uint64_t at = 0;
-         names && at < symbols->sh_size && read_at(file, symbols->sh_offset + at, &symbol, sizeof symbol);
-         at += sizeof symbol) {
-        if (symbol.st_shndx == SHN_UNDEF || symbol.st_name >= strings->sh_size)
-            continue;
-        g_autofree char *name = g_strndup(names + symbol.st_name,
-                                          strnlen(names + symbol.st_name, strings->sh_size - symbol.st_name));
-        if (g_str_has_suffix(name, MARKER))
-            return arena_printf(arena, "%.*s", (int)(strlen(name) - strlen(MARKER)), name);
-    }
-    return NULL;
-}
-
-static tn_status find_prefix(Arena *arena, GBytes *file, const char **prefix, Error *err) {
-    Elf64_Ehdr header = {0};
-    Elf64_Shdr section, strings;
-    const char *fault = "it is not a library that apply-best wrote";
-    if (!read_at(file, 0, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
-        fault = "it is not a shared library";
-    else if (!read_section(file, &header, header.e_shnum - 1U, &section)) /* the last bytes of the file */
-        fault = "it is cut short or damaged";
-    else
-        for (int s = 0; s < header.e_shnum && !*prefix && read_section(file, &header, s, &section); s++)
-            if (section.sh_type == SHT_DYNSYM && read_section(file, &header, section.sh_link, &strings))
-                *prefix = prefix_in_symbols(arena, file, &section, &strings);
-    if (*prefix)
-        return TN_OK;
-    error_format(err, "%s", fault);
-    return error_hint(err, "make one with: apply-best MODEL -o model.so");
-}
-
-/* The loader would say that there is no such file. */
-static tn_status check_architecture(GBytes *file, Error *err) {
-    Elf64_Ehdr header = {0};
-    read_at(file, 0, &header, sizeof header);
-    const char *architecture = header.e_machine == EM_AARCH64  ? "aarch64"
-                               : header.e_machine == EM_X86_64 ? "x86_64"
-                                                               : "another architecture";
-    if (g_str_equal(architecture, CPU_ARCHITECTURE))
-        return TN_OK;
-    error_format(err, "it is a library for %s, and this machine is " CPU_ARCHITECTURE, architecture);
-    return error_hint(
-        err, "`tuned-runner run` or `bench` on a machine of that kind, or apply-best with --target native");
-}
 
 static tn_status find_functions(LoadedLibrary *library, const char *prefix, Error *err) {
     const struct {
@@ -117,19 +53,12 @@ static tn_status find_functions(LoadedLibrary *library, const char *prefix, Erro
 
 static const tuned_inspector *find_inspector(const LoadedLibrary *library, GBytes *file, const char *prefix) {
     const char *wanted = arena_printf(library->arena, TUNED_INSPECTOR_SECTION "%s", prefix);
-    Elf64_Ehdr header = {0};
-    Elf64_Shdr section, names;
+    uint64_t address = 0;
     struct link_map *map = NULL;
-    if (!read_at(file, 0, &header, sizeof header) ||
-        !read_section(file, &header, header.e_shstrndx, &names) ||
+    if (!elf_find_section(file, wanted, &address) ||
         dlinfo(library->handle, RTLD_DI_LINKMAP, (void *)&map) != 0)
         return NULL;
-    for (int s = 0; s < header.e_shnum && read_section(file, &header, s, &section); s++) {
-        const char *name = g_bytes_get_region(file, 1, names.sh_offset + section.sh_name, strlen(wanted) + 1);
-        if (name && memcmp(name, wanted, strlen(wanted) + 1) == 0)
-            return GSIZE_TO_POINTER(map->l_addr + section.sh_addr);
-    }
-    return NULL;
+    return GSIZE_TO_POINTER(map->l_addr + address);
 }
 
 static tn_status describe_tensors(LoadedLibrary *library, Describe *describe, int count, NamedTensors *side,
@@ -179,8 +108,8 @@ tn_status library_allocate(LoadedLibrary *library, Error *err) {
 
 static tn_status start(LoadedLibrary *library, const char *path, GBytes *file, int threads, Error *err) {
     const char *prefix = NULL;
-    TRY(find_prefix(library->arena, file, &prefix, err));
-    TRY(check_architecture(file, err));
+    TRY(elf_find_prefix(library->arena, file, &prefix, err));
+    TRY(elf_check_architecture(file, err));
     /* The loader looks for a bare name on its search path. */
     library->handle = dlopen(strchr(path, '/') ? path : arena_printf(library->arena, "./%s", path), RTLD_NOW);
     if (!library->handle) {

@@ -1,0 +1,81 @@
+#include "loader/elf_file.h"
+
+#include "base/cpu.h"
+
+#include <elf.h>
+#include <string.h>
+
+/* An export that every generated library has, and that no other is likely to. */
+static const char MARKER[] = "_select_variant";
+
+static bool read_at(GBytes *file, uint64_t offset, void *into, size_t bytes) {
+    const void *region = g_bytes_get_region(file, bytes, offset, 1);
+    return region && memcpy(into, region, bytes);
+}
+
+static bool read_section(GBytes *file, const Elf64_Ehdr *header, uint64_t index, Elf64_Shdr *section) {
+    return read_at(file, header->e_shoff + index * sizeof *section, section, sizeof *section);
+}
+
+static const char *prefix_in_symbols(Arena *arena, GBytes *file, const Elf64_Shdr *symbols,
+                                     const Elf64_Shdr *strings) {
+    const char *names = g_bytes_get_region(file, 1, strings->sh_offset, strings->sh_size);
+    Elf64_Sym symbol;
+    for (uint64_t at = 0;
+         names && at < symbols->sh_size && read_at(file, symbols->sh_offset + at, &symbol, sizeof symbol);
+         at += sizeof symbol) {
+        if (symbol.st_shndx == SHN_UNDEF || symbol.st_name >= strings->sh_size)
+            continue;
+        g_autofree char *name = g_strndup(names + symbol.st_name,
+                                          strnlen(names + symbol.st_name, strings->sh_size - symbol.st_name));
+        if (g_str_has_suffix(name, MARKER))
+            return arena_printf(arena, "%.*s", (int)(strlen(name) - strlen(MARKER)), name);
+    }
+    return NULL;
+}
+
+tn_status elf_find_prefix(Arena *arena, GBytes *file, const char **prefix, Error *err) {
+    Elf64_Ehdr header = {0};
+    Elf64_Shdr section, strings;
+    const char *fault = "it is not a library that apply-best wrote";
+    if (!read_at(file, 0, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        fault = "it is not a shared library";
+    else if (!read_section(file, &header, header.e_shnum - 1U, &section)) /* the last bytes of the file */
+        fault = "it is cut short or damaged";
+    else
+        for (int s = 0; s < header.e_shnum && !*prefix && read_section(file, &header, s, &section); s++)
+            if (section.sh_type == SHT_DYNSYM && read_section(file, &header, section.sh_link, &strings))
+                *prefix = prefix_in_symbols(arena, file, &section, &strings);
+    if (*prefix)
+        return TN_OK;
+    error_format(err, "%s", fault);
+    return error_hint(err, "make one with: apply-best MODEL -o model.so");
+}
+
+tn_status elf_check_architecture(GBytes *file, Error *err) {
+    Elf64_Ehdr header = {0};
+    read_at(file, 0, &header, sizeof header);
+    const char *architecture = header.e_machine == EM_AARCH64  ? "aarch64"
+                               : header.e_machine == EM_X86_64 ? "x86_64"
+                                                               : "another architecture";
+    if (g_str_equal(architecture, CPU_ARCHITECTURE))
+        return TN_OK;
+    error_format(err, "it is a library for %s, and this machine is " CPU_ARCHITECTURE, architecture);
+    return error_hint(
+        err, "`tuned-runner run` or `bench` on a machine of that kind, or apply-best with --target native");
+}
+
+bool elf_find_section(GBytes *file, const char *wanted, uint64_t *address) {
+    Elf64_Ehdr header = {0};
+    Elf64_Shdr section, names;
+    if (!read_at(file, 0, &header, sizeof header) || !read_section(file, &header, header.e_shstrndx, &names))
+        return false;
+    for (int s = 0; s < header.e_shnum && read_section(file, &header, s, &section); s++) {
+        const char *name = g_bytes_get_region(file, 1, names.sh_offset + section.sh_name, strlen(wanted) + 1);
+        if (name && memcmp(name, wanted, strlen(wanted) + 1) == 0) {
+            *address = section.sh_addr;
+            return true;
+        }
+    }
+    return false;
+}
