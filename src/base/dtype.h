@@ -41,8 +41,7 @@ typedef union {
     int64_t integer;
 } Scalar;
 
-/* Element `index` of a dense array, at any alignment. Storing rounds a float to nearest even and wraps an
- * integer. */
+/* Element `index` of a dense array, at any alignment. Storing rounds to nearest even, or wraps an integer. */
 Scalar dtype_load(DType type, const void *data, int64_t index);
 void dtype_store(DType type, void *data, int64_t index, Scalar value);
 

@@ -18,7 +18,6 @@ int model_add_buffer(ModelBuilder *builder, Buffer buffer, GBytes *values);
 void model_add_call(ModelBuilder *builder, const TeProgram *program, const int buffers[], const char *name,
                     const char *nodes, const char *operator_type);
 
-/* Adds `model`, which has one variant, as the next variant. A builder takes either these or calls. Equal
- * tasks and equal constants become one. Fails unless it has the inputs and outputs of the first, shapes
- * aside. */
+/* Adds `model`, which has one variant, as the next. A builder takes either these or calls. Equal tasks and
+ * equal constants become one. Fails unless it has the inputs and outputs of the first, shapes aside. */
 MUST_USE tn_status model_add_variant(ModelBuilder *builder, const Model *model, Error *err);

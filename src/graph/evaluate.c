@@ -56,8 +56,8 @@ static tn_status evaluate_call(Evaluation *evaluation, int c, BufferVisitor *vis
 
 tn_status model_evaluate(const Model *model, void *const inputs[], BufferVisitor *visit, void *context,
                          Error *err) {
-    g_auto(Evaluation)
-        evaluation = {model, g_new0(void *, model->buffer_count + 1), g_new0(int, model->buffer_count + 1)};
+    int room = model->buffer_count + 1;
+    g_auto(Evaluation) evaluation = {model, g_new0(void *, room), g_new0(int, room)};
     for (int b = 0; b < model->buffer_count; b++)
         evaluation.memory[b] = (void *)model->buffers[b].data;
     for (int i = 0; i < model->input_count; i++)

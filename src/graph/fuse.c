@@ -38,8 +38,7 @@ static int group_of(Node *node) {
     return storage->kind == NODE_STAGE ? storage->group : NO_GROUP;
 }
 
-/* A group of light reductions, such as a softmax, also takes more of them, and what broadcasts their results.
- */
+/* A group of light reductions, such as a softmax, takes more of them, and what broadcasts their results. */
 static bool can_follow(const Graph *graph, const Node *node, const Group *group, int index) {
     bool is_light = group->has_reduction && !group->is_heavy;
     if (!has_room(group, node_tensors(node)) || is_heavy(node) || (node->stage.reduce_count > 0 && !is_light))

@@ -1,6 +1,5 @@
 /* A network as a graph of tensor expressions. Each node is one value. An operator becomes a few stages, so a
- * pass looks at expressions and needs to know no operator. A load's `index` is the id of the node that it
- * reads. */
+ * pass looks at expressions and needs to know no operator. A load's `index` is the id of the node read. */
 #pragma once
 
 #include "graph/model.h"

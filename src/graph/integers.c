@@ -3,9 +3,7 @@
  *     sum (a - za) * sa * (b - zb) * sb = (sum a * b - za * (sum b - n * zb) - zb * sum a) * sa * sb
  *
  * The data is unsigned and the weights are signed, as the instructions want them. Padding holds the zero
- * point. The sum of the weights is a constant, and that of the data is needed only if the weights have a zero
- * point.
- */
+ * point. The sum of the weights is a constant, and that of the data is needed only where zb is not 0. */
 #include "graph/access.h"
 #include "graph/passes.h"
 #include "graph/quantised.h"

@@ -5,9 +5,8 @@
 
 #include "graph/access.h"
 
-enum {
-    MOST_STEPS = 2000 /* of backtracking from one node; optional members make the worst case exponential */
-};
+/* Of backtracking from one node. Optional members make the worst case exponential. */
+enum { MOST_STEPS = 2000 };
 
 typedef struct {
     Graph *graph;
@@ -169,10 +168,12 @@ void match_leftovers(Graph *graph) {
     match_all(graph, sizes);
 }
 
+typedef enum { UNSEEN, ON_PATH, PLACED } Mark;
+
 /* A depth-first sort, in which a match counts as one node. */
 typedef struct {
-    enum { UNSEEN, ON_PATH, PLACED } * marks; /* by id */
-    guint *positions;                         /* by id, in the old order */
+    Mark *marks;      /* by id */
+    guint *positions; /* by id, in the old order */
     GPtrArray *path, *order;
 } Sorter;
 
@@ -181,7 +182,7 @@ static Node *const *unit_of(Node *const *node, int *count) {
     return (*node)->match ? (*node)->match->nodes : node;
 }
 
-static void mark_unit(Sorter *sorter, Node *node, int mark) {
+static void mark_unit(Sorter *sorter, Node *node, Mark mark) {
     int count = 0;
     Node *const *nodes = unit_of(&node, &count);
     for (int n = 0; n < count; n++)
@@ -249,7 +250,7 @@ void match_patterns(Graph *graph) {
     g_autoptr(GPtrArray) given = graph->order;
     g_autoptr(GPtrArray) path = g_ptr_array_new();
     Sorter sorter = {.path = path, .order = graph->order = g_ptr_array_sized_new(given->len)};
-    sorter.marks = g_malloc0_n(graph->nodes->len, sizeof *sorter.marks);
+    sorter.marks = g_new0(Mark, graph->nodes->len);
     sorter.positions = g_new0(guint, graph->nodes->len);
     for (guint i = 0; i < given->len; i++)
         sorter.positions[((Node *)given->pdata[i])->id] = i;

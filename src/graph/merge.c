@@ -1,8 +1,6 @@
 /* Two tasks become one where a tensor between them is too large for a core's cache, and little is computed
  * for each of its elements: a depthwise convolution between two pointwise ones, or the scores of attention.
- * The search can then make that tensor a block at a time. It can also still make it whole, so measurement
- * decides.
- */
+ * The search can then make that tensor a block at a time, or whole, so measurement decides. */
 #include "graph/match.h"
 #include "graph/passes.h"
 

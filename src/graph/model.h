@@ -44,17 +44,17 @@ typedef struct {
     const char *operator_type; /* of the one that does most of its work, such as "Conv" */
 } Call;
 
-/* Each output and temporary is written by exactly one call (an empty one by none, and a
- * concatenation through the parts that cover it); later calls may read either. A variant is the model under
- * one set of shapes. Variants share tasks and constants, and nothing else. */
+/* Each output and temporary is written by exactly one call (an empty one by none, and a concatenation through
+ * the parts that cover it); later calls may read either. A variant is the model under one set of shapes.
+ * Variants share tasks and constants, and nothing else. */
 typedef struct {
     Arena *arena; /* owns the model */
     Task *tasks;  /* in order of first call */
     Buffer *buffers;
-    Call *calls;           /* in running order, variant after variant */
-    int *inputs, *outputs; /* distinct buffers, in the model's order; `input_count` and `output_count` for
-                              each variant */
-    int *first_calls;      /* by variant, and then call_count */
+    Call *calls;      /* in running order, variant after variant */
+    int *first_calls; /* by variant, and then call_count */
+    /* Distinct buffers, in the model's order: `input_count` and `output_count` for each variant. */
+    int *inputs, *outputs;
     int task_count, buffer_count, call_count, input_count, output_count, variant_count;
     const char **weight_files; /* beside the model's own file; null-terminated, or null */
     GSList *values; /* the GBytes behind the constants, which are too large to copy into the arena */

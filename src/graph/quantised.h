@@ -21,8 +21,7 @@ bool quantised_is_quantiser(const Graph *graph, const Node *node, Quantised *val
 /* Null if `zero` is a constant that is zero throughout. */
 const TeExpr *quantised_unless_zero(const Graph *graph, const TeExpr *zero);
 
-/* A stage of the values. Weights of 8 bits are not folded, so that a contraction can take them as they are.
- */
+/* A stage of the values. Weights of 8 bits are not folded, so that a contraction can take their integers. */
 Node *quantised_append_value(Graph *graph, const Shape *shape, const Quantised *integers);
 Node *quantised_append_quantiser(Graph *graph, const Shape *shape, const Quantised *values, DType type);
 

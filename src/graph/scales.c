@@ -45,8 +45,7 @@ static void set_operation(Graph *graph, Node *node, const TeExpr *load, TeOp op,
     graph_set_body(graph, node, te_binary(graph->arena, op, load, constant));
 }
 
-/* Multiplies the weights by `factor`, an expression of the contraction's axes, if they vary along all that it
- * does. */
+/* Multiplies the weights by `factor`, in the contraction's axes, if they vary along all that it does. */
 static bool scale_weights(Graph *graph, Node *node, const TeExpr *factor) {
     Contraction contraction;
     if (!access_contraction(graph, node, &contraction) || (factor->axes & ~contraction.weights->axes) ||
@@ -166,8 +165,7 @@ static bool has_step(const TeExpr *expr) {
     return is_step;
 }
 
-/* Marks the nodes whose last bit may decide a step, as in floor(x / 3). A sum's last bit is never promised.
- */
+/* Marks the nodes whose last bit may decide a step, as in floor(x / 3). That of a sum is never promised. */
 static bool *find_exact_nodes(const Graph *graph) {
     bool *is_exact = g_new0(bool, graph->nodes->len);
     for (guint i = graph->order->len; i-- > 0;) {

@@ -28,8 +28,7 @@ static bool parse_shape(const char *text, Shape *shape) {
     return true;
 }
 
-/* A tensor's name may hold "=" and a number may not. A path may too, which bindings_match_constants settles.
- */
+/* A name may hold "=" and a number may not. A path may too, which bindings_match_constants settles. */
 static bool parse_binding(Arena *arena, const char *text, ValueKind kind, Binding *binding) {
     const char *equals = kind == VALUE_FILE && *text ? strchr(text + 1, '=') : strrchr(text, '=');
     if (!equals || equals == text || !equals[1])

@@ -1,5 +1,4 @@
-/* The label of a dynamic dimension is a name, or an expression of names such as "past + 1" or "(height//2)".
- */
+/* A dynamic dimension's label is a name, or an expression of names such as "past + 1" or "(height//2)". */
 #pragma once
 
 #include "base/arena.h"

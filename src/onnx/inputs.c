@@ -1,6 +1,5 @@
 /* A dimension is fixed, named, or just open. A --shape or a --const also binds the names in its input's
- * shape, for the other inputs. Shapes that the file notes for anything but inputs are ignored: they go stale.
- */
+ * shape, for the other inputs. The file's shapes of anything but inputs are ignored: they go stale. */
 #include "onnx/inputs.h"
 
 #include "onnx/dimension.h"

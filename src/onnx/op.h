@@ -1,5 +1,4 @@
-/* One ONNX node while it is built: its inputs and attributes, and shorthand for the stages that it becomes.
- */
+/* One ONNX node while it is built: its inputs and attributes, and shorthand for its stages. */
 #pragma once
 
 #include "graph/access.h"
@@ -78,8 +77,7 @@ Node *op_combine_number(Op *op, Node *a, TeOp how, double b);
 /* Reduces the set of axes to length 1. */
 Node *op_reduce(Op *op, Node *node, TeOp reducer, uint32_t axes);
 Node *op_mean(Op *op, Node *node, uint32_t axes);
-/* A vector of one value for each channel, shaped to broadcast over `like`, whose dimension 1 is its channels.
- */
+/* A vector of one value for each channel, shaped to broadcast along dimension 1 of `like`. */
 MUST_USE tn_status op_per_channel(Op *op, int input, const Node *like, Node **result);
 
 /* The whole of `node` at the stage's own indices. */

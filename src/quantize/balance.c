@@ -11,8 +11,7 @@
 
 /* A channel that calibration hardly saw may be larger later, so none is raised by more than this. */
 #define LARGEST_FACTOR 64.0
-/* One channel's largest value says less of other data than a whole tensor's, so a raised channel keeps this
- * room. */
+/* A channel's largest value says less of other data than a tensor's does, so a raised one keeps this room. */
 #define HEADROOM 2.0
 /* Factors keep other runtimes from fusing the layer before, so they must leave at most this of the noise. */
 #define WORTHY_NOISE 0.5

@@ -4,6 +4,5 @@
 #include "quantize/network.h"
 
 /* If a batch norm with stored parameters alone reads a convolution, moves it into the layer's weights and
- * bias, and sets `layer->norm`. Its four numbers for each channel would be a tenth of a small network's file.
- */
+ * bias, and sets `layer->norm`. Its parameters would be a tenth of a small network's file. */
 MUST_USE tn_status batch_norm_fold(Network *network, Layer *layer, Error *err);

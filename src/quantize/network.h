@@ -1,5 +1,4 @@
-/* A float model as the quantiser sees it: its contractions, and the tensors that they read. Private to this
- * folder. */
+/* A float model's contractions, and the tensors that they read. Private to this folder. */
 #pragma once
 
 #include "onnx/node_order.h"

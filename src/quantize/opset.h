@@ -1,5 +1,4 @@
-/* A scale for each channel came with opset 13, so an older model's nodes are brought up to that. Private to
- * this folder. */
+/* Brings an older model's nodes up to opset 13, for a scale for each channel. Private to this folder. */
 #pragma once
 
 #include "quantize/writer.h"

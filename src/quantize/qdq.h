@@ -1,5 +1,4 @@
-/* Writes a calibrated network with QuantizeLinear and DequantizeLinear around its layers. Private to this
- * folder. */
+/* Writes a network with QuantizeLinear and DequantizeLinear around its layers. Private to this folder. */
 #pragma once
 
 #include "quantize/network.h"

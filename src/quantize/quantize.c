@@ -1,5 +1,4 @@
-/* The steps: choose samples; calibrate; try each layer alone; write the model; compile what was written, and
- * judge that. */
+/* The steps: choose samples; calibrate; try each layer alone; write the model; compile that, and judge it. */
 #include "quantize/quantize.h"
 
 #include "base/file.h"

@@ -135,7 +135,7 @@ tn_status sensitivity_measure(Engine *switched, Network *network, Error *err) {
     Layer **layers = (Layer **)network->layers->pdata;
     size_t total = network->layers->len;
     int *candidates = ARENA_NEW(network->arena, int, total), count = 0;
-    bool *settings = ARENA_NEW(network->arena, bool, total *total);
+    bool *settings = arena_alloc(network->arena, total, total * sizeof(bool));
     double *errors = ARENA_NEW(network->arena, double, total);
     for (size_t l = 0; l < total; l++) {
         if (layers[l]->reason)

@@ -1,5 +1,4 @@
-/* Measures what int8 does to the outputs. `switched` runs the model of qdq_write_switched. Private to this
- * folder. */
+/* What int8 does to the outputs. `switched` runs the model of qdq_write_switched. Private to this folder. */
 #pragma once
 
 #include "quantize/engine.h"

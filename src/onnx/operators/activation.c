@@ -73,8 +73,7 @@ static const TeExpr *softsign(Op *op, const TeExpr *x) {
     return te_binary(op->arena, TE_DIV, x, formula_number(op, te_unary(op->arena, TE_ABS, x), TE_ADD, 1));
 }
 
-/* With e = exp(x), tanh(softplus(x)) is n / (n + 2) for n = e * (e + 2): one exponential, and no
- * cancellation. */
+/* With e = exp(x), tanh(softplus(x)) is n / (n + 2) for n = e * (e + 2): one exp, and no cancellation. */
 static const TeExpr *mish(Op *op, const TeExpr *x) {
     static const double SATURATION = 30; /* the quotient is 1 even in f64, and n still fits f32 */
     const TeExpr *e = te_unary(op->arena, TE_EXP, formula_number(op, x, TE_MIN, SATURATION));

@@ -249,8 +249,7 @@ static tn_status read_angles(Op *op, int input, const Shape *shape, Node **resul
     return TN_OK;
 }
 
-/* Rotates pairs of features. The result has an axis for the pair and one for the place in it, so indices stay
- * affine. */
+/* Rotates pairs of features. The result has axes for the pair and the place in it, so indices are affine. */
 static Node *rotate(Op *op, const Node *x, int position_axis, Node *const angles[2]) {
     int64_t pairs = angles[0]->shape.dims[2];
     bool is_interleaved = op_int(op, "interleaved", 0);

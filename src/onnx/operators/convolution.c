@@ -1,5 +1,4 @@
-/* A convolution is up to three stages: padding, a sum over the kernel's axes and then the channels, and a
- * bias. */
+/* A convolution is up to three stages: padding, a sum over the kernel and then the channels, and a bias. */
 #include "onnx/operators/convolution.h"
 
 #include "onnx/operator.h"

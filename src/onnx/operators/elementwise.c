@@ -138,8 +138,7 @@ static Node *integer_power(Op *op, Node *base, const TeExpr *exponent, const Sha
     const TeExpr *is_proper = te_binary(arena, TE_AND, formula_number(op, exponent, TE_LT, 0),
                                         te_binary(arena, TE_NE, te_unary(arena, TE_ABS, value), one));
     Node *result = op_map(op, shape, te_cast(arena, base->type, te_unary(arena, TE_NOT, is_proper)));
-    /* Only the powers of 0, 1 and -1 fit 64 bits beyond this, and only the exponent's parity matters to them.
-     */
+    /* Beyond this, only the powers of 0, 1 and -1 fit 64 bits, and they need only the exponent's parity. */
     const TeExpr *limit = formula_number(op, formula_number(op, exponent, TE_BIT_AND, 1), TE_ADD, 62);
     const TeExpr *is_beyond = te_binary(arena, TE_OR, formula_number(op, exponent, TE_LT, 0),
                                         formula_number(op, exponent, TE_GT, 63));

@@ -1,5 +1,4 @@
-/* Classification losses. A label that is neither a class nor ignored fails the run, like any index out of
- * range. */
+/* Classification losses. A label that is neither a class nor ignored fails the run, as a bad index does. */
 #include "onnx/operators/formula.h"
 #include "onnx/operators/normalization.h"
 

@@ -128,8 +128,7 @@ static Node *repeat_last(Op *op, Node *x, int64_t count, const Shape *shape) {
     return graph_reshape(op->graph, op_map(op, &repeated, op_load(op, x)), shape);
 }
 
-/* For each channel, the mean of its group. Only the channels' means are regrouped, so `x` keeps its layout.
- */
+/* For each channel, its group's mean. Only the channels' means are regrouped, so `x` keeps its layout. */
 static Node *group_mean(Op *op, Node *x, int64_t groups) {
     Node *means = op_mean(op, x, SPATIAL_AXES);
     if (groups == x->shape.dims[1])

@@ -126,8 +126,7 @@ static Node *replace(Op *op, const Scatter *scatter) {
                   te_select(op->arena, expr_with(op, winner, TE_GE, 0), update, op_load(op, scatter->data)));
 }
 
-/* Reduces `value how count` over an element's data and updates; the values themselves if there is no count.
- */
+/* Reduces `value how count` over an element's data and updates; without a count, the values themselves. */
 static Node *accumulate(Op *op, const Scatter *scatter, TeOp how, const TeExpr *count) {
     const TeExpr *own = op_load(op, scatter->data),
                  *update = expr_along(op, scatter->updates, 1, scatter->candidate);

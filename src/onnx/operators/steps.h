@@ -1,11 +1,9 @@
-/* Recurrences are unrolled. A step reads its number through expr_parameter, so all steps are the same few
- * tasks. */
+/* Recurrences are unrolled. A step reads its number through expr_parameter, so all steps share tasks. */
 #pragma once
 
 #include "onnx/operators/compose.h"
 
-/* The results of the steps, joined along an axis. They are joined as they come, so that few are alive at
- * once. */
+/* The results of the steps, joined along an axis as they come, so that few are alive at once. */
 typedef struct {
     Op *op;
     int axis;

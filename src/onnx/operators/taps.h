@@ -35,8 +35,7 @@ int64_t tap_count(Interpolation interpolation);
  * element `at`. A position's last bit depends on the schedule. If a tap's index and its weight each computed
  * their own, they could round to different pixels. */
 MUST_USE tn_status taps_settle(Op *op, const Shape *shape, const TeExpr *const at[], const TeExpr **position);
-/* Tap `number` around a settled `position`, which counts pixels. Any position gives a valid index, even NaN.
- */
+/* Tap `number` around a settled `position`, in pixels. Any position gives a valid index, even NaN. */
 Tap tap_near(Op *op, const Sampler *sampler, const TeExpr *position, const TeExpr *number);
 
 /* Computes `count` taps for each element of `shape`. The tap's number is the axis after those. */

@@ -1,5 +1,4 @@
-/* The sliding window that convolutions and pools share. Spatial dimension N is dimension N + 2 of the data.
- */
+/* The sliding window of convolutions and pools. Spatial dimension N is dimension N + 2 of the data. */
 #pragma once
 
 #include "onnx/op.h"
