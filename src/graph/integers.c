@@ -3,9 +3,7 @@
  *     sum (a - za) * sa * (b - zb) * sb = (sum a * b - za * (sum b - n * zb) - zb * sum a) * sa * sb
  *
  * The data is unsigned and the weights are signed, as the instructions want them. Padding holds the zero
- * point. The sum of the weights is a constant, and that of the data is needed only if the weights have a zero
- * point.
- */
+ * point. The sum of the weights is a constant, and that of the data is needed only where zb is not 0. */
 #include "graph/access.h"
 #include "graph/passes.h"
 #include "graph/quantised.h"
@@ -102,8 +100,7 @@ static void sum_integers(Graph *graph, Node *node) {
         return;
     bool swaps = has_constant_integers(graph, &factors[0]);
     Factor *data = &factors[swaps], *weights = &factors[!swaps];
-    graph->origin = node->origin;
-    graph->label = node->label;
+    graph_resume_operator(graph, node);
     if (has_constant_integers(graph, &factors[1]) && g_strcmp0(node->label, "matmul") == 0)
         graph->label = "dense";
     read_integers(graph, data, DTYPE_U8);
@@ -130,8 +127,7 @@ static void fold_if_constant(Graph *graph, Node *node) {
                    NODE_CONSTANT;
     }
     graph_refresh(graph, node);
-    graph->origin = node->origin;
-    graph->label = node->label;
+    graph_resume_operator(graph, node);
     Node *folded = NULL;
     if (node->kind == NODE_RESHAPE && node->inputs[0]->kind == NODE_CONSTANT)
         folded = graph_reshape(graph, node->inputs[0], &node->shape);

@@ -23,18 +23,17 @@ static const TeExpr *load_integers(const TeExpr *load, void *context) {
         !integers.scale || reading->reader->stage.is_padding ||
         (reading->reader->stage.reduce_count > 0 && !access_reads_once(load, reading->reader)))
         return load;
-    const TeExpr *zero = integers.zero ? te_cast(graph->arena, DTYPE_F32, integers.zero) : NULL;
-    const TeExpr *value =
-        te_cast(graph->arena, DTYPE_F32, access_at(graph, graph_loaded(graph, integers.operand), load->args));
-    if (zero)
-        value = te_binary(graph->arena, TE_SUB, value, te_substitute(graph->arena, zero, load->args));
-    return te_binary(graph->arena, TE_MUL, value, te_substitute(graph->arena, integers.scale, load->args));
+    const Node *source = graph_loaded(graph, integers.operand);
+    integers = quantised_substitute(graph->arena, integers, load->args);
+    integers.operand = access_at(graph, source, load->args);
+    return quantised_to_value(graph->arena, &integers);
 }
 
 typedef struct {
     Graph *graph;
     const Shape *shape;
     const TeExpr *factor; /* a positive constant */
+    bool is_in_product;   /* where a constant must not overflow: a mask's 0 times infinity is NaN */
 } Scaling;
 
 static const TeExpr *absorb(const Scaling *scaling, const TeExpr *expr, int stages);
@@ -48,8 +47,7 @@ static const TeExpr *absorb_in_stage(const Scaling *scaling, const TeExpr *load,
     const TeExpr *body = absorb(scaling, node->stage.body, stages + 1);
     if (!body)
         return NULL;
-    graph->origin = node->origin;
-    graph->label = node->label;
+    graph_resume_operator(graph, node);
     return access_at(graph, graph_append(graph, scaling->shape, (Stage){.body = body}), load->args);
 }
 
@@ -57,12 +55,15 @@ static const TeExpr *absorb_in_stage(const Scaling *scaling, const TeExpr *load,
 static const TeExpr *absorb(const Scaling *scaling, const TeExpr *expr, int stages) {
     Graph *graph = scaling->graph;
     Arena *arena = graph->arena;
-    if (access_is_constant(graph, expr))
-        return access_tabulate(graph, scaling->shape, te_binary(arena, TE_MUL, expr, scaling->factor));
+    if (access_is_constant(graph, expr)) {
+        expr = access_tabulate(graph, scaling->shape, te_binary(arena, TE_MUL, expr, scaling->factor));
+        return !scaling->is_in_product || access_is_finite(graph, expr) ? expr : NULL;
+    }
     if (expr->op == TE_LOAD)
         return absorb_in_stage(scaling, expr, stages);
+    Scaling in_product = {graph, scaling->shape, scaling->factor, .is_in_product = true};
     for (int side = 1; expr->op == TE_MUL && side >= 0; side--) {
-        const TeExpr *scaled = absorb(scaling, expr->args[side], stages);
+        const TeExpr *scaled = absorb(&in_product, expr->args[side], stages);
         if (scaled)
             return te_binary(arena, TE_MUL, expr->args[!side], scaled);
     }
@@ -83,7 +84,7 @@ static void multiply_instead(Graph *graph, Node *node, const Quantised *values) 
     if (is_known && !quantised_keeps_order(graph, values))
         return;
     const TeExpr *inverse = te_binary(arena, TE_DIV, te_number(arena, DTYPE_F32, 1), values->scale);
-    Scaling scaling = {graph, &node->shape, access_tabulate(graph, &node->shape, inverse)};
+    Scaling scaling = {graph, &node->shape, .factor = access_tabulate(graph, &node->shape, inverse)};
     const TeExpr *steps = is_known ? absorb(&scaling, values->operand, 0) : NULL;
     steps =
         te_unary(arena, TE_ROUND, steps ? steps : te_binary(arena, TE_MUL, values->operand, scaling.factor));

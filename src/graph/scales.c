@@ -6,8 +6,6 @@
 #include "graph/access.h"
 #include "graph/passes.h"
 
-#include <math.h>
-
 /* A stage `value op constant`. */
 typedef struct {
     Node *value;
@@ -35,33 +33,19 @@ static bool match(const Graph *graph, const Node *node, TeOp op, Operation *oper
     return false;
 }
 
-/* Whether `expr` is a constant with no infinity or NaN, around which arithmetic may be regrouped. */
-static bool is_finite(const Graph *graph, const TeExpr *expr) {
-    if (!is_constant(graph, expr))
-        return false;
-    if (expr->op == TE_LITERAL)
-        return isfinite(expr->value.real);
-    const Node *constant = graph_loaded(graph, expr);
-    for (int64_t i = shape_elements(&constant->shape) - 1; i >= 0; i--)
-        if (!isfinite(node_element(constant, i).real))
-            return false;
-    return true;
-}
-
 /* `a op b` as one constant, or null if that would be larger than either, or not finite. */
 static const TeExpr *combine(Graph *graph, const Node *node, TeOp op, const TeExpr *a, const TeExpr *b) {
     if ((a->axes & ~b->axes) && (b->axes & ~a->axes))
         return NULL;
     const TeExpr *result = access_tabulate(graph, &node->shape, te_binary(graph->arena, op, a, b));
-    return is_finite(graph, result) ? result : NULL;
+    return access_is_finite(graph, result) ? result : NULL;
 }
 
 static void set_operation(Graph *graph, Node *node, const TeExpr *load, TeOp op, const TeExpr *constant) {
     graph_set_body(graph, node, te_binary(graph->arena, op, load, constant));
 }
 
-/* Multiplies the weights by `factor`, an expression of the contraction's axes, if they vary along all that it
- * does. */
+/* Multiplies the weights by `factor`, in the contraction's axes, if they vary along all that it does. */
 static bool scale_weights(Graph *graph, Node *node, const TeExpr *factor) {
     Contraction contraction;
     if (!access_contraction(graph, node, &contraction) || (factor->axes & ~contraction.weights->axes) ||
@@ -134,7 +118,7 @@ static void fold_term(Graph *graph, Node *node, const Operation *term) {
 static bool absorb_factor(Graph *graph, const Operation *scale, bool must_be_exact) {
     Node *value = scale->value;
     Operation inner;
-    if (value->reader_count != 1 || !is_finite(graph, scale->constant))
+    if (value->reader_count != 1 || !access_is_finite(graph, scale->constant))
         return false;
     if (match(graph, value, TE_MUL, &inner) && !must_be_exact) {
         const TeExpr *product = combine(graph, value, TE_MUL, inner.constant, scale->constant);
@@ -161,7 +145,7 @@ static void fold_data_factor(Graph *graph, Node *node, const TeExpr *data) {
     Node *scaled = padded ? graph_loaded(graph, padded) : read;
     Operation scale;
     if (read->reader_count != 1 || scaled->reader_count != 1 || !match(graph, scaled, TE_MUL, &scale) ||
-        !is_finite(graph, scale.constant))
+        !access_is_finite(graph, scale.constant))
         return;
     const TeExpr *factor =
         padded ? te_substitute(graph->arena, scale.constant, padded->args) : scale.constant;
@@ -181,8 +165,7 @@ static bool has_step(const TeExpr *expr) {
     return is_step;
 }
 
-/* Marks the nodes whose last bit may decide a step, as in floor(x / 3). A sum's last bit is never promised.
- */
+/* Marks the nodes whose last bit may decide a step, as in floor(x / 3). That of a sum is never promised. */
 static bool *find_exact_nodes(const Graph *graph) {
     bool *is_exact = g_new0(bool, graph->nodes->len);
     for (guint i = graph->order->len; i-- > 0;) {

@@ -1,5 +1,4 @@
-/* A float model as the quantiser sees it: its contractions, and the tensors that they read. Private to this
- * folder. */
+/* A float model's contractions, and the tensors that they read. Private to this folder. */
 #pragma once
 
 #include "onnx/node_order.h"
@@ -48,6 +47,7 @@ typedef struct {
     char **outputs;        /* ends with a null */
     GHashTable *constants; /* a name to its Onnx__Tensor */
     GHashTable *names;     /* all that the graph uses */
+    GHashTable *results;   /* a name to a Tensor without data, for those that opset_prepare looked up */
     GPtrArray *layers, *activations;
 } Network;
 

@@ -9,7 +9,7 @@ import onnx
 import pytest
 from onnx.numpy_helper import to_array
 
-from graphs import node, save, value, weight
+from graphs import branch, node, save, value, weight
 from network import Network, classifier, relative_error
 from programs import python_with_onnx_runtime
 
@@ -184,6 +184,40 @@ def test_an_old_opset_with_weights_elsewhere_and_samples_of_several_inputs_and_s
     (cli.folder / "m.bin").unlink()
     assert relative_error(run(cli, "q.onnx", sample, *shape), expected) < 0.05
     cli.call(python_with_onnx_runtime(), "-c", "import onnxruntime; onnxruntime.InferenceSession('q.onnx')")
+
+
+def convolves_and_agrees(cli, *nodes, weights=(), opset=17):
+    """The nodes go on from a convolution's result, `c`."""
+    samples, weights = noise(9, 1, 3, 5, 5), [weight("w", noise(4, 3, 1, 1)), *weights]
+    first = node("c = Conv x w", name="conv")
+    save(cli, first, *nodes, inputs=[value("x", samples[0].shape)], weights=weights, opset=opset)
+    fill(cli, samples)
+    assert quantise(cli)["int8_share"] == 1
+    inputs = {"x": samples[1]}
+    assert relative_error(run(cli, "q.onnx", inputs), run(cli, "m.onnx", inputs)) < 0.05
+    cli.call(python_with_onnx_runtime(), "-c", "import onnxruntime; onnxruntime.InferenceSession('q.onnx')")
+
+
+def test_an_old_clip_and_pad_of_another_type(cli):
+    nodes = [node("d = Cast c", to=onnx.TensorProto.DOUBLE), node("e = Clip d", min=-2.0, max=3.0)]
+    nodes += [
+        node("f = Pad e", pads=[0, 0, 1, 1] * 2, value=1.5),
+        node("y = Cast f", to=onnx.TensorProto.FLOAT),
+    ]
+    convolves_and_agrees(cli, *nodes, opset=9)
+
+
+@pytest.mark.parametrize("scales", ["stored", "computed"])
+def test_an_old_resize_rounds_up_where_it_shrinks(cli, scales):
+    nodes = node("computed = Abs stored"), node(f"y = Resize c {scales}", name="resize")
+    convolves_and_agrees(cli, *nodes, weights=[weight("stored", [1, 1, 0.7, 1.7])], opset=10)
+
+
+def test_a_branch_reads_a_convolution_and_has_names_like_the_new_ones(cli):
+    then = branch("t", node("q.0 = Add c n"), node("t = Neg q.0"))
+    choice = node("y = If yes", then_branch=then, else_branch=branch("e", node("e = Neg n")))
+    weights = [weight("p", [1, 2, 3, 4]), weight("yes", True, bool)]
+    convolves_and_agrees(cli, node("n = BatchNormalization c p p p p"), choice, weights=weights)
 
 
 def fails(cli, *saying, command=COMMAND):
