@@ -31,7 +31,8 @@ static tn_status parse_tensor(const TeProgram *program, const cJSON *object, con
 static tn_status parse_loop(const TeTensor *tensor, const char *word, Loop *loop, Error *err) {
     g_auto(GStrv) parts = g_strsplit(word, ":", 3);
     gint64 extent = 0;
-    if (!parts[1] || !g_ascii_string_to_signed(parts[1], 10, 1, SHAPE_MAX_ELEMENTS, &extent, NULL))
+    if (g_strv_length(parts) < 2 ||
+        !g_ascii_string_to_signed(parts[1], 10, 1, SHAPE_MAX_ELEMENTS, &extent, NULL))
         return error_set(err, "loop \"%s\" is not AXIS:EXTENT or AXIS:EXTENT:KIND", word);
     int kind = parts[2] ? find_word(KIND_NAMES, LOOP_KIND_COUNT, parts[2]) : LOOP_SERIAL;
     if (kind < 0)

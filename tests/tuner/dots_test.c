@@ -171,7 +171,7 @@ static const struct {
     int types;
     const char *instruction;
 } LOOPS[] = {
-    {"llvm-avx512+amx", 0, "tdpbusd\\t"}, {"llvm-avx512+amx", 5, "tdpbf16ps\\t"},
+    {"llvm-avx512+amx", 0, "tdpbusd\\t"},          {"llvm-avx512+amx", 5, "tdpbf16ps\\t"},
     {"llvm-avx512+vnni", 0, "vpdpbusd\\t.*zmm"},   {"llvm-avx512+vnni", 1, "vpdpbusd\\t.*zmm"},
     {"llvm-avx512", 0, "vpmaddwd\\t.*zmm"},        {"llvm-avx512+bf16", 5, "vdpbf16ps\\t.*zmm"},
     {"llvm-avx2+vnni", 0, "vpdpbusd\\t.*ymm"},     {"llvm-avx2", 0, "vpmaddwd\\t.*ymm"},
@@ -217,6 +217,7 @@ static const char *const ILLEGAL[][3] = {
     {"u8", "\"loops\":\"i:4 k:4:vector\",\"dot\":\"k:4\"", "over a dimension"},
     {"i16", "\"loops\":\"i:4 k:4\",\"dot\":\"k:4\"", "fit in 32 bits"},
     {"u8", "\"loops\":\"k:4\",\"matrix\":\"i:4 k:4\"", "DIMENSION:ROWS AXIS:DEPTH"},
+    {"u8", "\"loops\":\"\",\"dot\":\"k:4\",\"matrix\":\"i:4 \"", "loop \"\" is not AXIS:EXTENT"},
     {"u8", "\"loops\":\"\",\"dot\":\"k:4\",\"matrix\":\"i:17 k:4\"", "sizes up to 16"},
     {"u8", "\"loops\":\"\",\"dot\":\"k:4\",\"matrix\":\"i:4 k:4\"", "a matrix needs"},
     {"u32", "\"loops\":\"i:4 k:16\",\"dot\":\"k:1\"", "widened values"},
