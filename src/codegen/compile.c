@@ -39,8 +39,9 @@ static Dialect dialect_of(const Target *target) {
                          .dots = target->dots};
     /* Each feature with "avx" in its name implies AVX, and those of AVX-512 imply F16C. */
     int masked_bytes = strstr(target->features, "avx") ? 4 : 0;
+    bool converts_bf16 = strstr(target->features, "avx512bf16") && strstr(target->features, "avx512vl");
     return (Dialect){.least_masked_bytes = strstr(target->features, "avx512bw") ? 1 : masked_bytes,
-                     .has_bf16_conversion = strstr(target->features, "avx512bf16"),
+                     .bf16_conversion_lanes = converts_bf16 ? target->vector_bytes / (int)sizeof(float) : 0,
                      .vector_constraint = "=v,0",
                      .dots = target->dots,
                      .has_half_conversion =

@@ -39,7 +39,7 @@ static LLVMValueRef exp_with_cutoff(const Emitted *e, const IrInstruction *in) {
 /* bf16(select(abs(x) < FLT_MIN, x * 0, x)). */
 static LLVMValueRef flushing_cast(const Emitted *e, const IrInstruction *in) {
     const IrInstruction *select = &e->all[in->args[0]], *test = test_of(e, select);
-    if (!test || !e->emitter->dialect.has_bf16_conversion || (in->lanes != 8 && in->lanes != 16))
+    if (!test || in->lanes < 8 || in->lanes > e->emitter->dialect.bf16_conversion_lanes)
         return NULL;
     const IrInstruction *size = &e->all[test->args[0]], *zero = &e->all[select->args[1]];
     IrValue x = select->args[2];

@@ -48,7 +48,8 @@ static IrValue lower_word(const Word *word, const TeExpr *expr, IrValue guard) {
     if (expr->op == TE_SELECT && !(expr->args[0]->axes >> word->dot.axis & 1))
         return select_word(word, expr, guard);
     IrValue joined = IR_NONE;
-    if (expr->op == TE_LOAD && (word->terms == word->dot.size || word->may_overrun))
+    bool is_in_place = expr->op == TE_LOAD && !nest_pack_of(word->cursor->nest, expr);
+    if (is_in_place && (word->terms == word->dot.size || word->may_overrun))
         joined = lower_adjacent_terms(lowering, word->cursor, expr, word->terms, guard);
     if (joined != IR_NONE)
         return joined;

@@ -271,7 +271,53 @@ START_TEST(a_prepare_function_is_known_by_what_it_does) {
     ck_assert_int_eq(g_bytes_equal(first, other), ROWS[_i].is_same);
 }
 
+/* The last word has one term, and `c` exists only as its pack once `prepare` has returned. */
+START_TEST(a_factor_without_the_dot_axis_is_read_from_its_pack) {
+    g_autoptr(Arena) arena = arena_new();
+    KernelCase one = {
+        .program = parse_program(arena, "input a: u8[3, 2, 5]\n const b: i8[3, 2]\n c[i:3, r:2] = -b[i, r]\n"
+                                        "output y[i:3] = sum(r:2, k:5) i32(a[i, r, k]) * i32(c[i, r])"),
+        .schedule = json(arena, "{'stage':'c','place':'root','loops':'i:3 r:2'},"
+                                "{'stage':'y','place':'root','loops':'i:3 r:2 k:2','dot':'k:4',"
+                                " 'packs':[{'tensor':'a','level':1},{'tensor':'c'}]}"),
+        .label = "one term"};
+    check_on_both_targets(&one);
+}
+
+/* LLVM aborts on an intrinsic that the target lacks, or that is wider than its vectors. */
+START_TEST(a_flushing_cast_takes_only_instructions_that_fit_the_target) {
+    static const struct {
+        const char *features;
+        int vector_bytes, lanes, instructions;
+    } ROWS[] = {{"avx512f,avx512vl,avx512bf16", 64, 16, 1},
+                {"avx512f,avx512vl,avx512bf16", 32, 8, 1},
+                {"avx512f,avx512vl,avx512bf16", 32, 16, 0},
+                {"avx512f,avx512bf16", 64, 8, 0}};
+    g_autoptr(Arena) arena = arena_new();
+    Target target;
+    Error err;
+    ASSERT_OK(target_resolve("llvm-avx512", &target, &err));
+    g_strlcpy(target.features, ROWS[_i].features, sizeof target.features);
+    target.vector_bytes = ROWS[_i].vector_bytes;
+    CompileRequest request = {
+        .task = parse_program(arena,
+                              "input x: f32[64]\n"
+                              "output y[i:64] = bf16(select(abs(x[i]) < 1.17549435e-38, x[i] * 0.0, x[i]))"),
+        .schedule = json(arena, arena_printf(arena, "{'stage':'y','place':'root','loops':'i:%d i:%d:vector'}",
+                                             64 / ROWS[_i].lanes, ROWS[_i].lanes)),
+        .target = &target,
+        .kernel_symbol = "kernel",
+        .format = COMPILE_ASSEMBLY};
+    g_autoptr(GBytes) code = NULL;
+    KernelInfo info;
+    ASSERT_OK(codegen_compile(&request, &code, &info, &err));
+    g_autofree char *assembly = g_strndup(g_bytes_get_data(code, NULL), g_bytes_get_size(code));
+    ck_assert_int_eq(count_matches("vcvtneps2bf16", assembly), ROWS[_i].instructions);
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_factor_without_the_dot_axis_is_read_from_its_pack);
+    tcase_add_loop_test(tests, a_flushing_cast_takes_only_instructions_that_fit_the_target, 0, 4);
     tcase_add_loop_test(tests, a_prepare_function_is_known_by_what_it_does, 0, 4);
     tcase_add_test(tests, no_input_is_read_at_compile_time);
     tcase_add_test(tests, winograd_transforms_each_block_of_tiles);
