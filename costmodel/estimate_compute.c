@@ -75,14 +75,6 @@ static void add_transfers(const TileShape *shape, const Pattern *pattern, bool i
     }
 }
 
-/* The same for a full tile, a vector counting one. */
-static double unrolled_instances(const Nest *nest, uint32_t axes) {
-    double count = 1;
-    for (const Loop *loop = nest->stage->loops; loop < nest->stage->loops + nest->stage->loop_count; loop++)
-        count *= loop->kind == LOOP_UNROLLED && (axes >> loop->axis & 1) ? (double)loop->extent : 1;
-    return count;
-}
-
 static double count_prefetches(const TileShape *shape, int access, double loads) {
     const PackLayout *layout = shape->cost->nest->accesses[access].packed;
     if (!layout)
@@ -113,7 +105,7 @@ static void add_loads(const TileShape *shape, bool of_host, Step *step) {
             continue;
         double count = instances(shape, pattern->axes);
         if (of_host)
-            count *= shape->cost->registers.loads[a] / unrolled_instances(nest, pattern->axes);
+            count *= (double)shape->cost->registers.loads[a] / nest_unrolled_instances(nest, pattern->axes);
         add_transfers(shape, pattern, access->packed, count, step);
         if (of_host)
             step->loads += count_prefetches(shape, a, count) + count * conflict_rate(shape, a);
@@ -239,7 +231,7 @@ static Step estimate_step(const TileShape *shape) {
         double depth =
             instances(shape, all & ~dimensions) / (shape->vector_axes & ~dimensions ? shape->width : 1);
         double needed = shape->cost->registers.registers * instances(shape, dimensions) /
-                        unrolled_instances(nest, dimensions);
+                        nest_unrolled_instances(nest, dimensions);
         needed /= shape->vector_axes & dimensions ? shape->width : 1;
         double excess =
             needed + temporaries + (step.guards > 1 ? GUARD_REGISTERS : 0) - shape->target->vector_registers;

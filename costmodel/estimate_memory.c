@@ -100,15 +100,6 @@ static void add_cold_reading(const Plan *plan, NestCost *cost, int p, double byt
     cost->cold_bytes += bytes;
 }
 
-static bool depends_on(Affine form, const Symbol *symbol) {
-    for (int i = 0; i < form.count; i++) {
-        const Symbol *own = form.terms[i].symbol;
-        if (own == symbol || (own->kind > SYMBOL_LANE && depends_on(own->operand, symbol)))
-            return true;
-    }
-    return false;
-}
-
 /* Other kernels are taken to give each thread one stretch of a tensor. Whether this one cuts it alike. */
 static bool stays_on_core(const Plan *plan, const Nest *nest, const Pattern *pattern) {
     const Nest *root = nest;
@@ -122,7 +113,7 @@ static bool stays_on_core(const Plan *plan, const Nest *nest, const Pattern *pat
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
         if ((pattern->dims[leading].axes >> axis & 1) &&
             (nest == root ? axis == root->stage->loops[0].axis
-                          : depends_on(nest->origin[axis], root->symbols[0])))
+                          : affine_depends_on(nest->origin[axis], root->symbols[0])))
             return true;
     return false;
 }

@@ -3,8 +3,6 @@
 
 #include "schedule/plan.h"
 
-enum { CACHE_LINE_BYTES = 64 };
-
 typedef struct {
     int tensor, rank, element_bytes;
     uint32_t axes;

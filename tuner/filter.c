@@ -1,15 +1,11 @@
 #include "tuner/filter.h"
 
-#include "schedule/affine.h"
-#include "schedule/dots.h"
+#include "schedule/plan.h"
 
 #include <string.h>
 
 static bool is_direct_load(const TeExpr *expr) {
-    for (int d = 0; d < expr->count; d++)
-        if (expr->args[d]->has_load)
-            return false;
-    return expr->op == TE_LOAD;
+    return expr->op == TE_LOAD && !load_is_indirect(expr);
 }
 
 int filter_only_dimension(const TeExpr *load, int axis) {

@@ -94,7 +94,7 @@ static bool graft_stage(const Match *match, const StageSchedule *theirs, StageSc
     return stage->host >= 0;
 }
 
-Plan *space_graft(const Space *space, Arena *arena, const Schedule *foreign, int number) {
+static Plan *graft(const Space *space, Arena *arena, const Schedule *foreign, int number) {
     const TeProgram *program = space->programs[number];
     Match match;
     if (!match_programs(program, foreign->program, &match))
@@ -111,4 +111,14 @@ Plan *space_graft(const Space *space, Arena *arena, const Schedule *foreign, int
      */
     rule_fusion(space, arena, &draft, program->count);
     return space_complete(space, arena, &draft);
+}
+
+Candidate *pool_add_graft(Pool *pool, const Schedule *foreign, int first_program, const char *origin) {
+    g_autoptr(Arena) arena = arena_new();
+    for (int p = first_program; p < pool->space->program_count; p++) {
+        const Plan *plan = graft(pool->space, arena, foreign, p);
+        if (plan)
+            return pool_add(pool, plan->schedule, origin);
+    }
+    return NULL;
 }

@@ -2,11 +2,12 @@
  * to this folder. */
 #pragma once
 
-#include "tuner/space.h"
+#include "tuner/evolve.h"
 
-/* Each stage takes the place, loops and packs of its counterpart, fitted to its own extents. Null if the
- * reductions of that program of the space do not correspond to the schedule's, or the result is illegal. */
-Plan *space_graft(const Space *space, Arena *arena, const Schedule *foreign, int number);
+/* Each stage takes the place, loops and packs of its counterpart, fitted to its own extents. Tries the
+ * space's programs from `first_program` on, until one corresponds and comes out legal. Null if none does, or
+ * if the pool has the result. */
+Candidate *pool_add_graft(Pool *pool, const Schedule *foreign, int first_program, const char *origin);
 
 /* How unlike two programs' shapes are: the sum of the logarithms of their corresponding extents' ratios.
  * Infinite if they do not correspond. */

@@ -92,10 +92,8 @@ void rule_packing(const Space *space, const Plan *plan, const Nest *nest, StageS
                   chance_of_copy(nest, stage, &nest->accesses[a]));
     for (int p = stage->pack_count - 1; p >= 0; p--) {
         Pack *pack = &stage->packs[p];
-        const Access *access = nest->accesses;
-        while (access < nest->accesses + nest->access_count && access->load->index != pack->tensor)
-            access++;
-        if (access == nest->accesses + nest->access_count || !nest_can_pack(nest, access))
+        const Access *access = nest_access_to(nest, pack->tensor);
+        if (!access || !nest_can_pack(nest, access))
             remove_pack(stage, p);
         else
             pack->level = MIN(pack->level, stage_tile_entry(stage, nest->tensor->shape.rank));

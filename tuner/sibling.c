@@ -10,16 +10,6 @@ enum { REFITTING_STEPS = 600 };
 /* What one copy of the weights is worth, as a share of a task's time. Transformed weights are larger. */
 #define PRICE_OF_A_COPY 0.5
 
-/* The loops stay, and are stretched or cut to the new extents. */
-static const Candidate *transplant(Pool *pool, const Schedule *foreign, int first_program) {
-    for (int p = first_program; p >= 0 && p < pool->space->program_count; p++) {
-        const Plan *plan = space_graft(pool->space, pool->arena, foreign, p);
-        if (plan)
-            return pool_add(pool, plan->schedule, "sibling");
-    }
-    return NULL;
-}
-
 /* Equal for plans whose constants are packed into the same bytes. */
 static const char *packing_of(const Plan *plan) {
     g_autoptr(GString) text = g_string_new("");
@@ -81,7 +71,8 @@ const char *sibling_schedule(Arena *arena, const TeProgram *task, const TeProgra
     const Candidate *kin = NULL;
     if (foreign) {
         FastFilter filter = theirs->filters[space_program_number(theirs, foreign->program)];
-        kin = refit(pool, transplant(pool, foreign, space_offer_filter(space, scratch, filter)));
+        int program = space_offer_filter(space, scratch, filter);
+        kin = program < 0 ? NULL : refit(pool, pool_add_graft(pool, foreign, program, "sibling"));
     }
     const Candidate *best = survey_space(pool);
     double price = PRICE_OF_A_COPY * growth_of_weights(scratch, best->schedule);

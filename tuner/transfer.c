@@ -28,12 +28,7 @@ static const Candidate *transfer(Pool *pool, Arena *arena, const Neighbour *neig
     Schedule *foreign;
     if (schedule_parse(arena, neighbour->task, neighbour->schedule, &foreign, &(Error){0}) != TN_OK)
         return NULL;
-    for (int p = 0; p < pool->space->program_count; p++) {
-        const Plan *plan = space_graft(pool->space, arena, foreign, p);
-        if (plan)
-            return pool_add(pool, plan->schedule, "transfer");
-    }
-    return NULL;
+    return pool_add_graft(pool, foreign, 0, "transfer");
 }
 
 int transfer_precedents(Pool *pool, const Precedent precedents[], int count,

@@ -71,6 +71,13 @@ static void measure_tile(Nest *nest) {
     }
 }
 
+int nest_unrolled_instances(const Nest *nest, uint32_t axes) {
+    int count = 1;
+    for (const Loop *loop = nest->stage->loops; loop < nest->stage->loops + nest->stage->loop_count; loop++)
+        count *= loop->kind == LOOP_UNROLLED && (axes >> loop->axis & 1) ? (int)loop->extent : 1;
+    return count;
+}
+
 bool nest_can_dot(const Nest *nest, Dot dot) {
     if (!nest->factors[0] || dot.axis < nest->tensor->shape.rank || dot.axis >= te_axis_count(nest->tensor))
         return false;

@@ -5,8 +5,6 @@
  * where its register would have been loaded. */
 #include "schedule/tile.h"
 
-enum { CACHE_LINE_BYTES = 64 };
-
 /* The registers that hold one factor, each reloaded in turn. */
 typedef struct {
     int first, count, loads;
@@ -22,21 +20,13 @@ typedef struct {
     IrAddress sources[MATRIX_REGISTERS]; /* `stride` is from row to row */
 } Matrices;
 
-static int count_blocks(const Nest *nest, const TeExpr *factor) {
-    int count = 1;
-    for (const Loop *loop = nest->stage->loops; loop < nest->stage->loops + nest->stage->loop_count; loop++)
-        if (loop->kind == LOOP_UNROLLED && loop->axis < nest->tensor->shape.rank &&
-            (factor->axes >> loop->axis & 1))
-            count *= (int)loop->extent;
-    return count;
-}
-
 /* The factors share what the sums leave, in the measure in which one step needs them. */
 static void share_registers(Matrices *m) {
     const Nest *nest = m->tile.nest;
-    int spare = MATRIX_REGISTERS - nest->accumulators,
-        rows = count_blocks(nest, nest_row_factor(nest, m->dot));
-    int all = rows + count_blocks(nest, nest_column_factor(nest, m->dot));
+    uint32_t dimensions = (1U << m->tile.rank) - 1;
+    int spare = MATRIX_REGISTERS - nest->accumulators;
+    int rows = nest_unrolled_instances(nest, nest_row_factor(nest, m->dot)->axes & dimensions);
+    int all = rows + nest_unrolled_instances(nest, nest_column_factor(nest, m->dot)->axes & dimensions);
     int share = CLAMP((spare * rows + all / 2) / all, 1, spare - 1);
     m->rings[0] = (Ring){nest->accumulators, share, 0};
     m->rings[1] = (Ring){nest->accumulators + share, spare - share, 0};

@@ -3,7 +3,7 @@
 #include "base/integer.h"
 #include "schedule/lowering.h"
 
-enum { CACHE_LINE_BYTES = 64, MOST_LINES_PER_STEP = 32 };
+enum { MOST_LINES_PER_STEP = 32 };
 
 /* Where the pack is read, as far as the first `level` loops say. */
 static Affine pack_element(Lowering *lowering, const Cursor *cursor, const PackLayout *layout, int level) {
@@ -118,8 +118,5 @@ static void copy_loops(Lowering *lowering, const Cursor *outer, const PackLayout
 }
 
 void lower_pack(Lowering *lowering, const Cursor *cursor, const PackLayout *layout) {
-    const Access *access = cursor->nest->accesses;
-    while (access->packed != layout)
-        access++;
-    copy_loops(lowering, cursor, layout, access->load, 0);
+    copy_loops(lowering, cursor, layout, nest_access_to(cursor->nest, layout->pack->tensor)->load, 0);
 }

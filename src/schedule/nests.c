@@ -1,7 +1,7 @@
 /* Groups stages into loop nests: inlined stages vanish into their readers, and epilogues join their hosts. */
 #include "schedule/plan_steps.h"
 
-static bool is_indirect(const TeExpr *load) {
+bool load_is_indirect(const TeExpr *load) {
     for (int d = 0; d < load->count; d++)
         if (load->args[d]->has_load)
             return true;
@@ -28,7 +28,7 @@ static const TeExpr *inline_load(const TeExpr *node, void *context) {
     const StageSchedule *stage = inliner->plan->schedule->stages[node->index];
     if (!stage || stage->place != PLACE_INLINE)
         return node;
-    if (is_indirect(node)) {
+    if (load_is_indirect(node)) {
         inliner->refused = node->index;
         return node;
     }
@@ -102,7 +102,7 @@ static tn_status add_access(const Plan *plan, Nest *nest, const TeExpr *load, bo
         access++;
     if (access == nest->accesses + nest->access_count)
         nest->accesses[nest->access_count++] =
-            (Access){.load = load, .hash = hash, .is_indirect = is_indirect(load)};
+            (Access){.load = load, .hash = hash, .is_indirect = load_is_indirect(load)};
     access->in_host |= in_host;
     access->in_epilogue |= !in_host;
     access->is_guarded |= is_guarded;
@@ -192,6 +192,13 @@ bool nest_reads(const Plan *plan, const Nest *reader, const Nest *nest) {
         if (plan->tensors[reader->accesses[a].load->index].nest == nest)
             return true;
     return false;
+}
+
+Access *nest_access_to(const Nest *nest, int tensor) {
+    for (int a = 0; a < nest->access_count; a++)
+        if (nest->accesses[a].load->index == tensor)
+            return &nest->accesses[a];
+    return NULL;
 }
 
 bool nest_can_pack(const Nest *nest, const Access *access) {

@@ -19,10 +19,8 @@ static void add_periods(Nest *nest, const TeExpr *expr, int64_t period) {
 }
 
 static bool is_table_entry(const Plan *plan, const TeExpr *expr) {
-    for (int d = 0; d < expr->count; d++)
-        if (expr->args[d]->has_load)
-            return false;
-    return expr->op == TE_LOAD && plan->program->tensors[expr->index].kind == TE_TABLE;
+    return expr->op == TE_LOAD && !load_is_indirect(expr) &&
+           plan->program->tensors[expr->index].kind == TE_TABLE;
 }
 
 void plan_find_periods(const Plan *plan, Nest *nest) {

@@ -175,6 +175,8 @@ bool nest_reads(const Plan *plan, const Nest *reader, const Nest *nest);
 /* How many loops of `host` surround `nest`; -1 if it does not run inside them. */
 int nest_level_in(const Nest *nest, const Nest *host);
 
+/* How many instances a full tile has of a value that depends on these axes, a vector counting one. */
+int nest_unrolled_instances(const Nest *nest, uint32_t axes);
 /* Whether a tile's code knows the remainders of this axis. */
 bool nest_has_whole_periods(const Nest *nest, int axis);
 
@@ -197,8 +199,12 @@ DotKind nest_matrix_kind(const Nest *nest, const Target *target);
 /* The pack that the host reads `expr` from, or null. */
 const PackLayout *nest_pack_of(const Nest *nest, const TeExpr *expr);
 
+/* The nest's first access to the tensor, or null. */
+Access *nest_access_to(const Nest *nest, int tensor);
 /* Whether the host may read this operand from a pack. */
 bool nest_can_pack(const Nest *nest, const Access *access);
 
 /* Whether a load's indices are the axes of its stage, in order. */
 bool load_is_identity(const TeExpr *load);
+/* Whether any of them holds a load. */
+bool load_is_indirect(const TeExpr *load);

@@ -75,10 +75,8 @@ static void assign_given_tensors(Plan *plan) {
 
 static tn_status check_pack(const Plan *plan, const Nest *nest, const Pack *pack, Access **found,
                             Error *err) {
-    Access *access = nest->accesses;
-    while (access < nest->accesses + nest->access_count && access->load->index != pack->tensor)
-        access++;
-    if (access == nest->accesses + nest->access_count || access->packed || !nest_can_pack(nest, access))
+    Access *access = nest_access_to(nest, pack->tensor);
+    if (!access || access->packed || !nest_can_pack(nest, access))
         return error_set(err, "it needs one load in the stage itself, unguarded and at computed indices");
     const TensorPlan *source = &plan->tensors[pack->tensor];
     bool is_partial = source->nest && source->nest->parent;

@@ -5,6 +5,8 @@
 
 #include <stdbool.h>
 
+enum { CACHE_LINE_BYTES = 64 }; /* of every target */
+
 typedef struct {
     char name[96];   /* with its extensions in a fixed order, such as "llvm-avx512+vnni"; keys the records */
     char triple[64]; /* for LLVM */
