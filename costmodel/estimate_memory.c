@@ -31,7 +31,7 @@ static Footprint packed_footprint(const Plan *plan, const NestCost *cost, const 
                                    (double)loop->loop->extent);
     }
     double bytes = MAX(elements * dtype_info(storage->type)->bytes, CACHE_LINE_BYTES);
-    return (Footprint){elements, bytes, bytes, bytes};
+    return (Footprint){bytes, bytes, bytes};
 }
 
 static Footprint footprint_at(const Plan *plan, const NestCost *cost, int p, int level) {
@@ -42,7 +42,7 @@ static Footprint footprint_at(const Plan *plan, const NestCost *cost, int p, int
     /* What is read or written once for each tile stays put while the tile's reduction runs. */
     bool is_per_tile = p >= nest->access_count || !nest->accesses[p].in_host;
     if (is_per_tile && level > nest->tile_entry)
-        return (Footprint){0, 0, INFINITY, 0};
+        return (Footprint){.run = INFINITY};
     return pattern_footprint(&cost->patterns[p], cost->counts[level]);
 }
 

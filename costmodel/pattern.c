@@ -37,7 +37,6 @@ void pattern_of_load(Plan *plan, const Nest *nest, const TeExpr *load, Pattern *
             add_steps(index, 1, pattern->dims[d].steps);
             continue;
         }
-        pattern->is_irregular = true;
         for (int axis = 0; axis < TE_MAX_AXES; axis++)
             pattern->dims[d].steps[axis] =
                 load->args[d]->axes >> axis & 1 ? (float)pattern->dims[d].extent : 0;
@@ -61,7 +60,7 @@ double pattern_stride(const Pattern *pattern, int axis) {
 }
 
 Footprint pattern_footprint(const Pattern *pattern, const double counts[]) {
-    double elements = 1, run = pattern->element_bytes, rows = 1, row_stride = 0;
+    double run = pattern->element_bytes, rows = 1, row_stride = 0;
     for (int d = pattern->rank - 1; d >= 0; d--) {
         double span = 1, distinct = 1, stride = pattern->dims[d].stride * pattern->element_bytes;
         for (uint32_t axes = pattern->dims[d].axes; axes; axes &= axes - 1) {
@@ -71,7 +70,6 @@ Footprint pattern_footprint(const Pattern *pattern, const double counts[]) {
         }
         span = MIN(floor(span + 0.01), pattern->dims[d].extent);
         distinct = MIN(distinct, span);
-        elements *= distinct;
         if (rows == 1 && stride * span / distinct - run < CACHE_LINE_BYTES) {
             run += (span - 1) * stride;
         } else if (distinct > 1) {
@@ -82,5 +80,5 @@ Footprint pattern_footprint(const Pattern *pattern, const double counts[]) {
     double row = MAX(run, CACHE_LINE_BYTES);
     int64_t apart = (int64_t)row_stride;
     double alignment = (double)MIN(apart & -apart, CACHE_WAY_BYTES);
-    return (Footprint){elements, rows * row, run, rows * MAX(row, alignment / 2)};
+    return (Footprint){rows * row, run, rows * MAX(row, alignment / 2)};
 }

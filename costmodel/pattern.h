@@ -6,7 +6,6 @@
 typedef struct {
     int tensor, rank, element_bytes;
     uint32_t axes;
-    bool is_irregular; /* some index has no steady step */
     struct {
         double extent, stride; /* in the tensor's storage, in elements */
         uint32_t axes;
@@ -22,7 +21,6 @@ void pattern_of_store(const Plan *plan, const Nest *nest, int member, Pattern *p
 double pattern_stride(const Pattern *pattern, int axis);
 
 typedef struct {
-    double elements;
     double bytes;    /* in whole cache lines */
     double run;      /* the bytes that lie together */
     double occupied; /* of a first-level cache, where rows a large power of two apart share their sets */

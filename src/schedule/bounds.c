@@ -4,7 +4,8 @@
  * run. At the tensor's edge it shifts inward and does not shrink, so the nest's code has one form. */
 #include "schedule/plan_steps.h"
 
-void nest_coordinates(Symbols *symbols, const Nest *nest, Affine coordinates[TE_MAX_AXES]) {
+/* The index of each axis in terms of the loops' symbols. */
+static void nest_coordinates(Symbols *symbols, const Nest *nest, Affine coordinates[TE_MAX_AXES]) {
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
         coordinates[axis] = nest->origin[axis];
     for (int position = 0; position < nest->stage->loop_count; position++) {

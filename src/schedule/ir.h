@@ -109,7 +109,6 @@ IrValue ir_index(IrBuilder *builder, int64_t value);
 IrValue ir_truth(IrBuilder *builder, bool value);
 /* IR_LANE_INDICES, IR_THREAD or IR_THREAD_COUNT, as an i64. */
 IrValue ir_builtin(IrBuilder *builder, IrOp op, int lanes);
-IrValue ir_splat(IrBuilder *builder, IrValue value, int lanes);
 
 /* A scalar operand beside a vector is splat. */
 IrValue ir_cast(IrBuilder *builder, DType type, IrValue value);

@@ -166,9 +166,6 @@ typedef struct {
 /* A region that is not known yet counts as the whole tensor. */
 Window tensor_window(const Plan *plan, int tensor);
 
-/* The index of each axis in terms of the loops' symbols. */
-void nest_coordinates(Symbols *symbols, const Nest *nest, Affine coordinates[TE_MAX_AXES]);
-
 /* Whether `reader` loads any member of `nest` from memory. */
 bool nest_reads(const Plan *plan, const Nest *reader, const Nest *nest);
 

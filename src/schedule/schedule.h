@@ -85,10 +85,8 @@ int stage_first_loop(const StageSchedule *stage, LoopKind kind);
  * register tile. */
 int stage_tile_entry(const StageSchedule *stage, int rank);
 
-/* These keep the stages and packs that sit among the loops where they are. Inserting fails if the stage is
- * full. */
+/* Keeps the stages and packs that sit among the loops where they are. Fails if the stage is full. */
 bool schedule_insert_loop(Schedule *schedule, int tensor, int position, Loop loop);
-void schedule_remove_loop(Schedule *schedule, int tensor, int position);
 
 /* Makes a stage's loops cover `extents` (by axis) with nothing to spare, changing tiles only where they are
  * too large, and brings them to the one form that equal loop nests share. */
