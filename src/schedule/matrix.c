@@ -63,13 +63,6 @@ DotKind nest_matrix_kind(const Nest *nest, const Target *target) {
                            (DType[]){nest_row_factor(nest, dot)->type, nest_column_factor(nest, dot)->type});
 }
 
-const PackLayout *nest_pack_of(const Nest *nest, const TeExpr *expr) {
-    for (int p = 0; expr->op == TE_LOAD && p < nest->stage->pack_count; p++)
-        if (nest->stage->packs[p].tensor == expr->index)
-            return &nest->packs[p];
-    return NULL;
-}
-
 static tn_status check_tile(const Nest *nest, Error *err) {
     Dot dot = nest->stage->dot;
     if (nest->vector_axis < 0 || !(nest_column_axes(nest, dot) >> nest->vector_axis & 1) ||

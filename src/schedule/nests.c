@@ -207,3 +207,10 @@ bool nest_can_pack(const Nest *nest, const Access *access) {
             return false;
     return !access->in_epilogue && !access->is_guarded && !access->is_indirect;
 }
+
+const PackLayout *nest_pack_of(const Nest *nest, const TeExpr *expr) {
+    for (int p = 0; expr->op == TE_LOAD && p < nest->stage->pack_count; p++)
+        if (nest->stage->packs[p].tensor == expr->index)
+            return &nest->packs[p];
+    return NULL;
+}
