@@ -235,8 +235,7 @@ static Step estimate_step(const TileShape *shape) {
         needed /= shape->vector_axes & dimensions ? shape->width : 1;
         double excess =
             needed + temporaries + (step.guards > 1 ? GUARD_REGISTERS : 0) - shape->target->vector_registers;
-        /* Even one spilled sum makes every step wait for memory, and a file that is just full often spills.
-         */
+        /* Even one spilled sum makes every step wait for memory, and a full file often spills. */
         step.spills = depth * (excess > 0 ? 2 * excess + 4 : MAX(excess + 1, 0));
         /* Without a reduction loop the next tile starts while this one's sums finish. */
         chain =
@@ -273,8 +272,7 @@ static double estimate_finish(TileShape shape, double visits) {
     return issue_cycles(&step, stores.loads) + overhead * visits + (visits - 1) * values * 2;
 }
 
-/* Goes through the full tile and the last, short one of each axis. `tiles` counts those of the shape so far.
- */
+/* Goes through each axis's full tile and its last, short one. `tiles` counts those of the shape so far. */
 static void add_tiles(NestCost *cost, TileShape *shape, int axis, double tiles, double steps, bool is_full) {
     const Nest *nest = cost->nest;
     if (axis == te_axis_count(nest->tensor)) {

@@ -1,6 +1,5 @@
 /* What the learned model knows of a candidate. Features come from the plan and its estimate, with no
- * lowering. Sizes are relative to the target and times to the estimate, so that tasks learn from each other.
- */
+ * lowering. Sizes are relative to the target and times to the estimate, so tasks learn from each other. */
 #pragma once
 
 #include "costmodel/estimate.h"

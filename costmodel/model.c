@@ -8,8 +8,8 @@
 
 enum {
     LEAST_NEW_EXAMPLES = 12,
-    EXAMPLES_PER_NEW_ONE =
-        40, /* a larger model waits for more news, so training takes a steady share of time */
+    /* A larger model waits for more news, so training takes a steady share of time. */
+    EXAMPLES_PER_NEW_ONE = 40,
     MOST_EXAMPLES = 6000,
 };
 static const Training TRAINING = {.trees = 80, .depth = 4, .step = 0.14, .least_leaf_weight = 1.5};

@@ -10,15 +10,13 @@ CostModel *cost_model_new(void);
 void cost_model_free(CostModel *model);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CostModel, cost_model_free)
 
-/* Call between batches. Trains again if enough results have arrived since the last time, else returns at
- * once. */
+/* Call between batches. Trains again only if enough results have arrived since the last time. */
 MUST_USE tn_status cost_model_update(CostModel *model, Error *err);
 
 /* Each task takes a group: its results are compared only with each other. */
 int cost_model_add_group(CostModel *model);
 
-/* The model keeps an even sample of its results, so neither its memory nor its training grows with a long
- * job. */
+/* The model keeps an even sample of its results, so neither memory nor training grows with a long job. */
 void cost_model_add(CostModel *model, int group, const Features *features, double latency_ms);
 
 /* The estimate at the rates that the results so far show, with no say for the job's own trees. */

@@ -42,7 +42,7 @@ static const char *describe(Arena *arena, const float *data, int rows, bool is_m
 
 static tn_status create_matrix(Arena *arena, const Features *const rows[], int count, DMatrixHandle *matrix,
                                Error *err) {
-    float *values = ARENA_NEW(arena, float, (size_t)count *FEATURE_COUNT);
+    float *values = ARENA_NEW(arena, float, FEATURE_COUNT *(size_t)count);
     for (int i = 0; i < count; i++)
         memcpy(values + (size_t)i * FEATURE_COUNT, rows[i]->values, sizeof rows[i]->values);
     return check(XGDMatrixCreateFromDense(describe(arena, values, count, true),

@@ -5,8 +5,7 @@
 
 #define CYCLES_PER_MS 3e6
 #define EXPOSED_SHARE 0.4
-/* An error of this share counts as usual. Much larger ones are the estimate's blind spots, and barely pull.
- */
+/* An error of this share is usual. Much larger ones are the estimate's blind spots, and barely pull. */
 #define USUAL_ERROR 0.15
 /* What it costs, in such errors, that a rate is e times off the others. */
 #define PRIOR_WEIGHT 1.0

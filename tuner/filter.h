@@ -5,8 +5,8 @@
 
 enum { FILTER_MAX_WINDOWS = 2 };
 
-/* The data's index is stride * axis + tap_axis + offset, and the weights' is tap_axis. Neither axis has any
- * other use. */
+/* The data's index is stride * axis + tap_axis + offset, and the weights' is tap_axis. The two axes have no
+ * other use in either load. */
 typedef struct {
     int axis, tap_axis;
     int data_dimension, weights_dimension;

@@ -1,5 +1,4 @@
-/* Reductions correspond in their order, and so do outputs. From those, the match spreads to what they load.
- */
+/* Reductions correspond in their order, and so do outputs. The match spreads from those to their loads. */
 #include "tuner/graft.h"
 
 #include <math.h>
@@ -107,8 +106,7 @@ static Plan *graft(const Space *space, Arena *arena, const Schedule *foreign, in
         else if (stage && !graft_stage(&match, foreign->stages[match.to_foreign[t]], stage))
             return NULL;
     }
-    /* No stage is changed, but each epilogue finds its host, and a stage that cannot be inlined gets loops.
-     */
+    /* No stage changes, but each epilogue finds its host, and what cannot be inlined gets loops. */
     rule_fusion(space, arena, &draft, program->count);
     return space_complete(space, arena, &draft);
 }

@@ -4,7 +4,8 @@
  *     line[h, x]       = data[h, x / C, x % C]
  *     weights[r, z, k] = w[r, z / C, z % C, k]     (or zero, up to a whole word)
  *     y[i, j, k]       = sum(r, z) line[i + r, j * stride * C + z] * weights[r, z, k]
- */
+ *
+ * A padding zero meets the next element of the line, so in bf16 an infinity there makes the sum NaN. */
 #include "base/integer.h"
 #include "schedule/dots.h"
 #include "tuner/filter.h"

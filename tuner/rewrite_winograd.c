@@ -48,7 +48,7 @@ static int64_t tile_count(const Winograd *w, int s) {
 
 /* `matrix` has `pitch` columns, of which the table takes the first. */
 static int add_table(Winograd *w, const double *matrix, int pitch, int rows, int columns, const char *role) {
-    float *values = ARENA_NEW(w->arena, float, rows *columns);
+    float *values = ARENA_NEW(w->arena, float, (rows * columns));
     for (int i = 0; i < rows * columns; i++)
         values[i] = (float)matrix[i / columns * pitch + i % columns] + 0.0F; /* no negative zero */
     TeTensor table = {.kind = TE_TABLE, .type = DTYPE_F32, .shape = {2, {rows, columns}}, .table = values};

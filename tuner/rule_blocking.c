@@ -54,8 +54,7 @@ static bool add_block_loop(const Space *space, Schedule *schedule, const Nest *n
                ceil_div(extent, covered)});
 }
 
-/* Whether a stage is within the block already: in inner loops of the nest, or in those of another producer.
- */
+/* Whether a stage is within the block already: in the nest's inner loops, or in another producer's. */
 static bool is_deeper(const Plan *plan, const bool is_producer[], const StageSchedule *stage,
                       const Nest *nest, int level) {
     for (int n = 0; stage->place == PLACE_INSIDE && n < plan->nest_count; n++)

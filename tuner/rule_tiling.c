@@ -145,8 +145,7 @@ static double tile_cost(const Tiling *tiling) {
     return tiles * (fmax(sums, LEAST_SUMS) + loads / 2);
 }
 
-/* Among several nests, one bad tile would hide a good arrangement of the rest. So each is the best of a few.
- */
+/* Among several nests, a bad tile would hide a good arrangement of the rest, so each is the best of a few. */
 static void add_good_register_tile(Tiling *tiling, int vector_axis, int64_t budget, int draws) {
     Tiling start = *tiling;
     add_register_tile(tiling, vector_axis, budget);

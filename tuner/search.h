@@ -11,8 +11,8 @@ typedef struct Search Search;
 
 typedef struct {
     const char *schedule;
-    const char *origin; /* a static word: "default", "transfer", "sample", "explore", "descent", or the
-                           mutation that made it */
+    /* A static word: "default", "transfer", "sample", "explore", "descent", or the mutation that made it. */
+    const char *origin;
     double predicted_ms;
 } Proposal;
 
@@ -46,8 +46,7 @@ bool search_exclude(Search *search, uint64_t digest);
 MUST_USE tn_status search_propose(Search *search, Arena *arena, int count, Proposal proposals[],
                                   int *proposed, Error *err);
 
-/* Takes a trial's result, new or from the database, and hands it to the cost model. A latency of 0 is a
- * failure. */
+/* Hands a trial's result, new or from the database, to the cost model. A latency of 0 is a failure. */
 void search_observe(Search *search, const char *schedule, double latency_ms);
 
 /* What a run of the task takes with the algorithm that seems the best before any trial. */

@@ -1,5 +1,4 @@
-/* The default schedule of a task that differs from another only in its shapes, so that they can share
- * weights. */
+/* The default schedule of a task that differs from another only in its shapes, made to share its weights. */
 #include "schedule/text.h"
 #include "tuner/default.h"
 #include "tuner/graft.h"

@@ -8,12 +8,10 @@
 #include <math.h>
 #include <string.h>
 
-/* With more tensors, nearly every draw of places nests some stages so that they are computed many times over.
- */
+/* With more tensors, nearly every draw of places has some stages computed many times over. */
 enum { MANY_TENSORS = 32 };
 
-/* A schedule holds its rewrite as text, which may be too long, or have an index that the verifier gives up
- * on. */
+/* A schedule holds its rewrite as text, which may be too long, or have an index too hard to verify. */
 static bool offer(Space *space, Arena *arena, const TeProgram *rewrite) {
     g_autoptr(Arena) scratch = arena_new();
     const char *text = rewrite ? te_print(scratch, rewrite) : NULL;

@@ -25,12 +25,10 @@ typedef struct {
 /* The space lives in `arena`, and borrows `task` and `random`. */
 Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int threads, GRand *random);
 
-/* Adds a program with that filter, unless the space has it or it does not apply. Returns its number, or -1.
- */
+/* The number of the program with that filter, which is added if need be; -1 if it cannot be. */
 int space_offer_filter(Space *space, Arena *arena, FastFilter filter);
 
-/* A schedule in the making: the marked stages get a new place, or new loops, and the others are repaired to
- * fit. */
+/* A schedule in the making: marked stages get a new place or new loops, and the rest are repaired to fit. */
 typedef struct {
     Schedule *schedule;
     bool needs_place[TE_MAX_TENSORS], needs_loops[TE_MAX_TENSORS];

@@ -15,6 +15,5 @@ Splice splice_begin(Arena *arena, const TeProgram *program, int replaced);
 /* Adds a tensor, named after the replaced stage and `role`, and returns its index. */
 int splice_add(Splice *splice, TeTensor tensor, const char *role);
 
-/* Adds the replaced stage with a new definition, then all that follows it. Null if that is too many tensors.
- */
+/* Adds the replaced stage with a new definition, then all that follows it. Null for too many tensors. */
 const TeProgram *splice_finish(Splice *splice, const TeTensor *stage);

@@ -15,9 +15,7 @@ enum { MOST_EFFORT = 4 };
 /* After N generations, a program may be this much over N + 2 behind the best, and a little more. */
 #define EARLY_SLACK 1.2
 #define LASTING_SLACK 0.02
-/* A program has stopped when it has not gained this much in so many generations, times the root of its
- * effort.
- */
+/* A program has stopped when it has not gained this much in PATIENCE * sqrt(effort) generations. */
 #define NOTABLE_GAIN 0.005
 #define PATIENCE 3.5
 

@@ -1,5 +1,4 @@
-/* What other tasks' best schedules, and this task's in other settings, suggest for a space. Private to this
- * folder. */
+/* Candidates from other tasks' best schedules, and this task's in other settings. Private to this folder. */
 #pragma once
 
 #include "tuner/evolve.h"

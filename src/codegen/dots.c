@@ -1,5 +1,4 @@
-/* IR_DOT, by the target's instruction, or term by term where it has none. Integers give the same either way.
- */
+/* IR_DOT, by the target's instruction, or term by term where it has none. Integer sums come out equal. */
 #include "codegen/emitter.h"
 
 #include <string.h>

@@ -1,5 +1,4 @@
-/* Loop IR to LLVM IR; private to this folder. In registers a bool is an i1, and f16 and bf16 are their bits.
- */
+/* Loop IR to LLVM IR; private to this folder. In registers a bool is an i1; f16 and bf16 are their bits. */
 #pragma once
 
 #include "schedule/ir.h"

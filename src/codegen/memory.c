@@ -39,8 +39,7 @@ static LLVMValueRef element_pointer(const Emitter *emitter, const MemoryAccess *
 }
 
 /* A tile's accesses share a few pointers, and differ in constant offsets. The `freeze` makes no code, but
- * shows LLVM's strength reduction the pointers alone: over all the accesses, it takes most of a compilation.
- */
+ * shows LLVM's strength reduction the pointers alone: over all the accesses, it takes most of the time. */
 LLVMValueRef emit_first_address(const Emitter *emitter, const MemoryAccess *access) {
     LLVMValueRef shared = element_pointer(emitter, access, access->base, access->index);
     if (!LLVMIsConstant(access->index))

@@ -149,8 +149,7 @@ static void *worker_main(void *member) {
     }
 }
 
-/* Workers start with signals blocked, which leaves those to the application's threads. Faults stay
- * deliverable. */
+/* Workers start with all signals but faults blocked, which leaves those to the application's threads. */
 static bool start_workers(tuned_pool *pool) {
     sigset_t blocked, previous;
     sigfillset(&blocked);

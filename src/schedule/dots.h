@@ -5,8 +5,7 @@
 
 /* What a lane holds of each factor. */
 enum { DOT_WORD_BYTES = 4 };
-/* A matrix register holds up to this many rows, of as many words. Each factor needs one that the sums leave.
- */
+/* A matrix register holds up to MATRIX_SIDE rows, of as many words. The sums leave one for each factor. */
 enum { MATRIX_SIDE = 16, MATRIX_REGISTERS = 8, MATRIX_MOST_SUMS = MATRIX_REGISTERS - 2 };
 
 typedef enum {

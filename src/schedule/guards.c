@@ -9,9 +9,8 @@
 enum {
     MAX_GUARDS = 32,
     MAX_STRADDLING_TILES = 2, /* of one guard; with more it is cheaper to test it as the code runs */
-    MAX_PEELED_POINTS =
-        3000,              /* over all classes; beyond this the instruction cache loses what peeling wins */
-    MAX_CODE_SIZE = 400000 /* expression nodes of one nest, over all its unrolled points and classes */
+    MAX_PEELED_POINTS = 3000, /* over all classes; more costs the instruction cache what peeling wins */
+    MAX_CODE_SIZE = 400000    /* expression nodes of one nest, over all its unrolled points and classes */
 };
 
 static bool is_conjunct(const TeExpr *part, const TeExpr *whole) {

@@ -17,8 +17,7 @@ typedef enum {
     IR_SPLAT,  /* args[0] in every lane */
     IR_APPLY,  /* `apply` to the arguments, which have equal lanes */
     IR_REDUCE, /* folds the lanes of args[0] with `apply` */
-    /* args[0] plus the products of the `active` terms in each lane of args[1] and args[2]; see ir_dot_factor.
-     */
+    /* args[0] plus the products of `active` terms in each lane of args[1] and args[2]; see ir_dot_factor. */
     IR_DOT,
     /* Lane N of an access is element args[0] + offset + N * stride of `storage`; args[0] may be a vector.
      * Only the first `active` lanes are touched, and of a load only those where args[1], if any, holds.
@@ -75,7 +74,7 @@ static inline MatrixShape ir_matrix_shape(const IrInstruction *shapes, int numbe
                          shapes->registers[number] % MATRIX_SIDE + 1};
 }
 
-/* The type of the terms in an IR_DOT's first or second factor. */
+/* The type of the terms in the first or second factor of an IR_DOT or an IR_MATRIX_DOT. */
 static inline DType ir_dot_factor(const IrInstruction *dot, int side) {
     return (DType)(side == 0 ? dot->offset : dot->stride);
 }

@@ -4,8 +4,7 @@
 #include "schedule/tile.h"
 #include "te/scalar.h"
 
-/* Runs `body` once for each combination of the classes of the axes in [axis, end), under tests that pick it.
- */
+/* Runs `body` for each combination of the classes of the axes in [axis, end), under tests that pick it. */
 static void dispatch(Tile *tile, const Cursor *outer, int axis, int end, TileBody *body) {
     if (axis == end) {
         body(tile, outer);

@@ -56,8 +56,7 @@ IrValue lower_bounded_word(Lowering *lowering, const Cursor *cursor, const TeExp
 
 /* Fills a pack. `cursor` is at the pack's level, or fresh for one in `prepare`. */
 void lower_pack(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
-/* One step's share of the prefetches of the pack's next block. `cursor` is just outside the unrolled loops.
- */
+/* Prefetches one step's share of the pack's next block. `cursor` is just outside the unrolled loops. */
 void lower_block_prefetch(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
 /* Where the cursor reads the pack. */
 IrAddress lower_pack_address(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);

@@ -45,8 +45,7 @@ typedef struct {
         int position; /* among the nest's own loops, or -1 */
         int64_t stride;
     } *loops;
-    /* The block that is prefetched: the elements that the loops from this position on read again and again.
-     */
+    /* The block that is prefetched: the elements that the loops from this position on keep rereading. */
     int block_level;
     int64_t block_elements; /* 0 if there is none */
 } PackLayout;
@@ -69,8 +68,7 @@ typedef struct {
 } Guard;
 
 /* An axis's register tiles fall into runs that each get code of their own: a short last tile, and tiles that
- * straddle a guard, such as the edge of padding. Class N is the tiles from starts[N] to before starts[N + 1].
- */
+ * straddle a guard, such as the edge of padding. Class N runs from tile starts[N] to before starts[N + 1]. */
 typedef struct {
     int count;
     int64_t starts[PLAN_MAX_CLASSES + 1];
@@ -142,8 +140,7 @@ typedef struct {
 /* Fails, with the reason, on an illegal schedule. The plan borrows the schedule. */
 MUST_USE tn_status plan_build(Arena *arena, const Schedule *schedule, Plan **plan, Error *err);
 
-/* Lets the search complete a schedule as its plan takes shape. Both are called for each nest, readers first.
- */
+/* Lets the search complete a schedule as its plan takes shape. Each nest gets both calls, readers first. */
 typedef struct PlanChooser PlanChooser;
 struct PlanChooser {
     /* May move the nest between the root and the loops of later nests. */

@@ -40,8 +40,7 @@ static Identity identify(Plan *plan, const Nest *nest, const Access *access) {
 }
 
 /* Follows one access through the `points` of the innermost unrolled loops. Adds `weight` to changes[N] for
- * each value that is held from point N on, and takes it off after its last use. Returns the number of loads.
- */
+ * each value that is held from point N on, and takes it off after its last use. Returns its loads. */
 static int follow(const Nest *nest, const Identity *identity, int points, int weight, int changes[]) {
     struct {
         uint64_t key;
@@ -95,8 +94,8 @@ RegisterUse registers_plan(Plan *plan, const Nest *nest, const Target *target) {
     RegisterUse use = {.width = (int)ceil_div(bytes, target->vector_bytes),
                        .loads = ARENA_NEW(plan->arena, int, nest->access_count)};
     if (nest_knows_coefficients(nest) && nest->vector_axis < nest->tensor->shape.rank) {
-        use.fence_period =
-            nest->unrolled_points; /* its sums are made together, of values that are loaded once */
+        /* Its sums are made together, of values that are loaded once. */
+        use.fence_period = nest->unrolled_points;
         use.registers = 2 * nest->accumulators * use.width;
         return use;
     }

@@ -36,8 +36,7 @@ typedef struct {
     int block_bytes;    /* the largest block to prefetch while the loops reread the one before it, or 0 */
 } Pack;
 
-/* Each lane takes `size` consecutive terms of a reduction axis at once. That axis's loops count such groups.
- */
+/* Each lane takes `size` consecutive terms of a reduction axis at once. Its loops count such groups. */
 typedef struct {
     int axis;
     int size; /* 1, 2 or 4; 0 for a stage that makes no dot products */

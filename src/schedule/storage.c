@@ -3,8 +3,7 @@
 #include "runtime/kernel.h"
 #include "schedule/plan_steps.h"
 
-/* Rows that lie a multiple of this apart fall into a few sets of the first-level cache, and evict each other.
- */
+/* Rows a multiple of this apart fall into a few sets of the first-level cache, and evict each other. */
 enum { CROWDED_STRIDE_BYTES = 1024 };
 /* A row starts on a cache line, so that no vector straddles two, if it is this many times its padding. */
 enum { ROW_PER_PADDING = 3 };

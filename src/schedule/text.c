@@ -163,8 +163,7 @@ static tn_status parse_stages(const cJSON *list, Schedule *schedule, Error *err)
     return TN_OK;
 }
 
-/* A rewrite may see an argument under another shape. That it computes the same values is for the measurer to
- * check. */
+/* A rewrite may see an argument under another shape. The measurer checks that its values are the same. */
 static bool same_arguments(const TeProgram *task, const TeProgram *rewrite) {
     int old[TE_MAX_TENSORS], new[TE_MAX_TENSORS];
     int count = te_arguments(task, old);
