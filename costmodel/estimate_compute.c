@@ -75,14 +75,6 @@ static void add_transfers(const TileShape *shape, const Pattern *pattern, bool i
     }
 }
 
-/* The same for a full tile, a vector counting one. */
-static double unrolled_instances(const Nest *nest, uint32_t axes) {
-    double count = 1;
-    for (const Loop *loop = nest->stage->loops; loop < nest->stage->loops + nest->stage->loop_count; loop++)
-        count *= loop->kind == LOOP_UNROLLED && (axes >> loop->axis & 1) ? (double)loop->extent : 1;
-    return count;
-}
-
 static double count_prefetches(const TileShape *shape, int access, double loads) {
     const PackLayout *layout = shape->cost->nest->accesses[access].packed;
     if (!layout)
@@ -113,7 +105,7 @@ static void add_loads(const TileShape *shape, bool of_host, Step *step) {
             continue;
         double count = instances(shape, pattern->axes);
         if (of_host)
-            count *= shape->cost->registers.loads[a] / unrolled_instances(nest, pattern->axes);
+            count *= (double)shape->cost->registers.loads[a] / nest_unrolled_instances(nest, pattern->axes);
         add_transfers(shape, pattern, access->packed, count, step);
         if (of_host)
             step->loads += count_prefetches(shape, a, count) + count * conflict_rate(shape, a);
@@ -239,12 +231,11 @@ static Step estimate_step(const TileShape *shape) {
         double depth =
             instances(shape, all & ~dimensions) / (shape->vector_axes & ~dimensions ? shape->width : 1);
         double needed = shape->cost->registers.registers * instances(shape, dimensions) /
-                        unrolled_instances(nest, dimensions);
+                        nest_unrolled_instances(nest, dimensions);
         needed /= shape->vector_axes & dimensions ? shape->width : 1;
         double excess =
             needed + temporaries + (step.guards > 1 ? GUARD_REGISTERS : 0) - shape->target->vector_registers;
-        /* Even one spilled sum makes every step wait for memory, and a file that is just full often spills.
-         */
+        /* Even one spilled sum makes every step wait for memory, and a full file often spills. */
         step.spills = depth * (excess > 0 ? 2 * excess + 4 : MAX(excess + 1, 0));
         /* Without a reduction loop the next tile starts while this one's sums finish. */
         chain =
@@ -281,8 +272,7 @@ static double estimate_finish(TileShape shape, double visits) {
     return issue_cycles(&step, stores.loads) + overhead * visits + (visits - 1) * values * 2;
 }
 
-/* Goes through the full tile and the last, short one of each axis. `tiles` counts those of the shape so far.
- */
+/* Goes through each axis's full tile and its last, short one. `tiles` counts those of the shape so far. */
 static void add_tiles(NestCost *cost, TileShape *shape, int axis, double tiles, double steps, bool is_full) {
     const Nest *nest = cost->nest;
     if (axis == te_axis_count(nest->tensor)) {

@@ -1,5 +1,4 @@
-/* Reductions correspond in their order, and so do outputs. From those, the match spreads to what they load.
- */
+/* Reductions correspond in their order, and so do outputs. The match spreads from those to their loads. */
 #include "tuner/graft.h"
 
 #include <math.h>
@@ -94,7 +93,7 @@ static bool graft_stage(const Match *match, const StageSchedule *theirs, StageSc
     return stage->host >= 0;
 }
 
-Plan *space_graft(const Space *space, Arena *arena, const Schedule *foreign, int number) {
+static Plan *graft(const Space *space, Arena *arena, const Schedule *foreign, int number) {
     const TeProgram *program = space->programs[number];
     Match match;
     if (!match_programs(program, foreign->program, &match))
@@ -107,8 +106,17 @@ Plan *space_graft(const Space *space, Arena *arena, const Schedule *foreign, int
         else if (stage && !graft_stage(&match, foreign->stages[match.to_foreign[t]], stage))
             return NULL;
     }
-    /* No stage is changed, but each epilogue finds its host, and a stage that cannot be inlined gets loops.
-     */
+    /* No stage changes, but each epilogue finds its host, and what cannot be inlined gets loops. */
     rule_fusion(space, arena, &draft, program->count);
     return space_complete(space, arena, &draft);
+}
+
+Candidate *pool_add_graft(Pool *pool, const Schedule *foreign, int first_program, const char *origin) {
+    g_autoptr(Arena) arena = arena_new();
+    for (int p = first_program; p < pool->space->program_count; p++) {
+        const Plan *plan = graft(pool->space, arena, foreign, p);
+        if (plan)
+            return pool_add(pool, plan->schedule, origin);
+    }
+    return NULL;
 }

@@ -45,8 +45,7 @@ typedef struct {
         int position; /* among the nest's own loops, or -1 */
         int64_t stride;
     } *loops;
-    /* The block that is prefetched: the elements that the loops from this position on read again and again.
-     */
+    /* The block that is prefetched: the elements that the loops from this position on keep rereading. */
     int block_level;
     int64_t block_elements; /* 0 if there is none */
 } PackLayout;
@@ -69,8 +68,7 @@ typedef struct {
 } Guard;
 
 /* An axis's register tiles fall into runs that each get code of their own: a short last tile, and tiles that
- * straddle a guard, such as the edge of padding. Class N is the tiles from starts[N] to before starts[N + 1].
- */
+ * straddle a guard, such as the edge of padding. Class N runs from tile starts[N] to before starts[N + 1]. */
 typedef struct {
     int count;
     int64_t starts[PLAN_MAX_CLASSES + 1];
@@ -142,8 +140,7 @@ typedef struct {
 /* Fails, with the reason, on an illegal schedule. The plan borrows the schedule. */
 MUST_USE tn_status plan_build(Arena *arena, const Schedule *schedule, Plan **plan, Error *err);
 
-/* Lets the search complete a schedule as its plan takes shape. Both are called for each nest, readers first.
- */
+/* Lets the search complete a schedule as its plan takes shape. Each nest gets both calls, readers first. */
 typedef struct PlanChooser PlanChooser;
 struct PlanChooser {
     /* May move the nest between the root and the loops of later nests. */
@@ -166,15 +163,14 @@ typedef struct {
 /* A region that is not known yet counts as the whole tensor. */
 Window tensor_window(const Plan *plan, int tensor);
 
-/* The index of each axis in terms of the loops' symbols. */
-void nest_coordinates(Symbols *symbols, const Nest *nest, Affine coordinates[TE_MAX_AXES]);
-
 /* Whether `reader` loads any member of `nest` from memory. */
 bool nest_reads(const Plan *plan, const Nest *reader, const Nest *nest);
 
 /* How many loops of `host` surround `nest`; -1 if it does not run inside them. */
 int nest_level_in(const Nest *nest, const Nest *host);
 
+/* How many instances a full tile has of a value that depends on these axes, a vector counting one. */
+int nest_unrolled_instances(const Nest *nest, uint32_t axes);
 /* Whether a tile's code knows the remainders of this axis. */
 bool nest_has_whole_periods(const Nest *nest, int axis);
 
@@ -197,8 +193,12 @@ DotKind nest_matrix_kind(const Nest *nest, const Target *target);
 /* The pack that the host reads `expr` from, or null. */
 const PackLayout *nest_pack_of(const Nest *nest, const TeExpr *expr);
 
+/* The nest's first access to the tensor, or null. */
+Access *nest_access_to(const Nest *nest, int tensor);
 /* Whether the host may read this operand from a pack. */
 bool nest_can_pack(const Nest *nest, const Access *access);
 
 /* Whether a load's indices are the axes of its stage, in order. */
 bool load_is_identity(const TeExpr *load);
+/* Whether any of them holds a load. */
+bool load_is_indirect(const TeExpr *load);

@@ -36,8 +36,7 @@ typedef struct {
     int block_bytes;    /* the largest block to prefetch while the loops reread the one before it, or 0 */
 } Pack;
 
-/* Each lane takes `size` consecutive terms of a reduction axis at once. That axis's loops count such groups.
- */
+/* Each lane takes `size` consecutive terms of a reduction axis at once. Its loops count such groups. */
 typedef struct {
     int axis;
     int size; /* 1, 2 or 4; 0 for a stage that makes no dot products */
@@ -85,10 +84,8 @@ int stage_first_loop(const StageSchedule *stage, LoopKind kind);
  * register tile. */
 int stage_tile_entry(const StageSchedule *stage, int rank);
 
-/* These keep the stages and packs that sit among the loops where they are. Inserting fails if the stage is
- * full. */
+/* Keeps the stages and packs that sit among the loops where they are. Fails if the stage is full. */
 bool schedule_insert_loop(Schedule *schedule, int tensor, int position, Loop loop);
-void schedule_remove_loop(Schedule *schedule, int tensor, int position);
 
 /* Makes a stage's loops cover `extents` (by axis) with nothing to spare, changing tiles only where they are
  * too large, and brings them to the one form that equal loop nests share. */

@@ -3,8 +3,7 @@
 #include "runtime/kernel.h"
 #include "schedule/plan_steps.h"
 
-/* Rows that lie a multiple of this apart fall into a few sets of the first-level cache, and evict each other.
- */
+/* Rows a multiple of this apart fall into a few sets of the first-level cache, and evict each other. */
 enum { CROWDED_STRIDE_BYTES = 1024 };
 /* A row starts on a cache line, so that no vector straddles two, if it is this many times its padding. */
 enum { ROW_PER_PADDING = 3 };
@@ -75,10 +74,8 @@ static void assign_given_tensors(Plan *plan) {
 
 static tn_status check_pack(const Plan *plan, const Nest *nest, const Pack *pack, Access **found,
                             Error *err) {
-    Access *access = nest->accesses;
-    while (access < nest->accesses + nest->access_count && access->load->index != pack->tensor)
-        access++;
-    if (access == nest->accesses + nest->access_count || access->packed || !nest_can_pack(nest, access))
+    Access *access = nest_access_to(nest, pack->tensor);
+    if (!access || access->packed || !nest_can_pack(nest, access))
         return error_set(err, "it needs one load in the stage itself, unguarded and at computed indices");
     const TensorPlan *source = &plan->tensors[pack->tensor];
     bool is_partial = source->nest && source->nest->parent;
