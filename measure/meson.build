@@ -14,6 +14,7 @@ measure_dep = declare_dependency(
       'region.c',
       'results.c',
       'rig.c',
+      'run_worker.c',
       'runner.c',
       'timing.c',
       'values.c',
@@ -29,7 +30,7 @@ bundler_needs = [measure_dep, te_dep, schedule_dep, codegen_dep]
 bundler_dep = declare_dependency(
   link_with: static_library(
     'bundler',
-    files('builder.c', 'bundler.c', 'inputs.c', 'spot_check.c', 'tolerance.c'),
+    files('build_worker.c', 'builder.c', 'bundler.c', 'inputs.c', 'spot_check.c', 'tolerance.c'),
     dependencies: bundler_needs,
   ),
   dependencies: bundler_needs,

@@ -1,0 +1,4 @@
+/* Private to runner.c and run_worker.c: what the one asks of the other. */
+#pragma once
+
+enum { REQUEST_START, REQUEST_LOAD, REQUEST_TRIAL, REQUEST_RUN, REQUEST_BUFFER, REQUEST_CONTEST };
