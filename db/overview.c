@@ -17,7 +17,7 @@ static const struct {
     {"progress",
      "SELECT trials, seconds, estimated_ms FROM ("
      " SELECT *, row_number() OVER (ORDER BY trials) AS n, count(*) OVER () AS total FROM job_progress"
-     " WHERE job = ?1 AND estimated_ms > 0 AND ?5 IS NOT NULL)"
+     " WHERE job = ?1 AND estimated_ms > 0)"
      " WHERE n = 1 OR (total - n) % (total / " MOST_PROGRESS " + 1) = 0 ORDER BY trials"},
     {"tasks",
      "SELECT key, name, t.weight, flops, text, coalesce(p.schedule, b.schedule) AS schedule,"

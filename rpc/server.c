@@ -92,14 +92,13 @@ static void warn_of_exposure(Server *server) {
         log_line(server, "warning: so short a token can be guessed; `openssl rand -hex 32` makes a good one");
 }
 
-tn_status server_start(Server *server, uv_loop_t *loop, Service *service, Error *err G_GNUC_UNUSED) {
+void server_start(Server *server, uv_loop_t *loop, Service *service) {
     warn_of_exposure(server);
     server->api.service = service;
     server->api.submission_lane = lane_new(loop);
     server->api.copy_lane = lane_new(loop);
     http_start(server->api.http, loop);
     server->is_running = true;
-    return TN_OK;
 }
 
 void server_stop(Server *server) {

@@ -21,9 +21,9 @@ MUST_USE tn_status server_new(const ServerOptions *options, Server **server, Err
 /* Such as "http://127.0.0.1:9190", with the port that it got. */
 const char *server_url(const Server *server);
 
-MUST_USE tn_status server_start(Server *server, uv_loop_t *loop, Service *service, Error *err);
+void server_start(Server *server, uv_loop_t *loop, Service *service);
 
-/* Call it after service_stop. It closes all connections, and lets the loop end. */
+/* Call it after service_stop. If the server has started, it closes all connections, and lets the loop end. */
 void server_stop(Server *server);
 
 /* After the loop has ended, or if it was never started. */

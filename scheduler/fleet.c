@@ -242,8 +242,7 @@ static bool holds(const Member *member, int64_t lease) {
     return lease && member->lease.id == lease;
 }
 
-GBytes *fleet_bundle(Fleet *fleet, Member *member, int64_t lease) {
-    (void)fleet;
+GBytes *member_bundle(Member *member, int64_t lease) {
     if (!holds(member, lease))
         return NULL;
     member->lease.is_fetched = true;

@@ -56,7 +56,7 @@ double fleet_heartbeat_ms(const Fleet *fleet);
 int64_t member_lease(const Member *member);
 
 /* The encoded bundle, which the caller unrefs. Null unless the member holds that lease. */
-GBytes *fleet_bundle(Fleet *fleet, Member *member, int64_t lease);
+GBytes *member_bundle(Member *member, int64_t lease);
 
 typedef enum {
     RESULT_STORED,   /* now or before: it is in the database */

@@ -99,7 +99,7 @@ void local_advance(LocalRunner *local) {
             eventfd_write(local->workers.cancel_fd, 1);
     } else if (lease) {
         local->lease = lease;
-        local->bundle = fleet_bundle(local->fleet, local->member, lease);
+        local->bundle = member_bundle(local->member, lease);
         local->runner = local->runner ? local->runner : runner_new(&local->workers);
         activity_start(&local->timing);
     } else if (!local->member->callback) {

@@ -8,7 +8,8 @@ enum {
     LETHAL_STREAK_LIMIT = 3 /* then the fault is the task's, and no candidate's */
 };
 
-const BundleCandidate *parcel_trials(const Parcel *parcel, int *count) {
+/* The trials that have no result. */
+static const BundleCandidate *open_trials(const Parcel *parcel, int *count) {
     int first = parcel->bundle.incumbent_ms > 0;
     *count = parcel->bundle.candidate_count - first;
     return *count ? parcel->bundle.candidates + first : NULL;
@@ -98,7 +99,7 @@ void parcel_release(Parcel *parcel) {
         return;
     }
     int left = 0;
-    parcel_trials(parcel, &left);
+    open_trials(parcel, &left);
     parcel->stage = PARCEL_READY;
     if (!parcel->run->has_ended &&
         (!left || job_status(parcel->run->job)->tasks[parcel->batch->task].problem))
@@ -128,7 +129,7 @@ void parcel_abandon(Parcel *parcel, const char *problem) {
 void parcel_blame(Parcel *parcel, const char *lost_runner) {
     Run *run = parcel->run;
     int left = 0;
-    const BundleCandidate *suspect = parcel_trials(parcel, &left);
+    const BundleCandidate *suspect = open_trials(parcel, &left);
     if (!left || ++parcel->strikes < STRIKES) {
         parcel_release(parcel);
         return;

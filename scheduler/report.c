@@ -79,7 +79,6 @@ tn_status service_jobs(Service *service, Arena *arena, JobReport **reports, int 
 
 tn_status service_job(Service *service, Arena *arena, int64_t id, JobReport *report, Error *err) {
     JobRow *row = NULL;
-    TaskRow *tasks = NULL;
     int count = 0;
     if (id > 0)
         TRY(db_jobs(service->db, arena, id, &row, &count, err));
@@ -89,10 +88,5 @@ tn_status service_job(Service *service, Arena *arena, int64_t id, JobReport *rep
         return TN_USAGE;
     }
     *report = report_of(service, arena, row);
-    TRY(db_job_tasks(service->db, arena, row, &tasks, &report->task_count, err));
-    report->tasks = ARENA_NEW(arena, TaskReport, report->task_count);
-    for (int t = 0; t < report->task_count; t++)
-        report->tasks[t] = (TaskReport){tasks[t].key,    tasks[t].name,  tasks[t].weight,
-                                        tasks[t].trials, tasks[t].flops, tasks[t].latency_ms};
-    return TN_OK;
+    return db_job_tasks(service->db, arena, row, &report->tasks, &report->task_count, err);
 }

@@ -79,9 +79,6 @@ int run_count_parcels(const Run *run, ParcelStage stage);
 /* A batch for the search to fill. Null if there is none to plan now; the run ends if there never will be. */
 Parcel *run_plan(Run *run);
 
-/* The trials that have no result. */
-const BundleCandidate *parcel_trials(const Parcel *parcel, int *count);
-
 /* Takes the trials out of a new bundle whose machine code is not new. A failure ends the run. */
 MUST_USE tn_status parcel_drop_twins(Parcel *parcel, Error *err);
 

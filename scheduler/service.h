@@ -2,6 +2,7 @@
  * so every call here is quick. All calls belong to the loop's thread. */
 #pragma once
 
+#include "db/submissions.h"
 #include "measure/machine.h"
 #include "scheduler/job.h"
 #include "scheduler/submission.h"
@@ -59,12 +60,6 @@ MUST_USE tn_status service_submit(Service *service, const Submission *submission
 MUST_USE tn_status service_cancel(Service *service, int64_t id, Error *err);
 
 typedef struct {
-    const char *key, *name;
-    int weight, trials;
-    double flops, latency_ms; /* no latency: 0 */
-} TaskReport;
-
-typedef struct {
     int64_t id;
     const char *model;
     Setting
@@ -77,7 +72,7 @@ typedef struct {
     int trials_done, trials_wanted;
     double seconds, estimated_ms; /* no estimate: 0 */
     int runners;                  /* that can measure for it now */
-    TaskReport *tasks;            /* from service_job only */
+    TaskRow *tasks;               /* from service_job only */
     int task_count;
 } JobReport;
 

@@ -6,7 +6,7 @@ static void add_text_if_known(cJSON *object, const char *key, const char *text) 
     cJSON_AddItemToObject(object, key, text && *text ? cJSON_CreateString(text) : cJSON_CreateNull());
 }
 
-static cJSON *write_task(const TaskReport *task) {
+static cJSON *write_task(const TaskRow *task) {
     cJSON *object = cJSON_CreateObject();
     cJSON_AddStringToObject(object, "key", task->key);
     cJSON_AddStringToObject(object, "name", task->name);

@@ -7,15 +7,11 @@
 
 #define VERSION_MARK "/v"
 
-static int protocol_version(void) {
-    return (int)g_ascii_strtoll(&PROTOCOL_PREFIX[strlen(VERSION_MARK)], NULL, 10);
-}
-
 static void route_health(const Visit *visit) {
     cJSON *reply = cJSON_CreateObject();
     cJSON_AddStringToObject(reply, "status", "ok");
     cJSON_AddStringToObject(reply, "version", TUNED_VERSION);
-    cJSON_AddNumberToObject(reply, "protocol", protocol_version());
+    cJSON_AddNumberToObject(reply, "protocol", PROTOCOL_VERSION);
     exchange_reply_json(visit->exchange, reply);
 }
 
@@ -113,12 +109,12 @@ static void refuse_unknown(Exchange *exchange) {
         exchange_add_header(exchange, MHD_HTTP_HEADER_ALLOW, methods->str);
         exchange_refuse_with(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "see the routes in docs/api.md",
                              "the method is wrong: this route takes %s", methods->str);
-    } else if (version >= 0 && version != protocol_version()) {
+    } else if (version >= 0 && version != PROTOCOL_VERSION) {
         exchange_refuse_with(exchange, MHD_HTTP_BAD_REQUEST,
                              "use one release of tuned for the daemon, its runners and its clients",
                              "the client speaks protocol version %d, and this daemon (tuned " TUNED_VERSION
                              ") speaks version %d",
-                             version, protocol_version());
+                             version, PROTOCOL_VERSION);
     } else {
         exchange_refuse_with(exchange, MHD_HTTP_NOT_FOUND,
                              "check the daemon's address, and the routes in docs/api.md",

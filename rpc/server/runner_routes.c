@@ -81,7 +81,7 @@ void route_ask(const Visit *visit) {
 }
 
 void route_bundle(const Visit *visit) {
-    GBytes *bundle = fleet_bundle(fleet_of(visit), visit->member, visit->number);
+    GBytes *bundle = member_bundle(visit->member, visit->number);
     if (!bundle) {
         refuse_lease(visit, "the runner does not hold this lease");
         return;

@@ -17,7 +17,7 @@ struct Host {
     Database *db;
     Server *server; /* null unless it listens */
     Service *service;
-    bool is_looping, is_serving;
+    bool is_looping;
     uv_loop_t loop;
     uv_signal_t interrupt, terminate;
     int signal;
@@ -144,8 +144,7 @@ tn_status host_start(Host *host, const ServiceWatcher *watcher, Error *err) {
     TRY(service_new(&host->loop, host->db, &host->service_options, &host->service, err));
     if (!host->server)
         return TN_OK;
-    TRY(server_start(host->server, &host->loop, host->service, err));
-    host->is_serving = true;
+    server_start(host->server, &host->loop, host->service);
     announce(host);
     return TN_OK;
 }
@@ -166,7 +165,7 @@ void host_stop(Host *host) {
         return;
     if (host->service)
         service_stop(host->service);
-    if (host->is_serving)
+    if (host->server)
         server_stop(host->server);
     uv_unref((uv_handle_t *)&host->interrupt);
     uv_unref((uv_handle_t *)&host->terminate);

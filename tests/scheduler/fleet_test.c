@@ -146,7 +146,7 @@ static void take_lease(Player *player) {
         poll_once(player);
         uv_run(&loop, UV_RUN_ONCE);
     }
-    g_bytes_unref(fleet_bundle(fleet, member_of(player), player->lease));
+    g_bytes_unref(member_bundle(member_of(player), player->lease));
 }
 
 static void play(Player *const players[]) {
@@ -267,7 +267,7 @@ START_TEST(a_task_on_which_every_runner_dies_is_given_up) {
             poll_once(victim);
             uv_run(&loop, UV_RUN_ONCE);
         }
-        g_bytes_unref(fleet_bundle(fleet, member_of(victim), victim->lease));
+        g_bytes_unref(member_bundle(member_of(victim), victim->lease));
         fall_silent();
     }
     ck_assert_str_eq(job_of(id).state, "failed");
