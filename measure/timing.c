@@ -49,12 +49,12 @@ static double add_sample(Race *race, Series *series) {
     return series->ms[series->count++] = least_ms;
 }
 
-static int compare_reals(const void *a, const void *b) {
+int timing_compare(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
 double timing_quantile(double values[], int count, double fraction) {
-    qsort(values, (size_t)count, sizeof *values, compare_reals);
+    qsort(values, (size_t)count, sizeof *values, timing_compare);
     return values[(int)(fraction * (count - 1))];
 }
 

@@ -24,6 +24,9 @@ typedef struct {
 /* Times a candidate that has passed its check, in the run `first`. */
 Timing race_enter(Race *race, int candidate, Sample first);
 
+/* Orders doubles for qsort, the shorter time first. */
+int timing_compare(const void *a, const void *b);
+
 /* Both sort their values. A quantile rounds down, since noise only ever adds time. */
 double timing_quantile(double values[], int count, double fraction);
 Timing timing_summarise(double ms[], int count);

@@ -5,6 +5,7 @@
 #include "cli/output.h"
 #include "cli/profile.h"
 #include "measure/machine.h"
+#include "measure/timing.h"
 
 #include <stdio.h>
 
@@ -28,14 +29,9 @@ static tn_status time_runs(LoadedLibrary *library, int runs, double duration_ms,
     return TN_OK;
 }
 
-static int shorter_first(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 /* `profile` may be null. */
 static void print_times(const Invocation *call, GArray *times, const Profile *profile, bool as_json) {
-    g_array_sort(times, shorter_first);
+    g_array_sort(times, timing_compare);
     const double *sorted = &g_array_index(times, double, 0);
     guint runs = times->len;
     double median = (sorted[(runs - 1) / 2] + sorted[runs / 2]) / 2, p90 = sorted[(runs * 9 - 1) / 10];

@@ -3,17 +3,11 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
-#include "cli/task_table.h"
+#include "cli/wording.h"
 #include "db/upkeep.h"
 #include "schedule/target.h"
 
 #include <limits.h>
-
-static tn_status wrong_usage(const char *cause, Error *err) {
-    error_format(err, "%s", cause);
-    error_format_hint(err, "the same command with --help");
-    return TN_USAGE;
-}
 
 static tn_status merge(int argc, char **argv, Error *err) {
     const CommandLine command = {"tuned db merge FILE.db...",
@@ -22,7 +16,7 @@ static tn_status merge(int argc, char **argv, Error *err) {
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count == 0)
-        return wrong_usage("`tuned db merge` takes the databases to merge from", err);
+        return options_refuse("`tuned db merge` takes the databases to merge from", err);
     /* A file that is not ours stops the command before anything has changed. */
     for (char **path = options.operands; *path; path++) {
         g_autoptr(Database) source = NULL;
@@ -56,7 +50,7 @@ static tn_status list_task_keys(const Options *options, GPtrArray *keys, Error *
 
 static tn_status check_output(const Options *options, const char *output, Error *err) {
     if (!output || !(g_str_has_suffix(output, ".db") || g_str_has_suffix(output, ".jsonl")))
-        return wrong_usage("`tuned db export` needs -o FILE.db or -o FILE.jsonl", err);
+        return options_refuse("`tuned db export` needs -o FILE.db or -o FILE.jsonl", err);
     g_autofree char *log = g_strconcat(output, "-wal", NULL);
     if (!file_is_same(output, options_database(options)) && !g_file_test(log, G_FILE_TEST_EXISTS))
         return TN_OK;
@@ -117,7 +111,7 @@ static tn_status prune(int argc, char **argv, Error *err) {
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (!keep_text || options.operand_count > 0)
-        return wrong_usage("`tuned db prune` takes --keep N, and the database as --db FILE", err);
+        return options_refuse("`tuned db prune` takes --keep N, and the database as --db FILE", err);
     int keep = 0;
     TRY(options_integer("keep", keep_text, 0, INT_MAX, &keep, err));
     g_autoptr(Database) db = NULL;
@@ -144,5 +138,5 @@ tn_status command_db(int argc, char **argv, Error *err) {
                                  "tuned db export model.onnx -o model.db"};
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
-    return wrong_usage("`tuned db` takes merge, export or prune", err);
+    return options_refuse("`tuned db` takes merge, export or prune", err);
 }

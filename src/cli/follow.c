@@ -123,7 +123,7 @@ static tn_status show_until_end(Remote *remote, const Request *request, Display 
 
 tn_status follow_job(Remote *remote, int64_t id, FILE *stream, bool as_json, Error *err) {
     g_autofree char *path = g_strdup_printf(PROTOCOL_PREFIX "/jobs/%" G_GINT64_FORMAT, id);
-    bool is_terminal = isatty(fileno(stream)) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+    bool is_terminal = output_can_redraw(fileno(stream));
     g_auto(Display) display = {.stream = stream, .as_json = as_json, .is_live = is_terminal && !as_json};
     tn_status status = show_until_end(remote, &(Request){.method = "GET", .path = path}, &display, err);
     if (status == TN_INTERRUPTED)

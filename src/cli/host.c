@@ -94,7 +94,7 @@ tn_status host_new(const Options *options, bool listens, Host **result, Error *e
                                       .db_path = options_database(options),
                                       .log = pass_on,
                                       .context = host}};
-    g_strlcpy(host->local.name, host->local.is_emulated ? "local (emulated)" : "local",
+    g_strlcpy(host->local.name, host->local.is_emulated ? "local" MACHINE_EMULATED_SUFFIX : "local",
               sizeof host->local.name);
     TRY(read_defaults(host, options, err));
     TRY(listens ? server_new(&host->server_options, &host->server, err) : plan_alone(host, options, err));

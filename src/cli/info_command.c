@@ -2,7 +2,7 @@
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/output.h"
-#include "cli/task_table.h"
+#include "cli/wording.h"
 #include "onnx/operator_list.h"
 #include "onnx/survey.h"
 

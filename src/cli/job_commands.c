@@ -8,12 +8,6 @@
 
 #include <limits.h>
 
-static tn_status wrong_usage(const char *cause, Error *err) {
-    error_format(err, "%s", cause);
-    error_format_hint(err, "the same command with --help");
-    return TN_USAGE;
-}
-
 static void print_brief(const cJSON *job, FILE *stream) {
     g_autoptr(GString) text = g_string_new(NULL);
     status_append_brief(text, job);
@@ -57,7 +51,7 @@ tn_status command_submit(int argc, char **argv, Error *err) {
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count != 1)
-        return wrong_usage("`tuned submit` takes one model", err);
+        return options_refuse("`tuned submit` takes one model", err);
     g_autoptr(cJSON) body = NULL, job = NULL;
     TRY(make_submission(&options, &body, err));
     g_auto(Remote) remote = {0};
@@ -137,9 +131,9 @@ tn_status command_status(int argc, char **argv, Error *err) {
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count + only_runners > 1)
-        return wrong_usage("`tuned status` takes one job's id, or --runners, or neither", err);
+        return options_refuse("`tuned status` takes one job's id, or --runners, or neither", err);
     if (follow && !options.operand_count)
-        return wrong_usage("--follow needs a job's id", err);
+        return options_refuse("--follow needs a job's id", err);
     int id = 0;
     if (options.operand_count)
         TRY(parse_job(options.operands[0], &id, err));
@@ -158,7 +152,7 @@ tn_status command_cancel(int argc, char **argv, Error *err) {
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count != 1)
-        return wrong_usage("`tuned cancel` takes one job's id", err);
+        return options_refuse("`tuned cancel` takes one job's id", err);
     int id = 0;
     TRY(parse_job(options.operands[0], &id, err));
     g_auto(Remote) remote = {0};

@@ -27,6 +27,7 @@ tuning_commands_dep = declare_dependency(
       'tasks_command.c',
       'tune_command.c',
       'verify_command.c',
+      'wording.c',
     ),
     dependencies: tuning_needs,
   ),

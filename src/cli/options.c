@@ -311,3 +311,9 @@ void options_clear(Options *options) {
     g_free(options->ca_file);
     g_free(options->token);
 }
+
+tn_status options_refuse(const char *cause, Error *err) {
+    error_format(err, "%s", cause);
+    error_format_hint(err, "the same command with --help");
+    return TN_USAGE;
+}

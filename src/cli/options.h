@@ -65,3 +65,6 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Options, options_clear)
 MUST_USE tn_status options_integer(const char *name, const char *text, int least, int most, int *value,
                                    Error *err);
 MUST_USE tn_status options_time(const char *name, const char *text, double *seconds, Error *err);
+
+/* Always fails with TN_USAGE, and points to the command's --help. */
+MUST_USE tn_status options_refuse(const char *cause, Error *err);

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <unistd.h>
 
 char *printable(const char *text) {
     g_autofree char *valid = g_utf8_make_valid(text, -1);
@@ -42,6 +43,10 @@ void output_json(const cJSON *value) {
     g_autofree char *text = cJSON_Print(value);
     g_autofree char *valid = g_utf8_make_valid(text, -1);
     puts(valid);
+}
+
+bool output_can_redraw(int descriptor) {
+    return isatty(descriptor) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 }
 
 void output_survive_failed_writes(void) {

@@ -3,6 +3,8 @@
 
 #include "base/json.h"
 
+#include <stdbool.h>
+
 /* A copy of `text` that is safe on a terminal: control characters and invalid UTF-8 are replaced. */
 char *printable(const char *text);
 
@@ -14,6 +16,9 @@ void output_log(const char *format, ...) PRINTF_LIKE(1);
 
 /* Prints to stdout, as valid UTF-8. */
 void output_json(const cJSON *value);
+
+/* Whether it is a terminal on which lines can be drawn again. */
+bool output_can_redraw(int descriptor);
 
 /* For commands with work to lose: a closed pipe or a limit on file sizes fails the write, and does not end
  * the process. Ctrl-C on `tuned ... 2>&1 | tee log` closes the pipe, for one. */

@@ -3,6 +3,7 @@
 
 #include "cli/output.h"
 #include "measure/machine.h"
+#include "measure/timing.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -24,13 +25,8 @@ static void note_time(void *context, int call, void *const arguments[]) {
     watch->last_ms = now_ms;
 }
 
-static int shorter_first(const void *left, const void *right) {
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 static int slower_row_first(const void *left, const void *right) {
-    return shorter_first(&((const ProfileRow *)right)->ms, &((const ProfileRow *)left)->ms);
+    return timing_compare(&((const ProfileRow *)right)->ms, &((const ProfileRow *)left)->ms);
 }
 
 static void add_to_operator(Profile *profile, const ProfileRow *kernel) {
@@ -56,7 +52,7 @@ tn_status profile_take(Arena *arena, LoadedLibrary *library, int runs, Profile *
     for (int c = 0; c < count; c++) {
         const tuned_call_note *note = &inspector->calls[variant->first_call + c];
         double *samples = watch.ms + (size_t)c * runs;
-        qsort(samples, (size_t)runs, sizeof *samples, shorter_first);
+        qsort(samples, (size_t)runs, sizeof *samples, timing_compare);
         profile->kernels[c] = (ProfileRow){note, 1, samples[runs / 2], note->flops};
         add_to_operator(profile, &profile->kernels[c]);
     }

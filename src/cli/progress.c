@@ -2,6 +2,7 @@
 
 #include "cli/output.h"
 #include "cli/task_table.h"
+#include "cli/wording.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -32,7 +33,7 @@ Progress progress_begin(const JobStatus *status, double time_limit_ms) {
         (void)fprintf(stderr, "resuming after %d of %d trials\n", status->trials_done, status->spec->trials);
     if (reused > 0)
         (void)fprintf(stderr, "reusing %d record%s from other jobs\n", reused, plural(reused));
-    return (Progress){.is_live = isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0,
+    return (Progress){.is_live = output_can_redraw(STDERR_FILENO),
                       .time_limit_ms = time_limit_ms,
                       .shown_at_ms = -INFINITY,
                       .shown_trials = status->trials_done};

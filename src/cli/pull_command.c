@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/remote.h"
-#include "cli/task_table.h"
+#include "cli/wording.h"
 #include "db/upkeep.h"
 
 #include <errno.h>
@@ -65,11 +65,9 @@ static tn_status make_folder(Pull *pull, Error *err) {
 /* An existing file needs all records even for --best: they tell whether the daemon has timed the file's best
  * schedules against its own. */
 static tn_status download(Remote *remote, const Pull *pull, const char *copy, Error *err) {
-    const Request request = {.method = "GET",
-                             .path = pull->only_best && pull->is_new ? PROTOCOL_PREFIX
-                                         "/database?records=best"
-                                                                     : PROTOCOL_PREFIX "/database",
-                             .silence_seconds = COPY_SECONDS};
+    bool is_thinned = pull->only_best && pull->is_new;
+    const char *path = is_thinned ? PROTOCOL_PREFIX "/database?records=best" : PROTOCOL_PREFIX "/database";
+    const Request request = {.method = "GET", .path = path, .silence_seconds = COPY_SECONDS};
     int descriptor = open(copy, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (descriptor < 0)
         return file_write_error(pull->path, g_strerror(errno), err);
@@ -123,11 +121,8 @@ tn_status command_pull(int argc, char **argv, Error *err) {
                                  OPTIONS_CLIENT, entries, "tuned pull --best -o records.db"};
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
-    if (!output || !*output || options.operand_count > 0) {
-        error_format(err, "`tuned pull` takes the file to write as -o FILE.db");
-        error_format_hint(err, "the same command with --help");
-        return TN_USAGE;
-    }
+    if (!output || !*output || options.operand_count > 0)
+        return options_refuse("`tuned pull` takes the file to write as -o FILE.db", err);
     g_auto(Remote) remote = {0};
     g_auto(Pull) pull = {.path = output, .only_best = only_best};
     TRY(check_destination(&pull, err));

@@ -2,7 +2,7 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/output.h"
-#include "cli/task_table.h"
+#include "cli/wording.h"
 #include "report/report.h"
 
 #include <limits.h>

@@ -2,7 +2,7 @@
 
 #include "cli/output.h"
 #include "cli/remote.h"
-#include "cli/task_table.h"
+#include "cli/wording.h"
 
 #include <string.h>
 

@@ -2,6 +2,7 @@
 
 #include "cli/output.h"
 #include "cli/task_table.h"
+#include "cli/wording.h"
 
 #include <limits.h>
 #include <stdio.h>

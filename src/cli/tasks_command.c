@@ -4,6 +4,7 @@
 #include "cli/options.h"
 #include "cli/output.h"
 #include "cli/task_table.h"
+#include "cli/wording.h"
 #include "te/text.h"
 
 #include <stdio.h>
