@@ -1,12 +1,11 @@
 /* apply-best: compiles a model into a library, with the best schedules that the database has. */
 #include "apply/apply.h"
-#include "apply/setting.h"
-#include "base/cpu.h"
 #include "cli/apply_summary.h"
 #include "cli/depfile.h"
 #include "cli/interrupt.h"
 #include "cli/options.h"
 #include "cli/output.h"
+#include "cli/targets.h"
 #include "measure/machine.h"
 
 typedef struct {
@@ -28,70 +27,6 @@ static tn_status open_database(const Options *options, Database **db, Error *err
     return db_open_read_only(options_database(options), db, err);
 }
 
-static tn_status choose_setting(Arena *arena, const Options *options, ApplyRequest *request, Error *err) {
-    Setting *setting = &request->setting;
-    *setting = (Setting){options->target ? request->target.name : NULL, options->threads, options->device,
-                         options->precision};
-    if (request->db)
-        TRY(apply_complete_setting(arena, request->db, request->model, setting, err));
-    if (!options->target && !setting->target) {
-        TRY(target_resolve("native", &request->target, err));
-    } else if (!options->target && target_resolve(setting->target, &request->target, err) != TN_OK) {
-        error_format(err, "the model's records are for target \"%s\", which is not built in",
-                     setting->target);
-        return error_hint(err, "name its file with --target");
-    }
-    setting->target = request->target.name;
-    setting->threads = setting->threads ? setting->threads : machine_cores();
-    bool is_foreign = !g_str_equal(target_architecture(arena, &request->target), CPU_ARCHITECTURE);
-    if (!setting->device)
-        setting->device = is_foreign ? "unknown" : machine_device_key(arena);
-    return TN_OK;
-}
-
-/* Wider vectors, and then more features. */
-static int more_demanding_first(const void *left, const void *right) {
-    const Target *a = left, *b = right;
-    int features = 0;
-    for (const char *c = a->features; *c; c++)
-        features -= *c == ',';
-    for (const char *c = b->features; *c; c++)
-        features += *c == ',';
-    return a->vector_bytes != b->vector_bytes ? b->vector_bytes - a->vector_bytes
-           : features                         ? features
-                                              : strcmp(a->name, b->name);
-}
-
-/* In the order in which a processor tries them. With no --target, there is one that is still open. */
-static tn_status resolve_targets(Arena *arena, const Options *options, GArray *targets, Error *err) {
-    g_array_set_size(targets, options->target ? g_strv_length(options->targets) : 1);
-    Target *all = &g_array_index(targets, Target, 0);
-    for (guint t = 0; options->target && t < targets->len; t++) {
-        TRY(target_resolve(options->targets[t], &all[t], err));
-        if (!g_str_equal(target_architecture(arena, all), target_architecture(arena, &all[t])))
-            return error_usage(err, "%s and %s are for different architectures, which cannot share a library",
-                               all->name, all[t].name);
-    }
-    g_array_sort(targets, more_demanding_first);
-    for (guint t = targets->len - 1; t > 0; t--)
-        if (g_str_equal(all[t].name, all[t - 1].name))
-            g_array_remove_index(targets, t);
-    return TN_OK;
-}
-
-static tn_status make_requests(Arena *arena, const Options *options, const GArray *targets,
-                               ApplyRequest common, ApplyRequest **first, Error *err) {
-    ApplyRequest *requests = *first = ARENA_NEW(arena, ApplyRequest, targets->len);
-    for (guint t = 0; t < targets->len; t++) {
-        requests[t] = common;
-        requests[t].target = g_array_index(targets, Target, t);
-        requests[t].position = (int)t;
-        requests[t].fallback = t + 1 < targets->len ? &requests[t + 1] : NULL;
-        TRY(choose_setting(arena, options, &requests[t], err));
-    }
-    return TN_OK;
-}
-
 static tn_status apply(const Options *options, const OwnOptions *own, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Database) db = NULL;
@@ -101,18 +36,19 @@ static tn_status apply(const Options *options, const OwnOptions *own, Error *err
                            .path = own->output,
                            .name = own->name ? own->name : "model",
                            .compiler = own->compiler,
-                           .jobs = machine_cores()},
-                 *request;
+                           .jobs = machine_cores()};
     TRY(apply_check_options(&common, err));
-    TRY(resolve_targets(arena, options, targets, err));
+    TRY(targets_resolve(arena, options, targets, err));
     TRY(open_database(options, &db, err));
     TRY(model_load(options->operands[0], &options->bindings, &model, err));
     common.db = db;
     common.model = model;
     common.inputs = depfile_list_inputs(arena, options, model);
     common.interrupt = interrupt_catch();
-    TRY(make_requests(arena, options, targets, common, &request, err));
-    TRY(own->depfile ? depfile_write(own->depfile, request, err) : TN_OK);
+    ApplyRequest *request = NULL;
+    TRY(targets_make_requests(arena, options, targets, common, &request, err));
+    if (own->depfile)
+        TRY(depfile_write(own->depfile, request, err));
     ApplyReport report;
     TRY(apply_model(arena, request, &report, err));
     (own->json ? apply_summary_print_json : apply_summary_print)(request, &report);
