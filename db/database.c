@@ -32,11 +32,15 @@ static tn_status connect_to(const char *path, const char *parameters, Database *
     return TN_OK;
 }
 
+char *db_side_file(const char *path, const char *suffix) {
+    g_autofree char *real = g_file_test(path, G_FILE_TEST_IS_SYMLINK) ? realpath(path, NULL) : NULL;
+    return g_strconcat(real ? real : path, suffix, NULL);
+}
+
 /* Whether the file is in WAL mode with no log beside it: complete, and not open in any process. SQLite would
  * create a log to read it. */
 static bool is_idle_wal_file(const char *path) {
-    g_autofree char *real = realpath(path, NULL);
-    g_autofree char *log = g_strconcat(real ? real : path, "-wal", NULL);
+    g_autofree char *log = db_side_file(path, "-wal");
     FILE *file = g_file_test(log, G_FILE_TEST_EXISTS) ? NULL : fopen(path, "rbe");
     if (!file)
         return false;

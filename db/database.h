@@ -26,3 +26,7 @@ MUST_USE tn_status db_open_read_only(const char *path, Database **db, Error *err
 /* The last writer to close leaves one self-contained file. */
 void db_close(Database *db);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Database, db_close)
+
+/* The path of a database's "-wal" or "-shm" file, which SQLite keeps beside the file that a symbolic link
+ * leads to. The caller frees it. */
+char *db_side_file(const char *path, const char *suffix);

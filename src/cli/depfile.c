@@ -20,7 +20,8 @@ const char *const *depfile_list_inputs(Arena *arena, const Options *options, con
     add_if_file(paths, options->bindings.patterns);
     add_if_file(paths, options_database(options));
     /* While a job runs, its records go there, and leave the database's own file as it is. */
-    add_if_file(paths, arena_printf(arena, "%s-wal", options_database(options)));
+    g_autofree char *log = db_side_file(options_database(options), "-wal");
+    add_if_file(paths, arena_printf(arena, "%s", log));
     for (const char **file = model->weight_files; file && *file; file++)
         add_if_file(paths, *file);
     for (char **target = options->targets; target && *target; target++)

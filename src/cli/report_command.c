@@ -9,7 +9,7 @@
 
 /* Also the side files of a database that is in use. */
 static bool is_database(const char *path, const char *database) {
-    g_autofree char *log = g_strconcat(database, "-wal", NULL), *index = g_strconcat(database, "-shm", NULL);
+    g_autofree char *log = db_side_file(database, "-wal"), *index = db_side_file(database, "-shm");
     return file_is_same(path, database) || file_is_same(path, log) || file_is_same(path, index);
 }
 

@@ -8,6 +8,7 @@
 #include <math.h>
 #include <signal.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #define FILE_NAME "t.db"
 
@@ -218,6 +219,16 @@ START_TEST(paths_mean_files) {
 }
 END_TEST
 
+START_TEST(side_files_are_found_through_a_link) {
+    g_autoptr(Database) db = open_database();
+    int64_t job = 0;
+    ASSERT_OK(db_start_job(db, &(StoredJob){"m", TASKS, 2, HERE, 1}, &job, &(JobTotals){0}, &err));
+    ck_assert_int_eq(symlink(FILE_NAME, "link.db"), 0);
+    g_autofree char *log = db_side_file("link.db", "-wal");
+    ck_assert(file_is_same(log, FILE_NAME "-wal"));
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, folder_enter, folder_leave);
     tcase_add_test(tests, views_show_what_was_stored);
@@ -228,4 +239,5 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_killed_writer_loses_nothing);
     tcase_add_test(tests, other_files_are_refused_untouched);
     tcase_add_test(tests, paths_mean_files);
+    tcase_add_test(tests, side_files_are_found_through_a_link);
 }
