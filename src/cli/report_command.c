@@ -13,6 +13,16 @@ static bool is_database(const char *path, const char *database) {
     return file_is_same(path, database) || file_is_same(path, log) || file_is_same(path, index);
 }
 
+static tn_status check_output(const char *path, const char *database, Error *err) {
+    if (is_database(path, database))
+        error_format(err, "%s: writing it would destroy the database", path);
+    else if (g_file_test(path, G_FILE_TEST_EXISTS) && !g_file_test(path, G_FILE_TEST_IS_REGULAR))
+        error_format(err, "%s: cannot write it: it exists, and is not a regular file", path);
+    else
+        return TN_OK;
+    return error_hint(err, "choose another name with -o");
+}
+
 tn_status command_report(int argc, char **argv, Error *err) {
     g_autofree char *output = NULL, *job = NULL;
     const GOptionEntry entries[] = {
@@ -29,10 +39,7 @@ tn_status command_report(int argc, char **argv, Error *err) {
         return error_usage(err, "`tuned report` takes -o FILE.html, and the database as --db FILE");
     int id = 0;
     TRY(options_integer("job", job, 1, INT_MAX, &id, err));
-    if (is_database(output, options_database(&options))) {
-        error_format(err, "%s: writing it would destroy the database", output);
-        return error_hint(err, "choose another name with -o");
-    }
+    TRY(check_output(output, options_database(&options), err));
     g_autoptr(Database) db = NULL;
     g_autoptr(cJSON) data = NULL;
     TRY(db_open_read_only(options_database(&options), &db, err));
