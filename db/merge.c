@@ -26,7 +26,7 @@ static const char *const STEPS[] = {
     "INSERT OR IGNORE INTO main.tasks SELECT * FROM source.tasks ORDER BY key",
 
     /* A job that is being tuned here keeps its state. At an equal count of trials, only a pulled source is
-       known to be the later one. */
+     * known to be the later one. */
     "CREATE TEMP TABLE offered AS SELECT s.id AS theirs, d.id AS ours, d.id IS NULL AS is_new,"
     " d.id NOT IN (SELECT job FROM main.submissions WHERE is_open)"
     "  AND (?1 OR (s.trials_done > d.trials_done AND d.state != 'running')) AS may_follow,"

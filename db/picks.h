@@ -11,8 +11,7 @@ typedef struct {
     bool is_current;      /* the task's best record is still the one that took part */
 } Pick;
 
-/* One for each of the job's tasks, in `arena`. Only the tasks' keys and weights, and the setting, are read.
- */
+/* One for each of the job's tasks, in `arena`. It reads only their keys and weights, and the setting. */
 MUST_USE tn_status db_picks(Database *db, Arena *arena, const StoredJob *job, Pick **picks, Error *err);
 
 /* Replaces them in one transaction. `rivals` has, by task, the trial that was best when the timing began. */

@@ -6,8 +6,7 @@
 #include "db/schema.h"
 #include "db/sql.h"
 
-/* What is left says nothing of how long the tuning took, so that it changes only when a best record or a pick
- * does. */
+/* What is left does not tell how long the tuning took, so it changes only with a best record or a pick. */
 static tn_status thin_copy(Database *db, const Selection *selection, Error *err) {
     g_autoptr(cJSON) keys = selection->task_count
                                 ? cJSON_CreateStringArray(selection->task_keys, selection->task_count)

@@ -14,8 +14,7 @@ typedef enum {
     MERGE_PULLED_BEST, /* the same, of which only the best records are added */
 } MergeKind;
 
-/* Adds the jobs and records that `db` lacks, in one transaction. Merging the same source again changes
- * nothing. */
+/* Adds the jobs and records that `db` lacks, in one transaction. Doing it again changes nothing. */
 MUST_USE tn_status db_merge(Database *db, Database *source, MergeKind kind, Merged *merged, Error *err);
 
 /* Reads the whole file, and fails if it is damaged. `contents` is what a merge into nothing would add. */

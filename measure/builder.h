@@ -35,8 +35,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Builder, builder_free)
 MUST_USE tn_status builder_compile(Builder *builder, const char *task_text, const Target *target,
                                    BuildItem items[], int count, Error *err);
 
-/* Follows builder_compile, and compiles each distinct `prepare` function once. If that fails, so do its
- * items. */
+/* After builder_compile: compiles each distinct `prepare` function once. If one fails, so do its items. */
 MUST_USE tn_status builder_compile_prepares(Builder *builder, const char *task_text, const Target *target,
                                             BuildItem items[], int count, Error *err);
 

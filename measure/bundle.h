@@ -39,8 +39,7 @@ typedef struct {
     size_t library_bytes;
     int threads;
     double flops; /* of one run; it sets how long a run may take */
-    /* All weights that the model reads in one run, which decides whether they stay in the cache. 0 keeps them
-     * there. */
+    /* Read by one run of the model. It decides whether weights stay in the cache; with 0, they do. */
     size_t model_weight_bytes;
     /* If this is not 0, candidate 0 is no trial but the best so far, and this is its comparable latency. */
     double incumbent_ms;

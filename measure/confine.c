@@ -156,8 +156,7 @@ static int install_filter(void) {
 }
 
 tn_status confine_process(Error *err) {
-    /* Both keep the libraries from reading files later: tables of character sets, and the kernel's settings.
-     */
+    /* Both keep the libraries from reading files later: character sets, and the kernel's settings. */
     (void)!g_strerror(ENOMEM);
     mallopt(M_ARENA_MAX, 1);
     sigset_t trap;

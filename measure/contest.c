@@ -1,5 +1,4 @@
-/* Every schedule was checked as a trial, so nothing is checked here: inputs are zeros, and weights a filler.
- */
+/* Every schedule was checked as a trial, so none is here: inputs are zeros, and weights a filler. */
 #include "measure/contest.h"
 
 #include "measure/machine.h"
@@ -90,7 +89,8 @@ static double *take_turns(Arena *arena, Rig *rig, const Bundle *bundle, const St
     const Contest *contest = &bundle->contest;
     int count = bundle->candidate_count, *calls = count_calls(arena, bundle);
     int runs = timed_runs(contest->expected_ms);
-    double *ms = ARENA_NEW(arena, double, (size_t)contest->rounds *(size_t)count);
+    size_t samples = (size_t)contest->rounds * (size_t)count;
+    double *ms = ARENA_NEW(arena, double, samples);
     double *unwanted = ARENA_NEW(arena, double, count);
     for (int round = 0; round < contest->rounds; round++) {
         double *spent_ms = ms + (ptrdiff_t)round * count;

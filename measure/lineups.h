@@ -7,7 +7,7 @@
 
 enum { CONTEST_MAX_ROUNDS = 41, CONTEST_MAX_LINEUPS = 5 };
 
-/* Kernels write only to the first. */
+/* Kernels write only to AREA_MEMORY. */
 typedef enum { AREA_NONE, AREA_MEMORY, AREA_FILLER, AREA_ZEROS, AREA_COUNT } Area;
 
 typedef struct {

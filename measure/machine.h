@@ -32,8 +32,7 @@ const char *machine_device_key(Arena *arena);
 /* The processors that this process may run on. */
 int machine_cores(void);
 
-/* Moves the calling thread to the `steps`th usable processor after processor `origin`, and leaves it free to
- * move on. */
+/* Moves the calling thread to the `steps`th usable processor after `origin`, without pinning it there. */
 void machine_move_thread(int origin, int steps);
 
 /* The cache that one core can count on: its second level. The third is shared, often with strangers. */

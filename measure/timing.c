@@ -79,8 +79,7 @@ static int affordable_samples(Effort effort, double each_ms) {
     return (int)fmax(effort.least, fmin(effort.budget_ms / each_ms, effort.most));
 }
 
-/* A first run is far slower than later ones when the kernel is tiny, so the number of calls may have to grow.
- */
+/* A tiny kernel's first run is far slower than later ones, so the number of calls may have to grow. */
 static Series first_sample(Race *race, int candidate, double first_ms) {
     Series series = series_new(candidate, first_ms);
     while (add_sample(race, &series) * series.calls < SAMPLE_MS / 2 && series.calls < MAX_CALLS)

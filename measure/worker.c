@@ -90,8 +90,7 @@ static WorkerResult receive_message(Channel *channel, int *kind, GBytes **body) 
     return result;
 }
 
-/* The child gets a process group of its own: Ctrl-C on the terminal must not look like a candidate's crash.
- */
+/* The child gets a process group of its own: Ctrl-C must not look like a candidate's crash. */
 static int spawn(Worker *worker, int socket) {
     if (worker->forker)
         return forker_start(worker->forker, socket, worker->log, &worker->pid);

@@ -1,5 +1,4 @@
-/* A runner's side of the API: it joins a daemon, measures what it is leased, and comes back after any outage.
- */
+/* A runner's side of the API: it joins a daemon, measures what it is leased, and outlasts any outage. */
 #pragma once
 
 #include "measure/forker.h"

@@ -1,5 +1,4 @@
-/* Requests to a daemon, over one connection that is kept open. One thread uses a Client at a time, and its
- * calls block. */
+/* Requests to a daemon, over one lasting connection. One thread uses a Client at a time, and calls block. */
 #pragma once
 
 #include "base/json.h"

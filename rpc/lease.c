@@ -71,8 +71,7 @@ static void *keep_alive(void *context) {
     return NULL;
 }
 
-/* Posts `body`, or else gets `*bytes`. Every route of a lease may be asked twice, so an outage is waited out.
- */
+/* Posts `body`, or else gets `*bytes`. A lease's routes may be asked twice, so an outage is waited out. */
 static tn_status call(const Lease *lease, const char *route, const cJSON *body, GBytes **bytes, Error *err) {
     const Seat *seat = lease->seat;
     g_autofree char *path =

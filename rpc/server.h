@@ -10,7 +10,7 @@ typedef struct {
     const char *token;             /* or null */
     const char *certificate, *key; /* paths of PEM files, or null */
     double idle_timeout_seconds;   /* of a connection */
-    const char *db_path;           /* for copies of the database */
+    const char *db_path;           /* for reports, and copies of the database */
     void (*log)(void *context, const char *line);
     void *context;
 } ServerOptions;

@@ -149,8 +149,9 @@ tn_status finale_build(Finale *finale, Builder *builder, Bundle *bundle, Error *
         g_array_append_vals(items, field->items, (guint)field->count);
         bundle->flops += workload->tasks[t].weight * workload->tasks[t].flops;
     }
-    const BuildItem **lineups = ARENA_NEW(arena, const BuildItem *, finale->lineup_count *tasks);
-    for (int i = 0; i < finale->lineup_count * tasks; i++)
+    int count = finale->lineup_count * tasks;
+    const BuildItem **lineups = ARENA_NEW(arena, const BuildItem *, count);
+    for (int i = 0; i < count; i++)
         lineups[i] = &finale->fields[i % tasks].items[item_of(finale, i / tasks, i % tasks)];
     staging_plan(arena, workload, lineups, finale->lineup_count, bundle);
     bundle->contest.expected_ms = finale->expected_ms;
@@ -167,8 +168,7 @@ static const Measurement *result_of(const Finale *finale, int lineup, int t) {
     return &finale->results[lineup * finale->spec->workload->task_count + t];
 }
 
-/* The best record has beaten others by itself, so it need only be ahead. Returns whether any defender lost.
- */
+/* The best record has won by itself before, so it need only be ahead. Returns whether a defender lost. */
 static bool find_winners(Finale *finale) {
     bool has_upset = false;
     for (int t = 0; t < finale->spec->workload->task_count; t++) {

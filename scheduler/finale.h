@@ -2,8 +2,7 @@
  * as the neighbouring calls leave them. In the heats, each task's challengers meet its defender, which is
  * what the last finale picked. In the final, the winners together must beat the defenders together.
  *
- * Like a job, it never waits: whoever drives it builds a bundle, has it measured, and hands in the results.
- */
+ * Like a job, it never waits: its driver builds a bundle, has it measured, and hands in the results. */
 #pragma once
 
 #include "scheduler/job.h"
@@ -21,8 +20,7 @@ Arena *finale_arena(Finale *finale);
 /* About how long one would take, where building a candidate takes `build_ms`. */
 double finale_duration_ms(const JobStatus *status, double build_ms);
 
-/* Makes the next bundle, in its arena. It touches neither the job nor the database, so it can work on another
- * thread. */
+/* Makes the next bundle, in its arena. Any thread may, since it touches neither job nor database. */
 MUST_USE tn_status finale_build(Finale *finale, Builder *builder, Bundle *bundle, Error *err);
 
 /* Takes the result of one of the bundle's candidates. Results count only if one runner sends them all. */

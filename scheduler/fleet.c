@@ -1,5 +1,4 @@
-/* Time is counted in ticks, not by the clock, so that a stall of the service's own is held against no runner.
- */
+/* Time is counted in ticks, not by the clock, so that no runner is blamed when the service stalls. */
 #include "scheduler/calibration.h"
 #include "scheduler/service_state.h"
 

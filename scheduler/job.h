@@ -1,7 +1,8 @@
 /* A tuning job as a state machine: plan a batch, dispatch it, accept its results, close it. It never waits,
  * searches or measures; whoever drives it does, and may have any number of batches under way. All that it
- * knows of finished trials it reads back from the database, so a resumed job is like any other. It belongs to
- * one thread. */
+ * knows of finished trials it reads back from the database, so a resumed job is like any other.
+ *
+ * A job belongs to one thread. */
 #pragma once
 
 #include "db/picks.h"

@@ -1,5 +1,4 @@
-/* A result is handed to the loop, and its sender waits until it is stored: even that must not disturb a
- * timing. */
+/* A result goes to the loop, and its sender waits until it is stored: even that would disturb a timing. */
 #include "scheduler/local.h"
 
 #include "scheduler/activity.h"

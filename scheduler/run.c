@@ -6,8 +6,7 @@
 #include <math.h>
 
 static const double SHORTEST_USEFUL_SECONDS = 1e-3;
-/* Under a time limit, a finale gets this many times what it should need, if that is no more than this share.
- */
+/* Under a time limit, a finale gets this many times what it should need, if that is within this share. */
 static const double FINALE_MARGIN = 1.5, MOST_FINALE_SHARE = 0.25;
 
 static const char *copy_text(Arena *arena, const char *text) {

@@ -62,8 +62,7 @@ MUST_USE tn_status service_cancel(Service *service, int64_t id, Error *err);
 typedef struct {
     int64_t id;
     const char *model;
-    Setting
-        setting; /* the device is "" and the threads are 0 while they depend on a runner that has not come */
+    Setting setting; /* its device is "" and its threads are 0 until a runner decides them */
     /* "waiting" or "running"; or, once it has ended, "done", "exhausted", "stopped", "interrupted",
      * "cancelled" or "failed". */
     const char *state;

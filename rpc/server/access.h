@@ -1,5 +1,4 @@
-/* Who may talk to the daemon. Each check refuses the exchange when it returns false, and none quotes what the
- * client sent. */
+/* Who may talk to the daemon. A check that returns false has refused the exchange, without quoting it. */
 #pragma once
 
 #include "rpc/server/exchange.h"

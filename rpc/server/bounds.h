@@ -29,7 +29,7 @@ enum {
     MAX_SUBMISSIONS = 64,
     /* Being made, waiting for that, or being sent. Each takes the database's size in TMPDIR. */
     MAX_DATABASE_COPIES = 8,
-    /* Being made, or waiting for that. An open page asks for one at a time. */
+    /* Being made, waiting for that, or being sent. An open page asks for one at a time. */
     MAX_REPORTS = 32,
 
     /* So that a flood of bad requests cannot fill the disk. */

@@ -84,8 +84,7 @@ static int socket_of(const Connection *connection) {
     return MHD_get_connection_info(connection->handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
-/* libmicrohttpd takes no reply in the middle of a request, so this one goes past it, if the socket has room.
- */
+/* libmicrohttpd takes no reply in mid-request, so this one goes past it, if the socket has room. */
 static void send_last_words(Connection *connection) {
     const Exchange *exchange = connection->exchange;
     size_t bytes = 0;

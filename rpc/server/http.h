@@ -1,5 +1,4 @@
-/* HTTP connections on a libuv loop, with their limits. It knows no route. All calls belong to the loop's
- * thread. */
+/* HTTP connections on a libuv loop, with their limits. It knows no route. Only the loop's thread calls it. */
 #pragma once
 
 #include "rpc/server/exchange.h"

@@ -7,9 +7,10 @@
 
 typedef struct Lane Lane;
 
-typedef void LaneWork(void *context); /* on the lane's thread */
-typedef void LaneDone(void *context,
-                      bool is_stopping); /* on the loop; if stopping, perhaps without the work */
+/* On the lane's thread. */
+typedef void LaneWork(void *context);
+/* On the loop. If the lane is stopping, the work may not have been done. */
+typedef void LaneDone(void *context, bool is_stopping);
 
 Lane *lane_new(uv_loop_t *loop);
 void lane_push(Lane *lane, LaneWork *work, LaneDone *done, void *context);

@@ -1,5 +1,4 @@
-/* A request's way from its first line to its handler. A handler that does not reply at once leaves the
- * connection suspended. */
+/* A request's way from its first line to its handler. Until that replies, the connection is suspended. */
 #include "rpc/server/bounds.h"
 #include "rpc/server/transport.h"
 

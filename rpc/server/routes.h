@@ -11,8 +11,8 @@ typedef struct {
     Service *service;
     Http *http;
     const char *db_path;
-    Lane *submission_lane, *copy_lane;
-    int submissions, copies, reports; /* under way */
+    Lane *submission_lane, *copy_lane; /* the second also makes reports */
+    int submissions, copies, reports;  /* under way */
     int64_t bundles, bundle_bytes;
 } Api;
 
@@ -32,12 +32,12 @@ typedef struct {
 /* Replies exactly once, now or later. */
 typedef void Handler(const Visit *visit);
 
-Handler route_submit, route_jobs, route_job, route_cancel; /* job_routes.c */
-Handler route_database;                                    /* database_route.c */
-Handler route_runners, route_join, route_heartbeat, route_ask, route_bundle, route_result, route_end_lease,
-    route_leave;                  /* runner_routes.c */
-Handler route_page, route_report; /* report_routes.c */
-Handler route_metrics;            /* metrics.c */
+Handler route_submit, route_jobs, route_job, route_cancel;       /* job_routes.c */
+Handler route_database;                                          /* database_route.c */
+Handler route_runners, route_join, route_heartbeat, route_leave; /* runner_routes.c */
+Handler route_ask, route_bundle, route_result, route_end_lease;  /* runner_routes.c */
+Handler route_page, route_report;                                /* report_routes.c */
+Handler route_metrics;                                           /* metrics.c */
 
 /* The service's reports have 0 for what is not known, and the API has null. */
 static inline void add_number_if_known(cJSON *object, const char *key, double value) {

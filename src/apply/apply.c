@@ -1,6 +1,5 @@
-/* The steps: compile a kernel for each task; lay out memory and weights; write the weights, the runtime and
- * the plan as source; have the C compiler make objects of those; link or archive; move the results into
- * place. */
+/* For each target: compile a kernel for each task, lay out memory and weights, and assemble the weights.
+ * Then, once: compile the runtime with all their plans, link or archive, and move the results into place. */
 #include "apply/apply.h"
 
 #include "apply/source.h"

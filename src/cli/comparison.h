@@ -23,7 +23,6 @@ typedef struct {
 } Findings;
 
 /* Runs both on the library's inputs. `plain` has its inputs and outputs. A `tolerance` below 0 asks for the
- * default. The findings cover the outputs, and each inner tensor that the library writes to memory. They live
- * in `arena`. */
+ * default. The findings, in `arena`, cover the outputs and each inner tensor that the library stores. */
 MUST_USE tn_status comparison_run(Arena *arena, LoadedLibrary *library, const Model *plain, double tolerance,
                                   Findings *findings, Error *err);

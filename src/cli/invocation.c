@@ -80,8 +80,7 @@ static tn_status read_inputs(Invocation *call, char *const bindings[], const cha
     return TN_OK;
 }
 
-/* The first given input that does not fit the selected variant, or -1. NumPy has no bf16, so f32 stands for
- * it. */
+/* The first given input that does not fit the selected variant, or -1. NumPy has no bf16, so f32 will do. */
 static int find_misfit(const Invocation *call) {
     const NamedTensors *inputs = library_inputs(call->library);
     for (int i = 0; i < inputs->count; i++) {

@@ -115,8 +115,7 @@ static tn_status parse_arguments(const CommandLine *command, const GOptionEntry 
     return TN_USAGE;
 }
 
-/* A number gets the digits that a double is sure to have kept. A longer one has an exponent, and is refused.
- */
+/* A number gets the digits that a double surely kept. A longer one has an exponent, and is refused. */
 static char *scalar_text(const cJSON *value) {
     if (cJSON_IsNumber(value))
         return g_strdup_printf("%.15g", value->valuedouble);
@@ -215,8 +214,7 @@ static tn_status check_timeouts(const RawOptions *raw, Options *options, Error *
     return TN_OK;
 }
 
-/* The token travels in a header, so it is one word of ASCII. No message may quote it, and no child process
- * inherits it. */
+/* The token travels in a header, so it is one word of ASCII. No message or child process gets it. */
 static tn_status read_token(const char *path, char **token, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     const char *text = g_getenv(TOKEN_VARIABLE), *source = path ? path : TOKEN_VARIABLE;

@@ -44,7 +44,8 @@ tn_status profile_take(Arena *arena, LoadedLibrary *library, int runs, Profile *
     const tuned_variant *variant = &inspector->plan()->variants[library_variant(library)];
     int count = variant->call_count;
     runs = MIN(runs, MOST_RUNS);
-    Stopwatch watch = {ARENA_NEW(arena, double, (size_t)count *runs), variant->first_call, .runs = runs};
+    size_t times = (size_t)count * runs;
+    Stopwatch watch = {ARENA_NEW(arena, double, times), variant->first_call, .runs = runs};
     for (; watch.run < runs; watch.run++)
         TRY(library_observe(library, note_time, &watch, err));
     *profile = (Profile){ARENA_NEW(arena, ProfileRow, count), ARENA_NEW(arena, ProfileRow, count),

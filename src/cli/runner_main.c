@@ -1,5 +1,4 @@
-/* tuned-runner: the small program for the machine that a library ships on. It links no compiler and no
- * database. */
+/* tuned-runner: the small program, without compiler or database, for the machine that a library ships on. */
 #include "cli/library_commands.h"
 #include "cli/output.h"
 #include "cli/runner_command.h"
