@@ -1,5 +1,4 @@
-/* Time is counted in ticks, not by the clock, so that a stall of the service's own is held against no runner.
- */
+/* Time is counted in ticks, not by the clock, so that no runner is blamed when the service stalls. */
 #include "scheduler/calibration.h"
 #include "scheduler/service_state.h"
 
@@ -242,8 +241,7 @@ static bool holds(const Member *member, int64_t lease) {
     return lease && member->lease.id == lease;
 }
 
-GBytes *fleet_bundle(Fleet *fleet, Member *member, int64_t lease) {
-    (void)fleet;
+GBytes *member_bundle(Member *member, int64_t lease) {
     if (!holds(member, lease))
         return NULL;
     member->lease.is_fetched = true;

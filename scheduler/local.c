@@ -1,5 +1,4 @@
-/* A result is handed to the loop, and its sender waits until it is stored: even that must not disturb a
- * timing. */
+/* A result goes to the loop, and its sender waits until it is stored: even that would disturb a timing. */
 #include "scheduler/local.h"
 
 #include "scheduler/activity.h"
@@ -99,7 +98,7 @@ void local_advance(LocalRunner *local) {
             eventfd_write(local->workers.cancel_fd, 1);
     } else if (lease) {
         local->lease = lease;
-        local->bundle = fleet_bundle(local->fleet, local->member, lease);
+        local->bundle = member_bundle(local->member, lease);
         local->runner = local->runner ? local->runner : runner_new(&local->workers);
         activity_start(&local->timing);
     } else if (!local->member->callback) {

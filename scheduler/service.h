@@ -2,6 +2,7 @@
  * so every call here is quick. All calls belong to the loop's thread. */
 #pragma once
 
+#include "db/submissions.h"
 #include "measure/machine.h"
 #include "scheduler/job.h"
 #include "scheduler/submission.h"
@@ -59,16 +60,9 @@ MUST_USE tn_status service_submit(Service *service, const Submission *submission
 MUST_USE tn_status service_cancel(Service *service, int64_t id, Error *err);
 
 typedef struct {
-    const char *key, *name;
-    int weight, trials;
-    double flops, latency_ms; /* no latency: 0 */
-} TaskReport;
-
-typedef struct {
     int64_t id;
     const char *model;
-    Setting
-        setting; /* the device is "" and the threads are 0 while they depend on a runner that has not come */
+    Setting setting; /* its device is "" and its threads are 0 until a runner decides them */
     /* "waiting" or "running"; or, once it has ended, "done", "exhausted", "stopped", "interrupted",
      * "cancelled" or "failed". */
     const char *state;
@@ -77,7 +71,7 @@ typedef struct {
     int trials_done, trials_wanted;
     double seconds, estimated_ms; /* no estimate: 0 */
     int runners;                  /* that can measure for it now */
-    TaskReport *tasks;            /* from service_job only */
+    TaskRow *tasks;               /* from service_job only */
     int task_count;
 } JobReport;
 

@@ -17,7 +17,7 @@ struct Host {
     Database *db;
     Server *server; /* null unless it listens */
     Service *service;
-    bool is_looping, is_serving;
+    bool is_looping;
     uv_loop_t loop;
     uv_signal_t interrupt, terminate;
     int signal;
@@ -94,7 +94,7 @@ tn_status host_new(const Options *options, bool listens, Host **result, Error *e
                                       .db_path = options_database(options),
                                       .log = pass_on,
                                       .context = host}};
-    g_strlcpy(host->local.name, host->local.is_emulated ? "local (emulated)" : "local",
+    g_strlcpy(host->local.name, host->local.is_emulated ? "local" MACHINE_EMULATED_SUFFIX : "local",
               sizeof host->local.name);
     TRY(read_defaults(host, options, err));
     TRY(listens ? server_new(&host->server_options, &host->server, err) : plan_alone(host, options, err));
@@ -144,8 +144,7 @@ tn_status host_start(Host *host, const ServiceWatcher *watcher, Error *err) {
     TRY(service_new(&host->loop, host->db, &host->service_options, &host->service, err));
     if (!host->server)
         return TN_OK;
-    TRY(server_start(host->server, &host->loop, host->service, err));
-    host->is_serving = true;
+    server_start(host->server, &host->loop, host->service);
     announce(host);
     return TN_OK;
 }
@@ -166,7 +165,7 @@ void host_stop(Host *host) {
         return;
     if (host->service)
         service_stop(host->service);
-    if (host->is_serving)
+    if (host->server)
         server_stop(host->server);
     uv_unref((uv_handle_t *)&host->interrupt);
     uv_unref((uv_handle_t *)&host->terminate);
