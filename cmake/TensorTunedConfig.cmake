@@ -91,7 +91,7 @@ function(tuned_add_model target)
     DEPENDS ${inputs} "${TUNED_APPLY_BEST}"
     DEPFILE "${folder}/${target}.d"
     WORKING_DIRECTORY "${folder}"
-    COMMENT "Compiling the model ${target}"
+    COMMENT "Compiling ${arg_MODEL}"
     VERBATIM)
   add_custom_target(${target}_apply ALL DEPENDS "${library}")
   add_library(${target} ${kind} IMPORTED GLOBAL)

@@ -22,6 +22,7 @@ endif
 
 install_symlink('tensor-tuned', pointing_to: 'tuned', install_dir: get_option('bindir'))
 install_symlink('tensor-tuned', pointing_to: 'tuned', install_dir: data / 'bash-completion/completions')
+install_symlink('tensor-tuned.1', pointing_to: 'tuned.1', install_dir: get_option('mandir') / 'man1')
 install_data('../cmake/TensorTunedConfig.cmake', install_dir: data / 'cmake/TensorTuned')
 install_data('../README.md', install_dir: manual)
 install_subdir('../docs', install_dir: manual)

@@ -39,7 +39,7 @@ Tolerance tolerance_of(const TeProgram *task, int output) {
         if (stage->kind != TE_STAGE)
             continue;
         longest = fmax(longest, te_reduction_length(stage));
-        if (stage->type == DTYPE_F16 || stage->type == DTYPE_BF16)
+        if (dtype_is_half(stage->type))
             storage = fmax(storage, stage->type == DTYPE_F16 ? F16_TOLERANCE : BF16_TOLERANCE);
         doubts[t] = doubt_of(stage->body, doubts);
         doubts[t].is_open |= stage->reduce_count > 0 && dtype_info(stage->type)->is_float &&

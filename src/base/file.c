@@ -70,6 +70,10 @@ tn_status file_read_text(Arena *arena, const char *path, const char **text, Erro
 
 tn_status file_write(const char *path, const void *data, size_t bytes, Error *err) {
     g_autoptr(GError) cause = NULL;
+    if (g_file_test(path, G_FILE_TEST_EXISTS) &&
+        !g_file_test(path, G_FILE_TEST_IS_REGULAR | G_FILE_TEST_IS_DIR))
+        return file_write_error(path, "it exists, and is not a regular file",
+                                err); /* which would be replaced */
     if (g_file_set_contents(path, bytes ? data : "", (gssize)bytes, &cause))
         return TN_OK;
     return file_write_error(path, system_message(cause), err);

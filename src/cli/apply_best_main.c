@@ -38,6 +38,8 @@ static tn_status apply(const Options *options, const OwnOptions *own, Error *err
                            .compiler = own->compiler,
                            .jobs = machine_cores()};
     TRY(apply_check_options(&common, err));
+    if (own->depfile && g_regex_match_simple("\\.(a|so|h)\\z", own->depfile, G_REGEX_RAW, 0))
+        return error_usage(err, "--depfile %s: such a name is for a library or a header", own->depfile);
     TRY(targets_resolve(arena, options, targets, err));
     TRY(open_database(options, &db, err));
     TRY(model_load(options->operands[0], &options->bindings, &model, err));

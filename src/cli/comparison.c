@@ -165,8 +165,7 @@ static double default_tolerance(const Comparison *comparison) {
     if (g_str_equal(comparison->inspector->precision, "bf16"))
         return BF16_TOLERANCE;
     for (const Buffer *buffer = model->buffers; buffer < model->buffers + model->buffer_count; buffer++)
-        if (buffer->kind != BUFFER_CONSTANT && buffer->kind != BUFFER_INPUT &&
-            (buffer->type == DTYPE_F16 || buffer->type == DTYPE_BF16))
+        if (buffer->kind != BUFFER_CONSTANT && buffer->kind != BUFFER_INPUT && dtype_is_half(buffer->type))
             return NARROW_TOLERANCE;
     return comparison->is_quantised ? NARROW_TOLERANCE : TOLERANCE;
 }

@@ -25,15 +25,27 @@ GOptionEntry invocation_option(Invocation *call, int number) {
     return entries[number];
 }
 
+/* tuned-runner has these commands too, on machines that have no `tuned`. */
+static const char *in_own_name(Arena *arena, const char *text) {
+    const char *name = g_get_application_name();
+    g_autoptr(GString) copy = g_string_new(text);
+    if (name)
+        g_string_replace(copy, "tuned ", arena_printf(arena, "%s ", name), 0);
+    return arena_printf(arena, "%s", copy->str);
+}
+
 tn_status invocation_parse(Invocation *call, const CommandLine *command, int file_count, int argc,
                            char **argv, Error *err) {
-    TRY(options_parse(command, argc, argv, &call->shared, err));
+    CommandLine own = *command;
+    own.usage = in_own_name(call->arena, command->usage);
+    own.examples = in_own_name(call->arena, command->examples);
+    TRY(options_parse(&own, argc, argv, &call->shared, err));
     int count = call->shared.operand_count;
     call->file_count = file_count;
     if (count == file_count || (count > file_count && call->inputs))
         return TN_OK;
     error_format(err, "expected one library%s, and got %d", file_count > 1 ? " and one model" : "", count);
-    error_format_hint(err, "%s", command->usage);
+    error_format_hint(err, "%s", own.usage);
     return TN_USAGE;
 }
 

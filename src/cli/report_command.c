@@ -14,12 +14,9 @@ static bool is_database(const char *path, const char *database) {
 }
 
 static tn_status check_output(const char *path, const char *database, Error *err) {
-    if (is_database(path, database))
-        error_format(err, "%s: writing it would destroy the database", path);
-    else if (g_file_test(path, G_FILE_TEST_EXISTS) && !g_file_test(path, G_FILE_TEST_IS_REGULAR))
-        error_format(err, "%s: cannot write it: it exists, and is not a regular file", path);
-    else
+    if (!is_database(path, database))
         return TN_OK;
+    error_format(err, "%s: writing it would destroy the database", path);
     return error_hint(err, "choose another name with -o");
 }
 

@@ -17,5 +17,6 @@ static tn_status dispatch(int argc, char **argv, Error *err) {
 
 int main(int argc, char **argv) {
     Error err = {0};
+    g_set_application_name("tuned-runner");
     return report_status(dispatch(argc, argv, &err), &err);
 }

@@ -134,11 +134,12 @@ tn_status command_tune(int argc, char **argv, Error *err) {
         TRY(target_resolve(*name, &target, err));
         TRY(options.listen ? TN_OK : target_check_host(&target, err));
     }
-    TRY(tune_models(&options, deadline_ms, err));
-    for (int t = 1; options.target && options.targets[t]; t++) {
-        Options next = options;
-        next.target = options.targets[t];
-        TRY(tune_models(&next, deadline_ms, err));
+    int count = options.target ? (int)g_strv_length(options.targets) : 1;
+    for (int t = 0; t < count; t++) {
+        Options own = options;
+        double now_ms = machine_now_ms();
+        own.target = options.target ? options.targets[t] : NULL;
+        TRY(tune_models(&own, now_ms + (deadline_ms - now_ms) / (count - t), err));
     }
     return TN_OK;
 }

@@ -25,10 +25,13 @@ static tn_status dispatch(int argc, char **argv, Error *err) {
     for (size_t c = 0; c < G_N_ELEMENTS(COMMANDS); c++)
         if (g_str_equal(first, COMMANDS[c].name))
             return COMMANDS[c].run(argc - 1, argv + 1, err);
+    if (g_str_equal(first, "help"))
+        return error_usage(err, "`tuned --help` lists the commands, and each has a --help of its own");
     return command_tune(argc, argv, err);
 }
 
 int main(int argc, char **argv) {
     Error err = {0};
+    g_set_application_name("tuned");
     return report_status(dispatch(argc, argv, &err), &err);
 }

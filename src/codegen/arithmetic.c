@@ -143,10 +143,6 @@ static LLVMValueRef integer_operation(const Emitter *emitter, TeOp op, DType typ
     }
 }
 
-static bool is_storage_float(DType type) {
-    return type == DTYPE_F16 || type == DTYPE_BF16;
-}
-
 LLVMValueRef emit_unfused(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b) {
     return dtype_info(type)->is_float && OPS[op].real
                ? LLVMBuildBinOp(emitter->builder, OPS[op].real, a, b, "")
@@ -154,7 +150,7 @@ LLVMValueRef emit_unfused(const Emitter *emitter, TeOp op, DType type, LLVMValue
 }
 
 LLVMValueRef emit_operation(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b) {
-    if (is_storage_float(type)) /* a test for equality */
+    if (dtype_is_half(type)) /* a test for equality */
         return real_operation(emitter, op, DTYPE_F32, emit_cast(emitter, type, DTYPE_F32, a),
                               emit_cast(emitter, type, DTYPE_F32, b));
     return dtype_info(type)->is_float ? real_operation(emitter, op, type, a, b)
@@ -204,9 +200,9 @@ LLVMValueRef emit_cast(const Emitter *emitter, DType from, DType to, LLVMValueRe
     LLVMTypeRef type = emit_type(emitter, to, value_lanes(value));
     if (from == to)
         return value;
-    if (is_storage_float(from))
+    if (dtype_is_half(from))
         return emit_cast(emitter, DTYPE_F32, to, emit_widen(emitter, from, value));
-    if (is_storage_float(to))
+    if (dtype_is_half(to))
         return emit_narrow(emitter, to, emit_cast(emitter, from, DTYPE_F32, value));
     if (to == DTYPE_BOOL)
         return emit_operation(emitter, TE_NE, from, value, LLVMConstNull(LLVMTypeOf(value)));

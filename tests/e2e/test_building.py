@@ -32,12 +32,12 @@ PROJECT = """
 cmake_minimum_required(VERSION 3.20)
 project(app {language})
 find_package(TensorTuned REQUIRED)
-tuned_add_model(first MODEL "a $model#1.onnx" {more})
-tuned_add_model(second MODEL "a $model#1.onnx" NAME other SHARED)
+tuned_add_model(first MODEL "a model#1.onnx" {more})
+tuned_add_model(second MODEL "a model#1.onnx" NAME other SHARED)
 add_executable(app {main})
 target_link_libraries(app PRIVATE first second)
 """
-MODEL = "a $model#1.onnx"
+MODEL = "a model#1.onnx"
 
 
 def write_model(cli, factor, name=MODEL):
@@ -86,9 +86,9 @@ def test_cmake_links_two_models_and_follows_their_files(cli, installed, generato
 
 
 def test_meson_example_follows_its_files(cli, installed):
-    write_model(cli, 2, "a.onnx")
-    cli.tune("a.onnx", 1, "--db", "my records.db")
-    options = [f"-Dmodel={cli.folder}/a.onnx", f"-Ddatabase={cli.folder}/my records.db"]
+    write_model(cli, 2, "a#.onnx")
+    cli.tune("a#.onnx", 1, "--db", "my records.db")
+    options = [f"-Dmodel={cli.folder}/a#.onnx", f"-Ddatabase={cli.folder}/my records.db"]
     cli.call("meson", "setup", "out", shutil.copytree(EXAMPLES / "meson", cli.folder / "project"), *options)
 
     def second_value():
@@ -113,6 +113,7 @@ def test_a_dependency_file_replaces_no_input(cli):
     write_model(cli, 2)
     words = ("apply-best", MODEL, "-o", "m.a", "--depfile", "the weights.bin")
     cli.refuses(*words, saying=["would destroy the input", "--depfile"])
+    assert "--depfile" in cli.call(*words[:-1], "./m.a", status=2).stderr
 
 
 TARGETS = ["--target", "llvm-avx2", "--target", "llvm-avx512"]

@@ -51,7 +51,7 @@ def test_submit_sends_tasks_and_only_the_options_that_were_given(cli, fleet, net
     options = ["--trials", 0, "--threads", 3, "--seed", 2**64 - 1, "--time-limit", "2m", "--precision", "f32"]
     cli.call("tuned", "submit", "net.onnx", "--server", server.url, *options)
     plain, full = map(json.loads, server.bodies)
-    assert plain.keys() == {"model", "tasks", "weight_bytes", "wiring"}
+    assert plain.keys() == {"model", "tasks", "weight_bytes", "wiring", "precision"}  # it shapes the tasks
     assert plain["model"] == "net.onnx"
     assert len(plain["tasks"]) == len(cli.json("tuned", "tasks", "net.onnx"))
     given = {"trials": 0, "threads": 3, "seed": str(2**64 - 1), "time_limit_seconds": 120, "precision": "f32"}

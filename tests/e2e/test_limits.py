@@ -35,7 +35,7 @@ def test_wrong_routes(daemon):
     assert_refused(daemon.request("GET", "/v2/jobs"), 400, "version 2", "version 1")
     assert_refused(daemon.request("POST", "/v10/runners", {}), 400, "version 10", "version 1")
     for path in [
-        "/",
+        "/index.html",
         "/v1",
         "/v1/jobs/",
         "/v1/jobs/-1",

@@ -1,5 +1,6 @@
 """The report and the live page, in headless Chromium."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -175,4 +176,6 @@ def test_what_cannot_be_reported(cli, matmul):
     cli.tune(matmul, 1)
     cli.refuses("tuned", "report", "-o", "tuned.db", saying=["destroy the database"])
     cli.refuses("tuned", "report", "-o", "r.html", "--job", 2, saying=["no job 2"], status=2)
+    os.mkfifo(cli.folder / "pipe")
+    cli.refuses("tuned", "report", "-o", "pipe", saying=["not a regular file"])
     cli.refuses("tuned", "report", "-o", "nowhere/r.html", saying=["nowhere/r.html"])
