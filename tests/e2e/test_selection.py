@@ -66,7 +66,7 @@ def test_a_job_that_was_cut_short_of_its_finale_holds_it_next_time(cli, tuned_ne
 
 def reach_finale(daemon, runner):
     """The runner does all of a job's trials. Returns the job and the finale's lease."""
-    job = daemon.submit("net.onnx", "--trials", 16, "--threads", 1)
+    job = daemon.submit("net.onnx", "--trials", 16, "--threads", 1, "--target", "llvm-avx2")
     while True:
         lease = runner.lease()
         if daemon.job(job)["trials_done"] == 16:
@@ -127,7 +127,12 @@ def test_the_gain_is_what_the_finale_measures(cli, fleet, net):
 def test_a_runner_does_not_count_a_finale_as_trials(cli, fleet, net):
     daemon = fleet.daemon("--no-local")
     runner = fleet.runner(daemon)
-    assert daemon.wait_for_end(daemon.submit("net.onnx", "--trials", 16, "--threads", 1))["state"] == "done"
+    assert (
+        daemon.wait_for_end(
+            daemon.submit("net.onnx", "--trials", 16, "--threads", 1, "--target", "llvm-avx2")
+        )["state"]
+        == "done"
+    )
     assert cli.value("SELECT count(*) FROM model_best") > 0
     assert runner.stop() == 0
     assert "trials measured: 16\n" in runner.log

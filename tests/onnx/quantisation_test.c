@@ -2,9 +2,9 @@
 #include "tests/onnx/support/examples.h"
 #include "tests/support/suite.h"
 
-#define DATA                                                                                                 \
-    "floats a 4 -300,0.25,0.75,300; floats half - 0.5; floats one - 1; floats both 2 1,0.5;"                 \
-    "ints three - 3; uz = Cast three to=2; sz = Cast three to=3;"                                            \
+#define DATA                                                                                                  \
+    "floats a 4 -300,0.25,0.75,300; floats half - 0.5; floats one - 1; floats both 2 1,0.5;"                  \
+    "ints three - 3; uz = Cast three to=2; sz = Cast three to=3;"                                             \
     "ints data 2x2 255,255,0,4; u = Cast data to=2; ints weights 2x2 -128,127,-128,1; s = Cast weights to=3;" \
     "ints image 1x1x3 255,4,5; row = Cast image to=2; ints taps 1x1x2 2,5; k = Cast taps to=3;"
 
