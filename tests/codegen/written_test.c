@@ -16,11 +16,8 @@ static char *compile_text(const KernelCase *one, const char *target_name, Compil
                           KernelInfo *info) {
     Target target;
     Error err;
-    g_autoptr(GBytes) code = NULL;
     ASSERT_OK(target_resolve(target_name, &target, &err));
-    CompileRequest request = {one->program, one->schedule, &target, "kernel", NULL, false, format};
-    ASSERT_OK(codegen_compile(&request, &code, info, &err));
-    return g_strndup(g_bytes_get_data(code, NULL), g_bytes_get_size(code));
+    return kernel_text(&target, one, format, info);
 }
 
 static KernelInfo check_on_both_targets(const KernelCase *one) {
@@ -124,11 +121,6 @@ START_TEST(depthwise_runs_inside_the_pointwise_tile) {
     one.schedule = separable_schedule(arena, 3, "r:3 s:3:unrolled v:5:unrolled c:16:vector",
                                       "h:14:parallel v:3 c:3 c:16 v:5:unrolled k:2:unrolled k:16:vector");
     ck_assert_uint_eq(check_on_both_targets(&one).thread_scratch_bytes, 4 * 5 * 16);
-}
-
-static int count_matches(const char *pattern, const char *text) {
-    g_auto(GStrv) parts = g_regex_split_simple(pattern, text, 0, 0);
-    return (int)g_strv_length(parts) - 1;
 }
 
 START_TEST(a_register_tile_stays_in_full_width_registers) {
@@ -299,19 +291,14 @@ START_TEST(a_flushing_cast_takes_only_instructions_that_fit_the_target) {
     ASSERT_OK(target_resolve("llvm-avx512", &target, &err));
     g_strlcpy(target.features, ROWS[_i].features, sizeof target.features);
     target.vector_bytes = ROWS[_i].vector_bytes;
-    CompileRequest request = {
-        .task = parse_program(arena,
-                              "input x: f32[64]\n"
-                              "output y[i:64] = bf16(select(abs(x[i]) < 1.17549435e-38, x[i] * 0.0, x[i]))"),
+    KernelCase one = {
+        .program = parse_program(
+            arena, "input x: f32[64]\n"
+                   "output y[i:64] = bf16(select(abs(x[i]) < 1.17549435e-38, x[i] * 0.0, x[i]))"),
         .schedule = json(arena, arena_printf(arena, "{'stage':'y','place':'root','loops':'i:%d i:%d:vector'}",
-                                             64 / ROWS[_i].lanes, ROWS[_i].lanes)),
-        .target = &target,
-        .kernel_symbol = "kernel",
-        .format = COMPILE_ASSEMBLY};
-    g_autoptr(GBytes) code = NULL;
+                                             64 / ROWS[_i].lanes, ROWS[_i].lanes))};
     KernelInfo info;
-    ASSERT_OK(codegen_compile(&request, &code, &info, &err));
-    g_autofree char *assembly = g_strndup(g_bytes_get_data(code, NULL), g_bytes_get_size(code));
+    g_autofree char *assembly = kernel_text(&target, &one, COMPILE_ASSEMBLY, &info);
     ck_assert_int_eq(count_matches("vcvtneps2bf16", assembly), ROWS[_i].instructions);
 }
 

@@ -32,12 +32,12 @@ PROJECT = """
 cmake_minimum_required(VERSION 3.20)
 project(app {language})
 find_package(TensorTuned REQUIRED)
-tuned_add_model(first MODEL "a model#1.onnx" {more})
-tuned_add_model(second MODEL "a model#1.onnx" NAME other SHARED)
+tuned_add_model(first MODEL "a model.onnx" {more})
+tuned_add_model(second MODEL "a model.onnx" NAME other SHARED)
 add_executable(app {main})
 target_link_libraries(app PRIVATE first second)
 """
-MODEL = "a model#1.onnx"
+MODEL = "a model.onnx"
 
 
 def write_model(cli, factor, name=MODEL):

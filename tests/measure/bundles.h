@@ -27,7 +27,7 @@ static Bundle bundle_with(Arena *arena, const char *kernels, int threads, Fill x
         y[i] *= weights[i];
     BundleBuffer buffers[] = {{ROLE_INPUT, DTYPE_F32, COUNT, .fill = x},
                               {ROLE_CONSTANT, DTYPE_F32, COUNT, .fill = w},
-                              {ROLE_OUTPUT, DTYPE_F32, COUNT, .expected = y, .tolerance = {1e-4, 10}}};
+                              {ROLE_OUTPUT, DTYPE_F32, COUNT, .expected = y, .tolerance = {1e-4, 10, 0}}};
     Bundle bundle = {.threads = threads,
                      .buffers = arena_copy(arena, buffers, sizeof buffers),
                      .buffer_count = 3,

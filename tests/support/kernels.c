@@ -3,7 +3,6 @@
 #include "base/cpu.h"
 #include "base/file.h"
 #include "base/integer.h"
-#include "codegen/compile.h"
 #include "codegen/link.h"
 #include "runtime/pool.h"
 #include "te/eval.h"
@@ -219,4 +218,17 @@ void check_kernels(const Target *target, const KernelCase cases[], int count) {
     const Compiled *compiled = compile_cases(arena, target, cases, count);
     for (int i = 0; i < count; i++)
         check_case(&cases[i], &compiled[i]);
+}
+
+char *kernel_text(const Target *target, const KernelCase *one, CompileFormat format, KernelInfo *info) {
+    Error err;
+    g_autoptr(GBytes) code = NULL;
+    CompileRequest request = {one->program, one->schedule, target, "kernel", NULL, false, format};
+    ASSERT_OK(codegen_compile(&request, &code, info, &err));
+    return g_strndup(g_bytes_get_data(code, NULL), g_bytes_get_size(code));
+}
+
+int count_matches(const char *pattern, const char *text) {
+    g_auto(GStrv) parts = g_regex_split_simple(pattern, text, G_REGEX_MULTILINE, 0);
+    return MAX((int)g_strv_length(parts) - 1, 0);
 }

@@ -1,6 +1,7 @@
 /* Compiles schedules, runs them, and compares what they compute with the evaluator. */
 #pragma once
 
+#include "codegen/compile.h"
 #include "schedule/target.h"
 #include "te/program.h"
 
@@ -27,3 +28,8 @@ void check_kernels(const Target *target, const KernelCase cases[], int count);
 
 /* Runs one case on one thread, on the caller's arguments. */
 void run_kernel(const Target *target, const KernelCase *one, void *const arguments[]);
+
+/* A case's code in one of the formats that are text. The caller frees it. */
+char *kernel_text(const Target *target, const KernelCase *one, CompileFormat format, KernelInfo *info);
+/* The pattern must capture nothing. */
+int count_matches(const char *pattern, const char *text);

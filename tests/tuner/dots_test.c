@@ -23,8 +23,8 @@ static const char *const TASKS[] = {
     "input a: A[3, 7, 9]\n const b: B[3, 3, 3, 16]\n"
     "p[c:3, h:9, v:11] = select(h >= 1 && h < 8 && v >= 1 && v < 10, a[c, h - 1, v - 1], A(0))\n"
     "output y[h:4, v:5, k:16] = sum(r:3, s:3, c:3) S(p[c, 2 * h + r, 2 * v + s]) * S(b[r, s, c, k])",
-    "input a: A[6, 20]\n const b: B[5, 20]\n p[v:10, c:20] = select(v >= 2 && v < 8, a[v - 2, c], A(0))\n"
-    "output y[v:6, c:20] = sum(s:5) S(p[v + s, c]) * S(b[s, c])",
+    ("input a: A[6, 20]\n const b: B[5, 20]\n p[v:10, c:20] = select(v >= 2 && v < 8, a[v - 2, c], A(0))\n"
+     "output y[v:6, c:20] = sum(s:5) S(p[v + s, c]) * S(b[s, c])"),
 };
 
 static const char *const TYPES[][3] = {{"u8", "i8", "i32"}, {"i8", "i8", "i32"},   {"u8", "u8", "i32"},
@@ -151,11 +151,6 @@ START_TEST(drawn_matrices_are_exact_at_extreme_values) {
     check_kernels(&runnable, &g_array_index(cases, KernelCase, 0), (int)cases->len);
 }
 
-static int count_matches(const char *pattern, const char *text) {
-    g_auto(GStrv) parts = g_regex_split_simple(pattern, text, G_REGEX_MULTILINE, 0);
-    return MAX((int)g_strv_length(parts) - 1, 0);
-}
-
 /* Of the stretches between two labels, the one with most of these instructions. */
 static char *hottest_block(const char *assembly, const char *pattern) {
     g_auto(GStrv) blocks =
@@ -189,20 +184,14 @@ START_TEST(default_loops_use_the_instruction_and_spill_nothing) {
                                     "input a: A[120, 512]\n const b: B[512, 384]\n"
                                     "output y[i:120, j:384] = sum(k:512) S(a[i, k]) * S(b[k, j])",
                                     TYPES[LOOPS[_i].types]);
-    CompileRequest request = {.task = task,
-                              .schedule = default_schedule(arena, task, &target, 1, NULL),
-                              .target = &target,
-                              .kernel_symbol = "kernel",
-                              .format = COMPILE_ASSEMBLY};
-    g_autoptr(GBytes) code = NULL;
+    KernelCase one = {.program = task, .schedule = default_schedule(arena, task, &target, 1, NULL)};
     KernelInfo info;
-    ASSERT_OK(codegen_compile(&request, &code, &info, &err));
-    g_autofree char *assembly = g_strndup(g_bytes_get_data(code, NULL), g_bytes_get_size(code));
+    g_autofree char *assembly = kernel_text(&target, &one, COMPILE_ASSEMBLY, &info);
     g_autofree char *loop = hottest_block(assembly, LOOPS[_i].instruction);
-    ck_assert_msg(count_matches(LOOPS[_i].instruction, loop) >= least_products, "%s", request.schedule);
+    ck_assert_msg(count_matches(LOOPS[_i].instruction, loop) >= least_products, "%s", one.schedule);
     ck_assert_msg(
         count_matches("mm.*\\(%r[sb]p\\)|\\(%r[sb]p\\).*mm|\\t(?:ld|st)\\w*\\tq.*\\[(?:sp|x29)", loop) == 0,
-        "%s", request.schedule);
+        "%s", one.schedule);
     ck_assert_int_eq(count_matches("vpmaddubsw|vpdpbusds", assembly), 0); /* which saturate */
     /* The weights stay as narrow as they were given, and the rest is the sums of their columns. */
     size_t weight_bytes = shape_bytes(&task->tensors[1].shape, task->tensors[1].type);

@@ -5,12 +5,6 @@
 #include "tests/support/suite.h"
 #include "tuner/default.h"
 
-/* The pattern must capture nothing. */
-static int count_matches(const char *pattern, const char *text) {
-    g_auto(GStrv) parts = g_regex_split_simple(pattern, text, G_REGEX_MULTILINE, 0);
-    return MAX((int)g_strv_length(parts) - 1, 0);
-}
-
 /* A null schedule stands for the default. */
 static char *assembly_of(const char *text, const char *schedule) {
     g_autoptr(Arena) arena = arena_new();
@@ -18,16 +12,10 @@ static char *assembly_of(const char *text, const char *schedule) {
     Error err;
     ASSERT_OK(target_resolve("llvm-neon", &target, &err));
     const TeProgram *program = parse_program(arena, text);
-    CompileRequest request = {.task = program,
-                              .schedule =
-                                  schedule ? schedule : default_schedule(arena, program, &target, 1, NULL),
-                              .target = &target,
-                              .kernel_symbol = "kernel",
-                              .format = COMPILE_ASSEMBLY};
-    g_autoptr(GBytes) code = NULL;
+    KernelCase one = {.program = program,
+                      .schedule = schedule ? schedule : default_schedule(arena, program, &target, 1, NULL)};
     KernelInfo info;
-    ASSERT_OK(codegen_compile(&request, &code, &info, &err));
-    return g_strndup(g_bytes_get_data(code, NULL), g_bytes_get_size(code));
+    return kernel_text(&target, &one, COMPILE_ASSEMBLY, &info);
 }
 
 static const char BY_ELEMENT[] = "\\tfmla\\t.*\\.s\\[\\d\\]";
