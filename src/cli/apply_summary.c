@@ -110,13 +110,12 @@ static void print_target(const ApplyRequest *request, const ApplyReport *report)
 
 void apply_summary_print(const ApplyRequest *request, const ApplyReport *report) {
     size_t weight_bytes = 0, working_bytes = 0;
-    const ApplyReport *own = report;
-    for (const ApplyRequest *target = request; target; target = target->fallback, own = own->fallback) {
-        print_target(target, own);
-        weight_bytes += own->weight_bytes;
-        working_bytes = MAX(working_bytes, own->working_bytes);
+    const char *library = request->path, *header = report->header_path;
+    for (; request; request = request->fallback, report = report->fallback) {
+        print_target(request, report);
+        weight_bytes += report->weight_bytes;
+        working_bytes = MAX(working_bytes, report->working_bytes);
     }
     g_autofree char *weights = g_format_size(weight_bytes), *working = g_format_size(working_bytes);
-    output_line("wrote %s and %s: %s of weights, %s of working memory", request->path, report->header_path,
-                weights, working);
+    output_line("wrote %s and %s: %s of weights, %s of working memory", library, header, weights, working);
 }
