@@ -58,19 +58,19 @@ def write_project(cli, language="C", more=""):
     (cli.folder / "CMakeLists.txt").write_text(PROJECT.format(language=language, more=more, main=main))
 
 
-def check_rebuilds(cli, build, run, expected):
+def check_rebuilds(cli, model, build, run, expected):
     def count_steps():
         return cli.call(*build).stdout.count("weights, ")
 
     assert count_steps() > 0
     assert run() == expected(2)
     assert count_steps() == 0
-    write_model(cli, 3)
+    write_model(cli, 3, model)
     assert count_steps() > 0
     assert run() == expected(3)
-    for changed in cli.folder.glob("*.db"), cli.folder.glob("a*.onnx"):
+    for changed in "my records.db", model:
         assert count_steps() == 0
-        os.utime(next(changed))
+        os.utime(cli.folder / changed)
         assert count_steps() > 0
 
 
@@ -81,7 +81,7 @@ def test_cmake_links_two_models_and_follows_their_files(cli, installed, generato
     write_project(cli, language, 'DATABASE "my records.db" REQUIRE_TUNED')
     cli.call("cmake", "-S.", "-Bout", "-G", generator)
     check_rebuilds(
-        cli, ["cmake", "--build", "out"], lambda: cli.call("out/app").stdout, lambda f: f"{f * f}\n"
+        cli, MODEL, ["cmake", "--build", "out"], lambda: cli.call("out/app").stdout, lambda f: f"{f * f}\n"
     )
 
 
@@ -94,7 +94,9 @@ def test_meson_example_follows_its_files(cli, installed):
     def second_value():
         return float(cli.call("out/call_model").stdout.split()[2])
 
-    check_rebuilds(cli, ["ninja", "-C", "out"], second_value, lambda f: pytest.approx(f / 17, rel=1e-5))
+    check_rebuilds(
+        cli, "a#.onnx", ["ninja", "-C", "out"], second_value, lambda f: pytest.approx(f / 17, rel=1e-5)
+    )
 
 
 def test_cmake_cross_compiles_for_an_emulator(cli, installed):
