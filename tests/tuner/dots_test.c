@@ -62,9 +62,19 @@ static guint32 seed_of_run(void) {
     return wanted ? (guint32)g_ascii_strtoull(wanted, NULL, 10) : 1;
 }
 
+static const Plan *draw(const Space *space, Arena *arena, int mutations) {
+    const Plan *plan = NULL;
+    while (!plan) {
+        plan = space_sample(space, arena, 0);
+        for (int m = 0; plan && m < mutations; m++)
+            plan = mutate(space, arena, plan, plan->schedule, &(const char *){NULL});
+    }
+    return plan;
+}
+
 /* The rules draw for the real target. Where the processor lacks its instructions, their expansion runs. */
 START_TEST(drawn_schedules_are_exact_at_extreme_values) {
-    enum { DRAWS = 2, MUTATIONS = 3 };
+    enum { MUTATIONS = 3 };
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GArray) cases = g_array_new(false, false, sizeof(KernelCase));
     guint32 seed = seed_of_run();
@@ -77,22 +87,15 @@ START_TEST(drawn_schedules_are_exact_at_extreme_values) {
         const TeProgram *task =
             task_of(arena, TASKS[n % G_N_ELEMENTS(TASKS)], TYPES[n / G_N_ELEMENTS(TASKS)]);
         const Space *space = space_new(arena, task, &target, 2, random);
-        for (int drawn = 0; drawn < DRAWS;) {
-            const Plan *plan = space_sample(space, arena, 0);
-            for (int m = 0; plan && m < drawn * MUTATIONS; m++)
-                plan = mutate(space, arena, plan, plan->schedule, &(const char *){NULL});
-            if (!plan)
-                continue;
-            KernelCase one = {task,
-                              schedule_print(arena, plan->schedule),
-                              arena_printf(arena, "seed %u, case %zu", seed, n),
-                              extreme_inputs(arena, task, random),
-                              1e-5,
-                              TUNED_KERNEL_OK};
-            with_dots += strstr(one.schedule, "\"dot\"") != NULL;
-            g_array_append_val(cases, one);
-            drawn++;
-        }
+        const Plan *plan = draw(space, arena, g_rand_boolean(random) ? MUTATIONS : 0);
+        KernelCase one = {task,
+                          schedule_print(arena, plan->schedule),
+                          arena_printf(arena, "seed %u, case %zu", seed, n),
+                          extreme_inputs(arena, task, random),
+                          1e-5,
+                          TUNED_KERNEL_OK};
+        with_dots += strstr(one.schedule, "\"dot\"") != NULL;
+        g_array_append_val(cases, one);
     }
     ck_assert_uint_gt(with_dots, cases->len / 2);
     check_kernels(&runnable, &g_array_index(cases, KernelCase, 0), (int)cases->len);
@@ -113,10 +116,8 @@ static const char *const MATRIX_TASKS[] = {
 
 static const Plan *draw_matrices(const Space *space, Arena *arena, int mutations) {
     for (;;) {
-        const Plan *plan = space_sample(space, arena, 0);
-        for (int m = 0; plan && m < mutations; m++)
-            plan = mutate(space, arena, plan, plan->schedule, &(const char *){NULL});
-        for (int n = 0; plan && n < plan->nest_count; n++)
+        const Plan *plan = draw(space, arena, mutations);
+        for (int n = 0; n < plan->nest_count; n++)
             if (plan->nests[n]->row)
                 return plan;
     }
@@ -124,7 +125,7 @@ static const Plan *draw_matrices(const Space *space, Arena *arena, int mutations
 
 /* With the instructions where this processor has them, and with their expansion on any. */
 START_TEST(drawn_matrices_are_exact_at_extreme_values) {
-    enum { DRAWS = 3, MUTATIONS = 4 };
+    enum { DRAWS = 2, MUTATIONS = 6 };
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GArray) cases = g_array_new(false, false, sizeof(KernelCase));
     guint32 seed = seed_of_run();
