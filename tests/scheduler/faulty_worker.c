@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
+/* NOLINTBEGIN(clang-diagnostic-reserved-identifier): the linker chooses these names. */
 __typeof__(codegen_compile) __real_codegen_compile, __wrap_codegen_compile;
 
 /* Compiles the task with the sign of its last stage turned. */
@@ -49,7 +49,7 @@ tn_status __wrap_codegen_compile(const CompileRequest *request, GBytes **code, K
         return miscompile(arena, *request, code, info, err);
     return __real_codegen_compile(request, code, info, err);
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
+/* NOLINTEND(clang-diagnostic-reserved-identifier) */
 
 int main(int argc, char **argv) {
     Error err;
