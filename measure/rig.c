@@ -473,7 +473,7 @@ tn_status rig_check(Rig *rig, int candidate, int kept, Sample *first, Error *err
     poison_results(rig, entry);
     status |= tuned_pool_run(rig->pool, run_calls, &run);
     *first = finish_sample(&run, entry);
-    if (status != TUNED_KERNEL_OK)
+    if (status & TUNED_KERNEL_INDEX_OUT_OF_RANGE)
         return error_set(err, "it reported an index out of range");
     TRY(check_guards(rig, calls, entry, err));
     return check_outputs(rig, err);

@@ -17,6 +17,13 @@ const char *default_schedule(Arena *arena, const TeProgram *task, const Target *
     return schedule_print(arena, best->schedule);
 }
 
+const char *default_direct_schedule(Arena *arena, const TeProgram *task, const Target *target, int threads) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(SURVEY_SEED);
+    g_autoptr(Arena) scratch = arena_new();
+    g_autoptr(Pool) pool = pool_new(space_new_direct(scratch, task, target, threads, random));
+    return schedule_print(arena, survey_space(pool)->schedule);
+}
+
 const char *adapted_schedule(Arena *arena, const TeProgram *task, const char *schedule, const Target *target,
                              int threads) {
     g_autoptr(GRand) random = g_rand_new_with_seed(SURVEY_SEED);

@@ -10,6 +10,9 @@
 const char *default_schedule(Arena *arena, const TeProgram *task, const Target *target, int threads,
                              double *estimated_ms);
 
+/* The same without Winograd's method. */
+const char *default_direct_schedule(Arena *arena, const TeProgram *task, const Target *target, int threads);
+
 /* Fits a record of the same task for another target, thread count or device to this one. Null if the record
  * does not parse. */
 const char *adapted_schedule(Arena *arena, const TeProgram *task, const char *schedule, const Target *target,

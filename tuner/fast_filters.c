@@ -7,6 +7,8 @@
 
 #include <math.h>
 
+/* In a window of fewer values, all are often small by chance, and the direct method would have to step in. */
+enum { MIN_WINDOW_VALUES = 24 };
 enum { LARGEST_TILE = 7, TILE_PAIRS = LARGEST_TILE * LARGEST_TILE };
 /* Costs are in vector multiply-adds: of reading one vector of weights from memory, on each processor... */
 static const double WEIGHT_READING_COSTS[MOST_FAST_FILTERS] = {10, 28, 6, 3};
@@ -75,7 +77,8 @@ static bool price(const Filter *filter, int lanes, Option *option) {
 static int list_options(Arena *arena, const TeProgram *program, int lanes, Option options[]) {
     Filter filter;
     int count = 0;
-    if (!program || !filter_find(arena, program, &filter))
+    if (!program || !filter_find(arena, program, &filter) ||
+        te_reduction_length(filter.stage) < MIN_WINDOW_VALUES)
         return 0;
     for (int pair = 0; pair < (filter.slide_count > 1 ? TILE_PAIRS : LARGEST_TILE); pair++) {
         options[count] = (Option){program, {1 + pair % LARGEST_TILE, 1 + pair / LARGEST_TILE}, 0, 0};

@@ -12,7 +12,6 @@ tuner_dep = declare_dependency(
       'descent.c',
       'evolve.c',
       'fast_filters.c',
-      'filter.c',
       'graft.c',
       'mutate.c',
       'options.c',

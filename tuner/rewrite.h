@@ -2,8 +2,8 @@
  * the task's arguments, perhaps under other shapes, and lives in `arena`. */
 #pragma once
 
+#include "schedule/filter.h"
 #include "schedule/target.h"
-#include "tuner/filter.h"
 
 /* Joins neighbouring axes that every access walks as one, such as a pointwise convolution's rows and columns,
  * so that tiles can run across them. */

@@ -7,7 +7,7 @@
  *
  * That also fills the vectors of a filter with three channels. */
 #include "base/integer.h"
-#include "tuner/filter.h"
+#include "schedule/filter.h"
 #include "tuner/rewrite.h"
 #include "tuner/splice.h"
 

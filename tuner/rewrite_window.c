@@ -5,10 +5,11 @@
  *     weights[r, z, k] = w[r, z / C, z % C, k]     (or zero, up to a whole word)
  *     y[i, j, k]       = sum(r, z) line[i + r, j * stride * C + z] * weights[r, z, k]
  *
- * A padding zero meets the next element of the line, so in bf16 an infinity there makes the sum NaN. */
+ * A padding zero meets the next element of the line, which in bf16 might be infinite. So there the channels
+ * themselves are padded to whole words, with zeros in both factors. */
 #include "base/integer.h"
 #include "schedule/dots.h"
-#include "tuner/filter.h"
+#include "schedule/filter.h"
 #include "tuner/rewrite.h"
 #include "tuner/splice.h"
 
@@ -19,7 +20,8 @@ typedef struct {
     Splice splice;
     const Slide *slide;
     int channel_axis;
-    int64_t channels;
+    int64_t given_channels;
+    int64_t channels; /* in a line, padding included */
 } Joining;
 
 /* The dimension whose index is the channel axis, if no other uses that; otherwise -1. */
@@ -50,8 +52,10 @@ static const TeExpr *add_joined(Joining *joining, const TeExpr *load, int window
     to[joined.shape.rank] = at;
     joined.shape.dims[joined.shape.rank++] = length;
     int64_t wanted = load->axes >> joining->slide->axis & 1 ? shape->dims[window] : joining->slide->taps;
-    joined.body = te_select(arena, te_binary(arena, TE_LT, from[window], te_index(arena, wanted)),
-                            te_load(arena, load->index, load->type, load->count, from),
+    const TeExpr *exists = te_binary(arena, TE_LT, from[window], te_index(arena, wanted));
+    if (joining->channels > joining->given_channels)
+        exists = te_binary(arena, TE_LT, from[channels], te_index(arena, joining->given_channels));
+    joined.body = te_select(arena, exists, te_load(arena, load->index, load->type, load->count, from),
                             te_number(arena, load->type, 0));
     return te_load(arena, splice_add(&joining->splice, joined, "line"), load->type, joined.shape.rank, to);
 }
@@ -71,8 +75,10 @@ const TeProgram *rewrite_join_window(Arena *arena, const TeProgram *program) {
         return NULL;
     const Slide *slide = &filter.slides[filter.slide_count - 1];
     TeTensor stage = *filter.stage;
-    Joining joining = {splice_begin(arena, program, filter.index), slide, channel_axis,
-                       te_axis_extent(&stage, channel_axis)};
+    int64_t channels = te_axis_extent(&stage, channel_axis),
+            word = DOT_WORD_BYTES / dtype_info(filter.data->type)->bytes;
+    Joining joining = {splice_begin(arena, program, filter.index), slide, channel_axis, channels,
+                       dtype_info(stage.type)->is_float ? round_up(channels, word) : channels};
     const TeExpr *axes[TE_MAX_AXES] = {NULL};
     stage.reduce_count = 0;
     for (int axis = 0; axis < te_axis_count(filter.stage); axis++) {
@@ -84,8 +90,7 @@ const TeProgram *rewrite_join_window(Arena *arena, const TeProgram *program) {
         }
     }
     const TeExpr *term = te_axis(arena, te_axis_count(&stage));
-    int64_t terms =
-        round_up(slide->taps * joining.channels, DOT_WORD_BYTES / dtype_info(filter.data->type)->bytes);
+    int64_t terms = round_up(slide->taps * joining.channels, word);
     stage.reduce_extents[stage.reduce_count++] = terms;
     int64_t step = slide->stride * joining.channels, start = slide->offset * joining.channels;
     const TeExpr *first =

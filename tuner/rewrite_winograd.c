@@ -10,7 +10,7 @@
  * The search places these stages as it does any others, so a block of tiles can go through all of them while
  * it is in the cache. */
 #include "base/integer.h"
-#include "tuner/filter.h"
+#include "schedule/filter.h"
 #include "tuner/rewrite.h"
 #include "tuner/splice.h"
 #include "tuner/toom_cook.h"

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "costmodel/pretrained.h"
+#include "schedule/precondition.h"
 #include "schedule/text.h"
 #include "te/text.h"
 
@@ -24,13 +25,26 @@ static bool offer(Space *space, Arena *arena, const TeProgram *rewrite) {
     return true;
 }
 
+/* Null unless its data and weights can be tested. */
+static const TeProgram *winograd_rewrite(const Space *space, Arena *arena, FastFilter filter) {
+    const TeProgram *rewrite = rewrite_fast_filter(arena, space->unfiltered, filter);
+    g_autoptr(Arena) scratch = arena_new();
+    WinogradUse use;
+    Precondition precondition;
+    Error err;
+    bool is_testable =
+        rewrite && winograd_find_use(scratch, space->task, rewrite, &use, &err) == TN_OK &&
+        precondition_plan(scratch, space->task, &use, &space->target, &precondition, &err) == TN_OK;
+    return is_testable ? rewrite : NULL;
+}
+
 int space_offer_filter(Space *space, Arena *arena, FastFilter filter) {
     for (int p = 0; p < space->program_count; p++)
         if (space->filters[p].joins_phases == filter.joins_phases &&
             memcmp(space->filters[p].tiles, filter.tiles, sizeof filter.tiles) == 0)
             return p;
     if (space->program_count == SPACE_MAX_PROGRAMS ||
-        !offer(space, arena, rewrite_fast_filter(arena, space->unfiltered, filter)))
+        !offer(space, arena, winograd_rewrite(space, arena, filter)))
         return -1;
     space->filters[space->program_count - 1] = filter;
     return space->program_count - 1;
@@ -43,7 +57,8 @@ static bool has_matrices(const Target *target) {
     return false;
 }
 
-Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int threads, GRand *random) {
+Space *space_new_direct(Arena *arena, const TeProgram *task, const Target *target, int threads,
+                        GRand *random) {
     Space *space = ARENA_NEW(arena, Space, 1);
     *space = (Space){.target = *target, .threads = threads, .random = random, .task = task};
     /* Merged axes allow every tiling that matters, and so do fitted factors, so they replace the task. Other
@@ -60,9 +75,14 @@ Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int 
     if (has_matrices(target))
         offer(space, arena, rewrite_join_window(arena, base));
     space->unfiltered = rewrite_widen_factors(arena, merged && base != task ? merged : task);
-    FastFilter filters[MOST_FAST_FILTERS];
     if (threads > 1)
         offer(space, arena, rewrite_split_reduction(arena, base));
+    return space;
+}
+
+Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int threads, GRand *random) {
+    Space *space = space_new_direct(arena, task, target, threads, random);
+    FastFilter filters[MOST_FAST_FILTERS];
     int count =
         offer_fast_filters(arena, space->unfiltered, target->vector_bytes / (int)sizeof(float), filters);
     for (int i = 0; i < count; i++)

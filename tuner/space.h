@@ -25,6 +25,10 @@ typedef struct {
 /* The space lives in `arena`, and borrows `task` and `random`. */
 Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int threads, GRand *random);
 
+/* The same without Winograd's method. */
+Space *space_new_direct(Arena *arena, const TeProgram *task, const Target *target, int threads,
+                        GRand *random);
+
 /* The number of the program with that filter, which is added if need be; -1 if it cannot be. */
 int space_offer_filter(Space *space, Arena *arena, FastFilter filter);
 

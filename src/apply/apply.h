@@ -31,10 +31,11 @@ typedef enum { SOURCE_EXACT, SOURCE_ADAPTED, SOURCE_DEFAULT, SOURCE_COUNT } Sche
 /* Where a task's schedule came from. */
 typedef struct {
     ScheduleSource source;
-    Setting recorded_in; /* unless it is a default */
-    const char *runner;  /* that timed it; null for a default */
-    double latency_ms;   /* of one call, as measured; 0 unless it is exact */
-    const char *note;    /* why a record could not be used, or null */
+    Setting recorded_in;  /* unless it is a default */
+    const char *runner;   /* that timed it; null for a default */
+    double latency_ms;    /* of one call, as measured; 0 unless it is exact and was timed */
+    const char *note;     /* why a record could not be used, or null */
+    bool avoids_winograd; /* its weights do not suit the schedule, so the best direct one stands in */
 } Choice;
 
 typedef struct ApplyReport ApplyReport;

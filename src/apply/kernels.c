@@ -2,13 +2,19 @@
  * on a pool. */
 #include "apply/kernels.h"
 
+#include "apply/safeguards.h"
 #include "apply/setting.h"
 #include "codegen/compile.h"
+#include "db/history.h"
 #include "db/picks.h"
 #include "db/records.h"
+#include "schedule/text.h"
 #include "tuner/default.h"
 
-enum { UNTUNED_TASKS_LISTED = 8 };
+enum {
+    UNTUNED_TASKS_LISTED = 8,
+    MAX_DIRECT_CANDIDATES = 256, /* of a task's fastest records, among which a direct one is looked for */
+};
 
 typedef struct Work Work;
 struct Work {
@@ -17,6 +23,8 @@ struct Work {
     char *schedule;      /* the one that was compiled */
     BestRecord *records; /* the exact one, or else those of other settings, nearest first */
     int record_count;
+    Record *fastest; /* in this setting, if the best uses Winograd's method */
+    int fastest_count;
     Choice *choice;
     Kernel *kernel;
     Error *failure; /* with `status` OK: why a record was passed over */
@@ -28,13 +36,16 @@ const char *kernel_symbol(Arena *arena, const ApplyRequest *request, int task) {
                         request->position * request->model->task_count + task);
 }
 
-const char *kernel_prepare_symbol(Arena *arena, int task) {
-    return arena_printf(arena, "prepare_%d", task);
+const char *kernel_prepare_symbol(Arena *arena, int task, bool is_direct_part) {
+    return arena_printf(arena, "prepare_%d%s", task, is_direct_part ? "_direct" : "");
 }
 
 static void kernel_clear(Kernel *kernel) {
     g_clear_pointer(&kernel->code, g_bytes_unref);
     g_clear_pointer(&kernel->prepare, g_bytes_unref);
+    if (kernel->direct)
+        kernel_clear(kernel->direct);
+    g_clear_pointer(&kernel->direct, g_free);
 }
 
 void kernels_clear(Kernels *kernels) {
@@ -78,6 +89,25 @@ static tn_status prefer_picks(Arena *arena, const ApplyRequest *request, Work wo
     return TN_OK;
 }
 
+/* The program that a schedule makes of the task, if it uses Winograd's method; otherwise null. */
+static const TeProgram *winograd_program(Arena *arena, const TeProgram *task, const char *text) {
+    Schedule *schedule;
+    Error ignored;
+    bool is_used = schedule_parse(arena, task, text, &schedule, &ignored) == TN_OK &&
+                   winograd_is_used(task, schedule->program);
+    return is_used ? schedule->program : NULL;
+}
+
+static tn_status find_fastest(Arena *arena, const ApplyRequest *request, Work *work, Error *err) {
+    const Task *task = &request->model->tasks[work->task];
+    g_autoptr(Arena) scratch = arena_new();
+    if (work->choice->source != SOURCE_EXACT ||
+        !winograd_program(scratch, task->program, work->records->schedule))
+        return TN_OK;
+    return db_fastest_records(request->db, arena, (TaskIn){task->key, &request->setting},
+                              MAX_DIRECT_CANDIDATES, &work->fastest, &work->fastest_count, err);
+}
+
 static tn_status check_all_tuned(Arena *arena, const ApplyRequest *request, const Choice choices[],
                                  Error *err) {
     const Model *model = request->model;
@@ -97,29 +127,79 @@ static tn_status check_all_tuned(Arena *arena, const ApplyRequest *request, cons
         err, "run `tuned` on the model in this setting with more --trials, or leave out --require-tuned");
 }
 
-static tn_status compile_schedule(Arena *arena, const ApplyRequest *request, Work *work, const char *schedule,
-                                  Error *err) {
+static tn_status compile_prepare(Arena *arena, const ApplyRequest *request, int task, const char *schedule,
+                                 bool is_direct_part, Kernel *kernel, Error *err) {
+    Target host = target_on_host(&request->target);
+    CompileRequest prepare = {.task = request->model->tasks[task].program,
+                              .schedule = schedule,
+                              .target = &host,
+                              .prepare_symbol = kernel_prepare_symbol(arena, task, is_direct_part),
+                              .format = COMPILE_OBJECT};
+    KernelInfo info;
+    return codegen_compile(&prepare, &kernel->prepare, is_direct_part ? &kernel->info : &info, err);
+}
+
+static tn_status compile_kernel(Arena *arena, const ApplyRequest *request, Work *work, const char *schedule,
+                                const char *direct_schedule, Error *err) {
     Kernel *kernel = work->kernel;
     kernel_clear(kernel);
     g_free(work->schedule);
     work->schedule = g_strdup(schedule);
     CompileRequest code = {.task = request->model->tasks[work->task].program,
                            .schedule = schedule,
+                           .direct_schedule = direct_schedule,
+                           .has_nonfinite_constants =
+                               safeguards_need_padding_products(request->model, work->task),
                            .target = &request->target,
                            .kernel_symbol = kernel_symbol(arena, request, work->task),
                            .hidden = true,
                            .format = COMPILE_OBJECT};
     TRY(codegen_compile(&code, &kernel->code, &kernel->info, err));
-    if (kernel->info.prepared_bytes == 0)
+    if (kernel->info.prepared_bytes > 0)
+        TRY(compile_prepare(arena, request, work->task, schedule, false, kernel, err));
+    if (!direct_schedule)
         return TN_OK;
-    Target host = target_on_host(&request->target);
-    CompileRequest prepare = {.task = code.task,
-                              .schedule = schedule,
-                              .target = &host,
-                              .prepare_symbol = kernel_prepare_symbol(arena, work->task),
-                              .format = COMPILE_OBJECT};
-    KernelInfo same_info;
-    return codegen_compile(&prepare, &kernel->prepare, &same_info, err);
+
+    kernel->direct = g_new0(Kernel, 1);
+    return compile_prepare(arena, request, work->task, direct_schedule, true, kernel->direct, err);
+}
+
+static bool is_direct(Arena *arena, const TeProgram *task, const char *text) {
+    Schedule *schedule;
+    Plan *plan;
+    Error ignored;
+    return schedule_parse(arena, task, text, &schedule, &ignored) == TN_OK &&
+           !winograd_is_used(task, schedule->program) &&
+           plan_build(arena, schedule, &plan, &ignored) == TN_OK;
+}
+
+/* The task's best schedule without Winograd's method. Its latency is 0 if it has none recorded. */
+static Record best_direct(Arena *arena, const ApplyRequest *request, const Work *work) {
+    const TeProgram *task = request->model->tasks[work->task].program;
+    for (int r = 0; r < work->fastest_count; r++)
+        if (is_direct(arena, task, work->fastest[r].schedule))
+            return work->fastest[r];
+    return (Record){.schedule =
+                        default_direct_schedule(arena, task, &request->target, request->setting.threads)};
+}
+
+/* A Winograd schedule comes with a direct one, or gives way to it if the weights do not suit the method. */
+static tn_status compile_schedule(Arena *arena, const ApplyRequest *request, Work *work, const char *schedule,
+                                  Error *err) {
+    const TeProgram *task = request->model->tasks[work->task].program,
+                    *program = winograd_program(arena, task, schedule);
+    work->choice->avoids_winograd = false;
+    if (!program)
+        return compile_kernel(arena, request, work, schedule, NULL, err);
+
+    WinogradUse use;
+    TRY(winograd_find_use(arena, task, program, &use, err));
+    Record direct = best_direct(arena, request, work);
+    if (safeguards_allow_winograd(request->model, work->task, &use.filter))
+        return compile_kernel(arena, request, work, schedule, direct.schedule, err);
+    work->choice->avoids_winograd = true;
+    work->choice->latency_ms = direct.comparable_ms;
+    return compile_kernel(arena, request, work, direct.schedule, NULL, err);
 }
 
 /* A record that this version cannot compile is passed over, unless records are required. */
@@ -134,10 +214,10 @@ static tn_status compile_task(const ApplyRequest *request, Work *work, Error *er
         const char *schedule =
             is_exact ? record->schedule
                      : adapted_schedule(arena, program, record->schedule, &request->target, threads);
+        work->choice->latency_ms = is_exact ? record->latency_ms : 0;
         if (schedule && compile_schedule(arena, request, work, schedule, err) == TN_OK) {
             work->choice->recorded_in = record->setting;
             work->choice->runner = record->runner;
-            work->choice->latency_ms = is_exact ? record->latency_ms : 0;
             return TN_OK;
         }
         if (request->require_tuned) {
@@ -148,6 +228,7 @@ static tn_status compile_task(const ApplyRequest *request, Work *work, Error *er
             work->failure = g_memdup2(err, sizeof *err);
     }
     work->choice->source = SOURCE_DEFAULT;
+    work->choice->latency_ms = 0;
     const Work *sibling = work->sibling;
     const char *schedule =
         sibling && sibling->schedule
@@ -212,6 +293,8 @@ tn_status kernels_compile(Arena *arena, const ApplyRequest *request, Choice choi
     }
     if (request->db)
         TRY(prefer_picks(arena, request, works, err));
+    for (int t = 0; t < count; t++)
+        TRY(find_fastest(arena, request, &works[t], err));
     if (request->require_tuned)
         TRY(check_all_tuned(arena, request, choices, err));
     tn_status started = compile_tasks(request, works, false, err);

@@ -4,11 +4,15 @@
 #include "apply/apply.h"
 #include "schedule/kernel_info.h"
 
-typedef struct {
+typedef struct Kernel Kernel;
+struct Kernel {
     KernelInfo info;
     GBytes *code;    /* an object for the target */
     GBytes *prepare; /* an object for this machine; null if the task prepares nothing */
-} Kernel;
+    /* The part of a Winograd kernel that takes the data which does not suit it; or null. Its code is in
+     * `code`, and its prepared memory is one more argument. */
+    Kernel *direct;
+};
 
 /* A kernel for each task. */
 typedef struct {
@@ -24,4 +28,4 @@ MUST_USE tn_status kernels_compile(Arena *arena, const ApplyRequest *request, Ch
                                    Kernels *kernels, Error *err);
 
 const char *kernel_symbol(Arena *arena, const ApplyRequest *request, int task);
-const char *kernel_prepare_symbol(Arena *arena, int task);
+const char *kernel_prepare_symbol(Arena *arena, int task, bool is_direct_part);

@@ -109,7 +109,7 @@ static void plan_memory(Planner *planner, int threads) {
 
 static WeightPiece *add_piece(Layout *layout, size_t bytes, int buffer, int call) {
     WeightPiece *piece = &layout->pieces[layout->piece_count++];
-    *piece = (WeightPiece){layout->weight_bytes, bytes, buffer, call};
+    *piece = (WeightPiece){layout->weight_bytes, bytes, buffer, call, false};
     layout->weight_bytes += (size_t)round_up((int64_t)bytes, TUNED_ALIGNMENT_BYTES);
     return piece;
 }
@@ -126,20 +126,22 @@ static tuned_place place_buffer(Planner *planner, int index, int call) {
 
 /* Calls of one task share what is prepared from the same constants, even if they differ in others, as the
  * steps of a recurrence do in their number. */
-static tuned_place place_prepared(Planner *planner, int c) {
+static tuned_place place_prepared(Planner *planner, int c, bool is_direct_part) {
     const Model *model = planner->model;
     const Call *call = &model->calls[c];
-    const KernelInfo *info = &planner->kernels[call->task].info;
+    const Kernel *kernel = &planner->kernels[call->task];
+    const KernelInfo *info = is_direct_part ? &kernel->direct->info : &kernel->info;
     size_t bytes = info->prepared_bytes;
     if (bytes == 0)
         return (tuned_place){TUNED_NOWHERE, 0};
     g_autoptr(GString) key = g_string_new(NULL);
-    g_string_printf(key, "%d", call->task);
+    g_string_printf(key, "%d %d", call->task, is_direct_part);
     for (int a = 0, count = layout_argument_count(model, call); a < count; a++)
         g_string_append_printf(key, " %d", info->prepares_argument[a] ? call->buffers[a] : -1);
     WeightPiece *piece = g_hash_table_lookup(planner->prepared, key->str);
     if (!piece) {
         piece = add_piece(&planner->layout, bytes, -1, c);
+        piece->is_direct_part = is_direct_part;
         g_hash_table_insert(planner->prepared, g_strdup(key->str), piece);
     }
     return (tuned_place){TUNED_IN_WEIGHTS, piece->offset};
@@ -149,7 +151,7 @@ static void place_arguments(Planner *planner, int c) {
     const Call *call = &planner->model->calls[c];
     tuned_place *places = &planner->layout.places[planner->layout.calls[c].first_place];
     int count = layout_argument_count(planner->model, call);
-    places[count] = place_prepared(planner, c);
+    places[count] = place_prepared(planner, c, false);
     for (int a = 0; a < count; a++) {
         bool is_constant = planner->model->buffers[call->buffers[a]].kind == BUFFER_CONSTANT;
         if (!is_constant || planner->kernels[call->task].info.uses_argument[a])
@@ -169,9 +171,10 @@ Layout layout_plan(Arena *arena, const Model *model, const Kernel kernels[], int
     for (int c = 0; c < model->call_count; c++) {
         layout->calls[c].first_place = layout->place_count;
         layout->place_count += (size_t)layout_argument_count(model, &model->calls[c]) + 1;
+        layout->place_count += kernels[model->calls[c].task].direct != NULL;
     }
     layout->places = ARENA_NEW(arena, tuned_place, layout->place_count);
-    layout->pieces = ARENA_NEW(arena, WeightPiece, model->buffer_count + model->call_count);
+    layout->pieces = ARENA_NEW(arena, WeightPiece, model->buffer_count + 2 * model->call_count);
     for (int i = 0; i < model->variant_count * model->input_count; i++)
         planner.homes[model->inputs[i]] = (tuned_place){TUNED_IN_INPUT, (size_t)(i % model->input_count)};
     for (int i = 0; i < model->variant_count * model->output_count; i++)
@@ -179,5 +182,11 @@ Layout layout_plan(Arena *arena, const Model *model, const Kernel kernels[], int
     plan_memory(&planner, threads);
     for (int c = 0; c < model->call_count; c++)
         place_arguments(&planner, c);
+    for (int c = 0; c < model->call_count; c++) {
+        size_t place =
+            layout->calls[c].first_place + (size_t)layout_argument_count(model, &model->calls[c]) + 1;
+        if (kernels[model->calls[c].task].direct)
+            layout->places[place] = place_prepared(&planner, c, true);
+    }
     return *layout;
 }

@@ -6,8 +6,10 @@ runtime_text = custom_target(
 apply_sources = files(
   'apply.c',
   'kernels.c',
-  'layout.c', 'notes.c',
+  'layout.c',
+  'notes.c',
   'packing.c',
+  'safeguards.c',
   'setting.c',
   'source.c',
   'weights.c',

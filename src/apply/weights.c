@@ -41,8 +41,9 @@ static tn_status write_error(const Writer *writer, Error *err) {
 static tn_status load_prepare_functions(Writer *writer, Error *err) {
     g_autoptr(GPtrArray) objects = g_ptr_array_new();
     for (int t = 0; t < writer->kernels->count; t++)
-        if (writer->kernels->items[t].prepare)
-            g_ptr_array_add(objects, writer->kernels->items[t].prepare);
+        for (const Kernel *part = &writer->kernels->items[t]; part; part = part->direct)
+            if (part->prepare)
+                g_ptr_array_add(objects, part->prepare);
     if (objects->len == 0)
         return TN_OK;
     g_autoptr(GBytes) library = NULL;
@@ -73,15 +74,18 @@ static tn_status write_piece(Writer *writer, const WeightPiece *piece, const voi
     return TN_OK;
 }
 
-static tn_status prepare(Writer *writer, const Call *call, void *prepared, void *scratch, Error *err) {
+static tn_status prepare(Writer *writer, const WeightPiece *piece, void *prepared, void *scratch,
+                         Error *err) {
     const Model *model = writer->request->model;
+    const Call *call = &model->calls[piece->call];
     g_autoptr(Arena) arena = arena_new();
     void *arguments[TE_MAX_TENSORS + 1];
     int count = layout_argument_count(model, call);
     for (int a = 0; a < count; a++)
         arguments[a] = (void *)model->buffers[call->buffers[a]].data;
     arguments[count] = prepared;
-    tuned_kernel *function = (tuned_kernel *)dlsym(writer->code, kernel_prepare_symbol(arena, call->task));
+    tuned_kernel *function =
+        (tuned_kernel *)dlsym(writer->code, kernel_prepare_symbol(arena, call->task, piece->is_direct_part));
     if (function(arguments, scratch, 0, 1, NULL) != TUNED_KERNEL_OK)
         return error_set(err, "%s: an index in a constant is out of range", call->nodes);
     return TN_OK;
@@ -89,14 +93,15 @@ static tn_status prepare(Writer *writer, const Call *call, void *prepared, void 
 
 static tn_status write_prepared(Writer *writer, const WeightPiece *piece, Error *err) {
     const Call *call = &writer->request->model->calls[piece->call];
-    const KernelInfo *info = &writer->kernels->items[call->task].info;
+    const Kernel *kernel = &writer->kernels->items[call->task];
+    const KernelInfo *info = piece->is_direct_part ? &kernel->direct->info : &kernel->info;
     size_t scratch_offset = (piece->bytes / TUNED_ALIGNMENT_BYTES + 1) * TUNED_ALIGNMENT_BYTES;
     size_t bytes = scratch_offset + info->prepare_scratch_bytes + TUNED_PADDING_BYTES;
     char *zeros = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (zeros == MAP_FAILED)
         return error_set(err, "%s: not enough memory to pack %zu bytes of weights", call->nodes,
                          piece->bytes);
-    tn_status status = prepare(writer, call, zeros, zeros + scratch_offset, err);
+    tn_status status = prepare(writer, piece, zeros, zeros + scratch_offset, err);
     if (status == TN_OK)
         status = write_piece(writer, piece, zeros, err);
     munmap(zeros, bytes);

@@ -47,6 +47,8 @@ static cJSON *task_json(const Task *task, const Choice *choice) {
         add_setting(cJSON_AddObjectToObject(object, "adapted_from"), &choice->recorded_in);
     if (choice->source != SOURCE_DEFAULT)
         cJSON_AddBoolToObject(object, "emulated", is_emulated(choice));
+    if (choice->avoids_winograd)
+        cJSON_AddTrueToObject(object, "avoids_winograd");
     if (choice->note)
         cJSON_AddStringToObject(object, "note", choice->note);
     return object;
@@ -81,6 +83,8 @@ void apply_summary_print_json(const ApplyRequest *request, const ApplyReport *re
 }
 
 static const char *describe_choice(Arena *arena, const Choice *choice) {
+    if (choice->avoids_winograd)
+        return "; direct, as its weights do not suit Winograd's method";
     if (choice->source == SOURCE_EXACT)
         return arena_printf(arena, ", %.4f ms%s", choice->latency_ms,
                             is_emulated(choice) ? MACHINE_EMULATED_SUFFIX : "");

@@ -1,5 +1,4 @@
-/* Operations and casts, with the meanings that te/expr.h gives them. The one liberty taken with floats is
- * that a product and a sum may become a fused multiply-add. */
+/* Operations and casts, with the meanings that te/expr.h gives them. */
 #include "codegen/emitter.h"
 
 #include <math.h>
@@ -66,12 +65,8 @@ static LLVMValueRef real_extreme(const Emitter *emitter, TeOp op, LLVMValueRef a
 
 static LLVMValueRef real_operation(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a,
                                    LLVMValueRef b) {
-    if (OPS[op].real) {
-        LLVMValueRef result = LLVMBuildBinOp(emitter->builder, OPS[op].real, a, b, "");
-        if (op != TE_DIV && LLVMIsAInstruction(result))
-            LLVMSetFastMathFlags(result, LLVMFastMathAllowContract);
-        return result;
-    }
+    if (OPS[op].real)
+        return LLVMBuildBinOp(emitter->builder, OPS[op].real, a, b, "");
     if (OPS[op].real_test)
         return LLVMBuildFCmp(emitter->builder, OPS[op].real_test, a, b, "");
     if (OPS[op].real_intrinsic)
@@ -143,10 +138,11 @@ static LLVMValueRef integer_operation(const Emitter *emitter, TeOp op, DType typ
     }
 }
 
-LLVMValueRef emit_unfused(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b) {
-    return dtype_info(type)->is_float && OPS[op].real
-               ? LLVMBuildBinOp(emitter->builder, OPS[op].real, a, b, "")
-               : emit_operation(emitter, op, type, a, b);
+LLVMValueRef emit_multiply_add(const Emitter *emitter, DType type, LLVMValueRef a, LLVMValueRef b,
+                               LLVMValueRef c) {
+    if (dtype_info(type)->is_float && emitter->dialect.has_fused_multiply_add)
+        return emit_simple_intrinsic(emitter, "llvm.fma", (LLVMValueRef[]){a, b, c}, 3);
+    return emit_operation(emitter, TE_ADD, type, emit_operation(emitter, TE_MUL, type, a, b), c);
 }
 
 LLVMValueRef emit_operation(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b) {

@@ -1,8 +1,8 @@
 #include "codegen/compile.h"
 
 #include "codegen/emitter.h"
+#include "codegen/plans.h"
 #include "schedule/lower.h"
-#include "schedule/text.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/TargetMachine.h>
@@ -34,18 +34,20 @@ static bool is_arm(const Target *target) {
 static Dialect dialect_of(const Target *target) {
     if (is_arm(target))
         return (Dialect){.has_half_conversion = true,
+                         .has_fused_multiply_add = true,
                          .extremes_keep_nan = true,
                          .vector_constraint = "=w,0",
                          .dots = target->dots};
     /* Each feature with "avx" in its name implies AVX, and those of AVX-512 imply F16C. */
     int masked_bytes = strstr(target->features, "avx") ? 4 : 0;
     bool converts_bf16 = strstr(target->features, "avx512bf16") && strstr(target->features, "avx512vl");
-    return (Dialect){.least_masked_bytes = strstr(target->features, "avx512bw") ? 1 : masked_bytes,
-                     .bf16_conversion_lanes = converts_bf16 ? target->vector_bytes / (int)sizeof(float) : 0,
-                     .vector_constraint = "=v,0",
-                     .dots = target->dots,
-                     .has_half_conversion =
-                         strstr(target->features, "f16c") || strstr(target->features, "avx512")};
+    return (Dialect){
+        .has_fused_multiply_add = strstr(target->features, "fma") || strstr(target->features, "avx512"),
+        .least_masked_bytes = strstr(target->features, "avx512bw") ? 1 : masked_bytes,
+        .bf16_conversion_lanes = converts_bf16 ? target->vector_bytes / (int)sizeof(float) : 0,
+        .vector_constraint = "=v,0",
+        .dots = target->dots,
+        .has_half_conversion = strstr(target->features, "f16c") || strstr(target->features, "avx512")};
 }
 
 /* Takes over LLVM's message. */
@@ -79,9 +81,7 @@ static void add_attribute(const Emitter *emitter, LLVMValueRef function, const c
         LLVMCreateStringAttribute(emitter->context, key, strlen(key), value, strlen(value)));
 }
 
-static void add_function(const Emitter *emitter, const CompileRequest *request, const IrFunction *ir,
-                         const char *symbol) {
-    LLVMValueRef function = emit_function(emitter, ir, symbol);
+static void set_attributes(const Emitter *emitter, const CompileRequest *request, LLVMValueRef function) {
     g_autofree char *bits = g_strdup_printf("%d", 8 * request->target->vector_bytes);
     add_attribute(emitter, function, "tune-cpu", request->target->tune);
     add_attribute(emitter, function, "prefer-vector-width", bits);
@@ -94,6 +94,33 @@ static void add_function(const Emitter *emitter, const CompileRequest *request, 
     LLVMSetAlignment(function, 64); /* so that its loops lie alike when measured and when shipped */
     if (request->hidden)
         LLVMSetVisibility(function, LLVMHiddenVisibility);
+}
+
+static LLVMValueRef add_part(const Emitter *emitter, const CompileRequest *request, const IrFunction *ir,
+                             const char *role) {
+    g_autofree char *symbol = g_strdup_printf("%s.%s", request->kernel_symbol, role);
+    LLVMValueRef function = emit_function(emitter, ir, symbol);
+    set_attributes(emitter, request, function);
+    LLVMSetLinkage(function, LLVMInternalLinkage);
+    return function;
+}
+
+static LLVMValueRef add_kernel(const Emitter *emitter, const CompileRequest *request,
+                               const KernelPlans *plans) {
+    const IrFunction *own = lower_kernel(plans->plan, request->target);
+    if (!plans->precondition)
+        return emit_function(emitter, own, request->kernel_symbol);
+
+    Dispatch dispatch = {.precondition = plans->precondition};
+    dispatch.test =
+        add_part(emitter, request, lower_kernel(plans->precondition->plan, request->target), "test");
+    dispatch.winograd = add_part(emitter, request, own, "winograd");
+    if (plans->direct) {
+        IrFunction direct = *lower_kernel(plans->direct, request->target);
+        direct.prepared_argument++;
+        dispatch.direct = add_part(emitter, request, &direct, "direct");
+    }
+    return emit_dispatch(emitter, &dispatch, request->kernel_symbol);
 }
 
 static tn_status optimise(LLVMModuleRef module, LLVMTargetMachineRef machine, Error *err) {
@@ -130,7 +157,8 @@ static tn_status write_code(LLVMModuleRef module, LLVMTargetMachineRef machine, 
     return TN_OK;
 }
 
-static tn_status compile_plan(const CompileRequest *request, Plan *plan, GBytes **code, Error *err) {
+static tn_status compile_plans(const CompileRequest *request, const KernelPlans *plans, GBytes **code,
+                               Error *err) {
     LLVMTargetMachineRef machine = NULL;
     TRY(create_machine(request->target, &machine, err));
     LLVMContextRef context = LLVMContextCreate();
@@ -141,9 +169,11 @@ static tn_status compile_plan(const CompileRequest *request, Plan *plan, GBytes 
     LLVMDisposeTargetData(layout);
     LLVMSetTarget(emitter.module, request->target->triple);
     if (request->kernel_symbol)
-        add_function(&emitter, request, lower_kernel(plan, request->target), request->kernel_symbol);
+        set_attributes(&emitter, request, add_kernel(&emitter, request, plans));
     if (request->prepare_symbol)
-        add_function(&emitter, request, lower_prepare(plan, request->target), request->prepare_symbol);
+        set_attributes(
+            &emitter, request,
+            emit_function(&emitter, lower_prepare(plans->plan, request->target), request->prepare_symbol));
     tn_status status = optimise(emitter.module, machine, err);
     if (status == TN_OK)
         status = write_code(emitter.module, machine, request->format, code, err);
@@ -176,17 +206,15 @@ static GBytes *take_fingerprint(const CompileRequest *request, Plan *plan) {
 
 tn_status codegen_compile(const CompileRequest *request, GBytes **code, KernelInfo *info, Error *err) {
     g_autoptr(Arena) arena = arena_new();
-    Schedule *schedule;
-    Plan *plan;
-    if (schedule_parse(arena, request->task, request->schedule, &schedule, err) != TN_OK ||
-        plan_build(arena, schedule, &plan, err) != TN_OK)
+    KernelPlans plans;
+    if (kernel_plans_build(arena, request, &plans, err) != TN_OK)
         return error_context(err, "schedule");
-    *info = plan->info;
+    *info = plans.info;
     if (request->format == COMPILE_LOOP_IR)
-        *code = print_loop_ir(request, plan);
+        *code = print_loop_ir(request, plans.plan);
     else if (request->format == COMPILE_FINGERPRINT)
-        *code = take_fingerprint(request, plan);
+        *code = take_fingerprint(request, plans.plan);
     else
-        return compile_plan(request, plan, code, err);
+        return compile_plans(request, &plans, code, err);
     return TN_OK;
 }

@@ -17,6 +17,10 @@ typedef enum {
 typedef struct {
     const TeProgram *task;
     const char *schedule; /* its text */
+    /* For data that does not suit a Winograd `schedule`; other schedules ignore it. Its prepared memory is
+     * one more argument, after the kernel's own. Without it, such a kernel returns KERNEL_DATA_UNSUITED. */
+    const char *direct_schedule;
+    bool has_nonfinite_constants;
     const Target *target;
     const char *kernel_symbol;  /* null leaves the function out */
     const char *prepare_symbol; /* null leaves it out; it exists even when it has nothing to do */

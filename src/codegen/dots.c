@@ -46,8 +46,7 @@ static LLVMValueRef add_term_by_term(const Emitter *emitter, const IrInstruction
             factors[side] = emit_cast(emitter, types[side], in->type,
                                       pick_lanes(emitter, all, in->lanes, term, in->active));
         }
-        LLVMValueRef product = emit_operation(emitter, TE_MUL, in->type, factors[0], factors[1]);
-        sum = emit_operation(emitter, TE_ADD, in->type, sum, product);
+        sum = emit_multiply_add(emitter, in->type, factors[0], factors[1], sum);
     }
     return sum;
 }

@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-enum { PARAMETER_ARGS, PARAMETER_SCRATCH, PARAMETER_THREAD, PARAMETER_THREADS, PARAMETER_BARRIER };
-
 /* An open loop or branch. */
 typedef struct {
     IrValue opener;
@@ -20,7 +18,6 @@ typedef struct {
     LLVMValueRef failed;              /* a variable: whether an index was out of range */
     LLVMValueRef *values;             /* by IrValue */
     LLVMValueRef *bases, *alias_tags; /* by storage */
-    const bool *decides_step;         /* by IrValue */
     GArray *blocks;
 } Frame;
 
@@ -128,16 +125,21 @@ static void close_block(const Frame *frame) {
     enter_block(frame, block.exit);
 }
 
-static void emit_barrier(const Frame *frame) {
-    LLVMValueRef barrier = LLVMGetParam(frame->function, PARAMETER_BARRIER);
-    open_block(frame, IR_NONE,
-               LLVMBuildICmp(frame->builder, LLVMIntSGT, integer_parameter(frame, PARAMETER_THREADS),
-                             index_constant(frame, 1), ""));
-    LLVMTypeRef signature = LLVMFunctionType(LLVMVoidTypeInContext(frame->emitter->context),
-                                             (LLVMTypeRef[]){pointer_type(frame)}, 1, false);
-    LLVMBuildCall2(frame->builder, signature,
-                   LLVMBuildLoad2(frame->builder, pointer_type(frame), barrier, ""), &barrier, 1, "");
-    close_block(frame);
+void emit_barrier(const Emitter *emitter, LLVMValueRef kernel) {
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMTypeRef pointer = LLVMPointerTypeInContext(emitter->context, 0);
+    LLVMBasicBlockRef waiting = LLVMAppendBasicBlockInContext(emitter->context, kernel, ""),
+                      after = LLVMAppendBasicBlockInContext(emitter->context, kernel, "");
+    LLVMValueRef has_others = LLVMBuildICmp(builder, LLVMIntSGT, LLVMGetParam(kernel, PARAMETER_THREADS),
+                                            emit_ramp(emitter, DTYPE_I32, 1, 1, 0), "");
+    LLVMBuildCondBr(builder, has_others, waiting, after);
+
+    LLVMPositionBuilderAtEnd(builder, waiting);
+    LLVMValueRef barrier = LLVMGetParam(kernel, PARAMETER_BARRIER);
+    LLVMTypeRef signature = LLVMFunctionType(LLVMVoidTypeInContext(emitter->context), &pointer, 1, false);
+    LLVMBuildCall2(builder, signature, LLVMBuildLoad2(builder, pointer, barrier, ""), &barrier, 1, "");
+    LLVMBuildBr(builder, after);
+    LLVMPositionBuilderAtEnd(builder, after);
 }
 
 static void emit_fence(const Frame *frame) {
@@ -173,8 +175,6 @@ static LLVMValueRef emit_apply(const Frame *frame, const IrInstruction *in, LLVM
         return emit_cast(frame->emitter, operands, in->type, args[0]);
     if (in->apply == TE_BITCAST)
         return LLVMBuildBitCast(frame->builder, args[0], emit_type(frame->emitter, in->type, in->lanes), "");
-    if (frame->decides_step[in - frame->ir->instructions])
-        return emit_unfused(frame->emitter, in->apply, operands, args[0], args[1]);
     return emit_operation(frame->emitter, in->apply, operands, args[0], args[1]);
 }
 
@@ -194,6 +194,7 @@ static LLVMValueRef emit_instruction(const Frame *frame, IrValue value) {
     case IR_SPLAT: return emit_splat(frame, in, args[0]);
     case IR_APPLY: return emit_apply(frame, in, args);
     case IR_REDUCE: return emit_reduction(emitter, in->apply, in->type, args[0]);
+    case IR_MULTIPLY_ADD: return emit_multiply_add(emitter, in->type, args[0], args[1], args[2]);
     case IR_DOT: return emit_dot(emitter, in, args);
     case IR_LOAD: return emit_load(emitter, &access, args[1]);
     case IR_VARIABLE: return frame->values[value];
@@ -210,7 +211,7 @@ static LLVMValueRef emit_instruction(const Frame *frame, IrValue value) {
     case IR_MATRIX_RELEASE: emit_matrix_instruction(emitter, &access); break;
     case IR_FENCE: emit_fence(frame); break;
     case IR_FAIL: emit_failure(frame, args[0]); break;
-    case IR_BARRIER: emit_barrier(frame); break;
+    case IR_BARRIER: emit_barrier(emitter, frame->function); break;
     case IR_IF: open_block(frame, IR_NONE, args[0]); break;
     case IR_ELSE: open_else(frame); break;
     case IR_END: close_block(frame); break;
@@ -238,6 +239,14 @@ static void emit_entry(Frame *frame) {
     }
 }
 
+LLVMValueRef emit_kernel_declaration(const Emitter *emitter, const char *symbol) {
+    LLVMTypeRef pointer = LLVMPointerTypeInContext(emitter->context, 0),
+                integer = emit_type(emitter, DTYPE_I32, 1);
+    LLVMTypeRef parameters[PARAMETER_COUNT] = {pointer, pointer, integer, integer, pointer};
+    return LLVMAddFunction(emitter->module, symbol,
+                           LLVMFunctionType(integer, parameters, PARAMETER_COUNT, false));
+}
+
 LLVMValueRef emit_function(const Emitter *emitter, const IrFunction *function, const char *symbol) {
     _Static_assert(TUNED_KERNEL_OK == 0 && TUNED_KERNEL_INDEX_OUT_OF_RANGE == 1, "the status is a flag");
     g_autoptr(Arena) arena = arena_new();
@@ -248,16 +257,12 @@ LLVMValueRef emit_function(const Emitter *emitter, const IrFunction *function, c
                    .values = ARENA_NEW(arena, LLVMValueRef, function->count),
                    .bases = ARENA_NEW(arena, LLVMValueRef, function->storage_count),
                    .alias_tags = ARENA_NEW(arena, LLVMValueRef, function->storage_count),
-                   .decides_step = steps_find_causes(arena, function),
                    .blocks = blocks};
-    LLVMTypeRef pointer = pointer_type(&frame), integer = emit_type(emitter, DTYPE_I32, 1);
-    LLVMTypeRef parameters[] = {pointer, pointer, integer, integer, pointer};
-    frame.function = LLVMAddFunction(emitter->module, symbol,
-                                     LLVMFunctionType(integer, parameters, G_N_ELEMENTS(parameters), false));
+    frame.function = emit_kernel_declaration(emitter, symbol);
     emit_entry(&frame);
     for (IrValue value = 0; value < function->count; value++)
         frame.values[value] = emit_instruction(&frame, value);
     LLVMValueRef failed = LLVMBuildLoad2(frame.builder, emit_type(emitter, DTYPE_BOOL, 1), frame.failed, "");
-    LLVMBuildRet(frame.builder, LLVMBuildZExt(frame.builder, failed, integer, ""));
+    LLVMBuildRet(frame.builder, LLVMBuildZExt(frame.builder, failed, emit_type(emitter, DTYPE_I32, 1), ""));
     return frame.function;
 }

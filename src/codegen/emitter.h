@@ -2,6 +2,7 @@
 #pragma once
 
 #include "schedule/ir.h"
+#include "schedule/precondition.h"
 
 #include <llvm-c/Core.h>
 
@@ -9,8 +10,9 @@
 typedef struct {
     /* Of an element, or 0 for none. For a narrower one, LLVM would branch on each lane. */
     int least_masked_bytes;
-    bool has_half_conversion;      /* without it, LLVM would call the compiler's own library */
-    int bf16_conversion_lanes;     /* the most, or 0; x86's instruction takes subnormal numbers as zero */
+    bool has_half_conversion;  /* without it, LLVM would call the compiler's own library */
+    int bf16_conversion_lanes; /* the most, or 0; x86's instruction takes subnormal numbers as zero */
+    bool has_fused_multiply_add;
     bool extremes_keep_nan;        /* the minimum and maximum instructions give NaN if either operand is */
     const char *vector_constraint; /* for inline assembly */
     const DotRow *dots;
@@ -25,13 +27,28 @@ typedef struct {
 
 /* emit.c */
 
-/* Adds a tuned_kernel to the module. */
+enum {
+    PARAMETER_ARGS,
+    PARAMETER_SCRATCH,
+    PARAMETER_THREAD,
+    PARAMETER_THREADS,
+    PARAMETER_BARRIER,
+    PARAMETER_COUNT
+};
+
+/* Both add a tuned_kernel to the module, the first with no body. */
+LLVMValueRef emit_kernel_declaration(const Emitter *emitter, const char *symbol);
 LLVMValueRef emit_function(const Emitter *emitter, const IrFunction *function, const char *symbol);
+void emit_barrier(const Emitter *emitter, LLVMValueRef kernel);
 
-/* steps.c */
+/* dispatch.c */
 
-/* By IrValue: whether its last bit may decide a rounding to a whole number. */
-const bool *steps_find_causes(Arena *arena, const IrFunction *function);
+typedef struct {
+    const Precondition *precondition;
+    LLVMValueRef test, winograd, direct; /* kernels; the last may be null */
+} Dispatch;
+
+LLVMValueRef emit_dispatch(const Emitter *emitter, const Dispatch *dispatch, const char *symbol);
 
 /* values.c */
 
@@ -55,8 +72,9 @@ LLVMValueRef emit_simple_intrinsic(const Emitter *emitter, const char *name, LLV
 
 /* `type` is that of the operands. A unary operation ignores `b`. */
 LLVMValueRef emit_operation(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b);
-/* The same, but a float's sum or product is rounded by itself, and never fused with another. */
-LLVMValueRef emit_unfused(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b);
+/* a * b + c, with one rounding if the target has an instruction for that. Nothing else is fused. */
+LLVMValueRef emit_multiply_add(const Emitter *emitter, DType type, LLVMValueRef a, LLVMValueRef b,
+                               LLVMValueRef c);
 LLVMValueRef emit_reduction(const Emitter *emitter, TeOp reducer, DType type, LLVMValueRef vector);
 LLVMValueRef emit_cast(const Emitter *emitter, DType from, DType to, LLVMValueRef value);
 
@@ -82,6 +100,11 @@ static inline bool ir_applies(const IrInstruction *in, TeOp op) {
 LLVMValueRef emit_idiom(const Emitted *emitted, const IrInstruction *in);
 /* The same for one that ends a quantiser, or reads one back. */
 LLVMValueRef emit_quantiser(const Emitted *emitted, const IrInstruction *in);
+
+/* quotients.c */
+
+/* x / divisor in f32; null unless there is a quicker way than a division. */
+LLVMValueRef emit_quotient(const Emitter *emitter, LLVMValueRef x, double divisor);
 
 /* dots.c */
 

@@ -29,7 +29,7 @@ static LLVMValueRef apply(const Math *m, TeOp which, LLVMValueRef a, LLVMValueRe
 }
 
 static LLVMValueRef multiply_add(const Math *m, LLVMValueRef a, LLVMValueRef b, LLVMValueRef c) {
-    return apply(m, TE_ADD, apply(m, TE_MUL, a, b), c);
+    return emit_multiply_add(m->emitter, DTYPE_F32, a, b, c);
 }
 
 static LLVMValueRef choose(const Math *m, LLVMValueRef condition, LLVMValueRef yes, LLVMValueRef no) {

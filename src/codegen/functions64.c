@@ -52,7 +52,7 @@ static LLVMValueRef with_sign(const Wide *w, LLVMValueRef size, LLVMValueRef sig
 static LLVMValueRef polynomial(const Wide *w, LLVMValueRef x, const double coefficients[], int count) {
     LLVMValueRef sum = real(w, coefficients[count - 1]);
     for (int i = count - 2; i >= 0; i--)
-        sum = with(w, apply(w, TE_MUL, sum, x), TE_ADD, coefficients[i]);
+        sum = emit_multiply_add(w->emitter, DTYPE_F64, sum, x, real(w, coefficients[i]));
     return sum;
 }
 

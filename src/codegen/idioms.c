@@ -58,6 +58,8 @@ LLVMValueRef emit_idiom(const Emitted *emitted, const IrInstruction *in) {
         return function_plus_one(emitted, in);
     if (in->type == DTYPE_F32 && in->apply == TE_EXP)
         return exp_with_cutoff(emitted, in);
+    if (in->type == DTYPE_F32 && in->apply == TE_DIV)
+        return emit_quotient(emitted->emitter, emitted->values[in->args[0]], number_of(emitted, in->args[1]));
     if (in->type == DTYPE_BF16 && in->apply == TE_CAST)
         return flushing_cast(emitted, in);
     return emit_quantiser(emitted, in);

@@ -47,10 +47,10 @@ static GBytes *transpose(const Graph *graph, const Node *node) {
     return g_bytes_new_take(values, bytes);
 }
 
-/* Whether the node is f32 weights times a factor that varies along at most one axis. */
+/* Whether the node is f32 weights times or over a factor that varies along at most one axis. */
 static bool is_scaling(const Graph *graph, const Node *node) {
     const TeExpr *body = node->stage.body;
-    if (node->type != DTYPE_F32 || body->op != TE_MUL ||
+    if (node->type != DTYPE_F32 || (body->op != TE_MUL && body->op != TE_DIV) ||
         !access_is_identity(graph, body->args[0], &node->shape))
         return false;
     const TeExpr *factor = body->args[1];
@@ -74,11 +74,12 @@ static GBytes *scale(const Graph *graph, const Node *node) {
         channels = node->shape.dims[__builtin_ctz(factor->axes)];
         run = strides[__builtin_ctz(factor->axes)];
     }
+    bool divides = node->stage.body->op == TE_DIV;
     float *values = g_new(float, count);
     for (int64_t i = 0; i < count;)
         for (int64_t channel = 0; channel < channels; channel++)
             for (int64_t end = i + run; i < end; i++)
-                values[i] = weights[i] * factors[channel];
+                values[i] = divides ? weights[i] / factors[channel] : weights[i] * factors[channel];
     return g_bytes_new_take(values, (size_t)count * sizeof(float));
 }
 

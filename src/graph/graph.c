@@ -2,6 +2,7 @@
 
 #include "graph/access.h"
 #include "graph/constants.h"
+#include "graph/unrounded.h"
 #include "te/scalar.h"
 
 #include <assert.h>
@@ -50,6 +51,8 @@ void graph_begin_operator(Graph *graph, const char *name, const char *type) {
 }
 
 void graph_name_tensor(Graph *graph, Node *node, const char *name) {
+    if (node->unrounded)
+        graph_name_tensor(graph, node->unrounded, name);
     if (node->kind != NODE_STAGE || node->tensor.name || !*name)
         return;
     node->tensor = (ModelTensor){arena_printf(graph->arena, "%s", name), .shape = node->shape};
@@ -83,11 +86,16 @@ Node *graph_reshape(Graph *graph, Node *source, const Shape *shape) {
     source = node_storage(source);
     if (shape_equal(shape, &source->shape))
         return source;
-    if (source->kind == NODE_CONSTANT)
-        return graph_constant(graph, source->type, shape, g_bytes_ref(source->data));
-    Node *node = node_new(graph, NODE_RESHAPE, source->type, shape);
-    node->inputs = arena_copy(graph->arena, &source, sizeof(Node *));
-    node->input_count = 1;
+
+    Node *node =
+        node_new(graph, source->kind == NODE_CONSTANT ? NODE_CONSTANT : NODE_RESHAPE, source->type, shape);
+    if (source->kind == NODE_CONSTANT) {
+        node->data = g_bytes_ref(source->data);
+    } else {
+        node->inputs = arena_copy(graph->arena, &source, sizeof(Node *));
+        node->input_count = 1;
+    }
+    node->unrounded = source->unrounded ? graph_reshape(graph, source->unrounded, shape) : NULL;
     return node;
 }
 
@@ -157,7 +165,9 @@ Node *graph_compute(Graph *graph, const Shape *shape, Stage stage) {
         return graph_loaded(graph, stage.body);
     Node *node = graph_append(graph, shape, stage);
     GBytes *data = constants_evaluate(graph, node);
-    return data ? graph_constant(graph, node->type, shape, data) : node;
+    Node *result = data ? graph_constant(graph, node->type, shape, data) : node;
+    result->unrounded = unrounded_stage(graph, node);
+    return result;
 }
 
 void graph_resume_operator(Graph *graph, const Node *node) {
@@ -254,6 +264,7 @@ void graph_sweep(Graph *graph) {
     g_ptr_array_set_size(graph->order, 0);
     for (guint id = 0; id < graph->nodes->len; id++) {
         Node *node = graph->nodes->pdata[id];
+        node->unrounded = NULL;
         if (node->reader_count == 0)
             node_release(node);
         else if (!is_placed[id])

@@ -46,6 +46,7 @@ struct Node {
     ModelTensor tensor; /* a pass that changes the node's value must change this too */
     GBytes *data;       /* NODE_CONSTANT */
     Stage stage;        /* NODE_STAGE; set the body with graph_set_body */
+    Node *unrounded;    /* while importing, or null: see graph/unrounded.h */
     Home home;
     bool is_assembled; /* a concatenation whose pieces are computed in place, so that no call computes it */
 

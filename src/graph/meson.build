@@ -35,6 +35,7 @@ graph_dep = declare_dependency(
       'tasks.c',
       'transposes.c',
       'underflow.c',
+      'unrounded.c',
       'unshare.c',
     ),
     dependencies: [te_dep, tensor_dep],

@@ -55,6 +55,7 @@ tn_status graph_to_model(Graph *graph, Model **model, Error *err) {
 
 tn_status graph_to_plain_model(Graph *graph, Model **model, Error *err) {
     graph_sweep(graph);
+    graph_avoid_underflow(graph);
     graph_unshare(graph);
     graph_sweep(graph);
     for (guint i = 0; i < graph->order->len; i++) {

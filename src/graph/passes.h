@@ -7,7 +7,7 @@
 /* Runs the passes below in order, which uses the graph up. */
 MUST_USE tn_status graph_to_model(Graph *graph, Model **model, Error *err);
 
-/* The same with no pass that changes the arithmetic or the layout: a call for each stage. */
+/* The same with no pass that regroups arithmetic or changes the layout: a call for each stage. */
 MUST_USE tn_status graph_to_plain_model(Graph *graph, Model **model, Error *err);
 
 /* Runs the passes up to the one with this name, for graph_print. */

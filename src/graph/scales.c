@@ -1,13 +1,29 @@
 /* Batch norm, bias and scale folding. A batch norm arrives as a product and a sum with constants, so a few
  * rules about those cover it, along with any scale or bias that a model spells out.
  *
+ * Folding moves roundings, so it is done only next to a sum of products with trained weights. That sum's own
+ * rounding is open, and at least as large. Constants are combined by the operation that the model gives, so a
+ * window of zeros has the model's result exactly.
+ *
  * A node is changed only when the fold is its one reader. No scale crosses a ReLU: that would depend on its
  * sign, and a retrained model would have other tasks. */
 #include "graph/access.h"
 #include "graph/passes.h"
+#include "te/weights.h"
+
+#include <math.h>
+
+/* A larger constant is a mask, or is there to round or to overflow. */
+static const double MAX_FOLDED_CONSTANT = 0x1p16;
+/* Of the largest scaled weight, so that products neither overflow nor lose bits by underflow. */
+static const double WEIGHT_RANGE = 0x1p40;
+
+/* A divisor of so few bits was chosen and not trained, so it may be part of a task's key. */
+static const double MAX_LITERAL_STEPS = 0x1p10;
 
 /* A stage `value op constant`. */
 typedef struct {
+    TeOp op;
     Node *value;
     const TeExpr *load;     /* of `value`, at the stage's own indices */
     const TeExpr *constant; /* a literal or a plain load */
@@ -26,11 +42,48 @@ static bool match(const Graph *graph, const Node *node, TeOp op, Operation *oper
     for (int side = 0; side < (op == TE_ADD || op == TE_MUL ? 2 : 1); side++) {
         const TeExpr *load = body->args[side], *constant = body->args[!side];
         if (access_is_identity(graph, load, &node->shape) && is_constant(graph, constant)) {
-            *operation = (Operation){graph_loaded(graph, load), load, constant};
+            *operation = (Operation){op, graph_loaded(graph, load), load, constant};
             return true;
         }
     }
     return false;
+}
+
+static bool match_scale(const Graph *graph, const Node *node, Operation *scale) {
+    return match(graph, node, TE_MUL, scale) || match(graph, node, TE_DIV, scale);
+}
+
+typedef struct {
+    double least, most; /* NaN counts as 0 and as infinite */
+} Magnitudes;
+
+static Magnitudes magnitudes_of(const Graph *graph, const TeExpr *constant) {
+    const Node *node = constant->op == TE_LOAD ? graph_loaded(graph, constant) : NULL;
+    Magnitudes found = {INFINITY, 0};
+    for (int64_t i = 0, count = node ? shape_elements(&node->shape) : 1; i < count; i++) {
+        double size = fabs(node ? node_element(node, i).real : constant->value.real);
+        found = isnan(size) ? (Magnitudes){0, INFINITY}
+                            : (Magnitudes){MIN(found.least, size), MAX(found.most, size)};
+    }
+    return found;
+}
+
+/* The most that the operation adds to a magnitude, or multiplies it by. */
+static double gain_of(const Graph *graph, const Operation *operation) {
+    Magnitudes sizes = magnitudes_of(graph, operation->constant);
+    return operation->op == TE_DIV ? 1 / sizes.least : sizes.most;
+}
+
+/* The largest weight of a contraction whose weights are trained; otherwise NaN. */
+static double trained_size(const Graph *graph, const Node *node) {
+    Contraction contraction;
+    if (!access_contraction(graph, node, &contraction) || !dtype_info(contraction.weights->type)->is_float)
+        return NAN;
+    const Node *source = graph_loaded(graph, contraction.weights);
+    Weights weights = {source->type, source->shape, g_bytes_get_data(source->data, NULL),
+                       .summed_dimensions = weights_summed_dimensions(contraction.weights, node->shape.rank)};
+    WeightTraits traits = weights_survey(&weights);
+    return traits.are_exact || isinf(traits.largest) ? NAN : traits.largest;
 }
 
 /* `a op b` as one constant, or null if that would be larger than either, or not finite. */
@@ -45,18 +98,29 @@ static void set_operation(Graph *graph, Node *node, const TeExpr *load, TeOp op,
     graph_set_body(graph, node, te_binary(graph->arena, op, load, constant));
 }
 
-/* Multiplies the weights by `factor`, in the contraction's axes, if they vary along all that it does. */
-static bool scale_weights(Graph *graph, Node *node, const TeExpr *factor) {
+static bool may_scale(const Graph *graph, const Node *contraction, const Operation *scale) {
+    double gain = gain_of(graph, scale);
+    if (gain > MAX_FOLDED_CONSTANT)
+        return false;
+    double size = gain * trained_size(graph, contraction);
+    return size <= WEIGHT_RANGE && size >= 1 / WEIGHT_RANGE;
+}
+
+/* Scales the weights by `factor`, which is the scale's constant in the contraction's axes, if they vary along
+ * all that it does. */
+static bool scale_weights(Graph *graph, Node *node, const Operation *scale, const TeExpr *factor) {
     Contraction contraction;
     if (!access_contraction(graph, node, &contraction) || (factor->axes & ~contraction.weights->axes) ||
-        contraction.weights->type != node->type || contraction.data->type != node->type)
+        contraction.weights->type != node->type || contraction.data->type != node->type ||
+        !may_scale(graph, node, scale))
         return false;
+
     const TeExpr *load = contraction.weights, *dim_of_axis[TE_MAX_AXES] = {0};
     const Node *weights = graph_loaded(graph, load);
     for (int d = 0; d < load->count; d++)
         if (load->args[d]->op == TE_AXIS)
             dim_of_axis[load->args[d]->index] = te_axis(graph->arena, d);
-    const TeExpr *product = te_binary(graph->arena, TE_MUL, access_broadcast(graph, weights, load->count),
+    const TeExpr *product = te_binary(graph->arena, scale->op, access_broadcast(graph, weights, load->count),
                                       te_substitute(graph->arena, factor, dim_of_axis));
     const Node *scaled = graph_compute(graph, &weights->shape, (Stage){.body = product});
     if (scaled->kind != NODE_CONSTANT)
@@ -70,18 +134,46 @@ static bool is_contraction(const Graph *graph, const Node *node) {
     return access_contraction(graph, node, &contraction);
 }
 
-/* x - c is x + -c, and x / c is close to x * (1 / c). */
-static void invert_constant(Graph *graph, Node *node, bool must_be_exact) {
+/* The one value of a constant; NaN if it has more. */
+static double scalar_of(const Graph *graph, const TeExpr *constant) {
+    if (constant->op == TE_LITERAL)
+        return constant->value.real;
+    const Node *node = graph_loaded(graph, constant);
+    return shape_elements(&node->shape) == 1 ? node_element(node, 0).real : NAN;
+}
+
+/* These are approximated anyway, and change by a smaller share than their argument does. */
+static bool hides_last_bit(const Graph *graph, const Node *reader) {
+    const TeExpr *body = reader->stage.body;
+    return reader->kind == NODE_STAGE && (body->op == TE_ERF || body->op == TE_TANH) &&
+           access_is_plain(graph, body->args[0]);
+}
+
+/* x / c is x * (1 / c) if c is a power of two. As a literal, other divisors of few bits get quick code. */
+static void simplify_division(Graph *graph, Node *node, const Operation *division) {
+    double divisor = scalar_of(graph, division->constant);
+    bool is_moderate = fabs(divisor) <= WEIGHT_RANGE && fabs(divisor) >= 1 / WEIGHT_RANGE;
+    bool may_multiply =
+        is_moderate && (value_grid(divisor) == fabs(divisor) ||
+                        (node->reader_count == 1 && node->reader && hides_last_bit(graph, node->reader)));
+    const TeExpr *inverse = may_multiply ? combine(graph, node, TE_DIV,
+                                                   te_number(graph->arena, node->type, 1), division->constant)
+                                         : NULL;
+    if (inverse)
+        set_operation(graph, node, division->load, TE_MUL, inverse);
+    else if (is_moderate && fabs(divisor) < MAX_LITERAL_STEPS * value_grid(divisor))
+        set_operation(graph, node, division->load, TE_DIV, te_number(graph->arena, node->type, divisor));
+}
+
+/* These change no result, but where erf or tanh hides it. */
+static void simplify(Graph *graph, Node *node) {
     Operation operation;
-    const TeExpr *inverse = NULL;
-    if (match(graph, node, TE_SUB, &operation)) {
-        inverse = access_tabulate(graph, &node->shape, te_unary(graph->arena, TE_NEG, operation.constant));
-        set_operation(graph, node, operation.load, TE_ADD, inverse);
-    } else if (!must_be_exact && match(graph, node, TE_DIV, &operation)) {
-        inverse = combine(graph, node, TE_DIV, te_number(graph->arena, node->type, 1), operation.constant);
-        if (inverse)
-            set_operation(graph, node, operation.load, TE_MUL, inverse);
-    }
+    if (match(graph, node, TE_SUB, &operation))
+        set_operation(
+            graph, node, operation.load, TE_ADD,
+            access_tabulate(graph, &node->shape, te_unary(graph->arena, TE_NEG, operation.constant)));
+    else if (match(graph, node, TE_DIV, &operation))
+        simplify_division(graph, node, &operation);
 }
 
 /* `by` has been changed to compute what `node` did. */
@@ -90,112 +182,87 @@ static void take_place(Node *node, Node *by) {
     graph_replace(node, by);
 }
 
-/* The 1 in a GELU is no weight, and as a literal it allows a cheaper erf. */
-static bool completes_erf(const Graph *graph, const Operation *term) {
-    const Node *constant = term->constant->op == TE_LOAD ? graph_loaded(graph, term->constant) : NULL;
-    return term->value->kind == NODE_STAGE && term->value->stage.body->op == TE_ERF && constant &&
-           shape_elements(&constant->shape) == 1 && node_element(constant, 0).real == 1;
+/* Whether `node` is a contraction plus a moderate constant, and each has one reader. */
+static bool match_bias(const Graph *graph, const Node *node, Operation *bias) {
+    return node->reader_count == 1 && match(graph, node, TE_ADD, bias) && bias->value->reader_count == 1 &&
+           is_contraction(graph, bias->value) && gain_of(graph, bias) <= MAX_FOLDED_CONSTANT;
 }
 
 /* (x * w + a) + b is x * w + (a + b). */
 static void fold_term(Graph *graph, Node *node, const Operation *term) {
-    Operation bias;
     if (is_contraction(graph, term->value))
         node->label = "bias";
-    if (completes_erf(graph, term))
+    /* The 1 in a GELU is no weight, and as a literal it allows a cheaper erf. */
+    if (term->value->kind == NODE_STAGE && term->value->stage.body->op == TE_ERF &&
+        scalar_of(graph, term->constant) == 1)
         set_operation(graph, node, term->load, TE_ADD, te_number(graph->arena, node->type, 1));
-    if (term->value->reader_count != 1 || !match(graph, term->value, TE_ADD, &bias) ||
-        !is_contraction(graph, bias.value))
+
+    Operation bias;
+    if (!match_bias(graph, term->value, &bias) || gain_of(graph, term) > MAX_FOLDED_CONSTANT ||
+        isnan(trained_size(graph, bias.value)))
         return;
     const TeExpr *sum = combine(graph, node, TE_ADD, bias.constant, term->constant);
     if (!sum)
         return;
+    bias.value->tensor.name = NULL; /* the two stages no longer round as any of the model's do */
     set_operation(graph, term->value, bias.load, TE_ADD, sum);
     take_place(node, term->value);
 }
 
-/* Whether what computes `scale->value` could take the factor in. */
-static bool absorb_factor(Graph *graph, const Operation *scale, bool must_be_exact) {
+/* Whether what computes `scale->value` has taken the scale in. */
+static bool absorb_scale(Graph *graph, const Operation *scale) {
     Node *value = scale->value;
-    Operation inner;
-    if (value->reader_count != 1 || !access_is_finite(graph, scale->constant))
+    Operation bias;
+    if (value->reader_count != 1)
         return false;
-    if (match(graph, value, TE_MUL, &inner) && !must_be_exact) {
-        const TeExpr *product = combine(graph, value, TE_MUL, inner.constant, scale->constant);
-        if (product)
-            set_operation(graph, value, inner.load, TE_MUL, product);
-        return product != NULL;
-    }
-    if (match(graph, value, TE_ADD, &inner) && inner.value->reader_count == 1 &&
-        is_contraction(graph, inner.value)) {
-        const TeExpr *bias = combine(graph, value, TE_MUL, inner.constant, scale->constant);
-        if (!bias || !scale_weights(graph, inner.value, scale->constant))
-            return false;
-        inner.value->tensor.name = NULL;
-        set_operation(graph, value, inner.load, TE_ADD, bias);
-        return true;
-    }
-    return scale_weights(graph, value, scale->constant);
+    if (!match_bias(graph, value, &bias))
+        return scale_weights(graph, value, scale, scale->constant);
+
+    const TeExpr *scaled = combine(graph, value, scale->op, bias.constant, scale->constant);
+    if (!scaled || !scale_weights(graph, bias.value, scale, scale->constant))
+        return false;
+    bias.value->tensor.name = NULL;
+    set_operation(graph, value, bias.load, TE_ADD, scaled);
+    return true;
 }
 
-/* Moves a factor of a contraction's data, padded or not, into its weights. */
-static void fold_data_factor(Graph *graph, Node *node, const TeExpr *data) {
-    Node *read = graph_loaded(graph, data);
+/* Moves a scale of a contraction's data, padded or not, into its weights. False if there is none to move. */
+static bool fold_data_scale(Graph *graph, Node *node) {
+    Contraction contraction;
+    if (!access_contraction(graph, node, &contraction))
+        return false;
+    Node *read = graph_loaded(graph, contraction.data);
     const TeExpr *padded = access_zero_padded(read);
     Node *scaled = padded ? graph_loaded(graph, padded) : read;
     Operation scale;
-    if (read->reader_count != 1 || scaled->reader_count != 1 || !match(graph, scaled, TE_MUL, &scale) ||
-        !access_is_finite(graph, scale.constant))
-        return;
+    if (read->reader_count != 1 || scaled->reader_count != 1 || !match_scale(graph, scaled, &scale))
+        return false;
+
     const TeExpr *factor =
         padded ? te_substitute(graph->arena, scale.constant, padded->args) : scale.constant;
     if (!is_constant(graph, factor) ||
-        !scale_weights(graph, node, te_substitute(graph->arena, factor, data->args)))
-        return;
+        !scale_weights(graph, node, &scale, te_substitute(graph->arena, factor, contraction.data->args)))
+        return false;
     graph_replace(scaled, scale.value);
     graph_refresh(graph, padded ? read : node);
-}
-
-/* Whether a float's last bit can change the value by much: through a rounding, a comparison or a cast. */
-static bool has_step(const TeExpr *expr) {
-    bool is_step = expr->op == TE_FLOOR || expr->op == TE_CEIL || expr->op == TE_ROUND || expr->op == TE_FMOD;
-    for (int i = 0; i < expr->count && expr->has_load && !is_step; i++)
-        is_step = (!dtype_info(expr->type)->is_float && dtype_info(expr->args[i]->type)->is_float) ||
-                  has_step(expr->args[i]);
-    return is_step;
-}
-
-/* Marks the nodes whose last bit may decide a step, as in floor(x / 3). That of a sum is never promised. */
-static bool *find_exact_nodes(const Graph *graph) {
-    bool *is_exact = g_new0(bool, graph->nodes->len);
-    for (guint i = graph->order->len; i-- > 0;) {
-        const Node *node = graph->order->pdata[i];
-        bool is_step = node->kind == NODE_STAGE && !node->stage.is_quantiser &&
-                       !node->stage.is_softmax_term && has_step(node->stage.body);
-        bool is_sum = node->stage.reduce_count > 0 && node->stage.reducer == TE_ADD;
-        for (int k = 0; k < node->input_count; k++)
-            is_exact[node->inputs[k]->id] |= is_step || (is_exact[node->id] && !is_sum);
-    }
-    return is_exact;
+    return true;
 }
 
 void graph_fold_scales(Graph *graph) {
-    g_autofree bool *is_exact = find_exact_nodes(graph);
     for (guint i = 0; i < graph->order->len; i++) {
         Node *node = graph->order->pdata[i];
         graph_refresh(graph, node);
         if (node->kind != NODE_STAGE || !dtype_info(node->type)->is_float)
             continue;
+
         graph->origin = node->origin;
-        invert_constant(graph, node, is_exact[node->id]);
+        simplify(graph, node);
         Operation operation;
-        Contraction contraction;
         if (match(graph, node, TE_ADD, &operation))
             fold_term(graph, node, &operation);
-        else if (match(graph, node, TE_MUL, &operation) &&
-                 absorb_factor(graph, &operation, is_exact[node->id]))
+        else if (match_scale(graph, node, &operation) && absorb_scale(graph, &operation))
             take_place(node, operation.value);
-        else if (access_contraction(graph, node, &contraction))
-            fold_data_factor(graph, node, contraction.data);
+        while (fold_data_scale(graph, node)) {
+        }
     }
 }

@@ -1,51 +1,97 @@
 /* A mask such as -100 gives attention weights that are subnormal numbers, and on some processors each product
- * with one costs a hundred cycles. Where a softmax only weights a sum of other values, its smallest terms
- * become zero. One that is an output, or goes into a logarithm, keeps them. */
+ * with one costs a hundred cycles. So a softmax's smallest terms become zero where that cannot show: where
+ * they only weight a sum of other values, and all that is made of that sum is a dense layer that adds a bias.
+ * The rounding of that addition is far larger than what is lost. */
+#include "graph/access.h"
 #include "graph/passes.h"
 
 #include <math.h>
 
 /* exp(-80) is 1.8e-35, which is still normal after a division by a total of 1,500. */
 #define LEAST_EXPONENT (-80)
+static const double LEAST_BIAS = 0x1p-40;
+
+/* How far a lost term may have come, in the order of its way. */
+typedef enum { IN_WEIGHTS, IN_AVERAGE, IN_PROJECTION, PHASE_COUNT } Phase;
+
+/* By phase: whether a lost term in a node could show. */
+typedef struct {
+    bool shows[PHASE_COUNT];
+} Exposure;
 
 static bool is_computed(const Graph *graph, const TeExpr *expr) {
     return expr->op == TE_LOAD && graph_loaded(graph, expr)->kind != NODE_CONSTANT;
 }
 
-/* Whether `reader` is, or only leads to, a softmax's total or a sum that the softmax weights. */
-static bool only_weighs(const Graph *graph, const Node *reader, const Node *input, const bool is_seen[]) {
-    if (reader->kind == NODE_RESHAPE)
-        return !is_seen[reader->id];
-    const TeExpr *body = reader->stage.body;
-    bool is_term = input->stage.is_softmax_term;
-    if (reader->stage.reduce_count == 0) {
-        bool is_copy = body->op == TE_LOAD || (body->op == TE_CAST && dtype_info(body->type)->is_float);
-        return !is_seen[reader->id] && (is_copy || is_term);
-    }
-    return is_term || (reader->stage.reducer == TE_ADD && body->op == TE_MUL &&
-                       is_computed(graph, body->args[0]) && is_computed(graph, body->args[1]));
+static bool is_copy(const Node *node) {
+    const TeExpr *body = node->stage.body;
+    return node->kind == NODE_RESHAPE ||
+           (node->stage.reduce_count == 0 && body->op == TE_LOAD && node->load_count == 1);
 }
 
-/* Marks the nodes in which a tiny value could show. */
-static bool *find_seen_nodes(const Graph *graph) {
-    bool *is_seen = g_new0(bool, graph->nodes->len);
+static bool is_weighted_sum(const Graph *graph, const Node *node) {
+    const TeExpr *body = node->stage.body;
+    return node->stage.reduce_count > 0 && node->stage.reducer == TE_ADD && body->op == TE_MUL &&
+           is_computed(graph, body->args[0]) && is_computed(graph, body->args[1]);
+}
+
+static bool is_bias(const Graph *graph, const TeExpr *expr) {
+    if (!access_is_plain(graph, expr) || !access_is_constant(graph, expr))
+        return false;
+    const Node *constant = graph_loaded(graph, expr);
+    for (int64_t i = shape_elements(&constant->shape) - 1; i >= 0; i--)
+        if (fabs(node_element(constant, i).real) < LEAST_BIAS)
+            return false;
+    return true;
+}
+
+static bool adds_bias(const Graph *graph, const Node *node) {
+    const TeExpr *body = node->stage.body;
+    return node->stage.reduce_count == 0 && body->op == TE_ADD && node->type == DTYPE_F32 &&
+           (is_bias(graph, body->args[0]) || is_bias(graph, body->args[1]));
+}
+
+/* What `reader` makes of a lost term in its input. */
+static Exposure through(const Graph *graph, const Node *reader, const Node *input, Exposure later) {
+    if (is_copy(reader))
+        return later;
+    Exposure own = {{true, true, true}};
+    Contraction contraction;
+    if (input->stage.is_softmax_term) /* its own total, or its share of that */
+        own.shows[IN_WEIGHTS] = reader->stage.reduce_count == 0 && later.shows[IN_WEIGHTS];
+    else if (is_weighted_sum(graph, reader))
+        own.shows[IN_WEIGHTS] = later.shows[IN_AVERAGE];
+    else if (access_contraction(graph, reader, &contraction))
+        own.shows[IN_AVERAGE] = later.shows[IN_PROJECTION];
+    else if (adds_bias(graph, reader))
+        own.shows[IN_AVERAGE] = own.shows[IN_PROJECTION] = false;
+    return own;
+}
+
+/* By node. */
+static Exposure *find_exposures(const Graph *graph) {
+    Exposure *exposures = g_new0(Exposure, graph->nodes->len);
     for (guint i = 0; i < graph->outputs->len; i++)
-        is_seen[g_array_index(graph->outputs, GraphOutput, i).node->id] = true;
+        exposures[g_array_index(graph->outputs, GraphOutput, i).node->id] = (Exposure){{true, true, true}};
     for (guint i = graph->order->len; i-- > 0;) {
         const Node *node = graph->order->pdata[i];
-        for (int k = 0; k < node->input_count; k++)
-            is_seen[node->inputs[k]->id] |= !only_weighs(graph, node, node->inputs[k], is_seen);
+        for (int k = 0; k < node->input_count; k++) {
+            Exposure own = through(graph, node, node->inputs[k], exposures[node->id]);
+            for (Phase phase = 0; phase < PHASE_COUNT; phase++)
+                exposures[node->inputs[k]->id].shows[phase] |= own.shows[phase];
+        }
     }
-    return is_seen;
+    return exposures;
 }
 
 void graph_avoid_underflow(Graph *graph) {
-    g_autofree bool *is_seen = find_seen_nodes(graph);
+    g_autofree Exposure *exposures = find_exposures(graph);
     Arena *arena = graph->arena;
     for (guint i = 0; i < graph->order->len; i++) {
         Node *node = graph->order->pdata[i];
-        if (!node->stage.is_softmax_term || node->type != DTYPE_F32 || is_seen[node->id])
+        if (!node->stage.is_softmax_term || node->type != DTYPE_F32 || exposures[node->id].shows[IN_WEIGHTS])
             continue;
+
         const TeExpr *exponent = node->stage.body->args[0];
         const TeExpr *is_tiny =
             te_binary(arena, TE_LT, exponent, te_number(arena, DTYPE_F32, LEAST_EXPONENT));

@@ -182,11 +182,20 @@ Node *op_map(Op *op, const Shape *shape, const TeExpr *body) {
     return graph_compute(op->graph, shape, (Stage){.body = body});
 }
 
-Node *op_cast(Op *op, Node *node, DType type) {
-    const TeExpr *value = op_load(op, node);
-    if (type != node->type && (dtype_is_half(type) || dtype_is_half(node->type)))
+Node *op_round(Op *op, Node *node, DType type) {
+    const TeExpr *value = op_load(op, node->unrounded ? node->unrounded : node);
+    if (type != value->type && (dtype_is_half(type) || dtype_is_half(value->type)))
         value = te_cast(op->arena, DTYPE_F32, value);
     return op_map(op, &node->shape, te_cast(op->arena, type, value));
+}
+
+Node *op_cast(Op *op, Node *node, DType type) {
+    if (type == node->type)
+        return node;
+    Node *result = op_round(op, node, type);
+    if (dtype_is_half(type) && node->type == DTYPE_F32)
+        result->unrounded = node;
+    return result;
 }
 
 Node *op_combine(Op *op, Node *a, TeOp how, Node *b) {

@@ -70,7 +70,10 @@ MUST_USE tn_status op_require_broadcast(const Op *op, const Node *node, const Sh
 /* Checks the shape, and computes the stage. */
 MUST_USE tn_status op_compute(Op *op, const Shape *shape, Stage stage, Node **result);
 Node *op_map(Op *op, const Shape *shape, const TeExpr *body);
+/* Both convert. After op_cast to f16 or bf16, later arithmetic still reads the f32 value; op_round forgets
+ * it. */
 Node *op_cast(Op *op, Node *node, DType type);
+Node *op_round(Op *op, Node *node, DType type);
 /* `a how b`, where `b` broadcasts to the shape of `a`. */
 Node *op_combine(Op *op, Node *a, TeOp how, Node *b);
 Node *op_combine_number(Op *op, Node *a, TeOp how, double b);

@@ -4,6 +4,7 @@
 #include "schedule/plan_steps.h"
 #include "te/scalar.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -18,14 +19,36 @@ static bool is_conjunct(const TeExpr *part, const TeExpr *whole) {
            (whole->op == TE_AND && (is_conjunct(part, whole->args[0]) || is_conjunct(part, whole->args[1])));
 }
 
-static bool reads_only_constants(const Plan *plan, const TeExpr *expr) {
-    for (int i = 0; i < expr->count; i++)
-        if (!reads_only_constants(plan, expr->args[i]))
+static bool is_finite_table(const TeTensor *table) {
+    for (int64_t i = shape_elements(&table->shape) - 1; i >= 0; i--)
+        if (!isfinite(dtype_to_double(table->type, dtype_load(table->type, table->table, i))))
             return false;
-    return expr->op != TE_LOAD || plan->tensors[expr->index].is_constant;
+    return true;
 }
 
-/* Whether `term` is the reducer's identity where `condition` fails. Zero times a weight counts as zero. */
+/* Whether `expr` is a constant that is finite as long as the program's `const` tensors are. */
+static bool is_finite_constant(const Plan *plan, const TeExpr *expr) {
+    bool is_float = dtype_info(expr->type)->is_float;
+    if (expr->op == TE_LOAD) {
+        const TeTensor *source = &plan->program->tensors[expr->index];
+        if (!plan->tensors[expr->index].is_constant || load_is_indirect(expr))
+            return false;
+        if (!is_float || source->kind != TE_STAGE)
+            return source->kind != TE_TABLE || is_finite_table(source);
+        return source->reduce_count == 0 && is_finite_constant(plan, plan->tensors[expr->index].body);
+    }
+    bool widens = expr->op == TE_CAST &&
+                  dtype_info(expr->type)->bytes >= dtype_info(expr->args[0]->type)->bytes &&
+                  !dtype_is_half(expr->type);
+    if (is_float && !widens && expr->op != TE_SELECT)
+        return expr->op == TE_LITERAL && isfinite(expr->value.real);
+    for (int i = 0; i < expr->count; i++)
+        if (!is_finite_constant(plan, expr->args[i]))
+            return false;
+    return true;
+}
+
+/* Whether `term` is the reducer's identity where `condition` fails. Zero times a finite weight is zero. */
 static bool vanishes(const Plan *plan, TeOp reducer, const TeExpr *term, const TeExpr *condition) {
     if (term->op == TE_SELECT) {
         const TeExpr *otherwise = term->args[2];
@@ -37,8 +60,7 @@ static bool vanishes(const Plan *plan, TeOp reducer, const TeExpr *term, const T
     if (term->op == TE_CAST)
         return vanishes(plan, reducer, term->args[0], condition);
     for (int i = 0; term->op == TE_MUL && i < 2; i++)
-        if (vanishes(plan, reducer, term->args[i], condition) &&
-            reads_only_constants(plan, term->args[1 - i]))
+        if (vanishes(plan, reducer, term->args[i], condition) && is_finite_constant(plan, term->args[1 - i]))
             return true;
     return false;
 }
@@ -67,6 +89,15 @@ void plan_find_guards(Plan *plan, Nest *nest) {
         nest->axes[axis] = affine_symbol(&plan->symbols, symbol);
     }
     add_guards(plan, nest, plan->tensors[nest->host].body);
+}
+
+void plan_keep_padding_products(Plan *plan) {
+    for (int n = 0; n < plan->nest_count; n++) {
+        Nest *nest = plan->nests[n];
+        const TeExpr *term = plan->tensors[nest->host].body;
+        for (int g = 0; g < nest->guard_count; g++)
+            nest->guards[g].skips_term &= !dtype_info(term->type)->is_float || term->op == TE_SELECT;
+    }
 }
 
 static void cut_before(TileClasses *classes, int64_t tile) {

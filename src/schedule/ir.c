@@ -116,14 +116,23 @@ static IrValue splat(IrBuilder *builder, IrValue value, int lanes) {
                : reuse_or_append(builder, instruction(IR_SPLAT, in->type, lanes, value, IR_NONE));
 }
 
-static IrValue apply(IrBuilder *builder, TeOp op, DType type, int count, const IrValue args[]) {
-    IrInstruction in = instruction(IR_APPLY, type, 1, IR_NONE, IR_NONE);
-    in.apply = op;
+static IrValue with_operands(IrBuilder *builder, IrInstruction in, int count, const IrValue args[]) {
     for (int i = 0; i < count; i++)
         in.lanes = MAX(in.lanes, ir_get(builder, args[i])->lanes);
     for (int i = 0; i < count; i++)
         in.args[i] = splat(builder, args[i], in.lanes);
     return reuse_or_append(builder, in);
+}
+
+static IrValue apply(IrBuilder *builder, TeOp op, DType type, int count, const IrValue args[]) {
+    IrInstruction in = instruction(IR_APPLY, type, 1, IR_NONE, IR_NONE);
+    in.apply = op;
+    return with_operands(builder, in, count, args);
+}
+
+IrValue ir_multiply_add(IrBuilder *builder, IrValue left, IrValue right, IrValue sum) {
+    IrInstruction in = instruction(IR_MULTIPLY_ADD, ir_get(builder, sum)->type, 1, IR_NONE, IR_NONE);
+    return with_operands(builder, in, 3, (IrValue[]){left, right, sum});
 }
 
 IrValue ir_cast(IrBuilder *builder, DType type, IrValue value) {

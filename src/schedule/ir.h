@@ -14,9 +14,10 @@ typedef enum {
     IR_LANE_INDICES, /* 0, 1, 2... */
     IR_THREAD,
     IR_THREAD_COUNT,
-    IR_SPLAT,  /* args[0] in every lane */
-    IR_APPLY,  /* `apply` to the arguments, which have equal lanes */
-    IR_REDUCE, /* folds the lanes of args[0] with `apply` */
+    IR_SPLAT,        /* args[0] in every lane */
+    IR_APPLY,        /* `apply` to the arguments, which have equal lanes */
+    IR_REDUCE,       /* folds the lanes of args[0] with `apply` */
+    IR_MULTIPLY_ADD, /* args[0] * args[1] + args[2] in floats, which may be rounded only once */
     /* args[0] plus the products of `active` terms in each lane of args[1] and args[2]; see ir_dot_factor. */
     IR_DOT,
     /* Lane N of an access is element args[0] + offset + N * stride of `storage`; args[0] may be a vector.
@@ -114,6 +115,7 @@ IrValue ir_cast(IrBuilder *builder, DType type, IrValue value);
 IrValue ir_bitcast(IrBuilder *builder, DType type, IrValue value);
 IrValue ir_unary(IrBuilder *builder, TeOp op, IrValue value);
 IrValue ir_binary(IrBuilder *builder, TeOp op, IrValue left, IrValue right);
+IrValue ir_multiply_add(IrBuilder *builder, IrValue left, IrValue right, IrValue sum);
 IrValue ir_select(IrBuilder *builder, IrValue condition, IrValue yes, IrValue no);
 IrValue ir_reduce(IrBuilder *builder, TeOp reducer, IrValue value);
 IrValue ir_dot(IrBuilder *builder, IrValue sum, const IrValue words[2], const DType types[2], int size);

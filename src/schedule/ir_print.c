@@ -12,6 +12,7 @@ static const struct {
     [IR_SPLAT] = {"splat", .has_value = true},
     [IR_APPLY] = {"", .has_value = true},
     [IR_REDUCE] = {"reduce ", .has_value = true},
+    [IR_MULTIPLY_ADD] = {"multiply_add", .has_value = true},
     [IR_DOT] = {"dot", .has_value = true},
     [IR_LOAD] = {"load", .has_value = true},
     [IR_STORE] = {"store", .has_value = false},

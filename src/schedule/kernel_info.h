@@ -3,6 +3,10 @@
 
 #include "te/program.h"
 
+/* A bit in the status of a Winograd kernel that has no direct schedule to turn to: its results may be
+ * inaccurate. Only candidates are built so. */
+enum { KERNEL_DATA_UNSUITED = 2 };
+
 typedef struct {
     /* The kernel's last argument. If this is not 0, the `prepare` function fills it from the constants. */
     size_t prepared_bytes;

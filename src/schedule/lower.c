@@ -36,6 +36,15 @@ void lower_serial_loop(Lowering *lowering, Cursor *cursor, int position) {
     open_loop(lowering, cursor, position, ir_index(lowering->ir, 0), loop_end(lowering, cursor, position));
 }
 
+void lower_blocked_loop(Lowering *lowering, Cursor *cursor, int position, int64_t steps) {
+    IrBuilder *ir = lowering->ir;
+    IrValue end = loop_end(lowering, cursor, position), length = ir_index(ir, steps);
+    IrValue blocks = unsigned_quotient(ir, ir_binary(ir, TE_ADD, end, ir_index(ir, steps - 1)), length);
+    IrValue first = ir_binary(ir, TE_MUL, ir_loop(ir, ir_index(ir, 0), blocks), length);
+    open_loop(lowering, cursor, position, first,
+              ir_binary(ir, TE_MIN, ir_binary(ir, TE_ADD, first, length), end));
+}
+
 static int64_t parallel_iterations(const StageSchedule *stage, int from) {
     int64_t iterations = 1;
     for (int position = from; position < stage_first_loop(stage, LOOP_SERIAL); position++)

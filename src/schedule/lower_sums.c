@@ -55,12 +55,12 @@ static const Pair *commonest_pair(const SumTerm terms[], int count, GArray *pair
 /* sum + coefficient * value, where `sum` may be IR_NONE. */
 static IrValue add_scaled(IrBuilder *ir, IrValue sum, double coefficient, IrValue value) {
     DType type = ir_get(ir, value)->type;
-    if (sum != IR_NONE && coefficient == -1)
-        return ir_binary(ir, TE_SUB, sum, value);
-    if (coefficient != 1)
-        value = ir_binary(ir, TE_MUL, ir_constant(ir, type, dtype_round(type, (Scalar){.real = coefficient})),
-                          value);
-    return sum == IR_NONE ? value : ir_binary(ir, TE_ADD, sum, value);
+    if (sum != IR_NONE && fabs(coefficient) == 1)
+        return ir_binary(ir, coefficient > 0 ? TE_ADD : TE_SUB, sum, value);
+    if (fabs(coefficient) == 1)
+        return coefficient > 0 ? value : ir_unary(ir, TE_NEG, value);
+    IrValue factor = ir_constant(ir, type, dtype_round(type, (Scalar){.real = coefficient}));
+    return sum == IR_NONE ? ir_binary(ir, TE_MUL, factor, value) : ir_multiply_add(ir, factor, value, sum);
 }
 
 /* Zero coefficients mark the terms that are gone. */
@@ -103,8 +103,8 @@ void lower_sums(IrBuilder *ir, SumTerm terms[], int count, IrValue sums[]) {
     for (int start = 0, end = 0; start < count; start = end) {
         IrValue *sum = &sums[terms[start].sum];
         for (end = start; end < count && terms[end].sum == terms[start].sum; end++) {
-            if (*sum == IR_NONE && terms[end].coefficient == 1) {
-                *sum = terms[end].value;
+            if (*sum == IR_NONE && fabs(terms[end].coefficient) == 1) {
+                *sum = add_scaled(ir, IR_NONE, terms[end].coefficient, terms[end].value);
                 terms[end].coefficient = 0;
             }
         }

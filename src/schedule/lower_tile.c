@@ -2,7 +2,10 @@
 #include "base/integer.h"
 #include "schedule/registers.h"
 #include "schedule/tile.h"
+#include "te/accuracy.h"
 #include "te/scalar.h"
+
+#include <math.h>
 
 /* Runs `body` for each combination of the classes of the axes in [axis, end), under tests that pick it. */
 static void dispatch(Tile *tile, const Cursor *outer, int axis, int end, TileBody *body) {
@@ -93,6 +96,16 @@ static void accumulate_dot(const Tile *tile, const Cursor *outer, const Cursor *
     ir_write(ir, variable, lower_dot(tile->lowering, cursor, terms, ir_read(ir, variable)));
 }
 
+/* A product that was inlined from another stage is rounded by itself, as that stage says. */
+static IrValue add_term(const Tile *tile, IrValue sum, IrValue term) {
+    IrBuilder *ir = tile->lowering->ir;
+    const IrInstruction *in = ir_get(ir, term);
+    if (in->op == IR_APPLY && in->apply == TE_MUL && dtype_info(in->type)->is_float &&
+        te_sums_products(tile->nest->tensor))
+        return ir_multiply_add(ir, in->args[0], in->args[1], sum);
+    return ir_binary(ir, tile->nest->tensor->reducer, sum, term);
+}
+
 static void accumulate(Tile *tile, const Cursor *outer) {
     Lowering *lowering = tile->lowering;
     IrBuilder *ir = lowering->ir;
@@ -115,7 +128,7 @@ static void accumulate(Tile *tile, const Cursor *outer) {
         if (nest->vector_axis >= tile->rank)
             term = ir_select(ir, lower_active_lanes(lowering, &cursor), term, identity(tile));
         IrValue variable = tile->accumulators[slot];
-        ir_write(ir, variable, ir_binary(ir, nest->tensor->reducer, ir_read(ir, variable), term));
+        ir_write(ir, variable, add_term(tile, ir_read(ir, variable), term));
     }
 }
 
@@ -180,6 +193,13 @@ static void reduce(Tile *tile, Cursor *cursor, int position, TileBody *step) {
         for (int p = 0; p < nest->stage->pack_count; p++)
             lower_block_prefetch(lowering, cursor, &nest->packs[p]);
         dispatch(tile, cursor, tile->rank, te_axis_count(nest->tensor), step);
+    } else if (nest->blocks.exist && position == nest->blocks.loop) {
+        Cursor outside = *cursor;
+        lower_blocked_loop(lowering, cursor, position, nest->blocks.steps);
+        blocks++;
+        reduce(tile, cursor, position + 1, step);
+        ir_end(lowering->ir);
+        tile_end_block(tile, &outside);
     } else {
         lower_serial_loop(lowering, cursor, position);
         blocks++;
@@ -230,55 +250,6 @@ static void finish(const Tile *tile, const Cursor *outer) {
     }
 }
 
-Affine tile_partial_start(const Tile *tile, const Cursor *cursor) {
-    const Nest *nest = tile->nest;
-    Affine element = affine_constant(0);
-    int64_t stride = (int64_t)nest->accumulators * nest->lanes * MAX(nest->stage->dot.rows, 1);
-    int outermost = nest->first_outer_reduction < 0 ? nest->tile_entry : nest->first_outer_reduction;
-    for (int position = nest->tile_entry - 1; position > outermost; position--) {
-        if (nest->stage->loops[position].axis >= tile->rank)
-            continue;
-        element = affine_add(tile->lowering->symbols, element, cursor->counters[position], stride);
-        stride *= nest->stage->loops[position].extent;
-    }
-    return element;
-}
-
-static void transfer_partial(const Tile *tile, const Cursor *cursor, IrOp op) {
-    Lowering *lowering = tile->lowering;
-    const Nest *nest = tile->nest;
-    IrValue index = lower_affine(lowering, cursor, tile_partial_start(tile, cursor));
-    for (int slot = 0; slot < nest->accumulators; slot++) {
-        IrValue variable = tile->accumulators[slot];
-        if (variable == IR_NONE)
-            continue;
-        int lanes = ir_get(lowering->ir, variable)->lanes;
-        IrAddress address = {nest->partial_storage, index, (int64_t)slot * nest->lanes, 1, lanes, lanes, 1};
-        if (op == IR_LOAD)
-            ir_write(lowering->ir, variable, ir_load(lowering->ir, address, IR_NONE));
-        else
-            ir_store(lowering->ir, address, ir_read(lowering->ir, variable));
-    }
-}
-
-IrValue tile_reduction_is_at(const Tile *tile, const Cursor *cursor, bool last) {
-    Lowering *lowering = tile->lowering;
-    const Nest *nest = tile->nest;
-    IrValue all = ir_truth(lowering->ir, true);
-    uint32_t seen = 0;
-    for (int position = nest->tile_entry - 1; position >= nest->first_outer_reduction; position--) {
-        int axis = nest->stage->loops[position].axis;
-        if (axis < tile->rank || (seen >> axis & 1))
-            continue;
-        seen |= 1U << axis;
-        Affine offset = cursor->offsets[axis];
-        Affine slack = last ? affine_offset(offset, nest->strides[position] - nest->extents[axis])
-                            : affine_add(lowering->symbols, affine_constant(0), offset, -1);
-        all = ir_binary(lowering->ir, TE_AND, all, lower_test(lowering, cursor, slack));
-    }
-    return all;
-}
-
 static void start_accumulators(Tile *tile, const Cursor *outer) {
     IrBuilder *ir = tile->lowering->ir;
     const Nest *nest = tile->nest;
@@ -294,6 +265,18 @@ static void start_accumulators(Tile *tile, const Cursor *outer) {
     }
 }
 
+/* Zero times NaN is NaN, so a zero coefficient may be skipped only where the data is known to be finite. */
+static bool can_regroup(const Tile *tile) {
+    const Nest *nest = tile->nest;
+    if (!nest_knows_coefficients(nest) || nest->vector_axis >= tile->rank)
+        return false;
+    const TeTensor *table = &tile->lowering->plan->program->tensors[nest->coefficient->index];
+    for (int64_t i = shape_elements(&table->shape) - 1; i >= 0 && !nest->is_transform; i--)
+        if (!isnormal(dtype_load(table->type, table->table, i).real))
+            return false;
+    return true;
+}
+
 static void compute_tile(Tile *tile, const Cursor *cursor) {
     IrBuilder *ir = tile->lowering->ir;
     if (tile->nest->tensor->reduce_count == 0) {
@@ -302,19 +285,18 @@ static void compute_tile(Tile *tile, const Cursor *cursor) {
     }
     bool is_partial = tile->nest->first_outer_reduction >= 0;
     start_accumulators(tile, cursor);
-    if (is_partial) {
-        ir_if(ir, ir_unary(ir, TE_NOT, tile_reduction_is_at(tile, cursor, false)));
-        transfer_partial(tile, cursor, IR_LOAD);
-        ir_end(ir);
-    }
-    bool is_known = nest_knows_coefficients(tile->nest) && tile->nest->vector_axis < tile->rank;
-    tile_reduce(tile, cursor, is_known ? accumulate_known : accumulate);
+    tile_resume_reduction(tile, cursor);
+    tile_reduce(tile, cursor, can_regroup(tile) ? accumulate_known : accumulate);
+    if (tile->nest->blocks.exist && tile->nest->blocks.loop < 0)
+        tile_end_block(tile, cursor);
+
     if (is_partial)
         ir_if(ir, tile_reduction_is_at(tile, cursor, true));
+    tile_complete_reduction(tile, cursor);
     finish(tile, cursor);
     if (is_partial) {
         ir_else(ir);
-        transfer_partial(tile, cursor, IR_STORE);
+        tile_suspend_reduction(tile, cursor);
         ir_end(ir);
     }
 }

@@ -26,6 +26,8 @@ typedef struct {
 
 /* Opens the serial loop at `position`, which stops at the region's end. */
 void lower_serial_loop(Lowering *lowering, Cursor *cursor, int position);
+/* The same as two loops: one over blocks of so many steps, and one within a block. */
+void lower_blocked_loop(Lowering *lowering, Cursor *cursor, int position, int64_t steps);
 /* The nests and packs that sit inside the first `level` loops. */
 void lower_guests(Lowering *lowering, const Cursor *cursor, int level);
 

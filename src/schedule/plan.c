@@ -9,6 +9,7 @@ static tn_status plan_nest(Plan *plan, Nest *nest, PlanChooser *chooser, Error *
     if (chooser && !chooser->tile(chooser, plan, nest))
         return error_set(err, "no loops were found for it");
     TRY(plan_check_loops(plan, nest, err));
+    TRY(plan_find_blocks(nest, err));
     return plan_classify_tiles(plan, nest, err);
 }
 

@@ -74,6 +74,15 @@ typedef struct {
     int64_t starts[PLAN_MAX_CLASSES + 1];
 } TileClasses;
 
+/* How a long sum of floats is divided. The accumulators take one block at a time, and the nest's partial
+ * results hold the totals. */
+typedef struct {
+    bool exist;
+    int loop;      /* the serial loop in the tile whose steps are divided; -1 if the tile has none */
+    int64_t steps; /* of that loop, in a block */
+    DType type;    /* of the totals */
+} SumBlocks;
+
 /* The loops of one stage, its host, with the epilogues that share them. */
 typedef struct Nest Nest;
 struct Nest {
@@ -89,6 +98,7 @@ struct Nest {
     int64_t periods[TE_MAX_AXES]; /* after how many values an axis's quotients and remainders repeat */
     /* If the host sums an entry of a table times something, those two; otherwise null. */
     const TeExpr *coefficient, *combined;
+    bool is_transform; /* of Winograd's method, whose data is finite and whose terms may be regrouped */
     const TeExpr *factors[2]; /* as dot_find_factors gives them, or null */
     int lane_bytes;           /* of its host's type, or of the 32-bit values that a narrower one comes from */
 
@@ -114,7 +124,8 @@ struct Nest {
     int unrolled_points;       /* the product of the unrolled extents */
     int variants;              /* the product of the class counts */
     int first_outer_reduction; /* the position of the first reduction loop outside the tile, or -1 */
-    int partial_storage;       /* for the tiles' partial results, if there is such a loop, or a matrix */
+    SumBlocks blocks;
+    int partial_storage; /* for the tiles' partial results, if it has such a loop, a matrix or blocks */
     PackLayout packs[SCHEDULE_MAX_PACKS];
 };
 
@@ -139,6 +150,10 @@ typedef struct {
 
 /* Fails, with the reason, on an illegal schedule. The plan borrows the schedule. */
 MUST_USE tn_status plan_build(Arena *arena, const Schedule *schedule, Plan **plan, Error *err);
+
+/* A plan skips the products of padding's zeros with constants. This keeps them, for constants that are not
+ * finite. */
+void plan_keep_padding_products(Plan *plan);
 
 /* Lets the search complete a schedule as its plan takes shape. Each nest gets both calls, readers first. */
 typedef struct PlanChooser PlanChooser;

@@ -12,6 +12,9 @@ MUST_USE tn_status plan_infer_region(Plan *plan, Nest *nest, Error *err);
 /* Checks a nest's loops against its region, and gives them symbols. */
 MUST_USE tn_status plan_check_loops(Plan *plan, Nest *nest, Error *err);
 
+/* Divides a nest's sum, if it is long, once its loops are checked. */
+MUST_USE tn_status plan_find_blocks(Nest *nest, Error *err);
+
 /* Lists a nest's guards. */
 void plan_find_guards(Plan *plan, Nest *nest);
 

@@ -156,7 +156,7 @@ static tn_status assign_nest_buffers(Plan *plan, Nest *nest, Error *err) {
             return error_context(err, "pack of %s",
                                  plan->program->tensors[nest->stage->packs[p].tensor].name);
     }
-    if (nest->first_outer_reduction < 0 && !nest->row)
+    if (nest->first_outer_reduction < 0 && !nest->row && !nest->blocks.exist)
         return TN_OK;
     double elements = (double)nest->accumulators * nest->lanes * MAX(nest->stage->dot.rows, 1);
     for (int position = nest->first_outer_reduction; position >= 0 && position < nest->tile_entry; position++)
@@ -164,7 +164,8 @@ static tn_status assign_nest_buffers(Plan *plan, Nest *nest, Error *err) {
             elements *= (double)nest->stage->loops[position].extent;
     if (elements > (double)SHAPE_MAX_ELEMENTS)
         return error_set(err, "its partial results are too large");
-    Storage storage = {MEMORY_THREAD, "partial", nest->tensor->type, .elements = (int64_t)elements};
+    DType type = nest->blocks.exist ? nest->blocks.type : nest->tensor->type;
+    Storage storage = {MEMORY_THREAD, "partial", type, .elements = (int64_t)elements};
     nest->partial_storage = storage_new(plan, nest, storage);
     return TN_OK;
 }

@@ -1,4 +1,5 @@
 te_sources = files(
+  'accuracy.c',
   'canonical.c',
   'eval.c',
   'eval_products.c',
@@ -11,6 +12,7 @@ te_sources = files(
   'scalar.c',
   'syntax.c',
   'verify.c',
+  'weights.c',
 )
 te_dep = declare_dependency(
   link_with: static_library('te', te_sources, dependencies: base_dep),

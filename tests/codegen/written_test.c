@@ -1,6 +1,7 @@
 /* Schedules that are written out by hand, for what the schedule language must be able to say. */
 #include "codegen/compile.h"
 #include "runtime/kernel.h"
+#include "schedule/text.h"
 #include "te/eval.h"
 #include "tests/support/kernels.h"
 #include "tests/support/suite.h"
@@ -176,17 +177,95 @@ START_TEST(a_table_of_coefficients_becomes_butterflies) {
     g_autoptr(Arena) arena = arena_new();
     KernelCase one = {
         .program = parse_program(
-            arena, "input x: f32[5, 16]\n"
-                   "const h: f32[4, 5] = [1, 1, 1, 1, 0, 1, -1, 1, -1, 0, 1, 1, -1, -1, 0, 1, -1, -1, 1, 0]\n"
-                   "output y[i:4, j:16] = sum(k:5) h[i, k] * x[k, j]"),
+            arena, "input x: f32[4, 16]\n"
+                   "const h: f32[4, 4] = [1, 1, 1, 1, 1, -1, 1, -1, 1, 1, -1, -1, 1, -1, -1, 1]\n"
+                   "output y[i:4, j:16] = sum(k:4) h[i, k] * x[k, j]"),
         .schedule =
-            json(arena, "{'stage':'y','place':'root','loops':'i:4:unrolled k:5:unrolled j:16:vector'}"),
+            json(arena, "{'stage':'y','place':'root','loops':'i:4:unrolled k:4:unrolled j:16:vector'}"),
         .label = "hadamard",
         .tolerance = 1e-6};
     KernelInfo info = check_on_both_targets(&one);
     g_autofree char *loops = compile_text(&one, "llvm-avx512", COMPILE_LOOP_IR, &info);
     ck_assert_int_eq(count_matches("f32x16 = load", loops), 4);
     ck_assert_int_eq(count_matches("f32x16 = [-+*]", loops), 8);
+}
+
+START_TEST(a_coefficient_of_zero_passes_a_nan_on) {
+    g_autoptr(Arena) arena = arena_new();
+    KernelCase one = {
+        .program = parse_program(arena, "input x: f32[2, 4]\nconst h: f32[2, 2] = [1, 0, 1, -1]\n"
+                                        "output y[i:2, j:4] = sum(k:2) h[i, k] * x[k, j]"),
+        .schedule =
+            json(arena, "{'stage':'y','place':'root','loops':'i:2:unrolled k:2:unrolled j:4:vector'}"),
+        .label = "zero",
+        .inputs = (void *[]){(float[]){1, 2, 3, 4, 5, NAN, INFINITY, 8}, NULL}};
+    check_on_both_targets(&one);
+}
+
+/* One accumulator would stop growing at 2^24, and be far off long before. */
+START_TEST(a_long_sum_does_not_drift_under_any_loops) {
+    enum { TERMS = 1 << 20 };
+    static const char *const LOOPS[] = {"k:1048576 j:2:unrolled", "j:2 k:65536 k:16:vector",
+                                        "k:1024 j:2 k:1024", "k:349526 j:2 k:3:unrolled",
+                                        "k:1048576 j:2:vector"};
+    g_autoptr(Arena) arena = arena_new();
+    float *x = ARENA_NEW(arena, float, TERMS);
+    for (int k = 0; k < TERMS; k++)
+        x[k] = 0.1F;
+    const char *term = _i % 2 ? "x[k] * w[j]" : "x[k] + w[j]";
+    KernelCase one = {
+        .program = parse_program(
+            arena, arena_printf(arena, "input x: f32[%d]\ninput w: f32[2]\noutput y[j:2] = sum(k:%d) %s",
+                                TERMS, TERMS, term)),
+        .schedule =
+            json(arena, arena_printf(arena, "{'stage':'y','place':'root','loops':'%s'}", LOOPS[_i / 2])),
+        .label = "long sum",
+        .inputs = (void *[]){x, (float[]){1.3F, 0.7F}, NULL},
+        .tolerance = _i % 2 ? 3e-5 : 1e-6};
+    check_on_both_targets(&one);
+}
+
+START_TEST(a_quotient_by_a_literal_is_correctly_rounded) {
+    enum { COUNT = 1 << 16 };
+    static const char *const DIVISORS[] = {"3", "6", "41", "-127.5", "255", "784", "1000001", "0.07", "0.25"};
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    float *x = ARENA_NEW(arena, float, COUNT), specials[] = {INFINITY, -INFINITY, NAN, -0.0F, 3e38F};
+    for (int i = 0; i < COUNT; i++)
+        x[i] = i < 4096
+                   ? (float)i
+                   : ldexpf((float)g_rand_double_range(random, -1, 1), g_rand_int_range(random, -60, 120));
+    memcpy(x + 4096, specials, sizeof specials);
+    KernelCase one = {
+        .program = parse_program(arena, arena_printf(arena, "input x: f32[%d]\noutput y[i:%d] = x[i] / %s",
+                                                     COUNT, COUNT, DIVISORS[_i])),
+        .schedule = json(arena, "{'stage':'y','place':'root','loops':'i:8192 i:8:vector'}"),
+        .label = "quotient",
+        .inputs = (void *[]){x, NULL}};
+    check_on_both_targets(&one);
+}
+
+START_TEST(a_spare_zero_weight_is_refused) {
+    g_autoptr(Arena) arena = arena_new();
+    const char *start = "input x: bf16[8]\nconst w: bf16[3]\n";
+    const TeProgram *task = parse_program(
+        arena, arena_printf(arena, "%soutput y[i:5] = sum(r:3) f32(x[i + r]) * f32(w[r])", start));
+    Schedule *schedule = schedule_new(
+        arena,
+        parse_program(
+            arena,
+            arena_printf(
+                arena,
+                "%sline[z:4] = select(z < 3, w[z], 0.0)\noutput y[i:5] = sum(z:4) f32(x[i + z]) * f32(line[z])",
+                start)),
+        true);
+    Target target = baseline_target();
+    CompileRequest request = {.task = task,
+                              .schedule = schedule_print(arena, schedule),
+                              .target = &target,
+                              .kernel_symbol = "kernel"};
+    Error err;
+    ASSERT_FAILS(codegen_compile(&request, &(GBytes *){NULL}, &(KernelInfo){0}, &err), "outside the window");
 }
 
 START_TEST(loaded_indices_are_checked) {
@@ -313,5 +392,9 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, padding_is_peeled_away);
     tcase_add_test(tests, a_row_of_padding_is_not_read_under_a_mask);
     tcase_add_test(tests, a_table_of_coefficients_becomes_butterflies);
+    tcase_add_test(tests, a_coefficient_of_zero_passes_a_nan_on);
+    tcase_add_loop_test(tests, a_long_sum_does_not_drift_under_any_loops, 0, 10);
+    tcase_add_loop_test(tests, a_quotient_by_a_literal_is_correctly_rounded, 0, 9);
+    tcase_add_test(tests, a_spare_zero_weight_is_refused);
     tcase_add_loop_test(tests, loaded_indices_are_checked, 0, 4);
 }

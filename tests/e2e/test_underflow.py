@@ -3,44 +3,43 @@
 import numpy as np
 import pytest
 
-from graphs import node, save, value, weight
+from accuracy import F32, compute
+from programs import assert_close
 
 # A value this large shows a weight of exp(-90).
-SCORES = np.tile(np.array([0, -70, -90], np.float32), (3, 1))
-VALUES = np.diag([1, 1e30, 1e38]).astype(np.float32)
-KEPT = np.exp(SCORES.astype(np.float64)) @ VALUES
-DROPPED = KEPT * [1, 1, 0]
-
-
-def check(cli, lines, expected, **more):
-    inputs = {"x": SCORES, "v": VALUES}
-    declared = [value(name, array.shape) for name, array in inputs.items()]
-    cli.apply(save(cli, *map(node, lines), inputs=declared, outputs=list(expected), **more))
-    cli.check(inputs, {name: array.astype(np.float32) for name, array in expected.items()})
+SCORES = np.tile(np.array([0, -70, -90], F32), (3, 1))
+VALUES = np.diag([1, 1e30, 1e38]).astype(F32)
+KEPT = (np.exp(SCORES.astype(np.float64)) @ VALUES).astype(F32)
+DROPPED = KEPT * np.array([1, 1, 0], F32)
+INPUTS = {"x": SCORES, "v": VALUES}
+WEIGHTS = {"w": np.eye(3, dtype=F32), "b": [1e-6] * 3, "zeros": [1e-6, 1e-6, 0], "shape": np.array([3, 1, 3])}
+PROJECTION = ["d = MatMul a w", "y = Add d b"]
 
 
 @pytest.mark.parametrize("between", ["Identity p", "Reshape p shape"])
 def test_attention_has_no_subnormal_weights(cli, between):
-    lines = ["p = Softmax x", f"q = {between}", "y = MatMul q v"]
-    expected = DROPPED[:, None] if "Reshape" in between else DROPPED
-    check(cli, lines, {"y": expected}, weights=[weight("shape", [3, 1, 3], np.int64)])
+    y = compute(cli, ["p = Softmax x", f"q = {between}", "a = MatMul q v", *PROJECTION], INPUTS, WEIGHTS)
+    assert_close(y.reshape(3, 3), DROPPED)
+    cli.call("tuned", "verify", "model.so", "m.onnx")
 
 
 def test_the_attention_operator_has_none(cli):
-    inputs = {"q": SCORES, "k": np.eye(3, dtype=np.float32), "v": VALUES}
+    inputs = {"q": SCORES, "k": np.eye(3, dtype=F32), "v": VALUES}
     inputs = {name: array[None, None] for name, array in inputs.items()}
-    declared = [value(name, array.shape) for name, array in inputs.items()]
-    cli.apply(save(cli, node("y = Attention q k v", scale=1.0), inputs=declared, opset=23))
-    cli.check(inputs, {"y": DROPPED[None, None].astype(np.float32)})
+    y = compute(cli, [("a = Attention q k v", {"scale": 1.0}), *PROJECTION], inputs, WEIGHTS, opset=23)
+    assert_close(y[0, 0], DROPPED)
 
 
-def test_a_softmax_that_is_an_output_keeps_them(cli):
-    check(cli, ["p = Softmax x", "y = MatMul p v"], {"p": np.exp(SCORES), "y": KEPT})
-
-
-def test_a_logarithm_sees_them(cli):
-    check(cli, ["p = Softmax x", "y = MatMul p v", "z = Log p"], {"y": KEPT, "z": SCORES})
-
-
-def test_a_dense_layer_sees_them(cli):
-    check(cli, ["p = Softmax x", "y = MatMul p w"], {"y": KEPT}, weights=[weight("w", VALUES)])
+@pytest.mark.parametrize(
+    ("lines", "outputs"),
+    [
+        (["y = MatMul p v"], ["y"]),
+        (["a = MatMul p v", "y = MatMul a w"], ["y"]),
+        (["a = MatMul p v", "d = MatMul a w", "y = Add d zeros"], ["y"]),
+        (["a = MatMul p v", *PROJECTION], ["y", "p"]),
+        (["a = MatMul p v", "z = Log a", *PROJECTION], ["y", "z"]),
+    ],
+    ids=["an output", "no bias", "a bias of zero", "the softmax itself", "a logarithm"],
+)
+def test_they_stay_where_they_could_show(cli, lines, outputs):
+    assert_close(compute(cli, ["p = Softmax x", *lines], INPUTS, WEIGHTS, outputs=outputs), KEPT)

@@ -60,13 +60,12 @@ static Compiled *compile_cases(Arena *arena, const Target *target, const KernelC
     Compiled *compiled = ARENA_NEW(arena, Compiled, count);
     g_autoptr(GPtrArray) objects = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
     for (int i = 0; i < count; i++) {
-        CompileRequest request = {cases[i].program,
-                                  cases[i].schedule,
-                                  target,
-                                  arena_printf(arena, "kernel%d", i),
-                                  arena_printf(arena, "prepare%d", i),
-                                  false,
-                                  COMPILE_OBJECT};
+        CompileRequest request = {.task = cases[i].program,
+                                  .schedule = cases[i].schedule,
+                                  .target = target,
+                                  .kernel_symbol = arena_printf(arena, "kernel%d", i),
+                                  .prepare_symbol = arena_printf(arena, "prepare%d", i),
+                                  .format = COMPILE_OBJECT};
         GBytes *object;
         Error err;
         ck_assert_msg(codegen_compile(&request, &object, &compiled[i].info, &err) == TN_OK, "%s: %s\n%s",
@@ -223,7 +222,11 @@ void check_kernels(const Target *target, const KernelCase cases[], int count) {
 char *kernel_text(const Target *target, const KernelCase *one, CompileFormat format, KernelInfo *info) {
     Error err;
     g_autoptr(GBytes) code = NULL;
-    CompileRequest request = {one->program, one->schedule, target, "kernel", NULL, false, format};
+    CompileRequest request = {.task = one->program,
+                              .schedule = one->schedule,
+                              .target = target,
+                              .kernel_symbol = "kernel",
+                              .format = format};
     ASSERT_OK(codegen_compile(&request, &code, info, &err));
     return g_strndup(g_bytes_get_data(code, NULL), g_bytes_get_size(code));
 }

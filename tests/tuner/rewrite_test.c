@@ -64,7 +64,7 @@ START_TEST(a_window_joins_its_few_channels) {
     g_autoptr(Arena) arena = arena_new();
     const TeProgram *task = parse_program(arena, TASKS[_i]), *joined = rewrite_join_window(arena, task);
     const TeTensor *y = find(joined, "y");
-    ck_assert_int_eq(y->reduce_extents[y->reduce_count - 1], _i ? 10 : 12);
+    ck_assert_int_eq(y->reduce_extents[y->reduce_count - 1], 12);
     check_same_values(arena, task, joined);
 }
 

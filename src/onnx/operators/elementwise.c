@@ -222,7 +222,7 @@ static tn_status build_cast(Op *op) {
         type = op->inputs[1]->type;
     else
         TRY(tensor_proto_type(op_int(op, "to", 0), &type, op->err));
-    op->outputs[0] = op_cast(op, op->inputs[0], type);
+    op->outputs[0] = op_round(op, op->inputs[0], type);
     return TN_OK;
 }
 

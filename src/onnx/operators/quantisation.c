@@ -149,7 +149,7 @@ static tn_status build_quantise(Op *op) {
     values.operand = op_load(op, op_cast(op, x, DTYPE_F32));
     if (dtype_info(precision)->bytes == 2) { /* the quotient is rounded to that first */
         Node *steps = op_map(op, &x->shape, te_binary(op->arena, TE_DIV, values.operand, values.scale));
-        values.operand = op_load(op, compose_widen(op, op_cast(op, steps, precision)));
+        values.operand = op_load(op, compose_widen(op, op_round(op, steps, precision)));
         values.scale = te_number(op->arena, DTYPE_F32, 1);
     }
     op->outputs[0] = quantised_append_quantiser(op->graph, &x->shape, &values, type);

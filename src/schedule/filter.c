@@ -1,4 +1,4 @@
-#include "tuner/filter.h"
+#include "schedule/filter.h"
 
 #include "schedule/plan.h"
 
@@ -102,6 +102,23 @@ bool filter_find(Arena *arena, const TeProgram *program, Filter *filter) {
 
 bool filter_find_narrow(Arena *arena, const TeProgram *program, Filter *filter) {
     return find_largest(arena, program, true, filter);
+}
+
+bool filter_read(Arena *arena, const TeProgram *program, int stage, Filter *filter) {
+    bool constants[TE_MAX_TENSORS];
+    te_find_constants(program, constants);
+    return read_filter(arena, program, constants, stage, false, filter) ||
+           read_filter(arena, program, constants, stage, true, filter);
+}
+
+Weights filter_weights(const TeProgram *program, const Filter *filter, const void *values) {
+    const TeTensor *tensor = &program->tensors[filter->weights->index];
+    Weights weights = {tensor->type, tensor->shape, values,
+                       .summed_dimensions =
+                           weights_summed_dimensions(filter->weights, filter->stage->shape.rank)};
+    for (int s = 0; s < filter->slide_count; s++)
+        weights.tap_dimensions |= 1U << filter->slides[s].weights_dimension;
+    return weights;
 }
 
 const Slide *filter_slide_of(const Filter *filter, int axis) {

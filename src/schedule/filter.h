@@ -1,7 +1,7 @@
-/* Recognises a stage that slides constant weights over its data. Private to this folder. */
+/* Recognises a stage that slides constant weights over its data. */
 #pragma once
 
-#include "te/program.h"
+#include "te/weights.h"
 
 enum { FILTER_MAX_WINDOWS = 2 };
 
@@ -25,6 +25,12 @@ typedef struct {
 /* Finds the program's largest one in f32, or the largest that widens its factors. */
 bool filter_find(Arena *arena, const TeProgram *program, Filter *filter);
 bool filter_find_narrow(Arena *arena, const TeProgram *program, Filter *filter);
+
+/* Whether this stage is one of either kind. */
+bool filter_read(Arena *arena, const TeProgram *program, int stage, Filter *filter);
+
+/* Its weights, which are floats and have these values. */
+Weights filter_weights(const TeProgram *program, const Filter *filter, const void *values);
 
 /* The one dimension of `load` whose index uses `axis`, or -1. */
 int filter_only_dimension(const TeExpr *load, int axis);

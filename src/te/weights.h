@@ -1,0 +1,29 @@
+/* Tells trained weights from designed ones: counts, masks, edge and smoothing filters. The direct method gets
+ * results from those that are exact, or have a certain sign, and no rewrite may lose that. */
+#pragma once
+
+#include "te/program.h"
+
+/* The constant factor of a sum of products. The weights that one result sums are a filter. */
+typedef struct {
+    DType type; /* a float */
+    Shape shape;
+    const void *values;
+    uint32_t summed_dimensions; /* as bits */
+    uint32_t tap_dimensions;    /* those of them that slide over the data */
+} Weights;
+
+typedef struct {
+    double largest;     /* magnitude; infinite if a weight is not finite */
+    bool are_exact;     /* some filter's weights have few significant bits, or are all alike */
+    bool are_patterned; /* some filter has one sign, sums to zero, or ignores a tap */
+} WeightTraits;
+
+/* `load` reads the weights in a stage of `rank` dimensions. */
+uint32_t weights_summed_dimensions(const TeExpr *load, int rank);
+
+WeightTraits weights_survey(const Weights *weights);
+bool weights_suit_winograd(WeightTraits traits);
+
+/* The largest power of two of which a finite value is a multiple; infinite for 0. */
+double value_grid(double value);
