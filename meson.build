@@ -33,6 +33,7 @@ runner_only = get_option('runner_only')
 # Each folder defines <folder>_dep, and may use only the folders above it.
 subdir('src/base')
 subdir('src/runtime')
+subdir('src/te')
 subdir('src/tensor')
 subdir('src/loader')
 if runner_only
@@ -51,7 +52,6 @@ if runner_only
   quantize_dep = disabler()
   report_dep = disabler()
 else
-  subdir('src/te')
   subdir('src/graph')
   subdir('src/onnx')
   subdir('src/schedule')

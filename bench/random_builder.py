@@ -6,7 +6,8 @@ exact values: small multiples of 1/8 that no order of arithmetic changes.
 """
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,6 +87,18 @@ class Builder:
         self.weights: list[Value] = []
         self.results: list[Value] = []
         self.names = 0
+        self.is_private = False
+
+    @contextmanager
+    def private(self) -> Iterator[None]:
+        """Values that are made within have no limits, and no other step reads them."""
+        count = len(self.results)
+        self.is_private = True
+        try:
+            yield
+        finally:
+            self.is_private = False
+            del self.results[count:]
 
     def name(self) -> str:
         self.names += 1
@@ -148,7 +161,7 @@ class Builder:
         except Exception as refusal:  # ONNX Runtime's errors have no common class
             raise Unfit from refusal
         is_exact = exact and all(value.is_exact for value in given)
-        for array in arrays:
+        for array in [] if self.is_private else arrays:
             require(0 < array.size <= MOST_ELEMENTS and array.ndim <= 6)
             if array.dtype.kind == "f":
                 require((0 if is_exact else LEAST_PEAK) <= np.abs(array).max() <= MOST_PEAK)

@@ -1,12 +1,15 @@
-"""Compiles random small graphs with apply-best, and compares them with ONNX Runtime, unoptimised.
+"""Compiles random small graphs with apply-best, and checks them twice.
 
-A graph follows from its seed, and from the versions of NumPy and ONNX Runtime. Floats must agree within 1e-4
-of an output's largest value, and other types exactly. A graph that differs, or does not compile, is printed
-with its seed and kept. The status is then 1.
+On a graph's own inputs, ONNX Runtime, unoptimised, must agree: floats within 1e-4 of an output's largest value,
+and other types exactly. On hard data, `tuned verify` must find each element within its own error bound.
+
+A graph follows from its seed, and from the versions of NumPy and ONNX Runtime. One that differs, or does not
+compile, is printed with its seed and kept. The status is then 1.
 """
 
 import argparse
 import itertools
+import json
 import os
 import shutil
 import subprocess
@@ -21,6 +24,7 @@ import numpy as np
 import onnx
 
 from random_builder import MOST_ELEMENTS, Array, Builder, Value, make_model, run_reference
+from random_hard import HARD_STEPS
 from random_images import IMAGE_STEPS
 from random_steps import GENERAL_STEPS
 
@@ -30,7 +34,7 @@ GRAPHS_A_MODEL = 6  # consecutive seeds share an opset, and so can share a file
 LEAST_NODES, MOST_NODES = 3, 15
 TOLERANCE = 1e-4
 HANG_SECONDS = 300
-STEPS = GENERAL_STEPS | IMAGE_STEPS
+STEPS = GENERAL_STEPS | IMAGE_STEPS | HARD_STEPS
 
 
 @dataclass
@@ -74,6 +78,16 @@ def failure(*words: object) -> str | None:
     return f"status {done.returncode}: {done.stderr.strip()[-400:]}" if done.returncode else None
 
 
+def violation(verifier: Path, folder: Path) -> str | None:
+    """Its comparison of whole outputs is left aside, since the graph is well conditioned only on its own inputs."""
+    command = [verifier, "verify", folder / "model.so", folder / "model.onnx", "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=HANG_SECONDS, check=False)
+    if not done.stdout:
+        return f"verify: status {done.returncode}: {done.stderr.strip()[-400:]}"
+    found = json.loads(done.stdout)[0]["bounds"]["violation"]
+    return f"{found['tensor']}: {found['detail']}" if found else None
+
+
 def check(graphs: list[Graph], options: argparse.Namespace, folder: Path) -> str | None:
     """Puts the graphs side by side in one model. Returns what is wrong with it."""
     inputs = [value for graph in graphs for value in graph.builder.inputs]
@@ -98,7 +112,7 @@ def check(graphs: list[Graph], options: argparse.Namespace, folder: Path) -> str
     for value, expected in zip(outputs, run_reference(model, inputs), strict=True):
         if fault := difference(np.load(folder / f"actual/{value.name}.npy"), expected):
             return f"{value.name} {fault}"
-    return None
+    return violation(options.verifier or options.build / "tuned", folder)
 
 
 def find_faults(options: argparse.Namespace, seeds: list[int]) -> list[str]:
@@ -122,6 +136,7 @@ def main() -> int:
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="models at once")
     add("--target", default="native", help="as for apply-best (%(default)s)")
     add("--build", type=Path, default=ROOT / "build", help="where the programs are")
+    add("--verifier", type=Path, help="a `tuned` other than the build's own, to judge an older build")
     add("--folder", type=Path, default=ROOT / "build-bench", help="for the models that differ (build-bench)")
     options = parser.parse_args()
     if options.seed < 0 or options.count < 1 or options.jobs < 1:

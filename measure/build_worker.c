@@ -55,7 +55,6 @@ static tn_status serve_link(Arena *arena, GVariant *request, GBytes **reply, Err
 }
 
 static tn_status serve_spot_check(Arena *arena, GVariant *request, GBytes **reply, Error *err) {
-    (void)reply;
     const char *text = NULL;
     g_autoptr(GVariant) encoded = NULL;
     g_variant_get(request, "(^&ay@ay)", &text, &encoded);
@@ -65,7 +64,13 @@ static tn_status serve_spot_check(Arena *arena, GVariant *request, GBytes **repl
     Bundle bundle;
     TRY(te_parse(arena, text, "task", &task, err));
     TRY(bundle_decode(arena, bytes, &bundle, err));
-    return spot_check(task, &bundle, err);
+    TRY(spot_check(task, &bundle, err));
+
+    spot_check_add_probes(arena, task, &bundle);
+    for (int b = 0; b < bundle.buffer_count; b++)
+        bundle.buffers[b].expected = NULL;
+    *reply = bundle_encode(&bundle);
+    return TN_OK;
 }
 
 static tn_status serve(void *context, int kind, GBytes *bytes, GBytes **reply, Error *err) {

@@ -190,9 +190,19 @@ tn_status builder_link(Builder *builder, Arena *arena, const BuildItem items[], 
     return TN_OK;
 }
 
-tn_status builder_spot_check(Builder *builder, const char *task_text, const Bundle *bundle, Error *err) {
+tn_status builder_spot_check(Builder *builder, Arena *arena, const char *task_text, Bundle *bundle,
+                             Error *err) {
     g_autoptr(GBytes) encoded = bundle_encode(bundle), reply = NULL;
-    return worker_status(call(builder->workers[0], REQUEST_SPOT_CHECK,
-                              g_variant_new("(^ay@ay)", task_text, wrap(encoded)),
-                              EVALUATOR_MS + EVALUATOR_MS_PER_FLOP * bundle->flops, &reply, err));
+    TRY(worker_status(call(builder->workers[0], REQUEST_SPOT_CHECK,
+                           g_variant_new("(^ay@ay)", task_text, wrap(encoded)),
+                           EVALUATOR_MS + EVALUATOR_MS_PER_FLOP * bundle->flops, &reply, err)));
+
+    Bundle probed;
+    TRY(bundle_decode(arena, reply, &probed, err));
+    bundle->rarity = probed.rarity;
+    for (int b = 0; b < bundle->buffer_count; b++) {
+        bundle->buffers[b].probes = probed.buffers[b].probes;
+        bundle->buffers[b].probe_count = probed.buffers[b].probe_count;
+    }
+    return TN_OK;
 }

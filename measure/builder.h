@@ -43,8 +43,8 @@ MUST_USE tn_status builder_compile_prepares(Builder *builder, const char *task_t
 MUST_USE tn_status builder_link(Builder *builder, Arena *arena, const BuildItem items[], int count,
                                 Bundle *bundle, Error *err);
 
-/* spot_check, where it can be cancelled and its memory is given back. */
-MUST_USE tn_status builder_spot_check(Builder *builder, const char *task_text, const Bundle *bundle,
+/* spot_check and spot_check_add_probes, where they can be cancelled and their memory is given back. */
+MUST_USE tn_status builder_spot_check(Builder *builder, Arena *arena, const char *task_text, Bundle *bundle,
                                       Error *err);
 
 /* The main function of a process that was started with BUILDER_ROLE. */

@@ -1,15 +1,18 @@
 /* The encoding is a GVariant, in the little-endian order of every supported processor. */
 #include "measure/bundle.h"
 
+#include "measure/probes.h"
+
 #include <math.h>
 
-enum { FORMAT_VERSION = 4, MAX_THREADS = 1024 };
+enum { FORMAT_VERSION = 5, MAX_THREADS = 1024 };
 #define MAX_MEMORY_BYTES (UINT64_C(1) << 40) /* sums of many such sizes still fit in 64 bits */
 
-#define BUFFER_TYPE "(uuxddutddixxay)"
+#define PROBE_TYPE "(ixxxb)"
+#define BUFFER_TYPE "(uuxddutddixxaya" PROBE_TYPE ")"
 #define CALL_TYPE "(sstttta(ib))"
 #define CANDIDATE_TYPE "(xa" CALL_TYPE ")"
-#define BUNDLE_TYPE "(uidtdaya" BUFFER_TYPE "a" CANDIDATE_TYPE CONTEST_TYPE ")"
+#define BUNDLE_TYPE "(uidtdxaya" BUFFER_TYPE "a" CANDIDATE_TYPE CONTEST_TYPE ")"
 
 size_t bundle_buffer_bytes(const BundleBuffer *buffer) {
     return (size_t)buffer->elements * (size_t)dtype_info(buffer->type)->bytes;
@@ -25,10 +28,17 @@ static GVariant *borrow_bytes(const void *data, size_t bytes) {
 
 static GVariant *encode_buffer(const BundleBuffer *buffer) {
     const Fill *fill = &buffer->fill;
-    return g_variant_new("(uuxddutddixx@ay)", buffer->role, buffer->type, buffer->elements, fill->low,
-                         fill->step, fill->steps, fill->seed, buffer->tolerance.relative,
+    GVariantBuilder probes;
+    g_variant_builder_init(&probes, G_VARIANT_TYPE("a" PROBE_TYPE));
+    for (int p = 0; p < buffer->probe_count; p++) {
+        const ElementProbe *probe = &buffer->probes[p];
+        g_variant_builder_add(&probes, PROBE_TYPE, probe->draw, probe->place, probe->allowed.low.integer,
+                              probe->allowed.high.integer, probe->allowed.may_be_nan);
+    }
+    return g_variant_new("(uuxddutddixx@aya" PROBE_TYPE ")", buffer->role, buffer->type, buffer->elements,
+                         fill->low, fill->step, fill->steps, fill->seed, buffer->tolerance.relative,
                          buffer->tolerance.typical, buffer->tolerance.steps, buffer->row_length, buffer->gap,
-                         borrow_bytes(buffer->expected, bundle_buffer_bytes(buffer)));
+                         borrow_bytes(buffer->expected, bundle_buffer_bytes(buffer)), &probes);
 }
 
 static GVariant *encode_call(const BundleCall *call) {
@@ -58,10 +68,10 @@ GBytes *bundle_encode(const Bundle *bundle) {
     for (int c = 0; c < bundle->candidate_count; c++)
         g_variant_builder_add_value(&candidates, encode_candidate(&bundle->candidates[c]));
     g_autoptr(GVariant) whole = g_variant_ref_sink(
-        g_variant_new("(uidtd@aya" BUFFER_TYPE "a" CANDIDATE_TYPE "@" CONTEST_TYPE ")", FORMAT_VERSION,
+        g_variant_new("(uidtdx@aya" BUFFER_TYPE "a" CANDIDATE_TYPE "@" CONTEST_TYPE ")", FORMAT_VERSION,
                       bundle->threads, bundle->flops, bundle->model_weight_bytes, bundle->incumbent_ms,
-                      borrow_bytes(bundle->library, bundle->library_bytes), &buffers, &candidates,
-                      contest_encode(&bundle->contest)));
+                      bundle->rarity, borrow_bytes(bundle->library, bundle->library_bytes), &buffers,
+                      &candidates, contest_encode(&bundle->contest)));
     return g_variant_get_data_as_bytes(whole);
 }
 
@@ -77,16 +87,34 @@ static bool has_whole_rows(const BundleBuffer *buffer) {
             (buffer->elements + gap) % (length + gap) == 0);
 }
 
+static bool decode_probes(Arena *arena, GVariant *list, BundleBuffer *buffer) {
+    buffer->probe_count = (int)g_variant_n_children(list);
+    ElementProbe *probes = ARENA_NEW(arena, ElementProbe, buffer->probe_count);
+    buffer->probes = probes;
+    for (int p = 0; p < buffer->probe_count; p++) {
+        ElementProbe *probe = &probes[p];
+        gboolean may_be_nan = FALSE;
+        g_variant_get_child(list, (size_t)p, PROBE_TYPE, &probe->draw, &probe->place,
+                            &probe->allowed.low.integer, &probe->allowed.high.integer, &may_be_nan);
+        probe->allowed.may_be_nan = may_be_nan;
+        if (probe->draw < 0 || probe->draw >= MAX_HARD_DRAWS || probe->place < 0 ||
+            probe->place >= buffer->elements)
+            return false;
+    }
+    return true;
+}
+
 static bool decode_buffer(Arena *arena, GVariant *buffers, int index, BundleBuffer *buffer) {
     uint32_t role = 0, type = 0;
     Fill *fill = &buffer->fill;
-    g_autoptr(GVariant) expected = NULL;
-    g_variant_get_child(buffers, (size_t)index, "(uuxddutddixx@ay)", &role, &type, &buffer->elements,
-                        &fill->low, &fill->step, &fill->steps, &fill->seed, &buffer->tolerance.relative,
-                        &buffer->tolerance.typical, &buffer->tolerance.steps, &buffer->row_length,
-                        &buffer->gap, &expected);
+    g_autoptr(GVariant) expected = NULL, probes = NULL;
+    g_variant_get_child(buffers, (size_t)index, "(uuxddutddixx@ay@a" PROBE_TYPE ")", &role, &type,
+                        &buffer->elements, &fill->low, &fill->step, &fill->steps, &fill->seed,
+                        &buffer->tolerance.relative, &buffer->tolerance.typical, &buffer->tolerance.steps,
+                        &buffer->row_length, &buffer->gap, &expected, &probes);
     if (role >= ROLE_COUNT || type >= DTYPE_COUNT || buffer->elements < 1 ||
-        buffer->elements > SHAPE_MAX_ELEMENTS || !has_whole_rows(buffer))
+        buffer->elements > SHAPE_MAX_ELEMENTS || !has_whole_rows(buffer) ||
+        !decode_probes(arena, probes, buffer))
         return false;
     buffer->role = role;
     buffer->type = type;
@@ -138,9 +166,9 @@ tn_status bundle_decode(Arena *arena, GBytes *bytes, Bundle *bundle, Error *err)
         g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE(BUNDLE_TYPE), bytes, FALSE));
     g_autoptr(GVariant) library = NULL, buffers = NULL, candidates = NULL, contest = NULL;
     uint32_t version = 0;
-    g_variant_get(whole, "(uidtd@ay@a" BUFFER_TYPE "@a" CANDIDATE_TYPE "@" CONTEST_TYPE ")", &version,
+    g_variant_get(whole, "(uidtdx@ay@a" BUFFER_TYPE "@a" CANDIDATE_TYPE "@" CONTEST_TYPE ")", &version,
                   &bundle->threads, &bundle->flops, &bundle->model_weight_bytes, &bundle->incumbent_ms,
-                  &library, &buffers, &candidates, &contest);
+                  &bundle->rarity, &library, &buffers, &candidates, &contest);
     bool is_sound = version == FORMAT_VERSION && g_variant_is_normal_form(whole) && bundle->threads >= 1 &&
                     bundle->threads <= MAX_THREADS && isfinite(bundle->flops);
     bundle->library = copy_bytes(arena, library);
@@ -153,7 +181,7 @@ tn_status bundle_decode(Arena *arena, GBytes *bytes, Bundle *bundle, Error *err)
         is_sound = decode_buffer(arena, buffers, b, &bundle->buffers[b]);
     for (int c = 0; is_sound && c < bundle->candidate_count; c++)
         is_sound = decode_candidate(arena, candidates, c, bundle);
-    if (!is_sound || !bundle->candidate_count ||
+    if (!is_sound || !bundle->candidate_count || (probes_count_draws(bundle) > 0 && bundle->rarity < 1) ||
         !contest_decode(arena, contest, bundle->candidate_count, &bundle->contest))
         return error_set(err, "the bundle is damaged, or not of format version %d", FORMAT_VERSION);
     return TN_OK;

@@ -6,8 +6,16 @@
 #include "measure/lineups.h"
 #include "measure/values.h"
 #include "schedule/kernel_info.h"
+#include "te/interval.h"
 
 typedef enum { ROLE_INPUT, ROLE_CONSTANT, ROLE_OUTPUT, ROLE_TEMPORARY, ROLE_COUNT } BufferRole;
+
+/* See measure/probes.h. */
+typedef struct {
+    int draw;
+    int64_t place;
+    Interval allowed;
+} ElementProbe;
 
 typedef struct {
     BufferRole role;
@@ -18,6 +26,8 @@ typedef struct {
     Tolerance tolerance;
     /* After each `row_length` elements come `gap` that belong to others. Both are 0 in a dense buffer. */
     int64_t row_length, gap;
+    const ElementProbe *probes; /* of an output */
+    int probe_count;
 } BundleBuffer;
 
 typedef struct {
@@ -43,6 +53,7 @@ typedef struct {
     size_t model_weight_bytes;
     /* If this is not 0, candidate 0 is no trial but the best so far, and this is its comparable latency. */
     double incumbent_ms;
+    int64_t rarity; /* of outliers and NaNs in hard data; see HardData */
     BundleBuffer *buffers;
     BundleCandidate *candidates;
     int buffer_count, candidate_count;

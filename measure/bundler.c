@@ -3,9 +3,16 @@
 #include "measure/inputs.h"
 #include "measure/machine.h"
 #include "schedule/plain.h"
+#include "schedule/simple.h"
+#include "schedule/text.h"
 #include "te/text.h"
 
 #include <string.h>
+
+/* Scalar code, which shares least with the candidates, makes the reference if that takes it under a second.
+ */
+static const double MAX_SCALAR_WORK = 2e8;
+enum { MIN_INLINED_ELEMENTS = 1 << 22 /* in a larger task's reference, where memory is the limit */ };
 
 struct Bundler {
     Target target;
@@ -105,22 +112,36 @@ static void group_by_prepare(BundleCandidate candidates[], int count) {
     }
 }
 
+static double count_work(const TeProgram *task) {
+    double work = te_flops(task);
+    for (int t = 0; t < task->count; t++) /* te_flops would count nothing for a copy */
+        if (task->tensors[t].kind == TE_STAGE)
+            work += te_stage_points(&task->tensors[t]);
+    return work;
+}
+
+static const char *reference_schedule(Arena *arena, const TeProgram *task, const Target *host) {
+    Plan *plan;
+    Error ignored;
+    bool is_vectorised = count_work(task) > MAX_SCALAR_WORK &&
+                         (simple_plan(arena, task, host, MIN_INLINED_ELEMENTS, &plan, &ignored) == TN_OK ||
+                          simple_plan(arena, task, host, INT64_MAX, &plan, &ignored) == TN_OK);
+    return is_vectorised ? schedule_print(arena, plan->schedule) : schedule_plain_text(arena, task);
+}
+
 static tn_status build_plain(const Bundler *bundler, Builder *builder, Arena *arena, const TeProgram *task,
                              const char *text, Bundle *bundle, Error *err) {
     g_autoptr(GArray) items = items_new();
-    add_item(items, schedule_plain_text(arena, task), 0);
-    BuildItem *item = &g_array_index(items, BuildItem, 0);
     Target host = target_on_host(&bundler->target);
+    add_item(items, reference_schedule(arena, task, &host), 0);
+    BuildItem *item = &g_array_index(items, BuildItem, 0);
     TRY(compile_items(builder, text, &host, items, err));
     if (!item->object) {
         *err = item->error;
         return TN_FAILED;
     }
-    *bundle = (Bundle){.threads = MIN(bundler->threads, machine_cores()), .candidate_count = 1};
-    for (int t = 0; t < task->count; t++) /* te_flops would count nothing for a copy */
-        if (task->tensors[t].kind == TE_STAGE)
-            bundle->flops += te_stage_points(&task->tensors[t]);
-    bundle->flops += te_flops(task);
+    *bundle = (Bundle){
+        .threads = MIN(bundler->threads, machine_cores()), .flops = count_work(task), .candidate_count = 1};
     bundle->candidates = ARENA_NEW(arena, BundleCandidate, 1);
     bundle->candidates[0] = candidate_of(arena, task, item, 0);
     return builder_link(builder, arena, item, 1, bundle, err);
@@ -171,9 +192,10 @@ static tn_status make_reference(const Bundler *bundler, const BundlerTools *tool
     }
     if (!best)
         return TN_FAILED;
-    TRY(builder_spot_check(tools->builder, text, &best->bundle, err));
+    TRY(builder_spot_check(tools->builder, best->arena, text, &best->bundle, err));
     best->bundle = (Bundle){.threads = bundler->threads,
                             .flops = plain.flops,
+                            .rarity = best->bundle.rarity,
                             .buffers = best->bundle.buffers,
                             .buffer_count = best->bundle.buffer_count};
     *result = g_steal_pointer(&best);

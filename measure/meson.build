@@ -1,5 +1,5 @@
 # What a runner needs: no LLVM, XGBoost or SQLite.
-measure_needs = [base_dep, runtime_dep, threads, dependency('dl'), dependency('libseccomp', include_type: 'system')]
+measure_needs = [base_dep, te_dep, runtime_dep, threads, dependency('dl'), dependency('libseccomp', include_type: 'system')]
 measure_dep = declare_dependency(
   link_with: static_library(
     'measure',
@@ -9,8 +9,10 @@ measure_dep = declare_dependency(
       'contest.c',
       'forker.c',
       'handover.c',
+      'hard_data.c',
       'lineups.c',
       'machine.c',
+      'probes.c',
       'region.c',
       'results.c',
       'rig.c',

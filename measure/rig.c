@@ -9,6 +9,7 @@
 #include "measure/confine.h"
 #include "measure/handover.h"
 #include "measure/machine.h"
+#include "measure/probes.h"
 #include "measure/region.h"
 #include "measure/results.h"
 
@@ -66,6 +67,8 @@ struct Rig {
     int threads;
     Region memory, ring;
     char **buffers, *scratch;
+    char **hard_inputs[MAX_HARD_DRAWS]; /* by draw and buffer */
+    int draws;
     Slot slots[SLOT_COUNT];
     Entry *entries;
     uint64_t inputs_checksum;
@@ -204,11 +207,29 @@ static uint64_t checksum_inputs(const Rig *rig) {
     return sum;
 }
 
+/* Returns where they end. */
+static char *lay_out_hard_inputs(Rig *rig, char *next) {
+    const Bundle *bundle = rig->bundle;
+    for (int draw = 0; draw < rig->draws; draw++) {
+        rig->hard_inputs[draw] = ARENA_NEW(rig->arena, char *, bundle->buffer_count);
+        for (int b = 0; b < bundle->buffer_count; b++) {
+            if (bundle->buffers[b].role != ROLE_INPUT)
+                continue;
+            rig->hard_inputs[draw][b] = next;
+            probes_fill_input(bundle, &bundle->buffers[b], draw, next);
+            next += guarded(bundle_buffer_bytes(&bundle->buffers[b]));
+        }
+    }
+    return next;
+}
+
 static tn_status lay_out_memory(Rig *rig, const Entry *largest, Error *err) {
     const Bundle *bundle = rig->bundle;
+    rig->draws = probes_count_draws(bundle);
     size_t bytes = GUARD_BYTES + guarded(largest->scratch_bytes) + SLOT_COUNT * largest->prepared_bytes;
     for (int b = 0; b < bundle->buffer_count; b++)
-        bytes += guarded(bundle_buffer_bytes(&bundle->buffers[b]));
+        bytes += guarded(bundle_buffer_bytes(&bundle->buffers[b])) *
+                 (size_t)(1 + (bundle->buffers[b].role == ROLE_INPUT ? rig->draws : 0));
     TRY(region_map(&rig->memory, bytes, err));
     char *next = rig->memory.start + GUARD_BYTES;
     rig->buffers = ARENA_NEW(rig->arena, char *, bundle->buffer_count);
@@ -220,7 +241,7 @@ static tn_status lay_out_memory(Rig *rig, const Entry *largest, Error *err) {
         set_guards(next, bundle_buffer_bytes(buffer));
         next += guarded(bundle_buffer_bytes(buffer));
     }
-    rig->scratch = next;
+    rig->scratch = next = lay_out_hard_inputs(rig, next);
     for (int slot = 0; slot < SLOT_COUNT; slot++)
         rig->slots[slot] = (Slot){
             next + guarded(largest->scratch_bytes) + (size_t)slot * largest->prepared_bytes, .maker = -1};
@@ -477,4 +498,30 @@ tn_status rig_check(Rig *rig, int candidate, int kept, Sample *first, Error *err
         return error_set(err, "it reported an index out of range");
     TRY(check_guards(rig, calls, entry, err));
     return check_outputs(rig, err);
+}
+
+/* Points the candidate's calls at these inputs, by buffer. */
+static void use_inputs(const Rig *rig, int candidate, char *const inputs[]) {
+    const BundleCandidate *own = &rig->bundle->candidates[candidate];
+    for (int s = 0; s < own->call_count; s++) {
+        const BundleCall *call = &own->calls[s];
+        for (int a = 0; a < call->buffer_count; a++)
+            if (rig->bundle->buffers[call->buffers[a]].role == ROLE_INPUT && call->info.uses_argument[a])
+                rig->entries[candidate].steps[s].args[a] = inputs[call->buffers[a]];
+    }
+}
+
+/* A kernel may refuse hard data, for an index that is out of range, or as unsuited to Winograd's method. */
+tn_status rig_check_hard(Rig *rig, int candidate, Error *err) {
+    const Bundle *bundle = rig->bundle;
+    for (int draw = 0; draw < rig->draws; draw++) {
+        Run run = run_of(rig, candidate, 1);
+        use_inputs(rig, candidate, rig->hard_inputs[draw]);
+        int status = tuned_pool_run(rig->pool, run_calls, &run);
+        use_inputs(rig, candidate, rig->buffers);
+        for (int b = 0; status == TUNED_KERNEL_OK && b < bundle->buffer_count; b++)
+            TRY(probes_check(&bundle->buffers[b], b, draw, rig->buffers[b], err));
+    }
+    return rig->draws ? check_guards(rig, &bundle->candidates[candidate], &rig->entries[candidate], err)
+                      : TN_OK;
 }

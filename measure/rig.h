@@ -22,6 +22,9 @@ bool rig_is_cold(const Rig *rig);
  * Candidate `kept` (or -1) stays ready to be sampled. */
 MUST_USE tn_status rig_check(Rig *rig, int candidate, int kept, Sample *first, Error *err);
 
+/* After that, runs it on each draw of hard data, and fails unless it passes the probes. */
+MUST_USE tn_status rig_check_hard(Rig *rig, int candidate, Error *err);
+
 /* For the last candidate that was checked, and the one kept. The context is a Rig. */
 Sampler rig_sample;
 

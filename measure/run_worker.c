@@ -5,7 +5,12 @@
 #include "measure/run_requests.h"
 #include "measure/runner.h"
 
+#include <math.h>
 #include <unistd.h>
+
+/* A candidate that is so many times slower than another, and takes so long, will never be used, and is spared
+ * the hard data. */
+static const double HOPELESS_RATIO = 10, HOPELESS_MS = 5;
 
 typedef struct {
     Rig *rig; /* null until the process is ready for foreign code */
@@ -14,6 +19,7 @@ typedef struct {
     Bundle bundle;
     bool is_loaded;
     Race race;
+    double least_first_ms; /* of the bundle's candidates so far, in their checks */
 } Server;
 
 static tn_status get_ready(Server *server, Error *err) {
@@ -34,15 +40,24 @@ static tn_status serve_load(Server *server, GBytes *request, Error *err) {
     TRY(bundle_decode(server->arena, request, &server->bundle, err));
     TRY(rig_load(server->rig, &server->bundle, err));
     server->race = (Race){.sample = rig_sample, .context = server->rig, .leader = -1};
+    server->least_first_ms = INFINITY;
     server->is_loaded = true;
     return TN_OK;
+}
+
+static tn_status check(Server *server, int candidate, Sample *first, Error *err) {
+    TRY(rig_check(server->rig, candidate, server->race.leader, first, err));
+    server->least_first_ms = fmin(server->least_first_ms, first->ms);
+    bool is_hopeless =
+        !first->is_disturbed && first->ms > fmax(HOPELESS_RATIO * server->least_first_ms, HOPELESS_MS);
+    return is_hopeless ? TN_OK : rig_check_hard(server->rig, candidate, err);
 }
 
 static GBytes *serve_trial(Server *server, int candidate) {
     Measurement measurement = {.is_cold = rig_is_cold(server->rig)};
     Error fault;
     Sample first;
-    if (rig_check(server->rig, candidate, server->race.leader, &first, &fault) == TN_OK) {
+    if (check(server, candidate, &first, &fault) == TN_OK) {
         measurement.timing = race_enter(&server->race, candidate, first);
     } else {
         measurement.outcome = OUTCOME_WRONG_RESULT;

@@ -2,6 +2,7 @@
  * failed may have damaged the process, so it is always replaced, and the leader is seated in the new one. */
 #include "measure/runner.h"
 
+#include "measure/probes.h"
 #include "measure/run_requests.h"
 
 #include <string.h>
@@ -32,6 +33,7 @@ static Session session_new(const Runner *runner, const Bundle *bundle) {
         .worker = runner->worker, .bundle = bundle, .encoded = bundle_encode(bundle), .leader = -1};
     for (int b = 0; b < bundle->buffer_count; b++)
         session.memory_ms += MS_PER_BYTE * (double)bundle_buffer_bytes(&bundle->buffers[b]);
+    session.memory_ms *= 1 + probes_count_draws(bundle);
     return session;
 }
 

@@ -22,6 +22,9 @@ typedef struct {
     bool is_stepwise;
 } Findings;
 
+/* Whether the model rounds floats to 8-bit integers. */
+bool comparison_is_quantised(const Model *model);
+
 /* Runs both on the library's inputs. `plain` has its inputs and outputs. A `tolerance` below 0 asks for the
  * default. The findings, in `arena`, cover the outputs and each inner tensor that the library stores. */
 MUST_USE tn_status comparison_run(Arena *arena, LoadedLibrary *library, const Model *plain, double tolerance,

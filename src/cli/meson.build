@@ -9,8 +9,10 @@ tuning_commands_dep = declare_dependency(
   link_with: static_library(
     'tuning_commands',
     files(
+      'captures.c',
       'comparison.c',
       'db_command.c',
+      'error_bounds.c',
       'follow.c',
       'host.c',
       'info_command.c',

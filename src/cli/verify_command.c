@@ -1,7 +1,7 @@
 /* tuned verify: whether a library computes what its model says. The library tells the shapes and the outputs,
  * so they need not be given again. */
 #include "cli/commands.h"
-#include "cli/comparison.h"
+#include "cli/error_bounds.h"
 #include "cli/invocation.h"
 #include "cli/output.h"
 #include "onnx/load_te.h"
@@ -87,8 +87,24 @@ static const Finding *first_difference(const Findings *findings) {
     return NULL;
 }
 
-static void report(const Invocation *call, const Findings *findings, cJSON *variants) {
-    const Finding *first = first_difference(findings);
+static void report_bounds(const BoundsReport *bounds, const char *prefix, cJSON *variant) {
+    const Finding *violation = bounds->violation.tensor ? &bounds->violation : NULL;
+    if (variant) {
+        cJSON *object = cJSON_AddObjectToObject(variant, "bounds");
+        cJSON_AddNumberToObject(object, "draws", bounds->draws);
+        cJSON_AddNumberToObject(object, "elements", (double)bounds->elements);
+        cJSON_AddItemToObject(object, "violation", violation ? finding_json(violation) : cJSON_CreateNull());
+    } else if (violation) {
+        output_line("%s%s: OUTSIDE its error bound", prefix, violation->tensor);
+    } else {
+        output_line("%swithin their own error bounds: %" G_GINT64_FORMAT " elements, on %d draw%s of inputs",
+                    prefix, bounds->elements, bounds->draws, bounds->draws == 1 ? "" : "s");
+    }
+}
+
+/* `bounds` is null if they were not checked. */
+static void report(const Invocation *call, const Findings *findings, const BoundsReport *bounds,
+                   const Finding *first, cJSON *variants) {
     int variant = library_variant(call->library), inner = 0;
     double worst = 0;
     cJSON *object = variants ? cJSON_CreateObject() : NULL,
@@ -109,6 +125,8 @@ static void report(const Invocation *call, const Findings *findings, cJSON *vari
     if (!variants && findings->is_stepwise)
         output_line("%squantised, so compared kernel by kernel: %d inner tensors, the worst off by %.2g",
                     prefix, inner, worst);
+    if (bounds)
+        report_bounds(bounds, prefix, object);
     if (!variants)
         return;
     cJSON_AddNumberToObject(object, "variant", variant);
@@ -125,8 +143,13 @@ static tn_status verify_variant(const Invocation *call, double tolerance, cJSON 
     Findings findings;
     TRY(load_model(call, &model, err));
     TRY(comparison_run(call->arena, call->library, model, tolerance, &findings, err));
-    report(call, &findings, variants);
     const Finding *first = first_difference(&findings);
+
+    BoundsReport bounds = {0};
+    if (tolerance < 0)
+        TRY(error_bounds_check(call->arena, call->library, model, call->is_given, &bounds, err));
+    first = first || !bounds.violation.tensor ? first : &bounds.violation;
+    report(call, &findings, tolerance < 0 ? &bounds : NULL, first, variants);
     if (!first)
         return TN_OK;
     error_format(err, "the first tensor that differs is \"%s\"%s%.300s: %s", first->tensor,
@@ -144,14 +167,15 @@ tn_status command_verify(int argc, char **argv, Error *err) {
     const GOptionEntry entries[] = {
         INVOCATION_OPTIONS(&call),
         {"tolerance", 0, 0, G_OPTION_ARG_FILENAME, (void *)&given_tolerance,
-         "As a share of a tensor's largest value (1e-4)", "X"},
+         "Only compare outputs, to this share of their largest value", "X"},
         {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Report as JSON", NULL},
         {0},
     };
     CommandLine command = {
         "tuned verify LIB MODEL",
         "Compares a library with its model, evaluated with no optimisation and no generated\n"
-        "code. Inputs that are not given are made up; with none given, it checks every variant.\n"
+        "code, and holds elements to their own error bounds. Inputs that are not given are made\n"
+        "up, mild and then hard; with none given, it checks every variant.\n"
         "Shapes and outputs come from the library, so of the bindings only --const matters.",
         OPTIONS_BINDINGS, entries, "tuned verify model.so model.onnx --input x=sample.npy"};
     double tolerance = 0;

@@ -5,7 +5,6 @@
 #include "te/eval_products.h"
 #include "te/scalar.h"
 
-#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -20,7 +19,6 @@ typedef struct {
     const TeTensor *tensor;
     void *data;
     bool owns_data;
-    bool *known;    /* by element, for a stage that is computed on demand */
     Batch *batches; /* of a stage: one for each axis, the result, then temporaries */
     int lanes;      /* in use in the current batch */
 } Slot;
@@ -34,14 +32,11 @@ typedef struct {
 static void evaluator_free(Evaluator *evaluator) {
     for (int t = 0; t < TE_MAX_TENSORS; t++) {
         g_free(evaluator->slots[t].owns_data ? evaluator->slots[t].data : NULL);
-        g_free(evaluator->slots[t].known);
         g_free(evaluator->slots[t].batches);
     }
     g_free(evaluator);
 }
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Evaluator, evaluator_free)
-
-static void compute(Evaluator *evaluator, Slot *stage, int64_t first, int64_t count);
 
 /* `active` is null when every lane is. `out[0]` receives the values, and the batches after it are free. */
 static void evaluate(Evaluator *evaluator, const Slot *stage, const TeExpr *expr, const Batch *active,
@@ -60,15 +55,6 @@ static int batches_needed(const TeExpr *expr) {
 
 static int64_t place_of(const Slot *slot, int64_t position) {
     return slot->owns_data || !slot->tensor->pitch ? position : te_place(slot->tensor, position);
-}
-
-static Scalar element(Evaluator *evaluator, Slot *slot, int64_t position) {
-    assert(slot->tensor);
-    if (slot->known && !slot->known[position]) {
-        compute(evaluator, slot, position, 1);
-        slot->known[position] = true;
-    }
-    return dtype_load(slot->tensor->type, slot->data, place_of(slot, position));
 }
 
 static void evaluate_load(Evaluator *evaluator, const Slot *stage, const TeExpr *load, const Batch *active,
@@ -98,7 +84,8 @@ static void evaluate_load(Evaluator *evaluator, const Slot *stage, const TeExpr 
     }
     for (int n = 0; n < lanes; n++)
         if (!active || active->lane[n].integer)
-            out->lane[n] = element(evaluator, source, out->lane[n].integer);
+            out->lane[n] =
+                dtype_load(source->tensor->type, source->data, place_of(source, out->lane[n].integer));
 }
 
 static void evaluate_select(Evaluator *evaluator, const Slot *stage, const TeExpr *select,
@@ -177,16 +164,15 @@ static void set_points(Slot *stage, int64_t first) {
     }
 }
 
-/* Stores `count` elements of the stage, from position `first` on. */
-static void compute(Evaluator *evaluator, Slot *stage, int64_t first, int64_t count) {
+static void compute(Evaluator *evaluator, Slot *stage) {
     const TeTensor *tensor = stage->tensor;
     DType accumulator_type = dtype_info(tensor->type)->is_float ? DTYPE_F64 : tensor->type;
-    int64_t terms = 1, folded = 0, position = first;
+    int64_t terms = 1, folded = 0, position = 0;
     for (int r = 0; r < tensor->reduce_count; r++)
         terms *= tensor->reduce_extents[r];
     Batch *values = &stage->batches[te_axis_count(tensor)];
     Scalar total = {0};
-    for (int64_t point = first * terms, end = (first + count) * terms; point < end && !evaluator->failed;
+    for (int64_t point = 0, end = shape_elements(&tensor->shape) * terms; point < end && !evaluator->failed;
          point += BATCH_POINTS) {
         stage->lanes = (int)MIN(BATCH_POINTS, end - point);
         set_points(stage, point);
@@ -205,15 +191,14 @@ static void compute(Evaluator *evaluator, Slot *stage, int64_t first, int64_t co
     }
 }
 
-/* Pages that are never touched cost nothing, so a stage computed on demand may be large. */
 static tn_status evaluator_init(Evaluator *evaluator, const TeProgram *program, void *const arguments[],
-                                bool on_demand, Error *err) {
+                                Error *err) {
     evaluator->err = err;
     for (int t = 0, argument = 0; t < program->count; t++) {
         const TeTensor *tensor = &program->tensors[t];
         Slot *slot = &evaluator->slots[t];
         slot->tensor = tensor;
-        slot->owns_data = tensor->kind == TE_STAGE && (on_demand || !tensor->is_output);
+        slot->owns_data = tensor->kind == TE_STAGE && !tensor->is_output;
         if (slot->owns_data)
             slot->data = g_try_malloc0(shape_bytes(&tensor->shape, tensor->type));
         else
@@ -222,8 +207,7 @@ static tn_status evaluator_init(Evaluator *evaluator, const TeProgram *program, 
         if (tensor->kind != TE_STAGE)
             continue;
         slot->batches = g_new0(Batch, te_axis_count(tensor) + batches_needed(tensor->body));
-        slot->known = on_demand ? g_try_new0(bool, shape_elements(&tensor->shape)) : NULL;
-        if (!slot->data || (on_demand && !slot->known))
+        if (!slot->data)
             return error_set(err, "not enough memory for the %zu bytes of `%s`",
                              shape_bytes(&tensor->shape, tensor->type), tensor->name);
     }
@@ -232,22 +216,12 @@ static tn_status evaluator_init(Evaluator *evaluator, const TeProgram *program, 
 
 tn_status te_evaluate(const TeProgram *program, void *const arguments[], Error *err) {
     g_autoptr(Evaluator) evaluator = g_new0(Evaluator, 1);
-    TRY(evaluator_init(evaluator, program, arguments, false, err));
+    TRY(evaluator_init(evaluator, program, arguments, err));
     void *data[TE_MAX_TENSORS];
     for (int t = 0; t < program->count; t++)
         data[t] = evaluator->slots[t].data;
     for (int t = 0; t < program->count && !evaluator->failed; t++)
         if (program->tensors[t].kind == TE_STAGE && !eval_sum_of_products(program, t, data))
-            compute(evaluator, &evaluator->slots[t], 0, shape_elements(&program->tensors[t].shape));
-    return evaluator->failed ? TN_FAILED : TN_OK;
-}
-
-tn_status te_evaluate_points(const TeProgram *program, void *const arguments[], int tensor, int count,
-                             const int64_t positions[], Scalar values[], Error *err) {
-    assert(tensor >= 0 && tensor < program->count);
-    g_autoptr(Evaluator) evaluator = g_new0(Evaluator, 1);
-    TRY(evaluator_init(evaluator, program, arguments, true, err));
-    for (int i = 0; i < count; i++)
-        values[i] = element(evaluator, &evaluator->slots[tensor], positions[i]);
+            compute(evaluator, &evaluator->slots[t]);
     return evaluator->failed ? TN_FAILED : TN_OK;
 }

@@ -81,6 +81,7 @@ static int calls;
 
 FAULTY(slow, usleep(20000))
 FAULTY(slightly_off, FLOATS(args[2])[COUNT - 1] *= 1.01F)
+FAULTY(loses_nans, FLOATS(args[2])[3] = isnan(FLOATS(args[2])[3]) ? 0 : FLOATS(args[2])[3])
 FAULTY(not_a_number, FLOATS(args[2])[7] = NAN)
 FAULTY(reads_scratch, FLOATS(args[2])[0] += 0 * FLOATS(scratch)[5])
 FAULTY(reads_past_input, FLOATS(args[2])[0] += 0 * FLOATS(args[0])[COUNT])

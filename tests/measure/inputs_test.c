@@ -1,8 +1,11 @@
 #include "measure/inputs.h"
+#include "measure/probes.h"
 #include "measure/spot_check.h"
 #include "te/eval.h"
 #include "te/text.h"
 #include "tests/support/suite.h"
+
+#include <math.h>
 
 static Error err;
 
@@ -122,7 +125,34 @@ START_TEST(a_wrong_reference_is_caught) {
 }
 END_TEST
 
+/* The evaluator stands for a right kernel, and one that fuses a product with the difference for a wrong one.
+ */
+START_TEST(probes_pass_right_results_and_catch_a_last_bit) {
+    enum { COUNT = 600 };
+    g_autoptr(Arena) arena = arena_new();
+    const TeProgram *task = parse(
+        arena, "input a: f32[600]\ninput b: f32[600]\noutput c[i:600] = sqrt(a[i] * a[i] - b[i] * b[i])");
+    Bundle bundle = {0};
+    const BundleBuffer *output = evaluate(arena, task, &bundle);
+    spot_check_add_probes(arena, task, &bundle);
+    ck_assert_int_eq(probes_count_draws(&bundle), MAX_HARD_DRAWS);
+
+    float a[COUNT], b[COUNT], c[COUNT];
+    for (int draw = MAX_HARD_DRAWS - 1; draw >= 0; draw--) {
+        probes_fill_input(&bundle, &bundle.buffers[0], draw, a);
+        probes_fill_input(&bundle, &bundle.buffers[1], draw, b);
+        ASSERT_OK(te_evaluate(task, (void *[]){a, b, c}, &err));
+        ASSERT_OK(probes_check(output, 2, draw, c, &err));
+    }
+
+    for (int i = 0; i < COUNT; i++)
+        c[i] = a[i] == b[i] ? sqrtf(fmaf(a[i], a[i], -(b[i] * b[i]))) : c[i];
+    ASSERT_FAILS(probes_check(output, 2, 0, c, &err), "and should be 0");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, probes_pass_right_results_and_catch_a_last_bit);
     tcase_add_loop_test(tests, outputs_are_finite_and_of_ordinary_size, 0, G_N_ELEMENTS(TASKS));
     tcase_add_loop_test(tests, sums_before_a_jump_are_exact_in_any_order, 0, G_N_ELEMENTS(JUMPS));
     tcase_add_loop_test(tests, checked_values_cover_their_range, 0, 4);

@@ -43,6 +43,22 @@ START_TEST(a_fault_is_recorded_and_spares_its_neighbours) {
 }
 END_TEST
 
+/* Its mild data has no NaN, so only the probes can tell. */
+START_TEST(a_fault_on_hard_data_is_recorded) {
+    g_autoptr(Arena) arena = arena_new();
+    Bundle bundle = bundle_of(arena, "right loses_nans", 1);
+    bundle.rarity = 1;
+    ElementProbe probe = {.draw = 1, .place = 3, .allowed = interval_of(DTYPE_F32, (Scalar){.real = NAN})};
+    bundle.buffers[2].probes = &probe;
+    bundle.buffers[2].probe_count = 1;
+    const Measurement *results = measure(arena, &bundle);
+    ck_assert_msg(results[0].outcome == OUTCOME_OK, "%s", results[0].error);
+    ck_assert_int_eq(results[1].outcome, OUTCOME_WRONG_RESULT);
+    ck_assert_str_eq(results[1].error,
+                     "on a NaN or an infinity, element 3 of argument 2 is 0, and should be NaN");
+}
+END_TEST
+
 START_TEST(latencies_are_on_the_scale_of_the_incumbent) {
     g_autoptr(Arena) arena = arena_new();
     Bundle bundle = bundle_of(arena, "right slow", 1);
@@ -153,6 +169,7 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, folder_enter, folder_leave);
     tcase_add_loop_test(tests, a_fault_is_recorded_and_spares_its_neighbours, 0, G_N_ELEMENTS(FAULTS));
+    tcase_add_test(tests, a_fault_on_hard_data_is_recorded);
     tcase_add_loop_test(tests, latencies_are_on_the_scale_of_the_incumbent, 0, 2);
     tcase_add_test(tests, only_neighbours_with_one_prepare_function_share_its_work);
     tcase_add_test(tests, a_broken_incumbent_gives_way);

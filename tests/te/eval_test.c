@@ -31,15 +31,10 @@ START_TEST(values_are_right) {
     int output = program->count - 1;
     DType type = program->tensors[output].type;
     int64_t data[4];
-    Scalar points[4];
     Error err;
     ASSERT_OK(te_evaluate(program, (void *[]){data}, &err));
-    ASSERT_OK(
-        te_evaluate_points(program, (void *[]){NULL}, output, 4, (int64_t[]){0, 1, 2, 3}, points, &err));
-    for (int i = 0; i < 4; i++) {
+    for (int i = 0; i < 4; i++)
         ck_assert_double_eq(dtype_to_double(type, dtype_load(type, data, i)), VALUES[_i].expected[i]);
-        ck_assert_double_eq(dtype_to_double(type, points[i]), VALUES[_i].expected[i]);
-    }
 }
 END_TEST
 
@@ -76,30 +71,12 @@ START_TEST(loaded_indices_are_checked) {
     const TeProgram *program = parse(arena, "input x: f32[2]\ninput at: i32[2]\noutput y[i:2] = x[at[i]]");
     float x[2] = {5, 6}, y[2];
     void *arguments[] = {x, (int32_t[]){1, _i ? -1 : 2}, y};
-    Scalar value;
     Error err;
     ASSERT_FAILS(te_evaluate(program, arguments, &err), "out of range for dimension 0 of `x`");
-    ASSERT_FAILS(te_evaluate_points(program, arguments, 2, 1, (int64_t[]){1}, &value, &err), "out of range");
-    ASSERT_OK(te_evaluate_points(program, arguments, 2, 1, (int64_t[]){0}, &value, &err));
-    ck_assert_double_eq(value.real, 6);
 }
 END_TEST
 
-/* Without memory of what it has computed, the evaluator would take 2^60 steps. */
-START_TEST(points_are_computed_once) {
-    g_autoptr(Arena) arena = arena_new();
-    g_autoptr(GString) text = g_string_new("s0[i:100000] = i - i + 1\n");
-    for (int s = 1; s <= 60; s++)
-        g_string_append_printf(text, "output s%d[i:%d] = sum(k:2) s%d[i + k]\n", s, 100000 - s, s - 1);
-    void *arguments[60] = {NULL};
-    Scalar value;
-    Error err;
-    ASSERT_OK(te_evaluate_points(parse(arena, text->str), arguments, 60, 1, (int64_t[]){77}, &value, &err));
-    ck_assert_int_eq(value.integer, INT64_C(1) << 60);
-}
-END_TEST
-
-/* Single points always take the interpreter. */
+/* A factor of 1 after the product makes the interpreter take it. */
 static const char *const PRODUCTS[] = {
     "y[i:5, j:19] = sum(k:20) a[i, k] * b[k, j]",
     "y[i:3, j:9] = sum(r:3, s:2, k:4) a[i * 2 + r, j + s + 1] * b[19 - k * 3 - r, 18 - j]",
@@ -110,9 +87,10 @@ static const char *const PRODUCTS[] = {
 START_TEST(sums_of_products_have_the_interpreters_bits) {
     enum { SIDE = 20, ELEMENTS = SIDE * SIDE };
     g_autoptr(Arena) arena = arena_new();
-    const TeProgram *program = parse(
-        arena, arena_printf(arena, "input a: f32[20, 20]\ninput b: f32[20, 20]\noutput %s", PRODUCTS[_i]));
-    float a[ELEMENTS], b[ELEMENTS], y[ELEMENTS];
+    const char *text =
+        arena_printf(arena, "input a: f32[20, 20]\ninput b: f32[20, 20]\noutput %s", PRODUCTS[_i]);
+    const TeProgram *program = parse(arena, text);
+    float a[ELEMENTS], b[ELEMENTS], y[ELEMENTS], interpreted[ELEMENTS];
     for (int e = 0; e < ELEMENTS; e++) {
         a[e] = sinf((float)e);
         b[e] = 1e3F * cosf((float)(e * e));
@@ -120,11 +98,10 @@ START_TEST(sums_of_products_have_the_interpreters_bits) {
     void *arguments[] = {a, b, y};
     Error err;
     ASSERT_OK(te_evaluate(program, arguments, &err));
-    for (int64_t e = 0; e < shape_elements(&program->tensors[2].shape); e++) {
-        Scalar value;
-        ASSERT_OK(te_evaluate_points(program, arguments, 2, 1, &e, &value, &err));
-        ck_assert_double_eq(y[e], value.real);
-    }
+    ASSERT_OK(
+        te_evaluate(parse(arena, arena_printf(arena, "%s * 1", text)), (void *[]){a, b, interpreted}, &err));
+    for (int64_t e = 0; e < shape_elements(&program->tensors[2].shape); e++)
+        ck_assert_float_eq(y[e], interpreted[e]);
 }
 
 void add_tests(TCase *tests) {
@@ -132,5 +109,4 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, convolution_matches_loops);
     tcase_add_loop_test(tests, loaded_indices_are_checked, 0, 2);
     tcase_add_loop_test(tests, sums_of_products_have_the_interpreters_bits, 0, G_N_ELEMENTS(PRODUCTS));
-    tcase_add_test(tests, points_are_computed_once);
 }

@@ -1,6 +1,7 @@
 /* Arguments whose rows lie apart. */
 #include "te/canonical.h"
 #include "te/eval.h"
+#include "te/oracle.h"
 #include "tests/te/support.h"
 
 static const char *const PROGRAMS[] = {
@@ -14,12 +15,14 @@ START_TEST(it_is_printed_and_evaluated) {
     ck_assert_str_eq(te_print(arena, program), PROGRAMS[_i]);
     float x[] = {1, 2, 99, 3, 4}, y[] = {0, 0, -1, -1, 0, 0}, wanted[] = {7, 10, -1, -1, 15, 22};
     Error err;
-    Scalar point;
     ASSERT_OK(te_evaluate(program, (void *[]){x, y}, &err));
     for (size_t i = 0; i < G_N_ELEMENTS(y); i++)
         ck_assert_float_eq(y[i], wanted[i]);
-    ASSERT_OK(te_evaluate_points(program, (void *[]){x, NULL}, 1, 1, (int64_t[]){2}, &point, &err));
-    ck_assert_double_eq(point.real, 15);
+
+    g_autoptr(Oracle) oracle = oracle_new((OracleRules){0});
+    OracleTensor *arguments[] = {oracle_add_values(oracle, x), NULL};
+    oracle_add_program(oracle, program, arguments);
+    ck_assert_double_eq(oracle_interval(oracle, arguments[1], 2).low.real, 15);
 }
 
 START_TEST(the_canonical_form_keeps_it_and_its_dimension) {

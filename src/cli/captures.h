@@ -1,0 +1,24 @@
+/* The inner tensors of a library's run, under the names that they have in its model. */
+#pragma once
+
+#include "graph/model.h"
+#include "loader/loaded_library.h"
+
+typedef struct {
+    Tensor tensor;     /* in the model's own order */
+    const char *nodes; /* of the kernel that wrote it */
+} Capture;
+
+typedef struct Captures Captures;
+
+/* Runs the library on its inputs. Its outputs are then those of a run as users make it. */
+MUST_USE tn_status captures_take(LoadedLibrary *library, Captures **captures, Error *err);
+void captures_free(Captures *captures);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Captures, captures_free)
+
+/* What the library made of a buffer that `plain` computes, in the buffer's type and shape. The tensor has no
+ * data if the library does not store it. */
+Capture captures_find(Captures *captures, const Model *plain, const Buffer *buffer);
+
+/* "[0, 3]", for a row-major position. */
+const char *captures_position_text(Arena *arena, const Shape *shape, int64_t position);

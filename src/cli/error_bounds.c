@@ -1,0 +1,211 @@
+#include "cli/error_bounds.h"
+
+#include "cli/captures.h"
+#include "measure/hard_data.h"
+#include "te/oracle.h"
+
+#include <math.h>
+
+enum { MAX_LANDMARKS = 64 };
+static const double DRAW_WORK = 2e7;       /* some tenths of a second */
+static const double MIN_TENSOR_WORK = 5e5; /* even in a model with many */
+static const double MAX_LANDMARK = 1e9;
+
+typedef struct {
+    Arena *arena;
+    LoadedLibrary *library;
+    const Model *model;
+    Oracle *oracle;
+    OracleTensor **tensors; /* by buffer */
+    GArray *computed;       /* the buffers that calls write, in their order */
+    GArray *landmarks;
+    BoundsReport *report;
+} Check;
+
+static void check_clear(Check *check) {
+    oracle_free(check->oracle);
+    g_array_unref(check->computed);
+    g_array_unref(check->landmarks);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Check, check_clear)
+
+static void add_landmark(Check *check, double value) {
+    GArray *landmarks = check->landmarks;
+    for (guint i = 0; i < landmarks->len; i++)
+        if (g_array_index(landmarks, double, i) == value)
+            return;
+    if (fabs(value) <= MAX_LANDMARK && landmarks->len < MAX_LANDMARKS)
+        g_array_append_vals(landmarks, (double[]){value, -value}, 2);
+}
+
+static void add_literals(Check *check, const TeExpr *expr) {
+    if (expr->op == TE_LITERAL && dtype_info(expr->type)->is_float)
+        add_landmark(check, expr->value.real);
+    for (int i = 0; i < expr->count; i++)
+        add_literals(check, expr->args[i]);
+}
+
+static void add_call(Check *check, const Call *call) {
+    const TeProgram *program = check->model->tasks[call->task].program;
+    OracleTensor *arguments[TE_MAX_TENSORS];
+    int tensors[TE_MAX_TENSORS], count = te_arguments(program, tensors);
+    for (int a = 0; a < count; a++)
+        arguments[a] = check->tensors[call->buffers[a]];
+    oracle_add_program(check->oracle, program, arguments);
+
+    for (int a = 0; a < count; a++) {
+        check->tensors[call->buffers[a]] = arguments[a];
+        if (program->tensors[tensors[a]].is_output)
+            g_array_append_val(check->computed, call->buffers[a]);
+    }
+    for (int t = 0; t < program->count; t++)
+        if (program->tensors[t].kind == TE_STAGE)
+            add_literals(check, program->tensors[t].body);
+}
+
+static void add_model(Check *check) {
+    const Model *model = check->model;
+    for (int b = 0; b < model->buffer_count; b++) {
+        const Buffer *buffer = &model->buffers[b];
+        if (buffer->kind != BUFFER_CONSTANT)
+            continue;
+        check->tensors[b] = oracle_add_values(check->oracle, buffer->data);
+        if (shape_elements(&buffer->shape) == 1 && dtype_info(buffer->type)->is_float)
+            add_landmark(check, dtype_load(buffer->type, buffer->data, 0).real);
+    }
+    for (int i = 0; i < model->input_count; i++)
+        check->tensors[model->inputs[i]] =
+            oracle_add_values(check->oracle, library_inputs(check->library)->tensors[i].data);
+    for (int c = 0; c < model->call_count; c++)
+        add_call(check, &model->calls[c]);
+}
+
+/* One stored tensor, on one draw. */
+typedef struct {
+    int buffer;
+    Capture capture;
+    const char *draw; /* its name, or null */
+} Subject;
+
+static bool holds(Check *check, const Subject *subject, int64_t position) {
+    const Buffer *buffer = &check->model->buffers[subject->buffer];
+    Scalar value = dtype_load(buffer->type, subject->capture.tensor.data, position);
+    Interval allowed = oracle_interval(check->oracle, check->tensors[subject->buffer], position);
+    check->report->elements++;
+    if (interval_holds(buffer->type, allowed, value))
+        return true;
+
+    Arena *arena = check->arena;
+    const char *name = buffer->kind == BUFFER_OUTPUT ? buffer->name : buffer->tensor.name;
+    check->report->violation = (Finding){
+        arena_printf(arena, "%s", name), subject->capture.nodes, .is_output = buffer->kind == BUFFER_OUTPUT,
+        .detail =
+            arena_printf(arena, "%s%s%selement %s is %.9g, and should be %s", subject->draw ? "on " : "",
+                         subject->draw ? subject->draw : "", subject->draw ? ", " : "",
+                         captures_position_text(arena, &buffer->shape, position),
+                         dtype_to_double(buffer->type, value), interval_text(arena, buffer->type, allowed))};
+    return false;
+}
+
+/* Gives up to `work` to the elements that are finite, or to those that are not. */
+static bool sample_holds(Check *check, const Subject *subject, bool takes_finite, double work) {
+    const Tensor *tensor = &subject->capture.tensor;
+    int64_t count = shape_elements(&tensor->shape), left = 0;
+    for (int64_t e = 0; e < count; e++)
+        left += (isfinite(dtype_to_double(tensor->type, dtype_load(tensor->type, tensor->data, e))) != 0) ==
+                takes_finite;
+
+    double end = oracle_work(check->oracle) + work;
+    for (int64_t n = 0, taken = 0; taken < left && (taken == 0 || oracle_work(check->oracle) < end); n++) {
+        int64_t position = oracle_sample_position(count, n);
+        if ((isfinite(dtype_to_double(tensor->type, dtype_load(tensor->type, tensor->data, position))) !=
+             0) != takes_finite)
+            continue;
+        taken++;
+        if (!holds(check, subject, position))
+            return false;
+    }
+    return true;
+}
+
+static void check_draw(Check *check, Captures *captures, const char *draw) {
+    g_autoptr(GArray) subjects = g_array_new(FALSE, FALSE, sizeof(Subject));
+    oracle_forget(check->oracle);
+    for (guint i = 0; i < check->computed->len; i++) {
+        int buffer = g_array_index(check->computed, int, i);
+        Subject subject = {buffer, captures_find(captures, check->model, &check->model->buffers[buffer]),
+                           .draw = draw};
+        oracle_assume(check->tensors[buffer], subject.capture.tensor.data);
+        if (subject.capture.tensor.data)
+            g_array_append_val(subjects, subject);
+    }
+
+    /* A stray NaN is looked for first, since it is easily missed. What one tensor leaves goes to the later
+     * ones. */
+    double end = oracle_work(check->oracle) + DRAW_WORK;
+    for (guint i = 0; i < subjects->len; i++) {
+        const Subject *subject = &g_array_index(subjects, Subject, i);
+        double share = fmax((end - oracle_work(check->oracle)) / (subjects->len - i), MIN_TENSOR_WORK);
+        if (!sample_holds(check, subject, false, share / 2) || !sample_holds(check, subject, true, share))
+            return;
+        oracle_forget(check->oracle);
+    }
+    check->report->draws++;
+}
+
+/* Floats start from both signs. False if every input is given. */
+static bool draw_inputs(const Check *check, const bool is_given[], HardKind kind) {
+    const NamedTensors *inputs = library_inputs(check->library);
+    g_autoptr(GRand) random = g_rand_new_with_seed(kind);
+    bool has_drawn = false;
+    for (int i = 0; i < inputs->count; i++) {
+        const Tensor *tensor = &inputs->tensors[i];
+        int64_t count = shape_elements(&tensor->shape);
+        if (is_given[i] || count == 0)
+            continue;
+        for (int64_t e = 0; e < count; e++)
+            dtype_store(tensor->type, tensor->data, e,
+                        dtype_info(tensor->type)->is_float
+                            ? (Scalar){.real = g_rand_double_range(random, -2, 2)}
+                            : (Scalar){0});
+        HardData hard = {kind, (uint64_t)i + 1,
+                         .rarity = kind == HARD_NONFINITE ? (count + 2) / 3 + 16 : count,
+                         (const double *)check->landmarks->data, (int)check->landmarks->len};
+        hard_data_apply(&hard, tensor->type, tensor->data, count);
+        has_drawn = true;
+    }
+    return has_drawn;
+}
+
+tn_status error_bounds_check(Arena *arena, LoadedLibrary *library, const Model *plain, const bool is_given[],
+                             BoundsReport *report, Error *err) {
+    const tuned_inspector *inspector;
+    TRY(library_inspector(library, &inspector, err));
+    OracleRules rules = {.has_bf16_contractions = g_str_equal(inspector->precision, "bf16"),
+                         .is_quantised = comparison_is_quantised(plain)};
+    g_auto(Check) check = {arena,
+                           library,
+                           plain,
+                           oracle_new(rules),
+                           ARENA_NEW(arena, OracleTensor *, plain->buffer_count),
+                           g_array_new(FALSE, FALSE, sizeof(int)),
+                           g_array_new(FALSE, FALSE, sizeof(double)),
+                           report};
+    *report = (BoundsReport){0};
+    add_model(&check);
+
+    g_autoptr(Captures) own = NULL;
+    TRY(captures_take(library, &own, err));
+    check_draw(&check, own, NULL);
+    g_clear_pointer(&own, captures_free);
+
+    /* Hard data may make an index go out of range. The library then refuses it, which is no fault. */
+    for (HardKind kind = 0;
+         kind < HARD_MIXED && !report->violation.tensor && draw_inputs(&check, is_given, kind); kind++) {
+        g_autoptr(Captures) captures = NULL;
+        Error refusal;
+        if (captures_take(library, &captures, &refusal) == TN_OK)
+            check_draw(&check, captures, hard_data_name(kind));
+    }
+    return TN_OK;
+}
