@@ -3,10 +3,11 @@
 #include "apply/apply.h"
 
 #include "apply/source.h"
+#include "apply/subprocess.h"
 #include "apply/weights.h"
-#include "apply/workshop.h"
 #include "base/cpu.h"
 #include "base/file.h"
+#include "base/temporary.h"
 
 #include <string.h>
 
@@ -93,71 +94,69 @@ tn_status apply_check_destination(const ApplyRequest *request, const char *path,
     return error_hint(err, "choose another name with -o");
 }
 
-static tn_status write_text(const Workshop *workshop, const char *name, const char *text, Error *err) {
-    return workshop_write(workshop, name, text, strlen(text), err);
+static tn_status write_text(const TemporaryFolder *folder, const char *name, const char *text, Error *err) {
+    return temporary_write(folder, name, text, strlen(text), err);
 }
 
 static tn_status run_compiler(const ApplyRequest *request, const char *const arguments[], Error *err) {
-    if (workshop_run(request->compiler, arguments, err) == TN_OK)
+    if (subprocess_run(request->compiler, arguments, err) == TN_OK)
         return TN_OK;
     return error_hint(err, "check that the disk has room, and that --cc is a gcc or clang for %s",
                       request->target.triple);
 }
 
-static tn_status compile_runtime(const Workshop *workshop, const ApplyRequest *request,
+static tn_status compile_runtime(Arena *arena, const TemporaryFolder *folder, const ApplyRequest *request,
                                  const Layout layouts[], GStrvBuilder *objects, Error *err) {
-    Arena *arena = workshop->arena;
     for (const EmbeddedFile *file = runtime_files; file->name; file++)
-        TRY(write_text(workshop, file->name, file->text, err));
-    TRY(write_text(workshop, "library.h", source_header(arena, request), err));
-    TRY(write_text(workshop, "library.c", source_library(arena, request, layouts), err));
-    const char *object = workshop_path(workshop, "library.o");
+        TRY(write_text(folder, file->name, file->text, err));
+    TRY(write_text(folder, "library.h", source_header(arena, request), err));
+    TRY(write_text(folder, "library.c", source_library(arena, request, layouts), err));
+    const char *object = temporary_path(folder, "library.o");
     g_strv_builder_add(objects, object);
     return run_compiler(request,
                         (const char *[]){"-std=gnu11", "-O2", "-fPIC", "-pthread", "-c",
-                                         workshop_path(workshop, "library.c"), "-o", object, NULL},
+                                         temporary_path(folder, "library.c"), "-o", object, NULL},
                         err);
 }
 
-static const char *own_name(const Workshop *workshop, const ApplyRequest *request, const char *name) {
-    return arena_printf(workshop->arena, "%d_%s", request->position, name);
+static const char *own_name(Arena *arena, const ApplyRequest *request, const char *name) {
+    return arena_printf(arena, "%d_%s", request->position, name);
 }
 
-static tn_status compile_weights(const Workshop *workshop, const ApplyRequest *request,
+static tn_status compile_weights(Arena *arena, const TemporaryFolder *folder, const ApplyRequest *request,
                                  const Kernels *kernels, Layout *layout, GStrvBuilder *objects, Error *err) {
-    const char *bytes = workshop_path(workshop, "weights.bin");
-    const char *object = workshop_path(workshop, own_name(workshop, request, "weights.o"));
+    const char *bytes = temporary_path(folder, "weights.bin");
+    const char *object = temporary_path(folder, own_name(arena, request, "weights.o"));
     TRY(weights_write(request, kernels, layout, bytes, err));
-    TRY(write_text(workshop, "weights.s", source_weights(workshop->arena, request, bytes), err));
+    TRY(write_text(folder, "weights.s", source_weights(arena, request, bytes), err));
     g_strv_builder_add(objects, object);
-    return run_compiler(
-        request, (const char *[]){"-c", workshop_path(workshop, "weights.s"), "-o", object, NULL}, err);
+    return run_compiler(request,
+                        (const char *[]){"-c", temporary_path(folder, "weights.s"), "-o", object, NULL}, err);
 }
 
 /* One target's kernels and weights. */
-static tn_status compile_target(const Workshop *workshop, const ApplyRequest *request, Layout *layout,
-                                GStrvBuilder *objects, ApplyReport *report, Error *err) {
-    Arena *arena = workshop->arena;
+static tn_status compile_target(Arena *arena, const TemporaryFolder *folder, const ApplyRequest *request,
+                                Layout *layout, GStrvBuilder *objects, ApplyReport *report, Error *err) {
     g_auto(Kernels) kernels = {0};
     report->choices = ARENA_NEW(arena, Choice, request->model->task_count);
     TRY(kernels_compile(arena, request, report->choices, &kernels, err));
     for (int t = 0; t < kernels.count; t++) {
-        const char *name = own_name(workshop, request, arena_printf(arena, "kernel_%d.o", t));
+        const char *name = own_name(arena, request, arena_printf(arena, "kernel_%d.o", t));
         GBytes *code = kernels.items[t].code;
-        TRY(workshop_write(workshop, name, g_bytes_get_data(code, NULL), g_bytes_get_size(code), err));
-        g_strv_builder_add(objects, workshop_path(workshop, name));
+        TRY(temporary_write(folder, name, g_bytes_get_data(code, NULL), g_bytes_get_size(code), err));
+        g_strv_builder_add(objects, temporary_path(folder, name));
     }
     *layout = layout_plan(arena, request->model, kernels.items, request->setting.threads);
-    TRY(compile_weights(workshop, request, &kernels, layout, objects, err));
+    TRY(compile_weights(arena, folder, request, &kernels, layout, objects, err));
     report->working_bytes = layout->memory_bytes;
     report->peak_live_bytes = layout->peak_live_bytes;
     report->weight_bytes = layout->weight_bytes;
     return TN_OK;
 }
 
-/* Leaves "library" and "library.h" in the workshop. */
-static tn_status build_library(const Workshop *workshop, const ApplyRequest *request, ApplyReport *report,
-                               Error *err) {
+/* Leaves "library" and "library.h" in the folder. */
+static tn_status build_library(Arena *arena, const TemporaryFolder *folder, const ApplyRequest *request,
+                               ApplyReport *report, Error *err) {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     g_autoptr(GArray) layouts = g_array_new(false, false, sizeof(Layout));
     bool archive = is_archive(request->path);
@@ -165,22 +164,22 @@ static tn_status build_library(const Workshop *workshop, const ApplyRequest *req
         g_strv_builder_add(builder, "rcsD"); /* D: no dates or owners */
     else
         g_strv_builder_add_many(builder, "-shared", "-pthread", "-Wl,-z,noexecstack", "-o", NULL);
-    g_strv_builder_add(builder, workshop_path(workshop, "library"));
+    g_strv_builder_add(builder, temporary_path(folder, "library"));
     for (const ApplyRequest *given = request; given; given = given->fallback, report = report->fallback) {
         ApplyRequest own = *given;
         Layout layout;
         own.compiler = request->compiler;
-        TRY(compile_target(workshop, &own, &layout, builder, report, err));
+        TRY(compile_target(arena, folder, &own, &layout, builder, report, err));
         g_array_append_val(layouts, layout);
-        report->fallback = own.fallback ? ARENA_NEW(workshop->arena, ApplyReport, 1) : NULL;
+        report->fallback = own.fallback ? ARENA_NEW(arena, ApplyReport, 1) : NULL;
     }
-    TRY(compile_runtime(workshop, request, (const Layout *)layouts->data, builder, err));
+    TRY(compile_runtime(arena, folder, request, (const Layout *)layouts->data, builder, err));
     if (!archive)
         g_strv_builder_add(builder, "-lm");
     g_auto(GStrv) arguments = g_strv_builder_end(builder);
     if (!archive)
         return run_compiler(request, (const char *const *)arguments, err);
-    if (workshop_run("ar", (const char *const *)arguments, err) != TN_OK)
+    if (subprocess_run("ar", (const char *const *)arguments, err) != TN_OK)
         return error_hint(err, "check that the disk has room, and that binutils is installed");
     return TN_OK;
 }
@@ -191,14 +190,14 @@ static tn_status write_library(Arena *arena, const ApplyRequest *request, ApplyR
         (ApplyReport){.header_path = arena_printf(arena, "%.*s.h", (int)(strrchr(path, '.') - path), path)};
     TRY(apply_check_destination(request, path, err));
     TRY(apply_check_destination(request, report->header_path, err));
-    g_auto(Workshop) workshop = {0};
-    TRY(workshop_open(arena, path, &workshop, err));
+    g_autoptr(TemporaryFolder) folder = NULL;
+    TRY(temporary_new_beside(path, &folder, err));
     TRY(check_constants(request->model, err));
-    tn_status built = build_library(&workshop, request, report, err);
+    tn_status built = build_library(arena, folder, request, report, err);
     TRY(apply_check_interrupt(request, err)); /* Ctrl-C also ends the compiler, which is then not at fault */
     TRY(built);
-    TRY(workshop_deliver(&workshop, "library", path, err));
-    return workshop_deliver(&workshop, "library.h", report->header_path, err);
+    TRY(temporary_deliver(folder, "library", path, err));
+    return temporary_deliver(folder, "library.h", report->header_path, err);
 }
 
 tn_status apply_model(Arena *arena, const ApplyRequest *request, ApplyReport *report, Error *err) {

@@ -10,8 +10,8 @@ apply_sources = files(
   'packing.c',
   'setting.c',
   'source.c',
+  'subprocess.c',
   'weights.c',
-  'workshop.c',
 )
 apply_needs = [codegen_dep, tuner_dep, db_dep, dependency('dl')]
 apply_dep = declare_dependency(

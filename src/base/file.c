@@ -1,5 +1,7 @@
 #include "base/file.h"
 
+#include "base/temporary.h"
+
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -69,14 +71,20 @@ tn_status file_read_text(Arena *arena, const char *path, const char **text, Erro
 }
 
 tn_status file_write(const char *path, const void *data, size_t bytes, Error *err) {
+    bool exists = g_file_test(path, G_FILE_TEST_EXISTS);
+    if (exists && !g_file_test(path, G_FILE_TEST_IS_REGULAR | G_FILE_TEST_IS_DIR))
+        return file_write_error(path, "it exists, and is not a regular file", err);
+
+    g_autoptr(TemporaryFolder) folder = NULL;
+    TRY(temporary_new_beside(path, &folder, err));
+
+    /* The old contents go only when the new ones are on the disk, so that a power cut cannot lose both. */
+    GFileSetContentsFlags flags = exists ? G_FILE_SET_CONTENTS_DURABLE : G_FILE_SET_CONTENTS_NONE;
     g_autoptr(GError) cause = NULL;
-    if (g_file_test(path, G_FILE_TEST_EXISTS) &&
-        !g_file_test(path, G_FILE_TEST_IS_REGULAR | G_FILE_TEST_IS_DIR))
-        return file_write_error(path, "it exists, and is not a regular file",
-                                err); /* which would be replaced */
-    if (g_file_set_contents(path, bytes ? data : "", (gssize)bytes, &cause))
-        return TN_OK;
-    return file_write_error(path, system_message(cause), err);
+    if (!g_file_set_contents_full(temporary_path(folder, "new"), bytes ? data : "", (gssize)bytes, flags,
+                                  0666, &cause))
+        return file_write_error(path, system_message(cause), err);
+    return temporary_deliver(folder, "new", path, err);
 }
 
 tn_status file_write_error(const char *path, const char *reason, Error *err) {

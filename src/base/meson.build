@@ -2,7 +2,17 @@ base_needs = [glib, cjson, libm]
 base_dep = declare_dependency(
   link_with: static_library(
     'base',
-    files('arena.c', 'cpu.c', 'dtype.c', 'embedded.c', 'error.c', 'file.c', 'json.c', 'shape.c'),
+    files(
+      'arena.c',
+      'cpu.c',
+      'dtype.c',
+      'embedded.c',
+      'error.c',
+      'file.c',
+      'json.c',
+      'shape.c',
+      'temporary.c',
+    ),
     include_directories: includes,
     dependencies: base_needs,
   ),

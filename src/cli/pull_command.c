@@ -1,6 +1,7 @@
 /* tuned pull: the daemon's database is downloaded into a folder beside the file, and checked. It is then
  * merged into the file in one transaction; a file that is new gets its name only when it is complete. */
 #include "base/file.h"
+#include "base/temporary.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "cli/remote.h"
@@ -17,21 +18,8 @@ enum { COPY_SECONDS = 300 }; /* for the daemon to copy a large database, before 
 typedef struct {
     const char *path;
     bool only_best, is_new;
-    char *folder; /* null until it exists */
+    const TemporaryFolder *folder;
 } Pull;
-
-static void pull_clear(Pull *pull) {
-    g_autoptr(GDir) listing = pull->folder ? g_dir_open(pull->folder, 0, NULL) : NULL;
-    if (listing) {
-        for (const char *name; (name = g_dir_read_name(listing));) {
-            g_autofree char *path = g_build_filename(pull->folder, name, NULL);
-            unlink(path);
-        }
-        rmdir(pull->folder);
-    }
-    g_free(pull->folder);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Pull, pull_clear)
 
 static bool has_side_file(const char *path) {
     g_autofree char *log = g_strconcat(path, "-wal", NULL), *journal = g_strconcat(path, "-journal", NULL);
@@ -51,15 +39,6 @@ static tn_status check_destination(Pull *pull, Error *err) {
         db_open_read_only(pull->path, &db, err) == TN_OK)
         return TN_OK;
     return error_hint(err, "-o with a new name, or with a database that tuned wrote");
-}
-
-static tn_status make_folder(Pull *pull, Error *err) {
-    g_autofree char *parent = g_path_get_dirname(pull->path);
-    g_autofree char *folder = g_build_filename(parent, ".tuned-pull-XXXXXX", NULL);
-    if (!g_mkdtemp(folder))
-        return file_write_error(pull->path, g_strerror(errno), err);
-    pull->folder = g_steal_pointer(&folder);
-    return TN_OK;
 }
 
 /* An existing file needs all records even for --best: they tell whether the daemon has timed the file's best
@@ -97,7 +76,7 @@ static tn_status store(const Pull *pull, const char *copy, Merged *merged, Error
         return TN_OK;
     if (pull->is_new && !pull->only_best) {
         /* Not the copy itself, whose submitted jobs a daemon on this file would take for its own. */
-        g_autofree char *whole = g_build_filename(pull->folder, "new.db", NULL);
+        const char *whole = temporary_path(pull->folder, "new.db");
         if (merge_into(whole, source, kind, merged, err) != TN_OK)
             return error_context(err, "%s", pull->path);
         if (has_side_file(whole))
@@ -124,11 +103,13 @@ tn_status command_pull(int argc, char **argv, Error *err) {
     if (!output || !*output || options.operand_count > 0)
         return options_refuse("`tuned pull` takes the file to write as -o FILE.db", err);
     g_auto(Remote) remote = {0};
-    g_auto(Pull) pull = {.path = output, .only_best = only_best};
+    Pull pull = {.path = output, .only_best = only_best};
     TRY(check_destination(&pull, err));
     TRY(remote_open(&options, &remote, err));
-    TRY(make_folder(&pull, err));
-    g_autofree char *copy = g_build_filename(pull.folder, "download", NULL);
+    g_autoptr(TemporaryFolder) folder = NULL;
+    TRY(temporary_new_beside(output, &folder, err));
+    pull.folder = folder;
+    const char *copy = temporary_path(folder, "download");
     TRY(download(&remote, &pull, copy, err));
     Merged merged = {0};
     TRY(store(&pull, copy, &merged, err));

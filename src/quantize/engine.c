@@ -1,9 +1,7 @@
 #include "quantize/engine.h"
 
 #include "apply/apply.h"
-#include "base/file.h"
-
-#include <glib/gstdio.h>
+#include "base/temporary.h"
 
 void engine_clear(Engine *engine) {
     g_clear_pointer(&engine->library, library_free);
@@ -23,19 +21,25 @@ static void count_flops(const Model *model, Engine *engine) {
     }
 }
 
-static tn_status compile_in(Engine *engine, Arena *arena, const char *folder, GBytes *file, char **outputs,
-                            Error *err) {
+tn_status engine_compile(Engine *engine, const char *step, GBytes *file, char **outputs, Error *err) {
     const QuantizeRequest *request = engine->request;
-    const char *path = file ? arena_printf(arena, "%s/model.onnx", folder) : request->model;
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(TemporaryFolder) folder = NULL;
+    TRY(temporary_new(&folder, err));
+    request->progress(step, 0, 0);
+    engine->variant = -1;
+
+    const char *path = file ? temporary_path(folder, "model.onnx") : request->model;
     if (file)
-        TRY(file_write(path, g_bytes_get_data(file, NULL), g_bytes_get_size(file), err));
+        TRY(temporary_write(folder, "model.onnx", g_bytes_get_data(file, NULL), g_bytes_get_size(file), err));
     Bindings bindings = engine->samples->bindings;
     bindings.outputs = outputs;
     g_autoptr(Model) model = NULL;
     TRY(model_load(path, &bindings, &model, err));
     count_flops(model, engine);
+
     ApplyRequest apply = {.model = model,
-                          .path = arena_printf(arena, "%s/model.so", folder),
+                          .path = temporary_path(folder, "model.so"),
                           .name = "model",
                           .jobs = request->threads,
                           .interrupt = request->interrupt};
@@ -43,22 +47,6 @@ static tn_status compile_in(Engine *engine, Arena *arena, const char *folder, GB
     apply.setting = (Setting){apply.target.name, request->threads, "calibration", "f32"};
     TRY(apply_model(arena, &apply, &(ApplyReport){0}, err));
     return library_load(apply.path, request->threads, &engine->library, err);
-}
-
-tn_status engine_compile(Engine *engine, const char *step, GBytes *file, char **outputs, Error *err) {
-    static const char *const FILES[] = {"model.onnx", "model.so", "model.h"};
-    g_autoptr(Arena) arena = arena_new();
-    g_autoptr(GError) cause = NULL;
-    g_autofree char *folder = g_dir_make_tmp("tuned-quantize-XXXXXX", &cause);
-    if (!folder)
-        return error_set(err, "cannot make a temporary folder: %s", cause->message);
-    engine->request->progress(step, 0, 0);
-    engine->variant = -1;
-    tn_status status = compile_in(engine, arena, folder, file, outputs, err);
-    for (size_t f = 0; f < G_N_ELEMENTS(FILES); f++)
-        (void)g_remove(arena_printf(arena, "%s/%s", folder, FILES[f]));
-    (void)g_rmdir(folder);
-    return status;
 }
 
 tn_status engine_feed(Engine *engine, const Sample *sample, Error *err) {
