@@ -23,7 +23,7 @@ USES = {
     "tuner": "base te schedule costmodel",
     "db": "base",
     "measure": "base runtime te schedule codegen",
-    "apply": "base runtime te graph schedule codegen tuner db",
+    "apply": "base runtime te loader graph schedule codegen tuner db",
     "quantize": "base te tensor loader graph onnx apply",
     "scheduler": "base runtime te graph schedule costmodel tuner db measure apply",
     "report": "base te schedule costmodel db",

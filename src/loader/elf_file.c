@@ -5,9 +5,6 @@
 #include <elf.h>
 #include <string.h>
 
-/* An export that every generated library has, and that no other is likely to. */
-static const char MARKER[] = "_select_variant";
-
 static bool read_at(GBytes *file, uint64_t offset, void *into, size_t bytes) {
     const void *region = g_bytes_get_region(file, bytes, offset, 1);
     return region && memcpy(into, region, bytes);
@@ -17,39 +14,72 @@ static bool read_section(GBytes *file, const Elf64_Ehdr *header, uint64_t index,
     return read_at(file, header->e_shoff + index * sizeof *section, section, sizeof *section);
 }
 
-static const char *prefix_in_symbols(Arena *arena, GBytes *file, const Elf64_Shdr *symbols,
-                                     const Elf64_Shdr *strings) {
+static void add_functions(GBytes *file, const Elf64_Shdr *symbols, const Elf64_Shdr *strings,
+                          GPtrArray *list) {
     const char *names = g_bytes_get_region(file, 1, strings->sh_offset, strings->sh_size);
     Elf64_Sym symbol;
     for (uint64_t at = 0;
          names && at < symbols->sh_size && read_at(file, symbols->sh_offset + at, &symbol, sizeof symbol);
          at += sizeof symbol) {
-        if (symbol.st_shndx == SHN_UNDEF || symbol.st_name >= strings->sh_size)
+        if (symbol.st_shndx == SHN_UNDEF || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC ||
+            symbol.st_name >= strings->sh_size)
             continue;
-        g_autofree char *name = g_strndup(names + symbol.st_name,
-                                          strnlen(names + symbol.st_name, strings->sh_size - symbol.st_name));
-        if (g_str_has_suffix(name, MARKER))
-            return arena_printf(arena, "%.*s", (int)(strlen(name) - strlen(MARKER)), name);
+        const char *name = names + symbol.st_name;
+        g_ptr_array_add(list, g_strndup(name, strnlen(name, strings->sh_size - symbol.st_name)));
+    }
+}
+
+static GPtrArray *exported_functions(GBytes *file) {
+    GPtrArray *list = g_ptr_array_new_with_free_func(g_free);
+    Elf64_Ehdr header = {0};
+    Elf64_Shdr section, strings;
+    read_at(file, 0, &header, sizeof header);
+    for (int s = 0; s < header.e_shnum && read_section(file, &header, s, &section); s++)
+        if (section.sh_type == SHT_DYNSYM && read_section(file, &header, section.sh_link, &strings))
+            add_functions(file, &section, &strings, list);
+    return list;
+}
+
+static const char *prefix_in_exports(Arena *arena, GBytes *file) {
+    g_autoptr(GPtrArray) functions = exported_functions(file);
+    for (guint f = 0; f < functions->len; f++) {
+        const char *name = functions->pdata[f];
+        if (g_str_has_suffix(name, ELF_MARKER))
+            return arena_printf(arena, "%.*s", (int)(strlen(name) - strlen(ELF_MARKER)), name);
     }
     return NULL;
 }
 
 tn_status elf_find_prefix(Arena *arena, GBytes *file, const char **prefix, Error *err) {
     Elf64_Ehdr header = {0};
-    Elf64_Shdr section, strings;
+    Elf64_Shdr section;
     const char *fault = "it is not a library that apply-best wrote";
     if (!read_at(file, 0, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         fault = "it is not a shared library";
     else if (!read_section(file, &header, header.e_shnum - 1U, &section)) /* the last bytes of the file */
         fault = "it is cut short or damaged";
     else
-        for (int s = 0; s < header.e_shnum && !*prefix && read_section(file, &header, s, &section); s++)
-            if (section.sh_type == SHT_DYNSYM && read_section(file, &header, section.sh_link, &strings))
-                *prefix = prefix_in_symbols(arena, file, &section, &strings);
+        *prefix = prefix_in_exports(arena, file);
     if (*prefix)
         return TN_OK;
     error_format(err, "%s", fault);
     return error_hint(err, "make one with: apply-best MODEL -o model.so");
+}
+
+/* Some toolchains add exports of their own, such as _init. A name that starts with _Z is a user's C++. */
+bool elf_exports_only_a_model(GBytes *file) {
+    g_autoptr(Arena) arena = arena_new();
+    const char *prefix = NULL;
+    if (elf_find_prefix(arena, file, &prefix, &(Error){0}) != TN_OK)
+        return false;
+
+    g_autoptr(GPtrArray) functions = exported_functions(file);
+    for (guint f = 0; f < functions->len; f++) {
+        const char *name = functions->pdata[f];
+        if (!g_str_has_prefix(name, prefix) && (name[0] != '_' || name[1] == 'Z'))
+            return false;
+    }
+    return true;
 }
 
 tn_status elf_check_architecture(GBytes *file, Error *err) {
