@@ -88,6 +88,7 @@ apply_best = executable(
   'src/cli/apply_best_main.c',
   'src/cli/apply_summary.c',
   'src/cli/depfile.c',
+  'src/cli/input_files.c',
   'src/cli/targets.c',
   dependencies: [cli_dep, onnx_dep, apply_dep, measure_dep],
   install: true,

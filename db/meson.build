@@ -5,6 +5,7 @@ db_dep = declare_dependency(
     files(
       'calibrations.c',
       'database.c',
+      'file_kinds.c',
       'history.c',
       'jobs.c',
       'merge.c',

@@ -32,3 +32,12 @@ GBytes *report_page(const cJSON *data) {
     g_string_replace(page, "@DATA@", json->str, 1);
     return g_string_free_to_bytes(page);
 }
+
+static bool is_report(const char *path, GBytes *contents) {
+    (void)path;
+    return contents_start_with(contents, "<!doctype html>") &&
+           contents_include(contents, "<title>tuned</title>") &&
+           contents_include(contents, "<script type=\"application/json\" id=\"data\">");
+}
+
+const FileKind REPORT_FILE = {"a report of tuned", is_report};

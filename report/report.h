@@ -1,6 +1,7 @@
 /* What tuning did, as one HTML page that loads nothing. docs/report.md describes it. */
 #pragma once
 
+#include "base/destination.h"
 #include "base/json.h"
 #include "db/database.h"
 
@@ -13,3 +14,5 @@ MUST_USE tn_status report_database(Database *db, int64_t id, cJSON **data, Error
 /* The page around such data, or around `{"live": true}`, with which it asks a daemon. The caller unrefs it.
  */
 GBytes *report_page(const cJSON *data);
+
+extern const FileKind REPORT_FILE;

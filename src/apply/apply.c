@@ -2,11 +2,11 @@
  * Then, once: compile the runtime with all their plans, link or archive, and move the results into place. */
 #include "apply/apply.h"
 
+#include "apply/file_kinds.h"
 #include "apply/source.h"
 #include "apply/subprocess.h"
 #include "apply/weights.h"
 #include "base/cpu.h"
-#include "base/file.h"
 #include "base/temporary.h"
 
 #include <string.h>
@@ -81,17 +81,15 @@ static tn_status check_constants(const Model *model, Error *err) {
     return TN_OK;
 }
 
-tn_status apply_check_destination(const ApplyRequest *request, const char *path, Error *err) {
-    for (const char *const *input = request->inputs; input && *input; input++) {
-        if (!file_is_same(path, *input))
-            continue;
-        error_format(err, "%s: writing it would destroy the input %s", path, *input);
-        return error_hint(err, "choose another name with -o");
-    }
-    if (!g_file_test(path, G_FILE_TEST_EXISTS) || g_file_test(path, G_FILE_TEST_IS_REGULAR))
-        return TN_OK;
-    error_format(err, "%s: cannot write it: it exists, and is not a regular file", path);
-    return error_hint(err, "choose another name with -o");
+static const char *header_path(Arena *arena, const char *library_path) {
+    return arena_printf(arena, "%.*s.h", (int)(strrchr(library_path, '.') - library_path), library_path);
+}
+
+static tn_status check_destinations(const ApplyRequest *request, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    TRY(destination_check(request->path, &LIBRARY_FILE, "-o", &request->overwriting, err));
+    return destination_check(header_path(arena, request->path), &HEADER_FILE, "-o", &request->overwriting,
+                             err);
 }
 
 static tn_status write_text(const TemporaryFolder *folder, const char *name, const char *text, Error *err) {
@@ -186,16 +184,17 @@ static tn_status build_library(Arena *arena, const TemporaryFolder *folder, cons
 
 static tn_status write_library(Arena *arena, const ApplyRequest *request, ApplyReport *report, Error *err) {
     const char *path = request->path;
-    *report =
-        (ApplyReport){.header_path = arena_printf(arena, "%.*s.h", (int)(strrchr(path, '.') - path), path)};
-    TRY(apply_check_destination(request, path, err));
-    TRY(apply_check_destination(request, report->header_path, err));
+    *report = (ApplyReport){.header_path = header_path(arena, path)};
+    TRY(check_destinations(request, err));
     g_autoptr(TemporaryFolder) folder = NULL;
     TRY(temporary_new_beside(path, &folder, err));
     TRY(check_constants(request->model, err));
+
     tn_status built = build_library(arena, folder, request, report, err);
     TRY(apply_check_interrupt(request, err)); /* Ctrl-C also ends the compiler, which is then not at fault */
     TRY(built);
+
+    TRY(check_destinations(request, err)); /* a file may have appeared meanwhile */
     TRY(temporary_deliver(folder, "library", path, err));
     return temporary_deliver(folder, "library.h", report->header_path, err);
 }

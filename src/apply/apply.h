@@ -1,6 +1,7 @@
 /* Turns a model and its records into a library and a header. */
 #pragma once
 
+#include "base/destination.h"
 #include "db/database.h"
 #include "graph/model.h"
 #include "schedule/target.h"
@@ -14,9 +15,9 @@ struct ApplyRequest {
     Setting setting; /* complete; its target is the name of `target` */
     Target target;
     bool require_tuned;
-    const char *path;          /* ends in .so or .a */
-    const char *const *inputs; /* files that must not be replaced; null-terminated, or null */
-    const char *name;          /* the prefix of the exported functions */
+    const char *path; /* ends in .so or .a */
+    Overwriting overwriting;
+    const char *name; /* the prefix of the exported functions */
     /* A command, split like a shell's but run without one. Null means the target's usual one. */
     const char *compiler;
     int jobs;                     /* tasks that compile at once */
@@ -49,9 +50,6 @@ struct ApplyReport {
 
 /* Checks a request's path, name and compiler, which needs no model. */
 MUST_USE tn_status apply_check_options(const ApplyRequest *request, Error *err);
-
-/* Fails if writing `path` would replace one of the request's inputs, or anything but a regular file. */
-MUST_USE tn_status apply_check_destination(const ApplyRequest *request, const char *path, Error *err);
 
 /* Writes both files, or neither. Equal requests give equal bytes. The report lives in `arena`. */
 MUST_USE tn_status apply_model(Arena *arena, const ApplyRequest *request, ApplyReport *report, Error *err);

@@ -5,6 +5,7 @@ runtime_text = custom_target(
 )
 apply_sources = files(
   'apply.c',
+  'file_kinds.c',
   'kernels.c',
   'layout.c', 'notes.c',
   'packing.c',
@@ -13,7 +14,7 @@ apply_sources = files(
   'subprocess.c',
   'weights.c',
 )
-apply_needs = [codegen_dep, tuner_dep, db_dep, dependency('dl')]
+apply_needs = [codegen_dep, tuner_dep, db_dep, loader_dep, dependency('dl')]
 apply_dep = declare_dependency(
   link_with: static_library('apply', apply_sources, runtime_text, dependencies: apply_needs),
   dependencies: apply_needs,

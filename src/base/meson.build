@@ -5,6 +5,7 @@ base_dep = declare_dependency(
     files(
       'arena.c',
       'cpu.c',
+      'destination.c',
       'dtype.c',
       'embedded.c',
       'error.c',

@@ -2,6 +2,7 @@
 #include "apply/apply.h"
 #include "cli/apply_summary.h"
 #include "cli/depfile.h"
+#include "cli/input_files.h"
 #include "cli/interrupt.h"
 #include "cli/options.h"
 #include "cli/output.h"
@@ -45,14 +46,19 @@ static tn_status apply(const Options *options, const OwnOptions *own, Error *err
     TRY(model_load(options->operands[0], &options->bindings, &model, err));
     common.db = db;
     common.model = model;
-    common.inputs = depfile_list_inputs(arena, options, model);
+    common.overwriting = (Overwriting){input_files_list(arena, options, model), options->force};
     common.interrupt = interrupt_catch();
+
+    g_autoptr(TemporaryFolder) depfile = NULL;
+    if (own->depfile)
+        TRY(depfile_prepare(own->depfile, &common, &depfile, err));
+
     ApplyRequest *request = NULL;
     TRY(targets_make_requests(arena, options, targets, common, &request, err));
-    if (own->depfile)
-        TRY(depfile_write(own->depfile, request, err));
     ApplyReport report;
     TRY(apply_model(arena, request, &report, err));
+    if (depfile)
+        TRY(depfile_deliver(depfile, own->depfile, err));
     (own->json ? apply_summary_print_json : apply_summary_print)(request, &report);
     return TN_OK;
 }
@@ -77,7 +83,7 @@ static tn_status parse_and_apply(int argc, char **argv, Error *err) {
     CommandLine command = {
         "apply-best MODEL -o OUT.so|OUT.a",
         "Compiles a model into a library and a header, with the best schedules on record.",
-        OPTIONS_BINDINGS | OPTIONS_RECORDS | OPTIONS_TARGETS, entries,
+        OPTIONS_BINDINGS | OPTIONS_RECORDS | OPTIONS_TARGETS | OPTIONS_FORCE, entries,
         "apply-best model.onnx -o model.so\n"
         "apply-best model.onnx -o model.a --name ocr --target llvm-avx512 --target llvm-avx2"};
     g_auto(Options) options = {0};

@@ -1,9 +1,10 @@
 /* tuned db: merging, exporting and pruning records. */
 #include "base/file.h"
 #include "cli/commands.h"
-#include "cli/options.h"
+#include "cli/input_files.h"
 #include "cli/output.h"
 #include "cli/wording.h"
+#include "db/file_kinds.h"
 #include "db/upkeep.h"
 #include "schedule/target.h"
 
@@ -48,14 +49,24 @@ static tn_status list_task_keys(const Options *options, GPtrArray *keys, Error *
     return TN_OK;
 }
 
+/* SQLite would apply such a log to the new file, so not even --force replaces its database. */
+static tn_status check_not_in_use(const char *path, Error *err) {
+    g_autofree char *log = db_side_file(path, "-wal"), *journal = db_side_file(path, "-journal");
+    if (!g_file_test(log, G_FILE_TEST_EXISTS) && !g_file_test(journal, G_FILE_TEST_EXISTS))
+        return TN_OK;
+    error_format(err, "%s is a database in use, and the export would replace it", path);
+    return error_hint(err, "another name with -o, or `tuned db prune` to shrink a database");
+}
+
 static tn_status check_output(const Options *options, const char *output, Error *err) {
     if (!output || !(g_str_has_suffix(output, ".db") || g_str_has_suffix(output, ".jsonl")))
         return options_refuse("`tuned db export` needs -o FILE.db or -o FILE.jsonl", err);
-    g_autofree char *log = g_strconcat(output, "-wal", NULL);
-    if (!file_is_same(output, options_database(options)) && !g_file_test(log, G_FILE_TEST_EXISTS))
-        return TN_OK;
-    error_format(err, "%s is a database in use, and the export would replace it", output);
-    return error_hint(err, "another name with -o, or `tuned db prune` to shrink a database");
+    TRY(check_not_in_use(output, err));
+
+    g_autoptr(Arena) arena = arena_new();
+    const FileKind *kind = g_str_has_suffix(output, ".db") ? &EXPORTED_DATABASE_FILE : &EXPORTED_LINES_FILE;
+    const Overwriting overwriting = {input_files_list(arena, options, NULL), options->force};
+    return destination_check(output, kind, "-o", &overwriting, err);
 }
 
 static tn_status export(int argc, char **argv, Error *err) {
@@ -67,7 +78,7 @@ static tn_status export(int argc, char **argv, Error *err) {
     };
     const CommandLine command = {"tuned db export [MODEL...] -o FILE",
                                  "Writes the best records, of these models or of all, to one small file.",
-                                 OPTIONS_BINDINGS | OPTIONS_RECORDS, entries,
+                                 OPTIONS_BINDINGS | OPTIONS_RECORDS | OPTIONS_FORCE, entries,
                                  "tuned db export model.onnx -o model.db\n"
                                  "tuned db export -o best.jsonl"};
     g_auto(Options) options = {0};

@@ -1,38 +1,25 @@
 #include "cli/depfile.h"
 
-#include "base/file.h"
-
 #include <string.h>
 
-static void add_if_file(GPtrArray *paths, const char *path) {
-    if (path && g_file_test(path, G_FILE_TEST_IS_REGULAR))
-        g_ptr_array_add(paths, (void *)path);
+/* One rule for a library, and then an empty one for each of its prerequisites. A makefile has more. */
+static bool is_depfile(const char *path, GBytes *contents) {
+    (void)path;
+    if (!contents_include(contents, ".so: ") && !contents_include(contents, ".a: "))
+        return false;
+    g_autofree char *text = g_strndup(g_bytes_get_data(contents, NULL), g_bytes_get_size(contents));
+    const char *rule_end = strchr(text, '\n');
+    if (!rule_end)
+        return false;
+
+    g_autofree char *rule = g_strndup(text, (size_t)(rule_end - text));
+    g_autoptr(GString) expected = g_string_new(rule_end + 1);
+    g_string_replace(expected, ":\n", " ", 0);
+    g_string_prepend(g_string_truncate(expected, MAX(expected->len, 1) - 1), ": ");
+    return g_str_has_suffix(rule, expected->str);
 }
 
-static int compare_paths(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
-const char *const *depfile_list_inputs(Arena *arena, const Options *options, const Model *model) {
-    g_autoptr(GPtrArray) paths = g_ptr_array_new();
-    add_if_file(paths, options->operands[0]);
-    add_if_file(paths, options->config);
-    add_if_file(paths, options->bindings.patterns);
-    add_if_file(paths, options_database(options));
-    /* While a job runs, its records go there, and leave the database's own file as it is. */
-    g_autofree char *log = db_side_file(options_database(options), "-wal");
-    add_if_file(paths, arena_printf(arena, "%s", log));
-    for (const char **file = model->weight_files; file && *file; file++)
-        add_if_file(paths, *file);
-    for (char **target = options->targets; target && *target; target++)
-        add_if_file(paths, *target);
-    for (char **binding = options->bindings.constants; binding && *binding; binding++)
-        for (const char *sign = strchr(*binding, '='); sign; sign = strchr(sign + 1, '='))
-            add_if_file(paths, sign + 1);
-    g_ptr_array_sort(paths, compare_paths);
-    g_ptr_array_add(paths, NULL);
-    return arena_copy(arena, (const void *)paths->pdata, paths->len * sizeof(char *));
-}
+static const FileKind DEPENDENCY_FILE = {"a dependency file that apply-best wrote", is_depfile};
 
 static tn_status append_path(GString *rule, const char *path, const char *after, Error *err) {
     if (strpbrk(path, "\n\r\t\\")) {
@@ -46,15 +33,22 @@ static tn_status append_path(GString *rule, const char *path, const char *after,
 }
 
 /* Each input also gets an empty rule, so that Make goes on when one has gone. */
-tn_status depfile_write(const char *path, const ApplyRequest *request, Error *err) {
+tn_status depfile_prepare(const char *path, const ApplyRequest *request, TemporaryFolder **folder,
+                          Error *err) {
+    TRY(destination_check(path, &DEPENDENCY_FILE, "--depfile", &request->overwriting, err));
+
     g_autoptr(GString) rules = g_string_new(NULL);
-    if (apply_check_destination(request, path, err) != TN_OK)
-        return error_hint(err, "choose another name with --depfile");
     TRY(append_path(rules, request->path, ": ", err));
-    for (const char *const *input = request->inputs; *input; input++)
+    for (const char *const *input = request->overwriting.inputs; *input; input++)
         TRY(append_path(rules, *input, input[1] ? " " : "", err));
     g_string_append_c(rules, '\n');
-    for (const char *const *input = request->inputs; *input; input++)
+    for (const char *const *input = request->overwriting.inputs; *input; input++)
         TRY(append_path(rules, *input, ":\n", err));
-    return file_write(path, rules->str, rules->len, err);
+
+    TRY(temporary_new_beside(path, folder, err));
+    return temporary_write(*folder, "rules", rules->str, rules->len, err);
+}
+
+tn_status depfile_deliver(const TemporaryFolder *folder, const char *path, Error *err) {
+    return temporary_deliver(folder, "rules", path, err);
 }

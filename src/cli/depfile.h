@@ -2,10 +2,12 @@
 #pragma once
 
 #include "apply/apply.h"
-#include "cli/options.h"
+#include "base/temporary.h"
 
-/* Those that exist, sorted, and then a null. */
-const char *const *depfile_list_inputs(Arena *arena, const Options *options, const Model *model);
+/* Writes a rule of Make's syntax, in which the request's library depends on its inputs, into a temporary
+ * folder beside `path`. The caller frees `*folder`, also after a failure. */
+MUST_USE tn_status depfile_prepare(const char *path, const ApplyRequest *request, TemporaryFolder **folder,
+                                   Error *err);
 
-/* Writes a rule of Make's syntax, in which the request's library depends on its inputs. */
-MUST_USE tn_status depfile_write(const char *path, const ApplyRequest *request, Error *err);
+/* Moves it into place, once the library is there. */
+MUST_USE tn_status depfile_deliver(const TemporaryFolder *folder, const char *path, Error *err);

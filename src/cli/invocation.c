@@ -152,7 +152,7 @@ tn_status invocation_load(Invocation *call, Error *err) {
     TRY(options_integer("threads", call->threads, 1, MAX_THREADS, &threads, err));
     TRY(library_load(call->shared.operands[0], threads, &call->library, err));
     int count = library_inputs(call->library)->count;
-    const char **paths = ARENA_NEW(call->arena, const char *, count);
+    const char **paths = call->input_paths = ARENA_NEW(call->arena, const char *, count + 1);
     call->given = ARENA_NEW(call->arena, Tensor, count);
     call->is_given = ARENA_NEW(call->arena, bool, count);
     TRY(read_inputs(call, call->inputs, paths, err));

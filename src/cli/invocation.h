@@ -13,6 +13,7 @@ typedef struct {
     LoadedLibrary *library;
     bool *is_given; /* by input */
     Tensor *given;
+    const char **input_paths; /* by input, with a null for one that is not given, and one at the end */
 } Invocation;
 
 void invocation_clear(Invocation *call);

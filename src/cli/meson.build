@@ -14,6 +14,7 @@ tuning_commands_dep = declare_dependency(
       'follow.c',
       'host.c',
       'info_command.c',
+      'input_files.c',
       'job_commands.c',
       'progress.c',
       'pull_command.c',

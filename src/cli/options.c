@@ -78,6 +78,8 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
         {"ca-file", 0, client, one, &options->ca_file, "Trust only this PEM authority for HTTPS", "FILE"},
         {"token-file", 0, serving & client, one, &raw->token_file,
          "Read the token here, not from " TOKEN_VARIABLE, "FILE"},
+        {"force", 0, shown_with(command, OPTIONS_FORCE), G_OPTION_ARG_NONE, &options->force,
+         "Replace even an input, or a file of another kind", NULL},
     };
     GArray *entries = g_array_new(TRUE, TRUE, sizeof(GOptionEntry));
     for (const GOptionEntry *entry = command->entries; entry && entry->long_name; entry++)

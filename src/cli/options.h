@@ -15,6 +15,7 @@ enum {
     OPTIONS_DEVICE = 128,  /* --device alone */
     OPTIONS_SHAPES = 256,  /* --shape --dim alone */
     OPTIONS_TARGETS = 512, /* --target may be repeated */
+    OPTIONS_FORCE = 1024,  /* --force */
 };
 
 typedef struct {
@@ -41,6 +42,7 @@ typedef struct {
     double time_limit_seconds;
     uint64_t seed; /* random by default */
     bool has_trials, has_seed;
+    gboolean force;
     char *listen, *tls_cert, *tls_key;
     gboolean no_local;
     double runner_timeout_seconds, idle_timeout_seconds; /* 15 and 30 by default */

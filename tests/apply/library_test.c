@@ -157,6 +157,7 @@ START_TEST(a_failure_leaves_the_folder_as_it_was) {
     request.name = FAILURES[_i].name;
     request.compiler = FAILURES[_i].compiler;
     request.interrupt = &interrupt;
+    request.overwriting.is_forced = true;
     ApplyReport report;
     ASSERT_FAILS(apply_model(arena, &request, &report, &err), FAILURES[_i].message);
     const char *text = NULL;

@@ -174,7 +174,7 @@ def test_the_live_page_asks_for_the_token_and_follows_jobs(cli, matmul, fleet, p
 def test_what_cannot_be_reported(cli, matmul):
     cli.refuses("tuned", "report", "-o", "r.html", saying=["tuned.db: cannot open"])
     cli.tune(matmul, 1)
-    cli.refuses("tuned", "report", "-o", "tuned.db", saying=["destroy the database"])
+    cli.refuses("tuned", "report", "-o", "tuned.db", saying=["destroy the input tuned.db"])
     cli.refuses("tuned", "report", "-o", "r.html", "--job", 2, saying=["no job 2"], status=2)
     os.mkfifo(cli.folder / "pipe")
     cli.refuses("tuned", "report", "-o", "pipe", saying=["not a regular file"])

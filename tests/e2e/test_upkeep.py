@@ -181,7 +181,7 @@ def test_mistakes_change_nothing(cli, tuned_net, matmul):
         saying=["net.onnx", "not a tuned database"],
     )
     cli.refuses("tuned", "db", "merge", "missing.db", saying=["missing.db", "No such file"])
-    cli.refuses("tuned", "db", "export", "-o", "./tuned.db", saying=["would replace it"])
+    cli.refuses("tuned", "db", "export", "-o", "./tuned.db", saying=["destroy the input tuned.db"])
     cli.refuses("tuned", "db", "export", matmul, "-o", "out.db", saying=["no best record"])
     cli.refuses("tuned", "db", "export", "-o", "nowhere/out.db", saying=["nowhere/out.db"])
     cli.refuses("tuned", "db", "prune", "--keep", 1, "--db", "missing.db", saying=["missing.db"])
