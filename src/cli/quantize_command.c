@@ -1,5 +1,4 @@
 /* tuned quantize: its options, its progress and its report. */
-#include "base/file.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
 #include "cli/output.h"
@@ -103,7 +102,8 @@ tn_status command_quantize(int argc, char **argv, Error *err) {
     CommandLine command = {"tuned quantize MODEL OUT.onnx CONFIG.json",
                            "Writes an int8 model, calibrated on the samples that the config names, as in\n"
                            "{\"path\": \"calib\", \"mean\": 127.5, \"normal\": 0.00784314}.",
-                           OPTIONS_SHAPES, entries, "tuned quantize model.onnx int8.onnx config.json"};
+                           OPTIONS_SHAPES | OPTIONS_FORCE, entries,
+                           "tuned quantize model.onnx int8.onnx config.json"};
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count != 3) {
@@ -115,10 +115,10 @@ tn_status command_quantize(int argc, char **argv, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     QuantizeConfig config;
     TRY(quantize_config_read(arena, options.operands[2], &config, err));
-    if (file_is_same(options.operands[1], options.operands[2]))
-        return error_set(err, "%s: writing it would destroy the config", options.operands[1]);
-    QuantizeRequest request = {options.operands[0], options.operands[1], &config,          &options.bindings,
-                               machine_cores(),     show_progress,       interrupt_catch()};
+    const char *inputs[] = {options.operands[0], options.operands[2], options.config, NULL};
+    QuantizeRequest request = {options.operands[0], options.operands[1],    &config,
+                               &options.bindings,   machine_cores(),        show_progress,
+                               interrupt_catch(),   {inputs, options.force}};
     QuantizeReport report;
     TRY(quantize_model(arena, &request, &report, err));
     if (as_json)

@@ -9,6 +9,7 @@ quantize_dep = declare_dependency(
       'clipping.c',
       'config.c',
       'engine.c',
+      'file_kind.c',
       'images.c',
       'network.c',
       'opset.c',

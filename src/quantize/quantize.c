@@ -4,24 +4,18 @@
 #include "base/file.h"
 #include "onnx/load_te.h"
 #include "quantize/calibration.h"
+#include "quantize/file_kind.h"
 #include "quantize/opset.h"
 #include "quantize/qdq.h"
 #include "quantize/sensitivity.h"
-
-#include <unistd.h>
 
 enum { REASONS_LISTED = 5 };
 
 /* Found now, and not after minutes of calibration. */
 static tn_status check_paths(const QuantizeRequest *request, Error *err) {
-    g_autofree char *folder = g_path_get_dirname(request->output);
     if (is_te_path(request->model))
         return error_set(err, "%s: only an ONNX model can be quantised", request->model);
-    if (file_is_same(request->output, request->model))
-        return error_set(err, "%s: writing it would destroy the float model", request->output);
-    if (g_file_test(request->output, G_FILE_TEST_IS_DIR))
-        return file_write_error(request->output, "it is a folder", err);
-    return access(folder, W_OK) == 0 ? TN_OK : file_write_error(request->output, g_strerror(errno), err);
+    return destination_check(request->output, &QUANTIZED_MODEL_FILE, "OUT.onnx", &request->overwriting, err);
 }
 
 static tn_status require_layers(const QuantizeRequest *request, const Network *network, Error *err) {
@@ -79,6 +73,7 @@ static tn_status write_and_judge(const QuantizeRequest *request, const Samples *
     report->int8_share = quantised.integer_flops / quantised.contraction_flops;
     report->bytes_before = network->file.bytes + external_bytes(network->file.external);
     report->bytes_after = g_bytes_get_size(file);
+    TRY(check_paths(request, err)); /* a file may have appeared meanwhile */
     return file_write(request->output, g_bytes_get_data(file, NULL), report->bytes_after, err);
 }
 

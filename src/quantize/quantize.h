@@ -1,6 +1,7 @@
 /* Makes a QDQ model of a float one. docs/quantize.md describes the method. */
 #pragma once
 
+#include "base/destination.h"
 #include "onnx/load.h"
 #include "quantize/config.h"
 
@@ -13,6 +14,7 @@ typedef struct {
     int threads;
     void (*progress)(const char *step, int done, int total);
     const atomic_bool *interrupt;
+    Overwriting overwriting;
 } QuantizeRequest;
 
 typedef struct {
