@@ -2,6 +2,7 @@
  * holds that database's locks for long. */
 #include "db/merge.h"
 
+#include "db/runner_names.h"
 #include "db/sql.h"
 
 #define MEASUREMENT                                                                                          \
@@ -106,6 +107,18 @@ tn_status merge_attach(Database *db, Database *source, Error *err) {
     return sql_copy(db, "source", source, err);
 }
 
+/* The rtrim leaves a path's folder, by removing all other characters from its end. */
+tn_status merge_anonymize(Database *db, Error *err) {
+    return sql_script(
+        db,
+        "UPDATE source.job_states SET model = substr(model, length(rtrim(model, replace(model, '/', ''))) + 1);"
+        "UPDATE source.records SET runner = iif(runner IN ('" RUNNER_LOCAL
+        "', '" RUNNER_LOCAL RUNNER_EMULATED_MARK "'), runner,"
+        " 'remote' || iif(instr(runner, '" RUNNER_EMULATED_MARK "'), '" RUNNER_EMULATED_MARK "', ''))"
+        " WHERE id IN (SELECT record FROM source.incumbents)",
+        err);
+}
+
 static tn_status merge_tables(Database *db, MergeKind kind, Merged *merged, Error *err) {
     for (size_t s = 0; s < G_N_ELEMENTS(STEPS); s++)
         TRY(sql_run(db, err, STEPS[s], "nn", kind != MERGE_FILE, kind == MERGE_PULLED_BEST));
@@ -121,6 +134,8 @@ tn_status merge_attached(Database *db, MergeKind kind, Merged *merged, Error *er
 
 tn_status db_merge(Database *db, Database *source, MergeKind kind, Merged *merged, Error *err) {
     tn_status status = merge_attach(db, source, err);
+    if (status == TN_OK && kind == MERGE_PULLED_BEST)
+        status = merge_anonymize(db, err);
     if (status == TN_OK)
         status = merge_attached(db, kind, merged, err);
     sqlite3_exec(db->connection, "DETACH source", NULL, NULL, NULL);

@@ -7,4 +7,9 @@
 
 /* Attaches a copy of `source` to `db`, under the name "source". */
 MUST_USE tn_status merge_attach(Database *db, Database *source, Error *err);
+
+/* Takes folders and host names out of the attached copy's jobs and best records, for a file that is made for
+ * sharing. Only a failure has details, and it is never a best record. */
+MUST_USE tn_status merge_anonymize(Database *db, Error *err);
+
 MUST_USE tn_status merge_attached(Database *db, MergeKind kind, Merged *merged, Error *err);

@@ -13,6 +13,7 @@ db_dep = declare_dependency(
       'picks.c',
       'records.c',
       'rows.c',
+      'runner_names.c',
       'schema.c',
       'snapshot.c',
       'sql.c',

@@ -59,6 +59,7 @@ tn_status db_export(Database *source, const Selection *selection, ExportFormat f
     TRY(schema_upgrade(db, err));
     TRY(merge_attach(db, source, err));
     TRY(thin_copy(db, selection, err));
+    TRY(merge_anonymize(db, err));
     TRY(merge_attached(db, MERGE_FILE, &merged, err));
     *count = merged.records;
     if (format == EXPORT_JSON_LINES)

@@ -1,6 +1,8 @@
 /* Adds to the database's rows what takes the compiler: sizes, rooflines and loop nests. */
 #include "costmodel/roofline.h"
 #include "db/overview.h"
+#include "db/runner_names.h"
+#include "report/anonymous.h"
 #include "report/report.h"
 #include "schedule/outline.h"
 #include "schedule/text.h"
@@ -89,12 +91,16 @@ tn_status report_database(Database *db, int64_t id, cJSON **data, Error *err) {
     JobRow *jobs = NULL;
     int count = 0;
     TRY(find_jobs(db, arena, id, &jobs, &count, err));
+    const char *const *runners = NULL;
+    TRY(db_runner_names(db, arena, &runners, err));
+
     cJSON *list = cJSON_AddArrayToObject(root, "jobs");
     for (int j = 0; j < count; j++) {
         cJSON *report = NULL;
         TRY(describe_job(db, &jobs[j], &report, err));
         cJSON *job = write_job(&jobs[j]);
         cJSON_AddItemToObject(job, "report", report);
+        anonymize_job(job, runners);
         cJSON_AddItemToArray(list, job);
     }
     *data = g_steal_pointer(&root);

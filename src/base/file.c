@@ -71,18 +71,17 @@ tn_status file_read_text(Arena *arena, const char *path, const char **text, Erro
 }
 
 tn_status file_write(const char *path, const void *data, size_t bytes, Error *err) {
-    bool exists = g_file_test(path, G_FILE_TEST_EXISTS);
-    if (exists && !g_file_test(path, G_FILE_TEST_IS_REGULAR | G_FILE_TEST_IS_DIR))
+    if (g_file_test(path, G_FILE_TEST_EXISTS) &&
+        !g_file_test(path, G_FILE_TEST_IS_REGULAR | G_FILE_TEST_IS_DIR))
         return file_write_error(path, "it exists, and is not a regular file", err);
 
     g_autoptr(TemporaryFolder) folder = NULL;
     TRY(temporary_new_beside(path, &folder, err));
 
-    /* The old contents go only when the new ones are on the disk, so that a power cut cannot lose both. */
-    GFileSetContentsFlags flags = exists ? G_FILE_SET_CONTENTS_DURABLE : G_FILE_SET_CONTENTS_NONE;
+    /* It gets its name only when it is on the disk, so that not even a power cut leaves a part of it. */
     g_autoptr(GError) cause = NULL;
-    if (!g_file_set_contents_full(temporary_path(folder, "new"), bytes ? data : "", (gssize)bytes, flags,
-                                  0666, &cause))
+    if (!g_file_set_contents_full(temporary_path(folder, "new"), bytes ? data : "", (gssize)bytes,
+                                  G_FILE_SET_CONTENTS_DURABLE, 0666, &cause))
         return file_write_error(path, system_message(cause), err);
     return temporary_deliver(folder, "new", path, err);
 }

@@ -63,7 +63,15 @@ static tn_status merge_into(const char *path, Database *source, MergeKind kind, 
     return db_merge(db, source, kind, merged, err);
 }
 
-/* A link, unlike a rename, replaces no file that has appeared meanwhile. */
+static tn_status export_to(const char *path, Database *source, Error *err) {
+    g_autoptr(GBytes) contents = NULL;
+    TRY(db_export(source, &(Selection){0}, EXPORT_DATABASE, &contents, &(int64_t){0}, err));
+    return file_write(path, g_bytes_get_data(contents, NULL), g_bytes_get_size(contents), err);
+}
+
+/* A new file is never the download itself, which may hold names that an export must not, or submitted jobs
+ * that a daemon on this file would take for its own. A link, unlike a rename, replaces no file that has
+ * appeared meanwhile. */
 static tn_status store(const Pull *pull, const char *copy, Merged *merged, Error *err) {
     g_autoptr(Database) source = NULL;
     if (db_open_read_only(copy, &source, err) != TN_OK || db_check(source, merged, err) != TN_OK) {
@@ -72,12 +80,10 @@ static tn_status store(const Pull *pull, const char *copy, Merged *merged, Error
             err, "check that --server names a daemon of this version, and that its database is sound");
     }
     MergeKind kind = pull->only_best ? MERGE_PULLED_BEST : MERGE_PULLED;
-    if (pull->is_new && pull->only_best && link(copy, pull->path) == 0)
-        return TN_OK;
-    if (pull->is_new && !pull->only_best) {
-        /* Not the copy itself, whose submitted jobs a daemon on this file would take for its own. */
+    if (pull->is_new) {
         const char *whole = temporary_path(pull->folder, "new.db");
-        if (merge_into(whole, source, kind, merged, err) != TN_OK)
+        if ((pull->only_best ? export_to(whole, source, err)
+                             : merge_into(whole, source, kind, merged, err)) != TN_OK)
             return error_context(err, "%s", pull->path);
         if (has_side_file(whole))
             return file_write_error(pull->path, "its disk is full, or failing", err);
