@@ -1,6 +1,7 @@
 """Which files a command replaces, and what a killed one leaves behind."""
 
 import json
+import lzma
 import os
 import shutil
 import signal
@@ -12,8 +13,9 @@ import numpy as np
 import pytest
 
 from graphs import X, node, save, value, weight
-from programs import HANG_SECONDS, Programs, wait_for
+from programs import EXAMPLES, HANG_SECONDS, Programs, wait_for
 
+ROOT = EXAMPLES.parent
 RUN = ("tuned", "run", "built.so", "--input", "x=x.npy", "--output-dir")
 
 # For each file that is written: its name, and a command that writes it.
@@ -120,6 +122,19 @@ def test_a_list_that_the_user_has_added_to_is_kept(cli, project, name, addition)
     with (project / name).open("a") as file:
         file.write(addition)
     cli.refuses(*WRITERS[name], saying=[name, "--force"])
+
+
+def test_the_trainer_replaces_only_its_own_tables(cli):
+    corpus = lzma.decompress(min(ROOT.glob("costmodel/corpus/*.jsonl.xz")).read_bytes())
+    (cli.folder / "in.jsonl").write_bytes(corpus.splitlines(keepends=True)[0])
+    shutil.copy(ROOT / "costmodel/pretrained.txt", cli.folder)
+    shutil.copy(ROOT / "README.md", cli.folder)
+    words = str(cli.build / "tuned-pretrain"), "predict", "in.jsonl"
+    cli.refuses(*words, "in.jsonl", saying=["destroy the input"])
+    cli.refuses(*words, "README.md", saying=["not a table of numbers"])
+    cli.call(*words, "README.md", "--force")
+    for name in "README.md", "pretrained.txt":
+        cli.call(*words, name)
 
 
 def test_a_users_library_with_ours_inside_is_kept(cli, project):
