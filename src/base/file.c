@@ -1,6 +1,7 @@
 #include "base/file.h"
 
 #include "base/temporary.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <string.h>
@@ -45,7 +46,6 @@ tn_status file_read(const char *path, GBytes **bytes, Error *err) {
 }
 
 tn_status file_read_text(Arena *arena, const char *path, const char **text, Error *err) {
-    static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
     struct stat status;
     if (stat(path, &status) == 0 && status.st_size > MOST_TEXT_BYTES) {
         error_format(err, "%s: the file is larger than the limit of %d bytes for text", path,
@@ -54,20 +54,7 @@ tn_status file_read_text(Arena *arena, const char *path, const char **text, Erro
     }
     g_autoptr(GBytes) bytes = NULL;
     TRY(file_read(path, &bytes, err));
-    gsize size = 0;
-    const char *data = g_bytes_get_data(bytes, &size), *end = NULL;
-    if (size >= 2 && (memcmp(data, "\xFF\xFE", 2) == 0 || memcmp(data, "\xFE\xFF", 2) == 0)) {
-        error_format(err, "%s: the file is UTF-16 text", path);
-        return error_hint(err, "save it as UTF-8, or convert it with iconv -f UTF-16 -t UTF-8");
-    }
-    if (size && !g_utf8_validate_len(data, size, &end)) {
-        error_format(err, "%s: byte %td is not UTF-8 text", path, end - data + 1);
-        return error_hint(err, "save the file as UTF-8");
-    }
-    *text = arena_printf(arena, "%s", size ? data : "");
-    if (g_str_has_prefix(*text, BYTE_ORDER_MARK))
-        *text += strlen(BYTE_ORDER_MARK);
-    return TN_OK;
+    return text_decode(arena, bytes, text, err) == TN_OK ? TN_OK : error_context(err, "%s", path);
 }
 
 tn_status file_write(const char *path, const void *data, size_t bytes, Error *err) {

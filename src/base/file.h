@@ -11,7 +11,7 @@ MUST_USE tn_status file_read(const char *path, GBytes **bytes, Error *err);
 /* The same for a large file of which little is read. */
 MUST_USE tn_status file_map(const char *path, GBytes **bytes, Error *err);
 
-/* A UTF-8 text file, without its byte-order mark. */
+/* A text file, as text_decode gives it. */
 MUST_USE tn_status file_read_text(Arena *arena, const char *path, const char **text, Error *err);
 
 /* Writes the file whole or not at all. */

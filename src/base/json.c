@@ -1,20 +1,25 @@
 #include "base/json.h"
 
+#include "base/json_syntax.h"
+
 #include <math.h>
 
 tn_status json_parse_object(const char *text, cJSON **object, Error *err) {
     const char *end = text;
     g_autoptr(cJSON) parsed = cJSON_ParseWithOpts(text, &end, 1);
     if (!parsed) {
-        int line = 1;
-        for (const char *c = text; c < end; c++)
-            line += *c == '\n';
-        return error_set(err, "line %d is not valid JSON", line);
+        TRY(json_check_syntax(text, false, err));
+        return json_syntax_error(text, end, "an escape is half of a surrogate pair", err);
     }
     if (!cJSON_IsObject(parsed))
         return error_set(err, "expected a JSON object, in braces");
     *object = g_steal_pointer(&parsed);
     return TN_OK;
+}
+
+tn_status json_parse_with_paths(const char *text, cJSON **object, Error *err) {
+    TRY(json_check_syntax(text, true, err));
+    return json_parse_object(text, object, err);
 }
 
 tn_status json_check_keys(const cJSON *object, const char *const known[], Error *err) {

@@ -9,8 +9,12 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(cJSON, cJSON_Delete)
 
-/* One JSON object and nothing after it. A syntax error names its line. */
+/* One JSON object and nothing after it. A syntax error gives its line, its column and the text there. */
 MUST_USE tn_status json_parse_object(const char *text, cJSON **object, Error *err);
+
+/* The same for a file in which users write paths. It refuses escapes such as \t and \n, which would turn the
+ * Windows path "data\train" into another name without a word. */
+MUST_USE tn_status json_parse_with_paths(const char *text, cJSON **object, Error *err);
 
 /* Fails on a key that is repeated, or not in the null-terminated list. */
 MUST_USE tn_status json_check_keys(const cJSON *object, const char *const known[], Error *err);

@@ -156,7 +156,7 @@ static tn_status fill_unset(const GOptionEntry *entry, const cJSON *value, Error
 
 static tn_status apply_config(const char *text, const GOptionEntry entries[], Error *err) {
     g_autoptr(cJSON) config = NULL;
-    TRY(json_parse_object(text, &config, err));
+    TRY(json_parse_with_paths(text, &config, err));
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     for (const GOptionEntry *entry = entries; entry->long_name; entry++)
         g_strv_builder_add(builder, entry->long_name);

@@ -114,7 +114,7 @@ static tn_status read_skipped(Arena *arena, const cJSON *list, QuantizeConfig *c
 
 static tn_status parse(Arena *arena, const char *text, QuantizeConfig *config, Error *err) {
     g_autoptr(cJSON) object = NULL;
-    TRY(json_parse_object(text, &object, err));
+    TRY(json_parse_with_paths(text, &object, err));
     TRY(json_check_keys(object,
                         (const char *[]){"path", "format", "mean", "normal", "width", "height",
                                          "center_crop_h", "center_crop_w", "used_image_num",

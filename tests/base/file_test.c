@@ -34,9 +34,12 @@ static const char *const TEXTS[][2] = {
     {"\xEF\xBB\xBF", ""},
     {"\xEF\xBB\xBFx\r\ny", "x\r\ny"},
     {"%s \xC3\xA9\n", "%s \xC3\xA9\n"},
+    {"\xFF\xFE", ""},
+    {"\xFF\xFE\x2D\x4E\x3D\xD8\x42\xDE", "中🙂"},
+    {"\xFE\xFF\x4E\x2D\xD8\x3D\xDE\x42", "中🙂"},
 };
 
-START_TEST(text_loses_only_its_byte_order_mark) {
+START_TEST(text_becomes_utf8_without_a_byte_order_mark) {
     Error err;
     g_autoptr(Arena) arena = arena_new();
     const char *text = NULL;
@@ -49,10 +52,13 @@ START_TEST(other_bytes_are_not_text) {
     Error err;
     g_autoptr(Arena) arena = arena_new();
     const char *text = NULL;
-    ASSERT_OK(file_write(path, "ab\xE9", 3, &err));
-    ASSERT_FAILS(file_read_text(arena, path, &text, &err), "byte 3 is not UTF-8");
+    ASSERT_OK(file_write(path, "a\r\nb\xE9", 5, &err));
+    ASSERT_FAILS(file_read_text(arena, path, &text, &err),
+                 "file: line 2, column 2 is not UTF-8 text: it has the byte 0xE9");
     ASSERT_OK(file_write(path, "a\0b", 3, &err));
-    ASSERT_FAILS(file_read_text(arena, path, &text, &err), "byte 2 is not UTF-8");
+    ASSERT_FAILS(file_read_text(arena, path, &text, &err), "line 1, column 2 is not UTF-8");
+    ASSERT_OK(file_write(path, "\xFF\xFEx", 3, &err));
+    ASSERT_FAILS(file_read_text(arena, path, &text, &err), "cannot read it as UTF-16");
 }
 
 START_TEST(a_failed_read_names_the_path_and_the_cause) {
@@ -73,7 +79,7 @@ START_TEST(a_failed_write_leaves_nothing) {
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, make_folder, remove_folder);
     tcase_add_test(tests, a_write_replaces_the_whole_file);
-    tcase_add_loop_test(tests, text_loses_only_its_byte_order_mark, 0, G_N_ELEMENTS(TEXTS));
+    tcase_add_loop_test(tests, text_becomes_utf8_without_a_byte_order_mark, 0, G_N_ELEMENTS(TEXTS));
     tcase_add_test(tests, other_bytes_are_not_text);
     tcase_add_test(tests, a_failed_read_names_the_path_and_the_cause);
     tcase_add_test(tests, a_failed_write_leaves_nothing);

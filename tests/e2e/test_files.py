@@ -158,16 +158,32 @@ def test_npy_files_of_every_order_and_version(cli):
     cli.refuses("tuned", "run", "model.so", "--input", "x=x.npy", "--output-dir", "out", saying=["version 4"])
 
 
-def test_text_from_windows(cli):
-    def write(name, text, encoding):
-        (cli.folder / name).write_bytes(text.replace("\n", "\r\n").encode(encoding))
-
-    program = "# comment\ninput x: f32[2]\nt[i:2] = x[i]\noutput y[i:2] = t[i]\n"
-    config = json.dumps({"output": ["t"]}, indent=1)
-    write("m.te", program, "utf-8-sig")
-    write("c.json", config, "utf-8-sig")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_text_from_windows(cli, encoding):
+    program = "# größer\ninput x: f32[2]\nt[i:2] = x[i]\noutput y[i:2] = t[i]\n"
+    (cli.folder / "m.te").write_text(program, encoding, newline="\r\n")
+    (cli.folder / "c.json").write_text(json.dumps({"output": ["t"]}, indent=1), encoding, newline="\r\n")
     assert cli.json("tuned", "info", "m.te", "--config", "c.json")["outputs"][0]["name"] == "t"
-    write("c.json", config, "utf-16")
-    is_refused(cli, "m.te", "c.json: the file is UTF-16", options=["--config", "c.json"])
-    write("m.te", program, "utf-16")
-    is_refused(cli, "m.te", "m.te: the file is UTF-16")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("tuned", "info", "m.onnx", "--config"),
+        ("tuned", "info", "m.onnx", "--patterns"),
+        ("tuned", "m.onnx", "--search"),
+        ("apply-best", "m.onnx", "-o", "m.so", "--target"),
+        ("tuned", "quantize", "m.onnx", "out.onnx"),
+    ],
+    ids=lambda words: words[-1],
+)
+def test_a_json_error_gives_the_column_and_the_text(cli, words):
+    save(cli, node("y = Relu x"))
+    status = 2 if words[-1] == "--config" else 1
+    for line, column, text in [
+        ('"a": 1 // one', 8, "no comments, at `// one`"),
+        ('"a": 1,', 7, "last item, at `,`"),
+        (r'"a": "C:\data"', 9, r'backslash, at `\data"`'),
+    ]:
+        (cli.folder / "c.json").write_text(f"{{\n{line}\n}}\n")
+        cli.refuses(*words, "c.json", saying=[f"c.json: line 2, column {column} ", text], status=status)
