@@ -147,7 +147,8 @@ static tn_status fill_unset(const GOptionEntry *entry, const cJSON *value, Error
     if (entry->arg == G_OPTION_ARG_FILENAME_ARRAY) {
         char ***list = entry->arg_data;
         *list = *list ? *list : list_texts(value);
-        return *list ? TN_OK : error_set(err, "\"%s\" must be an array of strings", entry->long_name);
+        return *list ? TN_OK
+                     : error_set(err, "each value of \"%s\" must be a string or a number", entry->long_name);
     }
     char **text = entry->arg_data;
     *text = *text ? *text : scalar_text(value);
