@@ -5,6 +5,7 @@ db_dep = declare_dependency(
     files(
       'calibrations.c',
       'database.c',
+      'file_kinds.c',
       'history.c',
       'jobs.c',
       'merge.c',
@@ -12,6 +13,7 @@ db_dep = declare_dependency(
       'picks.c',
       'records.c',
       'rows.c',
+      'runner_names.c',
       'schema.c',
       'snapshot.c',
       'sql.c',

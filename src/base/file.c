@@ -1,5 +1,8 @@
 #include "base/file.h"
 
+#include "base/temporary.h"
+#include "base/text.h"
+
 #include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -43,7 +46,6 @@ tn_status file_read(const char *path, GBytes **bytes, Error *err) {
 }
 
 tn_status file_read_text(Arena *arena, const char *path, const char **text, Error *err) {
-    static const char BYTE_ORDER_MARK[] = "\xEF\xBB\xBF";
     struct stat status;
     if (stat(path, &status) == 0 && status.st_size > MOST_TEXT_BYTES) {
         error_format(err, "%s: the file is larger than the limit of %d bytes for text", path,
@@ -52,31 +54,23 @@ tn_status file_read_text(Arena *arena, const char *path, const char **text, Erro
     }
     g_autoptr(GBytes) bytes = NULL;
     TRY(file_read(path, &bytes, err));
-    gsize size = 0;
-    const char *data = g_bytes_get_data(bytes, &size), *end = NULL;
-    if (size >= 2 && (memcmp(data, "\xFF\xFE", 2) == 0 || memcmp(data, "\xFE\xFF", 2) == 0)) {
-        error_format(err, "%s: the file is UTF-16 text", path);
-        return error_hint(err, "save it as UTF-8, or convert it with iconv -f UTF-16 -t UTF-8");
-    }
-    if (size && !g_utf8_validate_len(data, size, &end)) {
-        error_format(err, "%s: byte %td is not UTF-8 text", path, end - data + 1);
-        return error_hint(err, "save the file as UTF-8");
-    }
-    *text = arena_printf(arena, "%s", size ? data : "");
-    if (g_str_has_prefix(*text, BYTE_ORDER_MARK))
-        *text += strlen(BYTE_ORDER_MARK);
-    return TN_OK;
+    return text_decode(arena, bytes, text, err) == TN_OK ? TN_OK : error_context(err, "%s", path);
 }
 
 tn_status file_write(const char *path, const void *data, size_t bytes, Error *err) {
-    g_autoptr(GError) cause = NULL;
     if (g_file_test(path, G_FILE_TEST_EXISTS) &&
         !g_file_test(path, G_FILE_TEST_IS_REGULAR | G_FILE_TEST_IS_DIR))
-        return file_write_error(path, "it exists, and is not a regular file",
-                                err); /* which would be replaced */
-    if (g_file_set_contents(path, bytes ? data : "", (gssize)bytes, &cause))
-        return TN_OK;
-    return file_write_error(path, system_message(cause), err);
+        return file_write_error(path, "it exists, and is not a regular file", err);
+
+    g_autoptr(TemporaryFolder) folder = NULL;
+    TRY(temporary_new_beside(path, &folder, err));
+
+    /* It gets its name only when it is on the disk, so that not even a power cut leaves a part of it. */
+    g_autoptr(GError) cause = NULL;
+    if (!g_file_set_contents_full(temporary_path(folder, "new"), bytes ? data : "", (gssize)bytes,
+                                  G_FILE_SET_CONTENTS_DURABLE, 0666, &cause))
+        return file_write_error(path, system_message(cause), err);
+    return temporary_deliver(folder, "new", path, err);
 }
 
 tn_status file_write_error(const char *path, const char *reason, Error *err) {

@@ -78,6 +78,8 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
         {"ca-file", 0, client, one, &options->ca_file, "Trust only this PEM authority for HTTPS", "FILE"},
         {"token-file", 0, serving & client, one, &raw->token_file,
          "Read the token here, not from " TOKEN_VARIABLE, "FILE"},
+        {"force", 0, shown_with(command, OPTIONS_FORCE), G_OPTION_ARG_NONE, &options->force,
+         "Replace even an input, or a file of another kind", NULL},
     };
     GArray *entries = g_array_new(TRUE, TRUE, sizeof(GOptionEntry));
     for (const GOptionEntry *entry = command->entries; entry && entry->long_name; entry++)
@@ -145,7 +147,8 @@ static tn_status fill_unset(const GOptionEntry *entry, const cJSON *value, Error
     if (entry->arg == G_OPTION_ARG_FILENAME_ARRAY) {
         char ***list = entry->arg_data;
         *list = *list ? *list : list_texts(value);
-        return *list ? TN_OK : error_set(err, "\"%s\" must be an array of strings", entry->long_name);
+        return *list ? TN_OK
+                     : error_set(err, "each value of \"%s\" must be a string or a number", entry->long_name);
     }
     char **text = entry->arg_data;
     *text = *text ? *text : scalar_text(value);
@@ -154,7 +157,7 @@ static tn_status fill_unset(const GOptionEntry *entry, const cJSON *value, Error
 
 static tn_status apply_config(const char *text, const GOptionEntry entries[], Error *err) {
     g_autoptr(cJSON) config = NULL;
-    TRY(json_parse_object(text, &config, err));
+    TRY(json_parse_with_paths(text, &config, err));
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
     for (const GOptionEntry *entry = entries; entry->long_name; entry++)
         g_strv_builder_add(builder, entry->long_name);
