@@ -3,6 +3,7 @@
 
 #include "measure/machine.h"
 #include "measure/region.h"
+#include "measure/stalls.h"
 
 #include <math.h>
 #include <string.h>
@@ -12,6 +13,9 @@ static const double TURN_MS = 1;
 static const double WARM_UP_BELOW_MS = 30; /* a longer run has lost its own code from the caches anyway */
 static const double WINNING_RATIO = 0.99, WINNING_SHARE = 0.7;
 static const double CLOCK_TICK_MS = 1e-6;
+static const double MAX_LOST_SHARE = 0.1; /* of a turn, for any thread; with more, the turn is disturbed */
+/* Disturbed turns may take as long as all the rounds should, and this much more to outlast a short burst. */
+static const double EXTRA_RETAKE_MS = 2000;
 
 typedef struct {
     tuned_kernel *kernel;
@@ -23,9 +27,23 @@ typedef struct {
 typedef struct {
     const Step *steps;
     int count;
-    double clock_ms;
     double *spent_ms; /* by candidate */
+    StallWatch *watch;
+    double started_ms;
+    bool is_first_run, is_last_run;
+    double clock_ms; /* thread 0's, after its last step */
 } Lap;
+
+/* What all the turns of a bundle share. */
+typedef struct {
+    Rig *rig;
+    const Contest *contest;
+    const Step *steps;
+    int tasks;
+    StallWatch *watch;
+    double retake_budget_ms; /* what is left of it */
+    double lost_share;       /* of the last turn */
+} Turns;
 
 static int timed_runs(double model_ms) {
     return (int)fmin(ceil(TURN_MS / model_ms), MOST_RUNS_PER_TURN);
@@ -39,8 +57,12 @@ double contest_turn_ms(double model_ms) {
     return (timed_runs(model_ms) + warms_up(model_ms)) * model_ms;
 }
 
-static int run_steps(void *context, int thread, int nthreads, tuned_barrier *barrier) {
+static int run_steps(void *context, int thread, int nthreads, tuned_barrier *pool_barrier) {
     Lap *lap = context;
+    if (lap->is_first_run)
+        stall_watch_start(lap->watch, thread, lap->started_ms);
+    tuned_barrier *barrier = stall_watch_barrier(lap->watch, thread, pool_barrier);
+
     for (int s = 0; s < lap->count; s++) {
         const Step *step = &lap->steps[s];
         step->kernel(step->args, step->scratch, thread, nthreads, barrier);
@@ -52,13 +74,28 @@ static int run_steps(void *context, int thread, int nthreads, tuned_barrier *bar
             lap->spent_ms[step->candidate] += lap->clock_ms - before_ms;
         }
     }
+
+    if (lap->is_last_run)
+        stall_watch_stop(lap->watch, thread);
     return 0;
 }
 
-static void run_model(Rig *rig, Lap lap, int runs) {
-    lap.clock_ms = machine_now_ms();
-    for (int run = 0; run < runs; run++)
-        rig_run(rig, run_steps, &lap);
+/* Writes the line-up's part of `spent_ms`, and returns the time of all the runs. */
+static double run_model(const Turns *turns, int lineup, int runs, double spent_ms[]) {
+    int count = turns->contest->stop_count;
+    memset(spent_ms + (ptrdiff_t)lineup * turns->tasks, 0, (size_t)turns->tasks * sizeof *spent_ms);
+    Lap lap = {.steps = turns->steps + (ptrdiff_t)lineup * count,
+               .count = count,
+               .spent_ms = spent_ms,
+               .watch = turns->watch};
+
+    lap.clock_ms = lap.started_ms = machine_now_ms();
+    for (int run = 0; run < runs; run++) {
+        lap.is_first_run = run == 0;
+        lap.is_last_run = run == runs - 1;
+        rig_run(turns->rig, run_steps, &lap);
+    }
+    return lap.clock_ms - lap.started_ms;
 }
 
 static tn_status resolve(Arena *arena, const Rig *rig, const Bundle *bundle, const Region regions[],
@@ -84,28 +121,32 @@ static int *count_calls(Arena *arena, const Bundle *bundle) {
     return calls;
 }
 
-/* The line-ups go in the opposite order in every other round. */
-static double *take_turns(Arena *arena, Rig *rig, const Bundle *bundle, const Step steps[]) {
-    const Contest *contest = &bundle->contest;
-    int count = bundle->candidate_count, *calls = count_calls(arena, bundle);
-    int runs = timed_runs(contest->expected_ms);
-    size_t samples = (size_t)contest->rounds * (size_t)count;
-    double *ms = ARENA_NEW(arena, double, samples);
-    double *unwanted = ARENA_NEW(arena, double, count);
-    for (int round = 0; round < contest->rounds; round++) {
-        double *spent_ms = ms + (ptrdiff_t)round * count;
-        rig_spread_threads(rig);
-        for (int turn = 0; turn < contest->lineup_count; turn++) {
-            int lineup = round % 2 ? contest->lineup_count - 1 - turn : turn;
-            const Step *own = steps + (ptrdiff_t)lineup * contest->stop_count;
-            if (round == 0 || warms_up(contest->expected_ms))
-                run_model(rig, (Lap){own, contest->stop_count, 0, unwanted}, 1);
-            run_model(rig, (Lap){own, contest->stop_count, 0, spent_ms}, runs);
-        }
-        for (int c = 0; c < count; c++)
-            spent_ms[c] = fmax(spent_ms[c] / runs / MAX(calls[c], 1), CLOCK_TICK_MS);
+/* Returns false if the budget for retakes ran out before a turn was undisturbed. */
+static bool take_turn(Turns *turns, int lineup, bool is_first, double spent_ms[]) {
+    double model_ms = turns->contest->expected_ms;
+    for (; turns->retake_budget_ms > 0; is_first = false) {
+        double started_ms = machine_now_ms();
+        if (is_first || warms_up(model_ms))
+            run_model(turns, lineup, 1, spent_ms);
+        double turn_ms = run_model(turns, lineup, timed_runs(model_ms), spent_ms);
+        turns->lost_share = stall_watch_lost_ms(turns->watch) / fmax(turn_ms, CLOCK_TICK_MS);
+        if (turns->lost_share <= MAX_LOST_SHARE)
+            return true;
+
+        rig_spread_threads(turns->rig);
+        turns->retake_budget_ms -= machine_now_ms() - started_ms;
     }
-    return ms;
+    return false;
+}
+
+/* The line-ups go in the opposite order in every other round. */
+static bool take_round(Turns *turns, int round, double spent_ms[]) {
+    int count = turns->contest->lineup_count;
+    rig_spread_threads(turns->rig);
+    for (int turn = 0; turn < count; turn++)
+        if (!take_turn(turns, round % 2 ? count - 1 - turn : turn, round == 0, spent_ms))
+            return false;
+    return true;
 }
 
 static Measurement judge(const Bundle *bundle, const double ms[], int candidate, int defender) {
@@ -146,6 +187,36 @@ void contest_judge(const Bundle *bundle, const double ms[], Measurement results[
         scale_to_whole(bundle, ms, calls, first, first + tasks, results);
 }
 
+static tn_status time_and_judge(Arena *arena, Rig *rig, const Bundle *bundle, const Step steps[],
+                                Measurement results[], Error *err) {
+    const Contest *contest = &bundle->contest;
+    double planned_ms = contest->rounds * contest->lineup_count * contest_turn_ms(contest->expected_ms);
+    Turns turns = {.rig = rig,
+                   .contest = contest,
+                   .steps = steps,
+                   .tasks = bundle->candidate_count / contest->lineup_count,
+                   .watch = stall_watch_new(arena, bundle->threads),
+                   .retake_budget_ms = planned_ms + EXTRA_RETAKE_MS};
+    int count = bundle->candidate_count, runs = timed_runs(contest->expected_ms);
+    const int *calls = count_calls(arena, bundle);
+    double *ms = ARENA_NEW(arena, double, (size_t)contest->rounds *(size_t)count);
+
+    int rounds = 0;
+    for (double *own = ms; rounds < contest->rounds && take_round(&turns, rounds, own);
+         rounds++, own += count)
+        for (int c = 0; c < count; c++)
+            own[c] = fmax(own[c] / runs / MAX(calls[c], 1), CLOCK_TICK_MS);
+    if (rounds < MIN(contest->rounds, CONTEST_MIN_ROUNDS))
+        return error_set(err,
+                         "the machine is too busy: a thread was kept from its core for %.0f%% of the time",
+                         100 * fmin(turns.lost_share, 1));
+
+    Bundle undisturbed = *bundle;
+    undisturbed.contest.rounds = rounds;
+    contest_judge(&undisturbed, ms, results);
+    return TN_OK;
+}
+
 static tn_status run_in(Region regions[], Rig *rig, const Bundle *bundle, Measurement results[], Error *err) {
     const Contest *contest = &bundle->contest;
     g_autoptr(Arena) arena = arena_new();
@@ -155,8 +226,7 @@ static tn_status run_in(Region regions[], Rig *rig, const Bundle *bundle, Measur
     }
     Step *steps = ARENA_NEW(arena, Step, contest->lineup_count * contest->stop_count);
     TRY(resolve(arena, rig, bundle, regions, steps, err));
-    contest_judge(bundle, take_turns(arena, rig, bundle, steps), results);
-    return TN_OK;
+    return time_and_judge(arena, rig, bundle, steps, results, err);
 }
 
 tn_status contest_run(Rig *rig, const Bundle *bundle, Measurement results[], Error *err) {

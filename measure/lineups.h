@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-enum { CONTEST_MAX_ROUNDS = 41, CONTEST_MAX_LINEUPS = 5 };
+enum { CONTEST_MIN_ROUNDS = 7, CONTEST_MAX_ROUNDS = 41, CONTEST_MAX_LINEUPS = 5 };
 
 /* Kernels write only to AREA_MEMORY. */
 typedef enum { AREA_NONE, AREA_MEMORY, AREA_FILLER, AREA_ZEROS, AREA_COUNT } Area;

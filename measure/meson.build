@@ -16,6 +16,7 @@ measure_dep = declare_dependency(
       'rig.c',
       'run_worker.c',
       'runner.c',
+      'stalls.c',
       'timing.c',
       'values.c',
       'worker.c',

@@ -24,6 +24,8 @@ run_worker_dep = declare_dependency(
   compile_args: run_worker_paths,
 )
 
+played_clocks_dep = declare_dependency(link_args: '-Wl,--wrap=machine_now_ms,--wrap=machine_thread_ms')
+
 unit_tests += [
   ['measure', 'confine', [measure_dep, run_worker_dep]],
   ['measure', 'contest', [measure_dep]],
@@ -32,6 +34,7 @@ unit_tests += [
   ['measure', 'machine', [measure_dep]],
   ['measure', 'results', [measure_dep]],
   ['measure', 'runner', [measure_dep, run_worker_dep]],
+  ['measure', 'stalls', [measure_dep, played_clocks_dep]],
   ['measure', 'timing', [measure_dep]],
   ['measure', 'tolerance', [bundler_dep, kernels_dep]],
   ['measure', 'values', [measure_dep]],
