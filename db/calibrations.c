@@ -16,6 +16,7 @@ tn_status db_calibration(Database *db, StoredCalibration *kind, Error *err) {
 }
 
 tn_status db_set_calibration(Database *db, const StoredCalibration *kind, const char *runner, Error *err) {
-    return sql_run(db, err, "INSERT OR REPLACE INTO calibrations VALUES(?, ?, ?, ?, ?)", "ttdnt",
-                   kind->device, kind->architecture, kind->latency_ms, kind->is_emulated, runner);
+    TRY(sql_queue(db, err, "INSERT OR REPLACE INTO calibrations VALUES(?, ?, ?, ?, ?)", "ttdnt", kind->device,
+                  kind->architecture, kind->latency_ms, kind->is_emulated, runner));
+    return sql_flush(db, err);
 }

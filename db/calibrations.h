@@ -12,6 +12,6 @@ typedef struct {
 /* Fills in the rest from the device and the architecture. */
 MUST_USE tn_status db_calibration(Database *db, StoredCalibration *kind, Error *err);
 
-/* `runner` measured it. */
+/* `runner` measured it. Deferred (see db_open_live). */
 MUST_USE tn_status db_set_calibration(Database *db, const StoredCalibration *kind, const char *runner,
                                       Error *err);

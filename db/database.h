@@ -17,8 +17,24 @@ typedef struct {
     const char *precision;
 } Setting;
 
-/* Creates or upgrades the file as needed. A file that is not ours, or is newer, is refused untouched. */
+/* Creates or upgrades the file as needed. A file that is not ours, or is newer, is refused untouched. On a
+ * network file system, only a new file can be written. */
 MUST_USE tn_status db_open(const char *path, Database **db, Error *err);
+
+/* The same for an event loop, which must never wait for another writer, and for a local file only. Where
+ * another program's lock is in the way, this call fails at once and sets `*is_locked`. Later writes then do
+ * one of two things. Those that are marked as deferred succeed, and are made, in order, when the lock is
+ * free. The others fail and change nothing, and db_is_locked tells that they can be tried again. */
+MUST_USE tn_status db_open_live(const char *path, Database **db, bool *is_locked, Error *err);
+
+/* Whether the last write found the database locked by another program. */
+bool db_is_locked(const Database *db);
+
+/* Tries for the lock again if the last write did not get it, and makes the deferred writes. */
+MUST_USE tn_status db_catch_up(Database *db, Error *err);
+
+/* Fails, from then on, once a writer's file has been deleted, moved or replaced. Each write checks this. */
+MUST_USE tn_status db_check_presence(Database *db, Error *err);
 
 /* Creates nothing, and works in a read-only folder. Fails if the file is missing. */
 MUST_USE tn_status db_open_read_only(const char *path, Database **db, Error *err);

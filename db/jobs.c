@@ -51,7 +51,8 @@ tn_status db_start_job(Database *db, const StoredJob *job, int64_t *id, JobTotal
 }
 
 tn_status db_set_job_state(Database *db, int64_t job, const char *state, Error *err) {
-    return sql_run(db, err, "UPDATE job_states SET state = ? WHERE id = ?", "ti", state, job);
+    TRY(sql_queue(db, err, "UPDATE job_states SET state = ? WHERE id = ?", "ti", state, job));
+    return sql_flush(db, err);
 }
 
 /* Leaves `*id` alone if the trial is not wanted. */
@@ -99,12 +100,14 @@ tn_status db_add_trial(Database *db, int64_t job, int trial_limit, const StoredT
 }
 
 tn_status db_retime_best(Database *db, int64_t trial, double latency_ms, const char *cache_mode, Error *err) {
-    return sql_run(db, err, "UPDATE incumbents SET latency_ms = ?, cache_mode = ? WHERE record = ?", "dti",
-                   latency_ms, cache_mode, trial);
+    TRY(sql_queue(db, err, "UPDATE incumbents SET latency_ms = ?, cache_mode = ? WHERE record = ?", "dti",
+                  latency_ms, cache_mode, trial));
+    return sql_flush(db, err);
 }
 
 tn_status db_add_progress(Database *db, int64_t job, int trials, double seconds, double estimated_ms,
                           Error *err) {
-    return sql_run(db, err, "INSERT OR REPLACE INTO job_progress VALUES(?, ?, ?, ?)", "indd", job, trials,
-                   seconds, estimated_ms);
+    TRY(sql_queue(db, err, "INSERT OR REPLACE INTO job_progress VALUES(?, ?, ?, ?)", "indd", job, trials,
+                  seconds, estimated_ms));
+    return sql_flush(db, err);
 }

@@ -1,5 +1,5 @@
 /* Writing jobs and their trials. Each function is one transaction, and is right when other processes work on
- * the same job or the same tasks. */
+ * the same job or the same tasks. db_open_live says what it means that one is deferred. */
 #pragma once
 
 #include "db/database.h"
@@ -47,6 +47,7 @@ MUST_USE tn_status db_insert_job(Database *db, const StoredJob *job, int64_t *id
                                  Error *err);
 char *db_hash_tasks(const StoredJob *job);
 
+/* Deferred. */
 MUST_USE tn_status db_set_job_state(Database *db, int64_t job, const char *state, Error *err);
 
 /* Stores the trial, unless its schedule has a record or the job has `trial_limit` trials. Sets `*trials_done`
@@ -54,10 +55,10 @@ MUST_USE tn_status db_set_job_state(Database *db, int64_t job, const char *state
 MUST_USE tn_status db_add_trial(Database *db, int64_t job, int trial_limit, const StoredTrial *trial,
                                 int *trials_done, Error *err);
 
-/* Updates the latency of a best record. Does nothing if the trial is no longer best. */
+/* Updates the latency of a best record. Does nothing if the trial is no longer best. Deferred. */
 MUST_USE tn_status db_retime_best(Database *db, int64_t trial, double latency_ms, const char *cache_mode,
                                   Error *err);
 
-/* `estimated_ms` is NaN while some task has no time. */
+/* `estimated_ms` is NaN while some task has no time. Deferred. */
 MUST_USE tn_status db_add_progress(Database *db, int64_t job, int trials, double seconds, double estimated_ms,
                                    Error *err);

@@ -1,14 +1,22 @@
 /* Private to db/: statements with bound values. */
 #pragma once
 
-#include "db/database.h"
+#include "db/presence.h"
 
 #include <sqlite3.h>
+
+/* How long a statement waits for a lock. The second outlasts the transactions of another tuning process. */
+enum { SQL_LONG_WAIT_MS = 30000, SQL_BRIEF_WAIT_MS = 200 };
 
 struct Database {
     sqlite3 *connection;
     char *path;
-    bool is_writer;
+    bool has_log;      /* it is a writer, in WAL mode */
+    Presence presence; /* if so */
+    const char *loss;  /* what has happened to those files, or null */
+    bool is_live;      /* see db_open_live */
+    bool is_locked;    /* see db_is_locked */
+    GQueue backlog;    /* of the statements that sql_queue has prepared */
 };
 
 /* Matches the four values that the type letter 's' binds. */
@@ -21,6 +29,13 @@ typedef void SqlVisitor(sqlite3_stmt *row, void *context);
 MUST_USE tn_status sql_query(Database *db, SqlVisitor *visit, void *context, Error *err, const char *sql,
                              const char *types, ...);
 #define sql_run(db, err, ...) sql_query(db, NULL, NULL, err, __VA_ARGS__)
+
+/* For a write whose outcome no caller needs. sql_queue takes what sql_run does, and the statement runs at the
+ * start of the next transaction. sql_flush makes one for it, and succeeds too if a live database is locked.
+ */
+MUST_USE tn_status sql_queue(Database *db, Error *err, const char *sql, const char *types, ...);
+MUST_USE tn_status sql_flush(Database *db, Error *err);
+void sql_drop_backlog(Database *db);
 
 /* Stores the first column in an int64_t. */
 SqlVisitor sql_read_integer;
@@ -39,4 +54,4 @@ MUST_USE tn_status sql_finish(Database *db, tn_status status, Error *err);
 MUST_USE tn_status sql_copy(Database *db, const char *schema, Database *source, Error *err);
 
 /* Describes the connection's last failure. */
-MUST_USE tn_status sql_error(const Database *db, Error *err);
+MUST_USE tn_status sql_error(Database *db, Error *err);

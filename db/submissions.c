@@ -2,10 +2,14 @@
 
 #include "db/rows.h"
 
+static tn_status update_state(Database *db, int64_t id, const char *state, Error *err) {
+    return sql_run(db, err, "UPDATE job_states SET state = ? WHERE id = ?", "ti", state, id);
+}
+
 static tn_status insert_submission(Database *db, const StoredJob *job, const StoredSubmission *submission,
                                    int64_t *id, JobTotals *totals, Error *err) {
     TRY(db_insert_job(db, job, id, totals, err));
-    TRY(db_set_job_state(db, *id, "waiting", err));
+    TRY(update_state(db, *id, "waiting", err));
     if (!submission)
         return TN_OK;
     return sql_run(
@@ -36,7 +40,7 @@ tn_status db_find_submitted(Database *db, const StoredJob *asked, int64_t *id, E
 /* Another process may have had the same job waiting, and found it a runner of another kind first. */
 #define IS_UNDECIDED "state != 'joined' AND (device = '' OR threads = 0)"
 
-tn_status db_bind_job(Database *db, int64_t id, const Setting *setting, bool *is_bound, Error *err) {
+static tn_status bind_job(Database *db, int64_t id, const Setting *setting, bool *is_bound, Error *err) {
     TRY(sql_run(db, err,
                 "UPDATE OR IGNORE job_states SET " SQL_SETTING " WHERE id = ? AND (" IS_UNDECIDED
                 " OR " SQL_SETTING ")",
@@ -45,26 +49,28 @@ tn_status db_bind_job(Database *db, int64_t id, const Setting *setting, bool *is
     return TN_OK;
 }
 
-static tn_status mark_joined(Database *db, int64_t id, int64_t other, Error *err) {
-    TRY(sql_run(db, err, "UPDATE job_states SET state = 'joined' WHERE id = ? AND " IS_UNDECIDED, "i", id));
-    if (!sqlite3_changes(db->connection))
-        return TN_OK;
-    return sql_run(db, err, "UPDATE submissions SET joined = ?, is_open = 0 WHERE job = ?", "ii", other, id);
+tn_status db_bind_job(Database *db, int64_t id, const Setting *setting, bool *is_bound, Error *err) {
+    TRY(sql_begin(db, err));
+    return sql_finish(db, bind_job(db, id, setting, is_bound, err), err);
 }
 
+/* changes() counts the rows of the statement before. */
 tn_status db_join_job(Database *db, int64_t id, int64_t other, Error *err) {
-    TRY(sql_begin(db, err));
-    return sql_finish(db, mark_joined(db, id, other, err), err);
+    TRY(sql_queue(db, err, "UPDATE job_states SET state = 'joined' WHERE id = ? AND " IS_UNDECIDED, "i", id));
+    TRY(sql_queue(db, err, "UPDATE submissions SET joined = ?, is_open = 0 WHERE job = ? AND changes()", "ii",
+                  other, id));
+    return sql_flush(db, err);
 }
 
 tn_status db_set_used_seconds(Database *db, int64_t id, double seconds, Error *err) {
-    return sql_run(db, err, "UPDATE submissions SET used_seconds = ? WHERE job = ?", "di", seconds, id);
+    TRY(sql_queue(db, err, "UPDATE submissions SET used_seconds = ? WHERE job = ?", "di", seconds, id));
+    return sql_flush(db, err);
 }
 
 static tn_status mark_ended(Database *db, int64_t id, const char *state, const char *message, bool closes,
                             Error *err) {
     g_autofree char *text = g_utf8_make_valid(message, -1);
-    TRY(db_set_job_state(db, id, state, err));
+    TRY(update_state(db, id, state, err));
     return sql_run(db, err, "UPDATE submissions SET message = ?, is_open = is_open AND NOT ? WHERE job = ?",
                    "tni", text, closes, id);
 }

@@ -35,10 +35,12 @@ MUST_USE tn_status db_find_submitted(Database *db, const StoredJob *asked, int64
 /* Gives a job its device and threads, unless it has others by now or another job has that identity. */
 MUST_USE tn_status db_bind_job(Database *db, int64_t id, const Setting *setting, bool *is_bound, Error *err);
 
-/* From now on, `id` stands for job `other`, unless it has its own device and threads by now. */
+/* From now on, `id` stands for job `other`, unless it has its own device and threads by now. Deferred. */
 MUST_USE tn_status db_join_job(Database *db, int64_t id, int64_t other, Error *err);
 
+/* Deferred. */
 MUST_USE tn_status db_set_used_seconds(Database *db, int64_t id, double seconds, Error *err);
+
 MUST_USE tn_status db_end_job(Database *db, int64_t id, const char *state, const char *message, bool closes,
                               Error *err);
 
