@@ -90,6 +90,13 @@ function showFigures(job, report) {
   byId("figures").replaceChildren(...figures.map(pair));
 }
 
+function showSetting(job) {
+  const threads = job.threads && `${job.threads} thread${job.threads > 1 ? "s" : ""}`;
+  const activity = job.activity_seconds >= 1 && `${job.activity} for ${duration(job.activity_seconds)}`;
+  const parts = [job.target, job.precision, threads, job.device, job.message, activity];
+  byId("setting").textContent = parts.filter(Boolean).join(" · ");
+}
+
 function showJob(job, report) {
   const tasks = rankTasks(report.tasks);
   if (view.shown !== job.id) view.openTasks = new Set();
@@ -97,8 +104,7 @@ function showJob(job, report) {
   byId("job").hidden = false;
   byId("model").textContent = job.model;
   document.title = `${job.model} – tuned`;
-  const threads = job.threads && `${job.threads} thread${job.threads > 1 ? "s" : ""}`;
-  byId("setting").textContent = [job.target, job.precision, threads, job.device, job.message].filter(Boolean).join(" · ");
+  showSetting(job);
   showFigures(job, report);
   drawProgress(report.progress);
   drawRoofline(tasks);
@@ -149,6 +155,7 @@ async function refresh() {
       if (job.id === chosenJob().id) showJob(job, report);
       view.version = version;
     }
+    if (job && job.id === view.shown) showSetting(job);
     say(`live, as of ${new Date().toLocaleTimeString()}`, false);
   } catch (error) {
     say(error instanceof TypeError ? "the daemon does not answer; trying again" : error.message, true);

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+enum { HTTP_SERVICE_UNAVAILABLE = 503 };
 enum { CONNECT_SECONDS = 10, DEFAULT_SILENCE_SECONDS = 30, SLICE_MS = 250 };
 enum { MAX_REFUSAL_BYTES = 64 << 10, MAX_JSON_BYTES = 64 << 20, MAX_BINARY_BYTES = 1 << 30 };
 #define MAX_FILE_BYTES (UINT64_C(1) << 36)
@@ -307,6 +308,12 @@ bool client_is_exposed(const Client *client) {
 
 int client_status(const Client *client) {
     return client->status;
+}
+
+bool client_is_postponed(const Client *client) {
+    curl_off_t seconds = 0;
+    curl_easy_getinfo(client->easy, CURLINFO_RETRY_AFTER, &seconds);
+    return client->status == HTTP_SERVICE_UNAVAILABLE && seconds > 0;
 }
 
 bool client_may_retry(const Client *client) {

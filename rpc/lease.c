@@ -86,6 +86,8 @@ static tn_status call(const Lease *lease, const char *route, const cJSON *body, 
             return status;
         if (!client_may_retry(seat->client))
             return says_lease_is_gone(seat->client) ? TN_INTERRUPTED : TN_FAILED;
+        if (client_is_postponed(seat->client)) /* which is no outage, however long it lasts */
+            last_try_ms = machine_now_ms() + 1e3 * lease->outage_seconds;
         if (machine_now_ms() > last_try_ms || !seat_sleep(seat, RETRY_SECONDS))
             return TN_INTERRUPTED;
     }

@@ -98,6 +98,7 @@ static tn_status store(Run *run, Error *err) {
 
 /* A job that is open takes the larger of two budgets, so that nobody cuts another's job short by accident. */
 static tn_status merge_into(Run *twin, const Run *run, Error *err) {
+    Run before = *twin;
     if (!g_str_equal(twin->asked.workload.name, run->asked.workload.name))
         twin->asked.workload.name = arena_printf(twin->arena, "%s", run->asked.workload.name);
     twin->spec.trials = MAX(twin->spec.trials, run->spec.trials);
@@ -108,13 +109,18 @@ static tn_status merge_into(Run *twin, const Run *run, Error *err) {
     twin->is_closing = false;
     twin->outlives |= run->outlives;
     twin->is_watched |= run->is_watched;
-    return store(twin, err);
+
+    tn_status status = store(twin, err);
+    if (status != TN_OK)
+        *twin = before;
+    return status;
 }
 
 tn_status service_submit(Service *service, const Submission *submission, bool outlives, int64_t *id,
                          Error *err) {
     if (service->is_stopping)
         return error_set(err, "the daemon is stopping");
+    TRY(service_check_database(service, err));
     Submission full = with_defaults(submission, &service->options->defaults);
     g_autoptr(Run) run = NULL;
     if (run_new(service, &full, &run, err) != TN_OK)
@@ -197,11 +203,10 @@ tn_status service_cancel(Service *service, int64_t id, Error *err) {
     return TN_OK;
 }
 
-static tn_status bind_to(Run *run, const Member *runner, Error *err) {
+static tn_status store_binding(Run *run, Error *err) {
     Service *service = run->service;
     int64_t first_id = run->id;
     bool is_bound = false;
-    take_setting(run, runner->machine.device, CPU_COUNT(&runner->machine.cpus));
     TRY(db_bind_job(service->db, run->id, &run->spec.setting, &is_bound, err));
     if (is_bound)
         return TN_OK;
@@ -213,6 +218,15 @@ static tn_status bind_to(Run *run, const Member *runner, Error *err) {
     if (twin)
         service_retire(service, run);
     return TN_OK;
+}
+
+static tn_status bind_to(Run *run, const Member *runner, Error *err) {
+    Setting before = run->spec.setting;
+    take_setting(run, runner->machine.device, CPU_COUNT(&runner->machine.cpus));
+    tn_status status = store_binding(run, err);
+    if (status != TN_OK)
+        run->spec.setting = before;
+    return status;
 }
 
 /* A newcomer is level with the least served, so that it neither waits for the others nor shuts them out. */
@@ -246,26 +260,38 @@ static bool has_unemployed_runner(const Run *run) {
     return false;
 }
 
+/* Starts the run if its turn has come, and counts it in `*running`. */
+static void admit(Run *run, int *running) {
+    const Member *runner = first_serving(run, NULL);
+    Error err;
+    if (runner && !run_is_bound(run) && !run_has_stored(run, bind_to(run, runner, &err), &err))
+        return;
+
+    bool has_turn = runner && (*running < MAX_RUNNING_JOBS || has_unemployed_runner(run));
+    if (has_turn && run_obeys_cancellation(run))
+        return;
+
+    bool is_spent = !run_has_trials_left(run);
+    if (run_is_bound(run) && (is_spent || has_turn)) {
+        start(run);
+        *running += !is_spent;
+    }
+}
+
 void admission_advance(Service *service) {
     g_autoptr(GPtrArray) runs = g_ptr_array_copy(service->runs, NULL, NULL);
     int running = 0;
     for (guint r = 0; r < runs->len; r++)
         running += ((Run *)runs->pdata[r])->job && first_serving(runs->pdata[r], NULL);
+
     for (guint r = 0; r < runs->len; r++) {
         Run *run = runs->pdata[r];
-        const Member *runner = run->job ? NULL : first_serving(run, NULL);
-        Error err;
-        if (runner && !run_is_bound(run) && !run_survives(run, bind_to(run, runner, &err), &err))
-            continue;
-        bool has_turn = runner && (running < MAX_RUNNING_JOBS || has_unemployed_runner(run));
-        if (has_turn && run_obeys_cancellation(run))
-            continue;
-        bool is_spent = !run_has_trials_left(run);
-        if (!run->job && run_is_bound(run) && (is_spent || has_turn)) {
-            start(run);
-            running += !is_spent;
-        }
-        if (!run_has_work_left(run))
+        if (!run->job && !service_is_locked_out(service))
+            admit(run, &running);
+
+        /* Until its job is open, nobody knows whether the whole model is still to be timed. */
+        bool is_held_back = !run->job && service_is_locked_out(service);
+        if (!is_held_back && !run_has_work_left(run))
             run_end(run, JOB_DONE);
         else if (run_is_out_of_time(run))
             run_end(run, JOB_OUT_OF_TIME);

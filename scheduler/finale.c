@@ -8,8 +8,16 @@
 
 #include <math.h>
 
-enum { LEAST_ROUNDS = 7 };
-/* What timing one bundle may take, unless LEAST_ROUNDS take longer. A short job gets a short finale. */
+/* The line-ups of the final. */
+enum { LINEUP_DEFENDERS, LINEUP_WINNERS, LINEUP_DEFAULTS, FINAL_LINEUPS };
+
+/* A runner sees when its threads lose their cores, but not a neighbour that takes the memory's bandwidth or
+ * the host's time. So a model that takes this many times its tasks' own sum, plus an allowance for each
+ * call's cold code and barrier, counts as disturbed too. */
+static const double MAX_CREDIBLE_RATIO = 3, CALL_ALLOWANCE_MS = 0.005;
+enum { MAX_RETAKES = 2 };
+
+/* What timing one bundle may take, unless CONTEST_MIN_ROUNDS take longer. A short job gets a short finale. */
 static const double BUDGET_MS_PER_TRIAL = 2.5, MOST_BUDGET_MS = 10000;
 static const double LEAST_SHARE = 0.002; /* of the model's time, for a task to get challengers */
 
@@ -17,10 +25,9 @@ static const double LEAST_SHARE = 0.002; /* of the model's time, for a task to g
 typedef struct {
     BuildItem items[CONTEST_MAX_LINEUPS];
     int count;
-    int best;             /* the item that is the task's best record */
-    int untuned;          /* the item that is its default, or -1 */
-    int winner;           /* of the heats */
-    double untuned_ratio; /* its time over the defender's in the heats, or 0 */
+    int best;    /* the item that is the task's best record */
+    int untuned; /* the item that is its default, or -1 */
+    int winner;  /* of the heats */
 } Field;
 
 struct Finale {
@@ -32,8 +39,9 @@ struct Finale {
     int trials;
     Field *fields;
     int64_t *rivals;
-    enum { FINALE_HEATS, FINALE_FINAL, FINALE_OVER } stage;
-    int lineup_count, answers;
+    bool is_final;   /* the heats are over */
+    bool is_decided; /* the results are those to store */
+    int lineup_count, answers, retakes;
     Measurement *results; /* by line-up and task */
 };
 
@@ -106,20 +114,26 @@ Arena *finale_arena(Finale *finale) {
 static int count_rounds(double model_ms, int trials, int lineups) {
     double budget_ms = fmin(BUDGET_MS_PER_TRIAL * trials, MOST_BUDGET_MS);
     double affordable = budget_ms / (lineups * contest_turn_ms(model_ms));
-    return (int)fmax(fmin(affordable, CONTEST_MAX_ROUNDS), LEAST_ROUNDS) | 1;
+    return (int)fmax(fmin(affordable, CONTEST_MAX_ROUNDS), CONTEST_MIN_ROUNDS) | 1;
 }
 
 double finale_duration_ms(const JobStatus *status, double build_ms) {
     double model_ms = status->estimated_ms;
     int turns = CONTEST_MAX_LINEUPS * count_rounds(model_ms, status->trials_done, CONTEST_MAX_LINEUPS) +
-                2 * count_rounds(model_ms, status->trials_done, 2);
+                FINAL_LINEUPS * count_rounds(model_ms, status->trials_done, FINAL_LINEUPS);
     return CONTEST_MAX_LINEUPS * status->timed_tasks * build_ms + turns * contest_turn_ms(model_ms);
+}
+
+static bool has_default(const Field *field) {
+    return field->untuned >= 0 && field->items[field->untuned].object;
 }
 
 /* The item that a line-up has for a task. */
 static int item_of(const Finale *finale, int lineup, int t) {
     const Field *field = &finale->fields[t];
-    int item = finale->stage == FINALE_FINAL && lineup ? field->winner : lineup;
+    int item = lineup;
+    if (finale->is_final && lineup != LINEUP_DEFENDERS)
+        item = lineup == LINEUP_DEFAULTS && has_default(field) ? field->untuned : field->winner;
     return item < field->count && field->items[item].object ? item : 0;
 }
 
@@ -139,10 +153,10 @@ tn_status finale_build(Finale *finale, Builder *builder, Bundle *bundle, Error *
     int tasks = workload->task_count;
     g_autoptr(GArray) items = g_array_new(false, false, sizeof(BuildItem));
     *bundle = (Bundle){.threads = finale->spec->setting.threads};
-    finale->lineup_count = finale->stage == FINALE_FINAL ? 2 : 1;
+    finale->lineup_count = finale->is_final ? FINAL_LINEUPS : 1;
     for (int t = 0; t < tasks; t++) {
         const Field *field = &finale->fields[t];
-        if (finale->stage == FINALE_HEATS) {
+        if (!finale->is_final) {
             TRY(compile_field(finale, builder, t, err));
             finale->lineup_count = MAX(finale->lineup_count, field->count);
         }
@@ -183,10 +197,13 @@ static bool find_winners(Finale *finale) {
             }
         }
         has_upset |= field->winner > 0;
-        if (field->untuned >= 0 && field->items[field->untuned].object)
-            field->untuned_ratio = field->untuned ? result_of(finale, field->untuned, t)->timing.ratio : 1;
     }
     return has_upset;
+}
+
+/* A task's time in a line-up over its defender's, from the same rounds. */
+static double ratio_of(const Finale *finale, int lineup, int t) {
+    return lineup == LINEUP_DEFENDERS ? 1 : result_of(finale, lineup, t)->timing.ratio;
 }
 
 /* Tasks that kept their schedules count too, since a winner may have gained at its neighbours' cost. */
@@ -194,39 +211,91 @@ static bool winners_prevail(const Finale *finale) {
     const Workload *workload = finale->spec->workload;
     double gain_ms = 0;
     for (int t = 0; t < workload->task_count; t++)
-        gain_ms += workload->tasks[t].weight * result_of(finale, 0, t)->comparable_ms *
-                   (1 - result_of(finale, 1, t)->timing.ratio);
+        gain_ms += workload->tasks[t].weight * result_of(finale, LINEUP_DEFENDERS, t)->comparable_ms *
+                   (1 - ratio_of(finale, LINEUP_WINNERS, t));
     return gain_ms > 0;
 }
 
-static tn_status store_lineup(Finale *finale, int lineup, Error *err) {
-    int tasks = finale->spec->workload->task_count;
-    Pick *picks = ARENA_NEW(finale->arena, Pick, tasks);
-    double *gains = ARENA_NEW(finale->arena, double, tasks);
-    for (int t = 0; t < tasks; t++) {
-        const Field *field = &finale->fields[t];
-        const Measurement *result = result_of(finale, lineup, t);
-        int item = item_of(finale, lineup, t);
-        picks[t] = (Pick){.schedule = field->items[item].schedule, .latency_ms = result->comparable_ms};
-        gains[t] = item == field->untuned ? 1 : field->untuned_ratio / (item ? result->timing.ratio : 1);
-    }
-    finale->stage = FINALE_OVER;
-    return job_store_picks(finale->job, picks, finale->rivals, gains, err);
+static bool is_all_defaults(const Finale *finale, int lineup) {
+    for (int t = 0; t < finale->spec->workload->task_count; t++)
+        if (has_default(&finale->fields[t]) && item_of(finale, lineup, t) != finale->fields[t].untuned)
+            return false;
+    return true;
 }
 
-tn_status finale_advance(Finale *finale, bool *is_spent, Error *err) {
-    *is_spent = finale->answers == finale->lineup_count * finale->spec->workload->task_count;
-    finale->answers = 0;
-    if (!*is_spent)
+/* The task's time in the untuned model over that in the line-up, or 0 if it has no default schedule. Only the
+ * final times that model as a whole. */
+static double gain_over_default(const Finale *finale, int lineup, int t) {
+    const Field *field = &finale->fields[t];
+    if (!has_default(field))
+        return 0;
+    if (!finale->is_final)
+        return ratio_of(finale, field->untuned, t);
+    return is_all_defaults(finale, lineup)
+               ? 1
+               : ratio_of(finale, LINEUP_DEFAULTS, t) / ratio_of(finale, lineup, t);
+}
+
+/* By the very figures that would be shown as the latencies before and after. */
+static bool defaults_beat(const Finale *finale, int lineup) {
+    const Workload *workload = finale->spec->workload;
+    double gain_ms = 0;
+    for (int t = 0; t < workload->task_count; t++)
+        if (has_default(&finale->fields[t]))
+            gain_ms += workload->tasks[t].weight * result_of(finale, lineup, t)->comparable_ms *
+                       (gain_over_default(finale, lineup, t) - 1);
+    return gain_ms < 0;
+}
+
+static int fastest_lineup(const Finale *finale) {
+    if (!finale->is_final)
+        return LINEUP_DEFENDERS;
+    int tuned = winners_prevail(finale) ? LINEUP_WINNERS : LINEUP_DEFENDERS;
+    return defaults_beat(finale, tuned) ? LINEUP_DEFAULTS : tuned;
+}
+
+static tn_status check_credible(const Finale *finale, Error *problem) {
+    const Workload *workload = finale->spec->workload;
+    double model_ms = 0;
+    for (int t = 0; t < workload->task_count; t++)
+        model_ms += workload->tasks[t].weight * result_of(finale, LINEUP_DEFENDERS, t)->comparable_ms;
+
+    if (model_ms <=
+        MAX_CREDIBLE_RATIO * finale->expected_ms + CALL_ALLOWANCE_MS * workload->wiring.call_count)
         return TN_OK;
-    if (finale->stage == FINALE_FINAL)
-        return store_lineup(finale, winners_prevail(finale), err);
-    if (!find_winners(finale))
-        return store_lineup(finale, 0, err);
-    finale->stage = FINALE_FINAL;
-    return TN_OK;
+    return error_set(
+        problem, "the machine seems too busy: the model took %.0f times as long as its tasks by themselves",
+        model_ms / finale->expected_ms);
 }
 
-bool finale_is_over(const Finale *finale) {
-    return finale->stage == FINALE_OVER;
+FinaleStep finale_advance(Finale *finale, Error *problem) {
+    if (finale->is_decided)
+        return FINALE_STORE;
+
+    bool is_complete = finale->answers == finale->lineup_count * finale->spec->workload->task_count;
+    finale->answers = 0;
+    if (!is_complete)
+        return FINALE_MEASURE;
+    if (check_credible(finale, problem) != TN_OK)
+        return finale->retakes++ < MAX_RETAKES ? FINALE_MEASURE : FINALE_GIVE_UP;
+
+    if (!finale->is_final && (find_winners(finale) || defaults_beat(finale, LINEUP_DEFENDERS))) {
+        finale->is_final = true;
+        return FINALE_BUILD;
+    }
+    finale->is_decided = true;
+    return FINALE_STORE;
+}
+
+tn_status finale_store(Finale *finale, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    int tasks = finale->spec->workload->task_count, lineup = fastest_lineup(finale);
+    Pick *picks = ARENA_NEW(arena, Pick, tasks);
+    double *gains = ARENA_NEW(arena, double, tasks);
+    for (int t = 0; t < tasks; t++) {
+        picks[t] = (Pick){.schedule = finale->fields[t].items[item_of(finale, lineup, t)].schedule,
+                          .latency_ms = result_of(finale, lineup, t)->comparable_ms};
+        gains[t] = gain_over_default(finale, lineup, t);
+    }
+    return job_store_picks(finale->job, picks, finale->rivals, gains, err);
 }

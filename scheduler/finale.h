@@ -1,6 +1,7 @@
 /* The end of a job: its tasks' leading schedules are timed inside the whole model, where caches and cores are
  * as the neighbouring calls leave them. In the heats, each task's challengers meet its defender, which is
- * what the last finale picked. In the final, the winners together must beat the defenders together.
+ * what the last finale picked. In the final, the winners together meet the defenders together and the
+ * default schedules together.
  *
  * Like a job, it never waits: its driver builds a bundle, has it measured, and hands in the results. */
 #pragma once
@@ -26,8 +27,15 @@ MUST_USE tn_status finale_build(Finale *finale, Builder *builder, Bundle *bundle
 /* Takes the result of one of the bundle's candidates. Results count only if one runner sends them all. */
 void finale_accept(Finale *finale, int64_t id, const Measurement *result);
 
-/* Call when a runner has let go of the bundle. If it sent every result, this moves on to the final or stores
- * the picks, and sets `*is_spent`; otherwise the bundle is to be measured again. */
-MUST_USE tn_status finale_advance(Finale *finale, bool *is_spent, Error *err);
+typedef enum {
+    FINALE_MEASURE, /* the bundle, since results are missing or were disturbed */
+    FINALE_BUILD,   /* the next bundle */
+    FINALE_STORE,   /* the picks */
+    FINALE_GIVE_UP, /* every timing was disturbed; `problem` says how */
+} FinaleStep;
 
-bool finale_is_over(const Finale *finale);
+/* Says what to do next. Call it when the bundle is built, and when a runner has let go of it. */
+FinaleStep finale_advance(Finale *finale, Error *problem);
+
+/* After a failure, finale_advance asks for this again. */
+MUST_USE tn_status finale_store(Finale *finale, Error *err);

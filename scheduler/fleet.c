@@ -228,8 +228,10 @@ void fleet_grant(Fleet *fleet, Member *member, Parcel *parcel, const Bundle *bun
     for (int c = bundle->incumbent_ms > 0; c < bundle->candidate_count; c++)
         g_array_append_val(lease->trials, bundle->candidates[c].id);
     g_array_set_size(lease->answered, lease->trials->len);
-    if (parcel)
+    if (parcel) {
         parcel->stage = PARCEL_LEASED;
+        parcel->started_ms = lease->started_ms;
+    }
     member->last_served = lease->id;
     member->reading_ms = 0;
     fleet->service->totals.leases++;
@@ -278,8 +280,12 @@ ResultFate fleet_report(Fleet *fleet, Member *member, int64_t lease, int64_t tri
         fleet_end_lease(fleet, member, lease, result->error);
         return RESULT_STORED;
     }
-    if (parcel_accept(parcel, trial, member->name, result, err) != TN_OK)
-        return RESULT_LOST;
+    if (parcel_accept(parcel, trial, member->name, result, err) != TN_OK) {
+        if (run->has_ended)
+            return RESULT_LOST;
+        *is_answered = false;
+        return RESULT_POSTPONED;
+    }
     member->trials += parcel->batch != NULL;
     if (member->shares_cores || !dispatch_is_timing_here(service))
         run_notify(run);
@@ -296,6 +302,12 @@ static void note_refusal(Parcel *parcel, const Member *member, const char *failu
     parcel->unwanted_ms = 0;
 }
 
+/* A batch waits a while for another runner to come. The whole model's timing is not worth that. */
+static bool is_refused_by_all(const Fleet *fleet, const Parcel *parcel) {
+    return parcel->refuser_count == G_N_ELEMENTS(parcel->refusers) || !fleet->service->options->has_fleet ||
+           (!parcel->batch && parcel->refuser_count >= fleet_count_serving(fleet, parcel->run));
+}
+
 void fleet_end_lease(Fleet *fleet, Member *member, int64_t lease, const char *failure) {
     if (!holds(member, lease))
         return;
@@ -306,8 +318,7 @@ void fleet_end_lease(Fleet *fleet, Member *member, int64_t lease, const char *fa
     }
     if (failure)
         note_refusal(parcel, member, failure);
-    if (failure &&
-        (parcel->refuser_count == G_N_ELEMENTS(parcel->refusers) || !fleet->service->options->has_fleet))
+    if (failure && is_refused_by_all(fleet, parcel))
         parcel_abandon(parcel, failure);
     else
         parcel_release(parcel);

@@ -59,9 +59,10 @@ int64_t member_lease(const Member *member);
 GBytes *member_bundle(Member *member, int64_t lease);
 
 typedef enum {
-    RESULT_STORED,   /* now or before: it is in the database */
-    RESULT_UNWANTED, /* the member does not hold that lease, or the lease has no such trial */
-    RESULT_LOST,     /* the database failed, and the job with it; `err` says why */
+    RESULT_STORED,    /* now or before: it is in the database */
+    RESULT_UNWANTED,  /* the member does not hold that lease, or the lease has no such trial */
+    RESULT_POSTPONED, /* another program has locked the database; the runner keeps it, and reports it again */
+    RESULT_LOST,      /* the database failed, and the job with it; `err` says why */
 } ResultFate;
 
 ResultFate fleet_report(Fleet *fleet, Member *member, int64_t lease, int64_t trial, const Measurement *result,

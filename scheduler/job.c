@@ -422,6 +422,7 @@ tn_status job_accept(Job *job, int64_t id, const char *runner, const Measurement
     int64_t best_before = standing->best;
     TRY(store_trial(job, ticket, runner, result, err));
     job->status.has_picks = job->status.has_raced_defaults = false;
+    job->status.finale_problem = NULL;
     g_hash_table_remove(job->tickets, &id);
     release(job, ticket->batch, 1);
     TRY(catch_up(job, t, err));
@@ -469,6 +470,10 @@ tn_status job_store_picks(Job *job, Pick picks[], const int64_t rivals[], const 
 
 void job_note_finale_problem(Job *job, const char *problem) {
     job->status.finale_problem = arena_printf(job->arena, "%s", problem);
+}
+
+void job_note_shortfall(Job *job, const char *shortfall) {
+    job->status.shortfall = arena_printf(job->arena, "%s", shortfall);
 }
 
 const char *job_end_name(JobEnd end) {

@@ -49,6 +49,7 @@ typedef struct {
     bool has_picks;      /* a finale came after the last trial, and the latencies are from inside the model */
     bool has_raced_defaults;    /* that finale was in this run, and the defaults' times are from it too */
     const char *finale_problem; /* why the whole model could not be timed, or null */
+    const char *shortfall;      /* once it has ended: why it, or some task, has had no trial; or null */
     FailureTally failures[OUTCOME_COUNT];
 } JobStatus;
 
@@ -95,3 +96,4 @@ MUST_USE tn_status job_close_batch(Job *job, Batch *batch, Error *err);
 MUST_USE tn_status job_store_picks(Job *job, Pick picks[], const int64_t rivals[], const double gains[],
                                    Error *err);
 void job_note_finale_problem(Job *job, const char *problem);
+void job_note_shortfall(Job *job, const char *shortfall);

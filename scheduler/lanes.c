@@ -24,11 +24,6 @@ typedef struct {
 } Probe;
 
 typedef struct {
-    int64_t trial;
-    Measurement result;
-} Failure;
-
-typedef struct {
     Service *service;
     Activity activity;
     Parcel *parcel; /* or, on a lane that builds, a probe */
@@ -60,7 +55,7 @@ static void on_searched(void *context) {
 }
 
 static void keep_failure(void *failures, int64_t trial, const Measurement *result) {
-    Failure failure = {trial, *result};
+    FailedTrial failure = {trial, "local", *result};
     g_array_append_val((GArray *)failures, failure);
 }
 
@@ -81,11 +76,14 @@ static void finish_parcel(Lane *lane, Parcel *parcel) {
     Run *run = parcel->run;
     run->spent.build_ms += lane->activity.elapsed_ms;
     run->served_ms += lane->activity.elapsed_ms;
-    for (guint f = 0; f < lane->failures->len && !run->has_ended; f++) {
-        const Failure *failure = &g_array_index(lane->failures, Failure, f);
-        if (parcel_accept(parcel, failure->trial, "local", &failure->result, &(Error){0}) != TN_OK)
-            return;
-    }
+    if (parcel->batch)
+        run->has_reference[parcel->batch->task] |= lane->activity.status == TN_OK;
+
+    parcel->unstored_count = (int)lane->failures->len;
+    if (parcel->unstored_count)
+        parcel->unstored =
+            arena_copy(parcel->arena, lane->failures->data, lane->failures->len * sizeof(FailedTrial));
+
     if (lane->activity.status != TN_OK)
         parcel_abandon(parcel, lane->activity.error.message);
     else if (run->has_ended || parcel_drop_twins(parcel, &(Error){0}) == TN_OK)
@@ -124,7 +122,7 @@ Lanes *lanes_new(Service *service) {
         lanes->builds[l] = (Lane){service, .activity = {build, on_built, .context = &lanes->builds[l]},
                                   .workers = {service->options->worker_program,
                                               eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), WORKER_PATIENCE_MS},
-                                  .failures = g_array_new(FALSE, FALSE, sizeof(Failure))};
+                                  .failures = g_array_new(FALSE, FALSE, sizeof(FailedTrial))};
         activity_init(&lanes->searches[l].activity, service->loop);
         activity_init(&lanes->builds[l].activity, service->loop);
     }
@@ -235,6 +233,7 @@ static void build_next(Lanes *lanes, Run *run, int runners) {
             return;
         }
         parcel->stage = PARCEL_BUILDING;
+        parcel->started_ms = machine_now_ms();
         lane->parcel = parcel;
         start_build(lane);
         return;

@@ -21,6 +21,7 @@ struct LocalRunner {
     Runner *runner;
     Activity timing;
     Mailbox mailbox;
+    bool is_postponed; /* the result in the mailbox waits for the database */
     int64_t lease;
     GBytes *bundle;
 };
@@ -40,10 +41,13 @@ static void on_mail(uv_async_t *handle) {
     LocalRunner *local = handle->data;
     Mailbox *mailbox = &local->mailbox;
     g_mutex_lock(&mailbox->lock);
-    if (mailbox->result && local->member)
-        fleet_report(local->fleet, local->member, local->lease, mailbox->trial, mailbox->result, &(Error){0});
-    mailbox->result = NULL;
-    g_cond_signal(&mailbox->emptied);
+    local->is_postponed = mailbox->result && local->member &&
+                          fleet_report(local->fleet, local->member, local->lease, mailbox->trial,
+                                       mailbox->result, &(Error){0}) == RESULT_POSTPONED;
+    if (!local->is_postponed) {
+        mailbox->result = NULL;
+        g_cond_signal(&mailbox->emptied);
+    }
     g_mutex_unlock(&mailbox->lock);
 }
 
@@ -91,7 +95,14 @@ tn_status local_new(Service *service, LocalRunner **result, Error *err) {
     return TN_OK;
 }
 
+static void report_again(LocalRunner *local) {
+    if (local->is_postponed)
+        uv_async_send(&local->mailbox.bell);
+}
+
 void local_advance(LocalRunner *local) {
+    report_again(local);
+
     int64_t lease = member_lease(local->member);
     if (activity_is_running(&local->timing)) {
         if (lease != local->lease)
@@ -113,6 +124,7 @@ void local_rest(LocalRunner *local) {
 
 void local_close(LocalRunner *local) {
     local->member = NULL;
+    report_again(local);
     eventfd_write(local->workers.cancel_fd, 1);
     if (!activity_is_running(&local->timing))
         uv_close((uv_handle_t *)&local->mailbox.bell, NULL);

@@ -21,6 +21,7 @@ scheduler_dep = declare_dependency(
       'run.c',
       'service.c',
       'staging.c',
+      'storage.c',
       'submission.c',
       'wiring.c',
       'workload.c',

@@ -51,7 +51,7 @@ tn_status parcel_accept(Parcel *parcel, int64_t trial, const char *runner, const
         finale_accept(run->finale, trial, result);
         return TN_OK;
     }
-    if (!run_survives(run, job_accept(run->job, trial, runner, result, err), err))
+    if (!run_has_stored(run, job_accept(run->job, trial, runner, result, err), err))
         return TN_FAILED;
     remove_trial(parcel, trial);
     run->service->totals.trials[result->outcome]++;
@@ -84,13 +84,27 @@ static void end_finale(Parcel *parcel, const char *problem) {
 
 static void release_finale(Parcel *parcel) {
     Run *run = parcel->run;
-    bool is_spent = false;
     Error err;
-    if (run->has_ended || !run_survives(run, finale_advance(run->finale, &is_spent, &err), &err))
+    if (run->has_ended)
         return;
-    parcel->stage = is_spent ? PARCEL_SEARCHED : PARCEL_READY;
-    if (finale_is_over(run->finale))
-        end_finale(parcel, NULL);
+
+    switch (finale_advance(run->finale, &err)) {
+    case FINALE_MEASURE: parcel->stage = PARCEL_READY; break;
+    case FINALE_BUILD: parcel->stage = PARCEL_SEARCHED; break;
+    case FINALE_GIVE_UP: end_finale(parcel, err.message); break;
+    case FINALE_STORE:
+        parcel->stage = PARCEL_STORING;
+        if (run_has_stored(run, finale_store(run->finale, &err), &err))
+            end_finale(parcel, NULL);
+        break;
+    }
+}
+
+static tn_status store_failed_trials(Parcel *parcel, Error *err) {
+    for (; parcel->unstored_count && !parcel->run->has_ended; parcel->unstored++, parcel->unstored_count--)
+        TRY(parcel_accept(parcel, parcel->unstored->trial, parcel->unstored->runner,
+                          &parcel->unstored->result, err));
+    return TN_OK;
 }
 
 void parcel_release(Parcel *parcel) {
@@ -98,6 +112,11 @@ void parcel_release(Parcel *parcel) {
         release_finale(parcel);
         return;
     }
+
+    parcel->stage = PARCEL_STORING;
+    if (store_failed_trials(parcel, &(Error){0}) != TN_OK)
+        return;
+
     int left = 0;
     open_trials(parcel, &left);
     parcel->stage = PARCEL_READY;
@@ -138,12 +157,15 @@ void parcel_blame(Parcel *parcel, const char *lost_runner) {
         parcel_abandon(parcel, "one runner after another was lost on it");
         return;
     }
-    Measurement verdict = {.outcome = OUTCOME_CRASH};
-    g_snprintf(verdict.error, sizeof verdict.error, "given up: %d runners were lost while they measured it",
-               STRIKES);
-    service_log(run->service, "job %" G_GINT64_FORMAT ": a candidate is %s", run->id, verdict.error);
-    if (parcel_accept(parcel, suspect->id, lost_runner, &verdict, &(Error){0}) != TN_OK)
-        return;
+
+    FailedTrial verdict = {
+        suspect->id, arena_printf(parcel->arena, "%s", lost_runner), {.outcome = OUTCOME_CRASH}};
+    g_snprintf(verdict.result.error, sizeof verdict.result.error,
+               "given up: %d runners were lost while they measured it", STRIKES);
+    service_log(run->service, "job %" G_GINT64_FORMAT ": a candidate is %s", run->id, verdict.result.error);
+    parcel->unstored = arena_copy(parcel->arena, &verdict, sizeof verdict);
+    parcel->unstored_count = 1;
+
     if (++run->lethal_streaks[parcel->batch->task] < LETHAL_STREAK_LIMIT)
         parcel_release(parcel);
     else

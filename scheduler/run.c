@@ -61,7 +61,8 @@ static bool wants_finale(Run *run) {
 
 /* The records are complete without a finale, so no job waits for a runner to hold one. */
 bool run_has_work_left(Run *run) {
-    return run_has_trials_left(run) || (wants_finale(run) && fleet_count_serving(run->service->fleet, run));
+    return run_has_trials_left(run) || run_count_parcels(run, PARCEL_STORING) ||
+           (wants_finale(run) && fleet_count_serving(run->service->fleet, run));
 }
 
 /* What is kept back of the time limit. */
@@ -96,19 +97,25 @@ static const Durations *time_spent(Run *run) {
 
 void run_notify(Run *run) {
     const ServiceWatcher *watcher = &run->service->options->watcher;
-    if (run->is_watched && run->job && !run->has_ended && watcher->progress)
-        watcher->progress(watcher->context, job_status(run->job), time_spent(run));
+    if (!run->is_watched || !run->job || run->has_ended || !watcher->progress)
+        return;
+
+    g_autoptr(Arena) arena = arena_new();
+    JobActivity activity = report_activity(arena, run);
+    watcher->progress(watcher->context, job_status(run->job), time_spent(run), &activity);
+    run->notified_ms = machine_now_ms();
 }
 
 void run_start(Run *run) {
     Error err;
-    if (!run_survives(run, job_open(run->service->db, &run->spec, &run->job, &err), &err))
+    if (!run_has_stored(run, job_open(run->service->db, &run->spec, &run->job, &err), &err))
         return;
     const JobSpec *spec = &run->spec;
     run->is_waiting = false;
     run->proposer = proposer_new(spec->workload, spec->target, spec->setting.threads, &run->asked.search,
                                  run->asked.seed);
     run->bundler = bundler_new(spec->target, spec->setting.threads);
+    run->has_reference = ARENA_NEW(run->arena, bool, spec->workload->task_count);
     run->lethal_streaks = ARENA_NEW(run->arena, int, spec->workload->task_count);
     run->started_ms = machine_now_ms();
     run->seconds_before = run->used_seconds;
@@ -131,16 +138,58 @@ static bool is_fruitless(Run *run, Error *cause) {
     return status->trials_done && !status->timed_tasks;
 }
 
-static char *explain_end(const Run *run, JobEnd end, const Error *cause) {
+/* A task that was given up has a reason of its own. */
+static void note_shortfall(Run *run, JobEnd end) {
+    const JobStatus *status = job_status(run->job);
+    int untried = 0, count = run->spec.workload->task_count;
+    for (int t = 0; t < count; t++)
+        untried += !status->tasks[t].trials && !status->tasks[t].problem;
+    bool was_too_short = end == JOB_OUT_OF_TIME && status->trials_done == status->trials_before;
+    if (!untried && !was_too_short)
+        return;
+
+    g_autoptr(Arena) arena = arena_new();
+    const char *what = was_too_short ? "no trial was made"
+                                     : arena_printf(arena, "no trial for %d of %d tasks", untried, count);
+    const char *work =
+        service_is_locked_out(run->service) ? SERVICE_LOCKED_MESSAGE : report_activity(arena, run).text;
+    const char *why = end == JOB_DONE ? "the trials ran out first, and a larger --trials reaches further"
+                      : end == JOB_EXHAUSTED ? "the search found no schedule"
+                      : work                 ? arena_printf(arena, "the time ran out while %s", work)
+                                             : "the time ran out first";
+    job_note_shortfall(run->job, arena_printf(arena, "%s: %s", what, why));
+}
+
+static const char *reason_to_end(Run *run, JobEnd end) {
+    if (end == JOB_OUT_OF_TIME)
+        return "the time limit was reached";
+    if (end == JOB_EXHAUSTED)
+        return "no task has a schedule left to try";
+    if (end != JOB_DONE)
+        return NULL;
+    if (!run->spec.workload->task_count)
+        return "the model has nothing to tune";
+    bool is_idle = !run->job || job_status(run->job)->trials_done == job_status(run->job)->trials_before;
+    return is_idle ? "it had all its trials already, and a larger --trials tunes on" : NULL;
+}
+
+static void append_clause(GString *text, const char *lead, const char *clause) {
+    if (clause && *clause)
+        g_string_append_printf(text, "%s%s%s", text->len ? "; " : "", lead, clause);
+}
+
+static char *explain_end(Run *run, JobEnd end, const Error *cause) {
     if (end == JOB_FAILED)
         return g_strconcat(cause->message, *cause->hint ? "; try: " : "", cause->hint, NULL);
-    const char *reason = end == JOB_OUT_OF_TIME ? "the time limit was reached"
-                         : end == JOB_EXHAUSTED ? "no task has a schedule left to try"
-                                                : "";
-    if (!run->abandonment.message[0])
-        return g_strdup(reason);
-    return g_strconcat(reason, *reason ? "; " : "",
-                       "a task could not be measured: ", run->abandonment.message, NULL);
+
+    GString *text = g_string_new(NULL);
+    append_clause(text, "", reason_to_end(run, end));
+    append_clause(text, "a task could not be measured: ", run->abandonment.message);
+    if (run->job) {
+        append_clause(text, "", job_status(run->job)->shortfall);
+        append_clause(text, "the whole model could not be timed: ", job_status(run->job)->finale_problem);
+    }
+    return g_string_free(text, FALSE);
 }
 
 /* Closing a batch stores the job's progress. Those that a thread is working on go with the job. */
@@ -160,7 +209,8 @@ static void finish(Run *run, JobEnd end, Error cause) {
     const ServiceWatcher *watcher = &service->options->watcher;
     service_retire(service, run);
     Error closing;
-    if (close_built_parcels(run, &closing) != TN_OK && end != JOB_FAILED) {
+    if ((close_built_parcels(run, &closing) != TN_OK || service_check_database(service, &closing) != TN_OK) &&
+        end != JOB_FAILED) {
         end = JOB_FAILED;
         cause = closing;
     }
@@ -180,6 +230,8 @@ void run_end(Run *run, JobEnd end) {
     bool is_judged = run->job && end != JOB_INTERRUPTED && end != JOB_CANCELLED;
     if (is_judged && is_fruitless(run, &cause))
         end = JOB_FAILED;
+    else if (is_judged)
+        note_shortfall(run, end);
     finish(run, end, cause);
 }
 
@@ -187,6 +239,12 @@ bool run_survives(Run *run, tn_status status, const Error *cause) {
     if (status != TN_OK && !run->has_ended)
         finish(run, JOB_FAILED, *cause);
     return !run->has_ended;
+}
+
+bool run_has_stored(Run *run, tn_status status, const Error *cause) {
+    if (status != TN_OK && service_is_locked_out(run->service))
+        return false;
+    return run_survives(run, status, cause);
 }
 
 bool run_obeys_cancellation(Run *run) {
@@ -240,7 +298,11 @@ Parcel *run_plan(Run *run) {
     if (!run_survives(run, job_brief(run->job, batch, &err), &err))
         return NULL;
     Parcel *parcel = ARENA_NEW(batch->arena, Parcel, 1);
-    *parcel = (Parcel){.run = run, .arena = batch->arena, .batch = batch, .stage = PARCEL_SEARCHING};
+    *parcel = (Parcel){.run = run,
+                       .arena = batch->arena,
+                       .batch = batch,
+                       .stage = PARCEL_SEARCHING,
+                       .started_ms = machine_now_ms()};
     g_ptr_array_add(run->parcels, parcel);
     return parcel;
 }

@@ -7,15 +7,33 @@
 
 typedef struct Run Run;
 
-typedef enum { PARCEL_SEARCHING, PARCEL_SEARCHED, PARCEL_BUILDING, PARCEL_READY, PARCEL_LEASED } ParcelStage;
+typedef enum {
+    PARCEL_SEARCHING,
+    PARCEL_SEARCHED,
+    PARCEL_BUILDING,
+    PARCEL_READY,
+    PARCEL_LEASED,
+    PARCEL_STORING, /* it has something to store, and another program has locked the database */
+} ParcelStage;
+
+/* A trial that has failed without a word from a runner: it did not compile, or runners were lost on it. */
+typedef struct {
+    int64_t trial;
+    const char *runner;
+    Measurement result;
+} FailedTrial;
 
 typedef struct {
     Run *run;
     Arena *arena; /* the batch's, or the finale's */
     Batch *batch; /* null for a finale */
     ParcelStage stage;
-    Bundle bundle; /* once it is built; a candidate leaves it with its result */
-    int strikes;   /* runners that were lost on the first trial that is left */
+    double started_ms; /* when its search, its build or its lease began */
+    Bundle bundle;     /* once it is built; a candidate leaves it with its result */
+    int strikes;       /* runners that were lost on the first trial that is left */
+
+    const FailedTrial *unstored; /* in `arena`; parcel_release stores them */
+    int unstored_count;
 
     /* The runners that could not run the bundle, and why the last of them could not. */
     int64_t refusers[3];
@@ -40,6 +58,7 @@ struct Run {
     Job *job;
     Proposer *proposer;
     Bundler *bundler;
+    bool *has_reference; /* by task: a batch of it was built, so its reference output is known */
     int *lethal_streaks; /* by task: trials in a row that were given up */
 
     Finale *finale;      /* while it lasts */
@@ -49,6 +68,7 @@ struct Run {
     GPtrArray *parcels;
     double started_ms, served_ms; /* the second is its recent use of builders and runners */
     Durations spent;
+    double notified_ms;
     Error abandonment; /* why the first task that was given up could not be measured */
     bool has_ended;
 };
@@ -62,6 +82,8 @@ bool run_is_bound(const Run *run);
 bool run_has_trials_left(Run *run);
 bool run_has_work_left(Run *run); /* trials, or a finale */
 bool run_is_out_of_time(const Run *run);
+
+/* Leaves the run as it is while the database is locked. */
 void run_start(Run *run);
 
 /* Stores the end and tells the watcher. The service frees the run later, once no thread uses it. */
@@ -69,6 +91,9 @@ void run_end(Run *run, JobEnd end);
 
 /* The same for a failure. Returns whether the run goes on. */
 bool run_survives(Run *run, tn_status status, const Error *cause);
+
+/* For a write that can be tried again. Returns whether it was made; any failure but a lock ends the run. */
+bool run_has_stored(Run *run, tn_status status, const Error *cause);
 
 /* Ends the run if another process has cancelled its job in the database. Returns whether it did. */
 bool run_obeys_cancellation(Run *run);
@@ -82,7 +107,8 @@ Parcel *run_plan(Run *run);
 /* Takes the trials out of a new bundle whose machine code is not new. A failure ends the run. */
 MUST_USE tn_status parcel_drop_twins(Parcel *parcel, Error *err);
 
-/* Stores the result, and takes the trial out of the bundle if it is there. A failure ends the run. */
+/* Stores the result, and takes the trial out of the bundle if it is there. A failure ends the run, unless
+ * its cause is that the database is locked. */
 MUST_USE tn_status parcel_accept(Parcel *parcel, int64_t trial, const char *runner, const Measurement *result,
                                  Error *err);
 

@@ -6,6 +6,9 @@
 
 #include <malloc.h>
 
+/* Showing progress disturbs a timing on the same cores a little, so then it waits for this long. */
+static const double MAX_QUIET_MS = 2000;
+
 void service_log(const Service *service, const char *format, ...) {
     const ServiceWatcher *watcher = &service->options->watcher;
     va_list values;
@@ -36,28 +39,6 @@ void service_retire(Service *service, Run *run) {
     service_wake(service);
 }
 
-static void store_endings(Service *service) {
-    while (service->unstored->len) {
-        const Ending *ending = &g_array_index(service->unstored, Ending, 0);
-        if (db_end_job(service->db, ending->job, job_end_name(ending->end), ending->message, ending->closes,
-                       &(Error){0}) != TN_OK)
-            return;
-        g_array_remove_index(service->unstored, 0);
-    }
-}
-
-void service_store_ending(Service *service, int64_t job, JobEnd end, bool closes, const char *message) {
-    Ending ending = {job, end, closes, g_strdup(message)};
-    g_array_append_val(service->unstored, ending);
-    store_endings(service);
-}
-
-void service_forget_ending(Service *service, int64_t job) {
-    for (guint e = service->unstored->len; e-- > 0;)
-        if (g_array_index(service->unstored, Ending, e).job == job)
-            g_array_remove_index(service->unstored, e);
-}
-
 static void free_ended_runs(Service *service) {
     for (guint r = service->ended->len; r-- > 0;)
         if (!lanes_drop(service->lanes, service->ended->pdata[r]))
@@ -85,7 +66,7 @@ static void store_state(Run *run, bool is_waiting) {
 }
 
 /* Somebody who waits at a terminal means the time on the clock. A submitted job counts only the time in which
- * it has a runner. */
+ * it has a runner and can store results. */
 static void tend(Run *run, double elapsed_ms, bool does_chores) {
     Service *service = run->service;
     Error err;
@@ -93,11 +74,11 @@ static void tend(Run *run, double elapsed_ms, bool does_chores) {
     if ((does_chores || is_waiting != run->is_waiting) && run_obeys_cancellation(run))
         return;
     store_state(run, is_waiting);
-    if (run->is_watched || !run->is_waiting)
+    if (run->is_watched || (!run->is_waiting && !service_is_locked_out(service)))
         run->used_seconds += elapsed_ms / 1e3;
     if (run->asked.time_limit_seconds > 0 && does_chores && run->outlives && !run->is_waiting)
         run_survives(run, db_set_used_seconds(service->db, run->id, run->used_seconds, &err), &err);
-    if (run->is_watched && !dispatch_is_timing_here(service))
+    if (!dispatch_is_timing_here(service) || machine_now_ms() - run->notified_ms > MAX_QUIET_MS)
         run_notify(run);
 }
 
@@ -117,14 +98,13 @@ static void on_tick(uv_timer_t *handle) {
     bool does_chores = ++service->ticks % TICKS_PER_CHORE == 0;
     double elapsed_ms = machine_now_ms() - service->ticked_ms;
     service->ticked_ms += elapsed_ms;
+    storage_tick(service, does_chores);
     fleet_tick(service->fleet, TICK_MS);
     dispatch_tick(service, TICK_MS);
     for (guint r = service->runs->len; r-- > 0;)
         tend(service->runs->pdata[r], elapsed_ms, does_chores);
-    if (does_chores) {
-        store_endings(service);
+    if (does_chores)
         rest(service);
-    }
     service_wake(service);
 }
 
@@ -159,7 +139,7 @@ void service_stop(Service *service) {
     service->is_stopping = true;
     while (service->runs->len)
         run_end(service->runs->pdata[0], JOB_INTERRUPTED);
-    store_endings(service);
+    storage_store_endings(service);
     if (service->local)
         local_close(service->local);
     fleet_dismiss_all(service->fleet);

@@ -23,6 +23,7 @@ struct Service {
     ServiceTotals totals;
     bool is_builders_turn; /* a runner on these cores has just had its own */
     bool is_stopping;
+    bool has_told_of_lock, has_told_of_loss; /* of the database */
     int64_t ticks;
     double ticked_ms;
     uv_async_t wake;
@@ -39,12 +40,16 @@ typedef struct {
 
 void service_wake(Service *service);
 void service_log(const Service *service, const char *format, ...) PRINTF_LIKE(2);
-void service_store_ending(Service *service, int64_t job, JobEnd end, bool closes, const char *message);
-void service_forget_ending(Service *service, int64_t job);
 Run *service_find_run(const Service *service, int64_t id);
 
 /* Takes the run out of service, without a word to the database. */
 void service_retire(Service *service, Run *run);
+
+/* storage.c: stores what the database could not take before, and ends the jobs if it has gone. */
+void storage_tick(Service *service, bool does_chores);
+void storage_store_endings(Service *service);
+void service_store_ending(Service *service, int64_t job, JobEnd end, bool closes, const char *message);
+void service_forget_ending(Service *service, int64_t job);
 
 /* admission.c: gives waiting jobs a device, and starts those that have a runner. */
 void admission_advance(Service *service);
@@ -56,3 +61,6 @@ bool dispatch_is_timing_here(const Service *service);
 
 /* report.c: what a job that does not run is waiting for. The caller frees it. */
 char *report_waiting(const Run *run);
+
+/* report.c: the work that the run has been at for longest. Its text lives in `arena`. */
+JobActivity report_activity(Arena *arena, const Run *run);

@@ -43,3 +43,6 @@ void exchange_refuse(Exchange *exchange, unsigned status, const Error *cause);
 void exchange_refuse_with(Exchange *exchange, unsigned status, const char *hint, const char *format, ...)
     PRINTF_LIKE(4);
 void exchange_refuse_stopping(Exchange *exchange);
+
+/* Asks the client to send the request again, for as long as it takes. That is no fault, and is not logged. */
+void exchange_postpone(Exchange *exchange, const char *reason);

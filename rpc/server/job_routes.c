@@ -24,6 +24,8 @@ static cJSON *write_job(const JobReport *job) {
     cJSON_AddStringToObject(object, "state", job->state);
     cJSON_AddBoolToObject(object, "ended", job->has_ended);
     cJSON_AddStringToObject(object, "message", job->message);
+    add_text_if_known(object, "activity", job->activity.text);
+    add_number_if_known(object, "activity_seconds", job->activity.elapsed_ms / 1e3);
     add_text_if_known(object, "target", job->setting.target);
     add_number_if_known(object, "threads", job->setting.threads);
     add_text_if_known(object, "device", job->setting.device);
@@ -39,6 +41,14 @@ static cJSON *write_job(const JobReport *job) {
 /* The service's TN_USAGE is the client's fault, and any other failure the daemon's. */
 static void refuse(Exchange *exchange, tn_status status, unsigned if_usage, const Error *cause) {
     exchange_refuse(exchange, status == TN_USAGE ? if_usage : MHD_HTTP_INTERNAL_SERVER_ERROR, cause);
+}
+
+static void refuse_write(const Service *service, Exchange *exchange, tn_status status, unsigned if_usage,
+                         const Error *cause) {
+    if (status == TN_FAILED && service_is_locked_out(service))
+        exchange_postpone(exchange, SERVICE_LOCKED_MESSAGE);
+    else
+        refuse(exchange, status, if_usage, cause);
 }
 
 static void reply_job(Service *service, Exchange *exchange, int64_t id) {
@@ -81,7 +91,7 @@ void route_cancel(const Visit *visit) {
     if (status == TN_OK)
         route_job(visit);
     else
-        refuse(visit->exchange, status, MHD_HTTP_NOT_FOUND, &err);
+        refuse_write(visit->api->service, visit->exchange, status, MHD_HTTP_NOT_FOUND, &err);
 }
 
 typedef struct {
@@ -114,7 +124,7 @@ static void submit_upload(void *context, bool is_stopping) {
     if (upload->status == TN_OK)
         reply_job(upload->service, upload->exchange, id);
     else
-        refuse(upload->exchange, upload->status, MHD_HTTP_BAD_REQUEST, &upload->err);
+        refuse_write(upload->service, upload->exchange, upload->status, MHD_HTTP_BAD_REQUEST, &upload->err);
 }
 
 void route_submit(const Visit *visit) {

@@ -62,15 +62,24 @@ void exchange_add_header(Exchange *exchange, const char *name, const char *value
     exchange->header_value = g_strdup(value);
 }
 
+static void reply_refusal(Exchange *exchange, unsigned status, const char *cause, const char *hint) {
+    g_autoptr(cJSON) object = cJSON_CreateObject();
+    cJSON_AddStringToObject(object, "error", cause);
+    cJSON_AddStringToObject(object, "hint", hint);
+    reply(exchange, status, MEDIA_JSON, print_json(object), -1);
+}
+
 void exchange_refuse(Exchange *exchange, unsigned status, const Error *cause) {
     Connection *connection = exchange->connection;
     if (connection)
         http_complain(connection->http, "refused %s from %s with %u: %s", exchange->label, connection->peer,
                       status, cause->message);
-    g_autoptr(cJSON) object = cJSON_CreateObject();
-    cJSON_AddStringToObject(object, "error", cause->message);
-    cJSON_AddStringToObject(object, "hint", *cause->hint ? cause->hint : "see docs/api.md");
-    reply(exchange, status, MEDIA_JSON, print_json(object), -1);
+    reply_refusal(exchange, status, cause->message, *cause->hint ? cause->hint : "see docs/api.md");
+}
+
+void exchange_postpone(Exchange *exchange, const char *reason) {
+    exchange_add_header(exchange, MHD_HTTP_HEADER_RETRY_AFTER, "1");
+    reply_refusal(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, reason, "the same again in a moment");
 }
 
 void exchange_refuse_with(Exchange *exchange, unsigned status, const char *hint, const char *format, ...) {

@@ -7,7 +7,14 @@
 
 #define VERSION_MARK "/v"
 
+/* Anybody may ask, so the refusal does not name the file. */
 static void route_health(const Visit *visit) {
+    if (service_check_database(visit->api->service, &(Error){0}) != TN_OK) {
+        exchange_refuse_with(visit->exchange, MHD_HTTP_INTERNAL_SERVER_ERROR, "start the daemon again",
+                             "the daemon's database was deleted or replaced");
+        return;
+    }
+
     cJSON *reply = cJSON_CreateObject();
     cJSON_AddStringToObject(reply, "status", "ok");
     cJSON_AddStringToObject(reply, "version", TUNED_VERSION);
@@ -16,8 +23,9 @@ static void route_health(const Visit *visit) {
 }
 
 enum {
-    ROUTE_PUBLIC = 1, /* it needs no token */
-    ROUTE_LARGE = 2,  /* its body may be a submission's size, and its handler parses it */
+    ROUTE_PUBLIC = 1,     /* it needs no token */
+    ROUTE_LARGE = 2,      /* its body may be a submission's size, and its handler parses it */
+    ROUTE_NEEDS_FILE = 4, /* it opens the database by its path, which must still be that file's */
 };
 
 typedef struct {
@@ -33,9 +41,9 @@ static const Route ROUTES[] = {
     {"POST " PROTOCOL_PREFIX "/jobs", route_submit, ROUTE_LARGE},
     {"GET " PROTOCOL_PREFIX "/jobs", route_jobs, 0},
     {"GET " PROTOCOL_PREFIX "/jobs/N", route_job, 0},
-    {"GET " PROTOCOL_PREFIX "/jobs/N/report", route_report, 0},
+    {"GET " PROTOCOL_PREFIX "/jobs/N/report", route_report, ROUTE_NEEDS_FILE},
     {"POST " PROTOCOL_PREFIX "/jobs/N/cancel", route_cancel, 0},
-    {"GET " PROTOCOL_PREFIX "/database", route_database, 0},
+    {"GET " PROTOCOL_PREFIX "/database", route_database, ROUTE_NEEDS_FILE},
     {"GET " PROTOCOL_PREFIX "/runners", route_runners, 0},
     {"POST " PROTOCOL_PREFIX "/runners", route_join, 0},
     {"POST " PROTOCOL_PREFIX "/runners/ID/heartbeat", route_heartbeat, 0},
@@ -146,6 +154,10 @@ void routes_serve(Api *api, Exchange *exchange) {
     if (takes_method(route, MHD_HTTP_METHOD_POST) && !(route->flags & ROUTE_LARGE) &&
         exchange_read_json(exchange, &body, &err) != TN_OK) {
         exchange_refuse(exchange, MHD_HTTP_BAD_REQUEST, &err);
+        return;
+    }
+    if (route->flags & ROUTE_NEEDS_FILE && service_check_database(api->service, &err) != TN_OK) {
+        exchange_refuse(exchange, MHD_HTTP_INTERNAL_SERVER_ERROR, &err);
         return;
     }
     Member *member = *captures.runner ? fleet_hear(service_fleet(api->service), captures.runner) : NULL;

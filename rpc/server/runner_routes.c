@@ -102,6 +102,7 @@ void route_result(const Visit *visit) {
     switch (fleet_report(fleet_of(visit), visit->member, visit->number, trial, &result, &err)) {
     case RESULT_STORED: acknowledge(visit); break;
     case RESULT_UNWANTED: refuse_lease(visit, "the runner holds no such lease with this trial"); break;
+    case RESULT_POSTPONED: exchange_postpone(visit->exchange, SERVICE_LOCKED_MESSAGE); break;
     case RESULT_LOST: exchange_refuse(visit->exchange, MHD_HTTP_INSUFFICIENT_STORAGE, &err); break;
     }
 }

@@ -59,8 +59,11 @@ static bool is_news(const Display *display, const cJSON *job) {
     if (display->is_live || !shown || differs(shown, job, "state") ||
         !g_str_equal(reply_text(shown, "message"), reply_text(job, "message")))
         return true;
-    return differs(shown, job, "trials_done") &&
-           (display->as_json || machine_now_ms() - display->shown_at_ms >= LINE_MS);
+
+    bool is_due = machine_now_ms() - display->shown_at_ms >= LINE_MS;
+    if (differs(shown, job, "trials_done"))
+        return display->as_json || is_due;
+    return is_due && *reply_text(job, "activity");
 }
 
 static tn_status show(Display *display, const cJSON *job, Error *err) {

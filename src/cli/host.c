@@ -137,9 +137,9 @@ static void announce(Host *host) {
     pass_on(host, arena_printf(host->arena, "listening on %s", server_url(host->server)));
 }
 
-tn_status host_start(Host *host, const ServiceWatcher *watcher, Error *err) {
+tn_status host_start(Host *host, const ServiceWatcher *watcher, double deadline_ms, Error *err) {
     host->service_options.watcher = *watcher;
-    TRY(db_open(host->server_options.db_path, &host->db, err));
+    TRY(service_open_database(host->server_options.db_path, watcher, deadline_ms, &host->db, err));
     TRY(start_loop(host, err));
     TRY(service_new(&host->loop, host->db, &host->service_options, &host->service, err));
     if (!host->server)
@@ -155,6 +155,12 @@ Service *host_service(const Host *host) {
 
 int host_serve(Host *host, const bool *is_over) {
     while (!host->signal && !(is_over && *is_over))
+        uv_run(&host->loop, UV_RUN_ONCE);
+    return host->signal;
+}
+
+int host_serve_while_locked(Host *host, double deadline_ms) {
+    while (!host->signal && service_is_locked_out(host->service) && machine_now_ms() < deadline_ms)
         uv_run(&host->loop, UV_RUN_ONCE);
     return host->signal;
 }

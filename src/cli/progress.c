@@ -13,7 +13,7 @@ enum {
     REDRAW_MS = 200,
     LINE_MS = 5000,
     BAR_COLUMNS = 24,
-    OTHER_ROWS = 5,             /* the title, a blank line, the bar, the estimate and the cursor */
+    OTHER_ROWS = 5, /* the title, the activity or a blank line, the bar, the estimate and the cursor */
     TRIALS_BEFORE_FORECAST = 8, /* the first ones pay for starting up */
     DEFAULT_ROWS = 24,
     DEFAULT_COLUMNS = 80,
@@ -68,7 +68,7 @@ static void append_return(GString *screen, const Progress *progress) {
 }
 
 /* Lines are cut to the terminal's width, since one that wrapped would spoil the way back up. */
-static void draw(Progress *progress, const JobStatus *status, double elapsed_ms) {
+static void draw(Progress *progress, const JobStatus *status, double elapsed_ms, const char *work) {
     struct winsize size = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     int rows = size.ws_row ? size.ws_row : DEFAULT_ROWS,
@@ -77,7 +77,8 @@ static void draw(Progress *progress, const JobStatus *status, double elapsed_ms)
     task_table_append(text, status, rows - OTHER_ROWS, columns);
     double fraction =
         fmax((double)status->trials_done / status->spec->trials, elapsed_ms / progress->time_limit_ms);
-    g_string_append(text, "\n[");
+    g_autofree char *ascii = g_str_to_ascii(work ? work : "", "C");
+    g_string_append_printf(text, "%s\n[", ascii);
     for (int column = 0; column < BAR_COLUMNS; column++)
         g_string_append_c(text, column + 1 <= fraction * BAR_COLUMNS ? '#' : '.');
     g_string_append(text, "] ");
@@ -94,21 +95,26 @@ static void draw(Progress *progress, const JobStatus *status, double elapsed_ms)
     (void)fputs(screen->str, stderr);
 }
 
-static void print_line(const Progress *progress, const JobStatus *status, double elapsed_ms) {
+static void print_line(const Progress *progress, const JobStatus *status, double elapsed_ms,
+                       const char *work) {
     g_autoptr(GString) text = g_string_new(NULL);
     append_trials(text, progress, status, elapsed_ms);
     g_string_append(text, "; ");
     append_estimate(text, status);
-    (void)fprintf(stderr, "%s\n", text->str);
+    (void)fprintf(stderr, "%s%s%s\n", text->str, work ? "; " : "", work ? work : "");
 }
 
-void progress_update(Progress *progress, const JobStatus *status, const Durations *spent) {
+void progress_update(Progress *progress, const JobStatus *status, const Durations *spent,
+                     const JobActivity *activity) {
     if (spent->total_ms - progress->shown_at_ms < (progress->is_live ? REDRAW_MS : LINE_MS))
         return;
+
+    g_autofree char *text = activity_text(activity->text, activity->elapsed_ms);
+    g_autofree char *work = text ? printable(text) : NULL;
     if (progress->is_live)
-        draw(progress, status, spent->total_ms);
-    else if (status->trials_done != progress->shown_trials)
-        print_line(progress, status, spent->total_ms);
+        draw(progress, status, spent->total_ms, work);
+    else if (status->trials_done != progress->shown_trials || work)
+        print_line(progress, status, spent->total_ms, work);
     else
         return;
     progress->shown_at_ms = spent->total_ms;

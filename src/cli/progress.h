@@ -14,7 +14,8 @@ typedef struct {
 /* Says what is being tuned, and for what. */
 Progress progress_begin(const JobStatus *status, double time_limit_ms);
 
-void progress_update(Progress *progress, const JobStatus *status, const Durations *spent);
+void progress_update(Progress *progress, const JobStatus *status, const Durations *spent,
+                     const JobActivity *activity);
 
 /* Takes the live table off the screen. */
 void progress_end(Progress *progress);

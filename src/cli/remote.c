@@ -10,6 +10,8 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+enum { POSTPONED_PAUSE_MS = 1000 };
+
 tn_status remote_open(const Options *options, Remote *remote, Error *err) {
     sigset_t stops;
     sigemptyset(&stops);
@@ -54,8 +56,22 @@ static tn_status strange_reply(const char *expected, Error *err) {
     return error_hint(err, "check that --server names a tuned daemon");
 }
 
+static tn_status call_patiently(Remote *remote, const Request *request, cJSON **reply, Error *err) {
+    for (bool has_told = false;; has_told = true) {
+        tn_status status = client_json(remote->client, request, reply, err);
+        if (status != TN_FAILED || !client_is_postponed(remote->client))
+            return status;
+
+        g_autofree char *reason = printable(err->message);
+        if (!has_told)
+            (void)fprintf(stderr, "%s\n", reason);
+        *err = (Error){0};
+        TRY(remote_pause(remote, POSTPONED_PAUSE_MS, err));
+    }
+}
+
 tn_status remote_job(Remote *remote, const Request *request, cJSON **job, Error *err) {
-    TRY(client_json(remote->client, request, job, err));
+    TRY(call_patiently(remote, request, job, err));
     bool is_job = reply_number(*job, "id") >= 1 && *reply_text(*job, "state") &&
                   cJSON_IsBool(cJSON_GetObjectItemCaseSensitive(*job, "ended"));
     return is_job ? TN_OK : strange_reply("job", err);

@@ -17,7 +17,8 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Remote, remote_close)
 
 MUST_USE tn_status remote_pause(const Remote *remote, int ms, Error *err);
 
-/* A request whose reply is a job. The caller frees `*job`, also after a failure. */
+/* A request whose reply is a job. It is repeated for as long as the daemon postpones it, with the reason on
+ * stderr. The caller frees `*job`, also after a failure. */
 MUST_USE tn_status remote_job(Remote *remote, const Request *request, cJSON **job, Error *err);
 
 /* Gets the array of "jobs" or of "runners". The caller frees `*list`. */

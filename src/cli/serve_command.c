@@ -3,6 +3,7 @@
 #include "cli/host.h"
 #include "cli/output.h"
 
+#include <math.h>
 #include <signal.h>
 
 static const CommandLine COMMAND = {
@@ -24,9 +25,10 @@ tn_status serve(const Options *options, Error *err) {
     TRY(host_new(options, true, &host, err));
     output_log("tuned " TUNED_VERSION
                " runs as a daemon, until SIGTERM or Ctrl-C; `tuned submit MODEL` gives it a job");
-    TRY(host_start(host, &(ServiceWatcher){.log = log_line}, err));
+    TRY(host_start(host, &(ServiceWatcher){.log = log_line}, INFINITY, err));
     TRY(service_resume(host_service(host), err));
     int number = host_serve(host, NULL);
+    TRY(service_check_database(host_service(host), err));
     host_stop(host);
     output_log("stopped; open jobs go on when the daemon is started again");
     if (number == SIGTERM)

@@ -70,6 +70,13 @@ static void append_line(GString *text, char *line) {
     g_free(line);
 }
 
+/* The job's message; or else what it has been busy with for a while; or null. */
+static char *remark_on(const cJSON *job) {
+    if (*reply_text(job, "message"))
+        return g_strdup(reply_text(job, "message"));
+    return activity_text(reply_text(job, "activity"), reply_number(job, "activity_seconds") * 1e3);
+}
+
 void status_append_jobs(GString *text, const cJSON *jobs) {
     if (!jobs->child) {
         g_string_append(text, "no jobs\n");
@@ -88,10 +95,11 @@ void status_append_jobs(GString *text, const cJSON *jobs) {
         add_text(&table, job, "device");
     }
     table_finish(&table, text);
-    for (const cJSON *job = jobs->child; job; job = job->next)
-        if (*reply_text(job, "message"))
-            append_line(text,
-                        g_strdup_printf("job %.0f: %s", reply_number(job, "id"), reply_text(job, "message")));
+    for (const cJSON *job = jobs->child; job; job = job->next) {
+        g_autofree char *remark = remark_on(job);
+        if (remark)
+            append_line(text, g_strdup_printf("job %.0f: %s", reply_number(job, "id"), remark));
+    }
 }
 
 void status_append_runners(GString *text, const cJSON *runners) {
@@ -137,9 +145,9 @@ static char *progress_text(const cJSON *job) {
 
 void status_append_brief(GString *text, const cJSON *job) {
     g_autofree char *progress = progress_text(job);
-    const char *message = reply_text(job, "message");
+    g_autofree char *remark = remark_on(job);
     append_line(text, g_strdup_printf("job %.0f: %s%s%s", reply_number(job, "id"), progress,
-                                      *message ? ": " : "", message));
+                                      remark ? ": " : "", remark ? remark : ""));
 }
 
 static char *title_text(const cJSON *job) {
@@ -199,8 +207,9 @@ static void append_tasks(GString *text, const cJSON *tasks, int max_tasks) {
 void status_append_job(GString *text, const cJSON *job, int max_tasks) {
     append_line(text, title_text(job));
     append_line(text, progress_text(job));
-    if (*reply_text(job, "message"))
-        append_line(text, g_strdup(reply_text(job, "message")));
+    char *remark = remark_on(job);
+    if (remark)
+        append_line(text, remark);
     const cJSON *tasks = cJSON_GetObjectItemCaseSensitive(job, "tasks");
     if (cJSON_GetArraySize(tasks) == 0 || max_tasks < 1)
         return;

@@ -7,7 +7,7 @@
 void status_append_jobs(GString *text, const cJSON *jobs);
 void status_append_runners(GString *text, const cJSON *runners);
 
-/* One line: the job's state, how far it is, and its message. */
+/* One line: the job's state, how far it is, and its message or what it is busy with. */
 void status_append_brief(GString *text, const cJSON *job);
 
 /* The job and a table of its tasks. Beyond `max_tasks`, those that take least time are left out. */

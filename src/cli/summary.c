@@ -96,6 +96,9 @@ void summary_print(const JobStatus *status, JobEnd end, const Durations *spent) 
     print_table(status);
     printf("%s: %d of %d trials%s\n", model, status->trials_done,
            MAX(status->spec->trials, status->trials_done), reason(status, end));
+    g_autofree char *shortfall = status->shortfall ? printable(status->shortfall) : NULL;
+    if (shortfall)
+        printf("  %s\n", shortfall);
     if (status->timed_tasks)
         print_latency(status);
     if (status->trials_done > status->trials_before)

@@ -38,6 +38,7 @@ typedef struct {
     const Workload *workload;
     double deadline_ms;
     Progress progress;
+    bool has_runner; /* this machine is the only one, so the job does not wait for any */
     bool has_begun, has_ended;
     JobEnd end;
     Error cause;
@@ -48,12 +49,13 @@ static void on_log(void *context, const char *line) {
     output_log("%s", line);
 }
 
-static void on_progress(void *context, const JobStatus *status, const Durations *spent) {
+static void on_progress(void *context, const JobStatus *status, const Durations *spent,
+                        const JobActivity *activity) {
     Foreground *job = context;
     if (!job->has_begun)
         job->progress = progress_begin(status, job->deadline_ms - machine_now_ms());
     else
-        progress_update(&job->progress, status, spent);
+        progress_update(&job->progress, status, spent, activity);
     job->has_begun = true;
 }
 
@@ -65,25 +67,43 @@ static void on_end(void *context, const JobStatus *status, const Durations *spen
         summary_print(status, end, spent);
     else if (end != JOB_FAILED)
         output_line("%s: %s", job->workload->name,
-                    end == JOB_DONE ? "nothing to tune" : "no runner came for it");
+                    end == JOB_DONE   ? "nothing to tune"
+                    : job->has_runner ? "it ended before it could start"
+                                      : "no runner came for it");
     job->has_ended = true;
     job->end = end;
     if (cause)
         job->cause = *cause;
 }
 
-static tn_status tune(Host *host, Foreground *job, Error *err) {
-    double left_seconds = fmax((job->deadline_ms - machine_now_ms()) / 1e3, DBL_MIN);
-    Submission submission = {.workload = *job->workload,
-                             .trials = SUBMISSION_NO_TRIALS,
-                             .time_limit_seconds = isfinite(left_seconds) ? left_seconds : 0};
-    TRY(service_submit(host_service(host), &submission, false, &(int64_t){0}, err));
-    if (host_serve(host, &job->has_ended)) {
-        host_stop(host);
-        error_format(err,
-                     "interrupted; every finished trial is stored, and the same command goes on from here");
-        return TN_INTERRUPTED;
+static tn_status interrupt(Host *host, Error *err) {
+    host_stop(host);
+    *err = (Error){0};
+    error_format(err, "interrupted; every finished trial is stored, and the same command goes on from here");
+    return TN_INTERRUPTED;
+}
+
+static tn_status submit(Host *host, const Foreground *job, Error *err) {
+    for (;;) {
+        double left_seconds = fmax((job->deadline_ms - machine_now_ms()) / 1e3, DBL_MIN);
+        Submission submission = {.workload = *job->workload,
+                                 .trials = SUBMISSION_NO_TRIALS,
+                                 .time_limit_seconds = isfinite(left_seconds) ? left_seconds : 0};
+        tn_status status = service_submit(host_service(host), &submission, false, &(int64_t){0}, err);
+        if (status != TN_FAILED || !service_is_locked_out(host_service(host)) ||
+            machine_now_ms() >= job->deadline_ms)
+            return status;
+        if (host_serve_while_locked(host, job->deadline_ms))
+            return interrupt(host, err);
     }
+}
+
+static tn_status tune(Host *host, Foreground *job, Error *err) {
+    TRY(submit(host, job, err));
+    /* The job's end may still have to be stored. */
+    if (host_serve(host, &job->has_ended) || host_serve_while_locked(host, job->deadline_ms))
+        return interrupt(host, err);
+
     *err = job->cause;
     if (job->end == JOB_CANCELLED)
         return error_set(err, "%s: a client cancelled the job", job->workload->name);
@@ -107,9 +127,10 @@ static tn_status tune_models(const Options *options, double deadline_ms, Error *
         TRY(model_load(options->operands[m], &options->bindings, &model, err));
         workloads[m] = workload_of(arena, options->operands[m], model);
     }
-    TRY(host_start(host, &(ServiceWatcher){&job, options->listen ? on_log : NULL, on_progress, on_end}, err));
+    ServiceWatcher watcher = {&job, options->listen ? on_log : NULL, on_progress, on_end, on_log};
+    TRY(host_start(host, &watcher, deadline_ms, err));
     for (int m = 0; m < options->operand_count; m++) {
-        job = (Foreground){&workloads[m], .deadline_ms = deadline_ms};
+        job = (Foreground){&workloads[m], .deadline_ms = deadline_ms, .has_runner = !options->listen};
         TRY(tune(host, &job, err));
     }
     return TN_OK;

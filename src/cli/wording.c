@@ -3,6 +3,8 @@
 #include <glib.h>
 #include <math.h>
 
+enum { NOTABLE_ACTIVITY_MS = 1000 };
+
 const char *plural(int count) {
     return count == 1 ? "" : "s";
 }
@@ -16,6 +18,13 @@ char *duration_text(double ms) {
     if (seconds < 3600)
         return g_strdup_printf("%ldm %02lds", seconds / 60, seconds % 60);
     return g_strdup_printf("%ldh %02ldm", seconds / 3600, seconds / 60 % 60);
+}
+
+char *activity_text(const char *activity, double ms) {
+    if (!activity || !*activity || ms < NOTABLE_ACTIVITY_MS)
+        return NULL;
+    g_autofree char *duration = duration_text(ms);
+    return g_strdup_printf("%s for %s", activity, duration);
 }
 
 char *latency_text(double ms) {

@@ -8,3 +8,6 @@ char *duration_text(double ms);
 
 /* Three or four digits and "ms", without an exponent. */
 char *latency_text(double ms);
+
+/* Such as "measuring task 3 (conv) for 12 s". Null if there is no activity, or it has only just begun. */
+char *activity_text(const char *activity, double ms);

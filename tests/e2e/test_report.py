@@ -171,6 +171,15 @@ def test_the_live_page_asks_for_the_token_and_follows_jobs(cli, matmul, fleet, p
     wait_for(lambda: "does not answer" in page.text("#status"))
 
 
+def test_the_live_page_names_a_long_step(matmul, fleet, page):
+    daemon = fleet.daemon("--no-local", "--runner-timeout", "5m")
+    runner = fleet.scripted(daemon)
+    daemon.submit(matmul, "--trials", 1, "--target", "llvm-avx2")
+    page.open(daemon.url)
+    runner.lease()
+    wait_for(lambda: "measuring task 0 (matmul) for " in page.text("#setting"))
+
+
 def test_what_cannot_be_reported(cli, matmul):
     cli.refuses("tuned", "report", "-o", "r.html", saying=["tuned.db: cannot open"])
     cli.tune(matmul, 1)

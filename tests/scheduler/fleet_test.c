@@ -28,7 +28,7 @@ typedef struct {
 } Player;
 
 static void start(void) {
-    ASSERT_OK(db_open(FILE_NAME, &db, &err));
+    ASSERT_OK(db_open_live(FILE_NAME, &db, &(bool){false}, &err));
     ck_assert_int_eq(uv_loop_init(&loop), 0);
     ASSERT_OK(service_new(&loop, db, &options, &service, &err));
     ASSERT_OK(service_resume(service, &err));
@@ -453,6 +453,65 @@ START_TEST(a_job_keeps_the_device_that_another_process_gave_it) {
 }
 END_TEST
 
+static sqlite3 *lock_database(void) {
+    sqlite3 *other = NULL;
+    ck_assert_int_eq(sqlite3_open(FILE_NAME, &other), SQLITE_OK);
+    ck_assert_int_eq(sqlite3_exec(other, "BEGIN IMMEDIATE", NULL, NULL, NULL), SQLITE_OK);
+    return other;
+}
+
+START_TEST(a_failure_that_no_runner_reports_outlasts_a_lock) {
+    int64_t id = submit(16, "board", 1, 1);
+    sqlite3 *other = NULL;
+    for (int victim = 0; victim < 3; victim++) {
+        take_lease(join("victim", "board"));
+        other = victim == 2 ? lock_database() : NULL;
+        fall_silent();
+    }
+    for (int64_t last = service->ticks + 1; service->ticks <= last;)
+        uv_run(&loop, UV_RUN_ONCE);
+    ck_assert(!job_of(id).has_ended);
+
+    sqlite3_close(other);
+    while (!job_of(id).has_ended)
+        uv_run(&loop, UV_RUN_ONCE);
+    assert_query(FILE_NAME, "SELECT status, runner FROM trials", "crash|victim");
+}
+END_TEST
+
+START_TEST(progress_is_stored_after_a_lock_and_a_refused_submission_is_not) {
+    int64_t id = submit(16, "board", 1, 2);
+    Player *player = join("a", "board");
+    take_lease(player);
+    ck_assert_int_eq(report(player, 0), RESULT_STORED);
+
+    sqlite3 *other = lock_database();
+    end_lease(player, NULL);
+    Task task = matmul_task(arena, "matmul", 16, 1);
+    Submission larger = {{"renamed", &task, 1, 0, {0}}, .device = "board", .threads = 1, .trials = 50};
+    ASSERT_FAILS(service_submit(service, &larger, true, &(int64_t){0}, &err), "locked");
+    ck_assert(service_is_locked_out(service));
+    assert_query(FILE_NAME, "SELECT count(*) FROM progress", "0");
+
+    sqlite3_close(other);
+    PLAY_UNTIL(job_of(id).has_ended, player);
+    assert_query(FILE_NAME, "SELECT trials FROM progress ORDER BY 1", "1;2");
+    assert_query(FILE_NAME, "SELECT model, state, trials_done FROM jobs", "model|done|2");
+}
+END_TEST
+
+START_TEST(a_job_says_what_it_is_busy_with) {
+    int64_t id = submit(16, "board", 1, 1);
+    Player *player = join("a", "board");
+    const Run *run = service_find_run(service, id);
+    PLAY_UNTIL(run_count_parcels(run, PARCEL_BUILDING), player);
+    ck_assert_str_eq(job_of(id).activity.text, "computing the reference output of task 0 (matmul)");
+
+    take_lease(player);
+    ck_assert_str_eq(job_of(id).activity.text, "measuring task 0 (matmul)");
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, a_job_says_what_it_waits_for);
@@ -474,4 +533,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_long_queue_leaves_no_other_runner_idle);
     tcase_add_test(tests, a_smaller_run_elsewhere_does_not_lower_the_budget);
     tcase_add_test(tests, a_job_keeps_the_device_that_another_process_gave_it);
+    tcase_add_test(tests, a_failure_that_no_runner_reports_outlasts_a_lock);
+    tcase_add_test(tests, progress_is_stored_after_a_lock_and_a_refused_submission_is_not);
+    tcase_add_test(tests, a_job_says_what_it_is_busy_with);
 }

@@ -18,8 +18,10 @@ typedef struct {
     JobEnd end;
 } Run;
 
-static void on_progress(void *context, const JobStatus *status, const Durations *spent) {
+static void on_progress(void *context, const JobStatus *status, const Durations *spent,
+                        const JobActivity *activity) {
     (void)spent;
+    (void)activity;
     Run *run = context;
     run->is_over |= run->interrupt_at && status->trials_done == run->interrupt_at;
 }
@@ -40,7 +42,8 @@ static tn_status tune(const char *text, Run *run) {
     g_autoptr(Database) db = NULL;
     Task task = task_of(arena, "task", text, 1);
     MachineInfo machine = machine_describe();
-    ServiceOptions options = {FAULTY_WORKER, .local = &machine, .watcher = {run, NULL, on_progress, on_end}};
+    ServiceOptions options = {FAULTY_WORKER, .local = &machine,
+                              .watcher = {run, .progress = on_progress, .ended = on_end}};
     Submission submission = {{"model", &task, 1, 32 << 20, {0}},
                              .precision = "f32",
                              .threads = 2,
