@@ -49,6 +49,22 @@ tn_status db_settings(Database *db, Arena *arena, const char *const task_keys[],
     return TN_OK;
 }
 
+static void add_key(sqlite3_stmt *row, void *context) {
+    Rows *rows = context;
+    const char *key = sql_text(rows->arena, row, 0);
+    g_array_append_val(rows->items, key);
+}
+
+tn_status db_tasks_in_setting(Database *db, Arena *arena, const Setting *setting, const char ***keys,
+                              Error *err) {
+    g_auto(Rows) rows = rows_new(arena, sizeof(const char *));
+    TRY(sql_query(db, add_key, &rows, err,
+                  "SELECT DISTINCT task_key FROM job_states JOIN job_tasks ON job = id WHERE " SQL_SETTING,
+                  "s", setting));
+    *keys = rows_copy(&rows, &(int){0});
+    return TN_OK;
+}
+
 tn_status db_best(Database *db, Arena *arena, const char *task_key, const Setting *setting, BestRecord *best,
                   Error *err) {
     g_auto(Rows) rows = rows_new(arena, sizeof(BestRecord));

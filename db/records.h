@@ -18,6 +18,10 @@ typedef struct {
 MUST_USE tn_status db_settings(Database *db, Arena *arena, const char *const task_keys[], int task_count,
                                const Setting *wanted, Setting **settings, int *count, Error *err);
 
+/* The keys of the tasks of every job in this setting, also of those that have no record yet; then null. */
+MUST_USE tn_status db_tasks_in_setting(Database *db, Arena *arena, const Setting *setting, const char ***keys,
+                                       Error *err);
+
 MUST_USE tn_status db_best(Database *db, Arena *arena, const char *task_key, const Setting *setting,
                            BestRecord *best, Error *err);
 

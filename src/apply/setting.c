@@ -28,6 +28,42 @@ static int keep_closest(const Setting *wanted, Setting offers[], int count) {
     return kept;
 }
 
+/* Whether `keys` holds more than half of the variant's tasks, with at least half of its arithmetic. */
+static bool covers_variant(const Model *model, int variant, GHashTable *keys) {
+    g_autofree bool *is_counted = g_new0(bool, model->task_count);
+    int task_balance = 0;
+    double flop_balance = 0;
+    for (int c = model->first_calls[variant]; c < model->first_calls[variant + 1]; c++) {
+        int t = model->calls[c].task, sign = g_hash_table_contains(keys, model->tasks[t].key) ? 1 : -1;
+        flop_balance += sign * model->tasks[t].flops;
+        task_balance += is_counted[t] ? 0 : sign;
+        is_counted[t] = true;
+    }
+    return task_balance > 0 && flop_balance >= 0;
+}
+
+/* Unrelated models share a task now and then, such as a softmax over 1,000 classes. So a setting counts only
+ * if its jobs took on most of this model, however few trials they have had. */
+static tn_status keep_relevant(Database *db, const Model *model, Setting offers[], int *count, Error *err) {
+    int kept = 0;
+    for (int i = 0; i < *count; i++) {
+        g_autoptr(Arena) arena = arena_new();
+        const char **keys = NULL;
+        TRY(db_tasks_in_setting(db, arena, &offers[i], &keys, err));
+        g_autoptr(GHashTable) known = g_hash_table_new(g_str_hash, g_str_equal);
+        for (; *keys; keys++)
+            g_hash_table_add(known, (void *)*keys);
+
+        bool is_relevant = false;
+        for (int v = 0; v < model->variant_count && !is_relevant; v++)
+            is_relevant = covers_variant(model, v, known);
+        if (is_relevant)
+            offers[kept++] = offers[i];
+    }
+    *count = kept;
+    return TN_OK;
+}
+
 static tn_status list_choices(Arena *arena, Database *db, const Model *model, const Setting offers[],
                               int count, Error *err) {
     g_autoptr(GString) list = g_string_new(NULL);
@@ -54,6 +90,7 @@ tn_status apply_complete_setting(Arena *arena, Database *db, const Model *model,
     int count = 0;
     TRY(db_settings(db, arena, keys, model->task_count, &(Setting){.precision = setting->precision}, &offers,
                     &count, err));
+    TRY(keep_relevant(db, model, offers, &count, err));
     count = keep_closest(setting, offers, count);
     if (count == 0)
         return TN_OK;

@@ -5,8 +5,8 @@
 #include "graph/model.h"
 
 /* Fills the members of `setting` that are null or 0 from the settings in which `db` has records for the
- * model, taking those that agree best with the other members. Fails with a list if that leaves a choice.
- * Changes nothing if there are no such records. */
+ * model and jobs for most of it, taking those that agree best with the other members. Fails with a list if
+ * that leaves a choice. Changes nothing if there is no such setting. */
 MUST_USE tn_status apply_complete_setting(Arena *arena, Database *db, const Model *model, Setting *setting,
                                           Error *err);
 

@@ -34,11 +34,13 @@ START_TEST(omitted_options_come_from_the_models_records) {
     Error err;
     ASSERT_OK(db_open("test.db", &db, &err));
     store_record(db, "another model's task", (Setting)SETTING("other", 3, "d"), "schedule");
+    store_record(db, model->tasks[0].key, (Setting)SETTING("shared", 64, "e"), "schedule");
     for (int r = 0; r < CASES[_i].records; r++)
-        store_record(db, model->tasks[0].key, RECORDED[r], "schedule");
+        for (int t = 0; t < model->task_count; t++)
+            store_record(db, model->tasks[t].key, RECORDED[r], "schedule");
     Setting setting = CASES[_i].wanted;
     if (!CASES[_i].expected.target) {
-        ASSERT_FAILS(apply_complete_setting(arena, db, model, &setting, &err), "--device a (1 of 2 tasks)");
+        ASSERT_FAILS(apply_complete_setting(arena, db, model, &setting, &err), "--device a (2 of 2 tasks)");
         return;
     }
     ASSERT_OK(apply_complete_setting(arena, db, model, &setting, &err));

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from network import Network
 from programs import HERE
 
 VIEWS = {
@@ -68,6 +69,33 @@ def test_another_model_s_records_offer_no_choice(cli, net, matmul):
     cli.tune("net.onnx", 2, "--threads", 1)
     cli.tune(matmul, 2, "--threads", 3)
     assert cli.json("apply-best", matmul, "-o", "model.so")["threads"] == 3
+
+
+def test_one_task_that_another_model_shares_decides_nothing(cli):
+    for name, channels in ("theirs", 5), ("ours", 7):
+        net = Network()
+        net.output(net.softmax(net.input("logits", [1, 1000])), "classes")
+        net.output(net.conv(net.input("image", [1, 3, 9, 9]), channels, 3), "maps")
+        net.save(cli.folder / f"{name}.onnx")
+
+    def setting(model):
+        report = cli.json("apply-best", model, "-o", "model.so")
+        return (report["target"], report["threads"], report["device"]), report["default"] < len(
+            report["tasks"]
+        )
+
+    usual, _ = setting("ours.onnx")
+    cli.tune("theirs.onnx", 8, "--threads", 3, "--device", "board")
+    assert setting("ours.onnx") == (usual, True)
+    assert setting("theirs.onnx") == ((usual[0], 3, "board"), True)
+
+
+def test_one_trial_of_the_model_itself_decides(cli, net):
+    cli.tune("net.onnx", 1, "--threads", 3, "--device", "board")
+    cli.call("tuned", "db", "export", "-o", "best.db")
+    for database in "tuned.db", "best.db":
+        report = cli.json("apply-best", "net.onnx", "-o", "model.so", "--db", database)
+        assert (report["threads"], report["device"], report["exact"]) == (3, "board", 1)
 
 
 def test_a_new_task_starts_from_the_best_of_a_similar_one(cli, matmul):
