@@ -10,8 +10,8 @@ NOT_THE_PRODUCT = ("tests", "examples", "bench", "build", "debian", ".")
 
 # What each folder may include besides itself. A row may name only rows above it.
 USES = {
-    "base": "",
     "runtime": "",
+    "base": "runtime",
     "te": "base",
     "tensor": "base",
     "loader": "base runtime tensor",

@@ -1,6 +1,7 @@
 #include "measure/machine.h"
 
 #include "base/cpu.h"
+#include "runtime/cores.h"
 
 #include <string.h>
 #include <time.h>
@@ -76,7 +77,9 @@ MachineInfo machine_describe(void) {
                            .l1_bytes = cache_bytes(arena, 1),
                            .l2_bytes = cache_bytes(arena, 2),
                            .l3_bytes = cache_bytes(arena, 3),
-                           .cpus = allowed_cpus()};
+                           .cpus = allowed_cpus(),
+                           .default_threads = machine_cores()};
+    machine.siblings = machine_siblings("", &machine.cpus);
     g_snprintf(machine.name, sizeof machine.name, "%.100s%s", g_get_host_name(),
                machine.is_emulated ? MACHINE_EMULATED_SUFFIX : "");
     g_strlcpy(machine.device, machine_device_key(arena), sizeof machine.device);
@@ -86,9 +89,40 @@ MachineInfo machine_describe(void) {
     return machine;
 }
 
+cpu_set_t machine_siblings(const char *root, const cpu_set_t *cpus) {
+    cpu_set_t cores, siblings;
+    CPU_ZERO(&cores);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, cpus))
+            CPU_SET(tuned_core_of(root, cpu), &cores);
+
+    CPU_ZERO(&siblings);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (!CPU_ISSET(cpu, cpus) && CPU_ISSET(tuned_core_of(root, cpu), &cores))
+            CPU_SET(cpu, &siblings);
+    return siblings;
+}
+
+int machine_default_threads(const MachineInfo *machine) {
+    return machine->default_threads ? machine->default_threads : CPU_COUNT(&machine->cpus);
+}
+
+bool machines_share_cores(const MachineInfo *one, const MachineInfo *other) {
+    cpu_set_t first, second, shared;
+    CPU_OR(&first, &one->cpus, &one->siblings);
+    CPU_OR(&second, &other->cpus, &other->siblings);
+    CPU_AND(&shared, &first, &second);
+    return g_str_equal(one->host, other->host) && CPU_COUNT(&shared) > 0;
+}
+
 int machine_cores(void) {
     cpu_set_t allowed = allowed_cpus();
-    return CPU_COUNT(&allowed);
+    return tuned_default_threads("", CPU_COUNT(&allowed));
+}
+
+int machine_cpus(void) {
+    cpu_set_t allowed = allowed_cpus();
+    return MIN(CPU_COUNT(&allowed), tuned_quota_cpus(""));
 }
 
 void machine_move_thread(int origin, int steps) {

@@ -20,17 +20,32 @@ typedef struct {
     bool is_emulated;
     int l1_bytes, l2_bytes, l3_bytes; /* 0 where the system does not tell */
     char host[65];                    /* opaque; equal for all processes under one running kernel */
-    cpu_set_t cpus;                   /* that it may run on; their number is its cores */
+    cpu_set_t cpus;                   /* that it may run on */
+    cpu_set_t siblings;               /* the other CPUs of the same physical cores */
+    int default_threads;              /* its machine_cores; 0 if it has not said */
 } MachineInfo;
 
 MachineInfo machine_describe(void);
+
+/* The CPUs that are not in `cpus`, but share a physical core with one that is. `root` is as in
+ * runtime/cores.h. */
+cpu_set_t machine_siblings(const char *root, const cpu_set_t *cpus);
+
+/* The threads of a job that names no number, and is measured on this machine. */
+int machine_default_threads(const MachineInfo *machine);
+
+/* Whether work on one would take a physical core from the other. */
+bool machines_share_cores(const MachineInfo *one, const MachineInfo *other);
 
 /* The processor's vendor, family and model numbers, such as "AuthenticAMD-25-17". If the processors that
  * this process may use are of several designs, their keys are joined with "+". */
 const char *machine_device_key(Arena *arena);
 
-/* The processors that this process may run on. */
+/* A model's default thread count: the physical cores that this process may use, within its quota. */
 int machine_cores(void);
+
+/* How many threads can run at once: the CPUs that this process may use, within its quota. */
+int machine_cpus(void);
 
 /* Moves the calling thread to the `steps`th usable processor after `origin`, without pinning it there. */
 void machine_move_thread(int origin, int steps);

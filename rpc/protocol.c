@@ -68,6 +68,13 @@ tn_status protocol_read_id(const cJSON *item, const char *what, int64_t *id, Err
     return TN_OK;
 }
 
+static void write_cpus(cJSON *object, const char *key, const cpu_set_t *cpus) {
+    cJSON *list = cJSON_AddArrayToObject(object, key);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+        if (CPU_ISSET(cpu, cpus))
+            cJSON_AddItemToArray(list, cJSON_CreateNumber(cpu));
+}
+
 cJSON *protocol_write_machine(const MachineInfo *machine) {
     cJSON *object = cJSON_CreateObject();
     write_text(object, "name", machine->name);
@@ -79,10 +86,9 @@ cJSON *protocol_write_machine(const MachineInfo *machine) {
     for (char **name = names; *name; name++)
         cJSON_AddItemToArray(features, cJSON_CreateString(*name));
     cJSON_AddBoolToObject(object, "emulated", machine->is_emulated);
-    cJSON *cpus = cJSON_AddArrayToObject(object, "cpus");
-    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (CPU_ISSET(cpu, &machine->cpus))
-            cJSON_AddItemToArray(cpus, cJSON_CreateNumber(cpu));
+    write_cpus(object, "cpus", &machine->cpus);
+    write_cpus(object, "siblings", &machine->siblings);
+    cJSON_AddNumberToObject(object, "default_threads", machine_default_threads(machine));
     cJSON_AddNumberToObject(object, "l1_bytes", machine->l1_bytes);
     cJSON_AddNumberToObject(object, "l2_bytes", machine->l2_bytes);
     cJSON_AddNumberToObject(object, "l3_bytes", machine->l3_bytes);
@@ -106,14 +112,27 @@ static tn_status read_features(const cJSON *list, MachineInfo *machine, Error *e
     return TN_OK;
 }
 
-static tn_status read_cpus(const cJSON *list, cpu_set_t *cpus, Error *err) {
-    if (!cJSON_IsArray(list) || !list->child)
-        return error_set(err, "\"cpus\" must be given, as an array of at least one number");
+static tn_status read_cpus(const cJSON *object, const char *key, cpu_set_t *cpus, Error *err) {
+    const cJSON *list = member(object, key);
+    if (!cJSON_IsArray(list))
+        return error_set(err, "\"%s\" must be given, as an array of numbers", key);
     for (const cJSON *item = list->child; item; item = item->next) {
         if (!is_whole(item, CPU_SETSIZE - 1))
-            return error_set(err, "each of \"cpus\" must be a whole number from 0 to %d", CPU_SETSIZE - 1);
+            return error_set(err, "each of \"%s\" must be a whole number from 0 to %d", key, CPU_SETSIZE - 1);
         CPU_SET(item->valueint, cpus);
     }
+    return TN_OK;
+}
+
+static tn_status read_cores(const cJSON *object, MachineInfo *machine, Error *err) {
+    TRY(read_cpus(object, "cpus", &machine->cpus, err));
+    if (CPU_COUNT(&machine->cpus) == 0)
+        return error_set(err, "\"cpus\" must have at least one number");
+    if (member(object, "siblings"))
+        TRY(read_cpus(object, "siblings", &machine->siblings, err));
+    if (member(object, "default_threads"))
+        TRY(json_integer(object, "default_threads", 1, CPU_COUNT(&machine->cpus), &machine->default_threads,
+                         err));
     return TN_OK;
 }
 
@@ -125,7 +144,7 @@ tn_status protocol_read_machine(const cJSON *object, MachineInfo *machine, Error
     TRY(read_key(object, "architecture", machine->architecture, sizeof machine->architecture, err));
     TRY(read_features(member(object, "features"), machine, err));
     TRY(read_flag(object, "emulated", &machine->is_emulated, err));
-    TRY(read_cpus(member(object, "cpus"), &machine->cpus, err));
+    TRY(read_cores(object, machine, err));
     TRY(json_integer(object, "l1_bytes", 0, INT_MAX, &machine->l1_bytes, err));
     TRY(json_integer(object, "l2_bytes", 0, INT_MAX, &machine->l2_bytes, err));
     TRY(json_integer(object, "l3_bytes", 0, INT_MAX, &machine->l3_bytes, err));

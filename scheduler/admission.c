@@ -60,7 +60,7 @@ static tn_status choose_setting(Run *run, Error *err) {
     if (count && (!runner || service_find_run(service, earlier->id) || first_serving(run, &earlier->setting)))
         take_setting(run, earlier->setting.device, earlier->setting.threads);
     else if (runner)
-        take_setting(run, runner->machine.device, CPU_COUNT(&runner->machine.cpus));
+        take_setting(run, runner->machine.device, machine_default_threads(&runner->machine));
     return TN_OK;
 }
 
@@ -201,7 +201,7 @@ static tn_status bind_to(Run *run, const Member *runner, Error *err) {
     Service *service = run->service;
     int64_t first_id = run->id;
     bool is_bound = false;
-    take_setting(run, runner->machine.device, CPU_COUNT(&runner->machine.cpus));
+    take_setting(run, runner->machine.device, machine_default_threads(&runner->machine));
     TRY(db_bind_job(service->db, run->id, &run->spec.setting, &is_bound, err));
     if (is_bound)
         return TN_OK;

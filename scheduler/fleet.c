@@ -42,14 +42,6 @@ void fleet_free(Fleet *fleet) {
     g_free(fleet);
 }
 
-bool machines_share_cores(const MachineInfo *one, const MachineInfo *other) {
-    if (!g_str_equal(one->host, other->host))
-        return false;
-    cpu_set_t shared;
-    CPU_AND(&shared, &one->cpus, &other->cpus);
-    return CPU_COUNT(&shared) > 0;
-}
-
 static char *distinct_name(const Fleet *fleet, const char *wanted) {
     g_autoptr(GHashTable) taken = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint m = 0; m < fleet->members->len; m++)

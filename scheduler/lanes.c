@@ -202,7 +202,7 @@ static Lane *free_lane(Lane lanes[]) {
 
 static void start_build(Lane *lane) {
     if (!lane->builder)
-        lane->builder = builder_new(&lane->workers, MIN(machine_cores(), MAX_BUILDERS));
+        lane->builder = builder_new(&lane->workers, MIN(machine_cpus(), MAX_BUILDERS));
     activity_start(&lane->activity);
 }
 

@@ -75,5 +75,3 @@ bool member_suits(Member *member, const Run *run);
 /* ...and it is not known to be unsound. */
 bool member_serves(Member *member, const Run *run);
 int fleet_count_serving(const Fleet *fleet, const Run *run);
-
-bool machines_share_cores(const MachineInfo *one, const MachineInfo *other);

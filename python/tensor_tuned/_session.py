@@ -51,7 +51,7 @@ class _Handle:
 class Session:
     """Runs a .so that apply-best wrote. Runs of one session take turns; those of several go at once.
 
-    With `threads=0`, it has those that the library was tuned for.
+    With `threads=0`, it has those that the library was tuned for, or the usable cores if those are fewer.
     """
 
     def __init__(self, library: PathLike, threads: int = 0) -> None:
@@ -60,6 +60,7 @@ class Session:
         self._library = Library(Path(library))
         self._handle = _Handle(self._library, threads)
         self._lock = threading.Lock()
+        _sessions.add(self)
         self._finalizer = weakref.finalize(self, self._handle.close)
         self._finalizer.atexit = False  # a daemon thread may be in a run then
         if not self._library.supported():
@@ -145,6 +146,18 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """A thread that was in a run during a fork does not exist in the child, and would never unlock."""
+    for session in _sessions:
+        session._lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)
 
 
 def _empty(info: TensorInfo) -> Array:

@@ -2,26 +2,32 @@
  * host or is made up. */
 #include "base/cpu.h"
 
+#include "runtime/x86_features.h"
+
+#include <sched.h>
 #include <stdint.h>
 #include <string.h>
-
-#if defined(__x86_64__)
-#include <cpuid.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-#else
 #include <sys/auxv.h>
-#endif
 
-/* Each test is written once, and is both run here and copied into libraries. */
+/* Each test is written once, and is both run here and copied into libraries. After the name come the
+ * arguments of tuned_x86_has. */
 #define X86_FEATURES(X)                                                                                      \
-    X("sse2"), X("sse4.2"), X("avx"), X("avx2"), X("fma"), X("f16c"), X("bmi"), X("bmi2"), X("avxvnni"),     \
-        X("avx512f"), X("avx512bw"), X("avx512dq"), X("avx512vl"), X("avx512cd"), X("avx512vbmi"),           \
-        X("avx512vnni"), X("avx512bf16"), X("xop")
-
-/* Linux lets a process use AMX once it has asked (ARCH_REQ_XCOMP_PERM, for the tiles' data), and refuses
- * where the processor has none. Every processor with AMX has both kinds. */
-#define AMX_FEATURES(X) X("amx-int8"), X("amx-bf16")
+    X("sse2", 1, 0, TUNED_EDX, 26, TUNED_BASE_STATE), X("sse4.2", 1, 0, TUNED_ECX, 20, TUNED_BASE_STATE),    \
+        X("avx", 1, 0, TUNED_ECX, 28, TUNED_AVX_STATE), X("avx2", 7, 0, TUNED_EBX, 5, TUNED_AVX_STATE),      \
+        X("fma", 1, 0, TUNED_ECX, 12, TUNED_AVX_STATE), X("f16c", 1, 0, TUNED_ECX, 29, TUNED_AVX_STATE),     \
+        X("bmi", 7, 0, TUNED_EBX, 3, TUNED_BASE_STATE), X("bmi2", 7, 0, TUNED_EBX, 8, TUNED_BASE_STATE),     \
+        X("avxvnni", 7, 1, TUNED_EAX, 4, TUNED_AVX_STATE),                                                   \
+        X("avx512f", 7, 0, TUNED_EBX, 16, TUNED_AVX512_STATE),                                               \
+        X("avx512bw", 7, 0, TUNED_EBX, 30, TUNED_AVX512_STATE),                                              \
+        X("avx512dq", 7, 0, TUNED_EBX, 17, TUNED_AVX512_STATE),                                              \
+        X("avx512vl", 7, 0, TUNED_EBX, 31, TUNED_AVX512_STATE),                                              \
+        X("avx512cd", 7, 0, TUNED_EBX, 28, TUNED_AVX512_STATE),                                              \
+        X("avx512vbmi", 7, 0, TUNED_ECX, 1, TUNED_AVX512_STATE),                                             \
+        X("avx512vnni", 7, 0, TUNED_ECX, 11, TUNED_AVX512_STATE),                                            \
+        X("avx512bf16", 7, 1, TUNED_EAX, 5, TUNED_AVX512_STATE),                                             \
+        X("xop", 0x80000001, 0, TUNED_ECX, 11, TUNED_AVX_STATE),                                             \
+        X("amx-int8", 7, 0, TUNED_EDX, 25, TUNED_AMX_STATE),                                                 \
+        X("amx-bf16", 7, 0, TUNED_EDX, 22, TUNED_AMX_STATE)
 
 /* The bits are numbers, since an older C library lacks the names of the newer ones. */
 #define ARM_FEATURES(X)                                                                                      \
@@ -29,42 +35,50 @@
         X("i8mm", AT_HWCAP2, 13), X("bf16", AT_HWCAP2, 14)
 
 const char *cpu_feature_test(const char *architecture, const char *feature) {
-#define X86_ROW(name) {"x86_64", name, "__builtin_cpu_supports(\"" name "\")"}
-#define AMX_ROW(name) {"x86_64", name, "(syscall(SYS_arch_prctl, 0x1023, 18) == 0)"}
+#define X86_ROW(name, ...) {"x86_64", name, "tuned_x86_has(" #__VA_ARGS__ ")"}
 #define ARM_ROW(name, word, bit) {"aarch64", name, "(getauxval(" #word ") >> " #bit " & 1)"}
     static const struct {
         const char *architecture, *name, *test;
-    } TESTS[] = {X86_FEATURES(X86_ROW), AMX_FEATURES(AMX_ROW), ARM_FEATURES(ARM_ROW)};
+    } TESTS[] = {X86_FEATURES(X86_ROW), ARM_FEATURES(ARM_ROW)};
     for (size_t i = 0; i < G_N_ELEMENTS(TESTS); i++)
         if (g_str_equal(TESTS[i].architecture, architecture) && g_str_equal(TESTS[i].name, feature))
             return TESTS[i].test;
     return NULL;
 }
 
-const char *cpu_features(Arena *arena) {
-#define X86_STATE(name) {name, __builtin_cpu_supports(name)}
-#define AMX_STATE(name) {name, syscall(SYS_arch_prctl, 0x1023, 18) == 0}
+static void *list_features(void *unused) {
+    (void)unused;
+#define X86_STATE(name, ...) {name, tuned_x86_has(__VA_ARGS__)}
 #define ARM_STATE(name, word, bit) {name, getauxval(word) >> (bit) & 1}
     const struct {
         const char *name;
         bool is_present;
     } features[] = {
 #if defined(__x86_64__)
-        X86_FEATURES(X86_STATE), AMX_FEATURES(AMX_STATE)
+        X86_FEATURES(X86_STATE)
 #else
         ARM_FEATURES(ARM_STATE)
 #endif
     };
-    const char *list = "";
+    GString *list = g_string_new(NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(features); i++)
         if (features[i].is_present)
-            list = arena_printf(arena, "%s%s%s", list, *list ? "," : "", features[i].name);
-    return list;
+            g_string_append_printf(list, "%s%s", list->len ? "," : "", features[i].name);
+    return g_string_free(list, FALSE);
+}
+
+/* Asked once, since cpuid is slow in a virtual machine. */
+static const char *own_features(void) {
+    static GOnce once = G_ONCE_INIT;
+    return g_once(&once, list_features, NULL);
+}
+
+const char *cpu_features(Arena *arena) {
+    return arena_printf(arena, "%s", own_features());
 }
 
 void cpu_enable_features(void) {
-    g_autoptr(Arena) arena = arena_new();
-    cpu_features(arena);
+    own_features();
 }
 
 /* An emulator can pose as any processor, but the kernel's name for its own is passed through. */
@@ -83,7 +97,7 @@ typedef struct {
 
 static Leaf read_leaf(uint32_t number) {
     Leaf leaf;
-    __cpuid(number, leaf.eax, leaf.ebx, leaf.ecx, leaf.edx);
+    __cpuid_count(number, 0, leaf.eax, leaf.ebx, leaf.ecx, leaf.edx);
     return leaf;
 }
 
@@ -93,8 +107,31 @@ bool cpu_is_emulated(void) {
     return memcmp(signature, "TCGTCGTCGTCG", sizeof signature) == 0 || kernel_is_foreign();
 }
 
+/* cpuid describes the core that executes it, so the thread visits `cpu`. All zero if it may not. */
+static Leaf read_leaf_on(int cpu, uint32_t number) {
+    cpu_set_t before, one;
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    if (sched_getaffinity(0, sizeof before, &before) != 0 || sched_setaffinity(0, sizeof one, &one) != 0)
+        return (Leaf){0};
+    Leaf leaf = read_leaf(number);
+    sched_setaffinity(0, sizeof before, &before);
+    return leaf;
+}
+
+/* "P" or "E" on a processor that mixes performance and efficiency cores, and otherwise null. */
+static const char *core_type(int cpu) {
+    enum { INTEL_HYBRID_BIT = 15, INTEL_CORE_LEAF = 0x1a, INTEL_EFFICIENCY_TYPE = 0x20 };
+    enum { AMD_HETEROGENEOUS_BIT = 30, AMD_EFFICIENCY_TYPE = 1 };
+    static const uint32_t AMD_TOPOLOGY_LEAF = 0x80000026;
+    if (tuned_cpuid_bit(7, 0, TUNED_EDX, INTEL_HYBRID_BIT))
+        return read_leaf_on(cpu, INTEL_CORE_LEAF).eax >> 24 == INTEL_EFFICIENCY_TYPE ? "E" : "P";
+    if (tuned_cpuid_bit(AMD_TOPOLOGY_LEAF, 0, TUNED_EAX, AMD_HETEROGENEOUS_BIT))
+        return read_leaf_on(cpu, AMD_TOPOLOGY_LEAF).ebx >> 28 == AMD_EFFICIENCY_TYPE ? "E" : "P";
+    return NULL;
+}
+
 CpuModel cpu_model(Arena *arena, int cpu) {
-    (void)cpu;
     Leaf first = read_leaf(0);
     uint32_t vendor[] = {first.ebx, first.edx, first.ecx, 0}, version = read_leaf(1).eax;
     uint32_t family = version >> 8 & 0xf, model = version >> 4 & 0xf;
@@ -103,8 +140,14 @@ CpuModel cpu_model(Arena *arena, int cpu) {
     if (family >= 6)
         model |= version >> 12 & 0xf0;
     Leaf brand[] = {read_leaf(0x80000002), read_leaf(0x80000003), read_leaf(0x80000004), {0}};
-    return (CpuModel){arena_printf(arena, "%s-%u-%u", g_strstrip((char *)vendor), family, model),
-                      arena_printf(arena, "%s", g_strstrip((char *)brand))};
+    CpuModel chip = {arena_printf(arena, "%s-%u-%u", g_strstrip((char *)vendor), family, model),
+                     arena_printf(arena, "%s", g_strstrip((char *)brand))};
+
+    const char *type = core_type(cpu);
+    if (!type)
+        return chip;
+    return (CpuModel){arena_printf(arena, "%s-%s", chip.numbers, type),
+                      arena_printf(arena, "%s %s-core", chip.name, type)};
 }
 
 #else

@@ -15,7 +15,7 @@
 #endif
 
 /* A C expression that is true on a processor with the feature, or null if the architecture has no such
- * feature. Features go by LLVM's names. For aarch64 it needs <sys/auxv.h>. */
+ * feature. Features go by LLVM's names. It needs runtime/x86_features.h or <sys/auxv.h>. */
 const char *cpu_feature_test(const char *architecture, const char *feature);
 
 /* All such features that this processor has, comma-separated. */
@@ -27,9 +27,10 @@ void cpu_enable_features(void);
 bool cpu_is_emulated(void);
 
 typedef struct {
-    const char *numbers; /* of its maker and design: "AuthenticAMD-25-17", or "0x41-8-0xd0c" */
-    const char *name;    /* for people */
+    /* Of its maker and design: "AuthenticAMD-25-17", "GenuineIntel-6-151-E" or "0x41-8-0xd0c". */
+    const char *numbers;
+    const char *name; /* for people */
 } CpuModel;
 
-/* `cpu` is the system's number of a processor, since Arm boards mix designs. */
+/* `cpu` is the system's number of a processor, since some chips mix designs. */
 CpuModel cpu_model(Arena *arena, int cpu);

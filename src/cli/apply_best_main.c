@@ -36,7 +36,7 @@ static tn_status apply(const Options *options, const OwnOptions *own, Error *err
                            .path = own->output,
                            .name = own->name ? own->name : "model",
                            .compiler = own->compiler,
-                           .jobs = machine_cores()};
+                           .jobs = machine_cpus()};
     TRY(apply_check_options(&common, err));
     if (own->depfile && g_regex_match_simple("\\.(a|so|h)\\z", own->depfile, G_REGEX_RAW, 0))
         return error_usage(err, "--depfile %s: such a name is for a library or a header", own->depfile);

@@ -57,7 +57,7 @@ static tn_status plan_alone(Host *host, const Options *options, Error *err) {
     if (options->device && g_strlcpy(host->local.device, options->device, sizeof host->local.device) >=
                                sizeof host->local.device)
         return error_usage(err, "--device takes a key of at most %zu bytes", sizeof host->local.device - 1);
-    int cores = CPU_COUNT(&host->local.cpus);
+    int cores = machine_cpus();
     if (options->threads > cores)
         (void)fprintf(
             stderr,

@@ -18,7 +18,7 @@ GOptionEntry invocation_option(Invocation *call, int number) {
         {"input", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&call->inputs,
          "An input's values, from a .npy or .pb file; repeatable", "NAME=FILE"},
         {"threads", 0, 0, G_OPTION_ARG_FILENAME, (void *)&call->threads,
-         "Threads to run on (those that the library was tuned for)", "N"},
+         "Threads to run on (as tuned, or the usable cores if fewer)", "N"},
         {"select", 0, 0, G_OPTION_ARG_FILENAME, (void *)&call->variant,
          "The variant, counted from 0 (the first that the inputs fit)", "N"},
     };

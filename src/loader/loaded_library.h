@@ -13,7 +13,7 @@ typedef struct {
     Tensor *tensors;
 } NamedTensors;
 
-/* Finds the library's --name by itself. 0 threads means those that it was tuned for. */
+/* Finds the library's --name by itself. 0 threads means the library's default. */
 MUST_USE tn_status library_load(const char *path, int threads, LoadedLibrary **library, Error *err);
 void library_free(LoadedLibrary *library);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(LoadedLibrary, library_free)

@@ -1,11 +1,14 @@
 runtime_dep = declare_dependency(
-  link_with: static_library('runtime', files('huge_pages.c', 'pool.c', 'session.c'), dependencies: threads),
+  link_with: static_library('runtime', files('cores.c', 'huge_pages.c', 'pool.c', 'session.c'), dependencies: threads),
   include_directories: includes,
   dependencies: threads,
 )
 
 # apply-best carries these as text, and compiles them into each library.
 runtime_files = files(
+  'cores.c',
+  'cores.h',
+  'float_state.h',
   'huge_pages.c',
   'huge_pages.h',
   'inspector.h',
@@ -16,5 +19,7 @@ runtime_files = files(
   'pool.h',
   'session.c',
   'session.h',
+  'stand_in.c.in',
   'tensor_info.h',
+  'x86_features.h',
 )

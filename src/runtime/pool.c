@@ -1,22 +1,28 @@
 /* Workers spin between runs that follow each other closely, and sleep when the pool has been idle.
  *
  * The barrier is a dissemination barrier: in round k a thread announces its progress, then waits for the
- * thread 2^k before it. Each cache line has one writer.
+ * thread 2^k before it. Each counter has one writer, and in each round one reader.
  *
  * A thread that waits for long, or for a thread on its own core, sleeps. To yield would hand a whole time
  * slice to any other process on that core, while a sleeper runs as soon as it is woken, and the system may
- * then move it to an idle core. */
+ * then move it to an idle core. It sleeps on a futex of its own, which names the event that it waits for. So
+ * an announcement wakes its one reader at most, and only if that can then go on.
+ *
+ * Atomics are only loaded and stored. On arm64, other operations would call into the compiler's runtime. */
 #include "pool.h"
+
+#include "float_state.h"
 
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 enum {
     LINE_PAIR_BYTES = 128,          /* processors fetch cache lines in pairs */
@@ -24,25 +30,35 @@ enum {
     WAIT_BEFORE_SLEEP_NS = 1000000, /* far above the cost of a wake-up */
 };
 
+/* As in <linux/futex.h>, which not every toolchain has. */
+enum { PRIVATE_FUTEX_WAIT = 128, PRIVATE_FUTEX_WAKE = 129 };
+
+/* What a thread sleeps until. The odd numbers are the barrier's rounds. */
+enum { NO_EVENT = 0, ACTIVATION_EVENT = 2, RUN_EVENT = 4 };
+
 typedef struct {
     tuned_barrier barrier; /* first, so that a barrier is its member */
     tuned_pool *pool;
     int index;
-    uint64_t rounds; /* a private copy of `progress` */
+    int threads;        /* of its latest run, whose last barrier it may leave after more were activated */
+    bool is_crowded;    /* it shared its core with another member when it last looked */
+    uint64_t rounds;    /* a private copy of `progress` */
+    uint64_t first_run; /* that it takes part in */
     pthread_t thread;
     _Alignas(LINE_PAIR_BYTES) _Atomic uint64_t progress;
+    /* These seldom change, so the other members find them in their own caches. */
+    _Alignas(LINE_PAIR_BYTES) _Atomic uint32_t awaited_event;
     _Atomic int cpu; /* where it last was seen */
 } Member;
 
 struct tuned_pool {
     int threads, started;
-    pthread_mutex_t lock;
-    pthread_cond_t wake;
+    pid_t process;
+    _Atomic uint64_t active; /* the members from this one on are parked */
     _Alignas(LINE_PAIR_BYTES) _Atomic uint64_t runs;
     tuned_work *work; /* null tells the workers to end */
     void *context;
     _Atomic int result;
-    _Alignas(LINE_PAIR_BYTES) _Atomic int sleepers;
     Member members[];
 };
 
@@ -60,6 +76,10 @@ static int64_t now_ns(void) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+static int active_threads(const tuned_pool *pool) {
+    return (int)atomic_load_explicit(&pool->active, memory_order_relaxed);
+}
+
 static int note_cpu(Member *self) {
     int cpu = sched_getcpu();
     if (atomic_load_explicit(&self->cpu, memory_order_relaxed) != cpu)
@@ -69,57 +89,65 @@ static int note_cpu(Member *self) {
 
 static bool shares_core(Member *self) {
     int cpu = note_cpu(self);
-    for (Member *other = self->pool->members; other < self->pool->members + self->pool->threads; other++)
+    const Member *end = self->pool->members + active_threads(self->pool);
+    for (Member *other = self->pool->members; other < end; other++)
         if (other != self && cpu >= 0 && atomic_load_explicit(&other->cpu, memory_order_relaxed) == cpu)
             return true;
     return false;
 }
 
+/* A crowded thread looks before it spins, since spinning would keep the others from its core. */
 static bool spin_until(Member *self, _Atomic uint64_t *counter, uint64_t value) {
     for (int64_t deadline = 0;;) {
-        for (int spins = 0; spins < SPINS_PER_LOOK; spins++) {
+        for (int spins = self->is_crowded ? 1 : SPINS_PER_LOOK; spins > 0; spins--) {
             if (atomic_load_explicit(counter, memory_order_acquire) >= value)
                 return true;
             relax();
         }
         int64_t now = now_ns();
         deadline = deadline ? deadline : now + WAIT_BEFORE_SLEEP_NS;
-        if (now >= deadline || shares_core(self))
+        self->is_crowded = shares_core(self);
+        if (now >= deadline || self->is_crowded)
             return false;
     }
 }
 
-/* `sleepers` and the counters are sequentially consistent here and in advance: one side sees the other. */
-static void wait_until(Member *self, _Atomic uint64_t *counter, uint64_t value) {
-    tuned_pool *pool = self->pool;
-    if (spin_until(self, counter, value))
-        return;
-    pthread_mutex_lock(&pool->lock);
-    atomic_fetch_add(&pool->sleepers, 1);
-    while (atomic_load(counter) < value)
-        pthread_cond_wait(&pool->wake, &pool->lock);
-    atomic_fetch_sub(&pool->sleepers, 1);
-    pthread_mutex_unlock(&pool->lock);
+/* A sleeper stores its event and then loads the counter; a waker stores the counter and then loads the event.
+ * All four are sequentially consistent, so one side sees the other. A late waker may erase a newer event, but
+ * it then wakes the sleeper, which stores it again. */
+static void sleep_until(Member *self, _Atomic uint64_t *counter, uint64_t value, uint32_t event) {
+    for (;;) {
+        atomic_store(&self->awaited_event, event);
+        if (atomic_load(counter) >= value)
+            break;
+        syscall(SYS_futex, &self->awaited_event, PRIVATE_FUTEX_WAIT, event, NULL);
+    }
+    atomic_store_explicit(&self->awaited_event, NO_EVENT, memory_order_relaxed);
     note_cpu(self);
 }
 
-static void advance(tuned_pool *pool, _Atomic uint64_t *counter) {
-    atomic_fetch_add(counter, 1);
-    if (atomic_load(&pool->sleepers) == 0)
+static void wake_for(Member *sleeper, uint32_t event) {
+    if (atomic_load(&sleeper->awaited_event) != event)
         return;
-    pthread_mutex_lock(&pool->lock);
-    pthread_mutex_unlock(&pool->lock);
-    pthread_cond_broadcast(&pool->wake);
+    atomic_store(&sleeper->awaited_event, NO_EVENT);
+    syscall(SYS_futex, &sleeper->awaited_event, PRIVATE_FUTEX_WAKE, 1);
+}
+
+static void wait_until(Member *self, _Atomic uint64_t *counter, uint64_t value, uint32_t event) {
+    if (!spin_until(self, counter, value))
+        sleep_until(self, counter, value, event);
 }
 
 static void barrier_wait(tuned_barrier *barrier) {
-    Member *self = (Member *)barrier;
-    int threads = self->pool->threads;
+    Member *self = (Member *)barrier, *members = self->pool->members;
+    int threads = self->threads;
     for (int distance = 1; distance < threads; distance *= 2) {
-        int before = self->index - distance;
-        advance(self->pool, &self->progress);
-        wait_until(self, &self->pool->members[before < 0 ? before + threads : before].progress,
-                   ++self->rounds);
+        int before = self->index - distance, after = self->index + distance;
+        uint64_t round = ++self->rounds;
+        uint32_t event = (uint32_t)round * 2 + 1;
+        atomic_store(&self->progress, round);
+        wake_for(&members[after < threads ? after : after - threads], event);
+        wait_until(self, &members[before < 0 ? before + threads : before].progress, round, event);
     }
 }
 
@@ -127,13 +155,16 @@ static void announce(tuned_pool *pool, tuned_work *work, void *context) {
     pool->work = work;
     pool->context = context;
     atomic_store_explicit(&pool->result, 0, memory_order_relaxed);
-    advance(pool, &pool->runs);
+    atomic_store(&pool->runs, atomic_load_explicit(&pool->runs, memory_order_relaxed) + 1);
+    for (int t = 1, threads = active_threads(pool); t < threads; t++)
+        wake_for(&pool->members[t], RUN_EVENT);
 }
 
 static void take_part(Member *self) {
     tuned_pool *pool = self->pool;
     note_cpu(self);
-    int result = pool->work(pool->context, self->index, pool->threads, &self->barrier);
+    self->threads = active_threads(pool);
+    int result = pool->work(pool->context, self->index, self->threads, &self->barrier);
     if (result != 0)
         atomic_store_explicit(&pool->result, result, memory_order_relaxed);
     barrier_wait(&self->barrier);
@@ -141,8 +172,12 @@ static void take_part(Member *self) {
 
 static void *worker_main(void *member) {
     Member *self = member;
-    for (uint64_t run = 1;; run++) {
-        wait_until(self, &self->pool->runs, run);
+    tuned_float_state inherited;
+    tuned_float_state_reset(&inherited);
+    sleep_until(self, &self->pool->active, (uint64_t)self->index + 1, ACTIVATION_EVENT);
+
+    for (uint64_t run = self->first_run;; run++) {
+        wait_until(self, &self->pool->runs, run, RUN_EVENT);
         if (!self->pool->work)
             return NULL;
         take_part(self);
@@ -167,7 +202,7 @@ static bool start_workers(tuned_pool *pool) {
     return pool->started == pool->threads;
 }
 
-TUNED_LINKAGE tuned_pool *tuned_pool_create(int threads) {
+TUNED_LINKAGE tuned_pool *tuned_pool_create_parked(int threads) {
     if (threads < 1)
         return NULL;
     size_t bytes = sizeof(tuned_pool) + (size_t)threads * sizeof(Member);
@@ -177,31 +212,70 @@ TUNED_LINKAGE tuned_pool *tuned_pool_create(int threads) {
     memset(pool, 0, bytes);
     pool->threads = threads;
     pool->started = 1;
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->wake, NULL);
+    pool->process = getpid();
+    atomic_init(&pool->active, 1);
     for (int t = 0; t < threads; t++)
         pool->members[t] = (Member){.barrier = {barrier_wait}, .pool = pool, .index = t, .cpu = -1};
+
     if (threads == 1 || start_workers(pool))
         return pool;
     tuned_pool_destroy(pool);
     return NULL;
 }
 
+TUNED_LINKAGE tuned_pool *tuned_pool_create(int threads) {
+    tuned_pool *pool = tuned_pool_create_parked(threads);
+    if (pool)
+        tuned_pool_activate(pool, threads);
+    return pool;
+}
+
 TUNED_LINKAGE void tuned_pool_destroy(tuned_pool *pool) {
-    if (!pool)
-        return;
-    announce(pool, NULL, NULL);
-    for (int t = 1; t < pool->started; t++)
-        pthread_join(pool->members[t].thread, NULL);
-    pthread_cond_destroy(&pool->wake);
-    pthread_mutex_destroy(&pool->lock);
+    if (pool && !tuned_pool_lost_threads(pool)) {
+        tuned_pool_activate(pool, pool->started);
+        announce(pool, NULL, NULL);
+        for (int t = 1; t < pool->started; t++)
+            pthread_join(pool->members[t].thread, NULL);
+    }
     free(pool);
 }
 
+TUNED_LINKAGE void tuned_pool_activate(tuned_pool *pool, int threads) {
+    int first = active_threads(pool), end = threads < pool->started ? threads : pool->started;
+    if (end <= first)
+        return;
+    for (int t = first; t < end; t++) {
+        pool->members[t].rounds = pool->members[0].rounds;
+        pool->members[t].first_run = atomic_load_explicit(&pool->runs, memory_order_relaxed) + 1;
+    }
+
+    atomic_store(&pool->active, (uint64_t)end);
+    for (int t = first; t < end; t++)
+        wake_for(&pool->members[t], ACTIVATION_EVENT);
+}
+
+TUNED_LINKAGE const pthread_t *tuned_pool_next_parked(const tuned_pool *pool) {
+    int next = active_threads(pool);
+    return next < pool->threads ? &pool->members[next].thread : NULL;
+}
+
+TUNED_LINKAGE bool tuned_pool_lost_threads(const tuned_pool *pool) {
+    return pool->threads > 1 && pool->process != getpid();
+}
+
 TUNED_LINKAGE int tuned_pool_run(tuned_pool *pool, tuned_work *work, void *context) {
-    if (pool->threads == 1)
-        return work(context, 0, 1, &pool->members[0].barrier);
-    announce(pool, work, context);
-    take_part(&pool->members[0]);
-    return atomic_load_explicit(&pool->result, memory_order_relaxed);
+    tuned_float_state callers;
+    tuned_float_state_reset(&callers);
+
+    int result;
+    if (active_threads(pool) == 1) {
+        result = work(context, 0, 1, &pool->members[0].barrier);
+    } else {
+        announce(pool, work, context);
+        take_part(&pool->members[0]);
+        result = atomic_load_explicit(&pool->result, memory_order_relaxed);
+    }
+
+    tuned_float_state_restore(&callers);
+    return result;
 }

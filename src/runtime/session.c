@@ -2,6 +2,7 @@
  * wakes the pool once; each thread then goes through all the calls. */
 #include "session.h"
 
+#include "cores.h"
 #include "huge_pages.h"
 
 #include <stdbool.h>
@@ -71,14 +72,25 @@ static bool resolve_places(tuned_session *session) {
     return true;
 }
 
+/* Threads that shared a CPU would take turns at every barrier, and a context switch costs more than a small
+ * kernel. So a run uses one thread for each CPU at most, and the others join if they gain CPUs. The
+ * caller's own mask says nothing of that: a thread keeps the mask that it was started with. */
+static void activate_threads(tuned_pool *pool) {
+    const pthread_t *parked = tuned_pool_next_parked(pool);
+    if (parked)
+        tuned_pool_activate(pool, tuned_allowed_cpus(*parked));
+}
+
 TUNED_LINKAGE tuned_session *tuned_session_create(const tuned_plan *plan, int threads) {
     tuned_session *session = calloc(1, sizeof *session);
     if (!session)
         return NULL;
-    threads = threads ? threads : plan->threads;
+    threads = threads ? threads : tuned_default_threads("", plan->threads);
     session->plan = plan;
     session->variant = plan->variants;
-    session->pool = tuned_pool_create(threads);
+    session->pool = tuned_pool_create_parked(threads);
+    if (session->pool)
+        activate_threads(session->pool);
     if (session->pool && map_memory(session, threads) && resolve_places(session))
         return session;
     tuned_session_destroy(session);
@@ -140,6 +152,9 @@ TUNED_LINKAGE int tuned_session_observe(tuned_session *session, const void *cons
     if (!all_given(session->variant->inputs, plan->input_count, inputs) ||
         !all_given(session->variant->outputs, plan->output_count, (const void *const *)outputs))
         return TUNED_NULL_ARGUMENT;
+    if (tuned_pool_lost_threads(session->pool))
+        return TUNED_FORKED;
+
     for (size_t e = 0; e < session->external_count; e++) {
         size_t p = session->external_places[e], number = plan->places[p].position;
         session->arguments[p] =
@@ -147,6 +162,7 @@ TUNED_LINKAGE int tuned_session_observe(tuned_session *session, const void *cons
     }
     session->observer = observer;
     session->context = context;
+    activate_threads(session->pool);
     return tuned_pool_run(session->pool, call_kernels, session);
 }
 
@@ -175,6 +191,7 @@ TUNED_LINKAGE const char *tuned_status_text(int status) {
     case TUNED_INDEX_OUT_OF_RANGE: return "an index in an input, or one computed from it, is out of range";
     case TUNED_NULL_ARGUMENT: return "the session, an input or an output is a null pointer";
     case TUNED_NO_SUCH_VARIANT: return "the library has no such variant";
+    case TUNED_FORKED: return "the session was created before a fork, which its threads do not survive";
     default: return "unknown error code";
     }
 }

@@ -14,6 +14,7 @@ typedef enum {
     TUNED_INDEX_OUT_OF_RANGE = TUNED_KERNEL_INDEX_OUT_OF_RANGE,
     TUNED_NULL_ARGUMENT,
     TUNED_NO_SUCH_VARIANT,
+    TUNED_FORKED,
 } tuned_status;
 
 typedef enum {
@@ -58,7 +59,8 @@ typedef struct {
 
 typedef struct tuned_session tuned_session;
 
-/* 0 threads means those of the plan, which must outlive the session. Null on failure. */
+/* 0 threads means those of the plan, as far as tuned_default_threads allows. Threads beyond the CPUs in
+ * their affinity mask stay parked. The plan must outlive the session. Null on failure. */
 TUNED_LINKAGE tuned_session *tuned_session_create(const tuned_plan *plan, int threads);
 /* Accepts null. */
 TUNED_LINKAGE void tuned_session_destroy(tuned_session *session);

@@ -4,6 +4,7 @@
 #include "model.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +15,13 @@ enum { MAX_SESSIONS = 8, MAX_TENSORS = 8, RUNS = 20 };
 
 static int threads, slack_bytes;
 static pthread_barrier_t start;
+
+/* Poses as a large machine: on a small one, the library would leave some of the threads parked. */
+int pthread_getaffinity_np(pthread_t th, size_t cpusetsize, cpu_set_t *cpuset) {
+    (void)th;
+    memset(cpuset, 0xff, cpusetsize);
+    return 0;
+}
 
 static void require(int is_met, const char *what) {
     if (is_met)

@@ -1,6 +1,7 @@
 """The generated library, as a C program meets it."""
 
 import json
+import os
 import re
 
 import numpy as np
@@ -18,7 +19,7 @@ KINDS = ["so", "a"]
 def compile_program(cli, source, *more):
     warnings = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
     libraries = ["-lm", "-pthread", "-Wl,-rpath,$ORIGIN"]
-    cli.call("cc", *warnings, "-I.", source, *more, *libraries, "-o", source.stem)
+    cli.call("cc", *warnings, "-D_GNU_SOURCE", "-I.", source, *more, *libraries, "-o", source.stem)
     return f"./{source.stem}"
 
 
@@ -97,16 +98,34 @@ def test_two_libraries_in_one_program(cli, kind):
     ]
 
 
-@pytest.mark.parametrize(("threads", "started"), [(1, 0), (0, 1), (4, 3)])
-def test_threads_as_asked_and_no_allocation_in_run(cli, tuned_net, threads, started):
-    cli.apply("net.onnx", output="model.a")
+def count_resources(cli, threads, *pinning):
     counted = re.findall(r"^COUNTED\(\w+, [^,]+, (\w+)", (HERE / "resources.c").read_text(), re.MULTILINE)
     program = compile_program(
         cli, HERE / "resources.c", "model.a", *(f"-Wl,--wrap={name}" for name in counted)
     )
-    counts = json.loads(cli.call(program, threads).stdout)
+    return json.loads(cli.call(*pinning, program, threads).stdout)
+
+
+@pytest.mark.parametrize(("threads", "started"), [(1, 0), (4, 3)])
+def test_threads_as_asked_and_no_allocation_in_run(cli, tuned_net, threads, started):
+    cli.apply("net.onnx", output="model.a")
+    counts = count_resources(cli, threads)
     assert counts.pop("create") > 0
     assert counts == {"run": 0, "started": started, "joined": started}
+
+
+def test_default_threads_are_those_of_the_build_or_the_usable_cores(cli, matmul):
+    one_cpu = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]
+    report = cli.call(*one_cpu, cli.build / "apply-best", matmul, "-o", "model.a", "--json")
+    assert json.loads(report.stdout)["threads"] == 1
+
+    cli.apply(EXAMPLES / "shortest_paths.te", "--threads", 1, output="model.a")
+    assert count_resources(cli, 0)["started"] == 0
+
+    cores = cli.json("apply-best", matmul, "-o", "model.a")["threads"]
+    cli.apply(EXAMPLES / "shortest_paths.te", "--threads", 64, output="model.a")
+    assert count_resources(cli, 0)["started"] == min(cores, 64) - 1
+    assert count_resources(cli, 0, *one_cpu)["started"] == 0
 
 
 def test_tensor_names_stay_text(cli):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import sys
 import threading
 import tracemalloc
@@ -11,7 +12,7 @@ import pytest
 
 import tensor_tuned
 from graphs import X, node, save, value
-from programs import EXAMPLES, assert_close, need
+from programs import EXAMPLES, HANG_SECONDS, assert_close, need
 from tensor_tuned import Error, Session
 
 
@@ -109,6 +110,18 @@ def test_a_library_that_was_built_again_is_loaded_again_also_in_a_child(cli):
         sys.executable, "-c", script, env=os.environ | {"PYTHONPATH": str(EXAMPLES.parent / "python")}
     )
     assert done.stdout.split() == ["3.0", "3.0"]
+
+
+def test_a_child_that_is_forked_during_a_run_can_run(cli):
+    session = session_of(cli, "input x: f32[2, 3]\noutput y[i:2, j:3] = x[i, j] + 1.0")
+    with session._lock:  # as when another thread is in a run
+        if (child := os.fork()) == 0:
+            try:
+                signal.alarm(HANG_SECONDS)
+                os._exit(int(session.run(None, {"x": X})[0][1, 0] != X[1, 0] + 1))
+            finally:
+                os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_failures_name_their_cause(cli, monkeypatch):

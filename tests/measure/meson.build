@@ -30,6 +30,7 @@ unit_tests += [
   ['measure', 'handover', [measure_dep]],
   ['measure', 'inputs', [bundler_dep]],
   ['measure', 'machine', [measure_dep]],
+  ['measure', 'processor', [measure_dep]],
   ['measure', 'results', [measure_dep]],
   ['measure', 'runner', [measure_dep, run_worker_dep]],
   ['measure', 'timing', [measure_dep]],

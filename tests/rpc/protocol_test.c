@@ -19,7 +19,10 @@ static cJSON *send_with(cJSON *object, const char *key, const char *value) {
 }
 
 START_TEST(a_machine_arrives_as_it_was) {
-    MachineInfo sent = {"a \"b\"\n", "kind-1", "Chip", "aarch64", "", true, 1, 2, INT_MAX, "h", {{0}}}, got;
+    MachineInfo sent = {"a \"b\"\n", "kind-1", "Chip", "aarch64",           "", true, 1,
+                        2,           INT_MAX,  "h",    .default_threads = 1},
+                got;
+    CPU_SET(2, &sent.siblings);
     CPU_SET(3, &sent.cpus);
     CPU_SET(CPU_SETSIZE - 1, &sent.cpus);
     if (_i)
@@ -33,6 +36,7 @@ START_TEST(a_machine_arrives_as_it_was) {
     ck_assert_str_eq(got.features, sent.features);
     ck_assert_str_eq(got.host, sent.host);
     ck_assert(got.is_emulated == sent.is_emulated && CPU_EQUAL(&got.cpus, &sent.cpus));
+    ck_assert(CPU_EQUAL(&got.siblings, &sent.siblings) && got.default_threads == sent.default_threads);
     ck_assert(got.l1_bytes == sent.l1_bytes && got.l2_bytes == sent.l2_bytes &&
               got.l3_bytes == sent.l3_bytes);
 }
@@ -59,11 +63,27 @@ typedef struct {
 } Damage;
 
 static const Damage BAD_MACHINES[] = {
-    {"name", NULL},       {"name", "7"},          {"device", "\"\""},       {"device", "\"\xff\""},
-    {"host", "\"\""},     {"architecture", NULL}, {"features", "\"avx2\""}, {"features", "[\"a,b\"]"},
-    {"features", "[1]"},  {"emulated", "0"},      {"cpus", "[]"},           {"cpus", "[-1]"},
-    {"cpus", "[1024]"},   {"cpus", "[0.5]"},      {"cpus", "{\"a\": 0}"},   {"l2_bytes", "-1"},
+    {"name", NULL},
+    {"name", "7"},
+    {"device", "\"\""},
+    {"device", "\"\xff\""},
+    {"host", "\"\""},
+    {"architecture", NULL},
+    {"features", "\"avx2\""},
+    {"features", "[\"a,b\"]"},
+    {"features", "[1]"},
+    {"emulated", "0"},
+    {"cpus", "[]"},
+    {"cpus", "[-1]"},
+    {"cpus", "[1024]"},
+    {"cpus", "[0.5]"},
+    {"cpus", "{\"a\": 0}"},
+    {"l2_bytes", "-1"},
     {"l3_bytes", "1e10"},
+    {"siblings", "[-1]"},
+    {"siblings", "1"},
+    {"default_threads", "0"},
+    {"default_threads", "1025"},
 };
 
 START_TEST(a_bad_machine_is_refused) {

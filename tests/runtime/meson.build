@@ -1,3 +1,3 @@
-foreach name : ['huge_pages', 'pool', 'session']
+foreach name : ['cores', 'huge_pages', 'pool', 'session']
   unit_tests += [['runtime', name, [runtime_dep]]]
 endforeach

@@ -3,6 +3,8 @@
 
 #include <glib.h>
 #include <pthread.h>
+#include <sched.h>
+#include <sys/resource.h>
 
 enum { MAX_THREADS = 5, STEPS = 50 };
 
@@ -61,7 +63,54 @@ START_TEST(the_caller_is_one_of_the_threads) {
 }
 END_TEST
 
+START_TEST(parked_threads_join_between_runs) {
+    tuned_pool *pool = tuned_pool_create_parked(MAX_THREADS);
+    for (int run = 0, threads = 1; run < 6; run++, threads += _i) {
+        tuned_pool_activate(pool, threads);
+        tuned_pool_activate(pool, 1);
+        ck_assert((tuned_pool_next_parked(pool) != NULL) == (threads < MAX_THREADS));
+        Shared shared = {.failing_thread = -1};
+        ck_assert_int_eq(tuned_pool_run(pool, pass_around, &shared), 0);
+        for (int t = 0; t < MAX_THREADS; t++)
+            ck_assert_int_eq(shared.values[t], t < threads ? STEPS : 0);
+    }
+    tuned_pool_destroy(pool);
+}
+END_TEST
+
+enum { CROWD = 32, CROWD_ROUNDS = 5 /* of its barrier */ };
+
+static int count_sleeps(void *sleeps, int thread, int nthreads, tuned_barrier *barrier) {
+    (void)nthreads;
+    struct rusage before, after;
+    getrusage(RUSAGE_THREAD, &before);
+    for (int step = 0; step < STEPS; step++)
+        barrier->wait(barrier);
+    getrusage(RUSAGE_THREAD, &after);
+    ((long *)sleeps)[thread] = after.ru_nvcsw - before.ru_nvcsw;
+    return 0;
+}
+
+/* On one core every wait is a sleep, and a thread that is woken in vain has to sleep again. */
+START_TEST(a_thread_sleeps_at_most_once_in_a_round) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    ck_assert_int_eq(sched_setaffinity(0, sizeof one, &one), 0);
+    tuned_pool *pool = tuned_pool_create(CROWD);
+    long sleeps[CROWD], total = 0;
+    tuned_pool_run(pool, count_sleeps, sleeps);
+    tuned_pool_destroy(pool);
+
+    for (int t = 0; t < CROWD; t++)
+        total += sleeps[t];
+    ck_assert_int_le(total, CROWD * STEPS * CROWD_ROUNDS);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, parked_threads_join_between_runs, 0, 4);
+    tcase_add_test(tests, a_thread_sleeps_at_most_once_in_a_round);
     tcase_add_loop_test(tests, threads_keep_in_step, 1, MAX_THREADS + 1);
     tcase_add_loop_test(tests, the_caller_is_one_of_the_threads, 1, 4);
 }

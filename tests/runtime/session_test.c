@@ -1,15 +1,21 @@
 #include "runtime/session.h"
+#include "tests/runtime/affinity.h"
 #include "tests/support/suite.h"
 
 #include <glib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum { LENGTH = 16, BYTES = LENGTH * sizeof(int), PLANNED_THREADS = 2 };
+
+static _Atomic int threads_of_last_call;
 
 /* args: in, addend, out. Reverses through the thread's scratch, and fails on a negative value. */
 static int reverse_and_add(void *const args[], void *scratch, int thread, int nthreads,
                            tuned_barrier *barrier) {
     const int *in = args[0], *addend = args[1];
     int *out = args[2], *own = (int *)scratch + thread * LENGTH, status = TUNED_KERNEL_OK;
+    threads_of_last_call = nthreads;
     for (int i = thread; i < LENGTH; i += nthreads) {
         own[i] = in[LENGTH - 1 - i];
         status = own[i] < 0 ? TUNED_KERNEL_INDEX_OUT_OF_RANGE : status;
@@ -96,7 +102,56 @@ START_TEST(bad_arguments_are_refused) {
 }
 END_TEST
 
+START_TEST(a_run_has_one_thread_for_each_cpu_at_most) {
+    posed_affinity = 0x1;
+    tuned_session *by_default = tuned_session_create(&PLAN, 0), *crowded = tuned_session_create(&PLAN, 8);
+    static const struct {
+        uint64_t affinity, callers_extra;
+        int threads;
+    } STAGES[] = {{0x1, 0, 1}, {0x1, 0xfe, 1}, {0x7, 0, 3}, {0xffff, 0, 8}};
+    for (size_t s = 0; s < G_N_ELEMENTS(STAGES); s++) {
+        posed_affinity = STAGES[s].affinity;
+        callers_extra_cpus = STAGES[s].callers_extra;
+        ck_assert_ptr_nonnull(run_many(crowded));
+        ck_assert_int_eq(threads_of_last_call, STAGES[s].threads);
+        ck_assert_ptr_nonnull(run_many(by_default));
+        ck_assert_int_eq(threads_of_last_call, 1);
+    }
+    tuned_session_destroy(by_default);
+    tuned_session_destroy(crowded);
+}
+END_TEST
+
+/* In the child. A session with no threads goes on working, and so does a new one. */
+static bool behaves_after_fork(tuned_session *inherited, int threads) {
+    int in[LENGTH] = {0}, out[LENGTH];
+    int status = tuned_session_run(inherited, (const void *[]){in}, (void *[]){out});
+    tuned_session_destroy(inherited);
+    tuned_session *own = tuned_session_create(&PLAN, 2);
+    bool runs = run_many(own) != NULL;
+    tuned_session_destroy(own);
+    return runs && status == (threads > 1 ? TUNED_FORKED : TUNED_OK);
+}
+
+START_TEST(a_forked_child_gets_an_error_and_can_destroy_the_session) {
+    tuned_session *session = tuned_session_create(&PLAN, _i);
+    ck_assert_ptr_nonnull(run_many(session));
+    pid_t child = fork();
+    if (child == 0)
+        _exit(!behaves_after_fork(session, _i));
+
+    int status = -1;
+    ck_assert_int_eq(waitpid(child, &status, 0), child);
+    ck_assert_int_eq(status, 0);
+    ck_assert_ptr_nonnull(strstr(tuned_status_text(TUNED_FORKED), "fork"));
+    ck_assert_ptr_nonnull(run_many(session));
+    tuned_session_destroy(session);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_run_has_one_thread_for_each_cpu_at_most);
+    tcase_add_loop_test(tests, a_forked_child_gets_an_error_and_can_destroy_the_session, 1, 4);
     tcase_add_loop_test(tests, sessions_run_at_once_on_any_thread_count, 0, 6);
     tcase_add_test(tests, a_failure_ends_only_its_run);
     tcase_add_test(tests, bad_arguments_are_refused);

@@ -416,6 +416,31 @@ START_TEST(threads_come_from_a_runner_that_is_here) {
 }
 END_TEST
 
+START_TEST(a_job_gets_a_thread_for_each_usable_core_of_its_runner) {
+    MachineInfo machine = machine_of("one core", "board");
+    machine.default_threads = 1;
+    int64_t early = submit(16, NULL, 0, 1);
+    Player *player = join_as(machine, 1);
+    PLAY_UNTIL(job_of(early).has_ended, player);
+    ck_assert_int_eq(job_of(early).setting.threads, 1);
+    ck_assert_int_eq(job_of(submit(24, NULL, 0, 1)).setting.threads, 1);
+}
+END_TEST
+
+START_TEST(runners_on_smt_siblings_take_turns) {
+    MachineInfo first = machine_of("host", "board"), second = first;
+    CPU_CLR(1, &first.cpus);
+    CPU_CLR(0, &second.cpus);
+    first.siblings = second.cpus;
+    second.siblings = first.cpus;
+    Player *one = join_as(first, 1), *two = join_as(second, 1);
+    for (int64_t id = submit(16, "board", 1, 20); !job_of(id).has_ended;) {
+        play((Player *[]){one, two, NULL});
+        ck_assert(!(one->lease && two->lease));
+    }
+}
+END_TEST
+
 START_TEST(a_long_queue_leaves_no_other_runner_idle) {
     join("a", "server");
     Player *player = join("b", "board");
@@ -471,6 +496,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_job_whose_process_was_killed_can_be_cancelled);
     tcase_add_loop_test(tests, a_job_that_another_process_cancels_ends, 0, 2);
     tcase_add_loop_test(tests, threads_come_from_a_runner_that_is_here, 0, 3);
+    tcase_add_test(tests, a_job_gets_a_thread_for_each_usable_core_of_its_runner);
+    tcase_add_test(tests, runners_on_smt_siblings_take_turns);
     tcase_add_test(tests, a_long_queue_leaves_no_other_runner_idle);
     tcase_add_test(tests, a_smaller_run_elsewhere_does_not_lower_the_budget);
     tcase_add_test(tests, a_job_keeps_the_device_that_another_process_gave_it);
