@@ -2,6 +2,7 @@
  * Then, once: compile the runtime with all their plans, link or archive, and move the results into place. */
 #include "apply/apply.h"
 
+#include "apply/linking.h"
 #include "apply/source.h"
 #include "apply/weights.h"
 #include "apply/workshop.h"
@@ -115,7 +116,8 @@ static tn_status compile_runtime(const Workshop *workshop, const ApplyRequest *r
     g_strv_builder_add(objects, object);
     return run_compiler(request,
                         (const char *[]){"-std=gnu11", "-O2", "-fPIC", "-pthread", "-c",
-                                         workshop_path(workshop, "library.c"), "-o", object, NULL},
+                                         workshop_path(workshop, "library.c"), "-o", object,
+                                         linking_cet_option(&request->target), NULL},
                         err);
 }
 
@@ -176,7 +178,7 @@ static tn_status build_library(const Workshop *workshop, const ApplyRequest *req
     }
     TRY(compile_runtime(workshop, request, (const Layout *)layouts->data, builder, err));
     if (!archive)
-        g_strv_builder_add(builder, "-lm");
+        TRY(linking_add_options(request, workshop_path(workshop, "."), run_compiler, builder, err));
     g_auto(GStrv) arguments = g_strv_builder_end(builder);
     if (!archive)
         return run_compiler(request, (const char *const *)arguments, err);

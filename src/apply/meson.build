@@ -7,6 +7,7 @@ apply_sources = files(
   'apply.c',
   'kernels.c',
   'layout.c', 'notes.c',
+  'linking.c',
   'packing.c',
   'setting.c',
   'source.c',

@@ -153,6 +153,13 @@ const char *source_library(Arena *arena, const ApplyRequest *request, const Layo
                                           plans->str, NULL});
 }
 
+/* Says that the object is fit for indirect branch tracking and shadow stacks, as one without code is. */
+static const char CET_NOTE[] = ".section .note.gnu.property,\"a\",%note\n"
+                               ".balign 8\n"
+                               ".long 4, 16, 5\n" /* two sizes, and NT_GNU_PROPERTY_TYPE_0 */
+                               ".asciz \"GNU\"\n"
+                               ".long 0xc0000002, 4, 3, 0\n"; /* X86_FEATURE_1_AND, its size, both bits */
+
 /* On x86-64, code reaches data within 2 GiB. The linker puts .lrodata after all else, so that weights of any
  * size do not come between the two. */
 const char *source_weights(Arena *arena, const ApplyRequest *request, const char *path) {
@@ -165,7 +172,8 @@ const char *source_weights(Arena *arena, const ApplyRequest *request, const char
                         ".hidden %s\n"
                         "%s:\n"
                         ".incbin \"%s\"\n"
-                        ".section .note.GNU-stack,\"\",%%progbits\n",
+                        ".section .note.GNU-stack,\"\",%%progbits\n"
+                        "%s",
                         is_x86 ? ".lrodata" : ".rodata", TUNED_ALIGNMENT_BYTES, symbol, symbol, symbol,
-                        source_escape(arena, path));
+                        source_escape(arena, path), is_x86 ? CET_NOTE : "");
 }

@@ -74,6 +74,8 @@ static LLVMValueRef real_operation(const Emitter *emitter, TeOp op, DType type, 
     }
     if (OPS[op].real_test)
         return LLVMBuildFCmp(emitter->builder, OPS[op].real_test, a, b, "");
+    if (op == TE_ROUND && !emitter->dialect.has_rounding)
+        return emit_simple_intrinsic(emitter, "llvm.rint", &a, 1);
     if (OPS[op].real_intrinsic)
         return emit_simple_intrinsic(emitter, OPS[op].real_intrinsic, &a, 1);
     if (op == TE_MIN || op == TE_MAX)

@@ -34,6 +34,7 @@ static bool is_arm(const Target *target) {
 static Dialect dialect_of(const Target *target) {
     if (is_arm(target))
         return (Dialect){.has_half_conversion = true,
+                         .has_rounding = true,
                          .extremes_keep_nan = true,
                          .vector_constraint = "=w,0",
                          .dots = target->dots};
@@ -42,6 +43,7 @@ static Dialect dialect_of(const Target *target) {
     bool converts_bf16 = strstr(target->features, "avx512bf16") && strstr(target->features, "avx512vl");
     return (Dialect){.least_masked_bytes = strstr(target->features, "avx512bw") ? 1 : masked_bytes,
                      .bf16_conversion_lanes = converts_bf16 ? target->vector_bytes / (int)sizeof(float) : 0,
+                     .has_rounding = strstr(target->features, "sse4") || strstr(target->features, "avx"),
                      .vector_constraint = "=v,0",
                      .dots = target->dots,
                      .has_half_conversion =
@@ -96,6 +98,15 @@ static void add_function(const Emitter *emitter, const CompileRequest *request, 
         LLVMSetVisibility(function, LLVMHiddenVisibility);
 }
 
+/* For CET: functions start with endbr64, since they are called through pointers, and the object says so. */
+static void protect_control_flow(const Emitter *emitter) {
+    static const char *const FLAGS[] = {"cf-protection-branch", "cf-protection-return"};
+    LLVMValueRef one = LLVMConstInt(LLVMInt32TypeInContext(emitter->context), 1, false);
+    for (size_t f = 0; f < G_N_ELEMENTS(FLAGS); f++)
+        LLVMAddModuleFlag(emitter->module, LLVMModuleFlagBehaviorOverride, FLAGS[f], strlen(FLAGS[f]),
+                          LLVMValueAsMetadata(one));
+}
+
 static tn_status optimise(LLVMModuleRef module, LLVMTargetMachineRef machine, Error *err) {
     char *message;
     if (LLVMVerifyModule(module, LLVMReturnStatusAction, &message))
@@ -140,6 +151,8 @@ static tn_status compile_plan(const CompileRequest *request, Plan *plan, GBytes 
     LLVMSetModuleDataLayout(emitter.module, layout);
     LLVMDisposeTargetData(layout);
     LLVMSetTarget(emitter.module, request->target->triple);
+    if (!is_arm(request->target))
+        protect_control_flow(&emitter);
     if (request->kernel_symbol)
         add_function(&emitter, request, lower_kernel(plan, request->target), request->kernel_symbol);
     if (request->prepare_symbol)

@@ -10,6 +10,7 @@ typedef struct {
     /* Of an element, or 0 for none. For a narrower one, LLVM would branch on each lane. */
     int least_masked_bytes;
     bool has_half_conversion;      /* without it, LLVM would call the compiler's own library */
+    bool has_rounding;             /* without it, LLVM would call roundeven, which glibc has from 2.25 on */
     int bf16_conversion_lanes;     /* the most, or 0; x86's instruction takes subnormal numbers as zero */
     bool extremes_keep_nan;        /* the minimum and maximum instructions give NaN if either operand is */
     const char *vector_constraint; /* for inline assembly */

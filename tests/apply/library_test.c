@@ -69,7 +69,7 @@ START_TEST(equal_requests_give_equal_bytes) {
     g_autoptr(Model) model = residual_model("x", 1);
     GBytes *files[2];
     for (int i = 0; i < 2; i++) {
-        ApplyRequest request = request_for(model, arena_printf(arena, "%d.%s", i, _i ? "a" : "so"));
+        ApplyRequest request = request_for(model, _i ? "same.a" : "same.so");
         request.jobs = i + 1;
         apply(arena, &request);
         Error err;

@@ -131,8 +131,8 @@ def test_each_target_has_its_own_records_and_their_order_changes_no_byte(cli, ne
     assert (fallback["target"], fallback["exact"]) == ("llvm-avx2", len(fallback["tasks"]))
     cli.check(net.inputs, net.outputs)
     (cli.folder / "other folder").mkdir()
-    cli.apply(cli.folder / "net.onnx", *TARGETS[2:], *TARGETS, output="other folder/again.so")
-    assert (cli.folder / "other folder/again.so").read_bytes() == (cli.folder / "model.so").read_bytes()
+    cli.apply(cli.folder / "net.onnx", *TARGETS[2:], *TARGETS, output="other folder/model.so")
+    assert (cli.folder / "other folder/model.so").read_bytes() == (cli.folder / "model.so").read_bytes()
     has_avx512 = "avx512bw" in cli.call("cat", "/proc/cpuinfo").stdout
     assert cli.json("tuned", "bench", "model.so", "--runs", 1)["target"] == TARGETS[3 if has_avx512 else 1]
     words = ("apply-best", "net.onnx", "-o", "x.so", *TARGETS)
