@@ -1,7 +1,7 @@
 """Compiles random small graphs with apply-best, and checks them twice.
 
-On a graph's own inputs, ONNX Runtime, unoptimised, must agree: floats within 1e-4 of an output's largest value,
-and other types exactly. On hard data, `tuned verify` must find each element within its own error bound.
+On a graph's own inputs, ONNX Runtime, unoptimised, must agree: floats within 1e-4 of an output's largest
+value, and other types exactly. On hard data, `tuned verify` must find each element within its error bound.
 
 A graph follows from its seed, and from the versions of NumPy and ONNX Runtime. One that differs, or does not
 compile, is printed with its seed and kept. The status is then 1.
@@ -79,8 +79,8 @@ def failure(*words: object) -> str | None:
 
 
 def violation(verifier: Path, folder: Path) -> str | None:
-    """Its comparison of whole outputs is left aside, since the graph is well conditioned only on its own inputs."""
-    command = [verifier, "verify", folder / "model.so", folder / "model.onnx", "--json"]
+    """Its comparison of whole outputs is left aside: a graph is well conditioned only on its own inputs."""
+    command = [str(verifier), "verify", f"{folder}/model.so", f"{folder}/model.onnx", "--json"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=HANG_SECONDS, check=False)
     if not done.stdout:
         return f"verify: status {done.returncode}: {done.stderr.strip()[-400:]}"

@@ -1,4 +1,4 @@
-"""Steps on which a careless optimisation goes wrong. Their inner values may be of any size, and stay private."""
+"""Steps on which a careless optimisation goes wrong. Their inner values may be of any size."""
 
 from collections.abc import Callable
 

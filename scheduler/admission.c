@@ -60,7 +60,7 @@ static tn_status choose_setting(Run *run, Error *err) {
     if (count && (!runner || service_find_run(service, earlier->id) || first_serving(run, &earlier->setting)))
         take_setting(run, earlier->setting.device, earlier->setting.threads);
     else if (runner)
-        take_setting(run, runner->machine.device, CPU_COUNT(&runner->machine.cpus));
+        take_setting(run, runner->machine.device, machine_default_threads(&runner->machine));
     return TN_OK;
 }
 
@@ -222,7 +222,7 @@ static tn_status store_binding(Run *run, Error *err) {
 
 static tn_status bind_to(Run *run, const Member *runner, Error *err) {
     Setting before = run->spec.setting;
-    take_setting(run, runner->machine.device, CPU_COUNT(&runner->machine.cpus));
+    take_setting(run, runner->machine.device, machine_default_threads(&runner->machine));
     tn_status status = store_binding(run, err);
     if (status != TN_OK)
         run->spec.setting = before;

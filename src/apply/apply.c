@@ -3,6 +3,7 @@
 #include "apply/apply.h"
 
 #include "apply/file_kinds.h"
+#include "apply/linking.h"
 #include "apply/source.h"
 #include "apply/subprocess.h"
 #include "apply/weights.h"
@@ -113,7 +114,8 @@ static tn_status compile_runtime(Arena *arena, const TemporaryFolder *folder, co
     g_strv_builder_add(objects, object);
     return run_compiler(request,
                         (const char *[]){"-std=gnu11", "-O2", "-fPIC", "-pthread", "-c",
-                                         temporary_path(folder, "library.c"), "-o", object, NULL},
+                                         temporary_path(folder, "library.c"), "-o", object,
+                                         linking_cet_option(&request->target), NULL},
                         err);
 }
 
@@ -173,7 +175,7 @@ static tn_status build_library(Arena *arena, const TemporaryFolder *folder, cons
     }
     TRY(compile_runtime(arena, folder, request, (const Layout *)layouts->data, builder, err));
     if (!archive)
-        g_strv_builder_add(builder, "-lm");
+        TRY(linking_add_options(request, temporary_path(folder, "."), run_compiler, builder, err));
     g_auto(GStrv) arguments = g_strv_builder_end(builder);
     if (!archive)
         return run_compiler(request, (const char *const *)arguments, err);

@@ -8,6 +8,7 @@ apply_sources = files(
   'file_kinds.c',
   'kernels.c',
   'layout.c',
+  'linking.c',
   'notes.c',
   'packing.c',
   'safeguards.c',

@@ -35,6 +35,7 @@ static Dialect dialect_of(const Target *target) {
     if (is_arm(target))
         return (Dialect){.has_half_conversion = true,
                          .has_fused_multiply_add = true,
+                         .has_rounding = true,
                          .extremes_keep_nan = true,
                          .vector_constraint = "=w,0",
                          .dots = target->dots};
@@ -45,6 +46,7 @@ static Dialect dialect_of(const Target *target) {
         .has_fused_multiply_add = strstr(target->features, "fma") || strstr(target->features, "avx512"),
         .least_masked_bytes = strstr(target->features, "avx512bw") ? 1 : masked_bytes,
         .bf16_conversion_lanes = converts_bf16 ? target->vector_bytes / (int)sizeof(float) : 0,
+        .has_rounding = strstr(target->features, "sse4") || strstr(target->features, "avx"),
         .vector_constraint = "=v,0",
         .dots = target->dots,
         .has_half_conversion = strstr(target->features, "f16c") || strstr(target->features, "avx512")};
@@ -123,6 +125,15 @@ static LLVMValueRef add_kernel(const Emitter *emitter, const CompileRequest *req
     return emit_dispatch(emitter, &dispatch, request->kernel_symbol);
 }
 
+/* For CET: functions start with endbr64, since they are called through pointers, and the object says so. */
+static void protect_control_flow(const Emitter *emitter) {
+    static const char *const FLAGS[] = {"cf-protection-branch", "cf-protection-return"};
+    LLVMValueRef one = LLVMConstInt(LLVMInt32TypeInContext(emitter->context), 1, false);
+    for (size_t f = 0; f < G_N_ELEMENTS(FLAGS); f++)
+        LLVMAddModuleFlag(emitter->module, LLVMModuleFlagBehaviorOverride, FLAGS[f], strlen(FLAGS[f]),
+                          LLVMValueAsMetadata(one));
+}
+
 static tn_status optimise(LLVMModuleRef module, LLVMTargetMachineRef machine, Error *err) {
     char *message;
     if (LLVMVerifyModule(module, LLVMReturnStatusAction, &message))
@@ -168,6 +179,8 @@ static tn_status compile_plans(const CompileRequest *request, const KernelPlans 
     LLVMSetModuleDataLayout(emitter.module, layout);
     LLVMDisposeTargetData(layout);
     LLVMSetTarget(emitter.module, request->target->triple);
+    if (!is_arm(request->target))
+        protect_control_flow(&emitter);
     if (request->kernel_symbol)
         set_attributes(&emitter, request, add_kernel(&emitter, request, plans));
     if (request->prepare_symbol)

@@ -96,8 +96,8 @@ HALF = (noise(4, 64) * 300).astype(np.float16)
 
 @pytest.mark.parametrize(
     "between",
-    [["m = Identity s"], ["r = Transpose s", "m = Transpose r"], ["r = Reshape s flat", "m = Reshape r shape"],
-     [("r = Concat s x", {"axis": 0}), "m = Slice r zero four"]],
+    [["m = Identity s"], ["r = Transpose s", "m = Transpose r"],
+     ["r = Reshape s flat", "m = Reshape r shape"], [("r = Concat s x", {"axis": 0}), "m = Slice r zero four"]],
     ids=["nothing", "transposes", "reshapes", "concatenation"],
 )  # fmt: skip
 def test_f16_stays_in_f32_between_nodes(cli, between):
