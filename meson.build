@@ -9,6 +9,9 @@ project(
 cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
+  # The GLib of Debian 12: a later function is warned of, and a later deprecation is not.
+  '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_74',
+  '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_74',
   '-DTUNED_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow',
   '-Wstrict-prototypes',
@@ -25,7 +28,7 @@ endif
 includes = include_directories('.', 'src')
 libm = cc.find_library('m')
 threads = dependency('threads')
-glib = dependency('glib-2.0', include_type: 'system')
+glib = dependency('glib-2.0', version: '>=2.74', include_type: 'system')
 cjson = dependency('libcjson', include_type: 'system')
 embed = find_program('scripts/embed')
 runner_only = get_option('runner_only')

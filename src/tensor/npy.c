@@ -124,8 +124,9 @@ static void append_header(GString *file, DType type, const Shape *shape) {
     g_string_append(text, "), }");
     int start = LENGTH_OFFSET + sizeof(uint16_t);
     int length = (int)round_up(start + (int64_t)text->len + 1, DATA_ALIGNMENT) - start;
+    const char version_and_length[] = {1, 0, (char)(length & 0xff), (char)(length >> 8)};
     g_string_append(file, MAGIC);
-    g_string_append_len(file, (const char[]){1, 0, (char)(length & 0xff), (char)(length >> 8)}, 4);
+    g_string_append_len(file, version_and_length, sizeof version_and_length);
     g_string_append_printf(file, "%-*s\n", length - 1, text->str);
 }
 
