@@ -74,7 +74,7 @@ tn_status db_export(Database *source, const Selection *selection, ExportFormat f
 tn_status db_check(Database *db, Merged *contents, Error *err) {
     int64_t is_sound = 0;
     TRY(sql_query(db, sql_read_integer, &is_sound, err,
-                  "SELECT (SELECT * FROM pragma_integrity_check(1)) = 'ok'"
+                  "SELECT (SELECT * FROM pragma_integrity_check) = 'ok'"
                   " AND NOT EXISTS (SELECT * FROM pragma_foreign_key_check)",
                   ""));
     if (!is_sound)
