@@ -41,7 +41,7 @@ LIBRARIES = {
     r"uv\.h": "measure scheduler rpc cli",
     r"microhttpd\.h|curl/.*|gnutls/.*": "rpc",
     r"seccomp\.h": "measure",
-    r"stb_.*": "quantize",
+    r"magick/.*": "quantize",
     r"protobuf-c/.*|.*\.pb-c\.h": "tensor onnx",
     r"glib(-unix)?\.h|glib/.*|(cjson/)?cJSON\.h": HOST,
 }

@@ -4,7 +4,6 @@
  * free at run time, where it joins the scale of the layer before. */
 #include "quantize/balance.h"
 
-#include "quantize/clipping.h"
 #include "quantize/weights.h"
 
 #include <math.h>
@@ -29,7 +28,8 @@ static void set_range(Activation *activation, const float factors[]) {
 }
 
 /* The noise's share of the power of one output channel, times 12. */
-static double filter_noise(const Layer *layer, int64_t output, const float factors[]) {
+static double filter_noise(const QuantizeConfig *config, const Layer *layer, int64_t output,
+                           const float factors[]) {
     const Activation *input = layer->input;
     const float *weights = layer->weights.data;
     Filter filter = weights_filter(layer, output);
@@ -44,8 +44,8 @@ static double filter_noise(const Layer *layer, int64_t output, const float facto
         weight_power += power > 0 ? squares / (factor * factor) : 0;
         data_power += (double)filter.taps * power * factor * factor;
     }
-    double noise = weight_power * pow((input->most - input->least) / DATA_STEPS, 2) +
-                   data_power * pow(largest / LARGEST_WEIGHT, 2);
+    double noise = weight_power * pow((input->most - input->least) / config->data_steps, 2) +
+                   data_power * pow(largest / config->largest_weight, 2);
     return signal > 0 ? noise / (signal + noise / 12) : 0;
 }
 
@@ -55,7 +55,7 @@ static double noise_with(const Network *network, Activation *activation, const f
     for (guint l = 0; l < network->layers->len; l++) {
         const Layer *layer = network->layers->pdata[l];
         for (int64_t k = 0; layer->input == activation && k < weights_filter_count(layer); k++)
-            noise += filter_noise(layer, k, factors) / (double)weights_filter_count(layer);
+            noise += filter_noise(network->config, layer, k, factors) / (double)weights_filter_count(layer);
     }
     return noise;
 }

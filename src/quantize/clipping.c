@@ -8,6 +8,7 @@ typedef struct {
     const double *counts;
     double total;
     double least, most; /* in bins */
+    int steps;          /* that the kept range is divided into */
 } Histogram;
 
 static int percentile_bins(const Histogram *histogram, double percentile) {
@@ -20,7 +21,7 @@ static int percentile_bins(const Histogram *histogram, double percentile) {
 
 /* In bins, if the first `bins` are kept. */
 static double step_of(const Histogram *histogram, int bins) {
-    return (fmin(histogram->most, bins) + fmin(-histogram->least, bins)) / DATA_STEPS;
+    return (fmin(histogram->most, bins) + fmin(-histogram->least, bins)) / histogram->steps;
 }
 
 static double squared_error(const Histogram *histogram, int bins) {
@@ -60,9 +61,22 @@ static int least_divergent_bins(const Histogram *histogram) {
     int best = HISTOGRAM_BINS;
     double least = divergence(histogram, best);
     for (int bins = best - BINS_PER_TRY;
-         bins > DATA_STEPS && squared_error(histogram, bins) <= squared_error(histogram, bins + BINS_PER_TRY);
+         bins > histogram->steps &&
+         squared_error(histogram, bins) <= squared_error(histogram, bins + BINS_PER_TRY);
          bins -= BINS_PER_TRY) {
         double own = divergence(histogram, bins);
+        best = own < least ? bins : best;
+        least = fmin(own, least);
+    }
+    return best;
+}
+
+/* ADMM descends to a minimum of the squared error. With a histogram, all thresholds can simply be tried. */
+static int least_squares_bins(const Histogram *histogram) {
+    int best = HISTOGRAM_BINS;
+    double least = squared_error(histogram, best);
+    for (int bins = best - BINS_PER_TRY; bins > 0; bins -= BINS_PER_TRY) {
+        double own = squared_error(histogram, bins);
         best = own < least ? bins : best;
         least = fmin(own, least);
     }
@@ -76,7 +90,9 @@ double clipping_threshold(const QuantizeConfig *config, const double counts[HIST
         total += counts[b];
     if (config->method == CLIP_MIN_MAX || total == 0)
         return largest;
-    Histogram histogram = {counts, total, least / width, most / width};
+    Histogram histogram = {counts, total, least / width, most / width, config->data_steps};
+    if (config->method == CLIP_ADMM)
+        return width * least_squares_bins(&histogram);
     return width * (config->method == CLIP_KL ? least_divergent_bins(&histogram)
                                               : percentile_bins(&histogram, config->percentile));
 }

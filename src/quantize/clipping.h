@@ -3,9 +3,9 @@
 
 #include "quantize/config.h"
 
-enum { HISTOGRAM_BINS = 2048, DATA_STEPS = 255 /* from the least u8 to the greatest */ };
+enum { HISTOGRAM_BINS = 2048 };
 
 /* `counts` are of the absolute values that are not zero, in equal bins up to the larger of -least and most.
- * Returns the absolute value beyond which they are clipped. */
+ * Returns the absolute value beyond which they are clipped. It is not for CLIP_EMA. */
 double clipping_threshold(const QuantizeConfig *config, const double counts[HISTOGRAM_BINS], double least,
                           double most);

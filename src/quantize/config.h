@@ -5,18 +5,24 @@
 
 #include <stdbool.h>
 
-enum { MOST_IMAGE_CHANNELS = 3 };
+enum { MAX_IMAGE_CHANNELS = 4, COLOUR_CHANNELS = 3 };
+enum { DATA_STEPS = 255 /* from the least u8 to the greatest */, LARGEST_WEIGHT = 127 };
 
-typedef enum { FORMAT_RGB, FORMAT_BGR, FORMAT_GRAY } PixelFormat;
-typedef enum { CLIP_KL, CLIP_MIN_MAX, CLIP_PERCENTILE } ClipMethod;
+typedef enum { FORMAT_RGB, FORMAT_BGR, FORMAT_GRAY, FORMAT_RGBA, FORMAT_BGRA } PixelFormat;
+typedef enum { RESIZE_STRETCH, RESIZE_LETTERBOX, RESIZE_LETTERBOX_TOP_LEFT, RESIZE_PAD_RIGHT } ResizeMode;
+typedef enum { CLIP_KL, CLIP_MIN_MAX, CLIP_PERCENTILE, CLIP_EMA, CLIP_ADMM } ClipMethod;
+typedef enum { WEIGHTS_MAX_ABS, WEIGHTS_ADMM } WeightMethod;
 typedef enum { SAMPLES_IMAGES, SAMPLES_TENSORS, SAMPLES_EITHER } SampleKind;
 
 typedef struct {
     PixelFormat format;
+    bool is_format_given;
     int channels;
-    double mean[MOST_IMAGE_CHANNELS], normal[MOST_IMAGE_CHANNELS];
+    double mean[MAX_IMAGE_CHANNELS], normal[MAX_IMAGE_CHANNELS];
     int width, height;              /* 0 if not given */
     double crop_width, crop_height; /* shares of an image's sides */
+    ResizeMode resize;
+    double padding[MAX_IMAGE_CHANNELS]; /* a pixel, before `mean` and `normal` */
 } ImageRecipe;
 
 typedef struct {
@@ -25,11 +31,15 @@ typedef struct {
     ImageRecipe image;
     const char *image_key; /* one that was given and applies only to images, or null */
     int used_count;        /* 0 for all */
-    int batch_size;        /* 0 if not given */
+    int batch_size;        /* for CLIP_EMA */
     ClipMethod method;
     double percentile;
+    int data_steps; /* data becomes the integers from 0 to this */
+    WeightMethod weight_method;
+    int largest_weight;   /* weights become the integers from minus this to this */
     double error_budget;  /* 0 for none */
     const char **skipped; /* ends with a null */
+    const char **notes;   /* for the report, on keys that have no effect; ends with a null */
     bool debug;
 } QuantizeConfig;
 

@@ -188,9 +188,10 @@ static tn_status find_layers(Network *network, const char *const skipped[], Erro
     return check_skipped(network, skipped, err);
 }
 
-tn_status network_open(Arena *arena, const char *path, const char *const skipped[], Network *network,
+tn_status network_open(Arena *arena, const char *path, const QuantizeConfig *config, Network *network,
                        Error *err) {
     *network = (Network){.arena = arena,
+                         .config = config,
                          .branches = branches_new(),
                          .constants = g_hash_table_new(g_str_hash, g_str_equal),
                          .names = g_hash_table_new(g_str_hash, g_str_equal),
@@ -204,7 +205,7 @@ tn_status network_open(Arena *arena, const char *path, const char *const skipped
         return error_context(err, "%s", path);
     index_names(network, graph);
     index_constants(network, graph);
-    return find_layers(network, skipped, err) == TN_OK ? TN_OK : error_context(err, "%s", path);
+    return find_layers(network, config->skipped, err) == TN_OK ? TN_OK : error_context(err, "%s", path);
 }
 
 void network_clear(Network *network) {

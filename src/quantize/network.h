@@ -9,6 +9,12 @@ typedef struct {
     double least, most, sum, squares;
 } Moments;
 
+/* The exponential moving average of the ranges of batches. */
+typedef struct {
+    double least, most;                 /* of the batch in hand; they include zero */
+    double least_sum, most_sum, weight; /* of those before, each decayed by its age */
+} MovingRange;
+
 /* A tensor that layers read as their data. */
 typedef struct {
     const char *name;
@@ -20,7 +26,9 @@ typedef struct {
     float *factors;     /* by channel, applied before it is quantised; or null */
     double least, most; /* with the factors; they include zero */
     double *histogram;
-    double low, high; /* the range that is kept */
+    MovingRange moving;
+    const char *not_finite_in; /* the path of the first sample on which it was not finite, or null */
+    double low, high;          /* the range that is kept */
 } Activation;
 
 typedef struct {
@@ -41,6 +49,7 @@ typedef struct {
 
 typedef struct {
     Arena *arena;
+    const QuantizeConfig *config;
     OnnxFile file;
     Branches *branches;
     NodeOrder order;
@@ -52,8 +61,8 @@ typedef struct {
 } Network;
 
 /* `network` starts as zero, and needs network_clear even after a failure. */
-MUST_USE tn_status network_open(Arena *arena, const char *path, const char *const skipped[], Network *network,
-                                Error *err);
+MUST_USE tn_status network_open(Arena *arena, const char *path, const QuantizeConfig *config,
+                                Network *network, Error *err);
 void network_clear(Network *network);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Network, network_clear)
 

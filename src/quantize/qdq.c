@@ -2,7 +2,6 @@
  * compiler runs on the sums while they are in registers, so a value is rounded once between two layers. */
 #include "quantize/qdq.h"
 
-#include "quantize/clipping.h"
 #include "quantize/opset.h"
 
 #include <math.h>
@@ -29,13 +28,20 @@ static const char *quantised_data(Rewrite *rewrite, const Activation *input) {
     char *name = g_hash_table_lookup(rewrite->quantised, input);
     if (name)
         return name;
-    float step = (float)((input->high - input->low) / DATA_STEPS);
+
+    int steps = writer->network->config->data_steps;
+    float step = (float)((input->high - input->low) / steps);
     step = isnormal(step) ? step : 1;
+    long zero_point = MIN(lround(-input->low / step), steps);
     const char *scale = writer_number(writer, DTYPE_F32, (Scalar){.real = step});
-    const char *zero =
-        writer_number(writer, DTYPE_U8, (Scalar){.integer = MIN(lround(-input->low / step), DATA_STEPS)});
-    const char *integers =
-        WRITER_APPLY(writer, "QuantizeLinear", balanced(writer, input), scale, zero)->output[0];
+    const char *zero = writer_number(writer, DTYPE_U8, (Scalar){.integer = zero_point});
+
+    const char *values = balanced(writer, input);
+    if (steps < DATA_STEPS) { /* QuantizeLinear itself saturates only at the ends of its type */
+        Scalar top = {.real = (double)(steps - zero_point) * step};
+        values = WRITER_APPLY(writer, "Min", values, writer_number(writer, DTYPE_F32, top))->output[0];
+    }
+    const char *integers = WRITER_APPLY(writer, "QuantizeLinear", values, scale, zero)->output[0];
     name = WRITER_APPLY(writer, "DequantizeLinear", integers, scale, zero)->output[0];
     g_hash_table_insert(rewrite->quantised, (void *)input, name);
     return name;

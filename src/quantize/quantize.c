@@ -94,7 +94,7 @@ tn_status quantize_model(Arena *arena, const QuantizeRequest *request, QuantizeR
     g_autoptr(Model) whole = NULL; /* nothing below need check what the importer has */
     TRY(model_load_plain(request->model, &samples.bindings, &whole, err));
     g_clear_pointer(&whole, model_free);
-    TRY(network_open(arena, request->model, config->skipped, &network, err));
+    TRY(network_open(arena, request->model, config, &network, err));
     TRY(require_layers(request, &network, err));
     TRY(opset_prepare(&network, request->model, &samples.bindings, err));
     TRY(calibration_run(request, &samples, &network, err));
@@ -102,9 +102,8 @@ tn_status quantize_model(Arena *arena, const QuantizeRequest *request, QuantizeR
     *report = (QuantizeReport){.used_samples = samples.used.count, .held_samples = samples.held_back.count};
     TRY(write_and_judge(request, &samples, &network, report, err));
     report_layers(arena, &network, report);
-    if (config->batch_size > 1)
-        g_ptr_array_add(notes,
-                        "\"batch_size\" does not change these methods' results, so samples ran one by one");
+    for (const char **note = config->notes; *note; note++)
+        g_ptr_array_add(notes, (char *)*note);
     if (network.file.opset < PER_CHANNEL_OPSET)
         g_ptr_array_add(
             notes, arena_printf(arena, "the opset was raised from %d to %d, for a scale for each channel",

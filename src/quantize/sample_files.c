@@ -9,8 +9,13 @@ enum { MOST_DEPTH = 8 /* which also ends a loop of links */ };
 typedef struct {
     Arena *arena;
     GPtrArray *by_kind[SAMPLES_EITHER];
+    GPtrArray *texts;
     int other_count;
 } Listing;
+
+bool sample_file_is_text(const char *path) {
+    return g_regex_match_simple("\\.txt\\z", path, G_REGEX_CASELESS | G_REGEX_RAW, 0);
+}
 
 static tn_status list_folder(Listing *listing, const char *folder, int depth, Error *err) {
     g_autoptr(GError) cause = NULL;
@@ -29,7 +34,9 @@ static tn_status list_folder(Listing *listing, const char *folder, int depth, Er
         else if (is_tensor || image_has_suffix(name))
             g_ptr_array_add(listing->by_kind[is_tensor ? SAMPLES_TENSORS : SAMPLES_IMAGES],
                             arena_printf(listing->arena, "%s", path));
-        else
+        else if (sample_file_is_text(name))
+            g_ptr_array_add(listing->texts, arena_printf(listing->arena, "%s", path));
+        else if (!g_str_equal(name, "input.json"))
             listing->other_count++;
     }
     return TN_OK;
@@ -40,10 +47,11 @@ static int compare_paths(const void *a, const void *b) {
 }
 
 tn_status sample_files_list(Arena *arena, const QuantizeConfig *config, SampleFiles *files, Error *err) {
-    static const char *const WANTED[] = {"images", ".npy files", "images or .npy files"};
+    static const char *const WANTED[] = {"images", ".npy files or .txt files", "images or .npy files"};
     g_autoptr(GPtrArray) images = g_ptr_array_new();
     g_autoptr(GPtrArray) tensors = g_ptr_array_new();
-    Listing listing = {arena, {[SAMPLES_IMAGES] = images, [SAMPLES_TENSORS] = tensors}, 0};
+    g_autoptr(GPtrArray) texts = g_ptr_array_new();
+    Listing listing = {arena, {[SAMPLES_IMAGES] = images, [SAMPLES_TENSORS] = tensors}, texts, 0};
     TRY(list_folder(&listing, config->path, 0, err));
     SampleKind kind = config->kind;
     if (kind == SAMPLES_EITHER && images->len && tensors->len) {
@@ -51,8 +59,8 @@ tn_status sample_files_list(Arena *arena, const QuantizeConfig *config, SampleFi
         return error_hint(err, "choose with \"input_type\": \"image\" or \"sequence\"");
     }
     kind = kind != SAMPLES_EITHER ? kind : tensors->len ? SAMPLES_TENSORS : SAMPLES_IMAGES;
-    GPtrArray *paths = listing.by_kind[kind];
-    int others = listing.other_count + (int)(images->len + tensors->len - paths->len);
+    GPtrArray *paths = kind == SAMPLES_TENSORS && tensors->len == 0 ? texts : listing.by_kind[kind];
+    int others = listing.other_count + (int)(images->len + tensors->len + texts->len - paths->len);
     if (paths->len == 0 && others == 0)
         return error_set(err, "%s is empty, and calibration needs %s", config->path, WANTED[config->kind]);
     if (paths->len == 0)

@@ -10,7 +10,10 @@ typedef struct {
     int other_count; /* files that are no samples */
 } SampleFiles;
 
-/* The images or the .npy files in the folder and below it, without hidden ones. Fails if there are none. */
+bool sample_file_is_text(const char *path);
+
+/* The images or the .npy files in the folder and below it, without hidden ones. Text files count only if the
+ * config asks for tensors and there is no .npy file. Fails if there are none. */
 MUST_USE tn_status sample_files_list(Arena *arena, const QuantizeConfig *config, SampleFiles *files,
                                      Error *err);
 

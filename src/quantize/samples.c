@@ -2,7 +2,7 @@
 
 #include "quantize/images.h"
 #include "quantize/sample_files.h"
-#include "te/scalar.h"
+#include "quantize/sample_tensors.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -97,21 +97,38 @@ static tn_status choose_sides(Arena *arena, const char *first, const int64_t sid
     return TN_OK;
 }
 
+/* Says which order of colours was taken, wherever the config alone does not tell. */
+static void settle_format(const SurveyTensor *input, ImageRecipe *recipe, GPtrArray *notes) {
+    bool takes_alpha = length_of(input, 1) == MAX_IMAGE_CHANNELS || length_of(input, 3) == MAX_IMAGE_CHANNELS;
+    bool takes_colour =
+        length_of(input, 1) == COLOUR_CHANNELS || (!takes_alpha && length_of(input, 3) == COLOUR_CHANNELS);
+    if (recipe->channels == MAX_IMAGE_CHANNELS && takes_colour) {
+        recipe->format = recipe->format == FORMAT_RGBA ? FORMAT_RGB : FORMAT_BGR;
+        recipe->channels = COLOUR_CHANNELS;
+        g_ptr_array_add(notes, "the model takes three channels, so the alpha of \"format\" was left out");
+    }
+    if (!recipe->is_format_given)
+        g_ptr_array_add(notes, "\"format\" is not given, so images were read as RGB; MNN would take BGR");
+}
+
 static tn_status plan_images(Arena *arena, const SampleFiles *files, const Survey *model, GPtrArray *notes,
                              Samples *samples, Shape *shape, Error *err) {
     const SurveyTensor *input = model->inputs;
-    int channels = samples->image.channels;
     if (model->input_count != 1 || (input->rank >= 0 && input->rank != IMAGE_RANK)) {
         error_format(err, "images need a model with one input of rank 4, and this one has %d, the first %s",
                      model->input_count, declared_shape(arena, input));
         return error_hint(err, "calibrate on .npy files");
     }
+
+    settle_format(input, &samples->image, notes);
+    int channels = samples->image.channels;
     bool last = samples->is_channels_last =
         length_of(input, 1) != channels && length_of(input, 3) == channels;
     if (!last && length_of(input, 1) >= 0 && length_of(input, 1) != channels) {
         error_format(err, "\"format\" gives %d channels, and input \"%s\" is %s", channels, input->name,
                      declared_shape(arena, input));
-        return error_hint(err, "RGB or BGR for three channels, GRAY for one, and .npy files for others");
+        return error_hint(err,
+                          "GRAY for one channel, RGB or BGR for three, RGBA or BGRA for four, or .npy files");
     }
     const int64_t sides[] = {length_of(input, last ? 1 : 2), length_of(input, last ? 2 : 3)};
     TRY(check_sides(arena, &samples->image, input, sides, err));
@@ -129,6 +146,7 @@ static tn_status choose_images(Arena *arena, const QuantizeConfig *config, const
     Shape shape;
     TRY(plan_images(arena, files, model, notes, samples, &shape, err));
     int batch = (int)shape.dims[0], count = (files->count - 1) / batch + 1;
+    samples->items_per_sample = batch;
     Sample *all = ARENA_NEW(arena, Sample, count);
     for (int s = 0; s < count; s++) {
         all[s].paths = ARENA_NEW(arena, const char *, batch);
@@ -139,7 +157,7 @@ static tn_status choose_images(Arena *arena, const QuantizeConfig *config, const
     for (const SampleList *list = &samples->used; list;
          list = list == &samples->used ? &samples->held_back : NULL)
         for (int i = 0; i < list->count * batch; i++)
-            TRY(image_size(list->items[i / batch].paths[i % batch], &(int){0}, &(int){0}, err));
+            TRY(image_check(list->items[i / batch].paths[i % batch], err));
     samples->bindings.shapes = ARENA_NEW(arena, char *, 2);
     samples->bindings.shapes[0] = shape_binding(arena, model->inputs->name, &shape);
     return TN_OK;
@@ -147,18 +165,17 @@ static tn_status choose_images(Arena *arena, const QuantizeConfig *config, const
 
 static tn_status read_shape(Arena *arena, const char *path, const SurveyTensor *input, char **binding,
                             Error *err) {
-    g_autoptr(Arena) scratch = arena_new();
-    Tensor tensor;
-    TRY(tensor_read(scratch, path, &tensor, err));
-    bool fits = input->rank < 0 || input->rank == tensor.shape.rank;
+    Shape shape;
+    TRY(sample_tensor_shape(path, input, &shape, err));
+    bool fits = input->rank < 0 || input->rank == shape.rank;
     for (int d = 0; fits && d < input->rank; d++)
-        fits = length_of(input, d) < 0 || length_of(input, d) == tensor.shape.dims[d];
+        fits = length_of(input, d) < 0 || length_of(input, d) == shape.dims[d];
     if (!fits) {
-        error_format(err, "%s has the shape %s, and input \"%s\" has %s", path,
-                     shape_text(arena, &tensor.shape), input->name, declared_shape(arena, input));
+        error_format(err, "%s has the shape %s, and input \"%s\" has %s", path, shape_text(arena, &shape),
+                     input->name, declared_shape(arena, input));
         return error_hint(err, "save one complete input in each file, with its batch dimension");
     }
-    *binding = shape_binding(arena, input->name, &tensor.shape);
+    *binding = shape_binding(arena, input->name, &shape);
     return TN_OK;
 }
 
@@ -181,25 +198,30 @@ static tn_status find_variant(Arena *arena, const Survey *model, Sample *sample,
     return TN_OK;
 }
 
-/* With several inputs, a sample is a folder that has a NAME.npy for each. */
+/* With several inputs, a sample is a folder that has a NAME.npy for each. MNN's folders of text files are
+ * like that for one input too, and may hold the outputs as well. */
 static tn_status choose_tensors(Arena *arena, const QuantizeConfig *config, SampleFiles *files,
                                 const Survey *model, Samples *samples, Error *err) {
-    bool is_grouped = model->input_count > 1;
+    bool is_text = sample_file_is_text(files->paths[0]);
+    const char *suffix = is_text ? "txt" : "npy";
+    g_autofree char *folder = g_path_get_dirname(files->paths[0]);
+    const char *named = arena_printf(arena, "%s/%s.txt", folder, model->inputs->name);
+    bool is_grouped = model->input_count > 1 || (is_text && g_file_test(named, G_FILE_TEST_EXISTS));
     if (is_grouped)
         sample_files_group(arena, files);
     Sample *all = ARENA_NEW(arena, Sample, files->count);
     for (int s = 0; s < files->count; s++) {
         all[s].paths = ARENA_NEW(arena, const char *, model->input_count);
         for (int i = 0; i < model->input_count; i++)
-            all[s].paths[i] = is_grouped
-                                  ? arena_printf(arena, "%s/%s.npy", files->paths[s], model->inputs[i].name)
-                                  : files->paths[s];
+            all[s].paths[i] =
+                is_grouped ? arena_printf(arena, "%s/%s.%s", files->paths[s], model->inputs[i].name, suffix)
+                           : files->paths[s];
     }
     for (int i = 0; is_grouped && i < model->input_count; i++) {
         if (g_file_test(all->paths[i], G_FILE_TEST_EXISTS))
             continue;
         error_format(err, "the model has %d inputs, and %s is missing", model->input_count, all->paths[i]);
-        return error_hint(err, "a folder for each sample, with a NAME.npy for each input");
+        return error_hint(err, "a folder for each sample, with a NAME.%s for each input", suffix);
     }
     split(arena, all, files->count, config->used_count, samples);
     Bindings *bindings = &samples->bindings;
@@ -218,7 +240,8 @@ tn_status samples_choose(Arena *arena, const QuantizeConfig *config, const Surve
     if (model->input_count == 0)
         return error_set(err, "the model has no inputs to calibrate");
     TRY(sample_files_list(arena, config, &files, err));
-    *samples = (Samples){.kind = files.kind, .image = config->image, .input_count = model->input_count};
+    *samples = (Samples){
+        .kind = files.kind, .image = config->image, .input_count = model->input_count, .items_per_sample = 1};
     if (files.kind == SAMPLES_IMAGES)
         TRY(choose_images(arena, config, &files, model, notes, samples, err));
     else
@@ -226,39 +249,24 @@ tn_status samples_choose(Arena *arena, const QuantizeConfig *config, const Surve
     if (files.kind == SAMPLES_TENSORS && config->image_key)
         g_ptr_array_add(notes, arena_printf(arena,
                                             "\"%s\" and the other keys for images do not apply: "
-                                            ".npy files are taken as they are",
+                                            "tensors are taken as they are",
                                             config->image_key));
     if (files.other_count)
         g_ptr_array_add(
             notes, arena_printf(arena, "%d files in %s are no samples", files.other_count, config->path));
     if (config->used_count >= files.count)
-        g_ptr_array_add(
-            notes, arena_printf(arena, "\"used_image_num\" is %d, and %s has %d, some of which are held back",
-                                config->used_count, config->path, files.count));
+        g_ptr_array_add(notes,
+                        arena_printf(arena,
+                                     "%d samples were asked for, and %s has %d, some of which are held back",
+                                     config->used_count, config->path, files.count));
     if (samples->used.items == samples->held_back.items)
         g_ptr_array_add(notes, "with one sample, none is held back: the agreement is on that one");
     return TN_OK;
 }
 
-/* NumPy's default types, f64 and i64, may stand for narrower ones. */
-static tn_status read_tensor(const char *path, const Tensor *input, Error *err) {
-    g_autoptr(Arena) scratch = arena_new();
-    Tensor given;
-    TRY(tensor_read(scratch, path, &given, err));
-    bool is_float = dtype_info(given.type)->is_float;
-    if (is_float != dtype_info(input->type)->is_float || !shape_equal(&given.shape, &input->shape))
-        return error_set(err, "%s holds %s%s, and the input is %s%s", path, dtype_info(given.type)->name,
-                         shape_text(scratch, &given.shape), dtype_info(input->type)->name,
-                         shape_text(scratch, &input->shape));
-    for (int64_t e = 0, count = shape_elements(&input->shape); e < count; e++)
-        dtype_store(input->type, input->data, e,
-                    te_scalar_cast(given.type, input->type, dtype_load(given.type, given.data, e)));
-    return TN_OK;
-}
-
 tn_status samples_read(const Samples *samples, const Sample *sample, const NamedTensors *inputs, Error *err) {
     for (int i = 0; samples->kind == SAMPLES_TENSORS && i < samples->input_count; i++)
-        TRY(read_tensor(sample->paths[i], &inputs->tensors[i], err));
+        TRY(sample_tensor_read(sample->paths[i], &inputs->tensors[i], err));
     for (int64_t i = 0; samples->kind == SAMPLES_IMAGES && i < inputs->tensors->shape.dims[0]; i++)
         TRY(image_read(sample->paths[i], &samples->image, samples->is_channels_last, inputs->tensors, i,
                        err));

@@ -21,7 +21,8 @@ typedef struct {
     ImageRecipe image; /* with its size */
     bool is_channels_last;
     int input_count;
-    Bindings bindings; /* a variant for each set of shapes */
+    int items_per_sample; /* a fixed batch of images, or else 1 */
+    Bindings bindings;    /* a variant for each set of shapes */
 } Samples;
 
 /* Reads the shapes of all that it chooses, so that most faults show before anything is compiled. Adds texts

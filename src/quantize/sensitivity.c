@@ -64,6 +64,41 @@ static const Tensor *switches_of(const Engine *switched) {
     return &library_inputs(switched->library)->tensors[switched->samples->input_count];
 }
 
+static bool is_finite(double value) {
+    return isfinite(value);
+}
+
+static bool is_nan(double value) {
+    return isnan(value);
+}
+
+static bool holds_any(const Tensor *tensor, bool (*test)(double)) {
+    for (int64_t e = shape_elements(&tensor->shape) - 1; e >= 0; e--)
+        if (test(value_at(tensor, e)))
+            return true;
+    return false;
+}
+
+/* An infinity in a sample, or a value outside an operator's domain, can leave nothing to compare with. An
+ * output of nothing but infinities may be a mask, so it passes beside one that has numbers. */
+static tn_status require_numbers(const NamedTensors *outputs, const Sample *sample, Error *err) {
+    bool has_numbers = false;
+    for (int o = 0; o < outputs->count; o++) {
+        if (holds_any(&outputs->tensors[o], is_finite)) {
+            has_numbers = true;
+        } else if (holds_any(&outputs->tensors[o], is_nan)) {
+            error_format(err, "%s: on this sample, the float model's output \"%s\" is NaN", sample->paths[0],
+                         outputs->names[o]);
+            return error_hint(err, "check that sample's values");
+        }
+    }
+    if (has_numbers)
+        return TN_OK;
+
+    error_format(err, "%s: on this sample, the float model gives no finite value", sample->paths[0]);
+    return error_hint(err, "check that sample's values");
+}
+
 /* Leaves the sample fed and all switches off. The copies live in `arena`. */
 static tn_status run_in_float(Arena *arena, Engine *switched, const Sample *sample, Tensor **outputs,
                               Error *err) {
@@ -71,6 +106,7 @@ static tn_status run_in_float(Arena *arena, Engine *switched, const Sample *samp
     memset(switches_of(switched)->data, false, (size_t)shape_elements(&switches_of(switched)->shape));
     TRY(engine_run(switched, sample, err));
     const NamedTensors *own = library_outputs(switched->library);
+    TRY(require_numbers(own, sample, err));
     *outputs = arena_copy(arena, own->tensors, (size_t)own->count * sizeof(Tensor));
     for (Tensor *output = *outputs; output < *outputs + own->count; output++)
         output->data = arena_copy(arena, output->data, shape_bytes(&output->shape, output->type));

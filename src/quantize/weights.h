@@ -3,8 +3,6 @@
 
 #include "quantize/network.h"
 
-enum { LARGEST_WEIGHT = 127 };
-
 /* The weights of one output channel: `taps` of them for each of `count` input channels, from `first` on. */
 typedef struct {
     int64_t first, count, taps;
@@ -16,4 +14,4 @@ Filter weights_filter(const Layer *layer, int64_t output);
 
 /* Sets the layer's integers and scales, from weights that are divided by its input's factors. A convolution's
  * bias makes up for what rounding adds to an average input. */
-void weights_quantise(Arena *arena, Layer *layer);
+void weights_quantise(const Network *network, Layer *layer);

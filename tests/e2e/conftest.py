@@ -7,7 +7,7 @@ import pytest
 
 from network import classifier
 
-pytest.register_assert_rewrite("fleet", "programs", "wire")
+pytest.register_assert_rewrite("fleet", "programs", "quantiser", "wire")
 
 from fleet import Fleet  # noqa: E402
 from programs import EXAMPLES, Programs  # noqa: E402

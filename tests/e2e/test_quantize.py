@@ -1,9 +1,5 @@
 """tuned quantize."""
 
-import json
-import struct
-import zlib
-
 import numpy as np
 import onnx
 import pytest
@@ -12,48 +8,7 @@ from onnx.numpy_helper import to_array
 from graphs import branch, node, save, value, weight
 from network import Network, classifier, relative_error
 from programs import python_with_onnx_runtime
-
-COMMAND = ("tuned", "quantize", "m.onnx", "q.onnx", "config.json")
-
-
-def write_png(path, pixels):
-    def chunk(kind, data):
-        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-
-    head = struct.pack(">IIBBBBB", pixels.shape[1], pixels.shape[0], 8, 2, 0, 0, 0)
-    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in pixels.astype(np.uint8)))
-    path.write_bytes(b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", head) + chunk(b"IDAT", rows) + chunk(b"IEND", b""))
-
-
-def fill(cli, samples, suffix=".npy"):
-    (cli.folder / "calib").mkdir(exist_ok=True)
-    for number, sample in enumerate(samples):
-        (np.save if suffix == ".npy" else write_png)(cli.folder / f"calib/{number:02}{suffix}", sample)
-
-
-def noise(*shape):
-    return np.random.default_rng(0).standard_normal(shape, np.float32)
-
-
-def configure(cli, **config):
-    (cli.folder / "config.json").write_text(json.dumps({"path": "calib"} | config))
-
-
-def quantise(cli, **config):
-    configure(cli, **config)
-    return cli.json(*COMMAND)
-
-
-def pointwise(cli, shape=(1, 3, "height", "width")):
-    weights = [weight("w", noise(4, shape[1], 1, 1))]
-    save(cli, node("y = Conv x w", name="conv"), inputs=[value("x", shape)], weights=weights)
-
-
-def run(cli, model, inputs, *options):
-    cli.apply(model, *options)
-    cli.call("tuned", "run", "model.so", *cli.bind("--input", inputs), "--output-dir", "out")
-    [path] = cli.folder.glob("out/*.npy")
-    return np.load(path)
+from quantiser import COMMAND, configure, fails, fill, noise, pointwise, quantise, run
 
 
 def test_a_network_shrinks_and_agrees_here_and_in_onnx_runtime(cli):
@@ -220,23 +175,19 @@ def test_a_branch_reads_a_convolution_and_has_names_like_the_new_ones(cli):
     convolves_and_agrees(cli, node("n = BatchNormalization c p p p p"), choice, weights=weights)
 
 
-def fails(cli, *saying, command=COMMAND):
-    before = cli.files()
-    done = cli.call(*command, status=1)
-    assert all(text in done.stderr for text in saying), done.stderr
-    assert done.stdout == ""
-    assert cli.files() == before
-
-
 @pytest.mark.parametrize(
     ("config", "saying"),
     [
-        ({"feature_quantize_method": "ADMM"}, '"feature_quantize_method" is "ADMM"'),
-        ({"weight_quantize_method": "ADMM"}, '"weight_quantize_method" is "ADMM"'),
-        ({"format": "RGBA"}, '"format" is "RGBA"'),
+        ({"feature_quantize_method": "MSE"}, '"feature_quantize_method" is "MSE"'),
+        ({"weight_quantize_method": "KL"}, '"weight_quantize_method" is "KL"'),
+        ({"format": "YUV"}, '"format" is "YUV"'),
         ({"format": "GRAY"}, "gives 1 channels"),
         ({"quant_bits": 4}, '"quant_bits" is 4'),
-        ({"feature_clamp_value": 127}, "feature_clamp_value"),
+        ({"feature_clamp_value": 128}, "from 1 to 127"),
+        ({"weight_clamp_value": 0}, "from 1 to 127"),
+        ({"used_image_num": 1, "used_sample_num": 2}, "they differ"),
+        ({"pad_value": 0}, '"resize" that pads'),
+        ({"mean": [1, 2, 3, 4]}, '"mean"'),
         ({"mean": [1, 2]}, '"mean"'),
         ({"center_crop_h": 224}, '"center_crop_h"'),
         ({"percentile": 99}, "PERCENTILE"),
