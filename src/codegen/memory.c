@@ -79,14 +79,24 @@ static LLVMValueRef tagged(const Emitter *emitter, const MemoryAccess *access, L
     return instruction;
 }
 
+enum { MASKED_ARGUMENTS = 4 };
+
+/* From LLVM 22 on, these intrinsics take no alignment, and assume none. */
+static LLVMValueRef call_masked(const Emitter *emitter, const char *name, LLVMTypeRef overloads[2],
+                                LLVMValueRef args[MASKED_ARGUMENTS], int alignment_position) {
+    int count = (int)LLVMCountParams(emit_declaration(emitter, name, overloads, 2));
+    for (int a = alignment_position; count < MASKED_ARGUMENTS && a < count; a++)
+        args[a] = args[a + 1];
+    return emit_intrinsic(emitter, name, overloads, 2, args, count);
+}
+
 static LLVMValueRef masked_load(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef pointer,
                                 LLVMValueRef mask) {
     LLVMTypeRef type = emit_type(emitter, stored_type(access), value_lanes(mask));
     LLVMValueRef args[] = {pointer, small_constant(emitter, 1), mask, LLVMConstNull(type)};
     return tagged(emitter, access,
-                  emit_intrinsic(emitter,
-                                 value_lanes(pointer) > 1 ? "llvm.masked.gather" : "llvm.masked.load",
-                                 (LLVMTypeRef[]){type, LLVMTypeOf(pointer)}, 2, args, 4));
+                  call_masked(emitter, value_lanes(pointer) > 1 ? "llvm.masked.gather" : "llvm.masked.load",
+                              (LLVMTypeRef[]){type, LLVMTypeOf(pointer)}, args, 1));
 }
 
 /* Keeps the leading lanes. Those that it adds are zero. */
@@ -227,8 +237,8 @@ void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef
     LLVMValueRef args[] = {value, pointer, small_constant(emitter, 1),
                            leading_lanes(emitter, in->lanes, in->active)};
     tagged(emitter, access,
-           emit_intrinsic(emitter, contiguous ? "llvm.masked.store" : "llvm.masked.scatter",
-                          (LLVMTypeRef[]){LLVMTypeOf(value), LLVMTypeOf(pointer)}, 2, args, 4));
+           call_masked(emitter, contiguous ? "llvm.masked.store" : "llvm.masked.scatter",
+                       (LLVMTypeRef[]){LLVMTypeOf(value), LLVMTypeOf(pointer)}, args, 2));
 }
 
 void emit_prefetch(const Emitter *emitter, const MemoryAccess *access) {
