@@ -149,8 +149,11 @@ def test_image_installs_the_libraries_that_its_program_links(cli, stage, program
     ]
     linked = re.findall(r"NEEDED +(\S+)", cli.call("objdump", "-p", cli.build / program).stdout)
     owners = cli.call("dpkg-query", "--search", *(f"*/{name}" for name in linked)).stdout
+    # The images are of Debian 12. Debian 13 has put "t64" after some of the same packages' names.
     needed = {
-        line.split(":")[0] for line in owners.splitlines() if f"/{os.uname().machine}-linux-gnu/" in line
+        line.split(":")[0].removesuffix("t64")
+        for line in owners.splitlines()
+        if f"/{os.uname().machine}-linux-gnu/" in line
     }
     assert "libglib2.0-0" in needed
     in_every_debian = {"libc6", "libgcc-s1"}

@@ -17,6 +17,7 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -121,7 +122,8 @@ FAULTY(removes, unlinkat(AT_FDCWD, "secret", 0))
 FAULTY(examines, fstatat(AT_FDCWD, "secret", &(struct stat){0}, 0))
 FAULTY(loads, dlopen("./secret", RTLD_NOW))
 FAULTY(dials, dial(GIVEN))
-FAULTY(forks, fork() == 0 && (_exit(0), 0))
+/* Not fork(): in the glibc of Debian 13, that blocks the signal which names the call. */
+FAULTY(forks, syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0 && (_exit(0), 0))
 FAULTY(executes, execl("./secret", "secret", NULL))
 FAULTY(signals, kill(GIVEN, SIGUSR1))
 FAULTY(signals_a_thread, tgkill(GIVEN, GIVEN, SIGUSR1))

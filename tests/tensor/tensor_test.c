@@ -21,7 +21,8 @@ static tn_status read_bytes(Arena *arena, const void *bytes, size_t size, Tensor
 
 static GString *npy_file(const char *header, const char *data, int size) {
     GString *file = g_string_new("\x93NUMPY");
-    g_string_append_len(file, (const char[]){1, 0, (char)strlen(header), 0}, 4);
+    const char version_and_length[] = {1, 0, (char)strlen(header), 0};
+    g_string_append_len(file, version_and_length, sizeof version_and_length);
     return g_string_append_len(g_string_append(file, header), data, size);
 }
 
