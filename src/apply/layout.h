@@ -18,6 +18,7 @@ typedef struct {
     size_t place_count;
     WeightPiece *pieces; /* in the order in which a run first reads them, then those that few runs read */
     int piece_count;
+    size_t hot_weight_bytes; /* all but those last pieces; weights_write sets it */
     size_t weight_bytes, memory_bytes, peak_live_bytes;
 } Layout;
 

@@ -121,10 +121,10 @@ static void define_plan(Arena *arena, GString *out, const ApplyRequest *request,
         "static const tuned_plan PLAN_%d = {\n"
         "    .threads = %d, .input_count = %d, .output_count = %d, .call_count = %d,\n"
         "    .variant_count = %d, .variants = VARIANTS, .calls = CALLS_%d, .places = PLACES_%d, .place_count = %zu,\n"
-        "    .weights = %s, .memory_bytes = %zu, .weight_bytes = %zu, .target = \"%s\"};\n",
+        "    .weights = %s, .memory_bytes = %zu, .hot_weight_bytes = %zu, .target = \"%s\"};\n",
         position, request->setting.threads, model->input_count, model->output_count, model->call_count,
         model->variant_count, position, position, layout->place_count, weights_symbol(arena, request),
-        layout->memory_bytes, layout->weight_bytes, source_escape(arena, request->target.name));
+        layout->memory_bytes, layout->hot_weight_bytes, source_escape(arena, request->target.name));
 }
 
 static const char *feature_test(Arena *arena, const Target *target) {

@@ -116,6 +116,8 @@ static tn_status write_pieces(Writer *writer, Layout *layout, Error *err) {
             TRY(write_prepared(writer, piece, err));
         else
             TRY(write_piece(writer, piece, writer->request->model->buffers[piece->buffer].data, err));
+        if (!piece->is_direct_part)
+            layout->hot_weight_bytes = writer->bytes;
     }
     for (tuned_place *place = layout->places; place < layout->places + layout->place_count; place++)
         if (place->region == TUNED_IN_WEIGHTS)

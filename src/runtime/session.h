@@ -52,8 +52,8 @@ typedef struct {
     const tuned_place *places;
     size_t place_count;
     const unsigned char *weights;
-    size_t memory_bytes; /* a multiple of the alignment */
-    size_t weight_bytes;
+    size_t memory_bytes;     /* a multiple of the alignment */
+    size_t hot_weight_bytes; /* from the first on; ordinary data reads no others */
     const char *target;
 } tuned_plan;
 
