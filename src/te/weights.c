@@ -8,8 +8,9 @@
 static const double FEW_STEPS_IN_FILTER = 0x1p7, FEW_STEPS_IN_ALL = 0x1p12;
 /* Of a filter's length as a vector: what rounding leaves of a sum that was meant to be zero. */
 static const double ZERO_SUM_SHARE = 0x1p-19;
-/* Training lets unused filters decay, until they have few bits only because they underflow. */
-static const double DEAD_BELOW = 0x1p-100;
+/* Of the largest weight. Training lets unused filters decay, and what is left of them may look like anything.
+ */
+static const double DEAD_SHARE = 0x1p-16;
 /* Transforms of weights in this range, and their products with the data, stay normal numbers. */
 static const double WINOGRAD_RANGE = 0x1p30;
 
@@ -98,12 +99,14 @@ WeightTraits weights_survey(const Weights *weights) {
     visit(&survey, 0, 0, 0);
 
     WeightTraits traits = {.largest = survey.are_finite ? 0 : INFINITY};
+    for (int64_t f = 0; f < count; f++)
+        traits.largest = fmax(traits.largest, filters[f].largest);
+
     double grid = INFINITY;
     for (int64_t f = 0; f < count; f++) {
         const Summary *filter = &filters[f];
-        if (filter->largest < DEAD_BELOW)
+        if (filter->largest <= DEAD_SHARE * traits.largest)
             continue;
-        traits.largest = fmax(traits.largest, filter->largest);
         grid = fmin(grid, filter->grid);
         traits.are_exact |= filter->grid >= 1 || filter->largest <= FEW_STEPS_IN_FILTER * filter->grid ||
                             filter->largest == filter->smallest;
