@@ -75,6 +75,13 @@ static LLVMValueRef moderate_exp(const Math *m, LLVMValueRef x) {
     return apply(m, TE_MUL, fraction, power_of_two(m, exponent));
 }
 
+/* 1 + sign * exp(x), for the same x. The product with the power of two is exact, so fusing it changes no bit.
+ */
+static LLVMValueRef one_plus_exp(const Math *m, double sign, LLVMValueRef x) {
+    LLVMValueRef exponent, fraction = split_exp(m, x, 2 * sign, EXPONENT_BIAS - 1, &exponent);
+    return multiply_add(m, fraction, power_of_two(m, exponent), real(m, 1));
+}
+
 static LLVMValueRef vector_exp(const Math *m, LLVMValueRef x) {
     /* Masked attention scores land here. An underflow would cost some processors a hundred cycles. */
     LLVMValueRef is_zero = apply(m, TE_LT, x, real(m, -104));
@@ -90,7 +97,7 @@ static LLVMValueRef vector_exp(const Math *m, LLVMValueRef x) {
 LLVMValueRef emit_exp_plus_one(const Emitter *emitter, LLVMValueRef x) {
     const Math *m = &(Math){emitter, emitter->builder, value_lanes(x)};
     x = apply(m, TE_MAX, apply(m, TE_MIN, x, real(m, 89)), real(m, -30));
-    return apply(m, TE_ADD, moderate_exp(m, x), real(m, 1));
+    return one_plus_exp(m, 1, x);
 }
 
 LLVMValueRef emit_exp_from(const Emitter *emitter, LLVMValueRef x, LLVMValueRef least) {
@@ -134,7 +141,7 @@ static LLVMValueRef odd_function(const Math *m, LLVMValueRef x, double limit, co
 static LLVMValueRef vector_tanh(const Math *m, LLVMValueRef x) {
     static const double NEAR[] = {-0.00609671416, 0.020997179, -0.0538509096, 0.133327697, -0.333333289, 1};
     LLVMValueRef size = apply(m, TE_MIN, apply(m, TE_ABS, x, x), real(m, 10));
-    LLVMValueRef growth = apply(m, TE_ADD, moderate_exp(m, apply(m, TE_ADD, size, size)), real(m, 1));
+    LLVMValueRef growth = one_plus_exp(m, 1, apply(m, TE_ADD, size, size));
     LLVMValueRef far = apply(m, TE_SUB, real(m, 1), apply(m, TE_DIV, real(m, 2), growth));
     return odd_function(m, x, 0.625, NEAR, G_N_ELEMENTS(NEAR), far);
 }
@@ -146,8 +153,7 @@ static LLVMValueRef vector_erf(const Math *m, LLVMValueRef x) {
     static const double FAR[] = {-1.32723619e-05, 0.00022403049, -0.00180944885, 0.00973253801,
                                  -0.0413113347,   -0.843204155,  -2.63895347,    -1.84960584};
     LLVMValueRef t = apply(m, TE_SUB, apply(m, TE_MIN, apply(m, TE_ABS, x, x), real(m, 4)), real(m, 1));
-    LLVMValueRef far =
-        apply(m, TE_SUB, real(m, 1), moderate_exp(m, polynomial(m, t, FAR, G_N_ELEMENTS(FAR))));
+    LLVMValueRef far = one_plus_exp(m, -1, polynomial(m, t, FAR, G_N_ELEMENTS(FAR)));
     return odd_function(m, x, 1, NEAR, G_N_ELEMENTS(NEAR), far);
 }
 
@@ -164,9 +170,10 @@ LLVMValueRef emit_erf_plus_one(const Emitter *emitter, LLVMValueRef x) {
                  rounder = real(m, 0x1.8p23 + EXPONENT_BIAS);
     LLVMValueRef shifted = multiply_add(m, slope, t, rounder);
     LLVMValueRef r = multiply_add(m, slope, t, apply(m, TE_SUB, rounder, shifted));
-    LLVMValueRef tail = apply(m, TE_MUL, polynomial(m, r, POWER, G_N_ELEMENTS(POWER)),
-                              power_of_two(m, bits_as(m, DTYPE_I32, shifted)));
-    LLVMValueRef parts[] = {apply(m, TE_SUB, real(m, 1), tail), x};
+    LLVMValueRef fraction = polynomial(m, r, POWER, G_N_ELEMENTS(POWER));
+    LLVMValueRef parts[] = {multiply_add(m, apply(m, TE_NEG, fraction, fraction),
+                                         power_of_two(m, bits_as(m, DTYPE_I32, shifted)), real(m, 1)),
+                            x};
     return apply(m, TE_ADD, emit_simple_intrinsic(emitter, "llvm.copysign", parts, 2), real(m, 1));
 }
 
