@@ -16,6 +16,9 @@ enum {
     MAX_DIRECT_CANDIDATES = 256, /* of a task's fastest records, among which a direct one is looked for */
 };
 
+/* A slower record is likely to be worse than the default, and may not have been checked on hard data. */
+static const double MAX_DIRECT_SLOWDOWN = 5;
+
 typedef struct Work Work;
 struct Work {
     int task;
@@ -177,7 +180,8 @@ static bool is_direct(Arena *arena, const TeProgram *task, const char *text) {
 static Record best_direct(Arena *arena, const ApplyRequest *request, const Work *work) {
     const TeProgram *task = request->model->tasks[work->task].program;
     for (int r = 0; r < work->fastest_count; r++)
-        if (is_direct(arena, task, work->fastest[r].schedule))
+        if (work->fastest[r].comparable_ms <= MAX_DIRECT_SLOWDOWN * work->fastest[0].comparable_ms &&
+            is_direct(arena, task, work->fastest[r].schedule))
             return work->fastest[r];
     return (Record){.schedule =
                         default_direct_schedule(arena, task, &request->target, request->setting.threads)};

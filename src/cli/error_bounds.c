@@ -11,13 +11,21 @@ static const double DRAW_WORK = 2e7;       /* some tenths of a second */
 static const double MIN_TENSOR_WORK = 5e5; /* even in a model with many */
 static const double MAX_LANDMARK = 1e9;
 
+/* A computed tensor, and what the library made of it on one draw. */
+typedef struct {
+    int buffer;
+    const TeTensor *stage;
+    Capture capture;
+    const char *draw; /* its name, or null */
+} Subject;
+
 typedef struct {
     Arena *arena;
     LoadedLibrary *library;
     const Model *model;
     Oracle *oracle;
     OracleTensor **tensors; /* by buffer */
-    GArray *computed;       /* the buffers that calls write, in their order */
+    GArray *computed;       /* a Subject for each buffer that a call writes, in their order */
     GArray *landmarks;
     BoundsReport *report;
 } Check;
@@ -55,8 +63,9 @@ static void add_call(Check *check, const Call *call) {
 
     for (int a = 0; a < count; a++) {
         check->tensors[call->buffers[a]] = arguments[a];
-        if (program->tensors[tensors[a]].is_output)
-            g_array_append_val(check->computed, call->buffers[a]);
+        Subject subject = {call->buffers[a], .stage = &program->tensors[tensors[a]]};
+        if (subject.stage->is_output)
+            g_array_append_val(check->computed, subject);
     }
     for (int t = 0; t < program->count; t++)
         if (program->tensors[t].kind == TE_STAGE)
@@ -80,16 +89,19 @@ static void add_model(Check *check) {
         add_call(check, &model->calls[c]);
 }
 
-/* One stored tensor, on one draw. */
-typedef struct {
-    int buffer;
-    Capture capture;
-    const char *draw; /* its name, or null */
-} Subject;
+static Scalar value_at(const Subject *subject, int64_t position) {
+    const TeTensor *stage = subject->stage;
+    return dtype_load(stage->type, subject->capture.tensor.data,
+                      stage->pitch ? te_place(stage, position) : position);
+}
+
+static bool is_finite_at(const Subject *subject, int64_t position) {
+    return isfinite(dtype_to_double(subject->stage->type, value_at(subject, position)));
+}
 
 static bool holds(Check *check, const Subject *subject, int64_t position) {
     const Buffer *buffer = &check->model->buffers[subject->buffer];
-    Scalar value = dtype_load(buffer->type, subject->capture.tensor.data, position);
+    Scalar value = value_at(subject, position);
     Interval allowed = oracle_interval(check->oracle, check->tensors[subject->buffer], position);
     check->report->elements++;
     if (interval_holds(buffer->type, allowed, value))
@@ -102,24 +114,21 @@ static bool holds(Check *check, const Subject *subject, int64_t position) {
         .detail =
             arena_printf(arena, "%s%s%selement %s is %.9g, and should be %s", subject->draw ? "on " : "",
                          subject->draw ? subject->draw : "", subject->draw ? ", " : "",
-                         captures_position_text(arena, &buffer->shape, position),
+                         captures_position_text(arena, &buffer->shape, te_place(subject->stage, position)),
                          dtype_to_double(buffer->type, value), interval_text(arena, buffer->type, allowed))};
     return false;
 }
 
 /* Gives up to `work` to the elements that are finite, or to those that are not. */
 static bool sample_holds(Check *check, const Subject *subject, bool takes_finite, double work) {
-    const Tensor *tensor = &subject->capture.tensor;
-    int64_t count = shape_elements(&tensor->shape), left = 0;
+    int64_t count = shape_elements(&subject->stage->shape), left = 0;
     for (int64_t e = 0; e < count; e++)
-        left += (isfinite(dtype_to_double(tensor->type, dtype_load(tensor->type, tensor->data, e))) != 0) ==
-                takes_finite;
+        left += is_finite_at(subject, e) == takes_finite;
 
     double end = oracle_work(check->oracle) + work;
     for (int64_t n = 0, taken = 0; taken < left && (taken == 0 || oracle_work(check->oracle) < end); n++) {
         int64_t position = oracle_sample_position(count, n);
-        if ((isfinite(dtype_to_double(tensor->type, dtype_load(tensor->type, tensor->data, position))) !=
-             0) != takes_finite)
+        if (is_finite_at(subject, position) != takes_finite)
             continue;
         taken++;
         if (!holds(check, subject, position))
@@ -132,10 +141,10 @@ static void check_draw(Check *check, Captures *captures, const char *draw) {
     g_autoptr(GArray) subjects = g_array_new(FALSE, FALSE, sizeof(Subject));
     oracle_forget(check->oracle);
     for (guint i = 0; i < check->computed->len; i++) {
-        int buffer = g_array_index(check->computed, int, i);
-        Subject subject = {buffer, captures_find(captures, check->model, &check->model->buffers[buffer]),
-                           .draw = draw};
-        oracle_assume(check->tensors[buffer], subject.capture.tensor.data);
+        Subject subject = g_array_index(check->computed, Subject, i);
+        subject.capture = captures_find(captures, check->model, &check->model->buffers[subject.buffer]);
+        subject.draw = draw;
+        oracle_assume(check->tensors[subject.buffer], subject.capture.tensor.data);
         if (subject.capture.tensor.data)
             g_array_append_val(subjects, subject);
     }
@@ -188,7 +197,7 @@ tn_status error_bounds_check(Arena *arena, LoadedLibrary *library, const Model *
                            plain,
                            oracle_new(rules),
                            ARENA_NEW(arena, OracleTensor *, plain->buffer_count),
-                           g_array_new(FALSE, FALSE, sizeof(int)),
+                           g_array_new(FALSE, FALSE, sizeof(Subject)),
                            g_array_new(FALSE, FALSE, sizeof(double)),
                            report};
     *report = (BoundsReport){0};

@@ -1,5 +1,7 @@
 #include "graph/access.h"
 
+#include "te/weights.h"
+
 #include <math.h>
 
 void access_axes(Graph *graph, int count, const TeExpr *indices[]) {
@@ -178,4 +180,23 @@ bool access_contraction(const Graph *graph, const Node *node, Contraction *contr
         }
     }
     return false;
+}
+
+double access_trained_size(const Graph *graph, const Node *node) {
+    Contraction contraction;
+    if (!access_contraction(graph, node, &contraction) || !dtype_info(contraction.weights->type)->is_float)
+        return NAN;
+    const Node *source = graph_loaded(graph, contraction.weights);
+    Weights weights = {source->type, source->shape, g_bytes_get_data(source->data, NULL),
+                       .summed_dimensions = weights_summed_dimensions(contraction.weights, node->shape.rank)};
+    WeightTraits traits = weights_survey(&weights);
+    return traits.are_exact || isinf(traits.largest) ? NAN : traits.largest;
+}
+
+double access_scalar(const Graph *graph, const TeExpr *expr) {
+    if (expr->op == TE_LITERAL)
+        return dtype_to_double(expr->type, expr->value);
+    const Node *node = access_is_plain(graph, expr) ? graph_loaded(graph, expr) : NULL;
+    bool is_scalar = node && node->kind == NODE_CONSTANT && shape_elements(&node->shape) == 1;
+    return is_scalar ? dtype_to_double(node->type, node_element(node, 0)) : NAN;
 }

@@ -23,6 +23,8 @@ bool access_is_constant(const Graph *graph, const TeExpr *expr);
 /* Whether `expr`, a float, is a literal or a plain load of a constant, with no infinity or NaN. Arithmetic
  * may be regrouped around it. */
 bool access_is_finite(const Graph *graph, const TeExpr *expr);
+/* The value of a literal, or of a constant with one element. NaN for any other expression. */
+double access_scalar(const Graph *graph, const TeExpr *expr);
 /* Computes now an expression of constants in a stage of this shape, and returns what reads the result. Any
  * other expression comes back as it is. */
 const TeExpr *access_tabulate(Graph *graph, const Shape *shape, const TeExpr *expr);
@@ -50,3 +52,5 @@ typedef struct {
 } Contraction;
 
 bool access_contraction(const Graph *graph, const Node *node, Contraction *contraction);
+/* The largest weight of a contraction whose weights are trained; otherwise NaN. */
+double access_trained_size(const Graph *graph, const Node *node);

@@ -20,6 +20,7 @@ graph_dep = declare_dependency(
       'graph.c',
       'integers.c',
       'layout.c',
+      'magnitudes.c',
       'match.c',
       'merge.c',
       'narrow.c',

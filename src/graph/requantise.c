@@ -2,11 +2,13 @@
  *
  * A stage that reads a dequantised value once converts the integers itself, so that only they pass between
  * kernels. A quantiser's division becomes a factor, and joins the scales and the bias before it. That may
- * move a last bit, and so a rounding, which is why it is done only downstream of a sum: there no last bit is
- * promised anyway. */
+ * move a last bit, and so a rounding, which is why it is done only downstream of a sum of quantised values or
+ * with trained weights: there no last bit is promised anyway. */
 #include "graph/access.h"
 #include "graph/passes.h"
 #include "graph/quantised.h"
+
+#include <math.h>
 
 enum { MOST_STAGES = 8 /* that one factor crosses */ };
 
@@ -93,20 +95,34 @@ static void multiply_instead(Graph *graph, Node *node, const Quantised *values) 
     graph_set_body(graph, node, te_cast(arena, node->type, steps));
 }
 
-void graph_requantise(Graph *graph) {
-    g_autofree bool *follows_sum = g_new0(bool, graph->nodes->len);
+/* By node. */
+static bool *find_inexact_nodes(const Graph *graph) {
+    g_autofree bool *is_dequantised = g_new0(bool, graph->nodes->len);
+    bool *is_inexact = g_new0(bool, graph->nodes->len);
     for (guint i = 0; i < graph->order->len; i++) {
         const Node *node = graph->order->pdata[i];
-        follows_sum[node->id] = node->stage.reduce_count > 0 && node->stage.reducer == TE_ADD;
-        for (int k = 0; k < node->input_count; k++)
-            follows_sum[node->id] |= follows_sum[node->inputs[k]->id];
+        Quantised integers;
+        is_dequantised[node->id] = quantised_is_value(graph, node, &integers);
+        for (int k = 0; k < node->input_count; k++) {
+            is_dequantised[node->id] |= is_dequantised[node->inputs[k]->id];
+            is_inexact[node->id] |= is_inexact[node->inputs[k]->id];
+        }
+        if (!is_inexact[node->id] && node->stage.reduce_count > 0 && node->stage.reducer == TE_ADD)
+            is_inexact[node->id] = is_dequantised[node->id] ||
+                                   (node->type == DTYPE_I32 && node->stage.body->op == TE_MUL) ||
+                                   !isnan(access_trained_size(graph, node));
     }
+    return is_inexact;
+}
+
+void graph_requantise(Graph *graph) {
+    g_autofree bool *is_inexact = find_inexact_nodes(graph);
     for (guint i = 0; i < graph->order->len; i++) {
         Node *node = graph->order->pdata[i];
         Quantised values;
         if (node->kind != NODE_STAGE)
             continue;
-        if (follows_sum[node->id] && quantised_is_quantiser(graph, node, &values))
+        if (is_inexact[node->id] && quantised_is_quantiser(graph, node, &values))
             multiply_instead(graph, node, &values);
         const TeExpr *body =
             te_rewrite(graph->arena, node->stage.body, load_integers, &(Reading){graph, node});

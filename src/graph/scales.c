@@ -1,8 +1,8 @@
-/* Batch norm, bias and scale folding. A batch norm arrives as a product and a sum with constants, so a few
- * rules about those cover it, along with any scale or bias that a model spells out.
+/* Batch norm, bias and scale folding. A batch norm arrives as a difference, a product and a sum with
+ * constants, so a few rules about those cover it, along with any scale or bias that a model spells out.
  *
- * Folding moves roundings, so it is done only next to a sum of products with trained weights. That sum's own
- * rounding is open, and at least as large. Constants are combined by the operation that the model gives, so a
+ * Folding moves roundings, so it is done only next to a sum of products with trained weights. That sum's last
+ * bits are open anyway. Constants are combined by the operation that the model gives, so a
  * window of zeros has the model's result exactly.
  *
  * A node is changed only when the fold is its one reader. No scale crosses a ReLU: that would depend on its
@@ -11,13 +11,16 @@
 #include "graph/passes.h"
 #include "te/weights.h"
 
+#include <float.h>
 #include <math.h>
 
 /* A larger constant is a mask, or is there to round or to overflow. */
-static const double MAX_FOLDED_CONSTANT = 0x1p16;
+static const double MAX_FOLDED_FACTOR = 0x1p16, MAX_FOLDED_TERM = 0x1p10;
 /* Of the largest scaled weight, so that products neither overflow nor lose bits by underflow. */
 static const double WEIGHT_RANGE = 0x1p40;
 
+/* With a larger factor, only a weight that was next to nothing already can underflow. */
+static const double MIN_UNCHECKED_FACTOR = 0x1p-24;
 /* A divisor of so few bits was chosen and not trained, so it may be part of a task's key. */
 static const double MAX_LITERAL_STEPS = 0x1p10;
 
@@ -54,36 +57,25 @@ static bool match_scale(const Graph *graph, const Node *node, Operation *scale) 
 }
 
 typedef struct {
-    double least, most; /* NaN counts as 0 and as infinite */
-} Magnitudes;
+    double least, most, least_above_zero; /* NaN counts as 0 and as infinite */
+} Extremes;
 
-static Magnitudes magnitudes_of(const Graph *graph, const TeExpr *constant) {
+static Extremes extremes_of(const Graph *graph, const TeExpr *constant) {
     const Node *node = constant->op == TE_LOAD ? graph_loaded(graph, constant) : NULL;
-    Magnitudes found = {INFINITY, 0};
+    Extremes found = {INFINITY, 0, INFINITY};
     for (int64_t i = 0, count = node ? shape_elements(&node->shape) : 1; i < count; i++) {
         double size = fabs(node ? node_element(node, i).real : constant->value.real);
-        found = isnan(size) ? (Magnitudes){0, INFINITY}
-                            : (Magnitudes){MIN(found.least, size), MAX(found.most, size)};
+        found.least = isnan(size) ? 0 : fmin(found.least, size);
+        found.most = isnan(size) ? INFINITY : fmax(found.most, size);
+        found.least_above_zero = size > 0 ? fmin(found.least_above_zero, size) : found.least_above_zero;
     }
     return found;
 }
 
 /* The most that the operation adds to a magnitude, or multiplies it by. */
 static double gain_of(const Graph *graph, const Operation *operation) {
-    Magnitudes sizes = magnitudes_of(graph, operation->constant);
+    Extremes sizes = extremes_of(graph, operation->constant);
     return operation->op == TE_DIV ? 1 / sizes.least : sizes.most;
-}
-
-/* The largest weight of a contraction whose weights are trained; otherwise NaN. */
-static double trained_size(const Graph *graph, const Node *node) {
-    Contraction contraction;
-    if (!access_contraction(graph, node, &contraction) || !dtype_info(contraction.weights->type)->is_float)
-        return NAN;
-    const Node *source = graph_loaded(graph, contraction.weights);
-    Weights weights = {source->type, source->shape, g_bytes_get_data(source->data, NULL),
-                       .summed_dimensions = weights_summed_dimensions(contraction.weights, node->shape.rank)};
-    WeightTraits traits = weights_survey(&weights);
-    return traits.are_exact || isinf(traits.largest) ? NAN : traits.largest;
 }
 
 /* `a op b` as one constant, or null if that would be larger than either, or not finite. */
@@ -100,10 +92,22 @@ static void set_operation(Graph *graph, Node *node, const TeExpr *load, TeOp op,
 
 static bool may_scale(const Graph *graph, const Node *contraction, const Operation *scale) {
     double gain = gain_of(graph, scale);
-    if (gain > MAX_FOLDED_CONSTANT)
+    if (gain > MAX_FOLDED_FACTOR)
         return false;
-    double size = gain * trained_size(graph, contraction);
+    double size = gain * access_trained_size(graph, contraction);
     return size <= WEIGHT_RANGE && size >= 1 / WEIGHT_RANGE;
+}
+
+/* Whether some weight is normal, and subnormal or zero once it is scaled by a factor that is not zero. */
+static bool underflows(const Graph *graph, const Operation *scale, const Node *weights, const Node *scaled) {
+    Extremes sizes = extremes_of(graph, scale->constant);
+    if ((scale->op == TE_DIV ? 1 / sizes.most : sizes.least_above_zero) >= MIN_UNCHECKED_FACTOR)
+        return false;
+    double least = weights->type == DTYPE_F32 ? FLT_MIN : DBL_MIN;
+    for (int64_t i = shape_elements(&weights->shape) - 1; i >= 0; i--)
+        if (fabs(node_element(weights, i).real) >= least && fabs(node_element(scaled, i).real) < least)
+            return true;
+    return false;
 }
 
 /* Scales the weights by `factor`, which is the scale's constant in the contraction's axes, if they vary along
@@ -123,7 +127,7 @@ static bool scale_weights(Graph *graph, Node *node, const Operation *scale, cons
     const TeExpr *product = te_binary(graph->arena, scale->op, access_broadcast(graph, weights, load->count),
                                       te_substitute(graph->arena, factor, dim_of_axis));
     const Node *scaled = graph_compute(graph, &weights->shape, (Stage){.body = product});
-    if (scaled->kind != NODE_CONSTANT)
+    if (scaled->kind != NODE_CONSTANT || underflows(graph, scale, weights, scaled))
         return false;
     set_operation(graph, node, contraction.data, TE_MUL, access_at(graph, scaled, load->args));
     return true;
@@ -132,14 +136,6 @@ static bool scale_weights(Graph *graph, Node *node, const Operation *scale, cons
 static bool is_contraction(const Graph *graph, const Node *node) {
     Contraction contraction;
     return access_contraction(graph, node, &contraction);
-}
-
-/* The one value of a constant; NaN if it has more. */
-static double scalar_of(const Graph *graph, const TeExpr *constant) {
-    if (constant->op == TE_LITERAL)
-        return constant->value.real;
-    const Node *node = graph_loaded(graph, constant);
-    return shape_elements(&node->shape) == 1 ? node_element(node, 0).real : NAN;
 }
 
 /* These are approximated anyway, and change by a smaller share than their argument does. */
@@ -151,7 +147,7 @@ static bool hides_last_bit(const Graph *graph, const Node *reader) {
 
 /* x / c is x * (1 / c) if c is a power of two. As a literal, other divisors of few bits get quick code. */
 static void simplify_division(Graph *graph, Node *node, const Operation *division) {
-    double divisor = scalar_of(graph, division->constant);
+    double divisor = access_scalar(graph, division->constant);
     bool is_moderate = fabs(divisor) <= WEIGHT_RANGE && fabs(divisor) >= 1 / WEIGHT_RANGE;
     bool may_multiply =
         is_moderate && (value_grid(divisor) == fabs(divisor) ||
@@ -185,7 +181,7 @@ static void take_place(Node *node, Node *by) {
 /* Whether `node` is a contraction plus a moderate constant, and each has one reader. */
 static bool match_bias(const Graph *graph, const Node *node, Operation *bias) {
     return node->reader_count == 1 && match(graph, node, TE_ADD, bias) && bias->value->reader_count == 1 &&
-           is_contraction(graph, bias->value) && gain_of(graph, bias) <= MAX_FOLDED_CONSTANT;
+           is_contraction(graph, bias->value) && gain_of(graph, bias) <= MAX_FOLDED_TERM;
 }
 
 /* (x * w + a) + b is x * w + (a + b). */
@@ -194,12 +190,12 @@ static void fold_term(Graph *graph, Node *node, const Operation *term) {
         node->label = "bias";
     /* The 1 in a GELU is no weight, and as a literal it allows a cheaper erf. */
     if (term->value->kind == NODE_STAGE && term->value->stage.body->op == TE_ERF &&
-        scalar_of(graph, term->constant) == 1)
+        access_scalar(graph, term->constant) == 1)
         set_operation(graph, node, term->load, TE_ADD, te_number(graph->arena, node->type, 1));
 
     Operation bias;
-    if (!match_bias(graph, term->value, &bias) || gain_of(graph, term) > MAX_FOLDED_CONSTANT ||
-        isnan(trained_size(graph, bias.value)))
+    if (!match_bias(graph, term->value, &bias) || gain_of(graph, term) > MAX_FOLDED_TERM ||
+        isnan(access_trained_size(graph, bias.value)))
         return;
     const TeExpr *sum = combine(graph, node, TE_ADD, bias.constant, term->constant);
     if (!sum)

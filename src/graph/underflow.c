@@ -1,15 +1,17 @@
 /* A mask such as -100 gives attention weights that are subnormal numbers, and on some processors each product
  * with one costs a hundred cycles. So a softmax's smallest terms become zero where that cannot show: where
- * they only weight a sum of other values, and all that is made of that sum is a dense layer that adds a bias.
- * The rounding of that addition is far larger than what is lost. */
+ * they only weight a sum of bounded values, and all that is made of that sum is a dense layer that adds a
+ * bias. The rounding of that addition is then larger than what is lost. */
 #include "graph/access.h"
+#include "graph/magnitudes.h"
 #include "graph/passes.h"
 
 #include <math.h>
 
 /* exp(-80) is 1.8e-35, which is still normal after a division by a total of 1,500. */
 #define LEAST_EXPONENT (-80)
-static const double LEAST_BIAS = 0x1p-40;
+/* The second times exp(-80) is under half of the first's last place. */
+static const double LEAST_BIAS = 0x1p-40, MAX_BIASED_SUM = 1e15;
 
 /* How far a lost term may have come, in the order of its way. */
 typedef enum { IN_WEIGHTS, IN_AVERAGE, IN_PROJECTION, PHASE_COUNT } Phase;
@@ -45,14 +47,26 @@ static bool is_bias(const Graph *graph, const TeExpr *expr) {
     return true;
 }
 
-static bool adds_bias(const Graph *graph, const Node *node) {
-    const TeExpr *body = node->stage.body;
-    return node->stage.reduce_count == 0 && body->op == TE_ADD && node->type == DTYPE_F32 &&
-           (is_bias(graph, body->args[0]) || is_bias(graph, body->args[1]));
+/* Whether it is a weighted sum, or a dense layer of one. */
+static bool is_attended(const Graph *graph, const Node *node, bool is_projected) {
+    Contraction contraction;
+    while (node->input_count > 0 && is_copy(node))
+        node = node->inputs[0];
+    return is_weighted_sum(graph, node) || (!is_projected && access_contraction(graph, node, &contraction) &&
+                                            is_attended(graph, graph_loaded(graph, contraction.data), true));
+}
+
+static bool hides_loss(Magnitudes *magnitudes, const Node *reader, const Node *input) {
+    const Graph *graph = magnitudes->graph;
+    const TeExpr *body = reader->stage.body;
+    return reader->stage.reduce_count == 0 && body->op == TE_ADD && reader->type == DTYPE_F32 &&
+           (is_bias(graph, body->args[0]) || is_bias(graph, body->args[1])) &&
+           is_attended(graph, input, false) && magnitudes_bound(magnitudes, input) <= MAX_BIASED_SUM;
 }
 
 /* What `reader` makes of a lost term in its input. */
-static Exposure through(const Graph *graph, const Node *reader, const Node *input, Exposure later) {
+static Exposure through(Magnitudes *magnitudes, const Node *reader, const Node *input, Exposure later) {
+    const Graph *graph = magnitudes->graph;
     if (is_copy(reader))
         return later;
     Exposure own = {{true, true, true}};
@@ -63,20 +77,21 @@ static Exposure through(const Graph *graph, const Node *reader, const Node *inpu
         own.shows[IN_WEIGHTS] = later.shows[IN_AVERAGE];
     else if (access_contraction(graph, reader, &contraction))
         own.shows[IN_AVERAGE] = later.shows[IN_PROJECTION];
-    else if (adds_bias(graph, reader))
+    else if (hides_loss(magnitudes, reader, input))
         own.shows[IN_AVERAGE] = own.shows[IN_PROJECTION] = false;
     return own;
 }
 
 /* By node. */
 static Exposure *find_exposures(const Graph *graph) {
+    g_auto(Magnitudes) magnitudes = magnitudes_start(graph);
     Exposure *exposures = g_new0(Exposure, graph->nodes->len);
     for (guint i = 0; i < graph->outputs->len; i++)
         exposures[g_array_index(graph->outputs, GraphOutput, i).node->id] = (Exposure){{true, true, true}};
     for (guint i = graph->order->len; i-- > 0;) {
         const Node *node = graph->order->pdata[i];
         for (int k = 0; k < node->input_count; k++) {
-            Exposure own = through(graph, node, node->inputs[k], exposures[node->id]);
+            Exposure own = through(&magnitudes, node, node->inputs[k], exposures[node->id]);
             for (Phase phase = 0; phase < PHASE_COUNT; phase++)
                 exposures[node->inputs[k]->id].shows[phase] |= own.shows[phase];
         }

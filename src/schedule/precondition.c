@@ -216,8 +216,9 @@ static int add_extremes(Test *test, int source, TeOp reducer, Runs runs) {
     const TeExpr *indices[SHAPE_MAX_RANK];
     for (int d = 0; d < shape.rank; d++)
         indices[d] = te_axis(test->arena, d);
-    indices[along] = te_binary(test->arena, TE_ADD, with(test, indices[along], TE_MUL, runs.step),
-                               reduce_over(test, &stage, runs.length));
+    indices[along] =
+        te_binary(test->arena, TE_ADD, with(test, te_axis(test->arena, along), TE_MUL, runs.step),
+                  reduce_over(test, &stage, runs.length));
     stage.body = te_load(test->arena, source, DTYPE_I32, shape.rank, indices);
     if ((runs.count - 1) * runs.step + runs.length > end)
         stage.body = te_select(test->arena, with(test, indices[along], TE_LT, end), stage.body,

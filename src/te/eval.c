@@ -5,6 +5,7 @@
 #include "te/eval_products.h"
 #include "te/scalar.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -60,6 +61,7 @@ static int64_t place_of(const Slot *slot, int64_t position) {
 static void evaluate_load(Evaluator *evaluator, const Slot *stage, const TeExpr *load, const Batch *active,
                           Batch *out) {
     Slot *source = &evaluator->slots[load->index];
+    assert(source->tensor);
     int lanes = stage->lanes;
     memset(out, 0, (size_t)lanes * sizeof(Scalar));
     for (int d = 0; d < load->count; d++) {

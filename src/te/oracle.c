@@ -22,7 +22,6 @@ typedef struct {
 
 struct OracleTensor {
     const void *values; /* given or assumed; or null */
-    bool is_dense;
 
     /* Of a stage. */
     const TeProgram *program;
@@ -82,8 +81,7 @@ void oracle_add_program(Oracle *oracle, const TeProgram *program, OracleTensor *
             continue;
         }
         sources[t] = ARENA_NEW(oracle->arena, OracleTensor, 1);
-        *sources[t] =
-            (OracleTensor){.is_dense = true, .program = program, .stage = tensor, .sources = sources};
+        *sources[t] = (OracleTensor){.program = program, .stage = tensor, .sources = sources};
         g_ptr_array_add(oracle->stages, sources[t]);
         if (tensor->is_output)
             arguments[argument] = sources[t];
@@ -141,7 +139,7 @@ static Interval evaluate_load(const Point *point, const TeExpr *load) {
     }
     if (!source->values)
         return element_of(point->oracle, source, position);
-    position = seen->pitch && !source->is_dense ? te_place(seen, position) : position;
+    position = seen->pitch ? te_place(seen, position) : position;
     return interval_of(load->type, dtype_load(load->type, source->values, position));
 }
 

@@ -27,7 +27,7 @@ OracleTensor *oracle_add_values(Oracle *oracle, const void *values);
 /* Borrows the program. `arguments` are in the order of te_arguments, and this sets those of its outputs. */
 void oracle_add_program(Oracle *oracle, const TeProgram *program, OracleTensor *arguments[]);
 
-/* From now on, what reads a stage's tensor reads these dense values, which are borrowed. Null undoes that. */
+/* From now on, what reads a stage's tensor reads these values, which are borrowed. Null undoes that. */
 void oracle_assume(OracleTensor *tensor, const void *values);
 /* To be called when given or assumed values have changed. */
 void oracle_forget(Oracle *oracle);

@@ -8,15 +8,16 @@
 static const double FEW_STEPS_IN_FILTER = 0x1p7, FEW_STEPS_IN_ALL = 0x1p12;
 /* Of a filter's length as a vector: what rounding leaves of a sum that was meant to be zero. */
 static const double ZERO_SUM_SHARE = 0x1p-19;
-/* Of the largest weight. Training lets unused filters decay, and what is left of them may look like anything.
- */
-static const double DEAD_SHARE = 0x1p-16;
+/* Training lets unused filters decay. Below this share of the largest weight, their signs may look like
+ * anything, and below that size they have few bits only because they underflow. */
+static const double DEAD_SHARE = 0x1p-16, UNDERFLOWING_SIZE = 0x1p-100;
 /* Transforms of weights in this range, and their products with the data, stay normal numbers. */
 static const double WINOGRAD_RANGE = 0x1p30;
 
 typedef struct {
     double largest, smallest, grid; /* of the magnitudes that are not zero */
     double sum, squares;
+    int64_t count;
     bool has_positive, has_negative;
 } Summary;
 
@@ -44,6 +45,7 @@ static void add_weight(Summary *summary, double weight) {
     summary->largest = MAX(summary->largest, size);
     summary->smallest = MIN(summary->smallest, size);
     summary->grid = MIN(summary->grid, grid);
+    summary->count++;
     summary->sum += weight;
     summary->squares += weight * weight;
     summary->has_positive |= weight > 0;
@@ -92,7 +94,7 @@ WeightTraits weights_survey(const Weights *weights) {
     Survey survey = {.weights = weights, .are_finite = true};
     int64_t count = number_points(&weights->shape, ~weights->summed_dimensions, survey.filter_strides);
     survey.taps = number_points(&weights->shape, weights->tap_dimensions, survey.tap_strides);
-    g_autofree Summary *filters = survey.filters = g_new(Summary, count);
+    g_autofree Summary *filters = survey.filters = g_new0(Summary, count);
     g_autofree bool *is_tap_used = survey.is_tap_used = g_new0(bool, (count * survey.taps));
     for (int64_t f = 0; f < count; f++)
         filters[f] = (Summary){.smallest = INFINITY, .grid = INFINITY};
@@ -105,11 +107,13 @@ WeightTraits weights_survey(const Weights *weights) {
     double grid = INFINITY;
     for (int64_t f = 0; f < count; f++) {
         const Summary *filter = &filters[f];
-        if (filter->largest <= DEAD_SHARE * traits.largest)
+        if (filter->largest < UNDERFLOWING_SIZE)
             continue;
         grid = fmin(grid, filter->grid);
         traits.are_exact |= filter->grid >= 1 || filter->largest <= FEW_STEPS_IN_FILTER * filter->grid ||
-                            filter->largest == filter->smallest;
+                            (filter->count > 1 && filter->largest == filter->smallest);
+        if (filter->largest <= DEAD_SHARE * traits.largest)
+            continue;
         traits.are_patterned |= !filter->has_positive || !filter->has_negative ||
                                 fabs(filter->sum) <= ZERO_SUM_SHARE * sqrt(filter->squares) ||
                                 memchr(&is_tap_used[f * survey.taps], false, (size_t)survey.taps);

@@ -66,10 +66,32 @@ def test_a_window_of_zeros_gives_the_models_bias_after_folding(cli):
     np.testing.assert_array_equal(run(cli, {"x": x})[2], b / s - t)
 
 
-def test_an_added_constant_may_round_a_dense_layer(cli):
+@pytest.mark.parametrize("step", [1, 2**-8])
+def test_an_added_constant_may_round_a_dense_layer(cli, step):
     lines = ["p = MatMul x w", "a = Add p magic", "y = Sub a magic"]
-    y = compute(cli, lines, {"x": noise(4, 32)}, {"w": noise(32, 8, seed=1), "magic": 1.5 * 2**23})
-    np.testing.assert_array_equal(y, np.round(noise(4, 32) @ noise(32, 8, seed=1)))
+    y = compute(cli, lines, {"x": noise(4, 32)}, {"w": noise(32, 8, seed=1), "magic": 1.5 * 2**23 * step})
+    np.testing.assert_array_equal(y, np.round(noise(4, 32) @ noise(32, 8, seed=1) / step) * step)
+
+
+def test_a_tiny_factor_does_not_flush_its_weights(cli):
+    x, s, w = np.array([[1e30, 0, 0]], F32), np.array([1e-44, 1, 1], F32), noise(3, 8)
+    y = compute(cli, ["m = Mul x s", "y = MatMul m w"], {"x": x}, {"s": s, "w": w})
+    np.testing.assert_array_equal(y, (x * s) @ w)
+
+
+def test_a_batch_norm_keeps_its_bias_at_a_large_mean(cli):
+    mean, bias = np.array([1000.1, -7e4], F32), np.array([0.01, -0.02], F32)
+    weights = {"g": np.ones(2, F32), "b": bias, "m": mean, "v": np.zeros(2, F32)}
+    y = compute(cli, ["y = BatchNormalization x g b m v"], {"x": mean[None]}, weights)
+    np.testing.assert_array_equal(y[0], bias)
+
+
+def test_a_quantised_count_takes_ties_to_even(cli):
+    x = np.arange(400, dtype=F32)[:, None] * np.array([3, 4], F32)
+    y = compute(
+        cli, ["n = ReduceSum x axis", "y = QuantizeLinear n s"], {"x": x}, {"axis": np.array([1]), "s": 14}
+    )
+    np.testing.assert_array_equal(y[:, 0], np.round(np.arange(400) / 2))
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -94,12 +116,15 @@ def test_a_long_mean_can_be_tuned(cli):
 HALF = (noise(4, 64) * 300).astype(np.float16)
 
 
-@pytest.mark.parametrize(
-    "between",
-    [["m = Identity s"], ["r = Transpose s", "m = Transpose r"],
-     ["r = Reshape s flat", "m = Reshape r shape"], [("r = Concat s x", {"axis": 0}), "m = Slice r zero four"]],
-    ids=["nothing", "transposes", "reshapes", "concatenation"],
-)  # fmt: skip
+MOVES = {
+    "nothing": ["m = Identity s"],
+    "transposes": ["r = Transpose s", "m = Transpose r"],
+    "reshapes": ["r = Reshape s flat", "m = Reshape r shape"],
+    "concatenation": [("r = Concat s x", {"axis": 0}), "m = Slice r zero four"],
+}
+
+
+@pytest.mark.parametrize("between", MOVES.values(), ids=MOVES)
 def test_f16_stays_in_f32_between_nodes(cli, between):
     integers = {"flat": [-1], "shape": [4, 64], "zero": [0], "four": [4]}
     weights = {name: np.array(items, np.int64) for name, items in integers.items()}

@@ -99,3 +99,15 @@ def test_padding_meets_an_infinite_weight(cli):
     y = compute(cli, CONV, {"x": x}, {"w": w, "b": np.zeros(3, F32)})
     np.testing.assert_allclose(y, convolve(x, w), atol=1e-6)
     assert np.isnan(y[0, 1, 0]).all()
+
+
+@pytest.mark.parametrize("is_constant", [True, False])
+def test_a_transposed_convolution_has_no_padding_to_meet(cli, is_constant):
+    x, w = X[:, :1, :5, :5], W[:1, :1].copy()
+    w[0, 0, 0, 0] = np.inf
+    inputs, weights = ({"x": x}, {"w": w}) if is_constant else ({"x": x, "w": w}, {})
+    y = compute(cli, [("y = ConvTranspose x w", {"strides": [2, 2]})], inputs, weights)
+    expected = np.zeros((11, 11))
+    for row, column in np.ndindex(3, 3):
+        expected[row : row + 9 : 2, column : column + 9 : 2] += x[0, 0] * w[0, 0, row, column]
+    np.testing.assert_allclose(y[0, 0], expected, atol=1e-6)

@@ -5,14 +5,15 @@
 
 enum { FILTERS = 4, TAPS = 3, CHANNELS = 16, LENGTH = TAPS * CHANNELS };
 
-typedef enum { TRAINED, COUNT, EIGHTHS, BOX, BLUR, EDGE, CAUSAL, DECAYED, INFINITE } Change;
+typedef enum { TRAINED, COUNT, EIGHTHS, BOX, BLUR, EDGE, CAUSAL, DECAYED, FAINT_COUNT, INFINITE } Change;
 
 static const struct {
     Change change; /* to one filter among trained ones */
     bool are_exact, suit_winograd;
-} LAYERS[] = {{TRAINED, false, true}, {COUNT, true, false},   {EIGHTHS, true, false},
-              {BOX, true, false},     {BLUR, false, false},   {EDGE, false, false},
-              {CAUSAL, false, false}, {DECAYED, false, true}, {INFINITE, true, false}};
+} LAYERS[] = {{TRAINED, false, true},  {COUNT, true, false},   {EIGHTHS, true, false},
+              {BOX, true, false},      {BLUR, false, false},   {EDGE, false, false},
+              {CAUSAL, false, false},  {DECAYED, false, true}, {FAINT_COUNT, true, false},
+              {INFINITE, false, false}};
 
 static float changed(Change change, const float filter[], int i) {
     switch (change) {
@@ -23,6 +24,7 @@ static float changed(Change change, const float filter[], int i) {
     case EDGE: return i % 2 ? -filter[i - 1] : filter[i];
     case CAUSAL: return i < 2 * CHANNELS ? filter[i] : 0;
     case DECAYED: return i == 5 ? 3e-9F : 0;
+    case FAINT_COUNT: return i < 3 ? 0x1p-30F : 0;
     case INFINITE: return i == 5 ? INFINITY : filter[i];
     default: return filter[i];
     }

@@ -75,8 +75,8 @@ static tn_status build_batch_norm(Op *op) {
     TRY(batch_parameter(op, 3, &mean));
     TRY(batch_parameter(op, 4, &variance));
     Node *factor = op_combine(op, scale, TE_DIV, deviation(op, variance));
-    Node *term = op_combine(op, bias, TE_SUB, op_combine(op, mean, TE_MUL, factor));
-    op->outputs[0] = op_combine(op, op_combine(op, x, TE_MUL, factor), TE_ADD, term);
+    Node *centred = op_combine(op, x, TE_SUB, mean); /* first, or a large mean would cancel the bias away */
+    op->outputs[0] = op_combine(op, op_combine(op, centred, TE_MUL, factor), TE_ADD, bias);
     return TN_OK;
 }
 
@@ -115,7 +115,7 @@ static tn_status build_rms_norm(Op *op) {
     TRY(op_axis(op, op_int(op, "axis", -1), x->shape.rank, &axis));
     if (!dtype_info(type)->is_float)
         return error_set(op->err, "its scale must have a float type");
-    Node *normalized = op_combine(op, x, TE_MUL, inverse_deviation(op, mean_square(op, x, ~0U << axis)));
+    Node *normalized = op_combine(op, x, TE_DIV, deviation(op, mean_square(op, x, ~0U << axis)));
     TRY(scale_and_shift(op, op_cast(op, normalized, type == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32)));
     op_set_output(op, 0, op->outputs[0], type);
     return TN_OK;

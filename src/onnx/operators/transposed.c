@@ -93,6 +93,13 @@ static Node *band_weights(Op *op, const Transposed *layer) {
     return op_map(op, &shape, access_at(op->graph, w, at));
 }
 
+/* The definition has no padding, whose zeros would make NaN of a weight that is infinite. */
+static bool may_be_infinite(Op *op, Node *weights) {
+    const Node *source = node_storage(weights);
+    return source->kind == NODE_INPUT ||
+           (source->kind == NODE_CONSTANT && !access_is_finite(op->graph, op_load(op, source)));
+}
+
 /* A plain convolution for the current bands. Its result has a slot and a phase for each spatial dimension. */
 static tn_status convolve_bands(Op *op, const Transposed *layer, Node **sum) {
     Arena *arena = op->arena;
@@ -101,6 +108,7 @@ static tn_status convolve_bands(Op *op, const Transposed *layer, Node **sum) {
     Shape shape = {2 + 2 * reach.rank, {x->shape.dims[0], w->shape.dims[0]}};
     Stage stage = {.reducer = TE_ADD, .layout = LAYOUT_CHANNELS_LAST};
     const TeExpr *at_x[SHAPE_MAX_RANK] = {te_axis(arena, 0)}, *at_w[SHAPE_MAX_RANK] = {te_axis(arena, 1)};
+    const TeExpr *is_inside = te_number(arena, DTYPE_BOOL, 1);
     for (int d = 0, slot = 2; d < reach.rank; d++, slot += 2) {
         const Band *band = &layer->bands[d];
         WindowAxis *axis = &reach.axes[d];
@@ -112,11 +120,15 @@ static tn_status convolve_bands(Op *op, const Transposed *layer, Node **sum) {
         at_w[slot + 1] = te_axis(arena, slot + 1);
         at_x[d + 2] =
             minus(op, op_affine(op, te_axis(arena, slot), 1, back), op_affine(op, at_w[slot], step, 0));
+        is_inside =
+            both(op, is_inside, is_below(op, op_affine(op, at_x[d + 2], 1, -axis->before), axis->input));
     }
     TRY(window_pad(op, &reach, x, te_number(arena, x->type, 0), &x));
     at_w[1] = reduce_over(op, &stage, shape.rank, layer->groups.inputs);
     at_x[1] = convolution_channel(op, &layer->groups, at_w[1]);
     stage.body = times(op, access_at(op->graph, x, at_x), access_at(op->graph, w, at_w));
+    if (may_be_infinite(op, op->inputs[1]))
+        stage.body = or_zero(op, is_inside, stage.body);
     return op_compute(op, &shape, stage, sum);
 }
 
