@@ -37,7 +37,9 @@ static void capture_results(void *context, int call, void *const arguments[]) {
         int order[SHAPE_MAX_RANK] = {0};
         if (!dtype_from_onnx(result->type, &stored.type))
             continue;
-        Capture *capture = g_memdup2(&(Capture){stored, note->nodes}, sizeof(Capture));
+        if (stored.type == DTYPE_BF16 && g_hash_table_contains(captures->by_name, result->name))
+            continue; /* it is stored in f32 too */
+        Capture *capture = g_memdup2(&(Capture){stored, note->nodes, false}, sizeof(Capture));
         for (int d = 0; d < result->rank; d++) {
             stored.shape.dims[d] = result->shape[result->order[d]];
             capture->tensor.shape.dims[d] = result->shape[d];
@@ -76,16 +78,32 @@ static void match_sign(Tensor *captured, DType type) {
     captured->type = type;
 }
 
+/* With bf16 contractions, it keeps their operands in bf16. */
+static void match_precision(const Captures *captures, Capture *capture, DType type) {
+    Tensor *tensor = &capture->tensor;
+    if (tensor->type != DTYPE_BF16 || type != DTYPE_F32 ||
+        !g_str_equal(captures->inspector->precision, "bf16"))
+        return;
+    g_autofree void *narrow = tensor->data;
+    tensor->type = type;
+    tensor->data = g_malloc(shape_bytes(&tensor->shape, type));
+    for (int64_t e = shape_elements(&tensor->shape) - 1; e >= 0; e--)
+        dtype_store(type, tensor->data, e, dtype_load(DTYPE_BF16, narrow, e));
+    capture->is_rounded = true;
+}
+
 Capture captures_find(Captures *captures, const Model *plain, const Buffer *buffer) {
     Capture *capture =
         buffer->tensor.name ? g_hash_table_lookup(captures->by_name, buffer->tensor.name) : NULL;
     for (int i = 0; buffer->kind == BUFFER_OUTPUT && i < plain->output_count; i++)
         if (&plain->buffers[plain->outputs[i]] == buffer)
-            return (Capture){library_outputs(captures->library)->tensors[i], capture ? capture->nodes : NULL};
+            return (Capture){library_outputs(captures->library)->tensors[i], capture ? capture->nodes : NULL,
+                             false};
     if (!capture)
         return (Capture){0};
 
     match_sign(&capture->tensor, buffer->type);
+    match_precision(captures, capture, buffer->type);
     bool fits = capture->tensor.type == buffer->type && shape_equal(&capture->tensor.shape, &buffer->shape);
     return fits ? *capture : (Capture){0};
 }

@@ -7,6 +7,7 @@
 typedef struct {
     Tensor tensor;     /* in the model's own order */
     const char *nodes; /* of the kernel that wrote it */
+    bool is_rounded;   /* to bf16, though the model has it in f32 */
 } Capture;
 
 typedef struct Captures Captures;

@@ -17,6 +17,7 @@ typedef struct {
     const TeTensor *stage;
     Capture capture;
     const char *draw; /* its name, or null */
+    double debt;      /* the work that it has taken beyond its shares */
 } Subject;
 
 typedef struct {
@@ -103,7 +104,8 @@ static bool holds(Check *check, const Subject *subject, int64_t position) {
     const Buffer *buffer = &check->model->buffers[subject->buffer];
     Scalar value = value_at(subject, position);
     Interval allowed = oracle_interval(check->oracle, check->tensors[subject->buffer], position);
-    check->report->elements++;
+    check->report->elements += !interval_is_anything(buffer->type, allowed);
+    allowed = subject->capture.is_rounded ? interval_widen_for_bf16(allowed) : allowed;
     if (interval_holds(buffer->type, allowed, value))
         return true;
 
@@ -137,27 +139,35 @@ static bool sample_holds(Check *check, const Subject *subject, bool takes_finite
     return true;
 }
 
-static void check_draw(Check *check, Captures *captures, const char *draw) {
-    g_autoptr(GArray) subjects = g_array_new(FALSE, FALSE, sizeof(Subject));
+/* A stray NaN is looked for first, since it is easily missed. A tensor whose single elements take more than
+ * its share sits out some draws. */
+static bool tensor_holds(Check *check, Subject *subject, double share) {
+    double start = oracle_work(check->oracle);
+    bool is_right = subject->debt > share || (sample_holds(check, subject, false, share / 2) &&
+                                              sample_holds(check, subject, true, share));
+    subject->debt = fmax(subject->debt + oracle_work(check->oracle) - start - 2 * share, 0);
     oracle_forget(check->oracle);
+    return is_right;
+}
+
+static void check_draw(Check *check, Captures *captures, const char *draw) {
+    g_autoptr(GPtrArray) stored = g_ptr_array_new();
     for (guint i = 0; i < check->computed->len; i++) {
-        Subject subject = g_array_index(check->computed, Subject, i);
-        subject.capture = captures_find(captures, check->model, &check->model->buffers[subject.buffer]);
-        subject.draw = draw;
-        oracle_assume(check->tensors[subject.buffer], subject.capture.tensor.data);
-        if (subject.capture.tensor.data)
-            g_array_append_val(subjects, subject);
+        Subject *subject = &g_array_index(check->computed, Subject, i);
+        subject->capture = captures_find(captures, check->model, &check->model->buffers[subject->buffer]);
+        subject->draw = draw;
+        oracle_assume(check->tensors[subject->buffer], subject->capture.tensor.data,
+                      subject->capture.is_rounded);
+        if (subject->capture.tensor.data)
+            g_ptr_array_add(stored, subject);
     }
 
-    /* A stray NaN is looked for first, since it is easily missed. What one tensor leaves goes to the later
-     * ones. */
+    /* What one tensor leaves of the work goes to the later ones. */
     double end = oracle_work(check->oracle) + DRAW_WORK;
-    for (guint i = 0; i < subjects->len; i++) {
-        const Subject *subject = &g_array_index(subjects, Subject, i);
-        double share = fmax((end - oracle_work(check->oracle)) / (subjects->len - i), MIN_TENSOR_WORK);
-        if (!sample_holds(check, subject, false, share / 2) || !sample_holds(check, subject, true, share))
+    for (guint i = 0; i < stored->len; i++) {
+        double share = fmax((end - oracle_work(check->oracle)) / (stored->len - i), MIN_TENSOR_WORK);
+        if (!tensor_holds(check, stored->pdata[i], share))
             return;
-        oracle_forget(check->oracle);
     }
     check->report->draws++;
 }

@@ -6,7 +6,7 @@
 
 typedef struct {
     int draws;         /* of inputs, the first of which is the library's own */
-    int64_t elements;  /* that were checked, on all draws */
+    int64_t elements;  /* that were held to a bound, on all draws */
     Finding violation; /* the first; its tensor is null if there is none */
 } BoundsReport;
 

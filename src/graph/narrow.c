@@ -41,6 +41,7 @@ static Node *narrow_node(Narrowing *narrowing, Node *node) {
         graph->origin = node->origin;
         graph->label = NULL;
         result = graph_compute(graph, &node->shape, (Stage){.body = rounded(graph->arena, value)});
+        result->tensor = node->tensor;
     }
     g_hash_table_insert(narrowing->narrowed, node, result);
     return result;

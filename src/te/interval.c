@@ -55,6 +55,11 @@ bool interval_is_single(DType type, Interval interval) {
                           : interval.low.integer == interval.high.integer;
 }
 
+bool interval_is_anything(DType type, Interval interval) {
+    Interval all = interval_anything(type);
+    return interval.low.integer == all.low.integer && interval.high.integer == all.high.integer;
+}
+
 bool interval_holds(DType type, Interval interval, Scalar value) {
     if (is_float(type) && isnan(value.real))
         return interval.may_be_nan;
@@ -76,6 +81,10 @@ Interval interval_widen(Interval interval, double share, double amount) {
     if (isfinite(interval.high.real))
         interval.high.real += share * fabs(interval.high.real) + amount;
     return interval;
+}
+
+Interval interval_widen_for_bf16(Interval interval) {
+    return interval_widen(interval, 0x1p-8, FLT_MIN);
 }
 
 typedef struct {

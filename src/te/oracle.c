@@ -9,7 +9,7 @@
 #include <math.h>
 
 enum { MAX_DEPTH = 1500 /* of expressions and stages within each other, so that the stack holds them */ };
-static const double MAX_ELEMENT_WORK = 0x1p28;
+static const double MAX_ELEMENT_WORK = 0x1p27;
 static const double BF16_UNIT = 0x1p-8;
 static const double NEAR_TIE = 0x1p-10; /* in steps of a quantiser */
 /* A product whose factors' binary exponents add up to more may overflow or underflow on its way. */
@@ -22,6 +22,7 @@ typedef struct {
 
 struct OracleTensor {
     const void *values; /* given or assumed; or null */
+    bool are_rounded;
 
     /* Of a stage. */
     const TeProgram *program;
@@ -88,8 +89,9 @@ void oracle_add_program(Oracle *oracle, const TeProgram *program, OracleTensor *
     }
 }
 
-void oracle_assume(OracleTensor *tensor, const void *values) {
+void oracle_assume(OracleTensor *tensor, const void *values, bool are_rounded_to_bf16) {
     tensor->values = values;
+    tensor->are_rounded = are_rounded_to_bf16;
 }
 
 double oracle_work(const Oracle *oracle) {
@@ -140,7 +142,8 @@ static Interval evaluate_load(const Point *point, const TeExpr *load) {
     if (!source->values)
         return element_of(point->oracle, source, position);
     position = seen->pitch ? te_place(seen, position) : position;
-    return interval_of(load->type, dtype_load(load->type, source->values, position));
+    Interval value = interval_of(load->type, dtype_load(load->type, source->values, position));
+    return source->are_rounded ? interval_widen_for_bf16(value) : value;
 }
 
 static Interval evaluate_select(const Point *point, const TeExpr *select) {
@@ -163,8 +166,8 @@ static Interval evaluate_operation(const Point *point, const TeExpr *expr) {
     if (expr->op == TE_ROUND && rules->is_quantised)
         a = interval_widen(a, 0, NEAR_TIE);
     if (expr->op == TE_ADD && type == DTYPE_F32 && rules->has_bf16_contractions) {
-        a = interval_widen(a, BF16_UNIT, 0);
-        b = interval_widen(b, BF16_UNIT, 0);
+        a = interval_widen_for_bf16(a);
+        b = interval_widen_for_bf16(b);
     }
     return interval_apply(expr->op, type, a, b);
 }

@@ -28,7 +28,7 @@ OracleTensor *oracle_add_values(Oracle *oracle, const void *values);
 void oracle_add_program(Oracle *oracle, const TeProgram *program, OracleTensor *arguments[]);
 
 /* From now on, what reads a stage's tensor reads these values, which are borrowed. Null undoes that. */
-void oracle_assume(OracleTensor *tensor, const void *values);
+void oracle_assume(OracleTensor *tensor, const void *values, bool are_rounded_to_bf16);
 /* To be called when given or assumed values have changed. */
 void oracle_forget(Oracle *oracle);
 

@@ -92,7 +92,7 @@ START_TEST(readers_go_on_from_assumed_values) {
     oracle_add_program(oracle, program, chain + 1);
     ck_assert_double_eq(oracle_interval(oracle, chain[2], 0).low.real, 3);
 
-    oracle_assume(chain[1], (float[]){10});
+    oracle_assume(chain[1], (float[]){10}, false);
     oracle_forget(oracle);
     ck_assert_double_eq(oracle_interval(oracle, chain[1], 0).low.real, 2);
     ck_assert_double_eq(oracle_interval(oracle, chain[2], 0).low.real, 11);
