@@ -103,10 +103,11 @@ def wide_convolution(b: Builder) -> None:
 
 
 def long_mean(b: Builder) -> None:
+    """ONNX Runtime's own sum would drift in a longer one."""
     x = b.pick(lambda v: 0 < v.array.size <= 4)
     with b.private():
         column = b.add("Reshape", b.add("Add", x, number(b, 3.3)), b.constant([-1, 1]))
-        long = b.add("Expand", column, b.constant([1, b.between(10_000, 30_000)]))
+        long = b.add("Expand", column, b.constant([1, b.between(2_000, 4_000)]))
     b.add_listed("ReduceMean", long, 18, False, {"axes": [1]})
 
 

@@ -11,7 +11,8 @@
 enum { MAX_DEPTH = 1500 /* of expressions and stages within each other, so that the stack holds them */ };
 static const double MAX_ELEMENT_WORK = 0x1p27;
 static const double BF16_UNIT = 0x1p-8;
-static const double NEAR_TIE = 0x1p-10; /* in steps of a quantiser */
+static const double ERF_PLUS_ONE_ERROR = 3e-7; /* absolute */
+static const double NEAR_TIE = 0x1p-10;        /* in steps of a quantiser */
 /* A product whose factors' binary exponents add up to more may overflow or underflow on its way. */
 static const double MAX_PRODUCT_EXPONENT = 120;
 
@@ -153,6 +154,13 @@ static Interval evaluate_select(const Point *point, const TeExpr *select) {
     return interval_hull(select->type, evaluate(point, select->args[1]), evaluate(point, select->args[2]));
 }
 
+/* Whether the operands are erf(x) and 1, in that order. */
+static bool completes_erf(const Point *point, const TeExpr *first, Interval second) {
+    const TeTensor *source = first->op == TE_LOAD ? point->tensor->sources[first->index]->stage : NULL;
+    bool is_erf = (source ? source->body : first)->op == TE_ERF;
+    return is_erf && first->type == DTYPE_F32 && second.low.real == 1 && second.high.real == 1;
+}
+
 static Interval evaluate_operation(const Point *point, const TeExpr *expr) {
     const OracleRules *rules = &point->oracle->rules;
     DType type = expr->args[0]->type;
@@ -169,7 +177,13 @@ static Interval evaluate_operation(const Point *point, const TeExpr *expr) {
         a = interval_widen_for_bf16(a);
         b = interval_widen_for_bf16(b);
     }
-    return interval_apply(expr->op, type, a, b);
+    Interval result = interval_apply(expr->op, type, a, b);
+    if (expr->op == TE_ADD &&
+        (completes_erf(point, expr->args[0], b) || completes_erf(point, expr->args[1], a))) {
+        result = interval_widen(result, 0, ERF_PLUS_ONE_ERROR);
+        result.low.real = fmax(result.low.real, 0);
+    }
+    return result;
 }
 
 static Interval evaluate(const Point *point, const TeExpr *expr) {

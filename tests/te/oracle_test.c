@@ -32,6 +32,7 @@ static const struct {
     {"exp(x[2])", M_E * (1 + 3e-7), M_E * (1 + 2e-6)},
     {"tanh(x[0])", 1, 1 + FLT_EPSILON},
     {"exp(-x[0] / 2.55)", 3.8e-44, 0},
+    {"erf(x[1]) + 1", 1.11246292 + 2e-7, 1.11246292 + 1e-6},
     /* Sums of whole numbers are exact, and others have an error that goes by their own terms. */
     {"sum(k:1000) x[0] * x[2]", 255000, 255000.016},
     {"sum(k:1000000) x[1]", 100000.1, 100958},
