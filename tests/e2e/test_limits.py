@@ -174,14 +174,15 @@ def drip(client):
 def test_stalled_and_dripping_clients(fleet):
     daemon = fleet.daemon("--no-local", "--idle-timeout", 1)
     start = head(daemon, "POST /v1/jobs", "Content-Length: 1000")
+    in_a_line = start[: start.index(b"Host") + 8]  # not after a CR, which newer servers refuse at once
     with ExitStack() as stack:
         mute, idle, in_head, in_body = (stack.enter_context(dial(daemon)) for _ in range(4))
         idle.sendall(head(daemon, "GET /health"))
         assert receive(idle).status == 200
-        in_head.sendall(start[:40])
+        in_head.sendall(in_a_line)
         in_body.sendall(start + b"{")
         assert_serves(daemon)
-        for text in (start[:40], start):
+        for text in (in_a_line, start):
             with dial(daemon) as dripping:
                 dripping.sendall(text)
                 drip(dripping)
