@@ -82,17 +82,17 @@ tuned = executable(
 runner = executable(
   'tuned-runner',
   'src/cli/runner_main.c',
-  'src/cli/runner_command.c',
+  'src/cli/commands/runner.c',
   dependencies: [library_commands_dep, rpc_client_dep],
   install: true,
 )
 apply_best = executable(
   'apply-best',
   'src/cli/apply_best_main.c',
-  'src/cli/apply_summary.c',
-  'src/cli/depfile.c',
-  'src/cli/input_files.c',
-  'src/cli/targets.c',
+  'src/cli/commands/apply_best/summary.c',
+  'src/cli/commands/apply_best/depfile.c',
+  'src/cli/shared/input_files.c',
+  'src/cli/commands/apply_best/targets.c',
   dependencies: [cli_dep, onnx_dep, apply_dep, measure_dep],
   install: true,
 )

@@ -8,7 +8,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 NOT_THE_PRODUCT = ("tests", "examples", "bench", "build", "debian", ".")
 
-# What each folder may include besides itself. A row may name only rows above it.
+# What each folder may include besides itself. A row may name only rows above it, and "schedule/*" stands for all of
+# that folder's rows. A folder with no row belongs to the nearest one around it.
 USES = {
     "runtime": "",
     "base": "runtime",
@@ -16,24 +17,40 @@ USES = {
     "tensor": "base",
     "loader": "base runtime tensor",
     "graph": "base te tensor",
-    "onnx": "base te tensor graph",
-    "schedule": "base runtime te",
-    "codegen": "base runtime te schedule",
-    "costmodel": "base te schedule",
-    "tuner": "base te schedule costmodel",
+    "graph/passes": "base te graph",
+    "onnx": "base te tensor graph/*",
+    "schedule/target": "base te",
+    "schedule/data": "base te schedule/target",
+    "schedule/ir": "base runtime te schedule/target",
+    "schedule/loops": "base runtime te schedule/target schedule/data schedule/ir",
+    "schedule/lower": "base runtime te schedule/target schedule/data schedule/ir schedule/loops",
+    "codegen": "base runtime te schedule/*",
+    "costmodel": "base te schedule/target schedule/data schedule/loops",
+    "tuner/rewrites": "base te schedule/target schedule/loops",
+    "tuner/sketch": "base te schedule/* costmodel tuner/rewrites",
+    "tuner/search": "base te schedule/target schedule/data costmodel tuner/rewrites tuner/sketch",
     "db": "base",
-    "measure": "base runtime te schedule codegen",
-    "apply": "base runtime te loader graph schedule codegen tuner db",
+    "measure": "",
+    "measure/process": "base runtime",
+    "measure/bundle": "base runtime te schedule/ir",
+    "measure/harness": "base runtime te measure measure/process measure/bundle",
+    "measure/runner": "base measure measure/process measure/bundle measure/harness",
+    "measure/compile": "base runtime te schedule/* codegen measure/process measure/bundle measure/runner",
+    "apply": "base runtime te loader graph schedule/* codegen tuner/search db",
     "quantize": "base te tensor loader graph onnx apply",
-    "scheduler": "base runtime te graph schedule costmodel tuner db measure apply",
-    "report": "base te schedule costmodel db",
-    "rpc": "base db measure scheduler report",
-    "cli": "base runtime te tensor graph onnx schedule codegen costmodel tuner db measure apply scheduler"
-    " rpc loader quantize report",
+    "scheduler/job": "base te graph schedule/target costmodel tuner/search db measure/*",
+    "scheduler/selection": "base runtime te graph db measure/* apply scheduler/job",
+    "scheduler/service": "base runtime te schedule/data db measure/* scheduler/job scheduler/selection",
+    "report": "base te schedule/data schedule/loops costmodel db",
+    "rpc": "base db measure/* scheduler/service report",
+    "cli/shared": "base db loader onnx scheduler/* rpc",
+    "cli/commands": "base te tensor loader graph onnx schedule/target db measure/* apply quantize scheduler/* report"
+    " rpc cli/shared",
+    "cli": "base costmodel measure/* apply cli/shared cli/commands",
 }
 
 # The runtime is linked into users' programs, so it sees no library at all.
-HOST = " ".join(folder for folder in USES if folder != "runtime")
+HOST = " ".join({layer.split("/")[0] for layer in USES} - {"runtime"})
 LIBRARIES = {
     r"llvm(-c)?/.*": "codegen",
     r"xgboost/.*": "costmodel",
@@ -49,36 +66,49 @@ LIBRARIES = {
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
 
 
-def folder_of(path: Path) -> str:
-    return path.parts[1] if path.parts[0] == "src" else path.parts[0]
+def layer_of(path: Path) -> str | None:
+    """The row of USES that a source or a header belongs to."""
+    folders = (str(parent).removeprefix("src/") for parent in path.parents)
+    return next((folder for folder in folders if folder in USES), None)
 
 
-def include_fault(source: Path, header: str, is_quoted: bool) -> str | None:
-    folder = folder_of(source)
+def layers_used_by(layer: str) -> set[str]:
+    names = USES[layer].split()
+    return {name for name in names if not name.endswith("/*")} | {
+        other for other in USES if f"{other.split('/')[0]}/*" in names
+    }
+
+
+def include_fault(source: Path, layer: str, header: str, is_quoted: bool) -> str | None:
     for pattern, folders in LIBRARIES.items():
         if re.fullmatch(pattern, header):
-            return None if folder in folders.split() else f"only these folders may include it: {folders}"
+            return (
+                None
+                if layer.split("/")[0] in folders.split()
+                else f"only these folders may include it: {folders}"
+            )
     if ".." in Path(header).parts:
         return "name a header from its folder down"
-    owner = folder_of(Path(header))
-    if owner not in USES:
+    owner = layer_of(Path(header))
+    if owner is None:
         is_neighbour = "/" not in header and (ROOT / source.parent / header).exists()
         return "it is in none of the product's folders" if is_quoted and not is_neighbour else None
-    return None if owner in (folder, *USES[folder].split()) else f"{folder} may not depend on {owner}"
+    return None if owner in (layer, *layers_used_by(layer)) else f"{layer} may not depend on {owner}"
 
 
 def faults() -> Iterator[str]:
-    for position, (folder, used) in enumerate(USES.items()):
-        for later in sorted(set(used.split()) - set(list(USES)[:position])):
-            yield f"the table lets {folder} use {later}, which is not above it"
+    for position, layer in enumerate(USES):
+        for later in sorted(layers_used_by(layer) - set(list(USES)[:position])):
+            yield f"the table lets {layer} use {later}, which is not above it"
     tops = [top for top in ROOT.iterdir() if top.is_dir() and not top.name.startswith(NOT_THE_PRODUCT)]
     for source in sorted(path.relative_to(ROOT) for top in tops for path in top.rglob("*.[ch]")):
-        if folder_of(source) not in USES:
+        layer = layer_of(source)
+        if layer is None:
             yield f"{source}: its folder needs a row in .ci/check_includes.py"
             continue
         for number, line in enumerate((ROOT / source).read_text().splitlines(), 1):
             match = INCLUDE.match(line)
-            if match and (fault := include_fault(source, match[2], match[1] == '"')):
+            if match and (fault := include_fault(source, layer, match[2], match[1] == '"')):
                 yield f"{source}:{number}: {match[2]}: {fault}"
 
 

@@ -1,6 +1,6 @@
 """the latency that a job reports against `tuned bench` on its library
 
-One pair of times says more about the host's drift than about the estimate. So the finale, which makes the
+One pair of times says more about the host's drift than about the estimate. So the selection, which makes the
 estimate, is held again and again on a copy of the database, in turns with `tuned bench`.
 """
 
@@ -28,13 +28,13 @@ COLUMNS: Columns = {
 }
 
 
-def hold_finale(job: Job, trials: int) -> float:
+def hold_selection(job: Job, trials: int) -> float:
     """Returns its estimate in milliseconds."""
     copy = Path(shutil.copy(job.database, job.folder / "again.db"))
     query(copy, "DELETE FROM picks")
     call(BUILD / "tuned", job.model, *job.options, "--db", copy, "--trials", trials)
     if not query(copy, "SELECT 1 FROM model_best"):
-        raise BenchError(f"{job.model} had no finale")
+        raise BenchError(f"{job.model} had no selection")
     [(estimated_ms,)] = query(copy, "SELECT estimated_ms FROM progress ORDER BY -trials LIMIT 1")
     return float(estimated_ms)
 
@@ -45,8 +45,8 @@ def run(study: Study) -> str:
     tune(job, trials, 1)
     library = library_of(job, job.database)
     ratios, benches = [], []
-    for _ in range(study.options.finales):
-        estimated_ms = hold_finale(job, trials)
+    for _ in range(study.options.selections):
+        estimated_ms = hold_selection(job, trials)
         benches.append(json.loads(call(BUILD / "tuned", "bench", library, "--json"))["median_ms"])
         ratios.append(estimated_ms / benches[-1])
     drifts = [later / earlier for earlier, later in pairwise(benches)]

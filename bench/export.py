@@ -13,7 +13,7 @@ import torchvision
 
 CALIBRATION_IMAGES = 8
 # Two images must move the output by this share of its largest value: 100 times the checks' tolerance.
-LEAST_SENSITIVITY = 1e-2
+MIN_SENSITIVITY = 1e-2
 
 
 def images(name: str, count: int) -> torch.Tensor:
@@ -43,7 +43,7 @@ def build(name: str, seed: int) -> torch.nn.Module:
         network.train()(images(name, CALIBRATION_IMAGES))
         first, second = network.eval()(images(name, 2))
     sensitivity = float((first - second).abs().max() / first.abs().max())
-    if not sensitivity >= LEAST_SENSITIVITY:
+    if not sensitivity >= MIN_SENSITIVITY:
         raise SystemExit(f"{name}: the output hardly depends on the input ({sensitivity:.1e})")
     return network
 

@@ -5,7 +5,7 @@ import onnx
 
 from sample import Tensors
 
-LEAST_TABLE_ROWS = 16
+MIN_TABLE_ROWS = 16
 
 
 def lengthen_tables(graph: onnx.GraphProto) -> None:
@@ -13,8 +13,8 @@ def lengthen_tables(graph: onnx.GraphProto) -> None:
     inputs = {value.name for value in graph.input}
     tables = {node.input[0] for node in graph.node if node.op_type == "Gather" and node.input[1] in inputs}
     for tensor in graph.initializer:
-        if tensor.name in tables and len(tensor.dims) == 2 and tensor.dims[0] < LEAST_TABLE_ROWS:
-            padding = [(0, LEAST_TABLE_ROWS - tensor.dims[0]), (0, 0)]
+        if tensor.name in tables and len(tensor.dims) == 2 and tensor.dims[0] < MIN_TABLE_ROWS:
+            padding = [(0, MIN_TABLE_ROWS - tensor.dims[0]), (0, 0)]
             rows = np.pad(onnx.numpy_helper.to_array(tensor), padding)
             tensor.CopyFrom(onnx.numpy_helper.from_array(rows, tensor.name))
 

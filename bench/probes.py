@@ -14,7 +14,7 @@ from race import take_turn
 
 PROBE_STEPS = 4_000_000  # about ten milliseconds, which hides the waking of threads
 READ_BYTES = 1 << 28  # for each call, for the same reason
-LEAST_BUFFER_BYTES = 1 << 19  # below this, NumPy's own overhead would show
+MIN_BUFFER_BYTES = 1 << 19  # below this, NumPy's own overhead would show
 READ_SECONDS = 0.3
 
 
@@ -52,7 +52,7 @@ def on_threads(calls: Sequence[Callable[[], object]]) -> Callable[[], object]:
 
 def read_bytes_per_ms(size: int, threads: int) -> float:
     """How fast the threads read this many bytes again and again, from whichever cache holds them."""
-    parts = [np.ones(max(size // threads, LEAST_BUFFER_BYTES) // 4, np.int32) for _ in range(threads)]
+    parts = [np.ones(max(size // threads, MIN_BUFFER_BYTES) // 4, np.int32) for _ in range(threads)]
     passes = max(READ_BYTES // parts[0].nbytes, 1)
     views = [np.broadcast_to(part, (passes, part.size)) for part in parts]
     ms, _ = take_turn(on_threads([partial(view.max, axis=1) for view in views]), READ_SECONDS)

@@ -22,8 +22,8 @@ Array = NDArray[Any]
 SILENT = 4  # ONNX Runtime logs only fatal errors
 onnxruntime.set_default_logger_severity(SILENT)
 
-MOST_ELEMENTS = 20_000
-LEAST_PEAK, MOST_PEAK = 0.1, 30.0
+MAX_ELEMENTS = 20_000
+MIN_PEAK, MAX_PEAK = 0.1, 30.0
 LENGTHS = [1, 1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 19, 33]
 
 
@@ -121,7 +121,7 @@ class Builder:
         return self.between(-value.rank if self.opset >= 11 else 0, value.rank - 1)
 
     def eighths(self, shape: Sequence[int]) -> Array:
-        require(np.prod(shape) <= MOST_ELEMENTS)
+        require(np.prod(shape) <= MAX_ELEMENTS)
         numbers = np.random.default_rng(self.random.getrandbits(32)).integers(-16, 17, shape)
         return np.asarray(numbers / 8, np.float32)
 
@@ -162,9 +162,9 @@ class Builder:
             raise Unfit from refusal
         is_exact = exact and all(value.is_exact for value in given)
         for array in [] if self.is_private else arrays:
-            require(0 < array.size <= MOST_ELEMENTS and array.ndim <= 6)
+            require(0 < array.size <= MAX_ELEMENTS and array.ndim <= 6)
             if array.dtype.kind == "f":
-                require((0 if is_exact else LEAST_PEAK) <= np.abs(array).max() <= MOST_PEAK)
+                require((0 if is_exact else MIN_PEAK) <= np.abs(array).max() <= MAX_PEAK)
         self.nodes.append(node)
         self.results += [Value(name, array, is_exact) for name, array in zip(names, arrays, strict=True)]
         return self.results[-count:]

@@ -23,7 +23,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from random_builder import MOST_ELEMENTS, Array, Builder, Value, make_model, run_reference
+from random_builder import MAX_ELEMENTS, Array, Builder, Value, make_model, run_reference
 from random_hard import HARD_STEPS
 from random_images import IMAGE_STEPS
 from random_steps import GENERAL_STEPS
@@ -31,7 +31,7 @@ from random_steps import GENERAL_STEPS
 ROOT = Path(__file__).resolve().parent.parent
 OPSETS = [17, 11, 22, 13, 9, 18, 10, 20]
 GRAPHS_A_MODEL = 6  # consecutive seeds share an opset, and so can share a file
-LEAST_NODES, MOST_NODES = 3, 15
+MIN_NODES, MAX_NODES = 3, 15
 TOLERANCE = 1e-4
 HANG_SECONDS = 300
 STEPS = GENERAL_STEPS | IMAGE_STEPS | HARD_STEPS
@@ -48,12 +48,12 @@ def generate(seed: int) -> Graph:
     shape = [b.length() for _ in range(b.random.choice([1, 2, 2, 3, 3, 4, 4, 4, 4, 4, 5]))]
     if len(shape) > 3:
         shape[0] = b.random.choice([1, 1, 2, 3])
-    while np.prod(shape) > MOST_ELEMENTS // 4:
+    while np.prod(shape) > MAX_ELEMENTS // 4:
         shape[shape.index(max(shape))] //= 2
     b.input(b.eighths(shape))
-    wanted = b.between(LEAST_NODES, MOST_NODES)
+    wanted = b.between(MIN_NODES, MAX_NODES)
     while len(b.nodes) < wanted:
-        b.attempt(b.random.choices(list(STEPS), list(STEPS.values()))[0], MOST_NODES)
+        b.attempt(b.random.choices(list(STEPS), list(STEPS.values()))[0], MAX_NODES)
     return Graph(b, b.outputs())
 
 

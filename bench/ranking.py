@@ -10,7 +10,7 @@ from job import BUILD, Job, Record, call
 from markdown_table import Columns, table
 from study import Study, query, tune
 
-LEAST_CANDIDATES = 20
+MIN_CANDIDATES = 20
 TOP = 10
 # Each kind of candidates, by what its job goes without. Neither lets the learned layers choose them.
 KINDS = {
@@ -43,7 +43,7 @@ def ranks(values: np.ndarray) -> np.ndarray:
 def predictions(database: Path, folder: Path) -> list[np.ndarray]:
     """For each task, a row for each candidate."""
     corpus, output = folder / "corpus.jsonl", folder / "predictions.txt"
-    corpus.write_text("".join(f"{line}\n" for (line,) in query(database, CORPUS, LEAST_CANDIDATES)))
+    corpus.write_text("".join(f"{line}\n" for (line,) in query(database, CORPUS, MIN_CANDIDATES)))
     call(BUILD / "tuned-pretrain", "predict", corpus, output)
     rows = np.loadtxt(output)
     return [rows[rows[:, 0] == task] for task in np.unique(rows[:, 0])]
@@ -60,7 +60,7 @@ def judge(tasks: list[np.ndarray], column: int) -> Record:
 
 def enough_trials(job: Job, wanted: int) -> int:
     tasks = json.loads(call(BUILD / "tuned", "tasks", job.model, *job.bindings, "--json"))
-    return max(wanted, len(tasks) * LEAST_CANDIDATES * 3 // 2)
+    return max(wanted, len(tasks) * MIN_CANDIDATES * 3 // 2)
 
 
 def run(study: Study) -> str:

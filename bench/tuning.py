@@ -37,13 +37,13 @@ def main() -> None:
     add("--reference-trials", type=int, default=20000, help="of a long one (%(default)s)")
     add("--tvm-seconds", type=int, default=1200, help="of TVM's search (%(default)s)")
     add("--seeds", type=int, default=3, help="short jobs of each kind (%(default)s)")
-    add("--finales", type=int, default=7, help="for the estimate (%(default)s)")
+    add("--selections", type=int, default=7, help="for the estimate (%(default)s)")
     add("--threads", type=int, default=1, help="(%(default)s)")
     add("--rounds", type=int, default=101, help="of each race (%(default)s)")
     add("--folder", type=Path, default=ROOT / "build-bench", help="for models and results (build-bench)")
     arguments = parser.parse_args()
-    if arguments.finales < 2:
-        parser.error("a spread needs at least two finales")
+    if arguments.selections < 2:
+        parser.error("a spread needs at least two selections")
     arguments.folder = arguments.folder.resolve()
     try:
         for text in arguments.subjects:

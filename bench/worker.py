@@ -19,7 +19,7 @@ from engines import Setup
 from job import Record
 from library import aligned
 from memory import status
-from race import LEAST_CALLS, WARM_UP_CALLS, take_turn
+from race import MIN_CALLS, WARM_UP_CALLS, take_turn
 from sample import load_sample
 
 PR_SET_PDEATHSIG = 1
@@ -60,8 +60,8 @@ def main() -> None:
 
     for seconds in map(float, sys.stdin):
         # A slow model needs no more than one call to warm up and one to time, and the race stays short.
-        is_slow = call_seconds * LEAST_CALLS > seconds
-        turn = take_turn(loaded.run, seconds, *((1, 1) if is_slow else (WARM_UP_CALLS, LEAST_CALLS)))
+        is_slow = call_seconds * MIN_CALLS > seconds
+        turn = take_turn(loaded.run, seconds, *((1, 1) if is_slow else (WARM_UP_CALLS, MIN_CALLS)))
         call_seconds = turn[0] / 1e3
         print(json.dumps({"turn": turn}), file=answers, flush=True)
 

@@ -4,12 +4,12 @@
 #include "base/json.h"
 #include "costmodel/pretrained.h"
 #include "costmodel/ranker.h"
-#include "schedule/text.h"
+#include "schedule/data/text.h"
 #include "te/text.h"
 
 #include <math.h>
 
-enum { MOST_THREADS = 1024, RATE_FITS = 2 };
+enum { MAX_THREADS = 1024, RATE_FITS = 2 };
 static const Training TRAINING = {
     .trees = 160, .depth = PRETRAINED_DEPTH, .step = 0.08, .least_leaf_weight = 20};
 
@@ -33,10 +33,10 @@ static tn_status read_trial(const cJSON *trial, const TeProgram *task, const Tar
     if (!text || !(example->latency_ms > 0))
         return error_set(err, "a trial must be a schedule and its latency");
     Schedule *schedule = NULL;
-    Plan *plan = NULL;
+    LoopTree *tree = NULL;
     TRY(schedule_parse(arena, task, text, &schedule, err));
-    TRY(plan_build(arena, schedule, &plan, err));
-    features_extract(plan, target, threads, &example->features);
+    TRY(loop_tree_build(arena, schedule, &tree, err));
+    features_extract(tree, target, threads, &example->features);
     return TN_OK;
 }
 
@@ -51,7 +51,7 @@ static tn_status read_line(Corpus *corpus, const char *line, Error *err) {
     TRY(json_string(object, "task", &text, err));
     TRY(json_string(object, "target", &target_name, err));
     TRY(json_string(object, "device", &device, err));
-    TRY(json_integer(object, "threads", 1, MOST_THREADS, &threads, err));
+    TRY(json_integer(object, "threads", 1, MAX_THREADS, &threads, err));
     TRY(target_from_description(target_name, &target, err));
     TRY(te_parse(arena, text, "task", &task, err));
     double best_ms = INFINITY;

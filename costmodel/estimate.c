@@ -50,14 +50,14 @@ static void count_iterations(NestCost *cost) {
     }
 }
 
-static void find_patterns(Plan *plan, NestCost *cost) {
+static void find_patterns(LoopTree *tree, NestCost *cost) {
     const Nest *nest = cost->nest;
-    cost->patterns = ARENA_NEW(plan->arena, Pattern, nest->access_count + nest->member_count);
+    cost->patterns = ARENA_NEW(tree->arena, Pattern, nest->access_count + nest->member_count);
     for (int a = 0; a < nest->access_count; a++)
-        pattern_of_load(plan, nest, nest->accesses[a].load, &cost->patterns[cost->pattern_count++]);
+        pattern_of_load(tree, nest, nest->accesses[a].load, &cost->patterns[cost->pattern_count++]);
     for (int m = 0; m < nest->member_count; m++)
-        if (plan->tensors[nest->members[m]].storage >= 0)
-            pattern_of_store(plan, nest, m, &cost->patterns[cost->pattern_count++]);
+        if (tree->tensors[nest->members[m]].storage >= 0)
+            pattern_of_store(tree, nest, m, &cost->patterns[cost->pattern_count++]);
 }
 
 static double count_runs(const Estimate *estimate, const Nest *nest) {
@@ -75,26 +75,26 @@ static bool can_be_shared(const Nest *nest) {
     return stage_first_loop(nest->stage, LOOP_SERIAL) > 0;
 }
 
-Estimate estimate_plan(Plan *plan, const Target *target, int threads) {
-    Estimate estimate = {.nests = ARENA_NEW(plan->arena, NestCost, plan->nest_count),
-                         .count = plan->nest_count};
-    for (int n = plan->nest_count - 1; n >= 0; n--) {
+Estimate estimate_loop_tree(LoopTree *tree, const Target *target, int threads) {
+    Estimate estimate = {.nests = ARENA_NEW(tree->arena, NestCost, tree->nest_count),
+                         .count = tree->nest_count};
+    for (int n = tree->nest_count - 1; n >= 0; n--) {
         NestCost *cost = &estimate.nests[n];
-        const Nest *nest = cost->nest = plan->nests[n];
+        const Nest *nest = cost->nest = tree->nests[n];
         if (nest->in_prepare)
             continue;
         cost->threads = threads;
         cost->runs = count_runs(&estimate, nest);
         count_iterations(cost);
-        find_patterns(plan, cost);
-        cost->registers = registers_plan(plan, nest, target);
-        estimate_compute(plan, target, cost);
-        estimate_memory(plan, target, cost);
+        find_patterns(tree, cost);
+        cost->registers = registers_count(tree, nest, target);
+        estimate_compute(tree, target, cost);
+        estimate_memory(tree, target, cost);
         Demand *demand = &cost->demand;
         demand->busy =
             (float)(cost->step_cycles + cost->finish_cycles + cost->loop_cycles + cost->pack_cycles);
         demand->fixed =
-            (float)(cost->instructions * FETCH_CYCLES + (n == plan->nest_count - 1 ? CALL_CYCLES : 0));
+            (float)(cost->instructions * FETCH_CYCLES + (n == tree->nest_count - 1 ? CALL_CYCLES : 0));
         demand->barriers = threads > 1 && !nest->parent ? BARRIER_CYCLES : 0;
         demand->surcharge = (float)(cost->instructions * PRICE_OF_CODE +
                                     (threads == 1 && !can_be_shared(nest) ? PRICE_OF_SERIAL : 0));

@@ -1,10 +1,10 @@
-/* An analytic estimate of a plan's time on a typical core. It picks the schedules of untuned tasks, and the
- * learned model predicts only how far a measurement will lie from it. */
+/* An analytic estimate of a loop tree's time on a typical core. It picks the schedules of untuned tasks, and
+ * the learned model predicts only how far a measurement will lie from it. */
 #pragma once
 
 #include "costmodel/pattern.h"
 #include "costmodel/rates.h"
-#include "schedule/registers.h"
+#include "schedule/loops/registers.h"
 
 /* One pass through the unrolled loops of a full tile, in instructions. */
 typedef struct {
@@ -34,14 +34,14 @@ typedef struct {
 } NestCost;
 
 typedef struct {
-    NestCost *nests; /* as in the plan; zero for those in `prepare` */
+    NestCost *nests; /* as in the loop tree; zero for those in `prepare` */
     int count;
     Demands demands;
     double cycles, ms;
 } Estimate;
 
-/* The result lives in the plan's arena. */
-Estimate estimate_plan(Plan *plan, const Target *target, int threads);
+/* The result lives in the loop tree's arena. */
+Estimate estimate_loop_tree(LoopTree *tree, const Target *target, int threads);
 
 /* One dot product of vectors. */
 typedef struct {
@@ -51,10 +51,10 @@ typedef struct {
 } DotCost;
 
 /* Its parts: estimate_compute.c, estimate_dot.c and estimate_memory.c. */
-DotCost estimate_dot(const Plan *plan, const Target *target, const NestCost *cost);
+DotCost estimate_dot(const LoopTree *tree, const Target *target, const NestCost *cost);
 /* One pass through the unrolled loops, which make `counts[axis]` matrices along each axis. */
 Step estimate_matrices(const Target *target, const NestCost *cost, const double counts[]);
 /* The cycles that a tile of so many matrices of sums takes to start and to store them, `visits` times. */
 double estimate_matrix_sums(const Nest *nest, double count, double visits);
-void estimate_compute(const Plan *plan, const Target *target, NestCost *cost);
-void estimate_memory(const Plan *plan, const Target *target, NestCost *cost);
+void estimate_compute(const LoopTree *tree, const Target *target, NestCost *cost);
+void estimate_memory(const LoopTree *tree, const Target *target, NestCost *cost);

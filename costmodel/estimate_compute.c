@@ -19,7 +19,7 @@ enum {
 
 /* A tile of a given size: by axis, how many values the unrolled loops make. */
 typedef struct {
-    const Plan *plan;
+    const LoopTree *tree;
     const NestCost *cost;
     const Target *target;
     double values[TE_MAX_AXES];
@@ -155,10 +155,10 @@ static double count_divisions(const TileShape *shape) {
     return count;
 }
 
-static double share_of_nonzeros(const Plan *plan, const TeExpr *entry) {
-    enum { MOST_ENTRIES = 512 };
-    const TeTensor *table = &plan->program->tensors[entry->index];
-    int entries = (int)MIN(shape_elements(&table->shape), MOST_ENTRIES), nonzeros = 0;
+static double share_of_nonzeros(const LoopTree *tree, const TeExpr *entry) {
+    enum { MAX_ENTRIES = 512 };
+    const TeTensor *table = &tree->program->tensors[entry->index];
+    int entries = (int)MIN(shape_elements(&table->shape), MAX_ENTRIES), nonzeros = 0;
     for (int i = 0; i < entries; i++)
         nonzeros += dtype_load(table->type, table->table, i).real != 0;
     return (double)nonzeros / entries;
@@ -172,7 +172,7 @@ static Step estimate_known_sums(const TileShape *shape) {
         if ((nest->coefficient->axes & nest->combined->axes) >> axis & 1)
             repeats *= MIN(shape->values[axis], (double)nest->periods[axis]);
     Step step = {.arithmetic = count_operations(shape, nest->combined) / repeats +
-                               UNSHARED_TERMS * terms * share_of_nonzeros(shape->plan, nest->coefficient),
+                               UNSHARED_TERMS * terms * share_of_nonzeros(shape->tree, nest->coefficient),
                  .guards = count_divisions(shape)};
     for (int a = 0; a < nest->access_count; a++)
         if (nest->accesses[a].in_host && nest->accesses[a].load->index != nest->coefficient->index)
@@ -190,7 +190,7 @@ static Step estimate_known_sums(const TileShape *shape) {
 /* Returns the registers that the instruction needs for itself. */
 static int add_dots(const TileShape *shape, Step *step) {
     const Nest *nest = shape->cost->nest;
-    DotCost dot = estimate_dot(shape->plan, shape->target, shape->cost);
+    DotCost dot = estimate_dot(shape->tree, shape->target, shape->cost);
     step->arithmetic = dot.operations * instances(shape, (1U << te_axis_count(nest->tensor)) - 1);
     for (int side = 0; side < 2; side++) {
         const TeExpr *factor = nest->factors[side];
@@ -216,7 +216,7 @@ static Step estimate_step(const TileShape *shape) {
         return estimate_matrices(shape->target, shape->cost, shape->values);
     if (nest_knows_coefficients(nest))
         return estimate_known_sums(shape);
-    const TeExpr *body = shape->plan->tensors[nest->host].body;
+    const TeExpr *body = shape->tree->tensors[nest->host].body;
     uint32_t all = (1U << te_axis_count(nest->tensor)) - 1, dimensions = (1U << nest->tensor->shape.rank) - 1;
     Step step = {.arithmetic = count_operations(shape, body), .guards = count_divisions(shape)};
     add_loads(shape, true, &step);
@@ -261,7 +261,7 @@ static double estimate_finish(TileShape shape, double visits) {
         shape.vector_axes = 0;
     }
     for (int m = 1; m < nest->member_count; m++)
-        step.arithmetic += count_operations(&shape, shape.plan->tensors[nest->members[m]].body);
+        step.arithmetic += count_operations(&shape, shape.tree->tensors[nest->members[m]].body);
     add_loads(&shape, false, &step);
     for (int p = nest->access_count; p < shape.cost->pattern_count; p++)
         add_transfers(&shape, &shape.cost->patterns[p], false, instances(&shape, (1U << rank) - 1), &stores);
@@ -300,7 +300,7 @@ static double estimate_pack(const TileShape *shape, int access) {
     const PackLayout *layout = cost->nest->accesses[access].packed;
     if (!layout || layout->pack->level == PACK_IN_PREPARE)
         return 0;
-    double count = (double)shape->plan->storages[layout->storage].elements;
+    double count = (double)shape->tree->storages[layout->storage].elements;
     if (cost->patterns[access].axes & shape->vector_axes)
         count *= shape->width / cost->nest->lanes;
     if (layout->terms > 1 && pattern_stride(&cost->patterns[access], cost->nest->stage->dot.axis) == 1)
@@ -310,10 +310,10 @@ static double estimate_pack(const TileShape *shape, int access) {
     return ceil(cost->iterations[layout->pack->level]) * (2 * issue_cycles(&step, count) + LOOP_ENTRY_CYCLES);
 }
 
-void estimate_compute(const Plan *plan, const Target *target, NestCost *cost) {
+void estimate_compute(const LoopTree *tree, const Target *target, NestCost *cost) {
     const Nest *nest = cost->nest;
     TileShape shape = {
-        plan, cost, target, {0}, nest->vector_axis < 0 ? 0 : 1U << nest->vector_axis, cost->registers.width};
+        tree, cost, target, {0}, nest->vector_axis < 0 ? 0 : 1U << nest->vector_axis, cost->registers.width};
     for (int axis = 0; axis < TE_MAX_AXES; axis++)
         shape.values[axis] = 1;
     add_tiles(cost, &shape, 0, 1, 1, true);

@@ -4,7 +4,7 @@
 
 enum { COST_WITH_NO_INSTRUCTION = 4 /* of each term: two casts, a product and a sum */ };
 enum {
-    MATRIX_LEAST_ROWS = 8,    /* a product of fewer takes as long */
+    MATRIX_MIN_ROWS = 8,      /* a product of fewer takes as long */
     MATRIX_CHAIN_CYCLES = 24, /* between two products into the same sums */
     MATRIX_DRAIN_CYCLES = 120 /* from a tile's last product to its first row in a vector */
 };
@@ -19,13 +19,13 @@ static const Pattern *pattern_of(const NestCost *cost, const TeExpr *load, const
 }
 
 /* As lower_dot.c decides it. */
-static bool is_one_load(const Plan *plan, const NestCost *cost, const TeExpr *expr) {
+static bool is_one_load(const LoopTree *tree, const NestCost *cost, const TeExpr *expr) {
     const Nest *nest = cost->nest;
     Dot dot = nest->stage->dot;
     if (!(expr->axes >> dot.axis & 1))
         return true;
     if (expr->op == TE_SELECT && !(expr->args[0]->axes >> dot.axis & 1))
-        return is_one_load(plan, cost, expr->args[1]) && is_one_load(plan, cost, expr->args[2]);
+        return is_one_load(tree, cost, expr->args[1]) && is_one_load(tree, cost, expr->args[2]);
     if (expr->op != TE_LOAD)
         return false;
     const Access *access;
@@ -33,12 +33,12 @@ static bool is_one_load(const Plan *plan, const NestCost *cost, const TeExpr *ex
     double across = nest->vector_axis < 0 ? 0 : pattern_stride(pattern, nest->vector_axis);
     bool is_mostly_whole = nest->extents[dot.axis] % dot.size == 0 ||
                            nest->extents[dot.axis] > 2 * dot.size ||
-                           plan->storages[plan->tensors[expr->index].storage].has_spare_word;
+                           tree->storages[tree->tensors[expr->index].storage].has_spare_word;
     return access->packed ||
            (pattern_stride(pattern, dot.axis) == 1 && (across == 0 || across >= dot.size) && is_mostly_whole);
 }
 
-DotCost estimate_dot(const Plan *plan, const Target *target, const NestCost *cost) {
+DotCost estimate_dot(const LoopTree *tree, const Target *target, const NestCost *cost) {
     const Nest *nest = cost->nest;
     Dot dot = nest->stage->dot;
     const DType types[] = {nest->factors[0]->type, nest->factors[1]->type};
@@ -46,7 +46,7 @@ DotCost estimate_dot(const Plan *plan, const Target *target, const NestCost *cos
     bool has_instruction = nest->lanes >= 4 && dot_choose(target->dots, types, dot.size, &choice);
     DotCost result = {.operations = has_instruction ? choice.cost : COST_WITH_NO_INSTRUCTION * dot.size};
     for (int side = 0; side < 2; side++) {
-        result.terms[side] = dot.size == 1 || is_one_load(plan, cost, nest->factors[side])
+        result.terms[side] = dot.size == 1 || is_one_load(tree, cost, nest->factors[side])
                                  ? 1
                                  : (int)MIN(dot.size, nest->extents[dot.axis]);
         result.is_widened[side] = dot.size * dtype_info(types[side])->bytes < DOT_WORD_BYTES;
@@ -89,7 +89,7 @@ Step estimate_matrices(const Target *target, const NestCost *cost, const double 
     DotKind kind = nest_matrix_kind(nest, target);
     double row_cost =
         kind == DOT_KIND_COUNT ? COST_WITH_NO_INSTRUCTION * dot.size * dot.depth : target->dots[kind].cost;
-    Step step = {.arithmetic = products * MAX(dot.rows, MATRIX_LEAST_ROWS) * row_cost,
+    Step step = {.arithmetic = products * MAX(dot.rows, MATRIX_MIN_ROWS) * row_cost,
                  .loads = row_loads * dot.rows * (1 + straddling(cost, rows)) + column_loads * dot.depth,
                  .spills = steps * lacking * MATRIX_SIDE};
     if (nest_pack_of(nest, columns)->pack->prefetch_bytes > 0)

@@ -13,15 +13,15 @@
 #define CROSSING_BYTES_PER_CYCLE 16.0 /* beyond that, for what another core has written */
 /* Prefetchers need a run of about this length to get going. */
 #define STARTUP_BYTES 384.0
-enum { LEAP_BYTES = 1024, LEAST_LEAPS = 16, LEAPING_WEIGHT = 4 };
+enum { LEAP_BYTES = 1024, MIN_LEAPS = 16, LEAPING_WEIGHT = 4 };
 
 static double miss_rate(double footprint, double capacity) {
     return CLAMP((footprint / capacity - 0.6) / 0.8, 0, 1);
 }
 
-static Footprint packed_footprint(const Plan *plan, const NestCost *cost, const PackLayout *layout,
+static Footprint packed_footprint(const LoopTree *tree, const NestCost *cost, const PackLayout *layout,
                                   int level) {
-    const Storage *storage = &plan->storages[layout->storage];
+    const Storage *storage = &tree->storages[layout->storage];
     double elements = (double)storage->elements;
     for (const struct PackLoop *loop = layout->loops; loop < layout->loops + layout->loop_count; loop++) {
         if (loop->position < level)
@@ -34,11 +34,11 @@ static Footprint packed_footprint(const Plan *plan, const NestCost *cost, const 
     return (Footprint){bytes, bytes, bytes};
 }
 
-static Footprint footprint_at(const Plan *plan, const NestCost *cost, int p, int level) {
+static Footprint footprint_at(const LoopTree *tree, const NestCost *cost, int p, int level) {
     const Nest *nest = cost->nest;
     const PackLayout *layout = p < nest->access_count ? nest->accesses[p].packed : NULL;
     if (layout && level >= layout->pack->level + (layout->pack->level > 0))
-        return packed_footprint(plan, cost, layout, level);
+        return packed_footprint(tree, cost, layout, level);
     /* What is read or written once for each tile stays put while the tile's reduction runs. */
     bool is_per_tile = p >= nest->access_count || !nest->accesses[p].in_host;
     if (is_per_tile && level > nest->tile_entry)
@@ -76,11 +76,11 @@ static bool leaps(const NestCost *cost, int p) {
         return false;
     int axis = nest->stage->loops[nest->first_unrolled - 1].axis;
     return pattern_stride(&cost->patterns[p], axis) * cost->patterns[p].element_bytes >= LEAP_BYTES &&
-           nest->stage->loops[nest->first_unrolled - 1].extent * nest->tile[axis] > LEAST_LEAPS;
+           nest->stage->loops[nest->first_unrolled - 1].extent * nest->tile[axis] > MIN_LEAPS;
 }
 
 /* Constants arrive during the first pass over them, unless the passes over an earlier block fetch them. */
-static void add_cold_reading(const Plan *plan, NestCost *cost, int p, double bytes, double factor) {
+static void add_cold_reading(const LoopTree *tree, NestCost *cost, int p, double bytes, double factor) {
     const Nest *nest = cost->nest;
     const PackLayout *layout = nest->accesses[p].packed;
     double passes = cost->runs, cycles = factor * bytes / MEMORY_BYTES_PER_CYCLE;
@@ -90,7 +90,7 @@ static void add_cold_reading(const Plan *plan, NestCost *cost, int p, double byt
     double hidden = layout && layout->pack->prefetch_bytes > 0 ? MIN(0.2 + 0.7 / passes, 0.9) : 0.5 / passes;
     if (layout && layout->block_elements > 0) {
         double block_bytes =
-            (double)layout->block_elements * dtype_info(plan->storages[layout->storage].type)->bytes;
+            (double)layout->block_elements * dtype_info(tree->storages[layout->storage].type)->bytes;
         hidden = MAX(hidden, 0.9 - 0.5 * MIN(block_bytes / bytes, 1));
     }
     cost->demand.streamed += (float)(hidden * cycles);
@@ -101,12 +101,12 @@ static void add_cold_reading(const Plan *plan, NestCost *cost, int p, double byt
 }
 
 /* Other kernels are taken to give each thread one stretch of a tensor. Whether this one cuts it alike. */
-static bool stays_on_core(const Plan *plan, const Nest *nest, const Pattern *pattern) {
+static bool stays_on_core(const LoopTree *tree, const Nest *nest, const Pattern *pattern) {
     const Nest *root = nest;
     while (root->parent)
         root = root->parent;
     int leading = 0;
-    while (leading + 1 < pattern->rank && plan->program->tensors[pattern->tensor].shape.dims[leading] == 1)
+    while (leading + 1 < pattern->rank && tree->program->tensors[pattern->tensor].shape.dims[leading] == 1)
         leading++;
     if (pattern->rank == 0 || stage_first_loop(root->stage, LOOP_SERIAL) == 0)
         return false;
@@ -118,10 +118,11 @@ static bool stays_on_core(const Plan *plan, const Nest *nest, const Pattern *pat
     return false;
 }
 
-static void add_traffic(const Plan *plan, const Target *target, const Survey *survey, NestCost *cost, int p) {
+static void add_traffic(const LoopTree *tree, const Target *target, const Survey *survey, NestCost *cost,
+                        int p) {
     const Footprint *footprints = &survey->footprints[p * survey->levels];
-    const TensorPlan *source = &plan->tensors[cost->patterns[p].tensor];
-    const TeTensor *tensor = &plan->program->tensors[cost->patterns[p].tensor];
+    const PlacedTensor *source = &tree->tensors[cost->patterns[p].tensor];
+    const TeTensor *tensor = &tree->program->tensors[cost->patterns[p].tensor];
     double first = cost->runs * footprints[0].bytes, weight = p >= cost->nest->access_count ? 1.5 : 1;
     double near =
         cost->runs * repeated_bytes(cost, footprints, survey->occupied, survey->levels, target->l1_bytes);
@@ -130,7 +131,7 @@ static void add_traffic(const Plan *plan, const Target *target, const Survey *su
     double cold = 0;
     if (source->nest && source->nest->parent) {
         /* A buffer that is filled again and again is as near as its size allows. */
-        const Storage *storage = &plan->storages[source->storage];
+        const Storage *storage = &tree->storages[source->storage];
         double size = (double)storage->elements * cost->patterns[p].element_bytes;
         first = cost->nest == source->nest
                     ? first
@@ -141,12 +142,12 @@ static void add_traffic(const Plan *plan, const Target *target, const Survey *su
         double size = (double)shape_bytes(&tensor->shape, tensor->type);
         const PackLayout *layout = p < cost->nest->access_count ? cost->nest->accesses[p].packed : NULL;
         if (layout && layout->pack->level == PACK_IN_PREPARE)
-            size = (double)plan->storages[layout->storage].elements * cost->patterns[p].element_bytes;
+            size = (double)tree->storages[layout->storage].elements * cost->patterns[p].element_bytes;
         double once = cost->nest->parent ? MIN(first, size) : first;
         near += first;
         far += (first - once) * miss_rate(size, target->l2_bytes);
         cold = source->is_constant && p < cost->nest->access_count ? once : 0;
-        if (cost->threads > 1 && !source->is_constant && !stays_on_core(plan, cost->nest, &cost->patterns[p]))
+        if (cost->threads > 1 && !source->is_constant && !stays_on_core(tree, cost->nest, &cost->patterns[p]))
             cost->demand.crossing += (float)(once * (1 - 1.0 / cost->threads) / CROSSING_BYTES_PER_CYCLE *
                                              (1 - miss_rate(size / cost->threads, target->l2_bytes)));
         far += (once - cold) * MAX(miss_rate(survey->whole_bytes, target->l2_bytes), 0.25);
@@ -160,27 +161,27 @@ static void add_traffic(const Plan *plan, const Target *target, const Survey *su
     cost->demand.near += (float)((leaps(cost, p) ? LEAPING_WEIGHT : weight) * near / L2_BYTES_PER_CYCLE / 2);
     cost->demand.far += (float)(factor * far / L3_BYTES_PER_CYCLE);
     if (cold > 0)
-        add_cold_reading(plan, cost, p, cold, factor);
+        add_cold_reading(tree, cost, p, cold, factor);
 }
 
-void estimate_memory(const Plan *plan, const Target *target, NestCost *cost) {
+void estimate_memory(const LoopTree *tree, const Target *target, NestCost *cost) {
     const Nest *nest = cost->nest;
     Survey survey = {.levels = nest->first_unrolled + 1};
-    survey.footprints = ARENA_NEW(plan->arena, Footprint, cost->pattern_count * survey.levels);
-    for (int s = 0; s < plan->storage_count; s++)
-        if (plan->storages[s].kind == MEMORY_ARGUMENT || plan->storages[s].kind == MEMORY_SHARED)
+    survey.footprints = ARENA_NEW(tree->arena, Footprint, cost->pattern_count * survey.levels);
+    for (int s = 0; s < tree->storage_count; s++)
+        if (tree->storages[s].kind == MEMORY_ARGUMENT || tree->storages[s].kind == MEMORY_SHARED)
             survey.whole_bytes +=
-                (double)plan->storages[s].elements * dtype_info(plan->storages[s].type)->bytes;
+                (double)tree->storages[s].elements * dtype_info(tree->storages[s].type)->bytes;
     for (int p = 0; p < cost->pattern_count; p++) {
         for (int level = 0; level < survey.levels; level++) {
             Footprint footprint = survey.footprints[p * survey.levels + level] =
-                footprint_at(plan, cost, p, level);
+                footprint_at(tree, cost, p, level);
             cost->footprints[level] += footprint.bytes;
             survey.occupied[level] += footprint.occupied;
         }
     }
     cost->shortest_run_bytes = target->l2_bytes;
     for (int p = 0; p < cost->pattern_count; p++)
-        add_traffic(plan, target, &survey, cost, p);
+        add_traffic(tree, target, &survey, cost, p);
     cost->demand.least_near = (float)(cost->l1_miss_bytes / L2_BYTES_PER_CYCLE);
 }

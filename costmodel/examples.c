@@ -2,18 +2,18 @@
 
 #include <math.h>
 
-enum { MOST_FITTED = 600 /* the rates are few */ };
+enum { MAX_FITTED = 600 /* the rates are few */ };
 /* A hopeless candidate still teaches a little. */
-#define LEAST_WEIGHT 0.05
+#define MIN_WEIGHT 0.05
 
 double example_weight(const Examples *examples, int index) {
     const Example *example = &examples->items[index];
-    return MAX(pow(examples->best_ms[example->group] / example->latency_ms, 2), LEAST_WEIGHT);
+    return MAX(pow(examples->best_ms[example->group] / example->latency_ms, 2), MIN_WEIGHT);
 }
 
 void examples_fit_rates(const Examples *examples, Rates *rates) {
-    Timed timings[MOST_FITTED];
-    int count = MIN(examples->count, MOST_FITTED);
+    Timed timings[MAX_FITTED];
+    int count = MIN(examples->count, MAX_FITTED);
     for (int i = 0; i < count; i++) {
         int index = (int)((int64_t)i * examples->count / count);
         const Features *features = &examples->items[index].features;

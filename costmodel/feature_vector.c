@@ -64,7 +64,7 @@ static void put_loops(Writer *writer, const NestCost *cost, const Target *target
     put(writer, cost->runs);
 }
 
-static void put_operands(Writer *writer, const Plan *plan, const NestCost *cost) {
+static void put_operands(Writer *writer, const LoopTree *tree, const NestCost *cost) {
     const Nest *nest = cost->nest;
     double prepared = 0, copied = 0, prefetch = 0, block = 0, unpacked = 0, row_stride = 0;
     for (int a = 0; a < nest->access_count; a++) {
@@ -74,7 +74,7 @@ static void put_operands(Writer *writer, const Plan *plan, const NestCost *cost)
             prefetch = MAX(prefetch, access->packed->pack->prefetch_bytes);
             block = MAX(block, (double)access->packed->block_elements);
         } else if (access->in_host) {
-            unpacked += plan->tensors[access->load->index].is_constant;
+            unpacked += tree->tensors[access->load->index].is_constant;
             for (int position = nest->first_unrolled; position < nest->stage->loop_count; position++)
                 row_stride =
                     MAX(row_stride, pattern_stride(&cost->patterns[a], nest->stage->loops[position].axis));
@@ -118,7 +118,7 @@ static void put_costs(Writer *writer, const Estimate *estimate, const NestCost *
 }
 
 /* These are the same for most of a task's candidates, and let the model tell tasks apart. */
-static void put_task(Writer *writer, const Plan *plan, const Nest *nest, const Target *target) {
+static void put_task(Writer *writer, const LoopTree *tree, const Nest *nest, const Target *target) {
     const Shape *shape = &nest->tensor->shape;
     double points = te_stage_points(nest->tensor), elements = (double)shape_elements(shape);
     put(writer, points);
@@ -128,11 +128,11 @@ static void put_task(Writer *writer, const Plan *plan, const Nest *nest, const T
     put(writer, nest->tensor->reduce_count);
     put(writer, nest->member_count);
     put(writer, nest->access_count);
-    put(writer, te_argument_bytes(plan->program) / target->l2_bytes);
+    put(writer, te_argument_bytes(tree->program) / target->l2_bytes);
 }
 
-void features_extract(Plan *plan, const Target *target, int threads, Features *features) {
-    Estimate estimate = estimate_plan(plan, target, threads);
+void features_extract(LoopTree *tree, const Target *target, int threads, Features *features) {
+    Estimate estimate = estimate_loop_tree(tree, target, threads);
     const NestCost *heaviest = estimate.nests;
     for (int n = 1; n < estimate.count; n++)
         if (estimate.nests[n].cycles > heaviest->cycles)
@@ -140,12 +140,12 @@ void features_extract(Plan *plan, const Target *target, int threads, Features *f
     Writer writer = {features->values, 0};
     put_tile(&writer, heaviest, target);
     put_loops(&writer, heaviest, target);
-    put_operands(&writer, plan, heaviest);
+    put_operands(&writer, tree, heaviest);
     put_costs(&writer, &estimate, heaviest);
-    put_task(&writer, plan, heaviest->nest, target);
-    put(&writer, (double)plan->info.thread_scratch_bytes / target->l1_bytes);
-    put(&writer, (double)plan->info.shared_scratch_bytes / target->l2_bytes);
-    put(&writer, (double)plan->info.prepared_bytes / target->l2_bytes);
+    put_task(&writer, tree, heaviest->nest, target);
+    put(&writer, (double)tree->info.thread_scratch_bytes / target->l1_bytes);
+    put(&writer, (double)tree->info.shared_scratch_bytes / target->l2_bytes);
+    put(&writer, (double)tree->info.prepared_bytes / target->l2_bytes);
     assert(writer.count == FEATURE_COUNT);
     features->demands = estimate.demands;
     features->estimated_ms = estimate.ms;

@@ -1,4 +1,4 @@
-/* What the learned model knows of a candidate. Features come from the plan and its estimate, with no
+/* What the learned model knows of a candidate. Features come from the loop tree and its estimate, with no
  * lowering. Sizes are relative to the target and times to the estimate, so tasks learn from each other. */
 #pragma once
 
@@ -13,7 +13,7 @@ typedef struct Features {
     double correction;   /* the logarithm of the pretrained trees' factor; 0 until they are asked */
 } Features;
 
-void features_extract(Plan *plan, const Target *target, int threads, Features *features);
+void features_extract(LoopTree *tree, const Target *target, int threads, Features *features);
 
 /* The estimate at these rates, with its correction. */
 double features_ms(const Features *features, const Rates *rates);

@@ -7,10 +7,10 @@
 #include <math.h>
 
 enum {
-    LEAST_NEW_EXAMPLES = 12,
+    MIN_NEW_EXAMPLES = 12,
     /* A larger model waits for more news, so training takes a steady share of time. */
     EXAMPLES_PER_NEW_ONE = 40,
-    MOST_EXAMPLES = 6000,
+    MAX_EXAMPLES = 6000,
 };
 static const Training TRAINING = {.trees = 80, .depth = 4, .step = 0.14, .least_leaf_weight = 1.5};
 
@@ -51,9 +51,9 @@ void cost_model_add(CostModel *model, int group, const Features *features, doubl
     double *best_ms = &g_array_index(model->best_ms, double, group);
     *best_ms = fmin(*best_ms, latency_ms);
     int place = g_rand_int_range(model->random, 0, ++model->results);
-    if (model->examples->len < MOST_EXAMPLES)
+    if (model->examples->len < MAX_EXAMPLES)
         g_array_append_val(model->examples, example);
-    else if (place < MOST_EXAMPLES)
+    else if (place < MAX_EXAMPLES)
         g_array_index(model->examples, Example, place) = example;
     else
         return;
@@ -66,7 +66,7 @@ double cost_model_estimate(const CostModel *model, const Features *features) {
 
 tn_status cost_model_update(CostModel *model, Error *err) {
     int count = (int)model->examples->len;
-    if (model->new_examples < MAX(LEAST_NEW_EXAMPLES, count / EXAMPLES_PER_NEW_ONE))
+    if (model->new_examples < MAX(MIN_NEW_EXAMPLES, count / EXAMPLES_PER_NEW_ONE))
         return TN_OK;
     model->new_examples = 0;
     Examples examples = {&g_array_index(model->examples, Example, 0), count,

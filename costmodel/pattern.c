@@ -4,9 +4,9 @@
 
 enum { CACHE_WAY_BYTES = 4096 };
 
-static void start_pattern(const Plan *plan, int t, Pattern *pattern) {
-    const TeTensor *tensor = &plan->program->tensors[t];
-    Window window = tensor_window(plan, t);
+static void start_pattern(const LoopTree *tree, int t, Pattern *pattern) {
+    const TeTensor *tensor = &tree->program->tensors[t];
+    Window window = tensor_window(tree, t);
     *pattern =
         (Pattern){.tensor = t, .rank = tensor->shape.rank, .element_bytes = dtype_info(tensor->type)->bytes};
     for (int d = 0; d < pattern->rank; d++) {
@@ -27,13 +27,13 @@ static void add_steps(Affine index, double scale, float steps[]) {
     }
 }
 
-void pattern_of_load(Plan *plan, const Nest *nest, const TeExpr *load, Pattern *pattern) {
-    start_pattern(plan, load->index, pattern);
+void pattern_of_load(LoopTree *tree, const Nest *nest, const TeExpr *load, Pattern *pattern) {
+    start_pattern(tree, load->index, pattern);
     pattern->axes = load->axes;
     for (int d = 0; d < load->count; d++) {
         Affine index;
         pattern->dims[d].axes = load->args[d]->axes;
-        if (affine_from_expr(&plan->symbols, load->args[d], nest->axes, &index)) {
+        if (affine_from_expr(&tree->symbols, load->args[d], nest->axes, &index)) {
             add_steps(index, 1, pattern->dims[d].steps);
             continue;
         }
@@ -43,8 +43,8 @@ void pattern_of_load(Plan *plan, const Nest *nest, const TeExpr *load, Pattern *
     }
 }
 
-void pattern_of_store(const Plan *plan, const Nest *nest, int member, Pattern *pattern) {
-    start_pattern(plan, nest->members[member], pattern);
+void pattern_of_store(const LoopTree *tree, const Nest *nest, int member, Pattern *pattern) {
+    start_pattern(tree, nest->members[member], pattern);
     for (int d = 0; d < pattern->rank; d++) {
         pattern->dims[d].steps[d] = 1;
         pattern->dims[d].axes = 1U << d;

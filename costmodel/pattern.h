@@ -1,7 +1,7 @@
 /* How an access moves through memory as each axis of its nest advances: an approximation, for costs only. */
 #pragma once
 
-#include "schedule/plan.h"
+#include "schedule/loops/loop_tree.h"
 
 typedef struct {
     int tensor, rank, element_bytes;
@@ -14,8 +14,8 @@ typedef struct {
 } Pattern;
 
 /* Regions that are not known yet count as whole tensors. */
-void pattern_of_load(Plan *plan, const Nest *nest, const TeExpr *load, Pattern *pattern);
-void pattern_of_store(const Plan *plan, const Nest *nest, int member, Pattern *pattern);
+void pattern_of_load(LoopTree *tree, const Nest *nest, const TeExpr *load, Pattern *pattern);
+void pattern_of_store(const LoopTree *tree, const Nest *nest, int member, Pattern *pattern);
 
 /* In elements. Fractional where several steps share an element. */
 double pattern_stride(const Pattern *pattern, int axis);

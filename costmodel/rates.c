@@ -13,11 +13,11 @@
 #define SMALLEST_STEP 0.02
 
 void demands_add(Demands *demands, const Demand *demand) {
-    if (demands->count < MOST_DEMANDS) {
+    if (demands->count < MAX_DEMANDS) {
         demands->nests[demands->count++] = *demand;
         return;
     }
-    Demand *last = &demands->nests[MOST_DEMANDS - 1];
+    Demand *last = &demands->nests[MAX_DEMANDS - 1];
     last->busy += (float)demand_cycles(demand) / (1 + last->surcharge);
 }
 

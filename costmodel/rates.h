@@ -28,15 +28,15 @@ typedef struct {
     float surcharge; /* a share of the time that is added for what a timing does not show */
 } Demand;
 
-enum { MOST_DEMANDS = 8 };
+enum { MAX_DEMANDS = 8 };
 
-/* Of a plan's nests. */
+/* Of a loop tree's nests. */
 typedef struct {
-    Demand nests[MOST_DEMANDS];
+    Demand nests[MAX_DEMANDS];
     int count;
 } Demands;
 
-/* Beyond MOST_DEMANDS, nests count as one. */
+/* Beyond MAX_DEMANDS, nests count as one. */
 void demands_add(Demands *demands, const Demand *demand);
 
 double demand_cycles(const Demand *demand);

@@ -1,7 +1,7 @@
 /* What typical cores of a target can do at best. */
 #pragma once
 
-#include "schedule/target.h"
+#include "schedule/target/target.h"
 
 typedef struct {
     double flops_per_ms;

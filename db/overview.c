@@ -2,9 +2,9 @@
 
 #include "db/sql.h"
 
-#define MOST_PROGRESS "400"
-#define MOST_PREDICTIONS "1500"
-#define MOST_FAILURES "50"
+#define MAX_PROGRESS "400"
+#define MAX_PREDICTIONS "1500"
+#define MAX_FAILURES "50"
 
 /* The parameters are the job and its setting. Going by its tasks lets an index find its trials. */
 #define IN_SETTING "(target, threads, device, precision) = (?2, ?3, ?4, ?5)"
@@ -18,7 +18,7 @@ static const struct {
      "SELECT trials, seconds, estimated_ms FROM ("
      " SELECT *, row_number() OVER (ORDER BY trials) AS n, count(*) OVER () AS total FROM job_progress"
      " WHERE job = ?1 AND estimated_ms > 0)"
-     " WHERE n = 1 OR (total - n) % (total / " MOST_PROGRESS " + 1) = 0 ORDER BY trials"},
+     " WHERE n = 1 OR (total - n) % (total / " MAX_PROGRESS " + 1) = 0 ORDER BY trials"},
     {"tasks",
      "SELECT key, name, t.weight, flops, text, coalesce(p.schedule, b.schedule) AS schedule,"
      " coalesce(p.latency_ms, b.latency_ms) AS latency_ms,"
@@ -30,11 +30,11 @@ static const struct {
      "SELECT task_key AS key, predicted_score AS predicted_ms, measured_ms FROM ("
      " SELECT task_key, predicted_score, coalesce(comparable_ms, latency_ms) AS measured_ms,"
      " row_number() OVER (ORDER BY id) AS n, count(*) OVER () AS total"
-     " FROM" OWN_TRIALS " AND latency_ms > 0 AND predicted_score > 0) WHERE n % (total / " MOST_PREDICTIONS
+     " FROM" OWN_TRIALS " AND latency_ms > 0 AND predicted_score > 0) WHERE n % (total / " MAX_PREDICTIONS
      " + 1) = 0"},
     {"failures",
      "SELECT status, runner, count(*) AS count, min(error) AS example FROM" OWN_TRIALS
-     " AND status != 'ok' GROUP BY status, runner ORDER BY count DESC, status, runner LIMIT " MOST_FAILURES},
+     " AND status != 'ok' GROUP BY status, runner ORDER BY count DESC, status, runner LIMIT " MAX_FAILURES},
 };
 
 static void add_row(sqlite3_stmt *row, void *list) {

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator, Mapping
 ByRound = dict[str, list[float]]
 
 WARM_UP_CALLS = 2
-LEAST_CALLS = 3
+MIN_CALLS = 3
 PAUSE_SECONDS = 0.02
-MOST_PAUSES = 100
+MAX_PAUSES = 100
 
 
 def wait_until_idle() -> None:
     """Thread pools spin for a while after a call, on the cores that the next contestant needs."""
-    for _ in range(MOST_PAUSES):
+    for _ in range(MAX_PAUSES):
         before = time.process_time()
         time.sleep(PAUSE_SECONDS)
         if time.process_time() - before < PAUSE_SECONDS / 10:
@@ -26,7 +26,7 @@ def take_turn(
     call: Callable[[], object],
     seconds: float,
     warm_up_calls: int = WARM_UP_CALLS,
-    least_calls: int = LEAST_CALLS,
+    least_calls: int = MIN_CALLS,
 ) -> tuple[float, float]:
     """The median milliseconds of a call, and how many cores were busy on average."""
     for _ in range(warm_up_calls):

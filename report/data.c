@@ -4,8 +4,8 @@
 #include "db/runner_names.h"
 #include "report/anonymous.h"
 #include "report/report.h"
-#include "schedule/outline.h"
-#include "schedule/text.h"
+#include "schedule/data/text.h"
+#include "schedule/loops/outline.h"
 #include "te/text.h"
 
 #include <inttypes.h>
@@ -15,13 +15,13 @@
 static void add_loops(Arena *arena, cJSON *task, const TeProgram *program) {
     const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(task, "schedule"));
     Schedule *schedule;
-    Plan *plan;
+    LoopTree *tree;
     Error err;
     if (!text)
         return;
     bool is_legal = schedule_parse(arena, program, text, &schedule, &err) == TN_OK &&
-                    plan_build(arena, schedule, &plan, &err) == TN_OK;
-    cJSON_AddStringToObject(task, "loops", is_legal ? outline_plan(plan) : err.message);
+                    loop_tree_build(arena, schedule, &tree, &err) == TN_OK;
+    cJSON_AddStringToObject(task, "loops", is_legal ? outline_loop_tree(tree) : err.message);
 }
 
 /* A target that came from a file is known here only by its name, and has no roofline. */

@@ -19,8 +19,7 @@ enum { HTTP_GONE = 410, MAX_ID_BYTES = 128, NO_TROUBLE = -1 };
 static const double PATIENCE_MS = 5000; /* a board may be slow to start a worker */
 static const double FIRST_PAUSE_SECONDS = 0.1, LONGEST_PAUSE_SECONDS = 10;
 static const double SILENCE_SECONDS = 10, GOODBYE_SECONDS = 2, REPORT_EVERY_MS = 60000;
-static const double LEAST_HEARTBEAT_SECONDS = 0.01, MOST_HEARTBEAT_SECONDS = 1e9,
-                    LONGEST_SLEEP_SECONDS = 86400;
+static const double MIN_HEARTBEAT_SECONDS = 0.01, MAX_HEARTBEAT_SECONDS = 1e9, LONGEST_SLEEP_SECONDS = 86400;
 
 typedef struct {
     const AgentOptions *options;
@@ -108,7 +107,7 @@ static tn_status read_welcome(const cJSON *reply, Seat *seat, const char **name,
     const char *id = NULL;
     TRY(json_string(reply, "id", &id, err));
     TRY(json_string(reply, "name", name, err));
-    TRY(protocol_read_number(reply, "heartbeat_seconds", LEAST_HEARTBEAT_SECONDS, MOST_HEARTBEAT_SECONDS,
+    TRY(protocol_read_number(reply, "heartbeat_seconds", MIN_HEARTBEAT_SECONDS, MAX_HEARTBEAT_SECONDS,
                              &seat->heartbeat_seconds, err));
     seat->heartbeat_seconds = fmin(seat->heartbeat_seconds, LONGEST_SLEEP_SECONDS);
     if (!*id || strlen(id) > MAX_ID_BYTES || id[strspn(id, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS)])

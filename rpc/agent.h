@@ -1,8 +1,8 @@
 /* A runner's side of the API: it joins a daemon, measures what it is leased, and outlasts any outage. */
 #pragma once
 
-#include "measure/forker.h"
-#include "measure/machine.h"
+#include "measure/process/forker.h"
+#include "measure/process/machine.h"
 #include "rpc/client.h"
 
 typedef struct {

@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum { HTTP_CONFLICT = 409, HTTP_GONE = 410 };
-static const double RETRY_SECONDS = 0.25, LEAST_SILENCE_SECONDS = 5;
+static const double RETRY_SECONDS = 0.25, MIN_SILENCE_SECONDS = 5;
 /* Well beyond the silence after which a daemon forgets a runner. */
 static const double HEARTBEATS_OF_OUTAGE = 10;
 /* An end that does not arrive does little harm, since asking for the next lease also ends this one. */
@@ -46,7 +46,7 @@ bool seat_sleep(const Seat *seat, double seconds) {
 }
 
 static double silence_seconds(const Seat *seat) {
-    return fmax(2 * seat->heartbeat_seconds, LEAST_SILENCE_SECONDS);
+    return fmax(2 * seat->heartbeat_seconds, MIN_SILENCE_SECONDS);
 }
 
 static bool says_lease_is_gone(const Client *client) {

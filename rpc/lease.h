@@ -1,7 +1,7 @@
 /* One lease, from the daemon's offer to its end. */
 #pragma once
 
-#include "measure/runner.h"
+#include "measure/runner/runner.h"
 #include "rpc/client.h"
 
 /* A runner that has joined. */
@@ -24,7 +24,7 @@ typedef struct {
 
 MUST_USE tn_status lease_read_offer(Arena *arena, const cJSON *object, LeaseOffer *offer, Error *err);
 
-/* What the daemon took. A finale's results are no trials. */
+/* What the daemon took. A selection's results are no trials. */
 typedef struct {
     int results, trials;
 } LeaseTally;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 static const double MAX_ID = 1e15; /* cJSON prints whole numbers up to this exactly */
-static const double LEAST_MS = 1e-12, MOST_MS = 1e12, MOST_RATIO = 1e12;
+static const double MIN_MS = 1e-12, MAX_MS = 1e12, MAX_RATIO = 1e12;
 
 static const cJSON *member(const cJSON *object, const char *key) {
     return cJSON_GetObjectItemCaseSensitive(object, key);
@@ -190,10 +190,10 @@ tn_status protocol_read_result(const cJSON *object, int64_t *trial, Measurement 
     if (result->outcome != OUTCOME_OK)
         return read_text(object, "error", result->error, sizeof result->error, err);
     Timing *timing = &result->timing;
-    TRY(protocol_read_number(object, "latency_ms", LEAST_MS, MOST_MS, &timing->latency_ms, err));
-    TRY(protocol_read_number(object, "comparable_ms", LEAST_MS, MOST_MS, &result->comparable_ms, err));
-    TRY(protocol_read_number(object, "spread", 0, MOST_RATIO, &timing->spread, err));
-    TRY(protocol_read_number(object, "ratio", 0, MOST_RATIO, &timing->ratio, err));
+    TRY(protocol_read_number(object, "latency_ms", MIN_MS, MAX_MS, &timing->latency_ms, err));
+    TRY(protocol_read_number(object, "comparable_ms", MIN_MS, MAX_MS, &result->comparable_ms, err));
+    TRY(protocol_read_number(object, "spread", 0, MAX_RATIO, &timing->spread, err));
+    TRY(protocol_read_number(object, "ratio", 0, MAX_RATIO, &timing->ratio, err));
     TRY(json_integer(object, "repeats", 1, INT_MAX, &timing->repeats, err));
     return read_flag(object, "leads", &timing->leads, err);
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/json.h"
-#include "measure/machine.h"
 #include "measure/measurement.h"
+#include "measure/process/machine.h"
 
 #define PROTOCOL_VERSION 1
 #define PROTOCOL_PREFIX "/v" G_STRINGIFY(PROTOCOL_VERSION)

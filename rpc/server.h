@@ -1,7 +1,7 @@
 /* The HTTP API of a service, on its loop. docs/api.md describes it. */
 #pragma once
 
-#include "scheduler/service.h"
+#include "scheduler/service/service.h"
 
 typedef struct Server Server;
 

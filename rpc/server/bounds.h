@@ -1,7 +1,7 @@
 /* What clients may take of the daemon. docs/access.md states these. */
 #pragma once
 
-#include "scheduler/fleet.h"
+#include "scheduler/service/fleet.h"
 
 enum {
     /* The longest message of a runner is an error of 2 kB, with every byte escaped. */

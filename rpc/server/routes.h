@@ -4,7 +4,7 @@
 #include "rpc/server/access.h"
 #include "rpc/server/http.h"
 #include "rpc/server/lane.h"
-#include "scheduler/fleet.h"
+#include "scheduler/service/fleet.h"
 
 typedef struct {
     Access access;

@@ -4,7 +4,7 @@
 #include "base/destination.h"
 #include "db/database.h"
 #include "graph/model.h"
-#include "schedule/target.h"
+#include "schedule/target/target.h"
 
 #include <stdatomic.h>
 

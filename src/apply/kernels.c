@@ -8,8 +8,8 @@
 #include "db/history.h"
 #include "db/picks.h"
 #include "db/records.h"
-#include "schedule/text.h"
-#include "tuner/default.h"
+#include "schedule/data/text.h"
+#include "tuner/search/default.h"
 
 enum {
     UNTUNED_TASKS_LISTED = 8,
@@ -169,11 +169,11 @@ static tn_status compile_kernel(Arena *arena, const ApplyRequest *request, Work 
 
 static bool is_direct(Arena *arena, const TeProgram *task, const char *text) {
     Schedule *schedule;
-    Plan *plan;
+    LoopTree *tree;
     Error ignored;
     return schedule_parse(arena, task, text, &schedule, &ignored) == TN_OK &&
            !winograd_is_used(task, schedule->program) &&
-           plan_build(arena, schedule, &plan, &ignored) == TN_OK;
+           loop_tree_build(arena, schedule, &tree, &ignored) == TN_OK;
 }
 
 /* The task's best schedule without Winograd's method. Its latency is 0 if it has none recorded. */

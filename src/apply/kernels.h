@@ -2,7 +2,7 @@
 #pragma once
 
 #include "apply/apply.h"
-#include "schedule/kernel_info.h"
+#include "schedule/ir/kernel_info.h"
 
 typedef struct Kernel Kernel;
 struct Kernel {

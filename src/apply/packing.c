@@ -9,7 +9,7 @@
 #include <glib.h>
 
 /* The sum of all lifetimes at which packing by size takes about a second. */
-enum { MOST_BLOCK_STEPS = 1 << 21 };
+enum { MAX_BLOCK_STEPS = 1 << 21 };
 
 /* The placed blocks, so that finding a block's neighbours does not mean looking at all of them. */
 typedef struct {
@@ -120,7 +120,7 @@ size_t blocks_pack(Block blocks[], int count, int steps) {
         g_ptr_array_add(order, &blocks[b]);
         block_steps += blocks[b].last - blocks[b].first + 1;
     }
-    return block_steps > MOST_BLOCK_STEPS ? pack_by_time(order, steps) : pack_by_size(order, steps);
+    return block_steps > MAX_BLOCK_STEPS ? pack_by_time(order, steps) : pack_by_size(order, steps);
 }
 
 size_t blocks_peak(const Block blocks[], int count, int steps) {

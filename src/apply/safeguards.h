@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/model.h"
-#include "schedule/precondition.h"
+#include "schedule/lower/precondition.h"
 
 /* Whether some call of the task multiplies padding by a constant that may be infinite or NaN. */
 bool safeguards_need_padding_products(const Model *model, int task);

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 /* No configuration or program comes near this; a model named by mistake does. */
-enum { MOST_TEXT_BYTES = 1 << 24 };
+enum { MAX_TEXT_BYTES = 1 << 24 };
 
 /* GLib's message ends with the system's, after a path that may be a temporary file's. errno is of no use:
  * making that message can change it. */
@@ -47,9 +47,8 @@ tn_status file_read(const char *path, GBytes **bytes, Error *err) {
 
 tn_status file_read_text(Arena *arena, const char *path, const char **text, Error *err) {
     struct stat status;
-    if (stat(path, &status) == 0 && status.st_size > MOST_TEXT_BYTES) {
-        error_format(err, "%s: the file is larger than the limit of %d bytes for text", path,
-                     MOST_TEXT_BYTES);
+    if (stat(path, &status) == 0 && status.st_size > MAX_TEXT_BYTES) {
+        error_format(err, "%s: the file is larger than the limit of %d bytes for text", path, MAX_TEXT_BYTES);
         return error_hint(err, "check the path");
     }
     g_autoptr(GBytes) bytes = NULL;

@@ -1,13 +1,13 @@
 /* apply-best: compiles a model into a library, with the best schedules that the database has. */
 #include "apply/apply.h"
-#include "cli/apply_summary.h"
-#include "cli/depfile.h"
-#include "cli/input_files.h"
-#include "cli/interrupt.h"
-#include "cli/options.h"
-#include "cli/output.h"
-#include "cli/targets.h"
-#include "measure/machine.h"
+#include "cli/commands/apply_best/depfile.h"
+#include "cli/commands/apply_best/summary.h"
+#include "cli/commands/apply_best/targets.h"
+#include "cli/shared/input_files.h"
+#include "cli/shared/interrupt.h"
+#include "cli/shared/options.h"
+#include "cli/shared/output.h"
+#include "measure/process/machine.h"
 
 typedef struct {
     char *output, *name, *compiler, *depfile;

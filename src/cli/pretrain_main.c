@@ -1,7 +1,7 @@
 /* tuned-pretrain: a tool for developers, which scripts/pretrain and bench/ranking.py run. */
 #include "base/destination.h"
 #include "base/file.h"
-#include "cli/output.h"
+#include "cli/shared/output.h"
 #include "costmodel/corpus.h"
 
 static bool is_table_of_numbers(const char *path, GBytes *contents) {

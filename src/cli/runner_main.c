@@ -1,8 +1,8 @@
 /* tuned-runner: the small program, without compiler or database, for the machine that a library ships on. */
-#include "cli/library_commands.h"
-#include "cli/output.h"
-#include "cli/runner_command.h"
-#include "measure/runner.h"
+#include "cli/commands/library_commands.h"
+#include "cli/commands/runner.h"
+#include "cli/shared/output.h"
+#include "measure/runner/runner.h"
 
 static tn_status dispatch(int argc, char **argv, Error *err) {
     const char *first = argc > 1 ? argv[1] : "";

@@ -1,9 +1,9 @@
 /* tuned: the first argument names a command, or else the arguments are models to tune. */
-#include "cli/commands.h"
-#include "cli/library_commands.h"
-#include "cli/output.h"
-#include "measure/builder.h"
-#include "measure/runner.h"
+#include "cli/commands/commands.h"
+#include "cli/commands/library_commands.h"
+#include "cli/shared/output.h"
+#include "measure/compile/builder.h"
+#include "measure/runner/runner.h"
 
 static const struct {
     const char *name;

@@ -1,8 +1,8 @@
 #include "codegen/compile.h"
 
 #include "codegen/emitter.h"
-#include "codegen/plans.h"
-#include "schedule/lower.h"
+#include "codegen/kernel_trees.h"
+#include "schedule/lower/lower.h"
 
 #include <llvm-c/Analysis.h>
 #include <llvm-c/TargetMachine.h>
@@ -108,17 +108,17 @@ static LLVMValueRef add_part(const Emitter *emitter, const CompileRequest *reque
 }
 
 static LLVMValueRef add_kernel(const Emitter *emitter, const CompileRequest *request,
-                               const KernelPlans *plans) {
-    const IrFunction *own = lower_kernel(plans->plan, request->target);
-    if (!plans->precondition)
+                               const KernelTrees *trees) {
+    const IrFunction *own = lower_kernel(trees->tree, request->target);
+    if (!trees->precondition)
         return emit_function(emitter, own, request->kernel_symbol);
 
-    Dispatch dispatch = {.precondition = plans->precondition};
+    Dispatch dispatch = {.precondition = trees->precondition};
     dispatch.test =
-        add_part(emitter, request, lower_kernel(plans->precondition->plan, request->target), "test");
+        add_part(emitter, request, lower_kernel(trees->precondition->tree, request->target), "test");
     dispatch.winograd = add_part(emitter, request, own, "winograd");
-    if (plans->direct) {
-        IrFunction direct = *lower_kernel(plans->direct, request->target);
+    if (trees->direct) {
+        IrFunction direct = *lower_kernel(trees->direct, request->target);
         direct.prepared_argument++;
         dispatch.direct = add_part(emitter, request, &direct, "direct");
     }
@@ -168,7 +168,7 @@ static tn_status write_code(LLVMModuleRef module, LLVMTargetMachineRef machine, 
     return TN_OK;
 }
 
-static tn_status compile_plans(const CompileRequest *request, const KernelPlans *plans, GBytes **code,
+static tn_status compile_trees(const CompileRequest *request, const KernelTrees *trees, GBytes **code,
                                Error *err) {
     LLVMTargetMachineRef machine = NULL;
     TRY(create_machine(request->target, &machine, err));
@@ -182,11 +182,11 @@ static tn_status compile_plans(const CompileRequest *request, const KernelPlans 
     if (!is_arm(request->target))
         protect_control_flow(&emitter);
     if (request->kernel_symbol)
-        set_attributes(&emitter, request, add_kernel(&emitter, request, plans));
+        set_attributes(&emitter, request, add_kernel(&emitter, request, trees));
     if (request->prepare_symbol)
         set_attributes(
             &emitter, request,
-            emit_function(&emitter, lower_prepare(plans->plan, request->target), request->prepare_symbol));
+            emit_function(&emitter, lower_prepare(trees->tree, request->target), request->prepare_symbol));
     tn_status status = optimise(emitter.module, machine, err);
     if (status == TN_OK)
         status = write_code(emitter.module, machine, request->format, code, err);
@@ -197,37 +197,37 @@ static tn_status compile_plans(const CompileRequest *request, const KernelPlans 
     return status;
 }
 
-static GBytes *print_loop_ir(const CompileRequest *request, Plan *plan) {
+static GBytes *print_loop_ir(const CompileRequest *request, LoopTree *tree) {
     GString *text = g_string_new("");
     if (request->prepare_symbol)
         g_string_append_printf(text, "%s:\n%s", request->prepare_symbol,
-                               ir_print(plan->arena, lower_prepare(plan, request->target)));
+                               ir_print(tree->arena, lower_prepare(tree, request->target)));
     if (request->kernel_symbol)
         g_string_append_printf(text, "%s:\n%s", request->kernel_symbol,
-                               ir_print(plan->arena, lower_kernel(plan, request->target)));
+                               ir_print(tree->arena, lower_kernel(tree, request->target)));
     return g_string_free_to_bytes(text);
 }
 
-static GBytes *take_fingerprint(const CompileRequest *request, Plan *plan) {
+static GBytes *take_fingerprint(const CompileRequest *request, LoopTree *tree) {
     GByteArray *bytes = g_byte_array_new();
     if (request->prepare_symbol)
-        ir_fingerprint(lower_prepare(plan, request->target), bytes);
+        ir_fingerprint(lower_prepare(tree, request->target), bytes);
     if (request->kernel_symbol)
-        ir_fingerprint(lower_kernel(plan, request->target), bytes);
+        ir_fingerprint(lower_kernel(tree, request->target), bytes);
     return g_byte_array_free_to_bytes(bytes);
 }
 
 tn_status codegen_compile(const CompileRequest *request, GBytes **code, KernelInfo *info, Error *err) {
     g_autoptr(Arena) arena = arena_new();
-    KernelPlans plans;
-    if (kernel_plans_build(arena, request, &plans, err) != TN_OK)
+    KernelTrees trees;
+    if (kernel_trees_build(arena, request, &trees, err) != TN_OK)
         return error_context(err, "schedule");
-    *info = plans.info;
+    *info = trees.info;
     if (request->format == COMPILE_LOOP_IR)
-        *code = print_loop_ir(request, plans.plan);
+        *code = print_loop_ir(request, trees.tree);
     else if (request->format == COMPILE_FINGERPRINT)
-        *code = take_fingerprint(request, plans.plan);
+        *code = take_fingerprint(request, trees.tree);
     else
-        return compile_plans(request, &plans, code, err);
+        return compile_trees(request, &trees, code, err);
     return TN_OK;
 }

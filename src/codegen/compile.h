@@ -1,8 +1,8 @@
 /* The one path from a schedule to machine code, shared by tuning and apply-best. */
 #pragma once
 
-#include "schedule/kernel_info.h"
-#include "schedule/target.h"
+#include "schedule/ir/kernel_info.h"
+#include "schedule/target/target.h"
 
 typedef enum {
     COMPILE_OBJECT,

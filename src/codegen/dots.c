@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* No instruction takes a shorter vector. */
-enum { LEAST_LANES = 4, WIDTH_COUNT = 3 };
+enum { MIN_LANES = 4, WIDTH_COUNT = 3 };
 
 static const struct {
     const char *names[WIDTH_COUNT]; /* for 4, 8 and 16 lanes */
@@ -80,9 +80,8 @@ static LLVMValueRef pin(const Emitter *emitter, LLVMValueRef sum) {
 static LLVMValueRef call_instruction(const Emitter *emitter, DotKind kind, LLVMValueRef args[3]) {
     int lanes = value_lanes(args[0]), first = INTRINSICS[kind].leaves_sum;
     LLVMTypeRef overloads[] = {LLVMTypeOf(args[0]), factor_type(emitter, kind, lanes)};
-    LLVMValueRef callee =
-        emit_declaration(emitter, INTRINSICS[kind].names[__builtin_ctz(lanes / LEAST_LANES)], overloads,
-                         INTRINSICS[kind].is_overloaded ? 2 : 0);
+    LLVMValueRef callee = emit_declaration(emitter, INTRINSICS[kind].names[__builtin_ctz(lanes / MIN_LANES)],
+                                           overloads, INTRINSICS[kind].is_overloaded ? 2 : 0);
     LLVMValueRef typed[3];
     for (int a = first; a < 3; a++)
         typed[a] =
@@ -112,7 +111,7 @@ static LLVMValueRef add_by_instruction(const Emitter *emitter, DotKind kind, LLV
 LLVMValueRef emit_dot(const Emitter *emitter, const IrInstruction *in, LLVMValueRef args[3]) {
     const DType types[] = {ir_dot_factor(in, 0), ir_dot_factor(in, 1)};
     DotChoice choice;
-    if (in->lanes < LEAST_LANES || !dot_choose(emitter->dialect.dots, types, in->active, &choice))
+    if (in->lanes < MIN_LANES || !dot_choose(emitter->dialect.dots, types, in->active, &choice))
         return add_term_by_term(emitter, in, types, args);
     LLVMValueRef operands[3] = {args[0]};
     for (int operand = 0; operand < 2; operand++) {

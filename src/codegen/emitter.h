@@ -1,8 +1,8 @@
 /* Loop IR to LLVM IR; private to this folder. In registers a bool is an i1; f16 and bf16 are their bits. */
 #pragma once
 
-#include "schedule/ir.h"
-#include "schedule/precondition.h"
+#include "schedule/ir/ir.h"
+#include "schedule/lower/precondition.h"
 
 #include <llvm-c/Core.h>
 
@@ -126,7 +126,7 @@ LLVMValueRef emit_exp_plus_one(const Emitter *emitter, LLVMValueRef x);
 /* erf(x) + 1, within 3e-7. */
 LLVMValueRef emit_erf_plus_one(const Emitter *emitter, LLVMValueRef x);
 /* exp(x), but 0 below `least`, which is no less than this. */
-enum { EXP_LEAST_CUTOFF = -86 };
+enum { EXP_MIN_CUTOFF = -86 };
 LLVMValueRef emit_exp_from(const Emitter *emitter, LLVMValueRef x, LLVMValueRef least);
 
 /* functions64.c */

@@ -103,7 +103,7 @@ LLVMValueRef emit_exp_plus_one(const Emitter *emitter, LLVMValueRef x) {
 LLVMValueRef emit_exp_from(const Emitter *emitter, LLVMValueRef x, LLVMValueRef least) {
     const Math *m = &(Math){emitter, emitter->builder, value_lanes(x)};
     LLVMValueRef result =
-        moderate_exp(m, apply(m, TE_MAX, apply(m, TE_MIN, x, real(m, 89)), real(m, EXP_LEAST_CUTOFF)));
+        moderate_exp(m, apply(m, TE_MAX, apply(m, TE_MIN, x, real(m, 89)), real(m, EXP_MIN_CUTOFF)));
     return choose(m, apply(m, TE_LT, x, least), real(m, 0), result);
 }
 

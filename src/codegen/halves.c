@@ -7,7 +7,7 @@ enum {
     F32_QUIET_BIT = 0x400000,
     F16_INFINITY = 0x7c00,
     F16_NAN = 0x7e00,
-    F16_LEAST_NORMAL = 0x400,
+    F16_MIN_NORMAL = 0x400,
     F16_SIGN = 0x8000,
     F16_DROPPED_BITS = 13,              /* of an f32's mantissa */
     F16_BIAS_CHANGE = (127 - 15) << 23, /* between the exponents, in an f32's bits */
@@ -61,7 +61,7 @@ static LLVMValueRef widen_f16(const Bits *b, LLVMValueRef bits) {
         LLVMBuildFMul(b->builder, emit_cast(b->emitter, DTYPE_I32, DTYPE_F32, size), real(b, 0x1p-24), "");
     LLVMValueRef result = if_below(b, size, F16_INFINITY, with(b, LLVMAdd, shifted, F16_BIAS_CHANGE),
                                    with(b, LLVMOr, shifted, F32_INFINITY));
-    result = if_below(b, size, F16_LEAST_NORMAL, bits_as(b, DTYPE_U32, subnormal), result);
+    result = if_below(b, size, F16_MIN_NORMAL, bits_as(b, DTYPE_U32, subnormal), result);
     return LLVMBuildOr(b->builder, result, with(b, LLVMShl, with(b, LLVMAnd, bits, F16_SIGN), 16), "");
 }
 
@@ -72,9 +72,8 @@ static LLVMValueRef narrow_to_f16(const Bits *b, LLVMValueRef bits) {
     LLVMValueRef sum = LLVMBuildFAdd(b->builder, bits_as(b, DTYPE_F32, size), half, "");
     LLVMValueRef subnormal =
         LLVMBuildSub(b->builder, bits_as(b, DTYPE_U32, sum), bits_as(b, DTYPE_U32, half), "");
-    LLVMValueRef result =
-        if_below(b, size, F16_BIAS_CHANGE + (F16_LEAST_NORMAL << F16_DROPPED_BITS), subnormal,
-                 if_below(b, normal, F16_INFINITY, normal, word(b, F16_INFINITY)));
+    LLVMValueRef result = if_below(b, size, F16_BIAS_CHANGE + (F16_MIN_NORMAL << F16_DROPPED_BITS), subnormal,
+                                   if_below(b, normal, F16_INFINITY, normal, word(b, F16_INFINITY)));
     result = if_below(b, size, F32_INFINITY + 1, result, word(b, F16_NAN));
     return LLVMBuildOr(b->builder, result, with(b, LLVMAnd, with(b, LLVMLShr, bits, 16), F16_SIGN), "");
 }

@@ -32,7 +32,7 @@ static const IrInstruction *test_of(const Emitted *e, const IrInstruction *selec
 static LLVMValueRef exp_with_cutoff(const Emitted *e, const IrInstruction *in) {
     const IrInstruction *select = &e->all[in->args[0]], *test = test_of(e, select);
     bool matches = test && test->args[0] == select->args[2] && number_of(e, select->args[1]) == -INFINITY &&
-                   number_of(e, test->args[1]) >= EXP_LEAST_CUTOFF;
+                   number_of(e, test->args[1]) >= EXP_MIN_CUTOFF;
     return matches ? emit_exp_from(e->emitter, e->values[test->args[0]], e->values[test->args[1]]) : NULL;
 }
 

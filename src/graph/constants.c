@@ -8,14 +8,14 @@
 #include "tensor/permute.h"
 
 /* Some seconds of the evaluator. Generated code does more than this at run time. */
-static const double MOST_EVALUATED_POINTS = 1 << 26;
+static const double MAX_EVALUATED_POINTS = 1 << 26;
 
 /* A graph's budget, so that a small file cannot ask for gigabytes or minutes. Each byte of the model's files
  * adds enough to widen, scale and transpose it. Work is counted in nodes of expressions. */
 static const double BASE_BYTES = 1 << 29, BYTES_PER_SOURCE_BYTE = 16;
 static const double BASE_WORK = 1 << 29, WORK_PER_SOURCE_BYTE = 64;
 /* Shapes are folded even when the budget is spent. */
-static const double MOST_FREE_POINTS = 64;
+static const double MAX_FREE_POINTS = 64;
 
 static const void *values_of(const Node *node) {
     return g_bytes_get_data(node->data, NULL);
@@ -101,7 +101,7 @@ static GBytes *evaluate(const Node *node) {
 
 static bool spend(Graph *graph, const Node *node, int work_per_point) {
     double points = node_points(node), source = (double)graph->source_bytes;
-    if (points <= MOST_FREE_POINTS)
+    if (points <= MAX_FREE_POINTS)
         return true;
     double bytes = graph->folded_bytes + (double)shape_bytes(&node->shape, node->type);
     double work = graph->folded_work + points * work_per_point;
@@ -121,7 +121,7 @@ GBytes *constants_evaluate(Graph *graph, const Node *node) {
         return spend(graph, node, 1) ? transpose(graph, node) : NULL;
     if (node->stage.reduce_count == 0 && is_scaling(graph, node))
         return spend(graph, node, 1) ? scale(graph, node) : NULL;
-    if (node_points(node) > MOST_EVALUATED_POINTS || !spend(graph, node, node->stage.body->size))
+    if (node_points(node) > MAX_EVALUATED_POINTS || !spend(graph, node, node->stage.body->size))
         return NULL;
     return evaluate(node);
 }

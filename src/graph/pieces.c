@@ -18,7 +18,7 @@ static bool is_same_load(const TeExpr *a, const TeExpr *b) {
 static bool add_piece(Pieces *pieces, const TeExpr *load, int64_t end) {
     Piece *last = pieces->count ? &pieces->items[pieces->count - 1] : NULL;
     int64_t begin = last ? last->end : 0;
-    if (load->op != TE_LOAD || end <= begin || pieces->count == MOST_PIECES)
+    if (load->op != TE_LOAD || end <= begin || pieces->count == MAX_PIECES)
         return false;
     if (last && is_same_load(last->load, load))
         last->end = end;

@@ -3,7 +3,7 @@
 
 #include "graph/graph.h"
 
-enum { MOST_PIECES = 32 };
+enum { MAX_PIECES = 32 };
 
 typedef struct {
     const TeExpr *load; /* at the concatenation's axes */
@@ -12,7 +12,7 @@ typedef struct {
 
 typedef struct {
     int axis, count;
-    Piece items[MOST_PIECES];
+    Piece items[MAX_PIECES];
 } Pieces;
 
 /* Neighbouring slices of one value count as one piece. */

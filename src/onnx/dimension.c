@@ -8,7 +8,7 @@
 #include <string.h>
 
 /* Also bounds the recursion. */
-enum { MOST_EXPRESSION_BYTES = 256 };
+enum { MAX_EXPRESSION_BYTES = 256 };
 
 typedef struct {
     const char *next;
@@ -90,7 +90,7 @@ static int64_t read_label(Reader *reader) {
     bool has_operator = strpbrk(label, "+*/%( ") || g_ascii_isdigit(*label);
     const char *minus = strchr(label, '-');
     reader->is_malformed =
-        strlen(label) > MOST_EXPRESSION_BYTES || !(has_operator || (minus && g_ascii_isdigit(minus[1])));
+        strlen(label) > MAX_EXPRESSION_BYTES || !(has_operator || (minus && g_ascii_isdigit(minus[1])));
     int64_t value = reader->is_malformed ? -1 : read_sum(reader);
     reader->is_malformed |= *reader->next != '\0';
     return reader->is_malformed || reader->is_undefined ? -1 : MAX(value, -1);

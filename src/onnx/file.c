@@ -9,7 +9,7 @@
 static const char FIRST_BYTE = 0x08;
 
 /* Protocol buffers end here, so every writer puts a larger model's weights in other files. */
-static const size_t MOST_FILE_BYTES = G_MAXINT32;
+static const size_t MAX_FILE_BYTES = G_MAXINT32;
 
 static bool starts_with(const char *data, size_t size, const char *prefix) {
     return size >= strlen(prefix) && memcmp(data, prefix, strlen(prefix)) == 0;
@@ -56,7 +56,7 @@ tn_status onnx_file_open(const char *path, OnnxFile *file, Error *err) {
     g_autoptr(GBytes) bytes = NULL;
     TRY(file_map(path, &bytes, err));
     const void *data = g_bytes_get_data(bytes, &file->bytes);
-    if (file->bytes > MOST_FILE_BYTES) {
+    if (file->bytes > MAX_FILE_BYTES) {
         error_format(err, "%s: the file is larger than ONNX's limit of 2 GiB", path);
         return error_hint(err, "name the .onnx file and not its weights, or save it with external data");
     }

@@ -5,9 +5,9 @@
 #include "onnx/file.h"
 
 /* Nobody reads more failed nodes than this, and each costs a walk over the graph. */
-enum { MOST_OBSTACLES = 200 };
+enum { MAX_OBSTACLES = 200 };
 /* Of tensors in a hint. */
-enum { MOST_CUT_TENSORS = 12 };
+enum { MAX_CUT_TENSORS = 12 };
 
 Findings findings_start(Arena *arena, bool wants_all) {
     return (Findings){
@@ -50,7 +50,7 @@ void findings_count(Findings *findings, const char *domain, const char *name, bo
 void findings_add(Findings *findings, ObstacleKind kind, const char *key, const Error *cause) {
     Obstacle *obstacle = key ? g_hash_table_lookup(findings->obstacle_of_key, key) : NULL;
     if (!obstacle) {
-        if (findings->obstacles->len >= MOST_OBSTACLES && kind != OBSTACLE_MODEL)
+        if (findings->obstacles->len >= MAX_OBSTACLES && kind != OBSTACLE_MODEL)
             return;
         obstacle = ARENA_NEW(findings->arena, Obstacle, 1);
         *obstacle = (Obstacle){kind, arena_printf(findings->arena, "%s", cause->message),
@@ -64,7 +64,7 @@ void findings_add(Findings *findings, ObstacleKind kind, const char *key, const 
 
 bool findings_go_on(const Findings *findings) {
     if (findings->wants_all)
-        return findings->obstacles->len < MOST_OBSTACLES;
+        return findings->obstacles->len < MAX_OBSTACLES;
     return findings->obstacles->len == 0 && findings->unsupported_count == 0;
 }
 
@@ -72,10 +72,10 @@ const char *findings_operator_hint(const Findings *findings) {
     if (findings->cut->len == 0)
         return "export the model without them";
     g_autoptr(GString) options = g_string_new(NULL);
-    for (guint i = 0; i < MIN(findings->cut->len, MOST_CUT_TENSORS); i++)
+    for (guint i = 0; i < MIN(findings->cut->len, MAX_CUT_TENSORS); i++)
         g_string_append_printf(options, " --output %s",
                                bindings_quote(findings->arena, findings->cut->pdata[i]));
-    if (findings->cut->len > MOST_CUT_TENSORS)
+    if (findings->cut->len > MAX_CUT_TENSORS)
         g_string_append(options, " ...");
     return arena_printf(
         findings->arena,

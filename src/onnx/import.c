@@ -79,7 +79,7 @@ static tn_status walk_if(Visit *visit, Error *err) {
     const Onnx__Attribute *attribute = op_attribute(&op, name, ATTRIBUTE_GRAPH);
     const Onnx__Graph *branch = attribute ? branches_find(import->branches, attribute) : NULL;
     if (!branch || branch->n_output != visit->proto->n_output)
-        return error_set(err, "its %s is damaged, or nested more than %d deep", name, MOST_BRANCH_DEPTH);
+        return error_set(err, "its %s is damaged, or nested more than %d deep", name, MAX_BRANCH_DEPTH);
     return walk_branch(visit, branch, visit->outputs, err);
 }
 
@@ -90,8 +90,8 @@ static tn_status check_call(const FunctionCall *call, Error *err) {
         if (caller->function == function)
             return error_set(err, "the function \"%s\" calls itself, and recursion is not supported",
                              function->name);
-    if (depth > MOST_CALL_DEPTH)
-        return error_set(err, "functions are nested more than the limit of %d deep", MOST_CALL_DEPTH);
+    if (depth > MAX_CALL_DEPTH)
+        return error_set(err, "functions are nested more than the limit of %d deep", MAX_CALL_DEPTH);
     if (call->node->n_input > function->n_input || call->node->n_output > function->n_output)
         return error_set(err, "it has %zu inputs and %zu outputs, and the function has %zu and %zu",
                          call->node->n_input, call->node->n_output, function->n_input, function->n_output);
@@ -249,13 +249,13 @@ static tn_status walk_node(Visit *visit, Error *err) {
 }
 
 /* The longest name of a node, which keeps its end. Calls in calls would otherwise multiply names' lengths. */
-enum { MOST_NAME_BYTES = 400 };
+enum { MAX_NAME_BYTES = 400 };
 
 static const char *node_name(const Scope *scope, const Onnx__Node *node) {
     const char *own = node->name && *node->name ? node->name : node->output[0];
     g_autofree char *whole = g_strconcat(scope->path, own, NULL);
     size_t length = strlen(whole);
-    return arena_printf(scope->import->graph->arena, "%s", whole + length - MIN(length, MOST_NAME_BYTES));
+    return arena_printf(scope->import->graph->arena, "%s", whole + length - MIN(length, MAX_NAME_BYTES));
 }
 
 /* Fails only beyond a limit, when there is no sense in going on. */

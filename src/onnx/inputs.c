@@ -11,7 +11,7 @@
 /* For a survey without bindings: a batch of one, and other sizes that survive a few halvings. */
 enum { ASSUMED_BATCH = 1, ASSUMED_LENGTH = 64 };
 /* More open inputs than this would push the hint out of a message. */
-enum { MOST_LISTED = 6 };
+enum { MAX_LISTED = 6 };
 
 static void input_clear(void *input) {
     g_clear_pointer(&((Input *)input)->values, g_bytes_unref);
@@ -185,7 +185,7 @@ static tn_status check_bound(Arena *arena, const GArray *inputs, GHashTable *len
         if (input->is_bound || input->is_refused)
             continue;
         all_named &= suggest_dims(arena, input, lengths, suggested, dims);
-        if (++count > MOST_LISTED)
+        if (++count > MAX_LISTED)
             continue;
         g_string_append_printf(cause, "input \"%s\" has shape %s, ", input->name,
                                input->declared ? shape_text(arena, &input->shape) : "unknown");
@@ -193,8 +193,8 @@ static tn_status check_bound(Arena *arena, const GArray *inputs, GHashTable *len
     }
     if (count == 0)
         return TN_OK;
-    if (count > MOST_LISTED) {
-        g_string_append_printf(cause, "%d more are open too, ", count - MOST_LISTED);
+    if (count > MAX_LISTED) {
+        g_string_append_printf(cause, "%d more are open too, ", count - MAX_LISTED);
         g_string_append(shapes, "... ");
     }
     error_format(err, "%sand a model is compiled for fixed sizes", cause->str);

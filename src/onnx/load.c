@@ -1,7 +1,7 @@
 #include "onnx/load.h"
 
 #include "graph/builder.h"
-#include "graph/passes.h"
+#include "graph/passes/passes.h"
 #include "onnx/import.h"
 #include "onnx/load_te.h"
 #include "onnx/variants.h"

@@ -55,7 +55,7 @@ static const Branch *open_branch(Branches *branches, const Onnx__Attribute *attr
         return branch;
     branch = g_new(Branch, 1);
     *branch = (Branch){.reads = g_ptr_array_new()};
-    if (branches->depth < MOST_BRANCH_DEPTH)
+    if (branches->depth < MAX_BRANCH_DEPTH)
         branch->graph = onnx__graph__unpack(NULL, attribute->g.len, attribute->g.data);
     g_hash_table_insert(branches->of_attribute, (void *)attribute, branch);
     branches->depth++;

@@ -4,7 +4,7 @@
 #include "onnx/file.h"
 
 /* Of graphs in graphs, and of calls in functions. Exporters reach three and a dozen. */
-enum { MOST_BRANCH_DEPTH = 16, MOST_CALL_DEPTH = 64 };
+enum { MAX_BRANCH_DEPTH = 16, MAX_CALL_DEPTH = 64 };
 
 /* The graphs inside attributes, each unpacked once. */
 typedef struct Branches Branches;

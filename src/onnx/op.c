@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* Lists hold axes and sizes. The longest are those of a Split into many parts. */
-enum { MOST_LIST_ITEMS = 1 << 16 };
+enum { MAX_LIST_ITEMS = 1 << 16 };
 
 Op op_start(Graph *graph, const OnnxFile *file, const Onnx__Node *proto, Error *err) {
     return (Op){
@@ -115,8 +115,8 @@ tn_status op_list(Op *op, const char *name, int input, Integers *list) {
     TRY(op_require_constant(op, input));
     if (dtype_info(node->type)->is_float || node->shape.rank > 1)
         return error_set(op->err, "its %s must be a list of integers", name);
-    if (shape_elements(&node->shape) > MOST_LIST_ITEMS)
-        return error_set(op->err, "its %s has more than the limit of %d items", name, MOST_LIST_ITEMS);
+    if (shape_elements(&node->shape) > MAX_LIST_ITEMS)
+        return error_set(op->err, "its %s has more than the limit of %d items", name, MAX_LIST_ITEMS);
     int64_t count = shape_elements(&node->shape), *items = ARENA_NEW(op->arena, int64_t, count);
     for (int64_t i = 0; i < count; i++)
         items[i] = node_element(node, i).integer;

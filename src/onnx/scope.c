@@ -2,7 +2,7 @@
 
 /* A transformer of a hundred layers has some tens of thousands of nodes. Links are the nodes' inputs, outputs
  * and attributes. */
-enum { MOST_NODES = 250000, MOST_LINKS = 2000000 };
+enum { MAX_NODES = 250000, MAX_LINKS = 2000000 };
 
 static tn_status count_size(Import *import, const Onnx__Graph *proto, Error *err) {
     import->node_count += proto->n_node;
@@ -10,17 +10,17 @@ static tn_status count_size(Import *import, const Onnx__Graph *proto, Error *err
     for (size_t i = 0; i < proto->n_node; i++)
         import->link_count +=
             proto->node[i]->n_input + proto->node[i]->n_output + proto->node[i]->n_attribute;
-    if (import->node_count <= MOST_NODES && import->link_count <= MOST_LINKS)
+    if (import->node_count <= MAX_NODES && import->link_count <= MAX_LINKS)
         return TN_OK;
     import->is_over_limit = true;
-    if (import->node_count > MOST_NODES)
+    if (import->node_count > MAX_NODES)
         error_format(err, "with its functions inlined, the model has more than the limit of %d nodes",
-                     MOST_NODES);
+                     MAX_NODES);
     else
         error_format(
             err,
             "with its functions inlined, the model has more than the limit of %d inputs, outputs and attributes",
-            MOST_LINKS);
+            MAX_LINKS);
     return error_hint(err, "split the model into several");
 }
 

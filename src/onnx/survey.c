@@ -1,6 +1,6 @@
 #include "onnx/survey.h"
 
-#include "graph/passes.h"
+#include "graph/passes/passes.h"
 #include "onnx/dimension.h"
 #include "onnx/import.h"
 #include "onnx/load_te.h"

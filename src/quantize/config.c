@@ -5,7 +5,7 @@
 
 #include <float.h>
 
-enum { MOST_IMAGE_SIDE = 1 << 14, SUPPORTED_BITS = 8, DEFAULT_BATCH_SIZE = 32 };
+enum { MAX_IMAGE_SIDE = 1 << 14, SUPPORTED_BITS = 8, DEFAULT_BATCH_SIZE = 32 };
 enum { LETTERBOX_GREY = 114 /* what YOLO pads with */ };
 #define DEFAULT_PERCENTILE 99.99
 
@@ -120,8 +120,8 @@ static tn_status read_recipe(const cJSON *object, ImageRecipe *recipe, Error *er
 
     TRY(read_by_channel(object, "mean", recipe->channels, recipe->mean, err));
     TRY(read_by_channel(object, "normal", recipe->channels, recipe->normal, err));
-    TRY(read_count(object, "width", MOST_IMAGE_SIDE, &recipe->width, err));
-    TRY(read_count(object, "height", MOST_IMAGE_SIDE, &recipe->height, err));
+    TRY(read_count(object, "width", MAX_IMAGE_SIDE, &recipe->width, err));
+    TRY(read_count(object, "height", MAX_IMAGE_SIDE, &recipe->height, err));
     TRY(read_number(object, "center_crop_h", 0, 1, &recipe->crop_height, err));
     TRY(read_number(object, "center_crop_w", 0, 1, &recipe->crop_width, err));
     return read_resizing(object, recipe, err);

@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-enum { MOST_DEPTH = 8 /* which also ends a loop of links */ };
+enum { MAX_DEPTH = 8 /* which also ends a loop of links */ };
 
 typedef struct {
     Arena *arena;
@@ -29,7 +29,7 @@ static tn_status list_folder(Listing *listing, const char *folder, int depth, Er
         bool is_tensor = g_regex_match_simple("\\.npy\\z", name, G_REGEX_CASELESS | G_REGEX_RAW, 0);
         if (name[0] == '.')
             continue;
-        if (depth < MOST_DEPTH && g_file_test(path, G_FILE_TEST_IS_DIR))
+        if (depth < MAX_DEPTH && g_file_test(path, G_FILE_TEST_IS_DIR))
             TRY(list_folder(listing, path, depth + 1, err));
         else if (is_tensor || image_has_suffix(name))
             g_ptr_array_add(listing->by_kind[is_tensor ? SAMPLES_TENSORS : SAMPLES_IMAGES],

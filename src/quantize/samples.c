@@ -9,11 +9,11 @@
 
 enum {
     SAMPLES_PER_HELD = 10,
-    MOST_HELD = 64,
-    MOST_SHAPES = 16, /* each is compiled */
+    MAX_HELD = 64,
+    MAX_SHAPES = 16, /* each is compiled */
     IMAGE_RANK = 4,
-    MOST_BATCH = 1024,
-    MOST_SIDE = 1 << 14,
+    MAX_BATCH = 1024,
+    MAX_SIDE = 1 << 14,
     CLEAR_ASPECT = 2, /* a side is clearly the longer at this many times the other */
 };
 
@@ -37,8 +37,8 @@ static char *shape_binding(Arena *arena, const char *name, const Shape *shape) {
 
 /* Those that are used lie evenly through the list. The others, or else a tenth, are held back. */
 static void split(Arena *arena, const Sample all[], int count, int wanted, Samples *samples) {
-    int used = wanted > 0 && wanted < count ? wanted : count - CLAMP(count / SAMPLES_PER_HELD, 1, MOST_HELD);
-    int rest = count - used, held = MIN(rest, MOST_HELD);
+    int used = wanted > 0 && wanted < count ? wanted : count - CLAMP(count / SAMPLES_PER_HELD, 1, MAX_HELD);
+    int rest = count - used, held = MIN(rest, MAX_HELD);
     samples->used.items = ARENA_NEW(arena, Sample, count);
     samples->held_back.items = ARENA_NEW(arena, Sample, held);
     for (int64_t i = 0, passed = 0; i < count; i++) {
@@ -85,9 +85,9 @@ static tn_status choose_sides(Arena *arena, const char *first, const int64_t sid
     bool is_open = high == 0 || wide == 0;
     high = high > 0 ? high : wide > 0 ? wide * height / width : height;
     wide = wide > 0 ? wide : high * width / height;
-    if (high > MOST_SIDE || wide > MOST_SIDE)
+    if (high > MAX_SIDE || wide > MAX_SIDE)
         return error_set(err, "images would be %.0f wide and %.0f high, and the limit is %d", wide, high,
-                         MOST_SIDE);
+                         MAX_SIDE);
     recipe->height = (int)MAX(lround(high), 1);
     recipe->width = (int)MAX(lround(wide), 1);
     if (is_open)
@@ -134,8 +134,8 @@ static tn_status plan_images(Arena *arena, const SampleFiles *files, const Surve
     TRY(check_sides(arena, &samples->image, input, sides, err));
     TRY(choose_sides(arena, files->paths[0], sides, notes, &samples->image, err));
     int64_t batch = MAX(length_of(input, 0), 1), height = samples->image.height, width = samples->image.width;
-    if (batch > MOST_BATCH)
-        return error_set(err, "input \"%s\" takes more than %d images at once", input->name, MOST_BATCH);
+    if (batch > MAX_BATCH)
+        return error_set(err, "input \"%s\" takes more than %d images at once", input->name, MAX_BATCH);
     *shape = last ? (Shape){IMAGE_RANK, {batch, height, width, channels}}
                   : (Shape){IMAGE_RANK, {batch, channels, height, width}};
     return TN_OK;
@@ -188,9 +188,8 @@ static tn_status find_variant(Arena *arena, const Survey *model, Sample *sample,
     sample->variant = 0;
     while (variants[sample->variant] && !g_str_equal(variants[sample->variant], joined))
         sample->variant++;
-    if (sample->variant == MOST_SHAPES) {
-        error_format(err, "%s: the samples have more than %d different shapes", sample->paths[0],
-                     MOST_SHAPES);
+    if (sample->variant == MAX_SHAPES) {
+        error_format(err, "%s: the samples have more than %d different shapes", sample->paths[0], MAX_SHAPES);
         return error_hint(err, "pad them to a few sizes");
     }
     variants[sample->variant] = arena_printf(arena, "%s", joined);
@@ -225,7 +224,7 @@ static tn_status choose_tensors(Arena *arena, const QuantizeConfig *config, Samp
     }
     split(arena, all, files->count, config->used_count, samples);
     Bindings *bindings = &samples->bindings;
-    bindings->variants = ARENA_NEW(arena, char *, MOST_SHAPES + 1);
+    bindings->variants = ARENA_NEW(arena, char *, MAX_SHAPES + 1);
     for (const SampleList *list = &samples->used; list;
          list = list == &samples->used ? &samples->held_back : NULL)
         for (int s = 0; s < list->count; s++)

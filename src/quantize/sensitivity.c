@@ -5,7 +5,7 @@
 
 /* Each layer is tried on as many samples as this many FLOPs allow for all of them, within these bounds. */
 #define FLOPS_FOR_LAYERS 4e12
-enum { LEAST_SAMPLES = 4, MOST_SAMPLES = 32 };
+enum { MIN_SAMPLES = 4, MAX_SAMPLES = 32 };
 
 /* Sums over samples. */
 typedef struct {
@@ -158,7 +158,7 @@ static tn_status fit_budget(Engine *switched, Network *network, int candidates[]
         double error;
         for (int c = 0; c < tried; c++)
             setting[candidates[c]] = true;
-        TRY(try_settings(switched, step, setting, 1, MOST_SAMPLES, &error, err));
+        TRY(try_settings(switched, step, setting, 1, MAX_SAMPLES, &error, err));
         *(error <= budget ? &fitting : &failing) = tried;
     }
     for (int c = fitting; c < count; c++)
@@ -181,7 +181,7 @@ tn_status sensitivity_measure(Engine *switched, Network *network, Error *err) {
     }
     double samples = FLOPS_FOR_LAYERS / (count * switched->flops + 1);
     TRY(try_settings(switched, "trying each layer", settings, count,
-                     (int)CLAMP(samples, LEAST_SAMPLES, MOST_SAMPLES), errors, err));
+                     (int)CLAMP(samples, MIN_SAMPLES, MAX_SAMPLES), errors, err));
     for (int c = 0; c < count; c++)
         layers[candidates[c]]->error = errors[c];
     return switched->request->config->error_budget > 0 ? fit_budget(switched, network, candidates, count, err)

@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum {
-    LEAST_IR_VERSION = 7, /* that came with opset 13 */
+    MIN_IR_VERSION = 7,   /* that came with opset 13 */
     VALUE_INFO_FIELD = 13 /* of a graph: notes on inner tensors, some of which are gone */
 };
 
@@ -199,7 +199,7 @@ static void drop_value_info(Writer *writer, ProtobufCMessage *graph) {
 
 static void set_versions(Writer *writer, Onnx__Model *model, int opset) {
     model->has_ir_version = true;
-    model->ir_version = MAX(model->ir_version, LEAST_IR_VERSION);
+    model->ir_version = MAX(model->ir_version, MIN_IR_VERSION);
     model->opset_import = (Onnx__Opset **)copy_list(writer, (void *)model->opset_import,
                                                     model->n_opset_import, model->n_opset_import);
     for (size_t i = 0; i < model->n_opset_import; i++) {

@@ -13,7 +13,7 @@ enum { MAX_SAMPLES = 9 };
 /* Relative, in rounding units. It allows for a last bit of the argument of erf and tanh too. */
 static const double FUNCTION_UNITS = 12;
 /* A quotient by a constant may be off in its last place below this; see codegen/quotients.c. */
-static const double LEAST_EXACT_QUOTIENT = 0x1p-105;
+static const double MIN_EXACT_QUOTIENT = 0x1p-105;
 /* What scaled weights can lose by underflow, times data of a usual size. */
 static const double FOLDING_UNDERFLOW = 0x1p-120;
 /* A value this large is a mask, which is never folded. */
@@ -218,7 +218,7 @@ static Interval apply_to_floats(TeOp op, DType type, Interval a, Interval b) {
                    ? interval_widen(result, 2 * interval_unit(type), FOLDING_UNDERFLOW)
                    : result;
     }
-    if (op == TE_DIV && type == DTYPE_F32 && size < LEAST_EXACT_QUOTIENT && largest_size(a) > 0)
+    if (op == TE_DIV && type == DTYPE_F32 && size < MIN_EXACT_QUOTIENT && largest_size(a) > 0)
         return interval_widen(result, FLT_EPSILON, FLT_TRUE_MIN);
     return result;
 }

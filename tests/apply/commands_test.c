@@ -1,4 +1,4 @@
-#include "cli/library_commands.h"
+#include "cli/commands/library_commands.h"
 #include "tensor/tensor.h"
 #include "tests/apply/request.h"
 

@@ -1,5 +1,5 @@
 #include "loader/loaded_library.h"
-#include "schedule/plain.h"
+#include "schedule/data/plain.h"
 #include "te/eval.h"
 #include "tests/apply/request.h"
 

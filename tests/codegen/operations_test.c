@@ -1,5 +1,5 @@
 /* Every operation and cast, on every type, at the values where they go wrong. */
-#include "schedule/plain.h"
+#include "schedule/data/plain.h"
 #include "te/scalar.h"
 #include "tests/support/kernels.h"
 #include "tests/support/suite.h"

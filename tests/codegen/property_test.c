@@ -1,15 +1,15 @@
 /* Random programs under random legal schedules equal the evaluator. The schedules here ignore the search's
  * taste: any tile size, any order, any place. */
-#include "schedule/plan.h"
-#include "schedule/text.h"
+#include "schedule/data/text.h"
+#include "schedule/loops/loop_tree.h"
 #include "tests/support/kernels.h"
 #include "tests/support/random_program.h"
 #include "tests/support/suite.h"
 
-enum { CASES_PER_ROUND = 25, ROUNDS = 15, MOST_WORK = 3000000 };
+enum { CASES_PER_ROUND = 25, ROUNDS = 15, MAX_WORK = 3000000 };
 
 typedef struct {
-    PlanChooser chooser; /* first */
+    LoopChooser chooser; /* first */
     GRand *random;
     Schedule *schedule;
 } Dice;
@@ -18,33 +18,33 @@ static int roll(const Dice *dice, int count) {
     return g_rand_int_range(dice->random, 0, count);
 }
 
-static void random_place(PlanChooser *chooser, Plan *plan, const Nest *nest) {
+static void random_place(LoopChooser *chooser, LoopTree *tree, const Nest *nest) {
     const Dice *dice = (Dice *)chooser;
     int later = 0;
-    while (plan->nests[plan->nest_count - 1 - later] != nest)
+    while (tree->nests[tree->nest_count - 1 - later] != nest)
         later++;
     if (later == 0 || nest->tensor->is_output || roll(dice, 4) == 0)
         return;
-    const Nest *host = plan->nests[plan->nest_count - later + (roll(dice, 3) ? 0 : roll(dice, later))];
+    const Nest *host = tree->nests[tree->nest_count - later + (roll(dice, 3) ? 0 : roll(dice, later))];
     StageSchedule *stage = dice->schedule->stages[nest->host];
     stage->place = PLACE_INSIDE;
     stage->host = host->host;
     stage->level = roll(dice, host->first_unrolled + 1);
 }
 
-static void random_packs(const Dice *dice, const Plan *plan, const Nest *nest, StageSchedule *stage) {
+static void random_packs(const Dice *dice, const LoopTree *tree, const Nest *nest, StageSchedule *stage) {
     for (int a = 0; a < nest->access_count && stage->pack_count < SCHEDULE_MAX_PACKS; a++) {
         int t = nest->accesses[a].load->index;
         if (!nest_can_pack(nest, &nest->accesses[a]) || roll(dice, 2))
             continue;
         int level = roll(dice, stage_tile_entry(stage, nest->tensor->shape.rank) + 1);
-        bool is_early = plan->tensors[t].is_constant && !nest->in_prepare && roll(dice, 4);
+        bool is_early = tree->tensors[t].is_constant && !nest->in_prepare && roll(dice, 4);
         stage->packs[stage->pack_count++] =
             (Pack){t, is_early ? PACK_IN_PREPARE : level, roll(dice, 2) * 512, roll(dice, 2) * 4096};
     }
 }
 
-static bool random_loops(PlanChooser *chooser, Plan *plan, const Nest *nest) {
+static bool random_loops(LoopChooser *chooser, LoopTree *tree, const Nest *nest) {
     static const int LANES[] = {2, 3, 4, 8, 8, 12, 16, 16, 16, 32};
     const Dice *dice = (Dice *)chooser;
     StageSchedule *stage = dice->schedule->stages[nest->host];
@@ -65,17 +65,17 @@ static bool random_loops(PlanChooser *chooser, Plan *plan, const Nest *nest) {
     if (axes > 0 && roll(dice, 6) == 0)
         schedule_insert_loop(dice->schedule, nest->host, stage_first_loop(stage, LOOP_UNROLLED),
                              (Loop){roll(dice, axes), LOOP_SERIAL + roll(dice, 2), 1});
-    random_packs(dice, plan, nest, stage);
+    random_packs(dice, tree, nest, stage);
     return true;
 }
 
 /* Counts what nests inside others compute again and again. */
-static double work(const Plan *plan) {
+static double work(const LoopTree *tree) {
     double total = 0;
-    for (int n = 0; n < plan->nest_count; n++) {
+    for (int n = 0; n < tree->nest_count; n++) {
         double points = 1;
-        int end = plan->nests[n]->stage->loop_count;
-        for (const Nest *nest = plan->nests[n]; nest; end = nest->stage->level, nest = nest->parent)
+        int end = tree->nests[n]->stage->loop_count;
+        for (const Nest *nest = tree->nests[n]; nest; end = nest->stage->level, nest = nest->parent)
             for (int position = 0; position < end; position++)
                 points *= (double)nest->stage->loops[position].extent;
         total += points;
@@ -94,10 +94,10 @@ static const char *random_schedule(Arena *arena, GRand *random, const TeProgram 
                                          .host = host};
             host = stage_has_loops(stage) ? t : host;
         }
-        Plan *plan;
+        LoopTree *tree;
         Error err;
-        if (plan_choose(scratch, dice.schedule, &dice.chooser, &plan, &err) == TN_OK &&
-            work(plan) < MOST_WORK)
+        if (loop_tree_choose(scratch, dice.schedule, &dice.chooser, &tree, &err) == TN_OK &&
+            work(tree) < MAX_WORK)
             return schedule_print(arena, dice.schedule);
     }
 }

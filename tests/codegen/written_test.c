@@ -1,7 +1,7 @@
 /* Schedules that are written out by hand, for what the schedule language must be able to say. */
 #include "codegen/compile.h"
 #include "runtime/kernel.h"
-#include "schedule/text.h"
+#include "schedule/data/text.h"
 #include "te/eval.h"
 #include "tests/support/kernels.h"
 #include "tests/support/suite.h"

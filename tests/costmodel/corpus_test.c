@@ -1,6 +1,6 @@
 #include "costmodel/corpus.h"
 #include "costmodel/pretrained.h"
-#include "schedule/text.h"
+#include "schedule/data/text.h"
 #include "te/text.h"
 #include "tests/support/suite.h"
 
@@ -11,14 +11,14 @@ static Error err;
 static Features matmul_features(Arena *arena, const char *task_text, const char *schedule_text) {
     TeProgram *task = NULL;
     Schedule *schedule = NULL;
-    Plan *plan = NULL;
+    LoopTree *tree = NULL;
     Target target;
     ASSERT_OK(target_resolve("llvm-avx2", &target, &err));
     ASSERT_OK(te_parse(arena, task_text, "task", &task, &err));
     ASSERT_OK(schedule_parse(arena, task, schedule_text, &schedule, &err));
-    ASSERT_OK(plan_build(arena, schedule, &plan, &err));
+    ASSERT_OK(loop_tree_build(arena, schedule, &tree, &err));
     Features features;
-    features_extract(plan, &target, 1, &features);
+    features_extract(tree, &target, 1, &features);
     return features;
 }
 

@@ -1,6 +1,6 @@
 #include "costmodel/feature_vector.h"
 #include "costmodel/model.h"
-#include "schedule/text.h"
+#include "schedule/data/text.h"
 #include "tests/support/kernels.h"
 #include "tests/support/suite.h"
 
@@ -14,12 +14,12 @@ static Features features_of(const char *loops, int threads) {
         loops);
     Target target = runnable_target("llvm-avx512");
     Schedule *schedule = NULL;
-    Plan *plan = NULL;
+    LoopTree *tree = NULL;
     Error err;
     ASSERT_OK(schedule_parse(arena, task, text, &schedule, &err));
-    ASSERT_OK(plan_build(arena, schedule, &plan, &err));
+    ASSERT_OK(loop_tree_build(arena, schedule, &tree, &err));
     Features features;
-    features_extract(plan, &target, threads, &features);
+    features_extract(tree, &target, threads, &features);
     return features;
 }
 

@@ -36,9 +36,9 @@ START_TEST(nests_beyond_the_room_still_count) {
     Demand demand = {.busy = 3000, .far = 1000};
     Demands one = {0}, many = {0};
     demands_add(&one, &demand);
-    for (int n = 0; n < 3 * MOST_DEMANDS; n++)
+    for (int n = 0; n < 3 * MAX_DEMANDS; n++)
         demands_add(&many, &demand);
-    ck_assert_double_eq_tol(demands_ms(&many, &(Rates){0}) / demands_ms(&one, &(Rates){0}), 3 * MOST_DEMANDS,
+    ck_assert_double_eq_tol(demands_ms(&many, &(Rates){0}) / demands_ms(&one, &(Rates){0}), 3 * MAX_DEMANDS,
                             0.01);
 }
 

@@ -73,14 +73,14 @@ def test_picks_come_before_best_records_and_outlast_upkeep(cli, tuned_net):
     assert applied(cli) != picked
 
 
-def test_a_job_that_was_cut_short_of_its_finale_holds_it_next_time(cli, tuned_net):
+def test_a_job_that_was_cut_short_of_its_selection_holds_it_next_time(cli, tuned_net):
     change(cli, "DELETE FROM picks")
     time_whole_model(cli)
     assert cli.value("SELECT count(*) FROM trials") == 48
 
 
-def reach_finale(daemon, runner):
-    """The runner does all of a job's trials. Returns the job and the finale's lease."""
+def reach_selection(daemon, runner):
+    """The runner does all of a job's trials. Returns the job and the selection's lease."""
     job = daemon.submit("net.onnx", "--trials", 16, "--threads", 1, "--target", "llvm-avx2")
     while True:
         lease = runner.lease()
@@ -89,10 +89,10 @@ def reach_finale(daemon, runner):
         runner.measure(lease)
 
 
-def test_another_runner_holds_a_lost_finale_from_its_start(cli, fleet, net):
+def test_another_runner_holds_a_lost_selection_from_its_start(cli, fleet, net):
     daemon = fleet.daemon("--no-local")
     lost = fleet.scripted(daemon)
-    job, lease = reach_finale(daemon, lost)
+    job, lease = reach_selection(daemon, lost)
     assert lost.send(lease, lost.result(lease, lease["trials"][0])).status == 200
     heir = fleet.scripted(daemon)
     lost.leave()
@@ -105,17 +105,17 @@ def test_another_runner_holds_a_lost_finale_from_its_start(cli, fleet, net):
     assert cli.value("SELECT count(*) FROM trials") == 16
 
 
-def test_a_job_ends_with_its_records_when_the_only_runner_leaves_its_finale(cli, fleet, net):
+def test_a_job_ends_with_its_records_when_the_only_runner_leaves_its_selection(cli, fleet, net):
     daemon = fleet.daemon("--no-local")
     runner = fleet.scripted(daemon)
-    job, _ = reach_finale(daemon, runner)
+    job, _ = reach_selection(daemon, runner)
     runner.leave()
     assert daemon.wait_for_end(job)["state"] == "done"
     assert not cli.query("SELECT * FROM model_best")
     assert cli.value("SELECT count(*) FROM best") == cli.value("SELECT count(*) FROM model_tasks")
 
 
-def test_the_gain_is_what_the_finale_measures(cli, fleet, net):
+def test_the_gain_is_what_the_selection_measures(cli, fleet, net):
     """Each trial is far faster than the last. Inside the model, all but the best take twice as long."""
     job = fleet.daemon(
         "--no-local", command=["net.onnx", "--trials", 24, "--threads", 1, "--target", "llvm-avx2"]
@@ -149,7 +149,7 @@ def answer(runner, lease, **members):
 def test_a_timing_that_is_far_too_slow_is_taken_again_or_left_out(cli, fleet, net, disturbed_timings):
     daemon = fleet.daemon("--no-local")
     runner = fleet.scripted(daemon)
-    job, lease = reach_finale(daemon, runner)
+    job, lease = reach_selection(daemon, runner)
     estimate = cli.value(LAST_ESTIMATE)
     answer(runner, lease, latency_ms=25, comparable_ms=25, ratio=1, leads=False)
     for _ in range(disturbed_timings - 1):
@@ -208,7 +208,7 @@ def test_default_schedules_ship_if_they_win_the_final(cli, fleet, net, ratio_of_
     assert (shipped == applied(cli, *options)) == (ratio_of_defaults < 1)
 
 
-def test_a_runner_does_not_count_a_finale_as_trials(cli, fleet, net):
+def test_a_runner_does_not_count_a_selection_as_trials(cli, fleet, net):
     daemon = fleet.daemon("--no-local")
     runner = fleet.runner(daemon)
     report = daemon.wait_for_end(

@@ -1,5 +1,5 @@
 /* A bundle, as a runner gets it. It is decoded and encoded again, and never run. */
-#include "measure/bundle.h"
+#include "measure/bundle/bundle.h"
 
 #include "tests/fuzz/fuzz.h"
 

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_SEED_BYTES = 8192 };
+enum { MAX_SEED_BYTES = 8192 };
 
 static char *folder;
 
@@ -57,7 +57,7 @@ void fuzz_add_files(GPtrArray *seeds, const char *pattern) {
         Error err;
         if (file_read(found.gl_pathv[i], &bytes, &err) != TN_OK)
             g_error("%s", err.message);
-        if (g_bytes_get_size(bytes) <= MOST_SEED_BYTES)
+        if (g_bytes_get_size(bytes) <= MAX_SEED_BYTES)
             g_ptr_array_add(seeds, g_steal_pointer(&bytes));
     }
     globfree(&found);

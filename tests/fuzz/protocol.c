@@ -2,8 +2,8 @@
 #include "rpc/protocol.h"
 
 #include "rpc/lease.h"
-#include "schedule/target.h"
-#include "scheduler/submission.h"
+#include "schedule/target/target.h"
+#include "scheduler/job/submission.h"
 #include "te/text.h"
 #include "tests/fuzz/fuzz.h"
 

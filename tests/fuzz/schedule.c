@@ -1,11 +1,11 @@
-/* A schedule of one of a few tasks, as far as its plan, which is the check of its meaning. The first byte
- * chooses the task. */
-#include "schedule/plan.h"
-#include "schedule/text.h"
+/* A schedule of one of a few tasks, as far as its loop tree, which is the check of its meaning. The first
+ * byte chooses the task. */
+#include "schedule/data/text.h"
+#include "schedule/loops/loop_tree.h"
 #include "te/canonical.h"
 #include "te/text.h"
 #include "tests/fuzz/fuzz.h"
-#include "tuner/default.h"
+#include "tuner/search/default.h"
 
 static const char *const TASKS[] = {
     "input a: f32[12, 20]\nconst b: f32[20, 24]\nc[i:12, j:24] = sum(k:20) a[i, k] * b[k, j]\n"
@@ -26,10 +26,10 @@ static const TeProgram *task_numbered(Arena *arena, size_t number) {
 
 bool fuzz_read(Arena *arena, const char *data, size_t size, Error *err) {
     Schedule *schedule = NULL;
-    Plan *plan = NULL;
+    LoopTree *tree = NULL;
     const TeProgram *task = task_numbered(arena, (unsigned char)*data);
     return schedule_parse(arena, task, data + (size > 0), &schedule, err) == TN_OK &&
-           plan_build(arena, schedule, &plan, err) == TN_OK;
+           loop_tree_build(arena, schedule, &tree, err) == TN_OK;
 }
 
 void fuzz_seeds(GPtrArray *seeds) {

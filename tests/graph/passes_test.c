@@ -97,13 +97,13 @@ START_TEST(long_chains_and_wide_joins_are_cut_to_size) {
     sketch_check_against_folding(text->str, 1);
 }
 
-enum { MOST_STEPS = 12 };
+enum { MAX_STEPS = 12 };
 
 /* Every value has four dimensions. */
 typedef struct {
     GRand *random;
     GString *text;
-    int dims[MOST_STEPS + 1][4];
+    int dims[MAX_STEPS + 1][4];
 } Generator;
 
 static int pick(Generator *generator, int least, int most) {
@@ -177,7 +177,7 @@ static void add_step(Generator *generator, int to) {
 static char *random_network(int seed) {
     g_autoptr(GRand) random = g_rand_new_with_seed((guint)seed);
     Generator generator = {.random = random, .text = g_string_new(NULL)};
-    int *dims = generator.dims[0], steps = pick(&generator, 2, MOST_STEPS);
+    int *dims = generator.dims[0], steps = pick(&generator, 2, MAX_STEPS);
     for (int d = 0; d < 4; d++)
         dims[d] = pick(&generator, 1, d ? 5 : 2);
     g_string_append_printf(generator.text, "input v0 %dx%dx%dx%d;", dims[0], dims[1], dims[2], dims[3]);

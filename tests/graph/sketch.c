@@ -11,7 +11,7 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { MOST_OUTPUTS = 256 };
+enum { MAX_OUTPUTS = 256 };
 
 static char *folder;
 
@@ -212,7 +212,7 @@ const char *sketch_write(Arena *arena, const char *text, int seed) {
     graph->node = ARENA_NEW(arena, Onnx__Node *, count);
     graph->initializer = ARENA_NEW(arena, Onnx__Tensor *, count);
     graph->input = ARENA_NEW(arena, Onnx__Value *, count);
-    graph->output = ARENA_NEW(arena, Onnx__Value *, MOST_OUTPUTS);
+    graph->output = ARENA_NEW(arena, Onnx__Value *, MAX_OUTPUTS);
     for (size_t i = 0; i < count; i++)
         add_line(arena, model, lines[i], seed);
     if (opset->version == 0)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/file.h"
-#include "measure/runner.h"
+#include "measure/runner/runner.h"
 #include "tests/db/folder.h"
 
 enum { COUNT = 100, BYTES = COUNT * sizeof(float), MAX_CANDIDATES = 8 };

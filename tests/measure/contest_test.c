@@ -1,4 +1,4 @@
-#include "measure/contest.h"
+#include "measure/harness/contest.h"
 #include "tests/support/suite.h"
 
 enum { ROUNDS = 11, TASKS = 2, LINEUPS = 2, CANDIDATES = TASKS * LINEUPS };

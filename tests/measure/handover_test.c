@@ -1,4 +1,4 @@
-#include "measure/handover.h"
+#include "measure/harness/handover.h"
 #include "tests/support/suite.h"
 
 #include <sys/mman.h>

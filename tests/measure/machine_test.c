@@ -1,5 +1,5 @@
 #include "base/cpu.h"
-#include "measure/machine.h"
+#include "measure/process/machine.h"
 #include "tests/runtime/system_files.h"
 
 #include <string.h>

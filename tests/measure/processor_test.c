@@ -1,7 +1,7 @@
 /* What is read from cpuid. Where Linux can make that instruction fault, a signal handler poses as other
  * chips. */
 #include "base/cpu.h"
-#include "measure/machine.h"
+#include "measure/process/machine.h"
 #include "tests/support/suite.h"
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "measure/results.h"
+#include "measure/harness/results.h"
 #include "tests/support/suite.h"
 
 START_TEST(rows_must_be_written_and_gaps_must_not) {

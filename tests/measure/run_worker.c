@@ -1,4 +1,4 @@
-#include "measure/runner.h"
+#include "measure/runner/runner.h"
 
 int main(void) {
     Error err;

@@ -1,6 +1,6 @@
 /* The test sets two threads' clocks itself. The linker sends the watch's calls here. */
-#include "measure/machine.h"
-#include "measure/stalls.h"
+#include "measure/harness/stalls.h"
+#include "measure/process/machine.h"
 #include "tests/support/suite.h"
 
 static double now_ms, cpu_ms[2];

@@ -1,5 +1,5 @@
 /* The timing policy on a simulated machine, so that no real clock is involved. */
-#include "measure/timing.h"
+#include "measure/harness/timing.h"
 #include "tests/support/suite.h"
 
 #include <glib.h>

@@ -1,4 +1,4 @@
-#include "measure/tolerance.h"
+#include "measure/compile/tolerance.h"
 #include "tests/support/kernels.h"
 #include "tests/support/suite.h"
 

@@ -1,4 +1,4 @@
-#include "measure/values.h"
+#include "measure/bundle/values.h"
 #include "tests/support/suite.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 #include "base/integer.h"
-#include "schedule/affine.h"
+#include "schedule/loops/affine.h"
 #include "te/scalar.h"
 #include "tests/support/suite.h"
 

@@ -1,5 +1,5 @@
-#include "schedule/plan.h"
-#include "schedule/text.h"
+#include "schedule/data/text.h"
+#include "schedule/loops/loop_tree.h"
 #include "te/text.h"
 #include "tests/support/suite.h"
 
@@ -16,12 +16,12 @@ static const char TASK[] = "input x: f32[34]\n const w: f32[3]\n"
 #define Y_FUSED "{'stage':'y','place':'epilogue','host':'c'}"
 #define STAGES(list) "{'version':1,'stages':[" list "]}"
 
-static tn_status plan_text(Arena *arena, const char *text, Plan **plan, Error *err) {
+static tn_status tree_text(Arena *arena, const char *text, LoopTree **tree, Error *err) {
     TeProgram *task;
     Schedule *schedule;
     TRY(te_parse(arena, TASK, "task", &task, err));
     TRY(schedule_parse(arena, task, g_strdelimit(arena_printf(arena, "%s", text), "'", '"'), &schedule, err));
-    return plan_build(arena, schedule, plan, err);
+    return loop_tree_build(arena, schedule, tree, err);
 }
 
 static const char *const ILLEGAL[][2] = {
@@ -60,9 +60,9 @@ static const char *const ILLEGAL[][2] = {
 
 START_TEST(an_illegal_schedule_is_refused_with_its_reason) {
     g_autoptr(Arena) arena = arena_new();
-    Plan *plan;
+    LoopTree *tree;
     Error err;
-    ASSERT_FAILS(plan_text(arena, ILLEGAL[_i][0], &plan, &err), ILLEGAL[_i][1]);
+    ASSERT_FAILS(tree_text(arena, ILLEGAL[_i][0], &tree, &err), ILLEGAL[_i][1]);
 }
 
 static const char TILED[] = STAGES(
@@ -71,31 +71,31 @@ static const char TILED[] = STAGES(
 
 START_TEST(a_region_has_its_halo_and_stays_inside_the_tensor) {
     g_autoptr(Arena) arena = arena_new();
-    Plan *plan = NULL;
+    LoopTree *tree = NULL;
     Error err;
-    ASSERT_OK(plan_text(arena, TILED, &plan, &err));
-    ck_assert_int_eq(plan->nests[0]->extents[0], 12 + 2);
-    ck_assert_int_eq(affine_range(plan->nests[0]->origin[0]).high, 34 - 14);
-    ck_assert_int_eq(plan->tensors[te_program_find(plan->program, "c")].storage, -1);
+    ASSERT_OK(tree_text(arena, TILED, &tree, &err));
+    ck_assert_int_eq(tree->nests[0]->extents[0], 12 + 2);
+    ck_assert_int_eq(affine_range(tree->nests[0]->origin[0]).high, 34 - 14);
+    ck_assert_int_eq(tree->tensors[te_program_find(tree->program, "c")].storage, -1);
 }
 
 START_TEST(printing_gives_back_the_text) {
     g_autoptr(Arena) arena = arena_new();
-    Plan *plan = NULL;
+    LoopTree *tree = NULL;
     Error err;
-    ASSERT_OK(plan_text(arena, TILED, &plan, &err));
-    ck_assert_str_eq(schedule_print(arena, plan->schedule),
+    ASSERT_OK(tree_text(arena, TILED, &tree, &err));
+    ck_assert_str_eq(schedule_print(arena, tree->schedule),
                      g_strdelimit(arena_printf(arena, "%s", TILED), "'", '"'));
 }
 
 START_TEST(fitting_gives_equal_nests_one_form) {
     g_autoptr(Arena) arena = arena_new();
-    Plan *plan = NULL;
+    LoopTree *tree = NULL;
     Error err;
-    ASSERT_OK(plan_text(arena, STAGES(P_ROOT C_LOOPS("i:9 k:1 i:2 k:4 i:1:unrolled i:5:vector") Y_ROOT),
-                        &plan, &err));
-    Schedule *schedule = schedule_copy(arena, plan->schedule);
-    ck_assert(schedule_fit_loops(schedule, plan->nests[1]->host, plan->nests[1]->extents));
+    ASSERT_OK(tree_text(arena, STAGES(P_ROOT C_LOOPS("i:9 k:1 i:2 k:4 i:1:unrolled i:5:vector") Y_ROOT),
+                        &tree, &err));
+    Schedule *schedule = schedule_copy(arena, tree->schedule);
+    ck_assert(schedule_fit_loops(schedule, tree->nests[1]->host, tree->nests[1]->extents));
     ck_assert_ptr_nonnull(strstr(schedule_print(arena, schedule), "\"i:7 k:3 i:5:vector\""));
 }
 

@@ -1,7 +1,7 @@
 /* Which inputs an output may overwrite. The tests of generated code run it that way. */
-#include "schedule/plain.h"
-#include "schedule/plan.h"
-#include "schedule/text.h"
+#include "schedule/data/plain.h"
+#include "schedule/data/text.h"
+#include "schedule/loops/loop_tree.h"
 #include "tests/te/support.h"
 
 static const struct {
@@ -23,12 +23,12 @@ START_TEST(only_an_input_that_is_read_at_the_stored_element) {
     const TeProgram *task =
         parse(arena, arena_printf(arena, "input a: f32[8, 8]\ninput b: f32[8, 8]\n%s", CASES[_i].stages));
     Schedule *schedule = NULL;
-    Plan *plan = NULL;
+    LoopTree *tree = NULL;
     Error err;
     ASSERT_OK(schedule_parse(arena, task, schedule_plain_text(arena, task), &schedule, &err));
-    ASSERT_OK(plan_build(arena, schedule, &plan, &err));
-    ck_assert_int_eq(plan->info.overwritten_by[0], CASES[_i].may_overwrite ? 3 : 0);
-    ck_assert_int_eq(plan->info.overwritten_by[1], 0);
+    ASSERT_OK(loop_tree_build(arena, schedule, &tree, &err));
+    ck_assert_int_eq(tree->info.overwritten_by[0], CASES[_i].may_overwrite ? 3 : 0);
+    ck_assert_int_eq(tree->info.overwritten_by[1], 0);
 }
 
 void add_tests(TCase *tests) {

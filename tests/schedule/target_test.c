@@ -1,6 +1,6 @@
 #include "base/cpu.h"
 #include "base/file.h"
-#include "schedule/target.h"
+#include "schedule/target/target.h"
 #include "tests/support/suite.h"
 
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "scheduler/allocation.h"
+#include "scheduler/job/allocation.h"
 #include "tests/scheduler/tasks.h"
 
 static const Target TARGET = {.vector_bytes = 32};

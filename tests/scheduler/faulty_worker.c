@@ -1,9 +1,9 @@
 /* The workers of `tuned`, around a compiler with the fault that $FAULT names. The linker sends the builder's
  * calls of codegen_compile here. */
 #include "codegen/compile.h"
-#include "measure/builder.h"
-#include "measure/runner.h"
-#include "schedule/plain.h"
+#include "measure/compile/builder.h"
+#include "measure/runner/runner.h"
+#include "schedule/data/plain.h"
 #include "te/text.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* The service with runners that the test plays, and time that it hands out. Batches are really built. */
 #include "db/submissions.h"
-#include "scheduler/service_state.h"
+#include "scheduler/service/state.h"
 #include "tests/db/folder.h"
 #include "tests/db/query.h"
 #include "tests/scheduler/tasks.h"

@@ -1,5 +1,5 @@
 /* The state machine, with the test playing both the search and the measurer. */
-#include "scheduler/job.h"
+#include "scheduler/job/job.h"
 #include "tests/db/folder.h"
 #include "tests/db/query.h"
 #include "tests/scheduler/tasks.h"

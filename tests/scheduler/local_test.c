@@ -1,5 +1,5 @@
 /* Whole jobs, with the real search, compiler and workers. */
-#include "scheduler/service.h"
+#include "scheduler/service/service.h"
 #include "tests/db/folder.h"
 #include "tests/db/query.h"
 #include "tests/scheduler/tasks.h"

@@ -1,4 +1,4 @@
-#include "scheduler/submission.h"
+#include "scheduler/job/submission.h"
 #include "tests/scheduler/tasks.h"
 
 static Error err;

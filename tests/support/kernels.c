@@ -15,7 +15,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MOST_THREADS = 3, POISON = 0xff };
+enum { MAX_THREADS = 3, POISON = 0xff };
 
 const TeProgram *parse_program(Arena *arena, const char *text) {
     TeProgram *program = NULL;
@@ -203,7 +203,7 @@ static void check_case(const KernelCase *one, const Compiled *compiled) {
     }
     Error err;
     ck_assert_int_eq(te_evaluate(one->program, expected, &err) == TN_OK, one->status == TUNED_KERNEL_OK);
-    for (int threads = 1; threads <= MOST_THREADS; threads++) {
+    for (int threads = 1; threads <= MAX_THREADS; threads++) {
         ck_assert_msg(execute(one->program, compiled, actual, threads) == one->status, "%s: wrong status",
                       one->label);
         for (int a = 0; one->status == TUNED_KERNEL_OK && a < count; a++)

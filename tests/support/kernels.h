@@ -2,7 +2,7 @@
 #pragma once
 
 #include "codegen/compile.h"
-#include "schedule/target.h"
+#include "schedule/target/target.h"
 #include "te/program.h"
 
 typedef struct {

@@ -5,11 +5,11 @@
 #include <stdbool.h>
 #include <string.h>
 
-enum { MOST_STAGES = 5, MOST_RANK = 3, MOST_AXES = 5, MOST_POINTS = 30000 };
+enum { MAX_STAGES = 5, MAX_RANK = 3, MAX_AXES = 5, MAX_POINTS = 30000 };
 
 typedef struct {
     const char *name;
-    int rank, dims[MOST_RANK];
+    int rank, dims[MAX_RANK];
     bool is_fraction; /* a cast to an integer would leave nothing of it */
 } Known;
 
@@ -17,11 +17,11 @@ typedef struct {
     Arena *arena;
     GRand *random;
     GString *text;
-    Known stages[MOST_STAGES];
+    Known stages[MAX_STAGES];
     int stage_count, input_count;
     bool is_exact;
-    const char *type;                   /* in which the stage at hand computes */
-    int axis_count, extents[MOST_AXES]; /* of the stage at hand */
+    const char *type;                  /* in which the stage at hand computes */
+    int axis_count, extents[MAX_AXES]; /* of the stage at hand */
 } Generator;
 
 static int pick(const Generator *g, int count) {
@@ -96,23 +96,23 @@ static const char *load(const Generator *g, const Known *source, const Index ind
 }
 
 static const char *load_stage(Generator *g, const Known *source, bool at_same_element) {
-    Index indices[MOST_RANK] = {{"0", 0, 0}};
+    Index indices[MAX_RANK] = {{"0", 0, 0}};
     for (int d = 0; d < source->rank; d++)
         indices[d] = at_same_element ? (Index){arena_printf(g->arena, "a%d", d), 0, 0} : random_index(g);
     return load(g, source, indices);
 }
 
 static int pick_rank(const Generator *g) {
-    return pick(g, 12) == 0 ? 0 : 1 + pick(g, MOST_RANK);
+    return pick(g, 12) == 0 ? 0 : 1 + pick(g, MAX_RANK);
 }
 
 static const char *load_new_argument(Generator *g, bool is_constant) {
-    enum { MOST_TABLE_ELEMENTS = 100 };
+    enum { MAX_TABLE_ELEMENTS = 100 };
     const char *type = g->is_exact ? pick_type(g, false) : g->type;
     Known source = {.name = arena_printf(g->arena, "x%d", g->input_count++),
                     .rank = pick_rank(g),
                     .is_fraction = g->is_exact && strchr(type, 'f')};
-    Index indices[MOST_RANK];
+    Index indices[MAX_RANK];
     for (int d = 0; d < source.rank; d++)
         indices[d] = random_index(g);
     int elements = 1;
@@ -122,7 +122,7 @@ static const char *load_new_argument(Generator *g, bool is_constant) {
         elements *= source.dims[d];
         g_string_append_printf(g->text, "%s%d", d ? ", " : "", source.dims[d]);
     }
-    if (is_constant && elements <= MOST_TABLE_ELEMENTS && strcmp(type, "bool") != 0 && pick(g, 3) == 0)
+    if (is_constant && elements <= MAX_TABLE_ELEMENTS && strcmp(type, "bool") != 0 && pick(g, 3) == 0)
         for (int i = 0; i < elements; i++)
             g_string_append_printf(g->text, "%s%d", i ? ", " : "] = [", pick(g, 3));
     g_string_append(g->text, "]\n");
@@ -175,7 +175,7 @@ static void add_stage(Generator *g, bool is_last) {
     g->axis_count = stage.rank + (follows ? 0 : pick(g, 3));
     for (int axis = 0, points = 1; axis < g->axis_count; axis++) {
         int extent = follows ? previous->dims[axis] : pick_extent(g);
-        g->extents[axis] = MAX(MIN(extent, MOST_POINTS / points), 1);
+        g->extents[axis] = MAX(MIN(extent, MAX_POINTS / points), 1);
         points *= g->extents[axis];
         if (axis < stage.rank)
             stage.dims[axis] = g->extents[axis];
@@ -204,7 +204,7 @@ static void add_stage(Generator *g, bool is_last) {
 const char *random_program_text(Arena *arena, GRand *random) {
     g_autoptr(GString) text = g_string_new("");
     Generator g = {.arena = arena, .random = random, .text = text, .is_exact = g_rand_boolean(random)};
-    for (int left = 1 + pick(&g, MOST_STAGES); left > 0; left--)
+    for (int left = 1 + pick(&g, MAX_STAGES); left > 0; left--)
         add_stage(&g, left == 1);
     return arena_copy(arena, text->str, text->len + 1);
 }

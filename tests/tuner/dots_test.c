@@ -1,11 +1,11 @@
 /* Dot-product tiles: every schedule that the rules draw gives the evaluator's integers, on every target. */
 #include "codegen/compile.h"
 #include "runtime/kernel.h"
-#include "schedule/text.h"
+#include "schedule/data/text.h"
 #include "tests/support/kernels.h"
 #include "tests/support/suite.h"
-#include "tuner/default.h"
-#include "tuner/mutate.h"
+#include "tuner/search/default.h"
+#include "tuner/search/mutate.h"
 
 static const char *const TARGETS[] = {"llvm-avx512+vnni+bf16",  "llvm-avx512",
                                       "llvm-avx2+vnni",         "llvm-avx2",
@@ -62,14 +62,14 @@ static guint32 seed_of_run(void) {
     return wanted ? (guint32)g_ascii_strtoull(wanted, NULL, 10) : 1;
 }
 
-static const Plan *draw(const Space *space, Arena *arena, int mutations) {
-    const Plan *plan = NULL;
-    while (!plan) {
-        plan = space_sample(space, arena, 0);
-        for (int m = 0; plan && m < mutations; m++)
-            plan = mutate(space, arena, plan, plan->schedule, &(const char *){NULL});
+static const LoopTree *draw(const Space *space, Arena *arena, int mutations) {
+    const LoopTree *tree = NULL;
+    while (!tree) {
+        tree = space_sample(space, arena, 0);
+        for (int m = 0; tree && m < mutations; m++)
+            tree = mutate(space, arena, tree, tree->schedule, &(const char *){NULL});
     }
-    return plan;
+    return tree;
 }
 
 /* The rules draw for the real target. Where the processor lacks its instructions, their expansion runs. */
@@ -87,9 +87,9 @@ START_TEST(drawn_schedules_are_exact_at_extreme_values) {
         const TeProgram *task =
             task_of(arena, TASKS[n % G_N_ELEMENTS(TASKS)], TYPES[n / G_N_ELEMENTS(TASKS)]);
         const Space *space = space_new(arena, task, &target, 2, random);
-        const Plan *plan = draw(space, arena, g_rand_boolean(random) ? MUTATIONS : 0);
+        const LoopTree *tree = draw(space, arena, g_rand_boolean(random) ? MUTATIONS : 0);
         KernelCase one = {task,
-                          schedule_print(arena, plan->schedule),
+                          schedule_print(arena, tree->schedule),
                           arena_printf(arena, "seed %u, case %zu", seed, n),
                           extreme_inputs(arena, task, random),
                           1e-5,
@@ -114,12 +114,12 @@ static const char *const MATRIX_TASKS[] = {
     "output y[i:20, m:9] = sum(j:24) S(t[i, j]) * S(c[j, m])",
 };
 
-static const Plan *draw_matrices(const Space *space, Arena *arena, int mutations) {
+static const LoopTree *draw_matrices(const Space *space, Arena *arena, int mutations) {
     for (;;) {
-        const Plan *plan = draw(space, arena, mutations);
-        for (int n = 0; n < plan->nest_count; n++)
-            if (plan->nests[n]->row)
-                return plan;
+        const LoopTree *tree = draw(space, arena, mutations);
+        for (int n = 0; n < tree->nest_count; n++)
+            if (tree->nests[n]->row)
+                return tree;
     }
 }
 
@@ -221,10 +221,10 @@ START_TEST(an_illegal_dot_is_refused_with_its_cause) {
     const char *text = arena_printf(
         arena, "{\"version\":1,\"stages\":[{\"stage\":\"y\",\"place\":\"root\",%s}]}", ILLEGAL[_i][1]);
     Schedule *schedule;
-    Plan *plan;
+    LoopTree *tree;
     Error err;
     ck_assert(schedule_parse(arena, task, text, &schedule, &err) != TN_OK ||
-              plan_build(arena, schedule, &plan, &err) != TN_OK);
+              loop_tree_build(arena, schedule, &tree, &err) != TN_OK);
     ck_assert_msg(strstr(err.message, ILLEGAL[_i][2]), "%s", err.message);
 }
 

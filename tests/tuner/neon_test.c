@@ -3,7 +3,7 @@
 #include "codegen/compile.h"
 #include "tests/support/kernels.h"
 #include "tests/support/suite.h"
-#include "tuner/default.h"
+#include "tuner/search/default.h"
 
 /* A null schedule stands for the default. */
 static char *assembly_of(const char *text, const char *schedule) {
@@ -56,14 +56,14 @@ static const char *convolution(Arena *arena, int side, int channels) {
 }
 
 START_TEST(inner_loops_are_full_width_and_spill_nothing) {
-    enum { LEAST_PRODUCTS = 16 }; /* four units with a latency of four are busy */
+    enum { MIN_PRODUCTS = 16 }; /* four units with a latency of four are busy */
     g_autoptr(Arena) arena = arena_new();
     const char *layers[] = {matmul(arena, 512, 512, 512), matmul(arena, 128, 1536, 384),
                             matmul(arena, 100, 100, 100), convolution(arena, 56, 64),
                             convolution(arena, 28, 128),  convolution(arena, 7, 512)};
     g_autofree char *assembly = assembly_of(layers[_i], NULL), *loop = hottest_loop(assembly);
     int products = count_matches("\\tfmla\\t", loop);
-    ck_assert_int_ge(products, LEAST_PRODUCTS);
+    ck_assert_int_ge(products, MIN_PRODUCTS);
     ck_assert_int_eq(count_matches("\\tfmla\\tv\\d+\\.4s", loop), products);
     ck_assert_int_gt(count_matches(BY_ELEMENT, loop), products / 2);
     ck_assert_int_eq(count_matches("\\t(?:dup|fmul|fadd)\\t|\\[(?:sp|x29)", loop), 0);

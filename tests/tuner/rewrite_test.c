@@ -2,7 +2,7 @@
 #include "tests/support/random_program.h"
 #include "tests/support/suite.h"
 #include "tests/tuner/same_values.h"
-#include "tuner/rewrite.h"
+#include "tuner/rewrites/rewrite.h"
 
 static const TeTensor *find(const TeProgram *program, const char *name) {
     return &program->tensors[te_program_find(program, name)];

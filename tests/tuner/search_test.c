@@ -1,11 +1,11 @@
-#include "schedule/plain.h"
-#include "schedule/text.h"
+#include "schedule/data/plain.h"
+#include "schedule/data/text.h"
 #include "tests/support/kernels.h"
 #include "tests/support/random_program.h"
 #include "tests/support/suite.h"
-#include "tuner/default.h"
-#include "tuner/search.h"
-#include "tuner/space.h"
+#include "tuner/search/default.h"
+#include "tuner/search/search.h"
+#include "tuner/sketch/space.h"
 
 enum { BATCH = 8 };
 static const SearchOptions OPTIONS = {
@@ -186,8 +186,8 @@ START_TEST(a_long_chain_is_also_sampled_without_nesting) {
     const Space *space = space_of(arena, text->str, random);
     int flat = 0;
     for (int i = 0; i < 40; i++) {
-        const Plan *plan = space_sample(space, arena, 0);
-        flat += plan && !strstr(schedule_print(arena, plan->schedule), "inside");
+        const LoopTree *tree = space_sample(space, arena, 0);
+        flat += tree && !strstr(schedule_print(arena, tree->schedule), "inside");
     }
     ck_assert_int_gt(flat, 0);
 }

@@ -1,9 +1,9 @@
-#include "schedule/text.h"
+#include "schedule/data/text.h"
 #include "tests/support/kernels.h"
 #include "tests/support/suite.h"
-#include "tuner/default.h"
-#include "tuner/graft.h"
-#include "tuner/transfer.h"
+#include "tuner/search/default.h"
+#include "tuner/search/graft.h"
+#include "tuner/search/transfer.h"
 
 #include <math.h>
 
@@ -68,7 +68,7 @@ START_TEST(the_nearest_comes_first_with_its_tile_and_its_packs) {
         {product(arena, 20), product_schedule(arena, "j:2 i:4 k:64 i:5:unrolled j:3:unrolled j:16:vector"),
          false}};
     g_autoptr(Pool) pool = pool_new(space);
-    const Candidate *transfers[MOST_TRANSFERS];
+    const Candidate *transfers[MAX_TRANSFERS];
     ck_assert_int_eq(transfer_precedents(pool, precedents, G_N_ELEMENTS(precedents), transfers), 2);
     const char *text = schedule_print(arena, transfers[0]->schedule);
     static const char *const PARTS[] = {"k:64 i:5:unrolled j:3:unrolled j:16:vector", "\"tensor\":\"w\"",
@@ -86,7 +86,7 @@ START_TEST(a_fast_filter_carries_over_and_computes_the_task) {
     Precedent precedent = {
         foreign, default_schedule(arena, parse_program(arena, foreign), &space->target, 1, NULL), false};
     g_autoptr(Pool) pool = pool_new(space);
-    const Candidate *transfers[MOST_TRANSFERS];
+    const Candidate *transfers[MAX_TRANSFERS];
     ck_assert_int_eq(transfer_precedents(pool, &precedent, 1, transfers), 1);
     const char *text = schedule_print(arena, transfers[0]->schedule);
     ck_assert_ptr_nonnull(strstr(text, "s_product"));

@@ -1,12 +1,12 @@
 /* Fast filters: their matrices, the programs that are offered, and the code for those. */
-#include "schedule/text.h"
+#include "schedule/data/text.h"
 #include "te/text.h"
 #include "tests/support/kernels.h"
 #include "tests/support/suite.h"
 #include "tests/tuner/same_values.h"
-#include "tuner/default.h"
-#include "tuner/space.h"
-#include "tuner/toom_cook.h"
+#include "tuner/rewrites/toom_cook.h"
+#include "tuner/search/default.h"
+#include "tuner/sketch/space.h"
 
 #include <math.h>
 
@@ -116,7 +116,7 @@ START_TEST(what_is_no_filter_or_gains_nothing_is_left_alone) {
         "input x: f32[66, 64]\n const w: f32[3, 64]\noutput y[t:64, k:64] = sum(r:3) x[t + r, k] * w[r, k]",
     };
     g_autoptr(Arena) arena = arena_new();
-    FastFilter offers[MOST_FAST_FILTERS];
+    FastFilter offers[MAX_FAST_FILTERS];
     ck_assert_int_eq(offer_fast_filters(arena, parse_program(arena, TEXTS[_i]), 16, offers), 0);
 }
 
@@ -132,9 +132,9 @@ START_TEST(samples_of_each_offer_compute_the_task) {
     int count = 0;
     ck_assert_int_gt(space->program_count, 1);
     while (count < SAMPLES * (space->program_count - 1)) {
-        const Plan *plan = space_sample(space, arena, 1 + count / SAMPLES);
-        if (plan)
-            cases[count++] = (KernelCase){space->task, schedule_print(arena, plan->schedule), "a sample",
+        const LoopTree *tree = space_sample(space, arena, 1 + count / SAMPLES);
+        if (tree)
+            cases[count++] = (KernelCase){space->task, schedule_print(arena, tree->schedule), "a sample",
                                           .tolerance = 1e-4};
     }
     check_kernels(&target, cases, count);

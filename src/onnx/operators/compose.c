@@ -113,9 +113,9 @@ static tn_status join(Op *op, Node *const parts[], int64_t count, int axis, Node
 
 tn_status compose_concat(Op *op, Node *const parts[], int64_t count, int axis, Node **result) {
     Node **round = arena_copy(op->arena, parts, (size_t)count * sizeof(Node *));
-    for (; count > 1; count = ceil_div(count, MOST_CONCAT_PARTS))
-        for (int64_t i = 0; i < count; i += MOST_CONCAT_PARTS)
-            TRY(join(op, round + i, MIN(count - i, MOST_CONCAT_PARTS), axis, &round[i / MOST_CONCAT_PARTS]));
+    for (; count > 1; count = ceil_div(count, MAX_CONCAT_PARTS))
+        for (int64_t i = 0; i < count; i += MAX_CONCAT_PARTS)
+            TRY(join(op, round + i, MIN(count - i, MAX_CONCAT_PARTS), axis, &round[i / MAX_CONCAT_PARTS]));
     *result = round[0];
     return TN_OK;
 }

@@ -38,7 +38,7 @@ Node *compose_around(Op *op, Node *node, int axis);
 Node *compose_widen(Op *op, Node *node);
 
 /* The most parts that one stage joins. More are joined in rounds, to keep each stage small. */
-enum { MOST_CONCAT_PARTS = 16 };
+enum { MAX_CONCAT_PARTS = 16 };
 
 /* At least one part, of shapes that differ only along the axis. */
 MUST_USE tn_status compose_concat(Op *op, Node *const parts[], int64_t count, int axis, Node **result);

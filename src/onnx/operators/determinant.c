@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 /* Every step has tasks of its own, so the time to compile grows with the size. */
-enum { MOST_ROWS = 32 };
+enum { MAX_ROWS = 32 };
 
 /* In a stage whose axis 0 is the batch. */
 static const TeExpr *element(Op *op, const Node *matrices, const TeExpr *row, const TeExpr *column) {
@@ -49,9 +49,9 @@ static tn_status build_determinant(Op *op) {
     if (rank < 2 || x->shape.dims[rank - 1] != x->shape.dims[rank - 2])
         return error_set(op->err, "its last two dimensions must be a square matrix");
     int64_t size = x->shape.dims[rank - 1];
-    if (size > MOST_ROWS) {
+    if (size > MAX_ROWS) {
         error_format(op->err, "its matrices have %" PRId64 " rows, more than the limit of %d", size,
-                     MOST_ROWS);
+                     MAX_ROWS);
         return error_hint(op->err, "cut the model before this node with --output");
     }
     Shape batch = {.rank = rank - 2};
@@ -61,7 +61,7 @@ static tn_status build_determinant(Op *op) {
         return op_compute(op, &batch, (Stage){.body = te_number(op->arena, x->type, 1)}, &op->outputs[0]);
     Node *rest =
         graph_reshape(op->graph, x, &(Shape){.rank = 3, .dims = {shape_elements(&batch), size, size}});
-    Node *factors[MOST_ROWS] = {NULL};
+    Node *factors[MAX_ROWS] = {NULL};
     for (int step = 0; step < size - 1; step++)
         rest = eliminate(op, rest, &factors[step]);
     for (int step = 0; step < size - 1; step++)

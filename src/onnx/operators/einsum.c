@@ -8,7 +8,7 @@
 /* Labels are numbered in the order of an implicit output: the ellipsis's dimensions, A to Z, a to z. */
 enum { LETTER_COUNT = 26, LABEL_COUNT = SHAPE_MAX_RANK + 2 * LETTER_COUNT };
 /* Choosing the pairs takes cubic time. */
-enum { MOST_OPERANDS = 64 };
+enum { MAX_OPERANDS = 64 };
 
 typedef uint64_t LabelSet;
 
@@ -19,7 +19,7 @@ typedef struct {
 
 typedef struct {
     Op *op;
-    Term terms[MOST_OPERANDS], output;
+    Term terms[MAX_OPERANDS], output;
     int count;
     int64_t lengths[LABEL_COUNT];
 } Einsum;
@@ -106,9 +106,9 @@ static tn_status parse_equation(Einsum *einsum) {
     if (arrow)
         *arrow = '\0';
     g_auto(GStrv) texts = g_strsplit(equation->str, ",", -1); /* none for the empty term of one scalar */
-    if (MAX(g_strv_length(texts), 1) != (guint)op->input_count || op->input_count > MOST_OPERANDS)
+    if (MAX(g_strv_length(texts), 1) != (guint)op->input_count || op->input_count > MAX_OPERANDS)
         return error_set(op->err, "its equation must have a term for each input, and at most %d",
-                         MOST_OPERANDS);
+                         MAX_OPERANDS);
     int uses[LABEL_COUNT] = {0};
     for (int i = 0; i < op->input_count; i++)
         TRY(add_operand(einsum, texts[i] ? texts[i] : "", uses));

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 /* Keeps a block's area, times any length, inside 64 bits. */
-enum { MOST_BLOCK_SIZE = 1 << 14 };
+enum { MAX_BLOCK_SIZE = 1 << 14 };
 
 typedef struct {
     int64_t size;
@@ -16,8 +16,8 @@ static tn_status read_blocks(Op *op, Blocks *blocks) {
     blocks->size = op_int(op, "blocksize", 0);
     if (op->inputs[0]->shape.rank != 4)
         return error_set(op->err, "its data must have 4 dimensions");
-    if (blocks->size < 1 || blocks->size > MOST_BLOCK_SIZE)
-        return error_set(op->err, "its blocksize must be from 1 to %d", MOST_BLOCK_SIZE);
+    if (blocks->size < 1 || blocks->size > MAX_BLOCK_SIZE)
+        return error_set(op->err, "its blocksize must be from 1 to %d", MAX_BLOCK_SIZE);
     return op_choice(op, "mode", (const char *const[]){"DCR", "CRD", NULL}, &blocks->is_innermost);
 }
 

@@ -7,8 +7,8 @@
 #include <math.h>
 
 enum { INPUT, WEIGHTS, RECURRENCE, BIASES, LENGTHS, INITIAL_STATES, PEEPHOLES = INITIAL_STATES + 2 };
-enum { HIDDEN, CELL, MOST_STATES };
-enum { MOST_ACTIVATIONS = 3, MOST_DIRECTIONS = 2 };
+enum { HIDDEN, CELL, MAX_STATES };
+enum { MAX_ACTIVATIONS = 3, MAX_DIRECTIONS = 2 };
 /* The blocks of rows in the weights. */
 enum { GRU_UPDATE, GRU_RESET, GRU_NEW };
 enum { LSTM_INPUT, LSTM_OUTPUT, LSTM_FORGET, LSTM_NEW };
@@ -17,7 +17,7 @@ typedef struct Layer Layer;
 
 typedef struct {
     int blocks, states, activation_count;
-    const char *activations[MOST_ACTIVATIONS];
+    const char *activations[MAX_ACTIVATIONS];
     void (*step)(Layer *layer);
 } Cell;
 
@@ -32,7 +32,7 @@ struct Layer {
     Node *x;       /* [step, batch, feature] */
     Node *lengths; /* null if all sequences are whole */
     Shape state_shape;
-    Gate all_gates[MOST_DIRECTIONS * MOST_ACTIVATIONS];
+    Gate all_gates[MAX_DIRECTIONS * MAX_ACTIVATIONS];
 
     /* Of the direction being built. */
     const Gate *gates;
@@ -40,7 +40,7 @@ struct Layer {
     Node *recurrence,
         *late_recurrence;        /* [row, hidden unit]; the second is what a GRU applies after its reset */
     Node *late_bias, *peepholes; /* or null */
-    Node *states[MOST_STATES];
+    Node *states[MAX_STATES];
     const TeExpr *time;
 };
 
@@ -208,7 +208,7 @@ static Node *clear_padding(const Layer *layer, Node *node) {
 }
 
 /* Gives this direction's part of each output, as [step, 1, batch, unit]. */
-static tn_status run_direction(Layer *layer, int direction, Node *parts[][MOST_DIRECTIONS]) {
+static tn_status run_direction(Layer *layer, int direction, Node *parts[][MAX_DIRECTIONS]) {
     Op *op = layer->op;
     Steps steps;
     TRY(steps_start(op, layer->x->shape.dims[0], 0, direction || layer->is_reversed, &steps));
@@ -291,7 +291,7 @@ static tn_status read_lengths(Layer *layer) {
 
 static tn_status build_layer(Layer *layer) {
     Op *op = layer->op;
-    Node *parts[1 + MOST_STATES][MOST_DIRECTIONS];
+    Node *parts[1 + MAX_STATES][MAX_DIRECTIONS];
     TRY(read_attributes(layer));
     TRY(read_shapes(layer));
     TRY(read_lengths(layer));

@@ -147,7 +147,7 @@ static tn_status adaptive_shares(Op *op, const Span *span, int64_t regions, Node
 }
 
 static tn_status build_roi_align(Op *op) {
-    enum { MOST_SAMPLES = 1 << 16 };
+    enum { MAX_SAMPLES = 1 << 16 };
     const Node *batches = op->inputs[2];
     int64_t bins[] = {op_int(op, "output_height", 1), op_int(op, "output_width", 1)};
     int64_t samples = op_int(op, "sampling_ratio", 0);
@@ -160,7 +160,7 @@ static tn_status build_roi_align(Op *op) {
                       (const char *const[]){"half_pixel", "output_half_pixel", NULL}, &is_unshifted));
     if (batches->type != DTYPE_I64 || !shape_equal(&batches->shape, &(Shape){1, {shape.dims[0]}}))
         return error_set(op->err, "it needs an i64 batch index for each region");
-    if (samples < 0 || samples > MOST_SAMPLES)
+    if (samples < 0 || samples > MAX_SAMPLES)
         return error_set(op->err, "its sampling_ratio is out of range");
     const TeExpr *batch = access_at(op->graph, batches, (const TeExpr *[]){te_axis(op->arena, 0)});
     Span spans[] = {aligned_span(op, 0, bins[0], !is_unshifted), aligned_span(op, 1, bins[1], !is_unshifted)};

@@ -6,8 +6,8 @@
 #include <math.h>
 
 enum {
-    MOST_UNROLLED_TAPS = 4, /* more make a reduction */
-    MOST_WEIGHTS = 1 << 26, /* in one axis's table */
+    MAX_UNROLLED_TAPS = 4, /* more make a reduction */
+    MAX_WEIGHTS = 1 << 26, /* in one axis's table */
 };
 
 static double rounded(const Method *method, double value) {
@@ -122,8 +122,8 @@ static int64_t weigh(const Method *method, const Stretch *stretch, int64_t eleme
 
 tn_status resample_filter(Op *op, const Method *method, const Stretch *stretch, int d, Node **x) {
     double width = 2 * ceil((double)tap_count(method->interpolation) / 2 / kernel_scale(method, stretch));
-    if (width * (double)stretch->to > MOST_WEIGHTS)
-        return error_set(op->err, "dimension %d needs more than %d weights", d, MOST_WEIGHTS);
+    if (width * (double)stretch->to > MAX_WEIGHTS)
+        return error_set(op->err, "dimension %d needs more than %d weights", d, MAX_WEIGHTS);
     int64_t taps = (int64_t)width, *sources = g_new0(int64_t, stretch->to);
     double *values = g_new(double, stretch->to *taps);
     for (int64_t i = 0; i < stretch->to; i++)
@@ -138,7 +138,7 @@ tn_status resample_filter(Op *op, const Method *method, const Stretch *stretch, 
     Stage stage = {.reducer = TE_ADD};
     const TeExpr *at[SHAPE_MAX_RANK];
     access_axes(op->graph, shape.rank, at);
-    int64_t terms = taps <= MOST_UNROLLED_TAPS ? taps : 1;
+    int64_t terms = taps <= MAX_UNROLLED_TAPS ? taps : 1;
     for (int64_t term = 0; term < terms; term++) {
         const TeExpr *tap = terms > 1 ? te_index(op->arena, term) : reduce_over(op, &stage, shape.rank, taps);
         at[d] = keep_inside(op, plus(op, first, tap), low + term, high + term + taps - terms, stretch->from);

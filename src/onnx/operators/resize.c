@@ -6,7 +6,7 @@
 #include <math.h>
 
 /* Of one resized axis; its tables are filled at compile time. */
-enum { MOST_RESIZED_LENGTH = 1 << 24 };
+enum { MAX_RESIZED_LENGTH = 1 << 24 };
 
 /* In the order of their enumerations. */
 static const char *const MODES[] = {"nearest", "linear", "cubic", NULL};
@@ -40,7 +40,7 @@ static tn_status set_length(Op *op, Resize *resize, int i, double scale, double 
     Stretch *stretch = &resize->stretches[resize->axes[i]];
     if (scale == 1 && stretch->start == 0 && stretch->end == 1)
         return TN_OK;
-    if (!(length >= 0 && length <= MOST_RESIZED_LENGTH) || (length > 0 && stretch->from == 0))
+    if (!(length >= 0 && length <= MAX_RESIZED_LENGTH) || (length > 0 && stretch->from == 0))
         return error_set(op->err, "the length of dimension %d is out of range", resize->axes[i]);
     stretch->scale = scale;
     stretch->to = (int64_t)length;

@@ -5,7 +5,7 @@
 #include "onnx/operators/taps.h"
 
 /* A grid's taps have two more dimensions than its places. */
-enum { MOST_GRID_DIMENSIONS = SHAPE_MAX_RANK - 2 };
+enum { MAX_GRID_DIMENSIONS = SHAPE_MAX_RANK - 2 };
 
 static tn_status read_sampler(Op *op, bool aligns, Sampler *sampler) {
     static const char *const MODES[] = {"linear", "nearest", "cubic", "bilinear", "bicubic", NULL};
@@ -56,7 +56,7 @@ static tn_status build_grid_sample(Op *op) {
     const TeExpr *place[SHAPE_MAX_RANK];
     for (int d = 0; d <= count; d++)
         place[d] = te_axis(op->arena, d ? d + 1 : 0);
-    Tap read[MOST_GRID_DIMENSIONS];
+    Tap read[MAX_GRID_DIMENSIONS];
     for (int d = 0; d < count; d++) {
         Taps taps;
         sampler.length = x->shape.dims[d + 2];

@@ -4,10 +4,10 @@
 #include "onnx/operators/compose.h"
 
 /* Seconds of comparing indices in each run. More is not a model that anyone would want compiled this way. */
-static const double MOST_COMPARISONS = 0x1p34;
+static const double MAX_COMPARISONS = 0x1p34;
 /* A table has a column for each update of the busiest slot. Beyond this, a few busy slots make it mostly
  * empty. */
-static const double MOST_TABLE_ENTRIES = 0x1p26;
+static const double MAX_TABLE_ENTRIES = 0x1p26;
 
 typedef struct {
     const char *name;
@@ -64,7 +64,7 @@ static int64_t slot_of(const Scatter *scatter, int64_t element) {
 static bool tabulate_candidates(Op *op, Scatter *scatter) {
     const Shape *shape = &scatter->targets->shape;
     int64_t slots = shape_elements(&scatter->slots), count = shape_elements(shape), width = 1;
-    if (scatter->targets->kind != NODE_CONSTANT || (double)slots > MOST_TABLE_ENTRIES)
+    if (scatter->targets->kind != NODE_CONSTANT || (double)slots > MAX_TABLE_ENTRIES)
         return false;
     g_autofree int32_t *hits = g_new0(int32_t, slots);
     for (int64_t i = 0; i < count && scatter->reduction.reducer != TE_SELECT; i++) {
@@ -72,7 +72,7 @@ static bool tabulate_candidates(Op *op, Scatter *scatter) {
         if (slot >= 0 && ++hits[slot] > width)
             width++;
     }
-    if ((double)slots * (double)width > MOST_TABLE_ENTRIES)
+    if ((double)slots * (double)width > MAX_TABLE_ENTRIES)
         return false;
     g_autofree int32_t *table = g_new(int32_t, slots *width);
     for (int64_t i = 0; i < slots * width; i++)
@@ -97,10 +97,10 @@ static tn_status search_candidates(Op *op, Scatter *scatter) {
     const Shape *searched = scatter->reduction.reducer == TE_SELECT ? &scatter->slots : &scatter->data->shape;
     scatter->candidate_count = scatter->updates->shape.dims[1];
     double comparisons = (double)shape_elements(searched) * (double)scatter->candidate_count;
-    if (comparisons > MOST_COMPARISONS) {
+    if (comparisons > MAX_COMPARISONS) {
         error_format(op->err,
                      "finding its updates would take %.2g comparisons in each run, above the limit of %.2g",
-                     comparisons, MOST_COMPARISONS);
+                     comparisons, MAX_COMPARISONS);
         return error_hint(op->err,
                           "fix its indices with --const, or cut the model before this node with --output");
     }

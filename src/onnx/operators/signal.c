@@ -7,7 +7,7 @@
 #include <math.h>
 
 /* Holds a one-sided transform of 4,096 real samples. */
-static const double MOST_TABLE_ENTRIES = 1 << 25;
+static const double MAX_TABLE_ENTRIES = 1 << 25;
 static const double MEL_KNEE_HERTZ = 700;
 
 /* These two leave `value` alone if the input is omitted. */
@@ -134,12 +134,12 @@ static tn_status plan_transform(Op *op, int64_t given_count, bool is_one_sided, 
     transform->output_parts = gives_real ? 1 : 2;
     double entries = (double)MAX(transform->input_count, 1) * (double)transform->output_count *
                      (double)(transform->input_parts * transform->output_parts);
-    if (entries <= MOST_TABLE_ENTRIES)
+    if (entries <= MAX_TABLE_ENTRIES)
         return TN_OK;
     error_format(op->err,
                  "a transform of length %" PRId64
                  " needs a table of %.0f values, more than the limit of %.0f",
-                 length, entries, MOST_TABLE_ENTRIES);
+                 length, entries, MAX_TABLE_ENTRIES);
     return error_hint(op->err,
                       "compute it outside the model, or cut the model before this node with --output");
 }

@@ -12,12 +12,12 @@
 #include <math.h>
 
 enum {
-    MOST_COUNTED = 2048,   /* entries; beyond it, merging does less work despite its gathers */
-    RUN_LENGTH = 256,      /* that merging starts from */
-    SEARCH_RADIX = 8,      /* a merge searches with this many probes in a stage, not two, to save stages */
-    LEAST_BLOCK = 4,       /* narrowing sorts k blocks at each level, so they are short */
-    LEAST_CANDIDATES = 32, /* but for a small k, longer blocks save levels */
-    MOST_LENGTH = 1 << 29, /* leaves room in an i32 for the tags of padding */
+    MAX_COUNTED = 2048,   /* entries; beyond it, merging does less work despite its gathers */
+    RUN_LENGTH = 256,     /* that merging starts from */
+    SEARCH_RADIX = 8,     /* a merge searches with this many probes in a stage, not two, to save stages */
+    MIN_BLOCK = 4,        /* narrowing sorts k blocks at each level, so they are short */
+    MIN_CANDIDATES = 32,  /* but for a small k, longer blocks save levels */
+    MAX_LENGTH = 1 << 29, /* leaves room in an i32 for the tags of padding */
 };
 
 /* Rows of values, each with an i32 tag that breaks ties and is distinct in its row. */
@@ -139,14 +139,14 @@ static Entries merge_pairs(const Sorter *sorter, Entries runs) {
 static Node *sort(const Sorter *sorter, Entries entries) {
     Op *op = sorter->op;
     int64_t rows = entries.values->shape.dims[0], length = entries.values->shape.dims[1], runs = 1;
-    if (length <= MOST_COUNTED)
+    if (length <= MAX_COUNTED)
         return sort_by_counting(sorter, entries).tags;
     while (runs * RUN_LENGTH < length)
         runs *= 2;
     int64_t run_length = ceil_div(length, runs);
     const TeExpr *column = expr_axis(op, 1);
     Entry padding = {worst_value(sorter, entries.values->type),
-                     as_i32(op, op_affine(op, column, 1, 2 * (int64_t)MOST_LENGTH))};
+                     as_i32(op, op_affine(op, column, 1, 2 * (int64_t)MAX_LENGTH))};
     Entry padded = choose(op, expr_with(op, column, TE_LT, length),
                           entry_at(op, entries, expr_axis(op, 0), column), padding);
     entries = map_entries(op, &(Shape){2, {rows, runs * run_length}}, padded);
@@ -181,7 +181,7 @@ static Node *find_leaders(const Sorter *sorter, const Node *values, int64_t bloc
 /* The positions of the best k in each row, in order. */
 static Node *find_best(const Sorter *sorter, Node *values) {
     Op *op = sorter->op;
-    int64_t length = values->shape.dims[1], block = MAX(LEAST_BLOCK, LEAST_CANDIDATES / sorter->k);
+    int64_t length = values->shape.dims[1], block = MAX(MIN_BLOCK, MIN_CANDIDATES / sorter->k);
     if (2 * length <= 3 * sorter->k * block) /* narrowing would leave most of the row */
         return sort(sorter, (Entries){values, op_map(op, &values->shape, as_i32(op, expr_axis(op, 1)))});
     const Node *blocks = find_best(sorter, find_leaders(sorter, values, block));
@@ -219,9 +219,9 @@ static tn_status build_top_k(Op *op) {
     int64_t length = shape.dims[axis];
     if (sorter.k < 0 || sorter.k > length)
         return error_set(op->err, "it needs a k from 0 to %" PRId64, length);
-    if (length > MOST_LENGTH || shape_elements(&shape) > SHAPE_MAX_ELEMENTS / 2)
+    if (length > MAX_LENGTH || shape_elements(&shape) > SHAPE_MAX_ELEMENTS / 2)
         return error_set(op->err, "it sorts at most %d values along an axis, and %" PRId64 " in all",
-                         MOST_LENGTH, SHAPE_MAX_ELEMENTS / 2);
+                         MAX_LENGTH, SHAPE_MAX_ELEMENTS / 2);
     shape.dims[axis] = sorter.k;
     Node *positions = shape_elements(&shape) ? best_positions(&sorter, x, axis, &shape)
                                              : compose_zeros(op, DTYPE_I64, &shape);

@@ -5,11 +5,11 @@
 #include <inttypes.h>
 
 /* Each step adds a few calls to the library, and some kilobytes to the compiler's memory. */
-enum { MOST_STEPS = 16384 };
+enum { MAX_STEPS = 16384 };
 
 tn_status steps_start(Op *op, int64_t count, int axis, bool is_backwards, Steps *steps) {
-    if (count > MOST_STEPS) {
-        error_format(op->err, "its %" PRId64 " steps are above the limit of %d", count, MOST_STEPS);
+    if (count > MAX_STEPS) {
+        error_format(op->err, "its %" PRId64 " steps are above the limit of %d", count, MAX_STEPS);
         return error_hint(op->err,
                           "compile for a shorter sequence, and pass the state from one run to the next");
     }
@@ -18,7 +18,7 @@ tn_status steps_start(Op *op, int64_t count, int axis, bool is_backwards, Steps 
                      count,
                      is_backwards,
                      .parts = ARENA_NEW(op->arena, Node *, count),
-                     .groups = ARENA_NEW(op->arena, Node *, ceil_div(count, MOST_CONCAT_PARTS))};
+                     .groups = ARENA_NEW(op->arena, Node *, ceil_div(count, MAX_CONCAT_PARTS))};
     return TN_OK;
 }
 
@@ -27,8 +27,8 @@ int64_t steps_position(const Steps *steps) {
 }
 
 tn_status steps_add(Steps *steps, Node *part) {
-    int64_t position = steps_position(steps), group = position / MOST_CONCAT_PARTS;
-    int64_t begin = group * MOST_CONCAT_PARTS, end = MIN(begin + MOST_CONCAT_PARTS, steps->count);
+    int64_t position = steps_position(steps), group = position / MAX_CONCAT_PARTS;
+    int64_t begin = group * MAX_CONCAT_PARTS, end = MIN(begin + MAX_CONCAT_PARTS, steps->count);
     steps->parts[position] = part;
     steps->added++;
     if (position != (steps->is_backwards ? begin : end - 1))
@@ -37,6 +37,6 @@ tn_status steps_add(Steps *steps, Node *part) {
 }
 
 tn_status steps_join(const Steps *steps, Node **result) {
-    return compose_concat(steps->op, steps->groups, ceil_div(steps->count, MOST_CONCAT_PARTS), steps->axis,
+    return compose_concat(steps->op, steps->groups, ceil_div(steps->count, MAX_CONCAT_PARTS), steps->axis,
                           result);
 }

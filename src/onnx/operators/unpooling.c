@@ -120,7 +120,7 @@ static Node *fetch(Op *op, Node *x, Node *senders) {
 /* An index may name any place, but searching for that takes quadratic time. Large layers look only where a
  * MaxPool can have pointed. A stray index fails the run, by sending the last load out of range. */
 static tn_status build_max_unpool(Op *op) {
-    static const double MOST_COMPARISONS = 1 << 22;
+    static const double MAX_COMPARISONS = 1 << 22;
     Node *x = op->inputs[0], *senders = NULL;
     Window window;
     Shape shape;
@@ -132,7 +132,7 @@ static tn_status build_max_unpool(Op *op) {
         if (window.axes[d].dilation != 1)
             return error_set(op->err, "it takes no dilations");
     int64_t count = shape_elements(&x->shape);
-    const Window *near = (double)count * (double)shape_elements(&shape) > MOST_COMPARISONS ? &window : NULL;
+    const Window *near = (double)count * (double)shape_elements(&shape) > MAX_COMPARISONS ? &window : NULL;
     if (near && (shape.dims[0] != x->shape.dims[0] || shape.dims[1] != x->shape.dims[1]))
         return error_set(op->err, "its output_shape must keep the batch and the channels");
     TRY(find_senders(op, near, &shape, &senders));

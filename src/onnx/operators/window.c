@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 /* Far above any real kernel, stride or pad, and low enough that their products cannot overflow. */
-enum { MOST_WINDOW_SIZE = 1 << 24 };
+enum { MAX_WINDOW_SIZE = 1 << 24 };
 
 /* Reads `count` values, each `least` if there is no such attribute. */
 static tn_status read_sizes(Op *op, const char *name, int count, int64_t least, int64_t values[]) {
@@ -14,7 +14,7 @@ static tn_status read_sizes(Op *op, const char *name, int count, int64_t least, 
         return error_set(op->err, "its %s must have %d values", name, count);
     for (int i = 0; i < count; i++) {
         values[i] = given.count ? given.items[i] : least;
-        if (values[i] < least || values[i] > MOST_WINDOW_SIZE)
+        if (values[i] < least || values[i] > MAX_WINDOW_SIZE)
             return error_set(op->err, "%" PRId64 " is out of range for its %s", values[i], name);
     }
     return TN_OK;

@@ -1,0 +1,256 @@
+#include "measure/compile/bundler.h"
+
+#include "measure/compile/inputs.h"
+#include "measure/process/machine.h"
+#include "schedule/data/plain.h"
+#include "schedule/data/text.h"
+#include "schedule/loops/simple.h"
+#include "te/text.h"
+
+#include <string.h>
+
+/* Scalar code, which shares least with the candidates, makes the reference if that takes it under a second.
+ */
+static const double MAX_SCALAR_WORK = 2e8;
+enum { MIN_INLINED_ELEMENTS = 1 << 22 /* in a larger task's reference, where memory is the limit */ };
+
+struct Bundler {
+    Target target;
+    int threads;
+    GHashTable *references; /* by the task's text */
+};
+
+/* Buffers with their expected values, and the code of the task's last batch, which has the next incumbent. */
+typedef struct {
+    Arena *arena; /* owns this */
+    Bundle bundle;
+    int64_t not_finite;
+    GArray *last_items; /* or null */
+    int symbols;        /* given out so far */
+} Reference;
+
+static void reference_free(void *pointer) {
+    Reference *reference = pointer;
+    g_clear_pointer(&reference->last_items, g_array_unref);
+    arena_free(reference->arena);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reference, reference_free)
+
+Bundler *bundler_new(const Target *target, int threads) {
+    Bundler *bundler = g_new0(Bundler, 1);
+    *bundler =
+        (Bundler){*target, threads, g_hash_table_new_full(g_str_hash, g_str_equal, g_free, reference_free)};
+    return bundler;
+}
+
+void bundler_free(Bundler *bundler) {
+    g_hash_table_unref(bundler->references);
+    g_free(bundler);
+}
+
+static void build_item_clear(void *pointer) {
+    BuildItem *item = pointer;
+    g_free(item->schedule);
+    g_bytes_unref(item->object);
+    g_bytes_unref(item->prepare_object);
+}
+
+static GArray *items_new(void) {
+    GArray *items = g_array_new(FALSE, TRUE, sizeof(BuildItem));
+    g_array_set_clear_func(items, build_item_clear);
+    return items;
+}
+
+static void add_item(GArray *items, const char *schedule, int number) {
+    BuildItem item = build_item_new(g_strdup(schedule), number);
+    g_array_append_val(items, item);
+}
+
+static void add_incumbent(GArray *items, const char *schedule, Reference *reference) {
+    for (guint i = 0; reference->last_items && i < reference->last_items->len; i++) {
+        BuildItem item = g_array_index(reference->last_items, BuildItem, i);
+        if (!item.object || !g_str_equal(item.schedule, schedule))
+            continue;
+        item.schedule = g_strdup(schedule);
+        g_bytes_ref(item.object);
+        g_bytes_ref(item.prepare_object);
+        g_array_append_val(items, item);
+        return;
+    }
+    add_item(items, schedule, reference->symbols++);
+}
+
+static BundleCandidate candidate_of(Arena *arena, const TeProgram *task, const BuildItem *item, int64_t id) {
+    int tensors[TE_MAX_TENSORS];
+    int count = te_arguments(task, tensors);
+    int *buffers = ARENA_NEW(arena, int, count);
+    for (int b = 0; b < count; b++)
+        buffers[b] = b;
+    BundleCall call = {arena_printf(arena, "%s", item->kernel), arena_printf(arena, "%s", item->prepare),
+                       item->info, buffers, count};
+    return (BundleCandidate){id, arena_copy(arena, &call, sizeof call), 1, build_item_digest(item)};
+}
+
+static tn_status compile_items(Builder *builder, const char *text, const Target *target, GArray *list,
+                               Error *err) {
+    BuildItem *items = &g_array_index(list, BuildItem, 0);
+    TRY(builder_compile(builder, text, target, items, (int)list->len, err));
+    return builder_compile_prepares(builder, text, target, items, (int)list->len, err);
+}
+
+/* Those that share a `prepare` function follow the first of them, so that a runner calls it once. */
+static void group_by_prepare(BundleCandidate candidates[], int count) {
+    for (int last = 0; last < count; last++) {
+        for (int c = last + 1; c < count; c++) {
+            BundleCandidate moved = candidates[c];
+            if (!g_str_equal(moved.calls->prepare, candidates[last].calls->prepare))
+                continue;
+            memmove(&candidates[last + 2], &candidates[last + 1], (size_t)(c - last - 1) * sizeof moved);
+            candidates[last + 1] = moved;
+            break;
+        }
+    }
+}
+
+static double count_work(const TeProgram *task) {
+    double work = te_flops(task);
+    for (int t = 0; t < task->count; t++) /* te_flops would count nothing for a copy */
+        if (task->tensors[t].kind == TE_STAGE)
+            work += te_stage_points(&task->tensors[t]);
+    return work;
+}
+
+static const char *reference_schedule(Arena *arena, const TeProgram *task, const Target *host) {
+    LoopTree *tree;
+    Error ignored;
+    bool is_vectorised =
+        count_work(task) > MAX_SCALAR_WORK &&
+        (simple_loop_tree(arena, task, host, MIN_INLINED_ELEMENTS, &tree, &ignored) == TN_OK ||
+         simple_loop_tree(arena, task, host, INT64_MAX, &tree, &ignored) == TN_OK);
+    return is_vectorised ? schedule_print(arena, tree->schedule) : schedule_plain_text(arena, task);
+}
+
+static tn_status build_plain(const Bundler *bundler, Builder *builder, Arena *arena, const TeProgram *task,
+                             const char *text, Bundle *bundle, Error *err) {
+    g_autoptr(GArray) items = items_new();
+    Target host = target_on_host(&bundler->target);
+    add_item(items, reference_schedule(arena, task, &host), 0);
+    BuildItem *item = &g_array_index(items, BuildItem, 0);
+    TRY(compile_items(builder, text, &host, items, err));
+    if (!item->object) {
+        *err = item->error;
+        return TN_FAILED;
+    }
+    *bundle = (Bundle){
+        .threads = MIN(bundler->threads, machine_cores()), .flops = count_work(task), .candidate_count = 1};
+    bundle->candidates = ARENA_NEW(arena, BundleCandidate, 1);
+    bundle->candidates[0] = candidate_of(arena, task, item, 0);
+    return builder_link(builder, arena, item, 1, bundle, err);
+}
+
+/* Gaps hold poison, which does not count. */
+static int64_t count_not_finite(const BundleBuffer *buffer) {
+    int64_t count = 0, run = bundle_buffer_run(buffer), bytes = dtype_info(buffer->type)->bytes;
+    for (int64_t first = 0; first < buffer->elements; first += run + buffer->gap)
+        count += values_count_not_finite(buffer->type, (const char *)buffer->expected + first * bytes, run);
+    return count;
+}
+
+static tn_status compute_reference(Runner *runner, const TeProgram *task, const Bundle *plain, int recipe,
+                                   Reference **result, Error *err) {
+    Arena *arena = arena_new();
+    g_autoptr(Reference) reference = ARENA_NEW(arena, Reference, 1);
+    *reference = (Reference){.arena = arena, .bundle = *plain};
+    inputs_plan(arena, task, recipe, &reference->bundle);
+    TRY(runner_compute(runner, arena, &reference->bundle, err));
+    for (int b = 0; b < reference->bundle.buffer_count; b++) {
+        BundleBuffer *buffer = &reference->bundle.buffers[b];
+        if (buffer->role != ROLE_OUTPUT)
+            continue;
+        buffer->tolerance.typical = values_typical(buffer->type, buffer->expected, buffer->elements);
+        reference->not_finite += count_not_finite(buffer);
+    }
+    *result = g_steal_pointer(&reference);
+    return TN_OK;
+}
+
+/* Keeps the first recipe whose outputs are all finite, or else the one that comes closest. */
+static tn_status make_reference(const Bundler *bundler, const BundlerTools *tools, const TeProgram *task,
+                                const char *text, Reference **result, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(Reference) best = NULL;
+    g_autoptr(Runner) runner = runner_new(tools->workers);
+    Bundle plain;
+    TRY(build_plain(bundler, tools->builder, arena, task, text, &plain, err));
+    for (int recipe = 0; recipe < INPUT_RECIPES && (!best || best->not_finite); recipe++) {
+        g_autoptr(Reference) tried = NULL;
+        if (compute_reference(runner, task, &plain, recipe, &tried, err) == TN_INTERRUPTED)
+            return TN_INTERRUPTED;
+        if (tried && (!best || tried->not_finite < best->not_finite)) {
+            g_clear_pointer(&best, reference_free);
+            best = g_steal_pointer(&tried);
+        }
+    }
+    if (!best)
+        return TN_FAILED;
+    TRY(builder_spot_check(tools->builder, best->arena, text, &best->bundle, err));
+    best->bundle = (Bundle){.threads = bundler->threads,
+                            .flops = plain.flops,
+                            .rarity = best->bundle.rarity,
+                            .buffers = best->bundle.buffers,
+                            .buffer_count = best->bundle.buffer_count};
+    *result = g_steal_pointer(&best);
+    return TN_OK;
+}
+
+static tn_status find_reference(Bundler *bundler, const BundlerTools *tools, const TeProgram *task,
+                                const char *text, Reference **reference, Error *err) {
+    if ((*reference = g_hash_table_lookup(bundler->references, text)))
+        return TN_OK;
+    tn_status status = make_reference(bundler, tools, task, text, reference, err);
+    if (status == TN_OK)
+        g_hash_table_insert(bundler->references, g_strdup(text), *reference);
+    else
+        error_prefix(err, "no reference output");
+    return status;
+}
+
+tn_status bundler_make(Bundler *bundler, const BundlerTools *tools, Arena *arena, const Order *order,
+                       MeasurementSink *sink, void *context, Bundle *bundle, Error *err) {
+    const char *text = te_print(arena, order->task);
+    Reference *reference = NULL;
+    TRY(find_reference(bundler, tools, order->task, text, &reference, err));
+    *bundle = reference->bundle;
+    bundle->model_weight_bytes = inputs_have_constant_indices(order->task) ? 0 : order->model_weight_bytes;
+
+    g_autoptr(GArray) list = items_new();
+    if (order->incumbent)
+        add_incumbent(list, order->incumbent, reference);
+    int first_trial = (int)list->len;
+    for (int c = 0; c < order->count; c++)
+        add_item(list, order->candidates[c].schedule, reference->symbols++);
+    BuildItem *items = &g_array_index(list, BuildItem, 0);
+    TRY(compile_items(tools->builder, text, &bundler->target, list, err));
+    g_clear_pointer(&reference->last_items, g_array_unref);
+    reference->last_items = g_array_ref(list);
+
+    bundle->candidates = ARENA_NEW(arena, BundleCandidate, list->len);
+    if (order->incumbent && items[0].object) {
+        bundle->incumbent_ms = order->incumbent_ms;
+        bundle->candidates[bundle->candidate_count++] = candidate_of(arena, order->task, &items[0], 0);
+    }
+    for (int c = 0; c < order->count; c++) {
+        const BuildItem *item = &items[first_trial + c];
+        int64_t id = order->candidates[c].id;
+        if (item->object) {
+            bundle->candidates[bundle->candidate_count++] = candidate_of(arena, order->task, item, id);
+        } else {
+            Measurement failure = {.outcome = OUTCOME_COMPILE_ERROR};
+            g_strlcpy(failure.error, item->error.message, sizeof failure.error);
+            sink(context, id, &failure);
+        }
+    }
+    group_by_prepare(bundle->candidates, bundle->candidate_count);
+    return bundle->candidate_count ? builder_link(tools->builder, arena, items, (int)list->len, bundle, err)
+                                   : TN_OK;
+}

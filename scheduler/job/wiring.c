@@ -1,0 +1,157 @@
+#include "scheduler/job/wiring.h"
+
+#include <math.h>
+
+enum { MAX_BUFFERS = 200000 };
+#define MAX_BUFFER_BYTES ((double)SHAPE_MAX_ELEMENTS * sizeof(double))
+
+static const char *const KINDS[] = {[BUFFER_INPUT] = "input",
+                                    [BUFFER_OUTPUT] = "output",
+                                    [BUFFER_CONSTANT] = "constant",
+                                    [BUFFER_TEMPORARY] = "temporary"};
+
+static int argument_count(const Task *task) {
+    int tensors[TE_MAX_TENSORS];
+    return te_arguments(task->program, tensors);
+}
+
+Wiring wiring_copy(Arena *arena, const Wiring *wiring, const Task tasks[]) {
+    if (wiring->call_count < 2 || wiring->call_count > WIRING_MAX_CALLS || wiring->buffer_count > MAX_BUFFERS)
+        return (Wiring){0};
+    Wiring copy = {ARENA_NEW(arena, Buffer, wiring->buffer_count), ARENA_NEW(arena, Call, wiring->call_count),
+                   wiring->buffer_count, wiring->call_count};
+    for (int b = 0; b < wiring->buffer_count; b++) {
+        const Buffer *buffer = &wiring->buffers[b];
+        copy.buffers[b] = (Buffer){.kind = buffer->kind,
+                                   .type = DTYPE_U8,
+                                   .shape = {1, {(int64_t)shape_bytes(&buffer->shape, buffer->type)}},
+                                   .is_part = buffer->is_part,
+                                   .whole = buffer->whole,
+                                   .offset = buffer->offset * dtype_info(buffer->type)->bytes};
+    }
+    for (int c = 0; c < wiring->call_count; c++) {
+        const Call *call = &wiring->calls[c];
+        size_t bytes = (size_t)argument_count(&tasks[call->task]) * sizeof *call->buffers;
+        copy.calls[c] = (Call){.task = call->task, .buffers = arena_copy(arena, call->buffers, bytes)};
+    }
+    return copy;
+}
+
+cJSON *wiring_to_json(const Wiring *wiring, const Task tasks[]) {
+    cJSON *object = cJSON_CreateObject();
+    cJSON *buffers = cJSON_AddArrayToObject(object, "buffers"),
+          *calls = cJSON_AddArrayToObject(object, "calls");
+    for (int b = 0; b < wiring->buffer_count; b++) {
+        const Buffer *buffer = &wiring->buffers[b];
+        cJSON *item = cJSON_CreateObject();
+        cJSON_AddStringToObject(item, "kind", KINDS[buffer->kind]);
+        cJSON_AddNumberToObject(item, "bytes", (double)buffer->shape.dims[0]);
+        if (buffer->is_part) {
+            cJSON_AddNumberToObject(item, "whole", buffer->whole);
+            cJSON_AddNumberToObject(item, "offset", (double)buffer->offset);
+        }
+        cJSON_AddItemToArray(buffers, item);
+    }
+    for (int c = 0; c < wiring->call_count; c++) {
+        const Call *call = &wiring->calls[c];
+        cJSON *item = cJSON_CreateObject();
+        cJSON_AddNumberToObject(item, "task", call->task);
+        cJSON_AddItemToObject(item, "buffers",
+                              cJSON_CreateIntArray(call->buffers, argument_count(&tasks[call->task])));
+        cJSON_AddItemToArray(calls, item);
+    }
+    return object;
+}
+
+static bool is_below(const cJSON *item, double end) {
+    double value = cJSON_GetNumberValue(item);
+    return value >= 0 && value < end && value == floor(value);
+}
+
+static tn_status read_bytes(const cJSON *object, const char *key, double end, int64_t *bytes, Error *err) {
+    const cJSON *item = cJSON_GetObjectItemCaseSensitive(object, key);
+    if (!is_below(item, end))
+        return error_set(err, "\"%s\" must be a whole number from 0 to %.0f", key, end - 1);
+    *bytes = (int64_t)item->valuedouble;
+    return TN_OK;
+}
+
+static tn_status read_buffer(const cJSON *object, Buffer buffers[], int index, Error *err) {
+    Buffer *buffer = &buffers[index];
+    const char *kind = NULL;
+    *buffer = (Buffer){.type = DTYPE_U8, .shape.rank = 1, .is_part = cJSON_HasObjectItem(object, "whole")};
+    TRY(json_string(object, "kind", &kind, err));
+    while (!g_str_equal(kind, KINDS[buffer->kind]))
+        if (++buffer->kind == G_N_ELEMENTS(KINDS))
+            return error_set(err, "\"kind\" must be input, output, constant or temporary");
+    TRY(read_bytes(object, "bytes", MAX_BUFFER_BYTES + 1, &buffer->shape.dims[0], err));
+    if (!buffer->is_part)
+        return TN_OK;
+    if (json_integer(object, "whole", 0, index - 1, &buffer->whole, err) != TN_OK ||
+        buffers[buffer->whole].is_part || buffers[buffer->whole].kind != BUFFER_TEMPORARY ||
+        buffer->kind != BUFFER_TEMPORARY)
+        return error_set(err, "\"whole\" must be the index of an earlier temporary that is no part itself");
+    return read_bytes(object, "offset", (double)buffers[buffer->whole].shape.dims[0] + 1, &buffer->offset,
+                      err);
+}
+
+/* So that no kernel leaves its memory, or writes where another expects constants. */
+static bool can_hold(const Buffer buffers[], int index, const TeTensor *tensor) {
+    const Buffer *buffer = &buffers[index];
+    int64_t room = buffers[buffer->is_part ? buffer->whole : index].shape.dims[0] - buffer->offset;
+    bool is_writable = buffer->kind == BUFFER_OUTPUT || buffer->kind == BUFFER_TEMPORARY;
+    return te_span(tensor) * dtype_info(tensor->type)->bytes <= room && (is_writable || !tensor->is_output) &&
+           (buffer->kind == BUFFER_CONSTANT || tensor->kind != TE_CONST);
+}
+
+static tn_status read_call(Arena *arena, const cJSON *object, const Task tasks[], int task_count,
+                           const Wiring *wiring, Call *call, Error *err) {
+    TRY(json_integer(object, "task", 0, task_count - 1, &call->task, err));
+    const cJSON *list = cJSON_GetObjectItemCaseSensitive(object, "buffers");
+    const TeProgram *program = tasks[call->task].program;
+    int tensors[TE_MAX_TENSORS];
+    int count = te_arguments(program, tensors), *buffers = ARENA_NEW(arena, int, count);
+    call->buffers = buffers;
+    for (int a = 0; a < count; a++) {
+        const cJSON *item = cJSON_GetArrayItem(list, a);
+        if (cJSON_GetArraySize(list) != count || !is_below(item, wiring->buffer_count))
+            return error_set(err, "\"buffers\" must have the index of a buffer for each of its %d arguments",
+                             count);
+        buffers[a] = item->valueint;
+        if (!can_hold(wiring->buffers, buffers[a], &program->tensors[tensors[a]]))
+            return error_set(err, "buffer %d is too small for argument %d, or of the wrong kind", buffers[a],
+                             a);
+    }
+    return TN_OK;
+}
+
+static tn_status check_weights(Arena *arena, const Wiring *wiring, const Task tasks[], int task_count,
+                               Error *err) {
+    int *calls = ARENA_NEW(arena, int, task_count);
+    for (int c = 0; c < wiring->call_count; c++)
+        calls[wiring->calls[c].task]++;
+    for (int t = 0; t < task_count; t++)
+        if (calls[t] != tasks[t].weight)
+            return error_set(err, "task %d has weight %d, and %d calls", t, tasks[t].weight, calls[t]);
+    return TN_OK;
+}
+
+tn_status wiring_from_json(Arena *arena, const cJSON *object, const Task tasks[], int task_count,
+                           Wiring *wiring, Error *err) {
+    const cJSON *buffers = cJSON_GetObjectItemCaseSensitive(object, "buffers"),
+                *calls = cJSON_GetObjectItemCaseSensitive(object, "calls");
+    if (!cJSON_IsArray(buffers) || !cJSON_IsArray(calls) || cJSON_GetArraySize(buffers) > MAX_BUFFERS ||
+        cJSON_GetArraySize(calls) > WIRING_MAX_CALLS)
+        return error_set(err, "it must have arrays of at most %d \"buffers\" and %d \"calls\"", MAX_BUFFERS,
+                         WIRING_MAX_CALLS);
+    *wiring = (Wiring){.buffers = ARENA_NEW(arena, Buffer, cJSON_GetArraySize(buffers)),
+                       .calls = ARENA_NEW(arena, Call, cJSON_GetArraySize(calls))};
+    for (const cJSON *item = buffers->child; item; item = item->next, wiring->buffer_count++)
+        if (read_buffer(item, wiring->buffers, wiring->buffer_count, err) != TN_OK)
+            return error_context(err, "buffer %d", wiring->buffer_count);
+    for (const cJSON *item = calls->child; item; item = item->next, wiring->call_count++)
+        if (read_call(arena, item, tasks, task_count, wiring, &wiring->calls[wiring->call_count], err) !=
+            TN_OK)
+            return error_context(err, "call %d", wiring->call_count);
+    return check_weights(arena, wiring, tasks, task_count, err);
+}

@@ -1,0 +1,19 @@
+/* What tuning needs of a model. It leaves the weights out, so that their memory can be given back. */
+#pragma once
+
+#include "scheduler/job/wiring.h"
+
+typedef struct {
+    const char *name; /* for people */
+    const Task *tasks;
+    int task_count;
+    size_t weight_bytes; /* of the constants that a run reads */
+    Wiring wiring;
+} Workload;
+
+/* The result lives in `arena`, and does not point into the model. */
+Workload workload_of(Arena *arena, const char *name, const Model *model);
+Workload workload_copy(Arena *arena, const Workload *workload);
+
+/* Whether they have the same tasks with the same weights, in any order. */
+bool workload_equal(const Workload *one, const Workload *other);

@@ -1,0 +1,16 @@
+/* Private to scheduler/: this machine as a runner, which is one without HTTP. */
+#pragma once
+
+#include "scheduler/service/state.h"
+
+MUST_USE tn_status local_new(Service *service, LocalRunner **local, Error *err);
+
+/* Starts on a new lease, or gives up one that was taken back. */
+void local_advance(LocalRunner *local);
+
+/* Gives back the memory of an idle worker. */
+void local_rest(LocalRunner *local);
+
+/* Before its member is dismissed. */
+void local_close(LocalRunner *local);
+void local_free(LocalRunner *local);

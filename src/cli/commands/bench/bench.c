@@ -1,0 +1,94 @@
+/* tuned bench: how long a library takes. */
+#include "base/cpu.h"
+#include "cli/commands/bench/profile.h"
+#include "cli/commands/library_commands.h"
+#include "cli/shared/invocation.h"
+#include "cli/shared/output.h"
+#include "measure/harness/timing.h"
+#include "measure/process/machine.h"
+
+#include <stdio.h>
+
+enum {
+    WARM_UP_MS = 200, /* lets caches fill and clocks rise */
+    BENCH_MS = 1000,
+    MIN_RUNS = 10,
+    MAX_RUNS = 1000000,
+};
+
+/* Replaces `times` by those of at least `runs` runs, that go on for at least `duration_ms`. */
+static tn_status time_runs(LoadedLibrary *library, int runs, double duration_ms, GArray *times, Error *err) {
+    g_array_set_size(times, 0);
+    double end = machine_now_ms() + duration_ms;
+    while (times->len < (guint)runs || (machine_now_ms() < end && times->len < MAX_RUNS)) {
+        double start = machine_now_ms();
+        TRY(library_run(library, err));
+        double elapsed = machine_now_ms() - start;
+        g_array_append_val(times, elapsed);
+    }
+    return TN_OK;
+}
+
+/* `profile` may be null. */
+static void print_times(const Invocation *call, GArray *times, const Profile *profile, bool as_json) {
+    g_array_sort(times, timing_compare);
+    const double *sorted = &g_array_index(times, double, 0);
+    guint runs = times->len;
+    double median = (sorted[(runs - 1) / 2] + sorted[runs / 2]) / 2, p90 = sorted[(runs * 9 - 1) / 10];
+    if (!as_json) {
+        if (profile)
+            profile_print(profile);
+        if (library_variant_count(call->library) > 1)
+            printf("variant %d of %d: ", library_variant(call->library),
+                   library_variant_count(call->library));
+        printf("median %.4g ms (least %.4g, 90th percentile %.4g, most %.4g) over %u runs%s\n", median,
+               sorted[0], p90, sorted[runs - 1], runs,
+               cpu_is_emulated() ? "; emulated, so no processor's speed" : "");
+        return;
+    }
+    g_autoptr(cJSON) root = cJSON_CreateObject();
+    cJSON_AddNumberToObject(root, "median_ms", median);
+    cJSON_AddNumberToObject(root, "min_ms", sorted[0]);
+    cJSON_AddNumberToObject(root, "p90_ms", p90);
+    cJSON_AddNumberToObject(root, "max_ms", sorted[runs - 1]);
+    cJSON_AddNumberToObject(root, "runs", runs);
+    cJSON_AddNumberToObject(root, "variant", library_variant(call->library));
+    const tuned_inspector *inspector;
+    if (library_inspector(call->library, &inspector, &(Error){0}) == TN_OK)
+        cJSON_AddStringToObject(root, "target", inspector->plan()->target);
+    cJSON_AddBoolToObject(root, "emulated", cpu_is_emulated());
+    if (profile)
+        profile_add_json(profile, root);
+    output_json(root);
+}
+
+tn_status command_bench(int argc, char **argv, Error *err) {
+    g_auto(Invocation) call = {.arena = arena_new()};
+    g_autofree char *given_runs = NULL;
+    gboolean as_json = FALSE, by_kernel = FALSE;
+    const GOptionEntry entries[] = {
+        INVOCATION_OPTIONS(&call),
+        {"runs", 0, 0, G_OPTION_ARG_FILENAME, (void *)&given_runs,
+         "Timed runs (a second's worth, and at least 10)", "N"},
+        {"profile", 0, 0, G_OPTION_ARG_NONE, &by_kernel, "Also time each kernel, and total them by operator",
+         NULL},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Report as JSON", NULL},
+        {0},
+    };
+    CommandLine command = {"tuned bench LIB", "Times a library. Inputs that are not given are made up.", 0,
+                           entries,
+                           "tuned bench model.so\n"
+                           "tuned bench model.so --threads 1 --profile"};
+    int runs = MIN_RUNS;
+    TRY(invocation_parse(&call, &command, 1, argc, argv, err));
+    TRY(options_integer("runs", given_runs, 1, MAX_RUNS, &runs, err));
+    TRY(invocation_load(&call, err));
+    g_autoptr(GArray) times = g_array_new(FALSE, FALSE, sizeof(double));
+    Profile profile;
+    TRY(time_runs(call.library, 1, WARM_UP_MS, times, err));
+    TRY(time_runs(call.library, runs, given_runs ? 0 : BENCH_MS, times, err));
+    if (by_kernel)
+        TRY(profile_take(call.arena, call.library, (int)times->len, &profile, err));
+    print_times(&call, times, by_kernel ? &profile : NULL, as_json);
+    return TN_OK;
+}

@@ -1,0 +1,171 @@
+/* tuned info: what a model is, and all that keeps it from compiling. */
+#include "cli/commands/commands.h"
+#include "cli/shared/options.h"
+#include "cli/shared/output.h"
+#include "cli/shared/wording.h"
+#include "onnx/operator_list.h"
+#include "onnx/survey.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const char *const KIND_NAMES[] = {
+    [OBSTACLE_OPERATOR] = "operator", [OBSTACLE_INPUT] = "input",     [OBSTACLE_SIZES] = "sizes",
+    [OBSTACLE_NODE] = "node",         [OBSTACLE_ASSUMED] = "assumed", [OBSTACLE_MODEL] = "model",
+};
+
+static cJSON *string_or_null(const char *text) {
+    return text && *text ? cJSON_CreateString(text) : cJSON_CreateNull();
+}
+
+static cJSON *number_or_null(bool is_known, double number) {
+    return is_known ? cJSON_CreateNumber(number) : cJSON_CreateNull();
+}
+
+static cJSON *tensor_json(const SurveyTensor *tensor) {
+    cJSON *object = cJSON_CreateObject();
+    cJSON_AddStringToObject(object, "name", tensor->name);
+    cJSON_AddItemToObject(object, "type", string_or_null(tensor->type));
+    cJSON *shape = tensor->rank < 0 ? cJSON_CreateNull() : cJSON_CreateArray();
+    for (int d = 0; d < tensor->rank; d++) {
+        const SurveyDimension *dim = &tensor->dims[d];
+        cJSON_AddItemToArray(shape, dim->length < 0 ? string_or_null(dim->label)
+                                                    : cJSON_CreateNumber((double)dim->length));
+    }
+    cJSON_AddItemToObject(object, "shape", shape);
+    cJSON *assumed = tensor->assumed ? cJSON_AddArrayToObject(object, "assumed_shape") : NULL;
+    for (int d = 0; assumed && d < tensor->assumed->rank; d++)
+        cJSON_AddItemToArray(assumed, cJSON_CreateNumber((double)tensor->assumed->dims[d]));
+    return object;
+}
+
+static void add_tensors(cJSON *object, const char *key, const SurveyTensor tensors[], int count) {
+    cJSON *list = cJSON_AddArrayToObject(object, key);
+    for (int i = 0; i < count; i++)
+        cJSON_AddItemToArray(list, tensor_json(&tensors[i]));
+}
+
+static void print_json(const Survey *survey) {
+    g_autoptr(cJSON) object = cJSON_CreateObject();
+    cJSON_AddStringToObject(object, "format", survey->is_onnx ? "onnx" : "te");
+    cJSON_AddItemToObject(object, "opset", number_or_null(survey->is_onnx, survey->opset));
+    cJSON_AddItemToObject(object, "producer", string_or_null(survey->producer));
+    add_tensors(object, "inputs", survey->inputs, survey->input_count);
+    add_tensors(object, "outputs", survey->outputs, survey->output_count);
+    cJSON *counts = cJSON_AddObjectToObject(object, "operators");
+    cJSON *unsupported = cJSON_AddArrayToObject(object, "unsupported");
+    for (int i = 0; i < survey->operator_count; i++) {
+        const OperatorUse *use = &survey->operators[i];
+        cJSON_AddNumberToObject(counts, use->name, use->count);
+        if (!use->is_supported)
+            cJSON_AddItemToArray(unsupported, cJSON_CreateString(use->name));
+    }
+    cJSON_AddNumberToObject(object, "weight_bytes", (double)survey->weight_bytes);
+    cJSON_AddItemToObject(object, "flops", number_or_null(survey->has_tasks, survey->flops));
+    cJSON_AddItemToObject(object, "tasks", number_or_null(survey->has_tasks, survey->task_count));
+    cJSON *obstacles = cJSON_AddArrayToObject(object, "obstacles");
+    for (int i = 0; i < survey->obstacle_count; i++) {
+        const Obstacle *obstacle = &survey->obstacles[i];
+        cJSON *item = cJSON_CreateObject();
+        cJSON_AddStringToObject(item, "kind", KIND_NAMES[obstacle->kind]);
+        cJSON_AddStringToObject(item, "message", obstacle->message);
+        cJSON_AddItemToObject(item, "hint", string_or_null(obstacle->hint));
+        cJSON_AddNumberToObject(item, "count", obstacle->count);
+        cJSON_AddItemToArray(obstacles, item);
+    }
+    cJSON_AddNumberToObject(object, "unchecked_nodes", survey->unchecked_count);
+    output_json(object);
+}
+
+/* Returns whether one of them has an assumed shape. */
+static bool print_tensors(Arena *arena, const char *title, const SurveyTensor tensors[], int count) {
+    bool assumes = false;
+    printf("\n%s\n", title);
+    for (int i = 0; i < count; i++) {
+        const SurveyTensor *tensor = &tensors[i];
+        g_autoptr(GString) text = g_string_new(tensor->rank < 0 ? " of unknown shape" : "[");
+        for (int d = 0; d < tensor->rank; d++) {
+            g_string_append(text, d ? ", " : "");
+            if (tensor->dims[d].length < 0)
+                g_string_append(text, tensor->dims[d].label ? tensor->dims[d].label : "?");
+            else
+                g_string_append_printf(text, "%" PRId64, tensor->dims[d].length);
+        }
+        g_string_append(text, tensor->rank < 0 ? "" : "]");
+        if (tensor->assumed)
+            g_string_append_printf(text, ", here taken as %s", shape_text(arena, tensor->assumed));
+        assumes |= tensor->assumed != NULL;
+        output_line("  %s: %s%s", tensor->name, tensor->type ? tensor->type : "?", text->str);
+    }
+    return assumes;
+}
+
+static void print_obstacles(const Survey *survey) {
+    puts(survey->obstacle_count ? "\nin the way" : "\nnothing is in the way");
+    for (int i = 0; i < survey->obstacle_count; i++) {
+        const Obstacle *obstacle = &survey->obstacles[i];
+        g_autofree char *count = g_strdup_printf(" (%d nodes)", obstacle->count);
+        output_line("  %s%s", obstacle->message, obstacle->count > 1 ? count : "");
+        bool is_repeated = i + 1 < survey->obstacle_count && obstacle[1].hint == obstacle->hint;
+        if (*obstacle->hint && !is_repeated)
+            output_line("    try: %s", obstacle->hint);
+    }
+    if (survey->unchecked_count)
+        printf("  behind these, the attributes and shapes of %d node%s could not be checked\n",
+               survey->unchecked_count, plural(survey->unchecked_count));
+}
+
+static void print_text(Arena *arena, const char *path, const Survey *survey) {
+    if (survey->is_onnx)
+        output_line("%s: ONNX, opset %d%s%s", path, survey->opset, *survey->producer ? ", from " : "",
+                    survey->producer);
+    else
+        output_line("%s: tensor expressions", path);
+    bool assumes = print_tensors(arena, "inputs", survey->inputs, survey->input_count);
+    print_tensors(arena, "outputs", survey->outputs, survey->output_count);
+    if (survey->operator_count)
+        puts("\noperators");
+    for (int i = 0; i < survey->operator_count; i++) {
+        const OperatorUse *use = &survey->operators[i];
+        output_line("  %6d  %s%s", use->count, use->name, use->is_supported ? "" : "  (unsupported)");
+    }
+    g_autofree char *weights = g_format_size(survey->weight_bytes);
+    printf("\nweights: %s\n", weights);
+    if (survey->has_tasks)
+        printf("work: %.3f MFLOP in %d task%s%s\n", survey->flops / 1e6, survey->task_count,
+               plural(survey->task_count), assumes ? ", at the sizes taken above" : "");
+    print_obstacles(survey);
+}
+
+tn_status command_info(int argc, char **argv, Error *err) {
+    gboolean as_json = FALSE, lists_operators = FALSE;
+    const GOptionEntry entries[] = {
+        {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print one object", NULL},
+        {"operators", 0, 0, G_OPTION_ARG_NONE, &lists_operators,
+         "With no model: list the supported operators", NULL},
+        G_OPTION_ENTRY_NULL,
+    };
+    const CommandLine command = {"tuned info MODEL",
+                                 "Describes a model, and lists all that keeps it from compiling.",
+                                 OPTIONS_BINDINGS, entries,
+                                 "tuned info model.onnx\n"
+                                 "tuned info --operators"};
+    g_auto(Options) options = {0};
+    TRY(options_parse(&command, argc, argv, &options, err));
+    g_autoptr(Arena) arena = arena_new();
+    if (lists_operators) {
+        if (options.operand_count || as_json)
+            return error_usage(err, "--operators prints a table, and takes neither a model nor --json");
+        (void)fputs(operator_list_table(arena), stdout);
+        return TN_OK;
+    }
+    if (options.operand_count != 1)
+        return error_usage(err, "`tuned info` takes one model, an .onnx or .te file");
+    Survey survey;
+    TRY(model_survey(arena, options.operands[0], &options.bindings, &survey, err));
+    if (as_json)
+        print_json(&survey);
+    else
+        print_text(arena, options.operands[0], &survey);
+    return TN_OK;
+}

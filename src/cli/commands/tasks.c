@@ -1,0 +1,90 @@
+/* tuned tasks: what a model is cut into. */
+#include "base/json.h"
+#include "cli/commands/commands.h"
+#include "cli/shared/options.h"
+#include "cli/shared/output.h"
+#include "cli/shared/task_table.h"
+#include "cli/shared/wording.h"
+#include "te/text.h"
+
+#include <stdio.h>
+
+static void print_json(const Model *model) {
+    g_autoptr(cJSON) list = cJSON_CreateArray();
+    for (const Task *task = model->tasks; task < model->tasks + model->task_count; task++) {
+        cJSON *item = cJSON_CreateObject();
+        cJSON_AddStringToObject(item, "key", task->key);
+        cJSON_AddStringToObject(item, "name", task->name);
+        cJSON_AddNumberToObject(item, "weight", task->weight);
+        cJSON_AddNumberToObject(item, "flops", task->flops);
+        cJSON_AddItemToArray(list, item);
+    }
+    output_json(list);
+}
+
+static void print_table(const Model *model) {
+    int width = task_name_width(model->tasks, model->task_count);
+    double flops = 0;
+    printf("%4s  %-*s  %-16s %6s %10s  %s\n", "#", width, "task", "output", "weight", "MFLOP", "key");
+    for (int t = 0; t < model->task_count; t++) {
+        const Task *task = &model->tasks[t];
+        g_autofree char *name = printable(task->name), *output = task_output_text(task);
+        printf("%4d  %-*s  %-16s %6d %10.3f  %s\n", t, width, name, output, task->weight, task->flops / 1e6,
+               task->key);
+        flops += task->weight * task->flops;
+    }
+    printf("%d task%s, %d call%s, %.3f MFLOP in all\n", model->task_count, plural(model->task_count),
+           model->call_count, plural(model->call_count), flops / 1e6);
+}
+
+static tn_status print_task(const Model *model, const char *number, Error *err) {
+    int t = 0;
+    if (!model->task_count)
+        return error_usage(err, "--show %s: the model has no tasks", number);
+    TRY(options_integer("show", number, 0, model->task_count - 1, &t, err));
+    g_autoptr(Arena) arena = arena_new();
+    g_autofree char *name = printable(model->tasks[t].name);
+    printf("# %s, key %s\n%s", name, model->tasks[t].key, te_print(arena, model->tasks[t].program));
+    return TN_OK;
+}
+
+static tn_status print_graph(const Options *options, const char *pass, Error *err) {
+    g_autofree char *text = NULL;
+    TRY(model_print_graph(options->operands[0], &options->bindings, pass, &text, err));
+    (void)fputs(text, stdout);
+    return TN_OK;
+}
+
+tn_status command_tasks(int argc, char **argv, Error *err) {
+    gboolean as_json = FALSE;
+    g_autofree char *show = NULL, *pass = NULL;
+    const GOptionEntry entries[] = {
+        {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print an array of {key, name, weight, flops}", NULL},
+        {"show", 0, 0, G_OPTION_ARG_FILENAME, &show, "Print task N, counted from 0, as a .te file", "N"},
+        {"graph", 0, 0, G_OPTION_ARG_FILENAME, &pass, "Print the graph after a pass, from import to fusion",
+         "PASS"},
+        G_OPTION_ENTRY_NULL,
+    };
+    const CommandLine command = {"tuned tasks MODEL", "Lists the distinct kernels that a model needs.",
+                                 OPTIONS_BINDINGS, entries,
+                                 "tuned tasks model.onnx\n"
+                                 "tuned tasks model.onnx --show 0 > task.te"};
+    g_auto(Options) options = {0};
+    TRY(options_parse(&command, argc, argv, &options, err));
+    if (options.operand_count != 1)
+        return error_usage(err, "`tuned tasks` takes one model, an .onnx or .te file");
+    if ((show != NULL) + (pass != NULL) + as_json > 1)
+        return error_usage(err,
+                           "--show, --graph and --json each choose what is printed, and cannot be combined");
+    if (pass)
+        return print_graph(&options, pass, err);
+    g_autoptr(Model) model = NULL;
+    TRY(model_load(options.operands[0], &options.bindings, &model, err));
+    if (show)
+        return print_task(model, show, err);
+    if (as_json)
+        print_json(model);
+    else
+        print_table(model);
+    return TN_OK;
+}

@@ -1,0 +1,195 @@
+/* tuned verify: whether a library computes what its model says. The library tells the shapes and the outputs,
+ * so they need not be given again. */
+#include "cli/commands/commands.h"
+#include "cli/commands/verify/error_bounds.h"
+#include "cli/shared/invocation.h"
+#include "cli/shared/output.h"
+#include "onnx/load_te.h"
+
+#include <math.h>
+
+static tn_status parse_tolerance(const char *text, double *tolerance, Error *err) {
+    char *end = NULL;
+    *tolerance = text ? g_ascii_strtod(text, &end) : -1;
+    if (text && (end == text || *end || !(*tolerance >= 0) || isinf(*tolerance)))
+        return error_usage(err, "--tolerance takes a number such as 1e-4, not \"%s\"", text);
+    return TN_OK;
+}
+
+static char **shape_bindings(Arena *arena, const NamedTensors *inputs) {
+    char **texts = ARENA_NEW(arena, char *, inputs->count + 1);
+    for (int i = 0; i < inputs->count; i++) {
+        const Shape *shape = &inputs->tensors[i].shape;
+        char *text = arena_printf(arena, "%s", inputs->names[i]);
+        for (int d = 0; d < shape->rank; d++)
+            text = arena_printf(arena, "%s%c%" G_GINT64_FORMAT, text, d ? 'x' : '=', shape->dims[d]);
+        texts[i] = shape->rank ? text : arena_printf(arena, "%s=scalar", text);
+    }
+    return texts;
+}
+
+static tn_status check_side(Arena *arena, const char *role, const NamedTensors *side, const Model *model,
+                            const int buffers[], int count, Error *err) {
+    for (int i = 0; i < MAX(count, side->count); i++) {
+        const Buffer *buffer = i < count ? &model->buffers[buffers[i]] : NULL;
+        const char *theirs =
+            buffer
+                ? arena_printf(arena, "\"%s\", %s", buffer->name,
+                               tensor_summary(arena, &(Tensor){.type = buffer->type, .shape = buffer->shape}))
+                : "missing";
+        const char *ours = i < side->count ? arena_printf(arena, "\"%s\", %s", side->names[i],
+                                                          tensor_summary(arena, &side->tensors[i]))
+                                           : "missing";
+        if (g_str_equal(ours, theirs))
+            continue;
+        error_format(err, "the library is not this model's: its %s %d is %s, and the model's is %s", role, i,
+                     ours, theirs);
+        return error_hint(err, "the model and the --const that apply-best was given");
+    }
+    return TN_OK;
+}
+
+static tn_status load_model(const Invocation *call, Model **model, Error *err) {
+    const NamedTensors *inputs = library_inputs(call->library), *outputs = library_outputs(call->library);
+    const char *path = call->shared.operands[1];
+    Bindings bindings = {.shapes = is_te_path(path) ? NULL : shape_bindings(call->arena, inputs),
+                         .outputs = ARENA_NEW(call->arena, char *, outputs->count + 1),
+                         .constants = call->shared.bindings.constants};
+    for (int i = 0; i < outputs->count; i++)
+        bindings.outputs[i] = (char *)outputs->names[i];
+    if (model_load_plain(path, &bindings, model, err) != TN_OK)
+        return error_context(err, "with the library's shapes and outputs");
+    TRY(check_side(call->arena, "input", inputs, *model, (*model)->inputs, (*model)->input_count, err));
+    return check_side(call->arena, "output", outputs, *model, (*model)->outputs, (*model)->output_count, err);
+}
+
+static cJSON *finding_json(const Finding *finding) {
+    cJSON *object = cJSON_CreateObject();
+    cJSON_AddStringToObject(object, "tensor", finding->tensor);
+    cJSON_AddBoolToObject(object, "agrees", finding->agrees);
+    cJSON_AddNumberToObject(object, "error", finding->error);
+    if (finding->nodes)
+        cJSON_AddStringToObject(object, "nodes", finding->nodes);
+    if (finding->detail)
+        cJSON_AddStringToObject(object, "detail", finding->detail);
+    return object;
+}
+
+/* Only the outputs decide, unless the comparison was stepwise. An inner tensor may be further off, as when
+ * large terms cancel later. */
+static const Finding *first_difference(const Findings *findings) {
+    const Finding *first = NULL;
+    for (const Finding *finding = findings->items; finding < findings->items + findings->count; finding++) {
+        first = first || finding->agrees ? first : finding;
+        if ((finding->is_output || findings->is_stepwise) && !finding->agrees)
+            return first;
+    }
+    return NULL;
+}
+
+static void report_bounds(const BoundsReport *bounds, const char *prefix, cJSON *variant) {
+    const Finding *violation = bounds->violation.tensor ? &bounds->violation : NULL;
+    if (variant) {
+        cJSON *object = cJSON_AddObjectToObject(variant, "bounds");
+        cJSON_AddNumberToObject(object, "draws", bounds->draws);
+        cJSON_AddNumberToObject(object, "elements", (double)bounds->elements);
+        cJSON_AddItemToObject(object, "violation", violation ? finding_json(violation) : cJSON_CreateNull());
+    } else if (violation) {
+        output_line("%s%s: OUTSIDE its error bound", prefix, violation->tensor);
+    } else {
+        output_line("%swithin their own error bounds: %" G_GINT64_FORMAT " elements, on %d draw%s of inputs",
+                    prefix, bounds->elements, bounds->draws, bounds->draws == 1 ? "" : "s");
+    }
+}
+
+/* `bounds` is null if they were not checked. */
+static void report(const Invocation *call, const Findings *findings, const BoundsReport *bounds,
+                   const Finding *first, cJSON *variants) {
+    int variant = library_variant(call->library), inner = 0;
+    double worst = 0;
+    cJSON *object = variants ? cJSON_CreateObject() : NULL,
+          *outputs = cJSON_AddArrayToObject(object, "outputs");
+    const char *prefix =
+        library_variant_count(call->library) > 1 ? arena_printf(call->arena, "variant %d, ", variant) : "";
+    for (const Finding *finding = findings->items; finding < findings->items + findings->count; finding++) {
+        inner += !finding->is_output;
+        if (finding->is_output && variants)
+            cJSON_AddItemToArray(outputs, finding_json(finding));
+        else if (finding->is_output)
+            output_line(
+                "%s%s: %s, off by %.2g of its largest value (tolerance %g%s)", prefix, finding->tensor,
+                finding->agrees ? "agrees" : "DIFFERS", finding->error, findings->tolerance,
+                g_str_equal(findings->precision, "bf16") ? ", bf16 against the model's own precision" : "");
+        worst = finding->is_output ? worst : fmax(worst, finding->error);
+    }
+    if (!variants && findings->is_stepwise)
+        output_line("%squantised, so compared kernel by kernel: %d inner tensors, the worst off by %.2g",
+                    prefix, inner, worst);
+    if (bounds)
+        report_bounds(bounds, prefix, object);
+    if (!variants)
+        return;
+    cJSON_AddNumberToObject(object, "variant", variant);
+    cJSON_AddNumberToObject(object, "tolerance", findings->tolerance);
+    cJSON_AddStringToObject(object, "precision", findings->precision);
+    cJSON_AddNumberToObject(object, "inner_tensors", inner);
+    cJSON_AddNumberToObject(object, "inner_error", worst);
+    cJSON_AddItemToObject(object, "first_difference", first ? finding_json(first) : cJSON_CreateNull());
+    cJSON_AddItemToArray(variants, object);
+}
+
+static tn_status verify_variant(const Invocation *call, double tolerance, cJSON *variants, Error *err) {
+    g_autoptr(Model) model = NULL;
+    Findings findings;
+    TRY(load_model(call, &model, err));
+    TRY(comparison_run(call->arena, call->library, model, tolerance, &findings, err));
+    const Finding *first = first_difference(&findings);
+
+    BoundsReport bounds = {0};
+    if (tolerance < 0)
+        TRY(error_bounds_check(call->arena, call->library, model, call->is_given, &bounds, err));
+    first = first || !bounds.violation.tensor ? first : &bounds.violation;
+    report(call, &findings, tolerance < 0 ? &bounds : NULL, first, variants);
+    if (!first)
+        return TN_OK;
+    error_format(err, "the first tensor that differs is \"%s\"%s%.300s: %s", first->tensor,
+                 first->nodes ? ", from the kernel of " : "", first->nodes ? first->nodes : "",
+                 first->detail);
+    return error_hint(
+        err, "check that the library was built from this file; if it was, apply-best with --output at that "
+             "tensor gives a smaller case");
+}
+
+tn_status command_verify(int argc, char **argv, Error *err) {
+    g_auto(Invocation) call = {.arena = arena_new()};
+    g_autofree char *given_tolerance = NULL;
+    gboolean as_json = FALSE;
+    const GOptionEntry entries[] = {
+        INVOCATION_OPTIONS(&call),
+        {"tolerance", 0, 0, G_OPTION_ARG_FILENAME, (void *)&given_tolerance,
+         "Only compare outputs, to this share of their largest value", "X"},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Report as JSON", NULL},
+        {0},
+    };
+    CommandLine command = {
+        "tuned verify LIB MODEL",
+        "Compares a library with its model, evaluated with no optimisation and no generated\n"
+        "code, and holds elements to their own error bounds. Inputs that are not given are made\n"
+        "up, mild and then hard; with none given, it checks every variant.\n"
+        "Shapes and outputs come from the library, so of the bindings only --const matters.",
+        OPTIONS_BINDINGS, entries, "tuned verify model.so model.onnx --input x=sample.npy"};
+    double tolerance = 0;
+    TRY(invocation_parse(&call, &command, 2, argc, argv, err));
+    TRY(parse_tolerance(given_tolerance, &tolerance, err));
+    TRY(invocation_load(&call, err));
+    g_autoptr(cJSON) variants = as_json ? cJSON_CreateArray() : NULL;
+    tn_status status = verify_variant(&call, tolerance, variants, err);
+    for (int v = 1;
+         status == TN_OK && !call.inputs && !call.variant && v < library_variant_count(call.library); v++) {
+        TRY(invocation_select(&call, v, err));
+        status = verify_variant(&call, tolerance, variants, err);
+    }
+    if (cJSON_GetArraySize(variants))
+        output_json(variants);
+    return status;
+}

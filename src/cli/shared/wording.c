@@ -1,0 +1,33 @@
+#include "cli/shared/wording.h"
+
+#include <glib.h>
+#include <math.h>
+
+enum { NOTABLE_ACTIVITY_MS = 1000 };
+
+const char *plural(int count) {
+    return count == 1 ? "" : "s";
+}
+
+char *duration_text(double ms) {
+    long seconds = lround(ms / 1e3);
+    if (ms < 999)
+        return g_strdup_printf("%.0f ms", ms);
+    if (seconds < 60)
+        return g_strdup_printf("%.*f s", seconds < 10, ms / 1e3);
+    if (seconds < 3600)
+        return g_strdup_printf("%ldm %02lds", seconds / 60, seconds % 60);
+    return g_strdup_printf("%ldh %02ldm", seconds / 3600, seconds / 60 % 60);
+}
+
+char *activity_text(const char *activity, double ms) {
+    if (!activity || !*activity || ms < NOTABLE_ACTIVITY_MS)
+        return NULL;
+    g_autofree char *duration = duration_text(ms);
+    return g_strdup_printf("%s for %s", activity, duration);
+}
+
+char *latency_text(double ms) {
+    int decimals = ms > 0 ? 2 - (int)floor(log10(ms)) : 0;
+    return g_strdup_printf("%.*f ms", CLAMP(decimals, 1, 6), ms);
+}

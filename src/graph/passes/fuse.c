@@ -1,0 +1,121 @@
+/* Fusion, in two sweeps.
+ *
+ * Forwards, a stage joins the last group that it reads, if it follows that group element by element. All else
+ * that it reads is ready by then, so groups cannot form a cycle, a diamond closes by itself, and a residual
+ * sum lands in the later convolution. Backwards, a group with no reduction (padding, say) moves into the
+ * group that is its only reader.
+ *
+ * The match of a pattern is a group from the start. Unless the pattern is open, neither sweep adds to it. */
+#include "graph/access.h"
+#include "graph/passes/match.h"
+#include "graph/passes/passes.h"
+
+enum { NO_GROUP = -1, MANY_GROUPS = -2 };
+
+typedef struct {
+    GSList *members;
+    const Match *match;
+    int tensors; /* an upper bound */
+    bool has_reduction;
+    bool is_heavy; /* has a reduction that reuses its operands, and so decides the task's loops */
+    int reader;    /* the one group that reads it, NO_GROUP or MANY_GROUPS */
+} Group;
+
+static bool has_room(const Group *group, int tensors) {
+    return (!group->match || group->match->pattern->is_open) && group->tensors + tensors <= MAX_GROUP_TENSORS;
+}
+
+static bool is_heavy(const Node *node) {
+    for (int i = 0; node->stage.reduce_count > 0 && i < node->load_count; i++)
+        if (!access_reads_once(node->loads[i], node))
+            return true;
+    return false;
+}
+
+static int group_of(Node *node) {
+    const Node *storage = node_storage(node);
+    return storage->kind == NODE_STAGE ? storage->group : NO_GROUP;
+}
+
+/* A group of light reductions, such as a softmax, takes more of them, and what broadcasts their results. */
+static bool can_follow(const Graph *graph, const Node *node, const Group *group, int index) {
+    bool is_light = group->has_reduction && !group->is_heavy;
+    if (!has_room(group, node_tensors(node)) || is_heavy(node) || (node->stage.reduce_count > 0 && !is_light))
+        return false;
+    for (int i = 0; i < node->load_count; i++) {
+        const TeExpr *load = node->loads[i];
+        Node *input = graph_loaded(graph, load);
+        if (group_of(input) != index)
+            continue;
+        if (input->kind == NODE_RESHAPE ||
+            !(is_light ? access_is_plain(graph, load) : access_is_one_to_one(graph, load, node)))
+            return false;
+    }
+    return true;
+}
+
+static void join_producers(Graph *graph, Group groups[]) {
+    for (guint i = 0; i < graph->order->len; i++) {
+        Node *node = graph->order->pdata[i];
+        if (node->kind != NODE_STAGE)
+            continue;
+        int last = NO_GROUP;
+        for (int k = 0; k < node->input_count; k++)
+            last = MAX(last, group_of(node->inputs[k]));
+        if (node->match)
+            node->group = node == node->match->nodes[0] ? graph->group_count++ : node->match->nodes[0]->group;
+        else
+            node->group = last != NO_GROUP && can_follow(graph, node, &groups[last], last)
+                              ? last
+                              : graph->group_count++;
+        Group *group = &groups[node->group];
+        group->match = node->match ? node->match : group->match;
+        group->members = g_slist_prepend(group->members, node);
+        group->tensors += node_tensors(node);
+        group->has_reduction |= node->stage.reduce_count > 0;
+        group->is_heavy |= is_heavy(node);
+        group->reader = NO_GROUP;
+    }
+}
+
+/* Tells the groups that `node` reads, other than `own`, where it has ended up. */
+static void note_reads(const Node *node, int own, Group groups[]) {
+    for (int i = 0; i < node->input_count; i++) {
+        int index = group_of(node->inputs[i]);
+        if (index == NO_GROUP || index >= own)
+            continue;
+        Group *group = &groups[index];
+        bool is_only = group->reader == NO_GROUP || group->reader == node->group;
+        group->reader = is_only && node->inputs[i]->kind != NODE_RESHAPE ? node->group : MANY_GROUPS;
+    }
+}
+
+static void join_readers(Graph *graph, Group groups[]) {
+    for (guint i = 0; i < graph->outputs->len; i++) {
+        int index = group_of(g_array_index(graph->outputs, GraphOutput, i).node);
+        if (index != NO_GROUP)
+            groups[index].reader = MANY_GROUPS;
+    }
+    for (int index = graph->group_count - 1; index >= 0; index--) {
+        const Group *group = &groups[index];
+        bool moves = !group->has_reduction && !group->match && group->reader >= 0 &&
+                     has_room(&groups[group->reader], group->tensors);
+        if (moves)
+            groups[group->reader].tensors += group->tensors;
+        for (const GSList *member = group->members; member; member = member->next) {
+            Node *node = member->data;
+            node->group = moves ? group->reader : index;
+            note_reads(node, index, groups);
+        }
+        g_slist_free(group->members);
+    }
+}
+
+void graph_fuse(Graph *graph) {
+    Group *groups = ARENA_NEW(graph->arena, Group, graph->order->len);
+    match_patterns(graph);
+    join_producers(graph, groups);
+    join_readers(graph, groups);
+    graph_merge_groups(graph);
+    match_leftovers(graph);
+}

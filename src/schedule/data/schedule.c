@@ -1,0 +1,130 @@
+#include "schedule/data/schedule.h"
+
+#include "base/integer.h"
+
+#include <string.h>
+
+Schedule *schedule_new(Arena *arena, const TeProgram *program, bool is_rewritten) {
+    Schedule *schedule = ARENA_NEW(arena, Schedule, 1);
+    *schedule = (Schedule){program, is_rewritten, ARENA_NEW(arena, StageSchedule *, program->count)};
+    for (int t = 0; t < program->count; t++)
+        if (program->tensors[t].kind == TE_STAGE)
+            schedule->stages[t] = ARENA_NEW(arena, StageSchedule, 1);
+    return schedule;
+}
+
+Schedule *schedule_copy(Arena *arena, const Schedule *schedule) {
+    Schedule *copy = schedule_new(arena, schedule->program, schedule->is_rewritten);
+    for (int t = 0; t < schedule->program->count; t++)
+        if (copy->stages[t])
+            *copy->stages[t] = *schedule->stages[t];
+    return copy;
+}
+
+int stage_first_loop(const StageSchedule *stage, LoopKind kind) {
+    int position = 0;
+    while (position < stage->loop_count && stage->loops[position].kind < kind)
+        position++;
+    return position;
+}
+
+int stage_tile_entry(const StageSchedule *stage, int rank) {
+    int position = stage_first_loop(stage, LOOP_UNROLLED);
+    while (position > 0 && stage->loops[position - 1].axis >= rank)
+        position--;
+    return position;
+}
+
+static void shift_levels(Schedule *schedule, int tensor, int position, int change) {
+    StageSchedule *stage = schedule->stages[tensor];
+    for (int p = 0; p < stage->pack_count; p++)
+        if (stage->packs[p].level > position)
+            stage->packs[p].level += change;
+    for (int t = 0; t < schedule->program->count; t++) {
+        StageSchedule *guest = schedule->stages[t];
+        if (guest && guest->place == PLACE_INSIDE && guest->host == tensor && guest->level > position)
+            guest->level += change;
+    }
+}
+
+bool schedule_insert_loop(Schedule *schedule, int tensor, int position, Loop loop) {
+    StageSchedule *stage = schedule->stages[tensor];
+    if (stage->loop_count == SCHEDULE_MAX_LOOPS)
+        return false;
+    Loop *at = &stage->loops[position];
+    memmove(at + 1, at, (size_t)(stage->loop_count++ - position) * sizeof(Loop));
+    *at = loop;
+    shift_levels(schedule, tensor, position, 1);
+    return true;
+}
+
+static void remove_loop(Schedule *schedule, int tensor, int position) {
+    StageSchedule *stage = schedule->stages[tensor];
+    Loop *at = &stage->loops[position];
+    memmove(at, at + 1, (size_t)(--stage->loop_count - position) * sizeof(Loop));
+    shift_levels(schedule, tensor, position, -1);
+}
+
+static bool fit_axis(Schedule *schedule, int tensor, int axis, int64_t extent) {
+    StageSchedule *stage = schedule->stages[tensor];
+    Loop *outermost = NULL;
+    int64_t covered = stage_step(stage, axis);
+    for (int position = stage->loop_count - 1; position >= 0; position--) {
+        Loop *loop = &stage->loops[position];
+        if (loop->axis != axis)
+            continue;
+        loop->extent = MIN(loop->extent, ceil_div(extent, covered));
+        covered *= loop->extent;
+        outermost = loop;
+    }
+    if (covered >= extent)
+        return true;
+    if (outermost && outermost->kind <= LOOP_SERIAL) {
+        outermost->extent = ceil_div(extent, covered / outermost->extent);
+        return true;
+    }
+    int rank = schedule->program->tensors[tensor].shape.rank;
+    int position = axis < rank ? stage_tile_entry(stage, rank) : stage_first_loop(stage, LOOP_UNROLLED);
+    return schedule_insert_loop(schedule, tensor, position,
+                                (Loop){axis, LOOP_SERIAL, ceil_div(extent, covered)});
+}
+
+static bool level_is_occupied(const Schedule *schedule, int tensor, int level) {
+    const StageSchedule *stage = schedule->stages[tensor];
+    for (int p = 0; p < stage->pack_count; p++)
+        if (stage->packs[p].level == level)
+            return true;
+    for (int t = 0; t < schedule->program->count; t++) {
+        const StageSchedule *guest = schedule->stages[t];
+        if (guest && guest->place == PLACE_INSIDE && guest->host == tensor && guest->level == level)
+            return true;
+    }
+    return false;
+}
+
+/* Drops loops that run once, and joins neighbours that are one loop in effect. Returns whether any went. */
+static bool drop_needless_loops(Schedule *schedule, int tensor) {
+    StageSchedule *stage = schedule->stages[tensor];
+    int count = stage->loop_count;
+    for (int position = count - 1; position >= 0; position--)
+        if (stage->loops[position].extent == 1)
+            remove_loop(schedule, tensor, position);
+    for (int position = stage->loop_count - 1; position > 0; position--) {
+        Loop *outer = &stage->loops[position - 1], *inner = &stage->loops[position];
+        if (outer->axis == inner->axis && outer->kind == inner->kind &&
+            !level_is_occupied(schedule, tensor, position)) {
+            outer->extent *= inner->extent;
+            remove_loop(schedule, tensor, position);
+        }
+    }
+    return stage->loop_count < count;
+}
+
+bool schedule_fit_loops(Schedule *schedule, int tensor, const int64_t extents[]) {
+    do {
+        for (int axis = 0; axis < te_axis_count(&schedule->program->tensors[tensor]); axis++)
+            if (!fit_axis(schedule, tensor, axis, extents[axis]))
+                return false;
+    } while (drop_needless_loops(schedule, tensor));
+    return true;
+}

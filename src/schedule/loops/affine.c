@@ -1,0 +1,259 @@
+#include "schedule/loops/affine.h"
+
+#include "base/integer.h"
+
+#include <stdlib.h>
+
+/* Above any index, and small enough that sums of such values are exact in 64 bits. */
+#define LARGEST_VALUE (INT64_C(1) << 44)
+/* Each symbol is compared with this many before it. A miss costs only a simplification. */
+enum { SEARCHED_SYMBOLS = 64 };
+
+Symbol *symbol_new(Symbols *symbols, SymbolKind kind, Range range, int depth) {
+    Symbol *symbol = ARENA_NEW(symbols->arena, Symbol, 1);
+    *symbol = (Symbol){.kind = kind,
+                       .serial_number = symbols->count++,
+                       .range = range,
+                       .depth = depth,
+                       .per_lane = kind == SYMBOL_LANE};
+    return symbol;
+}
+
+Affine affine_symbol(Symbols *symbols, Symbol *symbol) {
+    if (symbol->range.low == symbol->range.high)
+        return affine_constant(symbol->range.low);
+    return (Affine){0, 1, arena_copy(symbols->arena, &(Term){symbol, 1}, sizeof(Term))};
+}
+
+Affine affine_add(Symbols *symbols, Affine a, Affine b, int64_t factor) {
+    if (b.count == 0 || factor == 0)
+        return affine_offset(a, b.constant * factor);
+    if (a.count == 0 && factor == 1)
+        return affine_offset(b, a.constant);
+    Term *terms = ARENA_NEW(symbols->arena, Term, a.count + b.count);
+    int count = 0, i = 0;
+    for (int j = 0; j < b.count; j++) {
+        Term term = {b.terms[j].symbol, b.terms[j].factor * factor};
+        while (i < a.count && a.terms[i].symbol->serial_number < term.symbol->serial_number)
+            terms[count++] = a.terms[i++];
+        if (i < a.count && a.terms[i].symbol == term.symbol)
+            term.factor += a.terms[i++].factor;
+        if (term.factor != 0)
+            terms[count++] = term;
+    }
+    while (i < a.count)
+        terms[count++] = a.terms[i++];
+    return (Affine){a.constant + b.constant * factor, count, terms};
+}
+
+Range affine_range(Affine a) {
+    Range range = {a.constant, a.constant};
+    for (const Term *term = a.terms; a.count > 0; term++, a.count--) {
+        int64_t first = term->factor * term->symbol->range.low;
+        int64_t last = term->factor * term->symbol->range.high;
+        range.low += MIN(first, last);
+        range.high += MAX(first, last);
+    }
+    return range;
+}
+
+bool affine_same_terms(Affine a, Affine b) {
+    if (a.count != b.count)
+        return false;
+    for (int i = 0; i < a.count; i++)
+        if (a.terms[i].symbol != b.terms[i].symbol || a.terms[i].factor != b.terms[i].factor)
+            return false;
+    return true;
+}
+
+bool affine_is_linear(Affine a) {
+    for (int i = 0; i < a.count; i++)
+        if (a.terms[i].symbol->kind != SYMBOL_FREE)
+            return false;
+    return true;
+}
+
+bool affine_depends_on(Affine a, const Symbol *symbol) {
+    for (int i = 0; i < a.count; i++)
+        if (a.terms[i].symbol == symbol || affine_depends_on(a.terms[i].symbol->operand, symbol))
+            return true;
+    return false;
+}
+
+static Affine derive(Symbols *symbols, SymbolKind kind, Affine operand, int64_t divisor, Range range) {
+    Symbol *symbol = symbols->latest_derived;
+    for (int tries = 0; symbol && tries < SEARCHED_SYMBOLS; symbol = symbol->earlier, tries++)
+        if (symbol->kind == kind && symbol->divisor == divisor && symbol->range.low == range.low &&
+            symbol->range.high == range.high && symbol->operand.constant == operand.constant &&
+            affine_same_terms(symbol->operand, operand))
+            return affine_symbol(symbols, symbol);
+    symbol = symbol_new(symbols, kind, range, 0);
+    symbol->operand = operand;
+    symbol->divisor = divisor;
+    for (int i = 0; i < operand.count; i++) {
+        symbol->depth = MAX(symbol->depth, operand.terms[i].symbol->depth);
+        symbol->per_lane |= operand.terms[i].symbol->per_lane;
+    }
+    symbol->earlier = symbols->latest_derived;
+    symbols->latest_derived = symbol;
+    return affine_symbol(symbols, symbol);
+}
+
+Affine affine_clamp(Symbols *symbols, Affine a, Range limits) {
+    Range range = affine_range(a);
+    if (range.low >= limits.low && range.high <= limits.high)
+        return a;
+    range = (Range){CLAMP(range.low, limits.low, limits.high), CLAMP(range.high, limits.low, limits.high)};
+    return derive(symbols, SYMBOL_CLAMP, a, 1, range);
+}
+
+typedef struct {
+    Affine quotient, remainder;
+} Division;
+
+/* Splits `a` into unit * quotient + remainder by its terms' factors. The remainder may have any range. */
+static Division split_terms(Symbols *symbols, Affine a, int64_t unit) {
+    Term *whole = ARENA_NEW(symbols->arena, Term, a.count), *rest = ARENA_NEW(symbols->arena, Term, a.count);
+    Division parts = {{0, 0, whole}, {a.constant, 0, rest}};
+    for (int i = 0; i < a.count; i++) {
+        if (a.terms[i].factor % unit == 0)
+            whole[parts.quotient.count++] = (Term){a.terms[i].symbol, a.terms[i].factor / unit};
+        else
+            rest[parts.remainder.count++] = a.terms[i];
+    }
+    int64_t carry = floor_div(affine_range(parts.remainder).low, unit);
+    parts.quotient.constant = carry;
+    parts.remainder.constant -= carry * unit;
+    return parts;
+}
+
+static Division divide(Symbols *symbols, Affine a, int64_t divisor) {
+    Division parts = split_terms(symbols, a, divisor);
+    Affine rest = parts.remainder;
+    int64_t largest = affine_range(rest).high;
+    if (largest < divisor)
+        return parts;
+    /* (4 * x + y) / 12 is x / 3 when y is below 4. This keeps a vector's lanes inside one group. */
+    for (int i = 0; i < rest.count; i++) {
+        int64_t unit = common_divisor(divisor, rest.terms[i].factor);
+        Division inner = split_terms(symbols, rest, unit);
+        if (unit == 1 || affine_range(inner.remainder).high >= unit)
+            continue;
+        Division outer = divide(symbols, inner.quotient, divisor / unit);
+        return (Division){affine_add(symbols, parts.quotient, outer.quotient, 1),
+                          affine_add(symbols, inner.remainder, outer.remainder, unit)};
+    }
+    Affine quotient = derive(symbols, SYMBOL_QUOTIENT, rest, divisor, (Range){0, largest / divisor});
+    return (Division){affine_add(symbols, parts.quotient, quotient, 1),
+                      derive(symbols, SYMBOL_REMAINDER, rest, divisor, (Range){0, divisor - 1})};
+}
+
+/* An upper bound on the size of each of its parts. */
+static double magnitude(Affine a) {
+    double sum = (double)llabs(a.constant);
+    for (int i = 0; i < a.count; i++) {
+        Range range = a.terms[i].symbol->range;
+        sum += (double)llabs(a.terms[i].factor) * (double)MAX(llabs(range.low), llabs(range.high));
+    }
+    return sum;
+}
+
+static bool combine(Symbols *symbols, TeOp op, Affine a, Affine b, Affine *result) {
+    if (op == TE_ADD || op == TE_SUB) {
+        *result = affine_add(symbols, a, b, op == TE_ADD ? 1 : -1);
+        return magnitude(*result) <= (double)LARGEST_VALUE;
+    }
+    if (b.count > 0)
+        return a.count == 0 && op != TE_DIV && op != TE_MOD && combine(symbols, op, b, a, result);
+    if (op == TE_MUL) {
+        if (magnitude(a) * magnitude(b) > (double)LARGEST_VALUE)
+            return false;
+        *result = affine_add(symbols, affine_constant(0), a, b.constant);
+    } else if (op == TE_MIN || op == TE_MAX) {
+        Range limits = op == TE_MIN ? (Range){INT64_MIN, b.constant} : (Range){b.constant, INT64_MAX};
+        *result = affine_clamp(symbols, a, limits);
+    } else {
+        if (b.constant <= 0)
+            return false;
+        Division parts = divide(symbols, a, b.constant);
+        *result = op == TE_DIV ? parts.quotient : parts.remainder;
+    }
+    return true;
+}
+
+bool affine_from_expr(Symbols *symbols, const TeExpr *expr, const Affine axes[], Affine *result) {
+    Affine a, b;
+    if (expr->type != DTYPE_I64 || expr->has_load)
+        return false;
+    switch (expr->op) {
+    case TE_LITERAL:
+        *result = affine_constant(expr->value.integer);
+        return result->constant >= -LARGEST_VALUE && result->constant <= LARGEST_VALUE;
+    case TE_AXIS: *result = axes[expr->index]; return true;
+    case TE_NEG:
+        return affine_from_expr(symbols, expr->args[0], axes, &a) &&
+               combine(symbols, TE_SUB, affine_constant(0), a, result);
+    case TE_ADD:
+    case TE_SUB:
+    case TE_MUL:
+    case TE_DIV:
+    case TE_MOD:
+    case TE_MIN:
+    case TE_MAX:
+        return affine_from_expr(symbols, expr->args[0], axes, &a) &&
+               affine_from_expr(symbols, expr->args[1], axes, &b) && combine(symbols, expr->op, a, b, result);
+    default: return false;
+    }
+}
+
+bool affine_from_comparison(Symbols *symbols, const TeExpr *expr, const Affine axes[], Affine *result) {
+    bool is_less = expr->op == TE_LT || expr->op == TE_LE;
+    Affine smaller, larger;
+    if ((!is_less && expr->op != TE_GT && expr->op != TE_GE) ||
+        !affine_from_expr(symbols, expr->args[is_less ? 0 : 1], axes, &smaller) ||
+        !affine_from_expr(symbols, expr->args[is_less ? 1 : 0], axes, &larger))
+        return false;
+    *result = affine_add(symbols, larger, smaller, -1);
+    result->constant -= expr->op == TE_LT || expr->op == TE_GT;
+    return true;
+}
+
+static int64_t relax_symbol(Symbols *symbols, const Symbol *symbol, int depth, Affine *low) {
+    int64_t width = symbol->range.high - symbol->range.low, span = width;
+    Affine operand;
+    if (symbol->kind == SYMBOL_CLAMP) {
+        span = affine_relax(symbols, symbol->operand, depth, &operand);
+        *low = affine_clamp(symbols, operand, symbol->range);
+    } else if (symbol->kind == SYMBOL_QUOTIENT) {
+        span = affine_relax(symbols, symbol->operand, depth, &operand);
+        int64_t step = symbol->divisor;
+        for (int i = 0; i < operand.count; i++)
+            step = common_divisor(step, operand.terms[i].factor);
+        int64_t largest_remainder = symbol->divisor - step + floor_mod(operand.constant, step);
+        span = (largest_remainder + span) / symbol->divisor;
+        *low = divide(symbols, operand, symbol->divisor).quotient;
+    }
+    if (span < width)
+        return span;
+    *low = affine_constant(symbol->range.low);
+    return width;
+}
+
+int64_t affine_relax(Symbols *symbols, Affine a, int depth, Affine *low) {
+    int64_t span = 0;
+    Affine sum = affine_constant(a.constant);
+    for (int i = 0; i < a.count; i++) {
+        Term term = a.terms[i];
+        Affine part = affine_constant(0);
+        if (term.symbol->depth < depth) {
+            part = affine_symbol(symbols, term.symbol);
+        } else {
+            int64_t width = relax_symbol(symbols, term.symbol, depth, &part);
+            part.constant += term.factor < 0 ? width : 0;
+            span += width * llabs(term.factor);
+        }
+        sum = affine_add(symbols, sum, part, term.factor);
+    }
+    *low = sum;
+    return span;
+}

@@ -1,0 +1,120 @@
+/* Bounds inference: the region that a nest computes each time it runs inside another's loops.
+ *
+ * A region is a box of fixed size with a moving origin. It covers what its readers load while the inner loops
+ * run. At the tensor's edge it shifts inward and does not shrink, so the nest's code has one form. */
+#include "schedule/loops/steps.h"
+
+/* The index of each axis in terms of the loops' symbols. */
+static void nest_coordinates(Symbols *symbols, const Nest *nest, Affine coordinates[TE_MAX_AXES]) {
+    for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
+        coordinates[axis] = nest->origin[axis];
+    for (int position = 0; position < nest->stage->loop_count; position++) {
+        Affine *coordinate = &coordinates[nest->stage->loops[position].axis];
+        *coordinate = affine_add(symbols, *coordinate, affine_symbol(symbols, nest->symbols[position]),
+                                 nest->strides[position]);
+    }
+    Dot dot = nest->stage->dot;
+    if (nest->term)
+        coordinates[dot.axis] =
+            affine_add(symbols, coordinates[dot.axis], affine_symbol(symbols, nest->term), 1);
+    if (nest->row)
+        coordinates[dot.row_axis] =
+            affine_add(symbols, coordinates[dot.row_axis], affine_symbol(symbols, nest->row), 1);
+}
+
+/* What the loads so far need of one dimension. */
+typedef struct {
+    enum { NEED_NOTHING, NEED_WINDOW, NEED_ALL } extent;
+    Affine low;
+    int64_t span;
+} Need;
+
+static void widen(Need *need, Affine low, int64_t span) {
+    if (need->extent == NEED_NOTHING) {
+        *need = (Need){NEED_WINDOW, low, span};
+    } else if (need->extent == NEED_WINDOW && affine_same_terms(need->low, low)) {
+        int64_t high = MAX(need->low.constant + need->span, low.constant + span);
+        need->low.constant = MIN(need->low.constant, low.constant);
+        need->span = high - need->low.constant;
+    } else {
+        need->extent = NEED_ALL;
+    }
+}
+
+int nest_level_in(const Nest *nest, const Nest *host) {
+    for (; nest->parent; nest = nest->parent)
+        if (nest->parent == host)
+            return nest->stage->level;
+    return -1;
+}
+
+static tn_status add_needs(LoopTree *tree, const Nest *nest, const Nest *reader, Need needs[], Error *err) {
+    if (reader != nest->parent && nest_level_in(reader, nest->parent) < nest->stage->level)
+        return error_set(err, "%s reads it from outside those loops", reader->tensor->name);
+    Affine coordinates[TE_MAX_AXES];
+    nest_coordinates(&tree->symbols, reader, coordinates);
+    for (const Access *access = reader->accesses; access < reader->accesses + reader->access_count;
+         access++) {
+        if (tree->tensors[access->load->index].nest != nest)
+            continue;
+        if (reader == nest->parent && access->in_epilogue && nest->stage->level > reader->tile_entry)
+            return error_set(err, "an epilogue reads it after the reduction loop that it is computed in");
+        for (int d = 0; d < access->load->count; d++) {
+            Affine index, low;
+            if (!affine_from_expr(&tree->symbols, access->load->args[d], coordinates, &index)) {
+                needs[d].extent = NEED_ALL;
+                continue;
+            }
+            int64_t span = affine_relax(&tree->symbols, index, nest->depth, &low);
+            widen(&needs[d], low, span);
+        }
+    }
+    return TN_OK;
+}
+
+static tn_status find_parent(const LoopTree *tree, Nest *nest, int order, Error *err) {
+    for (int n = order + 1; n < tree->nest_count; n++)
+        if (tree->nests[n]->host == nest->stage->host)
+            nest->parent = tree->nests[n];
+    if (!nest->parent)
+        return error_set(err, "its host must be a stage with loops of its own that runs later");
+    if (nest->stage->level > nest->parent->first_unrolled)
+        return error_set(err, "level %d is inside an unrolled or vector loop", nest->stage->level);
+    for (int m = 0; m < nest->member_count; m++)
+        if (tree->program->tensors[nest->members[m]].is_output)
+            return error_set(err, "an output must be computed at the root");
+    /* A constant host may have lost its last load of the nest when an inlined select was folded. */
+    if (nest->parent->in_prepare && !tree->tensors[nest->host].is_constant)
+        return error_set(err, "it needs an input, and its host runs at compile time");
+    nest->depth = nest->parent->depth + nest->stage->level;
+    nest->in_prepare = nest->parent->in_prepare;
+    return TN_OK;
+}
+
+static tn_status infer_inner_region(LoopTree *tree, Nest *nest, Error *err) {
+    int order = 0;
+    while (tree->nests[order] != nest)
+        order++;
+    TRY(find_parent(tree, nest, order, err));
+    Need needs[SHAPE_MAX_RANK] = {0};
+    for (int n = order + 1; n < tree->nest_count; n++)
+        if (nest_reads(tree, tree->nests[n], nest))
+            TRY(add_needs(tree, nest, tree->nests[n], needs, err));
+    for (int d = 0; d < nest->tensor->shape.rank; d++) {
+        int64_t whole = nest->extents[d];
+        if (needs[d].extent != NEED_WINDOW || needs[d].span + 1 >= whole)
+            continue;
+        nest->extents[d] = needs[d].span + 1;
+        nest->origin[d] = affine_clamp(&tree->symbols, needs[d].low, (Range){0, whole - nest->extents[d]});
+    }
+    return TN_OK;
+}
+
+tn_status loop_tree_infer_region(LoopTree *tree, Nest *nest, Error *err) {
+    for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
+        nest->extents[axis] = te_axis_extent(nest->tensor, axis);
+    if (nest->stage->place == PLACE_INSIDE)
+        return infer_inner_region(tree, nest, err);
+    nest->in_prepare = tree->tensors[nest->host].is_constant;
+    return TN_OK;
+}

@@ -1,0 +1,37 @@
+#include "schedule/loops/steps.h"
+
+static tn_status plan_nest(LoopTree *tree, Nest *nest, LoopChooser *chooser, Error *err) {
+    if (chooser)
+        chooser->place(chooser, tree, nest);
+    TRY(loop_tree_infer_region(tree, nest, err));
+    loop_tree_find_guards(tree, nest);
+    loop_tree_find_periods(tree, nest);
+    if (chooser && !chooser->tile(chooser, tree, nest))
+        return error_set(err, "no loops were found for it");
+    TRY(loop_tree_check_loops(tree, nest, err));
+    TRY(loop_tree_find_blocks(nest, err));
+    return loop_tree_classify_tiles(tree, nest, err);
+}
+
+tn_status loop_tree_choose(Arena *arena, const Schedule *schedule, LoopChooser *chooser, LoopTree **result,
+                           Error *err) {
+    LoopTree *tree = *result = ARENA_NEW(arena, LoopTree, 1);
+    tree->arena = tree->symbols.arena = arena;
+    tree->schedule = schedule;
+    tree->program = schedule->program;
+    TRY(loop_tree_form_nests(tree, err));
+    /* A region follows from the loops of its readers, so these come first. */
+    for (int n = tree->nest_count - 1; n >= 0; n--)
+        if (plan_nest(tree, tree->nests[n], chooser, err) != TN_OK)
+            return error_context(err, "stage %s", tree->nests[n]->tensor->name);
+    TRY(loop_tree_assign_storage(tree, err));
+    for (int n = 0; n < tree->nest_count; n++)
+        if (tree->nests[n]->row && loop_tree_check_matrices(tree, tree->nests[n], err) != TN_OK)
+            return error_context(err, "stage %s", tree->nests[n]->tensor->name);
+    loop_tree_find_overwrites(tree);
+    return TN_OK;
+}
+
+tn_status loop_tree_build(Arena *arena, const Schedule *schedule, LoopTree **tree, Error *err) {
+    return loop_tree_choose(arena, schedule, NULL, tree, err);
+}

@@ -1,0 +1,175 @@
+/* A loop tree's nests in order, and the loops outside their tiles. */
+#include "schedule/lower/lowering.h"
+
+/* The iterations of the parallel loops, counted as one loop, that fall to this thread. */
+typedef struct {
+    IrValue first, last;
+} Share;
+
+static IrValue unsigned_quotient(IrBuilder *ir, IrValue a, IrValue b) {
+    return ir_cast(ir, DTYPE_I64,
+                   ir_binary(ir, TE_DIV, ir_cast(ir, DTYPE_U64, a), ir_cast(ir, DTYPE_U64, b)));
+}
+
+/* Where the loop at `position` ends, so as not to pass the region's end. */
+static IrValue loop_end(Lowering *lowering, const Cursor *cursor, int position) {
+    IrBuilder *ir = lowering->ir;
+    const Nest *nest = cursor->nest;
+    const Loop *loop = &nest->stage->loops[position];
+    int64_t stride = nest->strides[position];
+    Affine left = affine_add(lowering->symbols, affine_constant(nest->extents[loop->axis] + stride - 1),
+                             cursor->offsets[loop->axis], -1);
+    IrValue end = ir_index(ir, loop->extent);
+    if (affine_range(left).low >= loop->extent * stride)
+        return end;
+    return ir_binary(ir, TE_MIN, end,
+                     unsigned_quotient(ir, lower_affine(lowering, cursor, left), ir_index(ir, stride)));
+}
+
+static void open_loop(Lowering *lowering, Cursor *cursor, int position, IrValue begin, IrValue end) {
+    Symbol *symbol = cursor->nest->symbols[position];
+    symbol->binding = ir_loop(lowering->ir, begin, end);
+    cursor_advance(lowering, cursor, position, affine_symbol(lowering->symbols, symbol));
+}
+
+void lower_serial_loop(Lowering *lowering, Cursor *cursor, int position) {
+    open_loop(lowering, cursor, position, ir_index(lowering->ir, 0), loop_end(lowering, cursor, position));
+}
+
+void lower_blocked_loop(Lowering *lowering, Cursor *cursor, int position, int64_t steps) {
+    IrBuilder *ir = lowering->ir;
+    IrValue end = loop_end(lowering, cursor, position), length = ir_index(ir, steps);
+    IrValue blocks = unsigned_quotient(ir, ir_binary(ir, TE_ADD, end, ir_index(ir, steps - 1)), length);
+    IrValue first = ir_binary(ir, TE_MUL, ir_loop(ir, ir_index(ir, 0), blocks), length);
+    open_loop(lowering, cursor, position, first,
+              ir_binary(ir, TE_MIN, ir_binary(ir, TE_ADD, first, length), end));
+}
+
+static int64_t parallel_iterations(const StageSchedule *stage, int from) {
+    int64_t iterations = 1;
+    for (int position = from; position < stage_first_loop(stage, LOOP_SERIAL); position++)
+        iterations *= stage->loops[position].extent;
+    return iterations;
+}
+
+/* The parallel loops stay real loops, each limited to the iterations that overlap the thread's share. */
+static void lower_parallel_loop(Lowering *lowering, Cursor *cursor, int position, Share share) {
+    IrBuilder *ir = lowering->ir;
+    const StageSchedule *stage = cursor->nest->stage;
+    Affine before = affine_constant(0);
+    for (int outer = 0; outer < position; outer++)
+        before = affine_add(lowering->symbols, before, cursor->counters[outer],
+                            parallel_iterations(stage, outer + 1) / parallel_iterations(stage, position + 1));
+    IrValue done = lower_affine(lowering, cursor, before);
+    IrValue inner = ir_index(ir, parallel_iterations(stage, position + 1));
+    IrValue begin = ir_binary(ir, TE_SUB, unsigned_quotient(ir, share.first, inner), done);
+    IrValue last = ir_binary(ir, TE_SUB, unsigned_quotient(ir, share.last, inner), done);
+    IrValue end = ir_binary(ir, TE_ADD, last, ir_index(ir, 1));
+    open_loop(lowering, cursor, position, ir_binary(ir, TE_MAX, begin, ir_index(ir, 0)),
+              ir_binary(ir, TE_MIN, end, loop_end(lowering, cursor, position)));
+}
+
+static Cursor cursor_start(const Nest *nest) {
+    return (Cursor){.nest = nest, .lanes = 1, .active = 1};
+}
+
+static void lower_nest(Lowering *lowering, const Nest *nest, Share share) {
+    Cursor cursor = cursor_start(nest);
+    for (int position = 0; position < nest->tile_entry; position++) {
+        lower_guests(lowering, &cursor, position);
+        if (nest->stage->loops[position].kind == LOOP_PARALLEL)
+            lower_parallel_loop(lowering, &cursor, position, share);
+        else
+            lower_serial_loop(lowering, &cursor, position);
+    }
+    lower_guests(lowering, &cursor, nest->tile_entry);
+    lower_tile(lowering, &cursor);
+    for (int position = 0; position < nest->tile_entry; position++)
+        ir_end(lowering->ir);
+}
+
+void lower_guests(Lowering *lowering, const Cursor *cursor, int level) {
+    const Nest *nest = cursor->nest;
+    for (int n = 0; n < lowering->tree->nest_count; n++) {
+        const Nest *guest = lowering->tree->nests[n];
+        if (guest->parent == nest && guest->stage->level == level)
+            lower_nest(lowering, guest, (Share){IR_NONE, IR_NONE});
+    }
+    for (int p = 0; p < nest->stage->pack_count; p++)
+        if (nest->stage->packs[p].level == level)
+            lower_pack(lowering, cursor, &nest->packs[p]);
+}
+
+/* Each thread takes an equal run of the parallel iterations. A nest with none is left to thread 0. */
+static void lower_root(Lowering *lowering, const Nest *nest) {
+    IrBuilder *ir = lowering->ir;
+    IrValue iterations = ir_index(ir, parallel_iterations(nest->stage, 0)), bounds[2];
+    IrValue threads = ir_builtin(ir, IR_THREAD_COUNT, 1);
+    for (int i = 0; i < 2; i++) {
+        IrValue thread = ir_binary(ir, TE_ADD, ir_builtin(ir, IR_THREAD, 1), ir_index(ir, i));
+        IrValue scaled = ir_binary(ir, TE_ADD, ir_binary(ir, TE_MUL, thread, iterations), threads);
+        bounds[i] = unsigned_quotient(ir, ir_binary(ir, TE_SUB, scaled, ir_index(ir, 1)), threads);
+    }
+    ir_if(ir, ir_binary(ir, TE_LT, bounds[0], bounds[1]));
+    lower_nest(lowering, nest, (Share){bounds[0], ir_binary(ir, TE_SUB, bounds[1], ir_index(ir, 1))});
+    ir_end(ir);
+}
+
+static bool is_parallel(const Nest *nest) {
+    return stage_first_loop(nest->stage, LOOP_SERIAL) > 0;
+}
+
+static Lowering begin_function(LoopTree *tree, const Target *target, bool is_prepare) {
+    Lowering lowering = {.tree = tree,
+                         .target = target,
+                         .symbols = &tree->symbols,
+                         .ir = ir_builder_new(tree),
+                         .matrix_owner = IR_NONE};
+    for (int n = 0; n < tree->nest_count && lowering.matrix_owner == IR_NONE; n++) {
+        if (tree->nests[n]->in_prepare != is_prepare ||
+            nest_matrix_kind(tree->nests[n], target) == DOT_KIND_COUNT)
+            continue;
+        lowering.matrix_owner = ir_variable(lowering.ir, DTYPE_I64, 1);
+        ir_write(lowering.ir, lowering.matrix_owner, ir_index(lowering.ir, -1));
+    }
+    return lowering;
+}
+
+/* Matrix registers that stay in use are saved and restored at each of the thread's context switches. */
+static const IrFunction *end_function(const Lowering *lowering) {
+    if (lowering->matrix_owner != IR_NONE)
+        ir_matrix_release(lowering->ir);
+    return ir_builder_finish(lowering->ir);
+}
+
+const IrFunction *lower_kernel(LoopTree *tree, const Target *target) {
+    Lowering lowering = begin_function(tree, target, false);
+    const Nest *previous = NULL;
+    for (int n = 0; n < tree->nest_count; n++) {
+        const Nest *nest = tree->nests[n];
+        if (nest->parent || nest->in_prepare)
+            continue;
+        if (previous && (is_parallel(previous) || is_parallel(nest)))
+            ir_barrier(lowering.ir);
+        lower_root(&lowering, nest);
+        previous = nest;
+    }
+    return end_function(&lowering);
+}
+
+const IrFunction *lower_prepare(LoopTree *tree, const Target *target) {
+    Lowering lowering = begin_function(tree, target, true);
+    for (int n = 0; n < tree->nest_count; n++) {
+        const Nest *nest = tree->nests[n];
+        if (!nest->parent && nest->in_prepare)
+            lower_root(&lowering, nest);
+    }
+    for (int n = 0; n < tree->nest_count; n++) {
+        const Nest *nest = tree->nests[n];
+        Cursor cursor = cursor_start(nest);
+        for (int p = 0; p < nest->stage->pack_count; p++)
+            if (nest->stage->packs[p].level == PACK_IN_PREPARE)
+                lower_pack(&lowering, &cursor, &nest->packs[p]);
+    }
+    return end_function(&lowering);
+}

@@ -1,0 +1,101 @@
+/* What the parts of lowering share; private to this folder. A free symbol's `binding` is its IR value. */
+#pragma once
+
+#include "schedule/lower/lower.h"
+
+typedef struct {
+    LoopTree *tree;
+    const Target *target;
+    Symbols *symbols;
+    IrBuilder *ir;
+    Symbol *lane_symbols[SCHEDULE_MAX_LANES + 1]; /* by the number of active lanes */
+    IrValue matrix_owner; /* a variable: the host whose shapes the matrix registers have, or -1 */
+} Lowering;
+
+/* A position inside a nest's loops. Code that goes deeper works on a copy. */
+typedef struct {
+    const Nest *nest;
+    Affine offsets[TE_MAX_AXES];         /* from the region's origin, by the loops that are open */
+    Affine counters[SCHEDULE_MAX_LOOPS]; /* of those loops */
+    int64_t tile[TE_MAX_AXES];           /* the size of the tile at hand */
+    int lanes, active;                   /* of the vector at hand */
+    int term;                            /* of the dot product at hand */
+} Cursor;
+
+/* lower.c: the loops outside a tile. */
+
+/* Opens the serial loop at `position`, which stops at the region's end. */
+void lower_serial_loop(Lowering *lowering, Cursor *cursor, int position);
+/* The same as two loops: one over blocks of so many steps, and one within a block. */
+void lower_blocked_loop(Lowering *lowering, Cursor *cursor, int position, int64_t steps);
+/* The nests and packs that sit inside the first `level` loops. */
+void lower_guests(Lowering *lowering, const Cursor *cursor, int level);
+
+/* lower_tile.c */
+
+/* The loops from the tile's entry on, with the epilogues and the stores. */
+void lower_tile(Lowering *lowering, const Cursor *cursor);
+
+/* lower_sums.c */
+
+typedef struct {
+    int sum; /* its number */
+    IrValue value;
+    double coefficient;
+} SumTerm;
+
+/* Adds each term to sums[term.sum], which may start as IR_NONE. Uses up `terms`. */
+void lower_sums(IrBuilder *ir, SumTerm terms[], int count, IrValue sums[]);
+
+/* lower_dot.c */
+
+/* `sum` plus the first `terms` products from the cursor on. */
+IrValue lower_dot(Lowering *lowering, const Cursor *cursor, int terms, IrValue sum);
+/* The word that a pack holds of a load. Its terms are zero beyond the axis and outside the window. */
+IrValue lower_bounded_word(Lowering *lowering, const Cursor *cursor, const TeExpr *load);
+
+/* lower_pack.c */
+
+/* Fills a pack. `cursor` is at the pack's level, or fresh for one in `prepare`. */
+void lower_pack(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
+/* Prefetches one step's share of the pack's next block. `cursor` is just outside the unrolled loops. */
+void lower_block_prefetch(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
+/* Where the cursor reads the pack. */
+IrAddress lower_pack_address(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
+/* One element in each lane, or a word of all the layout's `terms`. */
+IrValue lower_packed_load(Lowering *lowering, const Cursor *cursor, const PackLayout *layout, int terms);
+
+/* lower_index.c */
+
+/* Records `counter` as the value of the loop at `position`. */
+void cursor_advance(Lowering *lowering, Cursor *cursor, int position, Affine counter);
+/* Enters the vector loop with this many lanes in use, in a vector of `lanes`. */
+void cursor_enter_vector(Lowering *lowering, Cursor *cursor, int active, int lanes);
+/* From a dot product's first term to this one. */
+Cursor cursor_at_term(const Cursor *cursor, int term);
+void cursor_coordinates(Lowering *lowering, const Cursor *cursor, Affine coordinates[TE_MAX_AXES]);
+
+IrValue lower_affine(Lowering *lowering, const Cursor *cursor, Affine a);
+/* Whether `slack` is at least 0: a constant wherever its range decides that. */
+IrValue lower_test(Lowering *lowering, const Cursor *cursor, Affine slack);
+/* Which lanes are in use. */
+IrValue lower_active_lanes(Lowering *lowering, const Cursor *cursor);
+/* The address of `element`, plus `extra` unless that is IR_NONE. It is a scalar's if no lane differs. */
+IrAddress lower_address(Lowering *lowering, const Cursor *cursor, int storage, Affine element, IrValue extra);
+
+/* lower_value.c */
+
+/* An expression of the cursor's nest. `members` holds the values of the nest's members so far, or is null. */
+IrValue lower_value(Lowering *lowering, const Cursor *cursor, const IrValue members[], const TeExpr *expr);
+/* An expression of the host, whose loads happen only where `guard` holds. */
+IrValue lower_value_where(Lowering *lowering, const Cursor *cursor, const TeExpr *expr, IrValue guard);
+/* One load of a dot product's word, of which the first `terms` are wanted and the others may be anything.
+ * IR_NONE unless they lie together, and the whole word may be read. */
+IrValue lower_adjacent_terms(Lowering *lowering, const Cursor *cursor, const TeExpr *load, int terms,
+                             IrValue guard);
+/* Of a load whose indices are affine. */
+IrAddress lower_load_address(Lowering *lowering, const Cursor *cursor, const TeExpr *load);
+/* Whether a load's indices are inside the tensor's window. */
+IrValue lower_is_inside(Lowering *lowering, const Cursor *cursor, const TeExpr *load);
+/* A load that gives zero where its indices leave the tensor's window. */
+IrValue lower_bounded_load(Lowering *lowering, const Cursor *cursor, const TeExpr *load);

@@ -1,0 +1,284 @@
+/* The test is a program of the tensor language, which takes the largest magnitude of each position, then of
+ * each window, and compares the windows of each tile:
+ *
+ *     size[p]   = max(c) bits of |x[p, c]|
+ *     window[i] = max(r) size[stride * i + r]
+ *     high[T]   = max(j) window[T * m + j], and low[T] likewise
+ *     unsuited  = max(T) (high[T] is huge, or far above low[T])
+ *
+ * A magnitude's bits, as an integer, are in the order of the magnitudes, with infinity and NaN on top. Their
+ * difference is about the logarithm of the ratio. */
+#include "schedule/lower/precondition.h"
+
+#include "base/integer.h"
+#include "schedule/loops/simple.h"
+#include "te/accuracy.h"
+#include "te/scalar.h"
+
+enum {
+    MANTISSA_BITS = 23,
+    EXPONENT_BIAS = 127,
+    MAX_EXPONENT = 60,  /* with the weights' own limit, no transform or product overflows */
+    MIN_EXPONENT = -80, /* or loses bits by underflow */
+};
+
+static int count_tables(const TeProgram *program) {
+    int count = 0;
+    for (int t = 0; t < program->count; t++)
+        count += program->tensors[t].kind == TE_TABLE;
+    return count;
+}
+
+bool winograd_is_used(const TeProgram *task, const TeProgram *program) {
+    return count_tables(program) > count_tables(task);
+}
+
+static bool is_axis_quotient(const TeExpr *index) {
+    return index->op == TE_DIV && index->args[0]->op == TE_AXIS && index->args[1]->op == TE_LITERAL;
+}
+
+/* The elements from one value of a dimension to the next, which stays the same when others are merged. */
+static int64_t stride_of(const TeTensor *stage, int dimension) {
+    int64_t strides[SHAPE_MAX_RANK];
+    shape_strides(&stage->shape, strides);
+    return strides[dimension];
+}
+
+/* The last transform has the filter's name and elements, and reads tile `i / m` for output `i`. */
+static bool read_tiles(const TeTensor *transform, WinogradUse *use) {
+    const TeExpr *results = transform->body->args[1];
+    int unmatched = 0;
+    for (int s = 0; s < FILTER_MAX_WINDOWS; s++)
+        use->tiles[s] = 1;
+    for (int d = 0; d < results->count; d++) {
+        if (!is_axis_quotient(results->args[d]))
+            continue;
+        int axis = results->args[d]->args[0]->index;
+        unmatched++;
+        for (int s = 0; s < use->filter.slide_count && axis < transform->shape.rank; s++) {
+            const Slide *slide = &use->filter.slides[s];
+            if (stride_of(use->filter.stage, slide->axis) == stride_of(transform, axis) &&
+                slide->outputs == transform->shape.dims[axis]) {
+                use->tiles[s] = results->args[d]->args[1]->value.integer;
+                unmatched--;
+            }
+        }
+    }
+    return unmatched == 0 && MAX(use->tiles[0], use->tiles[1]) > 1;
+}
+
+static bool is_new_table_product(const TeProgram *task, const TeProgram *program, const TeTensor *stage) {
+    if (stage->kind != TE_STAGE || stage->body->op != TE_MUL || stage->body->args[0]->op != TE_LOAD ||
+        stage->body->args[1]->op != TE_LOAD)
+        return false;
+    const TeTensor *table = &program->tensors[stage->body->args[0]->index];
+    return table->kind == TE_TABLE && te_program_find(task, table->name) < 0;
+}
+
+static void mark_sources(const TeExpr *expr, bool is_needed[]) {
+    for (int i = 0; i < expr->count; i++)
+        mark_sources(expr->args[i], is_needed);
+    if (expr->op == TE_LOAD)
+        is_needed[expr->index] = true;
+}
+
+/* Marks the filter's data and what it is computed from. False if the test would have to repeat a reduction.
+ */
+static bool find_sources(const TeProgram *task, const Filter *filter, bool is_needed[]) {
+    mark_sources(filter->data, is_needed);
+    for (int t = filter->index - 1; t >= 0; t--) {
+        if (is_needed[t] && task->tensors[t].reduce_count > 0)
+            return false;
+        if (is_needed[t] && task->tensors[t].kind == TE_STAGE)
+            mark_sources(task->tensors[t].body, is_needed);
+    }
+    return true;
+}
+
+tn_status winograd_find_use(Arena *arena, const TeProgram *task, const TeProgram *program, WinogradUse *use,
+                            Error *err) {
+    int last = program->count - 1;
+    while (last >= 0 && !is_new_table_product(task, program, &program->tensors[last]))
+        last--;
+    int stage = last < 0 ? -1 : te_program_find(task, program->tensors[last].name);
+    if (stage < 0 || !filter_read(arena, task, stage, &use->filter) ||
+        !read_tiles(&program->tensors[last], use))
+        return error_set(err, "its program has tables that are no transform of one of the task's filters");
+    if (task->tensors[use->filter.weights->index].kind != TE_CONST)
+        return error_set(err, "Winograd's method needs weights that are a `const`");
+    if (!find_sources(task, &use->filter, (bool[TE_MAX_TENSORS]){false}))
+        return error_set(err, "Winograd's method needs data that the task computes without a reduction");
+    return TN_OK;
+}
+
+typedef struct {
+    Arena *arena;
+    const WinogradUse *use;
+    TeProgram *program;
+    int numbers[TE_MAX_TENSORS];        /* by tensor of the task */
+    int dimensions[FILTER_MAX_WINDOWS]; /* by slide, in the test's stages */
+} Test;
+
+static const TeExpr *renumber(const TeExpr *node, void *context) {
+    const Test *test = context;
+    return node->op == TE_LOAD
+               ? te_load(test->arena, test->numbers[node->index], node->type, node->count, node->args)
+               : node;
+}
+
+static void copy_sources(Test *test, const TeProgram *task, Precondition *precondition) {
+    bool is_needed[TE_MAX_TENSORS] = {false};
+    find_sources(task, &test->use->filter, is_needed);
+    for (int t = 0, argument = 0; t < task->count; argument += te_is_argument(&task->tensors[t++])) {
+        TeTensor tensor = task->tensors[t];
+        if (!is_needed[t])
+            continue;
+        if (tensor.kind == TE_STAGE) {
+            tensor.body = te_rewrite(test->arena, tensor.body, renumber, test);
+            tensor.is_output = false;
+            tensor.pitch = 0;
+        } else if (tensor.kind != TE_TABLE) {
+            tensor.kind = TE_INPUT; /* so that nothing is prepared */
+            precondition->sources[precondition->source_count++] = argument;
+        }
+        test->numbers[t] = te_program_add(test->program, &tensor);
+    }
+}
+
+static const TeExpr *with(const Test *test, const TeExpr *value, TeOp op, int64_t number) {
+    return te_binary(test->arena, op, value, te_number(test->arena, value->type, (double)number));
+}
+
+static TeTensor reduction(const char *name, Shape shape, TeOp reducer) {
+    return (TeTensor){.name = name, .kind = TE_STAGE, .type = DTYPE_I32, .shape = shape, .reducer = reducer};
+}
+
+static const TeExpr *reduce_over(const Test *test, TeTensor *stage, int64_t extent) {
+    stage->reduce_extents[stage->reduce_count++] = extent;
+    return te_axis(test->arena, te_axis_count(stage) - 1);
+}
+
+/* How many neighbouring values of the axis read the same data, as the channels of a group do. */
+static int64_t common_run(const TeExpr *expr, int axis) {
+    if (expr->op == TE_AXIS || is_axis_quotient(expr))
+        return !(expr->axes >> axis & 1) ? 0 : expr->op == TE_AXIS ? 1 : MAX(expr->args[1]->value.integer, 1);
+    int64_t run = 0;
+    for (int i = 0; i < expr->count; i++) {
+        int64_t own = common_run(expr->args[i], axis);
+        run = run == 0 || own == 0 ? MAX(run, own) : common_divisor(run, own);
+    }
+    return run;
+}
+
+static int add_sizes(Test *test) {
+    const Filter *filter = &test->use->filter;
+    TeTensor sizes = reduction("size", (Shape){0}, TE_MAX);
+    const TeExpr *axes[TE_MAX_AXES], *indices[SHAPE_MAX_RANK];
+    for (int axis = 0; axis < te_axis_count(filter->stage); axis++) {
+        const Slide *slide = filter_slide_of(filter, axis);
+        int64_t extent = te_axis_extent(filter->stage, axis), run = common_run(filter->data, axis);
+        if (run == 0 || (slide && axis == slide->tap_axis)) {
+            axes[axis] = te_index(test->arena, 0);
+        } else if (axis >= filter->stage->shape.rank) {
+            axes[axis] = reduce_over(test, &sizes, extent);
+        } else {
+            axes[axis] = with(test, te_axis(test->arena, sizes.shape.rank), TE_MUL, run);
+            if (slide)
+                test->dimensions[slide - filter->slides] = sizes.shape.rank;
+            sizes.shape.dims[sizes.shape.rank++] =
+                slide ? (extent - 1) * slide->stride + slide->taps : ceil_div(extent, run);
+        }
+    }
+
+    for (int d = 0; d < filter->data->count; d++)
+        indices[d] = te_substitute(test->arena, filter->data->args[d], axes);
+    for (const Slide *slide = filter->slides; slide < filter->slides + filter->slide_count; slide++)
+        indices[slide->data_dimension] = with(test, axes[slide->axis], TE_ADD, slide->offset);
+    const TeExpr *value = te_load(test->arena, test->numbers[filter->data->index], filter->data->type,
+                                  filter->data->count, indices);
+    value = te_bitcast(test->arena, DTYPE_I32, te_cast(test->arena, DTYPE_F32, value));
+    sizes.body = with(test, value, TE_BIT_AND, INT32_MAX);
+    return te_program_add(test->program, &sizes);
+}
+
+/* `count` runs of `length` values along a slide's dimension, `step` apart. The last may be short. */
+typedef struct {
+    int slide;
+    int64_t count, step, length;
+} Runs;
+
+static int add_extremes(Test *test, int source, TeOp reducer, Runs runs) {
+    Shape shape = test->program->tensors[source].shape;
+    int along = test->dimensions[runs.slide];
+    int64_t end = shape.dims[along];
+    shape.dims[along] = runs.count;
+    TeTensor stage = reduction(reducer == TE_MAX ? "high" : "low", shape, reducer);
+    const TeExpr *indices[SHAPE_MAX_RANK];
+    for (int d = 0; d < shape.rank; d++)
+        indices[d] = te_axis(test->arena, d);
+    indices[along] =
+        te_binary(test->arena, TE_ADD, with(test, te_axis(test->arena, along), TE_MUL, runs.step),
+                  reduce_over(test, &stage, runs.length));
+    stage.body = te_load(test->arena, source, DTYPE_I32, shape.rank, indices);
+    if ((runs.count - 1) * runs.step + runs.length > end)
+        stage.body = te_select(test->arena, with(test, indices[along], TE_LT, end), stage.body,
+                               te_literal(test->arena, DTYPE_I32, te_scalar_identity(reducer, DTYPE_I32)));
+    return te_program_add(test->program, &stage);
+}
+
+static int64_t bits_of_power(int exponent) {
+    return (int64_t)(EXPONENT_BIAS + exponent) << MANTISSA_BITS;
+}
+
+static void add_verdict(Test *test, int highs, int lows) {
+    Arena *arena = test->arena;
+    Shape tiles = test->program->tensors[highs].shape;
+    TeTensor verdict = reduction("unsuited", (Shape){0}, TE_MAX);
+    const TeExpr *indices[SHAPE_MAX_RANK];
+    for (int d = 0; d < tiles.rank; d++)
+        indices[d] = reduce_over(test, &verdict, tiles.dims[d]);
+    const TeExpr *high = te_load(arena, highs, DTYPE_I32, tiles.rank, indices),
+                 *low = te_load(arena, lows, DTYPE_I32, tiles.rank, indices);
+    const TeExpr *is_uneven =
+        with(test, te_binary(arena, TE_SUB, high, low), TE_GT, WINOGRAD_SPREAD_BITS << MANTISSA_BITS);
+    const TeExpr *is_tiny = te_binary(arena, TE_AND, with(test, high, TE_GT, 0),
+                                      with(test, high, TE_LT, bits_of_power(MIN_EXPONENT)));
+    const TeExpr *is_huge = with(test, high, TE_GT, bits_of_power(MAX_EXPONENT));
+    verdict.body = te_cast(arena, DTYPE_I32,
+                           te_binary(arena, TE_OR, is_uneven, te_binary(arena, TE_OR, is_tiny, is_huge)));
+    verdict.is_output = true;
+    te_program_add(test->program, &verdict);
+}
+
+tn_status precondition_loop_tree(Arena *arena, const TeProgram *task, const WinogradUse *use,
+                                 const Target *target, Precondition *precondition, Error *err) {
+    const Filter *filter = &use->filter;
+    Test test = {.arena = arena, .use = use, .program = te_program_new(arena)};
+    *precondition = (Precondition){0};
+    copy_sources(&test, task, precondition);
+    if (test.program->count + 2 + 3 * FILTER_MAX_WINDOWS > TE_MAX_TENSORS)
+        return error_set(err, "the test of its data has too many tensors");
+
+    int highs = add_sizes(&test);
+    for (int s = 0; s < filter->slide_count; s++) {
+        const Slide *slide = &filter->slides[s];
+        highs = add_extremes(&test, highs, TE_MAX, (Runs){s, slide->outputs, slide->stride, slide->taps});
+    }
+    int lows = highs;
+    for (int s = 0; s < filter->slide_count; s++) {
+        Runs tiles = {s, ceil_div(filter->slides[s].outputs, use->tiles[s]), use->tiles[s], use->tiles[s]};
+        if (tiles.length == 1)
+            continue;
+        highs = add_extremes(&test, highs, TE_MAX, tiles);
+        lows = add_extremes(&test, lows, TE_MIN, tiles);
+    }
+    add_verdict(&test, highs, lows);
+    if (simple_loop_tree(arena, test.program, target, 0, &precondition->tree, err) != TN_OK)
+        return error_context(err, "the test of its data");
+    return TN_OK;
+}
+
+void winograd_mark_transforms(const TeProgram *task, LoopTree *tree) {
+    for (int n = 0; n < tree->nest_count; n++)
+        tree->nests[n]->is_transform = is_new_table_product(task, tree->program, tree->nests[n]->tensor);
+}

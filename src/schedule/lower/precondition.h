@@ -1,0 +1,33 @@
+/* Winograd's method mixes all the inputs of a tile, so it is accurate only for some data and some weights.
+ * Each kernel that uses it first tests its data, and apply-best tests the weights. docs/winograd.md has the
+ * rules. */
+#pragma once
+
+#include "schedule/loops/filter.h"
+#include "schedule/loops/loop_tree.h"
+
+/* What a schedule's program has made of one of the task's filters. */
+typedef struct {
+    Filter filter;                     /* in the task */
+    int64_t tiles[FILTER_MAX_WINDOWS]; /* by slide: outputs in a tile */
+} WinogradUse;
+
+/* Whether `program`, a rewrite of the task, uses Winograd's method. */
+bool winograd_is_used(const TeProgram *task, const TeProgram *program);
+
+/* For such a program. Fails if its data or its weights cannot be tested. */
+MUST_USE tn_status winograd_find_use(Arena *arena, const TeProgram *task, const TeProgram *program,
+                                     WinogradUse *use, Error *err);
+
+/* Lets the loop tree of such a program skip and regroup the terms of its transforms. */
+void winograd_mark_transforms(const TeProgram *task, LoopTree *tree);
+
+/* A kernel of its own, whose last argument is an i32 that it sets to 0 if the data suits the method. */
+typedef struct {
+    LoopTree *tree;
+    int sources[TE_MAX_TENSORS]; /* of the arguments before that: which of the task's they are */
+    int source_count;
+} Precondition;
+
+MUST_USE tn_status precondition_loop_tree(Arena *arena, const TeProgram *task, const WinogradUse *use,
+                                          const Target *target, Precondition *precondition, Error *err);

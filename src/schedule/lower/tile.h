@@ -1,0 +1,40 @@
+/* What tiles of vectors and tiles of matrices share; private to the files that lower a tile. */
+#pragma once
+
+#include "schedule/lower/lowering.h"
+
+typedef struct {
+    Lowering *lowering;
+    const Nest *nest;
+    int rank;
+    IrValue *accumulators; /* variables, by slot; IR_NONE beyond the tile's edge */
+} Tile;
+
+typedef void TileBody(Tile *tile, const Cursor *cursor);
+
+/* Moves the cursor to one point of the unrolled loops: of all of them, or of those over dimensions only.
+ * Returns its accumulator's slot, or -1 for a point beyond the tile's edge. */
+int tile_enter_point(const Tile *tile, Cursor *cursor, int point, bool with_reductions);
+/* The tile's serial reduction loops, with `step` for the unrolled loops inside them. */
+void tile_reduce(Tile *tile, const Cursor *cursor, TileBody *step);
+/* The epilogues and the stores at one point. `sum` is the host's value, or IR_NONE if it has no reduction. */
+void tile_finish_point(const Tile *tile, const Cursor *cursor, IrValue sum);
+
+/* lower_totals.c */
+
+/* Where the tile's partial results start. They lie tile after tile, in the order of the loops. */
+Affine tile_partial_start(const Tile *tile, const Cursor *cursor);
+/* Whether the reduction loops outside the tile are at their first step, or at their last. */
+IrValue tile_reduction_is_at(const Tile *tile, const Cursor *cursor, bool last);
+
+/* For fresh accumulators, before the tile's reduction loops. */
+void tile_resume_reduction(const Tile *tile, const Cursor *cursor);
+/* After those loops, if more terms are to come, or if none are. The second leaves the result in the
+ * accumulators. */
+void tile_suspend_reduction(const Tile *tile, const Cursor *cursor);
+void tile_complete_reduction(const Tile *tile, const Cursor *cursor);
+/* Adds the accumulators of a blocked sum to its totals, and clears them. */
+void tile_end_block(const Tile *tile, const Cursor *cursor);
+
+/* lower_matrix.c */
+void compute_matrix_tile(Tile *tile, const Cursor *cursor);

@@ -1,0 +1,90 @@
+/* A tile's partial results in memory: between the steps of a reduction loop outside the tile, and between the
+ * blocks of a long sum. */
+#include "schedule/lower/tile.h"
+
+typedef enum { TOTAL_CLEAR, TOTAL_LOAD, TOTAL_STORE, TOTAL_ADD } Transfer;
+
+Affine tile_partial_start(const Tile *tile, const Cursor *cursor) {
+    const Nest *nest = tile->nest;
+    Affine element = affine_constant(0);
+    int64_t stride = (int64_t)nest->accumulators * nest->lanes * MAX(nest->stage->dot.rows, 1);
+    int outermost = nest->first_outer_reduction < 0 ? nest->tile_entry : nest->first_outer_reduction;
+    for (int position = nest->tile_entry - 1; position > outermost; position--) {
+        if (nest->stage->loops[position].axis >= tile->rank)
+            continue;
+        element = affine_add(tile->lowering->symbols, element, cursor->counters[position], stride);
+        stride *= nest->stage->loops[position].extent;
+    }
+    return element;
+}
+
+IrValue tile_reduction_is_at(const Tile *tile, const Cursor *cursor, bool last) {
+    Lowering *lowering = tile->lowering;
+    const Nest *nest = tile->nest;
+    IrValue all = ir_truth(lowering->ir, true);
+    uint32_t seen = 0;
+    for (int position = nest->tile_entry - 1; position >= nest->first_outer_reduction; position--) {
+        int axis = nest->stage->loops[position].axis;
+        if (axis < tile->rank || (seen >> axis & 1))
+            continue;
+        seen |= 1U << axis;
+        Affine offset = cursor->offsets[axis];
+        Affine slack = last ? affine_offset(offset, nest->strides[position] - nest->extents[axis])
+                            : affine_add(lowering->symbols, affine_constant(0), offset, -1);
+        all = ir_binary(lowering->ir, TE_AND, all, lower_test(lowering, cursor, slack));
+    }
+    return all;
+}
+
+static void transfer(const Tile *tile, const Cursor *cursor, Transfer kind) {
+    IrBuilder *ir = tile->lowering->ir;
+    const Nest *nest = tile->nest;
+    DType type = nest->tensor->type, stored = tile->lowering->tree->storages[nest->partial_storage].type;
+    IrValue index = lower_affine(tile->lowering, cursor, tile_partial_start(tile, cursor));
+    if (nest->blocks.exist)
+        ir_fence(ir); /* a total that was loaded earlier may have changed since */
+    for (int slot = 0; slot < nest->accumulators; slot++) {
+        IrValue variable = tile->accumulators[slot];
+        if (variable == IR_NONE)
+            continue;
+        int lanes = ir_get(ir, variable)->lanes;
+        IrAddress address = {nest->partial_storage, index, (int64_t)slot * nest->lanes, 1, lanes, lanes, 1};
+        switch (kind) {
+        case TOTAL_CLEAR: ir_store(ir, address, ir_constant(ir, stored, (Scalar){0})); break;
+        case TOTAL_LOAD: ir_write(ir, variable, ir_cast(ir, type, ir_load(ir, address, IR_NONE))); break;
+        case TOTAL_STORE: ir_store(ir, address, ir_read(ir, variable)); break;
+        case TOTAL_ADD: {
+            IrValue block = ir_cast(ir, stored, ir_read(ir, variable));
+            ir_store(ir, address, ir_binary(ir, TE_ADD, ir_load(ir, address, IR_NONE), block));
+            ir_write(ir, variable, ir_constant(ir, type, (Scalar){0}));
+        }
+        }
+    }
+}
+
+void tile_resume_reduction(const Tile *tile, const Cursor *cursor) {
+    IrBuilder *ir = tile->lowering->ir;
+    bool has_blocks = tile->nest->blocks.exist;
+    if (tile->nest->first_outer_reduction >= 0) {
+        IrValue is_first = tile_reduction_is_at(tile, cursor, false);
+        ir_if(ir, has_blocks ? is_first : ir_unary(ir, TE_NOT, is_first));
+        transfer(tile, cursor, has_blocks ? TOTAL_CLEAR : TOTAL_LOAD);
+        ir_end(ir);
+    } else if (has_blocks) {
+        transfer(tile, cursor, TOTAL_CLEAR);
+    }
+}
+
+void tile_suspend_reduction(const Tile *tile, const Cursor *cursor) {
+    if (!tile->nest->blocks.exist)
+        transfer(tile, cursor, TOTAL_STORE);
+}
+
+void tile_complete_reduction(const Tile *tile, const Cursor *cursor) {
+    if (tile->nest->blocks.exist)
+        transfer(tile, cursor, TOTAL_LOAD);
+}
+
+void tile_end_block(const Tile *tile, const Cursor *cursor) {
+    transfer(tile, cursor, TOTAL_ADD);
+}

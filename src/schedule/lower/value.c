@@ -1,0 +1,223 @@
+/* Expressions as IR, at one point of a tile. A value that is the same in every lane stays a scalar. */
+#include "schedule/lower/lowering.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    Lowering *lowering;
+    const Cursor *cursor;
+    const IrValue *members;
+    Affine coordinates[TE_MAX_AXES];
+} Point;
+
+/* `guard` holds where the value will be used. */
+static IrValue lower_guarded(const Point *point, const TeExpr *expr, IrValue guard);
+
+static IrValue is_below(IrBuilder *ir, IrValue index, int64_t extent) {
+    return ir_binary(ir, TE_LT, ir_cast(ir, DTYPE_U64, index), ir_cast(ir, DTYPE_U64, ir_index(ir, extent)));
+}
+
+/* An index with no affine form. One that was loaded is checked, and made harmless if it is out of range. */
+static IrValue lower_general_index(const Point *point, const TeExpr *index, int64_t extent, IrValue guard) {
+    IrBuilder *ir = point->lowering->ir;
+    IrValue value = lower_guarded(point, index, guard);
+    if (!index->has_load)
+        return value;
+    IrValue is_inside = is_below(ir, value, extent);
+    IrValue matters = ir_binary(ir, TE_AND, guard, lower_active_lanes(point->lowering, point->cursor));
+    IrValue fails = ir_binary(ir, TE_AND, matters, ir_unary(ir, TE_NOT, is_inside));
+    if (!ir_is_constant(ir, fails, false))
+        ir_fail(ir, fails);
+    return ir_select(ir, is_inside, value, ir_index(ir, 0));
+}
+
+typedef struct {
+    Affine element;
+    IrValue extra;     /* added to it, or IR_NONE */
+    IrValue in_window; /* if it was asked for */
+    int terms;         /* as in an IrAddress */
+} Location;
+
+static bool offset_is_exact(Affine index, int64_t stride) {
+    Range range = affine_range(index);
+    int64_t largest = MAX(MAX(llabs(range.low), llabs(range.high)), llabs(index.constant));
+    return (double)largest * (double)stride <= 0x1p52;
+}
+
+static Location locate(const Point *point, const TeExpr *load, IrValue guard, bool tests_window) {
+    Lowering *lowering = point->lowering;
+    IrBuilder *ir = lowering->ir;
+    Window window = tensor_window(lowering->tree, load->index);
+    Location location = {affine_constant(0), IR_NONE, ir_truth(ir, true), 1};
+    for (int d = 0; d < load->count; d++) {
+        Affine index = affine_constant(0);
+        IrValue general = IR_NONE;
+        if (!affine_from_expr(lowering->symbols, load->args[d], point->coordinates, &index) ||
+            !offset_is_exact(index, window.strides[d])) {
+            int64_t extent = lowering->tree->program->tensors[load->index].shape.dims[d];
+            index = affine_constant(0);
+            general = lower_general_index(point, load->args[d], extent, guard);
+            IrValue part = ir_binary(ir, TE_MUL, general, ir_index(ir, window.strides[d]));
+            location.extra = location.extra == IR_NONE ? part : ir_binary(ir, TE_ADD, location.extra, part);
+        }
+        index = affine_add(lowering->symbols, index, window.origin[d], -1);
+        location.element = affine_add(lowering->symbols, location.element, index, window.strides[d]);
+        if (!tests_window)
+            continue;
+        IrValue is_inside;
+        if (general == IR_NONE) {
+            Affine room = affine_add(lowering->symbols, affine_constant(window.extents[d] - 1), index, -1);
+            IrValue from_start = lower_test(lowering, point->cursor, index);
+            is_inside = ir_binary(ir, TE_AND, from_start, lower_test(lowering, point->cursor, room));
+        } else {
+            IrValue local = ir_binary(ir, TE_ADD, general, lower_affine(lowering, point->cursor, index));
+            is_inside = is_below(ir, local, window.extents[d]);
+        }
+        location.in_window = ir_binary(ir, TE_AND, location.in_window, is_inside);
+    }
+    return location;
+}
+
+static IrValue load_at(const Point *point, int tensor, Location location, IrValue guard) {
+    Lowering *lowering = point->lowering;
+    IrBuilder *ir = lowering->ir;
+    int index = lowering->tree->tensors[tensor].storage;
+    const Storage *storage = &lowering->tree->storages[index];
+    IrValue zero = ir_constant(ir, dot_word_type(storage->type, location.terms), (Scalar){0});
+    if (ir_is_constant(ir, guard, false))
+        return zero;
+    Range range = affine_range(location.element);
+    bool is_safe =
+        location.extra == IR_NONE && range.low >= 0 && range.high + location.terms <= storage->elements;
+    if (is_safe && storage->kind == MEMORY_TABLE && range.low == range.high && location.terms == 1)
+        return ir_constant(ir, storage->type, dtype_load(storage->type, storage->table, range.low));
+    IrAddress address = lower_address(lowering, point->cursor, index, location.element, location.extra);
+    address.terms = location.terms;
+    if (is_safe || ir_is_constant(ir, guard, true))
+        return ir_load(ir, address, IR_NONE);
+    if (address.lanes > 1)
+        return ir_load(ir, address, guard);
+    /* One element, wanted if any lane wants it. Otherwise the first is read in its place. */
+    if (ir_get(ir, guard)->lanes > 1)
+        guard =
+            ir_reduce(ir, TE_OR, ir_binary(ir, TE_AND, guard, lower_active_lanes(lowering, point->cursor)));
+    address.index = ir_select(ir, guard, address.index, ir_index(ir, -address.offset));
+    return ir_load(ir, address, IR_NONE);
+}
+
+static IrValue lower_load(const Point *point, const TeExpr *load, IrValue guard) {
+    const Nest *nest = point->cursor->nest;
+    for (int m = 0; point->members && m < nest->member_count; m++)
+        if (nest->members[m] == load->index)
+            return point->members[m];
+    const PackLayout *layout = nest_pack_of(nest, load);
+    if (layout)
+        return lower_packed_load(point->lowering, point->cursor, layout, 1);
+    return load_at(point, load->index, locate(point, load, guard, false), guard);
+}
+
+static IrValue lower_select(const Point *point, const TeExpr *expr, IrValue guard) {
+    IrBuilder *ir = point->lowering->ir;
+    IrValue condition = lower_guarded(point, expr->args[0], guard);
+    if (ir_get(ir, condition)->op == IR_CONSTANT)
+        return lower_guarded(point, expr->args[ir_is_constant(ir, condition, true) ? 1 : 2], guard);
+    IrValue branches[2];
+    for (int i = 0; i < 2; i++) {
+        const TeExpr *branch = expr->args[1 + i];
+        IrValue inner = guard;
+        if (branch->has_load)
+            inner = ir_binary(ir, TE_AND, guard, i == 0 ? condition : ir_unary(ir, TE_NOT, condition));
+        branches[i] = lower_guarded(point, branch, inner);
+    }
+    return ir_select(ir, condition, branches[0], branches[1]);
+}
+
+static IrValue lower_guarded(const Point *point, const TeExpr *expr, IrValue guard) {
+    Lowering *lowering = point->lowering;
+    IrBuilder *ir = lowering->ir;
+    Affine form;
+    if (affine_from_expr(lowering->symbols, expr, point->coordinates, &form))
+        return lower_affine(lowering, point->cursor, form);
+    if (affine_from_comparison(lowering->symbols, expr, point->coordinates, &form))
+        return lower_test(lowering, point->cursor, form);
+    if (expr->op == TE_LITERAL)
+        return ir_constant(ir, expr->type, expr->value);
+    if (expr->op == TE_LOAD)
+        return lower_load(point, expr, guard);
+    if (expr->op == TE_SELECT)
+        return lower_select(point, expr, guard);
+    IrValue first = lower_guarded(point, expr->args[0], guard);
+    if (expr->op == TE_CAST)
+        return ir_cast(ir, expr->type, first);
+    if (expr->op == TE_BITCAST)
+        return ir_bitcast(ir, expr->type, first);
+    if (expr->count == 1)
+        return ir_unary(ir, expr->op, first);
+    return ir_binary(ir, expr->op, first, lower_guarded(point, expr->args[1], guard));
+}
+
+static Point point_at(Lowering *lowering, const Cursor *cursor) {
+    Point point = {.lowering = lowering, .cursor = cursor};
+    cursor_coordinates(lowering, cursor, point.coordinates);
+    return point;
+}
+
+IrValue lower_value(Lowering *lowering, const Cursor *cursor, const IrValue members[], const TeExpr *expr) {
+    Point point = point_at(lowering, cursor);
+    point.members = members;
+    return lower_guarded(&point, expr, ir_truth(lowering->ir, true));
+}
+
+IrValue lower_value_where(Lowering *lowering, const Cursor *cursor, const TeExpr *expr, IrValue guard) {
+    Point point = point_at(lowering, cursor);
+    return lower_guarded(&point, expr, guard);
+}
+
+/* Words that overlap in neighbouring lanes are no vector in memory, and each of their terms is. */
+static bool lanes_overlap(Affine element, int size) {
+    for (int i = 0; i < element.count; i++)
+        if (element.terms[i].symbol->kind == SYMBOL_LANE && llabs(element.terms[i].factor) < size)
+            return true;
+    return false;
+}
+
+IrValue lower_adjacent_terms(Lowering *lowering, const Cursor *cursor, const TeExpr *load, int terms,
+                             IrValue guard) {
+    const Storage *storage = &lowering->tree->storages[lowering->tree->tensors[load->index].storage];
+    int size = cursor->nest->stage->dot.size;
+    Point point = point_at(lowering, cursor);
+    Location first = locate(&point, load, guard, false);
+    if (first.extra != IR_NONE || storage->elements < size || lanes_overlap(first.element, size) ||
+        (terms < size && !storage->has_spare_word))
+        return IR_NONE;
+    for (int term = 1; term < terms; term++) {
+        Cursor moved = cursor_at_term(cursor, term);
+        Point next = point_at(lowering, &moved);
+        Location location = locate(&next, load, guard, false);
+        if (location.extra != IR_NONE || !affine_same_terms(location.element, first.element) ||
+            location.element.constant != first.element.constant + term)
+            return IR_NONE;
+    }
+    first.terms = size;
+    return load_at(&point, load->index, first, guard);
+}
+
+IrAddress lower_load_address(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {
+    Point point = point_at(lowering, cursor);
+    Location location = locate(&point, load, ir_truth(lowering->ir, true), false);
+    return lower_address(lowering, cursor, lowering->tree->tensors[load->index].storage, location.element,
+                         location.extra);
+}
+
+IrValue lower_is_inside(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {
+    Point point = point_at(lowering, cursor);
+    return locate(&point, load, ir_truth(lowering->ir, true), true).in_window;
+}
+
+IrValue lower_bounded_load(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {
+    Point point = point_at(lowering, cursor);
+    Location location = locate(&point, load, ir_truth(lowering->ir, true), true);
+    IrValue value = load_at(&point, load->index, location, location.in_window);
+    return ir_select(lowering->ir, location.in_window, value,
+                     ir_constant(lowering->ir, load->type, (Scalar){0}));
+}

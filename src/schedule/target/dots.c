@@ -1,0 +1,101 @@
+#include "schedule/target/dots.h"
+
+static const DotInfo INSTRUCTIONS[DOT_KIND_COUNT] = {
+    [DOT_VPDPBUSD] = {"vpdpbusd",
+                      {DTYPE_U8, DTYPE_I8},
+                      1,
+                      .forms = {{"avx512vnni,avx512vl", 64}, {"avxvnni", 32}}},
+    [DOT_VPDPWSSD] = {"vpdpwssd",
+                      {DTYPE_I16, DTYPE_I16},
+                      1,
+                      .forms = {{"avx512vnni,avx512vl", 64}, {"avxvnni", 32}}},
+    [DOT_VPMADDWD] = {"vpmaddwd", {DTYPE_I16, DTYPE_I16}, 2, .forms = {{"avx512bw", 64}, {"avx2", 32}}},
+    [DOT_VDPBF16PS] = {"vdpbf16ps",
+                       {DTYPE_BF16, DTYPE_BF16},
+                       1,
+                       .forms = {{"avx512bf16,avx512vl", 64}},
+                       .slow_with = "amx-bf16"},
+    [DOT_SDOT] = {"sdot", {DTYPE_I8, DTYPE_I8}, 1, .forms = {{"dotprod", 16}}},
+    [DOT_UDOT] = {"udot", {DTYPE_U8, DTYPE_U8}, 1, .forms = {{"dotprod", 16}}},
+    [DOT_BFDOT] = {"bfdot", {DTYPE_BF16, DTYPE_BF16}, 1, .forms = {{"bf16", 16}}},
+    [DOT_TDPBUSD] = {"tdpbusd", {DTYPE_U8, DTYPE_I8}, 2, .forms = {{"amx-int8", 64}}},
+    [DOT_TDPBSSD] = {"tdpbssd", {DTYPE_I8, DTYPE_I8}, 2, .forms = {{"amx-int8", 64}}},
+    [DOT_TDPBSUD] = {"tdpbsud", {DTYPE_I8, DTYPE_U8}, 2, .forms = {{"amx-int8", 64}}},
+    [DOT_TDPBUUD] = {"tdpbuud", {DTYPE_U8, DTYPE_U8}, 2, .forms = {{"amx-int8", 64}}},
+    [DOT_TDPBF16PS] = {"tdpbf16ps", {DTYPE_BF16, DTYPE_BF16}, 2, .forms = {{"amx-bf16", 64}}},
+};
+
+const DotInfo *dot_info(DotKind kind) {
+    return &INSTRUCTIONS[kind];
+}
+
+/* Whether each value of `narrow` is one of `wide`. */
+static bool holds(DType wide, DType narrow) {
+    const DTypeInfo *to = dtype_info(wide), *from = dtype_info(narrow);
+    if (to->is_float || from->is_float || narrow == DTYPE_BOOL)
+        return wide == narrow;
+    return wide == narrow || (to->bytes > from->bytes && (to->is_signed || !from->is_signed));
+}
+
+/* One integer term is a word whose other terms are zero. For one float, a multiply-add does as well. */
+static bool takes(const DotInfo *info, DType first, DType second, int size) {
+    bool is_whole = size * dtype_info(info->factors[0])->bytes == DOT_WORD_BYTES;
+    return holds(info->factors[0], first) && holds(info->factors[1], second) &&
+           (is_whole || (size == 1 && !dtype_info(first)->is_float));
+}
+
+bool dot_choose(const DotRow rows[DOT_KIND_COUNT], const DType types[2], int size, DotChoice *choice) {
+    bool is_found = false;
+    for (DotKind kind = 0; kind < DOT_FIRST_MATRIX; kind++) {
+        for (int first = 0; first < 2 && rows[kind].bytes > 0; first++) {
+            if (!takes(&INSTRUCTIONS[kind], types[first], types[!first], size) ||
+                (is_found && rows[kind].cost >= choice->cost))
+                continue;
+            *choice = (DotChoice){kind, rows[kind].cost, first == 1};
+            is_found = true;
+        }
+    }
+    return is_found;
+}
+
+DotKind dot_find_matrix(const DotRow rows[DOT_KIND_COUNT], const DType types[2]) {
+    DotKind kind = DOT_FIRST_MATRIX;
+    while (kind < DOT_KIND_COUNT && (rows[kind].bytes == 0 || INSTRUCTIONS[kind].factors[0] != types[0] ||
+                                     INSTRUCTIONS[kind].factors[1] != types[1]))
+        kind++;
+    return kind;
+}
+
+int dot_widest_size(const DotRow rows[DOT_KIND_COUNT], const DType types[2]) {
+    DotChoice choice;
+    int size = DOT_WORD_BYTES;
+    while (size > 0 && !dot_choose(rows, types, size, &choice))
+        size /= 2;
+    return size;
+}
+
+static const TeExpr *before_widening(const TeExpr *expr) {
+    if (expr->op == TE_CAST && expr->type == DTYPE_F32 && expr->args[0]->type == DTYPE_BF16)
+        return expr->args[0];
+    while (expr->op == TE_CAST && holds(expr->type, expr->args[0]->type))
+        expr = expr->args[0];
+    return expr;
+}
+
+bool dot_find_factors(const TeTensor *stage, const TeExpr *body, const TeExpr *factors[2]) {
+    if (stage->kind != TE_STAGE || stage->reduce_count == 0 || stage->reducer != TE_ADD ||
+        body->op != TE_MUL || (stage->type != DTYPE_I32 && stage->type != DTYPE_F32))
+        return false;
+    const TeExpr *first = before_widening(body->args[0]), *second = before_widening(body->args[1]);
+    if (dtype_info(first->type)->bytes >= DOT_WORD_BYTES || dtype_info(second->type)->bytes >= DOT_WORD_BYTES)
+        return false;
+    factors[0] = first;
+    factors[1] = second;
+    return true;
+}
+
+DType dot_word_type(DType element, int size) {
+    if (size == 1)
+        return element;
+    return size * dtype_info(element)->bytes == DOT_WORD_BYTES ? DTYPE_U32 : DTYPE_U16;
+}

@@ -1,0 +1,45 @@
+/* Rules that offer another program for the same task. Each returns null where it does not apply. A result has
+ * the task's arguments, perhaps under other shapes, and lives in `arena`. */
+#pragma once
+
+#include "schedule/loops/filter.h"
+#include "schedule/target/target.h"
+
+/* Joins neighbouring axes that every access walks as one, such as a pointwise convolution's rows and columns,
+ * so that tiles can run across them. */
+const TeProgram *rewrite_merge_axes(Arena *arena, const TeProgram *program);
+
+/* Converts the factors of sums of narrow products to what the target's instructions take. It returns
+ * `program` itself where there is nothing to convert, and so does the next. */
+const TeProgram *rewrite_fit_factors(Arena *arena, const TeProgram *program, const Target *target);
+
+/* Widens bf16 factors in stages of their own, so that the rules for f32 apply to their products. */
+const TeProgram *rewrite_widen_factors(Arena *arena, const TeProgram *program);
+
+/* Joins a narrow filter's last window with its few channels, so that their terms fill a matrix. */
+const TeProgram *rewrite_join_window(Arena *arena, const TeProgram *program);
+
+/* Sums a long reduction with few results in parts, which threads can share. */
+const TeProgram *rewrite_split_reduction(Arena *arena, const TeProgram *program);
+
+/* Makes a strided filter a plain one, by moving the phases of its data in among the channels. It saves
+ * nothing by itself, but the phases can then share the points of a transform. */
+const TeProgram *rewrite_join_phases(Arena *arena, const TeProgram *program);
+
+/* Computes a filter in tiles of `tiles[N]` outputs along its Nth window, with fewer products, by Winograd's
+ * method. A window whose tile is 1 stays as it is. */
+const TeProgram *rewrite_winograd(Arena *arena, const TeProgram *program, const int tiles[]);
+
+/* A use of those two. With the same weights, it makes the same transformed ones. */
+typedef struct {
+    bool joins_phases;
+    int tiles[FILTER_MAX_WINDOWS]; /* all 0 for no fast filter */
+} FastFilter;
+
+const TeProgram *rewrite_fast_filter(Arena *arena, const TeProgram *program, FastFilter filter);
+
+enum { MAX_FAST_FILTERS = 4 };
+
+/* The few that could be the fastest on some processor, and are accurate enough. Returns their number. */
+int offer_fast_filters(Arena *arena, const TeProgram *program, int lanes,
+                       FastFilter offers[MAX_FAST_FILTERS]);

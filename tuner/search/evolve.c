@@ -1,0 +1,204 @@
+#include "tuner/search/evolve.h"
+
+#include "tuner/search/mutate.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    CHILDREN_PER_PARENT = 6,
+    PARENTS_PER_FAMILY = 3, /* so that one register tile cannot crowd out the others */
+};
+/* A task whose own memory would exceed its arguments this many times is not worth measuring. */
+#define MAX_MEMORY_GROWTH 12.0
+#define HARMLESS_BYTES 4e6
+
+Pool *pool_new(const Space *space) {
+    Pool *pool = g_new(Pool, 1);
+    *pool = (Pool){space, arena_new(), g_ptr_array_new(), g_hash_table_new(g_int64_hash, g_int64_equal), 0};
+    return pool;
+}
+
+void pool_free(Pool *pool) {
+    if (!pool)
+        return;
+    g_hash_table_unref(pool->known);
+    g_ptr_array_unref(pool->candidates);
+    arena_free(pool->arena);
+    g_free(pool);
+}
+
+static uint64_t mix(uint64_t hash, int64_t value) {
+    hash = (hash ^ (uint64_t)value) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 29;
+}
+
+/* Other tiles, such as a transform's, make no family of their own. */
+static bool is_contraction(const TeProgram *program, const TeTensor *stage) {
+    const TeExpr *first = stage->body->op == TE_MUL ? stage->body->args[0] : stage->body;
+    return stage->reduce_count > 0 &&
+           (first->op != TE_LOAD || program->tensors[first->index].kind != TE_TABLE);
+}
+
+/* Of the whole schedule, or only of what makes its family. */
+static uint64_t hash_schedule(const Schedule *schedule, int program, bool is_whole) {
+    uint64_t hash = mix(mix(schedule->is_rewritten, program), schedule->program->count);
+    for (int t = 0; t < schedule->program->count; t++) {
+        const StageSchedule *stage = schedule->stages[t];
+        const TeTensor *tensor = &schedule->program->tensors[t];
+        if (!stage)
+            continue;
+        hash = mix(mix(hash, stage->place), is_whole ? stage->host * SCHEDULE_MAX_LOOPS + stage->level : 0);
+        if (stage->dot.size > 0)
+            hash = mix(mix(hash, stage->dot.axis), stage->dot.size);
+        if (stage->dot.rows > 0)
+            hash = mix(mix(mix(hash, stage->dot.row_axis), stage->dot.rows), stage->dot.depth);
+        for (const Loop *loop = stage->loops; loop < stage->loops + stage->loop_count; loop++) {
+            uint64_t own = mix(mix(mix(t, loop->axis), loop->kind), loop->extent);
+            if (is_whole)
+                hash = mix(hash, (int64_t)own);
+            else if (is_contraction(schedule->program, tensor) && loop->kind >= LOOP_UNROLLED &&
+                     loop->axis < tensor->shape.rank)
+                hash += own;
+        }
+        for (const Pack *pack = stage->packs; is_whole && pack < stage->packs + stage->pack_count; pack++)
+            hash =
+                mix(mix(mix(mix(hash, pack->tensor), pack->level), pack->prefetch_bytes), pack->block_bytes);
+    }
+    return hash;
+}
+
+static bool wastes_memory(const LoopTree *tree) {
+    double bytes = (double)(tree->info.prepared_bytes + tree->info.thread_scratch_bytes);
+    return bytes > HARMLESS_BYTES + MAX_MEMORY_GROWTH * te_argument_bytes(tree->program);
+}
+
+Candidate *pool_add_tree(Pool *pool, LoopTree *tree, const char *origin) {
+    if (!tree || wastes_memory(tree))
+        return NULL;
+    int program = space_program_number(pool->space, tree->program);
+    uint64_t hash = hash_schedule(tree->schedule, program, true);
+    if (g_hash_table_contains(pool->known, &hash))
+        return NULL;
+    g_hash_table_add(pool->known, arena_copy(pool->arena, &hash, sizeof hash));
+    Candidate *candidate = ARENA_NEW(pool->arena, Candidate, 1);
+    candidate->schedule = schedule_copy(pool->arena, tree->schedule);
+    candidate->origin = origin;
+    candidate->program = program;
+    candidate->family = hash_schedule(tree->schedule, program, false);
+    space_describe(pool->space, tree, &candidate->features);
+    candidate->predicted_ms = candidate->features.estimated_ms * exp(candidate->features.correction);
+    g_ptr_array_add(pool->candidates, candidate);
+    return candidate;
+}
+
+static LoopTree *tree_or_null(Arena *arena, const Schedule *schedule) {
+    LoopTree *tree;
+    Error err;
+    return loop_tree_build(arena, schedule, &tree, &err) == TN_OK ? tree : NULL;
+}
+
+Candidate *pool_add(Pool *pool, const Schedule *schedule, const char *origin) {
+    g_autoptr(Arena) arena = arena_new();
+    return pool_add_tree(pool, tree_or_null(arena, schedule), origin);
+}
+
+Candidate *pool_add_sample(Pool *pool, int program) {
+    g_autoptr(Arena) arena = arena_new();
+    return pool_add_tree(pool, space_sample(pool->space, arena, program), "sample");
+}
+
+static Candidate *add_child(Pool *pool, const LoopTree *parent, const Schedule *mate) {
+    g_autoptr(Arena) arena = arena_new();
+    const char *origin = NULL;
+    LoopTree *tree = mutate(pool->space, arena, parent, mate, &origin);
+    /* Some steps pay only two at a time. */
+    while (tree && space_chance(pool->space, 0.25))
+        tree = mutate(pool->space, arena, tree, mate, &origin);
+    return pool_add_tree(pool, tree, origin);
+}
+
+Candidate *pool_add_child(Pool *pool, const Schedule *parent, const Schedule *mate) {
+    g_autoptr(Arena) arena = arena_new();
+    const LoopTree *tree = tree_or_null(arena, parent);
+    return tree ? add_child(pool, tree, mate) : NULL;
+}
+
+/* Moves the first candidate that has no place yet behind all that are no worse. */
+static void place_next(Pool *pool) {
+    Candidate **candidates = (Candidate **)pool->candidates->pdata, *next = candidates[pool->scored];
+    int low = 0;
+    for (int high = pool->scored; low < high;) {
+        int middle = (low + high) / 2;
+        if (candidates[middle]->predicted_ms <= next->predicted_ms)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    memmove(&candidates[low + 1], &candidates[low], (size_t)(pool->scored++ - low) * sizeof(Candidate *));
+    candidates[low] = next;
+}
+
+static tn_status score(Pool *pool, Predictor *predict, void *context, Error *err) {
+    int count = (int)pool->candidates->len - pool->scored;
+    if (predict && count > 0) {
+        Candidate **fresh = (Candidate **)pool->candidates->pdata + pool->scored;
+        const Features **features = ARENA_NEW(pool->arena, const Features *, count);
+        double *latencies_ms = ARENA_NEW(pool->arena, double, count);
+        for (int i = 0; i < count; i++)
+            features[i] = &fresh[i]->features;
+        TRY(predict(context, features, count, latencies_ms, err));
+        for (int i = 0; i < count; i++)
+            fresh[i]->predicted_ms = latencies_ms[i];
+    }
+    while (count-- > 0)
+        place_next(pool);
+    return TN_OK;
+}
+
+static int select_parents(const Pool *pool, int program, const Candidate *parents[], int most) {
+    int count = 0;
+    for (guint i = 0; i < pool->candidates->len && count < most; i++) {
+        const Candidate *candidate = pool->candidates->pdata[i];
+        int relatives = 0;
+        for (int p = 0; candidate->program == program && p < count; p++)
+            relatives += parents[p]->family == candidate->family;
+        if (candidate->program == program && relatives < PARENTS_PER_FAMILY)
+            parents[count++] = candidate;
+    }
+    return count;
+}
+
+const Candidate *pool_best(const Pool *pool, int program) {
+    const Candidate *best = NULL;
+    select_parents(pool, program, &best, 1);
+    return best;
+}
+
+static void breed(Pool *pool, const Evolution *evolution) {
+    g_autoptr(Arena) arena = arena_new();
+    int most = evolution->population / CHILDREN_PER_PARENT + 1;
+    const Candidate **parents = ARENA_NEW(arena, const Candidate *, most);
+    const LoopTree **trees = ARENA_NEW(arena, const LoopTree *, most);
+    int count = select_parents(pool, evolution->program, parents, most);
+    for (int i = 0; count > 0 && i < evolution->population; i++) {
+        /* The square favours the leaders. */
+        int parent = (int)(pow(g_rand_double(pool->space->random), 2) * count);
+        if (!trees[parent])
+            trees[parent] = tree_or_null(arena, parents[parent]->schedule);
+        const Schedule *mate = parents[space_pick(pool->space, count)]->schedule;
+        if (trees[parent])
+            add_child(pool, trees[parent], mate);
+    }
+}
+
+tn_status pool_evolve(Pool *pool, const Evolution *evolution, Error *err) {
+    for (int i = 0; i < evolution->samples; i++)
+        pool_add_sample(pool, evolution->program);
+    TRY(score(pool, evolution->predict, evolution->context, err));
+    for (int generation = 0; generation < evolution->generations; generation++) {
+        breed(pool, evolution);
+        TRY(score(pool, evolution->predict, evolution->context, err));
+    }
+    return TN_OK;
+}

@@ -1,0 +1,80 @@
+/* The space's programs race, a generation at a time. One drops out when it has stopped gaining, or is too far
+ * behind to catch up. */
+#include "tuner/search/survey.h"
+
+#include "schedule/data/plain.h"
+
+#include <math.h>
+
+enum { POPULATION = 200, GENERATIONS = 8 };
+/* A child changes one nest, so more nests take more generations; beyond some, a default must not wait. */
+enum { MAX_EFFORT = 4 };
+#define EFFORT_PER_NEST 0.7
+/* A program with fewer steps than this has less to gain, and gets less of that effort. */
+#define WORTHY_POINTS 2e7
+/* After N generations, a program may be this much over N + 2 behind the best, and a little more. */
+#define EARLY_SLACK 1.2
+#define LASTING_SLACK 0.02
+/* A program has stopped when it has not gained this much in PATIENCE * sqrt(effort) generations. */
+#define NOTABLE_GAIN 0.005
+#define PATIENCE 3.5
+
+double survey_effort(const TeProgram *program) {
+    bool constants[TE_MAX_TENSORS];
+    te_find_constants(program, constants);
+    int reductions = 0;
+    double points = 0;
+    for (int t = 0; t < program->count; t++) {
+        if (constants[t] || program->tensors[t].reduce_count == 0)
+            continue;
+        reductions++;
+        points += te_stage_points(&program->tensors[t]);
+    }
+    double extra = CLAMP(EFFORT_PER_NEST * (reductions - 1), 0, MAX_EFFORT - 1);
+    return 1 + extra * fmin(sqrt(points / WORTHY_POINTS), 1);
+}
+
+typedef struct {
+    double effort;
+    double marked_ms; /* its best after the last notable gain... */
+    int marked_at;    /* ...which came after so many generations */
+    bool is_out;
+} Racer;
+
+static void evolve(Pool *pool, int program, int samples, int generations) {
+    Error err;
+    if (pool_evolve(pool, &(Evolution){program, samples, POPULATION, .generations = generations}, &err) !=
+        TN_OK)
+        g_assert_not_reached();
+}
+
+static bool stays_in(const Pool *pool, int program, int generations, Racer *racer) {
+    const Candidate *own = pool_best(pool, program), *best = pool->candidates->pdata[0];
+    if (!own || generations >= lround(racer->effort * GENERATIONS))
+        return false;
+    if (own->predicted_ms < (1 - NOTABLE_GAIN) * racer->marked_ms) {
+        racer->marked_ms = own->predicted_ms;
+        racer->marked_at = generations;
+    }
+    return generations - racer->marked_at < PATIENCE * sqrt(racer->effort) &&
+           own->predicted_ms <= (1 + LASTING_SLACK + EARLY_SLACK / (generations + 2)) * best->predicted_ms;
+}
+
+/* The plain schedule is always legal, so the pool is never empty. */
+const Candidate *survey_space(Pool *pool) {
+    const Space *space = pool->space;
+    pool_add(pool, space_parse(space, pool->arena, schedule_plain_text(pool->arena, space->task)), "plain");
+    Racer racers[SPACE_MAX_PROGRAMS];
+    for (int p = 0; p < space->program_count; p++) {
+        racers[p] = (Racer){.effort = survey_effort(space->programs[p]), .marked_ms = INFINITY};
+        evolve(pool, p, (int)lround(POPULATION * sqrt(racers[p].effort)), 0);
+    }
+    for (int generations = 0; generations < MAX_EFFORT * GENERATIONS; generations++) {
+        for (int p = 0; p < space->program_count; p++)
+            racers[p].is_out = racers[p].is_out || !stays_in(pool, p, generations, &racers[p]);
+        for (int p = 0; p < space->program_count; p++)
+            if (!racers[p].is_out)
+                evolve(pool, p, 0, 1);
+    }
+    return pool->candidates->pdata[0];
+}

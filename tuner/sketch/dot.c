@@ -1,0 +1,52 @@
+/* Where the target has an instruction for it, a lane takes several terms of a sum of narrow products. The
+ * best axis for that fills its words, and has its terms side by side in what is read at run time. */
+#include "base/integer.h"
+#include "costmodel/pattern.h"
+#include "tuner/sketch/space.h"
+
+static bool has_reduction_vector(const Nest *nest, const StageSchedule *stage) {
+    int vector = stage_first_loop(stage, LOOP_VECTOR);
+    return vector < stage->loop_count && stage->loops[vector].axis >= nest->tensor->shape.rank;
+}
+
+static double weight_of_axis(LoopTree *tree, const Nest *nest, int axis, int size) {
+    double filled = (double)nest->extents[axis] / (double)round_up(nest->extents[axis], size);
+    double weight = filled * filled;
+    for (const Access *access = nest->accesses; access < nest->accesses + nest->access_count; access++) {
+        Pattern pattern;
+        pattern_of_load(tree, nest, access->load, &pattern);
+        if (access->in_host && !tree->tensors[access->load->index].is_constant &&
+            pattern_stride(&pattern, axis) > 1)
+            weight *= 0.1;
+    }
+    return weight;
+}
+
+static Dot pick_dot(const Space *space, LoopTree *tree, const Nest *nest, int size, bool allows_none) {
+    int rank = nest->tensor->shape.rank, count = nest->tensor->reduce_count;
+    double weights[TE_MAX_AXES + 2];
+    for (int r = 0; r < count; r++)
+        weights[r] = weight_of_axis(tree, nest, rank + r, size);
+    weights[count] = nest->tensor->type == DTYPE_I32 ? 0.08 : 0; /* one term to a lane */
+    weights[count + 1] = allows_none ? 0.01 : 0;                 /* so that a vector may run along the sum */
+    int pick = space_pick_weighted(space, weights, count + 2);
+    return pick < count    ? (Dot){.axis = rank + pick, .size = size}
+           : pick == count ? (Dot){.axis = rank, .size = 1}
+                           : (Dot){0};
+}
+
+void rule_dot(const Space *space, LoopTree *tree, const Nest *nest, StageSchedule *stage, bool anew) {
+    if (!nest->factors[0] || nest->in_prepare || (!anew && has_reduction_vector(nest, stage))) {
+        stage->dot = (Dot){0};
+        return;
+    }
+    if (rule_matrix(space, tree, nest, stage, anew))
+        return;
+    const DType types[] = {nest->factors[0]->type, nest->factors[1]->type};
+    DotChoice choice;
+    if (!anew && stage->dot.rows == 0 && nest_can_dot(nest, stage->dot) &&
+        dot_choose(space->target.dots, types, stage->dot.size, &choice))
+        return;
+    int size = dot_widest_size(space->target.dots, types);
+    stage->dot = size > 0 ? pick_dot(space, tree, nest, size, anew) : (Dot){0};
+}
