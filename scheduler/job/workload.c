@@ -17,12 +17,14 @@ Workload workload_copy(Arena *arena, const Workload *workload) {
 }
 
 Workload workload_of(Arena *arena, const char *name, const Model *model) {
-    Workload workload = {name,
-                         model->tasks,
-                         model->task_count,
-                         0,
-                         {model->buffers, model->calls, model->buffer_count, model->call_count}};
-    for (const Buffer *buffer = model->buffers; buffer < model->buffers + model->buffer_count; buffer++)
+    Workload workload = {
+        name,
+        model->tasks,
+        model->task_count,
+        0,
+        {model->graph.buffers, model->graph.calls, model->graph.buffer_count, model->graph.call_count}};
+    for (const Buffer *buffer = model->graph.buffers;
+         buffer < model->graph.buffers + model->graph.buffer_count; buffer++)
         if (buffer->kind == BUFFER_CONSTANT)
             workload.weight_bytes += shape_bytes(&buffer->shape, buffer->type);
     return workload_copy(arena, &workload);

@@ -28,7 +28,7 @@ static Place place_weights(const Stage *stage, tuned_place planned, size_t bytes
 }
 
 static Place place_buffer(const Stage *stage, int index, tuned_place planned, bool holds_indices) {
-    const Buffer *buffer = &stage->model->buffers[index];
+    const Buffer *buffer = &stage->model->graph.buffers[index];
     size_t bytes = shape_bytes(&buffer->shape, buffer->type);
     switch (buffer->kind) {
     case BUFFER_INPUT: return take(stage->contest, AREA_ZEROS, 0, bytes);
@@ -42,7 +42,7 @@ static Place place_buffer(const Stage *stage, int index, tuned_place planned, bo
 }
 
 static Stop stop_of(Arena *arena, const Stage *stage, int c, const KernelInfo *info) {
-    const Call *call = &stage->model->calls[c];
+    const Call *call = &stage->model->graph.calls[c];
     const tuned_place *planned = &stage->layout.places[stage->layout.calls[c].first_place];
     bool holds_indices = inputs_have_constant_indices(stage->model->tasks[call->task].program);
     int count = layout_argument_count(stage->model, call);
@@ -54,11 +54,11 @@ static Stop stop_of(Arena *arena, const Stage *stage, int c, const KernelInfo *i
 }
 
 static const size_t *place_outputs(Arena *arena, const Model *model) {
-    size_t *offsets = ARENA_NEW(arena, size_t, model->buffer_count), next = 0;
-    for (int b = 0; b < model->buffer_count; b++) {
+    size_t *offsets = ARENA_NEW(arena, size_t, model->graph.buffer_count), next = 0;
+    for (int b = 0; b < model->graph.buffer_count; b++) {
         offsets[b] = next;
-        if (model->buffers[b].kind == BUFFER_OUTPUT)
-            next += (size_t)round_up(model->buffers[b].shape.dims[0], TUNED_ALIGNMENT_BYTES);
+        if (model->graph.buffers[b].kind == BUFFER_OUTPUT)
+            next += (size_t)round_up(model->graph.buffers[b].shape.dims[0], TUNED_ALIGNMENT_BYTES);
     }
     return offsets;
 }
@@ -69,13 +69,13 @@ void staging_plan(Arena *arena, const Workload *workload, const BuildItem *const
     int tasks = workload->task_count, calls = wiring->call_count;
     /* Variants share no temporaries, so they can run one after another as if they were one. */
     Model model = {.tasks = (Task *)workload->tasks,
-                   .buffers = wiring->buffers,
-                   .calls = wiring->calls,
-                   .first_calls = (int[]){0, calls},
                    .task_count = tasks,
-                   .buffer_count = wiring->buffer_count,
-                   .call_count = calls,
-                   .variant_count = 1};
+                   .graph = {.buffers = wiring->buffers,
+                             .calls = wiring->calls,
+                             .first_calls = (int[]){0, calls},
+                             .buffer_count = wiring->buffer_count,
+                             .call_count = calls,
+                             .variant_count = 1}};
     Stop *stops = ARENA_NEW(arena, Stop, lineup_count * calls);
     bundle->contest = (Contest){.lineup_count = lineup_count, .stop_count = calls, .stops = stops};
     bundle->candidates = ARENA_NEW(arena, BundleCandidate, lineup_count * tasks);
@@ -94,7 +94,7 @@ void staging_plan(Arena *arena, const Workload *workload, const BuildItem *const
                        place_outputs(scratch, &model)};
         take(&bundle->contest, AREA_MEMORY, 0, stage.layout.memory_bytes);
         for (int c = 0; c < calls; c++, stops++) {
-            *stops = stop_of(arena, &stage, c, &kernels[model.calls[c].task].info);
+            *stops = stop_of(arena, &stage, c, &kernels[model.graph.calls[c].task].info);
             stops->candidate += lineup * tasks;
         }
     }

@@ -70,9 +70,9 @@ static tn_status default_compiler(Arena *arena, const Target *target, const char
 }
 
 static tn_status check_constants(const Model *model, Error *err) {
-    for (int c = 0; c < model->call_count; c++) {
-        for (int a = 0, count = layout_argument_count(model, &model->calls[c]); a < count; a++) {
-            const Buffer *buffer = &model->buffers[model->calls[c].buffers[a]];
+    for (int c = 0; c < model->graph.call_count; c++) {
+        for (int a = 0, count = layout_argument_count(model, &model->graph.calls[c]); a < count; a++) {
+            const Buffer *buffer = &model->graph.buffers[model->graph.calls[c].buffers[a]];
             if (buffer->kind != BUFFER_CONSTANT || buffer->data)
                 continue;
             error_format(err, "const `%s` has no values, and a library holds its constants", buffer->name);

@@ -23,10 +23,10 @@ int layout_argument_count(const Model *model, const Call *call) {
  * to the end. */
 static void find_lifetimes(const Model *model, int first, int end, Block blocks[]) {
     for (int c = first; c < end; c++) {
-        const Call *call = &model->calls[c];
+        const Call *call = &model->graph.calls[c];
         for (int a = 0, count = layout_argument_count(model, call); a < count; a++) {
-            int whole = model_whole(model, call->buffers[a]);
-            const Buffer *buffer = &model->buffers[whole];
+            int whole = call_graph_whole(&model->graph, call->buffers[a]);
+            const Buffer *buffer = &model->graph.buffers[whole];
             Block *block = &blocks[whole];
             if (buffer->kind == BUFFER_CONSTANT)
                 continue;
@@ -40,12 +40,12 @@ static void find_lifetimes(const Model *model, int first, int end, Block blocks[
 
 /* Whether a call's argument is the last use of a whole temporary. */
 static bool dies_at(const Model *model, const Block blocks[], int c, int argument) {
-    const Call *call = &model->calls[c];
+    const Call *call = &model->graph.calls[c];
     int index = call->buffers[argument];
     for (int a = 0, count = layout_argument_count(model, call); a < count; a++)
-        if (a != argument && model_whole(model, call->buffers[a]) == index)
+        if (a != argument && call_graph_whole(&model->graph, call->buffers[a]) == index)
             return false;
-    return model->buffers[index].kind == BUFFER_TEMPORARY && !model->buffers[index].is_part &&
+    return model->graph.buffers[index].kind == BUFFER_TEMPORARY && !model->graph.buffers[index].is_part &&
            blocks[index].last == c;
 }
 
@@ -53,18 +53,18 @@ static bool dies_at(const Model *model, const Block blocks[], int c, int argumen
  * block it uses. */
 static const int *share_blocks(const Planner *planner, Block blocks[]) {
     const Model *model = planner->model;
-    int *owners = ARENA_NEW(planner->arena, int, model->buffer_count);
-    for (int b = 0; b < model->buffer_count; b++)
+    int *owners = ARENA_NEW(planner->arena, int, model->graph.buffer_count);
+    for (int b = 0; b < model->graph.buffer_count; b++)
         owners[b] = b;
-    for (int c = 0; c < model->call_count; c++) {
-        const Call *call = &model->calls[c];
+    for (int c = 0; c < model->graph.call_count; c++) {
+        const Call *call = &model->graph.calls[c];
         const KernelInfo *info = &planner->kernels[call->task].info;
         for (int a = 0, count = layout_argument_count(model, call); a < count; a++) {
             if (!info->overwritten_by[a] || !dies_at(model, blocks, c, a))
                 continue;
             int result = call->buffers[info->overwritten_by[a] - 1];
-            if (model->buffers[result].kind != BUFFER_TEMPORARY || model->buffers[result].is_part ||
-                owners[result] != result)
+            if (model->graph.buffers[result].kind != BUFFER_TEMPORARY ||
+                model->graph.buffers[result].is_part || owners[result] != result)
                 continue;
             owners[result] = owners[call->buffers[a]];
             blocks[owners[result]].last = blocks[result].last;
@@ -77,17 +77,17 @@ static const int *share_blocks(const Planner *planner, Block blocks[]) {
 static void plan_memory(Planner *planner, int threads) {
     const Model *model = planner->model;
     Layout *layout = &planner->layout;
-    int steps = MAX(model->call_count, 1), count = model->buffer_count + model->call_count;
-    Block *blocks = ARENA_NEW(planner->arena, Block, count), *scratch = blocks + model->buffer_count;
-    for (int v = 0; v < model->variant_count; v++)
-        find_lifetimes(model, model->first_calls[v], model->first_calls[v + 1], blocks);
-    layout->peak_live_bytes = blocks_peak(blocks, model->buffer_count, steps);
-    for (int b = 0; b < model->buffer_count; b++)
-        if (model->buffers[b].kind != BUFFER_TEMPORARY)
+    int steps = MAX(model->graph.call_count, 1), count = model->graph.buffer_count + model->graph.call_count;
+    Block *blocks = ARENA_NEW(planner->arena, Block, count), *scratch = blocks + model->graph.buffer_count;
+    for (int v = 0; v < model->graph.variant_count; v++)
+        find_lifetimes(model, model->graph.first_calls[v], model->graph.first_calls[v + 1], blocks);
+    layout->peak_live_bytes = blocks_peak(blocks, model->graph.buffer_count, steps);
+    for (int b = 0; b < model->graph.buffer_count; b++)
+        if (model->graph.buffers[b].kind != BUFFER_TEMPORARY)
             blocks[b].bytes = 0;
     const int *owners = share_blocks(planner, blocks);
-    for (int c = 0; c < model->call_count; c++) {
-        const KernelInfo *info = &planner->kernels[model->calls[c].task].info;
+    for (int c = 0; c < model->graph.call_count; c++) {
+        const KernelInfo *info = &planner->kernels[model->graph.calls[c].task].info;
         layout->calls[c].shared_scratch_bytes = info->shared_scratch_bytes;
         layout->calls[c].thread_scratch_bytes = info->thread_scratch_bytes;
         scratch[c] =
@@ -96,14 +96,14 @@ static void plan_memory(Planner *planner, int threads) {
                     .last = c};
     }
     layout->memory_bytes = blocks_pack(blocks, count, steps);
-    for (int c = 0; c < model->call_count; c++)
+    for (int c = 0; c < model->graph.call_count; c++)
         layout->calls[c].scratch_offset = scratch[c].offset;
-    for (int b = 0; b < model->buffer_count; b++) {
-        const Buffer *buffer = &model->buffers[b];
+    for (int b = 0; b < model->graph.buffer_count; b++) {
+        const Buffer *buffer = &model->graph.buffers[b];
         size_t within = (size_t)(buffer->offset * dtype_info(buffer->type)->bytes);
         if (buffer->kind == BUFFER_TEMPORARY)
-            planner->homes[b] =
-                (tuned_place){TUNED_IN_MEMORY, blocks[owners[model_whole(model, b)]].offset + within};
+            planner->homes[b] = (tuned_place){
+                TUNED_IN_MEMORY, blocks[owners[call_graph_whole(&model->graph, b)]].offset + within};
     }
 }
 
@@ -115,7 +115,7 @@ static WeightPiece *add_piece(Layout *layout, size_t bytes, int buffer, int call
 }
 
 static tuned_place place_buffer(Planner *planner, int index, int call) {
-    const Buffer *buffer = &planner->model->buffers[index];
+    const Buffer *buffer = &planner->model->graph.buffers[index];
     if (buffer->kind == BUFFER_CONSTANT && planner->homes[index].region == TUNED_NOWHERE) {
         const WeightPiece *piece =
             add_piece(&planner->layout, shape_bytes(&buffer->shape, buffer->type), index, call);
@@ -128,7 +128,7 @@ static tuned_place place_buffer(Planner *planner, int index, int call) {
  * steps of a recurrence do in their number. */
 static tuned_place place_prepared(Planner *planner, int c, bool is_direct_part) {
     const Model *model = planner->model;
-    const Call *call = &model->calls[c];
+    const Call *call = &model->graph.calls[c];
     const Kernel *kernel = &planner->kernels[call->task];
     const KernelInfo *info = is_direct_part ? &kernel->direct->info : &kernel->info;
     size_t bytes = info->prepared_bytes;
@@ -148,12 +148,12 @@ static tuned_place place_prepared(Planner *planner, int c, bool is_direct_part) 
 }
 
 static void place_arguments(Planner *planner, int c) {
-    const Call *call = &planner->model->calls[c];
+    const Call *call = &planner->model->graph.calls[c];
     tuned_place *places = &planner->layout.places[planner->layout.calls[c].first_place];
     int count = layout_argument_count(planner->model, call);
     places[count] = place_prepared(planner, c, false);
     for (int a = 0; a < count; a++) {
-        bool is_constant = planner->model->buffers[call->buffers[a]].kind == BUFFER_CONSTANT;
+        bool is_constant = planner->model->graph.buffers[call->buffers[a]].kind == BUFFER_CONSTANT;
         if (!is_constant || planner->kernels[call->task].info.uses_argument[a])
             places[a] = place_buffer(planner, call->buffers[a], c);
     }
@@ -164,28 +164,30 @@ Layout layout_plan(Arena *arena, const Model *model, const Kernel kernels[], int
     Planner planner = {.arena = arena,
                        .model = model,
                        .kernels = kernels,
-                       .homes = ARENA_NEW(arena, tuned_place, model->buffer_count),
+                       .homes = ARENA_NEW(arena, tuned_place, model->graph.buffer_count),
                        .prepared = prepared};
     Layout *layout = &planner.layout;
-    layout->calls = ARENA_NEW(arena, tuned_call, model->call_count);
-    for (int c = 0; c < model->call_count; c++) {
+    layout->calls = ARENA_NEW(arena, tuned_call, model->graph.call_count);
+    for (int c = 0; c < model->graph.call_count; c++) {
         layout->calls[c].first_place = layout->place_count;
-        layout->place_count += (size_t)layout_argument_count(model, &model->calls[c]) + 1;
-        layout->place_count += kernels[model->calls[c].task].direct != NULL;
+        layout->place_count += (size_t)layout_argument_count(model, &model->graph.calls[c]) + 1;
+        layout->place_count += kernels[model->graph.calls[c].task].direct != NULL;
     }
     layout->places = ARENA_NEW(arena, tuned_place, layout->place_count);
-    layout->pieces = ARENA_NEW(arena, WeightPiece, model->buffer_count + 2 * model->call_count);
-    for (int i = 0; i < model->variant_count * model->input_count; i++)
-        planner.homes[model->inputs[i]] = (tuned_place){TUNED_IN_INPUT, (size_t)(i % model->input_count)};
-    for (int i = 0; i < model->variant_count * model->output_count; i++)
-        planner.homes[model->outputs[i]] = (tuned_place){TUNED_IN_OUTPUT, (size_t)(i % model->output_count)};
+    layout->pieces = ARENA_NEW(arena, WeightPiece, model->graph.buffer_count + 2 * model->graph.call_count);
+    for (int i = 0; i < model->graph.variant_count * model->graph.input_count; i++)
+        planner.homes[model->graph.inputs[i]] =
+            (tuned_place){TUNED_IN_INPUT, (size_t)(i % model->graph.input_count)};
+    for (int i = 0; i < model->graph.variant_count * model->graph.output_count; i++)
+        planner.homes[model->graph.outputs[i]] =
+            (tuned_place){TUNED_IN_OUTPUT, (size_t)(i % model->graph.output_count)};
     plan_memory(&planner, threads);
-    for (int c = 0; c < model->call_count; c++)
+    for (int c = 0; c < model->graph.call_count; c++)
         place_arguments(&planner, c);
-    for (int c = 0; c < model->call_count; c++) {
+    for (int c = 0; c < model->graph.call_count; c++) {
         size_t place =
-            layout->calls[c].first_place + (size_t)layout_argument_count(model, &model->calls[c]) + 1;
-        if (kernels[model->calls[c].task].direct)
+            layout->calls[c].first_place + (size_t)layout_argument_count(model, &model->graph.calls[c]) + 1;
+        if (kernels[model->graph.calls[c].task].direct)
             layout->places[place] = place_prepared(&planner, c, true);
     }
     return *layout;

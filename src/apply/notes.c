@@ -24,11 +24,11 @@ void notes_define(Arena *arena, GString *out, const Model *model) {
     g_autoptr(GString) results = g_string_new("static const tuned_result_note RESULT_NOTES[] = {\n");
     int count = 0;
     g_string_append(out, "static const tuned_call_note CALL_NOTES[] = {\n");
-    for (const Call *call = model->calls; call < model->calls + model->call_count; call++) {
+    for (const Call *call = model->graph.calls; call < model->graph.calls + model->graph.call_count; call++) {
         const Task *task = &model->tasks[call->task];
         int tensors[TE_MAX_TENSORS], first = count;
         for (int a = 0, arguments = te_arguments(task->program, tensors); a < arguments; a++) {
-            const Buffer *buffer = &model->buffers[call->buffers[a]];
+            const Buffer *buffer = &model->graph.buffers[call->buffers[a]];
             if (!task->program->tensors[tensors[a]].is_output || !buffer->tensor.name)
                 continue;
             define_result(arena, results, a, buffer);

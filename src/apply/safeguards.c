@@ -30,9 +30,9 @@ static GPtrArray *constants_of(const Model *model, int task, int tensor) {
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
     GPtrArray *constants = g_ptr_array_new();
     int tensors[TE_MAX_TENSORS], count = te_arguments(model->tasks[task].program, tensors);
-    for (const Call *call = model->calls; call < model->calls + model->call_count; call++) {
+    for (const Call *call = model->graph.calls; call < model->graph.calls + model->graph.call_count; call++) {
         for (int a = 0; a < count && call->task == task; a++) {
-            Buffer *buffer = &model->buffers[call->buffers[a]];
+            Buffer *buffer = &model->graph.buffers[call->buffers[a]];
             if (buffer->kind == BUFFER_CONSTANT && (tensor < 0 || tensors[a] == tensor) &&
                 g_hash_table_add(seen, buffer))
                 g_ptr_array_add(constants, buffer);

@@ -33,8 +33,8 @@ static bool covers_variant(const Model *model, int variant, GHashTable *keys) {
     g_autofree bool *is_counted = g_new0(bool, model->task_count);
     int task_balance = 0;
     double flop_balance = 0;
-    for (int c = model->first_calls[variant]; c < model->first_calls[variant + 1]; c++) {
-        int t = model->calls[c].task, sign = g_hash_table_contains(keys, model->tasks[t].key) ? 1 : -1;
+    for (int c = model->graph.first_calls[variant]; c < model->graph.first_calls[variant + 1]; c++) {
+        int t = model->graph.calls[c].task, sign = g_hash_table_contains(keys, model->tasks[t].key) ? 1 : -1;
         flop_balance += sign * model->tasks[t].flops;
         task_balance += is_counted[t] ? 0 : sign;
         is_counted[t] = true;
@@ -55,7 +55,7 @@ static tn_status keep_relevant(Database *db, const Model *model, Setting offers[
             g_hash_table_add(known, (void *)*keys);
 
         bool is_relevant = false;
-        for (int v = 0; v < model->variant_count && !is_relevant; v++)
+        for (int v = 0; v < model->graph.variant_count && !is_relevant; v++)
             is_relevant = covers_variant(model, v, known);
         if (is_relevant)
             offers[kept++] = offers[i];

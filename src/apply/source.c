@@ -37,7 +37,7 @@ static const char *fill_template(Arena *arena, const char *name, const char *con
 static void describe_tensors(Arena *arena, GString *out, const Model *model, const char *role,
                              const int buffers[], int count) {
     for (int i = 0; i < count; i++) {
-        const Buffer *buffer = &model->buffers[buffers[i]];
+        const Buffer *buffer = &model->graph.buffers[buffers[i]];
         g_string_append_printf(out, "\n *   %s %d: \"%s\", %s%s", role, i, source_escape(arena, buffer->name),
                                dtype_info(buffer->type)->name, shape_text(arena, &buffer->shape));
     }
@@ -49,11 +49,13 @@ const char *source_header(Arena *arena, const ApplyRequest *request) {
     for (const ApplyRequest *own = request; own; own = own->fallback)
         g_string_append_printf(summary, "%s *   target: %s\n *   threads: %d", own == request ? "" : "\n",
                                source_escape(arena, own->target.name), own->setting.threads);
-    for (int v = 0; v < model->variant_count; v++) {
-        if (model->variant_count > 1)
+    for (int v = 0; v < model->graph.variant_count; v++) {
+        if (model->graph.variant_count > 1)
             g_string_append_printf(summary, "\n *\n *   variant %d", v);
-        describe_tensors(arena, summary, model, "input", model_inputs(model, v), model->input_count);
-        describe_tensors(arena, summary, model, "output", model_outputs(model, v), model->output_count);
+        describe_tensors(arena, summary, model, "input", call_graph_inputs(&model->graph, v),
+                         model->graph.input_count);
+        describe_tensors(arena, summary, model, "output", call_graph_outputs(&model->graph, v),
+                         model->graph.output_count);
     }
     return fill_template(arena, "library.h.in",
                          (const char *[]){"@NAME@", request->name, "@SUMMARY@", summary->str, "@TENSOR_INFO@",
@@ -66,11 +68,11 @@ static void define_tensors(Arena *arena, GString *out, const Model *model, const
     /* One array for all shapes: GCC compares small constant arrays with each other, in quadratic time. */
     g_string_append_printf(out, "static const int64_t %s_SHAPES[] = {", array);
     for (int i = 0; i < count; i++)
-        for (int d = 0; d < model->buffers[buffers[i]].shape.rank; d++)
-            g_string_append_printf(out, "%" PRId64 ", ", model->buffers[buffers[i]].shape.dims[d]);
+        for (int d = 0; d < model->graph.buffers[buffers[i]].shape.rank; d++)
+            g_string_append_printf(out, "%" PRId64 ", ", model->graph.buffers[buffers[i]].shape.dims[d]);
     g_string_append_printf(out, "0};\nstatic const tuned_tensor_info %s[] = {\n", array);
     for (int i = 0, start = 0; i < count; i++) {
-        const Buffer *buffer = &model->buffers[buffers[i]];
+        const Buffer *buffer = &model->graph.buffers[buffers[i]];
         g_string_append_printf(out, "    {\"%s\", %d, %d, %s_SHAPES + %d, %zu},\n",
                                source_escape(arena, buffer->name), dtype_info(buffer->type)->onnx_code,
                                buffer->shape.rank, array, start, shape_bytes(&buffer->shape, buffer->type));
@@ -84,10 +86,10 @@ static void define_calls(Arena *arena, GString *out, const ApplyRequest *request
     for (int t = 0; t < model->task_count; t++)
         g_string_append_printf(out, "tuned_kernel %s;\n", kernel_symbol(arena, request, t));
     g_string_append_printf(out, "static const tuned_call CALLS_%d[] = {\n", request->position);
-    for (int c = 0; c < model->call_count; c++) {
+    for (int c = 0; c < model->graph.call_count; c++) {
         const tuned_call *call = &layout->calls[c];
         g_string_append_printf(out, "    {%s, %zu, %zu, %zu, %zu},\n",
-                               kernel_symbol(arena, request, model->calls[c].task), call->first_place,
+                               kernel_symbol(arena, request, model->graph.calls[c].task), call->first_place,
                                call->scratch_offset, call->shared_scratch_bytes, call->thread_scratch_bytes);
     }
     g_string_append_printf(out, "    {0}};\nstatic const tuned_place PLACES_%d[] = {\n", request->position);
@@ -97,13 +99,15 @@ static void define_calls(Arena *arena, GString *out, const ApplyRequest *request
 }
 
 static void define_variants(Arena *arena, GString *out, const Model *model) {
-    define_tensors(arena, out, model, "INPUTS", model->inputs, model->variant_count * model->input_count);
-    define_tensors(arena, out, model, "OUTPUTS", model->outputs, model->variant_count * model->output_count);
+    define_tensors(arena, out, model, "INPUTS", model->graph.inputs,
+                   model->graph.variant_count * model->graph.input_count);
+    define_tensors(arena, out, model, "OUTPUTS", model->graph.outputs,
+                   model->graph.variant_count * model->graph.output_count);
     g_string_append(out, "static const tuned_variant VARIANTS[] = {\n");
-    for (int v = 0; v < model->variant_count; v++)
-        g_string_append_printf(out, "    {%d, %d, INPUTS + %d, OUTPUTS + %d},\n", model->first_calls[v],
-                               model->first_calls[v + 1] - model->first_calls[v], v * model->input_count,
-                               v * model->output_count);
+    for (int v = 0; v < model->graph.variant_count; v++)
+        g_string_append_printf(out, "    {%d, %d, INPUTS + %d, OUTPUTS + %d},\n", model->graph.first_calls[v],
+                               model->graph.first_calls[v + 1] - model->graph.first_calls[v],
+                               v * model->graph.input_count, v * model->graph.output_count);
     g_string_append(out, "};\n");
 }
 
@@ -122,9 +126,10 @@ static void define_plan(Arena *arena, GString *out, const ApplyRequest *request,
         "    .threads = %d, .input_count = %d, .output_count = %d, .call_count = %d,\n"
         "    .variant_count = %d, .variants = VARIANTS, .calls = CALLS_%d, .places = PLACES_%d, .place_count = %zu,\n"
         "    .weights = %s, .memory_bytes = %zu, .hot_weight_bytes = %zu, .target = \"%s\"};\n",
-        position, request->setting.threads, model->input_count, model->output_count, model->call_count,
-        model->variant_count, position, position, layout->place_count, weights_symbol(arena, request),
-        layout->memory_bytes, layout->hot_weight_bytes, source_escape(arena, request->target.name));
+        position, request->setting.threads, model->graph.input_count, model->graph.output_count,
+        model->graph.call_count, model->graph.variant_count, position, position, layout->place_count,
+        weights_symbol(arena, request), layout->memory_bytes, layout->hot_weight_bytes,
+        source_escape(arena, request->target.name));
 }
 
 static const char *feature_test(Arena *arena, const Target *target) {

@@ -58,7 +58,7 @@ static tn_status load_prepare_functions(Writer *writer, Error *err) {
 static tn_status write_piece(Writer *writer, const WeightPiece *piece, const void *data, Error *err) {
     void *offset = GSIZE_TO_POINTER(writer->bytes);
     bool is_new = true;
-    if (piece->buffer < 0 && writer->request->model->variant_count > 1) {
+    if (piece->buffer < 0 && writer->request->model->graph.variant_count > 1) {
         char *digest = g_compute_checksum_for_data(G_CHECKSUM_SHA512, data, piece->bytes);
         is_new = !g_hash_table_contains(writer->written, digest);
         offset = is_new ? offset : g_hash_table_lookup(writer->written, digest);
@@ -77,12 +77,12 @@ static tn_status write_piece(Writer *writer, const WeightPiece *piece, const voi
 static tn_status prepare(Writer *writer, const WeightPiece *piece, void *prepared, void *scratch,
                          Error *err) {
     const Model *model = writer->request->model;
-    const Call *call = &model->calls[piece->call];
+    const Call *call = &model->graph.calls[piece->call];
     g_autoptr(Arena) arena = arena_new();
     void *arguments[TE_MAX_TENSORS + 1];
     int count = layout_argument_count(model, call);
     for (int a = 0; a < count; a++)
-        arguments[a] = (void *)model->buffers[call->buffers[a]].data;
+        arguments[a] = (void *)model->graph.buffers[call->buffers[a]].data;
     arguments[count] = prepared;
     tuned_kernel *function =
         (tuned_kernel *)dlsym(writer->code, kernel_prepare_symbol(arena, call->task, piece->is_direct_part));
@@ -92,7 +92,7 @@ static tn_status prepare(Writer *writer, const WeightPiece *piece, void *prepare
 }
 
 static tn_status write_prepared(Writer *writer, const WeightPiece *piece, Error *err) {
-    const Call *call = &writer->request->model->calls[piece->call];
+    const Call *call = &writer->request->model->graph.calls[piece->call];
     const Kernel *kernel = &writer->kernels->items[call->task];
     const KernelInfo *info = piece->is_direct_part ? &kernel->direct->info : &kernel->info;
     size_t scratch_offset = (piece->bytes / TUNED_ALIGNMENT_BYTES + 1) * TUNED_ALIGNMENT_BYTES;
@@ -115,7 +115,7 @@ static tn_status write_pieces(Writer *writer, Layout *layout, Error *err) {
         if (piece->buffer < 0)
             TRY(write_prepared(writer, piece, err));
         else
-            TRY(write_piece(writer, piece, writer->request->model->buffers[piece->buffer].data, err));
+            TRY(write_piece(writer, piece, writer->request->model->graph.buffers[piece->buffer].data, err));
         if (!piece->is_direct_part)
             layout->hot_weight_bytes = writer->bytes;
     }

@@ -40,7 +40,7 @@ static int largest_constant(const Model *model, const Call *call) {
     int tensors[TE_MAX_TENSORS], largest = -1;
     size_t most_bytes = SHARED_WEIGHT_BYTES - 1;
     for (int a = 0, count = te_arguments(model->tasks[call->task].program, tensors); a < count; a++) {
-        const Buffer *buffer = &model->buffers[call->buffers[a]];
+        const Buffer *buffer = &model->graph.buffers[call->buffers[a]];
         if (buffer->kind == BUFFER_CONSTANT && shape_bytes(&buffer->shape, buffer->type) > most_bytes) {
             most_bytes = shape_bytes(&buffer->shape, buffer->type);
             largest = call->buffers[a];
@@ -51,14 +51,14 @@ static int largest_constant(const Model *model, const Call *call) {
 
 /* Tasks are numbered by their first calls. */
 static void find_siblings(Model *model) {
-    g_autofree const Task **first_readers = g_new0(const Task *, model->buffer_count + 1);
-    for (int v = 0, seen = 0; v < model->variant_count; v++) {
+    g_autofree const Task **first_readers = g_new0(const Task *, model->graph.buffer_count + 1);
+    for (int v = 0, seen = 0; v < model->graph.variant_count; v++) {
         const Task *first_of_variant = model->tasks + seen;
-        for (int c = model->first_calls[v]; c < model->first_calls[v + 1]; c++) {
-            Task *task = &model->tasks[model->calls[c].task];
-            bool is_new = model->calls[c].task == seen;
+        for (int c = model->graph.first_calls[v]; c < model->graph.first_calls[v + 1]; c++) {
+            Task *task = &model->tasks[model->graph.calls[c].task];
+            bool is_new = model->graph.calls[c].task == seen;
             seen += is_new;
-            int weights = largest_constant(model, &model->calls[c]);
+            int weights = largest_constant(model, &model->graph.calls[c]);
             if (weights < 0)
                 continue;
             if (!first_readers[weights])
@@ -72,17 +72,17 @@ static void find_siblings(Model *model) {
 Model *model_builder_finish(ModelBuilder *builder) {
     Model *model = builder->model;
     model->tasks = move_to_arena(model->arena, builder->tasks, &model->task_count);
-    model->buffers = move_to_arena(model->arena, builder->buffers, &model->buffer_count);
-    model->calls = move_to_arena(model->arena, builder->calls, &model->call_count);
-    model->inputs = move_to_arena(model->arena, builder->inputs, &model->input_count);
-    model->outputs = move_to_arena(model->arena, builder->outputs, &model->output_count);
+    model->graph.buffers = move_to_arena(model->arena, builder->buffers, &model->graph.buffer_count);
+    model->graph.calls = move_to_arena(model->arena, builder->calls, &model->graph.call_count);
+    model->graph.inputs = move_to_arena(model->arena, builder->inputs, &model->graph.input_count);
+    model->graph.outputs = move_to_arena(model->arena, builder->outputs, &model->graph.output_count);
     g_array_set_size(builder->first_calls, MAX(builder->first_calls->len, 1));
-    model->variant_count = (int)builder->first_calls->len;
-    g_array_append_val(builder->first_calls, model->call_count);
-    model->first_calls = move_to_arena(model->arena, builder->first_calls, &(int){0});
-    model->input_count /= model->variant_count;
-    model->output_count /= model->variant_count;
-    if (model->variant_count > 1)
+    model->graph.variant_count = (int)builder->first_calls->len;
+    g_array_append_val(builder->first_calls, model->graph.call_count);
+    model->graph.first_calls = move_to_arena(model->arena, builder->first_calls, &(int){0});
+    model->graph.input_count /= model->graph.variant_count;
+    model->graph.output_count /= model->graph.variant_count;
+    if (model->graph.variant_count > 1)
         find_siblings(model);
     g_hash_table_unref(builder->task_of_key);
     g_hash_table_unref(builder->buffer_of_values);
@@ -129,7 +129,8 @@ void model_add_call(ModelBuilder *builder, const TeProgram *program, const int b
         bound[i] = buffers[sources[arguments[i]]];
     int task = GPOINTER_TO_INT(g_hash_table_lookup(builder->task_of_key, key));
     g_array_index(builder->tasks, Task, task).weight++;
-    Call call = {task, bound, arena_printf(arena, "%s", nodes), arena_printf(arena, "%s", operator_type)};
+    Call call = {task, bound, count, arena_printf(arena, "%s", nodes),
+                 arena_printf(arena, "%s", operator_type)};
     g_array_append_val(builder->calls, call);
 }
 
@@ -139,8 +140,8 @@ static bool has_interface(const ModelBuilder *builder, const GArray *known, cons
         return false;
     for (int i = 0; known->len && i < count; i++) {
         const Buffer *first = &g_array_index(builder->buffers, Buffer, g_array_index(known, int, i));
-        if (first->type != model->buffers[buffers[i]].type ||
-            !g_str_equal(first->name, model->buffers[buffers[i]].name))
+        if (first->type != model->graph.buffers[buffers[i]].type ||
+            !g_str_equal(first->name, model->graph.buffers[buffers[i]].name))
             return false;
     }
     return true;
@@ -159,23 +160,23 @@ static int share_constant(ModelBuilder *builder, const Buffer *buffer, GBytes *v
 }
 
 tn_status model_add_variant(ModelBuilder *builder, const Model *model, Error *err) {
-    if (!has_interface(builder, builder->inputs, model, model->inputs, model->input_count) ||
-        !has_interface(builder, builder->outputs, model, model->outputs, model->output_count))
+    if (!has_interface(builder, builder->inputs, model, model->graph.inputs, model->graph.input_count) ||
+        !has_interface(builder, builder->outputs, model, model->graph.outputs, model->graph.output_count))
         return error_set(err,
                          "its inputs and outputs differ from the first variant's in more than their shapes");
     g_array_append_val(builder->first_calls, builder->calls->len);
     g_autoptr(GHashTable) values = g_hash_table_new(NULL, NULL);
     for (const GSList *link = model->values; link; link = link->next)
         g_hash_table_insert(values, (void *)g_bytes_get_data(link->data, NULL), link->data);
-    g_autofree int *moved = g_new(int, model->buffer_count + 1);
-    for (int b = 0; b < model->buffer_count; b++) {
-        Buffer buffer = model->buffers[b];
+    g_autofree int *moved = g_new(int, model->graph.buffer_count + 1);
+    for (int b = 0; b < model->graph.buffer_count; b++) {
+        Buffer buffer = model->graph.buffers[b];
         buffer.whole = buffer.is_part ? moved[buffer.whole] : 0;
         moved[b] = buffer.kind == BUFFER_CONSTANT
                        ? share_constant(builder, &buffer, g_hash_table_lookup(values, buffer.data))
                        : model_add_buffer(builder, buffer, NULL);
     }
-    for (const Call *call = model->calls; call < model->calls + model->call_count; call++) {
+    for (const Call *call = model->graph.calls; call < model->graph.calls + model->graph.call_count; call++) {
         const Task *task = &model->tasks[call->task];
         int tensors[TE_MAX_TENSORS], buffers[TE_MAX_TENSORS] = {0};
         for (int a = 0, count = te_arguments(task->program, tensors); a < count; a++)

@@ -51,7 +51,7 @@ static void count_tasks(const Model *model, Survey *survey) {
 static SurveyTensor *list_buffers(Arena *arena, const Model *model, const int indices[], int count) {
     SurveyTensor *tensors = ARENA_NEW(arena, SurveyTensor, count);
     for (int i = 0; i < count; i++) {
-        const Buffer *buffer = &model->buffers[indices[i]];
+        const Buffer *buffer = &model->graph.buffers[indices[i]];
         tensors[i] = fixed_tensor(arena, buffer->name, buffer->type, &buffer->shape);
     }
     return tensors;
@@ -61,10 +61,13 @@ static tn_status survey_te(Arena *arena, const char *path, const Bindings *bindi
                            Error *err) {
     g_autoptr(Model) model = NULL;
     TRY(model_load(path, bindings, &model, err));
-    survey->inputs = list_buffers(arena, model, model->inputs, survey->input_count = model->input_count);
-    survey->outputs = list_buffers(arena, model, model->outputs, survey->output_count = model->output_count);
-    survey->obstacles = ARENA_NEW(arena, Obstacle, model->buffer_count);
-    for (const Buffer *buffer = model->buffers; buffer < model->buffers + model->buffer_count; buffer++) {
+    survey->inputs =
+        list_buffers(arena, model, model->graph.inputs, survey->input_count = model->graph.input_count);
+    survey->outputs =
+        list_buffers(arena, model, model->graph.outputs, survey->output_count = model->graph.output_count);
+    survey->obstacles = ARENA_NEW(arena, Obstacle, model->graph.buffer_count);
+    for (const Buffer *buffer = model->graph.buffers;
+         buffer < model->graph.buffers + model->graph.buffer_count; buffer++) {
         if (buffer->kind != BUFFER_CONSTANT)
             continue;
         survey->weight_bytes += shape_bytes(&buffer->shape, buffer->type);

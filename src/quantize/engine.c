@@ -9,7 +9,7 @@ void engine_clear(Engine *engine) {
 
 static void count_flops(const Model *model, Engine *engine) {
     for (const Task *task = model->tasks; task < model->tasks + model->task_count; task++) {
-        double calls = (double)task->weight / model->variant_count;
+        double calls = (double)task->weight / model->graph.variant_count;
         engine->flops += calls * task->flops;
         for (int t = 0; t < task->program->count; t++) {
             const TeTensor *stage = &task->program->tensors[t];

@@ -61,8 +61,8 @@ tn_status opset_prepare(Network *network, const char *path, const Bindings *bind
     cut.outputs = (char **)names->pdata;
     g_autoptr(Model) model = NULL;
     TRY(model_load_plain(path, &cut, &model, err));
-    for (int i = 0; i < model->output_count; i++) {
-        const Buffer *output = &model->buffers[model->outputs[i]];
+    for (int i = 0; i < model->graph.output_count; i++) {
+        const Buffer *output = &model->graph.buffers[model->graph.outputs[i]];
         Tensor result = {output->type, output->shape, NULL};
         g_hash_table_insert(network->results, names->pdata[i],
                             arena_copy(network->arena, &result, sizeof result));

@@ -9,18 +9,18 @@ static const char AWKWARD_NAME[] = "*/ \"x\" \\\n#error ?\?/ @PLAN@ %s caf\xC3\x
 
 /* The model's one output, from the evaluator. */
 static const float *evaluate_model(Arena *arena, const Model *model, void *input) {
-    void **data = ARENA_NEW(arena, void *, model->buffer_count);
-    for (int b = 0; b < model->buffer_count; b++)
-        data[b] =
-            model->buffers[b].data ? (void *)model->buffers[b].data : ARENA_NEW(arena, float, ROWS *WIDTH);
-    data[model->inputs[0]] = input;
-    for (int c = 0; c < model->call_count; c++) {
-        const int *buffers = model->calls[c].buffers;
+    void **data = ARENA_NEW(arena, void *, model->graph.buffer_count);
+    for (int b = 0; b < model->graph.buffer_count; b++)
+        data[b] = model->graph.buffers[b].data ? (void *)model->graph.buffers[b].data
+                                               : ARENA_NEW(arena, float, ROWS *WIDTH);
+    data[model->graph.inputs[0]] = input;
+    for (int c = 0; c < model->graph.call_count; c++) {
+        const int *buffers = model->graph.calls[c].buffers;
         Error err;
-        ASSERT_OK(te_evaluate(model->tasks[model->calls[c].task].program,
+        ASSERT_OK(te_evaluate(model->tasks[model->graph.calls[c].task].program,
                               (void *[]){data[buffers[0]], data[buffers[1]], data[buffers[2]]}, &err));
     }
-    return data[model->outputs[0]];
+    return data[model->graph.outputs[0]];
 }
 
 static void assert_computes(const Model *model, const char *path, int threads) {
@@ -29,7 +29,7 @@ static void assert_computes(const Model *model, const char *path, int threads) {
     Error err;
     ASSERT_OK(library_load(path, threads, &library, &err));
     ASSERT_OK(library_allocate(library, &err));
-    ck_assert_str_eq(library_inputs(library)->names[0], model->buffers[model->inputs[0]].name);
+    ck_assert_str_eq(library_inputs(library)->names[0], model->graph.buffers[model->graph.inputs[0]].name);
     float *input = library_inputs(library)->tensors[0].data;
     for (int i = 0; i < ROWS * WIDTH; i++)
         input[i] = sinf((float)i);
@@ -170,7 +170,7 @@ END_TEST
 START_TEST(a_constant_needs_values) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Model) model = residual_model("x", 1);
-    model->buffers[model->calls[0].buffers[1]].data = NULL;
+    model->graph.buffers[model->graph.calls[0].buffers[1]].data = NULL;
     ApplyRequest request = request_for(model, "model.so");
     ApplyReport report;
     Error err;

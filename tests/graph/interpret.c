@@ -32,9 +32,9 @@ static tn_status interpret_call(Arena *arena, const Model *model, const Call *ca
     int tensors[TE_MAX_TENSORS], count = te_arguments(program, tensors);
     void *arguments[TE_MAX_TENSORS];
     for (int step = 0; step < 2 * count; step++) { /* what it reads, then what it writes */
-        int i = step % count, index = model_whole(model, call->buffers[i]);
+        int i = step % count, index = call_graph_whole(&model->graph, call->buffers[i]);
         const TeTensor *tensor = &program->tensors[tensors[i]];
-        const Buffer *buffer = &model->buffers[call->buffers[i]], *whole = &model->buffers[index];
+        const Buffer *buffer = &model->graph.buffers[call->buffers[i]], *whole = &model->graph.buffers[index];
         Memory *memory = &memories[index];
         if (tensor->is_output != (step >= count))
             continue;
@@ -53,16 +53,16 @@ static tn_status interpret_call(Arena *arena, const Model *model, const Call *ca
 
 tn_status interpret_model(Arena *arena, const Model *model, void *const inputs[], void *outputs[],
                           Error *err) {
-    Memory *memories = ARENA_NEW(arena, Memory, model->buffer_count);
-    for (int b = 0; b < model->buffer_count; b++)
-        memories[b].data = (char *)model->buffers[b].data;
-    for (int i = 0; i < model->input_count; i++)
-        memories[model->inputs[i]].data = inputs[i];
-    for (int c = 0; c < model->call_count; c++)
-        TRY(interpret_call(arena, model, &model->calls[c], memories, err));
-    for (int i = 0; i < model->output_count; i++) {
-        outputs[i] = memories[model->outputs[i]].data;
-        if (!outputs[i] && shape_elements(&model->buffers[model->outputs[i]].shape) > 0)
+    Memory *memories = ARENA_NEW(arena, Memory, model->graph.buffer_count);
+    for (int b = 0; b < model->graph.buffer_count; b++)
+        memories[b].data = (char *)model->graph.buffers[b].data;
+    for (int i = 0; i < model->graph.input_count; i++)
+        memories[model->graph.inputs[i]].data = inputs[i];
+    for (int c = 0; c < model->graph.call_count; c++)
+        TRY(interpret_call(arena, model, &model->graph.calls[c], memories, err));
+    for (int i = 0; i < model->graph.output_count; i++) {
+        outputs[i] = memories[model->graph.outputs[i]].data;
+        if (!outputs[i] && shape_elements(&model->graph.buffers[model->graph.outputs[i]].shape) > 0)
             return error_set(err, "nothing writes output %d", i);
     }
     return TN_OK;

@@ -25,13 +25,13 @@ static const struct {
 START_TEST(calls_remain) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Model) model = sketch_load(CASES[_i].text, 1);
-    ck_assert_msg(model->call_count == CASES[_i].calls, "%s", sketch_calls(arena, model));
+    ck_assert_msg(model->graph.call_count == CASES[_i].calls, "%s", sketch_calls(arena, model));
 }
 
 START_TEST(a_merged_task_keeps_the_values) {
     static const char TEXT[] = "input q 520x1; input k 1x520; input v 520x1;" ATTENTION;
     g_autoptr(Model) model = sketch_load(TEXT, 1);
-    ck_assert_int_eq(model->call_count, 1);
+    ck_assert_int_eq(model->graph.call_count, 1);
     sketch_check_against_folding(TEXT, 1);
 }
 

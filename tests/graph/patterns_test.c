@@ -22,9 +22,9 @@ static const char *check(Arena *arena, const char *text, const char *table) {
     ASSERT_OK(load(arena, text, table, &model));
     ASSERT_OK(model_load_plain(sketch_write(arena, text, 1), &(Bindings){0}, &plain, &err));
     void **got = sketch_run(arena, model, 1), **wanted = sketch_run(arena, plain, 1);
-    for (int i = 0; i < model->output_count; i++) {
+    for (int i = 0; i < model->graph.output_count; i++) {
         const float *a = got[i], *b = wanted[i];
-        for (int64_t k = 0; k < shape_elements(&model->buffers[model->outputs[i]].shape); k++)
+        for (int64_t k = 0; k < shape_elements(&model->graph.buffers[model->graph.outputs[i]].shape); k++)
             if (!(fabsf(a[k] - b[k]) <= 1e-4F * (1 + fabsf(b[k]))))
                 ck_abort_msg("output %d: %g, not %g, in %s with %s", i, a[k], b[k], text, table);
     }

@@ -234,10 +234,10 @@ Model *sketch_load(const char *text, int seed) {
 }
 
 void **sketch_run(Arena *arena, const Model *model, int seed) {
-    void **inputs = ARENA_NEW(arena, void *, model->input_count);
-    void **outputs = ARENA_NEW(arena, void *, model->output_count);
-    for (int i = 0; i < model->input_count; i++) {
-        const Buffer *buffer = &model->buffers[model->inputs[i]];
+    void **inputs = ARENA_NEW(arena, void *, model->graph.input_count);
+    void **outputs = ARENA_NEW(arena, void *, model->graph.output_count);
+    for (int i = 0; i < model->graph.input_count; i++) {
+        const Buffer *buffer = &model->graph.buffers[model->graph.inputs[i]];
         inputs[i] = sketch_values(arena, buffer->name, shape_elements(&buffer->shape), seed);
     }
     Error err;
@@ -247,8 +247,9 @@ void **sketch_run(Arena *arena, const Model *model, int seed) {
 
 const char *sketch_calls(Arena *arena, const Model *model) {
     const char *text = "";
-    for (int c = 0; c < model->call_count; c++)
-        text = arena_printf(arena, "%s%s%s", text, c ? " " : "", model->tasks[model->calls[c].task].name);
+    for (int c = 0; c < model->graph.call_count; c++)
+        text =
+            arena_printf(arena, "%s%s%s", text, c ? " " : "", model->tasks[model->graph.calls[c].task].name);
     return text;
 }
 
@@ -259,9 +260,9 @@ void sketch_check_against_folding(const char *text, int seed) {
     g_autoptr(Model) model = sketch_load(text, seed);
     g_autoptr(Model) folded = sketch_load(constant->str, seed);
     void **got = sketch_run(arena, model, seed), **wanted = sketch_run(arena, folded, seed);
-    for (int i = 0; i < model->output_count; i++) {
-        const Shape *shape = &model->buffers[model->outputs[i]].shape;
-        ck_assert(shape_equal(shape, &folded->buffers[folded->outputs[i]].shape));
+    for (int i = 0; i < model->graph.output_count; i++) {
+        const Shape *shape = &model->graph.buffers[model->graph.outputs[i]].shape;
+        ck_assert(shape_equal(shape, &folded->graph.buffers[folded->graph.outputs[i]].shape));
         const float *a = got[i], *b = wanted[i];
         float largest = 0;
         for (int64_t k = 0; k < shape_elements(shape); k++)

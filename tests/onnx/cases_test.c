@@ -35,15 +35,15 @@ static Model *load_case(Arena *arena, const char *name) {
 }
 
 static void check_outputs(Arena *arena, const char *name, const Model *model) {
-    void **inputs = ARENA_NEW(arena, void *, model->input_count);
-    void **outputs = ARENA_NEW(arena, void *, model->output_count);
-    for (int i = 0; i < model->input_count; i++)
+    void **inputs = ARENA_NEW(arena, void *, model->graph.input_count);
+    void **outputs = ARENA_NEW(arena, void *, model->graph.output_count);
+    for (int i = 0; i < model->graph.input_count; i++)
         inputs[i] = read_data(arena, name, "input", i).data;
     Error err;
     ASSERT_OK(interpret_model(arena, model, inputs, outputs, &err));
-    for (int i = 0; i < model->output_count; i++) {
+    for (int i = 0; i < model->graph.output_count; i++) {
         Tensor wanted = read_data(arena, name, "output", i);
-        const Buffer *buffer = &model->buffers[model->outputs[i]];
+        const Buffer *buffer = &model->graph.buffers[model->graph.outputs[i]];
         ck_assert_msg(buffer->type == wanted.type && shape_equal(&buffer->shape, &wanted.shape), "%s", name);
         for (int64_t k = 0; k < shape_elements(&wanted.shape); k++) {
             double a = dtype_to_double(wanted.type, dtype_load(wanted.type, outputs[i], k));
@@ -85,7 +85,7 @@ START_TEST(a_diamond_is_two_tasks_used_twice) {
     ck_assert_int_eq(model->task_count, 2);
     ck_assert_int_eq(model->tasks[0].weight, 2);
     ck_assert_int_eq(model->tasks[1].weight, 2);
-    ck_assert_str_eq(model->calls[3].nodes, "c4, y");
+    ck_assert_str_eq(model->graph.calls[3].nodes, "c4, y");
 }
 
 START_TEST(a_shared_scale_is_not_folded) {

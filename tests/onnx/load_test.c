@@ -47,7 +47,7 @@ static char *constant_option(const char *name, Tensor tensor) {
 }
 
 static const char *output_shape(int index) {
-    return shape_text(arena, &model->buffers[model->outputs[index]].shape);
+    return shape_text(arena, &model->graph.buffers[model->graph.outputs[index]].shape);
 }
 
 static void assert_refused(const char *path, Bindings bindings, const char *cause, const char *hint) {
@@ -82,8 +82,8 @@ START_TEST(unsupported_operators_are_listed_at_once_and_can_be_cut_off) {
         sketch_write(arena, "input x 2; a = Relu x; b = Frob a; c = Twiddle b; y = Frob c; output y", 0);
     assert_refused(path, (Bindings){0}, "unsupported operators: Frob, Twiddle", "--output a");
     ASSERT_OK(load(path, (Bindings){.outputs = LIST("a", "x")}));
-    ck_assert_int_eq(model->output_count, 2);
-    ck_assert_str_eq(model->buffers[model->outputs[1]].name, "x");
+    ck_assert_int_eq(model->graph.output_count, 2);
+    ck_assert_str_eq(model->graph.buffers[model->graph.outputs[1]].name, "x");
     assert_refused(path, (Bindings){.outputs = LIST("z")}, "--output: no input", "check the name");
 }
 
@@ -117,7 +117,7 @@ START_TEST(a_constant_input_can_decide_a_shape) {
         sketch_write(arena, "input x 6; input s ?; t = Cast s to=7; y = Reshape x t; output y", 0);
     ASSERT_OK(load(path, (Bindings){.constants = LIST(constant_option(
                                         "s", (Tensor){DTYPE_F32, {1, {2}}, (float[]){3, 2}}))}));
-    ck_assert_int_eq(model->input_count, 1);
+    ck_assert_int_eq(model->graph.input_count, 1);
     ck_assert_str_eq(output_shape(0), "[3, 2]");
     char *integers = constant_option("s", (Tensor){DTYPE_I32, {1, {2}}, (int32_t[]){3, 2}});
     assert_refused(path, (Bindings){.constants = LIST(integers)}, "holds i32, and the model wants f32",
@@ -154,7 +154,7 @@ START_TEST(a_te_file_is_one_task) {
                                               "t[i:2] = x[i] * w[i]\r\noutput y[i:2] = t[i] + 1.0");
     ASSERT_OK(load(path, (Bindings){0}));
     ck_assert_str_eq(sketch_calls(arena, model), "scaled");
-    ck_assert_int_eq(model->input_count, 2);
+    ck_assert_int_eq(model->graph.input_count, 2);
 
     char *weights = constant_option("w", (Tensor){DTYPE_F32, {1, {2}}, (float[]){2, 4}});
     ASSERT_OK(load(path, (Bindings){.constants = LIST(weights), .outputs = LIST("t")}));

@@ -6,7 +6,7 @@
 #include <math.h>
 
 static void **run(Arena *arena, const Model *model, float *input) {
-    void **outputs = ARENA_NEW(arena, void *, model->output_count);
+    void **outputs = ARENA_NEW(arena, void *, model->graph.output_count);
     Error err;
     ASSERT_OK(interpret_model(arena, model, (void *[]){input}, outputs, &err));
     return outputs;
@@ -107,7 +107,7 @@ START_TEST(more_steps_are_no_more_tasks) {
     g_autoptr(Model) few = load_layer(arena, _i, 10);
     g_autoptr(Model) many = load_layer(arena, _i, 100);
     ck_assert_int_eq(many->task_count, few->task_count);
-    ck_assert_int_gt(many->call_count, few->call_count);
+    ck_assert_int_gt(many->graph.call_count, few->graph.call_count);
 }
 
 /* With x = [3], each of these has an index just outside its range. */
@@ -134,9 +134,9 @@ START_TEST(a_bad_index_fails_the_run) {
 START_TEST(assigning_to_a_slice_needs_no_table) {
     g_autoptr(Model) model = sketch_load(
         "input x 4x8; input u 2x3; ints i 2x3x2 1,2,1,4,1,6,2,2,2,4,2,6; y = ScatterND x i u; output y", 0);
-    ck_assert_int_eq(model->call_count, 1);
-    for (int b = 0; b < model->buffer_count; b++)
-        ck_assert_int_ne(model->buffers[b].kind, BUFFER_CONSTANT);
+    ck_assert_int_eq(model->graph.call_count, 1);
+    for (int b = 0; b < model->graph.buffer_count; b++)
+        ck_assert_int_ne(model->graph.buffers[b].kind, BUFFER_CONSTANT);
 }
 
 void add_tests(TCase *tests) {

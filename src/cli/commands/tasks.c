@@ -34,7 +34,7 @@ static void print_table(const Model *model) {
         flops += task->weight * task->flops;
     }
     printf("%d task%s, %d call%s, %.3f MFLOP in all\n", model->task_count, plural(model->task_count),
-           model->call_count, plural(model->call_count), flops / 1e6);
+           model->graph.call_count, plural(model->graph.call_count), flops / 1e6);
 }
 
 static tn_status print_task(const Model *model, const char *number, Error *err) {

@@ -7,7 +7,7 @@
 void check_result(const char *data, const Result *result) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Model) model = sketch_load(arena_printf(arena, "%s%s; output y", data, result->text), 0);
-    const Buffer *y = &model->buffers[model->outputs[0]];
+    const Buffer *y = &model->graph.buffers[model->graph.outputs[0]];
     const char *type = result->shape[0] == '[' ? "" : dtype_info(y->type)->name;
     const char *shape = arena_printf(arena, "%s%s", type, shape_text(arena, &y->shape));
     ck_assert_msg(g_str_equal(shape, result->shape), "%s: %s, not %s", result->text, shape, result->shape);

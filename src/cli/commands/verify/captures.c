@@ -95,8 +95,8 @@ static void match_precision(const Captures *captures, Capture *capture, DType ty
 Capture captures_find(Captures *captures, const Model *plain, const Buffer *buffer) {
     Capture *capture =
         buffer->tensor.name ? g_hash_table_lookup(captures->by_name, buffer->tensor.name) : NULL;
-    for (int i = 0; buffer->kind == BUFFER_OUTPUT && i < plain->output_count; i++)
-        if (&plain->buffers[plain->outputs[i]] == buffer)
+    for (int i = 0; buffer->kind == BUFFER_OUTPUT && i < plain->graph.output_count; i++)
+        if (&plain->graph.buffers[plain->graph.outputs[i]] == buffer)
             return (Capture){library_outputs(captures->library)->tensors[i], capture ? capture->nodes : NULL,
                              false};
     if (!capture)

@@ -93,7 +93,8 @@ static double default_tolerance(const Comparison *comparison) {
     const Model *model = comparison->model;
     if (g_str_equal(comparison->inspector->precision, "bf16"))
         return BF16_TOLERANCE;
-    for (const Buffer *buffer = model->buffers; buffer < model->buffers + model->buffer_count; buffer++)
+    for (const Buffer *buffer = model->graph.buffers;
+         buffer < model->graph.buffers + model->graph.buffer_count; buffer++)
         if (buffer->kind != BUFFER_CONSTANT && buffer->kind != BUFFER_INPUT && dtype_is_half(buffer->type))
             return NARROW_TOLERANCE;
     return comparison->is_quantised ? NARROW_TOLERANCE : TOLERANCE;

@@ -75,19 +75,19 @@ static void add_call(Check *check, const Call *call) {
 
 static void add_model(Check *check) {
     const Model *model = check->model;
-    for (int b = 0; b < model->buffer_count; b++) {
-        const Buffer *buffer = &model->buffers[b];
+    for (int b = 0; b < model->graph.buffer_count; b++) {
+        const Buffer *buffer = &model->graph.buffers[b];
         if (buffer->kind != BUFFER_CONSTANT)
             continue;
         check->tensors[b] = oracle_add_values(check->oracle, buffer->data);
         if (shape_elements(&buffer->shape) == 1 && dtype_info(buffer->type)->is_float)
             add_landmark(check, dtype_load(buffer->type, buffer->data, 0).real);
     }
-    for (int i = 0; i < model->input_count; i++)
-        check->tensors[model->inputs[i]] =
+    for (int i = 0; i < model->graph.input_count; i++)
+        check->tensors[model->graph.inputs[i]] =
             oracle_add_values(check->oracle, library_inputs(check->library)->tensors[i].data);
-    for (int c = 0; c < model->call_count; c++)
-        add_call(check, &model->calls[c]);
+    for (int c = 0; c < model->graph.call_count; c++)
+        add_call(check, &model->graph.calls[c]);
 }
 
 static Scalar value_at(const Subject *subject, int64_t position) {
@@ -101,7 +101,7 @@ static bool is_finite_at(const Subject *subject, int64_t position) {
 }
 
 static bool holds(Check *check, const Subject *subject, int64_t position) {
-    const Buffer *buffer = &check->model->buffers[subject->buffer];
+    const Buffer *buffer = &check->model->graph.buffers[subject->buffer];
     Scalar value = value_at(subject, position);
     Interval allowed = oracle_interval(check->oracle, check->tensors[subject->buffer], position);
     check->report->elements += !interval_is_anything(buffer->type, allowed);
@@ -154,7 +154,8 @@ static void check_draw(Check *check, Captures *captures, const char *draw) {
     g_autoptr(GPtrArray) stored = g_ptr_array_new();
     for (guint i = 0; i < check->computed->len; i++) {
         Subject *subject = &g_array_index(check->computed, Subject, i);
-        subject->capture = captures_find(captures, check->model, &check->model->buffers[subject->buffer]);
+        subject->capture =
+            captures_find(captures, check->model, &check->model->graph.buffers[subject->buffer]);
         subject->draw = draw;
         oracle_assume(check->tensors[subject->buffer], subject->capture.tensor.data,
                       subject->capture.is_rounded);
@@ -206,7 +207,7 @@ tn_status error_bounds_check(Arena *arena, LoadedLibrary *library, const Model *
                            library,
                            plain,
                            oracle_new(rules),
-                           ARENA_NEW(arena, OracleTensor *, plain->buffer_count),
+                           ARENA_NEW(arena, OracleTensor *, plain->graph.buffer_count),
                            g_array_new(FALSE, FALSE, sizeof(Subject)),
                            g_array_new(FALSE, FALSE, sizeof(double)),
                            report};

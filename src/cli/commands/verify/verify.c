@@ -31,7 +31,7 @@ static char **shape_bindings(Arena *arena, const NamedTensors *inputs) {
 static tn_status check_side(Arena *arena, const char *role, const NamedTensors *side, const Model *model,
                             const int buffers[], int count, Error *err) {
     for (int i = 0; i < MAX(count, side->count); i++) {
-        const Buffer *buffer = i < count ? &model->buffers[buffers[i]] : NULL;
+        const Buffer *buffer = i < count ? &model->graph.buffers[buffers[i]] : NULL;
         const char *theirs =
             buffer
                 ? arena_printf(arena, "\"%s\", %s", buffer->name,
@@ -59,8 +59,10 @@ static tn_status load_model(const Invocation *call, Model **model, Error *err) {
         bindings.outputs[i] = (char *)outputs->names[i];
     if (model_load_plain(path, &bindings, model, err) != TN_OK)
         return error_context(err, "with the library's shapes and outputs");
-    TRY(check_side(call->arena, "input", inputs, *model, (*model)->inputs, (*model)->input_count, err));
-    return check_side(call->arena, "output", outputs, *model, (*model)->outputs, (*model)->output_count, err);
+    TRY(check_side(call->arena, "input", inputs, *model, (*model)->graph.inputs, (*model)->graph.input_count,
+                   err));
+    return check_side(call->arena, "output", outputs, *model, (*model)->graph.outputs,
+                      (*model)->graph.output_count, err);
 }
 
 static cJSON *finding_json(const Finding *finding) {
