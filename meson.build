@@ -39,6 +39,7 @@ subdir('src/runtime')
 subdir('src/te')
 subdir('src/tensor')
 subdir('src/loader')
+subdir('src/plan')
 if runner_only
   # A target that depends on one of these is left out.
   te_dep = disabler()

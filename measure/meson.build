@@ -1,21 +1,26 @@
 # What a runner needs: no LLVM, XGBoost or SQLite.
-measure_needs = [base_dep, te_dep, runtime_dep, threads, dependency('dl'), dependency('libseccomp', include_type: 'system')]
+measure_needs = [base_dep, te_dep, plan_dep, threads, dependency('dl'), dependency('libseccomp', include_type: 'system')]
 measure_dep = declare_dependency(
   link_with: static_library(
     'measure',
     files(
       'bundle/bundle.c',
       'bundle/hard_data.c',
-      'bundle/lineups.c',
       'bundle/probes.c',
+      'bundle/trial_plan.c',
       'bundle/values.c',
-      'harness/contest.c',
+      'harness/checking.c',
       'harness/handover.c',
+      'harness/harness.c',
+      'harness/model_timing.c',
       'harness/region.c',
       'harness/results.c',
-      'harness/rig.c',
+      'harness/sampling.c',
       'harness/stalls.c',
       'harness/timing.c',
+      'harness/trial_memory.c',
+      'harness/trial_set.c',
+      'harness/weight_ring.c',
       'process/confine.c',
       'process/forker.c',
       'process/machine.c',

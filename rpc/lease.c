@@ -110,9 +110,9 @@ static tn_status fetch_bundle(const Lease *lease, Arena *arena, Bundle *bundle, 
     g_autoptr(GBytes) bytes = NULL;
     TRY(call(lease, "bundle", NULL, &bytes, err));
     TRY(bundle_decode(arena, bytes, bundle, err));
-    if (bundle->threads > lease->seat->cores)
+    if (bundle->plan->threads > lease->seat->cores)
         return error_set(err, "the bundle needs %d threads, and this runner has cores for %d",
-                         bundle->threads, lease->seat->cores);
+                         bundle->plan->threads, lease->seat->cores);
     int first = bundle->incumbent_ms > 0;
     if (bundle->candidate_count - first != offer->trial_count)
         return error_set(err, "the bundle holds %d trials, and its lease names %d",
@@ -127,7 +127,7 @@ static tn_status measure(Lease *lease, Error *err) {
     Bundle bundle;
     TRY(fetch_bundle(lease, arena, &bundle, err));
     tn_status status = runner_measure(lease->seat->runner, &bundle, report, lease, err);
-    lease->tally.trials = bundle.contest.lineup_count ? 0 : lease->tally.results;
+    lease->tally.trials = bundle_is_whole_model(&bundle) ? 0 : lease->tally.results;
     if (lease->status == TN_OK)
         return status;
     *err = lease->error;

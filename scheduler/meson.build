@@ -1,5 +1,5 @@
 libuv = dependency('libuv', include_type: 'system')
-scheduler_needs = [apply_dep, db_dep, bundler_dep, costmodel_dep, tuner_dep, libuv]
+scheduler_needs = [planner_dep, db_dep, bundler_dep, costmodel_dep, tuner_dep, libuv]
 scheduler_dep = declare_dependency(
   link_with: static_library(
     'scheduler',
@@ -8,11 +8,11 @@ scheduler_dep = declare_dependency(
       'job/job.c',
       'job/proposer.c',
       'job/submission.c',
-      'job/wiring.c',
+      'job/outline.c',
       'job/workload.c',
-      'selection/challengers.c',
+      'selection/shortlist.c',
       'selection/selection.c',
-      'selection/staging.c',
+      'selection/model_bundle.c',
       'service/activity.c',
       'service/admission.c',
       'service/calibration.c',

@@ -2,17 +2,22 @@
 #include "measure/bundle/bundle.h"
 
 #include "measure/bundle/probes.h"
+#include "measure/bundle/trial_plan.h"
+#include "plan/verify.h"
 
 #include <math.h>
 
-enum { FORMAT_VERSION = 5, MAX_THREADS = 1024 };
+enum { FORMAT_VERSION = 6 };
 #define MAX_MEMORY_BYTES (UINT64_C(1) << 40) /* sums of many such sizes still fit in 64 bits */
 
 #define PROBE_TYPE "(ixxxb)"
 #define BUFFER_TYPE "(uuxddutddixxaya" PROBE_TYPE ")"
-#define CALL_TYPE "(sstttta(ib))"
-#define CANDIDATE_TYPE "(xa" CALL_TYPE ")"
-#define BUNDLE_TYPE "(uidtdxaya" BUFFER_TYPE "a" CANDIDATE_TYPE CONTEST_TYPE ")"
+#define KERNEL_TYPE "(sst)"
+#define CANDIDATE_TYPE "(xi)"
+#define MODEL_TYPE "(idt)"
+#define BUNDLE_TYPE "(udtdx" MODEL_TYPE "ayaya" KERNEL_TYPE "a" CANDIDATE_TYPE "a" BUFFER_TYPE ")"
+/* The same, for GLib to take or give the arrays whole. */
+#define BUNDLE_FORMAT "(udtdx" MODEL_TYPE "@ay@ay@a" KERNEL_TYPE "@a" CANDIDATE_TYPE "@a" BUFFER_TYPE ")"
 
 size_t bundle_buffer_bytes(const BundleBuffer *buffer) {
     return (size_t)buffer->elements * (size_t)dtype_info(buffer->type)->bytes;
@@ -41,37 +46,28 @@ static GVariant *encode_buffer(const BundleBuffer *buffer) {
                          borrow_bytes(buffer->expected, bundle_buffer_bytes(buffer)), &probes);
 }
 
-static GVariant *encode_call(const BundleCall *call) {
-    GVariantBuilder arguments;
-    g_variant_builder_init(&arguments, G_VARIANT_TYPE("a(ib)"));
-    for (int a = 0; a < call->buffer_count; a++)
-        g_variant_builder_add(&arguments, "(ib)", call->buffers[a], call->info.uses_argument[a]);
-    return g_variant_new(CALL_TYPE, call->kernel, call->prepare, call->info.prepared_bytes,
-                         call->info.shared_scratch_bytes, call->info.thread_scratch_bytes,
-                         call->info.prepare_scratch_bytes, &arguments);
-}
-
-static GVariant *encode_candidate(const BundleCandidate *candidate) {
-    GVariantBuilder calls;
-    g_variant_builder_init(&calls, G_VARIANT_TYPE("a" CALL_TYPE));
-    for (int c = 0; c < candidate->call_count; c++)
-        g_variant_builder_add_value(&calls, encode_call(&candidate->calls[c]));
-    return g_variant_new(CANDIDATE_TYPE, candidate->id, &calls);
-}
-
 GBytes *bundle_encode(const Bundle *bundle) {
-    GVariantBuilder buffers, candidates;
+    GVariantBuilder kernels, candidates, buffers;
+    g_variant_builder_init(&kernels, G_VARIANT_TYPE("a" KERNEL_TYPE));
+    for (const BundleKernel *kernel = bundle->kernels; kernel < bundle->kernels + bundle->plan->kernel_count;
+         kernel++)
+        g_variant_builder_add(&kernels, KERNEL_TYPE, kernel->symbol, kernel->prepare_symbol,
+                              kernel->prepare_scratch_bytes);
+    g_variant_builder_init(&candidates, G_VARIANT_TYPE("a" CANDIDATE_TYPE));
+    for (int c = 0; c < bundle->candidate_count; c++)
+        g_variant_builder_add(&candidates, CANDIDATE_TYPE, bundle->candidates[c].id,
+                              bundle->candidates[c].kernel);
     g_variant_builder_init(&buffers, G_VARIANT_TYPE("a" BUFFER_TYPE));
     for (int b = 0; b < bundle->buffer_count; b++)
         g_variant_builder_add_value(&buffers, encode_buffer(&bundle->buffers[b]));
-    g_variant_builder_init(&candidates, G_VARIANT_TYPE("a" CANDIDATE_TYPE));
-    for (int c = 0; c < bundle->candidate_count; c++)
-        g_variant_builder_add_value(&candidates, encode_candidate(&bundle->candidates[c]));
-    g_autoptr(GVariant) whole = g_variant_ref_sink(
-        g_variant_new("(uidtdx@aya" BUFFER_TYPE "a" CANDIDATE_TYPE "@" CONTEST_TYPE ")", FORMAT_VERSION,
-                      bundle->threads, bundle->flops, bundle->model_weight_bytes, bundle->incumbent_ms,
-                      bundle->rarity, borrow_bytes(bundle->library, bundle->library_bytes), &buffers,
-                      &candidates, contest_encode(&bundle->contest)));
+
+    const ModelTiming *model = &bundle->model;
+    g_autoptr(GVariant) whole = g_variant_ref_sink(g_variant_new(
+        BUNDLE_FORMAT, FORMAT_VERSION, bundle->flops, bundle->model_weight_bytes, bundle->incumbent_ms,
+        bundle->rarity, model->rounds, model->expected_ms, model->zero_weight_bytes,
+        borrow_bytes(bundle->library, bundle->library_bytes),
+        borrow_bytes(bundle->plan, tuned_plan_bytes(bundle->plan)), g_variant_builder_end(&kernels),
+        g_variant_builder_end(&candidates), g_variant_builder_end(&buffers)));
     return g_variant_get_data_as_bytes(whole);
 }
 
@@ -122,67 +118,86 @@ static bool decode_buffer(Arena *arena, GVariant *buffers, int index, BundleBuff
     return !buffer->expected || g_variant_get_size(expected) == bundle_buffer_bytes(buffer);
 }
 
-static bool decode_call(Arena *arena, GVariant *calls, int index, const Bundle *bundle, BundleCall *call) {
-    KernelInfo *info = &call->info;
-    g_autoptr(GVariant) arguments = NULL;
-    g_autofree char *kernel = NULL, *prepare = NULL;
-    g_variant_get_child(calls, (size_t)index, "(sstttt@a(ib))", &kernel, &prepare, &info->prepared_bytes,
-                        &info->shared_scratch_bytes, &info->thread_scratch_bytes,
-                        &info->prepare_scratch_bytes, &arguments);
-    if (g_variant_n_children(arguments) > TE_MAX_TENSORS ||
-        (info->prepared_bytes | info->shared_scratch_bytes | info->thread_scratch_bytes |
-         info->prepare_scratch_bytes) >= MAX_MEMORY_BYTES)
-        return false;
-    call->kernel = arena_printf(arena, "%s", kernel);
-    call->prepare = arena_printf(arena, "%s", prepare);
-    call->buffer_count = (int)g_variant_n_children(arguments);
-    int *buffers = ARENA_NEW(arena, int, call->buffer_count);
-    call->buffers = buffers;
-    for (int a = 0; a < call->buffer_count; a++) {
-        gboolean is_used = FALSE;
-        g_variant_get_child(arguments, (size_t)a, "(ib)", &buffers[a], &is_used);
-        info->uses_argument[a] = is_used;
-        if (buffers[a] < 0 || buffers[a] >= bundle->buffer_count)
+static bool decode_buffers(Arena *arena, GVariant *list, Bundle *bundle) {
+    bundle->buffer_count = (int)g_variant_n_children(list);
+    bundle->buffers = ARENA_NEW(arena, BundleBuffer, bundle->buffer_count);
+    for (int b = 0; b < bundle->buffer_count; b++)
+        if (!decode_buffer(arena, list, b, &bundle->buffers[b]))
             return false;
+    return probes_count_draws(bundle) == 0 || bundle->rarity >= 1;
+}
+
+static bool decode_plan(Arena *arena, GVariant *bytes, Bundle *bundle) {
+    bundle->plan = copy_bytes(arena, bytes);
+    return plan_verify(bundle->plan, g_variant_get_size(bytes), &(Error){0}) == TN_OK;
+}
+
+static bool decode_kernels(Arena *arena, GVariant *list, Bundle *bundle) {
+    size_t count = g_variant_n_children(list);
+    BundleKernel *kernels = ARENA_NEW(arena, BundleKernel, count);
+    bundle->kernels = kernels;
+    for (size_t k = 0; k < count; k++) {
+        g_autofree char *symbol = NULL, *prepare_symbol = NULL;
+        g_variant_get_child(list, k, KERNEL_TYPE, &symbol, &prepare_symbol,
+                            &kernels[k].prepare_scratch_bytes);
+        kernels[k].symbol = arena_printf(arena, "%s", symbol);
+        kernels[k].prepare_symbol = arena_printf(arena, "%s", prepare_symbol);
+        if (kernels[k].prepare_scratch_bytes >= MAX_MEMORY_BYTES)
+            return false;
+    }
+    return count == (size_t)bundle->plan->kernel_count;
+}
+
+static bool decode_candidates(Arena *arena, GVariant *list, Bundle *bundle) {
+    bundle->candidate_count = (int)g_variant_n_children(list);
+    bundle->candidates = ARENA_NEW(arena, BundleCandidate, bundle->candidate_count);
+    for (int c = 0; c < bundle->candidate_count; c++) {
+        BundleCandidate *candidate = &bundle->candidates[c];
+        g_variant_get_child(list, (size_t)c, CANDIDATE_TYPE, &candidate->id, &candidate->kernel);
+        if (candidate->kernel < 0 || candidate->kernel >= bundle->plan->kernel_count ||
+            (bundle_is_whole_model(bundle) && candidate->kernel != c))
+            return false;
+    }
+    return bundle->candidate_count > 0;
+}
+
+/* Whether each configuration calls only its own kernels. */
+static bool has_separate_configurations(const tuned_plan *plan) {
+    int tasks = plan->kernel_count / plan->variant_count;
+    for (int v = 0; v < plan->variant_count; v++) {
+        const tuned_variant *variant = &tuned_plan_variants(plan)[v];
+        for (int c = 0; c < variant->call_count; c++)
+            if (tuned_plan_calls(plan)[variant->first_call + c].kernel / tasks != v)
+                return false;
     }
     return true;
 }
 
-static bool decode_candidate(Arena *arena, GVariant *candidates, int index, Bundle *bundle) {
-    BundleCandidate *candidate = &bundle->candidates[index];
-    g_autoptr(GVariant) list = NULL;
-    g_variant_get_child(candidates, (size_t)index, "(x@a" CALL_TYPE ")", &candidate->id, &list);
-    candidate->call_count = (int)g_variant_n_children(list);
-    BundleCall *calls = ARENA_NEW(arena, BundleCall, candidate->call_count);
-    candidate->calls = calls;
-    for (int c = 0; c < candidate->call_count; c++)
-        if (!decode_call(arena, list, c, bundle, &calls[c]))
-            return false;
-    return candidate->call_count > 0;
+static bool is_sound_model(const Bundle *bundle) {
+    const tuned_plan *plan = bundle->plan;
+    return bundle->model.rounds <= MAX_MODEL_ROUNDS && isfinite(bundle->model.expected_ms) &&
+           bundle->model.expected_ms > 0 && plan->variant_count <= MAX_CONFIGURATIONS &&
+           bundle->candidate_count == plan->kernel_count && plan->kernel_count % plan->variant_count == 0 &&
+           has_separate_configurations(plan);
 }
 
 tn_status bundle_decode(Arena *arena, GBytes *bytes, Bundle *bundle, Error *err) {
     g_autoptr(GVariant) whole =
         g_variant_ref_sink(g_variant_new_from_bytes(G_VARIANT_TYPE(BUNDLE_TYPE), bytes, FALSE));
-    g_autoptr(GVariant) library = NULL, buffers = NULL, candidates = NULL, contest = NULL;
+    g_autoptr(GVariant) library = NULL, plan = NULL, kernels = NULL, candidates = NULL, buffers = NULL;
+    ModelTiming *model = &bundle->model;
     uint32_t version = 0;
-    g_variant_get(whole, "(uidtdx@ay@a" BUFFER_TYPE "@a" CANDIDATE_TYPE "@" CONTEST_TYPE ")", &version,
-                  &bundle->threads, &bundle->flops, &bundle->model_weight_bytes, &bundle->incumbent_ms,
-                  &bundle->rarity, &library, &buffers, &candidates, &contest);
-    bool is_sound = version == FORMAT_VERSION && g_variant_is_normal_form(whole) && bundle->threads >= 1 &&
-                    bundle->threads <= MAX_THREADS && isfinite(bundle->flops);
+    g_variant_get(whole, BUNDLE_FORMAT, &version, &bundle->flops, &bundle->model_weight_bytes,
+                  &bundle->incumbent_ms, &bundle->rarity, &model->rounds, &model->expected_ms,
+                  &model->zero_weight_bytes, &library, &plan, &kernels, &candidates, &buffers);
     bundle->library = copy_bytes(arena, library);
     bundle->library_bytes = g_variant_get_size(library);
-    bundle->buffer_count = (int)g_variant_n_children(buffers);
-    bundle->buffers = ARENA_NEW(arena, BundleBuffer, bundle->buffer_count);
-    bundle->candidate_count = (int)g_variant_n_children(candidates);
-    bundle->candidates = ARENA_NEW(arena, BundleCandidate, bundle->candidate_count);
-    for (int b = 0; is_sound && b < bundle->buffer_count; b++)
-        is_sound = decode_buffer(arena, buffers, b, &bundle->buffers[b]);
-    for (int c = 0; is_sound && c < bundle->candidate_count; c++)
-        is_sound = decode_candidate(arena, candidates, c, bundle);
-    if (!is_sound || !bundle->candidate_count || (probes_count_draws(bundle) > 0 && bundle->rarity < 1) ||
-        !contest_decode(arena, contest, bundle->candidate_count, &bundle->contest))
-        return error_set(err, "the bundle is damaged, or not of format version %d", FORMAT_VERSION);
-    return TN_OK;
+
+    bool is_sound = version == FORMAT_VERSION && g_variant_is_normal_form(whole) && isfinite(bundle->flops) &&
+                    decode_plan(arena, plan, bundle) && decode_kernels(arena, kernels, bundle) &&
+                    decode_candidates(arena, candidates, bundle) && decode_buffers(arena, buffers, bundle) &&
+                    model->zero_weight_bytes <= bundle->plan->weight_bytes &&
+                    (bundle_is_whole_model(bundle) ? is_sound_model(bundle) : trial_plan_is_sound(bundle));
+    return is_sound ? TN_OK
+                    : error_set(err, "the bundle is damaged, or not of format version %d", FORMAT_VERSION);
 }

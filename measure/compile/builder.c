@@ -30,6 +30,11 @@ uint64_t build_item_digest(const BuildItem *item) {
     return digest_of(code, bytes) | 1;
 }
 
+BundleKernel build_item_kernel(Arena *arena, const BuildItem *item) {
+    return (BundleKernel){arena_printf(arena, "%s", item->kernel), arena_printf(arena, "%s", item->prepare),
+                          item->info.prepare_scratch_bytes};
+}
+
 Builder *builder_new(const WorkerOptions *options, int workers) {
     Builder *builder = g_new0(Builder, 1);
     builder->count = CLAMP(workers, 1, MAX_WORKERS);
@@ -61,11 +66,11 @@ typedef struct {
     const Target *target;
     GPtrArray *items;
     atomic_uint next;
-} Queue;
+} BuildQueue;
 
 /* A thread that keeps one worker busy. */
 typedef struct {
-    Queue *queue;
+    BuildQueue *queue;
     Worker *worker;
     GThread *thread;
     tn_status status;
@@ -73,7 +78,7 @@ typedef struct {
 } Feeder;
 
 static void take_reply(BuildItem *item, int kind, GBytes *reply) {
-    Compiled compiled;
+    CompiledFunction compiled;
     memcpy(&compiled, g_bytes_get_data(reply, NULL), sizeof compiled);
     GBytes *object =
         g_bytes_new_from_bytes(reply, sizeof compiled, g_bytes_get_size(reply) - sizeof compiled);
@@ -87,7 +92,7 @@ static void take_reply(BuildItem *item, int kind, GBytes *reply) {
                compiled.prepare_digest);
 }
 
-static tn_status compile_item(Worker *worker, const Queue *queue, BuildItem *item) {
+static tn_status compile_item(Worker *worker, const BuildQueue *queue, BuildItem *item) {
     g_autoptr(GBytes) reply = NULL, target = g_bytes_new(queue->target, sizeof *queue->target);
     GVariant *request =
         g_variant_new("(^ay^ay^ay@ay)", queue->task_text, item->schedule,
@@ -104,7 +109,7 @@ static tn_status compile_item(Worker *worker, const Queue *queue, BuildItem *ite
 
 static void *feed(void *context) {
     Feeder *feeder = context;
-    Queue *queue = feeder->queue;
+    BuildQueue *queue = feeder->queue;
     for (guint i; feeder->status == TN_OK && (i = atomic_fetch_add(&queue->next, 1)) < queue->items->len;) {
         BuildItem *item = queue->items->pdata[i];
         feeder->status = compile_item(feeder->worker, queue, item);
@@ -113,7 +118,7 @@ static void *feed(void *context) {
     return NULL;
 }
 
-static tn_status work_off(Builder *builder, Queue *queue, Error *err) {
+static tn_status work_off(Builder *builder, BuildQueue *queue, Error *err) {
     Feeder feeders[MAX_WORKERS];
     int busy = MIN(builder->count, (int)queue->items->len);
     for (int w = 0; w < busy; w++) {
@@ -137,7 +142,7 @@ tn_status builder_compile(Builder *builder, const char *task_text, const Target 
     for (int i = 0; i < count; i++)
         if (!items[i].object)
             g_ptr_array_add(wanted, &items[i]);
-    return work_off(builder, &(Queue){REQUEST_KERNEL, task_text, target, wanted, 0}, err);
+    return work_off(builder, &(BuildQueue){REQUEST_KERNEL, task_text, target, wanted, 0}, err);
 }
 
 /* For each symbol of a `prepare` function, the first of the compiled items that have it. */
@@ -156,7 +161,7 @@ tn_status builder_compile_prepares(Builder *builder, const char *task_text, cons
     for (BuildItem *item = items; item < items + count; item++)
         if (!item->prepare_object && g_hash_table_lookup(preparers, item->prepare) == item)
             g_ptr_array_add(wanted, item);
-    TRY(work_off(builder, &(Queue){REQUEST_PREPARE, task_text, target, wanted, 0}, err));
+    TRY(work_off(builder, &(BuildQueue){REQUEST_PREPARE, task_text, target, wanted, 0}, err));
     for (BuildItem *item = items; item < items + count; item++) {
         if (!item->object || item->prepare_object)
             continue;

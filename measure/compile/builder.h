@@ -4,6 +4,7 @@
 
 #include "measure/bundle/bundle.h"
 #include "measure/process/worker.h"
+#include "schedule/ir/kernel_info.h"
 #include "schedule/target/target.h"
 
 #define BUILDER_ROLE "--build-worker"
@@ -26,6 +27,9 @@ BuildItem build_item_new(char *schedule, int number);
 
 /* Equal for compiled items whose kernels differ only in their symbols, and never 0. */
 uint64_t build_item_digest(const BuildItem *item);
+
+/* How a bundle names a compiled item's functions. The names live in `arena`. */
+BundleKernel build_item_kernel(Arena *arena, const BuildItem *item);
 
 Builder *builder_new(const WorkerOptions *options, int workers);
 void builder_free(Builder *builder);

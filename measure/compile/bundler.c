@@ -1,5 +1,6 @@
 #include "measure/compile/bundler.h"
 
+#include "measure/bundle/trial_plan.h"
 #include "measure/compile/inputs.h"
 #include "measure/process/machine.h"
 #include "schedule/data/plain.h"
@@ -27,14 +28,14 @@ typedef struct {
     int64_t not_finite;
     GArray *last_items; /* or null */
     int symbols;        /* given out so far */
-} Reference;
+} TaskReference;
 
 static void reference_free(void *pointer) {
-    Reference *reference = pointer;
+    TaskReference *reference = pointer;
     g_clear_pointer(&reference->last_items, g_array_unref);
     arena_free(reference->arena);
 }
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reference, reference_free)
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(TaskReference, reference_free)
 
 Bundler *bundler_new(const Target *target, int threads) {
     Bundler *bundler = g_new0(Bundler, 1);
@@ -66,7 +67,7 @@ static void add_item(GArray *items, const char *schedule, int number) {
     g_array_append_val(items, item);
 }
 
-static void add_incumbent(GArray *items, const char *schedule, Reference *reference) {
+static void add_incumbent(GArray *items, const char *schedule, TaskReference *reference) {
     for (guint i = 0; reference->last_items && i < reference->last_items->len; i++) {
         BuildItem item = g_array_index(reference->last_items, BuildItem, i);
         if (!item.object || !g_str_equal(item.schedule, schedule))
@@ -80,15 +81,26 @@ static void add_incumbent(GArray *items, const char *schedule, Reference *refere
     add_item(items, schedule, reference->symbols++);
 }
 
-static BundleCandidate candidate_of(Arena *arena, const TeProgram *task, const BuildItem *item, int64_t id) {
-    int tensors[TE_MAX_TENSORS];
-    int count = te_arguments(task, tensors);
-    int *buffers = ARENA_NEW(arena, int, count);
-    for (int b = 0; b < count; b++)
-        buffers[b] = b;
-    BundleCall call = {arena_printf(arena, "%s", item->kernel), arena_printf(arena, "%s", item->prepare),
-                       item->info, buffers, count};
-    return (BundleCandidate){id, arena_copy(arena, &call, sizeof call), 1, build_item_digest(item)};
+/* Gives a bundle that has its buffers a kernel for each item that compiled, in their order, and the plan. */
+static void add_kernels(Arena *arena, const BuildItem items[], int count, int threads, Bundle *bundle) {
+    BundleKernel *kernels = ARENA_NEW(arena, BundleKernel, count);
+    const KernelInfo **infos = ARENA_NEW(arena, const KernelInfo *, count);
+    int compiled = 0;
+    for (const BuildItem *item = items; item < items + count; item++) {
+        if (!item->object)
+            continue;
+        kernels[compiled] = build_item_kernel(arena, item);
+        infos[compiled++] = &item->info;
+    }
+
+    bundle->kernels = kernels;
+    bundle->plan = trial_plan_new(arena, bundle, threads, infos, compiled);
+}
+
+/* For the next of the kernels. */
+static void add_candidate(Bundle *bundle, const BuildItem *item, int64_t id) {
+    int kernel = bundle->candidate_count++;
+    bundle->candidates[kernel] = (BundleCandidate){id, kernel, build_item_digest(item)};
 }
 
 static tn_status compile_items(Builder *builder, const char *text, const Target *target, GArray *list,
@@ -99,11 +111,13 @@ static tn_status compile_items(Builder *builder, const char *text, const Target 
 }
 
 /* Those that share a `prepare` function follow the first of them, so that a runner calls it once. */
-static void group_by_prepare(BundleCandidate candidates[], int count) {
-    for (int last = 0; last < count; last++) {
-        for (int c = last + 1; c < count; c++) {
+static void group_by_prepare(Bundle *bundle) {
+    BundleCandidate *candidates = bundle->candidates;
+    for (int last = 0; last < bundle->candidate_count; last++) {
+        const char *prepare = bundle->kernels[candidates[last].kernel].prepare_symbol;
+        for (int c = last + 1; c < bundle->candidate_count; c++) {
             BundleCandidate moved = candidates[c];
-            if (!g_str_equal(moved.calls->prepare, candidates[last].calls->prepare))
+            if (!g_str_equal(bundle->kernels[moved.kernel].prepare_symbol, prepare))
                 continue;
             memmove(&candidates[last + 2], &candidates[last + 1], (size_t)(c - last - 1) * sizeof moved);
             candidates[last + 1] = moved;
@@ -141,10 +155,11 @@ static tn_status build_plain(const Bundler *bundler, Builder *builder, Arena *ar
         *err = item->error;
         return TN_FAILED;
     }
-    *bundle = (Bundle){
-        .threads = MIN(bundler->threads, machine_cores()), .flops = count_work(task), .candidate_count = 1};
-    bundle->candidates = ARENA_NEW(arena, BundleCandidate, 1);
-    bundle->candidates[0] = candidate_of(arena, task, item, 0);
+
+    *bundle = (Bundle){.flops = count_work(task), .candidates = ARENA_NEW(arena, BundleCandidate, 1)};
+    inputs_choose(arena, task, 0, bundle); /* for the sizes, which are the same in every recipe */
+    add_kernels(arena, item, 1, MIN(bundler->threads, machine_cores()), bundle);
+    add_candidate(bundle, item, 0);
     return builder_link(builder, arena, item, 1, bundle, err);
 }
 
@@ -157,11 +172,11 @@ static int64_t count_not_finite(const BundleBuffer *buffer) {
 }
 
 static tn_status compute_reference(Runner *runner, const TeProgram *task, const Bundle *plain, int recipe,
-                                   Reference **result, Error *err) {
+                                   TaskReference **result, Error *err) {
     Arena *arena = arena_new();
-    g_autoptr(Reference) reference = ARENA_NEW(arena, Reference, 1);
-    *reference = (Reference){.arena = arena, .bundle = *plain};
-    inputs_plan(arena, task, recipe, &reference->bundle);
+    g_autoptr(TaskReference) reference = ARENA_NEW(arena, TaskReference, 1);
+    *reference = (TaskReference){.arena = arena, .bundle = *plain};
+    inputs_choose(arena, task, recipe, &reference->bundle);
     TRY(runner_compute(runner, arena, &reference->bundle, err));
     for (int b = 0; b < reference->bundle.buffer_count; b++) {
         BundleBuffer *buffer = &reference->bundle.buffers[b];
@@ -176,14 +191,14 @@ static tn_status compute_reference(Runner *runner, const TeProgram *task, const 
 
 /* Keeps the first recipe whose outputs are all finite, or else the one that comes closest. */
 static tn_status make_reference(const Bundler *bundler, const BundlerTools *tools, const TeProgram *task,
-                                const char *text, Reference **result, Error *err) {
+                                const char *text, TaskReference **result, Error *err) {
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Reference) best = NULL;
+    g_autoptr(TaskReference) best = NULL;
     g_autoptr(Runner) runner = runner_new(tools->workers);
     Bundle plain;
     TRY(build_plain(bundler, tools->builder, arena, task, text, &plain, err));
     for (int recipe = 0; recipe < INPUT_RECIPES && (!best || best->not_finite); recipe++) {
-        g_autoptr(Reference) tried = NULL;
+        g_autoptr(TaskReference) tried = NULL;
         if (compute_reference(runner, task, &plain, recipe, &tried, err) == TN_INTERRUPTED)
             return TN_INTERRUPTED;
         if (tried && (!best || tried->not_finite < best->not_finite)) {
@@ -194,8 +209,7 @@ static tn_status make_reference(const Bundler *bundler, const BundlerTools *tool
     if (!best)
         return TN_FAILED;
     TRY(builder_spot_check(tools->builder, best->arena, text, &best->bundle, err));
-    best->bundle = (Bundle){.threads = bundler->threads,
-                            .flops = plain.flops,
+    best->bundle = (Bundle){.flops = plain.flops,
                             .rarity = best->bundle.rarity,
                             .buffers = best->bundle.buffers,
                             .buffer_count = best->bundle.buffer_count};
@@ -204,7 +218,7 @@ static tn_status make_reference(const Bundler *bundler, const BundlerTools *tool
 }
 
 static tn_status find_reference(Bundler *bundler, const BundlerTools *tools, const TeProgram *task,
-                                const char *text, Reference **reference, Error *err) {
+                                const char *text, TaskReference **reference, Error *err) {
     if ((*reference = g_hash_table_lookup(bundler->references, text)))
         return TN_OK;
     tn_status status = make_reference(bundler, tools, task, text, reference, err);
@@ -218,7 +232,7 @@ static tn_status find_reference(Bundler *bundler, const BundlerTools *tools, con
 tn_status bundler_make(Bundler *bundler, const BundlerTools *tools, Arena *arena, const Order *order,
                        MeasurementSink *sink, void *context, Bundle *bundle, Error *err) {
     const char *text = te_print(arena, order->task);
-    Reference *reference = NULL;
+    TaskReference *reference = NULL;
     TRY(find_reference(bundler, tools, order->task, text, &reference, err));
     *bundle = reference->bundle;
     bundle->model_weight_bytes = inputs_have_constant_indices(order->task) ? 0 : order->model_weight_bytes;
@@ -234,23 +248,24 @@ tn_status bundler_make(Bundler *bundler, const BundlerTools *tools, Arena *arena
     g_clear_pointer(&reference->last_items, g_array_unref);
     reference->last_items = g_array_ref(list);
 
+    add_kernels(arena, items, (int)list->len, bundler->threads, bundle);
     bundle->candidates = ARENA_NEW(arena, BundleCandidate, list->len);
     if (order->incumbent && items[0].object) {
         bundle->incumbent_ms = order->incumbent_ms;
-        bundle->candidates[bundle->candidate_count++] = candidate_of(arena, order->task, &items[0], 0);
+        add_candidate(bundle, &items[0], 0);
     }
     for (int c = 0; c < order->count; c++) {
         const BuildItem *item = &items[first_trial + c];
         int64_t id = order->candidates[c].id;
         if (item->object) {
-            bundle->candidates[bundle->candidate_count++] = candidate_of(arena, order->task, item, id);
+            add_candidate(bundle, item, id);
         } else {
             Measurement failure = {.outcome = OUTCOME_COMPILE_ERROR};
             g_strlcpy(failure.error, item->error.message, sizeof failure.error);
             sink(context, id, &failure);
         }
     }
-    group_by_prepare(bundle->candidates, bundle->candidate_count);
+    group_by_prepare(bundle);
     return bundle->candidate_count ? builder_link(tools->builder, arena, items, (int)list->len, bundle, err)
                                    : TN_OK;
 }

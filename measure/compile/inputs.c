@@ -24,15 +24,15 @@ typedef struct {
     double factors;      /* of a product that it is reduced into */
     int64_t index_limit; /* the extent that it indexes */
     bool is_scaled;      /* on its way to being an index */
-} Need;
+} InputNeed;
 
 typedef struct {
     const TeProgram *task;
-    Need needs[TE_MAX_TENSORS];
+    InputNeed needs[TE_MAX_TENSORS];
     bool has_jumps; /* some function of floats is not continuous */
 } Analysis;
 
-static void add_need(Need *need, Need more) {
+static void add_need(InputNeed *need, InputNeed more) {
     need->is_positive |= more.is_positive;
     need->is_scaled |= more.is_scaled;
     need->terms = fmax(need->terms, more.terms);
@@ -49,7 +49,7 @@ static bool is_jump(const TeExpr *expr) {
 }
 
 /* No range keeps a difference of two tensors away from zero, where a quotient or a logarithm has its pole. */
-static bool may_cancel(const TeExpr *expr, Need need) {
+static bool may_cancel(const TeExpr *expr, InputNeed need) {
     return need.is_positive && expr->op == TE_SUB && expr->args[0]->has_load && expr->args[1]->has_load;
 }
 
@@ -61,14 +61,14 @@ static int weight_operand(const TeProgram *task, const TeExpr *product) {
 }
 
 /* A condition that indexes an extent of 1 is a run-time check, and must be false. */
-static Need condition_need(const TeExpr *condition, Need need) {
+static InputNeed condition_need(const TeExpr *condition, InputNeed need) {
     if (need.index_limit != 1)
-        return (Need){0};
+        return (InputNeed){0};
     if (condition->op == TE_OR)
         return need;
     const TeExpr *bound = condition->op == TE_GE ? condition->args[1] : NULL;
     bool is_end = bound && bound->op == TE_LITERAL && bound->type == DTYPE_I64 && bound->value.integer > 0;
-    return (Need){.index_limit = is_end ? bound->value.integer : 0};
+    return (InputNeed){.index_limit = is_end ? bound->value.integer : 0};
 }
 
 /* The table of such a check holds a zero, which is added to the value that passed. */
@@ -95,26 +95,26 @@ static double integer_size(const TeProgram *task, const TeExpr *expr, int depth)
     return expr->op == TE_MUL ? first * last : fmax(first, last);
 }
 
-static Need operand_need(const TeProgram *task, const TeExpr *expr, int operand, Need need) {
+static InputNeed operand_need(const TeProgram *task, const TeExpr *expr, int operand, InputNeed need) {
     if (expr->op == TE_LOAD)
-        return (Need){.index_limit = task->tensors[expr->index].shape.dims[operand]};
+        return (InputNeed){.index_limit = task->tensors[expr->index].shape.dims[operand]};
     if (expr->type == DTYPE_BOOL)
         return condition_need(expr, need);
     if (expr->args[operand]->type == DTYPE_BOOL)
-        return (Need){.index_limit = expr->op == TE_CAST ? need.index_limit : 0};
+        return (InputNeed){.index_limit = expr->op == TE_CAST ? need.index_limit : 0};
     switch (expr->op) {
     case TE_LOG:
     case TE_LOG1P:
     case TE_SQRT:
-    case TE_POW: return (Need){.is_positive = operand == 0};
+    case TE_POW: return (InputNeed){.is_positive = operand == 0};
     case TE_DIV:
     case TE_FMOD:
-    case TE_MOD: return operand == 1 ? (Need){.is_positive = true} : need;
+    case TE_MOD: return operand == 1 ? (InputNeed){.is_positive = true} : need;
     case TE_EXP:
-    case TE_ABS: return (Need){0};
+    case TE_ABS: return (InputNeed){0};
     case TE_MUL:
         if (te_equal(expr->args[0], expr->args[1]))
-            return (Need){0};
+            return (InputNeed){0};
         need.is_scaled = need.index_limit;
         need.terms = operand == weight_operand(task, expr) ? need.terms : 0;
         /* The scale of a sum of integers takes it back to the range of 8 bits. */
@@ -125,13 +125,13 @@ static Need operand_need(const TeProgram *task, const TeExpr *expr, int operand,
     }
 }
 
-static void pass_back(Analysis *analysis, const TeExpr *expr, Need need) {
+static void pass_back(Analysis *analysis, const TeExpr *expr, InputNeed need) {
     if (!expr->has_load)
         return;
     analysis->has_jumps |= is_jump(expr) || may_cancel(expr, need);
     if (expr->op == TE_LOAD)
         add_need(&analysis->needs[expr->index],
-                 is_check(analysis->task, expr) ? (Need){.index_limit = 1} : need);
+                 is_check(analysis->task, expr) ? (InputNeed){.index_limit = 1} : need);
     for (int a = 0; a < expr->count; a++)
         pass_back(analysis, expr->args[a], operand_need(analysis->task, expr, a, need));
 }
@@ -142,7 +142,7 @@ static Analysis analyse(const TeProgram *task) {
         const TeTensor *stage = &task->tensors[t];
         if (stage->kind != TE_STAGE)
             continue;
-        Need need = analysis.needs[t];
+        InputNeed need = analysis.needs[t];
         if (stage->reduce_count && stage->reducer == TE_ADD)
             need.terms = stage->body->op == TE_MUL ? te_reduction_length(stage) : 0;
         if (stage->reduce_count && stage->reducer == TE_MUL)
@@ -157,7 +157,7 @@ static double inverse_root(double count) {
     return exp2(-round(log2(fmax(count, 1)) / 2));
 }
 
-static Fill float_fill(Need need, int recipe, uint32_t steps) {
+static Fill float_fill(InputNeed need, int recipe, uint32_t steps) {
     static const struct {
         double low, width;
     } POSITIVE[INPUT_RECIPES] = {{0.25, 1}, {0.25, 0.5}, {2, 1}, {0x1p-7, 0x1p-6}};
@@ -176,7 +176,7 @@ static Fill float_fill(Need need, int recipe, uint32_t steps) {
     return (Fill){.low = low, .step = width / steps, .steps = steps};
 }
 
-static Fill integer_fill(DType type, Need need, int recipe) {
+static Fill integer_fill(DType type, InputNeed need, int recipe) {
     const DTypeInfo *info = dtype_info(type);
     if (type == DTYPE_BOOL)
         return (Fill){.step = 1, .steps = need.index_limit && recipe > 0 ? 1 : 2};
@@ -193,7 +193,7 @@ static Fill integer_fill(DType type, Need need, int recipe) {
         .low = info->is_signed ? -LARGEST_INTEGER - 1 : 0, .step = 1, .steps = 2 * (LARGEST_INTEGER + 1)};
 }
 
-void inputs_plan(Arena *arena, const TeProgram *task, int recipe, Bundle *bundle) {
+void inputs_choose(Arena *arena, const TeProgram *task, int recipe, Bundle *bundle) {
     Analysis analysis = analyse(task);
     int tensors[TE_MAX_TENSORS];
     bundle->buffer_count = te_arguments(task, tensors);
@@ -212,7 +212,7 @@ void inputs_plan(Arena *arena, const TeProgram *task, int recipe, Bundle *bundle
             buffer->tolerance = tolerance_of(task, tensors[b]);
             continue;
         }
-        Need need = analysis.needs[tensors[b]];
+        InputNeed need = analysis.needs[tensors[b]];
         buffer->role = tensor->kind == TE_CONST ? ROLE_CONSTANT : ROLE_INPUT;
         buffer->fill = dtype_info(tensor->type)->is_float
                            ? float_fill(need, recipe, analysis.has_jumps ? COARSE_STEPS : FINE_STEPS)

@@ -1,4 +1,4 @@
-/* Private to builder.c and build_worker.c: what they send each other. Both are in one program, so plain
+/* Private to builder.c and worker.c: what they send each other. Both are in one program, so plain
  * structs travel as their bytes. */
 #pragma once
 
@@ -10,4 +10,4 @@ enum { REQUEST_KERNEL, REQUEST_PREPARE, REQUEST_LINK, REQUEST_SPOT_CHECK };
 typedef struct {
     KernelInfo info;
     uint64_t prepare_digest;
-} Compiled;
+} CompiledFunction;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "measure/bundle/bundle.h"
+#include "te/program.h"
 
 /* Fails unless the bundle's expected outputs agree with an evaluation in f64, at a sample of positions. */
 MUST_USE tn_status spot_check(const TeProgram *task, const Bundle *bundle, Error *err);

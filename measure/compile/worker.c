@@ -23,7 +23,7 @@ static tn_status serve_function(Arena *arena, int kind, GVariant *request, GByte
     TRY(te_parse(arena, text, "task", &task, err));
     compile.task = task;
     g_autoptr(GBytes) fingerprint = NULL, object = NULL;
-    Compiled compiled = {0};
+    CompiledFunction compiled = {0};
     TRY(codegen_compile(&compile, &fingerprint, &compiled.info, err));
     compiled.prepare_digest = digest_of(g_bytes_get_data(fingerprint, NULL), g_bytes_get_size(fingerprint));
     compile.format = COMPILE_OBJECT;
@@ -89,7 +89,7 @@ static tn_status serve(void *context, int kind, GBytes *bytes, GBytes **reply, E
 }
 
 tn_status builder_serve(Error *err) {
-    /* Linking a whole model's line-ups holds a file open for each object. */
+    /* Linking a whole model's configurations holds a file open for each object. */
     struct rlimit files;
     getrlimit(RLIMIT_NOFILE, &files);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});

@@ -19,26 +19,27 @@ static const double PROMISING_RATIO = 0.995, WINNING_RATIO = 0.99, WINNING_SHARE
 
 typedef struct {
     double budget_ms;
-    int least, most; /* samples of each contender */
+    int least, most; /* samples of each of the two */
     bool ends_when_lost;
-} Effort;
+} SamplingEffort;
 
-static const Effort SCREENING = {8, 2, 5, false}, CONFIRMATION = {40, 5, MAX_SAMPLES, true},
-                    ALONE = {10, 3, 7, false};
+static const SamplingEffort SCREENING = {8, 2, 5, false}, CONFIRMATION = {40, 5, MAX_SAMPLES, true},
+                            ALONE = {10, 3, 7, false};
 
 typedef struct {
     int candidate, calls, count;
     double ms[MAX_SAMPLES];
-} Series;
+} SampleSeries;
 
-static Series series_new(int candidate, double expected_ms) {
-    return (Series){.candidate = candidate, .calls = (int)fmin(ceil(SAMPLE_MS / expected_ms), MAX_CALLS)};
+static SampleSeries series_new(int candidate, double expected_ms) {
+    return (SampleSeries){.candidate = candidate,
+                          .calls = (int)fmin(ceil(SAMPLE_MS / expected_ms), MAX_CALLS)};
 }
 
-static double add_sample(Race *race, Series *series) {
+static double add_sample(Race *race, SampleSeries *series) {
     double least_ms = INFINITY, spent_ms = 0;
     for (int retakes = 0; retakes <= MAX_RETAKES && spent_ms < RETAKE_BUDGET_MS; retakes++) {
-        Sample sample = race->sample(race->context, series->candidate, series->calls);
+        TimeSample sample = race->sample(race->context, series->candidate, series->calls);
         least_ms = fmin(least_ms, sample.ms);
         spent_ms += sample.ms * series->calls;
         if (!sample.is_disturbed)
@@ -58,7 +59,7 @@ double timing_quantile(double values[], int count, double fraction) {
     return values[(int)(fraction * (count - 1))];
 }
 
-static double quantile(Series series, double fraction) {
+static double quantile(SampleSeries series, double fraction) {
     return timing_quantile(series.ms, series.count, fraction);
 }
 
@@ -69,37 +70,37 @@ Timing timing_summarise(double ms[], int count) {
                     .repeats = count};
 }
 
-static Timing summarise(Series series) {
+static Timing summarise(SampleSeries series) {
     Timing timing = timing_summarise(series.ms, series.count);
     timing.repeats *= series.calls;
     return timing;
 }
 
-static int affordable_samples(Effort effort, double each_ms) {
+static int affordable_samples(SamplingEffort effort, double each_ms) {
     return (int)fmax(effort.least, fmin(effort.budget_ms / each_ms, effort.most));
 }
 
 /* A tiny kernel's first run is far slower than later ones, so the number of calls may have to grow. */
-static Series first_sample(Race *race, int candidate, double first_ms) {
-    Series series = series_new(candidate, first_ms);
+static SampleSeries first_sample(Race *race, int candidate, double first_ms) {
+    SampleSeries series = series_new(candidate, first_ms);
     while (add_sample(race, &series) * series.calls < SAMPLE_MS / 2 && series.calls < MAX_CALLS)
         series = series_new(candidate, series.ms[0]);
     return series;
 }
 
-static void take_lead(Race *race, Series series) {
+static void take_lead(Race *race, SampleSeries series) {
     race->leader = series.candidate;
     race->leader_ms = quantile(series, 0.5);
     race->leader_least_ms = quantile(series, 0);
 }
 
-/* A leader that was held up must not make a challenger look fast. */
-static double credible_ratio(const Race *race, Series own, double ratio) {
+/* A leader that was held up must not make a candidate look fast. */
+static double credible_ratio(const Race *race, SampleSeries own, double ratio) {
     return fmax(ratio, quantile(own, 0) / (MAX_DRIFT * race->leader_least_ms));
 }
 
 static Timing take_empty_lead(Race *race, int candidate, double first_ms) {
-    Series series = first_sample(race, candidate, first_ms);
+    SampleSeries series = first_sample(race, candidate, first_ms);
     for (int count = affordable_samples(ALONE, series.ms[0] * series.calls); series.count < count;)
         add_sample(race, &series);
     Timing timing = summarise(series);
@@ -109,7 +110,7 @@ static Timing take_empty_lead(Race *race, int candidate, double first_ms) {
 }
 
 /* Whether that quantile of `count` ratios can still be below `bound`, after the pairs so far. */
-static bool may_stay_below(const Series *own, const Series *leader, int count, double fraction,
+static bool may_stay_below(const SampleSeries *own, const SampleSeries *leader, int count, double fraction,
                            double bound) {
     int misses = 0;
     for (int pair = 0; pair < leader->count; pair++)
@@ -117,14 +118,14 @@ static bool may_stay_below(const Series *own, const Series *leader, int count, d
     return count - misses > (int)(fraction * (count - 1));
 }
 
-static bool may_win(const Series *own, const Series *leader, int count) {
+static bool may_win(const SampleSeries *own, const SampleSeries *leader, int count) {
     return may_stay_below(own, leader, count, 0.5, WINNING_RATIO) &&
            may_stay_below(own, leader, count, WINNING_SHARE, 1);
 }
 
 /* Fills `own` up, with a sample of the leader beside each. They swap places every time. */
-static Series interleave(Race *race, Series *own, double own_ms, Effort effort) {
-    Series leader = series_new(race->leader, race->leader_ms);
+static SampleSeries interleave(Race *race, SampleSeries *own, double own_ms, SamplingEffort effort) {
+    SampleSeries leader = series_new(race->leader, race->leader_ms);
     int count = affordable_samples(effort, own_ms * own->calls + race->leader_ms * leader.calls);
     for (int pair = 0; pair < count && (!effort.ends_when_lost || may_win(own, &leader, count)); pair++) {
         if (pair % 2 == 0 && own->count == pair)
@@ -139,8 +140,8 @@ static Series interleave(Race *race, Series *own, double own_ms, Effort effort) 
 }
 
 static Timing confirm(Race *race, int candidate, double expected_ms) {
-    Series own = series_new(candidate, expected_ms);
-    Series ratios = interleave(race, &own, expected_ms, CONFIRMATION);
+    SampleSeries own = series_new(candidate, expected_ms);
+    SampleSeries ratios = interleave(race, &own, expected_ms, CONFIRMATION);
     for (int pair = 0; pair < ratios.count; pair++)
         ratios.ms[pair] = own.ms[pair] / ratios.ms[pair];
     Timing timing = summarise(own);
@@ -156,7 +157,7 @@ static Timing confirm(Race *race, int candidate, double expected_ms) {
 static Timing drop(Race *race, Timing timing) {
     timing.ratio = timing.latency_ms / race->leader_ms;
     if (++race->dropped == DROPS_PER_LEADER_SAMPLE) {
-        Series leader = series_new(race->leader, race->leader_ms);
+        SampleSeries leader = series_new(race->leader, race->leader_ms);
         add_sample(race, &leader);
         add_sample(race, &leader);
         race->leader_ms = quantile(leader, 0);
@@ -165,7 +166,7 @@ static Timing drop(Race *race, Timing timing) {
     return timing;
 }
 
-Timing race_enter(Race *race, int candidate, Sample first) {
+Timing race_enter(Race *race, int candidate, TimeSample first) {
     double first_ms = first.ms;
     if (race->leader < 0)
         return take_empty_lead(race, candidate, first_ms);
@@ -173,13 +174,13 @@ Timing race_enter(Race *race, int candidate, Sample first) {
         return drop(race, (Timing){.latency_ms = first_ms, .repeats = 1});
 
     double far_ms = FAR_BEHIND_RATIO * race->leader_ms;
-    Series own = first_sample(race, candidate, first_ms);
+    SampleSeries own = first_sample(race, candidate, first_ms);
     if (own.ms[0] > far_ms && (first_ms <= far_ms || own.ms[0] < CHEAP_SAMPLE_MS))
         add_sample(race, &own);
     if (quantile(own, 0) > far_ms)
         return drop(race, summarise(own));
 
-    Series leader = interleave(race, &own, quantile(own, 0), SCREENING);
+    SampleSeries leader = interleave(race, &own, quantile(own, 0), SCREENING);
     Timing timing = summarise(own);
     timing.ratio = credible_ratio(race, own, quantile(own, 0.25) / quantile(leader, 0.25));
     return timing.ratio < PROMISING_RATIO ? confirm(race, candidate, timing.latency_ms) : timing;

@@ -3,17 +3,19 @@
 
 #include "measure/measurement.h"
 
+#define CLOCK_TICK_MS 1e-6 /* no time counts as shorter */
+
 typedef struct {
     double ms;         /* per call */
     bool is_disturbed; /* some thread lost its core on the way */
-} Sample;
+} TimeSample;
 
 /* Runs a candidate `calls` times. */
-typedef Sample Sampler(void *context, int candidate, int calls);
+typedef TimeSample TimeSampler(void *context, int candidate, int calls);
 
-/* The timing of one bundle. */
+/* The timing of one bundle: each candidate in turn is raced against the leader, the fastest so far. */
 typedef struct {
-    Sampler *sample;
+    TimeSampler *sample;
     void *context;
     int leader;       /* -1 at first */
     double leader_ms; /* its latest time */
@@ -22,7 +24,7 @@ typedef struct {
 } Race;
 
 /* Times a candidate that has passed its check, in the run `first`. */
-Timing race_enter(Race *race, int candidate, Sample first);
+Timing race_enter(Race *race, int candidate, TimeSample first);
 
 /* Orders doubles for qsort, the shorter time first. */
 int timing_compare(const void *a, const void *b);

@@ -23,7 +23,7 @@ enum { LAST_WORDS_BYTES = 300, SLICE_MS = 250 };
 typedef struct {
     int64_t kind;
     uint64_t bytes;
-} Header;
+} MessageHeader;
 
 typedef struct {
     int socket, cancel_fd;
@@ -70,7 +70,7 @@ static WorkerResult transfer(Channel *channel, short event, void *data, size_t b
 }
 
 static WorkerResult send_message(Channel *channel, int kind, GBytes *body) {
-    Header header = {kind, body ? g_bytes_get_size(body) : 0};
+    MessageHeader header = {kind, body ? g_bytes_get_size(body) : 0};
     WorkerResult result = transfer(channel, POLLOUT, &header, sizeof header);
     if (result != WORKER_ANSWERED || !body)
         return result;
@@ -78,7 +78,7 @@ static WorkerResult send_message(Channel *channel, int kind, GBytes *body) {
 }
 
 static WorkerResult receive_message(Channel *channel, int *kind, GBytes **body) {
-    Header header = {0};
+    MessageHeader header = {0};
     WorkerResult result = transfer(channel, POLLIN, &header, sizeof header);
     if (result != WORKER_ANSWERED)
         return result;

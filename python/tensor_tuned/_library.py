@@ -2,9 +2,7 @@
 
 import _ctypes
 import ctypes
-import mmap
 import os
-import re
 import struct
 import tempfile
 import uuid
@@ -34,7 +32,10 @@ _TYPES = {
     13: ("uint64", "u8"),
     16: ("bfloat16", "u2"),
 }
-_ELF_HEADER = struct.Struct("<4s36xQ10xHH2x")  # the magic; where the sections are, their size and number
+# The magic; where the section headers are, their size and their number; which section holds their names.
+_ELF_HEADER = struct.Struct("<4s36xQ10xHHH")
+_SECTION_HEADER = struct.Struct("<I20xQQ24x")  # where its name is; where it is, and its size
+_SECTION_PREFIX = b".tuned."
 
 
 class Error(RuntimeError):
@@ -61,20 +62,30 @@ class _Description(ctypes.Structure):
     )
 
 
-def _find_prefix(path: Path) -> str:
-    """Before loading, which would run a foreign library's code, and crash on a file that is cut short."""
+def _section_names(path: Path) -> list[bytes]:
     with path.open("rb") as file:
-        magic, offset, size, count = _ELF_HEADER.unpack(file.read(_ELF_HEADER.size).ljust(_ELF_HEADER.size))
+        header = file.read(_ELF_HEADER.size).ljust(_ELF_HEADER.size)
+        magic, offset, size, count, names_index = _ELF_HEADER.unpack(header)
         if magic != b"\x7fELF":
             raise Error(f"{path} is not a shared library; tensor_tuned.compile makes one from a model")
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
-            if offset + size * count > len(contents):
-                raise Error(f"{path} is cut short or damaged")
-            names = contents[: contents.find(b"_select_variant\0") + 1]
-    prefix = re.search(rb"\0(\w+)_\Z", names[-80:])
-    if not prefix:
-        raise Error(f"{path} is not a library that apply-best wrote")
-    return prefix[1].decode()
+        file_bytes = os.fstat(file.fileno()).st_size
+        if size != _SECTION_HEADER.size or names_index >= count or offset + size * count > file_bytes:
+            raise Error(f"{path} is cut short or damaged")
+
+        file.seek(offset)
+        sections = list(_SECTION_HEADER.iter_unpack(file.read(size * count)))
+        _, names_offset, names_bytes = sections[names_index]
+        file.seek(min(names_offset, file_bytes))
+        names = file.read(min(names_bytes, file_bytes))
+    return [names[start:].partition(b"\0")[0] for start, _, _ in sections]
+
+
+def _find_prefix(path: Path) -> str:
+    """Before loading, which would run a foreign library's code, and crash on a file that is cut short."""
+    for name in _section_names(path):
+        if name.startswith(_SECTION_PREFIX):
+            return name.removeprefix(_SECTION_PREFIX).decode(errors="replace")
+    raise Error(f"{path} is not a library that apply-best wrote")
 
 
 def _load(path: Path) -> ctypes.CDLL:

@@ -35,9 +35,8 @@ cJSON *submission_to_json(const Submission *submission) {
     add_text(object, "model", submission->workload.name);
     add_tasks(cJSON_AddArrayToObject(object, "tasks"), &submission->workload);
     cJSON_AddNumberToObject(object, "weight_bytes", (double)submission->workload.weight_bytes);
-    if (submission->workload.wiring.call_count)
-        cJSON_AddItemToObject(object, "wiring",
-                              wiring_to_json(&submission->workload.wiring, submission->workload.tasks));
+    if (submission->workload.outline.call_count)
+        cJSON_AddItemToObject(object, "wiring", outline_to_json(&submission->workload.outline));
     add_text(object, "target", submission->target);
     add_text(object, "device", submission->device);
     add_text(object, "precision", submission->precision);
@@ -119,7 +118,7 @@ static tn_status read_workload(Arena *arena, const cJSON *object, Workload *work
     }
     *workload = (Workload){workload->name, tasks, count, (size_t)weight_bytes, {0}};
     if (given(object, "wiring") &&
-        wiring_from_json(arena, given(object, "wiring"), tasks, count, &workload->wiring, err) != TN_OK)
+        outline_from_json(arena, given(object, "wiring"), tasks, count, &workload->outline, err) != TN_OK)
         return error_context(err, "\"wiring\"");
     return TN_OK;
 }

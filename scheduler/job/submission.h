@@ -1,5 +1,5 @@
-/* What a job is asked to do. It holds the model's tasks and their wiring but no weights, and names no file,
- * so it means the same on every machine. */
+/* What a job is asked to do. It holds the model's tasks and the outline of its call graph, but no weights,
+ * and names no file, so it means the same on every machine. */
 #pragma once
 
 #include "base/json.h"

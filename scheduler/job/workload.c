@@ -13,16 +13,11 @@ Workload workload_copy(Arena *arena, const Workload *workload) {
         tasks[t].sibling = task->sibling ? &tasks[task->sibling - workload->tasks] : NULL;
     }
     return (Workload){arena_printf(arena, "%s", workload->name), tasks, workload->task_count,
-                      workload->weight_bytes, wiring_copy(arena, &workload->wiring, tasks)};
+                      workload->weight_bytes, outline_of(arena, &workload->outline)};
 }
 
 Workload workload_of(Arena *arena, const char *name, const Model *model) {
-    Workload workload = {
-        name,
-        model->tasks,
-        model->task_count,
-        0,
-        {model->graph.buffers, model->graph.calls, model->graph.buffer_count, model->graph.call_count}};
+    Workload workload = {name, model->tasks, model->task_count, 0, model->graph};
     for (const Buffer *buffer = model->graph.buffers;
          buffer < model->graph.buffers + model->graph.buffer_count; buffer++)
         if (buffer->kind == BUFFER_CONSTANT)

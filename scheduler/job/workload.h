@@ -1,14 +1,14 @@
 /* What tuning needs of a model. It leaves the weights out, so that their memory can be given back. */
 #pragma once
 
-#include "scheduler/job/wiring.h"
+#include "scheduler/job/outline.h"
 
 typedef struct {
     const char *name; /* for people */
     const Task *tasks;
     int task_count;
     size_t weight_bytes; /* of the constants that a run reads */
-    Wiring wiring;
+    CallGraph outline;   /* see outline.h */
 } Workload;
 
 /* The result lives in `arena`, and does not point into the model. */

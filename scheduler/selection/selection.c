@@ -1,15 +1,15 @@
 #include "scheduler/selection/selection.h"
 
 #include "db/picks.h"
-#include "measure/harness/contest.h"
-#include "scheduler/selection/challengers.h"
-#include "scheduler/selection/staging.h"
+#include "measure/harness/model_timing.h"
+#include "scheduler/selection/model_bundle.h"
+#include "scheduler/selection/shortlist.h"
 #include "te/text.h"
 
 #include <math.h>
 
-/* The line-ups of the final. */
-enum { LINEUP_DEFENDERS, LINEUP_WINNERS, LINEUP_DEFAULTS, FINAL_LINEUPS };
+/* The configurations of the second pass. The first pass has the baseline too. */
+enum { CONFIGURATION_BASELINE, CONFIGURATION_WINNERS, CONFIGURATION_DEFAULTS, SECOND_PASS_CONFIGURATIONS };
 
 /* A runner sees when its threads lose their cores, but not a neighbour that takes the memory's bandwidth or
  * the host's time. So a model that takes this many times its tasks' own sum, plus an allowance for each
@@ -17,19 +17,19 @@ enum { LINEUP_DEFENDERS, LINEUP_WINNERS, LINEUP_DEFAULTS, FINAL_LINEUPS };
 static const double MAX_CREDIBLE_RATIO = 3, CALL_ALLOWANCE_MS = 0.005;
 enum { MAX_RETAKES = 2 };
 
-/* What timing one bundle may take, unless CONTEST_MIN_ROUNDS take longer. A short job gets a short selection.
+/* What timing one bundle may take, unless MIN_MODEL_ROUNDS take longer. A short job gets a short selection.
  */
 static const double BUDGET_MS_PER_TRIAL = 2.5, MAX_BUDGET_MS = 10000;
-static const double MIN_SHARE = 0.002; /* of the model's time, for a task to get challengers */
+static const double MIN_SHARE = 0.002; /* of the model's time, for a task to get a shortlist */
 
-/* One task's schedules. The first is the defender. */
+/* One task's schedules. The first is the baseline's. */
 typedef struct {
-    BuildItem items[CONTEST_MAX_LINEUPS];
+    BuildItem items[MAX_CONFIGURATIONS];
     int count;
     int best;    /* the item that is the task's best record */
     int untuned; /* the item that is its default, or -1 */
-    int winner;  /* of the heats */
-} Field;
+    int winner;  /* of the first pass */
+} TaskOptions;
 
 struct Selection {
     Arena *arena; /* owns this */
@@ -38,43 +38,43 @@ struct Selection {
     const JobSpec *spec;
     double expected_ms;
     int trials;
-    Field *fields;
-    int64_t *rivals;
-    bool is_final;   /* the heats are over */
-    bool is_decided; /* the results are those to store */
-    int lineup_count, answers, retakes;
-    Measurement *results; /* by line-up and task */
+    TaskOptions *options;
+    int64_t *rivals;     /* by task: the trial that was its best record at the start */
+    bool is_second_pass; /* the first pass is over */
+    bool is_decided;     /* the results are those to store */
+    int configuration_count, answers, retakes;
+    Measurement *results; /* by configuration and task */
 };
 
-static int enter(Selection *selection, int t, const char *schedule) {
-    Field *field = &selection->fields[t];
-    for (int i = 0; i < field->count; i++)
-        if (g_str_equal(field->items[i].schedule, schedule))
+static int add_option(Selection *selection, int t, const char *schedule) {
+    TaskOptions *options = &selection->options[t];
+    for (int i = 0; i < options->count; i++)
+        if (g_str_equal(options->items[i].schedule, schedule))
             return i;
-    field->items[field->count] = build_item_new(arena_printf(selection->arena, "%s", schedule),
-                                                t * CONTEST_MAX_LINEUPS + field->count);
-    return field->count++;
+    options->items[options->count] = build_item_new(arena_printf(selection->arena, "%s", schedule),
+                                                    t * MAX_CONFIGURATIONS + options->count);
+    return options->count++;
 }
 
-static tn_status fill_field(Selection *selection, int t, const TaskStatus *task, const Pick *pick,
-                            Error *err) {
+static tn_status list_options(Selection *selection, int t, const TaskStatus *task, const Pick *pick,
+                              Error *err) {
     g_autoptr(Arena) arena = arena_new();
-    Field *field = &selection->fields[t];
+    TaskOptions *options = &selection->options[t];
     TaskIn place = {task->task->key, &selection->spec->setting};
     BestRecord best;
     TRY(db_best(selection->db, arena, place.key, place.setting, &best, err));
     selection->rivals[t] = best.trial;
     if (pick->schedule)
-        enter(selection, t, pick->schedule);
-    field->best = enter(selection, t, best.schedule);
-    field->untuned = task->default_schedule ? enter(selection, t, task->default_schedule) : -1;
+        add_option(selection, t, pick->schedule);
+    options->best = add_option(selection, t, best.schedule);
+    options->untuned = task->default_schedule ? add_option(selection, t, task->default_schedule) : -1;
     if (task->task->weight * task->latency_ms < MIN_SHARE * selection->expected_ms)
         return TN_OK;
-    const char *challengers[CONTEST_MAX_LINEUPS];
-    int count = CONTEST_MAX_LINEUPS - field->count;
-    TRY(challengers_find(selection->db, arena, place, &best, challengers, &count, err));
+    const char *schedules[MAX_CONFIGURATIONS];
+    int count = MAX_CONFIGURATIONS - options->count;
+    TRY(shortlist_find(selection->db, arena, place, &best, schedules, &count, err));
     for (int c = 0; c < count; c++)
-        enter(selection, t, challengers[c]);
+        add_option(selection, t, schedules[c]);
     return TN_OK;
 }
 
@@ -89,22 +89,22 @@ tn_status selection_open(Database *db, Job *job, Selection **result, Error *err)
                              .spec = status->spec,
                              .expected_ms = status->estimated_ms,
                              .trials = status->trials_done,
-                             .fields = ARENA_NEW(arena, Field, tasks),
+                             .options = ARENA_NEW(arena, TaskOptions, tasks),
                              .rivals = ARENA_NEW(arena, int64_t, tasks),
-                             .results = ARENA_NEW(arena, Measurement, tasks * CONTEST_MAX_LINEUPS)};
+                             .results = ARENA_NEW(arena, Measurement, tasks * MAX_CONFIGURATIONS)};
     StoredJob stored = job_describe(arena, status->spec);
     Pick *picks = NULL;
     TRY(db_picks(db, arena, &stored, &picks, err));
     for (int t = 0; t < tasks; t++)
-        TRY(fill_field(selection, t, &status->tasks[t], &picks[t], err));
+        TRY(list_options(selection, t, &status->tasks[t], &picks[t], err));
     *result = g_steal_pointer(&selection);
     return TN_OK;
 }
 
 void selection_free(Selection *selection) {
     for (int t = 0; t < selection->spec->workload->task_count; t++)
-        for (int i = 0; i < selection->fields[t].count; i++)
-            g_bytes_unref(selection->fields[t].items[i].object);
+        for (int i = 0; i < selection->options[t].count; i++)
+            g_bytes_unref(selection->options[t].items[i].object);
     arena_free(selection->arena);
 }
 
@@ -113,39 +113,41 @@ Arena *selection_arena(Selection *selection) {
 }
 
 /* An odd number, so that there is a middle one. */
-static int count_rounds(double model_ms, int trials, int lineups) {
+static int count_rounds(double model_ms, int trials, int configurations) {
     double budget_ms = fmin(BUDGET_MS_PER_TRIAL * trials, MAX_BUDGET_MS);
-    double affordable = budget_ms / (lineups * contest_turn_ms(model_ms));
-    return (int)fmax(fmin(affordable, CONTEST_MAX_ROUNDS), CONTEST_MIN_ROUNDS) | 1;
+    double affordable = budget_ms / (configurations * model_timing_turn_ms(model_ms));
+    return (int)fmax(fmin(affordable, MAX_MODEL_ROUNDS), MIN_MODEL_ROUNDS) | 1;
 }
 
 double selection_duration_ms(const JobStatus *status, double build_ms) {
     double model_ms = status->estimated_ms;
-    int turns = CONTEST_MAX_LINEUPS * count_rounds(model_ms, status->trials_done, CONTEST_MAX_LINEUPS) +
-                FINAL_LINEUPS * count_rounds(model_ms, status->trials_done, FINAL_LINEUPS);
-    return CONTEST_MAX_LINEUPS * status->timed_tasks * build_ms + turns * contest_turn_ms(model_ms);
+    int turns =
+        MAX_CONFIGURATIONS * count_rounds(model_ms, status->trials_done, MAX_CONFIGURATIONS) +
+        SECOND_PASS_CONFIGURATIONS * count_rounds(model_ms, status->trials_done, SECOND_PASS_CONFIGURATIONS);
+    return MAX_CONFIGURATIONS * status->timed_tasks * build_ms + turns * model_timing_turn_ms(model_ms);
 }
 
-static bool has_default(const Field *field) {
-    return field->untuned >= 0 && field->items[field->untuned].object;
+static bool has_default(const TaskOptions *options) {
+    return options->untuned >= 0 && options->items[options->untuned].object;
 }
 
-/* The item that a line-up has for a task. */
-static int item_of(const Selection *selection, int lineup, int t) {
-    const Field *field = &selection->fields[t];
-    int item = lineup;
-    if (selection->is_final && lineup != LINEUP_DEFENDERS)
-        item = lineup == LINEUP_DEFAULTS && has_default(field) ? field->untuned : field->winner;
-    return item < field->count && field->items[item].object ? item : 0;
+/* The item that a configuration has for a task. */
+static int item_of(const Selection *selection, int configuration, int t) {
+    const TaskOptions *options = &selection->options[t];
+    int item = configuration;
+    if (selection->is_second_pass && configuration != CONFIGURATION_BASELINE)
+        item = configuration == CONFIGURATION_DEFAULTS && has_default(options) ? options->untuned
+                                                                               : options->winner;
+    return item < options->count && options->items[item].object ? item : 0;
 }
 
-static tn_status compile_field(Selection *selection, Builder *builder, int t, Error *err) {
+static tn_status compile_options(Selection *selection, Builder *builder, int t, Error *err) {
     g_autoptr(Arena) arena = arena_new();
-    Field *field = &selection->fields[t];
+    TaskOptions *options = &selection->options[t];
     const char *text = te_print(arena, selection->spec->workload->tasks[t].program);
-    TRY(builder_compile(builder, text, selection->spec->target, field->items, field->count, err));
-    if (!field->items[0].object)
-        return error_set(err, "task %d: %s", t, field->items[0].error.message);
+    TRY(builder_compile(builder, text, selection->spec->target, options->items, options->count, err));
+    if (!options->items[0].object)
+        return error_set(err, "task %d: %s", t, options->items[0].error.message);
     return TN_OK;
 }
 
@@ -154,24 +156,25 @@ tn_status selection_build(Selection *selection, Builder *builder, Bundle *bundle
     const Workload *workload = selection->spec->workload;
     int tasks = workload->task_count;
     g_autoptr(GArray) items = g_array_new(false, false, sizeof(BuildItem));
-    *bundle = (Bundle){.threads = selection->spec->setting.threads};
-    selection->lineup_count = selection->is_final ? FINAL_LINEUPS : 1;
+    selection->configuration_count = selection->is_second_pass ? SECOND_PASS_CONFIGURATIONS : 1;
     for (int t = 0; t < tasks; t++) {
-        const Field *field = &selection->fields[t];
-        if (!selection->is_final) {
-            TRY(compile_field(selection, builder, t, err));
-            selection->lineup_count = MAX(selection->lineup_count, field->count);
+        const TaskOptions *options = &selection->options[t];
+        if (!selection->is_second_pass) {
+            TRY(compile_options(selection, builder, t, err));
+            selection->configuration_count = MAX(selection->configuration_count, options->count);
         }
-        g_array_append_vals(items, field->items, (guint)field->count);
-        bundle->flops += workload->tasks[t].weight * workload->tasks[t].flops;
+        g_array_append_vals(items, options->items, (guint)options->count);
     }
-    int count = selection->lineup_count * tasks;
-    const BuildItem **lineups = ARENA_NEW(arena, const BuildItem *, count);
+
+    int count = selection->configuration_count * tasks;
+    const BuildItem **chosen = ARENA_NEW(arena, const BuildItem *, count);
     for (int i = 0; i < count; i++)
-        lineups[i] = &selection->fields[i % tasks].items[item_of(selection, i / tasks, i % tasks)];
-    staging_plan(arena, workload, lineups, selection->lineup_count, bundle);
-    bundle->contest.expected_ms = selection->expected_ms;
-    bundle->contest.rounds = count_rounds(selection->expected_ms, selection->trials, selection->lineup_count);
+        chosen[i] = &selection->options[i % tasks].items[item_of(selection, i / tasks, i % tasks)];
+    *bundle = model_bundle_new(arena, workload, selection->spec->setting.threads, chosen,
+                               selection->configuration_count);
+    bundle->model.expected_ms = selection->expected_ms;
+    bundle->model.rounds =
+        count_rounds(selection->expected_ms, selection->trials, selection->configuration_count);
     return builder_link(builder, arena, &g_array_index(items, BuildItem, 0), (int)items->len, bundle, err);
 }
 
@@ -180,32 +183,33 @@ void selection_accept(Selection *selection, int64_t id, const Measurement *resul
     selection->answers++;
 }
 
-static const Measurement *result_of(const Selection *selection, int lineup, int t) {
-    return &selection->results[lineup * selection->spec->workload->task_count + t];
+static const Measurement *result_of(const Selection *selection, int configuration, int t) {
+    return &selection->results[configuration * selection->spec->workload->task_count + t];
 }
 
-/* The best record has won by itself before, so it need only be ahead. Returns whether a defender lost. */
+/* The best record has won by itself before, so it need only be ahead. Returns whether any task's winner is
+ * not the baseline's. */
 static bool find_winners(Selection *selection) {
-    bool has_upset = false;
+    bool has_change = false;
     for (int t = 0; t < selection->spec->workload->task_count; t++) {
-        Field *field = &selection->fields[t];
+        TaskOptions *options = &selection->options[t];
         double least = 1;
-        for (int lineup = 1; lineup < selection->lineup_count; lineup++) {
-            const Timing *timing = &result_of(selection, lineup, t)->timing;
-            if (item_of(selection, lineup, t) && (timing->leads || lineup == field->best) &&
+        for (int configuration = 1; configuration < selection->configuration_count; configuration++) {
+            const Timing *timing = &result_of(selection, configuration, t)->timing;
+            if (item_of(selection, configuration, t) && (timing->leads || configuration == options->best) &&
                 timing->ratio < least) {
                 least = timing->ratio;
-                field->winner = lineup;
+                options->winner = configuration;
             }
         }
-        has_upset |= field->winner > 0;
+        has_change |= options->winner > 0;
     }
-    return has_upset;
+    return has_change;
 }
 
-/* A task's time in a line-up over its defender's, from the same rounds. */
-static double ratio_of(const Selection *selection, int lineup, int t) {
-    return lineup == LINEUP_DEFENDERS ? 1 : result_of(selection, lineup, t)->timing.ratio;
+/* A task's time in a configuration over that in the baseline, from the same rounds. */
+static double ratio_of(const Selection *selection, int configuration, int t) {
+    return configuration == CONFIGURATION_BASELINE ? 1 : result_of(selection, configuration, t)->timing.ratio;
 }
 
 /* Tasks that kept their schedules count too, since a winner may have gained at its neighbours' cost. */
@@ -213,58 +217,60 @@ static bool winners_prevail(const Selection *selection) {
     const Workload *workload = selection->spec->workload;
     double gain_ms = 0;
     for (int t = 0; t < workload->task_count; t++)
-        gain_ms += workload->tasks[t].weight * result_of(selection, LINEUP_DEFENDERS, t)->comparable_ms *
-                   (1 - ratio_of(selection, LINEUP_WINNERS, t));
+        gain_ms += workload->tasks[t].weight *
+                   result_of(selection, CONFIGURATION_BASELINE, t)->comparable_ms *
+                   (1 - ratio_of(selection, CONFIGURATION_WINNERS, t));
     return gain_ms > 0;
 }
 
-static bool is_all_defaults(const Selection *selection, int lineup) {
+static bool is_all_defaults(const Selection *selection, int configuration) {
     for (int t = 0; t < selection->spec->workload->task_count; t++)
-        if (has_default(&selection->fields[t]) &&
-            item_of(selection, lineup, t) != selection->fields[t].untuned)
+        if (has_default(&selection->options[t]) &&
+            item_of(selection, configuration, t) != selection->options[t].untuned)
             return false;
     return true;
 }
 
-/* The task's time in the untuned model over that in the line-up, or 0 if it has no default schedule. Only the
- * final times that model as a whole. */
-static double gain_over_default(const Selection *selection, int lineup, int t) {
-    const Field *field = &selection->fields[t];
-    if (!has_default(field))
+/* The task's time in the untuned model over that in the configuration, or 0 if it has no default schedule.
+ * Only the second pass times that model as a whole. */
+static double gain_over_default(const Selection *selection, int configuration, int t) {
+    const TaskOptions *options = &selection->options[t];
+    if (!has_default(options))
         return 0;
-    if (!selection->is_final)
-        return ratio_of(selection, field->untuned, t);
-    return is_all_defaults(selection, lineup)
+    if (!selection->is_second_pass)
+        return ratio_of(selection, options->untuned, t);
+    return is_all_defaults(selection, configuration)
                ? 1
-               : ratio_of(selection, LINEUP_DEFAULTS, t) / ratio_of(selection, lineup, t);
+               : ratio_of(selection, CONFIGURATION_DEFAULTS, t) / ratio_of(selection, configuration, t);
 }
 
 /* By the very figures that would be shown as the latencies before and after. */
-static bool defaults_beat(const Selection *selection, int lineup) {
+static bool defaults_beat(const Selection *selection, int configuration) {
     const Workload *workload = selection->spec->workload;
     double gain_ms = 0;
     for (int t = 0; t < workload->task_count; t++)
-        if (has_default(&selection->fields[t]))
-            gain_ms += workload->tasks[t].weight * result_of(selection, lineup, t)->comparable_ms *
-                       (gain_over_default(selection, lineup, t) - 1);
+        if (has_default(&selection->options[t]))
+            gain_ms += workload->tasks[t].weight * result_of(selection, configuration, t)->comparable_ms *
+                       (gain_over_default(selection, configuration, t) - 1);
     return gain_ms < 0;
 }
 
-static int fastest_lineup(const Selection *selection) {
-    if (!selection->is_final)
-        return LINEUP_DEFENDERS;
-    int tuned = winners_prevail(selection) ? LINEUP_WINNERS : LINEUP_DEFENDERS;
-    return defaults_beat(selection, tuned) ? LINEUP_DEFAULTS : tuned;
+static int fastest_configuration(const Selection *selection) {
+    if (!selection->is_second_pass)
+        return CONFIGURATION_BASELINE;
+    int tuned = winners_prevail(selection) ? CONFIGURATION_WINNERS : CONFIGURATION_BASELINE;
+    return defaults_beat(selection, tuned) ? CONFIGURATION_DEFAULTS : tuned;
 }
 
 static tn_status check_credible(const Selection *selection, Error *problem) {
     const Workload *workload = selection->spec->workload;
     double model_ms = 0;
     for (int t = 0; t < workload->task_count; t++)
-        model_ms += workload->tasks[t].weight * result_of(selection, LINEUP_DEFENDERS, t)->comparable_ms;
+        model_ms +=
+            workload->tasks[t].weight * result_of(selection, CONFIGURATION_BASELINE, t)->comparable_ms;
 
     if (model_ms <=
-        MAX_CREDIBLE_RATIO * selection->expected_ms + CALL_ALLOWANCE_MS * workload->wiring.call_count)
+        MAX_CREDIBLE_RATIO * selection->expected_ms + CALL_ALLOWANCE_MS * workload->outline.call_count)
         return TN_OK;
     return error_set(
         problem, "the machine seems too busy: the model took %.0f times as long as its tasks by themselves",
@@ -275,15 +281,17 @@ SelectionStep selection_advance(Selection *selection, Error *problem) {
     if (selection->is_decided)
         return SELECTION_STORE;
 
-    bool is_complete = selection->answers == selection->lineup_count * selection->spec->workload->task_count;
+    bool is_complete =
+        selection->answers == selection->configuration_count * selection->spec->workload->task_count;
     selection->answers = 0;
     if (!is_complete)
         return SELECTION_MEASURE;
     if (check_credible(selection, problem) != TN_OK)
         return selection->retakes++ < MAX_RETAKES ? SELECTION_MEASURE : SELECTION_GIVE_UP;
 
-    if (!selection->is_final && (find_winners(selection) || defaults_beat(selection, LINEUP_DEFENDERS))) {
-        selection->is_final = true;
+    if (!selection->is_second_pass &&
+        (find_winners(selection) || defaults_beat(selection, CONFIGURATION_BASELINE))) {
+        selection->is_second_pass = true;
         return SELECTION_BUILD;
     }
     selection->is_decided = true;
@@ -292,13 +300,14 @@ SelectionStep selection_advance(Selection *selection, Error *problem) {
 
 tn_status selection_store(Selection *selection, Error *err) {
     g_autoptr(Arena) arena = arena_new();
-    int tasks = selection->spec->workload->task_count, lineup = fastest_lineup(selection);
+    int tasks = selection->spec->workload->task_count, configuration = fastest_configuration(selection);
     Pick *picks = ARENA_NEW(arena, Pick, tasks);
     double *gains = ARENA_NEW(arena, double, tasks);
     for (int t = 0; t < tasks; t++) {
-        picks[t] = (Pick){.schedule = selection->fields[t].items[item_of(selection, lineup, t)].schedule,
-                          .latency_ms = result_of(selection, lineup, t)->comparable_ms};
-        gains[t] = gain_over_default(selection, lineup, t);
+        picks[t] =
+            (Pick){.schedule = selection->options[t].items[item_of(selection, configuration, t)].schedule,
+                   .latency_ms = result_of(selection, configuration, t)->comparable_ms};
+        gains[t] = gain_over_default(selection, configuration, t);
     }
     return job_store_picks(selection->job, picks, selection->rivals, gains, err);
 }

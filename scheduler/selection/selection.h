@@ -1,7 +1,9 @@
-/* The end of a job: its tasks' leading schedules are timed inside the whole model, where caches and cores are
- * as the neighbouring calls leave them. In the heats, each task's challengers meet its defender, which is
- * what the last selection picked. In the final, the winners together meet the defenders together and the
- * default schedules together.
+/* Whole-model selection, at the end of a job: its tasks' fastest schedules are timed inside the whole model,
+ * where caches and cores are as the neighbouring calls leave them. A configuration is the model with one
+ * schedule for each task, and the baseline is the configuration that the last selection picked.
+ *
+ * The first pass finds, task by task, the schedules that beat the baseline's. The second pass times those
+ * winners together, against the baseline and against the default schedules.
  *
  * Like a job, it never waits: its driver builds a bundle, has it measured, and hands in the results. */
 #pragma once

@@ -54,7 +54,7 @@ bool run_has_trials_left(Run *run) {
 
 static bool wants_selection(Run *run) {
     const JobStatus *status = run->job ? job_status(run->job) : NULL;
-    return status && run->spec.workload->wiring.call_count && !(run->spec.without & PART_SELECTION) &&
+    return status && run->spec.workload->outline.call_count && !(run->spec.without & PART_SELECTION) &&
            status->timed_tasks == run->spec.workload->task_count && status->trials_done &&
            !status->has_picks && !run->has_had_selection;
 }

@@ -1,5 +1,5 @@
-/* For each target: compile a kernel for each task, lay out memory and weights, and assemble the weights.
- * Then, once: compile the runtime with all their plans, link or archive, and move the results into place. */
+/* For each target: compile a kernel for each task, plan the memory, and assemble the plan and the weights.
+ * Then, once: compile the runtime, link or archive, and move the results into place. */
 #include "apply/apply.h"
 
 #include "apply/file_kinds.h"
@@ -71,7 +71,7 @@ static tn_status default_compiler(Arena *arena, const Target *target, const char
 
 static tn_status check_constants(const Model *model, Error *err) {
     for (int c = 0; c < model->graph.call_count; c++) {
-        for (int a = 0, count = layout_argument_count(model, &model->graph.calls[c]); a < count; a++) {
+        for (int a = 0; a < model->graph.calls[c].buffer_count; a++) {
             const Buffer *buffer = &model->graph.buffers[model->graph.calls[c].buffers[a]];
             if (buffer->kind != BUFFER_CONSTANT || buffer->data)
                 continue;
@@ -105,11 +105,11 @@ static tn_status run_compiler(const ApplyRequest *request, const char *const arg
 }
 
 static tn_status compile_runtime(Arena *arena, const TemporaryFolder *folder, const ApplyRequest *request,
-                                 const Layout layouts[], GStrvBuilder *objects, Error *err) {
+                                 const ApplyReport *report, GStrvBuilder *objects, Error *err) {
     for (const EmbeddedFile *file = runtime_files; file->name; file++)
         TRY(write_text(folder, file->name, file->text, err));
     TRY(write_text(folder, "library.h", source_header(arena, request), err));
-    TRY(write_text(folder, "library.c", source_library(arena, request, layouts), err));
+    TRY(write_text(folder, "library.c", source_library(arena, request, report), err));
     const char *object = temporary_path(folder, "library.o");
     g_strv_builder_add(objects, object);
     return run_compiler(request,
@@ -123,20 +123,45 @@ static const char *own_name(Arena *arena, const ApplyRequest *request, const cha
     return arena_printf(arena, "%d_%s", request->position, name);
 }
 
-static tn_status compile_weights(Arena *arena, const TemporaryFolder *folder, const ApplyRequest *request,
-                                 const Kernels *kernels, Layout *layout, GStrvBuilder *objects, Error *err) {
-    const char *bytes = temporary_path(folder, "weights.bin");
-    const char *object = temporary_path(folder, own_name(arena, request, "weights.o"));
-    TRY(weights_write(request, kernels, layout, bytes, err));
-    TRY(write_text(folder, "weights.s", source_weights(arena, request, bytes), err));
+static tn_status assemble_data(Arena *arena, const TemporaryFolder *folder, const ApplyRequest *request,
+                               const tuned_plan *plan, GStrvBuilder *objects, Error *err) {
+    const char *source = source_data(arena, request, temporary_path(folder, "plan.bin"),
+                                     temporary_path(folder, "weights.bin"));
+    TRY(temporary_write(folder, "plan.bin", plan, tuned_plan_bytes(plan), err));
+    TRY(write_text(folder, "data.s", source, err));
+
+    const char *object = temporary_path(folder, own_name(arena, request, "data.o"));
     g_strv_builder_add(objects, object);
-    return run_compiler(request,
-                        (const char *[]){"-c", temporary_path(folder, "weights.s"), "-o", object, NULL}, err);
+    return run_compiler(request, (const char *[]){"-c", temporary_path(folder, "data.s"), "-o", object, NULL},
+                        err);
 }
 
-/* One target's kernels and weights. */
+/* Leaves the weights in the folder, as "weights.bin". */
+static tn_status make_plan(Arena *arena, const TemporaryFolder *folder, const ApplyRequest *request,
+                           const Kernels *kernels, ApplyReport *report, const tuned_plan **plan, Error *err) {
+    const CallGraph *graph = &request->model->graph;
+    TaskKernel *infos = ARENA_NEW(arena, TaskKernel, kernels->count);
+    for (int t = 0; t < kernels->count; t++) {
+        const Kernel *kernel = &kernels->items[t];
+        infos[t] = (TaskKernel){&kernel->info, kernel->direct ? &kernel->direct->info : NULL};
+    }
+
+    g_autoptr(PlanDraft) draft =
+        plan_draft_new(request->setting.threads, graph->input_count, graph->output_count);
+    PlannedModel planned = planner_add_model(arena, draft, graph, infos, kernels->count);
+    TRY(weights_write(request, kernels, &planned, draft, temporary_path(folder, "weights.bin"),
+                      &report->hot_weight_bytes, err));
+    *plan = plan_draft_finish(arena, draft);
+
+    report->working_bytes = (*plan)->memory_bytes;
+    report->weight_bytes = (*plan)->weight_bytes;
+    report->peak_live_bytes = planned.peak_live_bytes;
+    return TN_OK;
+}
+
+/* One target's kernels, plan and weights. */
 static tn_status compile_target(Arena *arena, const TemporaryFolder *folder, const ApplyRequest *request,
-                                Layout *layout, GStrvBuilder *objects, ApplyReport *report, Error *err) {
+                                GStrvBuilder *objects, ApplyReport *report, Error *err) {
     g_auto(Kernels) kernels = {0};
     report->choices = ARENA_NEW(arena, Choice, request->model->task_count);
     TRY(kernels_compile(arena, request, report->choices, &kernels, err));
@@ -146,34 +171,33 @@ static tn_status compile_target(Arena *arena, const TemporaryFolder *folder, con
         TRY(temporary_write(folder, name, g_bytes_get_data(code, NULL), g_bytes_get_size(code), err));
         g_strv_builder_add(objects, temporary_path(folder, name));
     }
-    *layout = layout_plan(arena, request->model, kernels.items, request->setting.threads);
-    TRY(compile_weights(arena, folder, request, &kernels, layout, objects, err));
-    report->working_bytes = layout->memory_bytes;
-    report->peak_live_bytes = layout->peak_live_bytes;
-    report->weight_bytes = layout->weight_bytes;
-    return TN_OK;
+
+    const tuned_plan *plan = NULL;
+    TRY(make_plan(arena, folder, request, &kernels, report, &plan, err));
+    return assemble_data(arena, folder, request, plan, objects, err);
 }
 
 /* Leaves "library" and "library.h" in the folder. */
 static tn_status build_library(Arena *arena, const TemporaryFolder *folder, const ApplyRequest *request,
                                ApplyReport *report, Error *err) {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_autoptr(GArray) layouts = g_array_new(false, false, sizeof(Layout));
     bool archive = is_archive(request->path);
     if (archive)
         g_strv_builder_add(builder, "rcsD"); /* D: no dates or owners */
     else
         g_strv_builder_add_many(builder, "-shared", "-pthread", "-Wl,-z,noexecstack", "-o", NULL);
     g_strv_builder_add(builder, temporary_path(folder, "library"));
-    for (const ApplyRequest *given = request; given; given = given->fallback, report = report->fallback) {
+
+    ApplyReport *own_report = report;
+    for (const ApplyRequest *given = request; given; given = given->fallback) {
         ApplyRequest own = *given;
-        Layout layout;
         own.compiler = request->compiler;
-        TRY(compile_target(arena, folder, &own, &layout, builder, report, err));
-        g_array_append_val(layouts, layout);
-        report->fallback = own.fallback ? ARENA_NEW(arena, ApplyReport, 1) : NULL;
+        TRY(compile_target(arena, folder, &own, builder, own_report, err));
+        own_report->fallback = own.fallback ? ARENA_NEW(arena, ApplyReport, 1) : NULL;
+        own_report = own_report->fallback;
     }
-    TRY(compile_runtime(arena, folder, request, (const Layout *)layouts->data, builder, err));
+    TRY(compile_runtime(arena, folder, request, report, builder, err));
+
     if (!archive)
         TRY(linking_add_options(request, temporary_path(folder, "."), run_compiler, builder, err));
     g_auto(GStrv) arguments = g_strv_builder_end(builder);

@@ -3,11 +3,12 @@
 #include "apply/file_kinds.h"
 
 #include "loader/elf_file.h"
+#include "runtime/inspector.h"
 
 #include <ar.h>
 
 /* Our objects are called "library.o", which comes last, or start with their target's number, as in
- * "0_weights.o". A name that starts with a slash is an index of the archive, or refers to one. */
+ * "0_data.o". A name that starts with a slash is an index of the archive, or refers to one. */
 static bool is_generated_archive(GBytes *contents) {
     bool ends_with_runtime = false;
     const struct ar_hdr *member;
@@ -21,7 +22,7 @@ static bool is_generated_archive(GBytes *contents) {
         ends_with_runtime = g_str_has_prefix(name, "library.o/");
         at += sizeof *member + bytes + bytes % 2;
     }
-    return ends_with_runtime && contents_include(contents, ELF_MARKER);
+    return ends_with_runtime && contents_include(contents, TUNED_SECTION_PREFIX);
 }
 
 static bool is_generated_library(const char *path, GBytes *contents) {

@@ -7,17 +7,15 @@ apply_sources = files(
   'apply.c',
   'file_kinds.c',
   'kernels.c',
-  'layout.c',
   'linking.c',
   'notes.c',
-  'packing.c',
   'safeguards.c',
   'setting.c',
   'source.c',
   'subprocess.c',
   'weights.c',
 )
-apply_needs = [codegen_dep, tuner_dep, db_dep, loader_dep, dependency('dl')]
+apply_needs = [planner_dep, codegen_dep, tuner_dep, db_dep, loader_dep, dependency('dl')]
 apply_dep = declare_dependency(
   link_with: static_library('apply', apply_sources, runtime_text, dependencies: apply_needs),
   dependencies: apply_needs,

@@ -4,6 +4,7 @@
 
 #include "apply/notes.h"
 #include "base/cpu.h"
+#include "runtime/kernel.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -81,55 +82,36 @@ static void define_tensors(Arena *arena, GString *out, const Model *model, const
     g_string_append(out, "    {0}};\n");
 }
 
-static void define_calls(Arena *arena, GString *out, const ApplyRequest *request, const Layout *layout) {
-    const Model *model = request->model;
-    for (int t = 0; t < model->task_count; t++)
+/* They are the same for every target. */
+static void define_interface(Arena *arena, GString *out, const Model *model) {
+    const CallGraph *graph = &model->graph;
+    g_string_append_printf(out, "enum { VARIANT_COUNT = %d, INPUT_COUNT = %d, OUTPUT_COUNT = %d };\n",
+                           graph->variant_count, graph->input_count, graph->output_count);
+    define_tensors(arena, out, model, "INPUTS", graph->inputs, graph->variant_count * graph->input_count);
+    define_tensors(arena, out, model, "OUTPUTS", graph->outputs, graph->variant_count * graph->output_count);
+}
+
+/* `part` is "plan" or "weights". */
+static const char *data_symbol(Arena *arena, const ApplyRequest *request, const char *part) {
+    return arena_printf(arena, "%s_%s_%d", request->name, part, request->position);
+}
+
+static void define_target_code(Arena *arena, GString *out, const ApplyRequest *request,
+                               size_t hot_weight_bytes) {
+    int tasks = request->model->task_count, position = request->position;
+    for (int t = 0; t < tasks; t++)
         g_string_append_printf(out, "tuned_kernel %s;\n", kernel_symbol(arena, request, t));
-    g_string_append_printf(out, "static const tuned_call CALLS_%d[] = {\n", request->position);
-    for (int c = 0; c < model->graph.call_count; c++) {
-        const tuned_call *call = &layout->calls[c];
-        g_string_append_printf(out, "    {%s, %zu, %zu, %zu, %zu},\n",
-                               kernel_symbol(arena, request, model->graph.calls[c].task), call->first_place,
-                               call->scratch_offset, call->shared_scratch_bytes, call->thread_scratch_bytes);
-    }
-    g_string_append_printf(out, "    {0}};\nstatic const tuned_place PLACES_%d[] = {\n", request->position);
-    for (size_t p = 0; p < layout->place_count; p++)
-        g_string_append_printf(out, "    {%d, %zu},\n", layout->places[p].region, layout->places[p].position);
-    g_string_append(out, "    {0}};\n");
-}
+    g_string_append_printf(out, "static tuned_kernel *const KERNELS_%d[] = {\n", position);
+    for (int t = 0; t < tasks; t++)
+        g_string_append_printf(out, "    %s,\n", kernel_symbol(arena, request, t));
+    g_string_append(out, "    0};\n");
 
-static void define_variants(Arena *arena, GString *out, const Model *model) {
-    define_tensors(arena, out, model, "INPUTS", model->graph.inputs,
-                   model->graph.variant_count * model->graph.input_count);
-    define_tensors(arena, out, model, "OUTPUTS", model->graph.outputs,
-                   model->graph.variant_count * model->graph.output_count);
-    g_string_append(out, "static const tuned_variant VARIANTS[] = {\n");
-    for (int v = 0; v < model->graph.variant_count; v++)
-        g_string_append_printf(out, "    {%d, %d, INPUTS + %d, OUTPUTS + %d},\n", model->graph.first_calls[v],
-                               model->graph.first_calls[v + 1] - model->graph.first_calls[v],
-                               v * model->graph.input_count, v * model->graph.output_count);
-    g_string_append(out, "};\n");
-}
-
-static const char *weights_symbol(Arena *arena, const ApplyRequest *request) {
-    return arena_printf(arena, "%s_weights_%d", request->name, request->position);
-}
-
-static void define_plan(Arena *arena, GString *out, const ApplyRequest *request, const Layout *layout) {
-    const Model *model = request->model;
-    int position = request->position;
-    define_calls(arena, out, request, layout);
-    g_string_append_printf(out, "extern const unsigned char %s[];\n", weights_symbol(arena, request));
+    const char *plan = data_symbol(arena, request, "plan"), *weights = data_symbol(arena, request, "weights");
+    g_string_append_printf(out, "extern const unsigned char %s[], %s[];\n", plan, weights);
     g_string_append_printf(
         out,
-        "static const tuned_plan PLAN_%d = {\n"
-        "    .threads = %d, .input_count = %d, .output_count = %d, .call_count = %d,\n"
-        "    .variant_count = %d, .variants = VARIANTS, .calls = CALLS_%d, .places = PLACES_%d, .place_count = %zu,\n"
-        "    .weights = %s, .memory_bytes = %zu, .hot_weight_bytes = %zu, .target = \"%s\"};\n",
-        position, request->setting.threads, model->graph.input_count, model->graph.output_count,
-        model->graph.call_count, model->graph.variant_count, position, position, layout->place_count,
-        weights_symbol(arena, request), layout->memory_bytes, layout->hot_weight_bytes,
-        source_escape(arena, request->target.name));
+        "static const tuned_target_code CODE_%d = {{(const tuned_plan *)%s, KERNELS_%d, %s}, %zu, {{0}, \"%s\"}};\n",
+        position, plan, position, weights, hot_weight_bytes, source_escape(arena, request->target.name));
 }
 
 static const char *feature_test(Arena *arena, const Target *target) {
@@ -141,21 +123,22 @@ static const char *feature_test(Arena *arena, const Target *target) {
     return test;
 }
 
-const char *source_library(Arena *arena, const ApplyRequest *request, const Layout layouts[]) {
-    g_autoptr(GString) plans = g_string_new(NULL);
+const char *source_library(Arena *arena, const ApplyRequest *request, const ApplyReport *report) {
+    g_autoptr(GString) tables = g_string_new(NULL);
+    define_interface(arena, tables, request->model);
+    notes_define(arena, tables, request->model);
+
     const char *choice = "";
-    define_variants(arena, plans, request->model);
-    notes_define(arena, plans, request->model);
-    for (const ApplyRequest *own = request; own; own = own->fallback) {
-        define_plan(arena, plans, own, &layouts[own->position]);
-        choice = arena_printf(arena, "%s%s ? &PLAN_%d : ", choice, feature_test(arena, &own->target),
+    for (const ApplyRequest *own = request; own; own = own->fallback, report = report->fallback) {
+        define_target_code(arena, tables, own, report->hot_weight_bytes);
+        choice = arena_printf(arena, "%s%s ? &CODE_%d : ", choice, feature_test(arena, &own->target),
                               own->position);
     }
     return fill_template(arena, "library.c.in",
                          (const char *[]){"@NAME@", request->name, "@ARCHITECTURE@",
                                           target_architecture(arena, &request->target), "@PRECISION@",
-                                          request->setting.precision, "@CHOICE@", choice, "@PLANS@",
-                                          plans->str, NULL});
+                                          request->setting.precision, "@CHOICE@", choice, "@TABLES@",
+                                          tables->str, NULL});
 }
 
 /* Says that the object is fit for indirect branch tracking and shadow stacks, as one without code is. */
@@ -165,20 +148,25 @@ static const char CET_NOTE[] = ".section .note.gnu.property,\"a\",%note\n"
                                ".asciz \"GNU\"\n"
                                ".long 0xc0000002, 4, 3, 0\n"; /* X86_FEATURE_1_AND, its size, both bits */
 
-/* On x86-64, code reaches data within 2 GiB. The linker puts .lrodata after all else, so that weights of any
- * size do not come between the two. */
-const char *source_weights(Arena *arena, const ApplyRequest *request, const char *path) {
-    const char *symbol = weights_symbol(arena, request);
-    bool is_x86 = g_str_equal(target_architecture(arena, &request->target), "x86_64");
+static const char *include_file(Arena *arena, const char *section, const char *symbol, const char *path) {
     return arena_printf(arena,
                         ".section %s,\"a\"\n"
                         ".balign %d\n"
                         ".globl %s\n"
                         ".hidden %s\n"
                         "%s:\n"
-                        ".incbin \"%s\"\n"
-                        ".section .note.GNU-stack,\"\",%%progbits\n"
-                        "%s",
-                        is_x86 ? ".lrodata" : ".rodata", TUNED_ALIGNMENT_BYTES, symbol, symbol, symbol,
-                        source_escape(arena, path), is_x86 ? CET_NOTE : "");
+                        ".incbin \"%s\"\n",
+                        section, TUNED_ALIGNMENT_BYTES, symbol, symbol, symbol, source_escape(arena, path));
+}
+
+/* On x86-64, code reaches data within 2 GiB. The linker puts .lrodata after all else, so that weights of any
+ * size do not come between the two. */
+const char *source_data(Arena *arena, const ApplyRequest *request, const char *plan_path,
+                        const char *weights_path) {
+    bool is_x86 = g_str_equal(target_architecture(arena, &request->target), "x86_64");
+    return arena_printf(arena, "%s%s.section .note.GNU-stack,\"\",%%progbits\n%s",
+                        include_file(arena, ".rodata", data_symbol(arena, request, "plan"), plan_path),
+                        include_file(arena, is_x86 ? ".lrodata" : ".rodata",
+                                     data_symbol(arena, request, "weights"), weights_path),
+                        is_x86 ? CET_NOTE : "");
 }

@@ -1,7 +1,7 @@
 /* The text that a library is compiled from. */
 #pragma once
 
-#include "apply/layout.h"
+#include "apply/kernels.h"
 #include "base/embedded.h"
 
 /* src/runtime, which the C source includes by these names. */
@@ -9,11 +9,12 @@ extern const EmbeddedFile runtime_files[];
 
 const char *source_header(Arena *arena, const ApplyRequest *request);
 
-/* Includes the header as "library.h". `layouts` has one for the request, and one for each fallback. */
-const char *source_library(Arena *arena, const ApplyRequest *request, const Layout layouts[]);
+/* Includes the header as "library.h". The report tells what was compiled for each target. */
+const char *source_library(Arena *arena, const ApplyRequest *request, const ApplyReport *report);
 
-/* Assembly that defines the weights as the bytes of a file. */
-const char *source_weights(Arena *arena, const ApplyRequest *request, const char *path);
+/* Assembly that defines one target's plan and weights as the bytes of two files. */
+const char *source_data(Arena *arena, const ApplyRequest *request, const char *plan_path,
+                        const char *weights_path);
 
 /* For the inside of a string in C or assembly, or of a comment. It cannot hold a placeholder either. */
 const char *source_escape(Arena *arena, const char *text);

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/integer.h"
 #include "codegen/link.h"
+#include "runtime/session.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -15,30 +16,29 @@
 typedef struct {
     const ApplyRequest *request;
     const Kernels *kernels;
+    PlanDraft *draft;
     int code_file; /* in memory, since the output's folder may forbid execution; open while it is loaded */
     void *code;
     FILE *file;
     size_t bytes;        /* written so far */
-    GHashTable *moves;   /* a piece's offset in the layout, to where it went */
     GHashTable *written; /* a prepared piece's digest, to its offset */
-} Writer;
+} WeightWriter;
 
-static void writer_clear(Writer *writer) {
+static void writer_clear(WeightWriter *writer) {
     if (writer->code)
         dlclose(writer->code);
     if (writer->code_file >= 0)
         close(writer->code_file);
-    g_hash_table_unref(writer->moves);
     g_hash_table_unref(writer->written);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Writer, writer_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(WeightWriter, writer_clear)
 
-static tn_status write_error(const Writer *writer, Error *err) {
+static tn_status write_error(const WeightWriter *writer, Error *err) {
     error_format(err, "%s: cannot write its weights: %s", writer->request->path, g_strerror(errno));
     return error_hint(err, "check that the folder has room for three times the model's weights");
 }
 
-static tn_status load_prepare_functions(Writer *writer, Error *err) {
+static tn_status load_prepare_functions(WeightWriter *writer, Error *err) {
     g_autoptr(GPtrArray) objects = g_ptr_array_new();
     for (int t = 0; t < writer->kernels->count; t++)
         for (const Kernel *part = &writer->kernels->items[t]; part; part = part->direct)
@@ -55,16 +55,16 @@ static tn_status load_prepare_functions(Writer *writer, Error *err) {
 }
 
 /* Variants have tasks of their own, and often pack the same weights in the same way. */
-static tn_status write_piece(Writer *writer, const WeightPiece *piece, const void *data, Error *err) {
+static tn_status write_piece(WeightWriter *writer, const WeightPiece *piece, const void *data, Error *err) {
     void *offset = GSIZE_TO_POINTER(writer->bytes);
     bool is_new = true;
-    if (piece->buffer < 0 && writer->request->model->graph.variant_count > 1) {
+    if (piece->is_prepared && writer->request->model->graph.variant_count > 1) {
         char *digest = g_compute_checksum_for_data(G_CHECKSUM_SHA512, data, piece->bytes);
         is_new = !g_hash_table_contains(writer->written, digest);
         offset = is_new ? offset : g_hash_table_lookup(writer->written, digest);
         g_hash_table_insert(writer->written, digest, offset);
     }
-    g_hash_table_insert(writer->moves, GSIZE_TO_POINTER(piece->offset), offset);
+    plan_draft_buffer(writer->draft, piece->buffer)->offset = GPOINTER_TO_SIZE(offset);
     if (!is_new)
         return TN_OK;
     if (fseeko(writer->file, (off_t)writer->bytes, SEEK_SET) != 0 ||
@@ -74,13 +74,13 @@ static tn_status write_piece(Writer *writer, const WeightPiece *piece, const voi
     return TN_OK;
 }
 
-static tn_status prepare(Writer *writer, const WeightPiece *piece, void *prepared, void *scratch,
+static tn_status prepare(WeightWriter *writer, const WeightPiece *piece, void *prepared, void *scratch,
                          Error *err) {
     const Model *model = writer->request->model;
     const Call *call = &model->graph.calls[piece->call];
     g_autoptr(Arena) arena = arena_new();
     void *arguments[TE_MAX_TENSORS + 1];
-    int count = layout_argument_count(model, call);
+    int count = call->buffer_count;
     for (int a = 0; a < count; a++)
         arguments[a] = (void *)model->graph.buffers[call->buffers[a]].data;
     arguments[count] = prepared;
@@ -91,7 +91,7 @@ static tn_status prepare(Writer *writer, const WeightPiece *piece, void *prepare
     return TN_OK;
 }
 
-static tn_status write_prepared(Writer *writer, const WeightPiece *piece, Error *err) {
+static tn_status write_prepared(WeightWriter *writer, const WeightPiece *piece, Error *err) {
     const Call *call = &writer->request->model->graph.calls[piece->call];
     const Kernel *kernel = &writer->kernels->items[call->task];
     const KernelInfo *info = piece->is_direct_part ? &kernel->direct->info : &kernel->info;
@@ -108,39 +108,36 @@ static tn_status write_prepared(Writer *writer, const WeightPiece *piece, Error 
     return status;
 }
 
-static tn_status write_pieces(Writer *writer, Layout *layout, Error *err) {
-    for (int p = 0; p < layout->piece_count; p++) {
-        const WeightPiece *piece = &layout->pieces[p];
+static tn_status write_pieces(WeightWriter *writer, const PlannedModel *planned, size_t *hot_bytes,
+                              Error *err) {
+    for (int p = 0; p < planned->piece_count; p++) {
+        const WeightPiece *piece = &planned->pieces[p];
         TRY(apply_check_interrupt(writer->request, err));
-        if (piece->buffer < 0)
+        if (piece->is_prepared)
             TRY(write_prepared(writer, piece, err));
         else
-            TRY(write_piece(writer, piece, writer->request->model->graph.buffers[piece->buffer].data, err));
+            TRY(write_piece(writer, piece, writer->request->model->graph.buffers[piece->constant].data, err));
         if (!piece->is_direct_part)
-            layout->hot_weight_bytes = writer->bytes;
+            *hot_bytes = writer->bytes;
     }
-    for (tuned_place *place = layout->places; place < layout->places + layout->place_count; place++)
-        if (place->region == TUNED_IN_WEIGHTS)
-            place->position =
-                GPOINTER_TO_SIZE(g_hash_table_lookup(writer->moves, GSIZE_TO_POINTER(place->position)));
-    layout->weight_bytes = writer->bytes;
+
     if (fflush(writer->file) != 0 ||
         ftruncate(fileno(writer->file), (off_t)writer->bytes + TUNED_PADDING_BYTES) != 0)
         return write_error(writer, err);
     return TN_OK;
 }
 
-tn_status weights_write(const ApplyRequest *request, const Kernels *kernels, Layout *layout, const char *path,
-                        Error *err) {
-    g_auto(Writer) writer = {.request = request,
-                             .kernels = kernels,
-                             .code_file = -1,
-                             .moves = g_hash_table_new(NULL, NULL),
-                             .written = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
+tn_status weights_write(const ApplyRequest *request, const Kernels *kernels, const PlannedModel *planned,
+                        PlanDraft *draft, const char *path, size_t *hot_bytes, Error *err) {
+    g_auto(WeightWriter) writer = {.request = request,
+                                   .kernels = kernels,
+                                   .draft = draft,
+                                   .code_file = -1,
+                                   .written = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     TRY(load_prepare_functions(&writer, err));
     writer.file = fopen(path, "wbe");
     if (!writer.file)
         return write_error(&writer, err);
-    tn_status status = write_pieces(&writer, layout, err);
+    tn_status status = write_pieces(&writer, planned, hot_bytes, err);
     return fclose(writer.file) != 0 && status == TN_OK ? write_error(&writer, err) : status;
 }

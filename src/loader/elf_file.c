@@ -1,6 +1,7 @@
 #include "loader/elf_file.h"
 
 #include "base/cpu.h"
+#include "runtime/inspector.h"
 
 #include <elf.h>
 #include <string.h>
@@ -40,43 +41,50 @@ static GPtrArray *exported_functions(GBytes *file) {
     return list;
 }
 
-static const char *prefix_in_exports(Arena *arena, GBytes *file) {
-    g_autoptr(GPtrArray) functions = exported_functions(file);
-    for (guint f = 0; f < functions->len; f++) {
-        const char *name = functions->pdata[f];
-        if (g_str_has_suffix(name, ELF_MARKER))
-            return arena_printf(arena, "%.*s", (int)(strlen(name) - strlen(ELF_MARKER)), name);
+static bool find_model_section(GBytes *file, const Elf64_Ehdr *header, ModelSection *model) {
+    Elf64_Shdr section, strings;
+    if (!read_section(file, header, header->e_shstrndx, &strings) || strings.sh_size == 0)
+        return false;
+    const char *names = g_bytes_get_region(file, 1, strings.sh_offset, strings.sh_size);
+    if (!names || names[strings.sh_size - 1] != '\0')
+        return false;
+
+    for (int s = 0; s < header->e_shnum && read_section(file, header, s, &section); s++) {
+        if (section.sh_name < strings.sh_size &&
+            g_str_has_prefix(names + section.sh_name, TUNED_SECTION_PREFIX)) {
+            *model = (ModelSection){names + section.sh_name + strlen(TUNED_SECTION_PREFIX), section.sh_addr};
+            return true;
+        }
     }
-    return NULL;
+    return false;
 }
 
-tn_status elf_find_prefix(Arena *arena, GBytes *file, const char **prefix, Error *err) {
+tn_status elf_find_model(GBytes *file, ModelSection *model, Error *err) {
     Elf64_Ehdr header = {0};
     Elf64_Shdr section;
     const char *fault = "it is not a library that apply-best wrote";
-    if (!read_at(file, 0, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+    if (!read_at(file, 0, &header, sizeof header) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 ||
+        header.e_type != ET_DYN)
         fault = "it is not a shared library";
     else if (!read_section(file, &header, header.e_shnum - 1U, &section)) /* the last bytes of the file */
         fault = "it is cut short or damaged";
-    else
-        *prefix = prefix_in_exports(arena, file);
-    if (*prefix)
+    else if (find_model_section(file, &header, model))
         return TN_OK;
+
     error_format(err, "%s", fault);
     return error_hint(err, "make one with: apply-best MODEL -o model.so");
 }
 
 /* Some toolchains add exports of their own, such as _init. A name that starts with _Z is a user's C++. */
 bool elf_exports_only_a_model(GBytes *file) {
-    g_autoptr(Arena) arena = arena_new();
-    const char *prefix = NULL;
-    if (elf_find_prefix(arena, file, &prefix, &(Error){0}) != TN_OK)
+    ModelSection model;
+    if (elf_find_model(file, &model, &(Error){0}) != TN_OK)
         return false;
 
     g_autoptr(GPtrArray) functions = exported_functions(file);
     for (guint f = 0; f < functions->len; f++) {
         const char *name = functions->pdata[f];
-        if (!g_str_has_prefix(name, prefix) && (name[0] != '_' || name[1] == 'Z'))
+        if (!g_str_has_prefix(name, model.prefix) && (name[0] != '_' || name[1] == 'Z'))
             return false;
     }
     return true;
@@ -93,19 +101,4 @@ tn_status elf_check_architecture(GBytes *file, Error *err) {
     error_format(err, "it is a library for %s, and this machine is " CPU_ARCHITECTURE, architecture);
     return error_hint(
         err, "`tuned-runner run` or `bench` on a machine of that kind, or apply-best with --target native");
-}
-
-bool elf_find_section(GBytes *file, const char *wanted, uint64_t *address) {
-    Elf64_Ehdr header = {0};
-    Elf64_Shdr section, names;
-    if (!read_at(file, 0, &header, sizeof header) || !read_section(file, &header, header.e_shstrndx, &names))
-        return false;
-    for (int s = 0; s < header.e_shnum && read_section(file, &header, s, &section); s++) {
-        const char *name = g_bytes_get_region(file, 1, names.sh_offset + section.sh_name, strlen(wanted) + 1);
-        if (name && memcmp(name, wanted, strlen(wanted) + 1) == 0) {
-            *address = section.sh_addr;
-            return true;
-        }
-    }
-    return false;
 }

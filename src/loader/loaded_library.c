@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "loader/elf_file.h"
+#include "runtime/tensor_info.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -51,12 +52,9 @@ static tn_status find_functions(LoadedLibrary *library, const char *prefix, Erro
     return TN_OK;
 }
 
-static const tuned_inspector *find_inspector(const LoadedLibrary *library, GBytes *file, const char *prefix) {
-    const char *wanted = arena_printf(library->arena, TUNED_INSPECTOR_SECTION "%s", prefix);
-    uint64_t address = 0;
+static const tuned_inspector *find_inspector(const LoadedLibrary *library, uint64_t address) {
     struct link_map *map = NULL;
-    if (!elf_find_section(file, wanted, &address) ||
-        dlinfo(library->handle, RTLD_DI_LINKMAP, (void *)&map) != 0)
+    if (dlinfo(library->handle, RTLD_DI_LINKMAP, (void *)&map) != 0)
         return NULL;
     return GSIZE_TO_POINTER(map->l_addr + address);
 }
@@ -107,8 +105,8 @@ tn_status library_allocate(LoadedLibrary *library, Error *err) {
 }
 
 static tn_status start(LoadedLibrary *library, const char *path, GBytes *file, int threads, Error *err) {
-    const char *prefix = NULL;
-    TRY(elf_find_prefix(library->arena, file, &prefix, err));
+    ModelSection section;
+    TRY(elf_find_model(file, &section, err));
     TRY(elf_check_architecture(file, err));
     /* The loader looks for a bare name on its search path. */
     library->handle = dlopen(strchr(path, '/') ? path : arena_printf(library->arena, "./%s", path), RTLD_NOW);
@@ -116,7 +114,7 @@ static tn_status start(LoadedLibrary *library, const char *path, GBytes *file, i
         error_format(err, "cannot load it: %s", dlerror());
         return error_hint(err, "check that it was made for this kind of machine");
     }
-    TRY(find_functions(library, prefix, err));
+    TRY(find_functions(library, section.prefix, err));
     if (!library->supported()) {
         error_format(err, "this processor lacks instructions that the library's target needs");
         return error_hint(err, "run it on a processor of that kind, or apply-best with --target native");
@@ -126,7 +124,7 @@ static tn_status start(LoadedLibrary *library, const char *path, GBytes *file, i
         error_format(err, "cannot create a session: out of memory or threads");
         return error_hint(err, "fewer --threads");
     }
-    library->inspector = find_inspector(library, file, prefix);
+    library->inspector = find_inspector(library, section.address);
     return library_select(library, 0, err);
 }
 
@@ -189,9 +187,9 @@ tn_status library_inspector(const LoadedLibrary *library, const tuned_inspector 
     return error_hint(err, "build it again with this version's apply-best");
 }
 
-tn_status library_observe(LoadedLibrary *library, tuned_observer *observer, void *context, Error *err) {
+tn_status library_observe(LoadedLibrary *library, tuned_call_listener *hear, void *context, Error *err) {
     return check_run(library,
                      library->inspector->observe(library->session, (const void *const *)library->input_data,
-                                                 library->output_data, observer, context),
+                                                 library->output_data, hear, context),
                      err);
 }

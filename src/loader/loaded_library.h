@@ -34,5 +34,5 @@ MUST_USE tn_status library_run(LoadedLibrary *library, Error *err);
 MUST_USE tn_status library_inspector(const LoadedLibrary *library, const tuned_inspector **inspector,
                                      Error *err);
 /* For a library that has one. */
-MUST_USE tn_status library_observe(LoadedLibrary *library, tuned_observer *observer, void *context,
+MUST_USE tn_status library_observe(LoadedLibrary *library, tuned_call_listener *hear, void *context,
                                    Error *err);

@@ -1,11 +1,19 @@
-/* What `tuned bench --profile` and `tuned verify` see of a library. It is no export: they find the inspector
- * as the section ".tuned.NAME" of the file. */
+/* What `tuned bench` and `tuned verify` see of a library. It is no export, but the content of the section
+ * ".tuned.NAME", by which a library also tells its prefix (docs/library.md).
+ *
+ * The tools read libraries that other versions wrote, so these layouts change only with
+ * TUNED_INSPECTOR_VERSION, and show nothing of the plan. */
 #pragma once
 
 #include "session.h"
 
-#define TUNED_INSPECTOR_SECTION ".tuned."
+#define TUNED_SECTION_PREFIX ".tuned."
 enum { TUNED_INSPECTOR_VERSION = 3, TUNED_INSPECTOR_MAX_RANK = 8 };
+
+typedef struct {
+    uint64_t reserved[10];
+    const char *target;
+} tuned_code_note;
 
 /* An argument that a call writes, and that holds a tensor of the model's file. */
 typedef struct {
@@ -25,10 +33,11 @@ typedef struct {
 
 typedef struct {
     int version;
-    const tuned_plan *(*plan)(void); /* the one that this processor runs */
+    const tuned_code_note *(*code)(void); /* that this processor runs */
     const tuned_call_note *calls;
     const tuned_result_note *results;
+    /* A run in which `hear` observes each call, while the threads pause. */
     int (*observe)(tuned_session *session, const void *const inputs[], void *const outputs[],
-                   tuned_observer *observer, void *context);
+                   tuned_call_listener *hear, void *context);
     const char *precision; /* of its contractions */
 } tuned_inspector;

@@ -15,6 +15,7 @@ runtime_files = files(
   'kernel.h',
   'library.c.in',
   'library.h.in',
+  'plan.h',
   'pool.c',
   'pool.h',
   'session.c',

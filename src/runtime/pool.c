@@ -37,29 +37,29 @@ enum { PRIVATE_FUTEX_WAIT = 128, PRIVATE_FUTEX_WAKE = 129 };
 enum { NO_EVENT = 0, ACTIVATION_EVENT = 2, RUN_EVENT = 4 };
 
 typedef struct {
-    tuned_barrier barrier; /* first, so that a barrier is its member */
+    tuned_barrier barrier; /* first, so that a pointer to it is one to the worker */
     tuned_pool *pool;
     int index;
     int threads;        /* of its latest run, whose last barrier it may leave after more were activated */
-    bool is_crowded;    /* it shared its core with another member when it last looked */
+    bool is_crowded;    /* it shared its core with another worker when it last looked */
     uint64_t rounds;    /* a private copy of `progress` */
     uint64_t first_run; /* that it takes part in */
     pthread_t thread;
     _Alignas(LINE_PAIR_BYTES) _Atomic uint64_t progress;
-    /* These seldom change, so the other members find them in their own caches. */
+    /* These seldom change, so the other workers find them in their own caches. */
     _Alignas(LINE_PAIR_BYTES) _Atomic uint32_t awaited_event;
     _Atomic int cpu; /* where it last was seen */
-} Member;
+} PoolWorker;
 
 struct tuned_pool {
     int threads, started;
     pid_t process;
-    _Atomic uint64_t active; /* the members from this one on are parked */
+    _Atomic uint64_t active; /* the workers from this one on are parked */
     _Alignas(LINE_PAIR_BYTES) _Atomic uint64_t runs;
     tuned_work *work; /* null tells the workers to end */
     void *context;
     _Atomic int result;
-    Member members[];
+    PoolWorker workers[];
 };
 
 static void relax(void) {
@@ -80,24 +80,24 @@ static int active_threads(const tuned_pool *pool) {
     return (int)atomic_load_explicit(&pool->active, memory_order_relaxed);
 }
 
-static int note_cpu(Member *self) {
+static int note_cpu(PoolWorker *self) {
     int cpu = sched_getcpu();
     if (atomic_load_explicit(&self->cpu, memory_order_relaxed) != cpu)
         atomic_store_explicit(&self->cpu, cpu, memory_order_relaxed);
     return cpu;
 }
 
-static bool shares_core(Member *self) {
+static bool shares_core(PoolWorker *self) {
     int cpu = note_cpu(self);
-    const Member *end = self->pool->members + active_threads(self->pool);
-    for (Member *other = self->pool->members; other < end; other++)
+    const PoolWorker *end = self->pool->workers + active_threads(self->pool);
+    for (PoolWorker *other = self->pool->workers; other < end; other++)
         if (other != self && cpu >= 0 && atomic_load_explicit(&other->cpu, memory_order_relaxed) == cpu)
             return true;
     return false;
 }
 
 /* A crowded thread looks before it spins, since spinning would keep the others from its core. */
-static bool spin_until(Member *self, _Atomic uint64_t *counter, uint64_t value) {
+static bool spin_until(PoolWorker *self, _Atomic uint64_t *counter, uint64_t value) {
     for (int64_t deadline = 0;;) {
         for (int spins = self->is_crowded ? 1 : SPINS_PER_LOOK; spins > 0; spins--) {
             if (atomic_load_explicit(counter, memory_order_acquire) >= value)
@@ -115,7 +115,7 @@ static bool spin_until(Member *self, _Atomic uint64_t *counter, uint64_t value) 
 /* A sleeper stores its event and then loads the counter; a waker stores the counter and then loads the event.
  * All four are sequentially consistent, so one side sees the other. A late waker may erase a newer event, but
  * it then wakes the sleeper, which stores it again. */
-static void sleep_until(Member *self, _Atomic uint64_t *counter, uint64_t value, uint32_t event) {
+static void sleep_until(PoolWorker *self, _Atomic uint64_t *counter, uint64_t value, uint32_t event) {
     for (;;) {
         atomic_store(&self->awaited_event, event);
         if (atomic_load(counter) >= value)
@@ -126,28 +126,28 @@ static void sleep_until(Member *self, _Atomic uint64_t *counter, uint64_t value,
     note_cpu(self);
 }
 
-static void wake_for(Member *sleeper, uint32_t event) {
+static void wake_for(PoolWorker *sleeper, uint32_t event) {
     if (atomic_load(&sleeper->awaited_event) != event)
         return;
     atomic_store(&sleeper->awaited_event, NO_EVENT);
     syscall(SYS_futex, &sleeper->awaited_event, PRIVATE_FUTEX_WAKE, 1);
 }
 
-static void wait_until(Member *self, _Atomic uint64_t *counter, uint64_t value, uint32_t event) {
+static void wait_until(PoolWorker *self, _Atomic uint64_t *counter, uint64_t value, uint32_t event) {
     if (!spin_until(self, counter, value))
         sleep_until(self, counter, value, event);
 }
 
 static void barrier_wait(tuned_barrier *barrier) {
-    Member *self = (Member *)barrier, *members = self->pool->members;
+    PoolWorker *self = (PoolWorker *)barrier, *workers = self->pool->workers;
     int threads = self->threads;
     for (int distance = 1; distance < threads; distance *= 2) {
         int before = self->index - distance, after = self->index + distance;
         uint64_t round = ++self->rounds;
         uint32_t event = (uint32_t)round * 2 + 1;
         atomic_store(&self->progress, round);
-        wake_for(&members[after < threads ? after : after - threads], event);
-        wait_until(self, &members[before < 0 ? before + threads : before].progress, round, event);
+        wake_for(&workers[after < threads ? after : after - threads], event);
+        wait_until(self, &workers[before < 0 ? before + threads : before].progress, round, event);
     }
 }
 
@@ -157,10 +157,10 @@ static void announce(tuned_pool *pool, tuned_work *work, void *context) {
     atomic_store_explicit(&pool->result, 0, memory_order_relaxed);
     atomic_store(&pool->runs, atomic_load_explicit(&pool->runs, memory_order_relaxed) + 1);
     for (int t = 1, threads = active_threads(pool); t < threads; t++)
-        wake_for(&pool->members[t], RUN_EVENT);
+        wake_for(&pool->workers[t], RUN_EVENT);
 }
 
-static void take_part(Member *self) {
+static void take_part(PoolWorker *self) {
     tuned_pool *pool = self->pool;
     note_cpu(self);
     self->threads = active_threads(pool);
@@ -170,8 +170,8 @@ static void take_part(Member *self) {
     barrier_wait(&self->barrier);
 }
 
-static void *worker_main(void *member) {
-    Member *self = member;
+static void *worker_main(void *worker) {
+    PoolWorker *self = worker;
     tuned_float_state inherited;
     tuned_float_state_reset(&inherited);
     sleep_until(self, &self->pool->active, (uint64_t)self->index + 1, ACTIVATION_EVENT);
@@ -194,8 +194,8 @@ static bool start_workers(tuned_pool *pool) {
     sigdelset(&blocked, SIGFPE);
     pthread_sigmask(SIG_BLOCK, &blocked, &previous);
     for (; pool->started < pool->threads; pool->started++) {
-        Member *member = &pool->members[pool->started];
-        if (pthread_create(&member->thread, NULL, worker_main, member) != 0)
+        PoolWorker *worker = &pool->workers[pool->started];
+        if (pthread_create(&worker->thread, NULL, worker_main, worker) != 0)
             break;
     }
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
@@ -205,7 +205,7 @@ static bool start_workers(tuned_pool *pool) {
 TUNED_LINKAGE tuned_pool *tuned_pool_create_parked(int threads) {
     if (threads < 1)
         return NULL;
-    size_t bytes = sizeof(tuned_pool) + (size_t)threads * sizeof(Member);
+    size_t bytes = sizeof(tuned_pool) + (size_t)threads * sizeof(PoolWorker);
     tuned_pool *pool = aligned_alloc(LINE_PAIR_BYTES, bytes);
     if (!pool)
         return NULL;
@@ -215,7 +215,7 @@ TUNED_LINKAGE tuned_pool *tuned_pool_create_parked(int threads) {
     pool->process = getpid();
     atomic_init(&pool->active, 1);
     for (int t = 0; t < threads; t++)
-        pool->members[t] = (Member){.barrier = {barrier_wait}, .pool = pool, .index = t, .cpu = -1};
+        pool->workers[t] = (PoolWorker){.barrier = {barrier_wait}, .pool = pool, .index = t, .cpu = -1};
 
     if (threads == 1 || start_workers(pool))
         return pool;
@@ -235,7 +235,7 @@ TUNED_LINKAGE void tuned_pool_destroy(tuned_pool *pool) {
         tuned_pool_activate(pool, pool->started);
         announce(pool, NULL, NULL);
         for (int t = 1; t < pool->started; t++)
-            pthread_join(pool->members[t].thread, NULL);
+            pthread_join(pool->workers[t].thread, NULL);
     }
     free(pool);
 }
@@ -245,18 +245,18 @@ TUNED_LINKAGE void tuned_pool_activate(tuned_pool *pool, int threads) {
     if (end <= first)
         return;
     for (int t = first; t < end; t++) {
-        pool->members[t].rounds = pool->members[0].rounds;
-        pool->members[t].first_run = atomic_load_explicit(&pool->runs, memory_order_relaxed) + 1;
+        pool->workers[t].rounds = pool->workers[0].rounds;
+        pool->workers[t].first_run = atomic_load_explicit(&pool->runs, memory_order_relaxed) + 1;
     }
 
     atomic_store(&pool->active, (uint64_t)end);
     for (int t = first; t < end; t++)
-        wake_for(&pool->members[t], ACTIVATION_EVENT);
+        wake_for(&pool->workers[t], ACTIVATION_EVENT);
 }
 
 TUNED_LINKAGE const pthread_t *tuned_pool_next_parked(const tuned_pool *pool) {
     int next = active_threads(pool);
-    return next < pool->threads ? &pool->members[next].thread : NULL;
+    return next < pool->threads ? &pool->workers[next].thread : NULL;
 }
 
 TUNED_LINKAGE bool tuned_pool_lost_threads(const tuned_pool *pool) {
@@ -269,10 +269,10 @@ TUNED_LINKAGE int tuned_pool_run(tuned_pool *pool, tuned_work *work, void *conte
 
     int result;
     if (active_threads(pool) == 1) {
-        result = work(context, 0, 1, &pool->members[0].barrier);
+        result = work(context, 0, 1, &pool->workers[0].barrier);
     } else {
         announce(pool, work, context);
-        take_part(&pool->members[0]);
+        take_part(&pool->workers[0]);
         result = atomic_load_explicit(&pool->result, memory_order_relaxed);
     }
 

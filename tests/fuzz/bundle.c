@@ -1,6 +1,7 @@
 /* A bundle, as a runner gets it. It is decoded and encoded again, and never run. */
 #include "measure/bundle/bundle.h"
 
+#include "measure/bundle/trial_plan.h"
 #include "tests/fuzz/fuzz.h"
 
 bool fuzz_read(Arena *arena, const char *data, size_t size, Error *err) {
@@ -21,20 +22,20 @@ void fuzz_seeds(GPtrArray *seeds) {
         {.role = ROLE_CONSTANT, .type = DTYPE_F32, .elements = 8},
         {.role = ROLE_OUTPUT, .type = DTYPE_F32, .elements = 4, .expected = EXPECTED},
     };
-    BundleCall call = {
-        .kernel = "kernel", .prepare = "prepare", .buffers = (int[]){0, 1, 2}, .buffer_count = 3};
-    BundleCandidate candidates[] = {{1, &call, 1, 0}, {2, &call, 1, 0}};
+    static const KernelInfo INFO = {64, 128, 64, .uses_argument = {true, false, true}};
+    g_autoptr(Arena) arena = arena_new();
     Bundle bundle = {.library = "code",
                      .library_bytes = 4,
-                     .threads = 2,
+                     .kernels = (BundleKernel[]){{"first", "prepare", 0}, {"second", "prepare", 64}},
+                     .candidates = (BundleCandidate[]){{.id = 1, .kernel = 0}, {.id = 2, .kernel = 1}},
+                     .candidate_count = 2,
                      .flops = 8,
                      .buffers = buffers,
-                     .candidates = candidates,
-                     .buffer_count = 3,
-                     .candidate_count = 2};
+                     .buffer_count = 3};
+    bundle.plan = trial_plan_new(arena, &bundle, 2, (const KernelInfo *[]){&INFO, &INFO}, 2);
     g_ptr_array_add(seeds, bundle_encode(&bundle));
-    Place places[] = {{AREA_ZEROS, 0}, {AREA_FILLER, 64}, {AREA_MEMORY, 0}};
-    bundle.contest =
-        (Contest){2, 1, 7, 0.5, {0, 64, 128, 16}, (Stop[]){{0, 0, places, 3}, {1, 64, places, 3}}};
+
+    /* The same plan is also a model of one task, in two configurations. */
+    bundle.model = (ModelTiming){.rounds = 7, .expected_ms = 0.5};
     g_ptr_array_add(seeds, bundle_encode(&bundle));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "measure/bundle/trial_plan.h"
 #include "measure/runner/runner.h"
 #include "tests/db/folder.h"
 
@@ -18,7 +19,7 @@ static void use_library(Arena *arena, Bundle *bundle, const char *path) {
 
 /* The candidates' ids are their positions. */
 static Bundle bundle_with(Arena *arena, const char *kernels, int threads, Fill x) {
-    static const int BUFFERS[] = {0, 1, 2};
+    static const KernelInfo INFO = {BYTES, BYTES, 0, .uses_argument = {true, false, true}};
     Fill w = {1, 0.25, 16, 2};
     float *y = ARENA_NEW(arena, float, COUNT), weights[COUNT];
     values_fill(&x, DTYPE_F32, y, COUNT);
@@ -28,21 +29,21 @@ static Bundle bundle_with(Arena *arena, const char *kernels, int threads, Fill x
     BundleBuffer buffers[] = {{ROLE_INPUT, DTYPE_F32, COUNT, .fill = x},
                               {ROLE_CONSTANT, DTYPE_F32, COUNT, .fill = w},
                               {ROLE_OUTPUT, DTYPE_F32, COUNT, .expected = y, .tolerance = {1e-4, 10, 0}}};
-    Bundle bundle = {.threads = threads,
-                     .buffers = arena_copy(arena, buffers, sizeof buffers),
+    Bundle bundle = {.buffers = arena_copy(arena, buffers, sizeof buffers),
                      .buffer_count = 3,
                      .candidates = ARENA_NEW(arena, BundleCandidate, MAX_CANDIDATES)};
     use_library(arena, &bundle, FAULTY_KERNELS);
+
     g_auto(GStrv) names = g_strsplit(kernels, " ", -1);
+    BundleKernel *symbols = ARENA_NEW(arena, BundleKernel, MAX_CANDIDATES);
+    const KernelInfo *infos[MAX_CANDIDATES];
     for (int c = 0; names[c]; c++) {
-        BundleCall call = {arena_printf(arena, "%s", names[c]),
-                           "prepare",
-                           {BYTES, BYTES, 0, .uses_argument = {true, false, true}},
-                           BUFFERS,
-                           3};
-        bundle.candidates[bundle.candidate_count++] =
-            (BundleCandidate){c, arena_copy(arena, &call, sizeof call), 1, 0};
+        symbols[c] = (BundleKernel){arena_printf(arena, "%s", names[c]), "prepare", 0};
+        infos[c] = &INFO;
+        bundle.candidates[bundle.candidate_count++] = (BundleCandidate){.id = c, .kernel = c};
     }
+    bundle.kernels = symbols;
+    bundle.plan = trial_plan_new(arena, &bundle, threads, infos, bundle.candidate_count);
     return bundle;
 }
 

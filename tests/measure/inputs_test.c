@@ -18,7 +18,7 @@ static TeProgram *parse(Arena *arena, const char *text) {
 /* Returns the output, which is the last argument, with the evaluator's values as the expected ones. */
 static BundleBuffer *evaluate(Arena *arena, const TeProgram *task, Bundle *bundle) {
     void *arguments[TE_MAX_TENSORS];
-    inputs_plan(arena, task, 0, bundle);
+    inputs_choose(arena, task, 0, bundle);
     for (int b = 0; b < bundle->buffer_count; b++) {
         BundleBuffer *buffer = &bundle->buffers[b];
         arguments[b] = arena_alloc(arena, bundle_buffer_bytes(buffer), 1);
@@ -56,7 +56,7 @@ static const char *const JUMPS[] = {"floor(c[i])", "1.0 / (c[i] - a[i] * b[i])"}
 START_TEST(sums_before_a_jump_are_exact_in_any_order) {
     g_autoptr(Arena) arena = arena_new();
     Bundle bundle = {0};
-    inputs_plan(
+    inputs_choose(
         arena,
         parse(arena,
               arena_printf(

@@ -28,10 +28,10 @@ played_clocks_dep = declare_dependency(link_args: '-Wl,--wrap=machine_now_ms,--w
 
 unit_tests += [
   ['measure', 'confine', [measure_dep, run_worker_dep]],
-  ['measure', 'contest', [measure_dep]],
   ['measure', 'handover', [measure_dep]],
   ['measure', 'inputs', [bundler_dep]],
   ['measure', 'machine', [measure_dep]],
+  ['measure', 'model_timing', [measure_dep]],
   ['measure', 'processor', [measure_dep]],
   ['measure', 'results', [measure_dep]],
   ['measure', 'runner', [measure_dep, run_worker_dep]],

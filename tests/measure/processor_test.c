@@ -108,10 +108,7 @@ START_TEST(only_a_hybrid_chip_has_a_key_for_each_type_of_core) {
     for (int cpu = 0; cpu < CPU_SETSIZE && count < 2; cpu++)
         if (CPU_ISSET(cpu, &machine.cpus))
             cpus[count++] = cpu;
-    if (count < 2 || syscall(SYS_arch_prctl, ARCH_SET_CPUID, 0) != 0) {
-        fprintf(stderr, "skipped: it needs two CPUs that can make cpuid fault\n");
-        return;
-    }
+    ck_assert_int_eq(syscall(SYS_arch_prctl, ARCH_SET_CPUID, 0), 0);
     chip = &CHIPS[_i];
     performance_cpu = cpus[0];
     struct sigaction previous;
@@ -127,16 +124,27 @@ START_TEST(only_a_hybrid_chip_has_a_key_for_each_type_of_core) {
 }
 END_TEST
 
+static bool can_play_two_cpus(void) {
+    MachineInfo machine = machine_describe();
+    bool can_fault = syscall(SYS_arch_prctl, ARCH_SET_CPUID, 0) == 0;
+    syscall(SYS_arch_prctl, ARCH_SET_CPUID, 1);
+    return can_fault && CPU_COUNT(&machine.cpus) >= 2;
+}
+
 void add_tests(TCase *tests) {
     tcase_add_test(tests, the_features_are_those_that_the_kernel_shows);
-    tcase_add_loop_test(tests, only_a_hybrid_chip_has_a_key_for_each_type_of_core, 0, G_N_ELEMENTS(CHIPS));
+    if (!can_play_two_cpus())
+        skip_test("the test of hybrid chips needs two CPUs that can make cpuid fault");
+    else
+        tcase_add_loop_test(tests, only_a_hybrid_chip_has_a_key_for_each_type_of_core, 0,
+                            G_N_ELEMENTS(CHIPS));
 }
 
 #else
 
 void add_tests(TCase *tests) {
     (void)tests;
-    fprintf(stderr, "skipped: cpuid is x86's\n");
+    skip_test("cpuid is x86's");
 }
 
 #endif

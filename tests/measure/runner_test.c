@@ -78,7 +78,7 @@ START_TEST(only_neighbours_with_one_prepare_function_share_its_work) {
     Bundle bundle = bundle_of(arena, "right right right", 1);
     bundle.model_weight_bytes = 64 << 20;
     for (int c = 0; c < 3; c++)
-        ((BundleCall *)bundle.candidates[c].calls)->prepare = c < 2 ? "prepare_once" : "idle";
+        ((BundleKernel *)bundle.kernels)[c].prepare_symbol = c < 2 ? "prepare_once" : "idle";
     const Measurement *results = measure(arena, &bundle);
     ck_assert_int_eq(results[0].outcome, OUTCOME_OK);
     ck_assert_int_eq(results[1].outcome, OUTCOME_OK);
@@ -155,7 +155,7 @@ START_TEST(bundles_survive_encoding_and_damage_is_refused) {
     ASSERT_OK(bundle_decode(arena, bytes, &copy, &err));
     g_autoptr(GBytes) again = bundle_encode(&copy);
     ck_assert(g_bytes_equal(bytes, again));
-    ck_assert_str_eq(copy.candidates[1].calls[0].kernel, "slow");
+    ck_assert_str_eq(copy.kernels[copy.candidates[1].kernel].symbol, "slow");
     for (size_t size = 0; size < g_bytes_get_size(bytes); size += 97) {
         g_autoptr(GBytes) cut = g_bytes_new_from_bytes(bytes, 0, size);
         ASSERT_FAILS(bundle_decode(arena, cut, &copy, &err), "damaged");

@@ -5,18 +5,18 @@
 #include <glib.h>
 
 typedef struct {
-    double ms[2];    /* the leader's and the challenger's true latencies */
+    double ms[2];    /* the leader's and the candidate's true latencies */
     double slowdown; /* of the whole machine */
     double drift;    /* added to the slowdown with each sample */
     double noise;
-    int lucky_samples;     /* the challenger's first ones are 10% too fast */
-    int preempted_samples; /* the challenger's first ones are 10 times too slow, and known to be */
-    bool holds_up_leader;  /* tenfold and unnoticed, once the challenger has run */
+    int lucky_samples;     /* the candidate's first ones are 10% too fast */
+    int preempted_samples; /* the candidate's first ones are 10 times too slow, and known to be */
+    bool holds_up_leader;  /* tenfold and unnoticed, once the candidate has run */
     int calls[2];
     GRand *random;
 } Machine;
 
-static Sample sample(void *context, int candidate, int calls) {
+static TimeSample sample(void *context, int candidate, int calls) {
     Machine *machine = context;
     machine->calls[candidate] += calls;
     machine->slowdown += machine->drift;
@@ -25,17 +25,18 @@ static Sample sample(void *context, int candidate, int calls) {
     bool is_preempted = candidate == 1 && machine->preempted_samples-- > 0;
     bool is_held_up = candidate == 0 && machine->holds_up_leader && machine->calls[1];
     double delay = is_preempted || is_held_up ? 10 : 1;
-    return (Sample){machine->ms[candidate] * (1 + machine->slowdown) * luck * noise * delay, is_preempted};
+    return (TimeSample){machine->ms[candidate] * (1 + machine->slowdown) * luck * noise * delay,
+                        is_preempted};
 }
 
 /* The machine changes its speed by `step` between the two candidates. */
 static Timing challenge(Machine *machine, double step) {
     Race race = {.sample = sample, .context = machine, .leader = -1};
-    ck_assert(race_enter(&race, 0, (Sample){.ms = machine->ms[0] + 0.05}).leads);
+    ck_assert(race_enter(&race, 0, (TimeSample){.ms = machine->ms[0] + 0.05}).leads);
     machine->slowdown += step;
     machine->calls[0] = 0;
-    Sample first = {.ms = machine->ms[1] * (1 + machine->slowdown) + 0.05};
-    Timing timing = race_enter(&race, 1, machine->preempted_samples ? (Sample){50, true} : first);
+    TimeSample first = {.ms = machine->ms[1] * (1 + machine->slowdown) + 0.05};
+    Timing timing = race_enter(&race, 1, machine->preempted_samples ? (TimeSample){50, true} : first);
     ck_assert_int_eq(race.leader, timing.leads);
     return timing;
 }

@@ -2,7 +2,6 @@
 #include "runtime/huge_pages.h"
 #include "tests/support/suite.h"
 
-#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -10,10 +9,6 @@ enum { BYTES = 5 * TUNED_HUGE_PAGE_BYTES + 12345 };
 
 /* A file's pages show a later write to the file, and copies do not. */
 START_TEST(whole_pages_become_copies_and_the_ends_stay) {
-    if (access("/sys/kernel/mm/transparent_hugepage", F_OK) != 0) {
-        fprintf(stderr, "skipped: this kernel has no transparent huge pages\n");
-        return;
-    }
     g_autofree unsigned char *original = g_malloc(BYTES), *zeros = g_malloc0(BYTES);
     for (size_t i = 0; i < BYTES; i++)
         original[i] = (unsigned char)(1 + i % 251);
@@ -37,5 +32,8 @@ START_TEST(whole_pages_become_copies_and_the_ends_stay) {
 }
 
 void add_tests(TCase *tests) {
-    tcase_add_test(tests, whole_pages_become_copies_and_the_ends_stay);
+    if (access("/sys/kernel/mm/transparent_hugepage", F_OK) != 0)
+        skip_test("this kernel has no transparent huge pages");
+    else
+        tcase_add_test(tests, whole_pages_become_copies_and_the_ends_stay);
 }

@@ -1,3 +1,4 @@
+#include "plan/draft.h"
 #include "runtime/session.h"
 #include "tests/runtime/affinity.h"
 #include "tests/support/suite.h"
@@ -30,27 +31,34 @@ static int reverse_and_add(void *const args[], void *scratch, int thread, int nt
 /* The temporary lies right after the scratch, where more threads than planned would overwrite it. */
 enum { TEMPORARY = PLANNED_THREADS * BYTES };
 static const int WEIGHTS[] = {100, 2000};
-static const tuned_tensor_info TENSOR = {"x", 6, 1, (const int64_t[]){LENGTH}, BYTES};
-static const tuned_plan PLAN = {
-    .threads = PLANNED_THREADS,
-    .input_count = 1,
-    .output_count = 1,
-    .call_count = 2,
-    .variant_count = 1,
-    .variants = &(const tuned_variant){0, 2, &TENSOR, &TENSOR},
-    .calls = (const tuned_call[]){{reverse_and_add, 0, 0, 0, BYTES}, {reverse_and_add, 4, 0, 0, BYTES}},
-    .places = (const tuned_place[]){{TUNED_IN_INPUT, 0},
-                                    {TUNED_IN_WEIGHTS, 0},
-                                    {TUNED_IN_MEMORY, TEMPORARY},
-                                    {TUNED_NOWHERE, 0},
-                                    {TUNED_IN_MEMORY, TEMPORARY},
-                                    {TUNED_IN_WEIGHTS, sizeof(int)},
-                                    {TUNED_IN_OUTPUT, 0},
-                                    {TUNED_NOWHERE, 0}},
-    .place_count = 8,
-    .weights = (const unsigned char *)WEIGHTS,
-    .memory_bytes = TEMPORARY + BYTES,
-};
+static Arena *arena;
+static tuned_program program;
+
+/* Variant 0 adds both weights, through the temporary. Variant 1 adds only the first. */
+static void make_program(void) {
+    static tuned_kernel *const KERNELS[] = {reverse_and_add};
+    g_autoptr(PlanDraft) draft = plan_draft_new(PLANNED_THREADS, 1, 1);
+    int kernel = plan_draft_add_kernel(draft, (tuned_scratch_size){.thread_bytes = BYTES});
+    int unused = plan_draft_add_buffer(draft, (tuned_buffer){.region = TUNED_NOWHERE});
+    int scratch = plan_draft_add_buffer(draft, (tuned_buffer){TUNED_IN_MEMORY, .bytes = TEMPORARY});
+    int temporary = plan_draft_add_buffer(draft, (tuned_buffer){TUNED_IN_MEMORY, 0, TEMPORARY, BYTES});
+    int first = plan_draft_add_buffer(draft, (tuned_buffer){TUNED_IN_WEIGHTS, 0, 0, sizeof(int)});
+    int second = plan_draft_add_buffer(draft, (tuned_buffer){TUNED_IN_WEIGHTS, 0, sizeof(int), sizeof(int)});
+    plan_draft_reserve_memory(draft, TEMPORARY + BYTES);
+
+    int in = plan_draft_add_variant(draft, (size_t[]){BYTES, BYTES});
+    plan_draft_add_call(draft, kernel, (int[]){in, first, temporary, unused}, 4, scratch);
+    plan_draft_add_call(draft, kernel, (int[]){temporary, second, in + 1, unused}, 4, scratch);
+    in = plan_draft_add_variant(draft, (size_t[]){BYTES, BYTES});
+    plan_draft_add_call(draft, kernel, (int[]){in, first, in + 1, unused}, 4, scratch);
+
+    arena = arena_new();
+    program = (tuned_program){plan_draft_finish(arena, draft), KERNELS, (const unsigned char *)WEIGHTS};
+}
+
+static void free_program(void) {
+    arena_free(arena);
+}
 
 /* Returns the session if all runs were right. */
 static void *run_many(void *session) {
@@ -68,7 +76,7 @@ static void *run_many(void *session) {
 }
 
 START_TEST(sessions_run_at_once_on_any_thread_count) {
-    tuned_session *first = tuned_session_create(&PLAN, _i), *second = tuned_session_create(&PLAN, 1);
+    tuned_session *first = tuned_session_create(&program, _i), *second = tuned_session_create(&program, 1);
     GThread *other = g_thread_new("other", run_many, second);
     ck_assert_ptr_nonnull(run_many(first));
     ck_assert_ptr_nonnull(g_thread_join(other));
@@ -78,7 +86,7 @@ START_TEST(sessions_run_at_once_on_any_thread_count) {
 END_TEST
 
 START_TEST(a_failure_ends_only_its_run) {
-    tuned_session *session = tuned_session_create(&PLAN, 3);
+    tuned_session *session = tuned_session_create(&program, 3);
     for (int bad = 0; bad < 3; bad++) {
         int in[LENGTH] = {0}, out[LENGTH];
         in[bad] = -1;
@@ -91,8 +99,8 @@ START_TEST(a_failure_ends_only_its_run) {
 END_TEST
 
 START_TEST(bad_arguments_are_refused) {
-    ck_assert_ptr_null(tuned_session_create(&PLAN, -1));
-    tuned_session *session = tuned_session_create(&PLAN, 1);
+    ck_assert_ptr_null(tuned_session_create(&program, -1));
+    tuned_session *session = tuned_session_create(&program, 1);
     int in[LENGTH] = {0}, out[LENGTH];
     ck_assert_int_eq(tuned_session_run(NULL, (const void *[]){in}, (void *[]){out}), TUNED_NULL_ARGUMENT);
     ck_assert_int_eq(tuned_session_run(session, NULL, (void *[]){out}), TUNED_NULL_ARGUMENT);
@@ -102,9 +110,42 @@ START_TEST(bad_arguments_are_refused) {
 }
 END_TEST
 
+START_TEST(a_variant_runs_only_its_own_calls) {
+    tuned_session *session = tuned_session_create(&program, 2);
+    int in[LENGTH] = {7}, out[LENGTH];
+    ck_assert_int_eq(tuned_session_select(session, 1), TUNED_OK);
+    ck_assert_int_eq(tuned_session_select(session, 2), TUNED_NO_SUCH_VARIANT);
+    ck_assert_int_eq(tuned_session_variant(session), 1);
+    ck_assert_int_eq(tuned_session_run(session, (const void *[]){in}, (void *[]){out}), TUNED_OK);
+    ck_assert(out[0] == 100 && out[LENGTH - 1] == 107);
+
+    ck_assert_int_eq(tuned_session_select(session, 0), TUNED_OK);
+    ck_assert_ptr_nonnull(run_many(session));
+    tuned_session_destroy(session);
+}
+END_TEST
+
+static void note_last_result(void *notes, int call, void *const arguments[]) {
+    g_string_append_printf(notes, "%d:%d ", call, call < 0 ? 0 : ((const int *)arguments[2])[LENGTH - 1]);
+}
+
+START_TEST(an_observer_sees_each_call_finished) {
+    tuned_session *session = tuned_session_create(&program, _i);
+    g_autoptr(GString) notes = g_string_new(NULL);
+    int in[LENGTH] = {7}, out[LENGTH];
+    tuned_session_observe(session, &(tuned_observer){note_last_result, notes, .pauses_threads = true});
+    ck_assert_int_eq(tuned_session_run(session, (const void *[]){in}, (void *[]){out}), TUNED_OK);
+    tuned_session_observe(session, NULL);
+    ck_assert_ptr_nonnull(run_many(session));
+    ck_assert_str_eq(notes->str, "-1:0 0:107 1:2100 ");
+    tuned_session_destroy(session);
+}
+END_TEST
+
 START_TEST(a_run_has_one_thread_for_each_cpu_at_most) {
     posed_affinity = 0x1;
-    tuned_session *by_default = tuned_session_create(&PLAN, 0), *crowded = tuned_session_create(&PLAN, 8);
+    tuned_session *by_default = tuned_session_create(&program, 0),
+                  *crowded = tuned_session_create(&program, 8);
     static const struct {
         uint64_t affinity, callers_extra;
         int threads;
@@ -127,14 +168,14 @@ static bool behaves_after_fork(tuned_session *inherited, int threads) {
     int in[LENGTH] = {0}, out[LENGTH];
     int status = tuned_session_run(inherited, (const void *[]){in}, (void *[]){out});
     tuned_session_destroy(inherited);
-    tuned_session *own = tuned_session_create(&PLAN, 2);
+    tuned_session *own = tuned_session_create(&program, 2);
     bool runs = run_many(own) != NULL;
     tuned_session_destroy(own);
     return runs && status == (threads > 1 ? TUNED_FORKED : TUNED_OK);
 }
 
 START_TEST(a_forked_child_gets_an_error_and_can_destroy_the_session) {
-    tuned_session *session = tuned_session_create(&PLAN, _i);
+    tuned_session *session = tuned_session_create(&program, _i);
     ck_assert_ptr_nonnull(run_many(session));
     pid_t child = fork();
     if (child == 0)
@@ -150,6 +191,9 @@ START_TEST(a_forked_child_gets_an_error_and_can_destroy_the_session) {
 END_TEST
 
 void add_tests(TCase *tests) {
+    tcase_add_checked_fixture(tests, make_program, free_program);
+    tcase_add_test(tests, a_variant_runs_only_its_own_calls);
+    tcase_add_loop_test(tests, an_observer_sees_each_call_finished, 1, 4);
     tcase_add_test(tests, a_run_has_one_thread_for_each_cpu_at_most);
     tcase_add_loop_test(tests, a_forked_child_gets_an_error_and_can_destroy_the_session, 1, 4);
     tcase_add_loop_test(tests, sessions_run_at_once_on_any_thread_count, 0, 6);

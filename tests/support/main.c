@@ -1,9 +1,20 @@
 #include "tests/support/suite.h"
 
 #include <errno.h>
+#include <stdbool.h>
+#include <stdio.h>
 
 /* Only there to end a hang: sanitizers on a busy machine are slow. */
 enum { TIMEOUT_SECONDS = 300 };
+
+enum { EXIT_SKIPPED = 77 /* as meson reads it */ };
+
+static bool has_skipped;
+
+void skip_test(const char *reason) {
+    fprintf(stderr, "skipped: %s\n", reason);
+    has_skipped = true;
+}
 
 int main(void) {
     Suite *suite = suite_create(program_invocation_short_name);
@@ -15,5 +26,7 @@ int main(void) {
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);
     srunner_free(runner);
-    return failed != 0;
+    if (failed)
+        return 1;
+    return has_skipped ? EXIT_SKIPPED : 0;
 }

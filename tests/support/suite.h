@@ -7,6 +7,10 @@
 
 void add_tests(TCase *tests);
 
+/* For add_tests to call in place of adding a test that this machine cannot run. Unless another test fails,
+ * meson then reports the program as skipped. */
+void skip_test(const char *reason);
+
 /* Fails with the error's message unless the call succeeds. Expects an Error named `err`. */
 #define ASSERT_OK(call) ck_assert_msg((call) == TN_OK, "%s", err.message)
 

@@ -55,7 +55,7 @@ static void print_times(const Invocation *call, GArray *times, const Profile *pr
     cJSON_AddNumberToObject(root, "variant", library_variant(call->library));
     const tuned_inspector *inspector;
     if (library_inspector(call->library, &inspector, &(Error){0}) == TN_OK)
-        cJSON_AddStringToObject(root, "target", inspector->plan()->target);
+        cJSON_AddStringToObject(root, "target", inspector->code()->target);
     cJSON_AddBoolToObject(root, "emulated", cpu_is_emulated());
     if (profile)
         profile_add_json(profile, root);

@@ -16,6 +16,17 @@ typedef struct {
     double last_ms;
 } Stopwatch;
 
+typedef struct {
+    int first, count;
+} CallRange;
+
+static void note_call(void *context, int call, void *const arguments[]) {
+    (void)arguments;
+    CallRange *calls = context;
+    if (call >= 0 && calls->count++ == 0)
+        calls->first = call;
+}
+
 static void note_time(void *context, int call, void *const arguments[]) {
     (void)arguments;
     Stopwatch *watch = context;
@@ -41,17 +52,19 @@ static void add_to_operator(Profile *profile, const ProfileRow *kernel) {
 tn_status profile_take(Arena *arena, LoadedLibrary *library, int runs, Profile *profile, Error *err) {
     const tuned_inspector *inspector = NULL;
     TRY(library_inspector(library, &inspector, err));
-    const tuned_variant *variant = &inspector->plan()->variants[library_variant(library)];
-    int count = variant->call_count;
+    CallRange calls = {0}; /* of the selected variant */
+    TRY(library_observe(library, note_call, &calls, err));
+
+    int count = calls.count;
     runs = MIN(runs, MAX_RUNS);
     size_t times = (size_t)count * runs;
-    Stopwatch watch = {ARENA_NEW(arena, double, times), variant->first_call, .runs = runs};
+    Stopwatch watch = {ARENA_NEW(arena, double, times), calls.first, .runs = runs};
     for (; watch.run < runs; watch.run++)
         TRY(library_observe(library, note_time, &watch, err));
     *profile = (Profile){ARENA_NEW(arena, ProfileRow, count), ARENA_NEW(arena, ProfileRow, count),
                          .kernel_count = count};
     for (int c = 0; c < count; c++) {
-        const tuned_call_note *note = &inspector->calls[variant->first_call + c];
+        const tuned_call_note *note = &inspector->calls[calls.first + c];
         double *samples = watch.ms + (size_t)c * runs;
         qsort(samples, (size_t)runs, sizeof *samples, timing_compare);
         profile->kernels[c] = (ProfileRow){note, 1, samples[runs / 2], note->flops};

@@ -1,6 +1,6 @@
-/* The runners-up are mostly near twins of the best, and would fare as it does. So each challenger is the one
- * that differs most from those before it, less a price for being slower. */
-#include "scheduler/selection/challengers.h"
+/* The next fastest records are mostly near duplicates of the best, and would fare as it does. So each
+ * candidate is the one that differs most from those before it, with a penalty for being slower. */
+#include "scheduler/selection/shortlist.h"
 
 #include <math.h>
 
@@ -27,8 +27,8 @@ static double difference(const char *one, const char *other) {
     return 1 - shared / (g_hash_table_size(ours) + g_hash_table_size(theirs) - shared);
 }
 
-tn_status challengers_find(Database *db, Arena *arena, TaskIn task, const BestRecord *best,
-                           const char *challengers[], int *count, Error *err) {
+tn_status shortlist_find(Database *db, Arena *arena, TaskIn task, const BestRecord *best,
+                         const char *schedules[], int *count, Error *err) {
     Record *records = NULL;
     int record_count = 0, most = *count;
     TRY(db_fastest_records(db, arena, task, CONSIDERED, &records, &record_count, err));
@@ -36,7 +36,7 @@ tn_status challengers_find(Database *db, Arena *arena, TaskIn task, const BestRe
     for (int r = 0; r < record_count; r++)
         novelties[r] = 1;
     const char *last = best->schedule;
-    for (*count = 0; *count < most; challengers[(*count)++] = last) {
+    for (*count = 0; *count < most; schedules[(*count)++] = last) {
         const char *chosen = NULL;
         double most_worth = -INFINITY;
         for (int r = 0; r < record_count; r++) {

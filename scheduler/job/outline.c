@@ -1,4 +1,4 @@
-#include "scheduler/job/wiring.h"
+#include "scheduler/job/outline.h"
 
 #include <math.h>
 
@@ -10,18 +10,30 @@ static const char *const KINDS[] = {[BUFFER_INPUT] = "input",
                                     [BUFFER_CONSTANT] = "constant",
                                     [BUFFER_TEMPORARY] = "temporary"};
 
-static int argument_count(const Task *task) {
-    int tensors[TE_MAX_TENSORS];
-    return te_arguments(task->program, tensors);
+/* Makes one variant of a graph that has only its buffers and calls. */
+static void add_variant(Arena *arena, CallGraph *outline) {
+    outline->variant_count = 1;
+    outline->first_calls = arena_copy(arena, (int[]){0, outline->call_count}, 2 * sizeof(int));
+    outline->inputs = ARENA_NEW(arena, int, outline->buffer_count);
+    outline->outputs = ARENA_NEW(arena, int, outline->buffer_count);
+    for (int b = 0; b < outline->buffer_count; b++) {
+        if (outline->buffers[b].kind == BUFFER_INPUT)
+            outline->inputs[outline->input_count++] = b;
+        else if (outline->buffers[b].kind == BUFFER_OUTPUT)
+            outline->outputs[outline->output_count++] = b;
+    }
 }
 
-Wiring wiring_copy(Arena *arena, const Wiring *wiring, const Task tasks[]) {
-    if (wiring->call_count < 2 || wiring->call_count > WIRING_MAX_CALLS || wiring->buffer_count > MAX_BUFFERS)
-        return (Wiring){0};
-    Wiring copy = {ARENA_NEW(arena, Buffer, wiring->buffer_count), ARENA_NEW(arena, Call, wiring->call_count),
-                   wiring->buffer_count, wiring->call_count};
-    for (int b = 0; b < wiring->buffer_count; b++) {
-        const Buffer *buffer = &wiring->buffers[b];
+CallGraph outline_of(Arena *arena, const CallGraph *graph) {
+    if (graph->call_count < 2 || graph->call_count > OUTLINE_MAX_CALLS || graph->buffer_count > MAX_BUFFERS)
+        return (CallGraph){0};
+
+    CallGraph copy = {.buffers = ARENA_NEW(arena, Buffer, graph->buffer_count),
+                      .calls = ARENA_NEW(arena, Call, graph->call_count),
+                      .buffer_count = graph->buffer_count,
+                      .call_count = graph->call_count};
+    for (int b = 0; b < graph->buffer_count; b++) {
+        const Buffer *buffer = &graph->buffers[b];
         copy.buffers[b] = (Buffer){.kind = buffer->kind,
                                    .type = DTYPE_U8,
                                    .shape = {1, {(int64_t)shape_bytes(&buffer->shape, buffer->type)}},
@@ -29,20 +41,23 @@ Wiring wiring_copy(Arena *arena, const Wiring *wiring, const Task tasks[]) {
                                    .whole = buffer->whole,
                                    .offset = buffer->offset * dtype_info(buffer->type)->bytes};
     }
-    for (int c = 0; c < wiring->call_count; c++) {
-        const Call *call = &wiring->calls[c];
-        size_t bytes = (size_t)argument_count(&tasks[call->task]) * sizeof *call->buffers;
-        copy.calls[c] = (Call){.task = call->task, .buffers = arena_copy(arena, call->buffers, bytes)};
+    for (int c = 0; c < graph->call_count; c++) {
+        const Call *call = &graph->calls[c];
+        size_t bytes = (size_t)call->buffer_count * sizeof *call->buffers;
+        copy.calls[c] = (Call){.task = call->task,
+                               .buffers = arena_copy(arena, call->buffers, bytes),
+                               .buffer_count = call->buffer_count};
     }
+    add_variant(arena, &copy);
     return copy;
 }
 
-cJSON *wiring_to_json(const Wiring *wiring, const Task tasks[]) {
+cJSON *outline_to_json(const CallGraph *outline) {
     cJSON *object = cJSON_CreateObject();
     cJSON *buffers = cJSON_AddArrayToObject(object, "buffers"),
           *calls = cJSON_AddArrayToObject(object, "calls");
-    for (int b = 0; b < wiring->buffer_count; b++) {
-        const Buffer *buffer = &wiring->buffers[b];
+    for (int b = 0; b < outline->buffer_count; b++) {
+        const Buffer *buffer = &outline->buffers[b];
         cJSON *item = cJSON_CreateObject();
         cJSON_AddStringToObject(item, "kind", KINDS[buffer->kind]);
         cJSON_AddNumberToObject(item, "bytes", (double)buffer->shape.dims[0]);
@@ -52,12 +67,11 @@ cJSON *wiring_to_json(const Wiring *wiring, const Task tasks[]) {
         }
         cJSON_AddItemToArray(buffers, item);
     }
-    for (int c = 0; c < wiring->call_count; c++) {
-        const Call *call = &wiring->calls[c];
+    for (int c = 0; c < outline->call_count; c++) {
+        const Call *call = &outline->calls[c];
         cJSON *item = cJSON_CreateObject();
         cJSON_AddNumberToObject(item, "task", call->task);
-        cJSON_AddItemToObject(item, "buffers",
-                              cJSON_CreateIntArray(call->buffers, argument_count(&tasks[call->task])));
+        cJSON_AddItemToObject(item, "buffers", cJSON_CreateIntArray(call->buffers, call->buffer_count));
         cJSON_AddItemToArray(calls, item);
     }
     return object;
@@ -105,53 +119,55 @@ static bool can_hold(const Buffer buffers[], int index, const TeTensor *tensor) 
 }
 
 static tn_status read_call(Arena *arena, const cJSON *object, const Task tasks[], int task_count,
-                           const Wiring *wiring, Call *call, Error *err) {
+                           const CallGraph *outline, Call *call, Error *err) {
     TRY(json_integer(object, "task", 0, task_count - 1, &call->task, err));
     const cJSON *list = cJSON_GetObjectItemCaseSensitive(object, "buffers");
     const TeProgram *program = tasks[call->task].program;
     int tensors[TE_MAX_TENSORS];
     int count = te_arguments(program, tensors), *buffers = ARENA_NEW(arena, int, count);
     call->buffers = buffers;
+    call->buffer_count = count;
     for (int a = 0; a < count; a++) {
         const cJSON *item = cJSON_GetArrayItem(list, a);
-        if (cJSON_GetArraySize(list) != count || !is_below(item, wiring->buffer_count))
+        if (cJSON_GetArraySize(list) != count || !is_below(item, outline->buffer_count))
             return error_set(err, "\"buffers\" must have the index of a buffer for each of its %d arguments",
                              count);
         buffers[a] = item->valueint;
-        if (!can_hold(wiring->buffers, buffers[a], &program->tensors[tensors[a]]))
+        if (!can_hold(outline->buffers, buffers[a], &program->tensors[tensors[a]]))
             return error_set(err, "buffer %d is too small for argument %d, or of the wrong kind", buffers[a],
                              a);
     }
     return TN_OK;
 }
 
-static tn_status check_weights(Arena *arena, const Wiring *wiring, const Task tasks[], int task_count,
+static tn_status check_weights(Arena *arena, const CallGraph *outline, const Task tasks[], int task_count,
                                Error *err) {
     int *calls = ARENA_NEW(arena, int, task_count);
-    for (int c = 0; c < wiring->call_count; c++)
-        calls[wiring->calls[c].task]++;
+    for (int c = 0; c < outline->call_count; c++)
+        calls[outline->calls[c].task]++;
     for (int t = 0; t < task_count; t++)
         if (calls[t] != tasks[t].weight)
             return error_set(err, "task %d has weight %d, and %d calls", t, tasks[t].weight, calls[t]);
     return TN_OK;
 }
 
-tn_status wiring_from_json(Arena *arena, const cJSON *object, const Task tasks[], int task_count,
-                           Wiring *wiring, Error *err) {
+tn_status outline_from_json(Arena *arena, const cJSON *object, const Task tasks[], int task_count,
+                            CallGraph *outline, Error *err) {
     const cJSON *buffers = cJSON_GetObjectItemCaseSensitive(object, "buffers"),
                 *calls = cJSON_GetObjectItemCaseSensitive(object, "calls");
     if (!cJSON_IsArray(buffers) || !cJSON_IsArray(calls) || cJSON_GetArraySize(buffers) > MAX_BUFFERS ||
-        cJSON_GetArraySize(calls) > WIRING_MAX_CALLS)
+        cJSON_GetArraySize(calls) > OUTLINE_MAX_CALLS)
         return error_set(err, "it must have arrays of at most %d \"buffers\" and %d \"calls\"", MAX_BUFFERS,
-                         WIRING_MAX_CALLS);
-    *wiring = (Wiring){.buffers = ARENA_NEW(arena, Buffer, cJSON_GetArraySize(buffers)),
-                       .calls = ARENA_NEW(arena, Call, cJSON_GetArraySize(calls))};
-    for (const cJSON *item = buffers->child; item; item = item->next, wiring->buffer_count++)
-        if (read_buffer(item, wiring->buffers, wiring->buffer_count, err) != TN_OK)
-            return error_context(err, "buffer %d", wiring->buffer_count);
-    for (const cJSON *item = calls->child; item; item = item->next, wiring->call_count++)
-        if (read_call(arena, item, tasks, task_count, wiring, &wiring->calls[wiring->call_count], err) !=
+                         OUTLINE_MAX_CALLS);
+    *outline = (CallGraph){.buffers = ARENA_NEW(arena, Buffer, cJSON_GetArraySize(buffers)),
+                           .calls = ARENA_NEW(arena, Call, cJSON_GetArraySize(calls))};
+    for (const cJSON *item = buffers->child; item; item = item->next, outline->buffer_count++)
+        if (read_buffer(item, outline->buffers, outline->buffer_count, err) != TN_OK)
+            return error_context(err, "buffer %d", outline->buffer_count);
+    for (const cJSON *item = calls->child; item; item = item->next, outline->call_count++)
+        if (read_call(arena, item, tasks, task_count, outline, &outline->calls[outline->call_count], err) !=
             TN_OK)
-            return error_context(err, "call %d", wiring->call_count);
-    return check_weights(arena, wiring, tasks, task_count, err);
+            return error_context(err, "call %d", outline->call_count);
+    add_variant(arena, outline);
+    return check_weights(arena, outline, tasks, task_count, err);
 }

@@ -1,7 +1,7 @@
 /* Greedy by size: the largest block goes first, and each takes the lowest gap among the blocks already placed
  * that it meets. On networks this is at or near the peak. It is quadratic in the blocks that are alive
  * together, so where those are thousands, one sweep through time hands freed places on instead. */
-#include "apply/packing.h"
+#include "plan/packing.h"
 
 #include "base/integer.h"
 #include "runtime/kernel.h"
@@ -14,19 +14,19 @@ enum { MAX_BLOCK_STEPS = 1 << 21 };
 /* The placed blocks, so that finding a block's neighbours does not mean looking at all of them. */
 typedef struct {
     GSList *starting, *continuing;
-} Step;
+} BlocksAtStep;
 
-static size_t room_for(const Block *block) {
+static size_t room_for(const MemoryBlock *block) {
     return (size_t)round_up((int64_t)block->bytes, TUNED_ALIGNMENT_BYTES);
 }
 
 static int larger_first(const void *left, const void *right) {
-    const Block *a = *(Block *const *)left, *b = *(Block *const *)right;
+    const MemoryBlock *a = *(MemoryBlock *const *)left, *b = *(MemoryBlock *const *)right;
     return a->bytes != b->bytes ? (a->bytes < b->bytes ? 1 : -1) : a->first - b->first;
 }
 
 static int lower_first(const void *left, const void *right) {
-    const Block *a = *(Block *const *)left, *b = *(Block *const *)right;
+    const MemoryBlock *a = *(MemoryBlock *const *)left, *b = *(MemoryBlock *const *)right;
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
@@ -35,7 +35,7 @@ static void add_all(GPtrArray *array, const GSList *list) {
         g_ptr_array_add(array, list->data);
 }
 
-static void place(Block *block, Step steps[]) {
+static void place(MemoryBlock *block, BlocksAtStep steps[]) {
     g_autoptr(GPtrArray) neighbours = g_ptr_array_new();
     add_all(neighbours, steps[block->first].continuing);
     for (int s = block->first; s <= block->last; s++) {
@@ -45,7 +45,7 @@ static void place(Block *block, Step steps[]) {
     }
     g_ptr_array_sort(neighbours, lower_first);
     for (guint n = 0; n < neighbours->len; n++) {
-        const Block *neighbour = neighbours->pdata[n];
+        const MemoryBlock *neighbour = neighbours->pdata[n];
         if (neighbour->offset >= block->offset + room_for(block))
             break;
         block->offset = MAX(block->offset, neighbour->offset + room_for(neighbour));
@@ -54,10 +54,10 @@ static void place(Block *block, Step steps[]) {
 
 static size_t pack_by_size(GPtrArray *order, int steps) {
     g_ptr_array_sort(order, larger_first); /* stable */
-    g_autofree Step *placed = g_new0(Step, steps);
+    g_autofree BlocksAtStep *placed = g_new0(BlocksAtStep, steps);
     size_t total = 0;
     for (guint b = 0; b < order->len; b++) {
-        Block *block = order->pdata[b];
+        MemoryBlock *block = order->pdata[b];
         place(block, placed);
         total = MAX(total, block->offset + room_for(block));
     }
@@ -70,33 +70,33 @@ static size_t pack_by_size(GPtrArray *order, int steps) {
 
 typedef struct {
     size_t room, offset;
-} Slot;
+} PackedSlot;
 
 static int smaller_slot_first(const void *left, const void *right) {
-    const Slot *a = left, *b = right;
+    const PackedSlot *a = left, *b = right;
     if (a->room != b->room)
         return a->room < b->room ? -1 : 1;
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
 static int earlier_first(const void *left, const void *right) {
-    return (*(Block *const *)left)->first - (*(Block *const *)right)->first;
+    return (*(MemoryBlock *const *)left)->first - (*(MemoryBlock *const *)right)->first;
 }
 
 /* Each block takes the smallest free slot that holds it, or else a new one. */
 static size_t pack_by_time(GPtrArray *order, int steps) {
     g_ptr_array_sort(order, earlier_first);
-    g_autofree Slot *slots = g_new(Slot, order->len);
+    g_autofree PackedSlot *slots = g_new(PackedSlot, order->len);
     g_autofree GSList **ending = g_new0(GSList *, steps);
     g_autoptr(GTree) free_slots = g_tree_new(smaller_slot_first);
     size_t total = 0;
     guint next = 0;
     for (int step = 0; step < steps; step++) {
-        for (; next < order->len && ((Block *)order->pdata[next])->first == step; next++) {
-            Block *block = order->pdata[next];
-            GTreeNode *fit = g_tree_lower_bound(free_slots, &(Slot){room_for(block), 0});
-            Slot *slot = &slots[next];
-            *slot = fit ? *(Slot *)g_tree_node_key(fit) : (Slot){room_for(block), total};
+        for (; next < order->len && ((MemoryBlock *)order->pdata[next])->first == step; next++) {
+            MemoryBlock *block = order->pdata[next];
+            GTreeNode *fit = g_tree_lower_bound(free_slots, &(PackedSlot){room_for(block), 0});
+            PackedSlot *slot = &slots[next];
+            *slot = fit ? *(PackedSlot *)g_tree_node_key(fit) : (PackedSlot){room_for(block), total};
             if (fit)
                 g_tree_remove(free_slots, slot);
             block->offset = slot->offset;
@@ -110,7 +110,7 @@ static size_t pack_by_time(GPtrArray *order, int steps) {
     return total;
 }
 
-size_t blocks_pack(Block blocks[], int count, int steps) {
+size_t blocks_pack(MemoryBlock blocks[], int count, int steps) {
     g_autoptr(GPtrArray) order = g_ptr_array_new();
     int64_t block_steps = 0;
     for (int b = 0; b < count; b++) {
@@ -123,7 +123,7 @@ size_t blocks_pack(Block blocks[], int count, int steps) {
     return block_steps > MAX_BLOCK_STEPS ? pack_by_time(order, steps) : pack_by_size(order, steps);
 }
 
-size_t blocks_peak(const Block blocks[], int count, int steps) {
+size_t blocks_peak(const MemoryBlock blocks[], int count, int steps) {
     g_autofree int64_t *change = g_new0(int64_t, steps + 1);
     for (int b = 0; b < count; b++) {
         change[blocks[b].first] += (int64_t)blocks[b].bytes;

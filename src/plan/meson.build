@@ -1,0 +1,15 @@
+plan_needs = [base_dep, runtime_dep]
+plan_dep = declare_dependency(
+  link_with: static_library('plan', files('draft.c', 'verify.c'), dependencies: plan_needs),
+  dependencies: plan_needs,
+)
+
+# A runner gets its plans ready-made, so it does not link this.
+planner_dep = declare_dependency(
+  link_with: static_library(
+    'planner',
+    files('packing.c', 'planner.c', 'working_memory.c'),
+    dependencies: plan_dep,
+  ),
+  dependencies: plan_dep,
+)
