@@ -9,7 +9,7 @@ typedef struct {
     bool is_emulated;
 } StoredCalibration;
 
-/* Fills in the rest from the device and the architecture. */
+/* Looks up the kind's `device` and `architecture`, and fills in its other members. */
 MUST_USE tn_status db_calibration(Database *db, StoredCalibration *kind, Error *err);
 
 /* `runner` measured it. Deferred (see db_open_live). */

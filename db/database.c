@@ -49,7 +49,8 @@ static bool is_idle_wal_file(const char *path) {
     return is_wal;
 }
 
-/* The index of a log is shared memory, which processes on different machines do not share. */
+/* A write-ahead log's index is in shared memory, so processes on different machines cannot use one
+ * together. */
 static tn_status refuse_remote_log(const char *path, Error *err) {
     g_autofree char *log = db_side_file(path, "-wal");
     g_autofree char *type = g_file_test(log, G_FILE_TEST_EXISTS) ? mounts_network_type(path) : NULL;
@@ -80,7 +81,8 @@ static tn_status inspect(const char *path, int wait_ms, Database **db, int *vers
     return schema_check(*db, version, err);
 }
 
-/* Moves the connection to a private copy, so that readers know only the current format. */
+/* Upgrades a private copy of an older file and reads from that, so that queries need know only the current
+ * format. */
 static tn_status upgrade_copy(Database *db, Error *err) {
     g_autoptr(Database) original = g_new0(Database, 1);
     *original = (Database){.connection = g_steal_pointer(&db->connection), .path = g_strdup(db->path)};
@@ -112,7 +114,8 @@ static tn_status refuse_foreign_file(const char *path, int wait_ms, bool *is_loc
         return TN_OK;
 
     *is_locked = db && db->is_locked;
-    /* What a killed writer left half done, only a writer can undo. The upgrade checks the file again. */
+    /* Only a writer can roll back what a killed writer left half done, so such a file passes here. The
+     * upgrade checks it again. */
     return db && sqlite3_extended_errcode(db->connection) == SQLITE_READONLY_ROLLBACK ? TN_OK : TN_FAILED;
 }
 
@@ -128,7 +131,8 @@ static tn_status upgrade(Database *db, Error *err) {
     return TN_OK;
 }
 
-/* SQLite does not wait for the lock that a change of mode needs. It opens the log at the first read. */
+/* SQLite's busy timeout does not cover the lock that a change of journal mode needs, so this retries. SQLite
+ * opens the log only at the first read. */
 static tn_status start_log(Database *db, int wait_ms, Error *err) {
     int64_t deadline_us = g_get_monotonic_time() + wait_ms * G_TIME_SPAN_MILLISECOND;
     while (sql_script(db, "PRAGMA journal_mode = WAL", err) != TN_OK) {
@@ -144,7 +148,8 @@ static tn_status start_log(Database *db, int wait_ms, Error *err) {
     return TN_OK;
 }
 
-/* Locks do not reach other machines on every such system, and a log never does. A new file needs neither. */
+/* On some network file systems, locks do not reach other machines, and a write-ahead log works on none. A new
+ * file needs neither, so only that may be written. */
 static tn_status refuse_remote_file(const char *path, const char *type, bool is_live, Error *err) {
     struct stat file;
     if (!is_live && (stat(path, &file) != 0 || file.st_size == 0))

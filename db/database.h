@@ -33,7 +33,8 @@ bool db_is_locked(const Database *db);
 /* Tries for the lock again if the last write did not get it, and makes the deferred writes. */
 MUST_USE tn_status db_catch_up(Database *db, Error *err);
 
-/* Fails, from then on, once a writer's file has been deleted, moved or replaced. Each write checks this. */
+/* Fails if a writer's file has been deleted, moved or replaced, and keeps failing afterwards. Each write
+ * checks this. */
 MUST_USE tn_status db_check_presence(Database *db, Error *err);
 
 /* Creates nothing, and works in a read-only folder. Fails if the file is missing. */

@@ -2,8 +2,8 @@
 
 #include "db/sql.h"
 
-/* Only exports have small pages. One that has since been tuned or merged into is a full database, with trials
- * that no other file may have. */
+/* An export is recognised by its small page size. But one that has since been tuned or merged into counts as
+ * a full database, since it may hold trials that no other file has. */
 static bool is_exported_database(const char *path, GBytes *contents) {
     (void)contents;
     g_autoptr(Database) db = NULL;

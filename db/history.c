@@ -26,12 +26,12 @@ tn_status db_records(Database *db, Arena *arena, TaskIn task, int64_t after, Rec
     return TN_OK;
 }
 
-tn_status db_fastest_records(Database *db, Arena *arena, TaskIn task, int most, Record **records, int *count,
+tn_status db_fastest_records(Database *db, Arena *arena, TaskIn task, int limit, Record **records, int *count,
                              Error *err) {
     g_auto(Rows) rows = rows_new(arena, sizeof(Record));
     TRY(sql_query(db, add_record, &rows, err,
                   SELECT_RECORDS OF_THE_TASK " AND comparable_ms > 0 ORDER BY comparable_ms LIMIT ?6", "tsn",
-                  task.key, task.setting, most));
+                  task.key, task.setting, limit));
     *records = rows_copy(&rows, count);
     return TN_OK;
 }
@@ -50,7 +50,7 @@ static void add_failures(sqlite3_stmt *row, void *context) {
 }
 
 /* Another process may add records meanwhile, so all is read up to one id. */
-tn_status db_history(Database *db, Arena *arena, TaskIn task, int most, History *history, Error *err) {
+tn_status db_history(Database *db, Arena *arena, TaskIn task, int limit, History *history, Error *err) {
     g_auto(Rows) failures = rows_new(arena, sizeof(FailureCount)), sample = rows_new(arena, sizeof(Record));
     TRY(sql_query(db, read_extent, history, err,
                   "SELECT count(*), (SELECT max(id) FROM records" OF_THE_TASK ") FROM records" OF_THE_TASK,
@@ -67,7 +67,7 @@ tn_status db_history(Database *db, Arena *arena, TaskIn task, int most, History 
                   "  AND comparable_ms > 0 ORDER BY comparable_ms LIMIT ?7 / 4)"
                   "  UNION SELECT * FROM (SELECT id FROM records" OF_THE_TASK
                   "  ORDER BY id DESC LIMIT ?7 * 3 / 4)) AND comparable_ms > 0 AND id <= ?6 ORDER BY id",
-                  "tsin", task.key, task.setting, history->last_record, most));
+                  "tsin", task.key, task.setting, history->last_record, limit));
     history->failures = rows_copy(&failures, &history->failure_kinds);
     history->sample = rows_copy(&sample, &history->sample_count);
     return TN_OK;

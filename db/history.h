@@ -14,6 +14,7 @@ typedef struct {
     double comparable_ms;
 } Record;
 
+/* A task in a setting. */
 typedef struct {
     const char *key;
     const Setting *setting;
@@ -24,7 +25,7 @@ MUST_USE tn_status db_records(Database *db, Arena *arena, TaskIn task, int64_t a
                               int *count, Error *err);
 
 /* The fastest first. */
-MUST_USE tn_status db_fastest_records(Database *db, Arena *arena, TaskIn task, int most, Record **records,
+MUST_USE tn_status db_fastest_records(Database *db, Arena *arena, TaskIn task, int limit, Record **records,
                                       int *count, Error *err);
 
 typedef struct {
@@ -40,8 +41,8 @@ typedef struct {
     int failure_kinds, sample_count;
 } History;
 
-/* The sample has at most about `most` records. */
-MUST_USE tn_status db_history(Database *db, Arena *arena, TaskIn task, int most, History *history,
+/* The sample has at most about `limit` records. */
+MUST_USE tn_status db_history(Database *db, Arena *arena, TaskIn task, int limit, History *history,
                               Error *err);
 
 /* The digests (base/digest.h) of all their schedules. */

@@ -83,7 +83,7 @@ static tn_status insert_trial(Database *db, int64_t job, int trial_limit, const 
             "INSERT INTO incumbents SELECT task_key, target, threads, device, precision, id, latency_ms,"
             " cache_mode FROM records WHERE id = ? ON CONFLICT DO UPDATE SET record = excluded.record,"
             " latency_ms = excluded.latency_ms, cache_mode = excluded.cache_mode WHERE record = ?",
-            "ii", id, trial->rival));
+            "ii", id, trial->incumbent));
     return sql_query(db, sql_read_integer, trials_done, err,
                      "UPDATE job_states SET trials_done = trials_done + ?,"
                      " trials_wanted = max(trials_wanted, ?) WHERE id = ? RETURNING trials_done",

@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     int trials_done;
     int rounds;     /* batches so far */
-    double seconds; /* of all runs so far */
+    double seconds; /* in total, however often it was resumed */
 } JobTotals;
 
 typedef struct {
@@ -32,10 +32,10 @@ typedef struct {
     double predicted_ms;
     uint64_t code_digest; /* 0 if it did not compile */
     int repeats, round;
-    /* Whether it was confirmed to beat trial `rival` (0: the task had no best). It becomes best only if that
-     * trial still is. */
+    /* Whether it was confirmed to beat trial `incumbent` (0 if the task had no best). It becomes the best
+     * only if that trial still is, since another process may have replaced it. */
     bool wins;
-    int64_t rival;
+    int64_t incumbent;
 } StoredTrial;
 
 /* Finds or creates the job, and marks it as running. */

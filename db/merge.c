@@ -14,20 +14,20 @@
 #define TAKE_BESTS(condition)                                                                                \
     "INSERT INTO main.incumbents SELECT task_key, " SETTING ", d.id, i.latency_ms, i.cache_mode"             \
     " FROM source.incumbents AS i JOIN source.records AS s USING (task_key, " SETTING ")"                    \
-    " JOIN main.records AS d USING (" SCHEDULE ") LEFT JOIN rivals USING (task_key, " SETTING ")"            \
+    " JOIN main.records AS d USING (" SCHEDULE ") LEFT JOIN both_best USING (task_key, " SETTING ")"         \
     " WHERE s.id = i.record AND d.status = 'ok' AND " condition " ORDER BY d.id ON CONFLICT DO UPDATE SET"   \
     " record = excluded.record, latency_ms = excluded.latency_ms, cache_mode = excluded.cache_mode"
 
 /* What each table of a merge says about the source:
  *   offered   its jobs that have a device and threads, and which of them are new here
  *   fresh     its records that are new here
- *   rivals    for each task and setting with a best in both files, whether the source's is taken
+ *   both_best for each task and setting with a best in both files, whether the source's is taken
  * ?1 is whether the source was pulled, and ?2 whether only its best records are wanted. */
 static const char *const STEPS[] = {
     "INSERT OR IGNORE INTO main.tasks SELECT * FROM source.tasks ORDER BY key",
 
-    /* A job that is being tuned here keeps its state. At an equal count of trials, only a pulled source is
-     * known to be the later one. */
+    /* `may_follow` says whether a job may take its state from the source. One that is being tuned here may
+     * not. At an equal count of trials, only a pulled source is known to be the later one. */
     "CREATE TEMP TABLE offered AS SELECT s.id AS theirs, d.id AS ours, d.id IS NULL AS is_new,"
     " d.id NOT IN (SELECT job FROM main.submissions WHERE is_open)"
     "  AND (?1 OR (s.trials_done > d.trials_done AND d.state != 'running')) AS may_follow,"
@@ -53,7 +53,8 @@ static const char *const STEPS[] = {
     "INSERT INTO fresh SELECT s.id FROM source.records AS s LEFT JOIN main.records AS d USING (" SCHEDULE ")"
     " WHERE d.id IS NULL AND (NOT ?2 OR s.id IN (SELECT record FROM source.incumbents))",
 
-    /* Trials that were made only here add to the source's. Otherwise one file's job continues the other's. */
+    /* If this file has trials of the job that the source lacks, the source's new ones are added to its count.
+     * Otherwise one file's job continues the other's, and the larger count holds. */
     "UPDATE main.job_states SET trials_done = max(their_done, trials_done + coalesce(added * has_own, 0))"
     " FROM offered LEFT JOIN (SELECT job AS gaining, count(*) AS added"
     "  FROM source.records JOIN fresh USING (id) GROUP BY job) ON gaining = theirs"
@@ -72,26 +73,30 @@ static const char *const STEPS[] = {
     " FROM source.job_progress JOIN offered ON theirs = job JOIN main.job_states ON id = ours"
     " WHERE NOT ?2 AND (is_new OR (may_follow AND trials_done = their_done)) ORDER BY 1, 2",
 
-    /* The twin is the source's record of the schedule that is best here. If that is best there too, the file
-     * with the later trial has the later timing. If not, it lost there side by side, which decides unless the
-     * winner had lost here since. Without a twin, the latencies decide. Each file ranks a task's records on a
-     * scale of its own; the twin relates the two, or else the bests' latencies do. */
-    "CREATE TEMP TABLE rivals AS SELECT task_key, " SETTING ", twin.id IS s.trial AS is_same,"
-    " coalesce(d.comparable_ms / twin.comparable_ms,"
+    /* Decides whose best record wins, where both files have one for a task and setting. `d` is the best here,
+     * `s` is the source's best, and `duplicate` is the source's record of the same schedule as `d`.
+     *   - If `duplicate` is `s`, the files agree, and the one with the later trial has the later timing.
+     *   - If it is another record, the source has timed both schedules side by side, and `s` won. So `s` is
+     *     taken, unless this file has it too, and found `d` after the source had found `s`.
+     *   - If there is none, `s` is taken if it is new here, has the same cache mode, and is faster.
+     * Each file has its own scale for a task's `comparable_ms`. `scale` converts the source's to ours, by way
+     * of `duplicate`, or else of the two bests' latencies. */
+    "CREATE TEMP TABLE both_best AS SELECT task_key, " SETTING ", duplicate.id IS s.trial AS is_same,"
+    " coalesce(d.comparable_ms / duplicate.comparable_ms,"
     "  (d.comparable_ms / d.latency_ms) / (s.comparable_ms / s.latency_ms)) AS scale,"
-    " CASE WHEN twin.id = s.trial THEN (SELECT max(created_at) FROM source.records" OF_THE_TASK ")"
+    " CASE WHEN duplicate.id = s.trial THEN (SELECT max(created_at) FROM source.records" OF_THE_TASK ")"
     "   >= (SELECT max(created_at) FROM main.records" OF_THE_TASK ")"
-    "  WHEN twin.id IS NOT NULL THEN s.trial IN fresh"
+    "  WHEN duplicate.id IS NOT NULL THEN s.trial IN fresh"
     "   OR (SELECT created_at FROM source.records WHERE id = s.trial) > d.created_at"
     "  ELSE s.trial IN fresh AND s.cache_mode = d.cache_mode AND s.latency_ms < d.latency_ms END AS is_taken"
     " FROM (SELECT b.*, schedule_hash, created_at FROM main.best AS b JOIN main.records ON id = trial) AS d"
     " JOIN source.best AS s USING (task_key, " SETTING ")"
-    " LEFT JOIN (SELECT * FROM source.records WHERE status = 'ok') AS twin USING (" SCHEDULE ")",
+    " LEFT JOIN (SELECT * FROM source.records WHERE status = 'ok') AS duplicate USING (" SCHEDULE ")",
 
     "INSERT INTO main.records(job, task_key, " SETTING ", comparable_ms, " MEASUREMENT ")"
     " SELECT ours, task_key, " SETTING ", comparable_ms * coalesce(scale, 1), " MEASUREMENT
     " FROM source.records JOIN fresh USING (id) JOIN offered ON theirs = job"
-    " LEFT JOIN rivals USING (task_key, " SETTING ") ORDER BY id",
+    " LEFT JOIN both_best USING (task_key, " SETTING ") ORDER BY id",
 
     "INSERT INTO main.picks SELECT ours, task_key, schedule, latency_ms, trials, rival_hash"
     " FROM source.picks JOIN offered ON theirs = job WHERE TRUE ORDER BY 1, 2 ON CONFLICT DO UPDATE SET"
@@ -107,7 +112,8 @@ tn_status merge_attach(Database *db, Database *source, Error *err) {
     return sql_copy(db, "source", source, err);
 }
 
-/* The rtrim leaves a path's folder, by removing all other characters from its end. */
+/* To get a path's file name, the rtrim removes every character but '/' from its end, which leaves the folder,
+ * and the substr skips that. */
 tn_status merge_anonymize(Database *db, Error *err) {
     return sql_script(
         db,
@@ -124,7 +130,7 @@ static tn_status merge_tables(Database *db, MergeKind kind, Merged *merged, Erro
         TRY(sql_run(db, err, STEPS[s], "nn", kind != MERGE_FILE, kind == MERGE_PULLED_BEST));
     merged->bests = sqlite3_changes64(db->connection);
     TRY(sql_query(db, sql_read_integer, &merged->records, err, "SELECT count(*) FROM fresh", ""));
-    return sql_script(db, "DROP TABLE offered; DROP TABLE fresh; DROP TABLE rivals", err);
+    return sql_script(db, "DROP TABLE offered; DROP TABLE fresh; DROP TABLE both_best", err);
 }
 
 tn_status merge_attached(Database *db, MergeKind kind, Merged *merged, Error *err) {

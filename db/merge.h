@@ -1,4 +1,5 @@
-/* Private to db/: the two halves of db_merge, between which an export thins the source out. */
+/* Private to db/: the two halves of db_merge. Between them, an export deletes what it does not want from the
+ * attached copy. */
 #pragma once
 
 #include "db/upkeep.h"
@@ -9,7 +10,7 @@
 MUST_USE tn_status merge_attach(Database *db, Database *source, Error *err);
 
 /* Takes folders and host names out of the attached copy's jobs and best records, for a file that is made for
- * sharing. Only a failure has details, and it is never a best record. */
+ * sharing. Error texts need no cleaning, since a failed trial is never a best record. */
 MUST_USE tn_status merge_anonymize(Database *db, Error *err);
 
 MUST_USE tn_status merge_attached(Database *db, MergeKind kind, Merged *merged, Error *err);

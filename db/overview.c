@@ -6,7 +6,8 @@
 #define MAX_PREDICTIONS "1500"
 #define MAX_FAILURES "50"
 
-/* The parameters are the job and its setting. Going by its tasks lets an index find its trials. */
+/* Each query's parameters are the job and its setting. The trials are looked up through the job's tasks, so
+ * that an index can find them. */
 #define IN_SETTING "(target, threads, device, precision) = (?2, ?3, ?4, ?5)"
 #define OWN_TRIALS                                                                                           \
     " records WHERE job = ?1 AND task_key IN (SELECT task_key FROM job_tasks WHERE job = ?1) AND " IN_SETTING

@@ -1,4 +1,5 @@
-/* A pick holds its schedule and names its rival by hash, so it outlasts pruning and merging. */
+/* A pick is stored with its schedule's text, and with the hash of the schedule that was its task's best at
+ * the time (`rival_hash`). It refers to no record by id, so it outlasts pruning and merging. */
 #include "db/picks.h"
 
 #include "db/sql.h"
@@ -6,10 +7,10 @@
 typedef struct {
     Arena *arena;
     Pick *pick;
-} Reader;
+} PickReader;
 
 static void read_pick(sqlite3_stmt *row, void *context) {
-    const Reader *reader = context;
+    const PickReader *reader = context;
     *reader->pick = (Pick){sql_text(reader->arena, row, 0), sqlite3_column_double(row, 1),
                            sqlite3_column_int(row, 2), sqlite3_column_int(row, 3)};
 }
@@ -22,7 +23,7 @@ tn_status db_picks(Database *db, Arena *arena, const StoredJob *job, Pick **pick
                   "SELECT id FROM job_states WHERE tasks_hash = ? AND " SQL_SETTING, "ts", hash,
                   &job->setting));
     for (int t = 0; id && t < job->task_count; t++)
-        TRY(sql_query(db, read_pick, &(Reader){arena, &(*picks)[t]}, err,
+        TRY(sql_query(db, read_pick, &(PickReader){arena, &(*picks)[t]}, err,
                       "SELECT schedule, latency_ms, trials, rival_hash = (SELECT schedule_hash FROM records"
                       "  WHERE id = (SELECT record FROM incumbents WHERE task_key = ?1 AND " SQL_SETTING "))"
                       " FROM picks WHERE task_key = ?1 AND job = ?",
@@ -30,18 +31,18 @@ tn_status db_picks(Database *db, Arena *arena, const StoredJob *job, Pick **pick
     return TN_OK;
 }
 
-static tn_status insert_picks(Database *db, int64_t job, const Pick picks[], const int64_t rivals[],
+static tn_status insert_picks(Database *db, int64_t job, const Pick picks[], const int64_t incumbents[],
                               int count, Error *err) {
     for (int t = 0; t < count; t++)
         TRY(sql_run(
             db, err,
             "INSERT OR REPLACE INTO picks SELECT ?, task_key, ?, ?, ?, schedule_hash FROM records WHERE id = ?",
-            "itdni", job, picks[t].schedule, picks[t].latency_ms, picks[t].trials, rivals[t]));
+            "itdni", job, picks[t].schedule, picks[t].latency_ms, picks[t].trials, incumbents[t]));
     return TN_OK;
 }
 
-tn_status db_store_picks(Database *db, int64_t job, const Pick picks[], const int64_t rivals[], int count,
+tn_status db_store_picks(Database *db, int64_t job, const Pick picks[], const int64_t incumbents[], int count,
                          Error *err) {
     TRY(sql_begin(db, err));
-    return sql_finish(db, insert_picks(db, job, picks, rivals, count, err), err);
+    return sql_finish(db, insert_picks(db, job, picks, incumbents, count, err), err);
 }

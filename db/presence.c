@@ -23,8 +23,9 @@ static FileState compare(const char *path, FileId known) {
     return file.st_dev == known.device && file.st_ino == known.inode ? FILE_SAME : FILE_OTHER;
 }
 
-/* `cp` keeps the inode, but a database that is not in use has a header that asks for no log. It is read
- * through SQLite's descriptor, since closing one of our own would drop SQLite's locks. */
+/* Detects a `cp` over the file. That keeps the inode, but the header of a database that is not in use does
+ * not say WAL, as ours does. It is read through SQLite's descriptor, since closing one of our own would drop
+ * SQLite's locks. */
 static bool is_overwritten(Database *db) {
     sqlite3_file *file = NULL;
     unsigned char version = 0;
@@ -61,7 +62,7 @@ static void withdraw(Database *db) {
     /* Closing would delete the side files by name, though they may be another database's by then. */
     sqlite3_db_config(db->connection, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
 
-    /* A file that was only moved, or that only lost its log, thus gets all its records. */
+    /* If the file was only moved, or only lost its log, a checkpoint still saves all its records in it. */
     bool is_ours = !is_overwritten(db);
     if (is_ours)
         sqlite3_wal_checkpoint(db->connection, NULL);

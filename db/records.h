@@ -3,7 +3,7 @@
 
 #include "db/database.h"
 
-/* The confirmed incumbent of a task in one setting. */
+/* A task's best record in one setting: the incumbent, which a candidate must be confirmed to beat. */
 typedef struct {
     int64_t trial;        /* 0 if the task has none */
     const char *schedule; /* null if the task has none */
@@ -36,7 +36,7 @@ typedef struct {
     bool is_of_other_setting;
 } NearRecord;
 
-/* Those of the tasks that are nearest to this one in their FLOPs, and of itself in other settings. Their
- * number is bounded, however large the database. */
+/* Prior records for a search to start from: the best schedules of the tasks that are nearest to this one in
+ * FLOPs, and its own in other settings. Their number is bounded, however large the database. */
 MUST_USE tn_status db_best_nearby(Database *db, Arena *arena, const char *task_key, const Setting *setting,
                                   NearRecord **records, int *count, Error *err);

@@ -75,19 +75,20 @@ enum { CURRENT_VERSION = G_N_ELEMENTS(MIGRATIONS) };
 
 typedef struct {
     int application, version, objects;
-} Identity;
+} SchemaStamp;
 
-static void read_identity(sqlite3_stmt *row, void *context) {
-    *(Identity *)context =
-        (Identity){sqlite3_column_int(row, 0), sqlite3_column_int(row, 1), sqlite3_column_int(row, 2)};
+static void read_stamp(sqlite3_stmt *row, void *context) {
+    *(SchemaStamp *)context =
+        (SchemaStamp){sqlite3_column_int(row, 0), sqlite3_column_int(row, 1), sqlite3_column_int(row, 2)};
 }
 
 tn_status schema_check(Database *db, int *version, Error *err) {
-    Identity file = {0};
-    TRY(sql_query(db, read_identity, &file, err,
+    SchemaStamp file = {0};
+    TRY(sql_query(db, read_stamp, &file, err,
                   "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
                   " FROM pragma_application_id, pragma_user_version",
                   ""));
+
     bool is_blank = !file.application && !file.version && !file.objects;
     if (!is_blank && (file.application != APPLICATION_ID || file.version < 1)) {
         error_format(err, "%s is not a tuned database: another program wrote it", db->path);

@@ -27,7 +27,8 @@ static tn_status write_at(const Database *source, int file, const char *data, si
     return TN_OK;
 }
 
-/* One step is one read transaction, which does not block a writer that has a log. */
+/* All pages are copied in one backup step. That is one read transaction, which does not block a WAL
+ * writer. */
 static int copy_pages(Database *source, sqlite3 *copy) {
     int code = sqlite3_exec(copy, "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF", NULL, NULL, NULL);
     if (code != SQLITE_OK)
@@ -40,7 +41,7 @@ static int copy_pages(Database *source, sqlite3 *copy) {
     return code;
 }
 
-/* The name goes as soon as SQLite has the file open, so that a killed daemon leaves nothing behind. */
+/* The file is unlinked as soon as SQLite has it open, so that a killed daemon leaves nothing behind. */
 static tn_status copy_all(Database *source, const char *name, int file, Error *err) {
     sqlite3 *copy = NULL;
     int code = sqlite3_open_v2(name, &copy, SQLITE_OPEN_READWRITE, NULL);
@@ -59,7 +60,7 @@ static tn_status copy_best(Database *source, const char *name, int file, Error *
     unlink(name);
     g_autoptr(GBytes) contents = NULL;
     int64_t count = 0;
-    TRY(db_export(source, &(Selection){0}, EXPORT_DATABASE, &contents, &count, err));
+    TRY(db_export(source, &(ExportFilter){0}, EXPORT_DATABASE, &contents, &count, err));
     return write_at(source, file, g_bytes_get_data(contents, NULL), g_bytes_get_size(contents), 0, err);
 }
 

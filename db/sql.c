@@ -111,7 +111,7 @@ tn_status sql_script(Database *db, const char *sql, Error *err) {
     return sqlite3_exec(db->connection, sql, NULL, NULL, NULL) == SQLITE_OK ? TN_OK : sql_error(db, err);
 }
 
-/* With a log, this is the only lock that a transaction can be refused. */
+/* In WAL mode, this is the only point at which another program's lock can stop a transaction. */
 static tn_status take_write_lock(Database *db, Error *err) {
     if (!db->is_live)
         return sql_script(db, "BEGIN IMMEDIATE", err);

@@ -30,9 +30,9 @@ MUST_USE tn_status sql_query(Database *db, SqlVisitor *visit, void *context, Err
                              const char *types, ...);
 #define sql_run(db, err, ...) sql_query(db, NULL, NULL, err, __VA_ARGS__)
 
-/* For a write whose outcome no caller needs. sql_queue takes what sql_run does, and the statement runs at the
- * start of the next transaction. sql_flush makes one for it, and succeeds too if a live database is locked.
- */
+/* For a deferred write (see db_open_live). sql_queue takes the same arguments as sql_run, and the statement
+ * runs at the start of the next transaction. sql_flush makes a transaction for the queued statements. If a
+ * live database is locked, it succeeds and leaves them queued. */
 MUST_USE tn_status sql_queue(Database *db, Error *err, const char *sql, const char *types, ...);
 MUST_USE tn_status sql_flush(Database *db, Error *err);
 void sql_drop_backlog(Database *db);

@@ -25,7 +25,8 @@ typedef struct {
     double flops, latency_ms; /* no latency: 0 */
 } TaskRow;
 
-/* db_start_job, for a job that waits. With a submission, it stays open until db_end_job closes it. */
+/* Like db_start_job, but the job is marked as waiting. With a `submission` it is also open, which means that
+ * a service resumes it, until db_end_job closes it. */
 MUST_USE tn_status db_submit_job(Database *db, const StoredJob *job, const StoredSubmission *submission,
                                  int64_t *id, JobTotals *totals, Error *err);
 
@@ -35,12 +36,13 @@ MUST_USE tn_status db_find_submitted(Database *db, const StoredJob *asked, int64
 /* Gives a job its device and threads, unless it has others by now or another job has that identity. */
 MUST_USE tn_status db_bind_job(Database *db, int64_t id, const Setting *setting, bool *is_bound, Error *err);
 
-/* From now on, `id` stands for job `other`, unless it has its own device and threads by now. Deferred. */
+/* Makes `id` an alias of job `other`, unless it has its own device and threads by now. Deferred. */
 MUST_USE tn_status db_join_job(Database *db, int64_t id, int64_t other, Error *err);
 
 /* Deferred. */
 MUST_USE tn_status db_set_used_seconds(Database *db, int64_t id, double seconds, Error *err);
 
+/* If it `closes` the job, no service resumes it. */
 MUST_USE tn_status db_end_job(Database *db, int64_t id, const char *state, const char *message, bool closes,
                               Error *err);
 

@@ -6,17 +6,18 @@
 #include "db/schema.h"
 #include "db/sql.h"
 
-/* What is left does not tell how long the tuning took, so it changes only with a best record or a pick. */
-static tn_status thin_copy(Database *db, const Selection *selection, Error *err) {
-    g_autoptr(cJSON) keys = selection->task_count
-                                ? cJSON_CreateStringArray(selection->task_keys, selection->task_count)
+/* Cuts the attached copy down to what is exported. Progress and counts of trials are removed too, so an
+ * export's bytes change only when a best record or a pick does. */
+static tn_status thin_copy(Database *db, const ExportFilter *filter, Error *err) {
+    g_autoptr(cJSON) keys = filter->task_count
+                                ? cJSON_CreateStringArray(filter->task_keys, filter->task_count)
                                 : cJSON_CreateArray();
-    g_autofree char *list = selection->task_keys ? cJSON_PrintUnformatted(keys) : NULL;
+    g_autofree char *list = filter->task_keys ? cJSON_PrintUnformatted(keys) : NULL;
     TRY(sql_run(db, err,
                 "DELETE FROM source.incumbents WHERE NOT ((?1 IS NULL OR task_key IN (SELECT value FROM"
                 " json_each(?1))) AND target = coalesce(?2, target) AND ?3 IN (0, threads)"
                 " AND device = coalesce(?4, device) AND precision = coalesce(?5, precision))",
-                "ts", list, &selection->setting));
+                "ts", list, &filter->setting));
     return sql_script(db,
                       "DELETE FROM source.records WHERE id NOT IN (SELECT record FROM source.incumbents);"
                       "DELETE FROM source.job_progress;"
@@ -48,7 +49,7 @@ static tn_status write_json_lines(Database *db, GBytes **contents, Error *err) {
     return TN_OK;
 }
 
-tn_status db_export(Database *source, const Selection *selection, ExportFormat format, GBytes **contents,
+tn_status db_export(Database *source, const ExportFilter *filter, ExportFormat format, GBytes **contents,
                     int64_t *count, Error *err) {
     g_autoptr(Database) db = g_new0(Database, 1);
     db->path = g_strdup(source->path);
@@ -58,7 +59,7 @@ tn_status db_export(Database *source, const Selection *selection, ExportFormat f
     TRY(sql_script(db, "PRAGMA page_size = 1024", err));
     TRY(schema_upgrade(db, err));
     TRY(merge_attach(db, source, err));
-    TRY(thin_copy(db, selection, err));
+    TRY(thin_copy(db, filter, err));
     TRY(merge_anonymize(db, err));
     TRY(merge_attached(db, MERGE_FILE, &merged, err));
     *count = merged.records;

@@ -9,7 +9,7 @@ typedef struct {
 } Merged;
 
 typedef enum {
-    MERGE_FILE,        /* of any age; nothing here runs its unfinished jobs, so they count as interrupted */
+    MERGE_FILE,        /* a file of any age: its unfinished jobs count as interrupted */
     MERGE_PULLED,      /* a daemon's database as it is now, whose jobs keep their ids and states */
     MERGE_PULLED_BEST, /* the same, of which only the best records are added */
 } MergeKind;
@@ -20,17 +20,18 @@ MUST_USE tn_status db_merge(Database *db, Database *source, MergeKind kind, Merg
 /* Reads the whole file, and fails if it is damaged. `contents` is what a merge into nothing would add. */
 MUST_USE tn_status db_check(Database *db, Merged *contents, Error *err);
 
+/* Which best records an export holds. */
 typedef struct {
     const char *const *task_keys; /* null: all tasks */
     int task_count;
     Setting setting; /* a member that is null or 0 matches everything */
-} Selection;
+} ExportFilter;
 
 typedef enum { EXPORT_DATABASE, EXPORT_JSON_LINES } ExportFormat;
 
 /* The contents of a file that holds just the selected best records, and their number. Equal records give
  * equal bytes. The caller unrefs `*contents`. */
-MUST_USE tn_status db_export(Database *source, const Selection *selection, ExportFormat format,
+MUST_USE tn_status db_export(Database *source, const ExportFilter *filter, ExportFormat format,
                              GBytes **contents, int64_t *count, Error *err);
 
 /* Keeps, for each task and setting, the best record, the default schedule's, and the `keep` fastest. */

@@ -21,8 +21,8 @@ static bool is_local(const char *runner) {
     return g_str_equal(runner, RUNNER_LOCAL) || g_str_equal(runner, RUNNER_LOCAL RUNNER_EMULATED_MARK);
 }
 
-/* An absolute path starts with its word. A relative one may have spaces before its first slash, so its whole
- * clause goes. */
+/* Where to cut the text. For an absolute path that is the start of its word. A relative path may have spaces
+ * before its first slash, so there it is the start of the clause. */
 static size_t find_path(const char *text) {
     const char *slash = strchr(text, '/');
     if (!slash)

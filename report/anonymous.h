@@ -1,4 +1,4 @@
-/* A report's file is made for sharing, so it holds no local path and no host name. Private to this folder. */
+/* A report's file is made for sharing, so it holds no local path and no host name. */
 #pragma once
 
 #include "base/json.h"

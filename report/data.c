@@ -1,4 +1,4 @@
-/* Adds to the database's rows what takes the compiler: sizes, rooflines and loop nests. */
+/* Adds to the database's rows what only the compiler can work out: sizes, rooflines and loop nests. */
 #include "costmodel/roofline.h"
 #include "db/overview.h"
 #include "db/runner_names.h"
@@ -10,7 +10,7 @@
 
 #include <inttypes.h>
 
-#define GIGA_PER_SECOND 1e-6 /* of one per millisecond */
+#define GIGA_PER_SECOND 1e-6 /* converts a count per millisecond */
 
 static void add_loops(Arena *arena, cJSON *task, const TeProgram *program) {
     const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(task, "schedule"));

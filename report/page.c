@@ -1,5 +1,5 @@
-/* The data reaches the page as JSON, in which no "<" is left to end its element, and the scripts put it there
- * as text. Should that ever fail, the page's policy still lets only these scripts run. */
+/* The data is embedded as JSON with every "<" escaped, so it cannot close its element, and the scripts insert
+ * it only as text. Should that ever fail, the Content-Security-Policy still lets only these scripts run. */
 #include "base/embedded.h"
 #include "report/report.h"
 

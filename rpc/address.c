@@ -45,6 +45,7 @@ tn_status address_parse(Arena *arena, const char *text, bool expects_tls, Addres
         code = curl_url_set(url, CURLUPART_PORT, PROTOCOL_DEFAULT_PORT, 0);
     if (code != CURLUE_OK)
         return refuse(curl_url_strerror(code), err);
+
     const char *scheme = part_of(arena, url, CURLUPART_SCHEME), *host = part_of(arena, url, CURLUPART_HOST);
     char *base = part_of(arena, url, CURLUPART_URL);
     address->is_secure = g_strcmp0(scheme, "https") == 0;
@@ -54,6 +55,7 @@ tn_status address_parse(Arena *arena, const char *text, bool expects_tls, Addres
         return refuse("it may hold no user or password; a token goes in TUNED_TOKEN or --token-file", err);
     if (strpbrk(text, "?#"))
         return refuse("it may hold no query or fragment", err);
+
     while (g_str_has_suffix(base, "/"))
         base[strlen(base) - 1] = '\0';
     address->url = base;

@@ -28,21 +28,21 @@ struct Client {
     bool may_retry;
 };
 
-/* One request, and where its reply goes. A refusal always goes to `body`. */
+/* One request, and where its reply goes. The body of a refusal always goes to `body`. */
 typedef struct {
     Client *client;
     const char *type; /* that a successful reply must have */
-    uint64_t most_bytes, bytes;
-    int descriptor; /* -1 for `body` */
+    uint64_t max_bytes, bytes;
+    int descriptor; /* a file for the reply, or -1 for `body` */
     int write_error;
     GString *body;
-} Exchange;
+} HttpTransfer;
 
-static void exchange_clear(Exchange *exchange) {
-    if (exchange->body)
-        g_string_free(exchange->body, TRUE);
+static void transfer_clear(HttpTransfer *transfer) {
+    if (transfer->body)
+        g_string_free(transfer->body, TRUE);
 }
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Exchange, exchange_clear)
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(HttpTransfer, transfer_clear)
 
 static int reply_status(const Client *client) {
     long status = 0;
@@ -50,29 +50,30 @@ static int reply_status(const Client *client) {
     return (int)status;
 }
 
-static bool is_wanted(const Exchange *exchange) {
+static bool is_wanted(const HttpTransfer *transfer) {
     const char *type = NULL;
-    curl_easy_getinfo(exchange->client->easy, CURLINFO_CONTENT_TYPE, &type);
-    int status = reply_status(exchange->client);
-    bool has_type = type && g_ascii_strncasecmp(type, exchange->type, strlen(exchange->type)) == 0;
-    return status / 100 == 2 && (has_type || (status == 204 && exchange->most_bytes == MAX_JSON_BYTES));
+    curl_easy_getinfo(transfer->client->easy, CURLINFO_CONTENT_TYPE, &type);
+    int status = reply_status(transfer->client);
+    bool has_type = type && g_ascii_strncasecmp(type, transfer->type, strlen(transfer->type)) == 0;
+    return status / 100 == 2 && (has_type || (status == 204 && transfer->max_bytes == MAX_JSON_BYTES));
 }
 
 static size_t take_data(char *data, size_t size, size_t count, void *context) {
-    Exchange *exchange = context;
+    HttpTransfer *transfer = context;
     size_t bytes = size * count;
-    bool is_refusal = !is_wanted(exchange);
-    exchange->bytes += bytes;
-    if (exchange->bytes > (is_refusal ? MAX_REFUSAL_BYTES : exchange->most_bytes))
+    bool is_refusal = !is_wanted(transfer);
+    transfer->bytes += bytes;
+    if (transfer->bytes > (is_refusal ? MAX_REFUSAL_BYTES : transfer->max_bytes))
         return 0;
-    if (is_refusal || exchange->descriptor < 0) {
-        g_string_append_len(exchange->body, data, (gssize)bytes);
+
+    if (is_refusal || transfer->descriptor < 0) {
+        g_string_append_len(transfer->body, data, (gssize)bytes);
         return bytes;
     }
     for (size_t done = 0; done < bytes;) {
-        ssize_t written = write(exchange->descriptor, data + done, bytes - done);
+        ssize_t written = write(transfer->descriptor, data + done, bytes - done);
         if (written < 0 && errno != EINTR) {
-            exchange->write_error = errno;
+            transfer->write_error = errno;
             return 0;
         }
         done += (size_t)MAX(written, 0);
@@ -110,6 +111,7 @@ tn_status client_new(const ClientOptions *options, Client **result, Error *err) 
     g_autoptr(GBytes) authority = NULL;
     if (options->ca_file && file_read(options->ca_file, &authority, err) != TN_OK)
         return error_context(err, "--ca-file");
+
     if (!(client->easy = curl_easy_init()) || !(client->multi = curl_multi_init()))
         return error_set(err, "cannot start libcurl");
     set_options(client, options);
@@ -159,8 +161,8 @@ static CURLcode drive(Client *client, double silence_seconds) {
     }
 }
 
-static CURLcode transfer(Exchange *exchange, const Request *request) {
-    Client *client = exchange->client;
+static CURLcode perform(HttpTransfer *transfer, const Request *request) {
+    Client *client = transfer->client;
     g_autofree char *url = g_strconcat(client->address.url, request->path, NULL);
     char *body = request->body ? cJSON_PrintUnformatted(request->body) : NULL;
     curl_easy_setopt(client->easy, CURLOPT_URL, url);
@@ -168,9 +170,10 @@ static CURLcode transfer(Exchange *exchange, const Request *request) {
     if (!body && !g_str_equal(request->method, "POST"))
         curl_easy_setopt(client->easy, CURLOPT_HTTPGET, 1L);
     curl_easy_setopt(client->easy, CURLOPT_CUSTOMREQUEST, request->method);
-    curl_easy_setopt(client->easy, CURLOPT_WRITEDATA, exchange);
-    exchange->body = g_string_new(NULL);
+    curl_easy_setopt(client->easy, CURLOPT_WRITEDATA, transfer);
+    transfer->body = g_string_new(NULL);
     client->detail[0] = '\0';
+
     curl_multi_add_handle(client->multi, client->easy);
     CURLcode code =
         drive(client, request->silence_seconds > 0 ? request->silence_seconds : DEFAULT_SILENCE_SECONDS);
@@ -179,18 +182,19 @@ static CURLcode transfer(Exchange *exchange, const Request *request) {
     return code;
 }
 
-static tn_status explain_transfer(const Exchange *exchange, CURLcode code, Error *err) {
-    Client *client = exchange->client;
+static tn_status explain_transfer(const HttpTransfer *transfer, CURLcode code, Error *err) {
+    Client *client = transfer->client;
     const char *url = client->address.url,
                *detail = *client->detail ? client->detail : curl_easy_strerror(code);
-    if (exchange->write_error) {
-        error_format(err, "cannot write what %s sent: %s", url, g_strerror(exchange->write_error));
+    if (transfer->write_error) {
+        error_format(err, "cannot write what %s sent: %s", url, g_strerror(transfer->write_error));
         return error_hint(err, "make room on the disk, or write to another");
     }
+
     switch (code) {
     case CURLE_ABORTED_BY_CALLBACK: error_format(err, "interrupted"); return TN_INTERRUPTED;
     case CURLE_WRITE_ERROR:
-        return error_set(err, "the reply of %s is larger than %d MB", url, (int)(exchange->most_bytes >> 20));
+        return error_set(err, "the reply of %s is larger than %d MB", url, (int)(transfer->max_bytes >> 20));
     case CURLE_SSL_CACERT_BADFILE:
         error_format(err, "cannot use the certificate authorities: %s", detail);
         return error_hint(err, "--ca-file with a PEM certificate");
@@ -199,6 +203,7 @@ static tn_status explain_transfer(const Exchange *exchange, CURLcode code, Error
         return error_hint(err, "--ca-file with the authority that signed it, and a host name that it lists");
     default: break;
     }
+
     client->may_retry = true;
     if (code == CURLE_COULDNT_CONNECT) {
         long cause = 0;
@@ -215,11 +220,11 @@ static tn_status explain_transfer(const Exchange *exchange, CURLcode code, Error
     return error_hint(err, "check --server, the network and the daemon's log");
 }
 
-static cJSON *parse_body(const Exchange *exchange) {
+static cJSON *parse_body(const HttpTransfer *transfer) {
     cJSON *object = NULL;
     Error ignored;
-    bool is_text = strlen(exchange->body->str) == exchange->body->len;
-    return is_text && json_parse_object(exchange->body->str, &object, &ignored) == TN_OK ? object : NULL;
+    bool is_text = strlen(transfer->body->str) == transfer->body->len;
+    return is_text && json_parse_object(transfer->body->str, &object, &ignored) == TN_OK ? object : NULL;
 }
 
 static const char *text_of(const cJSON *object, const char *key) {
@@ -228,22 +233,25 @@ static const char *text_of(const cJSON *object, const char *key) {
 
 /* The version of the protocol that the server says it speaks, or 0. */
 static int ask_protocol(Client *client) {
-    g_auto(Exchange) exchange = {client, "application/json", MAX_REFUSAL_BYTES, .descriptor = -1};
-    CURLcode code = transfer(&exchange, &(Request){"GET", "/health", NULL, CONNECT_SECONDS});
-    g_autoptr(cJSON) health = code == CURLE_OK ? parse_body(&exchange) : NULL;
+    g_auto(HttpTransfer) transfer = {client, "application/json", MAX_REFUSAL_BYTES, .descriptor = -1};
+    CURLcode code = perform(&transfer, &(Request){"GET", "/health", NULL, CONNECT_SECONDS});
+    g_autoptr(cJSON) health = code == CURLE_OK ? parse_body(&transfer) : NULL;
     int version = 0;
     Error ignored;
     return json_integer(health, "protocol", 1, INT_MAX, &version, &ignored) == TN_OK ? version : 0;
 }
 
-static tn_status explain_reply(const Exchange *exchange, Error *err) {
-    Client *client = exchange->client;
+static tn_status explain_reply(const HttpTransfer *transfer, Error *err) {
+
+    Client *client = transfer->client;
     const char *url = client->address.url;
     int status = client->status;
-    g_autoptr(cJSON) refusal = status >= 400 ? parse_body(exchange) : NULL;
+    g_autoptr(cJSON) refusal = status >= 400 ? parse_body(transfer) : NULL;
     const char *cause = text_of(refusal, "error"), *hint = text_of(refusal, "hint");
     client->may_retry = (status >= 500 && status != 501 && status != 505) || status == 408 || status == 429;
+
     int version = status == 404 || (!cause && !client->may_retry) ? ask_protocol(client) : 0;
+
     if (version && version != PROTOCOL_VERSION) {
         error_format(err, "the daemon at %s speaks protocol version %d, and this program version %d", url,
                      version, PROTOCOL_VERSION);
@@ -267,35 +275,35 @@ static tn_status explain_reply(const Exchange *exchange, Error *err) {
     return error_hint(err, "--server with the address that the daemon logs when it starts");
 }
 
-static tn_status call(Exchange *exchange, const Request *request, Error *err) {
-    Client *client = exchange->client;
+static tn_status call(HttpTransfer *transfer, const Request *request, Error *err) {
+    Client *client = transfer->client;
     client->may_retry = false;
-    CURLcode code = transfer(exchange, request);
-    bool is_refused = (code == CURLE_OK || code == CURLE_WRITE_ERROR) && !is_wanted(exchange);
+    CURLcode code = perform(transfer, request);
+    bool is_refused = (code == CURLE_OK || code == CURLE_WRITE_ERROR) && !is_wanted(transfer);
     client->status = code == CURLE_OK || is_refused ? reply_status(client) : 0;
     if (is_refused)
-        return explain_reply(exchange, err);
-    return code == CURLE_OK ? TN_OK : explain_transfer(exchange, code, err);
+        return explain_reply(transfer, err);
+    return code == CURLE_OK ? TN_OK : explain_transfer(transfer, code, err);
 }
 
 tn_status client_json(Client *client, const Request *request, cJSON **reply, Error *err) {
-    g_auto(Exchange) exchange = {client, "application/json", MAX_JSON_BYTES, .descriptor = -1};
-    TRY(call(&exchange, request, err));
-    *reply = parse_body(&exchange);
-    return *reply || client->status == 204 ? TN_OK : explain_reply(&exchange, err);
+    g_auto(HttpTransfer) transfer = {client, "application/json", MAX_JSON_BYTES, .descriptor = -1};
+    TRY(call(&transfer, request, err));
+    *reply = parse_body(&transfer);
+    return *reply || client->status == 204 ? TN_OK : explain_reply(&transfer, err);
 }
 
 tn_status client_bytes(Client *client, const Request *request, GBytes **reply, Error *err) {
-    g_auto(Exchange) exchange = {client, "application/octet-stream", MAX_BINARY_BYTES, .descriptor = -1};
-    TRY(call(&exchange, request, err));
-    *reply = g_string_free_to_bytes(g_steal_pointer(&exchange.body));
+    g_auto(HttpTransfer) transfer = {client, "application/octet-stream", MAX_BINARY_BYTES, .descriptor = -1};
+    TRY(call(&transfer, request, err));
+    *reply = g_string_free_to_bytes(g_steal_pointer(&transfer.body));
     return TN_OK;
 }
 
 tn_status client_download(Client *client, const Request *request, int descriptor, Error *err) {
-    g_auto(Exchange)
-        exchange = {client, "application/octet-stream", MAX_FILE_BYTES, .descriptor = descriptor};
-    return call(&exchange, request, err);
+    g_auto(HttpTransfer)
+        transfer = {client, "application/octet-stream", MAX_FILE_BYTES, .descriptor = descriptor};
+    return call(&transfer, request, err);
 }
 
 const char *client_url(const Client *client) {

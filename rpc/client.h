@@ -40,5 +40,5 @@ MUST_USE tn_status client_download(Client *client, const Request *request, int d
 int client_status(const Client *client);
 /* ...and whether its failure may pass by itself, as a wrong token, certificate or version will not. */
 bool client_may_retry(const Client *client);
-/* Whether the daemon asked for it again later: it is sound, and waits for its database. */
+/* Whether the daemon asked for the request to be repeated later, because its database is locked. */
 bool client_is_postponed(const Client *client);

@@ -4,7 +4,7 @@
 #include "measure/runner/runner.h"
 #include "rpc/client.h"
 
-/* A runner that has joined. */
+/* A runner that has joined a daemon: its connections, and the means to interrupt them. */
 typedef struct {
     Client *client, *heartbeat_client;
     Runner *runner;
@@ -13,7 +13,7 @@ typedef struct {
     double heartbeat_seconds;
     int over_fd;   /* an eventfd that is readable from when a lease is over until lease_serve returns */
     int cancel_fd; /* that of the clients and the runner; readable with over_fd, and when the agent stops */
-} Seat;
+} JoinedRunner;
 
 typedef struct {
     int64_t id;
@@ -24,14 +24,16 @@ typedef struct {
 
 MUST_USE tn_status lease_read_offer(Arena *arena, const cJSON *object, LeaseOffer *offer, Error *err);
 
-/* What the daemon took. A selection's results are no trials. */
+/* How many results the daemon accepted, and how many of them were trials. Those of whole-model selection are
+ * not. */
 typedef struct {
     int results, trials;
 } LeaseTally;
 
 /* Measures the bundle. Fails if it could not be run, which the daemon is told. TN_INTERRUPTED means that the
  * lease was lost, or that the agent is stopping. */
-MUST_USE tn_status lease_serve(const Seat *seat, const LeaseOffer *offer, LeaseTally *tally, Error *err);
+MUST_USE tn_status lease_serve(const JoinedRunner *joined, const LeaseOffer *offer, LeaseTally *tally,
+                               Error *err);
 
-/* Returns false if it was cancelled. */
-bool seat_sleep(const Seat *seat, double seconds);
+/* Returns false if `cancel_fd` cut the sleep short. */
+bool joined_runner_sleep(const JoinedRunner *joined, double seconds);

@@ -25,7 +25,6 @@ rpc_server_dep = declare_dependency(
       'server/database_route.c',
       'server/http.c',
       'server/job_routes.c',
-      'server/lane.c',
       'server/listener.c',
       'server/metrics.c',
       'server/reply.c',
@@ -33,6 +32,7 @@ rpc_server_dep = declare_dependency(
       'server/request.c',
       'server/routes.c',
       'server/runner_routes.c',
+      'server/work_queue.c',
     ),
     dependencies: [
       rpc_server_needs,

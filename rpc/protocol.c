@@ -10,7 +10,7 @@ static const cJSON *member(const cJSON *object, const char *key) {
     return cJSON_GetObjectItemCaseSensitive(object, key);
 }
 
-/* Cuts between characters. */
+/* Copies `text` as valid UTF-8. If it is too long, it is cut between two characters. */
 static void copy_valid(char *field, size_t size, const char *text) {
     g_autofree char *valid = g_utf8_make_valid(text, -1);
     g_strlcpy(field, valid, size);
@@ -24,7 +24,7 @@ static void write_text(cJSON *object, const char *key, const char *text) {
     cJSON_AddStringToObject(object, key, valid);
 }
 
-/* Text for people, which may be mended and cut. */
+/* For text that only people read: invalid UTF-8 is replaced, and too long a text is cut. */
 static tn_status read_text(const cJSON *object, const char *key, char *field, size_t size, Error *err) {
     const char *text = NULL;
     TRY(json_string(object, key, &text, err));
@@ -32,7 +32,8 @@ static tn_status read_text(const cJSON *object, const char *key, char *field, si
     return TN_OK;
 }
 
-/* Text that is compared, so that mending or cutting it could make two things one. */
+/* For text that is compared. It is refused if invalid or too long, since a repair could make two keys
+ * equal. */
 static tn_status read_key(const cJSON *object, const char *key, char *field, size_t size, Error *err) {
     const char *text = NULL;
     TRY(json_string(object, key, &text, err));
@@ -48,17 +49,17 @@ static tn_status read_flag(const cJSON *object, const char *key, bool *value, Er
     return TN_OK;
 }
 
-tn_status protocol_read_number(const cJSON *object, const char *key, double least, double most, double *value,
+tn_status protocol_read_number(const cJSON *object, const char *key, double min, double max, double *value,
                                Error *err) {
     *value = cJSON_GetNumberValue(member(object, key));
-    if (!(*value >= least && *value <= most))
-        return error_set(err, "\"%s\" must be given, as a number from %g to %g", key, least, most);
+    if (!(*value >= min && *value <= max))
+        return error_set(err, "\"%s\" must be given, as a number from %g to %g", key, min, max);
     return TN_OK;
 }
 
-static bool is_whole(const cJSON *item, double most) {
+static bool is_whole(const cJSON *item, double max) {
     double number = cJSON_GetNumberValue(item);
-    return number >= 0 && number <= most && number == floor(number);
+    return number >= 0 && number <= max && number == floor(number);
 }
 
 tn_status protocol_read_id(const cJSON *item, const char *what, int64_t *id, Error *err) {

@@ -19,5 +19,5 @@ MUST_USE tn_status protocol_read_result(const cJSON *object, int64_t *trial, Mea
 
 /* The number of a trial or a lease. `item` may be null, and `what` names it in the error. */
 MUST_USE tn_status protocol_read_id(const cJSON *item, const char *what, int64_t *id, Error *err);
-MUST_USE tn_status protocol_read_number(const cJSON *object, const char *key, double least, double most,
+MUST_USE tn_status protocol_read_number(const cJSON *object, const char *key, double min, double max,
                                         double *value, Error *err);

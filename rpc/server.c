@@ -7,10 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Nothing limits the rate of guesses but the network. */
+/* A shorter token gets a warning, since only the network limits how fast a client can guess. */
 enum { ADVISED_TOKEN_CHARACTERS = 16 };
 
-struct Server {
+struct ApiServer {
     const ServerOptions *options;
     Arena *arena;
     ListenAddress address;
@@ -20,20 +20,20 @@ struct Server {
 };
 
 static void admit(void *server, Exchange *exchange) {
-    routes_admit(&((Server *)server)->api, exchange);
+    routes_admit(&((ApiServer *)server)->api, exchange);
 }
 
 static void serve(void *server, Exchange *exchange) {
-    routes_serve(&((Server *)server)->api, exchange);
+    routes_serve(&((ApiServer *)server)->api, exchange);
 }
 
 static void log_line(void *server, const char *line) {
-    const ServerOptions *options = ((Server *)server)->options;
+    const ServerOptions *options = ((ApiServer *)server)->options;
     if (options->log)
         options->log(options->context, line);
 }
 
-static tn_status check_exposure(const Server *server, Error *err) {
+static tn_status check_exposure(const ApiServer *server, Error *err) {
     if (server->address.is_loopback || server->api.access.token)
         return TN_OK;
     error_format(err, "other machines can reach %s, so the daemon needs a token", server->address.text);
@@ -42,7 +42,7 @@ static tn_status check_exposure(const Server *server, Error *err) {
     return TN_USAGE;
 }
 
-static tn_status open_port(Server *server, Error *err) {
+static tn_status open_port(ApiServer *server, Error *err) {
     const ServerOptions *options = server->options;
     HttpOptions http = {.idle_timeout_ms = options->idle_timeout_seconds * 1e3,
                         .admit = admit,
@@ -51,38 +51,40 @@ static tn_status open_port(Server *server, Error *err) {
                         .context = server};
     if (options->certificate || options->key)
         TRY(listener_read_identity(server->arena, options->certificate, options->key, &http.identity, err));
+
     int listener = -1, port = 0;
     TRY(listener_open(&server->address, &listener, &port, err));
     if (http_new(&http, listener, &server->api.http, err) != TN_OK) {
         close(listener);
         return TN_FAILED;
     }
+
     g_autofree char *url = g_uri_join(G_URI_FLAGS_NONE, options->certificate ? "https" : "http", NULL,
                                       server->address.host, port, "", NULL, NULL);
     server->url = arena_printf(server->arena, "%s", url);
     return TN_OK;
 }
 
-tn_status server_new(const ServerOptions *options, Server **server, Error *err) {
-    g_autoptr(Server) made = g_new0(Server, 1);
+tn_status server_new(const ServerOptions *options, ApiServer **server, Error *err) {
+    g_autoptr(ApiServer) made = g_new0(ApiServer, 1);
     made->options = options;
     made->arena = arena_new();
     TRY(listener_resolve(made->arena, options->listen ? options->listen : PROTOCOL_DEFAULT_ADDRESS,
                          &made->address, err));
     made->api.db_path = options->db_path;
     made->api.access =
-        (Access){options->token && *options->token ? options->token : NULL, made->address.host};
+        (AccessPolicy){options->token && *options->token ? options->token : NULL, made->address.host};
     TRY(check_exposure(made, err));
     TRY(open_port(made, err));
     *server = g_steal_pointer(&made);
     return TN_OK;
 }
 
-const char *server_url(const Server *server) {
+const char *server_url(const ApiServer *server) {
     return server->url;
 }
 
-static void warn_of_exposure(Server *server) {
+static void warn_of_exposure(ApiServer *server) {
     if (server->address.is_loopback)
         return;
     if (!server->options->certificate)
@@ -92,25 +94,25 @@ static void warn_of_exposure(Server *server) {
         log_line(server, "warning: so short a token can be guessed; `openssl rand -hex 32` makes a good one");
 }
 
-void server_start(Server *server, uv_loop_t *loop, Service *service) {
+void server_start(ApiServer *server, uv_loop_t *loop, Service *service) {
     warn_of_exposure(server);
     server->api.service = service;
-    server->api.submission_lane = lane_new(loop);
-    server->api.copy_lane = lane_new(loop);
+    server->api.submission_queue = work_queue_new(loop);
+    server->api.copy_queue = work_queue_new(loop);
     http_start(server->api.http, loop);
     server->is_running = true;
 }
 
-void server_stop(Server *server) {
+void server_stop(ApiServer *server) {
     if (!server->is_running)
         return;
     server->is_running = false;
     http_stop(server->api.http);
-    g_clear_pointer(&server->api.submission_lane, lane_close);
-    g_clear_pointer(&server->api.copy_lane, lane_close);
+    g_clear_pointer(&server->api.submission_queue, work_queue_close);
+    g_clear_pointer(&server->api.copy_queue, work_queue_close);
 }
 
-void server_free(Server *server) {
+void server_free(ApiServer *server) {
     if (!server)
         return;
     http_free(server->api.http);

@@ -7,9 +7,9 @@
 
 enum { DIGEST_BYTES = 32 };
 
-/* A site can point its own name at 127.0.0.1, and its pages then count as the daemon's own. Only the Host
- * header gives that away. */
-static bool names_this_machine(const Access *access, const char *authority) {
+/* Guards against DNS rebinding: a site can point its own name at 127.0.0.1, and a browser then takes its
+ * pages for the daemon's own. Only the Host header gives that away. */
+static bool names_this_machine(const AccessPolicy *access, const char *authority) {
     int port = 0;
     g_autofree char *host = listener_split(authority, &port);
     return host && (listener_is_loopback(host) || g_ascii_strcasecmp(host, "localhost") == 0 ||
@@ -23,16 +23,18 @@ static bool is_origin_of(const char *origin, const char *authority) {
     return g_ascii_strcasecmp(strstr(origin, "//") + strlen("//"), authority) == 0;
 }
 
-bool access_check_site(const Access *access, Exchange *exchange) {
+bool access_check_site(const AccessPolicy *access, Exchange *exchange) {
     const char *host = exchange_header(exchange, MHD_HTTP_HEADER_HOST);
     const char *origin = exchange_header(exchange, MHD_HTTP_HEADER_ORIGIN);
     const char *site = exchange_header(exchange, "Sec-Fetch-Site");
+
     if (!access->token && host && !names_this_machine(access, host)) {
         exchange_refuse_with(exchange, MHD_HTTP_FORBIDDEN,
                              "use localhost or 127.0.0.1, or start the daemon with a token",
                              "the Host header does not name this machine's loopback address");
         return false;
     }
+
     if ((origin && !is_origin_of(origin, host)) ||
         (site && !g_str_equal(site, "same-origin") && !g_str_equal(site, "none"))) {
         exchange_refuse_with(exchange, MHD_HTTP_FORBIDDEN,
@@ -58,10 +60,11 @@ static bool is_same_secret(const char *left, const char *right) {
     return gnutls_memcmp(a, b, DIGEST_BYTES) == 0;
 }
 
-bool access_check_token(const Access *access, Exchange *exchange) {
+bool access_check_token(const AccessPolicy *access, Exchange *exchange) {
     static const char SCHEME[] = "Bearer ";
     if (!access->token)
         return true;
+
     const char *header = exchange_header(exchange, MHD_HTTP_HEADER_AUTHORIZATION);
     bool has_token = header && g_ascii_strncasecmp(header, SCHEME, strlen(SCHEME)) == 0;
     if (has_token) {
@@ -69,6 +72,7 @@ bool access_check_token(const Access *access, Exchange *exchange) {
         if (is_same_secret(g_strstrip(token), access->token))
             return true;
     }
+
     exchange_add_header(exchange, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
     exchange_refuse_with(exchange, MHD_HTTP_UNAUTHORIZED,
                          "put the daemon's token in TUNED_TOKEN, or name its file with --token-file", "%s",

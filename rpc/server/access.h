@@ -1,4 +1,5 @@
-/* Who may talk to the daemon. A check that returns false has refused the exchange, without quoting it. */
+/* Who may talk to the daemon. A check that returns false has already replied with a refusal, which quotes
+ * nothing from the request. */
 #pragma once
 
 #include "rpc/server/exchange.h"
@@ -6,12 +7,13 @@
 typedef struct {
     const char *token; /* or null */
     const char *host;  /* as given to --listen */
-} Access;
+} AccessPolicy;
 
-/* That it does not come from a page of another site, in a browser. */
-bool access_check_site(const Access *access, Exchange *exchange);
+/* Checks that the request does not come from another site's page in a browser. */
+bool access_check_site(const AccessPolicy *access, Exchange *exchange);
 
-bool access_check_token(const Access *access, Exchange *exchange);
+bool access_check_token(const AccessPolicy *access, Exchange *exchange);
 
-/* That its body is declared as JSON, which a page can do for another site only after asking. */
+/* Checks that the body is declared as JSON. A page can send that to another site only after a CORS preflight,
+ * which the daemon never grants. */
 bool access_check_media_type(Exchange *exchange);

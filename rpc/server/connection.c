@@ -1,6 +1,7 @@
-/* How many connections there are, and for how long. libmicrohttpd's own timeout starts again with every byte,
- * so a client could drip for ever. Here a request's head has the idle time in all, and the bytes of a body or
- * a reply earn more time only at a fixed rate. */
+/* Limits the number of connections, and the time that each may take. libmicrohttpd's own timeout starts again
+ * with every byte, so a client that trickles bytes could stay for ever. Here a request's line and headers
+ * must all come within one idle timeout, and each byte of a body or a reply extends the deadline only by its
+ * time at MIN_BYTES_PER_SECOND. */
 #include "rpc/server/bounds.h"
 #include "rpc/server/transport.h"
 
@@ -45,6 +46,7 @@ static void close_connection(Connection *connection) {
                       "a connection from %s ended before any request: the client may not trust the "
                       "certificate, or may have used http:// for https://",
                       connection->peer);
+
     request_end(connection);
     g_queue_unlink(&http->connections, &connection->link);
     http->totals.connections--;
@@ -84,8 +86,9 @@ static int socket_of(const Connection *connection) {
     return MHD_get_connection_info(connection->handle, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
-/* libmicrohttpd takes no reply in mid-request, so this one goes past it, if the socket has room. */
-static void send_last_words(Connection *connection) {
+/* libmicrohttpd takes no reply in the middle of a request, so this one is written straight to the socket, if
+ * that has room. */
+static void send_reply_directly(Connection *connection) {
     const Exchange *exchange = connection->exchange;
     size_t bytes = 0;
     const char *content = g_bytes_get_data(exchange->content, &bytes);
@@ -93,6 +96,7 @@ static void send_last_words(Connection *connection) {
     g_string_printf(reply, "HTTP/1.1 %u %s\r\nConnection: close\r\nContent-Type: %s\r\n", exchange->status,
                     MHD_get_reason_phrase_for(exchange->status), exchange->media_type);
     g_string_append_printf(reply, "Content-Length: %zu\r\n\r\n%.*s", bytes, (int)bytes, content);
+
     connection->http->totals.replies[exchange->status]++;
     if (connection->http->options.identity.certificate)
         gnutls_record_send(
@@ -104,11 +108,13 @@ static void send_last_words(Connection *connection) {
 
 void connection_check(Connection *connection, double now_ms) {
     Exchange *exchange = connection->exchange;
-    bool is_our_turn = exchange && (exchange->stage == STAGE_SUSPENDED || exchange->stage == STAGE_RESUMED);
+    bool is_our_turn =
+        exchange && (exchange->stage == EXCHANGE_SUSPENDED || exchange->stage == EXCHANGE_RESUMED);
     if (now_ms < connection->deadline_ms || is_our_turn || connection->is_cut)
         return;
+
     Http *http = connection->http;
-    if (exchange && exchange->stage == STAGE_SENDING) {
+    if (exchange && exchange->stage == EXCHANGE_SENDING) {
         http_complain(http, "closed a connection from %s: it was too slow to take the reply to %s",
                       connection->peer, exchange->label);
     } else if (exchange) {
@@ -117,10 +123,11 @@ void connection_check(Connection *connection, double now_ms) {
                                  "check the link, or start the daemon with a longer --idle-timeout",
                                  "the request stalled or came too slowly; the idle time is %g s",
                                  http->options.idle_timeout_ms / 1e3);
-        send_last_words(connection);
+        send_reply_directly(connection);
     } else if (!connection->has_asked) {
         http_complain(http, "closed a connection from %s: it sent no request in time", connection->peer);
     }
+
     connection->is_cut = true;
     shutdown(socket_of(connection), SHUT_RDWR); /* libmicrohttpd sees that, and cleans up */
 }

@@ -1,4 +1,4 @@
-/* One request and its reply. An exchange is good until its handler has replied. */
+/* One HTTP request and its reply. An exchange is good until its handler has replied. */
 #pragma once
 
 #include "base/json.h"
@@ -20,14 +20,15 @@ const char *exchange_parameter(const Exchange *exchange, const char *name);
 /* Names the request in the log, which never quotes a path: one may hold a secret. Borrows `label`. */
 void exchange_set_label(Exchange *exchange, const char *label);
 
-/* Lets the body come, unless it is too long. */
+/* Accepts the request's headers, so that its body is read. It refuses a body that is too long. */
 void exchange_admit(Exchange *exchange, size_t max_body_bytes);
 
 /* The body as a JSON object; an empty body is an empty one. Any thread may call it. */
 MUST_USE tn_status exchange_read_json(const Exchange *exchange, cJSON **object, Error *err);
 
-/* Counts the exchange in `*count` until its reply is sent. False if there are `most` already. */
-bool exchange_claim(Exchange *exchange, int *count, int most);
+/* Takes one of `max_slots` slots: `*count` includes this exchange until its reply is sent. False if all are
+ * taken. */
+bool exchange_take_slot(Exchange *exchange, int *count, int max_slots);
 
 /* Adds a header to the reply that follows. Borrows `name`. */
 void exchange_add_header(Exchange *exchange, const char *name, const char *value);
@@ -44,5 +45,6 @@ void exchange_refuse_with(Exchange *exchange, unsigned status, const char *hint,
     PRINTF_LIKE(4);
 void exchange_refuse_stopping(Exchange *exchange);
 
-/* Asks the client to send the request again, for as long as it takes. That is no fault, and is not logged. */
+/* Replies 503 with Retry-After, which asks the client to repeat the request for as long as it takes. That is
+ * no fault, and is not logged. */
 void exchange_postpone(Exchange *exchange, const char *reason);

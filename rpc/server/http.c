@@ -7,8 +7,8 @@
 
 enum {
     /* libmicrohttpd asks to be run at once for as long as any TLS handshake is unfinished, which would let a
-     * silent client spin a core. After this many runs that move nothing, it waits for news instead, or for
-     * the pause. Reading the longest head takes about half as many. */
+     * silent client spin a core. After this many runs that move no bytes, it waits for a socket event
+     * instead, or for QUIET_PAUSE_MS. Reading the longest allowed headers takes about half as many runs. */
     MAX_QUIET_RUNS = 128,
     QUIET_PAUSE_MS = 100,
     SWEEP_MS = 250,
@@ -46,13 +46,15 @@ void http_complain(Http *http, const char *format, ...) {
 static void shut_down(Http *http) {
     for (GList *link = http->connections.head; link; link = link->next) {
         Exchange *exchange = ((Connection *)link->data)->exchange;
-        if (exchange && exchange->stage == STAGE_SUSPENDED) {
+        if (exchange && exchange->stage == EXCHANGE_SUSPENDED) {
             exchange_refuse_stopping(exchange);
-            exchange->is_owed = true;
+            exchange->awaits_handler = true;
         }
     }
+
     for (int r = 0; r < MAX_QUIET_RUNS; r++)
         MHD_run(http->daemon);
+
     uv_close((uv_handle_t *)&http->events, NULL);
     uv_close((uv_handle_t *)&http->soon, NULL);
     uv_close((uv_handle_t *)&http->later, NULL);
@@ -81,7 +83,7 @@ static void on_events(uv_poll_t *handle, int status G_GNUC_UNUSED, int events G_
     run(http);
 }
 
-/* A timer of no length would not do: one that restarts itself starves the loop. */
+/* This uses an idle handle, because a timer of no length that restarts itself would starve the loop. */
 void http_wake(Http *http) {
     http->quiet_runs = 0;
     uv_idle_start(&http->soon, on_soon);
@@ -90,11 +92,13 @@ void http_wake(Http *http) {
 static void run(Http *http) {
     if (http->is_stopping)
         return;
+
     double start_ms = machine_now_ms();
     uv_idle_stop(&http->soon);
     uv_timer_stop(&http->later);
     http->quiet_runs = MIN(http->quiet_runs + 1, MAX_QUIET_RUNS);
     MHD_run(http->daemon);
+
     MHD_UNSIGNED_LONG_LONG wait_ms = 0;
     if (MHD_get_timeout(http->daemon, &wait_ms) == MHD_YES) {
         if (wait_ms == 0 && http->quiet_runs < MAX_QUIET_RUNS)
@@ -108,7 +112,7 @@ static void run(Http *http) {
 static void on_sweep(uv_timer_t *handle) {
     Http *http = handle->data;
     double now_ms = machine_now_ms();
-    run(http); /* what came while the loop was held up is not late */
+    run(http); /* first read what came while the loop was busy, so that it does not count as late */
     for (GList *link = http->connections.head; link; link = link->next)
         connection_check(link->data, now_ms);
     if (now_ms - http->complaints_since_ms >= COMPLAINT_PERIOD_MS)
@@ -130,6 +134,7 @@ tn_status http_new(const HttpOptions *options, int listener, Http **http, Error 
     g_autofree Http *made = g_new0(Http, 1);
     made->options = *options;
     made->max_connections = make_room_for_connections();
+
     struct MHD_OptionItem tls[] = {
         {MHD_OPTION_HTTPS_MEM_CERT, 0, (void *)options->identity.certificate},
         {MHD_OPTION_HTTPS_MEM_KEY, 0, (void *)options->identity.key},
@@ -138,7 +143,9 @@ tn_status http_new(const HttpOptions *options, int listener, Http **http, Error 
     };
     struct MHD_OptionItem plain[] = {{MHD_OPTION_END, 0, NULL}};
     bool has_tls = options->identity.certificate;
-    /* At its own limit it would leave clients waiting without a word, so connection_may_open comes first. */
+
+    /* At its own limit libmicrohttpd leaves clients waiting with no reply. So that limit is set above ours,
+     * which connection_may_open enforces. */
     unsigned never_reached = (unsigned)made->max_connections + SURPLUS_CONNECTIONS + 1;
     /* clang-format off */
     made->daemon = MHD_start_daemon(
@@ -157,6 +164,7 @@ tn_status http_new(const HttpOptions *options, int listener, Http **http, Error 
         error_format(err, "libmicrohttpd cannot start a server");
         return error_hint(err, "check the limit on open files (ulimit -n), and that it was built with TLS");
     }
+
     *http = g_steal_pointer(&made);
     return TN_OK;
 }
@@ -165,11 +173,13 @@ void http_start(Http *http, uv_loop_t *loop) {
     if (http->max_connections < MAX_CONNECTIONS)
         log_line(http, "warning: the limit on open files (ulimit -Hn) allows only %d connections, of %d",
                  http->max_connections, MAX_CONNECTIONS);
+
     uv_poll_init(loop, &http->events, MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd);
     uv_idle_init(loop, &http->soon);
     uv_timer_init(loop, &http->later);
     uv_timer_init(loop, &http->sweep);
     http->events.data = http->soon.data = http->later.data = http->sweep.data = http;
+
     uv_poll_start(&http->events, UV_READABLE, on_events);
     uv_timer_start(&http->sweep, on_sweep, SWEEP_MS, SWEEP_MS);
     http_wake(http);

@@ -11,9 +11,10 @@ typedef struct Http Http;
 typedef struct {
     TlsIdentity identity; /* nulls for plain HTTP */
     double idle_timeout_ms;
-    /* Sees a request's head, and calls either exchange_admit or exchange_refuse. */
+    /* Is called once a request's line and headers are in, and calls either exchange_admit or
+     * exchange_refuse. */
     void (*admit)(void *context, Exchange *exchange);
-    /* Sees an admitted request whole. It replies exactly once, now or later. */
+    /* Is called once an admitted request's body is in. It replies exactly once, now or later. */
     void (*serve)(void *context, Exchange *exchange);
     void (*log)(void *context, const char *line);
     void *context;

@@ -60,38 +60,40 @@ static void reply_job(Service *service, Exchange *exchange, int64_t id) {
         refuse(exchange, status, MHD_HTTP_NOT_FOUND, &err);
         return;
     }
+
     cJSON *reply = write_job(&job), *tasks = cJSON_AddArrayToObject(reply, "tasks");
     for (int t = 0; t < job.task_count; t++)
         cJSON_AddItemToArray(tasks, write_task(&job.tasks[t]));
     exchange_reply_json(exchange, reply);
 }
 
-void route_job(const Visit *visit) {
-    reply_job(visit->api->service, visit->exchange, visit->number);
+void route_job(const RouteRequest *request) {
+    reply_job(request->api->service, request->exchange, request->number);
 }
 
-void route_jobs(const Visit *visit) {
+void route_jobs(const RouteRequest *request) {
     g_autoptr(Arena) arena = arena_new();
     JobReport *jobs = NULL;
     int count = 0;
     Error err;
-    if (service_jobs(visit->api->service, arena, &jobs, &count, &err) != TN_OK) {
-        exchange_refuse(visit->exchange, MHD_HTTP_INTERNAL_SERVER_ERROR, &err);
+    if (service_jobs(request->api->service, arena, &jobs, &count, &err) != TN_OK) {
+        exchange_refuse(request->exchange, MHD_HTTP_INTERNAL_SERVER_ERROR, &err);
         return;
     }
+
     cJSON *reply = cJSON_CreateObject(), *list = cJSON_AddArrayToObject(reply, "jobs");
     for (int j = 0; j < count; j++)
         cJSON_AddItemToArray(list, write_job(&jobs[j]));
-    exchange_reply_json(visit->exchange, reply);
+    exchange_reply_json(request->exchange, reply);
 }
 
-void route_cancel(const Visit *visit) {
+void route_cancel(const RouteRequest *request) {
     Error err;
-    tn_status status = service_cancel(visit->api->service, visit->number, &err);
+    tn_status status = service_cancel(request->api->service, request->number, &err);
     if (status == TN_OK)
-        route_job(visit);
+        route_job(request);
     else
-        refuse_write(visit->api->service, visit->exchange, status, MHD_HTTP_NOT_FOUND, &err);
+        refuse_write(request->api->service, request->exchange, status, MHD_HTTP_NOT_FOUND, &err);
 }
 
 typedef struct {
@@ -101,39 +103,43 @@ typedef struct {
     Submission submission;
     tn_status status;
     Error err;
-} Upload;
+} PendingSubmission;
 
-static void check_upload(void *context) {
-    Upload *upload = context;
+static void parse_submission(void *context) {
+    PendingSubmission *pending = context;
     g_autoptr(cJSON) body = NULL;
-    bool is_sound = exchange_read_json(upload->exchange, &body, &upload->err) == TN_OK &&
-                    submission_from_json(upload->arena, body, &upload->submission, &upload->err) == TN_OK;
-    upload->status = is_sound ? TN_OK : TN_USAGE;
+    bool is_valid = exchange_read_json(pending->exchange, &body, &pending->err) == TN_OK &&
+                    submission_from_json(pending->arena, body, &pending->submission, &pending->err) == TN_OK;
+    pending->status = is_valid ? TN_OK : TN_USAGE;
 }
 
-static void submit_upload(void *context, bool is_stopping) {
-    g_autofree Upload *upload = context;
-    g_autoptr(Arena) arena G_GNUC_UNUSED = upload->arena;
+static void finish_submission(void *context, bool is_stopping) {
+    g_autofree PendingSubmission *pending = context;
+    g_autoptr(Arena) arena G_GNUC_UNUSED = pending->arena;
     if (is_stopping) {
-        exchange_refuse_stopping(upload->exchange);
+        exchange_refuse_stopping(pending->exchange);
         return;
     }
+
     int64_t id = 0;
-    if (upload->status == TN_OK)
-        upload->status = service_submit(upload->service, &upload->submission, true, &id, &upload->err);
-    if (upload->status == TN_OK)
-        reply_job(upload->service, upload->exchange, id);
+    if (pending->status == TN_OK)
+        pending->status = service_submit(pending->service, &pending->submission, true, &id, &pending->err);
+    if (pending->status == TN_OK)
+        reply_job(pending->service, pending->exchange, id);
     else
-        refuse_write(upload->service, upload->exchange, upload->status, MHD_HTTP_BAD_REQUEST, &upload->err);
+        refuse_write(pending->service, pending->exchange, pending->status, MHD_HTTP_BAD_REQUEST,
+                     &pending->err);
 }
 
-void route_submit(const Visit *visit) {
-    if (!exchange_claim(visit->exchange, &visit->api->submissions, MAX_SUBMISSIONS)) {
-        exchange_refuse_with(visit->exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "the same again in a moment",
+void route_submit(const RouteRequest *request) {
+    if (!exchange_take_slot(request->exchange, &request->api->submissions, MAX_SUBMISSIONS)) {
+        exchange_refuse_with(request->exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "the same again in a moment",
                              "the daemon has %d submissions to check already", MAX_SUBMISSIONS);
         return;
     }
-    Upload *upload = g_new(Upload, 1);
-    *upload = (Upload){.service = visit->api->service, .exchange = visit->exchange, .arena = arena_new()};
-    lane_push(visit->api->submission_lane, check_upload, submit_upload, upload);
+
+    PendingSubmission *pending = g_new(PendingSubmission, 1);
+    *pending = (PendingSubmission){
+        .service = request->api->service, .exchange = request->exchange, .arena = arena_new()};
+    work_queue_push(request->api->submission_queue, parse_submission, finish_submission, pending);
 }

@@ -44,6 +44,7 @@ tn_status listener_resolve(Arena *arena, const char *text, ListenAddress *addres
                                "every network");
         return TN_USAGE;
     }
+
     struct addrinfo *found = NULL;
     const struct addrinfo wanted = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     int code = getaddrinfo(host, arena_printf(arena, "%d", port), &wanted, &found);
@@ -51,6 +52,7 @@ tn_status listener_resolve(Arena *arena, const char *text, ListenAddress *addres
         error_format(err, "cannot listen on %s: %s", text, gai_strerror(code));
         return error_hint(err, "--listen with a name or an address of this machine");
     }
+
     const struct addrinfo *chosen = prefer_ipv4(found);
     char numbers[NI_MAXHOST] = "";
     getnameinfo(chosen->ai_addr, chosen->ai_addrlen, numbers, sizeof numbers, NULL, 0, NI_NUMERICHOST);
@@ -90,6 +92,7 @@ tn_status listener_open(const ListenAddress *address, int *descriptor, int *port
         *port = ntohs(bound.any.sa_family == AF_INET ? bound.four.sin_port : bound.six.sin6_port);
         return TN_OK;
     }
+
     int code = errno;
     if (listener >= 0)
         close(listener);
@@ -133,9 +136,11 @@ tn_status listener_read_identity(Arena *arena, const char *certificate_path, con
         error_format_hint(err, "give both; docs/access.md shows how to make them");
         return TN_USAGE;
     }
+
     TRY(file_read_text(arena, certificate_path, &identity->certificate, err));
     TRY(file_read_text(arena, key_path, &identity->key, err));
     TRY(check_certificate(certificate_path, identity->certificate, err));
+
     int code = pair_up(identity);
     if (code == GNUTLS_E_CERTIFICATE_KEY_MISMATCH) {
         error_format(err, "%s is not the key of the certificate %s", key_path, certificate_path);

@@ -10,10 +10,10 @@ typedef struct {
     Arena *arena;
     GString *text;
     const char *family; /* that samples belong to */
-} Page;
+} MetricsPage;
 
-/* By Prometheus's convention, a name says whether it is a counter's. */
-static void begin_family(Page *page, const char *name, const char *help) {
+/* By Prometheus's convention, the names of counters end in _total. */
+static void begin_family(MetricsPage *page, const char *name, const char *help) {
     page->family = name;
     g_string_append_printf(page->text, "# HELP %s %s\n# TYPE %s %s\n", name, help, name,
                            g_str_has_suffix(name, "_total") ? "counter" : "gauge");
@@ -29,7 +29,7 @@ static void append_label(GString *text, const char *name, const char *value) {
 }
 
 /* `labels` has names and values in turn, or is null. */
-static void add_sample(Page *page, const char *const labels[], double value) {
+static void add_sample(MetricsPage *page, const char *const labels[], double value) {
     g_string_append(page->text, page->family);
     for (int l = 0; labels && labels[l]; l += 2) {
         g_string_append_c(page->text, l ? ',' : '{');
@@ -40,18 +40,18 @@ static void add_sample(Page *page, const char *const labels[], double value) {
                            g_ascii_formatd(number, sizeof number, "%.15g", value));
 }
 
-static void add_single(Page *page, const char *name, const char *help, double value) {
+static void add_single(MetricsPage *page, const char *name, const char *help, double value) {
     begin_family(page, name, help);
     add_sample(page, NULL, value);
 }
 
-/* Prometheus keeps the label `job` for itself. */
-static void add_job_sample(Page *page, const JobReport *job, double value) {
+/* The label is `job_id` because Prometheus keeps `job` for itself. */
+static void add_job_sample(MetricsPage *page, const JobReport *job, double value) {
     const char *id = arena_printf(page->arena, "%" G_GINT64_FORMAT, job->id);
     add_sample(page, LABELS("job_id", id, "model", job->model), value);
 }
 
-static void add_jobs(Page *page, const JobReport jobs[], int count) {
+static void add_jobs(MetricsPage *page, const JobReport jobs[], int count) {
     static const char *const STATES[] = {"waiting", "running",     "done",      "exhausted",
                                          "stopped", "interrupted", "cancelled", "failed"};
     begin_family(page, "tuned_jobs", "Jobs, by state.");
@@ -75,7 +75,7 @@ static int compare_runners(const void *left, const void *right) {
     return order ? order : strcmp(a->state, b->state);
 }
 
-static void add_runners(Page *page, const Fleet *fleet) {
+static void add_runners(MetricsPage *page, const Fleet *fleet) {
     int count = 0;
     RunnerReport *runners = fleet_runners(fleet, page->arena, &count);
     if (count > 0)
@@ -89,7 +89,7 @@ static void add_runners(Page *page, const Fleet *fleet) {
     }
 }
 
-static void add_work(Page *page, const Api *api) {
+static void add_work(MetricsPage *page, const Api *api) {
     const ServiceTotals *totals = service_totals(api->service);
     begin_family(page, "tuned_trials_total", "Finished trials, by status.");
     for (int outcome = 0; outcome < OUTCOME_COUNT; outcome++)
@@ -107,7 +107,7 @@ static void add_work(Page *page, const Api *api) {
     add_sample(page, LABELS("work", "http"), http_totals(api->http)->busy_ms / 1e3);
 }
 
-static void add_http(Page *page, const HttpTotals *totals) {
+static void add_http(MetricsPage *page, const HttpTotals *totals) {
     add_single(page, "tuned_http_connections", "Open connections.", totals->connections);
     begin_family(page, "tuned_http_requests_total", "Answered requests, by status code.");
     for (int status = 0; status < HTTP_STATUS_END; status++)
@@ -120,7 +120,7 @@ static double seconds_of(uv_timeval_t time) {
     return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
 
-static void add_process(Page *page) {
+static void add_process(MetricsPage *page) {
     size_t bytes = 0;
     uv_rusage_t usage;
     if (uv_resident_set_memory(&bytes) == 0)
@@ -131,20 +131,21 @@ static void add_process(Page *page) {
                    seconds_of(usage.ru_utime) + seconds_of(usage.ru_stime));
 }
 
-void route_metrics(const Visit *visit) {
+void route_metrics(const RouteRequest *request) {
     g_autoptr(Arena) arena = arena_new();
     JobReport *jobs = NULL;
     int count = 0;
     Error err;
-    if (service_jobs(visit->api->service, arena, &jobs, &count, &err) != TN_OK) {
-        exchange_refuse(visit->exchange, MHD_HTTP_INTERNAL_SERVER_ERROR, &err);
+    if (service_jobs(request->api->service, arena, &jobs, &count, &err) != TN_OK) {
+        exchange_refuse(request->exchange, MHD_HTTP_INTERNAL_SERVER_ERROR, &err);
         return;
     }
-    Page page = {arena, g_string_new(NULL), NULL};
+
+    MetricsPage page = {arena, g_string_new(NULL), NULL};
     add_jobs(&page, jobs, count);
-    add_runners(&page, service_fleet(visit->api->service));
-    add_work(&page, visit->api);
-    add_http(&page, http_totals(visit->api->http));
+    add_runners(&page, service_fleet(request->api->service));
+    add_work(&page, request->api);
+    add_http(&page, http_totals(request->api->http));
     add_process(&page);
-    exchange_reply_bytes(visit->exchange, MEDIA_METRICS, g_string_free_to_bytes(page.text));
+    exchange_reply_bytes(request->exchange, MEDIA_METRICS, g_string_free_to_bytes(page.text));
 }

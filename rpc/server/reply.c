@@ -10,7 +10,7 @@ enum { BLOCK_BYTES = 32 << 10 };
 
 /* Takes over `content` and `file`. */
 static void reply(Exchange *exchange, unsigned status, const char *media_type, GBytes *content, int file) {
-    exchange->is_owed = false;
+    exchange->awaits_handler = false;
     if (exchange->status) { /* the server has stopped, and has replied in the handler's place */
         g_bytes_unref(content);
         if (file >= 0)
@@ -21,10 +21,11 @@ static void reply(Exchange *exchange, unsigned status, const char *media_type, G
         exchange->content = content;
         exchange->file = file;
     }
+
     if (!exchange->connection) {
         exchange_free(exchange);
-    } else if (exchange->stage == STAGE_SUSPENDED) {
-        exchange->stage = STAGE_RESUMED;
+    } else if (exchange->stage == EXCHANGE_SUSPENDED) {
+        exchange->stage = EXCHANGE_RESUMED;
         MHD_resume_connection(exchange->connection->handle);
         http_wake(exchange->connection->http);
     }
@@ -134,18 +135,21 @@ enum MHD_Result reply_queue(Exchange *exchange) {
     struct MHD_Response *response = make_response(exchange);
     if (!response)
         return MHD_NO;
+
     if (exchange->media_type)
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, exchange->media_type);
     if (exchange->header_name)
         MHD_add_response_header(response, exchange->header_name, exchange->header_value);
-    /* A client that has not been admitted does not get to keep its place. */
+    /* A request that was not admitted closes its connection, so that strangers cannot hold connections
+     * open. */
     if (!exchange->max_body_bytes)
         MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
     MHD_add_response_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
     MHD_add_response_header(response, MHD_HTTP_HEADER_X_CONTENT_TYPE_OPTIONS, "nosniff");
+
     enum MHD_Result result = MHD_queue_response(connection->handle, exchange->status, response);
     MHD_destroy_response(response);
-    exchange->stage = STAGE_SENDING;
+    exchange->stage = EXCHANGE_SENDING;
     connection->http->totals.replies[exchange->status]++;
     connection_renew(connection);
     return result;

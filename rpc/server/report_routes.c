@@ -4,12 +4,12 @@
 #include "rpc/server/routes.h"
 
 /* A browser cannot send the token for the page itself, so the page holds no data, and asks for the token. */
-void route_page(const Visit *visit) {
+void route_page(const RouteRequest *request) {
     g_autoptr(cJSON) data = cJSON_CreateObject();
     cJSON_AddTrueToObject(data, "live");
-    cJSON_AddBoolToObject(data, "needs_token", visit->api->access.token != NULL);
-    exchange_add_header(visit->exchange, MHD_HTTP_HEADER_X_FRAME_OPTIONS, "DENY");
-    exchange_reply_bytes(visit->exchange, "text/html; charset=utf-8", report_page(data));
+    cJSON_AddBoolToObject(data, "needs_token", request->api->access.token != NULL);
+    exchange_add_header(request->exchange, MHD_HTTP_HEADER_X_FRAME_OPTIONS, "DENY");
+    exchange_reply_bytes(request->exchange, "text/html; charset=utf-8", report_page(data));
 }
 
 typedef struct {
@@ -19,35 +19,37 @@ typedef struct {
     tn_status status;
     cJSON *report;
     Error err;
-} Inquiry;
+} PendingReport;
 
 static void make_report(void *context) {
-    Inquiry *inquiry = context;
+    PendingReport *pending = context;
     g_autoptr(Database) db = NULL;
-    inquiry->status = db_open_read_only(inquiry->path, &db, &inquiry->err);
-    if (inquiry->status == TN_OK)
-        inquiry->status = report_job(db, inquiry->job, &inquiry->report, &inquiry->err);
+    pending->status = db_open_read_only(pending->path, &db, &pending->err);
+    if (pending->status == TN_OK)
+        pending->status = report_job(db, pending->job, &pending->report, &pending->err);
 }
 
 static void send_report(void *context, bool is_stopping) {
-    g_autofree Inquiry *inquiry = context;
-    if (inquiry->status == TN_OK)
-        exchange_reply_json(inquiry->exchange, inquiry->report);
+    g_autofree PendingReport *pending = context;
+    if (pending->status == TN_OK)
+        exchange_reply_json(pending->exchange, pending->report);
     else if (is_stopping)
-        exchange_refuse_stopping(inquiry->exchange);
+        exchange_refuse_stopping(pending->exchange);
     else
-        exchange_refuse(inquiry->exchange,
-                        inquiry->status == TN_USAGE ? MHD_HTTP_NOT_FOUND : MHD_HTTP_INTERNAL_SERVER_ERROR,
-                        &inquiry->err);
+        exchange_refuse(pending->exchange,
+                        pending->status == TN_USAGE ? MHD_HTTP_NOT_FOUND : MHD_HTTP_INTERNAL_SERVER_ERROR,
+                        &pending->err);
 }
 
-void route_report(const Visit *visit) {
-    if (!exchange_claim(visit->exchange, &visit->api->reports, MAX_REPORTS)) {
-        exchange_refuse_with(visit->exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "the same again in a moment",
+void route_report(const RouteRequest *request) {
+    if (!exchange_take_slot(request->exchange, &request->api->reports, MAX_REPORTS)) {
+        exchange_refuse_with(request->exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "the same again in a moment",
                              "the daemon is making %d reports already", MAX_REPORTS);
         return;
     }
-    Inquiry *inquiry = g_new(Inquiry, 1);
-    *inquiry = (Inquiry){visit->exchange, visit->api->db_path, visit->number, .status = TN_INTERRUPTED};
-    lane_push(visit->api->copy_lane, make_report, send_report, inquiry);
+
+    PendingReport *pending = g_new(PendingReport, 1);
+    *pending =
+        (PendingReport){request->exchange, request->api->db_path, request->number, .status = TN_INTERRUPTED};
+    work_queue_push(request->api->copy_queue, make_report, send_report, pending);
 }

@@ -1,4 +1,5 @@
-/* A request's way from its first line to its handler. Until that replies, the connection is suspended. */
+/* Takes a request from its first line to its handler. Until the handler replies, the connection is
+ * suspended. */
 #include "rpc/server/bounds.h"
 #include "rpc/server/transport.h"
 
@@ -25,11 +26,11 @@ void exchange_set_label(Exchange *exchange, const char *label) {
     exchange->label = label;
 }
 
-bool exchange_claim(Exchange *exchange, int *count, int most) {
-    if (*count >= most)
+bool exchange_take_slot(Exchange *exchange, int *count, int max_slots) {
+    if (*count >= max_slots)
         return false;
     ++*count;
-    exchange->claim = count;
+    exchange->slot_count = count;
     return true;
 }
 
@@ -51,7 +52,7 @@ static void refuse_long_body(Exchange *exchange) {
                          exchange->max_body_bytes);
 }
 
-/* The most that can come. libmicrohttpd has checked that a length is a number. */
+/* The most bytes that the body can have. libmicrohttpd has checked that Content-Length is a number. */
 static uint64_t announced_bytes(const Exchange *exchange) {
     const char *length = exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_LENGTH);
     if (exchange_header(exchange, MHD_HTTP_HEADER_TRANSFER_ENCODING))
@@ -75,9 +76,9 @@ void exchange_admit(Exchange *exchange, size_t max_body_bytes) {
 }
 
 /* A reply before the body closes the connection, and a client that is still sending may then miss it. So a
- * refused body is read and dropped, unless the client waits for leave to send it, or it is too long. */
+ * refused body is read and dropped, unless it is too long, or the client has sent Expect and is waiting. */
 static enum MHD_Result take_head(Http *http, Exchange *exchange) {
-    exchange->stage = STAGE_BODY;
+    exchange->stage = EXCHANGE_BODY;
     if (exchange->connection->is_surplus)
         exchange_refuse_with(exchange, MHD_HTTP_SERVICE_UNAVAILABLE, "the same again in a moment",
                              "there are too many connections: the daemon takes %d", http->max_connections);
@@ -87,13 +88,14 @@ static enum MHD_Result take_head(Http *http, Exchange *exchange) {
         connection_renew(exchange->connection);
         return MHD_YES;
     }
+
     bool is_final = exchange->status == MHD_HTTP_CONTENT_TOO_LARGE ||
                     announced_bytes(exchange) > MAX_SUBMISSION_BYTES ||
                     exchange_header(exchange, MHD_HTTP_HEADER_EXPECT);
     return is_final ? reply_queue(exchange) : MHD_YES;
 }
 
-/* Dropped bytes earn no time. */
+/* The bytes of a refused body do not extend the connection's deadline. */
 static void take_data(Exchange *exchange, const char *data, size_t bytes) {
     if (!exchange->status && bytes > exchange->max_body_bytes - exchange->body->len)
         refuse_long_body(exchange);
@@ -103,15 +105,16 @@ static void take_data(Exchange *exchange, const char *data, size_t bytes) {
 }
 
 static enum MHD_Result serve(Http *http, Exchange *exchange) {
-    exchange->stage = STAGE_SERVING;
-    exchange->is_owed = true;
+    exchange->stage = EXCHANGE_SERVING;
+    exchange->awaits_handler = true;
     if (http->is_stopping)
         exchange_refuse_stopping(exchange);
     else
         http->options.serve(http->options.context, exchange);
+
     if (exchange->status)
         return reply_queue(exchange);
-    exchange->stage = STAGE_SUSPENDED;
+    exchange->stage = EXCHANGE_SUSPENDED;
     MHD_suspend_connection(exchange->connection->handle);
     return MHD_YES;
 }
@@ -123,9 +126,10 @@ enum MHD_Result request_advance(void *context, struct MHD_Connection *handle, co
     Exchange *exchange = connection->exchange;
     if (!exchange || connection->is_cut)
         return MHD_NO;
+
     exchange->method = method;
     exchange->path = path;
-    if (exchange->stage == STAGE_HEAD)
+    if (exchange->stage == EXCHANGE_HEAD)
         return take_head(context, exchange);
     if (*data_bytes) {
         take_data(exchange, data, *data_bytes);
@@ -152,10 +156,10 @@ void request_end(Connection *connection) {
     if (!exchange)
         return;
     connection->http->reserved_body_bytes -= exchange->reserved_bytes;
-    if (exchange->claim)
-        --*exchange->claim;
+    if (exchange->slot_count)
+        --*exchange->slot_count;
     exchange->connection = NULL;
-    if (!exchange->is_owed)
+    if (!exchange->awaits_handler)
         exchange_free(exchange);
 }
 
@@ -168,7 +172,8 @@ void exchange_free(Exchange *exchange) {
     g_free(exchange);
 }
 
-/* Finds what cJSON would pay dearly for, or would misread: it ends a string at an escaped NUL. */
+/* Refuses text that would cost cJSON too much memory or stack, and escaped NULs, at which it ends a
+ * string. */
 static tn_status check_json_text(const char *text, Error *err) {
     int depth = 0, values = 1;
     bool is_in_string = false;

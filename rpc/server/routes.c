@@ -8,9 +8,9 @@
 #define VERSION_MARK "/v"
 
 /* Anybody may ask, so the refusal does not name the file. */
-static void route_health(const Visit *visit) {
-    if (service_check_database(visit->api->service, &(Error){0}) != TN_OK) {
-        exchange_refuse_with(visit->exchange, MHD_HTTP_INTERNAL_SERVER_ERROR, "start the daemon again",
+static void route_health(const RouteRequest *request) {
+    if (service_check_database(request->api->service, &(Error){0}) != TN_OK) {
+        exchange_refuse_with(request->exchange, MHD_HTTP_INTERNAL_SERVER_ERROR, "start the daemon again",
                              "the daemon's database was deleted or replaced");
         return;
     }
@@ -19,7 +19,7 @@ static void route_health(const Visit *visit) {
     cJSON_AddStringToObject(reply, "status", "ok");
     cJSON_AddStringToObject(reply, "version", TUNED_VERSION);
     cJSON_AddNumberToObject(reply, "protocol", PROTOCOL_VERSION);
-    exchange_reply_json(visit->exchange, reply);
+    exchange_reply_json(request->exchange, reply);
 }
 
 enum {
@@ -30,7 +30,7 @@ enum {
 
 typedef struct {
     const char *line; /* the method and the path, where N is any number and ID a runner's */
-    Handler *handle;
+    RouteHandler *handle;
     int flags;
 } Route;
 
@@ -56,11 +56,12 @@ static const Route ROUTES[] = {
 
 typedef struct {
     int64_t number;
-    char runner[MEMBER_ID_DIGITS + 2]; /* empty for none; one that is too long stays too long */
-} Captures;
+    char runner[FLEET_RUNNER_ID_DIGITS +
+                2]; /* empty for none; the spare byte keeps too long an id from matching */
+} PathParameters;
 
-static bool match_path(const Route *route, const char *path, Captures *captures) {
-    *captures = (Captures){0};
+static bool match_path(const Route *route, const char *path, PathParameters *parameters) {
+    *parameters = (PathParameters){0};
     for (const char *pattern = strchr(route->line, '/'); *pattern;) {
         size_t length = strcspn(path, "/");
         if (*pattern == 'N') {
@@ -68,11 +69,11 @@ static bool match_path(const Route *route, const char *path, Captures *captures)
             guint64 number = 0;
             if (!g_ascii_string_to_unsigned(digits, 10, 0, INT64_MAX, &number, NULL))
                 return false;
-            captures->number = (int64_t)number;
+            parameters->number = (int64_t)number;
             pattern += strlen("N");
             path += length;
         } else if (g_str_has_prefix(pattern, "ID") && length > 0) {
-            g_strlcpy(captures->runner, path, MIN(length + 1, sizeof captures->runner));
+            g_strlcpy(parameters->runner, path, MIN(length + 1, sizeof parameters->runner));
             pattern += strlen("ID");
             path += length;
         } else if (*pattern++ != *path++) {
@@ -87,15 +88,15 @@ static bool takes_method(const Route *route, const char *method) {
     return g_str_has_prefix(route->line, meant) && route->line[strlen(meant)] == ' ';
 }
 
-static const Route *find_route(const Exchange *exchange, Captures *captures) {
+static const Route *find_route(const Exchange *exchange, PathParameters *parameters) {
     for (const Route *route = ROUTES; route < ROUTES + G_N_ELEMENTS(ROUTES); route++)
         if (takes_method(route, exchange_method(exchange)) &&
-            match_path(route, exchange_path(exchange), captures))
+            match_path(route, exchange_path(exchange), parameters))
             return route;
     return NULL;
 }
 
-/* That of a path such as /v2/jobs, or -1. */
+/* The protocol version in a path such as /v2/jobs, or -1. */
 static int version_of(const char *path) {
     if (!g_str_has_prefix(path, VERSION_MARK))
         return -1;
@@ -107,11 +108,12 @@ static int version_of(const char *path) {
 
 static void refuse_unknown(Exchange *exchange) {
     g_autoptr(GString) methods = g_string_new(NULL);
-    Captures captures;
+    PathParameters parameters;
     for (const Route *route = ROUTES; route < ROUTES + G_N_ELEMENTS(ROUTES); route++)
-        if (match_path(route, exchange_path(exchange), &captures))
+        if (match_path(route, exchange_path(exchange), &parameters))
             g_string_append_printf(methods, "%s%.*s", methods->len ? ", " : "",
                                    (int)strcspn(route->line, " "), route->line);
+
     int version = version_of(exchange_path(exchange));
     if (methods->len) {
         exchange_add_header(exchange, MHD_HTTP_HEADER_ALLOW, methods->str);
@@ -131,14 +133,16 @@ static void refuse_unknown(Exchange *exchange) {
 }
 
 void routes_admit(const Api *api, Exchange *exchange) {
-    Captures captures;
-    const Route *route = find_route(exchange, &captures);
+    PathParameters parameters;
+    const Route *route = find_route(exchange, &parameters);
     if (route)
         exchange_set_label(exchange, route->line);
+
     if (!access_check_site(&api->access, exchange))
         return;
     if (!(route && route->flags & ROUTE_PUBLIC) && !access_check_token(&api->access, exchange))
         return;
+
     if (!route)
         refuse_unknown(exchange);
     else if (!takes_method(route, MHD_HTTP_METHOD_POST) || access_check_media_type(exchange))
@@ -146,9 +150,10 @@ void routes_admit(const Api *api, Exchange *exchange) {
 }
 
 void routes_serve(Api *api, Exchange *exchange) {
-    Captures captures;
-    const Route *route = find_route(exchange, &captures);
+    PathParameters parameters;
+    const Route *route = find_route(exchange, &parameters);
     g_assert(route);
+
     g_autoptr(cJSON) body = NULL;
     Error err;
     if (takes_method(route, MHD_HTTP_METHOD_POST) && !(route->flags & ROUTE_LARGE) &&
@@ -160,11 +165,13 @@ void routes_serve(Api *api, Exchange *exchange) {
         exchange_refuse(exchange, MHD_HTTP_INTERNAL_SERVER_ERROR, &err);
         return;
     }
-    Member *member = *captures.runner ? fleet_hear(service_fleet(api->service), captures.runner) : NULL;
-    if (*captures.runner && !member)
+
+    FleetRunner *runner =
+        *parameters.runner ? fleet_hear(service_fleet(api->service), parameters.runner) : NULL;
+    if (*parameters.runner && !runner)
         exchange_refuse_with(exchange, MHD_HTTP_GONE, "join again",
                              "the daemon does not know this runner: it was silent for too long, or the "
                              "daemon has restarted");
     else
-        route->handle(&(Visit){api, exchange, captures.number, member, body});
+        route->handle(&(RouteRequest){api, exchange, parameters.number, runner, body});
 }

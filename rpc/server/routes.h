@@ -3,16 +3,16 @@
 
 #include "rpc/server/access.h"
 #include "rpc/server/http.h"
-#include "rpc/server/lane.h"
+#include "rpc/server/work_queue.h"
 #include "scheduler/service/fleet.h"
 
 typedef struct {
-    Access access;
+    AccessPolicy access;
     Service *service;
     Http *http;
     const char *db_path;
-    Lane *submission_lane, *copy_lane; /* the second also makes reports */
-    int submissions, copies, reports;  /* under way */
+    WorkQueue *submission_queue, *copy_queue; /* the second also makes reports */
+    int submissions, copies, reports;         /* under way */
     int64_t bundles, bundle_bytes;
 } Api;
 
@@ -20,24 +20,25 @@ typedef struct {
 void routes_admit(const Api *api, Exchange *exchange);
 void routes_serve(Api *api, Exchange *exchange);
 
-/* What a handler gets. All but the first two are good only until it returns. */
+/* A request that has matched a route. `api` and `exchange` are good until the reply, and the rest only until
+ * the handler returns. */
 typedef struct {
     Api *api;
     Exchange *exchange;
-    int64_t number;    /* the path's job or lease */
-    Member *member;    /* the path's runner */
-    const cJSON *body; /* of a POST that is not a submission */
-} Visit;
+    int64_t number;      /* the path's job or lease */
+    FleetRunner *runner; /* the path's runner */
+    const cJSON *body;   /* of a POST, unless its route parses the body itself */
+} RouteRequest;
 
 /* Replies exactly once, now or later. */
-typedef void Handler(const Visit *visit);
+typedef void RouteHandler(const RouteRequest *request);
 
-Handler route_submit, route_jobs, route_job, route_cancel;       /* job_routes.c */
-Handler route_database;                                          /* database_route.c */
-Handler route_runners, route_join, route_heartbeat, route_leave; /* runner_routes.c */
-Handler route_ask, route_bundle, route_result, route_end_lease;  /* runner_routes.c */
-Handler route_page, route_report;                                /* report_routes.c */
-Handler route_metrics;                                           /* metrics.c */
+RouteHandler route_submit, route_jobs, route_job, route_cancel;       /* job_routes.c */
+RouteHandler route_database;                                          /* database_route.c */
+RouteHandler route_runners, route_join, route_heartbeat, route_leave; /* runner_routes.c */
+RouteHandler route_ask, route_bundle, route_result, route_end_lease;  /* runner_routes.c */
+RouteHandler route_page, route_report;                                /* report_routes.c */
+RouteHandler route_metrics;                                           /* metrics.c */
 
 /* The service's reports have 0 for what is not known, and the API has null. */
 static inline void add_number_if_known(cJSON *object, const char *key, double value) {

@@ -12,7 +12,7 @@ struct Http {
     uv_idle_t soon;
     uv_timer_t later, sweep;
     bool is_stopping;
-    int quiet_runs; /* since a socket had news, or bytes moved */
+    int quiet_runs; /* of libmicrohttpd, since a socket had an event or bytes moved */
 
     GQueue connections;
     int max_connections;
@@ -30,20 +30,29 @@ typedef struct {
     char peer[INET6_ADDRSTRLEN];
     Exchange *exchange; /* from a request's first line to its reply's last byte */
     double deadline_ms;
-    bool is_surplus, has_asked, is_cut;
+    bool is_surplus; /* it is over the limit, and is only told so */
+    bool has_asked;  /* it has begun a request */
+    bool is_cut;     /* it has passed its deadline, and its socket is shut down */
 } Connection;
 
-typedef enum { STAGE_HEAD, STAGE_BODY, STAGE_SERVING, STAGE_SUSPENDED, STAGE_RESUMED, STAGE_SENDING } Stage;
+typedef enum {
+    EXCHANGE_HEAD,      /* its line and headers are being read */
+    EXCHANGE_BODY,      /* its body is being read */
+    EXCHANGE_SERVING,   /* its handler is being called */
+    EXCHANGE_SUSPENDED, /* the handler will reply later */
+    EXCHANGE_RESUMED,   /* it has, and libmicrohttpd has yet to take the reply */
+    EXCHANGE_SENDING,
+} ExchangeStage;
 
 struct Exchange {
     Connection *connection; /* null once that has ended */
-    Stage stage;
-    bool is_owed; /* a handler has yet to reply */
+    ExchangeStage stage;
+    bool awaits_handler; /* a handler has yet to reply */
     const char *method, *path, *label;
 
     GString *body;
     size_t max_body_bytes, reserved_bytes;
-    int *claim;
+    int *slot_count; /* the count that exchange_take_slot raised, or null */
 
     unsigned status; /* 0 until there is a reply */
     const char *media_type, *header_name;
@@ -71,16 +80,17 @@ void request_complete(void *context, struct MHD_Connection *handle, void **reque
 
 Connection *connection_of(struct MHD_Connection *handle);
 
-/* Gives it the idle time from now. */
+/* Sets its deadline to one idle timeout from now. */
 void connection_renew(Connection *connection);
 
-/* Gives it the time that these bytes earn. */
+/* Extends its deadline by the time that these bytes take at MIN_BYTES_PER_SECOND, up to one idle timeout from
+ * now. */
 void connection_credit(Connection *connection, size_t bytes);
 
 /* Closes it if its time is up. */
 void connection_check(Connection *connection, double now_ms);
 
-/* Parts the connection from its exchange, if it has one. */
+/* Detaches the connection's exchange, if it has one, and frees it unless a handler has yet to reply. */
 void request_end(Connection *connection);
 void exchange_free(Exchange *exchange);
 

@@ -1,5 +1,6 @@
-/* A trial's expected gain mixes what the task's last trials brought with a hope: the distance to what seems
- * reachable, spread over as many trials again as the task has had. */
+/* A task's priority is the time that its next trial is expected to save the model. The expected gain is a
+ * weighted mean of two terms. The recent gain is what the task's last trials brought. The potential gain is
+ * the distance to the latency that seems reachable, spread over as many trials again as the task has had. */
 #include "scheduler/job/allocation.h"
 
 #include "costmodel/roofline.h"
@@ -7,24 +8,34 @@
 
 #include <math.h>
 
-/* A machine that proves to compute faster than a typical one raises the roofline, up to a point. */
+/* The roofline assumes a typical machine. If some task computes faster than that, the peak is taken to be a
+ * little above that task's rate, up to a limit. */
 static const double PEAK_OVER_BEST_RATE = 1.1, MAX_PEAK_OVER_TYPICAL = 2;
+/* A task with no working schedule is assumed to take this multiple of its roofline's time... */
 static const double UNMEASURED_OVER_FLOOR = 2;
-
+/* ...and comes before all others until it has had this many trials. */
 enum { RESCUE_TRIALS = 16 };
-static const double GAIN_DECAY = 0.96;   /* per trial: a memory of a batch or two */
-static const double RECENT_SHARE = 0.3;  /* the rest is hope */
-static const double MIN_HEADROOM = 0.08; /* no estimate is sure enough to starve a task */
-static const double NOTABLE_GAIN = 0.01;
-static const double PRIOR_TRIALS = 16; /* keeps the hope of a new task finite */
-/* A task stops when it has gained nothing for so many trials, and is this near its roofline. */
+
+/* The recent gain decays by this factor with each trial, so it reflects the last batch or two. */
+static const double GAIN_DECAY = 0.96;
+/* The weight of the recent gain. The potential gain has the rest. */
+static const double RECENT_SHARE = 0.3;
+/* Every task is assumed to be able to lose this share of its latency, so a wrong roofline starves none. */
+static const double MIN_HEADROOM = 0.08;
+/* Added to a task's count of trials, so that the potential gain of a new task is finite. */
+static const double PRIOR_TRIALS = 16;
+
+/* A task has converged when it is within ROOFLINE_MARGIN of its roofline, and none of its last
+ * PATIENCE_TRIALS trials took NOTABLE_GAIN off its latency. Its priority is then divided by 20. It is not set
+ * to zero, or tasks that are too small to matter would get all the remaining trials. */
 enum { PATIENCE_TRIALS = 32 };
-static const double ROOFLINE_MARGIN = 1.1;
-static const double STOPPED_SHARE = 0.05; /* of its claim, so that tasks that cannot matter do not get all */
+static const double ROOFLINE_MARGIN = 1.1, NOTABLE_GAIN = 0.01, CONVERGED_PRIORITY_FACTOR = 0.05;
+/* That roofline uses the best rates of any task so far, and at least this share of a typical core's. */
 static const double MIN_RATE_OVER_TYPICAL = 0.5;
+
 static const double SIMILAR_INTENSITY = 2; /* the most that similar tasks' FLOPs per byte differ by */
 
-Prospect prospect_new(const Task *task, const Target *target, int threads) {
+TaskProgress task_progress_new(const Task *task, const Target *target, int threads) {
     Roofline roofline = roofline_of(task->program, target, threads);
     double memory_ms = 0;
     for (int t = 0; t < task->program->count; t++) {
@@ -34,52 +45,54 @@ Prospect prospect_new(const Task *task, const Target *target, int threads) {
         if (te_is_argument(tensor))
             memory_ms += (double)shape_bytes(&tensor->shape, tensor->type) / rate;
     }
+
     Outlook outlook = search_outlook(task->program, target);
-    return (Prospect){.task = task,
-                      .compute_ms = fmin(task->flops, outlook.flops) / roofline.flops_per_ms,
-                      .memory_ms = memory_ms,
-                      .derived_bytes = outlook.derived_bytes};
+    return (TaskProgress){.task = task,
+                          .compute_ms = fmin(task->flops, outlook.flops) / roofline.flops_per_ms,
+                          .memory_ms = memory_ms,
+                          .derived_bytes = outlook.derived_bytes};
 }
 
-static double peak_over_typical(const Prospect prospects[], int count) {
+static double peak_over_typical(const TaskProgress tasks[], int count) {
     double peak = 1;
-    for (const Prospect *own = prospects; own < prospects + count; own++)
+    for (const TaskProgress *own = tasks; own < tasks + count; own++)
         if (own->latency_ms > 0)
             peak = fmax(peak, PEAK_OVER_BEST_RATE * own->compute_ms / own->latency_ms);
     return fmin(peak, MAX_PEAK_OVER_TYPICAL);
 }
 
-void prospect_add_trial(Prospect *prospect, double comparable_ms) {
+void task_progress_add_trial(TaskProgress *progress, double comparable_ms) {
     double gain = 0;
-    if (comparable_ms > 0 && (prospect->least_ms == 0 || comparable_ms < prospect->least_ms)) {
-        gain = prospect->least_ms > 0 ? 1 - comparable_ms / prospect->least_ms : 0;
-        prospect->least_ms = comparable_ms;
+    if (comparable_ms > 0 && (progress->least_ms == 0 || comparable_ms < progress->least_ms)) {
+        gain = progress->least_ms > 0 ? 1 - comparable_ms / progress->least_ms : 0;
+        progress->least_ms = comparable_ms;
     }
-    prospect->trials++;
-    prospect->recent_gain = GAIN_DECAY * prospect->recent_gain + (1 - GAIN_DECAY) * gain;
-    prospect->trials_since_gain = gain >= NOTABLE_GAIN ? 0 : prospect->trials_since_gain + 1;
+
+    progress->trials++;
+    progress->recent_gain = GAIN_DECAY * progress->recent_gain + (1 - GAIN_DECAY) * gain;
+    progress->trials_since_gain = gain >= NOTABLE_GAIN ? 0 : progress->trials_since_gain + 1;
 }
 
 /* The best rates that any task has reached, as multiples of a typical core's. */
 typedef struct {
     double compute, memory;
-} Reach;
+} BestRates;
 
-static Reach find_reach(const Prospect prospects[], int count) {
-    Reach reach = {MIN_RATE_OVER_TYPICAL, MIN_RATE_OVER_TYPICAL};
-    for (const Prospect *own = prospects; own < prospects + count; own++) {
+static BestRates find_best_rates(const TaskProgress tasks[], int count) {
+    BestRates rates = {MIN_RATE_OVER_TYPICAL, MIN_RATE_OVER_TYPICAL};
+    for (const TaskProgress *own = tasks; own < tasks + count; own++) {
         if (own->latency_ms > 0) {
-            reach.compute = fmax(reach.compute, own->compute_ms / own->latency_ms);
-            reach.memory = fmax(reach.memory, own->memory_ms / own->latency_ms);
+            rates.compute = fmax(rates.compute, own->compute_ms / own->latency_ms);
+            rates.memory = fmax(rates.memory, own->memory_ms / own->latency_ms);
         }
     }
-    /* Small operands stay in a cache, and say nothing of the way to large ones. */
-    reach.memory = fmin(reach.memory, 1);
-    return reach;
+    /* A task with small operands runs from a cache, so its rate says nothing about larger tasks. */
+    rates.memory = fmin(rates.memory, 1);
+    return rates;
 }
 
-static bool is_at_roofline(const Prospect *own, Reach reach) {
-    double roofline_ms = fmax(own->memory_ms / reach.memory, own->compute_ms / reach.compute);
+static bool is_at_roofline(const TaskProgress *own, BestRates rates) {
+    double roofline_ms = fmax(own->memory_ms / rates.memory, own->compute_ms / rates.compute);
     return own->latency_ms > 0 && own->latency_ms <= ROOFLINE_MARGIN * roofline_ms;
 }
 
@@ -90,61 +103,64 @@ static bool are_similar(const Task *a, const Task *b) {
     return ratio < SIMILAR_INTENSITY && 1 / ratio < SIMILAR_INTENSITY;
 }
 
-/* The task's latency at the FLOP rate of its fastest relative. */
-static double latency_of_similar(const Prospect *own, const Prospect prospects[], int count) {
+/* The task's latency if it reached the FLOP rate of the fastest similar task. */
+static double latency_of_similar(const TaskProgress *own, const TaskProgress tasks[], int count) {
     double least_ms = INFINITY;
-    for (const Prospect *other = prospects; other < prospects + count; other++)
+    for (const TaskProgress *other = tasks; other < tasks + count; other++)
         if (other->latency_ms > 0 && are_similar(own->task, other->task))
             least_ms = fmin(least_ms, other->latency_ms * own->task->flops / other->task->flops);
     return least_ms;
 }
 
-static double expected_saving_ms(const Prospect *own, double floor_ms, const Prospect prospects[],
+static double expected_saving_ms(const TaskProgress *own, double floor_ms, const TaskProgress tasks[],
                                  int count) {
     /* However small the task, the model needs a schedule for it that works. */
     if (own->latency_ms == 0 && own->pending == 0 && own->trials < RESCUE_TRIALS)
         return INFINITY;
+
     double latency_ms = own->latency_ms > 0 ? own->latency_ms : UNMEASURED_OVER_FLOOR * floor_ms;
     double to_floor = fmax(0, 1 - floor_ms / latency_ms);
-    double to_similar = fmax(0, 1 - latency_of_similar(own, prospects, count) / latency_ms);
+    double to_similar = fmax(0, 1 - latency_of_similar(own, tasks, count) / latency_ms);
     double headroom = MIN_HEADROOM + (to_floor + to_similar) / 2;
-    double hope = headroom / (PRIOR_TRIALS + own->trials + own->pending + own->trials_since_gain);
+
+    double potential = headroom / (PRIOR_TRIALS + own->trials + own->pending + own->trials_since_gain);
     double recent = own->recent_gain * pow(GAIN_DECAY, own->pending);
-    return own->task->weight * latency_ms * (RECENT_SHARE * recent + (1 - RECENT_SHARE) * hope);
+    return own->task->weight * latency_ms * (RECENT_SHARE * recent + (1 - RECENT_SHARE) * potential);
 }
 
-int allocation_choose(const Prospect prospects[], int count) {
-    Reach reach = find_reach(prospects, count);
+int allocation_choose(const TaskProgress tasks[], int count) {
+    BestRates rates = find_best_rates(tasks, count);
     bool has_untried = false, has_room = false;
-    for (const Prospect *own = prospects; own < prospects + count; own++) {
+    for (const TaskProgress *own = tasks; own < tasks + count; own++) {
         has_untried |= !own->is_closed && own->trials + own->pending == 0;
-        has_room |= !own->is_closed && !is_at_roofline(own, reach);
+        has_room |= !own->is_closed && !is_at_roofline(own, rates);
     }
+
     int chosen = -1;
-    double most = -1, peak = peak_over_typical(prospects, count);
+    double highest = -1, peak = peak_over_typical(tasks, count);
     for (int t = 0; t < count; t++) {
-        const Prospect *own = &prospects[t];
+        const TaskProgress *own = &tasks[t];
         if (own->is_closed || (has_untried && own->trials + own->pending > 0))
             continue;
+
         double floor_ms = fmax(own->compute_ms / peak, own->memory_ms);
-        double score =
-            has_untried ? own->task->weight * floor_ms : expected_saving_ms(own, floor_ms, prospects, count);
-        if (has_room && is_at_roofline(own, reach) && own->trials_since_gain >= PATIENCE_TRIALS)
-            score *= STOPPED_SHARE;
-        if (score > most) {
-            most = score;
+        double priority =
+            has_untried ? own->task->weight * floor_ms : expected_saving_ms(own, floor_ms, tasks, count);
+        if (has_room && is_at_roofline(own, rates) && own->trials_since_gain >= PATIENCE_TRIALS)
+            priority *= CONVERGED_PRIORITY_FACTOR;
+        if (priority > highest) {
+            highest = priority;
             chosen = t;
         }
     }
     return chosen;
 }
 
-int allocation_take_turns(const Prospect prospects[], int count) {
+int allocation_take_turns(const TaskProgress tasks[], int count) {
     int chosen = -1;
     for (int t = 0; t < count; t++)
-        if (!prospects[t].is_closed &&
-            (chosen < 0 || prospects[t].trials + prospects[t].pending <
-                               prospects[chosen].trials + prospects[chosen].pending))
+        if (!tasks[t].is_closed &&
+            (chosen < 0 || tasks[t].trials + tasks[t].pending < tasks[chosen].trials + tasks[chosen].pending))
             chosen = t;
     return chosen;
 }

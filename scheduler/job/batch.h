@@ -1,5 +1,5 @@
-/* Some trials of one task, on their way from the job through the search and the measurer. The job owns it,
- * and one thread uses it at a time. */
+/* Some trials of one task, on their way from the job through the search to a runner. Each step in job.h's
+ * diagram writes one part of the batch. The job owns it, and one thread uses it at a time. */
 #pragma once
 
 #include "measure/compile/bundler.h"
@@ -8,28 +8,39 @@
 /* A finished trial that the search has not seen yet. */
 typedef struct {
     int task;
-    double comparable_ms; /* 0 for a failure */
+    double comparable_ms; /* see Record in db/history.h; 0 for a failure */
     char schedule[];
 } Observation;
 
+/* What the job asks of the search. */
+typedef struct {
+    int wanted;              /* the most schedules to propose */
+    bool descends;           /* start with single changes to the best schedule: see search_begin_descent */
+    GPtrArray *observations; /* of Observation, for any task: those that came since the previous batch */
+} BatchRequest;
+
+/* What the database can tell the search before it starts. */
+typedef struct {
+    Precedent *prior_records; /* best schedules of similar tasks, to start from */
+    uint64_t *tried;          /* digests of schedules to avoid: they have records that the search never saw */
+    int prior_record_count, tried_count;
+} BatchHints;
+
+/* The search's answer. */
+typedef struct {
+    Proposal *items; /* with room for BatchRequest.wanted */
+    int count;
+} BatchProposals;
+
 typedef struct {
     Arena *arena; /* lives as long as the batch */
+    int task;     /* its index in the workload */
+    int round;    /* the batch's number within its job, from 1 */
+    int reserved; /* trials of the job's budget that the batch still holds */
 
-    /* Set by job_plan. */
-    int task, wanted, round;
-    bool descends; /* the job or the task is near its end */
-    GPtrArray *observations;
-
-    /* Set by job_brief. */
-    Precedent *precedents;
-    uint64_t *tried; /* the digests of schedules whose records the search has not seen */
-    int precedent_count, tried_count;
-
-    /* Set by the search. */
-    Proposal *proposals;
-    int proposed;
-
-    /* Set by job_dispatch. */
-    Order order;
-    int64_t incumbent; /* its trial, or 0 */
-} Batch;
+    BatchRequest request;     /* from job_reserve_batch */
+    BatchHints hints;         /* from job_load_hints */
+    BatchProposals proposals; /* from proposer_fill */
+    Order order;              /* from job_issue_trials: what to compile and time */
+    int64_t incumbent;        /* from job_issue_trials: the record of the order's incumbent, or 0 */
+} TrialBatch;

@@ -1,6 +1,17 @@
-/* A tuning job as a state machine: plan a batch, dispatch it, accept its results, close it. It never waits,
- * searches or measures; whoever drives it does, and may have any number of batches under way. All that it
- * knows of finished trials it reads back from the database, so a resumed job is like any other.
+/* A tuning job: a budget of trials, spent in batches on the tasks of one model. Each batch takes these steps:
+ *
+ *     job_reserve_batch     choose a task, and set some of the budget aside
+ *     job_load_hints        look up prior records for the search
+ *       (proposer_fill)     the caller has the search propose schedules
+ *     job_issue_trials      give each proposal a trial id
+ *       (bundler_make)      the caller compiles them
+ *     job_note_code         for each trial: drop it if its machine code is a duplicate
+ *       (runner_measure)    the caller has them checked and timed
+ *     job_accept            for each trial: store its result, in any order
+ *     job_close_batch       give the unanswered trials back to the budget
+ *
+ * The job itself never waits, searches or measures, and any number of its batches may be under way. All that
+ * it knows of finished trials it reads back from the database, so a resumed job is like any other.
  *
  * A job belongs to one thread. */
 #pragma once
@@ -15,9 +26,9 @@ typedef struct {
     const Workload *workload;
     const Target *target;
     Setting setting;
-    int trials;       /* the total over all its runs */
+    int trials;       /* in total, however often the job is resumed */
     int batch_limit;  /* trials in a batch */
-    unsigned without; /* SearchParts */
+    unsigned without; /* the SearchParts that are turned off */
 } JobSpec;
 
 typedef enum { JOB_DONE, JOB_EXHAUSTED, JOB_OUT_OF_TIME, JOB_INTERRUPTED, JOB_CANCELLED, JOB_FAILED } JobEnd;
@@ -43,11 +54,13 @@ typedef struct {
 typedef struct {
     const JobSpec *spec;
     const TaskStatus *tasks;
-    int trials_done, trials_before; /* the job's: now, and when this run began */
+    int trials_done, trials_before; /* the job's count: now, and when it was opened */
     int timed_tasks;
     double estimated_ms; /* the sum over the timed tasks */
-    bool has_picks; /* a selection came after the last trial, and the latencies are from inside the model */
-    bool has_raced_defaults; /* that selection was in this run, and the defaults' times are from it too */
+    /* Whole-model selection came after the last trial, so the latencies are from inside the model. */
+    bool has_picks;
+    /* That selection was made since the job was opened, so each `default_ms` is from inside the model too. */
+    bool has_timed_defaults;
     const char *selection_problem; /* why the whole model could not be timed, or null */
     const char *shortfall;         /* once it has ended: why it, or some task, has had no trial; or null */
     FailureTally failures[OUTCOME_COUNT];
@@ -64,36 +77,40 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Job, job_free)
 /* Valid until the job next changes. */
 const JobStatus *job_status(Job *job);
 
-/* Says how many more trials the job has time for. Its batches are then those of such a budget, but it goes
- * on to its own. */
+/* Says how many more trials fit into the job's time limit. Batch sizes and the final descent are then chosen
+ * as for that smaller budget, but the job does not stop when it is reached. */
 void job_forecast(Job *job, double trials);
 
-/* Sets aside some of the budget for a task. Null if nothing is left to plan until a batch is closed. */
-Batch *job_plan(Job *job);
+/* Chooses a task, and sets some of the budget aside for it. Null if the budget is spent or reserved, or no
+ * task can have more trials. Closing a batch may change that. */
+TrialBatch *job_reserve_batch(Job *job);
 
 /* Looks up the schedules that the batch's search may start from, and those that it must avoid. */
-MUST_USE tn_status job_brief(Job *job, Batch *batch, Error *err);
+MUST_USE tn_status job_load_hints(Job *job, TrialBatch *batch, Error *err);
 
-/* Gives ids to the batch's proposals, and writes its order. Those that have a record by now are left out. */
-MUST_USE tn_status job_dispatch(Job *job, Batch *batch, Error *err);
+/* Gives trial ids to the batch's proposals, and writes its `order`. Proposals that have got a record since
+ * the search began are left out. */
+MUST_USE tn_status job_issue_trials(Job *job, TrialBatch *batch, Error *err);
 
-/* Notes what a trial compiled to. If the task has met that machine code before, it sets `*is_twin`: this is
- * no trial then, and must not be measured. */
-MUST_USE tn_status job_note_code(Job *job, int64_t id, uint64_t digest, bool *is_twin, Error *err);
+/* Notes what a trial compiled to. If another trial of the task had the same machine code, it sets
+ * `*is_duplicate`: the trial is then withdrawn, does not count, and must not be measured. */
+MUST_USE tn_status job_note_code(Job *job, int64_t id, uint64_t digest, bool *is_duplicate, Error *err);
 
 /* Stores a result. One for an id that was answered before, or whose batch is closed, is ignored. */
 MUST_USE tn_status job_accept(Job *job, int64_t id, const char *runner, const Measurement *result,
                               Error *err);
 
-/* Gives a task no more trials in this run. Nothing is recorded, since the cause may pass. */
+/* Gives a task no more trials until the job is next opened. Nothing is recorded, since the cause may pass. */
 void job_abandon_task(Job *job, int task, const char *problem);
 
 /* Frees the batch, and returns its unanswered trials to the budget. */
-MUST_USE tn_status job_close_batch(Job *job, Batch *batch, Error *err);
+MUST_USE tn_status job_close_batch(Job *job, TrialBatch *batch, Error *err);
 
-/* Stores what a selection found (see db_store_picks), and takes its latencies for the tasks'. For each task,
- * `gains` has the default schedule's time over the pick's, or 0. */
-MUST_USE tn_status job_store_picks(Job *job, Pick picks[], const int64_t rivals[], const double gains[],
+/* Stores the schedules that whole-model selection picked (see db_store_picks), and takes their latencies as
+ * the tasks'. For each task, `gains` has the default schedule's time over the pick's, or 0. */
+MUST_USE tn_status job_store_picks(Job *job, Pick picks[], const int64_t incumbents[], const double gains[],
                                    Error *err);
+
+/* These copy their text into the JobStatus. */
 void job_note_selection_problem(Job *job, const char *problem);
 void job_note_shortfall(Job *job, const char *shortfall);

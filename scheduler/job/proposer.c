@@ -28,6 +28,7 @@ static Search *search_of(Proposer *proposer, int t) {
     const Task *task = &proposer->workload->tasks[t];
     if (proposer->searches[t])
         return proposer->searches[t];
+
     Search *search = search_new(task->program, proposer->target, proposer->threads, proposer->model,
                                 proposer->options, proposer->seed ^ g_str_hash(task->key));
     if (task->sibling)
@@ -35,18 +36,21 @@ static Search *search_of(Proposer *proposer, int t) {
     return proposer->searches[t] = search;
 }
 
-tn_status proposer_fill(Proposer *proposer, Batch *batch, Error *err) {
-    for (guint i = 0; i < batch->observations->len; i++) {
-        const Observation *seen = batch->observations->pdata[i];
+tn_status proposer_fill(Proposer *proposer, TrialBatch *batch, Error *err) {
+    for (guint i = 0; i < batch->request.observations->len; i++) {
+        const Observation *seen = batch->request.observations->pdata[i];
         search_observe(search_of(proposer, seen->task), seen->schedule, seen->comparable_ms);
     }
     if (!(proposer->options->without & PART_LEARNING))
         TRY(cost_model_update(proposer->model, err));
+
     Search *search = search_of(proposer, batch->task);
-    for (int i = 0; i < batch->tried_count; i++)
-        search_exclude(search, batch->tried[i]);
-    if (batch->descends)
+    for (int i = 0; i < batch->hints.tried_count; i++)
+        search_exclude(search, batch->hints.tried[i]);
+    if (batch->request.descends)
         search_begin_descent(search);
-    search_set_precedents(search, batch->precedents, batch->precedent_count);
-    return search_propose(search, batch->arena, batch->wanted, batch->proposals, &batch->proposed, err);
+    search_set_precedents(search, batch->hints.prior_records, batch->hints.prior_record_count);
+
+    return search_propose(search, batch->arena, batch->request.wanted, batch->proposals.items,
+                          &batch->proposals.count, err);
 }

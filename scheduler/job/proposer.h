@@ -14,4 +14,4 @@ void proposer_free(Proposer *proposer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Proposer, proposer_free)
 
 /* Learns from the batch's observations, then writes its proposals. */
-MUST_USE tn_status proposer_fill(Proposer *proposer, Batch *batch, Error *err);
+MUST_USE tn_status proposer_fill(Proposer *proposer, TrialBatch *batch, Error *err);

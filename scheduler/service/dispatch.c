@@ -1,4 +1,4 @@
-/* Who works next. A runner gets a batch of the job that has lately had the least time. Nothing else of ours
+/* Assigns work. A runner gets a work item of the job that has lately had the least time. Nothing else of ours
  * may run on the cores that time a candidate, so runners that share cores take turns, with each other and
  * with searching and building:
  *
@@ -6,72 +6,75 @@
  *     search batch 2 |              | search batch 3 |
  */
 #include "scheduler/service/calibration.h"
-#include "scheduler/service/lanes.h"
+#include "scheduler/service/calibration_kernel.h"
+#include "scheduler/service/worker_threads.h"
 
 #include <math.h>
 
-/* How long a job's use of the machines counts against it. */
-static const double SERVICE_MEMORY_MS = 20000;
-/* A runner that is restarting may be the only one that can run a batch. */
+/* The time constant with which a job's `served_ms` decays. */
+static const double SERVED_DECAY_MS = 20000;
+/* Work that every present runner has refused is given up after this many runner timeouts. It waits that long
+ * because the only runner that can run it may be restarting. */
 static const double TIMEOUTS_BEFORE_ABANDONING = 2;
 
 bool dispatch_is_timing_here(const Service *service) {
-    for (guint m = 0; m < service->fleet->members->len; m++) {
-        const Member *member = service->fleet->members->pdata[m];
-        if (member->shares_cores && member->lease.id)
+    for (guint r = 0; r < service->fleet->runners->len; r++) {
+        const FleetRunner *runner = service->fleet->runners->pdata[r];
+        if (runner->shares_cores && runner->lease.id)
             return true;
     }
     return false;
 }
 
-static bool has_refused(const Member *member, const Parcel *parcel) {
-    for (int r = 0; r < parcel->refuser_count; r++)
-        if (parcel->refusers[r] == member->number)
+static bool has_refused(const FleetRunner *runner, const WorkItem *item) {
+    for (int r = 0; r < item->refusals.count; r++)
+        if (item->refusals.runners[r] == runner->number)
             return true;
     return false;
 }
 
-static Parcel *choose_parcel(const Service *service, Member *member) {
-    Parcel *chosen = NULL;
-    for (guint r = 0; r < service->runs->len; r++) {
-        const Run *run = service->runs->pdata[r];
-        for (guint p = 0; p < run->parcels->len; p++) {
-            Parcel *parcel = run->parcels->pdata[p];
-            if (parcel->stage == PARCEL_READY && (!chosen || run->served_ms < chosen->run->served_ms) &&
-                !has_refused(member, parcel) && member_suits(member, run))
-                chosen = parcel;
+static WorkItem *choose_item(const Service *service, FleetRunner *runner) {
+    WorkItem *chosen = NULL;
+    for (guint j = 0; j < service->active_jobs->len; j++) {
+        const ActiveJob *active = service->active_jobs->pdata[j];
+        for (guint i = 0; i < active->work_items->len; i++) {
+            WorkItem *item = active->work_items->pdata[i];
+            if (item->stage == WORK_READY && (!chosen || active->served_ms < chosen->owner->served_ms) &&
+                !has_refused(runner, item) && fleet_runner_suits(runner, active))
+                chosen = item;
         }
     }
     return chosen;
 }
 
-/* What the member would get if its cores were free, or null. */
-static const Bundle *choose_work(Service *service, Member *member, Parcel **parcel) {
-    *parcel = choose_parcel(service, member);
-    /* A sound runner is checked again only when there is something for it to measure. */
-    if (calibration_is_due(member) && (*parcel || member->trust != TRUST_SOUND)) {
+/* The bundle that the runner would get if its cores were free, or null. `*item` is null for a calibration. */
+static const Bundle *choose_work(Service *service, FleetRunner *runner, WorkItem **item) {
+    *item = choose_item(service, runner);
+    /* A runner that has passed is calibrated again only when there is something for it to measure. */
+    if (calibration_is_due(runner) && (*item || runner->calibration.verdict != CALIBRATION_PASSED)) {
         const char *problem = NULL;
-        const Bundle *kernel = lanes_calibration(service->lanes, member->machine.architecture, &problem);
+        const Bundle *kernel =
+            calibration_kernel_request(service->calibration_kernels, runner->machine.architecture, &problem);
         if (problem)
-            calibration_finish(service->fleet, member, problem);
-        *parcel = NULL;
+            calibration_finish(service->fleet, runner, problem);
+        *item = NULL;
         return kernel;
     }
-    return *parcel && calibration_allows(service->fleet, member) ? &(*parcel)->bundle : NULL;
+    return *item && calibration_allows(service->fleet, runner) ? &(*item)->bundle : NULL;
 }
 
-static bool has_busy_neighbour(const Fleet *fleet, const Member *member) {
-    for (guint m = 0; m < fleet->members->len; m++) {
-        const Member *other = fleet->members->pdata[m];
-        if (other->lease.id && machines_share_cores(&member->machine, &other->machine))
+static bool has_busy_neighbour(const Fleet *fleet, const FleetRunner *runner) {
+    for (guint r = 0; r < fleet->runners->len; r++) {
+        const FleetRunner *other = fleet->runners->pdata[r];
+        if (other->lease.id && machines_share_cores(&runner->machine, &other->machine))
             return true;
     }
     return false;
 }
 
-/* Runners elsewhere come first, since they hold up no building; then those that have waited longest. */
-static int compare_claims(const void *a, const void *b) {
-    const Member *one = *(Member *const *)a, *other = *(Member *const *)b;
+/* Runners on other cores come first, since they hold up no building; then those that have waited longest. */
+static int compare_askers(const void *a, const void *b) {
+    const FleetRunner *one = *(FleetRunner *const *)a, *other = *(FleetRunner *const *)b;
     if (one->shares_cores != other->shares_cores)
         return one->shares_cores ? 1 : -1;
     return (one->last_served > other->last_served) - (one->last_served < other->last_served);
@@ -81,24 +84,26 @@ static int compare_claims(const void *a, const void *b) {
 static bool grant_leases(Service *service) {
     Fleet *fleet = service->fleet;
     g_autoptr(GPtrArray) askers = g_ptr_array_new();
-    for (guint m = 0; m < fleet->members->len; m++)
-        if (((Member *)fleet->members->pdata[m])->callback)
-            g_ptr_array_add(askers, fleet->members->pdata[m]);
-    g_ptr_array_sort(askers, compare_claims);
+    for (guint r = 0; r < fleet->runners->len; r++)
+        if (((FleetRunner *)fleet->runners->pdata[r])->request.callback)
+            g_ptr_array_add(askers, fleet->runners->pdata[r]);
+    g_ptr_array_sort(askers, compare_askers);
+
     bool is_held_up = false;
     for (guint a = 0; a < askers->len; a++) {
-        Member *member = askers->pdata[a];
-        Parcel *parcel = NULL;
-        const Bundle *bundle = choose_work(service, member, &parcel);
-        if (!bundle || has_busy_neighbour(fleet, member))
+        FleetRunner *runner = askers->pdata[a];
+        WorkItem *item = NULL;
+        const Bundle *bundle = choose_work(service, runner, &item);
+        if (!bundle || has_busy_neighbour(fleet, runner))
             continue;
-        if (member->shares_cores && lanes_are_busy(service->lanes)) {
+        if (runner->shares_cores && worker_threads_are_busy(service->worker_threads)) {
             is_held_up = true;
             continue;
         }
-        if (parcel)
-            calibration_fix(fleet, member);
-        fleet_grant(fleet, member, parcel, bundle);
+
+        if (item)
+            calibration_fix(fleet, runner);
+        lease_grant(fleet, runner, item, bundle);
     }
     return is_held_up;
 }
@@ -106,37 +111,37 @@ static bool grant_leases(Service *service) {
 void dispatch_advance(Service *service) {
     if (service->is_builders_turn && !dispatch_is_timing_here(service)) {
         service->is_builders_turn = false;
-        lanes_fill(service->lanes);
+        worker_threads_fill(service->worker_threads);
     }
     if (!grant_leases(service) && !dispatch_is_timing_here(service))
-        lanes_fill(service->lanes);
+        worker_threads_fill(service->worker_threads);
 }
 
-static bool has_taker(const Fleet *fleet, const Parcel *parcel) {
-    for (guint m = 0; m < fleet->members->len; m++)
-        if (!has_refused(fleet->members->pdata[m], parcel) &&
-            member_serves(fleet->members->pdata[m], parcel->run))
+static bool has_taker(const Fleet *fleet, const WorkItem *item) {
+    for (guint r = 0; r < fleet->runners->len; r++)
+        if (!has_refused(fleet->runners->pdata[r], item) &&
+            fleet_runner_serves(fleet->runners->pdata[r], item->owner))
             return true;
     return false;
 }
 
-static void abandon_unwanted(Service *service, Run *run, double elapsed_ms) {
-    for (guint p = 0; p < run->parcels->len; p++) {
-        Parcel *parcel = run->parcels->pdata[p];
-        if (parcel->stage != PARCEL_READY || !parcel->refuser_count || has_taker(service->fleet, parcel))
+static void abandon_unwanted(Service *service, ActiveJob *active, double elapsed_ms) {
+    for (guint i = 0; i < active->work_items->len; i++) {
+        WorkItem *item = active->work_items->pdata[i];
+        if (item->stage != WORK_READY || !item->refusals.count || has_taker(service->fleet, item))
             continue;
-        parcel->unwanted_ms += elapsed_ms;
-        if (parcel->unwanted_ms > TIMEOUTS_BEFORE_ABANDONING * service->options->runner_timeout_ms) {
-            parcel_abandon(parcel, parcel->refusal);
+        item->refusals.unwanted_ms += elapsed_ms;
+        if (item->refusals.unwanted_ms > TIMEOUTS_BEFORE_ABANDONING * service->options->runner_timeout_ms) {
+            work_item_abandon(item, item->refusals.last_reason);
             return;
         }
     }
 }
 
 void dispatch_tick(Service *service, double elapsed_ms) {
-    for (guint r = service->runs->len; r-- > 0;) {
-        Run *run = service->runs->pdata[r];
-        run->served_ms *= exp(-elapsed_ms / SERVICE_MEMORY_MS);
-        abandon_unwanted(service, run, elapsed_ms);
+    for (guint j = service->active_jobs->len; j-- > 0;) {
+        ActiveJob *active = service->active_jobs->pdata[j];
+        active->served_ms *= exp(-elapsed_ms / SERVED_DECAY_MS);
+        abandon_unwanted(service, active, elapsed_ms);
     }
 }

@@ -6,9 +6,9 @@
 #include "scheduler/service/service.h"
 
 /* A pointer to one is good until the next call that takes the fleet or the service. */
-typedef struct Member Member;
+typedef struct FleetRunner FleetRunner;
 
-enum { MEMBER_ID_DIGITS = 32, FLEET_MAX_MEMBERS = 1000 };
+enum { FLEET_RUNNER_ID_DIGITS = 32, FLEET_MAX_RUNNERS = 1000 };
 
 typedef struct {
     const char *name; /* the machine's, made distinct */
@@ -19,58 +19,60 @@ typedef struct {
     const char *problem;            /* for the last two; else "" */
     int64_t job;                    /* that it measures for, or 0 */
     int64_t trials;                 /* reported since it joined */
-    double calibration_ms, kind_ms; /* 0 while unknown */
+    double calibration_ms, kind_ms; /* its time for the calibration kernel, and its kind's; or 0 */
 } RunnerReport;
 
 /* Fails if the fleet is full, or stopping. */
-MUST_USE tn_status fleet_join(Fleet *fleet, const MachineInfo *machine, Member **member, Error *err);
+MUST_USE tn_status fleet_join(Fleet *fleet, const MachineInfo *machine, FleetRunner **runner, Error *err);
 
-/* A secret of its own, which no later service gives out again. */
-const char *member_id(const Member *member);
-const char *member_name(const Member *member);
+/* The id is a secret between the runner and the service. It is random, so no later service repeats it. */
+const char *fleet_runner_id(const FleetRunner *runner);
+const char *fleet_runner_name(const FleetRunner *runner);
 
 /* Null if there is no such runner. Counts as a sign of life. */
-Member *fleet_hear(Fleet *fleet, const char *id);
+FleetRunner *fleet_hear(Fleet *fleet, const char *id);
 
-/* An orderly goodbye: its work goes to another at once, and no candidate is blamed. */
-void fleet_leave(Fleet *fleet, Member *member);
+/* For a runner that leaves on purpose: its work goes to another at once, and no candidate is blamed. */
+void fleet_leave(Fleet *fleet, FleetRunner *runner);
 
+/* What a runner is told of its new lease. */
 typedef struct {
     int64_t id;
     bool is_calibration;
     const int64_t *trials; /* in the order of the bundle's candidates, without its incumbent */
     int trial_count;
-} Offer;
+} LeaseGrant;
 
-/* `offer` is null if the wait is over without one. It must not call the fleet. */
-typedef void OfferCallback(void *context, const Offer *offer);
+/* `grant` is null if the wait ended without a lease. The callback must not call the fleet. */
+typedef void LeaseCallback(void *context, const LeaseGrant *grant);
 
-/* Calls back exactly once, and never from inside this call: with a lease, or after a heartbeat's interval, or
- * when the runner asks again, leaves or is dismissed. Asking ends the lease that it holds. */
-void fleet_ask(Fleet *fleet, Member *member, OfferCallback *callback, void *context);
+/* Asks for a lease, and ends the one that the runner holds. It calls back exactly once, and never from inside
+ * this call: with a lease, or without one after a heartbeat's interval, or when the runner asks again, leaves
+ * or is dismissed. */
+void fleet_ask(Fleet *fleet, FleetRunner *runner, LeaseCallback *callback, void *context);
 
 /* How often a runner that holds a lease should be heard. */
 double fleet_heartbeat_ms(const Fleet *fleet);
 
-/* The id of the lease that it holds, or 0. It loses it when the job ends, say. */
-int64_t member_lease(const Member *member);
+/* The id of the lease that it holds, or 0. The service may take a lease back, as it does when a job ends. */
+int64_t fleet_runner_lease(const FleetRunner *runner);
 
-/* The encoded bundle, which the caller unrefs. Null unless the member holds that lease. */
-GBytes *member_bundle(Member *member, int64_t lease);
+/* The encoded bundle, which the caller unrefs. Null unless the runner holds that lease. */
+GBytes *fleet_runner_bundle(FleetRunner *runner, int64_t lease);
 
 typedef enum {
     RESULT_STORED,    /* now or before: it is in the database */
-    RESULT_UNWANTED,  /* the member does not hold that lease, or the lease has no such trial */
+    RESULT_UNWANTED,  /* the runner does not hold that lease, or the lease has no such trial */
     RESULT_POSTPONED, /* another program has locked the database; the runner keeps it, and reports it again */
     RESULT_LOST,      /* the database failed, and the job with it; `err` says why */
-} ResultFate;
+} ResultReceipt;
 
-ResultFate fleet_report(Fleet *fleet, Member *member, int64_t lease, int64_t trial, const Measurement *result,
-                        Error *err);
+ResultReceipt fleet_report(Fleet *fleet, FleetRunner *runner, int64_t lease, int64_t trial,
+                           const Measurement *result, Error *err);
 
 /* Unanswered trials go to another lease. `failure` is null, or why the bundle as a whole could not be run.
- * Does nothing unless the member holds that lease. */
-void fleet_end_lease(Fleet *fleet, Member *member, int64_t lease, const char *failure);
+ * Does nothing unless the runner holds that lease. */
+void fleet_end_lease(Fleet *fleet, FleetRunner *runner, int64_t lease, const char *failure);
 
 /* In the order of joining. The result lives in `arena`, and points into the fleet. */
 RunnerReport *fleet_runners(const Fleet *fleet, Arena *arena, int *count);

@@ -1,13 +1,14 @@
-/* A result goes to the loop, and its sender waits until it is stored: even that would disturb a timing. */
+/* The measuring runs on a background thread, which passes each result to the loop through a mailbox. It then
+ * waits until the result is stored, because the storing would disturb the next timing. */
 #include "scheduler/service/local.h"
 
-#include "scheduler/service/activity.h"
+#include "scheduler/service/background_thread.h"
 
 #include <sys/eventfd.h>
 #include <unistd.h>
 
 typedef struct {
-    uv_async_t bell;
+    uv_async_t signal;
     GMutex lock;
     GCond emptied;
     int64_t trial;
@@ -16,10 +17,10 @@ typedef struct {
 
 struct LocalRunner {
     Fleet *fleet;
-    Member *member; /* null once it is closed */
+    FleetRunner *fleet_runner; /* null once it is closed */
     WorkerOptions workers;
     Runner *runner;
-    Activity timing;
+    BackgroundThread timing;
     Mailbox mailbox;
     bool is_postponed; /* the result in the mailbox waits for the database */
     int64_t lease;
@@ -31,7 +32,7 @@ static void post_result(void *context, int64_t trial, const Measurement *result)
     g_mutex_lock(&mailbox->lock);
     mailbox->trial = trial;
     mailbox->result = result;
-    uv_async_send(&mailbox->bell);
+    uv_async_send(&mailbox->signal);
     while (mailbox->result)
         g_cond_wait(&mailbox->emptied, &mailbox->lock);
     g_mutex_unlock(&mailbox->lock);
@@ -41,8 +42,8 @@ static void on_mail(uv_async_t *handle) {
     LocalRunner *local = handle->data;
     Mailbox *mailbox = &local->mailbox;
     g_mutex_lock(&mailbox->lock);
-    local->is_postponed = mailbox->result && local->member &&
-                          fleet_report(local->fleet, local->member, local->lease, mailbox->trial,
+    local->is_postponed = mailbox->result && local->fleet_runner &&
+                          fleet_report(local->fleet, local->fleet_runner, local->lease, mailbox->trial,
                                        mailbox->result, &(Error){0}) == RESULT_POSTPONED;
     if (!local->is_postponed) {
         mailbox->result = NULL;
@@ -59,80 +60,83 @@ static tn_status measure(void *context, Error *err) {
     return runner_measure(local->runner, &bundle, post_result, &local->mailbox, err);
 }
 
-/* local_advance sees the lease, at a time when it may call the fleet. */
-static void on_offer(void *context, const Offer *offer) {
+/* A callback must not call the fleet, so this one does nothing, and local_advance finds the lease later. */
+static void on_grant(void *context, const LeaseGrant *grant) {
     (void)context;
-    (void)offer;
+    (void)grant;
 }
 
 static void on_measured(void *context) {
     LocalRunner *local = context;
     g_clear_pointer(&local->bundle, g_bytes_unref);
     eventfd_read(local->workers.cancel_fd, &(eventfd_t){0});
-    if (!local->member) {
-        uv_close((uv_handle_t *)&local->mailbox.bell, NULL);
+    if (!local->fleet_runner) {
+        uv_close((uv_handle_t *)&local->mailbox.signal, NULL);
         return;
     }
-    fleet_end_lease(local->fleet, local->member, local->lease,
+
+    fleet_end_lease(local->fleet, local->fleet_runner, local->lease,
                     local->timing.status == TN_OK ? NULL : local->timing.error.message);
-    fleet_ask(local->fleet, local->member, on_offer, NULL);
+    fleet_ask(local->fleet, local->fleet_runner, on_grant, NULL);
 }
 
 tn_status local_new(Service *service, LocalRunner **result, Error *err) {
-    Member *member = NULL;
-    TRY(fleet_join(service->fleet, service->options->local, &member, err));
-    member->is_local = true;
+    FleetRunner *fleet_runner = NULL;
+    TRY(fleet_join(service->fleet, service->options->local, &fleet_runner, err));
+    fleet_runner->is_local = true;
+
     LocalRunner *local = *result = g_new0(LocalRunner, 1);
     *local = (LocalRunner){
         service->fleet,
-        member,
+        fleet_runner,
         {service->options->worker_program, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), WORKER_PATIENCE_MS},
         .timing = {measure, on_measured, .context = local}};
-    activity_init(&local->timing, service->loop);
-    uv_async_init(service->loop, &local->mailbox.bell, on_mail);
-    local->mailbox.bell.data = local;
-    fleet_ask(local->fleet, member, on_offer, NULL);
+    background_init(&local->timing, service->loop);
+    uv_async_init(service->loop, &local->mailbox.signal, on_mail);
+    local->mailbox.signal.data = local;
+
+    fleet_ask(local->fleet, fleet_runner, on_grant, NULL);
     return TN_OK;
 }
 
 static void report_again(LocalRunner *local) {
     if (local->is_postponed)
-        uv_async_send(&local->mailbox.bell);
+        uv_async_send(&local->mailbox.signal);
 }
 
 void local_advance(LocalRunner *local) {
     report_again(local);
 
-    int64_t lease = member_lease(local->member);
-    if (activity_is_running(&local->timing)) {
+    int64_t lease = fleet_runner_lease(local->fleet_runner);
+    if (background_is_running(&local->timing)) {
         if (lease != local->lease)
             eventfd_write(local->workers.cancel_fd, 1);
     } else if (lease) {
         local->lease = lease;
-        local->bundle = member_bundle(local->member, lease);
+        local->bundle = fleet_runner_bundle(local->fleet_runner, lease);
         local->runner = local->runner ? local->runner : runner_new(&local->workers);
-        activity_start(&local->timing);
-    } else if (!local->member->callback) {
-        fleet_ask(local->fleet, local->member, on_offer, NULL);
+        background_start(&local->timing);
+    } else if (!local->fleet_runner->request.callback) {
+        fleet_ask(local->fleet, local->fleet_runner, on_grant, NULL);
     }
 }
 
-void local_rest(LocalRunner *local) {
-    if (!activity_is_running(&local->timing))
+void local_trim(LocalRunner *local) {
+    if (!background_is_running(&local->timing))
         g_clear_pointer(&local->runner, runner_free);
 }
 
 void local_close(LocalRunner *local) {
-    local->member = NULL;
+    local->fleet_runner = NULL;
     report_again(local);
     eventfd_write(local->workers.cancel_fd, 1);
-    if (!activity_is_running(&local->timing))
-        uv_close((uv_handle_t *)&local->mailbox.bell, NULL);
-    activity_close(&local->timing);
+    if (!background_is_running(&local->timing))
+        uv_close((uv_handle_t *)&local->mailbox.signal, NULL);
+    background_close(&local->timing);
 }
 
 void local_free(LocalRunner *local) {
-    local_rest(local);
+    local_trim(local);
     close(local->workers.cancel_fd);
     g_free(local);
 }

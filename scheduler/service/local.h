@@ -1,4 +1,5 @@
-/* Private to scheduler/: this machine as a runner, which is one without HTTP. */
+/* Private to scheduler/service: this machine as a runner. It calls fleet.h directly, where the others go
+ * through HTTP. */
 #pragma once
 
 #include "scheduler/service/state.h"
@@ -9,8 +10,8 @@ MUST_USE tn_status local_new(Service *service, LocalRunner **local, Error *err);
 void local_advance(LocalRunner *local);
 
 /* Gives back the memory of an idle worker. */
-void local_rest(LocalRunner *local);
+void local_trim(LocalRunner *local);
 
-/* Before its member is dismissed. */
+/* Call it before the fleet dismisses its runners. */
 void local_close(LocalRunner *local);
 void local_free(LocalRunner *local);

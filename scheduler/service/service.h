@@ -1,5 +1,14 @@
-/* Jobs and the runners that measure for them, on one event loop. Searching and building run on other threads,
- * so every call here is quick. All calls belong to the loop's thread. */
+/* Runs tuning jobs on a fleet of runners, for `tuned MODEL` and for the daemon alike.
+ *
+ *     a job:          submitted -> waiting for a runner -> running -> whole-model selection -> ended
+ *
+ *     its work items: SEARCHING -> SEARCHED -> BUILDING -> READY <-> LEASED -> closed
+ *                     on a search              on a build            to a runner, which
+ *                     thread                   thread                reports each trial
+ *
+ * A work item is a batch of trials, or the job's whole-model selection. One libuv loop owns all the state.
+ * Each event changes some of it and wakes the service, which then starts whatever may start. Whatever blocks
+ * runs on other threads, so every call here is quick. All calls belong to the loop's thread. */
 #pragma once
 
 #include "db/submissions.h"
@@ -27,14 +36,15 @@ typedef struct {
 typedef struct {
     void *context;
     void (*log)(void *context, const char *line); /* it may quote any bytes of a model or a runner */
-    /* These two are about the jobs that do not outlive the process. The first is called when one starts, and
-     * whenever it may have moved on. While this machine times a candidate, that is only every few seconds. */
+    /* These two are only about jobs that were submitted without `outlives`. `progress` is called when such a
+     * job starts, and whenever it may have advanced. While this machine times a candidate, it is called only
+     * every few seconds. */
     void (*progress)(void *context, const JobStatus *status, const Durations *spent,
                      const JobActivity *activity);
     /* `status` is null if the job never ran, and `cause` unless it failed. */
     void (*ended)(void *context, const JobStatus *status, const Durations *spent, JobEnd end,
                   const Error *cause);
-    /* Gets the lines that say why nothing moves, in place of `log`. */
+    /* Gets the lines that say why no job advances, such as a locked database. If it is null, `log` does. */
     void (*notice)(void *context, const char *line);
 } ServiceWatcher;
 
@@ -42,7 +52,7 @@ typedef struct {
     const char *worker_program; /* see WorkerOptions */
     Submission defaults;        /* its target, precision, trials and search are set */
     const MachineInfo *local;   /* this machine as a runner, or null */
-    bool has_fleet;             /* other runners may join, so each must prove to be of its kind */
+    bool has_fleet;             /* other runners may join, so all are calibrated */
     double runner_timeout_ms;   /* of silence, before a runner's work goes to another */
     ServiceWatcher watcher;
 } ServiceOptions;
@@ -58,7 +68,7 @@ MUST_USE tn_status service_open_database(const char *path, const ServiceWatcher 
 MUST_USE tn_status service_new(uv_loop_t *loop, Database *db, const ServiceOptions *options,
                                Service **service, Error *err);
 
-/* Takes up the submitted jobs that have not ended. */
+/* Resumes the submitted jobs that have not ended. */
 MUST_USE tn_status service_resume(Service *service, Error *err);
 
 /* Interrupts all jobs, dismisses the runners, and lets the loop end once the threads have. */
@@ -74,8 +84,9 @@ bool service_is_locked_out(const Service *service);
 /* Fails if the database has been deleted or replaced. All jobs have then failed, and no other can start. */
 MUST_USE tn_status service_check_database(Service *service, Error *err);
 
-/* Creates the job, or goes on with the one that has its identity. A job that `outlives` this process is taken
- * up by service_resume. TN_USAGE is a fault of the submission, and TN_FAILED one of the database. */
+/* Creates the job, or continues the one that has the same tasks and setting. A job that `outlives` this
+ * process is resumed by the next service_resume. TN_USAGE is a fault of the submission, and TN_FAILED one of
+ * the database. */
 MUST_USE tn_status service_submit(Service *service, const Submission *submission, bool outlives, int64_t *id,
                                   Error *err);
 

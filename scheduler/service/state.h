@@ -1,12 +1,13 @@
-/* Private to scheduler/: the service's parts. Each event changes some state and wakes the service, which then
- * starts whatever may start. */
+/* Private to scheduler/service: the inside of a Service, and what its files call in each other. */
 #pragma once
 
-#include "scheduler/service/member.h"
+#include "scheduler/service/fleet_state.h"
 
+/* The service has a timer for timeouts and retries. Every so many ticks it also does the slower chores, such
+ * as looking for cancellations in the database and giving back memory. */
 enum { TICK_MS = 200, TICKS_PER_CHORE = 25 };
 
-typedef struct Lanes Lanes;
+typedef struct WorkerThreads WorkerThreads;
 typedef struct LocalRunner LocalRunner;
 
 struct Service {
@@ -15,15 +16,16 @@ struct Service {
     const ServiceOptions *options;
     MachineInfo machine; /* on which it searches and builds */
     Fleet *fleet;
-    Lanes *lanes;
-    LocalRunner *local; /* or null */
-    GPtrArray *runs;    /* in the order of submission */
-    GPtrArray *ended;   /* runs that are not freed yet */
-    GArray *unstored;   /* of Ending */
+    WorkerThreads *worker_threads;
+    GPtrArray *calibration_kernels;
+    LocalRunner *local;     /* or null */
+    GPtrArray *active_jobs; /* of ActiveJob, in the order of submission */
+    GPtrArray *ended;       /* of ActiveJob: those that a thread may still use */
+    GArray *unstored;       /* of UnstoredEnd */
     ServiceTotals totals;
-    bool is_builders_turn; /* a runner on these cores has just had its own */
+    bool is_builders_turn; /* a runner on these cores has ended a lease, so searching and building go next */
     bool is_stopping;
-    bool has_told_of_lock, has_told_of_loss; /* of the database */
+    bool has_told_of_lock, has_told_of_loss; /* the watcher knows that the database is locked, or gone */
     int64_t ticks;
     double ticked_ms;
     uv_async_t wake;
@@ -34,22 +36,24 @@ struct Service {
 typedef struct {
     int64_t job;
     JobEnd end;
-    bool closes;
+    bool closes; /* no later service is to resume the job */
     char *message;
-} Ending;
+} UnstoredEnd;
 
 void service_wake(Service *service);
 void service_log(const Service *service, const char *format, ...) PRINTF_LIKE(2);
-Run *service_find_run(const Service *service, int64_t id);
+ActiveJob *service_find_job(const Service *service, int64_t id);
 
-/* Takes the run out of service, without a word to the database. */
-void service_retire(Service *service, Run *run);
+/* Moves the job to `ended` and takes back its leases. It writes nothing to the database. */
+void service_retire(Service *service, ActiveJob *active);
 
 /* storage.c: stores what the database could not take before, and ends the jobs if it has gone. */
 void storage_tick(Service *service, bool does_chores);
+
+/* storage.c: queues the end of a job and tries to store it, tries the queue again, or drops a queued end. */
+void storage_add_ending(Service *service, int64_t job, JobEnd end, bool closes, const char *message);
 void storage_store_endings(Service *service);
-void service_store_ending(Service *service, int64_t job, JobEnd end, bool closes, const char *message);
-void service_forget_ending(Service *service, int64_t job);
+void storage_forget_ending(Service *service, int64_t job);
 
 /* admission.c: gives waiting jobs a device, and starts those that have a runner. */
 void admission_advance(Service *service);
@@ -59,8 +63,8 @@ void dispatch_advance(Service *service);
 void dispatch_tick(Service *service, double elapsed_ms);
 bool dispatch_is_timing_here(const Service *service);
 
-/* report.c: what a job that does not run is waiting for. The caller frees it. */
-char *report_waiting(const Run *run);
+/* job_report.c: what a job that does not run is waiting for. The caller frees it. */
+char *report_waiting(const ActiveJob *active);
 
-/* report.c: the work that the run has been at for longest. Its text lives in `arena`. */
-JobActivity report_activity(Arena *arena, const Run *run);
+/* job_report.c: the job's work that has been under way for longest. Its text lives in `arena`. */
+JobActivity report_activity(Arena *arena, const ActiveJob *active);

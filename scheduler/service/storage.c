@@ -2,7 +2,7 @@
  * been deleted or replaced.
  *
  * The loop never waits for a lock. Whatever needs a write stays with its owner, who tries again: a result
- * with its runner, a submission with its client, and the rest with its run. Each tick looks whether the lock
+ * with its runner, a submission with its client, and the rest with its job. Each tick checks whether the lock
  * is free. */
 #include "scheduler/service/state.h"
 
@@ -44,7 +44,7 @@ tn_status service_check_database(Service *service, Error *err) {
 
 void storage_store_endings(Service *service) {
     while (service->unstored->len) {
-        const Ending *ending = &g_array_index(service->unstored, Ending, 0);
+        const UnstoredEnd *ending = &g_array_index(service->unstored, UnstoredEnd, 0);
         if (db_end_job(service->db, ending->job, job_end_name(ending->end), ending->message, ending->closes,
                        &(Error){0}) != TN_OK)
             return;
@@ -52,15 +52,15 @@ void storage_store_endings(Service *service) {
     }
 }
 
-void service_store_ending(Service *service, int64_t job, JobEnd end, bool closes, const char *message) {
-    Ending ending = {job, end, closes, g_strdup(message)};
+void storage_add_ending(Service *service, int64_t job, JobEnd end, bool closes, const char *message) {
+    UnstoredEnd ending = {job, end, closes, g_strdup(message)};
     g_array_append_val(service->unstored, ending);
     storage_store_endings(service);
 }
 
-void service_forget_ending(Service *service, int64_t job) {
+void storage_forget_ending(Service *service, int64_t job) {
     for (guint e = service->unstored->len; e-- > 0;)
-        if (g_array_index(service->unstored, Ending, e).job == job)
+        if (g_array_index(service->unstored, UnstoredEnd, e).job == job)
             g_array_remove_index(service->unstored, e);
 }
 
@@ -69,15 +69,15 @@ static void fail_all_jobs(Service *service, const Error *cause) {
         service_log(service, "%s; try: %s", cause->message, cause->hint);
     service->has_told_of_loss = true;
 
-    while (service->runs->len)
-        run_survives(service->runs->pdata[0], TN_FAILED, cause);
+    while (service->active_jobs->len)
+        active_job_survives(service->active_jobs->pdata[0], TN_FAILED, cause);
 }
 
-static void store_parcels(Run *run) {
-    for (guint p = run->parcels->len; p-- > 0 && !run->has_ended;) {
-        Parcel *parcel = run->parcels->pdata[p];
-        if (parcel->stage == PARCEL_STORING)
-            parcel_release(parcel);
+static void retry_work_items(ActiveJob *active) {
+    for (guint i = active->work_items->len; i-- > 0 && !active->has_ended;) {
+        WorkItem *item = active->work_items->pdata[i];
+        if (item->stage == WORK_STORING)
+            work_item_release(item);
     }
 }
 
@@ -91,8 +91,8 @@ void storage_tick(Service *service, bool does_chores) {
     bool was_locked = service_is_locked_out(service);
     if (db_catch_up(service->db, &err) != TN_OK)
         service_log(service, "the jobs' progress is not stored: %s", err.message);
-    for (guint r = service->runs->len; r-- > 0 && !service_is_locked_out(service);)
-        store_parcels(service->runs->pdata[r]);
+    for (guint j = service->active_jobs->len; j-- > 0 && !service_is_locked_out(service);)
+        retry_work_items(service->active_jobs->pdata[j]);
     if (was_locked || does_chores)
         storage_store_endings(service);
 

@@ -28,8 +28,8 @@ static int64_t start(Database *db, const char *model, Setting setting, JobTotals
     return id;
 }
 
-/* A negative rival makes it a trial that does not win. Returns the job's count. */
-static int add(Database *db, int64_t job, const char *schedule, double ms, int64_t rival) {
+/* A negative incumbent makes it a trial that does not win. Returns the job's count. */
+static int add(Database *db, int64_t job, const char *schedule, double ms, int64_t incumbent) {
     StoredTrial trial = {.task_key = "k1",
                          .schedule = schedule,
                          .origin = "sample",
@@ -38,8 +38,8 @@ static int add(Database *db, int64_t job, const char *schedule, double ms, int64
                          .status = isnan(ms) ? "crash" : "ok",
                          .latency_ms = ms,
                          .comparable_ms = ms,
-                         .wins = rival >= 0,
-                         .rival = rival};
+                         .wins = incumbent >= 0,
+                         .incumbent = incumbent};
     int done = 0;
     ASSERT_OK(db_add_trial(db, job, 3, &trial, &done, &err));
     return done;

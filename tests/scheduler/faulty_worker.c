@@ -26,7 +26,8 @@ static tn_status miscompile(Arena *arena, CompileRequest request, GBytes **code,
     TRY(__real_codegen_compile(&request, code, info, err));
     info->prepared_bytes = real.prepared_bytes;
     info->prepare_scratch_bytes = real.prepare_scratch_bytes;
-    if (g_strcmp0(g_getenv("FAULT"), "twins") != 0) { /* a tail, which the linker ignores, tells them apart */
+    if (g_strcmp0(g_getenv("FAULT"), "duplicates") != 0) {
+        /* The linker ignores trailing bytes, but they give each schedule a code digest of its own. */
         GByteArray *object = g_bytes_unref_to_array(*code);
         *code = g_byte_array_free_to_bytes(
             g_byte_array_append(object, (const guint8 *)asked, (guint)strlen(asked)));
@@ -45,7 +46,7 @@ tn_status __wrap_codegen_compile(const CompileRequest *request, GBytes **code, K
     if (is_hit && number % 4 == 1)
         abort();
     if ((is_hit && number % 4 == 2) || g_strcmp0(fault, is_reference ? "reference" : "all") == 0 ||
-        (!is_reference && g_strcmp0(fault, "twins") == 0))
+        (!is_reference && g_strcmp0(fault, "duplicates") == 0))
         return miscompile(arena, *request, code, info, err);
     return __real_codegen_compile(request, code, info, err);
 }

@@ -1,4 +1,4 @@
-/* The state machine, with the test playing both the search and the measurer. */
+/* The state machine, with the test playing both the search and the runner. */
 #include "scheduler/job/job.h"
 #include "tests/db/folder.h"
 #include "tests/db/query.h"
@@ -43,22 +43,22 @@ static Job *open_job(int task_count, int trials) {
 }
 
 /* The schedules are "s1", "s2" and so on. */
-static Batch *dispatch(Job *job, Batch *batch, int available) {
+static TrialBatch *propose(Job *job, TrialBatch *batch, int available) {
     ck_assert_ptr_nonnull(batch);
-    for (; batch->proposed < MIN(batch->wanted, available); batch->proposed++) {
+    for (; batch->proposals.count < MIN(batch->request.wanted, available); batch->proposals.count++) {
         schedules_made++;
-        batch->proposals[batch->proposed] = (Proposal){arena_printf(arena, "s%d", schedules_made),
-                                                       schedules_made == 1 ? "default" : "sample", 1};
+        batch->proposals.items[batch->proposals.count] = (Proposal){
+            arena_printf(arena, "s%d", schedules_made), schedules_made == 1 ? "default" : "sample", 1};
     }
-    ASSERT_OK(job_dispatch(job, batch, &err));
+    ASSERT_OK(job_issue_trials(job, batch, &err));
     return batch;
 }
 
-static Batch *next_batch(Job *job) {
-    return dispatch(job, job_plan(job), INT_MAX);
+static TrialBatch *next_batch(Job *job) {
+    return propose(job, job_reserve_batch(job), INT_MAX);
 }
 
-static void answer(Job *job, const Batch *batch, int index, double ms, bool leads) {
+static void answer(Job *job, const TrialBatch *batch, int index, double ms, bool leads) {
     Measurement result = {.timing = {.latency_ms = ms,
                                      .ratio = batch->incumbent ? ms / batch->order.incumbent_ms : 0,
                                      .leads = leads},
@@ -66,22 +66,22 @@ static void answer(Job *job, const Batch *batch, int index, double ms, bool lead
     ASSERT_OK(job_accept(job, batch->order.candidates[index].id, "test", &result, &err));
 }
 
-static void finish(Job *job, Batch *batch, double ms) {
+static void finish(Job *job, TrialBatch *batch, double ms) {
     for (int c = 0; c < batch->order.count; c++)
         answer(job, batch, c, ms, !batch->incumbent && c == 0);
     ASSERT_OK(job_close_batch(job, batch, &err));
 }
 
 static void run_to_end(Job *job) {
-    for (Batch *batch; (batch = job_plan(job));)
-        finish(job, dispatch(job, batch, INT_MAX), job_status(job)->tasks[batch->task].task->flops / 4e7);
+    for (TrialBatch *batch; (batch = job_reserve_batch(job));)
+        finish(job, propose(job, batch, INT_MAX), job_status(job)->tasks[batch->task].task->flops / 4e7);
 }
 
 START_TEST(results_may_come_twice_late_and_out_of_order) {
     g_autoptr(Job) job = open_job(1, 9);
     finish(job, next_batch(job), 10);
-    Batch *first = next_batch(job), *second = next_batch(job);
-    ck_assert_ptr_null(job_plan(job));
+    TrialBatch *first = next_batch(job), *second = next_batch(job);
+    ck_assert_ptr_null(job_reserve_batch(job));
     ck_assert_str_eq(second->order.incumbent, "s1");
     answer(job, first, 2, 5, true);
     answer(job, second, 0, 6, true);
@@ -103,7 +103,7 @@ END_TEST
 START_TEST(the_budget_is_a_total_over_runs) {
     Job *job = open_job(3, 30);
     finish(job, next_batch(job), 1);
-    Batch *cut_short = next_batch(job);
+    TrialBatch *cut_short = next_batch(job);
     ASSERT_OK(job_accept(job, cut_short->order.candidates[0].id, "test",
                          &(Measurement){.outcome = OUTCOME_TIMEOUT, .error = "slow \xff"}, &err));
     next_batch(job);
@@ -143,8 +143,8 @@ END_TEST
 
 START_TEST(exhausted_and_abandoned_tasks_leave_the_budget_to_others) {
     g_autoptr(Job) job = open_job(3, 20);
-    finish(job, dispatch(job, job_plan(job), 0), 1);
-    Batch *doomed = next_batch(job);
+    finish(job, propose(job, job_reserve_batch(job), 0), 1);
+    TrialBatch *doomed = next_batch(job);
     job_abandon_task(job, doomed->task, "no memory");
     ASSERT_OK(job_close_batch(job, doomed, &err));
     run_to_end(job);
@@ -154,17 +154,17 @@ END_TEST
 
 START_TEST(records_of_other_jobs_are_reused) {
     g_autoptr(Job) early = open_job(1, 5), other = open_job(2, 5);
-    Batch *overtaken = job_plan(early);
+    TrialBatch *overtaken = job_reserve_batch(early);
     run_to_end(other);
     schedules_made = 1; /* "s2" is what the other job tried on the shared task */
-    ck_assert_int_eq(dispatch(early, overtaken, 1)->order.count, 0);
+    ck_assert_int_eq(propose(early, overtaken, 1)->order.count, 0);
 
     g_autoptr(Job) late = open_job(3, 5);
     ck_assert_int_eq(job_status(late)->timed_tasks, 2);
     ck_assert_int_eq(job_status(late)->trials_done, 0);
-    const Batch *batch = job_plan(late);
+    const TrialBatch *batch = job_reserve_batch(late);
     ck_assert_int_eq(batch->task, 2);
-    ck_assert_int_eq(batch->observations->len, 5);
+    ck_assert_int_eq(batch->request.observations->len, 5);
 }
 END_TEST
 
@@ -191,7 +191,7 @@ START_TEST(a_disturbed_timing_hardly_moves_the_estimate) {
 }
 END_TEST
 
-static bool is_twin(Job *job, const Batch *batch, int index, uint64_t digest) {
+static bool is_duplicate(Job *job, const TrialBatch *batch, int index, uint64_t digest) {
     bool result = false;
     ASSERT_OK(job_note_code(job, batch->order.candidates[index].id, digest, &result, &err));
     return result;
@@ -199,15 +199,16 @@ static bool is_twin(Job *job, const Batch *batch, int index, uint64_t digest) {
 
 START_TEST(machine_code_is_measured_once) {
     Job *job = open_job(1, 9);
-    Batch *batch = next_batch(job);
-    ck_assert(!is_twin(job, batch, 0, UINT64_MAX));
+    TrialBatch *batch = next_batch(job);
+    ck_assert(!is_duplicate(job, batch, 0, UINT64_MAX));
     finish(job, batch, 1);
     job_free(job);
 
     job = open_job(1, 9);
     batch = next_batch(job);
-    ck_assert(is_twin(job, batch, 0, UINT64_MAX));
-    ck_assert(!is_twin(job, batch, 1, 7) && is_twin(job, batch, 2, 7) && !is_twin(job, batch, 3, 8));
+    ck_assert(is_duplicate(job, batch, 0, UINT64_MAX));
+    ck_assert(!is_duplicate(job, batch, 1, 7) && is_duplicate(job, batch, 2, 7) &&
+              !is_duplicate(job, batch, 3, 8));
     finish(job, batch, 1);
     assert_query(FILE_NAME, "SELECT schedule FROM trials ORDER BY id", "s1;s3;s5");
     run_to_end(job);
@@ -235,14 +236,14 @@ START_TEST(a_long_history_is_sampled_and_all_of_it_avoided) {
     ck_assert_int_eq(status->failures[OUTCOME_CRASH].count, 200);
     ck_assert_str_eq(status->failures[OUTCOME_CRASH].example, "at 100");
     ck_assert_double_gt(status->tasks[0].default_ms, 0);
-    Batch *batch = job_plan(job);
-    ASSERT_OK(job_brief(job, batch, &err));
-    ck_assert_int_eq(batch->tried_count, 20000);
-    ck_assert_int_lt(batch->observations->len, 7000);
+    TrialBatch *batch = job_reserve_batch(job);
+    ASSERT_OK(job_load_hints(job, batch, &err));
+    ck_assert_int_eq(batch->hints.tried_count, 20000);
+    ck_assert_int_lt(batch->request.observations->len, 7000);
     bool has_fast_one = false;
-    for (guint i = 0; i < batch->observations->len; i++)
+    for (guint i = 0; i < batch->request.observations->len; i++)
         has_fast_one |=
-            g_str_equal(((const Observation *)batch->observations->pdata[i])->schedule, "old9001");
+            g_str_equal(((const Observation *)batch->request.observations->pdata[i])->schedule, "old9001");
     ck_assert(has_fast_one);
     job_free(job);
 }
@@ -251,27 +252,27 @@ END_TEST
 START_TEST(a_descent_comes_after_a_stall_and_at_the_end) {
     g_autoptr(Job) job = open_job(1, 200);
     g_autoptr(GString) descents = g_string_new("");
-    for (Batch *batch; (batch = job_plan(job));) {
-        g_string_append_c(descents, batch->descends ? 'D' : '.');
-        finish(job, dispatch(job, batch, INT_MAX), 1);
+    for (TrialBatch *batch; (batch = job_reserve_batch(job));) {
+        g_string_append_c(descents, batch->request.descends ? 'D' : '.');
+        finish(job, propose(job, batch, INT_MAX), 1);
     }
     ck_assert_str_eq(descents->str, "...D..D..D..DD");
 }
 END_TEST
 
-START_TEST(a_job_that_is_short_of_time_plans_as_for_a_small_budget) {
+START_TEST(a_job_that_is_short_of_time_sizes_batches_as_for_a_small_budget) {
     g_autoptr(Job) job = open_job(1, 1000000);
     g_autoptr(GString) batches = g_string_new("");
     for (int done = 0; done < 30; done = job_status(job)->trials_done) {
         job_forecast(job, 24 - MIN(done, 24));
-        Batch *batch = next_batch(job);
-        g_string_append_printf(batches, "%d%s ", batch->wanted, batch->descends ? "D" : "");
+        TrialBatch *batch = next_batch(job);
+        g_string_append_printf(batches, "%d%s ", batch->request.wanted, batch->request.descends ? "D" : "");
         finish(job, batch, 100.0 / (done + 1));
     }
     ck_assert_str_eq(batches->str, "1 8 8 8 8D ");
     job_forecast(job, INFINITY);
-    const Batch *unhurried = next_batch(job);
-    ck_assert(unhurried->wanted == 16 && !unhurried->descends);
+    const TrialBatch *unhurried = next_batch(job);
+    ck_assert(unhurried->request.wanted == 16 && !unhurried->request.descends);
 }
 END_TEST
 
@@ -282,7 +283,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, machine_code_is_measured_once);
     tcase_add_test(tests, a_long_history_is_sampled_and_all_of_it_avoided);
     tcase_add_test(tests, a_descent_comes_after_a_stall_and_at_the_end);
-    tcase_add_test(tests, a_job_that_is_short_of_time_plans_as_for_a_small_budget);
+    tcase_add_test(tests, a_job_that_is_short_of_time_sizes_batches_as_for_a_small_budget);
     tcase_add_test(tests, a_small_budget_goes_to_the_largest_tasks);
     tcase_add_test(tests, warming_up_many_tasks_is_cheap);
     tcase_add_test(tests, exhausted_and_abandoned_tasks_leave_the_budget_to_others);

@@ -16,39 +16,39 @@ typedef struct {
     bool has_no_time;
     bool is_over;
     JobEnd end;
-} Run;
+} TuningScenario;
 
 static void on_progress(void *context, const JobStatus *status, const Durations *spent,
                         const JobActivity *activity) {
     (void)spent;
     (void)activity;
-    Run *run = context;
-    run->is_over |= run->interrupt_at && status->trials_done == run->interrupt_at;
+    TuningScenario *scenario = context;
+    scenario->is_over |= scenario->interrupt_at && status->trials_done == scenario->interrupt_at;
 }
 
 static void on_end(void *context, const JobStatus *status, const Durations *spent, JobEnd end,
                    const Error *cause) {
     (void)status;
     (void)spent;
-    Run *run = context;
-    run->is_over = true;
-    run->end = end;
+    TuningScenario *scenario = context;
+    scenario->is_over = true;
+    scenario->end = end;
     if (cause)
         err = *cause;
 }
 
-static tn_status tune(const char *text, Run *run) {
+static tn_status tune(const char *text, TuningScenario *scenario) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Database) db = NULL;
     Task task = task_of(arena, "task", text, 1);
     MachineInfo machine = machine_describe();
     ServiceOptions options = {FAULTY_WORKER, .local = &machine,
-                              .watcher = {run, .progress = on_progress, .ended = on_end}};
+                              .watcher = {scenario, .progress = on_progress, .ended = on_end}};
     Submission submission = {{"model", &task, 1, 32 << 20, {0}},
                              .precision = "f32",
                              .threads = 2,
-                             .trials = run->trials,
-                             .time_limit_seconds = run->has_no_time ? 1e-9 : 0,
+                             .trials = scenario->trials,
+                             .time_limit_seconds = scenario->has_no_time ? 1e-9 : 0,
                              .has_seed = true,
                              .seed = 1};
     ASSERT_OK(target_describe(arena, "native", &submission.target, &err));
@@ -60,18 +60,18 @@ static tn_status tune(const char *text, Run *run) {
     ck_assert_int_eq(uv_loop_init(&loop), 0);
     ASSERT_OK(service_new(&loop, db, &options, &service, &err));
     ASSERT_OK(service_submit(service, &submission, false, &(int64_t){0}, &err));
-    while (!run->is_over)
+    while (!scenario->is_over)
         uv_run(&loop, UV_RUN_ONCE);
     service_stop(service);
     uv_run(&loop, UV_RUN_DEFAULT);
     service_free(service);
     ck_assert_int_eq(uv_loop_close(&loop), 0);
-    return run->end == JOB_FAILED ? TN_FAILED : TN_OK;
+    return scenario->end == JOB_FAILED ? TN_FAILED : TN_OK;
 }
 
 START_TEST(an_interrupted_job_goes_on) {
-    Run timed_out = {12, .has_no_time = true}, interrupted = {12, .interrupt_at = 3},
-        resumed = {.trials = 12};
+    TuningScenario timed_out = {12, .has_no_time = true}, interrupted = {12, .interrupt_at = 3},
+                   resumed = {.trials = 12};
     ASSERT_OK(tune(MATMUL, &timed_out));
     ck_assert_int_eq(timed_out.end, JOB_OUT_OF_TIME);
     ASSERT_OK(tune(MATMUL, &interrupted));
@@ -88,7 +88,7 @@ END_TEST
 
 START_TEST(failures_do_not_end_the_job) {
     g_setenv("FAULT", "some", TRUE);
-    ASSERT_OK(tune(MATMUL, &(Run){.trials = 13}));
+    ASSERT_OK(tune(MATMUL, &(TuningScenario){.trials = 13}));
     assert_query(FILE_NAME, "SELECT status, count(*) FROM trials GROUP BY 1",
                  "compile_error|3;ok|7;wrong_result|3");
     assert_query(FILE_NAME, "SELECT status FROM best JOIN trials ON id = trial", "ok");
@@ -98,29 +98,29 @@ END_TEST
 
 START_TEST(a_job_without_one_success_fails) {
     g_setenv("FAULT", "all", TRUE);
-    ASSERT_FAILS(tune(MATMUL, &(Run){.trials = 3}), "every trial failed");
+    ASSERT_FAILS(tune(MATMUL, &(TuningScenario){.trials = 3}), "every trial failed");
     assert_query(FILE_NAME, "SELECT state, trials_done, (SELECT count(*) FROM best) FROM jobs", "failed|3|0");
 }
 END_TEST
 
 START_TEST(schedules_that_all_compile_alike_are_one_trial) {
-    g_setenv("FAULT", "twins", TRUE);
-    ASSERT_FAILS(tune(MATMUL, &(Run){.trials = 3}), "every trial failed");
+    g_setenv("FAULT", "duplicates", TRUE);
+    ASSERT_FAILS(tune(MATMUL, &(TuningScenario){.trials = 3}), "every trial failed");
     assert_query(FILE_NAME, "SELECT trials_done FROM jobs", "1");
 }
 END_TEST
 
 START_TEST(a_wrong_reference_judges_nothing) {
     g_setenv("FAULT", "reference", TRUE);
-    ASSERT_FAILS(tune(MATMUL, &(Run){.trials = 9}), "by the evaluator");
+    ASSERT_FAILS(tune(MATMUL, &(TuningScenario){.trials = 9}), "by the evaluator");
     assert_query(FILE_NAME, "SELECT state, trials_done FROM jobs", "failed|0");
 }
 END_TEST
 
 START_TEST(a_small_space_is_exhausted) {
-    Run run = {.trials = 1000};
-    ASSERT_OK(tune("input a: f32[2]\noutput b[i:2] = a[i] + 1.0", &run));
-    ck_assert_int_eq(run.end, JOB_EXHAUSTED);
+    TuningScenario scenario = {.trials = 1000};
+    ASSERT_OK(tune("input a: f32[2]\noutput b[i:2] = a[i] + 1.0", &scenario));
+    ck_assert_int_eq(scenario.end, JOB_EXHAUSTED);
     assert_query(FILE_NAME, "SELECT DISTINCT status FROM trials", "ok");
 }
 END_TEST
@@ -134,7 +134,7 @@ static const char *const AWKWARD[] = {
 };
 
 START_TEST(awkward_domains_can_be_tuned) {
-    ASSERT_OK(tune(AWKWARD[_i], &(Run){.trials = 2}));
+    ASSERT_OK(tune(AWKWARD[_i], &(TuningScenario){.trials = 2}));
     assert_query(FILE_NAME, "SELECT DISTINCT status FROM trials", "ok");
 }
 END_TEST

@@ -12,7 +12,9 @@ faulty_worker_dep = declare_dependency(
 
 unit_tests += [
   ['scheduler', 'allocation', [scheduler_dep]],
+  ['scheduler', 'admission', [scheduler_dep, sqlite, faulty_worker_dep]],
   ['scheduler', 'fleet', [scheduler_dep, sqlite, faulty_worker_dep]],
+  ['scheduler', 'service', [scheduler_dep, sqlite, faulty_worker_dep]],
   ['scheduler', 'submission', [scheduler_dep]],
   ['scheduler', 'job', [scheduler_dep, sqlite]],
   ['scheduler', 'local', [scheduler_dep, sqlite, faulty_worker_dep]],

@@ -89,14 +89,14 @@ static tn_status export(int argc, char **argv, Error *err) {
         TRY(target_resolve(options.target, &target, err));
     g_autoptr(GPtrArray) keys = g_ptr_array_new_with_free_func(g_free);
     TRY(list_task_keys(&options, keys, err));
-    Selection selection = {options.operand_count ? (const char *const *)keys->pdata : NULL,
+    ExportFilter filter = {options.operand_count ? (const char *const *)keys->pdata : NULL,
                            (int)keys->len - 1,
                            {options.target ? target.name : NULL, options.threads, options.device, NULL}};
     g_autoptr(Database) db = NULL;
     g_autoptr(GBytes) contents = NULL;
     int64_t count = 0;
     TRY(db_open_read_only(options_database(&options), &db, err));
-    TRY(db_export(db, &selection, g_str_has_suffix(output, ".db") ? EXPORT_DATABASE : EXPORT_JSON_LINES,
+    TRY(db_export(db, &filter, g_str_has_suffix(output, ".db") ? EXPORT_DATABASE : EXPORT_JSON_LINES,
                   &contents, &count, err));
     if (count == 0) {
         error_format(err, "%s has no best record for these models and options", options_database(&options));

@@ -65,7 +65,7 @@ static tn_status merge_into(const char *path, Database *source, MergeKind kind, 
 
 static tn_status export_to(const char *path, Database *source, Error *err) {
     g_autoptr(GBytes) contents = NULL;
-    TRY(db_export(source, &(Selection){0}, EXPORT_DATABASE, &contents, &(int64_t){0}, err));
+    TRY(db_export(source, &(ExportFilter){0}, EXPORT_DATABASE, &contents, &(int64_t){0}, err));
     return file_write(path, g_bytes_get_data(contents, NULL), g_bytes_get_size(contents), err);
 }
 

@@ -15,7 +15,7 @@ struct Host {
     ServiceOptions service_options;
     ServerOptions server_options;
     Database *db;
-    Server *server; /* null unless it listens */
+    ApiServer *server; /* null unless it listens */
     Service *service;
     bool is_looping;
     uv_loop_t loop;

@@ -44,7 +44,7 @@ static void print_latency(const JobStatus *status) {
     for (const TaskStatus *task = status->tasks; task < status->tasks + count; task++)
         before_ms += task->task->weight * (task->default_ms > 0 ? task->default_ms : task->latency_ms);
     g_autofree char *before = latency_text(before_ms), *after = latency_text(status->estimated_ms);
-    if (status->has_picks && !status->has_raced_defaults)
+    if (status->has_picks && !status->has_timed_defaults)
         printf("estimated latency: %s\n", after);
     else
         printf("estimated latency: %s before, %s after (%.2fx)\n", before, after,

@@ -1,65 +1,67 @@
-/* How jobs stand: what the database has, corrected by what only the service knows. */
+/* The status of jobs for clients: their rows in the database, updated with what only the service knows. */
 #include "scheduler/service/state.h"
 
 #include "db/submissions.h"
 
-static void append_need(GString *text, const Run *run) {
-    const Setting *setting = &run->spec.setting;
+static void append_need(GString *text, const ActiveJob *active) {
+    const Setting *setting = &active->spec.setting;
     g_string_append(text, "waiting for a runner");
     if (*setting->device)
         g_string_append_printf(text, " of device %s", setting->device);
-    g_string_append_printf(text, " that runs %s (%.*s%s%s)", run->target.name,
-                           (int)strcspn(run->target.triple, "-"), run->target.triple,
-                           *run->target.features ? " with " : "", run->target.features);
+    g_string_append_printf(text, " that runs %s (%.*s%s%s)", active->target.name,
+                           (int)strcspn(active->target.triple, "-"), active->target.triple,
+                           *active->target.features ? " with " : "", active->target.features);
     if (setting->threads > 1)
         g_string_append_printf(text, " on %d cores", setting->threads);
 }
 
-char *report_waiting(const Run *run) {
-    const Fleet *fleet = run->service->fleet;
-    if (fleet_count_serving(fleet, run))
-        return g_strdup(service_is_locked_out(run->service) ? SERVICE_LOCKED_MESSAGE
-                                                            : "waiting for its turn");
+char *report_waiting(const ActiveJob *active) {
+    const Fleet *fleet = active->service->fleet;
+    if (fleet_count_serving(fleet, active))
+        return g_strdup(service_is_locked_out(active->service) ? SERVICE_LOCKED_MESSAGE
+                                                               : "waiting for its turn");
+
     GString *text = g_string_new(NULL);
-    append_need(text, run);
-    for (guint m = 0; m < fleet->members->len; m++) {
-        Member *member = fleet->members->pdata[m];
-        if (member_suits(member, run)) {
-            g_string_append_printf(text, "; runner %s gets no trials: %s", member->name, member->problem);
+    append_need(text, active);
+    for (guint r = 0; r < fleet->runners->len; r++) {
+        FleetRunner *runner = fleet->runners->pdata[r];
+        if (fleet_runner_suits(runner, active)) {
+            g_string_append_printf(text, "; runner %s gets no trials: %s", runner->name,
+                                   runner->calibration.problem);
             break;
         }
     }
     return g_string_free(text, FALSE);
 }
 
-static const char *describe_work(Arena *arena, const Parcel *parcel) {
-    if (!parcel->batch)
-        return parcel->stage == PARCEL_LEASED ? "timing the whole model" : "compiling the whole model";
+static const char *describe_work(Arena *arena, const WorkItem *item) {
+    if (!item->batch)
+        return item->stage == WORK_LEASED ? "timing the whole model" : "compiling the whole model";
 
-    int t = parcel->batch->task;
-    const char *work = parcel->stage == PARCEL_SEARCHING ? "searching for schedules of"
-                       : parcel->stage == PARCEL_LEASED  ? "measuring"
-                       : parcel->run->has_reference[t]   ? "compiling"
-                                                         : "computing the reference output of";
-    return arena_printf(arena, "%s task %d (%s)", work, t, parcel->run->spec.workload->tasks[t].name);
+    int t = item->batch->task;
+    const char *work = item->stage == WORK_SEARCHING            ? "searching for schedules of"
+                       : item->stage == WORK_LEASED             ? "measuring"
+                       : item->owner->started->has_reference[t] ? "compiling"
+                                                                : "computing the reference output of";
+    return arena_printf(arena, "%s task %d (%s)", work, t, item->owner->spec.workload->tasks[t].name);
 }
 
-JobActivity report_activity(Arena *arena, const Run *run) {
-    const Parcel *oldest = NULL;
-    for (guint p = 0; p < run->parcels->len; p++) {
-        const Parcel *parcel = run->parcels->pdata[p];
-        bool is_active = parcel->stage == PARCEL_SEARCHING || parcel->stage == PARCEL_BUILDING ||
-                         parcel->stage == PARCEL_LEASED;
-        if (is_active && (!oldest || parcel->started_ms < oldest->started_ms))
-            oldest = parcel;
+JobActivity report_activity(Arena *arena, const ActiveJob *active) {
+    const WorkItem *oldest = NULL;
+    for (guint i = 0; i < active->work_items->len; i++) {
+        const WorkItem *item = active->work_items->pdata[i];
+        bool is_active =
+            item->stage == WORK_SEARCHING || item->stage == WORK_BUILDING || item->stage == WORK_LEASED;
+        if (is_active && (!oldest || item->started_ms < oldest->started_ms))
+            oldest = item;
     }
 
-    if (!oldest || service_is_locked_out(run->service))
+    if (!oldest || service_is_locked_out(active->service))
         return (JobActivity){0};
     return (JobActivity){describe_work(arena, oldest), machine_now_ms() - oldest->started_ms};
 }
 
-static void correct(const Service *service, Arena *arena, JobReport *report) {
+static void add_live_state(const Service *service, Arena *arena, JobReport *report) {
     Error loss;
     if (db_check_presence(service->db, &loss) != TN_OK) { /* a job that was done has lost its records too */
         report->state = job_end_name(JOB_FAILED);
@@ -68,18 +70,19 @@ static void correct(const Service *service, Arena *arena, JobReport *report) {
         return;
     }
 
-    const Run *run = service_find_run(service, report->id);
-    if (run) {
-        report->runners = fleet_count_serving(service->fleet, run);
-        bool is_running = run->job && report->runners && !service_is_locked_out(service);
-        g_autofree char *need = is_running ? NULL : report_waiting(run);
+    const ActiveJob *active = service_find_job(service, report->id);
+    if (active) {
+        report->runners = fleet_count_serving(service->fleet, active);
+        bool is_running = active->started && report->runners && !service_is_locked_out(service);
+        g_autofree char *need = is_running ? NULL : report_waiting(active);
         report->state = is_running ? "running" : "waiting";
         report->message = arena_printf(arena, "%s", need ? need : "");
-        report->activity = is_running ? report_activity(arena, run) : (JobActivity){0};
+        report->activity = is_running ? report_activity(arena, active) : (JobActivity){0};
         return;
     }
+
     for (guint e = 0; e < service->unstored->len; e++) {
-        const Ending *ending = &g_array_index(service->unstored, Ending, e);
+        const UnstoredEnd *ending = &g_array_index(service->unstored, UnstoredEnd, e);
         if (ending->job == report->id) {
             report->state = job_end_name(ending->end);
             report->message = arena_printf(arena, "%s", ending->message);
@@ -101,7 +104,7 @@ static JobReport report_of(const Service *service, Arena *arena, const JobRow *r
                         .trials_wanted = row->trials_wanted,
                         .seconds = row->seconds,
                         .estimated_ms = row->estimated_ms};
-    correct(service, arena, &report);
+    add_live_state(service, arena, &report);
     return report;
 }
 

@@ -8,9 +8,9 @@
 #include <stdbool.h>
 #include <uv.h>
 
-typedef struct Activity Activity;
+typedef struct BackgroundThread BackgroundThread;
 
-struct Activity {
+struct BackgroundThread {
     /* Set by the owner. */
     tn_status (*work)(void *context, Error *err); /* on the thread */
     void (*done)(void *context);                  /* on the loop */
@@ -26,12 +26,14 @@ struct Activity {
     bool is_closing;
 };
 
-void activity_init(Activity *activity, uv_loop_t *loop);
-void activity_start(Activity *activity);
+void background_init(BackgroundThread *background, uv_loop_t *loop);
 
-static inline bool activity_is_running(const Activity *activity) {
-    return activity->thread != NULL;
+/* Calls `work` on a new thread. The previous call must have reached `done`. */
+void background_start(BackgroundThread *background);
+
+static inline bool background_is_running(const BackgroundThread *background) {
+    return background->thread != NULL;
 }
 
 /* Lets the loop end, after `done` if the work is under way. */
-void activity_close(Activity *activity);
+void background_close(BackgroundThread *background);

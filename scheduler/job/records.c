@@ -1,0 +1,124 @@
+/* Reads a job's view of its tasks from the database: their records, their bests, and the job's picks. */
+#include "db/records.h"
+#include "scheduler/job/state.h"
+
+#include <math.h>
+#include <string.h>
+
+/* The search of a resumed job learns from a sample of the existing records. The tasks share RECORDS_READ
+ * equally, but each gets at least MIN_RECORDS_READ. */
+enum { RECORDS_READ = 6000, MIN_RECORDS_READ = 128 };
+
+static void count_failures(Job *job, int t, FailureCount failures) {
+    for (Outcome outcome = OUTCOME_OK + 1; outcome < OUTCOME_COUNT; outcome++) {
+        FailureTally *tally = &job->status.failures[outcome];
+        if (!g_str_equal(failures.status, outcome_name(outcome)))
+            continue;
+        if (tally->count == 0)
+            tally->example = arena_printf(job->arena, "%s", failures.example);
+        tally->count += failures.count;
+        job->tasks[t].failures += failures.count;
+    }
+}
+
+/* Counts a record in the task's status and progress, and queues it for the search. */
+static void take_record(Job *job, int t, const Record *record) {
+    size_t bytes = strlen(record->schedule) + 1;
+    Observation *seen = g_malloc(sizeof *seen + bytes);
+    *seen = (Observation){t, record->comparable_ms};
+    memcpy(seen->schedule, record->schedule, bytes);
+    g_ptr_array_add(job->observations, seen);
+
+    task_progress_add_trial(&job->progress[t], record->comparable_ms);
+    job->states[t].last_record = record->id;
+    if (g_str_equal(record->origin, "default")) {
+        job->states[t].default_comparable_ms = record->comparable_ms;
+        job->tasks[t].default_schedule =
+            record->comparable_ms > 0 ? arena_printf(job->arena, "%s", record->schedule) : NULL;
+    }
+    job->tasks[t].trials++;
+    count_failures(job, t, (FailureCount){record->status, record->error, 1});
+}
+
+void job_set_latency(Job *job, int t, double latency_ms) {
+    const TaskState *state = &job->states[t];
+    job->tasks[t].latency_ms = job->progress[t].latency_ms = latency_ms;
+    /* The speed-up over the default schedule is the product of the ratios of all wins since. Noise favours
+     * winners, so a long chain overstates it, and the default's own measured time serves as a cap. */
+    double by_ratio_ms = latency_ms * state->default_comparable_ms / state->best.comparable_ms;
+    job->tasks[t].default_ms = fmin(by_ratio_ms, fmax(state->default_comparable_ms, latency_ms));
+}
+
+tn_status job_read_new_records(Job *job, int t, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    TaskState *state = &job->states[t];
+    const char *key = job->tasks[t].task->key;
+    Record *records = NULL;
+    int count = 0;
+    BestRecord best;
+    TRY(db_records(job->db, arena, job_task_in_setting(job, t), state->last_record, &records, &count, err));
+    for (int r = 0; r < count; r++)
+        take_record(job, t, &records[r]);
+
+    TRY(db_best(job->db, arena, key, &job->spec->setting, &best, err));
+    if (!best.trial)
+        return TN_OK;
+
+    g_free(state->best.schedule);
+    state->best.record = best.trial;
+    state->best.schedule = g_strdup(best.schedule);
+    state->best.comparable_ms = best.comparable_ms;
+    state->best.is_cold = g_str_equal(best.cache_mode, job_cache_mode(true));
+    job_set_latency(job, t, best.latency_ms);
+    return TN_OK;
+}
+
+tn_status job_read_history(Job *job, int t, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    int limit = MAX(RECORDS_READ / job->spec->workload->task_count, MIN_RECORDS_READ);
+    History history;
+    TRY(db_history(job->db, arena, job_task_in_setting(job, t), limit, &history, err));
+
+    for (int r = 0; r < history.sample_count; r++)
+        take_record(job, t, &history.sample[r]);
+    for (int kind = 0; kind < history.failure_kinds; kind++)
+        count_failures(job, t, history.failures[kind]);
+
+    job->tasks[t].trials = job->progress[t].trials = history.trials;
+    job->states[t].last_record = history.last_record;
+    job->states[t].has_unread = history.sample_count < history.trials;
+    return job_read_new_records(job, t, err);
+}
+
+tn_status job_read_picks(Job *job, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    StoredJob stored = job_describe(arena, job->spec);
+    Pick *picks = NULL;
+    TRY(db_picks(job->db, arena, &stored, &picks, err));
+    for (int t = 0; t < stored.task_count; t++)
+        if (!picks[t].is_current || picks[t].trials < job->status.trials_done)
+            return TN_OK;
+
+    job->status.has_picks = true;
+    for (int t = 0; t < stored.task_count; t++)
+        job_set_latency(job, t, picks[t].latency_ms);
+    return TN_OK;
+}
+
+tn_status job_load_hints(Job *job, TrialBatch *batch, Error *err) {
+    int t = batch->task;
+    BatchHints *hints = &batch->hints;
+    if (job->states[t].has_unread)
+        TRY(db_schedule_digests(job->db, batch->arena, job_task_in_setting(job, t), &hints->tried,
+                                &hints->tried_count, err));
+    job->states[t].has_unread = false;
+
+    NearRecord *records = NULL;
+    TRY(db_best_nearby(job->db, batch->arena, job->tasks[t].task->key, &job->spec->setting, &records,
+                       &hints->prior_record_count, err));
+    hints->prior_records = ARENA_NEW(batch->arena, Precedent, hints->prior_record_count);
+    for (int r = 0; r < hints->prior_record_count; r++)
+        hints->prior_records[r] =
+            (Precedent){records[r].task_text, records[r].schedule, records[r].is_of_other_setting};
+    return TN_OK;
+}
