@@ -10,14 +10,14 @@ typedef struct Bundler Bundler;
 typedef struct {
     int64_t id;
     const char *schedule;
-} Candidate;
+} OrderedTrial;
 
 typedef struct {
     const TeProgram *task;
     const char *incumbent; /* the best schedule so far, or null */
     double incumbent_ms;   /* its comparable latency */
     size_t model_weight_bytes;
-    const Candidate *candidates;
+    const OrderedTrial *candidates;
     int count;
 } Order;
 
