@@ -1,6 +1,6 @@
 check = dependency('check', include_type: 'system')
 suite_dep = declare_dependency(
-  link_with: static_library('suite', 'support/main.c', dependencies: [check, base_dep]),
+  link_with: static_library('suite', 'support/main.c', 'support/scratch.c', dependencies: [check, base_dep]),
   compile_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
   dependencies: [check, base_dep],
 )

@@ -56,7 +56,7 @@ bool safeguards_allow_winograd(const Model *model, int task, const Filter *filte
     for (guint i = 0; i < constants->len; i++) {
         const Buffer *buffer = constants->pdata[i];
         Weights weights = filter_weights(model->tasks[task].program, filter, buffer->data);
-        if (!weights_suit_winograd(weights_survey(&weights)))
+        if (!weights_suit_winograd(weights_classify(&weights)))
             return false;
     }
     return true;

@@ -19,7 +19,7 @@ typedef union {
     _Float16 f16;
     uint32_t u32;
     uint64_t u64;
-} Bits;
+} ScalarBits;
 
 const DTypeInfo *dtype_info(DType type) {
     return &TYPES[type];
@@ -44,7 +44,7 @@ bool dtype_from_onnx(int code, DType *type) {
 }
 
 Scalar dtype_load(DType type, const void *data, int64_t index) {
-    Bits bits = {.u64 = 0};
+    ScalarBits bits = {.u64 = 0};
     if (type == DTYPE_F32) { /* a copy of constant size is one instruction */
         memcpy(&bits.f32, (const char *)data + index * 4, 4);
         return (Scalar){.real = bits.f32};
@@ -64,12 +64,12 @@ Scalar dtype_load(DType type, const void *data, int64_t index) {
 }
 
 static uint32_t bf16_bits(float value) {
-    uint32_t bits = (Bits){.f32 = value}.u32;
+    uint32_t bits = (ScalarBits){.f32 = value}.u32;
     return value != value ? 0x7fc0 : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
 }
 
 void dtype_store(DType type, void *data, int64_t index, Scalar value) {
-    Bits bits = {.u64 = 0};
+    ScalarBits bits = {.u64 = 0};
     switch (type) {
     case DTYPE_F32:
         bits.f32 = (float)value.real;
@@ -85,7 +85,7 @@ void dtype_store(DType type, void *data, int64_t index, Scalar value) {
 }
 
 Scalar dtype_round(DType type, Scalar value) {
-    Bits stored;
+    ScalarBits stored;
     dtype_store(type, &stored, 0, value);
     return dtype_load(type, &stored, 0);
 }

@@ -42,3 +42,11 @@ TextPosition text_position(const char *text, const char *at) {
     }
     return position;
 }
+
+const char *text_shell_quote(Arena *arena, const char *word) {
+    bool is_plain = true;
+    for (const char *c = word; *c; c++)
+        is_plain &= g_ascii_isalnum(*c) || strchr("_-+./:,=@%", *c);
+    g_autofree char *quoted = g_shell_quote(word);
+    return arena_printf(arena, "%s", is_plain ? word : quoted);
+}

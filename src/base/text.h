@@ -12,3 +12,6 @@ MUST_USE tn_status text_decode(Arena *arena, GBytes *bytes, const char **text, E
 
 /* `at` points into `text`. A line ends with LF, CR LF or CR. */
 TextPosition text_position(const char *text, const char *at);
+
+/* `word` as it must be typed in a shell, for hints. It is quoted only if it needs to be. */
+const char *text_shell_quote(Arena *arena, const char *word);

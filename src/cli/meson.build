@@ -1,6 +1,10 @@
 # The programs are declared in the root file, so that they land directly in the build folder.
 cli_dep = declare_dependency(
-  link_with: static_library('cli', files('shared/interrupt.c', 'shared/options.c', 'shared/output.c'), dependencies: base_dep),
+  link_with: static_library(
+    'cli',
+    files('shared/config_file.c', 'shared/interrupt.c', 'shared/options.c', 'shared/output.c'),
+    dependencies: base_dep,
+  ),
   dependencies: base_dep,
 )
 
@@ -26,8 +30,8 @@ tuning_commands_dep = declare_dependency(
       'commands/verify/comparison.c',
       'commands/verify/error_bounds.c',
       'commands/verify/verify.c',
-      'shared/host.c',
       'shared/input_files.c',
+      'shared/local_service.c',
       'shared/remote.c',
       'shared/task_table.c',
       'shared/wording.c',

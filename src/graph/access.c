@@ -101,7 +101,7 @@ bool access_is_finite(const Graph *graph, const TeExpr *expr) {
     return true;
 }
 
-const TeExpr *access_tabulate(Graph *graph, const Shape *shape, const TeExpr *expr) {
+const TeExpr *access_fold_constant(Graph *graph, const Shape *shape, const TeExpr *expr) {
     if (expr->op == TE_LITERAL || !access_is_constant(graph, expr))
         return expr;
     Shape own = *shape;
@@ -182,14 +182,14 @@ bool access_contraction(const Graph *graph, const Node *node, Contraction *contr
     return false;
 }
 
-double access_trained_size(const Graph *graph, const Node *node) {
+double access_largest_trained_weight(const Graph *graph, const Node *node) {
     Contraction contraction;
     if (!access_contraction(graph, node, &contraction) || !dtype_info(contraction.weights->type)->is_float)
         return NAN;
     const Node *source = graph_loaded(graph, contraction.weights);
     Weights weights = {source->type, source->shape, g_bytes_get_data(source->data, NULL),
                        .summed_dimensions = weights_summed_dimensions(contraction.weights, node->shape.rank)};
-    WeightTraits traits = weights_survey(&weights);
+    WeightTraits traits = weights_classify(&weights);
     return traits.are_exact || isinf(traits.largest) ? NAN : traits.largest;
 }
 

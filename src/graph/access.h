@@ -27,7 +27,7 @@ bool access_is_finite(const Graph *graph, const TeExpr *expr);
 double access_scalar(const Graph *graph, const TeExpr *expr);
 /* Computes now an expression of constants in a stage of this shape, and returns what reads the result. Any
  * other expression comes back as it is. */
-const TeExpr *access_tabulate(Graph *graph, const Shape *shape, const TeExpr *expr);
+const TeExpr *access_fold_constant(Graph *graph, const Shape *shape, const TeExpr *expr);
 /* The load inside a stage that pads with zeros, or null. */
 const TeExpr *access_zero_padded(const Node *node);
 /* A cast's operand, or else `expr`. */
@@ -53,4 +53,4 @@ typedef struct {
 
 bool access_contraction(const Graph *graph, const Node *node, Contraction *contraction);
 /* The largest weight of a contraction whose weights are trained; otherwise NaN. */
-double access_trained_size(const Graph *graph, const Node *node);
+double access_largest_trained_weight(const Graph *graph, const Node *node);

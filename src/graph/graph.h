@@ -27,14 +27,20 @@ typedef struct {
     bool is_quantiser;    /* rounds to a grid of which either neighbour of a near tie will do */
 } Stage;
 
-typedef struct Match Match;
 typedef struct Node Node;
+
+/* The nodes that a fusion pattern has matched, which become one task. */
+typedef struct {
+    const FusionPattern *pattern;
+    Node **nodes; /* in topological order */
+    int count;
+} PatternMatch;
 
 /* The place of a stage's elements inside the memory of a concatenation. */
 typedef struct {
     Node *whole;           /* has no home itself; null for a node with memory of its own */
     int64_t offset, pitch; /* in elements; the pitch is as in a TeTensor */
-} Home;
+} Alias;
 
 struct Node {
     NodeKind kind;
@@ -47,18 +53,19 @@ struct Node {
     GBytes *data;       /* NODE_CONSTANT */
     Stage stage;        /* NODE_STAGE; set the body with graph_set_body */
     Node *unrounded;    /* while importing, or null: see graph/unrounded.h */
-    Home home;
-    bool is_assembled; /* a concatenation whose pieces are computed in place, so that no call computes it */
+    Alias alias;
+    bool is_in_place_concat; /* a concatenation whose pieces are computed in place, so that no call computes
+                                it */
 
     Node **inputs;        /* distinct */
     const TeExpr **loads; /* every load in the body */
     int input_count, load_count;
 
-    int reader_count;   /* nodes and outputs; counted by graph_sweep, and kept by graph_replace */
-    Node *reader;       /* the last node that read it at graph_sweep */
-    Node *replacement;  /* see graph_replace */
-    int group;          /* NODE_STAGE, after fusion: which call computes it; calls run in rising order */
-    const Match *match; /* of a fusion pattern, or null */
+    int reader_count;  /* nodes and outputs; counted by graph_remove_dead_nodes, and kept by graph_replace */
+    Node *reader;      /* the last node that read it at graph_remove_dead_nodes */
+    Node *replacement; /* see graph_replace */
+    int group;         /* NODE_STAGE, after fusion: which call computes it; calls run in rising order */
+    const PatternMatch *match; /* of a fusion pattern, or null */
 };
 
 typedef struct {
@@ -70,13 +77,13 @@ typedef struct {
 typedef struct {
     Arena *arena;
     GPtrArray *nodes;  /* by id, dead ones too */
-    GPtrArray *order;  /* the live nodes at graph_sweep, each after its inputs */
+    GPtrArray *order;  /* the live nodes at graph_remove_dead_nodes, each after its inputs */
     GPtrArray *inputs; /* of Node */
     GArray *outputs;   /* of GraphOutput */
     int group_count;
     size_t source_bytes;              /* of the files that it comes from, which earn more constant folding */
     double folded_bytes, folded_work; /* spent so far */
-    Patterns patterns;
+    FusionPatterns patterns;
     bool is_bf16;               /* the precision of its contractions */
     GHashTable *operators;      /* by an origin's address: the type of its operator, such as "Conv" */
     const char *origin, *label; /* given to new nodes */
@@ -116,7 +123,7 @@ void graph_refresh(Graph *graph, Node *node);
 /* `expr` with each load of `from` turned into a load of `to`. */
 const TeExpr *graph_redirect(Graph *graph, const TeExpr *expr, const Node *from, const Node *to);
 /* Drops dead code and frees its constants, sorts what lives, and counts readers. */
-void graph_sweep(Graph *graph);
+void graph_remove_dead_nodes(Graph *graph);
 
 Node *graph_loaded(const Graph *graph, const TeExpr *load);
 /* The node that owns the memory: itself, or the source of a reshape. */

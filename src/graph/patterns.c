@@ -27,7 +27,7 @@ static tn_status read_member(Arena *arena, const char *text, PatternMember *memb
     return TN_OK;
 }
 
-static tn_status read_pattern(Arena *arena, const cJSON *object, Pattern *pattern, Error *err) {
+static tn_status read_pattern(Arena *arena, const cJSON *object, FusionPattern *pattern, Error *err) {
     const char *name = NULL;
     TRY(json_check_keys(object, (const char *[]){"name", "members", "open", "leftover", NULL}, err));
     TRY(json_string(object, "name", &name, err));
@@ -47,7 +47,7 @@ static tn_status read_pattern(Arena *arena, const cJSON *object, Pattern *patter
     return TN_OK;
 }
 
-static bool has_name(const Pattern patterns[], int count, const char *name) {
+static bool has_name(const FusionPattern patterns[], int count, const char *name) {
     for (int p = 0; p < count; p++)
         if (g_str_equal(patterns[p].name, name))
             return true;
@@ -55,20 +55,20 @@ static bool has_name(const Pattern patterns[], int count, const char *name) {
 }
 
 /* A pattern with the name of one from an earlier file is left out, so a user can replace a built-in one. */
-static tn_status append_table(Arena *arena, const char *text, Patterns *patterns, Error *err) {
+static tn_status append_table(Arena *arena, const char *text, FusionPatterns *patterns, Error *err) {
     g_autoptr(cJSON) object = NULL;
     TRY(json_parse_object(text, &object, err));
     TRY(json_check_keys(object, (const char *[]){"patterns", NULL}, err));
     const cJSON *list = cJSON_GetObjectItemCaseSensitive(object, "patterns");
     if (!cJSON_IsArray(list) || cJSON_GetArraySize(list) > MAX_PATTERNS)
         return error_set(err, "\"patterns\" must be given, as an array of at most %d", MAX_PATTERNS);
-    Patterns before = *patterns;
-    patterns->items = ARENA_NEW(arena, Pattern, before.count + cJSON_GetArraySize(list));
+    FusionPatterns before = *patterns;
+    patterns->items = ARENA_NEW(arena, FusionPattern, before.count + cJSON_GetArraySize(list));
     for (int p = 0; p < before.count; p++)
         patterns->items[p] = before.items[p];
     int number = 1;
     for (const cJSON *item = list->child; item; item = item->next, number++) {
-        Pattern pattern = {0};
+        FusionPattern pattern = {0};
         if (read_pattern(arena, item, &pattern, err) != TN_OK)
             return error_context(err, "pattern %d", number);
         if (!has_name(before.items, before.count, pattern.name))
@@ -77,9 +77,9 @@ static tn_status append_table(Arena *arena, const char *text, Patterns *patterns
     return TN_OK;
 }
 
-tn_status patterns_load(Arena *arena, const char *path, Patterns *patterns, Error *err) {
+tn_status patterns_load(Arena *arena, const char *path, FusionPatterns *patterns, Error *err) {
     const char *text = NULL;
-    *patterns = (Patterns){0};
+    *patterns = (FusionPatterns){0};
     if (path)
         TRY(file_read_text(arena, path, &text, err));
     if (path && append_table(arena, text, patterns, err) != TN_OK)

@@ -19,13 +19,13 @@ typedef struct {
     int member_count;
     bool is_open;     /* general fusion may add to a match */
     bool is_leftover; /* it only names a task that general fusion made, and that it matches whole */
-} Pattern;
+} FusionPattern;
 
 /* The earlier pattern wins. */
 typedef struct {
-    Pattern *items;
+    FusionPattern *items;
     int count;
-} Patterns;
+} FusionPatterns;
 
 /* `path` is a user's file, or null. The table lives in `arena`. */
-MUST_USE tn_status patterns_load(Arena *arena, const char *path, Patterns *patterns, Error *err);
+MUST_USE tn_status patterns_load(Arena *arena, const char *path, FusionPatterns *patterns, Error *err);

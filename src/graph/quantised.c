@@ -33,7 +33,7 @@ static const TeExpr *before_zero(const TeExpr *expr, TeOp op, Quantised *quantis
     return expr->args[0];
 }
 
-bool quantised_is_value(const Graph *graph, const Node *node, Quantised *integers) {
+bool quantised_is_dequantiser(const Graph *graph, const Node *node, Quantised *integers) {
     const TeExpr *expr = node->stage.body;
     *integers = (Quantised){0};
     if (node->kind != NODE_STAGE || node->stage.reduce_count > 0)
@@ -86,7 +86,7 @@ bool quantised_keeps_order(const Graph *graph, const Quantised *quantised) {
     return constant != NULL;
 }
 
-Node *quantised_append_value(Graph *graph, const Shape *shape, const Quantised *integers) {
+Node *quantised_append_dequantiser(Graph *graph, const Shape *shape, const Quantised *integers) {
     Stage stage = {.body = quantised_to_value(graph->arena, integers)};
     bool may_be_weights = is_byte(integers->operand->type) && shape->rank > 1 && shape_elements(shape) > 0;
     return may_be_weights ? graph_append(graph, shape, stage) : graph_compute(graph, shape, stage);
@@ -107,7 +107,7 @@ const TeExpr *quantised_flip(Arena *arena, const TeExpr *integer) {
 const TeExpr *quantised_flip_zero(Graph *graph, const Shape *shape, const TeExpr *zero, DType type) {
     if (zero)
         return quantised_unless_zero(graph,
-                                     access_tabulate(graph, shape, quantised_flip(graph->arena, zero)));
+                                     access_fold_constant(graph, shape, quantised_flip(graph->arena, zero)));
     const Node *middle = graph_constant(graph, type, &(Shape){0}, g_bytes_new(&(uint8_t){SIGN_BIT}, 1));
     return access_broadcast(graph, middle, shape->rank);
 }

@@ -15,14 +15,14 @@ const TeExpr *quantised_to_value(Arena *arena, const Quantised *integers);
 const TeExpr *quantised_from_value(Arena *arena, const Quantised *values, DType type);
 
 /* Whether the node is such a stage, over all of a node of its own shape. The integers have 8 bits. */
-bool quantised_is_value(const Graph *graph, const Node *node, Quantised *integers);
+bool quantised_is_dequantiser(const Graph *graph, const Node *node, Quantised *integers);
 bool quantised_is_quantiser(const Graph *graph, const Node *node, Quantised *values);
 
 /* Null if `zero` is a constant that is zero throughout. */
 const TeExpr *quantised_unless_zero(const Graph *graph, const TeExpr *zero);
 
 /* A stage of the values. Weights of 8 bits are not folded, so that a contraction can take their integers. */
-Node *quantised_append_value(Graph *graph, const Shape *shape, const Quantised *integers);
+Node *quantised_append_dequantiser(Graph *graph, const Shape *shape, const Quantised *integers);
 Node *quantised_append_quantiser(Graph *graph, const Shape *shape, const Quantised *values, DType type);
 
 /* The same values from integers of the other sign, which are 128 apart. `shape` is the stage's. */

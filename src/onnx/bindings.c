@@ -107,14 +107,6 @@ tn_status bindings_match_constants(Arena *arena, const BindingList *given, GPtrA
     return check_distinct(matched, "--const", err);
 }
 
-const char *bindings_quote(Arena *arena, const char *name) {
-    bool is_plain = true;
-    for (const char *c = name; *c; c++)
-        is_plain &= g_ascii_isalnum(*c) || strchr("_-+./:,=@%", *c);
-    g_autofree char *quoted = g_shell_quote(name);
-    return arena_printf(arena, "%s", is_plain ? name : quoted);
-}
-
 tn_status bindings_read_constant(const Binding *binding, DType type, Shape *shape, GBytes **values,
                                  Error *err) {
     g_autoptr(Arena) arena = arena_new();

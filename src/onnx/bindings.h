@@ -31,9 +31,6 @@ MUST_USE tn_status bindings_check_names(const BindingList *list, const char *opt
 MUST_USE tn_status bindings_match_constants(Arena *arena, const BindingList *given, GPtrArray *known,
                                             BindingList *matched, Error *err);
 
-/* A name as a shell wants it, for hints. */
-const char *bindings_quote(Arena *arena, const char *name);
-
 /* Reads the file of a --const, which must hold this type. */
 MUST_USE tn_status bindings_read_constant(const Binding *binding, DType type, Shape *shape, GBytes **values,
                                           Error *err);

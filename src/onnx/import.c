@@ -2,8 +2,8 @@
  * A node with an unknown input is not built, but it is counted, and the graphs inside it are walked. */
 #include "onnx/import.h"
 
-#include "onnx/catalog.h"
-#include "onnx/operator.h"
+#include "onnx/format/catalog.h"
+#include "onnx/operators/families/table.h"
 #include "onnx/scope.h"
 
 #include <string.h>
@@ -16,11 +16,11 @@ typedef struct {
     Value *inputs, *outputs;
     Value result;  /* what all of its outputs have in common */
     bool is_known; /* all inputs are */
-} Visit;
+} NodeVisit;
 
 static tn_status walk_nodes(Scope *scope, Error *err);
 
-static Op start_op(const Visit *visit, Error *err) {
+static Op start_op(const NodeVisit *visit, Error *err) {
     Graph *graph = visit->scope->import->graph;
     graph_begin_operator(graph, visit->name, visit->proto->op_type);
     Op op = op_start(graph, &visit->scope->file, visit->proto, err);
@@ -30,7 +30,7 @@ static Op start_op(const Visit *visit, Error *err) {
 }
 
 /* `results` may be null, if the branch is only to be looked at. */
-static tn_status walk_branch(Visit *visit, const Onnx__Graph *branch, Value results[], Error *err) {
+static tn_status walk_branch(NodeVisit *visit, const Onnx__Graph *branch, Value results[], Error *err) {
     Scope *outer = visit->scope;
     g_auto(Scope) scope = {.import = outer->import,
                            .file = outer->file,
@@ -50,7 +50,7 @@ static tn_status walk_branch(Visit *visit, const Onnx__Graph *branch, Value resu
     return TN_OK;
 }
 
-static tn_status walk_all_branches(Visit *visit, Error *err) {
+static tn_status walk_all_branches(NodeVisit *visit, Error *err) {
     for (size_t a = 0; a < visit->proto->n_attribute; a++) {
         const Onnx__Graph *branch = branches_find(visit->scope->import->branches, visit->proto->attribute[a]);
         if (branch)
@@ -59,11 +59,11 @@ static tn_status walk_all_branches(Visit *visit, Error *err) {
     return TN_OK;
 }
 
-static void note_failure(const Visit *visit, Error *err);
+static void note_failure(const NodeVisit *visit, Error *err);
 
 /* An If on a constant is its chosen branch. While the condition is unknown, either may be. Only a survey then
  * looks at them: an operator that we lack may be in the one that is not taken. */
-static tn_status walk_if(Visit *visit, Error *err) {
+static tn_status walk_if(NodeVisit *visit, Error *err) {
     Import *import = visit->scope->import;
     Op op = start_op(visit, err);
     const Node *condition = op_input(&op, 0);
@@ -73,7 +73,7 @@ static tn_status walk_if(Visit *visit, Error *err) {
     if (!visit->is_known || op_require_constant(&op, 0) != TN_OK) {
         if (visit->is_known)
             note_failure(visit, err);
-        return import->findings->wants_all ? walk_all_branches(visit, err) : TN_OK;
+        return import->diagnostics->keeps_going ? walk_all_branches(visit, err) : TN_OK;
     }
     const char *name = node_element(condition, 0).integer ? "then_branch" : "else_branch";
     const Onnx__Attribute *attribute = op_attribute(&op, name, ATTRIBUTE_GRAPH);
@@ -98,12 +98,12 @@ static tn_status check_call(const FunctionCall *call, Error *err) {
     return TN_OK;
 }
 
-static bool is_wanted(const Visit *visit, size_t output) {
+static bool is_wanted(const NodeVisit *visit, size_t output) {
     const char *name = visit->proto->output[output];
     return *name && g_hash_table_contains(visit->scope->order.needed, name);
 }
 
-static tn_status walk_call(Visit *visit, const Onnx__Function *function, Error *err) {
+static tn_status walk_call(NodeVisit *visit, const Onnx__Function *function, Error *err) {
     Scope *outer = visit->scope;
     Arena *arena = outer->import->graph->arena;
     const Onnx__Node *node = visit->proto;
@@ -150,11 +150,11 @@ static tn_status check_opset(const char *name, int opset, Error *err) {
     return error_hint(err, "export the model for opset %d or higher", MAX(first, 7));
 }
 
-static tn_status walk_operator(Visit *visit, const Operator *row, Error *err) {
-    Findings *findings = visit->scope->import->findings;
+static tn_status walk_operator(NodeVisit *visit, const Operator *row, Error *err) {
+    ImportDiagnostics *diagnostics = visit->scope->import->diagnostics;
     TRY(check_opset(row->name, visit->scope->file.opset, err));
-    if (!visit->is_known || !findings_go_on(findings)) {
-        findings->unchecked_count++;
+    if (!visit->is_known || !diagnostics_should_continue(diagnostics)) {
+        diagnostics->unchecked_count++;
         return TN_OK;
     }
     Op op = start_op(visit, err);
@@ -168,7 +168,7 @@ static tn_status walk_operator(Visit *visit, const Operator *row, Error *err) {
 }
 
 /* Looks at all of them, and reports the first that fails. */
-static tn_status read_inputs(Visit *visit, Error *err) {
+static tn_status read_inputs(NodeVisit *visit, Error *err) {
     tn_status status = TN_OK;
     Error later;
     visit->is_known = true;
@@ -204,7 +204,7 @@ static bool append_bindings(const GArray *inputs, uint64_t sources, Error *err) 
     return is_assumed;
 }
 
-static void note_failure(const Visit *visit, Error *err) {
+static void note_failure(const NodeVisit *visit, Error *err) {
     Import *import = visit->scope->import;
     g_autoptr(Arena) arena = arena_new();
     /* A cause that is about the opset is the same for every operator. */
@@ -219,10 +219,10 @@ static void note_failure(const Visit *visit, Error *err) {
     }
     error_prefix(err, "node \"%s\" (%s%.400s)", visit->name, visit->proto->op_type, inputs->str);
     bool is_assumed = append_bindings(import->inputs, visit->result.sources, err);
-    findings_add(import->findings, is_assumed ? OBSTACLE_ASSUMED : OBSTACLE_NODE, key, err);
+    diagnostics_add(import->diagnostics, is_assumed ? OBSTACLE_ASSUMED : OBSTACLE_NODE, key, err);
 }
 
-static tn_status walk_node(Visit *visit, Error *err) {
+static tn_status walk_node(NodeVisit *visit, Error *err) {
     Scope *scope = visit->scope;
     Import *import = scope->import;
     const Onnx__Node *node = visit->proto;
@@ -232,7 +232,7 @@ static tn_status walk_node(Visit *visit, Error *err) {
     bool is_if = is_standard && g_str_equal(node->op_type, "If");
     bool is_call = function && !row && !is_if;
     if (!is_call)
-        findings_count(import->findings, node->domain, node->op_type, row || is_if);
+        diagnostics_count_operator(import->diagnostics, node->domain, node->op_type, row || is_if);
     tn_status status = read_inputs(visit, err);
     if (!is_call && !row && !is_if) {
         visit->result.is_blocked = scope->is_blocked = true;
@@ -263,11 +263,11 @@ static tn_status walk_nodes(Scope *scope, Error *err) {
     for (guint n = 0; n < scope->order.nodes->len; n++) {
         const Onnx__Node *node = scope->order.nodes->pdata[n];
         g_autofree Value *values = g_new0(Value, node->n_input + node->n_output);
-        Visit visit = {.scope = scope,
-                       .proto = node,
-                       .name = node_name(scope, node),
-                       .inputs = values,
-                       .outputs = values + node->n_input};
+        NodeVisit visit = {.scope = scope,
+                           .proto = node,
+                           .name = node_name(scope, node),
+                           .inputs = values,
+                           .outputs = values + node->n_input};
         bool has_failed = walk_node(&visit, err) != TN_OK;
         if (scope->import->is_over_limit)
             return TN_FAILED;
@@ -302,7 +302,7 @@ static tn_status walk_model(Scope *scope, char *const outputs[], const char *sou
             return error_set(err, "two inputs are named \"%s\"", input->name);
     }
     TRY(walk_nodes(scope, err));
-    if (import->findings->unsupported_count)
+    if (import->diagnostics->unsupported_count)
         scope_suggest_cut(scope);
     for (; *outputs; outputs++) {
         Value value;
@@ -317,24 +317,24 @@ static tn_status walk_model(Scope *scope, char *const outputs[], const char *sou
     return TN_OK;
 }
 
-tn_status onnx_walk(const OnnxFile *file, const ParsedBindings *bindings, Graph *graph, GArray *inputs,
-                    Findings *findings, Error *err) {
+tn_status onnx_import_with_diagnostics(const OnnxFile *file, const ParsedBindings *bindings, Graph *graph,
+                                       GArray *inputs, ImportDiagnostics *diagnostics, Error *err) {
     const Onnx__Graph *proto = file->proto->graph;
     graph->source_bytes += file->bytes;
-    TRY(inputs_bind(proto, bindings, graph, inputs, findings, err));
+    TRY(inputs_bind(proto, bindings, graph, inputs, diagnostics, err));
     g_autoptr(Branches) branches = branches_new();
-    Import import = {.graph = graph, .findings = findings, .inputs = inputs, .branches = branches};
+    Import import = {.graph = graph, .diagnostics = diagnostics, .inputs = inputs, .branches = branches};
     g_auto(Scope) scope = {.import = &import, .file = *file, .proto = proto, .path = ""};
     char **outputs = bindings->outputs ? bindings->outputs : onnx_output_names(graph->arena, proto);
     if (walk_model(&scope, outputs, bindings->outputs ? "--output" : "output", err) != TN_OK)
-        findings_add(findings, OBSTACLE_MODEL, NULL, err);
+        diagnostics_add(diagnostics, OBSTACLE_MODEL, NULL, err);
     g_clear_pointer(&import.functions, g_hash_table_unref);
     return TN_OK;
 }
 
 tn_status onnx_import(const OnnxFile *file, const ParsedBindings *bindings, Graph *graph, Error *err) {
     g_autoptr(GArray) inputs = inputs_new();
-    g_auto(Findings) findings = findings_start(graph->arena, false);
-    TRY(onnx_walk(file, bindings, graph, inputs, &findings, err));
-    return findings_check(&findings, err);
+    g_auto(ImportDiagnostics) diagnostics = diagnostics_start(graph->arena, false);
+    TRY(onnx_import_with_diagnostics(file, bindings, graph, inputs, &diagnostics, err));
+    return diagnostics_check(&diagnostics, err);
 }

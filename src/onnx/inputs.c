@@ -2,7 +2,8 @@
  * shape, for the other inputs. The file's shapes of anything but inputs are ignored: they go stale. */
 #include "onnx/inputs.h"
 
-#include "onnx/dimension.h"
+#include "base/text.h"
+#include "onnx/format/dimension.h"
 #include "tensor/proto.h"
 
 #include <inttypes.h>
@@ -60,7 +61,7 @@ static tn_status bind_shape(Arena *arena, Input *input, const Shape *shape, cons
 }
 
 static const char *option_text(Arena *arena, const char *option, const Binding *binding) {
-    return arena_printf(arena, "%s %s=%s", option, bindings_quote(arena, binding->name), binding->text);
+    return arena_printf(arena, "%s %s=%s", option, text_shell_quote(arena, binding->name), binding->text);
 }
 
 static void note_option(Input *input, const char *option) {
@@ -140,7 +141,7 @@ static void assume_sizes(Arena *arena, GHashTable *lengths, Input *input) {
 }
 
 static void suggest_shape(Arena *arena, const Input *input, GString *hint) {
-    g_string_append_printf(hint, "--shape %s=%s", bindings_quote(arena, input->name),
+    g_string_append_printf(hint, "--shape %s=%s", text_shell_quote(arena, input->name),
                            input->declared ? "" : "NxN");
     for (int d = 0; d < input->shape.rank; d++) {
         g_string_append(hint, d ? "x" : "");
@@ -165,7 +166,7 @@ static bool suggest_dims(Arena *arena, const Input *input, GHashTable *lengths, 
                 continue;
             has_open_name = true;
             if (g_hash_table_add(suggested, (void *)*name))
-                g_string_append_printf(hint, "--dim %s=N ", bindings_quote(arena, *name));
+                g_string_append_printf(hint, "--dim %s=N ", text_shell_quote(arena, *name));
         }
         is_enough &= has_open_name;
     }
@@ -225,14 +226,14 @@ static tn_status check_names(Arena *arena, const GArray *inputs, const ParsedBin
     return bindings_check_names(&bindings->dims, "--dim", "named dimensions", dims, err);
 }
 
-static void refuse(Input *input, Findings *findings, Error *err) {
+static void refuse(Input *input, ImportDiagnostics *diagnostics, Error *err) {
     input->is_refused = true;
     error_prefix(err, "input \"%s\"", input->name);
-    findings_add(findings, OBSTACLE_INPUT, NULL, err);
+    diagnostics_add(diagnostics, OBSTACLE_INPUT, NULL, err);
 }
 
 static tn_status list_inputs(Arena *arena, const Onnx__Graph *proto, ParsedBindings *bindings, GArray *inputs,
-                             Findings *findings, Error *err) {
+                             ImportDiagnostics *diagnostics, Error *err) {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     for (size_t i = 0; i < proto->n_input; i++)
         g_ptr_array_add(names, proto->input[i]->name);
@@ -247,18 +248,18 @@ static tn_status list_inputs(Arena *arena, const Onnx__Graph *proto, ParsedBindi
         if (g_hash_table_contains(weights, input.name) && !bindings_find(&bindings->constants, input.name))
             continue;
         if (describe(input.proto, &input, err) != TN_OK)
-            refuse(&input, findings, err);
+            refuse(&input, diagnostics, err);
         g_array_append_val(inputs, input);
     }
     return TN_OK;
 }
 
-static void make_node(Graph *graph, Input *input, Findings *findings, Error *err) {
+static void make_node(Graph *graph, Input *input, ImportDiagnostics *diagnostics, Error *err) {
     if (input->is_refused || !(input->is_bound || input->is_assumed))
         return;
     if (shape_check(&input->shape, err) != TN_OK) {
         if (!input->is_assumed)
-            refuse(input, findings, err);
+            refuse(input, diagnostics, err);
     } else if (input->values) {
         graph->source_bytes += g_bytes_get_size(input->values);
         input->node = graph_constant(graph, input->type, &input->shape, g_bytes_ref(input->values));
@@ -274,10 +275,10 @@ GArray *inputs_new(void) {
 }
 
 tn_status inputs_bind(const Onnx__Graph *proto, const ParsedBindings *given, Graph *graph, GArray *inputs,
-                      Findings *findings, Error *err) {
+                      ImportDiagnostics *diagnostics, Error *err) {
     Arena *arena = graph->arena;
     ParsedBindings bindings = *given;
-    TRY(list_inputs(arena, proto, &bindings, inputs, findings, err));
+    TRY(list_inputs(arena, proto, &bindings, inputs, diagnostics, err));
     TRY(check_names(arena, inputs, &bindings, err));
     g_autoptr(GHashTable) lengths = g_hash_table_new(g_str_hash, g_str_equal);
     for (const Binding *dim = bindings.dims.items; dim < bindings.dims.items + bindings.dims.count; dim++)
@@ -288,12 +289,12 @@ tn_status inputs_bind(const Onnx__Graph *proto, const ParsedBindings *given, Gra
     for (guint i = 0; i < inputs->len; i++)
         bind_names(lengths, &g_array_index(inputs, Input, i));
     if (check_bound(arena, inputs, lengths, err) != TN_OK)
-        findings_add(findings, OBSTACLE_SIZES, NULL, err);
+        diagnostics_add(diagnostics, OBSTACLE_SIZES, NULL, err);
     for (guint i = 0; i < inputs->len; i++) {
         Input *input = &g_array_index(inputs, Input, i);
-        if (!input->is_bound && input->declared && findings->wants_all)
+        if (!input->is_bound && input->declared && diagnostics->keeps_going)
             assume_sizes(arena, lengths, input);
-        make_node(graph, input, findings, err);
+        make_node(graph, input, diagnostics, err);
     }
     return TN_OK;
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "onnx/bindings.h"
-#include "onnx/file.h"
-#include "onnx/findings.h"
+#include "onnx/diagnostics.h"
+#include "onnx/format/file.h"
 
 typedef struct {
     const char *name;
@@ -24,4 +24,4 @@ GArray *inputs_new(void);
  * is a weight, and is left out unless --const replaces it. What is wrong with the model goes into `findings`;
  * this fails on bindings that do not fit it. */
 MUST_USE tn_status inputs_bind(const Onnx__Graph *proto, const ParsedBindings *given, Graph *graph,
-                               GArray *inputs, Findings *findings, Error *err);
+                               GArray *inputs, ImportDiagnostics *diagnostics, Error *err);

@@ -2,6 +2,7 @@
 
 #include "graph/builder.h"
 #include "graph/passes/passes.h"
+#include "graph/print.h"
 #include "onnx/import.h"
 #include "onnx/load_te.h"
 #include "onnx/variants.h"
@@ -11,7 +12,7 @@ typedef tn_status Extractor(Graph *graph, Model **model, Error *err);
 typedef struct {
     Arena *arena;
     const char *path;
-    Patterns patterns;
+    FusionPatterns patterns;
     bool is_bf16;
     ParsedBindings *variants;
     int variant_count;

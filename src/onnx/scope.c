@@ -32,7 +32,7 @@ tn_status scope_open(Scope *scope, char *const wanted[], Error *err) {
     TRY(node_order(scope->import->branches, proto, wanted, &scope->order, err));
     for (size_t i = 0; i < proto->n_initializer; i++) {
         char *name = proto->initializer[i]->name;
-        if (name && g_hash_table_contains(scope->order.makers, name))
+        if (name && g_hash_table_contains(scope->order.producers, name))
             return error_set(err, "both a node and an initializer give the tensor \"%s\"", name);
         if (name)
             g_hash_table_insert(scope->initializers, name, proto->initializer[i]);
@@ -97,19 +97,20 @@ static bool is_blocked(const Scope *scope, const Onnx__Node *node) {
 /* Whether a node computes it from the inputs, with operators that we have. */
 static bool is_worth_keeping(const Scope *scope, const char *name) {
     const Value *value = g_hash_table_lookup(scope->values, name);
-    return value && value->sources && !value->is_blocked && g_hash_table_contains(scope->order.makers, name);
+    return value && value->sources && !value->is_blocked &&
+           g_hash_table_contains(scope->order.producers, name);
 }
 
 static void add_to_cut(const Scope *scope, const char *name, GHashTable *seen) {
-    Findings *findings = scope->import->findings;
+    ImportDiagnostics *diagnostics = scope->import->diagnostics;
     if (is_worth_keeping(scope, name) && g_hash_table_add(seen, (void *)name))
-        g_ptr_array_add(findings->cut, arena_printf(findings->arena, "%s", name));
+        g_ptr_array_add(diagnostics->cut, arena_printf(diagnostics->arena, "%s", name));
 }
 
 /* A detector is best cut at the boxes and scores that it suppresses. Otherwise the cut is all that is
  * computed and then read by what cannot be. */
 void scope_suggest_cut(const Scope *scope) {
-    Findings *findings = scope->import->findings;
+    ImportDiagnostics *diagnostics = scope->import->diagnostics;
     const GPtrArray *nodes = scope->order.nodes;
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     bool is_enough = true;
@@ -123,8 +124,8 @@ void scope_suggest_cut(const Scope *scope) {
             is_enough &= !value || !value->is_blocked;
         }
     }
-    findings->cuts_at_nms = g_hash_table_contains(findings->use_of_name, "NonMaxSuppression");
-    if (is_enough && findings->cut->len)
+    diagnostics->cuts_at_nms = g_hash_table_contains(diagnostics->use_of_name, "NonMaxSuppression");
+    if (is_enough && diagnostics->cut->len)
         return;
     g_autoptr(GPtrArray) reads = g_ptr_array_new();
     for (guint i = 0; i < nodes->len; i++)

@@ -1,14 +1,14 @@
 /* The names that a node can see while a model is imported. */
 #pragma once
 
-#include "onnx/functions.h"
+#include "onnx/format/functions.h"
+#include "onnx/format/node_order.h"
 #include "onnx/inputs.h"
-#include "onnx/node_order.h"
 
 /* One walk over a model. */
 typedef struct {
     Graph *graph;
-    Findings *findings;
+    ImportDiagnostics *diagnostics;
     GArray *inputs; /* of Input */
     GHashTable *functions;
     Branches *branches;

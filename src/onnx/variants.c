@@ -92,8 +92,8 @@ static BindingList overlay(Arena *arena, const OnnxFile *file, const BindingList
 static bool leaves_sizes_open(const OnnxFile *file, const ParsedBindings *bindings) {
     g_autoptr(Graph) graph = graph_new();
     g_autoptr(GArray) inputs = inputs_new();
-    g_auto(Findings) findings = findings_start(graph->arena, false);
-    if (inputs_bind(file->proto->graph, bindings, graph, inputs, &findings, &(Error){0}) != TN_OK)
+    g_auto(ImportDiagnostics) diagnostics = diagnostics_start(graph->arena, false);
+    if (inputs_bind(file->proto->graph, bindings, graph, inputs, &diagnostics, &(Error){0}) != TN_OK)
         return false; /* they are wrong, which the import will say */
     for (guint i = 0; i < inputs->len; i++)
         if (!g_array_index(inputs, Input, i).is_bound && !g_array_index(inputs, Input, i).is_refused)

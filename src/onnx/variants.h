@@ -2,7 +2,7 @@
 #pragma once
 
 #include "onnx/bindings.h"
-#include "onnx/file.h"
+#include "onnx/format/file.h"
 
 /* Each variant is `shared` with the values of one of `texts` in place of its own. `shared` comes first by
  * itself, if it leaves no size open. The list lives in `arena`. */

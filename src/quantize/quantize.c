@@ -3,11 +3,11 @@
 
 #include "base/file.h"
 #include "onnx/load_te.h"
-#include "quantize/calibration.h"
-#include "quantize/file_kind.h"
-#include "quantize/opset.h"
-#include "quantize/qdq.h"
-#include "quantize/sensitivity.h"
+#include "quantize/analysis/calibration.h"
+#include "quantize/analysis/sensitivity.h"
+#include "quantize/writer/file_kind.h"
+#include "quantize/writer/opset.h"
+#include "quantize/writer/qdq.h"
 
 enum { REASONS_LISTED = 5 };
 
@@ -21,7 +21,7 @@ static tn_status check_paths(const QuantizeRequest *request, Error *err) {
 static tn_status require_layers(const QuantizeRequest *request, const Network *network, Error *err) {
     g_autoptr(GString) list = g_string_new(NULL);
     for (guint l = 0; l < network->layers->len; l++) {
-        const Layer *layer = network->layers->pdata[l];
+        const QuantLayer *layer = network->layers->pdata[l];
         if (!layer->reason)
             return TN_OK;
         if (l < REASONS_LISTED)
@@ -40,7 +40,7 @@ static void report_layers(Arena *arena, const Network *network, QuantizeReport *
     report->layer_count = (int)network->layers->len;
     report->layers = ARENA_NEW(arena, LayerReport, report->layer_count);
     for (int l = 0; l < report->layer_count; l++) {
-        const Layer *layer = network->layers->pdata[l];
+        const QuantLayer *layer = network->layers->pdata[l];
         const Activation *input = layer->input ? layer->input : &(Activation){0};
         report->layers[l] = (LayerReport){arena_printf(arena, "%s", layer->name),
                                           arena_printf(arena, "%s", layer->node->op_type),
@@ -54,8 +54,8 @@ static void report_layers(Arena *arena, const Network *network, QuantizeReport *
     }
 }
 
-static tn_status write_and_judge(const QuantizeRequest *request, const Samples *samples, Network *network,
-                                 QuantizeReport *report, Error *err) {
+static tn_status write_and_judge(const QuantizeRequest *request, const CalibrationSet *samples,
+                                 Network *network, QuantizeReport *report, Error *err) {
     g_autoptr(GBytes) both_ways = NULL;
     g_autoptr(GBytes) file = NULL;
     g_auto(Engine) switched = {.request = request, .samples = samples};
@@ -81,11 +81,11 @@ tn_status quantize_model(Arena *arena, const QuantizeRequest *request, QuantizeR
     const QuantizeConfig *config = request->config;
     g_autoptr(GPtrArray) notes = g_ptr_array_new();
     g_auto(Network) network = {0};
-    Survey survey;
-    Samples samples;
+    ModelInfo info;
+    CalibrationSet samples;
     TRY(check_paths(request, err));
-    TRY(model_survey(arena, request->model, request->bindings, &survey, err));
-    TRY(samples_choose(arena, config, &survey, notes, &samples, err));
+    TRY(model_info_read(arena, request->model, request->bindings, &info, err));
+    TRY(samples_choose(arena, config, &info, notes, &samples, err));
     g_autoptr(Model) whole = NULL; /* nothing below need check what the importer has */
     TRY(model_load_plain(request->model, &samples.bindings, &whole, err));
     g_clear_pointer(&whole, model_free);

@@ -66,18 +66,18 @@ typedef struct {
     const TeProgram *from;
     TeProgram *to;
     int *positions; /* in `to`, of each tensor of `from`; -1 until it is placed */
-} Walk;
+} TensorOrdering;
 
-static void place(Walk *walk, int tensor);
+static void place(TensorOrdering *walk, int tensor);
 
-static void place_operands(Walk *walk, const TeExpr *expr) {
+static void place_operands(TensorOrdering *walk, const TeExpr *expr) {
     if (expr->op == TE_LOAD)
         place(walk, expr->index);
     for (int i = 0; i < expr->count && expr->has_load; i++)
         place_operands(walk, expr->args[i]);
 }
 
-static void place(Walk *walk, int tensor) {
+static void place(TensorOrdering *walk, int tensor) {
     if (walk->positions[tensor] >= 0)
         return;
     Arena *arena = walk->to->arena;
@@ -101,7 +101,7 @@ static TeProgram *ordered_copy(Arena *arena, const TeProgram *program, int sourc
         hashes[t] = hash_tensor(&program->tensors[t], hashes);
         positions[t] = -1;
     }
-    Walk walk = {program, te_program_new(arena), positions};
+    TensorOrdering walk = {program, te_program_new(arena), positions};
     for (;;) {
         int next = -1;
         for (int t = 0; t < program->count; t++)

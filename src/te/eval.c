@@ -13,19 +13,19 @@ enum { BATCH_POINTS = 128 };
 
 typedef struct {
     Scalar lane[BATCH_POINTS];
-} Batch;
+} PointBatch;
 
 /* One tensor during an evaluation. */
 typedef struct {
     const TeTensor *tensor;
     void *data;
     bool owns_data;
-    Batch *batches; /* of a stage: one for each axis, the result, then temporaries */
-    int lanes;      /* in use in the current batch */
-} Slot;
+    PointBatch *batches; /* of a stage: one for each axis, the result, then temporaries */
+    int lanes;           /* in use in the current batch */
+} TensorState;
 
 typedef struct {
-    Slot slots[TE_MAX_TENSORS];
+    TensorState slots[TE_MAX_TENSORS];
     bool failed;
     Error *err;
 } Evaluator;
@@ -40,8 +40,8 @@ static void evaluator_free(Evaluator *evaluator) {
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Evaluator, evaluator_free)
 
 /* `active` is null when every lane is. `out[0]` receives the values, and the batches after it are free. */
-static void evaluate(Evaluator *evaluator, const Slot *stage, const TeExpr *expr, const Batch *active,
-                     Batch *out);
+static void evaluate(Evaluator *evaluator, const TensorState *stage, const TeExpr *expr,
+                     const PointBatch *active, PointBatch *out);
 
 /* The batches that `evaluate` needs, `out` included. */
 static int batches_needed(const TeExpr *expr) {
@@ -54,18 +54,18 @@ static int batches_needed(const TeExpr *expr) {
     return needed;
 }
 
-static int64_t place_of(const Slot *slot, int64_t position) {
+static int64_t place_of(const TensorState *slot, int64_t position) {
     return slot->owns_data || !slot->tensor->pitch ? position : te_place(slot->tensor, position);
 }
 
-static void evaluate_load(Evaluator *evaluator, const Slot *stage, const TeExpr *load, const Batch *active,
-                          Batch *out) {
-    Slot *source = &evaluator->slots[load->index];
+static void evaluate_load(Evaluator *evaluator, const TensorState *stage, const TeExpr *load,
+                          const PointBatch *active, PointBatch *out) {
+    TensorState *source = &evaluator->slots[load->index];
     assert(source->tensor);
     int lanes = stage->lanes;
     memset(out, 0, (size_t)lanes * sizeof(Scalar));
     for (int d = 0; d < load->count; d++) {
-        const Batch *indices = &out[1];
+        const PointBatch *indices = &out[1];
         if (load->args[d]->op == TE_AXIS)
             indices = &stage->batches[load->args[d]->index];
         else
@@ -90,9 +90,9 @@ static void evaluate_load(Evaluator *evaluator, const Slot *stage, const TeExpr 
                 dtype_load(source->tensor->type, source->data, place_of(source, out->lane[n].integer));
 }
 
-static void evaluate_select(Evaluator *evaluator, const Slot *stage, const TeExpr *select,
-                            const Batch *active, Batch *out) {
-    Batch *chosen = &out[1];
+static void evaluate_select(Evaluator *evaluator, const TensorState *stage, const TeExpr *select,
+                            const PointBatch *active, PointBatch *out) {
+    PointBatch *chosen = &out[1];
     evaluate(evaluator, stage, select->args[0], active, out);
     for (int branch = 1; branch <= 2; branch++) {
         bool any = false;
@@ -122,8 +122,8 @@ static void apply(TeOp op, DType type, int lanes, Scalar *a, const Scalar *b) {
             a[n] = te_scalar_apply(op, type, a[n], b[n]);
 }
 
-static void evaluate(Evaluator *evaluator, const Slot *stage, const TeExpr *expr, const Batch *active,
-                     Batch *out) {
+static void evaluate(Evaluator *evaluator, const TensorState *stage, const TeExpr *expr,
+                     const PointBatch *active, PointBatch *out) {
     switch (expr->op) {
     case TE_LITERAL:
         for (int n = 0; n < stage->lanes; n++)
@@ -150,7 +150,7 @@ static void evaluate(Evaluator *evaluator, const Slot *stage, const TeExpr *expr
 }
 
 /* Fills the axes' batches with the points from `first` on, in row-major order. */
-static void set_points(Slot *stage, int64_t first) {
+static void set_points(TensorState *stage, int64_t first) {
     int64_t period = 1; /* the points for which an axis keeps its value */
     for (int axis = te_axis_count(stage->tensor) - 1; axis >= 0; axis--) {
         int64_t extent = te_axis_extent(stage->tensor, axis);
@@ -166,13 +166,13 @@ static void set_points(Slot *stage, int64_t first) {
     }
 }
 
-static void compute(Evaluator *evaluator, Slot *stage) {
+static void compute(Evaluator *evaluator, TensorState *stage) {
     const TeTensor *tensor = stage->tensor;
     DType accumulator_type = dtype_info(tensor->type)->is_float ? DTYPE_F64 : tensor->type;
     int64_t terms = 1, folded = 0, position = 0;
     for (int r = 0; r < tensor->reduce_count; r++)
         terms *= tensor->reduce_extents[r];
-    Batch *values = &stage->batches[te_axis_count(tensor)];
+    PointBatch *values = &stage->batches[te_axis_count(tensor)];
     Scalar total = {0};
     for (int64_t point = 0, end = shape_elements(&tensor->shape) * terms; point < end && !evaluator->failed;
          point += BATCH_POINTS) {
@@ -198,7 +198,7 @@ static tn_status evaluator_init(Evaluator *evaluator, const TeProgram *program, 
     evaluator->err = err;
     for (int t = 0, argument = 0; t < program->count; t++) {
         const TeTensor *tensor = &program->tensors[t];
-        Slot *slot = &evaluator->slots[t];
+        TensorState *slot = &evaluator->slots[t];
         slot->tensor = tensor;
         slot->owns_data = tensor->kind == TE_STAGE && !tensor->is_output;
         if (slot->owns_data)
@@ -208,7 +208,7 @@ static tn_status evaluator_init(Evaluator *evaluator, const TeProgram *program, 
         argument += te_is_argument(tensor);
         if (tensor->kind != TE_STAGE)
             continue;
-        slot->batches = g_new0(Batch, te_axis_count(tensor) + batches_needed(tensor->body));
+        slot->batches = g_new0(PointBatch, te_axis_count(tensor) + batches_needed(tensor->body));
         if (!slot->data)
             return error_set(err, "not enough memory for the %zu bytes of `%s`",
                              shape_bytes(&tensor->shape, tensor->type), tensor->name);

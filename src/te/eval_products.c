@@ -8,10 +8,10 @@ enum { NEIGHBOURS = 8 /* elements that are summed side by side, so that no addit
 typedef struct {
     const char *data;
     int64_t start, steps[TE_MAX_AXES];
-} Walk;
+} StridedLoad;
 
 /* Adds `index * factor`. Like the language's own arithmetic, this wraps. */
-static bool add_index(Walk *walk, const TeExpr *index, uint64_t factor) {
+static bool add_index(StridedLoad *walk, const TeExpr *index, uint64_t factor) {
     switch (index->op) {
     case TE_LITERAL:
         walk->start = (int64_t)((uint64_t)walk->start + factor * (uint64_t)index->value.integer);
@@ -29,12 +29,13 @@ static bool add_index(Walk *walk, const TeExpr *index, uint64_t factor) {
 }
 
 /* The verifier has shown that such a load stays inside its tensor. */
-static bool find_walk(const TeProgram *program, const TeExpr *load, void *const data[], Walk *walk) {
+static bool find_strides(const TeProgram *program, const TeExpr *load, void *const data[],
+                         StridedLoad *walk) {
     if (load->op != TE_LOAD)
         return false;
     int64_t strides[SHAPE_MAX_RANK];
     te_strides(&program->tensors[load->index], strides);
-    *walk = (Walk){.data = data[load->index]};
+    *walk = (StridedLoad){.data = data[load->index]};
     for (int d = 0; d < load->count; d++)
         if (!add_index(walk, load->args[d], (uint64_t)strides[d]))
             return false;
@@ -42,22 +43,22 @@ static bool find_walk(const TeProgram *program, const TeExpr *load, void *const 
 }
 
 /* The sum of the steps of the axes before `end`, at the row-major `point` of the axes from `first` on. */
-static int64_t offset_of(const Walk *walk, const TeTensor *stage, int first, int end, int64_t point) {
+static int64_t offset_of(const StridedLoad *walk, const TeTensor *stage, int first, int end, int64_t point) {
     int64_t offset = 0;
     for (int axis = end - 1; axis >= first; point /= te_axis_extent(stage, axis--))
         offset += point % te_axis_extent(stage, axis) * walk->steps[axis];
     return offset;
 }
 
-static float load_at(const Walk *walk, int64_t position) {
+static float load_at(const StridedLoad *walk, int64_t position) {
     float value;
     memcpy(&value, walk->data + position * (int64_t)sizeof value, sizeof value);
     return value;
 }
 
 /* `count` elements of one row, from `position` on. */
-static void sum_neighbours(const TeTensor *stage, const Walk *a, const Walk *b, int64_t position, int count,
-                           char *out) {
+static void sum_neighbours(const TeTensor *stage, const StridedLoad *a, const StridedLoad *b,
+                           int64_t position, int count, char *out) {
     int rank = stage->shape.rank, last = te_axis_count(stage) - 1;
     int64_t length = te_axis_extent(stage, last), runs = 1;
     for (int axis = rank; axis < last; axis++)
@@ -79,11 +80,11 @@ static void sum_neighbours(const TeTensor *stage, const Walk *a, const Walk *b, 
 
 bool eval_sum_of_products(const TeProgram *program, int stage, void *const data[]) {
     const TeTensor *tensor = &program->tensors[stage];
-    Walk a, b;
+    StridedLoad a, b;
     if (tensor->type != DTYPE_F32 || !tensor->shape.rank || !tensor->reduce_count ||
         tensor->reducer != TE_ADD || tensor->body->op != TE_MUL ||
-        !find_walk(program, tensor->body->args[0], data, &a) ||
-        !find_walk(program, tensor->body->args[1], data, &b))
+        !find_strides(program, tensor->body->args[0], data, &a) ||
+        !find_strides(program, tensor->body->args[1], data, &b))
         return false;
     int64_t width = tensor->shape.dims[tensor->shape.rank - 1];
     for (int64_t row = 0, elements = shape_elements(&tensor->shape); row < elements; row += width)

@@ -90,10 +90,10 @@ Interval interval_widen_for_bf16(Interval interval) {
 typedef struct {
     Scalar values[MAX_SAMPLES];
     int count;
-} Samples;
+} CriticalPoints;
 
-static Samples samples_of(DType type, Interval interval, TeOp op) {
-    Samples samples = {{interval.low, interval.high}, 0};
+static CriticalPoints samples_of(DType type, Interval interval, TeOp op) {
+    CriticalPoints samples = {{interval.low, interval.high}, 0};
     if (!is_less(type, interval.high, interval.low))
         samples.count = is_less(type, interval.low, interval.high) ? 2 : 1;
     if (!is_float(type)) {
@@ -125,8 +125,8 @@ static Samples samples_of(DType type, Interval interval, TeOp op) {
 static Interval over_samples(TeOp op, DType type, Interval a, Interval b) {
     const TeOpInfo *info = te_op_info(op);
     DType result_type = info->gives_bool ? DTYPE_BOOL : type;
-    Samples left = samples_of(type, a, op),
-            right = info->arity == 2 ? samples_of(type, b, op) : (Samples){.count = 1};
+    CriticalPoints left = samples_of(type, a, op),
+                   right = info->arity == 2 ? samples_of(type, b, op) : (CriticalPoints){.count = 1};
     Interval result = {0};
     for (int i = 0; i < left.count; i++) {
         for (int k = 0; k < right.count; k++) {
@@ -239,7 +239,7 @@ Interval interval_cast(DType from, DType to, Interval value) {
     if (may_wrap && !interval_is_single(from, value) && !fits(to, as_reals(from, value)))
         return interval_anything(to);
 
-    Samples samples = samples_of(from, value, TE_CAST);
+    CriticalPoints samples = samples_of(from, value, TE_CAST);
     Interval result = {0};
     for (int i = 0; i < samples.count; i++) {
         Interval one = interval_of(to, te_scalar_cast(from, to, samples.values[i]));

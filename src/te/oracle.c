@@ -47,7 +47,7 @@ typedef struct {
     Oracle *oracle;
     OracleTensor *tensor;
     int64_t axes[TE_MAX_AXES];
-} Point;
+} StagePoint;
 
 Oracle *oracle_new(OracleRules rules) {
     Arena *arena = arena_new();
@@ -108,10 +108,10 @@ int64_t oracle_sample_position(int64_t count, int64_t number) {
 }
 
 static Interval element_of(Oracle *oracle, OracleTensor *tensor, int64_t position);
-static Interval evaluate(const Point *point, const TeExpr *expr);
+static Interval evaluate(const StagePoint *point, const TeExpr *expr);
 
 /* Most of the work is in indices, which get a shortcut. False if it has more than one value. */
-static bool evaluate_index(const Point *point, const TeExpr *expr, int64_t *index) {
+static bool evaluate_index(const StagePoint *point, const TeExpr *expr, int64_t *index) {
     int64_t a, b;
     point->oracle->work++;
     if (expr->op == TE_AXIS || expr->op == TE_LITERAL) {
@@ -130,7 +130,7 @@ static bool evaluate_index(const Point *point, const TeExpr *expr, int64_t *inde
     return interval.low.integer == interval.high.integer;
 }
 
-static Interval evaluate_load(const Point *point, const TeExpr *load) {
+static Interval evaluate_load(const StagePoint *point, const TeExpr *load) {
     const TeTensor *seen = &point->tensor->program->tensors[load->index];
     OracleTensor *source = point->tensor->sources[load->index];
     int64_t position = 0;
@@ -147,7 +147,7 @@ static Interval evaluate_load(const Point *point, const TeExpr *load) {
     return source->are_rounded ? interval_widen_for_bf16(value) : value;
 }
 
-static Interval evaluate_select(const Point *point, const TeExpr *select) {
+static Interval evaluate_select(const StagePoint *point, const TeExpr *select) {
     Interval condition = evaluate(point, select->args[0]);
     if (condition.low.integer == condition.high.integer)
         return evaluate(point, select->args[condition.low.integer ? 1 : 2]);
@@ -155,13 +155,13 @@ static Interval evaluate_select(const Point *point, const TeExpr *select) {
 }
 
 /* Whether the operands are erf(x) and 1, in that order. */
-static bool completes_erf(const Point *point, const TeExpr *first, Interval second) {
+static bool completes_erf(const StagePoint *point, const TeExpr *first, Interval second) {
     const TeTensor *source = first->op == TE_LOAD ? point->tensor->sources[first->index]->stage : NULL;
     bool is_erf = (source ? source->body : first)->op == TE_ERF;
     return is_erf && first->type == DTYPE_F32 && second.low.real == 1 && second.high.real == 1;
 }
 
-static Interval evaluate_operation(const Point *point, const TeExpr *expr) {
+static Interval evaluate_operation(const StagePoint *point, const TeExpr *expr) {
     const OracleRules *rules = &point->oracle->rules;
     DType type = expr->args[0]->type;
     Interval a = evaluate(point, expr->args[0]), b = expr->count > 1 ? evaluate(point, expr->args[1]) : a;
@@ -186,7 +186,7 @@ static Interval evaluate_operation(const Point *point, const TeExpr *expr) {
     return result;
 }
 
-static Interval evaluate(const Point *point, const TeExpr *expr) {
+static Interval evaluate(const StagePoint *point, const TeExpr *expr) {
     Oracle *oracle = point->oracle;
     if (expr->op == TE_LITERAL)
         return interval_of(expr->type, expr->value);
@@ -220,7 +220,7 @@ static bool are_trained(const Oracle *oracle, const OracleTensor *tensor, const 
     Weights weights = {seen->type, seen->shape, tensor->sources[load->index]->values,
                        .summed_dimensions = weights_summed_dimensions(load, tensor->stage->shape.rank)};
     return oracle->rules.has_any_weights ||
-           (dtype_info(seen->type)->is_float && !weights_survey(&weights).are_exact);
+           (dtype_info(seen->type)->is_float && !weights_classify(&weights).are_exact);
 }
 
 static void find_sum_rules(const Oracle *oracle, OracleTensor *tensor) {
@@ -245,7 +245,7 @@ static void find_sum_rules(const Oracle *oracle, OracleTensor *tensor) {
 }
 
 /* Steps through the reduction's points. False after the last, or when the work is spent. */
-static bool advance(Point *point) {
+static bool advance(StagePoint *point) {
     const TeTensor *stage = point->tensor->stage;
     for (int r = stage->reduce_count - 1; r >= 0; r--) {
         if (++point->axes[stage->shape.rank + r] < stage->reduce_extents[r])
@@ -255,7 +255,7 @@ static bool advance(Point *point) {
     return false;
 }
 
-static void add_term(const Point *point, const TeExpr *term, IntervalSum *sum) {
+static void add_term(const StagePoint *point, const TeExpr *term, IntervalSum *sum) {
     Interval condition = term->op == TE_SELECT ? evaluate(point, term->args[0]) : (Interval){0};
     int side = point->tensor->weight_side;
     point->oracle->work += 2;
@@ -267,7 +267,7 @@ static void add_term(const Point *point, const TeExpr *term, IntervalSum *sum) {
         interval_sum_add(sum, evaluate(point, term));
 }
 
-static Interval sum_floats(Point *point) {
+static Interval sum_floats(StagePoint *point) {
     OracleTensor *tensor = point->tensor;
     IntervalSum sum = {0};
     if (tensor->rules.longest_run == 0)
@@ -278,7 +278,7 @@ static Interval sum_floats(Point *point) {
     return interval_sum_total(&sum, &tensor->rules);
 }
 
-static Interval multiply_floats(Point *point) {
+static Interval multiply_floats(StagePoint *point) {
     const TeTensor *stage = point->tensor->stage;
     Interval product = interval_of(DTYPE_F64, (Scalar){.real = 1});
     double growth = 0, decay = 0;
@@ -294,7 +294,7 @@ static Interval multiply_floats(Point *point) {
                : interval_widen(product, 2 * te_reduction_length(stage) * interval_unit(stage->type), 0);
 }
 
-static Interval fold(Point *point) {
+static Interval fold(StagePoint *point) {
     const TeTensor *stage = point->tensor->stage;
     Interval total = evaluate(point, stage->body);
     while (advance(point))
@@ -304,7 +304,7 @@ static Interval fold(Point *point) {
 
 static Interval compute(Oracle *oracle, OracleTensor *tensor, int64_t position) {
     const TeTensor *stage = tensor->stage;
-    Point point = {oracle, tensor, {0}};
+    StagePoint point = {oracle, tensor, {0}};
     for (int d = stage->shape.rank - 1; d >= 0; position /= stage->shape.dims[d--])
         point.axes[d] = position % stage->shape.dims[d];
 

@@ -20,22 +20,22 @@ typedef struct {
     int axis_count;
     const TeGuard *guards; /* the selects around the expression being built */
     Error *err;
-} Builder;
+} ProgramBuilder;
 
-static tn_status build(Builder *builder, const Syntax *node, DType wanted, const TeExpr **result);
+static tn_status build(ProgramBuilder *builder, const Syntax *node, DType wanted, const TeExpr **result);
 
 static const char *type_name(DType type) {
     return dtype_info(type)->name;
 }
 
-static int find_axis(const Builder *builder, const char *name) {
+static int find_axis(const ProgramBuilder *builder, const char *name) {
     for (int axis = 0; axis < builder->axis_count; axis++)
         if (strcmp(builder->axes[axis].name->text, name) == 0)
             return axis;
     return -1;
 }
 
-static tn_status declare_axes(Builder *builder, const AxisSyntax axes[], int count) {
+static tn_status declare_axes(ProgramBuilder *builder, const AxisSyntax axes[], int count) {
     for (int i = 0; i < count; i++) {
         if (find_axis(builder, axes[i].name->text) >= 0)
             return token_error(builder->err, axes[i].name, "axis `%s` is already declared",
@@ -56,7 +56,8 @@ static bool parse_integer(const char *digits, bool is_negative, DType type, Scal
     return dtype_round(type, *value).integer == value->integer && is_below_zero == (is_negative && magnitude);
 }
 
-static tn_status build_literal(Builder *builder, const Syntax *node, DType type, const TeExpr **result) {
+static tn_status build_literal(ProgramBuilder *builder, const Syntax *node, DType type,
+                               const TeExpr **result) {
     const char *text = node->token->text, *sign = node->is_negative ? "-" : "";
     Scalar value = {.integer = strcmp(text, "true") == 0};
     bool fits = true;
@@ -79,7 +80,7 @@ static tn_status build_literal(Builder *builder, const Syntax *node, DType type,
     return TN_OK;
 }
 
-static tn_status build_axis(Builder *builder, const Token *name, const TeExpr **result) {
+static tn_status build_axis(ProgramBuilder *builder, const Token *name, const TeExpr **result) {
     int axis = find_axis(builder, name->text);
     if (axis < 0 && te_program_find(builder->program, name->text) >= 0)
         return token_error(builder->err, name, "tensor `%s` needs indices in brackets", name->text);
@@ -89,7 +90,7 @@ static tn_status build_axis(Builder *builder, const Token *name, const TeExpr **
     return TN_OK;
 }
 
-static tn_status build_load(Builder *builder, const Syntax *node, const TeExpr **result) {
+static tn_status build_load(ProgramBuilder *builder, const Syntax *node, const TeExpr **result) {
     const char *name = node->token->text;
     int tensor = te_program_find(builder->program, name);
     if (tensor < 0)
@@ -111,7 +112,7 @@ static tn_status build_load(Builder *builder, const Syntax *node, const TeExpr *
     return TN_OK;
 }
 
-static tn_status build_cast(Builder *builder, const Syntax *node, const TeExpr **result) {
+static tn_status build_cast(ProgramBuilder *builder, const Syntax *node, const TeExpr **result) {
     DType type = node->cast_type, wanted = type;
     if (dtype_is_half(type))
         wanted = DTYPE_F32;
@@ -122,7 +123,7 @@ static tn_status build_cast(Builder *builder, const Syntax *node, const TeExpr *
     return TN_OK;
 }
 
-static tn_status build_bitcast(Builder *builder, const Syntax *node, const TeExpr **result) {
+static tn_status build_bitcast(ProgramBuilder *builder, const Syntax *node, const TeExpr **result) {
     TRY(build(builder, node->args[0], ANY_TYPE, result));
     if (!te_can_bitcast((*result)->type, node->cast_type))
         return token_error(builder->err, node->token,
@@ -132,7 +133,7 @@ static tn_status build_bitcast(Builder *builder, const Syntax *node, const TeExp
     return TN_OK;
 }
 
-static tn_status check_operand(Builder *builder, const Syntax *node, DType type) {
+static tn_status check_operand(ProgramBuilder *builder, const Syntax *node, DType type) {
     if (te_accepts(node->op, type))
         return TN_OK;
     error_format(builder->err, "`%s` is not defined on %s", node->token->text, type_name(type));
@@ -143,8 +144,8 @@ static tn_status check_operand(Builder *builder, const Syntax *node, DType type)
 
 /* The last two arguments of `node`, which must agree in type. The typed one goes first. They are a select's
  * branches if `condition` is not null. */
-static tn_status build_pair(Builder *builder, const Syntax *node, DType wanted, const TeExpr *condition,
-                            const TeExpr *pair[2]) {
+static tn_status build_pair(ProgramBuilder *builder, const Syntax *node, DType wanted,
+                            const TeExpr *condition, const TeExpr *pair[2]) {
     const Syntax *const *sides = &node->args[node->count - 2];
     if (!node->is_untyped)
         wanted = sides[0]->needs_float || sides[1]->needs_float ? DTYPE_F32 : DTYPE_I64;
@@ -166,7 +167,8 @@ static tn_status build_pair(Builder *builder, const Syntax *node, DType wanted, 
     return token_context(builder->err, node->token);
 }
 
-static tn_status build_operation(Builder *builder, const Syntax *node, DType wanted, const TeExpr **result) {
+static tn_status build_operation(ProgramBuilder *builder, const Syntax *node, DType wanted,
+                                 const TeExpr **result) {
     const TeExpr *pair[2] = {NULL, NULL}, *condition = NULL;
     if (node->op == TE_SELECT) {
         TRY(build(builder, node->args[0], ANY_TYPE, &condition));
@@ -189,7 +191,8 @@ static tn_status build_operation(Builder *builder, const Syntax *node, DType wan
 }
 
 /* Declares the axes of a reduction, and of those of its kind directly inside it, and builds their body. */
-static tn_status build_reduced(Builder *builder, const Syntax *node, DType wanted, const TeExpr **body) {
+static tn_status build_reduced(ProgramBuilder *builder, const Syntax *node, DType wanted,
+                               const TeExpr **body) {
     const Syntax *inner = node;
     for (; inner->axis_count > 0 && inner->op == node->op; inner = inner->args[0])
         TRY(declare_axes(builder, inner->axes, inner->axis_count));
@@ -198,7 +201,7 @@ static tn_status build_reduced(Builder *builder, const Syntax *node, DType wante
 }
 
 /* Gives `stage` the axes in scope that `kept` has a bit for; those from `first_reduced` on are reduced. */
-static void set_axes_and_body(Builder *builder, TeTensor *stage, uint32_t kept, int first_reduced,
+static void set_axes_and_body(ProgramBuilder *builder, TeTensor *stage, uint32_t kept, int first_reduced,
                               const TeExpr *body) {
     const TeExpr *renumbered[TE_MAX_AXES] = {NULL};
     for (int axis = 0; axis < builder->axis_count; axis++) {
@@ -216,7 +219,7 @@ static void set_axes_and_body(Builder *builder, TeTensor *stage, uint32_t kept, 
     stage->body = te_substitute(builder->arena, body, renumbered);
 }
 
-static tn_status add_tensor(Builder *builder, const Token *where, const TeTensor *tensor) {
+static tn_status add_tensor(ProgramBuilder *builder, const Token *where, const TeTensor *tensor) {
     if (builder->program->count == TE_MAX_TENSORS)
         return token_error(builder->err, where, "more tensors than the limit of %d", TE_MAX_TENSORS);
     if (te_verify_tensor(builder->program, tensor, builder->program->count, builder->err) != TN_OK)
@@ -225,7 +228,7 @@ static tn_status add_tensor(Builder *builder, const Token *where, const TeTensor
     return TN_OK;
 }
 
-static const char *unused_name(Builder *builder, const Token *reducer) {
+static const char *unused_name(ProgramBuilder *builder, const Token *reducer) {
     const char *name = arena_printf(builder->arena, "%s_%s", builder->stage_name, reducer->text);
     for (int n = 2; strstr(builder->text, name) || te_program_find(builder->program, name) >= 0; n++)
         name = arena_printf(builder->arena, "%s_%d_%s", builder->stage_name, n, reducer->text);
@@ -240,7 +243,7 @@ static bool has_loaded_index(const TeExpr *expr) {
 }
 
 /* Adds a stage over the outer axes that `body` uses, and gives the load of it. */
-static tn_status hoist(Builder *builder, const Syntax *node, int outer_axes, const TeExpr *body,
+static tn_status hoist(ProgramBuilder *builder, const Syntax *node, int outer_axes, const TeExpr *body,
                        const TeExpr **load) {
     const TeExpr *indices[SHAPE_MAX_RANK];
     int rank = 0;
@@ -260,7 +263,8 @@ static tn_status hoist(Builder *builder, const Syntax *node, int outer_axes, con
 }
 
 /* The hoisted stage is computed everywhere, so it repeats the selects around it if its loads need them. */
-static tn_status build_reduction(Builder *builder, const Syntax *node, DType wanted, const TeExpr **result) {
+static tn_status build_reduction(ProgramBuilder *builder, const Syntax *node, DType wanted,
+                                 const TeExpr **result) {
     int outer_axes = builder->axis_count;
     const TeExpr *body = NULL;
     TRY(build_reduced(builder, node, wanted, &body));
@@ -276,7 +280,7 @@ static tn_status build_reduction(Builder *builder, const Syntax *node, DType wan
 }
 
 /* `wanted` matters only to an untyped node. */
-static tn_status build(Builder *builder, const Syntax *node, DType wanted, const TeExpr **result) {
+static tn_status build(ProgramBuilder *builder, const Syntax *node, DType wanted, const TeExpr **result) {
     if (wanted == ANY_TYPE)
         wanted = node->needs_float ? DTYPE_F32 : DTYPE_I64;
     if (node->axis_count > 0)
@@ -291,7 +295,7 @@ static tn_status build(Builder *builder, const Syntax *node, DType wanted, const
     }
 }
 
-static tn_status build_stage(Builder *builder, const Statement *statement, TeTensor *stage) {
+static tn_status build_stage(ProgramBuilder *builder, const Statement *statement, TeTensor *stage) {
     const TeExpr *body = NULL;
     TRY(declare_axes(builder, statement->axes, statement->shape.rank));
     if (statement->body->axis_count > 0) {
@@ -304,7 +308,7 @@ static tn_status build_stage(Builder *builder, const Statement *statement, TeTen
     return TN_OK;
 }
 
-static tn_status build_table(Builder *builder, const Statement *statement, TeTensor *table) {
+static tn_status build_table(ProgramBuilder *builder, const Statement *statement, TeTensor *table) {
     if (statement->value_count != shape_elements(&table->shape))
         return token_error(builder->err, statement->name,
                            "`%s` has %" G_GINT64_FORMAT " elements, but %d values", table->name,
@@ -322,7 +326,7 @@ static tn_status build_table(Builder *builder, const Statement *statement, TeTen
     return TN_OK;
 }
 
-static tn_status build_statement(Builder *builder, const Statement *statement) {
+static tn_status build_statement(ProgramBuilder *builder, const Statement *statement) {
     TeTensor tensor = {.name = arena_printf(builder->arena, "%s", statement->name->text),
                        .kind = statement->kind,
                        .pitch = statement->pitch,
@@ -344,7 +348,7 @@ static tn_status build_statement(Builder *builder, const Statement *statement) {
     return add_tensor(builder, statement->name, &tensor);
 }
 
-static tn_status build_program(Builder *builder) {
+static tn_status build_program(ProgramBuilder *builder) {
     g_autoptr(Arena) syntax_arena = arena_new();
     const Token *cursor = NULL;
     TRY(te_tokenize(syntax_arena, builder->text, &cursor, builder->err));
@@ -364,7 +368,7 @@ static tn_status build_program(Builder *builder) {
 }
 
 tn_status te_parse(Arena *arena, const char *text, const char *origin, TeProgram **program, Error *err) {
-    Builder builder = {.arena = arena, .text = text, .program = te_program_new(arena), .err = err};
+    ProgramBuilder builder = {.arena = arena, .text = text, .program = te_program_new(arena), .err = err};
     if (build_program(&builder) == TN_OK) {
         *program = builder.program;
         return TN_OK;

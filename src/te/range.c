@@ -13,23 +13,23 @@ enum {
 /* Keeps a sum of coefficients times 64-bit values far inside 128 bits. */
 #define MAX_COEFFICIENT (INT64_C(1) << 40)
 
-typedef __int128 Wide;
+typedef __int128 Int128;
 
 typedef struct {
     int64_t least, most; /* empty if least > most: the guards are never met */
-} Range;
+} IndexRange;
 
 typedef struct {
     const TeExpr *atom;
     int64_t coefficient;
-    Range range;
-} Term;
+    IndexRange range;
+} LinearTerm;
 
 typedef struct {
-    Wide constant;
+    Int128 constant;
     int count;
-    Term terms[MAX_TERMS];
-} Linear;
+    LinearTerm terms[MAX_TERMS];
+} LinearForm;
 
 typedef struct {
     const TeTensor *stage;
@@ -37,42 +37,42 @@ typedef struct {
     int steps;
 } Prover;
 
-static const Range EVERYTHING = {INT64_MIN, INT64_MAX}, NOTHING = {1, 0};
+static const IndexRange EVERYTHING = {INT64_MIN, INT64_MAX}, NOTHING = {1, 0};
 
-static Range range_of(Prover *prover, const TeExpr *expr);
+static IndexRange range_of(Prover *prover, const TeExpr *expr);
 static void assume(Prover *prover, const TeExpr *condition, bool holds);
 
-static bool is_empty(Range range) {
+static bool is_empty(IndexRange range) {
     return range.least > range.most;
 }
 
 /* Arithmetic that may wrap can give any value. */
-static Range narrow(Wide least, Wide most) {
+static IndexRange narrow(Int128 least, Int128 most) {
     if (least > most)
         return NOTHING;
-    return least < INT64_MIN || most > INT64_MAX ? EVERYTHING : (Range){(int64_t)least, (int64_t)most};
+    return least < INT64_MIN || most > INT64_MAX ? EVERYTHING : (IndexRange){(int64_t)least, (int64_t)most};
 }
 
-static Range unite(Range a, Range b) {
+static IndexRange unite(IndexRange a, IndexRange b) {
     if (is_empty(a) || is_empty(b))
         return is_empty(a) ? b : a;
-    return (Range){MIN(a.least, b.least), MAX(a.most, b.most)};
+    return (IndexRange){MIN(a.least, b.least), MAX(a.most, b.most)};
 }
 
-static bool is_small(Wide value) {
+static bool is_small(Int128 value) {
     return value >= -MAX_COEFFICIENT && value <= MAX_COEFFICIENT;
 }
 
-static int find_term(const Linear *form, const TeExpr *atom) {
+static int find_term(const LinearForm *form, const TeExpr *atom) {
     for (int t = 0; t < form->count; t++)
         if (te_equal(form->terms[t].atom, atom))
             return t;
     return -1;
 }
 
-static bool add_term(Linear *form, Term term, Wide scale) {
+static bool add_term(LinearForm *form, LinearTerm term, Int128 scale) {
     int t = find_term(form, term.atom);
-    Wide coefficient = term.coefficient * scale + (t < 0 ? 0 : form->terms[t].coefficient);
+    Int128 coefficient = term.coefficient * scale + (t < 0 ? 0 : form->terms[t].coefficient);
     if (!is_small(coefficient) || (t < 0 && form->count == MAX_TERMS))
         return false;
     if (t < 0)
@@ -83,7 +83,7 @@ static bool add_term(Linear *form, Term term, Wide scale) {
     return true;
 }
 
-static bool add_form(Linear *form, const Linear *other, Wide scale) {
+static bool add_form(LinearForm *form, const LinearForm *other, Int128 scale) {
     form->constant += other->constant * scale;
     for (int t = 0; t < other->count; t++)
         if (!add_term(form, other->terms[t], scale))
@@ -91,60 +91,60 @@ static bool add_form(Linear *form, const Linear *other, Wide scale) {
     return is_small(form->constant);
 }
 
-static Range range_of_branch(Prover *prover, const TeExpr *select, bool holds) {
+static IndexRange range_of_branch(Prover *prover, const TeExpr *select, bool holds) {
     guint known = prover->facts->len;
     assume(prover, select->args[0], holds);
-    Range range = range_of(prover, select->args[holds ? 1 : 2]);
+    IndexRange range = range_of(prover, select->args[holds ? 1 : 2]);
     g_array_set_size(prover->facts, known);
     return range;
 }
 
-static Range range_of_division(TeOp op, Range a, Range b) {
+static IndexRange range_of_division(TeOp op, IndexRange a, IndexRange b) {
     if (b.least <= 0)
         return EVERYTHING;
     if (op == TE_DIV)
-        return (Range){MIN(floor_div(a.least, b.least), floor_div(a.least, b.most)),
-                       MAX(floor_div(a.most, b.least), floor_div(a.most, b.most))};
+        return (IndexRange){MIN(floor_div(a.least, b.least), floor_div(a.least, b.most)),
+                            MAX(floor_div(a.most, b.least), floor_div(a.most, b.most))};
     if (b.least == b.most && is_small(a.least) && floor_div(a.least, b.least) == floor_div(a.most, b.least))
-        return (Range){floor_mod(a.least, b.least), floor_mod(a.most, b.least)};
-    return (Range){0, b.most - 1};
+        return (IndexRange){floor_mod(a.least, b.least), floor_mod(a.most, b.least)};
+    return (IndexRange){0, b.most - 1};
 }
 
-static Range range_of_binary(TeOp op, Range a, Range b) {
+static IndexRange range_of_binary(TeOp op, IndexRange a, IndexRange b) {
     if (is_empty(a) || is_empty(b))
         return NOTHING;
     if (op == TE_MIN)
-        return (Range){MIN(a.least, b.least), MIN(a.most, b.most)};
+        return (IndexRange){MIN(a.least, b.least), MIN(a.most, b.most)};
     if (op == TE_MAX)
-        return (Range){MAX(a.least, b.least), MAX(a.most, b.most)};
+        return (IndexRange){MAX(a.least, b.least), MAX(a.most, b.most)};
     if (op != TE_MUL)
         return range_of_division(op, a, b);
-    Wide p = (Wide)a.least * b.least, q = (Wide)a.least * b.most, r = (Wide)a.most * b.least,
-         s = (Wide)a.most * b.most;
+    Int128 p = (Int128)a.least * b.least, q = (Int128)a.least * b.most, r = (Int128)a.most * b.least,
+           s = (Int128)a.most * b.most;
     return unite(narrow(MIN(p, q), MAX(p, q)), narrow(MIN(r, s), MAX(r, s)));
 }
 
 /* An operand that is not negative bounds the result. */
-static Range range_of_mask(Range a, Range b) {
+static IndexRange range_of_mask(IndexRange a, IndexRange b) {
     if (a.least < 0 && b.least < 0)
         return EVERYTHING;
-    return (Range){0, MIN(a.least < 0 ? INT64_MAX : a.most, b.least < 0 ? INT64_MAX : b.most)};
+    return (IndexRange){0, MIN(a.least < 0 ? INT64_MAX : a.most, b.least < 0 ? INT64_MAX : b.most)};
 }
 
-static Range range_of_shift(Range a, Range count) {
+static IndexRange range_of_shift(IndexRange a, IndexRange count) {
     if (is_empty(count) || count.least < 0 || count.most > 62)
         return EVERYTHING;
-    return range_of_binary(TE_DIV, a, (Range){INT64_C(1) << count.least, INT64_C(1) << count.most});
+    return range_of_binary(TE_DIV, a, (IndexRange){INT64_C(1) << count.least, INT64_C(1) << count.most});
 }
 
-static Range range_of_atom(Prover *prover, const TeExpr *atom) {
+static IndexRange range_of_atom(Prover *prover, const TeExpr *atom) {
     switch (atom->op) {
-    case TE_AXIS: return (Range){0, te_axis_extent(prover->stage, atom->index) - 1};
-    case TE_CAST: return atom->args[0]->type == DTYPE_BOOL ? (Range){0, 1} : EVERYTHING;
+    case TE_AXIS: return (IndexRange){0, te_axis_extent(prover->stage, atom->index) - 1};
+    case TE_CAST: return atom->args[0]->type == DTYPE_BOOL ? (IndexRange){0, 1} : EVERYTHING;
     case TE_SELECT: return unite(range_of_branch(prover, atom, true), range_of_branch(prover, atom, false));
     case TE_ABS: {
-        Range a = range_of(prover, atom->args[0]);
-        return narrow(MAX(0, MAX(a.least, -(Wide)a.most)), MAX(a.most, -(Wide)a.least));
+        IndexRange a = range_of(prover, atom->args[0]);
+        return narrow(MAX(0, MAX(a.least, -(Int128)a.most)), MAX(a.most, -(Int128)a.least));
     }
     case TE_BIT_AND: return range_of_mask(range_of(prover, atom->args[0]), range_of(prover, atom->args[1]));
     case TE_SHIFT_RIGHT:
@@ -160,7 +160,7 @@ static Range range_of_atom(Prover *prover, const TeExpr *atom) {
 }
 
 /* Adds scale * expr to `form`. Fails on a form too large to reason about. */
-static bool linearize(Prover *prover, const TeExpr *expr, Wide scale, Linear *form) {
+static bool linearize(Prover *prover, const TeExpr *expr, Int128 scale, LinearForm *form) {
     if (++prover->steps > STEP_LIMIT || !is_small(scale))
         return false;
     const TeExpr *const *args = expr->args;
@@ -174,15 +174,15 @@ static bool linearize(Prover *prover, const TeExpr *expr, Wide scale, Linear *fo
     for (int side = 0; side < 2 && expr->op == TE_MUL; side++)
         if (args[side]->op == TE_LITERAL)
             return linearize(prover, args[!side], scale * args[side]->value.integer, form);
-    return add_term(form, (Term){expr, 1, range_of_atom(prover, expr)}, scale);
+    return add_term(form, (LinearTerm){expr, 1, range_of_atom(prover, expr)}, scale);
 }
 
 /* A term's least value, by its interval and the facts on its atom alone. */
-static Wide least_of_term(const Prover *prover, const Term *term) {
+static Int128 least_of_term(const Prover *prover, const LinearTerm *term) {
     int64_t sign = term->coefficient > 0 ? 1 : -1;
-    Wide least = sign > 0 ? term->range.least : -(Wide)term->range.most; /* of sign * atom */
+    Int128 least = sign > 0 ? term->range.least : -(Int128)term->range.most; /* of sign * atom */
     for (guint f = 0; f < prover->facts->len; f++) {
-        const Linear *fact = &g_array_index(prover->facts, Linear, f);
+        const LinearForm *fact = &g_array_index(prover->facts, LinearForm, f);
         if (fact->count == 1 && fact->terms[0].coefficient * sign > 0 &&
             te_equal(fact->terms[0].atom, term->atom))
             least = MAX(least, ceil_div((int64_t)-fact->constant, fact->terms[0].coefficient * sign));
@@ -191,7 +191,7 @@ static Wide least_of_term(const Prover *prover, const Term *term) {
 }
 
 /* The positive multiple of `fact` that cancels a term of `form`, or 0. */
-static int64_t cancelling_multiple(const Linear *form, const Linear *fact) {
+static int64_t cancelling_multiple(const LinearForm *form, const LinearForm *fact) {
     for (int t = 0; t < fact->count; t++) {
         int match = find_term(form, fact->terms[t].atom);
         int64_t coefficient = match < 0 ? 0 : form->terms[match].coefficient;
@@ -201,25 +201,25 @@ static int64_t cancelling_multiple(const Linear *form, const Linear *fact) {
     return 0;
 }
 
-static Wide least_of_form(Prover *prover, const Linear *form, guint first_fact, int facts_left) {
-    Wide least = form->constant;
+static Int128 least_of_form(Prover *prover, const LinearForm *form, guint first_fact, int facts_left) {
+    Int128 least = form->constant;
     for (int t = 0; t < form->count; t++)
         least += least_of_term(prover, &form->terms[t]);
     for (guint f = first_fact; f < prover->facts->len && facts_left > 0; f++) {
-        const Linear *fact = &g_array_index(prover->facts, Linear, f);
+        const LinearForm *fact = &g_array_index(prover->facts, LinearForm, f);
         int64_t multiple = fact->count > 1 ? cancelling_multiple(form, fact) : 0;
         if (multiple == 0 || ++prover->steps > STEP_LIMIT)
             continue;
-        Linear rest = *form;
-        Wide bound =
+        LinearForm rest = *form;
+        Int128 bound =
             add_form(&rest, fact, -multiple) ? least_of_form(prover, &rest, f + 1, facts_left - 1) : least;
         least = MAX(least, bound);
     }
     return least;
 }
 
-static Range range_of_form(Prover *prover, const Linear *form) {
-    Linear negated = {0};
+static IndexRange range_of_form(Prover *prover, const LinearForm *form) {
+    LinearForm negated = {0};
     if (!add_form(&negated, form, -1))
         return EVERYTHING;
     return narrow(least_of_form(prover, form, 0, MAX_FACTS_COMBINED),
@@ -227,19 +227,19 @@ static Range range_of_form(Prover *prover, const Linear *form) {
 }
 
 /* Forms are on the heap wherever the recursion follows the depth of an expression. */
-static Range range_of(Prover *prover, const TeExpr *expr) {
-    g_autofree Linear *form = g_new0(Linear, 1);
+static IndexRange range_of(Prover *prover, const TeExpr *expr) {
+    g_autofree LinearForm *form = g_new0(LinearForm, 1);
     return linearize(prover, expr, 1, form) ? range_of_form(prover, form) : EVERYTHING;
 }
 
 static bool may_wrap(Prover *prover, const TeExpr *expr) {
-    Range range = range_of(prover, expr);
+    IndexRange range = range_of(prover, expr);
     return range.least == EVERYTHING.least && range.most == EVERYTHING.most;
 }
 
 /* Records greater - lesser >= gap. */
 static void assume_ordered(Prover *prover, const TeExpr *greater, const TeExpr *lesser, int gap) {
-    g_autofree Linear *fact = g_new0(Linear, 1);
+    g_autofree LinearForm *fact = g_new0(LinearForm, 1);
     fact->constant = -gap;
     if (linearize(prover, greater, 1, fact) && linearize(prover, lesser, -1, fact))
         g_array_append_vals(prover->facts, fact, 1);
@@ -247,7 +247,7 @@ static void assume_ordered(Prover *prover, const TeExpr *greater, const TeExpr *
 
 /* Inequality says something only where one side is already at the edge of the other. */
 static void assume_different(Prover *prover, const TeExpr *left, const TeExpr *right) {
-    Range a = range_of(prover, left), b = range_of(prover, right);
+    IndexRange a = range_of(prover, left), b = range_of(prover, right);
     if (a.least >= b.most)
         assume_ordered(prover, left, right, 1);
     else if (b.least >= a.most)
@@ -289,13 +289,13 @@ static void assume_guards(Prover *prover, const TeGuard *guard) {
     assume(prover, guard->condition, guard->holds);
 }
 
-static bool is_inside(Range range, int64_t extent) {
+static bool is_inside(IndexRange range, int64_t extent) {
     return is_empty(range) || (range.least >= 0 && range.most < extent);
 }
 
 static bool is_contradictory(Prover *prover) {
     for (guint f = 0; f < prover->facts->len; f++) {
-        Range range = range_of_form(prover, &g_array_index(prover->facts, Linear, f));
+        IndexRange range = range_of_form(prover, &g_array_index(prover->facts, LinearForm, f));
         if (range.most < 0 || is_empty(range))
             return true;
     }
@@ -303,7 +303,7 @@ static bool is_contradictory(Prover *prover) {
 }
 
 bool te_prove_in_range(const TeTensor *stage, const TeGuard *guards, const TeExpr *index, int64_t extent) {
-    g_autoptr(GArray) facts = g_array_new(false, false, sizeof(Linear));
+    g_autoptr(GArray) facts = g_array_new(false, false, sizeof(LinearForm));
     Prover prover = {stage, facts, 0};
     if (is_inside(range_of(&prover, index), extent))
         return true;

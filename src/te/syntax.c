@@ -14,32 +14,32 @@ typedef struct {
     const Token *token;
     int nesting, nodes;
     Error *err;
-} Reader;
+} SyntaxReader;
 
-static tn_status read_expression(Reader *reader, int least_precedence, const Syntax **result);
+static tn_status read_expression(SyntaxReader *reader, int least_precedence, const Syntax **result);
 
 static bool is(const Token *token, const char *text) {
     return strcmp(token->text, text) == 0;
 }
 
-static bool accept(Reader *reader, const char *text) {
+static bool accept(SyntaxReader *reader, const char *text) {
     bool found = is(reader->token, text);
     reader->token += found;
     return found;
 }
 
-static tn_status expected(Reader *reader, const char *what) {
+static tn_status expected(SyntaxReader *reader, const char *what) {
     if (reader->token->kind == TOKEN_END)
         return token_error(reader->err, reader->token, "expected %s, but the text ends", what);
     return token_error(reader->err, reader->token, "expected %s, found `%s`", what, reader->token->text);
 }
 
-static tn_status expect(Reader *reader, const char *symbol) {
+static tn_status expect(SyntaxReader *reader, const char *symbol) {
     return accept(reader, symbol) ? TN_OK : expected(reader, arena_printf(reader->arena, "`%s`", symbol));
 }
 
 /* Moves to item number `index` of a comma-separated list, or past the list's `closing` symbol. */
-static tn_status next_item(Reader *reader, int index, const char *closing, bool *ended) {
+static tn_status next_item(SyntaxReader *reader, int index, const char *closing, bool *ended) {
     if (index > 0 && !is(reader->token, closing) && !accept(reader, ","))
         return expected(reader, arena_printf(reader->arena, "`,` or `%s`", closing));
     *ended = accept(reader, closing);
@@ -50,7 +50,7 @@ static bool is_literal_word(const char *name) {
     return g_strv_contains((const char *const[]){"true", "false", "inf", "nan", NULL}, name);
 }
 
-static tn_status read_extent(Reader *reader, int64_t *extent) {
+static tn_status read_extent(SyntaxReader *reader, int64_t *extent) {
     const Token *token = reader->token;
     if (token->kind != TOKEN_INTEGER)
         return expected(reader, "an extent, which is a positive whole number");
@@ -61,7 +61,8 @@ static tn_status read_extent(Reader *reader, int64_t *extent) {
     return TN_OK;
 }
 
-static tn_status read_axes(Reader *reader, const char *closing, int limit, AxisSyntax axes[], int *count) {
+static tn_status read_axes(SyntaxReader *reader, const char *closing, int limit, AxisSyntax axes[],
+                           int *count) {
     for (*count = 0;; ++*count) {
         bool ended = false;
         TRY(next_item(reader, *count, closing, &ended));
@@ -78,7 +79,7 @@ static tn_status read_axes(Reader *reader, const char *closing, int limit, AxisS
     }
 }
 
-static tn_status node_new(Reader *reader, TeOp op, Syntax **node) {
+static tn_status node_new(SyntaxReader *reader, TeOp op, Syntax **node) {
     if (++reader->nodes > MAX_NODES)
         return token_error(reader->err, reader->token, "the expression is too large; split it into stages");
     *node = ARENA_NEW(reader->arena, Syntax, 1);
@@ -99,7 +100,7 @@ static const Syntax *inherit_untyped(Syntax *node) {
     return node;
 }
 
-static tn_status read_arguments(Reader *reader, const char *closing, Syntax *node) {
+static tn_status read_arguments(SyntaxReader *reader, const char *closing, Syntax *node) {
     for (reader->token++;; node->count++) {
         bool ended = false;
         TRY(next_item(reader, node->count, closing, &ended));
@@ -122,7 +123,7 @@ static bool find_op(const Token *token, int arity, TeOp *op) {
     return false;
 }
 
-static tn_status read_reduction(Reader *reader, Syntax *node) {
+static tn_status read_reduction(SyntaxReader *reader, Syntax *node) {
     const Token *name = node->token;
     if (is(name, "sum") || is(name, "prod"))
         node->op = is(name, "sum") ? TE_ADD : TE_MUL;
@@ -141,7 +142,7 @@ static tn_status read_reduction(Reader *reader, Syntax *node) {
     return read_expression(reader, 1, &node->args[0]);
 }
 
-static tn_status unknown_function(Reader *reader, const Token *name) {
+static tn_status unknown_function(SyntaxReader *reader, const Token *name) {
     g_autoptr(GString) known = g_string_new(NULL);
     for (TeOp op = TE_SELECT; op < TE_OP_COUNT; op++)
         if (*te_op_info(op)->name && te_op_info(op)->precedence == 0)
@@ -151,7 +152,7 @@ static tn_status unknown_function(Reader *reader, const Token *name) {
     return token_context(reader->err, name);
 }
 
-static tn_status read_call(Reader *reader, Syntax *node) {
+static tn_status read_call(SyntaxReader *reader, Syntax *node) {
     const Token *name = node->token;
     if (is(name, "sum") || is(name, "prod") || (name[2].kind == TOKEN_NAME && is(&name[3], ":")))
         return read_reduction(reader, node);
@@ -169,7 +170,7 @@ static tn_status read_call(Reader *reader, Syntax *node) {
     return TN_OK;
 }
 
-static tn_status read_named(Reader *reader, const Syntax **result) {
+static tn_status read_named(SyntaxReader *reader, const Syntax **result) {
     Syntax *node = NULL;
     TRY(node_new(reader, TE_AXIS, &node));
     *result = node;
@@ -189,7 +190,7 @@ static bool is_number(const Token *token) {
            ((is(token, "inf") || is(token, "nan")) && !is(token + 1, "["));
 }
 
-static tn_status read_operand(Reader *reader, const Syntax **result) {
+static tn_status read_operand(SyntaxReader *reader, const Syntax **result) {
     /* The sign belongs to the literal, or -128 would not fit an i8. */
     bool is_negative = is(reader->token, "-") && is_number(reader->token + 1);
     const Token *token = reader->token += is_negative;
@@ -218,7 +219,7 @@ static tn_status read_operand(Reader *reader, const Syntax **result) {
     return TN_OK;
 }
 
-static tn_status read_expression(Reader *reader, int least_precedence, const Syntax **result) {
+static tn_status read_expression(SyntaxReader *reader, int least_precedence, const Syntax **result) {
     if (++reader->nesting > MAX_NESTING)
         return token_error(reader->err, reader->token, "the expression is nested more than %d deep",
                            MAX_NESTING);
@@ -236,7 +237,7 @@ static tn_status read_expression(Reader *reader, int least_precedence, const Syn
     return TN_OK;
 }
 
-static tn_status read_table(Reader *reader, Statement *statement) {
+static tn_status read_table(SyntaxReader *reader, Statement *statement) {
     g_autoptr(GPtrArray) values = g_ptr_array_sized_new(1);
     TRY(expect(reader, "["));
     for (;;) {
@@ -256,12 +257,12 @@ static tn_status read_table(Reader *reader, Statement *statement) {
 }
 
 /* At the start of a line, the word is the name of a stage. */
-static tn_status read_pitch(Reader *reader, Statement *statement) {
+static tn_status read_pitch(SyntaxReader *reader, Statement *statement) {
     return !reader->token->starts_line && accept(reader, "pitch") ? read_extent(reader, &statement->pitch)
                                                                   : TN_OK;
 }
 
-static tn_status read_declaration(Reader *reader, Statement *statement) {
+static tn_status read_declaration(SyntaxReader *reader, Statement *statement) {
     TRY(expect(reader, ":"));
     if (!dtype_from_name(reader->token->text, &statement->type))
         return expected(reader, "a type (f32, f64, f16, bf16, bool, i8 to i64, u8 to u64)");
@@ -283,7 +284,7 @@ static tn_status read_declaration(Reader *reader, Statement *statement) {
     return accept(reader, "=") ? read_table(reader, statement) : TN_OK;
 }
 
-static tn_status read_stage(Reader *reader, Statement *statement) {
+static tn_status read_stage(SyntaxReader *reader, Statement *statement) {
     if (!accept(reader, "["))
         return expected(reader, arena_printf(reader->arena, "the axes of stage `%s`, as in `[i:128]`",
                                              statement->name->text));
@@ -296,7 +297,7 @@ static tn_status read_stage(Reader *reader, Statement *statement) {
 }
 
 tn_status te_read_statement(Arena *arena, const Token **cursor, Statement *statement, Error *err) {
-    Reader reader = {.arena = arena, .token = *cursor, .err = err};
+    SyntaxReader reader = {.arena = arena, .token = *cursor, .err = err};
     *statement = (Statement){.kind = TE_STAGE};
     if (reader.token[1].kind == TOKEN_NAME) { /* otherwise a keyword is just a stage's name */
         if (accept(&reader, "input"))

@@ -69,38 +69,38 @@ typedef struct {
     bool *is_tap_used; /* by filter and tap */
     int64_t position;
     bool are_finite;
-} Survey;
+} WeightScan;
 
-static void visit(Survey *survey, int dimension, int64_t filter, int64_t tap) {
-    const Weights *weights = survey->weights;
+static void visit(WeightScan *scan, int dimension, int64_t filter, int64_t tap) {
+    const Weights *weights = scan->weights;
     bool is_last = dimension >= weights->shape.rank - 1;
     for (int64_t i = 0, count = weights->shape.rank ? weights->shape.dims[dimension] : 1; i < count; i++) {
-        int64_t own_filter = filter + i * survey->filter_strides[dimension],
-                own_tap = tap + i * survey->tap_strides[dimension];
+        int64_t own_filter = filter + i * scan->filter_strides[dimension],
+                own_tap = tap + i * scan->tap_strides[dimension];
         if (!is_last) {
-            visit(survey, dimension + 1, own_filter, own_tap);
+            visit(scan, dimension + 1, own_filter, own_tap);
             continue;
         }
-        double weight = dtype_load(weights->type, weights->values, survey->position++).real;
-        survey->are_finite &= isfinite(weight) != 0;
+        double weight = dtype_load(weights->type, weights->values, scan->position++).real;
+        scan->are_finite &= isfinite(weight) != 0;
         if (weight != 0) {
-            add_weight(&survey->filters[own_filter], weight);
-            survey->is_tap_used[own_filter * survey->taps + own_tap] = true;
+            add_weight(&scan->filters[own_filter], weight);
+            scan->is_tap_used[own_filter * scan->taps + own_tap] = true;
         }
     }
 }
 
-WeightTraits weights_survey(const Weights *weights) {
-    Survey survey = {.weights = weights, .are_finite = true};
-    int64_t count = number_points(&weights->shape, ~weights->summed_dimensions, survey.filter_strides);
-    survey.taps = number_points(&weights->shape, weights->tap_dimensions, survey.tap_strides);
-    g_autofree Summary *filters = survey.filters = g_new0(Summary, count);
-    g_autofree bool *is_tap_used = survey.is_tap_used = g_new0(bool, (count * survey.taps));
+WeightTraits weights_classify(const Weights *weights) {
+    WeightScan scan = {.weights = weights, .are_finite = true};
+    int64_t count = number_points(&weights->shape, ~weights->summed_dimensions, scan.filter_strides);
+    scan.taps = number_points(&weights->shape, weights->tap_dimensions, scan.tap_strides);
+    g_autofree Summary *filters = scan.filters = g_new0(Summary, count);
+    g_autofree bool *is_tap_used = scan.is_tap_used = g_new0(bool, (count * scan.taps));
     for (int64_t f = 0; f < count; f++)
         filters[f] = (Summary){.smallest = INFINITY, .grid = INFINITY};
-    visit(&survey, 0, 0, 0);
+    visit(&scan, 0, 0, 0);
 
-    WeightTraits traits = {.largest = survey.are_finite ? 0 : INFINITY};
+    WeightTraits traits = {.largest = scan.are_finite ? 0 : INFINITY};
     for (int64_t f = 0; f < count; f++)
         traits.largest = fmax(traits.largest, filters[f].largest);
 
@@ -116,7 +116,7 @@ WeightTraits weights_survey(const Weights *weights) {
             continue;
         traits.are_patterned |= !filter->has_positive || !filter->has_negative ||
                                 fabs(filter->sum) <= ZERO_SUM_SHARE * sqrt(filter->squares) ||
-                                memchr(&is_tap_used[f * survey.taps], false, (size_t)survey.taps);
+                                memchr(&is_tap_used[f * scan.taps], false, (size_t)scan.taps);
     }
     traits.are_exact |= traits.largest <= FEW_STEPS_IN_ALL * grid;
     return traits;

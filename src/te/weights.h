@@ -22,7 +22,7 @@ typedef struct {
 /* `load` reads the weights in a stage of `rank` dimensions. */
 uint32_t weights_summed_dimensions(const TeExpr *load, int rank);
 
-WeightTraits weights_survey(const Weights *weights);
+WeightTraits weights_classify(const Weights *weights);
 bool weights_suit_winograd(WeightTraits traits);
 
 /* The largest power of two of which a finite value is a multiple; infinite for 0. */

@@ -25,7 +25,7 @@ typedef struct {
     DType type;
     Shape shape;
     bool is_big_endian, is_column_major;
-} Header;
+} NpyHeader;
 
 bool npy_has_magic(const char *bytes, size_t size) {
     return size >= MAGIC_BYTES && memcmp(bytes, MAGIC, MAGIC_BYTES) == 0;
@@ -51,7 +51,7 @@ static tn_status parse_shape(const char *text, Shape *shape, Error *err) {
     return shape_check(shape, err);
 }
 
-static tn_status parse_header(const char *text, Header *header, Error *err) {
+static tn_status parse_header(const char *text, NpyHeader *header, Error *err) {
     g_autofree char *descr = header_value(text, "descr", "['\"]([<>|=]\\w+)['\"]");
     g_autofree char *order = header_value(text, "fortran_order", "(True|False)");
     g_autofree char *shape = header_value(text, "shape", "\\(([0-9L, ]*)\\)"); /* Python 2 wrote 3L */
@@ -76,7 +76,7 @@ static void swap_bytes(Tensor *tensor) {
         }
 }
 
-static void copy_elements(Arena *arena, const Header *header, const char *elements, Tensor *tensor) {
+static void copy_elements(Arena *arena, const NpyHeader *header, const char *elements, Tensor *tensor) {
     size_t bytes = shape_bytes(&header->shape, header->type);
     *tensor = (Tensor){header->type, header->shape, arena_copy(arena, elements, bytes)};
     if (header->is_column_major) {
@@ -105,7 +105,7 @@ tn_status npy_decode(Arena *arena, const char *bytes, size_t size, Tensor *tenso
     if (length > size - start)
         return error_set(err, "the .npy file is truncated in its header");
     g_autofree char *text = g_strndup(bytes + start, length);
-    Header header = {0};
+    NpyHeader header = {0};
     TRY(parse_header(text, &header, err));
     size_t held = size - start - length, wanted = shape_bytes(&header.shape, header.type);
     if (held != wanted)

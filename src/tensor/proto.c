@@ -45,23 +45,23 @@ bool tensor_proto_is_external(const Onnx__Tensor *proto) {
 typedef struct {
     const void *items;
     size_t count, item_bytes;
-} Field;
+} RepeatedField;
 
-static Field typed_field(const Onnx__Tensor *proto, DType type) {
+static RepeatedField typed_field(const Onnx__Tensor *proto, DType type) {
     switch (type) {
-    case DTYPE_F32: return (Field){proto->float_data, proto->n_float_data, sizeof(float)};
-    case DTYPE_F64: return (Field){proto->double_data, proto->n_double_data, sizeof(double)};
-    case DTYPE_I64: return (Field){proto->int64_data, proto->n_int64_data, sizeof(int64_t)};
+    case DTYPE_F32: return (RepeatedField){proto->float_data, proto->n_float_data, sizeof(float)};
+    case DTYPE_F64: return (RepeatedField){proto->double_data, proto->n_double_data, sizeof(double)};
+    case DTYPE_I64: return (RepeatedField){proto->int64_data, proto->n_int64_data, sizeof(int64_t)};
     case DTYPE_U32:
-    case DTYPE_U64: return (Field){proto->uint64_data, proto->n_uint64_data, sizeof(uint64_t)};
-    default: return (Field){proto->int32_data, proto->n_int32_data, sizeof(int32_t)};
+    case DTYPE_U64: return (RepeatedField){proto->uint64_data, proto->n_uint64_data, sizeof(uint64_t)};
+    default: return (RepeatedField){proto->int32_data, proto->n_int32_data, sizeof(int32_t)};
     }
 }
 
 tn_status tensor_proto_take_data(Onnx__Tensor *proto, DType type, const Shape *shape, GBytes **data,
                                  Error *err) {
     size_t wanted = shape_bytes(shape, type), element_bytes = (size_t)dtype_info(type)->bytes;
-    Field field = typed_field(proto, type);
+    RepeatedField field = typed_field(proto, type);
     size_t held = proto->raw_data.len ? proto->raw_data.len : field.count * element_bytes;
     if (held != wanted)
         return error_set(err, "the tensor holds %zu bytes, and its shape needs %zu", held, wanted);

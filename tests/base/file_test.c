@@ -1,4 +1,5 @@
 #include "base/file.h"
+#include "tests/support/scratch.h"
 #include "tests/support/suite.h"
 
 #include <glib/gstdio.h>
@@ -6,8 +7,7 @@
 static char *folder, *path;
 
 static void make_folder(void) {
-    folder = g_dir_make_tmp(NULL, NULL);
-    ck_assert_ptr_nonnull(folder);
+    folder = scratch_folder_new();
     path = g_build_filename(folder, "file", NULL);
 }
 

@@ -4,9 +4,9 @@
 typedef struct {
     const char *name;
     int size;
-} Sample;
+} JsonExample;
 
-static tn_status read_sample(Arena *arena, const char *text, Sample *sample, Error *err) {
+static tn_status read_sample(Arena *arena, const char *text, JsonExample *sample, Error *err) {
     g_autoptr(cJSON) object = NULL;
     TRY(json_parse_object(text, &object, err));
     TRY(json_check_keys(object, (const char *const[]){"name", "size", NULL}, err));
@@ -19,7 +19,7 @@ static tn_status read_sample(Arena *arena, const char *text, Sample *sample, Err
 START_TEST(members_are_read) {
     Error err;
     g_autoptr(Arena) arena = arena_new();
-    Sample sample = {0};
+    JsonExample sample = {0};
     ASSERT_OK(read_sample(arena, "{\r\n\"size\": 9.0,\r\n\"name\": \"a\\\"b\"}\r\n", &sample, &err));
     ck_assert_str_eq(sample.name, "a\"b");
     ck_assert_int_eq(sample.size, 9);
@@ -41,7 +41,7 @@ static const char *const FAULTS[][2] = {
 START_TEST(faults_are_named) {
     Error err;
     g_autoptr(Arena) arena = arena_new();
-    Sample sample = {0};
+    JsonExample sample = {0};
     ASSERT_FAILS(read_sample(arena, FAULTS[_i][0], &sample, &err), FAULTS[_i][1]);
 }
 

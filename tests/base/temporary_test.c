@@ -1,5 +1,6 @@
 #include "base/file.h"
 #include "base/temporary.h"
+#include "tests/support/scratch.h"
 #include "tests/support/suite.h"
 
 #include <glib/gstdio.h>
@@ -10,8 +11,7 @@
 static char *parent;
 
 static void enter_parent(void) {
-    parent = g_dir_make_tmp(NULL, NULL);
-    ck_assert_ptr_nonnull(parent);
+    parent = scratch_folder_new();
     ck_assert_int_eq(chdir(parent), 0);
 }
 

@@ -1,20 +1,18 @@
 /* A fixture that runs each test in an empty folder of its own. */
 #pragma once
 
+#include "tests/support/scratch.h"
 #include "tests/support/suite.h"
 
 #include <glib/gstdio.h>
 
 static inline void folder_enter(void) {
-    g_autofree char *path = g_dir_make_tmp("tuned-test-XXXXXX", NULL);
+    g_autofree char *path = scratch_folder_new();
     ck_assert_int_eq(g_chdir(path), 0);
 }
 
 static inline void folder_leave(void) {
-    g_autofree char *path = g_get_current_dir();
-    g_autoptr(GDir) folder = g_dir_open(".", 0, NULL);
-    for (const char *name; (name = g_dir_read_name(folder));)
-        g_remove(name);
+    char *path = g_get_current_dir();
     ck_assert_int_eq(g_chdir(".."), 0);
-    ck_assert_int_eq(g_rmdir(path), 0);
+    scratch_folder_remove(path);
 }

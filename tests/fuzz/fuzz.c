@@ -1,6 +1,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #include "base/file.h"
+#include "tests/support/scratch.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -13,17 +14,15 @@ enum { MAX_SEED_BYTES = 8192 };
 static char *folder;
 
 static void remove_folder(void) {
-    g_autoptr(GDir) entries = g_dir_open(folder, 0, NULL);
-    for (const char *name = NULL; entries && (name = g_dir_read_name(entries));) {
-        g_autofree char *path = g_build_filename(folder, name, NULL);
-        (void)remove(path);
-    }
-    (void)remove(folder);
+    scratch_folder_remove(folder);
 }
 
 const char *fuzz_file(Arena *arena, const char *name, const void *data, size_t size) {
-    if (!folder && (!(folder = g_dir_make_tmp("tuned-fuzz-XXXXXX", NULL)) || atexit(remove_folder) != 0))
-        g_error("cannot make a temporary folder");
+    if (!folder) {
+        folder = scratch_folder_new();
+        if (atexit(remove_folder) != 0)
+            g_error("cannot arrange to remove %s", folder);
+    }
     const char *path = arena_printf(arena, "%s/%s", folder, name);
     (void)remove(path); /* truncating a file makes ext4 write it out */
     if (!g_file_set_contents_full(path, data, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0600, NULL))

@@ -10,6 +10,7 @@ fuzz_targets = {
 fuzz_support = static_library(
   'fuzz',
   'fuzz.c',
+  '../support/scratch.c',
   c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
   dependencies: base_dep,
 )

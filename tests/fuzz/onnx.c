@@ -1,16 +1,16 @@
 /* An ONNX file, through a survey, which goes furthest, and through all passes to tasks. */
-#include "onnx/survey.h"
+#include "onnx/model_info.h"
 #include "tests/fuzz/fuzz.h"
 
 bool fuzz_read(Arena *arena, const char *data, size_t size, Error *err) {
     const char *path = fuzz_file(arena, "model.onnx", data, size);
-    Survey survey;
-    if (model_survey(arena, path, &(Bindings){0}, &survey, err) != TN_OK)
+    ModelInfo info;
+    if (model_info_read(arena, path, &(Bindings){0}, &info, err) != TN_OK)
         return false;
     g_autoptr(Model) model = NULL;
     bool loads = model_load(path, NULL, &model, err) == TN_OK;
-    if (loads != (survey.obstacle_count == 0))
-        g_error("the survey and the loader disagree: %s", loads ? survey.obstacles[0].message : err->message);
+    if (loads != (info.obstacle_count == 0))
+        g_error("the survey and the loader disagree: %s", loads ? info.obstacles[0].message : err->message);
     return true;
 }
 

@@ -1,5 +1,5 @@
 /* Which tasks become one to keep a large tensor out of memory. */
-#include "tests/graph/sketch.h"
+#include "tests/graph/onnx_text.h"
 #include "tests/support/suite.h"
 
 #define EXPAND "weight e 96x16x1x1; weight d 96x1x3x3; weight p 16x96x1x1; a = Conv x e;"
@@ -24,19 +24,19 @@ static const struct {
 
 START_TEST(calls_remain) {
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Model) model = sketch_load(CASES[_i].text, 1);
-    ck_assert_msg(model->graph.call_count == CASES[_i].calls, "%s", sketch_calls(arena, model));
+    g_autoptr(Model) model = onnx_text_load(CASES[_i].text, 1);
+    ck_assert_msg(model->graph.call_count == CASES[_i].calls, "%s", onnx_text_calls(arena, model));
 }
 
 START_TEST(a_merged_task_keeps_the_values) {
     static const char TEXT[] = "input q 520x1; input k 1x520; input v 520x1;" ATTENTION;
-    g_autoptr(Model) model = sketch_load(TEXT, 1);
+    g_autoptr(Model) model = onnx_text_load(TEXT, 1);
     ck_assert_int_eq(model->graph.call_count, 1);
-    sketch_check_against_folding(TEXT, 1);
+    onnx_text_check_against_folding(TEXT, 1);
 }
 
 void add_tests(TCase *tests) {
-    tcase_add_checked_fixture(tests, sketch_set_up, sketch_tear_down);
+    tcase_add_checked_fixture(tests, onnx_text_set_up, onnx_text_tear_down);
     tcase_add_loop_test(tests, calls_remain, 0, G_N_ELEMENTS(CASES));
     tcase_add_test(tests, a_merged_task_keeps_the_values);
 }

@@ -1,7 +1,7 @@
-sketch_dep = declare_dependency(
-  link_with: static_library('sketch', files('interpret.c', 'sketch.c'), dependencies: [onnx_proto_dep, suite_dep]),
+onnx_text_dep = declare_dependency(
+  link_with: static_library('onnx_text', files('interpret.c', 'onnx_text.c'), dependencies: [onnx_proto_dep, suite_dep]),
   dependencies: onnx_dep,
 )
 foreach name : ['merge', 'passes', 'patterns', 'views']
-  unit_tests += [['graph', name, [sketch_dep]]]
+  unit_tests += [['graph', name, [onnx_text_dep]]]
 endforeach

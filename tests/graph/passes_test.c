@@ -1,7 +1,7 @@
 /* The passes, against the same graph with constant inputs, which is folded node by node before any pass runs.
  */
 #include "te/text.h"
-#include "tests/graph/sketch.h"
+#include "tests/graph/onnx_text.h"
 #include "tests/support/suite.h"
 
 #define IMAGE "input x 1x4x6x6; weight w 4x4x3x3; weight p 4x4x1x1; weight b 4; weight s 4x1x1;"
@@ -47,17 +47,17 @@ static const struct {
 
 START_TEST(fuses_as_expected) {
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Model) model = sketch_load(FUSIONS[_i].text, 1);
-    ck_assert_str_eq(sketch_calls(arena, model), FUSIONS[_i].calls);
-    sketch_check_against_folding(FUSIONS[_i].text, 1);
+    g_autoptr(Model) model = onnx_text_load(FUSIONS[_i].text, 1);
+    ck_assert_str_eq(onnx_text_calls(arena, model), FUSIONS[_i].calls);
+    onnx_text_check_against_folding(FUSIONS[_i].text, 1);
 }
 
 START_TEST(a_convolution_is_channels_last_with_its_weights_to_match) {
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Model) model = sketch_load("input x 1x3x6x6; weight p 4x3x1x1; weight w 8x4x3x3; weight b 8;"
-                                         "a = Conv x p; c = Conv a w b pads=[1,1,1,1]; r = Relu c;"
-                                         "y = GlobalMaxPool r; output y",
-                                         1);
+    g_autoptr(Model) model = onnx_text_load("input x 1x3x6x6; weight p 4x3x1x1; weight w 8x4x3x3; weight b 8;"
+                                            "a = Conv x p; c = Conv a w b pads=[1,1,1,1]; r = Relu c;"
+                                            "y = GlobalMaxPool r; output y",
+                                            1);
     ck_assert_str_eq(
         te_print(arena, model->tasks[1].program),
         "input t0: f32[6, 6, 4]\n"
@@ -79,11 +79,11 @@ START_TEST(a_quotient_before_a_step_stays_exact) {
                  {"floats u - 1; d = Sub q u; y = Sign d;", 0},
                  {"y = ThresholdedRelu q alpha=0.99999994;", 1}};
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Model) model = sketch_load(
+    g_autoptr(Model) model = onnx_text_load(
         arena_printf(arena, "input x 4; floats n - 41; z = Sub x x; a = Add z n; q = Div a n; %s output y",
                      STEPS[_i].text),
         1);
-    ck_assert_float_eq(((float *)sketch_run(arena, model, 1)[0])[0], STEPS[_i].value);
+    ck_assert_float_eq(((float *)onnx_text_run(arena, model, 1)[0])[0], STEPS[_i].value);
 }
 
 START_TEST(long_chains_and_wide_joins_are_cut_to_size) {
@@ -94,7 +94,7 @@ START_TEST(long_chains_and_wide_joins_are_cut_to_size) {
         g_string_append_printf(all, " v%d", i);
     }
     g_string_append_printf(text, "%s; output y", all->str);
-    sketch_check_against_folding(text->str, 1);
+    onnx_text_check_against_folding(text->str, 1);
 }
 
 enum { MAX_STEPS = 12 };
@@ -104,13 +104,13 @@ typedef struct {
     GRand *random;
     GString *text;
     int dims[MAX_STEPS + 1][4];
-} Generator;
+} GraphGenerator;
 
-static int pick(Generator *generator, int least, int most) {
+static int pick(GraphGenerator *generator, int least, int most) {
     return g_rand_int_range(generator->random, least, most + 1);
 }
 
-static void add_window(Generator *generator, int to, int from, bool convolves) {
+static void add_window(GraphGenerator *generator, int to, int from, bool convolves) {
     int *dims = generator->dims[to], kernel = pick(generator, 1, 3), stride = pick(generator, 1, 2);
     int before = pick(generator, 0, kernel - 1), after = kernel - 1 - before;
     int groups = pick(generator, 0, 2) ? 1 : dims[1],
@@ -128,7 +128,7 @@ static void add_window(Generator *generator, int to, int from, bool convolves) {
     dims[2] = (dims[2] - 1) / stride + 1;
 }
 
-static void add_arithmetic(Generator *generator, int to, int from) {
+static void add_arithmetic(GraphGenerator *generator, int to, int from) {
     static const char *const OPERATORS[] = {"Mul", "Mul", "Add", "Sub", "Div"};
     const int *dims = generator->dims[to];
     g_string_append_printf(generator->text, "positive c%d ", to);
@@ -138,7 +138,7 @@ static void add_arithmetic(Generator *generator, int to, int from) {
                            to);
 }
 
-static void add_rearrangement(Generator *generator, int to, int from) {
+static void add_rearrangement(GraphGenerator *generator, int to, int from) {
     int *dims = generator->dims[to], order[] = {0, 1, 2, 3}, a = pick(generator, 0, 3),
         b = pick(generator, 0, 3);
     order[a] = b;
@@ -153,12 +153,12 @@ static void add_rearrangement(Generator *generator, int to, int from) {
                                dims[1], dims[2], dims[3], to, from, to);
 }
 
-static void add_step(Generator *generator, int to) {
+static void add_step(GraphGenerator *generator, int to) {
     int from = pick(generator, 0, 3) ? to - 1 : pick(generator, 0, to - 1), kind = pick(generator, 0, 10);
     memcpy(generator->dims[to], generator->dims[from], sizeof generator->dims[to]);
-    int twin = 0;
-    while (memcmp(generator->dims[twin], generator->dims[from], sizeof generator->dims[from]) != 0)
-        twin++;
+    int same_shape = 0;
+    while (memcmp(generator->dims[same_shape], generator->dims[from], sizeof generator->dims[from]) != 0)
+        same_shape++;
     if (kind < 4)
         add_window(generator, to, from, kind > 0);
     else if (kind < 7)
@@ -166,7 +166,7 @@ static void add_step(Generator *generator, int to) {
     else if (kind == 7)
         add_rearrangement(generator, to, from);
     else if (kind == 8)
-        g_string_append_printf(generator->text, "v%d = Add v%d v%d;", to, twin, from);
+        g_string_append_printf(generator->text, "v%d = Add v%d v%d;", to, same_shape, from);
     else if (kind == 9)
         g_string_append_printf(generator->text, "v%d = Softmax v%d axis=%d;", to, from,
                                pick(generator, 0, 3));
@@ -176,7 +176,7 @@ static void add_step(Generator *generator, int to) {
 
 static char *random_network(int seed) {
     g_autoptr(GRand) random = g_rand_new_with_seed((guint)seed);
-    Generator generator = {.random = random, .text = g_string_new(NULL)};
+    GraphGenerator generator = {.random = random, .text = g_string_new(NULL)};
     int *dims = generator.dims[0], steps = pick(&generator, 2, MAX_STEPS);
     for (int d = 0; d < 4; d++)
         dims[d] = pick(&generator, 1, d ? 5 : 2);
@@ -193,15 +193,15 @@ static char *random_network(int seed) {
 START_TEST(random_networks_keep_their_values) {
     for (int seed = 0; seed < 300; seed++) {
         g_autofree char *text = random_network(seed);
-        sketch_check_against_folding(text, seed);
+        onnx_text_check_against_folding(text, seed);
     }
 }
 
 START_TEST(new_weights_give_the_same_tasks) {
     for (int seed = 0; seed < 50; seed++) {
         g_autofree char *text = random_network(seed);
-        g_autoptr(Model) first = sketch_load(text, 1);
-        g_autoptr(Model) second = sketch_load(text, 2);
+        g_autoptr(Model) first = onnx_text_load(text, 1);
+        g_autoptr(Model) second = onnx_text_load(text, 2);
         ck_assert_int_eq(first->task_count, second->task_count);
         for (int t = 0; t < first->task_count; t++)
             ck_assert_str_eq(first->tasks[t].key, second->tasks[t].key);
@@ -209,14 +209,14 @@ START_TEST(new_weights_give_the_same_tasks) {
 }
 
 START_TEST(shared_weights_give_the_same_task) {
-    g_autoptr(Model) shared = sketch_load("input x 4; weight a 4; m = Mul x a; y = Add m a; output y", 1);
+    g_autoptr(Model) shared = onnx_text_load("input x 4; weight a 4; m = Mul x a; y = Add m a; output y", 1);
     g_autoptr(Model) apart =
-        sketch_load("input x 4; weight a 4; weight b 4; m = Mul x a; y = Add m b; output y", 1);
+        onnx_text_load("input x 4; weight a 4; weight b 4; m = Mul x a; y = Add m b; output y", 1);
     ck_assert_str_eq(shared->tasks[0].key, apart->tasks[0].key);
 }
 
 void add_tests(TCase *tests) {
-    tcase_add_checked_fixture(tests, sketch_set_up, sketch_tear_down);
+    tcase_add_checked_fixture(tests, onnx_text_set_up, onnx_text_tear_down);
     tcase_add_loop_test(tests, fuses_as_expected, 0, G_N_ELEMENTS(FUSIONS));
     tcase_add_test(tests, a_convolution_is_channels_last_with_its_weights_to_match);
     tcase_add_loop_test(tests, a_quotient_before_a_step_stays_exact, 0, 4);

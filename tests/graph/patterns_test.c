@@ -1,6 +1,6 @@
 /* Fusion patterns, against the same graph with a call for each stage. */
 #include "base/file.h"
-#include "tests/graph/sketch.h"
+#include "tests/graph/onnx_text.h"
 #include "tests/support/suite.h"
 
 #include <math.h>
@@ -11,24 +11,24 @@ static Error err;
 /* The table is written with ' for ". */
 static tn_status load(Arena *arena, const char *text, const char *table, Model **model) {
     char *json = g_strdelimit(arena_printf(arena, "{'patterns': [%s]}", table), "'", '"');
-    Bindings bindings = {.patterns = (char *)sketch_path(arena, "patterns.json")};
+    Bindings bindings = {.patterns = (char *)onnx_text_path(arena, "patterns.json")};
     ASSERT_OK(file_write(bindings.patterns, json, strlen(json), &err));
-    return model_load(sketch_write(arena, text, 1), &bindings, model, &err);
+    return model_load(onnx_text_write(arena, text, 1), &bindings, model, &err);
 }
 
 /* Returns the calls' names. */
 static const char *check(Arena *arena, const char *text, const char *table) {
     g_autoptr(Model) model = NULL, plain = NULL;
     ASSERT_OK(load(arena, text, table, &model));
-    ASSERT_OK(model_load_plain(sketch_write(arena, text, 1), &(Bindings){0}, &plain, &err));
-    void **got = sketch_run(arena, model, 1), **wanted = sketch_run(arena, plain, 1);
+    ASSERT_OK(model_load_plain(onnx_text_write(arena, text, 1), &(Bindings){0}, &plain, &err));
+    void **got = onnx_text_run(arena, model, 1), **wanted = onnx_text_run(arena, plain, 1);
     for (int i = 0; i < model->graph.output_count; i++) {
         const float *a = got[i], *b = wanted[i];
         for (int64_t k = 0; k < shape_elements(&model->graph.buffers[model->graph.outputs[i]].shape); k++)
             if (!(fabsf(a[k] - b[k]) <= 1e-4F * (1 + fabsf(b[k]))))
                 ck_abort_msg("output %d: %g, not %g, in %s with %s", i, a[k], b[k], text, table);
     }
-    return sketch_calls(arena, model);
+    return onnx_text_calls(arena, model);
 }
 
 #define IMAGE "input x 1x4x6x6; weight w 4x4x3x3; weight b 4; c = Conv x w b pads=[1,1,1,1]; r = Relu c;"
@@ -123,7 +123,7 @@ START_TEST(faults_in_a_table_are_named) {
 }
 
 void add_tests(TCase *tests) {
-    tcase_add_checked_fixture(tests, sketch_set_up, sketch_tear_down);
+    tcase_add_checked_fixture(tests, onnx_text_set_up, onnx_text_tear_down);
     tcase_add_loop_test(tests, matches_become_tasks, 0, G_N_ELEMENTS(CASES));
     tcase_add_test(tests, any_table_leaves_any_graph_right);
     tcase_add_loop_test(tests, faults_in_a_table_are_named, 0, G_N_ELEMENTS(FAULTS));

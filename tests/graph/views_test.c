@@ -1,6 +1,6 @@
 /* Slices, concatenations, siblings and shuffles: which calls remain, and that the values do not change. */
 #include "te/text.h"
-#include "tests/graph/sketch.h"
+#include "tests/graph/onnx_text.h"
 #include "tests/support/suite.h"
 
 /* a, b and c are channels-last, and no siblings of each other. */
@@ -81,17 +81,17 @@ static const struct {
 
 START_TEST(only_these_calls_remain) {
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Model) model = sketch_load(CASES[_i].text, 1);
-    sketch_check_against_folding(CASES[_i].text, 1);
-    ck_assert_str_eq(sketch_calls(arena, model), CASES[_i].calls);
+    g_autoptr(Model) model = onnx_text_load(CASES[_i].text, 1);
+    onnx_text_check_against_folding(CASES[_i].text, 1);
+    ck_assert_str_eq(onnx_text_calls(arena, model), CASES[_i].calls);
 }
 
 START_TEST(a_piece_has_the_pitch_of_its_concatenation) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Model) model =
-        sketch_load("input x 3x4; weight p 4x5; weight q 5x2; a = MatMul x p; b = MatMul a q;"
-                    "j = Concat a b axis=1; y = Softmax j; output y",
-                    1);
+        onnx_text_load("input x 3x4; weight p 4x5; weight q 5x2; a = MatMul x p; b = MatMul a q;"
+                       "j = Concat a b axis=1; y = Softmax j; output y",
+                       1);
     ck_assert_str_eq(te_print(arena, model->tasks[1].program),
                      "input t0: f32[3, 5] pitch 7\nconst t1: f32[5, 2]\n"
                      "output t2[i0:3, i1:2] pitch 7 = sum(r0:5) t0[i0, r0] * t1[r0, i1]\n");
@@ -103,13 +103,13 @@ typedef struct {
     GRand *random;
     GString *text;
     int count, rows[32], columns[32];
-} Network;
+} RandomNetwork;
 
-static int pick(const Network *network) {
+static int pick(const RandomNetwork *network) {
     return g_rand_int_range(network->random, MAX(network->count - 5, 0), network->count);
 }
 
-static void add_concat(Network *network, int first, int axis) {
+static void add_concat(RandomNetwork *network, int first, int axis) {
     int n = network->count, *along = axis ? network->columns : network->rows,
         *across = axis ? network->rows : network->columns;
     g_string_append_printf(network->text, "v%d = Concat v%d", n, first);
@@ -123,7 +123,7 @@ static void add_concat(Network *network, int first, int axis) {
     g_string_append_printf(network->text, " axis=%d;", axis);
 }
 
-static void add_step(Network *network) {
+static void add_step(RandomNetwork *network) {
     int n = network->count, from = pick(network), choice = g_rand_int_range(network->random, 0, 11);
     int *rows = &network->rows[n], *columns = &network->columns[n];
     *rows = network->rows[from];
@@ -154,18 +154,18 @@ START_TEST(random_splits_and_joins_keep_their_values) {
     for (int seed = 0; seed < 1500; seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
         g_autoptr(GString) text = g_string_new("input v0 4x4;");
-        Network network = {random, text, 1, {4}, {4}};
+        RandomNetwork network = {random, text, 1, {4}, {4}};
         while (network.count < 6 + seed % 14)
             add_step(&network);
         int last = network.count - 1;
         g_string_append_printf(text, "a = Softmax v%d; b = Softmax v%d; c = Softmax v%d; output a b c v%d",
                                last, last - 1, last - 2, pick(&network));
-        sketch_check_against_folding(text->str, seed);
+        onnx_text_check_against_folding(text->str, seed);
     }
 }
 
 void add_tests(TCase *tests) {
-    tcase_add_checked_fixture(tests, sketch_set_up, sketch_tear_down);
+    tcase_add_checked_fixture(tests, onnx_text_set_up, onnx_text_tear_down);
     tcase_add_loop_test(tests, only_these_calls_remain, 0, G_N_ELEMENTS(CASES));
     tcase_add_test(tests, a_piece_has_the_pitch_of_its_concatenation);
     tcase_add_test(tests, random_splits_and_joins_keep_their_values);

@@ -3,7 +3,7 @@
 #include "te/text.h"
 #include "tensor/tensor.h"
 #include "tests/graph/interpret.h"
-#include "tests/graph/sketch.h"
+#include "tests/graph/onnx_text.h"
 #include "tests/support/suite.h"
 
 #include <math.h>
@@ -56,7 +56,7 @@ static void check_outputs(Arena *arena, const char *name, const Model *model) {
 
 static void check_tasks_load_back(Arena *arena, const Model *model) {
     for (int t = 0; t < model->task_count; t++) {
-        const char *path = sketch_path(arena, "task.te"), *text = te_print(arena, model->tasks[t].program);
+        const char *path = onnx_text_path(arena, "task.te"), *text = te_print(arena, model->tasks[t].program);
         g_autoptr(Model) again = NULL;
         Error err;
         ASSERT_OK(file_write(path, text, strlen(text), &err));
@@ -81,7 +81,7 @@ START_TEST(every_case_is_right_and_its_tasks_load_back) {
 START_TEST(a_diamond_is_two_tasks_used_twice) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Model) model = load_case(arena, "fuse_diamond");
-    ck_assert_str_eq(sketch_calls(arena, model), "conv2d conv2d conv2d_add conv2d_add");
+    ck_assert_str_eq(onnx_text_calls(arena, model), "conv2d conv2d conv2d_add conv2d_add");
     ck_assert_int_eq(model->task_count, 2);
     ck_assert_int_eq(model->tasks[0].weight, 2);
     ck_assert_int_eq(model->tasks[1].weight, 2);
@@ -91,11 +91,11 @@ START_TEST(a_diamond_is_two_tasks_used_twice) {
 START_TEST(a_shared_scale_is_not_folded) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Model) model = load_case(arena, "scale_before_relu_and_shared_use");
-    ck_assert_str_eq(sketch_calls(arena, model), "mul_relu_add_conv2d");
+    ck_assert_str_eq(onnx_text_calls(arena, model), "mul_relu_add_conv2d");
 }
 
 void add_tests(TCase *tests) {
-    tcase_add_checked_fixture(tests, sketch_set_up, sketch_tear_down);
+    tcase_add_checked_fixture(tests, onnx_text_set_up, onnx_text_tear_down);
     tcase_add_test(tests, every_case_is_right_and_its_tasks_load_back);
     tcase_add_test(tests, a_diamond_is_two_tasks_used_twice);
     tcase_add_test(tests, a_shared_scale_is_not_folded);

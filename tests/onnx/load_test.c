@@ -1,7 +1,7 @@
 /* Bindings, and files that are not what they should be. */
 #include "base/file.h"
 #include "tensor/tensor.h"
-#include "tests/graph/sketch.h"
+#include "tests/graph/onnx_text.h"
 #include "tests/support/suite.h"
 
 #include <stdio.h>
@@ -16,11 +16,11 @@ static Error err;
 
 static void set_up(void) {
     arena = arena_new();
-    sketch_set_up();
+    onnx_text_set_up();
 }
 
 static void tear_down(void) {
-    sketch_tear_down();
+    onnx_text_tear_down();
     g_clear_pointer(&model, model_free);
     arena_free(arena);
 }
@@ -31,7 +31,7 @@ static tn_status load(const char *path, Bindings bindings) {
 }
 
 static const char *save(const char *name, const void *bytes, size_t size) {
-    const char *path = sketch_path(arena, name);
+    const char *path = onnx_text_path(arena, name);
     ASSERT_OK(file_write(path, bytes, size, &err));
     return path;
 }
@@ -41,7 +41,7 @@ static const char *save_text(const char *name, const char *text) {
 }
 
 static char *constant_option(const char *name, Tensor tensor) {
-    const char *path = sketch_path(arena, "values.npy");
+    const char *path = onnx_text_path(arena, "values.npy");
     ASSERT_OK(tensor_write_npy(path, &tensor, &err));
     return arena_printf(arena, "%s=%s", name, path);
 }
@@ -59,8 +59,8 @@ static void assert_refused(const char *path, Bindings bindings, const char *caus
 
 START_TEST(bad_files_are_named_for_what_they_are) {
     Bindings none = {0};
-    assert_refused(sketch_path(arena, "missing.onnx"), none, "No such file", "check the path");
-    assert_refused(sketch_path(arena, "."), none, "cannot read it", "check the path");
+    assert_refused(onnx_text_path(arena, "missing.onnx"), none, "No such file", "check the path");
+    assert_refused(onnx_text_path(arena, "."), none, "cannot read it", "check the path");
     assert_refused(save_text("empty.onnx", ""), none, "the file is empty", "again");
     assert_refused(save_text("page.onnx", "<!DOCTYPE html>"), none, "not an ONNX model", "export");
     assert_refused(save_text("net.pt", "PK\3\4 and more"), none, "not an ONNX model", "torch.onnx.export");
@@ -71,7 +71,7 @@ START_TEST(bad_files_are_named_for_what_they_are) {
 START_TEST(every_truncation_is_refused) {
     g_autoptr(GBytes) whole = NULL;
     ASSERT_OK(
-        file_read(sketch_write(arena, "input x 2; weight w 2; y = Add x w; output y", 0), &whole, &err));
+        file_read(onnx_text_write(arena, "input x 2; weight w 2; y = Add x w; output y", 0), &whole, &err));
     for (size_t size = 1; size < g_bytes_get_size(whole); size++)
         assert_refused(save("cut.onnx", g_bytes_get_data(whole, NULL), size), (Bindings){0}, "truncated",
                        "again");
@@ -79,7 +79,7 @@ START_TEST(every_truncation_is_refused) {
 
 START_TEST(unsupported_operators_are_listed_at_once_and_can_be_cut_off) {
     const char *path =
-        sketch_write(arena, "input x 2; a = Relu x; b = Frob a; c = Twiddle b; y = Frob c; output y", 0);
+        onnx_text_write(arena, "input x 2; a = Relu x; b = Frob a; c = Twiddle b; y = Frob c; output y", 0);
     assert_refused(path, (Bindings){0}, "unsupported operators: Frob, Twiddle", "--output a");
     ASSERT_OK(load(path, (Bindings){.outputs = LIST("a", "x")}));
     ck_assert_int_eq(model->graph.output_count, 2);
@@ -88,7 +88,7 @@ START_TEST(unsupported_operators_are_listed_at_once_and_can_be_cut_off) {
 }
 
 START_TEST(dimensions_are_bound_by_name_or_by_shape) {
-    const char *path = sketch_write(arena, "input x Bx3; input z Bx1; y = Add x z; output y", 0);
+    const char *path = onnx_text_write(arena, "input x Bx3; input z Bx1; y = Add x z; output y", 0);
     assert_refused(path, (Bindings){0}, "input \"x\" has shape [?, 3], input \"z\" has shape [?, 1], and",
                    "--shape x=Nx3 --shape z=Nx1 or --dim B=N with");
     ASSERT_OK(load(path, (Bindings){.dims = LIST("B=5")}));
@@ -102,7 +102,7 @@ START_TEST(dimensions_are_bound_by_name_or_by_shape) {
 }
 
 START_TEST(malformed_bindings_are_wrong_usage) {
-    const char *path = sketch_write(arena, "input x ?; y = Relu x; output y", 0);
+    const char *path = onnx_text_write(arena, "input x ?; y = Relu x; output y", 0);
     char *shapes[] = {
         "x", "x=", "=3", "x=3,4", "x=-1", "x=3x", "x=1x1x1x1x1x1x1x1x1", "x=99999999999999999999"};
     for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++)
@@ -114,7 +114,7 @@ START_TEST(malformed_bindings_are_wrong_usage) {
 
 START_TEST(a_constant_input_can_decide_a_shape) {
     const char *path =
-        sketch_write(arena, "input x 6; input s ?; t = Cast s to=7; y = Reshape x t; output y", 0);
+        onnx_text_write(arena, "input x 6; input s ?; t = Cast s to=7; y = Reshape x t; output y", 0);
     ASSERT_OK(load(path, (Bindings){.constants = LIST(constant_option(
                                         "s", (Tensor){DTYPE_F32, {1, {2}}, (float[]){3, 2}}))}));
     ck_assert_int_eq(model->graph.input_count, 1);
@@ -126,21 +126,21 @@ START_TEST(a_constant_input_can_decide_a_shape) {
 
 static tn_status load_external(const char *location) {
     const char *text = arena_printf(arena, "external w 2 %s; y = Neg w; output y", location);
-    const char *path = sketch_path(arena, "inner/model.onnx");
-    ck_assert_int_eq(rename(sketch_write(arena, text, 0), path), 0);
+    const char *path = onnx_text_path(arena, "inner/model.onnx");
+    ck_assert_int_eq(rename(onnx_text_write(arena, text, 0), path), 0);
     return load(path, (Bindings){0});
 }
 
 START_TEST(external_data_stays_inside_the_folder) {
     const float values[] = {1, 2};
-    ck_assert_int_eq(mkdir(sketch_path(arena, "inner"), 0700), 0);
+    ck_assert_int_eq(mkdir(onnx_text_path(arena, "inner"), 0700), 0);
     const char *outside = save("inner.bin", values, sizeof values);
     save("inner/whole.bin", values, sizeof values);
     save("inner/short.bin", values, sizeof values - 1);
-    ck_assert_int_eq(symlink(outside, sketch_path(arena, "inner/link.bin")), 0);
-    ck_assert_int_eq(mkfifo(sketch_path(arena, "inner/pipe"), 0600), 0);
+    ck_assert_int_eq(symlink(outside, onnx_text_path(arena, "inner/link.bin")), 0);
+    ck_assert_int_eq(mkfifo(onnx_text_path(arena, "inner/pipe"), 0600), 0);
     ASSERT_OK(load_external("whole.bin"));
-    ck_assert_float_eq(((float *)sketch_run(arena, model, 0)[0])[1], -2);
+    ck_assert_float_eq(((float *)onnx_text_run(arena, model, 0)[0])[1], -2);
     ASSERT_FAILS(load_external("../inner.bin"), "outside the model's folder");
     ASSERT_FAILS(load_external(outside), "outside the model's folder");
     ASSERT_FAILS(load_external("link.bin"), "outside the model's folder");
@@ -153,12 +153,13 @@ START_TEST(a_te_file_is_one_task) {
     const char *path = save_text("scaled.te", "input unused: f32[1]\r\nconst w: f32[2]\r\ninput x: f32[2]\r\n"
                                               "t[i:2] = x[i] * w[i]\r\noutput y[i:2] = t[i] + 1.0");
     ASSERT_OK(load(path, (Bindings){0}));
-    ck_assert_str_eq(sketch_calls(arena, model), "scaled");
+    ck_assert_str_eq(onnx_text_calls(arena, model), "scaled");
     ck_assert_int_eq(model->graph.input_count, 2);
 
     char *weights = constant_option("w", (Tensor){DTYPE_F32, {1, {2}}, (float[]){2, 4}});
     ASSERT_OK(load(path, (Bindings){.constants = LIST(weights), .outputs = LIST("t")}));
-    ck_assert_float_eq(((float *)sketch_run(arena, model, 0)[0])[1], 4 * sketch_values(arena, "x", 2, 0)[1]);
+    ck_assert_float_eq(((float *)onnx_text_run(arena, model, 0)[0])[1],
+                       4 * onnx_text_values(arena, "x", 2, 0)[1]);
 
     weights = constant_option("w", (Tensor){DTYPE_F32, {1, {1}}, (float[]){2}});
     ASSERT_FAILS(load(path, (Bindings){.constants = LIST(weights)}),

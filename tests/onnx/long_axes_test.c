@@ -1,6 +1,6 @@
 /* Operators that change their method, or take many stages, as an axis grows. */
 #include "tests/graph/interpret.h"
-#include "tests/graph/sketch.h"
+#include "tests/graph/onnx_text.h"
 #include "tests/support/suite.h"
 
 #include <math.h>
@@ -14,7 +14,7 @@ static void **run(Arena *arena, const Model *model, float *input) {
 
 /* Small whole numbers, so that sums are exact and ties are common. */
 static float *whole_values(Arena *arena, int count, int seed) {
-    float *values = sketch_values(arena, "x", count, seed);
+    float *values = onnx_text_values(arena, "x", count, seed);
     for (int i = 0; i < count; i++)
         values[i] = roundf(20 * values[i]);
     return values;
@@ -25,7 +25,7 @@ static const int SCAN_LENGTHS[] = {1, 15, 16, 17, 256, 257, 700};
 START_TEST(running_sums_cross_blocks) {
     g_autoptr(Arena) arena = arena_new();
     int length = SCAN_LENGTHS[_i / 4], exclusive = _i & 1, reverse = _i >> 1 & 1;
-    g_autoptr(Model) model = sketch_load(
+    g_autoptr(Model) model = onnx_text_load(
         arena_printf(arena, "input x %dx2; ints a - 0; y = CumSum x a exclusive=%d reverse=%d; output y",
                      length, exclusive, reverse),
         0);
@@ -52,9 +52,9 @@ START_TEST(top_k_is_a_stable_sort) {
     g_autoptr(Arena) arena = arena_new();
     int length = SORTS[_i / 2].length, k = SORTS[_i / 2].k, largest = _i % 2;
     g_autoptr(Model) model =
-        sketch_load(arena_printf(arena, "input x %d; ints k 1 %d; v,i = TopK x k largest=%d; output i",
-                                 length, k, largest),
-                    0);
+        onnx_text_load(arena_printf(arena, "input x %d; ints k 1 %d; v,i = TopK x k largest=%d; output i",
+                                    length, k, largest),
+                       0);
     float *x = whole_values(arena, length, _i), *keys = ARENA_NEW(arena, float, length);
     int *order = ARENA_NEW(arena, int, length);
     for (int i = 0; i < length; i++) {
@@ -72,7 +72,7 @@ START_TEST(top_k_is_a_stable_sort) {
 START_TEST(a_long_recurrence_keeps_its_order) {
     enum { STEPS = 300 };
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Model) model = sketch_load(
+    g_autoptr(Model) model = onnx_text_load(
         arena_printf(
             arena,
             "input x %dx1x1; floats w 2x1x1 1,1; y = RNN x w w direction=bidirectional activations=[Affine,Affine]; output y",
@@ -94,7 +94,7 @@ static const struct {
 } CELLS[] = {{"RNN", 4}, {"GRU", 12}, {"LSTM", 16}};
 
 static Model *load_layer(Arena *arena, int cell, int steps) {
-    return sketch_load(
+    return onnx_text_load(
         arena_printf(
             arena,
             "input x %dx2x4; weight w 2x%dx4; weight r 2x%dx4; s,y = %s x w r direction=bidirectional; output y",
@@ -123,7 +123,7 @@ static const char *const OUT_OF_RANGE[] = {
 
 START_TEST(a_bad_index_fails_the_run) {
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Model) model = sketch_load(
+    g_autoptr(Model) model = onnx_text_load(
         arena_printf(arena, "input x 1; i = Cast x to=7; floats a 3; %s; output y", OUT_OF_RANGE[_i]), 0);
     void *output = NULL;
     Error err;
@@ -132,7 +132,7 @@ START_TEST(a_bad_index_fails_the_run) {
 }
 
 START_TEST(assigning_to_a_slice_needs_no_table) {
-    g_autoptr(Model) model = sketch_load(
+    g_autoptr(Model) model = onnx_text_load(
         "input x 4x8; input u 2x3; ints i 2x3x2 1,2,1,4,1,6,2,2,2,4,2,6; y = ScatterND x i u; output y", 0);
     ck_assert_int_eq(model->graph.call_count, 1);
     for (int b = 0; b < model->graph.buffer_count; b++)
@@ -140,7 +140,7 @@ START_TEST(assigning_to_a_slice_needs_no_table) {
 }
 
 void add_tests(TCase *tests) {
-    tcase_add_checked_fixture(tests, sketch_set_up, sketch_tear_down);
+    tcase_add_checked_fixture(tests, onnx_text_set_up, onnx_text_tear_down);
     tcase_add_loop_test(tests, running_sums_cross_blocks, 0, 4 * G_N_ELEMENTS(SCAN_LENGTHS));
     tcase_add_loop_test(tests, top_k_is_a_stable_sort, 0, 2 * G_N_ELEMENTS(SORTS));
     tcase_add_test(tests, a_long_recurrence_keeps_its_order);

@@ -1,11 +1,11 @@
 examples_dep = declare_dependency(
-  link_with: static_library('examples', files('support/examples.c'), dependencies: [sketch_dep, suite_dep]),
-  dependencies: [sketch_dep, onnx_proto_dep],
+  link_with: static_library('examples', files('support/examples.c'), dependencies: [onnx_text_dep, suite_dep]),
+  dependencies: [onnx_text_dep, onnx_proto_dep],
 )
 unit_tests += [
-  ['onnx', 'cases', [sketch_dep]],
-  ['onnx', 'load', [sketch_dep]],
-  ['onnx', 'long_axes', [sketch_dep]],
+  ['onnx', 'cases', [onnx_text_dep]],
+  ['onnx', 'load', [onnx_text_dep]],
+  ['onnx', 'long_axes', [onnx_text_dep]],
   ['onnx', 'operators', [examples_dep]],
   ['onnx', 'quantisation', [examples_dep]],
   ['onnx', 'sequence', [examples_dep]],

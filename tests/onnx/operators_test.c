@@ -1,6 +1,6 @@
 /* Each operator on a few values, against results worked out from the specification's formulas. */
 #include "base/file.h"
-#include "onnx/operator.h"
+#include "onnx/operators/families/table.h"
 #include "tests/onnx/support/examples.h"
 #include "tests/support/suite.h"
 
@@ -172,7 +172,7 @@ START_TEST(no_operator_has_two_rows) {
 }
 
 void add_tests(TCase *tests) {
-    tcase_add_checked_fixture(tests, sketch_set_up, sketch_tear_down);
+    tcase_add_checked_fixture(tests, onnx_text_set_up, onnx_text_tear_down);
     tcase_add_loop_test(tests, gives_the_result, 0, G_N_ELEMENTS(RESULTS));
     tcase_add_loop_test(tests, is_refused, 0, G_N_ELEMENTS(REFUSALS));
     tcase_add_test(tests, every_operator_has_a_test);

@@ -26,6 +26,6 @@ START_TEST(gives_the_result) {
 }
 
 void add_tests(TCase *tests) {
-    tcase_add_checked_fixture(tests, sketch_set_up, sketch_tear_down);
+    tcase_add_checked_fixture(tests, onnx_text_set_up, onnx_text_tear_down);
     tcase_add_loop_test(tests, gives_the_result, 0, G_N_ELEMENTS(RESULTS));
 }

@@ -152,7 +152,7 @@ START_TEST(is_refused) {
 }
 
 void add_tests(TCase *tests) {
-    tcase_add_checked_fixture(tests, sketch_set_up, sketch_tear_down);
+    tcase_add_checked_fixture(tests, onnx_text_set_up, onnx_text_tear_down);
     tcase_add_loop_test(tests, gives_the_result, 0, G_N_ELEMENTS(RESULTS));
     tcase_add_loop_test(tests, is_refused, 0, G_N_ELEMENTS(REFUSALS));
 }

@@ -147,10 +147,10 @@ static void check_transposed(int kernel, int stride, int dilation, int before, i
                                     "input x 1x1x%d; weight w 1x1x%d; y = ConvTranspose x w strides=[%d] "
                                     "dilations=[%d] pads=[%d,%d] output_padding=[%d]; output y",
                                     LENGTH, kernel, stride, dilation, before, after, more);
-    g_autoptr(Model) model = sketch_load(text, 1);
+    g_autoptr(Model) model = onnx_text_load(text, 1);
     ck_assert_int_eq(shape_elements(&model->graph.buffers[model->graph.outputs[0]].shape), length);
-    const float *x = sketch_values(arena, "x", LENGTH, 1), *w = sketch_values(arena, "w", kernel, 1);
-    const float *y = sketch_run(arena, model, 1)[0];
+    const float *x = onnx_text_values(arena, "x", LENGTH, 1), *w = onnx_text_values(arena, "w", kernel, 1);
+    const float *y = onnx_text_run(arena, model, 1)[0];
     for (int place = 0; place < length; place++) {
         float wanted = 0;
         for (int i = 0; i < LENGTH * kernel; i++)
@@ -168,7 +168,7 @@ START_TEST(transposes_by_any_stride_and_dilation) {
 }
 
 START_TEST(transposed_convolution_multiplies_no_zeros) {
-    g_autoptr(Model) model = sketch_load(
+    g_autoptr(Model) model = onnx_text_load(
         "input x 1x64x32x32; weight w 64x8x3x3; y = ConvTranspose x w strides=[2,2]; output y", 0);
     double flops = 0, needed = 2.0 * 64 * 32 * 32 * 8 * 3 * 3;
     for (int t = 0; t < model->task_count; t++)
@@ -186,13 +186,13 @@ static const struct {
 
 START_TEST(needs_no_transpose_between_convolutions) {
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Model) model = sketch_load(
+    g_autoptr(Model) model = onnx_text_load(
         arena_printf(
             arena,
             "input x 1x3x6x6; weight v 4x3x3x3; weight w 1x4x3x3; a = Conv x v; %s; y = Conv b w; output y",
             BETWEEN_CONVOLUTIONS[_i].text),
         0);
-    ck_assert_str_eq(sketch_calls(arena, model), BETWEEN_CONVOLUTIONS[_i].calls);
+    ck_assert_str_eq(onnx_text_calls(arena, model), BETWEEN_CONVOLUTIONS[_i].calls);
 }
 
 static const char *const SAMPLERS[] = {
@@ -218,7 +218,7 @@ static bool rounds_only_inputs(const TeProgram *task, const TeExpr *expr, bool i
 START_TEST(taps_share_one_position) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Model) model =
-        sketch_load(arena_printf(arena, "input x 1x2x6x6; %s; output y", SAMPLERS[_i]), 0);
+        onnx_text_load(arena_printf(arena, "input x 1x2x6x6; %s; output y", SAMPLERS[_i]), 0);
     for (int t = 0; t < model->task_count; t++) {
         const TeProgram *task = model->tasks[t].program;
         for (const TeTensor *stage = task->tensors; stage < task->tensors + task->count; stage++)
@@ -230,16 +230,16 @@ START_TEST(taps_share_one_position) {
 START_TEST(unpools_a_large_layer) {
     enum { PAIRS = 2000 };
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Model) model = sketch_load("input x 2x2x1000; v,i = MaxPool x kernel_shape=[2] strides=[2];"
-                                         "y = MaxUnpool v i kernel_shape=[2] strides=[2]; output y",
-                                         1);
-    const float *x = sketch_values(arena, "x", 2L * PAIRS, 1), *y = sketch_run(arena, model, 1)[0];
+    g_autoptr(Model) model = onnx_text_load("input x 2x2x1000; v,i = MaxPool x kernel_shape=[2] strides=[2];"
+                                            "y = MaxUnpool v i kernel_shape=[2] strides=[2]; output y",
+                                            1);
+    const float *x = onnx_text_values(arena, "x", 2L * PAIRS, 1), *y = onnx_text_run(arena, model, 1)[0];
     for (int i = 0; i < 2 * PAIRS; i++)
         ck_assert_float_eq(y[i], x[i] > x[i ^ 1] || (x[i] == x[i ^ 1] && i % 2 == 0) ? x[i] : 0);
 }
 
 void add_tests(TCase *tests) {
-    tcase_add_checked_fixture(tests, sketch_set_up, sketch_tear_down);
+    tcase_add_checked_fixture(tests, onnx_text_set_up, onnx_text_tear_down);
     tcase_add_loop_test(tests, gives_the_result, 0, G_N_ELEMENTS(RESULTS));
     tcase_add_loop_test(tests, is_refused, 0, G_N_ELEMENTS(REFUSALS));
     tcase_add_loop_test(tests, transposes_by_any_stride_and_dilation, 1, 6);

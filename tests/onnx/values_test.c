@@ -252,10 +252,10 @@ START_TEST(functions_keep_their_relative_accuracy) {
     for (size_t k = 0; k < COUNT; k++)
         list = arena_printf(arena, "%s%s%a", list, k ? "," : "", hard_argument(k));
     g_autoptr(Model) model =
-        sketch_load(arena_printf(arena, "floats given %d %s; x = Cast given to=%d; %s; output y", COUNT, list,
-                                 dtype_info(type)->onnx_code, text),
-                    0);
-    const void *values = sketch_run(arena, model, 0)[0];
+        onnx_text_load(arena_printf(arena, "floats given %d %s; x = Cast given to=%d; %s; output y", COUNT,
+                                    list, dtype_info(type)->onnx_code, text),
+                       0);
+    const void *values = onnx_text_run(arena, model, 0)[0];
     for (size_t k = 0; k < COUNT; k++) {
         double got = dtype_load(type, values, (int64_t)k).real;
         double wanted =
@@ -268,7 +268,7 @@ START_TEST(functions_keep_their_relative_accuracy) {
 }
 
 void add_tests(TCase *tests) {
-    tcase_add_checked_fixture(tests, sketch_set_up, sketch_tear_down);
+    tcase_add_checked_fixture(tests, onnx_text_set_up, onnx_text_tear_down);
     tcase_add_loop_test(tests, gives_the_result, 0, G_N_ELEMENTS(RESULTS));
     tcase_add_loop_test(tests, is_refused, 0, G_N_ELEMENTS(REFUSALS));
     tcase_add_loop_test(tests, functions_keep_their_relative_accuracy, 0, 2 * G_N_ELEMENTS(FUNCTIONS));

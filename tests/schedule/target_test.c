@@ -1,9 +1,8 @@
 #include "base/cpu.h"
 #include "base/file.h"
 #include "schedule/target/target.h"
+#include "tests/support/scratch.h"
 #include "tests/support/suite.h"
-
-#include <unistd.h>
 
 /* Resolves the built-in AVX2 target's file with one piece of it replaced. */
 static tn_status resolve_edited(const char *old, const char *new, Target *target, Error *err) {
@@ -12,12 +11,9 @@ static tn_status resolve_edited(const char *old, const char *new, Target *target
     TRY(file_read_text(arena, SOURCE_ROOT "/configs/targets/llvm-avx2.json", &original, err));
     g_autoptr(GString) text = g_string_new(original);
     ck_assert_uint_gt(g_string_replace(text, old, new, 1), 0);
-    g_autofree char *path = NULL;
-    close(g_file_open_tmp("target-XXXXXX.json", &path, NULL));
+    g_autoptr(ScratchPath) path = scratch_file_new(".json");
     TRY(file_write(path, text->str, text->len, err));
-    tn_status status = target_resolve(path, target, err);
-    unlink(path);
-    return status;
+    return target_resolve(path, target, err);
 }
 
 START_TEST(extensions_come_in_one_order) {

@@ -7,6 +7,7 @@
 #include "runtime/pool.h"
 #include "te/eval.h"
 #include "te/text.h"
+#include "tests/support/scratch.h"
 #include "tests/support/suite.h"
 
 #include <assert.h>
@@ -45,14 +46,12 @@ typedef struct {
 
 static void *load_library(GBytes *const objects[], int count) {
     g_autoptr(GBytes) library = NULL;
-    g_autofree char *path = NULL;
+    g_autoptr(ScratchPath) path = scratch_file_new(".so");
     Error err;
     ASSERT_OK(codegen_link(objects, count, &library, &err));
-    close(g_file_open_tmp("kernels-XXXXXX.so", &path, NULL));
     ASSERT_OK(file_write(path, g_bytes_get_data(library, NULL), g_bytes_get_size(library), &err));
     void *handle = dlopen(path, RTLD_NOW);
     ck_assert_msg(handle, "%s", dlerror());
-    unlink(path);
     return handle;
 }
 

@@ -41,7 +41,7 @@ START_TEST(one_designed_filter_marks_its_layer) {
 
     Weights weights = {
         DTYPE_F32, {3, {FILTERS, TAPS, CHANNELS}}, values, .summed_dimensions = 6, .tap_dimensions = 2};
-    WeightTraits traits = weights_survey(&weights);
+    WeightTraits traits = weights_classify(&weights);
     ck_assert_int_eq(traits.are_exact, LAYERS[_i].are_exact);
     ck_assert_int_eq(weights_suit_winograd(traits), LAYERS[_i].suit_winograd);
 }

@@ -1,22 +1,13 @@
 /* Tensor files, byte by byte, and transposition against its definition. */
 #include "base/file.h"
 #include "tensor/permute.h"
+#include "tests/support/scratch.h"
 #include "tests/support/suite.h"
 
-#include <glib/gstdio.h>
-
-static char *temporary_path(void) {
-    char *path = NULL;
-    g_close(g_file_open_tmp("tensor-XXXXXX", &path, NULL), NULL);
-    return path;
-}
-
 static tn_status read_bytes(Arena *arena, const void *bytes, size_t size, Tensor *tensor, Error *err) {
-    g_autofree char *path = temporary_path();
+    g_autoptr(ScratchPath) path = scratch_file_new("");
     TRY(file_write(path, bytes, size, err));
-    tn_status status = tensor_read(arena, path, tensor, err);
-    g_unlink(path);
-    return status;
+    return tensor_read(arena, path, tensor, err);
 }
 
 static GString *npy_file(const char *header, const char *data, int size) {
@@ -28,7 +19,7 @@ static GString *npy_file(const char *header, const char *data, int size) {
 
 START_TEST(every_type_survives_a_file) {
     g_autoptr(Arena) arena = arena_new();
-    g_autofree char *path = temporary_path();
+    g_autoptr(ScratchPath) path = scratch_file_new("");
     Error err;
     Tensor written = {(DType)_i, {_i % 3, {2, 3}}, ARENA_NEW(arena, double, 6)}, read;
     for (int i = 0; i < 6; i++)
@@ -37,7 +28,6 @@ START_TEST(every_type_survives_a_file) {
                                                        : (Scalar){.integer = i + 1});
     ASSERT_OK(tensor_write_npy(path, &written, &err));
     ASSERT_OK(tensor_read(arena, path, &read, &err));
-    g_unlink(path);
     ck_assert_int_eq(read.type, written.type == DTYPE_BF16 ? DTYPE_F32 : written.type);
     ck_assert(shape_equal(&read.shape, &written.shape));
     for (int i = 0; i < shape_elements(&read.shape); i++)

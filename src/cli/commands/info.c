@@ -3,8 +3,8 @@
 #include "cli/shared/options.h"
 #include "cli/shared/output.h"
 #include "cli/shared/wording.h"
-#include "onnx/operator_list.h"
-#include "onnx/survey.h"
+#include "onnx/model_info.h"
+#include "onnx/operators/families/table.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -22,13 +22,13 @@ static cJSON *number_or_null(bool is_known, double number) {
     return is_known ? cJSON_CreateNumber(number) : cJSON_CreateNull();
 }
 
-static cJSON *tensor_json(const SurveyTensor *tensor) {
+static cJSON *tensor_json(const ModelTensorInfo *tensor) {
     cJSON *object = cJSON_CreateObject();
     cJSON_AddStringToObject(object, "name", tensor->name);
     cJSON_AddItemToObject(object, "type", string_or_null(tensor->type));
     cJSON *shape = tensor->rank < 0 ? cJSON_CreateNull() : cJSON_CreateArray();
     for (int d = 0; d < tensor->rank; d++) {
-        const SurveyDimension *dim = &tensor->dims[d];
+        const DimensionInfo *dim = &tensor->dims[d];
         cJSON_AddItemToArray(shape, dim->length < 0 ? string_or_null(dim->label)
                                                     : cJSON_CreateNumber((double)dim->length));
     }
@@ -39,33 +39,33 @@ static cJSON *tensor_json(const SurveyTensor *tensor) {
     return object;
 }
 
-static void add_tensors(cJSON *object, const char *key, const SurveyTensor tensors[], int count) {
+static void add_tensors(cJSON *object, const char *key, const ModelTensorInfo tensors[], int count) {
     cJSON *list = cJSON_AddArrayToObject(object, key);
     for (int i = 0; i < count; i++)
         cJSON_AddItemToArray(list, tensor_json(&tensors[i]));
 }
 
-static void print_json(const Survey *survey) {
+static void print_json(const ModelInfo *info) {
     g_autoptr(cJSON) object = cJSON_CreateObject();
-    cJSON_AddStringToObject(object, "format", survey->is_onnx ? "onnx" : "te");
-    cJSON_AddItemToObject(object, "opset", number_or_null(survey->is_onnx, survey->opset));
-    cJSON_AddItemToObject(object, "producer", string_or_null(survey->producer));
-    add_tensors(object, "inputs", survey->inputs, survey->input_count);
-    add_tensors(object, "outputs", survey->outputs, survey->output_count);
+    cJSON_AddStringToObject(object, "format", info->is_onnx ? "onnx" : "te");
+    cJSON_AddItemToObject(object, "opset", number_or_null(info->is_onnx, info->opset));
+    cJSON_AddItemToObject(object, "producer", string_or_null(info->producer));
+    add_tensors(object, "inputs", info->inputs, info->input_count);
+    add_tensors(object, "outputs", info->outputs, info->output_count);
     cJSON *counts = cJSON_AddObjectToObject(object, "operators");
     cJSON *unsupported = cJSON_AddArrayToObject(object, "unsupported");
-    for (int i = 0; i < survey->operator_count; i++) {
-        const OperatorUse *use = &survey->operators[i];
+    for (int i = 0; i < info->operator_count; i++) {
+        const OperatorUse *use = &info->operators[i];
         cJSON_AddNumberToObject(counts, use->name, use->count);
         if (!use->is_supported)
             cJSON_AddItemToArray(unsupported, cJSON_CreateString(use->name));
     }
-    cJSON_AddNumberToObject(object, "weight_bytes", (double)survey->weight_bytes);
-    cJSON_AddItemToObject(object, "flops", number_or_null(survey->has_tasks, survey->flops));
-    cJSON_AddItemToObject(object, "tasks", number_or_null(survey->has_tasks, survey->task_count));
+    cJSON_AddNumberToObject(object, "weight_bytes", (double)info->weight_bytes);
+    cJSON_AddItemToObject(object, "flops", number_or_null(info->has_tasks, info->flops));
+    cJSON_AddItemToObject(object, "tasks", number_or_null(info->has_tasks, info->task_count));
     cJSON *obstacles = cJSON_AddArrayToObject(object, "obstacles");
-    for (int i = 0; i < survey->obstacle_count; i++) {
-        const Obstacle *obstacle = &survey->obstacles[i];
+    for (int i = 0; i < info->obstacle_count; i++) {
+        const Obstacle *obstacle = &info->obstacles[i];
         cJSON *item = cJSON_CreateObject();
         cJSON_AddStringToObject(item, "kind", KIND_NAMES[obstacle->kind]);
         cJSON_AddStringToObject(item, "message", obstacle->message);
@@ -73,16 +73,16 @@ static void print_json(const Survey *survey) {
         cJSON_AddNumberToObject(item, "count", obstacle->count);
         cJSON_AddItemToArray(obstacles, item);
     }
-    cJSON_AddNumberToObject(object, "unchecked_nodes", survey->unchecked_count);
+    cJSON_AddNumberToObject(object, "unchecked_nodes", info->unchecked_count);
     output_json(object);
 }
 
 /* Returns whether one of them has an assumed shape. */
-static bool print_tensors(Arena *arena, const char *title, const SurveyTensor tensors[], int count) {
+static bool print_tensors(Arena *arena, const char *title, const ModelTensorInfo tensors[], int count) {
     bool assumes = false;
     printf("\n%s\n", title);
     for (int i = 0; i < count; i++) {
-        const SurveyTensor *tensor = &tensors[i];
+        const ModelTensorInfo *tensor = &tensors[i];
         g_autoptr(GString) text = g_string_new(tensor->rank < 0 ? " of unknown shape" : "[");
         for (int d = 0; d < tensor->rank; d++) {
             g_string_append(text, d ? ", " : "");
@@ -100,41 +100,41 @@ static bool print_tensors(Arena *arena, const char *title, const SurveyTensor te
     return assumes;
 }
 
-static void print_obstacles(const Survey *survey) {
-    puts(survey->obstacle_count ? "\nin the way" : "\nnothing is in the way");
-    for (int i = 0; i < survey->obstacle_count; i++) {
-        const Obstacle *obstacle = &survey->obstacles[i];
+static void print_obstacles(const ModelInfo *info) {
+    puts(info->obstacle_count ? "\nin the way" : "\nnothing is in the way");
+    for (int i = 0; i < info->obstacle_count; i++) {
+        const Obstacle *obstacle = &info->obstacles[i];
         g_autofree char *count = g_strdup_printf(" (%d nodes)", obstacle->count);
         output_line("  %s%s", obstacle->message, obstacle->count > 1 ? count : "");
-        bool is_repeated = i + 1 < survey->obstacle_count && obstacle[1].hint == obstacle->hint;
+        bool is_repeated = i + 1 < info->obstacle_count && obstacle[1].hint == obstacle->hint;
         if (*obstacle->hint && !is_repeated)
             output_line("    try: %s", obstacle->hint);
     }
-    if (survey->unchecked_count)
+    if (info->unchecked_count)
         printf("  behind these, the attributes and shapes of %d node%s could not be checked\n",
-               survey->unchecked_count, plural(survey->unchecked_count));
+               info->unchecked_count, plural(info->unchecked_count));
 }
 
-static void print_text(Arena *arena, const char *path, const Survey *survey) {
-    if (survey->is_onnx)
-        output_line("%s: ONNX, opset %d%s%s", path, survey->opset, *survey->producer ? ", from " : "",
-                    survey->producer);
+static void print_text(Arena *arena, const char *path, const ModelInfo *info) {
+    if (info->is_onnx)
+        output_line("%s: ONNX, opset %d%s%s", path, info->opset, *info->producer ? ", from " : "",
+                    info->producer);
     else
         output_line("%s: tensor expressions", path);
-    bool assumes = print_tensors(arena, "inputs", survey->inputs, survey->input_count);
-    print_tensors(arena, "outputs", survey->outputs, survey->output_count);
-    if (survey->operator_count)
+    bool assumes = print_tensors(arena, "inputs", info->inputs, info->input_count);
+    print_tensors(arena, "outputs", info->outputs, info->output_count);
+    if (info->operator_count)
         puts("\noperators");
-    for (int i = 0; i < survey->operator_count; i++) {
-        const OperatorUse *use = &survey->operators[i];
+    for (int i = 0; i < info->operator_count; i++) {
+        const OperatorUse *use = &info->operators[i];
         output_line("  %6d  %s%s", use->count, use->name, use->is_supported ? "" : "  (unsupported)");
     }
-    g_autofree char *weights = g_format_size(survey->weight_bytes);
+    g_autofree char *weights = g_format_size(info->weight_bytes);
     printf("\nweights: %s\n", weights);
-    if (survey->has_tasks)
-        printf("work: %.3f MFLOP in %d task%s%s\n", survey->flops / 1e6, survey->task_count,
-               plural(survey->task_count), assumes ? ", at the sizes taken above" : "");
-    print_obstacles(survey);
+    if (info->has_tasks)
+        printf("work: %.3f MFLOP in %d task%s%s\n", info->flops / 1e6, info->task_count,
+               plural(info->task_count), assumes ? ", at the sizes taken above" : "");
+    print_obstacles(info);
 }
 
 tn_status command_info(int argc, char **argv, Error *err) {
@@ -156,16 +156,16 @@ tn_status command_info(int argc, char **argv, Error *err) {
     if (lists_operators) {
         if (options.operand_count || as_json)
             return error_usage(err, "--operators prints a table, and takes neither a model nor --json");
-        (void)fputs(operator_list_table(arena), stdout);
+        (void)fputs(operator_table_markdown(arena), stdout);
         return TN_OK;
     }
     if (options.operand_count != 1)
         return error_usage(err, "`tuned info` takes one model, an .onnx or .te file");
-    Survey survey;
-    TRY(model_survey(arena, options.operands[0], &options.bindings, &survey, err));
+    ModelInfo info;
+    TRY(model_info_read(arena, options.operands[0], &options.bindings, &info, err));
     if (as_json)
-        print_json(&survey);
+        print_json(&info);
     else
-        print_text(arena, options.operands[0], &survey);
+        print_text(arena, options.operands[0], &info);
     return TN_OK;
 }

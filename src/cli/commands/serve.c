@@ -1,6 +1,6 @@
 /* tuned serve: the daemon. */
 #include "cli/commands/commands.h"
-#include "cli/shared/host.h"
+#include "cli/shared/local_service.h"
 #include "cli/shared/output.h"
 
 #include <math.h>
@@ -21,15 +21,15 @@ static void log_line(void *context, const char *line) {
 }
 
 tn_status serve(const Options *options, Error *err) {
-    g_autoptr(Host) host = NULL;
-    TRY(host_new(options, true, &host, err));
+    g_autoptr(LocalService) local = NULL;
+    TRY(local_service_new(options, true, &local, err));
     output_log("tuned " TUNED_VERSION
                " runs as a daemon, until SIGTERM or Ctrl-C; `tuned submit MODEL` gives it a job");
-    TRY(host_start(host, &(ServiceWatcher){.log = log_line}, INFINITY, err));
-    TRY(service_resume(host_service(host), err));
-    int number = host_serve(host, NULL);
-    TRY(service_check_database(host_service(host), err));
-    host_stop(host);
+    TRY(local_service_start(local, &(ServiceWatcher){.log = log_line}, INFINITY, err));
+    TRY(service_resume(local_service_get(local), err));
+    int number = local_service_run(local, NULL);
+    TRY(service_check_database(local_service_get(local), err));
+    local_service_stop(local);
     output_log("stopped; open jobs go on when the daemon is started again");
     if (number == SIGTERM)
         return TN_OK;

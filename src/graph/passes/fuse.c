@@ -7,21 +7,21 @@
  *
  * The match of a pattern is a group from the start. Unless the pattern is open, neither sweep adds to it. */
 #include "graph/access.h"
-#include "graph/passes/match.h"
 #include "graph/passes/passes.h"
+#include "graph/passes/pattern_match.h"
 
 enum { NO_GROUP = -1, MANY_GROUPS = -2 };
 
 typedef struct {
-    GSList *members;
-    const Match *match;
+    GSList *stages;
+    const PatternMatch *match;
     int tensors; /* an upper bound */
     bool has_reduction;
     bool is_heavy; /* has a reduction that reuses its operands, and so decides the task's loops */
     int reader;    /* the one group that reads it, NO_GROUP or MANY_GROUPS */
-} Group;
+} FusionGroup;
 
-static bool has_room(const Group *group, int tensors) {
+static bool has_room(const FusionGroup *group, int tensors) {
     return (!group->match || group->match->pattern->is_open) && group->tensors + tensors <= MAX_GROUP_TENSORS;
 }
 
@@ -38,7 +38,7 @@ static int group_of(Node *node) {
 }
 
 /* A group of light reductions, such as a softmax, takes more of them, and what broadcasts their results. */
-static bool can_follow(const Graph *graph, const Node *node, const Group *group, int index) {
+static bool can_follow(const Graph *graph, const Node *node, const FusionGroup *group, int index) {
     bool is_light = group->has_reduction && !group->is_heavy;
     if (!has_room(group, node_tensors(node)) || is_heavy(node) || (node->stage.reduce_count > 0 && !is_light))
         return false;
@@ -54,7 +54,7 @@ static bool can_follow(const Graph *graph, const Node *node, const Group *group,
     return true;
 }
 
-static void join_producers(Graph *graph, Group groups[]) {
+static void join_producers(Graph *graph, FusionGroup groups[]) {
     for (guint i = 0; i < graph->order->len; i++) {
         Node *node = graph->order->pdata[i];
         if (node->kind != NODE_STAGE)
@@ -68,9 +68,9 @@ static void join_producers(Graph *graph, Group groups[]) {
             node->group = last != NO_GROUP && can_follow(graph, node, &groups[last], last)
                               ? last
                               : graph->group_count++;
-        Group *group = &groups[node->group];
+        FusionGroup *group = &groups[node->group];
         group->match = node->match ? node->match : group->match;
-        group->members = g_slist_prepend(group->members, node);
+        group->stages = g_slist_prepend(group->stages, node);
         group->tensors += node_tensors(node);
         group->has_reduction |= node->stage.reduce_count > 0;
         group->is_heavy |= is_heavy(node);
@@ -79,41 +79,42 @@ static void join_producers(Graph *graph, Group groups[]) {
 }
 
 /* Tells the groups that `node` reads, other than `own`, where it has ended up. */
-static void note_reads(const Node *node, int own, Group groups[]) {
+static void note_reads(const Node *node, int own, FusionGroup groups[]) {
     for (int i = 0; i < node->input_count; i++) {
         int index = group_of(node->inputs[i]);
         if (index == NO_GROUP || index >= own)
             continue;
-        Group *group = &groups[index];
+        FusionGroup *group = &groups[index];
         bool is_only = group->reader == NO_GROUP || group->reader == node->group;
         group->reader = is_only && node->inputs[i]->kind != NODE_RESHAPE ? node->group : MANY_GROUPS;
     }
 }
 
-static void join_readers(Graph *graph, Group groups[]) {
+static void join_readers(Graph *graph, FusionGroup groups[]) {
     for (guint i = 0; i < graph->outputs->len; i++) {
         int index = group_of(g_array_index(graph->outputs, GraphOutput, i).node);
         if (index != NO_GROUP)
             groups[index].reader = MANY_GROUPS;
     }
     for (int index = graph->group_count - 1; index >= 0; index--) {
-        const Group *group = &groups[index];
+        const FusionGroup *group = &groups[index];
         bool moves = !group->has_reduction && !group->match && group->reader >= 0 &&
                      has_room(&groups[group->reader], group->tensors);
         if (moves)
             groups[group->reader].tensors += group->tensors;
-        for (const GSList *member = group->members; member; member = member->next) {
-            Node *node = member->data;
+        for (const GSList *link = group->stages; link; link = link->next) {
+            Node *node = link->data;
             node->group = moves ? group->reader : index;
             note_reads(node, index, groups);
         }
-        g_slist_free(group->members);
+        g_slist_free(group->stages);
     }
 }
 
 void graph_fuse(Graph *graph) {
-    Group *groups = ARENA_NEW(graph->arena, Group, graph->order->len);
+    FusionGroup *groups = ARENA_NEW(graph->arena, FusionGroup, graph->order->len);
     match_patterns(graph);
+    match_sort_graph(graph);
     join_producers(graph, groups);
     join_readers(graph, groups);
     graph_merge_groups(graph);

@@ -12,13 +12,13 @@
 typedef struct {
     int order[SHAPE_MAX_RANK]; /* the value's dimensions, outermost in memory first */
     Node *stored;              /* has them in that order, without those of length 1 */
-} Placement;
+} StoredValue;
 
 typedef struct {
     Graph *graph;
-    Placement *placements; /* by id */
-    const Node *node;      /* the stage being rewritten */
-} Layout;
+    StoredValue *placements; /* by id */
+    const Node *node;        /* the stage being rewritten */
+} LayoutPass;
 
 static void set_row_major(int order[SHAPE_MAX_RANK]) {
     for (int d = 0; d < SHAPE_MAX_RANK; d++)
@@ -51,8 +51,8 @@ static bool is_row_major(const Shape *shape, const int order[]) {
 }
 
 /* The stored node of `value` in another order. */
-static Node *rearrange(Layout *layout, const Node *value, const int order[]) {
-    const Placement *placement = &layout->placements[value->id];
+static Node *rearrange(LayoutPass *layout, const Node *value, const int order[]) {
+    const StoredValue *placement = &layout->placements[value->id];
     int positions[SHAPE_MAX_RANK] = {0}, moves[SHAPE_MAX_RANK] = {0}, count = 0;
     stored_positions(&value->shape, placement->order, positions);
     for (int i = 0; i < value->shape.rank; i++)
@@ -61,7 +61,7 @@ static Node *rearrange(Layout *layout, const Node *value, const int order[]) {
     return access_transpose(layout->graph, placement->stored, moves);
 }
 
-static Node *in_row_major(Layout *layout, const Node *value) {
+static Node *in_row_major(LayoutPass *layout, const Node *value) {
     int order[SHAPE_MAX_RANK];
     set_row_major(order);
     if (is_row_major(&value->shape, layout->placements[value->id].order))
@@ -71,23 +71,23 @@ static Node *in_row_major(Layout *layout, const Node *value) {
 }
 
 /* The load that has most say in a stage's order: the widest, and of those one that has left row-major. */
-static const TeExpr *leading_load(const Layout *layout, const Node *node) {
-    const TeExpr *leader = NULL;
+static const TeExpr *dominant_load(const LayoutPass *layout, const Node *node) {
+    const TeExpr *dominant = NULL;
     int best = -1;
     for (int i = 0; i < node->load_count; i++) {
         const Node *input = graph_loaded(layout->graph, node->loads[i]);
         int score = 2 * __builtin_popcount(node->loads[i]->axes) +
                     !is_row_major(&input->shape, layout->placements[input->id].order);
         if (input->kind != NODE_CONSTANT && score > best) {
-            leader = node->loads[i];
+            dominant = node->loads[i];
             best = score;
         }
     }
-    return leader;
+    return dominant;
 }
 
 /* Sorts the axes that `load` uses as it meets them in memory. The others keep their places. */
-static void follow_load(const Layout *layout, const TeExpr *load, int rank, int order[]) {
+static void follow_load(const LayoutPass *layout, const TeExpr *load, int rank, int order[]) {
     int met[SHAPE_MAX_RANK] = {0}, count = 0;
     uint32_t seen = 0;
     for (int i = 0; i < load->count; i++) {
@@ -104,14 +104,14 @@ static void follow_load(const Layout *layout, const TeExpr *load, int rank, int 
         order[axis] = seen >> axis & 1 ? met[next++] : axis;
 }
 
-static void choose_order(const Layout *layout, const Node *node, int order[]) {
-    const TeExpr *leader = leading_load(layout, node);
+static void choose_order(const LayoutPass *layout, const Node *node, int order[]) {
+    const TeExpr *dominant = dominant_load(layout, node);
     int rank = node->shape.rank;
     if (node->stage.layout == LAYOUT_CHANNELS_LAST)
         for (int i = 1; i < rank; i++)
             order[i] = i + 1 < rank ? i + 1 : 1;
-    else if (node->stage.layout == LAYOUT_OF_INPUT && leader)
-        follow_load(layout, leader, rank, order);
+    else if (node->stage.layout == LAYOUT_OF_INPUT && dominant)
+        follow_load(layout, dominant, rank, order);
 }
 
 /* The order in which a stage, its axes already renumbered, walks a constant: reduction axes, then its own. */
@@ -127,11 +127,11 @@ static void order_for_reader(const TeExpr *load, int rank, int order[]) {
 }
 
 static const TeExpr *load_stored(const TeExpr *load, void *context) {
-    Layout *layout = context;
+    LayoutPass *layout = context;
     if (load->op != TE_LOAD)
         return load;
     const Node *value = graph_loaded(layout->graph, load);
-    Placement *placement = &layout->placements[value->id], own = *placement;
+    StoredValue *placement = &layout->placements[value->id], own = *placement;
     if (value->kind == NODE_CONSTANT && access_is_plain(layout->graph, load)) {
         const Node *reader = layout->node;
         order_for_reader(load, stored_shape(&reader->shape, layout->placements[reader->id].order).rank,
@@ -157,7 +157,7 @@ static const TeExpr *load_stored(const TeExpr *load, void *context) {
     return access_at(layout->graph, own.stored, indices);
 }
 
-static void place_stage(Layout *layout, const Node *node, Placement *placement) {
+static void place_stage(LayoutPass *layout, const Node *node, StoredValue *placement) {
     Arena *arena = layout->graph->arena;
     choose_order(layout, node, placement->order);
     Shape shape = stored_shape(&node->shape, placement->order);
@@ -235,7 +235,7 @@ static void order_within_runs(const Shape *from, const int from_order[], const S
 
 /* The copy that a reshape needs. If its runs lie together, only their insides move, so a channel shuffle
  * stays channels-last. An output would need a second copy after that. */
-static Node *copy_for_reshape(Layout *layout, const Node *node, int order[]) {
+static Node *copy_for_reshape(LayoutPass *layout, const Node *node, int order[]) {
     const Node *source = node->inputs[0];
     int sorted[SHAPE_MAX_RANK] = {0};
     order_within_runs(&source->shape, layout->placements[source->id].order, &node->shape, sorted);
@@ -246,9 +246,9 @@ static Node *copy_for_reshape(Layout *layout, const Node *node, int order[]) {
     return rearrange(layout, source, sorted);
 }
 
-static void place_reshape(Layout *layout, Node *node, Placement *placement) {
+static void place_reshape(LayoutPass *layout, Node *node, StoredValue *placement) {
     const Node *source = node->inputs[0];
-    const Placement *from = &layout->placements[source->id];
+    const StoredValue *from = &layout->placements[source->id];
     Node *memory = from->stored;
     if (!is_row_major(&source->shape, from->order) &&
         !order_as_view(&source->shape, from->order, &node->shape, placement->order) &&
@@ -258,25 +258,25 @@ static void place_reshape(Layout *layout, Node *node, Placement *placement) {
     placement->stored = graph_reshape(layout->graph, memory, &shape);
 }
 
-static void place_as_given(Layout *layout, Node *node) {
-    Placement *placement = &layout->placements[node->id];
+static void place_as_given(LayoutPass *layout, Node *node) {
+    StoredValue *placement = &layout->placements[node->id];
     set_row_major(placement->order);
     Shape shape = stored_shape(&node->shape, placement->order);
     placement->stored = graph_reshape(layout->graph, node, &shape);
 }
 
 void graph_apply_layout(Graph *graph) {
-    g_autoptr(GArray) placements = g_array_sized_new(false, true, sizeof(Placement), graph->nodes->len);
-    Layout layout = {.graph = graph, .placements = &g_array_index(placements, Placement, 0)};
+    g_autoptr(GArray) placements = g_array_sized_new(false, true, sizeof(StoredValue), graph->nodes->len);
+    LayoutPass layout = {.graph = graph, .placements = &g_array_index(placements, StoredValue, 0)};
     for (guint i = 0; i < graph->order->len; i++) {
         Node *node = graph->order->pdata[i];
         g_array_set_size(placements, graph->nodes->len);
-        layout.placements = &g_array_index(placements, Placement, 0);
+        layout.placements = &g_array_index(placements, StoredValue, 0);
         graph_resume_operator(graph, node);
         for (int k = 0; k < node->input_count; k++)
             if (!layout.placements[node->inputs[k]->id].stored) /* weights that flatten_absorb made */
                 place_as_given(&layout, node->inputs[k]);
-        Placement *placement = &layout.placements[node->id];
+        StoredValue *placement = &layout.placements[node->id];
         set_row_major(placement->order);
         if (node->kind == NODE_STAGE)
             place_stage(&layout, node, placement);

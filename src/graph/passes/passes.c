@@ -1,28 +1,49 @@
+/* The pipeline: every pass in order, with the reason for its place. passes.h says what each one does. */
 #include "graph/passes/passes.h"
 
 static void keep_as_imported(Graph *graph) {
     (void)graph;
 }
 
+/* Users give these names to `tuned tasks --graph`, and docs/models.md lists them. Dead code is removed after
+ * each pass. */
 static const struct {
     const char *name;
     void (*run)(Graph *graph);
 } PASSES[] = {
+    /* Does nothing. It gives a name to the graph as it was imported. */
     {"import", keep_as_imported},
-    {"underflow", graph_avoid_underflow}, /* while only its own softmax reads a term */
-    {"common", graph_merge_common},       /* early, so that folding sees who really shares a value */
-    {"bytes", graph_keep_bytes},
-    {"integers", graph_sum_integers}, /* once it reads dequantised values directly */
-    {"requantise", graph_requantise}, /* which hides the forms that those two look for */
-    {"scales", graph_fold_scales},    /* while weights are still in the model's order */
+    /* Before equal nodes are merged, since it assumes that only its own softmax reads an exponential. */
+    {"underflow", graph_avoid_softmax_underflow},
+    /* Early, so that the folding passes see how many readers a value really has. */
+    {"common", graph_eliminate_common_subexpressions},
+
+    /* Moves each dequantisation up to the contraction that reads it, where the next pass looks for it. */
+    {"bytes", graph_propagate_qdq},
+    {"integers", graph_make_integer_contractions},
+    /* After those two, since it rewrites the quantise and dequantise expressions that they recognise. */
+    {"requantise", graph_requantise},
+
+    /* Before the layout changes, while the weights still have the order of the model's file. */
+    {"scales", graph_fold_scales},
     {"layout", graph_apply_layout},
-    {"cleanup", graph_merge_common}, /* transposes that cancelled leave equal stages behind */
-    {"transposes", graph_absorb_transposes},
-    {"siblings", graph_join_siblings}, /* while equal windows share their padding */
+    /* Again, because transposes that the layout has cancelled leave equal stages behind. */
+    {"cleanup", graph_eliminate_common_subexpressions},
+    /* After the layout, which removes most transposes and decides which dimension is innermost. */
+    {"transposes", graph_fold_transposes},
+
+    /* While convolutions with equal windows still read one padding stage, and so have the same input. */
+    {"siblings", graph_combine_parallel_contractions},
+    /* After combining, which turns the result of each branch into a slice. */
     {"slices", graph_inline_slices},
-    {"precision", graph_narrow_contractions}, /* after the passes that change weights */
-    {"unshare", graph_unshare},               /* after the last pass that would share them again */
-    {"assemble", graph_assemble},             /* once no node will be replaced */
+    /* After all passes that change the values of weights, so that those are rounded only once. */
+    {"precision", graph_apply_mixed_precision},
+
+    /* After the last pass that would merge the copies again. */
+    {"unshare", graph_insert_copies},
+    /* An alias points at a node, so no later pass may replace nodes. */
+    {"assemble", graph_concat_in_place},
+    /* Last, since it only divides the final nodes into tasks. */
     {"fusion", graph_fuse},
 };
 
@@ -30,7 +51,7 @@ static void run_passes(Graph *graph, size_t count) {
     for (size_t i = 0; i < count; i++) {
         PASSES[i].run(graph);
         if (PASSES[i].run != graph_fuse) /* which leaves the nodes in the order of their groups */
-            graph_sweep(graph);
+            graph_remove_dead_nodes(graph);
     }
 }
 
@@ -54,10 +75,10 @@ tn_status graph_to_model(Graph *graph, Model **model, Error *err) {
 }
 
 tn_status graph_to_plain_model(Graph *graph, Model **model, Error *err) {
-    graph_sweep(graph);
-    graph_avoid_underflow(graph);
-    graph_unshare(graph);
-    graph_sweep(graph);
+    graph_remove_dead_nodes(graph);
+    graph_avoid_softmax_underflow(graph);
+    graph_insert_copies(graph);
+    graph_remove_dead_nodes(graph);
     for (guint i = 0; i < graph->order->len; i++) {
         Node *node = graph->order->pdata[i];
         if (node->kind == NODE_STAGE)

@@ -1,67 +1,67 @@
-/* From a graph to tasks. Each pass expects a swept graph. */
+/* From an imported graph to tasks:
+ *
+ *     graph -> simplification -> quantisation -> folding and layout -> memory -> fusion -> tasks and calls
+ *
+ * The table in passes.c gives the order and its reasons. Each pass is one file in this folder, named in its
+ * comment below, and expects a graph on which graph_remove_dead_nodes has just run. A contraction is a sum of
+ * products, such as a convolution or a matrix product. */
 #pragma once
 
 #include "graph/graph.h"
 #include "graph/model.h"
 
-/* Runs the passes below in order, which uses the graph up. */
+/* Runs all passes and extracts the tasks. Afterwards the graph can only be freed. */
 MUST_USE tn_status graph_to_model(Graph *graph, Model **model, Error *err);
-
-/* The same with no pass that regroups arithmetic or changes the layout: a call for each stage. */
+/* The same without any pass that reassociates arithmetic or changes the layout, and with one call for each
+ * stage. The result is the reference that `tuned verify` evaluates. */
 MUST_USE tn_status graph_to_plain_model(Graph *graph, Model **model, Error *err);
-
-/* Runs the passes up to the one with this name, for graph_print. */
+/* Runs the passes up to and including the one with this name, for graph_print. */
 MUST_USE tn_status graph_run_through(Graph *graph, const char *pass, Error *err);
 
-/* A line for each node. The caller frees the text. */
-char *graph_print(const Graph *graph);
+/* The passes. */
 
-/* Computes equal nodes once. Constants are equal only to themselves, so no weight's value matters. */
-void graph_merge_common(Graph *graph);
-
-/* Drops the terms of an attention's softmax that would give subnormal weights. */
-void graph_avoid_underflow(Graph *graph);
-
-/* Lets copies, reshapes, concatenations and maxima work on the integers of a quantised tensor. */
-void graph_keep_bytes(Graph *graph);
-
-/* Makes a contraction of dequantised values one of integers, with its scales and zero points after it. */
-void graph_sum_integers(Graph *graph);
-
-/* Moves dequantising into its readers, and a quantiser's scale into the constants before it. */
+/* softmax_underflow.c: sets to zero the terms of an attention's softmax that would become subnormal weights.
+ */
+void graph_avoid_softmax_underflow(Graph *graph);
+/* cse.c: computes equal nodes once. Two constants never count as equal, so the result does not depend on the
+ * values of weights. */
+void graph_eliminate_common_subexpressions(Graph *graph);
+/* qdq_propagation.c: lets copies, reshapes, concatenations and max pools work on a quantised tensor's
+ * integers. */
+void graph_propagate_qdq(Graph *graph);
+/* integer_contractions.c: turns a contraction of dequantised values into a contraction of their integers,
+ * followed by the zero points and the scales. */
+void graph_make_integer_contractions(Graph *graph);
+/* requantise.c: inlines dequantisation into its readers, and folds a quantiser's scale into the constants
+ * before it. */
 void graph_requantise(Graph *graph);
-
-/* Turns a constant divisor into a factor, and moves constant factors and terms into the weights and the bias
- * of a neighbouring contraction. */
+/* fold_scales.c: folds batch norms and other constant factors and terms into the weights and the bias of a
+ * neighbouring contraction. Turns some constant divisors into factors. */
 void graph_fold_scales(Graph *graph);
-
-/* Chooses each value's order in memory and rewrites every index to match. Afterwards all nodes are row-major,
- * and stages have no dimensions of 1. */
+/* layout.c: chooses the order of each value's dimensions in memory, and rewrites every index to match.
+ * Afterwards all nodes are row-major, and no stage has a dimension of length 1. */
 void graph_apply_layout(Graph *graph);
-
-/* Lets a reduction compute its result in the order of the transpose that is its only reader. */
-void graph_absorb_transposes(Graph *graph);
-
-/* Makes one contraction of those that read the same data in the same way, and slices of their results. */
-void graph_join_siblings(Graph *graph);
-
-/* Lets the readers of a slice read its source. */
+/* fold_transposes.c: a reduction whose only reader is a transpose computes its result in the transposed
+ * order. */
+void graph_fold_transposes(Graph *graph);
+/* combine_parallel.c: combines contractions that read the same data in the same way into a wider one. Each
+ * old result becomes a slice of the new one. */
+void graph_combine_parallel_contractions(Graph *graph);
+/* inline_slices.c: the readers of a slice read its source instead. */
 void graph_inline_slices(Graph *graph);
-
-/* Rounds the operands of contractions to bf16, if the graph asks for that. */
-void graph_narrow_contractions(Graph *graph);
-
-/* Gives each output memory of its own, and each window its own padding. */
-void graph_unshare(Graph *graph);
-
-/* Gives the pieces of concatenations their `home`, where that saves a copy. */
-void graph_assemble(Graph *graph);
-
-/* Sets each stage's `group`, by the graph's patterns and then by general rules. */
+/* mixed_precision.c: rounds the operands of contractions to bf16, if the graph's `is_bf16` is set. */
+void graph_apply_mixed_precision(Graph *graph);
+/* copy_insertion.c: gives each output memory of its own, and each sliding window a padding stage of its own.
+ */
+void graph_insert_copies(Graph *graph);
+/* concat_in_place.c: makes the operands of a concatenation aliases of parts of it, where that saves a copy.
+ */
+void graph_concat_in_place(Graph *graph);
+/* fuse.c: sets each stage's `group`, first by the graph's patterns and then by general rules. */
 void graph_fuse(Graph *graph);
-
-/* The last of those rules: joins groups that pass a large tensor, and do little with each element. */
+/* merge_groups.c, a step of graph_fuse: merges groups that pass a large tensor and do little work on each of
+ * its elements. */
 void graph_merge_groups(Graph *graph);
 
-/* Makes a call of each group, and a task of each distinct program. */
+/* extract_tasks.c: makes a call of each group, and a task of each distinct program. */
 MUST_USE tn_status graph_extract_tasks(Graph *graph, Model **model, Error *err);

@@ -15,15 +15,15 @@ enum { MAX_STAGES = 8 /* that one factor crosses */ };
 typedef struct {
     Graph *graph;
     const Node *reader;
-} Reading;
+} DequantiseInliner;
 
 static const TeExpr *load_integers(const TeExpr *load, void *context) {
-    const Reading *reading = context;
-    Graph *graph = reading->graph;
+    const DequantiseInliner *inliner = context;
+    Graph *graph = inliner->graph;
     Quantised integers;
-    if (load->op != TE_LOAD || !quantised_is_value(graph, graph_loaded(graph, load), &integers) ||
-        !integers.scale || reading->reader->stage.is_padding ||
-        (reading->reader->stage.reduce_count > 0 && !access_reads_once(load, reading->reader)))
+    if (load->op != TE_LOAD || !quantised_is_dequantiser(graph, graph_loaded(graph, load), &integers) ||
+        !integers.scale || inliner->reader->stage.is_padding ||
+        (inliner->reader->stage.reduce_count > 0 && !access_reads_once(load, inliner->reader)))
         return load;
     const Node *source = graph_loaded(graph, integers.operand);
     integers = quantised_substitute(graph->arena, integers, load->args);
@@ -58,7 +58,7 @@ static const TeExpr *absorb(const Scaling *scaling, const TeExpr *expr, int stag
     Graph *graph = scaling->graph;
     Arena *arena = graph->arena;
     if (access_is_constant(graph, expr)) {
-        expr = access_tabulate(graph, scaling->shape, te_binary(arena, TE_MUL, expr, scaling->factor));
+        expr = access_fold_constant(graph, scaling->shape, te_binary(arena, TE_MUL, expr, scaling->factor));
         return !scaling->is_in_product || access_is_finite(graph, expr) ? expr : NULL;
     }
     if (expr->op == TE_LOAD)
@@ -86,7 +86,7 @@ static void multiply_instead(Graph *graph, Node *node, const Quantised *values) 
     if (is_known && !quantised_keeps_order(graph, values))
         return;
     const TeExpr *inverse = te_binary(arena, TE_DIV, te_number(arena, DTYPE_F32, 1), values->scale);
-    Scaling scaling = {graph, &node->shape, .factor = access_tabulate(graph, &node->shape, inverse)};
+    Scaling scaling = {graph, &node->shape, .factor = access_fold_constant(graph, &node->shape, inverse)};
     const TeExpr *steps = is_known ? absorb(&scaling, values->operand, 0) : NULL;
     steps =
         te_unary(arena, TE_ROUND, steps ? steps : te_binary(arena, TE_MUL, values->operand, scaling.factor));
@@ -102,7 +102,7 @@ static bool *find_inexact_nodes(const Graph *graph) {
     for (guint i = 0; i < graph->order->len; i++) {
         const Node *node = graph->order->pdata[i];
         Quantised integers;
-        is_dequantised[node->id] = quantised_is_value(graph, node, &integers);
+        is_dequantised[node->id] = quantised_is_dequantiser(graph, node, &integers);
         for (int k = 0; k < node->input_count; k++) {
             is_dequantised[node->id] |= is_dequantised[node->inputs[k]->id];
             is_inexact[node->id] |= is_inexact[node->inputs[k]->id];
@@ -110,7 +110,7 @@ static bool *find_inexact_nodes(const Graph *graph) {
         if (!is_inexact[node->id] && node->stage.reduce_count > 0 && node->stage.reducer == TE_ADD)
             is_inexact[node->id] = is_dequantised[node->id] ||
                                    (node->type == DTYPE_I32 && node->stage.body->op == TE_MUL) ||
-                                   !isnan(access_trained_size(graph, node));
+                                   !isnan(access_largest_trained_weight(graph, node));
     }
     return is_inexact;
 }
@@ -125,7 +125,7 @@ void graph_requantise(Graph *graph) {
         if (is_inexact[node->id] && quantised_is_quantiser(graph, node, &values))
             multiply_instead(graph, node, &values);
         const TeExpr *body =
-            te_rewrite(graph->arena, node->stage.body, load_integers, &(Reading){graph, node});
+            te_rewrite(graph->arena, node->stage.body, load_integers, &(DequantiseInliner){graph, node});
         if (body != node->stage.body)
             graph_set_body(graph, node, body);
     }

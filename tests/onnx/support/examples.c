@@ -6,12 +6,12 @@
 
 void check_result(const char *data, const Result *result) {
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Model) model = sketch_load(arena_printf(arena, "%s%s; output y", data, result->text), 0);
+    g_autoptr(Model) model = onnx_text_load(arena_printf(arena, "%s%s; output y", data, result->text), 0);
     const Buffer *y = &model->graph.buffers[model->graph.outputs[0]];
     const char *type = result->shape[0] == '[' ? "" : dtype_info(y->type)->name;
     const char *shape = arena_printf(arena, "%s%s", type, shape_text(arena, &y->shape));
     ck_assert_msg(g_str_equal(shape, result->shape), "%s: %s, not %s", result->text, shape, result->shape);
-    const void *values = sketch_run(arena, model, 0)[0];
+    const void *values = onnx_text_run(arena, model, 0)[0];
     char *next = (char *)result->values;
     for (int64_t k = 0; k < shape_elements(&y->shape); k++) {
         ck_assert_msg(*next, "%s: too few values are listed", result->text);
@@ -25,7 +25,7 @@ void check_result(const char *data, const Result *result) {
 
 void check_refusal(const char *data, const Refusal *refusal) {
     g_autoptr(Arena) arena = arena_new();
-    const char *path = sketch_write(arena, arena_printf(arena, "%s%s; output y", data, refusal->text), 0);
+    const char *path = onnx_text_write(arena, arena_printf(arena, "%s%s; output y", data, refusal->text), 0);
     Model *model = NULL;
     Error err;
     ASSERT_FAILS(model_load(path, &(Bindings){0}, &model, &err), refusal->message);

@@ -1,7 +1,7 @@
 /* Operators tested by example: a few lines of a sketch that compute y, beside what must come of them. */
 #pragma once
 
-#include "tests/graph/sketch.h"
+#include "tests/graph/onnx_text.h"
 
 typedef struct {
     const char *text;

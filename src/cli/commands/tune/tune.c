@@ -2,7 +2,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/tune/progress.h"
 #include "cli/commands/tune/summary.h"
-#include "cli/shared/host.h"
+#include "cli/shared/local_service.h"
 #include "cli/shared/output.h"
 
 #include <float.h>
@@ -76,33 +76,33 @@ static void on_end(void *context, const JobStatus *status, const Durations *spen
         job->cause = *cause;
 }
 
-static tn_status interrupt(Host *host, Error *err) {
-    host_stop(host);
+static tn_status interrupt(LocalService *local, Error *err) {
+    local_service_stop(local);
     *err = (Error){0};
     error_format(err, "interrupted; every finished trial is stored, and the same command goes on from here");
     return TN_INTERRUPTED;
 }
 
-static tn_status submit(Host *host, const Foreground *job, Error *err) {
+static tn_status submit(LocalService *local, const Foreground *job, Error *err) {
     for (;;) {
         double left_seconds = fmax((job->deadline_ms - machine_now_ms()) / 1e3, DBL_MIN);
         Submission submission = {.workload = *job->workload,
                                  .trials = SUBMISSION_NO_TRIALS,
                                  .time_limit_seconds = isfinite(left_seconds) ? left_seconds : 0};
-        tn_status status = service_submit(host_service(host), &submission, false, &(int64_t){0}, err);
-        if (status != TN_FAILED || !service_is_locked_out(host_service(host)) ||
+        tn_status status = service_submit(local_service_get(local), &submission, false, &(int64_t){0}, err);
+        if (status != TN_FAILED || !service_is_locked_out(local_service_get(local)) ||
             machine_now_ms() >= job->deadline_ms)
             return status;
-        if (host_serve_while_locked(host, job->deadline_ms))
-            return interrupt(host, err);
+        if (local_service_run_while_locked(local, job->deadline_ms))
+            return interrupt(local, err);
     }
 }
 
-static tn_status tune(Host *host, Foreground *job, Error *err) {
-    TRY(submit(host, job, err));
+static tn_status tune(LocalService *local, Foreground *job, Error *err) {
+    TRY(submit(local, job, err));
     /* The job's end may still have to be stored. */
-    if (host_serve(host, &job->has_ended) || host_serve_while_locked(host, job->deadline_ms))
-        return interrupt(host, err);
+    if (local_service_run(local, &job->has_ended) || local_service_run_while_locked(local, job->deadline_ms))
+        return interrupt(local, err);
 
     *err = job->cause;
     if (job->end == JOB_CANCELLED)
@@ -118,8 +118,8 @@ static bool has_bindings(const Bindings *bindings) {
 static tn_status tune_models(const Options *options, double deadline_ms, Error *err) {
     Foreground job = {0};
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Host) host = NULL;
-    TRY(host_new(options, options->listen != NULL, &host, err));
+    g_autoptr(LocalService) local = NULL;
+    TRY(local_service_new(options, options->listen != NULL, &local, err));
     /* A bad last model should not show only after the others' hours. */
     Workload *workloads = ARENA_NEW(arena, Workload, options->operand_count);
     for (int m = 0; m < options->operand_count; m++) {
@@ -128,10 +128,10 @@ static tn_status tune_models(const Options *options, double deadline_ms, Error *
         workloads[m] = workload_of(arena, options->operands[m], model);
     }
     ServiceWatcher watcher = {&job, options->listen ? on_log : NULL, on_progress, on_end, on_log};
-    TRY(host_start(host, &watcher, deadline_ms, err));
+    TRY(local_service_start(local, &watcher, deadline_ms, err));
     for (int m = 0; m < options->operand_count; m++) {
         job = (Foreground){&workloads[m], .deadline_ms = deadline_ms, .has_runner = !options->listen};
-        TRY(tune(host, &job, err));
+        TRY(tune(local, &job, err));
     }
     return TN_OK;
 }

@@ -1,0 +1,127 @@
+/* The evaluator folds anything. Transposing and scaling, which happen to all of a model's weights, have loops
+ * of their own. */
+#include "graph/constant_folding.h"
+
+#include "graph/access.h"
+#include "te/eval.h"
+#include "te/verify.h"
+#include "tensor/permute.h"
+
+/* Some seconds of the evaluator. Generated code does more than this at run time. */
+static const double MAX_EVALUATED_POINTS = 1 << 26;
+
+/* A graph's budget, so that a small file cannot ask for gigabytes or minutes. Each byte of the model's files
+ * adds enough to widen, scale and transpose it. Work is counted in nodes of expressions. */
+static const double BASE_BYTES = 1 << 29, BYTES_PER_SOURCE_BYTE = 16;
+static const double BASE_WORK = 1 << 29, WORK_PER_SOURCE_BYTE = 64;
+/* Shapes are folded even when the budget is spent. */
+static const double MAX_FREE_POINTS = 64;
+
+static const void *values_of(const Node *node) {
+    return g_bytes_get_data(node->data, NULL);
+}
+
+static GBytes *transpose(const Graph *graph, const Node *node) {
+    const TeExpr *load = node->stage.body;
+    const Node *source = graph_loaded(graph, load);
+    Tensor squeezed = {.type = node->type, .data = (void *)values_of(source)};
+    int dim_of_axis[SHAPE_MAX_RANK] = {0}, order[SHAPE_MAX_RANK], count = 0;
+    for (int d = 0; d < load->count; d++) {
+        if (load->args[d]->op != TE_AXIS)
+            continue;
+        dim_of_axis[load->args[d]->index] = squeezed.shape.rank;
+        squeezed.shape.dims[squeezed.shape.rank++] = source->shape.dims[d];
+    }
+    bool moves = false;
+    for (int axis = 0; axis < node->shape.rank; axis++) {
+        if (!(load->axes >> axis & 1))
+            continue;
+        moves |= dim_of_axis[axis] != count;
+        order[count++] = dim_of_axis[axis];
+    }
+    if (!moves)
+        return g_bytes_ref(source->data);
+    size_t bytes = g_bytes_get_size(source->data);
+    void *values = g_malloc(bytes);
+    tensor_permute(&squeezed, order, values);
+    return g_bytes_new_take(values, bytes);
+}
+
+/* Whether the node is f32 weights times or over a factor that varies along at most one axis. */
+static bool is_scaling(const Graph *graph, const Node *node) {
+    const TeExpr *body = node->stage.body;
+    if (node->type != DTYPE_F32 || (body->op != TE_MUL && body->op != TE_DIV) ||
+        !access_is_identity(graph, body->args[0], &node->shape))
+        return false;
+    const TeExpr *factor = body->args[1];
+    if (factor->op == TE_LITERAL)
+        return true;
+    if (!access_is_plain(graph, factor) || __builtin_popcount(factor->axes) > 1)
+        return false;
+    int64_t channels = factor->axes ? node->shape.dims[__builtin_ctz(factor->axes)] : 1;
+    return shape_elements(&graph_loaded(graph, factor)->shape) == channels;
+}
+
+static GBytes *scale(const Graph *graph, const Node *node) {
+    const TeExpr *factor = node->stage.body->args[1];
+    const float *weights = values_of(graph_loaded(graph, node->stage.body->args[0]));
+    const float literal = (float)factor->value.real;
+    const float *factors = factor->op == TE_LITERAL ? &literal : values_of(graph_loaded(graph, factor));
+    int64_t count = shape_elements(&node->shape), channels = 1, run = count;
+    if (factor->axes) {
+        int64_t strides[SHAPE_MAX_RANK];
+        shape_strides(&node->shape, strides);
+        channels = node->shape.dims[__builtin_ctz(factor->axes)];
+        run = strides[__builtin_ctz(factor->axes)];
+    }
+    bool divides = node->stage.body->op == TE_DIV;
+    float *values = g_new(float, count);
+    for (int64_t i = 0; i < count;)
+        for (int64_t channel = 0; channel < channels; channel++)
+            for (int64_t end = i + run; i < end; i++)
+                values[i] = divides ? weights[i] / factors[channel] : weights[i] * factors[channel];
+    return g_bytes_new_take(values, (size_t)count * sizeof(float));
+}
+
+static GBytes *evaluate(const Node *node) {
+    g_autoptr(Arena) arena = arena_new();
+    const TeProgram *program = node_program(arena, node);
+    void **arguments = ARENA_NEW(arena, void *, node->input_count + 1);
+    for (int i = 0; i < node->input_count; i++)
+        arguments[i] = (void *)values_of(node->inputs[i]);
+    Error ignored;
+    if (te_verify(program, &ignored) != TN_OK)
+        return NULL;
+    size_t bytes = shape_bytes(&node->shape, node->type);
+    g_autofree void *values = arguments[node->input_count] = g_malloc(bytes);
+    if (te_evaluate(program, arguments, &ignored) != TN_OK)
+        return NULL;
+    return g_bytes_new_take(g_steal_pointer(&values), bytes);
+}
+
+static bool spend(Graph *graph, const Node *node, int work_per_point) {
+    double points = node_points(node), source = (double)graph->source_bytes;
+    if (points <= MAX_FREE_POINTS)
+        return true;
+    double bytes = graph->folded_bytes + (double)shape_bytes(&node->shape, node->type);
+    double work = graph->folded_work + points * work_per_point;
+    if (bytes > BASE_BYTES + BYTES_PER_SOURCE_BYTE * source ||
+        work > BASE_WORK + WORK_PER_SOURCE_BYTE * source)
+        return false;
+    graph->folded_bytes = bytes;
+    graph->folded_work = work;
+    return true;
+}
+
+GBytes *constant_fold(Graph *graph, const Node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i]->kind != NODE_CONSTANT)
+            return NULL;
+    if (node->stage.reduce_count == 0 && access_is_one_to_one(graph, node->stage.body, node))
+        return spend(graph, node, 1) ? transpose(graph, node) : NULL;
+    if (node->stage.reduce_count == 0 && is_scaling(graph, node))
+        return spend(graph, node, 1) ? scale(graph, node) : NULL;
+    if (node_points(node) > MAX_EVALUATED_POINTS || !spend(graph, node, node->stage.body->size))
+        return NULL;
+    return evaluate(node);
+}

@@ -1,8 +1,0 @@
-/* Constant folding. */
-#pragma once
-
-#include "graph/graph.h"
-
-/* The values of a stage that reads only constants. Null if it reads anything else, is too much work, or
- * cannot be evaluated; it then stays a stage, and any fault in it is reported with its task. */
-GBytes *constants_evaluate(Graph *graph, const Node *node);

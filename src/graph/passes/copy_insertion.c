@@ -1,0 +1,41 @@
+/* Two kinds of sharing that the other passes are free to create, and that tasks cannot have. */
+#include "graph/access.h"
+#include "graph/passes/passes.h"
+
+/* Padding that several windows shared would become a task, and a trip through memory. */
+static void unshare_padding(Graph *graph, Node *reader) {
+    for (int i = 0; i < reader->input_count; i++) {
+        Node *padding = reader->inputs[i];
+        if (!padding->stage.is_padding)
+            continue;
+        graph->origin = reader->origin;
+        graph->label = padding->label;
+        const Node *own = graph_append(graph, &padding->shape, padding->stage);
+        graph_set_body(graph, reader, graph_redirect(graph, reader->stage.body, padding, own));
+    }
+}
+
+/* An output's memory is the caller's, so a stage has to write it, and to write no other output. */
+static void unshare_outputs(Graph *graph) {
+    g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
+    for (guint i = 0; i < graph->outputs->len; i++) {
+        GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
+        Node *storage = node_storage(output->node);
+        if (shape_elements(&output->shape) == 0 ||
+            (storage->kind == NODE_STAGE && g_hash_table_add(taken, storage)))
+            continue;
+        graph->origin = output->name;
+        graph->label = "copy";
+        const TeExpr *body = access_broadcast(graph, storage, storage->shape.rank);
+        output->node = graph_append(graph, &storage->shape, (Stage){.body = body});
+    }
+}
+
+void graph_insert_copies(Graph *graph) {
+    for (guint i = 0; i < graph->order->len; i++) {
+        Node *node = graph->order->pdata[i];
+        if (node->stage.reduce_count > 0)
+            unshare_padding(graph, node);
+    }
+    unshare_outputs(graph);
+}

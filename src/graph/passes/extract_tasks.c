@@ -1,0 +1,201 @@
+/* Writes each group as a program. Every load of a constant is an argument of its own, so a key does not show
+ * which weights happen to be shared. */
+#include "graph/access.h"
+#include "graph/builder.h"
+#include "graph/passes/passes.h"
+#include "graph/passes/pattern_match.h"
+#include "te/verify.h"
+
+enum { MAX_NAME_WORDS = 6 };
+
+typedef struct {
+    Graph *graph;
+    ModelBuilder *builder;
+    int *buffers;     /* by node id: 1 + the buffer, or 0 */
+    bool *is_exposed; /* by node id: whether anything outside its group reads it */
+
+    /* Of the group being written. */
+    TeProgram *program;
+    GPtrArray *nodes; /* by tensor */
+} Extraction;
+
+static int buffer_of(Extraction *extraction, Node *node);
+
+static int add_buffer(Extraction *extraction, BufferKind kind, const char *name, const Node *node,
+                      const Shape *shape) {
+    Buffer buffer = {.kind = kind, .name = name, .type = node->type, .shape = *shape};
+    if (kind == BUFFER_OUTPUT || kind == BUFFER_TEMPORARY)
+        buffer.tensor = node->tensor;
+    if (node->alias.whole) {
+        buffer.is_part = true;
+        buffer.whole = buffer_of(extraction, node->alias.whole);
+        buffer.offset = node->alias.offset;
+        buffer.pitch = node->alias.pitch;
+    }
+    return model_add_buffer(extraction->builder, buffer, kind == BUFFER_CONSTANT ? node->data : NULL);
+}
+
+static int buffer_of(Extraction *extraction, Node *node) {
+    node = node_storage(node);
+    BufferKind kind = node->kind == NODE_CONSTANT ? BUFFER_CONSTANT : BUFFER_TEMPORARY;
+    if (!extraction->buffers[node->id])
+        extraction->buffers[node->id] = 1 + add_buffer(extraction, kind, node->origin, node, &node->shape);
+    return extraction->buffers[node->id] - 1;
+}
+
+static void add_interface(Extraction *extraction) {
+    const Graph *graph = extraction->graph;
+    for (guint i = 0; i < graph->inputs->len; i++) {
+        const Node *node = graph->inputs->pdata[i];
+        extraction->buffers[node->id] =
+            1 + add_buffer(extraction, BUFFER_INPUT, node->origin, node, &node->shape);
+    }
+    for (guint i = 0; i < graph->outputs->len; i++) {
+        const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
+        const Node *node = node_storage(output->node);
+        int buffer = add_buffer(extraction, BUFFER_OUTPUT, output->name, node, &output->shape);
+        if (node->kind == NODE_STAGE) {
+            extraction->buffers[node->id] = 1 + buffer;
+            extraction->is_exposed[node->id] = true;
+        }
+    }
+}
+
+static const TeExpr *load_tensor(const TeExpr *expr, void *context) {
+    Extraction *extraction = context;
+    if (expr->op != TE_LOAD)
+        return expr;
+    Node *node = graph_loaded(extraction->graph, expr);
+    guint tensor = 0;
+    if (node->kind == NODE_CONSTANT || !g_ptr_array_find(extraction->nodes, node, &tensor)) {
+        TeKind kind = node->kind == NODE_CONSTANT ? TE_CONST : TE_INPUT;
+        tensor = (guint)node_declare(node, extraction->program, kind, NULL);
+        g_ptr_array_add(extraction->nodes, node);
+    }
+    return te_load(extraction->program->arena, (int)tensor, expr->type, expr->count, expr->args);
+}
+
+/* Two views of one input in a sum of products, such as queries and keys, become two arguments, so that a
+ * schedule can pack either. */
+static const TeExpr *with_operands_apart(Extraction *extraction, const Node *node, const TeExpr *body) {
+    TeProgram *program = extraction->program;
+    if (node->stage.reduce_count == 0 || body->op != TE_MUL)
+        return body;
+    const TeExpr *left = access_before_cast(body->args[0]), *right = access_before_cast(body->args[1]);
+    if (left->op != TE_LOAD || right->op != TE_LOAD || left->index != right->index || te_equal(left, right) ||
+        program->tensors[right->index].kind != TE_INPUT)
+        return body;
+    Node *input = extraction->nodes->pdata[right->index];
+    int second = node_declare(input, program, TE_INPUT, NULL);
+    g_ptr_array_add(extraction->nodes, input);
+    right = te_load(program->arena, second, right->type, right->count, right->args);
+    return te_binary(program->arena, TE_MUL, body->args[0], te_cast(program->arena, body->type, right));
+}
+
+/* a + b and b + a are to be one task, so an operand that the group computes goes first. */
+static const TeExpr *own_operand_first(const TeProgram *program, const TeTensor *stage) {
+    const TeExpr *body = stage->body;
+    if (stage->reduce_count > 0 || (body->op != TE_ADD && body->op != TE_MUL) ||
+        body->args[0]->op != TE_LOAD || body->args[1]->op != TE_LOAD)
+        return body;
+    bool swaps = program->tensors[body->args[0]->index].kind != TE_STAGE &&
+                 program->tensors[body->args[1]->index].kind == TE_STAGE;
+    return swaps ? te_binary(program->arena, body->op, body->args[1], body->args[0]) : body;
+}
+
+/* Joins the distinct texts, up to `most` of them. */
+static const char *join_distinct(Arena *arena, const GPtrArray *texts, const char *separator, guint most) {
+    g_autoptr(GPtrArray) distinct = g_ptr_array_new();
+    for (guint i = 0; i < texts->len && distinct->len < most; i++)
+        if (texts->pdata[i] &&
+            !g_ptr_array_find_with_equal_func(distinct, texts->pdata[i], g_str_equal, NULL))
+            g_ptr_array_add(distinct, texts->pdata[i]);
+    g_ptr_array_add(distinct, NULL);
+    g_autofree char *joined = g_strjoinv(separator, (char **)distinct->pdata);
+    return arena_printf(arena, "%s", joined);
+}
+
+/* A pattern's name stands for its members, and for more of their kind. */
+static const char *word_of(const Node *node, const PatternMatch *match) {
+    for (int n = 0; match && n < match->count; n++)
+        if (match->nodes[n] == node || g_strcmp0(match->nodes[n]->label, node->label) == 0)
+            return node->match ? match->pattern->name : NULL;
+    return node->stage.is_padding ? NULL : node->label;
+}
+
+static double work_of(const Node *node) {
+    return node->stage.is_padding ? 0 : node_points(node) * (1 + node->stage.reduce_count);
+}
+
+/* The passes make transposes and copies of their own. */
+static const char *operator_of(const Graph *graph, const GSList *stages) {
+    const Node *busiest = stages->data;
+    for (; stages; stages = stages->next)
+        if (work_of(stages->data) > work_of(busiest))
+            busiest = stages->data;
+    const char *type = g_hash_table_lookup(graph->operators, busiest->origin);
+    return g_strcmp0(busiest->label, "transpose") == 0 ? "Transpose" : type ? type : "Identity";
+}
+
+static tn_status add_call(Extraction *extraction, const GSList *stages, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GPtrArray) nodes = extraction->nodes = g_ptr_array_new();
+    g_autoptr(GPtrArray) labels = g_ptr_array_new();
+    g_autoptr(GPtrArray) origins = g_ptr_array_new();
+    TeProgram *program = extraction->program = te_program_new(arena);
+    const char *operator_type = operator_of(extraction->graph, stages);
+    const PatternMatch *match = NULL;
+    for (; stages; stages = stages->next) {
+        Node *node = stages->data;
+        match = node->match ? node->match : match;
+        const TeExpr *body = te_rewrite(arena, node->stage.body, load_tensor, extraction);
+        int index = node_declare(node, program, TE_STAGE, with_operands_apart(extraction, node, body));
+        TeTensor *stage = &program->tensors[index];
+        stage->body = own_operand_first(program, stage);
+        stage->is_output = extraction->is_exposed[node->id];
+        g_ptr_array_add(nodes, node);
+        g_ptr_array_add(labels, (void *)word_of(node, match));
+        g_ptr_array_add(origins, (void *)node->origin);
+    }
+    for (int t = 0; t < program->count; t++)
+        program->tensors[t].pitch = node_storage(nodes->pdata[t])->alias.pitch;
+    const char *origin = join_distinct(arena, origins, ", ", G_MAXUINT);
+    if (te_verify(program, err) != TN_OK)
+        return error_context(err, "cannot compile the nodes %s", origin);
+    int buffers[TE_MAX_TENSORS] = {0};
+    for (int t = 0; t < program->count; t++)
+        if (te_is_argument(&program->tensors[t]))
+            buffers[t] = buffer_of(extraction, nodes->pdata[t]);
+    const char *name = join_distinct(arena, labels, "_", MAX_NAME_WORDS);
+    model_add_call(extraction->builder, program, buffers, *name ? name : "pad", origin, operator_type);
+    return TN_OK;
+}
+
+tn_status graph_extract_tasks(Graph *graph, Model **model, Error *err) {
+    Extraction extraction = {
+        .graph = graph,
+        .builder = model_builder_new(),
+        .buffers = ARENA_NEW(graph->arena, int, graph->nodes->len),
+        .is_exposed = ARENA_NEW(graph->arena, bool, graph->nodes->len),
+    };
+    GSList **stages = ARENA_NEW(graph->arena, GSList *, graph->group_count);
+    for (guint i = graph->order->len; i-- > 0;) {
+        Node *node = graph->order->pdata[i];
+        if (node->kind == NODE_STAGE && !node->is_in_place_concat)
+            stages[node->group] = g_slist_prepend(stages[node->group], node);
+        for (int k = 0; k < node->input_count; k++)
+            if (node->kind == NODE_RESHAPE || node->inputs[k]->group != node->group)
+                extraction.is_exposed[node->inputs[k]->id] = true;
+    }
+    add_interface(&extraction);
+    tn_status status = TN_OK;
+    for (int group = 0; group < graph->group_count; group++) {
+        if (stages[group] && status == TN_OK)
+            status = add_call(&extraction, stages[group], err);
+        g_slist_free(stages[group]);
+    }
+    g_autoptr(Model) result = model_builder_finish(extraction.builder);
+    if (status == TN_OK)
+        *model = g_steal_pointer(&result);
+    return status;
+}

@@ -1,0 +1,108 @@
+/* Two tasks become one where a tensor between them is too large for a core's cache, and little is computed
+ * for each of its elements: a depthwise convolution between two pointwise ones, or the scores of attention.
+ * The search can then make that tensor a block at a time, or whole, so measurement decides. */
+#include "graph/passes/passes.h"
+#include "graph/passes/pattern_match.h"
+
+enum {
+    NO_READER = -1,
+    MANY_READERS = -2,
+    MIN_BYTES = 1 << 20,
+    MAX_STEPS_PER_ELEMENT = 200, /* of both reductions; with more, they hide the trip to memory */
+    BYTES_PER_WEIGHT_BYTE = 4,   /* each block reads all the weights again */
+    MAX_PARTS = 3,               /* halos and the search both grow with each */
+};
+
+typedef struct {
+    int reader;         /* the one group that reads it, NO_READER or MANY_READERS */
+    const Node *result; /* the largest node that is read there */
+    double steps, weight_bytes;
+    int tensors, parts;
+    int merged_into; /* a later group, or itself */
+    bool is_closed;
+} GroupSummary;
+
+static size_t bytes_of(const Node *node) {
+    return shape_bytes(&node->shape, node->type);
+}
+
+static void note_read(GroupSummary parts[], const Node *reader, Node *input) {
+    const Node *source = node_storage(input);
+    if (source->kind == NODE_CONSTANT)
+        parts[reader->group].weight_bytes += (double)bytes_of(source);
+    if (source->kind != NODE_STAGE || source->group == reader->group)
+        return;
+    GroupSummary *part = &parts[source->group];
+    bool is_only = part->reader == NO_READER || part->reader == reader->group;
+    part->reader = is_only && source == input && !source->alias.whole ? reader->group : MANY_READERS;
+    if (!part->result || bytes_of(source) > bytes_of(part->result))
+        part->result = source;
+}
+
+static GroupSummary *describe_groups(Graph *graph) {
+    GroupSummary *parts = ARENA_NEW(graph->arena, GroupSummary, graph->group_count);
+    for (int g = 0; g < graph->group_count; g++)
+        parts[g] = (GroupSummary){.reader = NO_READER, .parts = 1, .merged_into = g};
+    for (guint i = 0; i < graph->order->len; i++) {
+        const Node *node = graph->order->pdata[i];
+        if (node->kind != NODE_STAGE)
+            continue;
+        GroupSummary *part = &parts[node->group];
+        part->steps += node->stage.reduce_count > 0 ? node_points(node) : 0;
+        part->tensors += node_tensors(node);
+        part->is_closed |= node->match && !node->match->pattern->is_open;
+        for (int k = 0; k < node->input_count; k++)
+            note_read(parts, node, node->inputs[k]);
+    }
+    for (guint i = 0; i < graph->outputs->len; i++) {
+        const Node *node = node_storage(g_array_index(graph->outputs, GraphOutput, i).node);
+        if (node->kind == NODE_STAGE)
+            parts[node->group].reader = MANY_READERS;
+    }
+    return parts;
+}
+
+static bool is_worth_merging(const GroupSummary parts[], const GroupSummary *part) {
+    if (part->reader < 0 || part->is_closed || parts[part->reader].is_closed)
+        return false;
+    const GroupSummary *reader = &parts[part->reader];
+    double bytes = (double)bytes_of(part->result);
+    return bytes >= MIN_BYTES &&
+           bytes >= BYTES_PER_WEIGHT_BYTE * (part->weight_bytes + reader->weight_bytes) &&
+           part->steps + reader->steps <=
+               MAX_STEPS_PER_ELEMENT * (double)shape_elements(&part->result->shape);
+}
+
+static int larger_result_first(gconstpointer first, gconstpointer second) {
+    size_t a = bytes_of((*(GroupSummary *const *)first)->result),
+           b = bytes_of((*(GroupSummary *const *)second)->result);
+    return (a < b) - (a > b);
+}
+
+static int final_group(const GroupSummary parts[], int group) {
+    while (parts[group].merged_into != group)
+        group = parts[group].merged_into;
+    return group;
+}
+
+void graph_merge_groups(Graph *graph) {
+    GroupSummary *parts = describe_groups(graph);
+    g_autoptr(GPtrArray) candidates = g_ptr_array_new();
+    for (GroupSummary *part = parts; part < parts + graph->group_count; part++)
+        if (is_worth_merging(parts, part))
+            g_ptr_array_add(candidates, part);
+    g_ptr_array_sort(candidates, larger_result_first);
+    for (guint i = 0; i < candidates->len; i++) {
+        GroupSummary *part = candidates->pdata[i], *whole = &parts[final_group(parts, part->reader)];
+        if (part->parts + whole->parts > MAX_PARTS || part->tensors + whole->tensors > MAX_GROUP_TENSORS)
+            continue;
+        part->merged_into = (int)(whole - parts);
+        whole->parts += part->parts;
+        whole->tensors += part->tensors;
+    }
+    for (guint i = 0; i < graph->order->len; i++) {
+        Node *node = graph->order->pdata[i];
+        if (node->kind == NODE_STAGE)
+            node->group = final_group(parts, node->group);
+    }
+}

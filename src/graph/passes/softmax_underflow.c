@@ -1,0 +1,115 @@
+/* A mask such as -100 gives attention weights that are subnormal numbers, and on some processors each product
+ * with one costs a hundred cycles. So a softmax's smallest terms become zero where that cannot show: where
+ * they only weight a sum of bounded values, and all that is made of that sum is a dense layer that adds a
+ * bias. The rounding of that addition is then larger than what is lost. */
+#include "graph/access.h"
+#include "graph/passes/magnitudes.h"
+#include "graph/passes/passes.h"
+
+#include <math.h>
+
+/* exp(-80) is 1.8e-35, which is still normal after a division by a total of 1,500. */
+#define MIN_EXPONENT (-80)
+/* The second times exp(-80) is under half of the first's last place. */
+static const double MIN_BIAS = 0x1p-40, MAX_BIASED_SUM = 1e15;
+
+/* How far a lost term may have come, in the order of its way. */
+typedef enum { IN_WEIGHTS, IN_AVERAGE, IN_PROJECTION, PHASE_COUNT } Phase;
+
+/* By phase: whether a lost term in a node could show. */
+typedef struct {
+    bool shows[PHASE_COUNT];
+} Exposure;
+
+static bool is_computed(const Graph *graph, const TeExpr *expr) {
+    return expr->op == TE_LOAD && graph_loaded(graph, expr)->kind != NODE_CONSTANT;
+}
+
+static bool is_copy(const Node *node) {
+    const TeExpr *body = node->stage.body;
+    return node->kind == NODE_RESHAPE ||
+           (node->stage.reduce_count == 0 && body->op == TE_LOAD && node->load_count == 1);
+}
+
+static bool is_weighted_sum(const Graph *graph, const Node *node) {
+    const TeExpr *body = node->stage.body;
+    return node->stage.reduce_count > 0 && node->stage.reducer == TE_ADD && body->op == TE_MUL &&
+           is_computed(graph, body->args[0]) && is_computed(graph, body->args[1]);
+}
+
+static bool is_bias(const Graph *graph, const TeExpr *expr) {
+    if (!access_is_plain(graph, expr) || !access_is_constant(graph, expr))
+        return false;
+    const Node *constant = graph_loaded(graph, expr);
+    for (int64_t i = shape_elements(&constant->shape) - 1; i >= 0; i--)
+        if (fabs(node_element(constant, i).real) < MIN_BIAS)
+            return false;
+    return true;
+}
+
+/* Whether it is a weighted sum, or a dense layer of one. */
+static bool is_attended(const Graph *graph, const Node *node, bool is_projected) {
+    Contraction contraction;
+    while (node->input_count > 0 && is_copy(node))
+        node = node->inputs[0];
+    return is_weighted_sum(graph, node) || (!is_projected && access_contraction(graph, node, &contraction) &&
+                                            is_attended(graph, graph_loaded(graph, contraction.data), true));
+}
+
+static bool hides_loss(Magnitudes *magnitudes, const Node *reader, const Node *input) {
+    const Graph *graph = magnitudes->graph;
+    const TeExpr *body = reader->stage.body;
+    return reader->stage.reduce_count == 0 && body->op == TE_ADD && reader->type == DTYPE_F32 &&
+           (is_bias(graph, body->args[0]) || is_bias(graph, body->args[1])) &&
+           is_attended(graph, input, false) && magnitudes_bound(magnitudes, input) <= MAX_BIASED_SUM;
+}
+
+/* What `reader` makes of a lost term in its input. */
+static Exposure through(Magnitudes *magnitudes, const Node *reader, const Node *input, Exposure later) {
+    const Graph *graph = magnitudes->graph;
+    if (is_copy(reader))
+        return later;
+    Exposure own = {{true, true, true}};
+    Contraction contraction;
+    if (input->stage.is_softmax_term) /* its own total, or its share of that */
+        own.shows[IN_WEIGHTS] = reader->stage.reduce_count == 0 && later.shows[IN_WEIGHTS];
+    else if (is_weighted_sum(graph, reader))
+        own.shows[IN_WEIGHTS] = later.shows[IN_AVERAGE];
+    else if (access_contraction(graph, reader, &contraction))
+        own.shows[IN_AVERAGE] = later.shows[IN_PROJECTION];
+    else if (hides_loss(magnitudes, reader, input))
+        own.shows[IN_AVERAGE] = own.shows[IN_PROJECTION] = false;
+    return own;
+}
+
+/* By node. */
+static Exposure *find_exposures(const Graph *graph) {
+    g_auto(Magnitudes) magnitudes = magnitudes_start(graph);
+    Exposure *exposures = g_new0(Exposure, graph->nodes->len);
+    for (guint i = 0; i < graph->outputs->len; i++)
+        exposures[g_array_index(graph->outputs, GraphOutput, i).node->id] = (Exposure){{true, true, true}};
+    for (guint i = graph->order->len; i-- > 0;) {
+        const Node *node = graph->order->pdata[i];
+        for (int k = 0; k < node->input_count; k++) {
+            Exposure own = through(&magnitudes, node, node->inputs[k], exposures[node->id]);
+            for (Phase phase = 0; phase < PHASE_COUNT; phase++)
+                exposures[node->inputs[k]->id].shows[phase] |= own.shows[phase];
+        }
+    }
+    return exposures;
+}
+
+void graph_avoid_softmax_underflow(Graph *graph) {
+    g_autofree Exposure *exposures = find_exposures(graph);
+    Arena *arena = graph->arena;
+    for (guint i = 0; i < graph->order->len; i++) {
+        Node *node = graph->order->pdata[i];
+        if (!node->stage.is_softmax_term || node->type != DTYPE_F32 || exposures[node->id].shows[IN_WEIGHTS])
+            continue;
+
+        const TeExpr *exponent = node->stage.body->args[0];
+        const TeExpr *is_tiny = te_binary(arena, TE_LT, exponent, te_number(arena, DTYPE_F32, MIN_EXPONENT));
+        exponent = te_select(arena, is_tiny, te_number(arena, DTYPE_F32, -INFINITY), exponent);
+        graph_set_body(graph, node, te_unary(arena, TE_EXP, exponent));
+    }
+}

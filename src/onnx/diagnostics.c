@@ -1,0 +1,113 @@
+#include "onnx/diagnostics.h"
+
+#include "base/text.h"
+#include "onnx/format/catalog.h"
+#include "onnx/format/file.h"
+
+/* Nobody reads more failed nodes than this, and each costs a walk over the graph. */
+enum { MAX_OBSTACLES = 200 };
+/* Of tensors in a hint. */
+enum { MAX_CUT_TENSORS = 12 };
+
+ImportDiagnostics diagnostics_start(Arena *arena, bool keeps_going) {
+    return (ImportDiagnostics){
+        .arena = arena,
+        .keeps_going = keeps_going,
+        .operators = g_ptr_array_new(),
+        .obstacles = g_ptr_array_new(),
+        .cut = g_ptr_array_new(),
+        .use_of_name = g_hash_table_new(g_str_hash, g_str_equal),
+        .obstacle_of_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+    };
+}
+
+void diagnostics_clear(ImportDiagnostics *diagnostics) {
+    g_ptr_array_unref(diagnostics->operators);
+    g_ptr_array_unref(diagnostics->obstacles);
+    g_ptr_array_unref(diagnostics->cut);
+    g_hash_table_unref(diagnostics->use_of_name);
+    g_hash_table_unref(diagnostics->obstacle_of_key);
+}
+
+void diagnostics_count_operator(ImportDiagnostics *diagnostics, const char *domain, const char *name,
+                                bool is_supported) {
+    g_autofree char *full =
+        onnx_domain_is_standard(domain) ? g_strdup(name) : g_strconcat(domain, ".", name, NULL);
+    OperatorUse *use = g_hash_table_lookup(diagnostics->use_of_name, full);
+    if (!use) {
+        use = ARENA_NEW(diagnostics->arena, OperatorUse, 1);
+        *use = (OperatorUse){.name = arena_printf(diagnostics->arena, "%s", full), .is_supported = true};
+        g_hash_table_insert(diagnostics->use_of_name, (void *)use->name, use);
+        g_ptr_array_add(diagnostics->operators, use);
+    }
+    use->count++;
+    if (use->is_supported && !is_supported) {
+        use->is_supported = false;
+        use->reason = catalog_reason(domain, name);
+        diagnostics->unsupported_count++;
+    }
+}
+
+void diagnostics_add(ImportDiagnostics *diagnostics, ObstacleKind kind, const char *key, const Error *cause) {
+    Obstacle *obstacle = key ? g_hash_table_lookup(diagnostics->obstacle_of_key, key) : NULL;
+    if (!obstacle) {
+        if (diagnostics->obstacles->len >= MAX_OBSTACLES && kind != OBSTACLE_MODEL)
+            return;
+        obstacle = ARENA_NEW(diagnostics->arena, Obstacle, 1);
+        *obstacle = (Obstacle){kind, arena_printf(diagnostics->arena, "%s", cause->message),
+                               arena_printf(diagnostics->arena, "%s", cause->hint), 0};
+        g_ptr_array_add(diagnostics->obstacles, obstacle);
+        if (key)
+            g_hash_table_insert(diagnostics->obstacle_of_key, g_strdup(key), obstacle);
+    }
+    obstacle->count++;
+}
+
+bool diagnostics_should_continue(const ImportDiagnostics *diagnostics) {
+    if (diagnostics->keeps_going)
+        return diagnostics->obstacles->len < MAX_OBSTACLES;
+    return diagnostics->obstacles->len == 0 && diagnostics->unsupported_count == 0;
+}
+
+const char *diagnostics_operator_hint(const ImportDiagnostics *diagnostics) {
+    if (diagnostics->cut->len == 0)
+        return "export the model without them";
+    g_autoptr(GString) options = g_string_new(NULL);
+    for (guint i = 0; i < MIN(diagnostics->cut->len, MAX_CUT_TENSORS); i++)
+        g_string_append_printf(options, " --output %s",
+                               text_shell_quote(diagnostics->arena, diagnostics->cut->pdata[i]));
+    if (diagnostics->cut->len > MAX_CUT_TENSORS)
+        g_string_append(options, " ...");
+    return arena_printf(
+        diagnostics->arena,
+        diagnostics->cuts_at_nms
+            ? "cut the detector before its NonMaxSuppression with%s, and suppress in your own code"
+            : "compile the part before them with%s, or export without them",
+        options->str);
+}
+
+static tn_status refuse_operators(const ImportDiagnostics *diagnostics, Error *err) {
+    g_autoptr(GString) names = g_string_new(NULL);
+    for (guint i = 0; i < diagnostics->operators->len; i++) {
+        const OperatorUse *use = diagnostics->operators->pdata[i];
+        if (use->is_supported)
+            continue;
+        g_string_append_printf(names, "%s%s", names->len ? ", " : "", use->name);
+        if (use->reason)
+            g_string_append_printf(names, " (%s)", use->reason);
+    }
+    error_format(err, "unsupported operator%s: %s", diagnostics->unsupported_count > 1 ? "s" : "",
+                 names->str);
+    return error_hint(err, "%s", diagnostics_operator_hint(diagnostics));
+}
+
+tn_status diagnostics_check(const ImportDiagnostics *diagnostics, Error *err) {
+    if (diagnostics->unsupported_count)
+        return refuse_operators(diagnostics, err);
+    if (diagnostics->obstacles->len == 0)
+        return TN_OK;
+    const Obstacle *first = diagnostics->obstacles->pdata[0];
+    error_format(err, "%s", first->message);
+    return error_hint(err, "%s",
+                      *first->hint ? first->hint : "`tuned info`, which lists all that is in the way");
+}

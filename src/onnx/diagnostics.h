@@ -1,0 +1,58 @@
+/* What a walk over a model meets: its operators, and all that keeps it from compiling. */
+#pragma once
+
+#include "base/arena.h"
+
+#include <stdbool.h>
+
+typedef enum {
+    OBSTACLE_OPERATOR, /* one that we lack */
+    OBSTACLE_INPUT,    /* an input of a type or rank that we lack */
+    OBSTACLE_SIZES,    /* dimensions that need a binding */
+    OBSTACLE_NODE,     /* an attribute, a type, a shape, or a value that must be constant */
+    OBSTACLE_ASSUMED,  /* the same at assumed sizes; the real ones may do better */
+    OBSTACLE_MODEL,    /* its structure, or a limit */
+} ObstacleKind;
+
+typedef struct {
+    ObstacleKind kind;
+    const char *message, *hint; /* of the first node that met it */
+    int count;                  /* of nodes */
+} Obstacle;
+
+typedef struct {
+    const char *name; /* with its domain, unless that is the standard one */
+    int count;
+    bool is_supported;
+    const char *reason; /* why it is not, or null */
+} OperatorUse;
+
+typedef struct {
+    Arena *arena; /* borrowed */
+    /* Whether to go on building after an obstacle, and to assume sizes where none are bound. Operators are
+     * counted either way. */
+    bool keeps_going;
+    GPtrArray *operators; /* of OperatorUse, in the order met */
+    GPtrArray *obstacles; /* of Obstacle; unsupported operators are not among them */
+    GPtrArray *cut;       /* names: the tensors at which to end the model before those operators */
+    bool cuts_at_nms;
+    int unsupported_count; /* of distinct operators */
+    int unchecked_count;   /* of nodes that were not built, since an input is unknown */
+    GHashTable *use_of_name, *obstacle_of_key;
+} ImportDiagnostics;
+
+ImportDiagnostics diagnostics_start(Arena *arena, bool keeps_going);
+void diagnostics_clear(ImportDiagnostics *diagnostics);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ImportDiagnostics, diagnostics_clear)
+
+void diagnostics_count_operator(ImportDiagnostics *diagnostics, const char *domain, const char *name,
+                                bool is_supported);
+/* Obstacles with one `key` are one. It may be null. */
+void diagnostics_add(ImportDiagnostics *diagnostics, ObstacleKind kind, const char *key, const Error *cause);
+/* Whether nodes are still worth building. */
+bool diagnostics_should_continue(const ImportDiagnostics *diagnostics);
+
+/* What to do about the unsupported operators. */
+const char *diagnostics_operator_hint(const ImportDiagnostics *diagnostics);
+/* Fails with all unsupported operators, or else with the first obstacle. */
+MUST_USE tn_status diagnostics_check(const ImportDiagnostics *diagnostics, Error *err);

@@ -1,0 +1,107 @@
+#include "onnx/format/file.h"
+
+#include "base/file.h"
+#include "tensor/proto.h"
+
+#include <string.h>
+
+/* Writers put the IR version first, and this is its tag. */
+static const char FIRST_BYTE = 0x08;
+
+/* Protocol buffers end here, so every writer puts a larger model's weights in other files. */
+static const size_t MAX_FILE_BYTES = G_MAXINT32;
+
+static bool starts_with(const char *data, size_t size, const char *prefix) {
+    return size >= strlen(prefix) && memcmp(data, prefix, strlen(prefix)) == 0;
+}
+
+static tn_status refuse_contents(const char *path, const char *data, size_t size, Error *err) {
+    if (size == 0) {
+        error_format(err, "%s: the file is empty", path);
+        return error_hint(err, "export or download the model again");
+    }
+    if (data[0] == FIRST_BYTE) {
+        error_format(err, "%s: not a whole ONNX model: the file is truncated or damaged", path);
+        return error_hint(
+            err, "copy or download it again, and compare its size (%zu bytes) with the original's", size);
+    }
+    error_format(err, "%s: not an ONNX model", path);
+    if (starts_with(data, size, "version https://git-lfs"))
+        return error_hint(err, "this is a Git LFS pointer; fetch the model with `git lfs pull`");
+    if (starts_with(data, size, "PK\3\4"))
+        return error_hint(err, "this is a zip archive; export a PyTorch checkpoint with torch.onnx.export");
+    return error_hint(err,
+                      "export the model as ONNX; a file of tensor expressions needs a name ending in .te");
+}
+
+bool onnx_domain_is_standard(const char *domain) {
+    return !*domain || strcmp(domain, "ai.onnx") == 0;
+}
+
+int onnx_standard_opset(Onnx__Opset *const imports[], size_t count, int otherwise) {
+    for (size_t i = count; i-- > 0;)
+        if (onnx_domain_is_standard(imports[i]->domain))
+            return (int)CLAMP(imports[i]->version, 0, G_MAXINT);
+    return otherwise;
+}
+
+char **onnx_output_names(Arena *arena, const Onnx__Graph *proto) {
+    char **names = ARENA_NEW(arena, char *, proto->n_output + 1);
+    for (size_t i = 0; i < proto->n_output; i++)
+        names[i] = proto->output[i]->name;
+    return names;
+}
+
+tn_status onnx_file_open(const char *path, OnnxFile *file, Error *err) {
+    g_autoptr(GBytes) bytes = NULL;
+    TRY(file_map(path, &bytes, err));
+    const void *data = g_bytes_get_data(bytes, &file->bytes);
+    if (file->bytes > MAX_FILE_BYTES) {
+        error_format(err, "%s: the file is larger than ONNX's limit of 2 GiB", path);
+        return error_hint(err, "name the .onnx file and not its weights, or save it with external data");
+    }
+    Onnx__Model *proto = file->proto = file->bytes ? onnx__model__unpack(NULL, file->bytes, data) : NULL;
+    if (!proto || !proto->graph || proto->n_opset_import == 0)
+        return refuse_contents(path, data, file->bytes, err);
+    file->opset = onnx_standard_opset(proto->opset_import, proto->n_opset_import, 0);
+    file->external = external_new(path);
+    file->values = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_bytes_unref);
+    return TN_OK;
+}
+
+void onnx_file_close(OnnxFile *file) {
+    if (file->proto)
+        onnx__model__free_unpacked(file->proto, NULL);
+    g_clear_pointer(&file->external, external_free);
+    g_clear_pointer(&file->values, g_hash_table_unref);
+    *file = (OnnxFile){0};
+}
+
+tn_status onnx_file_constant(const OnnxFile *file, Onnx__Tensor *tensor, Graph *graph, Node **node,
+                             Error *err) {
+    DType type;
+    Shape shape;
+    TRY(tensor_proto_describe(tensor, &type, &shape, err));
+    GBytes *data = g_hash_table_lookup(file->values, tensor);
+    if (!data) {
+        size_t opened = external_bytes(file->external);
+        if (tensor_proto_is_external(tensor))
+            TRY(external_read(file->external, tensor, shape_bytes(&shape, type),
+                              (size_t)dtype_info(type)->bytes, &data, err));
+        else
+            TRY(tensor_proto_take_data(tensor, type, &shape, &data, err));
+        graph->source_bytes += external_bytes(file->external) - opened;
+        g_hash_table_insert(file->values, tensor, data);
+    }
+    *node = graph_constant(graph, type, &shape, g_bytes_ref(data));
+    return TN_OK;
+}
+
+size_t onnx_file_weight_bytes(const OnnxFile *file) {
+    size_t bytes = 0;
+    GHashTableIter each;
+    g_hash_table_iter_init(&each, file->values);
+    for (void *data = NULL; g_hash_table_iter_next(&each, NULL, &data);)
+        bytes += g_bytes_get_size(data);
+    return bytes;
+}

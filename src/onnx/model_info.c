@@ -1,0 +1,193 @@
+#include "onnx/model_info.h"
+
+#include "graph/passes/passes.h"
+#include "onnx/format/dimension.h"
+#include "onnx/import.h"
+#include "onnx/load_te.h"
+#include "onnx/variants.h"
+#include "tensor/proto.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static ModelTensorInfo fixed_tensor(Arena *arena, const char *name, DType type, const Shape *shape) {
+    ModelTensorInfo tensor = {.name = arena_printf(arena, "%s", name),
+                              .type = dtype_info(type)->name,
+                              .rank = shape->rank,
+                              .dims = ARENA_NEW(arena, DimensionInfo, shape->rank)};
+    for (int d = 0; d < shape->rank; d++)
+        tensor.dims[d].length = shape->dims[d];
+    return tensor;
+}
+
+/* As the file has it. `value` may be null. */
+static ModelTensorInfo declared_tensor(Arena *arena, const char *name, const Onnx__Value *value) {
+    ModelTensorInfo tensor = {.name = arena_printf(arena, "%s", name), .rank = -1};
+    const Onnx__TensorType *declared = value && value->type ? value->type->tensor_type : NULL;
+    DType type;
+    Error ignored;
+    if (declared && tensor_proto_type(declared->elem_type, &type, &ignored) == TN_OK)
+        tensor.type = dtype_info(type)->name;
+    if (!declared || !declared->shape)
+        return tensor;
+    tensor.rank = (int)declared->shape->n_dim;
+    tensor.dims = ARENA_NEW(arena, DimensionInfo, tensor.rank);
+    for (int d = 0; d < tensor.rank; d++) {
+        const Onnx__Dimension *dim = declared->shape->dim[d];
+        tensor.dims[d].length = dim->has_dim_value ? MAX(dim->dim_value, -1) : -1;
+        if (dimension_label(dim))
+            tensor.dims[d].label = arena_printf(arena, "%s", dimension_label(dim));
+    }
+    return tensor;
+}
+
+static void count_tasks(const Model *model, ModelInfo *info) {
+    info->has_tasks = true;
+    info->task_count = model->task_count;
+    for (int t = 0; t < model->task_count; t++)
+        info->flops += model->tasks[t].weight * model->tasks[t].flops;
+}
+
+static ModelTensorInfo *list_buffers(Arena *arena, const Model *model, const int indices[], int count) {
+    ModelTensorInfo *tensors = ARENA_NEW(arena, ModelTensorInfo, count);
+    for (int i = 0; i < count; i++) {
+        const Buffer *buffer = &model->graph.buffers[indices[i]];
+        tensors[i] = fixed_tensor(arena, buffer->name, buffer->type, &buffer->shape);
+    }
+    return tensors;
+}
+
+static tn_status inspect_te(Arena *arena, const char *path, const Bindings *bindings, ModelInfo *info,
+                            Error *err) {
+    g_autoptr(Model) model = NULL;
+    TRY(model_load(path, bindings, &model, err));
+    info->inputs =
+        list_buffers(arena, model, model->graph.inputs, info->input_count = model->graph.input_count);
+    info->outputs =
+        list_buffers(arena, model, model->graph.outputs, info->output_count = model->graph.output_count);
+    info->obstacles = ARENA_NEW(arena, Obstacle, model->graph.buffer_count);
+    for (const Buffer *buffer = model->graph.buffers;
+         buffer < model->graph.buffers + model->graph.buffer_count; buffer++) {
+        if (buffer->kind != BUFFER_CONSTANT)
+            continue;
+        info->weight_bytes += shape_bytes(&buffer->shape, buffer->type);
+        if (!buffer->data)
+            info->obstacles[info->obstacle_count++] = (Obstacle){
+                OBSTACLE_INPUT,
+                arena_printf(arena, "const `%s` has no values, which a library needs and tuning does not",
+                             buffer->name),
+                arena_printf(arena, "--const %s=FILE.npy", buffer->name), 1};
+    }
+    count_tasks(model, info);
+    return TN_OK;
+}
+
+/* Returns whether any size is assumed. */
+static bool list_inputs(Arena *arena, const GArray *inputs, ModelInfo *info) {
+    bool assumes = false;
+    info->inputs = ARENA_NEW(arena, ModelTensorInfo, inputs->len);
+    for (guint i = 0; i < inputs->len; i++) {
+        const Input *input = &g_array_index(inputs, Input, i);
+        if (input->values)
+            continue;
+        ModelTensorInfo *tensor = &info->inputs[info->input_count++];
+        *tensor = input->is_bound ? fixed_tensor(arena, input->name, input->type, &input->shape)
+                                  : declared_tensor(arena, input->name, input->proto);
+        if (input->is_assumed)
+            tensor->assumed = arena_copy(arena, &input->shape, sizeof input->shape);
+        assumes |= input->is_assumed;
+    }
+    return assumes;
+}
+
+/* An inferred shape is better than the file's note of it, unless it follows from assumed sizes. */
+static void list_outputs(Arena *arena, const Onnx__Graph *proto, char **chosen, const Graph *graph,
+                         bool assumes, ModelInfo *info) {
+    info->output_count = (int)(chosen ? g_strv_length(chosen) : proto->n_output);
+    info->outputs = ARENA_NEW(arena, ModelTensorInfo, info->output_count);
+    guint built = 0;
+    for (int i = 0; i < info->output_count; i++) {
+        const char *name = chosen ? chosen[i] : proto->output[i]->name;
+        ModelTensorInfo *tensor = &info->outputs[i];
+        *tensor = declared_tensor(arena, name, chosen ? NULL : proto->output[i]);
+        if (built == graph->outputs->len ||
+            !g_str_equal(g_array_index(graph->outputs, GraphOutput, built).name, name))
+            continue;
+        const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, built++);
+        if (!assumes) {
+            *tensor = fixed_tensor(arena, name, output->node->type, &output->shape);
+            continue;
+        }
+        tensor->type = dtype_info(output->node->type)->name;
+        tensor->assumed = arena_copy(arena, &output->shape, sizeof output->shape);
+    }
+}
+
+static int most_used_first(const void *left, const void *right) {
+    const OperatorUse *a = left, *b = right;
+    return a->count != b->count ? b->count - a->count : strcmp(a->name, b->name);
+}
+
+static void list_diagnostics(Arena *arena, const ImportDiagnostics *diagnostics, ModelInfo *info) {
+    const char *hint = diagnostics_operator_hint(diagnostics);
+    info->operators = ARENA_NEW(arena, OperatorUse, diagnostics->operators->len);
+    info->obstacles = ARENA_NEW(arena, Obstacle, diagnostics->operators->len + diagnostics->obstacles->len);
+    for (guint i = 0; i < diagnostics->operators->len; i++) {
+        const OperatorUse *use = diagnostics->operators->pdata[i];
+        info->operators[info->operator_count++] = *use;
+        if (use->is_supported)
+            continue;
+        const char *message = arena_printf(arena, "unsupported operator %s%s%s", use->name,
+                                           use->reason ? ": " : "", use->reason ? use->reason : "");
+        info->obstacles[info->obstacle_count++] = (Obstacle){OBSTACLE_OPERATOR, message, hint, use->count};
+    }
+    qsort(info->operators, (size_t)info->operator_count, sizeof(OperatorUse), most_used_first);
+    for (guint i = 0; i < diagnostics->obstacles->len; i++)
+        info->obstacles[info->obstacle_count++] = *(const Obstacle *)diagnostics->obstacles->pdata[i];
+    info->unchecked_count = diagnostics->unchecked_count;
+}
+
+static tn_status inspect_onnx(Arena *arena, const OnnxFile *file, const ParsedBindings *bindings,
+                              FusionPatterns patterns, ModelInfo *info, Error *err) {
+    g_autoptr(Graph) graph = graph_new();
+    graph->patterns = patterns;
+    g_autoptr(GArray) inputs = inputs_new();
+    g_auto(ImportDiagnostics) diagnostics = diagnostics_start(arena, true);
+    TRY(onnx_import_with_diagnostics(file, bindings, graph, inputs, &diagnostics, err));
+    const Onnx__Model *proto = file->proto;
+    info->is_onnx = true;
+    info->opset = file->opset;
+    info->producer = g_strstrip(arena_printf(arena, "%s %s", proto->producer_name, proto->producer_version));
+    info->weight_bytes = onnx_file_weight_bytes(file);
+    bool assumes = list_inputs(arena, inputs, info);
+    list_outputs(arena, proto->graph, bindings->outputs, graph, assumes, info);
+    if (info->output_count > 0 && graph->outputs->len == (guint)info->output_count) {
+        g_autoptr(Model) model = NULL;
+        if (graph_to_model(graph, &model, err) == TN_OK)
+            count_tasks(model, info);
+        else
+            diagnostics_add(&diagnostics, assumes ? OBSTACLE_ASSUMED : OBSTACLE_MODEL, NULL, err);
+    }
+    list_diagnostics(arena, &diagnostics, info);
+    return TN_OK;
+}
+
+tn_status model_info_read(Arena *arena, const char *path, const Bindings *bindings, ModelInfo *info,
+                          Error *err) {
+    *info = (ModelInfo){.producer = ""};
+    ParsedBindings parsed;
+    TRY(bindings_parse(arena, bindings, &parsed, err));
+    if (is_te_path(path))
+        return inspect_te(arena, path, bindings, info, err);
+    FusionPatterns patterns;
+    TRY(patterns_load(arena, bindings->patterns, &patterns, err));
+    g_auto(OnnxFile) file = {0};
+    TRY(onnx_file_open(path, &file, err));
+    ParsedBindings *variants = NULL;
+    int variant_count = 0;
+    TRY(variants_list(arena, &file, &parsed, bindings->variants, &variants, &variant_count, err));
+    tn_status status = inspect_onnx(arena, &file, &variants[0], patterns, info, err);
+    if (status != TN_OK)
+        error_prefix(err, "%s", path);
+    return status;
+}

@@ -1,0 +1,38 @@
+/* What `tuned info` tells of a model. Unlike model_load, a survey goes on past what is in the way. */
+#pragma once
+
+#include "onnx/diagnostics.h"
+#include "onnx/load.h"
+
+typedef struct {
+    int64_t length;    /* -1 if it is open */
+    const char *label; /* of an open one, or null */
+} DimensionInfo;
+
+typedef struct {
+    const char *name;
+    const char *type; /* null if it is unknown or unsupported */
+    int rank;         /* -1 if it is unknown */
+    DimensionInfo *dims;
+    const Shape *assumed; /* of an open input: what the survey went on with */
+} ModelTensorInfo;
+
+typedef struct {
+    bool is_onnx;
+    const char *producer;
+    int opset;
+    ModelTensorInfo *inputs, *outputs;
+    OperatorUse *operators; /* of the nodes that the outputs need, functions inlined; the most used first */
+    Obstacle *obstacles;
+    int input_count, output_count, operator_count, obstacle_count;
+    int unchecked_count; /* nodes behind an obstacle */
+    size_t weight_bytes;
+    bool has_tasks; /* whether the next two are known */
+    double flops;
+    int task_count;
+} ModelInfo;
+
+/* Fails if the file cannot be read, or the bindings do not fit it. The survey lives in `arena`, and is of the
+ * first variant. */
+MUST_USE tn_status model_info_read(Arena *arena, const char *path, const Bindings *bindings, ModelInfo *info,
+                                   Error *err);

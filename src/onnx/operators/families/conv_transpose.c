@@ -1,0 +1,202 @@
+/* A transposed convolution is a plain one for each phase of its result (see phases.h), so it never multiplies
+ * by the zeros that a stride would put between the elements. */
+#include "base/integer.h"
+#include "onnx/operators/families/convolution.h"
+#include "onnx/operators/families/table.h"
+#include "onnx/operators/shared/coordinates.h"
+#include "onnx/operators/shared/phases.h"
+
+/* Finds the result's lengths, and what is cut from its start. */
+static tn_status size_transposed(Op *op, SlidingWindow *window) {
+    Integers extra = op_ints(op, "output_padding"), given = op_ints(op, "output_shape");
+    AutoPad mode = AUTO_PAD_NONE;
+    TRY(window_auto_pad(op, &mode));
+    if (extra.count && extra.count != window->rank)
+        return error_set(op->err, "its output_padding must have %d values", window->rank);
+    if (given.count && given.count != window->rank && given.count != window->rank + 2)
+        return error_set(op->err, "its output_shape must have %d values", window->rank);
+    for (int d = 0; d < window->rank; d++) {
+        WindowAxis *axis = &window->axes[d];
+        int64_t more = extra.count ? extra.items[d] : 0;
+        if (more < 0 || more >= MAX(axis->stride, axis->dilation))
+            return error_set(op->err, "its output_padding is out of range");
+        if (mode == AUTO_PAD_VALID)
+            axis->before = axis->after = 0;
+        int64_t full = phases_full_length(axis) + more;
+        bool is_given = given.count || mode == AUTO_PAD_UPPER || mode == AUTO_PAD_LOWER;
+        axis->output = given.count ? given.items[given.count - window->rank + d]
+                       : is_given  ? axis->input * axis->stride
+                                   : full - axis->before - axis->after;
+        if (axis->output < 1 || axis->input < 1)
+            return error_set(op->err, "its result would be empty");
+        if (is_given)
+            axis->before = (MAX(full - axis->output, 0) + (mode != AUTO_PAD_UPPER)) / 2;
+    }
+    return TN_OK;
+}
+
+/* Phases that have equally many taps, and the slots of theirs that the result needs. Where the period does
+ * not divide the kernel, the first phases have one tap more: so a dimension has two such bands at most. */
+typedef struct {
+    int64_t first_phase, phases, taps, first_slot, slots;
+    bool fills; /* whether each place of these phases has a slot */
+} Band;
+
+static Band band_of(const WindowAxis *axis, bool is_longer) {
+    PhasePeriod cycle = phases_period(axis);
+    int64_t longer = axis->kernel % cycle.period;
+    Band band = {.first_phase = is_longer ? 0 : longer,
+                 .phases = is_longer ? longer : cycle.period - longer,
+                 .taps = axis->kernel / cycle.period + is_longer};
+    int64_t last_phase = band.first_phase + band.phases - 1;
+    int64_t first = ceil_div(axis->before - last_phase * axis->dilation, axis->stride);
+    int64_t end =
+        floor_div(axis->before + axis->output - 1 - band.first_phase * axis->dilation, axis->stride) + 1;
+    int64_t reached = axis->input + (band.taps - 1) * cycle.step;
+    band.fills = first >= 0 && end <= reached;
+    band.first_slot = MAX(first, 0);
+    band.slots = band.phases && band.taps ? MAX(MIN(end, reached) - band.first_slot, 0) : 0;
+    return band;
+}
+
+typedef struct {
+    SlidingWindow window;
+    Groups groups;
+    Node *weights; /* as Conv has them: by filter, channel of its group, and point */
+    Band bands[WINDOW_MAX_RANK];
+} Transposed;
+
+static Node *filters_first(Op *op, const Groups *groups, Node *w, int64_t points) {
+    Shape shape = w->shape;
+    shape.dims[0] = groups->count * groups->outputs;
+    shape.dims[1] = groups->inputs;
+    w = graph_reshape(op->graph, w, &(Shape){4, {groups->count, groups->inputs, groups->outputs, points}});
+    return graph_reshape(op->graph, access_transpose(op->graph, w, (const int[]){0, 2, 1, 3}), &shape);
+}
+
+/* The weights of the current bands, with a tap and a phase for each of the kernel's dimensions. */
+static Node *band_weights(Op *op, const Transposed *layer) {
+    Node *w = layer->weights;
+    Shape shape = {2, {w->shape.dims[0], w->shape.dims[1]}};
+    const TeExpr *at[SHAPE_MAX_RANK];
+    access_axes(op->graph, 2, at);
+    for (int d = 0; d < layer->window.rank; d++) {
+        const Band *band = &layer->bands[d];
+        int64_t period = phases_period(&layer->window.axes[d]).period;
+        at[d + 2] = plus(op, op_affine(op, te_axis(op->arena, shape.rank), period, band->first_phase),
+                         te_axis(op->arena, shape.rank + 1));
+        shape.dims[shape.rank++] = band->taps;
+        shape.dims[shape.rank++] = band->phases;
+    }
+    if (shape_elements(&shape) == shape_elements(&w->shape))
+        return graph_reshape(op->graph, w, &shape);
+    return op_map(op, &shape, access_at(op->graph, w, at));
+}
+
+/* The definition has no padding, whose zeros would make NaN of a weight that is infinite. */
+static bool may_be_infinite(Op *op, Node *weights) {
+    const Node *source = node_storage(weights);
+    return source->kind == NODE_INPUT ||
+           (source->kind == NODE_CONSTANT && !access_is_finite(op->graph, op_load(op, source)));
+}
+
+/* A plain convolution for the current bands. Its result has a slot and a phase for each spatial dimension. */
+static tn_status convolve_bands(Op *op, const Transposed *layer, Node **sum) {
+    Arena *arena = op->arena;
+    Node *x = op->inputs[0], *w = band_weights(op, layer);
+    SlidingWindow reach = layer->window;
+    Shape shape = {2 + 2 * reach.rank, {x->shape.dims[0], w->shape.dims[0]}};
+    Stage stage = {.reducer = TE_ADD, .layout = LAYOUT_CHANNELS_LAST};
+    const TeExpr *at_x[SHAPE_MAX_RANK] = {te_axis(arena, 0)}, *at_w[SHAPE_MAX_RANK] = {te_axis(arena, 1)};
+    const TeExpr *is_inside = te_number(arena, DTYPE_BOOL, 1);
+    for (int d = 0, slot = 2; d < reach.rank; d++, slot += 2) {
+        const Band *band = &layer->bands[d];
+        WindowAxis *axis = &reach.axes[d];
+        int64_t step = phases_period(axis).step, back = (band->taps - 1) * step;
+        *axis = (WindowAxis){band->taps, 1, step, back - band->first_slot, 0, axis->input, band->slots};
+        shape.dims[slot] = band->slots;
+        shape.dims[slot + 1] = band->phases;
+        at_w[slot] = reduce_over(op, &stage, shape.rank, band->taps);
+        at_w[slot + 1] = te_axis(arena, slot + 1);
+        at_x[d + 2] =
+            minus(op, op_affine(op, te_axis(arena, slot), 1, back), op_affine(op, at_w[slot], step, 0));
+        is_inside =
+            both(op, is_inside, is_below(op, op_affine(op, at_x[d + 2], 1, -axis->before), axis->input));
+    }
+    TRY(window_pad(op, &reach, x, te_number(arena, x->type, 0), &x));
+    at_w[1] = reduce_over(op, &stage, shape.rank, layer->groups.inputs);
+    at_x[1] = convolution_channel(op, &layer->groups, at_w[1]);
+    stage.body = times(op, access_at(op->graph, x, at_x), access_at(op->graph, w, at_w));
+    if (may_be_infinite(op, op->inputs[1]))
+        stage.body = or_zero(op, is_inside, stage.body);
+    return op_compute(op, &shape, stage, sum);
+}
+
+/* The result's element, chosen among the bands of spatial dimension `d` and those after it. */
+static tn_status interleave(Op *op, Transposed *layer, int d, const TeExpr *at[], const TeExpr **value) {
+    if (d == layer->window.rank) {
+        Node *sum = NULL;
+        TRY(convolve_bands(op, layer, &sum));
+        *value = access_at(op->graph, sum, at);
+        return TN_OK;
+    }
+    const WindowAxis *axis = &layer->window.axes[d];
+    PhasePosition place = phases_position(op, axis, d + 2);
+    *value = te_number(op->arena, layer->weights->type, 0);
+    for (int is_longer = 0; is_longer < 2; is_longer++) {
+        Band band = layer->bands[d] = band_of(axis, is_longer);
+        if (band.slots == 0)
+            continue;
+        const TeExpr *slot = at[2 + 2 * d] = op_affine(op, place.slot, 1, -band.first_slot);
+        const TeExpr *phase = at[3 + 2 * d] = op_affine(op, place.phase, 1, -band.first_phase);
+        const TeExpr *is_here = place.is_reached, *inner = NULL;
+        if (band.phases < phases_period(axis).period)
+            is_here = both(op, is_here, is_below(op, phase, band.phases));
+        if (!band.fills)
+            is_here = both(op, is_here, is_below(op, slot, band.slots));
+        TRY(interleave(op, layer, d + 1, at, &inner));
+        *value = te_select(op->arena, is_here, inner, *value);
+    }
+    return TN_OK;
+}
+
+/* Whether one band holds exactly the result, as when the kernel equals the stride. Sets the bands. */
+static bool is_one_band(Transposed *layer) {
+    bool is_whole = true;
+    for (int d = 0; d < layer->window.rank; d++) {
+        const WindowAxis *axis = &layer->window.axes[d];
+        Band band = layer->bands[d] = band_of(axis, false);
+        is_whole &= band.phases == axis->stride && (axis->dilation == 1 || axis->stride == 1) && band.fills &&
+                    band.slots * band.phases == axis->output;
+    }
+    return is_whole;
+}
+
+static tn_status build_conv_transpose(Op *op) {
+    Node *x = op->inputs[0], *w = op->inputs[1], **y = &op->outputs[0];
+    Transposed layer = {0};
+    TRY(window_read(op, w, &layer.window));
+    TRY(size_transposed(op, &layer.window));
+    TRY(convolution_groups(op, w, true, &layer.groups));
+    layer.weights = filters_first(op, &layer.groups, w, window_points(&layer.window));
+    Shape shape = window_output_shape(&layer.window, x->shape.dims[0], layer.weights->shape.dims[0]);
+    TRY(shape_check(&shape, op->err));
+    if (is_one_band(&layer)) { /* with channels last, the reshape moves nothing */
+        TRY(convolve_bands(op, &layer, y));
+        TRY(convolution_add_bias(op, 2, y));
+        *y = graph_reshape(op->graph, *y, &shape);
+        return TN_OK;
+    }
+    Stage stage = {.layout = LAYOUT_CHANNELS_LAST};
+    const TeExpr *at[SHAPE_MAX_RANK];
+    access_axes(op->graph, 2, at);
+    TRY(interleave(op, &layer, 0, at, &stage.body));
+    op->graph->label = "interleave";
+    TRY(op_compute(op, &shape, stage, y));
+    return convolution_add_bias(op, 2, y);
+}
+
+const Operator CONV_TRANSPOSE_OPERATORS[] = {
+    {"ConvTranspose", 2, 3, TE_TAKES_FLOAT, 3, .build = build_conv_transpose},
+    {0},
+};

@@ -1,0 +1,129 @@
+/* Operators whose result's shape depends on values. They work when those are known at compile time, as they
+ * are in shape computations. */
+#include "onnx/operators/families/table.h"
+#include "onnx/operators/shared/compose.h"
+
+#include <math.h>
+
+static tn_status require_known(const Op *op, int input) {
+    if (op_require_constant(op, input) != TN_OK)
+        return error_context(op->err, "data-dependent shapes are not supported");
+    return TN_OK;
+}
+
+static Node *vector_of(Op *op, const int64_t values[], int64_t count) {
+    return compose_constant(op, DTYPE_I64, &(Shape){1, {count}}, values);
+}
+
+/* The flat positions of a constant's elements that are not zero. */
+static Node *find_nonzero(Op *op, const Node *node) {
+    g_autofree int64_t *positions = g_new(int64_t, shape_elements(&node->shape));
+    int64_t count = 0;
+    for (int64_t i = 0, total = shape_elements(&node->shape); i < total; i++)
+        if (dtype_to_double(node->type, node_element(node, i)) != 0)
+            positions[count++] = i;
+    return vector_of(op, positions, count);
+}
+
+/* The first input and its axis. Without the attribute, that is the input flattened. */
+static tn_status input_and_axis(Op *op, Node **x, int *axis) {
+    *x = op->inputs[0];
+    if (!op_attribute(op, "axis", ATTRIBUTE_INT))
+        *x = graph_reshape(op->graph, *x, &(Shape){1, {shape_elements(&(*x)->shape)}});
+    return op_axis(op, op_int(op, "axis", 0), (*x)->shape.rank, axis);
+}
+
+static Node *take(Op *op, const Node *x, int axis, const Node *positions) {
+    Shape shape = x->shape;
+    shape.dims[axis] = positions->shape.dims[0];
+    return op_map(op, &shape, expr_along(op, x, axis, EXPR_AT(op, positions, expr_axis(op, axis))));
+}
+
+static tn_status build_non_zero(Op *op) {
+    const Node *x = op->inputs[0];
+    TRY(require_known(op, 0));
+    const Node *positions = find_nonzero(op, x);
+    int64_t strides[SHAPE_MAX_RANK];
+    shape_strides(&x->shape, strides);
+    const TeExpr *stride = EXPR_AT(op, vector_of(op, strides, x->shape.rank), expr_axis(op, 0));
+    const TeExpr *length = EXPR_AT(op, vector_of(op, x->shape.dims, x->shape.rank), expr_axis(op, 0));
+    const TeExpr *quotient = expr_binary(op, EXPR_AT(op, positions, expr_axis(op, 1)), TE_DIV, stride);
+    return op_compute(op, &(Shape){2, {x->shape.rank, positions->shape.dims[0]}},
+                      (Stage){.body = expr_binary(op, quotient, TE_MOD, length)}, &op->outputs[0]);
+}
+
+static tn_status build_compress(Op *op) {
+    Node *x = NULL;
+    int axis = 0;
+    TRY(input_and_axis(op, &x, &axis));
+    TRY(require_known(op, 1));
+    if (op->inputs[1]->type != DTYPE_BOOL || op->inputs[1]->shape.rank != 1)
+        return error_set(op->err, "its condition must be a list of bool");
+    const Node *positions = find_nonzero(op, op->inputs[1]);
+    TRY(compose_check_known(op, positions, -x->shape.dims[axis], x->shape.dims[axis]));
+    op->outputs[0] = take(op, x, axis, positions);
+    return TN_OK;
+}
+
+/* NaNs are equal, and come last. */
+static int compare_values(DType type, Scalar a, Scalar b) {
+    if (dtype_info(type)->is_float)
+        return isnan(a.real) || isnan(b.real) ? !isnan(b.real) - !isnan(a.real)
+                                              : (a.real > b.real) - (a.real < b.real);
+    if (type == DTYPE_U64)
+        return ((uint64_t)a.integer > (uint64_t)b.integer) - ((uint64_t)a.integer < (uint64_t)b.integer);
+    return (a.integer > b.integer) - (a.integer < b.integer);
+}
+
+/* Two positions along the middle one of a constant's three axes, by the slices there. */
+static int compare_slices(const void *left, const void *right, void *constant) {
+    const Node *x = constant;
+    const int64_t *dims = x->shape.dims, a = *(const int64_t *)left, b = *(const int64_t *)right;
+    int order = 0;
+    for (int64_t i = 0; i < dims[0] * dims[2] && order == 0; i++) {
+        int64_t base = i / dims[2] * dims[1] * dims[2] + i % dims[2];
+        order =
+            compare_values(x->type, node_element(x, base + a * dims[2]), node_element(x, base + b * dims[2]));
+    }
+    return order;
+}
+
+static tn_status build_unique(Op *op) {
+    Node *x = NULL;
+    int axis = 0;
+    TRY(require_known(op, 0));
+    TRY(input_and_axis(op, &x, &axis));
+    Node *slices = compose_around(op, x, axis);
+    int64_t length = x->shape.dims[axis], count = 0;
+    if (length > MIN(shape_elements(&x->shape), G_MAXINT))
+        return error_set(op->err, "its slices are empty, or too many");
+    g_autofree int64_t *memory = g_new0(int64_t, 5 * length + 1);
+    int64_t *order = memory, *first_equal = order + length, *firsts = first_equal + length,
+            *inverse = firsts + length, *counts = inverse + length;
+    for (int64_t i = 0; i < length; i++)
+        order[i] = i;
+    g_qsort_with_data(order, (int)length, sizeof *order, compare_slices, slices); /* stable */
+    for (int64_t i = 0; i < length; i++)
+        first_equal[order[i]] =
+            i && compare_slices(&order[i - 1], &order[i], slices) == 0 ? first_equal[order[i - 1]] : order[i];
+    bool is_sorted = op_int(op, "sorted", 1);
+    for (int64_t i = 0; i < length; i++) {
+        int64_t position = is_sorted ? order[i] : i;
+        if (first_equal[position] == position)
+            firsts[inverse[position] = count++] = position;
+        counts[inverse[position] = inverse[first_equal[position]]]++;
+    }
+    Node *positions = vector_of(op, firsts, count);
+    Node *results[] = {take(op, x, axis, positions), positions, vector_of(op, inverse, length),
+                       vector_of(op, counts, count)};
+    for (int i = 0; i < MIN(op->output_count, (int)G_N_ELEMENTS(results)); i++)
+        op->outputs[i] = results[i];
+    return TN_OK;
+}
+
+const Operator DATA_DEPENDENT_OPERATORS[] = {
+    {"Compress", 2, 2, TE_TAKES_ANY, 1, .build = build_compress},
+    {"NonZero", 1, 1, TE_TAKES_ANY, 1, .build = build_non_zero},
+    {"Unique", 1, 1, TE_TAKES_ANY, 1, .build = build_unique},
+    {0},
+};

@@ -1,0 +1,332 @@
+/* RNN, GRU and LSTM. One matrix product projects the inputs of all steps. Each step is then a product with
+ * the recurrent weights, and elementwise stages over [batch, hidden unit]. */
+#include "onnx/operators/families/table.h"
+#include "onnx/operators/shared/gates.h"
+#include "onnx/operators/shared/steps.h"
+
+#include <math.h>
+
+enum { INPUT, WEIGHTS, RECURRENCE, BIASES, LENGTHS, INITIAL_STATES, PEEPHOLES = INITIAL_STATES + 2 };
+enum { HIDDEN, CELL, MAX_STATES };
+enum { MAX_ACTIVATIONS = 3, MAX_DIRECTIONS = 2 };
+/* The blocks of rows in the weights. */
+enum { GRU_UPDATE, GRU_RESET, GRU_NEW };
+enum { LSTM_INPUT, LSTM_OUTPUT, LSTM_FORGET, LSTM_NEW };
+
+typedef struct RecurrentLayer RecurrentLayer;
+
+typedef struct {
+    int blocks, states, activation_count;
+    const char *activations[MAX_ACTIVATIONS];
+    void (*step)(RecurrentLayer *layer);
+} Cell;
+
+struct RecurrentLayer {
+    Op *op;
+    const Cell *cell;
+    int directions;
+    bool is_reversed, is_batch_first;
+    bool resets_late;   /* GRU: linear_before_reset */
+    bool couples_gates; /* LSTM: input_forget */
+    float clip;
+    Node *x;       /* [step, batch, feature] */
+    Node *lengths; /* null if all sequences are whole */
+    Shape state_shape;
+    Gate all_gates[MAX_DIRECTIONS * MAX_ACTIVATIONS];
+
+    /* Of the direction being built. */
+    const Gate *gates;
+    Node *projected; /* [step, batch, row], with the biases */
+    Node *recurrence,
+        *late_recurrence;        /* [row, hidden unit]; the second is what a GRU applies after its reset */
+    Node *late_bias, *peepholes; /* or null */
+    Node *states[MAX_STATES];
+    const TeExpr *time;
+};
+
+static const TeExpr *add(const RecurrentLayer *layer, const TeExpr *a, const TeExpr *b) {
+    return expr_binary(layer->op, a, TE_ADD, b);
+}
+
+static const TeExpr *times(const RecurrentLayer *layer, const TeExpr *a, const TeExpr *b) {
+    return expr_binary(layer->op, a, TE_MUL, b);
+}
+
+static const TeExpr *complement(const RecurrentLayer *layer, const TeExpr *x) {
+    return expr_binary(layer->op, te_number(layer->op->arena, x->type, 1), TE_SUB, x);
+}
+
+/* The stage's hidden unit within a block of rows. */
+static const TeExpr *row_in(const RecurrentLayer *layer, int block) {
+    return op_affine(layer->op, expr_axis(layer->op, 1), 1, block * layer->state_shape.dims[1]);
+}
+
+static const TeExpr *from_input(const RecurrentLayer *layer, int block) {
+    return EXPR_AT(layer->op, layer->projected, layer->time, expr_axis(layer->op, 0), row_in(layer, block));
+}
+
+static const TeExpr *from_both(const RecurrentLayer *layer, const Node *product, int block) {
+    return add(layer, expr_along(layer->op, product, 1, row_in(layer, block)), from_input(layer, block));
+}
+
+static const TeExpr *activate(const RecurrentLayer *layer, int gate, const TeExpr *x) {
+    Op *op = layer->op;
+    if (isfinite(layer->clip)) {
+        x = expr_binary(op, x, TE_MAX, te_number(op->arena, x->type, -layer->clip));
+        x = expr_binary(op, x, TE_MIN, te_number(op->arena, x->type, layer->clip));
+    }
+    return gate_apply(op, &layer->gates[gate], x);
+}
+
+static Node *recur(const RecurrentLayer *layer, const Node *state, const Node *weights) {
+    Op *op = layer->op;
+    const TeExpr *k = expr_axis(op, 2);
+    return compose_product(op, &(Shape){2, {state->shape.dims[0], weights->shape.dims[0]}},
+                           state->shape.dims[1], expr_along(op, state, 1, k),
+                           EXPR_AT(op, weights, expr_axis(op, 1), k));
+}
+
+/* Outside its own length, a sequence keeps its state. */
+static void set_state(RecurrentLayer *layer, int state, const TeExpr *value) {
+    Op *op = layer->op;
+    if (layer->lengths)
+        value = te_select(op->arena,
+                          expr_binary(op, layer->time, TE_LT, EXPR_AT(op, layer->lengths, expr_axis(op, 0))),
+                          value, op_load(op, layer->states[state]));
+    layer->states[state] = op_map(op, &layer->state_shape, value);
+}
+
+static void step_rnn(RecurrentLayer *layer) {
+    const Node *product = recur(layer, layer->states[HIDDEN], layer->recurrence);
+    set_state(layer, HIDDEN, activate(layer, 0, from_both(layer, product, 0)));
+}
+
+static void step_gru(RecurrentLayer *layer) {
+    Op *op = layer->op;
+    const Node *product = recur(layer, layer->states[HIDDEN], layer->recurrence);
+    const TeExpr *hidden = op_load(op, layer->states[HIDDEN]), *memory = NULL;
+    const TeExpr *reset = activate(layer, 0, from_both(layer, product, GRU_RESET));
+    if (layer->resets_late) {
+        memory = expr_along(op, product, 1, row_in(layer, GRU_NEW));
+        if (layer->late_bias)
+            memory = add(layer, memory, EXPR_AT(op, layer->late_bias, expr_axis(op, 1)));
+        memory = times(layer, reset, memory);
+    } else {
+        const Node *kept = op_map(op, &layer->state_shape, times(layer, reset, hidden));
+        memory = op_load(op, recur(layer, kept, layer->late_recurrence));
+    }
+    const TeExpr *fresh = activate(layer, 1, add(layer, memory, from_input(layer, GRU_NEW)));
+    const TeExpr *update = activate(layer, 0, from_both(layer, product, GRU_UPDATE));
+    set_state(layer, HIDDEN,
+              add(layer, times(layer, complement(layer, update), fresh), times(layer, update, hidden)));
+}
+
+static const TeExpr *lstm_gate(const RecurrentLayer *layer, const Node *product, int block) {
+    const TeExpr *sum = from_both(layer, product, block);
+    if (layer->peepholes)
+        sum = add(layer, sum,
+                  times(layer, EXPR_AT(layer->op, layer->peepholes, row_in(layer, block)),
+                        op_load(layer->op, layer->states[CELL])));
+    return activate(layer, 0, sum);
+}
+
+static void step_lstm(RecurrentLayer *layer) {
+    Op *op = layer->op;
+    const Node *product = recur(layer, layer->states[HIDDEN], layer->recurrence);
+    const TeExpr *input = lstm_gate(layer, product, LSTM_INPUT);
+    const TeExpr *forget =
+        layer->couples_gates ? complement(layer, input) : lstm_gate(layer, product, LSTM_FORGET);
+    const TeExpr *fresh = activate(layer, 1, from_both(layer, product, LSTM_NEW));
+    set_state(layer, CELL,
+              add(layer, times(layer, forget, op_load(op, layer->states[CELL])), times(layer, input, fresh)));
+    const TeExpr *shown = gate_apply(op, &layer->gates[2], op_load(op, layer->states[CELL]));
+    set_state(layer, HIDDEN, times(layer, lstm_gate(layer, product, LSTM_OUTPUT), shown));
+}
+
+static const Cell RNN = {1, 1, 1, {"Tanh"}, step_rnn};
+static const Cell GRU = {3, 1, 2, {"Sigmoid", "Tanh"}, step_gru};
+static const Cell LSTM = {4, 2, 3, {"Sigmoid", "Tanh", "Tanh"}, step_lstm};
+
+/* One direction's part of an input, without that axis. Null if the input is omitted. */
+static Node *part_of(Op *op, int input, int axis, int direction) {
+    Node *node = op_input(op, input);
+    if (!node)
+        return NULL;
+    Shape shape = {0};
+    for (int d = 0; d < node->shape.rank; d++)
+        if (d != axis)
+            shape.dims[shape.rank++] = node->shape.dims[d];
+    return graph_reshape(op->graph, compose_slice(op, node, axis, direction, 1), &shape);
+}
+
+/* Both biases go into the projection, except the one that a GRU may apply before its reset. */
+static void project(RecurrentLayer *layer, int direction) {
+    Op *op = layer->op;
+    Node *weights = part_of(op, WEIGHTS, 0, direction), *biases = part_of(op, BIASES, 0, direction);
+    int64_t rows = weights->shape.dims[0], hidden = layer->state_shape.dims[1], *dims = layer->x->shape.dims;
+    const TeExpr *k = expr_axis(op, 3), *row = expr_axis(op, 0);
+    layer->projected =
+        compose_product(op, &(Shape){3, {dims[0], dims[1], rows}}, dims[2], expr_along(op, layer->x, 2, k),
+                        EXPR_AT(op, weights, expr_axis(op, 2), k));
+    if (!biases)
+        return;
+    const TeExpr *first = EXPR_AT(op, biases, row);
+    const TeExpr *sum = add(layer, first, EXPR_AT(op, biases, op_affine(op, row, 1, rows)));
+    if (layer->resets_late) {
+        sum = te_select(op->arena, expr_with(op, row, TE_LT, GRU_NEW * hidden), sum, first);
+        layer->late_bias = compose_slice(op, biases, 0, rows + GRU_NEW * hidden, hidden);
+    }
+    layer->projected = op_combine(op, layer->projected, TE_ADD, op_map(op, &(Shape){1, {rows}}, sum));
+}
+
+static void start_direction(RecurrentLayer *layer, int direction) {
+    Op *op = layer->op;
+    int64_t hidden = layer->state_shape.dims[1];
+    project(layer, direction);
+    layer->gates = &layer->all_gates[(ptrdiff_t)direction * layer->cell->activation_count];
+    layer->peepholes = part_of(op, PEEPHOLES, 0, direction);
+    layer->recurrence = part_of(op, RECURRENCE, 0, direction);
+    if (layer->cell == &GRU && !layer->resets_late) {
+        layer->late_recurrence = compose_slice(op, layer->recurrence, 0, GRU_NEW * hidden, hidden);
+        layer->recurrence = compose_slice(op, layer->recurrence, 0, 0, GRU_NEW * hidden);
+    }
+    for (int s = 0; s < layer->cell->states; s++) {
+        Node *given = part_of(op, INITIAL_STATES + s, layer->is_batch_first, direction);
+        layer->states[s] = given ? given : compose_zeros(op, layer->x->type, &layer->state_shape);
+    }
+}
+
+/* Zeroes [step, direction, batch, unit] past the end of each sequence. A final state counts as step 0. */
+static Node *clear_padding(const RecurrentLayer *layer, Node *node) {
+    Op *op = layer->op;
+    if (!layer->lengths)
+        return node;
+    const TeExpr *is_inside =
+        expr_binary(op, expr_axis(op, 0), TE_LT, EXPR_AT(op, layer->lengths, expr_axis(op, 2)));
+    return op_map(op, &node->shape,
+                  te_select(op->arena, is_inside, op_load(op, node), te_number(op->arena, node->type, 0)));
+}
+
+/* Gives this direction's part of each output, as [step, 1, batch, unit]. */
+static tn_status run_direction(RecurrentLayer *layer, int direction, Node *parts[][MAX_DIRECTIONS]) {
+    Op *op = layer->op;
+    Steps steps;
+    TRY(steps_start(op, layer->x->shape.dims[0], 0, direction || layer->is_reversed, &steps));
+    start_direction(layer, direction);
+    Shape shape = {4, {1, 1, layer->state_shape.dims[0], layer->state_shape.dims[1]}};
+    while (steps.added < steps.count) {
+        layer->time = expr_parameter(op, steps_position(&steps));
+        layer->cell->step(layer);
+        TRY(steps_add(&steps, graph_reshape(op->graph, layer->states[HIDDEN], &shape)));
+    }
+    for (int s = 0; s < layer->cell->states; s++)
+        parts[1 + s][direction] = graph_reshape(op->graph, layer->states[s], &shape);
+    if (steps.count > 0)
+        return steps_join(&steps, &parts[0][direction]);
+    shape.dims[0] = 0;
+    parts[0][direction] = compose_zeros(op, layer->x->type, &shape);
+    return TN_OK;
+}
+
+static tn_status read_attributes(RecurrentLayer *layer) {
+    Op *op = layer->op;
+    const char *direction = op_string(op, "direction", "forward");
+    int64_t layout = op_int(op, "layout", 0);
+    layer->directions = g_str_equal(direction, "bidirectional") ? 2 : 1;
+    layer->is_reversed = g_str_equal(direction, "reverse");
+    layer->is_batch_first = layout;
+    layer->clip = op_float(op, "clip", INFINITY);
+    op_int(op, "output_sequence", 0); /* before opset 7, whether the first output is there */
+    if (layer->directions == 1 && !layer->is_reversed && !g_str_equal(direction, "forward"))
+        return error_set(op->err, "its direction \"%.40s\" is not forward, reverse or bidirectional",
+                         direction);
+    if ((layout != 0 && layout != 1) || !(layer->clip > 0))
+        return error_set(op->err, "its layout must be 0 or 1, and its clip above 0");
+    return gates_read(op, layer->cell->activations, layer->cell->activation_count, layer->directions,
+                      layer->all_gates);
+}
+
+static tn_status read_shapes(RecurrentLayer *layer) {
+    Op *op = layer->op;
+    Node *x = op->inputs[INPUT];
+    const Shape *recurrence = &op->inputs[RECURRENCE]->shape;
+    for (int i = BIASES; i < op->input_count; i++)
+        if (i != LENGTHS && op->inputs[i] && op->inputs[i]->type != x->type)
+            return error_set(op->err, "its inputs 0 and %d must have the same type", i);
+    if (x->shape.rank != 3 || recurrence->rank != 3 ||
+        op_int(op, "hidden_size", recurrence->dims[2]) != recurrence->dims[2])
+        return error_set(op->err, "its input and weights must have rank 3, and fit its hidden_size");
+    layer->x = layer->is_batch_first ? access_transpose(op->graph, x, (int[]){1, 0, 2}) : x;
+    int64_t *dims = layer->x->shape.dims, hidden = recurrence->dims[2], rows = layer->cell->blocks * hidden,
+            sides = layer->directions;
+    layer->state_shape = (Shape){2, {dims[1], hidden}};
+    Shape states =
+        layer->is_batch_first ? (Shape){3, {dims[1], sides, hidden}} : (Shape){3, {sides, dims[1], hidden}};
+    const Shape wanted[] = {x->shape,
+                            {3, {sides, rows, dims[2]}},
+                            {3, {sides, rows, hidden}},
+                            {2, {sides, 2 * rows}},
+                            {1, {dims[1]}},
+                            states,
+                            states,
+                            {2, {sides, LSTM_NEW * hidden}}};
+    for (int i = 0; i < (int)G_N_ELEMENTS(wanted); i++)
+        TRY(compose_require_shape(op, i, &wanted[i]));
+    return shape_check(&(Shape){3, {dims[0], dims[1], sides * rows}}, op->err);
+}
+
+static tn_status read_lengths(RecurrentLayer *layer) {
+    Node *given = op_input(layer->op, LENGTHS);
+    int64_t count = layer->x->shape.dims[0];
+    if (!given)
+        return TN_OK;
+    TRY(compose_checked(layer->op, given, 0, count + 1, &layer->lengths));
+    bool are_whole = given->kind == NODE_CONSTANT;
+    for (int64_t b = 0; are_whole && b < given->shape.dims[0]; b++)
+        are_whole = node_element(given, b).integer == count;
+    if (are_whole)
+        layer->lengths = NULL;
+    return TN_OK;
+}
+
+static tn_status build_layer(RecurrentLayer *layer) {
+    Op *op = layer->op;
+    Node *parts[1 + MAX_STATES][MAX_DIRECTIONS];
+    TRY(read_attributes(layer));
+    TRY(read_shapes(layer));
+    TRY(read_lengths(layer));
+    for (int direction = 0; direction < layer->directions; direction++)
+        TRY(run_direction(layer, direction, parts));
+    for (int i = 0; i < MIN(op->output_count, 1 + layer->cell->states); i++) {
+        Node *result = NULL;
+        TRY(compose_concat(op, parts[i], layer->directions, 1, &result));
+        result = clear_padding(layer, result);
+        if (layer->is_batch_first)
+            result = access_transpose(op->graph, result, (int[]){2, 0, 1, 3});
+        const int64_t *dims = result->shape.dims;
+        op->outputs[i] =
+            i ? graph_reshape(op->graph, result, &(Shape){3, {dims[0] * dims[1], dims[2], dims[3]}}) : result;
+    }
+    return TN_OK;
+}
+
+static tn_status build_rnn(Op *op) {
+    return build_layer(&(RecurrentLayer){.op = op, .cell = &RNN});
+}
+
+static tn_status build_gru(Op *op) {
+    return build_layer(
+        &(RecurrentLayer){.op = op, .cell = &GRU, .resets_late = op_int(op, "linear_before_reset", 0)});
+}
+
+static tn_status build_lstm(Op *op) {
+    return build_layer(
+        &(RecurrentLayer){.op = op, .cell = &LSTM, .couples_gates = op_int(op, "input_forget", 0)});
+}
+
+const Operator RECURRENT_OPERATORS[] = {
+    {"GRU", 3, 6, TE_TAKES_FLOAT, 3, .build = build_gru},
+    {"LSTM", 3, 8, TE_TAKES_FLOAT, 3, .build = build_lstm},
+    {"RNN", 3, 6, TE_TAKES_FLOAT, 3, .build = build_rnn},
+    {0},
+};

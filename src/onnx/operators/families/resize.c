@@ -1,0 +1,262 @@
+/* Resize and Upsample. Taking the nearest element is one stage; interpolation is one for each axis. */
+#include "onnx/operators/families/table.h"
+#include "onnx/operators/shared/coordinates.h"
+#include "onnx/operators/shared/resample.h"
+
+#include <math.h>
+
+/* Of one resized axis; its tables are filled at compile time. */
+enum { MAX_RESIZED_LENGTH = 1 << 24 };
+
+/* In the order of their enumerations. */
+static const char *const MODES[] = {"nearest", "linear", "cubic", NULL};
+static const char *const MAPPINGS[] = {
+    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+    "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize", NULL};
+static const char *const ROUNDINGS[] = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", NULL};
+typedef enum { POLICY_STRETCH, POLICY_NOT_LARGER, POLICY_NOT_SMALLER } Policy;
+static const char *const POLICIES[] = {"stretch", "not_larger", "not_smaller", NULL};
+
+typedef struct {
+    ResizeMethod method;
+    ResizeAxis stretches[SHAPE_MAX_RANK]; /* by dimension */
+    int axes[SHAPE_MAX_RANK], count;      /* the dimensions that the inputs speak of */
+} Resize;
+
+static Resize resize_start(const Shape *shape) {
+    Resize resize = {.count = shape->rank};
+    for (int d = 0; d < shape->rank; d++) {
+        resize.axes[d] = d;
+        resize.stretches[d] = (ResizeAxis){shape->dims[d], shape->dims[d], 1, 0, 1};
+    }
+    return resize;
+}
+
+static bool is_changed(const ResizeAxis *stretch) {
+    return stretch->to != stretch->from || stretch->scale != 1 || stretch->start != 0 || stretch->end != 1;
+}
+
+static tn_status set_length(Op *op, Resize *resize, int i, double scale, double length) {
+    ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
+    if (scale == 1 && stretch->start == 0 && stretch->end == 1)
+        return TN_OK;
+    if (!(length >= 0 && length <= MAX_RESIZED_LENGTH) || (length > 0 && stretch->from == 0))
+        return error_set(op->err, "the length of dimension %d is out of range", resize->axes[i]);
+    stretch->scale = scale;
+    stretch->to = (int64_t)length;
+    return TN_OK;
+}
+
+static tn_status set_scale(Op *op, Resize *resize, int i, double scale) {
+    const ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
+    if (!(scale > 0))
+        return error_set(op->err, "its scales must be positive");
+    double length = (double)(float)((double)stretch->from * scale);
+    /* ONNX's text and its own results disagree on these two. */
+    bool is_cropped = stretch->end - stretch->start != 1;
+    bool is_fraction =
+        resize->method.mapping == MAP_ALIGN_CORNERS && length != floor(length) && op->file->opset < 18;
+    if (!is_cropped && !is_fraction)
+        return set_length(op, resize, i, scale, floor(length));
+    error_format(op->err, "%s is ambiguous with %s", MAPPINGS[resize->method.mapping],
+                 is_cropped ? "scales" : "a scale that gives a fractional length, before opset 18");
+    return error_hint(op->err, "export the model with sizes in place of scales");
+}
+
+/* Reads a constant input of `count` floats. */
+static tn_status read_floats(Op *op, int input, const char *name, int count, double values[]) {
+    const Node *node = op_input(op, input);
+    TRY(op_require_constant(op, input));
+    if (!node || !dtype_info(node->type)->is_float || shape_elements(&node->shape) != count)
+        return error_set(op->err, "its %s must be %d floats", name, count);
+    for (int i = 0; i < count; i++)
+        values[i] = node_element(node, i).real;
+    return TN_OK;
+}
+
+static tn_status read_scales(Op *op, int input, Resize *resize) {
+    double scales[SHAPE_MAX_RANK] = {0};
+    TRY(read_floats(op, input, "scales", resize->count, scales));
+    for (int i = 0; i < resize->count; i++)
+        TRY(set_scale(op, resize, i, scales[i]));
+    return TN_OK;
+}
+
+static tn_status read_sizes(Op *op, Policy policy, Resize *resize) {
+    Integers sizes;
+    TRY(op_list(op, "sizes", 3, &sizes));
+    if (sizes.count != resize->count)
+        return error_set(op->err, "its sizes must be %d integers", resize->count);
+    double scales[SHAPE_MAX_RANK] = {0}, least = INFINITY, most = 0;
+    for (int i = 0; i < resize->count; i++) {
+        int64_t from = resize->stretches[resize->axes[i]].from;
+        if (sizes.items[i] < 0)
+            return error_set(op->err, "its sizes must not be negative");
+        scales[i] = sizes.items[i] == from ? 1
+                    : from                 ? (double)sizes.items[i] / (double)from
+                                           : (double)INFINITY;
+        least = fmin(least, scales[i]);
+        most = fmax(most, scales[i]);
+    }
+    for (int i = 0; i < resize->count; i++) {
+        double scale = policy == POLICY_STRETCH ? scales[i] : policy == POLICY_NOT_LARGER ? least : most;
+        double length = round(scale * (double)resize->stretches[resize->axes[i]].from);
+        TRY(set_length(op, resize, i, scale, length));
+    }
+    return TN_OK;
+}
+
+static tn_status read_method(Op *op, ResizeMethod *method) {
+    int mode = 0, mapping = 0, rounding = 0;
+    TRY(op_choice(op, "mode", MODES, &mode));
+    TRY(op_choice(op, "coordinate_transformation_mode", MAPPINGS, &mapping));
+    TRY(op_choice(op, "nearest_mode", ROUNDINGS, &rounding));
+    *method = (ResizeMethod){
+        .interpolation = (Interpolation)mode,
+        .mapping = (CoordinateTransform)mapping,
+        .rounding = (Rounding)rounding,
+        .cubic_slope = op_float(op, "cubic_coeff_a", -0.75F),
+        .antialiases = op_int(op, "antialias", 0),
+        .excludes_outside = op_int(op, "exclude_outside", 0),
+    };
+    return TN_OK;
+}
+
+static tn_status read_axes(Op *op, Resize *resize) {
+    Integers axes = op_ints(op, "axes");
+    int rank = resize->count;
+    uint32_t set = 0;
+    TRY(op_axis_set(op, axes, rank, &set));
+    resize->count = axes.count ? (int)axes.count : rank;
+    for (int i = 0; i < axes.count; i++)
+        TRY(op_axis(op, axes.items[i], rank, &resize->axes[i]));
+    if (resize->method.mapping != MAP_CROP)
+        return TN_OK;
+    double region[2 * SHAPE_MAX_RANK] = {0};
+    TRY(read_floats(op, 1, "roi", 2 * resize->count, region));
+    for (int i = 0; i < resize->count; i++) {
+        ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
+        stretch->start = region[i];
+        stretch->end = region[resize->count + i];
+        if (!isfinite(stretch->start) || !isfinite(stretch->end))
+            return error_set(op->err, "its roi must be finite");
+    }
+    return TN_OK;
+}
+
+/* The axes that shrink most go first, so that the later ones have least to do. Integers are rounded. */
+static tn_status interpolate(Op *op, Resize *resize, Node **x) {
+    DType type = (*x)->type;
+    const DTypeInfo *info = dtype_info(type);
+    if (type == DTYPE_BOOL)
+        return error_set(op->err, "bool can only be resized in mode \"nearest\"");
+    resize->method.is_double = type == DTYPE_F64 || (!info->is_float && info->bytes > 2);
+    *x = op_cast(op, *x, resize->method.is_double ? DTYPE_F64 : DTYPE_F32);
+    const ResizeAxis *stretches = resize->stretches;
+    for (uint32_t done = 0;;) {
+        int next = -1;
+        for (int d = 0; d < (*x)->shape.rank; d++)
+            if (!(done >> d & 1) && is_changed(&stretches[d]) &&
+                (next < 0 || stretches[d].scale <= stretches[next].scale))
+                next = d;
+        if (next < 0)
+            break;
+        TRY(resample_filter(op, &resize->method, &stretches[next], next, x));
+        done |= 1U << next;
+    }
+    if (!info->is_float)
+        *x = op_map(op, &(*x)->shape, te_unary(op->arena, TE_ROUND, op_load(op, *x)));
+    *x = op_cast(op, *x, type);
+    return TN_OK;
+}
+
+/* Whether an element of the result lies inside the data. Those that do are a run along each axis. */
+static const TeExpr *is_inside_data(Op *op, const Resize *resize, int rank) {
+    const TeExpr *inside = always(op);
+    for (int d = 0; resize->method.mapping == MAP_CROP && d < rank; d++) {
+        const ResizeAxis *stretch = &resize->stretches[d];
+        if (!is_changed(stretch))
+            continue;
+        int64_t begin = stretch->to, end = 0;
+        for (int64_t i = 0; i < stretch->to; i++) {
+            double position = resample_position(&resize->method, stretch, i);
+            if (position >= 0 && position <= (double)(stretch->from - 1)) {
+                begin = MIN(begin, i);
+                end = i + 1;
+            }
+        }
+        inside = op_within(op, inside, d, stretch->to, begin, end);
+    }
+    return inside;
+}
+
+static tn_status compute(Op *op, Resize *resize, double outside) {
+    Node *x = op->inputs[0];
+    Shape shape = x->shape;
+    for (int d = 0; d < shape.rank; d++)
+        shape.dims[d] = resize->stretches[d].to;
+    TRY(shape_check(&shape, op->err));
+    const TeExpr *body = te_number(op->arena, x->type, outside), *at[SHAPE_MAX_RANK];
+    if (shape_elements(&shape) > 0) {
+        bool is_nearest = resize->method.interpolation == INTERPOLATE_NEAREST;
+        if (!is_nearest)
+            TRY(interpolate(op, resize, &x));
+        access_axes(op->graph, shape.rank, at);
+        for (int d = 0; is_nearest && d < shape.rank; d++)
+            if (is_changed(&resize->stretches[d]))
+                at[d] = resample_nearest(op, &resize->method, &resize->stretches[d], d);
+        body =
+            te_select(op->arena, is_inside_data(op, resize, shape.rank), access_at(op->graph, x, at), body);
+    }
+    op->outputs[0] = op_map(op, &shape, body);
+    return TN_OK;
+}
+
+/* Also Resize in opset 10. */
+static tn_status build_upsample(Op *op) {
+    Resize resize = resize_start(&op->inputs[0]->shape);
+    int mode = 0;
+    TRY(op_choice(op, "mode", (const char *const[]){"nearest", "linear", "bilinear", NULL}, &mode));
+    resize.method = (ResizeMethod){.interpolation = mode ? INTERPOLATE_LINEAR : INTERPOLATE_NEAREST,
+                                   .mapping = MAP_ASYMMETRIC,
+                                   .rounding = ROUND_BY_SCALE};
+    if (op->input_count > (op->file->opset < 9 ? 1 : 2))
+        return error_set(op->err, "it has too many inputs for its opset");
+    if (op->file->opset >= 9) {
+        TRY(read_scales(op, 1, &resize));
+    } else if (op->file->opset >= 7 || resize.count != 4) {
+        const Onnx__Attribute *scales = op_attribute(op, "scales", ATTRIBUTE_FLOATS);
+        if (!scales || scales->n_floats != (size_t)resize.count)
+            return error_set(op->err, "its scales must be %d floats", resize.count);
+        for (int d = 0; d < resize.count; d++)
+            TRY(set_scale(op, &resize, d, scales->floats[d]));
+    } else {
+        TRY(set_scale(op, &resize, 2, op_float(op, "height_scale", 0)));
+        TRY(set_scale(op, &resize, 3, op_float(op, "width_scale", 0)));
+    }
+    return compute(op, &resize, 0);
+}
+
+static bool is_given(const Op *op, int input) {
+    return op_input(op, input) && shape_elements(&op->inputs[input]->shape) > 0;
+}
+
+static tn_status build_resize(Op *op) {
+    if (op->file->opset < 11)
+        return build_upsample(op);
+    Resize resize = resize_start(&op->inputs[0]->shape);
+    int policy = 0;
+    TRY(read_method(op, &resize.method));
+    TRY(op_choice(op, "keep_aspect_ratio_policy", POLICIES, &policy));
+    TRY(read_axes(op, &resize));
+    if (is_given(op, 2) == is_given(op, 3))
+        return error_set(op->err, "it needs either scales or sizes");
+    TRY(is_given(op, 2) ? read_scales(op, 2, &resize) : read_sizes(op, (Policy)policy, &resize));
+    return compute(op, &resize, op_float(op, "extrapolation_value", 0));
+}
+
+const Operator RESIZE_OPERATORS[] = {
+    {"Resize", 1, 4, TE_TAKES_ANY, 1, .build = build_resize},
+    {"Upsample", 1, 2, TE_TAKES_ANY, 1, .build = build_upsample},
+    {0},
+};

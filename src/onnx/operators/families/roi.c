@@ -1,0 +1,227 @@
+/* Pools over regions of interest. A region is cut into bins. Along each of the two dimensions, a stage by
+ * region (axis 0) and bin (axis 1) says which pixels count. */
+#include "onnx/operators/families/table.h"
+#include "onnx/operators/shared/coordinates.h"
+#include "onnx/operators/shared/taps.h"
+
+#include <math.h>
+
+/* One dimension of the regions. */
+typedef struct {
+    int64_t length, bins;
+    const TeExpr *start, *bin_size; /* in pixels */
+} Span;
+
+/* Value `column` of region `axis 0`. */
+static const TeExpr *region_value(Op *op, int column) {
+    const TeExpr *at[] = {te_axis(op->arena, 0), te_index(op->arena, column)};
+    return access_at(op->graph, op->inputs[1], at);
+}
+
+static const TeExpr *region_edge(Op *op, int column) {
+    return by_number(op, region_value(op, column), TE_MUL, op_float(op, "spatial_scale", 1));
+}
+
+static tn_status pooled_shape(Op *op, int columns, const int64_t bins[2], Shape *shape) {
+    const Shape *image = &op->inputs[0]->shape, *regions = &op->inputs[1]->shape;
+    if (image->rank != 4 || regions->rank != 2 || regions->dims[1] != columns)
+        return error_set(op->err, "it needs data of rank 4, and regions of %d values each", columns);
+    if (bins[0] < 1 || bins[1] < 1)
+        return error_set(op->err, "its height and width must be at least 1");
+    *shape = (Shape){4, {regions->dims[0], image->dims[1], bins[0], bins[1]}};
+    TRY(shape_check(shape, op->err));
+    if (shape_elements(shape) && !shape_elements(image))
+        return error_set(op->err, "its data is empty");
+    return TN_OK;
+}
+
+/* Reduces over all rows and then all columns. `masks` are by region, bin and pixel: weights for a sum, and
+ * bools for a maximum. A pixel that does not count is not read, since it may be infinite. */
+static tn_status pool_masked(Op *op, const TeExpr *batch, Node *const masks[2], TeOp reducer, Node **result) {
+    Node *x = op->inputs[0];
+    for (int d = 2; d < 4; d++) {
+        const Node *mask = masks[d - 2];
+        Shape shape = x->shape;
+        shape.dims[0] = mask->shape.dims[0];
+        shape.dims[d] = mask->shape.dims[1];
+        Stage stage = {.reducer = reducer};
+        const TeExpr *at[4];
+        access_axes(op->graph, 4, at);
+        const TeExpr *at_mask[] = {at[0], at[d], reduce_over(op, &stage, 4, x->shape.dims[d])};
+        at[0] = d == 2 ? batch : at[0];
+        at[d] = at_mask[2];
+        const TeExpr *pixel = access_at(op->graph, x, at), *share = access_at(op->graph, mask, at_mask);
+        stage.body = reducer == TE_ADD
+                         ? or_zero(op, by_number(op, share, TE_NE, 0), times(op, share, pixel))
+                         : te_select(op->arena, share, pixel, te_number(op->arena, x->type, -INFINITY));
+        TRY(op_compute(op, &shape, stage, &x));
+    }
+    *result = x;
+    return TN_OK;
+}
+
+static Span aligned_span(Op *op, int d, int64_t bins, bool is_half_pixel) {
+    const TeExpr *start = region_edge(op, 1 - d), *end = region_edge(op, 3 - d);
+    if (is_half_pixel) {
+        start = by_number(op, start, TE_SUB, 0.5);
+        end = by_number(op, end, TE_SUB, 0.5);
+    }
+    const TeExpr *size = minus(op, end, start);
+    if (!is_half_pixel)
+        size = by_number(op, size, TE_MAX, 1);
+    return (Span){op->inputs[0]->shape.dims[d + 2], bins, start, by_number(op, size, TE_DIV, (double)bins)};
+}
+
+static const TeExpr *bin_start(Op *op, const Span *span) {
+    const TeExpr *bin = te_cast(op->arena, span->start->type, te_axis(op->arena, 1));
+    return plus(op, span->start, times(op, bin, span->bin_size));
+}
+
+/* Where sample `number` of a bin's `count` lies. */
+static const TeExpr *sample_position(Op *op, const Span *span, const TeExpr *number, const TeExpr *count) {
+    const TeExpr *reach = times(op, by_number(op, number, TE_ADD, 0.5), span->bin_size);
+    return plus(op, bin_start(op, span), te_binary(op->arena, TE_DIV, reach, count));
+}
+
+/* A sample within a pixel of the image takes its border, and one further out is zero. */
+static const TeExpr *is_near_image(Op *op, const Span *span, const TeExpr *position) {
+    return both(op, by_number(op, position, TE_GE, -1), by_number(op, position, TE_LE, (double)span->length));
+}
+
+static tn_status align_fixed(Op *op, const Span spans[2], int64_t samples, TeOp reducer, const TeExpr *batch,
+                             const Shape *shape) {
+    Arena *arena = op->arena;
+    DType type = op->inputs[0]->type;
+    Stage stage = {.reducer = reducer};
+    Tap read[2];
+    for (int d = 0; d < 2; d++) {
+        const Span *span = &spans[d];
+        const TeExpr *number = te_cast(arena, type, te_axis(arena, 2));
+        const TeExpr *position = sample_position(op, span, number, te_number(arena, type, (double)samples));
+        const TeExpr *at[] = {te_axis(arena, 0), te_axis(arena, 1),
+                              by_index(op, te_axis(arena, 2), TE_DIV, 2)};
+        TRY(taps_store_position(op, &(Shape){3, {shape->dims[0], span->bins, samples}}, at, &position));
+        const TeExpr *counts = is_near_image(op, span, position);
+        Tap tap = tap_near(op, &(PixelSampler){INTERPOLATE_LINEAR, OUTSIDE_BORDER, span->length},
+                           clamped(op, position, 0, (double)(span->length - 1)),
+                           by_index(op, te_axis(arena, 2), TE_MOD, 2));
+        tap =
+            (Tap){te_select(arena, counts, tap.index, te_index(arena, -1)), or_zero(op, counts, tap.weight)};
+        Taps taps;
+        TRY(taps_store(op, &(Shape){2, {shape->dims[0], span->bins}}, 2 * samples, tap, &taps));
+        read[d] =
+            taps_read(op, &taps, (const TeExpr *[]){te_axis(arena, 0), te_axis(arena, d + 2)}, &stage, 4);
+    }
+    stage.body = taps_term(op, op->inputs[0], batch, read);
+    TRY(op_compute(op, shape, stage, &op->outputs[0]));
+    if (reducer == TE_ADD)
+        op->outputs[0] = op_combine_number(op, op->outputs[0], TE_DIV, (double)samples * (double)samples);
+    return TN_OK;
+}
+
+/* Each pixel's share in each bin, when a bin has as many samples as it is long, rounded up.
+ *
+ * Samples are then over half a pixel apart. Those that reach a pixel lie from one before it to one after, so
+ * a few on either side of the nearest are all of them, however large the region is. */
+static tn_status adaptive_shares(Op *op, const Span *span, int64_t regions, Node **shares) {
+    enum { SAMPLES_EACH_SIDE = 3 };
+    Arena *arena = op->arena;
+    DType type = span->start->type;
+    Stage stage = {.reducer = TE_ADD};
+    const TeExpr *count = te_unary(arena, TE_CEIL, span->bin_size),
+                 *pixel = te_cast(arena, type, te_axis(arena, 2));
+    const TeExpr *nearest =
+        te_binary(arena, TE_DIV, times(op, minus(op, pixel, bin_start(op, span)), count), span->bin_size);
+    nearest = te_binary(arena, TE_MIN, by_number(op, te_unary(arena, TE_FLOOR, nearest), TE_MAX, 0), count);
+    const TeExpr *step =
+        op_affine(op, reduce_over(op, &stage, 3, 2 * SAMPLES_EACH_SIDE + 1), 1, -SAMPLES_EACH_SIDE);
+    const TeExpr *number = plus(op, nearest, te_cast(arena, type, step));
+    const TeExpr *position = sample_position(op, span, number, count);
+    const TeExpr *exists = both(op, by_number(op, number, TE_GE, 0), te_binary(arena, TE_LT, number, count));
+    const TeExpr *distance =
+        te_unary(arena, TE_ABS, minus(op, clamped(op, position, 0, (double)(span->length - 1)), pixel));
+    const TeExpr *weight = by_number(op, minus(op, te_number(arena, type, 1), distance), TE_MAX, 0);
+    stage.body = or_zero(op, both(op, exists, is_near_image(op, span, position)),
+                         te_binary(arena, TE_DIV, weight, count));
+    return op_compute(op, &(Shape){3, {regions, span->bins, span->length}}, stage, shares);
+}
+
+static tn_status build_roi_align(Op *op) {
+    enum { MAX_SAMPLES = 1 << 16 };
+    const Node *batches = op->inputs[2];
+    int64_t bins[] = {op_int(op, "output_height", 1), op_int(op, "output_width", 1)};
+    int64_t samples = op_int(op, "sampling_ratio", 0);
+    int takes_max = 0, is_unshifted = 1;
+    Shape shape = {0};
+    TRY(pooled_shape(op, 4, bins, &shape));
+    TRY(op_choice(op, "mode", (const char *const[]){"avg", "max", NULL}, &takes_max));
+    if (op->file->opset >= 16)
+        TRY(op_choice(op, "coordinate_transformation_mode",
+                      (const char *const[]){"half_pixel", "output_half_pixel", NULL}, &is_unshifted));
+    if (batches->type != DTYPE_I64 || !shape_equal(&batches->shape, &(Shape){1, {shape.dims[0]}}))
+        return error_set(op->err, "it needs an i64 batch index for each region");
+    if (samples < 0 || samples > MAX_SAMPLES)
+        return error_set(op->err, "its sampling_ratio is out of range");
+    const TeExpr *batch = access_at(op->graph, batches, (const TeExpr *[]){te_axis(op->arena, 0)});
+    Span spans[] = {aligned_span(op, 0, bins[0], !is_unshifted), aligned_span(op, 1, bins[1], !is_unshifted)};
+    if (samples > 0)
+        return align_fixed(op, spans, samples, takes_max ? TE_MAX : TE_ADD, batch, &shape);
+    if (takes_max) {
+        error_format(op->err, "mode \"max\" is not supported with sampling_ratio=0, where the data decides "
+                              "the number of samples");
+        return error_hint(op->err, "export the model with a positive sampling_ratio");
+    }
+    Node *shares[2] = {0};
+    for (int d = 0; d < 2; d++)
+        TRY(adaptive_shares(op, &spans[d], shape.dims[0], &shares[d]));
+    return pool_masked(op, batch, shares, TE_ADD, &op->outputs[0]);
+}
+
+/* Halves go away from zero. */
+static const TeExpr *whole_edge(Op *op, int column) {
+    const TeExpr *edge = region_edge(op, column);
+    return te_select(op->arena, by_number(op, edge, TE_LT, 0),
+                     te_unary(op->arena, TE_CEIL, by_number(op, edge, TE_SUB, 0.5)),
+                     te_unary(op->arena, TE_FLOOR, by_number(op, edge, TE_ADD, 0.5)));
+}
+
+/* The pixels [bounds[0], bounds[1]) of a bin, as floats. */
+static void bin_bounds(Op *op, int d, int64_t bins, const TeExpr *bin, const TeExpr *bounds[2]) {
+    const TeExpr *start = whole_edge(op, 2 - d), *size = minus(op, whole_edge(op, 4 - d), start);
+    size = by_number(op, by_number(op, by_number(op, size, TE_ADD, 1), TE_MAX, 1), TE_DIV, (double)bins);
+    for (int side = 0; side < 2; side++) {
+        const TeExpr *reach = times(op, te_cast(op->arena, size->type, op_affine(op, bin, 1, side)), size);
+        bounds[side] = clamped(op, plus(op, start, te_unary(op->arena, side ? TE_CEIL : TE_FLOOR, reach)), 0,
+                               (double)op->inputs[0]->shape.dims[d + 2]);
+    }
+}
+
+static tn_status build_max_roi_pool(Op *op) {
+    Arena *arena = op->arena;
+    const Node *x = op->inputs[0];
+    Integers bins = op_ints(op, "pooled_shape");
+    Shape shape = {0};
+    if (bins.count != 2)
+        return error_set(op->err, "its pooled_shape must have 2 values");
+    TRY(pooled_shape(op, 5, bins.items, &shape));
+    Node *masks[2] = {0}, *largest = NULL;
+    const TeExpr *has_pixels = always(op), *pixel = te_cast(arena, x->type, te_axis(arena, 2)), *bounds[2];
+    for (int d = 0; d < 2; d++) {
+        bin_bounds(op, d, bins.items[d], te_axis(arena, 1), bounds);
+        Stage stage = {.body = both(op, te_binary(arena, TE_GE, pixel, bounds[0]),
+                                    te_binary(arena, TE_LT, pixel, bounds[1]))};
+        TRY(op_compute(op, &(Shape){3, {shape.dims[0], bins.items[d], x->shape.dims[d + 2]}}, stage,
+                       &masks[d]));
+        bin_bounds(op, d, bins.items[d], te_axis(arena, d + 2), bounds);
+        has_pixels = both(op, has_pixels, te_binary(arena, TE_LT, bounds[0], bounds[1]));
+    }
+    TRY(pool_masked(op, te_cast(arena, DTYPE_I64, region_value(op, 0)), masks, TE_MAX, &largest));
+    op->outputs[0] = op_map(op, &shape, or_zero(op, has_pixels, op_load(op, largest)));
+    return TN_OK;
+}
+
+const Operator ROI_OPERATORS[] = {
+    {"MaxRoiPool", 2, 2, TE_TAKES_FLOAT, 2, .build = build_max_roi_pool},
+    {"RoiAlign", 3, 3, TE_TAKES_FLOAT, 2, .build = build_roi_align},
+    {0},
+};

@@ -1,0 +1,217 @@
+/* Constants, and operators that read or change a shape and move no element. */
+#include "onnx/operators/families/table.h"
+#include "onnx/operators/shared/compose.h"
+
+#include <math.h>
+
+static tn_status build_constant(Op *op) {
+    const Onnx__Attribute *value = op_attribute(op, "value", ATTRIBUTE_TENSOR);
+    if (value && value->t)
+        return onnx_file_constant(op->file, value->t, op->graph, &op->outputs[0], op->err);
+    if ((value = op_attribute(op, "value_float", ATTRIBUTE_FLOAT)))
+        op->outputs[0] = compose_constant(op, DTYPE_F32, &(Shape){0}, &value->f);
+    else if ((value = op_attribute(op, "value_int", ATTRIBUTE_INT)))
+        op->outputs[0] = compose_constant(op, DTYPE_I64, &(Shape){0}, &value->i);
+    else if ((value = op_attribute(op, "value_floats", ATTRIBUTE_FLOATS)))
+        op->outputs[0] =
+            compose_constant(op, DTYPE_F32, &(Shape){1, {(int64_t)value->n_floats}}, value->floats);
+    else if ((value = op_attribute(op, "value_ints", ATTRIBUTE_INTS)))
+        op->outputs[0] = compose_constant(op, DTYPE_I64, &(Shape){1, {(int64_t)value->n_ints}}, value->ints);
+    else
+        return error_set(op->err, "only dense constants of numbers are supported");
+    return TN_OK;
+}
+
+static tn_status build_constant_of_shape(Op *op) {
+    Integers dims;
+    Shape shape;
+    TRY(op_list(op, "shape", 0, &dims));
+    TRY(op_shape_from(op, dims, &shape));
+    const TeExpr *fill = te_number(op->arena, DTYPE_F32, 0);
+    const Onnx__Attribute *attribute = op_attribute(op, "value", ATTRIBUTE_TENSOR);
+    if (attribute && attribute->t) {
+        Node *value = NULL;
+        TRY(onnx_file_constant(op->file, attribute->t, op->graph, &value, op->err));
+        if (shape_elements(&value->shape) != 1)
+            return error_set(op->err, "its value must have one element");
+        fill = te_literal(op->arena, value->type, node_element(value, 0));
+    }
+    return op_compute(op, &shape, (Stage){.body = fill}, &op->outputs[0]);
+}
+
+/* Integers are counted exactly, since a double cannot tell large ones apart. */
+static double range_count(DType type, Scalar start, Scalar limit, Scalar step) {
+    if (dtype_info(type)->is_float)
+        return step.real == 0 ? INFINITY : ceil((limit.real - start.real) / step.real);
+    if (step.integer == 0)
+        return INFINITY;
+    __int128 span = (__int128)limit.integer - start.integer;
+    __int128 count = (span + step.integer + (step.integer > 0 ? -1 : 1)) / step.integer;
+    return (double)count;
+}
+
+static tn_status build_range(Op *op) {
+    DType type = op->inputs[0]->type;
+    const TeExpr *given[3];
+    op_int(op, "stash_type", 1); /* nothing is computed in less than f32 */
+    for (int i = 0; i < 3; i++) {
+        TRY(op_require_constant(op, i));
+        if (shape_elements(&op->inputs[i]->shape) != 1)
+            return error_set(op->err, "its start, limit and step must be single values");
+        given[i] = te_literal(op->arena, type, node_element(op->inputs[i], 0));
+    }
+    double count = range_count(type, given[0]->value, given[1]->value, given[2]->value);
+    if (!(count <= (double)SHAPE_MAX_ELEMENTS))
+        return error_set(op->err, "the range is endless or too long");
+    const TeExpr *offset =
+        te_binary(op->arena, TE_MUL, te_cast(op->arena, type, te_axis(op->arena, 0)), given[2]);
+    Shape shape = {1, {(int64_t)fmax(count, 0)}};
+    op->outputs[0] = op_map(op, &shape, te_binary(op->arena, TE_ADD, given[0], offset));
+    return TN_OK;
+}
+
+static int64_t clamp_position(int64_t position, int rank) {
+    return position < 0 ? MAX(position + rank, 0) : MIN(position, rank);
+}
+
+static tn_status build_shape(Op *op) {
+    const Shape *shape = &op->inputs[0]->shape;
+    int64_t start = clamp_position(op_int(op, "start", 0), shape->rank);
+    int64_t end = clamp_position(op_int(op, "end", shape->rank), shape->rank);
+    op->outputs[0] = compose_constant(op, DTYPE_I64, &(Shape){1, {MAX(end - start, 0)}}, shape->dims + start);
+    return TN_OK;
+}
+
+static tn_status build_size(Op *op) {
+    op->outputs[0] =
+        compose_constant(op, DTYPE_I64, &(Shape){0}, &(int64_t){shape_elements(&op->inputs[0]->shape)});
+    return TN_OK;
+}
+
+static tn_status build_identity(Op *op) {
+    op->outputs[0] = op->inputs[0];
+    return TN_OK;
+}
+
+static bool is_known_zero(const Node *node) {
+    return node && node->kind == NODE_CONSTANT && shape_elements(&node->shape) == 1 &&
+           dtype_to_double(node->type, node_element(node, 0)) == 0;
+}
+
+static tn_status build_dropout(Op *op) {
+    const Node *x = op->inputs[0], *training = op_input(op, 2);
+    bool drops = op_float(op, "ratio", 0.5F) != 0 && !is_known_zero(op_input(op, 1));
+    bool is_test = op_int(op, "is_test", op->file->opset >= 7) && (!training || is_known_zero(training));
+    op_int(op, "seed", 0); /* only matters in training */
+    if (drops && !is_test) {
+        TRY(op_require_constant(op, 2));
+        TRY(op_require_constant(op, 1));
+        error_format(op->err, "training is not supported");
+        return error_hint(op->err, "export the model in evaluation mode");
+    }
+    if (compose_has_output(op, 1))
+        op->outputs[1] =
+            op_map(op, &x->shape, te_number(op->arena, op->file->opset >= 10 ? DTYPE_BOOL : x->type, 1));
+    return build_identity(op);
+}
+
+static tn_status reshape_to(Op *op, const Shape *shape) {
+    if (shape_elements(shape) != shape_elements(&op->inputs[0]->shape)) {
+        error_format(op->err, "its elements do not fill the shape %s", shape_text(op->arena, shape));
+        return error_hint(op->err, "check that --shape and --dim give sizes that the model was exported for");
+    }
+    op->outputs[0] = graph_reshape(op->graph, op->inputs[0], shape);
+    return TN_OK;
+}
+
+static int64_t nonzero_product(const Shape *shape) {
+    int64_t product = 1;
+    for (int d = 0; d < shape->rank; d++)
+        product *= MAX(shape->dims[d], 1);
+    return product;
+}
+
+static tn_status build_reshape(Op *op) {
+    const Shape *from = &op->inputs[0]->shape;
+    bool zero_copies = !op_int(op, "allowzero", 0);
+    Integers given;
+    TRY(op_list(op, "shape", 1, &given));
+    if (!given.items)
+        return error_set(op->err, "it has no shape");
+    int64_t *dims = ARENA_NEW(op->arena, int64_t, given.count), inferred = -1;
+    for (int64_t d = 0; d < given.count; d++) {
+        bool copies = given.items[d] == 0 && zero_copies;
+        if (copies && d >= from->rank)
+            return error_set(op->err, "a 0 in its shape copies a dimension that its input lacks");
+        dims[d] = copies ? from->dims[d] : given.items[d];
+        if (dims[d] == -1 && inferred < 0)
+            dims[inferred = d] = 1;
+    }
+    Shape shape;
+    TRY(op_shape_from(op, (Integers){dims, given.count}, &shape));
+    int64_t known = shape_elements(&shape);
+    if (inferred >= 0 && known > 0)
+        shape.dims[inferred] = shape_elements(from) / known;
+    else if (inferred >= 0 && zero_copies) /* an empty batch, say: the other dimensions still decide */
+        shape.dims[inferred] = nonzero_product(from) / nonzero_product(&shape);
+    else if (inferred >= 0)
+        return error_set(op->err, "with allowzero, its shape cannot have both 0 and -1");
+    return reshape_to(op, &shape);
+}
+
+static tn_status build_flatten(Op *op) {
+    const Shape *from = &op->inputs[0]->shape;
+    int64_t given = op_int(op, "axis", 1);
+    int axis = from->rank;
+    if (given != from->rank)
+        TRY(op_axis(op, given, from->rank, &axis));
+    Shape shape = {2, {1, 1}};
+    for (int d = 0; d < from->rank; d++)
+        shape.dims[d >= axis] *= from->dims[d];
+    return reshape_to(op, &shape);
+}
+
+static tn_status build_squeeze(Op *op) {
+    const Shape *from = &op->inputs[0]->shape;
+    Integers axes;
+    uint32_t set = 0;
+    TRY(op_list(op, "axes", 1, &axes));
+    TRY(op_axis_set(op, axes, from->rank, &set));
+    Shape shape = {0};
+    for (int d = 0; d < from->rank; d++) {
+        if ((set >> d & 1) && from->dims[d] != 1)
+            return error_set(op->err, "dimension %d is not of length 1", d);
+        if (axes.count ? !(set >> d & 1) : from->dims[d] != 1)
+            shape.dims[shape.rank++] = from->dims[d];
+    }
+    return reshape_to(op, &shape);
+}
+
+static tn_status build_unsqueeze(Op *op) {
+    const Shape *from = &op->inputs[0]->shape;
+    Integers axes;
+    TRY(op_list(op, "axes", 1, &axes));
+    if (from->rank + axes.count > SHAPE_MAX_RANK)
+        return error_set(op->err, "the result's rank is above the limit of %d", SHAPE_MAX_RANK);
+    Shape shape = {.rank = from->rank + (int)axes.count};
+    uint32_t set = 0;
+    TRY(op_axis_set(op, axes, shape.rank, &set));
+    for (int d = 0, next = 0; d < shape.rank; d++)
+        shape.dims[d] = set >> d & 1 ? 1 : from->dims[next++];
+    return reshape_to(op, &shape);
+}
+
+const Operator SHAPE_OPERATORS[] = {
+    {"Constant", 0, 0, TE_TAKES_ANY, 0, .build = build_constant},
+    {"ConstantOfShape", 1, 1, TE_TAKES_INTEGER, 1, .build = build_constant_of_shape},
+    {"Dropout", 1, 3, TE_TAKES_ANY, 1, .build = build_dropout},
+    {"Flatten", 1, 1, TE_TAKES_ANY, 1, .build = build_flatten},
+    {"Identity", 1, 1, TE_TAKES_ANY, 1, .build = build_identity},
+    {"Range", 3, 3, TE_TAKES_NUMBER, 3, .build = build_range},
+    {"Reshape", 1, 2, TE_TAKES_ANY, 1, .build = build_reshape},
+    {"Shape", 1, 1, TE_TAKES_ANY, 1, .build = build_shape},
+    {"Size", 1, 1, TE_TAKES_ANY, 1, .build = build_size},
+    {"Squeeze", 1, 2, TE_TAKES_ANY, 1, .build = build_squeeze},
+    {"Unsqueeze", 1, 2, TE_TAKES_ANY, 1, .build = build_unsqueeze},
+    {0},
+};

@@ -1,0 +1,238 @@
+/* TopK, out of three methods.
+ *
+ * Counting: an entry's place is the number of entries that come before it. That is quadratic, but vectorises.
+ * Merging: longer rows are counted in runs, which are then merged in pairs.
+ * Narrowing: the best k lie in the k blocks with the best leaders, so only those blocks need sorting. Finding
+ * them is the same problem on a shorter row. */
+#include "base/integer.h"
+#include "onnx/operators/families/table.h"
+#include "onnx/operators/shared/compose.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum {
+    MAX_COUNTED = 2048,   /* entries; beyond it, merging does less work despite its gathers */
+    RUN_LENGTH = 256,     /* that merging starts from */
+    SEARCH_RADIX = 8,     /* a merge searches with this many probes in a stage, not two, to save stages */
+    MIN_BLOCK = 4,        /* narrowing sorts k blocks at each level, so they are short */
+    MIN_CANDIDATES = 32,  /* but for a small k, longer blocks save levels */
+    MAX_LENGTH = 1 << 29, /* leaves room in an i32 for the tags of padding */
+};
+
+/* Rows of values, each with an i32 tag that breaks ties and is distinct in its row. */
+typedef struct {
+    Node *values, *tags;
+} SortEntries;
+
+typedef struct {
+    const TeExpr *value, *tag;
+} SortEntry;
+
+typedef struct {
+    Op *op;
+    bool wants_largest;
+    int64_t k;
+} TopK;
+
+static const TeExpr *as_i32(Op *op, const TeExpr *value) {
+    return te_cast(op->arena, DTYPE_I32, value);
+}
+
+static SortEntry entry_at(Op *op, SortEntries entries, const TeExpr *row, const TeExpr *column) {
+    return (SortEntry){EXPR_AT(op, entries.values, row, column), EXPR_AT(op, entries.tags, row, column)};
+}
+
+static SortEntries reshape_entries(Op *op, SortEntries entries, int64_t length) {
+    Shape shape = {2, {shape_elements(&entries.values->shape) / length, length}};
+    return (SortEntries){graph_reshape(op->graph, entries.values, &shape),
+                         graph_reshape(op->graph, entries.tags, &shape)};
+}
+
+static SortEntries map_entries(Op *op, const Shape *shape, SortEntry entry) {
+    return (SortEntries){op_map(op, shape, entry.value), op_map(op, shape, entry.tag)};
+}
+
+static SortEntry choose(Op *op, const TeExpr *condition, SortEntry yes, SortEntry no) {
+    return (SortEntry){te_select(op->arena, condition, yes.value, no.value),
+                       te_select(op->arena, condition, yes.tag, no.tag)};
+}
+
+/* NaN is above every number. */
+static const TeExpr *is_above(Op *op, const TeExpr *a, const TeExpr *b) {
+    if (!dtype_info(a->type)->is_float)
+        return expr_binary(op, a, TE_GT, b);
+    return expr_binary(op, te_unary(op->arena, TE_NOT, expr_binary(op, a, TE_LE, b)), TE_AND,
+                       expr_binary(op, b, TE_EQ, b));
+}
+
+static const TeExpr *comes_before(const TopK *sorter, SortEntry a, SortEntry b) {
+    Op *op = sorter->op;
+    const TeExpr *above = is_above(op, a.value, b.value), *below = is_above(op, b.value, a.value);
+    const TeExpr *is_no_worse = te_unary(op->arena, TE_NOT, sorter->wants_largest ? below : above);
+    return expr_binary(op, sorter->wants_largest ? above : below, TE_OR,
+                       expr_binary(op, is_no_worse, TE_AND, expr_binary(op, a.tag, TE_LT, b.tag)));
+}
+
+/* The value of padding, whose high tag then puts it after every real entry. */
+static const TeExpr *worst_value(const TopK *sorter, DType type) {
+    if (!sorter->wants_largest && dtype_info(type)->is_float)
+        return te_number(sorter->op->arena, type, NAN);
+    return expr_identity(sorter->op, sorter->wants_largest ? TE_MAX : TE_MIN, type);
+}
+
+static SortEntries sort_by_counting(const TopK *sorter, SortEntries entries) {
+    Op *op = sorter->op;
+    const Shape *shape = &entries.values->shape;
+    int64_t length = shape->dims[1];
+    const TeExpr *row = expr_axis(op, 0), *own = expr_axis(op, 1), *other = expr_axis(op, 2);
+    const TeExpr *is_before =
+        comes_before(sorter, entry_at(op, entries, row, other), entry_at(op, entries, row, own));
+    const Node *places = compose_reduce(op, shape, TE_ADD, length, as_i32(op, is_before));
+    Shape kept = {2, {shape->dims[0], MIN(length, sorter->k)}};
+    const TeExpr *is_here = expr_binary(op, EXPR_AT(op, places, row, other), TE_EQ, as_i32(op, own));
+    const Node *sources =
+        compose_reduce(op, &kept, TE_MAX, length,
+                       te_select(op->arena, is_here, as_i32(op, other), te_number(op->arena, DTYPE_I32, 0)));
+    return map_entries(op, &kept, entry_at(op, entries, row, expr_clamp(op, op_load(op, sources), length)));
+}
+
+/* Entry `position` of the first or second of the two runs that the stage's row merges. */
+static SortEntry run_entry(Op *op, SortEntries runs, int which, const TeExpr *position) {
+    return entry_at(op, runs, op_affine(op, expr_axis(op, 0), 2, which),
+                    expr_clamp(op, position, runs.values->shape.dims[1]));
+}
+
+/* Whether the first run has an entry `i`, and it comes before the second's entry `j`. */
+static const TeExpr *first_leads(const TopK *sorter, SortEntries runs, const TeExpr *i, const TeExpr *j) {
+    Op *op = sorter->op;
+    int64_t length = runs.values->shape.dims[1];
+    const TeExpr *exist =
+        expr_binary(op, expr_with(op, i, TE_LT, length), TE_AND, expr_with(op, j, TE_GE, 0));
+    const TeExpr *is_before = comes_before(sorter, run_entry(op, runs, 0, i), run_entry(op, runs, 1, j));
+    return expr_binary(op, exist, TE_AND, expr_binary(op, expr_with(op, j, TE_GE, length), TE_OR, is_before));
+}
+
+/* Each place in the merged run searches for how many of the entries before it come from the first run. */
+static SortEntries merge_pairs(const TopK *sorter, SortEntries runs) {
+    Op *op = sorter->op;
+    int64_t length = runs.values->shape.dims[1], step = 1;
+    Shape shape = {2, {runs.values->shape.dims[0] / 2, MIN(2 * length, sorter->k)}};
+    const TeExpr *place = expr_axis(op, 1), *taken = te_index(op->arena, 0);
+    while (step * SEARCH_RADIX <= length)
+        step *= SEARCH_RADIX;
+    for (; step > 0; step /= SEARCH_RADIX) {
+        const TeExpr *i = expr_binary(op, taken, TE_ADD, op_affine(op, expr_axis(op, 2), step, step - 1));
+        const TeExpr *j = expr_binary(op, op_affine(op, place, 1, -1), TE_SUB, i);
+        const Node *passed = compose_reduce(op, &shape, TE_ADD, MIN(SEARCH_RADIX - 1, length / step),
+                                            as_i32(op, first_leads(sorter, runs, i, j)));
+        const TeExpr *gain = op_affine(op, te_cast(op->arena, DTYPE_I64, op_load(op, passed)), step, 0);
+        taken = op_load(op, op_map(op, &shape, expr_binary(op, taken, TE_ADD, gain)));
+    }
+    const TeExpr *rest = expr_binary(op, place, TE_SUB, taken);
+    const TeExpr *is_first = op_load(op, op_map(op, &shape, first_leads(sorter, runs, taken, rest)));
+    return map_entries(op, &shape,
+                       choose(op, is_first, run_entry(op, runs, 0, taken), run_entry(op, runs, 1, rest)));
+}
+
+/* The tags of the best k in each row, in order. */
+static Node *sort(const TopK *sorter, SortEntries entries) {
+    Op *op = sorter->op;
+    int64_t rows = entries.values->shape.dims[0], length = entries.values->shape.dims[1], runs = 1;
+    if (length <= MAX_COUNTED)
+        return sort_by_counting(sorter, entries).tags;
+    while (runs * RUN_LENGTH < length)
+        runs *= 2;
+    int64_t run_length = ceil_div(length, runs);
+    const TeExpr *column = expr_axis(op, 1);
+    SortEntry padding = {worst_value(sorter, entries.values->type),
+                         as_i32(op, op_affine(op, column, 1, 2 * (int64_t)MAX_LENGTH))};
+    SortEntry padded = choose(op, expr_with(op, column, TE_LT, length),
+                              entry_at(op, entries, expr_axis(op, 0), column), padding);
+    entries = map_entries(op, &(Shape){2, {rows, runs * run_length}}, padded);
+    entries = sort_by_counting(sorter, reshape_entries(op, entries, run_length));
+    for (; runs > 1; runs /= 2)
+        entries = merge_pairs(sorter, entries);
+    return entries.tags;
+}
+
+/* The best value in each block. A short last block repeats its last value. */
+static Node *best_of_blocks(const TopK *sorter, const Node *values, int64_t block) {
+    Op *op = sorter->op;
+    int64_t length = values->shape.dims[1];
+    Shape shape = {2, {values->shape.dims[0], ceil_div(length, block)}};
+    const TeExpr *position =
+        expr_binary(op, op_affine(op, expr_axis(op, 1), block, 0), TE_ADD, expr_axis(op, 2));
+    const TeExpr *value =
+        expr_along(op, values, 1, length % block ? expr_with(op, position, TE_MIN, length - 1) : position);
+    if (sorter->wants_largest || !dtype_info(values->type)->is_float)
+        return compose_reduce(op, &shape, sorter->wants_largest ? TE_MAX : TE_MIN, block, value);
+    /* `min` would prefer a NaN, which here leads only a block that has nothing else. */
+    const TeExpr *is_number = expr_binary(op, value, TE_EQ, value);
+    const Node *least =
+        compose_reduce(op, &shape, TE_MIN, block,
+                       te_select(op->arena, is_number, value, expr_identity(op, TE_MIN, value->type)));
+    const Node *numbers = compose_reduce(op, &shape, TE_ADD, block, as_i32(op, is_number));
+    return op_map(op, &shape,
+                  te_select(op->arena, expr_with(op, op_load(op, numbers), TE_GT, 0), op_load(op, least),
+                            worst_value(sorter, value->type)));
+}
+
+/* The positions of the best k in each row, in order. */
+static Node *find_best(const TopK *sorter, Node *values) {
+    Op *op = sorter->op;
+    int64_t length = values->shape.dims[1], block = MAX(MIN_BLOCK, MIN_CANDIDATES / sorter->k);
+    if (2 * length <= 3 * sorter->k * block) /* narrowing would leave most of the row */
+        return sort(sorter, (SortEntries){values, op_map(op, &values->shape, as_i32(op, expr_axis(op, 1)))});
+    const Node *blocks = find_best(sorter, best_of_blocks(sorter, values, block));
+    const TeExpr *row = expr_axis(op, 0);
+    const TeExpr *start = expr_with(op, EXPR_AT(op, blocks, row, expr_axis(op, 1)), TE_MUL, block);
+    const TeExpr *tag = expr_binary(op, start, TE_ADD, as_i32(op, expr_axis(op, 2)));
+    const TeExpr *value =
+        te_select(op->arena, expr_with(op, tag, TE_LT, length),
+                  EXPR_AT(op, values, row, expr_clamp(op, tag, length)), worst_value(sorter, values->type));
+    SortEntries candidates =
+        map_entries(op, &(Shape){3, {values->shape.dims[0], sorter->k, block}}, (SortEntry){value, tag});
+    return sort(sorter, reshape_entries(op, candidates, sorter->k * block));
+}
+
+static Node *best_positions(const TopK *sorter, Node *x, int axis, const Shape *shape) {
+    Graph *graph = sorter->op->graph;
+    const int swap[] = {0, 2, 1};
+    Node *rows = access_transpose(graph, compose_around(sorter->op, x, axis), swap);
+    const int64_t *dims = rows->shape.dims;
+    Node *best = find_best(sorter, graph_reshape(graph, rows, &(Shape){2, {dims[0] * dims[1], dims[2]}}));
+    best = graph_reshape(graph, op_cast(sorter->op, best, DTYPE_I64),
+                         &(Shape){3, {dims[0], dims[1], sorter->k}});
+    return graph_reshape(graph, access_transpose(graph, best, swap), shape);
+}
+
+static tn_status build_top_k(Op *op) {
+    Node *x = op->inputs[0];
+    TopK sorter = {op, op_int(op, "largest", 1), op->file->opset < 10 ? op_int(op, "k", -1) : -1};
+    int axis = 0;
+    op_int(op, "sorted", 1); /* any order is allowed without it */
+    TRY(op_axis(op, op_int(op, "axis", -1), x->shape.rank, &axis));
+    if (op_input(op, 1))
+        TRY(compose_integer(op, 1, &sorter.k));
+    Shape shape = x->shape;
+    int64_t length = shape.dims[axis];
+    if (sorter.k < 0 || sorter.k > length)
+        return error_set(op->err, "it needs a k from 0 to %" PRId64, length);
+    if (length > MAX_LENGTH || shape_elements(&shape) > SHAPE_MAX_ELEMENTS / 2)
+        return error_set(op->err, "it sorts at most %d values along an axis, and %" PRId64 " in all",
+                         MAX_LENGTH, SHAPE_MAX_ELEMENTS / 2);
+    shape.dims[axis] = sorter.k;
+    Node *positions = shape_elements(&shape) ? best_positions(&sorter, x, axis, &shape)
+                                             : compose_zeros(op, DTYPE_I64, &shape);
+    op->outputs[0] =
+        op_map(op, &shape, expr_along(op, x, axis, expr_clamp(op, op_load(op, positions), length)));
+    if (op->output_count > 1)
+        op->outputs[1] = positions;
+    return TN_OK;
+}
+
+const Operator TOP_K_OPERATORS[] = {
+    {"TopK", 1, 2, TE_TAKES_NUMBER, 1, .build = build_top_k},
+    {0},
+};

@@ -1,0 +1,49 @@
+/* One row of the operator table: how an ONNX operator is checked and turned into tensor expressions.
+ *
+ * To add an operator:
+ *
+ * 1. Write its `build` function with the helpers of op.h, and add a row to the table at the end of the file
+ * in families/ that suits it. A function of one value needs only a formula (shared/formula.h):
+ *
+ *        {"Softsign", 1, 1, TE_TAKES_FLOAT, 1, formula_build, .formula = softsign},
+ *
+ *    For a new file, see families/table.h. families/softmax.c is a short one to copy.
+ * 2. Add an example to a table in tests/onnx, such as {"y = Abs a", "[3]", "1.5 0.5 2.5"}.
+ * 3. Run scripts/operator-table, which rewrites the list in docs/operators.md.
+ *
+ * format/catalog.c knows the opset that introduced each operator, and why some are left out. Add the name
+ * there if it is missing and came after opset 6, and take it off the list of those that are left out.
+ *
+ * Nothing else is needed. Shape inference is the shapes of the stages that `build` makes, and constant
+ * folding, layout, fusion, scheduling and code generation all work on those stages. */
+#pragma once
+
+#include "onnx/operators/op.h"
+
+/* As `max_inputs`: the operator is variadic, and none of its inputs may be omitted. As `same_type_inputs`:
+ * all. */
+enum { ANY_COUNT = G_MAXINT };
+
+struct Operator {
+    /* ONNX's op_type. In snake case, it is also the default label of the operator's stages. */
+    const char *name;
+    /* The first `min_inputs` are never null in `build`. Read the optional ones with op_input. */
+    int min_inputs, max_inputs;
+    /* The types that the first input may have. If it is f16 or bf16, `build` sees it, and every other input
+     * of its type, as f32, and f32 outputs are converted back. TE_TAKES_ANY turns that conversion off, which
+     * suits operators that only move values. */
+    TeOperands takes;
+    /* How many inputs, from the first on, must have the type of the first. `build` checks the types of the
+     * rest. */
+    int same_type_inputs;
+    /* Checks shapes and attributes, and sets op->outputs. See op.h. */
+    tn_status (*build)(Op *op);
+
+    /* Parameters for a `build` that several rows share. It reads them from op->row. */
+    TeOp te_op;
+    const TeExpr *(*formula)(Op *op, const TeExpr *x);
+};
+
+/* Checks the number and the types of the node's inputs against the row, and calls its `build`. Fails if the
+ * node has an attribute that `build` did not read. */
+MUST_USE tn_status operator_build(const Operator *row, Op *op);

@@ -1,0 +1,202 @@
+#include "onnx/operators/shared/compose.h"
+
+#include "base/integer.h"
+#include "te/scalar.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+const TeExpr *expr_axis(Op *op, int axis) {
+    return te_axis(op->arena, axis);
+}
+
+const TeExpr *expr_binary(Op *op, const TeExpr *a, TeOp how, const TeExpr *b) {
+    return te_binary(op->arena, how, a, b);
+}
+
+const TeExpr *expr_with(Op *op, const TeExpr *a, TeOp how, int64_t number) {
+    return expr_binary(op, a, how, te_cast(op->arena, a->type, te_index(op->arena, number)));
+}
+
+const TeExpr *expr_sigmoid(Op *op, const TeExpr *x) {
+    const TeExpr *power = te_unary(op->arena, TE_EXP, te_unary(op->arena, TE_NEG, x));
+    return expr_binary(op, te_number(op->arena, x->type, 1), TE_DIV, expr_with(op, power, TE_ADD, 1));
+}
+
+const TeExpr *expr_identity(Op *op, TeOp reducer, DType type) {
+    return te_literal(op->arena, type, te_scalar_identity(reducer, type));
+}
+
+const TeExpr *expr_clamp(Op *op, const TeExpr *index, int64_t length) {
+    return expr_with(op, expr_with(op, te_cast(op->arena, DTYPE_I64, index), TE_MAX, 0), TE_MIN, length - 1);
+}
+
+const TeExpr *expr_wrap(Op *op, const TeExpr *index, int64_t length) {
+    index = te_cast(op->arena, DTYPE_I64, index);
+    return te_select(op->arena, expr_with(op, index, TE_LT, 0), op_affine(op, index, 1, length), index);
+}
+
+const TeExpr *expr_along(Op *op, const Node *node, int axis, const TeExpr *index) {
+    const TeExpr *indices[SHAPE_MAX_RANK];
+    access_axes(op->graph, node->shape.rank, indices);
+    indices[axis] = index;
+    return access_at(op->graph, node, indices);
+}
+
+const TeExpr *expr_parameter(Op *op, int64_t value) {
+    return op_load(op, compose_constant(op, DTYPE_I64, &(Shape){0}, &value));
+}
+
+Node *compose_constant(Op *op, DType type, const Shape *shape, const void *values) {
+    return graph_constant(op->graph, type, shape, g_bytes_new(values, shape_bytes(shape, type)));
+}
+
+Node *compose_zeros(Op *op, DType type, const Shape *shape) {
+    return op_map(op, shape, te_number(op->arena, type, 0));
+}
+
+Node *compose_reduce(Op *op, const Shape *shape, TeOp reducer, int64_t extent, const TeExpr *body) {
+    Stage stage = {.body = body, .reduce_count = 1, .reduce_extents = {extent}, .reducer = reducer};
+    return graph_compute(op->graph, shape, stage);
+}
+
+Node *compose_product(Op *op, const Shape *shape, int64_t extent, const TeExpr *a, const TeExpr *b) {
+    Stage stage = {.body = expr_binary(op, a, TE_MUL, b),
+                   .reduce_count = 1,
+                   .reduce_extents = {extent},
+                   .reducer = TE_ADD,
+                   .layout = LAYOUT_ROW_MAJOR};
+    return graph_compute(op->graph, shape, stage);
+}
+
+static Shape shape_around(const Shape *shape, int axis) {
+    Shape around = {3, {1, 1, 1}};
+    for (int d = 0; d < shape->rank; d++)
+        around.dims[(d >= axis) + (d > axis)] *= shape->dims[d];
+    return around;
+}
+
+Node *compose_slice(Op *op, Node *node, int axis, int64_t begin, int64_t length) {
+    Shape shape = node->shape, around = shape_around(&shape, axis);
+    shape.dims[axis] = length;
+    if (node->kind != NODE_CONSTANT || around.dims[0] != 1 || shape_elements(&shape) == 0)
+        return op_map(op, &shape, expr_along(op, node, axis, op_affine(op, expr_axis(op, axis), 1, begin)));
+    size_t row_bytes = (size_t)(around.dims[2] * dtype_info(node->type)->bytes);
+    GBytes *rows = g_bytes_new_from_bytes(node->data, (size_t)begin * row_bytes, (size_t)length * row_bytes);
+    return graph_constant(op->graph, node->type, &shape, rows);
+}
+
+Node *compose_around(Op *op, Node *node, int axis) {
+    Shape shape = shape_around(&node->shape, axis);
+    return graph_reshape(op->graph, node, &shape);
+}
+
+Node *compose_widen(Op *op, Node *node) {
+    return node && dtype_is_half(node->type) ? op_cast(op, node, DTYPE_F32) : node;
+}
+
+static tn_status join(Op *op, Node *const parts[], int64_t count, int axis, Node **result) {
+    Shape shape = parts[0]->shape;
+    for (int64_t i = 1; i < count; i++)
+        shape.dims[axis] += parts[i]->shape.dims[axis];
+    const TeExpr *body = NULL, *position = expr_axis(op, axis);
+    int64_t end = shape.dims[axis];
+    for (int64_t i = count - 1; i >= 0; i--) {
+        int64_t begin = end - parts[i]->shape.dims[axis];
+        if (begin == end)
+            continue;
+        const TeExpr *load = expr_along(op, parts[i], axis, op_affine(op, position, 1, -begin));
+        body = body ? te_select(op->arena, expr_with(op, position, TE_LT, end), load, body) : load;
+        end = begin;
+    }
+    return op_compute(op, &shape, (Stage){.body = body ? body : op_load(op, parts[0])}, result);
+}
+
+tn_status compose_concat(Op *op, Node *const parts[], int64_t count, int axis, Node **result) {
+    Node **round = arena_copy(op->arena, parts, (size_t)count * sizeof(Node *));
+    for (; count > 1; count = ceil_div(count, MAX_CONCAT_PARTS))
+        for (int64_t i = 0; i < count; i += MAX_CONCAT_PARTS)
+            TRY(join(op, round + i, MIN(count - i, MAX_CONCAT_PARTS), axis, &round[i / MAX_CONCAT_PARTS]));
+    *result = round[0];
+    return TN_OK;
+}
+
+bool compose_has_output(const Op *op, int output) {
+    return output < op->output_count && *op->proto->output[output];
+}
+
+tn_status compose_require_shape(const Op *op, int input, const Shape *shape) {
+    const Node *node = op_input(op, input);
+    if (node && !shape_equal(&node->shape, shape))
+        return error_set(op->err, "its input \"%s\" must have the shape %s", op->proto->input[input],
+                         shape_text(op->arena, shape));
+    return TN_OK;
+}
+
+tn_status compose_require_indices(const Op *op, const Node *node) {
+    if (node->type != DTYPE_I32 && node->type != DTYPE_I64)
+        return error_set(op->err, "its indices and lengths must be i32 or i64");
+    return TN_OK;
+}
+
+tn_status compose_integer(Op *op, int input, int64_t *value) {
+    const Node *node = op->inputs[input];
+    TRY(op_require_constant(op, input));
+    if (shape_elements(&node->shape) != 1)
+        return error_set(op->err, "its input \"%s\" must be one value", op->proto->input[input]);
+    *value = te_scalar_cast(node->type, DTYPE_I64, node_element(node, 0)).integer;
+    return TN_OK;
+}
+
+tn_status compose_check_known(const Op *op, const Node *node, int64_t least, int64_t end) {
+    TRY(compose_require_indices(op, node));
+    int64_t count = shape_elements(&node->shape);
+    if (least >= end && count > 0)
+        return error_set(op->err, "it indexes an empty dimension");
+    for (int64_t i = 0; node->kind == NODE_CONSTANT && i < count; i++) {
+        int64_t index = node_element(node, i).integer;
+        if (index >= least && index < end)
+            continue;
+        if (least == -end)
+            return error_set(op->err, "index %" PRId64 " is out of range for length %" PRId64, index, end);
+        return error_set(op->err, "%" PRId64 " is out of the range from %" PRId64 " to %" PRId64, index,
+                         least, end - 1);
+    }
+    return TN_OK;
+}
+
+/* Only a load can fail a run, so a bad value reads past the end of a table that holds one zero. */
+tn_status compose_checked(Op *op, Node *node, int64_t least, int64_t end, Node **result) {
+    TRY(compose_check_known(op, node, least, end));
+    if (node->kind == NODE_CONSTANT) {
+        *result = op_cast(op, node, DTYPE_I64);
+        return TN_OK;
+    }
+    const TeExpr *value = te_cast(op->arena, DTYPE_I64, op_load(op, node));
+    const TeExpr *is_outside =
+        expr_binary(op, expr_with(op, value, TE_LT, least), TE_OR, expr_with(op, value, TE_GE, end));
+    const Node *table = compose_zeros(op, DTYPE_I64, &(Shape){1, {1}});
+    const TeExpr *zero = EXPR_AT(op, table, te_cast(op->arena, DTYPE_I64, is_outside));
+    *result = op_map(op, &node->shape, expr_binary(op, value, TE_ADD, zero));
+    return TN_OK;
+}
+
+tn_status compose_optional_number(Op *op, int input, const char *name, double *value) {
+    const Node *node = op_input(op, input);
+    if (!node)
+        return TN_OK;
+    TRY(op_require_constant(op, input));
+    if (shape_elements(&node->shape) != 1)
+        return error_set(op->err, "its %s must be one value", name);
+    *value = dtype_to_double(node->type, node_element(node, 0));
+    return TN_OK;
+}
+
+tn_status compose_optional_integer(Op *op, int input, const char *name, int64_t least, int64_t *value) {
+    double number = (double)*value;
+    TRY(compose_optional_number(op, input, name, &number));
+    if (!(number >= (double)least && number <= 0x1p53) || number != floor(number))
+        return error_set(op->err, "%g is out of range for its %s", number, name);
+    *value = (int64_t)number;
+    return TN_OK;
+}

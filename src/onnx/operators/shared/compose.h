@@ -1,0 +1,63 @@
+/* Shorthand for operators that compute their indices, or that are composed of many stages. */
+#pragma once
+
+#include "onnx/operators/op.h"
+
+/* Expressions. */
+
+#define EXPR_AT(op, node, ...) access_at((op)->graph, node, (const TeExpr *[]){__VA_ARGS__})
+
+const TeExpr *expr_axis(Op *op, int axis);
+const TeExpr *expr_binary(Op *op, const TeExpr *a, TeOp how, const TeExpr *b);
+/* `a how number`, in the type of `a`. */
+const TeExpr *expr_with(Op *op, const TeExpr *a, TeOp how, int64_t number);
+const TeExpr *expr_sigmoid(Op *op, const TeExpr *x);
+/* The value that a reducer starts from. */
+const TeExpr *expr_identity(Op *op, TeOp reducer, DType type);
+/* An integer as an index, held inside [0, length). */
+const TeExpr *expr_clamp(Op *op, const TeExpr *index, int64_t length);
+/* An integer as an index, where a negative one counts from the end. */
+const TeExpr *expr_wrap(Op *op, const TeExpr *index, int64_t length);
+/* `node` at the stage's own indices, except along one axis. */
+const TeExpr *expr_along(Op *op, const Node *node, int axis, const TeExpr *index);
+/* A number that is read from a constant, so that stages which differ only in it are one task. */
+const TeExpr *expr_parameter(Op *op, int64_t value);
+
+/* Stages. Their shapes are the caller's to check. */
+
+Node *compose_constant(Op *op, DType type, const Shape *shape, const void *values);
+Node *compose_zeros(Op *op, DType type, const Shape *shape);
+/* A reduction over one axis, which is numbered as the shape's rank. */
+Node *compose_reduce(Op *op, const Shape *shape, TeOp reducer, int64_t extent, const TeExpr *body);
+/* The same for a sum of `a * b`, laid out as a matrix product is. */
+Node *compose_product(Op *op, const Shape *shape, int64_t extent, const TeExpr *a, const TeExpr *b);
+Node *compose_slice(Op *op, Node *node, int axis, int64_t begin, int64_t length);
+/* `node` as [all before the axis, the axis, all after it]. */
+Node *compose_around(Op *op, Node *node, int axis);
+/* f16 and bf16 as f32; anything else, null too, as it is. */
+Node *compose_widen(Op *op, Node *node);
+
+/* The most parts that one stage joins. More are joined in rounds, to keep each stage small. */
+enum { MAX_CONCAT_PARTS = 16 };
+
+/* At least one part, of shapes that differ only along the axis. */
+MUST_USE tn_status compose_concat(Op *op, Node *const parts[], int64_t count, int axis, Node **result);
+
+/* Checks. */
+
+/* Whether the node names this output. */
+bool compose_has_output(const Op *op, int output);
+/* Fails if the input is there and has another shape. */
+MUST_USE tn_status compose_require_shape(const Op *op, int input, const Shape *shape);
+MUST_USE tn_status compose_require_indices(const Op *op, const Node *node);
+/* Fails unless the input, which is there, is one constant number. A float is truncated. */
+MUST_USE tn_status compose_integer(Op *op, int input, int64_t *value);
+/* These read an input that is one constant number, and leave `*value` alone if it is omitted. `name` is for
+ * messages. The second fails unless the number is whole and at least `least`. */
+MUST_USE tn_status compose_optional_number(Op *op, int input, const char *name, double *value);
+MUST_USE tn_status compose_optional_integer(Op *op, int input, const char *name, int64_t least,
+                                            int64_t *value);
+/* Fails unless `node` holds indices in [least, end), as far as they are known. */
+MUST_USE tn_status compose_check_known(const Op *op, const Node *node, int64_t least, int64_t end);
+/* The same, and gives them as i64 from a stage that fails the run if one is outside. */
+MUST_USE tn_status compose_checked(Op *op, Node *node, int64_t least, int64_t end, Node **result);

@@ -1,0 +1,150 @@
+#include "onnx/operators/shared/resample.h"
+
+#include "base/integer.h"
+#include "onnx/operators/shared/coordinates.h"
+
+#include <math.h>
+
+enum {
+    MAX_UNROLLED_TAPS = 4, /* more make a reduction */
+    MAX_WEIGHTS = 1 << 26, /* in one axis's table */
+};
+
+static double rounded(const ResizeMethod *method, double value) {
+    return method->is_double ? value : (double)(float)value;
+}
+
+static double crop_position(const ResizeMethod *method, const ResizeAxis *stretch, double at) {
+    double last = (double)(stretch->from - 1);
+    if (stretch->to == 1)
+        return rounded(method, stretch->start + stretch->end) * last / 2;
+    double reach =
+        rounded(method, rounded(method, at * rounded(method, stretch->end - stretch->start)) * last);
+    return rounded(method, stretch->start * last) + rounded(method, reach / (double)(stretch->to - 1));
+}
+
+double resample_position(const ResizeMethod *method, const ResizeAxis *stretch, int64_t element) {
+    double at = (double)element, from = (double)stretch->from, to = (double)stretch->to;
+    double scale = rounded(method, stretch->scale), centre = rounded(method, (at + 0.5) / scale);
+    switch (method->mapping) {
+    case MAP_HALF_PIXEL_SYMMETRIC: {
+        double offset = from / 2 * (1 - rounded(method, to / rounded(method, scale * from)));
+        return rounded(method, rounded(method, rounded(method, offset) + centre) - 0.5);
+    }
+    case MAP_PYTORCH_HALF_PIXEL: return to > 1 ? rounded(method, centre - 0.5) : 0;
+    case MAP_ALIGN_CORNERS: return to > 1 ? rounded(method, rounded(method, at * (from - 1)) / (to - 1)) : 0;
+    case MAP_ASYMMETRIC: return rounded(method, at / scale);
+    case MAP_TF_HALF_PIXEL: return centre;
+    case MAP_CROP: /* what lies outside is replaced afterwards */
+        return fmin(fmax(rounded(method, crop_position(method, stretch, at)), -1), from);
+    default: return rounded(method, centre - 0.5);
+    }
+}
+
+static Node *table_of(Op *op, DType type, const Shape *shape, void *values) {
+    return graph_constant(op->graph, type, shape, g_bytes_new_take(values, shape_bytes(shape, type)));
+}
+
+/* An expression for sources[axis d], which it takes over: a division for a whole factor up, a product for a
+ * whole factor down, and else a look-up. */
+static const TeExpr *source_index(Op *op, const ResizeAxis *stretch, int64_t *sources, int d) {
+    int64_t count = stretch->to, first_run = 1;
+    while (first_run < count && sources[first_run] == sources[0])
+        first_run++;
+    int64_t repeats = MAX(count / stretch->from, 1), shift = (sources[0] + 1) * repeats - first_run;
+    int64_t step = count > 1 ? sources[1] - sources[0] : 0;
+    bool is_divided = true, is_affine = step >= 0;
+    for (int64_t i = 0; i < count; i++) {
+        is_divided &= sources[i] == floor_div(i + shift, repeats);
+        is_affine &= sources[i] == sources[0] + i * step;
+    }
+    const TeExpr *element = te_axis(op->arena, d);
+    if (!is_divided && !is_affine)
+        return access_at(op->graph, table_of(op, DTYPE_I64, &(Shape){1, {count}}, sources), &element);
+    int64_t first = sources[0];
+    g_free(sources);
+    return is_affine ? op_affine(op, element, step, first)
+                     : by_index(op, op_affine(op, element, 1, shift), TE_DIV, repeats);
+}
+
+/* Clamps an index that runs between `a` and `b`, on the sides where it must. */
+static const TeExpr *keep_inside(Op *op, const TeExpr *index, int64_t a, int64_t b, int64_t length) {
+    if (MIN(a, b) < 0)
+        index = by_index(op, index, TE_MAX, 0);
+    return MAX(a, b) >= length ? by_index(op, index, TE_MIN, length - 1) : index;
+}
+
+const TeExpr *resample_nearest(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d) {
+    int64_t *sources = g_new0(int64_t, stretch->to);
+    for (int64_t i = 0; i < stretch->to; i++) {
+        double x = resample_position(method, stretch, i);
+        const double choices[] = {[ROUND_PREFER_FLOOR] = ceil(x - 0.5),
+                                  floor(x + 0.5),
+                                  floor(x),
+                                  ceil(x),
+                                  stretch->scale < 1 ? ceil(x) : floor(x)};
+        sources[i] = (int64_t)choices[method->rounding];
+    }
+    int64_t first = sources[0], last = sources[stretch->to - 1];
+    return keep_inside(op, source_index(op, stretch, sources, d), first, last, stretch->from);
+}
+
+static double kernel_at(const ResizeMethod *method, double distance) {
+    double x = fabs(distance), slope = method->cubic_slope;
+    if (method->interpolation == INTERPOLATE_LINEAR)
+        return fmax(1 - x, 0);
+    if (x <= 1)
+        return (x - 1) * (((slope + 2) * x - 1) * x - 1);
+    return x < 2 ? (x - 1) * (x - 2) * (x - 2) * slope : 0;
+}
+
+/* Antialiasing widens the kernel by the factor that the axis shrinks by. */
+static double kernel_scale(const ResizeMethod *method, const ResizeAxis *stretch) {
+    return method->antialiases ? fmin(stretch->scale, 1) : 1;
+}
+
+/* Fills one element's weights, and returns the index of its first tap. */
+static int64_t weigh(const ResizeMethod *method, const ResizeAxis *stretch, int64_t element, int64_t taps,
+                     double weights[]) {
+    double position = resample_position(method, stretch, element), total = 0;
+    int64_t first = (int64_t)floor(position) + 1 - taps / 2;
+    for (int64_t tap = 0; tap < taps; tap++) {
+        int64_t index = first + tap;
+        bool counts = !method->excludes_outside || (index >= 0 && index < stretch->from);
+        weights[tap] =
+            counts ? kernel_at(method, ((double)index - position) * kernel_scale(method, stretch)) : 0;
+        total += weights[tap];
+    }
+    for (int64_t tap = 0; total != 0 && tap < taps; tap++)
+        weights[tap] /= total;
+    return first;
+}
+
+tn_status resample_filter(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d, Node **x) {
+    double width = 2 * ceil((double)tap_count(method->interpolation) / 2 / kernel_scale(method, stretch));
+    if (width * (double)stretch->to > MAX_WEIGHTS)
+        return error_set(op->err, "dimension %d needs more than %d weights", d, MAX_WEIGHTS);
+    int64_t taps = (int64_t)width, *sources = g_new0(int64_t, stretch->to);
+    double *values = g_new(double, stretch->to *taps);
+    for (int64_t i = 0; i < stretch->to; i++)
+        sources[i] = weigh(method, stretch, i, taps, values + i * taps);
+    int64_t low = MIN(sources[0], sources[stretch->to - 1]), high = MAX(sources[0], sources[stretch->to - 1]);
+    const TeExpr *first = source_index(op, stretch, sources, d);
+    Node *weights =
+        op_cast(op, table_of(op, DTYPE_F64, &(Shape){2, {stretch->to, taps}}, values), (*x)->type);
+
+    Shape shape = (*x)->shape;
+    shape.dims[d] = stretch->to;
+    Stage stage = {.reducer = TE_ADD};
+    const TeExpr *at[SHAPE_MAX_RANK];
+    access_axes(op->graph, shape.rank, at);
+    int64_t terms = taps <= MAX_UNROLLED_TAPS ? taps : 1;
+    for (int64_t term = 0; term < terms; term++) {
+        const TeExpr *tap = terms > 1 ? te_index(op->arena, term) : reduce_over(op, &stage, shape.rank, taps);
+        at[d] = keep_inside(op, plus(op, first, tap), low + term, high + term + taps - terms, stretch->from);
+        const TeExpr *weight = access_at(op->graph, weights, (const TeExpr *[]){te_axis(op->arena, d), tap});
+        const TeExpr *product = times(op, access_at(op->graph, *x, at), weight);
+        stage.body = stage.body ? plus(op, stage.body, product) : product;
+    }
+    return op_compute(op, &shape, stage, x);
+}

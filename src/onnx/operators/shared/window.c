@@ -1,0 +1,138 @@
+#include "onnx/operators/shared/window.h"
+
+#include "base/integer.h"
+
+#include <inttypes.h>
+
+/* Far above any real kernel, stride or pad, and low enough that their products cannot overflow. */
+enum { MAX_WINDOW_SIZE = 1 << 24 };
+
+/* Reads `count` values, each `least` if there is no such attribute. */
+static tn_status read_sizes(Op *op, const char *name, int count, int64_t least, int64_t values[]) {
+    Integers given = op_ints(op, name);
+    if (given.count && given.count != count)
+        return error_set(op->err, "its %s must have %d values", name, count);
+    for (int i = 0; i < count; i++) {
+        values[i] = given.count ? given.items[i] : least;
+        if (values[i] < least || values[i] > MAX_WINDOW_SIZE)
+            return error_set(op->err, "%" PRId64 " is out of range for its %s", values[i], name);
+    }
+    return TN_OK;
+}
+
+tn_status window_read_steps(Op *op, int rank, const int64_t inputs[], const int64_t kernel[],
+                            SlidingWindow *window) {
+    int64_t strides[WINDOW_MAX_RANK] = {0}, dilations[WINDOW_MAX_RANK] = {0}, pads[2 * WINDOW_MAX_RANK] = {0};
+    TRY(read_sizes(op, "strides", rank, 1, strides));
+    TRY(read_sizes(op, "dilations", rank, 1, dilations));
+    TRY(read_sizes(op, "pads", 2 * rank, 0, pads));
+    window->rank = rank;
+    for (int d = 0; d < rank; d++)
+        window->axes[d] =
+            (WindowAxis){kernel[d], strides[d], dilations[d], pads[d], pads[rank + d], inputs[d], 0};
+    return TN_OK;
+}
+
+tn_status window_read(Op *op, const Node *weights, SlidingWindow *window) {
+    const Shape *shape = &op->inputs[0]->shape;
+    int rank = shape->rank - 2;
+    if (rank < 1 || rank > WINDOW_MAX_RANK)
+        return error_set(op->err, "its data must have a batch, channels and 1 to %d more dimensions",
+                         WINDOW_MAX_RANK);
+    bool has_kernel = op_ints(op, "kernel_shape").count > 0;
+    if (weights ? weights->shape.rank != shape->rank : !has_kernel)
+        return error_set(op->err, "it has no kernel of rank %d", rank);
+    Shape kernel = {.rank = rank};
+    TRY(read_sizes(op, "kernel_shape", rank, 1, kernel.dims));
+    for (int d = 0; weights && d < rank; d++) {
+        int64_t size = weights->shape.dims[d + 2];
+        if (size < 1 || (has_kernel && size != kernel.dims[d]))
+            return error_set(op->err, "its kernel_shape does not match its weights");
+        kernel.dims[d] = size;
+    }
+    TRY(shape_check(&kernel, op->err));
+    return window_read_steps(op, rank, shape->dims + 2, kernel.dims, window);
+}
+
+int64_t window_points(const SlidingWindow *window) {
+    int64_t points = 1;
+    for (int d = 0; d < window->rank; d++)
+        points *= window->axes[d].kernel;
+    return points;
+}
+
+int64_t window_span(const WindowAxis *axis) {
+    return (axis->kernel - 1) * axis->dilation + 1;
+}
+
+tn_status window_auto_pad(Op *op, AutoPad *mode) {
+    int choice = 0;
+    TRY(op_choice(op, "auto_pad", (const char *const[]){"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL},
+                  &choice));
+    *mode = (AutoPad)choice;
+    return TN_OK;
+}
+
+tn_status window_slide(Op *op, bool rounds_up, SlidingWindow *window) {
+    AutoPad mode = AUTO_PAD_NONE;
+    TRY(window_auto_pad(op, &mode));
+    for (int d = 0; d < window->rank; d++) {
+        WindowAxis *axis = &window->axes[d];
+        if (mode != AUTO_PAD_NONE) {
+            int64_t reach = (ceil_div(axis->input, axis->stride) - 1) * axis->stride + window_span(axis);
+            int64_t total = mode == AUTO_PAD_VALID ? 0 : MAX(reach - axis->input, 0);
+            axis->before = (total + (mode == AUTO_PAD_LOWER)) / 2;
+            axis->after = total - axis->before;
+        }
+        int64_t room = axis->before + axis->input + axis->after - window_span(axis);
+        axis->output = 1 + (rounds_up ? ceil_div(room, axis->stride) : floor_div(room, axis->stride));
+        if (rounds_up && (axis->output - 1) * axis->stride >= axis->before + axis->input)
+            axis->output--; /* no window starts beyond the data */
+        if (mode == AUTO_PAD_VALID && axis->output != 1 + floor_div(room, axis->stride)) {
+            error_format(op->err,
+                         "ONNX's text and its shape inference disagree on ceil_mode with auto_pad \"VALID\"");
+            return error_hint(op->err, "export the model with explicit pads");
+        }
+        if (axis->output < 1) {
+            error_format(op->err, "its window is larger than dimension %d of its padded data", d + 2);
+            return error_hint(op->err, "give the model a larger input with --shape or --dim");
+        }
+    }
+    return TN_OK;
+}
+
+Shape window_output_shape(const SlidingWindow *window, int64_t batch, int64_t channels) {
+    Shape shape = {window->rank + 2, {batch, channels}};
+    for (int d = 0; d < window->rank; d++)
+        shape.dims[d + 2] = window->axes[d].output;
+    return shape;
+}
+
+tn_status window_pad(Op *op, const SlidingWindow *window, Node *x, const TeExpr *fill, Node **padded) {
+    Shape shape = x->shape;
+    const TeExpr *inside = te_number(op->arena, DTYPE_BOOL, 1), *indices[SHAPE_MAX_RANK];
+    access_axes(op->graph, shape.rank, indices);
+    bool pads = false;
+    for (int d = 2; d < shape.rank; d++) {
+        const WindowAxis *axis = &window->axes[d - 2];
+        shape.dims[d] = (axis->output - 1) * axis->stride + window_span(axis);
+        pads |= axis->before != 0 || shape.dims[d] > axis->input;
+        inside = op_within(op, inside, d, shape.dims[d], axis->before, axis->before + axis->input);
+        indices[d] = op_affine(op, te_axis(op->arena, d), 1, -axis->before);
+    }
+    *padded = x;
+    Stage stage = {.body = te_select(op->arena, inside, access_at(op->graph, x, indices), fill),
+                   .is_padding = true};
+    return pads ? op_compute(op, &shape, stage, padded) : TN_OK;
+}
+
+void window_index(Op *op, const SlidingWindow *window, Stage *stage, const TeExpr *indices[]) {
+    for (int d = 0; d < window->rank; d++) {
+        const WindowAxis *axis = &window->axes[d];
+        const TeExpr *tap = te_axis(op->arena, window->rank + 2 + stage->reduce_count);
+        stage->reduce_extents[stage->reduce_count++] = axis->kernel;
+        indices[d + 2] =
+            te_binary(op->arena, TE_ADD, op_affine(op, te_axis(op->arena, d + 2), axis->stride, 0),
+                      op_affine(op, tap, axis->dilation, 0));
+    }
+}

@@ -1,0 +1,90 @@
+/* One scale serves all channels of a tensor, so a large channel leaves the others few steps. Multiplying a
+ * small channel, and dividing the weights that read it, moves some of that difficulty to the weights. How
+ * much is best follows from the noise that both roundings would add to the layers' results. The product is
+ * free at run time, where it joins the scale of the layer before. */
+#include "quantize/analysis/balance.h"
+
+#include "quantize/analysis/weights.h"
+
+#include <math.h>
+
+/* A channel that calibration hardly saw may be larger later, so none is raised by more than this. */
+#define LARGEST_FACTOR 64.0
+/* A channel's largest value says less of other data than a tensor's does, so a raised one keeps this room. */
+#define HEADROOM 2.0
+/* Factors keep other runtimes from fusing the layer before, so they must leave at most this of the noise. */
+#define WORTHY_NOISE 0.5
+
+static double size_of(const Moments *channel) {
+    return fmax(channel->most, -channel->least);
+}
+
+static void set_range(Activation *activation, const float factors[]) {
+    activation->least = activation->most = 0;
+    for (int64_t c = 0; c < activation->channel_count; c++) {
+        activation->least = fmin(activation->least, activation->channels[c].least * factors[c]);
+        activation->most = fmax(activation->most, activation->channels[c].most * factors[c]);
+    }
+}
+
+/* The noise's share of the power of one output channel, times 12. */
+static double filter_noise(const QuantizeConfig *config, const QuantLayer *layer, int64_t output,
+                           const float factors[]) {
+    const Activation *input = layer->input;
+    const float *weights = layer->weights.data;
+    WeightFilter filter = weights_filter(layer, output);
+    double signal = 0, weight_power = 0, data_power = 0, largest = 0;
+    for (int64_t c = filter.first, at = filter.start; c < filter.first + filter.count; c++) {
+        double power = input->channels[c].squares / input->count, squares = 0, factor = factors[c];
+        for (int64_t tap = 0; tap < filter.taps; tap++, at += filter.stride) {
+            squares += (double)weights[at] * weights[at];
+            largest = MAX(largest, fabsf(weights[at]) / factor);
+        }
+        signal += squares * power;
+        weight_power += power > 0 ? squares / (factor * factor) : 0;
+        data_power += (double)filter.taps * power * factor * factor;
+    }
+    double noise = weight_power * pow((input->most - input->least) / config->data_steps, 2) +
+                   data_power * pow(largest / config->largest_weight, 2);
+    return signal > 0 ? noise / (signal + noise / 12) : 0;
+}
+
+static double noise_with(const Network *network, Activation *activation, const float factors[]) {
+    double noise = 0;
+    set_range(activation, factors);
+    for (guint l = 0; l < network->layers->len; l++) {
+        const QuantLayer *layer = network->layers->pdata[l];
+        for (int64_t k = 0; layer->input == activation && k < weights_filter_count(layer); k++)
+            noise += filter_noise(network->config, layer, k, factors) / (double)weights_filter_count(layer);
+    }
+    return noise;
+}
+
+/* A strength of 1 makes all small channels equally large. */
+static float *factors_of(Arena *arena, const Activation *activation, double strength) {
+    float *factors = ARENA_NEW(arena, float, activation->channel_count);
+    double largest = 0;
+    for (int64_t c = 0; c < activation->channel_count; c++)
+        largest = fmax(largest, size_of(&activation->channels[c]));
+    for (int64_t c = 0; c < activation->channel_count; c++) {
+        double size = size_of(&activation->channels[c]);
+        factors[c] =
+            size > 0 ? (float)fmin(pow(fmax(largest / size / HEADROOM, 1), strength), LARGEST_FACTOR) : 1;
+    }
+    return factors;
+}
+
+void balance_channels(const Network *network, Activation *activation) {
+    static const double STRENGTHS[] = {0.5, 0.75, 1};
+    float *plain = factors_of(network->arena, activation, 0);
+    double least = WORTHY_NOISE * noise_with(network, activation, plain);
+    for (size_t s = 0; s < G_N_ELEMENTS(STRENGTHS); s++) {
+        float *factors = factors_of(network->arena, activation, STRENGTHS[s]);
+        double noise = noise_with(network, activation, factors);
+        if (noise < least) {
+            least = noise;
+            activation->factors = factors;
+        }
+    }
+    set_range(activation, activation->factors ? activation->factors : plain);
+}

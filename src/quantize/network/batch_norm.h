@@ -1,0 +1,8 @@
+/* Private to this folder. */
+#pragma once
+
+#include "quantize/network/network.h"
+
+/* If a batch norm with stored parameters alone reads a convolution, moves it into the layer's weights and
+ * bias, and sets `layer->norm`. Its parameters would be a tenth of a small network's file. */
+MUST_USE tn_status batch_norm_fold(Network *network, QuantLayer *layer, Error *err);

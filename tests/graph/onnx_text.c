@@ -1,0 +1,267 @@
+#include "tests/graph/onnx_text.h"
+
+#include "base/file.h"
+#include "onnx/format/catalog.h"
+#include "tests/graph/interpret.h"
+#include "tests/support/scratch.h"
+#include "tests/support/suite.h"
+
+#include "model.pb-c.h"
+
+#include <math.h>
+#include <stdio.h>
+
+enum { MAX_OUTPUTS = 256 };
+
+static char *folder;
+
+void onnx_text_set_up(void) {
+    folder = scratch_folder_new();
+}
+
+void onnx_text_tear_down(void) {
+    scratch_folder_remove(folder);
+}
+
+const char *onnx_text_path(Arena *arena, const char *name) {
+    return arena_printf(arena, "%s/%s", folder, name);
+}
+
+float *onnx_text_values(Arena *arena, const char *name, int64_t count, int seed) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(g_str_hash(name) + 7919U * (guint)seed);
+    float *values = ARENA_NEW(arena, float, count);
+    for (int64_t i = 0; i < count; i++)
+        values[i] = (float)g_rand_double_range(random, -1, 1);
+    return values;
+}
+
+#define MESSAGE(arena, descriptor) message_new(arena, &onnx__##descriptor)
+
+static void *message_new(Arena *arena, const ProtobufCMessageDescriptor *descriptor) {
+    void *message = arena_alloc(arena, 1, descriptor->sizeof_message);
+    protobuf_c_message_init(descriptor, message);
+    return message;
+}
+
+/* The pieces that are not empty, and then a null. */
+static char **split(Arena *arena, const char *text, const char *separators, size_t *count) {
+    g_auto(GStrv) pieces = g_strsplit_set(text, separators, -1);
+    char **kept = ARENA_NEW(arena, char *, g_strv_length(pieces) + 1);
+    *count = 0;
+    for (char **piece = pieces; *piece; piece++)
+        if (**piece)
+            kept[(*count)++] = arena_printf(arena, "%s", *piece);
+    return kept;
+}
+
+static int64_t *integers(Arena *arena, const char *text, const char *separators, size_t *count) {
+    char **pieces = split(arena, text, separators, count);
+    int64_t *values = ARENA_NEW(arena, int64_t, *count);
+    for (size_t i = 0; i < *count; i++)
+        values[i] = g_ascii_strtoll(pieces[i], NULL, 10);
+    return values;
+}
+
+static Onnx__Value *value_new(Arena *arena, char *name, const char *dims) {
+    Onnx__Value *value = MESSAGE(arena, value__descriptor);
+    value->name = name;
+    if (!dims)
+        return value;
+    value->type = MESSAGE(arena, type__descriptor);
+    Onnx__TensorType *type = value->type->tensor_type = MESSAGE(arena, tensor_type__descriptor);
+    type->has_elem_type = true;
+    type->elem_type = dtype_info(DTYPE_F32)->onnx_code;
+    Onnx__Shape *shape = type->shape = MESSAGE(arena, shape__descriptor);
+    char **pieces = split(arena, dims, "x-", &shape->n_dim);
+    shape->dim = ARENA_NEW(arena, Onnx__Dimension *, shape->n_dim);
+    for (size_t d = 0; d < shape->n_dim; d++) {
+        Onnx__Dimension *dim = shape->dim[d] = MESSAGE(arena, dimension__descriptor);
+        dim->has_dim_value = g_ascii_isdigit(*pieces[d]);
+        dim->dim_value = g_ascii_strtoll(pieces[d], NULL, 10);
+        if (!dim->has_dim_value)
+            dim->dim_param = pieces[d];
+    }
+    return value;
+}
+
+static void store_externally(Arena *arena, Onnx__Tensor *tensor, char *location) {
+    Onnx__Entry *entry = MESSAGE(arena, entry__descriptor);
+    entry->key = "location";
+    entry->value = location;
+    tensor->external_data = arena_copy(arena, &entry, sizeof(Onnx__Entry *));
+    tensor->n_external_data = tensor->has_data_location = tensor->data_location = 1;
+}
+
+static Onnx__Tensor *tensor_new(Arena *arena, char **words, int seed) {
+    Onnx__Tensor *tensor = MESSAGE(arena, tensor__descriptor);
+    bool is_integer = g_str_equal(words[0], "ints");
+    tensor->name = words[1];
+    tensor->has_data_type = true;
+    tensor->data_type = dtype_info(is_integer ? DTYPE_I64 : DTYPE_F32)->onnx_code;
+    tensor->dims = integers(arena, words[2], "x-", &tensor->n_dims);
+    size_t count = 1, given = 0;
+    for (size_t d = 0; d < tensor->n_dims; d++)
+        count *= (size_t)tensor->dims[d];
+    if (is_integer) {
+        tensor->int64_data = integers(arena, words[3], ",", &tensor->n_int64_data);
+    } else if (g_str_equal(words[0], "external")) {
+        store_externally(arena, tensor, words[3]);
+    } else {
+        float *values = tensor->float_data = onnx_text_values(arena, words[1], (int64_t)count, seed);
+        char **pieces = split(arena, words[3] ? words[3] : "", ",", &given);
+        for (size_t i = 0; i < count; i++)
+            values[i] = i < given                           ? (float)g_ascii_strtod(pieces[i], NULL)
+                        : g_str_equal(words[0], "positive") ? 1 + values[i] / 2
+                                                            : values[i];
+        tensor->n_float_data = count;
+    }
+    return tensor;
+}
+
+enum { FLOAT = 1, INT = 2, STRING = 3, FLOATS = 6, INTS = 7, STRINGS = 8 };
+
+static void fill_list(Arena *arena, Onnx__Attribute *attribute, const char *text) {
+    attribute->type = g_ascii_isalpha(text[1]) ? STRINGS : strchr(text, '.') ? FLOATS : INTS;
+    if (attribute->type == INTS) {
+        attribute->ints = integers(arena, text, "[,]", &attribute->n_ints);
+    } else if (attribute->type == STRINGS) {
+        attribute->strings = split(arena, text, "[,]", &attribute->n_strings);
+    } else {
+        char **pieces = split(arena, text, "[,]", &attribute->n_floats);
+        attribute->floats = ARENA_NEW(arena, float, attribute->n_floats);
+        for (size_t i = 0; i < attribute->n_floats; i++)
+            attribute->floats[i] = (float)g_ascii_strtod(pieces[i], NULL);
+    }
+}
+
+static Onnx__Attribute *attribute_new(Arena *arena, char *word) {
+    Onnx__Attribute *attribute = MESSAGE(arena, attribute__descriptor);
+    char *text = strchr(word, '=');
+    *text++ = '\0';
+    attribute->name = word;
+    attribute->has_type = true;
+    attribute->type = g_ascii_isalpha(*text) ? STRING : strchr(text, '.') ? FLOAT : INT;
+    if (*text == '[')
+        fill_list(arena, attribute, text);
+    attribute->s = attribute->type == STRING ? text : NULL;
+    attribute->has_f = attribute->type == FLOAT;
+    attribute->f = (float)g_ascii_strtod(text, NULL);
+    attribute->has_i = attribute->type == INT;
+    attribute->i = g_ascii_strtoll(text, NULL, 10);
+    return attribute;
+}
+
+static Onnx__Node *node_new(Arena *arena, char **words, size_t count) {
+    Onnx__Node *node = MESSAGE(arena, node__descriptor);
+    node->output = split(arena, words[0], ",", &node->n_output);
+    node->op_type = words[2];
+    node->input = ARENA_NEW(arena, char *, count);
+    node->attribute = ARENA_NEW(arena, Onnx__Attribute *, count);
+    for (size_t i = 3; i < count; i++) {
+        if (strchr(words[i], '='))
+            node->attribute[node->n_attribute++] = attribute_new(arena, words[i]);
+        else
+            node->input[node->n_input++] = g_str_equal(words[i], "_") ? "" : words[i];
+    }
+    return node;
+}
+
+static void add_line(Arena *arena, Onnx__Model *model, const char *line, int seed) {
+    Onnx__Graph *graph = model->graph;
+    size_t count = 0;
+    char **words = split(arena, line, " ", &count);
+    if (count == 0)
+        return;
+    if (g_str_equal(words[0], "opset"))
+        model->opset_import[0]->version = g_ascii_strtoll(words[1], NULL, 10);
+    else if (g_str_equal(words[0], "input"))
+        graph->input[graph->n_input++] = value_new(arena, words[1], words[2]);
+    else if (g_str_equal(words[0], "output"))
+        for (size_t i = 1; i < count; i++)
+            graph->output[graph->n_output++] = value_new(arena, words[i], NULL);
+    else if (g_str_equal(words[1], "="))
+        graph->node[graph->n_node++] = node_new(arena, words, count);
+    else
+        graph->initializer[graph->n_initializer++] = tensor_new(arena, words, seed);
+}
+
+static int default_opset(const Onnx__Graph *graph) {
+    int opset = 17;
+    for (size_t i = 0; i < graph->n_node; i++)
+        opset = MAX(opset, catalog_first_opset(graph->node[i]->op_type));
+    return opset;
+}
+
+const char *onnx_text_write(Arena *arena, const char *text, int seed) {
+    size_t count = 0;
+    char **lines = split(arena, text, ";", &count);
+    Onnx__Model *model = MESSAGE(arena, model__descriptor);
+    Onnx__Opset *opset = MESSAGE(arena, opset__descriptor);
+    model->has_ir_version = opset->has_version = true;
+    model->ir_version = 8;
+    model->opset_import = arena_copy(arena, &opset, sizeof(Onnx__Opset *));
+    model->n_opset_import = 1;
+    Onnx__Graph *graph = model->graph = MESSAGE(arena, graph__descriptor);
+    graph->node = ARENA_NEW(arena, Onnx__Node *, count);
+    graph->initializer = ARENA_NEW(arena, Onnx__Tensor *, count);
+    graph->input = ARENA_NEW(arena, Onnx__Value *, count);
+    graph->output = ARENA_NEW(arena, Onnx__Value *, MAX_OUTPUTS);
+    for (size_t i = 0; i < count; i++)
+        add_line(arena, model, lines[i], seed);
+    if (opset->version == 0)
+        opset->version = default_opset(graph);
+    uint8_t *bytes = arena_alloc(arena, onnx__model__get_packed_size(model), 1);
+    const char *path = onnx_text_path(arena, "model.onnx");
+    Error err;
+    ASSERT_OK(file_write(path, bytes, onnx__model__pack(model, bytes), &err));
+    return path;
+}
+
+Model *onnx_text_load(const char *text, int seed) {
+    g_autoptr(Arena) arena = arena_new();
+    Model *model = NULL;
+    Error err;
+    ck_assert_msg(model_load(onnx_text_write(arena, text, seed), &(Bindings){0}, &model, &err) == TN_OK,
+                  "%.1000s in %.2000s", err.message, text);
+    return model;
+}
+
+void **onnx_text_run(Arena *arena, const Model *model, int seed) {
+    void **inputs = ARENA_NEW(arena, void *, model->graph.input_count);
+    void **outputs = ARENA_NEW(arena, void *, model->graph.output_count);
+    for (int i = 0; i < model->graph.input_count; i++) {
+        const Buffer *buffer = &model->graph.buffers[model->graph.inputs[i]];
+        inputs[i] = onnx_text_values(arena, buffer->name, shape_elements(&buffer->shape), seed);
+    }
+    Error err;
+    ASSERT_OK(interpret_model(arena, model, inputs, outputs, &err));
+    return outputs;
+}
+
+const char *onnx_text_calls(Arena *arena, const Model *model) {
+    const char *text = "";
+    for (int c = 0; c < model->graph.call_count; c++)
+        text =
+            arena_printf(arena, "%s%s%s", text, c ? " " : "", model->tasks[model->graph.calls[c].task].name);
+    return text;
+}
+
+void onnx_text_check_against_folding(const char *text, int seed) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GString) constant = g_string_new(text);
+    g_string_replace(constant, "input ", "weight ", 0);
+    g_autoptr(Model) model = onnx_text_load(text, seed);
+    g_autoptr(Model) folded = onnx_text_load(constant->str, seed);
+    void **got = onnx_text_run(arena, model, seed), **wanted = onnx_text_run(arena, folded, seed);
+    for (int i = 0; i < model->graph.output_count; i++) {
+        const Shape *shape = &model->graph.buffers[model->graph.outputs[i]].shape;
+        ck_assert(shape_equal(shape, &folded->graph.buffers[folded->graph.outputs[i]].shape));
+        const float *a = got[i], *b = wanted[i];
+        float largest = 0;
+        for (int64_t k = 0; k < shape_elements(shape); k++)
+            largest = fmaxf(largest, fabsf(b[k]));
+        for (int64_t k = 0; k < shape_elements(shape); k++)
+            if (!(fabsf(a[k] - b[k]) <= 1e-4F * largest))
+                ck_abort_msg("seed %d, output %d: %g, not %g, in %.3000s", seed, i, a[k], b[k], text);
+    }
+}
