@@ -48,10 +48,10 @@ tn_status json_flag(const cJSON *object, const char *key, bool *value, Error *er
     return !member || cJSON_IsBool(member) ? TN_OK : error_set(err, "\"%s\" must be true or false", key);
 }
 
-tn_status json_integer(const cJSON *object, const char *key, int least, int most, int *value, Error *err) {
+tn_status json_integer(const cJSON *object, const char *key, int min, int max, int *value, Error *err) {
     double number = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, key));
-    if (!(number >= least && number <= most && number == floor(number)))
-        return error_set(err, "\"%s\" must be given, as a whole number from %d to %d", key, least, most);
+    if (!(number >= min && number <= max && number == floor(number)))
+        return error_set(err, "\"%s\" must be given, as a whole number from %d to %d", key, min, max);
     *value = (int)number;
     return TN_OK;
 }

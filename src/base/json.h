@@ -24,5 +24,5 @@ MUST_USE tn_status json_flag(const cJSON *object, const char *key, bool *value, 
 
 /* Required members. The string is borrowed from `object`. */
 MUST_USE tn_status json_string(const cJSON *object, const char *key, const char **value, Error *err);
-MUST_USE tn_status json_integer(const cJSON *object, const char *key, int least, int most, int *value,
+MUST_USE tn_status json_integer(const cJSON *object, const char *key, int min, int max, int *value,
                                 Error *err);

@@ -86,10 +86,12 @@ static tn_status parse_and_apply(int argc, char **argv, Error *err) {
         OPTIONS_BINDINGS | OPTIONS_RECORDS | OPTIONS_TARGETS | OPTIONS_FORCE, entries,
         "apply-best model.onnx -o model.so\n"
         "apply-best model.onnx -o model.a --name ocr --target llvm-avx512 --target llvm-avx2"};
+
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count == 1 && own.output)
         return apply(&options, &own, err);
+
     if (options.operand_count == 1)
         error_format(err, "no library is named with -o");
     else

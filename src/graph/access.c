@@ -64,7 +64,8 @@ static int64_t axis_extent(const Node *node, int axis) {
     return axis < rank ? node->shape.dims[axis] : node->stage.reduce_extents[axis - rank];
 }
 
-/* Whether a plain load runs over the whole of each dimension, as a slice from 0 does not. */
+/* Whether a plain load covers every dimension in full. A slice that starts at 0 is plain too, but stops
+ * short. */
 static bool reads_all(const Graph *graph, const TeExpr *load, const Node *reader) {
     for (int d = 0; d < load->count; d++)
         if (load->args[d]->op == TE_AXIS &&

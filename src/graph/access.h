@@ -45,12 +45,13 @@ const TeExpr *access_substitute(Graph *graph, const TeExpr *load, const TeExpr *
 /* Whether `expr` is a one-to-one load of a node, or of a slice of it. */
 bool access_reads_once(const TeExpr *expr, const Node *reader);
 
-/* A sum of products of a value and of constant weights, which are read by a plain load. Both are loads, which
- * the sum may widen. */
+/* A contraction: a sum of products of data and constant weights, as in a convolution or a dense layer. Both
+ * members are loads, before any widening cast, and that of the weights is plain. */
 typedef struct {
     const TeExpr *data, *weights;
 } Contraction;
 
 bool access_contraction(const Graph *graph, const Node *node, Contraction *contraction);
-/* The largest weight of a contraction whose weights are trained; otherwise NaN. */
+/* The largest magnitude among a contraction's weights. NaN unless the node is a contraction whose weights
+ * look trained, as te/weights.h defines that. */
 double access_largest_trained_weight(const Graph *graph, const Node *node);

@@ -2,7 +2,9 @@
 
 #include "te/canonical.h"
 
-enum { SHARED_WEIGHT_BYTES = 4096 /* smaller weights are not worth a compromise */ };
+/* Variants agree on one packed layout for weights of this size and more, so that a library holds them once.
+ * For smaller weights, a second copy costs less than a layout that suits one variant worse. */
+enum { SHARED_WEIGHT_BYTES = 4096 };
 
 struct ModelBuilder {
     Model *model;
@@ -38,18 +40,19 @@ static void *move_to_arena(Arena *arena, GArray *array, int *count) {
 
 static int largest_constant(const Model *model, const Call *call) {
     int tensors[TE_MAX_TENSORS], largest = -1;
-    size_t most_bytes = SHARED_WEIGHT_BYTES - 1;
+    size_t max_bytes = SHARED_WEIGHT_BYTES - 1;
     for (int a = 0, count = te_arguments(model->tasks[call->task].program, tensors); a < count; a++) {
         const Buffer *buffer = &model->graph.buffers[call->buffers[a]];
-        if (buffer->kind == BUFFER_CONSTANT && shape_bytes(&buffer->shape, buffer->type) > most_bytes) {
-            most_bytes = shape_bytes(&buffer->shape, buffer->type);
+        if (buffer->kind == BUFFER_CONSTANT && shape_bytes(&buffer->shape, buffer->type) > max_bytes) {
+            max_bytes = shape_bytes(&buffer->shape, buffer->type);
             largest = call->buffers[a];
         }
     }
     return largest;
 }
 
-/* Tasks are numbered by their first calls. */
+/* Sets each task's `sibling`: the task of an earlier variant that reads the same large weights. Tasks are
+ * numbered in the order of their first calls, so a call's task is new if its number is `seen`. */
 static void find_siblings(Model *model) {
     g_autofree const Task **first_readers = g_new0(const Task *, model->graph.buffer_count + 1);
     for (int v = 0, seen = 0; v < model->graph.variant_count; v++) {
@@ -113,6 +116,7 @@ void model_add_call(ModelBuilder *builder, const TeProgram *program, const int b
     int sources[TE_MAX_TENSORS], arguments[TE_MAX_TENSORS];
     const TeProgram *canonical = te_canonical(scratch, program, sources);
     const char *key = te_key(scratch, canonical);
+
     if (!g_hash_table_contains(builder->task_of_key, key)) {
         Task task = {
             .key = arena_printf(arena, "%s", key),
@@ -123,10 +127,12 @@ void model_add_call(ModelBuilder *builder, const TeProgram *program, const int b
         g_hash_table_insert(builder->task_of_key, (void *)task.key, GUINT_TO_POINTER(builder->tasks->len));
         g_array_append_val(builder->tasks, task);
     }
+
     int count = te_arguments(canonical, arguments);
     int *bound = ARENA_NEW(arena, int, count);
     for (int i = 0; i < count; i++)
         bound[i] = buffers[sources[arguments[i]]];
+
     int task = GPOINTER_TO_INT(g_hash_table_lookup(builder->task_of_key, key));
     g_array_index(builder->tasks, Task, task).weight++;
     Call call = {task, bound, count, arena_printf(arena, "%s", nodes),
@@ -164,10 +170,12 @@ tn_status model_add_variant(ModelBuilder *builder, const Model *model, Error *er
         !has_interface(builder, builder->outputs, model, model->graph.outputs, model->graph.output_count))
         return error_set(err,
                          "its inputs and outputs differ from the first variant's in more than their shapes");
+
     g_array_append_val(builder->first_calls, builder->calls->len);
     g_autoptr(GHashTable) values = g_hash_table_new(NULL, NULL);
     for (const GSList *link = model->values; link; link = link->next)
         g_hash_table_insert(values, (void *)g_bytes_get_data(link->data, NULL), link->data);
+
     g_autofree int *moved = g_new(int, model->graph.buffer_count + 1);
     for (int b = 0; b < model->graph.buffer_count; b++) {
         Buffer buffer = model->graph.buffers[b];
@@ -176,6 +184,7 @@ tn_status model_add_variant(ModelBuilder *builder, const Model *model, Error *er
                        ? share_constant(builder, &buffer, g_hash_table_lookup(values, buffer.data))
                        : model_add_buffer(builder, buffer, NULL);
     }
+
     for (const Call *call = model->graph.calls; call < model->graph.calls + model->graph.call_count; call++) {
         const Task *task = &model->tasks[call->task];
         int tensors[TE_MAX_TENSORS], buffers[TE_MAX_TENSORS] = {0};

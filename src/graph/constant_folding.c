@@ -1,5 +1,5 @@
-/* The evaluator folds anything. Transposing and scaling, which happen to all of a model's weights, have loops
- * of their own. */
+/* Any stage can be folded by the evaluator. Transposing and scaling are applied to all of a model's weights,
+ * so they have faster loops of their own. */
 #include "graph/constant_folding.h"
 
 #include "graph/access.h"
@@ -7,14 +7,15 @@
 #include "te/verify.h"
 #include "tensor/permute.h"
 
-/* Some seconds of the evaluator. Generated code does more than this at run time. */
+/* The evaluator needs some seconds for this many points. A larger stage is left to be computed at run
+ * time. */
 static const double MAX_EVALUATED_POINTS = 1 << 26;
 
 /* A graph's budget, so that a small file cannot ask for gigabytes or minutes. Each byte of the model's files
  * adds enough to widen, scale and transpose it. Work is counted in nodes of expressions. */
 static const double BASE_BYTES = 1 << 29, BYTES_PER_SOURCE_BYTE = 16;
 static const double BASE_WORK = 1 << 29, WORK_PER_SOURCE_BYTE = 64;
-/* Shapes are folded even when the budget is spent. */
+/* Stages this small are shape arithmetic, which must be folded even when the budget is spent. */
 static const double MAX_FREE_POINTS = 64;
 
 static const void *values_of(const Node *node) {
@@ -32,6 +33,7 @@ static GBytes *transpose(const Graph *graph, const Node *node) {
         dim_of_axis[load->args[d]->index] = squeezed.shape.rank;
         squeezed.shape.dims[squeezed.shape.rank++] = source->shape.dims[d];
     }
+
     bool moves = false;
     for (int axis = 0; axis < node->shape.rank; axis++) {
         if (!(load->axes >> axis & 1))
@@ -41,6 +43,7 @@ static GBytes *transpose(const Graph *graph, const Node *node) {
     }
     if (!moves)
         return g_bytes_ref(source->data);
+
     size_t bytes = g_bytes_get_size(source->data);
     void *values = g_malloc(bytes);
     tensor_permute(&squeezed, order, values);

@@ -42,8 +42,10 @@ static tn_status evaluate_call(Evaluation *evaluation, int c, BufferVisitor *vis
             return error_hint(err, "--const %s=FILE.npy", buffer->name);
         }
     }
+
     if (te_evaluate(program, arguments, err) != TN_OK)
         return error_context(err, "%s", call->nodes);
+
     for (int a = 0; a < count; a++) {
         const Buffer *buffer = &model->graph.buffers[call->buffers[a]];
         if (program->tensors[tensors[a]].is_output)

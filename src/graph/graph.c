@@ -138,6 +138,7 @@ static Stage without_trivial_axes(Arena *arena, const Shape *shape, Stage stage)
     const TeExpr *axes[TE_MAX_AXES];
     for (int d = 0; d < shape->rank; d++)
         axes[d] = shape->dims[d] == 1 ? te_index(arena, 0) : te_axis(arena, d);
+
     Stage result = {.reducer = stage.reducer,
                     .layout = stage.layout,
                     .is_padding = stage.is_padding,
@@ -153,6 +154,7 @@ static Stage without_trivial_axes(Arena *arena, const Shape *shape, Stage stage)
         if (extent > 1)
             result.reduce_extents[result.reduce_count++] = extent;
     }
+
     result.body = te_substitute(arena, stage.body, axes);
     return result;
 }

@@ -1,5 +1,7 @@
-/* A network as a graph of tensor expressions. Each node is one value. An operator becomes a few stages, so a
- * pass looks at expressions and needs to know no operator. A load's `index` is the id of the node read. */
+/* A network as a graph of tensor expressions. Each node is one tensor. A stage is a node that is defined by
+ * an expression for one element, like a Func in Halide. An operator of the model becomes a few stages, so a
+ * pass looks at expressions and needs to know no operator. A load's `index` is the id of the node that it
+ * reads. */
 #pragma once
 
 #include "graph/model.h"
@@ -24,7 +26,8 @@ typedef struct {
     LayoutRule layout;
     bool is_padding;      /* select(inside, load, literal) before a window; each reader gets its own */
     bool is_softmax_term; /* exp(x - max(x)), so the largest is 1 */
-    bool is_quantiser;    /* rounds to a grid of which either neighbour of a near tie will do */
+    /* Rounds floats to quantised integers. A value that is nearly half way may be rounded either way. */
+    bool is_quantiser;
 } Stage;
 
 typedef struct Node Node;
@@ -38,7 +41,7 @@ typedef struct {
 
 /* The place of a stage's elements inside the memory of a concatenation. */
 typedef struct {
-    Node *whole;           /* has no home itself; null for a node with memory of its own */
+    Node *whole;           /* not an alias itself; null for a node with memory of its own */
     int64_t offset, pitch; /* in elements; the pitch is as in a TeTensor */
 } Alias;
 
@@ -48,14 +51,14 @@ struct Node {
     DType type;
     Shape shape;
     const char *origin; /* the name of the model's node or input that it comes from */
-    const char *label;  /* its word in the name of a task, or null */
+    const char *label;  /* such as "relu": its part of a task's name, or null */
     ModelTensor tensor; /* a pass that changes the node's value must change this too */
     GBytes *data;       /* NODE_CONSTANT */
     Stage stage;        /* NODE_STAGE; set the body with graph_set_body */
     Node *unrounded;    /* while importing, or null: see graph/unrounded.h */
     Alias alias;
-    bool is_in_place_concat; /* a concatenation whose pieces are computed in place, so that no call computes
-                                it */
+    /* A concatenation whose operands are aliases of its parts, so that no call has to compute it. */
+    bool is_in_place_concat;
 
     Node **inputs;        /* distinct */
     const TeExpr **loads; /* every load in the body */
@@ -81,8 +84,8 @@ typedef struct {
     GPtrArray *inputs; /* of Node */
     GArray *outputs;   /* of GraphOutput */
     int group_count;
-    size_t source_bytes;              /* of the files that it comes from, which earn more constant folding */
-    double folded_bytes, folded_work; /* spent so far */
+    size_t source_bytes; /* of the model's files; the budget for constant folding grows with it */
+    double folded_bytes, folded_work; /* how much of that budget is spent */
     FusionPatterns patterns;
     bool is_bf16;               /* the precision of its contractions */
     GHashTable *operators;      /* by an origin's address: the type of its operator, such as "Conv" */
@@ -97,7 +100,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Graph, graph_free)
 
 /* New nodes come from this node of the model. */
 void graph_begin_operator(Graph *graph, const char *name, const char *type);
-/* Says which of the model's tensors a stage is, unless it is known as another. */
+/* Records which tensor of the model's file a stage holds, unless one is recorded already. */
 void graph_name_tensor(Graph *graph, Node *node, const char *name);
 
 Node *graph_input(Graph *graph, const char *name, DType type, const Shape *shape);
@@ -105,10 +108,10 @@ void graph_output(Graph *graph, const char *name, Node *node);
 /* Takes over the reference to `data`. */
 Node *graph_constant(Graph *graph, DType type, const Shape *shape, GBytes *data);
 Node *graph_reshape(Graph *graph, Node *source, const Shape *shape);
-/* The simplest node with this value: a plain copy is its source, and what reads only constants is a constant.
- * Axes of extent 1 leave the body. */
+/* Adds a stage, simplified: a plain copy gives its source, a stage that reads only constants is folded into a
+ * constant, and axes of extent 1 are replaced by 0 in the body. */
 Node *graph_compute(Graph *graph, const Shape *shape, Stage stage);
-/* Exactly this stage. */
+/* Adds a stage without simplifying it. */
 Node *graph_append(Graph *graph, const Shape *shape, Stage stage);
 
 /* Rewriting. A pass walks `order`, and calls graph_refresh on each node before it looks at it. */
@@ -122,7 +125,8 @@ void graph_replace(Node *node, Node *by);
 void graph_refresh(Graph *graph, Node *node);
 /* `expr` with each load of `from` turned into a load of `to`. */
 const TeExpr *graph_redirect(Graph *graph, const TeExpr *expr, const Node *from, const Node *to);
-/* Drops dead code and frees its constants, sorts what lives, and counts readers. */
+/* Dead code elimination. Frees dead constants, sorts the live nodes topologically into `order`, and counts
+ * their readers. */
 void graph_remove_dead_nodes(Graph *graph);
 
 Node *graph_loaded(const Graph *graph, const TeExpr *load);

@@ -62,10 +62,12 @@ static tn_status append_table(Arena *arena, const char *text, FusionPatterns *pa
     const cJSON *list = cJSON_GetObjectItemCaseSensitive(object, "patterns");
     if (!cJSON_IsArray(list) || cJSON_GetArraySize(list) > MAX_PATTERNS)
         return error_set(err, "\"patterns\" must be given, as an array of at most %d", MAX_PATTERNS);
+
     FusionPatterns before = *patterns;
     patterns->items = ARENA_NEW(arena, FusionPattern, before.count + cJSON_GetArraySize(list));
     for (int p = 0; p < before.count; p++)
         patterns->items[p] = before.items[p];
+
     int number = 1;
     for (const cJSON *item = list->child; item; item = item->next, number++) {
         FusionPattern pattern = {0};

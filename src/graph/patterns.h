@@ -17,8 +17,9 @@ typedef struct {
     const char *name;
     const PatternMember *members; /* each reads the one before */
     int member_count;
-    bool is_open;     /* general fusion may add to a match */
-    bool is_leftover; /* it only names a task that general fusion made, and that it matches whole */
+    bool is_open; /* general fusion may add to a match */
+    /* It fuses nothing: it names a task that general fusion made, if it matches the whole of that task. */
+    bool is_leftover;
 } FusionPattern;
 
 /* The earlier pattern wins. */

@@ -26,6 +26,7 @@ static void append_node(GString *out, const Graph *graph, const TeProgram *names
                                type, shape);
     else
         append_stage(out, names, node);
+
     if (node->kind == NODE_INPUT)
         append_quoted(out, "  # ", node->origin);
     if (node->kind == NODE_STAGE) {

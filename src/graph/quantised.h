@@ -14,7 +14,8 @@ typedef struct {
 const TeExpr *quantised_to_value(Arena *arena, const Quantised *integers);
 const TeExpr *quantised_from_value(Arena *arena, const Quantised *values, DType type);
 
-/* Whether the node is such a stage, over all of a node of its own shape. The integers have 8 bits. */
+/* Whether the node dequantises, or quantises, the whole of another node of its shape. The integers have 8
+ * bits. */
 bool quantised_is_dequantiser(const Graph *graph, const Node *node, Quantised *integers);
 bool quantised_is_quantiser(const Graph *graph, const Node *node, Quantised *values);
 
@@ -25,7 +26,8 @@ const TeExpr *quantised_unless_zero(const Graph *graph, const TeExpr *zero);
 Node *quantised_append_dequantiser(Graph *graph, const Shape *shape, const Quantised *integers);
 Node *quantised_append_quantiser(Graph *graph, const Shape *shape, const Quantised *values, DType type);
 
-/* The same values from integers of the other sign, which are 128 apart. `shape` is the stage's. */
+/* Convert between i8 and u8 by adding or subtracting 128. Doing that to both the integers and the zero point
+ * keeps the values. `shape` is the stage's. */
 const TeExpr *quantised_flip(Arena *arena, const TeExpr *integer);
 const TeExpr *quantised_flip_zero(Graph *graph, const Shape *shape, const TeExpr *zero, DType type);
 Quantised quantised_with_type(Graph *graph, const Shape *shape, Quantised integers, DType type);

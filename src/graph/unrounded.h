@@ -5,6 +5,6 @@
 
 #include "graph/graph.h"
 
-/* For a new stage of 16-bit floats that only moves values: the same stage on the unrounded ones. Null if
- * there are none. */
+/* Takes a new stage that only moves 16-bit floats, and returns the same stage on their unrounded f32 values.
+ * Null if its inputs have none. */
 Node *unrounded_stage(Graph *graph, const Node *node);

@@ -1,4 +1,4 @@
-/* What a walk over a model meets: its operators, and all that keeps it from compiling. */
+/* What the importer notes about a model: its operators, and every obstacle that keeps it from compiling. */
 #pragma once
 
 #include "base/arena.h"

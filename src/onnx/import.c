@@ -1,5 +1,6 @@
-/* One walk both builds the graph and finds what is in the way. A node that fails leaves its outputs unknown.
- * A node with an unknown input is not built, but it is counted, and the graphs inside it are walked. */
+/* One walk both builds the graph and collects the obstacles to compiling it. A node that fails leaves its
+ * outputs unknown. A node with an unknown input is not built, but it is counted, and the graphs inside it are
+ * walked. */
 #include "onnx/import.h"
 
 #include "onnx/format/catalog.h"
@@ -61,8 +62,9 @@ static tn_status walk_all_branches(NodeVisit *visit, Error *err) {
 
 static void note_failure(const NodeVisit *visit, Error *err);
 
-/* An If on a constant is its chosen branch. While the condition is unknown, either may be. Only a survey then
- * looks at them: an operator that we lack may be in the one that is not taken. */
+/* An If with a constant condition is replaced by the branch that it takes. If the condition is unknown, the
+ * branches are walked only for `tuned info`. An ordinary import must not report an unsupported operator in a
+ * branch that may never be taken. */
 static tn_status walk_if(NodeVisit *visit, Error *err) {
     Import *import = visit->scope->import;
     Op op = start_op(visit, err);
@@ -109,6 +111,7 @@ static tn_status walk_call(NodeVisit *visit, const Onnx__Function *function, Err
     const Onnx__Node *node = visit->proto;
     FunctionCall call = {function, node, outer->call};
     TRY(check_call(&call, err));
+
     Onnx__Graph body = function_body(function);
     g_auto(Scope) scope = {.import = outer->import,
                            .file = outer->file,
@@ -117,6 +120,7 @@ static tn_status walk_call(NodeVisit *visit, const Onnx__Function *function, Err
                            .path = arena_printf(arena, "%s/", visit->name)};
     scope.file.opset =
         onnx_standard_opset(function->opset_import, function->n_opset_import, outer->file.opset);
+
     char **wanted = ARENA_NEW(arena, char *, node->n_output + 1);
     for (size_t i = 0, count = 0; i < node->n_output; i++)
         if (is_wanted(visit, i))
@@ -126,6 +130,7 @@ static tn_status walk_call(NodeVisit *visit, const Onnx__Function *function, Err
     for (size_t i = 0; i < function->n_input; i++)
         scope_define(&scope, function->input[i],
                      i < node->n_input ? visit->inputs[i] : (Value){.is_omitted = true});
+
     TRY(walk_nodes(&scope, err));
     outer->is_blocked |= scope.is_blocked;
     for (size_t i = 0; i < node->n_output; i++)
@@ -233,6 +238,7 @@ static tn_status walk_node(NodeVisit *visit, Error *err) {
     bool is_call = function && !row && !is_if;
     if (!is_call)
         diagnostics_count_operator(import->diagnostics, node->domain, node->op_type, row || is_if);
+
     tn_status status = read_inputs(visit, err);
     if (!is_call && !row && !is_if) {
         visit->result.is_blocked = scope->is_blocked = true;
@@ -242,6 +248,7 @@ static tn_status walk_node(NodeVisit *visit, Error *err) {
     }
     if (status != TN_OK)
         note_failure(visit, err);
+
     TRY(function_resolve(import->graph->arena, scope->call, node, &visit->proto, err));
     if (is_call)
         return walk_call(visit, function, err);
@@ -294,6 +301,7 @@ static tn_status walk_model(Scope *scope, char *const outputs[], const char *sou
         error_format(err, "the model has no outputs");
         return error_hint(err, "name some with --output");
     }
+
     TRY(functions_index(scope->file.proto, &import->functions, err));
     TRY(scope_open(scope, outputs, err));
     for (guint i = 0; i < import->inputs->len; i++) {
@@ -301,9 +309,11 @@ static tn_status walk_model(Scope *scope, char *const outputs[], const char *sou
         if (!scope_define(scope, input->name, (Value){.node = input->node, .sources = scope_source(i)}))
             return error_set(err, "two inputs are named \"%s\"", input->name);
     }
+
     TRY(walk_nodes(scope, err));
     if (import->diagnostics->unsupported_count)
         scope_suggest_cut(scope);
+
     for (; *outputs; outputs++) {
         Value value;
         if (scope_look_up(scope, *outputs, &value, err) != TN_OK)

@@ -7,8 +7,8 @@
 MUST_USE tn_status onnx_import(const OnnxFile *file, const ParsedBindings *bindings, Graph *graph,
                                Error *err);
 
-/* The same, but what is in the way goes into `findings`, and the graph gets only the outputs that could be
- * built. Fills `inputs`. Fails only on bindings that do not fit the model. */
+/* The same, but obstacles go into `diagnostics`, and the graph gets only the outputs that could be built.
+ * Fills `inputs`. Fails only on bindings that do not fit the model. */
 MUST_USE tn_status onnx_import_with_diagnostics(const OnnxFile *file, const ParsedBindings *bindings,
                                                 Graph *graph, GArray *inputs, ImportDiagnostics *diagnostics,
                                                 Error *err);

@@ -9,7 +9,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* For a survey without bindings: a batch of one, and other sizes that survive a few halvings. */
+/* The sizes that `tuned info` assumes for unbound dimensions: a batch of one, and other sizes that can be
+ * halved a few times. */
 enum { ASSUMED_BATCH = 1, ASSUMED_LENGTH = 64 };
 /* More open inputs than this would push the hint out of a message. */
 enum { MAX_LISTED = 6 };
@@ -48,6 +49,7 @@ static tn_status bind_shape(Arena *arena, Input *input, const Shape *shape, cons
                      shape_text(arena, shape), shape_text(arena, &input->shape));
         return error_hint(err, "keep the rank and the fixed sizes, or export the model with those dynamic");
     }
+
     for (int d = 0; d < shape->rank; d++) {
         const Binding *dim = dimension_name(input, d) ? bindings_find(dims, dimension_name(input, d)) : NULL;
         if (dim && dim->shape.dims[0] != shape->dims[d])
@@ -55,6 +57,7 @@ static tn_status bind_shape(Arena *arena, Input *input, const Shape *shape, cons
                              "%s makes dimension \"%s\" of input \"%s\" %" PRId64 ", and --dim makes it %s",
                              option, dim->name, input->name, shape->dims[d], dim->text);
     }
+
     input->shape = *shape;
     input->is_bound = true;
     return TN_OK;
@@ -181,6 +184,7 @@ static tn_status check_bound(Arena *arena, const GArray *inputs, GHashTable *len
     g_autoptr(GHashTable) suggested = g_hash_table_new(g_str_hash, g_str_equal);
     bool all_named = true;
     int count = 0;
+
     for (guint i = 0; i < inputs->len; i++) {
         const Input *input = &g_array_index(inputs, Input, i);
         if (input->is_bound || input->is_refused)
@@ -194,6 +198,7 @@ static tn_status check_bound(Arena *arena, const GArray *inputs, GHashTable *len
     }
     if (count == 0)
         return TN_OK;
+
     if (count > MAX_LISTED) {
         g_string_append_printf(cause, "%d more are open too, ", count - MAX_LISTED);
         g_string_append(shapes, "... ");
@@ -239,10 +244,12 @@ static tn_status list_inputs(Arena *arena, const Onnx__Graph *proto, ParsedBindi
         g_ptr_array_add(names, proto->input[i]->name);
     BindingList given = bindings->constants;
     TRY(bindings_match_constants(arena, &given, names, &bindings->constants, err));
+
     g_autoptr(GHashTable) weights = g_hash_table_new(g_str_hash, g_str_equal);
     for (size_t i = 0; i < proto->n_initializer; i++)
         if (proto->initializer[i]->name)
             g_hash_table_add(weights, proto->initializer[i]->name);
+
     for (size_t i = 0; i < proto->n_input; i++) {
         Input input = {.name = proto->input[i]->name, .proto = proto->input[i]};
         if (g_hash_table_contains(weights, input.name) && !bindings_find(&bindings->constants, input.name))
@@ -280,6 +287,7 @@ tn_status inputs_bind(const Onnx__Graph *proto, const ParsedBindings *given, Gra
     ParsedBindings bindings = *given;
     TRY(list_inputs(arena, proto, &bindings, inputs, diagnostics, err));
     TRY(check_names(arena, inputs, &bindings, err));
+
     g_autoptr(GHashTable) lengths = g_hash_table_new(g_str_hash, g_str_equal);
     for (const Binding *dim = bindings.dims.items; dim < bindings.dims.items + bindings.dims.count; dim++)
         define(arena, lengths, dim->name, (Length){dim->shape.dims[0], option_text(arena, "--dim", dim)});
@@ -288,8 +296,10 @@ tn_status inputs_bind(const Onnx__Graph *proto, const ParsedBindings *given, Gra
             TRY(bind_whole(arena, &g_array_index(inputs, Input, i), &bindings, lengths, err));
     for (guint i = 0; i < inputs->len; i++)
         bind_names(lengths, &g_array_index(inputs, Input, i));
+
     if (check_bound(arena, inputs, lengths, err) != TN_OK)
         diagnostics_add(diagnostics, OBSTACLE_SIZES, NULL, err);
+
     for (guint i = 0; i < inputs->len; i++) {
         Input *input = &g_array_index(inputs, Input, i);
         if (!input->is_bound && input->declared && diagnostics->keeps_going)

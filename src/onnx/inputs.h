@@ -20,8 +20,8 @@ typedef struct {
 /* An empty array of Input. */
 GArray *inputs_new(void);
 
-/* Fills `inputs`, and makes an input node of each, or a constant under --const. One that has an initializer
- * is a weight, and is left out unless --const replaces it. What is wrong with the model goes into `findings`;
- * this fails on bindings that do not fit it. */
+/* Fills `inputs`, and makes an input node of each, or a constant under --const. An input that has an
+ * initializer is a weight, and is left out unless --const replaces it. Faults of the model go into
+ * `diagnostics`; this fails only on bindings that do not fit it. */
 MUST_USE tn_status inputs_bind(const Onnx__Graph *proto, const ParsedBindings *given, Graph *graph,
                                GArray *inputs, ImportDiagnostics *diagnostics, Error *err);

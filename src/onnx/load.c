@@ -16,7 +16,7 @@ typedef struct {
     bool is_bf16;
     ParsedBindings *variants;
     int variant_count;
-    OnnxFile file; /* open, or not, since an import uses it up */
+    OnnxFile file; /* reopened for each import, which takes its weights */
     GPtrArray *weight_files;
 } Source;
 

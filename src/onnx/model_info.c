@@ -1,9 +1,11 @@
 #include "onnx/model_info.h"
 
 #include "graph/passes/passes.h"
+#include "onnx/format/catalog.h"
 #include "onnx/format/dimension.h"
 #include "onnx/import.h"
 #include "onnx/load_te.h"
+#include "onnx/operators/families/table.h"
 #include "onnx/variants.h"
 #include "tensor/proto.h"
 
@@ -61,10 +63,12 @@ static tn_status inspect_te(Arena *arena, const char *path, const Bindings *bind
                             Error *err) {
     g_autoptr(Model) model = NULL;
     TRY(model_load(path, bindings, &model, err));
+
     info->inputs =
         list_buffers(arena, model, model->graph.inputs, info->input_count = model->graph.input_count);
     info->outputs =
         list_buffers(arena, model, model->graph.outputs, info->output_count = model->graph.output_count);
+
     info->obstacles = ARENA_NEW(arena, Obstacle, model->graph.buffer_count);
     for (const Buffer *buffer = model->graph.buffers;
          buffer < model->graph.buffers + model->graph.buffer_count; buffer++) {
@@ -154,6 +158,7 @@ static tn_status inspect_onnx(Arena *arena, const OnnxFile *file, const ParsedBi
     g_autoptr(GArray) inputs = inputs_new();
     g_auto(ImportDiagnostics) diagnostics = diagnostics_start(arena, true);
     TRY(onnx_import_with_diagnostics(file, bindings, graph, inputs, &diagnostics, err));
+
     const Onnx__Model *proto = file->proto;
     info->is_onnx = true;
     info->opset = file->opset;
@@ -161,6 +166,7 @@ static tn_status inspect_onnx(Arena *arena, const OnnxFile *file, const ParsedBi
     info->weight_bytes = onnx_file_weight_bytes(file);
     bool assumes = list_inputs(arena, inputs, info);
     list_outputs(arena, proto->graph, bindings->outputs, graph, assumes, info);
+
     if (info->output_count > 0 && graph->outputs->len == (guint)info->output_count) {
         g_autoptr(Model) model = NULL;
         if (graph_to_model(graph, &model, err) == TN_OK)
@@ -190,4 +196,30 @@ tn_status model_info_read(Arena *arena, const char *path, const Bindings *bindin
     if (status != TN_OK)
         error_prefix(err, "%s", path);
     return status;
+}
+
+static int by_name(const void *left, const void *right) {
+    return g_ascii_strcasecmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+const char *model_info_operator_table(Arena *arena) {
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    g_ptr_array_add(names, "If"); /* the importer's own */
+    for (const Operator *const *family = OPERATOR_FAMILIES; *family; family++)
+        for (const Operator *row = *family; row->name; row++)
+            g_ptr_array_add(names, (void *)row->name);
+    g_ptr_array_sort(names, by_name);
+
+    g_autoptr(GString) table = g_string_new(NULL);
+    g_string_printf(table, "| | %u operators, up to opset %d |\n|---|---", names->len, ONNX_NEWEST_OPSET);
+    char letter = '\0';
+    for (guint i = 0; i < names->len; i++) {
+        const char *name = names->pdata[i];
+        if (*name == letter)
+            g_string_append_printf(table, ", %s", name);
+        else
+            g_string_append_printf(table, "%s|\n| %c | %s", letter ? " " : "", *name, name);
+        letter = *name;
+    }
+    return arena_printf(arena, "%s |\n", table->str);
 }

@@ -1,4 +1,5 @@
-/* What `tuned info` tells of a model. Unlike model_load, a survey goes on past what is in the way. */
+/* What `tuned info` tells of a model. Unlike model_load, this goes on past obstacles, so as to list them
+ * all. */
 #pragma once
 
 #include "onnx/diagnostics.h"
@@ -14,7 +15,7 @@ typedef struct {
     const char *type; /* null if it is unknown or unsupported */
     int rank;         /* -1 if it is unknown */
     DimensionInfo *dims;
-    const Shape *assumed; /* of an open input: what the survey went on with */
+    const Shape *assumed; /* of an open input: the shape that was assumed */
 } ModelTensorInfo;
 
 typedef struct {
@@ -32,7 +33,11 @@ typedef struct {
     int task_count;
 } ModelInfo;
 
-/* Fails if the file cannot be read, or the bindings do not fit it. The survey lives in `arena`, and is of the
- * first variant. */
+/* Describes the first variant. Fails if the file cannot be read, or the bindings do not fit it. The result
+ * lives in `arena`. */
 MUST_USE tn_status model_info_read(Arena *arena, const char *path, const Bindings *bindings, ModelInfo *info,
                                    Error *err);
+
+/* The names of all supported operators, as a Markdown table by first letter. scripts/operator-table copies it
+ * into docs/operators.md. */
+const char *model_info_operator_table(Arena *arena);

@@ -77,6 +77,7 @@ tn_status scope_look_up(Scope *scope, const char *name, Value *value, Error *err
         scope_define(scope, tensor->name, *value);
         return TN_OK;
     }
+
     error_format(err, "no input, initializer or node gives the tensor \"%s\"", name);
     return error_hint(err, "check the name; onnx.checker finds nodes that are missing");
 }
@@ -107,13 +108,14 @@ static void add_to_cut(const Scope *scope, const char *name, GHashTable *seen) {
         g_ptr_array_add(diagnostics->cut, arena_printf(diagnostics->arena, "%s", name));
 }
 
-/* A detector is best cut at the boxes and scores that it suppresses. Otherwise the cut is all that is
- * computed and then read by what cannot be. */
+/* A detector is best cut at the boxes and scores that go into its NonMaxSuppression. Otherwise the cut is at
+ * each tensor that can be computed and is read by a node that cannot. */
 void scope_suggest_cut(const Scope *scope) {
     ImportDiagnostics *diagnostics = scope->import->diagnostics;
     const GPtrArray *nodes = scope->order.nodes;
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     bool is_enough = true;
+
     for (guint i = 0; i < nodes->len; i++) {
         const Onnx__Node *node = nodes->pdata[i];
         if (!g_str_equal(node->op_type, "NonMaxSuppression") || node->n_input < 2)
@@ -127,6 +129,7 @@ void scope_suggest_cut(const Scope *scope) {
     diagnostics->cuts_at_nms = g_hash_table_contains(diagnostics->use_of_name, "NonMaxSuppression");
     if (is_enough && diagnostics->cut->len)
         return;
+
     g_autoptr(GPtrArray) reads = g_ptr_array_new();
     for (guint i = 0; i < nodes->len; i++)
         if (is_blocked(scope, nodes->pdata[i]))

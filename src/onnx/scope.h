@@ -51,5 +51,6 @@ MUST_USE tn_status scope_look_up(Scope *scope, const char *name, Value *value, E
 /* The bit of input N in `sources`. Late inputs share the last. */
 uint64_t scope_source(guint input);
 
-/* Tells the findings where to end the model before its unsupported operators. */
+/* Adds to the diagnostics the tensors at which --output could end the model before its unsupported
+ * operators. */
 void scope_suggest_cut(const Scope *scope);

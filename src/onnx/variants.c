@@ -35,6 +35,7 @@ static tn_status parse_variant(Arena *arena, const OnnxFile *file, const char *t
     g_autoptr(GMatchInfo) match = NULL;
     g_autoptr(GPtrArray) shapes = g_ptr_array_new_null_terminated(0, NULL, TRUE);
     g_autoptr(GPtrArray) dims = g_ptr_array_new_null_terminated(0, NULL, TRUE);
+
     int end = 0;
     for (g_regex_match(regex, text, 0, &match); g_match_info_matches(match); g_match_info_next(match, NULL)) {
         g_autofree char *binding = g_match_info_fetch(match, 1), *name = g_match_info_fetch(match, 2);
@@ -43,6 +44,7 @@ static tn_status parse_variant(Arena *arena, const OnnxFile *file, const char *t
         g_ptr_array_add(is_shape ? shapes : dims, arena_printf(arena, "%s", binding));
         g_match_info_fetch_pos(match, 0, NULL, &end);
     }
+
     if (!end || text[end] || text[end - 1] == ',')
         return refuse_text(text, err);
     if (bindings_parse(arena, &(Bindings){.shapes = (char **)shapes->pdata, .dims = (char **)dims->pdata},

@@ -46,8 +46,8 @@ static void report_layers(Arena *arena, const Network *network, QuantizeReport *
                                           arena_printf(arena, "%s", layer->node->op_type),
                                           layer->reason,
                                           layer->error,
-                                          input->least,
-                                          input->most,
+                                          input->min,
+                                          input->max,
                                           input->low,
                                           input->high,
                                           input->factors != NULL};
@@ -60,16 +60,19 @@ static tn_status write_and_judge(const QuantizeRequest *request, const Calibrati
     g_autoptr(GBytes) file = NULL;
     g_auto(Engine) switched = {.request = request, .samples = samples};
     g_auto(Engine) quantised = switched;
+
     TRY(qdq_write_switched(network, &both_ways, err));
     TRY(engine_compile(&switched, "compiling each layer both ways", both_ways, NULL, err));
     TRY(sensitivity_measure(&switched, network, err));
     TRY(require_layers(request, network, err));
+
     TRY(qdq_write(network, &file, err));
     TRY(engine_compile(&quantised, "compiling the quantised model", file, NULL, err));
     if (quantised.integer_flops == 0)
         return error_set(err, "%s: nothing was quantised: no layer of the result would run in int8",
                          request->model);
     TRY(sensitivity_agreement(&switched, &quantised, &report->agreement, err));
+
     report->int8_share = quantised.integer_flops / quantised.contraction_flops;
     report->bytes_before = network->file.bytes + external_bytes(network->file.external);
     report->bytes_after = g_bytes_get_size(file);
@@ -86,17 +89,21 @@ tn_status quantize_model(Arena *arena, const QuantizeRequest *request, QuantizeR
     TRY(check_paths(request, err));
     TRY(model_info_read(arena, request->model, request->bindings, &info, err));
     TRY(samples_choose(arena, config, &info, notes, &samples, err));
+
     g_autoptr(Model) whole = NULL; /* nothing below need check what the importer has */
     TRY(model_load_plain(request->model, &samples.bindings, &whole, err));
     g_clear_pointer(&whole, model_free);
+
     TRY(network_open(arena, request->model, config, &network, err));
     TRY(require_layers(request, &network, err));
     TRY(opset_prepare(&network, request->model, &samples.bindings, err));
     TRY(calibration_run(request, &samples, &network, err));
     TRY(require_layers(request, &network, err));
+
     *report = (QuantizeReport){.used_samples = samples.used.count, .held_samples = samples.held_back.count};
     TRY(write_and_judge(request, &samples, &network, report, err));
     report_layers(arena, &network, report);
+
     for (const char **note = config->notes; *note; note++)
         g_ptr_array_add(notes, (char *)*note);
     if (network.file.opset < PER_CHANNEL_OPSET)
@@ -106,6 +113,7 @@ tn_status quantize_model(Arena *arena, const QuantizeRequest *request, QuantizeR
     if (config->error_budget > 0 && report->agreement.error > config->error_budget)
         g_ptr_array_add(
             notes, "the error is within the budget on calibration samples, and above it on held-back ones");
+
     report->note_count = (int)notes->len;
     report->notes = ARENA_NEW(arena, const char *, notes->len);
     for (guint n = 0; n < notes->len; n++)

@@ -10,5 +10,6 @@ enum { WINOGRAD_SPREAD_BITS = 4 };
  * fuse with their sum. */
 bool te_sums_products(const TeTensor *stage);
 
-/* Under any schedule, a float sum is as accurate as one of this many terms, added one by one. */
+/* Long float sums are computed in blocks. So under any schedule, a sum is as accurate as one of this many
+ * terms added one by one. */
 double te_longest_run(const TeTensor *stage);

@@ -101,6 +101,7 @@ static TeProgram *ordered_copy(Arena *arena, const TeProgram *program, int sourc
         hashes[t] = hash_tensor(&program->tensors[t], hashes);
         positions[t] = -1;
     }
+
     TensorOrdering walk = {program, te_program_new(arena), positions};
     for (;;) {
         int next = -1;
@@ -111,6 +112,7 @@ static TeProgram *ordered_copy(Arena *arena, const TeProgram *program, int sourc
             break;
         place(&walk, next);
     }
+
     g_autofree int *before = g_memdup2(sources, (size_t)program->count * sizeof(int));
     for (int t = 0; t < program->count; t++)
         if (positions[t] >= 0)

@@ -64,6 +64,7 @@ static void evaluate_load(Evaluator *evaluator, const TensorState *stage, const 
     assert(source->tensor);
     int lanes = stage->lanes;
     memset(out, 0, (size_t)lanes * sizeof(Scalar));
+
     for (int d = 0; d < load->count; d++) {
         const PointBatch *indices = &out[1];
         if (load->args[d]->op == TE_AXIS)
@@ -84,6 +85,7 @@ static void evaluate_load(Evaluator *evaluator, const TensorState *stage, const 
             }
         }
     }
+
     for (int n = 0; n < lanes; n++)
         if (!active || active->lane[n].integer)
             out->lane[n] =
@@ -172,6 +174,7 @@ static void compute(Evaluator *evaluator, TensorState *stage) {
     int64_t terms = 1, folded = 0, position = 0;
     for (int r = 0; r < tensor->reduce_count; r++)
         terms *= tensor->reduce_extents[r];
+
     PointBatch *values = &stage->batches[te_axis_count(tensor)];
     Scalar total = {0};
     for (int64_t point = 0, end = shape_elements(&tensor->shape) * terms; point < end && !evaluator->failed;

@@ -161,15 +161,15 @@ static Interval apply_to_integers(TeOp op, DType type, Interval a, Interval b) {
     return is_monotonic ? over_samples(op, type, a, b) : interval_anything(type);
 }
 
-static Interval clamp(Interval interval, double least, double most) {
+static Interval clamp(Interval interval, double min, double max) {
     if (interval.low.real <= interval.high.real) {
-        interval.low.real = fmax(interval.low.real, least);
-        interval.high.real = fmin(interval.high.real, most);
+        interval.low.real = fmax(interval.low.real, min);
+        interval.high.real = fmin(interval.high.real, max);
     }
     return interval;
 }
 
-static double least_number(DType type) {
+static double smallest_number(DType type) {
     return type == DTYPE_F64 ? DBL_TRUE_MIN : FLT_TRUE_MIN;
 }
 
@@ -182,7 +182,7 @@ static Interval apply_function(TeOp op, DType type, Interval a, Interval b) {
     Interval result = over_samples(op, type, a, b);
     if (is_wave && a.low.real < a.high.real)
         result = interval_widen(result, 0, fmin(a.high.real - a.low.real, 2));
-    Interval wide = interval_widen(result, FUNCTION_UNITS * interval_unit(type), 2 * least_number(type));
+    Interval wide = interval_widen(result, FUNCTION_UNITS * interval_unit(type), 2 * smallest_number(type));
     double largest = type == DTYPE_F64 ? DBL_MAX : FLT_MAX;
     if (wide.low.real <= wide.high.real && isfinite(wide.high.real) && wide.high.real > largest)
         wide.high.real = INFINITY;

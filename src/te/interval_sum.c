@@ -5,9 +5,10 @@
 #include <float.h>
 #include <math.h>
 
-/* Beyond one for each term of the longest run: the product's own, the totals', and those of folded scales. */
+/* Roundings besides the one for each term of the longest run: that of the product, those of adding up the
+ * runs, and those of folded scales. */
 static const double EXTRA_ROUNDINGS = 8;
-/* In rounding units of the window's largest value times the length of the filter, as a vector. */
+/* Winograd's error, in rounding units of the window's largest value times the filter's Euclidean norm. */
 static const double WINOGRAD_UNITS = 0x1p14;
 
 static void add_finite(IntervalSum *sum, double low, double high) {
@@ -64,10 +65,10 @@ static Interval finite_part(const IntervalSum *sum, const SumRules *rules) {
         return total;
 
     double unit = interval_unit(rules->type), size = (double)(sum->negative + sum->positive);
-    double least = rules->type == DTYPE_F64 ? DBL_TRUE_MIN : rules->term_error > 0 ? FLT_MIN : FLT_TRUE_MIN;
+    double min = rules->type == DTYPE_F64 ? DBL_TRUE_MIN : rules->term_error > 0 ? FLT_MIN : FLT_TRUE_MIN;
     double error =
         ((fmin(sum->terms, rules->longest_run) + EXTRA_ROUNDINGS) * unit + rules->term_error) * size +
-        sum->terms * least;
+        sum->terms * min;
     if (rules->may_use_winograd)
         error += WINOGRAD_UNITS * unit * sum->largest_data * sqrt(sum->weight_squares);
     total = interval_widen(total, 0, error);

@@ -70,6 +70,7 @@ tn_status te_tokenize(Arena *arena, const char *text, const Token **tokens, Erro
     Token end = {.kind = TOKEN_END, .text = "", .line = 1, .column = 1, .starts_line = true};
     if (strlen(text) > MAX_TEXT_BYTES)
         return token_error(err, &end, "the text is longer than the limit of %d bytes", MAX_TEXT_BYTES);
+
     const char *line_start = text;
     for (int line = 1; *text;) {
         if (*text == '\n' || (*text == '\r' && text[1] != '\n')) {
@@ -90,6 +91,7 @@ tn_status te_tokenize(Arena *arena, const char *text, const Token **tokens, Erro
             end.column = (int)(text - line_start) + 1;
         }
     }
+
     g_array_append_val(list, end);
     *tokens = arena_copy(arena, list->data, list->len * sizeof(Token));
     return TN_OK;

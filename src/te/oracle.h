@@ -1,6 +1,6 @@
-/* Says which values an element of a program's result may have, by the accuracy contract. It evaluates the
- * definition in f64 intervals, and only as much of it as that element needs. Programs can be chained, as the
- * calls of a model are. */
+/* The test oracle: computes the interval of values that the accuracy contract (docs/accuracy.md) allows for
+ * one element of a program's result. It evaluates the definition in f64 intervals, and only as much of it as
+ * that element needs. Programs can be chained, as the calls of a model are. */
 #pragma once
 
 #include "te/interval.h"
@@ -12,10 +12,12 @@ typedef struct OracleTensor OracleTensor;
 
 /* What the code under test may do beyond the contract's usual terms. */
 typedef struct {
-    bool has_bf16_contractions; /* their operands, and shortcuts around them, are rounded to bf16 */
+    bool has_bf16_contractions; /* their operands, and residuals around them, are rounded to bf16 */
     bool is_quantised;          /* sums are made of integers, and a near tie may round either way */
-    bool has_any_weights;       /* so all count as trained: the code was made without seeing them */
-    bool has_exact_sums;        /* no liberty, but the opposite: for the value in the middle of the bounds */
+    /* The code was compiled without seeing the weights, so all of them count as trained. */
+    bool has_any_weights;
+    /* Allows no error in sums. This finds the value in the middle of the usual bounds. */
+    bool has_exact_sums;
 } OracleRules;
 
 Oracle *oracle_new(OracleRules rules);

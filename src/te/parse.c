@@ -74,6 +74,7 @@ static tn_status build_literal(ProgramBuilder *builder, const Syntax *node, DTyp
     } else {
         fits = parse_integer(text, node->is_negative, type, &value);
     }
+
     if (!fits)
         return token_error(builder->err, node->token, "%s%s does not fit in %s", sign, text, type_name(type));
     *result = te_literal(builder->arena, type, value);
@@ -100,6 +101,7 @@ static tn_status build_load(ProgramBuilder *builder, const Syntax *node, const T
     if (node->count != rank)
         return token_error(builder->err, node->token, "`%s` has rank %d, but is given %d %s", name, rank,
                            node->count, node->count == 1 ? "index" : "indices");
+
     const TeExpr *indices[SHAPE_MAX_RANK];
     for (int d = 0; d < rank; d++) {
         TRY(build(builder, node->args[d], node->args[d]->needs_float ? ANY_TYPE : DTYPE_I64, &indices[d]));
@@ -159,6 +161,7 @@ static tn_status build_pair(ProgramBuilder *builder, const Syntax *node, DType w
         TRY(status);
         wanted = pair[side]->type;
     }
+
     if (pair[0]->type == pair[1]->type)
         return TN_OK;
     error_format(builder->err, "`%s` mixes %s and %s", node->token->text, type_name(pair[0]->type),
@@ -176,11 +179,13 @@ static tn_status build_operation(ProgramBuilder *builder, const Syntax *node, DT
             return token_error(builder->err, node->args[0]->token, "a condition must be bool, not %s",
                                type_name(condition->type));
     }
+
     if (node->count == 1)
         TRY(build(builder, node->args[0], node->is_untyped ? wanted : ANY_TYPE, &pair[0]));
     else
         TRY(build_pair(builder, node, wanted, condition, pair));
     TRY(check_operand(builder, node, pair[0]->type));
+
     if (condition)
         *result = te_select(builder->arena, condition, pair[0], pair[1]);
     else if (node->count == 1)
@@ -335,6 +340,7 @@ static tn_status build_statement(ProgramBuilder *builder, const Statement *state
         return token_error(builder->err, statement->name, "`%s` is already defined", tensor.name);
     if (shape_check(&statement->shape, builder->err) != TN_OK)
         return token_context(builder->err, statement->name);
+
     builder->stage_name = tensor.name;
     builder->axis_count = 0;
     if (tensor.kind == TE_STAGE) {

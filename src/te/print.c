@@ -12,7 +12,7 @@ typedef struct {
     const TeTensor *stage;
 } Printer;
 
-static void print_expr(const Printer *printer, const TeExpr *expr, int least_precedence, bool type_is_known);
+static void print_expr(const Printer *printer, const TeExpr *expr, int min_precedence, bool type_is_known);
 
 /* The fewest digits that read back as the same value. */
 static void print_real(GString *out, DType type, double value) {
@@ -66,9 +66,9 @@ static void print_bitcast(const Printer *printer, const TeExpr *expr) {
     print_arguments(printer, dtype_info(expr->type)->name, "()", expr);
 }
 
-static void print_operator(const Printer *printer, const TeExpr *expr, int least_precedence) {
+static void print_operator(const Printer *printer, const TeExpr *expr, int min_precedence) {
     const TeOpInfo *info = te_op_info(expr->op);
-    bool is_enclosed = info->precedence < least_precedence;
+    bool is_enclosed = info->precedence < min_precedence;
     g_string_append(printer->out, is_enclosed ? "(" : "");
     if (expr->count == 2)
         print_expr(printer, expr->args[0], info->precedence, true);
@@ -77,7 +77,7 @@ static void print_operator(const Printer *printer, const TeExpr *expr, int least
     g_string_append(printer->out, is_enclosed ? ")" : "");
 }
 
-static void print_expr(const Printer *printer, const TeExpr *expr, int least_precedence, bool type_is_known) {
+static void print_expr(const Printer *printer, const TeExpr *expr, int min_precedence, bool type_is_known) {
     if (expr->op == TE_LITERAL)
         print_literal(printer->out, expr, type_is_known);
     else if (expr->op == TE_AXIS)
@@ -91,7 +91,7 @@ static void print_expr(const Printer *printer, const TeExpr *expr, int least_pre
     else if (te_op_info(expr->op)->precedence == 0)
         print_arguments(printer, te_op_info(expr->op)->name, "()", expr);
     else
-        print_operator(printer, expr, least_precedence);
+        print_operator(printer, expr, min_precedence);
 }
 
 static void print_axes(GString *out, const TeTensor *stage, int first, int end) {

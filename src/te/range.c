@@ -16,7 +16,7 @@ enum {
 typedef __int128 Int128;
 
 typedef struct {
-    int64_t least, most; /* empty if least > most: the guards are never met */
+    int64_t min, max; /* empty if min > max: the guards are never met */
 } IndexRange;
 
 typedef struct {
@@ -33,7 +33,7 @@ typedef struct {
 
 typedef struct {
     const TeTensor *stage;
-    GArray *facts; /* of Linear */
+    GArray *facts; /* of LinearForm */
     int steps;
 } Prover;
 
@@ -43,20 +43,20 @@ static IndexRange range_of(Prover *prover, const TeExpr *expr);
 static void assume(Prover *prover, const TeExpr *condition, bool holds);
 
 static bool is_empty(IndexRange range) {
-    return range.least > range.most;
+    return range.min > range.max;
 }
 
 /* Arithmetic that may wrap can give any value. */
-static IndexRange narrow(Int128 least, Int128 most) {
-    if (least > most)
+static IndexRange narrow(Int128 min, Int128 max) {
+    if (min > max)
         return NOTHING;
-    return least < INT64_MIN || most > INT64_MAX ? EVERYTHING : (IndexRange){(int64_t)least, (int64_t)most};
+    return min < INT64_MIN || max > INT64_MAX ? EVERYTHING : (IndexRange){(int64_t)min, (int64_t)max};
 }
 
 static IndexRange unite(IndexRange a, IndexRange b) {
     if (is_empty(a) || is_empty(b))
         return is_empty(a) ? b : a;
-    return (IndexRange){MIN(a.least, b.least), MAX(a.most, b.most)};
+    return (IndexRange){MIN(a.min, b.min), MAX(a.max, b.max)};
 }
 
 static bool is_small(Int128 value) {
@@ -100,41 +100,41 @@ static IndexRange range_of_branch(Prover *prover, const TeExpr *select, bool hol
 }
 
 static IndexRange range_of_division(TeOp op, IndexRange a, IndexRange b) {
-    if (b.least <= 0)
+    if (b.min <= 0)
         return EVERYTHING;
     if (op == TE_DIV)
-        return (IndexRange){MIN(floor_div(a.least, b.least), floor_div(a.least, b.most)),
-                            MAX(floor_div(a.most, b.least), floor_div(a.most, b.most))};
-    if (b.least == b.most && is_small(a.least) && floor_div(a.least, b.least) == floor_div(a.most, b.least))
-        return (IndexRange){floor_mod(a.least, b.least), floor_mod(a.most, b.least)};
-    return (IndexRange){0, b.most - 1};
+        return (IndexRange){MIN(floor_div(a.min, b.min), floor_div(a.min, b.max)),
+                            MAX(floor_div(a.max, b.min), floor_div(a.max, b.max))};
+    if (b.min == b.max && is_small(a.min) && floor_div(a.min, b.min) == floor_div(a.max, b.min))
+        return (IndexRange){floor_mod(a.min, b.min), floor_mod(a.max, b.min)};
+    return (IndexRange){0, b.max - 1};
 }
 
 static IndexRange range_of_binary(TeOp op, IndexRange a, IndexRange b) {
     if (is_empty(a) || is_empty(b))
         return NOTHING;
     if (op == TE_MIN)
-        return (IndexRange){MIN(a.least, b.least), MIN(a.most, b.most)};
+        return (IndexRange){MIN(a.min, b.min), MIN(a.max, b.max)};
     if (op == TE_MAX)
-        return (IndexRange){MAX(a.least, b.least), MAX(a.most, b.most)};
+        return (IndexRange){MAX(a.min, b.min), MAX(a.max, b.max)};
     if (op != TE_MUL)
         return range_of_division(op, a, b);
-    Int128 p = (Int128)a.least * b.least, q = (Int128)a.least * b.most, r = (Int128)a.most * b.least,
-           s = (Int128)a.most * b.most;
+    Int128 p = (Int128)a.min * b.min, q = (Int128)a.min * b.max, r = (Int128)a.max * b.min,
+           s = (Int128)a.max * b.max;
     return unite(narrow(MIN(p, q), MAX(p, q)), narrow(MIN(r, s), MAX(r, s)));
 }
 
 /* An operand that is not negative bounds the result. */
 static IndexRange range_of_mask(IndexRange a, IndexRange b) {
-    if (a.least < 0 && b.least < 0)
+    if (a.min < 0 && b.min < 0)
         return EVERYTHING;
-    return (IndexRange){0, MIN(a.least < 0 ? INT64_MAX : a.most, b.least < 0 ? INT64_MAX : b.most)};
+    return (IndexRange){0, MIN(a.min < 0 ? INT64_MAX : a.max, b.min < 0 ? INT64_MAX : b.max)};
 }
 
 static IndexRange range_of_shift(IndexRange a, IndexRange count) {
-    if (is_empty(count) || count.least < 0 || count.most > 62)
+    if (is_empty(count) || count.min < 0 || count.max > 62)
         return EVERYTHING;
-    return range_of_binary(TE_DIV, a, (IndexRange){INT64_C(1) << count.least, INT64_C(1) << count.most});
+    return range_of_binary(TE_DIV, a, (IndexRange){INT64_C(1) << count.min, INT64_C(1) << count.max});
 }
 
 static IndexRange range_of_atom(Prover *prover, const TeExpr *atom) {
@@ -144,7 +144,7 @@ static IndexRange range_of_atom(Prover *prover, const TeExpr *atom) {
     case TE_SELECT: return unite(range_of_branch(prover, atom, true), range_of_branch(prover, atom, false));
     case TE_ABS: {
         IndexRange a = range_of(prover, atom->args[0]);
-        return narrow(MAX(0, MAX(a.least, -(Int128)a.most)), MAX(a.most, -(Int128)a.least));
+        return narrow(MAX(0, MAX(a.min, -(Int128)a.max)), MAX(a.max, -(Int128)a.min));
     }
     case TE_BIT_AND: return range_of_mask(range_of(prover, atom->args[0]), range_of(prover, atom->args[1]));
     case TE_SHIFT_RIGHT:
@@ -178,16 +178,16 @@ static bool linearize(Prover *prover, const TeExpr *expr, Int128 scale, LinearFo
 }
 
 /* A term's least value, by its interval and the facts on its atom alone. */
-static Int128 least_of_term(const Prover *prover, const LinearTerm *term) {
+static Int128 min_of_term(const Prover *prover, const LinearTerm *term) {
     int64_t sign = term->coefficient > 0 ? 1 : -1;
-    Int128 least = sign > 0 ? term->range.least : -(Int128)term->range.most; /* of sign * atom */
+    Int128 min = sign > 0 ? term->range.min : -(Int128)term->range.max; /* of sign * atom */
     for (guint f = 0; f < prover->facts->len; f++) {
         const LinearForm *fact = &g_array_index(prover->facts, LinearForm, f);
         if (fact->count == 1 && fact->terms[0].coefficient * sign > 0 &&
             te_equal(fact->terms[0].atom, term->atom))
-            least = MAX(least, ceil_div((int64_t)-fact->constant, fact->terms[0].coefficient * sign));
+            min = MAX(min, ceil_div((int64_t)-fact->constant, fact->terms[0].coefficient * sign));
     }
-    return least * term->coefficient * sign;
+    return min * term->coefficient * sign;
 }
 
 /* The positive multiple of `fact` that cancels a term of `form`, or 0. */
@@ -201,10 +201,10 @@ static int64_t cancelling_multiple(const LinearForm *form, const LinearForm *fac
     return 0;
 }
 
-static Int128 least_of_form(Prover *prover, const LinearForm *form, guint first_fact, int facts_left) {
-    Int128 least = form->constant;
+static Int128 min_of_form(Prover *prover, const LinearForm *form, guint first_fact, int facts_left) {
+    Int128 min = form->constant;
     for (int t = 0; t < form->count; t++)
-        least += least_of_term(prover, &form->terms[t]);
+        min += min_of_term(prover, &form->terms[t]);
     for (guint f = first_fact; f < prover->facts->len && facts_left > 0; f++) {
         const LinearForm *fact = &g_array_index(prover->facts, LinearForm, f);
         int64_t multiple = fact->count > 1 ? cancelling_multiple(form, fact) : 0;
@@ -212,18 +212,18 @@ static Int128 least_of_form(Prover *prover, const LinearForm *form, guint first_
             continue;
         LinearForm rest = *form;
         Int128 bound =
-            add_form(&rest, fact, -multiple) ? least_of_form(prover, &rest, f + 1, facts_left - 1) : least;
-        least = MAX(least, bound);
+            add_form(&rest, fact, -multiple) ? min_of_form(prover, &rest, f + 1, facts_left - 1) : min;
+        min = MAX(min, bound);
     }
-    return least;
+    return min;
 }
 
 static IndexRange range_of_form(Prover *prover, const LinearForm *form) {
     LinearForm negated = {0};
     if (!add_form(&negated, form, -1))
         return EVERYTHING;
-    return narrow(least_of_form(prover, form, 0, MAX_FACTS_COMBINED),
-                  -least_of_form(prover, &negated, 0, MAX_FACTS_COMBINED));
+    return narrow(min_of_form(prover, form, 0, MAX_FACTS_COMBINED),
+                  -min_of_form(prover, &negated, 0, MAX_FACTS_COMBINED));
 }
 
 /* Forms are on the heap wherever the recursion follows the depth of an expression. */
@@ -234,7 +234,7 @@ static IndexRange range_of(Prover *prover, const TeExpr *expr) {
 
 static bool may_wrap(Prover *prover, const TeExpr *expr) {
     IndexRange range = range_of(prover, expr);
-    return range.least == EVERYTHING.least && range.most == EVERYTHING.most;
+    return range.min == EVERYTHING.min && range.max == EVERYTHING.max;
 }
 
 /* Records greater - lesser >= gap. */
@@ -248,9 +248,9 @@ static void assume_ordered(Prover *prover, const TeExpr *greater, const TeExpr *
 /* Inequality says something only where one side is already at the edge of the other. */
 static void assume_different(Prover *prover, const TeExpr *left, const TeExpr *right) {
     IndexRange a = range_of(prover, left), b = range_of(prover, right);
-    if (a.least >= b.most)
+    if (a.min >= b.max)
         assume_ordered(prover, left, right, 1);
-    else if (b.least >= a.most)
+    else if (b.min >= a.max)
         assume_ordered(prover, right, left, 1);
 }
 
@@ -290,13 +290,13 @@ static void assume_guards(Prover *prover, const TeGuard *guard) {
 }
 
 static bool is_inside(IndexRange range, int64_t extent) {
-    return is_empty(range) || (range.least >= 0 && range.most < extent);
+    return is_empty(range) || (range.min >= 0 && range.max < extent);
 }
 
 static bool is_contradictory(Prover *prover) {
     for (guint f = 0; f < prover->facts->len; f++) {
         IndexRange range = range_of_form(prover, &g_array_index(prover->facts, LinearForm, f));
-        if (range.most < 0 || is_empty(range))
+        if (range.max < 0 || is_empty(range))
             return true;
     }
     return false;

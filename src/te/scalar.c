@@ -106,18 +106,18 @@ Scalar te_scalar_apply(TeOp op, DType type, Scalar a, Scalar b) {
 
 static Scalar integer_limit(DType type, bool greatest) {
     const DTypeInfo *info = dtype_info(type);
-    uint64_t most = type == DTYPE_BOOL ? 1 : UINT64_MAX >> (64 - 8 * info->bytes + info->is_signed);
-    return (Scalar){.integer = (int64_t)(greatest ? most : info->is_signed ? ~most : 0)};
+    uint64_t max = type == DTYPE_BOOL ? 1 : UINT64_MAX >> (64 - 8 * info->bytes + info->is_signed);
+    return (Scalar){.integer = (int64_t)(greatest ? max : info->is_signed ? ~max : 0)};
 }
 
 static Scalar saturate(DType type, double value) {
-    Scalar least = integer_limit(type, false), most = integer_limit(type, true);
+    Scalar min = integer_limit(type, false), max = integer_limit(type, true);
     if (isnan(value))
         return (Scalar){.integer = 0};
-    if (value <= dtype_to_double(type, least))
-        return least;
-    if (value >= dtype_to_double(type, most))
-        return most;
+    if (value <= dtype_to_double(type, min))
+        return min;
+    if (value >= dtype_to_double(type, max))
+        return max;
     return (Scalar){.integer = value < 0 ? (int64_t)value : (int64_t)(uint64_t)value};
 }
 

@@ -16,7 +16,7 @@ typedef struct {
     Error *err;
 } SyntaxReader;
 
-static tn_status read_expression(SyntaxReader *reader, int least_precedence, const Syntax **result);
+static tn_status read_expression(SyntaxReader *reader, int min_precedence, const Syntax **result);
 
 static bool is(const Token *token, const char *text) {
     return strcmp(token->text, text) == 0;
@@ -196,6 +196,7 @@ static tn_status read_operand(SyntaxReader *reader, const Syntax **result) {
     const Token *token = reader->token += is_negative;
     Syntax *node = NULL;
     TeOp op = TE_LITERAL;
+
     if (is_number(token) || (is_literal_word(token->text) && !is(token + 1, "["))) {
         TRY(node_new(reader, TE_LITERAL, &node));
         node->is_negative = is_negative;
@@ -210,6 +211,7 @@ static tn_status read_operand(SyntaxReader *reader, const Syntax **result) {
         TRY(read_expression(reader, 1, result));
         return expect(reader, ")");
     }
+
     if (!find_op(token, 1, &op))
         return expected(reader, "a value");
     TRY(node_new(reader, op, &node));
@@ -219,13 +221,13 @@ static tn_status read_operand(SyntaxReader *reader, const Syntax **result) {
     return TN_OK;
 }
 
-static tn_status read_expression(SyntaxReader *reader, int least_precedence, const Syntax **result) {
+static tn_status read_expression(SyntaxReader *reader, int min_precedence, const Syntax **result) {
     if (++reader->nesting > MAX_NESTING)
         return token_error(reader->err, reader->token, "the expression is nested more than %d deep",
                            MAX_NESTING);
     TRY(read_operand(reader, result));
     TeOp op = TE_LITERAL;
-    while (find_op(reader->token, 2, &op) && te_op_info(op)->precedence >= least_precedence) {
+    while (find_op(reader->token, 2, &op) && te_op_info(op)->precedence >= min_precedence) {
         Syntax *node = NULL;
         TRY(node_new(reader, op, &node));
         node->count = 2;
@@ -267,6 +269,7 @@ static tn_status read_declaration(SyntaxReader *reader, Statement *statement) {
     if (!dtype_from_name(reader->token->text, &statement->type))
         return expected(reader, "a type (f32, f64, f16, bf16, bool, i8 to i64, u8 to u64)");
     reader->token++;
+
     TRY(expect(reader, "["));
     for (Shape *shape = &statement->shape;; shape->rank++) {
         bool ended = false;
@@ -278,6 +281,7 @@ static tn_status read_declaration(SyntaxReader *reader, Statement *statement) {
                                SHAPE_MAX_RANK);
         TRY(read_extent(reader, &shape->dims[shape->rank]));
     }
+
     TRY(read_pitch(reader, statement));
     if (statement->kind == TE_INPUT && is(reader->token, "="))
         return token_error(reader->err, reader->token, "only a `const` can be given values");

@@ -192,6 +192,7 @@ static tn_status check_tensor(const Verifier *verifier) {
         return error_set(err, "is a table without values");
     if (tensor->kind != TE_STAGE)
         return tensor->is_output ? error_set(err, "is an output, but not a stage") : TN_OK;
+
     TRY(check_reduction(tensor, err));
     if (!tensor->body || tensor->body->type != tensor->type)
         return error_set(err, "has no body of type %s", dtype_info(tensor->type)->name);
@@ -200,6 +201,7 @@ static tn_status check_tensor(const Verifier *verifier) {
                          TE_MAX_EXPR_SIZE);
     if (tensor->body->axes >> te_axis_count(tensor))
         return error_set(err, "uses an axis that it does not have");
+
     TRY(check_types(verifier, tensor->body));
     return check_loads(verifier, tensor->body, NULL);
 }

@@ -3,13 +3,14 @@
 #include <math.h>
 #include <string.h>
 
-/* From the grid that all weights lie on to the largest of them. Weights that were trained in bf16 have 8 bits
- * each, and more together. */
+/* Weights count as designed if the largest is at most this many times the greatest power of two that divides
+ * them all, within one filter or over all filters. Weights that were trained in bf16 have only 8 significant
+ * bits each, but their exponents differ, so together they span more. */
 static const double FEW_STEPS_IN_FILTER = 0x1p7, FEW_STEPS_IN_ALL = 0x1p12;
-/* Of a filter's length as a vector: what rounding leaves of a sum that was meant to be zero. */
+/* A filter sums to zero if its sum is below this share of its Euclidean norm, which allows for rounding. */
 static const double ZERO_SUM_SHARE = 0x1p-19;
-/* Training lets unused filters decay. Below this share of the largest weight, their signs may look like
- * anything, and below that size they have few bits only because they underflow. */
+/* Training lets unused filters decay. Below DEAD_SHARE of the largest weight, their signs may form any
+ * pattern. Below UNDERFLOWING_SIZE, they have few bits only because they underflow. */
 static const double DEAD_SHARE = 0x1p-16, UNDERFLOWING_SIZE = 0x1p-100;
 /* Transforms of weights in this range, and their products with the data, stay normal numbers. */
 static const double WINOGRAD_RANGE = 0x1p30;

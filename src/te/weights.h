@@ -1,5 +1,6 @@
-/* Tells trained weights from designed ones: counts, masks, edge and smoothing filters. The direct method gets
- * results from those that are exact, or have a certain sign, and no rewrite may lose that. */
+/* Tells trained weights from designed ones: counts, masks, edge and smoothing filters. With designed weights,
+ * a direct convolution gives results that are exact or have a known sign. Rewrites such as Winograd and scale
+ * folding would lose that, so they apply only to trained weights. */
 #pragma once
 
 #include "te/program.h"

@@ -99,14 +99,17 @@ tn_status npy_decode(Arena *arena, const char *bytes, size_t size, Tensor *tenso
     if (version < 1 || version > NEWEST_VERSION)
         return error_set(err, "the .npy file has format version %d, and 1 to %d are known", version,
                          NEWEST_VERSION);
+
     DType length_type = version == 1 ? DTYPE_U16 : DTYPE_U32;
     size_t start = LENGTH_OFFSET + (size_t)dtype_info(length_type)->bytes;
     size_t length = (size_t)dtype_load(length_type, bytes + LENGTH_OFFSET, 0).integer;
     if (length > size - start)
         return error_set(err, "the .npy file is truncated in its header");
+
     g_autofree char *text = g_strndup(bytes + start, length);
     NpyHeader header = {0};
     TRY(parse_header(text, &header, err));
+
     size_t held = size - start - length, wanted = shape_bytes(&header.shape, header.type);
     if (held != wanted)
         return error_set(err, "the .npy file %s: it holds %zu bytes of data, and its shape needs %zu",

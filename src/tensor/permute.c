@@ -23,12 +23,14 @@ void tensor_permute(const Tensor *source, const int order[], void *destination) 
         memcpy(destination, source->data, (size_t)bytes);
         return;
     }
+
     int64_t from_strides[SHAPE_MAX_RANK], to_strides[SHAPE_MAX_RANK] = {0}, stride = 1;
     shape_strides(&shape, from_strides);
     for (int d = shape.rank - 1; d >= 0; d--) {
         to_strides[order[d]] = stride;
         stride *= shape.dims[order[d]];
     }
+
     int row = order[shape.rank - 1];
     int64_t row_length = shape.dims[row];
     shape.dims[row] = 1;

@@ -1,20 +1,28 @@
 /* A fixture: a folder that stands for the root of /proc and /sys. */
 #pragma once
 
-#include "tests/support/scratch.h"
 #include "tests/support/suite.h"
 
+#include <ftw.h>
 #include <glib.h>
 #include <stdio.h>
 
 static char *root;
 
 static inline void root_create(void) {
-    root = scratch_folder_new();
+    root = g_dir_make_tmp("tuned-root-XXXXXX", NULL);
+}
+
+static inline int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *position) {
+    (void)status;
+    (void)kind;
+    (void)position;
+    return remove(path);
 }
 
 static inline void root_remove(void) {
-    scratch_folder_remove(root);
+    ck_assert_int_eq(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
+    g_free(root);
 }
 
 static inline void root_write(const char *name, const char *text) {

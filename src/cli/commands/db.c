@@ -119,17 +119,20 @@ static tn_status prune(int argc, char **argv, Error *err) {
     const CommandLine command = {"tuned db prune --keep N",
                                  "Deletes slow and failed records. Best and default schedules always stay.",
                                  OPTIONS_DATABASE, entries, "tuned db prune --keep 50"};
+
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (!keep_text || options.operand_count > 0)
         return options_refuse("`tuned db prune` takes --keep N, and the database as --db FILE", err);
     int keep = 0;
     TRY(options_integer("keep", keep_text, 0, INT_MAX, &keep, err));
+
     g_autoptr(Database) db = NULL;
     /* Opening it for writing would create a missing file. */
     TRY(db_open_read_only(options_database(&options), &db, err));
     g_clear_pointer(&db, db_close);
     TRY(db_open(options_database(&options), &db, err));
+
     int64_t removed = 0;
     TRY(db_prune(db, keep, &removed, err));
     output_line("deleted %d record%s", (int)removed, plural((int)removed));

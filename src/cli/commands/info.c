@@ -4,7 +4,6 @@
 #include "cli/shared/output.h"
 #include "cli/shared/wording.h"
 #include "onnx/model_info.h"
-#include "onnx/operators/families/table.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -52,6 +51,7 @@ static void print_json(const ModelInfo *info) {
     cJSON_AddItemToObject(object, "producer", string_or_null(info->producer));
     add_tensors(object, "inputs", info->inputs, info->input_count);
     add_tensors(object, "outputs", info->outputs, info->output_count);
+
     cJSON *counts = cJSON_AddObjectToObject(object, "operators");
     cJSON *unsupported = cJSON_AddArrayToObject(object, "unsupported");
     for (int i = 0; i < info->operator_count; i++) {
@@ -60,9 +60,11 @@ static void print_json(const ModelInfo *info) {
         if (!use->is_supported)
             cJSON_AddItemToArray(unsupported, cJSON_CreateString(use->name));
     }
+
     cJSON_AddNumberToObject(object, "weight_bytes", (double)info->weight_bytes);
     cJSON_AddItemToObject(object, "flops", number_or_null(info->has_tasks, info->flops));
     cJSON_AddItemToObject(object, "tasks", number_or_null(info->has_tasks, info->task_count));
+
     cJSON *obstacles = cJSON_AddArrayToObject(object, "obstacles");
     for (int i = 0; i < info->obstacle_count; i++) {
         const Obstacle *obstacle = &info->obstacles[i];
@@ -121,6 +123,7 @@ static void print_text(Arena *arena, const char *path, const ModelInfo *info) {
                     info->producer);
     else
         output_line("%s: tensor expressions", path);
+
     bool assumes = print_tensors(arena, "inputs", info->inputs, info->input_count);
     print_tensors(arena, "outputs", info->outputs, info->output_count);
     if (info->operator_count)
@@ -129,6 +132,7 @@ static void print_text(Arena *arena, const char *path, const ModelInfo *info) {
         const OperatorUse *use = &info->operators[i];
         output_line("  %6d  %s%s", use->count, use->name, use->is_supported ? "" : "  (unsupported)");
     }
+
     g_autofree char *weights = g_format_size(info->weight_bytes);
     printf("\nweights: %s\n", weights);
     if (info->has_tasks)
@@ -150,17 +154,20 @@ tn_status command_info(int argc, char **argv, Error *err) {
                                  OPTIONS_BINDINGS, entries,
                                  "tuned info model.onnx\n"
                                  "tuned info --operators"};
+
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
+
     g_autoptr(Arena) arena = arena_new();
     if (lists_operators) {
         if (options.operand_count || as_json)
             return error_usage(err, "--operators prints a table, and takes neither a model nor --json");
-        (void)fputs(operator_table_markdown(arena), stdout);
+        (void)fputs(model_info_operator_table(arena), stdout);
         return TN_OK;
     }
     if (options.operand_count != 1)
         return error_usage(err, "`tuned info` takes one model, an .onnx or .te file");
+
     ModelInfo info;
     TRY(model_info_read(arena, options.operands[0], &options.bindings, &info, err));
     if (as_json)

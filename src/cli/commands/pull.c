@@ -104,19 +104,23 @@ tn_status command_pull(int argc, char **argv, Error *err) {
     };
     const CommandLine command = {"tuned pull -o FILE.db", "Copies a daemon's records into a database here.",
                                  OPTIONS_CLIENT, entries, "tuned pull --best -o records.db"};
+
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (!output || !*output || options.operand_count > 0)
         return options_refuse("`tuned pull` takes the file to write as -o FILE.db", err);
+
     g_auto(Remote) remote = {0};
     Pull pull = {.path = output, .only_best = only_best};
     TRY(check_destination(&pull, err));
     TRY(remote_open(&options, &remote, err));
+
     g_autoptr(TemporaryFolder) folder = NULL;
     TRY(temporary_new_beside(output, &folder, err));
     pull.folder = folder;
     const char *copy = temporary_path(folder, "download");
     TRY(download(&remote, &pull, copy, err));
+
     Merged merged = {0};
     TRY(store(&pull, copy, &merged, err));
     output_line("%s: %d new record%s, %d now best", output, (int)merged.records, plural((int)merged.records),

@@ -39,7 +39,7 @@ static void print_layers(Arena *arena, const QuantizeReport *report, bool debug)
                     layer->reason ? "float: " : "int8", layer->reason ? layer->reason : "");
         if (debug && was_tried)
             output_line("    input%s from %.4g to %.4g, kept from %.4g to %.4g",
-                        layer->is_balanced ? ", balanced," : "", layer->least, layer->most, layer->low,
+                        layer->is_balanced ? ", balanced," : "", layer->min, layer->max, layer->low,
                         layer->high);
     }
     output_line("A layer's error is that of the outputs, with it alone in int8.");
@@ -73,7 +73,7 @@ static cJSON *layer_json(const LayerReport *layer) {
     if (isnan(layer->error))
         return object;
     cJSON_AddBoolToObject(object, "balanced", layer->is_balanced);
-    cJSON_AddItemToObject(object, "seen", cJSON_CreateDoubleArray((double[]){layer->least, layer->most}, 2));
+    cJSON_AddItemToObject(object, "seen", cJSON_CreateDoubleArray((double[]){layer->min, layer->max}, 2));
     cJSON_AddItemToObject(object, "kept", cJSON_CreateDoubleArray((double[]){layer->low, layer->high}, 2));
     return object;
 }
@@ -104,6 +104,7 @@ tn_status command_quantize(int argc, char **argv, Error *err) {
                            "{\"path\": \"calib\", \"mean\": 127.5, \"normal\": 0.00784314}.",
                            OPTIONS_SHAPES | OPTIONS_FORCE, entries,
                            "tuned quantize model.onnx int8.onnx config.json"};
+
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count != 3) {
@@ -112,6 +113,7 @@ tn_status command_quantize(int argc, char **argv, Error *err) {
         error_format_hint(err, "%s", command.usage);
         return TN_USAGE;
     }
+
     g_autoptr(Arena) arena = arena_new();
     QuantizeConfig config;
     TRY(quantize_config_read(arena, options.operands[2], &config, err));
@@ -119,6 +121,7 @@ tn_status command_quantize(int argc, char **argv, Error *err) {
     QuantizeRequest request = {options.operands[0], options.operands[1],    &config,
                                &options.bindings,   machine_cores(),        show_progress,
                                interrupt_catch(),   {inputs, options.force}};
+
     QuantizeReport report;
     TRY(quantize_model(arena, &request, &report, err));
     if (as_json)

@@ -23,7 +23,7 @@ struct LocalService {
     int signal;
 };
 
-/* Until the loop has the signals, there is nothing to keep. */
+/* Handles signals until the event loop takes them over. There are no results to save before then. */
 static void exit_interrupted(int number) {
     (void)number;
     _exit(TN_INTERRUPTED);
@@ -79,13 +79,14 @@ tn_status local_service_new(const Options *options, bool listens, LocalService *
     (void)signal(SIGINT, exit_interrupted);
     (void)signal(SIGTERM, exit_interrupted);
     output_survive_failed_writes();
+
     Arena *arena = arena_new();
     g_autoptr(LocalService) local = ARENA_NEW(arena, LocalService, 1);
     *local = (LocalService){
         .arena = arena,
         .machine = machine_describe(),
         .service_options = {.worker_program = "/proc/self/exe",
-                            .machine = options->no_local ? NULL : &local->machine,
+                            .local = options->no_local ? NULL : &local->machine,
                             .has_fleet = listens,
                             .runner_timeout_ms = options->runner_timeout_seconds * 1e3},
         .server_options = {.listen = options->listen ? options->listen : PROTOCOL_DEFAULT_ADDRESS,
@@ -127,12 +128,12 @@ static void announce(LocalService *local) {
     const Submission *defaults = &local->service_options.defaults;
     pass_on(local, arena_printf(local->arena, "database %s; by default, jobs have --target %s --trials %d",
                                 local->server_options.db_path, local->target.name, defaults->trials));
-    if (local->service_options.machine &&
+    if (local->service_options.local &&
         !target_runs_on(&local->target, local->machine.architecture, local->machine.features))
         pass_on(local, arena_printf(local->arena,
                                     "this processor cannot run %s, so its jobs wait for a runner that can",
                                     local->target.name));
-    if (local->service_options.machine && defaults->device &&
+    if (local->service_options.local && defaults->device &&
         !g_str_equal(defaults->device, local->machine.device))
         pass_on(local,
                 arena_printf(local->arena,

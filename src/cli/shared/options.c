@@ -45,6 +45,7 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
     int database = shown_with(command, OPTIONS_RECORDS | OPTIONS_DATABASE);
     int device = shown_with(command, OPTIONS_RECORDS | OPTIONS_SETTING | OPTIONS_DEVICE);
     int serving = shown_with(command, OPTIONS_SERVING), client = shown_with(command, OPTIONS_CLIENT);
+
     const GOptionEntry shared[] = {
         {"trials", 0, tuning, one, &raw->trials, "The job's total over all its runs (2000)", "N"},
         {"time-limit", 0, tuning, one, &raw->time_limit, "Stop earlier, such as after 90s, 10m or 2h",
@@ -81,6 +82,7 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
         {"force", 0, shown_with(command, OPTIONS_FORCE), G_OPTION_ARG_NONE, &options->force,
          "Replace even an input, or a file of another kind", NULL},
     };
+
     GArray *entries = g_array_new(TRUE, TRUE, sizeof(GOptionEntry));
     for (const GOptionEntry *entry = command->entries; entry && entry->long_name; entry++)
         g_array_append_vals(entries, entry, 1);
@@ -99,6 +101,7 @@ static tn_status parse_arguments(const CommandLine *command, const GOptionEntry 
         {"version", 0, 0, G_OPTION_ARG_NONE, &raw->version, "Show the version", NULL},
         G_OPTION_ENTRY_NULL,
     };
+
     g_set_print_handler(print_as_is);
     g_set_prgname(command->usage);
     g_autoptr(GOptionContext) context = g_option_context_new(NULL);
@@ -110,6 +113,7 @@ static tn_status parse_arguments(const CommandLine *command, const GOptionEntry 
         if (!(entry->flags & G_OPTION_FLAG_HIDDEN))
             g_option_context_add_main_entries(context, (GOptionEntry[]){*entry, G_OPTION_ENTRY_NULL}, NULL);
     g_option_context_add_main_entries(context, general, NULL);
+
     g_autoptr(GError) cause = NULL;
     if (g_option_context_parse_strv(context, arguments, &cause))
         return TN_OK;
@@ -118,11 +122,10 @@ static tn_status parse_arguments(const CommandLine *command, const GOptionEntry 
     return TN_USAGE;
 }
 
-tn_status options_integer(const char *name, const char *text, int least, int most, int *value, Error *err) {
+tn_status options_integer(const char *name, const char *text, int min, int max, int *value, Error *err) {
     gint64 number = *value;
-    if (text && !g_ascii_string_to_signed(text, 10, least, most, &number, NULL))
-        return error_usage(err, "--%s takes a whole number from %d to %d, not \"%s\"", name, least, most,
-                           text);
+    if (text && !g_ascii_string_to_signed(text, 10, min, max, &number, NULL))
+        return error_usage(err, "--%s takes a whole number from %d to %d, not \"%s\"", name, min, max, text);
     *value = (int)number;
     return TN_OK;
 }
@@ -164,6 +167,7 @@ static tn_status read_token(const char *path, char **token, Error *err) {
     g_autofree char *word = g_strdup(text ? text : "");
     g_strstrip(word);
     g_unsetenv(TOKEN_VARIABLE);
+
     if (!*word && !path)
         return TN_OK;
     bool is_word = *word && strlen(word) <= MAX_TOKEN_BYTES;
@@ -185,17 +189,20 @@ static tn_status check_values(const RawOptions *raw, Options *options, Error *er
     TRY(options_integer("threads", raw->threads, 1, MAX_THREADS, &options->threads, err));
     TRY(options_time("time-limit", raw->time_limit, &options->time_limit_seconds, err));
     TRY(check_timeouts(raw, options, err));
+
     options->has_trials = raw->trials != NULL;
     options->has_seed = raw->seed != NULL;
     options->seed = g_random_int();
     if (raw->seed && !g_ascii_string_to_unsigned(raw->seed, 10, 0, UINT64_MAX, &options->seed, NULL))
         return error_usage(err, "--seed takes a whole number that is not negative, not \"%s\"", raw->seed);
+
     if (!options->precision)
         options->precision = g_strdup("f32");
     options->bindings.is_bf16 = g_str_equal(options->precision, "bf16");
     if (!options->bindings.is_bf16 && !g_str_equal(options->precision, "f32"))
         return error_usage(err, "--precision takes f32 or bf16, not \"%s\"; for int8, see `tuned quantize`",
                            options->precision);
+
     if (options->db && !*options->db)
         return error_usage(err, "--db needs a file name");
     if (options->device && !*options->device)
@@ -211,14 +218,17 @@ tn_status options_parse(const CommandLine *command, int argc, char **argv, Optio
     for (int i = 0; i < argc; i++)
         arguments[i] = g_strdup(argv[i]);
     TRY(parse_arguments(command, entries, options, &raw, &arguments, err));
+
     if (raw.version) {
         puts("tuned " TUNED_VERSION);
         exit(report_status(TN_OK, err));
     }
+
     options->operands = g_new0(char *, argc + 1);
     for (char **argument = arguments + 1; *argument; argument++)
         if (!g_str_equal(*argument, "--"))
             options->operands[options->operand_count++] = g_strdup(*argument);
+
     if (options->config)
         TRY(config_file_apply(options->config, entries, err));
     options->target = options->targets ? options->targets[0] : NULL;

@@ -64,7 +64,7 @@ void options_clear(Options *options);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Options, options_clear)
 
 /* Reads the value of option --`name`. A null `text` leaves `*value` alone. */
-MUST_USE tn_status options_integer(const char *name, const char *text, int least, int most, int *value,
+MUST_USE tn_status options_integer(const char *name, const char *text, int min, int max, int *value,
                                    Error *err);
 MUST_USE tn_status options_time(const char *name, const char *text, double *seconds, Error *err);
 

@@ -1,6 +1,7 @@
-/* Contractions that differ only in their weights become one, with the weights side by side, so that their
- * data is read once. Each result is then a slice of the last dimension. They are joined only if their
- * epilogues are alike, and all their readers can read that slice in place. */
+/* Combines parallel contractions, such as the query, key and value projections of attention, into one. Their
+ * weights are concatenated, so their common input is read once, and each old result is a slice of the new
+ * one's last dimension. Branches are combined only if their elementwise epilogues have the same form, and all
+ * their readers can read such a slice in place. */
 #include "graph/access.h"
 #include "graph/passes/concat.h"
 #include "graph/passes/inline_slices.h"
@@ -25,7 +26,8 @@ static bool is_last_axis(const TeExpr *index, const Node *node) {
     return index->op == TE_AXIS && index->index == node->shape.rank - 1;
 }
 
-/* Shared weights would be stored once more for each reader. */
+/* Whether the node is a contraction whose last dimension runs over its weights alone. Weights with other
+ * readers are ruled out, since the concatenated copy would store them a second time. */
 static bool can_widen(const Graph *graph, const Node *node) {
     Contraction product;
     return access_contraction(graph, node, &product) && node->shape.rank > 0 && node->input_count == 2 &&
@@ -65,7 +67,8 @@ static Node *result_of(const Chain *chain) {
     return chain->steps[chain->count - 1];
 }
 
-/* An elementwise reader would lose its place in the contraction's task, and a concatenation its piece. */
+/* Marks the chains that `reader` keeps from being combined. An elementwise reader could no longer be fused
+ * into the contraction's task, and a concatenation could no longer have the result computed in place. */
 static void note_outside_reads(const Graph *graph, const Node *reader, Chain *const chains[]) {
     ConcatPieces pieces;
     for (int i = 0; i < reader->load_count; i++) {
@@ -93,6 +96,7 @@ static GPtrArray *find_chains(const Graph *graph) {
         if (chain)
             chain->steps[chain->count++] = node;
     }
+
     for (guint i = 0; i < graph->order->len; i++)
         note_outside_reads(graph, graph->order->pdata[i], chains);
     for (guint i = 0; i < graph->outputs->len; i++) {
@@ -168,7 +172,8 @@ static Node *step_of(const Join *join, guint branch) {
     return ((const Chain *)join->branches->pdata[branch])->steps[join->step];
 }
 
-/* A single number is repeated over its sibling's columns. */
+/* Concatenates the branches' constants along the last dimension. A scalar is repeated over its branch's
+ * columns. */
 static Node *join_constants(const Join *join, int input) {
     const Node *first = step_of(join, 0)->inputs[input];
     Shape shape = first->shape;
@@ -202,7 +207,8 @@ static const TeExpr *load_joined(const TeExpr *load, void *context) {
     return position < 0 ? load : access_at(graph, join->joined[position], load->args);
 }
 
-/* Names all the siblings' nodes. The stages of one operator keep one origin. */
+/* Gives new nodes an origin that lists the model's nodes of all branches. The stages of one operator keep one
+ * origin. */
 static void set_origin(const Join *join) {
     Graph *graph = join->graph;
     const Node *first = step_of(join, 0);
@@ -221,12 +227,14 @@ static void combine_branches(Graph *graph, const GPtrArray *branches, int64_t wi
     Shape shape = first->steps[0]->shape;
     int last = shape.rank - 1;
     shape.dims[last] = width;
+
     for (; join.step < first->count; join.step++) {
         set_origin(&join);
         Stage stage = first->steps[join.step]->stage;
         stage.body = te_rewrite(graph->arena, stage.body, load_joined, &join);
         join.joined[join.step] = graph_append(graph, &shape, stage);
     }
+
     const TeExpr *indices[SHAPE_MAX_RANK];
     access_axes(graph, shape.rank, indices);
     int64_t begin = 0;
@@ -253,7 +261,7 @@ void graph_combine_parallel_contractions(Graph *graph) {
             if (chain->needs_own_memory || !can_combine(graph, first, chain) ||
                 width + width_of(chain->steps[0]) > SHAPE_MAX_ELEMENTS / rows)
                 continue;
-            chain->needs_own_memory = true; /* it joins no other family */
+            chain->needs_own_memory = true; /* so that it is not combined a second time */
             width += width_of(chain->steps[0]);
             g_ptr_array_add(branches, chain);
         }

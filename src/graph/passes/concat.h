@@ -1,4 +1,5 @@
-/* Recognises a concatenation: a stage that selects among loads by its position along one axis. */
+/* Recognises a concatenation: a stage that selects among loads by its position along one axis. Each of those
+ * loads, with the range that it fills, is a piece. */
 #pragma once
 
 #include "graph/graph.h"

@@ -1,13 +1,16 @@
-/* A concatenation needs no task if each piece is computed where it belongs. Along the first dimension a piece
- * is a stretch of the whole, and along the last it is some columns, which a pitch expresses.
+/* In-place concatenation. If the producer of each piece writes straight into the concatenation's memory, no
+ * task has to copy. The producer then becomes an alias of that part. Along the first dimension a part is
+ * contiguous. Along the last it is a range of columns, which a row pitch expresses.
  *
- * The last concatenation goes first. An inner one thus knows its own place before it places its pieces, and
- * one whose pieces already lie side by side in a later one is just that part of it. */
+ * Concatenations are visited from last to first. A nested one thus knows its own alias before it places its
+ * pieces. If its pieces already lie side by side in a later concatenation, it becomes an alias of that
+ * part. */
 #include "graph/access.h"
 #include "graph/passes/concat.h"
 #include "graph/passes/passes.h"
 
-enum { MAX_NESTING = 4 /* that is searched for pieces, since a chain may be as long as the model */ };
+/* Limits the search through nested concatenations, since a chain of them may be as long as the model. */
+enum { MAX_NESTING = 4 };
 
 typedef struct {
     bool is_output;
@@ -37,7 +40,8 @@ static void find_uses(const Graph *graph, NodeUse uses[]) {
     }
 }
 
-/* A single column would be a tensor whose last dimension has a stride. */
+/* Finds the pieces if all of them can be aliases. A single column cannot: its last dimension would be
+ * strided. */
 static bool find_placeable_pieces(const Node *node, ConcatPieces *pieces) {
     if (!concat_find_pieces(node, pieces) || (pieces->axis != 0 && pieces->axis != node->shape.rank - 1))
         return false;
@@ -52,7 +56,7 @@ static int64_t pitch_unless_dense(const Shape *shape, int64_t pitch) {
     return pitch == length || shape_elements(shape) == length ? 0 : pitch;
 }
 
-/* Where a piece belongs if its concatenation is at `home`. */
+/* The alias of a piece, given that of its concatenation. */
 static Alias alias_of_piece(const Node *node, Alias alias, int axis, const ConcatPiece *piece) {
     int64_t strides[SHAPE_MAX_RANK];
     te_strides(&(TeTensor){.shape = node->shape, .pitch = alias.pitch}, strides);
@@ -68,7 +72,8 @@ static bool can_alias(const ConcatPlacer *placer, const Node *node, Alias alias)
            !(alias.pitch && use->is_regrouped);
 }
 
-/* Where the node's elements lie by what has been placed so far. No `whole` if they lie nowhere together. */
+/* The memory that holds the node's elements, by the aliases chosen so far. `whole` is null unless they form
+ * one part of a concatenation. */
 static Alias current_alias(const ConcatPlacer *placer, const Node *node, int depth) {
     ConcatPieces pieces;
     if (node->alias.whole || depth == MAX_NESTING || !find_placeable_pieces(node, &pieces))
@@ -88,8 +93,9 @@ static Alias current_alias(const ConcatPlacer *placer, const Node *node, int dep
     return can_alias(placer, node, alias) ? alias : (Alias){0};
 }
 
-/* Sets movers[P] to the node that can be computed as piece P, or to null. Returns whether that saves a trip
- * to memory. With a piece to copy it does not if fusion can put the concatenation into its reader. */
+/* Sets producers[P] to the node that can be computed in place as piece P, or to null if that piece must be
+ * copied. Returns whether this saves memory traffic. It does not if a piece must be copied anyway and fusion
+ * could inline the concatenation into its reader. */
 static bool choose_producers(const ConcatPlacer *placer, const Node *node, Alias alias,
                              const ConcatPieces *pieces, Node *producers[]) {
     bool saves = false, copies = false;
@@ -129,16 +135,19 @@ static void place_pieces(const ConcatPlacer *placer, Node *node) {
     ConcatPieces pieces;
     if (placer->uses[node->id].is_output || !find_placeable_pieces(node, &pieces))
         return;
+
     Alias alias = current_alias(placer, node, 0);
     if (alias.whole && !node->alias.whole) {
         node->alias = alias;
         node->is_in_place_concat = true;
         return;
     }
+
     alias = alias.whole ? alias : (Alias){.whole = node};
     Node *producers[MAX_PIECES];
     if (!choose_producers(placer, node, alias, &pieces, producers))
         return;
+
     for (int p = 0; p < pieces.count; p++) {
         Node *part = producers[p] ? producers[p] : copy_piece(graph, node, pieces.axis, &pieces.items[p]);
         part->alias = alias_of_piece(node, alias, pieces.axis, &pieces.items[p]);

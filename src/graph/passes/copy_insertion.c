@@ -1,8 +1,10 @@
-/* Two kinds of sharing that the other passes are free to create, and that tasks cannot have. */
+/* Inserts copies to undo two kinds of sharing that earlier passes may create: one padding stage for several
+ * windows, and one node's memory for several of the model's arguments. */
 #include "graph/access.h"
 #include "graph/passes/passes.h"
 
-/* Padding that several windows shared would become a task, and a trip through memory. */
+/* A padding stage with several readers could be fused into none of them. It would become a task of its own,
+ * and its result would go through memory. */
 static void unshare_padding(Graph *graph, Node *reader) {
     for (int i = 0; i < reader->input_count; i++) {
         Node *padding = reader->inputs[i];
@@ -15,7 +17,8 @@ static void unshare_padding(Graph *graph, Node *reader) {
     }
 }
 
-/* An output's memory is the caller's, so a stage has to write it, and to write no other output. */
+/* Each output is a separate buffer of the caller's, so it needs a stage that writes it and no other
+ * output. */
 static void unshare_outputs(Graph *graph) {
     g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
     for (guint i = 0; i < graph->outputs->len; i++) {

@@ -103,10 +103,10 @@ static const TeExpr *own_operand_first(const TeProgram *program, const TeTensor 
     return swaps ? te_binary(program->arena, body->op, body->args[1], body->args[0]) : body;
 }
 
-/* Joins the distinct texts, up to `most` of them. */
-static const char *join_distinct(Arena *arena, const GPtrArray *texts, const char *separator, guint most) {
+/* Joins the distinct texts, up to `max` of them. */
+static const char *join_distinct(Arena *arena, const GPtrArray *texts, const char *separator, guint max) {
     g_autoptr(GPtrArray) distinct = g_ptr_array_new();
-    for (guint i = 0; i < texts->len && distinct->len < most; i++)
+    for (guint i = 0; i < texts->len && distinct->len < max; i++)
         if (texts->pdata[i] &&
             !g_ptr_array_find_with_equal_func(distinct, texts->pdata[i], g_str_equal, NULL))
             g_ptr_array_add(distinct, texts->pdata[i]);
@@ -115,7 +115,8 @@ static const char *join_distinct(Arena *arena, const GPtrArray *texts, const cha
     return arena_printf(arena, "%s", joined);
 }
 
-/* A pattern's name stands for its members, and for more of their kind. */
+/* The node's part of its task's name, or null. A pattern's name replaces the labels of its members, and of
+ * other nodes with the same labels. */
 static const char *word_of(const Node *node, const PatternMatch *match) {
     for (int n = 0; match && n < match->count; n++)
         if (match->nodes[n] == node || g_strcmp0(match->nodes[n]->label, node->label) == 0)
@@ -127,7 +128,8 @@ static double work_of(const Node *node) {
     return node->stage.is_padding ? 0 : node_points(node) * (1 + node->stage.reduce_count);
 }
 
-/* The passes make transposes and copies of their own. */
+/* The type of the operator that does most of the group's work. Transposes and copies that a pass has made
+ * belong to no operator of the model, and count as Transpose and Identity. */
 static const char *operator_of(const Graph *graph, const GSList *stages) {
     const Node *busiest = stages->data;
     for (; stages; stages = stages->next)
@@ -144,6 +146,7 @@ static tn_status add_call(Extraction *extraction, const GSList *stages, Error *e
     g_autoptr(GPtrArray) origins = g_ptr_array_new();
     TeProgram *program = extraction->program = te_program_new(arena);
     const char *operator_type = operator_of(extraction->graph, stages);
+
     const PatternMatch *match = NULL;
     for (; stages; stages = stages->next) {
         Node *node = stages->data;
@@ -157,11 +160,13 @@ static tn_status add_call(Extraction *extraction, const GSList *stages, Error *e
         g_ptr_array_add(labels, (void *)word_of(node, match));
         g_ptr_array_add(origins, (void *)node->origin);
     }
+
     for (int t = 0; t < program->count; t++)
         program->tensors[t].pitch = node_storage(nodes->pdata[t])->alias.pitch;
     const char *origin = join_distinct(arena, origins, ", ", G_MAXUINT);
     if (te_verify(program, err) != TN_OK)
         return error_context(err, "cannot compile the nodes %s", origin);
+
     int buffers[TE_MAX_TENSORS] = {0};
     for (int t = 0; t < program->count; t++)
         if (te_is_argument(&program->tensors[t]))
@@ -178,6 +183,7 @@ tn_status graph_extract_tasks(Graph *graph, Model **model, Error *err) {
         .buffers = ARENA_NEW(graph->arena, int, graph->nodes->len),
         .is_exposed = ARENA_NEW(graph->arena, bool, graph->nodes->len),
     };
+
     GSList **stages = ARENA_NEW(graph->arena, GSList *, graph->group_count);
     for (guint i = graph->order->len; i-- > 0;) {
         Node *node = graph->order->pdata[i];
@@ -187,6 +193,7 @@ tn_status graph_extract_tasks(Graph *graph, Model **model, Error *err) {
             if (node->kind == NODE_RESHAPE || node->inputs[k]->group != node->group)
                 extraction.is_exposed[node->inputs[k]->id] = true;
     }
+
     add_interface(&extraction);
     tn_status status = TN_OK;
     for (int group = 0; group < graph->group_count; group++) {
@@ -194,6 +201,7 @@ tn_status graph_extract_tasks(Graph *graph, Model **model, Error *err) {
             status = add_call(&extraction, stages[group], err);
         g_slist_free(stages[group]);
     }
+
     g_autoptr(Model) result = model_builder_finish(extraction.builder);
     if (status == TN_OK)
         *model = g_steal_pointer(&result);

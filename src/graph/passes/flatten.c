@@ -45,6 +45,7 @@ bool flatten_absorb(Graph *graph, const Node *reshape, const int order[]) {
     if (reshape->reader_count != 1 || !dense || !access_contraction(graph, dense, &product) ||
         !access_is_plain(graph, product.data) || product.weights->count != 2)
         return false;
+
     const Shape *source = &reshape->inputs[0]->shape;
     const TeExpr *axis = product.data->args[product.data->count - 1];
     int64_t length = reshape->shape.dims[reshape->shape.rank - 1];
@@ -54,6 +55,7 @@ bool flatten_absorb(Graph *graph, const Node *reshape, const int order[]) {
         axis->index < dense->shape.rank || !te_equal(product.weights->args[summed], axis) ||
         weights->shape.dims[summed] != length)
         return false;
+
     const TeExpr *load = access_at(graph, reorder(graph, weights, summed, source, order, first),
                                    (const TeExpr *[]){axis, product.weights->args[!summed]});
     graph_set_body(graph, dense,

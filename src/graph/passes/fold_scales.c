@@ -1,12 +1,13 @@
-/* Batch norm, bias and scale folding. A batch norm arrives as a difference, a product and a sum with
- * constants, so a few rules about those cover it, along with any scale or bias that a model spells out.
+/* Batch norm, bias and scale folding. The importer writes a batch norm as a difference, a product and a sum
+ * with constants. So a few rules about those three cover it, along with any scale or bias that a model spells
+ * out.
  *
- * Folding moves roundings, so it is done only next to a sum of products with trained weights. That sum's last
- * bits are open anyway. Constants are combined by the operation that the model gives, so a
- * window of zeros has the model's result exactly.
+ * Folding changes where results are rounded. It is therefore done only next to a sum of products with trained
+ * weights, whose last bits depend on the schedule anyway (docs/accuracy.md). Constants are combined by the
+ * operation that the model gives, so an input window of zeros gives exactly the model's result.
  *
- * A node is changed only when the fold is its one reader. No scale crosses a ReLU: that would depend on its
- * sign, and a retrained model would have other tasks. */
+ * A node is changed only if the folded stage is its one reader. No scale is moved across a ReLU: that would
+ * depend on the scale's sign, so retraining a model could change its task keys. */
 #include "graph/access.h"
 #include "graph/passes/passes.h"
 #include "te/weights.h"
@@ -14,14 +15,17 @@
 #include <float.h>
 #include <math.h>
 
-/* A larger constant is a mask, or is there to round or to overflow. */
+/* Larger constants are not folded. A model uses them as masks, or to force a rounding or an overflow. */
 static const double MAX_FOLDED_FACTOR = 0x1p16, MAX_FOLDED_TERM = 0x1p10;
-/* Of the largest scaled weight, so that products neither overflow nor lose bits by underflow. */
+/* The largest scaled weight must stay within this factor of 1, so that products neither overflow nor lose
+ * bits by underflow. */
 static const double WEIGHT_RANGE = 0x1p40;
 
-/* With a larger factor, only a weight that was next to nothing already can underflow. */
+/* Smaller factors are checked for making a weight underflow. A larger one can do that only to a weight that
+ * was negligible already. */
 static const double MIN_UNCHECKED_FACTOR = 0x1p-24;
-/* A divisor of so few bits was chosen and not trained, so it may be part of a task's key. */
+/* A divisor with so few significant bits was chosen by hand and not trained. It may therefore become a
+ * literal, and so a part of the task's key. */
 static const double MAX_LITERAL_STEPS = 0x1p10;
 
 /* A stage `value op constant`. */
@@ -57,7 +61,7 @@ static bool match_scale(const Graph *graph, const Node *node, Operation *scale) 
 }
 
 typedef struct {
-    double least, most, least_above_zero; /* NaN counts as 0 and as infinite */
+    double min, max, min_above_zero; /* NaN counts as 0 and as infinite */
 } Extremes;
 
 static Extremes extremes_of(const Graph *graph, const TeExpr *constant) {
@@ -65,9 +69,9 @@ static Extremes extremes_of(const Graph *graph, const TeExpr *constant) {
     Extremes found = {INFINITY, 0, INFINITY};
     for (int64_t i = 0, count = node ? shape_elements(&node->shape) : 1; i < count; i++) {
         double size = fabs(node ? node_element(node, i).real : constant->value.real);
-        found.least = isnan(size) ? 0 : fmin(found.least, size);
-        found.most = isnan(size) ? INFINITY : fmax(found.most, size);
-        found.least_above_zero = size > 0 ? fmin(found.least_above_zero, size) : found.least_above_zero;
+        found.min = isnan(size) ? 0 : fmin(found.min, size);
+        found.max = isnan(size) ? INFINITY : fmax(found.max, size);
+        found.min_above_zero = size > 0 ? fmin(found.min_above_zero, size) : found.min_above_zero;
     }
     return found;
 }
@@ -75,7 +79,7 @@ static Extremes extremes_of(const Graph *graph, const TeExpr *constant) {
 /* The most that the operation adds to a magnitude, or multiplies it by. */
 static double gain_of(const Graph *graph, const Operation *operation) {
     Extremes sizes = extremes_of(graph, operation->constant);
-    return operation->op == TE_DIV ? 1 / sizes.least : sizes.most;
+    return operation->op == TE_DIV ? 1 / sizes.min : sizes.max;
 }
 
 /* `a op b` as one constant, or null if that would be larger than either, or not finite. */
@@ -101,11 +105,11 @@ static bool may_scale(const Graph *graph, const Node *contraction, const Operati
 /* Whether some weight is normal, and subnormal or zero once it is scaled by a factor that is not zero. */
 static bool underflows(const Graph *graph, const Operation *scale, const Node *weights, const Node *scaled) {
     Extremes sizes = extremes_of(graph, scale->constant);
-    if ((scale->op == TE_DIV ? 1 / sizes.most : sizes.least_above_zero) >= MIN_UNCHECKED_FACTOR)
+    if ((scale->op == TE_DIV ? 1 / sizes.max : sizes.min_above_zero) >= MIN_UNCHECKED_FACTOR)
         return false;
-    double least = weights->type == DTYPE_F32 ? FLT_MIN : DBL_MIN;
+    double min = weights->type == DTYPE_F32 ? FLT_MIN : DBL_MIN;
     for (int64_t i = shape_elements(&weights->shape) - 1; i >= 0; i--)
-        if (fabs(node_element(weights, i).real) >= least && fabs(node_element(scaled, i).real) < least)
+        if (fabs(node_element(weights, i).real) >= min && fabs(node_element(scaled, i).real) < min)
             return true;
     return false;
 }
@@ -138,7 +142,8 @@ static bool is_contraction(const Graph *graph, const Node *node) {
     return access_contraction(graph, node, &contraction);
 }
 
-/* These are approximated anyway, and change by a smaller share than their argument does. */
+/* Whether the reader is a function that hides an error in its argument's last bit. Such functions are
+ * approximated anyway, and their result's relative change is smaller than the argument's. */
 static bool hides_last_bit(const Graph *graph, const Node *reader) {
     const TeExpr *body = reader->stage.body;
     return reader->kind == NODE_STAGE && (body->op == TE_ERF || body->op == TE_TANH) &&
@@ -161,7 +166,7 @@ static void simplify_division(Graph *graph, Node *node, const Operation *divisio
         set_operation(graph, node, division->load, TE_DIV, te_number(graph->arena, node->type, divisor));
 }
 
-/* These change no result, but where erf or tanh hides it. */
+/* Simplifications that change no result, except for a last bit that erf or tanh then hides. */
 static void simplify(Graph *graph, Node *node) {
     Operation operation;
     if (match(graph, node, TE_SUB, &operation))

@@ -1,11 +1,15 @@
-/* Fusion, in two sweeps.
+/* Operator fusion: divides the stages into groups, each of which becomes one task. It takes two sweeps.
  *
- * Forwards, a stage joins the last group that it reads, if it follows that group element by element. All else
- * that it reads is ready by then, so groups cannot form a cycle, a diamond closes by itself, and a residual
- * sum lands in the later convolution. Backwards, a group with no reduction (padding, say) moves into the
- * group that is its only reader.
+ * The forward sweep fuses epilogues. A stage joins the latest group that it reads, if it reads that group's
+ * results element by element. Its other inputs are ready by then, so groups cannot form a cycle. Both
+ * branches of an elementwise diamond end up in one group, and a residual sum joins the later of its two
+ * convolutions.
  *
- * The match of a pattern is a group from the start. Unless the pattern is open, neither sweep adds to it. */
+ * The backward sweep fuses producers. A group with no reduction, such as padding, moves into the group that
+ * is its only reader.
+ *
+ * The match of a fusion pattern is a group from the start. Unless the pattern is open, neither sweep adds to
+ * it. */
 #include "graph/access.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/pattern_match.h"
@@ -37,7 +41,8 @@ static int group_of(Node *node) {
     return storage->kind == NODE_STAGE ? storage->group : NO_GROUP;
 }
 
-/* A group of light reductions, such as a softmax, takes more of them, and what broadcasts their results. */
+/* Whether `node` may join the group as an epilogue. A group whose reductions are not heavy, such as a
+ * softmax, also accepts further such reductions, and stages that broadcast their results. */
 static bool can_follow(const Graph *graph, const Node *node, const FusionGroup *group, int index) {
     bool is_light = group->has_reduction && !group->is_heavy;
     if (!has_room(group, node_tensors(node)) || is_heavy(node) || (node->stage.reduce_count > 0 && !is_light))
@@ -78,7 +83,8 @@ static void join_producers(Graph *graph, FusionGroup groups[]) {
     }
 }
 
-/* Tells the groups that `node` reads, other than `own`, where it has ended up. */
+/* Records the final group of `node` as a reader of each earlier group that it reads. `own` is its group
+ * before the backward sweep. */
 static void note_reads(const Node *node, int own, FusionGroup groups[]) {
     for (int i = 0; i < node->input_count; i++) {
         int index = group_of(node->inputs[i]);

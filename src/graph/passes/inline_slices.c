@@ -1,5 +1,6 @@
-/* A slice is a stage that copies elements in the order in which they lie. Its readers take its indices into
- * their own, so it stays a stage only for an output, or for a reshape that merges dimensions. */
+/* Inlines slices into their readers. A slice is a stage that copies elements at affine indices without
+ * reordering them. It remains a stage only if it is an output, or is read by a reshape that merges
+ * dimensions. */
 #include "graph/passes/inline_slices.h"
 
 #include "graph/access.h"
@@ -71,8 +72,8 @@ typedef struct {
     const Node *reader;
 } SliceInliner;
 
-/* A concatenation that is only split and rearranged, as in a channel shuffle, can be one task with that copy
- * once no reshape stands between them. */
+/* Whether to load from a reshape's source directly. Besides slices, this helps a concatenation that is only
+ * split and rearranged, as in a channel shuffle: without the reshape between them, the two fuse. */
 static bool looks_through(const SliceInliner *inliner, const Node *reshape) {
     const Node *source = reshape->inputs[0];
     ConcatPieces pieces;
@@ -94,7 +95,7 @@ static const TeExpr *load_in_place(const TeExpr *load, void *context) {
     return is_slice(node) ? access_substitute(graph, node->stage.body, load->args) : load;
 }
 
-/* A load under a select is in range as before, but the proof may no longer succeed. */
+/* Inlining keeps a guarded load in range, but the verifier may no longer be able to prove that. */
 static bool is_provable(const Node *node) {
     g_autoptr(Arena) arena = arena_new();
     Error ignored;

@@ -77,12 +77,13 @@ static const TeExpr *centred_sum(Graph *graph, const Node *node, const Quantised
     if (b->zero)
         parts[1] = te_binary(arena, TE_MUL, sum_of(graph, node, a->operand, false),
                              access_fold_constant(graph, &node->shape, b->zero));
+
     const TeExpr *sum = sum_of(graph, node, te_binary(arena, TE_MUL, a->operand, b->operand), true);
     const TeExpr *excess =
         parts[0] && parts[1] ? te_binary(arena, TE_ADD, parts[0], parts[1]) : parts[!parts[0]];
     if (!excess || access_is_constant(graph, excess))
         return excess ? te_binary(arena, TE_SUB, sum, excess) : sum;
-    /* A stage is fused with what it reads last. */
+    /* The integer sum goes last, since a stage is fused with the latest group that it reads. */
     return te_binary(arena, TE_ADD, te_unary(arena, TE_NEG, excess), sum);
 }
 
@@ -98,6 +99,7 @@ static void sum_integers(Graph *graph, Node *node) {
         !find_factor(graph, node, body->args[1], factors + 1) ||
         (node->type == DTYPE_F32 && node_points(node) > MAX_TERMS * (double)shape_elements(&node->shape)))
         return;
+
     bool swaps = has_constant_integers(graph, &factors[0]);
     QuantisedOperand *data = &factors[swaps], *weights = &factors[!swaps];
     graph_resume_operator(graph, node);
@@ -105,12 +107,14 @@ static void sum_integers(Graph *graph, Node *node) {
         graph->label = "dense";
     read_integers(graph, data, DTYPE_U8);
     read_integers(graph, weights, DTYPE_I8);
+
     body = centred_sum(graph, node, &data->integers, &weights->integers);
     if (node->type == DTYPE_F32) {
         const TeExpr *scale = te_binary(graph->arena, TE_MUL, data->integers.scale, weights->integers.scale);
         body = te_binary(graph->arena, TE_MUL, te_cast(graph->arena, DTYPE_F32, body),
                          access_fold_constant(graph, &node->shape, scale));
     }
+
     Node *result = graph_compute(graph, &node->shape, (Stage){.body = body});
     result->tensor = node->tensor;
     graph_replace(node, result);

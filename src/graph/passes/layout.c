@@ -1,8 +1,10 @@
-/* Each value gets an order of its dimensions in memory, and a new node that holds it in that order.
+/* Layout propagation. Each value gets an order of its dimensions in memory, and a new node that holds it in
+ * that order.
  *
- * A convolution asks for channels last, and other stages follow what they read, so the order spreads through
- * whole regions. A transpose follows its input too, which makes it a plain copy, and so nothing. Constants
- * are rearranged for each reader. Only an output, or a reshape that cuts across the order, costs a copy. */
+ * A convolution asks for channels last, and other stages take the order of what they read, so one order
+ * spreads through whole regions. A transpose takes its input's order too, which turns it into a plain copy
+ * that is then removed. Constants are rearranged for each reader. A real copy is needed only for an output,
+ * or for a reshape that merges dimensions which are not adjacent in memory. */
 #include "graph/access.h"
 #include "graph/passes/flatten.h"
 #include "graph/passes/passes.h"
@@ -70,7 +72,8 @@ static Node *in_row_major(LayoutPass *layout, const Node *value) {
     return rearrange(layout, value, order);
 }
 
-/* The load that has most say in a stage's order: the widest, and of those one that has left row-major. */
+/* The load whose order a stage takes: the one that uses most axes, and among those one that is not
+ * row-major. */
 static const TeExpr *dominant_load(const LayoutPass *layout, const Node *node) {
     const TeExpr *dominant = NULL;
     int best = -1;
@@ -132,6 +135,7 @@ static const TeExpr *load_stored(const TeExpr *load, void *context) {
         return load;
     const Node *value = graph_loaded(layout->graph, load);
     StoredValue *placement = &layout->placements[value->id], own = *placement;
+
     if (value->kind == NODE_CONSTANT && access_is_plain(layout->graph, load)) {
         const Node *reader = layout->node;
         order_for_reader(load, stored_shape(&reader->shape, layout->placements[reader->id].order).rank,
@@ -139,6 +143,7 @@ static const TeExpr *load_stored(const TeExpr *load, void *context) {
         own.stored = rearrange(layout, value, own.order);
         *placement = own; /* the next reader of shared weights most likely wants the same */
     }
+
     const TeExpr *indices[SHAPE_MAX_RANK];
     int count = 0;
     for (int i = 0; i < load->count; i++) {
@@ -197,6 +202,7 @@ static bool order_as_view(const Shape *from, const int from_order[], const Shape
         }
         run_position[t] = start;
     }
+
     for (int position = -1, count = 0; position < from->rank; position++)
         for (int t = 0; t < to->rank; t++)
             if (run_position[t] == position)
@@ -285,6 +291,7 @@ void graph_apply_layout(Graph *graph) {
         else
             place_as_given(&layout, node);
     }
+
     for (guint i = 0; i < graph->outputs->len; i++) {
         GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
         graph->origin = output->node->origin;

@@ -1,3 +1,4 @@
+/* Bounds are propagated forwards from constants, softmaxes and normalisations, and cached by node. */
 #include "graph/passes/magnitudes.h"
 
 #include "graph/access.h"

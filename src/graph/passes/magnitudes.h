@@ -15,5 +15,5 @@ Magnitudes magnitudes_start(const Graph *graph);
 void magnitudes_clear(Magnitudes *magnitudes);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Magnitudes, magnitudes_clear)
 
-/* But for rounding. Infinite if none is known. */
+/* A bound that holds up to rounding errors. Infinite if none is known. */
 double magnitudes_bound(Magnitudes *magnitudes, const Node *node);

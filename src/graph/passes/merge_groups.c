@@ -1,6 +1,7 @@
-/* Two tasks become one where a tensor between them is too large for a core's cache, and little is computed
- * for each of its elements: a depthwise convolution between two pointwise ones, or the scores of attention.
- * The search can then make that tensor a block at a time, or whole, so measurement decides. */
+/* Merges a producer's group with its consumer's where memory traffic dominates: the tensor between them is
+ * too large for a core's cache, and little is computed for each of its elements. Examples are a depthwise
+ * convolution between two pointwise ones, and the scores of attention. The search can then compute that
+ * tensor a block at a time or as a whole, so measurement decides. */
 #include "graph/passes/passes.h"
 #include "graph/passes/pattern_match.h"
 
@@ -8,9 +9,14 @@ enum {
     NO_READER = -1,
     MANY_READERS = -2,
     MIN_BYTES = 1 << 20,
-    MAX_STEPS_PER_ELEMENT = 200, /* of both reductions; with more, they hide the trip to memory */
-    BYTES_PER_WEIGHT_BYTE = 4,   /* each block reads all the weights again */
-    MAX_PARTS = 3,               /* halos and the search both grow with each */
+    /* Reduction steps of both groups for each element of the tensor. With more, arithmetic hides the memory
+     * traffic. */
+    MAX_STEPS_PER_ELEMENT = 200,
+    /* The tensor must be this many times as large as the weights, since each block reads all the weights
+     * again. */
+    BYTES_PER_WEIGHT_BYTE = 4,
+    /* Groups in one merged task. Each adds to the recomputed halos and to the search space. */
+    MAX_PARTS = 3,
 };
 
 typedef struct {
@@ -43,6 +49,7 @@ static GroupSummary *describe_groups(Graph *graph) {
     GroupSummary *parts = ARENA_NEW(graph->arena, GroupSummary, graph->group_count);
     for (int g = 0; g < graph->group_count; g++)
         parts[g] = (GroupSummary){.reader = NO_READER, .parts = 1, .merged_into = g};
+
     for (guint i = 0; i < graph->order->len; i++) {
         const Node *node = graph->order->pdata[i];
         if (node->kind != NODE_STAGE)
@@ -54,6 +61,7 @@ static GroupSummary *describe_groups(Graph *graph) {
         for (int k = 0; k < node->input_count; k++)
             note_read(parts, node, node->inputs[k]);
     }
+
     for (guint i = 0; i < graph->outputs->len; i++) {
         const Node *node = node_storage(g_array_index(graph->outputs, GraphOutput, i).node);
         if (node->kind == NODE_STAGE)
@@ -92,6 +100,7 @@ void graph_merge_groups(Graph *graph) {
         if (is_worth_merging(parts, part))
             g_ptr_array_add(candidates, part);
     g_ptr_array_sort(candidates, larger_result_first);
+
     for (guint i = 0; i < candidates->len; i++) {
         GroupSummary *part = candidates->pdata[i], *whole = &parts[final_group(parts, part->reader)];
         if (part->parts + whole->parts > MAX_PARTS || part->tensors + whole->tensors > MAX_GROUP_TENSORS)
@@ -100,6 +109,7 @@ void graph_merge_groups(Graph *graph) {
         whole->parts += part->parts;
         whole->tensors += part->tensors;
     }
+
     for (guint i = 0; i < graph->order->len; i++) {
         Node *node = graph->order->pdata[i];
         if (node->kind == NODE_STAGE)

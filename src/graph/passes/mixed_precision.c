@@ -13,7 +13,8 @@ typedef struct {
     GHashTable *narrowed; /* by the node that it stands for */
 } Narrowing;
 
-/* The instructions take subnormal numbers as zero, so every target does. */
+/* The bf16 dot-product instructions flush subnormal numbers to zero. This does the same, so that all targets
+ * agree. */
 static const TeExpr *rounded(Arena *arena, const TeExpr *value) {
     const TeExpr *is_tiny =
         te_binary(arena, TE_LT, te_unary(arena, TE_ABS, value), te_number(arena, DTYPE_F32, FLT_MIN));
@@ -26,6 +27,7 @@ static Node *narrow_node(Narrowing *narrowing, Node *node) {
     Node *result = g_hash_table_lookup(narrowing->narrowed, node);
     if (result)
         return result;
+
     const TeExpr *padded = access_zero_padded(node);
     if (node->kind == NODE_RESHAPE) {
         result = graph_reshape(graph, narrow_node(narrowing, node->inputs[0]), &node->shape);
@@ -43,6 +45,7 @@ static Node *narrow_node(Narrowing *narrowing, Node *node) {
         result = graph_compute(graph, &node->shape, (Stage){.body = rounded(graph->arena, value)});
         result->tensor = node->tensor;
     }
+
     g_hash_table_insert(narrowing->narrowed, node, result);
     return result;
 }
@@ -63,7 +66,8 @@ static bool benefits_from_bf16(const Graph *graph, const Node *node) {
     return true;
 }
 
-/* A shortcut around a contraction shares its 16 bits, so that no f32 copy need be written beside them. */
+/* A residual connection around a contraction reads the contraction's bf16 input too, so that no f32 copy of
+ * that tensor has to be stored. */
 static void narrow_residual(const Narrowing *narrowing, Node *node) {
     Graph *graph = narrowing->graph;
     const TeExpr *body = node->stage.body;

@@ -5,8 +5,8 @@ static void keep_as_imported(Graph *graph) {
     (void)graph;
 }
 
-/* Users give these names to `tuned tasks --graph`, and docs/models.md lists them. Dead code is removed after
- * each pass. */
+/* Users give these names to `tuned tasks --graph`, and docs/inspecting.md lists them. Dead code is removed
+ * after each pass. */
 static const struct {
     const char *name;
     void (*run)(Graph *graph);

@@ -5,7 +5,7 @@
 
 #include "graph/access.h"
 
-/* Of backtracking from one node. Optional members make the worst case exponential. */
+/* Limits the backtracking from one node. Optional members make the worst case exponential. */
 enum { MAX_STEPS = 2000 };
 
 typedef struct {
@@ -54,7 +54,8 @@ static void give_up_to(Matcher *matcher, int count) {
         matcher->nodes[--matcher->attempt.count]->match = NULL;
 }
 
-/* A task cannot see one of its own stages under another shape. */
+/* Adds the node to the match. Fails if a member would read another through a reshape, since a task cannot see
+ * one of its own stages under another shape. */
 static bool take_node(Matcher *matcher, Node *node) {
     PatternMatch *attempt = &matcher->attempt;
     int tensors = node_tensors(node);
@@ -82,12 +83,14 @@ static bool take_operator(Matcher *matcher, Node *first, const PatternMember *me
     bool is_named = first->label && g_strv_contains(member->words, first->label);
     if (first->stage.is_padding || !(is_named || g_strv_contains(member->words, PATTERN_ELEMENTWISE)))
         return false;
+
     for (int k = 0; k < first->input_count; k++)
         if (is_own_padding(first->inputs[k]) && !take_node(matcher, first->inputs[k]))
             return false;
     int next = matcher->attempt.count;
     if (!take_node(matcher, first))
         return false;
+
     for (; next < matcher->attempt.count; next++) {
         const Node *node = matcher->nodes[next];
         if (!is_named && !is_elementwise(matcher->graph, node))

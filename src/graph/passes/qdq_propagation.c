@@ -1,5 +1,5 @@
-/* Keeps quantised tensors in 8 bits for as long as they are only moved. Dequantising goes after a copy, and
- * quantising before it, until the two meet and cancel.
+/* Keeps quantised tensors in 8 bits for as long as they are only moved. Dequantisation sinks below copies,
+ * and quantisation is hoisted above them, until the two meet and cancel.
  *
  * Computed tensors become unsigned, so that a signed and an unsigned model have the same tasks. */
 #include "graph/access.h"
@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-enum { MAX_MOVES = 16 /* that one quantiser crosses */ };
+enum { MAX_MOVES = 16 /* the stages above which one quantiser is hoisted */ };
 
 static Node *start_at(Graph *graph, guint position) {
     Node *node = graph->order->pdata[position];
@@ -41,6 +41,7 @@ static void dequantise_after_copy(Graph *graph, Node *node) {
         !quantised_is_dequantiser(graph, is_copy ? graph_loaded(graph, load) : node->inputs[0], &integers) ||
         (!is_copy && quantised_parameter_axes(&integers)))
         return;
+
     Node *source = graph_loaded(graph, integers.operand), *moved;
     if (is_copy) {
         Stage stage = node->stage;
@@ -50,6 +51,7 @@ static void dequantise_after_copy(Graph *graph, Node *node) {
     } else {
         moved = graph_reshape(graph, source, &node->shape);
     }
+
     graph->label = "dequantize";
     integers.operand = access_broadcast(graph, moved, node->shape.rank);
     Node *value =

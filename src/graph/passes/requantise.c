@@ -1,16 +1,17 @@
-/* What lies between one quantised tensor and the next.
+/* Simplifies the float arithmetic between one quantised tensor and the next.
  *
- * A stage that reads a dequantised value once converts the integers itself, so that only they pass between
- * kernels. A quantiser's division becomes a factor, and joins the scales and the bias before it. That may
- * move a last bit, and so a rounding, which is why it is done only downstream of a sum of quantised values or
- * with trained weights: there no last bit is promised anyway. */
+ * Dequantisation is inlined into a stage that reads each value once, so that only integers pass between
+ * kernels. A quantiser's division by its scale becomes a multiplication, which is folded into the scales and
+ * the bias before it. That may change a last bit, and with it the rounded integer. So it is done only
+ * downstream of a sum of quantised values or of trained weights, where the accuracy contract promises no last
+ * bit anyway. */
 #include "graph/access.h"
 #include "graph/passes/passes.h"
 #include "graph/quantised.h"
 
 #include <math.h>
 
-enum { MAX_STAGES = 8 /* that one factor crosses */ };
+enum { MAX_STAGES = 8 /* the stages through which one factor is folded */ };
 
 typedef struct {
     Graph *graph;
@@ -63,12 +64,14 @@ static const TeExpr *absorb(const Scaling *scaling, const TeExpr *expr, int stag
     }
     if (expr->op == TE_LOAD)
         return absorb_in_stage(scaling, expr, stages);
+
     Scaling in_product = {graph, scaling->shape, scaling->factor, .is_in_product = true};
     for (int side = 1; expr->op == TE_MUL && side >= 0; side--) {
         const TeExpr *scaled = absorb(&in_product, expr->args[side], stages);
         if (scaled)
             return te_binary(arena, TE_MUL, expr->args[!side], scaled);
     }
+
     if (expr->op != TE_ADD && expr->op != TE_SUB && expr->op != TE_MIN && expr->op != TE_MAX)
         return NULL;
     const TeExpr *args[2];
@@ -95,7 +98,7 @@ static void multiply_instead(Graph *graph, Node *node, const Quantised *values) 
     graph_set_body(graph, node, te_cast(arena, node->type, steps));
 }
 
-/* By node. */
+/* For each node id, whether the node is downstream of such a sum. */
 static bool *find_inexact_nodes(const Graph *graph) {
     g_autofree bool *is_dequantised = g_new0(bool, graph->nodes->len);
     bool *is_inexact = g_new0(bool, graph->nodes->len);

@@ -1,7 +1,9 @@
-/* A mask such as -100 gives attention weights that are subnormal numbers, and on some processors each product
- * with one costs a hundred cycles. So a softmax's smallest terms become zero where that cannot show: where
- * they only weight a sum of bounded values, and all that is made of that sum is a dense layer that adds a
- * bias. The rounding of that addition is then larger than what is lost. */
+/* Flushes the smallest terms of an attention's softmax to zero.
+ *
+ * A mask such as -100 gives attention weights that are subnormal numbers, and on some processors each product
+ * with one costs a hundred cycles. A term is flushed only where that cannot change a result: the softmax only
+ * weights a sum of bounded values, and that sum only feeds a dense layer that adds a bias. The rounding error
+ * of that addition is then larger than the flushed term. */
 #include "graph/access.h"
 #include "graph/passes/magnitudes.h"
 #include "graph/passes/passes.h"
@@ -10,13 +12,14 @@
 
 /* exp(-80) is 1.8e-35, which is still normal after a division by a total of 1,500. */
 #define MIN_EXPONENT (-80)
-/* The second times exp(-80) is under half of the first's last place. */
+/* MAX_BIASED_SUM * exp(-80) is less than half a unit in the last place of MIN_BIAS. */
 static const double MIN_BIAS = 0x1p-40, MAX_BIASED_SUM = 1e15;
 
-/* How far a lost term may have come, in the order of its way. */
+/* Where a flushed term's error is on its way: in the attention weights, in their weighted sum, or in the
+ * dense layer after that. */
 typedef enum { IN_WEIGHTS, IN_AVERAGE, IN_PROJECTION, PHASE_COUNT } Phase;
 
-/* By phase: whether a lost term in a node could show. */
+/* For each phase, whether such an error in a node could change an output. */
 typedef struct {
     bool shows[PHASE_COUNT];
 } Exposure;
@@ -64,14 +67,14 @@ static bool hides_loss(Magnitudes *magnitudes, const Node *reader, const Node *i
            is_attended(graph, input, false) && magnitudes_bound(magnitudes, input) <= MAX_BIASED_SUM;
 }
 
-/* What `reader` makes of a lost term in its input. */
+/* The exposure of `input` through one reader, whose own exposure is `later`. */
 static Exposure through(Magnitudes *magnitudes, const Node *reader, const Node *input, Exposure later) {
     const Graph *graph = magnitudes->graph;
     if (is_copy(reader))
         return later;
     Exposure own = {{true, true, true}};
     Contraction contraction;
-    if (input->stage.is_softmax_term) /* its own total, or its share of that */
+    if (input->stage.is_softmax_term) /* the softmax's own sum, or its division by that */
         own.shows[IN_WEIGHTS] = reader->stage.reduce_count == 0 && later.shows[IN_WEIGHTS];
     else if (is_weighted_sum(graph, reader))
         own.shows[IN_WEIGHTS] = later.shows[IN_AVERAGE];
@@ -82,7 +85,7 @@ static Exposure through(Magnitudes *magnitudes, const Node *reader, const Node *
     return own;
 }
 
-/* By node. */
+/* A backward dataflow analysis. The result is indexed by node id. */
 static Exposure *find_exposures(const Graph *graph) {
     g_auto(Magnitudes) magnitudes = magnitudes_start(graph);
     Exposure *exposures = g_new0(Exposure, graph->nodes->len);

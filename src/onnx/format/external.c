@@ -120,12 +120,14 @@ tn_status external_read(ExternalData *external, const Onnx__Tensor *tensor, size
     if (length != bytes)
         return error_set(err, "its external data has %zu bytes, and its shape needs %zu", (size_t)length,
                          bytes);
+
     GBytes *whole = NULL;
     TRY(open_location(external, location, &whole, err));
     if (offset + bytes > g_bytes_get_size(whole)) {
         error_format(err, "its external data %s is truncated", location);
         return error_hint(err, "copy or download that file again; a clone may need `git lfs pull`");
     }
+
     if (offset % alignment == 0)
         *data = g_bytes_new_from_bytes(whole, offset, bytes);
     else

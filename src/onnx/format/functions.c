@@ -72,6 +72,7 @@ tn_status function_resolve(Arena *arena, const FunctionCall *call, const Onnx__N
     *resolved = node;
     if (!refers)
         return TN_OK;
+
     Onnx__Node *copy = arena_copy(arena, node, sizeof *node);
     copy->attribute = ARENA_NEW(arena, Onnx__Attribute *, node->n_attribute);
     copy->n_attribute = 0;

@@ -2,19 +2,19 @@
  *
  * To add an operator:
  *
- * 1. Write its `build` function with the helpers of op.h, and add a row to the table at the end of the file
- * in families/ that suits it. A function of one value needs only a formula (shared/formula.h):
+ * 1. Write its `build` function with the helpers of op.h, and add a row to the table at the end of a file in
+ *    families/. A function of one value needs only a formula (shared/formula.h):
  *
  *        {"Softsign", 1, 1, TE_TAKES_FLOAT, 1, formula_build, .formula = softsign},
  *
- *    For a new file, see families/table.h. families/softmax.c is a short one to copy.
+ *    For a new file, copy families/softmax.c and see families/table.h.
  * 2. Add an example to a table in tests/onnx, such as {"y = Abs a", "[3]", "1.5 0.5 2.5"}.
  * 3. Run scripts/operator-table, which rewrites the list in docs/operators.md.
  *
- * format/catalog.c knows the opset that introduced each operator, and why some are left out. Add the name
- * there if it is missing and came after opset 6, and take it off the list of those that are left out.
+ * format/catalog.c lists the opset that introduced each standard operator, so that older files are refused,
+ * and the reason that users are given for each one that is not supported.
  *
- * Nothing else is needed. Shape inference is the shapes of the stages that `build` makes, and constant
+ * Nothing else is needed. The shapes of the stages that `build` makes are the shape inference, and constant
  * folding, layout, fusion, scheduling and code generation all work on those stages. */
 #pragma once
 

@@ -1,7 +1,7 @@
-/* One scale serves all channels of a tensor, so a large channel leaves the others few steps. Multiplying a
- * small channel, and dividing the weights that read it, moves some of that difficulty to the weights. How
- * much is best follows from the noise that both roundings would add to the layers' results. The product is
- * free at run time, where it joins the scale of the layer before. */
+/* One scale serves all channels of a tensor, so a channel of large values leaves few integer steps for the
+ * others. Multiplying a small channel by a factor, and dividing the weights that read it, moves some of that
+ * error to the weights. The factors are chosen by the noise that both roundings would add to the layers'
+ * results. They cost nothing at run time, where they are folded into the previous layer's scale. */
 #include "quantize/analysis/balance.h"
 
 #include "quantize/analysis/weights.h"
@@ -10,20 +10,22 @@
 
 /* A channel that calibration hardly saw may be larger later, so none is raised by more than this. */
 #define LARGEST_FACTOR 64.0
-/* A channel's largest value says less of other data than a tensor's does, so a raised one keeps this room. */
+/* One channel's maximum predicts unseen data worse than a whole tensor's does, so a raised channel stays this
+ * many times below the tensor's maximum. */
 #define HEADROOM 2.0
-/* Factors keep other runtimes from fusing the layer before, so they must leave at most this of the noise. */
+/* Factors keep other runtimes from fusing the previous layer, so they are used only if they cut the noise to
+ * this share or less. */
 #define WORTHY_NOISE 0.5
 
 static double size_of(const Moments *channel) {
-    return fmax(channel->most, -channel->least);
+    return fmax(channel->max, -channel->min);
 }
 
 static void set_range(Activation *activation, const float factors[]) {
-    activation->least = activation->most = 0;
+    activation->min = activation->max = 0;
     for (int64_t c = 0; c < activation->channel_count; c++) {
-        activation->least = fmin(activation->least, activation->channels[c].least * factors[c]);
-        activation->most = fmax(activation->most, activation->channels[c].most * factors[c]);
+        activation->min = fmin(activation->min, activation->channels[c].min * factors[c]);
+        activation->max = fmax(activation->max, activation->channels[c].max * factors[c]);
     }
 }
 
@@ -44,7 +46,7 @@ static double filter_noise(const QuantizeConfig *config, const QuantLayer *layer
         weight_power += power > 0 ? squares / (factor * factor) : 0;
         data_power += (double)filter.taps * power * factor * factor;
     }
-    double noise = weight_power * pow((input->most - input->least) / config->data_steps, 2) +
+    double noise = weight_power * pow((input->max - input->min) / config->data_steps, 2) +
                    data_power * pow(largest / config->largest_weight, 2);
     return signal > 0 ? noise / (signal + noise / 12) : 0;
 }
@@ -77,12 +79,12 @@ static float *factors_of(Arena *arena, const Activation *activation, double stre
 void balance_channels(const Network *network, Activation *activation) {
     static const double STRENGTHS[] = {0.5, 0.75, 1};
     float *plain = factors_of(network->arena, activation, 0);
-    double least = WORTHY_NOISE * noise_with(network, activation, plain);
+    double min = WORTHY_NOISE * noise_with(network, activation, plain);
     for (size_t s = 0; s < G_N_ELEMENTS(STRENGTHS); s++) {
         float *factors = factors_of(network->arena, activation, STRENGTHS[s]);
         double noise = noise_with(network, activation, factors);
-        if (noise < least) {
-            least = noise;
+        if (noise < min) {
+            min = noise;
             activation->factors = factors;
         }
     }

@@ -19,7 +19,7 @@ static void add_moments(Activation *activation, int64_t channel, const float val
     Moments moments = activation->channels[channel];
     for (int64_t i = 0; i < count; i++) {
         double value = values[i];
-        moments = (Moments){MIN(moments.least, value), MAX(moments.most, value), moments.sum + value,
+        moments = (Moments){MIN(moments.min, value), MAX(moments.max, value), moments.sum + value,
                             moments.squares + value * value};
     }
     activation->channels[channel] = moments;
@@ -29,7 +29,7 @@ static void add_moments(Activation *activation, int64_t channel, const float val
 static void add_to_histogram(Activation *activation, int64_t channel, const float values[], int64_t count) {
     if (!activation->histogram)
         return;
-    double bins_per_unit = HISTOGRAM_BINS / fmax(activation->most, -activation->least) *
+    double bins_per_unit = HISTOGRAM_BINS / fmax(activation->max, -activation->min) *
                            (activation->factors ? activation->factors[channel] : 1);
     for (int64_t i = 0; i < count; i++)
         if (values[i] != 0)
@@ -40,14 +40,14 @@ static void add_to_batch(Activation *activation, int64_t channel, const float va
     MovingRange *range = &activation->moving;
     double factor = activation->factors ? activation->factors[channel] : 1;
     for (int64_t i = 0; i < count; i++) {
-        range->least = MIN(range->least, values[i] * factor);
-        range->most = MAX(range->most, values[i] * factor);
+        range->min = MIN(range->min, values[i] * factor);
+        range->max = MAX(range->max, values[i] * factor);
     }
 }
 
 static void end_batch(MovingRange *range) {
-    *range = (MovingRange){.least_sum = EMA_DECAY * range->least_sum + range->least,
-                           .most_sum = EMA_DECAY * range->most_sum + range->most,
+    *range = (MovingRange){.min_sum = EMA_DECAY * range->min_sum + range->min,
+                           .max_sum = EMA_DECAY * range->max_sum + range->max,
                            .weight = EMA_DECAY * range->weight + 1};
 }
 
@@ -106,9 +106,10 @@ static void find_ranges(Network *network) {
         Activation *activation = network->activations->pdata[a];
         if (activation->count > 0 && !activation->not_finite_in)
             balance_channels(network, activation);
-        if (activation->most > activation->least)
+        if (activation->max > activation->min)
             activation->histogram = ARENA_NEW(network->arena, double, HISTOGRAM_BINS);
     }
+
     for (guint l = 0; l < network->layers->len; l++) {
         QuantLayer *layer = network->layers->pdata[l];
         if (layer->reason)
@@ -125,13 +126,13 @@ static void find_ranges(Network *network) {
 
 static void choose_range(const QuantizeConfig *config, Activation *activation) {
     if (config->method == CLIP_EMA) {
-        activation->low = activation->moving.least_sum / activation->moving.weight;
-        activation->high = activation->moving.most_sum / activation->moving.weight;
+        activation->low = activation->moving.min_sum / activation->moving.weight;
+        activation->high = activation->moving.max_sum / activation->moving.weight;
         return;
     }
-    double threshold = clipping_threshold(config, activation->histogram, activation->least, activation->most);
-    activation->low = fmax(activation->least, -threshold);
-    activation->high = fmin(activation->most, threshold);
+    double threshold = clipping_threshold(config, activation->histogram, activation->min, activation->max);
+    activation->low = fmax(activation->min, -threshold);
+    activation->high = fmin(activation->max, threshold);
 }
 
 tn_status calibration_run(const QuantizeRequest *request, const CalibrationSet *samples, Network *network,
@@ -146,14 +147,17 @@ tn_status calibration_run(const QuantizeRequest *request, const CalibrationSet *
         if (!g_ptr_array_find_with_equal_func(names, *output, g_str_equal, NULL))
             g_ptr_array_add(names, *output);
     g_ptr_array_add(names, NULL);
+
     g_auto(Engine) engine = {.request = request, .samples = samples};
     TRY(engine_compile(&engine, "compiling the float model", NULL, (char **)names->pdata, err));
     TRY(run_pass(&engine, network, "finding ranges", add_moments, err));
+
     find_ranges(network);
     if (request->config->method == CLIP_EMA)
         TRY(run_pass(&engine, network, "averaging ranges", add_to_batch, err));
     else if (request->config->method != CLIP_MIN_MAX)
         TRY(run_pass(&engine, network, "making histograms", add_to_histogram, err));
+
     for (guint a = 0; a < network->activations->len; a++) {
         Activation *activation = network->activations->pdata[a];
         if (activation->histogram)

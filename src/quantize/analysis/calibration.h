@@ -1,4 +1,4 @@
-/* Private to this folder. */
+/* Calibration: measures the range of each tensor that will be quantised. */
 #pragma once
 
 #include "quantize/network/network.h"

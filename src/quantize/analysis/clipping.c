@@ -7,8 +7,8 @@ enum { BINS_PER_TRY = 8 };
 typedef struct {
     const double *counts;
     double total;
-    double least, most; /* in bins */
-    int steps;          /* that the kept range is divided into */
+    double min, max; /* in bins */
+    int steps;       /* that the kept range is divided into */
 } Histogram;
 
 static int percentile_bins(const Histogram *histogram, double percentile) {
@@ -21,7 +21,7 @@ static int percentile_bins(const Histogram *histogram, double percentile) {
 
 /* In bins, if the first `bins` are kept. */
 static double step_of(const Histogram *histogram, int bins) {
-    return (fmin(histogram->most, bins) + fmin(-histogram->least, bins)) / histogram->steps;
+    return (fmin(histogram->max, bins) + fmin(-histogram->min, bins)) / histogram->steps;
 }
 
 static double squared_error(const Histogram *histogram, int bins) {
@@ -59,14 +59,14 @@ static double divergence(const Histogram *histogram, int bins) {
  * it to tiny ranges. So no threshold competes that clips more than the one with the least squared error. */
 static int least_divergent_bins(const Histogram *histogram) {
     int best = HISTOGRAM_BINS;
-    double least = divergence(histogram, best);
+    double min = divergence(histogram, best);
     for (int bins = best - BINS_PER_TRY;
          bins > histogram->steps &&
          squared_error(histogram, bins) <= squared_error(histogram, bins + BINS_PER_TRY);
          bins -= BINS_PER_TRY) {
         double own = divergence(histogram, bins);
-        best = own < least ? bins : best;
-        least = fmin(own, least);
+        best = own < min ? bins : best;
+        min = fmin(own, min);
     }
     return best;
 }
@@ -74,23 +74,23 @@ static int least_divergent_bins(const Histogram *histogram) {
 /* ADMM descends to a minimum of the squared error. With a histogram, all thresholds can simply be tried. */
 static int least_squares_bins(const Histogram *histogram) {
     int best = HISTOGRAM_BINS;
-    double least = squared_error(histogram, best);
+    double min = squared_error(histogram, best);
     for (int bins = best - BINS_PER_TRY; bins > 0; bins -= BINS_PER_TRY) {
         double own = squared_error(histogram, bins);
-        best = own < least ? bins : best;
-        least = fmin(own, least);
+        best = own < min ? bins : best;
+        min = fmin(own, min);
     }
     return best;
 }
 
-double clipping_threshold(const QuantizeConfig *config, const double counts[HISTOGRAM_BINS], double least,
-                          double most) {
-    double largest = fmax(most, -least), width = largest / HISTOGRAM_BINS, total = 0;
+double clipping_threshold(const QuantizeConfig *config, const double counts[HISTOGRAM_BINS], double min,
+                          double max) {
+    double largest = fmax(max, -min), width = largest / HISTOGRAM_BINS, total = 0;
     for (int b = 0; b < HISTOGRAM_BINS; b++)
         total += counts[b];
     if (config->method == CLIP_MIN_MAX || total == 0)
         return largest;
-    Histogram histogram = {counts, total, least / width, most / width, config->data_steps};
+    Histogram histogram = {counts, total, min / width, max / width, config->data_steps};
     if (config->method == CLIP_ADMM)
         return width * least_squares_bins(&histogram);
     return width * (config->method == CLIP_KL ? least_divergent_bins(&histogram)

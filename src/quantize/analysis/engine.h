@@ -1,4 +1,4 @@
-/* A model compiled with default schedules, and run on samples. Private to this folder. */
+/* A model compiled with default schedules, and run on samples. */
 #pragma once
 
 #include "quantize/request/request.h"

@@ -122,6 +122,7 @@ static tn_status try_settings(Engine *switched, const char *step, const bool set
     Tally *tallies = ARENA_NEW(arena, Tally, count);
     for (int t = 0; t < count; t++)
         tallies[t] = tally_new(arena, switched);
+
     samples = MIN(samples, used->count);
     for (int s = 0; s < samples; s++) {
         g_autoptr(Arena) scratch = arena_new();
@@ -136,6 +137,7 @@ static tn_status try_settings(Engine *switched, const char *step, const bool set
             switched->request->progress(step, s * count + t + 1, samples * count);
         }
     }
+
     for (int t = 0; t < count; t++)
         errors[t] = tally_error(&tallies[t]);
     return TN_OK;

@@ -1,4 +1,4 @@
-/* What int8 does to the outputs. `switched` runs the model of qdq_write_switched. Private to this folder. */
+/* What int8 does to the outputs. `switched` runs the model of qdq_write_switched. */
 #pragma once
 
 #include "quantize/analysis/engine.h"

@@ -1,4 +1,4 @@
-/* A layer's weights, one output channel at a time. Private to this folder. */
+/* A layer's weights, one output channel at a time. */
 #pragma once
 
 #include "quantize/network/network.h"

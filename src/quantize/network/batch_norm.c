@@ -31,6 +31,7 @@ tn_status batch_norm_fold(Network *network, QuantLayer *layer, Error *err) {
     const Onnx__Node *norm = only_reader(network, layer->node->output[0]);
     if (!is_plain_norm(norm))
         return TN_OK;
+
     int64_t channels = layer->weights.shape.dims[0], size = shape_elements(&layer->weights.shape) / channels;
     const float *values[PARAMETER_COUNT];
     for (int p = 0; p < PARAMETER_COUNT; p++) {
@@ -43,6 +44,7 @@ tn_status batch_norm_fold(Network *network, QuantLayer *layer, Error *err) {
             return TN_OK;
         values[p] = tensor.data;
     }
+
     const Onnx__Attribute *epsilon = node_attribute(norm, "epsilon");
     float *weights = layer->weights.data, *bias = ARENA_NEW(network->arena, float, channels);
     for (int64_t c = 0; c < channels; c++) {

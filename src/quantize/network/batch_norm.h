@@ -1,4 +1,4 @@
-/* Private to this folder. */
+/* Batch norm folding, in the ONNX file that the quantiser writes. */
 #pragma once
 
 #include "quantize/network/network.h"

@@ -111,11 +111,13 @@ static tn_status read_weights(Network *network, QuantLayer *layer, Error *err) {
             weights ? "its bias is computed" : "its second operand is computed, and no stored weights";
         return TN_OK;
     }
+
     Tensor values = {0};
     TRY(network_values(network, weights, &layer->weights, err));
     if (bias)
         TRY(network_values(network, bias, &values, err));
     layer->bias = values.data;
+
     if (layer->weights.type != DTYPE_F32)
         layer->reason =
             arena_printf(network->arena, "its weights are %s", dtype_info(layer->weights.type)->name);
@@ -137,6 +139,7 @@ static tn_status add_layer(Network *network, const Onnx__Node *node, const char 
     QuantLayer *layer = ARENA_NEW(network->arena, QuantLayer, 1);
     *layer = (QuantLayer){node, node->name && *node->name ? node->name : node->output[0], .error = NAN};
     g_ptr_array_add(network->layers, layer);
+
     for (; *skipped; skipped++)
         if (is_named(layer, *skipped))
             layer->reason = "it is in skip_quant_op_names";
@@ -146,6 +149,7 @@ static tn_status add_layer(Network *network, const Onnx__Node *node, const char 
         return error_context(err, "node \"%s\"", layer->name);
     if (layer->reason)
         return TN_OK;
+
     bool is_convolution = node_is(node, "Conv");
     layer->output_axis = !is_convolution && !integer_attribute(node, "transB", 0);
     layer->groups = integer_attribute(node, "group", 1);

@@ -1,4 +1,4 @@
-/* A float model's contractions, and the tensors that they read. Private to this folder. */
+/* A float model's contractions, and the tensors that they read. */
 #pragma once
 
 #include "onnx/format/node_order.h"
@@ -6,13 +6,13 @@
 #include "tensor/tensor.h"
 
 typedef struct {
-    double least, most, sum, squares;
+    double min, max, sum, squares;
 } Moments;
 
 /* The exponential moving average of the ranges of batches. */
 typedef struct {
-    double least, most;                 /* of the batch in hand; they include zero */
-    double least_sum, most_sum, weight; /* of those before, each decayed by its age */
+    double min, max;                 /* of the batch in hand; they include zero */
+    double min_sum, max_sum, weight; /* of those before, each decayed by its age */
 } MovingRange;
 
 /* A tensor that layers read as their data. */
@@ -22,9 +22,9 @@ typedef struct {
     int rank;
     int64_t channel_count;
     Moments *channels;
-    double count;       /* of the values seen in each channel */
-    float *factors;     /* by channel, applied before it is quantised; or null */
-    double least, most; /* with the factors; they include zero */
+    double count;    /* of the values seen in each channel */
+    float *factors;  /* by channel, applied before it is quantised; or null */
+    double min, max; /* with the factors; they include zero */
     double *histogram;
     MovingRange moving;
     const char *not_finite_in; /* the path of the first sample on which it was not finite, or null */

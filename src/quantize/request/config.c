@@ -61,15 +61,15 @@ static tn_status read_choice(const cJSON *object, const char *key, const char *c
     return error_hint(err, "%s", list);
 }
 
-static tn_status read_count(const cJSON *object, const char *key, int most, int *value, Error *err) {
-    return member(object, key) ? json_integer(object, key, 1, most, value, err) : TN_OK;
+static tn_status read_count(const cJSON *object, const char *key, int max, int *value, Error *err) {
+    return member(object, key) ? json_integer(object, key, 1, max, value, err) : TN_OK;
 }
 
-static tn_status read_number(const cJSON *object, const char *key, double above, double most, double *value,
+static tn_status read_number(const cJSON *object, const char *key, double above, double max, double *value,
                              Error *err) {
     const cJSON *item = member(object, key);
-    if (item && (!cJSON_IsNumber(item) || !(item->valuedouble > above) || item->valuedouble > most))
-        return error_set(err, "\"%s\" must be a number above %g and at most %g", key, above, most);
+    if (item && (!cJSON_IsNumber(item) || !(item->valuedouble > above) || item->valuedouble > max))
+        return error_set(err, "\"%s\" must be a number above %g and at most %g", key, above, max);
     *value = item ? item->valuedouble : *value;
     return TN_OK;
 }

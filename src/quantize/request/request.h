@@ -22,8 +22,8 @@ typedef struct {
     const char *reason; /* why it stays in float; null if it is int8 */
     double error;       /* of the outputs, with this layer alone in int8; NaN if that was not tried */
     /* Of its input, if it was tried. */
-    double least, most, low, high; /* the range that was seen, and the one that is kept */
-    bool is_balanced;              /* its channels have factors, and the ranges are those after them */
+    double min, max, low, high; /* the range that was seen, and the one that is kept */
+    bool is_balanced;           /* its channels have factors, and the ranges are those after them */
 } LayerReport;
 
 typedef struct {

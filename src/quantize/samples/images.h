@@ -1,4 +1,4 @@
-/* From an image file to the values of an input. Private to this folder. */
+/* From an image file to the values of an input. */
 #pragma once
 
 #include "quantize/request/config.h"

@@ -1,4 +1,4 @@
-/* The functions of GraphicsMagick that read images. Private to this folder.
+/* The functions of GraphicsMagick that read images.
  *
  * The library is loaded when the first image is read. Linking it would load its codecs, some 40 libraries, at
  * the start of every command and worker. */

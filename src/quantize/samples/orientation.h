@@ -1,4 +1,4 @@
-/* Which way up an image is stored. Private to this folder. */
+/* Which way up an image is stored. */
 #pragma once
 
 #include "quantize/samples/magick.h"

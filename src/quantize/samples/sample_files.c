@@ -24,6 +24,7 @@ static tn_status list_folder(Listing *listing, const char *folder, int depth, Er
         error_format(err, "\"path\": %s", cause->message);
         return error_hint(err, "a folder of images or .npy files, as seen from the working directory");
     }
+
     for (const char *name; (name = g_dir_read_name(entries));) {
         g_autofree char *path = g_build_filename(folder, name, NULL);
         bool is_tensor = g_regex_match_simple("\\.npy\\z", name, G_REGEX_CASELESS | G_REGEX_RAW, 0);
@@ -53,6 +54,7 @@ tn_status sample_files_list(Arena *arena, const QuantizeConfig *config, SampleFi
     g_autoptr(GPtrArray) texts = g_ptr_array_new();
     Listing listing = {arena, {[SAMPLES_IMAGES] = images, [SAMPLES_TENSORS] = tensors}, texts, 0};
     TRY(list_folder(&listing, config->path, 0, err));
+
     SampleKind kind = config->kind;
     if (kind == SAMPLES_EITHER && images->len && tensors->len) {
         error_format(err, "%s holds both images and .npy files", config->path);
@@ -66,6 +68,7 @@ tn_status sample_files_list(Arena *arena, const QuantizeConfig *config, SampleFi
     if (paths->len == 0)
         return error_set(err, "%s holds no %s among its %d files", config->path, WANTED[config->kind],
                          others);
+
     g_ptr_array_sort(paths, compare_paths);
     *files = (SampleFiles){kind, arena_copy(arena, (void *)paths->pdata, paths->len * sizeof(char *)),
                            (int)paths->len, others};

@@ -1,4 +1,4 @@
-/* Finds the files of a folder of samples. Private to this folder. */
+/* Finds the files of a folder of samples. */
 #pragma once
 
 #include "quantize/request/config.h"

@@ -1,5 +1,4 @@
-/* From a .npy file, or a text file of numbers as MNN has them, to the values of an input. Private to this
- * folder. */
+/* From a .npy file, or a text file of numbers as MNN has them, to the values of an input. */
 #pragma once
 
 #include "onnx/model_info.h"

@@ -81,6 +81,7 @@ static tn_status choose_sides(Arena *arena, const char *first, const int64_t sid
             recipe->width, recipe->height, first, width, height);
         return error_hint(err, "exchange the two, or confirm them with --shape");
     }
+
     double high = sides[0] < 0 ? recipe->height : (double)sides[0];
     double wide = sides[1] < 0 ? recipe->width : (double)sides[1];
     bool is_open = high == 0 || wide == 0;
@@ -89,6 +90,7 @@ static tn_status choose_sides(Arena *arena, const char *first, const int64_t sid
     if (high > MAX_SIDE || wide > MAX_SIDE)
         return error_set(err, "images would be %.0f wide and %.0f high, and the limit is %d", wide, high,
                          MAX_SIDE);
+
     recipe->height = (int)MAX(lround(high), 1);
     recipe->width = (int)MAX(lround(wide), 1);
     if (is_open)
@@ -147,6 +149,7 @@ static tn_status choose_images(Arena *arena, const QuantizeConfig *config, const
                                Error *err) {
     Shape shape;
     TRY(describe_images(arena, files, model, notes, samples, &shape, err));
+
     int batch = (int)shape.dims[0], count = (files->count - 1) / batch + 1;
     samples->items_per_sample = batch;
     CalibrationSample *all = ARENA_NEW(arena, CalibrationSample, count);
@@ -155,11 +158,13 @@ static tn_status choose_images(Arena *arena, const QuantizeConfig *config, const
         for (int i = 0; i < batch; i++)
             all[s].paths[i] = files->paths[(s * batch + i) % files->count];
     }
+
     split(arena, all, count, config->used_count ? (config->used_count - 1) / batch + 1 : 0, samples);
     for (const SampleList *list = &samples->used; list;
          list = list == &samples->used ? &samples->held_back : NULL)
         for (int i = 0; i < list->count * batch; i++)
             TRY(image_check(list->items[i / batch].paths[i % batch], err));
+
     samples->bindings.shapes = ARENA_NEW(arena, char *, 2);
     samples->bindings.shapes[0] = shape_binding(arena, model->inputs->name, &shape);
     return TN_OK;
@@ -210,6 +215,7 @@ static tn_status choose_tensors(Arena *arena, const QuantizeConfig *config, Samp
     bool is_grouped = model->input_count > 1 || (is_text && g_file_test(named, G_FILE_TEST_EXISTS));
     if (is_grouped)
         sample_files_group(arena, files);
+
     CalibrationSample *all = ARENA_NEW(arena, CalibrationSample, files->count);
     for (int s = 0; s < files->count; s++) {
         all[s].paths = ARENA_NEW(arena, const char *, model->input_count);
@@ -224,6 +230,7 @@ static tn_status choose_tensors(Arena *arena, const QuantizeConfig *config, Samp
         error_format(err, "the model has %d inputs, and %s is missing", model->input_count, all->paths[i]);
         return error_hint(err, "a folder for each sample, with a NAME.%s for each input", suffix);
     }
+
     split(arena, all, files->count, config->used_count, samples);
     Bindings *bindings = &samples->bindings;
     bindings->variants = ARENA_NEW(arena, char *, MAX_SHAPES + 1);
@@ -241,12 +248,14 @@ tn_status samples_choose(Arena *arena, const QuantizeConfig *config, const Model
     if (model->input_count == 0)
         return error_set(err, "the model has no inputs to calibrate");
     TRY(sample_files_list(arena, config, &files, err));
+
     *samples = (CalibrationSet){
         .kind = files.kind, .image = config->image, .input_count = model->input_count, .items_per_sample = 1};
     if (files.kind == SAMPLES_IMAGES)
         TRY(choose_images(arena, config, &files, model, notes, samples, err));
     else
         TRY(choose_tensors(arena, config, &files, model, samples, err));
+
     if (files.kind == SAMPLES_TENSORS && config->image_key)
         g_ptr_array_add(notes, arena_printf(arena,
                                             "\"%s\" and the other keys for images do not apply: "

@@ -1,4 +1,4 @@
-/* The inputs to calibrate on, and those that are held back to judge the result. Private to this folder. */
+/* The inputs to calibrate on, and those that are held back to judge the result. */
 #pragma once
 
 #include "loader/loaded_library.h"

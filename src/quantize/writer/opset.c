@@ -39,6 +39,7 @@ tn_status opset_prepare(Network *network, const char *path, const Bindings *bind
     int opset = network->file.opset;
     if (opset >= PER_CHANNEL_OPSET)
         return TN_OK;
+
     const char *obstacle = opset < OLDEST_OPSET               ? "one before 7"
                            : network->file.proto->n_functions ? "a function"
                                                               : NULL;
@@ -56,6 +57,7 @@ tn_status opset_prepare(Network *network, const char *path, const Bindings *bind
     }
     if (names->len == 0)
         return TN_OK;
+
     g_ptr_array_add(names, NULL);
     Bindings cut = *bindings;
     cut.outputs = (char **)names->pdata;

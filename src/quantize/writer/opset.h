@@ -1,4 +1,4 @@
-/* Brings an older model's nodes up to opset 13, for a scale for each channel. Private to this folder. */
+/* Brings an older model's nodes up to opset 13, for a scale for each channel. */
 #pragma once
 
 #include "quantize/writer/writer.h"

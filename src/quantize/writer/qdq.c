@@ -74,6 +74,7 @@ static void add_layer(Rewrite *rewrite, const QuantLayer *layer, int position) {
     char *result = quantised->output[0] = (layer->norm ? layer->norm : layer->node)->output[0];
     if (layer->norm)
         g_hash_table_add(rewrite->folded, (void *)layer->norm);
+
     if (rewrite->switches) {
         const char *index = writer_number(writer, DTYPE_I64, (Scalar){.integer = position});
         const char *is_on = WRITER_APPLY(writer, "Gather", rewrite->switches, index)->output[0];
@@ -85,8 +86,9 @@ static void add_layer(Rewrite *rewrite, const QuantLayer *layer, int position) {
         WRITER_APPLY(writer, "Where", is_on, quantised->output[0], last->output[0])->output[0] = result;
         shortcut = WRITER_APPLY(writer, "Where", is_on, shortcut, layer->input->name)->output[0];
     }
-    /* A shortcut around a convolution takes the same 8 bits, or both forms would go through memory. That of a
-     * transformer carries too much for them. */
+
+    /* A residual connection around a convolution reads the same 8-bit tensor, or both forms would go through
+     * memory. A transformer's residual stream needs more precision, and stays in float. */
     if (node_is(layer->node, "Conv") && !layer->input->factors &&
         !g_hash_table_contains(rewrite->shortcuts, layer->input->name))
         g_hash_table_insert(rewrite->shortcuts, (char *)layer->input->name, shortcut);
@@ -108,6 +110,7 @@ static tn_status write_model(const Network *network, bool is_switched, GBytes **
     Rewrite rewrite = {writer_start(network), NULL, quantised, shortcuts, folded};
     if (is_switched)
         rewrite.switches = writer_input(&rewrite.writer, DTYPE_BOOL, network->layers->len);
+
     for (guint n = 0, next = 0; n < network->order.nodes->len; n++) {
         const Onnx__Node *node = network->order.nodes->pdata[n];
         const QuantLayer *layer = next < network->layers->len ? network->layers->pdata[next] : NULL;
@@ -118,6 +121,7 @@ static tn_status write_model(const Network *network, bool is_switched, GBytes **
             add_other(&rewrite, node);
         next += is_layer;
     }
+
     tn_status status = writer_finish(&rewrite.writer, MAX(network->file.opset, PER_CHANNEL_OPSET), file, err);
     writer_clear(&rewrite.writer);
     return status;

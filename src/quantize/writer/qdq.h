@@ -1,4 +1,4 @@
-/* Writes a network with QuantizeLinear and DequantizeLinear around its layers. Private to this folder. */
+/* Writes a network with QuantizeLinear and DequantizeLinear around its layers. */
 #pragma once
 
 #include "quantize/network/network.h"

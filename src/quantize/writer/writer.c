@@ -170,6 +170,7 @@ static tn_status keep_tensors(OnnxWriter *writer, const NodeOrder *order, Onnx__
         (Onnx__Tensor **)copy_list(writer, NULL, 0, old->n_initializer + writer->initializers->len);
     graph->input = (Onnx__Value **)copy_list(writer, NULL, 0, old->n_input + writer->inputs->len);
     graph->n_initializer = graph->n_input = 0;
+
     for (size_t i = 0; i < old->n_initializer + writer->initializers->len; i++) {
         Onnx__Tensor *tensor = i < old->n_initializer ? old->initializer[i]
                                                       : writer->initializers->pdata[i - old->n_initializer];
@@ -178,6 +179,7 @@ static tn_status keep_tensors(OnnxWriter *writer, const NodeOrder *order, Onnx__
         TRY(bring_inside(writer, &tensor, err));
         graph->initializer[graph->n_initializer++] = tensor;
     }
+
     for (size_t i = 0; i < old->n_input; i++)
         if (!g_hash_table_contains(writer->network->constants, old->input[i]->name))
             graph->input[graph->n_input++] = old->input[i];
@@ -213,6 +215,7 @@ tn_status writer_finish(OnnxWriter *writer, int opset, GBytes **file, Error *err
     Onnx__Graph whole = *model.graph, graph = whole;
     whole.n_node = writer->nodes->len;
     whole.node = (Onnx__Node **)writer->nodes->pdata;
+
     g_autoptr(Branches) branches = branches_new();
     g_auto(NodeOrder) order = {0};
     TRY(node_order(branches, &whole, writer->network->outputs, &order, err));
@@ -221,6 +224,7 @@ tn_status writer_finish(OnnxWriter *writer, int opset, GBytes **file, Error *err
     drop_value_info(writer, &graph.base);
     model.graph = &graph;
     set_versions(writer, &model, opset);
+
     size_t bytes = onnx__model__get_packed_size(&model);
     if (bytes > G_MAXINT32)
         return error_set(err, "the model with its weights would take %zu bytes, above ONNX's limit of 2 GiB",

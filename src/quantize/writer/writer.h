@@ -1,5 +1,5 @@
 /* A new graph, made of a network's nodes and of further ones. The network's own messages are never changed.
- * Private to this folder. */
+ */
 #pragma once
 
 #include "quantize/network/network.h"

@@ -27,7 +27,8 @@ static void display_clear(Display *display) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Display, display_clear)
 
-/* A line that wrapped or scrolled away would spoil the way back up. Only the last picture may do either. */
+/* Redrawing moves the cursor up by the number of lines drawn, so no line may wrap or scroll away, except in
+ * the last frame. */
 static void draw(Display *display, const cJSON *job, GString *screen) {
     struct winsize size = {0};
     ioctl(fileno(display->stream), TIOCGWINSZ, &size);

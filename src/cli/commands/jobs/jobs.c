@@ -48,16 +48,19 @@ tn_status command_submit(int argc, char **argv, Error *err) {
         "left out come from the daemon.",
         OPTIONS_BINDINGS | OPTIONS_SETTING | OPTIONS_TUNING | OPTIONS_CLIENT, entries,
         "tuned submit model.onnx --trials 5000 --follow"};
+
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count != 1)
         return options_refuse("`tuned submit` takes one model", err);
+
     g_autoptr(cJSON) body = NULL, job = NULL;
     TRY(make_submission(&options, &body, err));
     g_auto(Remote) remote = {0};
     TRY(remote_open(&options, &remote, err));
     TRY(remote_job(&remote, &(Request){.method = "POST", .path = PROTOCOL_PREFIX "/jobs", .body = body}, &job,
                    err));
+
     int id = 0;
     TRY(json_integer(job, "id", 1, INT_MAX, &id, err));
     output_line("%d", id);
@@ -128,6 +131,7 @@ tn_status command_status(int argc, char **argv, Error *err) {
                                  OPTIONS_CLIENT, entries,
                                  "tuned status\n"
                                  "tuned status 1 --follow"};
+
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count + only_runners > 1)
@@ -137,6 +141,7 @@ tn_status command_status(int argc, char **argv, Error *err) {
     int id = 0;
     if (options.operand_count)
         TRY(parse_job(options.operands[0], &id, err));
+
     g_auto(Remote) remote = {0};
     TRY(remote_open(&options, &remote, err));
     if (follow)

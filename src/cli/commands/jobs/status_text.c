@@ -82,6 +82,7 @@ void status_append_jobs(GString *text, const cJSON *jobs) {
         g_string_append(text, "no jobs\n");
         return;
     }
+
     Table table = table_new("><<>><><", "job model state trials latency target threads device");
     for (const cJSON *job = jobs->child; job; job = job->next) {
         add_count(&table, job, "id");
@@ -95,6 +96,7 @@ void status_append_jobs(GString *text, const cJSON *jobs) {
         add_text(&table, job, "device");
     }
     table_finish(&table, text);
+
     for (const cJSON *job = jobs->child; job; job = job->next) {
         g_autofree char *remark = remark_on(job);
         if (remark)
@@ -107,6 +109,7 @@ void status_append_runners(GString *text, const cJSON *runners) {
         g_string_append(text, "no runners\n");
         return;
     }
+
     Table table = table_new("<<>>><><", "runner state job trials calibration device cores processor");
     for (const cJSON *runner = runners->child; runner; runner = runner->next) {
         const char *name = reply_text(runner, "name");
@@ -121,6 +124,7 @@ void status_append_runners(GString *text, const cJSON *runners) {
         add_text(&table, runner, "processor");
     }
     table_finish(&table, text);
+
     for (const cJSON *runner = runners->child; runner; runner = runner->next)
         if (*reply_text(runner, "problem"))
             append_line(text, g_strdup_printf("runner %s: %s", reply_text(runner, "name"),
@@ -185,6 +189,7 @@ static void append_tasks(GString *text, const cJSON *tasks, int max_tasks) {
         all_ms += total_ms(task);
     }
     g_array_sort(sorted, compare_slowest_first);
+
     int count = (int)sorted->len, shown = CLAMP(max_tasks, 0, count);
     Table table = table_new("><>>>>>", "# task weight latency GFLOP/s share trials");
     for (int t = 0; t < shown; t++) {

@@ -67,7 +67,7 @@ static void append_return(GString *screen, const Progress *progress) {
         g_string_append_printf(screen, "\r\033[%dA", progress->lines_drawn);
 }
 
-/* Lines are cut to the terminal's width, since one that wrapped would spoil the way back up. */
+/* Lines are cut to the terminal's width, since redrawing moves the cursor up by one row for each line. */
 static void draw(Progress *progress, const JobStatus *status, double elapsed_ms, const char *work) {
     struct winsize size = {0};
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);

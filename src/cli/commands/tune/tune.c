@@ -120,7 +120,7 @@ static tn_status tune_models(const Options *options, double deadline_ms, Error *
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(LocalService) local = NULL;
     TRY(local_service_new(options, options->listen != NULL, &local, err));
-    /* A bad last model should not show only after the others' hours. */
+    /* All models are loaded first, so that a fault in the last does not show only after hours of tuning. */
     Workload *workloads = ARENA_NEW(arena, Workload, options->operand_count);
     for (int m = 0; m < options->operand_count; m++) {
         g_autoptr(Model) model = NULL;
@@ -151,7 +151,7 @@ tn_status command_tune(int argc, char **argv, Error *err) {
     double deadline_ms =
         options.time_limit_seconds > 0 ? machine_now_ms() + options.time_limit_seconds * 1e3 : INFINITY;
     for (char **name = options.targets; options.target && name[0] && options.targets[1]; name++) {
-        Target target; /* a bad last one should not show only after the others' hours */
+        Target target; /* checked now, and not after hours of tuning for the others */
         TRY(target_resolve(*name, &target, err));
         TRY(options.listen ? TN_OK : target_check_host(&target, err));
     }

@@ -6,7 +6,7 @@
 
 enum { SIGN_BIT = 0x80 };
 
-struct Captures {
+struct CapturedTensors {
     const LoadedLibrary *library;
     const tuned_inspector *inspector;
     GHashTable *by_name;
@@ -29,7 +29,7 @@ static void *gather_rows(const tuned_result_note *result, const Tensor *stored) 
 }
 
 static void capture_results(void *context, int call, void *const arguments[]) {
-    Captures *captures = context;
+    CapturedTensors *captures = context;
     const tuned_call_note *note = call < 0 ? NULL : &captures->inspector->calls[call];
     for (int r = 0; note && r < note->result_count; r++) {
         const tuned_result_note *result = &captures->inspector->results[note->first_result + r];
@@ -53,10 +53,10 @@ static void capture_results(void *context, int call, void *const arguments[]) {
     }
 }
 
-tn_status captures_take(LoadedLibrary *library, Captures **captures, Error *err) {
-    g_autoptr(Captures) taken = g_new(Captures, 1);
-    *taken =
-        (Captures){library, .by_name = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, capture_free)};
+tn_status captures_take(LoadedLibrary *library, CapturedTensors **captures, Error *err) {
+    g_autoptr(CapturedTensors) taken = g_new(CapturedTensors, 1);
+    *taken = (CapturedTensors){library,
+                               .by_name = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, capture_free)};
     TRY(library_inspector(library, &taken->inspector, err));
     TRY(library_observe(library, capture_results, taken, err));
     TRY(library_run(library, err));
@@ -64,7 +64,7 @@ tn_status captures_take(LoadedLibrary *library, Captures **captures, Error *err)
     return TN_OK;
 }
 
-void captures_free(Captures *captures) {
+void captures_free(CapturedTensors *captures) {
     g_hash_table_unref(captures->by_name);
     g_free(captures);
 }
@@ -79,7 +79,7 @@ static void match_sign(Tensor *captured, DType type) {
 }
 
 /* With bf16 contractions, it keeps their operands in bf16. */
-static void match_precision(const Captures *captures, Capture *capture, DType type) {
+static void match_precision(const CapturedTensors *captures, Capture *capture, DType type) {
     Tensor *tensor = &capture->tensor;
     if (tensor->type != DTYPE_BF16 || type != DTYPE_F32 ||
         !g_str_equal(captures->inspector->precision, "bf16"))
@@ -92,7 +92,7 @@ static void match_precision(const Captures *captures, Capture *capture, DType ty
     capture->is_rounded = true;
 }
 
-Capture captures_find(Captures *captures, const Model *plain, const Buffer *buffer) {
+Capture captures_find(CapturedTensors *captures, const Model *plain, const Buffer *buffer) {
     Capture *capture =
         buffer->tensor.name ? g_hash_table_lookup(captures->by_name, buffer->tensor.name) : NULL;
     for (int i = 0; buffer->kind == BUFFER_OUTPUT && i < plain->graph.output_count; i++)

@@ -15,7 +15,7 @@ typedef struct {
     Arena *arena;
     const tuned_inspector *inspector;
     const Model *model;
-    Captures *captures;
+    CapturedTensors *captures;
     GArray *findings;
     double tolerance;
     bool is_quantised;
@@ -102,7 +102,7 @@ static double default_tolerance(const Comparison *comparison) {
 
 tn_status comparison_run(Arena *arena, LoadedLibrary *library, const Model *plain, double tolerance,
                          Findings *findings, Error *err) {
-    g_autoptr(Captures) captures = NULL;
+    g_autoptr(CapturedTensors) captures = NULL;
     TRY(captures_take(library, &captures, err));
     g_autoptr(GArray) list = g_array_new(TRUE, FALSE, sizeof(Finding));
     Comparison comparison = {arena, NULL, plain, captures, list, tolerance, comparison_is_quantised(plain)};

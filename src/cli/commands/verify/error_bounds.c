@@ -139,8 +139,8 @@ static bool sample_holds(Check *check, const Subject *subject, bool takes_finite
     return true;
 }
 
-/* A stray NaN is looked for first, since it is easily missed. A tensor whose single elements take more than
- * its share sits out some draws. */
+/* Elements that are not finite are checked first, since sampling would easily miss a stray NaN. If one
+ * element costs more than the tensor's share of the work, the tensor is skipped on some draws. */
 static bool tensor_holds(Check *check, Subject *subject, double share) {
     double start = oracle_work(check->oracle);
     bool is_right = subject->debt > share || (sample_holds(check, subject, false, share / 2) &&
@@ -150,7 +150,7 @@ static bool tensor_holds(Check *check, Subject *subject, double share) {
     return is_right;
 }
 
-static void check_draw(Check *check, Captures *captures, const char *draw) {
+static void check_draw(Check *check, CapturedTensors *captures, const char *draw) {
     g_autoptr(GPtrArray) stored = g_ptr_array_new();
     for (guint i = 0; i < check->computed->len; i++) {
         Subject *subject = &g_array_index(check->computed, Subject, i);
@@ -214,7 +214,7 @@ tn_status error_bounds_check(Arena *arena, LoadedLibrary *library, const Model *
     *report = (BoundsReport){0};
     add_model(&check);
 
-    g_autoptr(Captures) own = NULL;
+    g_autoptr(CapturedTensors) own = NULL;
     TRY(captures_take(library, &own, err));
     check_draw(&check, own, NULL);
     g_clear_pointer(&own, captures_free);
@@ -222,7 +222,7 @@ tn_status error_bounds_check(Arena *arena, LoadedLibrary *library, const Model *
     /* Hard data may make an index go out of range. The library then refuses it, which is no fault. */
     for (HardKind kind = 0;
          kind < HARD_MIXED && !report->violation.tensor && draw_inputs(&check, is_given, kind); kind++) {
-        g_autoptr(Captures) captures = NULL;
+        g_autoptr(CapturedTensors) captures = NULL;
         Error refusal;
         if (captures_take(library, &captures, &refusal) == TN_OK)
             check_draw(&check, captures, hard_data_name(kind));

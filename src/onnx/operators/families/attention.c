@@ -1,7 +1,7 @@
-/* Scaled dot-product attention, and rotary embedding.
+/* Scaled dot-product attention.
  *
- * Attention works on [batch, key head, query head within its group, position, feature], so that grouped
- * queries share their keys without a copy and without a division in an index. */
+ * It works on [batch, key head, query head within its group, position, feature], so that grouped queries
+ * share their keys without a copy and without a division in an index. */
 #include "onnx/operators/families/attention.h"
 
 #include "onnx/operators/families/softmax.h"
@@ -70,6 +70,7 @@ static tn_status read_inputs(Op *op, Attention *attention) {
         q[1] % k[1])
         return error_set(op->err,
                          "its queries, keys and values do not agree in batch, heads, length or head size");
+
     const Node *past = op_input(op, PAST_KEY);
     if (!past != !op_input(op, PAST_VALUE) || (past && op_input(op, KEY_COUNTS)))
         return error_set(op->err, "past_key and past_value go together, and not with nonpad_kv_seqlen");
@@ -78,6 +79,7 @@ static tn_status read_inputs(Op *op, Attention *attention) {
         TRY(prepend_past(op, PAST_KEY, attention->past_length, &attention->key));
         TRY(prepend_past(op, PAST_VALUE, attention->past_length, &attention->value));
     }
+
     attention->scores = (Shape){SCORE_RANK, {q[0], k[1], q[1] / k[1], q[2], attention->key->shape.dims[2]}};
     TRY(shape_check(&(Shape){SCORE_RANK, {q[0], k[1], q[1] / k[1], q[2], v[3]}}, op->err));
     return shape_check(&attention->scores, op->err);
@@ -123,12 +125,14 @@ static tn_status apply_mask(Op *op, const Shape *scores, const TeExpr **score) {
     if (rank > 0 && (mask->shape.dims[rank - 1] != 1 || op->file->opset >= 24))
         full.dims[3] = MIN(full.dims[3], mask->shape.dims[rank - 1]);
     TRY(op_require_broadcast(op, mask, &full));
+
     for (int back = 1; back <= rank; back++)
         grouped.dims[back == 4 ? AXIS_BATCH : SCORE_RANK - back] = mask->shape.dims[rank - back];
     if (grouped.dims[AXIS_HEAD_IN_GROUP] != 1) {
         grouped.dims[AXIS_HEAD] = scores->dims[AXIS_HEAD];
         grouped.dims[AXIS_HEAD_IN_GROUP] = scores->dims[AXIS_HEAD_IN_GROUP];
     }
+
     const TeExpr *is_seen = op_load(op, graph_reshape(op->graph, mask, &grouped));
     if (mask->type != DTYPE_BOOL) {
         const TeExpr *bias = te_cast(op->arena, (*score)->type, is_seen);
@@ -146,6 +150,7 @@ static tn_status apply_positions(Op *op, const Attention *attention, const TeExp
     const TeExpr *key = expr_axis(op, AXIS_KEY), *is_seen = te_number(op->arena, DTYPE_BOOL, 1);
     const TeExpr *position = op_affine(op, expr_axis(op, AXIS_QUERY), 1, attention->past_length);
     const Node *counts = op_input(op, KEY_COUNTS);
+
     if (counts) {
         TRY(compose_require_indices(op, counts));
         TRY(compose_require_shape(op, KEY_COUNTS, &(Shape){1, {attention->scores.dims[AXIS_BATCH]}}));
@@ -154,10 +159,12 @@ static tn_status apply_positions(Op *op, const Attention *attention, const TeExp
             expr_binary(op, op_affine(op, position, 1, -attention->scores.dims[AXIS_QUERY]), TE_ADD, count);
         is_seen = expr_binary(op, key, TE_LT, count);
     }
+
     int64_t left = op_int(op, "left_window_size", -1), right = op_int(op, "right_window_size", -1);
     if (MIN(left, right) < -1)
         return error_set(op->err, "its window sizes must be -1 or more");
     right = op_int(op, "is_causal", 0) ? 0 : right;
+
     if (left >= 0)
         is_seen = expr_binary(
             op, is_seen, TE_AND,

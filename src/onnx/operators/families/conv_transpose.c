@@ -15,6 +15,7 @@ static tn_status size_transposed(Op *op, SlidingWindow *window) {
         return error_set(op->err, "its output_padding must have %d values", window->rank);
     if (given.count && given.count != window->rank && given.count != window->rank + 2)
         return error_set(op->err, "its output_shape must have %d values", window->rank);
+
     for (int d = 0; d < window->rank; d++) {
         WindowAxis *axis = &window->axes[d];
         int64_t more = extra.count ? extra.items[d] : 0;
@@ -35,8 +36,9 @@ static tn_status size_transposed(Op *op, SlidingWindow *window) {
     return TN_OK;
 }
 
-/* Phases that have equally many taps, and the slots of theirs that the result needs. Where the period does
- * not divide the kernel, the first phases have one tap more: so a dimension has two such bands at most. */
+/* A band: the phases that have equally many taps, and those of their slots that the result needs. Where the
+ * period does not divide the kernel, the first phases have one tap more, so a dimension has at most two
+ * bands. */
 typedef struct {
     int64_t first_phase, phases, taps, first_slot, slots;
     bool fills; /* whether each place of these phases has a slot */
@@ -109,6 +111,7 @@ static tn_status convolve_bands(Op *op, const Transposed *layer, Node **sum) {
     Stage stage = {.reducer = TE_ADD, .layout = LAYOUT_CHANNELS_LAST};
     const TeExpr *at_x[SHAPE_MAX_RANK] = {te_axis(arena, 0)}, *at_w[SHAPE_MAX_RANK] = {te_axis(arena, 1)};
     const TeExpr *is_inside = te_number(arena, DTYPE_BOOL, 1);
+
     for (int d = 0, slot = 2; d < reach.rank; d++, slot += 2) {
         const Band *band = &layer->bands[d];
         WindowAxis *axis = &reach.axes[d];
@@ -123,6 +126,7 @@ static tn_status convolve_bands(Op *op, const Transposed *layer, Node **sum) {
         is_inside =
             both(op, is_inside, is_below(op, op_affine(op, at_x[d + 2], 1, -axis->before), axis->input));
     }
+
     TRY(window_pad(op, &reach, x, te_number(arena, x->type, 0), &x));
     at_w[1] = reduce_over(op, &stage, shape.rank, layer->groups.inputs);
     at_x[1] = convolution_channel(op, &layer->groups, at_w[1]);
@@ -140,6 +144,7 @@ static tn_status interleave(Op *op, Transposed *layer, int d, const TeExpr *at[]
         *value = access_at(op->graph, sum, at);
         return TN_OK;
     }
+
     const WindowAxis *axis = &layer->window.axes[d];
     PhasePosition place = phases_position(op, axis, d + 2);
     *value = te_number(op->arena, layer->weights->type, 0);
@@ -178,6 +183,7 @@ static tn_status build_conv_transpose(Op *op) {
     TRY(window_read(op, w, &layer.window));
     TRY(size_transposed(op, &layer.window));
     TRY(convolution_groups(op, w, true, &layer.groups));
+
     layer.weights = filters_first(op, &layer.groups, w, window_points(&layer.window));
     Shape shape = window_output_shape(&layer.window, x->shape.dims[0], layer.weights->shape.dims[0]);
     TRY(shape_check(&shape, op->err));
@@ -187,6 +193,7 @@ static tn_status build_conv_transpose(Op *op) {
         *y = graph_reshape(op->graph, *y, &shape);
         return TN_OK;
     }
+
     Stage stage = {.layout = LAYOUT_CHANNELS_LAST};
     const TeExpr *at[SHAPE_MAX_RANK];
     access_axes(op->graph, 2, at);

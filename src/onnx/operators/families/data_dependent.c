@@ -97,6 +97,7 @@ static tn_status build_unique(Op *op) {
     int64_t length = x->shape.dims[axis], count = 0;
     if (length > MIN(shape_elements(&x->shape), G_MAXINT))
         return error_set(op->err, "its slices are empty, or too many");
+
     g_autofree int64_t *memory = g_new0(int64_t, 5 * length + 1);
     int64_t *order = memory, *first_equal = order + length, *firsts = first_equal + length,
             *inverse = firsts + length, *counts = inverse + length;
@@ -106,6 +107,7 @@ static tn_status build_unique(Op *op) {
     for (int64_t i = 0; i < length; i++)
         first_equal[order[i]] =
             i && compare_slices(&order[i - 1], &order[i], slices) == 0 ? first_equal[order[i - 1]] : order[i];
+
     bool is_sorted = op_int(op, "sorted", 1);
     for (int64_t i = 0; i < length; i++) {
         int64_t position = is_sorted ? order[i] : i;
@@ -113,6 +115,7 @@ static tn_status build_unique(Op *op) {
             firsts[inverse[position] = count++] = position;
         counts[inverse[position] = inverse[first_equal[position]]]++;
     }
+
     Node *positions = vector_of(op, firsts, count);
     Node *results[] = {take(op, x, axis, positions), positions, vector_of(op, inverse, length),
                        vector_of(op, counts, count)};

@@ -27,14 +27,17 @@ static tn_status deformed_taps(Op *op, const SlidingWindow *window, const Shape 
     for (int later = d + 1; later < window->rank; later++)
         step = by_index(op, step, TE_DIV, window->axes[later].kernel);
     step = by_index(op, by_index(op, step, TE_MOD, axis->kernel), TE_MUL, axis->dilation);
+
     const TeExpr *plane = plus(op, op_affine(op, at[1], shape->dims[shape->rank - 1], 0), point);
     at[1] = op_affine(op, plane, window->rank, d);
     const TeExpr *offset = access_at(op->graph, op->inputs[DEFORM_OFFSETS], at);
     const TeExpr *regular = plus(op, op_affine(op, at[d + 2], axis->stride, -axis->before), step);
+
     PixelSampler sampler = {INTERPOLATE_LINEAR, OUTSIDE_ZEROS, axis->input};
     const TeExpr *position = plus(op, te_cast(op->arena, offset->type, regular), offset);
     at[1] = te_axis(op->arena, 1);
     TRY(taps_store_position(op, shape, at, &position));
+
     Tap tap = tap_near(op, &sampler, position, te_axis(op->arena, shape->rank));
     at[1] = plane;
     if (d == 0 && op_input(op, DEFORM_MASK))
@@ -53,6 +56,7 @@ static tn_status deformed_columns(Op *op, const SlidingWindow *window, int64_t p
     TRY(shape_check(&shape, op->err));
     TRY(require_planes(op, DEFORM_OFFSETS, window, groups * points * window->rank));
     TRY(require_planes(op, DEFORM_MASK, window, groups * points));
+
     Stage stage = {.reducer = TE_ADD, .layout = LAYOUT_CHANNELS_LAST};
     const TeExpr *at[SHAPE_MAX_RANK];
     access_axes(op->graph, shape.rank, at);
@@ -63,6 +67,7 @@ static tn_status deformed_columns(Op *op, const SlidingWindow *window, int64_t p
         TRY(deformed_taps(op, window, &shape, d, &taps));
         read[d] = taps_read(op, &taps, at, &stage, shape.rank);
     }
+
     stage.body = taps_term(op, x, at[0], read);
     shape.dims[1] = channels;
     return op_compute(op, &shape, stage, columns);

@@ -55,11 +55,13 @@ static tn_status build_determinant(Op *op) {
                      MAX_ROWS);
         return error_hint(op->err, "cut the model before this node with --output");
     }
+
     Shape batch = {.rank = rank - 2};
     for (int d = 0; d < batch.rank; d++)
         batch.dims[d] = x->shape.dims[d];
     if (shape_elements(&x->shape) == 0)
         return op_compute(op, &batch, (Stage){.body = te_number(op->arena, x->type, 1)}, &op->outputs[0]);
+
     Node *rest =
         graph_reshape(op->graph, x, &(Shape){.rank = 3, .dims = {shape_elements(&batch), size, size}});
     Node *factors[MAX_ROWS] = {NULL};

@@ -143,6 +143,7 @@ static tn_status contract(const Einsum *einsum, const EinsumTerm *a, const Einsu
         shape.dims[d] = einsum->lengths[result->labels[d]];
         summed &= ~set_of(result->labels[d]);
     }
+
     Stage stage = {.reducer = TE_ADD, .layout = b && summed ? LAYOUT_ROW_MAJOR : LAYOUT_OF_INPUT};
     for (int d = 0; d < a->rank; d++) { /* `a` has them all, since each term first sums what only it has */
         int label = a->labels[d];
@@ -152,6 +153,7 @@ static tn_status contract(const Einsum *einsum, const EinsumTerm *a, const Einsu
         axes[label] = shape.rank + stage.reduce_count;
         stage.reduce_extents[stage.reduce_count++] = einsum->lengths[label];
     }
+
     stage.body = load_term(op, a, axes);
     if (b)
         stage.body = expr_binary(op, stage.body, TE_MUL, load_term(op, b, axes));
@@ -191,12 +193,12 @@ static double pair_cost(const Einsum *einsum, int a, int b) {
 
 static tn_status multiply_cheapest_pair(Einsum *einsum) {
     int first = 0, second = 1;
-    double least = INFINITY;
+    double min = INFINITY;
     for (int b = 1; b < einsum->count; b++) {
         for (int a = 0; a < b; a++) {
             double cost = pair_cost(einsum, a, b);
-            if (cost < least) {
-                least = cost;
+            if (cost < min) {
+                min = cost;
                 first = a;
                 second = b;
             }

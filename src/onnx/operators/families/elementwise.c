@@ -197,6 +197,7 @@ static tn_status build_clip(Op *op) {
         const char *attribute;
         TeOp how;
     } BOUNDS[] = {{"min", TE_MAX}, {"max", TE_MIN}};
+
     const Node *x = op->inputs[0];
     const TeExpr *value = op_load(op, x);
     for (int i = 0; i < 2; i++) {

@@ -25,11 +25,13 @@ static tn_status describe_transform(Op *op, int64_t given_count, bool is_one_sid
     if (is_one_sided && transform->input_parts != (transform->is_inverse ? 2 : 1))
         return error_set(op->err, "with onesided=1, its input must be %s",
                          transform->is_inverse ? "complex" : "real");
+
     int64_t length = transform->length, half = length / 2 + 1;
     bool gives_real = is_one_sided && transform->is_inverse;
     transform->input_count = MIN(given_count, gives_real ? half : length);
     transform->output_count = is_one_sided && !gives_real ? half : length;
     transform->output_parts = gives_real ? 1 : 2;
+
     double entries = (double)MAX(transform->input_count, 1) * (double)transform->output_count *
                      (double)(transform->input_parts * transform->output_parts);
     if (entries <= MAX_TABLE_ENTRIES)
@@ -105,6 +107,7 @@ static tn_status transform_axis(Op *op, Node *x, int axis, const FourierTransfor
     TRY(shape_check(&shape, op->err));
     if (shape_elements(&x->shape) == 0)
         return op_compute(op, &shape, (Stage){.body = te_number(arena, x->type, 0)}, &op->outputs[0]);
+
     int64_t outer = 1, inner = 1;
     for (int d = 0; d < shape.rank - 1; d++) {
         outer *= d < axis ? shape.dims[d] : 1;
@@ -113,10 +116,12 @@ static tn_status transform_axis(Op *op, Node *x, int axis, const FourierTransfor
     x = graph_reshape(
         op->graph, x,
         &(Shape){.rank = 4, .dims = {outer, x->shape.dims[axis], inner, transform->input_parts}});
+
     const TeExpr *indices[] = {te_axis(arena, 0), te_axis(arena, 3), te_axis(arena, 1), te_axis(arena, 4)};
     Node *result = NULL;
     TRY(apply_table(op, outer, inner, access_at(op->graph, x, indices),
                     transform_table(op, transform, x->type), &result));
+
     Shape split = {.rank = 4, .dims = {outer, inner, transform->output_count, transform->output_parts}};
     result = access_transpose(op->graph, graph_reshape(op->graph, result, &split), (int[]){0, 2, 1, 3});
     op->outputs[0] = graph_reshape(op->graph, result, &shape);
@@ -164,15 +169,18 @@ static tn_status build_stft(Op *op) {
         signal = graph_reshape(op->graph, signal, &(Shape){.rank = 3, .dims = {dims[0], dims[1], 1}});
     if (signal->shape.rank != 3)
         return error_set(op->err, "its signal must have the dimensions batch, time and parts");
+
     FourierTransform transform = {0};
     int64_t step = 0;
     TRY(compose_optional_integer(op, 1, "frame_step", 1, &step));
     TRY(describe_frames(op, signal, &transform));
+
     Node *table = transform_table(op, &transform, signal->type);
     if (window)
         table = op_combine(
             op, table, TE_MUL,
             graph_reshape(op->graph, window, &(Shape){.rank = 3, .dims = {transform.length, 1, 1}}));
+
     int64_t frames = (dims[1] - transform.length) / step + 1;
     const TeExpr *time =
         te_binary(arena, TE_ADD, op_affine(op, te_axis(arena, 1), step, 0), te_axis(arena, 3));

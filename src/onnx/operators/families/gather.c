@@ -9,6 +9,7 @@ static tn_status build_gather(Op *op) {
     TRY(op_axis(op, op_int(op, "axis", 0), data->shape.rank, &axis));
     int64_t length = data->shape.dims[axis];
     TRY(compose_check_known(op, picks, -length, length));
+
     Shape shape = {.rank = data->shape.rank + added};
     if (shape.rank > SHAPE_MAX_RANK)
         return shape_check(&shape, op->err);
@@ -20,6 +21,7 @@ static tn_status build_gather(Op *op) {
         shape.dims[position] = data->shape.dims[d];
         indices[d] = expr_axis(op, position);
     }
+
     for (int d = 0; d < picks->shape.rank; d++)
         shape.dims[axis + d] = picks->shape.dims[d];
     const TeExpr *pick = picks->kind == NODE_CONSTANT && shape_elements(&picks->shape) == 1
@@ -52,11 +54,13 @@ static tn_status build_gather_nd(Op *op) {
     if (batch < 0 || batch > last || width < 1 || batch + width > data->shape.rank)
         return error_set(op->err,
                          "its batch_dims and its indices' last dimension do not fit its data's rank");
+
     int first_kept = (int)(batch + width);
     Shape shape = picks->shape;
     shape.rank = last + data->shape.rank - first_kept;
     if (shape.rank > SHAPE_MAX_RANK)
         return shape_check(&shape, op->err);
+
     const TeExpr *indices[SHAPE_MAX_RANK];
     for (int d = 0; d < data->shape.rank; d++) {
         int64_t length = data->shape.dims[d];

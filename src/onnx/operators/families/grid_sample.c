@@ -81,11 +81,13 @@ static tn_status build_affine_grid(Op *op) {
         !shape_equal(&theta->shape, &(Shape){3, {image.dims[0], count, count + 1}}))
         return error_set(op->err, "its theta must be [N, 2, 3] for a size [N, C, H, W], or [N, 3, 4] for "
                                   "[N, C, D, H, W]");
+
     bool aligns = op_int(op, "align_corners", 0);
     Shape shape = {image.rank, {image.dims[0]}};
     shape.dims[count + 1] = count;
     const TeExpr *at[] = {te_axis(op->arena, 0), te_axis(op->arena, count + 1), te_index(op->arena, count)};
     const TeExpr *body = access_at(op->graph, theta, at);
+
     for (int d = 0; d < count; d++) {
         int64_t length = shape.dims[d + 1] = image.dims[d + 2];
         if (aligns && length == 1)

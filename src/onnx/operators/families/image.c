@@ -70,9 +70,11 @@ static tn_status build_center_crop_pad(Op *op) {
     TRY(op_axis_set(op, axes, shape.rank, &set));
     if (sizes.count != (axes.count ? axes.count : shape.rank))
         return error_set(op->err, "its shape must have a size for each axis");
+
     for (int64_t i = 0; i < sizes.count; i++)
         shape.dims[axes.count ? (axes.items[i] + shape.rank) % shape.rank : i] = sizes.items[i];
     TRY(shape_check(&shape, op->err));
+
     const TeExpr *at[SHAPE_MAX_RANK], *inside = always(op);
     for (int d = 0; d < shape.rank; d++) {
         int64_t shift = (x->shape.dims[d] - shape.dims[d]) / 2; /* an odd pixel goes to the end */

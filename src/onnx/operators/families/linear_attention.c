@@ -28,6 +28,7 @@ static tn_status read_sizes(Op *op, LinearAttention *linear) {
     if (query->rank != 3 || value->rank != 3 || !query->dims[2] || !value->dims[2] ||
         query->dims[2] % query_heads || value->dims[2] % value_heads)
         return error_set(op->err, "its queries and values must have rank 3, and divide into their heads");
+
     *linear = (LinearAttention){.batch = query->dims[0],
                                 .length = query->dims[1],
                                 .heads = heads,
@@ -108,6 +109,7 @@ static Node *step(Op *op, LinearAttention *linear, const TeExpr *time) {
     if (linear->decay)
         state = op_map(op, &state->shape,
                        expr_binary(op, op_load(op, state), TE_MUL, at_step(op, linear->decay, time, 2, 3)));
+
     Shape row = state->shape;
     row.dims[3] = 1;
     const TeExpr *change = at_step(op, linear->value, time, 2, 4), *summed = expr_axis(op, 5);
@@ -119,6 +121,7 @@ static Node *step(Op *op, LinearAttention *linear, const TeExpr *time) {
         change = op_load(
             op, op_map(op, &row, expr_binary(op, error, TE_MUL, at_step(op, linear->beta, time, 2, 4))));
     }
+
     const TeExpr *written = expr_binary(op, at_step(op, linear->key, time, 2, 3), TE_MUL, change);
     linear->state = op_map(op, &state->shape, expr_binary(op, op_load(op, state), TE_ADD, written));
     row.dims[3] = linear->queries;
@@ -152,11 +155,13 @@ static tn_status build_linear_attention(Op *op) {
     TRY(steps_start(op, linear.length, 1, false, &outputs));
     TRY(steps_start(op, linear.length, 1, false, &states));
     op_int(op, "chunk_size", 0); /* a hint, which does not change the result */
+
     for (int64_t t = 0; t < linear.length; t++) {
         TRY(steps_add(&outputs, as_step(op, step(op, &linear, expr_parameter(op, t)))));
         if (compose_has_output(op, 2))
             TRY(steps_add(&states, as_step(op, linear.state)));
     }
+
     Node *y = NULL;
     TRY(join_as(op, &outputs, DTYPE_F32,
                 &(Shape){3, {linear.batch, linear.length, linear.queries * op->inputs[VALUE]->shape.dims[2]}},
@@ -164,6 +169,7 @@ static tn_status build_linear_attention(Op *op) {
     double scale = op_float(op, "scale", 0);
     y = op_combine_number(op, y, TE_MUL, scale != 0 ? scale : 1 / sqrt((double)linear.key_width));
     op->outputs[0] = op_cast(op, y, op->inputs[QUERY]->type);
+
     DType state_type = op->inputs[op_input(op, PAST_STATE) ? PAST_STATE : QUERY]->type;
     if (compose_has_output(op, 1))
         op->outputs[1] = graph_reshape(op->graph, op_cast(op, linear.state, state_type), &state);

@@ -54,6 +54,7 @@ static tn_status build_one_hot(Op *op) {
     TRY(op_axis(op, op_int(op, "axis", -1), shape.rank, &axis));
     TRY(compose_integer(op, 1, &depth));
     TRY(compose_require_shape(op, 2, &(Shape){1, {2}}));
+
     const TeExpr *indices[SHAPE_MAX_RANK];
     shape.dims[axis] = depth;
     for (int d = 0; d < picks->shape.rank; d++) {
@@ -61,6 +62,7 @@ static tn_status build_one_hot(Op *op) {
         indices[d] = expr_axis(op, d + (d >= axis));
     }
     TRY(shape_check(&shape, op->err));
+
     const TeExpr *pick = access_at(op->graph, compose_widen(op, op->inputs[0]), indices);
     bool wraps = op->file->opset >= 11 && picks->type != DTYPE_U64;
     pick = wraps ? expr_wrap(op, pick, depth) : te_cast(op->arena, DTYPE_I64, pick);

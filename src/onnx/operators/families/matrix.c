@@ -35,6 +35,7 @@ static tn_status multiply(Op *op, const MatrixOperand factors[2], Node **result)
     int64_t length = factors[0].node->shape.dims[factors[0].summed];
     if (length != factors[1].node->shape.dims[factors[1].summed])
         return error_set(op->err, "the dimensions that it sums over differ");
+
     Shape shape = {0};
     for (int i = 0; i < 2; i++) {
         Shape batch = factors[i].node->shape;
@@ -45,6 +46,7 @@ static tn_status multiply(Op *op, const MatrixOperand factors[2], Node **result)
     for (int i = 0; i < 2; i++)
         if (factors[i].kept >= 0)
             shape.dims[shape.rank++] = factors[i].node->shape.dims[factors[i].kept];
+
     const TeExpr *a = load_factor(op, &factors[0], batch_rank, batch_rank, shape.rank);
     const TeExpr *b = load_factor(op, &factors[1], batch_rank, shape.rank - 1, shape.rank);
     op->graph->label = factors[1].node->kind == NODE_CONSTANT ? "dense" : "matmul";
@@ -102,10 +104,12 @@ static tn_status build_gemm(Op *op) {
     int rank = op->inputs[0]->shape.rank;
     if (op->inputs[1]->shape.rank != 2 || rank == 0 || (rank != 2 && op->file->opset < 29))
         return error_set(op->err, "its first two inputs must be matrices");
+
     MatrixOperand factors[] = {factor_of(op->inputs[0], !op_int(op, "transA", 0)),
                                factor_of(op->inputs[1], op_int(op, "transB", 0))};
     Node *result = NULL, *bias = op_input(op, 2);
     TRY(multiply(op, factors, &result));
+
     float alpha = op_float(op, "alpha", 1), beta = op_float(op, "beta", 1);
     DType type = result->type, scaling = alpha == 1 && beta == 1 ? type : scaling_type(type, alpha, beta);
     result = op_combine_number(op, op_cast(op, result, scaling), TE_MUL, alpha);
@@ -128,12 +132,14 @@ static tn_status build_grouped_matmul(Op *op) {
         weights->shape.dims[1 + is_transposed] != x->shape.dims[1] ||
         groups->shape.dims[0] != x->shape.dims[0])
         return error_set(op->err, "its inputs must have the shapes [M, K], [G, K, N] and [M, S]");
+
     Shape shape = {3, {x->shape.dims[0], groups->shape.dims[1], weights->shape.dims[2 - is_transposed]}};
     TRY(shape_check(&shape, op->err));
     TRY(compose_require_shape(op, 3, &(Shape){2, {weights->shape.dims[0], shape.dims[2]}}));
     TRY(compose_check_known(op, groups, 0, weights->shape.dims[0]));
     if (bias && bias->type != x->type)
         return error_set(op->err, "its inputs 0 and 3 must have the same type");
+
     const TeExpr *row = expr_axis(op, 0), *column = expr_axis(op, 2), *k = expr_axis(op, 3);
     const TeExpr *group = te_cast(op->arena, DTYPE_I64, EXPR_AT(op, groups, row, expr_axis(op, 1)));
     const TeExpr *weight =

@@ -49,9 +49,11 @@ static tn_status build_slice(Op *op) {
     if (!starts.items || ends.count != starts.count || (axes.items && axes.count != starts.count) ||
         (steps.items && steps.count != starts.count))
         return error_set(op->err, "its starts, ends, axes and steps must have one length");
+
     Shape shape = op->inputs[0]->shape;
     uint32_t set = 0;
     TRY(op_axis_set(op, axes, shape.rank, &set));
+
     const TeExpr *indices[SHAPE_MAX_RANK];
     access_axes(op->graph, shape.rank, indices);
     for (int64_t i = 0; i < starts.count; i++) {
@@ -75,10 +77,12 @@ static tn_status build_split(Op *op) {
     if (op_int(op, "num_outputs", op->output_count) != op->output_count ||
         (sizes.items && sizes.count != op->output_count))
         return error_set(op->err, "it must have one output for each part");
+
     int64_t total = shape.dims[axis], even = ceil_div(total, op->output_count), offset = 0;
     if (!sizes.items && op->file->opset < 18 && total % op->output_count)
         return error_set(op->err, "before opset 18, it cannot split %" PRId64 " into %d equal parts", total,
                          op->output_count);
+
     for (int i = 0; i < op->output_count; i++) {
         int64_t size = sizes.items ? sizes.items[i] : MIN(even, total - offset);
         if (size < 0 || size > total - offset || (i == op->output_count - 1 && size != total - offset))
@@ -110,10 +114,12 @@ static tn_status build_tile(Op *op) {
     TRY(op_list(op, "repeats", 1, &repeats));
     if (repeats.count != shape.rank)
         return error_set(op->err, "it needs one repeat count for each axis");
+
     for (int d = 0; d < shape.rank; d++)
         if (repeats.items[d] < 0 || __builtin_mul_overflow(shape.dims[d], repeats.items[d], &shape.dims[d]))
             return error_set(op->err, "its repeat count %" PRId64 " is out of range", repeats.items[d]);
     TRY(shape_check(&shape, op->err));
+
     for (int d = shape.rank - 1; d >= 0 && shape_elements(&shape) > 0; d--) {
         if (repeats.items[d] == 1)
             continue;
@@ -195,6 +201,7 @@ static tn_status build_pad(Op *op) {
     Shape shape = x->shape;
     Integers pads, axes;
     uint32_t set = 0;
+
     if (!g_strv_contains((const char *[]){"constant", "edge", "reflect", "wrap", NULL}, mode))
         return error_set(op->err, "its mode \"%s\" is not constant, edge, reflect or wrap", mode);
     TRY(op_list(op, "pads", 1, &pads));
@@ -204,6 +211,7 @@ static tn_status build_pad(Op *op) {
     int64_t count = axes.items ? axes.count : shape.rank;
     if (pads.count != 2 * count)
         return error_set(op->err, "it needs two pads for each axis");
+
     access_axes(op->graph, shape.rank, indices);
     for (int64_t i = 0; i < count; i++) {
         int axis = 0;
@@ -219,6 +227,7 @@ static tn_status build_pad(Op *op) {
         else
             TRY(repeat_axis(op, mode, axis, before, after, &indices[axis]));
     }
+
     Stage stage = {.body = te_select(op->arena, inside, access_at(op->graph, x, indices), value)};
     return op_compute(op, &shape, stage, &op->outputs[0]);
 }

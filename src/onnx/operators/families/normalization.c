@@ -1,5 +1,5 @@
-/* Normalisations, softmax among them. Each is spelled out in small stages for the passes to fold and fuse. A
- * variance is taken around the mean, in a second pass, so that a large mean costs no accuracy. */
+/* Normalisations. Each is spelled out in small stages for the passes to fold and fuse. A variance is taken
+ * around the mean, in a second pass, so that a large mean costs no accuracy. */
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/formula.h"
 #include "tensor/proto.h"
@@ -27,7 +27,8 @@ static tn_status require_channels(const Op *op) {
     return TN_OK;
 }
 
-/* The first input in the type of its statistics, which is never narrower than f32 or than that input. */
+/* Converts the first input to the type of its statistics, ONNX's `stash_type`, but never to one that is
+ * narrower than f32 or than that input. */
 static tn_status stash(Op *op, Node **x, DType *type) {
     TRY(tensor_proto_type(op_int(op, "stash_type", 1), type, op->err));
     if (!dtype_info(*type)->is_float)

@@ -31,12 +31,14 @@ static Node *find_maxima(Op *op, const SlidingWindow *window, int64_t area) {
                                       *none = te_index(arena, area);
     access_axes(op->graph, 2, at);
     window_index(op, window, &stage, at);
+
     for (int d = 0; d < window->rank; d++) {
         const WindowAxis *axis = &window->axes[d];
         at[d + 2] = op_affine(op, at[d + 2], 1, -axis->before);
         inside = both(op, inside, is_below(op, at[d + 2], axis->input));
         place = plus(op, op_affine(op, place, axis->input, 0), at[d + 2]);
     }
+
     const TeExpr *value = access_at(op->graph, x, at),
                  *is_it = te_binary(arena, TE_EQ, value, op_load(op, y));
     if (dtype_info(x->type)->is_float) /* a NaN is its window's maximum */
@@ -84,6 +86,7 @@ static tn_status build_average_pool(Op *op) {
     TRY(read_window(op, &window));
     op->graph->label = arena_printf(op->arena, "avgpool%dd", window.rank);
     TRY(pool(op, &window, op->inputs[0], TE_ADD, &sum));
+
     bool counts_padding = op_int(op, "count_include_pad", 0), is_uniform = true;
     Shape shape = {window.rank + 2, {1, 1}};
     double size = 1;
@@ -104,6 +107,7 @@ static tn_status build_average_pool(Op *op) {
         shape.dims[d + 2] = axis->input;
         size *= (double)axis->kernel;
     }
+
     if (is_uniform) {
         op->outputs[0] = op_combine_number(op, sum, TE_DIV, size);
         return TN_OK;

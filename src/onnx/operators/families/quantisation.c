@@ -1,3 +1,4 @@
+/* QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear, and the helpers of quantisation.h. */
 #include "onnx/operators/families/quantisation.h"
 
 #include "base/integer.h"
@@ -38,6 +39,7 @@ static tn_status read_parameter(Op *op, int input, const Shape *shape, int along
     *result = NULL;
     if (!node)
         return TN_OK;
+
     int64_t count = shape_elements(&node->shape);
     bool may_vary = along >= 0 && along < shape->rank;
     if (count == 1) {
@@ -74,10 +76,12 @@ tn_status quantisation_finish(Op *op, Node *sum, int a_along, int b_along) {
     TRY(require_scale(op, QLINEAR_B_SCALE));
     TRY(require_scale(op, QLINEAR_Y_SCALE));
     TRY(require_bytes(op, QLINEAR_Y_ZERO));
+
     TRY(read_parameter(op, QLINEAR_A_SCALE, shape, a_along, &a_scale));
     TRY(read_parameter(op, QLINEAR_B_SCALE, shape, b_along, &b_scale));
     TRY(read_parameter(op, QLINEAR_Y_SCALE, shape, a_along, &y_scale));
     TRY(read_parameter(op, QLINEAR_Y_ZERO, shape, a_along, &zero));
+
     op->graph->label = "quantize";
     const TeExpr *factor = te_binary(op->arena, TE_DIV, times(op, a_scale, b_scale), y_scale);
     const TeExpr *steps = times(op, te_cast(op->arena, DTYPE_F32, op_load(op, sum)),
@@ -143,8 +147,10 @@ static tn_status build_quantise(Op *op) {
                          dtype_info(type)->name);
     if (!dtype_info(precision)->is_float)
         return error_set(op->err, "its precision must be a float type");
+
     Quantised values = {0};
     TRY(read_parameters(op, type, &values));
+
     op->graph->label = "quantize";
     values.operand = op_load(op, op_cast(op, x, DTYPE_F32));
     if (dtype_info(precision)->bytes == 2) { /* the quotient is rounded to that first */
@@ -184,11 +190,11 @@ static tn_status build_dynamic_quantise(Op *op) {
     Node *x = op->inputs[0];
     TRY(require_type(op, 0, x->type == DTYPE_F32, "f32"));
     op->graph->label = "quantize";
-    const TeExpr *least = extreme_of(op, x, TE_MIN), *width = minus(op, extreme_of(op, x, TE_MAX), least);
+    const TeExpr *min = extreme_of(op, x, TE_MIN), *width = minus(op, extreme_of(op, x, TE_MAX), min);
     Node *scale = op_map(op, &(Shape){0},
                          te_select(arena, by_number(op, width, TE_EQ, 0), te_number(arena, DTYPE_F32, 1),
                                    by_number(op, width, TE_DIV, STEPS)));
-    Quantised values = {.operand = te_unary(arena, TE_NEG, least), .scale = op_load(op, scale)};
+    Quantised values = {.operand = te_unary(arena, TE_NEG, min), .scale = op_load(op, scale)};
     Node *zero = quantised_append_quantiser(op->graph, &(Shape){0}, &values, DTYPE_U8);
     values = (Quantised){op_load(op, x), op_load(op, zero), values.scale};
     Node *results[] = {quantised_append_quantiser(op->graph, &x->shape, &values, DTYPE_U8), scale, zero};

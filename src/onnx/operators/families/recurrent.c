@@ -256,12 +256,14 @@ static tn_status read_shapes(RecurrentLayer *layer) {
     if (x->shape.rank != 3 || recurrence->rank != 3 ||
         op_int(op, "hidden_size", recurrence->dims[2]) != recurrence->dims[2])
         return error_set(op->err, "its input and weights must have rank 3, and fit its hidden_size");
+
     layer->x = layer->is_batch_first ? access_transpose(op->graph, x, (int[]){1, 0, 2}) : x;
     int64_t *dims = layer->x->shape.dims, hidden = recurrence->dims[2], rows = layer->cell->blocks * hidden,
             sides = layer->directions;
     layer->state_shape = (Shape){2, {dims[1], hidden}};
     Shape states =
         layer->is_batch_first ? (Shape){3, {dims[1], sides, hidden}} : (Shape){3, {sides, dims[1], hidden}};
+
     const Shape wanted[] = {x->shape,
                             {3, {sides, rows, dims[2]}},
                             {3, {sides, rows, hidden}},

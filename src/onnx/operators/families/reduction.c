@@ -79,7 +79,7 @@ static Node *log_sum(Op *op, Node *x, uint32_t axes) {
     return formula_apply(op, TE_LOG, op_reduce(op, as_real(op, x), TE_ADD, axes));
 }
 
-/* Less their maximum, no value overflows. */
+/* The maximum is subtracted first, so that no exponential overflows. */
 static Node *log_sum_exp(Op *op, Node *x, uint32_t axes) {
     x = as_real(op, x);
     Node *shift = formula_map(op, zero_unless_finite, op_reduce(op, x, TE_MAX, axes));
@@ -116,7 +116,8 @@ Node *reduction_position(Op *op, Node *x, TeOp extreme, int axis, bool takes_las
     Arena *arena = op->arena;
     Node *best = op_reduce(op, x, extreme, 1U << axis);
     int64_t length = x->shape.dims[axis];
-    DType type = length <= INT32_MAX ? DTYPE_I32 : DTYPE_I64; /* twice the lanes */
+    DType type = length <= INT32_MAX ? DTYPE_I32 : DTYPE_I64; /* a vector holds twice as many i32 */
+
     const TeExpr *indices[SHAPE_MAX_RANK];
     access_axes(op->graph, x->shape.rank, indices);
     indices[axis] = te_axis(arena, x->shape.rank);
@@ -124,6 +125,7 @@ Node *reduction_position(Op *op, Node *x, TeOp extreme, int axis, bool takes_las
     const TeExpr *is_best = te_binary(arena, TE_EQ, value, op_load(op, best));
     if (dtype_info(x->type)->is_float)
         is_best = te_binary(arena, TE_OR, is_best, te_binary(arena, TE_NE, value, value));
+
     Stage stage = {
         .body = te_select(arena, is_best, te_cast(arena, type, indices[axis]),
                           te_number(arena, type, takes_last ? 0 : (double)(length - 1))),

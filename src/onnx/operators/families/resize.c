@@ -87,7 +87,8 @@ static tn_status read_sizes(Op *op, Policy policy, Resize *resize) {
     TRY(op_list(op, "sizes", 3, &sizes));
     if (sizes.count != resize->count)
         return error_set(op->err, "its sizes must be %d integers", resize->count);
-    double scales[SHAPE_MAX_RANK] = {0}, least = INFINITY, most = 0;
+
+    double scales[SHAPE_MAX_RANK] = {0}, min = INFINITY, max = 0;
     for (int i = 0; i < resize->count; i++) {
         int64_t from = resize->stretches[resize->axes[i]].from;
         if (sizes.items[i] < 0)
@@ -95,11 +96,12 @@ static tn_status read_sizes(Op *op, Policy policy, Resize *resize) {
         scales[i] = sizes.items[i] == from ? 1
                     : from                 ? (double)sizes.items[i] / (double)from
                                            : (double)INFINITY;
-        least = fmin(least, scales[i]);
-        most = fmax(most, scales[i]);
+        min = fmin(min, scales[i]);
+        max = fmax(max, scales[i]);
     }
+
     for (int i = 0; i < resize->count; i++) {
-        double scale = policy == POLICY_STRETCH ? scales[i] : policy == POLICY_NOT_LARGER ? least : most;
+        double scale = policy == POLICY_STRETCH ? scales[i] : policy == POLICY_NOT_LARGER ? min : max;
         double length = round(scale * (double)resize->stretches[resize->axes[i]].from);
         TRY(set_length(op, resize, i, scale, length));
     }
@@ -130,6 +132,7 @@ static tn_status read_axes(Op *op, Resize *resize) {
     resize->count = axes.count ? (int)axes.count : rank;
     for (int i = 0; i < axes.count; i++)
         TRY(op_axis(op, axes.items[i], rank, &resize->axes[i]));
+
     if (resize->method.mapping != MAP_CROP)
         return TN_OK;
     double region[2 * SHAPE_MAX_RANK] = {0};
@@ -150,6 +153,7 @@ static tn_status interpolate(Op *op, Resize *resize, Node **x) {
     const DTypeInfo *info = dtype_info(type);
     if (type == DTYPE_BOOL)
         return error_set(op->err, "bool can only be resized in mode \"nearest\"");
+
     resize->method.is_double = type == DTYPE_F64 || (!info->is_float && info->bytes > 2);
     *x = op_cast(op, *x, resize->method.is_double ? DTYPE_F64 : DTYPE_F32);
     const ResizeAxis *stretches = resize->stretches;
@@ -164,6 +168,7 @@ static tn_status interpolate(Op *op, Resize *resize, Node **x) {
         TRY(resample_filter(op, &resize->method, &stretches[next], next, x));
         done |= 1U << next;
     }
+
     if (!info->is_float)
         *x = op_map(op, &(*x)->shape, te_unary(op->arena, TE_ROUND, op_load(op, *x)));
     *x = op_cast(op, *x, type);
@@ -196,6 +201,7 @@ static tn_status compute(Op *op, Resize *resize, double outside) {
     for (int d = 0; d < shape.rank; d++)
         shape.dims[d] = resize->stretches[d].to;
     TRY(shape_check(&shape, op->err));
+
     const TeExpr *body = te_number(op->arena, x->type, outside), *at[SHAPE_MAX_RANK];
     if (shape_elements(&shape) > 0) {
         bool is_nearest = resize->method.interpolation == INTERPOLATE_NEAREST;
@@ -220,6 +226,7 @@ static tn_status build_upsample(Op *op) {
     resize.method = (ResizeMethod){.interpolation = mode ? INTERPOLATE_LINEAR : INTERPOLATE_NEAREST,
                                    .mapping = MAP_ASYMMETRIC,
                                    .rounding = ROUND_BY_SCALE};
+
     if (op->input_count > (op->file->opset < 9 ? 1 : 2))
         return error_set(op->err, "it has too many inputs for its opset");
     if (op->file->opset >= 9) {

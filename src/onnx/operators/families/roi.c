@@ -94,6 +94,7 @@ static tn_status align_fixed(Op *op, const Span spans[2], int64_t samples, TeOp 
     DType type = op->inputs[0]->type;
     Stage stage = {.reducer = reducer};
     Tap read[2];
+
     for (int d = 0; d < 2; d++) {
         const Span *span = &spans[d];
         const TeExpr *number = te_cast(arena, type, te_axis(arena, 2));
@@ -112,6 +113,7 @@ static tn_status align_fixed(Op *op, const Span spans[2], int64_t samples, TeOp 
         read[d] =
             taps_read(op, &taps, (const TeExpr *[]){te_axis(arena, 0), te_axis(arena, d + 2)}, &stage, 4);
     }
+
     stage.body = taps_term(op, op->inputs[0], batch, read);
     TRY(op_compute(op, shape, stage, &op->outputs[0]));
     if (reducer == TE_ADD)
@@ -128,6 +130,7 @@ static tn_status adaptive_shares(Op *op, const Span *span, int64_t regions, Node
     Arena *arena = op->arena;
     DType type = span->start->type;
     Stage stage = {.reducer = TE_ADD};
+
     const TeExpr *count = te_unary(arena, TE_CEIL, span->bin_size),
                  *pixel = te_cast(arena, type, te_axis(arena, 2));
     const TeExpr *nearest =
@@ -135,11 +138,13 @@ static tn_status adaptive_shares(Op *op, const Span *span, int64_t regions, Node
     nearest = te_binary(arena, TE_MIN, by_number(op, te_unary(arena, TE_FLOOR, nearest), TE_MAX, 0), count);
     const TeExpr *step =
         op_affine(op, reduce_over(op, &stage, 3, 2 * SAMPLES_EACH_SIDE + 1), 1, -SAMPLES_EACH_SIDE);
+
     const TeExpr *number = plus(op, nearest, te_cast(arena, type, step));
     const TeExpr *position = sample_position(op, span, number, count);
     const TeExpr *exists = both(op, by_number(op, number, TE_GE, 0), te_binary(arena, TE_LT, number, count));
     const TeExpr *distance =
         te_unary(arena, TE_ABS, minus(op, clamped(op, position, 0, (double)(span->length - 1)), pixel));
+
     const TeExpr *weight = by_number(op, minus(op, te_number(arena, type, 1), distance), TE_MAX, 0);
     stage.body = or_zero(op, both(op, exists, is_near_image(op, span, position)),
                          te_binary(arena, TE_DIV, weight, count));
@@ -153,6 +158,7 @@ static tn_status build_roi_align(Op *op) {
     int64_t samples = op_int(op, "sampling_ratio", 0);
     int takes_max = 0, is_unshifted = 1;
     Shape shape = {0};
+
     TRY(pooled_shape(op, 4, bins, &shape));
     TRY(op_choice(op, "mode", (const char *const[]){"avg", "max", NULL}, &takes_max));
     if (op->file->opset >= 16)
@@ -162,6 +168,7 @@ static tn_status build_roi_align(Op *op) {
         return error_set(op->err, "it needs an i64 batch index for each region");
     if (samples < 0 || samples > MAX_SAMPLES)
         return error_set(op->err, "its sampling_ratio is out of range");
+
     const TeExpr *batch = access_at(op->graph, batches, (const TeExpr *[]){te_axis(op->arena, 0)});
     Span spans[] = {aligned_span(op, 0, bins[0], !is_unshifted), aligned_span(op, 1, bins[1], !is_unshifted)};
     if (samples > 0)
@@ -171,6 +178,7 @@ static tn_status build_roi_align(Op *op) {
                               "the number of samples");
         return error_hint(op->err, "export the model with a positive sampling_ratio");
     }
+
     Node *shares[2] = {0};
     for (int d = 0; d < 2; d++)
         TRY(adaptive_shares(op, &spans[d], shape.dims[0], &shares[d]));
@@ -204,6 +212,7 @@ static tn_status build_max_roi_pool(Op *op) {
     if (bins.count != 2)
         return error_set(op->err, "its pooled_shape must have 2 values");
     TRY(pooled_shape(op, 5, bins.items, &shape));
+
     Node *masks[2] = {0}, *largest = NULL;
     const TeExpr *has_pixels = always(op), *pixel = te_cast(arena, x->type, te_axis(arena, 2)), *bounds[2];
     for (int d = 0; d < 2; d++) {
@@ -215,6 +224,7 @@ static tn_status build_max_roi_pool(Op *op) {
         bin_bounds(op, d, bins.items[d], te_axis(arena, d + 2), bounds);
         has_pixels = both(op, has_pixels, te_binary(arena, TE_LT, bounds[0], bounds[1]));
     }
+
     TRY(pool_masked(op, te_cast(arena, DTYPE_I64, region_value(op, 0)), masks, TE_MAX, &largest));
     op->outputs[0] = op_map(op, &shape, or_zero(op, has_pixels, op_load(op, largest)));
     return TN_OK;

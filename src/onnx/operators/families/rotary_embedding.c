@@ -29,10 +29,12 @@ static Node *rotate(Op *op, const Node *x, int position_axis, Node *const angles
                               is_interleaved ? op_affine(op, pair, 2, i) : op_affine(op, pair, 1, i * pairs));
         factors[i] = EXPR_AT(op, angles[i], expr_axis(op, 0), expr_axis(op, position_axis), pair);
     }
+
     const TeExpr *real = expr_binary(op, expr_binary(op, factors[0], TE_MUL, parts[0]), TE_SUB,
                                      expr_binary(op, factors[1], TE_MUL, parts[1]));
     const TeExpr *imaginary = expr_binary(op, expr_binary(op, factors[1], TE_MUL, parts[0]), TE_ADD,
                                           expr_binary(op, factors[0], TE_MUL, parts[1]));
+
     Shape shape = x->shape, joined = x->shape;
     shape.rank++;
     shape.dims[pair_axis] = pairs;

@@ -3,7 +3,7 @@
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
 
-/* Seconds of comparing indices in each run. More is not a model that anyone would want compiled this way. */
+/* This many comparisons of indices take seconds in each run, so a scatter that needs more is refused. */
 static const double MAX_COMPARISONS = 0x1p34;
 /* A table has a column for each update of the busiest slot. Beyond this, a few busy slots make it mostly
  * empty. */
@@ -66,6 +66,7 @@ static bool tabulate_candidates(Op *op, Scatter *scatter) {
     int64_t slots = shape_elements(&scatter->slots), count = shape_elements(shape), width = 1;
     if (scatter->targets->kind != NODE_CONSTANT || (double)slots > MAX_TABLE_ENTRIES)
         return false;
+
     g_autofree int32_t *hits = g_new0(int32_t, slots);
     for (int64_t i = 0; i < count && scatter->reduction.reducer != TE_SELECT; i++) {
         int64_t slot = slot_of(scatter, i);
@@ -74,6 +75,7 @@ static bool tabulate_candidates(Op *op, Scatter *scatter) {
     }
     if ((double)slots * (double)width > MAX_TABLE_ENTRIES)
         return false;
+
     g_autofree int32_t *table = g_new(int32_t, slots *width);
     for (int64_t i = 0; i < slots * width; i++)
         table[i] = -1;
@@ -83,6 +85,7 @@ static bool tabulate_candidates(Op *op, Scatter *scatter) {
             table[slot * width + (width > 1 ? --hits[slot] : 0)] =
                 (int32_t)(i / shape->dims[2] % shape->dims[1]);
     }
+
     Shape table_shape = scatter->slots;
     table_shape.dims[table_shape.rank++] = width;
     const TeExpr *entry =
@@ -216,6 +219,7 @@ static tn_status build_scatter_elements(Op *op) {
     TRY(compose_require_shape(op, 2, &indices->shape));
     if (indices->shape.rank != data->shape.rank)
         return error_set(op->err, "its indices must have its data's rank");
+
     Shape full = data->shape;
     full.dims[axis] = indices->shape.dims[axis];
     TRY(shape_check(&full, op->err));
@@ -224,6 +228,7 @@ static tn_status build_scatter_elements(Op *op) {
             return error_set(op->err, "its indices are longer than its data in dimension %d", d);
     if (shape_elements(&indices->shape) == 0)
         return TN_OK;
+
     scatter.data = compose_around(op, data, axis);
     scatter.updates = compose_around(op, fill_up(op, op->inputs[2], &full, 0), axis);
     if (shape_equal(&full, &indices->shape) && moves_rows(op, indices, axis)) {
@@ -263,6 +268,7 @@ static Node *assign_box(Op *op, Node *const positions[], int width) {
     access_axes(op->graph, data->shape.rank, indices);
     Shape box = data->shape;
     int64_t repeats = 1;
+
     for (int d = width - 1; d >= 0; d--) {
         Side side;
         if (positions[d]->kind != NODE_CONSTANT || !find_side(positions[d], repeats, &side))
@@ -275,6 +281,7 @@ static Node *assign_box(Op *op, Node *const positions[], int width) {
                              expr_with(op, expr_with(op, offset, TE_MOD, side.step), TE_EQ, 0));
         indices[d] = expr_with(op, offset, TE_DIV, side.step);
     }
+
     if (shape_elements(&box) != shape_elements(&op->inputs[2]->shape))
         return NULL;
     const TeExpr *update = access_at(op->graph, graph_reshape(op->graph, op->inputs[2], &box), indices);
@@ -300,6 +307,7 @@ static tn_status build_scatter_nd(Op *op) {
     TRY(check_tuples(op));
     if (shape_elements(&op->inputs[2]->shape) == 0)
         return TN_OK;
+
     Node *tuples = compose_around(op, op->inputs[1], op->inputs[1]->shape.rank - 1);
     int64_t count = tuples->shape.dims[0], slots = 1;
     int width = (int)tuples->shape.dims[1];
@@ -312,6 +320,7 @@ static tn_status build_scatter_nd(Op *op) {
     }
     if (scatter.reduction.reducer == TE_SELECT && (op->outputs[0] = assign_box(op, positions, width)))
         return TN_OK;
+
     int64_t row = shape_elements(&data->shape) / slots;
     Node *targets = op_map(op, &(Shape){3, {count, 1, 1}}, te_cast(op->arena, DTYPE_I32, slot));
     scatter.targets = graph_reshape(op->graph, targets, &(Shape){3, {1, count, 1}});
@@ -328,12 +337,14 @@ static tn_status build_tensor_scatter(Op *op) {
     TRY(op_axis(op, op_int(op, "axis", -2), cache->shape.rank, &axis));
     if (axis == 0 || (!is_circular && !g_str_equal(mode, "linear")))
         return error_set(op->err, "its axis cannot be 0, and its mode must be linear or circular");
+
     Shape shape = cache->shape;
     int64_t room = shape.dims[axis], length = shape.dims[axis] = MIN(update->shape.dims[axis], room);
     TRY(compose_require_shape(op, 1, &shape));
     TRY(compose_require_shape(op, 2, &(Shape){1, {shape.dims[0]}}));
     if (shape_elements(&shape) == 0)
         return TN_OK;
+
     const TeExpr *offset = expr_axis(op, axis);
     if (starts) {
         TRY(is_circular ? compose_require_indices(op, starts)

@@ -138,6 +138,7 @@ static tn_status build_reshape(Op *op) {
     TRY(op_list(op, "shape", 1, &given));
     if (!given.items)
         return error_set(op->err, "it has no shape");
+
     int64_t *dims = ARENA_NEW(op->arena, int64_t, given.count), inferred = -1;
     for (int64_t d = 0; d < given.count; d++) {
         bool copies = given.items[d] == 0 && zero_copies;
@@ -147,6 +148,7 @@ static tn_status build_reshape(Op *op) {
         if (dims[d] == -1 && inferred < 0)
             dims[inferred = d] = 1;
     }
+
     Shape shape;
     TRY(op_shape_from(op, (Integers){dims, given.count}, &shape));
     int64_t known = shape_elements(&shape);

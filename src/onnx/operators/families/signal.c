@@ -1,5 +1,4 @@
-/* Windows, mel filters and Fourier transforms. A transform is a matrix product with a table of the roots of
- * unity, so it is tuned like a dense layer. */
+/* Window functions and mel filter banks. */
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
 #include "onnx/operators/shared/formula.h"
@@ -79,6 +78,7 @@ static tn_status build_mel_weights(Op *op) {
     if (!(scale.lowest_hertz >= 0 && scale.lowest_hertz <= scale.highest_hertz &&
           2 * scale.highest_hertz <= (double)scale.rate))
         return error_set(op->err, "its edges must be in order, between 0 and half its sample_rate");
+
     const TeExpr *bin = real_axis(op, 0), *peak = mel_corner(op, &scale, 1);
     const TeExpr *foot = te_select(arena, te_binary(arena, TE_LT, bin, peak), mel_corner(op, &scale, 0),
                                    mel_corner(op, &scale, 2));

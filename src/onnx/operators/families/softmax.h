@@ -1,4 +1,4 @@
-/* What other families need of the normalisations. */
+/* The parts of a softmax that other operators use. */
 #pragma once
 
 #include "onnx/operators/operator.h"

@@ -51,6 +51,3 @@ extern const Operator *const OPERATOR_FAMILIES[];
 
 /* The row of a standard ONNX operator, or null if it is not supported. */
 const Operator *operator_find(const char *name);
-/* The names of all supported operators, as a Markdown table by first letter. scripts/operator-table copies it
- * into docs/operators.md. */
-const char *operator_table_markdown(Arena *arena);

@@ -1,9 +1,10 @@
-/* TopK, out of three methods.
+/* TopK, from three methods.
  *
- * Counting: an entry's place is the number of entries that come before it. That is quadratic, but vectorises.
- * Merging: longer rows are counted in runs, which are then merged in pairs.
- * Narrowing: the best k lie in the k blocks with the best leaders, so only those blocks need sorting. Finding
- * them is the same problem on a shorter row. */
+ * - Counting: an entry's rank is the number of entries that come before it. That is quadratic, but
+ *   vectorises.
+ * - Merging: a longer row is cut into runs that are sorted by counting, and then merged in pairs.
+ * - Narrowing: the row is cut into blocks. The best k entries lie in the k blocks whose own best entries are
+ *   best, so only those blocks need sorting. Finding them is the same problem on a shorter row. */
 #include "base/integer.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
@@ -169,12 +170,12 @@ static Node *best_of_blocks(const TopK *sorter, const Node *values, int64_t bloc
         return compose_reduce(op, &shape, sorter->wants_largest ? TE_MAX : TE_MIN, block, value);
     /* `min` would prefer a NaN, which here leads only a block that has nothing else. */
     const TeExpr *is_number = expr_binary(op, value, TE_EQ, value);
-    const Node *least =
+    const Node *min =
         compose_reduce(op, &shape, TE_MIN, block,
                        te_select(op->arena, is_number, value, expr_identity(op, TE_MIN, value->type)));
     const Node *numbers = compose_reduce(op, &shape, TE_ADD, block, as_i32(op, is_number));
     return op_map(op, &shape,
-                  te_select(op->arena, expr_with(op, op_load(op, numbers), TE_GT, 0), op_load(op, least),
+                  te_select(op->arena, expr_with(op, op_load(op, numbers), TE_GT, 0), op_load(op, min),
                             worst_value(sorter, value->type)));
 }
 
@@ -215,6 +216,7 @@ static tn_status build_top_k(Op *op) {
     TRY(op_axis(op, op_int(op, "axis", -1), x->shape.rank, &axis));
     if (op_input(op, 1))
         TRY(compose_integer(op, 1, &sorter.k));
+
     Shape shape = x->shape;
     int64_t length = shape.dims[axis];
     if (sorter.k < 0 || sorter.k > length)
@@ -222,6 +224,7 @@ static tn_status build_top_k(Op *op) {
     if (length > MAX_LENGTH || shape_elements(&shape) > SHAPE_MAX_ELEMENTS / 2)
         return error_set(op->err, "it sorts at most %d values along an axis, and %" PRId64 " in all",
                          MAX_LENGTH, SHAPE_MAX_ELEMENTS / 2);
+
     shape.dims[axis] = sorter.k;
     Node *positions = shape_elements(&shape) ? best_positions(&sorter, x, axis, &shape)
                                              : compose_zeros(op, DTYPE_I64, &shape);

@@ -28,6 +28,7 @@ static tn_status build_col2im(Op *op) {
     Node *x = op->inputs[0];
     SlidingWindow window;
     TRY(read_blocks(op, &window));
+
     Shape split = {2 + 2 * window.rank, {x->shape.dims[0], x->shape.dims[1] / window_points(&window)}};
     for (int d = 0; d < window.rank; d++) {
         split.dims[2 + d] = window.axes[d].kernel;
@@ -37,9 +38,11 @@ static tn_status build_col2im(Op *op) {
     if (x->shape.rank != 3 || x->shape.dims[1] % window_points(&window) ||
         shape_elements(&split) != shape_elements(&x->shape))
         return error_set(op->err, "its data does not hold one column for each place of the block");
+
     bool is_bool = x->type == DTYPE_BOOL;
     x = graph_reshape(op->graph, is_bool ? op_cast(op, x, DTYPE_I32) : x, &split);
     x = compose_widen(op, x);
+
     Stage stage = {.reducer = TE_ADD, .layout = LAYOUT_ROW_MAJOR};
     const TeExpr *at[SHAPE_MAX_RANK];
     access_axes(op->graph, 2, at);
@@ -105,8 +108,8 @@ static tn_status unpooled_shape(Op *op, const SlidingWindow *window, Shape *shap
     return error_hint(op->err, "export for opset 22 or later, where they count in output_shape");
 }
 
-/* The elements that `senders` name, or zero for -1. Flattening makes this a task of its own, so that tuning
- * can give it indices in range, and give the search before it any. */
+/* The elements that `senders` name, or zero for -1. Flattening makes this gather a task of its own. The tuner
+ * can then fill its indices with values in range, and those of the search before it with any values. */
 static Node *fetch(Op *op, Node *x, Node *sources) {
     int64_t count = shape_elements(&x->shape);
     Shape flat = {1, {shape_elements(&sources->shape)}};
@@ -131,11 +134,13 @@ static tn_status build_max_unpool(Op *op) {
     for (int d = 0; d < window.rank; d++)
         if (window.axes[d].dilation != 1)
             return error_set(op->err, "it takes no dilations");
+
     int64_t count = shape_elements(&x->shape);
     const SlidingWindow *near =
         (double)count * (double)shape_elements(&shape) > MAX_COMPARISONS ? &window : NULL;
     if (near && (shape.dims[0] != x->shape.dims[0] || shape.dims[1] != x->shape.dims[1]))
         return error_set(op->err, "its output_shape must keep the batch and the channels");
+
     TRY(find_sources(op, near, &shape, &sources));
     const TeExpr *has_strays = by_number(op, op_load(op, find_bad_indices(op, near, &shape)), TE_GT, 0);
     sources = op_map(op, &shape,

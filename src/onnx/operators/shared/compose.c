@@ -148,33 +148,33 @@ tn_status compose_integer(Op *op, int input, int64_t *value) {
     return TN_OK;
 }
 
-tn_status compose_check_known(const Op *op, const Node *node, int64_t least, int64_t end) {
+tn_status compose_check_known(const Op *op, const Node *node, int64_t min, int64_t end) {
     TRY(compose_require_indices(op, node));
     int64_t count = shape_elements(&node->shape);
-    if (least >= end && count > 0)
+    if (min >= end && count > 0)
         return error_set(op->err, "it indexes an empty dimension");
     for (int64_t i = 0; node->kind == NODE_CONSTANT && i < count; i++) {
         int64_t index = node_element(node, i).integer;
-        if (index >= least && index < end)
+        if (index >= min && index < end)
             continue;
-        if (least == -end)
+        if (min == -end)
             return error_set(op->err, "index %" PRId64 " is out of range for length %" PRId64, index, end);
-        return error_set(op->err, "%" PRId64 " is out of the range from %" PRId64 " to %" PRId64, index,
-                         least, end - 1);
+        return error_set(op->err, "%" PRId64 " is out of the range from %" PRId64 " to %" PRId64, index, min,
+                         end - 1);
     }
     return TN_OK;
 }
 
 /* Only a load can fail a run, so a bad value reads past the end of a table that holds one zero. */
-tn_status compose_checked(Op *op, Node *node, int64_t least, int64_t end, Node **result) {
-    TRY(compose_check_known(op, node, least, end));
+tn_status compose_checked(Op *op, Node *node, int64_t min, int64_t end, Node **result) {
+    TRY(compose_check_known(op, node, min, end));
     if (node->kind == NODE_CONSTANT) {
         *result = op_cast(op, node, DTYPE_I64);
         return TN_OK;
     }
     const TeExpr *value = te_cast(op->arena, DTYPE_I64, op_load(op, node));
     const TeExpr *is_outside =
-        expr_binary(op, expr_with(op, value, TE_LT, least), TE_OR, expr_with(op, value, TE_GE, end));
+        expr_binary(op, expr_with(op, value, TE_LT, min), TE_OR, expr_with(op, value, TE_GE, end));
     const Node *table = compose_zeros(op, DTYPE_I64, &(Shape){1, {1}});
     const TeExpr *zero = EXPR_AT(op, table, te_cast(op->arena, DTYPE_I64, is_outside));
     *result = op_map(op, &node->shape, expr_binary(op, value, TE_ADD, zero));
@@ -192,10 +192,10 @@ tn_status compose_optional_number(Op *op, int input, const char *name, double *v
     return TN_OK;
 }
 
-tn_status compose_optional_integer(Op *op, int input, const char *name, int64_t least, int64_t *value) {
+tn_status compose_optional_integer(Op *op, int input, const char *name, int64_t min, int64_t *value) {
     double number = (double)*value;
     TRY(compose_optional_number(op, input, name, &number));
-    if (!(number >= (double)least && number <= 0x1p53) || number != floor(number))
+    if (!(number >= (double)min && number <= 0x1p53) || number != floor(number))
         return error_set(op->err, "%g is out of range for its %s", number, name);
     *value = (int64_t)number;
     return TN_OK;

@@ -53,11 +53,10 @@ MUST_USE tn_status compose_require_indices(const Op *op, const Node *node);
 /* Fails unless the input, which is there, is one constant number. A float is truncated. */
 MUST_USE tn_status compose_integer(Op *op, int input, int64_t *value);
 /* These read an input that is one constant number, and leave `*value` alone if it is omitted. `name` is for
- * messages. The second fails unless the number is whole and at least `least`. */
+ * messages. The second fails unless the number is whole and at least `min`. */
 MUST_USE tn_status compose_optional_number(Op *op, int input, const char *name, double *value);
-MUST_USE tn_status compose_optional_integer(Op *op, int input, const char *name, int64_t least,
-                                            int64_t *value);
-/* Fails unless `node` holds indices in [least, end), as far as they are known. */
-MUST_USE tn_status compose_check_known(const Op *op, const Node *node, int64_t least, int64_t end);
+MUST_USE tn_status compose_optional_integer(Op *op, int input, const char *name, int64_t min, int64_t *value);
+/* Fails unless `node` holds indices in [min, end), as far as they are known. */
+MUST_USE tn_status compose_check_known(const Op *op, const Node *node, int64_t min, int64_t end);
 /* The same, and gives them as i64 from a stage that fails the run if one is outside. */
-MUST_USE tn_status compose_checked(Op *op, Node *node, int64_t least, int64_t end, Node **result);
+MUST_USE tn_status compose_checked(Op *op, Node *node, int64_t min, int64_t end, Node **result);

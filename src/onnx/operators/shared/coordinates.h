@@ -30,8 +30,8 @@ static inline const TeExpr *by_number(Op *op, const TeExpr *a, TeOp how, double 
     return te_binary(op->arena, how, a, te_number(op->arena, a->type, b));
 }
 
-static inline const TeExpr *clamped(Op *op, const TeExpr *value, double least, double most) {
-    return by_number(op, by_number(op, value, TE_MAX, least), TE_MIN, most);
+static inline const TeExpr *clamped(Op *op, const TeExpr *value, double min, double max) {
+    return by_number(op, by_number(op, value, TE_MAX, min), TE_MIN, max);
 }
 
 /* Whether `index` is in [0, length). */

@@ -91,6 +91,7 @@ tn_status gates_read(Op *op, const char *const defaults[], int per_direction, in
     int count = per_direction * directions;
     if (names && names->n_strings != (size_t)count && names->n_strings != 2 * (size_t)per_direction)
         return error_set(op->err, "it needs %d activations", count);
+
     for (int i = 0; i < count; i++) {
         const char *name = names ? names->strings[i] : defaults[i % per_direction];
         size_t f = 0;

@@ -1,10 +1,11 @@
-/* A window run backwards: each element of the data spreads over a window of the result.
+/* The polyphase form of a transposed convolution, in which each element of the data spreads over a window of
+ * the result.
  *
- * Element i and kernel point k meet at place i * stride + k * dilation. Points that are `period` apart reach
- * the same places, and make up a phase. So a place has one phase, and gathers from that phase's points alone:
+ * Element i and kernel point k add to the result at place i * stride + k * dilation. Kernel points that are
+ * `period` apart reach the same places, and make up a phase. So each place belongs to one phase, and gathers
+ * from that phase's points alone. `tap` counts the points of a phase, and `slot` its places:
  *
- *     k = tap * period + phase,    i = slot - tap * step,    place = slot * stride + phase * dilation
- */
+ *     k = tap * period + phase,    i = slot - tap * step,    place = slot * stride + phase * dilation */
 #pragma once
 
 #include "onnx/operators/shared/window.h"

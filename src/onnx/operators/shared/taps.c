@@ -29,7 +29,7 @@ static const TeExpr *bring_inside(Op *op, const PixelSampler *sampler, const TeE
     return te_binary(op->arena, TE_MIN, index, minus(op, te_index(op->arena, period - repeats_edge), index));
 }
 
-/* Flattening is what ends the task. */
+/* Fusion does not cross a reshape, so flattening the positions ends their task. */
 tn_status taps_store_position(Op *op, const Shape *shape, const TeExpr *const at[], const TeExpr **position) {
     Node *positions = NULL;
     TRY(op_compute(op, shape, (Stage){.body = *position, .layout = LAYOUT_ROW_MAJOR}, &positions));

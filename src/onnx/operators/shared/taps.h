@@ -36,7 +36,8 @@ int64_t tap_count(Interpolation interpolation);
  * their own, they could round to different pixels. */
 MUST_USE tn_status taps_store_position(Op *op, const Shape *shape, const TeExpr *const at[],
                                        const TeExpr **position);
-/* Tap `number` around a settled `position`, in pixels. Any position gives a valid index, even NaN. */
+/* Tap `number` around a `position` from taps_store_position, in pixels. Any position gives a valid index,
+ * even NaN. */
 Tap tap_near(Op *op, const PixelSampler *sampler, const TeExpr *position, const TeExpr *number);
 
 /* Computes `count` taps for each element of `shape`. The tap's number is the axis after those. */

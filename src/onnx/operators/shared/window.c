@@ -7,14 +7,14 @@
 /* Far above any real kernel, stride or pad, and low enough that their products cannot overflow. */
 enum { MAX_WINDOW_SIZE = 1 << 24 };
 
-/* Reads `count` values, each `least` if there is no such attribute. */
-static tn_status read_sizes(Op *op, const char *name, int count, int64_t least, int64_t values[]) {
+/* Reads `count` values, each `min` if there is no such attribute. */
+static tn_status read_sizes(Op *op, const char *name, int count, int64_t min, int64_t values[]) {
     Integers given = op_ints(op, name);
     if (given.count && given.count != count)
         return error_set(op->err, "its %s must have %d values", name, count);
     for (int i = 0; i < count; i++) {
-        values[i] = given.count ? given.items[i] : least;
-        if (values[i] < least || values[i] > MAX_WINDOW_SIZE)
+        values[i] = given.count ? given.items[i] : min;
+        if (values[i] < min || values[i] > MAX_WINDOW_SIZE)
             return error_set(op->err, "%" PRId64 " is out of range for its %s", values[i], name);
     }
     return TN_OK;
