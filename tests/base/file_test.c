@@ -4,19 +4,20 @@
 
 #include <glib/gstdio.h>
 
-static char *folder, *path;
+static Scratch folder;
+static char *path;
 
 static void make_folder(void) {
-    folder = scratch_folder_new();
-    path = g_build_filename(folder, "file", NULL);
+    folder = scratch_folder();
+    path = g_build_filename(folder.path, "file", NULL);
 }
 
 /* Fails if anything else was left there, such as a temporary file. */
 static void remove_folder(void) {
     g_remove(path);
-    ck_assert_int_eq(g_rmdir(folder), 0);
+    ck_assert_int_eq(g_rmdir(folder.path), 0);
     g_free(path);
-    g_free(folder);
+    scratch_remove(&folder);
 }
 
 START_TEST(a_write_replaces_the_whole_file) {
@@ -65,7 +66,7 @@ START_TEST(a_failed_read_names_the_path_and_the_cause) {
     Error err;
     g_autoptr(GBytes) bytes = NULL;
     ASSERT_FAILS(file_read(path, &bytes, &err), "file: cannot read it: No such file");
-    ASSERT_FAILS(file_read(folder, &bytes, &err), "Is a directory");
+    ASSERT_FAILS(file_read(folder.path, &bytes, &err), "Is a directory");
 }
 
 START_TEST(a_failed_write_leaves_nothing) {

@@ -8,18 +8,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static char *parent;
+static Scratch parent;
 
 static void enter_parent(void) {
-    parent = scratch_folder_new();
-    ck_assert_int_eq(chdir(parent), 0);
+    parent = scratch_folder();
+    ck_assert_int_eq(chdir(parent.path), 0);
 }
 
 /* Fails if anything was left there. */
 static void leave_parent(void) {
     ck_assert_int_eq(chdir("/"), 0);
-    ck_assert_int_eq(g_rmdir(parent), 0);
-    g_free(parent);
+    ck_assert_int_eq(g_rmdir(parent.path), 0);
+    scratch_remove(&parent);
 }
 
 static TemporaryFolder *folder_with_a_file(const char *output) {

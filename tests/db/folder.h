@@ -6,13 +6,14 @@
 
 #include <glib/gstdio.h>
 
+static Scratch test_folder;
+
 static inline void folder_enter(void) {
-    g_autofree char *path = scratch_folder_new();
-    ck_assert_int_eq(g_chdir(path), 0);
+    test_folder = scratch_folder();
+    ck_assert_int_eq(g_chdir(test_folder.path), 0);
 }
 
 static inline void folder_leave(void) {
-    char *path = g_get_current_dir();
-    ck_assert_int_eq(g_chdir(".."), 0);
-    scratch_folder_remove(path);
+    ck_assert_int_eq(g_chdir("/"), 0);
+    scratch_remove(&test_folder);
 }

@@ -11,19 +11,19 @@
 
 enum { MAX_SEED_BYTES = 8192 };
 
-static char *folder;
+static Scratch folder;
 
 static void remove_folder(void) {
-    scratch_folder_remove(folder);
+    scratch_remove(&folder);
 }
 
 const char *fuzz_file(Arena *arena, const char *name, const void *data, size_t size) {
-    if (!folder) {
-        folder = scratch_folder_new();
+    if (!folder.path) {
+        folder = scratch_folder();
         if (atexit(remove_folder) != 0)
-            g_error("cannot arrange to remove %s", folder);
+            g_error("cannot arrange to remove %s", folder.path);
     }
-    const char *path = arena_printf(arena, "%s/%s", folder, name);
+    const char *path = arena_printf(arena, "%s/%s", folder.path, name);
     (void)remove(path); /* truncating a file makes ext4 write it out */
     if (!g_file_set_contents_full(path, data, (gssize)size, G_FILE_SET_CONTENTS_NONE, 0600, NULL))
         g_error("cannot write %s", path);

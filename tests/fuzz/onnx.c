@@ -1,4 +1,4 @@
-/* An ONNX file, through a survey, which goes furthest, and through all passes to tasks. */
+/* An ONNX file, through model_info_read, which goes furthest, and through all passes to tasks. */
 #include "onnx/model_info.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -10,7 +10,8 @@ bool fuzz_read(Arena *arena, const char *data, size_t size, Error *err) {
     g_autoptr(Model) model = NULL;
     bool loads = model_load(path, NULL, &model, err) == TN_OK;
     if (loads != (info.obstacle_count == 0))
-        g_error("the survey and the loader disagree: %s", loads ? info.obstacles[0].message : err->message);
+        g_error("model_info_read and model_load disagree: %s",
+                loads ? info.obstacles[0].message : err->message);
     return true;
 }
 

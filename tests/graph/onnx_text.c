@@ -13,18 +13,18 @@
 
 enum { MAX_OUTPUTS = 256 };
 
-static char *folder;
+static Scratch folder;
 
 void onnx_text_set_up(void) {
-    folder = scratch_folder_new();
+    folder = scratch_folder();
 }
 
 void onnx_text_tear_down(void) {
-    scratch_folder_remove(folder);
+    scratch_remove(&folder);
 }
 
 const char *onnx_text_path(Arena *arena, const char *name) {
-    return arena_printf(arena, "%s/%s", folder, name);
+    return arena_printf(arena, "%s/%s", folder.path, name);
 }
 
 float *onnx_text_values(Arena *arena, const char *name, int64_t count, int seed) {

@@ -1,9 +1,9 @@
-/* Slices, concatenations, siblings and shuffles: which calls remain, and that the values do not change. */
+/* Slices, concatenations, parallel layers and shuffles: which calls remain, and that no value changes. */
 #include "te/text.h"
 #include "tests/graph/onnx_text.h"
 #include "tests/support/suite.h"
 
-/* a, b and c are channels-last, and no siblings of each other. */
+/* a, b and c are channels-last, and cannot be combined into one contraction. */
 #define IMAGE "input x 1x4x5x5; weight p 4x4x1x1; weight q 4x4x3x3; weight r 4x4x1x3;"
 #define A "a = Conv x p;"
 #define B "b = Conv x q pads=[1,1,1,1];"
@@ -52,7 +52,7 @@ static const struct {
     {IMAGE A B "j = Concat a b axis=3;" POOLED, "conv2d conv2d concat_global_max_pool"},
     {IMAGE A "weight w 1x4x1x1; b = Conv x w; j = Concat a b axis=1;" POOLED,
      "conv2d conv2d concat_global_max_pool"},
-    /* Siblings join, unless their epilogues differ or one would have to be copied. */
+    /* Parallel contractions are combined, unless their epilogues differ or one would have to be copied. */
     {IMAGE
      "weight w 6x4x1x1; weight u 4x6x3x3; weight s 4; weight t 6; a = Conv x p s; b = Conv x w t;"
      "c = Relu a; d = Relu b; e = Conv c q pads=[1,1,1,1]; f = Conv d u pads=[1,1,1,1]; j = Add e f;" POOLED,

@@ -11,9 +11,9 @@ static tn_status resolve_edited(const char *old, const char *new, Target *target
     TRY(file_read_text(arena, SOURCE_ROOT "/configs/targets/llvm-avx2.json", &original, err));
     g_autoptr(GString) text = g_string_new(original);
     ck_assert_uint_gt(g_string_replace(text, old, new, 1), 0);
-    g_autoptr(ScratchPath) path = scratch_file_new(".json");
-    TRY(file_write(path, text->str, text->len, err));
-    return target_resolve(path, target, err);
+    g_auto(Scratch) file = scratch_file("target.json");
+    TRY(file_write(file.path, text->str, text->len, err));
+    return target_resolve(file.path, target, err);
 }
 
 START_TEST(extensions_come_in_one_order) {

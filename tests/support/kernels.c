@@ -46,11 +46,11 @@ typedef struct {
 
 static void *load_library(GBytes *const objects[], int count) {
     g_autoptr(GBytes) library = NULL;
-    g_autoptr(ScratchPath) path = scratch_file_new(".so");
+    g_auto(Scratch) file = scratch_file("kernels.so");
     Error err;
     ASSERT_OK(codegen_link(objects, count, &library, &err));
-    ASSERT_OK(file_write(path, g_bytes_get_data(library, NULL), g_bytes_get_size(library), &err));
-    void *handle = dlopen(path, RTLD_NOW);
+    ASSERT_OK(file_write(file.path, g_bytes_get_data(library, NULL), g_bytes_get_size(library), &err));
+    void *handle = dlopen(file.path, RTLD_NOW);
     ck_assert_msg(handle, "%s", dlerror());
     return handle;
 }

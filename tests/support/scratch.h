@@ -1,19 +1,19 @@
-/* Temporary folders and files for tests. A failure aborts, so the fuzz targets, which have no Check, can use
- * these too. Unlike a folder of base/temporary.h, a new folder is empty: it holds no lock file. */
+/* Temporary folders and files for tests, on top of base/temporary.h. So what a failed test leaves behind is
+ * removed by the next one. A failure aborts, so the fuzz targets, which have no Check, can use these too. */
 #pragma once
 
-#include <glib.h>
+#include "base/temporary.h"
 
-/* The path of a new, empty folder in TMPDIR. */
-char *scratch_folder_new(void);
-/* Removes the folder with all that is in it, and frees the path. */
-void scratch_folder_remove(char *folder);
+typedef struct {
+    const char *path; /* absolute, and valid until scratch_remove */
+    TemporaryFolder *parent;
+} Scratch;
 
-/* The path of a temporary file. Declared with g_autoptr, the file is removed at the end of the scope. */
-typedef char ScratchPath;
+/* A new, empty folder. */
+Scratch scratch_folder(void);
+/* The path for a file of this name, which does not exist yet. */
+Scratch scratch_file(const char *name);
 
-/* Makes an empty file in TMPDIR whose name ends with `suffix`. */
-ScratchPath *scratch_file_new(const char *suffix);
-/* Removes the file if it is still there, and frees the path. */
-void scratch_file_remove(ScratchPath *path);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(ScratchPath, scratch_file_remove)
+/* Removes whatever is at the path. g_auto(Scratch) does this at the end of the scope. */
+void scratch_remove(Scratch *scratch);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scratch, scratch_remove)

@@ -5,9 +5,9 @@
 #include "tests/support/suite.h"
 
 static tn_status read_bytes(Arena *arena, const void *bytes, size_t size, Tensor *tensor, Error *err) {
-    g_autoptr(ScratchPath) path = scratch_file_new("");
-    TRY(file_write(path, bytes, size, err));
-    return tensor_read(arena, path, tensor, err);
+    g_auto(Scratch) file = scratch_file("tensor");
+    TRY(file_write(file.path, bytes, size, err));
+    return tensor_read(arena, file.path, tensor, err);
 }
 
 static GString *npy_file(const char *header, const char *data, int size) {
@@ -19,15 +19,15 @@ static GString *npy_file(const char *header, const char *data, int size) {
 
 START_TEST(every_type_survives_a_file) {
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(ScratchPath) path = scratch_file_new("");
+    g_auto(Scratch) file = scratch_file("tensor");
     Error err;
     Tensor written = {(DType)_i, {_i % 3, {2, 3}}, ARENA_NEW(arena, double, 6)}, read;
     for (int i = 0; i < 6; i++)
         dtype_store(written.type, written.data, i,
                     dtype_info(written.type)->is_float ? (Scalar){.real = i + 1}
                                                        : (Scalar){.integer = i + 1});
-    ASSERT_OK(tensor_write_npy(path, &written, &err));
-    ASSERT_OK(tensor_read(arena, path, &read, &err));
+    ASSERT_OK(tensor_write_npy(file.path, &written, &err));
+    ASSERT_OK(tensor_read(arena, file.path, &read, &err));
     ck_assert_int_eq(read.type, written.type == DTYPE_BF16 ? DTYPE_F32 : written.type);
     ck_assert(shape_equal(&read.shape, &written.shape));
     for (int i = 0; i < shape_elements(&read.shape); i++)

@@ -1,4 +1,5 @@
-/* Operators tested by example: a few lines of a sketch that compute y, beside what must come of them. */
+/* Operators tested by example: a few lines that compute y, in the notation of tests/graph/onnx_text.h, beside
+ * the expected result or error. */
 #pragma once
 
 #include "tests/graph/onnx_text.h"
