@@ -64,7 +64,8 @@ static int64_t axis_extent(const Node *node, int axis) {
     return axis < rank ? node->shape.dims[axis] : node->stage.reduce_extents[axis - rank];
 }
 
-/* Whether a plain load runs over the whole of each dimension, as a slice from 0 does not. */
+/* Whether a plain load covers every dimension in full. A slice that starts at 0 is plain too, but stops
+ * short. */
 static bool reads_all(const Graph *graph, const TeExpr *load, const Node *reader) {
     for (int d = 0; d < load->count; d++)
         if (load->args[d]->op == TE_AXIS &&
@@ -101,7 +102,7 @@ bool access_is_finite(const Graph *graph, const TeExpr *expr) {
     return true;
 }
 
-const TeExpr *access_tabulate(Graph *graph, const Shape *shape, const TeExpr *expr) {
+const TeExpr *access_fold_constant(Graph *graph, const Shape *shape, const TeExpr *expr) {
     if (expr->op == TE_LITERAL || !access_is_constant(graph, expr))
         return expr;
     Shape own = *shape;
@@ -182,14 +183,14 @@ bool access_contraction(const Graph *graph, const Node *node, Contraction *contr
     return false;
 }
 
-double access_trained_size(const Graph *graph, const Node *node) {
+double access_largest_trained_weight(const Graph *graph, const Node *node) {
     Contraction contraction;
     if (!access_contraction(graph, node, &contraction) || !dtype_info(contraction.weights->type)->is_float)
         return NAN;
     const Node *source = graph_loaded(graph, contraction.weights);
     Weights weights = {source->type, source->shape, g_bytes_get_data(source->data, NULL),
                        .summed_dimensions = weights_summed_dimensions(contraction.weights, node->shape.rank)};
-    WeightTraits traits = weights_survey(&weights);
+    WeightTraits traits = weights_classify(&weights);
     return traits.are_exact || isinf(traits.largest) ? NAN : traits.largest;
 }
 

@@ -27,7 +27,7 @@ bool access_is_finite(const Graph *graph, const TeExpr *expr);
 double access_scalar(const Graph *graph, const TeExpr *expr);
 /* Computes now an expression of constants in a stage of this shape, and returns what reads the result. Any
  * other expression comes back as it is. */
-const TeExpr *access_tabulate(Graph *graph, const Shape *shape, const TeExpr *expr);
+const TeExpr *access_fold_constant(Graph *graph, const Shape *shape, const TeExpr *expr);
 /* The load inside a stage that pads with zeros, or null. */
 const TeExpr *access_zero_padded(const Node *node);
 /* A cast's operand, or else `expr`. */
@@ -45,12 +45,13 @@ const TeExpr *access_substitute(Graph *graph, const TeExpr *load, const TeExpr *
 /* Whether `expr` is a one-to-one load of a node, or of a slice of it. */
 bool access_reads_once(const TeExpr *expr, const Node *reader);
 
-/* A sum of products of a value and of constant weights, which are read by a plain load. Both are loads, which
- * the sum may widen. */
+/* A contraction: a sum of products of data and constant weights, as in a convolution or a dense layer. Both
+ * members are loads, before any widening cast, and that of the weights is plain. */
 typedef struct {
     const TeExpr *data, *weights;
 } Contraction;
 
 bool access_contraction(const Graph *graph, const Node *node, Contraction *contraction);
-/* The largest weight of a contraction whose weights are trained; otherwise NaN. */
-double access_trained_size(const Graph *graph, const Node *node);
+/* The largest magnitude among a contraction's weights. NaN unless the node is a contraction whose weights
+ * look trained, as te/weights.h defines that. */
+double access_largest_trained_weight(const Graph *graph, const Node *node);

@@ -2,6 +2,7 @@
 
 #include "graph/builder.h"
 #include "graph/passes/passes.h"
+#include "graph/print.h"
 #include "onnx/import.h"
 #include "onnx/load_te.h"
 #include "onnx/variants.h"
@@ -11,11 +12,11 @@ typedef tn_status Extractor(Graph *graph, Model **model, Error *err);
 typedef struct {
     Arena *arena;
     const char *path;
-    Patterns patterns;
+    FusionPatterns patterns;
     bool is_bf16;
     ParsedBindings *variants;
     int variant_count;
-    OnnxFile file; /* open, or not, since an import uses it up */
+    OnnxFile file; /* reopened for each import, which takes its weights */
     GPtrArray *weight_files;
 } Source;
 

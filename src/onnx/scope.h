@@ -1,14 +1,14 @@
 /* The names that a node can see while a model is imported. */
 #pragma once
 
-#include "onnx/functions.h"
+#include "onnx/format/functions.h"
+#include "onnx/format/node_order.h"
 #include "onnx/inputs.h"
-#include "onnx/node_order.h"
 
 /* One walk over a model. */
 typedef struct {
     Graph *graph;
-    Findings *findings;
+    ImportDiagnostics *diagnostics;
     GArray *inputs; /* of Input */
     GHashTable *functions;
     Branches *branches;
@@ -51,5 +51,6 @@ MUST_USE tn_status scope_look_up(Scope *scope, const char *name, Value *value, E
 /* The bit of input N in `sources`. Late inputs share the last. */
 uint64_t scope_source(guint input);
 
-/* Tells the findings where to end the model before its unsupported operators. */
+/* Adds to the diagnostics the tensors at which --output could end the model before its unsupported
+ * operators. */
 void scope_suggest_cut(const Scope *scope);

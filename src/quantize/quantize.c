@@ -3,11 +3,11 @@
 
 #include "base/file.h"
 #include "onnx/load_te.h"
-#include "quantize/calibration.h"
-#include "quantize/file_kind.h"
-#include "quantize/opset.h"
-#include "quantize/qdq.h"
-#include "quantize/sensitivity.h"
+#include "quantize/analysis/calibration.h"
+#include "quantize/analysis/sensitivity.h"
+#include "quantize/writer/file_kind.h"
+#include "quantize/writer/opset.h"
+#include "quantize/writer/qdq.h"
 
 enum { REASONS_LISTED = 5 };
 
@@ -21,7 +21,7 @@ static tn_status check_paths(const QuantizeRequest *request, Error *err) {
 static tn_status require_layers(const QuantizeRequest *request, const Network *network, Error *err) {
     g_autoptr(GString) list = g_string_new(NULL);
     for (guint l = 0; l < network->layers->len; l++) {
-        const Layer *layer = network->layers->pdata[l];
+        const QuantLayer *layer = network->layers->pdata[l];
         if (!layer->reason)
             return TN_OK;
         if (l < REASONS_LISTED)
@@ -40,36 +40,39 @@ static void report_layers(Arena *arena, const Network *network, QuantizeReport *
     report->layer_count = (int)network->layers->len;
     report->layers = ARENA_NEW(arena, LayerReport, report->layer_count);
     for (int l = 0; l < report->layer_count; l++) {
-        const Layer *layer = network->layers->pdata[l];
+        const QuantLayer *layer = network->layers->pdata[l];
         const Activation *input = layer->input ? layer->input : &(Activation){0};
         report->layers[l] = (LayerReport){arena_printf(arena, "%s", layer->name),
                                           arena_printf(arena, "%s", layer->node->op_type),
                                           layer->reason,
                                           layer->error,
-                                          input->least,
-                                          input->most,
+                                          input->min,
+                                          input->max,
                                           input->low,
                                           input->high,
                                           input->factors != NULL};
     }
 }
 
-static tn_status write_and_judge(const QuantizeRequest *request, const Samples *samples, Network *network,
-                                 QuantizeReport *report, Error *err) {
+static tn_status write_and_judge(const QuantizeRequest *request, const CalibrationSet *samples,
+                                 Network *network, QuantizeReport *report, Error *err) {
     g_autoptr(GBytes) both_ways = NULL;
     g_autoptr(GBytes) file = NULL;
     g_auto(Engine) switched = {.request = request, .samples = samples};
     g_auto(Engine) quantised = switched;
+
     TRY(qdq_write_switched(network, &both_ways, err));
     TRY(engine_compile(&switched, "compiling each layer both ways", both_ways, NULL, err));
     TRY(sensitivity_measure(&switched, network, err));
     TRY(require_layers(request, network, err));
+
     TRY(qdq_write(network, &file, err));
     TRY(engine_compile(&quantised, "compiling the quantised model", file, NULL, err));
     if (quantised.integer_flops == 0)
         return error_set(err, "%s: nothing was quantised: no layer of the result would run in int8",
                          request->model);
     TRY(sensitivity_agreement(&switched, &quantised, &report->agreement, err));
+
     report->int8_share = quantised.integer_flops / quantised.contraction_flops;
     report->bytes_before = network->file.bytes + external_bytes(network->file.external);
     report->bytes_after = g_bytes_get_size(file);
@@ -81,22 +84,26 @@ tn_status quantize_model(Arena *arena, const QuantizeRequest *request, QuantizeR
     const QuantizeConfig *config = request->config;
     g_autoptr(GPtrArray) notes = g_ptr_array_new();
     g_auto(Network) network = {0};
-    Survey survey;
-    Samples samples;
+    ModelInfo info;
+    CalibrationSet samples;
     TRY(check_paths(request, err));
-    TRY(model_survey(arena, request->model, request->bindings, &survey, err));
-    TRY(samples_choose(arena, config, &survey, notes, &samples, err));
+    TRY(model_info_read(arena, request->model, request->bindings, &info, err));
+    TRY(samples_choose(arena, config, &info, notes, &samples, err));
+
     g_autoptr(Model) whole = NULL; /* nothing below need check what the importer has */
     TRY(model_load_plain(request->model, &samples.bindings, &whole, err));
     g_clear_pointer(&whole, model_free);
+
     TRY(network_open(arena, request->model, config, &network, err));
     TRY(require_layers(request, &network, err));
     TRY(opset_prepare(&network, request->model, &samples.bindings, err));
     TRY(calibration_run(request, &samples, &network, err));
     TRY(require_layers(request, &network, err));
+
     *report = (QuantizeReport){.used_samples = samples.used.count, .held_samples = samples.held_back.count};
     TRY(write_and_judge(request, &samples, &network, report, err));
     report_layers(arena, &network, report);
+
     for (const char **note = config->notes; *note; note++)
         g_ptr_array_add(notes, (char *)*note);
     if (network.file.opset < PER_CHANNEL_OPSET)
@@ -106,6 +113,7 @@ tn_status quantize_model(Arena *arena, const QuantizeRequest *request, QuantizeR
     if (config->error_budget > 0 && report->agreement.error > config->error_budget)
         g_ptr_array_add(
             notes, "the error is within the budget on calibration samples, and above it on held-back ones");
+
     report->note_count = (int)notes->len;
     report->notes = ARENA_NEW(arena, const char *, notes->len);
     for (guint n = 0; n < notes->len; n++)

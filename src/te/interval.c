@@ -90,10 +90,10 @@ Interval interval_widen_for_bf16(Interval interval) {
 typedef struct {
     Scalar values[MAX_SAMPLES];
     int count;
-} Samples;
+} CriticalPoints;
 
-static Samples samples_of(DType type, Interval interval, TeOp op) {
-    Samples samples = {{interval.low, interval.high}, 0};
+static CriticalPoints samples_of(DType type, Interval interval, TeOp op) {
+    CriticalPoints samples = {{interval.low, interval.high}, 0};
     if (!is_less(type, interval.high, interval.low))
         samples.count = is_less(type, interval.low, interval.high) ? 2 : 1;
     if (!is_float(type)) {
@@ -125,8 +125,8 @@ static Samples samples_of(DType type, Interval interval, TeOp op) {
 static Interval over_samples(TeOp op, DType type, Interval a, Interval b) {
     const TeOpInfo *info = te_op_info(op);
     DType result_type = info->gives_bool ? DTYPE_BOOL : type;
-    Samples left = samples_of(type, a, op),
-            right = info->arity == 2 ? samples_of(type, b, op) : (Samples){.count = 1};
+    CriticalPoints left = samples_of(type, a, op),
+                   right = info->arity == 2 ? samples_of(type, b, op) : (CriticalPoints){.count = 1};
     Interval result = {0};
     for (int i = 0; i < left.count; i++) {
         for (int k = 0; k < right.count; k++) {
@@ -161,15 +161,15 @@ static Interval apply_to_integers(TeOp op, DType type, Interval a, Interval b) {
     return is_monotonic ? over_samples(op, type, a, b) : interval_anything(type);
 }
 
-static Interval clamp(Interval interval, double least, double most) {
+static Interval clamp(Interval interval, double min, double max) {
     if (interval.low.real <= interval.high.real) {
-        interval.low.real = fmax(interval.low.real, least);
-        interval.high.real = fmin(interval.high.real, most);
+        interval.low.real = fmax(interval.low.real, min);
+        interval.high.real = fmin(interval.high.real, max);
     }
     return interval;
 }
 
-static double least_number(DType type) {
+static double smallest_number(DType type) {
     return type == DTYPE_F64 ? DBL_TRUE_MIN : FLT_TRUE_MIN;
 }
 
@@ -182,7 +182,7 @@ static Interval apply_function(TeOp op, DType type, Interval a, Interval b) {
     Interval result = over_samples(op, type, a, b);
     if (is_wave && a.low.real < a.high.real)
         result = interval_widen(result, 0, fmin(a.high.real - a.low.real, 2));
-    Interval wide = interval_widen(result, FUNCTION_UNITS * interval_unit(type), 2 * least_number(type));
+    Interval wide = interval_widen(result, FUNCTION_UNITS * interval_unit(type), 2 * smallest_number(type));
     double largest = type == DTYPE_F64 ? DBL_MAX : FLT_MAX;
     if (wide.low.real <= wide.high.real && isfinite(wide.high.real) && wide.high.real > largest)
         wide.high.real = INFINITY;
@@ -239,7 +239,7 @@ Interval interval_cast(DType from, DType to, Interval value) {
     if (may_wrap && !interval_is_single(from, value) && !fits(to, as_reals(from, value)))
         return interval_anything(to);
 
-    Samples samples = samples_of(from, value, TE_CAST);
+    CriticalPoints samples = samples_of(from, value, TE_CAST);
     Interval result = {0};
     for (int i = 0; i < samples.count; i++) {
         Interval one = interval_of(to, te_scalar_cast(from, to, samples.values[i]));

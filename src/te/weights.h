@@ -1,5 +1,6 @@
-/* Tells trained weights from designed ones: counts, masks, edge and smoothing filters. The direct method gets
- * results from those that are exact, or have a certain sign, and no rewrite may lose that. */
+/* Tells trained weights from designed ones: counts, masks, edge and smoothing filters. With designed weights,
+ * a direct convolution gives results that are exact or have a known sign. Rewrites such as Winograd and scale
+ * folding would lose that, so they apply only to trained weights. */
 #pragma once
 
 #include "te/program.h"
@@ -22,7 +23,7 @@ typedef struct {
 /* `load` reads the weights in a stage of `rank` dimensions. */
 uint32_t weights_summed_dimensions(const TeExpr *load, int rank);
 
-WeightTraits weights_survey(const Weights *weights);
+WeightTraits weights_classify(const Weights *weights);
 bool weights_suit_winograd(WeightTraits traits);
 
 /* The largest power of two of which a finite value is a multiple; infinite for 0. */

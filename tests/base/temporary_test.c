@@ -1,5 +1,6 @@
 #include "base/file.h"
 #include "base/temporary.h"
+#include "tests/support/scratch.h"
 #include "tests/support/suite.h"
 
 #include <glib/gstdio.h>
@@ -7,19 +8,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static char *parent;
+static Scratch parent;
 
 static void enter_parent(void) {
-    parent = g_dir_make_tmp(NULL, NULL);
-    ck_assert_ptr_nonnull(parent);
-    ck_assert_int_eq(chdir(parent), 0);
+    parent = scratch_folder();
+    ck_assert_int_eq(chdir(parent.path), 0);
 }
 
 /* Fails if anything was left there. */
 static void leave_parent(void) {
     ck_assert_int_eq(chdir("/"), 0);
-    ck_assert_int_eq(g_rmdir(parent), 0);
-    g_free(parent);
+    ck_assert_int_eq(g_rmdir(parent.path), 0);
+    scratch_remove(&parent);
 }
 
 static TemporaryFolder *folder_with_a_file(const char *output) {

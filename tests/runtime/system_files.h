@@ -1,28 +1,19 @@
 /* A fixture: a folder that stands for the root of /proc and /sys. */
 #pragma once
 
+#include "tests/support/scratch.h"
 #include "tests/support/suite.h"
 
-#include <ftw.h>
-#include <glib.h>
-#include <stdio.h>
-
-static char *root;
+static Scratch root_folder;
+static const char *root;
 
 static inline void root_create(void) {
-    root = g_dir_make_tmp("tuned-root-XXXXXX", NULL);
-}
-
-static inline int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *position) {
-    (void)status;
-    (void)kind;
-    (void)position;
-    return remove(path);
+    root_folder = scratch_folder();
+    root = root_folder.path;
 }
 
 static inline void root_remove(void) {
-    ck_assert_int_eq(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS), 0);
-    g_free(root);
+    scratch_remove(&root_folder);
 }
 
 static inline void root_write(const char *name, const char *text) {

@@ -2,7 +2,7 @@
 #include "cli/shared/options.h"
 
 #include "base/file.h"
-#include "base/json.h"
+#include "cli/shared/config_file.h"
 #include "cli/shared/output.h"
 
 #include <math.h>
@@ -45,6 +45,7 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
     int database = shown_with(command, OPTIONS_RECORDS | OPTIONS_DATABASE);
     int device = shown_with(command, OPTIONS_RECORDS | OPTIONS_SETTING | OPTIONS_DEVICE);
     int serving = shown_with(command, OPTIONS_SERVING), client = shown_with(command, OPTIONS_CLIENT);
+
     const GOptionEntry shared[] = {
         {"trials", 0, tuning, one, &raw->trials, "The job's total over all its runs (2000)", "N"},
         {"time-limit", 0, tuning, one, &raw->time_limit, "Stop earlier, such as after 90s, 10m or 2h",
@@ -81,6 +82,7 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
         {"force", 0, shown_with(command, OPTIONS_FORCE), G_OPTION_ARG_NONE, &options->force,
          "Replace even an input, or a file of another kind", NULL},
     };
+
     GArray *entries = g_array_new(TRUE, TRUE, sizeof(GOptionEntry));
     for (const GOptionEntry *entry = command->entries; entry && entry->long_name; entry++)
         g_array_append_vals(entries, entry, 1);
@@ -99,6 +101,7 @@ static tn_status parse_arguments(const CommandLine *command, const GOptionEntry 
         {"version", 0, 0, G_OPTION_ARG_NONE, &raw->version, "Show the version", NULL},
         G_OPTION_ENTRY_NULL,
     };
+
     g_set_print_handler(print_as_is);
     g_set_prgname(command->usage);
     g_autoptr(GOptionContext) context = g_option_context_new(NULL);
@@ -110,6 +113,7 @@ static tn_status parse_arguments(const CommandLine *command, const GOptionEntry 
         if (!(entry->flags & G_OPTION_FLAG_HIDDEN))
             g_option_context_add_main_entries(context, (GOptionEntry[]){*entry, G_OPTION_ENTRY_NULL}, NULL);
     g_option_context_add_main_entries(context, general, NULL);
+
     g_autoptr(GError) cause = NULL;
     if (g_option_context_parse_strv(context, arguments, &cause))
         return TN_OK;
@@ -118,74 +122,10 @@ static tn_status parse_arguments(const CommandLine *command, const GOptionEntry 
     return TN_USAGE;
 }
 
-/* A number gets the digits that a double surely kept. A longer one has an exponent, and is refused. */
-static char *scalar_text(const cJSON *value) {
-    if (cJSON_IsNumber(value))
-        return g_strdup_printf("%.15g", value->valuedouble);
-    return g_strdup(cJSON_GetStringValue(value));
-}
-
-/* A list is written as an array, as its only element, or as an object of NAME=VALUE pairs. */
-static char **list_texts(const cJSON *value) {
-    bool is_single = !cJSON_IsArray(value) && !cJSON_IsObject(value);
-    g_autoptr(GStrvBuilder) texts = g_strv_builder_new();
-    for (const cJSON *item = is_single ? value : value->child; item; item = is_single ? NULL : item->next) {
-        g_autofree char *text = scalar_text(item);
-        if (!text)
-            return NULL;
-        g_autofree char *pair = cJSON_IsObject(value) ? g_strconcat(item->string, "=", text, NULL) : NULL;
-        g_strv_builder_add(texts, pair ? pair : text);
-    }
-    return g_strv_builder_end(texts);
-}
-
-static tn_status fill_unset(const GOptionEntry *entry, const cJSON *value, Error *err) {
-    if (entry->arg == G_OPTION_ARG_NONE) {
-        *(gboolean *)entry->arg_data |= cJSON_IsTrue(value);
-        return cJSON_IsBool(value) ? TN_OK : error_set(err, "\"%s\" must be true or false", entry->long_name);
-    }
-    if (entry->arg == G_OPTION_ARG_FILENAME_ARRAY) {
-        char ***list = entry->arg_data;
-        *list = *list ? *list : list_texts(value);
-        return *list ? TN_OK
-                     : error_set(err, "each value of \"%s\" must be a string or a number", entry->long_name);
-    }
-    char **text = entry->arg_data;
-    *text = *text ? *text : scalar_text(value);
-    return *text ? TN_OK : error_set(err, "\"%s\" must be a string or a number", entry->long_name);
-}
-
-static tn_status apply_config(const char *text, const GOptionEntry entries[], Error *err) {
-    g_autoptr(cJSON) config = NULL;
-    TRY(json_parse_with_paths(text, &config, err));
-    g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    for (const GOptionEntry *entry = entries; entry->long_name; entry++)
-        g_strv_builder_add(builder, entry->long_name);
-    g_auto(GStrv) names = g_strv_builder_end(builder);
-    TRY(json_check_keys(config, (const char *const *)names, err));
-    for (const GOptionEntry *entry = entries; entry->long_name; entry++) {
-        const cJSON *value = cJSON_GetObjectItemCaseSensitive(config, entry->long_name);
-        if (value && !(entry->flags & G_OPTION_FLAG_HIDDEN))
-            TRY(fill_unset(entry, value, err));
-    }
-    return TN_OK;
-}
-
-static tn_status read_config(const char *path, const GOptionEntry entries[], Error *err) {
-    g_autoptr(Arena) arena = arena_new();
-    const char *text = NULL;
-    TRY(file_read_text(arena, path, &text, err));
-    if (apply_config(text, entries, err) == TN_OK)
-        return TN_OK;
-    error_prefix(err, "%s", path);
-    return TN_USAGE;
-}
-
-tn_status options_integer(const char *name, const char *text, int least, int most, int *value, Error *err) {
+tn_status options_integer(const char *name, const char *text, int min, int max, int *value, Error *err) {
     gint64 number = *value;
-    if (text && !g_ascii_string_to_signed(text, 10, least, most, &number, NULL))
-        return error_usage(err, "--%s takes a whole number from %d to %d, not \"%s\"", name, least, most,
-                           text);
+    if (text && !g_ascii_string_to_signed(text, 10, min, max, &number, NULL))
+        return error_usage(err, "--%s takes a whole number from %d to %d, not \"%s\"", name, min, max, text);
     *value = (int)number;
     return TN_OK;
 }
@@ -227,6 +167,7 @@ static tn_status read_token(const char *path, char **token, Error *err) {
     g_autofree char *word = g_strdup(text ? text : "");
     g_strstrip(word);
     g_unsetenv(TOKEN_VARIABLE);
+
     if (!*word && !path)
         return TN_OK;
     bool is_word = *word && strlen(word) <= MAX_TOKEN_BYTES;
@@ -248,17 +189,20 @@ static tn_status check_values(const RawOptions *raw, Options *options, Error *er
     TRY(options_integer("threads", raw->threads, 1, MAX_THREADS, &options->threads, err));
     TRY(options_time("time-limit", raw->time_limit, &options->time_limit_seconds, err));
     TRY(check_timeouts(raw, options, err));
+
     options->has_trials = raw->trials != NULL;
     options->has_seed = raw->seed != NULL;
     options->seed = g_random_int();
     if (raw->seed && !g_ascii_string_to_unsigned(raw->seed, 10, 0, UINT64_MAX, &options->seed, NULL))
         return error_usage(err, "--seed takes a whole number that is not negative, not \"%s\"", raw->seed);
+
     if (!options->precision)
         options->precision = g_strdup("f32");
     options->bindings.is_bf16 = g_str_equal(options->precision, "bf16");
     if (!options->bindings.is_bf16 && !g_str_equal(options->precision, "f32"))
         return error_usage(err, "--precision takes f32 or bf16, not \"%s\"; for int8, see `tuned quantize`",
                            options->precision);
+
     if (options->db && !*options->db)
         return error_usage(err, "--db needs a file name");
     if (options->device && !*options->device)
@@ -274,16 +218,19 @@ tn_status options_parse(const CommandLine *command, int argc, char **argv, Optio
     for (int i = 0; i < argc; i++)
         arguments[i] = g_strdup(argv[i]);
     TRY(parse_arguments(command, entries, options, &raw, &arguments, err));
+
     if (raw.version) {
         puts("tuned " TUNED_VERSION);
         exit(report_status(TN_OK, err));
     }
+
     options->operands = g_new0(char *, argc + 1);
     for (char **argument = arguments + 1; *argument; argument++)
         if (!g_str_equal(*argument, "--"))
             options->operands[options->operand_count++] = g_strdup(*argument);
+
     if (options->config)
-        TRY(read_config(options->config, entries, err));
+        TRY(config_file_apply(options->config, entries, err));
     options->target = options->targets ? options->targets[0] : NULL;
     if (options->target && options->targets[1] && !(command->shared & OPTIONS_TARGETS))
         return error_usage(err, "this command takes one --target");

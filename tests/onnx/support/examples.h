@@ -1,7 +1,8 @@
-/* Operators tested by example: a few lines of a sketch that compute y, beside what must come of them. */
+/* Operators tested by example: a few lines that compute y, in the notation of tests/graph/onnx_text.h, beside
+ * the expected result or error. */
 #pragma once
 
-#include "tests/graph/sketch.h"
+#include "tests/graph/onnx_text.h"
 
 typedef struct {
     const char *text;
