@@ -18,6 +18,7 @@ tuning_commands_dep = declare_dependency(
       'commands/quantize.c',
       'commands/report.c',
       'commands/serve.c',
+      'commands/task_forms.c',
       'commands/tasks.c',
       'commands/tune/progress.c',
       'commands/tune/summary.c',

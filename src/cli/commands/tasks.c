@@ -1,11 +1,11 @@
 /* tuned tasks: what a model is cut into. */
 #include "base/json.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/task_forms.h"
 #include "cli/shared/options.h"
 #include "cli/shared/output.h"
 #include "cli/shared/task_table.h"
 #include "cli/shared/wording.h"
-#include "te/text.h"
 
 #include <stdio.h>
 
@@ -37,15 +37,13 @@ static void print_table(const Model *model) {
            model->graph.call_count, plural(model->graph.call_count), flops / 1e6);
 }
 
-static tn_status print_task(const Model *model, const char *number, Error *err) {
+static tn_status print_task(const Model *model, const char *number, TaskForm form, const char *schedule_path,
+                            const Options *options, Error *err) {
     int t = 0;
     if (!model->task_count)
         return error_usage(err, "--show %s: the model has no tasks", number);
     TRY(options_integer("show", number, 0, model->task_count - 1, &t, err));
-    g_autoptr(Arena) arena = arena_new();
-    g_autofree char *name = printable(model->tasks[t].name);
-    printf("# %s, key %s\n%s", name, model->tasks[t].key, te_print(arena, model->tasks[t].program));
-    return TN_OK;
+    return task_form_print(&model->tasks[t], form, schedule_path, options, err);
 }
 
 static tn_status print_graph(const Options *options, const char *pass, Error *err) {
@@ -57,18 +55,27 @@ static tn_status print_graph(const Options *options, const char *pass, Error *er
 
 tn_status command_tasks(int argc, char **argv, Error *err) {
     gboolean as_json = FALSE;
-    g_autofree char *show = NULL, *pass = NULL;
+    g_autofree char *show = NULL, *form_name = NULL, *schedule_path = NULL, *pass = NULL;
     const GOptionEntry entries[] = {
         {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print an array of {key, name, weight, flops}", NULL},
         {"show", 0, 0, G_OPTION_ARG_FILENAME, &show, "Print task N, counted from 0, as a .te file", "N"},
+        {"as", 0, 0, G_OPTION_ARG_FILENAME, &form_name,
+         "What --show prints: te, schedule, loops, ir, llvm or asm (te)", "FORM"},
+        {"schedule", 0, 0, G_OPTION_ARG_FILENAME, &schedule_path,
+         "The schedule for --as, in JSON (the default schedule)", "FILE"},
         {"graph", 0, 0, G_OPTION_ARG_FILENAME, &pass, "Print the graph after a pass, from import to fusion",
          "PASS"},
         G_OPTION_ENTRY_NULL,
     };
-    const CommandLine command = {"tuned tasks MODEL", "Lists the distinct kernels that a model needs.",
-                                 OPTIONS_BINDINGS, entries,
-                                 "tuned tasks model.onnx\n"
-                                 "tuned tasks model.onnx --show 0 > task.te"};
+    const CommandLine command = {
+        "tuned tasks MODEL",
+        "Lists the distinct kernels that a model needs, or prints one at any step from its\n"
+        "tensor expression to assembly. --target and --threads matter only to --as.",
+        OPTIONS_BINDINGS | OPTIONS_TARGETS, entries,
+        "tuned tasks model.onnx\n"
+        "tuned tasks model.onnx --show 0 > task.te\n"
+        "tuned tasks model.onnx --show 0 --as loops --target llvm-avx2"};
+
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));
     if (options.operand_count != 1)
@@ -76,12 +83,20 @@ tn_status command_tasks(int argc, char **argv, Error *err) {
     if ((show != NULL) + (pass != NULL) + as_json > 1)
         return error_usage(err,
                            "--show, --graph and --json each choose what is printed, and cannot be combined");
+
+    TaskForm form = TASK_FORM_TE;
+    TRY(task_form_parse(form_name, &form, err));
+    if (form_name && !show)
+        return error_usage(err, "--as prints one task, so it needs --show N");
+    if (schedule_path && form == TASK_FORM_TE)
+        return error_usage(err, "--schedule needs an --as other than te, such as --as loops");
+
     if (pass)
         return print_graph(&options, pass, err);
     g_autoptr(Model) model = NULL;
     TRY(model_load(options.operands[0], &options.bindings, &model, err));
     if (show)
-        return print_task(model, show, err);
+        return print_task(model, show, form, schedule_path, &options, err);
     if (as_json)
         print_json(model);
     else

@@ -40,7 +40,7 @@ static int shown_with(const CommandLine *command, int sets) {
 static GArray *list_entries(const CommandLine *command, Options *options, RawOptions *raw) {
     const GOptionArg one = G_OPTION_ARG_FILENAME, many = G_OPTION_ARG_FILENAME_ARRAY;
     int bindings = shown_with(command, OPTIONS_BINDINGS), tuning = shown_with(command, OPTIONS_TUNING);
-    int records = shown_with(command, OPTIONS_RECORDS | OPTIONS_SETTING);
+    int records = shown_with(command, OPTIONS_RECORDS | OPTIONS_SETTING | OPTIONS_TARGETS);
     int shapes = shown_with(command, OPTIONS_BINDINGS | OPTIONS_SHAPES);
     int database = shown_with(command, OPTIONS_RECORDS | OPTIONS_DATABASE);
     int device = shown_with(command, OPTIONS_RECORDS | OPTIONS_SETTING | OPTIONS_DEVICE);

@@ -14,7 +14,7 @@ enum {
     OPTIONS_CLIENT = 64,   /* --server --ca-file, a token */
     OPTIONS_DEVICE = 128,  /* --device alone */
     OPTIONS_SHAPES = 256,  /* --shape --dim alone */
-    OPTIONS_TARGETS = 512, /* --target may be repeated */
+    OPTIONS_TARGETS = 512, /* --threads, and a --target that may be repeated */
     OPTIONS_FORCE = 1024,  /* --force */
 };
 
