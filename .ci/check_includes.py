@@ -44,8 +44,8 @@ USES = {
     "report": "base te schedule/data schedule/loops costmodel db",
     "rpc": "base db measure/* scheduler/service report",
     "cli/shared": "base db loader onnx scheduler/* rpc",
-    "cli/commands": "base te tensor loader graph onnx schedule/target db measure/* apply quantize scheduler/* report"
-    " rpc cli/shared",
+    "cli/commands": "base te tensor loader graph onnx schedule/target schedule/data schedule/loops codegen"
+    " tuner/search db measure/* apply quantize scheduler/* report rpc cli/shared",
     "cli": "base costmodel measure/* apply cli/shared cli/commands",
 }
 

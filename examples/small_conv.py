@@ -1,4 +1,4 @@
-"""Writes conv.onnx: one small convolution with a bias and a ReLU. docs/walkthrough.md follows it to assembly."""
+"""Writes conv.onnx: a small convolution with a bias and a ReLU, for docs/walkthrough.md."""
 
 import numpy as np
 import onnx

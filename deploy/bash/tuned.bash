@@ -19,6 +19,7 @@ _tensor_tuned() {
     --target) _tensor_tuned_offer 'native llvm-avx512 llvm-avx2 llvm-neon' && _filedir json ;;
     --search) _tensor_tuned_offer 'default quick thorough' && _filedir json ;;
     --precision) _tensor_tuned_offer 'f32 bf16' ;;
+    --as) _tensor_tuned_offer 'te schedule loops ir llvm asm' ;;
     --output-dir) _filedir -d ;;
     *)
         if [[ $cur == -* ]]; then

@@ -50,6 +50,7 @@ def test_man_page_has_every_option_and_no_warning(cli, prefix, program):
         ("tensor-tuned db p", ["prune"]),
         ("tuned db prune --k", ["--keep"]),
         ("tuned matmul.te --tri", ["--trials"]),
+        ("tuned tasks matmul.te --as l", ["loops", "llvm"]),
         ("apply-best matmul.te --target llvm-avx", ["llvm-avx512", "llvm-avx2"]),
         ("tuned-runner bench x.so --pro", ["--profile"]),
     ],

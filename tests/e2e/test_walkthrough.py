@@ -1,4 +1,4 @@
-"""Holds each excerpt of docs/walkthrough.md to the output of the commands above it, and tests `tuned tasks --as`."""
+"""Compares the listings of docs/walkthrough.md with its commands' output, and tests `tuned tasks --as`."""
 
 import json
 import os
