@@ -81,6 +81,9 @@ tn_status harness_load(Harness *harness, const Bundle *bundle, Error *err) {
     if (!harness->session)
         return error_set(err, "cannot start %d threads with %zu MB of working memory", plan->threads,
                          (size_t)(plan->memory_bytes >> 20));
+
+    /* Results are recorded under the plan's thread count, so they must come from that many. */
+    tuned_session_activate_all(harness->session);
     harness_spread_threads(harness);
     return TN_OK;
 }

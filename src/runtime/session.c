@@ -5,6 +5,7 @@
 #include "cores.h"
 #include "huge_pages.h"
 
+#include <limits.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
@@ -146,6 +147,10 @@ TUNED_LINKAGE int tuned_session_variant(const tuned_session *session) {
 
 TUNED_LINKAGE void tuned_session_observe(tuned_session *session, const tuned_observer *observer) {
     session->observer = observer ? *observer : (tuned_observer){0};
+}
+
+TUNED_LINKAGE void tuned_session_activate_all(tuned_session *session) {
+    tuned_pool_activate(session->pool, INT_MAX);
 }
 
 /* An empty tensor needs no address. */

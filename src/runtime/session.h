@@ -58,6 +58,9 @@ typedef struct {
 /* For the runs that follow. Null removes the observer. */
 TUNED_LINKAGE void tuned_session_observe(tuned_session *session, const tuned_observer *observer);
 
+/* Makes runs use all the session's threads, even those that must share a CPU. */
+TUNED_LINKAGE void tuned_session_activate_all(tuned_session *session);
+
 /* The three steps of tuned_session_run. A timing takes them by itself, so that it can run the calls many
  * times in one wake of the threads, and read each thread's clock. */
 
