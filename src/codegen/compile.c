@@ -107,19 +107,47 @@ static LLVMValueRef add_part(const Emitter *emitter, const CompileRequest *reque
     return function;
 }
 
-static LLVMValueRef add_kernel(const Emitter *emitter, const CompileRequest *request,
-                               const KernelTrees *trees) {
-    const IrFunction *own = lower_kernel(trees->tree, request->target);
-    if (!trees->precondition)
-        return emit_function(emitter, own, request->kernel_symbol);
+/* The loop IR behind one request. A function that it does not need is null. */
+typedef struct {
+    const IrFunction *kernel, *prepare;
+    const IrFunction *test, *direct; /* of a Winograd kernel: the test of its data, and the fallback */
+} LoweredFunctions;
 
-    Dispatch dispatch = {.precondition = trees->precondition};
-    dispatch.test =
-        add_part(emitter, request, lower_kernel(trees->precondition->tree, request->target), "test");
-    dispatch.winograd = add_part(emitter, request, own, "winograd");
-    if (trees->direct) {
-        IrFunction direct = *lower_kernel(trees->direct, request->target);
-        direct.prepared_argument++;
+static tn_status verify(const IrFunction *function, const char *role, Error *err) {
+    if (function && ir_verify(function, err) != TN_OK)
+        return error_context(err, "internal error: invalid loop IR in the %s function", role);
+    return TN_OK;
+}
+
+static tn_status lower_functions(const CompileRequest *request, const KernelTrees *trees,
+                                 LoweredFunctions *lowered, Error *err) {
+    *lowered = (LoweredFunctions){0};
+    if (request->kernel_symbol)
+        lowered->kernel = lower_kernel(trees->tree, request->target);
+    if (request->kernel_symbol && trees->precondition)
+        lowered->test = lower_kernel(trees->precondition->tree, request->target);
+    if (request->kernel_symbol && trees->direct)
+        lowered->direct = lower_kernel(trees->direct, request->target);
+    if (request->prepare_symbol)
+        lowered->prepare = lower_prepare(trees->tree, request->target);
+
+    TRY(verify(lowered->kernel, "kernel", err));
+    TRY(verify(lowered->test, "test", err));
+    TRY(verify(lowered->direct, "direct", err));
+    return verify(lowered->prepare, "prepare", err);
+}
+
+static LLVMValueRef add_kernel(const Emitter *emitter, const CompileRequest *request,
+                               const Precondition *precondition, const LoweredFunctions *lowered) {
+    if (!precondition)
+        return emit_function(emitter, lowered->kernel, request->kernel_symbol);
+
+    Dispatch dispatch = {.precondition = precondition};
+    dispatch.test = add_part(emitter, request, lowered->test, "test");
+    dispatch.winograd = add_part(emitter, request, lowered->kernel, "winograd");
+    if (lowered->direct) {
+        IrFunction direct = *lowered->direct;
+        direct.signature.prepared_argument++; /* its prepared memory follows the Winograd kernel's */
         dispatch.direct = add_part(emitter, request, &direct, "direct");
     }
     return emit_dispatch(emitter, &dispatch, request->kernel_symbol);
@@ -170,6 +198,9 @@ static tn_status write_code(LLVMModuleRef module, LLVMTargetMachineRef machine, 
 
 static tn_status compile_trees(const CompileRequest *request, const KernelTrees *trees, GBytes **code,
                                Error *err) {
+    LoweredFunctions lowered;
+    TRY(lower_functions(request, trees, &lowered, err));
+
     LLVMTargetMachineRef machine = NULL;
     TRY(create_machine(request->target, &machine, err));
     LLVMContextRef context = LLVMContextCreate();
@@ -181,15 +212,16 @@ static tn_status compile_trees(const CompileRequest *request, const KernelTrees 
     LLVMSetTarget(emitter.module, request->target->triple);
     if (!is_arm(request->target))
         protect_control_flow(&emitter);
-    if (request->kernel_symbol)
-        set_attributes(&emitter, request, add_kernel(&emitter, request, trees));
-    if (request->prepare_symbol)
-        set_attributes(
-            &emitter, request,
-            emit_function(&emitter, lower_prepare(trees->tree, request->target), request->prepare_symbol));
+
+    if (lowered.kernel)
+        set_attributes(&emitter, request, add_kernel(&emitter, request, trees->precondition, &lowered));
+    if (lowered.prepare)
+        set_attributes(&emitter, request, emit_function(&emitter, lowered.prepare, request->prepare_symbol));
+
     tn_status status = optimise(emitter.module, machine, err);
     if (status == TN_OK)
         status = write_code(emitter.module, machine, request->format, code, err);
+
     LLVMDisposeBuilder(emitter.builder);
     LLVMDisposeModule(emitter.module);
     LLVMContextDispose(context);
@@ -197,6 +229,7 @@ static tn_status compile_trees(const CompileRequest *request, const KernelTrees 
     return status;
 }
 
+/* It does not verify, so that a function which the verifier refuses can be looked at. */
 static GBytes *print_loop_ir(const CompileRequest *request, LoopTree *tree) {
     GString *text = g_string_new("");
     if (request->prepare_symbol)

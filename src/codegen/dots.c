@@ -39,12 +39,12 @@ static LLVMValueRef pick_lanes(const Emitter *emitter, LLVMValueRef vector, int 
 static LLVMValueRef add_term_by_term(const Emitter *emitter, const IrInstruction *in, const DType types[2],
                                      LLVMValueRef args[3]) {
     LLVMValueRef sum = args[0];
-    for (int term = 0; term < in->active; term++) {
+    for (int term = 0; term < in->dot.terms; term++) {
         LLVMValueRef factors[2];
         for (int side = 0; side < 2; side++) {
-            LLVMValueRef all = terms_of(emitter, args[1 + side], types[side], in->active);
+            LLVMValueRef all = terms_of(emitter, args[1 + side], types[side], in->dot.terms);
             factors[side] = emit_cast(emitter, types[side], in->type,
-                                      pick_lanes(emitter, all, in->lanes, term, in->active));
+                                      pick_lanes(emitter, all, in->lanes, term, in->dot.terms));
         }
         sum = emit_multiply_add(emitter, in->type, factors[0], factors[1], sum);
     }
@@ -109,15 +109,15 @@ static LLVMValueRef add_by_instruction(const Emitter *emitter, DotKind kind, LLV
 }
 
 LLVMValueRef emit_dot(const Emitter *emitter, const IrInstruction *in, LLVMValueRef args[3]) {
-    const DType types[] = {ir_dot_factor(in, 0), ir_dot_factor(in, 1)};
+    const DType *types = in->dot.factors;
     DotChoice choice;
-    if (in->lanes < MIN_LANES || !dot_choose(emitter->dialect.dots, types, in->active, &choice))
+    if (in->lanes < MIN_LANES || !dot_choose(emitter->dialect.dots, types, in->dot.terms, &choice))
         return add_term_by_term(emitter, in, types, args);
     LLVMValueRef operands[3] = {args[0]};
     for (int operand = 0; operand < 2; operand++) {
         int side = operand != choice.swaps;
         operands[1 + operand] = fill_words(emitter, args[1 + side], types[side],
-                                           dot_info(choice.kind)->factors[operand], in->active);
+                                           dot_info(choice.kind)->factors[operand], in->dot.terms);
     }
     return add_by_instruction(emitter, choice.kind, operands);
 }

@@ -50,10 +50,11 @@ static LLVMValueRef storage_base(const Frame *frame, const Storage *storage) {
     if (storage->kind == MEMORY_TABLE)
         return emit_table(frame->emitter, storage->table,
                           (size_t)storage->elements * dtype_info(storage->type)->bytes);
-    LLVMValueRef start = storage->kind == MEMORY_PREPARED ? argument(frame, frame->ir->prepared_argument)
-                                                          : LLVMGetParam(frame->function, PARAMETER_SCRATCH);
+    LLVMValueRef start = storage->kind == MEMORY_PREPARED
+                             ? argument(frame, frame->ir->signature.prepared_argument)
+                             : LLVMGetParam(frame->function, PARAMETER_SCRATCH);
     if (storage->kind == MEMORY_THREAD) {
-        const KernelInfo *info = frame->ir->info;
+        const KernelInfo *info = frame->ir->signature.info;
         LLVMValueRef others = LLVMBuildMul(frame->builder, integer_parameter(frame, PARAMETER_THREAD),
                                            index_constant(frame, info->thread_scratch_bytes), "");
         start =
@@ -181,13 +182,18 @@ static LLVMValueRef emit_apply(const Frame *frame, const IrInstruction *in, LLVM
 static LLVMValueRef emit_instruction(const Frame *frame, IrValue value) {
     const Emitter *emitter = frame->emitter;
     const IrInstruction *in = &frame->ir->instructions[value];
-    LLVMValueRef args[3];
-    for (int i = 0; i < 3; i++)
+    LLVMValueRef args[IR_MAX_ARGS];
+    for (int i = 0; i < IR_MAX_ARGS; i++)
         args[i] = in->args[i] == IR_NONE ? NULL : frame->values[in->args[i]];
-    MemoryAccess access = {in, frame->ir->storages[in->storage].type, frame->bases[in->storage], args[0],
-                           frame->alias_tags[in->storage]};
+    MemoryAccess access = {0};
+    if (ir_is_access(in->op)) {
+        int storage = in->access.storage;
+        access = (MemoryAccess){in, frame->ir->signature.storages[storage].type, frame->bases[storage],
+                                args[0], frame->alias_tags[storage]};
+    }
+
     switch (in->op) {
-    case IR_CONSTANT: return emit_constant(emitter, in->type, 1, in->value);
+    case IR_CONSTANT: return emit_constant(emitter, in->type, 1, in->constant);
     case IR_LANE_INDICES: return emit_ramp(emitter, DTYPE_I64, in->lanes, 0, 1);
     case IR_THREAD: return integer_parameter(frame, PARAMETER_THREAD);
     case IR_THREAD_COUNT: return integer_parameter(frame, PARAMETER_THREADS);
@@ -204,11 +210,11 @@ static LLVMValueRef emit_instruction(const Frame *frame, IrValue value) {
     case IR_STORE: emit_store(emitter, &access, args[1]); break;
     case IR_PREFETCH: emit_prefetch(emitter, &access); break;
     case IR_MATRIX_LOAD:
-    case IR_MATRIX_STORE:
+    case IR_MATRIX_STORE: emit_matrix_access(emitter, &access); break;
     case IR_MATRIX_ZERO:
     case IR_MATRIX_DOT:
     case IR_MATRIX_SHAPES:
-    case IR_MATRIX_RELEASE: emit_matrix_instruction(emitter, &access); break;
+    case IR_MATRIX_RELEASE: emit_matrix_instruction(emitter, in); break;
     case IR_FENCE: emit_fence(frame); break;
     case IR_FAIL: emit_failure(frame, args[0]); break;
     case IR_BARRIER: emit_barrier(emitter, frame->function); break;
@@ -233,8 +239,8 @@ static void emit_entry(Frame *frame) {
     LLVMTypeRef flag = emit_type(frame->emitter, DTYPE_BOOL, 1);
     frame->failed = LLVMBuildAlloca(frame->builder, flag, "");
     LLVMBuildStore(frame->builder, LLVMConstNull(flag), frame->failed);
-    for (int s = 0; s < ir->storage_count; s++) {
-        frame->bases[s] = storage_base(frame, &ir->storages[s]);
+    for (int s = 0; s < ir->signature.storage_count; s++) {
+        frame->bases[s] = storage_base(frame, &ir->signature.storages[s]);
         frame->alias_tags[s] = alias_tag(frame, s);
     }
 }
@@ -255,8 +261,8 @@ LLVMValueRef emit_function(const Emitter *emitter, const IrFunction *function, c
                    .builder = emitter->builder,
                    .ir = function,
                    .values = ARENA_NEW(arena, LLVMValueRef, function->count),
-                   .bases = ARENA_NEW(arena, LLVMValueRef, function->storage_count),
-                   .alias_tags = ARENA_NEW(arena, LLVMValueRef, function->storage_count),
+                   .bases = ARENA_NEW(arena, LLVMValueRef, function->signature.storage_count),
+                   .alias_tags = ARENA_NEW(arena, LLVMValueRef, function->signature.storage_count),
                    .blocks = blocks};
     frame.function = emit_kernel_declaration(emitter, symbol);
     emit_entry(&frame);

@@ -151,4 +151,7 @@ void emit_prefetch(const Emitter *emitter, const MemoryAccess *access);
 
 /* matrices.c */
 
-void emit_matrix_instruction(const Emitter *emitter, const MemoryAccess *access);
+/* IR_MATRIX_LOAD or IR_MATRIX_STORE. */
+void emit_matrix_access(const Emitter *emitter, const MemoryAccess *access);
+/* Any other matrix instruction. */
+void emit_matrix_instruction(const Emitter *emitter, const IrInstruction *in);

@@ -8,7 +8,7 @@
 /* NaN unless it is a constant. */
 static double number_of(const Emitted *e, IrValue value) {
     const IrInstruction *in = &e->all[value];
-    return in->op == IR_SPLAT ? number_of(e, in->args[0]) : in->op == IR_CONSTANT ? in->value.real : NAN;
+    return in->op == IR_SPLAT ? number_of(e, in->args[0]) : in->op == IR_CONSTANT ? in->constant.real : NAN;
 }
 
 /* exp(x) + 1 and erf(x) + 1, as in a sigmoid and a GELU. */

@@ -45,15 +45,15 @@ LLVMValueRef emit_first_address(const Emitter *emitter, const MemoryAccess *acce
     if (!LLVMIsConstant(access->index))
         shared = LLVMBuildFreeze(emitter->builder, shared, "");
     return element_pointer(emitter, access, shared,
-                           emit_ramp(emitter, DTYPE_I64, 1, access->instruction->offset, 0));
+                           emit_ramp(emitter, DTYPE_I64, 1, access->instruction->access.offset, 0));
 }
 
 static LLVMValueRef lane_pointers(const Emitter *emitter, const MemoryAccess *access) {
     const IrInstruction *in = access->instruction;
     if (value_lanes(access->index) == 1)
         return element_pointer(emitter, access, emit_first_address(emitter, access),
-                               emit_ramp(emitter, DTYPE_I64, in->lanes, 0, in->stride));
-    LLVMValueRef offsets = emit_ramp(emitter, DTYPE_I64, in->lanes, in->offset, in->stride);
+                               emit_ramp(emitter, DTYPE_I64, in->lanes, 0, in->access.stride));
+    LLVMValueRef offsets = emit_ramp(emitter, DTYPE_I64, in->lanes, in->access.offset, in->access.stride);
     return element_pointer(emitter, access, access->base,
                            LLVMBuildAdd(emitter->builder, access->index, offsets, ""));
 }
@@ -64,7 +64,7 @@ static LLVMValueRef lane_pointer(const Emitter *emitter, const MemoryAccess *acc
         one.index =
             LLVMBuildExtractElement(emitter->builder, access->index, small_constant(emitter, lane), "");
     return element_pointer(emitter, access, emit_first_address(emitter, &one),
-                           emit_ramp(emitter, DTYPE_I64, 1, lane * access->instruction->stride, 0));
+                           emit_ramp(emitter, DTYPE_I64, 1, lane * access->instruction->access.stride, 0));
 }
 
 static LLVMValueRef leading_lanes(const Emitter *emitter, int lanes, int active) {
@@ -101,7 +101,7 @@ static LLVMValueRef masked_load(const Emitter *emitter, const MemoryAccess *acce
 
 /* Keeps the leading lanes. Those that it adds are zero. */
 static LLVMValueRef resize(const Emitter *emitter, LLVMValueRef vector, int lanes) {
-    LLVMValueRef picks[SCHEDULE_MAX_LANES];
+    LLVMValueRef picks[IR_MAX_LANES];
     int present = value_lanes(vector);
     for (int lane = 0; lane < lanes; lane++)
         picks[lane] = small_constant(emitter, MIN(lane, present));
@@ -123,22 +123,22 @@ static LLVMValueRef leading_load(const Emitter *emitter, const MemoryAccess *acc
 
 static LLVMValueRef shuffled_load(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef pointer) {
     const IrInstruction *in = access->instruction;
-    int lanes = in->lanes * (in->stride == 2 ? 2 : MAX_SHUFFLED_STRIDE);
+    int lanes = in->lanes * (in->access.stride == 2 ? 2 : MAX_SHUFFLED_STRIDE);
     LLVMValueRef stretch =
-        leading_load(emitter, access, pointer, lanes, (in->active - 1) * (int)in->stride + 1);
+        leading_load(emitter, access, pointer, lanes, (in->access.active - 1) * (int)in->access.stride + 1);
     return LLVMBuildShuffleVector(emitter->builder, stretch, stretch,
-                                  emit_ramp(emitter, DTYPE_I32, in->lanes, 0, in->stride), "");
+                                  emit_ramp(emitter, DTYPE_I32, in->lanes, 0, in->access.stride), "");
 }
 
 static bool is_contiguous(const MemoryAccess *access) {
     return access->instruction->lanes == 1 ||
-           (access->instruction->stride == terms_of(access) && value_lanes(access->index) == 1);
+           (access->instruction->access.stride == terms_of(access) && value_lanes(access->index) == 1);
 }
 
 static bool is_shuffled(const MemoryAccess *access) {
     const IrInstruction *in = access->instruction;
-    return value_lanes(access->index) == 1 && terms_of(access) == 1 && in->stride > 1 &&
-           in->stride <= MAX_SHUFFLED_STRIDE && in->lanes * MAX_SHUFFLED_STRIDE <= SCHEDULE_MAX_LANES;
+    return value_lanes(access->index) == 1 && terms_of(access) == 1 && in->access.stride > 1 &&
+           in->access.stride <= MAX_SHUFFLED_STRIDE && in->lanes * MAX_SHUFFLED_STRIDE <= IR_MAX_LANES;
 }
 
 /* As many as the longest load reads. */
@@ -146,7 +146,7 @@ static LLVMValueRef zeros(const Emitter *emitter) {
     LLVMValueRef global = LLVMGetNamedGlobal(emitter->module, "zeros");
     if (global)
         return global;
-    LLVMTypeRef type = LLVMArrayType2(emit_type(emitter, DTYPE_I64, 1), SCHEDULE_MAX_LANES);
+    LLVMTypeRef type = LLVMArrayType2(emit_type(emitter, DTYPE_I64, 1), IR_MAX_LANES);
     global = LLVMAddGlobal(emitter->module, type, "zeros");
     LLVMSetInitializer(global, LLVMConstNull(type));
     LLVMSetGlobalConstant(global, true);
@@ -173,7 +173,7 @@ static LLVMValueRef lanewise_load(const Emitter *emitter, const MemoryAccess *ac
     const IrInstruction *in = access->instruction;
     LLVMBuilderRef builder = emitter->builder;
     LLVMValueRef result = LLVMConstNull(emit_type(emitter, stored_type(access), in->lanes));
-    for (int lane = 0; lane < in->active; lane++) {
+    for (int lane = 0; lane < in->access.active; lane++) {
         LLVMValueRef number = small_constant(emitter, lane);
         LLVMValueRef pointer = lane_pointer(emitter, access, lane);
         if (mask)
@@ -192,12 +192,12 @@ static LLVMValueRef load_stored(const Emitter *emitter, const MemoryAccess *acce
     if (first && mask)
         first = redirect(emitter, first, mask);
     if (first && (!mask || uniform_condition(mask)))
-        return is_contiguous(access) ? leading_load(emitter, access, first, in->lanes, in->active)
+        return is_contiguous(access) ? leading_load(emitter, access, first, in->lanes, in->access.active)
                                      : shuffled_load(emitter, access, first);
     bool needs_branches = mask && !LLVMIsConstant(mask) && !can_mask(emitter, access);
     if (needs_branches || (!mask && value_lanes(access->index) == 1))
         return lanewise_load(emitter, access, mask);
-    LLVMValueRef active = leading_lanes(emitter, in->lanes, in->active);
+    LLVMValueRef active = leading_lanes(emitter, in->lanes, in->access.active);
     return masked_load(emitter, access, is_contiguous(access) ? first : lane_pointers(emitter, access),
                        mask ? LLVMBuildAnd(emitter->builder, mask, active, "") : active);
 }
@@ -208,7 +208,7 @@ LLVMValueRef emit_load(const Emitter *emitter, const MemoryAccess *access, LLVMV
 }
 
 static void lanewise_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef value) {
-    for (int lane = 0; lane < access->instruction->active; lane++) {
+    for (int lane = 0; lane < access->instruction->access.active; lane++) {
         LLVMValueRef element =
             LLVMBuildExtractElement(emitter->builder, value, small_constant(emitter, lane), "");
         tagged(emitter, access,
@@ -225,17 +225,17 @@ void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef
         return;
     }
     LLVMValueRef pointer = contiguous ? emit_first_address(emitter, access) : lane_pointers(emitter, access);
-    if (contiguous && in->active == in->lanes) {
+    if (contiguous && in->access.active == in->lanes) {
         tagged(emitter, access, LLVMBuildStore(emitter->builder, value, pointer));
         return;
     }
     if (contiguous && !can_mask(emitter, access)) {
         tagged(emitter, access,
-               LLVMBuildStore(emitter->builder, resize(emitter, value, in->active), pointer));
+               LLVMBuildStore(emitter->builder, resize(emitter, value, in->access.active), pointer));
         return;
     }
     LLVMValueRef args[] = {value, pointer, small_constant(emitter, 1),
-                           leading_lanes(emitter, in->lanes, in->active)};
+                           leading_lanes(emitter, in->lanes, in->access.active)};
     tagged(emitter, access,
            call_masked(emitter, contiguous ? "llvm.masked.store" : "llvm.masked.scatter",
                        (LLVMTypeRef[]){LLVMTypeOf(value), LLVMTypeOf(pointer)}, args, 2));

@@ -34,14 +34,14 @@ static LLVMValueRef scalar_constant(const Emitter *emitter, DType type, Scalar v
 }
 
 LLVMValueRef emit_constant(const Emitter *emitter, DType type, int lanes, Scalar value) {
-    LLVMValueRef elements[SCHEDULE_MAX_LANES], element = scalar_constant(emitter, type, value);
+    LLVMValueRef elements[IR_MAX_LANES], element = scalar_constant(emitter, type, value);
     for (int lane = 0; lane < lanes; lane++)
         elements[lane] = element;
     return lanes > 1 ? LLVMConstVector(elements, lanes) : element;
 }
 
 LLVMValueRef emit_ramp(const Emitter *emitter, DType type, int lanes, int64_t first, int64_t step) {
-    LLVMValueRef elements[SCHEDULE_MAX_LANES] = {NULL};
+    LLVMValueRef elements[IR_MAX_LANES] = {NULL};
     for (int lane = 0; lane < lanes; lane++)
         elements[lane] = scalar_constant(emitter, type, (Scalar){.integer = first + lane * step});
     return lanes > 1 ? LLVMConstVector(elements, lanes) : elements[0];

@@ -1,3 +1,3 @@
-foreach name : ['affine', 'legality', 'overwrite', 'target']
+foreach name : ['affine', 'ir', 'legality', 'overwrite', 'target']
   unit_tests += [['schedule', name, [schedule_dep]]]
 endforeach

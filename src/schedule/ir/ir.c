@@ -1,313 +1,56 @@
+/* The table of the loop IR's operations, which the builder, the verifier and the printer all read. */
 #include "schedule/ir/ir.h"
 
-#include "te/scalar.h"
-
-#include <assert.h>
-#include <string.h>
-
-_Static_assert(sizeof(IrInstruction) == 64, "instructions are compared as bytes, so they have no padding");
-
-typedef struct {
-    IrInstruction instruction; /* first, as the key of `visible` */
-    IrValue value;
-    bool holds; /* it is the condition of an open branch */
-} Entry;
-
-struct IrBuilder {
-    const LoopTree *tree;
-    GPtrArray *entries;
-    GHashTable *visible; /* the entries that an equal instruction may reuse */
-    GPtrArray *stack;    /* those, and the instructions that opened the enclosing blocks, in order */
-    int epoch;
+static const IrOpInfo OPS[IR_OP_COUNT] = {
+    [IR_CONSTANT] = {"constant", 0, 0, true, IR_HAS_CONSTANT},
+    [IR_LANE_INDICES] = {"lane_indices", 0, 0, true, IR_HAS_NOTHING},
+    [IR_THREAD] = {"thread", 0, 0, true, IR_HAS_NOTHING},
+    [IR_THREAD_COUNT] = {"thread_count", 0, 0, true, IR_HAS_NOTHING},
+    [IR_SPLAT] = {"splat", 1, 1, true, IR_HAS_NOTHING},
+    [IR_APPLY] = {"apply", 1, 3, true, IR_HAS_APPLY},
+    [IR_REDUCE] = {"reduce", 1, 1, true, IR_HAS_APPLY},
+    [IR_MULTIPLY_ADD] = {"multiply_add", 3, 3, true, IR_HAS_NOTHING},
+    [IR_DOT] = {"dot", 3, 3, true, IR_HAS_DOT},
+    [IR_LOAD] = {"load", 1, 2, true, IR_HAS_ACCESS},
+    [IR_STORE] = {"store", 2, 2, false, IR_HAS_ACCESS},
+    [IR_PREFETCH] = {"prefetch", 1, 1, false, IR_HAS_ACCESS},
+    [IR_MATRIX_LOAD] = {"matrix_load", 1, 1, false, IR_HAS_ACCESS},
+    [IR_MATRIX_STORE] = {"matrix_store", 1, 1, false, IR_HAS_ACCESS},
+    [IR_MATRIX_ZERO] = {"matrix_zero", 0, 0, false, IR_HAS_MATRIX_REGISTER},
+    [IR_MATRIX_DOT] = {"matrix_dot", 0, 0, false, IR_HAS_MATRIX_DOT},
+    [IR_MATRIX_SHAPES] = {"matrix_shapes", 0, 0, false, IR_HAS_MATRIX_SHAPES},
+    [IR_MATRIX_RELEASE] = {"matrix_release", 0, 0, false, IR_HAS_NOTHING},
+    [IR_VARIABLE] = {"variable", 0, 0, true, IR_HAS_NOTHING},
+    [IR_READ] = {"read", 1, 1, true, IR_HAS_NOTHING},
+    [IR_WRITE] = {"write", 2, 2, false, IR_HAS_NOTHING},
+    [IR_FENCE] = {"fence", 0, 0, false, IR_HAS_NOTHING},
+    [IR_FAIL] = {"fail_if", 1, 1, false, IR_HAS_NOTHING},
+    [IR_BARRIER] = {"barrier", 0, 0, false, IR_HAS_NOTHING},
+    [IR_LOOP] = {"loop", 2, 2, true, IR_HAS_NOTHING},
+    [IR_IF] = {"if", 1, 1, false, IR_HAS_NOTHING},
+    [IR_ELSE] = {"else", 0, 0, false, IR_HAS_NOTHING},
+    [IR_END] = {"end", 0, 0, false, IR_HAS_NOTHING},
 };
 
-static guint hash_instruction(gconstpointer key) {
-    const IrInstruction *in = key;
-    uint64_t hash = (uint64_t)in->value.integer + (uint64_t)in->offset * 8191 + in->op + 32 * in->apply;
-    for (int i = 0; i < 3; i++)
-        hash = hash * 1000003 + (uint64_t)in->args[i];
-    return (guint)(hash ^ hash >> 32) + (guint)in->epoch;
+const IrOpInfo *ir_op_info(IrOp op) {
+    return &OPS[op];
 }
 
-static gboolean equal_instructions(gconstpointer a, gconstpointer b) {
-    return memcmp(a, b, sizeof(IrInstruction)) == 0;
-}
+_Static_assert(offsetof(IrInstruction, constant) == 6 * sizeof(int) && sizeof(IrDot) == 3 * sizeof(int) &&
+                   sizeof(IrAccess) == 2 * sizeof(int64_t) + 4 * sizeof(int) &&
+                   sizeof(IrMatrixDot) == 5 * sizeof(int) && sizeof(MatrixShape) == 2,
+               "instructions are compared as bytes, so they have no padding");
 
-IrBuilder *ir_builder_new(const LoopTree *tree) {
-    IrBuilder *builder = g_new(IrBuilder, 1);
-    *builder = (IrBuilder){tree, g_ptr_array_new(), g_hash_table_new(hash_instruction, equal_instructions),
-                           g_ptr_array_new(), 0};
-    return builder;
-}
-
-static Entry *entry_of(const IrBuilder *builder, IrValue value) {
-    return builder->entries->pdata[value];
-}
-
-const IrInstruction *ir_get(const IrBuilder *builder, IrValue value) {
-    return &entry_of(builder, value)->instruction;
-}
-
-const IrFunction *ir_builder_finish(IrBuilder *builder) {
-    const LoopTree *tree = builder->tree;
-    int count = (int)builder->entries->len, arguments[TE_MAX_TENSORS];
-    IrInstruction *instructions = ARENA_NEW(tree->arena, IrInstruction, count);
-    for (int i = 0; i < count; i++)
-        instructions[i] = *ir_get(builder, i);
-    IrFunction *function = ARENA_NEW(tree->arena, IrFunction, 1);
-    *function = (IrFunction){tree->storages, tree->storage_count, te_arguments(tree->program, arguments),
-                             &tree->info,    instructions,        count};
-    g_ptr_array_unref(builder->entries);
-    g_ptr_array_unref(builder->stack);
-    g_hash_table_unref(builder->visible);
-    g_free(builder);
-    return function;
-}
-
-static IrInstruction instruction(IrOp op, DType type, int lanes, IrValue first, IrValue second) {
-    return (IrInstruction){.op = op, .type = type, .lanes = lanes, .args = {first, second, IR_NONE}};
-}
-
-static Entry *append(IrBuilder *builder, IrInstruction in) {
-    Entry *entry = ARENA_NEW(builder->tree->arena, Entry, 1);
-    *entry = (Entry){in, (IrValue)builder->entries->len, false};
-    g_ptr_array_add(builder->entries, entry);
-    return entry;
-}
-
-static IrValue reuse_or_append(IrBuilder *builder, IrInstruction in) {
-    Entry *entry = g_hash_table_lookup(builder->visible, &in);
-    if (entry)
-        return entry->holds && in.op != IR_CONSTANT ? ir_truth(builder, true) : entry->value;
-    entry = append(builder, in);
-    g_hash_table_add(builder->visible, entry);
-    g_ptr_array_add(builder->stack, entry);
-    return entry->value;
-}
-
-bool ir_is_constant(const IrBuilder *builder, IrValue value, int64_t integer) {
-    const IrInstruction *in = ir_get(builder, value);
-    return in->op == IR_CONSTANT && !dtype_info(in->type)->is_float && in->value.integer == integer;
-}
-
-IrValue ir_constant(IrBuilder *builder, DType type, Scalar value) {
-    IrInstruction in = instruction(IR_CONSTANT, type, 1, IR_NONE, IR_NONE);
-    in.value = value;
-    return reuse_or_append(builder, in);
-}
-
-IrValue ir_index(IrBuilder *builder, int64_t value) {
-    return ir_constant(builder, DTYPE_I64, (Scalar){.integer = value});
-}
-
-IrValue ir_truth(IrBuilder *builder, bool value) {
-    return ir_constant(builder, DTYPE_BOOL, (Scalar){.integer = value});
-}
-
-IrValue ir_builtin(IrBuilder *builder, IrOp op, int lanes) {
-    return reuse_or_append(builder, instruction(op, DTYPE_I64, lanes, IR_NONE, IR_NONE));
-}
-
-static IrValue splat(IrBuilder *builder, IrValue value, int lanes) {
-    const IrInstruction *in = ir_get(builder, value);
-    assert(in->lanes == 1 || in->lanes == lanes);
-    return in->lanes == lanes
-               ? value
-               : reuse_or_append(builder, instruction(IR_SPLAT, in->type, lanes, value, IR_NONE));
-}
-
-static IrValue with_operands(IrBuilder *builder, IrInstruction in, int count, const IrValue args[]) {
-    for (int i = 0; i < count; i++)
-        in.lanes = MAX(in.lanes, ir_get(builder, args[i])->lanes);
-    for (int i = 0; i < count; i++)
-        in.args[i] = splat(builder, args[i], in.lanes);
-    return reuse_or_append(builder, in);
-}
-
-static IrValue apply(IrBuilder *builder, TeOp op, DType type, int count, const IrValue args[]) {
-    IrInstruction in = instruction(IR_APPLY, type, 1, IR_NONE, IR_NONE);
-    in.apply = op;
-    return with_operands(builder, in, count, args);
-}
-
-IrValue ir_multiply_add(IrBuilder *builder, IrValue left, IrValue right, IrValue sum) {
-    IrInstruction in = instruction(IR_MULTIPLY_ADD, ir_get(builder, sum)->type, 1, IR_NONE, IR_NONE);
-    return with_operands(builder, in, 3, (IrValue[]){left, right, sum});
-}
-
-IrValue ir_cast(IrBuilder *builder, DType type, IrValue value) {
-    const IrInstruction *in = ir_get(builder, value);
-    if (in->type == type)
-        return value;
-    if (in->op == IR_CONSTANT)
-        return ir_constant(builder, type, dtype_round(type, te_scalar_cast(in->type, type, in->value)));
-    return apply(builder, TE_CAST, type, 1, &value);
-}
-
-IrValue ir_bitcast(IrBuilder *builder, DType type, IrValue value) {
-    return ir_get(builder, value)->type == type ? value : apply(builder, TE_BITCAST, type, 1, &value);
-}
-
-static IrValue fold(IrBuilder *builder, TeOp op, DType type, const IrInstruction *a, const IrInstruction *b) {
-    return ir_constant(builder, type, dtype_round(type, te_scalar_apply(op, a->type, a->value, b->value)));
-}
-
-IrValue ir_unary(IrBuilder *builder, TeOp op, IrValue value) {
-    const IrInstruction *in = ir_get(builder, value);
-    return in->op == IR_CONSTANT ? fold(builder, op, in->type, in, in)
-                                 : apply(builder, op, in->type, 1, &value);
-}
-
-IrValue ir_binary(IrBuilder *builder, TeOp op, IrValue left, IrValue right) {
-    const IrInstruction *a = ir_get(builder, left), *b = ir_get(builder, right);
-    assert(a->type == b->type);
-    DType type = te_op_info(op)->gives_bool ? DTYPE_BOOL : a->type;
-    if (a->op == IR_CONSTANT && b->op == IR_CONSTANT)
-        return fold(builder, op, type, a, b);
-    if (op == TE_ADD || op == TE_OR || op == TE_MUL || op == TE_AND) {
-        int neutral = op == TE_MUL || op == TE_AND;
-        bool is_logic = op == TE_AND || op == TE_OR;
-        if (ir_is_constant(builder, right, neutral) || (is_logic && ir_is_constant(builder, left, !neutral)))
-            return left;
-        if (ir_is_constant(builder, left, neutral) || (is_logic && ir_is_constant(builder, right, !neutral)))
-            return right;
-    }
-    return apply(builder, op, type, 2, (IrValue[]){left, right});
-}
-
-IrValue ir_select(IrBuilder *builder, IrValue condition, IrValue yes, IrValue no) {
-    if (ir_get(builder, condition)->op == IR_CONSTANT)
-        return ir_is_constant(builder, condition, true) ? yes : no;
-    return apply(builder, TE_SELECT, ir_get(builder, yes)->type, 3, (IrValue[]){condition, yes, no});
-}
-
-IrValue ir_reduce(IrBuilder *builder, TeOp reducer, IrValue value) {
-    IrInstruction in = instruction(IR_REDUCE, ir_get(builder, value)->type, 1, value, IR_NONE);
-    in.apply = reducer;
-    return reuse_or_append(builder, in);
-}
-
-IrValue ir_dot(IrBuilder *builder, IrValue sum, const IrValue words[2], const DType types[2], int size) {
-    IrInstruction in =
-        instruction(IR_DOT, ir_get(builder, sum)->type, ir_get(builder, sum)->lanes, sum, IR_NONE);
-    for (int side = 0; side < 2; side++)
-        in.args[1 + side] = splat(builder, words[side], in.lanes);
-    in.active = size;
-    in.offset = types[0];
-    in.stride = types[1];
-    return append(builder, in)->value;
-}
-
-static IrInstruction memory_instruction(const IrBuilder *builder, IrOp op, IrAddress address,
-                                        IrValue second) {
-    DType type = dot_word_type(builder->tree->storages[address.storage].type, address.terms);
-    IrInstruction in = instruction(op, type, address.lanes, address.index, second);
-    in.storage = address.storage;
-    in.active = address.active;
-    in.offset = address.offset;
-    in.stride = address.stride;
-    in.epoch = builder->epoch;
-    return in;
-}
-
-IrValue ir_load(IrBuilder *builder, IrAddress address, IrValue mask) {
-    if (mask != IR_NONE)
-        mask = splat(builder, mask, address.lanes);
-    return reuse_or_append(builder, memory_instruction(builder, IR_LOAD, address, mask));
-}
-
-void ir_store(IrBuilder *builder, IrAddress address, IrValue value) {
-    append(builder, memory_instruction(builder, IR_STORE, address, splat(builder, value, address.lanes)));
-}
-
-void ir_prefetch(IrBuilder *builder, IrAddress address) {
-    reuse_or_append(builder, memory_instruction(builder, IR_PREFETCH, address, IR_NONE));
-}
-
-IrValue ir_variable(IrBuilder *builder, DType type, int lanes) {
-    return append(builder, instruction(IR_VARIABLE, type, lanes, IR_NONE, IR_NONE))->value;
-}
-
-IrValue ir_read(IrBuilder *builder, IrValue variable) {
-    const IrInstruction *in = ir_get(builder, variable);
-    return append(builder, instruction(IR_READ, in->type, in->lanes, variable, IR_NONE))->value;
-}
-
-static Entry *statement(IrBuilder *builder, IrOp op, IrValue first, IrValue second) {
-    return append(builder, instruction(op, DTYPE_I64, 1, first, second));
-}
-
-void ir_matrix_shapes(IrBuilder *builder, const MatrixShape shapes[MATRIX_REGISTERS]) {
-    IrInstruction *in = &statement(builder, IR_MATRIX_SHAPES, IR_NONE, IR_NONE)->instruction;
-    for (int r = 0; r < MATRIX_REGISTERS; r++)
-        in->registers[r] = (uint8_t)((shapes[r].rows - 1) * MATRIX_SIDE + shapes[r].words - 1);
-}
-
-void ir_matrix_transfer(IrBuilder *builder, IrOp op, int number, IrAddress address) {
-    address.lanes = address.active = address.terms = 1;
-    Entry *entry = op == IR_MATRIX_ZERO ? statement(builder, op, IR_NONE, IR_NONE)
-                                        : append(builder, memory_instruction(builder, op, address, IR_NONE));
-    entry->instruction.registers[0] = (uint8_t)number;
-}
-
-void ir_matrix_dot(IrBuilder *builder, const int registers[3], const DType types[2]) {
-    IrInstruction *in = &statement(builder, IR_MATRIX_DOT, IR_NONE, IR_NONE)->instruction;
-    for (int operand = 0; operand < 3; operand++)
-        in->registers[operand] = (uint8_t)registers[operand];
-    in->offset = types[0];
-    in->stride = types[1];
-}
-
-void ir_matrix_release(IrBuilder *builder) {
-    statement(builder, IR_MATRIX_RELEASE, IR_NONE, IR_NONE);
-}
-
-void ir_write(IrBuilder *builder, IrValue variable, IrValue value) {
-    statement(builder, IR_WRITE, variable, splat(builder, value, ir_get(builder, variable)->lanes));
-}
-
-void ir_fence(IrBuilder *builder) {
-    builder->epoch++;
-    statement(builder, IR_FENCE, IR_NONE, IR_NONE);
-}
-
-void ir_fail(IrBuilder *builder, IrValue condition) {
-    reuse_or_append(builder, instruction(IR_FAIL, DTYPE_BOOL, 1, condition, IR_NONE));
-}
-
-void ir_barrier(IrBuilder *builder) {
-    statement(builder, IR_BARRIER, IR_NONE, IR_NONE);
-}
-
-IrValue ir_loop(IrBuilder *builder, IrValue begin, IrValue end) {
-    Entry *entry = statement(builder, IR_LOOP, begin, end);
-    g_ptr_array_add(builder->stack, entry);
-    return entry->value;
-}
-
-void ir_if(IrBuilder *builder, IrValue condition) {
-    g_ptr_array_add(builder->stack, statement(builder, IR_IF, condition, IR_NONE));
-    entry_of(builder, condition)->holds = true;
-}
-
-static void leave_block(IrBuilder *builder) {
-    for (;;) {
-        const Entry *entry = g_ptr_array_steal_index(builder->stack, builder->stack->len - 1);
-        IrOp op = entry->instruction.op;
-        if (op == IR_IF)
-            entry_of(builder, entry->instruction.args[0])->holds = false;
-        if (op == IR_LOOP || op == IR_IF || op == IR_ELSE)
-            return;
-        g_hash_table_remove(builder->visible, entry);
-    }
-}
-
-void ir_else(IrBuilder *builder) {
-    leave_block(builder);
-    g_ptr_array_add(builder->stack, statement(builder, IR_ELSE, IR_NONE, IR_NONE));
-}
-
-void ir_end(IrBuilder *builder) {
-    leave_block(builder);
-    statement(builder, IR_END, IR_NONE, IR_NONE);
+size_t ir_instruction_bytes(const IrInstruction *in) {
+    static const size_t ATTRIBUTE_BYTES[] = {
+        [IR_HAS_NOTHING] = 0,
+        [IR_HAS_CONSTANT] = sizeof in->constant,
+        [IR_HAS_APPLY] = sizeof in->apply,
+        [IR_HAS_DOT] = sizeof in->dot,
+        [IR_HAS_ACCESS] = sizeof in->access,
+        [IR_HAS_MATRIX_REGISTER] = sizeof in->matrix_register,
+        [IR_HAS_MATRIX_DOT] = sizeof in->matrix_dot,
+        [IR_HAS_MATRIX_SHAPES] = sizeof in->matrix_shapes,
+    };
+    return offsetof(IrInstruction, constant) + ATTRIBUTE_BYTES[OPS[in->op].attributes];
 }

@@ -1,154 +1,144 @@
-/* The loop IR: one function as a list of instructions with structured loops and explicit vectors.
+/* The loop IR: one function as a list of instructions, with structured loops and explicit vectors.
  *
- * A value is the index of the instruction that made it, and is visible to the end of its block. The builder
- * folds constants and reuses equal values, which is how a register tile comes to load each operand once. */
+ *     loop tree --lower/--> loop IR --ir_verify--> loop IR --codegen/--> LLVM IR
+ *                              +--> ir_print, ir_fingerprint
+ *
+ * The IR is in SSA form, with mutable variables for accumulators. A value is the index of the instruction
+ * that defines it, and is visible from there to the end of the enclosing loop or branch. builder.h makes
+ * functions. Nothing in this folder knows about schedules. */
 #pragma once
 
-#include "schedule/loops/loop_tree.h"
+#include "schedule/ir/kernel_info.h"
+#include "schedule/ir/storage.h"
+#include "schedule/target/dots.h"
 
 typedef int IrValue;
-enum { IR_NONE = -1 };
+enum { IR_NONE = -1, IR_MAX_ARGS = 3, IR_MAX_LANES = 256 };
 
 typedef enum {
-    IR_CONSTANT,     /* a scalar: `value` */
-    IR_LANE_INDICES, /* 0, 1, 2... */
+    IR_CONSTANT,     /* a scalar */
+    IR_LANE_INDICES, /* the vector 0, 1, 2... */
     IR_THREAD,
     IR_THREAD_COUNT,
     IR_SPLAT,        /* args[0] in every lane */
-    IR_APPLY,        /* `apply` to the arguments, which have equal lanes */
+    IR_APPLY,        /* the operation `apply`, lane by lane */
     IR_REDUCE,       /* folds the lanes of args[0] with `apply` */
     IR_MULTIPLY_ADD, /* args[0] * args[1] + args[2] in floats, which may be rounded only once */
-    /* args[0] plus the products of `active` terms in each lane of args[1] and args[2]; see ir_dot_factor. */
-    IR_DOT,
-    /* Lane N of an access is element args[0] + offset + N * stride of `storage`; args[0] may be a vector.
-     * Only the first `active` lanes are touched, and of a load only those where args[1], if any, holds.
-     * If its type is wider than the storage's, each lane goes on over the elements that follow. */
-    IR_LOAD,
-    IR_STORE,    /* of args[1] */
-    IR_PREFETCH, /* never faults */
-    /* Matrices are in numbered `registers`. In memory, their rows are `stride` apart. */
+    IR_DOT,          /* args[0] plus, in each lane, the dot product of the words args[1] and args[2] */
+    IR_LOAD,         /* at index args[0]; if there is a mask args[1], only the lanes in which it holds */
+    IR_STORE,        /* args[1] at index args[0] */
+    IR_PREFETCH,     /* at index args[0]; never faults */
+    /* Matrices are not values. They live in numbered registers, which lowering assigns. */
     IR_MATRIX_LOAD,
     IR_MATRIX_STORE,
     IR_MATRIX_ZERO,
-    IR_MATRIX_DOT,    /* adds the product of the second and the third to the first; see ir_dot_factor */
-    IR_MATRIX_SHAPES, /* sets them, for all the registers; see ir_matrix_shape */
-    IR_MATRIX_RELEASE,
+    IR_MATRIX_DOT,
+    IR_MATRIX_SHAPES,  /* sets the shapes of all the registers, before any is used */
+    IR_MATRIX_RELEASE, /* tells the processor that the registers are no longer in use */
     IR_VARIABLE,
-    IR_READ,  /* variable args[0] */
-    IR_WRITE, /* args[1] to variable args[0] */
-    IR_FENCE, /* no load is reused or moved across it */
-    IR_FAIL,  /* the kernel will return an index error if any lane of args[0] holds */
-    IR_BARRIER,
-    IR_LOOP, /* its value counts from args[0] to before args[1] */
+    IR_READ,    /* the variable args[0] */
+    IR_WRITE,   /* args[1] to the variable args[0] */
+    IR_FENCE,   /* for the compiler only: no load is reused or moved across it */
+    IR_FAIL,    /* the kernel will return an index error if any lane of args[0] holds */
+    IR_BARRIER, /* waits for all threads */
+    IR_LOOP,    /* its value counts from args[0] to before args[1] */
     IR_IF,
     IR_ELSE,
-    IR_END,
+    IR_END, /* of a loop or a branch */
     IR_OP_COUNT
 } IrOp;
 
-static inline bool ir_is_access(IrOp op) {
-    return op == IR_LOAD || op == IR_STORE || op == IR_PREFETCH || op == IR_MATRIX_LOAD ||
-           op == IR_MATRIX_STORE;
-}
+/* Lane N touches element args[0] + offset + N * stride of the storage; args[0] may itself be a vector. If the
+ * instruction's type is wider than the storage's, each lane is a word of several consecutive elements. */
+typedef struct {
+    int64_t offset, stride; /* in elements; a matrix's stride is from row to row */
+    int storage;
+    int active;          /* only this many leading lanes are touched */
+    int fences_before;   /* keeps equal loads on different sides of a fence from being merged */
+    int matrix_register; /* of IR_MATRIX_LOAD and IR_MATRIX_STORE; otherwise 0 */
+} IrAccess;
+
+/* Each lane of either factor is a word that holds `terms` narrow values side by side. */
+typedef struct {
+    DType factors[2]; /* the types of those values */
+    int terms;
+} IrDot;
+
+/* Adds the product of the second and the third register to the first. */
+typedef struct {
+    DType factors[2];
+    int registers[3];
+} IrMatrixDot;
+
+typedef struct {
+    uint8_t rows, words; /* each from 1 to MATRIX_SIDE */
+} MatrixShape;
+
+/* Which member of an instruction's union is in use. */
+typedef enum {
+    IR_HAS_NOTHING,
+    IR_HAS_CONSTANT,
+    IR_HAS_APPLY,
+    IR_HAS_DOT,
+    IR_HAS_ACCESS,
+    IR_HAS_MATRIX_REGISTER,
+    IR_HAS_MATRIX_DOT,
+    IR_HAS_MATRIX_SHAPES,
+} IrAttributes;
 
 typedef struct {
     IrOp op;
-    TeOp apply;
-    DType type;
-    int lanes; /* a power of two; 1 for a scalar */
-    IrValue args[3];
-    int storage, active;
-    int epoch; /* of a load: how many fences precede it */
-    int64_t offset, stride;
+    DType type;                /* of its value, or of the value that it stores */
+    int lanes;                 /* a power of two; 1 for a scalar */
+    IrValue args[IR_MAX_ARGS]; /* the unused ones come last, and are IR_NONE */
     union {
-        Scalar value;
-        uint8_t registers[MATRIX_REGISTERS];
+        Scalar constant;                             /* IR_CONSTANT */
+        TeOp apply;                                  /* IR_APPLY, IR_REDUCE */
+        IrDot dot;                                   /* IR_DOT */
+        IrAccess access;                             /* loads, stores and prefetches */
+        int matrix_register;                         /* IR_MATRIX_ZERO */
+        IrMatrixDot matrix_dot;                      /* IR_MATRIX_DOT */
+        MatrixShape matrix_shapes[MATRIX_REGISTERS]; /* IR_MATRIX_SHAPES */
     };
 } IrInstruction;
 
 typedef struct {
-    int rows, words;
-} MatrixShape;
+    const char *name;
+    int min_args, max_args;
+    bool has_value;
+    IrAttributes attributes;
+} IrOpInfo;
 
-static inline MatrixShape ir_matrix_shape(const IrInstruction *shapes, int number) {
-    return (MatrixShape){shapes->registers[number] / MATRIX_SIDE + 1,
-                         shapes->registers[number] % MATRIX_SIDE + 1};
+const IrOpInfo *ir_op_info(IrOp op);
+
+static inline bool ir_is_access(IrOp op) {
+    return ir_op_info(op)->attributes == IR_HAS_ACCESS;
 }
 
-/* The type of the terms in the first or second factor of an IR_DOT or an IR_MATRIX_DOT. */
-static inline DType ir_dot_factor(const IrInstruction *dot, int side) {
-    return (DType)(side == 0 ? dot->offset : dot->stride);
-}
+/* How many of the instruction's leading bytes are in use. They hold no padding, so two instructions are equal
+ * exactly if those bytes are. */
+size_t ir_instruction_bytes(const IrInstruction *in);
 
+/* What a function's instructions may refer to, besides each other. The pointers are borrowed. */
 typedef struct {
+    bool is_prepare; /* it is the `prepare` function, and not the kernel */
     const Storage *storages;
     int storage_count;
     int prepared_argument; /* the index of the prepared memory among the arguments */
     const KernelInfo *info;
+} IrSignature;
+
+typedef struct {
+    IrSignature signature;
     const IrInstruction *instructions;
     int count;
 } IrFunction;
 
+/* Checks the rules that code generation relies on, in one pass. The error names the first instruction that
+ * breaks one, by the number that ir_print gives it. A failure is a fault in lowering, never in a schedule. */
+MUST_USE tn_status ir_verify(const IrFunction *function, Error *err);
+
 const char *ir_print(Arena *arena, const IrFunction *function);
-/* Appends bytes that two functions share only if they do the same, in the same way. */
+
+/* Appends bytes that two functions share only if they compile to the same code. */
 void ir_fingerprint(const IrFunction *function, GByteArray *bytes);
-
-typedef struct IrBuilder IrBuilder;
-
-IrBuilder *ir_builder_new(const LoopTree *tree);
-/* Frees the builder. The function lives in the loop tree's arena. */
-const IrFunction *ir_builder_finish(IrBuilder *builder);
-
-/* Valid until the builder is finished. */
-const IrInstruction *ir_get(const IrBuilder *builder, IrValue value);
-/* Whether `value` is this integer or truth value. */
-bool ir_is_constant(const IrBuilder *builder, IrValue value, int64_t integer);
-
-IrValue ir_constant(IrBuilder *builder, DType type, Scalar value);
-IrValue ir_index(IrBuilder *builder, int64_t value);
-IrValue ir_truth(IrBuilder *builder, bool value);
-/* IR_LANE_INDICES, IR_THREAD or IR_THREAD_COUNT, as an i64. */
-IrValue ir_builtin(IrBuilder *builder, IrOp op, int lanes);
-
-/* A scalar operand beside a vector is splat. */
-IrValue ir_cast(IrBuilder *builder, DType type, IrValue value);
-IrValue ir_bitcast(IrBuilder *builder, DType type, IrValue value);
-IrValue ir_unary(IrBuilder *builder, TeOp op, IrValue value);
-IrValue ir_binary(IrBuilder *builder, TeOp op, IrValue left, IrValue right);
-IrValue ir_multiply_add(IrBuilder *builder, IrValue left, IrValue right, IrValue sum);
-IrValue ir_select(IrBuilder *builder, IrValue condition, IrValue yes, IrValue no);
-IrValue ir_reduce(IrBuilder *builder, TeOp reducer, IrValue value);
-IrValue ir_dot(IrBuilder *builder, IrValue sum, const IrValue words[2], const DType types[2], int size);
-
-typedef struct {
-    int storage;
-    IrValue index;
-    int64_t offset, stride;
-    int lanes, active;
-    int terms; /* elements in each lane; more than one make a word */
-} IrAddress;
-
-/* `mask` may be IR_NONE. Lanes that are left out are zero. */
-IrValue ir_load(IrBuilder *builder, IrAddress address, IrValue mask);
-void ir_store(IrBuilder *builder, IrAddress address, IrValue value);
-void ir_prefetch(IrBuilder *builder, IrAddress address);
-
-void ir_matrix_shapes(IrBuilder *builder, const MatrixShape shapes[MATRIX_REGISTERS]);
-/* IR_MATRIX_LOAD, IR_MATRIX_STORE, or IR_MATRIX_ZERO, which ignores the address. */
-void ir_matrix_transfer(IrBuilder *builder, IrOp op, int number, IrAddress address);
-void ir_matrix_dot(IrBuilder *builder, const int registers[3], const DType types[2]);
-void ir_matrix_release(IrBuilder *builder);
-
-IrValue ir_variable(IrBuilder *builder, DType type, int lanes);
-IrValue ir_read(IrBuilder *builder, IrValue variable);
-void ir_write(IrBuilder *builder, IrValue variable, IrValue value);
-
-void ir_fence(IrBuilder *builder);
-void ir_fail(IrBuilder *builder, IrValue condition);
-void ir_barrier(IrBuilder *builder);
-
-/* Each opens a block, which ir_end closes. Within a branch, its condition folds to true. */
-IrValue ir_loop(IrBuilder *builder, IrValue begin, IrValue end);
-void ir_if(IrBuilder *builder, IrValue condition);
-void ir_else(IrBuilder *builder);
-void ir_end(IrBuilder *builder);

@@ -1,85 +1,76 @@
 /* The loop IR as text, for people. */
 #include "schedule/ir/ir.h"
 
-static const struct {
-    const char *name;
-    bool has_value;
-    int registers; /* of matrices, that it names */
-} OPS[IR_OP_COUNT] = {
-    [IR_LANE_INDICES] = {"lane_indices", .has_value = true},
-    [IR_THREAD] = {"thread", .has_value = true},
-    [IR_THREAD_COUNT] = {"thread_count", .has_value = true},
-    [IR_SPLAT] = {"splat", .has_value = true},
-    [IR_APPLY] = {"", .has_value = true},
-    [IR_REDUCE] = {"reduce ", .has_value = true},
-    [IR_MULTIPLY_ADD] = {"multiply_add", .has_value = true},
-    [IR_DOT] = {"dot", .has_value = true},
-    [IR_LOAD] = {"load", .has_value = true},
-    [IR_STORE] = {"store", .has_value = false},
-    [IR_PREFETCH] = {"prefetch", .has_value = false},
-    [IR_MATRIX_LOAD] = {"matrix_load", .registers = 1},
-    [IR_MATRIX_STORE] = {"matrix_store", .registers = 1},
-    [IR_MATRIX_ZERO] = {"matrix_zero", .registers = 1},
-    [IR_MATRIX_DOT] = {"matrix_dot", .registers = 3},
-    [IR_MATRIX_SHAPES] = {"matrix_shapes", .registers = 0},
-    [IR_MATRIX_RELEASE] = {"matrix_release", .registers = 0},
-    [IR_VARIABLE] = {"variable", .has_value = true},
-    [IR_READ] = {"read", .has_value = true},
-    [IR_WRITE] = {"write", .has_value = false},
-    [IR_FENCE] = {"fence", .has_value = false},
-    [IR_FAIL] = {"fail_if", .has_value = false},
-    [IR_BARRIER] = {"barrier", .has_value = false},
-    [IR_LOOP] = {"loop", .has_value = true},
-    [IR_IF] = {"if", .has_value = false},
-    [IR_ELSE] = {"else", .has_value = false},
-    [IR_END] = {"end", .has_value = false},
-};
-
 static void print_operand(GString *text, const IrFunction *function, IrValue value) {
     const IrInstruction *in = &function->instructions[value];
     if (in->op != IR_CONSTANT)
         g_string_append_printf(text, "%%%d", value);
     else if (dtype_info(in->type)->is_float)
-        g_string_append_printf(text, "%g", in->value.real);
+        g_string_append_printf(text, "%g", in->constant.real);
     else
-        g_string_append_printf(text, "%" G_GINT64_FORMAT, in->value.integer);
+        g_string_append_printf(text, "%" G_GINT64_FORMAT, in->constant.integer);
 }
 
 static void print_address(GString *text, const IrFunction *function, const IrInstruction *in) {
-    g_string_append_printf(text, " %s.%d[", function->storages[in->storage].name, in->storage);
+    const IrAccess *access = &in->access;
+    bool is_matrix = in->op == IR_MATRIX_LOAD || in->op == IR_MATRIX_STORE;
+    if (is_matrix)
+        g_string_append_printf(text, " m%d", access->matrix_register);
+
+    g_string_append_printf(text, " %s.%d[", function->signature.storages[access->storage].name,
+                           access->storage);
     print_operand(text, function, in->args[0]);
-    g_string_append_printf(text, " + %" G_GINT64_FORMAT, in->offset);
+    g_string_append_printf(text, " + %" G_GINT64_FORMAT, access->offset);
     if (in->lanes > 1)
-        g_string_append_printf(text, ", %d lanes by %" G_GINT64_FORMAT, in->active, in->stride);
-    if (OPS[in->op].registers > 0)
-        g_string_append_printf(text, ", rows by %" G_GINT64_FORMAT, in->stride);
+        g_string_append_printf(text, ", %d lanes by %" G_GINT64_FORMAT, access->active, access->stride);
+    if (is_matrix)
+        g_string_append_printf(text, ", rows by %" G_GINT64_FORMAT, access->stride);
     g_string_append_c(text, ']');
+}
+
+static const char *name_of_applied(TeOp op) {
+    return op == TE_CAST ? "cast" : op == TE_BITCAST ? "bitcast" : te_op_info(op)->name;
+}
+
+static void print_attributes(GString *text, const IrFunction *function, const IrInstruction *in) {
+    switch (ir_op_info(in->op)->attributes) {
+    case IR_HAS_NOTHING:
+    case IR_HAS_CONSTANT: break; /* a constant is printed where it is used */
+    case IR_HAS_APPLY:
+        g_string_append_printf(text, "%s%s", in->op == IR_APPLY ? "" : " ", name_of_applied(in->apply));
+        break;
+    case IR_HAS_DOT:
+        g_string_append_printf(text, "%d %s %s", in->dot.terms, dtype_info(in->dot.factors[0])->name,
+                               dtype_info(in->dot.factors[1])->name);
+        break;
+    case IR_HAS_ACCESS: print_address(text, function, in); break;
+    case IR_HAS_MATRIX_REGISTER: g_string_append_printf(text, " m%d", in->matrix_register); break;
+    case IR_HAS_MATRIX_DOT:
+        for (int r = 0; r < 3; r++)
+            g_string_append_printf(text, " m%d", in->matrix_dot.registers[r]);
+        break;
+    case IR_HAS_MATRIX_SHAPES:
+        for (int r = 0; r < MATRIX_REGISTERS; r++)
+            g_string_append_printf(text, " %dx%d", in->matrix_shapes[r].rows, in->matrix_shapes[r].words);
+        break;
+    }
 }
 
 static void print_instruction(GString *text, const IrFunction *function, IrValue value) {
     const IrInstruction *in = &function->instructions[value];
-    if (OPS[in->op].has_value) {
+    if (ir_op_info(in->op)->has_value) {
         g_string_append_printf(text, "%%%d: %s", value, dtype_info(in->type)->name);
         if (in->lanes > 1)
             g_string_append_printf(text, "x%d", in->lanes);
         g_string_append(text, " = ");
     }
-    g_string_append(text, OPS[in->op].name);
-    if (in->op == IR_APPLY || in->op == IR_REDUCE)
-        g_string_append(text, in->apply == TE_CAST      ? "cast"
-                              : in->apply == TE_BITCAST ? "bitcast"
-                                                        : te_op_info(in->apply)->name);
-    if (in->op == IR_DOT)
-        g_string_append_printf(text, "%d %s %s", in->active, dtype_info(ir_dot_factor(in, 0))->name,
-                               dtype_info(ir_dot_factor(in, 1))->name);
-    for (int r = 0; r < OPS[in->op].registers; r++)
-        g_string_append_printf(text, " m%d", in->registers[r]);
-    for (int r = 0; in->op == IR_MATRIX_SHAPES && r < MATRIX_REGISTERS; r++)
-        g_string_append_printf(text, " %dx%d", ir_matrix_shape(in, r).rows, ir_matrix_shape(in, r).words);
-    bool is_access = ir_is_access(in->op);
-    if (is_access)
-        print_address(text, function, in);
-    for (int i = is_access; i < 3 && in->args[i] != IR_NONE; i++) {
+
+    if (in->op != IR_APPLY) /* which goes by the name of what it applies */
+        g_string_append(text, ir_op_info(in->op)->name);
+    print_attributes(text, function, in);
+
+    /* An access's first operand is a part of its address. */
+    for (int i = ir_is_access(in->op); i < IR_MAX_ARGS && in->args[i] != IR_NONE; i++) {
         g_string_append(text, i > 0 ? ", " : " ");
         print_operand(text, function, in->args[i]);
     }

@@ -6,31 +6,12 @@
 
 #include "schedule/data/schedule.h"
 #include "schedule/ir/kernel_info.h"
+#include "schedule/ir/storage.h"
 #include "schedule/loops/affine.h"
 #include "schedule/target/dots.h"
 #include "schedule/target/target.h"
 
 enum { MAX_TILE_CLASSES = 6 };
-
-typedef enum {
-    MEMORY_ARGUMENT,
-    MEMORY_TABLE,
-    MEMORY_PREPARED,
-    MEMORY_SHARED,
-    MEMORY_THREAD,
-    MEMORY_PREPARING, /* the scratch of the `prepare` function */
-} MemoryKind;
-
-typedef struct {
-    MemoryKind kind;
-    const char *name;
-    DType type;
-    int64_t elements;
-    int argument;        /* MEMORY_ARGUMENT */
-    const void *table;   /* MEMORY_TABLE */
-    size_t offset;       /* in bytes, within the other kinds */
-    bool has_spare_word; /* so a word may be loaded from any of its elements */
-} Storage;
 
 typedef struct {
     const Pack *pack;

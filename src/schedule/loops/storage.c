@@ -65,6 +65,7 @@ static void assign_given_tensors(LoopTree *tree) {
                            .type = tensor->type,
                            .elements = tensor_window(tree, t).elements,
                            .argument = argument,
+                           .is_output = tensor->is_output,
                            .table = tensor->table};
         if (te_is_argument(tensor))
             tree->info.uses_argument[argument++] = tensor->kind != TE_CONST;

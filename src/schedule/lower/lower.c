@@ -120,11 +120,18 @@ static bool is_parallel(const Nest *nest) {
 }
 
 static Lowering begin_function(LoopTree *tree, const Target *target, bool is_prepare) {
+    int arguments[TE_MAX_TENSORS];
+    IrSignature signature = {.is_prepare = is_prepare,
+                             .storages = tree->storages,
+                             .storage_count = tree->storage_count,
+                             .prepared_argument = te_arguments(tree->program, arguments),
+                             .info = &tree->info};
     Lowering lowering = {.tree = tree,
                          .target = target,
                          .symbols = &tree->symbols,
-                         .ir = ir_builder_new(tree),
+                         .ir = ir_builder_new(tree->arena, signature),
                          .matrix_owner = IR_NONE};
+
     for (int n = 0; n < tree->nest_count && lowering.matrix_owner == IR_NONE; n++) {
         if (tree->nests[n]->in_prepare != is_prepare ||
             nest_matrix_kind(tree->nests[n], target) == DOT_KIND_COUNT)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "schedule/ir/ir.h"
+#include "schedule/loops/loop_tree.h"
 #include "schedule/target/target.h"
 
 /* The target decides what is worth keeping in registers, and whether matrices become instructions or loops.

@@ -1,7 +1,10 @@
 /* What the parts of lowering share; private to this folder. A free symbol's `binding` is its IR value. */
 #pragma once
 
+#include "schedule/ir/builder.h"
 #include "schedule/lower/lower.h"
+
+_Static_assert((int)SCHEDULE_MAX_LANES <= (int)IR_MAX_LANES, "every vector loop must fit a vector of the IR");
 
 typedef struct {
     LoopTree *tree;

@@ -36,10 +36,12 @@ static void share_registers(Matrices *m) {
 static void shape_registers(const Matrices *m) {
     IrBuilder *ir = m->tile.lowering->ir;
     MatrixShape shapes[MATRIX_REGISTERS];
-    for (int r = 0; r < MATRIX_REGISTERS; r++)
-        shapes[r] = (MatrixShape){r < m->rings[1].first ? m->dot.rows : m->dot.depth,
-                                  r >= m->rings[0].first && r < m->rings[1].first ? m->dot.depth
-                                                                                  : m->tile.nest->lanes};
+    for (int r = 0; r < MATRIX_REGISTERS; r++) {
+        bool holds_columns = r >= m->rings[1].first, holds_rows = !holds_columns && r >= m->rings[0].first;
+        shapes[r] = (MatrixShape){(uint8_t)(holds_columns ? m->dot.depth : m->dot.rows),
+                                  (uint8_t)(holds_rows ? m->dot.depth : m->tile.nest->lanes)};
+    }
+
     IrValue owner = m->tile.lowering->matrix_owner, own = ir_index(ir, m->tile.nest->host);
     ir_if(ir, ir_binary(ir, TE_NE, ir_read(ir, owner), own));
     ir_matrix_shapes(ir, shapes);

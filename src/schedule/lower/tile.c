@@ -152,11 +152,11 @@ static void accumulate_known(Tile *tile, const Cursor *outer) {
             continue;
         IrValue coefficient = lower_value(lowering, &cursor, NULL, nest->coefficient);
         const IrInstruction *known = ir_get(ir, coefficient);
-        if (known->op == IR_CONSTANT && known->value.real == 0)
+        if (known->op == IR_CONSTANT && known->constant.real == 0)
             continue;
         IrValue value = lower_value(lowering, &cursor, NULL, nest->combined);
         terms[count++] = known->op == IR_CONSTANT
-                             ? (SumTerm){slot, value, known->value.real}
+                             ? (SumTerm){slot, value, known->constant.real}
                              : (SumTerm){slot, ir_binary(ir, TE_MUL, coefficient, value), 1};
     }
     lower_sums(ir, terms, count, sums);
