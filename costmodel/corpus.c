@@ -104,7 +104,7 @@ static double number_of(const cJSON *node, const char *key) {
     return cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(node, key));
 }
 
-/* A leaf that comes early stands for all those below its place. */
+/* Our trees are complete, so a leaf above the last level is copied to every leaf below its place. */
 static void copy_node(const cJSON *node, int place, Tree *tree) {
     if (place >= PRETRAINED_LEAVES - 1) {
         tree->leaves[place - (PRETRAINED_LEAVES - 1)] = (float)number_of(node, "leaf");
@@ -124,17 +124,17 @@ static void copy_node(const cJSON *node, int place, Tree *tree) {
 tn_status corpus_train(const Corpus *corpus, GString *table, Error *err) {
     Examples examples = examples_of(corpus, corpus->examples);
     g_autoptr(GHashTable) rates = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
-    g_autofree double *surprises = g_new(double, examples.count);
+    g_autofree double *residuals = g_new(double, examples.count);
     for (int i = 0; i < examples.count; i++) {
         char *device = corpus->devices->pdata[examples.items[i].group];
         if (!g_hash_table_contains(rates, device))
             g_hash_table_insert(rates, device, fit_device(corpus, device));
-        surprises[i] = example_surprise(&examples.items[i], g_hash_table_lookup(rates, device));
+        residuals[i] = example_residual(&examples.items[i], g_hash_table_lookup(rates, device));
     }
     g_autoptr(Ranker) ranker = NULL;
     const char **dumps = NULL;
     int count = 0;
-    TRY(ranker_train(&examples, surprises, &TRAINING, &ranker, err));
+    TRY(ranker_train(&examples, residuals, &TRAINING, &ranker, err));
     TRY(ranker_dump(ranker, &dumps, &count, err));
     for (int t = 0; t < count; t++) {
         g_autoptr(cJSON) root = NULL;

@@ -7,7 +7,8 @@ enum { CALL_CYCLES = 40, BARRIER_CYCLES = 400 };
  * counts as this part of the nest's time, which lets the shorter code win where all else is equal. */
 #define FETCH_CYCLES 1.0
 #define PRICE_OF_CODE 4e-5
-/* A library that is tuned for one thread may be run on several, so a tie goes to what they can share. */
+/* A library that is tuned for one thread may be run on several, so a nest with no parallel loop counts as
+ * this much slower. */
 #define PRICE_OF_SERIAL 0.03
 
 static void count_iterations(NestCost *cost) {
@@ -23,13 +24,13 @@ static void count_iterations(NestCost *cost) {
             spans[stage->loops[level].axis] *= (double)stage->loops[level].extent;
         cost->iterations[level] = 1;
         for (int axis = 0; axis < axes; axis++) {
-            cost->counts[level][axis] = MIN(spans[axis], (double)nest->extents[axis]);
-            cost->iterations[level] *= ceil((double)nest->extents[axis] / spans[axis]);
+            cost->counts[level][axis] = MIN(spans[axis], (double)nest->region.extents[axis]);
+            cost->iterations[level] *= ceil((double)nest->region.extents[axis] / spans[axis]);
         }
     }
     double one_iteration = 1;
     for (int axis = 0; axis < axes; axis++)
-        one_iteration *= cost->counts[parallel][axis] / (double)nest->extents[axis];
+        one_iteration *= cost->counts[parallel][axis] / (double)nest->region.extents[axis];
     cost->share =
         MIN(ceil(cost->iterations[parallel] / threads) * one_iteration, 1.0 / threads + one_iteration / 2);
     cost->share = parallel == 0 ? 1 : MIN(MAX(cost->share, one_iteration), 1);
@@ -52,26 +53,26 @@ static void count_iterations(NestCost *cost) {
 
 static void find_patterns(LoopTree *tree, NestCost *cost) {
     const Nest *nest = cost->nest;
-    cost->patterns = ARENA_NEW(tree->arena, Pattern, nest->access_count + nest->member_count);
-    for (int a = 0; a < nest->access_count; a++)
-        pattern_of_load(tree, nest, nest->accesses[a].load, &cost->patterns[cost->pattern_count++]);
-    for (int m = 0; m < nest->member_count; m++)
-        if (tree->tensors[nest->members[m]].storage >= 0)
+    cost->patterns = ARENA_NEW(tree->arena, AccessPattern, nest->body.access_count + nest->body.member_count);
+    for (int a = 0; a < nest->body.access_count; a++)
+        pattern_of_load(tree, nest, nest->body.accesses[a].load, &cost->patterns[cost->pattern_count++]);
+    for (int m = 0; m < nest->body.member_count; m++)
+        if (tree->tensors[nest->body.members[m]].storage >= 0)
             pattern_of_store(tree, nest, m, &cost->patterns[cost->pattern_count++]);
 }
 
 static double count_runs(const Estimate *estimate, const Nest *nest) {
     for (const NestCost *parent = estimate->nests; parent < estimate->nests + estimate->count; parent++)
-        if (nest->parent && parent->nest == nest->parent)
+        if (nest->region.parent && parent->nest == nest->region.parent)
             return parent->runs * ceil(parent->iterations[nest->stage->level] - 0.2);
     return 1;
 }
 
 static bool can_be_shared(const Nest *nest) {
-    while (nest->parent && nest->parent->parent)
-        nest = nest->parent;
-    if (nest->parent)
-        return nest->stage->level > 0 && can_be_shared(nest->parent);
+    while (nest->region.parent && nest->region.parent->region.parent)
+        nest = nest->region.parent;
+    if (nest->region.parent)
+        return nest->stage->level > 0 && can_be_shared(nest->region.parent);
     return stage_first_loop(nest->stage, LOOP_SERIAL) > 0;
 }
 
@@ -81,7 +82,7 @@ Estimate estimate_loop_tree(LoopTree *tree, const Target *target, int threads) {
     for (int n = tree->nest_count - 1; n >= 0; n--) {
         NestCost *cost = &estimate.nests[n];
         const Nest *nest = cost->nest = tree->nests[n];
-        if (nest->in_prepare)
+        if (nest->region.in_prepare)
             continue;
         cost->threads = threads;
         cost->runs = count_runs(&estimate, nest);
@@ -95,7 +96,7 @@ Estimate estimate_loop_tree(LoopTree *tree, const Target *target, int threads) {
             (float)(cost->step_cycles + cost->finish_cycles + cost->loop_cycles + cost->pack_cycles);
         demand->fixed =
             (float)(cost->instructions * FETCH_CYCLES + (n == tree->nest_count - 1 ? CALL_CYCLES : 0));
-        demand->barriers = threads > 1 && !nest->parent ? BARRIER_CYCLES : 0;
+        demand->barriers = threads > 1 && !nest->region.parent ? BARRIER_CYCLES : 0;
         demand->surcharge = (float)(cost->instructions * PRICE_OF_CODE +
                                     (threads == 1 && !can_be_shared(nest) ? PRICE_OF_SERIAL : 0));
         cost->cycles = demand_cycles(demand);

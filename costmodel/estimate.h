@@ -9,14 +9,13 @@
 /* One pass through the unrolled loops of a full tile, in instructions. */
 typedef struct {
     double arithmetic, loads, shuffles, guards, spills;
-
     double cycles;
-} Step;
+} StepCost;
 
 /* One thread's share of a nest, over all the times that it runs. */
 typedef struct {
     const Nest *nest;
-    Pattern *patterns; /* of the accesses, then of the members' stores */
+    AccessPattern *patterns; /* of the accesses, then of the members' stores */
     int pattern_count;
     int threads;
     double runs, share; /* how often it runs; the busiest thread's part of one run */
@@ -24,7 +23,7 @@ typedef struct {
     double iterations[SCHEDULE_MAX_LOOPS + 1], footprints[SCHEDULE_MAX_LOOPS + 1];
     double counts[SCHEDULE_MAX_LOOPS + 1][TE_MAX_AXES]; /* the values that each axis takes inside it */
     RegisterUse registers;
-    Step step;
+    StepCost step;
     double instructions; /* in its code, roughly */
     double step_cycles, finish_cycles, loop_cycles, pack_cycles;
     double l1_miss_bytes, l2_miss_bytes, cold_bytes; /* the last are constants, read from main memory */
@@ -53,7 +52,7 @@ typedef struct {
 /* Its parts: estimate_compute.c, estimate_dot.c and estimate_memory.c. */
 DotCost estimate_dot(const LoopTree *tree, const Target *target, const NestCost *cost);
 /* One pass through the unrolled loops, which make `counts[axis]` matrices along each axis. */
-Step estimate_matrices(const Target *target, const NestCost *cost, const double counts[]);
+StepCost estimate_matrices(const Target *target, const NestCost *cost, const double counts[]);
 /* The cycles that a tile of so many matrices of sums takes to start and to store them, `visits` times. */
 double estimate_matrix_sums(const Nest *nest, double count, double visits);
 void estimate_compute(const LoopTree *tree, const Target *target, NestCost *cost);

@@ -44,19 +44,19 @@ static double count_operations(const TileShape *shape, const TeExpr *expr) {
         cost = 0; /* counted with the guards */
     if (per_lane && expr->type == DTYPE_F64 &&
         (expr->op == TE_POW || expr->op == TE_SIN || expr->op == TE_COS))
-        cost *= shape->cost->nest->lanes / shape->width / 4;
+        cost *= shape->cost->nest->tile.lanes / shape->width / 4;
     for (int i = 0; i < expr->count; i++)
         count += count_operations(shape, expr->args[i]);
     return count + cost * instances(shape, expr->axes);
 }
 
 /* Adds `count` vector accesses, each of which costs more the less its lanes lie together. */
-static void add_transfers(const TileShape *shape, const Pattern *pattern, bool is_packed, double count,
-                          Step *step) {
+static void add_transfers(const TileShape *shape, const AccessPattern *pattern, bool is_packed, double count,
+                          StepCost *step) {
     const Nest *nest = shape->cost->nest;
-    double stride = pattern->axes & shape->vector_axes ? pattern_stride(pattern, nest->vector_axis) : 0;
-    double lanes = nest->lanes / shape->width, vector_bytes = lanes * pattern->element_bytes;
-    if (is_packed || stride == 0 || (stride < 1 && fmod(1 / stride + 0.01, nest->lanes) < 0.02)) {
+    double stride = pattern->axes & shape->vector_axes ? pattern_stride(pattern, nest->tile.vector_axis) : 0;
+    double lanes = nest->tile.lanes / shape->width, vector_bytes = lanes * pattern->element_bytes;
+    if (is_packed || stride == 0 || (stride < 1 && fmod(1 / stride + 0.01, nest->tile.lanes) < 0.02)) {
         step->loads += count;
     } else if (stride == 1) {
         /* Rows that are no whole number of vectors make most loads straddle two cache lines. */
@@ -76,31 +76,31 @@ static void add_transfers(const TileShape *shape, const Pattern *pattern, bool i
 }
 
 static double count_prefetches(const TileShape *shape, int access, double loads) {
-    const PackLayout *layout = shape->cost->nest->accesses[access].packed;
+    const PackLayout *layout = shape->cost->nest->body.accesses[access].packed;
     if (!layout)
         return 0;
     double bytes = loads * layout->terms * shape->cost->patterns[access].element_bytes;
     if (shape->cost->patterns[access].axes & shape->vector_axes)
-        bytes *= shape->cost->nest->lanes / shape->width;
+        bytes *= shape->cost->nest->tile.lanes / shape->width;
     return (layout->pack->prefetch_bytes > 0 ? bytes / CACHE_LINE_BYTES : 0) + (layout->block_elements > 0);
 }
 
 /* A tile's rows evict each other from the first-level cache if many lie a large power of two apart. */
 static double conflict_rate(const TileShape *shape, int access) {
     const Nest *nest = shape->cost->nest;
-    if (nest->accesses[access].packed || nest->tile_entry == nest->first_unrolled)
+    if (nest->body.accesses[access].packed || nest->tile.entry == nest->tile.first_unrolled)
         return 0;
     Footprint tile =
-        pattern_footprint(&shape->cost->patterns[access], shape->cost->counts[nest->first_unrolled]);
+        pattern_footprint(&shape->cost->patterns[access], shape->cost->counts[nest->tile.first_unrolled]);
     double crowding = (tile.occupied - tile.bytes) * 2 / shape->target->l1_bytes;
     return CLAMP(crowding - 0.4, 0, 1) / 2;
 }
 
-static void add_loads(const TileShape *shape, bool of_host, Step *step) {
+static void add_loads(const TileShape *shape, bool of_host, StepCost *step) {
     const Nest *nest = shape->cost->nest;
-    for (int a = 0; a < nest->access_count; a++) {
-        const Access *access = &nest->accesses[a];
-        const Pattern *pattern = &shape->cost->patterns[a];
+    for (int a = 0; a < nest->body.access_count; a++) {
+        const NestAccess *access = &nest->body.accesses[a];
+        const AccessPattern *pattern = &shape->cost->patterns[a];
         if (!(of_host ? access->in_host : access->in_epilogue))
             continue;
         double count = instances(shape, pattern->axes);
@@ -118,22 +118,22 @@ static double count_guard(const TileShape *shape, const Guard *guard) {
     double points = instances(shape, guard->condition->axes), undecided = 1;
     bool varies = guard->condition->axes & shape->vector_axes, has_loop = false;
     for (int i = 0; i < guard->slack.count; i++) {
-        int axis = guard->slack.terms[i].symbol->binding;
-        const TileClasses *classes = &nest->classes[axis];
-        varies |= nest->tile[axis] > 1;
-        if (axis < nest->tensor->shape.rank && nest->origin[axis].count == 0 && classes->count > 1)
+        int axis = guard->slack.terms[i].symbol->axis;
+        const TileClasses *classes = &nest->variants.classes[axis];
+        varies |= nest->tile.sizes[axis] > 1;
+        if (axis < nest->tensor->shape.rank && nest->region.origin[axis].count == 0 && classes->count > 1)
             undecided = 1 / (double)classes->starts[classes->count];
         else
-            has_loop |= nest->tile[axis] < te_axis_extent(nest->tensor, axis);
+            has_loop |= nest->tile.sizes[axis] < te_axis_extent(nest->tensor, axis);
     }
     if (!has_loop || (!varies && guard->skips_term))
         return 0;
     if (undecided < 1 && !(guard->condition->axes & shape->vector_axes))
-        points = points / nest->accumulators + 1; /* only the points at the very edge */
-    return undecided * (2 * points + (varies ? points : nest->accumulators / 2.0));
+        points = points / nest->tile.accumulators + 1; /* only the points at the very edge */
+    return undecided * (2 * points + (varies ? points : nest->tile.accumulators / 2.0));
 }
 
-static double issue_cycles(const Step *step, double stores) {
+static double issue_cycles(const StepCost *step, double stores) {
     double units = (step->arithmetic + step->shuffles) / VECTOR_UNITS,
            loads = (step->loads + step->spills) / LOAD_UNITS;
     double issue =
@@ -149,8 +149,8 @@ static double count_divisions(const TileShape *shape) {
     const Nest *nest = shape->cost->nest;
     double count = 0;
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
-        if (nest->periods[axis] > 1 && nest->tile[axis] > 1 && !nest_has_whole_periods(nest, axis) &&
-            nest->periods[axis] % nest->tile[axis] != 0)
+        if (nest->indexing.periods[axis] > 1 && nest->tile.sizes[axis] > 1 &&
+            !nest_has_whole_periods(nest, axis) && nest->indexing.periods[axis] % nest->tile.sizes[axis] != 0)
             count += DIVISION_OPERATIONS * shape->values[axis];
     return count;
 }
@@ -165,22 +165,24 @@ static double share_of_nonzeros(const LoopTree *tree, const TeExpr *entry) {
 }
 
 /* Each value is loaded once, and the sums share their parts. */
-static Step estimate_known_sums(const TileShape *shape) {
+static StepCost estimate_known_sums(const TileShape *shape) {
     const Nest *nest = shape->cost->nest;
     double repeats = 1, terms = instances(shape, (1U << te_axis_count(nest->tensor)) - 1);
     for (int axis = 0; axis < nest->tensor->shape.rank; axis++)
-        if ((nest->coefficient->axes & nest->combined->axes) >> axis & 1)
-            repeats *= MIN(shape->values[axis], (double)nest->periods[axis]);
-    Step step = {.arithmetic = count_operations(shape, nest->combined) / repeats +
-                               UNSHARED_TERMS * terms * share_of_nonzeros(shape->tree, nest->coefficient),
-                 .guards = count_divisions(shape)};
-    for (int a = 0; a < nest->access_count; a++)
-        if (nest->accesses[a].in_host && nest->accesses[a].load->index != nest->coefficient->index)
-            add_transfers(shape, &shape->cost->patterns[a], nest->accesses[a].packed,
+        if ((nest->indexing.coefficient->axes & nest->indexing.combined->axes) >> axis & 1)
+            repeats *= MIN(shape->values[axis], (double)nest->indexing.periods[axis]);
+    StepCost step = {.arithmetic =
+                         count_operations(shape, nest->indexing.combined) / repeats +
+                         UNSHARED_TERMS * terms * share_of_nonzeros(shape->tree, nest->indexing.coefficient),
+                     .guards = count_divisions(shape)};
+    for (int a = 0; a < nest->body.access_count; a++)
+        if (nest->body.accesses[a].in_host &&
+            nest->body.accesses[a].load->index != nest->indexing.coefficient->index)
+            add_transfers(shape, &shape->cost->patterns[a], nest->body.accesses[a].packed,
                           instances(shape, shape->cost->patterns[a].axes) / repeats, &step);
-    for (int g = 0; g < nest->guard_count; g++)
-        step.guards +=
-            MIN(count_guard(shape, &nest->guards[g]), instances(shape, nest->guards[g].condition->axes) / 2);
+    for (int g = 0; g < nest->indexing.guard_count; g++)
+        step.guards += MIN(count_guard(shape, &nest->indexing.guards[g]),
+                           instances(shape, nest->indexing.guards[g].condition->axes) / 2);
     double values = instances(shape, (1U << nest->tensor->shape.rank) - 1) + step.loads;
     step.spills = MAX(values - shape->target->vector_registers, 0) / 2;
     step.cycles = issue_cycles(&step, 0) + LOOP_STEP_CYCLES;
@@ -188,12 +190,12 @@ static Step estimate_known_sums(const TileShape *shape) {
 }
 
 /* Returns the registers that the instruction needs for itself. */
-static int add_dots(const TileShape *shape, Step *step) {
+static int add_dots(const TileShape *shape, StepCost *step) {
     const Nest *nest = shape->cost->nest;
     DotCost dot = estimate_dot(shape->tree, shape->target, shape->cost);
     step->arithmetic = dot.operations * instances(shape, (1U << te_axis_count(nest->tensor)) - 1);
     for (int side = 0; side < 2; side++) {
-        const TeExpr *factor = nest->factors[side];
+        const TeExpr *factor = nest->body.factors[side];
         double words = instances(shape, factor->axes), joins = dot.terms[side] - 1;
         bool is_vector = factor->axes & shape->vector_axes;
         step->arithmetic += dot.terms[side] * count_operations(shape, factor);
@@ -210,24 +212,24 @@ static int add_dots(const TileShape *shape, Step *step) {
     return dot.operations > 1;
 }
 
-static Step estimate_step(const TileShape *shape) {
+static StepCost estimate_step(const TileShape *shape) {
     const Nest *nest = shape->cost->nest;
-    if (nest->row)
+    if (nest_uses_matrices(nest))
         return estimate_matrices(shape->target, shape->cost, shape->values);
     if (nest_knows_coefficients(nest))
         return estimate_known_sums(shape);
     const TeExpr *body = shape->tree->tensors[nest->host].body;
     uint32_t all = (1U << te_axis_count(nest->tensor)) - 1, dimensions = (1U << nest->tensor->shape.rank) - 1;
-    Step step = {.arithmetic = count_operations(shape, body), .guards = count_divisions(shape)};
+    StepCost step = {.arithmetic = count_operations(shape, body), .guards = count_divisions(shape)};
     add_loads(shape, true, &step);
-    for (int g = 0; g < nest->guard_count; g++)
-        step.guards += count_guard(shape, &nest->guards[g]);
+    for (int g = 0; g < nest->indexing.guard_count; g++)
+        step.guards += count_guard(shape, &nest->indexing.guards[g]);
     double chain = 0;
     if (nest->tensor->reduce_count > 0) {
         bool is_fused = body->op == TE_MUL && nest->tensor->reducer == TE_ADD;
         double cost = nest->tensor->reducer == TE_MAX || nest->tensor->reducer == TE_MIN ? 3 : 1;
         step.arithmetic += cost * instances(shape, all) - (is_fused ? instances(shape, body->axes) : 0);
-        int temporaries = nest->term ? add_dots(shape, &step) : 0;
+        int temporaries = nest->counters.term ? add_dots(shape, &step) : 0;
         double depth =
             instances(shape, all & ~dimensions) / (shape->vector_axes & ~dimensions ? shape->width : 1);
         double needed = shape->cost->registers.registers * instances(shape, dimensions) /
@@ -238,8 +240,8 @@ static Step estimate_step(const TileShape *shape) {
         /* Even one spilled sum makes every step wait for memory, and a full file often spills. */
         step.spills = depth * (excess > 0 ? 2 * excess + 4 : MAX(excess + 1, 0));
         /* Without a reduction loop the next tile starts while this one's sums finish. */
-        chain =
-            depth * OPERATION_LATENCY * sqrt(cost) * (nest->tile_entry < nest->first_unrolled ? 1.15 : 0.4);
+        chain = depth * OPERATION_LATENCY * sqrt(cost) *
+                (nest->tile.entry < nest->tile.first_unrolled ? 1.15 : 0.4);
     }
     step.cycles = MAX(issue_cycles(&step, 0) + LOOP_STEP_CYCLES, chain);
 
@@ -249,23 +251,25 @@ static Step estimate_step(const TileShape *shape) {
 static double estimate_finish(TileShape shape, double visits) {
     const Nest *nest = shape.cost->nest;
     int rank = nest->tensor->shape.rank;
-    Step step = {0}, stores = {0};
+    StepCost step = {0}, stores = {0};
     for (int axis = rank; axis < TE_MAX_AXES; axis++)
         shape.values[axis] = 1;
-    double moving = nest->row ? estimate_matrix_sums(nest, instances(&shape, (1U << rank) - 1), visits) : 0;
-    if (nest->row)
+    double moving = nest_uses_matrices(nest)
+                        ? estimate_matrix_sums(nest, instances(&shape, (1U << rank) - 1), visits)
+                        : 0;
+    if (nest_uses_matrices(nest))
         shape.values[nest->stage->dot.row_axis] *= nest->stage->dot.rows;
     double values = instances(&shape, ((1U << rank) - 1) | shape.vector_axes);
-    if (nest->vector_axis >= rank) {
-        step.shuffles = values + 3 * log2(nest->lanes) * values / shape.width;
+    if (nest->tile.vector_axis >= rank) {
+        step.shuffles = values + 3 * log2(nest->tile.lanes) * values / shape.width;
         shape.vector_axes = 0;
     }
-    for (int m = 1; m < nest->member_count; m++)
-        step.arithmetic += count_operations(&shape, shape.tree->tensors[nest->members[m]].body);
+    for (int m = 1; m < nest->body.member_count; m++)
+        step.arithmetic += count_operations(&shape, shape.tree->tensors[nest->body.members[m]].body);
     add_loads(&shape, false, &step);
-    for (int p = nest->access_count; p < shape.cost->pattern_count; p++)
+    for (int p = nest->body.access_count; p < shape.cost->pattern_count; p++)
         add_transfers(&shape, &shape.cost->patterns[p], false, instances(&shape, (1U << rank) - 1), &stores);
-    if (nest->row)
+    if (nest_uses_matrices(nest))
         return issue_cycles(&step, stores.loads) + moving;
     bool has_sums = nest->tensor->reduce_count > 0 && !nest_knows_coefficients(nest);
     double overhead = has_sums ? TILE_CYCLES + values / ISSUE_WIDTH : 0;
@@ -276,15 +280,17 @@ static double estimate_finish(TileShape shape, double visits) {
 static void add_tiles(NestCost *cost, TileShape *shape, int axis, double tiles, double steps, bool is_full) {
     const Nest *nest = cost->nest;
     if (axis == te_axis_count(nest->tensor)) {
-        Step step = estimate_step(shape);
+        StepCost step = estimate_step(shape);
         cost->step_cycles += tiles * steps * step.cycles;
         cost->step = is_full ? step : cost->step;
         return;
     }
-    int64_t size = MIN(nest->tile[axis], nest->extents[axis]), rest = nest->extents[axis] % size;
-    int64_t whole_tiles = nest->extents[axis] / size;
-    double lanes = axis == nest->vector_axis ? (double)nest->stage->loops[nest->stage->loop_count - 1].extent
-                                             : stage_step(nest->stage, axis);
+    int64_t size = MIN(nest->tile.sizes[axis], nest->region.extents[axis]),
+            rest = nest->region.extents[axis] % size;
+    int64_t whole_tiles = nest->region.extents[axis] / size;
+    double lanes = axis == nest->tile.vector_axis
+                       ? (double)nest->stage->loops[nest->stage->loop_count - 1].extent
+                       : stage_step(nest->stage, axis);
     bool is_dimension = axis < nest->tensor->shape.rank;
     if (rest > 0) {
         shape->values[axis] = ceil((double)rest / lanes);
@@ -297,23 +303,27 @@ static void add_tiles(NestCost *cost, TileShape *shape, int axis, double tiles, 
 
 static double estimate_pack(const TileShape *shape, int access) {
     const NestCost *cost = shape->cost;
-    const PackLayout *layout = cost->nest->accesses[access].packed;
+    const PackLayout *layout = cost->nest->body.accesses[access].packed;
     if (!layout || layout->pack->level == PACK_IN_PREPARE)
         return 0;
     double count = (double)shape->tree->storages[layout->storage].elements;
     if (cost->patterns[access].axes & shape->vector_axes)
-        count *= shape->width / cost->nest->lanes;
+        count *= shape->width / cost->nest->tile.lanes;
     if (layout->terms > 1 && pattern_stride(&cost->patterns[access], cost->nest->stage->dot.axis) == 1)
         count /= layout->terms;
-    Step step = {0};
+    StepCost step = {0};
     add_transfers(shape, &cost->patterns[access], false, count, &step);
     return ceil(cost->iterations[layout->pack->level]) * (2 * issue_cycles(&step, count) + LOOP_ENTRY_CYCLES);
 }
 
 void estimate_compute(const LoopTree *tree, const Target *target, NestCost *cost) {
     const Nest *nest = cost->nest;
-    TileShape shape = {
-        tree, cost, target, {0}, nest->vector_axis < 0 ? 0 : 1U << nest->vector_axis, cost->registers.width};
+    TileShape shape = {tree,
+                       cost,
+                       target,
+                       {0},
+                       nest->tile.vector_axis < 0 ? 0 : 1U << nest->tile.vector_axis,
+                       cost->registers.width};
     for (int axis = 0; axis < TE_MAX_AXES; axis++)
         shape.values[axis] = 1;
     add_tiles(cost, &shape, 0, 1, 1, true);
@@ -322,18 +332,19 @@ void estimate_compute(const LoopTree *tree, const Target *target, NestCost *cost
     double visits = 1, tiles = cost->share;
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
         if (axis < nest->tensor->shape.rank)
-            tiles *= (ceil((double)nest->extents[axis] / (double)nest->tile[axis]) +
-                      (double)nest->extents[axis] / (double)nest->tile[axis]) /
+            tiles *= (ceil((double)nest->region.extents[axis] / (double)nest->tile.sizes[axis]) +
+                      (double)nest->region.extents[axis] / (double)nest->tile.sizes[axis]) /
                      2;
         else
-            visits *= ceil((double)nest->extents[axis] / cost->counts[nest->tile_entry][axis]);
+            visits *= ceil((double)nest->region.extents[axis] / cost->counts[nest->tile.entry][axis]);
     double finish = estimate_finish(shape, visits);
     cost->finish_cycles = cost->runs * tiles * finish;
-    cost->instructions = nest->variants * (cost->step.arithmetic + cost->step.loads + 2 * finish / visits) /
+    cost->instructions = nest->variants.count *
+                         (cost->step.arithmetic + cost->step.loads + 2 * finish / visits) /
                          MAX(nest->stage->dot.rows, 1);
 
-    for (int level = 0; level < nest->first_unrolled; level++)
+    for (int level = 0; level < nest->tile.first_unrolled; level++)
         cost->loop_cycles += cost->runs * cost->iterations[level] * LOOP_ENTRY_CYCLES;
-    for (int a = 0; a < nest->access_count; a++)
+    for (int a = 0; a < nest->body.access_count; a++)
         cost->pack_cycles += cost->runs * estimate_pack(&shape, a);
 }

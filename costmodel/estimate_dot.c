@@ -10,15 +10,15 @@ enum {
 };
 #define MATRIX_ROW_LOAD_CYCLES 0.8
 
-static const Pattern *pattern_of(const NestCost *cost, const TeExpr *load, const Access **access) {
+static const AccessPattern *pattern_of(const NestCost *cost, const TeExpr *load, const NestAccess **access) {
     int a = 0;
-    while (!te_equal(cost->nest->accesses[a].load, load))
+    while (!te_equal(cost->nest->body.accesses[a].load, load))
         a++;
-    *access = &cost->nest->accesses[a];
+    *access = &cost->nest->body.accesses[a];
     return &cost->patterns[a];
 }
 
-/* As lower_dot.c decides it. */
+/* Whether a factor's terms for one lane are a single load, as schedule/lower/dot.c decides it. */
 static bool is_one_load(const LoopTree *tree, const NestCost *cost, const TeExpr *expr) {
     const Nest *nest = cost->nest;
     Dot dot = nest->stage->dot;
@@ -28,11 +28,11 @@ static bool is_one_load(const LoopTree *tree, const NestCost *cost, const TeExpr
         return is_one_load(tree, cost, expr->args[1]) && is_one_load(tree, cost, expr->args[2]);
     if (expr->op != TE_LOAD)
         return false;
-    const Access *access;
-    const Pattern *pattern = pattern_of(cost, expr, &access);
-    double across = nest->vector_axis < 0 ? 0 : pattern_stride(pattern, nest->vector_axis);
-    bool is_mostly_whole = nest->extents[dot.axis] % dot.size == 0 ||
-                           nest->extents[dot.axis] > 2 * dot.size ||
+    const NestAccess *access;
+    const AccessPattern *pattern = pattern_of(cost, expr, &access);
+    double across = nest->tile.vector_axis < 0 ? 0 : pattern_stride(pattern, nest->tile.vector_axis);
+    bool is_mostly_whole = nest->region.extents[dot.axis] % dot.size == 0 ||
+                           nest->region.extents[dot.axis] > 2 * dot.size ||
                            tree->storages[tree->tensors[expr->index].storage].has_spare_word;
     return access->packed ||
            (pattern_stride(pattern, dot.axis) == 1 && (across == 0 || across >= dot.size) && is_mostly_whole);
@@ -41,14 +41,14 @@ static bool is_one_load(const LoopTree *tree, const NestCost *cost, const TeExpr
 DotCost estimate_dot(const LoopTree *tree, const Target *target, const NestCost *cost) {
     const Nest *nest = cost->nest;
     Dot dot = nest->stage->dot;
-    const DType types[] = {nest->factors[0]->type, nest->factors[1]->type};
+    const DType types[] = {nest->body.factors[0]->type, nest->body.factors[1]->type};
     DotChoice choice;
-    bool has_instruction = nest->lanes >= 4 && dot_choose(target->dots, types, dot.size, &choice);
+    bool has_instruction = nest->tile.lanes >= 4 && dot_choose(target->dots, types, dot.size, &choice);
     DotCost result = {.operations = has_instruction ? choice.cost : COST_WITH_NO_INSTRUCTION * dot.size};
     for (int side = 0; side < 2; side++) {
-        result.terms[side] = dot.size == 1 || is_one_load(tree, cost, nest->factors[side])
+        result.terms[side] = dot.size == 1 || is_one_load(tree, cost, nest->body.factors[side])
                                  ? 1
-                                 : (int)MIN(dot.size, nest->extents[dot.axis]);
+                                 : (int)MIN(dot.size, nest->region.extents[dot.axis]);
         result.is_widened[side] = dot.size * dtype_info(types[side])->bytes < DOT_WORD_BYTES;
     }
     return result;
@@ -63,19 +63,19 @@ static double count_matrices(const Nest *nest, const double counts[], uint32_t a
 
 /* The share of a factor's rows that lie in two cache lines. */
 static double straddling(const NestCost *cost, const TeExpr *load) {
-    const Access *access;
-    const Pattern *pattern = pattern_of(cost, load, &access);
+    const NestAccess *access;
+    const AccessPattern *pattern = pattern_of(cost, load, &access);
     Dot dot = cost->nest->stage->dot;
     int64_t bytes = (int64_t)dot.depth * DOT_WORD_BYTES, grain = CACHE_LINE_BYTES;
     for (int axis = 0; axis < te_axis_count(cost->nest->tensor); axis++) {
         int64_t step = (int64_t)pattern_stride(pattern, axis) * pattern->element_bytes;
-        if (axis != dot.axis || cost->nest->extents[axis] > (int64_t)dot.depth * dot.size)
+        if (axis != dot.axis || cost->nest->region.extents[axis] > (int64_t)dot.depth * dot.size)
             grain = common_divisor(grain, axis == dot.axis ? bytes : step);
     }
     return (double)MAX(bytes - grain, 0) / CACHE_LINE_BYTES;
 }
 
-Step estimate_matrices(const Target *target, const NestCost *cost, const double counts[]) {
+StepCost estimate_matrices(const Target *target, const NestCost *cost, const double counts[]) {
     const Nest *nest = cost->nest;
     Dot dot = nest->stage->dot;
     const TeExpr *rows = nest_row_factor(nest, dot), *columns = nest_column_factor(nest, dot);
@@ -89,9 +89,9 @@ Step estimate_matrices(const Target *target, const NestCost *cost, const double 
     DotKind kind = nest_matrix_kind(nest, target);
     double row_cost =
         kind == DOT_KIND_COUNT ? COST_WITH_NO_INSTRUCTION * dot.size * dot.depth : target->dots[kind].cost;
-    Step step = {.arithmetic = products * MAX(dot.rows, MATRIX_MIN_ROWS) * row_cost,
-                 .loads = row_loads * dot.rows * (1 + straddling(cost, rows)) + column_loads * dot.depth,
-                 .spills = steps * lacking * MATRIX_SIDE};
+    StepCost step = {.arithmetic = products * MAX(dot.rows, MATRIX_MIN_ROWS) * row_cost,
+                     .loads = row_loads * dot.rows * (1 + straddling(cost, rows)) + column_loads * dot.depth,
+                     .spills = steps * lacking * MATRIX_SIDE};
     if (nest_pack_of(nest, columns)->pack->prefetch_bytes > 0)
         step.loads += column_loads * dot.depth / 2;
     double busy = step.arithmetic / 2, loading = step.loads * MATRIX_ROW_LOAD_CYCLES;

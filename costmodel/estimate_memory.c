@@ -1,7 +1,8 @@
 /* The bytes that a nest moves between the caches, and the cycles that this takes.
  *
  * Data that one iteration of a loop leaves is there for the next, if the iteration's footprint fits the
- * cache. So each loop adds the traffic of its repeated reads in the measure in which it does not fit. */
+ * cache. So each loop adds the traffic of its repeated reads, times a miss rate that grows with that
+ * footprint. */
 #include "costmodel/estimate.h"
 
 #include <math.h>
@@ -36,12 +37,12 @@ static Footprint packed_footprint(const LoopTree *tree, const NestCost *cost, co
 
 static Footprint footprint_at(const LoopTree *tree, const NestCost *cost, int p, int level) {
     const Nest *nest = cost->nest;
-    const PackLayout *layout = p < nest->access_count ? nest->accesses[p].packed : NULL;
+    const PackLayout *layout = p < nest->body.access_count ? nest->body.accesses[p].packed : NULL;
     if (layout && level >= layout->pack->level + (layout->pack->level > 0))
         return packed_footprint(tree, cost, layout, level);
     /* What is read or written once for each tile stays put while the tile's reduction runs. */
-    bool is_per_tile = p >= nest->access_count || !nest->accesses[p].in_host;
-    if (is_per_tile && level > nest->tile_entry)
+    bool is_per_tile = p >= nest->body.access_count || !nest->body.accesses[p].in_host;
+    if (is_per_tile && level > nest->tile.entry)
         return (Footprint){.run = INFINITY};
     return pattern_footprint(&cost->patterns[p], cost->counts[level]);
 }
@@ -55,7 +56,7 @@ typedef struct {
     double occupied[SCHEDULE_MAX_LOOPS + 1];
     int levels;
     double whole_bytes; /* of the task's tensors */
-} Survey;
+} FootprintTable;
 
 /* The traffic of one run beyond its first reading of each element. */
 static double repeated_bytes(const NestCost *cost, const Footprint footprints[], const double totals[],
@@ -72,19 +73,21 @@ static double repeated_bytes(const NestCost *cost, const Footprint footprints[],
 /* Whether each step of the innermost loop lands too far on for the first-level prefetcher to follow. */
 static bool leaps(const NestCost *cost, int p) {
     const Nest *nest = cost->nest;
-    if (nest->first_unrolled == nest->tile_entry || p >= nest->access_count || nest->accesses[p].packed)
+    if (nest->tile.first_unrolled == nest->tile.entry || p >= nest->body.access_count ||
+        nest->body.accesses[p].packed)
         return false;
-    int axis = nest->stage->loops[nest->first_unrolled - 1].axis;
+    int axis = nest->stage->loops[nest->tile.first_unrolled - 1].axis;
     return pattern_stride(&cost->patterns[p], axis) * cost->patterns[p].element_bytes >= LEAP_BYTES &&
-           nest->stage->loops[nest->first_unrolled - 1].extent * nest->tile[axis] > MIN_LEAPS;
+           nest->stage->loops[nest->tile.first_unrolled - 1].extent * nest->tile.sizes[axis] > MIN_LEAPS;
 }
 
-/* Constants arrive during the first pass over them, unless the passes over an earlier block fetch them. */
+/* Adds the time to read constants from main memory. Without a block prefetch, all of it falls in the first
+ * pass over them, where little computing can hide it. */
 static void add_cold_reading(const LoopTree *tree, NestCost *cost, int p, double bytes, double factor) {
     const Nest *nest = cost->nest;
-    const PackLayout *layout = nest->accesses[p].packed;
+    const PackLayout *layout = nest->body.accesses[p].packed;
     double passes = cost->runs, cycles = factor * bytes / MEMORY_BYTES_PER_CYCLE;
-    for (int position = 0; position < nest->first_unrolled; position++)
+    for (int position = 0; position < nest->tile.first_unrolled; position++)
         if (!(cost->patterns[p].axes >> nest->stage->loops[position].axis & 1))
             passes *= cost->iterations[position + 1] / cost->iterations[position];
     double hidden = layout && layout->pack->prefetch_bytes > 0 ? MIN(0.2 + 0.7 / passes, 0.9) : 0.5 / passes;
@@ -100,11 +103,12 @@ static void add_cold_reading(const LoopTree *tree, NestCost *cost, int p, double
     cost->cold_bytes += bytes;
 }
 
-/* Other kernels are taken to give each thread one stretch of a tensor. Whether this one cuts it alike. */
-static bool stays_on_core(const LoopTree *tree, const Nest *nest, const Pattern *pattern) {
+/* Whether this nest divides the tensor among threads along its first dimension. The kernels before and after
+ * it are assumed to do so, and each part then stays in one core's cache. */
+static bool stays_on_core(const LoopTree *tree, const Nest *nest, const AccessPattern *pattern) {
     const Nest *root = nest;
-    while (root->parent)
-        root = root->parent;
+    while (root->region.parent)
+        root = root->region.parent;
     int leading = 0;
     while (leading + 1 < pattern->rank && tree->program->tensors[pattern->tensor].shape.dims[leading] == 1)
         leading++;
@@ -113,47 +117,49 @@ static bool stays_on_core(const LoopTree *tree, const Nest *nest, const Pattern 
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
         if ((pattern->dims[leading].axes >> axis & 1) &&
             (nest == root ? axis == root->stage->loops[0].axis
-                          : affine_depends_on(nest->origin[axis], root->symbols[0])))
+                          : affine_depends_on(nest->region.origin[axis], root->counters.symbols[0])))
             return true;
     return false;
 }
 
-static void add_traffic(const LoopTree *tree, const Target *target, const Survey *survey, NestCost *cost,
-                        int p) {
-    const Footprint *footprints = &survey->footprints[p * survey->levels];
+static void add_traffic(const LoopTree *tree, const Target *target, const FootprintTable *table,
+                        NestCost *cost, int p) {
+    const Footprint *footprints = &table->footprints[p * table->levels];
     const PlacedTensor *source = &tree->tensors[cost->patterns[p].tensor];
     const TeTensor *tensor = &tree->program->tensors[cost->patterns[p].tensor];
-    double first = cost->runs * footprints[0].bytes, weight = p >= cost->nest->access_count ? 1.5 : 1;
+    double first = cost->runs * footprints[0].bytes, weight = p >= cost->nest->body.access_count ? 1.5 : 1;
     double near =
-        cost->runs * repeated_bytes(cost, footprints, survey->occupied, survey->levels, target->l1_bytes);
+        cost->runs * repeated_bytes(cost, footprints, table->occupied, table->levels, target->l1_bytes);
     double far =
-        cost->runs * repeated_bytes(cost, footprints, cost->footprints, survey->levels, target->l2_bytes);
+        cost->runs * repeated_bytes(cost, footprints, cost->footprints, table->levels, target->l2_bytes);
     double cold = 0;
-    if (source->nest && source->nest->parent) {
+    if (source->nest && source->nest->region.parent) {
         /* A buffer that is filled again and again is as near as its size allows. */
         const Storage *storage = &tree->storages[source->storage];
         double size = (double)storage->elements * cost->patterns[p].element_bytes;
         first = cost->nest == source->nest
                     ? first
-                    : cost->runs * size * cost->iterations[MAX(source->nest->depth - cost->nest->depth, 0)];
+                    : cost->runs * size *
+                          cost->iterations[MAX(source->nest->region.depth - cost->nest->region.depth, 0)];
         near += first * miss_rate(2 * size, target->l1_bytes);
         far += first * miss_rate(2 * size, target->l2_bytes);
     } else {
         double size = (double)shape_bytes(&tensor->shape, tensor->type);
-        const PackLayout *layout = p < cost->nest->access_count ? cost->nest->accesses[p].packed : NULL;
+        const PackLayout *layout =
+            p < cost->nest->body.access_count ? cost->nest->body.accesses[p].packed : NULL;
         if (layout && layout->pack->level == PACK_IN_PREPARE)
             size = (double)tree->storages[layout->storage].elements * cost->patterns[p].element_bytes;
-        double once = cost->nest->parent ? MIN(first, size) : first;
+        double once = cost->nest->region.parent ? MIN(first, size) : first;
         near += first;
         far += (first - once) * miss_rate(size, target->l2_bytes);
-        cold = source->is_constant && p < cost->nest->access_count ? once : 0;
+        cold = source->is_constant && p < cost->nest->body.access_count ? once : 0;
         if (cost->threads > 1 && !source->is_constant && !stays_on_core(tree, cost->nest, &cost->patterns[p]))
             cost->demand.crossing += (float)(once * (1 - 1.0 / cost->threads) / CROSSING_BYTES_PER_CYCLE *
                                              (1 - miss_rate(size / cost->threads, target->l2_bytes)));
-        far += (once - cold) * MAX(miss_rate(survey->whole_bytes, target->l2_bytes), 0.25);
+        far += (once - cold) * MAX(miss_rate(table->whole_bytes, target->l2_bytes), 0.25);
     }
     /* What counts for prefetching is how the innermost loops move, on the way through new memory. */
-    Footprint inner = footprints[MAX(cost->nest->tile_entry - 1, 0)];
+    Footprint inner = footprints[MAX(cost->nest->tile.entry - 1, 0)];
     double factor = weight * slowdown(inner);
     cost->shortest_run_bytes = MIN(cost->shortest_run_bytes, inner.run);
     cost->l1_miss_bytes += near;
@@ -166,22 +172,22 @@ static void add_traffic(const LoopTree *tree, const Target *target, const Survey
 
 void estimate_memory(const LoopTree *tree, const Target *target, NestCost *cost) {
     const Nest *nest = cost->nest;
-    Survey survey = {.levels = nest->first_unrolled + 1};
-    survey.footprints = ARENA_NEW(tree->arena, Footprint, cost->pattern_count * survey.levels);
+    FootprintTable table = {.levels = nest->tile.first_unrolled + 1};
+    table.footprints = ARENA_NEW(tree->arena, Footprint, cost->pattern_count * table.levels);
     for (int s = 0; s < tree->storage_count; s++)
         if (tree->storages[s].kind == MEMORY_ARGUMENT || tree->storages[s].kind == MEMORY_SHARED)
-            survey.whole_bytes +=
+            table.whole_bytes +=
                 (double)tree->storages[s].elements * dtype_info(tree->storages[s].type)->bytes;
     for (int p = 0; p < cost->pattern_count; p++) {
-        for (int level = 0; level < survey.levels; level++) {
-            Footprint footprint = survey.footprints[p * survey.levels + level] =
+        for (int level = 0; level < table.levels; level++) {
+            Footprint footprint = table.footprints[p * table.levels + level] =
                 footprint_at(tree, cost, p, level);
             cost->footprints[level] += footprint.bytes;
-            survey.occupied[level] += footprint.occupied;
+            table.occupied[level] += footprint.occupied;
         }
     }
     cost->shortest_run_bytes = target->l2_bytes;
     for (int p = 0; p < cost->pattern_count; p++)
-        add_traffic(tree, target, &survey, cost, p);
+        add_traffic(tree, target, &table, cost, p);
     cost->demand.least_near = (float)(cost->l1_miss_bytes / L2_BYTES_PER_CYCLE);
 }

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { MAX_FITTED = 600 /* the rates are few */ };
+enum { MAX_FITTED = 600 /* enough to fit so few rates */ };
 /* A hopeless candidate still teaches a little. */
 #define MIN_WEIGHT 0.05
 
@@ -24,6 +24,6 @@ void examples_fit_rates(const Examples *examples, Rates *rates) {
     rates_fit(rates, timings, count);
 }
 
-double example_surprise(const Example *example, const Rates *rates) {
+double example_residual(const Example *example, const Rates *rates) {
     return log(example->latency_ms / features_ms(&example->features, rates));
 }

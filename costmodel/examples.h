@@ -22,5 +22,5 @@ double example_weight(const Examples *examples, int index);
 /* Moves the rates towards those that explain an even sample of the examples best. */
 void examples_fit_rates(const Examples *examples, Rates *rates);
 
-/* The logarithm of the measurement over what the rates and the pretrained model expect. */
-double example_surprise(const Example *example, const Rates *rates);
+/* What the trees are trained on: log(measured time / time expected by the rates and the pretrained trees). */
+double example_residual(const Example *example, const Rates *rates);

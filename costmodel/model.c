@@ -8,7 +8,7 @@
 
 enum {
     MIN_NEW_EXAMPLES = 12,
-    /* A larger model waits for more news, so training takes a steady share of time. */
+    /* A model with more examples waits for more new ones, so training takes a steady share of time. */
     EXAMPLES_PER_NEW_ONE = 40,
     MAX_EXAMPLES = 6000,
 };
@@ -72,11 +72,11 @@ tn_status cost_model_update(CostModel *model, Error *err) {
     Examples examples = {&g_array_index(model->examples, Example, 0), count,
                          &g_array_index(model->best_ms, double, 0), (int)model->best_ms->len};
     examples_fit_rates(&examples, &model->rates);
-    g_autofree double *surprises = g_new(double, count);
+    g_autofree double *residuals = g_new(double, count);
     for (int i = 0; i < count; i++)
-        surprises[i] = example_surprise(&examples.items[i], &model->rates);
+        residuals[i] = example_residual(&examples.items[i], &model->rates);
     g_clear_pointer(&model->ranker, ranker_free);
-    return ranker_train(&examples, surprises, &TRAINING, &model->ranker, err);
+    return ranker_train(&examples, residuals, &TRAINING, &model->ranker, err);
 }
 
 tn_status cost_model_predict(const CostModel *model, int group, const Features *const candidates[], int count,

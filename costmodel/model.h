@@ -19,7 +19,8 @@ int cost_model_add_group(CostModel *model);
 /* The model keeps an even sample of its results, so neither memory nor training grows with a long job. */
 void cost_model_add(CostModel *model, int group, const Features *features, double latency_ms);
 
-/* The estimate at the rates that the results so far show, with no say for the job's own trees. */
+/* The estimate at the rates that the results so far show, corrected by the pretrained trees but not by the
+ * job's own. */
 double cost_model_estimate(const CostModel *model, const Features *features);
 
 /* Until the first training, the predictions are the estimates. */

@@ -4,14 +4,14 @@
 
 enum { CACHE_WAY_BYTES = 4096 };
 
-static void start_pattern(const LoopTree *tree, int t, Pattern *pattern) {
+static void start_pattern(const LoopTree *tree, int t, AccessPattern *pattern) {
     const TeTensor *tensor = &tree->program->tensors[t];
-    Window window = tensor_window(tree, t);
-    *pattern =
-        (Pattern){.tensor = t, .rank = tensor->shape.rank, .element_bytes = dtype_info(tensor->type)->bytes};
+    StoredRegion stored = tensor_stored_region(tree, t);
+    *pattern = (AccessPattern){
+        .tensor = t, .rank = tensor->shape.rank, .element_bytes = dtype_info(tensor->type)->bytes};
     for (int d = 0; d < pattern->rank; d++) {
-        pattern->dims[d].extent = (double)window.extents[d];
-        pattern->dims[d].stride = (double)window.strides[d];
+        pattern->dims[d].extent = (double)stored.extents[d];
+        pattern->dims[d].stride = (double)stored.strides[d];
     }
 }
 
@@ -19,21 +19,21 @@ static void add_steps(Affine index, double scale, float steps[]) {
     for (int i = 0; i < index.count; i++) {
         const Symbol *symbol = index.terms[i].symbol;
         double step = scale * fabs((double)index.terms[i].factor);
-        if (symbol->kind == SYMBOL_FREE)
-            steps[symbol->binding] += (float)step;
+        if (symbol->kind == SYMBOL_AXIS)
+            steps[symbol->axis] += (float)step;
         else
-            add_steps(symbol->operand,
-                      symbol->kind == SYMBOL_QUOTIENT ? step / (double)symbol->divisor : step, steps);
+            add_steps(symbol->derived.operand,
+                      symbol->kind == SYMBOL_QUOTIENT ? step / (double)symbol->derived.divisor : step, steps);
     }
 }
 
-void pattern_of_load(LoopTree *tree, const Nest *nest, const TeExpr *load, Pattern *pattern) {
+void pattern_of_load(LoopTree *tree, const Nest *nest, const TeExpr *load, AccessPattern *pattern) {
     start_pattern(tree, load->index, pattern);
     pattern->axes = load->axes;
     for (int d = 0; d < load->count; d++) {
         Affine index;
         pattern->dims[d].axes = load->args[d]->axes;
-        if (affine_from_expr(&tree->symbols, load->args[d], nest->axes, &index)) {
+        if (affine_from_expr(&tree->symbols, load->args[d], nest->indexing.axes, &index)) {
             add_steps(index, 1, pattern->dims[d].steps);
             continue;
         }
@@ -43,8 +43,8 @@ void pattern_of_load(LoopTree *tree, const Nest *nest, const TeExpr *load, Patte
     }
 }
 
-void pattern_of_store(const LoopTree *tree, const Nest *nest, int member, Pattern *pattern) {
-    start_pattern(tree, nest->members[member], pattern);
+void pattern_of_store(const LoopTree *tree, const Nest *nest, int member, AccessPattern *pattern) {
+    start_pattern(tree, nest->body.members[member], pattern);
     for (int d = 0; d < pattern->rank; d++) {
         pattern->dims[d].steps[d] = 1;
         pattern->dims[d].axes = 1U << d;
@@ -52,14 +52,14 @@ void pattern_of_store(const LoopTree *tree, const Nest *nest, int member, Patter
     }
 }
 
-double pattern_stride(const Pattern *pattern, int axis) {
+double pattern_stride(const AccessPattern *pattern, int axis) {
     double stride = 0;
     for (int d = 0; d < pattern->rank; d++)
         stride += pattern->dims[d].steps[axis] * pattern->dims[d].stride;
     return stride;
 }
 
-Footprint pattern_footprint(const Pattern *pattern, const double counts[]) {
+Footprint pattern_footprint(const AccessPattern *pattern, const double counts[]) {
     double run = pattern->element_bytes, rows = 1, row_stride = 0;
     for (int d = pattern->rank - 1; d >= 0; d--) {
         double span = 1, distinct = 1, stride = pattern->dims[d].stride * pattern->element_bytes;

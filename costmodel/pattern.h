@@ -11,14 +11,14 @@ typedef struct {
         uint32_t axes;
         float steps[TE_MAX_AXES]; /* how far the index moves for one step of an axis */
     } dims[SHAPE_MAX_RANK];
-} Pattern;
+} AccessPattern;
 
 /* Regions that are not known yet count as whole tensors. */
-void pattern_of_load(LoopTree *tree, const Nest *nest, const TeExpr *load, Pattern *pattern);
-void pattern_of_store(const LoopTree *tree, const Nest *nest, int member, Pattern *pattern);
+void pattern_of_load(LoopTree *tree, const Nest *nest, const TeExpr *load, AccessPattern *pattern);
+void pattern_of_store(const LoopTree *tree, const Nest *nest, int member, AccessPattern *pattern);
 
 /* In elements. Fractional where several steps share an element. */
-double pattern_stride(const Pattern *pattern, int axis);
+double pattern_stride(const AccessPattern *pattern, int axis);
 
 typedef struct {
     double bytes;    /* in whole cache lines */
@@ -27,4 +27,4 @@ typedef struct {
 } Footprint;
 
 /* What is touched while each axis takes `counts[axis]` consecutive values. */
-Footprint pattern_footprint(const Pattern *pattern, const double counts[]);
+Footprint pattern_footprint(const AccessPattern *pattern, const double counts[]);

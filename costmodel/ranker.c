@@ -8,7 +8,8 @@
 #include <xgboost/c_api.h>
 
 enum { TREES_PER_CENTRING = 8 };
-/* A larger error is mostly a disturbed timing or a hopeless candidate, and pulls no harder. */
+/* A larger error is mostly a disturbed timing or a hopeless candidate, so errors are clipped to this, as in a
+ * Huber loss. */
 #define LARGEST_PULL 0.25
 
 static const char *const PARAMETERS[][2] = {
@@ -61,25 +62,25 @@ static tn_status score(BoosterHandle booster, DMatrixHandle matrix, const float 
 typedef struct {
     Arena *arena;
     const Examples *examples;
-    const double *surprises;
+    const double *residuals;
     float *weights, *labels;
     DMatrixHandle matrix;
-} Lesson;
+} TrainingData;
 
 /* Sets each group's constant to its mean error, and the labels to the scores that would leave none. */
-static void centre(Ranker *ranker, const Lesson *lesson, const float scores[]) {
-    const Examples *examples = lesson->examples;
-    double *totals = ARENA_NEW(lesson->arena, double, ranker->group_count);
+static void centre(Ranker *ranker, const TrainingData *data, const float scores[]) {
+    const Examples *examples = data->examples;
+    double *totals = ARENA_NEW(data->arena, double, ranker->group_count);
     memset(ranker->constants, 0, (size_t)ranker->group_count * sizeof *ranker->constants);
     for (int i = 0; i < examples->count; i++) {
         int group = examples->items[i].group;
-        totals[group] += lesson->weights[i];
-        ranker->constants[group] += (lesson->surprises[i] - scores[i] - ranker->constants[group]) *
-                                    lesson->weights[i] / totals[group];
+        totals[group] += data->weights[i];
+        ranker->constants[group] +=
+            (data->residuals[i] - scores[i] - ranker->constants[group]) * data->weights[i] / totals[group];
     }
     for (int i = 0; i < examples->count; i++) {
-        double error = lesson->surprises[i] - scores[i] - ranker->constants[examples->items[i].group];
-        lesson->labels[i] = scores[i] + (float)CLAMP(error, -LARGEST_PULL, LARGEST_PULL);
+        double error = data->residuals[i] - scores[i] - ranker->constants[examples->items[i].group];
+        data->labels[i] = scores[i] + (float)CLAMP(error, -LARGEST_PULL, LARGEST_PULL);
     }
 }
 
@@ -88,61 +89,61 @@ static tn_status set_number(BoosterHandle booster, const char *name, double valu
     return check(XGBoosterSetParam(booster, name, g_ascii_dtostr(text, sizeof text, value)), err);
 }
 
-static tn_status set_column(const Lesson *lesson, const char *name, const float values[], Error *err) {
-    const char *column = describe(lesson->arena, values, lesson->examples->count, false);
-    return check(XGDMatrixSetInfoFromInterface(lesson->matrix, name, column), err);
+static tn_status set_column(const TrainingData *data, const char *name, const float values[], Error *err) {
+    const char *column = describe(data->arena, values, data->examples->count, false);
+    return check(XGDMatrixSetInfoFromInterface(data->matrix, name, column), err);
 }
 
-static tn_status boost(Ranker *ranker, const Lesson *lesson, const Training *training, Error *err) {
-    TRY(set_column(lesson, "weight", lesson->weights, err));
-    TRY(check(XGBoosterCreate(&lesson->matrix, 1, &ranker->booster), err));
+static tn_status boost(Ranker *ranker, const TrainingData *data, const Training *training, Error *err) {
+    TRY(set_column(data, "weight", data->weights, err));
+    TRY(check(XGBoosterCreate(&data->matrix, 1, &ranker->booster), err));
     for (size_t i = 0; i < G_N_ELEMENTS(PARAMETERS); i++)
         TRY(check(XGBoosterSetParam(ranker->booster, PARAMETERS[i][0], PARAMETERS[i][1]), err));
     TRY(set_number(ranker->booster, "max_depth", training->depth, err));
     TRY(set_number(ranker->booster, "eta", training->step, err));
     TRY(set_number(ranker->booster, "min_child_weight", training->least_leaf_weight, err));
-    const float *scores = ARENA_NEW(lesson->arena, float, lesson->examples->count);
-    centre(ranker, lesson, scores);
+    const float *scores = ARENA_NEW(data->arena, float, data->examples->count);
+    centre(ranker, data, scores);
     for (int tree = 0; tree < training->trees;) {
-        TRY(set_column(lesson, "label", lesson->labels, err));
+        TRY(set_column(data, "label", data->labels, err));
         for (int end = MIN(tree + TREES_PER_CENTRING, training->trees); tree < end; tree++)
-            TRY(check(XGBoosterUpdateOneIter(ranker->booster, tree, lesson->matrix), err));
-        TRY(score(ranker->booster, lesson->matrix, &scores, err));
-        centre(ranker, lesson, scores);
+            TRY(check(XGBoosterUpdateOneIter(ranker->booster, tree, data->matrix), err));
+        TRY(score(ranker->booster, data->matrix, &scores, err));
+        centre(ranker, data, scores);
     }
     return TN_OK;
 }
 
-tn_status ranker_train(const Examples *examples, const double surprises[], const Training *training,
+tn_status ranker_train(const Examples *examples, const double residuals[], const Training *training,
                        Ranker **result, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     int count = examples->count;
-    Lesson lesson = {
-        arena, examples, surprises, ARENA_NEW(arena, float, count), ARENA_NEW(arena, float, count), NULL};
+    TrainingData data = {
+        arena, examples, residuals, ARENA_NEW(arena, float, count), ARENA_NEW(arena, float, count), NULL};
     const Features **rows = ARENA_NEW(arena, const Features *, count);
     for (int i = 0; i < count; i++) {
         rows[i] = &examples->items[i].features;
-        lesson.weights[i] = (float)example_weight(examples, i);
+        data.weights[i] = (float)example_weight(examples, i);
     }
-    TRY(create_matrix(arena, rows, count, &lesson.matrix, err));
+    TRY(create_matrix(arena, rows, count, &data.matrix, err));
     g_autoptr(Ranker) ranker = g_malloc0(sizeof *ranker + (size_t)examples->group_count * sizeof(double));
     ranker->group_count = examples->group_count;
-    tn_status status = boost(ranker, &lesson, training, err);
-    XGDMatrixFree(lesson.matrix);
+    tn_status status = boost(ranker, &data, training, err);
+    XGDMatrixFree(data.matrix);
     if (status == TN_OK)
         *result = g_steal_pointer(&ranker);
     return status;
 }
 
 tn_status ranker_predict(const Ranker *ranker, int group, const Features *const candidates[], int count,
-                         double surprises[], Error *err) {
+                         double residuals[], Error *err) {
     g_autoptr(Arena) arena = arena_new();
     DMatrixHandle matrix;
     const float *scores;
     TRY(create_matrix(arena, candidates, count, &matrix, err));
     tn_status status = score(ranker->booster, matrix, &scores, err);
     for (int i = 0; status == TN_OK && i < count; i++)
-        surprises[i] = scores[i] + (group < ranker->group_count ? ranker->constants[group] : 0);
+        residuals[i] = scores[i] + (group < ranker->group_count ? ranker->constants[group] : 0);
     XGDMatrixFree(matrix);
     return status;
 }

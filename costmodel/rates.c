@@ -5,9 +5,10 @@
 
 #define CYCLES_PER_MS 3e6
 #define EXPOSED_SHARE 0.4
-/* An error of this share is usual. Much larger ones are the estimate's blind spots, and barely pull. */
+/* An error of this share is usual. Much larger ones come from what the estimate ignores, so the loss
+ * (Cauchy's) gives them little influence. */
 #define USUAL_ERROR 0.15
-/* What it costs, in such errors, that a rate is e times off the others. */
+/* The penalty, counted in such errors, for a rate that is e times larger or smaller than the others. */
 #define PRIOR_WEIGHT 1.0
 #define LARGEST_STEP 0.64
 #define SMALLEST_STEP 0.02
@@ -61,7 +62,8 @@ static bool is_share(int kind) {
     return kind == RATE_STALL || kind == RATE_EXPOSED;
 }
 
-/* A machine may be slow throughout, as under an emulator, so the prior holds the times only to each other. */
+/* A machine may be slow throughout, as under an emulator, so the penalty is only on the ratios between the
+ * rates. */
 static double misfit(const Rates *rates, const Timed timings[], int count) {
     double factors[RATE_COUNT], sum = 0;
     find_factors(rates, factors);

@@ -34,7 +34,7 @@ Prospect prospect_new(const Task *task, const Target *target, int threads) {
         if (te_is_argument(tensor))
             memory_ms += (double)shape_bytes(&tensor->shape, tensor->type) / rate;
     }
-    Outlook outlook = search_outlook(task->program, target);
+    WorkEstimate outlook = search_estimate_work(task->program, target);
     return (Prospect){.task = task,
                       .compute_ms = fmin(task->flops, outlook.flops) / roofline.flops_per_ms,
                       .memory_ms = memory_ms,

@@ -8,7 +8,7 @@
 typedef struct {
     const Task *task;
     double compute_ms, memory_ms; /* the two sides of its roofline, on a typical machine */
-    size_t derived_bytes;         /* see Outlook */
+    size_t derived_bytes;         /* see WorkEstimate */
     double latency_ms;            /* of its best schedule; 0 if it has none */
     int trials;                   /* finished, in any job */
     int pending;                  /* planned and not finished */

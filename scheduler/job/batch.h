@@ -21,7 +21,7 @@ typedef struct {
     GPtrArray *observations;
 
     /* Set by job_brief. */
-    Precedent *precedents;
+    PriorRecord *precedents;
     uint64_t *tried; /* the digests of schedules whose records the search has not seen */
     int precedent_count, tried_count;
 

@@ -296,10 +296,10 @@ tn_status job_brief(Job *job, Batch *batch, Error *err) {
     NearRecord *records = NULL;
     TRY(db_best_nearby(job->db, batch->arena, job->tasks[batch->task].task->key, &job->spec->setting,
                        &records, &batch->precedent_count, err));
-    batch->precedents = ARENA_NEW(batch->arena, Precedent, batch->precedent_count);
+    batch->precedents = ARENA_NEW(batch->arena, PriorRecord, batch->precedent_count);
     for (int r = 0; r < batch->precedent_count; r++)
         batch->precedents[r] =
-            (Precedent){records[r].task_text, records[r].schedule, records[r].is_of_other_setting};
+            (PriorRecord){records[r].task_text, records[r].schedule, records[r].is_of_other_setting};
     return TN_OK;
 }
 

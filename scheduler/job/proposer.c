@@ -47,6 +47,6 @@ tn_status proposer_fill(Proposer *proposer, Batch *batch, Error *err) {
         search_exclude(search, batch->tried[i]);
     if (batch->descends)
         search_begin_descent(search);
-    search_set_precedents(search, batch->precedents, batch->precedent_count);
+    search_set_prior_records(search, batch->precedents, batch->precedent_count);
     return search_propose(search, batch->arena, batch->wanted, batch->proposals, &batch->proposed, err);
 }

@@ -199,7 +199,7 @@ static tn_status compile_schedule(Arena *arena, const ApplyRequest *request, Wor
     WinogradUse use;
     TRY(winograd_find_use(arena, task, program, &use, err));
     Record direct = best_direct(arena, request, work);
-    if (safeguards_allow_winograd(request->model, work->task, &use.filter))
+    if (safeguards_allow_winograd(request->model, work->task, &use.convolution))
         return compile_kernel(arena, request, work, schedule, direct.schedule, err);
     work->choice->avoids_winograd = true;
     work->choice->latency_ms = direct.comparable_ms;

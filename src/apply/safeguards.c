@@ -51,11 +51,11 @@ bool safeguards_need_padding_products(const Model *model, int task) {
     return false;
 }
 
-bool safeguards_allow_winograd(const Model *model, int task, const Filter *filter) {
+bool safeguards_allow_winograd(const Model *model, int task, const ConvolutionStage *filter) {
     g_autoptr(GPtrArray) constants = constants_of(model, task, filter->weights->index);
     for (guint i = 0; i < constants->len; i++) {
         const Buffer *buffer = constants->pdata[i];
-        Weights weights = filter_weights(model->tasks[task].program, filter, buffer->data);
+        Weights weights = convolution_weights(model->tasks[task].program, filter, buffer->data);
         if (!weights_suit_winograd(weights_survey(&weights)))
             return false;
     }

@@ -8,4 +8,4 @@
 bool safeguards_need_padding_products(const Model *model, int task);
 
 /* Whether the filter's weights suit Winograd's method, in every call of the task. */
-bool safeguards_allow_winograd(const Model *model, int task, const Filter *filter);
+bool safeguards_allow_winograd(const Model *model, int task, const ConvolutionStage *filter);

@@ -67,8 +67,8 @@ static LLVMTypeRef factor_type(const Emitter *emitter, DotKind kind, int lanes) 
     return LLVMVectorType(element, (unsigned)(lanes * DOT_WORD_BYTES / dtype_info(type)->bytes));
 }
 
-/* LLVM regroups sums of integers and hoists their loads, and spills the tile to do so. This makes no code,
- * and keeps each step in its place. */
+/* LLVM regroups sums of integers and hoists their loads, and spills the tile to do so. This empty inline
+ * assembly makes no code, but keeps each step in its place. */
 static LLVMValueRef pin(const Emitter *emitter, LLVMValueRef sum) {
     const char *constraint = emitter->dialect.vector_constraint;
     LLVMTypeRef type = LLVMTypeOf(sum), signature = LLVMFunctionType(type, &type, 1, false);

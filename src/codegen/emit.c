@@ -8,7 +8,7 @@
 typedef struct {
     IrValue opener;
     LLVMBasicBlockRef body, exit;
-} Block;
+} OpenBlock;
 
 typedef struct {
     const Emitter *emitter;
@@ -46,7 +46,7 @@ static LLVMValueRef argument(const Frame *frame, int index) {
 
 static LLVMValueRef storage_base(const Frame *frame, const Storage *storage) {
     if (storage->kind == MEMORY_ARGUMENT)
-        return argument(frame, storage->argument);
+        return argument(frame, storage->argument.position);
     if (storage->kind == MEMORY_TABLE)
         return emit_table(frame->emitter, storage->table,
                           (size_t)storage->elements * dtype_info(storage->type)->bytes);
@@ -86,7 +86,7 @@ static void enter_block(const Frame *frame, LLVMBasicBlockRef block) {
 }
 
 static void open_block(const Frame *frame, IrValue opener, LLVMValueRef condition) {
-    Block block = {opener, new_block(frame), new_block(frame)};
+    OpenBlock block = {opener, new_block(frame), new_block(frame)};
     LLVMBuildCondBr(frame->builder, condition, block.body, block.exit);
     enter_block(frame, block.body);
     g_array_append_val(frame->blocks, block);
@@ -102,7 +102,7 @@ static LLVMValueRef open_loop(const Frame *frame, IrValue opener, LLVMValueRef b
 }
 
 static void open_else(const Frame *frame) {
-    Block *block = &g_array_index(frame->blocks, Block, frame->blocks->len - 1);
+    OpenBlock *block = &g_array_index(frame->blocks, OpenBlock, frame->blocks->len - 1);
     LLVMBasicBlockRef otherwise = block->exit;
     block->exit = new_block(frame);
     LLVMBuildBr(frame->builder, block->exit);
@@ -110,7 +110,7 @@ static void open_else(const Frame *frame) {
 }
 
 static void close_block(const Frame *frame) {
-    Block block = g_array_index(frame->blocks, Block, frame->blocks->len - 1);
+    OpenBlock block = g_array_index(frame->blocks, OpenBlock, frame->blocks->len - 1);
     g_array_set_size(frame->blocks, frame->blocks->len - 1);
     const IrInstruction *opener = block.opener == IR_NONE ? NULL : &frame->ir->instructions[block.opener];
     if (opener) {
@@ -256,7 +256,7 @@ LLVMValueRef emit_kernel_declaration(const Emitter *emitter, const char *symbol)
 LLVMValueRef emit_function(const Emitter *emitter, const IrFunction *function, const char *symbol) {
     _Static_assert(TUNED_KERNEL_OK == 0 && TUNED_KERNEL_INDEX_OUT_OF_RANGE == 1, "the status is a flag");
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(GArray) blocks = g_array_new(false, false, sizeof(Block));
+    g_autoptr(GArray) blocks = g_array_new(false, false, sizeof(OpenBlock));
     Frame frame = {.emitter = emitter,
                    .builder = emitter->builder,
                    .ir = function,

@@ -97,9 +97,10 @@ static inline bool ir_applies(const IrInstruction *in, TeOp op) {
     return in->op == IR_APPLY && in->apply == op;
 }
 
-/* An IR_APPLY that ends a few operations which are quicker together; null for any other. */
+/* Peephole patterns: code for an IR_APPLY together with the operations that lead to it, or null if none
+ * matches. */
 LLVMValueRef emit_idiom(const Emitted *emitted, const IrInstruction *in);
-/* The same for one that ends a quantiser, or reads one back. */
+/* The same for the patterns that quantise a float, or dequantise what was just quantised. */
 LLVMValueRef emit_quantiser(const Emitted *emitted, const IrInstruction *in);
 
 /* quotients.c */

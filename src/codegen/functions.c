@@ -75,8 +75,8 @@ static LLVMValueRef moderate_exp(const Math *m, LLVMValueRef x) {
     return apply(m, TE_MUL, fraction, power_of_two(m, exponent));
 }
 
-/* 1 + sign * exp(x), for the same x. The product with the power of two is exact, so fusing it changes no bit.
- */
+/* 1 + sign * exp(x), for the same x. The product with the power of two is exact, so fusing it changes no
+ * bit. */
 static LLVMValueRef one_plus_exp(const Math *m, double sign, LLVMValueRef x) {
     LLVMValueRef exponent, fraction = split_exp(m, x, 2 * sign, EXPONENT_BIAS - 1, &exponent);
     return multiply_add(m, fraction, power_of_two(m, exponent), real(m, 1));

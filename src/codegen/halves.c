@@ -17,44 +17,44 @@ typedef struct {
     const Emitter *emitter;
     LLVMBuilderRef builder;
     int lanes;
-} Bits;
+} HalfEmitter;
 
-static LLVMValueRef word(const Bits *b, int64_t value) {
+static LLVMValueRef word(const HalfEmitter *b, int64_t value) {
     return emit_constant(b->emitter, DTYPE_U32, b->lanes, (Scalar){.integer = value});
 }
 
-static LLVMValueRef real(const Bits *b, double value) {
+static LLVMValueRef real(const HalfEmitter *b, double value) {
     return emit_constant(b->emitter, DTYPE_F32, b->lanes, (Scalar){.real = value});
 }
 
-static LLVMValueRef with(const Bits *b, LLVMOpcode op, LLVMValueRef value, int64_t constant) {
+static LLVMValueRef with(const HalfEmitter *b, LLVMOpcode op, LLVMValueRef value, int64_t constant) {
     return LLVMBuildBinOp(b->builder, op, value, word(b, constant), "");
 }
 
-static LLVMValueRef bits_as(const Bits *b, DType type, LLVMValueRef value) {
+static LLVMValueRef bits_as(const HalfEmitter *b, DType type, LLVMValueRef value) {
     return LLVMBuildBitCast(b->builder, value, emit_type(b->emitter, type, b->lanes), "");
 }
 
-static LLVMValueRef if_below(const Bits *b, LLVMValueRef value, int64_t limit, LLVMValueRef yes,
+static LLVMValueRef if_below(const HalfEmitter *b, LLVMValueRef value, int64_t limit, LLVMValueRef yes,
                              LLVMValueRef no) {
     return LLVMBuildSelect(b->builder, LLVMBuildICmp(b->builder, LLVMIntULT, value, word(b, limit), ""), yes,
                            no, "");
 }
 
-static LLVMTypeRef half_type(const Bits *b) {
+static LLVMTypeRef half_type(const HalfEmitter *b) {
     LLVMTypeRef half = LLVMHalfTypeInContext(b->emitter->context);
     return b->lanes > 1 ? LLVMVectorType(half, b->lanes) : half;
 }
 
 /* Shifts right, and rounds. */
-static LLVMValueRef drop_bits(const Bits *b, LLVMValueRef bits, int count) {
+static LLVMValueRef drop_bits(const HalfEmitter *b, LLVMValueRef bits, int count) {
     LLVMValueRef is_odd = with(b, LLVMAnd, with(b, LLVMLShr, bits, count), 1);
     LLVMValueRef nearly_half = with(b, LLVMAdd, is_odd, (1 << (count - 1)) - 1);
     return with(b, LLVMLShr, LLVMBuildAdd(b->builder, bits, nearly_half, ""), count);
 }
 
-/* This and the next two take and give 32-bit integers. */
-static LLVMValueRef widen_f16(const Bits *b, LLVMValueRef bits) {
+/* This and the next two functions take and give 32-bit integers. */
+static LLVMValueRef widen_f16(const HalfEmitter *b, LLVMValueRef bits) {
     LLVMValueRef size = with(b, LLVMAnd, bits, F16_SIGN - 1),
                  shifted = with(b, LLVMShl, size, F16_DROPPED_BITS);
     LLVMValueRef subnormal =
@@ -65,7 +65,7 @@ static LLVMValueRef widen_f16(const Bits *b, LLVMValueRef bits) {
     return LLVMBuildOr(b->builder, result, with(b, LLVMShl, with(b, LLVMAnd, bits, F16_SIGN), 16), "");
 }
 
-static LLVMValueRef narrow_to_f16(const Bits *b, LLVMValueRef bits) {
+static LLVMValueRef narrow_to_f16(const HalfEmitter *b, LLVMValueRef bits) {
     LLVMValueRef size = with(b, LLVMAnd, bits, INT32_MAX), half = real(b, 0.5);
     LLVMValueRef normal = drop_bits(b, with(b, LLVMSub, size, F16_BIAS_CHANGE), F16_DROPPED_BITS);
     /* The last place of 0.5 is that of f16's subnormal numbers, so the sum does the rounding. */
@@ -78,14 +78,14 @@ static LLVMValueRef narrow_to_f16(const Bits *b, LLVMValueRef bits) {
     return LLVMBuildOr(b->builder, result, with(b, LLVMAnd, with(b, LLVMLShr, bits, 16), F16_SIGN), "");
 }
 
-static LLVMValueRef narrow_to_bf16(const Bits *b, LLVMValueRef bits) {
+static LLVMValueRef narrow_to_bf16(const HalfEmitter *b, LLVMValueRef bits) {
     LLVMValueRef quiet_nan = with(b, LLVMLShr, with(b, LLVMOr, bits, F32_QUIET_BIT), 16);
     return if_below(b, with(b, LLVMAnd, bits, INT32_MAX), F32_INFINITY + 1, drop_bits(b, bits, 16),
                     quiet_nan);
 }
 
 LLVMValueRef emit_widen(const Emitter *emitter, DType from, LLVMValueRef bits) {
-    Bits b = {emitter, emitter->builder, value_lanes(bits)};
+    HalfEmitter b = {emitter, emitter->builder, value_lanes(bits)};
     if (from == DTYPE_F16 && emitter->dialect.has_half_conversion)
         return LLVMBuildFPExt(b.builder, LLVMBuildBitCast(b.builder, bits, half_type(&b), ""),
                               emit_type(emitter, DTYPE_F32, b.lanes), "");
@@ -94,7 +94,7 @@ LLVMValueRef emit_widen(const Emitter *emitter, DType from, LLVMValueRef bits) {
 }
 
 LLVMValueRef emit_narrow(const Emitter *emitter, DType to, LLVMValueRef value) {
-    Bits b = {emitter, emitter->builder, value_lanes(value)};
+    HalfEmitter b = {emitter, emitter->builder, value_lanes(value)};
     if (to == DTYPE_F16 && emitter->dialect.has_half_conversion)
         return bits_as(&b, to, LLVMBuildFPTrunc(b.builder, value, half_type(&b), ""));
     LLVMValueRef bits = bits_as(&b, DTYPE_U32, value);

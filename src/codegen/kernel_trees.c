@@ -79,6 +79,6 @@ tn_status kernel_trees_build(Arena *arena, const CompileRequest *request, Kernel
 
     if (request->direct_schedule)
         TRY(add_direct(arena, request, trees, err));
-    trees->info.shared_scratch_bytes += TUNED_ALIGNMENT_BYTES; /* for the verdict */
+    trees->info.shared_scratch_bytes += TUNED_ALIGNMENT_BYTES; /* for the result of the data's test */
     return TN_OK;
 }

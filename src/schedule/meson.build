@@ -24,7 +24,7 @@ schedule_dep = declare_dependency(
       'loops/affine.c',
       'loops/blocks.c',
       'loops/bounds.c',
-      'loops/filter.c',
+      'loops/convolution.c',
       'loops/guards.c',
       'loops/loop_tree.c',
       'loops/loops.c',

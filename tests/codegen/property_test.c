@@ -29,16 +29,16 @@ static void random_place(LoopChooser *chooser, LoopTree *tree, const Nest *nest)
     StageSchedule *stage = dice->schedule->stages[nest->host];
     stage->place = PLACE_INSIDE;
     stage->host = host->host;
-    stage->level = roll(dice, host->first_unrolled + 1);
+    stage->level = roll(dice, host->tile.first_unrolled + 1);
 }
 
 static void random_packs(const Dice *dice, const LoopTree *tree, const Nest *nest, StageSchedule *stage) {
-    for (int a = 0; a < nest->access_count && stage->pack_count < SCHEDULE_MAX_PACKS; a++) {
-        int t = nest->accesses[a].load->index;
-        if (!nest_can_pack(nest, &nest->accesses[a]) || roll(dice, 2))
+    for (int a = 0; a < nest->body.access_count && stage->pack_count < SCHEDULE_MAX_PACKS; a++) {
+        int t = nest->body.accesses[a].load->index;
+        if (!nest_can_pack(nest, &nest->body.accesses[a]) || roll(dice, 2))
             continue;
         int level = roll(dice, stage_tile_entry(stage, nest->tensor->shape.rank) + 1);
-        bool is_early = tree->tensors[t].is_constant && !nest->in_prepare && roll(dice, 4);
+        bool is_early = tree->tensors[t].is_constant && !nest->region.in_prepare && roll(dice, 4);
         stage->packs[stage->pack_count++] =
             (Pack){t, is_early ? PACK_IN_PREPARE : level, roll(dice, 2) * 512, roll(dice, 2) * 4096};
     }
@@ -49,7 +49,7 @@ static bool random_loops(LoopChooser *chooser, LoopTree *tree, const Nest *nest)
     const Dice *dice = (Dice *)chooser;
     StageSchedule *stage = dice->schedule->stages[nest->host];
     int axes = te_axis_count(nest->tensor), rank = nest->tensor->shape.rank;
-    for (int kind = nest->parent ? LOOP_SERIAL : LOOP_PARALLEL; kind < LOOP_VECTOR; kind++)
+    for (int kind = nest->region.parent ? LOOP_SERIAL : LOOP_PARALLEL; kind < LOOP_VECTOR; kind++)
         for (int count = roll(dice, kind == LOOP_SERIAL ? 6 : 4);
              count > 0 && (kind == LOOP_PARALLEL ? rank : axes) > 0; count--)
             stage->loops[stage->loop_count++] =
@@ -57,7 +57,7 @@ static bool random_loops(LoopChooser *chooser, LoopTree *tree, const Nest *nest)
     if (axes > 0 && roll(dice, 5))
         stage->loops[stage->loop_count++] =
             (Loop){roll(dice, axes), LOOP_VECTOR, LANES[roll(dice, G_N_ELEMENTS(LANES))]};
-    if (!schedule_fit_loops(dice->schedule, nest->host, nest->extents))
+    if (!schedule_fit_loops(dice->schedule, nest->host, nest->region.extents))
         return false;
     /* A record may also have loops that run past the end, or only once. */
     if (stage->loop_count > 0 && roll(dice, 6) == 0)
@@ -75,7 +75,7 @@ static double work(const LoopTree *tree) {
     for (int n = 0; n < tree->nest_count; n++) {
         double points = 1;
         int end = tree->nests[n]->stage->loop_count;
-        for (const Nest *nest = tree->nests[n]; nest; end = nest->stage->level, nest = nest->parent)
+        for (const Nest *nest = tree->nests[n]; nest; end = nest->stage->level, nest = nest->region.parent)
             for (int position = 0; position < end; position++)
                 points *= (double)nest->stage->loops[position].extent;
         total += points;

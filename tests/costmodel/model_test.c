@@ -61,7 +61,7 @@ START_TEST(what_one_task_teaches_serves_another) {
     ASSERT_OK(cost_model_predict(model, group, unseen, 2, predicted, &err));
     ck_assert_double_eq(predicted[1], slow.estimated_ms);
 
-    /* The second time, the lesson comes only after more results than the model keeps. */
+    /* The second time, the data comes only after more results than the model keeps. */
     int dull = _i ? 6000 : 0, telling = _i ? 6000 : 200;
     for (int i = 0; i < dull + telling; i++) {
         Features features = {.demands = {.nests = {{.busy = 30000}}, .count = 1}}; /* 0.01 ms */

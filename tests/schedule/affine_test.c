@@ -30,11 +30,11 @@ static int64_t evaluate(Affine a, const int64_t values[]) {
     for (int i = 0; i < a.count; i++) {
         const Symbol *symbol = a.terms[i].symbol;
         int64_t value =
-            symbol->kind == SYMBOL_FREE ? values[symbol->binding] : evaluate(symbol->operand, values);
+            symbol->kind == SYMBOL_AXIS ? values[symbol->axis] : evaluate(symbol->derived.operand, values);
         if (symbol->kind == SYMBOL_QUOTIENT)
-            value = floor_div(value, symbol->divisor);
+            value = floor_div(value, symbol->derived.divisor);
         else if (symbol->kind == SYMBOL_REMAINDER)
-            value = floor_mod(value, symbol->divisor);
+            value = floor_mod(value, symbol->derived.divisor);
         else if (symbol->kind == SYMBOL_CLAMP)
             value = CLAMP(value, symbol->range.low, symbol->range.high);
         sum += a.terms[i].factor * value;
@@ -44,8 +44,8 @@ static int64_t evaluate(Affine a, const int64_t values[]) {
 
 static void make_axes(Symbols *symbols, const int64_t extents[], Affine axes[]) {
     for (int axis = 0; axis < AXES; axis++) {
-        Symbol *symbol = symbol_new(symbols, SYMBOL_FREE, (Range){0, extents[axis] - 1}, axis);
-        symbol->binding = axis;
+        Symbol *symbol = symbol_new_axis(symbols, axis, extents[axis]);
+        symbol->depth = axis; /* as if each axis were one loop, the first outermost */
         axes[axis] = affine_symbol(symbols, symbol);
     }
 }
@@ -63,7 +63,7 @@ START_TEST(forms_ranges_and_windows_hold_at_every_point) {
             ck_abort_msg("seed %u: no form", seed);
         int depth = (int)seed % AXES;
         int64_t span = affine_relax(&symbols, form, depth, &low);
-        Range range = affine_range(form);
+        IndexRange range = affine_range(form);
         for (int point = 0; point < 7 * 3 * 4; point++) {
             int64_t values[AXES] = {point / 12, point / 4 % 3, point % 4}, outer[AXES] = {0};
             memcpy(outer, values, depth * sizeof values[0]);

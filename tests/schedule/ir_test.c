@@ -8,9 +8,10 @@ enum { INPUT, OUTPUT, WEIGHTS, TABLE, PACKED, SUMS, TEMPORARY, STORAGE_COUNT };
 
 static const float ONE = 1;
 static const Storage STORAGES[STORAGE_COUNT] = {
-    [INPUT] = {MEMORY_ARGUMENT, "x", DTYPE_F32, 64, .argument = 0},
-    [OUTPUT] = {MEMORY_ARGUMENT, "y", DTYPE_F32, 64, .argument = 1, .is_output = true},
-    [WEIGHTS] = {MEMORY_ARGUMENT, "w", DTYPE_F32, 64, .argument = 2}, /* only `prepare` reads it */
+    [INPUT] = {MEMORY_ARGUMENT, "x", DTYPE_F32, 64, .argument = {.position = 0}},
+    [OUTPUT] = {MEMORY_ARGUMENT, "y", DTYPE_F32, 64, .argument = {1, .is_output = true}},
+    [WEIGHTS] = {MEMORY_ARGUMENT, "w", DTYPE_F32, 64,
+                 .argument = {.position = 2}}, /* only `prepare` reads it */
     [TABLE] = {MEMORY_TABLE, "table", DTYPE_F32, 1, .table = &ONE},
     [PACKED] = {MEMORY_PREPARED, "pack", DTYPE_I8, .elements = 1024},
     [SUMS] = {MEMORY_THREAD, "partial", DTYPE_I32, .elements = 256},

@@ -41,7 +41,7 @@ Target baseline_target(void) {
 typedef struct {
     tuned_kernel *kernel, *prepare;
     KernelInfo info;
-} Compiled;
+} CompiledKernel;
 
 static void *load_library(GBytes *const objects[], int count) {
     g_autoptr(GBytes) library = NULL;
@@ -56,8 +56,9 @@ static void *load_library(GBytes *const objects[], int count) {
     return handle;
 }
 
-static Compiled *compile_cases(Arena *arena, const Target *target, const KernelCase cases[], int count) {
-    Compiled *compiled = ARENA_NEW(arena, Compiled, count);
+static CompiledKernel *compile_cases(Arena *arena, const Target *target, const KernelCase cases[],
+                                     int count) {
+    CompiledKernel *compiled = ARENA_NEW(arena, CompiledKernel, count);
     g_autoptr(GPtrArray) objects = g_ptr_array_new_with_free_func((GDestroyNotify)g_bytes_unref);
     for (int i = 0; i < count; i++) {
         CompileRequest request = {.task = cases[i].program,
@@ -83,10 +84,10 @@ static Compiled *compile_cases(Arena *arena, const Target *target, const KernelC
 typedef struct {
     char *start;
     size_t bytes;
-} Mapping;
+} GuardedMapping;
 
 static void unmap(void *mapping) {
-    munmap(((Mapping *)mapping)->start, ((Mapping *)mapping)->bytes);
+    munmap(((GuardedMapping *)mapping)->start, ((GuardedMapping *)mapping)->bytes);
 }
 
 /* One call of a kernel, and its memory. */
@@ -95,12 +96,12 @@ typedef struct {
     void *args[TE_MAX_TENSORS + 1], *scratch;
     GArray *mappings;
     bool ends_at_page;
-} Run;
+} KernelCall;
 
-static void *fenced_memory(const Run *run, size_t bytes, int fill) {
+static void *fenced_memory(const KernelCall *run, size_t bytes, int fill) {
     size_t page = (size_t)sysconf(_SC_PAGESIZE), inner = (size_t)round_up((int64_t)bytes, (int64_t)page);
-    Mapping mapping = {mmap(NULL, inner + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
-                       inner + 2 * page};
+    GuardedMapping mapping = {mmap(NULL, inner + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                              inner + 2 * page};
     ck_assert(mapping.start != MAP_FAILED &&
               (inner == 0 || mprotect(mapping.start + page, inner, PROT_READ | PROT_WRITE) == 0));
     g_array_append_val(run->mappings, mapping);
@@ -108,7 +109,7 @@ static void *fenced_memory(const Run *run, size_t bytes, int fill) {
 }
 
 static int work(void *context, int thread, int nthreads, tuned_barrier *barrier) {
-    const Run *run = context;
+    const KernelCall *run = context;
     return run->kernel(run->args, run->scratch, thread, nthreads, barrier);
 }
 
@@ -117,10 +118,11 @@ static size_t tensor_bytes(const TeTensor *tensor) {
 }
 
 /* Each function gets null for the arguments that it must not need. */
-static int execute(const TeProgram *program, const Compiled *compiled, void *const arguments[], int threads) {
-    g_autoptr(GArray) mappings = g_array_new(false, false, sizeof(Mapping));
+static int execute(const TeProgram *program, const CompiledKernel *compiled, void *const arguments[],
+                   int threads) {
+    g_autoptr(GArray) mappings = g_array_new(false, false, sizeof(GuardedMapping));
     g_array_set_clear_func(mappings, unmap);
-    Run run = {.kernel = compiled->kernel, .mappings = mappings, .ends_at_page = threads != 2};
+    KernelCall run = {.kernel = compiled->kernel, .mappings = mappings, .ends_at_page = threads != 2};
     const KernelInfo *info = &compiled->info;
     int tensors[TE_MAX_TENSORS], count = te_arguments(program, tensors);
     void *constants[TE_MAX_TENSORS + 1] = {NULL};
@@ -186,7 +188,7 @@ static void compare(const KernelCase *one, const TeTensor *tensor, const void *e
     }
 }
 
-static void check_case(const KernelCase *one, const Compiled *compiled) {
+static void check_case(const KernelCase *one, const CompiledKernel *compiled) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     int tensors[TE_MAX_TENSORS], count = te_arguments(one->program, tensors);
@@ -214,7 +216,7 @@ static void check_case(const KernelCase *one, const Compiled *compiled) {
 
 void check_kernels(const Target *target, const KernelCase cases[], int count) {
     g_autoptr(Arena) arena = arena_new();
-    const Compiled *compiled = compile_cases(arena, target, cases, count);
+    const CompiledKernel *compiled = compile_cases(arena, target, cases, count);
     for (int i = 0; i < count; i++)
         check_case(&cases[i], &compiled[i]);
 }

@@ -22,13 +22,13 @@ typedef struct {
     bool is_exact;
     const char *type;                  /* in which the stage at hand computes */
     int axis_count, extents[MAX_AXES]; /* of the stage at hand */
-} Generator;
+} ProgramGenerator;
 
-static int pick(const Generator *g, int count) {
+static int pick(const ProgramGenerator *g, int count) {
     return g_rand_int_range(g->random, 0, count);
 }
 
-static int pick_extent(const Generator *g) {
+static int pick_extent(const ProgramGenerator *g) {
     static const int EXTENTS[] = {1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 24, 31, 32, 33};
     return EXTENTS[pick(g, G_N_ELEMENTS(EXTENTS))];
 }
@@ -38,21 +38,21 @@ typedef struct {
     int low, high;
 } Index;
 
-static const char *pick_type(const Generator *g, bool is_integer) {
+static const char *pick_type(const ProgramGenerator *g, bool is_integer) {
     static const char *const TYPES[] = {"i8",  "u8",   "i16", "u16",  "i32", "u32", "i64",
                                         "u64", "bool", "f16", "bf16", "f32", "f64"};
     enum { INTEGER_TYPES = 8 };
     return TYPES[pick(g, is_integer ? INTEGER_TYPES : G_N_ELEMENTS(TYPES))];
 }
 
-static Index loaded_index(Generator *g, int axis) {
+static Index loaded_index(ProgramGenerator *g, int axis) {
     int number = g->input_count++;
     g_string_append_printf(g->text, "%s x%d: u8[%d]\n", pick(g, 2) ? "const" : "input", number,
                            g->extents[axis]);
     return (Index){arena_printf(g->arena, "i64(x%d[a%d])", number, axis), 0, 9};
 }
 
-static Index random_index(Generator *g) {
+static Index random_index(ProgramGenerator *g) {
     if (g->axis_count == 0)
         return (Index){"0", 0, 0};
     int a = pick(g, g->axis_count), b = pick(g, g->axis_count), k = 2 + pick(g, 3), shift = pick(g, 3);
@@ -73,7 +73,7 @@ static Index random_index(Generator *g) {
 }
 
 /* Keeps each index in range by a guard, a clamp or a remainder. */
-static const char *load(const Generator *g, const Known *source, const Index indices[]) {
+static const char *load(const ProgramGenerator *g, const Known *source, const Index indices[]) {
     const char *list = "", *guard = NULL;
     for (int d = 0; d < source->rank; d++) {
         const char *index = indices[d].text;
@@ -95,18 +95,18 @@ static const char *load(const Generator *g, const Known *source, const Index ind
     return guard ? arena_printf(g->arena, "select(%s, %s, %s)", guard, text, otherwise) : text;
 }
 
-static const char *load_stage(Generator *g, const Known *source, bool at_same_element) {
+static const char *load_stage(ProgramGenerator *g, const Known *source, bool at_same_element) {
     Index indices[MAX_RANK] = {{"0", 0, 0}};
     for (int d = 0; d < source->rank; d++)
         indices[d] = at_same_element ? (Index){arena_printf(g->arena, "a%d", d), 0, 0} : random_index(g);
     return load(g, source, indices);
 }
 
-static int pick_rank(const Generator *g) {
+static int pick_rank(const ProgramGenerator *g) {
     return pick(g, 12) == 0 ? 0 : 1 + pick(g, MAX_RANK);
 }
 
-static const char *load_new_argument(Generator *g, bool is_constant) {
+static const char *load_new_argument(ProgramGenerator *g, bool is_constant) {
     enum { MAX_TABLE_ELEMENTS = 100 };
     const char *type = g->is_exact ? pick_type(g, false) : g->type;
     Known source = {.name = arena_printf(g->arena, "x%d", g->input_count++),
@@ -129,13 +129,13 @@ static const char *load_new_argument(Generator *g, bool is_constant) {
     return load(g, &source, indices);
 }
 
-static const char *random_operand(Generator *g) {
+static const char *random_operand(ProgramGenerator *g) {
     if (g->stage_count > 0 && pick(g, 4) == 0)
         return load_stage(g, &g->stages[pick(g, g->stage_count)], false);
     return load_new_argument(g, pick(g, 3) > 0);
 }
 
-static const char *combine_exactly(Generator *g, const char *first) {
+static const char *combine_exactly(ProgramGenerator *g, const char *first) {
     const char *second = random_operand(g);
     switch (pick(g, 10)) {
     case 0: return arena_printf(g->arena, "%s / %s", first, second);
@@ -148,7 +148,7 @@ static const char *combine_exactly(Generator *g, const char *first) {
     }
 }
 
-static const char *combine(Generator *g, const char *first, bool reduces) {
+static const char *combine(ProgramGenerator *g, const char *first, bool reduces) {
     if (g->is_exact)
         return combine_exactly(g, first);
     switch (g->axis_count == 0 ? 1 : pick(g, reduces ? 9 : 6)) {
@@ -161,12 +161,12 @@ static const char *combine(Generator *g, const char *first, bool reduces) {
     }
 }
 
-static void append_axes(const Generator *g, int first, int end) {
+static void append_axes(const ProgramGenerator *g, int first, int end) {
     for (int axis = first; axis < end; axis++)
         g_string_append_printf(g->text, "%sa%d:%d", axis > first ? ", " : "", axis, g->extents[axis]);
 }
 
-static void add_stage(Generator *g, bool is_last) {
+static void add_stage(ProgramGenerator *g, bool is_last) {
     const Known *previous = g->stage_count > 0 ? &g->stages[g->stage_count - 1] : NULL;
     bool follows = previous && pick(g, 3) == 0;
     Known stage = {.name = arena_printf(g->arena, "s%d", g->stage_count),
@@ -203,7 +203,7 @@ static void add_stage(Generator *g, bool is_last) {
 
 const char *random_program_text(Arena *arena, GRand *random) {
     g_autoptr(GString) text = g_string_new("");
-    Generator g = {.arena = arena, .random = random, .text = text, .is_exact = g_rand_boolean(random)};
+    ProgramGenerator g = {.arena = arena, .random = random, .text = text, .is_exact = g_rand_boolean(random)};
     for (int left = 1 + pick(&g, MAX_STAGES); left > 0; left--)
         add_stage(&g, left == 1);
     return arena_copy(arena, text->str, text->len + 1);

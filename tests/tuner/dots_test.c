@@ -118,7 +118,7 @@ static const LoopTree *draw_matrices(const Space *space, Arena *arena, int mutat
     for (;;) {
         const LoopTree *tree = draw(space, arena, mutations);
         for (int n = 0; n < tree->nest_count; n++)
-            if (tree->nests[n]->row)
+            if (nest_uses_matrices(tree->nests[n]))
                 return tree;
     }
 }

@@ -1,3 +1,3 @@
-foreach name : ['dots', 'neon', 'rewrite', 'search', 'transfer', 'winograd']
+foreach name : ['dots', 'neon', 'rewrite', 'search', 'sketch', 'transfer', 'winograd']
   unit_tests += [['tuner', name, [tuner_dep, kernels_dep]]]
 endforeach

@@ -2,7 +2,7 @@
 #include "tests/support/kernels.h"
 #include "tests/support/suite.h"
 #include "tuner/search/default.h"
-#include "tuner/search/graft.h"
+#include "tuner/search/prior_records.h"
 #include "tuner/search/transfer.h"
 
 #include <math.h>
@@ -41,10 +41,10 @@ static Space *space_of(Arena *arena, const char *text, GRand *random) {
 START_TEST(distance_counts_shapes_and_not_names_or_epilogues) {
     g_autoptr(Arena) arena = arena_new();
     const TeProgram *task = parse_program(arena, product(arena, 24));
-    const TeProgram *twin = parse_program(
+    const TeProgram *duplicate = parse_program(
         arena, "const w: f32[64, 96]\n input x: f32[24, 64]\n"
                "s[m:24, n:96] = sum(r:64) x[m, r] * w[r, n]\noutput y[m:24, n:96] = tanh(s[m, n])");
-    ck_assert_double_eq(program_distance(task, twin), 0);
+    ck_assert_double_eq(program_distance(task, duplicate), 0);
     ck_assert_double_eq_tol(program_distance(task, parse_program(arena, product(arena, 48))), log(2), 1e-9);
     ck_assert(isinf(program_distance(task, parse_program(arena, convolution(arena, 8, 16, "s[h, v, k]")))));
     ck_assert(isinf(
@@ -59,7 +59,7 @@ START_TEST(the_nearest_comes_first_with_its_tile_and_its_packs) {
                                   "s[i:30, j:96] = sum(k:64) x[i, k] * w[k, j]\n"
                                   "output y[i:30, j:96] = s[i, j] + bias[j]",
                                   random);
-    const Precedent precedents[] = {
+    const PriorRecord prior_records[] = {
         {"no task", "{}", false},
         {product(arena, 240), product_schedule(arena, "j:3 i:60 k:64 i:4:unrolled j:2:unrolled j:16:vector"),
          false},
@@ -68,8 +68,8 @@ START_TEST(the_nearest_comes_first_with_its_tile_and_its_packs) {
         {product(arena, 20), product_schedule(arena, "j:2 i:4 k:64 i:5:unrolled j:3:unrolled j:16:vector"),
          false}};
     g_autoptr(Pool) pool = pool_new(space);
-    const Candidate *transfers[MAX_TRANSFERS];
-    ck_assert_int_eq(transfer_precedents(pool, precedents, G_N_ELEMENTS(precedents), transfers), 2);
+    const SearchCandidate *transfers[MAX_TRANSFERS];
+    ck_assert_int_eq(transfer_prior_records(pool, prior_records, G_N_ELEMENTS(prior_records), transfers), 2);
     const char *text = schedule_print(arena, transfers[0]->schedule);
     static const char *const PARTS[] = {"k:64 i:5:unrolled j:3:unrolled j:16:vector", "\"tensor\":\"w\"",
                                         "\"place\":\"epilogue\""};
@@ -77,17 +77,17 @@ START_TEST(the_nearest_comes_first_with_its_tile_and_its_packs) {
         ck_assert_msg(strstr(text, PARTS[i]), "no %s in %s", PARTS[i], text);
 }
 
-START_TEST(a_fast_filter_carries_over_and_computes_the_task) {
+START_TEST(a_winograd_schedule_carries_over_and_computes_the_task) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     const char *foreign = convolution(arena, 16, 48, "s[h, v, k]");
     const Space *space =
         space_of(arena, convolution(arena, 16, 48 + 16 * _i, "s[h, v, k] + x[h, v, k]"), random);
-    Precedent precedent = {
+    PriorRecord prior_record = {
         foreign, default_schedule(arena, parse_program(arena, foreign), &space->target, 1, NULL), false};
     g_autoptr(Pool) pool = pool_new(space);
-    const Candidate *transfers[MAX_TRANSFERS];
-    ck_assert_int_eq(transfer_precedents(pool, &precedent, 1, transfers), 1);
+    const SearchCandidate *transfers[MAX_TRANSFERS];
+    ck_assert_int_eq(transfer_prior_records(pool, &prior_record, 1, transfers), 1);
     const char *text = schedule_print(arena, transfers[0]->schedule);
     ck_assert_ptr_nonnull(strstr(text, "s_product"));
     check_kernels(
@@ -95,13 +95,13 @@ START_TEST(a_fast_filter_carries_over_and_computes_the_task) {
         &(KernelCase){.program = space->task, .schedule = text, .label = "transfer", .tolerance = 1e-4}, 1);
 }
 
-START_TEST(a_search_tries_a_precedent_once) {
+START_TEST(a_search_tries_a_prior_record_once) {
     g_autoptr(Arena) arena = arena_new();
     Target target = runnable_target("llvm-avx512");
     g_autoptr(CostModel) model = cost_model_new();
     g_autoptr(Search) search = search_new(parse_program(arena, product(arena, 30)), &target, 1, model,
                                           &(SearchOptions){4, 32, 2, 25, 0}, 1);
-    const Precedent precedents[] = {
+    const PriorRecord prior_records[] = {
         {product(arena, 30), product_schedule(arena, "i:30 j:96 k:64"), true}, /* hopeless */
         {product(arena, 20), product_schedule(arena, "j:2 i:4 k:64 i:5:unrolled j:3:unrolled j:16:vector"),
          false}};
@@ -110,7 +110,7 @@ START_TEST(a_search_tries_a_precedent_once) {
         Proposal proposals[4];
         Error err;
         int count = 0;
-        search_set_precedents(search, precedents, G_N_ELEMENTS(precedents));
+        search_set_prior_records(search, prior_records, G_N_ELEMENTS(prior_records));
         ASSERT_OK(search_propose(search, arena, 4, proposals, &count, &err));
         for (int i = 0; i < count; i++)
             transfers += g_str_equal(proposals[i].origin, "transfer");
@@ -121,6 +121,6 @@ START_TEST(a_search_tries_a_precedent_once) {
 void add_tests(TCase *tests) {
     tcase_add_test(tests, distance_counts_shapes_and_not_names_or_epilogues);
     tcase_add_test(tests, the_nearest_comes_first_with_its_tile_and_its_packs);
-    tcase_add_loop_test(tests, a_fast_filter_carries_over_and_computes_the_task, 0, 2);
-    tcase_add_test(tests, a_search_tries_a_precedent_once);
+    tcase_add_loop_test(tests, a_winograd_schedule_carries_over_and_computes_the_task, 0, 2);
+    tcase_add_test(tests, a_search_tries_a_prior_record_once);
 }

@@ -1,4 +1,4 @@
-/* Fast filters: their matrices, the programs that are offered, and the code for those. */
+/* Winograd's method: its matrices, the programs that are offered, and the code for those. */
 #include "schedule/data/text.h"
 #include "te/text.h"
 #include "tests/support/kernels.h"
@@ -11,7 +11,7 @@
 #include <math.h>
 
 /* What the matrices make of a product of one input and one tap, in one output. */
-static double share_of(const Transform *transform, int output, int input, int tap) {
+static double share_of(const WinogradTransform *transform, int output, int input, int tap) {
     double sum = 0;
     for (int a = 0; a < transform->points; a++)
         sum += transform->results[output][a] * transform->data[a][input] * transform->weights[a][tap];
@@ -23,7 +23,7 @@ START_TEST(the_matrices_compute_a_filter) {
         int outputs, taps, stride, points;
     } CASES[] = {{2, 3, 1, 4}, {3, 3, 1, 5}, {4, 3, 1, 6}, {6, 3, 1, 8}, {2, 5, 1, 6},
                  {4, 5, 1, 8}, {2, 7, 1, 8}, {2, 3, 2, 5}, {4, 3, 2, 9}, {2, 7, 2, 9}};
-    Transform transform;
+    WinogradTransform transform;
     ck_assert(toom_cook(CASES[_i].outputs, CASES[_i].taps, CASES[_i].stride, &transform));
     ck_assert_int_eq(transform.points, CASES[_i].points);
     for (int output = 0; output < transform.outputs; output++)
@@ -34,7 +34,7 @@ START_TEST(the_matrices_compute_a_filter) {
 }
 
 START_TEST(larger_tiles_round_more_until_they_are_refused) {
-    Transform small, large;
+    WinogradTransform small, large;
     ck_assert(toom_cook(2, 3, 1, &small) && toom_cook(6, 3, 1, &large));
     ck_assert_double_gt(large.error_growth, 2 * small.error_growth);
     ck_assert(!toom_cook(14, 3, 1, &large));
@@ -43,9 +43,9 @@ START_TEST(larger_tiles_round_more_until_they_are_refused) {
 /* A padded, square filter on a batch of images, channels last. */
 typedef struct {
     int batch, height, width, channels, features, taps, stride;
-} Layer;
+} ConvolutionSizes;
 
-static const TeProgram *layer_program(Arena *arena, Layer l) {
+static const TeProgram *layer_program(Arena *arena, ConvolutionSizes l) {
     int pad = l.taps / 2, rows = (l.height - 1) / l.stride + 1, columns = (l.width - 1) / l.stride + 1;
     const char *padding = arena_printf(
         arena,
@@ -64,7 +64,7 @@ static const TeProgram *layer_program(Arena *arena, Layer l) {
 START_TEST(tiles_keep_the_values_whether_or_not_they_divide_the_image) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GRand) random = g_rand_new_with_seed(_i);
-    Layer layer = {.batch = 1 + _i % 2, .channels = 3, .features = 2, .taps = 3 + _i % 3 / 2 * 2};
+    ConvolutionSizes layer = {.batch = 1 + _i % 2, .channels = 3, .features = 2, .taps = 3 + _i % 3 / 2 * 2};
     layer.stride = 1 + _i % 4 / 3;
     layer.height = g_rand_int_range(random, 7, 12);
     layer.width = g_rand_int_range(random, 7, 12);
@@ -76,7 +76,7 @@ START_TEST(tiles_keep_the_values_whether_or_not_they_divide_the_image) {
 
 START_TEST(joined_phases_keep_the_values) {
     g_autoptr(Arena) arena = arena_new();
-    const TeProgram *task = layer_program(arena, (Layer){1, 13, 16, 3, 2, 5 + 2 * _i, 2 + _i / 2});
+    const TeProgram *task = layer_program(arena, (ConvolutionSizes){1, 13, 16, 3, 2, 5 + 2 * _i, 2 + _i / 2});
     const TeProgram *joined = rewrite_join_phases(arena, task);
     ck_assert_ptr_nonnull(joined);
     check_same_values(arena, task, joined);
@@ -116,13 +116,13 @@ START_TEST(what_is_no_filter_or_gains_nothing_is_left_alone) {
         "input x: f32[66, 64]\n const w: f32[3, 64]\noutput y[t:64, k:64] = sum(r:3) x[t + r, k] * w[r, k]",
     };
     g_autoptr(Arena) arena = arena_new();
-    FastFilter offers[MAX_FAST_FILTERS];
-    ck_assert_int_eq(offer_fast_filters(arena, parse_program(arena, TEXTS[_i]), 16, offers), 0);
+    WinogradVariant offers[MAX_WINOGRAD_VARIANTS];
+    ck_assert_int_eq(winograd_choose_variants(arena, parse_program(arena, TEXTS[_i]), 16, offers), 0);
 }
 
 START_TEST(samples_of_each_offer_compute_the_task) {
     enum { SAMPLES = 2 };
-    static const Layer LAYERS[] = {
+    static const ConvolutionSizes LAYERS[] = {
         {1, 13, 14, 24, 40, 3, 1}, {2, 9, 11, 16, 24, 5, 1}, {1, 29, 30, 6, 32, 7, 2}};
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GRand) random = g_rand_new_with_seed(_i);
@@ -143,8 +143,8 @@ START_TEST(samples_of_each_offer_compute_the_task) {
 START_TEST(a_wide_layer_defaults_to_transforms_in_blocks) {
     g_autoptr(Arena) arena = arena_new();
     Target target = runnable_target("llvm-avx512");
-    const char *schedule =
-        default_schedule(arena, layer_program(arena, (Layer){1, 112, 112, 64, 64, 3, 1}), &target, 1, NULL);
+    const char *schedule = default_schedule(
+        arena, layer_program(arena, (ConvolutionSizes){1, 112, 112, 64, 64, 3, 1}), &target, 1, NULL);
     ck_assert_msg(strstr(schedule, "\"stage\":\"s_product\",\"place\":\"inside\""), "%.2000s", schedule);
 }
 

@@ -1,5 +1,6 @@
 /* Merging a pair of axes in one stage merges the dimensions that they index, and so the axes of those
- * tensors' other readers and writers. The merge happens if that spreads without meeting any other use. */
+ * tensors' other readers and writers. The merge is made only if none of the axes and dimensions that it
+ * reaches is used in any other way. */
 #include "tuner/rewrites/rewrite.h"
 
 #include <string.h>

@@ -1,8 +1,9 @@
-/* Rules that offer another program for the same task. Each returns null where it does not apply. A result has
- * the task's arguments, perhaps under other shapes, and lives in `arena`. */
+/* Rewrites, which give another program for the same task; sketch/space.c decides which are searched. Each
+ * returns null where it does not apply. A result has the task's arguments, perhaps under other shapes, and
+ * lives in `arena`. */
 #pragma once
 
-#include "schedule/loops/filter.h"
+#include "schedule/loops/convolution.h"
 #include "schedule/target/target.h"
 
 /* Joins neighbouring axes that every access walks as one, such as a pointwise convolution's rows and columns,
@@ -16,30 +17,32 @@ const TeProgram *rewrite_fit_factors(Arena *arena, const TeProgram *program, con
 /* Widens bf16 factors in stages of their own, so that the rules for f32 apply to their products. */
 const TeProgram *rewrite_widen_factors(Arena *arena, const TeProgram *program);
 
-/* Joins a narrow filter's last window with its few channels, so that their terms fill a matrix. */
+/* Joins a narrow convolution's last window with its few channels, so that their terms fill a matrix. */
 const TeProgram *rewrite_join_window(Arena *arena, const TeProgram *program);
 
 /* Sums a long reduction with few results in parts, which threads can share. */
 const TeProgram *rewrite_split_reduction(Arena *arena, const TeProgram *program);
 
-/* Makes a strided filter a plain one, by moving the phases of its data in among the channels. It saves
+/* Makes a strided convolution a plain one, by moving the phases of its data in among the channels. It saves
  * nothing by itself, but the phases can then share the points of a transform. */
 const TeProgram *rewrite_join_phases(Arena *arena, const TeProgram *program);
 
-/* Computes a filter in tiles of `tiles[N]` outputs along its Nth window, with fewer products, by Winograd's
- * method. A window whose tile is 1 stays as it is. */
+/* Computes a convolution in tiles of `tiles[N]` outputs along its Nth window, with fewer products, by
+ * Winograd's method. A window whose tile is 1 stays as it is. */
 const TeProgram *rewrite_winograd(Arena *arena, const TeProgram *program, const int tiles[]);
 
-/* A use of those two. With the same weights, it makes the same transformed ones. */
+/* One way to apply Winograd's method: rewrite_join_phases or not, then rewrite_winograd with these tiles. Two
+ * tasks with the same variant and the same weights get the same transformed weights. */
 typedef struct {
     bool joins_phases;
-    int tiles[FILTER_MAX_WINDOWS]; /* all 0 for no fast filter */
-} FastFilter;
+    int tiles[CONVOLUTION_MAX_WINDOWS]; /* all 0 for the direct method */
+} WinogradVariant;
 
-const TeProgram *rewrite_fast_filter(Arena *arena, const TeProgram *program, FastFilter filter);
+const TeProgram *rewrite_winograd_variant(Arena *arena, const TeProgram *program, WinogradVariant variant);
 
-enum { MAX_FAST_FILTERS = 4 };
+enum { MAX_WINOGRAD_VARIANTS = 4 };
 
-/* The few that could be the fastest on some processor, and are accurate enough. Returns their number. */
-int offer_fast_filters(Arena *arena, const TeProgram *program, int lanes,
-                       FastFilter offers[MAX_FAST_FILTERS]);
+/* Chooses the few that could be the fastest on some processor, and are accurate enough. Returns their
+ * number. */
+int winograd_choose_variants(Arena *arena, const TeProgram *program, int lanes,
+                             WinogradVariant offers[MAX_WINOGRAD_VARIANTS]);

@@ -1,15 +1,16 @@
 /* A product of two polynomials follows from its values at a few points. Filtering is that product transposed:
- * the weights are evaluated at the points, the data meets the interpolation's matrix, and the results meet
- * the powers of the points. A strided filter is a sum of plain ones, one for each phase of its input. */
+ * the weights are evaluated at the points, the data is multiplied by the transposed matrix of the
+ * interpolation, and the products by the powers of the points. A strided filter is a sum of plain ones, one
+ * for each phase of its input. */
 #include "tuner/rewrites/toom_cook.h"
 
 #include <math.h>
 
 enum { MAX_POINTS = 8 /* of one phase */ };
 
-/* By their number, which counts infinity too. They come in opposite pairs, whose rows share their partial
- * sums, and have so few bits that only the weights' matrix is rounded. Among such sets, in eighths, these
- * have the least error_growth. */
+/* The points, indexed by how many there are; the last, infinity, is not listed. They come in opposite pairs,
+ * whose rows share their partial sums, and have so few bits that only the weights' matrix is rounded. Among
+ * such sets, in eighths, these have the least error_growth. */
 static const double FINITE_POINTS[MAX_POINTS + 1][MAX_POINTS - 1] = {
     [2] = {0},
     [3] = {1, -1},
@@ -35,7 +36,7 @@ static double power_at(int count, int point, int power, int highest) {
     return point == count - 1 ? power == highest : pow(FINITE_POINTS[count][point], power);
 }
 
-static void add_point(Transform *transform, int phase, int taps, int point) {
+static void add_point(WinogradTransform *transform, int phase, int taps, int point) {
     int count = transform->outputs + taps - 1, row = transform->points++;
     double polynomial[MAX_POINTS], value = 0;
     vanishing_polynomial(count, point, polynomial);
@@ -50,7 +51,7 @@ static void add_point(Transform *transform, int phase, int taps, int point) {
 }
 
 /* One tap has nothing to save. */
-static void add_plain_product(Transform *transform, int phase, int output) {
+static void add_plain_product(WinogradTransform *transform, int phase, int output) {
     int row = transform->points++;
     transform->data[row][phase + output * transform->stride] = 1;
     transform->weights[row][phase] = 1;
@@ -64,7 +65,7 @@ static double sum_of_squares(const double values[], int count) {
     return sum;
 }
 
-static double error_growth(const Transform *transform) {
+static double error_growth(const WinogradTransform *transform) {
     double variance = 0;
     for (int a = 0; a < transform->points; a++)
         for (int i = 0; i < transform->outputs; i++)
@@ -74,8 +75,8 @@ static double error_growth(const Transform *transform) {
     return sqrt(variance / transform->outputs / transform->taps);
 }
 
-bool toom_cook(int outputs, int taps, int stride, Transform *transform) {
-    *transform = (Transform){outputs, taps, stride, .inputs = (outputs - 1) * stride + taps};
+bool toom_cook(int outputs, int taps, int stride, WinogradTransform *transform) {
+    *transform = (WinogradTransform){outputs, taps, stride, .inputs = (outputs - 1) * stride + taps};
     if (transform->inputs > TRANSFORM_MAX_INPUTS || taps > TRANSFORM_MAX_POINTS)
         return false;
     for (int phase = 0; phase < stride && phase < taps; phase++) {

@@ -17,7 +17,7 @@ typedef struct {
     double results[TRANSFORM_MAX_POINTS][TRANSFORM_MAX_POINTS];
     /* How much more an output suffers from rounding in the products than a plain sum of them does. */
     double error_growth;
-} Transform;
+} WinogradTransform;
 
-/* False if that takes more points than f32 can bear. */
-bool toom_cook(int outputs, int taps, int stride, Transform *transform);
+/* False if that takes so many points that the results would be too inexact in f32. */
+bool toom_cook(int outputs, int taps, int stride, WinogradTransform *transform);

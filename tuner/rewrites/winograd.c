@@ -1,6 +1,6 @@
-/* A filter becomes three steps: a transform of each tile of its data, a plain contraction at each point of
- * the transform, and a transform back. A transform is one stage for each window, so that its cost grows with
- * a tile's side and not with its area. The weights' transform reads only constants.
+/* A convolution becomes three steps: a transform of each tile of its data, a plain contraction at each point
+ * of the transform, and a transform back. A transform is one stage for each window, so that its cost grows
+ * with a tile's side and not with its area. The weights' transform reads only constants.
  *
  *     data[a, T, c]    = sum(j) B[a, j] * x[T * stride * m + j, c]
  *     weights[a, c, k] = sum(r) G[a, r] * w[r, c, k]
@@ -10,7 +10,7 @@
  * The search places these stages as it does any others, so a block of tiles can go through all of them while
  * it is in the cache. */
 #include "base/integer.h"
-#include "schedule/loops/filter.h"
+#include "schedule/loops/convolution.h"
 #include "tuner/rewrites/rewrite.h"
 #include "tuner/rewrites/splice.h"
 #include "tuner/rewrites/toom_cook.h"
@@ -20,8 +20,8 @@
 typedef struct {
     Arena *arena;
     Splice splice;
-    Filter filter; /* with only the slides that are transformed */
-    Transform transforms[FILTER_MAX_WINDOWS];
+    ConvolutionStage convolution; /* with only the windows that are transformed */
+    WinogradTransform transforms[CONVOLUTION_MAX_WINDOWS];
     int count;
 } Winograd;
 
@@ -43,7 +43,7 @@ static const TeExpr *by_number(const Winograd *w, const TeExpr *index, TeOp op, 
 }
 
 static int64_t tile_count(const Winograd *w, int s) {
-    return ceil_div(w->filter.slides[s].outputs, w->transforms[s].outputs);
+    return ceil_div(w->convolution.windows[s].outputs, w->transforms[s].outputs);
 }
 
 /* `matrix` has `pitch` columns, of which the table takes the first. */
@@ -70,20 +70,20 @@ static TeTensor table_product(const Winograd *w, Shape shape, int table, const T
 
 /* The data, with zeros where the last tiles overhang it. */
 static int add_overhang(Winograd *w) {
-    int source = w->filter.data->index;
+    int source = w->convolution.data->index;
     TeTensor padded = {.kind = TE_STAGE, .type = DTYPE_F32, .shape = shape_of(w, source)};
     const TeExpr *indices[SHAPE_MAX_RANK], *inside = te_number(w->arena, DTYPE_BOOL, 1);
     for (int d = 0; d < padded.shape.rank; d++)
         indices[d] = te_axis(w->arena, d);
     for (int s = 0; s < w->count; s++) {
-        const Slide *slide = &w->filter.slides[s];
-        int64_t *extent = &padded.shape.dims[slide->data_dimension];
-        int64_t used = slide->offset + (slide->outputs - 1) * slide->stride + slide->taps;
-        int64_t overhang = (tile_count(w, s) * w->transforms[s].outputs - slide->outputs) * slide->stride;
+        const SlidingWindow *window = &w->convolution.windows[s];
+        int64_t *extent = &padded.shape.dims[window->data_dimension];
+        int64_t used = window->offset + (window->outputs - 1) * window->stride + window->taps;
+        int64_t overhang = (tile_count(w, s) * w->transforms[s].outputs - window->outputs) * window->stride;
         if (overhang == 0)
             continue;
         inside =
-            te_binary(w->arena, TE_AND, inside, by_number(w, indices[slide->data_dimension], TE_LT, used));
+            te_binary(w->arena, TE_AND, inside, by_number(w, indices[window->data_dimension], TE_LT, used));
         *extent = used + overhang;
     }
     if (inside->op == TE_LITERAL)
@@ -94,30 +94,30 @@ static int add_overhang(Winograd *w) {
 
 /* `source` has the points of the slides before `s` as its first dimensions. */
 static int add_data_pass(Winograd *w, int s, int source) {
-    const Slide *slide = &w->filter.slides[s];
-    const Transform *transform = &w->transforms[s];
+    const SlidingWindow *window = &w->convolution.windows[s];
+    const WinogradTransform *transform = &w->transforms[s];
     int table =
         add_table(w, transform->data[0], TRANSFORM_MAX_INPUTS, transform->points, transform->inputs, "b");
     Shape shape = shape_of(w, source);
-    int along = s + slide->data_dimension;
+    int along = s + window->data_dimension;
     const TeExpr *indices[SHAPE_MAX_RANK];
     for (int d = 0; d < shape.rank; d++)
         indices[d] = te_axis(w->arena, d + (d >= s));
     shape.dims[along] = tile_count(w, s);
     insert_dimension(&shape, s, transform->points);
-    const TeExpr *start = by_number(w, indices[along], TE_MUL, slide->stride * transform->outputs);
+    const TeExpr *start = by_number(w, indices[along], TE_MUL, window->stride * transform->outputs);
     indices[along] = by_number(w, te_binary(w->arena, TE_ADD, start, te_axis(w->arena, shape.rank)), TE_ADD,
-                               slide->offset);
+                               window->offset);
     return splice_add(&w->splice, table_product(w, shape, table, te_axis(w->arena, s), source, indices),
                       "data");
 }
 
 /* The points take the place of the taps. */
 static int add_weights_pass(Winograd *w, int s, int source) {
-    const Transform *transform = &w->transforms[s];
+    const WinogradTransform *transform = &w->transforms[s];
     int table =
         add_table(w, transform->weights[0], TRANSFORM_MAX_POINTS, transform->points, transform->taps, "g");
-    int along = w->filter.slides[s].weights_dimension;
+    int along = w->convolution.windows[s].weights_dimension;
     Shape shape = shape_of(w, source);
     shape.dims[along] = transform->points;
     const TeExpr *indices[SHAPE_MAX_RANK];
@@ -127,39 +127,40 @@ static int add_weights_pass(Winograd *w, int s, int source) {
                       "weights");
 }
 
-/* Its dimensions are the points, then the filter's own with tiles in the place of outputs. */
+/* Its dimensions are the points, then the convolution's own with tiles in the place of outputs. */
 static int add_product(Winograd *w, int data, int weights) {
-    const Filter *filter = &w->filter;
+    const ConvolutionStage *convolution = &w->convolution;
     TeTensor product = {
-        .kind = TE_STAGE, .type = DTYPE_F32, .shape = filter->stage->shape, .reducer = TE_ADD};
+        .kind = TE_STAGE, .type = DTYPE_F32, .shape = convolution->stage->shape, .reducer = TE_ADD};
     const TeExpr *axes[TE_MAX_AXES], *at_data[SHAPE_MAX_RANK], *at_weights[SHAPE_MAX_RANK];
     for (int s = 0; s < w->count; s++)
-        product.shape.dims[filter->slides[s].axis] = tile_count(w, s);
+        product.shape.dims[convolution->windows[s].axis] = tile_count(w, s);
     for (int s = 0; s < w->count; s++)
         insert_dimension(&product.shape, s, w->transforms[s].points);
-    for (int axis = 0; axis < te_axis_count(filter->stage); axis++) {
-        const Slide *slide = filter_slide_of(filter, axis);
-        if (axis < filter->stage->shape.rank) {
+    for (int axis = 0; axis < te_axis_count(convolution->stage); axis++) {
+        const SlidingWindow *window = convolution_window_of(convolution, axis);
+        if (axis < convolution->stage->shape.rank) {
             axes[axis] = te_axis(w->arena, w->count + axis);
-        } else if (slide) {
-            axes[axis] = at_data[slide - filter->slides] = te_axis(w->arena, (int)(slide - filter->slides));
+        } else if (window) {
+            axes[axis] = at_data[window - convolution->windows] =
+                te_axis(w->arena, (int)(window - convolution->windows));
         } else {
             axes[axis] = te_axis(w->arena, product.shape.rank + product.reduce_count);
-            product.reduce_extents[product.reduce_count++] = te_axis_extent(filter->stage, axis);
+            product.reduce_extents[product.reduce_count++] = te_axis_extent(convolution->stage, axis);
         }
     }
-    for (int d = 0; d < filter->data->count; d++)
-        at_data[w->count + d] = te_substitute(w->arena, filter->data->args[d], axes);
+    for (int d = 0; d < convolution->data->count; d++)
+        at_data[w->count + d] = te_substitute(w->arena, convolution->data->args[d], axes);
     for (int s = 0; s < w->count; s++)
-        at_data[w->count + filter->slides[s].data_dimension] = axes[filter->slides[s].axis];
-    for (int d = 0; d < filter->weights->count; d++)
-        at_weights[d] = te_substitute(w->arena, filter->weights->args[d], axes);
+        at_data[w->count + convolution->windows[s].data_dimension] = axes[convolution->windows[s].axis];
+    for (int d = 0; d < convolution->weights->count; d++)
+        at_weights[d] = te_substitute(w->arena, convolution->weights->args[d], axes);
     product.body = te_binary(w->arena, TE_MUL, load(w, data, at_data), load(w, weights, at_weights));
     return splice_add(&w->splice, product, "product");
 }
 
 static int add_results_table(Winograd *w, int s) {
-    const Transform *transform = &w->transforms[s];
+    const WinogradTransform *transform = &w->transforms[s];
     return add_table(w, transform->results[0], TRANSFORM_MAX_POINTS, transform->outputs, transform->points,
                      "a");
 }
@@ -176,15 +177,16 @@ static int add_results_pass(Winograd *w, int s, int source) {
                       "results");
 }
 
-/* The last pass has the filter's shape, so that what followed the filter still follows it in registers. */
+/* The last pass has the convolution's shape, so that what followed the convolution still follows it in
+ * registers. */
 static TeTensor last_results_pass(Winograd *w, int source) {
-    const TeTensor *stage = w->filter.stage;
+    const TeTensor *stage = w->convolution.stage;
     int last = w->count - 1, table = add_results_table(w, last);
     const TeExpr *indices[SHAPE_MAX_RANK];
     for (int d = 0; d < stage->shape.rank; d++)
         indices[w->count + d] = te_axis(w->arena, d);
     for (int s = 0; s < w->count; s++) {
-        const TeExpr **place = &indices[w->count + w->filter.slides[s].axis];
+        const TeExpr **place = &indices[w->count + w->convolution.windows[s].axis];
         indices[s] = by_number(w, *place, TE_MOD, w->transforms[s].outputs);
         *place = by_number(w, *place, TE_DIV, w->transforms[s].outputs);
     }
@@ -199,23 +201,24 @@ static TeTensor last_results_pass(Winograd *w, int source) {
 
 const TeProgram *rewrite_winograd(Arena *arena, const TeProgram *program, const int tiles[]) {
     Winograd w = {.arena = arena};
-    Filter *filter = &w.filter;
-    if (!filter_find(arena, program, filter))
+    ConvolutionStage *convolution = &w.convolution;
+    if (!convolution_find(arena, program, convolution))
         return NULL;
-    for (int s = 0; s < filter->slide_count; s++) {
-        const Slide *slide = &filter->slides[s];
+    for (int s = 0; s < convolution->window_count; s++) {
+        const SlidingWindow *window = &convolution->windows[s];
         if (tiles[s] == 1)
             continue;
-        if (slide->taps > TRANSFORM_MAX_POINTS ||
-            !toom_cook(tiles[s], (int)slide->taps, (int)slide->stride, &w.transforms[w.count]))
+        if (window->taps > TRANSFORM_MAX_POINTS ||
+            !toom_cook(tiles[s], (int)window->taps, (int)window->stride, &w.transforms[w.count]))
             return NULL;
-        filter->slides[w.count++] = *slide;
+        convolution->windows[w.count++] = *window;
     }
-    filter->slide_count = w.count;
-    if (w.count == 0 || MAX(filter->stage->shape.rank, filter->data->count) + w.count > SHAPE_MAX_RANK)
+    convolution->window_count = w.count;
+    if (w.count == 0 ||
+        MAX(convolution->stage->shape.rank, convolution->data->count) + w.count > SHAPE_MAX_RANK)
         return NULL;
-    w.splice = splice_begin(arena, program, filter->index);
-    int weights = filter->weights->index;
+    w.splice = splice_begin(arena, program, convolution->index);
+    int weights = convolution->weights->index;
     for (int s = 0; s < w.count; s++)
         weights = add_weights_pass(&w, s, weights);
     int data = add_overhang(&w);

@@ -1,17 +1,18 @@
 /* Which tiles are worth searching. A larger tile saves more products, and costs more in transforms, in bytes
- * of weights and in rounding. Processors differ severalfold in how long they take to read a weight, so each
- * of a few such rates names its best. */
+ * of weights and in rounding. Processors differ severalfold in how long they take to read a weight, so the
+ * best tile is chosen at each of a few such rates. */
 #include "base/integer.h"
 #include "tuner/rewrites/rewrite.h"
 #include "tuner/rewrites/toom_cook.h"
 
 #include <math.h>
 
-/* In a window of fewer values, all are often small by chance, and the direct method would have to step in. */
+/* In a window of fewer values, all are often small by chance. The kernel's test of its data would then fail,
+ * and the direct method would run instead. */
 enum { MIN_WINDOW_VALUES = 24 };
 enum { LARGEST_TILE = 7, TILE_PAIRS = LARGEST_TILE * LARGEST_TILE };
 /* Costs are in vector multiply-adds: of reading one vector of weights from memory, on each processor... */
-static const double WEIGHT_READING_COSTS[MAX_FAST_FILTERS] = {10, 28, 6, 3};
+static const double WEIGHT_READING_COSTS[MAX_WINOGRAD_VARIANTS] = {10, 28, 6, 3};
 /* ...and of one vector that a pass of a transform makes, with its share of loads and stores. */
 #define PASS_COST 4.0
 #define EXPOSED_SHARE 0.3 /* of the shorter of computing and reading */
@@ -26,46 +27,47 @@ static const double WEIGHT_READING_COSTS[MAX_FAST_FILTERS] = {10, 28, 6, 3};
 
 typedef struct {
     const TeProgram *program;
-    int tiles[FILTER_MAX_WINDOWS];
+    int tiles[CONVOLUTION_MAX_WINDOWS];
     double work, weight_vectors;
 } Option;
 
 /* The extents that are left of `load`'s tensor without the windows, in vectors along its last dimension. */
-static double channel_vectors(const TeProgram *program, const Filter *filter, const TeExpr *load, int lanes) {
+static double channel_vectors(const TeProgram *program, const ConvolutionStage *convolution,
+                              const TeExpr *load, int lanes) {
     const Shape *shape = &program->tensors[load->index].shape;
     double count = 1;
     for (int d = 0; d < shape->rank; d++) {
-        bool slides = false;
-        for (int s = 0; s < filter->slide_count; s++)
-            slides |= load->args[d]->axes >> filter->slides[s].tap_axis & 1;
-        if (!slides)
+        bool is_window = false;
+        for (int s = 0; s < convolution->window_count; s++)
+            is_window |= load->args[d]->axes >> convolution->windows[s].tap_axis & 1;
+        if (!is_window)
             count *= (double)(d == shape->rank - 1 ? ceil_div(shape->dims[d], lanes) : shape->dims[d]);
     }
     return count;
 }
 
 /* False if there is no such transform, or it is too inexact. */
-static bool price(const Filter *filter, int lanes, Option *option) {
-    double terms = te_stage_points(filter->stage) / (double)shape_elements(&filter->stage->shape);
-    double results = (double)shape_elements(&filter->stage->shape) / lanes, products = 1, taps = 1;
-    double data = channel_vectors(option->program, filter, filter->data, lanes), growth = 1;
+static bool price(const ConvolutionStage *convolution, int lanes, Option *option) {
+    double terms = te_stage_points(convolution->stage) / (double)shape_elements(&convolution->stage->shape);
+    double results = (double)shape_elements(&convolution->stage->shape) / lanes, products = 1, taps = 1;
+    double data = channel_vectors(option->program, convolution, convolution->data, lanes), growth = 1;
     double points = 1, outputs = 1, passes = 0;
-    option->weight_vectors = channel_vectors(option->program, filter, filter->weights, lanes);
-    for (int s = 0; s < filter->slide_count; s++) {
-        const Slide *slide = &filter->slides[s];
-        double tiles = (double)ceil_div(slide->outputs, option->tiles[s]);
-        Transform transform = {.points = (int)slide->taps, .error_growth = 1};
+    option->weight_vectors = channel_vectors(option->program, convolution, convolution->weights, lanes);
+    for (int s = 0; s < convolution->window_count; s++) {
+        const SlidingWindow *window = &convolution->windows[s];
+        double tiles = (double)ceil_div(window->outputs, option->tiles[s]);
+        WinogradTransform transform = {.points = (int)window->taps, .error_growth = 1};
         bool is_transformed = option->tiles[s] > 1;
         if (is_transformed &&
-            (option->tiles[s] > slide->outputs || slide->taps > TRANSFORM_MAX_POINTS ||
-             !toom_cook(option->tiles[s], (int)slide->taps, (int)slide->stride, &transform)))
+            (option->tiles[s] > window->outputs || window->taps > TRANSFORM_MAX_POINTS ||
+             !toom_cook(option->tiles[s], (int)window->taps, (int)window->stride, &transform)))
             return false;
         products *= tiles * transform.points;
-        points *= is_transformed ? tiles * transform.points : (double)slide->outputs;
-        outputs *= (double)slide->outputs;
+        points *= is_transformed ? tiles * transform.points : (double)window->outputs;
+        outputs *= (double)window->outputs;
         option->weight_vectors *= transform.points;
-        taps *= (double)slide->taps;
-        growth *= transform.error_growth / (is_transformed ? sqrt((double)slide->taps) : 1);
+        taps *= (double)window->taps;
+        growth *= transform.error_growth / (is_transformed ? sqrt((double)window->taps) : 1);
         passes += is_transformed;
     }
     results /= outputs;
@@ -75,14 +77,14 @@ static bool price(const Filter *filter, int lanes, Option *option) {
 
 /* The first option is the program as it is. */
 static int list_options(Arena *arena, const TeProgram *program, int lanes, Option options[]) {
-    Filter filter;
+    ConvolutionStage convolution;
     int count = 0;
-    if (!program || !filter_find(arena, program, &filter) ||
-        te_reduction_length(filter.stage) < MIN_WINDOW_VALUES)
+    if (!program || !convolution_find(arena, program, &convolution) ||
+        te_reduction_length(convolution.stage) < MIN_WINDOW_VALUES)
         return 0;
-    for (int pair = 0; pair < (filter.slide_count > 1 ? TILE_PAIRS : LARGEST_TILE); pair++) {
+    for (int pair = 0; pair < (convolution.window_count > 1 ? TILE_PAIRS : LARGEST_TILE); pair++) {
         options[count] = (Option){program, {1 + pair % LARGEST_TILE, 1 + pair / LARGEST_TILE}, 0, 0};
-        count += price(&filter, lanes, &options[count]);
+        count += price(&convolution, lanes, &options[count]);
     }
     return count;
 }
@@ -92,7 +94,8 @@ static double total_cost(const Option *option, double reading_cost) {
     return fmax(option->work, reading) + EXPOSED_SHARE * fmin(option->work, reading);
 }
 
-/* The best that is not offered yet, if it beats the plain filter and is near the best of all; otherwise 0. */
+/* The best that is not offered yet, if it beats the plain convolution and is near the best of all; otherwise
+ * 0. */
 static int best_option(const Option options[], int count, const bool is_offered[], double reading_cost) {
     double direct = total_cost(options, reading_cost);
     double bound = direct - fmax(MIN_SAVING * direct, MIN_SAVED_COST);
@@ -108,26 +111,26 @@ static int best_option(const Option options[], int count, const bool is_offered[
     return best;
 }
 
-const TeProgram *rewrite_fast_filter(Arena *arena, const TeProgram *program, FastFilter filter) {
-    program = filter.joins_phases ? rewrite_join_phases(arena, program) : program;
-    return program && filter.tiles[0] > 0 ? rewrite_winograd(arena, program, filter.tiles) : NULL;
+const TeProgram *rewrite_winograd_variant(Arena *arena, const TeProgram *program, WinogradVariant variant) {
+    program = variant.joins_phases ? rewrite_join_phases(arena, program) : program;
+    return program && variant.tiles[0] > 0 ? rewrite_winograd(arena, program, variant.tiles) : NULL;
 }
 
-int offer_fast_filters(Arena *arena, const TeProgram *program, int lanes,
-                       FastFilter offers[MAX_FAST_FILTERS]) {
+int winograd_choose_variants(Arena *arena, const TeProgram *program, int lanes,
+                             WinogradVariant offers[MAX_WINOGRAD_VARIANTS]) {
     Option options[2 * TILE_PAIRS];
     bool is_offered[2 * TILE_PAIRS] = {false};
     int count = list_options(arena, program, lanes, options), offered = 0;
     count += list_options(arena, rewrite_join_phases(arena, program), lanes, options + count);
-    for (int rate = 0; count > 0 && rate < MAX_FAST_FILTERS; rate++) {
+    for (int rate = 0; count > 0 && rate < MAX_WINOGRAD_VARIANTS; rate++) {
         int best = best_option(options, count, is_offered, WEIGHT_READING_COSTS[rate]);
         if (best == 0)
             continue;
-        for (int i = 1; i < count; i++) /* the same tile on its side is no news */
+        for (int i = 1; i < count; i++) /* skip the transposed tile, which costs the same */
             is_offered[i] |= fabs(options[i].work / options[best].work - 1) < 1e-9 &&
                              options[i].weight_vectors == options[best].weight_vectors;
-        offers[offered++] =
-            (FastFilter){options[best].program != program, {options[best].tiles[0], options[best].tiles[1]}};
+        offers[offered++] = (WinogradVariant){options[best].program != program,
+                                              {options[best].tiles[0], options[best].tiles[1]}};
     }
     return offered;
 }

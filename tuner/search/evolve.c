@@ -33,14 +33,14 @@ static uint64_t mix(uint64_t hash, int64_t value) {
     return hash ^ hash >> 29;
 }
 
-/* Other tiles, such as a transform's, make no family of their own. */
+/* Only a contraction's register tile tells families apart, and not that of a Winograd transform, say. */
 static bool is_contraction(const TeProgram *program, const TeTensor *stage) {
     const TeExpr *first = stage->body->op == TE_MUL ? stage->body->args[0] : stage->body;
     return stage->reduce_count > 0 &&
            (first->op != TE_LOAD || program->tensors[first->index].kind != TE_TABLE);
 }
 
-/* Of the whole schedule, or only of what makes its family. */
+/* Hashes the whole schedule, or only what defines its family: places, dot products and register tiles. */
 static uint64_t hash_schedule(const Schedule *schedule, int program, bool is_whole) {
     uint64_t hash = mix(mix(schedule->is_rewritten, program), schedule->program->count);
     for (int t = 0; t < schedule->program->count; t++) {
@@ -73,7 +73,7 @@ static bool wastes_memory(const LoopTree *tree) {
     return bytes > HARMLESS_BYTES + MAX_MEMORY_GROWTH * te_argument_bytes(tree->program);
 }
 
-Candidate *pool_add_tree(Pool *pool, LoopTree *tree, const char *origin) {
+SearchCandidate *pool_add_tree(Pool *pool, LoopTree *tree, const char *origin) {
     if (!tree || wastes_memory(tree))
         return NULL;
     int program = space_program_number(pool->space, tree->program);
@@ -81,7 +81,7 @@ Candidate *pool_add_tree(Pool *pool, LoopTree *tree, const char *origin) {
     if (g_hash_table_contains(pool->known, &hash))
         return NULL;
     g_hash_table_add(pool->known, arena_copy(pool->arena, &hash, sizeof hash));
-    Candidate *candidate = ARENA_NEW(pool->arena, Candidate, 1);
+    SearchCandidate *candidate = ARENA_NEW(pool->arena, SearchCandidate, 1);
     candidate->schedule = schedule_copy(pool->arena, tree->schedule);
     candidate->origin = origin;
     candidate->program = program;
@@ -98,35 +98,36 @@ static LoopTree *tree_or_null(Arena *arena, const Schedule *schedule) {
     return loop_tree_build(arena, schedule, &tree, &err) == TN_OK ? tree : NULL;
 }
 
-Candidate *pool_add(Pool *pool, const Schedule *schedule, const char *origin) {
+SearchCandidate *pool_add(Pool *pool, const Schedule *schedule, const char *origin) {
     g_autoptr(Arena) arena = arena_new();
     return pool_add_tree(pool, tree_or_null(arena, schedule), origin);
 }
 
-Candidate *pool_add_sample(Pool *pool, int program) {
+SearchCandidate *pool_add_sample(Pool *pool, int program) {
     g_autoptr(Arena) arena = arena_new();
     return pool_add_tree(pool, space_sample(pool->space, arena, program), "sample");
 }
 
-static Candidate *add_child(Pool *pool, const LoopTree *parent, const Schedule *mate) {
+static SearchCandidate *add_child(Pool *pool, const LoopTree *parent, const Schedule *mate) {
     g_autoptr(Arena) arena = arena_new();
     const char *origin = NULL;
     LoopTree *tree = mutate(pool->space, arena, parent, mate, &origin);
-    /* Some steps pay only two at a time. */
+    /* Some mutations help only in combination. */
     while (tree && space_chance(pool->space, 0.25))
         tree = mutate(pool->space, arena, tree, mate, &origin);
     return pool_add_tree(pool, tree, origin);
 }
 
-Candidate *pool_add_child(Pool *pool, const Schedule *parent, const Schedule *mate) {
+SearchCandidate *pool_add_child(Pool *pool, const Schedule *parent, const Schedule *mate) {
     g_autoptr(Arena) arena = arena_new();
     const LoopTree *tree = tree_or_null(arena, parent);
     return tree ? add_child(pool, tree, mate) : NULL;
 }
 
-/* Moves the first candidate that has no place yet behind all that are no worse. */
+/* One step of an insertion sort: moves the first unsorted candidate behind all that are no slower. */
 static void place_next(Pool *pool) {
-    Candidate **candidates = (Candidate **)pool->candidates->pdata, *next = candidates[pool->scored];
+    SearchCandidate **candidates = (SearchCandidate **)pool->candidates->pdata,
+                    *next = candidates[pool->scored];
     int low = 0;
     for (int high = pool->scored; low < high;) {
         int middle = (low + high) / 2;
@@ -135,14 +136,15 @@ static void place_next(Pool *pool) {
         else
             high = middle;
     }
-    memmove(&candidates[low + 1], &candidates[low], (size_t)(pool->scored++ - low) * sizeof(Candidate *));
+    memmove(&candidates[low + 1], &candidates[low],
+            (size_t)(pool->scored++ - low) * sizeof(SearchCandidate *));
     candidates[low] = next;
 }
 
 static tn_status score(Pool *pool, Predictor *predict, void *context, Error *err) {
     int count = (int)pool->candidates->len - pool->scored;
     if (predict && count > 0) {
-        Candidate **fresh = (Candidate **)pool->candidates->pdata + pool->scored;
+        SearchCandidate **fresh = (SearchCandidate **)pool->candidates->pdata + pool->scored;
         const Features **features = ARENA_NEW(pool->arena, const Features *, count);
         double *latencies_ms = ARENA_NEW(pool->arena, double, count);
         for (int i = 0; i < count; i++)
@@ -156,10 +158,10 @@ static tn_status score(Pool *pool, Predictor *predict, void *context, Error *err
     return TN_OK;
 }
 
-static int select_parents(const Pool *pool, int program, const Candidate *parents[], int most) {
+static int select_parents(const Pool *pool, int program, const SearchCandidate *parents[], int most) {
     int count = 0;
     for (guint i = 0; i < pool->candidates->len && count < most; i++) {
-        const Candidate *candidate = pool->candidates->pdata[i];
+        const SearchCandidate *candidate = pool->candidates->pdata[i];
         int relatives = 0;
         for (int p = 0; candidate->program == program && p < count; p++)
             relatives += parents[p]->family == candidate->family;
@@ -169,8 +171,8 @@ static int select_parents(const Pool *pool, int program, const Candidate *parent
     return count;
 }
 
-const Candidate *pool_best(const Pool *pool, int program) {
-    const Candidate *best = NULL;
+const SearchCandidate *pool_best(const Pool *pool, int program) {
+    const SearchCandidate *best = NULL;
     select_parents(pool, program, &best, 1);
     return best;
 }
@@ -178,11 +180,11 @@ const Candidate *pool_best(const Pool *pool, int program) {
 static void breed(Pool *pool, const Evolution *evolution) {
     g_autoptr(Arena) arena = arena_new();
     int most = evolution->population / CHILDREN_PER_PARENT + 1;
-    const Candidate **parents = ARENA_NEW(arena, const Candidate *, most);
+    const SearchCandidate **parents = ARENA_NEW(arena, const SearchCandidate *, most);
     const LoopTree **trees = ARENA_NEW(arena, const LoopTree *, most);
     int count = select_parents(pool, evolution->program, parents, most);
     for (int i = 0; count > 0 && i < evolution->population; i++) {
-        /* The square favours the leaders. */
+        /* Squaring favours the best parents. */
         int parent = (int)(pow(g_rand_double(pool->space->random), 2) * count);
         if (!trees[parent])
             trees[parent] = tree_or_null(arena, parents[parent]->schedule);

@@ -10,7 +10,7 @@ typedef struct {
     double predicted_ms;
     uint64_t family; /* equal for candidates with the same places and register tiles */
     int program;     /* which of the space's it schedules */
-} Candidate;
+} SearchCandidate;
 
 /* Fills in `latencies_ms` for new candidates. */
 typedef tn_status Predictor(void *context, const Features *const candidates[], int count,
@@ -29,13 +29,13 @@ void pool_free(Pool *pool);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pool, pool_free)
 
 /* These return the new candidate, or null for a schedule that is illegal or that the pool has. */
-Candidate *pool_add(Pool *pool, const Schedule *schedule, const char *origin);
-Candidate *pool_add_tree(Pool *pool, LoopTree *tree, const char *origin);
-Candidate *pool_add_sample(Pool *pool, int program);
-Candidate *pool_add_child(Pool *pool, const Schedule *parent, const Schedule *mate);
+SearchCandidate *pool_add(Pool *pool, const Schedule *schedule, const char *origin);
+SearchCandidate *pool_add_tree(Pool *pool, LoopTree *tree, const char *origin);
+SearchCandidate *pool_add_sample(Pool *pool, int program);
+SearchCandidate *pool_add_child(Pool *pool, const Schedule *parent, const Schedule *mate);
 
 /* The most promising candidate of one program, or null. */
-const Candidate *pool_best(const Pool *pool, int program);
+const SearchCandidate *pool_best(const Pool *pool, int program);
 
 /* Each program evolves by itself: one with many stages starts far behind, and would never get to breed. */
 typedef struct {

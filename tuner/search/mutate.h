@@ -3,7 +3,10 @@
 
 #include "tuner/sketch/space.h"
 
-/* A changed copy of the parent's schedule, completed and planned. Null if it turns out illegal. `mate` is for
- * crossover. `*origin` receives the change's name. */
+/* Applies a random mutator to a copy of the parent's schedule, and repairs the result. Null if that turns out
+ * illegal. `mate` is for crossover. `*origin` receives the mutator's name. */
 LoopTree *mutate(const Space *space, Arena *arena, const LoopTree *parent, const Schedule *mate,
                  const char **origin);
+
+int mutator_count(void);
+const char *mutator_name(int number);

@@ -1,30 +1,31 @@
 /* Each batch evolves a fresh pool from the fastest schedules so far, and takes its most promising members.
  *
- * Each of the space's programs has a line of its own, which gets trials as long as it might still win. The
- * estimate is a poor judge between two algorithms, so it rules out only a line that is far behind. */
+ * Each of the space's programs is searched separately, and gets trials as long as it might still win. The
+ * estimate is a poor judge between two algorithms, so it rules out only a program that is far behind. */
 #include "tuner/search/search.h"
 
 #include "base/digest.h"
 #include "schedule/data/text.h"
 #include "tuner/search/default.h"
 #include "tuner/search/descent.h"
-#include "tuner/search/survey.h"
-#include "tuner/search/transfer.h"
+#include "tuner/search/prior_records.h"
+#include "tuner/search/static_search.h"
 
 #include <math.h>
 #include <string.h>
 
 enum {
-    LEADERS = 12,           /* measured schedules that seed a pool */
+    MAX_ELITES = 12,        /* the fastest measured schedules of a program, which seed its pool */
     CARRIED = 24,           /* promising ones that were not measured, and seed the next */
     EXPLORING_TRIES = 200,  /* to find one new schedule */
     FAMILIES_PER_BATCH = 4, /* at least, while there are that many */
-    FIRST_TRIALS = 2,       /* of each line */
+    FIRST_TRIALS = 2,       /* of each program */
     TRANSFERS_PER_BATCH = 2,
 };
-/* A line might still gain this much, over the root of the number of its trials. */
-#define LINE_HOPE 0.6
-/* Exploring ignores the learned model, but not an estimate that is this many times the leader's. */
+/* After N trials, a program is assumed to be able to get 1 + OPTIMISM / sqrt(N) times as fast. */
+#define OPTIMISM 0.6
+/* Exploring ignores the learned model, but skips a schedule whose estimate is this many times the best
+ * one's. */
 #define HOPELESS_RATIO 1.6
 #define UNLIKELY_RATIO 1.2 /* the same for a descent, by the whole cost model */
 #define MIN_SHARE 0.4      /* of the population, however few trials are wanted */
@@ -32,14 +33,15 @@ enum {
 typedef struct {
     char *text;
     double latency_ms;
-} Leader;
+} MeasuredSchedule;
 
+/* The state of the search for one of the space's programs. */
 typedef struct {
-    Leader leaders[LEADERS + 1]; /* the fastest first */
-    GPtrArray *carried;          /* texts */
-    int trials;                  /* proposed or observed */
-    Features surveyed;           /* of its best schedule by the estimate; zeros if it has none */
-} Line;
+    MeasuredSchedule elites[MAX_ELITES + 1]; /* the fastest first */
+    GPtrArray *carried;                      /* texts */
+    int trials;                              /* proposed or observed */
+    Features static_best;                    /* of its best schedule by the estimate; zeros if it has none */
+} ProgramSearch;
 
 struct Search {
     Arena *arena;
@@ -49,10 +51,10 @@ struct Search {
     int group;
     SearchOptions options;
     GHashTable *seen; /* digests of all that were proposed or observed; their texts would fill a daemon */
-    Line lines[SPACE_MAX_PROGRAMS];
+    ProgramSearch programs[SPACE_MAX_PROGRAMS];
     const TeProgram *sibling; /* or null */
-    const Precedent *precedents;
-    int precedent_count;
+    const PriorRecord *prior_records;
+    int prior_record_count;
     bool has_default, descends;
 };
 
@@ -69,7 +71,7 @@ Search *search_new(const TeProgram *task, const Target *target, int threads, Cos
     search->options = *options;
     search->seen = g_hash_table_new(NULL, NULL);
     for (int p = 0; p < search->space->program_count; p++)
-        search->lines[p].carried = g_ptr_array_new_with_free_func(g_free);
+        search->programs[p].carried = g_ptr_array_new_with_free_func(g_free);
     return search;
 }
 
@@ -77,18 +79,19 @@ void search_set_sibling(Search *search, const TeProgram *sibling) {
     search->sibling = sibling;
 }
 
-void search_set_precedents(Search *search, const Precedent precedents[], int count) {
-    search->precedents = precedents;
-    search->precedent_count = count;
+void search_set_prior_records(Search *search, const PriorRecord prior_records[], int count) {
+    search->prior_records = prior_records;
+    search->prior_record_count = count;
 }
 
 void search_free(Search *search) {
     if (!search)
         return;
-    for (Line *line = search->lines; line < search->lines + search->space->program_count; line++) {
-        g_ptr_array_unref(line->carried);
-        for (int l = 0; l < LEADERS; l++)
-            g_free(line->leaders[l].text);
+    for (ProgramSearch *state = search->programs; state < search->programs + search->space->program_count;
+         state++) {
+        g_ptr_array_unref(state->carried);
+        for (int l = 0; l < MAX_ELITES; l++)
+            g_free(state->elites[l].text);
     }
     g_hash_table_unref(search->seen);
     g_rand_free(search->random);
@@ -105,13 +108,13 @@ static bool mark_seen(Search *search, const char *text) {
     return search_exclude(search, digest_of(text, strlen(text)));
 }
 
-static void rank(Line *line, const char *text, double latency_ms) {
-    Leader *leaders = line->leaders;
-    int place = LEADERS;
-    for (; place > 0 && (!leaders[place - 1].text || latency_ms < leaders[place - 1].latency_ms); place--)
-        leaders[place] = leaders[place - 1];
-    leaders[place] = (Leader){g_strdup(text), latency_ms};
-    g_clear_pointer(&leaders[LEADERS].text, g_free);
+static void rank(ProgramSearch *state, const char *text, double latency_ms) {
+    MeasuredSchedule *elites = state->elites;
+    int place = MAX_ELITES;
+    for (; place > 0 && (!elites[place - 1].text || latency_ms < elites[place - 1].latency_ms); place--)
+        elites[place] = elites[place - 1];
+    elites[place] = (MeasuredSchedule){g_strdup(text), latency_ms};
+    g_clear_pointer(&elites[MAX_ELITES].text, g_free);
 }
 
 void search_observe(Search *search, const char *schedule, double latency_ms) {
@@ -127,9 +130,9 @@ void search_observe(Search *search, const char *schedule, double latency_ms) {
     Features features;
     space_describe(search->space, tree, &features);
     cost_model_add(search->model, search->group, &features, latency_ms);
-    Line *line = &search->lines[space_program_number(search->space, parsed->program)];
-    line->trials += is_new;
-    rank(line, schedule, latency_ms);
+    ProgramSearch *state = &search->programs[space_program_number(search->space, parsed->program)];
+    state->trials += is_new;
+    rank(state, schedule, latency_ms);
 }
 
 typedef struct {
@@ -138,76 +141,77 @@ typedef struct {
     Proposal *proposals;
     int count;
 
-    /* Of the line at hand. */
+    /* Of the program that is being searched. */
     int program;
     Pool *pool;
-    const Candidate *leaders[LEADERS];
-    int leader_count;
-} Batch;
+    const SearchCandidate *elites[MAX_ELITES];
+    int elite_count;
+} ProposalBatch;
 
-static bool propose_text(Batch *batch, const char *text, const char *origin, double predicted_ms) {
+static bool propose_text(ProposalBatch *batch, const char *text, const char *origin, double predicted_ms) {
     if (!mark_seen(batch->search, text))
         return false;
-    batch->search->lines[batch->program].trials++;
+    batch->search->programs[batch->program].trials++;
     batch->proposals[batch->count++] =
         (Proposal){arena_copy(batch->arena, text, strlen(text) + 1), origin, predicted_ms};
     return true;
 }
 
-static bool propose(Batch *batch, const Candidate *candidate, const char *origin) {
+static bool propose(ProposalBatch *batch, const SearchCandidate *candidate, const char *origin) {
     return propose_text(batch, schedule_print(batch->pool->arena, candidate->schedule), origin,
                         candidate->predicted_ms);
 }
 
-static const Candidate *seed(Batch *batch, const char *text, const char *origin) {
+static const SearchCandidate *seed(ProposalBatch *batch, const char *text, const char *origin) {
     const Schedule *schedule = space_parse(batch->search->space, batch->pool->arena, text);
     return schedule ? pool_add(batch->pool, schedule, origin) : NULL;
 }
 
-static void seed_pool(Batch *batch) {
-    const Line *line = &batch->search->lines[batch->program];
-    batch->leader_count = 0;
-    for (const Leader *fast = line->leaders; fast->text; fast++) {
-        const Candidate *leader = seed(batch, fast->text, "record");
-        if (leader)
-            batch->leaders[batch->leader_count++] = leader;
+static void seed_pool(ProposalBatch *batch) {
+    const ProgramSearch *state = &batch->search->programs[batch->program];
+    batch->elite_count = 0;
+    for (const MeasuredSchedule *fast = state->elites; fast->text; fast++) {
+        const SearchCandidate *elite = seed(batch, fast->text, "record");
+        if (elite)
+            batch->elites[batch->elite_count++] = elite;
     }
-    for (guint i = 0; i < line->carried->len; i++)
-        seed(batch, line->carried->pdata[i], "carried");
+    for (guint i = 0; i < state->carried->len; i++)
+        seed(batch, state->carried->pdata[i], "carried");
 }
 
 /* Takes the pool's best until the batch has `wanted`. Candidates that the model cannot tell apart would teach
  * it nothing, so with `diverse` it takes one of each prediction, and few of each family. */
-static void exploit(Batch *batch, int wanted, bool diverse) {
-    const Candidate **taken = ARENA_NEW(batch->pool->arena, const Candidate *, wanted + 1);
+static void exploit(ProposalBatch *batch, int wanted, bool diverse) {
+    const SearchCandidate **taken = ARENA_NEW(batch->pool->arena, const SearchCandidate *, wanted + 1);
     int count = 0, room = wanted - batch->count;
     for (guint i = 0; i < batch->pool->candidates->len && batch->count < wanted; i++) {
-        const Candidate *candidate = batch->pool->candidates->pdata[i];
+        const SearchCandidate *candidate = batch->pool->candidates->pdata[i];
         int relatives = 0;
-        bool is_twin = false;
+        bool is_duplicate = false;
         for (int t = 0; diverse && t < count; t++) {
             relatives += taken[t]->family == candidate->family;
-            is_twin |= taken[t]->predicted_ms == candidate->predicted_ms;
+            is_duplicate |= taken[t]->predicted_ms == candidate->predicted_ms;
         }
-        if (!is_twin && relatives * FAMILIES_PER_BATCH < room && propose(batch, candidate, candidate->origin))
+        if (!is_duplicate && relatives * FAMILIES_PER_BATCH < room &&
+            propose(batch, candidate, candidate->origin))
             taken[count++] = candidate;
     }
 }
 
-/* Neighbours of the leaders and fresh samples, which the learned model has no say in. */
-static void explore(Batch *batch, int wanted) {
+/* Proposes mutations of the fastest schedules, and fresh samples, without asking the learned model. */
+static void explore(ProposalBatch *batch, int wanted) {
     const Space *space = batch->search->space;
     if (batch->pool->candidates->len == 0)
         return;
-    const Candidate *best = batch->leader_count ? batch->leaders[0] : batch->pool->candidates->pdata[0];
+    const SearchCandidate *best = batch->elite_count ? batch->elites[0] : batch->pool->candidates->pdata[0];
     const CostModel *model = batch->search->model;
     double bound_ms = HOPELESS_RATIO * cost_model_estimate(model, &best->features);
     for (int tries = 0; tries < EXPLORING_TRIES && batch->count < wanted; tries++) {
-        const Candidate *candidate;
-        if (batch->leader_count == 0 || space_chance(space, 0.3)) {
+        const SearchCandidate *candidate;
+        if (batch->elite_count == 0 || space_chance(space, 0.3)) {
             candidate = pool_add_sample(batch->pool, batch->program);
         } else {
-            const Candidate *mate = batch->leaders[space_pick(space, batch->leader_count)];
+            const SearchCandidate *mate = batch->elites[space_pick(space, batch->elite_count)];
             candidate = pool_add_child(batch->pool, (space_chance(space, 0.6) ? best : mate)->schedule,
                                        mate->schedule);
         }
@@ -216,12 +220,12 @@ static void explore(Batch *batch, int wanted) {
     }
 }
 
-static void carry_over(Line *line, const Pool *pool, int program) {
-    g_ptr_array_set_size(line->carried, 0);
-    for (guint i = 0; i < pool->candidates->len && line->carried->len < CARRIED; i++) {
-        const Candidate *candidate = pool->candidates->pdata[i];
+static void carry_over(ProgramSearch *state, const Pool *pool, int program) {
+    g_ptr_array_set_size(state->carried, 0);
+    for (guint i = 0; i < pool->candidates->len && state->carried->len < CARRIED; i++) {
+        const SearchCandidate *candidate = pool->candidates->pdata[i];
         if (candidate->program == program)
-            g_ptr_array_add(line->carried, g_strdup(schedule_print(pool->arena, candidate->schedule)));
+            g_ptr_array_add(state->carried, g_strdup(schedule_print(pool->arena, candidate->schedule)));
     }
 }
 
@@ -231,22 +235,24 @@ static tn_status predict(void *context, const Features *const candidates[], int 
     return cost_model_predict(search->model, search->group, candidates, count, latencies_ms, err);
 }
 
-static double surveyed_ms(const Search *search, const Line *line) {
-    return line->surveyed.estimated_ms > 0 ? cost_model_estimate(search->model, &line->surveyed) : INFINITY;
+static double static_best_ms(const Search *search, const ProgramSearch *state) {
+    return state->static_best.estimated_ms > 0 ? cost_model_estimate(search->model, &state->static_best)
+                                               : INFINITY;
 }
 
-/* Proposes what apply-best takes with no records. The survey that finds it also gives each line its start. */
-static void propose_default(Batch *batch) {
+/* Proposes what apply-best takes with no records. The static search that finds it also seeds each program's
+ * first pool. */
+static void propose_default(ProposalBatch *batch) {
     Search *search = batch->search;
-    g_autoptr(GRand) random = g_rand_new_with_seed(SURVEY_SEED);
+    g_autoptr(GRand) random = g_rand_new_with_seed(STATIC_SEARCH_SEED);
     Space space = *search->space;
     space.random = random;
     g_autoptr(Pool) pool = pool_new(&space);
-    const Candidate *best = survey_space(pool);
+    const SearchCandidate *best = static_search(pool);
     for (int p = 0; p < space.program_count; p++) {
-        carry_over(&search->lines[p], pool, p);
+        carry_over(&search->programs[p], pool, p);
         if (pool_best(pool, p))
-            search->lines[p].surveyed = pool_best(pool, p)->features;
+            search->programs[p].static_best = pool_best(pool, p)->features;
     }
     const char *text = schedule_print(pool->arena, best->schedule);
     double estimated_ms = best->predicted_ms;
@@ -261,15 +267,17 @@ static void propose_default(Batch *batch) {
     search->has_default = true;
 }
 
-/* A neighbour's best was measured, so it needs no approval from the learned model. */
-static void propose_transfers(Batch *batch, int wanted) {
+/* A prior record was measured to be the best for a similar task, so it needs no approval from the learned
+ * model. */
+static void propose_transfers(ProposalBatch *batch, int wanted) {
     Search *search = batch->search;
     g_autoptr(Pool) pool = batch->pool = pool_new(search->space);
-    const Candidate *transfers[MAX_TRANSFERS];
-    int count = transfer_precedents(pool, search->precedents, search->precedent_count, transfers);
+    const SearchCandidate *transfers[MAX_TRANSFERS];
+    int count = transfer_prior_records(pool, search->prior_records, search->prior_record_count, transfers);
     double least_ms = INFINITY;
-    for (const Line *line = search->lines; line < search->lines + search->space->program_count; line++)
-        least_ms = fmin(least_ms, surveyed_ms(search, line));
+    for (const ProgramSearch *state = search->programs;
+         state < search->programs + search->space->program_count; state++)
+        least_ms = fmin(least_ms, static_best_ms(search, state));
     for (int i = 0; i < count && batch->count < wanted; i++) {
         batch->program = transfers[i]->program;
         if (cost_model_estimate(search->model, &transfers[i]->features) < HOPELESS_RATIO * least_ms)
@@ -277,17 +285,19 @@ static void propose_transfers(Batch *batch, int wanted) {
     }
 }
 
-/* Fills the batch up to `wanted` from one line, as far as it has schedules left. */
-static tn_status propose_from(Batch *batch, int program, int wanted, Error *err) {
+/* Fills the batch up to `wanted` from one program, as far as it has schedules left. */
+static tn_status propose_from(ProposalBatch *batch, int program, int wanted, Error *err) {
     Search *search = batch->search;
-    Line *line = &search->lines[program];
+    ProgramSearch *state = &search->programs[program];
     g_autoptr(Pool) pool = batch->pool = pool_new(search->space);
     batch->program = program;
     seed_pool(batch);
-    /* A line's first evolution starts from a survey for another machine, and has further to go. */
-    double effort = survey_effort(search->space->programs[program]);
-    double generations = search->options.generations * (line->trials < FIRST_TRIALS ? effort : sqrt(effort));
-    /* A part of a batch gets its part of the search, which would otherwise take longer than its trials. */
+    /* A program's first evolution gets more generations. It starts from the static search, which assumes a
+     * typical core and not this machine. */
+    double effort = static_search_effort(search->space->programs[program]);
+    double generations = search->options.generations * (state->trials < FIRST_TRIALS ? effort : sqrt(effort));
+    /* The population shrinks with the number of schedules wanted, or searching would take longer than
+     * measuring. */
     int room = wanted - batch->count;
     double population =
         search->options.population * CLAMP((double)room / search->options.batch, MIN_SHARE, 1);
@@ -299,58 +309,60 @@ static tn_status propose_from(Batch *batch, int program, int wanted, Error *err)
     exploit(batch, wanted - exploring, true);
     explore(batch, wanted);
     exploit(batch, wanted, false);
-    carry_over(line, pool, program);
+    carry_over(state, pool, program);
     return TN_OK;
 }
 
 /* Null if none has a result. */
-static const Line *fastest_line(const Search *search) {
-    const Line *fastest = NULL;
-    for (const Line *line = search->lines; line < search->lines + search->space->program_count; line++)
-        if (line->leaders[0].text &&
-            (!fastest || line->leaders[0].latency_ms < fastest->leaders[0].latency_ms))
-            fastest = line;
+static const ProgramSearch *fastest_program(const Search *search) {
+    const ProgramSearch *fastest = NULL;
+    for (const ProgramSearch *state = search->programs;
+         state < search->programs + search->space->program_count; state++)
+        if (state->elites[0].text &&
+            (!fastest || state->elites[0].latency_ms < fastest->elites[0].latency_ms))
+            fastest = state;
     return fastest;
 }
 
-/* What a line that has no result would take, going by the estimates of it and of the fastest line. */
-static double guess_ms(const Search *search, const Line *line) {
-    const Line *fastest = fastest_line(search);
-    double own_ms = surveyed_ms(search, line);
+/* The latency to expect of a program with no result: its estimate, scaled by how far the fastest program's
+ * measurement lies from that program's estimate. */
+static double guess_ms(const Search *search, const ProgramSearch *state) {
+    const ProgramSearch *fastest = fastest_program(search);
+    double own_ms = static_best_ms(search, state);
     return fastest && isfinite(own_ms)
-               ? own_ms * fastest->leaders[0].latency_ms / surveyed_ms(search, fastest)
+               ? own_ms * fastest->elites[0].latency_ms / static_best_ms(search, fastest)
                : own_ms;
 }
 
-/* The least latency that a line can be hoped to reach. */
-static double line_hope_ms(const Search *search, const Line *line) {
-    if (!line->leaders[0].text && line->trials >= FIRST_TRIALS)
+/* The least latency that a program can be hoped to reach. */
+static double optimistic_ms(const Search *search, const ProgramSearch *state) {
+    if (!state->elites[0].text && state->trials >= FIRST_TRIALS)
         return INFINITY;
-    double latency_ms = line->leaders[0].text ? line->leaders[0].latency_ms : guess_ms(search, line);
-    return latency_ms / (1 + LINE_HOPE / sqrt(MAX(line->trials, 1)));
+    double latency_ms = state->elites[0].text ? state->elites[0].latency_ms : guess_ms(search, state);
+    return latency_ms / (1 + OPTIMISM / sqrt(MAX(state->trials, 1)));
 }
 
-static int choose_line(const Search *search, const bool has_served[]) {
+static int choose_program(const Search *search, const bool has_served[]) {
     int chosen = -1;
     for (int p = 0; p < search->space->program_count; p++)
-        if (!has_served[p] && (chosen < 0 || line_hope_ms(search, &search->lines[p]) <
-                                                 line_hope_ms(search, &search->lines[chosen])))
+        if (!has_served[p] && (chosen < 0 || optimistic_ms(search, &search->programs[p]) <
+                                                 optimistic_ms(search, &search->programs[chosen])))
             chosen = p;
     return chosen;
 }
 
-static tn_status propose_neighbours(Batch *batch, int wanted, Error *err) {
+static tn_status propose_neighbours(ProposalBatch *batch, int wanted, Error *err) {
     Search *search = batch->search;
-    const Line *line = fastest_line(search);
+    const ProgramSearch *state = fastest_program(search);
     g_autoptr(Pool) pool = batch->pool = pool_new(search->space);
-    const Schedule *best = line ? space_parse(search->space, pool->arena, line->leaders[0].text) : NULL;
+    const Schedule *best = state ? space_parse(search->space, pool->arena, state->elites[0].text) : NULL;
     if (!best)
         return TN_OK;
-    batch->program = (int)(line - search->lines);
+    batch->program = (int)(state - search->programs);
     TRY(descent_offer(pool, best, predict, search, err));
     double bound_ms = INFINITY;
     for (guint i = 0; i < pool->candidates->len && batch->count < wanted; i++) {
-        const Candidate *neighbour = pool->candidates->pdata[i];
+        const SearchCandidate *neighbour = pool->candidates->pdata[i];
         bound_ms = fmin(bound_ms, UNLIKELY_RATIO * neighbour->predicted_ms);
         if (neighbour->predicted_ms < bound_ms)
             propose(batch, neighbour, "descent");
@@ -358,12 +370,12 @@ static tn_status propose_neighbours(Batch *batch, int wanted, Error *err) {
     return TN_OK;
 }
 
-static void propose_at_random(Batch *batch, int wanted) {
+static void propose_at_random(ProposalBatch *batch, int wanted) {
     const Space *space = batch->search->space;
     g_autoptr(Pool) pool = batch->pool = pool_new(space);
     for (int tries = 0; tries < EXPLORING_TRIES && batch->count < wanted; tries++) {
         batch->program = space_pick(space, space->program_count);
-        const Candidate *sample = pool_add_sample(pool, batch->program);
+        const SearchCandidate *sample = pool_add_sample(pool, batch->program);
         if (sample)
             propose(batch, sample, sample->origin);
     }
@@ -375,7 +387,7 @@ void search_begin_descent(Search *search) {
 
 tn_status search_propose(Search *search, Arena *arena, int count, Proposal proposals[], int *proposed,
                          Error *err) {
-    Batch batch = {.search = search, .arena = arena, .proposals = proposals};
+    ProposalBatch batch = {.search = search, .arena = arena, .proposals = proposals};
     if (search->options.without & PART_EVOLUTION) {
         propose_at_random(&batch, count);
         *proposed = batch.count;
@@ -385,15 +397,15 @@ tn_status search_propose(Search *search, Arena *arena, int count, Proposal propo
         propose_default(&batch);
     if (batch.count < count && !(search->options.without & PART_TRANSFER))
         propose_transfers(&batch, MIN(batch.count + TRANSFERS_PER_BATCH, count));
-    search->precedent_count = 0;
+    search->prior_record_count = 0;
     if (search->descends && batch.count < count)
         TRY(propose_neighbours(&batch, count, err));
     search->descends = false;
     bool has_served[SPACE_MAX_PROGRAMS] = {false};
-    for (int p; batch.count < count && (p = choose_line(search, has_served)) >= 0;) {
-        int missing = search->space->program_count > 1 ? FIRST_TRIALS - search->lines[p].trials : 0;
+    for (int p; batch.count < count && (p = choose_program(search, has_served)) >= 0;) {
+        int missing = search->space->program_count > 1 ? FIRST_TRIALS - search->programs[p].trials : 0;
         TRY(propose_from(&batch, p, missing > 0 ? MIN(batch.count + missing, count) : count, err));
-        has_served[p] = missing <= 0 || search->lines[p].trials < FIRST_TRIALS;
+        has_served[p] = missing <= 0 || search->programs[p].trials < FIRST_TRIALS;
     }
     *proposed = batch.count;
     return TN_OK;

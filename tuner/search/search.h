@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     const char *task, *schedule; /* as text */
     bool is_of_other_setting;
-} Precedent;
+} PriorRecord;
 
 /* Borrows `task` and `model`. */
 Search *search_new(const TeProgram *task, const Target *target, int threads, CostModel *model,
@@ -33,7 +33,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Search, search_free)
 void search_set_sibling(Search *search, const TeProgram *sibling);
 
 /* The next search_propose tries the nearest of these that are new to it. They are borrowed until then. */
-void search_set_precedents(Search *search, const Precedent precedents[], int count);
+void search_set_prior_records(Search *search, const PriorRecord prior_records[], int count);
 
 /* The next search_propose starts with single changes to the best schedule. */
 void search_begin_descent(Search *search);
@@ -49,10 +49,11 @@ MUST_USE tn_status search_propose(Search *search, Arena *arena, int count, Propo
 /* Hands a trial's result, new or from the database, to the cost model. A latency of 0 is a failure. */
 void search_observe(Search *search, const char *schedule, double latency_ms);
 
-/* What a run of the task takes with the algorithm that seems the best before any trial. */
+/* The work in one run of the task, before any search: with Winograd's method if that promises to be
+ * faster. */
 typedef struct {
     double flops;
-    size_t derived_bytes; /* of weights that are computed from the task's own, and are read in their place */
-} Outlook;
+    size_t derived_bytes; /* of transformed weights, which a run reads in place of the task's own */
+} WorkEstimate;
 
-Outlook search_outlook(const TeProgram *task, const Target *target);
+WorkEstimate search_estimate_work(const TeProgram *task, const Target *target);

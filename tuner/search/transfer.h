@@ -1,11 +1,15 @@
-/* Candidates from other tasks' best schedules, and this task's in other settings. Private to this folder. */
+/* A schedule carried over to a program of other shapes, or with other stages around its reductions. Private
+ * to this folder. */
 #pragma once
 
 #include "tuner/search/evolve.h"
-#include "tuner/search/search.h"
 
-enum { MAX_TRANSFERS = 4 };
+/* Each stage takes the place, loops and packs of its counterpart, fitted to its own extents. Tries the
+ * space's programs from `first_program` on, until one corresponds and comes out legal. Null if none does, or
+ * if the pool has the result. */
+SearchCandidate *pool_add_transfer(Pool *pool, const Schedule *foreign, int first_program,
+                                   const char *origin);
 
-/* Fits the nearest precedents to the pool's space, and returns how many there are: the nearest come first. */
-int transfer_precedents(Pool *pool, const Precedent precedents[], int count,
-                        const Candidate *transfers[MAX_TRANSFERS]);
+/* How unlike two programs' shapes are: the sum of the logarithms of their corresponding extents' ratios.
+ * Infinite if they do not correspond. */
+double program_distance(const TeProgram *one, const TeProgram *other);

@@ -1,7 +1,8 @@
-/* A nest and the chain of its producers, a block at a time. Placing one nest after another seldom finds this,
- * because the loop that makes the blocks is of no use until the producers are inside it. */
+/* Computes a nest and the chain of its producers one block at a time, so that a block stays in the cache from
+ * the first producer to the last. Placing one nest after another seldom finds this, because the loop over the
+ * blocks is of no use until all the producers are inside it. */
 #include "base/integer.h"
-#include "tuner/sketch/space.h"
+#include "tuner/sketch/rules.h"
 
 /* Marks the nests that feed `nest`, directly or not, and that nothing else reads. */
 static int find_producers(const LoopTree *tree, const Nest *nest, bool is_producer[]) {
@@ -25,11 +26,11 @@ static int find_producers(const LoopTree *tree, const Nest *nest, bool is_produc
 /* Makes the axis's loops cover one block, under a new loop at `position`. */
 static bool add_block_loop(const Space *space, Schedule *schedule, const Nest *nest, int axis, int position) {
     StageSchedule *stage = schedule->stages[nest->host];
-    int64_t unit = stage_step(stage, axis), extent = nest->extents[axis];
+    int64_t unit = stage_step(stage, axis), extent = nest->region.extents[axis];
     for (int p = stage_first_loop(stage, LOOP_UNROLLED); p < stage->loop_count; p++)
         unit *= stage->loops[p].axis == axis ? stage->loops[p].extent : 1;
-    if (nest->periods[axis] < extent)
-        unit *= nest->periods[axis] / common_divisor(unit, nest->periods[axis]);
+    if (nest->indexing.periods[axis] < extent)
+        unit *= nest->indexing.periods[axis] / common_divisor(unit, nest->indexing.periods[axis]);
     int64_t units = ceil_div(extent, unit), size = unit * space_pick_size(space, units, ceil_div(units, 2));
     if (units < 2)
         return false;
@@ -63,7 +64,7 @@ static bool is_deeper(const LoopTree *tree, const bool is_producer[], const Stag
     return false;
 }
 
-bool rule_blocking(const Space *space, const LoopTree *tree, const Nest *nest, Draft *draft) {
+bool draw_blocks(const Space *space, const LoopTree *tree, const Nest *nest, Draft *draft) {
     bool is_producer[TE_MAX_TENSORS] = {false};
     int rank = nest->tensor->shape.rank, level = 0;
     if (rank == 0 || draft->schedule->stages[nest->host]->loop_count == 0 ||
@@ -71,7 +72,7 @@ bool rule_blocking(const Space *space, const LoopTree *tree, const Nest *nest, D
         return false;
     double weights[SHAPE_MAX_RANK];
     for (int axis = 0; axis < rank; axis++)
-        weights[axis] = nest->extents[axis] == 1 ? 1e-9 : axis == 0 ? 3 : axis == rank - 1 ? 1.5 : 1;
+        weights[axis] = nest->region.extents[axis] == 1 ? 1e-9 : axis == 0 ? 3 : axis == rank - 1 ? 1.5 : 1;
     do {
         int axis = space_pick_weighted(space, weights, rank);
         if (weights[axis] > 0)
@@ -88,10 +89,18 @@ bool rule_blocking(const Space *space, const LoopTree *tree, const Nest *nest, D
         draft->needs_place[tree->nests[n]->host] = false;
         if (level > 0 && is_deeper(tree, is_producer, stage, nest, level) && space_chance(space, 0.7))
             continue;
-        stage->place = level > 0 || nest->parent ? PLACE_INSIDE : PLACE_ROOT;
-        stage->host = level > 0 ? nest->host : nest->parent ? nest->parent->host : 0;
-        stage->level = level > 0 ? level : nest->parent ? nest->stage->level : 0;
+        stage->place = level > 0 || nest->region.parent ? PLACE_INSIDE : PLACE_ROOT;
+        stage->host = level > 0 ? nest->host : nest->region.parent ? nest->region.parent->host : 0;
+        stage->level = level > 0 ? level : nest->region.parent ? nest->stage->level : 0;
         level -= level > 0 && space_chance(space, 0.2);
     }
+    return true;
+}
+
+bool rule_blocking(const RuleContext *context) {
+    const Nest *nest = context->nest;
+    if (context->redraw && context->draft->is_fresh && !nest->region.in_prepare &&
+        space_chance(context->space, nest->region.parent ? 0.3 : 0.6))
+        draw_blocks(context->space, context->tree, nest, context->draft);
     return true;
 }

@@ -2,7 +2,7 @@
  * best axis for that fills its words, and has its terms side by side in what is read at run time. */
 #include "base/integer.h"
 #include "costmodel/pattern.h"
-#include "tuner/sketch/space.h"
+#include "tuner/sketch/rules.h"
 
 static bool has_reduction_vector(const Nest *nest, const StageSchedule *stage) {
     int vector = stage_first_loop(stage, LOOP_VECTOR);
@@ -10,10 +10,11 @@ static bool has_reduction_vector(const Nest *nest, const StageSchedule *stage) {
 }
 
 static double weight_of_axis(LoopTree *tree, const Nest *nest, int axis, int size) {
-    double filled = (double)nest->extents[axis] / (double)round_up(nest->extents[axis], size);
+    double filled = (double)nest->region.extents[axis] / (double)round_up(nest->region.extents[axis], size);
     double weight = filled * filled;
-    for (const Access *access = nest->accesses; access < nest->accesses + nest->access_count; access++) {
-        Pattern pattern;
+    for (const NestAccess *access = nest->body.accesses;
+         access < nest->body.accesses + nest->body.access_count; access++) {
+        AccessPattern pattern;
         pattern_of_load(tree, nest, access->load, &pattern);
         if (access->in_host && !tree->tensors[access->load->index].is_constant &&
             pattern_stride(&pattern, axis) > 1)
@@ -35,18 +36,25 @@ static Dot pick_dot(const Space *space, LoopTree *tree, const Nest *nest, int si
                            : (Dot){0};
 }
 
-void rule_dot(const Space *space, LoopTree *tree, const Nest *nest, StageSchedule *stage, bool anew) {
-    if (!nest->factors[0] || nest->in_prepare || (!anew && has_reduction_vector(nest, stage))) {
+bool rule_dot(const RuleContext *context) {
+    const Space *space = context->space;
+    const Nest *nest = context->nest;
+    StageSchedule *stage = context->stage;
+    bool redraw = context->redraw;
+    if (!nest->body.factors[0] || nest->region.in_prepare || (!redraw && has_reduction_vector(nest, stage))) {
         stage->dot = (Dot){0};
-        return;
+        return true;
     }
-    if (rule_matrix(space, tree, nest, stage, anew))
-        return;
-    const DType types[] = {nest->factors[0]->type, nest->factors[1]->type};
+    if (draw_matrices(space, context->tree, nest, stage, redraw))
+        return true;
+
+    const DType types[] = {nest->body.factors[0]->type, nest->body.factors[1]->type};
     DotChoice choice;
-    if (!anew && stage->dot.rows == 0 && nest_can_dot(nest, stage->dot) &&
+    if (!redraw && stage->dot.rows == 0 && nest_can_dot(nest, stage->dot) &&
         dot_choose(space->target.dots, types, stage->dot.size, &choice))
-        return;
+        return true;
+
     int size = dot_widest_size(space->target.dots, types);
-    stage->dot = size > 0 ? pick_dot(space, tree, nest, size, anew) : (Dot){0};
+    stage->dot = size > 0 ? pick_dot(space, context->tree, nest, size, redraw) : (Dot){0};
+    return true;
 }

@@ -1,8 +1,8 @@
 /* A stage without a reduction is computed from its producer's registers if it can be. Otherwise it is inlined
  * where that repeats little work, and is left to the search where it repeats some, as padding does. */
-#include "tuner/sketch/space.h"
+#include "tuner/sketch/rules.h"
 
-typedef enum { READS_NOT, READS_SAME_ELEMENT, READS_OTHER_ELEMENTS } Reading;
+typedef enum { READS_NOT, READS_SAME_ELEMENT, READS_OTHER_ELEMENTS } ReadKind;
 
 typedef struct {
     const Space *space;
@@ -10,7 +10,7 @@ typedef struct {
     StageSchedule **stages;
     bool may_inline;
     struct {
-        unsigned char *reads; /* a Reading for each tensor, looking through inlined stages */
+        unsigned char *reads; /* a ReadKind for each tensor, looking through inlined stages */
         double loads;         /* how often its elements are loaded in all */
         int size;             /* of its body, with inlined stages */
         bool has_loaded_index, is_constant;
@@ -88,7 +88,7 @@ static double inlining_chance(const Fusion *fusion, int t) {
 }
 
 /* `wish` is a place to keep or to avoid, or null. */
-static void decide(Fusion *fusion, int t, const Placement *wish, bool avoids) {
+static void decide(Fusion *fusion, int t, const StagePlace *wish, bool avoids) {
     const TeTensor *tensor = &fusion->program->tensors[t];
     StageSchedule *stage = fusion->stages[t];
     int host = tensor->reduce_count == 0 ? find_host(fusion, t) : -1;
@@ -101,7 +101,7 @@ static void decide(Fusion *fusion, int t, const Placement *wish, bool avoids) {
                         [PLACE_EPILOGUE] = host >= 0 ? 1 : 0};
     if (wish)
         weights[*wish] *= avoids ? 1e-9 : 1e9;
-    Placement place = (Placement)space_pick_weighted(fusion->space, weights, G_N_ELEMENTS(weights));
+    StagePlace place = (StagePlace)space_pick_weighted(fusion->space, weights, G_N_ELEMENTS(weights));
     if (place != PLACE_ROOT || !stage_has_loops(stage))
         *stage = (StageSchedule){.place = place, .host = place == PLACE_EPILOGUE ? host : 0};
 }
@@ -125,7 +125,7 @@ static bool place_stages(const Space *space, Arena *arena, Draft *draft, int cha
         note_reads(&fusion, t, program->tensors[t].body);
         fits &= fusion.facts[t].size <= TE_MAX_EXPR_SIZE;
         bool had_loops = changed >= 0 && stage_has_loops(fusion.stages[t]);
-        Placement old = had_loops ? PLACE_ROOT : fusion.stages[t]->place;
+        StagePlace old = had_loops ? PLACE_ROOT : fusion.stages[t]->place;
         decide(&fusion, t, changed >= 0 ? &old : NULL, t == changed);
         draft->needs_place[t] = draft->needs_loops[t] = !had_loops;
     }

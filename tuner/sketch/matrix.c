@@ -1,10 +1,11 @@
-/* Where the target multiplies whole matrices, a sum of narrow products does so, mostly: a small one is
- * quicker in vectors. The best axes fill a matrix's rows and its depth. */
+/* Where the target has matrix instructions, a sum of narrow products usually uses them. Vectors stay a
+ * choice, since they are quicker for a small product. Axes that fill a matrix's rows and depth are the
+ * likeliest. */
 #include "base/integer.h"
-#include "tuner/sketch/space.h"
+#include "tuner/sketch/rules.h"
 
 static int64_t words_of(const Nest *nest, Dot dot) {
-    return ceil_div(nest->extents[dot.axis], dot.size);
+    return ceil_div(nest->region.extents[dot.axis], dot.size);
 }
 
 static int largest_divisor(int64_t extent, int most) {
@@ -25,8 +26,8 @@ static bool is_offered(const Space *space, LoopTree *tree, const Nest *nest, Dot
                DOT_KIND_COUNT;
 }
 
-void rule_matrix_shape(const Space *space, const Nest *nest, Dot *dot) {
-    int64_t extent = nest->extents[dot->row_axis];
+void draw_matrix_shape(const Space *space, const Nest *nest, Dot *dot) {
+    int64_t extent = nest->region.extents[dot->row_axis];
     const int64_t rows[] = {even_rows(extent), largest_divisor(extent, MATRIX_SIDE), MIN(extent, MATRIX_SIDE),
                             space_pick_size(space, extent, MATRIX_SIDE)};
     dot->rows = (int)rows[space_pick_weighted(space, (double[]){4, 2, 2, 1}, G_N_ELEMENTS(rows))];
@@ -38,22 +39,22 @@ void rule_matrix_shape(const Space *space, const Nest *nest, Dot *dot) {
 static bool refit(const Space *space, LoopTree *tree, const Nest *nest, Dot *dot) {
     if (dot->rows == 0 || !is_offered(space, tree, nest, *dot))
         return false;
-    dot->rows = (int)MIN(dot->rows, nest->extents[dot->row_axis]);
+    dot->rows = (int)MIN(dot->rows, nest->region.extents[dot->row_axis]);
     if (words_of(nest, *dot) % dot->depth != 0)
         dot->depth = largest_divisor(words_of(nest, *dot), MATRIX_SIDE);
     return true;
 }
 
-bool rule_matrix(const Space *space, LoopTree *tree, const Nest *nest, StageSchedule *stage, bool anew) {
-    if (!anew)
+bool draw_matrices(const Space *space, LoopTree *tree, const Nest *nest, StageSchedule *stage, bool redraw) {
+    if (!redraw)
         return refit(space, tree, nest, &stage->dot);
     int rank = nest->tensor->shape.rank, count = 0;
-    int size = DOT_WORD_BYTES / dtype_info(nest->factors[0]->type)->bytes;
+    int size = DOT_WORD_BYTES / dtype_info(nest->body.factors[0]->type)->bytes;
     Dot choices[SHAPE_MAX_RANK * TE_MAX_AXES];
     double weights[SHAPE_MAX_RANK * TE_MAX_AXES + 1];
     for (int axis = rank; axis < te_axis_count(nest->tensor); axis++) {
         for (int row_axis = 0; row_axis < rank; row_axis++) {
-            Dot dot = {axis, size, row_axis, even_rows(nest->extents[row_axis]), 0};
+            Dot dot = {axis, size, row_axis, even_rows(nest->region.extents[row_axis]), 0};
             if (!is_offered(space, tree, nest, dot))
                 continue;
             /* Constants make the better columns, since their pack costs nothing. */
@@ -69,6 +70,6 @@ bool rule_matrix(const Space *space, LoopTree *tree, const Nest *nest, StageSche
     if (pick == count)
         return false;
     stage->dot = choices[pick];
-    rule_matrix_shape(space, nest, &stage->dot);
+    draw_matrix_shape(space, nest, &stage->dot);
     return true;
 }

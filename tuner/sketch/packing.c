@@ -1,24 +1,24 @@
 /* Repacking a constant is free at run time, so it is nearly always done. Copying another operand pays only
  * where loops inside the copy read it again. */
-#include "tuner/sketch/space.h"
+#include "tuner/sketch/rules.h"
 
 #include <string.h>
 
-void rule_prefetch(const Space *space, Pack *pack) {
+void draw_prefetch(const Space *space, Pack *pack) {
     static const double WEIGHTS[] = {[0] = 1, [1] = 2, [2] = 2}; /* none, ahead of the loads, by blocks */
     int way = space_pick_weighted(space, WEIGHTS, G_N_ELEMENTS(WEIGHTS));
     pack->prefetch_bytes = way == 1 ? 2048 << space_pick(space, 5) : 0;
     pack->block_bytes = way == 2 ? space->target.l2_bytes / 2 : 0;
 }
 
-static bool can_prepare(const LoopTree *tree, const Nest *nest, const Access *access) {
+static bool can_prepare(const LoopTree *tree, const Nest *nest, const NestAccess *access) {
     const TeTensor *tensor = &tree->program->tensors[access->load->index];
-    return tree->tensors[access->load->index].is_constant && tensor->kind != TE_TABLE && !nest->in_prepare &&
-           access->load->count > 1;
+    return tree->tensors[access->load->index].is_constant && tensor->kind != TE_TABLE &&
+           !nest->region.in_prepare && access->load->count > 1;
 }
 
 /* The number of levels outside some loop that reads the operand again. */
-static int reusing_levels(const Nest *nest, const StageSchedule *stage, const Access *access) {
+static int reusing_levels(const Nest *nest, const StageSchedule *stage, const NestAccess *access) {
     int levels = stage_tile_entry(stage, nest->tensor->shape.rank);
     while (levels > 0 && (access->load->axes >> stage->loops[levels - 1].axis & 1))
         levels--;
@@ -38,14 +38,14 @@ static void add_pack(StageSchedule *stage, Pack pack) {
     stage->packs[p] = pack;
 }
 
-static void pick_pack(const Space *space, const LoopTree *tree, const Nest *nest, const Access *access,
+static void pick_pack(const Space *space, const LoopTree *tree, const Nest *nest, const NestAccess *access,
                       StageSchedule *stage, double constant_chance, double copy_chance) {
     if (!nest_can_pack(nest, access) || tree->program->tensors[access->load->index].kind == TE_TABLE)
         return;
     int levels = reusing_levels(nest, stage, access);
     if (can_prepare(tree, nest, access)) {
         Pack pack = {.tensor = access->load->index, .level = PACK_IN_PREPARE};
-        rule_prefetch(space, &pack);
+        draw_prefetch(space, &pack);
         if (space_chance(space, constant_chance))
             add_pack(stage, pack);
     } else if (levels > 0 && space_chance(space, copy_chance)) {
@@ -54,8 +54,8 @@ static void pick_pack(const Space *space, const LoopTree *tree, const Nest *nest
     }
 }
 
-void rule_pack_operand(const Space *space, const LoopTree *tree, const Nest *nest, const Access *access,
-                       StageSchedule *stage) {
+void draw_pack(const Space *space, const LoopTree *tree, const Nest *nest, const NestAccess *access,
+               StageSchedule *stage) {
     for (int p = stage->pack_count - 1; p >= 0; p--)
         if (stage->packs[p].tensor == access->load->index)
             remove_pack(stage, p);
@@ -63,8 +63,9 @@ void rule_pack_operand(const Space *space, const LoopTree *tree, const Nest *nes
     pick_pack(space, tree, nest, access, stage, chance, chance);
 }
 
-/* Only in a pack is a vector of dot products' words one load. */
-static double chance_of_copy(const Nest *nest, const StageSchedule *stage, const Access *access) {
+/* The chance of packing an operand at run time. It is high for the vector operand of dot products, since only
+ * a pack lets one load fetch the terms of all lanes. */
+static double chance_of_copy(const Nest *nest, const StageSchedule *stage, const NestAccess *access) {
     int vector = stage_first_loop(stage, LOOP_VECTOR);
     if (stage->dot.size > 1 && vector < stage->loop_count &&
         (access->load->axes >> stage->loops[vector].axis & 1))
@@ -72,9 +73,9 @@ static double chance_of_copy(const Nest *nest, const StageSchedule *stage, const
     return nest->tensor->reduce_count > 0 ? 0.15 : 0;
 }
 
-/* Matrices leave no choice but the level. */
+/* A tile of matrices must pack the factor that gives its columns, and no other. Only the level is drawn. */
 static void pack_columns(const Space *space, const LoopTree *tree, const Nest *nest, StageSchedule *stage) {
-    const Access *access = nest->accesses;
+    const NestAccess *access = nest->body.accesses;
     while (!te_equal(access->load, nest_column_factor(nest, stage->dot)))
         access++;
     for (int p = stage->pack_count - 1; p >= 0; p--)
@@ -84,19 +85,25 @@ static void pack_columns(const Space *space, const LoopTree *tree, const Nest *n
         pick_pack(space, tree, nest, access, stage, 1, 1);
 }
 
-void rule_packing(const Space *space, const LoopTree *tree, const Nest *nest, StageSchedule *stage,
-                  bool anew) {
+bool rule_packing(const RuleContext *context) {
+    const Space *space = context->space;
+    const LoopTree *tree = context->tree;
+    const Nest *nest = context->nest;
+    StageSchedule *stage = context->stage;
     if (stage->dot.rows > 0)
         pack_columns(space, tree, nest, stage);
-    for (int a = 0; anew && stage->dot.rows == 0 && a < nest->access_count; a++)
-        pick_pack(space, tree, nest, &nest->accesses[a], stage, 0.95,
-                  chance_of_copy(nest, stage, &nest->accesses[a]));
+    for (int a = 0; context->redraw && stage->dot.rows == 0 && a < nest->body.access_count; a++)
+        pick_pack(space, tree, nest, &nest->body.accesses[a], stage, 0.95,
+                  chance_of_copy(nest, stage, &nest->body.accesses[a]));
+
+    /* A mutation may have left a pack that is no longer legal. */
     for (int p = stage->pack_count - 1; p >= 0; p--) {
         Pack *pack = &stage->packs[p];
-        const Access *access = nest_access_to(nest, pack->tensor);
+        const NestAccess *access = nest_access_to(nest, pack->tensor);
         if (!access || !nest_can_pack(nest, access))
             remove_pack(stage, p);
         else
             pack->level = MIN(pack->level, stage_tile_entry(stage, nest->tensor->shape.rank));
     }
+    return true;
 }

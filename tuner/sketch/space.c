@@ -9,10 +9,8 @@
 #include <math.h>
 #include <string.h>
 
-/* With more tensors, nearly every draw of places has some stages computed many times over. */
-enum { MANY_TENSORS = 32 };
-
-/* A schedule holds its rewrite as text, which may be too long, or have an index too hard to verify. */
+/* Adds a rewrite to the space, unless it is null or cannot be read back. A record holds its rewrite as text,
+ * and the parser refuses one that is too long, or whose indices it cannot prove to be in range. */
 static bool offer(Space *space, Arena *arena, const TeProgram *rewrite) {
     g_autoptr(Arena) scratch = arena_new();
     const char *text = rewrite ? te_print(scratch, rewrite) : NULL;
@@ -25,9 +23,9 @@ static bool offer(Space *space, Arena *arena, const TeProgram *rewrite) {
     return true;
 }
 
-/* Null unless its data and weights can be tested. */
-static const TeProgram *winograd_rewrite(const Space *space, Arena *arena, FastFilter filter) {
-    const TeProgram *rewrite = rewrite_fast_filter(arena, space->unfiltered, filter);
+/* Null unless the rewrite applies, and the accuracy tests of its data and weights can be built. */
+static const TeProgram *winograd_rewrite(const Space *space, Arena *arena, WinogradVariant variant) {
+    const TeProgram *rewrite = rewrite_winograd_variant(arena, space->winograd_source, variant);
     g_autoptr(Arena) scratch = arena_new();
     WinogradUse use;
     Precondition precondition;
@@ -38,15 +36,15 @@ static const TeProgram *winograd_rewrite(const Space *space, Arena *arena, FastF
     return is_testable ? rewrite : NULL;
 }
 
-int space_offer_filter(Space *space, Arena *arena, FastFilter filter) {
+int space_add_winograd(Space *space, Arena *arena, WinogradVariant variant) {
     for (int p = 0; p < space->program_count; p++)
-        if (space->filters[p].joins_phases == filter.joins_phases &&
-            memcmp(space->filters[p].tiles, filter.tiles, sizeof filter.tiles) == 0)
+        if (space->variants[p].joins_phases == variant.joins_phases &&
+            memcmp(space->variants[p].tiles, variant.tiles, sizeof variant.tiles) == 0)
             return p;
     if (space->program_count == SPACE_MAX_PROGRAMS ||
-        !offer(space, arena, winograd_rewrite(space, arena, filter)))
+        !offer(space, arena, winograd_rewrite(space, arena, variant)))
         return -1;
-    space->filters[space->program_count - 1] = filter;
+    space->variants[space->program_count - 1] = variant;
     return space->program_count - 1;
 }
 
@@ -57,36 +55,55 @@ static bool has_matrices(const Target *target) {
     return false;
 }
 
+static bool wants_matrices(const Space *space) {
+    return has_matrices(&space->target);
+}
+
+static bool wants_threads(const Space *space) {
+    return space->threads > 1;
+}
+
+/* Rewrites whose results compete with the task: each that applies adds one more program to search. */
+static const struct {
+    const TeProgram *(*rewrite)(Arena *arena, const TeProgram *program);
+    bool (*is_wanted)(const Space *space); /* null for always */
+} ALTERNATIVES[] = {
+    {rewrite_join_window, wants_matrices},
+    {rewrite_split_reduction, wants_threads},
+};
+_Static_assert(2 + G_N_ELEMENTS(ALTERNATIVES) <= SPACE_MAX_DIRECT_PROGRAMS, "the task may take two places");
+
 Space *space_new_direct(Arena *arena, const TeProgram *task, const Target *target, int threads,
                         GRand *random) {
     Space *space = ARENA_NEW(arena, Space, 1);
     *space = (Space){.target = *target, .threads = threads, .random = random, .task = task};
-    /* Merged axes allow every tiling that matters, and so do fitted factors, so they replace the task. Other
-     * rewrites compete with it. */
+
+    /* Merging axes and converting factors lose no good schedule, so their result takes the place of the
+     * task. */
     const TeProgram *merged = rewrite_merge_axes(arena, task);
     const TeProgram *fitted = rewrite_fit_factors(arena, merged ? merged : task, target);
-    /* Matrices take their factors as they are. */
+    /* Matrix instructions need no conversion, so with those the converted program is only a second choice. */
     const TeProgram *first = has_matrices(target) ? (merged ? merged : task) : fitted;
     if (first == task || !offer(space, arena, first))
         space->programs[space->program_count++] = task;
     if (first != fitted)
         offer(space, arena, fitted);
+
     const TeProgram *base = space->programs[0];
-    if (has_matrices(target))
-        offer(space, arena, rewrite_join_window(arena, base));
-    space->unfiltered = rewrite_widen_factors(arena, merged && base != task ? merged : task);
-    if (threads > 1)
-        offer(space, arena, rewrite_split_reduction(arena, base));
+    for (size_t a = 0; a < G_N_ELEMENTS(ALTERNATIVES); a++)
+        if (!ALTERNATIVES[a].is_wanted || ALTERNATIVES[a].is_wanted(space))
+            offer(space, arena, ALTERNATIVES[a].rewrite(arena, base));
+    space->winograd_source = rewrite_widen_factors(arena, merged && base != task ? merged : task);
     return space;
 }
 
 Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int threads, GRand *random) {
     Space *space = space_new_direct(arena, task, target, threads, random);
-    FastFilter filters[MAX_FAST_FILTERS];
-    int count =
-        offer_fast_filters(arena, space->unfiltered, target->vector_bytes / (int)sizeof(float), filters);
+    WinogradVariant variants[MAX_WINOGRAD_VARIANTS];
+    int count = winograd_choose_variants(arena, space->winograd_source,
+                                         target->vector_bytes / (int)sizeof(float), variants);
     for (int i = 0; i < count; i++)
-        space_offer_filter(space, arena, filters[i]);
+        space_add_winograd(space, arena, variants[i]);
     return space;
 }
 
@@ -97,72 +114,12 @@ int space_program_number(const Space *space, const TeProgram *program) {
     return number;
 }
 
-typedef struct {
-    LoopChooser chooser; /* first */
-    const Space *space;
-    Draft *draft;
-} Completion;
-
-static void choose_place(LoopChooser *chooser, LoopTree *tree, const Nest *nest) {
-    const Completion *completion = (Completion *)chooser;
-    Draft *draft = completion->draft;
-    draft->needs_place[nest->host] = rule_location(
-        completion->space, tree, nest, draft->schedule->stages[nest->host], draft->needs_place[nest->host]);
-}
-
-static bool choose_loops(LoopChooser *chooser, LoopTree *tree, const Nest *nest) {
-    const Space *space = ((Completion *)chooser)->space;
-    Draft *draft = ((Completion *)chooser)->draft;
-    StageSchedule *stage = draft->schedule->stages[nest->host];
-    bool anew = draft->needs_loops[nest->host];
-    rule_dot(space, tree, nest, stage, anew);
-    if (anew)
-        rule_tiling(space, tree, nest, stage);
-    if (anew && draft->is_fresh && !nest->in_prepare && space_chance(space, nest->parent ? 0.3 : 0.6))
-        rule_blocking(space, tree, nest, draft);
-    if (!schedule_fit_loops(draft->schedule, nest->host, nest->extents))
-        return false;
-    rule_parallel(space, nest, stage, anew || draft->needs_place[nest->host]);
-    rule_packing(space, tree, nest, stage, anew);
-    return schedule_fit_loops(draft->schedule, nest->host, nest->extents);
-}
-
-/* A choice that changes no code would be measured as a new candidate. */
-static void drop_idle_prefetches(const LoopTree *tree, Schedule *schedule) {
-    for (int n = 0; n < tree->nest_count; n++) {
-        const Nest *nest = tree->nests[n];
-        for (int p = 0; p < nest->stage->pack_count; p++)
-            if (nest->packs[p].block_elements == 0)
-                schedule->stages[nest->host]->packs[p].block_bytes = 0;
-    }
-}
-
-LoopTree *space_complete(const Space *space, Arena *arena, Draft *draft) {
-    Completion completion = {{choose_place, choose_loops}, space, draft};
-    LoopTree *tree;
-    Error err;
-    if (loop_tree_choose(arena, draft->schedule, &completion.chooser, &tree, &err) != TN_OK)
-        return NULL;
-    drop_idle_prefetches(tree, draft->schedule);
-    return tree;
-}
-
-LoopTree *space_sample(const Space *space, Arena *arena, int number) {
-    const TeProgram *program = space->programs[number];
-    Draft draft = {.schedule = schedule_new(arena, program, program != space->task)};
-    rule_fusion(space, arena, &draft, -1);
-    draft.is_fresh = program->count <= MANY_TENSORS || space_chance(space, 0.75);
-    if (!draft.is_fresh)
-        memset(draft.needs_place, 0, sizeof draft.needs_place); /* all stay at the root */
-    return space_complete(space, arena, &draft);
-}
-
 Schedule *space_parse(const Space *space, Arena *arena, const char *text) {
     Schedule *schedule;
     Error err;
     if (schedule_parse(arena, space->task, text, &schedule, &err) != TN_OK)
         return NULL;
-    /* Schedules of one program can be crossed, and know each other by its address. */
+    /* Crossover and space_program_number compare programs by address, so use the space's own copy. */
     g_autoptr(Arena) texts = arena_new();
     const char *printed = schedule->is_rewritten ? te_print(texts, schedule->program) : NULL;
     for (int i = 0; printed && i < space->program_count; i++)

@@ -2,13 +2,14 @@
  * grows along axes that reuse a loaded value, and what is left of each axis is split for the caches. */
 #include "base/integer.h"
 #include "costmodel/pattern.h"
-#include "tuner/sketch/space.h"
+#include "tuner/sketch/rules.h"
 
 #include <math.h>
 
 enum {
     SHORT_REDUCTION = 11, /* a window's side, worth unrolling whole */
-    LONGEST_COPIED_ROW = 48,
+    LONGEST_COPIED_ROW =
+        48, /* a periodic axis up to this long is unrolled whole in a stage without a table */
     MAX_PERIODIC_POINTS = 160,
     MAX_DRAWS = 12,
 };
@@ -44,11 +45,12 @@ static int pick_vector_axis(const Tiling *tiling, LoopTree *tree, int lanes) {
     const Nest *nest = tiling->nest;
     double weights[TE_MAX_AXES + 1];
     for (int axis = 0; axis < tiling->axis_count; axis++) {
-        double filled = MIN(1, (double)nest->extents[axis] / lanes);
-        weights[axis] = nest->extents[axis] > 1 ? filled * (axis == tiling->rank - 1 ? 1 : 0.25) : 0;
+        double filled = MIN(1, (double)nest->region.extents[axis] / lanes);
+        weights[axis] = nest->region.extents[axis] > 1 ? filled * (axis == tiling->rank - 1 ? 1 : 0.25) : 0;
     }
-    for (const Access *access = nest->accesses; access < nest->accesses + nest->access_count; access++) {
-        Pattern pattern;
+    for (const NestAccess *access = nest->body.accesses;
+         access < nest->body.accesses + nest->body.access_count; access++) {
+        AccessPattern pattern;
         pattern_of_load(tree, nest, access->load, &pattern);
         bool can_pack = nest_can_pack(nest, access),
              is_constant = tree->tensors[access->load->index].is_constant;
@@ -57,9 +59,9 @@ static int pick_vector_axis(const Tiling *tiling, LoopTree *tree, int lanes) {
                 weights[axis] *= can_pack || pattern_stride(&pattern, axis) <= 4 ? 0.2 : 0.1;
     }
     for (int axis = 0; axis < tiling->axis_count; axis++) {
-        if (nest->coefficient && (nest->coefficient->axes >> axis & 1))
+        if (nest->indexing.coefficient && (nest->indexing.coefficient->axes >> axis & 1))
             weights[axis] *= 0.01;
-        if (nest->periods[axis] > 1 && nest->periods[axis] % lanes != 0)
+        if (nest->indexing.periods[axis] > 1 && nest->indexing.periods[axis] % lanes != 0)
             weights[axis] *= 0.02;
         if ((tiling->dot.size > 0 && axis >= tiling->rank) ||
             (tiling->dot.rows > 0 && !(nest_column_axes(nest, tiling->dot) >> axis & 1)))
@@ -86,8 +88,8 @@ static int pick_unrolled_dimension(const Tiling *tiling, uint32_t taken) {
     double weights[SHAPE_MAX_RANK + 1];
     for (int axis = 0; axis < tiling->rank; axis++) {
         bool reuses = false;
-        for (int a = 0; a < nest->access_count; a++)
-            reuses |= nest->accesses[a].in_host && !(nest->accesses[a].load->axes >> axis & 1);
+        for (int a = 0; a < nest->body.access_count; a++)
+            reuses |= nest->body.accesses[a].in_host && !(nest->body.accesses[a].load->axes >> axis & 1);
         weights[axis] =
             tiling->left[axis] == 1 || (taken >> axis & 1) ? 0 : (reuses ? 1 : 0.2) * (axis + 1) * (axis + 1);
     }
@@ -130,14 +132,15 @@ static double tile_cost(const Tiling *tiling) {
     enum { MIN_SUMS = 8 }; /* that keep the units busy */
     const Nest *nest = tiling->nest;
     double sums = 1, loads = 0, tiles = 1;
-    for (int a = -1; a < nest->access_count; a++) {
+    for (int a = -1; a < nest->body.access_count; a++) {
         double values = 1;
         for (const Loop *loop = tiling->loops; loop < tiling->loops + tiling->count; loop++)
-            if (loop->kind == LOOP_UNROLLED && (a < 0 || (nest->accesses[a].load->axes >> loop->axis & 1)))
+            if (loop->kind == LOOP_UNROLLED &&
+                (a < 0 || (nest->body.accesses[a].load->axes >> loop->axis & 1)))
                 values *= (double)loop->extent;
         if (a < 0)
             sums = values;
-        else if (nest->accesses[a].in_host)
+        else if (nest->body.accesses[a].in_host)
             loads += values;
     }
     for (int axis = 0; axis < tiling->rank; axis++)
@@ -145,7 +148,8 @@ static double tile_cost(const Tiling *tiling) {
     return tiles * (fmax(sums, MIN_SUMS) + loads / 2);
 }
 
-/* Among several nests, a bad tile would hide a good arrangement of the rest, so each is the best of a few. */
+/* Keeps the cheapest of `draws` random tiles. In a program of several nests, one bad tile would otherwise
+ * make a good placement of all the others look slow. */
 static void add_good_register_tile(Tiling *tiling, int vector_axis, int64_t budget, int draws) {
     Tiling start = *tiling;
     add_register_tile(tiling, vector_axis, budget);
@@ -177,18 +181,20 @@ static int64_t covered(const Tiling *tiling, int axis) {
     return values;
 }
 
-/* Unrolls what makes a table's entries literals, and a short period's remainders too. */
+/* Unrolls the axes that index a table, so that its entries become literals; or, in a stage without a
+ * reduction, the axes that have remainders, so that those become constants. False if it adds no loops. */
 static bool add_periodic_tile(Tiling *tiling, int vector_axis) {
     const Nest *nest = tiling->nest;
     int64_t sizes[TE_MAX_AXES], points = 1;
     for (int axis = 0; axis < tiling->axis_count; axis++) {
-        bool is_wanted = nest->coefficient ? nest->coefficient->axes >> axis & 1
-                                           : nest->tensor->reduce_count == 0 && nest->periods[axis] > 1;
-        bool is_whole =
-            nest->periods[axis] == 1 || (!nest->coefficient && tiling->left[axis] <= LONGEST_COPIED_ROW);
+        bool is_wanted = nest->indexing.coefficient
+                             ? nest->indexing.coefficient->axes >> axis & 1
+                             : nest->tensor->reduce_count == 0 && nest->indexing.periods[axis] > 1;
+        bool is_whole = nest->indexing.periods[axis] == 1 ||
+                        (!nest->indexing.coefficient && tiling->left[axis] <= LONGEST_COPIED_ROW);
         sizes[axis] = !is_wanted || axis == vector_axis ? 1
                       : is_whole                        ? tiling->left[axis]
-                                                        : nest->periods[axis];
+                                                        : nest->indexing.periods[axis];
         points = MIN(points * MIN(sizes[axis], MAX_PERIODIC_POINTS + 1), MAX_PERIODIC_POINTS + 1);
     }
     if (points == 1 || points > MAX_PERIODIC_POINTS || space_chance(tiling->space, 0.03))
@@ -206,9 +212,9 @@ static void add_reduction(Tiling *tiling) {
     int first = tiling->count, outer_axis = -1;
     for (int axis = tiling->axis_count - 1; axis >= tiling->rank; axis--) {
         bool meets_guard = false;
-        for (int g = 0; g < tiling->nest->guard_count; g++)
+        for (int g = 0; g < tiling->nest->indexing.guard_count; g++)
             for (int i = 0; i < first; i++) {
-                uint32_t axes = tiling->nest->guards[g].condition->axes;
+                uint32_t axes = tiling->nest->indexing.guards[g].condition->axes;
                 meets_guard |= (axes >> axis & 1) && (axes >> tiling->loops[i].axis & 1);
             }
         if (tiling->left[axis] <= SHORT_REDUCTION && space_chance(space, meets_guard ? 0.9 : 0.4))
@@ -232,8 +238,8 @@ static void add_outer_loops(Tiling *tiling) {
     const Space *space = tiling->space;
     /* The rest of a period comes first, so that a producer can be computed for one quotient at a time. */
     for (int axis = tiling->rank - 1; axis >= 0; axis--) {
-        int64_t period = tiling->nest->periods[axis];
-        if (period < tiling->nest->extents[axis] && space_chance(space, 0.9))
+        int64_t period = tiling->nest->indexing.periods[axis];
+        if (period < tiling->nest->region.extents[axis] && space_chance(space, 0.9))
             add_loop(tiling, axis, LOOP_SERIAL, period / common_divisor(period, covered(tiling, axis)));
     }
     int first = tiling->count;
@@ -274,43 +280,30 @@ static void add_loops(Tiling *tiling, LoopTree *tree, int lanes) {
     add_outer_loops(tiling);
 }
 
-void rule_tiling(const Space *space, LoopTree *tree, const Nest *nest, StageSchedule *stage) {
+bool rule_tiling(const RuleContext *context) {
+    if (!context->redraw)
+        return true;
+
+    const Space *space = context->space;
+    const Nest *nest = context->nest;
+    StageSchedule *stage = context->stage;
     Tiling tiling = {.space = space,
                      .nest = nest,
                      .rank = nest->tensor->shape.rank,
                      .axis_count = te_axis_count(nest->tensor),
                      .dot = stage->dot};
     for (int axis = 0; axis < tiling.axis_count; axis++)
-        tiling.left[axis] = ceil_div(nest->extents[axis], stage_step(stage, axis));
-    int lanes = space->target.vector_bytes / nest->lane_bytes;
-    if (nest->in_prepare)
+        tiling.left[axis] = ceil_div(nest->region.extents[axis], stage_step(stage, axis));
+
+    int lanes = space->target.vector_bytes / nest->body.lane_bytes;
+    if (nest->region.in_prepare)
         add_plain_loops(&tiling, lanes);
     else
-        add_loops(&tiling, tree, lanes);
+        add_loops(&tiling, context->tree, lanes);
+
     stage->pack_count = 0;
     stage->loop_count = tiling.count;
     for (int i = 0; i < tiling.count; i++)
         stage->loops[i] = tiling.loops[tiling.count - 1 - i];
-}
-
-void rule_parallel(const Space *space, const Nest *nest, StageSchedule *stage, bool anew) {
-    /* With this many iterations for each thread, the shares are even. */
-    enum { ENOUGH_ITERATIONS = 12 };
-    int end = stage_first_loop(stage, LOOP_UNROLLED), most = 0, wanted = 0;
-    while (!nest->parent && !nest->in_prepare && most < end &&
-           stage->loops[most].axis < nest->tensor->shape.rank)
-        most++;
-    if (!anew && space->threads > 1) {
-        for (int position = 0; position < end; position++)
-            wanted += stage->loops[position].kind == LOOP_PARALLEL;
-    } else if (space->threads > 1 && space_chance(space, 0.2)) {
-        wanted = space_pick(space, most + 1);
-    } else {
-        /* A library that is tuned for one thread may still be run on several. */
-        double iterations = 1;
-        while (wanted < most && iterations < ENOUGH_ITERATIONS * space->threads)
-            iterations *= (double)stage->loops[wanted++].extent;
-    }
-    for (int position = 0; position < end; position++)
-        stage->loops[position].kind = position < MIN(wanted, most) ? LOOP_PARALLEL : LOOP_SERIAL;
+    return true;
 }

@@ -41,9 +41,10 @@ static void shift_levels(Schedule *schedule, int tensor, int position, int chang
         if (stage->packs[p].level > position)
             stage->packs[p].level += change;
     for (int t = 0; t < schedule->program->count; t++) {
-        StageSchedule *guest = schedule->stages[t];
-        if (guest && guest->place == PLACE_INSIDE && guest->host == tensor && guest->level > position)
-            guest->level += change;
+        StageSchedule *producer = schedule->stages[t];
+        if (producer && producer->place == PLACE_INSIDE && producer->host == tensor &&
+            producer->level > position)
+            producer->level += change;
     }
 }
 
@@ -95,8 +96,9 @@ static bool level_is_occupied(const Schedule *schedule, int tensor, int level) {
         if (stage->packs[p].level == level)
             return true;
     for (int t = 0; t < schedule->program->count; t++) {
-        const StageSchedule *guest = schedule->stages[t];
-        if (guest && guest->place == PLACE_INSIDE && guest->host == tensor && guest->level == level)
+        const StageSchedule *producer = schedule->stages[t];
+        if (producer && producer->place == PLACE_INSIDE && producer->host == tensor &&
+            producer->level == level)
             return true;
     }
     return false;

@@ -26,7 +26,7 @@ typedef enum {
     PLACE_INLINE,   /* substituted into its readers */
     PLACE_EPILOGUE, /* computed from the host's values as they leave their registers */
     PLACE_INSIDE,   /* the part that is needed, computed inside some of the host's loops */
-} Placement;
+} StagePlace;
 
 /* A copy of an operand, laid out in the order in which the loops read it. */
 typedef struct {
@@ -46,7 +46,7 @@ typedef struct {
 } Dot;
 
 typedef struct {
-    Placement place;
+    StagePlace place;
     int host;  /* a tensor, for PLACE_EPILOGUE and PLACE_INSIDE */
     int level; /* PLACE_INSIDE: how many of the host's loops are outside this stage */
     int loop_count, pack_count;

@@ -126,7 +126,7 @@ static tn_status parse_stage(const TeProgram *program, int tensor, const cJSON *
     int place = find_word(PLACE_NAMES, G_N_ELEMENTS(PLACE_NAMES), word);
     if (place < 0)
         return error_set(err, "place \"%s\" is not root, inline, epilogue or inside", word);
-    stage->place = (Placement)place;
+    stage->place = (StagePlace)place;
     TRY(json_check_keys(object, KEYS[place], err));
     if (place == PLACE_EPILOGUE || place == PLACE_INSIDE)
         TRY(parse_tensor(program, object, "host", &stage->host, err));

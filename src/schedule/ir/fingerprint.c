@@ -1,14 +1,17 @@
 /* A function as bytes, so that equal kernels can be found without compiling them. A storage's index depends
- * on what else the kernel has, so storages are renumbered in the order of first use, and described in place.
- */
+ * on what else the kernel has, so storages are renumbered in the order of first use, and described in
+ * place. */
 #include "schedule/ir/ir.h"
 
 static void append_storage(GByteArray *bytes, const IrFunction *function, const Storage *storage) {
-    int64_t facts[] = {storage->kind, storage->type, storage->elements, (int64_t)storage->offset, 0, 0};
-    int64_t *base = &facts[4];
-    if (storage->kind == MEMORY_ARGUMENT || storage->kind == MEMORY_PREPARED)
-        base[0] =
-            storage->kind == MEMORY_ARGUMENT ? storage->argument : function->signature.prepared_argument;
+    bool has_offset = storage->kind != MEMORY_ARGUMENT && storage->kind != MEMORY_TABLE;
+    int64_t offset = has_offset ? (int64_t)storage->offset : 0;
+    int64_t facts[] = {storage->kind, storage->type, storage->elements, offset, 0, 0};
+    int64_t *base = &facts[4]; /* what the start of its kind of memory depends on */
+    if (storage->kind == MEMORY_ARGUMENT)
+        base[0] = storage->argument.position;
+    if (storage->kind == MEMORY_PREPARED)
+        base[0] = function->signature.prepared_argument;
     if (storage->kind == MEMORY_THREAD) {
         base[0] = (int64_t)function->signature.info->shared_scratch_bytes;
         base[1] = (int64_t)function->signature.info->thread_scratch_bytes;

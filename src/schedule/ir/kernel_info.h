@@ -17,7 +17,7 @@ typedef struct {
     bool uses_argument[TE_MAX_TENSORS];
     /* By argument: whether `prepare` reads it. Calls that agree in those can share what it fills. */
     bool prepares_argument[TE_MAX_TENSORS];
-    /* By argument: 1 + the output argument that may have this input's address, or 0. Only the memory loop
-     * tree uses it, so a bundle leaves it out. */
+    /* By argument: 1 + the output argument that may have this input's address, or 0. Only the layout of a
+     * whole model's memory uses it, so a bundle leaves it out. */
     uint16_t overwritten_by[TE_MAX_TENSORS];
 } KernelInfo;

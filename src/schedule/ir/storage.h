@@ -1,4 +1,4 @@
-/* The buffers that a kernel loads from and stores to. The loop planner lays them out, and instructions of the
+/* The buffers that a kernel loads from and stores to. loop_tree_build lays them out, and instructions of the
  * loop IR name them by their index. */
 #pragma once
 
@@ -18,10 +18,14 @@ typedef struct {
     const char *name;
     DType type;
     int64_t elements;
-    int argument;      /* MEMORY_ARGUMENT: its position among the arguments */
-    bool is_output;    /* MEMORY_ARGUMENT: whether the kernel may write it */
-    const void *table; /* MEMORY_TABLE: its elements */
-    size_t offset;     /* the other kinds: in bytes, from the start of the memory of that kind */
+    union {
+        struct {
+            int position;   /* among the arguments */
+            bool is_output; /* whether the kernel may write it */
+        } argument;         /* MEMORY_ARGUMENT */
+        const void *table;  /* MEMORY_TABLE: its elements */
+        size_t offset;      /* the other kinds: in bytes, from the start of the memory of that kind */
+    };
     /* Whether padding follows it, so that a 32-bit word may be loaded starting at any of its elements. */
     bool has_spare_word;
 } Storage;

@@ -145,7 +145,8 @@ static tn_status check_dot(const IrVerifier *verifier, const IrInstruction *in, 
 static bool can_reach(const IrSignature *signature, const Storage *storage) {
     const KernelInfo *info = signature->info;
     if (storage->kind == MEMORY_ARGUMENT)
-        return (signature->is_prepare ? info->prepares_argument : info->uses_argument)[storage->argument];
+        return (signature->is_prepare ? info->prepares_argument
+                                      : info->uses_argument)[storage->argument.position];
     if (storage->kind == MEMORY_TABLE || storage->kind == MEMORY_PREPARED)
         return true;
     return signature->is_prepare == (storage->kind == MEMORY_PREPARING);
@@ -153,7 +154,7 @@ static bool can_reach(const IrSignature *signature, const Storage *storage) {
 
 static bool can_write(const IrSignature *signature, const Storage *storage) {
     if (storage->kind == MEMORY_ARGUMENT)
-        return storage->is_output;
+        return storage->argument.is_output;
     return storage->kind == MEMORY_PREPARED ? signature->is_prepare : storage->kind != MEMORY_TABLE;
 }
 

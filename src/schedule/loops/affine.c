@@ -9,7 +9,7 @@
 /* Each symbol is compared with this many before it. A miss costs only a simplification. */
 enum { SEARCHED_SYMBOLS = 64 };
 
-Symbol *symbol_new(Symbols *symbols, SymbolKind kind, Range range, int depth) {
+static Symbol *symbol_new(Symbols *symbols, SymbolKind kind, IndexRange range, int depth) {
     Symbol *symbol = ARENA_NEW(symbols->arena, Symbol, 1);
     *symbol = (Symbol){.kind = kind,
                        .serial_number = symbols->count++,
@@ -19,10 +19,26 @@ Symbol *symbol_new(Symbols *symbols, SymbolKind kind, Range range, int depth) {
     return symbol;
 }
 
+Symbol *symbol_new_axis(Symbols *symbols, int axis, int64_t extent) {
+    Symbol *symbol = symbol_new(symbols, SYMBOL_AXIS, (IndexRange){0, extent - 1}, 0);
+    symbol->axis = axis;
+    return symbol;
+}
+
+Symbol *symbol_new_counter(Symbols *symbols, IndexRange range, int depth) {
+    Symbol *symbol = symbol_new(symbols, SYMBOL_COUNTER, range, depth);
+    symbol->value = IR_NONE;
+    return symbol;
+}
+
+Symbol *symbol_new_lane(Symbols *symbols, int active_lanes) {
+    return symbol_new(symbols, SYMBOL_LANE, (IndexRange){0, active_lanes - 1}, 0);
+}
+
 Affine affine_symbol(Symbols *symbols, Symbol *symbol) {
     if (symbol->range.low == symbol->range.high)
         return affine_constant(symbol->range.low);
-    return (Affine){0, 1, arena_copy(symbols->arena, &(Term){symbol, 1}, sizeof(Term))};
+    return (Affine){0, 1, arena_copy(symbols->arena, &(AffineTerm){symbol, 1}, sizeof(AffineTerm))};
 }
 
 Affine affine_add(Symbols *symbols, Affine a, Affine b, int64_t factor) {
@@ -30,10 +46,10 @@ Affine affine_add(Symbols *symbols, Affine a, Affine b, int64_t factor) {
         return affine_offset(a, b.constant * factor);
     if (a.count == 0 && factor == 1)
         return affine_offset(b, a.constant);
-    Term *terms = ARENA_NEW(symbols->arena, Term, a.count + b.count);
+    AffineTerm *terms = ARENA_NEW(symbols->arena, AffineTerm, a.count + b.count);
     int count = 0, i = 0;
     for (int j = 0; j < b.count; j++) {
-        Term term = {b.terms[j].symbol, b.terms[j].factor * factor};
+        AffineTerm term = {b.terms[j].symbol, b.terms[j].factor * factor};
         while (i < a.count && a.terms[i].symbol->serial_number < term.symbol->serial_number)
             terms[count++] = a.terms[i++];
         if (i < a.count && a.terms[i].symbol == term.symbol)
@@ -46,9 +62,9 @@ Affine affine_add(Symbols *symbols, Affine a, Affine b, int64_t factor) {
     return (Affine){a.constant + b.constant * factor, count, terms};
 }
 
-Range affine_range(Affine a) {
-    Range range = {a.constant, a.constant};
-    for (const Term *term = a.terms; a.count > 0; term++, a.count--) {
+IndexRange affine_range(Affine a) {
+    IndexRange range = {a.constant, a.constant};
+    for (const AffineTerm *term = a.terms; a.count > 0; term++, a.count--) {
         int64_t first = term->factor * term->symbol->range.low;
         int64_t last = term->factor * term->symbol->range.high;
         range.low += MIN(first, last);
@@ -68,42 +84,44 @@ bool affine_same_terms(Affine a, Affine b) {
 
 bool affine_is_linear(Affine a) {
     for (int i = 0; i < a.count; i++)
-        if (a.terms[i].symbol->kind != SYMBOL_FREE)
+        if (a.terms[i].symbol->kind != SYMBOL_AXIS && a.terms[i].symbol->kind != SYMBOL_COUNTER)
             return false;
     return true;
 }
 
 bool affine_depends_on(Affine a, const Symbol *symbol) {
-    for (int i = 0; i < a.count; i++)
-        if (a.terms[i].symbol == symbol || affine_depends_on(a.terms[i].symbol->operand, symbol))
+    for (int i = 0; i < a.count; i++) {
+        const Symbol *own = a.terms[i].symbol;
+        if (own == symbol || (symbol_is_derived(own) && affine_depends_on(own->derived.operand, symbol)))
             return true;
+    }
     return false;
 }
 
-static Affine derive(Symbols *symbols, SymbolKind kind, Affine operand, int64_t divisor, Range range) {
+static Affine derive(Symbols *symbols, SymbolKind kind, Affine operand, int64_t divisor, IndexRange range) {
     Symbol *symbol = symbols->latest_derived;
-    for (int tries = 0; symbol && tries < SEARCHED_SYMBOLS; symbol = symbol->earlier, tries++)
-        if (symbol->kind == kind && symbol->divisor == divisor && symbol->range.low == range.low &&
-            symbol->range.high == range.high && symbol->operand.constant == operand.constant &&
-            affine_same_terms(symbol->operand, operand))
+    for (int tries = 0; symbol && tries < SEARCHED_SYMBOLS; symbol = symbol->derived.earlier, tries++)
+        if (symbol->kind == kind && symbol->derived.divisor == divisor && symbol->range.low == range.low &&
+            symbol->range.high == range.high && symbol->derived.operand.constant == operand.constant &&
+            affine_same_terms(symbol->derived.operand, operand))
             return affine_symbol(symbols, symbol);
+
     symbol = symbol_new(symbols, kind, range, 0);
-    symbol->operand = operand;
-    symbol->divisor = divisor;
+    symbol->derived = (Derivation){operand, divisor, symbols->latest_derived};
     for (int i = 0; i < operand.count; i++) {
         symbol->depth = MAX(symbol->depth, operand.terms[i].symbol->depth);
         symbol->per_lane |= operand.terms[i].symbol->per_lane;
     }
-    symbol->earlier = symbols->latest_derived;
     symbols->latest_derived = symbol;
     return affine_symbol(symbols, symbol);
 }
 
-Affine affine_clamp(Symbols *symbols, Affine a, Range limits) {
-    Range range = affine_range(a);
+Affine affine_clamp(Symbols *symbols, Affine a, IndexRange limits) {
+    IndexRange range = affine_range(a);
     if (range.low >= limits.low && range.high <= limits.high)
         return a;
-    range = (Range){CLAMP(range.low, limits.low, limits.high), CLAMP(range.high, limits.low, limits.high)};
+    range =
+        (IndexRange){CLAMP(range.low, limits.low, limits.high), CLAMP(range.high, limits.low, limits.high)};
     return derive(symbols, SYMBOL_CLAMP, a, 1, range);
 }
 
@@ -113,11 +131,12 @@ typedef struct {
 
 /* Splits `a` into unit * quotient + remainder by its terms' factors. The remainder may have any range. */
 static Division split_terms(Symbols *symbols, Affine a, int64_t unit) {
-    Term *whole = ARENA_NEW(symbols->arena, Term, a.count), *rest = ARENA_NEW(symbols->arena, Term, a.count);
+    AffineTerm *whole = ARENA_NEW(symbols->arena, AffineTerm, a.count),
+               *rest = ARENA_NEW(symbols->arena, AffineTerm, a.count);
     Division parts = {{0, 0, whole}, {a.constant, 0, rest}};
     for (int i = 0; i < a.count; i++) {
         if (a.terms[i].factor % unit == 0)
-            whole[parts.quotient.count++] = (Term){a.terms[i].symbol, a.terms[i].factor / unit};
+            whole[parts.quotient.count++] = (AffineTerm){a.terms[i].symbol, a.terms[i].factor / unit};
         else
             rest[parts.remainder.count++] = a.terms[i];
     }
@@ -143,16 +162,16 @@ static Division divide(Symbols *symbols, Affine a, int64_t divisor) {
         return (Division){affine_add(symbols, parts.quotient, outer.quotient, 1),
                           affine_add(symbols, inner.remainder, outer.remainder, unit)};
     }
-    Affine quotient = derive(symbols, SYMBOL_QUOTIENT, rest, divisor, (Range){0, largest / divisor});
+    Affine quotient = derive(symbols, SYMBOL_QUOTIENT, rest, divisor, (IndexRange){0, largest / divisor});
     return (Division){affine_add(symbols, parts.quotient, quotient, 1),
-                      derive(symbols, SYMBOL_REMAINDER, rest, divisor, (Range){0, divisor - 1})};
+                      derive(symbols, SYMBOL_REMAINDER, rest, divisor, (IndexRange){0, divisor - 1})};
 }
 
 /* An upper bound on the size of each of its parts. */
 static double magnitude(Affine a) {
     double sum = (double)llabs(a.constant);
     for (int i = 0; i < a.count; i++) {
-        Range range = a.terms[i].symbol->range;
+        IndexRange range = a.terms[i].symbol->range;
         sum += (double)llabs(a.terms[i].factor) * (double)MAX(llabs(range.low), llabs(range.high));
     }
     return sum;
@@ -170,7 +189,8 @@ static bool combine(Symbols *symbols, TeOp op, Affine a, Affine b, Affine *resul
             return false;
         *result = affine_add(symbols, affine_constant(0), a, b.constant);
     } else if (op == TE_MIN || op == TE_MAX) {
-        Range limits = op == TE_MIN ? (Range){INT64_MIN, b.constant} : (Range){b.constant, INT64_MAX};
+        IndexRange limits =
+            op == TE_MIN ? (IndexRange){INT64_MIN, b.constant} : (IndexRange){b.constant, INT64_MAX};
         *result = affine_clamp(symbols, a, limits);
     } else {
         if (b.constant <= 0)
@@ -222,16 +242,16 @@ static int64_t relax_symbol(Symbols *symbols, const Symbol *symbol, int depth, A
     int64_t width = symbol->range.high - symbol->range.low, span = width;
     Affine operand;
     if (symbol->kind == SYMBOL_CLAMP) {
-        span = affine_relax(symbols, symbol->operand, depth, &operand);
+        span = affine_relax(symbols, symbol->derived.operand, depth, &operand);
         *low = affine_clamp(symbols, operand, symbol->range);
     } else if (symbol->kind == SYMBOL_QUOTIENT) {
-        span = affine_relax(symbols, symbol->operand, depth, &operand);
-        int64_t step = symbol->divisor;
+        span = affine_relax(symbols, symbol->derived.operand, depth, &operand);
+        int64_t step = symbol->derived.divisor;
         for (int i = 0; i < operand.count; i++)
             step = common_divisor(step, operand.terms[i].factor);
-        int64_t largest_remainder = symbol->divisor - step + floor_mod(operand.constant, step);
-        span = (largest_remainder + span) / symbol->divisor;
-        *low = divide(symbols, operand, symbol->divisor).quotient;
+        int64_t largest_remainder = symbol->derived.divisor - step + floor_mod(operand.constant, step);
+        span = (largest_remainder + span) / symbol->derived.divisor;
+        *low = divide(symbols, operand, symbol->derived.divisor).quotient;
     }
     if (span < width)
         return span;
@@ -243,7 +263,7 @@ int64_t affine_relax(Symbols *symbols, Affine a, int depth, Affine *low) {
     int64_t span = 0;
     Affine sum = affine_constant(a.constant);
     for (int i = 0; i < a.count; i++) {
-        Term term = a.terms[i];
+        AffineTerm term = a.terms[i];
         Affine part = affine_constant(0);
         if (term.symbol->depth < depth) {
             part = affine_symbol(symbols, term.symbol);

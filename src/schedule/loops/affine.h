@@ -4,38 +4,54 @@
  * lowering share these forms, so a region's origin cancels against the indices that read it. */
 #pragma once
 
+#include "schedule/ir/ir.h"
 #include "te/expr.h"
 
 typedef struct {
     int64_t low, high; /* both included */
-} Range;
+} IndexRange;
 
 typedef struct Symbol Symbol;
 
 typedef struct {
     Symbol *symbol;
     int64_t factor; /* never 0 */
-} Term;
+} AffineTerm;
 
 /* Immutable, and passed by value. */
 typedef struct {
     int64_t constant;
     int count;
-    const Term *terms; /* in the order in which their symbols were made */
+    const AffineTerm *terms; /* in the order in which their symbols were made */
 } Affine;
 
-typedef enum { SYMBOL_FREE, SYMBOL_LANE, SYMBOL_QUOTIENT, SYMBOL_REMAINDER, SYMBOL_CLAMP } SymbolKind;
+typedef enum {
+    SYMBOL_AXIS,    /* a whole axis of a stage; for the analysis of its indices, and never lowered */
+    SYMBOL_COUNTER, /* a number that the kernel has as it runs, such as a loop's counter */
+    SYMBOL_LANE,    /* a lane's position in its vector */
+    /* The others are derived from an operand. */
+    SYMBOL_QUOTIENT,
+    SYMBOL_REMAINDER,
+    SYMBOL_CLAMP, /* the operand, limited to the symbol's range */
+} SymbolKind;
+
+typedef struct {
+    Affine operand;
+    int64_t divisor; /* positive; 1 for a clamp */
+    Symbol *earlier; /* the derived symbol that was made before this one */
+} Derivation;
 
 struct Symbol {
     SymbolKind kind;
     int serial_number;
-    Range range;
-    int depth;       /* the number of loops around the deepest loop that it depends on */
-    bool per_lane;   /* whether it differs between the lanes of a vector */
-    Affine operand;  /* of a quotient, a remainder or a clamp */
-    int64_t divisor; /* positive */
-    int binding;     /* SYMBOL_FREE: what it stands for; its maker decides how to read this */
-    Symbol *earlier; /* the derived symbol that was made before this one */
+    IndexRange range;
+    int depth;     /* the number of loops around the deepest loop that it depends on */
+    bool per_lane; /* whether it differs between the lanes of a vector */
+    union {
+        int axis;           /* SYMBOL_AXIS */
+        IrValue value;      /* SYMBOL_COUNTER; IR_NONE until lowering opens its loop */
+        Derivation derived; /* SYMBOL_QUOTIENT, SYMBOL_REMAINDER, SYMBOL_CLAMP */
+    };
 };
 
 typedef struct {
@@ -44,7 +60,13 @@ typedef struct {
     Symbol *latest_derived;
 } Symbols;
 
-Symbol *symbol_new(Symbols *symbols, SymbolKind kind, Range range, int depth);
+Symbol *symbol_new_axis(Symbols *symbols, int axis, int64_t extent);
+Symbol *symbol_new_counter(Symbols *symbols, IndexRange range, int depth);
+Symbol *symbol_new_lane(Symbols *symbols, int active_lanes);
+
+static inline bool symbol_is_derived(const Symbol *symbol) {
+    return symbol->kind >= SYMBOL_QUOTIENT;
+}
 
 static inline Affine affine_constant(int64_t value) {
     return (Affine){.constant = value};
@@ -59,11 +81,11 @@ static inline Affine affine_offset(Affine a, int64_t offset) {
 Affine affine_symbol(Symbols *symbols, Symbol *symbol);
 /* a + factor * b */
 Affine affine_add(Symbols *symbols, Affine a, Affine b, int64_t factor);
-Affine affine_clamp(Symbols *symbols, Affine a, Range limits);
-Range affine_range(Affine a);
+Affine affine_clamp(Symbols *symbols, Affine a, IndexRange limits);
+IndexRange affine_range(Affine a);
 /* Whether the two differ by a constant. */
 bool affine_same_terms(Affine a, Affine b);
-/* Whether all its symbols are free. */
+/* Whether all its symbols are axes or counters. */
 bool affine_is_linear(Affine a);
 bool affine_depends_on(Affine a, const Symbol *symbol);
 

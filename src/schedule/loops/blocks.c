@@ -28,17 +28,17 @@ tn_status loop_tree_find_blocks(Nest *nest, Error *err) {
     double length = MIN(run_length(nest, 0), te_reduction_length(stage)), longest = te_longest_run(stage);
     if (length <= longest)
         return TN_OK;
-    if (nest->row || run_length(nest, nest->first_unrolled) > longest)
+    if (nest_uses_matrices(nest) || run_length(nest, nest->tile.first_unrolled) > longest)
         return error_set(err, "a sum of floats may take %.0f unrolled steps, or steps of a matrix", longest);
 
     /* The outermost loop in the tile of which a block holds a whole step. */
     double block = has_products ? BLOCK_PRODUCTS : BLOCK_TERMS;
-    int position = nest->tile_entry;
-    while (position + 1 < nest->first_unrolled && run_length(nest, position + 1) > block)
+    int position = nest->tile.entry;
+    while (position + 1 < nest->tile.first_unrolled && run_length(nest, position + 1) > block)
         position++;
     nest->blocks = (SumBlocks){.exist = true, .loop = -1};
     double terms = run_length(nest, position);
-    if (position < nest->first_unrolled) {
+    if (position < nest->tile.first_unrolled) {
         int64_t extent = nest->stage->loops[position].extent;
         int64_t most_steps = MAX((int64_t)(block / run_length(nest, position + 1)), 1);
         nest->blocks.loop = position;

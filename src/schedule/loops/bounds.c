@@ -7,19 +7,20 @@
 /* The index of each axis in terms of the loops' symbols. */
 static void nest_coordinates(Symbols *symbols, const Nest *nest, Affine coordinates[TE_MAX_AXES]) {
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
-        coordinates[axis] = nest->origin[axis];
+        coordinates[axis] = nest->region.origin[axis];
     for (int position = 0; position < nest->stage->loop_count; position++) {
         Affine *coordinate = &coordinates[nest->stage->loops[position].axis];
-        *coordinate = affine_add(symbols, *coordinate, affine_symbol(symbols, nest->symbols[position]),
-                                 nest->strides[position]);
+        *coordinate =
+            affine_add(symbols, *coordinate, affine_symbol(symbols, nest->counters.symbols[position]),
+                       nest->counters.strides[position]);
     }
     Dot dot = nest->stage->dot;
-    if (nest->term)
+    if (nest->counters.term)
         coordinates[dot.axis] =
-            affine_add(symbols, coordinates[dot.axis], affine_symbol(symbols, nest->term), 1);
-    if (nest->row)
+            affine_add(symbols, coordinates[dot.axis], affine_symbol(symbols, nest->counters.term), 1);
+    if (nest->counters.row)
         coordinates[dot.row_axis] =
-            affine_add(symbols, coordinates[dot.row_axis], affine_symbol(symbols, nest->row), 1);
+            affine_add(symbols, coordinates[dot.row_axis], affine_symbol(symbols, nest->counters.row), 1);
 }
 
 /* What the loads so far need of one dimension. */
@@ -27,11 +28,11 @@ typedef struct {
     enum { NEED_NOTHING, NEED_WINDOW, NEED_ALL } extent;
     Affine low;
     int64_t span;
-} Need;
+} NeededRange;
 
-static void widen(Need *need, Affine low, int64_t span) {
+static void widen(NeededRange *need, Affine low, int64_t span) {
     if (need->extent == NEED_NOTHING) {
-        *need = (Need){NEED_WINDOW, low, span};
+        *need = (NeededRange){NEED_WINDOW, low, span};
     } else if (need->extent == NEED_WINDOW && affine_same_terms(need->low, low)) {
         int64_t high = MAX(need->low.constant + need->span, low.constant + span);
         need->low.constant = MIN(need->low.constant, low.constant);
@@ -42,22 +43,23 @@ static void widen(Need *need, Affine low, int64_t span) {
 }
 
 int nest_level_in(const Nest *nest, const Nest *host) {
-    for (; nest->parent; nest = nest->parent)
-        if (nest->parent == host)
+    for (; nest->region.parent; nest = nest->region.parent)
+        if (nest->region.parent == host)
             return nest->stage->level;
     return -1;
 }
 
-static tn_status add_needs(LoopTree *tree, const Nest *nest, const Nest *reader, Need needs[], Error *err) {
-    if (reader != nest->parent && nest_level_in(reader, nest->parent) < nest->stage->level)
+static tn_status add_needs(LoopTree *tree, const Nest *nest, const Nest *reader, NeededRange needs[],
+                           Error *err) {
+    if (reader != nest->region.parent && nest_level_in(reader, nest->region.parent) < nest->stage->level)
         return error_set(err, "%s reads it from outside those loops", reader->tensor->name);
     Affine coordinates[TE_MAX_AXES];
     nest_coordinates(&tree->symbols, reader, coordinates);
-    for (const Access *access = reader->accesses; access < reader->accesses + reader->access_count;
-         access++) {
+    for (const NestAccess *access = reader->body.accesses;
+         access < reader->body.accesses + reader->body.access_count; access++) {
         if (tree->tensors[access->load->index].nest != nest)
             continue;
-        if (reader == nest->parent && access->in_epilogue && nest->stage->level > reader->tile_entry)
+        if (reader == nest->region.parent && access->in_epilogue && nest->stage->level > reader->tile.entry)
             return error_set(err, "an epilogue reads it after the reduction loop that it is computed in");
         for (int d = 0; d < access->load->count; d++) {
             Affine index, low;
@@ -65,7 +67,7 @@ static tn_status add_needs(LoopTree *tree, const Nest *nest, const Nest *reader,
                 needs[d].extent = NEED_ALL;
                 continue;
             }
-            int64_t span = affine_relax(&tree->symbols, index, nest->depth, &low);
+            int64_t span = affine_relax(&tree->symbols, index, nest->region.depth, &low);
             widen(&needs[d], low, span);
         }
     }
@@ -75,19 +77,19 @@ static tn_status add_needs(LoopTree *tree, const Nest *nest, const Nest *reader,
 static tn_status find_parent(const LoopTree *tree, Nest *nest, int order, Error *err) {
     for (int n = order + 1; n < tree->nest_count; n++)
         if (tree->nests[n]->host == nest->stage->host)
-            nest->parent = tree->nests[n];
-    if (!nest->parent)
+            nest->region.parent = tree->nests[n];
+    if (!nest->region.parent)
         return error_set(err, "its host must be a stage with loops of its own that runs later");
-    if (nest->stage->level > nest->parent->first_unrolled)
+    if (nest->stage->level > nest->region.parent->tile.first_unrolled)
         return error_set(err, "level %d is inside an unrolled or vector loop", nest->stage->level);
-    for (int m = 0; m < nest->member_count; m++)
-        if (tree->program->tensors[nest->members[m]].is_output)
+    for (int m = 0; m < nest->body.member_count; m++)
+        if (tree->program->tensors[nest->body.members[m]].is_output)
             return error_set(err, "an output must be computed at the root");
     /* A constant host may have lost its last load of the nest when an inlined select was folded. */
-    if (nest->parent->in_prepare && !tree->tensors[nest->host].is_constant)
+    if (nest->region.parent->region.in_prepare && !tree->tensors[nest->host].is_constant)
         return error_set(err, "it needs an input, and its host runs at compile time");
-    nest->depth = nest->parent->depth + nest->stage->level;
-    nest->in_prepare = nest->parent->in_prepare;
+    nest->region.depth = nest->region.parent->region.depth + nest->stage->level;
+    nest->region.in_prepare = nest->region.parent->region.in_prepare;
     return TN_OK;
 }
 
@@ -96,25 +98,26 @@ static tn_status infer_inner_region(LoopTree *tree, Nest *nest, Error *err) {
     while (tree->nests[order] != nest)
         order++;
     TRY(find_parent(tree, nest, order, err));
-    Need needs[SHAPE_MAX_RANK] = {0};
+    NeededRange needs[SHAPE_MAX_RANK] = {0};
     for (int n = order + 1; n < tree->nest_count; n++)
         if (nest_reads(tree, tree->nests[n], nest))
             TRY(add_needs(tree, nest, tree->nests[n], needs, err));
     for (int d = 0; d < nest->tensor->shape.rank; d++) {
-        int64_t whole = nest->extents[d];
+        int64_t whole = nest->region.extents[d];
         if (needs[d].extent != NEED_WINDOW || needs[d].span + 1 >= whole)
             continue;
-        nest->extents[d] = needs[d].span + 1;
-        nest->origin[d] = affine_clamp(&tree->symbols, needs[d].low, (Range){0, whole - nest->extents[d]});
+        nest->region.extents[d] = needs[d].span + 1;
+        nest->region.origin[d] =
+            affine_clamp(&tree->symbols, needs[d].low, (IndexRange){0, whole - nest->region.extents[d]});
     }
     return TN_OK;
 }
 
 tn_status loop_tree_infer_region(LoopTree *tree, Nest *nest, Error *err) {
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
-        nest->extents[axis] = te_axis_extent(nest->tensor, axis);
+        nest->region.extents[axis] = te_axis_extent(nest->tensor, axis);
     if (nest->stage->place == PLACE_INSIDE)
         return infer_inner_region(tree, nest, err);
-    nest->in_prepare = tree->tensors[nest->host].is_constant;
+    nest->region.in_prepare = tree->tensors[nest->host].is_constant;
     return TN_OK;
 }

@@ -10,7 +10,7 @@
 enum {
     MAX_GUARDS = 32,
     MAX_STRADDLING_TILES = 2, /* of one guard; with more it is cheaper to test it as the code runs */
-    MAX_PEELED_POINTS = 3000, /* over all classes; more costs the instruction cache what peeling wins */
+    MAX_PEELED_POINTS = 3000, /* over all classes; beyond it, misses in the instruction cache undo the gain */
     MAX_CODE_SIZE = 400000    /* expression nodes of one nest, over all its unrolled points and classes */
 };
 
@@ -67,26 +67,24 @@ static bool vanishes(const LoopTree *tree, TeOp reducer, const TeExpr *term, con
 
 static void add_guards(LoopTree *tree, Nest *nest, const TeExpr *expr) {
     Affine slack;
-    if (!affine_from_comparison(&tree->symbols, expr, nest->axes, &slack)) {
+    if (!affine_from_comparison(&tree->symbols, expr, nest->indexing.axes, &slack)) {
         for (int i = 0; expr->op != TE_LOAD && i < expr->count; i++)
             add_guards(tree, nest, expr->args[i]);
         return;
     }
-    if (nest->guard_count == MAX_GUARDS || !affine_is_linear(slack))
+    if (nest->indexing.guard_count == MAX_GUARDS || !affine_is_linear(slack))
         return;
-    if (!nest->guards)
-        nest->guards = ARENA_NEW(tree->arena, Guard, MAX_GUARDS);
+    if (!nest->indexing.guards)
+        nest->indexing.guards = ARENA_NEW(tree->arena, Guard, MAX_GUARDS);
     bool skips = nest->tensor->reduce_count > 0 &&
                  vanishes(tree, nest->tensor->reducer, tree->tensors[nest->host].body, expr);
-    nest->guards[nest->guard_count++] = (Guard){expr, slack, skips};
+    nest->indexing.guards[nest->indexing.guard_count++] = (Guard){expr, slack, skips};
 }
 
 void loop_tree_find_guards(LoopTree *tree, Nest *nest) {
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++) {
-        Range range = {0, te_axis_extent(nest->tensor, axis) - 1};
-        Symbol *symbol = symbol_new(&tree->symbols, SYMBOL_FREE, range, 0);
-        symbol->binding = axis;
-        nest->axes[axis] = affine_symbol(&tree->symbols, symbol);
+        Symbol *symbol = symbol_new_axis(&tree->symbols, axis, te_axis_extent(nest->tensor, axis));
+        nest->indexing.axes[axis] = affine_symbol(&tree->symbols, symbol);
     }
     add_guards(tree, nest, tree->tensors[nest->host].body);
 }
@@ -95,8 +93,8 @@ void loop_tree_keep_padding_products(LoopTree *tree) {
     for (int n = 0; n < tree->nest_count; n++) {
         Nest *nest = tree->nests[n];
         const TeExpr *term = tree->tensors[nest->host].body;
-        for (int g = 0; g < nest->guard_count; g++)
-            nest->guards[g].skips_term &= !dtype_info(term->type)->is_float || term->op == TE_SELECT;
+        for (int g = 0; g < nest->indexing.guard_count; g++)
+            nest->indexing.guards[g].skips_term &= !dtype_info(term->type)->is_float || term->op == TE_SELECT;
     }
 }
 
@@ -116,16 +114,16 @@ static void cut_before(TileClasses *classes, int64_t tile) {
 /* Separates the tiles of a dimension that straddle a guard on that dimension alone. */
 static void peel_guard(Nest *nest, const Guard *guard, int axis) {
     int64_t factor = 0;
-    Range rest = {guard->slack.constant, guard->slack.constant};
+    IndexRange rest = {guard->slack.constant, guard->slack.constant};
     for (int i = 0; i < guard->slack.count; i++) {
-        const Term *term = &guard->slack.terms[i];
-        if (term->symbol->binding == axis) {
+        const AffineTerm *term = &guard->slack.terms[i];
+        if (term->symbol->axis == axis) {
             factor = term->factor;
-        } else if (term->symbol->binding < nest->tensor->shape.rank) {
+        } else if (term->symbol->axis < nest->tensor->shape.rank) {
             return;
         } else {
-            Range part = affine_range((Affine){0, 1, term});
-            rest = (Range){rest.low + part.low, rest.high + part.high};
+            IndexRange part = affine_range((Affine){0, 1, term});
+            rest = (IndexRange){rest.low + part.low, rest.high + part.high};
         }
     }
     if (factor == 0)
@@ -133,10 +131,10 @@ static void peel_guard(Nest *nest, const Guard *guard, int axis) {
     /* The guard has one value below index `first`, and the other from `end` on. */
     int64_t first = factor > 0 ? ceil_div(-rest.high, factor) : floor_div(rest.low, -factor) + 1;
     int64_t end = factor > 0 ? ceil_div(-rest.low, factor) : floor_div(rest.high, -factor) + 1;
-    TileClasses *classes = &nest->classes[axis];
-    int64_t origin = nest->origin[axis].constant;
-    first = MAX(floor_div(first - origin, nest->tile[axis]), 0);
-    end = MIN(ceil_div(end - origin, nest->tile[axis]), classes->starts[classes->count]);
+    TileClasses *classes = &nest->variants.classes[axis];
+    int64_t origin = nest->region.origin[axis].constant;
+    first = MAX(floor_div(first - origin, nest->tile.sizes[axis]), 0);
+    end = MIN(ceil_div(end - origin, nest->tile.sizes[axis]), classes->starts[classes->count]);
     for (int64_t tile = first; tile <= end && end - first <= MAX_STRADDLING_TILES; tile++)
         cut_before(classes, tile);
 }
@@ -144,31 +142,33 @@ static void peel_guard(Nest *nest, const Guard *guard, int axis) {
 static double classify(Nest *nest, bool peels) {
     double variants = 1;
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++) {
-        int64_t tiles = ceil_div(nest->extents[axis], nest->tile[axis]);
-        nest->classes[axis] = (TileClasses){1, {0, tiles}};
-        if (nest->extents[axis] % nest->tile[axis] != 0)
-            cut_before(&nest->classes[axis], tiles - 1);
-        if (peels && axis < nest->tensor->shape.rank && nest->tile[axis] > 1 && nest->origin[axis].count == 0)
-            for (int g = 0; g < nest->guard_count; g++)
-                peel_guard(nest, &nest->guards[g], axis);
-        variants *= nest->classes[axis].count;
+        int64_t tiles = ceil_div(nest->region.extents[axis], nest->tile.sizes[axis]);
+        nest->variants.classes[axis] = (TileClasses){1, {0, tiles}};
+        if (nest->region.extents[axis] % nest->tile.sizes[axis] != 0)
+            cut_before(&nest->variants.classes[axis], tiles - 1);
+        if (peels && axis < nest->tensor->shape.rank && nest->tile.sizes[axis] > 1 &&
+            nest->region.origin[axis].count == 0)
+            for (int g = 0; g < nest->indexing.guard_count; g++)
+                peel_guard(nest, &nest->indexing.guards[g], axis);
+        variants *= nest->variants.classes[axis].count;
     }
     return variants;
 }
 
 tn_status loop_tree_classify_tiles(const LoopTree *tree, Nest *nest, Error *err) {
     double variants = classify(nest, true);
-    if (variants * nest->unrolled_points > MAX_PEELED_POINTS)
+    if (variants * nest->tile.unrolled_points > MAX_PEELED_POINTS)
         variants = classify(nest, false);
-    double size = (double)tree->tensors[nest->host].body->size * nest->unrolled_points;
-    for (int m = 1; m < nest->member_count; m++)
-        size += (double)tree->tensors[nest->members[m]].body->size * nest->accumulators;
+    double size = (double)tree->tensors[nest->host].body->size * nest->tile.unrolled_points;
+    for (int m = 1; m < nest->body.member_count; m++)
+        size += (double)tree->tensors[nest->body.members[m]].body->size * nest->tile.accumulators;
     size *= variants;
     /* A nest among the loops of a tile is repeated in each of that tile's classes. */
-    for (const Nest *inner = nest; inner->parent; inner = inner->parent)
-        size *= inner->stage->level > inner->parent->tile_entry ? inner->parent->variants : 1;
+    for (const Nest *inner = nest; inner->region.parent; inner = inner->region.parent)
+        size *=
+            inner->stage->level > inner->region.parent->tile.entry ? inner->region.parent->variants.count : 1;
     if (size > MAX_CODE_SIZE)
         return error_set(err, "unrolling makes its code too large");
-    nest->variants = (int)variants;
+    nest->variants.count = (int)variants;
     return TN_OK;
 }

@@ -1,11 +1,12 @@
 #include "schedule/loops/steps.h"
 
-static tn_status plan_nest(LoopTree *tree, Nest *nest, LoopChooser *chooser, Error *err) {
+static tn_status build_nest(LoopTree *tree, Nest *nest, LoopChooser *chooser, Error *err) {
     if (chooser)
         chooser->place(chooser, tree, nest);
     TRY(loop_tree_infer_region(tree, nest, err));
     loop_tree_find_guards(tree, nest);
     loop_tree_find_periods(tree, nest);
+
     if (chooser && !chooser->tile(chooser, tree, nest))
         return error_set(err, "no loops were found for it");
     TRY(loop_tree_check_loops(tree, nest, err));
@@ -20,13 +21,16 @@ tn_status loop_tree_choose(Arena *arena, const Schedule *schedule, LoopChooser *
     tree->schedule = schedule;
     tree->program = schedule->program;
     TRY(loop_tree_form_nests(tree, err));
+
     /* A region follows from the loops of its readers, so these come first. */
     for (int n = tree->nest_count - 1; n >= 0; n--)
-        if (plan_nest(tree, tree->nests[n], chooser, err) != TN_OK)
+        if (build_nest(tree, tree->nests[n], chooser, err) != TN_OK)
             return error_context(err, "stage %s", tree->nests[n]->tensor->name);
+
     TRY(loop_tree_assign_storage(tree, err));
     for (int n = 0; n < tree->nest_count; n++)
-        if (tree->nests[n]->row && loop_tree_check_matrices(tree, tree->nests[n], err) != TN_OK)
+        if (nest_uses_matrices(tree->nests[n]) &&
+            loop_tree_check_matrices(tree, tree->nests[n], err) != TN_OK)
             return error_context(err, "stage %s", tree->nests[n]->tensor->name);
     loop_tree_find_overwrites(tree);
     return TN_OK;

@@ -1,7 +1,13 @@
 /* What a schedule implies: its loop nests, the region that each computes, and the memory between them.
  *
+ *     schedule --loop_tree_build--> loop tree --lower/--> loop IR
+ *                                       +--> the cost model
+ *
+ * A stage that has loops of its own is the host of a nest. The nest's members are the host and its epilogues:
+ * the elementwise stages that are computed from the host's values while those are still in registers.
+ *
  * Building a loop tree is the legality check. It takes microseconds, so the search does it for every
- * candidate; the cost model and lowering both read the result. */
+ * candidate. */
 #pragma once
 
 #include "schedule/data/schedule.h"
@@ -13,12 +19,13 @@
 
 enum { MAX_TILE_CLASSES = 6 };
 
+/* Where the elements of a packed operand lie. */
 typedef struct {
     const Pack *pack;
     int storage;
-    int terms; /* of a dot product, which lie together inside all the loops; otherwise 1 */
-    int depth; /* of a matrix, whose rows lie together just outside the vector; otherwise 1 */
-    /* The loops that index it, outermost first; those of the nest's hosts may be among them. */
+    int terms; /* the terms of one dot product, which form the innermost dimension; otherwise 1 */
+    int depth; /* the rows of one matrix, which form the dimension outside the vector; otherwise 1 */
+    /* The loops that index it, outermost first; loops of the nests around it may be among them. */
     int loop_count;
     struct PackLoop {
         const Loop *loop;
@@ -38,13 +45,13 @@ typedef struct {
     bool in_host, in_epilogue;
     bool is_guarded;          /* under a select */
     bool is_indirect;         /* an index holds a load */
-    const PackLayout *packed; /* where the host reads it from, or null */
-} Access;
+    const PackLayout *packed; /* the pack that the host reads it from, or null; set with NestBuffers */
+} NestAccess;
 
 /* A comparison of indices in the host's body. */
 typedef struct {
     const TeExpr *condition;
-    Affine slack;    /* at least 0 where it holds, over symbols whose `binding` is an axis */
+    Affine slack;    /* at least 0 where it holds, in the symbols of NestIndexing's `axes` */
     bool skips_term; /* where it fails, the reduction's term changes nothing */
 } Guard;
 
@@ -64,51 +71,93 @@ typedef struct {
     DType type;    /* of the totals */
 } SumBlocks;
 
-/* The loops of one stage, its host, with the epilogues that share them. */
 typedef struct Nest Nest;
+
+/* What a nest computes and what it reads (nests.c). */
+typedef struct {
+    int *members; /* tensors: the host, then its epilogues */
+    NestAccess *accesses;
+    int member_count, access_count;
+    const TeExpr *factors[2]; /* of a sum of narrow products, as dot_find_factors gives them; or null */
+    int lane_bytes; /* of the host's type; 4 if that is narrower, but the nest handles 32-bit values */
+} NestBody;
+
+/* Where a nest runs, and the box of its tensor that one run of it computes (bounds.c). */
+typedef struct {
+    const Nest *parent;         /* the nest that it runs inside, or null at the root */
+    int depth;                  /* how many loops of other nests surround it */
+    bool in_prepare;            /* it reads only constants, and runs once, in the `prepare` function */
+    Affine origin[TE_MAX_AXES]; /* in the counters of the loops around it */
+    int64_t extents[TE_MAX_AXES];
+} NestRegion;
+
+/* What the host's index expressions look like, whatever its loops are (guards.c, periods.c). */
+typedef struct {
+    Affine axes[TE_MAX_AXES]; /* a SYMBOL_AXIS for each axis; 0 for one of extent 1 */
+    Guard *guards;
+    int guard_count;
+    int64_t periods[TE_MAX_AXES]; /* after how many values an axis's remainders repeat; 1 if it has none */
+    /* If the host is sum(coefficient * combined), and the first is an entry of a table; otherwise null. */
+    const TeExpr *coefficient, *combined;
+    /* That sum is a Winograd transform: its data is finite, so terms with a zero entry may be skipped. Only
+     * winograd_mark_transforms sets this. */
+    bool is_transform;
+} NestIndexing;
+
+/* The counters from which a nest's indices are made (loops.c). */
+typedef struct {
+    Symbol *symbols[SCHEDULE_MAX_LOOPS]; /* by loop */
+    int64_t strides[SCHEDULE_MAX_LOOPS]; /* by loop: how far one step moves along its axis */
+    Symbol *term;                        /* counts the terms within one step of a dot product; or null */
+    Symbol *row;                         /* counts the rows of a matrix; or null */
+} NestCounters;
+
+/* The register tile: the innermost loops, throughout which the sums stay in registers (loops.c). */
+typedef struct {
+    int64_t sizes[TE_MAX_AXES]; /* by axis: what the unrolled and vector loops cover */
+    int entry;                  /* the position of its first loop */
+    int first_unrolled;         /* the position of its first unrolled or vector loop */
+    int first_outer_reduction;  /* the position of the first reduction loop outside it, or -1 */
+    int vector_axis;            /* or -1 */
+    int lanes;                  /* the vector loop's extent rounded up to a power of two, or 1 */
+    int accumulators;           /* the values that it computes, a vector counting one */
+    int unrolled_points;        /* the product of the unrolled extents */
+} NestTile;
+
+/* The specialised copies of a tile's code: one for each combination of the axes' classes (guards.c). */
+typedef struct {
+    TileClasses classes[TE_MAX_AXES];
+    int count;
+} NestVariants;
+
+/* The memory that a nest needs for itself (storage.c). */
+typedef struct {
+    /* Holds partial sums. It exists if a reduction loop lies outside the tile, if the tile multiplies
+     * matrices, or if the sum has blocks. */
+    int partial_storage;
+    PackLayout packs[SCHEDULE_MAX_PACKS];
+} NestBuffers;
+
+/* The loops of one stage, the host, with the epilogues that share them. loop_tree_build works out the parts
+ * in the order in which they stand here, and a part is all zeros until then. */
 struct Nest {
     int host;
-    const TeTensor *tensor;
-    const StageSchedule *stage;
-    int *members; /* the host, then its epilogues */
-    Access *accesses;
-    Guard *guards;
-    int member_count, access_count, guard_count;
-    Affine axes[TE_MAX_AXES]; /* a symbol for each whole axis, as in a guard's slack */
-
-    int64_t periods[TE_MAX_AXES]; /* after how many values an axis's quotients and remainders repeat */
-    /* If the host sums an entry of a table times something, those two; otherwise null. */
-    const TeExpr *coefficient, *combined;
-    bool is_transform; /* of Winograd's method, whose data is finite and whose terms may be regrouped */
-    const TeExpr *factors[2]; /* as dot_find_factors gives them, or null */
-    int lane_bytes;           /* of its host's type, or of the 32-bit values that a narrower one comes from */
-
-    const Nest *parent; /* the nest that it runs inside, or null */
-    int depth;          /* how many loops of other nests surround it */
-    bool in_prepare;
-
-    /* By axis: the region that one run of the nest computes, and the size of a register tile. */
-    Affine origin[TE_MAX_AXES];
-    int64_t extents[TE_MAX_AXES], tile[TE_MAX_AXES];
-    TileClasses classes[TE_MAX_AXES];
-
-    /* By loop. */
-    Symbol *symbols[SCHEDULE_MAX_LOOPS];
-    int64_t strides[SCHEDULE_MAX_LOOPS];
-    Symbol *term; /* of a dot product, or null */
-    Symbol *row;  /* of a matrix, or null */
-
-    int tile_entry, first_unrolled;
-    int vector_axis;           /* or -1 */
-    int lanes;                 /* the vector loop's extent rounded up to a power of two, or 1 */
-    int accumulators;          /* values in a tile, a vector counting one */
-    int unrolled_points;       /* the product of the unrolled extents */
-    int variants;              /* the product of the class counts */
-    int first_outer_reduction; /* the position of the first reduction loop outside the tile, or -1 */
+    const TeTensor *tensor;     /* the host's */
+    const StageSchedule *stage; /* the host's */
+    NestBody body;
+    NestRegion region;
+    NestIndexing indexing;
+    NestCounters counters;
+    NestTile tile;
     SumBlocks blocks;
-    int partial_storage; /* for the tiles' partial results, if it has such a loop, a matrix or blocks */
-    PackLayout packs[SCHEDULE_MAX_PACKS];
+    NestVariants variants;
+    NestBuffers buffers;
 };
+
+/* Valid once the nest has its `counters`. */
+static inline bool nest_uses_matrices(const Nest *nest) {
+    return nest->counters.row != NULL;
+}
 
 typedef struct {
     const TeExpr *body; /* of a stage, with what is inlined substituted */
@@ -132,17 +181,18 @@ typedef struct {
 /* Fails, with the reason, on an illegal schedule. The loop tree borrows the schedule. */
 MUST_USE tn_status loop_tree_build(Arena *arena, const Schedule *schedule, LoopTree **tree, Error *err);
 
-/* A loop tree skips the products of padding's zeros with constants. This keeps them, for constants that are
- * not finite. */
+/* By default, a term that multiplies a zero of padding by a constant is skipped. That is wrong if the
+ * constant is infinite or NaN, and this call keeps such terms. */
 void loop_tree_keep_padding_products(LoopTree *tree);
 
-/* Lets the search complete a schedule as its loop tree takes shape. Each nest gets both calls, readers first.
- */
+/* Lets the search complete a schedule while its loop tree is built, since a nest's region is known only when
+ * its consumers have their loops. Each nest gets both calls, consumers before their producers. */
 typedef struct LoopChooser LoopChooser;
 struct LoopChooser {
-    /* May move the nest between the root and the loops of later nests. */
+    /* May move the nest between the root and the loops of later nests. The nest has only its `body`. */
     void (*place)(LoopChooser *chooser, LoopTree *tree, const Nest *nest);
-    /* May change the nest's loops and packs, now that its region is known. False gives up. */
+    /* May change the nest's loops and packs. The nest also has its `region` and `indexing`. False gives
+     * up. */
     bool (*tile)(LoopChooser *chooser, LoopTree *tree, const Nest *nest);
 };
 
@@ -155,10 +205,10 @@ typedef struct {
     Affine origin[SHAPE_MAX_RANK];
     int64_t extents[SHAPE_MAX_RANK], strides[SHAPE_MAX_RANK];
     int64_t elements; /* from the first to the last, gaps included */
-} Window;
+} StoredRegion;
 
 /* A region that is not known yet counts as the whole tensor. */
-Window tensor_window(const LoopTree *tree, int tensor);
+StoredRegion tensor_stored_region(const LoopTree *tree, int tensor);
 
 /* Whether `reader` loads any member of `nest` from memory. */
 bool nest_reads(const LoopTree *tree, const Nest *reader, const Nest *nest);
@@ -168,16 +218,18 @@ int nest_level_in(const Nest *nest, const Nest *host);
 
 /* How many instances a full tile has of a value that depends on these axes, a vector counting one. */
 int nest_unrolled_instances(const Nest *nest, uint32_t axes);
-/* Whether a tile's code knows the remainders of this axis. */
+/* Whether each tile starts at the same point of the axis's period, so that remainders become constants. */
 bool nest_has_whole_periods(const Nest *nest, int axis);
 
-/* Whether the nest has a `coefficient`, and a tile's code knows its values. */
+/* Whether the nest has a `coefficient` whose indices are constants in a tile, so that it becomes a
+ * literal. */
 bool nest_knows_coefficients(const Nest *nest);
 
 /* Whether the host may make these dot products. It must have no vector over a reduction axis, too. */
 bool nest_can_dot(const Nest *nest, Dot dot);
 
-/* Whether the factors allow matrices with these axes. The three after it are for a `dot` that they allow. */
+/* Whether the factors allow matrices with these axes. The next three functions need a `dot` for which this
+ * holds. */
 bool nest_can_use_matrices(LoopTree *tree, const Nest *nest, Dot dot);
 const TeExpr *nest_row_factor(const Nest *nest, Dot dot);
 const TeExpr *nest_column_factor(const Nest *nest, Dot dot);
@@ -191,11 +243,11 @@ DotKind nest_matrix_kind(const Nest *nest, const Target *target);
 const PackLayout *nest_pack_of(const Nest *nest, const TeExpr *expr);
 
 /* The nest's first access to the tensor, or null. */
-Access *nest_access_to(const Nest *nest, int tensor);
+NestAccess *nest_access_to(const Nest *nest, int tensor);
 /* Whether the host may read this operand from a pack. */
-bool nest_can_pack(const Nest *nest, const Access *access);
+bool nest_can_pack(const Nest *nest, const NestAccess *access);
 
 /* Whether a load's indices are the axes of its stage, in order. */
 bool load_is_identity(const TeExpr *load);
-/* Whether any of them holds a load. */
+/* Whether any of a load's indices holds another load. */
 bool load_is_indirect(const TeExpr *load);

@@ -16,7 +16,7 @@ static tn_status check_kinds(const Nest *nest, Error *err) {
         if (position > 0 && (loop[-1].kind > loop->kind || loop[-1].kind == LOOP_VECTOR))
             return error_set(err,
                              "loops must go from parallel to serial to unrolled, then at most one vector");
-        if (loop->kind == LOOP_PARALLEL && (loop->axis >= nest->tensor->shape.rank || nest->parent))
+        if (loop->kind == LOOP_PARALLEL && (loop->axis >= nest->tensor->shape.rank || nest->region.parent))
             return error_set(err, "only a dimension of a stage at the root can be parallel");
         iterations[loop->kind] *= (double)loop->extent;
     }
@@ -31,8 +31,8 @@ static tn_status check_kinds(const Nest *nest, Error *err) {
 
 static tn_status find_strides(Nest *nest, int axis, Error *err) {
     const char *name = te_axis_name(nest->tensor, axis);
-    int64_t covered = stage_step(nest->stage, axis), needed = nest->extents[axis];
-    nest->tile[axis] = covered;
+    int64_t covered = stage_step(nest->stage, axis), needed = nest->region.extents[axis];
+    nest->tile.sizes[axis] = covered;
     for (int position = nest->stage->loop_count - 1; position >= 0; position--) {
         const Loop *loop = &nest->stage->loops[position];
         if (loop->axis != axis)
@@ -40,10 +40,10 @@ static tn_status find_strides(Nest *nest, int axis, Error *err) {
         if (loop->extent > needed * MAX_OVERSHOOT / covered)
             return error_set(err, "the loops over %s run far past its %" G_GINT64_FORMAT " values", name,
                              needed);
-        nest->strides[position] = covered;
+        nest->counters.strides[position] = covered;
         covered *= loop->extent;
         if (loop->kind >= LOOP_UNROLLED)
-            nest->tile[axis] = covered;
+            nest->tile.sizes[axis] = covered;
     }
     if (covered < needed)
         return error_set(err, "the loops over %s cover %" G_GINT64_FORMAT " of %" G_GINT64_FORMAT " values",
@@ -53,20 +53,20 @@ static tn_status find_strides(Nest *nest, int axis, Error *err) {
 
 static void measure_tile(Nest *nest) {
     int rank = nest->tensor->shape.rank;
-    nest->first_unrolled = stage_first_loop(nest->stage, LOOP_UNROLLED);
-    nest->tile_entry = stage_tile_entry(nest->stage, rank);
-    nest->vector_axis = nest->first_outer_reduction = -1;
-    nest->lanes = nest->accumulators = nest->unrolled_points = 1;
+    nest->tile.first_unrolled = stage_first_loop(nest->stage, LOOP_UNROLLED);
+    nest->tile.entry = stage_tile_entry(nest->stage, rank);
+    nest->tile.vector_axis = nest->tile.first_outer_reduction = -1;
+    nest->tile.lanes = nest->tile.accumulators = nest->tile.unrolled_points = 1;
     for (int position = nest->stage->loop_count - 1; position >= 0; position--) {
         const Loop *loop = &nest->stage->loops[position];
         if (loop->kind == LOOP_VECTOR) {
-            nest->vector_axis = loop->axis;
-            nest->lanes = (int)round_up_to_power_of_two(loop->extent);
+            nest->tile.vector_axis = loop->axis;
+            nest->tile.lanes = (int)round_up_to_power_of_two(loop->extent);
         } else if (loop->kind == LOOP_UNROLLED) {
-            nest->unrolled_points *= (int)loop->extent;
-            nest->accumulators *= loop->axis < rank ? (int)loop->extent : 1;
-        } else if (loop->axis >= rank && position < nest->tile_entry) {
-            nest->first_outer_reduction = position;
+            nest->tile.unrolled_points *= (int)loop->extent;
+            nest->tile.accumulators *= loop->axis < rank ? (int)loop->extent : 1;
+        } else if (loop->axis >= rank && position < nest->tile.entry) {
+            nest->tile.first_outer_reduction = position;
         }
     }
 }
@@ -79,9 +79,11 @@ int nest_unrolled_instances(const Nest *nest, uint32_t axes) {
 }
 
 bool nest_can_dot(const Nest *nest, Dot dot) {
-    if (!nest->factors[0] || dot.axis < nest->tensor->shape.rank || dot.axis >= te_axis_count(nest->tensor))
+    if (!nest->body.factors[0] || dot.axis < nest->tensor->shape.rank ||
+        dot.axis >= te_axis_count(nest->tensor))
         return false;
-    int bytes = MAX(dtype_info(nest->factors[0]->type)->bytes, dtype_info(nest->factors[1]->type)->bytes);
+    int bytes =
+        MAX(dtype_info(nest->body.factors[0]->type)->bytes, dtype_info(nest->body.factors[1]->type)->bytes);
     return dot.size > 0 && dot.size * bytes <= DOT_WORD_BYTES;
 }
 
@@ -91,18 +93,19 @@ static tn_status check_dot(LoopTree *tree, Nest *nest, Error *err) {
         return error_set(err,
                          "a dot product needs a reduction axis of a sum of products of two widened values, "
                          "and each factor's terms must fit in 32 bits");
-    if (nest->vector_axis >= nest->tensor->shape.rank || nest->lanes * dot.size > SCHEDULE_MAX_LANES)
+    if (nest->tile.vector_axis >= nest->tensor->shape.rank ||
+        nest->tile.lanes * dot.size > SCHEDULE_MAX_LANES)
         return error_set(err,
                          "a vector of dot products must run over a dimension, with at most %d terms in all",
                          SCHEDULE_MAX_LANES);
-    int depth = nest->depth + nest->stage->loop_count;
-    nest->term =
-        symbol_new(&tree->symbols, SYMBOL_FREE, (Range){0, stage_step(nest->stage, dot.axis) - 1}, depth);
-    nest->row =
-        dot.rows > 0 ? symbol_new(&tree->symbols, SYMBOL_FREE, (Range){0, dot.rows - 1}, depth) : NULL;
+    int depth = nest->region.depth + nest->stage->loop_count;
+    nest->counters.term =
+        symbol_new_counter(&tree->symbols, (IndexRange){0, stage_step(nest->stage, dot.axis) - 1}, depth);
+    nest->counters.row =
+        dot.rows > 0 ? symbol_new_counter(&tree->symbols, (IndexRange){0, dot.rows - 1}, depth) : NULL;
     /* A guard that differs between a lane's terms cannot skip them all. */
-    for (int g = 0; dot.size > 1 && g < nest->guard_count; g++)
-        nest->guards[g].skips_term &= !(nest->guards[g].condition->axes >> dot.axis & 1);
+    for (int g = 0; dot.size > 1 && g < nest->indexing.guard_count; g++)
+        nest->indexing.guards[g].skips_term &= !(nest->indexing.guards[g].condition->axes >> dot.axis & 1);
     return TN_OK;
 }
 
@@ -111,8 +114,9 @@ tn_status loop_tree_check_loops(LoopTree *tree, Nest *nest, Error *err) {
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
         TRY(find_strides(nest, axis, err));
     for (int position = 0; position < nest->stage->loop_count; position++) {
-        Range range = {0, nest->stage->loops[position].extent - 1};
-        nest->symbols[position] = symbol_new(&tree->symbols, SYMBOL_FREE, range, nest->depth + position);
+        IndexRange range = {0, nest->stage->loops[position].extent - 1};
+        nest->counters.symbols[position] =
+            symbol_new_counter(&tree->symbols, range, nest->region.depth + position);
     }
     measure_tile(nest);
     return nest->stage->dot.size > 0 ? check_dot(tree, nest, err) : TN_OK;

@@ -3,7 +3,8 @@
 #include "base/integer.h"
 #include "schedule/loops/steps.h"
 
-/* By its form, and not by these axes' ranges, which a tile's loops may pass. */
+/* Whether `index` is linear in these axes as it is written. The axes' ranges must not be used to simplify it,
+ * because a tile's loops may run past them. */
 static bool is_linear_in(const TeExpr *index, uint32_t axes) {
     bool is_linear =
         index->op == TE_AXIS || index->op == TE_ADD || index->op == TE_SUB || index->op == TE_MUL;
@@ -16,12 +17,14 @@ static bool is_linear_in(const TeExpr *index, uint32_t axes) {
 static bool lies_in_rows(LoopTree *tree, const Nest *nest, const TeExpr *load, Dot dot) {
     for (int d = 0; d < load->count; d++) {
         Affine index;
-        if (!affine_from_expr(&tree->symbols, load->args[d], nest->axes, &index) ||
+        if (!affine_from_expr(&tree->symbols, load->args[d], nest->indexing.axes, &index) ||
             !is_linear_in(load->args[d], 1U << dot.axis | 1U << dot.row_axis))
             return false;
         int64_t step = 0;
-        for (int i = 0; nest->axes[dot.axis].count > 0 && i < index.count; i++)
-            step += index.terms[i].symbol == nest->axes[dot.axis].terms[0].symbol ? index.terms[i].factor : 0;
+        for (int i = 0; nest->indexing.axes[dot.axis].count > 0 && i < index.count; i++)
+            step += index.terms[i].symbol == nest->indexing.axes[dot.axis].terms[0].symbol
+                        ? index.terms[i].factor
+                        : 0;
         if (step != (d == load->count - 1))
             return false;
     }
@@ -32,7 +35,7 @@ bool nest_can_use_matrices(LoopTree *tree, const Nest *nest, Dot dot) {
     if (!nest_can_dot(nest, dot) || dot.row_axis >= nest->tensor->shape.rank)
         return false;
     for (int side = 0; side < 2; side++) {
-        const TeExpr *factor = nest->factors[side];
+        const TeExpr *factor = nest->body.factors[side];
         if (factor->op != TE_LOAD || !(factor->axes >> dot.axis & 1) ||
             dot.size * dtype_info(factor->type)->bytes != DOT_WORD_BYTES)
             return false;
@@ -43,11 +46,11 @@ bool nest_can_use_matrices(LoopTree *tree, const Nest *nest, Dot dot) {
 }
 
 const TeExpr *nest_row_factor(const Nest *nest, Dot dot) {
-    return nest->factors[nest->factors[1]->axes >> dot.row_axis & 1];
+    return nest->body.factors[nest->body.factors[1]->axes >> dot.row_axis & 1];
 }
 
 const TeExpr *nest_column_factor(const Nest *nest, Dot dot) {
-    return nest->factors[!(nest->factors[1]->axes >> dot.row_axis & 1)];
+    return nest->body.factors[!(nest->body.factors[1]->axes >> dot.row_axis & 1)];
 }
 
 uint32_t nest_column_axes(const Nest *nest, Dot dot) {
@@ -65,16 +68,17 @@ DotKind nest_matrix_kind(const Nest *nest, const Target *target) {
 
 static tn_status check_tile(const Nest *nest, Error *err) {
     Dot dot = nest->stage->dot;
-    if (nest->vector_axis < 0 || !(nest_column_axes(nest, dot) >> nest->vector_axis & 1) ||
-        nest->lanes > MATRIX_SIDE)
+    if (nest->tile.vector_axis < 0 || !(nest_column_axes(nest, dot) >> nest->tile.vector_axis & 1) ||
+        nest->tile.lanes > MATRIX_SIDE)
         return error_set(err, "a matrix needs a vector of at most %d lanes, along the other factor alone",
                          MATRIX_SIDE);
-    if (nest->accumulators > MATRIX_MAX_SUMS)
+    if (nest->tile.accumulators > MATRIX_MAX_SUMS)
         return error_set(err, "its tile has more than %d matrices of sums", MATRIX_MAX_SUMS);
     if (!nest_pack_of(nest, nest_column_factor(nest, dot)) || nest_pack_of(nest, nest_row_factor(nest, dot)))
         return error_set(err, "a matrix needs a pack of the factor that gives its columns, and of no other");
-    for (const Nest *inner = nest; inner->parent; inner = inner->parent)
-        if (inner->parent->stage->dot.rows > 0 && inner->stage->level > inner->parent->tile_entry)
+    for (const Nest *inner = nest; inner->region.parent; inner = inner->region.parent)
+        if (inner->region.parent->stage->dot.rows > 0 &&
+            inner->stage->level > inner->region.parent->tile.entry)
             return error_set(err, "the matrices are in use by the tile that it runs in");
     return TN_OK;
 }
@@ -83,8 +87,9 @@ static tn_status check_tile(const Nest *nest, Error *err) {
 static tn_status check_edges(const LoopTree *tree, const Nest *nest, Error *err) {
     Dot dot = nest->stage->dot;
     const PlacedTensor *source = &tree->tensors[nest_row_factor(nest, dot)->index];
-    int64_t rows = nest->extents[dot.row_axis], terms = nest->extents[dot.axis];
-    if (rows < dot.rows || (rows % dot.rows != 0 && source->nest && source->nest->depth > nest->depth))
+    int64_t rows = nest->region.extents[dot.row_axis], terms = nest->region.extents[dot.axis];
+    if (rows < dot.rows ||
+        (rows % dot.rows != 0 && source->nest && source->nest->region.depth > nest->region.depth))
         return error_set(err, "a matrix of %d rows would read beyond its factor", dot.rows);
     if (nest->tensor->type == DTYPE_I32 && tree->storages[source->storage].has_spare_word)
         terms = round_up(terms, dot.size); /* the pack's zeros cancel what follows a row */

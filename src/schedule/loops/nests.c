@@ -54,7 +54,7 @@ static Nest *nest_new(LoopTree *tree, int host) {
     nest->host = host;
     nest->tensor = &tree->program->tensors[host];
     nest->stage = tree->schedule->stages[host];
-    nest->members = ARENA_NEW(tree->arena, int, tree->program->count - host);
+    nest->body.members = ARENA_NEW(tree->arena, int, tree->program->count - host);
     return nest;
 }
 
@@ -71,12 +71,12 @@ static tn_status join_nest(LoopTree *tree, int t, Error *err) {
             return error_set(err, "an epilogue has its host's shape, and no reduction");
     }
     tree->tensors[t].nest = nest;
-    nest->members[nest->member_count++] = t;
+    nest->body.members[nest->body.member_count++] = t;
     return TN_OK;
 }
 
 static int last_member(const Nest *nest) {
-    return nest->members[nest->member_count - 1];
+    return nest->body.members[nest->body.member_count - 1];
 }
 
 static uint32_t hash_expr(const TeExpr *expr) {
@@ -96,13 +96,13 @@ static tn_status add_access(const LoopTree *tree, Nest *nest, const TeExpr *load
     if (source && last_member(source) > last_member(nest))
         return error_set(err, "it needs %s before that stage's epilogues can run", name);
     uint32_t hash = hash_expr(load);
-    Access *access = nest->accesses;
-    while (access < nest->accesses + nest->access_count &&
+    NestAccess *access = nest->body.accesses;
+    while (access < nest->body.accesses + nest->body.access_count &&
            (access->hash != hash || !te_equal(access->load, load)))
         access++;
-    if (access == nest->accesses + nest->access_count)
-        nest->accesses[nest->access_count++] =
-            (Access){.load = load, .hash = hash, .is_indirect = load_is_indirect(load)};
+    if (access == nest->body.accesses + nest->body.access_count)
+        nest->body.accesses[nest->body.access_count++] =
+            (NestAccess){.load = load, .hash = hash, .is_indirect = load_is_indirect(load)};
     access->in_host |= in_host;
     access->in_epilogue |= !in_host;
     access->is_guarded |= is_guarded;
@@ -127,11 +127,11 @@ static int count_loads(const TeExpr *expr) {
 
 static tn_status list_accesses(LoopTree *tree, Nest *nest, Error *err) {
     int most = 0;
-    for (int m = 0; m < nest->member_count; m++)
-        most += count_loads(tree->tensors[nest->members[m]].body);
-    nest->accesses = ARENA_NEW(tree->arena, Access, most);
-    for (int m = 0; m < nest->member_count; m++)
-        TRY(add_accesses(tree, nest, tree->tensors[nest->members[m]].body, m == 0, false, err));
+    for (int m = 0; m < nest->body.member_count; m++)
+        most += count_loads(tree->tensors[nest->body.members[m]].body);
+    nest->body.accesses = ARENA_NEW(tree->arena, NestAccess, most);
+    for (int m = 0; m < nest->body.member_count; m++)
+        TRY(add_accesses(tree, nest, tree->tensors[nest->body.members[m]].body, m == 0, false, err));
     return TN_OK;
 }
 
@@ -145,21 +145,21 @@ static bool has_wide_value(const TeExpr *expr) {
 }
 
 static void find_types(const LoopTree *tree, Nest *nest) {
-    nest->lane_bytes = dtype_info(nest->tensor->type)->bytes;
-    for (int m = 0; m < nest->member_count && nest->lane_bytes < DOT_WORD_BYTES; m++)
-        if (has_wide_value(tree->tensors[nest->members[m]].body))
-            nest->lane_bytes = DOT_WORD_BYTES;
-    dot_find_factors(nest->tensor, tree->tensors[nest->host].body, nest->factors);
+    nest->body.lane_bytes = dtype_info(nest->tensor->type)->bytes;
+    for (int m = 0; m < nest->body.member_count && nest->body.lane_bytes < DOT_WORD_BYTES; m++)
+        if (has_wide_value(tree->tensors[nest->body.members[m]].body))
+            nest->body.lane_bytes = DOT_WORD_BYTES;
+    dot_find_factors(nest->tensor, tree->tensors[nest->host].body, nest->body.factors);
 }
 
 static void mark_constants(LoopTree *tree, const Nest *nest) {
     bool is_constant = true;
-    for (int a = 0; a < nest->access_count; a++)
-        is_constant &= tree->tensors[nest->accesses[a].load->index].is_constant;
-    for (int m = 0; m < nest->member_count; m++)
-        is_constant &= !tree->program->tensors[nest->members[m]].is_output;
-    for (int m = 0; m < nest->member_count; m++)
-        tree->tensors[nest->members[m]].is_constant = is_constant;
+    for (int a = 0; a < nest->body.access_count; a++)
+        is_constant &= tree->tensors[nest->body.accesses[a].load->index].is_constant;
+    for (int m = 0; m < nest->body.member_count; m++)
+        is_constant &= !tree->program->tensors[nest->body.members[m]].is_output;
+    for (int m = 0; m < nest->body.member_count; m++)
+        tree->tensors[nest->body.members[m]].is_constant = is_constant;
 }
 
 tn_status loop_tree_form_nests(LoopTree *tree, Error *err) {
@@ -188,21 +188,22 @@ tn_status loop_tree_form_nests(LoopTree *tree, Error *err) {
 }
 
 bool nest_reads(const LoopTree *tree, const Nest *reader, const Nest *nest) {
-    for (int a = 0; a < reader->access_count; a++)
-        if (tree->tensors[reader->accesses[a].load->index].nest == nest)
+    for (int a = 0; a < reader->body.access_count; a++)
+        if (tree->tensors[reader->body.accesses[a].load->index].nest == nest)
             return true;
     return false;
 }
 
-Access *nest_access_to(const Nest *nest, int tensor) {
-    for (int a = 0; a < nest->access_count; a++)
-        if (nest->accesses[a].load->index == tensor)
-            return &nest->accesses[a];
+NestAccess *nest_access_to(const Nest *nest, int tensor) {
+    for (int a = 0; a < nest->body.access_count; a++)
+        if (nest->body.accesses[a].load->index == tensor)
+            return &nest->body.accesses[a];
     return NULL;
 }
 
-bool nest_can_pack(const Nest *nest, const Access *access) {
-    for (const Access *other = nest->accesses; other < nest->accesses + nest->access_count; other++)
+bool nest_can_pack(const Nest *nest, const NestAccess *access) {
+    for (const NestAccess *other = nest->body.accesses; other < nest->body.accesses + nest->body.access_count;
+         other++)
         if (other != access && other->load->index == access->load->index)
             return false;
     return !access->in_epilogue && !access->is_guarded && !access->is_indirect;
@@ -211,6 +212,6 @@ bool nest_can_pack(const Nest *nest, const Access *access) {
 const PackLayout *nest_pack_of(const Nest *nest, const TeExpr *expr) {
     for (int p = 0; expr->op == TE_LOAD && p < nest->stage->pack_count; p++)
         if (nest->stage->packs[p].tensor == expr->index)
-            return &nest->packs[p];
+            return &nest->buffers.packs[p];
     return NULL;
 }

@@ -45,11 +45,11 @@ static void add_packs(const Outline *outline, int depth, const Nest *nest, int l
 
 static void add_loop(const Outline *outline, int depth, const Nest *nest, int position) {
     const Loop *loop = &nest->stage->loops[position];
-    int64_t step = nest->strides[position];
+    int64_t step = nest->counters.strides[position];
     GString *text = start_line(outline, depth);
     g_string_append_printf(text, "%s %s < %" PRId64, KIND_WORDS[loop->kind],
                            te_axis_name(nest->tensor, loop->axis),
-                           MIN(loop->extent * step, nest->extents[loop->axis]));
+                           MIN(loop->extent * step, nest->region.extents[loop->axis]));
     if (step > 1)
         g_string_append_printf(text, " step %" PRId64, step);
     g_string_append_c(text, '\n');
@@ -58,7 +58,7 @@ static void add_loop(const Outline *outline, int depth, const Nest *nest, int po
 static void add_dot(const Outline *outline, int depth, const Nest *nest) {
     Dot dot = nest->stage->dot;
     GString *text = start_line(outline, depth);
-    if (nest->row)
+    if (nest_uses_matrices(nest))
         g_string_append_printf(text, "matrix %s < %d, ", te_axis_name(nest->tensor, dot.row_axis), dot.rows);
     g_string_append_printf(text, "dot %s < %d\n", te_axis_name(nest->tensor, dot.axis),
                            stage_step(nest->stage, dot.axis));
@@ -69,7 +69,7 @@ static void add_nest(const Outline *outline, int depth, const Nest *nest) {
     int inner = depth + nest->stage->loop_count;
     for (int level = 0; level <= nest->stage->loop_count; level++) {
         for (int n = 0; n < tree->nest_count; n++)
-            if (tree->nests[n]->parent == nest && tree->nests[n]->stage->level == level)
+            if (tree->nests[n]->region.parent == nest && tree->nests[n]->stage->level == level)
                 add_nest(outline, depth + level, tree->nests[n]);
         add_packs(outline, depth + level, nest, level);
         if (level < nest->stage->loop_count)
@@ -78,26 +78,26 @@ static void add_nest(const Outline *outline, int depth, const Nest *nest) {
     if (nest->stage->dot.size > 1)
         add_dot(outline, inner++, nest);
     add_statement(outline, inner, nest->host);
-    if (nest->member_count > 1 && nest->tensor->reduce_count > 0) {
-        g_string_append(start_line(outline, depth + nest->tile_entry), "then, for each sum of the tile\n");
-        inner = depth + nest->tile_entry + 1;
+    if (nest->body.member_count > 1 && nest->tensor->reduce_count > 0) {
+        g_string_append(start_line(outline, depth + nest->tile.entry), "then, for each sum of the tile\n");
+        inner = depth + nest->tile.entry + 1;
     }
-    for (int m = 1; m < nest->member_count; m++)
-        add_statement(outline, inner, nest->members[m]);
+    for (int m = 1; m < nest->body.member_count; m++)
+        add_statement(outline, inner, nest->body.members[m]);
 }
 
 const char *outline_loop_tree(const LoopTree *tree) {
     g_autoptr(GString) text = g_string_new(NULL);
     Outline outline = {tree, text};
     for (int n = 0; n < tree->nest_count; n++) {
-        if (tree->nests[n]->parent || !tree->nests[n]->in_prepare)
+        if (tree->nests[n]->region.parent || !tree->nests[n]->region.in_prepare)
             continue;
         g_string_append_printf(text, "compute %s at compile time\n", tree->nests[n]->tensor->name);
     }
     for (int n = 0; n < tree->nest_count; n++)
         add_packs(&outline, 0, tree->nests[n], PACK_IN_PREPARE);
     for (int n = 0; n < tree->nest_count; n++)
-        if (!tree->nests[n]->parent && !tree->nests[n]->in_prepare)
+        if (!tree->nests[n]->region.parent && !tree->nests[n]->region.in_prepare)
             add_nest(&outline, 0, tree->nests[n]);
     return arena_printf(tree->arena, "%s", text->str);
 }

@@ -1,5 +1,6 @@
-/* What a nest's indices ask of its tiles. A quotient or a remainder of an axis costs nothing in a tile of
- * whole periods, and an entry of a table becomes a literal in a tile that fixes its indices. */
+/* Finds the axes that a tile gains most from unrolling. `i / 4` and `i % 4` have a period of 4, and need no
+ * division in a tile that covers whole periods. An entry of a table becomes a literal in a tile that unrolls
+ * its indices. */
 #include "base/integer.h"
 #include "schedule/loops/steps.h"
 
@@ -7,7 +8,7 @@ enum { LONGEST_PERIOD = 1 << 16 };
 
 static void add_periods(Nest *nest, const TeExpr *expr, int64_t period) {
     if (expr->op == TE_AXIS && period > 1) {
-        int64_t *own = &nest->periods[expr->index];
+        int64_t *own = &nest->indexing.periods[expr->index];
         *own = MIN(*own / common_divisor(*own, period) * period, LONGEST_PERIOD);
         return;
     }
@@ -27,38 +28,39 @@ void loop_tree_find_periods(const LoopTree *tree, Nest *nest) {
     const TeTensor *tensor = nest->tensor;
     const TeExpr *body = tree->tensors[nest->host].body;
     for (int axis = 0; axis < te_axis_count(tensor); axis++)
-        nest->periods[axis] = 1;
+        nest->indexing.periods[axis] = 1;
     add_periods(nest, body, 1);
     if (tensor->reduce_count == 0 || tensor->reducer != TE_ADD || body->op != TE_MUL ||
         !dtype_info(tensor->type)->is_float)
         return;
-    for (int side = 0; side < 2 && !nest->coefficient; side++) {
+    for (int side = 0; side < 2 && !nest->indexing.coefficient; side++) {
         if (is_table_entry(tree, body->args[side])) {
-            nest->coefficient = body->args[side];
-            nest->combined = body->args[1 - side];
+            nest->indexing.coefficient = body->args[side];
+            nest->indexing.combined = body->args[1 - side];
         }
     }
 }
 
 bool nest_has_whole_periods(const Nest *nest, int axis) {
-    Affine origin = nest->origin[axis];
-    int64_t period = nest->periods[axis];
-    if (origin.count == 0 && nest->tile[axis] >= nest->extents[axis])
+    Affine origin = nest->region.origin[axis];
+    int64_t period = nest->indexing.periods[axis];
+    if (origin.count == 0 && nest->tile.sizes[axis] >= nest->region.extents[axis])
         return true;
     for (int i = 0; i < origin.count; i++)
         if (origin.terms[i].factor % period != 0)
             return false;
-    return nest->tile[axis] % period == 0;
+    return nest->tile.sizes[axis] % period == 0;
 }
 
 bool nest_knows_coefficients(const Nest *nest) {
-    for (int axis = 0; nest->coefficient && axis < te_axis_count(nest->tensor); axis++) {
-        if (!(nest->coefficient->axes >> axis & 1))
+    for (int axis = 0; nest->indexing.coefficient && axis < te_axis_count(nest->tensor); axis++) {
+        if (!(nest->indexing.coefficient->axes >> axis & 1))
             continue;
-        bool is_whole = nest->origin[axis].count == 0 && nest->tile[axis] >= nest->extents[axis];
-        if (axis == nest->vector_axis ||
-            !(is_whole || (nest->periods[axis] > 1 && nest_has_whole_periods(nest, axis))))
+        bool is_whole =
+            nest->region.origin[axis].count == 0 && nest->tile.sizes[axis] >= nest->region.extents[axis];
+        if (axis == nest->tile.vector_axis ||
+            !(is_whole || (nest->indexing.periods[axis] > 1 && nest_has_whole_periods(nest, axis))))
             return false;
     }
-    return nest->coefficient != NULL;
+    return nest->indexing.coefficient != NULL;
 }

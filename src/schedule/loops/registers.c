@@ -7,41 +7,43 @@ enum { MAX_POINTS = 512 };
 /* LLVM loads operands early, and spills badly when they fill the file to the last register. */
 enum { REGISTERS_PER_SPARE = 8 };
 
-/* By unrolled loop: steps whose sum is equal for two points exactly when they load the same element. */
+/* Hashes which element a point of the unrolled loops loads: the key is the sum of each loop's counter times
+ * its step. Two points have the same key when they load the same element. */
 typedef struct {
     uint64_t steps[SCHEDULE_MAX_LOOPS];
-} Identity;
+} LoadKey;
 
 static uint64_t scramble(int number) {
     uint64_t value = (uint64_t)(number + 1) * UINT64_C(0x9e3779b97f4a7c15);
     return (value ^ value >> 31) * UINT64_C(0xbf58476d1ce4e5b9);
 }
 
-static Identity identify(LoopTree *tree, const Nest *nest, const Access *access) {
+static LoadKey find_load_key(LoopTree *tree, const Nest *nest, const NestAccess *access) {
     uint64_t by_axis[TE_MAX_AXES] = {0};
-    uint32_t apart = access->packed ? access->load->axes : 0; /* axes whose points never meet */
+    uint32_t apart =
+        access->packed ? access->load->axes : 0; /* axes along which no two points share an element */
     for (int d = 0; d < access->load->count; d++) {
         Affine index;
-        if (!affine_from_expr(&tree->symbols, access->load->args[d], nest->axes, &index) ||
+        if (!affine_from_expr(&tree->symbols, access->load->args[d], nest->indexing.axes, &index) ||
             !affine_is_linear(index)) {
             apart |= access->load->args[d]->axes;
             continue;
         }
         for (int i = 0; i < index.count; i++)
-            by_axis[index.terms[i].symbol->binding] += (uint64_t)index.terms[i].factor * scramble(d);
+            by_axis[index.terms[i].symbol->axis] += (uint64_t)index.terms[i].factor * scramble(d);
     }
-    Identity identity = {0};
-    for (int position = nest->first_unrolled; position < nest->stage->loop_count; position++) {
+    LoadKey load_key = {0};
+    for (int position = nest->tile.first_unrolled; position < nest->stage->loop_count; position++) {
         int axis = nest->stage->loops[position].axis;
-        identity.steps[position] = (apart >> axis & 1 ? scramble(SHAPE_MAX_RANK + axis) : by_axis[axis]) *
-                                   (uint64_t)nest->strides[position];
+        load_key.steps[position] = (apart >> axis & 1 ? scramble(SHAPE_MAX_RANK + axis) : by_axis[axis]) *
+                                   (uint64_t)nest->counters.strides[position];
     }
-    return identity;
+    return load_key;
 }
 
 /* Follows one access through the `points` of the innermost unrolled loops. Adds `weight` to changes[N] for
  * each value that is held from point N on, and takes it off after its last use. Returns its loads. */
-static int follow(const Nest *nest, const Identity *identity, int points, int weight, int changes[]) {
+static int follow(const Nest *nest, const LoadKey *load_key, int points, int weight, int changes[]) {
     struct {
         uint64_t key;
         int first, last;
@@ -51,7 +53,7 @@ static int follow(const Nest *nest, const Identity *identity, int points, int we
         uint64_t key = 0;
         for (int position = end - 1, rest = point; rest > 0; position--) {
             int extent = (int)nest->stage->loops[position].extent;
-            key += (uint64_t)(rest % extent) * identity->steps[position];
+            key += (uint64_t)(rest % extent) * load_key->steps[position];
             rest /= extent;
         }
         int v = count - 1;
@@ -72,44 +74,44 @@ static int follow(const Nest *nest, const Identity *identity, int points, int we
     return count;
 }
 
-static void try_period(const Nest *nest, const Identity identities[], int period, RegisterUse *use) {
+static void try_period(const Nest *nest, const LoadKey load_keys[], int period, RegisterUse *use) {
     int changes[MAX_POINTS + 1] = {0}, points = MIN(period, MAX_POINTS), most = 1;
-    for (int a = 0; a < nest->access_count; a++) {
-        const Access *access = &nest->accesses[a];
-        bool is_vector = nest->vector_axis >= 0 && (access->load->axes >> nest->vector_axis & 1);
+    for (int a = 0; a < nest->body.access_count; a++) {
+        const NestAccess *access = &nest->body.accesses[a];
+        bool is_vector = nest->tile.vector_axis >= 0 && (access->load->axes >> nest->tile.vector_axis & 1);
         if (access->in_host)
-            use->loads[a] = follow(nest, &identities[a], points, is_vector ? use->width : 1, changes) *
-                            (nest->unrolled_points / points);
+            use->loads[a] = follow(nest, &load_keys[a], points, is_vector ? use->width : 1, changes) *
+                            (nest->tile.unrolled_points / points);
     }
     for (int point = 0, held = 0; point < points; point++) {
         held += changes[point];
         most = MAX(most, held);
     }
     use->fence_period = period;
-    use->registers = most + (nest->tensor->reduce_count > 0 ? nest->accumulators * use->width : 0);
+    use->registers = most + (nest->tensor->reduce_count > 0 ? nest->tile.accumulators * use->width : 0);
 }
 
 RegisterUse registers_count(LoopTree *tree, const Nest *nest, const Target *target) {
-    int64_t bytes = (int64_t)nest->lanes * nest->lane_bytes;
+    int64_t bytes = (int64_t)nest->tile.lanes * nest->body.lane_bytes;
     RegisterUse use = {.width = (int)ceil_div(bytes, target->vector_bytes),
-                       .loads = ARENA_NEW(tree->arena, int, nest->access_count)};
-    if (nest_knows_coefficients(nest) && nest->vector_axis < nest->tensor->shape.rank) {
+                       .loads = ARENA_NEW(tree->arena, int, nest->body.access_count)};
+    if (nest_knows_coefficients(nest) && nest->tile.vector_axis < nest->tensor->shape.rank) {
         /* Its sums are made together, of values that are loaded once. */
-        use.fence_period = nest->unrolled_points;
-        use.registers = 2 * nest->accumulators * use.width;
+        use.fence_period = nest->tile.unrolled_points;
+        use.registers = 2 * nest->tile.accumulators * use.width;
         return use;
     }
-    Identity *identities = ARENA_NEW(tree->arena, Identity, nest->access_count);
-    for (int a = 0; a < nest->access_count; a++)
-        if (nest->accesses[a].in_host)
-            identities[a] = identify(tree, nest, &nest->accesses[a]);
+    LoadKey *load_keys = ARENA_NEW(tree->arena, LoadKey, nest->body.access_count);
+    for (int a = 0; a < nest->body.access_count; a++)
+        if (nest->body.accesses[a].in_host)
+            load_keys[a] = find_load_key(tree, nest, &nest->body.accesses[a]);
     /* The stretch shrinks by one loop at a time, but never below one step of the reduction. */
-    int last = stage_first_loop(nest->stage, LOOP_VECTOR), period = nest->unrolled_points;
-    while (last > nest->first_unrolled && nest->stage->loops[last - 1].axis < nest->tensor->shape.rank)
+    int last = stage_first_loop(nest->stage, LOOP_VECTOR), period = nest->tile.unrolled_points;
+    while (last > nest->tile.first_unrolled && nest->stage->loops[last - 1].axis < nest->tensor->shape.rank)
         last--;
-    for (int position = nest->first_unrolled;; position++) {
+    for (int position = nest->tile.first_unrolled;; position++) {
         if (period <= MAX_POINTS || position == last) {
-            try_period(nest, identities, period, &use);
+            try_period(nest, load_keys, period, &use);
             int spare = target->vector_registers / REGISTERS_PER_SPARE;
             if (use.registers + spare <= target->vector_registers || position == last)
                 return use;

@@ -10,7 +10,7 @@
 
 typedef struct {
     int width;        /* the registers that one vector fills */
-    int fence_period; /* after this many unrolled points, loaded operands are forgotten */
+    int fence_period; /* after this many unrolled points, an ir_fence makes operands be loaded again */
     int registers;    /* the most that are in use at once */
     int *loads;       /* by access: how many the host makes in a full tile's unrolled loops */
 } RegisterUse;

@@ -26,14 +26,14 @@ static double load_cost(const TeExpr *load, int axis) {
 /* For each point of the stage. */
 static double vector_cost(const Nest *nest, int axis, int lanes) {
     int rank = nest->tensor->shape.rank;
-    double vectors = (double)ceil_div(nest->extents[axis], lanes), cost = 1;
-    for (int a = 0; a < nest->access_count; a++)
-        cost += load_cost(nest->accesses[a].load, axis);
+    double vectors = (double)ceil_div(nest->region.extents[axis], lanes), cost = 1;
+    for (int a = 0; a < nest->body.access_count; a++)
+        cost += load_cost(nest->body.accesses[a].load, axis);
     double steps = te_reduction_length(nest->tensor);
     if (axis >= rank)
-        steps *= vectors / (double)nest->extents[axis];
+        steps *= vectors / (double)nest->region.extents[axis];
     cost += axis == rank - 1 ? 0 : SCATTERED_COST / steps;
-    return cost * vectors / (double)nest->extents[axis];
+    return cost * vectors / (double)nest->region.extents[axis];
 }
 
 static void add_loop(StageSchedule *stage, int axis, LoopKind kind, int64_t extent) {
@@ -49,17 +49,17 @@ static bool choose_loops(LoopChooser *base, LoopTree *tree, const Nest *nest) {
         if (vector_cost(nest, axis, chooser->lanes) <= vector_cost(nest, vector, chooser->lanes))
             vector = axis;
 
-    int64_t lanes = axes ? MIN(chooser->lanes, nest->extents[vector]) : 1, left[TE_MAX_AXES],
+    int64_t lanes = axes ? MIN(chooser->lanes, nest->region.extents[vector]) : 1, left[TE_MAX_AXES],
             tile[TE_MAX_AXES];
     bool is_tiled = tensor->reducer == TE_ADD && te_reduction_length(tensor) >= MIN_TILED_TERMS &&
                     tree->tensors[nest->host].body->size <= MAX_TILED_SIZE;
     for (int axis = 0; axis < axes; axis++) {
-        left[axis] = ceil_div(nest->extents[axis], axis == vector ? lanes : 1);
+        left[axis] = ceil_div(nest->region.extents[axis], axis == vector ? lanes : 1);
         tile[axis] = is_tiled && axis < rank && axis >= rank - 2 ? MIN(TILE_SIDE, left[axis]) : 1;
     }
 
     StageSchedule *stage = chooser->schedule->stages[nest->host];
-    bool is_parallel = te_stage_points(tensor) >= MIN_PARALLEL_POINTS && !nest->in_prepare;
+    bool is_parallel = te_stage_points(tensor) >= MIN_PARALLEL_POINTS && !nest->region.in_prepare;
     for (int axis = 0; axis < axes; axis++)
         add_loop(stage, axis, is_parallel && axis < rank ? LOOP_PARALLEL : LOOP_SERIAL,
                  ceil_div(left[axis], tile[axis]));

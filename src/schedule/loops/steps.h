@@ -1,30 +1,28 @@
-/* The steps of loop_tree_build, private to this folder. */
+/* The steps of loop_tree_build, private to this folder. Each fills the parts of a Nest that it names. */
 #pragma once
 
 #include "schedule/loops/loop_tree.h"
 
-/* Inlines, groups the stages into nests, and lists each nest's accesses. */
+/* Inlines, groups the stages into nests, and gives each its `body`. */
 MUST_USE tn_status loop_tree_form_nests(LoopTree *tree, Error *err);
 
-/* Finds a nest's place and region. The nests that read it have their loops. */
+/* The `region`. The nests that read this one must have their `counters`. */
 MUST_USE tn_status loop_tree_infer_region(LoopTree *tree, Nest *nest, Error *err);
 
-/* Checks a nest's loops against its region, and gives them symbols. */
-MUST_USE tn_status loop_tree_check_loops(LoopTree *tree, Nest *nest, Error *err);
-
-/* Divides a nest's sum, if it is long, once its loops are checked. */
-MUST_USE tn_status loop_tree_find_blocks(Nest *nest, Error *err);
-
-/* Lists a nest's guards. */
+/* The `indexing`: the first its axes and guards, the second its periods and coefficient. */
 void loop_tree_find_guards(LoopTree *tree, Nest *nest);
-
-/* Finds a nest's periods and its coefficient. */
 void loop_tree_find_periods(const LoopTree *tree, Nest *nest);
 
-/* Sorts a nest's tiles into classes, and bounds the size of its code. */
+/* Checks a nest's loops against its region, and gives it its `counters` and its `tile`. */
+MUST_USE tn_status loop_tree_check_loops(LoopTree *tree, Nest *nest, Error *err);
+
+/* The `blocks`, if its sum is long. */
+MUST_USE tn_status loop_tree_find_blocks(Nest *nest, Error *err);
+
+/* The `variants`. Fails if they make too much code. */
 MUST_USE tn_status loop_tree_classify_tiles(const LoopTree *tree, Nest *nest, Error *err);
 
-/* Lays out buffers, packs and partial results. */
+/* Gives the tensors their storages, and every nest its `buffers`. */
 MUST_USE tn_status loop_tree_assign_storage(LoopTree *tree, Error *err);
 
 /* Sets the info's `overwritten_by`, once storage is assigned. */

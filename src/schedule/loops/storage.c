@@ -15,29 +15,29 @@ static int64_t padded_row(int64_t elements, int element_bytes) {
     return padded == bytes ? elements : padded / element_bytes;
 }
 
-Window tensor_window(const LoopTree *tree, int t) {
+StoredRegion tensor_stored_region(const LoopTree *tree, int t) {
     const TeTensor *tensor = &tree->program->tensors[t];
     const Nest *nest = tree->tensors[t].nest;
     bool is_own = nest && !tensor->is_output;
     int bytes = dtype_info(tensor->type)->bytes;
-    Window window = {.elements = 1};
+    StoredRegion stored = {.elements = 1};
     int64_t stride = 1;
     for (int d = tensor->shape.rank - 1; d >= 0; d--) {
         if (nest)
-            window.origin[d] = nest->origin[d];
-        window.extents[d] = nest && nest->extents[d] ? nest->extents[d] : tensor->shape.dims[d];
-        if (is_own && window.extents[d] > 1 && stride > 1)
+            stored.origin[d] = nest->region.origin[d];
+        stored.extents[d] = nest && nest->region.extents[d] ? nest->region.extents[d] : tensor->shape.dims[d];
+        if (is_own && stored.extents[d] > 1 && stride > 1)
             stride = padded_row(stride, bytes);
-        window.strides[d] = stride;
-        window.elements += (window.extents[d] - 1) * stride;
-        stride *= tensor->pitch && d == tensor->shape.rank - 1 ? tensor->pitch : window.extents[d];
+        stored.strides[d] = stride;
+        stored.elements += (stored.extents[d] - 1) * stride;
+        stride *= tensor->pitch && d == tensor->shape.rank - 1 ? tensor->pitch : stored.extents[d];
     }
-    return window;
+    return stored;
 }
 
 /* `owner` is the nest that writes it, or null for what the caller gives. */
 static int storage_new(LoopTree *tree, const Nest *owner, Storage storage) {
-    if (storage.kind > MEMORY_PREPARED && owner->in_prepare)
+    if (storage.kind > MEMORY_PREPARED && owner->region.in_prepare)
         storage.kind = MEMORY_PREPARING;
     size_t *used = (size_t *[]){[MEMORY_PREPARED] = &tree->info.prepared_bytes,
                                 [MEMORY_SHARED] = &tree->info.shared_scratch_bytes,
@@ -63,28 +63,31 @@ static void assign_given_tensors(LoopTree *tree) {
         Storage storage = {.kind = tensor->kind == TE_TABLE ? MEMORY_TABLE : MEMORY_ARGUMENT,
                            .name = tensor->name,
                            .type = tensor->type,
-                           .elements = tensor_window(tree, t).elements,
-                           .argument = argument,
-                           .is_output = tensor->is_output,
-                           .table = tensor->table};
-        if (te_is_argument(tensor))
+                           .elements = tensor_stored_region(tree, t).elements};
+        if (tensor->kind == TE_TABLE) {
+            storage.table = tensor->table;
+        } else {
+            storage.argument.position = argument;
+            storage.argument.is_output = tensor->is_output;
             tree->info.uses_argument[argument++] = tensor->kind != TE_CONST;
+        }
         tree->tensors[t].storage = storage_new(tree, NULL, storage);
     }
 }
 
-static tn_status check_pack(const LoopTree *tree, const Nest *nest, const Pack *pack, Access **found,
+static tn_status check_pack(const LoopTree *tree, const Nest *nest, const Pack *pack, NestAccess **found,
                             Error *err) {
-    Access *access = nest_access_to(nest, pack->tensor);
+    NestAccess *access = nest_access_to(nest, pack->tensor);
     if (!access || access->packed || !nest_can_pack(nest, access))
         return error_set(err, "it needs one load in the stage itself, unguarded and at computed indices");
     const PlacedTensor *source = &tree->tensors[pack->tensor];
-    bool is_partial = source->nest && source->nest->parent;
-    if (pack->level == PACK_IN_PREPARE && (!source->is_constant || is_partial || nest->in_prepare))
+    bool is_partial = source->nest && source->nest->region.parent;
+    if (pack->level == PACK_IN_PREPARE && (!source->is_constant || is_partial || nest->region.in_prepare))
         return error_set(err, "it needs a level, unless it is a whole constant that is read in the run");
-    if (pack->level > nest->tile_entry)
+    if (pack->level > nest->tile.entry)
         return error_set(err, "level %d is inside the register tile", pack->level);
-    if (pack->level != PACK_IN_PREPARE && is_partial && source->nest->depth > nest->depth + pack->level)
+    if (pack->level != PACK_IN_PREPARE && is_partial &&
+        source->nest->region.depth > nest->region.depth + pack->level)
         return error_set(err, "it is copied before it is computed");
     *found = access;
     return TN_OK;
@@ -94,22 +97,23 @@ static tn_status check_pack(const LoopTree *tree, const Nest *nest, const Pack *
 static void list_pack_loops(const Nest *nest, const Nest *owner, int end, const TeExpr *load,
                             PackLayout *layout) {
     int first = MAX(layout->pack->level, 0);
-    if (layout->pack->level == PACK_IN_PREPARE && owner->parent)
-        list_pack_loops(nest, owner->parent, owner->stage->level, load, layout);
+    if (layout->pack->level == PACK_IN_PREPARE && owner->region.parent)
+        list_pack_loops(nest, owner->region.parent, owner->stage->level, load, layout);
     for (int position = first; position < end; position++) {
         const Loop *loop = &owner->stage->loops[position];
         bool matters = owner == nest && (load->axes >> loop->axis & 1);
         for (int axis = 0; owner != nest && axis < nest->tensor->shape.rank; axis++)
-            matters |=
-                (load->axes >> axis & 1) && affine_depends_on(nest->origin[axis], owner->symbols[position]);
+            matters |= (load->axes >> axis & 1) &&
+                       affine_depends_on(nest->region.origin[axis], owner->counters.symbols[position]);
         if (matters)
             layout->loops[layout->loop_count++] =
-                (struct PackLoop){loop, owner->symbols[position], owner == nest ? position : -1, 0};
+                (struct PackLoop){loop, owner->counters.symbols[position], owner == nest ? position : -1, 0};
     }
 }
 
+/* Finds the outermost loop that rereads a block of the pack which is small enough to prefetch. */
 static void find_block(const Nest *nest, const TeExpr *load, int64_t elements, PackLayout *layout) {
-    for (int level = 0; nest->tensor->reduce_count > 0 && level < nest->first_unrolled; level++) {
+    for (int level = 0; nest->tensor->reduce_count > 0 && level < nest->tile.first_unrolled; level++) {
         for (int i = 0; i < layout->loop_count && layout->loops[i].position < level; i++)
             elements = layout->loops[i].stride;
         bool rereads = !(load->axes >> nest->stage->loops[level].axis & 1);
@@ -122,20 +126,20 @@ static void find_block(const Nest *nest, const TeExpr *load, int64_t elements, P
 }
 
 static tn_status lay_out_pack(LoopTree *tree, Nest *nest, PackLayout *layout, Error *err) {
-    Access *access;
+    NestAccess *access;
     TRY(check_pack(tree, nest, layout->pack, &access, err));
     access->packed = layout;
-    layout->loops = ARENA_NEW(tree->arena, struct PackLoop, nest->depth + nest->stage->loop_count);
+    layout->loops = ARENA_NEW(tree->arena, struct PackLoop, nest->region.depth + nest->stage->loop_count);
     list_pack_loops(nest, nest, nest->stage->loop_count, access->load, layout);
     Dot dot = nest->stage->dot;
     layout->terms = dot.size > 0 && (access->load->axes >> dot.axis & 1) ? dot.size : 1;
     if (layout->terms > 1 && layout->terms * dtype_info(access->load->type)->bytes > DOT_WORD_BYTES)
         return error_set(err, "its terms of one dot product do not fit in 32 bits");
-    layout->depth = nest->row && layout->terms > 1 ? dot.depth : 1;
+    layout->depth = nest_uses_matrices(nest) && layout->terms > 1 ? dot.depth : 1;
     int64_t elements = layout->terms;
     for (int i = layout->loop_count - 1; i >= 0; i--) {
         const Loop *loop = layout->loops[i].loop;
-        int64_t extent = loop->kind == LOOP_VECTOR ? (int64_t)nest->lanes * layout->depth : loop->extent;
+        int64_t extent = loop->kind == LOOP_VECTOR ? (int64_t)nest->tile.lanes * layout->depth : loop->extent;
         if (extent > SHAPE_MAX_ELEMENTS / elements)
             return error_set(err, "it is too large");
         layout->loops[i].stride = elements;
@@ -152,48 +156,51 @@ static tn_status lay_out_pack(LoopTree *tree, Nest *nest, PackLayout *layout, Er
 
 static tn_status assign_nest_buffers(LoopTree *tree, Nest *nest, Error *err) {
     for (int p = 0; p < nest->stage->pack_count; p++) {
-        nest->packs[p].pack = &nest->stage->packs[p];
-        if (lay_out_pack(tree, nest, &nest->packs[p], err) != TN_OK)
+        nest->buffers.packs[p].pack = &nest->stage->packs[p];
+        if (lay_out_pack(tree, nest, &nest->buffers.packs[p], err) != TN_OK)
             return error_context(err, "pack of %s",
                                  tree->program->tensors[nest->stage->packs[p].tensor].name);
     }
-    if (nest->first_outer_reduction < 0 && !nest->row && !nest->blocks.exist)
+    if (nest->tile.first_outer_reduction < 0 && !nest_uses_matrices(nest) && !nest->blocks.exist)
         return TN_OK;
-    double elements = (double)nest->accumulators * nest->lanes * MAX(nest->stage->dot.rows, 1);
-    for (int position = nest->first_outer_reduction; position >= 0 && position < nest->tile_entry; position++)
+    double elements = (double)nest->tile.accumulators * nest->tile.lanes * MAX(nest->stage->dot.rows, 1);
+    for (int position = nest->tile.first_outer_reduction; position >= 0 && position < nest->tile.entry;
+         position++)
         if (nest->stage->loops[position].axis < nest->tensor->shape.rank)
             elements *= (double)nest->stage->loops[position].extent;
     if (elements > (double)SHAPE_MAX_ELEMENTS)
         return error_set(err, "its partial results are too large");
     DType type = nest->blocks.exist ? nest->blocks.type : nest->tensor->type;
     Storage storage = {MEMORY_THREAD, "partial", type, .elements = (int64_t)elements};
-    nest->partial_storage = storage_new(tree, nest, storage);
+    nest->buffers.partial_storage = storage_new(tree, nest, storage);
     return TN_OK;
 }
 
-typedef enum { UNREAD, READ_IN_PREPARE, READ_IN_RUN } Reading;
+/* The last phase in which a tensor is read, which decides the kind of memory that it needs. */
+typedef enum { UNREAD, READ_IN_PREPARE, READ_IN_RUN } LatestRead;
 
-static void note_readings(LoopTree *tree, const Nest *nest, Reading readings[]) {
-    for (const Access *access = nest->accesses; access < nest->accesses + nest->access_count; access++) {
+static void note_reads(LoopTree *tree, const Nest *nest, LatestRead latest_reads[]) {
+    for (const NestAccess *access = nest->body.accesses;
+         access < nest->body.accesses + nest->body.access_count; access++) {
         int t = access->load->index;
         bool is_early =
-            nest->in_prepare || (access->packed && access->packed->pack->level == PACK_IN_PREPARE);
-        readings[t] = MAX(readings[t], is_early ? READ_IN_PREPARE : READ_IN_RUN);
+            nest->region.in_prepare || (access->packed && access->packed->pack->level == PACK_IN_PREPARE);
+        latest_reads[t] = MAX(latest_reads[t], is_early ? READ_IN_PREPARE : READ_IN_RUN);
         bool *reads = is_early ? tree->info.prepares_argument : tree->info.uses_argument;
         if (tree->program->tensors[t].kind == TE_CONST)
-            reads[tree->storages[tree->tensors[t].storage].argument] = true;
+            reads[tree->storages[tree->tensors[t].storage].argument.position] = true;
     }
 }
 
-static void assign_members(LoopTree *tree, const Nest *nest, const Reading readings[]) {
-    for (int m = 0; m < nest->member_count; m++) {
-        int t = nest->members[m];
+static void assign_members(LoopTree *tree, const Nest *nest, const LatestRead latest_reads[]) {
+    for (int m = 0; m < nest->body.member_count; m++) {
+        int t = nest->body.members[m];
         const TeTensor *tensor = &tree->program->tensors[t];
-        if (tensor->is_output || readings[t] == UNREAD)
+        if (tensor->is_output || latest_reads[t] == UNREAD)
             continue;
-        Storage storage = {nest->parent ? MEMORY_THREAD : MEMORY_SHARED, tensor->name, tensor->type,
-                           .elements = tensor_window(tree, t).elements};
-        if (nest->in_prepare && readings[t] == READ_IN_RUN)
+        Storage storage = {nest->region.parent ? MEMORY_THREAD : MEMORY_SHARED, tensor->name, tensor->type,
+                           .elements = tensor_stored_region(tree, t).elements};
+        if (nest->region.in_prepare && latest_reads[t] == READ_IN_RUN)
             storage.kind = MEMORY_PREPARED;
         tree->tensors[t].storage = storage_new(tree, nest, storage);
     }
@@ -202,14 +209,14 @@ static void assign_members(LoopTree *tree, const Nest *nest, const Reading readi
 tn_status loop_tree_assign_storage(LoopTree *tree, Error *err) {
     tree->storages =
         ARENA_NEW(tree->arena, Storage, tree->program->count + tree->nest_count * (SCHEDULE_MAX_PACKS + 1));
-    Reading *readings = ARENA_NEW(tree->arena, Reading, tree->program->count);
+    LatestRead *latest_reads = ARENA_NEW(tree->arena, LatestRead, tree->program->count);
     assign_given_tensors(tree);
     for (int n = tree->nest_count - 1; n >= 0; n--) {
         Nest *nest = tree->nests[n];
         if (assign_nest_buffers(tree, nest, err) != TN_OK)
             return error_context(err, "stage %s", nest->tensor->name);
-        note_readings(tree, nest, readings);
-        assign_members(tree, nest, readings);
+        note_reads(tree, nest, latest_reads);
+        assign_members(tree, nest, latest_reads);
     }
     return TN_OK;
 }

@@ -67,16 +67,17 @@ IrValue lower_dot(Lowering *lowering, const Cursor *cursor, int terms, IrValue s
     IrValue words[2];
     for (int side = 0; side < 2; side++) {
         Word word = {lowering, cursor, dot, terms,
-                     nest->tensor->type == DTYPE_I32 && pack_of(nest, nest->factors[!side])};
-        words[side] = dot.size == 1 ? lower_value(lowering, cursor, NULL, nest->factors[side])
-                                    : lower_word(&word, nest->factors[side], ir_truth(lowering->ir, true));
+                     nest->tensor->type == DTYPE_I32 && pack_of(nest, nest->body.factors[!side])};
+        words[side] = dot.size == 1
+                          ? lower_value(lowering, cursor, NULL, nest->body.factors[side])
+                          : lower_word(&word, nest->body.factors[side], ir_truth(lowering->ir, true));
     }
-    return ir_dot(lowering->ir, sum, words, (DType[]){nest->factors[0]->type, nest->factors[1]->type},
-                  dot.size);
+    return ir_dot(lowering->ir, sum, words,
+                  (DType[]){nest->body.factors[0]->type, nest->body.factors[1]->type}, dot.size);
 }
 
 static IrValue is_within_axis(Lowering *lowering, const Cursor *cursor, int axis) {
-    Affine last = affine_constant(cursor->nest->extents[axis] - 1);
+    Affine last = affine_constant(cursor->nest->region.extents[axis] - 1);
     return lower_test(lowering, cursor, affine_add(lowering->symbols, last, cursor->offsets[axis], -1));
 }
 

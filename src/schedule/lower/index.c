@@ -5,13 +5,13 @@
 void cursor_advance(Lowering *lowering, Cursor *cursor, int position, Affine counter) {
     Affine *offset = &cursor->offsets[cursor->nest->stage->loops[position].axis];
     cursor->counters[position] = counter;
-    *offset = affine_add(lowering->symbols, *offset, counter, cursor->nest->strides[position]);
+    *offset = affine_add(lowering->symbols, *offset, counter, cursor->nest->counters.strides[position]);
 }
 
 void cursor_enter_vector(Lowering *lowering, Cursor *cursor, int active, int lanes) {
     Symbol **lane = &lowering->lane_symbols[active];
     if (!*lane)
-        *lane = symbol_new(lowering->symbols, SYMBOL_LANE, (Range){0, active - 1}, 0);
+        *lane = symbol_new_lane(lowering->symbols, active);
     cursor->active = active;
     cursor->lanes = lanes;
     cursor_advance(lowering, cursor, cursor->nest->stage->loop_count - 1,
@@ -29,30 +29,30 @@ Cursor cursor_at_term(const Cursor *cursor, int term) {
 void cursor_coordinates(Lowering *lowering, const Cursor *cursor, Affine coordinates[TE_MAX_AXES]) {
     for (int axis = 0; axis < te_axis_count(cursor->nest->tensor); axis++)
         coordinates[axis] =
-            affine_add(lowering->symbols, cursor->nest->origin[axis], cursor->offsets[axis], 1);
+            affine_add(lowering->symbols, cursor->nest->region.origin[axis], cursor->offsets[axis], 1);
 }
 
 static IrValue lower_division(Lowering *lowering, const Cursor *cursor, const Symbol *symbol) {
     IrBuilder *ir = lowering->ir;
     /* The operand is never negative, and vectors divide far more quickly in 32 bits. */
-    bool is_narrow = symbol->per_lane && affine_range(symbol->operand).high <= UINT32_MAX;
+    bool is_narrow = symbol->per_lane && affine_range(symbol->derived.operand).high <= UINT32_MAX;
     DType type = is_narrow ? DTYPE_U32 : DTYPE_U64;
-    IrValue operand = ir_cast(ir, type, lower_affine(lowering, cursor, symbol->operand));
-    IrValue divisor = ir_cast(ir, type, ir_index(ir, symbol->divisor));
+    IrValue operand = ir_cast(ir, type, lower_affine(lowering, cursor, symbol->derived.operand));
+    IrValue divisor = ir_cast(ir, type, ir_index(ir, symbol->derived.divisor));
     return ir_cast(ir, DTYPE_I64,
                    ir_binary(ir, symbol->kind == SYMBOL_QUOTIENT ? TE_DIV : TE_MOD, operand, divisor));
 }
 
 static IrValue lower_symbol(Lowering *lowering, const Cursor *cursor, const Symbol *symbol) {
     IrBuilder *ir = lowering->ir;
-    if (symbol->kind == SYMBOL_FREE)
-        return symbol->binding;
+    if (symbol->kind == SYMBOL_COUNTER)
+        return symbol->value;
     if (symbol->kind == SYMBOL_LANE)
         return ir_builtin(ir, IR_LANE_INDICES, cursor->lanes);
     if (symbol->kind != SYMBOL_CLAMP)
         return lower_division(lowering, cursor, symbol);
-    IrValue value = lower_affine(lowering, cursor, symbol->operand);
-    Range range = affine_range(symbol->operand);
+    IrValue value = lower_affine(lowering, cursor, symbol->derived.operand);
+    IndexRange range = affine_range(symbol->derived.operand);
     if (range.low < symbol->range.low)
         value = ir_binary(ir, TE_MAX, value, ir_index(ir, symbol->range.low));
     if (range.high > symbol->range.high)
@@ -66,7 +66,7 @@ static IrValue lower_terms(Lowering *lowering, const Cursor *cursor, Affine a, i
     IrValue sum = ir_index(ir, 0);
     for (int per_lane = 0; per_lane < 2; per_lane++) {
         for (int i = 0; i < a.count; i++) {
-            const Term *term = &a.terms[i];
+            const AffineTerm *term = &a.terms[i];
             if (term->symbol->per_lane != per_lane)
                 continue;
             if (term->symbol->kind == SYMBOL_LANE && lane_factor) {
@@ -91,7 +91,7 @@ static IrValue narrow_lane_indices(IrBuilder *ir, int lanes) {
 
 IrValue lower_test(Lowering *lowering, const Cursor *cursor, Affine slack) {
     IrBuilder *ir = lowering->ir;
-    Range range = affine_range(slack);
+    IndexRange range = affine_range(slack);
     if (range.low >= 0 || range.high < 0)
         return ir_truth(ir, range.low >= 0);
     IrValue terms = lower_terms(lowering, cursor, slack, NULL), bound = ir_index(ir, -slack.constant);

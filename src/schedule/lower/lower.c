@@ -16,9 +16,10 @@ static IrValue loop_end(Lowering *lowering, const Cursor *cursor, int position) 
     IrBuilder *ir = lowering->ir;
     const Nest *nest = cursor->nest;
     const Loop *loop = &nest->stage->loops[position];
-    int64_t stride = nest->strides[position];
-    Affine left = affine_add(lowering->symbols, affine_constant(nest->extents[loop->axis] + stride - 1),
-                             cursor->offsets[loop->axis], -1);
+    int64_t stride = nest->counters.strides[position];
+    Affine left =
+        affine_add(lowering->symbols, affine_constant(nest->region.extents[loop->axis] + stride - 1),
+                   cursor->offsets[loop->axis], -1);
     IrValue end = ir_index(ir, loop->extent);
     if (affine_range(left).low >= loop->extent * stride)
         return end;
@@ -27,8 +28,8 @@ static IrValue loop_end(Lowering *lowering, const Cursor *cursor, int position) 
 }
 
 static void open_loop(Lowering *lowering, Cursor *cursor, int position, IrValue begin, IrValue end) {
-    Symbol *symbol = cursor->nest->symbols[position];
-    symbol->binding = ir_loop(lowering->ir, begin, end);
+    Symbol *symbol = cursor->nest->counters.symbols[position];
+    symbol->value = ir_loop(lowering->ir, begin, end);
     cursor_advance(lowering, cursor, position, affine_symbol(lowering->symbols, symbol));
 }
 
@@ -75,29 +76,29 @@ static Cursor cursor_start(const Nest *nest) {
 
 static void lower_nest(Lowering *lowering, const Nest *nest, Share share) {
     Cursor cursor = cursor_start(nest);
-    for (int position = 0; position < nest->tile_entry; position++) {
-        lower_guests(lowering, &cursor, position);
+    for (int position = 0; position < nest->tile.entry; position++) {
+        lower_producers(lowering, &cursor, position);
         if (nest->stage->loops[position].kind == LOOP_PARALLEL)
             lower_parallel_loop(lowering, &cursor, position, share);
         else
             lower_serial_loop(lowering, &cursor, position);
     }
-    lower_guests(lowering, &cursor, nest->tile_entry);
+    lower_producers(lowering, &cursor, nest->tile.entry);
     lower_tile(lowering, &cursor);
-    for (int position = 0; position < nest->tile_entry; position++)
+    for (int position = 0; position < nest->tile.entry; position++)
         ir_end(lowering->ir);
 }
 
-void lower_guests(Lowering *lowering, const Cursor *cursor, int level) {
+void lower_producers(Lowering *lowering, const Cursor *cursor, int level) {
     const Nest *nest = cursor->nest;
     for (int n = 0; n < lowering->tree->nest_count; n++) {
-        const Nest *guest = lowering->tree->nests[n];
-        if (guest->parent == nest && guest->stage->level == level)
-            lower_nest(lowering, guest, (Share){IR_NONE, IR_NONE});
+        const Nest *producer = lowering->tree->nests[n];
+        if (producer->region.parent == nest && producer->stage->level == level)
+            lower_nest(lowering, producer, (Share){IR_NONE, IR_NONE});
     }
     for (int p = 0; p < nest->stage->pack_count; p++)
         if (nest->stage->packs[p].level == level)
-            lower_pack(lowering, cursor, &nest->packs[p]);
+            lower_pack(lowering, cursor, &nest->buffers.packs[p]);
 }
 
 /* Each thread takes an equal run of the parallel iterations. A nest with none is left to thread 0. */
@@ -133,7 +134,7 @@ static Lowering begin_function(LoopTree *tree, const Target *target, bool is_pre
                          .matrix_owner = IR_NONE};
 
     for (int n = 0; n < tree->nest_count && lowering.matrix_owner == IR_NONE; n++) {
-        if (tree->nests[n]->in_prepare != is_prepare ||
+        if (tree->nests[n]->region.in_prepare != is_prepare ||
             nest_matrix_kind(tree->nests[n], target) == DOT_KIND_COUNT)
             continue;
         lowering.matrix_owner = ir_variable(lowering.ir, DTYPE_I64, 1);
@@ -154,7 +155,7 @@ const IrFunction *lower_kernel(LoopTree *tree, const Target *target) {
     const Nest *previous = NULL;
     for (int n = 0; n < tree->nest_count; n++) {
         const Nest *nest = tree->nests[n];
-        if (nest->parent || nest->in_prepare)
+        if (nest->region.parent || nest->region.in_prepare)
             continue;
         if (previous && (is_parallel(previous) || is_parallel(nest)))
             ir_barrier(lowering.ir);
@@ -168,7 +169,7 @@ const IrFunction *lower_prepare(LoopTree *tree, const Target *target) {
     Lowering lowering = begin_function(tree, target, true);
     for (int n = 0; n < tree->nest_count; n++) {
         const Nest *nest = tree->nests[n];
-        if (!nest->parent && nest->in_prepare)
+        if (!nest->region.parent && nest->region.in_prepare)
             lower_root(&lowering, nest);
     }
     for (int n = 0; n < tree->nest_count; n++) {
@@ -176,7 +177,7 @@ const IrFunction *lower_prepare(LoopTree *tree, const Target *target) {
         Cursor cursor = cursor_start(nest);
         for (int p = 0; p < nest->stage->pack_count; p++)
             if (nest->stage->packs[p].level == PACK_IN_PREPARE)
-                lower_pack(&lowering, &cursor, &nest->packs[p]);
+                lower_pack(&lowering, &cursor, &nest->buffers.packs[p]);
     }
     return end_function(&lowering);
 }

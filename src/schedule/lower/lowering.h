@@ -1,4 +1,4 @@
-/* What the parts of lowering share; private to this folder. A free symbol's `binding` is its IR value. */
+/* What the parts of lowering share; private to this folder.  */
 #pragma once
 
 #include "schedule/ir/builder.h"
@@ -31,15 +31,15 @@ typedef struct {
 void lower_serial_loop(Lowering *lowering, Cursor *cursor, int position);
 /* The same as two loops: one over blocks of so many steps, and one within a block. */
 void lower_blocked_loop(Lowering *lowering, Cursor *cursor, int position, int64_t steps);
-/* The nests and packs that sit inside the first `level` loops. */
-void lower_guests(Lowering *lowering, const Cursor *cursor, int level);
+/* The producers that are computed, and the packs that are filled, just inside the first `level` loops. */
+void lower_producers(Lowering *lowering, const Cursor *cursor, int level);
 
-/* lower_tile.c */
+/* tile.c */
 
 /* The loops from the tile's entry on, with the epilogues and the stores. */
 void lower_tile(Lowering *lowering, const Cursor *cursor);
 
-/* lower_sums.c */
+/* sums.c */
 
 typedef struct {
     int sum; /* its number */
@@ -50,14 +50,14 @@ typedef struct {
 /* Adds each term to sums[term.sum], which may start as IR_NONE. Uses up `terms`. */
 void lower_sums(IrBuilder *ir, SumTerm terms[], int count, IrValue sums[]);
 
-/* lower_dot.c */
+/* dot.c */
 
 /* `sum` plus the first `terms` products from the cursor on. */
 IrValue lower_dot(Lowering *lowering, const Cursor *cursor, int terms, IrValue sum);
 /* The word that a pack holds of a load. Its terms are zero beyond the axis and outside the window. */
 IrValue lower_bounded_word(Lowering *lowering, const Cursor *cursor, const TeExpr *load);
 
-/* lower_pack.c */
+/* pack.c */
 
 /* Fills a pack. `cursor` is at the pack's level, or fresh for one in `prepare`. */
 void lower_pack(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
@@ -68,7 +68,7 @@ IrAddress lower_pack_address(Lowering *lowering, const Cursor *cursor, const Pac
 /* One element in each lane, or a word of all the layout's `terms`. */
 IrValue lower_packed_load(Lowering *lowering, const Cursor *cursor, const PackLayout *layout, int terms);
 
-/* lower_index.c */
+/* index.c */
 
 /* Records `counter` as the value of the loop at `position`. */
 void cursor_advance(Lowering *lowering, Cursor *cursor, int position, Affine counter);
@@ -86,7 +86,7 @@ IrValue lower_active_lanes(Lowering *lowering, const Cursor *cursor);
 /* The address of `element`, plus `extra` unless that is IR_NONE. It is a scalar's if no lane differs. */
 IrAddress lower_address(Lowering *lowering, const Cursor *cursor, int storage, Affine element, IrValue extra);
 
-/* lower_value.c */
+/* value.c */
 
 /* An expression of the cursor's nest. `members` holds the values of the nest's members so far, or is null. */
 IrValue lower_value(Lowering *lowering, const Cursor *cursor, const IrValue members[], const TeExpr *expr);

@@ -20,16 +20,17 @@ typedef struct {
     IrAddress sources[MATRIX_REGISTERS]; /* `stride` is from row to row */
 } Matrices;
 
-/* The factors share what the sums leave, in the measure in which one step needs them. */
+/* Divides the registers that hold no sums between the two factors, in proportion to how many matrices of each
+ * one step reads. */
 static void share_registers(Matrices *m) {
     const Nest *nest = m->tile.nest;
     uint32_t dimensions = (1U << m->tile.rank) - 1;
-    int spare = MATRIX_REGISTERS - nest->accumulators;
+    int spare = MATRIX_REGISTERS - nest->tile.accumulators;
     int rows = nest_unrolled_instances(nest, nest_row_factor(nest, m->dot)->axes & dimensions);
     int all = rows + nest_unrolled_instances(nest, nest_column_factor(nest, m->dot)->axes & dimensions);
     int share = CLAMP((spare * rows + all / 2) / all, 1, spare - 1);
-    m->rings[0] = (Ring){nest->accumulators, share, 0};
-    m->rings[1] = (Ring){nest->accumulators + share, spare - share, 0};
+    m->rings[0] = (Ring){nest->tile.accumulators, share, 0};
+    m->rings[1] = (Ring){nest->tile.accumulators + share, spare - share, 0};
 }
 
 /* Setting the shapes is slow, so it is done only when another nest has set them last. */
@@ -39,7 +40,7 @@ static void shape_registers(const Matrices *m) {
     for (int r = 0; r < MATRIX_REGISTERS; r++) {
         bool holds_columns = r >= m->rings[1].first, holds_rows = !holds_columns && r >= m->rings[0].first;
         shapes[r] = (MatrixShape){(uint8_t)(holds_columns ? m->dot.depth : m->dot.rows),
-                                  (uint8_t)(holds_rows ? m->dot.depth : m->tile.nest->lanes)};
+                                  (uint8_t)(holds_rows ? m->dot.depth : m->tile.nest->tile.lanes)};
     }
 
     IrValue owner = m->tile.lowering->matrix_owner, own = ir_index(ir, m->tile.nest->host);
@@ -58,9 +59,10 @@ static int overlap(const Matrices *m, const Cursor *outer, const Cursor *cursor)
 
 static IrAddress sums_address(const Matrices *m, const Cursor *cursor, int slot) {
     const Nest *nest = m->tile.nest;
-    Affine first = affine_offset(m->sums, (int64_t)slot * m->dot.rows * nest->lanes);
-    IrAddress address = lower_address(m->tile.lowering, cursor, nest->partial_storage, first, IR_NONE);
-    address.stride = nest->lanes;
+    Affine first = affine_offset(m->sums, (int64_t)slot * m->dot.rows * nest->tile.lanes);
+    IrAddress address =
+        lower_address(m->tile.lowering, cursor, nest->buffers.partial_storage, first, IR_NONE);
+    address.stride = nest->tile.lanes;
     return address;
 }
 
@@ -84,7 +86,7 @@ static IrAddress columns_address(const Matrices *m, const Cursor *cursor) {
     const Nest *nest = m->tile.nest;
     const PackLayout *layout = nest_pack_of(nest, nest_column_factor(nest, m->dot));
     IrAddress address = lower_pack_address(m->tile.lowering, cursor, layout);
-    address.stride = (int64_t)nest->lanes * layout->terms;
+    address.stride = (int64_t)nest->tile.lanes * layout->terms;
     int bytes = dtype_info(m->types[1])->bytes, ahead = layout->pack->prefetch_bytes / bytes;
     for (int64_t e = 0; ahead > 0 && e < m->dot.depth * address.stride; e += CACHE_LINE_BYTES / bytes)
         ir_prefetch(m->tile.lowering->ir,
@@ -106,7 +108,7 @@ static int fetch(Matrices *m, Ring *ring, IrAddress address) {
 
 static void multiply_in_loops(const Matrices *m, const int registers[3]) {
     IrBuilder *ir = m->tile.lowering->ir;
-    int lanes = m->tile.nest->lanes, size = m->dot.size;
+    int lanes = m->tile.nest->tile.lanes, size = m->dot.size;
     IrValue row = ir_loop(ir, ir_index(ir, 0), ir_index(ir, m->dot.rows));
     IrAddress sums = row_address(ir, m->sources[registers[0]], row, lanes, 1);
     IrAddress terms = row_address(ir, m->sources[registers[1]], row, 1, size);
@@ -122,7 +124,7 @@ static void multiply_in_loops(const Matrices *m, const int registers[3]) {
 static void multiply(Tile *tile, const Cursor *outer) {
     Matrices *m = (Matrices *)tile;
     m->rings[0].loads = m->rings[1].loads = 0;
-    for (int point = 0; point < tile->nest->unrolled_points; point++) {
+    for (int point = 0; point < tile->nest->tile.unrolled_points; point++) {
         Cursor cursor = *outer;
         int registers[3] = {tile_enter_point(tile, &cursor, point, true)};
         if (registers[0] < 0)
@@ -139,14 +141,14 @@ static void multiply(Tile *tile, const Cursor *outer) {
 static void clear_in_loop(const Matrices *m, int slot) {
     IrBuilder *ir = m->tile.lowering->ir;
     IrValue row = ir_loop(ir, ir_index(ir, 0), ir_index(ir, m->dot.rows));
-    ir_store(ir, row_address(ir, m->sources[slot], row, m->tile.nest->lanes, 1),
+    ir_store(ir, row_address(ir, m->sources[slot], row, m->tile.nest->tile.lanes, 1),
              ir_constant(ir, m->tile.nest->tensor->type, (Scalar){0}));
     ir_end(ir);
 }
 
 /* IR_MATRIX_ZERO, IR_MATRIX_LOAD or IR_MATRIX_STORE. */
 static void move_sums(const Matrices *m, const Cursor *outer, IrOp op) {
-    for (int slot = 0; slot < m->tile.nest->accumulators; slot++) {
+    for (int slot = 0; slot < m->tile.nest->tile.accumulators; slot++) {
         Cursor cursor = *outer;
         if (tile_enter_point(&m->tile, &cursor, slot, false) < 0)
             continue;
@@ -162,21 +164,21 @@ static void finish_rows(const Matrices *m, const Cursor *outer, int early) {
     Lowering *lowering = m->tile.lowering;
     IrBuilder *ir = lowering->ir;
     Symbol *row = NULL;
-    for (int slot = 0; slot < m->tile.nest->accumulators; slot++) {
+    for (int slot = 0; slot < m->tile.nest->tile.accumulators; slot++) {
         Cursor cursor = *outer;
         if (tile_enter_point(&m->tile, &cursor, slot, false) < 0 || overlap(m, outer, &cursor) != early)
             continue;
         if (!row) {
-            row = symbol_new(lowering->symbols, SYMBOL_FREE, (Range){early, m->dot.rows - 1},
-                             m->tile.nest->row->depth);
-            row->binding = ir_loop(ir, ir_index(ir, early), ir_index(ir, m->dot.rows));
+            row = symbol_new_counter(lowering->symbols, (IndexRange){early, m->dot.rows - 1},
+                                     m->tile.nest->counters.row->depth);
+            row->value = ir_loop(ir, ir_index(ir, early), ir_index(ir, m->dot.rows));
         }
         Affine *offset = &cursor.offsets[m->dot.row_axis];
         *offset = affine_add(lowering->symbols, affine_offset(*offset, -early),
                              affine_symbol(lowering->symbols, row), 1);
         tile_finish_point(
             &m->tile, &cursor,
-            ir_load(ir, row_address(ir, m->sources[slot], row->binding, cursor.lanes, 1), IR_NONE));
+            ir_load(ir, row_address(ir, m->sources[slot], row->value, cursor.lanes, 1), IR_NONE));
     }
     if (row)
         ir_end(ir);
@@ -192,11 +194,11 @@ void compute_matrix_tile(Tile *tile, const Cursor *cursor) {
                   .sums = tile_partial_start(tile, cursor)};
     m.has_instruction = nest_matrix_kind(nest, tile->lowering->target) != DOT_KIND_COUNT;
     share_registers(&m);
-    for (int slot = 0; slot < nest->accumulators; slot++)
+    for (int slot = 0; slot < nest->tile.accumulators; slot++)
         m.sources[slot] = sums_address(&m, cursor, slot);
     if (m.has_instruction)
         shape_registers(&m);
-    bool is_partial = nest->first_outer_reduction >= 0;
+    bool is_partial = nest->tile.first_outer_reduction >= 0;
     if (is_partial) {
         ir_if(ir, ir_unary(ir, TE_NOT, tile_reduction_is_at(tile, cursor, false)));
         move_sums(&m, cursor, IR_MATRIX_LOAD);

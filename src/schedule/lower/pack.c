@@ -25,7 +25,7 @@ void lower_block_prefetch(Lowering *lowering, const Cursor *cursor, const PackLa
         return;
     Affine step = affine_constant(0);
     int64_t steps = 1;
-    for (int position = nest->first_unrolled - 1;
+    for (int position = nest->tile.first_unrolled - 1;
          position >= layout->block_level && steps < layout->block_elements; position--) {
         step = affine_add(lowering->symbols, step, cursor->counters[position], steps);
         steps *= nest->stage->loops[position].extent;
@@ -70,14 +70,14 @@ static void copy_vectors(Lowering *lowering, const Cursor *outer, const PackLayo
     IrAddress address = lower_pack_address(lowering, outer, layout);
     address.terms = layout->terms;
     if (layout->depth > 1) {
-        Symbol *word = symbol_new(lowering->symbols, SYMBOL_FREE, (Range){0, layout->depth - 1},
-                                  cursor.nest->row->depth);
-        word->binding = ir_loop(ir, ir_index(ir, 0), ir_index(ir, layout->depth));
+        Symbol *word = symbol_new_counter(lowering->symbols, (IndexRange){0, layout->depth - 1},
+                                          cursor.nest->counters.row->depth);
+        word->value = ir_loop(ir, ir_index(ir, 0), ir_index(ir, layout->depth));
         Affine *offset = &cursor.offsets[cursor.nest->stage->dot.axis];
         *offset =
             affine_add(lowering->symbols, *offset, affine_symbol(lowering->symbols, word), layout->terms);
         IrValue stride = ir_index(ir, (int64_t)cursor.lanes * layout->terms);
-        address.index = ir_binary(ir, TE_ADD, address.index, ir_binary(ir, TE_MUL, word->binding, stride));
+        address.index = ir_binary(ir, TE_ADD, address.index, ir_binary(ir, TE_MUL, word->value, stride));
     }
     IrValue value = (layout->terms > 1 ? lower_bounded_word : lower_bounded_load)(lowering, &cursor, load);
     if (cursor.lanes > 1)
@@ -99,7 +99,7 @@ static void copy_loops(Lowering *lowering, const Cursor *outer, const PackLayout
     Cursor cursor = *outer;
     if (entry->loop->kind == LOOP_VECTOR) {
         int active = (int)entry->loop->extent;
-        cursor_enter_vector(lowering, &cursor, active, cursor.nest->lanes);
+        cursor_enter_vector(lowering, &cursor, active, cursor.nest->tile.lanes);
         copy_loops(lowering, &cursor, layout, load, index + 1);
     } else if (entry->loop->kind == LOOP_UNROLLED && layout->pack->level != PACK_IN_PREPARE) {
         for (int64_t counter = 0; counter < entry->loop->extent; counter++) {
@@ -108,7 +108,7 @@ static void copy_loops(Lowering *lowering, const Cursor *outer, const PackLayout
             copy_loops(lowering, &cursor, layout, load, index + 1);
         }
     } else {
-        entry->symbol->binding = ir_loop(ir, ir_index(ir, 0), ir_index(ir, entry->loop->extent));
+        entry->symbol->value = ir_loop(ir, ir_index(ir, 0), ir_index(ir, entry->loop->extent));
         if (entry->position >= 0)
             cursor_advance(lowering, &cursor, entry->position,
                            affine_symbol(lowering->symbols, entry->symbol));

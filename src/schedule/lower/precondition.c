@@ -44,21 +44,21 @@ static int64_t stride_of(const TeTensor *stage, int dimension) {
     return strides[dimension];
 }
 
-/* The last transform has the filter's name and elements, and reads tile `i / m` for output `i`. */
+/* The last transform has the convolution's name and elements, and reads tile `i / m` for output `i`. */
 static bool read_tiles(const TeTensor *transform, WinogradUse *use) {
     const TeExpr *results = transform->body->args[1];
     int unmatched = 0;
-    for (int s = 0; s < FILTER_MAX_WINDOWS; s++)
+    for (int s = 0; s < CONVOLUTION_MAX_WINDOWS; s++)
         use->tiles[s] = 1;
     for (int d = 0; d < results->count; d++) {
         if (!is_axis_quotient(results->args[d]))
             continue;
         int axis = results->args[d]->args[0]->index;
         unmatched++;
-        for (int s = 0; s < use->filter.slide_count && axis < transform->shape.rank; s++) {
-            const Slide *slide = &use->filter.slides[s];
-            if (stride_of(use->filter.stage, slide->axis) == stride_of(transform, axis) &&
-                slide->outputs == transform->shape.dims[axis]) {
+        for (int s = 0; s < use->convolution.window_count && axis < transform->shape.rank; s++) {
+            const SlidingWindow *window = &use->convolution.windows[s];
+            if (stride_of(use->convolution.stage, window->axis) == stride_of(transform, axis) &&
+                window->outputs == transform->shape.dims[axis]) {
                 use->tiles[s] = results->args[d]->args[1]->value.integer;
                 unmatched--;
             }
@@ -82,11 +82,12 @@ static void mark_sources(const TeExpr *expr, bool is_needed[]) {
         is_needed[expr->index] = true;
 }
 
-/* Marks the filter's data and what it is computed from. False if the test would have to repeat a reduction.
- */
-static bool find_sources(const TeProgram *task, const Filter *filter, bool is_needed[]) {
-    mark_sources(filter->data, is_needed);
-    for (int t = filter->index - 1; t >= 0; t--) {
+/* Marks the convolution's data and what it is computed from. False if the test would have to repeat a
+ *
+ * reduction. */
+static bool find_sources(const TeProgram *task, const ConvolutionStage *convolution, bool is_needed[]) {
+    mark_sources(convolution->data, is_needed);
+    for (int t = convolution->index - 1; t >= 0; t--) {
         if (is_needed[t] && task->tensors[t].reduce_count > 0)
             return false;
         if (is_needed[t] && task->tensors[t].kind == TE_STAGE)
@@ -101,12 +102,12 @@ tn_status winograd_find_use(Arena *arena, const TeProgram *task, const TeProgram
     while (last >= 0 && !is_new_table_product(task, program, &program->tensors[last]))
         last--;
     int stage = last < 0 ? -1 : te_program_find(task, program->tensors[last].name);
-    if (stage < 0 || !filter_read(arena, task, stage, &use->filter) ||
+    if (stage < 0 || !convolution_read(arena, task, stage, &use->convolution) ||
         !read_tiles(&program->tensors[last], use))
         return error_set(err, "its program has tables that are no transform of one of the task's filters");
-    if (task->tensors[use->filter.weights->index].kind != TE_CONST)
+    if (task->tensors[use->convolution.weights->index].kind != TE_CONST)
         return error_set(err, "Winograd's method needs weights that are a `const`");
-    if (!find_sources(task, &use->filter, (bool[TE_MAX_TENSORS]){false}))
+    if (!find_sources(task, &use->convolution, (bool[TE_MAX_TENSORS]){false}))
         return error_set(err, "Winograd's method needs data that the task computes without a reduction");
     return TN_OK;
 }
@@ -115,8 +116,8 @@ typedef struct {
     Arena *arena;
     const WinogradUse *use;
     TeProgram *program;
-    int numbers[TE_MAX_TENSORS];        /* by tensor of the task */
-    int dimensions[FILTER_MAX_WINDOWS]; /* by slide, in the test's stages */
+    int numbers[TE_MAX_TENSORS];             /* by tensor of the task */
+    int dimensions[CONVOLUTION_MAX_WINDOWS]; /* by window, in the test's stages */
 } Test;
 
 static const TeExpr *renumber(const TeExpr *node, void *context) {
@@ -128,7 +129,7 @@ static const TeExpr *renumber(const TeExpr *node, void *context) {
 
 static void copy_sources(Test *test, const TeProgram *task, Precondition *precondition) {
     bool is_needed[TE_MAX_TENSORS] = {false};
-    find_sources(task, &test->use->filter, is_needed);
+    find_sources(task, &test->use->convolution, is_needed);
     for (int t = 0, argument = 0; t < task->count; argument += te_is_argument(&task->tensors[t++])) {
         TeTensor tensor = task->tensors[t];
         if (!is_needed[t])
@@ -171,45 +172,46 @@ static int64_t common_run(const TeExpr *expr, int axis) {
 }
 
 static int add_sizes(Test *test) {
-    const Filter *filter = &test->use->filter;
+    const ConvolutionStage *convolution = &test->use->convolution;
     TeTensor sizes = reduction("size", (Shape){0}, TE_MAX);
     const TeExpr *axes[TE_MAX_AXES], *indices[SHAPE_MAX_RANK];
-    for (int axis = 0; axis < te_axis_count(filter->stage); axis++) {
-        const Slide *slide = filter_slide_of(filter, axis);
-        int64_t extent = te_axis_extent(filter->stage, axis), run = common_run(filter->data, axis);
-        if (run == 0 || (slide && axis == slide->tap_axis)) {
+    for (int axis = 0; axis < te_axis_count(convolution->stage); axis++) {
+        const SlidingWindow *window = convolution_window_of(convolution, axis);
+        int64_t extent = te_axis_extent(convolution->stage, axis), run = common_run(convolution->data, axis);
+        if (run == 0 || (window && axis == window->tap_axis)) {
             axes[axis] = te_index(test->arena, 0);
-        } else if (axis >= filter->stage->shape.rank) {
+        } else if (axis >= convolution->stage->shape.rank) {
             axes[axis] = reduce_over(test, &sizes, extent);
         } else {
             axes[axis] = with(test, te_axis(test->arena, sizes.shape.rank), TE_MUL, run);
-            if (slide)
-                test->dimensions[slide - filter->slides] = sizes.shape.rank;
+            if (window)
+                test->dimensions[window - convolution->windows] = sizes.shape.rank;
             sizes.shape.dims[sizes.shape.rank++] =
-                slide ? (extent - 1) * slide->stride + slide->taps : ceil_div(extent, run);
+                window ? (extent - 1) * window->stride + window->taps : ceil_div(extent, run);
         }
     }
 
-    for (int d = 0; d < filter->data->count; d++)
-        indices[d] = te_substitute(test->arena, filter->data->args[d], axes);
-    for (const Slide *slide = filter->slides; slide < filter->slides + filter->slide_count; slide++)
-        indices[slide->data_dimension] = with(test, axes[slide->axis], TE_ADD, slide->offset);
-    const TeExpr *value = te_load(test->arena, test->numbers[filter->data->index], filter->data->type,
-                                  filter->data->count, indices);
+    for (int d = 0; d < convolution->data->count; d++)
+        indices[d] = te_substitute(test->arena, convolution->data->args[d], axes);
+    for (const SlidingWindow *window = convolution->windows;
+         window < convolution->windows + convolution->window_count; window++)
+        indices[window->data_dimension] = with(test, axes[window->axis], TE_ADD, window->offset);
+    const TeExpr *value = te_load(test->arena, test->numbers[convolution->data->index],
+                                  convolution->data->type, convolution->data->count, indices);
     value = te_bitcast(test->arena, DTYPE_I32, te_cast(test->arena, DTYPE_F32, value));
     sizes.body = with(test, value, TE_BIT_AND, INT32_MAX);
     return te_program_add(test->program, &sizes);
 }
 
-/* `count` runs of `length` values along a slide's dimension, `step` apart. The last may be short. */
+/* `count` runs of `length` values along a window's dimension, `step` apart. The last may be short. */
 typedef struct {
-    int slide;
+    int window;
     int64_t count, step, length;
 } Runs;
 
 static int add_extremes(Test *test, int source, TeOp reducer, Runs runs) {
     Shape shape = test->program->tensors[source].shape;
-    int along = test->dimensions[runs.slide];
+    int along = test->dimensions[runs.window];
     int64_t end = shape.dims[along];
     shape.dims[along] = runs.count;
     TeTensor stage = reduction(reducer == TE_MAX ? "high" : "low", shape, reducer);
@@ -252,21 +254,22 @@ static void add_verdict(Test *test, int highs, int lows) {
 
 tn_status precondition_loop_tree(Arena *arena, const TeProgram *task, const WinogradUse *use,
                                  const Target *target, Precondition *precondition, Error *err) {
-    const Filter *filter = &use->filter;
+    const ConvolutionStage *convolution = &use->convolution;
     Test test = {.arena = arena, .use = use, .program = te_program_new(arena)};
     *precondition = (Precondition){0};
     copy_sources(&test, task, precondition);
-    if (test.program->count + 2 + 3 * FILTER_MAX_WINDOWS > TE_MAX_TENSORS)
+    if (test.program->count + 2 + 3 * CONVOLUTION_MAX_WINDOWS > TE_MAX_TENSORS)
         return error_set(err, "the test of its data has too many tensors");
 
     int highs = add_sizes(&test);
-    for (int s = 0; s < filter->slide_count; s++) {
-        const Slide *slide = &filter->slides[s];
-        highs = add_extremes(&test, highs, TE_MAX, (Runs){s, slide->outputs, slide->stride, slide->taps});
+    for (int s = 0; s < convolution->window_count; s++) {
+        const SlidingWindow *window = &convolution->windows[s];
+        highs = add_extremes(&test, highs, TE_MAX, (Runs){s, window->outputs, window->stride, window->taps});
     }
     int lows = highs;
-    for (int s = 0; s < filter->slide_count; s++) {
-        Runs tiles = {s, ceil_div(filter->slides[s].outputs, use->tiles[s]), use->tiles[s], use->tiles[s]};
+    for (int s = 0; s < convolution->window_count; s++) {
+        Runs tiles = {s, ceil_div(convolution->windows[s].outputs, use->tiles[s]), use->tiles[s],
+                      use->tiles[s]};
         if (tiles.length == 1)
             continue;
         highs = add_extremes(&test, highs, TE_MAX, tiles);
@@ -280,5 +283,6 @@ tn_status precondition_loop_tree(Arena *arena, const TeProgram *task, const Wino
 
 void winograd_mark_transforms(const TeProgram *task, LoopTree *tree) {
     for (int n = 0; n < tree->nest_count; n++)
-        tree->nests[n]->is_transform = is_new_table_product(task, tree->program, tree->nests[n]->tensor);
+        tree->nests[n]->indexing.is_transform =
+            is_new_table_product(task, tree->program, tree->nests[n]->tensor);
 }

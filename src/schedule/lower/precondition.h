@@ -3,13 +3,13 @@
  * rules. */
 #pragma once
 
-#include "schedule/loops/filter.h"
+#include "schedule/loops/convolution.h"
 #include "schedule/loops/loop_tree.h"
 
-/* What a schedule's program has made of one of the task's filters. */
+/* How a schedule's program applies the method to one of the task's convolutions. */
 typedef struct {
-    Filter filter;                     /* in the task */
-    int64_t tiles[FILTER_MAX_WINDOWS]; /* by slide: outputs in a tile */
+    ConvolutionStage convolution;           /* in the task */
+    int64_t tiles[CONVOLUTION_MAX_WINDOWS]; /* by window: outputs in a tile */
 } WinogradUse;
 
 /* Whether `program`, a rewrite of the task, uses Winograd's method. */

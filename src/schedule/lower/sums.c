@@ -1,7 +1,8 @@
 /* Sums of values times known coefficients, in few operations.
  *
- * A pair of values that several sums take in the same ratio is added once, and stands in for both. The most
- * frequent pair goes first. That finds the butterflies of a transform without knowing which one it is. */
+ * A pair of values that several sums take in the same ratio is added once, and that sum replaces the pair in
+ * all of them. The most frequent pair goes first. That finds the butterflies of a transform without knowing
+ * which one it is. */
 #include "schedule/lower/lowering.h"
 
 #include <math.h>

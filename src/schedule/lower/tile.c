@@ -15,12 +15,12 @@ static void dispatch(Tile *tile, const Cursor *outer, int axis, int end, TileBod
     }
     Lowering *lowering = tile->lowering;
     IrBuilder *ir = lowering->ir;
-    const TileClasses *classes = &tile->nest->classes[axis];
-    int64_t size = tile->nest->tile[axis];
+    const TileClasses *classes = &tile->nest->variants.classes[axis];
+    int64_t size = tile->nest->tile.sizes[axis];
     for (int c = 0; c < classes->count; c++) {
         Cursor cursor = *outer;
-        Range tiles = {classes->starts[c], classes->starts[c + 1] - 1};
-        cursor.tile[axis] = MIN(size, tile->nest->extents[axis] - tiles.low * size);
+        IndexRange tiles = {classes->starts[c], classes->starts[c + 1] - 1};
+        cursor.tile[axis] = MIN(size, tile->nest->region.extents[axis] - tiles.low * size);
         if (classes->count > 1) {
             /* The tile's number becomes a symbol whose range is the class, so that guards fold. */
             Affine number = affine_constant(0), offset = outer->offsets[axis];
@@ -28,12 +28,12 @@ static void dispatch(Tile *tile, const Cursor *outer, int axis, int end, TileBod
                 number = affine_add(lowering->symbols, number,
                                     affine_symbol(lowering->symbols, offset.terms[i].symbol),
                                     offset.terms[i].factor / size);
-            Symbol *symbol = symbol_new(lowering->symbols, SYMBOL_FREE, tiles, 0);
-            symbol->binding = lower_affine(lowering, outer, number);
+            Symbol *symbol = symbol_new_counter(lowering->symbols, tiles, 0);
+            symbol->value = lower_affine(lowering, outer, number);
             cursor.offsets[axis] = affine_add(lowering->symbols, affine_constant(0),
                                               affine_symbol(lowering->symbols, symbol), size);
             if (c + 1 < classes->count)
-                ir_if(ir, ir_binary(ir, TE_LE, symbol->binding, ir_index(ir, tiles.high)));
+                ir_if(ir, ir_binary(ir, TE_LE, symbol->value, ir_index(ir, tiles.high)));
         }
         dispatch(tile, &cursor, axis + 1, end, body);
         if (c + 1 < classes->count)
@@ -47,13 +47,13 @@ int tile_enter_point(const Tile *tile, Cursor *cursor, int point, bool with_redu
     const Nest *nest = tile->nest;
     int64_t offsets[TE_MAX_AXES] = {0};
     int slot = 0, slots = 1, vector = stage_first_loop(nest->stage, LOOP_VECTOR);
-    for (int position = vector - 1; position >= nest->first_unrolled; position--) {
+    for (int position = vector - 1; position >= nest->tile.first_unrolled; position--) {
         const Loop *loop = &nest->stage->loops[position];
         if (loop->axis >= tile->rank && !with_reductions)
             continue;
         int counter = (int)(point % loop->extent);
         point /= (int)loop->extent;
-        offsets[loop->axis] += counter * nest->strides[position];
+        offsets[loop->axis] += counter * nest->counters.strides[position];
         if (offsets[loop->axis] >= cursor->tile[loop->axis])
             return -1;
         cursor_advance(tile->lowering, cursor, position, affine_constant(counter));
@@ -62,10 +62,10 @@ int tile_enter_point(const Tile *tile, Cursor *cursor, int point, bool with_redu
             slots *= (int)loop->extent;
         }
     }
-    int axis = nest->vector_axis;
+    int axis = nest->tile.vector_axis;
     if (axis >= 0 && (axis < tile->rank || with_reductions)) {
         int active = (int)MIN(nest->stage->loops[vector].extent, cursor->tile[axis] - offsets[axis]);
-        int lanes = axis < tile->rank ? (int)round_up_to_power_of_two(active) : nest->lanes;
+        int lanes = axis < tile->rank ? (int)round_up_to_power_of_two(active) : nest->tile.lanes;
         cursor_enter_vector(tile->lowering, cursor, active, lanes);
     }
     return slot;
@@ -77,8 +77,8 @@ static IrValue identity(const Tile *tile) {
 }
 
 static bool term_is_skipped(const Tile *tile, const Cursor *cursor) {
-    for (int g = 0; g < tile->nest->guard_count; g++) {
-        const Guard *guard = &tile->nest->guards[g];
+    for (int g = 0; g < tile->nest->indexing.guard_count; g++) {
+        const Guard *guard = &tile->nest->indexing.guards[g];
         if (guard->skips_term &&
             ir_is_constant(tile->lowering->ir, lower_value(tile->lowering, cursor, NULL, guard->condition),
                            false))
@@ -111,21 +111,21 @@ static void accumulate(Tile *tile, const Cursor *outer) {
     IrBuilder *ir = lowering->ir;
     const Nest *nest = tile->nest;
     int fence_period = registers_count(lowering->tree, nest, lowering->target).fence_period;
-    for (int point = 0; point < nest->unrolled_points; point++) {
+    for (int point = 0; point < nest->tile.unrolled_points; point++) {
         if (point > 0 && point % fence_period == 0)
             ir_fence(ir);
         Cursor cursor = *outer;
         int slot = tile_enter_point(tile, &cursor, point, true);
         if (slot < 0 || term_is_skipped(tile, &cursor))
             continue;
-        if (nest->term) {
+        if (nest->counters.term) {
             accumulate_dot(tile, outer, &cursor, tile->accumulators[slot]);
             continue;
         }
         IrValue term = lower_value(lowering, &cursor, NULL, lowering->tree->tensors[nest->host].body);
         if (term == identity(tile))
             continue;
-        if (nest->vector_axis >= tile->rank)
+        if (nest->tile.vector_axis >= tile->rank)
             term = ir_select(ir, lower_active_lanes(lowering, &cursor), term, identity(tile));
         IrValue variable = tile->accumulators[slot];
         ir_write(ir, variable, add_term(tile, ir_read(ir, variable), term));
@@ -137,30 +137,30 @@ static void accumulate_known(Tile *tile, const Cursor *outer) {
     Lowering *lowering = tile->lowering;
     IrBuilder *ir = lowering->ir;
     const Nest *nest = tile->nest;
-    SumTerm *terms = ARENA_NEW(lowering->tree->arena, SumTerm, nest->unrolled_points);
-    IrValue *sums = ARENA_NEW(lowering->tree->arena, IrValue, nest->accumulators);
-    bool is_only_step = nest->tile_entry == nest->first_unrolled && nest->first_outer_reduction < 0;
-    for (int slot = 0; slot < nest->accumulators; slot++)
+    SumTerm *terms = ARENA_NEW(lowering->tree->arena, SumTerm, nest->tile.unrolled_points);
+    IrValue *sums = ARENA_NEW(lowering->tree->arena, IrValue, nest->tile.accumulators);
+    bool is_only_step = nest->tile.entry == nest->tile.first_unrolled && nest->tile.first_outer_reduction < 0;
+    for (int slot = 0; slot < nest->tile.accumulators; slot++)
         sums[slot] = is_only_step || tile->accumulators[slot] == IR_NONE
                          ? IR_NONE
                          : ir_read(ir, tile->accumulators[slot]);
     int count = 0;
-    for (int point = 0; point < nest->unrolled_points; point++) {
+    for (int point = 0; point < nest->tile.unrolled_points; point++) {
         Cursor cursor = *outer;
         int slot = tile_enter_point(tile, &cursor, point, true);
         if (slot < 0 || term_is_skipped(tile, &cursor))
             continue;
-        IrValue coefficient = lower_value(lowering, &cursor, NULL, nest->coefficient);
+        IrValue coefficient = lower_value(lowering, &cursor, NULL, nest->indexing.coefficient);
         const IrInstruction *known = ir_get(ir, coefficient);
         if (known->op == IR_CONSTANT && known->constant.real == 0)
             continue;
-        IrValue value = lower_value(lowering, &cursor, NULL, nest->combined);
+        IrValue value = lower_value(lowering, &cursor, NULL, nest->indexing.combined);
         terms[count++] = known->op == IR_CONSTANT
                              ? (SumTerm){slot, value, known->constant.real}
                              : (SumTerm){slot, ir_binary(ir, TE_MUL, coefficient, value), 1};
     }
     lower_sums(ir, terms, count, sums);
-    for (int slot = 0; slot < nest->accumulators; slot++)
+    for (int slot = 0; slot < nest->tile.accumulators; slot++)
         if (sums[slot] != IR_NONE)
             ir_write(ir, tile->accumulators[slot], sums[slot]);
 }
@@ -168,7 +168,7 @@ static void accumulate_known(Tile *tile, const Cursor *outer) {
 /* The number of loops that are open when the guard's value is first known. */
 static int guard_level(const Nest *nest, const Guard *guard) {
     int level = nest->stage->loop_count;
-    while (level > nest->tile_entry && !(guard->condition->axes >> nest->stage->loops[level - 1].axis & 1))
+    while (level > nest->tile.entry && !(guard->condition->axes >> nest->stage->loops[level - 1].axis & 1))
         level--;
     return level;
 }
@@ -177,10 +177,10 @@ static void reduce(Tile *tile, Cursor *cursor, int position, TileBody *step) {
     Lowering *lowering = tile->lowering;
     const Nest *nest = tile->nest;
     int blocks = 0;
-    if (position > nest->tile_entry)
-        lower_guests(lowering, cursor, position);
-    for (const Guard *guard = nest->guards; nest->guards && guard < nest->guards + nest->guard_count;
-         guard++) {
+    if (position > nest->tile.entry)
+        lower_producers(lowering, cursor, position);
+    for (const Guard *guard = nest->indexing.guards;
+         nest->indexing.guards && guard < nest->indexing.guards + nest->indexing.guard_count; guard++) {
         if (!guard->skips_term || guard_level(nest, guard) != position)
             continue;
         IrValue holds = lower_value(lowering, cursor, NULL, guard->condition);
@@ -189,9 +189,9 @@ static void reduce(Tile *tile, Cursor *cursor, int position, TileBody *step) {
             blocks++;
         }
     }
-    if (position == nest->first_unrolled) {
+    if (position == nest->tile.first_unrolled) {
         for (int p = 0; p < nest->stage->pack_count; p++)
-            lower_block_prefetch(lowering, cursor, &nest->packs[p]);
+            lower_block_prefetch(lowering, cursor, &nest->buffers.packs[p]);
         dispatch(tile, cursor, tile->rank, te_axis_count(nest->tensor), step);
     } else if (nest->blocks.exist && position == nest->blocks.loop) {
         Cursor outside = *cursor;
@@ -211,7 +211,7 @@ static void reduce(Tile *tile, Cursor *cursor, int position, TileBody *step) {
 
 void tile_reduce(Tile *tile, const Cursor *cursor, TileBody *step) {
     Cursor inner = *cursor;
-    reduce(tile, &inner, tile->nest->tile_entry, step);
+    reduce(tile, &inner, tile->nest->tile.entry, step);
 }
 
 static void store_member(const Tile *tile, const Cursor *cursor, int tensor, IrValue value) {
@@ -219,47 +219,48 @@ static void store_member(const Tile *tile, const Cursor *cursor, int tensor, IrV
     int storage = lowering->tree->tensors[tensor].storage;
     if (storage < 0)
         return;
-    Window window = tensor_window(lowering->tree, tensor);
+    StoredRegion stored = tensor_stored_region(lowering->tree, tensor);
     Affine element = affine_constant(0);
     for (int d = 0; d < tile->rank; d++)
-        element = affine_add(lowering->symbols, element, cursor->offsets[d], window.strides[d]);
+        element = affine_add(lowering->symbols, element, cursor->offsets[d], stored.strides[d]);
     ir_store(lowering->ir, lower_address(lowering, cursor, storage, element, IR_NONE), value);
 }
 
 void tile_finish_point(const Tile *tile, const Cursor *cursor, IrValue sum) {
     const Nest *nest = tile->nest;
     IrValue members[TE_MAX_TENSORS];
-    for (int m = 0; m < nest->member_count; m++) {
-        const TeExpr *body = tile->lowering->tree->tensors[nest->members[m]].body;
+    for (int m = 0; m < nest->body.member_count; m++) {
+        const TeExpr *body = tile->lowering->tree->tensors[nest->body.members[m]].body;
         members[m] = m == 0 && sum != IR_NONE ? sum : lower_value(tile->lowering, cursor, members, body);
-        store_member(tile, cursor, nest->members[m], members[m]);
+        store_member(tile, cursor, nest->body.members[m], members[m]);
     }
 }
 
 static void finish(const Tile *tile, const Cursor *outer) {
     IrBuilder *ir = tile->lowering->ir;
     const Nest *nest = tile->nest;
-    for (int point = 0; point < nest->accumulators; point++) {
+    for (int point = 0; point < nest->tile.accumulators; point++) {
         Cursor cursor = *outer;
         int slot = tile_enter_point(tile, &cursor, point, false);
         if (slot < 0)
             continue;
         IrValue sum = tile->accumulators ? ir_read(ir, tile->accumulators[slot]) : IR_NONE;
         tile_finish_point(tile, &cursor,
-                          nest->vector_axis >= tile->rank ? ir_reduce(ir, nest->tensor->reducer, sum) : sum);
+                          nest->tile.vector_axis >= tile->rank ? ir_reduce(ir, nest->tensor->reducer, sum)
+                                                               : sum);
     }
 }
 
 static void start_accumulators(Tile *tile, const Cursor *outer) {
     IrBuilder *ir = tile->lowering->ir;
     const Nest *nest = tile->nest;
-    tile->accumulators = ARENA_NEW(tile->lowering->tree->arena, IrValue, nest->accumulators);
-    for (int slot = 0; slot < nest->accumulators; slot++) {
+    tile->accumulators = ARENA_NEW(tile->lowering->tree->arena, IrValue, nest->tile.accumulators);
+    for (int slot = 0; slot < nest->tile.accumulators; slot++) {
         Cursor cursor = *outer;
         tile->accumulators[slot] = IR_NONE;
         if (tile_enter_point(tile, &cursor, slot, false) < 0)
             continue;
-        int lanes = nest->vector_axis >= tile->rank ? nest->lanes : cursor.lanes;
+        int lanes = nest->tile.vector_axis >= tile->rank ? nest->tile.lanes : cursor.lanes;
         tile->accumulators[slot] = ir_variable(ir, nest->tensor->type, lanes);
         ir_write(ir, tile->accumulators[slot], identity(tile));
     }
@@ -268,10 +269,10 @@ static void start_accumulators(Tile *tile, const Cursor *outer) {
 /* Zero times NaN is NaN, so a zero coefficient may be skipped only where the data is known to be finite. */
 static bool can_regroup(const Tile *tile) {
     const Nest *nest = tile->nest;
-    if (!nest_knows_coefficients(nest) || nest->vector_axis >= tile->rank)
+    if (!nest_knows_coefficients(nest) || nest->tile.vector_axis >= tile->rank)
         return false;
-    const TeTensor *table = &tile->lowering->tree->program->tensors[nest->coefficient->index];
-    for (int64_t i = shape_elements(&table->shape) - 1; i >= 0 && !nest->is_transform; i--)
+    const TeTensor *table = &tile->lowering->tree->program->tensors[nest->indexing.coefficient->index];
+    for (int64_t i = shape_elements(&table->shape) - 1; i >= 0 && !nest->indexing.is_transform; i--)
         if (!isnormal(dtype_load(table->type, table->table, i).real))
             return false;
     return true;
@@ -283,7 +284,7 @@ static void compute_tile(Tile *tile, const Cursor *cursor) {
         finish(tile, cursor);
         return;
     }
-    bool is_partial = tile->nest->first_outer_reduction >= 0;
+    bool is_partial = tile->nest->tile.first_outer_reduction >= 0;
     start_accumulators(tile, cursor);
     tile_resume_reduction(tile, cursor);
     tile_reduce(tile, cursor, can_regroup(tile) ? accumulate_known : accumulate);
@@ -303,5 +304,5 @@ static void compute_tile(Tile *tile, const Cursor *cursor) {
 
 void lower_tile(Lowering *lowering, const Cursor *cursor) {
     Tile tile = {lowering, cursor->nest, cursor->nest->tensor->shape.rank, NULL};
-    dispatch(&tile, cursor, 0, tile.rank, tile.nest->row ? compute_matrix_tile : compute_tile);
+    dispatch(&tile, cursor, 0, tile.rank, nest_uses_matrices(tile.nest) ? compute_matrix_tile : compute_tile);
 }

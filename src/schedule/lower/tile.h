@@ -20,7 +20,7 @@ void tile_reduce(Tile *tile, const Cursor *cursor, TileBody *step);
 /* The epilogues and the stores at one point. `sum` is the host's value, or IR_NONE if it has no reduction. */
 void tile_finish_point(const Tile *tile, const Cursor *cursor, IrValue sum);
 
-/* lower_totals.c */
+/* totals.c */
 
 /* Where the tile's partial results start. They lie tile after tile, in the order of the loops. */
 Affine tile_partial_start(const Tile *tile, const Cursor *cursor);
@@ -36,5 +36,5 @@ void tile_complete_reduction(const Tile *tile, const Cursor *cursor);
 /* Adds the accumulators of a blocked sum to its totals, and clears them. */
 void tile_end_block(const Tile *tile, const Cursor *cursor);
 
-/* lower_matrix.c */
+/* matrix.c */
 void compute_matrix_tile(Tile *tile, const Cursor *cursor);

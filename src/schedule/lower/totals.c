@@ -7,9 +7,10 @@ typedef enum { TOTAL_CLEAR, TOTAL_LOAD, TOTAL_STORE, TOTAL_ADD } Transfer;
 Affine tile_partial_start(const Tile *tile, const Cursor *cursor) {
     const Nest *nest = tile->nest;
     Affine element = affine_constant(0);
-    int64_t stride = (int64_t)nest->accumulators * nest->lanes * MAX(nest->stage->dot.rows, 1);
-    int outermost = nest->first_outer_reduction < 0 ? nest->tile_entry : nest->first_outer_reduction;
-    for (int position = nest->tile_entry - 1; position > outermost; position--) {
+    int64_t stride = (int64_t)nest->tile.accumulators * nest->tile.lanes * MAX(nest->stage->dot.rows, 1);
+    int outermost =
+        nest->tile.first_outer_reduction < 0 ? nest->tile.entry : nest->tile.first_outer_reduction;
+    for (int position = nest->tile.entry - 1; position > outermost; position--) {
         if (nest->stage->loops[position].axis >= tile->rank)
             continue;
         element = affine_add(tile->lowering->symbols, element, cursor->counters[position], stride);
@@ -23,14 +24,15 @@ IrValue tile_reduction_is_at(const Tile *tile, const Cursor *cursor, bool last) 
     const Nest *nest = tile->nest;
     IrValue all = ir_truth(lowering->ir, true);
     uint32_t seen = 0;
-    for (int position = nest->tile_entry - 1; position >= nest->first_outer_reduction; position--) {
+    for (int position = nest->tile.entry - 1; position >= nest->tile.first_outer_reduction; position--) {
         int axis = nest->stage->loops[position].axis;
         if (axis < tile->rank || (seen >> axis & 1))
             continue;
         seen |= 1U << axis;
         Affine offset = cursor->offsets[axis];
-        Affine slack = last ? affine_offset(offset, nest->strides[position] - nest->extents[axis])
-                            : affine_add(lowering->symbols, affine_constant(0), offset, -1);
+        Affine slack =
+            last ? affine_offset(offset, nest->counters.strides[position] - nest->region.extents[axis])
+                 : affine_add(lowering->symbols, affine_constant(0), offset, -1);
         all = ir_binary(lowering->ir, TE_AND, all, lower_test(lowering, cursor, slack));
     }
     return all;
@@ -39,16 +41,18 @@ IrValue tile_reduction_is_at(const Tile *tile, const Cursor *cursor, bool last) 
 static void transfer(const Tile *tile, const Cursor *cursor, Transfer kind) {
     IrBuilder *ir = tile->lowering->ir;
     const Nest *nest = tile->nest;
-    DType type = nest->tensor->type, stored = tile->lowering->tree->storages[nest->partial_storage].type;
+    DType type = nest->tensor->type,
+          stored = tile->lowering->tree->storages[nest->buffers.partial_storage].type;
     IrValue index = lower_affine(tile->lowering, cursor, tile_partial_start(tile, cursor));
     if (nest->blocks.exist)
         ir_fence(ir); /* a total that was loaded earlier may have changed since */
-    for (int slot = 0; slot < nest->accumulators; slot++) {
+    for (int slot = 0; slot < nest->tile.accumulators; slot++) {
         IrValue variable = tile->accumulators[slot];
         if (variable == IR_NONE)
             continue;
         int lanes = ir_get(ir, variable)->lanes;
-        IrAddress address = {nest->partial_storage, index, (int64_t)slot * nest->lanes, 1, lanes, lanes, 1};
+        IrAddress address = {
+            nest->buffers.partial_storage, index, (int64_t)slot * nest->tile.lanes, 1, lanes, lanes, 1};
         switch (kind) {
         case TOTAL_CLEAR: ir_store(ir, address, ir_constant(ir, stored, (Scalar){0})); break;
         case TOTAL_LOAD: ir_write(ir, variable, ir_cast(ir, type, ir_load(ir, address, IR_NONE))); break;
@@ -65,7 +69,7 @@ static void transfer(const Tile *tile, const Cursor *cursor, Transfer kind) {
 void tile_resume_reduction(const Tile *tile, const Cursor *cursor) {
     IrBuilder *ir = tile->lowering->ir;
     bool has_blocks = tile->nest->blocks.exist;
-    if (tile->nest->first_outer_reduction >= 0) {
+    if (tile->nest->tile.first_outer_reduction >= 0) {
         IrValue is_first = tile_reduction_is_at(tile, cursor, false);
         ir_if(ir, has_blocks ? is_first : ir_unary(ir, TE_NOT, is_first));
         transfer(tile, cursor, has_blocks ? TOTAL_CLEAR : TOTAL_LOAD);

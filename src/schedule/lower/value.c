@@ -8,17 +8,18 @@ typedef struct {
     const Cursor *cursor;
     const IrValue *members;
     Affine coordinates[TE_MAX_AXES];
-} Point;
+} TilePoint;
 
 /* `guard` holds where the value will be used. */
-static IrValue lower_guarded(const Point *point, const TeExpr *expr, IrValue guard);
+static IrValue lower_guarded(const TilePoint *point, const TeExpr *expr, IrValue guard);
 
 static IrValue is_below(IrBuilder *ir, IrValue index, int64_t extent) {
     return ir_binary(ir, TE_LT, ir_cast(ir, DTYPE_U64, index), ir_cast(ir, DTYPE_U64, ir_index(ir, extent)));
 }
 
 /* An index with no affine form. One that was loaded is checked, and made harmless if it is out of range. */
-static IrValue lower_general_index(const Point *point, const TeExpr *index, int64_t extent, IrValue guard) {
+static IrValue lower_general_index(const TilePoint *point, const TeExpr *index, int64_t extent,
+                                   IrValue guard) {
     IrBuilder *ir = point->lowering->ir;
     IrValue value = lower_guarded(point, index, guard);
     if (!index->has_load)
@@ -34,51 +35,51 @@ static IrValue lower_general_index(const Point *point, const TeExpr *index, int6
 typedef struct {
     Affine element;
     IrValue extra;     /* added to it, or IR_NONE */
-    IrValue in_window; /* if it was asked for */
+    IrValue is_stored; /* if it was asked for */
     int terms;         /* as in an IrAddress */
 } Location;
 
 static bool offset_is_exact(Affine index, int64_t stride) {
-    Range range = affine_range(index);
+    IndexRange range = affine_range(index);
     int64_t largest = MAX(MAX(llabs(range.low), llabs(range.high)), llabs(index.constant));
     return (double)largest * (double)stride <= 0x1p52;
 }
 
-static Location locate(const Point *point, const TeExpr *load, IrValue guard, bool tests_window) {
+static Location locate(const TilePoint *point, const TeExpr *load, IrValue guard, bool tests_bounds) {
     Lowering *lowering = point->lowering;
     IrBuilder *ir = lowering->ir;
-    Window window = tensor_window(lowering->tree, load->index);
+    StoredRegion stored = tensor_stored_region(lowering->tree, load->index);
     Location location = {affine_constant(0), IR_NONE, ir_truth(ir, true), 1};
     for (int d = 0; d < load->count; d++) {
         Affine index = affine_constant(0);
         IrValue general = IR_NONE;
         if (!affine_from_expr(lowering->symbols, load->args[d], point->coordinates, &index) ||
-            !offset_is_exact(index, window.strides[d])) {
+            !offset_is_exact(index, stored.strides[d])) {
             int64_t extent = lowering->tree->program->tensors[load->index].shape.dims[d];
             index = affine_constant(0);
             general = lower_general_index(point, load->args[d], extent, guard);
-            IrValue part = ir_binary(ir, TE_MUL, general, ir_index(ir, window.strides[d]));
+            IrValue part = ir_binary(ir, TE_MUL, general, ir_index(ir, stored.strides[d]));
             location.extra = location.extra == IR_NONE ? part : ir_binary(ir, TE_ADD, location.extra, part);
         }
-        index = affine_add(lowering->symbols, index, window.origin[d], -1);
-        location.element = affine_add(lowering->symbols, location.element, index, window.strides[d]);
-        if (!tests_window)
+        index = affine_add(lowering->symbols, index, stored.origin[d], -1);
+        location.element = affine_add(lowering->symbols, location.element, index, stored.strides[d]);
+        if (!tests_bounds)
             continue;
         IrValue is_inside;
         if (general == IR_NONE) {
-            Affine room = affine_add(lowering->symbols, affine_constant(window.extents[d] - 1), index, -1);
+            Affine room = affine_add(lowering->symbols, affine_constant(stored.extents[d] - 1), index, -1);
             IrValue from_start = lower_test(lowering, point->cursor, index);
             is_inside = ir_binary(ir, TE_AND, from_start, lower_test(lowering, point->cursor, room));
         } else {
             IrValue local = ir_binary(ir, TE_ADD, general, lower_affine(lowering, point->cursor, index));
-            is_inside = is_below(ir, local, window.extents[d]);
+            is_inside = is_below(ir, local, stored.extents[d]);
         }
-        location.in_window = ir_binary(ir, TE_AND, location.in_window, is_inside);
+        location.is_stored = ir_binary(ir, TE_AND, location.is_stored, is_inside);
     }
     return location;
 }
 
-static IrValue load_at(const Point *point, int tensor, Location location, IrValue guard) {
+static IrValue load_at(const TilePoint *point, int tensor, Location location, IrValue guard) {
     Lowering *lowering = point->lowering;
     IrBuilder *ir = lowering->ir;
     int index = lowering->tree->tensors[tensor].storage;
@@ -86,7 +87,7 @@ static IrValue load_at(const Point *point, int tensor, Location location, IrValu
     IrValue zero = ir_constant(ir, dot_word_type(storage->type, location.terms), (Scalar){0});
     if (ir_is_constant(ir, guard, false))
         return zero;
-    Range range = affine_range(location.element);
+    IndexRange range = affine_range(location.element);
     bool is_safe =
         location.extra == IR_NONE && range.low >= 0 && range.high + location.terms <= storage->elements;
     if (is_safe && storage->kind == MEMORY_TABLE && range.low == range.high && location.terms == 1)
@@ -105,10 +106,10 @@ static IrValue load_at(const Point *point, int tensor, Location location, IrValu
     return ir_load(ir, address, IR_NONE);
 }
 
-static IrValue lower_load(const Point *point, const TeExpr *load, IrValue guard) {
+static IrValue lower_load(const TilePoint *point, const TeExpr *load, IrValue guard) {
     const Nest *nest = point->cursor->nest;
-    for (int m = 0; point->members && m < nest->member_count; m++)
-        if (nest->members[m] == load->index)
+    for (int m = 0; point->members && m < nest->body.member_count; m++)
+        if (nest->body.members[m] == load->index)
             return point->members[m];
     const PackLayout *layout = nest_pack_of(nest, load);
     if (layout)
@@ -116,7 +117,7 @@ static IrValue lower_load(const Point *point, const TeExpr *load, IrValue guard)
     return load_at(point, load->index, locate(point, load, guard, false), guard);
 }
 
-static IrValue lower_select(const Point *point, const TeExpr *expr, IrValue guard) {
+static IrValue lower_select(const TilePoint *point, const TeExpr *expr, IrValue guard) {
     IrBuilder *ir = point->lowering->ir;
     IrValue condition = lower_guarded(point, expr->args[0], guard);
     if (ir_get(ir, condition)->op == IR_CONSTANT)
@@ -132,7 +133,7 @@ static IrValue lower_select(const Point *point, const TeExpr *expr, IrValue guar
     return ir_select(ir, condition, branches[0], branches[1]);
 }
 
-static IrValue lower_guarded(const Point *point, const TeExpr *expr, IrValue guard) {
+static IrValue lower_guarded(const TilePoint *point, const TeExpr *expr, IrValue guard) {
     Lowering *lowering = point->lowering;
     IrBuilder *ir = lowering->ir;
     Affine form;
@@ -156,20 +157,20 @@ static IrValue lower_guarded(const Point *point, const TeExpr *expr, IrValue gua
     return ir_binary(ir, expr->op, first, lower_guarded(point, expr->args[1], guard));
 }
 
-static Point point_at(Lowering *lowering, const Cursor *cursor) {
-    Point point = {.lowering = lowering, .cursor = cursor};
+static TilePoint point_at(Lowering *lowering, const Cursor *cursor) {
+    TilePoint point = {.lowering = lowering, .cursor = cursor};
     cursor_coordinates(lowering, cursor, point.coordinates);
     return point;
 }
 
 IrValue lower_value(Lowering *lowering, const Cursor *cursor, const IrValue members[], const TeExpr *expr) {
-    Point point = point_at(lowering, cursor);
+    TilePoint point = point_at(lowering, cursor);
     point.members = members;
     return lower_guarded(&point, expr, ir_truth(lowering->ir, true));
 }
 
 IrValue lower_value_where(Lowering *lowering, const Cursor *cursor, const TeExpr *expr, IrValue guard) {
-    Point point = point_at(lowering, cursor);
+    TilePoint point = point_at(lowering, cursor);
     return lower_guarded(&point, expr, guard);
 }
 
@@ -185,14 +186,14 @@ IrValue lower_adjacent_terms(Lowering *lowering, const Cursor *cursor, const TeE
                              IrValue guard) {
     const Storage *storage = &lowering->tree->storages[lowering->tree->tensors[load->index].storage];
     int size = cursor->nest->stage->dot.size;
-    Point point = point_at(lowering, cursor);
+    TilePoint point = point_at(lowering, cursor);
     Location first = locate(&point, load, guard, false);
     if (first.extra != IR_NONE || storage->elements < size || lanes_overlap(first.element, size) ||
         (terms < size && !storage->has_spare_word))
         return IR_NONE;
     for (int term = 1; term < terms; term++) {
         Cursor moved = cursor_at_term(cursor, term);
-        Point next = point_at(lowering, &moved);
+        TilePoint next = point_at(lowering, &moved);
         Location location = locate(&next, load, guard, false);
         if (location.extra != IR_NONE || !affine_same_terms(location.element, first.element) ||
             location.element.constant != first.element.constant + term)
@@ -203,21 +204,21 @@ IrValue lower_adjacent_terms(Lowering *lowering, const Cursor *cursor, const TeE
 }
 
 IrAddress lower_load_address(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {
-    Point point = point_at(lowering, cursor);
+    TilePoint point = point_at(lowering, cursor);
     Location location = locate(&point, load, ir_truth(lowering->ir, true), false);
     return lower_address(lowering, cursor, lowering->tree->tensors[load->index].storage, location.element,
                          location.extra);
 }
 
 IrValue lower_is_inside(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {
-    Point point = point_at(lowering, cursor);
-    return locate(&point, load, ir_truth(lowering->ir, true), true).in_window;
+    TilePoint point = point_at(lowering, cursor);
+    return locate(&point, load, ir_truth(lowering->ir, true), true).is_stored;
 }
 
 IrValue lower_bounded_load(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {
-    Point point = point_at(lowering, cursor);
+    TilePoint point = point_at(lowering, cursor);
     Location location = locate(&point, load, ir_truth(lowering->ir, true), true);
-    IrValue value = load_at(&point, load->index, location, location.in_window);
-    return ir_select(lowering->ir, location.in_window, value,
+    IrValue value = load_at(&point, load->index, location, location.is_stored);
+    return ir_select(lowering->ir, location.is_stored, value,
                      ir_constant(lowering->ir, load->type, (Scalar){0}));
 }

@@ -1,25 +1,26 @@
-/* The space's programs race, a generation at a time. One drops out when it has stopped gaining, or is too far
- * behind to catch up. */
-#include "tuner/search/survey.h"
+/* The space's programs evolve side by side, a generation at a time. One is dropped when it has stopped
+ * improving, or is too far behind to catch up. */
+#include "tuner/search/static_search.h"
 
 #include "schedule/data/plain.h"
 
 #include <math.h>
 
 enum { POPULATION = 200, GENERATIONS = 8 };
-/* A child changes one nest, so more nests take more generations; beyond some, a default must not wait. */
+/* A mutation changes one nest, so a program with more nests needs more generations. The factor is limited,
+ * because a user waits for default schedules. */
 enum { MAX_EFFORT = 4 };
 #define EFFORT_PER_NEST 0.7
 /* A program with fewer steps than this has less to gain, and gets less of that effort. */
 #define WORTHY_POINTS 2e7
-/* After N generations, a program may be this much over N + 2 behind the best, and a little more. */
+/* After N generations, a program may be slower than the best by LASTING_SLACK + EARLY_SLACK / (N + 2). */
 #define EARLY_SLACK 1.2
 #define LASTING_SLACK 0.02
 /* A program has stopped when it has not gained this much in PATIENCE * sqrt(effort) generations. */
 #define NOTABLE_GAIN 0.005
 #define PATIENCE 3.5
 
-double survey_effort(const TeProgram *program) {
+double static_search_effort(const TeProgram *program) {
     bool constants[TE_MAX_TENSORS];
     te_find_constants(program, constants);
     int reductions = 0;
@@ -39,7 +40,7 @@ typedef struct {
     double marked_ms; /* its best after the last notable gain... */
     int marked_at;    /* ...which came after so many generations */
     bool is_out;
-} Racer;
+} ProgramProgress;
 
 static void evolve(Pool *pool, int program, int samples, int generations) {
     Error err;
@@ -48,32 +49,33 @@ static void evolve(Pool *pool, int program, int samples, int generations) {
         g_assert_not_reached();
 }
 
-static bool stays_in(const Pool *pool, int program, int generations, Racer *racer) {
-    const Candidate *own = pool_best(pool, program), *best = pool->candidates->pdata[0];
-    if (!own || generations >= lround(racer->effort * GENERATIONS))
+static bool stays_in(const Pool *pool, int program, int generations, ProgramProgress *progress) {
+    const SearchCandidate *own = pool_best(pool, program), *best = pool->candidates->pdata[0];
+    if (!own || generations >= lround(progress->effort * GENERATIONS))
         return false;
-    if (own->predicted_ms < (1 - NOTABLE_GAIN) * racer->marked_ms) {
-        racer->marked_ms = own->predicted_ms;
-        racer->marked_at = generations;
+    if (own->predicted_ms < (1 - NOTABLE_GAIN) * progress->marked_ms) {
+        progress->marked_ms = own->predicted_ms;
+        progress->marked_at = generations;
     }
-    return generations - racer->marked_at < PATIENCE * sqrt(racer->effort) &&
+    return generations - progress->marked_at < PATIENCE * sqrt(progress->effort) &&
            own->predicted_ms <= (1 + LASTING_SLACK + EARLY_SLACK / (generations + 2)) * best->predicted_ms;
 }
 
 /* The plain schedule is always legal, so the pool is never empty. */
-const Candidate *survey_space(Pool *pool) {
+const SearchCandidate *static_search(Pool *pool) {
     const Space *space = pool->space;
     pool_add(pool, space_parse(space, pool->arena, schedule_plain_text(pool->arena, space->task)), "plain");
-    Racer racers[SPACE_MAX_PROGRAMS];
+    ProgramProgress progress[SPACE_MAX_PROGRAMS];
     for (int p = 0; p < space->program_count; p++) {
-        racers[p] = (Racer){.effort = survey_effort(space->programs[p]), .marked_ms = INFINITY};
-        evolve(pool, p, (int)lround(POPULATION * sqrt(racers[p].effort)), 0);
+        progress[p] =
+            (ProgramProgress){.effort = static_search_effort(space->programs[p]), .marked_ms = INFINITY};
+        evolve(pool, p, (int)lround(POPULATION * sqrt(progress[p].effort)), 0);
     }
     for (int generations = 0; generations < MAX_EFFORT * GENERATIONS; generations++) {
         for (int p = 0; p < space->program_count; p++)
-            racers[p].is_out = racers[p].is_out || !stays_in(pool, p, generations, &racers[p]);
+            progress[p].is_out = progress[p].is_out || !stays_in(pool, p, generations, &progress[p]);
         for (int p = 0; p < space->program_count; p++)
-            if (!racers[p].is_out)
+            if (!progress[p].is_out)
                 evolve(pool, p, 0, 1);
     }
     return pool->candidates->pdata[0];

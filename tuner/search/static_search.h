@@ -1,0 +1,13 @@
+/* A search of all of a space's programs with no measurement, guided by the estimate and the pretrained trees.
+ * It finds default schedules. Private to this folder. */
+#pragma once
+
+#include "tuner/search/evolve.h"
+
+enum { STATIC_SEARCH_SEED = 1 /* of every default schedule */ };
+
+/* How many times the usual number of generations a program needs. */
+double static_search_effort(const TeProgram *program);
+
+/* Returns the best candidate, and leaves good ones of every program in the pool. */
+const SearchCandidate *static_search(Pool *pool);
