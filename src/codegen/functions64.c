@@ -14,42 +14,42 @@ typedef struct {
     const Emitter *emitter;
     LLVMBuilderRef builder;
     int lanes;
-} Wide;
+} WideEmitter;
 
-static LLVMValueRef real(const Wide *w, double value) {
+static LLVMValueRef real(const WideEmitter *w, double value) {
     return emit_constant(w->emitter, DTYPE_F64, w->lanes, (Scalar){.real = value});
 }
 
-static LLVMValueRef integer(const Wide *w, int64_t value) {
+static LLVMValueRef integer(const WideEmitter *w, int64_t value) {
     return emit_constant(w->emitter, DTYPE_I64, w->lanes, (Scalar){.integer = value});
 }
 
-static LLVMValueRef apply(const Wide *w, TeOp which, LLVMValueRef a, LLVMValueRef b) {
+static LLVMValueRef apply(const WideEmitter *w, TeOp which, LLVMValueRef a, LLVMValueRef b) {
     return emit_operation(w->emitter, which, DTYPE_F64, a, b);
 }
 
-static LLVMValueRef with(const Wide *w, LLVMValueRef a, TeOp which, double b) {
+static LLVMValueRef with(const WideEmitter *w, LLVMValueRef a, TeOp which, double b) {
     return apply(w, which, a, real(w, b));
 }
 
-static LLVMValueRef choose(const Wide *w, LLVMValueRef condition, LLVMValueRef yes, LLVMValueRef no) {
+static LLVMValueRef choose(const WideEmitter *w, LLVMValueRef condition, LLVMValueRef yes, LLVMValueRef no) {
     return LLVMBuildSelect(w->builder, condition, yes, no, "");
 }
 
-static LLVMValueRef both(const Wide *w, LLVMValueRef a, LLVMValueRef b) {
+static LLVMValueRef both(const WideEmitter *w, LLVMValueRef a, LLVMValueRef b) {
     return LLVMBuildAnd(w->builder, a, b, "");
 }
 
-static LLVMValueRef bits_as(const Wide *w, DType type, LLVMValueRef value) {
+static LLVMValueRef bits_as(const WideEmitter *w, DType type, LLVMValueRef value) {
     return LLVMBuildBitCast(w->builder, value, emit_type(w->emitter, type, w->lanes), "");
 }
 
-static LLVMValueRef with_sign(const Wide *w, LLVMValueRef size, LLVMValueRef sign) {
+static LLVMValueRef with_sign(const WideEmitter *w, LLVMValueRef size, LLVMValueRef sign) {
     return emit_simple_intrinsic(w->emitter, "llvm.copysign", (LLVMValueRef[]){size, sign}, 2);
 }
 
 /* The coefficients go from the lowest power up. */
-static LLVMValueRef polynomial(const Wide *w, LLVMValueRef x, const double coefficients[], int count) {
+static LLVMValueRef polynomial(const WideEmitter *w, LLVMValueRef x, const double coefficients[], int count) {
     LLVMValueRef sum = real(w, coefficients[count - 1]);
     for (int i = count - 2; i >= 0; i--)
         sum = emit_multiply_add(w->emitter, DTYPE_F64, sum, x, real(w, coefficients[i]));
@@ -57,19 +57,19 @@ static LLVMValueRef polynomial(const Wide *w, LLVMValueRef x, const double coeff
 }
 
 /* The distance from the nearest even number, from -1 to 1. It is exact. */
-static LLVMValueRef from_even(const Wide *w, LLVMValueRef x) {
+static LLVMValueRef from_even(const WideEmitter *w, LLVMValueRef x) {
     LLVMValueRef half = with(w, x, TE_MUL, 0.5);
     return apply(w, TE_SUB, x, with(w, apply(w, TE_ROUND, half, half), TE_MUL, 2));
 }
 
-static LLVMValueRef is_odd(const Wide *w, LLVMValueRef x) {
+static LLVMValueRef is_odd(const WideEmitter *w, LLVMValueRef x) {
     LLVMValueRef distance = from_even(w, x);
     return with(w, apply(w, TE_ABS, distance, distance), TE_EQ, 1);
 }
 
 /* sin(x + pi * phase). Multiplies x by one digit of 1 / pi at a time and drops whole turns from each exact
  * product, which keeps the angle's precision up to the largest f32. */
-static LLVMValueRef sine(const Wide *w, LLVMValueRef x, double phase) {
+static LLVMValueRef sine(const WideEmitter *w, LLVMValueRef x, double phase) {
     static const double INVERSE_PI[] = {0x517cc1b, 0x727220a, 0x94fe13a, 0xbe8fa9a,
                                         0x6ee06db, 0x14acc9e, 0x21c820f};
     static const double SINE[] = {
@@ -89,7 +89,7 @@ static LLVMValueRef sine(const Wide *w, LLVMValueRef x, double phase) {
 }
 
 /* For x that is not negative. */
-static LLVMValueRef binary_log(const Wide *w, LLVMValueRef x) {
+static LLVMValueRef binary_log(const WideEmitter *w, LLVMValueRef x) {
     /* log(f) / s in s * s, where s = (f - 1) / (f + 1) */
     static const double LOG[] = {2, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13};
     LLVMValueRef bits = bits_as(w, DTYPE_I64, x), shift = integer(w, MANTISSA_BITS);
@@ -107,7 +107,7 @@ static LLVMValueRef binary_log(const Wide *w, LLVMValueRef x) {
     return choose(w, with(w, x, TE_LT, INFINITY), result, x);
 }
 
-static LLVMValueRef binary_exp(const Wide *w, LLVMValueRef x) {
+static LLVMValueRef binary_exp(const WideEmitter *w, LLVMValueRef x) {
     static const double EXP[] = {1,         1,         1.0 / 2,    1.0 / 6,    1.0 / 24,
                                  1.0 / 120, 1.0 / 720, 1.0 / 5040, 1.0 / 40320};
     static const double BEYOND_F32 = 200;
@@ -122,7 +122,7 @@ static LLVMValueRef binary_exp(const Wide *w, LLVMValueRef x) {
 }
 
 /* With C's rules for zeros, infinities and negative bases. */
-static LLVMValueRef power(const Wide *w, LLVMValueRef x, LLVMValueRef y) {
+static LLVMValueRef power(const WideEmitter *w, LLVMValueRef x, LLVMValueRef y) {
     LLVMValueRef size = apply(w, TE_ABS, x, x), one = real(w, 1);
     LLVMValueRef result = binary_exp(w, apply(w, TE_MUL, y, binary_log(w, size)));
     result = choose(w, both(w, with(w, size, TE_EQ, 1), apply(w, TE_EQ, y, y)), one, result);
@@ -134,7 +134,7 @@ static LLVMValueRef power(const Wide *w, LLVMValueRef x, LLVMValueRef y) {
 }
 
 /* Long division, which is exact. */
-static LLVMValueRef truncated_remainder(const Wide *w, LLVMValueRef x, LLVMValueRef y) {
+static LLVMValueRef truncated_remainder(const WideEmitter *w, LLVMValueRef x, LLVMValueRef y) {
     enum { QUOTIENT_BITS = 128 + 149 }; /* of the largest f32 and the smallest */
     LLVMValueRef rest = apply(w, TE_ABS, x, x), unit = apply(w, TE_ABS, y, y);
     LLVMValueRef is_smaller = apply(w, TE_LT, rest, unit);
@@ -146,7 +146,7 @@ static LLVMValueRef truncated_remainder(const Wide *w, LLVMValueRef x, LLVMValue
     return choose(w, is_smaller, x, with_sign(w, rest, x));
 }
 
-static LLVMValueRef compute(const Wide *w, TeOp op, LLVMValueRef x, LLVMValueRef y) {
+static LLVMValueRef compute(const WideEmitter *w, TeOp op, LLVMValueRef x, LLVMValueRef y) {
     switch (op) {
     case TE_SIN: return choose(w, with(w, x, TE_EQ, 0), x, sine(w, x, 0));
     case TE_COS: return sine(w, x, 0.5);
@@ -159,5 +159,5 @@ LLVMValueRef emit_math_by_f64(const Emitter *emitter, TeOp op, LLVMValueRef a, L
     LLVMValueRef x = emit_cast(emitter, DTYPE_F32, DTYPE_F64, a);
     LLVMValueRef y = te_op_info(op)->arity > 1 ? emit_cast(emitter, DTYPE_F32, DTYPE_F64, b) : x;
     return emit_cast(emitter, DTYPE_F64, DTYPE_F32,
-                     compute(&(Wide){emitter, emitter->builder, value_lanes(a)}, op, x, y));
+                     compute(&(WideEmitter){emitter, emitter->builder, value_lanes(a)}, op, x, y));
 }

@@ -63,7 +63,7 @@ START_TEST(forms_ranges_and_windows_hold_at_every_point) {
             ck_abort_msg("seed %u: no form", seed);
         int depth = (int)seed % AXES;
         int64_t span = affine_relax(&symbols, form, depth, &low);
-        IndexRange range = affine_range(form);
+        AffineRange range = affine_range(form);
         for (int point = 0; point < 7 * 3 * 4; point++) {
             int64_t values[AXES] = {point / 12, point / 4 % 3, point % 4}, outer[AXES] = {0};
             memcpy(outer, values, depth * sizeof values[0]);

@@ -40,7 +40,7 @@ START_TEST(larger_tiles_round_more_until_they_are_refused) {
     ck_assert(!toom_cook(14, 3, 1, &large));
 }
 
-/* A padded, square filter on a batch of images, channels last. */
+/* A padded, square convolution on a batch of images, channels last. */
 typedef struct {
     int batch, height, width, channels, features, taps, stride;
 } ConvolutionSizes;

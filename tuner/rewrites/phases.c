@@ -24,11 +24,11 @@ static const TeExpr *by_number(const Phases *phases, const TeExpr *index, TeOp o
 
 /* How many values of a reduction axis go into the joined dimension. */
 static int64_t joined_values(const ConvolutionStage *convolution, int axis) {
-    const SlidingWindow *window = convolution_window_of(convolution, axis);
+    const ConvolutionWindow *window = convolution_window_of(convolution, axis);
     return window ? window->stride : te_axis_extent(convolution->stage, axis);
 }
 
-static int64_t short_taps(const SlidingWindow *window) {
+static int64_t short_taps(const ConvolutionWindow *window) {
     return ceil_div(window->taps, window->stride);
 }
 
@@ -57,7 +57,7 @@ static TeTensor data_stage(const Phases *phases, const TeExpr *const taps[], con
     TeTensor data = {.kind = TE_STAGE, .type = DTYPE_F32};
     const TeExpr *axes[TE_MAX_AXES] = {NULL}, *inside = te_number(arena, DTYPE_BOOL, 1);
     for (int axis = 0; axis < convolution->stage->shape.rank; axis++) {
-        const SlidingWindow *window = convolution_window_of(convolution, axis);
+        const ConvolutionWindow *window = convolution_window_of(convolution, axis);
         if (!(convolution->data->axes >> axis & 1))
             continue;
         at[data.shape.rank] = te_axis(arena, axis);
@@ -72,7 +72,7 @@ static TeTensor data_stage(const Phases *phases, const TeExpr *const taps[], con
     take_digits(phases, te_axis(arena, data.shape.rank), axes);
     data.shape.dims[data.shape.rank++] = phases->depth;
     const TeExpr *load = te_substitute(arena, convolution->data, axes);
-    for (const SlidingWindow *window = convolution->windows;
+    for (const ConvolutionWindow *window = convolution->windows;
          window < convolution->windows + convolution->window_count; window++) {
         int64_t used = window->offset + (window->outputs - 1) * window->stride + window->taps;
         if (window->taps % window->stride != 0)
@@ -94,7 +94,7 @@ static TeTensor weights_stage(const Phases *phases, const TeExpr *const taps[], 
     take_digits(phases, te_axis(arena, convolution->window_count), axes);
     weights.shape.dims[convolution->window_count] = phases->depth;
     for (int s = 0; s < convolution->window_count; s++) {
-        const SlidingWindow *window = &convolution->windows[s];
+        const ConvolutionWindow *window = &convolution->windows[s];
         const TeExpr **tap = &axes[window->tap_axis];
         weights.shape.dims[s] = short_taps(window);
         *tap = te_binary(arena, TE_ADD, by_number(phases, te_axis(arena, s), TE_MUL, window->stride), *tap);

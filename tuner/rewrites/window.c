@@ -18,7 +18,7 @@ enum { MAX_CHANNEL_BYTES = MATRIX_SIDE * DOT_WORD_BYTES / 2 - 1 };
 
 typedef struct {
     Splice splice;
-    const SlidingWindow *window;
+    const ConvolutionWindow *window;
     int channel_axis;
     int64_t given_channels;
     int64_t channels; /* in a line, padding included */
@@ -78,7 +78,7 @@ const TeProgram *rewrite_join_window(Arena *arena, const TeProgram *program) {
         convolution_find_narrow(arena, program, &convolution) ? find_channel_axis(&convolution) : -1;
     if (channel_axis < 0)
         return NULL;
-    const SlidingWindow *window = &convolution.windows[convolution.window_count - 1];
+    const ConvolutionWindow *window = &convolution.windows[convolution.window_count - 1];
     TeTensor stage = *convolution.stage;
     int64_t channels = te_axis_extent(&stage, channel_axis),
             word = DOT_WORD_BYTES / dtype_info(convolution.data->type)->bytes;

@@ -76,7 +76,7 @@ static int add_overhang(Winograd *w) {
     for (int d = 0; d < padded.shape.rank; d++)
         indices[d] = te_axis(w->arena, d);
     for (int s = 0; s < w->count; s++) {
-        const SlidingWindow *window = &w->convolution.windows[s];
+        const ConvolutionWindow *window = &w->convolution.windows[s];
         int64_t *extent = &padded.shape.dims[window->data_dimension];
         int64_t used = window->offset + (window->outputs - 1) * window->stride + window->taps;
         int64_t overhang = (tile_count(w, s) * w->transforms[s].outputs - window->outputs) * window->stride;
@@ -92,9 +92,9 @@ static int add_overhang(Winograd *w) {
     return splice_add(&w->splice, padded, "tiled");
 }
 
-/* `source` has the points of the slides before `s` as its first dimensions. */
+/* `source` has the points of the windows before `s` as its first dimensions. */
 static int add_data_pass(Winograd *w, int s, int source) {
-    const SlidingWindow *window = &w->convolution.windows[s];
+    const ConvolutionWindow *window = &w->convolution.windows[s];
     const WinogradTransform *transform = &w->transforms[s];
     int table =
         add_table(w, transform->data[0], TRANSFORM_MAX_INPUTS, transform->points, transform->inputs, "b");
@@ -138,7 +138,7 @@ static int add_product(Winograd *w, int data, int weights) {
     for (int s = 0; s < w->count; s++)
         insert_dimension(&product.shape, s, w->transforms[s].points);
     for (int axis = 0; axis < te_axis_count(convolution->stage); axis++) {
-        const SlidingWindow *window = convolution_window_of(convolution, axis);
+        const ConvolutionWindow *window = convolution_window_of(convolution, axis);
         if (axis < convolution->stage->shape.rank) {
             axes[axis] = te_axis(w->arena, w->count + axis);
         } else if (window) {
@@ -205,7 +205,7 @@ const TeProgram *rewrite_winograd(Arena *arena, const TeProgram *program, const 
     if (!convolution_find(arena, program, convolution))
         return NULL;
     for (int s = 0; s < convolution->window_count; s++) {
-        const SlidingWindow *window = &convolution->windows[s];
+        const ConvolutionWindow *window = &convolution->windows[s];
         if (tiles[s] == 1)
             continue;
         if (window->taps > TRANSFORM_MAX_POINTS ||

@@ -54,7 +54,7 @@ static bool price(const ConvolutionStage *convolution, int lanes, Option *option
     double points = 1, outputs = 1, passes = 0;
     option->weight_vectors = channel_vectors(option->program, convolution, convolution->weights, lanes);
     for (int s = 0; s < convolution->window_count; s++) {
-        const SlidingWindow *window = &convolution->windows[s];
+        const ConvolutionWindow *window = &convolution->windows[s];
         double tiles = (double)ceil_div(window->outputs, option->tiles[s]);
         WinogradTransform transform = {.points = (int)window->taps, .error_growth = 1};
         bool is_transformed = option->tiles[s] > 1;

@@ -9,7 +9,7 @@
 /* Each symbol is compared with this many before it. A miss costs only a simplification. */
 enum { SEARCHED_SYMBOLS = 64 };
 
-static Symbol *symbol_new(Symbols *symbols, SymbolKind kind, IndexRange range, int depth) {
+static Symbol *symbol_new(Symbols *symbols, SymbolKind kind, AffineRange range, int depth) {
     Symbol *symbol = ARENA_NEW(symbols->arena, Symbol, 1);
     *symbol = (Symbol){.kind = kind,
                        .serial_number = symbols->count++,
@@ -20,19 +20,19 @@ static Symbol *symbol_new(Symbols *symbols, SymbolKind kind, IndexRange range, i
 }
 
 Symbol *symbol_new_axis(Symbols *symbols, int axis, int64_t extent) {
-    Symbol *symbol = symbol_new(symbols, SYMBOL_AXIS, (IndexRange){0, extent - 1}, 0);
+    Symbol *symbol = symbol_new(symbols, SYMBOL_AXIS, (AffineRange){0, extent - 1}, 0);
     symbol->axis = axis;
     return symbol;
 }
 
-Symbol *symbol_new_counter(Symbols *symbols, IndexRange range, int depth) {
+Symbol *symbol_new_counter(Symbols *symbols, AffineRange range, int depth) {
     Symbol *symbol = symbol_new(symbols, SYMBOL_COUNTER, range, depth);
     symbol->value = IR_NONE;
     return symbol;
 }
 
 Symbol *symbol_new_lane(Symbols *symbols, int active_lanes) {
-    return symbol_new(symbols, SYMBOL_LANE, (IndexRange){0, active_lanes - 1}, 0);
+    return symbol_new(symbols, SYMBOL_LANE, (AffineRange){0, active_lanes - 1}, 0);
 }
 
 Affine affine_symbol(Symbols *symbols, Symbol *symbol) {
@@ -62,8 +62,8 @@ Affine affine_add(Symbols *symbols, Affine a, Affine b, int64_t factor) {
     return (Affine){a.constant + b.constant * factor, count, terms};
 }
 
-IndexRange affine_range(Affine a) {
-    IndexRange range = {a.constant, a.constant};
+AffineRange affine_range(Affine a) {
+    AffineRange range = {a.constant, a.constant};
     for (const AffineTerm *term = a.terms; a.count > 0; term++, a.count--) {
         int64_t first = term->factor * term->symbol->range.low;
         int64_t last = term->factor * term->symbol->range.high;
@@ -98,7 +98,7 @@ bool affine_depends_on(Affine a, const Symbol *symbol) {
     return false;
 }
 
-static Affine derive(Symbols *symbols, SymbolKind kind, Affine operand, int64_t divisor, IndexRange range) {
+static Affine derive(Symbols *symbols, SymbolKind kind, Affine operand, int64_t divisor, AffineRange range) {
     Symbol *symbol = symbols->latest_derived;
     for (int tries = 0; symbol && tries < SEARCHED_SYMBOLS; symbol = symbol->derived.earlier, tries++)
         if (symbol->kind == kind && symbol->derived.divisor == divisor && symbol->range.low == range.low &&
@@ -116,12 +116,12 @@ static Affine derive(Symbols *symbols, SymbolKind kind, Affine operand, int64_t 
     return affine_symbol(symbols, symbol);
 }
 
-Affine affine_clamp(Symbols *symbols, Affine a, IndexRange limits) {
-    IndexRange range = affine_range(a);
+Affine affine_clamp(Symbols *symbols, Affine a, AffineRange limits) {
+    AffineRange range = affine_range(a);
     if (range.low >= limits.low && range.high <= limits.high)
         return a;
     range =
-        (IndexRange){CLAMP(range.low, limits.low, limits.high), CLAMP(range.high, limits.low, limits.high)};
+        (AffineRange){CLAMP(range.low, limits.low, limits.high), CLAMP(range.high, limits.low, limits.high)};
     return derive(symbols, SYMBOL_CLAMP, a, 1, range);
 }
 
@@ -162,16 +162,16 @@ static Division divide(Symbols *symbols, Affine a, int64_t divisor) {
         return (Division){affine_add(symbols, parts.quotient, outer.quotient, 1),
                           affine_add(symbols, inner.remainder, outer.remainder, unit)};
     }
-    Affine quotient = derive(symbols, SYMBOL_QUOTIENT, rest, divisor, (IndexRange){0, largest / divisor});
+    Affine quotient = derive(symbols, SYMBOL_QUOTIENT, rest, divisor, (AffineRange){0, largest / divisor});
     return (Division){affine_add(symbols, parts.quotient, quotient, 1),
-                      derive(symbols, SYMBOL_REMAINDER, rest, divisor, (IndexRange){0, divisor - 1})};
+                      derive(symbols, SYMBOL_REMAINDER, rest, divisor, (AffineRange){0, divisor - 1})};
 }
 
 /* An upper bound on the size of each of its parts. */
 static double magnitude(Affine a) {
     double sum = (double)llabs(a.constant);
     for (int i = 0; i < a.count; i++) {
-        IndexRange range = a.terms[i].symbol->range;
+        AffineRange range = a.terms[i].symbol->range;
         sum += (double)llabs(a.terms[i].factor) * (double)MAX(llabs(range.low), llabs(range.high));
     }
     return sum;
@@ -189,8 +189,8 @@ static bool combine(Symbols *symbols, TeOp op, Affine a, Affine b, Affine *resul
             return false;
         *result = affine_add(symbols, affine_constant(0), a, b.constant);
     } else if (op == TE_MIN || op == TE_MAX) {
-        IndexRange limits =
-            op == TE_MIN ? (IndexRange){INT64_MIN, b.constant} : (IndexRange){b.constant, INT64_MAX};
+        AffineRange limits =
+            op == TE_MIN ? (AffineRange){INT64_MIN, b.constant} : (AffineRange){b.constant, INT64_MAX};
         *result = affine_clamp(symbols, a, limits);
     } else {
         if (b.constant <= 0)

@@ -9,7 +9,7 @@
 
 typedef struct {
     int64_t low, high; /* both included */
-} IndexRange;
+} AffineRange;
 
 typedef struct Symbol Symbol;
 
@@ -44,7 +44,7 @@ typedef struct {
 struct Symbol {
     SymbolKind kind;
     int serial_number;
-    IndexRange range;
+    AffineRange range;
     int depth;     /* the number of loops around the deepest loop that it depends on */
     bool per_lane; /* whether it differs between the lanes of a vector */
     union {
@@ -61,7 +61,7 @@ typedef struct {
 } Symbols;
 
 Symbol *symbol_new_axis(Symbols *symbols, int axis, int64_t extent);
-Symbol *symbol_new_counter(Symbols *symbols, IndexRange range, int depth);
+Symbol *symbol_new_counter(Symbols *symbols, AffineRange range, int depth);
 Symbol *symbol_new_lane(Symbols *symbols, int active_lanes);
 
 static inline bool symbol_is_derived(const Symbol *symbol) {
@@ -81,8 +81,8 @@ static inline Affine affine_offset(Affine a, int64_t offset) {
 Affine affine_symbol(Symbols *symbols, Symbol *symbol);
 /* a + factor * b */
 Affine affine_add(Symbols *symbols, Affine a, Affine b, int64_t factor);
-Affine affine_clamp(Symbols *symbols, Affine a, IndexRange limits);
-IndexRange affine_range(Affine a);
+Affine affine_clamp(Symbols *symbols, Affine a, AffineRange limits);
+AffineRange affine_range(Affine a);
 /* Whether the two differ by a constant. */
 bool affine_same_terms(Affine a, Affine b);
 /* Whether all its symbols are axes or counters. */

@@ -108,7 +108,7 @@ static tn_status infer_inner_region(LoopTree *tree, Nest *nest, Error *err) {
             continue;
         nest->region.extents[d] = needs[d].span + 1;
         nest->region.origin[d] =
-            affine_clamp(&tree->symbols, needs[d].low, (IndexRange){0, whole - nest->region.extents[d]});
+            affine_clamp(&tree->symbols, needs[d].low, (AffineRange){0, whole - nest->region.extents[d]});
     }
     return TN_OK;
 }

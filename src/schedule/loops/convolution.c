@@ -20,7 +20,7 @@ int convolution_only_dimension(const TeExpr *load, int axis) {
 }
 
 static bool read_window(Arena *arena, const ConvolutionStage *convolution, int dimension,
-                        SlidingWindow *window) {
+                        ConvolutionWindow *window) {
     const TeTensor *stage = convolution->stage;
     Symbols symbols = {.arena = arena};
     Affine axes[TE_MAX_AXES], index;
@@ -32,14 +32,15 @@ static bool read_window(Arena *arena, const ConvolutionStage *convolution, int d
         __builtin_popcount(expr->axes) != 2 || index.terms[0].factor < 1 || index.terms[1].factor != 1)
         return false;
     int axis = index.terms[0].symbol->axis, tap_axis = index.terms[1].symbol->axis;
-    *window = (SlidingWindow){.axis = axis,
-                              .tap_axis = tap_axis,
-                              .data_dimension = dimension,
-                              .weights_dimension = convolution_only_dimension(convolution->weights, tap_axis),
-                              .outputs = te_axis_extent(stage, axis),
-                              .taps = te_axis_extent(stage, tap_axis),
-                              .stride = index.terms[0].factor,
-                              .offset = index.constant};
+    *window =
+        (ConvolutionWindow){.axis = axis,
+                            .tap_axis = tap_axis,
+                            .data_dimension = dimension,
+                            .weights_dimension = convolution_only_dimension(convolution->weights, tap_axis),
+                            .outputs = te_axis_extent(stage, axis),
+                            .taps = te_axis_extent(stage, tap_axis),
+                            .stride = index.terms[0].factor,
+                            .offset = index.constant};
     return axis < stage->shape.rank && tap_axis >= stage->shape.rank && window->taps > window->stride &&
            convolution_only_dimension(convolution->data, axis) == dimension &&
            convolution_only_dimension(convolution->data, tap_axis) == dimension &&
@@ -70,7 +71,7 @@ static bool read_convolution(Arena *arena, const TeProgram *program, const bool 
     if (!constants[convolution->weights->index] || constants[convolution->data->index])
         return false;
     for (int d = 0; d < convolution->data->count; d++) {
-        SlidingWindow window;
+        ConvolutionWindow window;
         if (!read_window(arena, convolution, d, &window))
             continue;
         if (convolution->window_count == CONVOLUTION_MAX_WINDOWS)
@@ -123,8 +124,8 @@ Weights convolution_weights(const TeProgram *program, const ConvolutionStage *co
     return weights;
 }
 
-const SlidingWindow *convolution_window_of(const ConvolutionStage *convolution, int axis) {
-    for (const SlidingWindow *window = convolution->windows;
+const ConvolutionWindow *convolution_window_of(const ConvolutionStage *convolution, int axis) {
+    for (const ConvolutionWindow *window = convolution->windows;
          window < convolution->windows + convolution->window_count; window++)
         if (window->axis == axis || window->tap_axis == axis)
             return window;

@@ -11,14 +11,14 @@ typedef struct {
     int axis, tap_axis;
     int data_dimension, weights_dimension;
     int64_t outputs, taps, stride, offset;
-} SlidingWindow;
+} ConvolutionWindow;
 
 /* A sum of data times weights. */
 typedef struct {
     int index;
     const TeTensor *stage;
-    const TeExpr *data, *weights;                   /* loads */
-    SlidingWindow windows[CONVOLUTION_MAX_WINDOWS]; /* its last windows of more than one tap */
+    const TeExpr *data, *weights;                       /* loads */
+    ConvolutionWindow windows[CONVOLUTION_MAX_WINDOWS]; /* its last windows of more than one tap */
     int window_count;
 } ConvolutionStage;
 
@@ -37,4 +37,4 @@ Weights convolution_weights(const TeProgram *program, const ConvolutionStage *co
 int convolution_only_dimension(const TeExpr *load, int axis);
 
 /* The window that owns this axis, as its `axis` or its `tap_axis`; or null. */
-const SlidingWindow *convolution_window_of(const ConvolutionStage *convolution, int axis);
+const ConvolutionWindow *convolution_window_of(const ConvolutionStage *convolution, int axis);

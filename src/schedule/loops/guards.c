@@ -114,7 +114,7 @@ static void cut_before(TileClasses *classes, int64_t tile) {
 /* Separates the tiles of a dimension that straddle a guard on that dimension alone. */
 static void peel_guard(Nest *nest, const Guard *guard, int axis) {
     int64_t factor = 0;
-    IndexRange rest = {guard->slack.constant, guard->slack.constant};
+    AffineRange rest = {guard->slack.constant, guard->slack.constant};
     for (int i = 0; i < guard->slack.count; i++) {
         const AffineTerm *term = &guard->slack.terms[i];
         if (term->symbol->axis == axis) {
@@ -122,8 +122,8 @@ static void peel_guard(Nest *nest, const Guard *guard, int axis) {
         } else if (term->symbol->axis < nest->tensor->shape.rank) {
             return;
         } else {
-            IndexRange part = affine_range((Affine){0, 1, term});
-            rest = (IndexRange){rest.low + part.low, rest.high + part.high};
+            AffineRange part = affine_range((Affine){0, 1, term});
+            rest = (AffineRange){rest.low + part.low, rest.high + part.high};
         }
     }
     if (factor == 0)

@@ -100,9 +100,9 @@ static tn_status check_dot(LoopTree *tree, Nest *nest, Error *err) {
                          SCHEDULE_MAX_LANES);
     int depth = nest->region.depth + nest->stage->loop_count;
     nest->counters.term =
-        symbol_new_counter(&tree->symbols, (IndexRange){0, stage_step(nest->stage, dot.axis) - 1}, depth);
+        symbol_new_counter(&tree->symbols, (AffineRange){0, stage_step(nest->stage, dot.axis) - 1}, depth);
     nest->counters.row =
-        dot.rows > 0 ? symbol_new_counter(&tree->symbols, (IndexRange){0, dot.rows - 1}, depth) : NULL;
+        dot.rows > 0 ? symbol_new_counter(&tree->symbols, (AffineRange){0, dot.rows - 1}, depth) : NULL;
     /* A guard that differs between a lane's terms cannot skip them all. */
     for (int g = 0; dot.size > 1 && g < nest->indexing.guard_count; g++)
         nest->indexing.guards[g].skips_term &= !(nest->indexing.guards[g].condition->axes >> dot.axis & 1);
@@ -114,7 +114,7 @@ tn_status loop_tree_check_loops(LoopTree *tree, Nest *nest, Error *err) {
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
         TRY(find_strides(nest, axis, err));
     for (int position = 0; position < nest->stage->loop_count; position++) {
-        IndexRange range = {0, nest->stage->loops[position].extent - 1};
+        AffineRange range = {0, nest->stage->loops[position].extent - 1};
         nest->counters.symbols[position] =
             symbol_new_counter(&tree->symbols, range, nest->region.depth + position);
     }

@@ -52,7 +52,7 @@ static IrValue lower_symbol(Lowering *lowering, const Cursor *cursor, const Symb
     if (symbol->kind != SYMBOL_CLAMP)
         return lower_division(lowering, cursor, symbol);
     IrValue value = lower_affine(lowering, cursor, symbol->derived.operand);
-    IndexRange range = affine_range(symbol->derived.operand);
+    AffineRange range = affine_range(symbol->derived.operand);
     if (range.low < symbol->range.low)
         value = ir_binary(ir, TE_MAX, value, ir_index(ir, symbol->range.low));
     if (range.high > symbol->range.high)
@@ -91,7 +91,7 @@ static IrValue narrow_lane_indices(IrBuilder *ir, int lanes) {
 
 IrValue lower_test(Lowering *lowering, const Cursor *cursor, Affine slack) {
     IrBuilder *ir = lowering->ir;
-    IndexRange range = affine_range(slack);
+    AffineRange range = affine_range(slack);
     if (range.low >= 0 || range.high < 0)
         return ir_truth(ir, range.low >= 0);
     IrValue terms = lower_terms(lowering, cursor, slack, NULL), bound = ir_index(ir, -slack.constant);

@@ -169,7 +169,7 @@ static void finish_rows(const Matrices *m, const Cursor *outer, int early) {
         if (tile_enter_point(&m->tile, &cursor, slot, false) < 0 || overlap(m, outer, &cursor) != early)
             continue;
         if (!row) {
-            row = symbol_new_counter(lowering->symbols, (IndexRange){early, m->dot.rows - 1},
+            row = symbol_new_counter(lowering->symbols, (AffineRange){early, m->dot.rows - 1},
                                      m->tile.nest->counters.row->depth);
             row->value = ir_loop(ir, ir_index(ir, early), ir_index(ir, m->dot.rows));
         }

@@ -70,7 +70,7 @@ static void copy_vectors(Lowering *lowering, const Cursor *outer, const PackLayo
     IrAddress address = lower_pack_address(lowering, outer, layout);
     address.terms = layout->terms;
     if (layout->depth > 1) {
-        Symbol *word = symbol_new_counter(lowering->symbols, (IndexRange){0, layout->depth - 1},
+        Symbol *word = symbol_new_counter(lowering->symbols, (AffineRange){0, layout->depth - 1},
                                           cursor.nest->counters.row->depth);
         word->value = ir_loop(ir, ir_index(ir, 0), ir_index(ir, layout->depth));
         Affine *offset = &cursor.offsets[cursor.nest->stage->dot.axis];

@@ -56,7 +56,7 @@ static bool read_tiles(const TeTensor *transform, WinogradUse *use) {
         int axis = results->args[d]->args[0]->index;
         unmatched++;
         for (int s = 0; s < use->convolution.window_count && axis < transform->shape.rank; s++) {
-            const SlidingWindow *window = &use->convolution.windows[s];
+            const ConvolutionWindow *window = &use->convolution.windows[s];
             if (stride_of(use->convolution.stage, window->axis) == stride_of(transform, axis) &&
                 window->outputs == transform->shape.dims[axis]) {
                 use->tiles[s] = results->args[d]->args[1]->value.integer;
@@ -176,7 +176,7 @@ static int add_sizes(Test *test) {
     TeTensor sizes = reduction("size", (Shape){0}, TE_MAX);
     const TeExpr *axes[TE_MAX_AXES], *indices[SHAPE_MAX_RANK];
     for (int axis = 0; axis < te_axis_count(convolution->stage); axis++) {
-        const SlidingWindow *window = convolution_window_of(convolution, axis);
+        const ConvolutionWindow *window = convolution_window_of(convolution, axis);
         int64_t extent = te_axis_extent(convolution->stage, axis), run = common_run(convolution->data, axis);
         if (run == 0 || (window && axis == window->tap_axis)) {
             axes[axis] = te_index(test->arena, 0);
@@ -193,7 +193,7 @@ static int add_sizes(Test *test) {
 
     for (int d = 0; d < convolution->data->count; d++)
         indices[d] = te_substitute(test->arena, convolution->data->args[d], axes);
-    for (const SlidingWindow *window = convolution->windows;
+    for (const ConvolutionWindow *window = convolution->windows;
          window < convolution->windows + convolution->window_count; window++)
         indices[window->data_dimension] = with(test, axes[window->axis], TE_ADD, window->offset);
     const TeExpr *value = te_load(test->arena, test->numbers[convolution->data->index],
@@ -263,7 +263,7 @@ tn_status precondition_loop_tree(Arena *arena, const TeProgram *task, const Wino
 
     int highs = add_sizes(&test);
     for (int s = 0; s < convolution->window_count; s++) {
-        const SlidingWindow *window = &convolution->windows[s];
+        const ConvolutionWindow *window = &convolution->windows[s];
         highs = add_extremes(&test, highs, TE_MAX, (Runs){s, window->outputs, window->stride, window->taps});
     }
     int lows = highs;

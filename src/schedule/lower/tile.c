@@ -19,7 +19,7 @@ static void dispatch(Tile *tile, const Cursor *outer, int axis, int end, TileBod
     int64_t size = tile->nest->tile.sizes[axis];
     for (int c = 0; c < classes->count; c++) {
         Cursor cursor = *outer;
-        IndexRange tiles = {classes->starts[c], classes->starts[c + 1] - 1};
+        AffineRange tiles = {classes->starts[c], classes->starts[c + 1] - 1};
         cursor.tile[axis] = MIN(size, tile->nest->region.extents[axis] - tiles.low * size);
         if (classes->count > 1) {
             /* The tile's number becomes a symbol whose range is the class, so that guards fold. */

@@ -40,7 +40,7 @@ typedef struct {
 } Location;
 
 static bool offset_is_exact(Affine index, int64_t stride) {
-    IndexRange range = affine_range(index);
+    AffineRange range = affine_range(index);
     int64_t largest = MAX(MAX(llabs(range.low), llabs(range.high)), llabs(index.constant));
     return (double)largest * (double)stride <= 0x1p52;
 }
@@ -87,7 +87,7 @@ static IrValue load_at(const TilePoint *point, int tensor, Location location, Ir
     IrValue zero = ir_constant(ir, dot_word_type(storage->type, location.terms), (Scalar){0});
     if (ir_is_constant(ir, guard, false))
         return zero;
-    IndexRange range = affine_range(location.element);
+    AffineRange range = affine_range(location.element);
     bool is_safe =
         location.extra == IR_NONE && range.low >= 0 && range.high + location.terms <= storage->elements;
     if (is_safe && storage->kind == MEMORY_TABLE && range.low == range.high && location.terms == 1)
