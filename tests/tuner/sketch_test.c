@@ -79,8 +79,14 @@ START_TEST(blocking_moves_a_producer_into_new_outer_loops) {
     ck_assert_int_lt(tree->nests[0]->region.extents[0], 64);
 }
 
-/* This holds for every rule in the table, so a new one is covered with no row here. */
-START_TEST(the_rules_leave_a_complete_schedule_as_it_is) {
+static const LoopTree *repair(const Space *space, Arena *arena, const LoopTree *tree) {
+    Draft draft = {.schedule = schedule_copy(arena, tree->schedule)};
+    return space_complete(space, arena, &draft);
+}
+
+/* This holds for every rule in the table, so it covers a new one with no row here. The first repair may
+ * change a sample: it gives dot products to a stage that was drawn without them. */
+START_TEST(a_second_repair_changes_nothing) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GRand) random = g_rand_new_with_seed(_i);
     const Space *space = space_of(arena, EFFECTS[_i].task, EFFECTS[_i].target, random);
@@ -88,12 +94,14 @@ START_TEST(the_rules_leave_a_complete_schedule_as_it_is) {
     int legal = 0;
     for (int draw = 0; draw < DRAWS / 8; draw++) {
         const LoopTree *tree = space_sample(space, arena, draw % space->program_count);
+        tree = tree ? repair(space, arena, tree) : NULL;
         if (!tree)
             continue;
+
         legal++;
-        Draft draft = {.schedule = schedule_copy(arena, tree->schedule)};
-        ck_assert_ptr_nonnull(space_complete(space, arena, &draft));
-        ck_assert_str_eq(schedule_print(arena, draft.schedule), schedule_print(arena, tree->schedule));
+        const LoopTree *again = repair(space, arena, tree);
+        ck_assert_ptr_nonnull(again);
+        ck_assert_str_eq(schedule_print(arena, again->schedule), schedule_print(arena, tree->schedule));
     }
     ck_assert_int_gt(legal, 0);
 }
@@ -125,6 +133,6 @@ START_TEST(each_mutator_makes_a_new_legal_schedule) {
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_rule_shows_in_the_samples, 0, G_N_ELEMENTS(EFFECTS));
     tcase_add_test(tests, blocking_moves_a_producer_into_new_outer_loops);
-    tcase_add_loop_test(tests, the_rules_leave_a_complete_schedule_as_it_is, 0, G_N_ELEMENTS(EFFECTS));
+    tcase_add_loop_test(tests, a_second_repair_changes_nothing, 0, G_N_ELEMENTS(EFFECTS));
     tcase_add_loop_test(tests, each_mutator_makes_a_new_legal_schedule, 0, mutator_count());
 }

@@ -18,7 +18,8 @@ typedef struct {
     const Nest *nest;     /* only its `body`, `region` and `indexing` are known so far */
     Draft *draft;         /* the whole schedule */
     StageSchedule *stage; /* the nest's part of it, which the rule edits */
-    /* True: draw the rule's part afresh. False: keep what the stage has, and only repair what is illegal. */
+    /* True: draw the rule's part afresh. False: keep what the stage has, and only repair what is illegal or
+     * does not suit the target. */
     bool redraw;
 } RuleContext;
 
