@@ -46,11 +46,11 @@ TaskProgress task_progress_new(const Task *task, const Target *target, int threa
             memory_ms += (double)shape_bytes(&tensor->shape, tensor->type) / rate;
     }
 
-    Outlook outlook = search_outlook(task->program, target);
+    WorkEstimate work = search_estimate_work(task->program, target);
     return (TaskProgress){.task = task,
-                          .compute_ms = fmin(task->flops, outlook.flops) / roofline.flops_per_ms,
+                          .compute_ms = fmin(task->flops, work.flops) / roofline.flops_per_ms,
                           .memory_ms = memory_ms,
-                          .derived_bytes = outlook.derived_bytes};
+                          .derived_bytes = work.derived_bytes};
 }
 
 static double peak_over_typical(const TaskProgress tasks[], int count) {

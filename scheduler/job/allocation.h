@@ -8,7 +8,7 @@
 typedef struct {
     const Task *task;
     double compute_ms, memory_ms; /* its roofline: the least time for each, on a typical machine */
-    size_t derived_bytes;         /* of weights that are computed from its own; see search_outlook */
+    size_t derived_bytes;         /* of weights that are computed from its own; see search_estimate_work */
     double latency_ms;            /* of its best schedule; 0 if it has none */
     int trials;                   /* finished, in any job */
     int pending;                  /* reserved by a batch, and not finished */

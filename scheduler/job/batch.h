@@ -21,8 +21,8 @@ typedef struct {
 
 /* What the database can tell the search before it starts. */
 typedef struct {
-    Precedent *prior_records; /* best schedules of similar tasks, to start from */
-    uint64_t *tried;          /* digests of schedules to avoid: they have records that the search never saw */
+    PriorRecord *prior_records; /* best schedules of similar tasks, to start from */
+    uint64_t *tried; /* digests of schedules to avoid: they have records that the search never saw */
     int prior_record_count, tried_count;
 } BatchHints;
 

@@ -49,7 +49,7 @@ tn_status proposer_fill(Proposer *proposer, TrialBatch *batch, Error *err) {
         search_exclude(search, batch->hints.tried[i]);
     if (batch->request.descends)
         search_begin_descent(search);
-    search_set_precedents(search, batch->hints.prior_records, batch->hints.prior_record_count);
+    search_set_prior_records(search, batch->hints.prior_records, batch->hints.prior_record_count);
 
     return search_propose(search, batch->arena, batch->request.wanted, batch->proposals.items,
                           &batch->proposals.count, err);

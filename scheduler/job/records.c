@@ -116,9 +116,9 @@ tn_status job_load_hints(Job *job, TrialBatch *batch, Error *err) {
     NearRecord *records = NULL;
     TRY(db_best_nearby(job->db, batch->arena, job->tasks[t].task->key, &job->spec->setting, &records,
                        &hints->prior_record_count, err));
-    hints->prior_records = ARENA_NEW(batch->arena, Precedent, hints->prior_record_count);
+    hints->prior_records = ARENA_NEW(batch->arena, PriorRecord, hints->prior_record_count);
     for (int r = 0; r < hints->prior_record_count; r++)
         hints->prior_records[r] =
-            (Precedent){records[r].task_text, records[r].schedule, records[r].is_of_other_setting};
+            (PriorRecord){records[r].task_text, records[r].schedule, records[r].is_of_other_setting};
     return TN_OK;
 }
