@@ -20,11 +20,11 @@ static double products_per_lane(const TeTensor *stage, const TeExpr *const facto
 }
 
 Roofline roofline_of(const TeProgram *task, const Target *target, int threads) {
-    double products = 1, most_points = 0;
+    double products = 1, max_points = 0;
     for (const TeTensor *stage = task->tensors; stage < task->tensors + task->count; stage++) {
         const TeExpr *factors[2];
-        if (dot_find_factors(stage, stage->body, factors) && te_stage_points(stage) > most_points) {
-            most_points = te_stage_points(stage);
+        if (dot_find_factors(stage, stage->body, factors) && te_stage_points(stage) > max_points) {
+            max_points = te_stage_points(stage);
             products = products_per_lane(stage, factors, target);
         }
     }

@@ -28,14 +28,14 @@ typedef struct {
 typedef struct {
     int socket, cancel_fd;
     double left_ms;
-    size_t most_bytes; /* of a message that it receives */
+    size_t max_bytes; /* of a message that it receives */
 } Channel;
 
 struct Worker {
     WorkerOptions options;
     const char *role;
     Forker *forker; /* or null */
-    size_t most_reply_bytes;
+    size_t max_reply_bytes;
     pid_t pid; /* 0 when there is no process */
     int socket, log;
 };
@@ -82,7 +82,7 @@ static WorkerResult receive_message(Channel *channel, int *kind, GBytes **body) 
     WorkerResult result = transfer(channel, POLLIN, &header, sizeof header);
     if (result != WORKER_ANSWERED)
         return result;
-    g_autofree char *data = header.bytes <= channel->most_bytes ? g_try_malloc(MAX(header.bytes, 1)) : NULL;
+    g_autofree char *data = header.bytes <= channel->max_bytes ? g_try_malloc(MAX(header.bytes, 1)) : NULL;
     result = data ? transfer(channel, POLLIN, data, header.bytes) : WORKER_CRASHED;
     *kind = (int)header.kind;
     if (result == WORKER_ANSWERED)
@@ -154,7 +154,7 @@ static void explain_crash(Worker *worker, Error *err) {
 
 Worker *worker_new(const WorkerOptions *options, const char *role) {
     Worker *worker = g_new0(Worker, 1);
-    *worker = (Worker){.options = *options, .role = role, .most_reply_bytes = SIZE_MAX};
+    *worker = (Worker){.options = *options, .role = role, .max_reply_bytes = SIZE_MAX};
     return worker;
 }
 
@@ -164,7 +164,7 @@ void worker_use_forker(Worker *worker, Forker *forker) {
 }
 
 void worker_limit_replies(Worker *worker, size_t bytes) {
-    worker->most_reply_bytes = MAX(bytes, sizeof(Error));
+    worker->max_reply_bytes = MAX(bytes, sizeof(Error));
 }
 
 void worker_stop(Worker *worker) {
@@ -186,7 +186,7 @@ WorkerResult worker_call(Worker *worker, int kind, GBytes *request, double allow
     if (!worker->pid && start(worker, err) != TN_OK)
         return WORKER_UNAVAILABLE;
     allowed_ms += worker->options.patience_ms;
-    Channel channel = {worker->socket, worker->options.cancel_fd, allowed_ms, worker->most_reply_bytes};
+    Channel channel = {worker->socket, worker->options.cancel_fd, allowed_ms, worker->max_reply_bytes};
     g_autoptr(GBytes) body = NULL;
     int status = TN_OK;
     WorkerResult result = send_message(&channel, kind, request);

@@ -35,8 +35,8 @@ cJSON *submission_to_json(const Submission *submission) {
     add_text(object, "model", submission->workload.name);
     add_tasks(cJSON_AddArrayToObject(object, "tasks"), &submission->workload);
     cJSON_AddNumberToObject(object, "weight_bytes", (double)submission->workload.weight_bytes);
-    if (submission->workload.outline.call_count)
-        cJSON_AddItemToObject(object, "wiring", outline_to_json(&submission->workload.outline));
+    if (submission->workload.graph.call_count)
+        cJSON_AddItemToObject(object, "wiring", stripped_graph_to_json(&submission->workload.graph));
     add_text(object, "target", submission->target);
     add_text(object, "device", submission->device);
     add_text(object, "precision", submission->precision);
@@ -58,12 +58,12 @@ static const cJSON *given(const cJSON *object, const char *key) {
     return cJSON_IsNull(value) ? NULL : value;
 }
 
-static tn_status read_text(Arena *arena, const cJSON *object, const char *key, size_t most_bytes,
+static tn_status read_text(Arena *arena, const cJSON *object, const char *key, size_t max_bytes,
                            const char **value, Error *err) {
     const char *text = NULL;
     TRY(json_string(object, key, &text, err));
-    if (!*text || strlen(text) > most_bytes)
-        return error_set(err, "\"%s\" must have 1 to %zu bytes", key, most_bytes);
+    if (!*text || strlen(text) > max_bytes)
+        return error_set(err, "\"%s\" must have 1 to %zu bytes", key, max_bytes);
     *value = arena_printf(arena, "%s", text);
     return TN_OK;
 }
@@ -117,8 +117,8 @@ static tn_status read_workload(Arena *arena, const cJSON *object, Workload *work
                 err, "task %d equals an earlier one: give it once, with the sum of their weights", count);
     }
     *workload = (Workload){workload->name, tasks, count, (size_t)weight_bytes, {0}};
-    if (given(object, "wiring") &&
-        outline_from_json(arena, given(object, "wiring"), tasks, count, &workload->outline, err) != TN_OK)
+    if (given(object, "wiring") && stripped_graph_from_json(arena, given(object, "wiring"), tasks, count,
+                                                            &workload->graph, err) != TN_OK)
         return error_context(err, "\"wiring\"");
     return TN_OK;
 }

@@ -1,4 +1,4 @@
-/* What a job is asked to do. It holds the model's tasks and the outline of its call graph, but no weights,
+/* What a job is asked to do. It holds the model's tasks and its call graph, but no weights,
  * and names no file, so it means the same on every machine. */
 #pragma once
 

@@ -13,7 +13,7 @@ Workload workload_copy(Arena *arena, const Workload *workload) {
         tasks[t].sibling = task->sibling ? &tasks[task->sibling - workload->tasks] : NULL;
     }
     return (Workload){arena_printf(arena, "%s", workload->name), tasks, workload->task_count,
-                      workload->weight_bytes, outline_of(arena, &workload->outline)};
+                      workload->weight_bytes, stripped_graph_of(arena, &workload->graph)};
 }
 
 Workload workload_of(Arena *arena, const char *name, const Model *model) {

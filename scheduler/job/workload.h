@@ -1,14 +1,14 @@
 /* What tuning needs of a model. It leaves the weights out, so that their memory can be given back. */
 #pragma once
 
-#include "scheduler/job/outline.h"
+#include "scheduler/job/stripped_graph.h"
 
 typedef struct {
     const char *name; /* for people */
     const Task *tasks;
     int task_count;
     size_t weight_bytes; /* of the constants that a run reads */
-    CallGraph outline;   /* see outline.h */
+    CallGraph graph;     /* stripped */
 } Workload;
 
 /* The result lives in `arena`, and does not point into the model. */

@@ -15,7 +15,7 @@ typedef struct {
 } IndexWeights;
 
 static IndexWeights find_index_weights(Arena *arena, const Workload *workload) {
-    const CallGraph *graph = &workload->outline;
+    const CallGraph *graph = &workload->graph;
     bool *tasks = ARENA_NEW(arena, bool, workload->task_count);
     for (int t = 0; t < workload->task_count; t++)
         tasks[t] = inputs_have_constant_indices(workload->tasks[t].program);
@@ -73,7 +73,7 @@ Bundle model_bundle_new(Arena *arena, const Workload *workload, int threads, con
     for (int t = 0; t < tasks; t++)
         bundle.flops += workload->tasks[t].weight * workload->tasks[t].flops;
 
-    const CallGraph *graph = &workload->outline;
+    const CallGraph *graph = &workload->graph;
     g_autoptr(PlanDraft) draft = plan_draft_new(threads, graph->input_count, graph->output_count);
     PlannedModel models[MAX_CONFIGURATIONS];
     for (int c = 0; c < configuration_count; c++)

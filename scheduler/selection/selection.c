@@ -270,7 +270,7 @@ static tn_status check_credible(const Selection *selection, Error *problem) {
             workload->tasks[t].weight * result_of(selection, CONFIGURATION_BASELINE, t)->comparable_ms;
 
     if (model_ms <=
-        MAX_CREDIBLE_RATIO * selection->expected_ms + CALL_ALLOWANCE_MS * workload->outline.call_count)
+        MAX_CREDIBLE_RATIO * selection->expected_ms + CALL_ALLOWANCE_MS * workload->graph.call_count)
         return TN_OK;
     return error_set(
         problem, "the machine seems too busy: the model took %.0f times as long as its tasks by themselves",

@@ -38,15 +38,15 @@ tn_status shortlist_find(Database *db, Arena *arena, TaskIn task, const BestReco
     const char *last = best->schedule;
     for (*count = 0; *count < most; schedules[(*count)++] = last) {
         const char *chosen = NULL;
-        double most_worth = -INFINITY;
+        double best_worth = -INFINITY;
         for (int r = 0; r < record_count; r++) {
             double ratio = records[r].comparable_ms / best->comparable_ms;
             novelties[r] = g_str_equal(records[r].schedule, last)
                                ? -INFINITY
                                : fmin(novelties[r], difference(records[r].schedule, last));
             double worth = novelties[r] - PRICE_OF_SLOWNESS * ratio;
-            if (ratio <= SLOWEST_RATIO && worth > most_worth) {
-                most_worth = worth;
+            if (ratio <= SLOWEST_RATIO && worth > best_worth) {
+                best_worth = worth;
                 chosen = records[r].schedule;
             }
         }

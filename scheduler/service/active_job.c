@@ -55,7 +55,7 @@ bool active_job_has_trials_left(ActiveJob *active) {
 
 bool active_job_wants_selection(ActiveJob *active) {
     const JobStatus *status = active_job_status(active);
-    return status && active->spec.workload->outline.call_count && !(active->spec.without & PART_SELECTION) &&
+    return status && active->spec.workload->graph.call_count && !(active->spec.without & PART_SELECTION) &&
            status->timed_tasks == active->spec.workload->task_count && status->trials_done &&
            !status->has_picks && !active->has_had_selection;
 }

@@ -48,10 +48,10 @@ void fuzz_seeds(GPtrArray *seeds) {
         {.kind = BUFFER_INPUT, .shape = {1, {32}}},
         {.kind = BUFFER_TEMPORARY, .shape = {1, {64}}},
         {.kind = BUFFER_TEMPORARY, .shape = {1, {32}}, .is_part = true, .whole = 1, .offset = 32}};
-    CallGraph outline = {buffers, &(Call){.buffers = (int[]){0, 2}, .buffer_count = 2}, .buffer_count = 3,
-                         .call_count = 1};
+    CallGraph graph = {buffers, &(Call){.buffers = (int[]){0, 2}, .buffer_count = 2}, .buffer_count = 3,
+                       .call_count = 1};
     submission.workload =
-        (Workload){"model", &(Task){.name = "add", .program = program, .weight = 1}, 1, 32, outline};
+        (Workload){"model", &(Task){.name = "add", .program = program, .weight = 1}, 1, 32, graph};
     add_json(seeds, submission_to_json(&submission));
     MachineInfo machine = machine_describe();
     add_json(seeds, protocol_write_machine(&machine));

@@ -40,9 +40,9 @@ tn_status loop_tree_find_blocks(Nest *nest, Error *err) {
     double terms = run_length(nest, position);
     if (position < nest->tile.first_unrolled) {
         int64_t extent = nest->stage->loops[position].extent;
-        int64_t most_steps = MAX((int64_t)(block / run_length(nest, position + 1)), 1);
+        int64_t max_steps = MAX((int64_t)(block / run_length(nest, position + 1)), 1);
         nest->blocks.loop = position;
-        nest->blocks.steps = ceil_div(extent, ceil_div(extent, most_steps));
+        nest->blocks.steps = ceil_div(extent, ceil_div(extent, max_steps));
         terms = (double)nest->blocks.steps * run_length(nest, position + 1);
     }
     nest->blocks.type = has_products && terms + 2 * length / terms <= longest ? stage->type : DTYPE_F64;

@@ -86,16 +86,16 @@ static bool find_largest(Arena *arena, const TeProgram *program, bool is_narrow,
                          ConvolutionStage *convolution) {
     bool constants[TE_MAX_TENSORS];
     te_find_constants(program, constants);
-    double most_points = 0;
+    double max_points = 0;
     for (int t = 0; t < program->count; t++) {
         ConvolutionStage found;
         if (read_convolution(arena, program, constants, t, is_narrow, &found) &&
-            te_stage_points(found.stage) > most_points) {
+            te_stage_points(found.stage) > max_points) {
             *convolution = found;
-            most_points = te_stage_points(found.stage);
+            max_points = te_stage_points(found.stage);
         }
     }
-    return most_points > 0;
+    return max_points > 0;
 }
 
 bool convolution_find(Arena *arena, const TeProgram *program, ConvolutionStage *convolution) {

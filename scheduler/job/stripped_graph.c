@@ -1,4 +1,4 @@
-#include "scheduler/job/outline.h"
+#include "scheduler/job/stripped_graph.h"
 
 #include <math.h>
 
@@ -11,21 +11,21 @@ static const char *const KINDS[] = {[BUFFER_INPUT] = "input",
                                     [BUFFER_TEMPORARY] = "temporary"};
 
 /* Makes one variant of a graph that has only its buffers and calls. */
-static void add_variant(Arena *arena, CallGraph *outline) {
-    outline->variant_count = 1;
-    outline->first_calls = arena_copy(arena, (int[]){0, outline->call_count}, 2 * sizeof(int));
-    outline->inputs = ARENA_NEW(arena, int, outline->buffer_count);
-    outline->outputs = ARENA_NEW(arena, int, outline->buffer_count);
-    for (int b = 0; b < outline->buffer_count; b++) {
-        if (outline->buffers[b].kind == BUFFER_INPUT)
-            outline->inputs[outline->input_count++] = b;
-        else if (outline->buffers[b].kind == BUFFER_OUTPUT)
-            outline->outputs[outline->output_count++] = b;
+static void add_variant(Arena *arena, CallGraph *graph) {
+    graph->variant_count = 1;
+    graph->first_calls = arena_copy(arena, (int[]){0, graph->call_count}, 2 * sizeof(int));
+    graph->inputs = ARENA_NEW(arena, int, graph->buffer_count);
+    graph->outputs = ARENA_NEW(arena, int, graph->buffer_count);
+    for (int b = 0; b < graph->buffer_count; b++) {
+        if (graph->buffers[b].kind == BUFFER_INPUT)
+            graph->inputs[graph->input_count++] = b;
+        else if (graph->buffers[b].kind == BUFFER_OUTPUT)
+            graph->outputs[graph->output_count++] = b;
     }
 }
 
-CallGraph outline_of(Arena *arena, const CallGraph *graph) {
-    if (graph->call_count < 2 || graph->call_count > OUTLINE_MAX_CALLS || graph->buffer_count > MAX_BUFFERS)
+CallGraph stripped_graph_of(Arena *arena, const CallGraph *graph) {
+    if (graph->call_count < 2 || graph->call_count > MAX_TIMED_CALLS || graph->buffer_count > MAX_BUFFERS)
         return (CallGraph){0};
 
     CallGraph copy = {.buffers = ARENA_NEW(arena, Buffer, graph->buffer_count),
@@ -52,12 +52,12 @@ CallGraph outline_of(Arena *arena, const CallGraph *graph) {
     return copy;
 }
 
-cJSON *outline_to_json(const CallGraph *outline) {
+cJSON *stripped_graph_to_json(const CallGraph *graph) {
     cJSON *object = cJSON_CreateObject();
     cJSON *buffers = cJSON_AddArrayToObject(object, "buffers"),
           *calls = cJSON_AddArrayToObject(object, "calls");
-    for (int b = 0; b < outline->buffer_count; b++) {
-        const Buffer *buffer = &outline->buffers[b];
+    for (int b = 0; b < graph->buffer_count; b++) {
+        const Buffer *buffer = &graph->buffers[b];
         cJSON *item = cJSON_CreateObject();
         cJSON_AddStringToObject(item, "kind", KINDS[buffer->kind]);
         cJSON_AddNumberToObject(item, "bytes", (double)buffer->shape.dims[0]);
@@ -67,8 +67,8 @@ cJSON *outline_to_json(const CallGraph *outline) {
         }
         cJSON_AddItemToArray(buffers, item);
     }
-    for (int c = 0; c < outline->call_count; c++) {
-        const Call *call = &outline->calls[c];
+    for (int c = 0; c < graph->call_count; c++) {
+        const Call *call = &graph->calls[c];
         cJSON *item = cJSON_CreateObject();
         cJSON_AddNumberToObject(item, "task", call->task);
         cJSON_AddItemToObject(item, "buffers", cJSON_CreateIntArray(call->buffers, call->buffer_count));
@@ -119,7 +119,7 @@ static bool can_hold(const Buffer buffers[], int index, const TeTensor *tensor) 
 }
 
 static tn_status read_call(Arena *arena, const cJSON *object, const Task tasks[], int task_count,
-                           const CallGraph *outline, Call *call, Error *err) {
+                           const CallGraph *graph, Call *call, Error *err) {
     TRY(json_integer(object, "task", 0, task_count - 1, &call->task, err));
     const cJSON *list = cJSON_GetObjectItemCaseSensitive(object, "buffers");
     const TeProgram *program = tasks[call->task].program;
@@ -129,45 +129,44 @@ static tn_status read_call(Arena *arena, const cJSON *object, const Task tasks[]
     call->buffer_count = count;
     for (int a = 0; a < count; a++) {
         const cJSON *item = cJSON_GetArrayItem(list, a);
-        if (cJSON_GetArraySize(list) != count || !is_below(item, outline->buffer_count))
+        if (cJSON_GetArraySize(list) != count || !is_below(item, graph->buffer_count))
             return error_set(err, "\"buffers\" must have the index of a buffer for each of its %d arguments",
                              count);
         buffers[a] = item->valueint;
-        if (!can_hold(outline->buffers, buffers[a], &program->tensors[tensors[a]]))
+        if (!can_hold(graph->buffers, buffers[a], &program->tensors[tensors[a]]))
             return error_set(err, "buffer %d is too small for argument %d, or of the wrong kind", buffers[a],
                              a);
     }
     return TN_OK;
 }
 
-static tn_status check_weights(Arena *arena, const CallGraph *outline, const Task tasks[], int task_count,
+static tn_status check_weights(Arena *arena, const CallGraph *graph, const Task tasks[], int task_count,
                                Error *err) {
     int *calls = ARENA_NEW(arena, int, task_count);
-    for (int c = 0; c < outline->call_count; c++)
-        calls[outline->calls[c].task]++;
+    for (int c = 0; c < graph->call_count; c++)
+        calls[graph->calls[c].task]++;
     for (int t = 0; t < task_count; t++)
         if (calls[t] != tasks[t].weight)
             return error_set(err, "task %d has weight %d, and %d calls", t, tasks[t].weight, calls[t]);
     return TN_OK;
 }
 
-tn_status outline_from_json(Arena *arena, const cJSON *object, const Task tasks[], int task_count,
-                            CallGraph *outline, Error *err) {
+tn_status stripped_graph_from_json(Arena *arena, const cJSON *object, const Task tasks[], int task_count,
+                                   CallGraph *graph, Error *err) {
     const cJSON *buffers = cJSON_GetObjectItemCaseSensitive(object, "buffers"),
                 *calls = cJSON_GetObjectItemCaseSensitive(object, "calls");
     if (!cJSON_IsArray(buffers) || !cJSON_IsArray(calls) || cJSON_GetArraySize(buffers) > MAX_BUFFERS ||
-        cJSON_GetArraySize(calls) > OUTLINE_MAX_CALLS)
+        cJSON_GetArraySize(calls) > MAX_TIMED_CALLS)
         return error_set(err, "it must have arrays of at most %d \"buffers\" and %d \"calls\"", MAX_BUFFERS,
-                         OUTLINE_MAX_CALLS);
-    *outline = (CallGraph){.buffers = ARENA_NEW(arena, Buffer, cJSON_GetArraySize(buffers)),
-                           .calls = ARENA_NEW(arena, Call, cJSON_GetArraySize(calls))};
-    for (const cJSON *item = buffers->child; item; item = item->next, outline->buffer_count++)
-        if (read_buffer(item, outline->buffers, outline->buffer_count, err) != TN_OK)
-            return error_context(err, "buffer %d", outline->buffer_count);
-    for (const cJSON *item = calls->child; item; item = item->next, outline->call_count++)
-        if (read_call(arena, item, tasks, task_count, outline, &outline->calls[outline->call_count], err) !=
-            TN_OK)
-            return error_context(err, "call %d", outline->call_count);
-    add_variant(arena, outline);
-    return check_weights(arena, outline, tasks, task_count, err);
+                         MAX_TIMED_CALLS);
+    *graph = (CallGraph){.buffers = ARENA_NEW(arena, Buffer, cJSON_GetArraySize(buffers)),
+                         .calls = ARENA_NEW(arena, Call, cJSON_GetArraySize(calls))};
+    for (const cJSON *item = buffers->child; item; item = item->next, graph->buffer_count++)
+        if (read_buffer(item, graph->buffers, graph->buffer_count, err) != TN_OK)
+            return error_context(err, "buffer %d", graph->buffer_count);
+    for (const cJSON *item = calls->child; item; item = item->next, graph->call_count++)
+        if (read_call(arena, item, tasks, task_count, graph, &graph->calls[graph->call_count], err) != TN_OK)
+            return error_context(err, "call %d", graph->call_count);
+    add_variant(arena, graph);
+    return check_weights(arena, graph, tasks, task_count, err);
 }
