@@ -12,7 +12,7 @@ import numpy as np
 
 from library import Session
 from network import TOLERANCE, Network, classifier, relative_error
-from race import race, ratios, with_spread
+from timing import ratios, time_interleaved, with_spread
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 
@@ -30,7 +30,7 @@ def compare(net: Network) -> None:
         Session(Path("untuned.so"), 0, inputs, outputs) as untuned,
         Session(Path("tuned.so"), 0, inputs, outputs) as tuned,
     ):
-        times, _ = race({"untuned": untuned.run, "tuned": tuned.run}, rounds=15, seconds=0.1)
+        times, _ = time_interleaved({"untuned": untuned.run, "tuned": tuned.run}, rounds=15, seconds=0.1)
     print()
     for name, session in ("untuned", untuned), ("tuned", tuned):
         error = relative_error(session.outputs[0], expected)

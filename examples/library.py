@@ -1,4 +1,4 @@
-"""A session with arrays of its own, so that a race times nothing but its runs."""
+"""A session with arrays of its own, so that a benchmark times nothing but its runs."""
 
 from collections.abc import Iterable
 from pathlib import Path

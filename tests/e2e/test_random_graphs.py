@@ -1,4 +1,4 @@
-"""Random small graphs against ONNX Runtime, by way of bench/random_graphs.py."""
+"""Random small graphs against ONNX Runtime, by way of bench/conformance/random_graphs.py."""
 
 import pytest
 
@@ -8,9 +8,10 @@ ROOT = EXAMPLES.parent
 COUNT = 36
 
 
-@pytest.fixture(scope="module")
-def driver():
-    return [python_with_onnx_runtime(), ROOT / "bench/random_graphs.py", "--folder", "kept"]
+@pytest.fixture
+def driver(monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    return [python_with_onnx_runtime(), "-m", "bench.conformance.random_graphs", "--folder", "kept"]
 
 
 def test_random_graphs_agree_with_onnx_runtime(cli, driver):

@@ -1,0 +1,248 @@
+"""Runs ONNX's own test cases through apply-best and the generated library.
+
+A case passes, is refused with a message, is wrong, or crashes. The status is 1 if any is wrong or crashes.
+Where apply-best asks for `--const` on an input, it gets the case's value.
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, numpy_helper
+
+from bench.shared.programs import ROOT
+
+DEBIAN = Path("/usr/share/libonnx-testdata/data")
+SUITES = ["debian-node", "debian-pytorch", "current-node"]
+HANG_SECONDS = 120
+RTOL, NARROW_RTOL, ATOL = 1e-3, 1e-2, 1e-4
+
+
+@dataclass
+class Verdict:
+    word: str  # passed, refused, wrong or crashed
+    details: str = ""
+
+
+class Ended(Exception):
+    def __init__(self, word: str, details: str) -> None:
+        self.verdict = Verdict(word, details)
+
+
+def write_current_cases(folder: Path) -> None:
+    """Writes the cases of the installed onnx package, which ships code that generates them, not files."""
+    from onnx.backend.test.case import node
+
+    partial = folder.with_suffix(".partial")
+    with warnings.catch_warnings(action="ignore"):
+        cases = node.collect_testcases(None)
+    for case in cases:
+        data = partial / case.name / "test_data_set_0"
+        data.mkdir(parents=True, exist_ok=True)
+        onnx.save(case.model, data.parent / "model.onnx")
+        for role, values in zip(("input", "output"), case.data_sets[0], strict=True):
+            for number, value in enumerate(values):
+                if isinstance(value, np.ndarray | np.generic):
+                    onnx.save_tensor(numpy_helper.from_array(np.asarray(value)), data / f"{role}_{number}.pb")
+                elif isinstance(value, TensorProto):
+                    onnx.save_tensor(value, data / f"{role}_{number}.pb")
+    partial.rename(folder)
+
+
+def find_cases(suite: str, folder: Path) -> list[Path]:
+    parents = {
+        "debian-node": [DEBIAN / "node"],
+        "debian-pytorch": [DEBIAN / "pytorch-converted", DEBIAN / "pytorch-operator"],
+        "current-node": [folder / f"onnx-{onnx.__version__}"],
+    }.get(suite, [Path(suite)])
+    if suite == "current-node" and not parents[0].exists():
+        write_current_cases(parents[0])
+    cases = sorted(path.parent for parent in parents for path in parent.glob("*/model.onnx"))
+    if not cases:
+        sys.exit(f"error: {suite} has no cases in {parents[0]}; Debian's are in libonnx-testdata")
+    return cases
+
+
+def call(*words: object) -> subprocess.CompletedProcess[str]:
+    command = [str(word) for word in words]
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=HANG_SECONDS)
+    except subprocess.TimeoutExpired:
+        raise Ended("crashed", f"{command[0]} hung") from None
+    if done.returncode and not (
+        done.returncode in (1, 2) and re.search("^error: ", done.stderr, re.MULTILINE)
+    ):
+        raise Ended("crashed", f"status {done.returncode}: {done.stderr.strip()[-300:]}")
+    return done
+
+
+def read_tensor(path: Path, declared: onnx.ValueInfoProto) -> TensorProto:
+    """Old cases store bf16 as uint16."""
+    tensor = onnx.load_tensor(path)
+    if tensor.data_type == TensorProto.UINT16 and declared.type.tensor_type.elem_type == TensorProto.BFLOAT16:
+        tensor.data_type = TensorProto.BFLOAT16
+    return tensor
+
+
+def stage_inputs(case: Path, graph: onnx.GraphProto, folder: Path) -> dict[str, tuple[Path, list[int]]]:
+    weights = {tensor.name for tensor in graph.initializer}
+    inputs = {}
+    for number, value in enumerate(value for value in graph.input if value.name not in weights):
+        source = case / f"test_data_set_0/input_{number}.pb"
+        if value.type.HasField("tensor_type") and source.exists():
+            tensor = read_tensor(source, value)
+            onnx.save_tensor(tensor, folder / source.name)
+            inputs[value.name] = folder / source.name, list(tensor.dims)
+    return inputs
+
+
+def is_dynamic(value: onnx.ValueInfoProto) -> bool:
+    kind = value.type.tensor_type
+    return not kind.HasField("shape") or any(
+        not d.HasField("dim_value") or d.dim_value < 0 for d in kind.shape.dim
+    )
+
+
+def tune_case(arguments: argparse.Namespace, words: list[object], folder: Path) -> None:
+    """Builds the library again, from records alone. Every task must get one, and no trial may fail."""
+    database = folder / "tuned.db"
+    tasks = json.loads(call(arguments.build / "tuned", "tasks", *words, "--json").stdout)
+    setting = ["--db", database, "--target", arguments.target]
+    done = call(arguments.build / "tuned", *words, *setting, "--trials", arguments.trials * len(tasks))
+    if done.returncode or "could not be measured" in done.stdout or "such as:" in done.stdout:
+        raise Ended("wrong", f"tuning: {(done.stdout + done.stderr * done.returncode).splitlines()[-1]}")
+    done = call(
+        arguments.build / "apply-best", *words, *setting, "-o", folder / "model.so", "--require-tuned"
+    )
+    if done.returncode:
+        raise Ended("wrong", done.stderr.splitlines()[0])
+
+
+def compile_case(
+    arguments: argparse.Namespace, case: Path, graph: onnx.GraphProto, folder: Path
+) -> dict[str, Path]:
+    """Returns the inputs that are left to the library."""
+    inputs = stage_inputs(case, graph, folder)
+    dynamic = [value.name for value in graph.input if value.name in inputs and is_dynamic(value)]
+    fixed: list[str] = []
+    while True:
+        words: list[object] = [case / "model.onnx", *(f"--const={name}={inputs[name][0]}" for name in fixed)]
+        shapes = {name: "x".join(map(str, inputs[name][1])) for name in dynamic if name not in fixed}
+        words += [f"--shape={name}={shape or 'scalar'}" for name, shape in shapes.items()]
+        done = call(
+            arguments.build / "apply-best", *words, "-o", folder / "model.so", "--target", arguments.target
+        )
+        if done.returncode == 0:
+            break
+        asked = [
+            name for name in inputs if f"--const {shlex.quote(name)}=" in done.stderr and name not in fixed
+        ]
+        if not asked:
+            raise Ended("refused", done.stderr.split("model.onnx: ", 1)[-1].splitlines()[0])
+        fixed += asked
+    if arguments.trials:
+        tune_case(arguments, words, folder)
+    return {name: path for name, (path, _) in inputs.items() if name not in fixed}
+
+
+def contradicts_its_model(graph: onnx.GraphProto, inputs: dict[str, Path]) -> bool:
+    """A few published cases have an input of another shape than their model declares."""
+    fixed = [value for value in graph.input if value.name in inputs and not is_dynamic(value)]
+    declared = {value.name: [d.dim_value for d in value.type.tensor_type.shape.dim] for value in fixed}
+    return any(list(onnx.load_tensor(inputs[name]).dims) != shape for name, shape in declared.items())
+
+
+def compare(name: str, actual: NDArray[Any], tensor: TensorProto) -> None:
+    expected = numpy_helper.to_array(tensor)
+    if tensor.data_type == TensorProto.BFLOAT16:
+        expected = expected.astype(np.float32)
+    if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
+        raise Ended("wrong", f"{name} is {actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}")
+    agrees = actual == expected
+    if expected.dtype.kind == "f":
+        rtol = NARROW_RTOL if tensor.data_type in (TensorProto.FLOAT16, TensorProto.BFLOAT16) else RTOL
+        agrees = np.isclose(
+            actual.astype(np.float64), expected.astype(np.float64), rtol, ATOL, equal_nan=True
+        )
+    if not np.all(agrees):
+        first = int(np.argmin(agrees))
+        raise Ended("wrong", f"element {first} of {name} is {actual.flat[first]}, not {expected.flat[first]}")
+
+
+def run_case(arguments: argparse.Namespace, case: Path) -> Verdict:
+    graph = onnx.load(case / "model.onnx", load_external_data=False).graph
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        try:
+            inputs = compile_case(arguments, case, graph, folder)
+            bound = [f"--input={name}={path}" for name, path in inputs.items()]
+            done = call(
+                arguments.build / "tuned-runner",
+                "run",
+                folder / "model.so",
+                *bound,
+                "--output-dir",
+                folder / "out",
+            )
+            if done.returncode:
+                word = "refused" if contradicts_its_model(graph, inputs) else "wrong"
+                raise Ended(word, done.stderr.splitlines()[0])
+            written = re.findall(rf"{re.escape(str(folder))}/out/.*?\.npy", done.stdout)
+            if len(written) != len(graph.output):
+                raise Ended("wrong", f"it has {len(written)} outputs, not {len(graph.output)}")
+            for number, (value, path) in enumerate(zip(graph.output, written, strict=True)):
+                compare(
+                    value.name,
+                    np.load(path),
+                    read_tensor(case / f"test_data_set_0/output_{number}.pb", value),
+                )
+        except Ended as ended:
+            return ended.verdict
+    return Verdict("passed")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="bench/run conformance", description=__doc__)
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help=f"a folder of cases, or one of {', '.join(SUITES)} (all)")
+    add("--match", default="", metavar="REGEX", help="only the cases with such a name")
+    add("--target", default="native", help="as for apply-best (%(default)s)")
+    add("--trials", type=int, default=0, help="tune each case, with this many trials for each task")
+    add("--build", type=Path, default=ROOT / "build", help="where the programs are")
+    add("--folder", type=Path, default=ROOT / "build-bench", help="for generated cases (build-bench)")
+    add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="cases at once")
+    arguments = parser.parse_args()
+    is_sound = True
+    for suite in arguments.suites or SUITES:
+        cases = [
+            case for case in find_cases(suite, arguments.folder) if re.search(arguments.match, case.name)
+        ]
+        counts: Counter[str] = Counter()
+        with ThreadPoolExecutor(arguments.jobs) as pool:
+            verdicts = pool.map(lambda case: run_case(arguments, case), cases)
+            for case, verdict in zip(cases, verdicts, strict=True):
+                counts[verdict.word] += 1
+                if verdict.word != "passed":
+                    print(f"{verdict.word:8}{case.name}: {verdict.details}", flush=True)
+        tally = ", ".join(f"{counts[word]} {word}" for word in ("passed", "refused", "wrong", "crashed"))
+        print(f"{suite}: of {len(cases)} cases, {tally}", flush=True)
+        is_sound &= not counts["wrong"] and not counts["crashed"]
+    return int(not is_sound)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

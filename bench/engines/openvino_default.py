@@ -1,7 +1,0 @@
-"""OpenVINO in the precision that it chooses itself: bf16, where the processor has it."""
-
-from engines import Loaded, Setup, openvino
-
-
-def load(setup: Setup) -> Loaded:
-    return openvino.load(setup, is_f32=False)

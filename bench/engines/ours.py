@@ -1,9 +1,0 @@
-"""A library that apply-best wrote."""
-
-from engines import Loaded, Setup
-from library import Session
-
-
-def load(setup: Setup) -> Loaded:
-    session = Session(setup.file, setup.threads, setup.inputs.values(), setup.outputs.values())
-    return Loaded(session.run, lambda: session.outputs)

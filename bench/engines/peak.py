@@ -1,8 +1,0 @@
-"""The multiply-add loop of peak.c, on all the threads at once."""
-
-from engines import Loaded, Setup
-from probes import load_probe, on_threads
-
-
-def load(setup: Setup) -> Loaded:
-    return Loaded(on_threads([load_probe(setup.file)] * setup.threads), list)

@@ -1,0 +1,1 @@
+"""The tuning service's trial rate, and a load test of its daemon."""

@@ -1,0 +1,1 @@
+"""What several benchmarks need: models, tuning jobs, a reference, and the timing of engines."""

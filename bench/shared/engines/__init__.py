@@ -1,0 +1,22 @@
+"""The engines that can be timed. Each module has `load(setup) -> Loaded`, and runs in its own process."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from library import Array
+
+
+@dataclass
+class Setup:
+    file: Path
+    threads: int
+    inputs: dict[str, Array]
+    outputs: dict[str, Array]  # zeros, in the model's order
+
+
+@dataclass
+class Loaded:
+    run: Callable[[], object]  # what is timed
+    read: Callable[[], list[Array]]  # the last run's outputs, which may be flat
+    version: str = ""

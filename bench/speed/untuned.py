@@ -1,0 +1,103 @@
+"""Compiles models of many families with no tuning, and checks and times them against ONNX Runtime.
+
+The status is 1 if one does not compile or is wrong.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from bench.shared.catalog import ZOO, from_zoo, read_inputs
+from bench.shared.engines.ort import bind, open_session
+from bench.shared.programs import BUILD, ROOT, BenchError, call
+from bench.shared.reference import with_shapes
+from library import Session
+from network import TOLERANCE, relative_error
+from timing import ratios, time_interleaved, with_spread
+
+NAMES = [
+    "resnet50_v2",
+    "efficientnet_b0",
+    "unet",
+    "minilm",
+    "vit_base",
+    "distilgpt2_prompt",
+    "distilgpt2_step",
+    "whisper_encoder",
+]
+TURN_SECONDS = 0.2
+
+
+def find_model(benchmark: str, folder: Path) -> Path:
+    return from_zoo(benchmark, folder) if benchmark in NAMES + ZOO else Path(benchmark).resolve()
+
+
+def measure(case: Path, threads: int, arguments: argparse.Namespace, folder: Path) -> tuple[float, str]:
+    """The largest error, and a row of the table."""
+    inputs = read_inputs(case)
+    shapes = {name: list(array.shape) for name, array in inputs.items()}
+    bindings = [f"--shape={name}={'x'.join(map(str, shape))}" for name, shape in shapes.items()]
+    options = ["-o", folder / "model.so", "--threads", threads, "--target", arguments.target, "--json"]
+    began = time.perf_counter()
+    report = json.loads(call(BUILD / "apply-best", case / "model.onnx", *bindings, *options, cwd=folder))
+    seconds = time.perf_counter() - began
+    peer = open_session(with_shapes(case / "model.onnx", shapes), threads)
+    expected = peer.run(None, inputs)
+    with Session(folder / "model.so", threads, inputs.values(), expected) as session:
+        session.run()
+        error = max(map(relative_error, session.outputs, expected))
+        times, _ = time_interleaved(
+            {"peer": bind(peer, inputs, expected), "ours": session.run}, arguments.rounds, TURN_SECONDS
+        )
+    speed = with_spread(ratios(times["peer"], times["ours"]))
+    cells = [
+        case.name,
+        threads,
+        len(report["tasks"]),
+        f"{seconds:.1f}",
+        f"{error:.0e}",
+        with_spread(times["ours"], ".3g"),
+        speed,
+    ]
+    return error, f"| {' | '.join(map(str, cells))} |"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="bench/run untuned", description=__doc__)
+    add = parser.add_argument
+    add(
+        "benchmarks",
+        nargs="*",
+        metavar="MODEL",
+        help=f"a folder in ONNX's test layout, or one of {', '.join(NAMES)} (all)",
+    )
+    add("--threads", type=int, action="append", help="repeatable (1)")
+    add("--rounds", type=int, default=7, help="of each comparison (%(default)s)")
+    add("--target", default="native", help="as for apply-best (%(default)s)")
+    add(
+        "--folder", type=Path, default=ROOT / "build-bench/models", help="for the models (build-bench/models)"
+    )
+    arguments = parser.parse_intermixed_args()
+    print(
+        "| model | threads | tasks | apply-best, s | error | ms | speed over ONNX Runtime |\n|" + "---|" * 7
+    )
+    is_sound = True
+    for benchmark in arguments.benchmarks or NAMES:
+        for threads in arguments.threads or [1]:
+            try:
+                with tempfile.TemporaryDirectory() as folder:
+                    error, row = measure(
+                        find_model(benchmark, arguments.folder.resolve()), threads, arguments, Path(folder)
+                    )
+            except BenchError as failure:
+                error, row = float("inf"), f"| {benchmark} | {threads} | {failure} | | | | |"
+            is_sound &= error <= TOLERANCE
+            print(row, flush=True)
+    return int(not is_sound)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
