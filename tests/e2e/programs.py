@@ -1,12 +1,14 @@
 """Runs the real programs in a folder of a test's own."""
 
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,8 @@ import pytest
 from network import TOLERANCE, relative_error
 
 HERE = Path(__file__).resolve().parent
-EXAMPLES = HERE.parent.parent / "examples"
+ROOT = HERE.parent.parent
+EXAMPLES = ROOT / "examples"
 HANG_SECONDS = 300  # only there to end a hang
 
 
@@ -33,6 +36,15 @@ def python_with_onnx_runtime():
         if subprocess.run(probe, capture_output=True, check=False).returncode == 0:
             return str(python)
     return pytest.skip("this needs onnx and onnxruntime; `.ci/run test` installs them")
+
+
+def python_with_pytorch():
+    """An interpreter that TORCH_PYTHON names is trusted to have PyTorch, so CI fails instead of skipping."""
+    if python := os.environ.get("TORCH_PYTHON"):
+        return python
+    if not all(map(find_spec, ["torch", "torchvision"])):
+        pytest.skip("it needs PyTorch: run `scripts/setup torch`, or name an interpreter in TORCH_PYTHON")
+    return sys.executable
 
 
 def need(*programs):

@@ -10,7 +10,7 @@ import pytest
 from onnx import TensorProto, numpy_helper
 
 from graphs import node, save, value, weight
-from programs import EXAMPLES, need
+from programs import EXAMPLES, need, python_with_pytorch
 
 ROOT = EXAMPLES.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -122,15 +122,28 @@ def test_the_cmake_project_of_the_manual(cli, installed):
     cli.call("sh", "-c", "cmake -S. -Bout && cmake --build out && out/app && make && make --question")
 
 
-def test_the_pytorch_example(cli, installed):
+def test_the_manual_shows_the_pytorch_example():
     [shown] = blocks_of(ROOT / "docs/python.md", "python")
     assert shown == (EXAMPLES / "from_pytorch.py").read_text()
     assert len([line for line in shown.splitlines() if line]) <= 10
-    python = os.environ.get("BENCH_PYTHON")
-    if not python:
-        pytest.skip("running it needs PyTorch: name an interpreter that has it in BENCH_PYTHON")
-    done = cli.call(python, "-c", shown, env=os.environ | {"PYTHONPATH": str(ROOT / "python")})
+
+
+def test_the_pytorch_example(cli, installed):
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "python")}
+    done = cli.call(python_with_pytorch(), EXAMPLES / "from_pytorch.py", env=environment)
     assert float(done.stdout.split()[-1]) < 1e-4
+
+
+def test_the_tutorials_export_from_pytorch(cli):
+    """test_commands_of runs the rest of the page, on a small stand-in for AlexNet."""
+    tutorial = (ROOT / "docs/tutorial.md").read_text()
+    [export] = re.findall(r"^python - <<END\n(.*?)^END$", tutorial, re.MULTILINE | re.DOTALL)
+    save_expected = 'numpy.save("expected.npy", net(image).detach().numpy())'
+    cli.call(python_with_pytorch(), "-c", export + save_expected)
+
+    cli.apply("alexnet.onnx")
+    image, expected = (np.load(cli.folder / name) for name in ("image.npy", "expected.npy"))
+    cli.check({"image": image}, {"logits": expected})
 
 
 def test_the_command_reference_is_current(cli):

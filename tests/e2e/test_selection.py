@@ -1,4 +1,4 @@
-"""Timing the whole model at a job's end, and what apply-best makes of it."""
+"""Whole-model selection, which times the model at a job's end, and what apply-best makes of it."""
 
 import itertools
 import json
@@ -73,7 +73,7 @@ def test_picks_come_before_best_records_and_outlast_upkeep(cli, tuned_net):
     assert applied(cli) != picked
 
 
-def test_a_job_that_was_cut_short_of_its_selection_holds_it_next_time(cli, tuned_net):
+def test_a_job_that_was_stopped_before_its_selection_runs_it_next_time(cli, tuned_net):
     change(cli, "DELETE FROM picks")
     time_whole_model(cli)
     assert cli.value("SELECT count(*) FROM trials") == 48
@@ -89,17 +89,17 @@ def reach_selection(daemon, runner):
         runner.measure(lease)
 
 
-def test_another_runner_holds_a_lost_selection_from_its_start(cli, fleet, net):
+def test_another_runner_repeats_a_lost_selection_from_its_start(cli, fleet, net):
     daemon = fleet.daemon("--no-local")
     lost = fleet.scripted(daemon)
     job, lease = reach_selection(daemon, lost)
     assert lost.send(lease, lost.result(lease, lease["trials"][0])).status == 200
-    heir = fleet.scripted(daemon)
+    successor = fleet.scripted(daemon)
     lost.leave()
-    again = heir.lease()
+    again = successor.lease()
     assert again["trials"] == lease["trials"]
-    heir.measure(again)
-    heir.serve()
+    successor.measure(again)
+    successor.serve()
     assert daemon.wait_for_end(job)["state"] == "done"
     assert cli.value("SELECT count(*) FROM model_best") == cli.value("SELECT count(*) FROM model_tasks")
     assert cli.value("SELECT count(*) FROM trials") == 16
@@ -176,8 +176,8 @@ def test_a_timing_whose_threads_lack_cores_is_left_out(cli, net):
 
 
 @pytest.mark.parametrize("ratio_of_defaults", [0.9, 1.1])
-def test_default_schedules_ship_if_they_win_the_final(cli, fleet, net, ratio_of_defaults):
-    """Each trial is faster than the last. In the heats, no task's default is clearly ahead by itself."""
+def test_default_schedules_ship_if_together_they_win_the_last_round(cli, fleet, net, ratio_of_defaults):
+    """Each trial is faster than the last. In the first rounds, no task's default is clearly ahead alone."""
     options = "--threads", 1, "--target", "llvm-avx2"
     job = fleet.daemon("--no-local", command=["net.onnx", "--trials", 24, *options])
     runner = fleet.scripted(job)

@@ -2,13 +2,19 @@
 
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from graphs import node, save, value, weight
 from network import windows
-from programs import HERE
+
+HERE = Path(__file__).parent
+
+pytestmark = pytest.mark.skipif(
+    "avx2" not in Path("/proc/cpuinfo").read_text().split(), reason="the stored schedules are for AVX2"
+)
 
 RANDOM = np.random.default_rng(1)
 X, W, V, U = (
@@ -40,11 +46,27 @@ def read_views(cli):
     return {view: set(cli.query(f"SELECT * FROM {view}")) for view in VIEWS}
 
 
-def test_its_records_build_a_right_library_also_after_upkeep(cli, stored, model):
+def assert_records_build_a_right_library(cli, model):
     hidden = np.maximum(np.einsum("ncyxrs,ocrs->noyx", windows(X.astype(float), 3, 1, 0.0), W), 0)
     expected = np.einsum("ncyx,oc->noyx", hidden, V[:, :, 0, 0]).reshape(1, -1) @ U
     assert cli.apply(model, "--target", "llvm-avx2", "--require-tuned") == {"exact"}
     cli.check({"x": X}, {"y": expected})
+
+
+def test_a_local_job_resumes_on_it(cli, stored, model):
+    """The stored device has a made-up name, so any processor with AVX2 can stand for it."""
+    cli.tune(model, 10, "--target", "llvm-avx2", "--threads", 1, "--device", "chip")
+    assert cli.query("SELECT id, state, trials_done FROM jobs WHERE model = 'm.onnx'") == [(1, "done", 10)]
+    assert not cli.failures()
+
+    trials = read_views(cli)["trials"]
+    assert stored["trials"] <= trials
+    assert len(trials - stored["trials"]) == 4
+    assert_records_build_a_right_library(cli, model)
+
+
+def test_its_records_build_a_right_library_also_after_upkeep(cli, stored, model):
+    assert_records_build_a_right_library(cli, model)
     library = (cli.folder / "model.so").read_bytes()
 
     cli.call("tuned", "report", "-o", "report.html")
