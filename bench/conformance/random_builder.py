@@ -180,12 +180,12 @@ class Builder:
             return self.add(kind, x, exact=exact, **lists, **attributes)
         return self.add(kind, x, *map(self.constant, lists.values()), exact=exact, **attributes)
 
-    def attempt(self, step: Callable[["Builder"], object], most_nodes: int) -> None:
+    def attempt(self, step: Callable[["Builder"], object], max_nodes: int) -> None:
         lists: list[list[Any]] = [self.nodes, self.inputs, self.weights, self.results]
         lengths = [len(items) for items in lists]
         try:
             step(self)
-            require(len(self.nodes) <= most_nodes)
+            require(len(self.nodes) <= max_nodes)
         except Unfit:
             for items, length in zip(lists, lengths, strict=True):
                 del items[length:]

@@ -1,4 +1,4 @@
-"""Checks the search itself, on networks that the pretrained cost model never saw.
+"""Checks the search itself. Each table says whether the cost model was pretrained on the network's layers.
 
 Finished jobs are kept, so the same command goes on after an interruption.
 """
@@ -9,8 +9,9 @@ from pathlib import Path
 
 from bench.search import ablation, beside_tvm, convergence, estimate, large_database, ranking
 from bench.search.study import Study
-from bench.shared import catalog
+from bench.shared import catalog, corpus
 from bench.shared.programs import ROOT, BenchError
+from bench.shared.results import publish
 
 # Each has a `run`, and its docstring says what it measures.
 STUDIES = {
@@ -21,6 +22,16 @@ STUDIES = {
     "database": large_database,
     "tvm": beside_tvm,
 }
+
+
+def run_study(text: str, arguments: argparse.Namespace) -> None:
+    models = arguments.folder / "models"
+    benchmark = catalog.find(text, 1, {}, models)
+    seen = corpus.verdict(corpus.overlap(benchmark, models))
+    tables = STUDIES[arguments.study].run(Study(benchmark, arguments))
+
+    name = f"{arguments.study} {benchmark.name} threads {arguments.threads}.md".replace(" ", "-")
+    publish(f"### {benchmark.name} (seen in pretraining: {seen})\n\n{tables}\n", arguments.folder, name)
 
 
 def main() -> None:
@@ -42,8 +53,7 @@ def main() -> None:
     arguments.folder = arguments.folder.resolve()
     try:
         for text in arguments.benchmarks:
-            study = Study(catalog.find(text, 1, {}, arguments.folder / "models"), arguments)
-            print(f"### {study.benchmark.name}\n\n{STUDIES[arguments.study].run(study)}\n", flush=True)
+            run_study(text, arguments)
     except BenchError as error:
         sys.exit(f"error: {error}")
 

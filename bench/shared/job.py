@@ -11,9 +11,16 @@ from pathlib import Path
 
 from bench.shared.memory import TreeMemory
 from bench.shared.programs import BUILD, BenchError, announce, call
-from bench.shared.results import Record, load, store
+from bench.shared.results import Record, load, processor_folder, store
 
 SAMPLE_SECONDS = 0.2
+DATABASE_NAME = "records.db"
+
+
+def job_folder(root: Path, name: str, target: str, threads: int, is_untuned: bool = False) -> Path:
+    """Where a model's job is kept. The benchmarks share it, so that one can reuse another's tuning."""
+    words = f"{name} {Path(target).stem} threads {threads}{' untuned' * is_untuned}"
+    return processor_folder(root) / words.replace(" ", "-")
 
 
 @dataclass
@@ -26,7 +33,7 @@ class Job:
 
     @property
     def database(self) -> Path:
-        return self.folder / "records.db"
+        return self.folder / DATABASE_NAME
 
     @property
     def result(self) -> Path:

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -32,3 +33,12 @@ def processor() -> str:
 
 def processor_folder(root: Path) -> Path:
     return root / re.sub(r"\W+", "-", processor()).lower()
+
+
+def publish(text: str, root: Path, name: str) -> None:
+    """Prints a table, and writes it to a file of this name in the processor's folder."""
+    path = processor_folder(root) / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"## {processor()}\n\n{text}\n")
+    print(text, flush=True)
+    print(f"The table is in {path}", file=sys.stderr)

@@ -8,8 +8,8 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bench.shared import corpus
 from bench.shared.results import Record
-from bench.speed import corpus
 from bench.speed.speedups import MAIN_TITLES, TITLES, speed
 
 # As in the table of speeds: each bar stands for the fastest of its peers.
@@ -57,7 +57,7 @@ def draw(results: list[Record], path: Path) -> None:
             draw_panel(axes, [result for result in results if result["threads"] == threads], names)
             axes.set_title(f"{threads} thread{'s' * (threads > 1)}")
             legend |= {bars.get_label(): bars for bars in axes.containers if bars.get_label() in BARS}
-        labels = {r["name"]: f"{r['name']}\nseen: {corpus.verdict(r)}" for r in results}
+        labels = {r["name"]: f"{r['name']}\nseen: {corpus.verdict(r['corpus'])}" for r in results}
         panels[0].set_yticks(range(len(names)), list(labels.values()))
         panels[0].invert_yaxis()
         figure.legend(legend.values(), legend, loc="outside upper center", ncols=len(BARS), frameon=False)

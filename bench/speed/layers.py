@@ -8,13 +8,14 @@ from statistics import median
 import numpy as np
 import onnx
 
+from bench.shared import tasks
 from bench.shared.catalog import Benchmark
 from bench.shared.job import Job
 from bench.shared.probes import read_bytes_per_ms
 from bench.shared.programs import BUILD, BenchError, call, python_module
 from bench.shared.results import Record
 from bench.shared.sample import load_sample
-from bench.speed import peers, tasks
+from bench.speed import peers
 
 
 def our_kernels(job: Job, library: Path) -> list[Record]:

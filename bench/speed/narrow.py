@@ -1,7 +1,8 @@
 """Times int8 and bf16 libraries against ONNX Runtime, OpenVINO and our own f32.
 
 All engines get the same int8 file, from ONNX Runtime's quantiser. `tuned verify` checks our library, and the
-table gives each engine's distance from the f32 model. Finished work is kept.
+table gives each engine's distance from the f32 model. Finished work is kept. "Seen" says whether the cost
+model was pretrained on the layers of the f32 model.
 """
 
 import argparse
@@ -16,14 +17,14 @@ from statistics import median, quantiles
 
 import numpy as np
 
-from bench.shared import catalog, ort_quantiser
+from bench.shared import catalog, corpus, ort_quantiser
 from bench.shared.catalog import Benchmark
 from bench.shared.comparison import EngineFile, compare_engines
-from bench.shared.job import Job
+from bench.shared.job import Job, job_folder
 from bench.shared.markdown_table import NOTHING, Columns, table
 from bench.shared.programs import BUILD, ROOT, BenchError, call
 from bench.shared.reference import Reference
-from bench.shared.results import Record, load, processor_folder, store
+from bench.shared.results import Record, load, publish, store
 from bench.shared.sample import load_sample, save_sample
 from bench.speed import peers
 from timing import ratios
@@ -54,8 +55,7 @@ def quantised(benchmark: Benchmark, form: str, models: Path) -> Benchmark:
 
 
 def make_job(benchmark: Benchmark, threads: int, arguments: argparse.Namespace, *options: str) -> Job:
-    name = f"{benchmark.name} {Path(arguments.target).stem} threads {threads}".replace(" ", "-")
-    folder = processor_folder(arguments.folder) / name
+    folder = job_folder(arguments.folder, benchmark.name, arguments.target, threads)
     folder.mkdir(parents=True, exist_ok=True)
     return Job(benchmark.model, [*benchmark.bindings, *options], threads, arguments.target, folder)
 
@@ -95,28 +95,37 @@ def verify(job: Job, library: Path) -> Record:
     return report
 
 
+def prepare(
+    plain: Benchmark, form: str, threads: int, arguments: argparse.Namespace
+) -> tuple[Benchmark, Job, dict[str, EngineFile]]:
+    """The model in this form, its job with a sample, and the peers' files. Nothing here is timed."""
+    models, is_bf16 = arguments.folder / "models", form == "bf16"
+    benchmark = replace(plain, name=f"{plain.name} bf16") if is_bf16 else quantised(plain, form, models)
+    job = make_job(benchmark, threads, arguments, *(["--precision", "bf16"] if is_bf16 else []))
+    save_sample(job.sample, *Reference(plain.model, plain.shapes, plain.inputs).sample(0))
+    return benchmark, job, prepare_peers(benchmark, form, models, job.sample)
+
+
 def measure(plain: Benchmark, form: str, threads: int, arguments: argparse.Namespace) -> Record:
-    models = arguments.folder / "models"
-    benchmark = (
-        replace(plain, name=f"{plain.name} bf16") if form == "bf16" else quantised(plain, form, models)
-    )
-    job = make_job(benchmark, threads, arguments, *(["--precision", "bf16"] if form == "bf16" else []))
+    benchmark, job, peer_entries = prepare(plain, form, threads, arguments)
     path = job.folder / "narrow.json"
     facts = {
         "name": benchmark.name,
         "threads": threads,
         "trials": arguments.trials,
         "rounds": arguments.rounds,
+        "corpus": corpus.overlap(plain, arguments.folder / "models"),
     }
     if facts.items() <= load(path).items() and not arguments.again:
         return load(path)
-    save_sample(job.sample, *Reference(plain.model, plain.shapes, plain.inputs).sample(0))
+
     library = tuned_library(job, arguments.trials)
-    entries = {"ours": EngineFile("ours", library)} | prepare_peers(benchmark, form, models, job.sample)
+    entries = {"ours": EngineFile("ours", library)} | peer_entries
     if not arguments.no_f32:
         entries["f32"] = EngineFile(
             "ours", tuned_library(make_job(plain, threads, arguments), arguments.trials)
         )
+
     result = facts | {"engines": compare_engines(entries, threads, job.sample, arguments.rounds, math.inf)}
     result["verified"] = verify(job, library)
     store(path, result)
@@ -143,6 +152,7 @@ def errors_cell(result: Record) -> str:
 
 COLUMNS: Columns = {
     "model": lambda r: r["name"],
+    "seen": lambda r: corpus.verdict(r["corpus"]),
     "threads": lambda r: r["threads"],
     "ms": lambda r: f"{median(r['engines']['ours']['times']):.2f}",
     **{f"speed over {title}": partial(speed_cell, names=names) for title, names in COMPARED.items()},
@@ -161,13 +171,21 @@ def main() -> None:
     add("--target", default="native", help="as for tuned (%(default)s)")
     add("--no-f32", action="store_true", help="do not tune and time our f32 library")
     add("--again", action="store_true", help="time the libraries again")
+    add("--prepare", action="store_true", help="only quantise the networks and convert them for the peers")
     add("--folder", type=Path, default=ROOT / "build-bench", help="for models and results (build-bench)")
     arguments = parser.parse_args()
     arguments.folder = arguments.folder.resolve()
+    forms = arguments.form or ["int8"]
+
     try:
         plains = [catalog.find(text, 1, {}, arguments.folder / "models") for text in arguments.benchmarks]
-        runs = product(plains, arguments.form or ["int8"], arguments.threads or [1, 2])
-        print(table(COLUMNS, [measure(plain, form, threads, arguments) for plain, form, threads in runs]))
+        runs = product(plains, forms, arguments.threads or [1, 2])
+        if arguments.prepare:
+            for plain, form, threads in runs:
+                prepare(plain, form, threads, arguments)
+        else:
+            results = [measure(plain, form, threads, arguments) for plain, form, threads in runs]
+            publish(table(COLUMNS, results), arguments.folder, f"narrow-{'+'.join(forms)}.md")
     except BenchError as error:
         sys.exit(f"error: {error}")
 

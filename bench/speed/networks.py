@@ -4,6 +4,7 @@ import json
 import sys
 from pathlib import Path
 
+from bench.shared import corpus
 from bench.shared.catalog import Benchmark, with_new_weights
 from bench.shared.comparison import EngineFile, compare_engines
 from bench.shared.job import Job
@@ -12,7 +13,7 @@ from bench.shared.programs import BUILD, BenchError, call
 from bench.shared.reference import Reference
 from bench.shared.results import Record
 from bench.shared.sample import save_sample
-from bench.speed import corpus, peers
+from bench.speed import peers
 
 
 def new_weights_error(job: Job, benchmark: Benchmark, models: Path) -> float | None:
@@ -56,5 +57,5 @@ def measure(job: Job, benchmark: Benchmark, is_tuned: bool, rounds: int, models:
     entries |= {name: EngineFile("ours", library) for name, library in libraries.items()}
     result = compare_with_peak(job, entries, rounds)
     result["engines"] |= absent
-    overlap = corpus.overlap(benchmark, report["device"], models)
+    overlap = corpus.overlap(benchmark, models) | {"has_device": corpus.has_device(report["device"])}
     return result | {"kind": "network", "report": report, "errors": errors, "corpus": overlap}

@@ -6,8 +6,8 @@ from bench.shared.comparison import EngineFile
 from bench.shared.job import Job
 from bench.shared.results import Record
 from bench.shared.sample import save_sample
+from bench.shared.tasks import operands
 from bench.speed.networks import compare_with_peak
-from bench.speed.tasks import operands
 from library import Session
 
 

@@ -17,12 +17,12 @@ from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 
-from bench.shared import catalog
+from bench.shared import catalog, tasks
 from bench.shared.catalog import Benchmark
-from bench.shared.job import Job
+from bench.shared.job import Job, job_folder
 from bench.shared.programs import BUILD, ROOT, BenchError, call
-from bench.shared.results import Record, load, processor, processor_folder, store
-from bench.speed import kernels, layers, networks, report, single_task, tables, tasks
+from bench.shared.results import Record, load, processor, store
+from bench.speed import kernels, layers, networks, report, single_task, tables
 
 ALL_BENCHMARKS = [*catalog.NAMES, *kernels.KERNELS]
 NETWORK_TRIALS = 3000
@@ -92,10 +92,7 @@ def versions() -> str:
 
 
 def make_job(benchmark: Benchmark, threads: int, arguments: argparse.Namespace) -> Job:
-    words = (
-        f"{benchmark.name} {Path(arguments.target).stem} threads {threads}{' untuned' * arguments.untuned}"
-    )
-    folder = processor_folder(arguments.folder) / words.replace(" ", "-")
+    folder = job_folder(arguments.folder, benchmark.name, arguments.target, threads, arguments.untuned)
     if arguments.again == "tune":
         shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True, exist_ok=True)

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from statistics import median
 
+from bench.shared import corpus
 from bench.shared.markdown_table import NOTHING, Columns, table
 from bench.shared.results import Record
-from bench.speed import corpus, layer_table
+from bench.speed import layer_table
 from bench.speed.peers import PEERS
 from bench.speed.speedups import MAIN_TITLES, TITLES, fastest, gflops, ours, share_of_peak, speed
 from network import TOLERANCE
@@ -72,7 +73,11 @@ def size_text(engine: Record) -> str:
 
 
 JOB: Columns = {"model": lambda r: r["name"], "threads": lambda r: r["threads"]}
-NETWORK: Columns = {"model": JOB["model"], "seen": corpus.verdict, "threads": JOB["threads"]}
+NETWORK: Columns = {
+    "model": JOB["model"],
+    "seen": lambda r: corpus.verdict(r["corpus"]),
+    "threads": JOB["threads"],
+}
 SPEEDUPS: Columns = NETWORK | {
     "ours, ms": lambda r: milliseconds(ours(r)),
     "faster of ONNX Runtime and OpenVINO": partial(speed_text, MAIN_TITLES),

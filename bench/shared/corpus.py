@@ -14,7 +14,7 @@ from pathlib import Path
 from bench.shared.catalog import Benchmark
 from bench.shared.programs import ROOT
 from bench.shared.results import Record
-from bench.speed.tasks import list_tasks, task_file
+from bench.shared.tasks import list_tasks, task_file
 
 CORPUS = ROOT / "costmodel/corpus"
 # Unrelated networks have a few layers in common, and the corpus omits tasks that had few trials. So neither
@@ -41,10 +41,13 @@ def read_corpus() -> list[Record]:
     return [json.loads(line) for text in texts for line in text.splitlines()]
 
 
-def overlap(benchmark: Benchmark, device: str, models: Path) -> Record:
-    """The shares of the network's multiply-adds that the corpus has, and whether it has this device."""
-    corpus = read_corpus()
-    known_tasks = {line["task"] for line in corpus}
+def has_device(device: str) -> bool:
+    return any(line["device"] == device for line in read_corpus())
+
+
+def overlap(benchmark: Benchmark, models: Path) -> Record:
+    """The shares of the network's multiply-adds that the corpus has."""
+    known_tasks = {line["task"] for line in read_corpus()}
     known_contractions = {shape for task in known_tasks for shape in contractions(task)}
 
     total = in_known_tasks = in_known_contractions = 0
@@ -60,11 +63,10 @@ def overlap(benchmark: Benchmark, device: str, models: Path) -> Record:
     return {
         "task_share": in_known_tasks / max(total, 1),
         "contraction_share": in_known_contractions / max(total, 1),
-        "has_device": any(line["device"] == device for line in corpus),
     }
 
 
-def verdict(result: Record) -> str:
-    """Whether the network of a stored result was seen: "yes", "no", or "partly" with the share."""
-    share = result["corpus"]["contraction_share"]
+def verdict(shares: Record) -> str:
+    """Whether a network with this overlap was seen: "yes", "no", or "partly" with the share."""
+    share = shares["contraction_share"]
     return "yes" if share >= MIN_SEEN_SHARE else "no" if share <= MAX_UNSEEN_SHARE else f"partly, {share:.0%}"
