@@ -8,22 +8,16 @@ import json
 import shutil
 from itertools import pairwise
 from pathlib import Path
-from statistics import quantiles
 
 from bench.search.study import Study, library_of, query, tune
 from bench.shared.job import Job
 from bench.shared.markdown_table import Columns, table
 from bench.shared.programs import BUILD, BenchError, call
-
-
-def spread(values: list[float]) -> str:
-    low, middle, high = quantiles(values, method="inclusive")
-    return f"{middle:.2f} ({low:.2f} to {high:.2f})"
-
+from timing import with_spread
 
 COLUMNS: Columns = {
     "threads": lambda r: str(r["threads"]),
-    "estimate over `tuned bench`": lambda r: spread(r["ratios"]),
+    "estimate over `tuned bench`": lambda r: with_spread(r["ratios"]),
     "rounds within 10%": lambda r: f"{sum(abs(x - 1) <= 0.1 for x in r['ratios'])} of {len(r['ratios'])}",
     "`tuned bench` over the round before": lambda r: f"{min(r['drifts']):.2f} to {max(r['drifts']):.2f}",
 }

@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from statistics import median, quantiles
+from statistics import median
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from bench.shared.reference import Reference
 from bench.shared.results import Record, load, publish, store
 from bench.shared.sample import load_sample, save_sample
 from bench.speed import peers
-from timing import ratios
+from timing import ratios, with_spread
 
 FORMS = ["int8", "int8-dynamic", "bf16"]
 CALIBRATION_SAMPLES = 8
@@ -139,10 +139,7 @@ def fastest(result: Record, names: list[str]) -> Record | None:
 
 def speed_cell(result: Record, names: list[str]) -> str:
     other = fastest(result, names)
-    if not other:
-        return NOTHING
-    low, middle, high = quantiles(ratios(other["times"], result["engines"]["ours"]["times"]))
-    return f"{middle:.2f} ({low:.2f}-{high:.2f})"
+    return with_spread(ratios(other["times"], result["engines"]["ours"]["times"])) if other else NOTHING
 
 
 def errors_cell(result: Record) -> str:
