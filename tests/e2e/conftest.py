@@ -1,3 +1,20 @@
+"""Tests through the real programs, in a folder for each role:
+
+models     what is imported, and that it computes the right results
+numerics   the accuracy contract
+int8       quantised models, and `tuned quantize`
+libraries  a generated library, as C, Python, build systems and other processors meet it
+tuning     a job, its search and what it shows
+database   the records and their upkeep
+service    the daemon, its clients and its runners
+commands   what all commands share: errors, paths, overwriting and installation
+manual     the commands and excerpts that the manual shows
+release    a database and a C program from version 0.1.0
+support    helpers, which any test may import
+
+The folders are not packages, so no two test files may have the same name.
+"""
+
 import os
 import shutil
 from contextlib import closing

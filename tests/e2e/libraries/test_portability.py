@@ -3,12 +3,14 @@
 import json
 import platform
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from programs import EXAMPLES, HERE, assert_close, need
+from programs import EXAMPLES, assert_close, need
 
+HERE = Path(__file__).parent
 CALL_MODEL = EXAMPLES / "meson/call_model.c"
 OLD_GLIBC = EXAMPLES.parent / "build-old-glibc/x86_64-conda-linux-gnu/sysroot"
 # For each target: its compiler, and what runs its programs.

@@ -4,11 +4,10 @@ import os
 import signal
 import subprocess
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
-from programs import EXAMPLES, HANG_SECONDS, assert_no_sanitizer_report, wait_for
+from programs import EXAMPLES, HANG_SECONDS, assert_no_sanitizer_report, children, has_ended, wait_for
 
 TRIALS = "SELECT id, task_key, schedule, status, created_at FROM trials ORDER BY id"
 NEVER_REACHED = 1_000_000
@@ -19,21 +18,6 @@ def assert_job_has(cli, trials):
     assert cli.query("SELECT count(*), count(DISTINCT task_key || schedule) FROM trials") == [
         (trials, trials)
     ]
-
-
-def children(pid):
-    found = []
-    for path in Path("/proc").glob("[0-9]*/status"):
-        with suppress(OSError):
-            if f"\nPPid:\t{pid}\n" in path.read_text():
-                found.append(int(path.parent.name))
-    return found
-
-
-def has_ended(pid):
-    with suppress(OSError):
-        return "\nState:\tZ" in Path(f"/proc/{pid}/status").read_text()
-    return True
 
 
 def test_trials_is_a_total_over_all_runs(cli, matmul):

@@ -3,12 +3,13 @@
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from network import Network
-from programs import HERE
 
+HERE = Path(__file__).parent
 VIEWS = {
     "trials": "id job task_key task_name target threads device schedule status latency_ms gflops created_at "
     "error predicted_score origin round runner repeats spread cache_mode",

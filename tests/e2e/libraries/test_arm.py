@@ -10,9 +10,9 @@ import pytest
 from onnx.numpy_helper import to_array
 
 import qdq
-from programs import EXAMPLES, HERE, Programs
+from programs import EXAMPLES, ROOT, Programs
 
-CASES = HERE.parent / "cases"
+CASES = ROOT / "tests/cases"
 CROSS_BUILD = EXAMPLES.parent / "build-arm64"
 RUNNER = CROSS_BUILD / "tuned-runner"
 NEON = ("--target", "llvm-neon", "--threads", 2)

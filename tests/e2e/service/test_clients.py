@@ -16,27 +16,11 @@ from contextlib import closing, suppress
 import pytest
 
 from programs import HANG_SECONDS
-from relay import Handler, LocalServer
+from relay import Canned
 
 SCRIPTED = ("--no-local", "--target", "llvm-avx2", "--search", "quick", "--seed", 1, "--db", "daemon.db")
 NASTY = "it's\x1b[2J\n100%s"
 JOB = {"id": 7, "model": "m.onnx", "state": "running", "ended": False, "trials_done": 1, "trials_wanted": 9}
-
-
-class Canned(LocalServer):
-    """Gives its replies in turn, and then the last one again and again. One that is callable is called."""
-
-    def __init__(self, *replies):
-        self.replies, self.bodies = list(replies), []
-        super().__init__(Handler)
-
-    def answer(self, _method, _path, body):
-        self.bodies.append(body)
-        reply = self.replies.pop(0) if self.replies[1:] else self.replies[0]
-        reply = reply() if callable(reply) else reply
-        if isinstance(reply, bytes):
-            return 200, "application/octet-stream", reply
-        return 200, "application/json", json.dumps(reply).encode()
 
 
 def rows(path, sql):

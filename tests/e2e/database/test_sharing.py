@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from test_clients import Canned
+from relay import Canned
 
 HOST = "zebra-7.lab.example"
 FOLDER = "Jane Quokka/secret project"

@@ -3,13 +3,15 @@
 import json
 import os
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from network import Network
-from programs import EXAMPLES, HERE, assert_close
+from programs import EXAMPLES, assert_close
 
+HERE = Path(__file__).parent
 API = (
     "supported create run destroy strerror variant_count select_variant input_count output_count input output"
 )

@@ -1,6 +1,7 @@
-"""Stands between one runner and its daemon. It notes what the daemon acknowledges, and can misbehave."""
+"""Stand-ins for a daemon: a relay that notes what the real one acknowledges and can misbehave, and a mock."""
 
 import http.client
+import json
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -77,3 +78,19 @@ class Relay(LocalServer):
     def close(self):
         self.is_up.set()
         super().close()
+
+
+class Canned(LocalServer):
+    """Gives its replies in turn, and then the last one again and again. One that is callable is called."""
+
+    def __init__(self, *replies):
+        self.replies, self.bodies = list(replies), []
+        super().__init__(Handler)
+
+    def answer(self, _method, _path, body):
+        self.bodies.append(body)
+        reply = self.replies.pop(0) if self.replies[1:] else self.replies[0]
+        reply = reply() if callable(reply) else reply
+        if isinstance(reply, bytes):
+            return 200, "application/octet-stream", reply
+        return 200, "application/json", json.dumps(reply).encode()

@@ -10,7 +10,7 @@ import pytest
 from onnx.numpy_helper import to_array
 
 from fleet import AVX2, AVX512
-from programs import HERE, wait_for
+from programs import ROOT, wait_for
 
 QUICK = ("--search", "quick", "--seed", 1)
 SCRIPTED = ("--no-local", "--target", "llvm-avx2", *QUICK)
@@ -42,7 +42,7 @@ def test_network_tuned_on_two_runners_is_right(cli, fleet, net):
 
 
 def test_model_with_external_weights_is_tuned_by_a_daemon_that_cannot_see_them(cli, fleet, tmp_path_factory):
-    case = shutil.copytree(HERE.parent / "cases/external_data", cli.folder / "secret place")
+    case = shutil.copytree(ROOT / "tests/cases/external_data", cli.folder / "secret place")
     daemon = fleet.daemon(*QUICK, cwd=tmp_path_factory.mktemp("elsewhere"))
     daemon.client("submit", "secret place/model.onnx", "--trials", 4, "--threads", 1, "--follow")
     assert b"secret place" not in daemon.request("GET", "/v1/database").body

@@ -16,8 +16,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from fleet import Fleet
-from programs import Programs, wait_for
-from test_jobs import children, has_ended
+from programs import Programs, children, has_ended, wait_for
 
 CPUS = sorted(os.sched_getaffinity(0))
 WELCOME = {"id": "abc", "name": "mocked", "heartbeat_seconds": 0.05}
