@@ -8,8 +8,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 NOT_THE_PRODUCT = ("tests", "examples", "bench", "build", "debian", ".")
 
-# What each folder may include besides itself. A row may name only rows above it, and "schedule/*" stands for all of
-# that folder's rows. A folder with no row belongs to the nearest one around it.
+# What each folder may include besides itself. A row may name only rows above it, and "schedule/*" stands for
+# all of that folder's rows. A folder with no row belongs to the nearest one around it.
 USES = {
     "runtime": "",
     "base": "runtime",
@@ -107,9 +107,9 @@ def include_fault(source: Path, layer: str, header: str, is_quoted: bool) -> str
 
 
 def faults() -> Iterator[str]:
-    for position, layer in enumerate(USES):
-        for later in sorted(layers_used_by(layer) - set(list(USES)[:position])):
-            yield f"the table lets {layer} use {later}, which is not above it"
+    for position, row in enumerate(USES):
+        for later in sorted(layers_used_by(row) - set(list(USES)[:position])):
+            yield f"the table lets {row} use {later}, which is not above it"
     tops = [top for top in ROOT.iterdir() if top.is_dir() and not top.name.startswith(NOT_THE_PRODUCT)]
     for source in sorted(path.relative_to(ROOT) for top in tops for path in top.rglob("*.[ch]")):
         layer = layer_of(source)

@@ -1,4 +1,4 @@
-/* tuned-pretrain: a tool for developers, which scripts/pretrain and bench/ranking.py run. */
+/* tuned-pretrain: a tool for developers, which scripts/pretrain and bench/search/ranking.py run. */
 #include "base/destination.h"
 #include "base/file.h"
 #include "cli/shared/output.h"
