@@ -97,7 +97,7 @@ static void add_kernels(Arena *arena, const BuildItem items[], int count, int th
     bundle->plan = trial_plan_new(arena, bundle, threads, infos, compiled);
 }
 
-/* For the next of the kernels. */
+/* Call it in the order of add_kernels: the nth candidate gets the nth kernel. */
 static void add_candidate(Bundle *bundle, const BuildItem *item, int64_t id) {
     int kernel = bundle->candidate_count++;
     bundle->candidates[kernel] = (BundleCandidate){id, kernel, build_item_digest(item)};

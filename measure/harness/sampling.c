@@ -61,8 +61,7 @@ static void note_busy_time(CallSeries *series, double busy_ms) {
     }
 }
 
-/* The clock starts once all threads are awake, and a barrier follows each call, as in a library. Thread 0
- * keeps what it changes on its stack, away from the cache lines that the others read. */
+/* The clock starts once all threads are awake, and a barrier follows each call, as in a library. */
 static int make_calls(void *context, int thread, int nthreads, tuned_barrier *barrier) {
     CallSeries *series = context;
     const tuned_session *session = series->set->harness->session;

@@ -107,7 +107,8 @@ static bool prepare_alike(const Bundle *bundle, int kernel, int other) {
            trial_prepared_bytes(bundle, kernel) == trial_prepared_bytes(bundle, other);
 }
 
-/* Packing weights can take far longer than timing. The function gets null for all that is no constant. */
+/* Packing weights can take far longer than timing, so it is not repeated. `prepare` gets null for inputs and
+ * outputs. */
 int trial_memory_prepare(TrialMemory *memory, int kernel, int slot, tuned_kernel *prepare) {
     const Bundle *bundle = memory->bundle;
     PreparedSlot *own = &memory->slots[slot];

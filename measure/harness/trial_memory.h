@@ -36,5 +36,6 @@ int trial_memory_prepare(TrialMemory *memory, int kernel, int slot, tuned_kernel
 /* Fills the outputs and the kernel's scratch with values that would fail the check. */
 void trial_memory_poison(const TrialMemory *memory, int kernel);
 
-/* After that and a run: fails if anything has changed but the outputs and the scratch. */
+/* Call it after trial_memory_poison and a run. It fails if anything has changed but the outputs and the
+ * scratch. */
 MUST_USE tn_status trial_memory_check(const TrialMemory *memory, int kernel, int slot, Error *err);

@@ -5,7 +5,7 @@
 #include "plan/planner.h"
 #include "runtime/kernel.h"
 
-/* Weights start over at this offset, which is beyond the caches that one model gets to use. */
+/* The weights' offsets wrap around at this size, to save memory. It exceeds the caches, so they stay cold. */
 enum { MAX_FILLER_BYTES = 256 << 20 };
 
 /* The weights that may hold indices. A filler would be out of range as an index, so they get zeros. */

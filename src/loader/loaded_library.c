@@ -181,7 +181,8 @@ tn_status library_run(LoadedLibrary *library, Error *err) {
 
 tn_status library_inspector(const LoadedLibrary *library, const tuned_inspector **inspector, Error *err) {
     *inspector = library->inspector;
-    if (*inspector && (*inspector)->version == TUNED_INSPECTOR_VERSION)
+    if (*inspector && (*inspector)->version >= TUNED_OLDEST_INSPECTOR_VERSION &&
+        (*inspector)->version <= TUNED_INSPECTOR_VERSION)
         return TN_OK;
     error_format(err, "the library does not describe its kernels in a way that this version reads");
     return error_hint(err, "build it again with this version's apply-best");

@@ -61,7 +61,7 @@ static const int *share_blocks(Arena *arena, const CallGraph *graph, const TaskK
     return owners;
 }
 
-/* A part ends where the block of its whole does, at the latest. */
+/* Where a temporary, or a part of a concatenation, lies in its block. It is clipped to the block's end. */
 static tuned_buffer temporary_in(const MemoryBlock *block, const Buffer *buffer) {
     size_t within = MIN((size_t)(buffer->offset * dtype_info(buffer->type)->bytes), block->bytes);
     return (tuned_buffer){TUNED_IN_MEMORY, .offset = block->offset + within,

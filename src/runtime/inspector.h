@@ -8,10 +8,13 @@
 #include "session.h"
 
 #define TUNED_SECTION_PREFIX ".tuned."
-enum { TUNED_INSPECTOR_VERSION = 3, TUNED_INSPECTOR_MAX_RANK = 8 };
+enum { TUNED_INSPECTOR_MAX_RANK = 8 };
+
+/* The version that libraries get, and the oldest in which all that the tools read is in the same place. */
+enum { TUNED_INSPECTOR_VERSION = 4, TUNED_OLDEST_INSPECTOR_VERSION = 3 };
 
 typedef struct {
-    uint64_t reserved[10];
+    uint64_t reserved[10]; /* not read: version 3 has its plan here */
     const char *target;
 } tuned_code_note;
 

@@ -31,8 +31,8 @@ typedef struct {
     uint64_t shared_bytes, thread_bytes;
 } tuned_scratch_size;
 
-/* The last argument is the kernel's scratch memory, with room for the plan's thread count. The others are its
- * `args`. */
+/* A call's last argument is its scratch memory, with room for the plan's thread count. The earlier ones form
+ * the array that the kernel gets as `args`. */
 typedef struct {
     int32_t kernel;
     int32_t first_argument, argument_count;

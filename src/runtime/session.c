@@ -61,7 +61,8 @@ static bool map_memory(tuned_session *session, int threads) {
     return true;
 }
 
-/* Notes the arguments that only a run can resolve, from `count` on. Returns their new number. */
+/* Resolves the call's weights and working memory. Appends its inputs and outputs to `caller_arguments`, which
+ * has `count` entries so far, and returns the new count. */
 static int32_t resolve_call(tuned_session *session, const tuned_call *call, int32_t count) {
     const tuned_plan *plan = session->program.plan;
     int32_t end = call->first_argument + call->argument_count;

@@ -179,7 +179,45 @@ START_TEST(a_constant_needs_values) {
 }
 END_TEST
 
+/* The prefixes with which an export would get the name of something in the runtime's source. */
+static GHashTable *risky_prefixes(Arena *arena) {
+    g_autoptr(GRegex) name =
+        g_regex_new("\\b(\\w+)_(supported|create|destroy|run|strerror|variant_count|select_variant|"
+                    "(in|out)put(_count)?|session)\\b",
+                    0, 0, NULL);
+    GHashTable *prefixes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GDir) files = g_dir_open(SOURCE_ROOT "/src/runtime", 0, NULL);
+    for (const char *file; (file = g_dir_read_name(files));) {
+        Error err;
+        const char *text = NULL;
+        ASSERT_OK(
+            file_read_text(arena, arena_printf(arena, SOURCE_ROOT "/src/runtime/%s", file), &text, &err));
+        g_autoptr(GMatchInfo) match = NULL;
+        for (g_regex_match(name, text, 0, &match); g_match_info_matches(match);
+             g_match_info_next(match, NULL))
+            g_hash_table_add(prefixes, g_match_info_fetch(match, 1));
+    }
+    return prefixes;
+}
+
+START_TEST(a_prefix_that_the_runtime_uses_builds_or_is_refused) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(Model) model = residual_model("x", 1);
+    g_autoptr(GHashTable) prefixes = risky_prefixes(arena);
+    ck_assert(g_hash_table_contains(prefixes, "tuned_pool"));
+
+    g_autofree void **names = g_hash_table_get_keys_as_array(prefixes, NULL);
+    for (void **name = names; *name; name++) {
+        ApplyRequest request = request_for(model, "model.so");
+        request.name = *name;
+        if (apply_check_options(&request, &(Error){0}) == TN_OK)
+            apply(arena, &request);
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_prefix_that_the_runtime_uses_builds_or_is_refused);
     tcase_add_checked_fixture(tests, folder_enter, folder_leave);
     tcase_add_test(tests, a_library_is_right_and_exports_only_its_interface);
     tcase_add_loop_test(tests, equal_requests_give_equal_bytes, 0, 2);
