@@ -15,7 +15,7 @@
 typedef struct {
     const Space *space; /* the target, and the only source of random choices */
     LoopTree *tree;
-    const Nest *nest;     /* only its `body`, `region` and `indexing` are known so far */
+    const Nest *nest;     /* its parts after `indexing` are not known yet */
     Draft *draft;         /* the whole schedule */
     StageSchedule *stage; /* the nest's part of it, which the rule edits */
     /* True: draw the rule's part afresh. False: keep what the stage has, and only repair what is illegal or
@@ -23,7 +23,11 @@ typedef struct {
     bool redraw;
 } RuleContext;
 
-/* Returns false to discard the whole schedule. A rule that does not apply returns true. */
+/* Edits the stage's loops, packs and the like, which schedule/data/schedule.h describes. Returns false to
+ * discard the whole schedule. A rule that does not apply returns true.
+ *
+ * - Without `redraw`, it must leave alone a stage that it has drawn or repaired before.
+ * - A nest with `region.in_prepare` runs once, at compile time, so nothing is gained by making it faster. */
 typedef bool NestRule(const RuleContext *context);
 
 /* dot.c: how many terms of a sum of narrow products each lane takes at once, and along which axis. */

@@ -94,7 +94,8 @@ void op_set_output(Op *op, int index, Node *node, DType type);
 
 /* Attributes. Each function marks the attribute as read. `otherwise` is the default. */
 
-/* Null if the node has no attribute of this name and type. */
+/* Null if the node has no attribute of this name and type. It is for types with no function below: a list of
+ * floats is ATTRIBUTE_FLOATS, with the members `floats` and `n_floats`. */
 const Onnx__Attribute *op_attribute(Op *op, const char *name, AttributeType type);
 int64_t op_int(Op *op, const char *name, int64_t otherwise);
 float op_float(Op *op, const char *name, float otherwise);
