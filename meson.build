@@ -42,7 +42,6 @@ subdir('src/loader')
 subdir('src/plan')
 if runner_only
   # A target that depends on one of these is left out.
-  te_dep = disabler()
   onnx_dep = disabler()
   graph_dep = disabler()
   schedule_dep = disabler()

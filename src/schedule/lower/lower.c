@@ -66,8 +66,12 @@ static void lower_parallel_loop(Lowering *lowering, Cursor *cursor, int position
     IrValue begin = ir_binary(ir, TE_SUB, unsigned_quotient(ir, share.first, inner), done);
     IrValue last = ir_binary(ir, TE_SUB, unsigned_quotient(ir, share.last, inner), done);
     IrValue end = ir_binary(ir, TE_ADD, last, ir_index(ir, 1));
-    open_loop(lowering, cursor, position, ir_binary(ir, TE_MAX, begin, ir_index(ir, 0)),
-              ir_binary(ir, TE_MIN, end, loop_end(lowering, cursor, position)));
+
+    /* In two statements, so that the values' numbers do not depend on the order in which C evaluates
+     * arguments. */
+    end = ir_binary(ir, TE_MIN, end, loop_end(lowering, cursor, position));
+    begin = ir_binary(ir, TE_MAX, begin, ir_index(ir, 0));
+    open_loop(lowering, cursor, position, begin, end);
 }
 
 static Cursor cursor_start(const Nest *nest) {

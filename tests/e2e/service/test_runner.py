@@ -201,13 +201,21 @@ def test_sends_a_result_again_after_an_outage(fleet, mock, bundle):
     assert [result["trial"] for result in taken] == bundle.trials
 
 
+def with_two_threads(encoded):
+    """A plan of trials starts with no memory, no weights, its thread count and no inputs (runtime/plan.h)."""
+    plan = re.search(
+        rb"\0{16}\x01\0{7}[\x03-\x7f]\0{3}(?:[^\0]\0{3}){5}", encoded[encoded.index(b".shstrtab") :]
+    )
+    return encoded.replace(plan[0], struct.pack("<QQi", 0, 0, 2) + plan[0][20:])
+
+
 def test_refuses_bad_bundles_and_goes_on(fleet, mock, bundle):
     runner = fleet.runner(mock, "--cpus", CPUS[0])
     sound, trials = bundle
     cases = [
         (b"", trials, "damaged"),
         (sound[:-9], trials, "damaged"),
-        (sound[:4] + struct.pack("<i", 2) + sound[8:], trials, "needs 2 threads"),
+        (with_two_threads(sound), trials, "needs 2 threads"),
         (sound.replace(b"\x7fELF", b"\x7fELK"), trials, "cannot load"),
         (sound, [], "its lease names 0"),
     ]

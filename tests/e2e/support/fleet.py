@@ -262,6 +262,8 @@ class ScriptedRunner:
     def poll(self):
         """Asks once. Returns a lease of trials, or None; it answers a calibration and rejoins by itself."""
         reply = self.ask()
+        if reply.status == 503 and b"the daemon is stopping" in reply.body:
+            raise ConnectionAbortedError  # as it would be a moment later
         assert reply.status in (200, 204, 410), reply.body
         if reply.status == 410:
             self.join()
