@@ -21,22 +21,13 @@ from library import Session
 from network import TOLERANCE, relative_error
 from timing import ratios, time_interleaved, with_spread
 
-NAMES = [
-    "resnet50_v2",
-    "efficientnet_b0",
-    "unet",
-    "minilm",
-    "vit_base",
-    "distilgpt2_prompt",
-    "distilgpt2_step",
-    "whisper_encoder",
-]
+NAMES = ["efficientnet_b0", *ZOO]
 TURN_SECONDS = 0.2
 COLUMNS = ["model", "seen", "threads", "tasks", "apply-best, s", "error", "ms", "speed over ONNX Runtime"]
 
 
 def find_model(benchmark: str, folder: Path) -> Path:
-    return from_zoo(benchmark, folder) if benchmark in NAMES + ZOO else Path(benchmark).resolve()
+    return from_zoo(benchmark, folder) if benchmark in NAMES else Path(benchmark).resolve()
 
 
 def measure(case: Path, threads: int, arguments: argparse.Namespace, folder: Path) -> tuple[float, str]:

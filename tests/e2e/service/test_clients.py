@@ -11,11 +11,11 @@ import sqlite3
 import subprocess
 import termios
 import threading
-from contextlib import closing, suppress
+from contextlib import closing
 
 import pytest
 
-from programs import HANG_SECONDS
+from programs import HANG_SECONDS, read_terminal
 from relay import Canned
 
 SCRIPTED = ("--no-local", "--target", "llvm-avx2", "--search", "quick", "--seed", 1, "--db", "daemon.db")
@@ -119,11 +119,7 @@ def test_follow_redraws_within_a_terminal(cli, fleet):
     words = ["tuned", "status", 7, "--follow", "--server", server.url]
     with cli.start(*words, stdout=theirs, env=os.environ | {"TERM": "xterm"}) as process:
         os.close(theirs)
-        written = b""
-        with suppress(OSError):  # which is how a terminal says that the other side has gone
-            while chunk := os.read(ours, 65536):
-                written += chunk
-        os.close(ours)
+        written = read_terminal(ours)
         assert process.wait() == 0
     *live, last = written.decode().split("\r\x1b[11A")
     assert [picture.count("\n") for picture in live] == [11, 11]

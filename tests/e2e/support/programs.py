@@ -21,6 +21,16 @@ EXAMPLES = ROOT / "examples"
 HANG_SECONDS = 300  # only there to end a hang
 
 
+def read_terminal(descriptor):
+    """All that is written to a pseudo-terminal until its other side closes. Closes this side too."""
+    written = b""
+    with suppress(OSError):  # which is how a terminal says that the other side has gone
+        while chunk := os.read(descriptor, 65536):
+            written += chunk
+    os.close(descriptor)
+    return written
+
+
 def wait_for(condition):
     deadline = time.monotonic() + HANG_SECONDS
     while not condition():

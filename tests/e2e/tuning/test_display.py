@@ -5,9 +5,10 @@ import pty
 import re
 import subprocess
 import termios
-from contextlib import suppress
 
 import pytest
+
+from programs import read_terminal
 
 ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 CURSOR_UP = re.compile(r"\x1b\[\d*[AF]")
@@ -20,11 +21,7 @@ def on_terminal(cli, rows, columns, *words):
     environment = os.environ | {"TERM": "xterm", "LC_ALL": "C.UTF-8"}
     with cli.start(*words, stdout=subprocess.DEVNULL, stderr=theirs, env=environment) as process:
         os.close(theirs)
-        written = b""
-        with suppress(OSError):  # which is how a terminal says that the other side has gone
-            while chunk := os.read(ours, 65536):
-                written += chunk
-        os.close(ours)
+        written = read_terminal(ours)
         assert process.wait() == 0, written
     return written.decode()
 
