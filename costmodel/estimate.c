@@ -24,13 +24,13 @@ static void count_iterations(NestCost *cost) {
             spans[stage->loops[level].axis] *= (double)stage->loops[level].extent;
         cost->iterations[level] = 1;
         for (int axis = 0; axis < axes; axis++) {
-            cost->counts[level][axis] = MIN(spans[axis], (double)nest->region.extents[axis]);
-            cost->iterations[level] *= ceil((double)nest->region.extents[axis] / spans[axis]);
+            cost->counts[level][axis] = MIN(spans[axis], (double)nest->region.typical[axis]);
+            cost->iterations[level] *= ceil((double)nest->region.typical[axis] / spans[axis]);
         }
     }
     double one_iteration = 1;
     for (int axis = 0; axis < axes; axis++)
-        one_iteration *= cost->counts[parallel][axis] / (double)nest->region.extents[axis];
+        one_iteration *= cost->counts[parallel][axis] / (double)nest->region.typical[axis];
     cost->share =
         MIN(ceil(cost->iterations[parallel] / threads) * one_iteration, 1.0 / threads + one_iteration / 2);
     cost->share = parallel == 0 ? 1 : MIN(MAX(cost->share, one_iteration), 1);

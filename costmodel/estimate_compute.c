@@ -118,17 +118,22 @@ static double count_guard(const TileShape *shape, const Guard *guard) {
     double points = instances(shape, guard->condition->axes), undecided = 1;
     bool varies = guard->condition->axes & shape->vector_axes, has_loop = false;
     for (int i = 0; i < guard->slack.count; i++) {
+        if (guard->slack.terms[i].symbol->kind != SYMBOL_AXIS)
+            continue;
         int axis = guard->slack.terms[i].symbol->axis;
         const TileClasses *classes = &nest->variants.classes[axis];
         varies |= nest->tile.sizes[axis] > 1;
         if (axis < nest->tensor->shape.rank && nest->region.origin[axis].count == 0 && classes->count > 1)
             undecided = 1 / (double)classes->starts[classes->count];
         else
-            has_loop |= nest->tile.sizes[axis] < te_axis_extent(nest->tensor, axis);
+            has_loop |= nest->tile.sizes[axis] < te_typical_extent(nest->tensor, axis) ||
+                        (nest->region.variable_axes >> axis & 1);
     }
     if (!has_loop || (!varies && guard->skips_term))
         return 0;
-    if (undecided < 1 && !(guard->condition->axes & shape->vector_axes))
+    bool is_open =
+        guard->condition->axes & nest->region.open_axes; /* so that each tile knows that it is inside */
+    if ((undecided < 1 || is_open) && !(guard->condition->axes & shape->vector_axes))
         points = points / nest->tile.accumulators + 1; /* only the points at the very edge */
     return undecided * (2 * points + (varies ? points : nest->tile.accumulators / 2.0));
 }
@@ -158,7 +163,7 @@ static double count_divisions(const TileShape *shape) {
 static double share_of_nonzeros(const LoopTree *tree, const TeExpr *entry) {
     enum { MAX_ENTRIES = 512 };
     const TeTensor *table = &tree->program->tensors[entry->index];
-    int entries = (int)MIN(shape_elements(&table->shape), MAX_ENTRIES), nonzeros = 0;
+    int entries = (int)MIN(te_fixed_elements(table), MAX_ENTRIES), nonzeros = 0;
     for (int i = 0; i < entries; i++)
         nonzeros += dtype_load(table->type, table->table, i).real != 0;
     return (double)nonzeros / entries;
@@ -276,7 +281,44 @@ static double estimate_finish(TileShape shape, double visits) {
     return issue_cycles(&step, stores.loads) + overhead * visits + (visits - 1) * values * 2;
 }
 
-/* Goes through each axis's full tile and its last, short one. `tiles` counts those of the shape so far. */
+/* The sizes in which an axis is computed, with how often each occurs. The last is the full tile. */
+typedef struct {
+    int count;
+    double sizes[MAX_TAIL_SIZES + 2], occurrences[MAX_TAIL_SIZES + 2];
+} TileMix;
+
+/* An open axis has other lengths than the typical one, so this averages over those around it. A tile that
+ * happens to divide the typical length gains nothing. */
+static TileMix mix_along_variable_axis(const Nest *nest, int axis) {
+    TailLadder ladder = nest_tail_ladder(nest, axis);
+    int64_t tile = nest->tile.sizes[axis], typical = nest->region.typical[axis];
+    int64_t spread = nest->region.open_axes >> axis & 1 ? MIN(tile / 2, typical / 4) : 0;
+    TileMix mix = {.count = ladder.count + 2};
+    for (int s = 0; s < mix.count; s++)
+        mix.sizes[s] = (double)(s < ladder.count ? ladder.sizes[s] : s == ladder.count ? ladder.unit : tile);
+
+    double share = 1 / (double)(2 * spread + 1);
+    for (int64_t length = typical - spread; length <= typical + spread; length++) {
+        int64_t full = length / tile, left = length % tile;
+        mix.occurrences[mix.count - 1] += share * (double)full;
+        for (int s = 0; s < ladder.count; s++) {
+            mix.occurrences[s] += left >= ladder.sizes[s] ? share : 0;
+            left -= left >= ladder.sizes[s] ? ladder.sizes[s] : 0;
+        }
+        mix.occurrences[ladder.count] += left > 0 ? share : 0;
+    }
+    return mix;
+}
+
+static TileMix mix_along(const Nest *nest, int axis) {
+    if (nest->region.variable_axes >> axis & 1)
+        return mix_along_variable_axis(nest, axis);
+    int64_t extent = nest->region.typical[axis], size = MIN(nest->tile.sizes[axis], extent),
+            full = extent / size;
+    return (TileMix){2, {(double)(extent % size), (double)size}, {extent % size > 0, (double)full}};
+}
+
+/* Goes through each axis's full tile and its short ones. `tiles` counts those of the shape so far. */
 static void add_tiles(NestCost *cost, TileShape *shape, int axis, double tiles, double steps, bool is_full) {
     const Nest *nest = cost->nest;
     if (axis == te_axis_count(nest->tensor)) {
@@ -285,20 +327,19 @@ static void add_tiles(NestCost *cost, TileShape *shape, int axis, double tiles, 
         cost->step = is_full ? step : cost->step;
         return;
     }
-    int64_t size = MIN(nest->tile.sizes[axis], nest->region.extents[axis]),
-            rest = nest->region.extents[axis] % size;
-    int64_t whole_tiles = nest->region.extents[axis] / size;
     double lanes = axis == nest->tile.vector_axis
                        ? (double)nest->stage->loops[nest->stage->loop_count - 1].extent
                        : stage_step(nest->stage, axis);
     bool is_dimension = axis < nest->tensor->shape.rank;
-    if (rest > 0) {
-        shape->values[axis] = ceil((double)rest / lanes);
-        add_tiles(cost, shape, axis + 1, tiles, steps, false);
+    TileMix mix = mix_along(nest, axis);
+    for (int s = 0; s < mix.count; s++) {
+        double times = mix.occurrences[s];
+        bool is_last = s + 1 == mix.count;
+        shape->values[axis] = ceil(mix.sizes[s] / lanes);
+        if (times > 0 || (is_last && is_full))
+            add_tiles(cost, shape, axis + 1, is_dimension ? tiles * times : tiles,
+                      is_dimension ? steps : steps * times, is_full && is_last);
     }
-    shape->values[axis] = ceil((double)size / lanes);
-    add_tiles(cost, shape, axis + 1, is_dimension ? tiles * (double)whole_tiles : tiles,
-              is_dimension ? steps : steps * (double)whole_tiles, is_full);
 }
 
 static double estimate_pack(const TileShape *shape, int access) {
@@ -306,7 +347,7 @@ static double estimate_pack(const TileShape *shape, int access) {
     const PackLayout *layout = cost->nest->body.accesses[access].packed;
     if (!layout || layout->pack->level == PACK_IN_PREPARE)
         return 0;
-    double count = (double)shape->tree->storages[layout->storage].elements;
+    double count = (double)size_typical_extent(shape->tree->storages[layout->storage].elements);
     if (cost->patterns[access].axes & shape->vector_axes)
         count *= shape->width / cost->nest->tile.lanes;
     if (layout->terms > 1 && pattern_stride(&cost->patterns[access], cost->nest->stage->dot.axis) == 1)
@@ -332,11 +373,11 @@ void estimate_compute(const LoopTree *tree, const Target *target, NestCost *cost
     double visits = 1, tiles = cost->share;
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
         if (axis < nest->tensor->shape.rank)
-            tiles *= (ceil((double)nest->region.extents[axis] / (double)nest->tile.sizes[axis]) +
-                      (double)nest->region.extents[axis] / (double)nest->tile.sizes[axis]) /
+            tiles *= (ceil((double)nest->region.typical[axis] / (double)nest->tile.sizes[axis]) +
+                      (double)nest->region.typical[axis] / (double)nest->tile.sizes[axis]) /
                      2;
         else
-            visits *= ceil((double)nest->region.extents[axis] / cost->counts[nest->tile.entry][axis]);
+            visits *= ceil((double)nest->region.typical[axis] / cost->counts[nest->tile.entry][axis]);
     double finish = estimate_finish(shape, visits);
     cost->finish_cycles = cost->runs * tiles * finish;
     cost->instructions = nest->variants.count *

@@ -31,8 +31,8 @@ static bool is_one_load(const LoopTree *tree, const NestCost *cost, const TeExpr
     const NestAccess *access;
     const AccessPattern *pattern = pattern_of(cost, expr, &access);
     double across = nest->tile.vector_axis < 0 ? 0 : pattern_stride(pattern, nest->tile.vector_axis);
-    bool is_mostly_whole = nest->region.extents[dot.axis] % dot.size == 0 ||
-                           nest->region.extents[dot.axis] > 2 * dot.size ||
+    bool is_mostly_whole = nest->region.typical[dot.axis] % dot.size == 0 ||
+                           nest->region.typical[dot.axis] > 2 * dot.size ||
                            tree->storages[tree->tensors[expr->index].storage].has_spare_word;
     return access->packed ||
            (pattern_stride(pattern, dot.axis) == 1 && (across == 0 || across >= dot.size) && is_mostly_whole);
@@ -48,7 +48,7 @@ DotCost estimate_dot(const LoopTree *tree, const Target *target, const NestCost 
     for (int side = 0; side < 2; side++) {
         result.terms[side] = dot.size == 1 || is_one_load(tree, cost, nest->body.factors[side])
                                  ? 1
-                                 : (int)MIN(dot.size, nest->region.extents[dot.axis]);
+                                 : (int)MIN(dot.size, nest->region.typical[dot.axis]);
         result.is_widened[side] = dot.size * dtype_info(types[side])->bytes < DOT_WORD_BYTES;
     }
     return result;
@@ -69,7 +69,7 @@ static double straddling(const NestCost *cost, const TeExpr *load) {
     int64_t bytes = (int64_t)dot.depth * DOT_WORD_BYTES, grain = CACHE_LINE_BYTES;
     for (int axis = 0; axis < te_axis_count(cost->nest->tensor); axis++) {
         int64_t step = (int64_t)pattern_stride(pattern, axis) * pattern->element_bytes;
-        if (axis != dot.axis || cost->nest->region.extents[axis] > (int64_t)dot.depth * dot.size)
+        if (axis != dot.axis || cost->nest->region.typical[axis] > (int64_t)dot.depth * dot.size)
             grain = common_divisor(grain, axis == dot.axis ? bytes : step);
     }
     return (double)MAX(bytes - grain, 0) / CACHE_LINE_BYTES;

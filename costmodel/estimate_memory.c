@@ -23,7 +23,7 @@ static double miss_rate(double footprint, double capacity) {
 static Footprint packed_footprint(const LoopTree *tree, const NestCost *cost, const PackLayout *layout,
                                   int level) {
     const Storage *storage = &tree->storages[layout->storage];
-    double elements = (double)storage->elements;
+    double elements = (double)size_typical_extent(storage->elements);
     for (const struct PackLoop *loop = layout->loops; loop < layout->loops + layout->loop_count; loop++) {
         if (loop->position < level)
             elements = (double)loop->stride;
@@ -110,7 +110,8 @@ static bool stays_on_core(const LoopTree *tree, const Nest *nest, const AccessPa
     while (root->region.parent)
         root = root->region.parent;
     int leading = 0;
-    while (leading + 1 < pattern->rank && tree->program->tensors[pattern->tensor].shape.dims[leading] == 1)
+    while (leading + 1 < pattern->rank &&
+           te_typical_extent(&tree->program->tensors[pattern->tensor], leading) == 1)
         leading++;
     if (pattern->rank == 0 || stage_first_loop(root->stage, LOOP_SERIAL) == 0)
         return false;
@@ -136,7 +137,7 @@ static void add_traffic(const LoopTree *tree, const Target *target, const Footpr
     if (source->nest && source->nest->region.parent) {
         /* A buffer that is filled again and again is as near as its size allows. */
         const Storage *storage = &tree->storages[source->storage];
-        double size = (double)storage->elements * cost->patterns[p].element_bytes;
+        double size = (double)size_typical_extent(storage->elements) * cost->patterns[p].element_bytes;
         first = cost->nest == source->nest
                     ? first
                     : cost->runs * size *
@@ -144,11 +145,12 @@ static void add_traffic(const LoopTree *tree, const Target *target, const Footpr
         near += first * miss_rate(2 * size, target->l1_bytes);
         far += first * miss_rate(2 * size, target->l2_bytes);
     } else {
-        double size = (double)shape_bytes(&tensor->shape, tensor->type);
+        double size = sym_shape_typical_elements(&tensor->shape) * dtype_info(tensor->type)->bytes;
         const PackLayout *layout =
             p < cost->nest->body.access_count ? cost->nest->body.accesses[p].packed : NULL;
         if (layout && layout->pack->level == PACK_IN_PREPARE)
-            size = (double)tree->storages[layout->storage].elements * cost->patterns[p].element_bytes;
+            size = (double)size_typical_extent(tree->storages[layout->storage].elements) *
+                   cost->patterns[p].element_bytes;
         double once = cost->nest->region.parent ? MIN(first, size) : first;
         near += first;
         far += (first - once) * miss_rate(size, target->l2_bytes);
@@ -176,8 +178,8 @@ void estimate_memory(const LoopTree *tree, const Target *target, NestCost *cost)
     table.footprints = ARENA_NEW(tree->arena, Footprint, cost->pattern_count * table.levels);
     for (int s = 0; s < tree->storage_count; s++)
         if (tree->storages[s].kind == MEMORY_ARGUMENT || tree->storages[s].kind == MEMORY_SHARED)
-            table.whole_bytes +=
-                (double)tree->storages[s].elements * dtype_info(tree->storages[s].type)->bytes;
+            table.whole_bytes += (double)size_typical_extent(tree->storages[s].elements) *
+                                 dtype_info(tree->storages[s].type)->bytes;
     for (int p = 0; p < cost->pattern_count; p++) {
         for (int level = 0; level < table.levels; level++) {
             Footprint footprint = table.footprints[p * table.levels + level] =

@@ -120,7 +120,7 @@ static void put_costs(FeatureWriter *writer, const Estimate *estimate, const Nes
 
 /* These are the same for most of a task's candidates, and let the model tell tasks apart. */
 static void put_task(FeatureWriter *writer, const LoopTree *tree, const Nest *nest, const Target *target) {
-    const Shape *shape = &nest->tensor->shape;
+    const Shape typical = sym_shape_typical(&nest->tensor->shape), *shape = &typical;
     double points = te_stage_points(nest->tensor), elements = (double)shape_elements(shape);
     put(writer, points);
     put(writer, points / elements);
@@ -144,8 +144,8 @@ void features_extract(LoopTree *tree, const Target *target, int threads, Feature
     put_operands(&writer, tree, heaviest);
     put_costs(&writer, &estimate, heaviest);
     put_task(&writer, tree, heaviest->nest, target);
-    put(&writer, (double)tree->info.thread_scratch_bytes / target->l1_bytes);
-    put(&writer, (double)tree->info.shared_scratch_bytes / target->l2_bytes);
+    put(&writer, (double)size_typical(tree->info.thread_scratch_bytes) / target->l1_bytes);
+    put(&writer, (double)size_typical(tree->info.shared_scratch_bytes) / target->l2_bytes);
     put(&writer, (double)tree->info.prepared_bytes / target->l2_bytes);
     assert(writer.count == FEATURE_COUNT);
     features->demands = estimate.demands;

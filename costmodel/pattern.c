@@ -10,8 +10,8 @@ static void start_pattern(const LoopTree *tree, int t, AccessPattern *pattern) {
     *pattern = (AccessPattern){
         .tensor = t, .rank = tensor->shape.rank, .element_bytes = dtype_info(tensor->type)->bytes};
     for (int d = 0; d < pattern->rank; d++) {
-        pattern->dims[d].extent = (double)stored.extents[d];
-        pattern->dims[d].stride = (double)stored.strides[d];
+        pattern->dims[d].extent = (double)size_typical_extent(stored.extents[d]);
+        pattern->dims[d].stride = (double)size_typical_extent(stored.strides[d]);
     }
 }
 
@@ -21,7 +21,7 @@ static void add_steps(Affine index, double scale, float steps[]) {
         double step = scale * fabs((double)index.terms[i].factor);
         if (symbol->kind == SYMBOL_AXIS)
             steps[symbol->axis] += (float)step;
-        else
+        else if (symbol_is_derived(symbol))
             add_steps(symbol->derived.operand,
                       symbol->kind == SYMBOL_QUOTIENT ? step / (double)symbol->derived.divisor : step, steps);
     }

@@ -33,6 +33,7 @@ tuner_dep = declare_dependency(
       'sketch/fusion.c',
       'sketch/location.c',
       'sketch/matrix.c',
+      'sketch/memory_limit.c',
       'sketch/packing.c',
       'sketch/parallel.c',
       'sketch/rules.c',

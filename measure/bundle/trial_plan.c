@@ -8,14 +8,14 @@ static void add_variant(PlanDraft *draft, const Bundle *bundle, const KernelInfo
     for (int b = 0; b < count; b++)
         bytes[b] = bundle_buffer_bytes(&bundle->buffers[b]);
     bytes[count] = info->prepared_bytes;
-    bytes[count + 1] =
-        info->shared_scratch_bytes + (size_t)plan_draft_threads(draft) * info->thread_scratch_bytes;
+    bytes[count + 1] = size_value(info->shared_scratch_bytes) +
+                       (size_t)plan_draft_threads(draft) * size_value(info->thread_scratch_bytes);
 
     int first = plan_draft_add_variant(draft, bytes);
     for (int a = 0; a <= count; a++)
         arguments[a] = a == count || info->uses_argument[a] ? first + a : unused;
-    int kernel = plan_draft_add_kernel(
-        draft, (tuned_scratch_size){info->shared_scratch_bytes, info->thread_scratch_bytes});
+    int kernel = plan_draft_add_kernel(draft, (tuned_scratch_size){size_value(info->shared_scratch_bytes),
+                                                                   size_value(info->thread_scratch_bytes)});
     plan_draft_add_call(draft, kernel, arguments, count + 1, first + count + 1);
 }
 

@@ -74,7 +74,7 @@ static InputNeed condition_need(const TeExpr *condition, InputNeed need) {
 /* The table of such a check holds a zero, which is added to the value that passed. */
 static bool is_check(const TeProgram *task, const TeExpr *load) {
     return load->count == 1 && load->args[0]->op == TE_CAST && load->args[0]->args[0]->type == DTYPE_BOOL &&
-           task->tensors[load->index].shape.dims[0] == 1;
+           size_is(task->tensors[load->index].shape.dims[0], 1);
 }
 
 /* The usual size of an integer, or of a float that is made of one; 0 for any other value. */
@@ -97,7 +97,7 @@ static double integer_size(const TeProgram *task, const TeExpr *expr, int depth)
 
 static InputNeed operand_need(const TeProgram *task, const TeExpr *expr, int operand, InputNeed need) {
     if (expr->op == TE_LOAD)
-        return (InputNeed){.index_limit = task->tensors[expr->index].shape.dims[operand]};
+        return (InputNeed){.index_limit = size_value(task->tensors[expr->index].shape.dims[operand])};
     if (expr->type == DTYPE_BOOL)
         return condition_need(expr, need);
     if (expr->args[operand]->type == DTYPE_BOOL)
@@ -202,9 +202,9 @@ void inputs_choose(Arena *arena, const TeProgram *task, int recipe, Bundle *bund
         const TeTensor *tensor = &task->tensors[tensors[b]];
         BundleBuffer *buffer = &bundle->buffers[b];
         buffer->type = tensor->type;
-        buffer->elements = te_span(tensor);
+        buffer->elements = size_value(te_span(tensor));
         if (tensor->pitch) {
-            buffer->row_length = te_row_length(&tensor->shape);
+            buffer->row_length = size_value(te_row_length(&tensor->shape));
             buffer->gap = tensor->pitch - buffer->row_length;
         }
         if (tensor->is_output) {

@@ -45,7 +45,7 @@ static Witness witness_new(const TeProgram *task, const Bundle *bundle, bool has
 /* Appends as many as the work allows. */
 static void add_probes(Witness *witness, int argument, int draw, GArray *probes) {
     const TeTensor *output = &witness->task->tensors[witness->tensors[argument]];
-    int64_t elements = shape_elements(&output->shape);
+    int64_t elements = te_fixed_elements(output);
     double end = oracle_work(witness->oracle) + DRAW_WORK;
     for (int p = 0; p < MIN(elements, MAX_POINTS) && (p < MIN_POINTS || oracle_work(witness->oracle) < end);
          p++) {

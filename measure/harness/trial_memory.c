@@ -122,7 +122,7 @@ int trial_memory_prepare(TrialMemory *memory, int kernel, int slot, tuned_kernel
 
     size_t bytes = trial_prepared_bytes(bundle, kernel);
     set_guards(memset(own->start, 0, bytes), bytes);
-    int status = prepare(arguments, memory->scratch, 0, 1, NULL);
+    int status = prepare(arguments, memory->scratch, 0, 1, NULL, NULL);
     *own = (PreparedSlot){own->start, kernel, checksum(own->start, bytes)};
     return status;
 }

@@ -43,7 +43,7 @@ TaskProgress task_progress_new(const Task *task, const Target *target, int threa
         double rate =
             tensor->kind == TE_CONST ? roofline.weight_bytes_per_ms : roofline.activation_bytes_per_ms;
         if (te_is_argument(tensor))
-            memory_ms += (double)shape_bytes(&tensor->shape, tensor->type) / rate;
+            memory_ms += (double)size_typical(sym_shape_bytes(&tensor->shape, tensor->type)) / rate;
     }
 
     WorkEstimate work = search_estimate_work(task->program, target);

@@ -36,10 +36,10 @@ CallGraph stripped_graph_of(Arena *arena, const CallGraph *graph) {
         const Buffer *buffer = &graph->buffers[b];
         copy.buffers[b] = (Buffer){.kind = buffer->kind,
                                    .type = DTYPE_U8,
-                                   .shape = {1, {(int64_t)shape_bytes(&buffer->shape, buffer->type)}},
+                                   .shape = {1, {sym_shape_bytes(&buffer->shape, buffer->type)}},
                                    .is_part = buffer->is_part,
                                    .whole = buffer->whole,
-                                   .offset = buffer->offset * dtype_info(buffer->type)->bytes};
+                                   .offset = size_times(buffer->offset, dtype_info(buffer->type)->bytes)};
     }
     for (int c = 0; c < graph->call_count; c++) {
         const Call *call = &graph->calls[c];
@@ -60,10 +60,10 @@ cJSON *stripped_graph_to_json(const CallGraph *graph) {
         const Buffer *buffer = &graph->buffers[b];
         cJSON *item = cJSON_CreateObject();
         cJSON_AddStringToObject(item, "kind", KINDS[buffer->kind]);
-        cJSON_AddNumberToObject(item, "bytes", (double)buffer->shape.dims[0]);
+        cJSON_AddNumberToObject(item, "bytes", (double)buffer_bytes(buffer));
         if (buffer->is_part) {
             cJSON_AddNumberToObject(item, "whole", buffer->whole);
-            cJSON_AddNumberToObject(item, "offset", (double)buffer->offset);
+            cJSON_AddNumberToObject(item, "offset", (double)size_value(buffer->offset));
         }
         cJSON_AddItemToArray(buffers, item);
     }
@@ -98,23 +98,25 @@ static tn_status read_buffer(const cJSON *object, Buffer buffers[], int index, E
     while (!g_str_equal(kind, KINDS[buffer->kind]))
         if (++buffer->kind == G_N_ELEMENTS(KINDS))
             return error_set(err, "\"kind\" must be input, output, constant or temporary");
-    TRY(read_bytes(object, "bytes", MAX_BUFFER_BYTES + 1, &buffer->shape.dims[0], err));
+    TRY(read_bytes(object, "bytes", MAX_BUFFER_BYTES + 1, &buffer->shape.dims[0].offset, err));
     if (!buffer->is_part)
         return TN_OK;
     if (json_integer(object, "whole", 0, index - 1, &buffer->whole, err) != TN_OK ||
         buffers[buffer->whole].is_part || buffers[buffer->whole].kind != BUFFER_TEMPORARY ||
         buffer->kind != BUFFER_TEMPORARY)
         return error_set(err, "\"whole\" must be the index of an earlier temporary that is no part itself");
-    return read_bytes(object, "offset", (double)buffers[buffer->whole].shape.dims[0] + 1, &buffer->offset,
-                      err);
+    return read_bytes(object, "offset", (double)buffer_bytes(&buffers[buffer->whole]) + 1,
+                      &buffer->offset.offset, err);
 }
 
 /* So that no kernel leaves its memory, or writes where another expects constants. */
 static bool can_hold(const Buffer buffers[], int index, const TeTensor *tensor) {
     const Buffer *buffer = &buffers[index];
-    int64_t room = buffers[buffer->is_part ? buffer->whole : index].shape.dims[0] - buffer->offset;
+    int64_t room =
+        (int64_t)buffer_bytes(&buffers[buffer->is_part ? buffer->whole : index]) - size_value(buffer->offset);
     bool is_writable = buffer->kind == BUFFER_OUTPUT || buffer->kind == BUFFER_TEMPORARY;
-    return te_span(tensor) * dtype_info(tensor->type)->bytes <= room && (is_writable || !tensor->is_output) &&
+    return size_value(te_span(tensor)) * dtype_info(tensor->type)->bytes <= room &&
+           (is_writable || !tensor->is_output) &&
            (buffer->kind == BUFFER_CONSTANT || tensor->kind != TE_CONST);
 }
 

@@ -21,7 +21,7 @@ Workload workload_of(Arena *arena, const char *name, const Model *model) {
     for (const Buffer *buffer = model->graph.buffers;
          buffer < model->graph.buffers + model->graph.buffer_count; buffer++)
         if (buffer->kind == BUFFER_CONSTANT)
-            workload.weight_bytes += shape_bytes(&buffer->shape, buffer->type);
+            workload.weight_bytes += buffer_bytes(buffer);
     return workload_copy(arena, &workload);
 }
 

@@ -12,11 +12,12 @@ static void define_result(Arena *arena, GString *out, int argument, const Buffer
     g_string_append_printf(out, "    {%d, \"%s\", %d, %d, {", argument, source_escape(arena, tensor->name),
                            dtype_info(buffer->type)->onnx_code, tensor->shape.rank);
     for (int d = 0; d < MAX(tensor->shape.rank, 1); d++)
-        g_string_append_printf(out, "%" PRId64 ", ", d < tensor->shape.rank ? tensor->shape.dims[d] : 0);
+        g_string_append_printf(out, "%" PRId64 ", ",
+                               d < tensor->shape.rank ? size_value(tensor->shape.dims[d]) : 0);
     g_string_append(out, "}, {");
     for (int d = 0; d < MAX(tensor->shape.rank, 1); d++)
         g_string_append_printf(out, "%d, ", tensor->order[d]);
-    g_string_append_printf(out, "}, %" PRId64 ", %" PRId64 "},\n", te_row_length(&buffer->shape),
+    g_string_append_printf(out, "}, %" PRId64 ", %" PRId64 "},\n", size_value(te_row_length(&buffer->shape)),
                            buffer->pitch);
 }
 

@@ -19,7 +19,7 @@ static bool may_pad(const TeProgram *program) {
 static bool is_finite(const Buffer *constant) {
     if (!dtype_info(constant->type)->is_float)
         return true;
-    for (int64_t i = shape_elements(&constant->shape) - 1; i >= 0; i--)
+    for (int64_t i = size_value(sym_shape_elements(&constant->shape)) - 1; i >= 0; i--)
         if (!isfinite(dtype_load(constant->type, constant->data, i).real))
             return false;
     return true;

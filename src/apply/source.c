@@ -40,7 +40,7 @@ static void describe_tensors(Arena *arena, GString *out, const Model *model, con
     for (int i = 0; i < count; i++) {
         const Buffer *buffer = &model->graph.buffers[buffers[i]];
         g_string_append_printf(out, "\n *   %s %d: \"%s\", %s%s", role, i, source_escape(arena, buffer->name),
-                               dtype_info(buffer->type)->name, shape_text(arena, &buffer->shape));
+                               dtype_info(buffer->type)->name, sym_shape_text(arena, &buffer->shape));
     }
 }
 
@@ -70,13 +70,14 @@ static void define_tensors(Arena *arena, GString *out, const Model *model, const
     g_string_append_printf(out, "static const int64_t %s_SHAPES[] = {", array);
     for (int i = 0; i < count; i++)
         for (int d = 0; d < model->graph.buffers[buffers[i]].shape.rank; d++)
-            g_string_append_printf(out, "%" PRId64 ", ", model->graph.buffers[buffers[i]].shape.dims[d]);
+            g_string_append_printf(out, "%" PRId64 ", ",
+                                   size_value(model->graph.buffers[buffers[i]].shape.dims[d]));
     g_string_append_printf(out, "0};\nstatic const tuned_tensor_info %s[] = {\n", array);
     for (int i = 0, start = 0; i < count; i++) {
         const Buffer *buffer = &model->graph.buffers[buffers[i]];
         g_string_append_printf(out, "    {\"%s\", %d, %d, %s_SHAPES + %d, %zu},\n",
                                source_escape(arena, buffer->name), dtype_info(buffer->type)->onnx_code,
-                               buffer->shape.rank, array, start, shape_bytes(&buffer->shape, buffer->type));
+                               buffer->shape.rank, array, start, buffer_bytes(buffer));
         start += buffer->shape.rank;
     }
     g_string_append(out, "    {0}};\n");

@@ -86,7 +86,7 @@ static tn_status prepare(WeightWriter *writer, const WeightPiece *piece, void *p
     arguments[count] = prepared;
     tuned_kernel *function =
         (tuned_kernel *)dlsym(writer->code, kernel_prepare_symbol(arena, call->task, piece->is_direct_part));
-    if (function(arguments, scratch, 0, 1, NULL) != TUNED_KERNEL_OK)
+    if (function(arguments, scratch, 0, 1, NULL, NULL) != TUNED_KERNEL_OK)
         return error_set(err, "%s: an index in a constant is out of range", call->nodes);
     return TN_OK;
 }

@@ -29,6 +29,10 @@ size_t shape_bytes(const Shape *shape, DType type) {
     return (size_t)(shape_elements(shape) * dtype_info(type)->bytes);
 }
 
+int64_t shape_row_length(const Shape *shape) {
+    return shape->rank ? shape->dims[shape->rank - 1] : 1;
+}
+
 bool shape_equal(const Shape *a, const Shape *b) {
     return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof a->dims[0]) == 0;
 }

@@ -18,6 +18,8 @@ MUST_USE tn_status shape_check(const Shape *shape, Error *err);
 
 int64_t shape_elements(const Shape *shape);
 size_t shape_bytes(const Shape *shape, DType type);
+/* The length of the last dimension; 1 for rank 0. */
+int64_t shape_row_length(const Shape *shape);
 bool shape_equal(const Shape *a, const Shape *b);
 /* In elements. */
 void shape_strides(const Shape *shape, int64_t strides[SHAPE_MAX_RANK]);

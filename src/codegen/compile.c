@@ -205,7 +205,8 @@ static tn_status compile_trees(const CompileRequest *request, const KernelTrees 
     TRY(create_machine(request->target, &machine, err));
     LLVMContextRef context = LLVMContextCreate();
     Emitter emitter = {context, LLVMModuleCreateWithNameInContext("kernel", context),
-                       LLVMCreateBuilderInContext(context), dialect_of(request->target)};
+                       LLVMCreateBuilderInContext(context), dialect_of(request->target),
+                       te_symbols(request->task)};
     LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine);
     LLVMSetModuleDataLayout(emitter.module, layout);
     LLVMDisposeTargetData(layout);

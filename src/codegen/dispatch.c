@@ -47,7 +47,7 @@ static LLVMValueRef run_test(const Caller *caller, const Dispatch *dispatch) {
     call(caller, dispatch->test, own);
     emit_barrier(emitter, caller->function);
     LLVMValueRef value = LLVMBuildLoad2(builder, emit_type(emitter, DTYPE_I32, 1), verdict, "");
-    return LLVMBuildIsNotNull(builder, value, "");
+    return LLVMBuildICmp(builder, LLVMIntSGT, value, LLVMConstNull(LLVMTypeOf(value)), "");
 }
 
 LLVMValueRef emit_dispatch(const Emitter *emitter, const Dispatch *dispatch, const char *symbol) {

@@ -49,18 +49,22 @@ static LLVMValueRef storage_base(const Frame *frame, const Storage *storage) {
         return argument(frame, storage->argument.position);
     if (storage->kind == MEMORY_TABLE)
         return emit_table(frame->emitter, storage->table,
-                          (size_t)storage->elements * dtype_info(storage->type)->bytes);
+                          (size_t)size_value(storage->elements) * dtype_info(storage->type)->bytes);
+    if (frame->ir->signature.is_prepare && (storage->kind == MEMORY_SHARED || storage->kind == MEMORY_THREAD))
+        return NULL; /* where these lie depends on sizes, which `prepare` does not get */
+
     LLVMValueRef start = storage->kind == MEMORY_PREPARED
                              ? argument(frame, frame->ir->signature.prepared_argument)
                              : LLVMGetParam(frame->function, PARAMETER_SCRATCH);
     if (storage->kind == MEMORY_THREAD) {
         const KernelInfo *info = frame->ir->signature.info;
-        LLVMValueRef others = LLVMBuildMul(frame->builder, integer_parameter(frame, PARAMETER_THREAD),
-                                           index_constant(frame, info->thread_scratch_bytes), "");
-        start =
-            advance(frame, advance(frame, start, others), index_constant(frame, info->shared_scratch_bytes));
+        LLVMValueRef others =
+            LLVMBuildMul(frame->builder, integer_parameter(frame, PARAMETER_THREAD),
+                         emit_size(frame->emitter, frame->function, info->thread_scratch_bytes), "");
+        start = advance(frame, advance(frame, start, others),
+                        emit_size(frame->emitter, frame->function, info->shared_scratch_bytes));
     }
-    return advance(frame, start, index_constant(frame, storage->offset));
+    return advance(frame, start, emit_size(frame->emitter, frame->function, storage->offset));
 }
 
 /* Each storage gets a type of its own for LLVM's type-based alias analysis. */
@@ -203,11 +207,12 @@ static LLVMValueRef emit_instruction(const Frame *frame, IrValue value) {
     case IR_MULTIPLY_ADD: return emit_multiply_add(emitter, in->type, args[0], args[1], args[2]);
     case IR_DOT: return emit_dot(emitter, in, args);
     case IR_LOAD: return emit_load(emitter, &access, args[1]);
+    case IR_SIZE:
     case IR_VARIABLE: return frame->values[value];
     case IR_READ: return LLVMBuildLoad2(frame->builder, emit_type(emitter, in->type, in->lanes), args[0], "");
     case IR_WRITE: return LLVMBuildStore(frame->builder, args[1], args[0]);
     case IR_LOOP: return open_loop(frame, value, args[0], args[1]);
-    case IR_STORE: emit_store(emitter, &access, args[1]); break;
+    case IR_STORE: emit_store(emitter, &access, args[1], args[2]); break;
     case IR_PREFETCH: emit_prefetch(emitter, &access); break;
     case IR_MATRIX_LOAD:
     case IR_MATRIX_STORE: emit_matrix_access(emitter, &access); break;
@@ -243,12 +248,17 @@ static void emit_entry(Frame *frame) {
         frame->bases[s] = storage_base(frame, &ir->signature.storages[s]);
         frame->alias_tags[s] = alias_tag(frame, s);
     }
+
+    for (IrValue value = 0; value < ir->count; value++)
+        if (ir->instructions[value].op == IR_SIZE)
+            frame->values[value] = emit_size(frame->emitter, frame->function, ir->instructions[value].size);
+    emit_requirements(frame->emitter, frame->function, &ir->signature);
 }
 
 LLVMValueRef emit_kernel_declaration(const Emitter *emitter, const char *symbol) {
     LLVMTypeRef pointer = LLVMPointerTypeInContext(emitter->context, 0),
                 integer = emit_type(emitter, DTYPE_I32, 1);
-    LLVMTypeRef parameters[PARAMETER_COUNT] = {pointer, pointer, integer, integer, pointer};
+    LLVMTypeRef parameters[PARAMETER_COUNT] = {pointer, pointer, integer, integer, pointer, pointer};
     return LLVMAddFunction(emitter->module, symbol,
                            LLVMFunctionType(integer, parameters, PARAMETER_COUNT, false));
 }

@@ -3,6 +3,7 @@
 
 #include "schedule/ir/ir.h"
 #include "schedule/lower/precondition.h"
+#include "te/symbols.h"
 
 #include <llvm-c/Core.h>
 
@@ -24,6 +25,7 @@ typedef struct {
     LLVMModuleRef module;
     LLVMBuilderRef builder;
     Dialect dialect;
+    TeSymbols symbols; /* of the task */
 } Emitter;
 
 /* emit.c */
@@ -34,6 +36,7 @@ enum {
     PARAMETER_THREAD,
     PARAMETER_THREADS,
     PARAMETER_BARRIER,
+    PARAMETER_SIZES,
     PARAMETER_COUNT
 };
 
@@ -41,6 +44,13 @@ enum {
 LLVMValueRef emit_kernel_declaration(const Emitter *emitter, const char *symbol);
 LLVMValueRef emit_function(const Emitter *emitter, const IrFunction *function, const char *symbol);
 void emit_barrier(const Emitter *emitter, LLVMValueRef kernel);
+
+/* sizes.c */
+
+/* Computes a size from the kernel's parameter. */
+LLVMValueRef emit_size(const Emitter *emitter, LLVMValueRef kernel, Size size);
+/* Returns from the kernel with a failure unless the signature's requirements hold. */
+void emit_requirements(const Emitter *emitter, LLVMValueRef kernel, const IrSignature *signature);
 
 /* dispatch.c */
 
@@ -147,7 +157,7 @@ typedef struct {
 LLVMValueRef emit_first_address(const Emitter *emitter, const MemoryAccess *access);
 /* `mask` may be null. */
 LLVMValueRef emit_load(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef mask);
-void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef value);
+void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef value, LLVMValueRef mask);
 void emit_prefetch(const Emitter *emitter, const MemoryAccess *access);
 
 /* matrices.c */

@@ -17,7 +17,7 @@ static bool ends_in_spare_zero(const TeProgram *task, const TeProgram *program, 
     const TeExpr *tap = line->body->args[0]->args[0], *taps = line->body->args[0]->args[1];
     int64_t channels = tap->op == TE_DIV ? tap->args[1]->value.integer : 1;
     return (tap->op == TE_DIV || tap->op == TE_AXIS) &&
-           taps->value.integer * channels < te_row_length(&line->shape);
+           taps->value.integer * channels < size_typical(te_row_length(&line->shape));
 }
 
 static tn_status check_padding(const TeProgram *task, const TeProgram *program, Error *err) {
@@ -42,8 +42,8 @@ static tn_status build(Arena *arena, const CompileRequest *request, const char *
 
 /* The parts run one after another, and so share their scratch memory. */
 static void make_room(KernelInfo *whole, const KernelInfo *part) {
-    whole->shared_scratch_bytes = MAX(whole->shared_scratch_bytes, part->shared_scratch_bytes);
-    whole->thread_scratch_bytes = MAX(whole->thread_scratch_bytes, part->thread_scratch_bytes);
+    whole->shared_scratch_bytes = size_max(whole->shared_scratch_bytes, part->shared_scratch_bytes);
+    whole->thread_scratch_bytes = size_max(whole->thread_scratch_bytes, part->thread_scratch_bytes);
 }
 
 static tn_status add_direct(Arena *arena, const CompileRequest *request, KernelTrees *trees, Error *err) {
@@ -79,6 +79,9 @@ tn_status kernel_trees_build(Arena *arena, const CompileRequest *request, Kernel
 
     if (request->direct_schedule)
         TRY(add_direct(arena, request, trees, err));
-    trees->info.shared_scratch_bytes += TUNED_ALIGNMENT_BYTES; /* for the result of the data's test */
+    /* The result of the data's test comes first. */
+    trees->info.shared_scratch_bytes = size_plus(trees->info.shared_scratch_bytes, TUNED_ALIGNMENT_BYTES);
+    if (!size_is_valid(trees->info.shared_scratch_bytes) || !size_is_valid(trees->info.thread_scratch_bytes))
+        return error_set(err, "the expression for the size of its buffers is too long");
     return TN_OK;
 }

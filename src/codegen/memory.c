@@ -3,7 +3,8 @@
  *
  * Where the processor has no masked accesses, as with NEON, the code has no branches either. A tail is an
  * access of a shorter vector, which LLVM splits into a few of full, half and quarter width. A load under a
- * mask that is known only at run time goes ahead, with its unwanted lanes pointed at zeros.
+ * mask that is known only at run time goes ahead, with its unwanted lanes pointed at zeros, and a store
+ * with them pointed at the stack.
  *
  * A masked access to a page that is not mapped takes hundreds of cycles, even with no lane set. So on every
  * processor, a condition that all lanes share picks the address instead: padding's rows lie far outside.
@@ -154,15 +155,17 @@ static LLVMValueRef zeros(const Emitter *emitter) {
     return global;
 }
 
-/* The scalar that IR_SPLAT made the mask from, or null. */
+/* The mask if it is a scalar, or the scalar that IR_SPLAT made it from, or null. */
 static LLVMValueRef uniform_condition(LLVMValueRef mask) {
+    if (value_lanes(mask) == 1)
+        return mask;
     LLVMValueRef first = LLVMIsAShuffleVectorInst(mask) ? LLVMGetOperand(mask, 0) : NULL;
     return first && LLVMIsAInsertElementInst(first) ? LLVMGetOperand(first, 1) : NULL;
 }
 
 /* `pointer` if the conditions that all lanes of the mask share hold, and otherwise zeros. */
 static LLVMValueRef redirect(const Emitter *emitter, LLVMValueRef pointer, LLVMValueRef mask) {
-    if (LLVMIsABinaryOperator(mask) && LLVMGetInstructionOpcode(mask) == LLVMAnd)
+    if (value_lanes(mask) > 1 && LLVMIsABinaryOperator(mask) && LLVMGetInstructionOpcode(mask) == LLVMAnd)
         return redirect(emitter, redirect(emitter, pointer, LLVMGetOperand(mask, 0)),
                         LLVMGetOperand(mask, 1));
     LLVMValueRef condition = uniform_condition(mask);
@@ -207,25 +210,41 @@ LLVMValueRef emit_load(const Emitter *emitter, const MemoryAccess *access, LLVMV
                      load_stored(emitter, access, mask));
 }
 
-static void lanewise_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef value) {
+/* Where the lanes that a mask leaves out are stored. It is on the stack, so that threads do not share it. */
+static LLVMValueRef sink(const Emitter *emitter) {
+    LLVMBasicBlockRef here = LLVMGetInsertBlock(emitter->builder);
+    LLVMBasicBlockRef entry = LLVMGetEntryBasicBlock(LLVMGetBasicBlockParent(here));
+    LLVMPositionBuilderBefore(emitter->builder, LLVMGetFirstInstruction(entry));
+    LLVMValueRef slot = LLVMBuildAlloca(emitter->builder, emit_type(emitter, DTYPE_I64, 1), "");
+    LLVMPositionBuilderAtEnd(emitter->builder, here);
+    return slot;
+}
+
+static void lanewise_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef value,
+                           LLVMValueRef mask) {
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMValueRef unwanted = mask ? sink(emitter) : NULL;
     for (int lane = 0; lane < access->instruction->access.active; lane++) {
-        LLVMValueRef element =
-            LLVMBuildExtractElement(emitter->builder, value, small_constant(emitter, lane), "");
-        tagged(emitter, access,
-               LLVMBuildStore(emitter->builder, element, lane_pointer(emitter, access, lane)));
+        LLVMValueRef number = small_constant(emitter, lane);
+        LLVMValueRef element = LLVMBuildExtractElement(builder, value, number, "");
+        LLVMValueRef pointer = lane_pointer(emitter, access, lane);
+        if (mask)
+            pointer = LLVMBuildSelect(builder, LLVMBuildExtractElement(builder, mask, number, ""), pointer,
+                                      unwanted, "");
+        tagged(emitter, access, LLVMBuildStore(builder, element, pointer));
     }
 }
 
-void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef value) {
+void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef value, LLVMValueRef mask) {
     const IrInstruction *in = access->instruction;
     value = emit_cast(emitter, in->type, stored_type(access), value);
     bool contiguous = is_contiguous(access);
-    if (!contiguous && value_lanes(access->index) == 1) {
-        lanewise_store(emitter, access, value);
+    if ((!contiguous && value_lanes(access->index) == 1) || (mask && !can_mask(emitter, access))) {
+        lanewise_store(emitter, access, value, mask);
         return;
     }
     LLVMValueRef pointer = contiguous ? emit_first_address(emitter, access) : lane_pointers(emitter, access);
-    if (contiguous && in->access.active == in->lanes) {
+    if (contiguous && in->access.active == in->lanes && !mask) {
         tagged(emitter, access, LLVMBuildStore(emitter->builder, value, pointer));
         return;
     }
@@ -234,8 +253,9 @@ void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef
                LLVMBuildStore(emitter->builder, resize(emitter, value, in->access.active), pointer));
         return;
     }
+    LLVMValueRef active = leading_lanes(emitter, in->lanes, in->access.active);
     LLVMValueRef args[] = {value, pointer, small_constant(emitter, 1),
-                           leading_lanes(emitter, in->lanes, in->access.active)};
+                           mask ? LLVMBuildAnd(emitter->builder, mask, active, "") : active};
     tagged(emitter, access,
            call_masked(emitter, contiguous ? "llvm.masked.store" : "llvm.masked.scatter",
                        (LLVMTypeRef[]){LLVMTypeOf(value), LLVMTypeOf(pointer)}, args, 2));

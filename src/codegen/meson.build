@@ -31,6 +31,7 @@ codegen_dep = declare_dependency(
       'memory.c',
       'quantisers.c',
       'quotients.c',
+      'sizes.c',
       'values.c',
     ),
     c_args: '-DTUNED_LINKER="@0@"'.format(linker.full_path()),

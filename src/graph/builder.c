@@ -1,6 +1,7 @@
 #include "graph/builder.h"
 
 #include "te/canonical.h"
+#include "te/verify.h"
 
 /* Variants agree on one packed layout for weights of this size and more, so that a library holds them once.
  * For smaller weights, a second copy costs less than a layout that suits one variant worse. */
@@ -8,7 +9,7 @@ enum { SHARED_WEIGHT_BYTES = 4096 };
 
 struct ModelBuilder {
     Model *model;
-    GArray *tasks, *buffers, *calls, *inputs, *outputs, *first_calls;
+    GArray *tasks, *buffers, *calls, *inputs, *outputs, *first_calls, *conditions;
     GHashTable *task_of_key;
     GHashTable *buffer_of_values; /* of the constants that variants share */
 };
@@ -24,6 +25,7 @@ ModelBuilder *model_builder_new(void) {
         .inputs = g_array_new(false, false, sizeof(int)),
         .outputs = g_array_new(false, false, sizeof(int)),
         .first_calls = g_array_new(false, true, sizeof(int)),
+        .conditions = g_array_new(false, false, sizeof(SizeCondition)),
         .task_of_key = g_hash_table_new(g_str_hash, g_str_equal),
         .buffer_of_values = g_hash_table_new(g_bytes_hash, g_bytes_equal),
     };
@@ -43,8 +45,8 @@ static int largest_constant(const Model *model, const Call *call) {
     size_t max_bytes = SHARED_WEIGHT_BYTES - 1;
     for (int a = 0, count = te_arguments(model->tasks[call->task].program, tensors); a < count; a++) {
         const Buffer *buffer = &model->graph.buffers[call->buffers[a]];
-        if (buffer->kind == BUFFER_CONSTANT && shape_bytes(&buffer->shape, buffer->type) > max_bytes) {
-            max_bytes = shape_bytes(&buffer->shape, buffer->type);
+        if (buffer->kind == BUFFER_CONSTANT && buffer_bytes(buffer) > max_bytes) {
+            max_bytes = buffer_bytes(buffer);
             largest = call->buffers[a];
         }
     }
@@ -79,6 +81,8 @@ Model *model_builder_finish(ModelBuilder *builder) {
     model->graph.calls = move_to_arena(model->arena, builder->calls, &model->graph.call_count);
     model->graph.inputs = move_to_arena(model->arena, builder->inputs, &model->graph.input_count);
     model->graph.outputs = move_to_arena(model->arena, builder->outputs, &model->graph.output_count);
+    model->graph.open.conditions =
+        move_to_arena(model->arena, builder->conditions, &model->graph.open.condition_count);
     g_array_set_size(builder->first_calls, MAX(builder->first_calls->len, 1));
     model->graph.variant_count = (int)builder->first_calls->len;
     g_array_append_val(builder->first_calls, model->graph.call_count);
@@ -109,12 +113,51 @@ int model_add_buffer(ModelBuilder *builder, Buffer buffer, GBytes *values) {
     return index;
 }
 
+static void add_condition(ModelBuilder *builder, SizeCondition condition) {
+    Size difference = size_sub(condition.right, condition.left);
+    if (condition.is_equality ? size_is(difference, 0) : size_at_most(condition.left, condition.right))
+        return;
+    for (guint c = 0; c < builder->conditions->len; c++) {
+        const SizeCondition *known = &g_array_index(builder->conditions, SizeCondition, c);
+        Size own = size_sub(known->right, known->left), opposite = size_times(own, -1);
+        if (condition.is_equality
+                ? known->is_equality && (size_equal(own, difference) || size_equal(opposite, difference))
+                : size_at_most(own, difference) || (known->is_equality && size_at_most(opposite, difference)))
+            return;
+    }
+
+    condition.reason = arena_printf(builder->model->arena, "%s", condition.reason);
+    g_array_append_val(builder->conditions, condition);
+}
+
+void model_set_open_sizes(ModelBuilder *builder, const OpenSizes *open) {
+    Arena *arena = builder->model->arena;
+    TypicalSizes *typical = arena_copy(arena, open->typical, (size_t)open->typical_count * sizeof *typical);
+    for (int t = 0; t < open->typical_count; t++)
+        typical[t].values =
+            arena_copy(arena, typical[t].values, (size_t)open->symbol_count * sizeof(int64_t));
+    builder->model->graph.open = (OpenSizes){
+        arena_copy(arena, open->symbols, (size_t)open->symbol_count * sizeof(Size)), .typical = typical,
+        .symbol_count = open->symbol_count, .typical_count = open->typical_count};
+    for (int c = 0; c < open->condition_count; c++)
+        add_condition(builder, open->conditions[c]);
+}
+
+static void add_task_conditions(ModelBuilder *builder, const TeProgram *program, const char *nodes) {
+    g_autoptr(GArray) conditions = te_conditions(program);
+    g_autofree char *reason = g_strdup_printf("%s must stay inside what it reads", nodes);
+    for (guint c = 0; c < conditions->len; c++)
+        add_condition(builder, (SizeCondition){size_of(0), g_array_index(conditions, TeCondition, c).slack,
+                                               false, reason});
+}
+
 void model_add_call(ModelBuilder *builder, const TeProgram *program, const int buffers[], const char *name,
                     const char *nodes, const char *operator_type) {
     Arena *arena = builder->model->arena;
     g_autoptr(Arena) scratch = arena_new();
-    int sources[TE_MAX_TENSORS], arguments[TE_MAX_TENSORS];
-    const TeProgram *canonical = te_canonical(scratch, program, sources);
+    TeOrigins sources;
+    int arguments[TE_MAX_TENSORS];
+    const TeProgram *canonical = te_canonical(scratch, program, &sources);
     const char *key = te_key(scratch, canonical);
 
     if (!g_hash_table_contains(builder->task_of_key, key)) {
@@ -131,13 +174,19 @@ void model_add_call(ModelBuilder *builder, const TeProgram *program, const int b
     int count = te_arguments(canonical, arguments);
     int *bound = ARENA_NEW(arena, int, count);
     for (int i = 0; i < count; i++)
-        bound[i] = buffers[sources[arguments[i]]];
+        bound[i] = buffers[sources.tensors[arguments[i]]];
 
     int task = GPOINTER_TO_INT(g_hash_table_lookup(builder->task_of_key, key));
     g_array_index(builder->tasks, Task, task).weight++;
-    Call call = {task, bound, count, arena_printf(arena, "%s", nodes),
+    Call call = {task,
+                 bound,
+                 count,
+                 arena_copy(arena, sources.symbols.items, (size_t)sources.symbols.count * sizeof(Size)),
+                 sources.symbols.count,
+                 arena_printf(arena, "%s", nodes),
                  arena_printf(arena, "%s", operator_type)};
     g_array_append_val(builder->calls, call);
+    add_task_conditions(builder, program, nodes);
 }
 
 static bool has_interface(const ModelBuilder *builder, const GArray *known, const Model *model,

@@ -13,6 +13,9 @@ Model *model_builder_finish(ModelBuilder *builder);
  * a constant's `values`, which may be null. */
 int model_add_buffer(ModelBuilder *builder, Buffer buffer, GBytes *values);
 
+/* For a model with open sizes. Its conditions must not include those of its tasks, which each call adds. */
+void model_set_open_sizes(ModelBuilder *builder, const OpenSizes *open);
+
 /* Calls a verified program, as a new task or as the earlier one with its key. buffers[N] is the buffer of the
  * program's tensor N, if that is an argument. */
 void model_add_call(ModelBuilder *builder, const TeProgram *program, const int buffers[], const char *name,

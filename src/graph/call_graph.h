@@ -9,7 +9,7 @@ typedef enum { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_CONSTANT, BUFFER_TEMPORARY } 
 /* The tensor of the model's file whose values some memory holds. */
 typedef struct {
     const char *name; /* null if there is none */
-    Shape shape;
+    SymShape shape;
     int order[SHAPE_MAX_RANK]; /* its dimensions, outermost in memory first */
 } ModelTensor;
 
@@ -18,22 +18,53 @@ typedef struct {
     BufferKind kind;
     const char *name; /* any text */
     DType type;
-    Shape shape;
+    SymShape shape;     /* a constant's is fixed */
     const void *data;   /* BUFFER_CONSTANT; null for a .te file's `const` that was given no values */
     ModelTensor tensor; /* of an output or a temporary */
     /* A temporary may be a part of an earlier one, which is no part itself. */
     bool is_part;
     int whole;
-    int64_t offset, pitch; /* in elements; the pitch is that of each argument that it is passed as */
+    Size offset;   /* in elements */
+    int64_t pitch; /* that of each argument that it is passed as */
 } Buffer;
+
+/* Of a buffer whose shape is fixed. */
+static inline size_t buffer_bytes(const Buffer *buffer) {
+    return (size_t)size_value(sym_shape_bytes(&buffer->shape, buffer->type));
+}
 
 typedef struct {
     int task;
     const int *buffers; /* one for each of the task's te_arguments */
     int buffer_count;
+    const Size *sizes; /* one for each of the task's te_symbols, in the symbols of the model */
+    int size_count;
     const char *nodes;         /* the names of the model's nodes that it computes, for people */
     const char *operator_type; /* of the one that does most of its work, such as "Conv" */
 } Call;
+
+/* What a model needs of its open sizes, since it could not be proved: left <= right, or left == right. */
+typedef struct {
+    Size left, right;
+    bool is_equality;
+    const char *reason; /* for people, such as `node "up" (Concat) joins them` */
+} SizeCondition;
+
+/* Values of a model's symbols that are worth tuning for. */
+typedef struct {
+    const int64_t *values; /* by symbol */
+    double share;          /* of all runs; the shares add up to 1 */
+} TypicalSizes;
+
+/* A model whose sizes are all fixed has none of these. */
+typedef struct {
+    /* Each is one symbol, with its range, and is named as users know it. For each, some dimension of an input
+     * is a * symbol + b with numbers a > 0 and b, which is how a run's shapes give it a value. */
+    const Size *symbols;
+    const SizeCondition *conditions; /* those of the tasks too */
+    const TypicalSizes *typical;     /* at least one set */
+    int symbol_count, condition_count, typical_count;
+} OpenSizes;
 
 /* Each output and temporary is written by exactly one call (an empty one by none, and a concatenation through
  * the parts that cover it); later calls may read either. A variant is the model under one set of shapes.
@@ -45,6 +76,7 @@ typedef struct {
     /* Distinct buffers, in the model's order: `input_count` and `output_count` for each variant. */
     int *inputs, *outputs;
     int buffer_count, call_count, input_count, output_count, variant_count;
+    OpenSizes open; /* a model with several variants has no open sizes */
 } CallGraph;
 
 static inline const int *call_graph_inputs(const CallGraph *graph, int variant) {

@@ -34,8 +34,7 @@ static tn_status evaluate_call(Evaluation *evaluation, int c, BufferVisitor *vis
         const Buffer *buffer = &model->graph.buffers[call->buffers[a]];
         void **memory = &evaluation->memory[call->buffers[a]];
         assert(!buffer->is_part);
-        if (program->tensors[tensors[a]].is_output &&
-            !(*memory = g_try_malloc0(shape_bytes(&buffer->shape, buffer->type))))
+        if (program->tensors[tensors[a]].is_output && !(*memory = g_try_malloc0(buffer_bytes(buffer))))
             return error_set(err, "%s: there is not enough memory to evaluate it", call->nodes);
         if (!(arguments[a] = *memory)) {
             error_format(err, "const `%s` has no values", buffer->name);

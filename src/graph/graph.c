@@ -55,7 +55,7 @@ void graph_name_tensor(Graph *graph, Node *node, const char *name) {
         graph_name_tensor(graph, node->unrounded, name);
     if (node->kind != NODE_STAGE || node->tensor.name || !*name)
         return;
-    node->tensor = (ModelTensor){arena_printf(graph->arena, "%s", name), .shape = node->shape};
+    node->tensor = (ModelTensor){arena_printf(graph->arena, "%s", name), .shape = sym_shape_of(&node->shape)};
     for (int d = 0; d < SHAPE_MAX_RANK; d++)
         node->tensor.order[d] = d;
 }
@@ -193,12 +193,13 @@ Scalar node_element(const Node *node, int64_t index) {
 }
 
 int node_declare(const Node *node, TeProgram *program, TeKind kind, const TeExpr *body) {
-    TeTensor tensor = {.kind = kind, .type = node->type, .shape = node->shape, .body = body};
+    TeTensor tensor = {.kind = kind, .type = node->type, .shape = sym_shape_of(&node->shape), .body = body};
     tensor.name = arena_printf(program->arena, "t%d", program->count);
     if (kind == TE_STAGE) {
         tensor.reduce_count = node->stage.reduce_count;
         tensor.reducer = node->stage.reducer;
-        memcpy(tensor.reduce_extents, node->stage.reduce_extents, sizeof node->stage.reduce_extents);
+        for (int r = 0; r < tensor.reduce_count; r++)
+            tensor.reduce_extents[r] = size_of(node->stage.reduce_extents[r]);
     }
     return te_program_add(program, &tensor);
 }

@@ -6,9 +6,9 @@
 typedef struct Task {
     const char *key;
     const char *name;         /* for people, such as "conv2d_bias_relu"; no part of the key */
-    const TeProgram *program; /* canonical */
+    const TeProgram *program; /* canonical; the typical values of its symbols are those of its first call */
     int weight;               /* how many calls run it, in all variants */
-    double flops;             /* of one call */
+    double flops;             /* of one call, at those values */
     /* The same layer in an earlier variant, whose way of packing the weights this task's default schedule
      * follows; or null. It comes earlier in the same array, and has no sibling itself. */
     const struct Task *sibling;

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "graph/builder.h"
+#include "te/symbols.h"
 #include "te/text.h"
 
 #include <string.h>
@@ -43,10 +44,10 @@ static tn_status choose_outputs(TeProgram *program, char **names, int outputs[],
 }
 
 /* The caller's tensor has the gaps as further columns. */
-static Shape shape_with_gaps(const TeTensor *tensor) {
-    Shape shape = tensor->shape;
+static SymShape shape_with_gaps(const TeTensor *tensor) {
+    SymShape shape = tensor->shape;
     if (tensor->pitch)
-        shape.dims[shape.rank - 1] = tensor->pitch;
+        shape.dims[shape.rank - 1] = size_of(tensor->pitch);
     return shape;
 }
 
@@ -56,10 +57,11 @@ static tn_status add_operand(ModelBuilder *builder, TeTensor *tensor, const Bind
     if (binding) {
         Shape shape;
         TRY(bindings_read_constant(binding, tensor->type, &shape, &values, err));
-        if (!shape_equal(&shape, &tensor->shape)) {
+        SymShape given = sym_shape_of(&shape);
+        if (!sym_shape_equal(&given, &tensor->shape)) {
             g_autoptr(Arena) arena = arena_new();
             return error_set(err, "--const %s: %s has shape %s, and the model wants %s", binding->name,
-                             binding->text, shape_text(arena, &shape), shape_text(arena, &tensor->shape));
+                             binding->text, shape_text(arena, &shape), sym_shape_text(arena, &tensor->shape));
         }
         tensor->kind = TE_CONST;
         tensor->pitch = 0;
@@ -86,6 +88,14 @@ static tn_status build(ModelBuilder *builder, TeProgram *program, const char *na
         Buffer buffer = {BUFFER_OUTPUT, tensor->name, tensor->type, .shape = shape_with_gaps(tensor)};
         buffers[outputs[i]] = model_add_buffer(builder, buffer, NULL);
     }
+
+    TeSymbols symbols = te_symbols(program);
+    int64_t values[TE_MAX_SYMBOLS];
+    for (int s = 0; s < symbols.count; s++)
+        values[s] = size_typical(symbols.items[s]);
+    if (symbols.count > 0)
+        model_set_open_sizes(builder, &(OpenSizes){symbols.items, .typical = &(TypicalSizes){values, 1},
+                                                   .symbol_count = symbols.count, .typical_count = 1});
     model_add_call(builder, program, buffers, name, name, "Expression");
     return TN_OK;
 }

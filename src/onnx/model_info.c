@@ -54,7 +54,8 @@ static ModelTensorInfo *list_buffers(Arena *arena, const Model *model, const int
     ModelTensorInfo *tensors = ARENA_NEW(arena, ModelTensorInfo, count);
     for (int i = 0; i < count; i++) {
         const Buffer *buffer = &model->graph.buffers[indices[i]];
-        tensors[i] = fixed_tensor(arena, buffer->name, buffer->type, &buffer->shape);
+        Shape shape = sym_shape_value(&buffer->shape);
+        tensors[i] = fixed_tensor(arena, buffer->name, buffer->type, &shape);
     }
     return tensors;
 }
@@ -74,7 +75,7 @@ static tn_status inspect_te(Arena *arena, const char *path, const Bindings *bind
          buffer < model->graph.buffers + model->graph.buffer_count; buffer++) {
         if (buffer->kind != BUFFER_CONSTANT)
             continue;
-        info->weight_bytes += shape_bytes(&buffer->shape, buffer->type);
+        info->weight_bytes += buffer_bytes(buffer);
         if (!buffer->data)
             info->obstacles[info->obstacle_count++] = (Obstacle){
                 OBSTACLE_INPUT,

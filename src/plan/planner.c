@@ -35,7 +35,7 @@ static int place_buffer(Planner *planner, int index, int call) {
     if (*placed != NOT_PLACED)
         return *placed;
 
-    WeightPiece piece = {.bytes = shape_bytes(&buffer->shape, buffer->type), .call = call, .constant = index};
+    WeightPiece piece = {.bytes = buffer_bytes(buffer), .call = call, .constant = index};
     *placed = buffer->kind == BUFFER_CONSTANT
                   ? add_piece(planner, piece)->buffer
                   : plan_draft_add_buffer(planner->draft, planner->memory.temporaries[index]);
@@ -97,7 +97,7 @@ static void add_variant(Planner *planner, int variant) {
     g_autofree size_t *tensor_bytes = g_new(size_t, count + 1);
     for (int t = 0; t < count; t++) {
         const Buffer *buffer = &graph->buffers[tensor_buffer(graph, variant, t)];
-        tensor_bytes[t] = shape_bytes(&buffer->shape, buffer->type);
+        tensor_bytes[t] = buffer_bytes(buffer);
     }
 
     int first_buffer = plan_draft_add_variant(planner->draft, tensor_bytes);
@@ -143,7 +143,8 @@ PlannedModel planner_add_model(Arena *arena, PlanDraft *draft, const CallGraph *
 
     for (int t = 0; t < task_count; t++) {
         const KernelInfo *info = kernels[t].info;
-        tuned_scratch_size size = {info->shared_scratch_bytes, info->thread_scratch_bytes};
+        tuned_scratch_size size = {size_value(info->shared_scratch_bytes),
+                                   size_value(info->thread_scratch_bytes)};
         planner.first_kernel = plan_draft_add_kernel(draft, size) - t;
     }
     for (int v = 0; v < graph->variant_count; v++)

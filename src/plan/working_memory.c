@@ -15,7 +15,7 @@ static void find_lifetimes(const CallGraph *graph, int first, int end, MemoryBlo
                 continue;
             if (block->bytes == 0)
                 block->first = buffer->kind == BUFFER_INPUT ? first : c;
-            block->bytes = shape_bytes(&buffer->shape, buffer->type);
+            block->bytes = buffer_bytes(buffer);
             block->last = buffer->kind == BUFFER_OUTPUT ? end - 1 : c;
         }
     }
@@ -63,9 +63,9 @@ static const int *share_blocks(Arena *arena, const CallGraph *graph, const TaskK
 
 /* Where a temporary, or a part of a concatenation, lies in its block. It is clipped to the block's end. */
 static tuned_buffer temporary_in(const MemoryBlock *block, const Buffer *buffer) {
-    size_t within = MIN((size_t)(buffer->offset * dtype_info(buffer->type)->bytes), block->bytes);
+    size_t within = MIN((size_t)(size_value(buffer->offset) * dtype_info(buffer->type)->bytes), block->bytes);
     return (tuned_buffer){TUNED_IN_MEMORY, .offset = block->offset + within,
-                          .bytes = MIN(shape_bytes(&buffer->shape, buffer->type), block->bytes - within)};
+                          .bytes = MIN(buffer_bytes(buffer), block->bytes - within)};
 }
 
 WorkingMemory working_memory_place(Arena *arena, const CallGraph *graph, const TaskKernel kernels[],
@@ -83,7 +83,8 @@ WorkingMemory working_memory_place(Arena *arena, const CallGraph *graph, const T
     const int *owners = share_blocks(arena, graph, kernels, blocks);
     for (int c = 0; c < graph->call_count; c++) {
         const KernelInfo *info = kernels[graph->calls[c].task].info;
-        size_t bytes = info->shared_scratch_bytes + (size_t)threads * info->thread_scratch_bytes;
+        size_t bytes =
+            size_value(info->shared_scratch_bytes) + (size_t)threads * size_value(info->thread_scratch_bytes);
         scratch_blocks[c] = (MemoryBlock){.bytes = bytes, .first = c, .last = c};
     }
     size_t total_bytes = blocks_pack(blocks, count, steps);

@@ -36,6 +36,8 @@ schedule_dep = declare_dependency(
       'loops/registers.c',
       'loops/simple.c',
       'loops/storage.c',
+      'loops/tails.c',
+      'lower/classes.c',
       'lower/dot.c',
       'lower/index.c',
       'lower/lower.c',

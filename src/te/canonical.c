@@ -2,6 +2,7 @@
  * extent 1, which can fold a select and so leave a tensor unused. */
 #include "te/canonical.h"
 
+#include "te/symbols.h"
 #include "te/text.h"
 
 #include <string.h>
@@ -26,6 +27,7 @@ static const TeExpr *copy_expr(const Renaming *renaming, const TeExpr *expr) {
             args[count++] = copy_expr(renaming, expr->args[i]);
     switch (expr->op) {
     case TE_LITERAL: return te_literal(arena, expr->type, expr->value);
+    case TE_SIZE: return te_size(arena, expr->open);
     case TE_AXIS: return renaming->axes ? renaming->axes[expr->index] : te_axis(arena, expr->index);
     case TE_LOAD:
         return te_load(arena, renaming->tensors ? renaming->tensors[expr->index] : expr->index, expr->type,
@@ -37,6 +39,11 @@ static const TeExpr *copy_expr(const Renaming *renaming, const TeExpr *expr) {
 static uint64_t mix(uint64_t hash, uint64_t value) {
     hash = (hash ^ value) * UINT64_C(0x9e3779b97f4a7c15);
     return hash ^ hash >> 29;
+}
+
+/* Not by its symbols, whose names are not canonical yet. */
+static uint64_t hash_size(Size size) {
+    return size_is_fixed(size) ? (uint64_t)size_value(size) : UINT64_MAX;
 }
 
 /* By names and not by enumerators, so that a new operation or type moves no key. */
@@ -52,12 +59,12 @@ static uint64_t hash_expr(const TeExpr *expr, const uint64_t tensor_hashes[]) {
 static uint64_t hash_tensor(const TeTensor *tensor, const uint64_t tensor_hashes[]) {
     uint64_t hash = mix(g_str_hash(dtype_info(tensor->type)->name), tensor->kind == TE_INPUT);
     for (int axis = 0; axis < te_axis_count(tensor); axis++)
-        hash = mix(hash, (uint64_t)te_axis_extent(tensor, axis));
+        hash = mix(hash, hash_size(te_axis_size(tensor, axis)));
     if (tensor->pitch)
         hash = mix(hash, (uint64_t)tensor->pitch);
     if (tensor->reduce_count > 0)
         hash = mix(mix(hash, (uint64_t)tensor->reduce_count), g_str_hash(te_op_info(tensor->reducer)->name));
-    for (int64_t i = 0; tensor->kind == TE_TABLE && i < shape_elements(&tensor->shape); i++)
+    for (int64_t i = 0; tensor->kind == TE_TABLE && i < te_fixed_elements(tensor); i++)
         hash = mix(hash, (uint64_t)dtype_load(tensor->type, tensor->table, i).integer);
     return tensor->kind == TE_STAGE ? mix(hash, hash_expr(tensor->body, tensor_hashes)) : hash;
 }
@@ -86,7 +93,7 @@ static void place(TensorOrdering *walk, int tensor) {
         place_operands(walk, copy.body);
         copy.body = copy_expr(&(Renaming){.arena = arena, .tensors = walk->positions}, copy.body);
     } else if (copy.kind == TE_TABLE) {
-        copy.table = arena_copy(arena, copy.table, shape_bytes(&copy.shape, copy.type));
+        copy.table = arena_copy(arena, copy.table, te_fixed_bytes(&copy));
     }
     memset(copy.axis_names, 0, sizeof copy.axis_names);
     copy.name = arena_printf(arena, "t%d", walk->to->count);
@@ -134,15 +141,15 @@ static void keep_checked_dimensions(const TeExpr *expr, uint32_t dropped[]) {
 static void drop_axes(Arena *arena, TeTensor *tensor, uint32_t own, const uint32_t dropped[]) {
     const TeTensor before = *tensor;
     const TeExpr *axes[TE_MAX_AXES];
-    tensor->shape = (Shape){0};
+    tensor->shape = (SymShape){0};
     tensor->reduce_count = 0;
     for (int axis = 0; axis < te_axis_count(&before); axis++) {
         bool goes = own >> axis & 1;
         axes[axis] = goes ? te_index(arena, 0) : te_axis(arena, te_axis_count(tensor));
         if (!goes && axis < before.shape.rank)
-            tensor->shape.dims[tensor->shape.rank++] = te_axis_extent(&before, axis);
+            tensor->shape.dims[tensor->shape.rank++] = te_axis_size(&before, axis);
         else if (!goes)
-            tensor->reduce_extents[tensor->reduce_count++] = te_axis_extent(&before, axis);
+            tensor->reduce_extents[tensor->reduce_count++] = te_axis_size(&before, axis);
     }
     if (tensor->kind == TE_STAGE)
         tensor->body = copy_expr(&(Renaming){.arena = arena, .dropped = dropped, .axes = axes}, tensor->body);
@@ -154,7 +161,7 @@ static bool remove_unit_axes(TeProgram *program) {
     for (int t = 0; t < program->count; t++) {
         const TeTensor *tensor = &program->tensors[t];
         for (int axis = 0; axis < te_axis_count(tensor); axis++)
-            dropped[t] |= (uint32_t)(te_axis_extent(tensor, axis) == 1) << axis;
+            dropped[t] |= (uint32_t)size_is(te_axis_size(tensor, axis), 1) << axis;
         if (tensor->pitch) /* which would come to mean the rows of another dimension */
             dropped[t] &= ~(1U << (tensor->shape.rank - 1));
         if (tensor->kind == TE_STAGE)
@@ -168,7 +175,15 @@ static bool remove_unit_axes(TeProgram *program) {
     return found;
 }
 
-TeProgram *te_canonical(Arena *arena, const TeProgram *program, int sources[TE_MAX_TENSORS]) {
+/* Names the symbols n0, n1... in the order of their first use, and forgets their ranges. */
+static TeProgram *rename_symbols(Arena *arena, const TeProgram *program, TeSymbols *before) {
+    TeSymbols after = *before = te_symbols_in_order_of_use(program);
+    for (int s = 0; s < before->count; s++)
+        after.items[s] = size_named(arena_printf(arena, "n%d", s), size_typical(before->items[s]));
+    return te_program_substitute(arena, program, before, after.items);
+}
+
+TeProgram *te_canonical(Arena *arena, const TeProgram *program, TeOrigins *sources) {
     g_autoptr(Arena) drafts = arena_new();
     int *origins = ARENA_NEW(drafts, int, program->count);
     for (int t = 0; t < program->count; t++)
@@ -176,9 +191,13 @@ TeProgram *te_canonical(Arena *arena, const TeProgram *program, int sources[TE_M
     TeProgram *draft = ordered_copy(drafts, program, origins);
     while (remove_unit_axes(draft))
         draft = ordered_copy(drafts, draft, origins);
-    TeProgram *result = ordered_copy(arena, draft, origins);
+
+    TeSymbols symbols;
+    TeProgram *result = ordered_copy(arena, rename_symbols(drafts, draft, &symbols), origins);
     for (int t = 0; sources && t < MIN(result->count, TE_MAX_TENSORS); t++)
-        sources[t] = origins[t];
+        sources->tensors[t] = origins[t];
+    if (sources)
+        sources->symbols = symbols;
     return result;
 }
 

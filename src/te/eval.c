@@ -71,7 +71,7 @@ static void evaluate_load(Evaluator *evaluator, const TensorState *stage, const 
             indices = &stage->batches[load->args[d]->index];
         else
             evaluate(evaluator, stage, load->args[d], active, &out[1]);
-        int64_t extent = source->tensor->shape.dims[d];
+        int64_t extent = size_value(source->tensor->shape.dims[d]);
         for (int n = 0; n < lanes; n++) {
             int64_t index = indices->lane[n].integer;
             if ((uint64_t)index < (uint64_t)extent) {
@@ -155,7 +155,7 @@ static void evaluate(Evaluator *evaluator, const TensorState *stage, const TeExp
 static void set_points(TensorState *stage, int64_t first) {
     int64_t period = 1; /* the points for which an axis keeps its value */
     for (int axis = te_axis_count(stage->tensor) - 1; axis >= 0; axis--) {
-        int64_t extent = te_axis_extent(stage->tensor, axis);
+        int64_t extent = size_value(te_axis_size(stage->tensor, axis));
         int64_t value = first / period % extent, left = period - first % period;
         for (int n = 0, lanes = stage->lanes; n < lanes; n++) {
             stage->batches[axis].lane[n].integer = value;
@@ -173,11 +173,14 @@ static void compute(Evaluator *evaluator, TensorState *stage) {
     DType accumulator_type = dtype_info(tensor->type)->is_float ? DTYPE_F64 : tensor->type;
     int64_t terms = 1, folded = 0, position = 0;
     for (int r = 0; r < tensor->reduce_count; r++)
-        terms *= tensor->reduce_extents[r];
+        terms *= size_value(tensor->reduce_extents[r]);
+    for (int64_t i = 0; terms == 0 && i < te_fixed_elements(tensor); i++)
+        dtype_store(tensor->type, stage->data, place_of(stage, i),
+                    te_scalar_identity(tensor->reducer, tensor->type));
 
     PointBatch *values = &stage->batches[te_axis_count(tensor)];
     Scalar total = {0};
-    for (int64_t point = 0, end = shape_elements(&tensor->shape) * terms; point < end && !evaluator->failed;
+    for (int64_t point = 0, end = te_fixed_elements(tensor) * terms; point < end && !evaluator->failed;
          point += BATCH_POINTS) {
         stage->lanes = (int)MIN(BATCH_POINTS, end - point);
         set_points(stage, point);
@@ -204,17 +207,17 @@ static tn_status evaluator_init(Evaluator *evaluator, const TeProgram *program, 
         TensorState *slot = &evaluator->slots[t];
         slot->tensor = tensor;
         slot->owns_data = tensor->kind == TE_STAGE && !tensor->is_output;
+        size_t bytes = te_fixed_bytes(tensor);
         if (slot->owns_data)
-            slot->data = g_try_malloc0(shape_bytes(&tensor->shape, tensor->type));
+            slot->data = g_try_malloc0(bytes);
         else
             slot->data = tensor->kind == TE_TABLE ? (void *)tensor->table : arguments[argument];
         argument += te_is_argument(tensor);
         if (tensor->kind != TE_STAGE)
             continue;
         slot->batches = g_new0(PointBatch, te_axis_count(tensor) + batches_needed(tensor->body));
-        if (!slot->data)
-            return error_set(err, "not enough memory for the %zu bytes of `%s`",
-                             shape_bytes(&tensor->shape, tensor->type), tensor->name);
+        if (!slot->data && bytes > 0)
+            return error_set(err, "not enough memory for the %zu bytes of `%s`", bytes, tensor->name);
     }
     return TN_OK;
 }

@@ -10,6 +10,10 @@ typedef struct {
     int64_t start, steps[TE_MAX_AXES];
 } StridedLoad;
 
+static int64_t extent_of(const TeTensor *stage, int axis) {
+    return size_value(te_axis_size(stage, axis));
+}
+
 /* Adds `index * factor`. Like the language's own arithmetic, this wraps. */
 static bool add_index(StridedLoad *walk, const TeExpr *index, uint64_t factor) {
     switch (index->op) {
@@ -45,8 +49,8 @@ static bool find_strides(const TeProgram *program, const TeExpr *load, void *con
 /* The sum of the steps of the axes before `end`, at the row-major `point` of the axes from `first` on. */
 static int64_t offset_of(const StridedLoad *walk, const TeTensor *stage, int first, int end, int64_t point) {
     int64_t offset = 0;
-    for (int axis = end - 1; axis >= first; point /= te_axis_extent(stage, axis--))
-        offset += point % te_axis_extent(stage, axis) * walk->steps[axis];
+    for (int axis = end - 1; axis >= first; point /= extent_of(stage, axis--))
+        offset += point % extent_of(stage, axis) * walk->steps[axis];
     return offset;
 }
 
@@ -60,9 +64,9 @@ static float load_at(const StridedLoad *walk, int64_t position) {
 static void sum_neighbours(const TeTensor *stage, const StridedLoad *a, const StridedLoad *b,
                            int64_t position, int count, char *out) {
     int rank = stage->shape.rank, last = te_axis_count(stage) - 1;
-    int64_t length = te_axis_extent(stage, last), runs = 1;
+    int64_t length = extent_of(stage, last), runs = 1;
     for (int axis = rank; axis < last; axis++)
-        runs *= te_axis_extent(stage, axis);
+        runs *= extent_of(stage, axis);
     int64_t a_first = a->start + offset_of(a, stage, 0, rank, position), a_across = a->steps[rank - 1];
     int64_t b_first = b->start + offset_of(b, stage, 0, rank, position), b_across = b->steps[rank - 1];
     double totals[NEIGHBOURS] = {0};
@@ -86,8 +90,8 @@ bool eval_sum_of_products(const TeProgram *program, int stage, void *const data[
         !find_strides(program, tensor->body->args[0], data, &a) ||
         !find_strides(program, tensor->body->args[1], data, &b))
         return false;
-    int64_t width = tensor->shape.dims[tensor->shape.rank - 1];
-    for (int64_t row = 0, elements = shape_elements(&tensor->shape); row < elements; row += width)
+    int64_t width = extent_of(tensor, tensor->shape.rank - 1);
+    for (int64_t row = 0, elements = te_fixed_elements(tensor); row < elements; row += width)
         for (int64_t column = 0; column < width; column += NEIGHBOURS)
             sum_neighbours(tensor, &a, &b, row + column, (int)MIN(NEIGHBOURS, width - column), data[stage]);
     return true;

@@ -10,6 +10,7 @@ enum { SIZE_CEILING = 1 << 24 };
 static const TeOpInfo OPS[TE_OP_COUNT] = {
     [TE_LITERAL] = {"", 0, 0, TE_TAKES_ANY, false, 0},
     [TE_AXIS] = {"", 0, 0, TE_TAKES_ANY, false, 0},
+    [TE_SIZE] = {"", 0, 0, TE_TAKES_ANY, false, 0},
     [TE_LOAD] = {"", 0, 0, TE_TAKES_INTEGER, false, 0},
     [TE_CAST] = {"", 1, 0, TE_TAKES_ANY, false, 1},
     [TE_SELECT] = {"select", 3, 0, TE_TAKES_ANY, false, 1},
@@ -82,6 +83,7 @@ static TeExpr *node_new(Arena *arena, TeOp op, DType type, int count, const TeEx
         node->args[i] = args[i];
         node->axes |= args[i]->axes;
         node->has_load |= args[i]->has_load;
+        node->has_size |= args[i]->has_size;
         node->size = MIN(node->size + args[i]->size, SIZE_CEILING);
     }
     return node;
@@ -99,6 +101,22 @@ const TeExpr *te_number(Arena *arena, DType type, double value) {
 
 const TeExpr *te_index(Arena *arena, int64_t value) {
     return te_literal(arena, DTYPE_I64, (Scalar){.integer = value});
+}
+
+const TeExpr *te_size(Arena *arena, Size size) {
+    if (size_is_fixed(size))
+        return te_index(arena, size_value(size));
+    TeExpr *node = node_new(arena, TE_SIZE, DTYPE_I64, 0, NULL);
+    node->open = size;
+    node->has_size = true;
+    return node;
+}
+
+bool te_is_size(const TeExpr *expr, Size *size) {
+    if (expr->op != TE_SIZE && (expr->op != TE_LITERAL || expr->type != DTYPE_I64))
+        return false;
+    *size = expr->op == TE_SIZE ? expr->open : size_of(expr->value.integer);
+    return true;
 }
 
 const TeExpr *te_axis(Arena *arena, int axis) {
@@ -135,6 +153,10 @@ const TeExpr *te_unary(Arena *arena, TeOp op, const TeExpr *value) {
     assert(OPS[op].arity == 1 && op != TE_CAST && op != TE_BITCAST);
     if (value->op == TE_LITERAL)
         return te_literal(arena, value->type, te_scalar_apply(op, value->type, value->value, value->value));
+    if (value->op == TE_SIZE && (op == TE_NEG || op == TE_ABS)) {
+        const TeExpr *negated = te_binary(arena, TE_SUB, te_index(arena, 0), value);
+        return op == TE_NEG ? negated : te_binary(arena, TE_MAX, value, negated);
+    }
     return node_new(arena, op, value->type, 1, &value);
 }
 
@@ -155,6 +177,37 @@ static const TeExpr *fold_identity(TeOp op, const TeExpr *left, const TeExpr *ri
     return NULL;
 }
 
+/* 1 or 0 if a comparison has that value for all values of the symbols; otherwise -1. */
+static int compare_sizes(TeOp op, Size a, Size b) {
+    bool can_be_less = !size_at_most(b, a), can_be_greater = !size_at_most(a, b);
+    bool can_be_equal = !size_at_most(size_plus(a, 1), b) && !size_at_most(size_plus(b, 1), a);
+    bool wants_less = op == TE_LT || op == TE_LE || op == TE_NE;
+    bool wants_greater = op == TE_GT || op == TE_GE || op == TE_NE;
+    bool wants_equal = op == TE_LE || op == TE_GE || op == TE_EQ;
+
+    bool can_hold =
+        (can_be_less && wants_less) || (can_be_greater && wants_greater) || (can_be_equal && wants_equal);
+    bool can_fail =
+        (can_be_less && !wants_less) || (can_be_greater && !wants_greater) || (can_be_equal && !wants_equal);
+    return can_hold && can_fail ? -1 : can_hold;
+}
+
+/* Null unless both operands are sizes, and the result is a size or a known truth value. */
+static const TeExpr *fold_sizes(Arena *arena, TeOp op, const TeExpr *left, const TeExpr *right) {
+    static Size (*const ARITHMETIC[TE_OP_COUNT])(Size, Size) = {
+        [TE_ADD] = size_add, [TE_SUB] = size_sub, [TE_MUL] = size_mul, [TE_DIV] = size_div,
+        [TE_MOD] = size_mod, [TE_MIN] = size_min, [TE_MAX] = size_max};
+    Size a, b;
+    if (!te_is_size(left, &a) || !te_is_size(right, &b))
+        return NULL;
+    if (OPS[op].gives_bool) {
+        int truth = compare_sizes(op, a, b);
+        return truth < 0 ? NULL : te_number(arena, DTYPE_BOOL, truth);
+    }
+    Size result = ARITHMETIC[op] ? ARITHMETIC[op](a, b) : size_invalid();
+    return size_is_valid(result) ? te_size(arena, result) : NULL;
+}
+
 const TeExpr *te_binary(Arena *arena, TeOp op, const TeExpr *left, const TeExpr *right) {
     assert(OPS[op].arity == 2 && left->type == right->type);
     DType type = OPS[op].gives_bool ? DTYPE_BOOL : left->type;
@@ -163,6 +216,8 @@ const TeExpr *te_binary(Arena *arena, TeOp op, const TeExpr *left, const TeExpr 
     if (op == TE_MOD && is_integer(right, 1))
         return te_number(arena, type, 0);
     const TeExpr *folded = fold_identity(op, left, right);
+    if (!folded && (left->op == TE_SIZE || right->op == TE_SIZE))
+        folded = fold_sizes(arena, op, left, right);
     return folded ? folded : node_new(arena, op, type, 2, (const TeExpr *[]){left, right});
 }
 
@@ -177,7 +232,7 @@ bool te_equal(const TeExpr *a, const TeExpr *b) {
     if (a == b)
         return true;
     if (a->op != b->op || a->type != b->type || a->index != b->index || a->size != b->size ||
-        a->count != b->count || a->value.integer != b->value.integer)
+        a->count != b->count || a->value.integer != b->value.integer || !size_equal(a->open, b->open))
         return false;
     for (int i = 0; i < a->count; i++)
         if (!te_equal(a->args[i], b->args[i]))
@@ -220,4 +275,27 @@ static const TeExpr *replace_axis(const TeExpr *node, void *values) {
 
 const TeExpr *te_substitute(Arena *arena, const TeExpr *expr, const TeExpr *const values[]) {
     return te_rewrite(arena, expr, replace_axis, (void *)values);
+}
+
+typedef struct {
+    Arena *arena;
+    int count;
+    const Size *symbols, *values;
+} SizeSubstitution;
+
+static const TeExpr *substitute_sizes(const SizeSubstitution *change, const TeExpr *expr) {
+    if (expr->op == TE_SIZE)
+        return te_size(change->arena,
+                       size_substitute(expr->open, change->count, change->symbols, change->values));
+    if (!expr->has_size)
+        return expr;
+    const TeExpr *args[SHAPE_MAX_RANK] = {expr, expr, expr};
+    for (int i = 0; i < expr->count; i++)
+        args[i] = substitute_sizes(change, expr->args[i]);
+    return te_with_arguments(change->arena, expr, args);
+}
+
+const TeExpr *te_substitute_sizes(Arena *arena, const TeExpr *expr, int count, const Size symbols[],
+                                  const Size values[]) {
+    return substitute_sizes(&(SizeSubstitution){arena, count, symbols, values}, expr);
 }

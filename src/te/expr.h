@@ -6,11 +6,12 @@
  * storage: they are loaded, selected and cast (by way of f32), and have no arithmetic. */
 #pragma once
 
-#include "base/shape.h"
+#include "base/sym_shape.h"
 
 typedef enum {
     TE_LITERAL,
     TE_AXIS, /* an i64 */
+    TE_SIZE, /* an i64: an open size */
     TE_LOAD, /* the arguments are the indices, each an i64 */
     TE_CAST,
     TE_SELECT, /* guards the loads of the branch that it does not choose */
@@ -76,19 +77,23 @@ struct TeExpr {
     TeOp op;
     DType type;
     Scalar value;  /* TE_LITERAL, rounded to the type */
+    Size open;     /* TE_SIZE */
     int index;     /* TE_AXIS: the stage's axis; TE_LOAD: the program's tensor */
     uint32_t axes; /* a bit for each axis that the tree uses */
     bool has_load; /* whether the tree holds a load */
+    bool has_size; /* whether it holds a TE_SIZE */
     int size;      /* nodes in the tree, a shared one each time; saturates */
     int count;
     const TeExpr *args[];
 };
 
 /* The builders assert that operand types match. They fold operations on literals, and the identities of
- * integer arithmetic and logic (x + 0, x * 1, true && x, a select on a literal). */
+ * integer arithmetic and logic (x + 0, x * 1, true && x, a select on a literal). Arithmetic on sizes gives a
+ * size, and a comparison of sizes that can be proved gives a literal. */
 const TeExpr *te_literal(Arena *arena, DType type, Scalar value);
 const TeExpr *te_number(Arena *arena, DType type, double value); /* converted to any type */
 const TeExpr *te_index(Arena *arena, int64_t value);             /* an i64 literal */
+const TeExpr *te_size(Arena *arena, Size size);                  /* a literal if it is fixed */
 const TeExpr *te_axis(Arena *arena, int axis);
 const TeExpr *te_load(Arena *arena, int tensor, DType type, int rank, const TeExpr *const indices[]);
 const TeExpr *te_cast(Arena *arena, DType type, const TeExpr *value);
@@ -97,6 +102,8 @@ const TeExpr *te_unary(Arena *arena, TeOp op, const TeExpr *value);
 const TeExpr *te_binary(Arena *arena, TeOp op, const TeExpr *left, const TeExpr *right);
 const TeExpr *te_select(Arena *arena, const TeExpr *condition, const TeExpr *yes, const TeExpr *no);
 
+/* Whether `expr` is a TE_SIZE or an i64 literal, and which. */
+bool te_is_size(const TeExpr *expr, Size *size);
 bool te_equal(const TeExpr *a, const TeExpr *b);
 
 /* The same operation or load, of as many other arguments. */
@@ -109,3 +116,6 @@ const TeExpr *te_rewrite(Arena *arena, const TeExpr *expr, TeVisitor *visit, voi
 
 /* Replaces axis N by `values[N]`. */
 const TeExpr *te_substitute(Arena *arena, const TeExpr *expr, const TeExpr *const values[]);
+/* As size_substitute, in each TE_SIZE. */
+const TeExpr *te_substitute_sizes(Arena *arena, const TeExpr *expr, int count, const Size symbols[],
+                                  const Size values[]);

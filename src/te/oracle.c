@@ -136,9 +136,10 @@ static Interval evaluate_load(const StagePoint *point, const TeExpr *load) {
     int64_t position = 0;
     for (int d = 0; d < load->count; d++) {
         int64_t index;
-        if (!evaluate_index(point, load->args[d], &index) || (uint64_t)index >= (uint64_t)seen->shape.dims[d])
+        if (!evaluate_index(point, load->args[d], &index) ||
+            (uint64_t)index >= (uint64_t)size_value(seen->shape.dims[d]))
             return interval_anything(load->type);
-        position = position * seen->shape.dims[d] + index;
+        position = position * size_value(seen->shape.dims[d]) + index;
     }
     if (!source->values)
         return element_of(point->oracle, source, position);
@@ -217,7 +218,7 @@ static bool slides(const TeExpr *data, int rank) {
 
 static bool are_trained(const Oracle *oracle, const OracleTensor *tensor, const TeExpr *load) {
     const TeTensor *seen = &tensor->program->tensors[load->index];
-    Weights weights = {seen->type, seen->shape, tensor->sources[load->index]->values,
+    Weights weights = {seen->type, sym_shape_value(&seen->shape), tensor->sources[load->index]->values,
                        .summed_dimensions = weights_summed_dimensions(load, tensor->stage->shape.rank)};
     return oracle->rules.has_any_weights ||
            (dtype_info(seen->type)->is_float && !weights_classify(&weights).are_exact);
@@ -248,7 +249,7 @@ static void find_sum_rules(const Oracle *oracle, OracleTensor *tensor) {
 static bool advance(StagePoint *point) {
     const TeTensor *stage = point->tensor->stage;
     for (int r = stage->reduce_count - 1; r >= 0; r--) {
-        if (++point->axes[stage->shape.rank + r] < stage->reduce_extents[r])
+        if (++point->axes[stage->shape.rank + r] < size_value(stage->reduce_extents[r]))
             return point->oracle->work <= point->oracle->work_limit;
         point->axes[stage->shape.rank + r] = 0;
     }
@@ -305,8 +306,8 @@ static Interval fold(StagePoint *point) {
 static Interval compute(Oracle *oracle, OracleTensor *tensor, int64_t position) {
     const TeTensor *stage = tensor->stage;
     StagePoint point = {oracle, tensor, {0}};
-    for (int d = stage->shape.rank - 1; d >= 0; position /= stage->shape.dims[d--])
-        point.axes[d] = position % stage->shape.dims[d];
+    for (int d = stage->shape.rank - 1; d >= 0; position /= size_value(stage->shape.dims[d--]))
+        point.axes[d] = position % size_value(stage->shape.dims[d]);
 
     bool rounds = stage->reduce_count > 0 && dtype_info(stage->type)->is_float;
     Interval result = rounds && stage->reducer == TE_ADD   ? sum_floats(&point)
@@ -317,7 +318,7 @@ static Interval compute(Oracle *oracle, OracleTensor *tensor, int64_t position) 
 
 /* Pages that are never touched cost nothing, so a stage may be large. */
 static Interval element_of(Oracle *oracle, OracleTensor *tensor, int64_t position) {
-    if (!tensor->memos && !(tensor->memos = g_try_new0(Memo, shape_elements(&tensor->stage->shape))))
+    if (!tensor->memos && !(tensor->memos = g_try_new0(Memo, te_fixed_elements(tensor->stage))))
         return compute(oracle, tensor, position);
     Memo *memo = &tensor->memos[position];
     if (!memo->is_known) {

@@ -1,6 +1,7 @@
 /* Turns statements into a program: resolves names, gives bare numbers the type of their surroundings, and
  * hoists each inner reduction into a stage of its own. */
 #include "te/range.h"
+#include "te/symbols.h"
 #include "te/syntax.h"
 #include "te/text.h"
 #include "te/verify.h"
@@ -12,12 +13,18 @@
 #define ANY_TYPE DTYPE_COUNT
 
 typedef struct {
+    const Token *name;
+    Size extent;
+} DeclaredAxis;
+
+typedef struct {
     Arena *arena;
     const char *text;
     TeProgram *program;
     const char *stage_name;
-    AxisSyntax axes[TE_MAX_AXES]; /* in scope */
+    DeclaredAxis axes[TE_MAX_AXES]; /* in scope */
     int axis_count;
+    TeSymbols symbols;
     const TeGuard *guards; /* the selects around the expression being built */
     Error *err;
 } ProgramBuilder;
@@ -35,6 +42,47 @@ static int find_axis(const ProgramBuilder *builder, const char *name) {
     return -1;
 }
 
+static tn_status declare_symbol(ProgramBuilder *builder, const Token *name) {
+    if (te_find_symbol(&builder->symbols, name->text) >= 0)
+        return TN_OK;
+    if (builder->symbols.count == TE_MAX_SYMBOLS)
+        return token_error(builder->err, name, "more sizes than the limit of %d", TE_MAX_SYMBOLS);
+    builder->symbols.items[builder->symbols.count++] = size_named(name->text, SIZE_USUAL_VALUE);
+    return TN_OK;
+}
+
+/* An input's shape declares the names in it. Elsewhere an unknown name is more likely a slip. */
+static tn_status check_extent(ProgramBuilder *builder, const Syntax *node, bool declares) {
+    bool is_arithmetic = node->op >= TE_ADD && node->op <= TE_MAX && node->axis_count == 0;
+    if (node->op != TE_AXIS && node->op != TE_LITERAL && node->op != TE_NEG && !is_arithmetic)
+        return token_error(builder->err, node->token,
+                           "an extent is made of sizes, whole numbers, + - * / %%, min and max");
+    for (int i = 0; i < node->count; i++)
+        TRY(check_extent(builder, node->args[i], declares));
+    if (node->op != TE_AXIS)
+        return TN_OK;
+
+    if (declares)
+        return declare_symbol(builder, node->token);
+    if (te_find_symbol(&builder->symbols, node->token->text) >= 0)
+        return TN_OK;
+    error_format(builder->err, "unknown size `%s`", node->token->text);
+    error_format_hint(builder->err, "a number, or a name from the shape of an input above");
+    return token_context(builder->err, node->token);
+}
+
+static tn_status build_extent(ProgramBuilder *builder, const Syntax *node, bool declares, Size *extent) {
+    const TeExpr *expr = NULL;
+    TRY(check_extent(builder, node, declares));
+    TRY(build(builder, node, DTYPE_I64, &expr));
+    if (!te_is_size(expr, extent))
+        return token_error(builder->err, node->token, "the extent is too large, or its expression too long");
+    if (size_is_fixed(*extent) && size_value(*extent) < 1)
+        return token_error(builder->err, node->token, "an extent is at least 1, not %" G_GINT64_FORMAT,
+                           size_value(*extent));
+    return TN_OK;
+}
+
 static tn_status declare_axes(ProgramBuilder *builder, const AxisSyntax axes[], int count) {
     for (int i = 0; i < count; i++) {
         if (find_axis(builder, axes[i].name->text) >= 0)
@@ -42,7 +90,13 @@ static tn_status declare_axes(ProgramBuilder *builder, const AxisSyntax axes[], 
                                axes[i].name->text);
         if (builder->axis_count == TE_MAX_AXES)
             return token_error(builder->err, axes[i].name, "more axes than the limit of %d", TE_MAX_AXES);
-        builder->axes[builder->axis_count++] = axes[i];
+        if (te_find_symbol(&builder->symbols, axes[i].name->text) >= 0)
+            return token_error(builder->err, axes[i].name, "`%s` is a size, so it cannot name an axis",
+                               axes[i].name->text);
+
+        DeclaredAxis axis = {.name = axes[i].name};
+        TRY(build_extent(builder, axes[i].extent, false, &axis.extent));
+        builder->axes[builder->axis_count++] = axis;
     }
     return TN_OK;
 }
@@ -82,7 +136,11 @@ static tn_status build_literal(ProgramBuilder *builder, const Syntax *node, DTyp
 }
 
 static tn_status build_axis(ProgramBuilder *builder, const Token *name, const TeExpr **result) {
-    int axis = find_axis(builder, name->text);
+    int axis = find_axis(builder, name->text), symbol = te_find_symbol(&builder->symbols, name->text);
+    if (symbol >= 0) {
+        *result = te_size(builder->arena, builder->symbols.items[symbol]);
+        return TN_OK;
+    }
     if (axis < 0 && te_program_find(builder->program, name->text) >= 0)
         return token_error(builder->err, name, "tensor `%s` needs indices in brackets", name->text);
     if (axis < 0)
@@ -302,23 +360,23 @@ static tn_status build(ProgramBuilder *builder, const Syntax *node, DType wanted
 
 static tn_status build_stage(ProgramBuilder *builder, const Statement *statement, TeTensor *stage) {
     const TeExpr *body = NULL;
-    TRY(declare_axes(builder, statement->axes, statement->shape.rank));
+    TRY(declare_axes(builder, statement->axes, statement->rank));
     if (statement->body->axis_count > 0) {
         stage->reducer = statement->body->op;
         TRY(build_reduced(builder, statement->body, ANY_TYPE, &body));
     } else {
         TRY(build(builder, statement->body, ANY_TYPE, &body));
     }
-    set_axes_and_body(builder, stage, UINT32_MAX, statement->shape.rank, body);
+    set_axes_and_body(builder, stage, UINT32_MAX, statement->rank, body);
     return TN_OK;
 }
 
 static tn_status build_table(ProgramBuilder *builder, const Statement *statement, TeTensor *table) {
-    if (statement->value_count != shape_elements(&table->shape))
+    if (statement->value_count != te_fixed_elements(table))
         return token_error(builder->err, statement->name,
                            "`%s` has %" G_GINT64_FORMAT " elements, but %d values", table->name,
-                           shape_elements(&table->shape), statement->value_count);
-    void *data = arena_alloc(builder->arena, 1, shape_bytes(&table->shape, table->type));
+                           te_fixed_elements(table), statement->value_count);
+    void *data = arena_alloc(builder->arena, 1, te_fixed_bytes(table));
     for (int i = 0; i < statement->value_count; i++) {
         const TeExpr *value = NULL;
         TRY(build(builder, statement->values[i], table->type, &value));
@@ -331,6 +389,17 @@ static tn_status build_table(ProgramBuilder *builder, const Statement *statement
     return TN_OK;
 }
 
+static tn_status build_shape(ProgramBuilder *builder, const Statement *statement, SymShape *shape) {
+    *shape = (SymShape){.rank = statement->rank};
+    for (int d = 0; d < shape->rank; d++)
+        TRY(build_extent(builder, statement->axes[d].extent, statement->kind == TE_INPUT, &shape->dims[d]));
+    if (sym_shape_check(shape, builder->err) != TN_OK)
+        return token_context(builder->err, statement->name);
+    if ((statement->kind == TE_CONST || statement->kind == TE_TABLE) && !sym_shape_is_fixed(shape))
+        return token_error(builder->err, statement->name, "the shape of a `const` must be fixed");
+    return TN_OK;
+}
+
 static tn_status build_statement(ProgramBuilder *builder, const Statement *statement) {
     TeTensor tensor = {.name = arena_printf(builder->arena, "%s", statement->name->text),
                        .kind = statement->kind,
@@ -338,16 +407,16 @@ static tn_status build_statement(ProgramBuilder *builder, const Statement *state
                        .is_output = statement->is_output};
     if (te_program_find(builder->program, tensor.name) >= 0)
         return token_error(builder->err, statement->name, "`%s` is already defined", tensor.name);
-    if (shape_check(&statement->shape, builder->err) != TN_OK)
-        return token_context(builder->err, statement->name);
 
+    SymShape shape;
     builder->stage_name = tensor.name;
     builder->axis_count = 0;
+    TRY(build_shape(builder, statement, &shape));
     if (tensor.kind == TE_STAGE) {
         TRY(build_stage(builder, statement, &tensor));
     } else {
         tensor.type = statement->type;
-        tensor.shape = statement->shape;
+        tensor.shape = shape;
     }
     if (tensor.kind == TE_TABLE)
         TRY(build_table(builder, statement, &tensor));
@@ -362,7 +431,10 @@ static tn_status build_program(ProgramBuilder *builder) {
     while (cursor->kind != TOKEN_END) {
         Statement statement;
         TRY(te_read_statement(syntax_arena, &cursor, &statement, builder->err));
-        TRY(build_statement(builder, &statement));
+        for (int s = 0; s < statement.symbol_count; s++)
+            TRY(declare_symbol(builder, &statement.name[2 * (ptrdiff_t)s]));
+        if (statement.symbol_count == 0)
+            TRY(build_statement(builder, &statement));
         has_output |= statement.is_output;
     }
     if (has_output)

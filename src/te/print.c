@@ -1,6 +1,8 @@
 /* Keys are hashes of this text: any change to it moves them. */
 #include "te/text.h"
 
+#include "te/symbols.h"
+
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
@@ -77,11 +79,18 @@ static void print_operator(const Printer *printer, const TeExpr *expr, int min_p
     g_string_append(printer->out, is_enclosed ? ")" : "");
 }
 
+static void print_size(GString *out, Size size, bool is_operand) {
+    g_autoptr(Arena) arena = arena_new();
+    g_string_append_printf(out, is_operand && !size_as_symbol(size) ? "(%s)" : "%s", size_text(arena, size));
+}
+
 static void print_expr(const Printer *printer, const TeExpr *expr, int min_precedence, bool type_is_known) {
     if (expr->op == TE_LITERAL)
         print_literal(printer->out, expr, type_is_known);
     else if (expr->op == TE_AXIS)
         g_string_append(printer->out, te_axis_name(printer->stage, expr->index));
+    else if (expr->op == TE_SIZE)
+        print_size(printer->out, expr->open, min_precedence > 0);
     else if (expr->op == TE_LOAD)
         print_arguments(printer, printer->program->tensors[expr->index].name, "[]", expr);
     else if (expr->op == TE_CAST)
@@ -95,9 +104,10 @@ static void print_expr(const Printer *printer, const TeExpr *expr, int min_prece
 }
 
 static void print_axes(GString *out, const TeTensor *stage, int first, int end) {
-    for (int axis = first; axis < end; axis++)
-        g_string_append_printf(out, "%s%s:%" PRId64, axis > first ? ", " : "", te_axis_name(stage, axis),
-                               te_axis_extent(stage, axis));
+    for (int axis = first; axis < end; axis++) {
+        g_string_append_printf(out, "%s%s:", axis > first ? ", " : "", te_axis_name(stage, axis));
+        print_size(out, te_axis_size(stage, axis), false);
+    }
 }
 
 static void print_pitch(GString *out, const TeTensor *tensor) {
@@ -129,11 +139,11 @@ static void print_stage(GString *out, const TeProgram *program, const TeTensor *
 
 static void print_declaration(Arena *arena, GString *out, const TeTensor *tensor) {
     g_string_append_printf(out, "%s %s: %s%s", tensor->kind == TE_INPUT ? "input" : "const", tensor->name,
-                           dtype_info(tensor->type)->name, shape_text(arena, &tensor->shape));
+                           dtype_info(tensor->type)->name, sym_shape_text(arena, &tensor->shape));
     print_pitch(out, tensor);
     if (tensor->kind != TE_TABLE)
         return;
-    for (int64_t i = 0; i < shape_elements(&tensor->shape); i++) {
+    for (int64_t i = 0; i < te_fixed_elements(tensor); i++) {
         g_string_append(out, i ? ", " : " = [");
         print_value(out, tensor->type, dtype_load(tensor->type, tensor->table, i));
     }
@@ -142,6 +152,11 @@ static void print_declaration(Arena *arena, GString *out, const TeTensor *tensor
 
 const char *te_print(Arena *arena, const TeProgram *program) {
     g_autoptr(GString) out = g_string_new(NULL);
+    TeSymbols symbols = te_symbols(program);
+    for (int s = 0; s < symbols.count; s++)
+        g_string_append_printf(out, "%s%s%s", s ? ", " : "size ", size_as_symbol(symbols.items[s])->name,
+                               s + 1 == symbols.count ? "\n" : "");
+
     for (int t = 0; t < program->count; t++) {
         if (program->tensors[t].kind == TE_STAGE)
             print_stage(out, program, &program->tensors[t]);

@@ -27,35 +27,63 @@ int te_program_find(const TeProgram *program, const char *name) {
     return -1;
 }
 
-int64_t te_row_length(const Shape *shape) {
-    return shape->rank ? shape->dims[shape->rank - 1] : 1;
+Size te_row_length(const SymShape *shape) {
+    return shape->rank ? shape->dims[shape->rank - 1] : size_of(1);
+}
+
+Size te_span(const TeTensor *tensor) {
+    if (!tensor->pitch)
+        return sym_shape_elements(&tensor->shape);
+    SymShape wide = tensor->shape;
+    wide.dims[wide.rank - 1] = size_of(tensor->pitch);
+    Size gap = size_sub(size_of(tensor->pitch), te_row_length(&tensor->shape));
+    return size_max(size_sub(sym_shape_elements(&wide), gap), size_of(0));
 }
 
 void te_strides(const TeTensor *tensor, int64_t strides[SHAPE_MAX_RANK]) {
-    Shape wide = tensor->shape;
+    Shape wide = sym_shape_value(&tensor->shape);
     if (tensor->pitch)
         wide.dims[wide.rank - 1] = tensor->pitch;
     shape_strides(&wide, strides);
 }
 
-int64_t te_span(const TeTensor *tensor) {
-    return te_place(tensor, shape_elements(&tensor->shape) - 1) + 1;
-}
-
 int64_t te_place(const TeTensor *tensor, int64_t position) {
     if (!tensor->pitch)
         return position;
-    int64_t length = te_row_length(&tensor->shape);
+    int64_t length = size_value(te_row_length(&tensor->shape));
     return position / length * tensor->pitch + position % length;
+}
+
+int64_t te_fixed_elements(const TeTensor *tensor) {
+    return size_value(sym_shape_elements(&tensor->shape));
+}
+
+size_t te_fixed_bytes(const TeTensor *tensor) {
+    return (size_t)te_fixed_elements(tensor) * (size_t)dtype_info(tensor->type)->bytes;
 }
 
 int te_axis_count(const TeTensor *stage) {
     return stage->shape.rank + stage->reduce_count;
 }
 
-int64_t te_axis_extent(const TeTensor *stage, int axis) {
+Size te_axis_size(const TeTensor *stage, int axis) {
     int rank = stage->shape.rank;
     return axis < rank ? stage->shape.dims[axis] : stage->reduce_extents[axis - rank];
+}
+
+int64_t te_typical_extent(const TeTensor *stage, int axis) {
+    return size_typical_extent(te_axis_size(stage, axis));
+}
+
+uint32_t te_open_axes(const TeTensor *stage) {
+    uint32_t axes = 0;
+    for (int axis = 0; axis < te_axis_count(stage); axis++)
+        axes |= (uint32_t)!size_is_fixed(te_axis_size(stage, axis)) << axis;
+    return axes;
+}
+
+bool te_is_open(const TeTensor *tensor) {
+    return te_open_axes(tensor) || (tensor->kind == TE_STAGE && tensor->body->has_size);
 }
 
 const char *te_axis_name(const TeTensor *stage, int axis) {
@@ -70,12 +98,15 @@ const char *te_axis_name(const TeTensor *stage, int axis) {
 double te_stage_points(const TeTensor *stage) {
     double points = 1;
     for (int axis = 0; axis < te_axis_count(stage); axis++)
-        points *= (double)te_axis_extent(stage, axis);
+        points *= (double)te_typical_extent(stage, axis);
     return points;
 }
 
 double te_reduction_length(const TeTensor *stage) {
-    return stage->kind == TE_STAGE ? te_stage_points(stage) / (double)shape_elements(&stage->shape) : 1;
+    double length = 1;
+    for (int r = 0; r < stage->reduce_count; r++)
+        length *= (double)size_typical_extent(stage->reduce_extents[r]);
+    return length;
 }
 
 bool te_is_argument(const TeTensor *tensor) {
@@ -100,7 +131,7 @@ static bool loads_only(const TeExpr *expr, const bool allowed[]) {
 void te_find_constants(const TeProgram *program, bool constants[TE_MAX_TENSORS]) {
     for (int t = 0; t < program->count; t++) {
         const TeTensor *tensor = &program->tensors[t];
-        constants[t] = tensor->kind != TE_INPUT && !tensor->is_output &&
+        constants[t] = tensor->kind != TE_INPUT && !tensor->is_output && !te_is_open(tensor) &&
                        (tensor->kind != TE_STAGE || loads_only(tensor->body, constants));
     }
 }
@@ -130,6 +161,7 @@ double te_argument_bytes(const TeProgram *program) {
     double bytes = 0;
     for (int t = 0; t < program->count; t++)
         if (te_is_argument(&program->tensors[t]))
-            bytes += (double)shape_bytes(&program->tensors[t].shape, program->tensors[t].type);
+            bytes += sym_shape_typical_elements(&program->tensors[t].shape) *
+                     dtype_info(program->tensors[t].type)->bytes;
     return bytes;
 }

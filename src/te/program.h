@@ -6,6 +6,7 @@
 enum {
     TE_MAX_AXES = 16,       /* of one stage: its dimensions and its reduction axes */
     TE_MAX_TENSORS = 256,   /* of one program */
+    TE_MAX_SYMBOLS = 32,    /* of one program's sizes */
     TE_MAX_EXPR_SIZE = 4096 /* nodes in one stage's body */
 };
 
@@ -20,7 +21,7 @@ typedef struct {
     const char *name;
     TeKind kind;
     DType type;
-    Shape shape;       /* no dimension is 0 */
+    SymShape shape;    /* a constant's is fixed; a fixed dimension is not 0, but an open one may be */
     const void *table; /* TE_TABLE: dense elements */
     /* Of an input or an output that is some columns of a wider tensor: the elements from the start of one row
      * of its last dimension to the start of the next. 0 if it is dense. What lies between is not its own. */
@@ -29,7 +30,7 @@ typedef struct {
     /* TE_STAGE. Axis N is dimension N below the rank, and a reduction axis from there on. */
     bool is_output; /* an output may also be read by later stages */
     int reduce_count;
-    int64_t reduce_extents[TE_MAX_AXES];
+    Size reduce_extents[TE_MAX_AXES];
     TeOp reducer;                        /* TE_ADD, TE_MUL, TE_MIN or TE_MAX, when reduce_count > 0 */
     const char *axis_names[TE_MAX_AXES]; /* null: i0, i1... and r0, r1... */
     const TeExpr *body;                  /* of the stage's type; a reduction folds it over its axes */
@@ -48,16 +49,24 @@ int te_program_add(TeProgram *program, const TeTensor *tensor);
 int te_program_find(const TeProgram *program, const char *name);
 
 /* The length of the last dimension; 1 for rank 0. */
-int64_t te_row_length(const Shape *shape);
-/* Where a tensor's elements are in memory: its strides, the distance from its first element to just past its
- * last, and the place of the element at a row-major position. All count elements. */
+Size te_row_length(const SymShape *shape);
+/* Where a tensor's elements are in memory: the distance from its first element to just past its last, and,
+ * for a fixed shape, its strides and the place of the element at a row-major position. All count elements. */
+Size te_span(const TeTensor *tensor);
 void te_strides(const TeTensor *tensor, int64_t strides[SHAPE_MAX_RANK]);
-int64_t te_span(const TeTensor *tensor);
 int64_t te_place(const TeTensor *tensor, int64_t position);
+/* Of a tensor whose shape is fixed. */
+int64_t te_fixed_elements(const TeTensor *tensor);
+size_t te_fixed_bytes(const TeTensor *tensor);
 
 int te_axis_count(const TeTensor *stage);
-int64_t te_axis_extent(const TeTensor *stage, int axis);
+Size te_axis_size(const TeTensor *stage, int axis);
 const char *te_axis_name(const TeTensor *stage, int axis);
+/* The axes whose sizes are open, as bits. */
+uint32_t te_open_axes(const TeTensor *stage);
+
+/* For heuristics: these, and the flops and bytes below, take open sizes at their typical values. */
+int64_t te_typical_extent(const TeTensor *stage, int axis);
 /* The product of all axis extents. */
 double te_stage_points(const TeTensor *stage);
 /* The terms of each element: 1 without a reduction. */
@@ -68,7 +77,9 @@ double te_reduction_length(const TeTensor *stage);
 int te_arguments(const TeProgram *program, int tensors[TE_MAX_TENSORS]);
 bool te_is_argument(const TeTensor *tensor);
 
-/* By tensor: whether it can be known before the run, which an output cannot. */
+/* Whether its shape or its values depend on an open size. */
+bool te_is_open(const TeTensor *tensor);
+/* By tensor: whether it can be known before the run, which an output or an open tensor cannot. */
 void te_find_constants(const TeProgram *program, bool constants[TE_MAX_TENSORS]);
 
 /* Arithmetic on values, a multiply-add counting two. Indices, selects and casts count nothing. */

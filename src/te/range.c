@@ -139,7 +139,8 @@ static IndexRange range_of_shift(IndexRange a, IndexRange count) {
 
 static IndexRange range_of_atom(Prover *prover, const TeExpr *atom) {
     switch (atom->op) {
-    case TE_AXIS: return (IndexRange){0, te_axis_extent(prover->stage, atom->index) - 1};
+    case TE_AXIS: return (IndexRange){0, size_bounds(te_axis_size(prover->stage, atom->index)).high - 1};
+    case TE_SIZE: return narrow(size_bounds(atom->open).low, size_bounds(atom->open).high);
     case TE_CAST: return atom->args[0]->type == DTYPE_BOOL ? (IndexRange){0, 1} : EVERYTHING;
     case TE_SELECT: return unite(range_of_branch(prover, atom, true), range_of_branch(prover, atom, false));
     case TE_ABS: {
@@ -300,6 +301,12 @@ static bool is_contradictory(Prover *prover) {
             return true;
     }
     return false;
+}
+
+SizeBounds te_index_bounds(const TeTensor *stage, const TeExpr *index) {
+    g_autoptr(GArray) facts = g_array_new(false, false, sizeof(LinearForm));
+    IndexRange range = range_of(&(Prover){stage, facts, 0}, index);
+    return (SizeBounds){range.min, range.max};
 }
 
 bool te_prove_in_range(const TeTensor *stage, const TeGuard *guards, const TeExpr *index, int64_t extent) {

@@ -50,7 +50,7 @@ static bool is_literal_word(const char *name) {
     return g_strv_contains((const char *const[]){"true", "false", "inf", "nan", NULL}, name);
 }
 
-static tn_status read_extent(SyntaxReader *reader, int64_t *extent) {
+static tn_status read_count(SyntaxReader *reader, int64_t *extent) {
     const Token *token = reader->token;
     if (token->kind != TOKEN_INTEGER)
         return expected(reader, "an extent, which is a positive whole number");
@@ -59,6 +59,18 @@ static tn_status read_extent(SyntaxReader *reader, int64_t *extent) {
                            SHAPE_MAX_ELEMENTS, token->text);
     reader->token++;
     return TN_OK;
+}
+
+/* A number, or an expression in sizes. */
+static tn_status read_extent(SyntaxReader *reader, const Syntax **extent) {
+    const Token *first = reader->token;
+    bool is_negated_size = is(first, "-") && (first[1].kind == TOKEN_NAME || is(first + 1, "("));
+    bool is_negated_product = is(first, "-") && first[1].kind == TOKEN_INTEGER && is(first + 2, "*");
+    bool is_expression = first->kind == TOKEN_NAME || is(first, "(") || is_negated_size || is_negated_product;
+    if (!is_expression)
+        TRY(read_count(reader, &(int64_t){0}));
+    reader->token = first;
+    return read_expression(reader, 1, extent);
 }
 
 static tn_status read_axes(SyntaxReader *reader, const char *closing, int limit, AxisSyntax axes[],
@@ -260,7 +272,7 @@ static tn_status read_table(SyntaxReader *reader, Statement *statement) {
 
 /* At the start of a line, the word is the name of a stage. */
 static tn_status read_pitch(SyntaxReader *reader, Statement *statement) {
-    return !reader->token->starts_line && accept(reader, "pitch") ? read_extent(reader, &statement->pitch)
+    return !reader->token->starts_line && accept(reader, "pitch") ? read_count(reader, &statement->pitch)
                                                                   : TN_OK;
 }
 
@@ -271,15 +283,15 @@ static tn_status read_declaration(SyntaxReader *reader, Statement *statement) {
     reader->token++;
 
     TRY(expect(reader, "["));
-    for (Shape *shape = &statement->shape;; shape->rank++) {
+    for (;; statement->rank++) {
         bool ended = false;
-        TRY(next_item(reader, shape->rank, "]", &ended));
+        TRY(next_item(reader, statement->rank, "]", &ended));
         if (ended)
             break;
-        if (shape->rank == SHAPE_MAX_RANK)
+        if (statement->rank == SHAPE_MAX_RANK)
             return token_error(reader->err, reader->token, "more dimensions than the limit of %d",
                                SHAPE_MAX_RANK);
-        TRY(read_extent(reader, &shape->dims[shape->rank]));
+        TRY(read_extent(reader, &statement->axes[statement->rank].extent));
     }
 
     TRY(read_pitch(reader, statement));
@@ -292,29 +304,43 @@ static tn_status read_stage(SyntaxReader *reader, Statement *statement) {
     if (!accept(reader, "["))
         return expected(reader, arena_printf(reader->arena, "the axes of stage `%s`, as in `[i:128]`",
                                              statement->name->text));
-    TRY(read_axes(reader, "]", SHAPE_MAX_RANK, statement->axes, &statement->shape.rank));
-    for (int d = 0; d < statement->shape.rank; d++)
-        statement->shape.dims[d] = statement->axes[d].extent;
+    TRY(read_axes(reader, "]", SHAPE_MAX_RANK, statement->axes, &statement->rank));
     TRY(read_pitch(reader, statement));
     TRY(expect(reader, "="));
     return read_expression(reader, 1, &statement->body);
 }
 
+static tn_status read_symbols(SyntaxReader *reader, Statement *statement) {
+    statement->name = reader->token;
+    do {
+        if (reader->token->kind != TOKEN_NAME || is_literal_word(reader->token->text))
+            return expected(reader, "the name of a size");
+        reader->token++;
+        statement->symbol_count++;
+    } while (accept(reader, ","));
+    return TN_OK;
+}
+
+static tn_status read_tensor(SyntaxReader *reader, Statement *statement) {
+    if (reader->token[1].kind == TOKEN_NAME) { /* otherwise a keyword is just a stage's name */
+        if (accept(reader, "input"))
+            statement->kind = TE_INPUT;
+        else if (accept(reader, "const"))
+            statement->kind = TE_CONST;
+        else if (!(statement->is_output = accept(reader, "output")))
+            return expected(reader, "`input`, `const`, `output` or a stage");
+    }
+    if (reader->token->kind != TOKEN_NAME)
+        return expected(reader, "`input`, `const`, `output` or a stage");
+    statement->name = reader->token++;
+    return statement->kind == TE_STAGE ? read_stage(reader, statement) : read_declaration(reader, statement);
+}
+
 tn_status te_read_statement(Arena *arena, const Token **cursor, Statement *statement, Error *err) {
     SyntaxReader reader = {.arena = arena, .token = *cursor, .err = err};
     *statement = (Statement){.kind = TE_STAGE};
-    if (reader.token[1].kind == TOKEN_NAME) { /* otherwise a keyword is just a stage's name */
-        if (accept(&reader, "input"))
-            statement->kind = TE_INPUT;
-        else if (accept(&reader, "const"))
-            statement->kind = TE_CONST;
-        else if (!(statement->is_output = accept(&reader, "output")))
-            return expected(&reader, "`input`, `const`, `output` or a stage");
-    }
-    if (reader.token->kind != TOKEN_NAME)
-        return expected(&reader, "`input`, `const`, `output` or a stage");
-    statement->name = reader.token++;
-    TRY(statement->kind == TE_STAGE ? read_stage(&reader, statement) : read_declaration(&reader, statement));
+    bool declares_sizes = reader.token[1].kind == TOKEN_NAME && accept(&reader, "size");
+    TRY(declares_sizes ? read_symbols(&reader, statement) : read_tensor(&reader, statement));
     *cursor = reader.token;
     if (reader.token->starts_line)
         return TN_OK;

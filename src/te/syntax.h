@@ -4,12 +4,13 @@
 #include "te/lexer.h"
 #include "te/program.h"
 
+typedef struct Syntax Syntax;
+
 typedef struct {
-    const Token *name;
-    int64_t extent;
+    const Token *name; /* null for a dimension of a declaration */
+    const Syntax *extent;
 } AxisSyntax;
 
-typedef struct Syntax Syntax;
 struct Syntax {
     const Token *token; /* the literal, name or symbol */
     TeOp op;            /* of a reduction, its reducer */
@@ -27,13 +28,15 @@ typedef struct {
     const Token *name;
     TeKind kind;
     bool is_output;
-    Shape shape;                     /* not yet checked against the limit on elements */
-    int64_t pitch;                   /* or 0 */
-    DType type;                      /* of all but a stage */
-    AxisSyntax axes[SHAPE_MAX_RANK]; /* TE_STAGE */
-    const Syntax *body;              /* TE_STAGE */
-    const Syntax **values;           /* TE_TABLE */
+    int rank;
+    int64_t pitch; /* or 0 */
+    DType type;    /* of all but a stage */
+    AxisSyntax axes[SHAPE_MAX_RANK];
+    const Syntax *body;    /* TE_STAGE */
+    const Syntax **values; /* TE_TABLE */
     int value_count;
+    /* Above 0 for `size n, m`, which has only this and `name`. Its names are every second token. */
+    int symbol_count;
 } Statement;
 
 /* Reads the statement at `*cursor`, and moves past it. */

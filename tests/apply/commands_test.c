@@ -21,12 +21,12 @@ static void set_up(void) {
     const TeProgram *program = parse(arena, "input at: i32[2]\nconst table: f32[3] = [10, 20, 30]\n"
                                             "output a[i:2] = table[at[i]]\noutput b[i:2] = -a[i]");
     ModelBuilder *builder = model_builder_new();
-    int buffers[4] = {
-        model_add_buffer(builder, (Buffer){BUFFER_INPUT, "at=0", DTYPE_I32, .shape = {1, {2}}}, NULL)};
-    buffers[2] =
-        model_add_buffer(builder, (Buffer){BUFFER_OUTPUT, "../y", DTYPE_F32, .shape = {1, {2}}}, NULL);
-    buffers[3] =
-        model_add_buffer(builder, (Buffer){BUFFER_OUTPUT, "/./y", DTYPE_F32, .shape = {1, {2}}}, NULL);
+    int buffers[4] = {model_add_buffer(
+        builder, (Buffer){BUFFER_INPUT, "at=0", DTYPE_I32, .shape = {1, {size_of(2)}}}, NULL)};
+    buffers[2] = model_add_buffer(
+        builder, (Buffer){BUFFER_OUTPUT, "../y", DTYPE_F32, .shape = {1, {size_of(2)}}}, NULL);
+    buffers[3] = model_add_buffer(
+        builder, (Buffer){BUFFER_OUTPUT, "/./y", DTYPE_F32, .shape = {1, {size_of(2)}}}, NULL);
     model_add_call(builder, program, buffers, "gather", "gather", "Gather");
     g_autoptr(Model) model = model_builder_finish(builder);
     ApplyRequest request = request_for(model, "gather.so");

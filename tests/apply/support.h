@@ -16,7 +16,8 @@ static inline int add_matrix(ModelBuilder *builder, BufferKind kind, const char 
             values[i] = (float)g_rand_double_range(random, -0.2, 0.2);
         bytes = g_bytes_new_take(values, sizeof(float) * rows * WIDTH);
     }
-    return model_add_buffer(builder, (Buffer){kind, name, DTYPE_F32, .shape = {2, {rows, WIDTH}}}, bytes);
+    return model_add_buffer(
+        builder, (Buffer){kind, name, DTYPE_F32, .shape = {2, {size_of(rows), size_of(WIDTH)}}}, bytes);
 }
 
 /* Five dense layers, the last with the weights of the first, then the sum of the first and last results. */

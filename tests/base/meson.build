@@ -1,3 +1,3 @@
-foreach name : ['arena', 'dtype', 'error', 'file', 'json', 'shape', 'temporary']
+foreach name : ['arena', 'dtype', 'error', 'file', 'json', 'shape', 'size', 'temporary']
   unit_tests += [['base', name, [libm]]]
 endforeach

@@ -2,11 +2,12 @@
  * taste: any tile size, any order, any place. */
 #include "schedule/data/text.h"
 #include "schedule/loops/loop_tree.h"
+#include "te/symbols.h"
 #include "tests/support/kernels.h"
 #include "tests/support/random_program.h"
 #include "tests/support/suite.h"
 
-enum { CASES_PER_ROUND = 25, ROUNDS = 15, MAX_WORK = 3000000 };
+enum { CASES_PER_ROUND = 25, ROUNDS = 9, OPEN_ROUNDS = 6, MAX_WORK = 3000000 };
 
 typedef struct {
     LoopChooser chooser; /* first */
@@ -52,19 +53,19 @@ static bool random_loops(LoopChooser *chooser, LoopTree *tree, const Nest *nest)
     for (int kind = nest->region.parent ? LOOP_SERIAL : LOOP_PARALLEL; kind < LOOP_VECTOR; kind++)
         for (int count = roll(dice, kind == LOOP_SERIAL ? 6 : 4);
              count > 0 && (kind == LOOP_PARALLEL ? rank : axes) > 0; count--)
-            stage->loops[stage->loop_count++] =
-                (Loop){roll(dice, kind == LOOP_PARALLEL ? rank : axes), (LoopKind)kind, 2 + roll(dice, 3)};
+            stage->loops[stage->loop_count++] = (Loop){roll(dice, kind == LOOP_PARALLEL ? rank : axes),
+                                                       (LoopKind)kind, 2 + roll(dice, 3), false};
     if (axes > 0 && roll(dice, 5))
         stage->loops[stage->loop_count++] =
-            (Loop){roll(dice, axes), LOOP_VECTOR, LANES[roll(dice, G_N_ELEMENTS(LANES))]};
-    if (!schedule_fit_loops(dice->schedule, nest->host, nest->region.extents))
+            (Loop){roll(dice, axes), LOOP_VECTOR, LANES[roll(dice, G_N_ELEMENTS(LANES))], false};
+    if (!schedule_fit_loops(dice->schedule, nest->host, nest->region.extents, nest->region.open_axes))
         return false;
     /* A record may also have loops that run past the end, or only once. */
     if (stage->loop_count > 0 && roll(dice, 6) == 0)
         stage->loops[roll(dice, stage->loop_count)].extent++;
     if (axes > 0 && roll(dice, 6) == 0)
         schedule_insert_loop(dice->schedule, nest->host, stage_first_loop(stage, LOOP_UNROLLED),
-                             (Loop){roll(dice, axes), LOOP_SERIAL + roll(dice, 2), 1});
+                             (Loop){roll(dice, axes), LOOP_SERIAL + roll(dice, 2), 1, false});
     random_packs(dice, tree, nest, stage);
     return true;
 }
@@ -103,23 +104,36 @@ static const char *random_schedule(Arena *arena, GRand *random, const TeProgram 
 }
 
 /* PROPERTY_SEED moves the whole run to other seeds. */
-START_TEST(random_schedules_equal_the_evaluator) {
+static void check_round(int round, bool is_open) {
     g_autoptr(Arena) arena = arena_new();
     const char *offset = g_getenv("PROPERTY_SEED");
     KernelCase cases[CASES_PER_ROUND];
     for (int i = 0; i < CASES_PER_ROUND; i++) {
-        guint32 seed = (offset ? (guint32)g_ascii_strtoull(offset, NULL, 10) : 0) + _i * CASES_PER_ROUND + i;
+        guint32 seed =
+            (offset ? (guint32)g_ascii_strtoull(offset, NULL, 10) : 0) + round * CASES_PER_ROUND + i;
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
-        const TeProgram *program = parse_program(arena, random_program_text(arena, random));
+        const TeProgram *program = parse_program(arena, random_program_text(arena, random, is_open));
+        int64_t typical[] = {1 + seed % 23, 1 + seed % 19};
+        program = te_program_typically_at(arena, program, typical);
         cases[i] = (KernelCase){.program = program,
                                 .schedule = random_schedule(arena, random, program),
                                 .label = arena_printf(arena, "seed %u", seed),
                                 .tolerance = 1e-4};
     }
-    Target target = _i % 3 == 2 ? baseline_target() : runnable_target(_i % 3 ? "llvm-avx2" : "llvm-avx512");
+    Target target =
+        round % 3 == 2 ? baseline_target() : runnable_target(round % 3 ? "llvm-avx2" : "llvm-avx512");
     check_kernels(&target, cases, CASES_PER_ROUND);
+}
+
+START_TEST(random_schedules_equal_the_evaluator) {
+    check_round(_i, false);
+}
+
+START_TEST(and_so_they_do_at_any_size) {
+    check_round(_i, true);
 }
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, random_schedules_equal_the_evaluator, 0, ROUNDS);
+    tcase_add_loop_test(tests, and_so_they_do_at_any_size, 0, OPEN_ROUNDS);
 }

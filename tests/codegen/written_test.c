@@ -75,7 +75,8 @@ START_TEST(winograd_transforms_each_block_of_tiles) {
     KernelInfo info = check_on_both_targets(&one);
     /* A thread holds the block's d and m and one tile's halves, and the run needs only the packed weights.
      * Rows of 24 are padded to 32, but for the last. */
-    ck_assert_uint_eq(info.thread_scratch_bytes, 4 * (16 * 32 + 16 * 11 * 32 + 16 * 11 * 32 + 8 * 32));
+    ck_assert_uint_eq(size_value(info.thread_scratch_bytes),
+                      4 * (16 * 32 + 16 * 11 * 32 + 16 * 11 * 32 + 8 * 32));
     ck_assert(!info.uses_argument[1]);
 
     enum { INPUTS = 13 * 22 * 24, WEIGHTS = 9 * 24 * 40, OUTPUTS = 13 * 22 * 40 };
@@ -115,13 +116,14 @@ START_TEST(depthwise_runs_inside_the_pointwise_tile) {
     one.schedule = separable_schedule(arena, 2, "c:3 r:3 s:3:unrolled v:5:unrolled c:16:vector",
                                       "h:14:parallel v:3 c:40 v:5:unrolled k:2:unrolled k:16:vector");
     KernelInfo info = check_on_both_targets(&one);
-    ck_assert_uint_eq(info.shared_scratch_bytes, 0);
-    ck_assert_uint_eq(info.thread_scratch_bytes, 960); /* 5 rows of 40 floats, each on 3 cache lines */
+    ck_assert_uint_eq(size_value(info.shared_scratch_bytes), 0);
+    ck_assert_uint_eq(size_value(info.thread_scratch_bytes),
+                      960); /* 5 rows of 40 floats, each on 3 cache lines */
 
     /* Between two reduction loops, 16 channels at a time. */
     one.schedule = separable_schedule(arena, 3, "r:3 s:3:unrolled v:5:unrolled c:16:vector",
                                       "h:14:parallel v:3 c:3 c:16 v:5:unrolled k:2:unrolled k:16:vector");
-    ck_assert_uint_eq(check_on_both_targets(&one).thread_scratch_bytes, 4 * 5 * 16);
+    ck_assert_uint_eq(size_value(check_on_both_targets(&one).thread_scratch_bytes), 4 * 5 * 16);
 }
 
 START_TEST(a_register_tile_stays_in_full_width_registers) {

@@ -22,7 +22,8 @@ void fuzz_seeds(GPtrArray *seeds) {
         {.role = ROLE_CONSTANT, .type = DTYPE_F32, .elements = 8},
         {.role = ROLE_OUTPUT, .type = DTYPE_F32, .elements = 4, .expected = EXPECTED},
     };
-    static const KernelInfo INFO = {64, 128, 64, .uses_argument = {true, false, true}};
+    static const KernelInfo INFO = {
+        64, {.offset = 128}, {.offset = 64}, .uses_argument = {true, false, true}};
     g_autoptr(Arena) arena = arena_new();
     Bundle bundle = {.library = "code",
                      .library_bytes = 4,

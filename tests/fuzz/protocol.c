@@ -44,10 +44,13 @@ void fuzz_seeds(GPtrArray *seeds) {
     if (te_parse(arena, "input x: f32[8]\noutput y[i:8] = x[i] + 1.0", "task", &program, &err) != TN_OK ||
         target_describe(arena, "llvm-avx2", &submission.target, &err) != TN_OK)
         g_error("%s", err.message);
-    Buffer buffers[] = {
-        {.kind = BUFFER_INPUT, .shape = {1, {32}}},
-        {.kind = BUFFER_TEMPORARY, .shape = {1, {64}}},
-        {.kind = BUFFER_TEMPORARY, .shape = {1, {32}}, .is_part = true, .whole = 1, .offset = 32}};
+    Buffer buffers[] = {{.kind = BUFFER_INPUT, .shape = {1, {size_of(32)}}},
+                        {.kind = BUFFER_TEMPORARY, .shape = {1, {size_of(64)}}},
+                        {.kind = BUFFER_TEMPORARY,
+                         .shape = {1, {size_of(32)}},
+                         .is_part = true,
+                         .whole = 1,
+                         .offset = size_of(32)}};
     CallGraph graph = {buffers, &(Call){.buffers = (int[]){0, 2}, .buffer_count = 2}, .buffer_count = 3,
                        .call_count = 1};
     submission.workload =

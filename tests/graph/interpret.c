@@ -10,7 +10,7 @@ typedef struct {
 
 /* Whether each element is written once, and before it is read. */
 static bool note_use(const TeTensor *tensor, bool is_written[]) {
-    for (int64_t e = 0, count = shape_elements(&tensor->shape); e < count; e++) {
+    for (int64_t e = 0, count = te_fixed_elements(tensor); e < count; e++) {
         bool *flag = &is_written[te_place(tensor, e)];
         if (*flag == tensor->is_output)
             return false;
@@ -20,9 +20,11 @@ static bool note_use(const TeTensor *tensor, bool is_written[]) {
 }
 
 static bool fits(const TeTensor *tensor, const Buffer *buffer, const Buffer *whole) {
-    return tensor->type == buffer->type && shape_elements(&tensor->shape) == shape_elements(&buffer->shape) &&
+    return tensor->type == buffer->type &&
+           te_fixed_elements(tensor) == size_value(sym_shape_elements(&buffer->shape)) &&
            tensor->pitch == buffer->pitch &&
-           buffer->offset + te_span(tensor) <= shape_elements(&whole->shape) &&
+           size_value(buffer->offset) + size_value(te_span(tensor)) <=
+               size_value(sym_shape_elements(&whole->shape)) &&
            (tensor->kind == TE_CONST) == (buffer->kind == BUFFER_CONSTANT);
 }
 
@@ -41,12 +43,12 @@ static tn_status interpret_call(Arena *arena, const Model *model, const Call *ca
         if (!fits(tensor, buffer, whole))
             return error_set(err, "%s: argument %d does not fit its buffer", call->nodes, i);
         if (tensor->is_output && !memory->data)
-            *memory = (Memory){arena_alloc(arena, shape_bytes(&whole->shape, whole->type), 1),
-                               ARENA_NEW(arena, bool, shape_elements(&whole->shape))};
-        if (memory->is_written ? !note_use(tensor, memory->is_written + buffer->offset)
+            *memory = (Memory){arena_alloc(arena, buffer_bytes(whole), 1),
+                               ARENA_NEW(arena, bool, size_value(sym_shape_elements(&whole->shape)))};
+        if (memory->is_written ? !note_use(tensor, memory->is_written + size_value(buffer->offset))
                                : tensor->is_output || !memory->data)
             return error_set(err, "%s: argument %d is read too early or written twice", call->nodes, i);
-        arguments[i] = memory->data + buffer->offset * dtype_info(buffer->type)->bytes;
+        arguments[i] = memory->data + size_value(buffer->offset) * dtype_info(buffer->type)->bytes;
     }
     return te_evaluate(program, arguments, err);
 }
@@ -62,7 +64,8 @@ tn_status interpret_model(Arena *arena, const Model *model, void *const inputs[]
         TRY(interpret_call(arena, model, &model->graph.calls[c], memories, err));
     for (int i = 0; i < model->graph.output_count; i++) {
         outputs[i] = memories[model->graph.outputs[i]].data;
-        if (!outputs[i] && shape_elements(&model->graph.buffers[model->graph.outputs[i]].shape) > 0)
+        if (!outputs[i] &&
+            size_value(sym_shape_elements(&model->graph.buffers[model->graph.outputs[i]].shape)) > 0)
             return error_set(err, "nothing writes output %d", i);
     }
     return TN_OK;

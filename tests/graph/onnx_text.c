@@ -231,7 +231,8 @@ void **onnx_text_run(Arena *arena, const Model *model, int seed) {
     void **outputs = ARENA_NEW(arena, void *, model->graph.output_count);
     for (int i = 0; i < model->graph.input_count; i++) {
         const Buffer *buffer = &model->graph.buffers[model->graph.inputs[i]];
-        inputs[i] = onnx_text_values(arena, buffer->name, shape_elements(&buffer->shape), seed);
+        inputs[i] =
+            onnx_text_values(arena, buffer->name, size_value(sym_shape_elements(&buffer->shape)), seed);
     }
     Error err;
     ASSERT_OK(interpret_model(arena, model, inputs, outputs, &err));
@@ -254,13 +255,13 @@ void onnx_text_check_against_folding(const char *text, int seed) {
     g_autoptr(Model) folded = onnx_text_load(constant->str, seed);
     void **got = onnx_text_run(arena, model, seed), **wanted = onnx_text_run(arena, folded, seed);
     for (int i = 0; i < model->graph.output_count; i++) {
-        const Shape *shape = &model->graph.buffers[model->graph.outputs[i]].shape;
-        ck_assert(shape_equal(shape, &folded->graph.buffers[folded->graph.outputs[i]].shape));
+        const SymShape *shape = &model->graph.buffers[model->graph.outputs[i]].shape;
+        ck_assert(sym_shape_equal(shape, &folded->graph.buffers[folded->graph.outputs[i]].shape));
         const float *a = got[i], *b = wanted[i];
         float largest = 0;
-        for (int64_t k = 0; k < shape_elements(shape); k++)
+        for (int64_t k = 0; k < size_value(sym_shape_elements(shape)); k++)
             largest = fmaxf(largest, fabsf(b[k]));
-        for (int64_t k = 0; k < shape_elements(shape); k++)
+        for (int64_t k = 0; k < size_value(sym_shape_elements(shape)); k++)
             if (!(fabsf(a[k] - b[k]) <= 1e-4F * largest))
                 ck_abort_msg("seed %d, output %d: %g, not %g, in %.3000s", seed, i, a[k], b[k], text);
     }

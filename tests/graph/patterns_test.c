@@ -24,7 +24,8 @@ static const char *check(Arena *arena, const char *text, const char *table) {
     void **got = onnx_text_run(arena, model, 1), **wanted = onnx_text_run(arena, plain, 1);
     for (int i = 0; i < model->graph.output_count; i++) {
         const float *a = got[i], *b = wanted[i];
-        for (int64_t k = 0; k < shape_elements(&model->graph.buffers[model->graph.outputs[i]].shape); k++)
+        for (int64_t k = 0;
+             k < size_value(sym_shape_elements(&model->graph.buffers[model->graph.outputs[i]].shape)); k++)
             if (!(fabsf(a[k] - b[k]) <= 1e-4F * (1 + fabsf(b[k]))))
                 ck_abort_msg("output %d: %g, not %g, in %s with %s", i, a[k], b[k], text, table);
     }

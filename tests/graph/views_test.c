@@ -95,7 +95,7 @@ START_TEST(a_piece_has_the_pitch_of_its_concatenation) {
     ck_assert_str_eq(te_print(arena, model->tasks[1].program),
                      "input t0: f32[3, 5] pitch 7\nconst t1: f32[5, 2]\n"
                      "output t2[i0:3, i1:2] pitch 7 = sum(r0:5) t0[i0, r0] * t1[r0, i1]\n");
-    ck_assert_int_eq(model->graph.buffers[model->graph.calls[1].buffers[2]].offset, 5);
+    ck_assert_int_eq(size_value(model->graph.buffers[model->graph.calls[1].buffers[2]].offset), 5);
 }
 
 /* Small matrices, named v0, v1 and so on. */

@@ -19,7 +19,7 @@ static void use_library(Arena *arena, Bundle *bundle, const char *path) {
 
 /* The candidates' ids are their positions. */
 static Bundle bundle_with(Arena *arena, const char *kernels, int threads, Fill x) {
-    static const KernelInfo INFO = {BYTES, BYTES, 0, .uses_argument = {true, false, true}};
+    static const KernelInfo INFO = {BYTES, {.offset = BYTES}, .uses_argument = {true, false, true}};
     Fill w = {1, 0.25, 16, 2};
     float *y = ARENA_NEW(arena, float, COUNT), weights[COUNT];
     values_fill(&x, DTYPE_F32, y, COUNT);

@@ -27,13 +27,13 @@ enum { COUNT = 100 };
 #define KERNEL(name)                                                                                         \
     tuned_kernel name;                                                                                       \
     int name(UNUSED void *const args[], UNUSED void *scratch, UNUSED int thread, UNUSED int nthreads,        \
-             UNUSED tuned_barrier *barrier)
+             UNUSED tuned_barrier *barrier, UNUSED const int64_t sizes[])
 
 /* Computes the right result and then does `fault` on thread 0. */
 #define FAULTY(name, fault)                                                                                  \
     KERNEL(name) {                                                                                           \
         if (thread == 0) {                                                                                   \
-            right(args, scratch, 0, 1, barrier);                                                             \
+            right(args, scratch, 0, 1, barrier, sizes);                                                      \
             (void)(fault);                                                                                   \
         }                                                                                                    \
         return 0;                                                                                            \
@@ -48,7 +48,7 @@ KERNEL(prepare) {
 /* Right only the first time. */
 KERNEL(prepare_once) {
     static bool is_spent;
-    int status = is_spent ? 0 : prepare(args, scratch, thread, nthreads, barrier);
+    int status = is_spent ? 0 : prepare(args, scratch, thread, nthreads, barrier, sizes);
     is_spent = true;
     return status;
 }
@@ -64,7 +64,7 @@ KERNEL(idle) {
 }
 
 KERNEL(out_of_range) {
-    right(args, scratch, thread, nthreads, barrier);
+    right(args, scratch, thread, nthreads, barrier, sizes);
     return thread == nthreads - 1 ? TUNED_KERNEL_INDEX_OUT_OF_RANGE : 0;
 }
 
@@ -133,7 +133,7 @@ FAULTY(lifts_a_limit, prlimit(0, RLIMIT_AS, &(struct rlimit){RLIM_INFINITY, RLIM
 FAULTY(shares_memory, can_map(MAP_SHARED, 1))
 
 KERNEL(creates_on_another_thread) {
-    right(args, scratch, thread, nthreads, barrier);
+    right(args, scratch, thread, nthreads, barrier, sizes);
     return thread == 1 && open("made", O_WRONLY | O_CREAT, 0600) < 0;
 }
 

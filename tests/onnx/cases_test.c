@@ -44,7 +44,9 @@ static void check_outputs(Arena *arena, const char *name, const Model *model) {
     for (int i = 0; i < model->graph.output_count; i++) {
         Tensor wanted = read_data(arena, name, "output", i);
         const Buffer *buffer = &model->graph.buffers[model->graph.outputs[i]];
-        ck_assert_msg(buffer->type == wanted.type && shape_equal(&buffer->shape, &wanted.shape), "%s", name);
+        ck_assert_msg(buffer->type == wanted.type &&
+                          shape_equal((Shape[]){sym_shape_value(&buffer->shape)}, &wanted.shape),
+                      "%s", name);
         for (int64_t k = 0; k < shape_elements(&wanted.shape); k++) {
             double a = dtype_to_double(wanted.type, dtype_load(wanted.type, outputs[i], k));
             double b = dtype_to_double(wanted.type, dtype_load(wanted.type, wanted.data, k));

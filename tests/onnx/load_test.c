@@ -47,7 +47,7 @@ static char *constant_option(const char *name, Tensor tensor) {
 }
 
 static const char *output_shape(int index) {
-    return shape_text(arena, &model->graph.buffers[model->graph.outputs[index]].shape);
+    return sym_shape_text(arena, &model->graph.buffers[model->graph.outputs[index]].shape);
 }
 
 static void assert_refused(const char *path, Bindings bindings, const char *cause, const char *hint) {

@@ -148,7 +148,8 @@ static void check_transposed(int kernel, int stride, int dilation, int before, i
                                     "dilations=[%d] pads=[%d,%d] output_padding=[%d]; output y",
                                     LENGTH, kernel, stride, dilation, before, after, more);
     g_autoptr(Model) model = onnx_text_load(text, 1);
-    ck_assert_int_eq(shape_elements(&model->graph.buffers[model->graph.outputs[0]].shape), length);
+    ck_assert_int_eq(size_value(sym_shape_elements(&model->graph.buffers[model->graph.outputs[0]].shape)),
+                     length);
     const float *x = onnx_text_values(arena, "x", LENGTH, 1), *w = onnx_text_values(arena, "w", kernel, 1);
     const float *y = onnx_text_run(arena, model, 1)[0];
     for (int place = 0; place < length; place++) {

@@ -35,9 +35,9 @@ START_TEST(temporaries_and_scratch_share_memory) {
     Planned planned = plan_model(arena, model, infos, 2);
     ck_assert_uint_eq(planned.peak_live_bytes, 3 * TENSOR_BYTES);
     ck_assert_uint_eq(planned.plan->memory_bytes, 3 * TENSOR_BYTES);
-    infos[1].shared_scratch_bytes = TENSOR_BYTES; /* the sum has two temporaries alive, not three */
+    infos[1].shared_scratch_bytes = size_of(TENSOR_BYTES); /* the sum has two temporaries alive, not three */
     ck_assert_uint_eq(plan_model(arena, model, infos, 2).plan->memory_bytes, 3 * TENSOR_BYTES);
-    infos[0].thread_scratch_bytes = 128;
+    infos[0].thread_scratch_bytes = size_of(128);
     ck_assert_uint_eq(plan_model(arena, model, infos, 2).plan->memory_bytes, 3 * TENSOR_BYTES + 256);
 }
 END_TEST

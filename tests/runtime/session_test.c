@@ -13,7 +13,8 @@ static _Atomic int threads_of_last_call;
 
 /* args: in, addend, out. Reverses through the thread's scratch, and fails on a negative value. */
 static int reverse_and_add(void *const args[], void *scratch, int thread, int nthreads,
-                           tuned_barrier *barrier) {
+                           tuned_barrier *barrier, const int64_t sizes[]) {
+    (void)sizes;
     const int *in = args[0], *addend = args[1];
     int *out = args[2], *own = (int *)scratch + thread * LENGTH, status = TUNED_KERNEL_OK;
     threads_of_last_call = nthreads;

@@ -44,7 +44,7 @@ static int64_t evaluate(Affine a, const int64_t values[]) {
 
 static void make_axes(Symbols *symbols, const int64_t extents[], Affine axes[]) {
     for (int axis = 0; axis < AXES; axis++) {
-        Symbol *symbol = symbol_new_axis(symbols, axis, extents[axis]);
+        Symbol *symbol = symbol_new_axis(symbols, axis, size_of(extents[axis]));
         symbol->depth = axis; /* as if each axis were one loop, the first outermost */
         axes[axis] = affine_symbol(symbols, symbol);
     }

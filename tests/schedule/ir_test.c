@@ -8,19 +8,20 @@ enum { INPUT, OUTPUT, WEIGHTS, TABLE, PACKED, SUMS, TEMPORARY, STORAGE_COUNT };
 
 static const float ONE = 1;
 static const Storage STORAGES[STORAGE_COUNT] = {
-    [INPUT] = {MEMORY_ARGUMENT, "x", DTYPE_F32, 64, .argument = {.position = 0}},
-    [OUTPUT] = {MEMORY_ARGUMENT, "y", DTYPE_F32, 64, .argument = {1, .is_output = true}},
-    [WEIGHTS] = {MEMORY_ARGUMENT, "w", DTYPE_F32, 64,
+    [INPUT] = {MEMORY_ARGUMENT, "x", DTYPE_F32, .elements = {.offset = 64}, .argument = {.position = 0}},
+    [OUTPUT] = {MEMORY_ARGUMENT, "y", DTYPE_F32, .elements = {.offset = 64},
+                .argument = {1, .is_output = true}},
+    [WEIGHTS] = {MEMORY_ARGUMENT, "w", DTYPE_F32, .elements = {.offset = 64},
                  .argument = {.position = 2}}, /* only `prepare` reads it */
-    [TABLE] = {MEMORY_TABLE, "table", DTYPE_F32, 1, .table = &ONE},
-    [PACKED] = {MEMORY_PREPARED, "pack", DTYPE_I8, .elements = 1024},
-    [SUMS] = {MEMORY_THREAD, "partial", DTYPE_I32, .elements = 256},
-    [TEMPORARY] = {MEMORY_PREPARING, "temporary", DTYPE_F32, .elements = 64},
+    [TABLE] = {MEMORY_TABLE, "table", DTYPE_F32, .elements = {.offset = 1}, .table = &ONE},
+    [PACKED] = {MEMORY_PREPARED, "pack", DTYPE_I8, .elements = {.offset = 1024}},
+    [SUMS] = {MEMORY_THREAD, "partial", DTYPE_I32, .elements = {.offset = 256}},
+    [TEMPORARY] = {MEMORY_PREPARING, "temporary", DTYPE_F32, .elements = {.offset = 64}},
 };
 static const KernelInfo INFO = {.uses_argument = {true, true}, .prepares_argument = {[2] = true}};
 
 static IrBuilder *new_builder(Arena *arena) {
-    return ir_builder_new(arena, (IrSignature){false, STORAGES, STORAGE_COUNT, 3, &INFO});
+    return ir_builder_new(arena, (IrSignature){false, STORAGES, STORAGE_COUNT, 3, &INFO, NULL, 0});
 }
 
 static IrAddress vector_at(int storage, IrValue index) {
@@ -114,7 +115,7 @@ static const IrInstruction VALID[INSTRUCTION_COUNT] = {
 };
 
 static IrFunction function_of(const IrInstruction instructions[], int count) {
-    return (IrFunction){{false, STORAGES, STORAGE_COUNT, 3, &INFO}, instructions, count};
+    return (IrFunction){{false, STORAGES, STORAGE_COUNT, 3, &INFO, NULL, 0}, instructions, count};
 }
 
 /* One int-sized field of one instruction of VALID, with a wrong value. */
@@ -247,7 +248,7 @@ START_TEST(prepare_reads_constants_and_writes_prepared_memory) {
     } CASES[] = {
         {WEIGHTS, NULL}, {TEMPORARY, NULL}, {INPUT, "x is not passed"}, {SUMS, "partial is not passed"}};
     g_autoptr(Arena) arena = arena_new();
-    IrBuilder *ir = ir_builder_new(arena, (IrSignature){true, STORAGES, STORAGE_COUNT, 3, &INFO});
+    IrBuilder *ir = ir_builder_new(arena, (IrSignature){true, STORAGES, STORAGE_COUNT, 3, &INFO, NULL, 0});
     IrValue zero = ir_index(ir, 0), loaded = ir_load(ir, vector_at(CASES[_i].source, zero), IR_NONE);
     ir_store(ir, vector_at(PACKED, zero), ir_cast(ir, DTYPE_I8, loaded));
     const IrFunction *function = ir_builder_finish(ir);

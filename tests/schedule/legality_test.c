@@ -95,7 +95,7 @@ START_TEST(fitting_gives_equal_nests_one_form) {
     ASSERT_OK(tree_text(arena, STAGES(P_ROOT C_LOOPS("i:9 k:1 i:2 k:4 i:1:unrolled i:5:vector") Y_ROOT),
                         &tree, &err));
     Schedule *schedule = schedule_copy(arena, tree->schedule);
-    ck_assert(schedule_fit_loops(schedule, tree->nests[1]->host, tree->nests[1]->region.extents));
+    ck_assert(schedule_fit_loops(schedule, tree->nests[1]->host, tree->nests[1]->region.extents, 0));
     ck_assert_ptr_nonnull(strstr(schedule_print(arena, schedule), "\"i:7 k:3 i:5:vector\""));
 }
 

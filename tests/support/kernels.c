@@ -5,8 +5,11 @@
 #include "base/integer.h"
 #include "codegen/link.h"
 #include "runtime/pool.h"
+#include "schedule/data/text.h"
 #include "te/eval.h"
+#include "te/symbols.h"
 #include "te/text.h"
+#include "te/verify.h"
 #include "tests/support/scratch.h"
 #include "tests/support/suite.h"
 
@@ -16,7 +19,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MAX_THREADS = 3, POISON = 0xff };
+enum { MAX_THREADS = 3, POISON = 0xff, SETS_OF_SIZES = 6, MAX_SMALL_FLOPS = 200000 };
 
 const TeProgram *parse_program(Arena *arena, const char *text) {
     TeProgram *program = NULL;
@@ -93,6 +96,7 @@ static void unmap(void *mapping) {
 typedef struct {
     tuned_kernel *kernel;
     void *args[TE_MAX_TENSORS + 1], *scratch;
+    const int64_t *sizes;
     GArray *mappings;
     bool ends_at_page;
 } KernelCall;
@@ -109,28 +113,42 @@ static void *fenced_memory(const KernelCall *run, size_t bytes, int fill) {
 
 static int work(void *context, int thread, int nthreads, tuned_barrier *barrier) {
     const KernelCall *run = context;
-    return run->kernel(run->args, run->scratch, thread, nthreads, barrier);
+    return run->kernel(run->args, run->scratch, thread, nthreads, barrier, run->sizes);
 }
 
-static size_t tensor_bytes(const TeTensor *tensor) {
-    return shape_bytes(&tensor->shape, tensor->type);
+/* A case at one set of sizes. */
+typedef struct {
+    const KernelCase *one;
+    const CompiledKernel *compiled;
+    TeSymbols symbols;
+    int64_t sizes[TE_MAX_SYMBOLS];
+    const TeProgram *fixed;
+    const char *label;
+} SizedCase;
+
+static int64_t value_in(const SizedCase *sized, Size size) {
+    return size_value(te_size_at(size, &sized->symbols, sized->sizes));
 }
 
 /* Each function gets null for the arguments that it must not need. */
-static int execute(const TeProgram *program, const CompiledKernel *compiled, void *const arguments[],
-                   int threads) {
+static int execute(const SizedCase *sized, void *const arguments[], int threads) {
+    const TeProgram *program = sized->fixed;
+    const CompiledKernel *compiled = sized->compiled;
     g_autoptr(GArray) mappings = g_array_new(false, false, sizeof(GuardedMapping));
     g_array_set_clear_func(mappings, unmap);
-    KernelCall run = {.kernel = compiled->kernel, .mappings = mappings, .ends_at_page = threads != 2};
+    KernelCall run = {.kernel = compiled->kernel,
+                      .sizes = sized->symbols.count ? sized->sizes : NULL,
+                      .mappings = mappings,
+                      .ends_at_page = threads != 2};
     const KernelInfo *info = &compiled->info;
     int tensors[TE_MAX_TENSORS], count = te_arguments(program, tensors);
     void *constants[TE_MAX_TENSORS + 1] = {NULL};
     for (int a = 0; a < count; a++) {
         const TeTensor *tensor = &program->tensors[tensors[a]];
         assert(arguments[a]);
-        void *copy = fenced_memory(&run, tensor_bytes(tensor), POISON);
+        void *copy = fenced_memory(&run, te_fixed_bytes(tensor), POISON);
         if (!tensor->is_output)
-            memcpy(copy, arguments[a], tensor_bytes(tensor));
+            memcpy(copy, arguments[a], te_fixed_bytes(tensor));
         constants[a] = tensor->kind == TE_CONST ? copy : NULL;
         run.args[a] = info->uses_argument[a] ? copy : NULL;
     }
@@ -138,27 +156,30 @@ static int execute(const TeProgram *program, const CompiledKernel *compiled, voi
         if (info->overwritten_by[a])
             run.args[info->overwritten_by[a] - 1] = run.args[a];
     constants[count] = run.args[count] = fenced_memory(&run, info->prepared_bytes, 0);
-    int status =
-        compiled->prepare(constants, fenced_memory(&run, info->prepare_scratch_bytes, POISON), 0, 1, NULL);
-    run.scratch =
-        fenced_memory(&run, info->shared_scratch_bytes + threads * info->thread_scratch_bytes, POISON);
+    int status = compiled->prepare(constants, fenced_memory(&run, info->prepare_scratch_bytes, POISON), 0, 1,
+                                   NULL, NULL);
+    run.scratch = fenced_memory(&run,
+                                value_in(sized, info->shared_scratch_bytes) +
+                                    threads * value_in(sized, info->thread_scratch_bytes),
+                                POISON);
     tuned_pool *pool = tuned_pool_create(threads);
     status |= tuned_pool_run(pool, work, &run);
     tuned_pool_destroy(pool);
     for (int a = 0; a < count; a++)
         if (program->tensors[tensors[a]].is_output)
-            memcpy(arguments[a], run.args[a], tensor_bytes(&program->tensors[tensors[a]]));
+            memcpy(arguments[a], run.args[a], te_fixed_bytes(&program->tensors[tensors[a]]));
     return status;
 }
 
 void run_kernel(const Target *target, const KernelCase *one, void *const arguments[]) {
     g_autoptr(Arena) arena = arena_new();
-    ck_assert_int_eq(execute(one->program, compile_cases(arena, target, one, 1), arguments, 1), one->status);
+    SizedCase sized = {one, compile_cases(arena, target, one, 1), .fixed = one->program};
+    ck_assert_int_eq(execute(&sized, arguments, 1), one->status);
 }
 
 static void fill_randomly(GRand *random, const TeTensor *tensor, void *data) {
     const DTypeInfo *type = dtype_info(tensor->type);
-    for (int64_t i = 0; i < shape_elements(&tensor->shape); i++) {
+    for (int64_t i = 0; i < te_fixed_elements(tensor); i++) {
         Scalar value = {.integer = g_rand_int_range(random, type->is_signed ? -9 : 0,
                                                     tensor->type == DTYPE_BOOL ? 2 : 10)};
         if (type->is_float)
@@ -167,9 +188,10 @@ static void fill_randomly(GRand *random, const TeTensor *tensor, void *data) {
     }
 }
 
-static void compare(const KernelCase *one, const TeTensor *tensor, const void *expected, const void *actual,
+static void compare(const SizedCase *sized, const TeTensor *tensor, const void *expected, const void *actual,
                     int threads) {
-    int64_t count = shape_elements(&tensor->shape);
+    const KernelCase *one = sized->one;
+    int64_t count = te_fixed_elements(tensor);
     bool is_float = dtype_info(tensor->type)->is_float;
     double largest = 1;
     for (int64_t i = 0; is_float && i < count; i++)
@@ -181,43 +203,111 @@ static void compare(const KernelCase *one, const TeTensor *tensor, const void *e
             (is_float && ((isnan(want.real) && isnan(got.real)) ||
                           fabs(want.real - got.real) <= one->tolerance * largest)))
             continue;
-        ck_abort_msg("%s, %d threads: %s[%d] is %.9g, not %.9g\n%s\n%s", one->label, threads, tensor->name,
+        ck_abort_msg("%s, %d threads: %s[%d] is %.9g, not %.9g\n%s\n%s", sized->label, threads, tensor->name,
                      (int)i, dtype_to_double(tensor->type, got), dtype_to_double(tensor->type, want),
                      te_print(one->program->arena, one->program), one->schedule);
     }
 }
 
-static void check_case(const KernelCase *one, const CompiledKernel *compiled) {
+static void check_case(const SizedCase *sized) {
+    const KernelCase *one = sized->one;
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
-    int tensors[TE_MAX_TENSORS], count = te_arguments(one->program, tensors);
+    int tensors[TE_MAX_TENSORS], count = te_arguments(sized->fixed, tensors);
     void *expected[TE_MAX_TENSORS] = {NULL}, *actual[TE_MAX_TENSORS] = {NULL};
     for (int a = 0; a < count; a++) {
-        const TeTensor *tensor = &one->program->tensors[tensors[a]];
-        expected[a] = actual[a] = arena_alloc(arena, tensor_bytes(tensor), 1);
+        const TeTensor *tensor = &sized->fixed->tensors[tensors[a]];
+        expected[a] = actual[a] = arena_alloc(arena, te_fixed_bytes(tensor), 1);
         if (tensor->is_output)
-            actual[a] = arena_alloc(arena, tensor_bytes(tensor), 1);
+            actual[a] = arena_alloc(arena, te_fixed_bytes(tensor), 1);
         else if (one->inputs && one->inputs[a])
             expected[a] = actual[a] = one->inputs[a];
         else
             fill_randomly(random, tensor, expected[a]);
     }
     Error err;
-    ck_assert_int_eq(te_evaluate(one->program, expected, &err) == TN_OK, one->status == TUNED_KERNEL_OK);
+    ck_assert_msg((te_evaluate(sized->fixed, expected, &err) == TN_OK) == (one->status == TUNED_KERNEL_OK),
+                  "%s: the evaluator disagrees on whether it fails", sized->label);
     for (int threads = 1; threads <= MAX_THREADS; threads++) {
-        ck_assert_msg(execute(one->program, compiled, actual, threads) == one->status, "%s: wrong status",
-                      one->label);
+        ck_assert_msg(execute(sized, actual, threads) == one->status, "%s: wrong status", sized->label);
         for (int a = 0; one->status == TUNED_KERNEL_OK && a < count; a++)
-            if (one->program->tensors[tensors[a]].is_output)
-                compare(one, &one->program->tensors[tensors[a]], expected[a], actual[a], threads);
+            if (sized->fixed->tensors[tensors[a]].is_output)
+                compare(sized, &sized->fixed->tensors[tensors[a]], expected[a], actual[a], threads);
+    }
+}
+
+static bool meets_conditions(const SizedCase *sized) {
+    g_autoptr(GArray) conditions = te_conditions(sized->one->program);
+    for (guint c = 0; c < conditions->len; c++)
+        if (value_in(sized, g_array_index(conditions, TeCondition, c).slack) < 0)
+            return false;
+    return true;
+}
+
+/* Below, at or above the span of one of the schedule's loops, less what the sizes' expressions may add. */
+static int64_t draw_size(GRand *random, const KernelCase *one, int64_t typical) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GArray) spans = g_array_new(false, false, sizeof(int64_t));
+    Schedule *schedule;
+    Error err;
+    ASSERT_OK(schedule_parse(arena, one->program, one->schedule, &schedule, &err));
+    for (int t = 0; t < schedule->program->count; t++) {
+        const StageSchedule *stage = schedule->stages[t];
+        for (int axis = 0; stage_has_loops(stage) && axis < te_axis_count(&schedule->program->tensors[t]);
+             axis++) {
+            int64_t span = stage_step(stage, axis);
+            for (int p = stage->loop_count - 1;
+                 p >= 0 && (te_open_axes(&schedule->program->tensors[t]) >> axis & 1); p--)
+                if (stage->loops[p].axis == axis && !stage->loops[p].is_open)
+                    g_array_append_vals(spans, (int64_t[]){span *= stage->loops[p].extent}, 1);
+        }
+    }
+
+    int kind = g_rand_int_range(random, 0, 8);
+    if (kind == 0)
+        return g_rand_int_range(random, 0, 2);
+    if (kind < 4 || spans->len == 0)
+        return g_rand_int_range(random, 1, 2 * (int)typical + 4);
+    int64_t span = g_array_index(spans, int64_t, g_rand_int_range(random, 0, (int)spans->len));
+    return span * (kind == 4 ? 2 : 1) + g_rand_int_range(random, -1, 2);
+}
+
+/* Sizes that break a condition must make the kernel fail before it touches anything. */
+static void check_at_sizes(SizedCase *sized, GRand *random) {
+    g_autoptr(Arena) arena = arena_new();
+    const KernelCase *one = sized->one;
+    double most = MAX(4 * te_flops(one->program), MAX_SMALL_FLOPS);
+    for (int set = 0; set < SETS_OF_SIZES; set++) {
+        sized->label = one->label;
+        for (int s = 0; s < sized->symbols.count; s++) {
+            int64_t typical = size_typical(sized->symbols.items[s]);
+            sized->sizes[s] = set == 0 ? typical : draw_size(random, one, typical);
+            sized->label = arena_printf(arena, "%s, %s = %d", sized->label,
+                                        size_text(arena, sized->symbols.items[s]), (int)sized->sizes[s]);
+        }
+
+        sized->fixed = te_program_at(arena, one->program, sized->sizes);
+        if (!meets_conditions(sized))
+            ck_assert_int_eq(
+                sized->compiled->kernel((void *[TE_MAX_TENSORS + 1]){NULL}, NULL, 0, 1, NULL, sized->sizes),
+                TUNED_KERNEL_INDEX_OUT_OF_RANGE);
+        else if (te_flops(te_program_typically_at(arena, one->program, sized->sizes)) <= most)
+            check_case(sized);
     }
 }
 
 void check_kernels(const Target *target, const KernelCase cases[], int count) {
     g_autoptr(Arena) arena = arena_new();
     const CompiledKernel *compiled = compile_cases(arena, target, cases, count);
-    for (int i = 0; i < count; i++)
-        check_case(&cases[i], &compiled[i]);
+    for (int i = 0; i < count; i++) {
+        g_autoptr(GRand) random = g_rand_new_with_seed(g_str_hash(cases[i].schedule));
+        SizedCase sized = {&cases[i], &compiled[i], te_symbols(cases[i].program), .fixed = cases[i].program,
+                           .label = cases[i].label};
+        if (sized.symbols.count > 0)
+            check_at_sizes(&sized, random);
+        else
+            check_case(&sized);
+    }
 }
 
 char *kernel_text(const Target *target, const KernelCase *one, CompileFormat format, KernelInfo *info) {

@@ -23,7 +23,8 @@ Target runnable_target(const char *name);
 Target baseline_target(void);
 
 /* Runs each case on 1, 2 and 3 threads, with every buffer against an unmapped page at one end or the other.
- * Fails the test on any difference. */
+ * Fails the test on any difference. A program with open sizes runs at their typical values and at several
+ * others: 0, 1, and below, at and above its tiles. */
 void check_kernels(const Target *target, const KernelCase cases[], int count);
 
 /* Runs one case on one thread, on the caller's arguments. */

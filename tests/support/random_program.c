@@ -2,14 +2,16 @@
  * so these can hold what would magnify a rounding error: comparisons, casts and computed indices. */
 #include "tests/support/random_program.h"
 
-#include <stdbool.h>
+#include "base/sym_shape.h"
+
 #include <string.h>
 
-enum { MAX_STAGES = 5, MAX_RANK = 3, MAX_AXES = 5, MAX_POINTS = 30000 };
+enum { MAX_STAGES = 5, MAX_RANK = 3, MAX_AXES = 5, MAX_POINTS = 30000, USUAL_SIZE = 16 };
 
 typedef struct {
     const char *name;
-    int rank, dims[MAX_RANK];
+    int rank;
+    Size dims[MAX_RANK];
     bool is_fraction; /* a cast to an integer would leave nothing of it */
 } Known;
 
@@ -19,9 +21,10 @@ typedef struct {
     GString *text;
     Known stages[MAX_STAGES];
     int stage_count, input_count;
-    bool is_exact;
-    const char *type;                  /* in which the stage at hand computes */
-    int axis_count, extents[MAX_AXES]; /* of the stage at hand */
+    bool is_exact, is_open;
+    const char *type; /* in which the stage at hand computes */
+    int axis_count;
+    Size extents[MAX_AXES]; /* of the stage at hand */
 } ProgramGenerator;
 
 static int pick(const ProgramGenerator *g, int count) {
@@ -33,9 +36,21 @@ static int pick_extent(const ProgramGenerator *g) {
     return EXTENTS[pick(g, G_N_ELEMENTS(EXTENTS))];
 }
 
+static Size pick_open_extent(const ProgramGenerator *g) {
+    Size m = size_named("m", USUAL_SIZE), n = size_named("n", USUAL_SIZE);
+    const Size sizes[] = {
+        m, m, n, n, size_plus(n, 2), size_ceil_div(m, 2), size_add(m, n), size_min(n, size_of(9))};
+    return sizes[pick(g, G_N_ELEMENTS(sizes))];
+}
+
+static const char *text_of(const ProgramGenerator *g, Size size) {
+    return arena_printf(g->arena, size_is_fixed(size) ? "%s" : "(%s)", size_text(g->arena, size));
+}
+
 typedef struct {
     const char *text;
-    int low, high;
+    int low;
+    Size high;
 } Index;
 
 static const char *pick_type(const ProgramGenerator *g, bool is_integer) {
@@ -47,26 +62,32 @@ static const char *pick_type(const ProgramGenerator *g, bool is_integer) {
 
 static Index loaded_index(ProgramGenerator *g, int axis) {
     int number = g->input_count++;
-    g_string_append_printf(g->text, "%s x%d: u8[%d]\n", pick(g, 2) ? "const" : "input", number,
-                           g->extents[axis]);
-    return (Index){arena_printf(g->arena, "i64(x%d[a%d])", number, axis), 0, 9};
+    g_string_append_printf(g->text, "%s x%d: u8[%s]\n",
+                           pick(g, 2) && size_is_fixed(g->extents[axis]) ? "const" : "input", number,
+                           text_of(g, g->extents[axis]));
+    return (Index){arena_printf(g->arena, "i64(x%d[a%d])", number, axis), 0, size_of(9)};
 }
 
 static Index random_index(ProgramGenerator *g) {
     if (g->axis_count == 0)
-        return (Index){"0", 0, 0};
+        return (Index){"0", 0, size_of(0)};
     int a = pick(g, g->axis_count), b = pick(g, g->axis_count), k = 2 + pick(g, 3), shift = pick(g, 3);
-    int last = g->extents[a] - 1, other = g->extents[b] - 1;
+    Size last = size_plus(g->extents[a], -1), other = size_plus(g->extents[b], -1);
     switch (pick(g, 15)) {
     case 0:
     case 1:
-        return (Index){arena_printf(g->arena, "a%d + a%d - %d", a, b, shift), -shift, last + other - shift};
-    case 2: return (Index){arena_printf(g->arena, "%d * a%d + a%d", k, a, b), 0, k * last + other};
-    case 3: return (Index){arena_printf(g->arena, "a%d - %d", a, shift), -shift, last - shift};
-    case 4: return (Index){arena_printf(g->arena, "(a%d + %d) / %d", a, shift, k), 0, (last + shift) / k};
-    case 5: return (Index){arena_printf(g->arena, "a%d %% %d", a, k), 0, k - 1};
-    case 6: return (Index){arena_printf(g->arena, "%d - a%d", last, a), 0, last};
-    case 7: return (Index){arena_printf(g->arena, "a%d * a%d %% 7", a, b), 0, 6};
+        return (Index){arena_printf(g->arena, "a%d + a%d - %d", a, b, shift), -shift,
+                       size_plus(size_add(last, other), -shift)};
+    case 2:
+        return (Index){arena_printf(g->arena, "%d * a%d + a%d", k, a, b), 0,
+                       size_add(size_times(last, k), other)};
+    case 3: return (Index){arena_printf(g->arena, "a%d - %d", a, shift), -shift, size_plus(last, -shift)};
+    case 4:
+        return (Index){arena_printf(g->arena, "(a%d + %d) / %d", a, shift, k), 0,
+                       size_div(size_plus(last, shift), size_of(k))};
+    case 5: return (Index){arena_printf(g->arena, "a%d %% %d", a, k), 0, size_of(k - 1)};
+    case 6: return (Index){arena_printf(g->arena, "%s - a%d", text_of(g, last), a), 0, last};
+    case 7: return (Index){arena_printf(g->arena, "a%d * a%d %% 7", a, b), 0, size_of(6)};
     case 8: return loaded_index(g, a);
     default: return (Index){arena_printf(g->arena, "a%d", a), 0, last};
     }
@@ -77,14 +98,15 @@ static const char *load(const ProgramGenerator *g, const Known *source, const In
     const char *list = "", *guard = NULL;
     for (int d = 0; d < source->rank; d++) {
         const char *index = indices[d].text;
-        int extent = source->dims[d], way = pick(g, 5);
-        bool strays = indices[d].low < 0 || indices[d].high >= extent;
+        const char *extent = text_of(g, source->dims[d]);
+        int way = pick(g, 5);
+        bool strays = indices[d].low < 0 || !size_at_most(size_plus(indices[d].high, 1), source->dims[d]);
         if (strays && way == 0)
-            index = arena_printf(g->arena, "min(max(%s, 0), %d)", index, extent - 1);
+            index = arena_printf(g->arena, "min(max(%s, 0), %s - 1)", index, extent);
         else if (strays && way == 1)
-            index = arena_printf(g->arena, "(%s) %% %d", index, extent);
+            index = arena_printf(g->arena, "(%s) %% %s", index, extent);
         else if (strays)
-            guard = arena_printf(g->arena, "%s%s%s >= 0 && %s < %d", guard ? guard : "", guard ? " && " : "",
+            guard = arena_printf(g->arena, "%s%s%s >= 0 && %s < %s", guard ? guard : "", guard ? " && " : "",
                                  index, index, extent);
         list = arena_printf(g->arena, "%s%s%s", list, d ? ", " : "", index);
     }
@@ -96,9 +118,10 @@ static const char *load(const ProgramGenerator *g, const Known *source, const In
 }
 
 static const char *load_stage(ProgramGenerator *g, const Known *source, bool at_same_element) {
-    Index indices[MAX_RANK] = {{"0", 0, 0}};
+    Index indices[MAX_RANK] = {{"0", 0, size_of(0)}};
     for (int d = 0; d < source->rank; d++)
-        indices[d] = at_same_element ? (Index){arena_printf(g->arena, "a%d", d), 0, 0} : random_index(g);
+        indices[d] =
+            at_same_element ? (Index){arena_printf(g->arena, "a%d", d), 0, size_of(-1)} : random_index(g);
     return load(g, source, indices);
 }
 
@@ -115,15 +138,20 @@ static const char *load_new_argument(ProgramGenerator *g, bool is_constant) {
     Index indices[MAX_RANK];
     for (int d = 0; d < source.rank; d++)
         indices[d] = random_index(g);
-    int elements = 1;
-    g_string_append_printf(g->text, "%s %s: %s[", is_constant ? "const" : "input", source.name, type);
+    Size elements = size_of(1);
     for (int d = 0; d < source.rank; d++) {
-        source.dims[d] = MAX(indices[d].high + 1 - (indices[d].low < 0), 1);
-        elements *= source.dims[d];
-        g_string_append_printf(g->text, "%s%d", d ? ", " : "", source.dims[d]);
+        Size needed = size_plus(indices[d].high, indices[d].low >= 0);
+        source.dims[d] = size_max(needed, size_of(size_is_fixed(needed)));
+        elements = size_mul(elements, source.dims[d]);
     }
-    if (is_constant && elements <= MAX_TABLE_ELEMENTS && strcmp(type, "bool") != 0 && pick(g, 3) == 0)
-        for (int i = 0; i < elements; i++)
+
+    is_constant &= size_is_fixed(elements);
+    g_string_append_printf(g->text, "%s %s: %s[", is_constant ? "const" : "input", source.name, type);
+    for (int d = 0; d < source.rank; d++)
+        g_string_append_printf(g->text, "%s%s", d ? ", " : "", text_of(g, source.dims[d]));
+    if (is_constant && size_value(elements) <= MAX_TABLE_ELEMENTS && strcmp(type, "bool") != 0 &&
+        pick(g, 3) == 0)
+        for (int i = 0; i < size_value(elements); i++)
             g_string_append_printf(g->text, "%s%d", i ? ", " : "] = [", pick(g, 3));
     g_string_append(g->text, "]\n");
     return load(g, &source, indices);
@@ -163,7 +191,8 @@ static const char *combine(ProgramGenerator *g, const char *first, bool reduces)
 
 static void append_axes(const ProgramGenerator *g, int first, int end) {
     for (int axis = first; axis < end; axis++)
-        g_string_append_printf(g->text, "%sa%d:%d", axis > first ? ", " : "", axis, g->extents[axis]);
+        g_string_append_printf(g->text, "%sa%d:%s", axis > first ? ", " : "", axis,
+                               text_of(g, g->extents[axis]));
 }
 
 static void add_stage(ProgramGenerator *g, bool is_last) {
@@ -174,9 +203,12 @@ static void add_stage(ProgramGenerator *g, bool is_last) {
     g->type = g->is_exact ? pick_type(g, true) : "f32";
     g->axis_count = stage.rank + (follows ? 0 : pick(g, 3));
     for (int axis = 0, points = 1; axis < g->axis_count; axis++) {
-        int extent = follows ? previous->dims[axis] : pick_extent(g);
-        g->extents[axis] = MAX(MIN(extent, MAX_POINTS / points), 1);
-        points *= g->extents[axis];
+        Size extent = follows                    ? previous->dims[axis]
+                      : g->is_open && pick(g, 2) ? pick_open_extent(g)
+                                                 : size_of(pick_extent(g));
+        g->extents[axis] =
+            size_typical(extent) <= MAX_POINTS / points ? extent : size_of(MAX(MAX_POINTS / points, 1));
+        points *= (int)size_typical(g->extents[axis]);
         if (axis < stage.rank)
             stage.dims[axis] = g->extents[axis];
     }
@@ -201,9 +233,13 @@ static void add_stage(ProgramGenerator *g, bool is_last) {
     g->stages[g->stage_count++] = stage;
 }
 
-const char *random_program_text(Arena *arena, GRand *random) {
-    g_autoptr(GString) text = g_string_new("");
-    ProgramGenerator g = {.arena = arena, .random = random, .text = text, .is_exact = g_rand_boolean(random)};
+const char *random_program_text(Arena *arena, GRand *random, bool is_open) {
+    g_autoptr(GString) text = g_string_new(is_open ? "size m, n\n" : "");
+    ProgramGenerator g = {.arena = arena,
+                          .random = random,
+                          .text = text,
+                          .is_open = is_open,
+                          .is_exact = g_rand_boolean(random)};
     for (int left = 1 + pick(&g, MAX_STAGES); left > 0; left--)
         add_stage(&g, left == 1);
     return arena_copy(arena, text->str, text->len + 1);

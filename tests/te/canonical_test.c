@@ -47,9 +47,9 @@ START_TEST(names_and_order_do_not_matter) {
     g_autoptr(Arena) arena = arena_new();
     const char *swapped = "input v: f32[4]\noutput p[] = max(j:4) v[j]\noutput q[] = min(j:4) v[j]";
     ck_assert_str_eq(te_key(arena, parse(arena, swapped)), GOLDEN[4].key);
-    int sources[TE_MAX_TENSORS];
-    ck_assert_int_eq(te_canonical(arena, parse(arena, GOLDEN[1].text), sources)->count, 3);
-    ck_assert_mem_eq(sources, ((int[]){2, 1, 3}), 3 * sizeof(int));
+    TeOrigins sources;
+    ck_assert_int_eq(te_canonical(arena, parse(arena, GOLDEN[1].text), &sources)->count, 3);
+    ck_assert_mem_eq(sources.tensors, ((int[]){2, 1, 3}), 3 * sizeof(int));
 }
 END_TEST
 

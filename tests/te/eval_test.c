@@ -100,7 +100,7 @@ START_TEST(sums_of_products_have_the_interpreters_bits) {
     ASSERT_OK(te_evaluate(program, arguments, &err));
     ASSERT_OK(
         te_evaluate(parse(arena, arena_printf(arena, "%s * 1", text)), (void *[]){a, b, interpreted}, &err));
-    for (int64_t e = 0; e < shape_elements(&program->tensors[2].shape); e++)
+    for (int64_t e = 0; e < te_fixed_elements(&program->tensors[2]); e++)
         ck_assert_float_eq(y[e], interpreted[e]);
 }
 

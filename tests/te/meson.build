@@ -1,3 +1,3 @@
-foreach name : ['pitch', 'text', 'verify', 'canonical', 'eval', 'oracle', 'weights']
+foreach name : ['pitch', 'sizes', 'text', 'verify', 'canonical', 'eval', 'oracle', 'weights']
   unit_tests += [['te', name, [te_dep]]]
 endforeach

@@ -52,7 +52,7 @@ static inline TeProgram *program_of(Arena *arena, int64_t rows, int64_t columns,
     te_program_add(program, &(TeTensor){.name = "y",
                                         .kind = TE_STAGE,
                                         .type = body->type,
-                                        .shape = {2, {rows, columns}},
+                                        .shape = {2, {size_of(rows), size_of(columns)}},
                                         .is_output = true,
                                         .body = body});
     return program;

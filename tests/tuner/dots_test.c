@@ -46,9 +46,9 @@ static void **extreme_inputs(Arena *arena, const TeProgram *task, GRand *random)
         const DTypeInfo *type = dtype_info(tensor->type);
         if (type->is_float || tensor->is_output)
             continue;
-        inputs[a] = arena_alloc(arena, shape_bytes(&tensor->shape, tensor->type), 1);
+        inputs[a] = arena_alloc(arena, te_fixed_bytes(tensor), 1);
         int64_t size = INT64_C(1) << 8 * type->bytes, least = type->is_signed ? -size / 2 : 0, value = least;
-        for (int64_t e = 0; e < shape_elements(&tensor->shape); e++) {
+        for (int64_t e = 0; e < te_fixed_elements(tensor); e++) {
             int way = g_rand_int_range(random, 0, 10);
             value = way == 0 ? least : way == 1 ? least + size - 1 : way == 2 ? g_rand_int(random) : value;
             dtype_store(tensor->type, inputs[a], e, (Scalar){.integer = value});
@@ -195,7 +195,7 @@ START_TEST(default_loops_use_the_instruction_and_spill_nothing) {
         "%s", one.schedule);
     ck_assert_int_eq(count_matches("vpmaddubsw|vpdpbusds", assembly), 0); /* which saturate */
     /* The weights stay as narrow as they were given, and the rest is the sums of their columns. */
-    size_t weight_bytes = shape_bytes(&task->tensors[1].shape, task->tensors[1].type);
+    size_t weight_bytes = te_fixed_bytes(&task->tensors[1]);
     ck_assert_uint_le(info.prepared_bytes, weight_bytes + weight_bytes / 8);
 }
 

@@ -14,7 +14,7 @@ START_TEST(pixels_merge_through_a_whole_task) {
                                                  "c[n:2, h:7, v:5, k:6] = sum(c:8) x[n, h, v, c] * w[c, k]\n"
                                                  "output y[n:2, k:6] = max(h:7, v:5) c[n, h, v, k]");
     const TeProgram *merged = rewrite_merge_axes(arena, task);
-    ck_assert_str_eq(shape_text(arena, &find(merged, "x")->shape), "[2, 35, 8]");
+    ck_assert_str_eq(sym_shape_text(arena, &find(merged, "x")->shape), "[2, 35, 8]");
     ck_assert_int_eq(find(merged, "y")->reduce_count, 1);
     check_same_values(arena, task, merged);
 }
@@ -34,7 +34,7 @@ START_TEST(merging_keeps_the_values_of_random_programs) {
     for (guint32 seed = 0; seed < 1500; seed++) {
         g_autoptr(Arena) arena = arena_new();
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
-        const TeProgram *task = parse_program(arena, random_program_text(arena, random));
+        const TeProgram *task = parse_program(arena, random_program_text(arena, random, false));
         const TeProgram *merged = rewrite_merge_axes(arena, task);
         if (merged && merges++ < 60)
             check_same_values(arena, task, merged);
@@ -51,7 +51,7 @@ START_TEST(a_long_reduction_splits_into_parts) {
             "input x: f32[3, 4099]\n s[i:3] = %s(k:4099) x[i, k] - 2.0\noutput y[i:3] = s[i] * x[i, 0]",
             _i ? "max" : "sum"));
     const TeProgram *split = rewrite_split_reduction(arena, task);
-    ck_assert_str_eq(shape_text(arena, &find(split, "s_part")->shape), "[16, 3]");
+    ck_assert_str_eq(sym_shape_text(arena, &find(split, "s_part")->shape), "[16, 3]");
     check_same_values(arena, task, split);
 }
 
@@ -64,7 +64,7 @@ START_TEST(a_window_joins_its_few_channels) {
     g_autoptr(Arena) arena = arena_new();
     const TeProgram *task = parse_program(arena, TASKS[_i]), *joined = rewrite_join_window(arena, task);
     const TeTensor *y = find(joined, "y");
-    ck_assert_int_eq(y->reduce_extents[y->reduce_count - 1], 12);
+    ck_assert_int_eq(size_value(y->reduce_extents[y->reduce_count - 1]), 12);
     check_same_values(arena, task, joined);
 }
 

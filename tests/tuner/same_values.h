@@ -16,8 +16,8 @@ static inline void check_same_values(Arena *arena, const TeProgram *task, const 
     for (int side = 0; side < 2; side++) {
         for (int a = 0; a < count; a++) {
             const TeTensor *tensor = &task->tensors[tensors[a]];
-            arguments[side][a] = arena_alloc(arena, shape_bytes(&tensor->shape, tensor->type), 1);
-            for (int64_t i = 0; i < shape_elements(&tensor->shape); i++) {
+            arguments[side][a] = arena_alloc(arena, te_fixed_bytes(tensor), 1);
+            for (int64_t i = 0; i < te_fixed_elements(tensor); i++) {
                 Scalar value = {.integer = (i * 7 + a) % (tensor->type == DTYPE_BOOL ? 2 : 10)};
                 if (dtype_info(tensor->type)->is_float)
                     value.real = sin((double)(i * 7 + a));
@@ -28,7 +28,7 @@ static inline void check_same_values(Arena *arena, const TeProgram *task, const 
             te_evaluate(side ? parse_program(arena, te_print(arena, rewrite)) : task, arguments[side], &err));
     }
     for (int a = 0; a < count; a++)
-        for (int64_t i = 0; i < shape_elements(&task->tensors[tensors[a]].shape); i++) {
+        for (int64_t i = 0; i < te_fixed_elements(&task->tensors[tensors[a]]); i++) {
             DType type = task->tensors[tensors[a]].type;
             double expected = dtype_to_double(type, dtype_load(type, arguments[0][a], i));
             double actual = dtype_to_double(type, dtype_load(type, arguments[1][a], i));

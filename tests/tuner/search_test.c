@@ -29,7 +29,7 @@ static int propose(Search *search, Arena *arena, CostModel *model, Proposal prop
 START_TEST(proposals_for_random_programs_are_legal_and_right) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GRand) random = g_rand_new_with_seed(_i);
-    const TeProgram *task = parse_program(arena, random_program_text(arena, random));
+    const TeProgram *task = parse_program(arena, random_program_text(arena, random, false));
     Target target = runnable_target(_i % 2 ? "llvm-avx2" : "llvm-avx512");
     g_autoptr(CostModel) model = cost_model_new();
     g_autoptr(Search) search = search_new(task, &target, 1 + _i % 3, model, &OPTIONS, _i);

@@ -33,17 +33,17 @@ static bool is_worth_converting(const Product *product, int side) {
     return !product->is_constant[side] && (dimensions & ~product->factors[side]->axes);
 }
 
-static const TeExpr *load_whole(Arena *arena, int tensor, DType type, const Shape *shape) {
+static const TeExpr *load_whole(Arena *arena, int tensor, DType type, const SymShape *shape) {
     const TeExpr *indices[SHAPE_MAX_RANK];
     for (int d = 0; d < shape->rank; d++)
-        indices[d] = shape->dims[d] == 1 ? te_index(arena, 0) : te_axis(arena, d);
+        indices[d] = size_is(shape->dims[d], 1) ? te_index(arena, 0) : te_axis(arena, d);
     return te_load(arena, tensor, type, shape->rank, indices);
 }
 
 /* Between the two types of 8 bits, values move by 128. */
 static const TeExpr *add_conversion(Splice *splice, const TeExpr *load, DType type) {
     Arena *arena = splice->arena;
-    const Shape *shape = &splice->original->tensors[load->index].shape;
+    const SymShape *shape = &splice->original->tensors[load->index].shape;
     const TeExpr *value = load_whole(arena, load->index, load->type, shape);
     if (dtype_info(type)->bytes == 1)
         value =
@@ -83,7 +83,7 @@ static const TeProgram *change_sign(const Product *product, int side) {
     TeTensor products = with_factors(product, factors), terms = products, result = products;
     terms.body = te_cast(arena, DTYPE_I32, other);
     for (int d = 0; d < terms.shape.rank; d++)
-        terms.shape.dims[d] = other->axes >> d & 1 ? terms.shape.dims[d] : 1;
+        terms.shape.dims[d] = other->axes >> d & 1 ? terms.shape.dims[d] : size_of(1);
     const TeExpr *rest = load_whole(arena, splice_add(&splice, terms, "terms"), DTYPE_I32, &terms.shape);
     const TeExpr *most = load_whole(arena, splice_add(&splice, products, "dot"), DTYPE_I32, &products.shape);
     result.reduce_count = 0;

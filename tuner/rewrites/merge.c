@@ -31,7 +31,7 @@ static int pair_at(const Merge *merge, int stage, const TeExpr *load, int d) {
             return -1;
         const TeExpr *index = load->args[d + i];
         if (index->op != TE_AXIS || index->index != load->args[d]->index + i ||
-            te_axis_extent(&tensors[stage], index->index) != tensors[load->index].shape.dims[d + i])
+            !size_equal(te_axis_size(&tensors[stage], index->index), tensors[load->index].shape.dims[d + i]))
             return -1;
     }
     return load->args[d]->index;
@@ -82,8 +82,8 @@ static const TeExpr *merge_node(const TeExpr *node, void *context) {
     return te_load(merge->arena, node->index, node->type, node->count - 1, indices);
 }
 
-static void join_extents(int64_t extents[], int *count, int first) {
-    extents[first] *= extents[first + 1];
+static void join_extents(Size extents[], int *count, int first) {
+    extents[first] = size_mul(extents[first], extents[first + 1]);
     --*count;
     for (int i = first + 1; i < *count; i++)
         extents[i] = extents[i + 1];
@@ -112,8 +112,8 @@ const TeProgram *rewrite_merge_axes(Arena *arena, const TeProgram *program) {
         for (int axis = 0;
              program->tensors[t].kind == TE_STAGE && axis + 1 < te_axis_count(&merge.program->tensors[t]);) {
             const TeTensor *stage = &merge.program->tensors[t];
-            bool is_bounded =
-                te_axis_extent(stage, axis) <= SHAPE_MAX_ELEMENTS / te_axis_extent(stage, axis + 1);
+            Size joined = size_mul(te_axis_size(stage, axis), te_axis_size(stage, axis + 1));
+            bool is_bounded = size_is_valid(joined) && size_bounds(joined).low <= SHAPE_MAX_ELEMENTS;
             if (is_bounded && can_merge(&merge, t, axis))
                 merge.program = apply_merge(&merge);
             else

@@ -25,7 +25,7 @@ static const TeExpr *by_number(const Phases *phases, const TeExpr *index, TeOp o
 /* How many values of a reduction axis go into the joined dimension. */
 static int64_t joined_values(const ConvolutionStage *convolution, int axis) {
     const ConvolutionWindow *window = convolution_window_of(convolution, axis);
-    return window ? window->stride : te_axis_extent(convolution->stage, axis);
+    return window ? window->stride : size_value(te_axis_size(convolution->stage, axis));
 }
 
 static int64_t short_taps(const ConvolutionWindow *window) {
@@ -66,18 +66,18 @@ static TeTensor data_stage(const Phases *phases, const TeExpr *const taps[], con
                 te_binary(arena, TE_ADD, at[data.shape.rank], taps[window - convolution->windows]);
         axes[axis] = te_axis(arena, data.shape.rank);
         data.shape.dims[data.shape.rank++] =
-            convolution->stage->shape.dims[axis] + (window ? short_taps(window) - 1 : 0);
+            size_plus(convolution->stage->shape.dims[axis], window ? short_taps(window) - 1 : 0);
     }
     at[data.shape.rank] = taps[convolution->window_count];
     take_digits(phases, te_axis(arena, data.shape.rank), axes);
-    data.shape.dims[data.shape.rank++] = phases->depth;
+    data.shape.dims[data.shape.rank++] = size_of(phases->depth);
     const TeExpr *load = te_substitute(arena, convolution->data, axes);
     for (const ConvolutionWindow *window = convolution->windows;
          window < convolution->windows + convolution->window_count; window++) {
-        int64_t used = window->offset + (window->outputs - 1) * window->stride + window->taps;
+        const TeExpr *used = te_size(arena, convolution_reach(window));
         if (window->taps % window->stride != 0)
             inside = te_binary(arena, TE_AND, inside,
-                               by_number(phases, load->args[window->data_dimension], TE_LT, used));
+                               te_binary(arena, TE_LT, load->args[window->data_dimension], used));
     }
     data.body = zero_unless(phases, inside, load);
     return data;
@@ -92,11 +92,11 @@ static TeTensor weights_stage(const Phases *phases, const TeExpr *const taps[], 
         .kind = TE_STAGE, .type = DTYPE_F32, .shape = {.rank = convolution->window_count + 1}};
     const TeExpr *axes[TE_MAX_AXES] = {NULL}, *inside = te_number(arena, DTYPE_BOOL, 1);
     take_digits(phases, te_axis(arena, convolution->window_count), axes);
-    weights.shape.dims[convolution->window_count] = phases->depth;
+    weights.shape.dims[convolution->window_count] = size_of(phases->depth);
     for (int s = 0; s < convolution->window_count; s++) {
         const ConvolutionWindow *window = &convolution->windows[s];
         const TeExpr **tap = &axes[window->tap_axis];
-        weights.shape.dims[s] = short_taps(window);
+        weights.shape.dims[s] = size_of(short_taps(window));
         *tap = te_binary(arena, TE_ADD, by_number(phases, te_axis(arena, s), TE_MUL, window->stride), *tap);
         inside = te_binary(arena, TE_AND, inside, by_number(phases, *tap, TE_LT, window->taps));
     }
@@ -131,7 +131,7 @@ const TeProgram *rewrite_join_phases(Arena *arena, const TeProgram *program) {
     for (int r = 0; r < stage.reduce_count; r++) {
         taps[r] = te_axis(arena, stage.shape.rank + r);
         stage.reduce_extents[r] =
-            r < convolution->window_count ? short_taps(&convolution->windows[r]) : phases.depth;
+            size_of(r < convolution->window_count ? short_taps(&convolution->windows[r]) : phases.depth);
     }
     TeTensor data = data_stage(&phases, taps, at_data), weights = weights_stage(&phases, taps, at_weights);
     Splice splice = splice_begin(arena, program, convolution->index);

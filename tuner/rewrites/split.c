@@ -10,32 +10,33 @@ enum {
 };
 
 static bool is_worth_splitting(const TeTensor *stage) {
-    double results = (double)shape_elements(&stage->shape);
-    return stage->kind == TE_STAGE && stage->reduce_count > 0 && stage->reduce_extents[0] >= PARTS &&
-           results <= MAX_RESULTS && te_stage_points(stage) / results >= MIN_TERMS &&
-           stage->shape.rank < SHAPE_MAX_RANK && te_axis_count(stage) < TE_MAX_AXES &&
-           stage->body->size < TE_MAX_EXPR_SIZE / 8;
+    double results = sym_shape_typical_elements(&stage->shape);
+    return stage->kind == TE_STAGE && stage->reduce_count > 0 &&
+           size_typical(stage->reduce_extents[0]) >= PARTS && results <= MAX_RESULTS &&
+           te_stage_points(stage) / results >= MIN_TERMS && stage->shape.rank < SHAPE_MAX_RANK &&
+           te_axis_count(stage) < TE_MAX_AXES && stage->body->size < TE_MAX_EXPR_SIZE / 8;
 }
 
 /* The part's number is a new first dimension. */
 static TeTensor partial_stage(Arena *arena, const TeTensor *stage) {
     int rank = stage->shape.rank;
-    int64_t terms = stage->reduce_extents[0], length = ceil_div(terms, PARTS);
+    Size terms = stage->reduce_extents[0], length = size_ceil_div(terms, PARTS);
+    Size parts = size_of(size_is_fixed(terms) ? ceil_div(size_value(terms), size_value(length)) : PARTS);
     TeTensor partial = {.kind = TE_STAGE, .type = stage->type, .reducer = stage->reducer};
-    partial.shape = (Shape){rank + 1, {ceil_div(terms, length)}};
+    partial.shape = (SymShape){rank + 1, {parts}};
     partial.reduce_count = stage->reduce_count;
     const TeExpr *axes[TE_MAX_AXES] = {NULL};
     for (int axis = 0; axis < te_axis_count(stage); axis++) {
         axes[axis] = te_axis(arena, axis + 1);
         *(axis < rank ? &partial.shape.dims[axis + 1] : &partial.reduce_extents[axis - rank]) =
-            axis == rank ? length : te_axis_extent(stage, axis);
+            axis == rank ? length : te_axis_size(stage, axis);
     }
-    const TeExpr *start = te_binary(arena, TE_MUL, te_axis(arena, 0), te_index(arena, length));
+    const TeExpr *start = te_binary(arena, TE_MUL, te_axis(arena, 0), te_size(arena, length));
     axes[rank] = te_binary(arena, TE_ADD, start, te_axis(arena, rank + 1));
     partial.body = te_substitute(arena, stage->body, axes);
-    if (terms % length != 0)
+    if (!size_equal(size_mul(parts, length), terms))
         partial.body =
-            te_select(arena, te_binary(arena, TE_LT, axes[rank], te_index(arena, terms)), partial.body,
+            te_select(arena, te_binary(arena, TE_LT, axes[rank], te_size(arena, terms)), partial.body,
                       te_literal(arena, stage->type, te_scalar_identity(stage->reducer, stage->type)));
     return partial;
 }

@@ -33,10 +33,10 @@ static int channel_dimension(const TeExpr *load, int axis) {
 /* Adds a copy of what `load` reads, with `window_dimension` and the channels as a last dimension of `length`
  * elements, and returns its load. `at` is the index in that dimension, and `axes` renumbers the others'
  * axes. */
-static const TeExpr *add_joined(Joining *joining, const TeExpr *load, int window_dimension, int64_t length,
+static const TeExpr *add_joined(Joining *joining, const TeExpr *load, int window_dimension, Size length,
                                 const TeExpr *at, const TeExpr *const axes[]) {
     Arena *arena = joining->splice.arena;
-    const Shape *shape = &joining->splice.original->tensors[load->index].shape;
+    const SymShape *shape = &joining->splice.original->tensors[load->index].shape;
     int channels = channel_dimension(load, joining->channel_axis);
     TeTensor joined = {.kind = TE_STAGE, .type = load->type};
     const TeExpr *from[SHAPE_MAX_RANK], *to[SHAPE_MAX_RANK];
@@ -52,9 +52,9 @@ static const TeExpr *add_joined(Joining *joining, const TeExpr *load, int window
     from[channels] = te_binary(arena, TE_MOD, own, count);
     to[joined.shape.rank] = at;
     joined.shape.dims[joined.shape.rank++] = length;
-    int64_t wanted =
-        load->axes >> joining->window->axis & 1 ? shape->dims[window_dimension] : joining->window->taps;
-    const TeExpr *exists = te_binary(arena, TE_LT, from[window_dimension], te_index(arena, wanted));
+    Size wanted = load->axes >> joining->window->axis & 1 ? shape->dims[window_dimension]
+                                                          : size_of(joining->window->taps);
+    const TeExpr *exists = te_binary(arena, TE_LT, from[window_dimension], te_size(arena, wanted));
     if (joining->channels > joining->given_channels)
         exists = te_binary(arena, TE_LT, from[channels], te_index(arena, joining->given_channels));
     joined.body = te_select(arena, exists, te_load(arena, load->index, load->type, load->count, from),
@@ -66,7 +66,7 @@ static int find_channel_axis(const ConvolutionStage *convolution) {
     for (int axis = convolution->stage->shape.rank; axis < te_axis_count(convolution->stage); axis++)
         if (channel_dimension(convolution->data, axis) >= 0 &&
             channel_dimension(convolution->weights, axis) >= 0 &&
-            te_axis_extent(convolution->stage, axis) * dtype_info(convolution->data->type)->bytes <=
+            size_value(te_axis_size(convolution->stage, axis)) * dtype_info(convolution->data->type)->bytes <=
                 MAX_CHANNEL_BYTES)
             return axis;
     return -1;
@@ -80,7 +80,7 @@ const TeProgram *rewrite_join_window(Arena *arena, const TeProgram *program) {
         return NULL;
     const ConvolutionWindow *window = &convolution.windows[convolution.window_count - 1];
     TeTensor stage = *convolution.stage;
-    int64_t channels = te_axis_extent(&stage, channel_axis),
+    int64_t channels = size_value(te_axis_size(&stage, channel_axis)),
             word = DOT_WORD_BYTES / dtype_info(convolution.data->type)->bytes;
     Joining joining = {splice_begin(arena, program, convolution.index), window, channel_axis, channels,
                        dtype_info(stage.type)->is_float ? round_up(channels, word) : channels};
@@ -91,21 +91,21 @@ const TeProgram *rewrite_join_window(Arena *arena, const TeProgram *program) {
             axes[axis] = te_axis(arena, axis);
         } else if (axis != channel_axis && axis != window->tap_axis) {
             axes[axis] = te_axis(arena, te_axis_count(&stage));
-            stage.reduce_extents[stage.reduce_count++] = te_axis_extent(convolution.stage, axis);
+            stage.reduce_extents[stage.reduce_count++] = te_axis_size(convolution.stage, axis);
         }
     }
     const TeExpr *term = te_axis(arena, te_axis_count(&stage));
     int64_t terms = round_up(window->taps * joining.channels, word);
-    stage.reduce_extents[stage.reduce_count++] = terms;
+    stage.reduce_extents[stage.reduce_count++] = size_of(terms);
     int64_t step = window->stride * joining.channels, start = window->offset * joining.channels;
     const TeExpr *first =
         te_binary(arena, TE_ADD, te_binary(arena, TE_MUL, axes[window->axis], te_index(arena, step)),
                   te_index(arena, start));
     const TeExpr *weights =
-        add_joined(&joining, convolution.weights, window->weights_dimension, terms, term, axes);
-    const TeExpr *data =
-        add_joined(&joining, convolution.data, window->data_dimension,
-                   start + (window->outputs - 1) * step + terms, te_binary(arena, TE_ADD, first, term), axes);
+        add_joined(&joining, convolution.weights, window->weights_dimension, size_of(terms), term, axes);
+    const TeExpr *data = add_joined(&joining, convolution.data, window->data_dimension,
+                                    size_plus(size_times(window->outputs, step), start - step + terms),
+                                    te_binary(arena, TE_ADD, first, term), axes);
     stage.body =
         te_binary(arena, TE_MUL, te_cast(arena, stage.type, data), te_cast(arena, stage.type, weights));
     return splice_finish(&joining.splice, &stage);

@@ -25,13 +25,13 @@ typedef struct {
     int count;
 } Winograd;
 
-static Shape shape_of(const Winograd *w, int tensor) {
+static SymShape shape_of(const Winograd *w, int tensor) {
     return w->splice.result->tensors[tensor].shape;
 }
 
-static void insert_dimension(Shape *shape, int at, int64_t extent) {
+static void insert_dimension(SymShape *shape, int at, int64_t extent) {
     memmove(&shape->dims[at + 1], &shape->dims[at], (size_t)(shape->rank++ - at) * sizeof shape->dims[0]);
-    shape->dims[at] = extent;
+    shape->dims[at] = size_of(extent);
 }
 
 static const TeExpr *load(const Winograd *w, int tensor, const TeExpr *const indices[]) {
@@ -42,8 +42,8 @@ static const TeExpr *by_number(const Winograd *w, const TeExpr *index, TeOp op, 
     return te_binary(w->arena, op, index, te_index(w->arena, number));
 }
 
-static int64_t tile_count(const Winograd *w, int s) {
-    return ceil_div(w->convolution.windows[s].outputs, w->transforms[s].outputs);
+static Size tile_count(const Winograd *w, int s) {
+    return size_ceil_div(w->convolution.windows[s].outputs, w->transforms[s].outputs);
 }
 
 /* `matrix` has `pitch` columns, of which the table takes the first. */
@@ -51,12 +51,15 @@ static int add_table(Winograd *w, const double *matrix, int pitch, int rows, int
     float *values = ARENA_NEW(w->arena, float, (rows * columns));
     for (int i = 0; i < rows * columns; i++)
         values[i] = (float)matrix[i / columns * pitch + i % columns] + 0.0F; /* no negative zero */
-    TeTensor table = {.kind = TE_TABLE, .type = DTYPE_F32, .shape = {2, {rows, columns}}, .table = values};
+    TeTensor table = {.kind = TE_TABLE,
+                      .type = DTYPE_F32,
+                      .shape = {2, {size_of(rows), size_of(columns)}},
+                      .table = values};
     return splice_add(&w->splice, table, role);
 }
 
 /* sum(r) table[row, r] * source[indices], where r is the first axis after the shape's. */
-static TeTensor table_product(const Winograd *w, Shape shape, int table, const TeExpr *row, int source,
+static TeTensor table_product(const Winograd *w, SymShape shape, int table, const TeExpr *row, int source,
                               const TeExpr *const indices[]) {
     const TeExpr *factor = load(w, table, (const TeExpr *[]){row, te_axis(w->arena, shape.rank)});
     return (TeTensor){.kind = TE_STAGE,
@@ -77,14 +80,14 @@ static int add_overhang(Winograd *w) {
         indices[d] = te_axis(w->arena, d);
     for (int s = 0; s < w->count; s++) {
         const ConvolutionWindow *window = &w->convolution.windows[s];
-        int64_t *extent = &padded.shape.dims[window->data_dimension];
-        int64_t used = window->offset + (window->outputs - 1) * window->stride + window->taps;
-        int64_t overhang = (tile_count(w, s) * w->transforms[s].outputs - window->outputs) * window->stride;
-        if (overhang == 0)
+        Size used = convolution_reach(window);
+        Size surplus = size_sub(size_times(tile_count(w, s), w->transforms[s].outputs), window->outputs);
+        if (size_is(surplus, 0))
             continue;
         inside =
-            te_binary(w->arena, TE_AND, inside, by_number(w, indices[window->data_dimension], TE_LT, used));
-        *extent = used + overhang;
+            te_binary(w->arena, TE_AND, inside,
+                      te_binary(w->arena, TE_LT, indices[window->data_dimension], te_size(w->arena, used)));
+        padded.shape.dims[window->data_dimension] = size_add(used, size_times(surplus, window->stride));
     }
     if (inside->op == TE_LITERAL)
         return source;
@@ -98,7 +101,7 @@ static int add_data_pass(Winograd *w, int s, int source) {
     const WinogradTransform *transform = &w->transforms[s];
     int table =
         add_table(w, transform->data[0], TRANSFORM_MAX_INPUTS, transform->points, transform->inputs, "b");
-    Shape shape = shape_of(w, source);
+    SymShape shape = shape_of(w, source);
     int along = s + window->data_dimension;
     const TeExpr *indices[SHAPE_MAX_RANK];
     for (int d = 0; d < shape.rank; d++)
@@ -118,8 +121,8 @@ static int add_weights_pass(Winograd *w, int s, int source) {
     int table =
         add_table(w, transform->weights[0], TRANSFORM_MAX_POINTS, transform->points, transform->taps, "g");
     int along = w->convolution.windows[s].weights_dimension;
-    Shape shape = shape_of(w, source);
-    shape.dims[along] = transform->points;
+    SymShape shape = shape_of(w, source);
+    shape.dims[along] = size_of(transform->points);
     const TeExpr *indices[SHAPE_MAX_RANK];
     for (int d = 0; d < shape.rank; d++)
         indices[d] = te_axis(w->arena, d == along ? shape.rank : d);
@@ -146,7 +149,7 @@ static int add_product(Winograd *w, int data, int weights) {
                 te_axis(w->arena, (int)(window - convolution->windows));
         } else {
             axes[axis] = te_axis(w->arena, product.shape.rank + product.reduce_count);
-            product.reduce_extents[product.reduce_count++] = te_axis_extent(convolution->stage, axis);
+            product.reduce_extents[product.reduce_count++] = te_axis_size(convolution->stage, axis);
         }
     }
     for (int d = 0; d < convolution->data->count; d++)
@@ -168,8 +171,8 @@ static int add_results_table(Winograd *w, int s) {
 /* A tile's outputs take the place of the points. */
 static int add_results_pass(Winograd *w, int s, int source) {
     int table = add_results_table(w, s);
-    Shape shape = shape_of(w, source);
-    shape.dims[s] = w->transforms[s].outputs;
+    SymShape shape = shape_of(w, source);
+    shape.dims[s] = size_of(w->transforms[s].outputs);
     const TeExpr *indices[SHAPE_MAX_RANK];
     for (int d = 0; d < shape.rank; d++)
         indices[d] = te_axis(w->arena, d == s ? shape.rank : d);

@@ -34,7 +34,7 @@ typedef struct {
 /* The extents that are left of `load`'s tensor without the windows, in vectors along its last dimension. */
 static double channel_vectors(const TeProgram *program, const ConvolutionStage *convolution,
                               const TeExpr *load, int lanes) {
-    const Shape *shape = &program->tensors[load->index].shape;
+    Shape typical = sym_shape_typical(&program->tensors[load->index].shape), *shape = &typical;
     double count = 1;
     for (int d = 0; d < shape->rank; d++) {
         bool is_window = false;
@@ -48,23 +48,27 @@ static double channel_vectors(const TeProgram *program, const ConvolutionStage *
 
 /* False if there is no such transform, or it is too inexact. */
 static bool price(const ConvolutionStage *convolution, int lanes, Option *option) {
-    double terms = te_stage_points(convolution->stage) / (double)shape_elements(&convolution->stage->shape);
-    double results = (double)shape_elements(&convolution->stage->shape) / lanes, products = 1, taps = 1;
+    double terms = te_reduction_length(convolution->stage);
+    double results = sym_shape_typical_elements(&convolution->stage->shape) / lanes, products = 1, taps = 1;
     double data = channel_vectors(option->program, convolution, convolution->data, lanes), growth = 1;
     double points = 1, outputs = 1, passes = 0;
     option->weight_vectors = channel_vectors(option->program, convolution, convolution->weights, lanes);
     for (int s = 0; s < convolution->window_count; s++) {
         const ConvolutionWindow *window = &convolution->windows[s];
-        double tiles = (double)ceil_div(window->outputs, option->tiles[s]);
+        int64_t length = size_typical_extent(window->outputs);
+        /* Over all the lengths of an open axis, the last tile is half empty on average. */
+        double tiles = size_is_fixed(window->outputs)
+                           ? (double)ceil_div(length, option->tiles[s])
+                           : ((double)length + (option->tiles[s] - 1) / 2.0) / option->tiles[s];
         WinogradTransform transform = {.points = (int)window->taps, .error_growth = 1};
         bool is_transformed = option->tiles[s] > 1;
         if (is_transformed &&
-            (option->tiles[s] > window->outputs || window->taps > TRANSFORM_MAX_POINTS ||
+            (option->tiles[s] > length || window->taps > TRANSFORM_MAX_POINTS ||
              !toom_cook(option->tiles[s], (int)window->taps, (int)window->stride, &transform)))
             return false;
         products *= tiles * transform.points;
-        points *= is_transformed ? tiles * transform.points : (double)window->outputs;
-        outputs *= (double)window->outputs;
+        points *= is_transformed ? tiles * transform.points : (double)length;
+        outputs *= (double)length;
         option->weight_vectors *= transform.points;
         taps *= (double)window->taps;
         growth *= transform.error_growth / (is_transformed ? sqrt((double)window->taps) : 1);

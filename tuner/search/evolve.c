@@ -69,7 +69,7 @@ static uint64_t hash_schedule(const Schedule *schedule, int program, bool is_who
 }
 
 static bool wastes_memory(const LoopTree *tree) {
-    double bytes = (double)(tree->info.prepared_bytes + tree->info.thread_scratch_bytes);
+    double bytes = (double)tree->info.prepared_bytes + (double)size_typical(tree->info.thread_scratch_bytes);
     return bytes > HARMLESS_BYTES + MAX_MEMORY_GROWTH * te_argument_bytes(tree->program);
 }
 

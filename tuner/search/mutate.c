@@ -88,8 +88,8 @@ static bool change_order(Mutation *m) {
     int to = pick_between(m, first, end), step = to > from ? 1 : -1;
     for (int position = from; position != to; position += step) {
         Loop *a = &m->stage->loops[position], *b = a + step, old = *a;
-        *a = (Loop){b->axis, a->kind, b->extent};
-        *b = (Loop){old.axis, b->kind, old.extent};
+        *a = (Loop){b->axis, a->kind, b->extent, b->is_open};
+        *b = (Loop){old.axis, b->kind, old.extent, old.is_open};
     }
     return to != from;
 }
@@ -130,7 +130,7 @@ static bool change_unrolling(Mutation *m) {
     int position =
         is_reduction && space_chance(m->space, 0.8) ? split : pick_between(m, split, first_vector(m) + 1);
     return extent > 1 && schedule_insert_loop(m->draft.schedule, m->nest->host, position,
-                                              (Loop){axis, LOOP_UNROLLED, extent});
+                                              (Loop){axis, LOOP_UNROLLED, extent, false});
 }
 
 static bool change_vector(Mutation *m) {

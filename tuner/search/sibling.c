@@ -55,7 +55,7 @@ static double growth_of_weights(Arena *arena, const Schedule *schedule) {
     double bytes = 0;
     for (const TeTensor *t = schedule->program->tensors;
          t < schedule->program->tensors + schedule->program->count; t++)
-        bytes += t->kind == TE_CONST ? (double)shape_bytes(&t->shape, t->type) : 0;
+        bytes += t->kind == TE_CONST ? (double)te_fixed_bytes(t) : 0;
     LoopTree *tree;
     Error err;
     if (bytes == 0 || loop_tree_build(arena, schedule, &tree, &err) != TN_OK)

@@ -37,7 +37,7 @@ static bool pair_loads(TensorPairing *match, const TeExpr *own, const TeExpr *fo
     if (own->op == TE_LOAD) {
         const TeTensor *a = &match->own->tensors[own->index], *b = &match->foreign->tensors[foreign->index];
         pair(match, own->index, foreign->index);
-        return a->kind != TE_TABLE || b->kind != TE_TABLE || shape_equal(&a->shape, &b->shape);
+        return a->kind != TE_TABLE || b->kind != TE_TABLE || sym_shape_equal(&a->shape, &b->shape);
     }
     for (int i = 0; i < MIN(own->count, foreign->count); i++)
         if (!pair_loads(match, own->args[i], foreign->args[i]))
@@ -74,7 +74,7 @@ double program_distance(const TeProgram *one, const TeProgram *other) {
     for (int t = first < 0 ? one->count - 1 : first; t >= 0; t = next_reduction(one, t)) {
         const TeTensor *a = &one->tensors[t], *b = &other->tensors[match.to_foreign[t]];
         for (int axis = 0; axis < te_axis_count(a); axis++)
-            distance += fabs(log((double)te_axis_extent(a, axis) / (double)te_axis_extent(b, axis)));
+            distance += fabs(log((double)te_typical_extent(a, axis) / (double)te_typical_extent(b, axis)));
     }
     return distance;
 }

@@ -9,7 +9,8 @@ static WorkEstimate work_of(const TeProgram *program) {
     for (int t = 0; t < program->count; t++) {
         const TeTensor *tensor = &program->tensors[t];
         if (tensor->kind == TE_STAGE && constants[t])
-            work.derived_bytes = MAX(work.derived_bytes, shape_bytes(&tensor->shape, tensor->type));
+            work.derived_bytes =
+                MAX(work.derived_bytes, (size_t)size_typical(sym_shape_bytes(&tensor->shape, tensor->type)));
         else if (tensor->kind == TE_STAGE)
             work.flops += te_stage_flops(tensor);
     }

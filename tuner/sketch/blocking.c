@@ -52,7 +52,7 @@ static bool add_block_loop(const Space *space, Schedule *schedule, const Nest *n
     return schedule_insert_loop(
         schedule, nest->host, position,
         (Loop){axis, stage->loops[position].kind == LOOP_PARALLEL ? LOOP_PARALLEL : LOOP_SERIAL,
-               ceil_div(extent, covered)});
+               ceil_div(extent, covered), false});
 }
 
 /* Whether a stage is within the block already: in the nest's inner loops, or in another producer's. */

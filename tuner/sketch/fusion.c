@@ -35,7 +35,7 @@ static void note_reads(Fusion *fusion, int stage, const TeExpr *expr) {
     const TeTensor *tensors = fusion->program->tensors;
     unsigned char *reads = fusion->facts[stage].reads;
     int source = expr->index;
-    bool is_same = load_is_identity(expr) && shape_equal(&tensors[source].shape, &tensors[stage].shape);
+    bool is_same = load_is_identity(expr) && sym_shape_equal(&tensors[source].shape, &tensors[stage].shape);
     unsigned char reading = is_same ? READS_SAME_ELEMENT : READS_OTHER_ELEMENTS;
     fusion->facts[stage].is_constant &= fusion->facts[source].is_constant;
     if (!fusion->stages[source] || fusion->stages[source]->place != PLACE_INLINE) {

@@ -14,7 +14,8 @@ void draw_prefetch(const Space *space, Pack *pack) {
 static bool can_prepare(const LoopTree *tree, const Nest *nest, const NestAccess *access) {
     const TeTensor *tensor = &tree->program->tensors[access->load->index];
     return tree->tensors[access->load->index].is_constant && tensor->kind != TE_TABLE &&
-           !nest->region.in_prepare && access->load->count > 1;
+           !nest->region.in_prepare && access->load->count > 1 &&
+           !(access->load->axes & nest->region.variable_axes);
 }
 
 /* The number of levels outside some loop that reads the operand again. */

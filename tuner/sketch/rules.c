@@ -8,7 +8,8 @@ enum { MANY_TENSORS = 32 };
 
 /* Makes the loops cover the nest's region exactly, whatever the rules before it have left. */
 static bool fit_loops(const RuleContext *context) {
-    return schedule_fit_loops(context->draft->schedule, context->nest->host, context->nest->region.extents);
+    return schedule_fit_loops(context->draft->schedule, context->nest->host, context->nest->region.extents,
+                              context->nest->region.open_axes);
 }
 
 /* A rule sees what the rows above it have decided. */
@@ -66,7 +67,8 @@ LoopTree *space_complete(const Space *space, Arena *arena, Draft *draft) {
     Completion completion = {{choose_place, choose_loops}, space, draft};
     LoopTree *tree;
     Error err;
-    if (loop_tree_choose(arena, draft->schedule, &completion.chooser, &tree, &err) != TN_OK)
+    if (loop_tree_choose(arena, draft->schedule, &completion.chooser, &tree, &err) != TN_OK ||
+        !space_allows_memory(space, tree))
         return NULL;
     drop_idle_prefetches(tree, draft->schedule);
     return tree;

@@ -5,9 +5,24 @@
 #include "schedule/data/text.h"
 #include "schedule/lower/precondition.h"
 #include "te/text.h"
+#include "te/verify.h"
 
 #include <math.h>
 #include <string.h>
+
+/* Whether the rewrite runs at all the sizes at which the task does. */
+static bool needs_no_more(const TeProgram *task, const TeProgram *rewrite) {
+    g_autoptr(GArray) needed = te_conditions(rewrite), given = te_conditions(task);
+    for (guint n = 0; n < needed->len; n++) {
+        TeCondition need = g_array_index(needed, TeCondition, n);
+        bool is_met = false;
+        for (guint g = 0; g < given->len && !is_met; g++)
+            is_met = size_at_most(g_array_index(given, TeCondition, g).slack, need.slack);
+        if (!is_met)
+            return false;
+    }
+    return true;
+}
 
 /* Adds a rewrite to the space, unless it is null or cannot be read back. A record holds its rewrite as text,
  * and the parser refuses one that is too long, or whose indices it cannot prove to be in range. */
@@ -16,7 +31,8 @@ static bool offer(Space *space, Arena *arena, const TeProgram *rewrite) {
     const char *text = rewrite ? te_print(scratch, rewrite) : NULL;
     TeProgram *parsed;
     Error err;
-    if (!text || te_parse(scratch, text, "rewrite", &parsed, &err) != TN_OK)
+    if (!text || te_parse(scratch, text, "rewrite", &parsed, &err) != TN_OK ||
+        !needs_no_more(space->task, rewrite))
         return false;
     space->texts[space->program_count] = arena_printf(arena, "%s", text);
     space->programs[space->program_count++] = rewrite;
@@ -76,7 +92,8 @@ _Static_assert(2 + G_N_ELEMENTS(ALTERNATIVES) <= SPACE_MAX_DIRECT_PROGRAMS, "the
 Space *space_new_direct(Arena *arena, const TeProgram *task, const Target *target, int threads,
                         GRand *random) {
     Space *space = ARENA_NEW(arena, Space, 1);
-    *space = (Space){.target = *target, .threads = threads, .random = random, .task = task};
+    *space = (Space){
+        .target = *target, .threads = threads, .random = random, .task = task, .symbols = te_symbols(task)};
 
     /* Merging axes and converting factors lose no good schedule, so their result takes the place of the
      * task. */
@@ -94,6 +111,7 @@ Space *space_new_direct(Arena *arena, const TeProgram *task, const Target *targe
         if (!ALTERNATIVES[a].is_wanted || ALTERNATIVES[a].is_wanted(space))
             offer(space, arena, ALTERNATIVES[a].rewrite(arena, base));
     space->winograd_source = rewrite_widen_factors(arena, merged && base != task ? merged : task);
+    space_limit_memory(space);
     return space;
 }
 

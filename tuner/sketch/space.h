@@ -5,6 +5,7 @@
 #include "costmodel/feature_vector.h"
 #include "schedule/loops/loop_tree.h"
 #include "schedule/target/target.h"
+#include "te/symbols.h"
 #include "tuner/rewrites/rewrite.h"
 
 enum { SPACE_MAX_DIRECT_PROGRAMS = 8 }; /* those without Winograd's method */
@@ -16,12 +17,15 @@ typedef struct {
     int threads;
     GRand *random;
     const TeProgram *task;
+    TeSymbols symbols;                             /* the task's */
     const TeProgram *programs[SPACE_MAX_PROGRAMS]; /* the task, and its rewrites */
     const char *texts[SPACE_MAX_PROGRAMS];         /* by program: its text, if it is a rewrite */
     WinogradVariant variants[SPACE_MAX_PROGRAMS];  /* by program: zeros for a direct one */
     const TeProgram *winograd_source;              /* the program that Winograd's method is applied to */
     int program_count;
     bool ignores_pretraining;
+    /* The most scratch memory that a schedule may need; see memory_limit.c. 0 if there is no limit. */
+    double max_scratch_bytes;
 } Space;
 
 /* The space lives in `arena`, and borrows `task` and `random`. */
@@ -33,6 +37,11 @@ Space *space_new_direct(Arena *arena, const TeProgram *task, const Target *targe
 
 /* The number of the program of that variant, which is added if need be; -1 if it cannot be. */
 int space_add_winograd(Space *space, Arena *arena, WinogradVariant variant);
+
+/* memory_limit.c: whether the loop tree's buffers are in proportion to the task's arguments, and setting the
+ * space's limit on them, once it has its direct programs. */
+bool space_allows_memory(const Space *space, const LoopTree *tree);
+void space_limit_memory(Space *space);
 
 /* A schedule in the making: marked stages get a new place or new loops, and the rest are repaired to fit. */
 typedef struct {

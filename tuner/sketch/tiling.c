@@ -28,7 +28,7 @@ static void add_loop(Tiling *tiling, int axis, LoopKind kind, int64_t extent) {
     extent = MIN(extent, tiling->left[axis]);
     if (extent <= 1 || tiling->count == SCHEDULE_MAX_LOOPS - TE_MAX_AXES)
         return;
-    tiling->loops[tiling->count++] = (Loop){axis, kind, extent};
+    tiling->loops[tiling->count++] = (Loop){axis, kind, extent, false};
     tiling->left[axis] = ceil_div(tiling->left[axis], extent);
 }
 

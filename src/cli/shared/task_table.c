@@ -20,10 +20,12 @@ int task_name_width(const Task tasks[], int count) {
 }
 
 char *task_output_text(const Task *task) {
-    const Shape *shape = &task->program->tensors[task->program->count - 1].shape;
+    g_autoptr(Arena) arena = arena_new();
+    const SymShape *shape = &task->program->tensors[task->program->count - 1].shape;
     GString *text = g_string_new(shape->rank ? "" : "1");
     for (int d = 0; d < shape->rank; d++)
-        g_string_append_printf(text, "%s%" G_GINT64_FORMAT, d ? "x" : "", shape->dims[d]);
+        g_string_append_printf(text, size_is_fixed(shape->dims[d]) ? "%s%s" : "%s(%s)", d ? "x" : "",
+                               size_text(arena, shape->dims[d]));
     return g_string_free(text, FALSE);
 }
 

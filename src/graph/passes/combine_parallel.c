@@ -19,7 +19,7 @@ typedef struct {
 } Chain;
 
 static int64_t width_of(const Node *node) {
-    return te_row_length(&node->shape);
+    return shape_row_length(&node->shape);
 }
 
 static bool is_last_axis(const TeExpr *index, const Node *node) {

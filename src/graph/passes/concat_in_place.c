@@ -30,7 +30,7 @@ static void find_uses(const Graph *graph, NodeUse uses[]) {
         const Node *node = graph->order->pdata[i];
         if (node->kind == NODE_RESHAPE)
             uses[node->inputs[0]->id].is_regrouped |=
-                te_row_length(&node->shape) != te_row_length(&node->inputs[0]->shape);
+                shape_row_length(&node->shape) != shape_row_length(&node->inputs[0]->shape);
         ConcatPieces pieces;
         bool is_concatenation = concat_find_pieces(node, &pieces);
         uses[node->id].is_stored = node->stage.reduce_count > 0;
@@ -52,16 +52,16 @@ static bool find_placeable_pieces(const Node *node, ConcatPieces *pieces) {
 }
 
 static int64_t pitch_unless_dense(const Shape *shape, int64_t pitch) {
-    int64_t length = te_row_length(shape);
+    int64_t length = shape_row_length(shape);
     return pitch == length || shape_elements(shape) == length ? 0 : pitch;
 }
 
 /* The alias of a piece, given that of its concatenation. */
 static Alias alias_of_piece(const Node *node, Alias alias, int axis, const ConcatPiece *piece) {
     int64_t strides[SHAPE_MAX_RANK];
-    te_strides(&(TeTensor){.shape = node->shape, .pitch = alias.pitch}, strides);
+    te_strides(&(TeTensor){.shape = sym_shape_of(&node->shape), .pitch = alias.pitch}, strides);
     Shape shape = concat_piece_shape(node, axis, piece);
-    int64_t pitch = alias.pitch ? alias.pitch : te_row_length(&node->shape);
+    int64_t pitch = alias.pitch ? alias.pitch : shape_row_length(&node->shape);
     return (Alias){alias.whole, alias.offset + piece->begin * strides[axis],
                    pitch_unless_dense(&shape, pitch)};
 }
@@ -82,7 +82,7 @@ static Alias current_alias(const ConcatPlacer *placer, const Node *node, int dep
     for (int p = 0; p < pieces.count; p++) {
         Node *source = concat_piece_source(placer->graph, node, pieces.axis, &pieces.items[p]);
         Alias found = source ? current_alias(placer, node_storage(source), depth + 1) : (Alias){0};
-        if (!found.whole || (found.pitch && found.pitch < te_row_length(&node->shape)))
+        if (!found.whole || (found.pitch && found.pitch < shape_row_length(&node->shape)))
             return (Alias){0};
         if (p == 0)
             alias = (Alias){found.whole, found.offset, pitch_unless_dense(&node->shape, found.pitch)};

@@ -23,13 +23,13 @@ static int buffer_of(Extraction *extraction, Node *node);
 
 static int add_buffer(Extraction *extraction, BufferKind kind, const char *name, const Node *node,
                       const Shape *shape) {
-    Buffer buffer = {.kind = kind, .name = name, .type = node->type, .shape = *shape};
+    Buffer buffer = {.kind = kind, .name = name, .type = node->type, .shape = sym_shape_of(shape)};
     if (kind == BUFFER_OUTPUT || kind == BUFFER_TEMPORARY)
         buffer.tensor = node->tensor;
     if (node->alias.whole) {
         buffer.is_part = true;
         buffer.whole = buffer_of(extraction, node->alias.whole);
-        buffer.offset = node->alias.offset;
+        buffer.offset = size_of(node->alias.offset);
         buffer.pitch = node->alias.pitch;
     }
     return model_add_buffer(extraction->builder, buffer, kind == BUFFER_CONSTANT ? node->data : NULL);

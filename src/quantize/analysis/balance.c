@@ -17,7 +17,7 @@
  * this share or less. */
 #define WORTHY_NOISE 0.5
 
-static double size_of(const Moments *channel) {
+static double magnitude_of(const Moments *channel) {
     return fmax(channel->max, -channel->min);
 }
 
@@ -67,9 +67,9 @@ static float *factors_of(Arena *arena, const Activation *activation, double stre
     float *factors = ARENA_NEW(arena, float, activation->channel_count);
     double largest = 0;
     for (int64_t c = 0; c < activation->channel_count; c++)
-        largest = fmax(largest, size_of(&activation->channels[c]));
+        largest = fmax(largest, magnitude_of(&activation->channels[c]));
     for (int64_t c = 0; c < activation->channel_count; c++) {
-        double size = size_of(&activation->channels[c]);
+        double size = magnitude_of(&activation->channels[c]);
         factors[c] =
             size > 0 ? (float)fmin(pow(fmax(largest / size / HEADROOM, 1), strength), LARGEST_FACTOR) : 1;
     }

@@ -46,7 +46,7 @@ static void tally_add(Tally *tally, const Tensor actual[], const Tensor expected
 }
 
 static void tally_rows(Tally *tally, const Tensor *actual, const Tensor *expected) {
-    int64_t length = te_row_length(&expected->shape);
+    int64_t length = shape_row_length(&expected->shape);
     for (int64_t first = 0; first < shape_elements(&expected->shape); first += length) {
         tally->rows++;
         tally->same_rows += top_of(actual, first, length) == top_of(expected, first, length);

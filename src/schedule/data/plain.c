@@ -8,7 +8,8 @@ const char *schedule_plain_text(Arena *arena, const TeProgram *task) {
         StageSchedule *stage = schedule->stages[t];
         for (int axis = 0; stage && axis < te_axis_count(&task->tensors[t]); axis++)
             stage->loops[stage->loop_count++] =
-                (Loop){axis, LOOP_SERIAL, te_axis_extent(&task->tensors[t], axis)};
+                (Loop){axis, LOOP_SERIAL, te_typical_extent(&task->tensors[t], axis),
+                       te_open_axes(&task->tensors[t]) >> axis & 1};
     }
     return schedule_print(arena, schedule);
 }

@@ -66,6 +66,23 @@ static void remove_loop(Schedule *schedule, int tensor, int position) {
     shift_levels(schedule, tensor, position, -1);
 }
 
+/* Where an axis of typical extent needs no loop, one goes outside all others. The sizes that need it then
+ * repeat what the loops were chosen for. */
+static bool open_outermost_loop(Schedule *schedule, int tensor, int axis) {
+    StageSchedule *stage = schedule->stages[tensor];
+    int position = 0, rank = schedule->program->tensors[tensor].shape.rank;
+    while (position < stage->loop_count && stage->loops[position].axis != axis)
+        position++;
+    if (position < stage_first_loop(stage, LOOP_UNROLLED)) {
+        stage->loops[position].is_open = true;
+        return true;
+    }
+
+    bool is_parallel = axis < rank && stage_first_loop(stage, LOOP_SERIAL) > 0;
+    return schedule_insert_loop(schedule, tensor, axis < rank ? 0 : stage_tile_entry(stage, rank),
+                                (Loop){axis, is_parallel ? LOOP_PARALLEL : LOOP_SERIAL, 1, true});
+}
+
 static bool fit_axis(Schedule *schedule, int tensor, int axis, int64_t extent) {
     StageSchedule *stage = schedule->stages[tensor];
     Loop *outermost = NULL;
@@ -75,6 +92,7 @@ static bool fit_axis(Schedule *schedule, int tensor, int axis, int64_t extent) {
         if (loop->axis != axis)
             continue;
         loop->extent = MIN(loop->extent, ceil_div(extent, covered));
+        loop->is_open = false;
         covered *= loop->extent;
         outermost = loop;
     }
@@ -87,7 +105,7 @@ static bool fit_axis(Schedule *schedule, int tensor, int axis, int64_t extent) {
     int rank = schedule->program->tensors[tensor].shape.rank;
     int position = axis < rank ? stage_tile_entry(stage, rank) : stage_first_loop(stage, LOOP_UNROLLED);
     return schedule_insert_loop(schedule, tensor, position,
-                                (Loop){axis, LOOP_SERIAL, ceil_div(extent, covered)});
+                                (Loop){axis, LOOP_SERIAL, ceil_div(extent, covered), false});
 }
 
 static bool level_is_occupied(const Schedule *schedule, int tensor, int level) {
@@ -109,7 +127,7 @@ static bool drop_needless_loops(Schedule *schedule, int tensor) {
     StageSchedule *stage = schedule->stages[tensor];
     int count = stage->loop_count;
     for (int position = count - 1; position >= 0; position--)
-        if (stage->loops[position].extent == 1)
+        if (stage->loops[position].extent == 1 && !stage->loops[position].is_open)
             remove_loop(schedule, tensor, position);
     for (int position = stage->loop_count - 1; position > 0; position--) {
         Loop *outer = &stage->loops[position - 1], *inner = &stage->loops[position];
@@ -122,10 +140,11 @@ static bool drop_needless_loops(Schedule *schedule, int tensor) {
     return stage->loop_count < count;
 }
 
-bool schedule_fit_loops(Schedule *schedule, int tensor, const int64_t extents[]) {
+bool schedule_fit_loops(Schedule *schedule, int tensor, const int64_t extents[], uint32_t open_axes) {
     do {
         for (int axis = 0; axis < te_axis_count(&schedule->program->tensors[tensor]); axis++)
-            if (!fit_axis(schedule, tensor, axis, extents[axis]))
+            if (!fit_axis(schedule, tensor, axis, extents[axis]) ||
+                ((open_axes >> axis & 1) && !open_outermost_loop(schedule, tensor, axis)))
                 return false;
     } while (drop_needless_loops(schedule, tensor));
     return true;

@@ -19,6 +19,9 @@ typedef struct {
     int axis;
     LoopKind kind;
     int64_t extent;
+    /* It runs for as long as an open size needs, and `extent` is only what the typical size needs. Such a
+     * loop is the outermost of its axis, and is parallel or serial. */
+    bool is_open;
 } Loop;
 
 typedef enum {
@@ -88,5 +91,6 @@ int stage_tile_entry(const StageSchedule *stage, int rank);
 bool schedule_insert_loop(Schedule *schedule, int tensor, int position, Loop loop);
 
 /* Makes a stage's loops cover `extents` (by axis) with nothing to spare, changing tiles only where they are
- * too large, and brings them to the one form that equal loop nests share. */
-bool schedule_fit_loops(Schedule *schedule, int tensor, const int64_t extents[]);
+ * too large, and brings them to the one form that equal loop nests share. Each of `open_axes` gets an open
+ * loop, and no other axis keeps one. */
+bool schedule_fit_loops(Schedule *schedule, int tensor, const int64_t extents[], uint32_t open_axes);

@@ -1,7 +1,9 @@
 #include "schedule/data/text.h"
 
+#include "base/integer.h"
 #include "base/json.h"
 #include "schedule/target/dots.h"
+#include "te/symbols.h"
 #include "te/text.h"
 
 #include <limits.h>
@@ -27,19 +29,20 @@ static tn_status parse_tensor(const TeProgram *program, const cJSON *object, con
     return *tensor < 0 ? error_set(err, "the task has no tensor \"%s\"", name) : TN_OK;
 }
 
-/* "axis:extent" or "axis:extent:kind". */
+/* "axis:extent" or "axis:extent:kind". The extent of an open loop is "*". */
 static tn_status parse_loop(const TeTensor *tensor, const char *word, Loop *loop, Error *err) {
     g_auto(GStrv) parts = g_strsplit(word, ":", 3);
-    gint64 extent = 0;
+    gint64 extent = 1;
+    bool is_open = g_strv_length(parts) >= 2 && g_str_equal(parts[1], "*");
     if (g_strv_length(parts) < 2 ||
-        !g_ascii_string_to_signed(parts[1], 10, 1, SHAPE_MAX_ELEMENTS, &extent, NULL))
+        (!is_open && !g_ascii_string_to_signed(parts[1], 10, 1, SHAPE_MAX_ELEMENTS, &extent, NULL)))
         return error_set(err, "loop \"%s\" is not AXIS:EXTENT or AXIS:EXTENT:KIND", word);
     int kind = parts[2] ? find_word(KIND_NAMES, LOOP_KIND_COUNT, parts[2]) : LOOP_SERIAL;
     if (kind < 0)
         return error_set(err, "loop \"%s\" is not parallel, serial, unrolled or vector", word);
     for (int axis = 0; axis < te_axis_count(tensor); axis++)
         if (strcmp(te_axis_name(tensor, axis), parts[0]) == 0) {
-            *loop = (Loop){axis, (LoopKind)kind, extent};
+            *loop = (Loop){axis, (LoopKind)kind, extent, is_open};
             return TN_OK;
         }
     return error_set(err, "there is no axis \"%s\"", parts[0]);
@@ -79,8 +82,8 @@ static tn_status parse_matrix(const TeTensor *tensor, const cJSON *object, Dot *
     g_auto(GStrv) words = g_strsplit(text, " ", -1);
     for (int side = 0; side < 2 && g_strv_length(words) == 2; side++)
         TRY(parse_loop(tensor, words[side], &sides[side], err));
-    if (dot->size == 0 || sides[0].kind != LOOP_SERIAL || sides[1].kind != LOOP_SERIAL ||
-        sides[0].axis >= tensor->shape.rank || sides[1].axis != dot->axis ||
+    if (dot->size == 0 || sides[0].kind != LOOP_SERIAL || sides[1].kind != LOOP_SERIAL || sides[0].is_open ||
+        sides[1].is_open || sides[0].axis >= tensor->shape.rank || sides[1].axis != dot->axis ||
         MAX(sides[0].extent, sides[1].extent) > MATRIX_SIDE)
         return error_set(
             err,
@@ -113,6 +116,17 @@ static tn_status parse_packs(const TeProgram *program, const cJSON *packs, Stage
     return TN_OK;
 }
 
+/* Gives each open loop the extent that the typical size needs. */
+static void size_open_loops(const TeTensor *tensor, StageSchedule *stage) {
+    for (Loop *loop = stage->loops; loop < stage->loops + stage->loop_count; loop++) {
+        if (!loop->is_open)
+            continue;
+        loop->extent = ceil_div(te_typical_extent(tensor, loop->axis), stage_step(stage, loop->axis));
+        for (const Loop *inner = loop + 1; inner < stage->loops + stage->loop_count; inner++)
+            loop->extent = ceil_div(loop->extent, inner->axis == loop->axis ? inner->extent : 1);
+    }
+}
+
 static tn_status parse_stage(const TeProgram *program, int tensor, const cJSON *object, StageSchedule *stage,
                              Error *err) {
     static const char *const KEYS[][9] = {
@@ -138,6 +152,8 @@ static tn_status parse_stage(const TeProgram *program, int tensor, const cJSON *
         TRY(parse_dot(&program->tensors[tensor], object, &stage->dot, err));
     if (cJSON_HasObjectItem(object, "matrix"))
         TRY(parse_matrix(&program->tensors[tensor], object, &stage->dot, err));
+    size_open_loops(&program->tensors[tensor], stage);
+
     const cJSON *packs = cJSON_GetObjectItemCaseSensitive(object, "packs");
     return packs ? parse_packs(program, packs, stage, err) : TN_OK;
 }
@@ -172,11 +188,28 @@ static bool same_arguments(const TeProgram *task, const TeProgram *rewrite) {
     for (int i = 0; i < count; i++) {
         const TeTensor *a = &task->tensors[old[i]], *b = &rewrite->tensors[new[i]];
         if (a->kind != b->kind || a->type != b->type ||
-            shape_elements(&a->shape) != shape_elements(&b->shape) || a->pitch != b->pitch ||
-            te_span(a) != te_span(b))
+            !size_equal(sym_shape_elements(&a->shape), sym_shape_elements(&b->shape)) ||
+            a->pitch != b->pitch || !size_equal(te_span(a), te_span(b)))
             return false;
     }
     return true;
+}
+
+/* Its symbols are the task's, by name. */
+static tn_status parse_rewrite(Arena *arena, const TeProgram *task, const char *source, TeProgram **rewrite,
+                               Error *err) {
+    TRY(te_parse(arena, source, "program", rewrite, err));
+    TeSymbols own = te_symbols(*rewrite), given = te_symbols(task), matched = own;
+    for (int s = 0; s < own.count; s++) {
+        int position = te_find_symbol(&given, size_as_symbol(own.items[s])->name);
+        if (position < 0)
+            return error_set(err, "its program has a size that the task lacks");
+        matched.items[s] = given.items[position];
+    }
+    if (own.count > 0)
+        *rewrite = te_program_substitute(arena, *rewrite, &own, matched.items);
+    return same_arguments(task, *rewrite) ? TN_OK
+                                          : error_set(err, "its program has other arguments than the task");
 }
 
 tn_status schedule_parse(Arena *arena, const TeProgram *task, const char *text, Schedule **schedule,
@@ -192,9 +225,7 @@ tn_status schedule_parse(Arena *arena, const TeProgram *task, const char *text, 
     if (cJSON_HasObjectItem(object, "program")) {
         const char *source;
         TRY(json_string(object, "program", &source, err));
-        TRY(te_parse(arena, source, "program", &rewrite, err));
-        if (!same_arguments(task, rewrite))
-            return error_set(err, "its program has other arguments than the task");
+        TRY(parse_rewrite(arena, task, source, &rewrite, err));
     }
     *schedule = schedule_new(arena, rewrite ? rewrite : task, rewrite != NULL);
     return parse_stages(cJSON_GetObjectItemCaseSensitive(object, "stages"), *schedule, err);
@@ -204,8 +235,11 @@ static void print_loops(const TeTensor *tensor, const StageSchedule *stage, cJSO
     g_autoptr(GString) text = g_string_new("");
     for (int position = 0; position < stage->loop_count; position++) {
         const Loop *loop = &stage->loops[position];
-        g_string_append_printf(text, "%s%s:%" G_GINT64_FORMAT, position ? " " : "",
-                               te_axis_name(tensor, loop->axis), loop->extent);
+        g_string_append_printf(text, "%s%s:", position ? " " : "", te_axis_name(tensor, loop->axis));
+        if (loop->is_open)
+            g_string_append_c(text, '*');
+        else
+            g_string_append_printf(text, "%" G_GINT64_FORMAT, loop->extent);
         if (loop->kind != LOOP_SERIAL)
             g_string_append_printf(text, ":%s", KIND_NAMES[loop->kind]);
     }

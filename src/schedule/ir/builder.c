@@ -109,6 +109,14 @@ IrValue ir_index(IrBuilder *builder, int64_t value) {
     return ir_constant(builder, DTYPE_I64, (Scalar){.integer = value});
 }
 
+IrValue ir_size(IrBuilder *builder, Size size) {
+    if (size_is_fixed(size))
+        return ir_index(builder, size_value(size));
+    IrInstruction in = instruction(IR_SIZE, DTYPE_I64, 1, IR_NONE, IR_NONE);
+    in.size = size;
+    return reuse_or_append(builder, in);
+}
+
 IrValue ir_truth(IrBuilder *builder, bool value) {
     return ir_constant(builder, DTYPE_BOOL, (Scalar){.integer = value});
 }
@@ -188,6 +196,12 @@ IrValue ir_binary(IrBuilder *builder, TeOp op, IrValue left, IrValue right) {
 IrValue ir_select(IrBuilder *builder, IrValue condition, IrValue yes, IrValue no) {
     if (ir_get(builder, condition)->op == IR_CONSTANT)
         return ir_is_constant(builder, condition, true) ? yes : no;
+
+    /* A scalar load that is left out gives zero by itself. */
+    const IrInstruction *load = ir_get(builder, yes), *other = ir_get(builder, no);
+    if (load->op == IR_LOAD && load->args[1] == condition && load->lanes == 1 && other->op == IR_CONSTANT &&
+        other->constant.integer == 0)
+        return yes;
     return apply(builder, TE_SELECT, ir_get(builder, yes)->type, 3, (IrValue[]){condition, yes, no});
 }
 
@@ -226,6 +240,12 @@ IrValue ir_load(IrBuilder *builder, IrAddress address, IrValue mask) {
 
 void ir_store(IrBuilder *builder, IrAddress address, IrValue value) {
     append(builder, memory_instruction(builder, IR_STORE, address, splat(builder, value, address.lanes)));
+}
+
+void ir_store_where(IrBuilder *builder, IrAddress address, IrValue value, IrValue mask) {
+    IrInstruction in = memory_instruction(builder, IR_STORE, address, splat(builder, value, address.lanes));
+    in.args[2] = ir_is_constant(builder, mask, true) ? IR_NONE : mask;
+    append(builder, in);
 }
 
 void ir_prefetch(IrBuilder *builder, IrAddress address) {

@@ -20,6 +20,8 @@ bool ir_is_constant(const IrBuilder *builder, IrValue value, int64_t integer);
 
 IrValue ir_constant(IrBuilder *builder, DType type, Scalar value);
 IrValue ir_index(IrBuilder *builder, int64_t value);
+/* A constant if it is fixed. */
+IrValue ir_size(IrBuilder *builder, Size size);
 IrValue ir_truth(IrBuilder *builder, bool value);
 /* IR_LANE_INDICES, IR_THREAD or IR_THREAD_COUNT, as an i64. */
 IrValue ir_builtin(IrBuilder *builder, IrOp op, int lanes);
@@ -46,6 +48,8 @@ typedef struct {
 /* `mask` may be IR_NONE. Lanes that are left out are zero. */
 IrValue ir_load(IrBuilder *builder, IrAddress address, IrValue mask);
 void ir_store(IrBuilder *builder, IrAddress address, IrValue value);
+/* Only the lanes in which `mask` holds. The address has as many lanes as the mask. */
+void ir_store_where(IrBuilder *builder, IrAddress address, IrValue value, IrValue mask);
 void ir_prefetch(IrBuilder *builder, IrAddress address);
 
 void ir_matrix_shapes(IrBuilder *builder, const MatrixShape shapes[MATRIX_REGISTERS]);

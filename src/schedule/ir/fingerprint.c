@@ -3,23 +3,32 @@
  * place. */
 #include "schedule/ir/ir.h"
 
+#include <string.h>
+
+/* By its text, since its address differs from process to process. */
+static void append_size(GByteArray *bytes, Size size) {
+    g_autoptr(Arena) arena = arena_new();
+    const char *text = size_text(arena, size);
+    g_byte_array_append(bytes, (const guint8 *)text, (guint)strlen(text) + 1);
+}
+
 static void append_storage(GByteArray *bytes, const IrFunction *function, const Storage *storage) {
-    bool has_offset = storage->kind != MEMORY_ARGUMENT && storage->kind != MEMORY_TABLE;
-    int64_t offset = has_offset ? (int64_t)storage->offset : 0;
-    int64_t facts[] = {storage->kind, storage->type, storage->elements, offset, 0, 0};
-    int64_t *base = &facts[4]; /* what the start of its kind of memory depends on */
-    if (storage->kind == MEMORY_ARGUMENT)
-        base[0] = storage->argument.position;
-    if (storage->kind == MEMORY_PREPARED)
-        base[0] = function->signature.prepared_argument;
-    if (storage->kind == MEMORY_THREAD) {
-        base[0] = (int64_t)function->signature.info->shared_scratch_bytes;
-        base[1] = (int64_t)function->signature.info->thread_scratch_bytes;
-    }
+    int argument = storage->kind == MEMORY_ARGUMENT   ? storage->argument.position
+                   : storage->kind == MEMORY_PREPARED ? function->signature.prepared_argument
+                                                      : 0;
+    int64_t facts[] = {storage->kind, storage->type, argument};
     g_byte_array_append(bytes, (const guint8 *)facts, sizeof facts);
+    append_size(bytes, storage->elements);
+
     if (storage->kind == MEMORY_TABLE)
         g_byte_array_append(bytes, storage->table,
-                            (guint)(storage->elements * dtype_info(storage->type)->bytes));
+                            (guint)(size_value(storage->elements) * dtype_info(storage->type)->bytes));
+    else if (storage->kind != MEMORY_ARGUMENT)
+        append_size(bytes, storage->offset);
+    if (storage->kind == MEMORY_THREAD) {
+        append_size(bytes, function->signature.info->shared_scratch_bytes);
+        append_size(bytes, function->signature.info->thread_scratch_bytes);
+    }
 }
 
 void ir_fingerprint(const IrFunction *function, GByteArray *bytes) {
@@ -35,6 +44,11 @@ void ir_fingerprint(const IrFunction *function, GByteArray *bytes) {
                 new_storage = &function->signature.storages[storage];
             }
             in.access.storage = ordinals[storage];
+        }
+
+        if (in.op == IR_SIZE) {
+            append_size(bytes, in.size);
+            in.size = size_of(0);
         }
 
         g_byte_array_append(bytes, (const guint8 *)&in, (guint)ir_instruction_bytes(&in));

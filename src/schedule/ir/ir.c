@@ -3,6 +3,7 @@
 
 static const IrOpInfo OPS[IR_OP_COUNT] = {
     [IR_CONSTANT] = {"constant", 0, 0, true, IR_HAS_CONSTANT},
+    [IR_SIZE] = {"size", 0, 0, true, IR_HAS_SIZE},
     [IR_LANE_INDICES] = {"lane_indices", 0, 0, true, IR_HAS_NOTHING},
     [IR_THREAD] = {"thread", 0, 0, true, IR_HAS_NOTHING},
     [IR_THREAD_COUNT] = {"thread_count", 0, 0, true, IR_HAS_NOTHING},
@@ -12,7 +13,7 @@ static const IrOpInfo OPS[IR_OP_COUNT] = {
     [IR_MULTIPLY_ADD] = {"multiply_add", 3, 3, true, IR_HAS_NOTHING},
     [IR_DOT] = {"dot", 3, 3, true, IR_HAS_DOT},
     [IR_LOAD] = {"load", 1, 2, true, IR_HAS_ACCESS},
-    [IR_STORE] = {"store", 2, 2, false, IR_HAS_ACCESS},
+    [IR_STORE] = {"store", 2, 3, false, IR_HAS_ACCESS},
     [IR_PREFETCH] = {"prefetch", 1, 1, false, IR_HAS_ACCESS},
     [IR_MATRIX_LOAD] = {"matrix_load", 1, 1, false, IR_HAS_ACCESS},
     [IR_MATRIX_STORE] = {"matrix_store", 1, 1, false, IR_HAS_ACCESS},
@@ -45,6 +46,7 @@ size_t ir_instruction_bytes(const IrInstruction *in) {
     static const size_t ATTRIBUTE_BYTES[] = {
         [IR_HAS_NOTHING] = 0,
         [IR_HAS_CONSTANT] = sizeof in->constant,
+        [IR_HAS_SIZE] = sizeof in->size,
         [IR_HAS_APPLY] = sizeof in->apply,
         [IR_HAS_DOT] = sizeof in->dot,
         [IR_HAS_ACCESS] = sizeof in->access,

@@ -17,6 +17,7 @@ enum { IR_NONE = -1, IR_MAX_ARGS = 3, IR_MAX_LANES = 256 };
 
 typedef enum {
     IR_CONSTANT,     /* a scalar */
+    IR_SIZE,         /* an open size, as an i64 */
     IR_LANE_INDICES, /* the vector 0, 1, 2... */
     IR_THREAD,
     IR_THREAD_COUNT,
@@ -26,8 +27,8 @@ typedef enum {
     IR_MULTIPLY_ADD, /* args[0] * args[1] + args[2] in floats, which may be rounded only once */
     IR_DOT,          /* args[0] plus, in each lane, the dot product of the words args[1] and args[2] */
     IR_LOAD,         /* at index args[0]; if there is a mask args[1], only the lanes in which it holds */
-    IR_STORE,        /* args[1] at index args[0] */
-    IR_PREFETCH,     /* at index args[0]; never faults */
+    IR_STORE,    /* args[1] at index args[0]; if there is a mask args[2], only the lanes in which it holds */
+    IR_PREFETCH, /* at index args[0]; never faults */
     /* Matrices are not values. They live in numbered registers, which lowering assigns. */
     IR_MATRIX_LOAD,
     IR_MATRIX_STORE,
@@ -78,6 +79,7 @@ typedef struct {
 typedef enum {
     IR_HAS_NOTHING,
     IR_HAS_CONSTANT,
+    IR_HAS_SIZE,
     IR_HAS_APPLY,
     IR_HAS_DOT,
     IR_HAS_ACCESS,
@@ -93,6 +95,7 @@ typedef struct {
     IrValue args[IR_MAX_ARGS]; /* the unused ones come last, and are IR_NONE */
     union {
         Scalar constant;                             /* IR_CONSTANT */
+        Size size;                                   /* IR_SIZE */
         TeOp apply;                                  /* IR_APPLY, IR_REDUCE */
         IrDot dot;                                   /* IR_DOT */
         IrAccess access;                             /* loads, stores and prefetches */
@@ -126,6 +129,9 @@ typedef struct {
     int storage_count;
     int prepared_argument; /* the index of the prepared memory among the arguments */
     const KernelInfo *info;
+    /* If one of these is negative, the function fails before it does anything. */
+    const Size *requirements;
+    int requirement_count;
 } IrSignature;
 
 typedef struct {

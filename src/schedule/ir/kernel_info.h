@@ -10,8 +10,8 @@ enum { KERNEL_DATA_UNSUITED = 2 };
 typedef struct {
     /* The kernel's last argument. If this is not 0, the `prepare` function fills it from the constants. */
     size_t prepared_bytes;
-    /* Scratch is shared_scratch_bytes + nthreads * thread_scratch_bytes. */
-    size_t shared_scratch_bytes, thread_scratch_bytes;
+    /* Scratch is shared_scratch_bytes + nthreads * thread_scratch_bytes, in the task's symbols. */
+    Size shared_scratch_bytes, thread_scratch_bytes;
     size_t prepare_scratch_bytes; /* `prepare` runs on one thread, with scratch of its own */
     /* By argument. A constant that only `prepare` reads is unused, and the kernel accepts null for it. */
     bool uses_argument[TE_MAX_TENSORS];

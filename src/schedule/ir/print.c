@@ -36,6 +36,11 @@ static void print_attributes(GString *text, const IrFunction *function, const Ir
     switch (ir_op_info(in->op)->attributes) {
     case IR_HAS_NOTHING:
     case IR_HAS_CONSTANT: break; /* a constant is printed where it is used */
+    case IR_HAS_SIZE: {
+        g_autoptr(Arena) arena = arena_new();
+        g_string_append_printf(text, " %s", size_text(arena, in->size));
+        break;
+    }
     case IR_HAS_APPLY:
         g_string_append_printf(text, "%s%s", in->op == IR_APPLY ? "" : " ", name_of_applied(in->apply));
         break;

@@ -2,7 +2,7 @@
  * loop IR name them by their index. */
 #pragma once
 
-#include "base/dtype.h"
+#include "base/size.h"
 
 typedef enum {
     MEMORY_ARGUMENT,  /* a tensor that the caller passes */
@@ -17,14 +17,14 @@ typedef struct {
     MemoryKind kind;
     const char *name;
     DType type;
-    int64_t elements;
+    Size elements;
     union {
         struct {
             int position;   /* among the arguments */
             bool is_output; /* whether the kernel may write it */
         } argument;         /* MEMORY_ARGUMENT */
         const void *table;  /* MEMORY_TABLE: its elements */
-        size_t offset;      /* the other kinds: in bytes, from the start of the memory of that kind */
+        Size offset;        /* the other kinds: in bytes, from the start of the memory of that kind */
     };
     /* Whether padding follows it, so that a 32-bit word may be loaded starting at any of its elements. */
     bool has_spare_word;

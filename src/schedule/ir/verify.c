@@ -74,8 +74,8 @@ static tn_status expect_operand(const IrVerifier *verifier, const IrInstruction 
 
 /* Whether `op` is an operation on values, and takes values of this type. */
 static bool can_apply(TeOp op, DType type) {
-    return (unsigned)op < TE_OP_COUNT && op != TE_LITERAL && op != TE_AXIS && op != TE_LOAD &&
-           te_takes(te_op_info(op)->takes, type);
+    return (unsigned)op < TE_OP_COUNT && op != TE_LITERAL && op != TE_AXIS && op != TE_SIZE &&
+           op != TE_LOAD && te_takes(te_op_info(op)->takes, type);
 }
 
 static tn_status check_apply(const IrVerifier *verifier, const IrInstruction *in, Error *err) {
@@ -186,6 +186,8 @@ static tn_status check_access(const IrVerifier *verifier, const IrInstruction *i
 
     TRY(expect_operand(verifier, in, 0, DTYPE_I64, operand(verifier, in, 0)->lanes == 1 ? 1 : in->lanes,
                        err));
+    if (in->args[2] != IR_NONE)
+        TRY(expect_operand(verifier, in, 2, DTYPE_BOOL, in->lanes, err));
     if (in->args[1] == IR_NONE)
         return TN_OK;
     return expect_operand(verifier, in, 1, in->op == IR_LOAD ? DTYPE_BOOL : in->type, in->lanes, err);
@@ -248,6 +250,7 @@ static tn_status check_operation(IrVerifier *verifier, const IrInstruction *in, 
     switch (in->op) {
     case IR_CONSTANT: return expect_result(in, in->type, 1, err);
     case IR_LANE_INDICES: return expect_result(in, DTYPE_I64, in->lanes, err);
+    case IR_SIZE:
     case IR_THREAD:
     case IR_THREAD_COUNT: return expect_result(in, DTYPE_I64, 1, err);
     case IR_SPLAT: return expect_operand(verifier, in, 0, in->type, 1, err);

@@ -19,8 +19,10 @@ static Symbol *symbol_new(Symbols *symbols, SymbolKind kind, AffineRange range, 
     return symbol;
 }
 
-Symbol *symbol_new_axis(Symbols *symbols, int axis, int64_t extent) {
-    Symbol *symbol = symbol_new(symbols, SYMBOL_AXIS, (AffineRange){0, extent - 1}, 0);
+Symbol *symbol_new_axis(Symbols *symbols, int axis, Size extent) {
+    int64_t most = size_is_fixed(extent) ? size_value(extent) : SHAPE_MAX_ELEMENTS;
+    Symbol *symbol = symbol_new(symbols, SYMBOL_AXIS, (AffineRange){0, most - 1}, 0);
+    symbol->is_open = !size_is_fixed(extent);
     symbol->axis = axis;
     return symbol;
 }
@@ -39,6 +41,44 @@ Affine affine_symbol(Symbols *symbols, Symbol *symbol) {
     if (symbol->range.low == symbol->range.high)
         return affine_constant(symbol->range.low);
     return (Affine){0, 1, arena_copy(symbols->arena, &(AffineTerm){symbol, 1}, sizeof(AffineTerm))};
+}
+
+static Symbol *find_size(const Symbols *symbols, Size size) {
+    Symbol *symbol = symbols->latest_size;
+    while (symbol && symbol->open.size.terms != size.terms)
+        symbol = symbol->open.earlier;
+    return symbol;
+}
+
+static Affine size_within(Symbols *symbols, Size size, SizeBounds bounds) {
+    Symbol *symbol = find_size(symbols, size);
+    if (!symbol) {
+        AffineRange range = {bounds.low - size.offset, MAX(bounds.high, bounds.low + 1) - size.offset};
+        symbol = symbol_new(symbols, SYMBOL_SIZE, range, -1);
+        symbol->is_open = true;
+        symbol->open = (OpenValue){size_sub(size, size_of(size.offset)), symbols->latest_size};
+        symbols->latest_size = symbol;
+    }
+    return affine_offset(affine_symbol(symbols, symbol), size.offset);
+}
+
+Affine affine_extent(Symbols *symbols, Size extent) {
+    if (size_is_fixed(extent))
+        return affine_constant(size_value(extent));
+    SizeBounds bounds = size_bounds(extent);
+    return size_within(symbols, extent,
+                       (SizeBounds){MAX(bounds.low, 0), MIN(bounds.high, SHAPE_MAX_ELEMENTS)});
+}
+
+/* A size that differs from no extent by a constant might be of any magnitude. */
+static bool affine_from_size(Symbols *symbols, Size size, Affine *result) {
+    SizeBounds bounds = size_bounds(size);
+    bool is_small = bounds.low >= -LARGEST_VALUE && bounds.high <= LARGEST_VALUE;
+    if (size.offset < -LARGEST_VALUE || size.offset > LARGEST_VALUE ||
+        !(is_small || find_size(symbols, size)))
+        return false;
+    *result = size_within(symbols, size, bounds);
+    return true;
 }
 
 Affine affine_add(Symbols *symbols, Affine a, Affine b, int64_t factor) {
@@ -73,6 +113,38 @@ AffineRange affine_range(Affine a) {
     return range;
 }
 
+int64_t affine_least(Affine a) {
+    Size sizes = size_of(0);
+    int64_t others = a.constant;
+    for (int i = 0; i < a.count; i++) {
+        if (a.terms[i].symbol->kind == SYMBOL_SIZE)
+            sizes = size_add(sizes, size_times(a.terms[i].symbol->open.size, a.terms[i].factor));
+        else
+            others += affine_range((Affine){0, 1, &a.terms[i]}).low;
+    }
+    return MAX(affine_range(a).low, size_bounds(size_plus(sizes, others)).low);
+}
+
+bool affine_is_open(Affine a, int depth) {
+    for (int i = 0; i < a.count; i++)
+        if (a.terms[i].symbol->is_open && a.terms[i].symbol->depth >= depth)
+            return true;
+    return false;
+}
+
+bool affine_can_scale(Affine a, int64_t stride) {
+    AffineRange range = affine_range(a);
+    int64_t largest = MAX(MAX(llabs(range.low), llabs(range.high)), llabs(a.constant));
+    return (double)largest * (double)stride <= 0x1p52;
+}
+
+int64_t affine_factor(Affine a, const Symbol *symbol) {
+    for (int i = 0; i < a.count; i++)
+        if (a.terms[i].symbol == symbol)
+            return a.terms[i].factor;
+    return 0;
+}
+
 bool affine_same_terms(Affine a, Affine b) {
     if (a.count != b.count)
         return false;
@@ -84,7 +156,7 @@ bool affine_same_terms(Affine a, Affine b) {
 
 bool affine_is_linear(Affine a) {
     for (int i = 0; i < a.count; i++)
-        if (a.terms[i].symbol->kind != SYMBOL_AXIS && a.terms[i].symbol->kind != SYMBOL_COUNTER)
+        if (a.terms[i].symbol->kind > SYMBOL_SIZE)
             return false;
     return true;
 }
@@ -111,6 +183,7 @@ static Affine derive(Symbols *symbols, SymbolKind kind, Affine operand, int64_t 
     for (int i = 0; i < operand.count; i++) {
         symbol->depth = MAX(symbol->depth, operand.terms[i].symbol->depth);
         symbol->per_lane |= operand.terms[i].symbol->per_lane;
+        symbol->is_open |= operand.terms[i].symbol->is_open && kind != SYMBOL_REMAINDER;
     }
     symbols->latest_derived = symbol;
     return affine_symbol(symbols, symbol);
@@ -210,6 +283,7 @@ bool affine_from_expr(Symbols *symbols, const TeExpr *expr, const Affine axes[],
         *result = affine_constant(expr->value.integer);
         return result->constant >= -LARGEST_VALUE && result->constant <= LARGEST_VALUE;
     case TE_AXIS: *result = axes[expr->index]; return true;
+    case TE_SIZE: return affine_from_size(symbols, expr->open, result);
     case TE_NEG:
         return affine_from_expr(symbols, expr->args[0], axes, &a) &&
                combine(symbols, TE_SUB, affine_constant(0), a, result);

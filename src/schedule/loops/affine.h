@@ -28,6 +28,7 @@ typedef struct {
 typedef enum {
     SYMBOL_AXIS,    /* a whole axis of a stage; for the analysis of its indices, and never lowered */
     SYMBOL_COUNTER, /* a number that the kernel has as it runs, such as a loop's counter */
+    SYMBOL_SIZE,    /* an open size, without its constant part */
     SYMBOL_LANE,    /* a lane's position in its vector */
     /* The others are derived from an operand. */
     SYMBOL_QUOTIENT,
@@ -41,15 +42,22 @@ typedef struct {
     Symbol *earlier; /* the derived symbol that was made before this one */
 } Derivation;
 
+typedef struct {
+    Size size;
+    Symbol *earlier; /* of this kind */
+} OpenValue;
+
 struct Symbol {
     SymbolKind kind;
     int serial_number;
     AffineRange range;
     int depth;     /* the number of loops around the deepest loop that it depends on */
+    bool is_open;  /* its range is only as narrow as open sizes are */
     bool per_lane; /* whether it differs between the lanes of a vector */
     union {
         int axis;           /* SYMBOL_AXIS */
         IrValue value;      /* SYMBOL_COUNTER; IR_NONE until lowering opens its loop */
+        OpenValue open;     /* SYMBOL_SIZE */
         Derivation derived; /* SYMBOL_QUOTIENT, SYMBOL_REMAINDER, SYMBOL_CLAMP */
     };
 };
@@ -57,10 +65,10 @@ struct Symbol {
 typedef struct {
     Arena *arena;
     int count;
-    Symbol *latest_derived;
+    Symbol *latest_derived, *latest_size;
 } Symbols;
 
-Symbol *symbol_new_axis(Symbols *symbols, int axis, int64_t extent);
+Symbol *symbol_new_axis(Symbols *symbols, int axis, Size extent);
 Symbol *symbol_new_counter(Symbols *symbols, AffineRange range, int depth);
 Symbol *symbol_new_lane(Symbols *symbols, int active_lanes);
 
@@ -79,13 +87,22 @@ static inline Affine affine_offset(Affine a, int64_t offset) {
 
 /* A constant, if the symbol has one value only. */
 Affine affine_symbol(Symbols *symbols, Symbol *symbol);
+/* The extent of an axis. One symbol serves all the sizes that differ by a constant. */
+Affine affine_extent(Symbols *symbols, Size extent);
 /* a + factor * b */
 Affine affine_add(Symbols *symbols, Affine a, Affine b, int64_t factor);
 Affine affine_clamp(Symbols *symbols, Affine a, AffineRange limits);
 AffineRange affine_range(Affine a);
+/* The low end of the range, made tighter by what is known of the sizes in it together. */
+int64_t affine_least(Affine a);
+/* Whether it has an open symbol of this depth or deeper. Sizes count as outside all loops, at depth -1. */
+bool affine_is_open(Affine a, int depth);
+/* Whether its range stays exact when it is multiplied by a stride and added to a few like it. */
+bool affine_can_scale(Affine a, int64_t stride);
+int64_t affine_factor(Affine a, const Symbol *symbol);
 /* Whether the two differ by a constant. */
 bool affine_same_terms(Affine a, Affine b);
-/* Whether all its symbols are axes or counters. */
+/* Whether all its symbols are axes, counters or sizes. */
 bool affine_is_linear(Affine a);
 bool affine_depends_on(Affine a, const Symbol *symbol);
 

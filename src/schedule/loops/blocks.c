@@ -5,6 +5,8 @@
 #include "schedule/loops/steps.h"
 #include "te/accuracy.h"
 
+#include <math.h>
+
 /* The terms of a block, once there are blocks at all. Adding to the totals takes about as long as two steps
  * of the loops, or six if the totals are wider than the terms. */
 enum { BLOCK_PRODUCTS = 1024, BLOCK_TERMS = 16 };
@@ -16,7 +18,18 @@ static double run_length(const Nest *nest, int position) {
     for (const Loop *loop = nest->stage->loops + position;
          loop < nest->stage->loops + nest->stage->loop_count; loop++)
         if (loop->axis >= nest->tensor->shape.rank && loop->kind != LOOP_VECTOR)
-            length *= (double)loop->extent;
+            length *= loop->is_open ? INFINITY : (double)loop->extent;
+    return length;
+}
+
+/* How many terms one accumulator takes in all, at most. */
+static Size open_run_length(const Nest *nest) {
+    Size length = size_of(1);
+    for (int axis = nest->tensor->shape.rank; axis < te_axis_count(nest->tensor); axis++) {
+        int64_t lanes =
+            axis == nest->tile.vector_axis ? nest->stage->loops[nest->stage->loop_count - 1].extent : 1;
+        length = size_mul(length, size_ceil_div(te_axis_size(nest->tensor, axis), lanes));
+    }
     return length;
 }
 
@@ -25,7 +38,9 @@ tn_status loop_tree_find_blocks(Nest *nest, Error *err) {
     if (stage->reduce_count == 0 || stage->reducer != TE_ADD || !dtype_info(stage->type)->is_float)
         return TN_OK;
     bool has_products = te_sums_products(stage);
-    double length = MIN(run_length(nest, 0), te_reduction_length(stage)), longest = te_longest_run(stage);
+    bool is_open = nest->region.open_axes >> stage->shape.rank;
+    double length = is_open ? INFINITY : MIN(run_length(nest, 0), te_reduction_length(stage)),
+           longest = te_longest_run(stage);
     if (length <= longest)
         return TN_OK;
     if (nest_uses_matrices(nest) || run_length(nest, nest->tile.first_unrolled) > longest)
@@ -42,9 +57,14 @@ tn_status loop_tree_find_blocks(Nest *nest, Error *err) {
         int64_t extent = nest->stage->loops[position].extent;
         int64_t max_steps = MAX((int64_t)(block / run_length(nest, position + 1)), 1);
         nest->blocks.loop = position;
-        nest->blocks.steps = ceil_div(extent, ceil_div(extent, max_steps));
+        nest->blocks.steps =
+            nest->stage->loops[position].is_open ? max_steps : ceil_div(extent, ceil_div(extent, max_steps));
         terms = (double)nest->blocks.steps * run_length(nest, position + 1);
     }
     nest->blocks.type = has_products && terms + 2 * length / terms <= longest ? stage->type : DTYPE_F64;
+
+    Size excess = is_open ? size_plus(open_run_length(nest), -1 - (int64_t)longest) : size_of(0);
+    if (nest->tile.first_outer_reduction < 0 && size_is_valid(excess))
+        nest->blocks.excess = excess;
     return TN_OK;
 }

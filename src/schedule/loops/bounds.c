@@ -1,7 +1,8 @@
 /* Bounds inference: the region that a nest computes each time it runs inside another's loops.
  *
  * A region is a box of fixed size with a moving origin. It covers what its readers load while the inner loops
- * run. At the tensor's edge it shifts inward and does not shrink, so the nest's code has one form. */
+ * run. At the tensor's edge it shifts inward and does not shrink, so the nest's code has one form. Along an
+ * open size it shrinks instead, since the whole tensor may be smaller than the box. */
 #include "schedule/loops/steps.h"
 
 /* The index of each axis in terms of the loops' symbols. */
@@ -63,7 +64,8 @@ static tn_status add_needs(LoopTree *tree, const Nest *nest, const Nest *reader,
             return error_set(err, "an epilogue reads it after the reduction loop that it is computed in");
         for (int d = 0; d < access->load->count; d++) {
             Affine index, low;
-            if (!affine_from_expr(&tree->symbols, access->load->args[d], coordinates, &index)) {
+            if (!affine_from_expr(&tree->symbols, access->load->args[d], coordinates, &index) ||
+                affine_is_open(index, nest->region.depth)) {
                 needs[d].extent = NEED_ALL;
                 continue;
             }
@@ -103,19 +105,23 @@ static tn_status infer_inner_region(LoopTree *tree, Nest *nest, Error *err) {
         if (nest_reads(tree, tree->nests[n], nest))
             TRY(add_needs(tree, nest, tree->nests[n], needs, err));
     for (int d = 0; d < nest->tensor->shape.rank; d++) {
-        int64_t whole = nest->region.extents[d];
-        if (needs[d].extent != NEED_WINDOW || needs[d].span + 1 >= whole)
+        int64_t whole = nest->region.extents[d], length = needs[d].span + 1;
+        bool is_variable = nest->region.variable_axes >> d & 1;
+        if (needs[d].extent != NEED_WINDOW || (!is_variable && length >= whole))
             continue;
-        nest->region.extents[d] = needs[d].span + 1;
-        nest->region.origin[d] =
-            affine_clamp(&tree->symbols, needs[d].low, (AffineRange){0, whole - nest->region.extents[d]});
+        nest->region.open_axes &= ~(1U << d);
+        nest->region.extents[d] = length;
+        nest->region.typical[d] = MIN(length, whole);
+        nest->region.origin[d] = affine_clamp(&tree->symbols, needs[d].low,
+                                              (AffineRange){0, is_variable ? INT64_MAX : whole - length});
     }
     return TN_OK;
 }
 
 tn_status loop_tree_infer_region(LoopTree *tree, Nest *nest, Error *err) {
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
-        nest->region.extents[axis] = te_axis_extent(nest->tensor, axis);
+        nest->region.extents[axis] = nest->region.typical[axis] = te_typical_extent(nest->tensor, axis);
+    nest->region.variable_axes = nest->region.open_axes = te_open_axes(nest->tensor);
     if (nest->stage->place == PLACE_INSIDE)
         return infer_inner_region(tree, nest, err);
     nest->region.in_prepare = tree->tensors[nest->host].is_constant;

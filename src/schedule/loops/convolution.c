@@ -25,11 +25,12 @@ static bool read_window(Arena *arena, const ConvolutionStage *convolution, int d
     Symbols symbols = {.arena = arena};
     Affine axes[TE_MAX_AXES], index;
     for (int axis = 0; axis < te_axis_count(stage); axis++)
-        axes[axis] = affine_symbol(&symbols, symbol_new_axis(&symbols, axis, te_axis_extent(stage, axis)));
+        axes[axis] = affine_symbol(&symbols, symbol_new_axis(&symbols, axis, te_axis_size(stage, axis)));
 
     const TeExpr *expr = convolution->data->args[dimension];
     if (!affine_from_expr(&symbols, expr, axes, &index) || !affine_is_linear(index) || index.count != 2 ||
-        __builtin_popcount(expr->axes) != 2 || index.terms[0].factor < 1 || index.terms[1].factor != 1)
+        expr->has_size || __builtin_popcount(expr->axes) != 2 || index.terms[0].factor < 1 ||
+        index.terms[1].factor != 1)
         return false;
     int axis = index.terms[0].symbol->axis, tap_axis = index.terms[1].symbol->axis;
     *window =
@@ -37,8 +38,8 @@ static bool read_window(Arena *arena, const ConvolutionStage *convolution, int d
                             .tap_axis = tap_axis,
                             .data_dimension = dimension,
                             .weights_dimension = convolution_only_dimension(convolution->weights, tap_axis),
-                            .outputs = te_axis_extent(stage, axis),
-                            .taps = te_axis_extent(stage, tap_axis),
+                            .outputs = te_axis_size(stage, axis),
+                            .taps = te_typical_extent(stage, tap_axis),
                             .stride = index.terms[0].factor,
                             .offset = index.constant};
     return axis < stage->shape.rank && tap_axis >= stage->shape.rank && window->taps > window->stride &&
@@ -68,7 +69,9 @@ static bool read_convolution(Arena *arena, const TeProgram *program, const bool 
         return false;
     int side = constants[factors[0]->index] ? 0 : 1;
     *convolution = (ConvolutionStage){t, stage, factors[1 - side], factors[side], .window_count = 0};
-    if (!constants[convolution->weights->index] || constants[convolution->data->index])
+    if (!constants[convolution->weights->index] || constants[convolution->data->index] ||
+        te_open_axes(stage) >> stage->shape.rank || (te_open_axes(stage) & convolution->weights->axes) ||
+        convolution->weights->has_size)
         return false;
     for (int d = 0; d < convolution->data->count; d++) {
         ConvolutionWindow window;
@@ -116,12 +119,17 @@ bool convolution_read(Arena *arena, const TeProgram *program, int stage, Convolu
 Weights convolution_weights(const TeProgram *program, const ConvolutionStage *convolution,
                             const void *values) {
     const TeTensor *tensor = &program->tensors[convolution->weights->index];
-    Weights weights = {tensor->type, tensor->shape, values,
+    Weights weights = {tensor->type, sym_shape_value(&tensor->shape), values,
                        .summed_dimensions =
                            weights_summed_dimensions(convolution->weights, convolution->stage->shape.rank)};
     for (int s = 0; s < convolution->window_count; s++)
         weights.tap_dimensions |= 1U << convolution->windows[s].weights_dimension;
     return weights;
+}
+
+Size convolution_reach(const ConvolutionWindow *window) {
+    return size_plus(size_times(size_plus(window->outputs, -1), window->stride),
+                     window->offset + window->taps);
 }
 
 const ConvolutionWindow *convolution_window_of(const ConvolutionStage *convolution, int axis) {

@@ -10,10 +10,11 @@ enum { CONVOLUTION_MAX_WINDOWS = 2 };
 typedef struct {
     int axis, tap_axis;
     int data_dimension, weights_dimension;
-    int64_t outputs, taps, stride, offset;
+    Size outputs;
+    int64_t taps, stride, offset;
 } ConvolutionWindow;
 
-/* A sum of data times weights. */
+/* A sum of data times weights, over axes of fixed size. The axes that index the weights are fixed too. */
 typedef struct {
     int index;
     const TeTensor *stage;
@@ -32,6 +33,9 @@ bool convolution_read(Arena *arena, const TeProgram *program, int stage, Convolu
 /* Its weights, which are floats and have these values. */
 Weights convolution_weights(const TeProgram *program, const ConvolutionStage *convolution,
                             const void *values);
+
+/* How far along its dimension the window reads the data: the last index, plus 1. */
+Size convolution_reach(const ConvolutionWindow *window);
 
 /* The one dimension of `load` whose index uses `axis`, or -1. */
 int convolution_only_dimension(const TeExpr *load, int axis);

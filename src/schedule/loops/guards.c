@@ -20,7 +20,7 @@ static bool is_conjunct(const TeExpr *part, const TeExpr *whole) {
 }
 
 static bool is_finite_table(const TeTensor *table) {
-    for (int64_t i = shape_elements(&table->shape) - 1; i >= 0; i--)
+    for (int64_t i = te_fixed_elements(table) - 1; i >= 0; i--)
         if (!isfinite(dtype_to_double(table->type, dtype_load(table->type, table->table, i))))
             return false;
     return true;
@@ -83,7 +83,7 @@ static void add_guards(LoopTree *tree, Nest *nest, const TeExpr *expr) {
 
 void loop_tree_find_guards(LoopTree *tree, Nest *nest) {
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++) {
-        Symbol *symbol = symbol_new_axis(&tree->symbols, axis, te_axis_extent(nest->tensor, axis));
+        Symbol *symbol = symbol_new_axis(&tree->symbols, axis, te_axis_size(nest->tensor, axis));
         nest->indexing.axes[axis] = affine_symbol(&tree->symbols, symbol);
     }
     add_guards(tree, nest, tree->tensors[nest->host].body);
@@ -113,6 +113,8 @@ static void cut_before(TileClasses *classes, int64_t tile) {
 
 /* Separates the tiles of a dimension that straddle a guard on that dimension alone. */
 static void peel_guard(Nest *nest, const Guard *guard, int axis) {
+    if (affine_is_open(guard->slack, -1))
+        return;
     int64_t factor = 0;
     AffineRange rest = {guard->slack.constant, guard->slack.constant};
     for (int i = 0; i < guard->slack.count; i++) {
@@ -144,6 +146,8 @@ static double classify(Nest *nest, bool peels) {
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++) {
         int64_t tiles = ceil_div(nest->region.extents[axis], nest->tile.sizes[axis]);
         nest->variants.classes[axis] = (TileClasses){1, {0, tiles}};
+        if (nest->region.variable_axes >> axis & 1)
+            continue;
         if (nest->region.extents[axis] % nest->tile.sizes[axis] != 0)
             cut_before(&nest->variants.classes[axis], tiles - 1);
         if (peels && axis < nest->tensor->shape.rank && nest->tile.sizes[axis] > 1 &&
@@ -156,9 +160,17 @@ static double classify(Nest *nest, bool peels) {
 }
 
 tn_status loop_tree_classify_tiles(const LoopTree *tree, Nest *nest, Error *err) {
-    double variants = classify(nest, true);
+    double tails = 1;
+    for (int axis = 0; axis < te_axis_count(nest->tensor); axis++) {
+        double growth = 1;
+        if (nest->region.variable_axes >> axis & 1)
+            TRY(loop_tree_check_tails(nest, axis, &growth, err));
+        tails *= growth;
+    }
+
+    double variants = ceil(tails * classify(nest, true));
     if (variants * nest->tile.unrolled_points > MAX_PEELED_POINTS)
-        variants = classify(nest, false);
+        variants = ceil(tails * classify(nest, false));
     double size = (double)tree->tensors[nest->host].body->size * nest->tile.unrolled_points;
     for (int m = 1; m < nest->body.member_count; m++)
         size += (double)tree->tensors[nest->body.members[m]].body->size * nest->tile.accumulators;

@@ -21,6 +21,11 @@ tn_status loop_tree_choose(Arena *arena, const Schedule *schedule, LoopChooser *
     tree->schedule = schedule;
     tree->program = schedule->program;
     TRY(loop_tree_form_nests(tree, err));
+    /* An index can use a size once it is known to be an extent, and so within bounds. */
+    for (const TeTensor *tensor = tree->program->tensors;
+         tensor < tree->program->tensors + tree->program->count; tensor++)
+        for (int d = 0; d < tensor->shape.rank; d++)
+            affine_extent(&tree->symbols, tensor->shape.dims[d]);
 
     /* A region follows from the loops of its readers, so these come first. */
     for (int n = tree->nest_count - 1; n >= 0; n--)

@@ -17,7 +17,7 @@
 #include "schedule/target/dots.h"
 #include "schedule/target/target.h"
 
-enum { MAX_TILE_CLASSES = 6 };
+enum { MAX_TILE_CLASSES = 6, MAX_TAIL_SIZES = 12 };
 
 /* Where the elements of a packed operand lie. */
 typedef struct {
@@ -62,6 +62,16 @@ typedef struct {
     int64_t starts[MAX_TILE_CLASSES + 1];
 } TileClasses;
 
+/* How the last tile along a variable axis is computed. Code exists for a full tile and for a few sizes, each
+ * half of the one before, and a short tile is a sequence of those. What is then left is less than a unit. */
+typedef struct {
+    int64_t unit;      /* a vector, a matrix's rows, a dot product's terms, a period, or 1 */
+    int unrolled_loop; /* the position of the axis's only one, or -1 */
+    bool is_masked;    /* the last unit has tests for what is there; otherwise each remainder has its code */
+    int count;
+    int64_t sizes[MAX_TAIL_SIZES]; /* falling, and multiples of the unit */
+} TailLadder;
+
 /* How a long sum of floats is divided. The accumulators take one block at a time, and the nest's partial
  * results hold the totals. */
 typedef struct {
@@ -69,6 +79,8 @@ typedef struct {
     int loop;      /* the serial loop in the tile whose steps are divided; -1 if the tile has none */
     int64_t steps; /* of that loop, in a block */
     DType type;    /* of the totals */
+    /* If this is open, the sum is short while it is negative, and the totals are then left alone. */
+    Size excess;
 } SumBlocks;
 
 typedef struct Nest Nest;
@@ -84,11 +96,15 @@ typedef struct {
 
 /* Where a nest runs, and the box of its tensor that one run of it computes (bounds.c). */
 typedef struct {
-    const Nest *parent;         /* the nest that it runs inside, or null at the root */
-    int depth;                  /* how many loops of other nests surround it */
-    bool in_prepare;            /* it reads only constants, and runs once, in the `prepare` function */
-    Affine origin[TE_MAX_AXES]; /* in the counters of the loops around it */
-    int64_t extents[TE_MAX_AXES];
+    const Nest *parent;           /* the nest that it runs inside, or null at the root */
+    int depth;                    /* how many loops of other nests surround it */
+    bool in_prepare;              /* it reads only constants, and runs once, in the `prepare` function */
+    Affine origin[TE_MAX_AXES];   /* in the counters of the loops around it */
+    int64_t extents[TE_MAX_AXES]; /* that the loops must cover; of an open axis, the typical one */
+    /* Along an axis whose size is open, the box is cut off at the tensor's end, so its length is variable. It
+     * is either a window of at most `extents`, or open: the whole axis. Both members are sets of axes. */
+    uint32_t variable_axes, open_axes;
+    int64_t typical[TE_MAX_AXES]; /* the box's lengths at typical sizes, for the cost model */
 } NestRegion;
 
 /* What the host's index expressions look like, whatever its loops are (guards.c, periods.c). */
@@ -135,6 +151,7 @@ typedef struct {
     /* Holds partial sums. It exists if a reduction loop lies outside the tile, if the tile multiplies
      * matrices, or if the sum has blocks. */
     int partial_storage;
+    int last_rows_storage; /* for a copy of the rows of matrices that would pass the end of a variable axis */
     PackLayout packs[SCHEDULE_MAX_PACKS];
 } NestBuffers;
 
@@ -159,11 +176,19 @@ static inline bool nest_uses_matrices(const Nest *nest) {
     return nest->counters.row != NULL;
 }
 
+/* The part of a tensor that its storage holds. */
 typedef struct {
-    const TeExpr *body; /* of a stage, with what is inlined substituted */
-    Nest *nest;         /* that computes it, or null */
-    bool is_constant;   /* can be known before the run */
-    int storage;        /* or -1, if it never reaches memory */
+    Affine origin[SHAPE_MAX_RANK];
+    Size extents[SHAPE_MAX_RANK], strides[SHAPE_MAX_RANK];
+    Size elements; /* from the first to the last, gaps included */
+} StoredRegion;
+
+typedef struct {
+    const TeExpr *body;         /* of a stage, with what is inlined substituted */
+    Nest *nest;                 /* that computes it, or null */
+    bool is_constant;           /* can be known before the run */
+    int storage;                /* or -1, if it never reaches memory */
+    const StoredRegion *stored; /* once it has its storage */
 } PlacedTensor;
 
 typedef struct {
@@ -200,15 +225,13 @@ struct LoopChooser {
 MUST_USE tn_status loop_tree_choose(Arena *arena, const Schedule *schedule, LoopChooser *chooser,
                                     LoopTree **result, Error *err);
 
-/* The part of a tensor that its storage holds. */
-typedef struct {
-    Affine origin[SHAPE_MAX_RANK];
-    int64_t extents[SHAPE_MAX_RANK], strides[SHAPE_MAX_RANK];
-    int64_t elements; /* from the first to the last, gaps included */
-} StoredRegion;
-
 /* A region that is not known yet counts as the whole tensor. */
 StoredRegion tensor_stored_region(const LoopTree *tree, int tensor);
+
+/* The steps of a loop: its extent, unless it is open. */
+Size nest_trip_count(const Nest *nest, int position);
+/* Of a variable axis, once the nest has its `tile`. */
+TailLadder nest_tail_ladder(const Nest *nest, int axis);
 
 /* Whether `reader` loads any member of `nest` from memory. */
 bool nest_reads(const LoopTree *tree, const Nest *reader, const Nest *nest);

@@ -18,7 +18,7 @@ static tn_status check_kinds(const Nest *nest, Error *err) {
                              "loops must go from parallel to serial to unrolled, then at most one vector");
         if (loop->kind == LOOP_PARALLEL && (loop->axis >= nest->tensor->shape.rank || nest->region.parent))
             return error_set(err, "only a dimension of a stage at the root can be parallel");
-        iterations[loop->kind] *= (double)loop->extent;
+        iterations[loop->kind] *= loop->is_open ? 1 : (double)loop->extent;
     }
     if (iterations[LOOP_PARALLEL] > MAX_PARALLEL_ITERATIONS)
         return error_set(err, "its parallel loops are too long");
@@ -32,19 +32,29 @@ static tn_status check_kinds(const Nest *nest, Error *err) {
 static tn_status find_strides(Nest *nest, int axis, Error *err) {
     const char *name = te_axis_name(nest->tensor, axis);
     int64_t covered = stage_step(nest->stage, axis), needed = nest->region.extents[axis];
+    bool is_open = nest->region.open_axes >> axis & 1, has_open_loop = false;
+    int64_t most = (is_open ? SHAPE_MAX_ELEMENTS : needed) * MAX_OVERSHOOT;
     nest->tile.sizes[axis] = covered;
     for (int position = nest->stage->loop_count - 1; position >= 0; position--) {
         const Loop *loop = &nest->stage->loops[position];
         if (loop->axis != axis)
             continue;
-        if (loop->extent > needed * MAX_OVERSHOOT / covered)
+        if (loop->extent > most / covered)
             return error_set(err, "the loops over %s run far past its %" G_GINT64_FORMAT " values", name,
                              needed);
+        if (has_open_loop || (loop->is_open && (!is_open || loop->kind > LOOP_SERIAL)))
+            return error_set(
+                err,
+                "an open loop over %s must be its outermost, parallel or serial, over all of an open size",
+                name);
+        has_open_loop = loop->is_open;
         nest->counters.strides[position] = covered;
         covered *= loop->extent;
         if (loop->kind >= LOOP_UNROLLED)
             nest->tile.sizes[axis] = covered;
     }
+    if (is_open && !has_open_loop)
+        return error_set(err, "the size of %s is open, so its outermost loop must be %s:*", name, name);
     if (covered < needed)
         return error_set(err, "the loops over %s cover %" G_GINT64_FORMAT " of %" G_GINT64_FORMAT " values",
                          name, covered, needed);
@@ -76,6 +86,13 @@ int nest_unrolled_instances(const Nest *nest, uint32_t axes) {
     for (const Loop *loop = nest->stage->loops; loop < nest->stage->loops + nest->stage->loop_count; loop++)
         count *= loop->kind == LOOP_UNROLLED && (axes >> loop->axis & 1) ? (int)loop->extent : 1;
     return count;
+}
+
+Size nest_trip_count(const Nest *nest, int position) {
+    const Loop *loop = &nest->stage->loops[position];
+    return loop->is_open
+               ? size_ceil_div(te_axis_size(nest->tensor, loop->axis), nest->counters.strides[position])
+               : size_of(loop->extent);
 }
 
 bool nest_can_dot(const Nest *nest, Dot dot) {
@@ -114,10 +131,19 @@ tn_status loop_tree_check_loops(LoopTree *tree, Nest *nest, Error *err) {
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
         TRY(find_strides(nest, axis, err));
     for (int position = 0; position < nest->stage->loop_count; position++) {
-        AffineRange range = {0, nest->stage->loops[position].extent - 1};
+        const Loop *loop = &nest->stage->loops[position];
+        int64_t last =
+            loop->is_open ? MAX(SHAPE_MAX_ELEMENTS / nest->counters.strides[position], 1) : loop->extent - 1;
         nest->counters.symbols[position] =
-            symbol_new_counter(&tree->symbols, range, nest->region.depth + position);
+            symbol_new_counter(&tree->symbols, (AffineRange){0, last}, nest->region.depth + position);
+        nest->counters.symbols[position]->is_open = loop->is_open;
     }
+    Size iterations = size_of(1);
+    for (int position = 0; position < stage_first_loop(nest->stage, LOOP_SERIAL); position++)
+        iterations = size_mul(iterations, nest_trip_count(nest, position));
+    if (!size_is_valid(iterations))
+        return error_set(err, "the expression for the length of its parallel loops is too long");
+
     measure_tile(nest);
     return nest->stage->dot.size > 0 ? check_dot(tree, nest, err) : TN_OK;
 }

@@ -32,7 +32,8 @@ static bool lies_in_rows(LoopTree *tree, const Nest *nest, const TeExpr *load, D
 }
 
 bool nest_can_use_matrices(LoopTree *tree, const Nest *nest, Dot dot) {
-    if (!nest_can_dot(nest, dot) || dot.row_axis >= nest->tensor->shape.rank)
+    if (!nest_can_dot(nest, dot) || dot.row_axis >= nest->tensor->shape.rank ||
+        (nest->region.variable_axes >> dot.axis & 1))
         return false;
     for (int side = 0; side < 2; side++) {
         const TeExpr *factor = nest->body.factors[side];
@@ -83,13 +84,19 @@ static tn_status check_tile(const Nest *nest, Error *err) {
     return TN_OK;
 }
 
-/* A matrix is always read whole. The last one along the rows starts early, so that it ends with them. */
+/* A matrix is always read whole. The last one along the rows starts early, so that it ends with them.
+ * Along a variable axis, it reads a copy instead. */
 static tn_status check_edges(const LoopTree *tree, const Nest *nest, Error *err) {
     Dot dot = nest->stage->dot;
     const PlacedTensor *source = &tree->tensors[nest_row_factor(nest, dot)->index];
     int64_t rows = nest->region.extents[dot.row_axis], terms = nest->region.extents[dot.axis];
-    if (rows < dot.rows ||
-        (rows % dot.rows != 0 && source->nest && source->nest->region.depth > nest->region.depth))
+    bool is_inner = source->nest && source->nest->region.depth > nest->region.depth;
+    const TeExpr *load = nest_row_factor(nest, dot);
+    for (int d = 0; d < load->count; d++)
+        if ((load->args[d]->axes >> dot.row_axis & 1) && !size_is_fixed(source->stored->strides[d]))
+            return error_set(err, "a matrix's rows must lie a fixed distance apart");
+    if (!(nest->region.variable_axes >> dot.row_axis & 1) &&
+        (rows < dot.rows || (rows % dot.rows != 0 && is_inner)))
         return error_set(err, "a matrix of %d rows would read beyond its factor", dot.rows);
     if (nest->tensor->type == DTYPE_I32 && tree->storages[source->storage].has_spare_word)
         terms = round_up(terms, dot.size); /* the pack's zeros cancel what follows a row */

@@ -67,7 +67,7 @@ static tn_status join_nest(LoopTree *tree, int t, Error *err) {
     if (stage->place == PLACE_EPILOGUE) {
         if (!nest || nest->host != stage->host)
             return error_set(err, "its host must be an earlier stage with loops of its own");
-        if (tensor->reduce_count > 0 || !shape_equal(&tensor->shape, &nest->tensor->shape))
+        if (tensor->reduce_count > 0 || !sym_shape_equal(&tensor->shape, &nest->tensor->shape))
             return error_set(err, "an epilogue has its host's shape, and no reduction");
     }
     tree->tensors[t].nest = nest;
@@ -157,7 +157,9 @@ static void mark_constants(LoopTree *tree, const Nest *nest) {
     for (int a = 0; a < nest->body.access_count; a++)
         is_constant &= tree->tensors[nest->body.accesses[a].load->index].is_constant;
     for (int m = 0; m < nest->body.member_count; m++)
-        is_constant &= !tree->program->tensors[nest->body.members[m]].is_output;
+        is_constant &= !tree->program->tensors[nest->body.members[m]].is_output &&
+                       !te_open_axes(&tree->program->tensors[nest->body.members[m]]) &&
+                       !tree->tensors[nest->body.members[m]].body->has_size;
     for (int m = 0; m < nest->body.member_count; m++)
         tree->tensors[nest->body.members[m]].is_constant = is_constant;
 }

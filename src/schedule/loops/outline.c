@@ -47,9 +47,12 @@ static void add_loop(const Outline *outline, int depth, const Nest *nest, int po
     const Loop *loop = &nest->stage->loops[position];
     int64_t step = nest->counters.strides[position];
     GString *text = start_line(outline, depth);
-    g_string_append_printf(text, "%s %s < %" PRId64, KIND_WORDS[loop->kind],
-                           te_axis_name(nest->tensor, loop->axis),
-                           MIN(loop->extent * step, nest->region.extents[loop->axis]));
+    Size end = loop->is_open ? te_axis_size(nest->tensor, loop->axis)
+               : nest->region.open_axes >> loop->axis & 1
+                   ? size_of(loop->extent * step)
+                   : size_of(MIN(loop->extent * step, nest->region.extents[loop->axis]));
+    g_string_append_printf(text, "%s %s < %s", KIND_WORDS[loop->kind], te_axis_name(nest->tensor, loop->axis),
+                           size_text(outline->tree->arena, end));
     if (step > 1)
         g_string_append_printf(text, " step %" PRId64, step);
     g_string_append_c(text, '\n');

@@ -43,7 +43,7 @@ void loop_tree_find_overwrites(LoopTree *tree) {
             const TeTensor *input = &tree->program->tensors[access->load->index],
                            *output = &tree->program->tensors[result];
             if (input->kind == TE_INPUT && input->type == output->type && input->pitch == output->pitch &&
-                shape_equal(&input->shape, &output->shape) && load_is_identity(access->load) &&
+                sym_shape_equal(&input->shape, &output->shape) && load_is_identity(access->load) &&
                 !access->packed && !has_other_access(tree, access))
                 tree->info.overwritten_by[argument_of(tree, access->load->index)] =
                     (uint16_t)(1 + argument_of(tree, result));

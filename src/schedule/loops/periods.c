@@ -41,10 +41,16 @@ void loop_tree_find_periods(const LoopTree *tree, Nest *nest) {
     }
 }
 
+/* Whether one tile covers the region along this axis, always at the same indices. */
+static bool has_one_tile(const Nest *nest, int axis) {
+    return nest->region.origin[axis].count == 0 && nest->tile.sizes[axis] >= nest->region.extents[axis] &&
+           !(nest->region.variable_axes >> axis & 1);
+}
+
 bool nest_has_whole_periods(const Nest *nest, int axis) {
     Affine origin = nest->region.origin[axis];
     int64_t period = nest->indexing.periods[axis];
-    if (origin.count == 0 && nest->tile.sizes[axis] >= nest->region.extents[axis])
+    if (has_one_tile(nest, axis))
         return true;
     for (int i = 0; i < origin.count; i++)
         if (origin.terms[i].factor % period != 0)
@@ -56,10 +62,9 @@ bool nest_knows_coefficients(const Nest *nest) {
     for (int axis = 0; nest->indexing.coefficient && axis < te_axis_count(nest->tensor); axis++) {
         if (!(nest->indexing.coefficient->axes >> axis & 1))
             continue;
-        bool is_whole =
-            nest->region.origin[axis].count == 0 && nest->tile.sizes[axis] >= nest->region.extents[axis];
         if (axis == nest->tile.vector_axis ||
-            !(is_whole || (nest->indexing.periods[axis] > 1 && nest_has_whole_periods(nest, axis))))
+            !(has_one_tile(nest, axis) ||
+              (nest->indexing.periods[axis] > 1 && nest_has_whole_periods(nest, axis))))
             return false;
     }
     return nest->indexing.coefficient != NULL;

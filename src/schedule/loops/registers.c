@@ -30,7 +30,8 @@ static LoadKey find_load_key(LoopTree *tree, const Nest *nest, const NestAccess 
             continue;
         }
         for (int i = 0; i < index.count; i++)
-            by_axis[index.terms[i].symbol->axis] += (uint64_t)index.terms[i].factor * scramble(d);
+            if (index.terms[i].symbol->kind == SYMBOL_AXIS)
+                by_axis[index.terms[i].symbol->axis] += (uint64_t)index.terms[i].factor * scramble(d);
     }
     LoadKey load_key = {0};
     for (int position = nest->tile.first_unrolled; position < nest->stage->loop_count; position++) {

@@ -36,9 +36,9 @@ static double vector_cost(const Nest *nest, int axis, int lanes) {
     return cost * vectors / (double)nest->region.extents[axis];
 }
 
-static void add_loop(StageSchedule *stage, int axis, LoopKind kind, int64_t extent) {
-    if (extent > 1)
-        stage->loops[stage->loop_count++] = (Loop){axis, kind, extent};
+static void add_loop(StageSchedule *stage, int axis, LoopKind kind, int64_t extent, bool is_open) {
+    if (extent > 1 || is_open)
+        stage->loops[stage->loop_count++] = (Loop){axis, kind, extent, is_open};
 }
 
 static bool choose_loops(LoopChooser *base, LoopTree *tree, const Nest *nest) {
@@ -62,10 +62,10 @@ static bool choose_loops(LoopChooser *base, LoopTree *tree, const Nest *nest) {
     bool is_parallel = te_stage_points(tensor) >= MIN_PARALLEL_POINTS && !nest->region.in_prepare;
     for (int axis = 0; axis < axes; axis++)
         add_loop(stage, axis, is_parallel && axis < rank ? LOOP_PARALLEL : LOOP_SERIAL,
-                 ceil_div(left[axis], tile[axis]));
+                 ceil_div(left[axis], tile[axis]), nest->region.open_axes >> axis & 1);
     for (int axis = 0; axis < axes; axis++)
-        add_loop(stage, axis, LOOP_UNROLLED, tile[axis]);
-    add_loop(stage, vector, LOOP_VECTOR, lanes);
+        add_loop(stage, axis, LOOP_UNROLLED, tile[axis], false);
+    add_loop(stage, vector, LOOP_VECTOR, lanes, false);
     return true;
 }
 
@@ -83,7 +83,7 @@ tn_status simple_loop_tree(Arena *arena, const TeProgram *program, const Target 
     for (int t = 0; t < program->count; t++) {
         const TeTensor *tensor = &program->tensors[t];
         if (tensor->kind == TE_STAGE && tensor->reduce_count == 0 && !tensor->is_output &&
-            shape_elements(&tensor->shape) >= inlined_elements)
+            sym_shape_typical_elements(&tensor->shape) >= (double)inlined_elements)
             chooser.schedule->stages[t]->place = PLACE_INLINE;
     }
     return loop_tree_choose(arena, chooser.schedule, &chooser.chooser, tree, err);

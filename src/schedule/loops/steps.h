@@ -19,6 +19,10 @@ MUST_USE tn_status loop_tree_check_loops(LoopTree *tree, Nest *nest, Error *err)
 /* The `blocks`, if its sum is long. */
 MUST_USE tn_status loop_tree_find_blocks(Nest *nest, Error *err);
 
+/* tails.c: checks the loops over a variable axis. `growth` receives the size of the code for all of the
+ * axis's tails and its full tile, over that of the full tile. */
+MUST_USE tn_status loop_tree_check_tails(const Nest *nest, int axis, double *growth, Error *err);
+
 /* The `variants`. Fails if they make too much code. */
 MUST_USE tn_status loop_tree_classify_tiles(const LoopTree *tree, Nest *nest, Error *err);
 

@@ -15,40 +15,76 @@ static int64_t padded_row(int64_t elements, int element_bytes) {
     return padded == bytes ? elements : padded / element_bytes;
 }
 
+/* An open row takes an odd number of cache lines. Strides further out are left as they come. */
+static Size padded_stride(Size stride, bool is_row, int element_bytes) {
+    if (size_is_fixed(stride))
+        return size_is(stride, 1) ? stride : size_of(padded_row(size_value(stride), element_bytes));
+    if (!is_row)
+        return stride;
+    int line = TUNED_ALIGNMENT_BYTES / element_bytes;
+    Size pairs = size_div(size_ceil_div(stride, line), size_of(2));
+    return size_plus(size_times(pairs, 2 * (int64_t)line), line);
+}
+
 StoredRegion tensor_stored_region(const LoopTree *tree, int t) {
+    if (tree->tensors[t].stored)
+        return *tree->tensors[t].stored;
     const TeTensor *tensor = &tree->program->tensors[t];
     const Nest *nest = tree->tensors[t].nest;
-    bool is_own = nest && !tensor->is_output;
-    int bytes = dtype_info(tensor->type)->bytes;
-    StoredRegion stored = {.elements = 1};
-    int64_t stride = 1;
-    for (int d = tensor->shape.rank - 1; d >= 0; d--) {
+    int last = tensor->shape.rank - 1;
+    StoredRegion stored = {0};
+    Size stride = size_of(1);
+    for (int d = last; d >= 0; d--) {
+        bool is_box = nest && nest->region.extents[d] && !(nest->region.open_axes >> d & 1);
         if (nest)
             stored.origin[d] = nest->region.origin[d];
-        stored.extents[d] = nest && nest->region.extents[d] ? nest->region.extents[d] : tensor->shape.dims[d];
-        if (is_own && stored.extents[d] > 1 && stride > 1)
-            stride = padded_row(stride, bytes);
+        stored.extents[d] = is_box ? size_of(nest->region.extents[d]) : tensor->shape.dims[d];
+        if (nest && !tensor->is_output && !size_is(stored.extents[d], 1))
+            stride = padded_stride(stride, size_equal(stride, stored.extents[last]),
+                                   dtype_info(tensor->type)->bytes);
         stored.strides[d] = stride;
-        stored.elements += (stored.extents[d] - 1) * stride;
-        stride *= tensor->pitch && d == tensor->shape.rank - 1 ? tensor->pitch : stored.extents[d];
+        stride = size_mul(stride, tensor->pitch && d == last ? size_of(tensor->pitch) : stored.extents[d]);
     }
+
+    /* With open sizes, the gap after the last row counts too, so that the total is never negative. */
+    stored.elements = size_is_fixed(stride) ? size_of(1) : stride;
+    for (int d = 0; d <= last && size_is_fixed(stride); d++)
+        stored.elements =
+            size_add(stored.elements, size_mul(size_plus(stored.extents[d], -1), stored.strides[d]));
     return stored;
+}
+
+static Size place_stored_region(LoopTree *tree, int t) {
+    StoredRegion stored = tensor_stored_region(tree, t);
+    tree->tensors[t].stored = arena_copy(tree->arena, &stored, sizeof stored);
+    return stored.elements;
+}
+
+/* Returns the offset of so many more bytes in that kind of memory. What `prepare` writes has a fixed size. */
+static Size reserve(KernelInfo *info, MemoryKind kind, Size bytes) {
+    bytes = size_round_up(bytes, TUNED_ALIGNMENT_BYTES);
+    if (kind == MEMORY_SHARED || kind == MEMORY_THREAD) {
+        Size *used = kind == MEMORY_SHARED ? &info->shared_scratch_bytes : &info->thread_scratch_bytes,
+             offset = *used;
+        *used = size_add(offset, bytes);
+        return offset;
+    }
+    size_t *used = kind == MEMORY_PREPARED ? &info->prepared_bytes : &info->prepare_scratch_bytes,
+           offset = *used;
+    *used += (size_t)size_value(bytes);
+    return size_of((int64_t)offset);
 }
 
 /* `owner` is the nest that writes it, or null for what the caller gives. */
 static int storage_new(LoopTree *tree, const Nest *owner, Storage storage) {
     if (storage.kind > MEMORY_PREPARED && owner->region.in_prepare)
         storage.kind = MEMORY_PREPARING;
-    size_t *used = (size_t *[]){[MEMORY_PREPARED] = &tree->info.prepared_bytes,
-                                [MEMORY_SHARED] = &tree->info.shared_scratch_bytes,
-                                [MEMORY_THREAD] = &tree->info.thread_scratch_bytes,
-                                [MEMORY_PREPARING] = &tree->info.prepare_scratch_bytes}[storage.kind];
-    if (used) {
+    if (storage.kind >= MEMORY_PREPARED) {
         int bytes = dtype_info(storage.type)->bytes;
-        storage.offset = *used;
         storage.has_spare_word = storage.kind != MEMORY_PREPARED && bytes < DOT_WORD_BYTES;
-        *used += (size_t)round_up(storage.elements * bytes + (storage.has_spare_word ? DOT_WORD_BYTES : 0),
-                                  TUNED_ALIGNMENT_BYTES);
+        storage.offset = reserve(
+            &tree->info, storage.kind,
+            size_plus(size_times(storage.elements, bytes), storage.has_spare_word ? DOT_WORD_BYTES : 0));
     }
     tree->storages[tree->storage_count] = storage;
     return tree->storage_count++;
@@ -63,7 +99,7 @@ static void assign_given_tensors(LoopTree *tree) {
         Storage storage = {.kind = tensor->kind == TE_TABLE ? MEMORY_TABLE : MEMORY_ARGUMENT,
                            .name = tensor->name,
                            .type = tensor->type,
-                           .elements = tensor_stored_region(tree, t).elements};
+                           .elements = place_stored_region(tree, t)};
         if (tensor->kind == TE_TABLE) {
             storage.table = tensor->table;
         } else {
@@ -125,12 +161,30 @@ static void find_block(const Nest *nest, const TeExpr *load, int64_t elements, P
     }
 }
 
+/* Strides within a pack are fixed, and a pack that is made at compile time cannot depend on sizes at all. */
+static tn_status check_pack_sizes(const Nest *nest, const TeExpr *load, const PackLayout *layout,
+                                  Error *err) {
+    bool is_open = load->has_size || (load->axes & nest->region.variable_axes);
+    for (int axis = 0; axis < nest->tensor->shape.rank; axis++)
+        is_open |= (load->axes >> axis & 1) && affine_is_open(nest->region.origin[axis], -1);
+    for (int i = 0; i < layout->loop_count; i++) {
+        is_open |= layout->loops[i].loop->is_open;
+        if (i > 0 && layout->loops[i].loop->is_open)
+            return error_set(err, "only its outermost loop may be open");
+    }
+    if (is_open && layout->pack->level == PACK_IN_PREPARE)
+        return error_set(err, "it needs a level, since it depends on an open size");
+    return TN_OK;
+}
+
 static tn_status lay_out_pack(LoopTree *tree, Nest *nest, PackLayout *layout, Error *err) {
     NestAccess *access;
     TRY(check_pack(tree, nest, layout->pack, &access, err));
     access->packed = layout;
     layout->loops = ARENA_NEW(tree->arena, struct PackLoop, nest->region.depth + nest->stage->loop_count);
     list_pack_loops(nest, nest, nest->stage->loop_count, access->load, layout);
+    TRY(check_pack_sizes(nest, access->load, layout, err));
+
     Dot dot = nest->stage->dot;
     layout->terms = dot.size > 0 && (access->load->axes >> dot.axis & 1) ? dot.size : 1;
     if (layout->terms > 1 && layout->terms * dtype_info(access->load->type)->bytes > DOT_WORD_BYTES)
@@ -149,7 +203,10 @@ static tn_status lay_out_pack(LoopTree *tree, Nest *nest, PackLayout *layout, Er
     Storage storage = {.kind = layout->pack->level == PACK_IN_PREPARE ? MEMORY_PREPARED : MEMORY_THREAD,
                        .name = "pack",
                        .type = access->load->type,
-                       .elements = elements};
+                       .elements = size_of(elements)};
+    if (layout->loop_count > 0 && layout->loops[0].loop->is_open) /* it may take a step even for no values */
+        storage.elements = size_times(size_max(nest_trip_count(nest, layout->loops[0].position), size_of(1)),
+                                      layout->loops[0].stride);
     layout->storage = storage_new(tree, nest, storage);
     return TN_OK;
 }
@@ -165,14 +222,25 @@ static tn_status assign_nest_buffers(LoopTree *tree, Nest *nest, Error *err) {
         return TN_OK;
     double elements = (double)nest->tile.accumulators * nest->tile.lanes * MAX(nest->stage->dot.rows, 1);
     for (int position = nest->tile.first_outer_reduction; position >= 0 && position < nest->tile.entry;
-         position++)
-        if (nest->stage->loops[position].axis < nest->tensor->shape.rank)
-            elements *= (double)nest->stage->loops[position].extent;
+         position++) {
+        const Loop *loop = &nest->stage->loops[position];
+        if (loop->axis < nest->tensor->shape.rank && loop->is_open)
+            return error_set(err, "an open loop over a dimension must be outside the reduction's loops");
+        elements *= loop->axis < nest->tensor->shape.rank ? (double)loop->extent : 1;
+    }
     if (elements > (double)SHAPE_MAX_ELEMENTS)
         return error_set(err, "its partial results are too large");
     DType type = nest->blocks.exist ? nest->blocks.type : nest->tensor->type;
-    Storage storage = {MEMORY_THREAD, "partial", type, .elements = (int64_t)elements};
+    Storage storage = {MEMORY_THREAD, "partial", type, .elements = size_of((int64_t)elements)};
     nest->buffers.partial_storage = storage_new(tree, nest, storage);
+
+    Dot dot = nest->stage->dot;
+    if (nest_uses_matrices(nest) && (nest->region.variable_axes >> dot.row_axis & 1)) {
+        storage = (Storage){
+            MEMORY_THREAD, "last_rows", nest_row_factor(nest, dot)->type,
+            .elements = size_of((int64_t)MATRIX_REGISTERS * dot.rows * stage_step(nest->stage, dot.axis))};
+        nest->buffers.last_rows_storage = storage_new(tree, nest, storage);
+    }
     return TN_OK;
 }
 
@@ -199,7 +267,7 @@ static void assign_members(LoopTree *tree, const Nest *nest, const LatestRead la
         if (tensor->is_output || latest_reads[t] == UNREAD)
             continue;
         Storage storage = {nest->region.parent ? MEMORY_THREAD : MEMORY_SHARED, tensor->name, tensor->type,
-                           .elements = tensor_stored_region(tree, t).elements};
+                           .elements = place_stored_region(tree, t)};
         if (nest->region.in_prepare && latest_reads[t] == READ_IN_RUN)
             storage.kind = MEMORY_PREPARED;
         tree->tensors[t].storage = storage_new(tree, nest, storage);
@@ -208,7 +276,7 @@ static void assign_members(LoopTree *tree, const Nest *nest, const LatestRead la
 
 tn_status loop_tree_assign_storage(LoopTree *tree, Error *err) {
     tree->storages =
-        ARENA_NEW(tree->arena, Storage, tree->program->count + tree->nest_count * (SCHEDULE_MAX_PACKS + 1));
+        ARENA_NEW(tree->arena, Storage, tree->program->count + tree->nest_count * (SCHEDULE_MAX_PACKS + 2));
     LatestRead *latest_reads = ARENA_NEW(tree->arena, LatestRead, tree->program->count);
     assign_given_tensors(tree);
     for (int n = tree->nest_count - 1; n >= 0; n--) {
@@ -218,5 +286,7 @@ tn_status loop_tree_assign_storage(LoopTree *tree, Error *err) {
         note_reads(tree, nest, latest_reads);
         assign_members(tree, nest, latest_reads);
     }
+    if (!size_is_valid(tree->info.shared_scratch_bytes) || !size_is_valid(tree->info.thread_scratch_bytes))
+        return error_set(err, "the expression for the size of its buffers is too long");
     return TN_OK;
 }

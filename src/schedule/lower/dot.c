@@ -32,6 +32,7 @@ static IrValue lower_word(const Word *word, const TeExpr *expr, IrValue guard);
 static IrValue select_word(const Word *word, const TeExpr *select, IrValue guard) {
     IrBuilder *ir = word->lowering->ir;
     IrValue condition = lower_value_where(word->lowering, word->cursor, select->args[0], guard);
+    guard = ir_binary(ir, TE_AND, guard, lower_exists(word->lowering, word->cursor, select->args[0]->axes));
     if (ir_get(ir, condition)->op == IR_CONSTANT)
         return lower_word(word, select->args[ir_is_constant(ir, condition, true) ? 1 : 2], guard);
     IrValue yes = lower_word(word, select->args[1], ir_binary(ir, TE_AND, guard, condition));
@@ -77,8 +78,7 @@ IrValue lower_dot(Lowering *lowering, const Cursor *cursor, int terms, IrValue s
 }
 
 static IrValue is_within_axis(Lowering *lowering, const Cursor *cursor, int axis) {
-    Affine last = affine_constant(cursor->nest->region.extents[axis] - 1);
-    return lower_test(lowering, cursor, affine_add(lowering->symbols, last, cursor->offsets[axis], -1));
+    return lower_test(lowering, cursor, affine_offset(cursor_values_left(lowering, cursor, axis), -1));
 }
 
 IrValue lower_bounded_word(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {

@@ -1,5 +1,6 @@
 /* A loop tree's nests in order, and the loops outside their tiles. */
 #include "schedule/lower/lowering.h"
+#include "te/verify.h"
 
 /* The iterations of the parallel loops, counted as one loop, that fall to this thread. */
 typedef struct {
@@ -11,8 +12,7 @@ static IrValue unsigned_quotient(IrBuilder *ir, IrValue a, IrValue b) {
                    ir_binary(ir, TE_DIV, ir_cast(ir, DTYPE_U64, a), ir_cast(ir, DTYPE_U64, b)));
 }
 
-/* Where the loop at `position` ends, so as not to pass the region's end. */
-static IrValue loop_end(Lowering *lowering, const Cursor *cursor, int position) {
+static IrValue end_within_box(Lowering *lowering, const Cursor *cursor, int position) {
     IrBuilder *ir = lowering->ir;
     const Nest *nest = cursor->nest;
     const Loop *loop = &nest->stage->loops[position];
@@ -20,11 +20,31 @@ static IrValue loop_end(Lowering *lowering, const Cursor *cursor, int position) 
     Affine left =
         affine_add(lowering->symbols, affine_constant(nest->region.extents[loop->axis] + stride - 1),
                    cursor->offsets[loop->axis], -1);
-    IrValue end = ir_index(ir, loop->extent);
-    if (affine_range(left).low >= loop->extent * stride)
+    IrValue end = ir_size(ir, nest_trip_count(nest, position));
+    if ((nest->region.open_axes >> loop->axis & 1) || affine_range(left).low >= loop->extent * stride)
         return end;
     return ir_binary(ir, TE_MIN, end,
                      unsigned_quotient(ir, lower_affine(lowering, cursor, left), ir_index(ir, stride)));
+}
+
+IrValue lower_loop_end(Lowering *lowering, const Cursor *cursor, int position) {
+    IrBuilder *ir = lowering->ir;
+    const Nest *nest = cursor->nest;
+    const Loop *loop = &nest->stage->loops[position];
+    IrValue end = end_within_box(lowering, cursor, position);
+    if (!(nest->region.variable_axes >> loop->axis & 1))
+        return end;
+
+    if (!loop->is_open) {
+        int64_t stride = nest->counters.strides[position];
+        IrValue left = lower_affine(
+            lowering, cursor, affine_offset(cursor_values_left(lowering, cursor, loop->axis), stride - 1));
+        left = ir_binary(ir, TE_MAX, left, ir_index(ir, 0));
+        end = ir_binary(ir, TE_MIN, end, unsigned_quotient(ir, left, ir_index(ir, stride)));
+    }
+    /* A reduction without terms has results all the same, so its loops outside the tile take one step. */
+    bool must_run = loop->axis >= nest->tensor->shape.rank && position < nest->tile.entry;
+    return must_run ? ir_binary(ir, TE_MAX, end, ir_index(ir, 1)) : end;
 }
 
 static void open_loop(Lowering *lowering, Cursor *cursor, int position, IrValue begin, IrValue end) {
@@ -34,42 +54,49 @@ static void open_loop(Lowering *lowering, Cursor *cursor, int position, IrValue 
 }
 
 void lower_serial_loop(Lowering *lowering, Cursor *cursor, int position) {
-    open_loop(lowering, cursor, position, ir_index(lowering->ir, 0), loop_end(lowering, cursor, position));
+    open_loop(lowering, cursor, position, ir_index(lowering->ir, 0),
+              lower_loop_end(lowering, cursor, position));
 }
 
 void lower_blocked_loop(Lowering *lowering, Cursor *cursor, int position, int64_t steps) {
     IrBuilder *ir = lowering->ir;
-    IrValue end = loop_end(lowering, cursor, position), length = ir_index(ir, steps);
+    IrValue end = lower_loop_end(lowering, cursor, position), length = ir_index(ir, steps);
     IrValue blocks = unsigned_quotient(ir, ir_binary(ir, TE_ADD, end, ir_index(ir, steps - 1)), length);
     IrValue first = ir_binary(ir, TE_MUL, ir_loop(ir, ir_index(ir, 0), blocks), length);
     open_loop(lowering, cursor, position, first,
               ir_binary(ir, TE_MIN, ir_binary(ir, TE_ADD, first, length), end));
 }
 
-static int64_t parallel_iterations(const StageSchedule *stage, int from) {
-    int64_t iterations = 1;
-    for (int position = from; position < stage_first_loop(stage, LOOP_SERIAL); position++)
-        iterations *= stage->loops[position].extent;
+/* Of the loops in [first, end). */
+static Size count_iterations(const Nest *nest, int first, int end) {
+    Size iterations = size_of(1);
+    for (int position = first; position < end; position++)
+        iterations = size_mul(iterations, nest_trip_count(nest, position));
     return iterations;
 }
 
 /* The parallel loops stay real loops, each limited to the iterations that overlap the thread's share. */
 static void lower_parallel_loop(Lowering *lowering, Cursor *cursor, int position, Share share) {
     IrBuilder *ir = lowering->ir;
-    const StageSchedule *stage = cursor->nest->stage;
+    const Nest *nest = cursor->nest;
     Affine before = affine_constant(0);
+    IrValue extra = IR_NONE;
     for (int outer = 0; outer < position; outer++)
-        before = affine_add(lowering->symbols, before, cursor->counters[outer],
-                            parallel_iterations(stage, outer + 1) / parallel_iterations(stage, position + 1));
+        lower_add_stride(lowering, cursor, cursor->counters[outer],
+                         count_iterations(nest, outer + 1, position + 1), &before, &extra);
     IrValue done = lower_affine(lowering, cursor, before);
-    IrValue inner = ir_index(ir, parallel_iterations(stage, position + 1));
+    if (extra != IR_NONE)
+        done = ir_binary(ir, TE_ADD, done, extra);
+
+    IrValue inner =
+        ir_size(ir, count_iterations(nest, position + 1, stage_first_loop(nest->stage, LOOP_SERIAL)));
     IrValue begin = ir_binary(ir, TE_SUB, unsigned_quotient(ir, share.first, inner), done);
     IrValue last = ir_binary(ir, TE_SUB, unsigned_quotient(ir, share.last, inner), done);
     IrValue end = ir_binary(ir, TE_ADD, last, ir_index(ir, 1));
 
     /* In two statements, so that the values' numbers do not depend on the order in which C evaluates
      * arguments. */
-    end = ir_binary(ir, TE_MIN, end, loop_end(lowering, cursor, position));
+    end = ir_binary(ir, TE_MIN, end, lower_loop_end(lowering, cursor, position));
     begin = ir_binary(ir, TE_MAX, begin, ir_index(ir, 0));
     open_loop(lowering, cursor, position, begin, end);
 }
@@ -108,7 +135,8 @@ void lower_producers(Lowering *lowering, const Cursor *cursor, int level) {
 /* Each thread takes an equal run of the parallel iterations. A nest with none is left to thread 0. */
 static void lower_root(Lowering *lowering, const Nest *nest) {
     IrBuilder *ir = lowering->ir;
-    IrValue iterations = ir_index(ir, parallel_iterations(nest->stage, 0)), bounds[2];
+    IrValue iterations = ir_size(ir, count_iterations(nest, 0, stage_first_loop(nest->stage, LOOP_SERIAL))),
+            bounds[2];
     IrValue threads = ir_builtin(ir, IR_THREAD_COUNT, 1);
     for (int i = 0; i < 2; i++) {
         IrValue thread = ir_binary(ir, TE_ADD, ir_builtin(ir, IR_THREAD, 1), ir_index(ir, i));
@@ -124,6 +152,15 @@ static bool is_parallel(const Nest *nest) {
     return stage_first_loop(nest->stage, LOOP_SERIAL) > 0;
 }
 
+static void add_requirements(const LoopTree *tree, IrSignature *signature) {
+    g_autoptr(GArray) conditions = te_conditions(tree->program);
+    Size *requirements = ARENA_NEW(tree->arena, Size, conditions->len);
+    for (guint c = 0; c < conditions->len; c++)
+        requirements[c] = g_array_index(conditions, TeCondition, c).slack;
+    signature->requirements = requirements;
+    signature->requirement_count = (int)conditions->len;
+}
+
 static Lowering begin_function(LoopTree *tree, const Target *target, bool is_prepare) {
     int arguments[TE_MAX_TENSORS];
     IrSignature signature = {.is_prepare = is_prepare,
@@ -131,6 +168,8 @@ static Lowering begin_function(LoopTree *tree, const Target *target, bool is_pre
                              .storage_count = tree->storage_count,
                              .prepared_argument = te_arguments(tree->program, arguments),
                              .info = &tree->info};
+    if (!is_prepare)
+        add_requirements(tree, &signature);
     Lowering lowering = {.tree = tree,
                          .target = target,
                          .symbols = &tree->symbols,

@@ -23,10 +23,20 @@ typedef struct {
     int64_t tile[TE_MAX_AXES];           /* the size of the tile at hand */
     int lanes, active;                   /* of the vector at hand */
     int term;                            /* of the dot product at hand */
+
+    /* Within a tile, by variable axis: by how much the tensor goes on after the values that are known to
+     * exist, which is never negative. */
+    uint32_t placed_axes;
+    Affine rooms[TE_MAX_AXES];
+    /* The axes along which the tile may pass the tensor's end, and the last offset that exists. */
+    uint32_t masked_axes;
+    Affine last_offsets[TE_MAX_AXES];
 } Cursor;
 
 /* lower.c: the loops outside a tile. */
 
+/* Where the loop at `position` ends, so as not to pass the region's end. */
+IrValue lower_loop_end(Lowering *lowering, const Cursor *cursor, int position);
 /* Opens the serial loop at `position`, which stops at the region's end. */
 void lower_serial_loop(Lowering *lowering, Cursor *cursor, int position);
 /* The same as two loops: one over blocks of so many steps, and one within a block. */
@@ -70,7 +80,7 @@ IrValue lower_packed_load(Lowering *lowering, const Cursor *cursor, const PackLa
 
 /* index.c */
 
-/* Records `counter` as the value of the loop at `position`. */
+/* Adds `counter` to the value of the loop at `position`, which starts at 0. */
 void cursor_advance(Lowering *lowering, Cursor *cursor, int position, Affine counter);
 /* Enters the vector loop with this many lanes in use, in a vector of `lanes`. */
 void cursor_enter_vector(Lowering *lowering, Cursor *cursor, int active, int lanes);
@@ -78,11 +88,21 @@ void cursor_enter_vector(Lowering *lowering, Cursor *cursor, int active, int lan
 Cursor cursor_at_term(const Cursor *cursor, int term);
 void cursor_coordinates(Lowering *lowering, const Cursor *cursor, Affine coordinates[TE_MAX_AXES]);
 
+/* How many values the tensor has along the axis, from the cursor on. */
+Affine cursor_values_left(Lowering *lowering, const Cursor *cursor, int axis);
+/* Whether `slack` is at least 0 wherever the cursor can be. */
+bool cursor_proves(Lowering *lowering, const Cursor *cursor, Affine slack);
+
 IrValue lower_affine(Lowering *lowering, const Cursor *cursor, Affine a);
 /* Whether `slack` is at least 0: a constant wherever its range decides that. */
 IrValue lower_test(Lowering *lowering, const Cursor *cursor, Affine slack);
+/* Whether the cursor is before the tensor's end along these axes. */
+IrValue lower_exists(Lowering *lowering, const Cursor *cursor, uint32_t axes);
 /* Which lanes are in use. */
 IrValue lower_active_lanes(Lowering *lowering, const Cursor *cursor);
+/* Adds index * stride to an element's position. What has no affine form goes into `*extra`, or IR_NONE. */
+void lower_add_stride(Lowering *lowering, const Cursor *cursor, Affine index, Size stride, Affine *element,
+                      IrValue *extra);
 /* The address of `element`, plus `extra` unless that is IR_NONE. It is a scalar's if no lane differs. */
 IrAddress lower_address(Lowering *lowering, const Cursor *cursor, int storage, Affine element, IrValue extra);
 

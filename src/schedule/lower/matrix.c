@@ -3,6 +3,7 @@
  *
  * Without the instruction, the sums stay in that buffer, and loops of dot products read each factor from
  * where its register would have been loaded. */
+#include "base/integer.h"
 #include "schedule/lower/tile.h"
 
 /* The registers that hold one factor, each reloaded in turn. */
@@ -16,8 +17,9 @@ typedef struct {
     bool has_instruction;
     DType types[2]; /* of the rows and of the columns */
     Ring rings[2];
-    Affine sums;                         /* their start in the buffer */
-    IrAddress sources[MATRIX_REGISTERS]; /* `stride` is from row to row */
+    Affine sums;                           /* their start in the buffer */
+    IrAddress sources[MATRIX_REGISTERS];   /* `stride` is from row to row */
+    IrAddress originals[MATRIX_REGISTERS]; /* the same, unless the source is a copy */
 } Matrices;
 
 /* Divides the registers that hold no sums between the two factors, in proportion to how many matrices of each
@@ -94,15 +96,44 @@ static IrAddress columns_address(const Matrices *m, const Cursor *cursor) {
     return address;
 }
 
+/* Copies the rows that exist of a matrix that passes the end of its axis. The others keep what they held,
+ * since their sums are dropped. */
+static IrAddress copy_last_rows(const Matrices *m, const Cursor *cursor, IrAddress rows, int number) {
+    Lowering *lowering = m->tile.lowering;
+    IrBuilder *ir = lowering->ir;
+    int axis = m->dot.row_axis, length = m->dot.depth * m->dot.size;
+    IrAddress copy = {m->tile.nest->buffers.last_rows_storage,
+                      ir_index(ir, 0),
+                      (int64_t)number * m->dot.rows * length,
+                      length,
+                      1,
+                      1,
+                      1};
+    Affine last = affine_add(lowering->symbols, cursor->last_offsets[axis], cursor->offsets[axis], -1);
+    IrValue end = lower_affine(lowering, cursor, affine_offset(last, 1)),
+            row = ir_loop(ir, ir_index(ir, 0), end);
+
+    int lanes = (int)round_up_to_power_of_two(m->dot.depth);
+    IrAddress from = row_address(ir, rows, row, lanes, m->dot.size),
+              to = row_address(ir, copy, row, lanes, m->dot.size);
+    from.active = to.active = m->dot.depth;
+    ir_store(ir, to, ir_load(ir, from, IR_NONE));
+    ir_end(ir);
+    return copy;
+}
+
 /* Returns the register that holds it. */
-static int fetch(Matrices *m, Ring *ring, IrAddress address) {
+static int fetch(Matrices *m, const Cursor *cursor, Ring *ring, IrAddress address) {
     for (int r = ring->first; r < ring->first + MIN(ring->loads, ring->count); r++)
-        if (m->sources[r].index == address.index && m->sources[r].offset == address.offset)
+        if (m->originals[r].index == address.index && m->originals[r].offset == address.offset)
             return r;
+
     int r = ring->first + ring->loads++ % ring->count;
-    m->sources[r] = address;
+    bool is_short = ring == &m->rings[0] && (cursor->masked_axes >> m->dot.row_axis & 1);
+    m->originals[r] = address;
+    m->sources[r] = is_short ? copy_last_rows(m, cursor, address, r) : address;
     if (m->has_instruction)
-        ir_matrix_transfer(m->tile.lowering->ir, IR_MATRIX_LOAD, r, address);
+        ir_matrix_transfer(m->tile.lowering->ir, IR_MATRIX_LOAD, r, m->sources[r]);
     return r;
 }
 
@@ -129,8 +160,8 @@ static void multiply(Tile *tile, const Cursor *outer) {
         int registers[3] = {tile_enter_point(tile, &cursor, point, true)};
         if (registers[0] < 0)
             continue;
-        registers[1] = fetch(m, &m->rings[0], rows_address(m, &cursor, overlap(m, outer, &cursor)));
-        registers[2] = fetch(m, &m->rings[1], columns_address(m, &cursor));
+        registers[1] = fetch(m, &cursor, &m->rings[0], rows_address(m, &cursor, overlap(m, outer, &cursor)));
+        registers[2] = fetch(m, &cursor, &m->rings[1], columns_address(m, &cursor));
         if (m->has_instruction)
             ir_matrix_dot(tile->lowering->ir, registers, m->types);
         else

@@ -108,7 +108,12 @@ static void copy_loops(Lowering *lowering, const Cursor *outer, const PackLayout
             copy_loops(lowering, &cursor, layout, load, index + 1);
         }
     } else {
-        entry->symbol->value = ir_loop(ir, ir_index(ir, 0), ir_index(ir, entry->loop->extent));
+        bool is_variable = entry->position >= 0 && entry->loop->kind <= LOOP_SERIAL &&
+                           (cursor.nest->region.variable_axes >> entry->loop->axis & 1);
+        IrValue begin = ir_index(ir, 0);
+        IrValue end = is_variable ? lower_loop_end(lowering, &cursor, entry->position)
+                                  : ir_index(ir, entry->loop->extent);
+        entry->symbol->value = ir_loop(ir, begin, end);
         if (entry->position >= 0)
             cursor_advance(lowering, &cursor, entry->position,
                            affine_symbol(lowering->symbols, entry->symbol));

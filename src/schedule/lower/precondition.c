@@ -38,10 +38,11 @@ static bool is_axis_quotient(const TeExpr *index) {
 }
 
 /* The elements from one value of a dimension to the next, which stays the same when others are merged. */
-static int64_t stride_of(const TeTensor *stage, int dimension) {
-    int64_t strides[SHAPE_MAX_RANK];
-    shape_strides(&stage->shape, strides);
-    return strides[dimension];
+static Size stride_of(const TeTensor *stage, int dimension) {
+    Size stride = size_of(1);
+    for (int d = dimension + 1; d < stage->shape.rank; d++)
+        stride = size_mul(stride, stage->shape.dims[d]);
+    return stride;
 }
 
 /* The last transform has the convolution's name and elements, and reads tile `i / m` for output `i`. */
@@ -57,8 +58,8 @@ static bool read_tiles(const TeTensor *transform, WinogradUse *use) {
         unmatched++;
         for (int s = 0; s < use->convolution.window_count && axis < transform->shape.rank; s++) {
             const ConvolutionWindow *window = &use->convolution.windows[s];
-            if (stride_of(use->convolution.stage, window->axis) == stride_of(transform, axis) &&
-                window->outputs == transform->shape.dims[axis]) {
+            if (size_equal(stride_of(use->convolution.stage, window->axis), stride_of(transform, axis)) &&
+                size_equal(window->outputs, transform->shape.dims[axis])) {
                 use->tiles[s] = results->args[d]->args[1]->value.integer;
                 unmatched--;
             }
@@ -150,11 +151,11 @@ static const TeExpr *with(const Test *test, const TeExpr *value, TeOp op, int64_
     return te_binary(test->arena, op, value, te_number(test->arena, value->type, (double)number));
 }
 
-static TeTensor reduction(const char *name, Shape shape, TeOp reducer) {
+static TeTensor reduction(const char *name, SymShape shape, TeOp reducer) {
     return (TeTensor){.name = name, .kind = TE_STAGE, .type = DTYPE_I32, .shape = shape, .reducer = reducer};
 }
 
-static const TeExpr *reduce_over(const Test *test, TeTensor *stage, int64_t extent) {
+static const TeExpr *reduce_over(const Test *test, TeTensor *stage, Size extent) {
     stage->reduce_extents[stage->reduce_count++] = extent;
     return te_axis(test->arena, te_axis_count(stage) - 1);
 }
@@ -173,11 +174,12 @@ static int64_t common_run(const TeExpr *expr, int axis) {
 
 static int add_sizes(Test *test) {
     const ConvolutionStage *convolution = &test->use->convolution;
-    TeTensor sizes = reduction("size", (Shape){0}, TE_MAX);
+    TeTensor sizes = reduction("size", (SymShape){0}, TE_MAX);
     const TeExpr *axes[TE_MAX_AXES], *indices[SHAPE_MAX_RANK];
     for (int axis = 0; axis < te_axis_count(convolution->stage); axis++) {
         const ConvolutionWindow *window = convolution_window_of(convolution, axis);
-        int64_t extent = te_axis_extent(convolution->stage, axis), run = common_run(convolution->data, axis);
+        Size extent = te_axis_size(convolution->stage, axis);
+        int64_t run = common_run(convolution->data, axis);
         if (run == 0 || (window && axis == window->tap_axis)) {
             axes[axis] = te_index(test->arena, 0);
         } else if (axis >= convolution->stage->shape.rank) {
@@ -187,7 +189,7 @@ static int add_sizes(Test *test) {
             if (window)
                 test->dimensions[window - convolution->windows] = sizes.shape.rank;
             sizes.shape.dims[sizes.shape.rank++] =
-                window ? (extent - 1) * window->stride + window->taps : ceil_div(extent, run);
+                window ? size_plus(convolution_reach(window), -window->offset) : size_ceil_div(extent, run);
         }
     }
 
@@ -206,13 +208,14 @@ static int add_sizes(Test *test) {
 /* `count` runs of `length` values along a window's dimension, `step` apart. The last may be short. */
 typedef struct {
     int window;
-    int64_t count, step, length;
+    Size count;
+    int64_t step, length;
 } Runs;
 
 static int add_extremes(Test *test, int source, TeOp reducer, Runs runs) {
-    Shape shape = test->program->tensors[source].shape;
+    SymShape shape = test->program->tensors[source].shape;
     int along = test->dimensions[runs.window];
-    int64_t end = shape.dims[along];
+    Size end = shape.dims[along];
     shape.dims[along] = runs.count;
     TeTensor stage = reduction(reducer == TE_MAX ? "high" : "low", shape, reducer);
     const TeExpr *indices[SHAPE_MAX_RANK];
@@ -220,11 +223,12 @@ static int add_extremes(Test *test, int source, TeOp reducer, Runs runs) {
         indices[d] = te_axis(test->arena, d);
     indices[along] =
         te_binary(test->arena, TE_ADD, with(test, te_axis(test->arena, along), TE_MUL, runs.step),
-                  reduce_over(test, &stage, runs.length));
+                  reduce_over(test, &stage, size_of(runs.length)));
     stage.body = te_load(test->arena, source, DTYPE_I32, shape.rank, indices);
-    if ((runs.count - 1) * runs.step + runs.length > end)
-        stage.body = te_select(test->arena, with(test, indices[along], TE_LT, end), stage.body,
-                               te_literal(test->arena, DTYPE_I32, te_scalar_identity(reducer, DTYPE_I32)));
+    if (!size_at_most(size_plus(size_times(runs.count, runs.step), runs.length - runs.step), end))
+        stage.body =
+            te_select(test->arena, te_binary(test->arena, TE_LT, indices[along], te_size(test->arena, end)),
+                      stage.body, te_literal(test->arena, DTYPE_I32, te_scalar_identity(reducer, DTYPE_I32)));
     return te_program_add(test->program, &stage);
 }
 
@@ -234,8 +238,8 @@ static int64_t bits_of_power(int exponent) {
 
 static void add_verdict(Test *test, int highs, int lows) {
     Arena *arena = test->arena;
-    Shape tiles = test->program->tensors[highs].shape;
-    TeTensor verdict = reduction("unsuited", (Shape){0}, TE_MAX);
+    SymShape tiles = test->program->tensors[highs].shape;
+    TeTensor verdict = reduction("unsuited", (SymShape){0}, TE_MAX);
     const TeExpr *indices[SHAPE_MAX_RANK];
     for (int d = 0; d < tiles.rank; d++)
         indices[d] = reduce_over(test, &verdict, tiles.dims[d]);
@@ -268,7 +272,7 @@ tn_status precondition_loop_tree(Arena *arena, const TeProgram *task, const Wino
     }
     int lows = highs;
     for (int s = 0; s < convolution->window_count; s++) {
-        Runs tiles = {s, ceil_div(convolution->windows[s].outputs, use->tiles[s]), use->tiles[s],
+        Runs tiles = {s, size_ceil_div(convolution->windows[s].outputs, use->tiles[s]), use->tiles[s],
                       use->tiles[s]};
         if (tiles.length == 1)
             continue;

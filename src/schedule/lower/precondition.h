@@ -22,7 +22,8 @@ MUST_USE tn_status winograd_find_use(Arena *arena, const TeProgram *task, const 
 /* Lets the loop tree of such a program skip and regroup the terms of its transforms. */
 void winograd_mark_transforms(const TeProgram *task, LoopTree *tree);
 
-/* A kernel of its own, whose last argument is an i32 that it sets to 0 if the data suits the method. */
+/* A kernel of its own, whose last argument is an i32 that it makes positive unless the data suits the method.
+ */
 typedef struct {
     LoopTree *tree;
     int sources[TE_MAX_TENSORS]; /* of the arguments before that: which of the task's they are */

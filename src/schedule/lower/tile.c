@@ -7,42 +7,6 @@
 
 #include <math.h>
 
-/* Runs `body` for each combination of the classes of the axes in [axis, end), under tests that pick it. */
-static void dispatch(Tile *tile, const Cursor *outer, int axis, int end, TileBody *body) {
-    if (axis == end) {
-        body(tile, outer);
-        return;
-    }
-    Lowering *lowering = tile->lowering;
-    IrBuilder *ir = lowering->ir;
-    const TileClasses *classes = &tile->nest->variants.classes[axis];
-    int64_t size = tile->nest->tile.sizes[axis];
-    for (int c = 0; c < classes->count; c++) {
-        Cursor cursor = *outer;
-        AffineRange tiles = {classes->starts[c], classes->starts[c + 1] - 1};
-        cursor.tile[axis] = MIN(size, tile->nest->region.extents[axis] - tiles.low * size);
-        if (classes->count > 1) {
-            /* The tile's number becomes a symbol whose range is the class, so that guards fold. */
-            Affine number = affine_constant(0), offset = outer->offsets[axis];
-            for (int i = 0; i < offset.count; i++)
-                number = affine_add(lowering->symbols, number,
-                                    affine_symbol(lowering->symbols, offset.terms[i].symbol),
-                                    offset.terms[i].factor / size);
-            Symbol *symbol = symbol_new_counter(lowering->symbols, tiles, 0);
-            symbol->value = lower_affine(lowering, outer, number);
-            cursor.offsets[axis] = affine_add(lowering->symbols, affine_constant(0),
-                                              affine_symbol(lowering->symbols, symbol), size);
-            if (c + 1 < classes->count)
-                ir_if(ir, ir_binary(ir, TE_LE, symbol->value, ir_index(ir, tiles.high)));
-        }
-        dispatch(tile, &cursor, axis + 1, end, body);
-        if (c + 1 < classes->count)
-            ir_else(ir);
-    }
-    for (int c = 1; c < classes->count; c++)
-        ir_end(ir);
-}
-
 int tile_enter_point(const Tile *tile, Cursor *cursor, int point, bool with_reductions) {
     const Nest *nest = tile->nest;
     int64_t offsets[TE_MAX_AXES] = {0};
@@ -192,7 +156,7 @@ static void reduce(Tile *tile, Cursor *cursor, int position, TileBody *step) {
     if (position == nest->tile.first_unrolled) {
         for (int p = 0; p < nest->stage->pack_count; p++)
             lower_block_prefetch(lowering, cursor, &nest->buffers.packs[p]);
-        dispatch(tile, cursor, tile->rank, te_axis_count(nest->tensor), step);
+        tile_dispatch(tile, cursor, tile->rank, te_axis_count(nest->tensor), step);
     } else if (nest->blocks.exist && position == nest->blocks.loop) {
         Cursor outside = *cursor;
         lower_blocked_loop(lowering, cursor, position, nest->blocks.steps);
@@ -219,21 +183,41 @@ static void store_member(const Tile *tile, const Cursor *cursor, int tensor, IrV
     int storage = lowering->tree->tensors[tensor].storage;
     if (storage < 0)
         return;
-    StoredRegion stored = tensor_stored_region(lowering->tree, tensor);
+    const StoredRegion *stored = lowering->tree->tensors[tensor].stored;
     Affine element = affine_constant(0);
+    IrValue extra = IR_NONE;
     for (int d = 0; d < tile->rank; d++)
-        element = affine_add(lowering->symbols, element, cursor->offsets[d], stored.strides[d]);
-    ir_store(lowering->ir, lower_address(lowering, cursor, storage, element, IR_NONE), value);
+        lower_add_stride(lowering, cursor, cursor->offsets[d], stored->strides[d], &element, &extra);
+
+    int axis = tile->nest->tile.vector_axis;
+    IrAddress address = lower_address(lowering, cursor, storage, element, extra);
+    if (axis >= 0 && (cursor->masked_axes >> axis & 1))
+        ir_store_where(lowering->ir, address, value, lower_active_lanes(lowering, cursor));
+    else
+        ir_store(lowering->ir, address, value);
 }
 
 void tile_finish_point(const Tile *tile, const Cursor *cursor, IrValue sum) {
     const Nest *nest = tile->nest;
+    IrBuilder *ir = tile->lowering->ir;
+    int branches = 0;
+    for (int axis = 0; cursor->masked_axes && axis < tile->rank; axis++) {
+        IrValue exists =
+            lower_exists(tile->lowering, cursor, axis == nest->tile.vector_axis ? 0 : 1U << axis);
+        if (!ir_is_constant(ir, exists, true)) {
+            ir_if(ir, exists);
+            branches++;
+        }
+    }
+
     IrValue members[TE_MAX_TENSORS];
     for (int m = 0; m < nest->body.member_count; m++) {
         const TeExpr *body = tile->lowering->tree->tensors[nest->body.members[m]].body;
         members[m] = m == 0 && sum != IR_NONE ? sum : lower_value(tile->lowering, cursor, members, body);
         store_member(tile, cursor, nest->body.members[m], members[m]);
     }
+    while (branches-- > 0)
+        ir_end(ir);
 }
 
 static void finish(const Tile *tile, const Cursor *outer) {
@@ -272,7 +256,7 @@ static bool can_regroup(const Tile *tile) {
     if (!nest_knows_coefficients(nest) || nest->tile.vector_axis >= tile->rank)
         return false;
     const TeTensor *table = &tile->lowering->tree->program->tensors[nest->indexing.coefficient->index];
-    for (int64_t i = shape_elements(&table->shape) - 1; i >= 0 && !nest->indexing.is_transform; i--)
+    for (int64_t i = te_fixed_elements(table) - 1; i >= 0 && !nest->indexing.is_transform; i--)
         if (!isnormal(dtype_load(table->type, table->table, i).real))
             return false;
     return true;
@@ -304,5 +288,6 @@ static void compute_tile(Tile *tile, const Cursor *cursor) {
 
 void lower_tile(Lowering *lowering, const Cursor *cursor) {
     Tile tile = {lowering, cursor->nest, cursor->nest->tensor->shape.rank, NULL};
-    dispatch(&tile, cursor, 0, tile.rank, nest_uses_matrices(tile.nest) ? compute_matrix_tile : compute_tile);
+    tile_dispatch(&tile, cursor, 0, tile.rank,
+                  nest_uses_matrices(tile.nest) ? compute_matrix_tile : compute_tile);
 }

@@ -20,6 +20,11 @@ void tile_reduce(Tile *tile, const Cursor *cursor, TileBody *step);
 /* The epilogues and the stores at one point. `sum` is the host's value, or IR_NONE if it has no reduction. */
 void tile_finish_point(const Tile *tile, const Cursor *cursor, IrValue sum);
 
+/* classes.c */
+
+/* Runs `body` for each combination of the classes of the axes in [axis, end), under tests that pick it. */
+void tile_dispatch(Tile *tile, const Cursor *outer, int axis, int end, TileBody *body);
+
 /* totals.c */
 
 /* Where the tile's partial results start. They lie tile after tile, in the order of the loops. */

@@ -8,6 +8,16 @@ Affine tile_partial_start(const Tile *tile, const Cursor *cursor) {
     const Nest *nest = tile->nest;
     Affine element = affine_constant(0);
     int64_t stride = (int64_t)nest->tile.accumulators * nest->tile.lanes * MAX(nest->stage->dot.rows, 1);
+    /* A piece of a tail starts part of the way through the unrolled loops. */
+    int64_t slot = stride / nest->tile.accumulators;
+    for (int position = stage_first_loop(nest->stage, LOOP_VECTOR) - 1; position >= nest->tile.first_unrolled;
+         position--) {
+        if (nest->stage->loops[position].axis >= tile->rank)
+            continue;
+        element = affine_add(tile->lowering->symbols, element, cursor->counters[position], slot);
+        slot *= nest->stage->loops[position].extent;
+    }
+
     int outermost =
         nest->tile.first_outer_reduction < 0 ? nest->tile.entry : nest->tile.first_outer_reduction;
     for (int position = nest->tile.entry - 1; position > outermost; position--) {
@@ -29,10 +39,9 @@ IrValue tile_reduction_is_at(const Tile *tile, const Cursor *cursor, bool last) 
         if (axis < tile->rank || (seen >> axis & 1))
             continue;
         seen |= 1U << axis;
-        Affine offset = cursor->offsets[axis];
         Affine slack =
-            last ? affine_offset(offset, nest->counters.strides[position] - nest->region.extents[axis])
-                 : affine_add(lowering->symbols, affine_constant(0), offset, -1);
+            affine_add(lowering->symbols, affine_constant(last ? nest->counters.strides[position] : 0),
+                       last ? cursor_values_left(lowering, cursor, axis) : cursor->offsets[axis], -1);
         all = ir_binary(lowering->ir, TE_AND, all, lower_test(lowering, cursor, slack));
     }
     return all;
@@ -43,6 +52,10 @@ static void transfer(const Tile *tile, const Cursor *cursor, Transfer kind) {
     const Nest *nest = tile->nest;
     DType type = nest->tensor->type,
           stored = tile->lowering->tree->storages[nest->buffers.partial_storage].type;
+    bool may_be_short = !size_is_fixed(nest->blocks.excess);
+    if (may_be_short)
+        ir_if(ir, ir_binary(ir, TE_GE, ir_size(ir, nest->blocks.excess), ir_index(ir, 0)));
+
     IrValue index = lower_affine(tile->lowering, cursor, tile_partial_start(tile, cursor));
     if (nest->blocks.exist)
         ir_fence(ir); /* a total that was loaded earlier may have changed since */
@@ -64,6 +77,8 @@ static void transfer(const Tile *tile, const Cursor *cursor, Transfer kind) {
         }
         }
     }
+    if (may_be_short)
+        ir_end(ir);
 }
 
 void tile_resume_reduction(const Tile *tile, const Cursor *cursor) {

@@ -9,11 +9,11 @@ void check_result(const char *data, const Result *result) {
     g_autoptr(Model) model = onnx_text_load(arena_printf(arena, "%s%s; output y", data, result->text), 0);
     const Buffer *y = &model->graph.buffers[model->graph.outputs[0]];
     const char *type = result->shape[0] == '[' ? "" : dtype_info(y->type)->name;
-    const char *shape = arena_printf(arena, "%s%s", type, shape_text(arena, &y->shape));
+    const char *shape = arena_printf(arena, "%s%s", type, sym_shape_text(arena, &y->shape));
     ck_assert_msg(g_str_equal(shape, result->shape), "%s: %s, not %s", result->text, shape, result->shape);
     const void *values = onnx_text_run(arena, model, 0)[0];
     char *next = (char *)result->values;
-    for (int64_t k = 0; k < shape_elements(&y->shape); k++) {
+    for (int64_t k = 0; k < size_value(sym_shape_elements(&y->shape)); k++) {
         ck_assert_msg(*next, "%s: too few values are listed", result->text);
         double got = dtype_to_double(y->type, dtype_load(y->type, values, k));
         double wanted = g_ascii_strtod(next, &next);

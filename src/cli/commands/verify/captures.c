@@ -104,7 +104,8 @@ Capture captures_find(CapturedTensors *captures, const Model *plain, const Buffe
 
     match_sign(&capture->tensor, buffer->type);
     match_precision(captures, capture, buffer->type);
-    bool fits = capture->tensor.type == buffer->type && shape_equal(&capture->tensor.shape, &buffer->shape);
+    Shape shape = sym_shape_value(&buffer->shape);
+    bool fits = capture->tensor.type == buffer->type && shape_equal(&capture->tensor.shape, &shape);
     return fits ? *capture : (Capture){0};
 }
 

@@ -70,7 +70,7 @@ static void compare_buffer(void *context, const Call *call, const Buffer *buffer
     const char *name = arena_printf(comparison->arena, "%s", is_output ? buffer->name : buffer->tensor.name);
     compare(comparison, (Finding){name, capture.nodes, .is_output = is_output}, &capture.tensor, values);
     if (comparison->is_quantised && !is_output)
-        memcpy(values, capture.tensor.data, shape_bytes(&buffer->shape, buffer->type));
+        memcpy(values, capture.tensor.data, buffer_bytes(buffer));
 }
 
 static bool has_rounding(const TeExpr *expr) {

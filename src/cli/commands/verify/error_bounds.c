@@ -80,7 +80,7 @@ static void add_model(Check *check) {
         if (buffer->kind != BUFFER_CONSTANT)
             continue;
         check->tensors[b] = oracle_add_values(check->oracle, buffer->data);
-        if (shape_elements(&buffer->shape) == 1 && dtype_info(buffer->type)->is_float)
+        if (size_value(sym_shape_elements(&buffer->shape)) == 1 && dtype_info(buffer->type)->is_float)
             add_landmark(check, dtype_load(buffer->type, buffer->data, 0).real);
     }
     for (int i = 0; i < model->graph.input_count; i++)
@@ -116,14 +116,15 @@ static bool holds(Check *check, const Subject *subject, int64_t position) {
         .detail =
             arena_printf(arena, "%s%s%selement %s is %.9g, and should be %s", subject->draw ? "on " : "",
                          subject->draw ? subject->draw : "", subject->draw ? ", " : "",
-                         captures_position_text(arena, &buffer->shape, te_place(subject->stage, position)),
+                         captures_position_text(arena, (Shape[]){sym_shape_value(&buffer->shape)},
+                                                te_place(subject->stage, position)),
                          dtype_to_double(buffer->type, value), interval_text(arena, buffer->type, allowed))};
     return false;
 }
 
 /* Gives up to `work` to the elements that are finite, or to those that are not. */
 static bool sample_holds(Check *check, const Subject *subject, bool takes_finite, double work) {
-    int64_t count = shape_elements(&subject->stage->shape), left = 0;
+    int64_t count = te_fixed_elements(subject->stage), left = 0;
     for (int64_t e = 0; e < count; e++)
         left += is_finite_at(subject, e) == takes_finite;
 

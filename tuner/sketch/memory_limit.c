@@ -1,0 +1,56 @@
+/* Keeps a schedule's buffers in proportion to the task's arguments. Attention's scores, computed whole, grow
+ * with the square of the length; at the sizes that are timed, that may even be the fastest way. So speed
+ * cannot be left to decide. */
+#include "te/symbols.h"
+#include "tuner/sketch/space.h"
+
+enum {
+    MAX_GROWTH = 8,              /* over the arguments; Winograd's transforms need about half of that */
+    MIN_LIMITED_BYTES = 1 << 24, /* less than this troubles nobody */
+    MAX_SAMPLES = 400,
+};
+
+static Size scratch_bytes(const Space *space, const LoopTree *tree) {
+    return size_add(tree->info.shared_scratch_bytes,
+                    size_times(tree->info.thread_scratch_bytes, space->threads));
+}
+
+/* The highest power of the symbol with which an argument grows, and at least 1. */
+static int degree_of_arguments(const TeProgram *task, const SizeSymbol *symbol) {
+    int degree = 1;
+    for (const TeTensor *tensor = task->tensors; tensor < task->tensors + task->count; tensor++) {
+        int own = 0;
+        for (int d = 0; te_is_argument(tensor) && d < tensor->shape.rank; d++)
+            own += size_degree(tensor->shape.dims[d], symbol);
+        degree = MAX(degree, own);
+    }
+    return degree;
+}
+
+static bool is_within(const Space *space, const LoopTree *tree, double max_bytes) {
+    Size bytes = scratch_bytes(space, tree);
+    for (int s = 0; !size_is_fixed(bytes) && s < space->symbols.count; s++) {
+        const SizeSymbol *symbol = size_as_symbol(space->symbols.items[s]);
+        if (size_degree(bytes, symbol) > degree_of_arguments(space->task, symbol))
+            return false;
+    }
+    return (double)size_typical(bytes) <= max_bytes;
+}
+
+bool space_allows_memory(const Space *space, const LoopTree *tree) {
+    return space->max_scratch_bytes == 0 || is_within(space, tree, space->max_scratch_bytes);
+}
+
+/* There is a limit only if some schedule is found to meet it. */
+void space_limit_memory(Space *space) {
+    double max_bytes = MAX(MAX_GROWTH * te_argument_bytes(space->task), MIN_LIMITED_BYTES);
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    Space trial = *space;
+    trial.random = random;
+    for (int sample = 0; sample < MAX_SAMPLES && space->max_scratch_bytes == 0; sample++) {
+        g_autoptr(Arena) arena = arena_new();
+        const LoopTree *tree = space_sample(&trial, arena, 0);
+        if (tree && is_within(space, tree, max_bytes))
+            space->max_scratch_bytes = max_bytes;
+    }
+}
