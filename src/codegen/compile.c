@@ -77,82 +77,6 @@ static tn_status create_machine(const Target *target, LLVMTargetMachineRef *mach
     return TN_OK;
 }
 
-static void add_attribute(const Emitter *emitter, LLVMValueRef function, const char *key, const char *value) {
-    LLVMAddAttributeAtIndex(
-        function, LLVMAttributeFunctionIndex,
-        LLVMCreateStringAttribute(emitter->context, key, strlen(key), value, strlen(value)));
-}
-
-static void set_attributes(const Emitter *emitter, const CompileRequest *request, LLVMValueRef function) {
-    g_autofree char *bits = g_strdup_printf("%d", 8 * request->target->vector_bytes);
-    add_attribute(emitter, function, "tune-cpu", request->target->tune);
-    add_attribute(emitter, function, "prefer-vector-width", bits);
-    add_attribute(emitter, function, "min-legal-vector-width", bits);
-    /* Without one, LLVM cannot align the stack for spills, whose cost would then depend on the caller. */
-    add_attribute(emitter, function, "frame-pointer", "all");
-    LLVMAddAttributeAtIndex(
-        function, LLVMAttributeFunctionIndex,
-        LLVMCreateEnumAttribute(emitter->context, LLVMGetEnumAttributeKindForName("nounwind", 8), 0));
-    LLVMSetAlignment(function, 64); /* so that its loops lie alike when measured and when shipped */
-    if (request->hidden)
-        LLVMSetVisibility(function, LLVMHiddenVisibility);
-}
-
-static LLVMValueRef add_part(const Emitter *emitter, const CompileRequest *request, const IrFunction *ir,
-                             const char *role) {
-    g_autofree char *symbol = g_strdup_printf("%s.%s", request->kernel_symbol, role);
-    LLVMValueRef function = emit_function(emitter, ir, symbol);
-    set_attributes(emitter, request, function);
-    LLVMSetLinkage(function, LLVMInternalLinkage);
-    return function;
-}
-
-/* The loop IR behind one request. A function that it does not need is null. */
-typedef struct {
-    const IrFunction *kernel, *prepare;
-    const IrFunction *test, *direct; /* of a Winograd kernel: the test of its data, and the fallback */
-} LoweredFunctions;
-
-static tn_status verify(const IrFunction *function, const char *role, Error *err) {
-    if (function && ir_verify(function, err) != TN_OK)
-        return error_context(err, "internal error: invalid loop IR in the %s function", role);
-    return TN_OK;
-}
-
-static tn_status lower_functions(const CompileRequest *request, const KernelTrees *trees,
-                                 LoweredFunctions *lowered, Error *err) {
-    *lowered = (LoweredFunctions){0};
-    if (request->kernel_symbol)
-        lowered->kernel = lower_kernel(trees->tree, request->target);
-    if (request->kernel_symbol && trees->precondition)
-        lowered->test = lower_kernel(trees->precondition->tree, request->target);
-    if (request->kernel_symbol && trees->direct)
-        lowered->direct = lower_kernel(trees->direct, request->target);
-    if (request->prepare_symbol)
-        lowered->prepare = lower_prepare(trees->tree, request->target);
-
-    TRY(verify(lowered->kernel, "kernel", err));
-    TRY(verify(lowered->test, "test", err));
-    TRY(verify(lowered->direct, "direct", err));
-    return verify(lowered->prepare, "prepare", err);
-}
-
-static LLVMValueRef add_kernel(const Emitter *emitter, const CompileRequest *request,
-                               const Precondition *precondition, const LoweredFunctions *lowered) {
-    if (!precondition)
-        return emit_function(emitter, lowered->kernel, request->kernel_symbol);
-
-    Dispatch dispatch = {.precondition = precondition};
-    dispatch.test = add_part(emitter, request, lowered->test, "test");
-    dispatch.winograd = add_part(emitter, request, lowered->kernel, "winograd");
-    if (lowered->direct) {
-        IrFunction direct = *lowered->direct;
-        direct.signature.prepared_argument++; /* its prepared memory follows the Winograd kernel's */
-        dispatch.direct = add_part(emitter, request, &direct, "direct");
-    }
-    return emit_dispatch(emitter, &dispatch, request->kernel_symbol);
-}
-
 /* For CET: functions start with endbr64, since they are called through pointers, and the object says so. */
 static void protect_control_flow(const Emitter *emitter) {
     static const char *const FLAGS[] = {"cf-protection-branch", "cf-protection-return"};
@@ -198,9 +122,6 @@ static tn_status write_code(LLVMModuleRef module, LLVMTargetMachineRef machine, 
 
 static tn_status compile_trees(const CompileRequest *request, const KernelTrees *trees, GBytes **code,
                                Error *err) {
-    LoweredFunctions lowered;
-    TRY(lower_functions(request, trees, &lowered, err));
-
     LLVMTargetMachineRef machine = NULL;
     TRY(create_machine(request->target, &machine, err));
     LLVMContextRef context = LLVMContextCreate();
@@ -214,12 +135,9 @@ static tn_status compile_trees(const CompileRequest *request, const KernelTrees 
     if (!is_arm(request->target))
         protect_control_flow(&emitter);
 
-    if (lowered.kernel)
-        set_attributes(&emitter, request, add_kernel(&emitter, request, trees->precondition, &lowered));
-    if (lowered.prepare)
-        set_attributes(&emitter, request, emit_function(&emitter, lowered.prepare, request->prepare_symbol));
-
-    tn_status status = optimise(emitter.module, machine, err);
+    tn_status status = emit_kernel_and_prepare(&emitter, request, trees, err);
+    if (status == TN_OK)
+        status = optimise(emitter.module, machine, err);
     if (status == TN_OK)
         status = write_code(emitter.module, machine, request->format, code, err);
 

@@ -12,6 +12,14 @@ typedef enum {
     COMPILE_FINGERPRINT, /* quick; for one target, equal bytes mean equal code under any symbol */
 } CompileFormat;
 
+/* A schedule that a kernel runs instead of its main one, at the sizes for which `slack` is at least 0. Its
+ * loop_tree_packing must be that of the main schedule or of the direct one, whose prepared memory it reads.
+ */
+typedef struct {
+    const char *schedule;
+    Size slack; /* in the task's symbols */
+} ScheduleAlternative;
+
 /* Both functions are tuned_kernels (runtime/kernel.h) with the same arguments. `prepare` is called once, as
  * thread 0 of 1, on zeroed prepared memory; it reads only constants, and accepts null for other arguments. */
 typedef struct {
@@ -20,6 +28,8 @@ typedef struct {
     /* For data that does not suit a Winograd `schedule`; other schedules ignore it. Its prepared memory is
      * one more argument, after the kernel's own. Without it, such a kernel returns KERNEL_DATA_UNSUITED. */
     const char *direct_schedule;
+    const ScheduleAlternative *alternatives; /* the first that applies is taken */
+    int alternative_count;
     bool has_nonfinite_constants;
     const Target *target;
     const char *kernel_symbol;  /* null leaves the function out */

@@ -1,8 +1,8 @@
 /* Loop IR to LLVM IR; private to this folder. In registers a bool is an i1; f16 and bf16 are their bits. */
 #pragma once
 
+#include "codegen/kernel_trees.h"
 #include "schedule/ir/ir.h"
-#include "schedule/lower/precondition.h"
 #include "te/symbols.h"
 
 #include <llvm-c/Core.h>
@@ -28,6 +28,12 @@ typedef struct {
     TeSymbols symbols; /* of the task */
 } Emitter;
 
+/* kernel_parts.c */
+
+/* Those of the two functions that the request names. */
+MUST_USE tn_status emit_kernel_and_prepare(const Emitter *emitter, const CompileRequest *request,
+                                           const KernelTrees *trees, Error *err);
+
 /* emit.c */
 
 enum {
@@ -51,6 +57,11 @@ void emit_barrier(const Emitter *emitter, LLVMValueRef kernel);
 LLVMValueRef emit_size(const Emitter *emitter, LLVMValueRef kernel, Size size);
 /* Returns from the kernel with a failure unless the signature's requirements hold. */
 void emit_requirements(const Emitter *emitter, LLVMValueRef kernel, const IrSignature *signature);
+
+/* A kernel that calls functions[N] for the first alternative N that applies, and otherwise functions[count].
+ */
+LLVMValueRef emit_choice_by_size(const Emitter *emitter, const ScheduleAlternative alternatives[],
+                                 const LLVMValueRef functions[], int count, const char *symbol);
 
 /* dispatch.c */
 

@@ -2,6 +2,9 @@
 
 #include "runtime/kernel.h"
 #include "schedule/data/text.h"
+#include "schedule/loops/packing.h"
+
+#define MAX_SCRATCH_BYTES (INT64_C(1) << 48) /* more than any machine maps */
 
 /* Whether `factor` is a line of weights that a rewrite has lengthened by a zero, as 0.1.0 did to fill a word
  * of bf16. That zero meets data from outside the window, which may be infinite. */
@@ -46,41 +49,81 @@ static void make_room(KernelInfo *whole, const KernelInfo *part) {
     whole->thread_scratch_bytes = size_max(whole->thread_scratch_bytes, part->thread_scratch_bytes);
 }
 
-static tn_status add_direct(Arena *arena, const CompileRequest *request, KernelTrees *trees, Error *err) {
-    TRY(build(arena, request, request->direct_schedule, &trees->direct, err));
-    if (winograd_is_used(request->task, trees->direct->program))
-        return error_set(err, "its direct schedule uses Winograd's method too");
-    const KernelInfo *direct = &trees->direct->info;
-    make_room(&trees->info, direct);
+/* Makes `whole` right for a kernel that may run `part` instead. */
+static void allow_for(KernelInfo *whole, const KernelInfo *part) {
+    make_room(whole, part);
     for (int a = 0; a < TE_MAX_TENSORS; a++) {
-        trees->info.uses_argument[a] |= direct->uses_argument[a];
-        if (trees->info.overwritten_by[a] != direct->overwritten_by[a])
-            trees->info.overwritten_by[a] = 0;
+        whole->uses_argument[a] |= part->uses_argument[a];
+        if (whole->overwritten_by[a] != part->overwritten_by[a])
+            whole->overwritten_by[a] = 0;
     }
+}
+
+/* Gives a Winograd schedule the test of its data, and fills `info` for the two and the direct one. For any
+ * other schedule, `*precondition` is null. */
+static tn_status add_precondition(Arena *arena, const CompileRequest *request, LoopTree *tree,
+                                  const LoopTree *direct, const Precondition **precondition, KernelInfo *info,
+                                  Error *err) {
+    *info = tree->info;
+    if (!winograd_is_used(request->task, tree->program))
+        return TN_OK;
+
+    WinogradUse use;
+    Precondition *test = ARENA_NEW(arena, Precondition, 1);
+    TRY(winograd_find_use(arena, request->task, tree->program, &use, err));
+    TRY(precondition_loop_tree(arena, request->task, &use, request->target, test, err));
+    winograd_mark_transforms(request->task, tree);
+    *precondition = test;
+    make_room(info, &test->tree->info);
+    for (int a = 0; a < test->source_count; a++)
+        info->uses_argument[test->sources[a]] = true;
+
+    if (direct)
+        allow_for(info, &direct->info);
+    /* The result of the data's test comes first. */
+    info->shared_scratch_bytes = size_plus(info->shared_scratch_bytes, TUNED_ALIGNMENT_BYTES);
+    return TN_OK;
+}
+
+/* A schedule for small sizes may have buffers that would be far too large at others. */
+static Size only_where(Size slack, Size bytes) {
+    Size applies = size_min(size_max(size_plus(slack, 1), size_of(0)), size_of(1));
+    Size limited = size_min(bytes, size_times(applies, MAX_SCRATCH_BYTES));
+    return size_is_fixed(bytes) || !size_is_valid(limited) ? bytes : limited;
+}
+
+static tn_status add_alternative(Arena *arena, const CompileRequest *request, int number, KernelTrees *trees,
+                                 Error *err) {
+    const ScheduleAlternative *wanted = &request->alternatives[number];
+    AlternativeTree *own = &trees->alternatives[number];
+    TRY(build(arena, request, wanted->schedule, &own->tree, err));
+    const char *packing = loop_tree_packing(own->tree);
+    own->reads_direct_memory = !g_str_equal(packing, loop_tree_packing(trees->tree));
+    if (own->reads_direct_memory &&
+        (!trees->direct || !g_str_equal(packing, loop_tree_packing(trees->direct))))
+        return error_set(err, "an alternative packs the weights in another way");
+
+    KernelInfo info;
+    TRY(add_precondition(arena, request, own->tree, trees->direct, &own->precondition, &info, err));
+    info.shared_scratch_bytes = only_where(wanted->slack, info.shared_scratch_bytes);
+    info.thread_scratch_bytes = only_where(wanted->slack, info.thread_scratch_bytes);
+    allow_for(&trees->info, &info);
     return TN_OK;
 }
 
 tn_status kernel_trees_build(Arena *arena, const CompileRequest *request, KernelTrees *trees, Error *err) {
-    *trees = (KernelTrees){0};
+    *trees = (KernelTrees){.alternatives = ARENA_NEW(arena, AlternativeTree, request->alternative_count)};
     TRY(build(arena, request, request->schedule, &trees->tree, err));
-    trees->info = trees->tree->info;
-    if (!winograd_is_used(request->task, trees->tree->program))
-        return TN_OK;
+    if (request->direct_schedule && winograd_is_used(request->task, trees->tree->program)) {
+        TRY(build(arena, request, request->direct_schedule, &trees->direct, err));
+        if (winograd_is_used(request->task, trees->direct->program))
+            return error_set(err, "its direct schedule uses Winograd's method too");
+    }
 
-    WinogradUse use;
-    Precondition *precondition = ARENA_NEW(arena, Precondition, 1);
-    TRY(winograd_find_use(arena, request->task, trees->tree->program, &use, err));
-    TRY(precondition_loop_tree(arena, request->task, &use, request->target, precondition, err));
-    winograd_mark_transforms(request->task, trees->tree);
-    trees->precondition = precondition;
-    make_room(&trees->info, &precondition->tree->info);
-    for (int a = 0; a < precondition->source_count; a++)
-        trees->info.uses_argument[precondition->sources[a]] = true;
-
-    if (request->direct_schedule)
-        TRY(add_direct(arena, request, trees, err));
-    /* The result of the data's test comes first. */
-    trees->info.shared_scratch_bytes = size_plus(trees->info.shared_scratch_bytes, TUNED_ALIGNMENT_BYTES);
+    TRY(add_precondition(arena, request, trees->tree, trees->direct, &trees->precondition, &trees->info,
+                         err));
+    for (int number = 0; number < request->alternative_count; number++)
+        TRY(add_alternative(arena, request, number, trees, err));
     if (!size_is_valid(trees->info.shared_scratch_bytes) || !size_is_valid(trees->info.thread_scratch_bytes))
         return error_set(err, "the expression for the size of its buffers is too long");
     return TN_OK;

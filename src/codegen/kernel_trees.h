@@ -7,7 +7,14 @@
 typedef struct {
     LoopTree *tree;
     const Precondition *precondition; /* of a Winograd schedule; otherwise null */
+    bool reads_direct_memory;         /* it shares the prepared memory of the direct schedule */
+} AlternativeTree;
+
+typedef struct {
+    LoopTree *tree;
+    const Precondition *precondition; /* of a Winograd schedule; otherwise null */
     LoopTree *direct;                 /* for data that fails it; or null */
+    AlternativeTree *alternatives;    /* as in the request */
     KernelInfo info;                  /* of the whole */
 } KernelTrees;
 

@@ -25,6 +25,7 @@ codegen_dep = declare_dependency(
       'functions64.c',
       'halves.c',
       'idioms.c',
+      'kernel_parts.c',
       'kernel_trees.c',
       'link.c',
       'matrices.c',

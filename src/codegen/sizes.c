@@ -53,3 +53,21 @@ void emit_requirements(const Emitter *emitter, LLVMValueRef kernel, const IrSign
     LLVMBuildRet(builder, emit_ramp(emitter, DTYPE_I32, 1, TUNED_KERNEL_INDEX_OUT_OF_RANGE, 0));
     LLVMPositionBuilderAtEnd(builder, met);
 }
+
+LLVMValueRef emit_choice_by_size(const Emitter *emitter, const ScheduleAlternative alternatives[],
+                                 const LLVMValueRef functions[], int count, const char *symbol) {
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMValueRef kernel = emit_kernel_declaration(emitter, symbol), chosen = functions[count];
+    LLVMPositionBuilderAtEnd(builder, LLVMAppendBasicBlockInContext(emitter->context, kernel, ""));
+    for (int a = count - 1; a >= 0; a--) {
+        LLVMValueRef slack = emit_size(emitter, kernel, alternatives[a].slack);
+        LLVMValueRef applies = LLVMBuildICmp(builder, LLVMIntSGE, slack, number(emitter, 0), "");
+        chosen = LLVMBuildSelect(builder, applies, functions[a], chosen, "");
+    }
+
+    LLVMValueRef parameters[PARAMETER_COUNT];
+    LLVMGetParams(kernel, parameters);
+    LLVMBuildRet(builder, LLVMBuildCall2(builder, LLVMGlobalGetValueType(kernel), chosen, parameters,
+                                         PARAMETER_COUNT, ""));
+    return kernel;
+}

@@ -7,12 +7,12 @@
 #include <string.h>
 
 /* With padding, equal plans could have different bytes. */
-G_STATIC_ASSERT(sizeof(tuned_plan) == 48 && sizeof(tuned_buffer) == 24);
+G_STATIC_ASSERT(sizeof(tuned_plan) == 56 && sizeof(tuned_buffer) == 24);
 
 struct PlanDraft {
     int threads, input_count, output_count;
     size_t memory_bytes;
-    GArray *buffers, *scratch_sizes, *calls, *variants, *arguments;
+    GArray *buffers, *scratch_sizes, *calls, *variants, *arguments, *sizes;
 };
 
 PlanDraft *plan_draft_new(int threads, int input_count, int output_count) {
@@ -24,7 +24,8 @@ PlanDraft *plan_draft_new(int threads, int input_count, int output_count) {
                          .scratch_sizes = g_array_new(false, false, sizeof(tuned_scratch_size)),
                          .calls = g_array_new(false, false, sizeof(tuned_call)),
                          .variants = g_array_new(false, false, sizeof(tuned_variant)),
-                         .arguments = g_array_new(false, false, sizeof(int32_t))};
+                         .arguments = g_array_new(false, false, sizeof(int32_t)),
+                         .sizes = g_array_new(false, false, sizeof(int64_t))};
     return draft;
 }
 
@@ -34,6 +35,7 @@ void plan_draft_free(PlanDraft *draft) {
     g_array_unref(draft->calls);
     g_array_unref(draft->variants);
     g_array_unref(draft->arguments);
+    g_array_unref(draft->sizes);
     g_free(draft);
 }
 
@@ -65,11 +67,16 @@ int plan_draft_add_variant(PlanDraft *draft, const size_t tensor_bytes[]) {
 }
 
 void plan_draft_add_call(PlanDraft *draft, int kernel, const int arguments[], int count, int scratch) {
-    tuned_call call = {kernel, (int)draft->arguments->len, count + 1};
+    tuned_call call = {kernel, (int)draft->arguments->len, count + 1, (int)draft->sizes->len, 0};
     g_array_append_val(draft->calls, call);
     g_array_append_vals(draft->arguments, arguments, (guint)count);
     g_array_append_val(draft->arguments, scratch);
     g_array_index(draft->variants, tuned_variant, draft->variants->len - 1).call_count++;
+}
+
+void plan_draft_set_call_sizes(PlanDraft *draft, const int64_t values[], int count) {
+    g_array_index(draft->calls, tuned_call, draft->calls->len - 1).size_count = count;
+    g_array_append_vals(draft->sizes, values, (guint)count);
 }
 
 void plan_draft_reserve_memory(PlanDraft *draft, size_t bytes) {
@@ -101,13 +108,15 @@ const tuned_plan *plan_draft_finish(Arena *arena, const PlanDraft *draft) {
                        .kernel_count = (int)draft->scratch_sizes->len,
                        .call_count = (int)draft->calls->len,
                        .variant_count = (int)draft->variants->len,
-                       .argument_count = (int)draft->arguments->len};
+                       .argument_count = (int)draft->arguments->len,
+                       .size_count = draft->sizes->len};
     tuned_plan *plan =
         (tuned_plan *)ARENA_NEW(arena, uint64_t, tuned_plan_bytes(&head) / sizeof(uint64_t) + 1);
 
     *plan = head;
     copy_array(tuned_plan_buffers(plan), draft->buffers);
     copy_array(tuned_plan_scratch_sizes(plan), draft->scratch_sizes);
+    copy_array(tuned_plan_sizes(plan), draft->sizes);
     copy_array(tuned_plan_calls(plan), draft->calls);
     copy_array(tuned_plan_variants(plan), draft->variants);
     copy_array(tuned_plan_arguments(plan), draft->arguments);

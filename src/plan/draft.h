@@ -27,6 +27,9 @@ int plan_draft_add_variant(PlanDraft *draft, const size_t tensor_bytes[]);
 /* Adds a call to the last variant. `arguments` and `scratch` are indices of buffers. */
 void plan_draft_add_call(PlanDraft *draft, int kernel, const int arguments[], int count, int scratch);
 
+/* Gives the last call the values of its task's symbols. */
+void plan_draft_set_call_sizes(PlanDraft *draft, const int64_t values[], int count);
+
 /* Makes the working memory at least so large. */
 void plan_draft_reserve_memory(PlanDraft *draft, size_t bytes);
 

@@ -16,7 +16,8 @@ static bool has_sound_head(const tuned_plan *plan, size_t size) {
     return size >= sizeof *plan && plan->threads >= 1 && plan->threads <= MAX_PLAN_THREADS &&
            plan->input_count >= 0 && plan->output_count >= 0 && plan->buffer_count >= 0 &&
            plan->kernel_count >= 0 && plan->call_count >= 0 && plan->argument_count >= 0 &&
-           plan->variant_count >= 1 && (plan->memory_bytes | plan->weight_bytes) < MAX_REGION_BYTES &&
+           is_within(0, plan->size_count, INT32_MAX) && plan->variant_count >= 1 &&
+           (plan->memory_bytes | plan->weight_bytes) < MAX_REGION_BYTES &&
            plan->memory_bytes % TUNED_ALIGNMENT_BYTES == 0 && tuned_plan_bytes(plan) == size;
 }
 
@@ -34,6 +35,7 @@ static bool is_sound_buffer(const tuned_plan *plan, const tuned_buffer *buffer) 
 
 static bool is_sound_call(const tuned_plan *plan, const tuned_call *call) {
     if (!is_within(call->kernel, 1, plan->kernel_count) || call->argument_count < 1 ||
+        !is_within(call->first_size, call->size_count, plan->size_count) ||
         !is_within(call->first_argument, call->argument_count, plan->argument_count))
         return false;
     const int32_t *arguments = &tuned_plan_arguments(plan)[call->first_argument];

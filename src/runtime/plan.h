@@ -3,7 +3,7 @@
  *     call graph + a kernel for each task --planner--> plan --session--> results
  *
  * A plan is one block of bytes with no pointers, so it is also its own serialised form: a library holds it as
- * data, and a bundle carries it to a runner. The block starts with a tuned_plan. Five arrays follow, which
+ * data, and a bundle carries it to a runner. The block starts with a tuned_plan. Six arrays follow, which
  * the functions at the end find. Every number is little-endian, and no struct has padding. src/plan writes
  * plans. */
 #pragma once
@@ -36,6 +36,7 @@ typedef struct {
 typedef struct {
     int32_t kernel;
     int32_t first_argument, argument_count;
+    int32_t first_size, size_count; /* the values of its task's symbols */
 } tuned_call;
 
 /* A sequence of calls that a session can select. A library has one for each set of shapes, and a bundle has
@@ -51,6 +52,7 @@ typedef struct {
     int32_t threads;
     int32_t input_count, output_count; /* of every variant */
     int32_t buffer_count, kernel_count, call_count, variant_count, argument_count;
+    int64_t size_count;
 } tuned_plan;
 
 static inline const tuned_buffer *tuned_plan_buffers(const tuned_plan *plan) {
@@ -62,8 +64,13 @@ static inline const tuned_scratch_size *tuned_plan_scratch_sizes(const tuned_pla
     return (const tuned_scratch_size *)(tuned_plan_buffers(plan) + plan->buffer_count);
 }
 
+/* What the kernels get as `sizes`, call after call. */
+static inline const int64_t *tuned_plan_sizes(const tuned_plan *plan) {
+    return (const int64_t *)(tuned_plan_scratch_sizes(plan) + plan->kernel_count);
+}
+
 static inline const tuned_call *tuned_plan_calls(const tuned_plan *plan) {
-    return (const tuned_call *)(tuned_plan_scratch_sizes(plan) + plan->kernel_count);
+    return (const tuned_call *)(tuned_plan_sizes(plan) + plan->size_count);
 }
 
 static inline const tuned_variant *tuned_plan_variants(const tuned_plan *plan) {
@@ -79,7 +86,7 @@ static inline const int32_t *tuned_plan_arguments(const tuned_plan *plan) {
 static inline size_t tuned_plan_bytes(const tuned_plan *plan) {
     return sizeof *plan + (size_t)plan->buffer_count * sizeof(tuned_buffer) +
            (size_t)plan->kernel_count * sizeof(tuned_scratch_size) +
-           (size_t)plan->call_count * sizeof(tuned_call) +
+           (size_t)plan->size_count * sizeof(int64_t) + (size_t)plan->call_count * sizeof(tuned_call) +
            (size_t)plan->variant_count * sizeof(tuned_variant) +
            (size_t)plan->argument_count * sizeof(int32_t);
 }

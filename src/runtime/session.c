@@ -211,8 +211,8 @@ TUNED_LINKAGE int tuned_session_execute(const tuned_session *session, int thread
     for (int c = first; c < end; c++) {
         void *const *arguments = session->arguments + calls[c].first_argument;
         tuned_kernel *kernel = session->program.kernels[calls[c].kernel];
-        int result =
-            kernel(arguments, arguments[calls[c].argument_count - 1], thread, nthreads, barrier, NULL);
+        int result = kernel(arguments, arguments[calls[c].argument_count - 1], thread, nthreads, barrier,
+                            tuned_plan_sizes(session->program.plan) + calls[c].first_size);
         status = status ? status : result;
 
         if (observer)

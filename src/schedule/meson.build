@@ -32,6 +32,7 @@ schedule_dep = declare_dependency(
       'loops/nests.c',
       'loops/outline.c',
       'loops/overwrite.c',
+      'loops/packing.c',
       'loops/periods.c',
       'loops/registers.c',
       'loops/simple.c',

@@ -65,6 +65,8 @@ static CompiledKernel *compile_cases(Arena *arena, const Target *target, const K
     for (int i = 0; i < count; i++) {
         CompileRequest request = {.task = cases[i].program,
                                   .schedule = cases[i].schedule,
+                                  .alternatives = cases[i].alternative,
+                                  .alternative_count = cases[i].alternative != NULL,
                                   .target = target,
                                   .kernel_symbol = arena_printf(arena, "kernel%d", i),
                                   .prepare_symbol = arena_printf(arena, "prepare%d", i),

@@ -13,6 +13,7 @@ typedef struct {
     void **inputs;
     double tolerance; /* relative to the largest output; 0 demands equal values */
     int status;       /* that the kernel must return; outputs count only if it is TUNED_KERNEL_OK */
+    const ScheduleAlternative *alternative; /* or null */
 } KernelCase;
 
 const TeProgram *parse_program(Arena *arena, const char *text);

@@ -93,7 +93,7 @@ START_TEST(drawn_schedules_are_exact_at_extreme_values) {
                           arena_printf(arena, "seed %u, case %zu", seed, n),
                           extreme_inputs(arena, task, random),
                           1e-5,
-                          TUNED_KERNEL_OK};
+                          .status = TUNED_KERNEL_OK};
         with_dots += strstr(one.schedule, "\"dot\"") != NULL;
         g_array_append_val(cases, one);
     }
@@ -145,7 +145,7 @@ START_TEST(drawn_matrices_are_exact_at_extreme_values) {
                               arena_printf(arena, "seed %u, case %zu", seed, n),
                               extreme_inputs(arena, task, random),
                               1e-5,
-                              TUNED_KERNEL_OK};
+                              .status = TUNED_KERNEL_OK};
             g_array_append_val(cases, one);
         }
     }

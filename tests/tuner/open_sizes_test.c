@@ -1,5 +1,6 @@
 /* Tasks with open sizes: every rewrite is still offered, and what the rules draw is right at any size. */
 #include "schedule/data/text.h"
+#include "schedule/loops/packing.h"
 #include "tests/support/kernels.h"
 #include "tests/support/suite.h"
 #include "tuner/search/default.h"
@@ -114,6 +115,39 @@ START_TEST(drawn_schedules_are_right_at_any_size) {
     ck_assert_msg(has_feature, "no schedule has %s", TASKS[_i].feature);
 }
 
+/* The alternative runs on what the main schedule has prepared. */
+START_TEST(schedules_of_equal_packing_share_their_weights) {
+    static const int WITH_WEIGHTS[] = {0, 1, 8};
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    int number = WITH_WEIGHTS[_i];
+    Target target = runnable_target(TASKS[number].target);
+    const TeProgram *task =
+        te_program_typically_at(arena, parse_program(arena, TASKS[number].text), TASKS[number].typical);
+    const Space *space = space_new(arena, task, &target, 2, random);
+    const LoopTree *first = NULL, *second = NULL;
+    while (!first || first->info.prepared_bytes == 0)
+        first = space_sample(space, arena, number == 1 ? space->program_count - 1 : 0);
+
+    int others = 0;
+    second = first;
+    for (int step = 0; step < 200; step++) {
+        const LoopTree *child = mutate(space, arena, second, second->schedule, &(const char *){NULL});
+        bool is_alike = child && g_str_equal(loop_tree_packing(child), loop_tree_packing(first));
+        others += child && !is_alike;
+        second = is_alike ? child : second;
+    }
+    ck_assert(others > 0 && second != first);
+
+    Size size = space->symbols.items[space->symbols.count - 1];
+    ScheduleAlternative alternative = {schedule_print(arena, second->schedule),
+                                       size_sub(size_of(size_typical(size)), size)};
+    check_kernels(&target,
+                  &(KernelCase){task, schedule_print(arena, first->schedule), "shared", .tolerance = 1e-4,
+                                .alternative = &alternative},
+                  1);
+}
+
 static double scratch_at(const TeProgram *task, int64_t length) {
     g_autoptr(Arena) arena = arena_new();
     Target target = runnable_target("llvm-avx2");
@@ -137,5 +171,6 @@ START_TEST(attention_needs_memory_in_proportion_to_its_length) {
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, drawn_schedules_are_right_at_any_size, 0, G_N_ELEMENTS(TASKS));
+    tcase_add_loop_test(tests, schedules_of_equal_packing_share_their_weights, 0, 3);
     tcase_add_loop_test(tests, attention_needs_memory_in_proportion_to_its_length, 0, 2);
 }

@@ -9,9 +9,6 @@ enum {
     CHILDREN_PER_PARENT = 6,
     PARENTS_PER_FAMILY = 3, /* so that one register tile cannot crowd out the others */
 };
-/* A task whose own memory would exceed its arguments this many times is not worth measuring. */
-#define MAX_MEMORY_GROWTH 12.0
-#define HARMLESS_BYTES 4e6
 
 Pool *pool_new(const Space *space) {
     Pool *pool = g_new(Pool, 1);
@@ -68,13 +65,8 @@ static uint64_t hash_schedule(const Schedule *schedule, int program, bool is_who
     return hash;
 }
 
-static bool wastes_memory(const LoopTree *tree) {
-    double bytes = (double)tree->info.prepared_bytes + (double)size_typical(tree->info.thread_scratch_bytes);
-    return bytes > HARMLESS_BYTES + MAX_MEMORY_GROWTH * te_argument_bytes(tree->program);
-}
-
 SearchCandidate *pool_add_tree(Pool *pool, LoopTree *tree, const char *origin) {
-    if (!tree || wastes_memory(tree))
+    if (!tree || loop_tree_wastes_memory(tree))
         return NULL;
     int program = space_program_number(pool->space, tree->program);
     uint64_t hash = hash_schedule(tree->schedule, program, true);

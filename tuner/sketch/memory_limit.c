@@ -8,6 +8,8 @@ enum {
     MAX_GROWTH = 8,              /* over the arguments; Winograd's transforms need about half of that */
     MIN_LIMITED_BYTES = 1 << 24, /* less than this troubles nobody */
     MAX_SAMPLES = 400,
+    MAX_COPY_GROWTH = 12, /* of the packed weights and a thread's buffers, over the arguments */
+    HARMLESS_COPY_BYTES = 4000000,
 };
 
 static Size scratch_bytes(const Space *space, const LoopTree *tree) {
@@ -53,4 +55,9 @@ void space_limit_memory(Space *space) {
         if (tree && is_within(space, tree, max_bytes))
             space->max_scratch_bytes = max_bytes;
     }
+}
+
+bool loop_tree_wastes_memory(const LoopTree *tree) {
+    double bytes = (double)tree->info.prepared_bytes + (double)size_typical(tree->info.thread_scratch_bytes);
+    return bytes > HARMLESS_COPY_BYTES + MAX_COPY_GROWTH * te_argument_bytes(tree->program);
 }

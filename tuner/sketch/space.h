@@ -42,6 +42,8 @@ int space_add_winograd(Space *space, Arena *arena, WinogradVariant variant);
  * space's limit on them, once it has its direct programs. */
 bool space_allows_memory(const Space *space, const LoopTree *tree);
 void space_limit_memory(Space *space);
+/* Whether it is not worth measuring, whatever else the space holds. */
+bool loop_tree_wastes_memory(const LoopTree *tree);
 
 /* A schedule in the making: marked stages get a new place or new loops, and the rest are repaired to fit. */
 typedef struct {
