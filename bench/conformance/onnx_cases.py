@@ -2,6 +2,10 @@
 
 A case passes, is refused with a message, is wrong, or crashes. The status is 1 if any is wrong or crashes.
 Where apply-best asks for `--const` on an input, it gets the case's value.
+
+With --open, every dimension of every input gets a name of its own. Only if that fails do lengths of 1 stay
+fixed, as broadcasting needs, and then equal lengths share a name. A case is "limited" if it passes once the
+dimensions that apply-best asks for are fixed. Refused and limited cases are listed by operator.
 """
 
 import argparse
@@ -24,6 +28,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, numpy_helper
 
+from bench.conformance.open_cases import Opening
 from bench.shared.programs import ROOT
 
 DEBIAN = Path("/usr/share/libonnx-testdata/data")
@@ -31,16 +36,19 @@ SUITES = ["debian-node", "debian-pytorch", "current-node"]
 HANG_SECONDS = 120
 RTOL, NARROW_RTOL, ATOL = 1e-3, 1e-2, 1e-4
 
+Staged = dict[str, tuple[Path, list[int]]]  # each input's file and shape
+
 
 @dataclass
 class Verdict:
-    word: str  # passed, refused, wrong or crashed
+    word: str  # passed, limited, refused, wrong or crashed
     details: str = ""
 
 
 class Ended(Exception):
-    def __init__(self, word: str, details: str) -> None:
+    def __init__(self, word: str, details: str, error: str = "") -> None:
         self.verdict = Verdict(word, details)
+        self.error = error  # all that a program said, if it refused the model or its inputs
 
 
 def write_current_cases(folder: Path) -> None:
@@ -98,7 +106,7 @@ def read_tensor(path: Path, declared: onnx.ValueInfoProto) -> TensorProto:
     return tensor
 
 
-def stage_inputs(case: Path, graph: onnx.GraphProto, folder: Path) -> dict[str, tuple[Path, list[int]]]:
+def stage_inputs(case: Path, graph: onnx.GraphProto, folder: Path) -> Staged:
     weights = {tensor.name for tensor in graph.initializer}
     inputs = {}
     for number, value in enumerate(value for value in graph.input if value.name not in weights):
@@ -133,14 +141,12 @@ def tune_case(arguments: argparse.Namespace, words: list[object], folder: Path) 
 
 
 def compile_case(
-    arguments: argparse.Namespace, case: Path, graph: onnx.GraphProto, folder: Path
+    arguments: argparse.Namespace, model: Path, inputs: Staged, dynamic: list[str], folder: Path
 ) -> dict[str, Path]:
-    """Returns the inputs that are left to the library."""
-    inputs = stage_inputs(case, graph, folder)
-    dynamic = [value.name for value in graph.input if value.name in inputs and is_dynamic(value)]
+    """Fixes the shapes of the `dynamic` inputs. Returns the inputs that are left to the library."""
     fixed: list[str] = []
     while True:
-        words: list[object] = [case / "model.onnx", *(f"--const={name}={inputs[name][0]}" for name in fixed)]
+        words: list[object] = [model, *(f"--const={name}={inputs[name][0]}" for name in fixed)]
         shapes = {name: "x".join(map(str, inputs[name][1])) for name in dynamic if name not in fixed}
         words += [f"--shape={name}={shape or 'scalar'}" for name, shape in shapes.items()]
         done = call(
@@ -152,7 +158,7 @@ def compile_case(
             name for name in inputs if f"--const {shlex.quote(name)}=" in done.stderr and name not in fixed
         ]
         if not asked:
-            raise Ended("refused", done.stderr.split("model.onnx: ", 1)[-1].splitlines()[0])
+            raise Ended("refused", done.stderr.split("model.onnx: ", 1)[-1].splitlines()[0], done.stderr)
         fixed += asked
     if arguments.trials:
         tune_case(arguments, words, folder)
@@ -183,36 +189,84 @@ def compare(name: str, actual: NDArray[Any], tensor: TensorProto) -> None:
         raise Ended("wrong", f"element {first} of {name} is {actual.flat[first]}, not {expected.flat[first]}")
 
 
+def check_outputs(
+    build: Path, case: Path, graph: onnx.GraphProto, inputs: dict[str, Path], folder: Path
+) -> None:
+    bound = [f"--input={name}={path}" for name, path in inputs.items()]
+    done = call(build / "tuned-runner", "run", folder / "model.so", *bound, "--output-dir", folder / "out")
+    if done.returncode:
+        word = "refused" if contradicts_its_model(graph, inputs) else "wrong"
+        raise Ended(word, done.stderr.splitlines()[0], done.stderr)
+
+    written = re.findall(rf"{re.escape(str(folder))}/out/.*?\.npy", done.stdout)
+    if len(written) != len(graph.output):
+        raise Ended("wrong", f"it has {len(written)} outputs, not {len(graph.output)}")
+    for number, (value, path) in enumerate(zip(graph.output, written, strict=True)):
+        compare(value.name, np.load(path), read_tensor(case / f"test_data_set_0/output_{number}.pb", value))
+
+
+def run_opened(
+    arguments: argparse.Namespace, case: Path, graph: onnx.GraphProto, staged: Staged, folder: Path
+) -> Verdict:
+    opening = Opening({name: shape for name, (_, shape) in staged.items()})
+    while True:
+        opening.write(case / "model.onnx", folder / "model.onnx")
+        try:
+            inputs = compile_case(arguments, folder / "model.onnx", staged, [], folder)
+            check_outputs(arguments.build, case, graph, inputs, folder)
+        except Ended as ended:
+            # A run may refuse an open length of 1 that is to broadcast, and nothing else.
+            is_refused = ended.verdict.word == "refused"
+            if not (ended.error and (opening.relax(ended.error) if is_refused else opening.keep_ones())):
+                raise
+        else:
+            fixed = opening.had_to_fix(list(inputs))
+            return Verdict("limited", f"needs {', '.join(fixed)} fixed") if fixed else Verdict("passed")
+
+
 def run_case(arguments: argparse.Namespace, case: Path) -> Verdict:
     graph = onnx.load(case / "model.onnx", load_external_data=False).graph
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
+        staged = stage_inputs(case, graph, folder)
         try:
-            inputs = compile_case(arguments, case, graph, folder)
-            bound = [f"--input={name}={path}" for name, path in inputs.items()]
-            done = call(
-                arguments.build / "tuned-runner",
-                "run",
-                folder / "model.so",
-                *bound,
-                "--output-dir",
-                folder / "out",
-            )
-            if done.returncode:
-                word = "refused" if contradicts_its_model(graph, inputs) else "wrong"
-                raise Ended(word, done.stderr.splitlines()[0])
-            written = re.findall(rf"{re.escape(str(folder))}/out/.*?\.npy", done.stdout)
-            if len(written) != len(graph.output):
-                raise Ended("wrong", f"it has {len(written)} outputs, not {len(graph.output)}")
-            for number, (value, path) in enumerate(zip(graph.output, written, strict=True)):
-                compare(
-                    value.name,
-                    np.load(path),
-                    read_tensor(case / f"test_data_set_0/output_{number}.pb", value),
-                )
+            if arguments.open:
+                return run_opened(arguments, case, graph, staged, folder)
+            dynamic = [value.name for value in graph.input if value.name in staged and is_dynamic(value)]
+            inputs = compile_case(arguments, case / "model.onnx", staged, dynamic, folder)
+            check_outputs(arguments.build, case, graph, inputs, folder)
         except Ended as ended:
             return ended.verdict
     return Verdict("passed")
+
+
+def operator_of(case: Path) -> str:
+    kinds = {node.op_type for node in onnx.load(case / "model.onnx", load_external_data=False).graph.node}
+    kinds = kinds - {"Constant"} or kinds
+    return kinds.pop() if len(kinds) == 1 else "several operators"
+
+
+def run_suite(arguments: argparse.Namespace, suite: str) -> bool:
+    """Prints what does not pass, and the counts. Returns whether nothing is wrong or crashes."""
+    cases = [case for case in find_cases(suite, arguments.folder) if re.search(arguments.match, case.name)]
+    counts: Counter[str] = Counter()
+    groups: dict[tuple[str, str, str], list[str]] = {}
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        for case, verdict in zip(cases, pool.map(lambda case: run_case(arguments, case), cases), strict=True):
+            counts[verdict.word] += 1
+            if arguments.open and verdict.word in ("limited", "refused"):
+                groups.setdefault((operator_of(case), verdict.word, verdict.details), []).append(case.name)
+            elif verdict.word != "passed":
+                print(f"{verdict.word:8}{case.name}: {verdict.details}", flush=True)
+
+    for (operator, word, details), names in sorted(groups.items()):
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        print(f"{word:8}{operator} ({names[0]}{more}): {details}")
+    words = ["passed", *["limited"] * arguments.open, "refused", "wrong", "crashed"]
+    print(
+        f"{suite}: of {len(cases)} cases, {', '.join(f'{counts[word]} {word}' for word in words)}", flush=True
+    )
+    return not counts["wrong"] and not counts["crashed"]
 
 
 def main() -> int:
@@ -220,28 +274,15 @@ def main() -> int:
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"a folder of cases, or one of {', '.join(SUITES)} (all)")
     add("--match", default="", metavar="REGEX", help="only the cases with such a name")
+    add("--open", action="store_true", help="make the inputs' dimensions open")
     add("--target", default="native", help="as for apply-best (%(default)s)")
     add("--trials", type=int, default=0, help="tune each case, with this many trials for each task")
     add("--build", type=Path, default=ROOT / "build", help="where the programs are")
     add("--folder", type=Path, default=ROOT / "build-bench", help="for generated cases (build-bench)")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="cases at once")
     arguments = parser.parse_args()
-    is_sound = True
-    for suite in arguments.suites or SUITES:
-        cases = [
-            case for case in find_cases(suite, arguments.folder) if re.search(arguments.match, case.name)
-        ]
-        counts: Counter[str] = Counter()
-        with ThreadPoolExecutor(arguments.jobs) as pool:
-            verdicts = pool.map(lambda case: run_case(arguments, case), cases)
-            for case, verdict in zip(cases, verdicts, strict=True):
-                counts[verdict.word] += 1
-                if verdict.word != "passed":
-                    print(f"{verdict.word:8}{case.name}: {verdict.details}", flush=True)
-        tally = ", ".join(f"{counts[word]} {word}" for word in ("passed", "refused", "wrong", "crashed"))
-        print(f"{suite}: of {len(cases)} cases, {tally}", flush=True)
-        is_sound &= not counts["wrong"] and not counts["crashed"]
-    return int(not is_sound)
+    verdicts = [run_suite(arguments, suite) for suite in arguments.suites or SUITES]
+    return int(not all(verdicts))
 
 
 if __name__ == "__main__":

@@ -146,14 +146,9 @@ class Builder:
         require(values)
         return values[-1] if self.chance(0.65) else self.random.choice(values)
 
-    def add_all(
-        self, kind: str, inputs: Sequence[Value | None], count: int, exact: bool, **attributes: object
-    ) -> list[Value]:
-        """`exact` says that exact inputs give exact results."""
-        given = list(dict.fromkeys(value for value in inputs if value))
-        names = [self.name() for _ in range(count)]
-        node = helper.make_node(kind, [value.name if value else "" for value in inputs], names, **attributes)
-        outputs = [onnx.ValueInfoProto(name=name) for name in names]
+    def evaluate(self, node: onnx.NodeProto, given: list[Value], exact: bool) -> list[Array]:
+        """The node's results for these inputs, if they are well conditioned."""
+        outputs = [onnx.ValueInfoProto(name=name) for name in node.output]
         fixed = [value for value in given if value in self.weights]
         fed = [value for value in given if value not in fixed]
         try:
@@ -165,6 +160,17 @@ class Builder:
             require(0 < array.size <= MAX_ELEMENTS and array.ndim <= 6)
             if array.dtype.kind == "f":
                 require((0 if is_exact else MIN_PEAK) <= np.abs(array).max() <= MAX_PEAK)
+        return arrays
+
+    def add_all(
+        self, kind: str, inputs: Sequence[Value | None], count: int, exact: bool, **attributes: object
+    ) -> list[Value]:
+        """`exact` says that exact inputs give exact results."""
+        given = list(dict.fromkeys(value for value in inputs if value))
+        names = [self.name() for _ in range(count)]
+        node = helper.make_node(kind, [value.name if value else "" for value in inputs], names, **attributes)
+        arrays = self.evaluate(node, given, exact)
+        is_exact = exact and all(value.is_exact for value in given)
         self.nodes.append(node)
         self.results += [Value(name, array, is_exact) for name, array in zip(names, arrays, strict=True)]
         return self.results[-count:]

@@ -3,6 +3,10 @@
 On a graph's own inputs, ONNX Runtime, unoptimised, must agree: floats within 1e-4 of an output's largest
 value, and other types exactly. On hard data, `tuned verify` must find each element within its error bound.
 
+With --open, the inputs have open dimensions, and the graphs compute with their sizes. Each is compiled
+once, with no options, and compared with ONNX Runtime at three sets of sizes, of which one has a 1. A fourth
+has a 0, if ONNX Runtime has a result for it.
+
 A graph follows from its seed, and from the versions of NumPy and ONNX Runtime. One that differs, or does not
 compile, is printed with its seed and kept. The status is then 1.
 """
@@ -15,10 +19,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -26,12 +32,15 @@ import onnx
 from bench.conformance.random_builder import MAX_ELEMENTS, Array, Builder, Value, make_model, run_reference
 from bench.conformance.random_hard import HARD_STEPS
 from bench.conformance.random_images import IMAGE_STEPS
+from bench.conformance.random_open import OpenBuilder
+from bench.conformance.random_shapes import OPEN_STEPS
 from bench.conformance.random_steps import GENERAL_STEPS
 from bench.shared.programs import ROOT
 
 OPSETS = [17, 11, 22, 13, 9, 18, 10, 20]
 GRAPHS_A_MODEL = 6  # consecutive seeds share an opset, and so can share a file
 MIN_NODES, MAX_NODES = 3, 15
+MAX_OPEN_NODES = 36  # most of them compute sizes
 TOLERANCE = 1e-4
 HANG_SECONDS = 300
 STEPS = GENERAL_STEPS | IMAGE_STEPS | HARD_STEPS
@@ -41,20 +50,37 @@ STEPS = GENERAL_STEPS | IMAGE_STEPS | HARD_STEPS
 class Graph:
     builder: Builder
     outputs: list[Value]
+    feeds: list[list[Value]]  # the inputs, at each set of sizes
+
+    def info(self, value: Value) -> onnx.ValueInfoProto:
+        return self.builder.open_info(value) if isinstance(self.builder, OpenBuilder) else value.info()
 
 
-def generate(seed: int) -> Graph:
-    b = Builder(seed, OPSETS[seed // GRAPHS_A_MODEL % len(OPSETS)])
+def first_shape(b: Builder) -> list[int]:
     shape = [b.length() for _ in range(b.random.choice([1, 2, 2, 3, 3, 4, 4, 4, 4, 4, 5]))]
     if len(shape) > 3:
         shape[0] = b.random.choice([1, 1, 2, 3])
     while np.prod(shape) > MAX_ELEMENTS // 4:
         shape[shape.index(max(shape))] //= 2
-    b.input(b.eighths(shape))
-    wanted = b.between(MIN_NODES, MAX_NODES)
+    return shape
+
+
+def grow(b: Builder, steps: dict[Callable[[Any], None], int], max_nodes: int) -> list[Value]:
+    wanted = b.between(MIN_NODES, max_nodes)
     while len(b.nodes) < wanted:
-        b.attempt(b.random.choices(list(STEPS), list(STEPS.values()))[0], MAX_NODES)
-    return Graph(b, b.outputs())
+        b.attempt(b.random.choices(list(steps), list(steps.values()))[0], max_nodes)
+    return b.outputs()
+
+
+def generate(seed: int, is_open: bool) -> Graph:
+    opset = OPSETS[seed // GRAPHS_A_MODEL % len(OPSETS)]
+    if is_open:
+        opened = OpenBuilder(seed, opset)
+        opened.start(first_shape(opened))
+        return Graph(opened, grow(opened, OPEN_STEPS, MAX_OPEN_NODES), opened.feeds())
+    b = Builder(seed, opset)
+    b.input(b.eighths(first_shape(b)))
+    return Graph(b, grow(b, STEPS, MAX_NODES), [b.inputs])
 
 
 def difference(actual: Array, expected: Array) -> str | None:
@@ -62,11 +88,11 @@ def difference(actual: Array, expected: Array) -> str | None:
         return f"is {actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}"
     agrees = actual == expected
     if expected.dtype.kind == "f":
-        agrees = np.abs(actual - expected) <= TOLERANCE * np.abs(expected).max()
+        agrees = np.abs(actual - expected) <= TOLERANCE * np.abs(expected).max(initial=0)
+    if agrees.all():
+        return None
     first = int(np.argmin(agrees))
-    return (
-        None if agrees.all() else f"has {actual.flat[first]} as element {first}, not {expected.flat[first]}"
-    )
+    return f"has {actual.flat[first]} as element {first}, not {expected.flat[first]}"
 
 
 def failure(*words: object) -> str | None:
@@ -92,44 +118,63 @@ def violation(verifier: Path, folder: Path) -> str | None:
     return f"{found['tensor']}: {found['detail']}" if found else None
 
 
-def check(graphs: list[Graph], options: argparse.Namespace, folder: Path) -> str | None:
-    """Puts the graphs side by side in one model. Returns what is wrong with it."""
-    inputs = [value for graph in graphs for value in graph.builder.inputs]
-    outputs = [value for graph in graphs for value in graph.outputs]
+def side_by_side(graphs: list[Graph]) -> onnx.ModelProto:
     model = make_model(
         graphs[0].builder.opset,
         [node for graph in graphs for node in graph.builder.nodes],
-        inputs,
+        [],
         [value for graph in graphs for value in graph.builder.weights],
-        [value.info() for value in outputs],
+        [graph.info(value) for graph in graphs for value in graph.outputs],
     )
-    onnx.save(model, folder / "model.onnx")
+    model.graph.input.extend(graph.info(value) for graph in graphs for value in graph.builder.inputs)
+    return model
+
+
+def disagreement(model: onnx.ModelProto, inputs: list[Value], build: Path, folder: Path) -> str | None:
+    """Runs the folder's library. Returns how it fails, or differs from ONNX Runtime."""
     for value in inputs:
         np.save(folder / f"{value.name}.npy", value.array)
     bound = [f"--input={value.name}={folder / value.name}.npy" for value in inputs]
-    library = folder / "model.so"
-    fault = failure(
-        options.build / "apply-best", folder / "model.onnx", "-o", library, "--target", options.target
-    ) or failure(options.build / "tuned-runner", "run", library, *bound, "--output-dir", folder / "actual")
-    if fault:
+    actual = folder / "actual"
+    shutil.rmtree(actual, ignore_errors=True)
+    if fault := failure(build / "tuned-runner", "run", folder / "model.so", *bound, "--output-dir", actual):
         return fault
-    for value, expected in zip(outputs, run_reference(model, inputs), strict=True):
-        if fault := difference(np.load(folder / f"actual/{value.name}.npy"), expected):
-            return f"{value.name} {fault}"
-    return violation(options.verifier or options.build / "tuned", folder)
+    for output, expected in zip(model.graph.output, run_reference(model, inputs), strict=True):
+        if fault := difference(np.load(actual / f"{output.name}.npy"), expected):
+            return f"{output.name} {fault}"
+    return None
+
+
+def check(graphs: list[Graph], options: argparse.Namespace, folder: Path) -> str | None:
+    """Puts the graphs side by side in one model. Returns what is wrong with it."""
+    model = side_by_side(graphs)
+    onnx.save(model, folder / "model.onnx")
+    setting = ["-o", folder / "model.so", "--target", options.target]
+    if fault := failure(options.build / "apply-best", folder / "model.onnx", *setting):
+        return fault
+
+    for number in range(max(len(graph.feeds) for graph in graphs)):
+        feeds = [graph.feeds[number % len(graph.feeds)] for graph in graphs]
+        if fault := disagreement(model, list(itertools.chain(*feeds)), options.build, folder):
+            return (
+                f"with {', '.join(str(feed[0].shape) for feed in feeds)}: {fault}" if options.open else fault
+            )
+    return None if options.open else violation(options.verifier or options.build / "tuned", folder)
 
 
 def find_faults(options: argparse.Namespace, seeds: list[int]) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
-        fault = check([generate(seed) for seed in seeds], options, Path(folder))
+        fault = check([generate(seed, options.open) for seed in seeds], options, Path(folder))
         if not fault:
             return []
         alone = [line for seed in seeds for line in find_faults(options, [seed])] if len(seeds) > 1 else []
         if alone:
             return alone
-        kept = options.folder / f"random-{seeds[0]}"
+        kept = options.folder / f"random-{'open-' * options.open}{seeds[0]}"
         shutil.copytree(folder, kept, dirs_exist_ok=True)
-        return [f"--seed {seeds[0]} --count {len(seeds)}: {fault}\n  kept in {kept}"]
+        return [
+            f"{'--open ' * options.open}--seed {seeds[0]} --count {len(seeds)}: {fault}\n  kept in {kept}"
+        ]
 
 
 def main() -> int:
@@ -137,6 +182,7 @@ def main() -> int:
     add = parser.add_argument
     add("--seed", type=int, default=0, help="of the first graph; the others count on from it (%(default)s)")
     add("--count", type=int, default=100, help="how many graphs (%(default)s)")
+    add("--open", action="store_true", help="with open dimensions, each at several sizes")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="models at once")
     add("--target", default="native", help="as for apply-best (%(default)s)")
     add("--build", type=Path, default=ROOT / "build", help="where the programs are")
