@@ -1,6 +1,7 @@
 """The benchmarks, which bench/run starts. There is a package for each role:
 
 speed        how fast the generated libraries are, beside other inference engines ("peers")
+traffic      the same for models whose sizes stay open, on a mix of requests
 conformance  whether they compute the right results
 search       studies of the search itself
 service      the tuning service's trial rate, and its behaviour under load

@@ -38,16 +38,14 @@ class EngineFile:
     file: Path
 
 
-class EngineProcess:
-    """Starts engine_process.py for one engine, and talks to it."""
+class PausedProcess:
+    """A process that answers each line with a line of JSON, and is stopped while it has no question."""
 
-    def __init__(self, name: str, entry: EngineFile, threads: int, sample: Path) -> None:
-        self.log = sample.with_name(f"{name}.log")
-        self.outputs = sample.with_name(f"{name}.npz")
-        words = [entry.engine, entry.file, threads, sample, self.outputs]
+    def __init__(self, command: list[str], log_path: Path, pause_seconds: float) -> None:
+        self.log, self.pause_seconds = log_path, pause_seconds
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                [*python_module("bench.shared.engine_process"), *map(str, words)],
+                command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -63,16 +61,33 @@ class EngineProcess:
         if not line:
             raise BenchError(failure_reason(self.process.wait(), self.log))
         self.process.send_signal(signal.SIGSTOP)
-        time.sleep(PAUSE_SECONDS)
+        time.sleep(self.pause_seconds)
         record: Record = json.loads(line)
         return record
 
-    def take_turn(self, seconds: float) -> list[float]:
+    def ask(self, line: object) -> Record:
         assert self.process.stdin
         self.process.send_signal(signal.SIGCONT)
         with suppress(BrokenPipeError):  # it has died, and answer() will say why
-            os.write(self.process.stdin.fileno(), f"{seconds}\n".encode())
-        turn: list[float] = self.answer()["turn"]
+            os.write(self.process.stdin.fileno(), f"{line}\n".encode())
+        return self.answer()
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+
+
+class EngineProcess(PausedProcess):
+    """Starts engine_process.py for one engine, and talks to it."""
+
+    def __init__(self, name: str, entry: EngineFile, threads: int, sample: Path) -> None:
+        self.outputs = sample.with_name(f"{name}.npz")
+        words = [entry.engine, entry.file, threads, sample, self.outputs]
+        command = [*python_module("bench.shared.engine_process"), *map(str, words)]
+        super().__init__(command, sample.with_name(f"{name}.log"), PAUSE_SECONDS)
+
+    def take_turn(self, seconds: float) -> list[float]:
+        turn: list[float] = self.ask(seconds)["turn"]
         return turn
 
     def error(self, sample: Path) -> float:
@@ -84,8 +99,7 @@ class EngineProcess:
         return max(relative_error(a.reshape(e.shape), e) for a, e in zip(actual, expected, strict=True))
 
     def close(self) -> None:
-        self.process.kill()
-        self.process.communicate()
+        super().close()
         self.outputs.unlink(missing_ok=True)
 
 

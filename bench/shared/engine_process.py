@@ -13,6 +13,7 @@ import signal
 import sys
 import time
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
@@ -32,11 +33,17 @@ def package_libraries() -> set[Path]:
     return {Path(file) for file in files if "-packages/" in file and ".so" in file}
 
 
-def main() -> None:
+def open_answers() -> TextIO:
+    """Sets up an engine's process, and returns the stream for its answers."""
     # It is stopped between turns, and would otherwise outlive an interrupted comparison.
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # some engines print, which must not mix with the answers
+    return answers
+
+
+def main() -> None:
+    answers = open_answers()
     engine, file, threads, sample, results = sys.argv[1:]
     inputs, expected = load_sample(Path(sample))
     outputs = {name: aligned(np.zeros_like(array)) for name, array in expected.items()}

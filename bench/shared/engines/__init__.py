@@ -1,10 +1,15 @@
-"""The engines that can be timed. Each module has `load(setup) -> Loaded`, and runs in its own process."""
+"""The engines that can be timed. Each module has `load(setup) -> Loaded`, and runs in its own process.
+
+Those that take any size also have `load_open(file, threads) -> Infer`.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from library import Array
+
+Infer = Callable[[dict[str, Array]], list[Array]]  # from inputs of any size to all outputs
 
 
 @dataclass

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import onnxruntime
 
-from bench.shared.engines import Loaded, Setup
+from bench.shared.engines import Infer, Loaded, Setup
 from library import Array
 
 
@@ -36,3 +37,7 @@ def load(setup: Setup, entries: dict[str, str] | None = None) -> Loaded:
     outputs = list(setup.outputs.values())
     run = bind(open_session(str(setup.file), setup.threads, entries), setup.inputs, outputs)
     return Loaded(run, lambda: outputs, onnxruntime.__version__)
+
+
+def load_open(file: Path, threads: int, entries: dict[str, str] | None = None) -> Infer:
+    return partial(open_session(str(file), threads, entries).run, None)
