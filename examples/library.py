@@ -24,7 +24,9 @@ def aligned(array: Array) -> Array:
 
 
 def by_name(infos: list[tensor_tuned.TensorInfo], arrays: list[Array]) -> dict[str, Array]:
-    return {info.name: array.reshape(info.shape) for info, array in zip(infos, arrays, strict=True)}
+    """Where a size is open, the array's own shape stands."""
+    pairs = zip(infos, arrays, strict=True)
+    return {info.name: array if -1 in info.shape else array.reshape(info.shape) for info, array in pairs}
 
 
 class Session:

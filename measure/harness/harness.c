@@ -76,7 +76,7 @@ tn_status harness_load(Harness *harness, const Bundle *bundle, Error *err) {
         TRY(harness_find(harness, bundle->kernels[k].symbol, &harness->kernels[k], err));
     TRY(fill_weights(harness, err));
 
-    tuned_program program = {plan, harness->kernels, (const unsigned char *)harness->weights.start};
+    tuned_program program = {plan, harness->kernels, (const unsigned char *)harness->weights.start, NULL};
     harness->session = tuned_session_create(&program, plan->threads);
     if (!harness->session)
         return error_set(err, "cannot start %d threads with %zu MB of working memory", plan->threads,

@@ -6,15 +6,19 @@ import os
 import struct
 import tempfile
 import uuid
+from array import array
 from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
 
 PathLike: TypeAlias = str | os.PathLike[str]
+Shapes: TypeAlias = list[tuple[int, ...]]
 
 # By ONNX's code. NumPy has no bfloat16, so such a tensor is its bits.
 _TYPES = {
@@ -44,7 +48,10 @@ class Error(RuntimeError):
 
 @dataclass(frozen=True)
 class TensorInfo:
-    """An input or an output. The first three members are those of ONNX Runtime's NodeArg."""
+    """An input or an output. The first three members are those of ONNX Runtime's NodeArg.
+
+    An open size is -1.
+    """
 
     name: str
     type: str
@@ -111,6 +118,23 @@ class Library:
         self.strerror = self._function("strerror", c_char_p, c_int)
         self.variant_count = self._function("variant_count", c_int)
         self.select_variant = self._function("select_variant", c_int, c_void_p, c_int)
+        self._describe_output = self._function("output", POINTER(_Description), c_void_p, c_int)
+        self._output_count: int = self._function("output_count", c_int)()
+
+    @cached_property
+    def _set_shapes(self) -> Callable[..., Any]:
+        """Found late: a library of version 0.1.0 lacks it, and has no open sizes."""
+        return self._function("set_shapes", c_int, c_void_p, c_void_p)
+
+    def set_shapes(self, session: int, shapes: Shapes) -> Shapes:
+        """Takes the inputs' shapes, which must have the right ranks, and returns those of the outputs."""
+        sizes = array("q", chain.from_iterable(shapes))
+        offsets = (sizes.itemsize * len(shape) for shape in shapes)
+        pointers = array("Q", accumulate(offsets, initial=sizes.buffer_info()[0]))
+        if code := self._set_shapes(session, pointers.buffer_info()[0]):
+            raise ValueError(self.strerror(code).decode(errors="replace"))
+        outputs = (self._describe_output(session, index).contents for index in range(self._output_count))
+        return [tuple(own.shape[: own.rank]) for own in outputs]
 
     def _function(self, name: str, result: type[Any] | None, *arguments: type[Any]) -> Callable[..., Any]:
         return ctypes.CFUNCTYPE(result, *arguments)((f"{self._prefix}_{name}", self._loaded))

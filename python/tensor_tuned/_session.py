@@ -6,14 +6,14 @@ import os
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._library import Error, Library, PathLike, TensorInfo
+from ._library import Error, Library, PathLike, Shapes, TensorInfo
 
 Array: TypeAlias = NDArray[Any]
 
@@ -23,6 +23,7 @@ _CACHE_LINE_BYTES = 64
 class _Variant(NamedTuple):
     inputs: list[TensorInfo]
     outputs: list[TensorInfo]
+    output_shapes: Shapes
 
 
 @dataclass
@@ -33,6 +34,9 @@ class _Handle:
     threads: int
     address: int = 0
     process: int = 0
+    # If the model has open sizes: the shapes that were last set, and what they gave.
+    input_shapes: Shapes | None = None
+    output_shapes: Shapes = field(default_factory=list)
 
     def own(self) -> int:
         if self.process != os.getpid():
@@ -40,7 +44,16 @@ class _Handle:
             if not self.address:
                 raise Error("cannot create a session: out of memory or threads")
             self.process = os.getpid()
+            self.input_shapes = None
         return self.address
+
+    def set_shapes(self, shapes: Shapes) -> Shapes:
+        session = self.own()
+        if shapes != self.input_shapes:
+            self.input_shapes = None  # in case this is interrupted
+            self.output_shapes = self.library.set_shapes(session, shapes)
+            self.input_shapes = shapes
+        return self.output_shapes
 
     def close(self) -> None:
         if self.process == os.getpid():
@@ -66,11 +79,13 @@ class Session:
         if not self._library.supported():
             raise Error(f"{library}: this processor lacks instructions that each of its targets needs")
         self._variants = [self._describe(number) for number in range(self._library.variant_count())]
+        self._is_open = any(-1 in info.shape for info in self._variants[0].inputs)
 
     def _describe(self, variant: int) -> _Variant:
         session = self._handle.own()
         self._library.select_variant(session, variant)
-        return _Variant(self._library.describe(session, "input"), self._library.describe(session, "output"))
+        inputs, outputs = self._library.describe(session, "input"), self._library.describe(session, "output")
+        return _Variant(inputs, outputs, [tuple(info.shape) for info in outputs])
 
     @property
     def variant_count(self) -> int:
@@ -83,26 +98,40 @@ class Session:
         return [replace(info, shape=list(info.shape)) for info in self._variants[variant].outputs]
 
     def run(self, output_names: Sequence[str] | None, input_feed: Mapping[str, Array]) -> list[Array]:
-        """Returns the named outputs, or all. The inputs' shapes choose the variant.
+        """Returns the named outputs, or all. The inputs' shapes set the open sizes, or choose the variant.
 
         Inputs are read where they are; only one that is not C-contiguous is copied.
         """
         variant = self._choose_variant(input_feed)
         infos = self._variants[variant].outputs
-        outputs = {info.name: _empty(info) for info in infos}
-        if unknown := [name for name in output_names or () if name not in outputs]:
-            raise ValueError(f"there is no output {unknown[0]!r}: the model has {list(outputs)}")
+        names = [info.name for info in infos]
+        if unknown := [name for name in output_names or () if name not in names]:
+            raise ValueError(f"there is no output {unknown[0]!r}: the model has {names}")
+
         inputs = [np.asarray(input_feed[info.name], order="C") for info in self._variants[variant].inputs]
-        self._prepare(variant, inputs, list(outputs.values()))()
-        return [outputs[name] for name in output_names or outputs]
+        with self._lock:
+            shapes = self._select(variant, [array.shape for array in inputs])
+            outputs = [_empty(shape, info.dtype) for shape, info in zip(shapes, infos, strict=True)]
+            self._run(_addresses(inputs), _addresses(outputs))
+        return [outputs[names.index(name)] for name in output_names] if output_names else outputs
+
+    def output_shapes(self, inputs: Mapping[str, Array]) -> dict[str, tuple[int, ...]]:
+        """The shape that each output has for these inputs. Nothing is run."""
+        variant = self._choose_variant(inputs)
+        infos = self._variants[variant]
+        with self._lock:
+            shapes = self._select(variant, [inputs[info.name].shape for info in infos.inputs])
+        return {info.name: shape for info, shape in zip(infos.outputs, shapes, strict=True)}
 
     def bind(self, inputs: Mapping[str, Array], outputs: Mapping[str, Array]) -> Callable[[], None]:
         """Checks the arrays once, and returns a function that runs the model on what they then hold."""
         variant = self._choose_variant(inputs)
-        if fault := _find_fault("output", self._variants[variant].outputs, outputs):
+        shapes = self.output_shapes(inputs)
+        wanted = [replace(info, shape=list(shapes[info.name])) for info in self._variants[variant].outputs]
+        if fault := _find_fault("output", wanted, outputs):
             raise fault
         sources = [inputs[info.name] for info in self._variants[variant].inputs]
-        results = [outputs[info.name] for info in self._variants[variant].outputs]
+        results = [outputs[info.name] for info in wanted]
         if not all(isinstance(array, np.ndarray) and array.flags.c_contiguous for array in sources + results):
             raise ValueError("bound arrays must be C-contiguous")
         for number, result in enumerate(results):
@@ -120,19 +149,26 @@ class Session:
             faults.append(fault)
         raise type(faults[0])("\n".join(dict.fromkeys(map(str, faults))))
 
-    def _prepare(self, variant: int, inputs: list[Array], outputs: list[Array]) -> Callable[[], None]:
-        # Each pointer keeps its array alive.
-        sides = [[array.ctypes.data_as(ctypes.c_void_p) for array in side] for side in (inputs, outputs)]
-        pointers = [(ctypes.c_void_p * len(side))(*side) for side in sides]
+    def _select(self, variant: int, shapes: Shapes) -> Shapes:
+        """Returns the outputs' shapes. The caller holds the lock."""
+        if not self._finalizer.alive:
+            raise Error("the session is closed")
+        if self._is_open:
+            return self._handle.set_shapes(shapes)
+        self._library.select_variant(self._handle.own(), variant)
+        return self._variants[variant].output_shapes
 
-        def run(_alive: object = sides) -> None:
+    def _run(self, inputs: object, outputs: object) -> None:
+        if code := self._library.run(self._handle.address, inputs, outputs):
+            raise Error(self._library.strerror(code).decode())
+
+    def _prepare(self, variant: int, inputs: list[Array], outputs: list[Array]) -> Callable[[], None]:
+        shapes, addresses = [array.shape for array in inputs], (_addresses(inputs), _addresses(outputs))
+
+        def run(_alive: object = (inputs, outputs)) -> None:
             with self._lock:
-                if not self._finalizer.alive:
-                    raise Error("the session is closed")
-                session = self._handle.own()
-                self._library.select_variant(session, variant)
-                if code := self._library.run(session, *pointers):
-                    raise Error(self._library.strerror(code).decode())
+                self._select(variant, shapes)
+                self._run(*addresses)
 
         return run
 
@@ -160,12 +196,16 @@ def _renew_locks() -> None:
 os.register_at_fork(after_in_child=_renew_locks)
 
 
-def _empty(info: TensorInfo) -> Array:
+def _addresses(arrays: list[Array]) -> object:
+    return (ctypes.c_void_p * len(arrays))(*[array.ctypes.data for array in arrays])
+
+
+def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """It starts on a cache line, which is fastest."""
-    size = math.prod(info.shape) * info.dtype.itemsize
+    size = math.prod(shape) * dtype.itemsize
     memory = np.empty(size + _CACHE_LINE_BYTES, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE_BYTES
-    return memory[start : start + size].view(info.dtype).reshape(info.shape)
+    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def _find_fault(side: str, infos: list[TensorInfo], arrays: Mapping[str, Array]) -> Exception | None:
@@ -178,7 +218,8 @@ def _find_fault(side: str, infos: list[TensorInfo], arrays: Mapping[str, Array])
             return TypeError(f"{side} {info.name!r} must be a NumPy array, and is a {type(array).__name__}")
         if array.dtype != info.dtype:
             return TypeError(f"{side} {info.name!r} must be {info.dtype}, and is {array.dtype}")
-        if list(array.shape) != info.shape:
+        # A library with open sizes checks them all itself, and says more.
+        if array.ndim != len(info.shape) or (-1 not in info.shape and list(array.shape) != info.shape):
             return ValueError(
                 f"{side} {info.name!r} must have the shape {info.shape}, and has {list(array.shape)}"
             )

@@ -9,6 +9,7 @@
 #include "apply/weights.h"
 #include "base/cpu.h"
 #include "base/temporary.h"
+#include "plan/shape_checks.h"
 
 #include <string.h>
 
@@ -153,7 +154,8 @@ static tn_status make_plan(Arena *arena, const TemporaryFolder *folder, const Ap
                       &report->hot_weight_bytes, err));
     *plan = plan_draft_finish(arena, draft);
 
-    report->working_bytes = (*plan)->memory_bytes;
+    report->usual_values = graph->open.symbol_count > 0 ? planner_usual_values(&graph->open) : NULL;
+    report->working_bytes = planned.working_bytes;
     report->weight_bytes = (*plan)->weight_bytes;
     report->peak_live_bytes = planned.peak_live_bytes;
     return TN_OK;
@@ -215,6 +217,7 @@ static tn_status write_library(Arena *arena, const ApplyRequest *request, ApplyR
     g_autoptr(TemporaryFolder) folder = NULL;
     TRY(temporary_new_beside(path, &folder, err));
     TRY(check_constants(request->model, err));
+    TRY(shape_checks_require_sources(&request->model->graph, err));
 
     tn_status built = build_library(arena, folder, request, report, err);
     TRY(apply_check_interrupt(request, err)); /* Ctrl-C also ends the compiler, which is then not at fault */

@@ -44,10 +44,11 @@ struct ApplyReport {
     const char *header_path;
     Choice *choices; /* by task */
     size_t weight_bytes;
-    size_t hot_weight_bytes; /* the first of those, which are all that ordinary data reads */
-    size_t working_bytes;    /* of a session with the setting's threads */
-    size_t peak_live_bytes;  /* the largest set of tensors alive at once, constants aside */
-    ApplyReport *fallback;   /* as in the request */
+    size_t hot_weight_bytes;     /* the first of those, which are all that ordinary data reads */
+    const int64_t *usual_values; /* of the symbols, at which the next two hold; null if there are none */
+    size_t working_bytes;        /* of a session with the setting's threads */
+    size_t peak_live_bytes;      /* the largest set of tensors alive at once, constants aside */
+    ApplyReport *fallback;       /* as in the request */
 };
 
 /* Checks a request's path, name and compiler, which needs no model. */

@@ -3,5 +3,5 @@
 
 #include "graph/model.h"
 
-/* Defines CALL_NOTES and RESULT_NOTES. */
+/* Defines CALL_NOTES, RESULT_NOTES and OPEN_NOTE. */
 void notes_define(Arena *arena, GString *out, const Model *model);

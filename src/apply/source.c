@@ -35,13 +35,38 @@ static const char *fill_template(Arena *arena, const char *name, const char *con
     return arena_printf(arena, "%s", text->str);
 }
 
+/* Keeps the sign of a product. Between two spaces, it can neither start nor end a comment. */
+static const char *comment_text(Arena *arena, const char *expression) {
+    g_autoptr(GString) text = g_string_new(source_escape(arena, expression));
+    g_string_replace(text, " \\052 ", " * ", 0);
+    return arena_printf(arena, "%s", text->str);
+}
+
 static void describe_tensors(Arena *arena, GString *out, const Model *model, const char *role,
                              const int buffers[], int count) {
     for (int i = 0; i < count; i++) {
         const Buffer *buffer = &model->graph.buffers[buffers[i]];
         g_string_append_printf(out, "\n *   %s %d: \"%s\", %s%s", role, i, source_escape(arena, buffer->name),
-                               dtype_info(buffer->type)->name, sym_shape_text(arena, &buffer->shape));
+                               dtype_info(buffer->type)->name,
+                               comment_text(arena, sym_shape_text(arena, &buffer->shape)));
     }
+}
+
+static void describe_open_sizes(Arena *arena, GString *out, const OpenSizes *open) {
+    for (int s = 0; s < open->symbol_count; s++) {
+        const SizeSymbol *symbol = size_as_symbol(open->symbols[s]);
+        g_string_append_printf(out, "%s\n *   size %s: %" PRId64, s ? "" : "\n *",
+                               comment_text(arena, symbol->name), symbol->min);
+        if (symbol->max < SHAPE_MAX_ELEMENTS)
+            g_string_append_printf(out, " to %" PRId64, symbol->max);
+        else
+            g_string_append(out, " or more");
+    }
+    for (const SizeCondition *condition = open->conditions;
+         condition < open->conditions + open->condition_count; condition++)
+        g_string_append_printf(
+            out, "\n *   condition: %s %s %s", comment_text(arena, size_text(arena, condition->left)),
+            condition->is_equality ? "==" : "<=", comment_text(arena, size_text(arena, condition->right)));
 }
 
 const char *source_header(Arena *arena, const ApplyRequest *request) {
@@ -58,27 +83,31 @@ const char *source_header(Arena *arena, const ApplyRequest *request) {
         describe_tensors(arena, summary, model, "output", call_graph_outputs(&model->graph, v),
                          model->graph.output_count);
     }
+    describe_open_sizes(arena, summary, &model->graph.open);
     return fill_template(arena, "library.h.in",
                          (const char *[]){"@NAME@", request->name, "@SUMMARY@", summary->str, "@TENSOR_INFO@",
                                           runtime_file("tensor_info.h"), NULL});
 }
 
 /* Here and below an array ends with a spare element, since C has no empty ones. */
-static void define_tensors(Arena *arena, GString *out, const Model *model, const char *array,
-                           const int buffers[], int count) {
+static void define_tensors(Arena *arena, GString *out, const GPtrArray *buffers) {
     /* One array for all shapes: GCC compares small constant arrays with each other, in quadratic time. */
-    g_string_append_printf(out, "static const int64_t %s_SHAPES[] = {", array);
-    for (int i = 0; i < count; i++)
-        for (int d = 0; d < model->graph.buffers[buffers[i]].shape.rank; d++)
+    g_string_append(out, "static const int64_t SHAPES[] = {");
+    for (guint t = 0; t < buffers->len; t++) {
+        const SymShape *shape = &((const Buffer *)buffers->pdata[t])->shape;
+        for (int d = 0; d < shape->rank; d++)
             g_string_append_printf(out, "%" PRId64 ", ",
-                                   size_value(model->graph.buffers[buffers[i]].shape.dims[d]));
-    g_string_append_printf(out, "0};\nstatic const tuned_tensor_info %s[] = {\n", array);
-    for (int i = 0, start = 0; i < count; i++) {
-        const Buffer *buffer = &model->graph.buffers[buffers[i]];
-        g_string_append_printf(out, "    {\"%s\", %d, %d, %s_SHAPES + %d, %zu},\n",
+                                   size_is_fixed(shape->dims[d]) ? size_value(shape->dims[d]) : -1);
+    }
+
+    g_string_append(out, "0};\nstatic const tuned_tensor_info TENSORS[] = {\n");
+    for (guint t = 0, start = 0; t < buffers->len; t++) {
+        const Buffer *buffer = buffers->pdata[t];
+        g_string_append_printf(out, "    {\"%s\", %d, %d, SHAPES + %u, %zu},\n",
                                source_escape(arena, buffer->name), dtype_info(buffer->type)->onnx_code,
-                               buffer->shape.rank, array, start, buffer_bytes(buffer));
-        start += buffer->shape.rank;
+                               buffer->shape.rank, start,
+                               sym_shape_is_fixed(&buffer->shape) ? buffer_bytes(buffer) : 0);
+        start += (guint)buffer->shape.rank;
     }
     g_string_append(out, "    {0}};\n");
 }
@@ -88,8 +117,15 @@ static void define_interface(Arena *arena, GString *out, const Model *model) {
     const CallGraph *graph = &model->graph;
     g_string_append_printf(out, "enum { VARIANT_COUNT = %d, INPUT_COUNT = %d, OUTPUT_COUNT = %d };\n",
                            graph->variant_count, graph->input_count, graph->output_count);
-    define_tensors(arena, out, model, "INPUTS", graph->inputs, graph->variant_count * graph->input_count);
-    define_tensors(arena, out, model, "OUTPUTS", graph->outputs, graph->variant_count * graph->output_count);
+
+    g_autoptr(GPtrArray) buffers = g_ptr_array_new();
+    for (int v = 0; v < graph->variant_count; v++) {
+        for (int i = 0; i < graph->input_count; i++)
+            g_ptr_array_add(buffers, &graph->buffers[call_graph_inputs(graph, v)[i]]);
+        for (int o = 0; o < graph->output_count; o++)
+            g_ptr_array_add(buffers, &graph->buffers[call_graph_outputs(graph, v)[o]]);
+    }
+    define_tensors(arena, out, buffers);
 }
 
 /* `part` is "plan" or "weights". */
@@ -111,7 +147,7 @@ static void define_target_code(Arena *arena, GString *out, const ApplyRequest *r
     g_string_append_printf(out, "extern const unsigned char %s[], %s[];\n", plan, weights);
     g_string_append_printf(
         out,
-        "static const tuned_target_code CODE_%d = {{(const tuned_plan *)%s, KERNELS_%d, %s}, %zu, {{0}, \"%s\"}};\n",
+        "static const tuned_target_code CODE_%d = {{(const tuned_plan *)%s, KERNELS_%d, %s, TENSORS}, %zu, {{0}, \"%s\"}};\n",
         position, plan, position, weights, hot_weight_bytes, source_escape(arena, request->target.name));
 }
 

@@ -46,7 +46,13 @@ library_commands_needs = [cli_dep, loader_dep, measure_dep]
 library_commands_dep = declare_dependency(
   link_with: static_library(
     'library_commands',
-    files('commands/bench/bench.c', 'shared/invocation.c', 'commands/bench/profile.c', 'commands/run.c'),
+    files(
+      'commands/bench/bench.c',
+      'commands/bench/profile.c',
+      'commands/run.c',
+      'shared/invocation.c',
+      'shared/library_shapes.c',
+    ),
     dependencies: library_commands_needs,
   ),
   dependencies: library_commands_needs,

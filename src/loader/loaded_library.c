@@ -15,6 +15,7 @@ struct LoadedLibrary {
     void *handle, *session;
     int (*supported)(void), (*input_count)(void), (*output_count)(void), (*variant_count)(void);
     int (*select_variant)(void *session, int variant);
+    int (*set_shapes)(void *session, const int64_t *const shapes[]); /* null in those of version 0.1.0 */
     int variant;
     const tuned_inspector *inspector; /* or null */
     void *(*create)(int threads);
@@ -25,6 +26,7 @@ struct LoadedLibrary {
     NamedTensors inputs, outputs;
     void **input_data, **output_data;
     GPtrArray *allocations;
+    int64_t *symbols, *sizes; /* those of the open note, once shapes are set */
 };
 
 static tn_status find_functions(LoadedLibrary *library, const char *prefix, Error *err) {
@@ -49,6 +51,9 @@ static tn_status find_functions(LoadedLibrary *library, const char *prefix, Erro
             return error_set(err, "it is not a library that apply-best wrote: it lacks %s", name);
         memcpy(functions[f].slot, (const void *)&address, sizeof address);
     }
+
+    void *address = dlsym(library->handle, arena_printf(library->arena, "%s_set_shapes", prefix));
+    memcpy((void *)&library->set_shapes, (const void *)&address, sizeof address);
     return TN_OK;
 }
 
@@ -75,20 +80,94 @@ static tn_status describe_tensors(LoadedLibrary *library, Describe *describe, in
     return TN_OK;
 }
 
+static tn_status describe_both_sides(LoadedLibrary *library, Error *err) {
+    g_ptr_array_set_size(library->allocations, 0);
+    TRY(describe_tensors(library, library->input, library->input_count(), &library->inputs, err));
+    return describe_tensors(library, library->output, library->output_count(), &library->outputs, err);
+}
+
 tn_status library_select(LoadedLibrary *library, int variant, Error *err) {
     if (library->select_variant(library->session, variant) != 0)
         return error_usage(err, "there is no variant %d: the library has %d, counted from 0", variant,
                            library->variant_count());
     library->variant = variant;
-    g_ptr_array_set_size(library->allocations, 0);
-    TRY(describe_tensors(library, library->input, library->input_count(), &library->inputs, err));
-    return describe_tensors(library, library->output, library->output_count(), &library->outputs, err);
+    return describe_both_sides(library, err);
+}
+
+const tuned_open_note *library_open_note(const LoadedLibrary *library) {
+    const tuned_inspector *inspector;
+    bool has_note = library_inspector(library, &inspector, &(Error){0}) == TN_OK &&
+                    inspector->version >= TUNED_FIRST_VERSION_WITH_OPEN_NOTE;
+    return has_note ? inspector->open : NULL;
+}
+
+void library_find_symbols(const LoadedLibrary *library, const Shape *const shapes[], int64_t values[]) {
+    const tuned_dimension_note *note = library_open_note(library)->dimensions;
+    for (int i = 0; i < library->inputs.count; i++) {
+        int rank = library->inputs.tensors[i].shape.rank;
+        for (int d = 0; d < rank; d++, note++)
+            if (shapes[i] && shapes[i]->rank == rank && note->symbol >= 0 && values[note->symbol] < 0)
+                values[note->symbol] = MAX((shapes[i]->dims[d] - note->offset) / note->factor, 0);
+    }
+}
+
+static void evaluate_notes(LoadedLibrary *library) {
+    const tuned_open_note *open = library_open_note(library);
+    g_autofree const Shape **shapes = g_new(const Shape *, library->inputs.count);
+    for (int i = 0; i < library->inputs.count; i++)
+        shapes[i] = &library->inputs.tensors[i].shape;
+    if (!library->symbols) {
+        library->symbols = ARENA_NEW(library->arena, int64_t, open->symbol_count);
+        library->sizes = ARENA_NEW(library->arena, int64_t, open->size_count);
+    }
+
+    for (int s = 0; s < open->symbol_count; s++)
+        library->symbols[s] = -1;
+    library_find_symbols(library, shapes, library->symbols);
+    open->evaluate(library->symbols, library->sizes);
+}
+
+tn_status library_set_shapes(LoadedLibrary *library, const Shape shapes[], Error *err) {
+    const NamedTensors *inputs = &library->inputs;
+    g_autofree const int64_t **dimensions = g_new(const int64_t *, inputs->count);
+    for (int i = 0; i < inputs->count; i++) {
+        dimensions[i] = shapes[i].dims;
+        if (shapes[i].rank != inputs->tensors[i].shape.rank)
+            return error_set(err, "input \"%s\" has %d dimensions, and %s has %d", inputs->names[i],
+                             inputs->tensors[i].shape.rank, shape_text(library->arena, &shapes[i]),
+                             shapes[i].rank);
+    }
+
+    int code = library->set_shapes(library->session, dimensions);
+    if (code != 0)
+        return error_set(err, "%s", library->strerror(code));
+    TRY(describe_both_sides(library, err));
+    evaluate_notes(library);
+    return TN_OK;
+}
+
+const int64_t *library_symbols(const LoadedLibrary *library) {
+    return library->symbols;
+}
+
+int64_t library_noted_size(const LoadedLibrary *library, int64_t size) {
+    return size < 0 ? library->sizes[-1 - size] : size;
+}
+
+double library_call_flops(const LoadedLibrary *library, int call) {
+    const tuned_open_note *open = library_open_note(library);
+    return open ? (double)library->sizes[open->flops[call]] : library->inspector->calls[call].flops;
 }
 
 static tn_status allocate_side(LoadedLibrary *library, const NamedTensors *side, void ***data, Error *err) {
     *data = ARENA_NEW(library->arena, void *, side->count);
     for (int i = 0; i < side->count; i++) {
         Tensor *tensor = &side->tensors[i];
+        if (shape_check(&tensor->shape, err) != TN_OK) {
+            error_format(err, "\"%s\" has open sizes, which this version cannot set in this library",
+                         side->names[i]);
+            return error_hint(err, "build it again with this version's apply-best");
+        }
         size_t bytes = shape_bytes(&tensor->shape, tensor->type);
         char *memory = g_try_malloc0(bytes + TUNED_ALIGNMENT_BYTES + TUNED_PADDING_BYTES);
         if (!memory)

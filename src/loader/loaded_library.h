@@ -23,6 +23,8 @@ int library_variant(const LoadedLibrary *library);
 
 /* Replaces the tensors below by the variant's. They have no memory until library_allocate. */
 MUST_USE tn_status library_select(LoadedLibrary *library, int variant, Error *err);
+/* The same for a library with open sizes, which are -1 until then. It takes a shape for each input. */
+MUST_USE tn_status library_set_shapes(LoadedLibrary *library, const Shape shapes[], Error *err);
 MUST_USE tn_status library_allocate(LoadedLibrary *library, Error *err);
 
 const NamedTensors *library_inputs(const LoadedLibrary *library);
@@ -36,3 +38,14 @@ MUST_USE tn_status library_inspector(const LoadedLibrary *library, const tuned_i
 /* For a library that has one. */
 MUST_USE tn_status library_observe(LoadedLibrary *library, tuned_call_listener *hear, void *context,
                                    Error *err);
+/* At the library's shapes: of a call, and of a dimension or a row length in a tuned_result_note. */
+double library_call_flops(const LoadedLibrary *library, int call);
+int64_t library_noted_size(const LoadedLibrary *library, int64_t size);
+
+/* Null unless the library has open sizes, as the functions below need. */
+const tuned_open_note *library_open_note(const LoadedLibrary *library);
+/* The value of each symbol at the shapes that were set. */
+const int64_t *library_symbols(const LoadedLibrary *library);
+/* Gives each symbol whose value is negative the one that these shapes imply, if they imply one. They are by
+ * input, and null where unknown. */
+void library_find_symbols(const LoadedLibrary *library, const Shape *const shapes[], int64_t values[]);

@@ -7,12 +7,23 @@
 #include <string.h>
 
 /* With padding, equal plans could have different bytes. */
-G_STATIC_ASSERT(sizeof(tuned_plan) == 56 && sizeof(tuned_buffer) == 24);
+G_STATIC_ASSERT(sizeof(tuned_plan) == 72 && sizeof(tuned_buffer) == 24);
+
+/* A patch whose place is known once the plan is laid out. */
+typedef struct {
+    PlanNumber number;
+    int index; /* within the array that holds the number */
+    int step;
+} DraftPatch;
 
 struct PlanDraft {
     int threads, input_count, output_count;
     size_t memory_bytes;
     GArray *buffers, *scratch_sizes, *calls, *variants, *arguments, *sizes;
+    GArray *kernels; /* the scratch size of each */
+    SizeProgram *steps;
+    GArray *patches, *checks, *dimensions, *text;
+    GHashTable *known_checks;
 };
 
 PlanDraft *plan_draft_new(int threads, int input_count, int output_count) {
@@ -25,7 +36,14 @@ PlanDraft *plan_draft_new(int threads, int input_count, int output_count) {
                          .calls = g_array_new(false, false, sizeof(tuned_call)),
                          .variants = g_array_new(false, false, sizeof(tuned_variant)),
                          .arguments = g_array_new(false, false, sizeof(int32_t)),
-                         .sizes = g_array_new(false, false, sizeof(int64_t))};
+                         .sizes = g_array_new(false, false, sizeof(int64_t)),
+                         .kernels = g_array_new(false, false, sizeof(tuned_scratch_size)),
+                         .steps = size_program_new(),
+                         .patches = g_array_new(false, false, sizeof(DraftPatch)),
+                         .checks = g_array_new(false, false, sizeof(tuned_check)),
+                         .dimensions = g_array_new(false, false, sizeof(int32_t)),
+                         .text = g_array_new(false, false, sizeof(char)),
+                         .known_checks = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
     return draft;
 }
 
@@ -36,6 +54,13 @@ void plan_draft_free(PlanDraft *draft) {
     g_array_unref(draft->variants);
     g_array_unref(draft->arguments);
     g_array_unref(draft->sizes);
+    g_array_unref(draft->kernels);
+    size_program_free(draft->steps);
+    g_array_unref(draft->patches);
+    g_array_unref(draft->checks);
+    g_array_unref(draft->dimensions);
+    g_array_unref(draft->text);
+    g_hash_table_unref(draft->known_checks);
     g_free(draft);
 }
 
@@ -44,8 +69,8 @@ int plan_draft_threads(const PlanDraft *draft) {
 }
 
 int plan_draft_add_kernel(PlanDraft *draft, tuned_scratch_size scratch) {
-    g_array_append_val(draft->scratch_sizes, scratch);
-    return (int)draft->scratch_sizes->len - 1;
+    g_array_append_val(draft->kernels, scratch);
+    return (int)draft->kernels->len - 1;
 }
 
 int plan_draft_add_buffer(PlanDraft *draft, tuned_buffer buffer) {
@@ -69,6 +94,7 @@ int plan_draft_add_variant(PlanDraft *draft, const size_t tensor_bytes[]) {
 void plan_draft_add_call(PlanDraft *draft, int kernel, const int arguments[], int count, int scratch) {
     tuned_call call = {kernel, (int)draft->arguments->len, count + 1, (int)draft->sizes->len, 0};
     g_array_append_val(draft->calls, call);
+    g_array_append_val(draft->scratch_sizes, g_array_index(draft->kernels, tuned_scratch_size, kernel));
     g_array_append_vals(draft->arguments, arguments, (guint)count);
     g_array_append_val(draft->arguments, scratch);
     g_array_index(draft->variants, tuned_variant, draft->variants->len - 1).call_count++;
@@ -81,6 +107,57 @@ void plan_draft_set_call_sizes(PlanDraft *draft, const int64_t values[], int cou
 
 void plan_draft_reserve_memory(PlanDraft *draft, size_t bytes) {
     draft->memory_bytes = MAX(draft->memory_bytes, bytes);
+}
+
+SizeProgram *plan_draft_steps(PlanDraft *draft) {
+    return draft->steps;
+}
+
+/* Where a number lies in the plan's arrays, or in the draft's. */
+static const void *number_in(DraftPatch patch, const tuned_buffer buffers[],
+                             const tuned_scratch_size scratch_sizes[], const int64_t sizes[]) {
+    switch (patch.number) {
+    case PLAN_BUFFER_OFFSET: return &buffers[patch.index].offset;
+    case PLAN_BUFFER_BYTES: return &buffers[patch.index].bytes;
+    case PLAN_SHARED_SCRATCH: return &scratch_sizes[patch.index].shared_bytes;
+    case PLAN_THREAD_SCRATCH: return &scratch_sizes[patch.index].thread_bytes;
+    default: return &sizes[patch.index];
+    }
+}
+
+void plan_draft_set(PlanDraft *draft, PlanNumber number, int index, int step) {
+    DraftPatch patch = {number, index, step};
+    if (number == PLAN_SHARED_SCRATCH || number == PLAN_THREAD_SCRATCH)
+        patch.index = (int)draft->calls->len - 1;
+    else if (number == PLAN_CALL_SIZE)
+        patch.index += g_array_index(draft->calls, tuned_call, draft->calls->len - 1).first_size;
+
+    int64_t value;
+    if (!size_program_is_number(draft->steps, step, &value))
+        g_array_append_val(draft->patches, patch);
+    else if (number == PLAN_MEMORY_BYTES)
+        plan_draft_reserve_memory(draft, (size_t)value);
+    else
+        *(int64_t *)number_in(patch, (tuned_buffer *)draft->buffers->data,
+                              (tuned_scratch_size *)draft->scratch_sizes->data,
+                              (int64_t *)draft->sizes->data) = value;
+}
+
+void plan_draft_add_check(PlanDraft *draft, int left, int right, bool is_equality, const char *text) {
+    int64_t a, b;
+    bool always_holds = left == right || (!is_equality && size_program_is_number(draft->steps, left, &a) &&
+                                          size_program_is_number(draft->steps, right, &b) && a <= b);
+    if (always_holds ||
+        !g_hash_table_add(draft->known_checks, g_strdup_printf("%d %d %d", left, right, is_equality)))
+        return;
+
+    tuned_check check = {left, right, is_equality, (int)draft->text->len};
+    g_array_append_val(draft->checks, check);
+    g_array_append_vals(draft->text, text, (guint)strlen(text) + 1);
+}
+
+void plan_draft_add_dimension(PlanDraft *draft, int step) {
+    g_array_append_val(draft->dimensions, step);
 }
 
 static size_t weights_end(const PlanDraft *draft) {
@@ -98,6 +175,24 @@ static void copy_array(const void *place, GArray *array) {
         memcpy((void *)place, array->data, (size_t)array->len * g_array_get_element_size(array));
 }
 
+static void copy_open_parts(const tuned_plan *plan, const PlanDraft *draft) {
+    memcpy((void *)tuned_plan_steps(plan), size_program_steps(draft->steps, &(int){0}),
+           (size_t)plan->step_count * sizeof(tuned_step));
+    copy_array(tuned_plan_checks(plan), draft->checks);
+    copy_array(tuned_plan_dimensions(plan), draft->dimensions);
+    copy_array(tuned_plan_text(plan), draft->text);
+
+    tuned_patch *patches = (tuned_patch *)tuned_plan_patches(plan);
+    for (int p = 0; p < plan->patch_count; p++) {
+        DraftPatch patch = g_array_index(draft->patches, DraftPatch, p);
+        const char *place = patch.number == PLAN_MEMORY_BYTES
+                                ? (const void *)&plan->memory_bytes
+                                : number_in(patch, tuned_plan_buffers(plan), tuned_plan_scratch_sizes(plan),
+                                            tuned_plan_sizes(plan));
+        patches[p] = (tuned_patch){(uint32_t)(place - (const char *)plan), patch.step};
+    }
+}
+
 const tuned_plan *plan_draft_finish(Arena *arena, const PlanDraft *draft) {
     tuned_plan head = {.memory_bytes = (size_t)round_up((int64_t)draft->memory_bytes, TUNED_ALIGNMENT_BYTES),
                        .weight_bytes = (size_t)round_up((int64_t)weights_end(draft), TUNED_ALIGNMENT_BYTES),
@@ -105,11 +200,17 @@ const tuned_plan *plan_draft_finish(Arena *arena, const PlanDraft *draft) {
                        .input_count = draft->input_count,
                        .output_count = draft->output_count,
                        .buffer_count = (int)draft->buffers->len,
-                       .kernel_count = (int)draft->scratch_sizes->len,
+                       .kernel_count = (int)draft->kernels->len,
                        .call_count = (int)draft->calls->len,
                        .variant_count = (int)draft->variants->len,
                        .argument_count = (int)draft->arguments->len,
-                       .size_count = draft->sizes->len};
+                       .size_count = (int)draft->sizes->len,
+                       .patch_count = (int)draft->patches->len,
+                       .check_count = (int)draft->checks->len,
+                       .dimension_count = (int)draft->dimensions->len,
+                       .text_bytes = (int)draft->text->len};
+    if (head.check_count > 0)
+        size_program_steps(draft->steps, &head.step_count);
     tuned_plan *plan =
         (tuned_plan *)ARENA_NEW(arena, uint64_t, tuned_plan_bytes(&head) / sizeof(uint64_t) + 1);
 
@@ -120,5 +221,7 @@ const tuned_plan *plan_draft_finish(Arena *arena, const PlanDraft *draft) {
     copy_array(tuned_plan_calls(plan), draft->calls);
     copy_array(tuned_plan_variants(plan), draft->variants);
     copy_array(tuned_plan_arguments(plan), draft->arguments);
+    if (plan->step_count > 0)
+        copy_open_parts(plan, draft);
     return plan;
 }

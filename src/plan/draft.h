@@ -1,8 +1,11 @@
 /* A plan (runtime/plan.h) while it is being written. */
 #pragma once
 
-#include "base/arena.h"
+#include "plan/size_program.h"
 #include "runtime/plan.h"
+
+/* The limit for the weights and for the working memory. Sums of many such sizes still fit in 64 bits. */
+#define PLAN_MAX_REGION_BYTES (INT64_C(1) << 40)
 
 typedef struct PlanDraft PlanDraft;
 
@@ -13,7 +16,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(PlanDraft, plan_draft_free)
 
 int plan_draft_threads(const PlanDraft *draft);
 
-/* Both return the index of what they add. */
+/* Both return the index of what they add. A kernel's calls start with its scratch size. */
 int plan_draft_add_kernel(PlanDraft *draft, tuned_scratch_size scratch);
 int plan_draft_add_buffer(PlanDraft *draft, tuned_buffer buffer);
 
@@ -32,6 +35,26 @@ void plan_draft_set_call_sizes(PlanDraft *draft, const int64_t values[], int cou
 
 /* Makes the working memory at least so large. */
 void plan_draft_reserve_memory(PlanDraft *draft, size_t bytes);
+
+/* The steps that the functions below name. The plan holds them only if it has checks, which make it open. */
+SizeProgram *plan_draft_steps(PlanDraft *draft);
+
+/* A number in a plan, and what its index counts. */
+typedef enum {
+    PLAN_BUFFER_OFFSET, /* buffers */
+    PLAN_BUFFER_BYTES,
+    PLAN_SHARED_SCRATCH, /* nothing: it is the last call's */
+    PLAN_THREAD_SCRATCH,
+    PLAN_CALL_SIZE,    /* the last call's sizes */
+    PLAN_MEMORY_BYTES, /* nothing; a fixed number is reserved, as above */
+} PlanNumber;
+
+/* Gives the number the value of a step: now if that is fixed, and otherwise by a patch. */
+void plan_draft_set(PlanDraft *draft, PlanNumber number, int index, int step);
+
+/* As in a tuned_check. One that repeats an earlier check, or that cannot fail, is left out. */
+void plan_draft_add_check(PlanDraft *draft, int left, int right, bool is_equality, const char *text);
+void plan_draft_add_dimension(PlanDraft *draft, int step);
 
 /* The plan lives in `arena`. Its weights end with the last buffer in them. */
 const tuned_plan *plan_draft_finish(Arena *arena, const PlanDraft *draft);

@@ -1,6 +1,6 @@
 plan_needs = [base_dep, runtime_dep]
 plan_dep = declare_dependency(
-  link_with: static_library('plan', files('draft.c', 'verify.c'), dependencies: plan_needs),
+  link_with: static_library('plan', files('draft.c', 'size_program.c', 'verify.c'), dependencies: plan_needs),
   dependencies: plan_needs,
 )
 
@@ -8,7 +8,7 @@ plan_dep = declare_dependency(
 planner_dep = declare_dependency(
   link_with: static_library(
     'planner',
-    files('packing.c', 'planner.c', 'working_memory.c'),
+    files('layout.c', 'packing.c', 'planner.c', 'shape_checks.c', 'working_memory.c'),
     dependencies: plan_dep,
   ),
   dependencies: plan_dep,

@@ -3,6 +3,7 @@
 #include "plan/planner.h"
 
 #include "base/integer.h"
+#include "plan/shape_checks.h"
 #include "plan/working_memory.h"
 #include "runtime/kernel.h"
 
@@ -28,6 +29,13 @@ static const WeightPiece *add_piece(Planner *planner, WeightPiece piece) {
     return &planner->pieces[planner->piece_count++];
 }
 
+static int add_span(Planner *planner, MemorySpan span) {
+    int buffer = plan_draft_add_buffer(planner->draft, (tuned_buffer){.region = TUNED_IN_MEMORY});
+    plan_draft_set(planner->draft, PLAN_BUFFER_OFFSET, buffer, span.offset);
+    plan_draft_set(planner->draft, PLAN_BUFFER_BYTES, buffer, span.bytes);
+    return buffer;
+}
+
 /* Inputs and outputs got their buffers with their variant. The others get them when they are first used. */
 static int place_buffer(Planner *planner, int index, int call) {
     const Buffer *buffer = &planner->graph->buffers[index];
@@ -35,10 +43,12 @@ static int place_buffer(Planner *planner, int index, int call) {
     if (*placed != NOT_PLACED)
         return *placed;
 
-    WeightPiece piece = {.bytes = buffer_bytes(buffer), .call = call, .constant = index};
-    *placed = buffer->kind == BUFFER_CONSTANT
-                  ? add_piece(planner, piece)->buffer
-                  : plan_draft_add_buffer(planner->draft, planner->memory.temporaries[index]);
+    if (buffer->kind == BUFFER_CONSTANT)
+        *placed =
+            add_piece(planner, (WeightPiece){.bytes = buffer_bytes(buffer), .call = call, .constant = index})
+                ->buffer;
+    else
+        *placed = add_span(planner, planner->memory.temporaries[index]);
     return *placed;
 }
 
@@ -66,6 +76,15 @@ static int place_prepared(Planner *planner, int c, bool is_direct_part) {
     return piece->buffer;
 }
 
+/* Of the call that was added last. */
+static void set_call_sizes(PlanDraft *draft, const Call *call, const CallScratch *scratch) {
+    plan_draft_set(draft, PLAN_SHARED_SCRATCH, 0, scratch->shared_bytes);
+    plan_draft_set(draft, PLAN_THREAD_SCRATCH, 0, scratch->thread_bytes);
+    plan_draft_set_call_sizes(draft, (int64_t[TE_MAX_SYMBOLS]){0}, call->size_count);
+    for (int s = 0; s < call->size_count; s++)
+        plan_draft_set(draft, PLAN_CALL_SIZE, s, size_program_add(plan_draft_steps(draft), call->sizes[s]));
+}
+
 static void add_call(Planner *planner, int c) {
     const Call *call = &planner->graph->calls[c];
     const TaskKernel *kernel = &planner->kernels[call->task];
@@ -81,8 +100,9 @@ static void add_call(Planner *planner, int c) {
     if (kernel->direct)
         arguments[count++] = place_prepared(planner, c, true);
 
-    int scratch = plan_draft_add_buffer(planner->draft, planner->memory.scratch[c]);
+    int scratch = add_span(planner, planner->memory.scratch[c].span);
     plan_draft_add_call(planner->draft, planner->first_kernel + call->task, arguments, count, scratch);
+    set_call_sizes(planner->draft, call, &planner->memory.scratch[c]);
 }
 
 /* The call graph's buffer for one of a variant's tensors, counting the inputs and then the outputs. */
@@ -94,15 +114,16 @@ static int tensor_buffer(const CallGraph *graph, int variant, int tensor) {
 static void add_variant(Planner *planner, int variant) {
     const CallGraph *graph = planner->graph;
     int count = graph->input_count + graph->output_count;
-    g_autofree size_t *tensor_bytes = g_new(size_t, count + 1);
+    g_autofree size_t *unset_bytes = g_new0(size_t, count + 1);
+    int first_buffer = plan_draft_add_variant(planner->draft, unset_bytes);
     for (int t = 0; t < count; t++) {
         const Buffer *buffer = &graph->buffers[tensor_buffer(graph, variant, t)];
-        tensor_bytes[t] = buffer_bytes(buffer);
+        plan_draft_set(
+            planner->draft, PLAN_BUFFER_BYTES, first_buffer + t,
+            size_program_add_bytes(plan_draft_steps(planner->draft), &buffer->shape, buffer->type));
+        planner->plan_buffers[tensor_buffer(graph, variant, t)] = first_buffer + t;
     }
 
-    int first_buffer = plan_draft_add_variant(planner->draft, tensor_bytes);
-    for (int t = 0; t < count; t++)
-        planner->plan_buffers[tensor_buffer(graph, variant, t)] = first_buffer + t;
     for (int c = graph->first_calls[variant]; c < graph->first_calls[variant + 1]; c++)
         add_call(planner, c);
 }
@@ -124,14 +145,33 @@ static WeightPiece *place_weights(Arena *arena, const Planner *planner) {
     return ordered;
 }
 
+/* Of equal shares the middle one, since a spread of sizes may start with its extremes. */
+const int64_t *planner_usual_values(const OpenSizes *open) {
+    const TypicalSizes *usual = &open->typical[open->typical_count / 2];
+    for (int t = 0; t < open->typical_count; t++)
+        usual = open->typical[t].share > usual->share ? &open->typical[t] : usual;
+    return usual->values;
+}
+
+static const OpenSizes *open_sizes_of(const CallGraph *graph) {
+    for (int i = 0; i < graph->input_count; i++)
+        if (!sym_shape_is_fixed(&graph->buffers[graph->inputs[i]].shape))
+            return &graph->open;
+    return NULL;
+}
+
 PlannedModel planner_add_model(Arena *arena, PlanDraft *draft, const CallGraph *graph,
                                const TaskKernel kernels[], int task_count) {
+    const OpenSizes *open = open_sizes_of(graph);
+    if (open)
+        shape_checks_begin(draft, graph);
+
     g_autoptr(Arena) scratch = arena_new();
     g_autoptr(GHashTable) prepared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     Planner planner = {.draft = draft,
                        .graph = graph,
                        .kernels = kernels,
-                       .memory = working_memory_place(scratch, graph, kernels, plan_draft_threads(draft)),
+                       .memory = working_memory_place(scratch, draft, graph, open, kernels),
                        .unused = plan_draft_add_buffer(draft, (tuned_buffer){.region = TUNED_NOWHERE}),
                        .plan_buffers = ARENA_NEW(scratch, int, graph->buffer_count),
                        .prepared = prepared,
@@ -139,17 +179,15 @@ PlannedModel planner_add_model(Arena *arena, PlanDraft *draft, const CallGraph *
                            ARENA_NEW(scratch, WeightPiece, graph->buffer_count + 2 * graph->call_count)};
     for (int b = 0; b < graph->buffer_count; b++)
         planner.plan_buffers[b] = NOT_PLACED;
-    plan_draft_reserve_memory(draft, planner.memory.bytes);
+    plan_draft_set(draft, PLAN_MEMORY_BYTES, 0, planner.memory.bytes);
 
-    for (int t = 0; t < task_count; t++) {
-        const KernelInfo *info = kernels[t].info;
-        tuned_scratch_size size = {size_value(info->shared_scratch_bytes),
-                                   size_value(info->thread_scratch_bytes)};
-        planner.first_kernel = plan_draft_add_kernel(draft, size) - t;
-    }
+    for (int t = 0; t < task_count; t++)
+        planner.first_kernel = plan_draft_add_kernel(draft, (tuned_scratch_size){0}) - t;
     for (int v = 0; v < graph->variant_count; v++)
         add_variant(&planner, v);
+    if (open)
+        shape_checks_end(draft, graph, planner.memory.bytes);
 
-    return (PlannedModel){place_weights(arena, &planner), planner.piece_count,
+    return (PlannedModel){place_weights(arena, &planner), planner.piece_count, planner.memory.usual_bytes,
                           planner.memory.peak_live_bytes};
 }

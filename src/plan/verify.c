@@ -1,11 +1,11 @@
 #include "plan/verify.h"
 
+#include "plan/draft.h"
 #include "runtime/kernel.h"
 
 #include <stdbool.h>
 
 enum { MAX_PLAN_THREADS = 1024 };
-#define MAX_REGION_BYTES (UINT64_C(1) << 40) /* sums of many such sizes still fit in 64 bits */
 
 /* Whether `count` items from `first` on lie within an array of `length`. */
 static bool is_within(int64_t first, int64_t count, int64_t length) {
@@ -16,13 +16,15 @@ static bool has_sound_head(const tuned_plan *plan, size_t size) {
     return size >= sizeof *plan && plan->threads >= 1 && plan->threads <= MAX_PLAN_THREADS &&
            plan->input_count >= 0 && plan->output_count >= 0 && plan->buffer_count >= 0 &&
            plan->kernel_count >= 0 && plan->call_count >= 0 && plan->argument_count >= 0 &&
-           is_within(0, plan->size_count, INT32_MAX) && plan->variant_count >= 1 &&
-           (plan->memory_bytes | plan->weight_bytes) < MAX_REGION_BYTES &&
+           plan->size_count >= 0 &&
+           (plan->step_count | plan->patch_count | plan->check_count | plan->dimension_count |
+            plan->text_bytes) == 0 &&
+           plan->variant_count >= 1 && (plan->memory_bytes | plan->weight_bytes) < PLAN_MAX_REGION_BYTES &&
            plan->memory_bytes % TUNED_ALIGNMENT_BYTES == 0 && tuned_plan_bytes(plan) == size;
 }
 
 static bool is_sound_buffer(const tuned_plan *plan, const tuned_buffer *buffer) {
-    if ((buffer->offset | buffer->bytes) >= MAX_REGION_BYTES)
+    if ((buffer->offset | buffer->bytes) >= PLAN_MAX_REGION_BYTES)
         return false;
     switch (buffer->region) {
     case TUNED_NOWHERE: return true;
@@ -43,9 +45,9 @@ static bool is_sound_call(const tuned_plan *plan, const tuned_call *call) {
         if (!is_within(arguments[a], 1, plan->buffer_count))
             return false;
 
-    const tuned_scratch_size *needed = &tuned_plan_scratch_sizes(plan)[call->kernel];
+    const tuned_scratch_size *needed = &tuned_plan_scratch_sizes(plan)[call - tuned_plan_calls(plan)];
     const tuned_buffer *scratch = &tuned_plan_buffers(plan)[arguments[call->argument_count - 1]];
-    return (needed->shared_bytes | needed->thread_bytes) < MAX_REGION_BYTES &&
+    return (needed->shared_bytes | needed->thread_bytes) < PLAN_MAX_REGION_BYTES &&
            needed->shared_bytes + (uint64_t)plan->threads * needed->thread_bytes <= scratch->bytes;
 }
 

@@ -4,13 +4,23 @@
 
 #include "plan/planner.h"
 
+/* Here and below, sizes and offsets are steps of the plan. */
 typedef struct {
-    const tuned_buffer *temporaries; /* by buffer of the call graph; TUNED_NOWHERE for the other kinds */
-    const tuned_buffer *scratch;     /* by call */
-    size_t bytes;
-    size_t peak_live_bytes; /* as in PlannedModel */
+    int offset, bytes;
+} MemorySpan;
+
+typedef struct {
+    int shared_bytes, thread_bytes;
+    MemorySpan span;
+} CallScratch;
+
+typedef struct {
+    const MemorySpan *temporaries; /* by buffer of the call graph; unset for the other kinds */
+    const CallScratch *scratch;    /* by call */
+    int bytes;
+    size_t usual_bytes, peak_live_bytes; /* numbers, as in PlannedModel */
 } WorkingMemory;
 
-/* `kernels` is by task. The result lives in `arena`. */
-WorkingMemory working_memory_place(Arena *arena, const CallGraph *graph, const TaskKernel kernels[],
-                                   int threads);
+/* `kernels` is by task. `open` is null if all sizes are fixed. The result lives in `arena`. */
+WorkingMemory working_memory_place(Arena *arena, PlanDraft *draft, const CallGraph *graph,
+                                   const OpenSizes *open, const TaskKernel kernels[]);

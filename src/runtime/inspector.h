@@ -11,14 +11,15 @@
 enum { TUNED_INSPECTOR_MAX_RANK = 8 };
 
 /* The version that libraries get, and the oldest in which all that the tools read is in the same place. */
-enum { TUNED_INSPECTOR_VERSION = 4, TUNED_OLDEST_INSPECTOR_VERSION = 3 };
+enum { TUNED_INSPECTOR_VERSION = 5, TUNED_OLDEST_INSPECTOR_VERSION = 3 };
 
 typedef struct {
     uint64_t reserved[10]; /* not read: version 3 has its plan here */
     const char *target;
 } tuned_code_note;
 
-/* An argument that a call writes, and that holds a tensor of the model's file. */
+/* An argument that a call writes, and that holds a tensor of the model's file. A negative dimension or row
+ * length N is open: it is the size -1 - N of the tuned_open_note. */
 typedef struct {
     int argument;
     const char *name;
@@ -30,9 +31,32 @@ typedef struct {
 
 typedef struct {
     const char *task, *key, *nodes, *operator_type;
-    double flops;
+    double flops; /* unless the model has open sizes */
     int first_result, result_count;
 } tuned_call_note;
+
+typedef struct {
+    const char *name;
+    int64_t typical;
+} tuned_symbol_note;
+
+typedef struct {
+    int size;
+    int symbol; /* unless this is -1, the dimension is factor * symbol + offset, with a factor above 0 */
+    int64_t factor, offset;
+} tuned_dimension_note;
+
+/* A model's open sizes. `evaluate` takes a value for each symbol and gives `size_count` sizes, which the
+ * notes name by their positions. */
+typedef struct {
+    int symbol_count, size_count;
+    const tuned_symbol_note *symbols;
+    const tuned_dimension_note *dimensions; /* of the inputs, one after another */
+    const int *flops;                       /* by call: a size */
+    void (*evaluate)(const int64_t symbols[], int64_t sizes[]);
+} tuned_open_note;
+
+enum { TUNED_FIRST_VERSION_WITH_OPEN_NOTE = 5 };
 
 typedef struct {
     int version;
@@ -42,5 +66,6 @@ typedef struct {
     /* A run in which `hear` observes each call, while the threads pause. */
     int (*observe)(tuned_session *session, const void *const inputs[], void *const outputs[],
                    tuned_call_listener *hear, void *context);
-    const char *precision; /* of its contractions */
+    const char *precision;       /* of its contractions */
+    const tuned_open_note *open; /* null if all sizes are fixed; older versions end before it */
 } tuned_inspector;

@@ -1,5 +1,6 @@
+runtime_sources = files('cores.c', 'huge_pages.c', 'mapping.c', 'pool.c', 'session.c', 'shapes.c', 'status.c')
 runtime_dep = declare_dependency(
-  link_with: static_library('runtime', files('cores.c', 'huge_pages.c', 'pool.c', 'session.c'), dependencies: threads),
+  link_with: static_library('runtime', runtime_sources, dependencies: threads),
   include_directories: includes,
   dependencies: threads,
 )
@@ -15,12 +16,19 @@ runtime_files = files(
   'kernel.h',
   'library.c.in',
   'library.h.in',
+  'mapping.c',
+  'mapping.h',
   'plan.h',
   'pool.c',
   'pool.h',
   'session.c',
   'session.h',
+  'session_state.h',
+  'shapes.c',
   'stand_in.c.in',
+  'status.c',
+  'status.h',
+  'steps.h',
   'tensor_info.h',
   'x86_features.h',
 )

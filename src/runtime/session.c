@@ -1,97 +1,131 @@
-/* A session resolves every argument to a pointer when it is created. A run fills in the caller's tensors and
- * wakes the pool once; each thread then goes through all the calls. */
-#include "session.h"
-
+/* A session resolves every argument to a pointer when it is created, and again when its shapes change. A run
+ * fills in the caller's tensors and wakes the pool once; each thread then goes through all the calls. */
 #include "cores.h"
-#include "huge_pages.h"
+#include "session_state.h"
 
 #include <limits.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
-/* An argument that is one of the caller's tensors. */
-typedef struct {
-    int32_t argument;
-    uint32_t tensor;
-} CallerArgument;
+/* Memory that grows gets this fraction more, so that shapes that keep rising seldom have it mapped anew. */
+enum { HEADROOM_DIVISOR = 4 };
 
-struct tuned_session {
-    tuned_program program;
-    const tuned_variant *variant;
-    tuned_pool *pool;
-    void *mapping;
-    size_t mapping_bytes;
-    unsigned char *memory;
-    unsigned char *spare_scratch;     /* for more threads than the plan has room for; otherwise null */
-    void **arguments;                 /* the address of each of the plan's */
-    CallerArgument *caller_arguments; /* in the order of the calls */
-    int32_t *first_caller_arguments;  /* by call, and then their number */
-    tuned_observer observer;          /* without `hear` if there is none */
-};
-
-static size_t largest_scratch(const tuned_plan *plan, int threads) {
+/* For more threads than the plan has room for. It follows the plan's own memory. */
+static size_t spare_scratch_bytes(const tuned_session *session) {
+    const tuned_plan *plan = session->program.plan;
     const tuned_scratch_size *sizes = tuned_plan_scratch_sizes(plan);
     size_t largest = 0;
-    for (int k = 0; k < plan->kernel_count; k++) {
-        size_t bytes = sizes[k].shared_bytes + (size_t)threads * sizes[k].thread_bytes;
-        if (sizes[k].thread_bytes > 0 && bytes > largest)
+    for (int c = 0; session->threads > plan->threads && c < plan->call_count; c++) {
+        size_t bytes = sizes[c].shared_bytes + (size_t)session->threads * sizes[c].thread_bytes;
+        if (sizes[c].thread_bytes > 0 && bytes > largest)
             largest = bytes;
     }
     return largest;
 }
 
-/* The memory starts on a huge page, and is touched now so that the first run takes no page faults in it. */
-static bool map_memory(tuned_session *session, int threads) {
-    const tuned_plan *plan = session->program.plan;
-    size_t spare_bytes = threads > plan->threads ? largest_scratch(plan, threads) : 0;
-    size_t bytes = plan->memory_bytes + spare_bytes + TUNED_PADDING_BYTES;
-    void *mapping =
-        mmap(NULL, bytes + TUNED_HUGE_PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED)
-        return false;
+TUNED_LINKAGE size_t tuned_session_memory_bytes(const tuned_session *session) {
+    return session->program.plan->memory_bytes + spare_scratch_bytes(session);
+}
 
-    session->mapping = mapping;
-    session->mapping_bytes = bytes + TUNED_HUGE_PAGE_BYTES;
-    session->memory = (unsigned char *)mapping + -(uintptr_t)mapping % TUNED_HUGE_PAGE_BYTES;
-    session->spare_scratch = spare_bytes ? session->memory + plan->memory_bytes : NULL;
-    madvise(session->memory, bytes, MADV_HUGEPAGE); /* only advice: a kernel without huge pages refuses it */
-    memset(session->memory, 0, bytes);
+static size_t aligned_bytes(const tuned_buffer *buffer) {
+    return (buffer->bytes + TUNED_ALIGNMENT_BYTES - 1) / TUNED_ALIGNMENT_BYTES * TUNED_ALIGNMENT_BYTES;
+}
+
+/* Two halves, each for all outputs of any variant. */
+static size_t output_room_bytes(const tuned_plan *plan) {
+    size_t largest = 0;
+    for (int v = 0; v < plan->variant_count; v++) {
+        const tuned_buffer *tensors = &tuned_plan_buffers(plan)[tuned_plan_variants(plan)[v].first_buffer];
+        size_t bytes = 0;
+        for (int o = 0; o < plan->output_count; o++)
+            bytes += aligned_bytes(&tensors[plan->input_count + o]);
+        largest = bytes > largest ? bytes : largest;
+    }
+    return 2 * largest;
+}
+
+/* Leaves `larger` alone if `mapping` is large enough. */
+static bool map_larger(const tuned_session *session, const tuned_mapping *mapping, size_t bytes,
+                       tuned_mapping *larger) {
+    bool may_stay_unused = mapping == &session->output_room;
+    return (mapping->start && bytes <= mapping->bytes) ||
+           (session->own.plan && tuned_map(larger, bytes + bytes / HEADROOM_DIVISOR, may_stay_unused)) ||
+           tuned_map(larger, bytes, may_stay_unused);
+}
+
+/* No page of the new memory is touched before the old is gone. */
+static bool grow_memory(tuned_session *session) {
+    tuned_mapping memory = {0}, room = {0};
+    if (!map_larger(session, &session->memory, tuned_session_memory_bytes(session), &memory) ||
+        (session->program.tensors &&
+         !map_larger(session, &session->output_room, output_room_bytes(session->program.plan), &room))) {
+        tuned_unmap(&memory);
+        return false;
+    }
+
+    if (memory.start) {
+        tuned_unmap(&session->memory);
+        session->memory = memory;
+    }
+    if (room.start) {
+        if (session->holds_outputs)
+            session->old_output_room = session->output_room;
+        else
+            tuned_unmap(&session->output_room);
+        session->output_room = room;
+        session->holds_outputs = false;
+    }
     return true;
 }
 
-/* Resolves the call's weights and working memory. Appends its inputs and outputs to `caller_arguments`, which
+/* Resolves a call's weights and working memory. Appends its inputs and outputs to `caller_arguments`, which
  * has `count` entries so far, and returns the new count. */
-static int32_t resolve_call(tuned_session *session, const tuned_call *call, int32_t count) {
+static int32_t resolve_call(tuned_session *session, int c, int32_t count) {
     const tuned_plan *plan = session->program.plan;
+    const tuned_call *call = &tuned_plan_calls(plan)[c];
+    const int32_t *buffers = tuned_plan_arguments(plan);
     int32_t end = call->first_argument + call->argument_count;
     for (int32_t a = call->first_argument; a < end; a++) {
-        const tuned_buffer *buffer = &tuned_plan_buffers(plan)[tuned_plan_arguments(plan)[a]];
+        const tuned_buffer *buffer = &tuned_plan_buffers(plan)[buffers[a]];
         if (buffer->region == TUNED_IN_WEIGHTS)
             session->arguments[a] = (void *)(session->program.weights + buffer->offset);
         else if (buffer->region == TUNED_IN_MEMORY)
-            session->arguments[a] = session->memory + buffer->offset;
+            session->arguments[a] = session->memory.start + buffer->offset;
         else if (buffer->region == TUNED_IN_CALLER)
             session->caller_arguments[count++] = (CallerArgument){a, buffer->tensor};
     }
 
-    if (session->spare_scratch && tuned_plan_scratch_sizes(plan)[call->kernel].thread_bytes > 0)
-        session->arguments[end - 1] = session->spare_scratch;
+    if (session->threads > plan->threads && tuned_plan_scratch_sizes(plan)[c].thread_bytes > 0)
+        session->arguments[end - 1] = session->memory.start + plan->memory_bytes;
     return count;
 }
 
-static bool resolve_arguments(tuned_session *session) {
+TUNED_LINKAGE bool tuned_session_follow_plan(tuned_session *session) {
+    if (!grow_memory(session))
+        return false;
+    int32_t *firsts = session->first_caller_arguments;
+    for (int c = 0; c < session->program.plan->call_count; c++)
+        firsts[c + 1] = resolve_call(session, c, firsts[c]);
+    return true;
+}
+
+static bool allocate_tables(tuned_session *session) {
     const tuned_plan *plan = session->program.plan;
+    session->outputs = calloc((size_t)plan->output_count + 1, sizeof(void *));
     session->arguments = calloc((size_t)plan->argument_count + 1, sizeof(void *));
     session->caller_arguments = calloc((size_t)plan->argument_count + 1, sizeof(CallerArgument));
-    int32_t *firsts = session->first_caller_arguments = calloc((size_t)plan->call_count + 1, sizeof *firsts);
-    if (!session->arguments || !session->caller_arguments || !firsts)
-        return false;
+    session->first_caller_arguments = calloc((size_t)plan->call_count + 1, sizeof(int32_t));
+    return session->outputs && session->arguments && session->caller_arguments &&
+           session->first_caller_arguments;
+}
 
-    for (int c = 0; c < plan->call_count; c++)
-        firsts[c + 1] = resolve_call(session, &tuned_plan_calls(plan)[c], firsts[c]);
-    return true;
+/* Memory of a fixed size is touched now, so that the first run takes no page faults in it. */
+static bool take_fixed_shapes(tuned_session *session) {
+    session->has_shapes = tuned_session_follow_plan(session);
+    if (session->has_shapes)
+        memset(session->memory.start, 0, session->memory.bytes + TUNED_PADDING_BYTES);
+    return session->has_shapes;
 }
 
 /* Threads that shared a CPU would take turns at every barrier, and a context switch costs more than a small
@@ -108,25 +142,31 @@ TUNED_LINKAGE tuned_session *tuned_session_create(const tuned_program *program, 
     if (!session)
         return NULL;
 
-    threads = threads ? threads : tuned_default_threads("", program->plan->threads);
     session->program = *program;
-    session->variant = tuned_plan_variants(program->plan);
-    session->pool = tuned_pool_create_parked(threads);
+    session->threads = threads ? threads : tuned_default_threads("", program->plan->threads);
+    session->pool = tuned_pool_create_parked(session->threads);
     if (session->pool)
         activate_threads(session->pool);
-    if (session->pool && map_memory(session, threads) && resolve_arguments(session))
-        return session;
+    bool is_open = program->plan->step_count > 0;
+    if (!session->pool || !allocate_tables(session) ||
+        !(is_open ? tuned_session_own_shapes(session) : take_fixed_shapes(session))) {
+        tuned_session_destroy(session);
+        return NULL;
+    }
 
-    tuned_session_destroy(session);
-    return NULL;
+    session->variant = tuned_plan_variants(session->program.plan);
+    return session;
 }
 
 TUNED_LINKAGE void tuned_session_destroy(tuned_session *session) {
     if (!session)
         return;
     tuned_pool_destroy(session->pool);
-    if (session->mapping)
-        munmap(session->mapping, session->mapping_bytes);
+    tuned_session_free_shapes(session);
+    tuned_unmap(&session->memory);
+    tuned_unmap(&session->output_room);
+    tuned_unmap(&session->old_output_room);
+    free(session->outputs);
     free(session->arguments);
     free(session->caller_arguments);
     free(session->first_caller_arguments);
@@ -154,12 +194,35 @@ TUNED_LINKAGE void tuned_session_activate_all(tuned_session *session) {
     tuned_pool_activate(session->pool, INT_MAX);
 }
 
-/* An empty tensor needs no address. */
-static bool all_given(const tuned_buffer buffers[], int count, const void *const pointers[]) {
+/* An empty tensor needs no address, and neither does one that the session has room for. */
+static bool all_given(const tuned_buffer buffers[], int count, const void *const pointers[], bool has_room) {
     for (int i = 0; i < count; i++)
-        if (!pointers || (!pointers[i] && buffers[i].bytes > 0))
+        if (!pointers || (!pointers[i] && buffers[i].bytes > 0 && !has_room))
             return false;
     return true;
+}
+
+/* The first half of the room, unless an input is an output that the last run left there. */
+static unsigned char *free_half(const tuned_session *session, const void *const inputs[]) {
+    const tuned_mapping *room = &session->output_room;
+    size_t half = room->bytes / 2 / TUNED_ALIGNMENT_BYTES * TUNED_ALIGNMENT_BYTES;
+    for (int i = 0; room->start && i < session->program.plan->input_count; i++)
+        if ((uintptr_t)inputs[i] - (uintptr_t)room->start < half &&
+            tuned_session_tensors(session)[i].bytes > 0)
+            return room->start + half;
+    return room->start;
+}
+
+static void place_outputs(tuned_session *session, unsigned char *room, const tuned_buffer buffers[],
+                          void *const outputs[]) {
+    session->holds_outputs = false;
+    size_t offset = 0;
+    for (int o = 0; o < session->program.plan->output_count; o++) {
+        bool stays = room && !outputs[o];
+        session->outputs[o] = stays ? room + offset : outputs[o];
+        session->holds_outputs |= stays;
+        offset += stays ? aligned_bytes(&buffers[o]) : 0;
+    }
 }
 
 TUNED_LINKAGE int tuned_session_bind(tuned_session *session, const void *const inputs[],
@@ -167,16 +230,21 @@ TUNED_LINKAGE int tuned_session_bind(tuned_session *session, const void *const i
     const tuned_plan *plan = session->program.plan;
     const tuned_variant *variant = session->variant;
     const tuned_buffer *tensors = &tuned_plan_buffers(plan)[variant->first_buffer];
-    if (!all_given(tensors, plan->input_count, inputs) ||
-        !all_given(tensors + plan->input_count, plan->output_count, (const void *const *)outputs))
+    if (!session->has_shapes)
+        return TUNED_NO_SHAPES;
+    if (!all_given(tensors, plan->input_count, inputs, false) ||
+        !all_given(tensors + plan->input_count, plan->output_count, (const void *const *)outputs,
+                   session->output_room.start != NULL))
         return TUNED_NULL_ARGUMENT;
 
+    place_outputs(session, free_half(session, inputs), tensors + plan->input_count, outputs);
     const int32_t *firsts = &session->first_caller_arguments[variant->first_call];
     uint32_t input_count = (uint32_t)plan->input_count;
     for (int32_t i = firsts[0]; i < firsts[variant->call_count]; i++) {
         CallerArgument given = session->caller_arguments[i];
-        session->arguments[given.argument] =
-            given.tensor < input_count ? (void *)inputs[given.tensor] : outputs[given.tensor - input_count];
+        session->arguments[given.argument] = given.tensor < input_count
+                                                 ? (void *)inputs[given.tensor]
+                                                 : session->outputs[given.tensor - input_count];
     }
     return TUNED_OK;
 }
@@ -230,16 +298,15 @@ static int execute_once(void *session, int thread, int nthreads, tuned_barrier *
 TUNED_LINKAGE int tuned_session_run(tuned_session *session, const void *const inputs[],
                                     void *const outputs[]) {
     int status = session ? tuned_session_bind(session, inputs, outputs) : TUNED_NULL_ARGUMENT;
-    return status == TUNED_OK ? tuned_session_enter(session, execute_once, session) : status;
+    if (status != TUNED_OK)
+        return status;
+
+    status = tuned_session_enter(session, execute_once, session);
+    tuned_unmap(&session->old_output_room);
+    return status;
 }
 
-TUNED_LINKAGE const char *tuned_status_text(int status) {
-    switch (status) {
-    case TUNED_OK: return "success";
-    case TUNED_INDEX_OUT_OF_RANGE: return "an index in an input, or one computed from it, is out of range";
-    case TUNED_NULL_ARGUMENT: return "the session, an input or an output is a null pointer";
-    case TUNED_NO_SUCH_VARIANT: return "the library has no such variant";
-    case TUNED_FORKED: return "the session was created before a fork, which its threads do not survive";
-    default: return "unknown error code";
-    }
+TUNED_LINKAGE const void *tuned_session_output_data(const tuned_session *session, int index) {
+    return session && index >= 0 && index < session->program.plan->output_count ? session->outputs[index]
+                                                                                : NULL;
 }

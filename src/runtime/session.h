@@ -3,26 +3,19 @@
  * run at once. */
 #pragma once
 
+#include "mapping.h"
 #include "plan.h"
-#include "pool.h"
-
-/* A masked vector access is very slow when its unused lanes touch an unmapped page, so this much follows each
- * block of memory that kernels use. */
-enum { TUNED_PADDING_BYTES = 256 };
-
-typedef enum {
-    TUNED_OK = TUNED_KERNEL_OK,
-    TUNED_INDEX_OUT_OF_RANGE = TUNED_KERNEL_INDEX_OUT_OF_RANGE,
-    TUNED_NULL_ARGUMENT,
-    TUNED_NO_SUCH_VARIANT,
-    TUNED_FORKED,
-} tuned_status;
+#include "status.h"
+#include "tensor_info.h"
 
 /* A plan, with the code and the data that it refers to. */
 typedef struct {
     const tuned_plan *plan;
     tuned_kernel *const *kernels;
     const unsigned char *weights;
+    /* Each variant's inputs and then its outputs, with -1 for an open size. It may be null unless the plan is
+     * open. A session then takes no shapes, and has no room for outputs. */
+    const tuned_tensor_info *tensors;
 } tuned_program;
 
 typedef struct tuned_session tuned_session;
@@ -38,11 +31,21 @@ TUNED_LINKAGE int tuned_session_select(tuned_session *session, int variant);
 /* The selected one; 0 for a null session. */
 TUNED_LINKAGE int tuned_session_variant(const tuned_session *session);
 
-/* Runs the selected variant once. Returns a tuned_status. Allocates nothing. */
+/* Takes a shape for each input, of the rank that it has now. It sets the sizes of an open plan, and otherwise
+ * selects the variant that fits. Returns a tuned_status; after a failure the session is as it was. It
+ * allocates only when memory must grow. */
+TUNED_LINKAGE int tuned_session_set_shapes(tuned_session *session, const int64_t *const shapes[]);
+/* The inputs and then the outputs, at the session's shapes. */
+TUNED_LINKAGE const tuned_tensor_info *tuned_session_tensors(const tuned_session *session);
+
+/* Runs the selected variant once. A null entry in `outputs` leaves that one in the session. Returns a
+ * tuned_status. Allocates nothing. */
 TUNED_LINKAGE int tuned_session_run(tuned_session *session, const void *const inputs[],
                                     void *const outputs[]);
 
-TUNED_LINKAGE const char *tuned_status_text(int status);
+/* Where the last run put an output, which stays valid until the next and may be an input of that one. Null
+ * before any run, and for an index that is out of range. */
+TUNED_LINKAGE const void *tuned_session_output_data(const tuned_session *session, int index);
 
 /* Hears of each call of a run once all threads have finished it, and of call -1 before the first. It runs on
  * the caller's thread. */

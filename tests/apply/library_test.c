@@ -58,9 +58,11 @@ START_TEST(a_library_is_right_and_exports_only_its_interface) {
     ck_assert_int_eq(count_files("."), 2);
     for (int threads = 0; threads <= 5; threads++)
         assert_computes(model, request.path, threads);
-    ck_assert_str_eq(output_of(arena, "env LC_ALL=C nm -D --defined-only -j './-a \"b\".so'"),
-                     "net_create\nnet_destroy\nnet_input\nnet_input_count\nnet_output\nnet_output_count\n"
-                     "net_run\nnet_select_variant\nnet_strerror\nnet_supported\nnet_variant_count\n");
+    ck_assert_str_eq(
+        output_of(arena, "env LC_ALL=C nm -D --defined-only -j './-a \"b\".so'"),
+        "net_create\nnet_destroy\nnet_input\nnet_input_count\nnet_output\nnet_output_count\n"
+        "net_output_data\n"
+        "net_run\nnet_select_variant\nnet_set_shapes\nnet_strerror\nnet_supported\nnet_variant_count\n");
 }
 END_TEST
 
@@ -181,10 +183,10 @@ END_TEST
 
 /* The prefixes with which an export would get the name of something in the runtime's source. */
 static GHashTable *risky_prefixes(Arena *arena) {
-    g_autoptr(GRegex) name =
-        g_regex_new("\\b(\\w+)_(supported|create|destroy|run|strerror|variant_count|select_variant|"
-                    "(in|out)put(_count)?|session)\\b",
-                    0, 0, NULL);
+    g_autoptr(GRegex) name = g_regex_new(
+        "\\b(\\w+)_(supported|create|destroy|run|strerror|variant_count|select_variant|set_shapes|output_data|"
+        "(in|out)put(_count)?|session)\\b",
+        0, 0, NULL);
     GHashTable *prefixes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GDir) files = g_dir_open(SOURCE_ROOT "/src/runtime", 0, NULL);
     for (const char *file; (file = g_dir_read_name(files));) {

@@ -54,7 +54,7 @@ static void make_program(void) {
     plan_draft_add_call(draft, kernel, (int[]){in, first, in + 1, unused}, 4, scratch);
 
     arena = arena_new();
-    program = (tuned_program){plan_draft_finish(arena, draft), KERNELS, (const unsigned char *)WEIGHTS};
+    program = (tuned_program){plan_draft_finish(arena, draft), KERNELS, (const unsigned char *)WEIGHTS, NULL};
 }
 
 static void free_program(void) {

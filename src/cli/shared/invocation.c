@@ -1,5 +1,7 @@
 #include "cli/shared/invocation.h"
 
+#include "cli/shared/library_shapes.h"
+
 #include <string.h>
 
 enum { MAX_THREADS = 4096, VARIANTS_LISTED = 8 };
@@ -54,7 +56,8 @@ const char *tensor_summary(Arena *arena, const Tensor *tensor) {
 }
 
 static tn_status hint_at_inputs(const Invocation *call, Error *err) {
-    const NamedTensors *inputs = library_inputs(call->library);
+    const NamedTensors *inputs =
+        library_open_note(call->library) ? &call->declared : library_inputs(call->library);
     g_autoptr(GString) list = g_string_new(inputs->count ? NULL : "no --input: the model takes none");
     for (int i = 0; i < inputs->count; i++)
         g_string_append_printf(list, "%s--input %s=FILE (%s)", i ? " " : "", inputs->names[i],
@@ -92,40 +95,58 @@ static tn_status read_inputs(Invocation *call, char *const bindings[], const cha
     return TN_OK;
 }
 
-/* The first given input that does not fit the selected variant, or -1. NumPy has no bf16, so f32 will do. */
-static int find_misfit(const Invocation *call) {
+static bool fits_shape(const Shape *given, const Shape *wanted) {
+    bool fits = given->rank == wanted->rank;
+    for (int d = 0; fits && d < given->rank; d++)
+        fits = wanted->dims[d] < 0 || given->dims[d] == wanted->dims[d];
+    return fits;
+}
+
+/* The first input whose file or --shape does not fit the selected variant, or -1. NumPy has no bf16, so f32
+ * will do. */
+static int find_misfit(const Invocation *call, const ShapeRequest *request) {
     const NamedTensors *inputs = library_inputs(call->library);
     for (int i = 0; i < inputs->count; i++) {
         const Tensor *given = &call->given[i], *wanted = &inputs->tensors[i];
         bool has_type =
             given->type == wanted->type || (wanted->type == DTYPE_BF16 && given->type == DTYPE_F32);
-        if (call->is_given[i] && !(has_type && shape_equal(&given->shape, &wanted->shape)))
+        if ((call->is_given[i] && !has_type) ||
+            (request->shapes[i] && !fits_shape(request->shapes[i], &wanted->shape)))
             return i;
     }
     return -1;
 }
 
-static tn_status choose_variant(Invocation *call, const char *const paths[], int *variant, Error *err) {
+static const char *misfit_text(const Invocation *call, const ShapeRequest *request, int i) {
+    const NamedTensors *inputs = library_inputs(call->library);
+    const char *given = call->is_given[i] ? arena_printf(call->arena, "%s holds %s", call->input_paths[i],
+                                                         tensor_summary(call->arena, &call->given[i]))
+                                          : arena_printf(call->arena, "--shape gives %s",
+                                                         shape_text(call->arena, request->shapes[i]));
+    return arena_printf(call->arena, "%s, but input \"%s\" is %s", given, inputs->names[i],
+                        tensor_summary(call->arena, &inputs->tensors[i]));
+}
+
+static tn_status choose_variant(Invocation *call, const ShapeRequest *request, int *variant, Error *err) {
     int first = 0, end = library_variant_count(call->library);
     TRY(options_integer("select", call->variant, 0, end - 1, &first, err));
     end = call->variant ? first + 1 : end;
     g_autoptr(GString) faults = g_string_new(NULL);
     for (*variant = first; *variant < end; ++*variant) {
         TRY(library_select(call->library, *variant, err));
-        const NamedTensors *inputs = library_inputs(call->library);
-        int i = find_misfit(call);
+        int i = find_misfit(call, request);
         if (i < 0)
             return TN_OK;
         if (end - first > 1 && *variant < VARIANTS_LISTED)
             g_string_append_printf(faults, "\nvariant %d: ", *variant);
         if (*variant - first < VARIANTS_LISTED)
-            g_string_append_printf(faults, "%s holds %s, but input \"%s\" is %s", paths[i],
-                                   tensor_summary(call->arena, &call->given[i]), inputs->names[i],
-                                   tensor_summary(call->arena, &inputs->tensors[i]));
+            g_string_append(faults, misfit_text(call, request, i));
     }
     error_format(err, "%s%s", end - first > 1 ? "the inputs fit no variant of the library:" : "",
                  faults->str);
-    return error_hint(err, "save the tensor with that type and shape; a library is compiled for fixed ones");
+    return error_hint(
+        err,
+        "save the tensor with that type and shape; only the sizes that a library was compiled to leave open can vary");
 }
 
 /* Made-up floats are in [0, 1), the domain of every function. Integers are 0, which is in range as an index;
@@ -157,7 +178,13 @@ tn_status invocation_load(Invocation *call, Error *err) {
     call->is_given = ARENA_NEW(call->arena, bool, count);
     TRY(read_inputs(call, call->inputs, paths, err));
     TRY(read_inputs(call, call->shared.operands + call->file_count, paths, err));
-    TRY(choose_variant(call, paths, &variant, err));
+
+    call->declared = *library_inputs(call->library);
+    ShapeRequest request;
+    TRY(library_shapes_read(call, &request, err));
+    TRY(choose_variant(call, &request, &variant, err));
+    if (library_open_note(call->library))
+        TRY(library_shapes_set(call, &request, err));
     return invocation_select(call, variant, err);
 }
 

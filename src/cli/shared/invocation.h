@@ -11,7 +11,10 @@ typedef struct {
     char *threads, *variant;
     int file_count; /* operands that are no inputs; the library is the first */
     LoadedLibrary *library;
-    bool *is_given; /* by input */
+    /* Set by a command that shares --shape and --dim with apply-best, and ignores those that cannot apply. */
+    bool is_lenient;
+    NamedTensors declared; /* the inputs before any shapes are set */
+    bool *is_given;        /* by input */
     Tensor *given;
     const char **input_paths; /* by input, with a null for one that is not given, and one at the end */
 } Invocation;
@@ -27,7 +30,8 @@ GOptionEntry invocation_option(Invocation *call, int number);
 MUST_USE tn_status invocation_parse(Invocation *call, const CommandLine *command, int file_count, int argc,
                                     char **argv, Error *err);
 
-/* Loads the library, selects the first variant that the given inputs fit, and fills its inputs. */
+/* Loads the library, selects the first variant that the given inputs fit or sets its open sizes, and fills
+ * its inputs. */
 MUST_USE tn_status invocation_load(Invocation *call, Error *err);
 
 /* Selects this variant instead. Inputs that are not given are made up. */

@@ -67,11 +67,18 @@ static void add_target(cJSON *object, const ApplyRequest *request, const ApplyRe
         cJSON_AddItemToArray(tasks, task_json(&request->model->tasks[t], &report->choices[t]));
 }
 
+static void add_usual_sizes(cJSON *object, const OpenSizes *open, const int64_t values[]) {
+    cJSON *sizes = cJSON_AddObjectToObject(object, "sizes");
+    for (int s = 0; s < open->symbol_count; s++)
+        cJSON_AddNumberToObject(sizes, size_as_symbol(open->symbols[s])->name, (double)values[s]);
+}
+
 void apply_summary_print_json(const ApplyRequest *request, const ApplyReport *report) {
     g_autoptr(cJSON) root = cJSON_CreateObject();
     cJSON_AddStringToObject(root, "library", request->path);
     cJSON_AddStringToObject(root, "header", report->header_path);
     cJSON_AddStringToObject(root, "name", request->name);
+    add_usual_sizes(root, &request->model->graph.open, report->usual_values);
     add_target(root, request, report);
     cJSON *fallbacks = cJSON_AddArrayToObject(root, "fallbacks");
     for (; request->fallback; request = request->fallback, report = report->fallback) {
@@ -114,6 +121,12 @@ static void print_target(const ApplyRequest *request, const ApplyReport *report)
 
 void apply_summary_print(const ApplyRequest *request, const ApplyReport *report) {
     size_t weight_bytes = 0, working_bytes = 0;
+    g_autoptr(GString) sizes = g_string_new(NULL);
+    const OpenSizes *open = &request->model->graph.open;
+    for (int s = 0; s < open->symbol_count; s++)
+        g_string_append_printf(sizes, "%s%s=%" G_GINT64_FORMAT, s ? "," : " at the typical sizes ",
+                               size_as_symbol(open->symbols[s])->name, report->usual_values[s]);
+
     const char *library = request->path, *header = report->header_path;
     for (; request; request = request->fallback, report = report->fallback) {
         print_target(request, report);
@@ -121,5 +134,6 @@ void apply_summary_print(const ApplyRequest *request, const ApplyReport *report)
         working_bytes = MAX(working_bytes, report->working_bytes);
     }
     g_autofree char *weights = g_format_size(weight_bytes), *working = g_format_size(working_bytes);
-    output_line("wrote %s and %s: %s of weights, %s of working memory", library, header, weights, working);
+    output_line("wrote %s and %s: %s of weights, %s of working memory%s", library, header, weights, working,
+                sizes->str);
 }

@@ -2,7 +2,7 @@
 #include "base/cpu.h"
 #include "cli/commands/bench/profile.h"
 #include "cli/commands/library_commands.h"
-#include "cli/shared/invocation.h"
+#include "cli/shared/library_shapes.h"
 #include "cli/shared/output.h"
 #include "measure/harness/timing.h"
 #include "measure/process/machine.h"
@@ -41,6 +41,8 @@ static void print_times(const Invocation *call, GArray *times, const Profile *pr
         if (library_variant_count(call->library) > 1)
             printf("variant %d of %d: ", library_variant(call->library),
                    library_variant_count(call->library));
+        if (library_open_note(call->library))
+            output_line("at %s", library_shapes_text(call));
         printf("median %.4g ms (least %.4g, 90th percentile %.4g, most %.4g) over %u runs%s\n", median,
                sorted[0], p90, sorted[runs - 1], runs,
                cpu_is_emulated() ? "; emulated, so no processor's speed" : "");
@@ -53,6 +55,7 @@ static void print_times(const Invocation *call, GArray *times, const Profile *pr
     cJSON_AddNumberToObject(root, "max_ms", sorted[runs - 1]);
     cJSON_AddNumberToObject(root, "runs", runs);
     cJSON_AddNumberToObject(root, "variant", library_variant(call->library));
+    library_shapes_add_json(call, root);
     const tuned_inspector *inspector;
     if (library_inspector(call->library, &inspector, &(Error){0}) == TN_OK)
         cJSON_AddStringToObject(root, "target", inspector->code()->target);
@@ -75,10 +78,14 @@ tn_status command_bench(int argc, char **argv, Error *err) {
         {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Report as JSON", NULL},
         {0},
     };
-    CommandLine command = {"tuned bench LIB", "Times a library. Inputs that are not given are made up.", 0,
-                           entries,
-                           "tuned bench model.so\n"
-                           "tuned bench model.so --threads 1 --profile"};
+    CommandLine command = {
+        "tuned bench LIB",
+        "Times a library. Inputs that are not given are made up. Open sizes come from the\n"
+        "given inputs, --shape and --dim, and are otherwise the typical ones.",
+        OPTIONS_SHAPES, entries,
+        "tuned bench model.so\n"
+        "tuned bench model.so --dim batch=4 --dim seq=128\n"
+        "tuned bench model.so --threads 1 --profile"};
     int runs = MIN_RUNS;
     TRY(invocation_parse(&call, &command, 1, argc, argv, err));
     TRY(options_integer("runs", given_runs, 1, MAX_RUNS, &runs, err));

@@ -67,7 +67,8 @@ tn_status profile_take(Arena *arena, LoadedLibrary *library, int runs, Profile *
         const tuned_call_note *note = &inspector->calls[calls.first + c];
         double *samples = watch.ms + (size_t)c * runs;
         qsort(samples, (size_t)runs, sizeof *samples, timing_compare);
-        profile->kernels[c] = (ProfileRow){note, 1, samples[runs / 2], note->flops};
+        profile->kernels[c] =
+            (ProfileRow){note, 1, samples[runs / 2], library_call_flops(library, calls.first + c)};
         add_to_operator(profile, &profile->kernels[c]);
     }
     qsort(profile->operators, (size_t)profile->operator_count, sizeof(ProfileRow), slower_row_first);

@@ -18,11 +18,11 @@ static void capture_free(void *capture) {
 }
 
 /* A dense copy of a result that is some columns of a concatenation. The caller frees it. */
-static void *gather_rows(const tuned_result_note *result, const Tensor *stored) {
-    size_t size = (size_t)dtype_info(stored->type)->bytes, row_bytes = (size_t)result->row_length * size;
+static void *gather_rows(const tuned_result_note *result, int64_t row_length, const Tensor *stored) {
+    size_t size = (size_t)dtype_info(stored->type)->bytes, row_bytes = (size_t)row_length * size;
     size_t bytes = shape_bytes(&stored->shape, stored->type);
     char *dense = g_malloc(bytes);
-    for (size_t row = 0; row < bytes / row_bytes; row++)
+    for (size_t row = 0; row * row_bytes < bytes; row++)
         memcpy(dense + row * row_bytes, (const char *)stored->data + row * (size_t)result->pitch * size,
                row_bytes);
     return dense;
@@ -41,11 +41,14 @@ static void capture_results(void *context, int call, void *const arguments[]) {
             continue; /* it is stored in f32 too */
         Capture *capture = g_memdup2(&(Capture){stored, note->nodes, false}, sizeof(Capture));
         for (int d = 0; d < result->rank; d++) {
-            stored.shape.dims[d] = result->shape[result->order[d]];
-            capture->tensor.shape.dims[d] = result->shape[d];
+            stored.shape.dims[d] = library_noted_size(captures->library, result->shape[result->order[d]]);
+            capture->tensor.shape.dims[d] = library_noted_size(captures->library, result->shape[d]);
             order[result->order[d]] = d;
         }
-        g_autofree void *dense = result->pitch ? gather_rows(result, &stored) : NULL;
+        g_autofree void *dense =
+            result->pitch
+                ? gather_rows(result, library_noted_size(captures->library, result->row_length), &stored)
+                : NULL;
         stored.data = dense ? dense : stored.data;
         capture->tensor.data = g_malloc(shape_bytes(&stored.shape, stored.type));
         tensor_permute(&stored, order, capture->tensor.data);

@@ -2,7 +2,7 @@
  * so they need not be given again. */
 #include "cli/commands/commands.h"
 #include "cli/commands/verify/error_bounds.h"
-#include "cli/shared/invocation.h"
+#include "cli/shared/library_shapes.h"
 #include "cli/shared/output.h"
 #include "onnx/load_te.h"
 
@@ -113,6 +113,8 @@ static void report(const Invocation *call, const Findings *findings, const Bound
           *outputs = cJSON_AddArrayToObject(object, "outputs");
     const char *prefix =
         library_variant_count(call->library) > 1 ? arena_printf(call->arena, "variant %d, ", variant) : "";
+    if (!variants && library_open_note(call->library))
+        output_line("at %s", library_shapes_text(call));
     for (const Finding *finding = findings->items; finding < findings->items + findings->count; finding++) {
         inner += !finding->is_output;
         if (finding->is_output && variants)
@@ -132,6 +134,7 @@ static void report(const Invocation *call, const Findings *findings, const Bound
     if (!variants)
         return;
     cJSON_AddNumberToObject(object, "variant", variant);
+    library_shapes_add_json(call, object);
     cJSON_AddNumberToObject(object, "tolerance", findings->tolerance);
     cJSON_AddStringToObject(object, "precision", findings->precision);
     cJSON_AddNumberToObject(object, "inner_tensors", inner);
@@ -163,7 +166,7 @@ static tn_status verify_variant(const Invocation *call, double tolerance, cJSON 
 }
 
 tn_status command_verify(int argc, char **argv, Error *err) {
-    g_auto(Invocation) call = {.arena = arena_new()};
+    g_auto(Invocation) call = {.arena = arena_new(), .is_lenient = true};
     g_autofree char *given_tolerance = NULL;
     gboolean as_json = FALSE;
     const GOptionEntry entries[] = {
@@ -178,7 +181,8 @@ tn_status command_verify(int argc, char **argv, Error *err) {
         "Compares a library with its model, evaluated with no optimisation and no generated\n"
         "code, and holds elements to their own error bounds. Inputs that are not given are made\n"
         "up, mild and then hard; with none given, it checks every variant.\n"
-        "Shapes and outputs come from the library, so of the bindings only --const matters.",
+        "Fixed shapes and outputs come from the library; --const must be given again. Open sizes\n"
+        "come from the given inputs, --shape and --dim, and are otherwise the typical ones.",
         OPTIONS_BINDINGS, entries, "tuned verify model.so model.onnx --input x=sample.npy"};
     double tolerance = 0;
     TRY(invocation_parse(&call, &command, 2, argc, argv, err));
