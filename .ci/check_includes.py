@@ -33,7 +33,7 @@ USES = {
     "costmodel": "base te schedule/target schedule/data schedule/loops",
     "tuner/rewrites": "base te schedule/target schedule/loops",
     "tuner/sketch": "base te schedule/* costmodel tuner/rewrites",
-    "tuner/search": "base te schedule/target schedule/data costmodel tuner/rewrites tuner/sketch",
+    "tuner/search": "base te schedule/* costmodel tuner/rewrites tuner/sketch",
     "db": "base",
     "measure": "",
     "measure/process": "base runtime",

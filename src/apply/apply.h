@@ -37,6 +37,7 @@ typedef struct {
     double latency_ms;    /* of one call, as measured; 0 unless it is exact and was timed */
     const char *note;     /* why a record could not be used, or null */
     bool avoids_winograd; /* its weights do not suit the schedule, so the best direct one stands in */
+    int alternatives;     /* further schedules of an open task, for other sizes */
 } Choice;
 
 typedef struct ApplyReport ApplyReport;

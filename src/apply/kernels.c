@@ -2,6 +2,7 @@
  * on a pool. */
 #include "apply/kernels.h"
 
+#include "apply/open_task.h"
 #include "apply/safeguards.h"
 #include "apply/setting.h"
 #include "codegen/compile.h"
@@ -28,6 +29,7 @@ struct Work {
     int record_count;
     Record *fastest; /* in this setting, if the best uses Winograd's method */
     int fastest_count;
+    OpenTask *open; /* if it has open sizes, this stands for all the records above */
     Choice *choice;
     Kernel *kernel;
     Error *failure; /* with `status` OK: why a record was passed over */
@@ -84,7 +86,7 @@ static tn_status prefer_picks(Arena *arena, const ApplyRequest *request, Work wo
     Pick *picks = NULL;
     TRY(db_picks(request->db, arena, &job, &picks, err));
     for (int t = 0; t < model->task_count; t++) {
-        if (picks[t].is_current && works[t].choice->source == SOURCE_EXACT) {
+        if (picks[t].is_current && !works[t].open && works[t].choice->source == SOURCE_EXACT) {
             works[t].records->schedule = picks[t].schedule;
             works[t].records->latency_ms = picks[t].latency_ms;
         }
@@ -104,7 +106,7 @@ static const TeProgram *winograd_program(Arena *arena, const TeProgram *task, co
 static tn_status find_fastest(Arena *arena, const ApplyRequest *request, Work *work, Error *err) {
     const Task *task = &request->model->tasks[work->task];
     g_autoptr(Arena) scratch = arena_new();
-    if (work->choice->source != SOURCE_EXACT ||
+    if (work->open || work->choice->source != SOURCE_EXACT ||
         !winograd_program(scratch, task->program, work->records->schedule))
         return TN_OK;
     return db_fastest_records(request->db, arena, (TaskIn){task->key, &request->setting},
@@ -142,8 +144,14 @@ static tn_status compile_prepare(Arena *arena, const ApplyRequest *request, int 
     return codegen_compile(&prepare, &kernel->prepare, is_direct_part ? &kernel->info : &info, err);
 }
 
-static tn_status compile_kernel(Arena *arena, const ApplyRequest *request, Work *work, const char *schedule,
-                                const char *direct_schedule, Error *err) {
+static tn_status compile_kernel(Arena *arena, const ApplyRequest *request, Work *work,
+                                const BySizeChoice *schedules, Error *err) {
+    const char *schedule = schedules->schedule, *direct_schedule = schedules->direct;
+    ScheduleAlternative alternatives[MAX_SCHEDULES_BY_SIZE];
+    for (int a = 0; a < schedules->alternative_count; a++)
+        alternatives[a] =
+            (ScheduleAlternative){schedules->alternatives[a].schedule, schedules->alternatives[a].slack};
+
     Kernel *kernel = work->kernel;
     kernel_clear(kernel);
     g_free(work->schedule);
@@ -151,6 +159,8 @@ static tn_status compile_kernel(Arena *arena, const ApplyRequest *request, Work 
     CompileRequest code = {.task = request->model->tasks[work->task].program,
                            .schedule = schedule,
                            .direct_schedule = direct_schedule,
+                           .alternatives = alternatives,
+                           .alternative_count = schedules->alternative_count,
                            .has_nonfinite_constants =
                                safeguards_need_padding_products(request->model, work->task),
                            .target = &request->target,
@@ -194,16 +204,33 @@ static tn_status compile_schedule(Arena *arena, const ApplyRequest *request, Wor
                     *program = winograd_program(arena, task, schedule);
     work->choice->avoids_winograd = false;
     if (!program)
-        return compile_kernel(arena, request, work, schedule, NULL, err);
+        return compile_kernel(arena, request, work, &(BySizeChoice){.schedule = schedule}, err);
 
     WinogradUse use;
     TRY(winograd_find_use(arena, task, program, &use, err));
     Record direct = best_direct(arena, request, work);
     if (safeguards_allow_winograd(request->model, work->task, &use.convolution))
-        return compile_kernel(arena, request, work, schedule, direct.schedule, err);
+        return compile_kernel(arena, request, work, &(BySizeChoice){schedule, .direct = direct.schedule},
+                              err);
     work->choice->avoids_winograd = true;
     work->choice->latency_ms = direct.comparable_ms;
-    return compile_kernel(arena, request, work, direct.schedule, NULL, err);
+    return compile_kernel(arena, request, work, &(BySizeChoice){.schedule = direct.schedule}, err);
+}
+
+/* The scratch memory of several schedules together may be too long an expression. One then serves alone. */
+static tn_status compile_by_size(Arena *arena, const ApplyRequest *request, Work *work, bool uses_records,
+                                 Error *err) {
+    BySizeChoice schedules;
+    TRY(open_task_choose(arena, request, work->open, uses_records, &schedules, work->choice, err));
+    tn_status status = compile_kernel(arena, request, work, &schedules, err);
+    if (status != TN_OK && schedules.alternative_count > 0) {
+        bool is_winograd =
+            winograd_program(arena, request->model->tasks[work->task].program, schedules.for_any_size);
+        schedules = (BySizeChoice){schedules.for_any_size, .direct = is_winograd ? schedules.direct : NULL};
+        status = compile_kernel(arena, request, work, &schedules, err);
+    }
+    work->choice->alternatives = schedules.alternative_count;
+    return status;
 }
 
 /* A record that this version cannot compile is passed over, unless records are required. */
@@ -213,6 +240,8 @@ static tn_status compile_task(const ApplyRequest *request, Work *work, Error *er
     int threads = request->setting.threads;
     bool is_exact = work->choice->source == SOURCE_EXACT;
     TRY(apply_check_interrupt(request, err));
+    if (work->open)
+        return compile_by_size(arena, request, work, true, err);
     for (int r = 0; r < work->record_count; r++) {
         const BestRecord *record = &work->records[r];
         const char *schedule =
@@ -287,13 +316,18 @@ tn_status kernels_compile(Arena *arena, const ApplyRequest *request, Choice choi
     int count = request->model->task_count;
     *kernels = (Kernels){count, g_new0(Kernel, count)};
     Work *works = ARENA_NEW(arena, Work, count);
+    Traffic traffic =
+        request->model->graph.open.symbol_count ? traffic_of(arena, request->model) : (Traffic){0};
     for (int t = 0; t < count; t++) {
         const Task *sibling = request->model->tasks[t].sibling;
         works[t] = (Work){.task = t,
                           .sibling = sibling ? &works[sibling - request->model->tasks] : NULL,
                           .choice = &choices[t],
                           .kernel = &kernels->items[t]};
-        TRY(find_records(arena, request, &works[t], err));
+        if (te_symbols(request->model->tasks[t].program).count > 0)
+            TRY(open_task_read(arena, request, traffic, t, &works[t].open, &choices[t], err));
+        else
+            TRY(find_records(arena, request, &works[t], err));
     }
     if (request->db)
         TRY(prefer_picks(arena, request, works, err));

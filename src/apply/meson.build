@@ -9,13 +9,14 @@ apply_sources = files(
   'kernels.c',
   'linking.c',
   'notes.c',
+  'open_task.c',
   'safeguards.c',
   'setting.c',
   'source.c',
   'subprocess.c',
   'weights.c',
 )
-apply_needs = [planner_dep, codegen_dep, tuner_dep, db_dep, loader_dep, dependency('dl')]
+apply_needs = [planner_dep, graph_dep, codegen_dep, tuner_dep, db_dep, loader_dep, dependency('dl')]
 apply_dep = declare_dependency(
   link_with: static_library('apply', apply_sources, runtime_text, dependencies: apply_needs),
   dependencies: apply_needs,

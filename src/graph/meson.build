@@ -39,6 +39,7 @@ graph_dep = declare_dependency(
       'print.c',
       'quantised.c',
       'rewrite.c',
+      'traffic.c',
       'unrounded.c',
     ),
     dependencies: [te_dep, tensor_dep],

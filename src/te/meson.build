@@ -14,6 +14,7 @@ te_sources = files(
   'program.c',
   'range.c',
   'scalar.c',
+  'size_values.c',
   'symbols.c',
   'syntax.c',
   'verify.c',

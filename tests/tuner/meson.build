@@ -1,3 +1,3 @@
-foreach name : ['dots', 'neon', 'open_sizes', 'rewrite', 'search', 'sketch', 'transfer', 'winograd']
+foreach name : ['by_size', 'dots', 'neon', 'open_sizes', 'rewrite', 'search', 'sketch', 'transfer', 'winograd']
   unit_tests += [['tuner', name, [tuner_dep, kernels_dep]]]
 endforeach

@@ -1,5 +1,6 @@
 #include "tuner/search/evolve.h"
 
+#include "schedule/loops/packing.h"
 #include "tuner/search/mutate.h"
 
 #include <math.h>
@@ -12,7 +13,8 @@ enum {
 
 Pool *pool_new(const Space *space) {
     Pool *pool = g_new(Pool, 1);
-    *pool = (Pool){space, arena_new(), g_ptr_array_new(), g_hash_table_new(g_int64_hash, g_int64_equal), 0};
+    *pool =
+        (Pool){space, arena_new(), g_ptr_array_new(), .known = g_hash_table_new(g_int64_hash, g_int64_equal)};
     return pool;
 }
 
@@ -73,6 +75,9 @@ SearchCandidate *pool_add_tree(Pool *pool, LoopTree *tree, const char *origin) {
     if (g_hash_table_contains(pool->known, &hash))
         return NULL;
     g_hash_table_add(pool->known, arena_copy(pool->arena, &hash, sizeof hash));
+    if (pool->packing && !g_str_equal(loop_tree_packing(tree), pool->packing))
+        return NULL;
+
     SearchCandidate *candidate = ARENA_NEW(pool->arena, SearchCandidate, 1);
     candidate->schedule = schedule_copy(pool->arena, tree->schedule);
     candidate->origin = origin;

@@ -21,14 +21,16 @@ typedef struct {
     Arena *arena;
     GPtrArray *candidates; /* after each step, the most promising first */
     GHashTable *known;
-    int scored; /* how many of them have a prediction */
+    int scored;          /* how many of them have a prediction */
+    const char *packing; /* the loop_tree_packing that new candidates must have, or null for any */
 } Pool;
 
 Pool *pool_new(const Space *space);
 void pool_free(Pool *pool);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Pool, pool_free)
 
-/* These return the new candidate, or null for a schedule that is illegal or that the pool has. */
+/* These return the new candidate, or null for a schedule that is illegal, that the pool has, or that packs
+ * its weights in another way than the pool wants. */
 SearchCandidate *pool_add(Pool *pool, const Schedule *schedule, const char *origin);
 SearchCandidate *pool_add_tree(Pool *pool, LoopTree *tree, const char *origin);
 SearchCandidate *pool_add_sample(Pool *pool, int program);
