@@ -13,8 +13,22 @@ static struct {
     char text[TUNED_REFUSAL_BYTES + 1]; /* the last byte stays 0, even while the rest is rewritten */
 } refusals[TUNED_KEPT_REFUSALS];
 
+/* Returns the count before. On arm64, compilers would call their own runtime for an atomic addition. */
+static unsigned count_refusal(void) {
+#ifdef __aarch64__
+    unsigned before, after, failed;
+    __asm__ volatile("1: ldxr %w0, [%3]\n add %w1, %w0, #1\n stxr %w2, %w1, [%3]\n cbnz %w2, 1b"
+                     : "=&r"(before), "=&r"(after), "=&r"(failed)
+                     : "r"(&refusal_count)
+                     : "memory");
+    return before;
+#else
+    return refusal_count++;
+#endif
+}
+
 TUNED_LINKAGE int tuned_refusal(const char *format, ...) {
-    int code = TUNED_FIRST_REFUSAL + (int)(refusal_count++ % REFUSAL_CODE_COUNT);
+    int code = TUNED_FIRST_REFUSAL + (int)(count_refusal() % REFUSAL_CODE_COUNT);
     int place = code % TUNED_KEPT_REFUSALS;
     refusals[place].code = TUNED_OK;
 
