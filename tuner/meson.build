@@ -27,6 +27,7 @@ tuner_dep = declare_dependency(
       'search/refit.c',
       'search/search.c',
       'search/sibling.c',
+  'search/sibling_layout.c',
       'search/size_points.c',
       'search/size_ranges.c',
       'search/static_search.c',

@@ -5,6 +5,7 @@
 #include "apply/open_task.h"
 #include "apply/safeguards.h"
 #include "apply/setting.h"
+#include "apply/siblings.h"
 #include "codegen/compile.h"
 #include "db/history.h"
 #include "db/picks.h"
@@ -24,10 +25,11 @@ typedef struct Work Work;
 struct Work {
     int task;
     const Work *sibling; /* that of the task's sibling, or null */
+    const Work *leader;  /* once all are compiled: that whose layout of weights it adopts, or null */
     char *schedule;      /* the one that was compiled */
     BestRecord *records; /* the exact one, or else those of other settings, nearest first */
     int record_count;
-    Record *fastest; /* in this setting, if the best uses Winograd's method */
+    Record *fastest; /* in this setting, if the best uses Winograd's method or the model has variants */
     int fastest_count;
     OpenTask *open; /* if it has open sizes, this stands for all the records above */
     Choice *choice;
@@ -107,7 +109,8 @@ static tn_status find_fastest(Arena *arena, const ApplyRequest *request, Work *w
     const Task *task = &request->model->tasks[work->task];
     g_autoptr(Arena) scratch = arena_new();
     if (work->open || work->choice->source != SOURCE_EXACT ||
-        !winograd_program(scratch, task->program, work->records->schedule))
+        (request->model->graph.variant_count == 1 &&
+         !winograd_program(scratch, task->program, work->records->schedule)))
         return TN_OK;
     return db_fastest_records(request->db, arena, (TaskIn){task->key, &request->setting},
                               MAX_DIRECT_CANDIDATES, &work->fastest, &work->fastest_count, err);
@@ -271,10 +274,26 @@ static tn_status compile_task(const ApplyRequest *request, Work *work, Error *er
     return compile_schedule(arena, request, work, schedule, err);
 }
 
+static tn_status follow_leader(const ApplyRequest *request, Work *work, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    TRY(apply_check_interrupt(request, err));
+    Record shared = siblings_follow(arena, request, (ScheduledTask){work->task, work->schedule},
+                                    (ScheduledTask){work->leader->task, work->leader->schedule},
+                                    work->fastest, work->fastest_count);
+    if (!shared.schedule)
+        return TN_OK;
+
+    work->choice->follows_sibling = true;
+    work->choice->latency_ms = shared.comparable_ms;
+    if (work->choice->source == SOURCE_EXACT && shared.comparable_ms == 0)
+        work->choice->source = SOURCE_ADAPTED;
+    return compile_schedule(arena, request, work, shared.schedule, err);
+}
+
 static void do_work(void *item, void *request) {
     Work *work = item;
     Error err = {0};
-    work->status = compile_task(request, work, &err);
+    work->status = work->leader ? follow_leader(request, work, &err) : compile_task(request, work, &err);
     if (work->status != TN_OK) {
         g_free(work->failure);
         work->failure = g_memdup2(&err, sizeof err);
@@ -299,12 +318,24 @@ static tn_status collect_results(Arena *arena, const Model *model, Work works[],
     return status;
 }
 
-/* Returns when the tasks that have a sibling, or those that have none, are done. */
-static tn_status compile_tasks(const ApplyRequest *request, Work works[], bool with_sibling, Error *err) {
+/* Each needs the schedules of the one before. */
+typedef enum { ROUND_WITHOUT_SIBLING, ROUND_WITH_SIBLING, ROUND_OF_FOLLOWERS, ROUND_COUNT } CompileRound;
+
+static bool enter_round(const Model *model, Work works[], int t, CompileRound round) {
+    if (round != ROUND_OF_FOLLOWERS)
+        return (works[t].sibling != NULL) == (round == ROUND_WITH_SIBLING);
+    int leader = model->graph.variant_count > 1 ? siblings_leader(model, t) : -1;
+    if (leader >= 0 && works[t].status == TN_OK && works[leader].status == TN_OK)
+        works[t].leader = &works[leader];
+    return works[t].leader != NULL;
+}
+
+/* Returns when the round's tasks are done. */
+static tn_status compile_tasks(const ApplyRequest *request, Work works[], CompileRound round, Error *err) {
     g_autoptr(GError) cause = NULL;
     GThreadPool *pool = g_thread_pool_new(do_work, (void *)request, request->jobs, TRUE, &cause);
     for (int t = 0; !cause && t < request->model->task_count; t++)
-        if ((works[t].sibling != NULL) == with_sibling)
+        if (enter_round(request->model, works, t, round))
             g_thread_pool_push(pool, &works[t], NULL);
     if (pool)
         g_thread_pool_free(pool, FALSE, TRUE);
@@ -335,9 +366,9 @@ tn_status kernels_compile(Arena *arena, const ApplyRequest *request, Choice choi
         TRY(find_fastest(arena, request, &works[t], err));
     if (request->require_tuned)
         TRY(check_all_tuned(arena, request, choices, err));
-    tn_status started = compile_tasks(request, works, false, err);
-    if (started == TN_OK)
-        started = compile_tasks(request, works, true, err);
+    tn_status started = TN_OK;
+    for (CompileRound round = 0; started == TN_OK && round < ROUND_COUNT; round++)
+        started = compile_tasks(request, works, round, err);
     TRY(collect_results(arena, request->model, works, err));
     return started;
 }

@@ -12,6 +12,7 @@ apply_sources = files(
   'open_task.c',
   'safeguards.c',
   'setting.c',
+  'siblings.c',
   'source.c',
   'subprocess.c',
   'weights.c',

@@ -1,11 +1,8 @@
 #include "graph/builder.h"
 
+#include "graph/siblings.h"
 #include "te/canonical.h"
 #include "te/verify.h"
-
-/* Variants agree on one packed layout for weights of this size and more, so that a library holds them once.
- * For smaller weights, a second copy costs less than a layout that suits one variant worse. */
-enum { SHARED_WEIGHT_BYTES = 4096 };
 
 struct ModelBuilder {
     Model *model;
@@ -40,40 +37,6 @@ static void *move_to_arena(Arena *arena, GArray *array, int *count) {
     return items;
 }
 
-static int largest_constant(const Model *model, const Call *call) {
-    int tensors[TE_MAX_TENSORS], largest = -1;
-    size_t max_bytes = SHARED_WEIGHT_BYTES - 1;
-    for (int a = 0, count = te_arguments(model->tasks[call->task].program, tensors); a < count; a++) {
-        const Buffer *buffer = &model->graph.buffers[call->buffers[a]];
-        if (buffer->kind == BUFFER_CONSTANT && buffer_bytes(buffer) > max_bytes) {
-            max_bytes = buffer_bytes(buffer);
-            largest = call->buffers[a];
-        }
-    }
-    return largest;
-}
-
-/* Sets each task's `sibling`: the task of an earlier variant that reads the same large weights. Tasks are
- * numbered in the order of their first calls, so a call's task is new if its number is `seen`. */
-static void find_siblings(Model *model) {
-    g_autofree const Task **first_readers = g_new0(const Task *, model->graph.buffer_count + 1);
-    for (int v = 0, seen = 0; v < model->graph.variant_count; v++) {
-        const Task *first_of_variant = model->tasks + seen;
-        for (int c = model->graph.first_calls[v]; c < model->graph.first_calls[v + 1]; c++) {
-            Task *task = &model->tasks[model->graph.calls[c].task];
-            bool is_new = model->graph.calls[c].task == seen;
-            seen += is_new;
-            int weights = largest_constant(model, &model->graph.calls[c]);
-            if (weights < 0)
-                continue;
-            if (!first_readers[weights])
-                first_readers[weights] = task->sibling ? task->sibling : task;
-            else if (is_new && first_readers[weights] < first_of_variant)
-                task->sibling = first_readers[weights];
-        }
-    }
-}
-
 Model *model_builder_finish(ModelBuilder *builder) {
     Model *model = builder->model;
     model->tasks = move_to_arena(model->arena, builder->tasks, &model->task_count);
@@ -90,7 +53,7 @@ Model *model_builder_finish(ModelBuilder *builder) {
     model->graph.input_count /= model->graph.variant_count;
     model->graph.output_count /= model->graph.variant_count;
     if (model->graph.variant_count > 1)
-        find_siblings(model);
+        model_find_siblings(model);
     g_hash_table_unref(builder->task_of_key);
     g_hash_table_unref(builder->buffer_of_values);
     g_free(builder);

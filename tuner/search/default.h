@@ -22,3 +22,13 @@ const char *adapted_schedule(Arena *arena, const TeProgram *task, const char *sc
  * task: the same layer under another shape. */
 const char *sibling_schedule(Arena *arena, const TeProgram *task, const TeProgram *sibling,
                              const char *schedule, const Target *target, int threads, double *estimated_ms);
+
+/* Whether the two schedules make the same bytes of their tasks' weights. */
+bool sibling_shares_weights(const TeProgram *task, const char *own, const TeProgram *sibling,
+                            const char *schedule);
+
+/* A schedule in the place of `own` that does so. Null if none is found, or if it would be several times
+ * slower. */
+const char *sibling_adapted_schedule(Arena *arena, const TeProgram *task, const char *own,
+                                     const TeProgram *sibling, const char *schedule, const Target *target,
+                                     int threads);

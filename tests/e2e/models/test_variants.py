@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
+from graphs import node, save, value, weight
 from network import Network
 from programs import assert_close
 from tensor_tuned import Session
@@ -92,6 +93,28 @@ def test_tuning_starts_from_the_schedules_that_share_weights(cli, model):
     cli.tune(model, len(cli.json("tuned", "tasks", model, *OPTIONS)), *OPTIONS, "--threads", 1)
     assert cli.apply(model, *OPTIONS) == {"exact"}
     assert (cli.folder / "model.so").read_bytes() == untuned
+
+
+def save_decoder(cli):
+    """A gated layer between an embedding and its tied product. Returns its bytes, with the table twice."""
+    random = np.random.default_rng(0)
+    shapes = {"table": (400, 128), "gate": (128, 320), "up": (128, 320), "down": (320, 128)}
+    weights = [weight(name, random.standard_normal(shape) / 8) for name, shape in shapes.items()]
+    lines = ["e = Gather table ids", "g = MatMul e gate", "u = MatMul e up", "s = Sigmoid g", "h = Mul s u"]
+    lines += ["d = MatMul h down", "r = Add d e", "t = Transpose table", "y = MatMul r t"]
+    save(cli, *map(node, lines), inputs=[value("ids", [1, "n"], onnx.TensorProto.INT64)], weights=weights)
+    return 4 * 128 * (2 * 400 + 3 * 320)
+
+
+@pytest.mark.parametrize(("lengths", "trials"), [((24, 1), 0), ((1, 24), 0), ((24, 1), 20)])
+def test_a_prompt_and_a_step_keep_one_copy_of_the_weights(cli, lengths, trials):
+    weight_bytes = save_decoder(cli)
+    options = [word for length in lengths for word in ("--variant", f"n={length}")]
+    if trials:
+        cli.tune("m.onnx", trials, *options)
+    # Tiles pad the weights a little, and a second copy of the smallest matrix would add 18%.
+    assert cli.json("apply-best", "m.onnx", "-o", "model.so", *options)["weight_bytes"] < 1.17 * weight_bytes
+    assert len(cli.json("tuned", "verify", "model.so", "m.onnx", "--tolerance", 1e-4)) == 2
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,8 @@ static cJSON *task_json(const Task *task, const Choice *choice) {
         cJSON_AddBoolToObject(object, "emulated", is_emulated(choice));
     if (choice->avoids_winograd)
         cJSON_AddTrueToObject(object, "avoids_winograd");
+    if (choice->follows_sibling)
+        cJSON_AddTrueToObject(object, "shares_weights");
     if (choice->note)
         cJSON_AddStringToObject(object, "note", choice->note);
     return object;
@@ -92,6 +94,8 @@ void apply_summary_print_json(const ApplyRequest *request, const ApplyReport *re
 static const char *describe_choice(Arena *arena, const Choice *choice) {
     if (choice->avoids_winograd)
         return "; direct, as its weights do not suit Winograd's method";
+    if (choice->follows_sibling)
+        return "; changed to share its weights with another variant";
     if (choice->source == SOURCE_EXACT)
         return arena_printf(arena, ", %.4f ms%s", choice->latency_ms,
                             is_emulated(choice) ? MACHINE_EMULATED_SUFFIX : "");
