@@ -89,10 +89,8 @@ tn_status quantize_model(Arena *arena, const QuantizeRequest *request, QuantizeR
     TRY(check_paths(request, err));
     TRY(model_info_read(arena, request->model, request->bindings, &info, err));
     TRY(samples_choose(arena, config, &info, notes, &samples, err));
-
-    g_autoptr(Model) whole = NULL; /* nothing below need check what the importer has */
-    TRY(model_load_plain(request->model, &samples.bindings, &whole, err));
-    g_clear_pointer(&whole, model_free);
+    /* Nothing below need check what the importer has. */
+    TRY(samples_bind(request->model, request->bindings, &samples, err));
 
     TRY(network_open(arena, request->model, config, &network, err));
     TRY(require_layers(request, &network, err));

@@ -49,9 +49,24 @@ tn_status engine_compile(Engine *engine, const char *step, GBytes *file, char **
     return library_load(apply.path, request->threads, &engine->library, err);
 }
 
+/* An input that samples lack, the layers' switches, has a fixed shape. */
+static tn_status take_shapes(Engine *engine, const CalibrationSample *sample, Error *err) {
+    if (!library_open_note(engine->library))
+        return library_select(engine->library, sample->variant, err);
+
+    const NamedTensors *inputs = library_inputs(engine->library);
+    g_autofree Shape *shapes = g_new(Shape, inputs->count);
+    for (int i = 0; i < inputs->count; i++)
+        shapes[i] = i < engine->samples->input_count ? sample->shapes[i] : inputs->tensors[i].shape;
+    if (library_set_shapes(engine->library, shapes, err) == TN_OK)
+        return TN_OK;
+    error_prefix(err, "%s", sample->paths[0]);
+    return error_hint(err, "check that sample's shapes");
+}
+
 tn_status engine_feed(Engine *engine, const CalibrationSample *sample, Error *err) {
     if (engine->variant != sample->variant) {
-        TRY(library_select(engine->library, sample->variant, err));
+        TRY(take_shapes(engine, sample, err));
         TRY(library_allocate(engine->library, err));
         engine->variant = sample->variant;
     }

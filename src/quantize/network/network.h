@@ -56,7 +56,8 @@ typedef struct {
     char **outputs;        /* ends with a null */
     GHashTable *constants; /* a name to its Onnx__Tensor */
     GHashTable *names;     /* all that the graph uses */
-    GHashTable *results;   /* a name to a Tensor without data, for those that opset_prepare looked up */
+    GHashTable
+        *results; /* a name to a Tensor with only its type and rank, for those that opset_prepare looked up */
     GPtrArray *layers, *activations;
 } Network;
 

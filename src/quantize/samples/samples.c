@@ -10,7 +10,7 @@
 enum {
     SAMPLES_PER_HELD = 10,
     MAX_HELD = 64,
-    MAX_SHAPES = 16, /* each is compiled */
+    MAX_VARIANTS = 16, /* each is compiled */
     IMAGE_RANK = 4,
     MAX_BATCH = 1024,
     MAX_SIDE = 1 << 14,
@@ -170,7 +170,7 @@ static tn_status choose_images(Arena *arena, const QuantizeConfig *config, const
     return TN_OK;
 }
 
-static tn_status read_shape(Arena *arena, const char *path, const ModelTensorInfo *input, char **binding,
+static tn_status read_shape(Arena *arena, const char *path, const ModelTensorInfo *input, Shape *result,
                             Error *err) {
     Shape shape;
     TRY(sample_tensor_shape(path, input, &shape, err));
@@ -182,25 +182,40 @@ static tn_status read_shape(Arena *arena, const char *path, const ModelTensorInf
                      input->name, declared_shape(arena, input));
         return error_hint(err, "save one complete input in each file, with its batch dimension");
     }
-    *binding = shape_binding(arena, input->name, &shape);
+    *result = shape;
     return TN_OK;
 }
 
+/* Numbers the distinct sets of shapes, which `known` holds as the texts of variants. */
 static tn_status find_variant(Arena *arena, const ModelInfo *model, CalibrationSample *sample,
-                              Bindings *bindings, Error *err) {
-    char **shapes = ARENA_NEW(arena, char *, model->input_count + 1), **variants = bindings->variants;
-    for (int i = 0; i < model->input_count; i++)
-        TRY(read_shape(arena, sample->paths[i], &model->inputs[i], &shapes[i], err));
-    g_autofree char *joined = g_strjoinv(",", shapes);
-    sample->variant = 0;
-    while (variants[sample->variant] && !g_str_equal(variants[sample->variant], joined))
-        sample->variant++;
-    if (sample->variant == MAX_SHAPES) {
-        error_format(err, "%s: the samples have more than %d different shapes", sample->paths[0], MAX_SHAPES);
-        return error_hint(err, "pad them to a few sizes");
+                              GPtrArray *known, Bindings *bindings, Error *err) {
+    char **texts = bindings->shapes = ARENA_NEW(arena, char *, model->input_count + 1);
+    sample->shapes = ARENA_NEW(arena, Shape, model->input_count);
+    for (int i = 0; i < model->input_count; i++) {
+        TRY(read_shape(arena, sample->paths[i], &model->inputs[i], &sample->shapes[i], err));
+        texts[i] = shape_binding(arena, model->inputs[i].name, &sample->shapes[i]);
     }
-    variants[sample->variant] = arena_printf(arena, "%s", joined);
-    bindings->shapes = shapes;
+
+    g_autofree char *joined = g_strjoinv(",", texts);
+    guint variant = known->len;
+    if (!g_ptr_array_find_with_equal_func(known, joined, g_str_equal, &variant))
+        g_ptr_array_add(known, arena_printf(arena, "%s", joined));
+    sample->variant = (int)variant;
+    return TN_OK;
+}
+
+static tn_status read_all_shapes(Arena *arena, const ModelInfo *model, CalibrationSet *samples, Error *err) {
+    g_autoptr(GPtrArray) known = g_ptr_array_new();
+    for (const SampleList *list = &samples->used; list;
+         list = list == &samples->used ? &samples->held_back : NULL)
+        for (int s = 0; s < list->count; s++)
+            TRY(find_variant(arena, model, &list->items[s], known, &samples->bindings, err));
+    if (known->len == 1)
+        return TN_OK;
+
+    g_ptr_array_add(known, NULL);
+    samples->bindings =
+        (Bindings){.variants = arena_copy(arena, (const void *)known->pdata, known->len * sizeof(char *))};
     return TN_OK;
 }
 
@@ -232,14 +247,7 @@ static tn_status choose_tensors(Arena *arena, const QuantizeConfig *config, Samp
     }
 
     split(arena, all, files->count, config->used_count, samples);
-    Bindings *bindings = &samples->bindings;
-    bindings->variants = ARENA_NEW(arena, char *, MAX_SHAPES + 1);
-    for (const SampleList *list = &samples->used; list;
-         list = list == &samples->used ? &samples->held_back : NULL)
-        for (int s = 0; s < list->count; s++)
-            TRY(find_variant(arena, model, &list->items[s], bindings, err));
-    *(bindings->variants[1] ? &bindings->shapes : &bindings->variants) = NULL;
-    return TN_OK;
+    return read_all_shapes(arena, model, samples, err);
 }
 
 tn_status samples_choose(Arena *arena, const QuantizeConfig *config, const ModelInfo *model, GPtrArray *notes,
@@ -272,6 +280,24 @@ tn_status samples_choose(Arena *arena, const QuantizeConfig *config, const Model
     if (samples->used.items == samples->held_back.items)
         g_ptr_array_add(notes, "with one sample, none is held back: the agreement is on that one");
     return TN_OK;
+}
+
+tn_status samples_bind(const char *path, const Bindings *given, CalibrationSet *samples, Error *err) {
+    g_autoptr(Model) model = NULL;
+    char **variants = samples->bindings.variants;
+    Bindings open = {.shapes = given->shapes, .dims = given->dims};
+    if (variants && model_load_plain(path, &open, &model, err) == TN_OK) {
+        samples->bindings = open;
+        return TN_OK;
+    }
+    if (variants && g_strv_length(variants) > MAX_VARIANTS) {
+        error_prefix(err, "the samples have more than %d different shapes, and the sizes cannot stay open",
+                     MAX_VARIANTS);
+        return error_hint(err, "pad the samples to a few sizes");
+    }
+
+    *err = (Error){0};
+    return model_load_plain(path, &samples->bindings, &model, err);
 }
 
 tn_status samples_read(const CalibrationSet *samples, const CalibrationSample *sample,

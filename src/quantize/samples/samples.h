@@ -7,7 +7,8 @@
 
 typedef struct {
     const char **paths; /* an image for each item of the batch, or a file for each input */
-    int variant;
+    Shape *shapes;      /* by input; null for images */
+    int variant;        /* the same for samples with the same shapes */
 } CalibrationSample;
 
 typedef struct {
@@ -22,13 +23,17 @@ typedef struct {
     bool is_channels_last;
     int input_count;
     int items_per_sample; /* a fixed batch of images, or else 1 */
-    Bindings bindings;    /* a variant for each set of shapes */
+    Bindings bindings;    /* open sizes, or a variant for each set of shapes */
 } CalibrationSet;
 
 /* Reads the shapes of all that it chooses, so that most faults show before anything is compiled. Adds texts
  * in `arena` to `notes`. */
 MUST_USE tn_status samples_choose(Arena *arena, const QuantizeConfig *config, const ModelInfo *model,
                                   GPtrArray *notes, CalibrationSet *samples, Error *err);
+
+/* Settles the bindings, and checks that the model loads with them. If the samples differ in shape, the sizes
+ * that `given` leaves open stay so, unless the model needs them fixed. */
+MUST_USE tn_status samples_bind(const char *path, const Bindings *given, CalibrationSet *samples, Error *err);
 
 /* Fills the first `input_count` of a library's inputs. */
 MUST_USE tn_status samples_read(const CalibrationSet *samples, const CalibrationSample *sample,

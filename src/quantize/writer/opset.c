@@ -65,7 +65,7 @@ tn_status opset_prepare(Network *network, const char *path, const Bindings *bind
     TRY(model_load_plain(path, &cut, &model, err));
     for (int i = 0; i < model->graph.output_count; i++) {
         const Buffer *output = &model->graph.buffers[model->graph.outputs[i]];
-        Tensor result = {output->type, sym_shape_value(&output->shape), NULL};
+        Tensor result = {output->type, {.rank = output->shape.rank}, NULL};
         g_hash_table_insert(network->results, names->pdata[i],
                             arena_copy(network->arena, &result, sizeof result));
     }

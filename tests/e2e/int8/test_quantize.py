@@ -117,6 +117,13 @@ def test_the_budget_and_the_list_leave_layers_in_float(cli):
     assert report["int8_share"] == pytest.approx(2 / 7)
 
 
+def test_samples_may_all_differ_in_size_and_the_result_takes_any(cli):
+    save(cli, node("y = MatMul x w"), inputs=[value("x", ["rows", 16])], weights=[weight("w", noise(16, 8))])
+    fill(cli, [noise(rows, 16) for rows in range(1, 21)])
+    assert quantise(cli)["error"] < 0.05
+    assert relative_error(run(cli, "q.onnx", {"x": noise(33, 16)}), noise(33, 16) @ noise(16, 8)) < 0.05
+
+
 def test_an_old_opset_with_weights_elsewhere_and_samples_of_several_inputs_and_shapes(cli):
     nodes = [node("a = Conv x w"), node("b = Upsample a", mode="nearest", scales=[1.0, 1.0, 2.0, 2.0])]
     nodes += [node("c = Slice b", starts=[1], ends=[3], axes=[1]), node("d = Clip c", min=-1.0)]
