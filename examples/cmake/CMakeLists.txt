@@ -7,7 +7,7 @@ cmake_minimum_required(VERSION 3.20)
 project(read_text C)
 
 set(MODEL "" CACHE FILEPATH "The recogniser's ONNX file")
-set(SHAPE "x=1x3x48x320" CACHE STRING "The shape of its input")
+set(SHAPE "" CACHE STRING "A fixed shape for its input, such as x=1x3x48x320; optional")
 set(DATABASE "" CACHE FILEPATH "Records from tuning it; optional")
 if(NOT MODEL)
   message(FATAL_ERROR "Name the recogniser with -DMODEL=FILE.onnx")

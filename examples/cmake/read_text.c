@@ -1,15 +1,16 @@
 /* Usage: read_text TENSOR CHARACTERS
  *
  * Prints the text that a recogniser finds in an image. TENSOR is a .npy, .pb or raw file of the input's
- * floats, which all three keep at their end. Line N of CHARACTERS is class N; class 0 is a blank, and the
- * last a space. */
+ * floats, which all three keep at their end. The image may have any width. Line N of CHARACTERS is class N;
+ * class 0 is a blank, and the last a space. */
 #include "model.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
-enum { LONGEST_HEADER = 1024, LONGEST_LINE = 64 };
+enum { LONGEST_HEADER = 1024, LONGEST_LINE = 64, CHANNELS = 3, HEIGHT = 48 };
 
 static int read_floats(const char *path, float *values, size_t bytes) {
     FILE *file = fopen(path, "rb");
@@ -42,13 +43,26 @@ static void print_text(const tuned_tensor_info *output, const float *scores, FIL
     printf("\n");
 }
 
+/* A file's header is shorter than one column of the image. */
+static int set_width(model_session *session, size_t file_bytes) {
+    int64_t width = (int64_t)(file_bytes / (sizeof(float) * CHANNELS * HEIGHT));
+    return model_set_shapes(session, (const int64_t *[]){(int64_t[]){1, CHANNELS, HEIGHT, width}});
+}
+
 /* Returns what went wrong, or null. */
 static const char *read_text(model_session *session, const char *path, FILE *characters) {
+    struct stat file;
+    if (stat(path, &file) != 0)
+        return "cannot find the tensor";
+    int code = model_input(session, 0)->bytes == 0 ? set_width(session, (size_t)file.st_size) : 0;
+    if (code)
+        return model_strerror(code);
+
     const tuned_tensor_info *input = model_input(session, 0), *output = model_output(session, 0);
     float *image = malloc(input->bytes), *scores = malloc(output->bytes);
     const char *fault = "cannot read the tensor, or it has another size than the model's input";
     if (image && scores && read_floats(path, image, input->bytes)) {
-        int code = model_run(session, (const void *[]){image}, (void *[]){scores});
+        code = model_run(session, (const void *[]){image}, (void *[]){scores});
         fault = code ? model_strerror(code) : NULL;
         if (!code)
             print_text(output, scores, characters);

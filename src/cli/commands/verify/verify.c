@@ -33,9 +33,8 @@ static tn_status check_side(Arena *arena, const char *role, const NamedTensors *
     for (int i = 0; i < MAX(count, side->count); i++) {
         const Buffer *buffer = i < count ? &model->graph.buffers[buffers[i]] : NULL;
         const char *theirs =
-            buffer ? arena_printf(arena, "\"%s\", %s", buffer->name,
-                                  tensor_summary(arena, &(Tensor){.type = buffer->type,
-                                                                  .shape = sym_shape_value(&buffer->shape)}))
+            buffer ? arena_printf(arena, "\"%s\", %s%s", buffer->name, dtype_info(buffer->type)->name,
+                                  sym_shape_text(arena, &buffer->shape))
                    : "missing";
         const char *ours = i < side->count ? arena_printf(arena, "\"%s\", %s", side->names[i],
                                                           tensor_summary(arena, &side->tensors[i]))

@@ -1,0 +1,153 @@
+"""A library with open sizes, as C, Python and the commands meet it."""
+
+import ctypes
+import platform
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from graphs import node, save, value
+from programs import EXAMPLES, Programs, assert_close, need
+from tensor_tuned import Session
+
+HERE = Path(__file__).parent
+MODEL = """\
+input x: f32[m, 24]
+input b: f32[m]
+const w: f32[24, 40]
+product[i:m, j:40] = sum(k:24) x[i, k] * w[k, j]
+output y[i:m, j:40] = product[i, j] + b[i]
+output z[i:m, k:24] = x[m - 1 - i, k]
+"""
+WEIGHTS = ("--const", "w=w.npy")
+
+
+def write_model(cli):
+    (cli.folder / "open.te").write_text(MODEL)
+    np.save(cli.folder / "w.npy", np.ones((24, 40), np.float32))
+
+
+@pytest.fixture(scope="module")
+def built(build, tmp_path_factory):
+    cli = Programs(build, tmp_path_factory.mktemp("open"))
+    write_model(cli)
+    options = ["--threads", 2, "--target", "native"]
+    if platform.machine() == "x86_64":
+        options += ["--target", "llvm-avx2"]
+    report = cli.json("apply-best", "open.te", *WEIGHTS, "-o", "model.so", *options)
+    assert report["sizes"] == {"m": 64}
+    return cli.folder
+
+
+@pytest.fixture
+def library(cli, built):
+    write_model(cli)
+    for name in "model.so", "model.h":
+        (cli.folder / name).symlink_to(built / name)
+    return "model.so"
+
+
+def case(rows):
+    random = np.random.default_rng(rows)
+    x, b = random.random((rows, 24), np.float32), random.random(rows, np.float32)
+    return {"x": x, "b": b}, {"y": np.repeat((x.sum(1) + b)[:, None], 40, 1), "z": x[::-1]}
+
+
+def test_c_runs_it_at_any_size_on_any_threads(cli, library):
+    assert 'input 0: "x", f32[m, 24]' in (cli.folder / "model.h").read_text()
+    options = ["-D_GNU_SOURCE", "-I.", library, "-pthread", "-Wl,-rpath,$ORIGIN", "-o", "call"]
+    cli.call("cc", HERE / "any_size.c", *options)
+    for threads in 1, 2, 5:
+        cli.call("./call", threads)
+    cli.call("cc", EXAMPLES / "meson/call_model.c", *options)
+    assert cli.call("./call").stdout.startswith("y: ")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it cross-compiles from x86")
+def test_an_archive_for_arm_does_so_too(cli):
+    need("aarch64-linux-gnu-gcc", "qemu-aarch64")
+    write_model(cli)
+    cli.apply("open.te", *WEIGHTS, "--target", "llvm-neon", output="model.a")
+    options = ["-D_GNU_SOURCE", "-I.", "model.a", "-nodefaultlibs", "-lm", "-lpthread", "-lc", "-o", "call"]
+    cli.call("aarch64-linux-gnu-gcc", HERE / "any_size.c", *options)
+    cli.call("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "./call", 1)
+
+
+def test_python_sets_the_shapes(cli, library):
+    with Session(cli.folder / library) as session:
+        assert session.get_inputs()[0].shape == [-1, 24]
+        inputs, expected = case(9)
+        outputs = {name: np.empty(shape, np.float32) for name, shape in session.output_shapes(inputs).items()}
+        bound = session.bind(inputs, outputs)
+        for rows in 3, 3, 100, 1:
+            for actual, wanted in zip(session.run(None, case(rows)[0]), case(rows)[1].values(), strict=True):
+                assert_close(actual, wanted)
+        assert session.run(["z"], case(0)[0])[0].shape == (0, 24)
+
+        with pytest.raises(ValueError, match='dimension 0 of input "b" is 4, and must be m, where m is 9'):
+            session.run(None, inputs | {"b": case(4)[0]["b"]})
+        with pytest.raises(ValueError, match=r"must have the shape \[-1, 24\], and has \[9\]"):
+            session.run(None, inputs | {"x": inputs["b"]})
+        with pytest.raises(ValueError, match=r"output 'y' must have the shape \[4, 40\]"):
+            session.bind(case(4)[0], outputs)
+        bound()
+        assert_close(outputs["y"], expected["y"])
+
+
+def test_run_takes_its_shapes_from_the_files(cli, library):
+    cli.check(*case(7))
+    wrong = cli.bind("--input", case(7)[0] | {"b": case(2)[0]["b"]})
+    cli.refuses("tuned", "run", library, *wrong, "--output-dir", "out", saying=['input "b" is 2', "m is 7"])
+    cli.refuses("tuned", "run", library, "--output-dir", "out", saying=["f32[?, 24]"], status=2)
+
+
+def test_bench_takes_them_from_options_or_else_the_typical_ones(cli, library):
+    def bench(*options):
+        return cli.json("tuned-runner", "bench", library, "--runs", 1, "--profile", *options)
+
+    reports = [bench(), bench("--dim", "m=3"), bench("--shape", "b=0")]
+    assert [report["sizes"]["m"] for report in reports] == [64, 3, 0]
+    assert [report["kernels"][0]["flops"] for report in reports] == [m * 40 * 49 for m in (64, 3, 0)]
+    for options, saying in [
+        (["--dim", "n=3"], "open sizes are: m"),
+        (["--dim", "m=1..4"], "one whole number"),
+        (["--dim", "m=3", "--shape", "b=4"], "shapes make it 4"),
+    ]:
+        assert saying in cli.call("tuned", "bench", library, *options, status=2).stderr
+
+
+@pytest.mark.parametrize("rows", [0, 5])
+def test_verify_checks_it_at_the_given_sizes(cli, library, rows):
+    given = cli.bind("--input", {"b": case(rows)[0]["b"]})
+    [report] = cli.json("tuned", "verify", library, "open.te", *WEIGHTS, *given)
+    assert report["sizes"] == {"m": rows}
+    assert [output["agrees"] for output in report["outputs"]] == [True, True]
+
+
+def test_a_size_that_no_input_tells_is_refused(cli):
+    (cli.folder / "t.te").write_text("input x: f32[m * n]\noutput y[i:m] = x[0]\n")
+    cli.refuses("apply-best", "t.te", "-o", "t.so", saying=["m"])
+
+
+def test_shapes_select_a_variant(cli):
+    save(cli, node("y = Neg x"), inputs=[value("x", ["n", 3])])
+    cli.apply("m.onnx", "--variant", "n=2", "--variant", "n=5")
+    assert cli.json("tuned", "bench", "model.so", "--shape", "x=5x3", "--runs", 1)["variant"] == 1
+
+    library = ctypes.CDLL(str(cli.folder / "model.so"))
+    library.model_create.restype = ctypes.c_void_p
+    library.model_strerror.restype = ctypes.c_char_p
+    library.model_output_data.restype = ctypes.POINTER(ctypes.c_float)
+    session = ctypes.c_void_p(library.model_create(1))
+    fitting, other, x = np.array([5, 3]), np.array([4, 3]), np.arange(15, dtype=np.float32)
+
+    def addresses(array):
+        return (ctypes.c_void_p * 1)(array.ctypes.data)
+
+    assert library.model_set_shapes(session, addresses(fitting)) == 0
+    message = library.model_strerror(library.model_set_shapes(session, addresses(other)))
+    assert b'dimension 0 of input "x" is 4, and must be 5' in message
+    assert library.model_run(session, addresses(x), (ctypes.c_void_p * 1)()) == 0
+    assert library.model_output_data(session, 0)[:15] == list(-x)
+    library.model_destroy(session)
