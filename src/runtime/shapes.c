@@ -61,7 +61,7 @@ static ShapeDifference find_difference(const tuned_session *session, int variant
     for (int i = 0; i < session->program.plan->input_count; i++) {
         if (inputs[i].rank != selected[i].rank)
             return (ShapeDifference){i, -1};
-        for (int d = 0; d < inputs[i].rank; d++)
+        for (int d = 0; shapes[i] && d < inputs[i].rank; d++)
             if (shapes[i][d] != inputs[i].shape[d])
                 return (ShapeDifference){i, d};
     }

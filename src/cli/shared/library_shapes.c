@@ -11,8 +11,8 @@ static bool parse_shape(const char *text, Shape *shape) {
     if (g_str_equal(text, "scalar"))
         return true;
     g_auto(GStrv) sizes = g_strsplit(text, "x", -1);
-    for (char **size = sizes; *size; size++)
-        if (shape->rank == SHAPE_MAX_RANK || !parse_size(*size, &shape->dims[shape->rank++]))
+    for (; sizes[shape->rank]; shape->rank++)
+        if (shape->rank == SHAPE_MAX_RANK || !parse_size(sizes[shape->rank], &shape->dims[shape->rank]))
             return false;
     return shape->rank > 0;
 }
