@@ -5,6 +5,7 @@
 #include "costmodel/pretrained.h"
 #include "costmodel/ranker.h"
 #include "schedule/data/text.h"
+#include "te/size_values.h"
 #include "te/text.h"
 
 #include <math.h>
@@ -46,14 +47,18 @@ static tn_status read_line(Corpus *corpus, const char *line, Error *err) {
     const char *text = NULL, *target_name = NULL, *device = NULL;
     int threads = 0;
     Target target;
-    TeProgram *task = NULL;
+    TeProgram *parsed = NULL;
+    const TeProgram *task = NULL;
     TRY(json_parse_object(line, &object, err));
     TRY(json_string(object, "task", &text, err));
     TRY(json_string(object, "target", &target_name, err));
     TRY(json_string(object, "device", &device, err));
     TRY(json_integer(object, "threads", 1, MAX_THREADS, &threads, err));
     TRY(target_from_description(target_name, &target, err));
-    TRY(te_parse(arena, text, "task", &task, err));
+    TRY(te_parse(arena, text, "task", &parsed, err));
+    const char *sizes = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, "sizes"));
+    TRY(size_values_apply(arena, parsed, sizes ? sizes : "", &task, err));
+
     double best_ms = INFINITY;
     const cJSON *trials = cJSON_GetObjectItemCaseSensitive(object, "trials"), *trial = NULL;
     cJSON_ArrayForEach(trial, trials) {

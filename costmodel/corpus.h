@@ -1,7 +1,8 @@
 /* Trials of many tasks and devices, from which the pretrained trees are made and on which they are judged.
  *
  * The text has a JSON object on each line, for one task in one setting:
- *   {"task": TEXT, "target": NAME, "threads": N, "device": KEY, "trials": [[SCHEDULE, MILLISECONDS]...]} */
+ *   {"task": TEXT, "target": NAME, "threads": N, "device": KEY, "trials": [[SCHEDULE, MILLISECONDS]...]}
+ * A task with open sizes has a line for each set of them, which also has "sizes": "n0=1,n1=24". */
 #pragma once
 
 #include "base/arena.h"

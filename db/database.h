@@ -17,6 +17,13 @@ typedef struct {
     const char *precision;
 } Setting;
 
+/* A task in a setting, at one set of sizes. Only times that agree in all three can be compared. */
+typedef struct {
+    const char *key;
+    const Setting *setting;
+    const char *sizes; /* the values of its symbols, such as "n0=1,n1=24"; "" if it has none */
+} TaskIn;
+
 /* Creates or upgrades the file as needed. A file that is not ours, or is newer, is refused untouched. On a
  * network file system, only a new file can be written. */
 MUST_USE tn_status db_open(const char *path, Database **db, Error *err);

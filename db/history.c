@@ -4,7 +4,7 @@
 #include "db/rows.h"
 
 #define SELECT_RECORDS "SELECT id, schedule, origin, status, error, comparable_ms FROM records"
-#define OF_THE_TASK " WHERE (task_key, target, threads, device, precision) = (?1, ?2, ?3, ?4, ?5)"
+#define OF_THE_TASK " WHERE (task_key, target, threads, device, precision, sizes) = (?1, ?2, ?3, ?4, ?5, ?6)"
 
 static void add_record(sqlite3_stmt *row, void *context) {
     Rows *rows = context;
@@ -20,8 +20,8 @@ static void add_record(sqlite3_stmt *row, void *context) {
 tn_status db_records(Database *db, Arena *arena, TaskIn task, int64_t after, Record **records, int *count,
                      Error *err) {
     g_auto(Rows) rows = rows_new(arena, sizeof(Record));
-    TRY(sql_query(db, add_record, &rows, err, SELECT_RECORDS OF_THE_TASK " AND id > ?6 ORDER BY id", "tsi",
-                  task.key, task.setting, after));
+    TRY(sql_query(db, add_record, &rows, err, SELECT_RECORDS OF_THE_TASK " AND id > ?7 ORDER BY id", "tsti",
+                  task.key, task.setting, task.sizes, after));
     *records = rows_copy(&rows, count);
     return TN_OK;
 }
@@ -30,8 +30,8 @@ tn_status db_fastest_records(Database *db, Arena *arena, TaskIn task, int limit,
                              Error *err) {
     g_auto(Rows) rows = rows_new(arena, sizeof(Record));
     TRY(sql_query(db, add_record, &rows, err,
-                  SELECT_RECORDS OF_THE_TASK " AND comparable_ms > 0 ORDER BY comparable_ms LIMIT ?6", "tsn",
-                  task.key, task.setting, limit));
+                  SELECT_RECORDS OF_THE_TASK " AND comparable_ms > 0 ORDER BY comparable_ms LIMIT ?7", "tstn",
+                  task.key, task.setting, task.sizes, limit));
     *records = rows_copy(&rows, count);
     return TN_OK;
 }
@@ -54,20 +54,20 @@ tn_status db_history(Database *db, Arena *arena, TaskIn task, int limit, History
     g_auto(Rows) failures = rows_new(arena, sizeof(FailureCount)), sample = rows_new(arena, sizeof(Record));
     TRY(sql_query(db, read_extent, history, err,
                   "SELECT count(*), (SELECT max(id) FROM records" OF_THE_TASK ") FROM records" OF_THE_TASK,
-                  "ts", task.key, task.setting));
+                  "tst", task.key, task.setting, task.sizes));
     TRY(sql_query(
         db, add_failures, &failures, err,
         "SELECT status, error, count(*), min(id) FROM records INDEXED BY records_by_speed" OF_THE_TASK
-        " AND comparable_ms IS NULL AND id <= ?6 GROUP BY status",
-        "tsi", task.key, task.setting, history->last_record));
+        " AND comparable_ms IS NULL AND id <= ?7 GROUP BY status",
+        "tsti", task.key, task.setting, task.sizes, history->last_record));
     TRY(sql_query(db, add_record, &sample, err,
                   SELECT_RECORDS
                   " WHERE id IN (SELECT * FROM (SELECT id FROM records" OF_THE_TASK
-                  "  ORDER BY id LIMIT ?7 / 8) UNION SELECT * FROM (SELECT id FROM records" OF_THE_TASK
-                  "  AND comparable_ms > 0 ORDER BY comparable_ms LIMIT ?7 / 4)"
+                  "  ORDER BY id LIMIT ?8 / 8) UNION SELECT * FROM (SELECT id FROM records" OF_THE_TASK
+                  "  AND comparable_ms > 0 ORDER BY comparable_ms LIMIT ?8 / 4)"
                   "  UNION SELECT * FROM (SELECT id FROM records" OF_THE_TASK
-                  "  ORDER BY id DESC LIMIT ?7 * 3 / 4)) AND comparable_ms > 0 AND id <= ?6 ORDER BY id",
-                  "tsin", task.key, task.setting, history->last_record, limit));
+                  "  ORDER BY id DESC LIMIT ?8 * 3 / 4)) AND comparable_ms > 0 AND id <= ?7 ORDER BY id",
+                  "tstin", task.key, task.setting, task.sizes, history->last_record, limit));
     history->failures = rows_copy(&failures, &history->failure_kinds);
     history->sample = rows_copy(&sample, &history->sample_count);
     return TN_OK;
@@ -84,8 +84,8 @@ tn_status db_schedule_digests(Database *db, Arena *arena, TaskIn task, uint64_t 
     g_auto(Rows) rows = rows_new(arena, sizeof(uint64_t));
     TRY(sql_query(db, add_digest, &rows, err,
                   "SELECT schedule_hash FROM records WHERE task_key = ?"
-                  " AND (+target, threads, device, precision) = (?, ?, ?, ?)",
-                  "ts", task.key, task.setting));
+                  " AND (+target, threads, device, precision, sizes) = (?, ?, ?, ?, ?)",
+                  "tst", task.key, task.setting, task.sizes));
     *digests = rows_copy(&rows, count);
     return TN_OK;
 }
@@ -93,8 +93,8 @@ tn_status db_schedule_digests(Database *db, Arena *arena, TaskIn task, uint64_t 
 tn_status db_has_code(Database *db, TaskIn task, uint64_t digest, bool *has_it, Error *err) {
     int64_t id = 0;
     TRY(sql_query(db, sql_read_integer, &id, err,
-                  "SELECT id FROM records INDEXED BY records_by_code" OF_THE_TASK " AND code_digest = ?6",
-                  "tsi", task.key, task.setting, (int64_t)digest));
+                  "SELECT id FROM records INDEXED BY records_by_code" OF_THE_TASK " AND code_digest = ?7",
+                  "tsti", task.key, task.setting, task.sizes, (int64_t)digest));
     *has_it = id != 0;
     return TN_OK;
 }

@@ -1,5 +1,5 @@
-/* A task's trials in one setting, from all jobs. Each call stays quick however many there are. All results
- * live in the arena that is passed. */
+/* A task's trials in one setting and at one set of sizes, from all jobs. Each call stays quick however many
+ * there are. All results live in the arena that is passed. */
 #pragma once
 
 #include "db/database.h"
@@ -13,12 +13,6 @@ typedef struct {
      * of the task's other records. 0 for a failure. */
     double comparable_ms;
 } Record;
-
-/* A task in a setting. */
-typedef struct {
-    const char *key;
-    const Setting *setting;
-} TaskIn;
 
 /* Those with an id above `after`, oldest first. */
 MUST_USE tn_status db_records(Database *db, Arena *arena, TaskIn task, int64_t after, Record **records,

@@ -2,6 +2,7 @@
 
 #include "db/sql.h"
 
+#include <math.h>
 #include <string.h>
 
 enum { SCHEDULE_HASH_DIGITS = 24 };
@@ -10,13 +11,27 @@ static int compare_lines(const void *a, const void *b) {
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+/* Of the distinct lines, in any order. */
+static char *hash_lines(GPtrArray *lines) {
+    g_ptr_array_sort(lines, compare_lines);
+    g_autoptr(GString) text = g_string_new("");
+    for (guint l = 0; l < lines->len; l++)
+        if (l == 0 || !g_str_equal(lines->pdata[l], lines->pdata[l - 1]))
+            g_string_append_printf(text, "%s%s", l ? "\n" : "", (const char *)lines->pdata[l]);
+    return g_compute_checksum_for_string(G_CHECKSUM_SHA256, text->str, -1);
+}
+
 char *db_hash_tasks(const StoredJob *job) {
-    g_auto(GStrv) lines = g_new0(char *, job->task_count + 1);
-    for (int t = 0; t < job->task_count; t++)
-        lines[t] = g_strdup_printf("%s %d", job->tasks[t].key, job->tasks[t].weight);
-    qsort((void *)lines, (size_t)job->task_count, sizeof *lines, compare_lines);
-    g_autofree char *text = g_strjoinv("\n", lines);
-    return g_compute_checksum_for_string(G_CHECKSUM_SHA256, text, -1);
+    g_autoptr(GPtrArray) tasks = g_ptr_array_new_with_free_func(g_free),
+                         sizes = g_ptr_array_new_with_free_func(g_free);
+    for (const StoredTask *task = job->tasks; task < job->tasks + job->task_count; task++) {
+        g_ptr_array_add(tasks, g_strdup_printf("%s %d", task->key, task->weight));
+        if (*task->sizes)
+            g_ptr_array_add(sizes, g_strdup_printf("%s %s %.3g", task->key, task->sizes, task->calls));
+    }
+
+    g_autofree char *of_tasks = hash_lines(tasks), *of_sizes = sizes->len ? hash_lines(sizes) : NULL;
+    return g_strconcat(of_tasks, of_sizes, NULL);
 }
 
 static void read_totals(sqlite3_stmt *row, void *context) {
@@ -36,8 +51,8 @@ tn_status db_insert_job(Database *db, const StoredJob *job, int64_t *id, JobTota
     for (const StoredTask *task = job->tasks; task < job->tasks + job->task_count; task++) {
         TRY(sql_run(db, err, "INSERT OR IGNORE INTO tasks VALUES(?, ?, ?, ?)", "ttdt", task->key, task->name,
                     task->flops, task->text));
-        TRY(sql_run(db, err, "INSERT OR IGNORE INTO job_tasks VALUES(?, ?, ?)", "itn", *id, task->key,
-                    task->weight));
+        TRY(sql_run(db, err, "INSERT OR IGNORE INTO job_tasks VALUES(?, ?, ?, ?, ?, ?)", "itntdd", *id,
+                    task->key, task->weight, task->sizes, *task->sizes ? task->flops : NAN, task->calls));
     }
     return sql_query(db, read_totals, totals, err,
                      "SELECT trials_done, count(job), max(seconds) FROM job_states"
@@ -62,15 +77,17 @@ static tn_status insert_record(Database *db, int64_t job, int trial_limit, const
     hash[SCHEDULE_HASH_DIGITS] = '\0';
     return sql_query(
         db, sql_read_integer, id, err,
-        "INSERT INTO records(job, target, threads, device, precision, task_key, schedule,"
+        "INSERT INTO records(job, target, threads, device, precision, task_key, sizes, sized_flops, schedule,"
         " schedule_hash, status, error, latency_ms, comparable_ms, repeats, spread, cache_mode,"
         " predicted_score, origin, round, runner, code_digest)"
-        " SELECT id, target, threads, device, precision, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0)"
+        " SELECT id, target, threads, device, precision, ?1, ?2,"
+        " (SELECT sized_flops FROM job_tasks WHERE (job, task_key, sizes) = (id, ?1, ?2)),"
+        " ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0)"
         " FROM job_states WHERE id = ? AND trials_done < ? ON CONFLICT DO NOTHING RETURNING id",
-        "tttttddndtdtntiin", trial->task_key, trial->schedule, hash, trial->status, trial->error,
-        trial->latency_ms, trial->comparable_ms, trial->repeats, trial->spread, trial->cache_mode,
-        trial->predicted_ms, trial->origin, trial->round, trial->runner, (int64_t)trial->code_digest, job,
-        trial_limit);
+        "ttttttddndtdtntiin", trial->task_key, trial->sizes, trial->schedule, hash, trial->status,
+        trial->error, trial->latency_ms, trial->comparable_ms, trial->repeats, trial->spread,
+        trial->cache_mode, trial->predicted_ms, trial->origin, trial->round, trial->runner,
+        (int64_t)trial->code_digest, job, trial_limit);
 }
 
 static tn_status insert_trial(Database *db, int64_t job, int trial_limit, const StoredTrial *trial,
@@ -81,7 +98,7 @@ static tn_status insert_trial(Database *db, int64_t job, int trial_limit, const 
         TRY(sql_run(
             db, err,
             "INSERT INTO incumbents SELECT task_key, target, threads, device, precision, id, latency_ms,"
-            " cache_mode FROM records WHERE id = ? ON CONFLICT DO UPDATE SET record = excluded.record,"
+            " cache_mode, sizes FROM records WHERE id = ? ON CONFLICT DO UPDATE SET record = excluded.record,"
             " latency_ms = excluded.latency_ms, cache_mode = excluded.cache_mode WHERE record = ?",
             "ii", id, trial->incumbent));
     return sql_query(db, sql_read_integer, trials_done, err,

@@ -4,13 +4,16 @@
 
 #include "db/database.h"
 
+/* A task with open sizes has one of these for each set of sizes at which the job tunes it. */
 typedef struct {
     const char *key, *name, *text;
     int weight;
     double flops;
+    const char *sizes; /* as in TaskIn */
+    double calls;      /* at those sizes, in the average request */
 } StoredTask;
 
-/* A job is identified by its tasks' keys and weights, and its setting. */
+/* A job is identified by its tasks' keys, weights, sizes and calls, and its setting. */
 typedef struct {
     const char *model; /* for people */
     const StoredTask *tasks;
@@ -26,7 +29,7 @@ typedef struct {
 } JobTotals;
 
 typedef struct {
-    const char *task_key, *schedule, *origin, *runner, *cache_mode;
+    const char *task_key, *sizes, *schedule, *origin, *runner, *cache_mode;
     const char *status, *error;               /* "ok" and null, or a word for the failure and its details */
     double latency_ms, comparable_ms, spread; /* NaN for a failure */
     double predicted_ms;
@@ -42,7 +45,9 @@ typedef struct {
 MUST_USE tn_status db_start_job(Database *db, const StoredJob *job, int64_t *id, JobTotals *totals,
                                 Error *err);
 
-/* Private to db/: the same inside a transaction, and the part of a job's identity that its tasks decide. */
+/* Private to db/: the same inside a transaction, and the part of a job's identity that its tasks decide. Its
+ * first DB_MODEL_HASH_DIGITS leave their sizes out. */
+enum { DB_MODEL_HASH_DIGITS = 64 };
 MUST_USE tn_status db_insert_job(Database *db, const StoredJob *job, int64_t *id, JobTotals *totals,
                                  Error *err);
 char *db_hash_tasks(const StoredJob *job);
@@ -50,8 +55,8 @@ char *db_hash_tasks(const StoredJob *job);
 /* Deferred. */
 MUST_USE tn_status db_set_job_state(Database *db, int64_t job, const char *state, Error *err);
 
-/* Stores the trial, unless its schedule has a record or the job has `trial_limit` trials. Sets `*trials_done`
- * to the job's count either way. */
+/* Stores the trial, unless its schedule has a record at its sizes or the job has `trial_limit` trials. Sets
+ * `*trials_done` to the job's count either way. */
 MUST_USE tn_status db_add_trial(Database *db, int64_t job, int trial_limit, const StoredTrial *trial,
                                 int *trials_done, Error *err);
 

@@ -6,15 +6,15 @@
 #include "db/sql.h"
 
 #define MEASUREMENT                                                                                          \
-    "schedule, schedule_hash, status, error, latency_ms, repeats, spread, cache_mode, predicted_score, origin, round, runner, created_at, code_digest"
-#define SCHEDULE "task_key, schedule_hash, " SETTING
+    "schedule, schedule_hash, status, error, latency_ms, repeats, spread, cache_mode, predicted_score, origin, round, runner, created_at, code_digest, sized_flops"
+#define SCHEDULE "schedule_hash, " PLACE
 #define JOB "tasks_hash, " SETTING
-#define OF_THE_TASK                                                                                          \
-    " WHERE (task_key, " SETTING ") = (d.task_key, d.target, d.threads, d.device, d.precision)"
+#define OF_THE_TASK " WHERE (" PLACE ") = (d.task_key, d.sizes, d.target, d.threads, d.device, d.precision)"
 #define TAKE_BESTS(condition)                                                                                \
-    "INSERT INTO main.incumbents SELECT task_key, " SETTING ", d.id, i.latency_ms, i.cache_mode"             \
-    " FROM source.incumbents AS i JOIN source.records AS s USING (task_key, " SETTING ")"                    \
-    " JOIN main.records AS d USING (" SCHEDULE ") LEFT JOIN both_best USING (task_key, " SETTING ")"         \
+    "INSERT INTO main.incumbents(" PLACE ", record, latency_ms, cache_mode) SELECT " PLACE                   \
+    ", d.id, i.latency_ms, i.cache_mode"                                                                     \
+    " FROM source.incumbents AS i JOIN source.records AS s USING (" PLACE ")"                                \
+    " JOIN main.records AS d USING (" SCHEDULE ") LEFT JOIN both_best USING (" PLACE ")"                     \
     " WHERE s.id = i.record AND d.status = 'ok' AND " condition " ORDER BY d.id ON CONFLICT DO UPDATE SET"   \
     " record = excluded.record, latency_ms = excluded.latency_ms, cache_mode = excluded.cache_mode"
 
@@ -45,8 +45,8 @@ static const char *const STEPS[] = {
     "UPDATE offered SET ours = (SELECT d.id FROM source.job_states AS s"
     " JOIN main.job_states AS d USING (" JOB ") WHERE s.id = theirs)",
 
-    "INSERT INTO main.job_tasks SELECT ours, task_key, weight"
-    " FROM source.job_tasks JOIN offered ON theirs = job WHERE is_new ORDER BY 1, 2",
+    "INSERT INTO main.job_tasks SELECT ours, task_key, weight, sizes, sized_flops, calls"
+    " FROM source.job_tasks JOIN offered ON theirs = job WHERE is_new ORDER BY 1, 2, 4",
 
     "CREATE TEMP TABLE fresh(id INTEGER PRIMARY KEY)",
 
@@ -81,7 +81,7 @@ static const char *const STEPS[] = {
      *   - If there is none, `s` is taken if it is new here, has the same cache mode, and is faster.
      * Each file has its own scale for a task's `comparable_ms`. `scale` converts the source's to ours, by way
      * of `duplicate`, or else of the two bests' latencies. */
-    "CREATE TEMP TABLE both_best AS SELECT task_key, " SETTING ", duplicate.id IS s.trial AS is_same,"
+    "CREATE TEMP TABLE both_best AS SELECT " PLACE ", duplicate.id IS s.trial AS is_same,"
     " coalesce(d.comparable_ms / duplicate.comparable_ms,"
     "  (d.comparable_ms / d.latency_ms) / (s.comparable_ms / s.latency_ms)) AS scale,"
     " CASE WHEN duplicate.id = s.trial THEN (SELECT max(created_at) FROM source.records" OF_THE_TASK ")"
@@ -90,16 +90,16 @@ static const char *const STEPS[] = {
     "   OR (SELECT created_at FROM source.records WHERE id = s.trial) > d.created_at"
     "  ELSE s.trial IN fresh AND s.cache_mode = d.cache_mode AND s.latency_ms < d.latency_ms END AS is_taken"
     " FROM (SELECT b.*, schedule_hash, created_at FROM main.best AS b JOIN main.records ON id = trial) AS d"
-    " JOIN source.best AS s USING (task_key, " SETTING ")"
+    " JOIN source.best AS s USING (" PLACE ")"
     " LEFT JOIN (SELECT * FROM source.records WHERE status = 'ok') AS duplicate USING (" SCHEDULE ")",
 
-    "INSERT INTO main.records(job, task_key, " SETTING ", comparable_ms, " MEASUREMENT ")"
-    " SELECT ours, task_key, " SETTING ", comparable_ms * coalesce(scale, 1), " MEASUREMENT
+    "INSERT INTO main.records(job, " PLACE ", comparable_ms, " MEASUREMENT ")"
+    " SELECT ours, " PLACE ", comparable_ms * coalesce(scale, 1), " MEASUREMENT
     " FROM source.records JOIN fresh USING (id) JOIN offered ON theirs = job"
-    " LEFT JOIN both_best USING (task_key, " SETTING ") ORDER BY id",
+    " LEFT JOIN both_best USING (" PLACE ") ORDER BY id",
 
-    "INSERT INTO main.picks SELECT ours, task_key, schedule, latency_ms, trials, rival_hash"
-    " FROM source.picks JOIN offered ON theirs = job WHERE TRUE ORDER BY 1, 2 ON CONFLICT DO UPDATE SET"
+    "INSERT INTO main.picks SELECT ours, task_key, schedule, latency_ms, trials, rival_hash, sizes"
+    " FROM source.picks JOIN offered ON theirs = job WHERE TRUE ORDER BY 1, 2, 7 ON CONFLICT DO UPDATE SET"
     " (schedule, latency_ms, trials, rival_hash) = (excluded.schedule, excluded.latency_ms, excluded.trials,"
     "  excluded.rival_hash) WHERE ?1 OR excluded.trials > trials",
 

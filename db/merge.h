@@ -5,6 +5,8 @@
 #include "db/upkeep.h"
 
 #define SETTING "target, threads, device, precision"
+/* The columns of a TaskIn. */
+#define PLACE "task_key, sizes, " SETTING
 
 /* Attaches a copy of `source` to `db`, under the name "source". */
 MUST_USE tn_status merge_attach(Database *db, Database *source, Error *err);

@@ -21,15 +21,16 @@ static const struct {
      " WHERE job = ?1 AND estimated_ms > 0)"
      " WHERE n = 1 OR (total - n) % (total / " MAX_PROGRESS " + 1) = 0 ORDER BY trials"},
     {"tasks",
-     "SELECT key, name, t.weight, flops, text, coalesce(p.schedule, b.schedule) AS schedule,"
-     " coalesce(p.latency_ms, b.latency_ms) AS latency_ms,"
-     " (SELECT count(*) FROM records WHERE task_key = key AND " IN_SETTING ") AS trials"
+     "SELECT key, name, t.weight, t.sizes, calls, coalesce(sized_flops, flops) AS flops, text,"
+     " coalesce(p.schedule, b.schedule) AS schedule, coalesce(p.latency_ms, b.latency_ms) AS latency_ms,"
+     " (SELECT count(*) FROM records WHERE task_key = key AND sizes = t.sizes AND " IN_SETTING ") AS trials"
      " FROM job_tasks AS t JOIN tasks ON key = t.task_key"
-     " LEFT JOIN (SELECT * FROM best WHERE " IN_SETTING ") AS b ON b.task_key = key"
-     " LEFT JOIN model_best AS p ON p.job = ?1 AND p.task_key = key WHERE t.job = ?1 ORDER BY t.rowid"},
+     " LEFT JOIN (SELECT * FROM best WHERE " IN_SETTING ") AS b ON b.task_key = key AND b.sizes = t.sizes"
+     " LEFT JOIN model_best AS p ON p.job = ?1 AND p.task_key = key AND p.sizes = t.sizes"
+     " WHERE t.job = ?1 ORDER BY t.rowid"},
     {"predictions",
-     "SELECT task_key AS key, predicted_score AS predicted_ms, measured_ms FROM ("
-     " SELECT task_key, predicted_score, coalesce(comparable_ms, latency_ms) AS measured_ms,"
+     "SELECT task_key AS key, sizes, predicted_score AS predicted_ms, measured_ms FROM ("
+     " SELECT task_key, sizes, predicted_score, coalesce(comparable_ms, latency_ms) AS measured_ms,"
      " row_number() OVER (ORDER BY id) AS n, count(*) OVER () AS total"
      " FROM" OWN_TRIALS " AND latency_ms > 0 AND predicted_score > 0) WHERE n % (total / " MAX_PREDICTIONS
      " + 1) = 0"},

@@ -7,7 +7,7 @@ enum { NEAR_TASKS = 16 /* on either side */ };
 
 #define SELECT_BEST                                                                                          \
     "SELECT target, threads, device, precision, trial, schedule, latency_ms, comparable_ms, cache_mode"      \
-    ", (SELECT runner FROM records WHERE id = trial) FROM best"
+    ", (SELECT runner FROM records WHERE id = trial), sizes FROM best"
 
 static void add_setting(sqlite3_stmt *row, void *context) {
     Rows *rows = context;
@@ -23,14 +23,15 @@ static void add_best(sqlite3_stmt *row, void *context) {
                        .latency_ms = sqlite3_column_double(row, 6),
                        .comparable_ms = sqlite3_column_double(row, 7),
                        .cache_mode = sql_text(rows->arena, row, 8),
-                       .runner = sql_text(rows->arena, row, 9)};
+                       .runner = sql_text(rows->arena, row, 9),
+                       .sizes = sql_text(rows->arena, row, 10)};
     g_array_append_val(rows->items, best);
 }
 
 static void add_near(sqlite3_stmt *row, void *context) {
     Rows *rows = context;
     NearRecord record = {sql_text(rows->arena, row, 0), sql_text(rows->arena, row, 1),
-                         sqlite3_column_int(row, 2)};
+                         sql_text(rows->arena, row, 2), sqlite3_column_int(row, 3)};
     g_array_append_val(rows->items, record);
 }
 
@@ -49,28 +50,41 @@ tn_status db_settings(Database *db, Arena *arena, const char *const task_keys[],
     return TN_OK;
 }
 
-static void add_key(sqlite3_stmt *row, void *context) {
+static void add_text(sqlite3_stmt *row, void *context) {
     Rows *rows = context;
-    const char *key = sql_text(rows->arena, row, 0);
-    g_array_append_val(rows->items, key);
+    const char *text = sql_text(rows->arena, row, 0);
+    g_array_append_val(rows->items, text);
 }
 
 tn_status db_tasks_in_setting(Database *db, Arena *arena, const Setting *setting, const char ***keys,
                               Error *err) {
     g_auto(Rows) rows = rows_new(arena, sizeof(const char *));
-    TRY(sql_query(db, add_key, &rows, err,
+    TRY(sql_query(db, add_text, &rows, err,
                   "SELECT DISTINCT task_key FROM job_states JOIN job_tasks ON job = id WHERE " SQL_SETTING,
                   "s", setting));
     *keys = rows_copy(&rows, &(int){0});
     return TN_OK;
 }
 
-tn_status db_best(Database *db, Arena *arena, const char *task_key, const Setting *setting, BestRecord *best,
-                  Error *err) {
+tn_status db_best(Database *db, Arena *arena, TaskIn task, BestRecord *best, Error *err) {
     g_auto(Rows) rows = rows_new(arena, sizeof(BestRecord));
-    TRY(sql_query(db, add_best, &rows, err, SELECT_BEST " WHERE task_key = ? AND " SQL_SETTING, "ts",
-                  task_key, setting));
+    TRY(sql_query(db, add_best, &rows, err, SELECT_BEST " WHERE task_key = ? AND sizes = ? AND " SQL_SETTING,
+                  "tts", task.key, task.sizes, task.setting));
     *best = rows.items->len ? g_array_index(rows.items, BestRecord, 0) : (BestRecord){0};
+    return TN_OK;
+}
+
+tn_status db_best_at_all_sizes(Database *db, Arena *arena, const char *task_key, const Setting *setting,
+                               BestRecord **records, int *count, Error *err) {
+    g_auto(Rows) rows = rows_new(arena, sizeof(BestRecord));
+    TRY(sql_query(
+        db, add_best, &rows, err,
+        SELECT_BEST
+        " WHERE task_key = ?1 AND " SQL_SETTING " ORDER BY (SELECT count(*) FROM records"
+        "  WHERE (task_key, target, threads, device, precision, sizes) = (?1, ?2, ?3, ?4, ?5, best.sizes))"
+        " DESC, sizes",
+        "ts", task_key, setting));
+    *records = rows_copy(&rows, count);
     return TN_OK;
 }
 
@@ -81,14 +95,25 @@ tn_status db_best_elsewhere(Database *db, Arena *arena, const char *task_key, co
                   SELECT_BEST
                   " WHERE task_key = ?1 AND (target, threads, device) != (?2, ?3, ?4)"
                   " AND precision = ?5"
-                  " ORDER BY target != ?2, device != ?4, abs(threads - ?3), target, device, threads",
+                  " ORDER BY target != ?2, device != ?4, abs(threads - ?3), target, device, threads, sizes",
                   "ts", task_key, setting));
     *records = rows_copy(&rows, count);
     return TN_OK;
 }
 
-tn_status db_best_nearby(Database *db, Arena *arena, const char *task_key, const Setting *setting,
-                         NearRecord **records, int *count, Error *err) {
+tn_status db_faulty_schedules(Database *db, Arena *arena, const char *task_key, const Setting *setting,
+                              const char ***schedules, Error *err) {
+    g_auto(Rows) rows = rows_new(arena, sizeof(const char *));
+    TRY(sql_query(db, add_text, &rows, err,
+                  "SELECT DISTINCT schedule FROM records WHERE task_key = ? AND " SQL_SETTING
+                  " AND comparable_ms IS NULL AND status IN ('wrong_result', 'crash')",
+                  "ts", task_key, setting));
+    *schedules = rows_copy(&rows, &(int){0});
+    return TN_OK;
+}
+
+tn_status db_best_nearby(Database *db, Arena *arena, TaskIn task, NearRecord **records, int *count,
+                         Error *err) {
     g_auto(Rows) rows = rows_new(arena, sizeof(NearRecord));
     TRY(sql_query(
         db, add_near, &rows, err,
@@ -97,13 +122,13 @@ tn_status db_best_nearby(Database *db, Arena *arena, const char *task_key, const
         "  UNION SELECT * FROM"
         "    (SELECT key FROM tasks WHERE flops < (SELECT flops FROM own) ORDER BY flops DESC LIMIT ?6)"
         "  UNION SELECT ?1)"
-        " SELECT text, schedule, (i.target, i.threads, i.device) != (?2, ?3, ?4) AS is_other"
+        " SELECT text, schedule, i.sizes, (i.target, i.threads, i.device) != (?2, ?3, ?4) AS is_other"
         " FROM near CROSS JOIN tasks USING (key) CROSS JOIN incumbents AS i ON i.task_key = key"
         " CROSS JOIN records ON id = record"
-        " WHERE i.precision = ?5 AND origin != 'default' AND (key != ?1 OR is_other)"
+        " WHERE i.precision = ?5 AND origin != 'default' AND (key != ?1 OR is_other OR i.sizes != ?7)"
         " ORDER BY is_other AND key != ?1, i.target != ?2, abs(flops - (SELECT flops FROM own)), record"
         " LIMIT 3 * ?6",
-        "tsn", task_key, setting, NEAR_TASKS));
+        "tsnt", task.key, task.setting, NEAR_TASKS, task.sizes));
     *records = rows_copy(&rows, count);
     return TN_OK;
 }

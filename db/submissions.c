@@ -146,19 +146,23 @@ static void add_task(sqlite3_stmt *row, void *context) {
     Rows *rows = context;
     TaskRow task = {sql_text(rows->arena, row, 0), sql_text(rows->arena, row, 1),
                     sqlite3_column_int(row, 2),    sqlite3_column_int(row, 3),
-                    sqlite3_column_double(row, 4), sqlite3_column_double(row, 5)};
+                    sqlite3_column_double(row, 4), sqlite3_column_double(row, 5),
+                    sql_text(rows->arena, row, 6), sqlite3_column_double(row, 7)};
     g_array_append_val(rows->items, task);
 }
 
 tn_status db_job_tasks(Database *db, Arena *arena, const JobRow *job, TaskRow **tasks, int *count,
                        Error *err) {
     g_auto(Rows) rows = rows_new(arena, sizeof(TaskRow));
-    TRY(sql_query(db, add_task, &rows, err,
-                  "SELECT key, name, weight,"
-                  " (SELECT count(*) FROM records WHERE task_key = key AND " SQL_SETTING "), flops,"
-                  " (SELECT latency_ms FROM incumbents WHERE task_key = key AND " SQL_SETTING ")"
-                  " FROM job_tasks AS j JOIN tasks ON key = j.task_key WHERE job = ? ORDER BY j.rowid",
-                  "ssi", &job->setting, &job->setting, job->id));
+    TRY(sql_query(
+        db, add_task, &rows, err,
+        "SELECT key, name, weight,"
+        " (SELECT count(*) FROM records WHERE task_key = key AND sizes = j.sizes AND " SQL_SETTING "),"
+        " coalesce(sized_flops, flops),"
+        " (SELECT latency_ms FROM incumbents WHERE task_key = key AND sizes = j.sizes AND " SQL_SETTING "),"
+        " sizes, calls"
+        " FROM job_tasks AS j JOIN tasks ON key = j.task_key WHERE job = ? ORDER BY j.rowid",
+        "ssi", &job->setting, &job->setting, job->id));
     *tasks = rows_copy(&rows, count);
     return TN_OK;
 }

@@ -23,6 +23,8 @@ typedef struct {
     const char *key, *name;
     int weight, trials;
     double flops, latency_ms; /* no latency: 0 */
+    const char *sizes;        /* these two as in StoredTask */
+    double calls;
 } TaskRow;
 
 /* Like db_start_job, but the job is marked as waiting. With a `submission` it is also open, which means that

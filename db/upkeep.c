@@ -21,8 +21,8 @@ static tn_status thin_copy(Database *db, const ExportFilter *filter, Error *err)
     return sql_script(db,
                       "DELETE FROM source.records WHERE id NOT IN (SELECT record FROM source.incumbents);"
                       "DELETE FROM source.job_progress;"
-                      "DELETE FROM source.picks WHERE (job, task_key) NOT IN"
-                      " (SELECT job, task_key FROM source.model_best WHERE NOT is_task_best);"
+                      "DELETE FROM source.picks WHERE (job, task_key, sizes) NOT IN"
+                      " (SELECT job, task_key, sizes FROM source.model_best WHERE NOT is_task_best);"
                       "UPDATE source.picks SET trials = 0;"
                       "DELETE FROM source.job_states WHERE id NOT IN"
                       " (SELECT job FROM source.records UNION SELECT job FROM source.picks);"
@@ -42,8 +42,8 @@ static tn_status write_json_lines(Database *db, GBytes **contents, Error *err) {
     TRY(sql_query(db, append_line, text, err,
                   "SELECT json_object('task_key', task_key, 'task_name', task_name, 'target', target,"
                   " 'threads', threads, 'device', device, 'precision', precision, 'latency_ms', latency_ms,"
-                  " 'gflops', gflops, 'cache_mode', cache_mode, 'schedule', json(schedule))"
-                  " FROM main.best ORDER BY task_key, " SETTING,
+                  " 'gflops', gflops, 'cache_mode', cache_mode, 'schedule', json(schedule), 'sizes', sizes)"
+                  " FROM main.best ORDER BY task_key, " SETTING ", sizes",
                   ""));
     *contents = g_string_free_to_bytes(g_steal_pointer(&text));
     return TN_OK;
@@ -86,12 +86,11 @@ tn_status db_check(Database *db, Merged *contents, Error *err) {
 }
 
 tn_status db_prune(Database *db, int keep, int64_t *removed, Error *err) {
-    TRY(sql_run(
-        db, err,
-        "DELETE FROM records WHERE origin != 'default' AND id NOT IN (SELECT record FROM incumbents)"
-        " AND id NOT IN (SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY task_key, " SETTING
-        " ORDER BY comparable_ms, id) AS place FROM records WHERE status = 'ok') WHERE place <= ?)",
-        "n", keep));
+    TRY(sql_run(db, err,
+                "DELETE FROM records WHERE origin != 'default' AND id NOT IN (SELECT record FROM incumbents)"
+                " AND id NOT IN (SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY " PLACE
+                " ORDER BY comparable_ms, id) AS place FROM records WHERE status = 'ok') WHERE place <= ?)",
+                "n", keep));
     *removed = sqlite3_changes64(db->connection);
     return sql_script(db, "VACUUM", err);
 }

@@ -34,5 +34,6 @@ typedef enum { EXPORT_DATABASE, EXPORT_JSON_LINES } ExportFormat;
 MUST_USE tn_status db_export(Database *source, const ExportFilter *filter, ExportFormat format,
                              GBytes **contents, int64_t *count, Error *err);
 
-/* Keeps, for each task and setting, the best record, the default schedule's, and the `keep` fastest. */
+/* Keeps, for each task, setting and set of sizes, the best record, the default schedule's, and the `keep`
+ * fastest. */
 MUST_USE tn_status db_prune(Database *db, int keep, int64_t *removed, Error *err);

@@ -68,12 +68,16 @@ function drawRoofline(tasks) {
   draw("roofline", datasets, axis("FLOP per byte", "logarithmic"), axis("GFLOP/s", "logarithmic", { suggestedMax: 2 * top }));
 }
 
+function rowId({ key, sizes }) {
+  return `${key} ${sizes}`;
+}
+
 function drawPredictions(predictions, tasks) {
-  const titles = new Map(tasks.map((task) => [task.key, task.title]));
-  const data = predictions.map(({ key, predicted_ms, measured_ms }) => ({
+  const titles = new Map(tasks.map((task) => [task.id, task.title]));
+  const data = predictions.map(({ key, sizes, predicted_ms, measured_ms }) => ({
     x: predicted_ms,
     y: measured_ms,
-    tip: `${titles.get(key)}: ${figure(predicted_ms, " ms")} predicted, ${figure(measured_ms, " ms")} measured`,
+    tip: `${titles.get(rowId({ key, sizes }))}: ${figure(predicted_ms, " ms")} predicted, ${figure(measured_ms, " ms")} measured`,
   }));
   const all = data.flatMap((point) => [point.x, point.y]);
   const ends = all.length ? [Math.min(...all), Math.max(...all)] : [];

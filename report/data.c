@@ -6,6 +6,7 @@
 #include "report/report.h"
 #include "schedule/data/text.h"
 #include "schedule/loops/outline.h"
+#include "te/size_values.h"
 #include "te/text.h"
 
 #include <inttypes.h>
@@ -28,10 +29,13 @@ static void add_loops(Arena *arena, cJSON *task, const TeProgram *program) {
 static void describe_task(cJSON *task, const Setting *setting) {
     g_autoptr(Arena) arena = arena_new();
     const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(task, "text"));
-    TeProgram *program;
+    const char *sizes = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(task, "sizes"));
+    TeProgram *parsed;
+    const TeProgram *program;
     Target target;
     Error err;
-    if (!text || te_parse(arena, text, "task", &program, &err) != TN_OK)
+    if (!text || !sizes || te_parse(arena, text, "task", &parsed, &err) != TN_OK ||
+        size_values_apply(arena, parsed, sizes, &program, &err) != TN_OK)
         return;
     cJSON_AddNumberToObject(task, "bytes", te_argument_bytes(program));
     add_loops(arena, task, program);

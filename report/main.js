@@ -40,13 +40,15 @@ function showRunners(runners) {
   fillTable(byId("runners"), columns, runners, "No runner has joined.");
 }
 
-// The costliest first, under the numbers that `tuned tasks` gives them.
+// The costliest first, under the numbers that `tuned tasks` gives them. An open task has a row for each set of sizes.
 function rankTasks(tasks) {
-  const timeOf = (task) => task.weight * (task.latency_ms ?? 0);
+  const timeOf = (task) => task.calls * (task.latency_ms ?? 0);
   const total = tasks.reduce((sum, task) => sum + timeOf(task), 0);
-  const ranked = tasks.map((task, number) => ({
+  const numbers = new Map([...new Set(tasks.map((task) => task.key))].map((key, number) => [key, number]));
+  const ranked = tasks.map((task) => ({
     ...task,
-    title: `${number}  ${task.name}`,
+    id: rowId(task),
+    title: `${numbers.get(task.key)}  ${task.name}${task.sizes && ` at ${task.sizes}`}`,
     share: total > 0 ? timeOf(task) / total : 0,
     gflops: task.latency_ms > 0 ? task.flops / task.latency_ms / 1e6 : 0,
   }));
@@ -54,19 +56,19 @@ function rankTasks(tasks) {
 }
 
 function showTasks(tasks) {
-  const toggle = ({ key }) => {
-    if (!view.openTasks.delete(key)) view.openTasks.add(key);
+  const toggle = ({ id }) => {
+    if (!view.openTasks.delete(id)) view.openTasks.add(id);
     showTasks(rankTasks(view.report.tasks));
   };
   const opener = (task) => {
     const made = button(task.title, () => toggle(task));
-    made.setAttribute("aria-expanded", view.openTasks.has(task.key));
+    made.setAttribute("aria-expanded", view.openTasks.has(task.id));
     return made;
   };
   const columns = [
     ["task", "", opener],
     ["share", "number", (task) => (task.share ? shareBar(task.share, tasks[0].share) : null)],
-    ["calls", "number minor", (task) => task.weight],
+    ["calls", "number minor", (task) => (task.sizes ? figure(task.calls) : task.calls)],
     ["ms a call", "number", (task) => figure(task.latency_ms)],
     ["GFLOP/s", "number", (task) => figure(task.gflops)],
     ["trials", "number minor", (task) => count(task.trials)],
@@ -75,7 +77,7 @@ function showTasks(tasks) {
     const texts = [task.loops ?? "It has no timed schedule yet.", task.text];
     const cell = element("td", "", ...texts.map((text) => element("pre", "", text)));
     cell.colSpan = columns.length;
-    return [row, Object.assign(element("tr", "loops", cell), { hidden: !view.openTasks.has(task.key) })];
+    return [row, Object.assign(element("tr", "loops", cell), { hidden: !view.openTasks.has(task.id) })];
   });
 }
 

@@ -1,5 +1,5 @@
 libuv = dependency('libuv', include_type: 'system')
-scheduler_needs = [planner_dep, db_dep, bundler_dep, costmodel_dep, tuner_dep, libuv]
+scheduler_needs = [planner_dep, graph_dep, db_dep, bundler_dep, costmodel_dep, tuner_dep, libuv]
 scheduler_dep = declare_dependency(
   link_with: static_library(
     'scheduler',
@@ -9,6 +9,7 @@ scheduler_dep = declare_dependency(
       'job/job.c',
       'job/proposer.c',
       'job/records.c',
+      'job/sized_task.c',
       'job/stripped_graph.c',
       'job/submission.c',
       'job/trials.c',

@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { FORMAT_VERSION = 6 };
+enum { FORMAT_VERSION = 7 };
 #define MAX_MEMORY_BYTES (UINT64_C(1) << 40) /* sums of many such sizes still fit in 64 bits */
 
 #define PROBE_TYPE "(ixxxb)"
@@ -127,9 +127,11 @@ static bool decode_buffers(Arena *arena, GVariant *list, Bundle *bundle) {
     return probes_count_draws(bundle) == 0 || bundle->rarity >= 1;
 }
 
+/* A bundle runs at one set of sizes, so its plan is not open. */
 static bool decode_plan(Arena *arena, GVariant *bytes, Bundle *bundle) {
     bundle->plan = copy_bytes(arena, bytes);
-    return plan_verify(bundle->plan, g_variant_get_size(bytes), &(Error){0}) == TN_OK;
+    return plan_verify(bundle->plan, g_variant_get_size(bytes), &(Error){0}) == TN_OK &&
+           bundle->plan->check_count == 0;
 }
 
 static bool decode_kernels(Arena *arena, GVariant *list, Bundle *bundle) {

@@ -2,7 +2,8 @@
 
 #include "plan/draft.h"
 
-static void add_variant(PlanDraft *draft, const Bundle *bundle, const KernelInfo *info, int unused) {
+static void add_variant(PlanDraft *draft, const Bundle *bundle, const KernelInfo *info,
+                        const SizeValues *sizes, int unused) {
     int count = bundle->buffer_count, arguments[MAX_TRIAL_TENSORS];
     size_t bytes[MAX_TRIAL_TENSORS];
     for (int b = 0; b < count; b++)
@@ -17,14 +18,15 @@ static void add_variant(PlanDraft *draft, const Bundle *bundle, const KernelInfo
     int kernel = plan_draft_add_kernel(draft, (tuned_scratch_size){size_value(info->shared_scratch_bytes),
                                                                    size_value(info->thread_scratch_bytes)});
     plan_draft_add_call(draft, kernel, arguments, count + 1, first + count + 1);
+    plan_draft_set_call_sizes(draft, sizes->items, sizes->count);
 }
 
-const tuned_plan *trial_plan_new(Arena *arena, const Bundle *bundle, int threads,
+const tuned_plan *trial_plan_new(Arena *arena, const Bundle *bundle, int threads, const SizeValues *sizes,
                                  const KernelInfo *const kernels[], int kernel_count) {
     g_autoptr(PlanDraft) draft = plan_draft_new(threads, 0, bundle->buffer_count + 2);
     int unused = plan_draft_add_buffer(draft, (tuned_buffer){.region = TUNED_NOWHERE});
     for (int k = 0; k < kernel_count; k++)
-        add_variant(draft, bundle, kernels[k], unused);
+        add_variant(draft, bundle, kernels[k], sizes, unused);
     return plan_draft_finish(arena, draft);
 }
 

@@ -7,11 +7,13 @@
 
 #include "measure/bundle/bundle.h"
 #include "schedule/ir/kernel_info.h"
+#include "te/size_values.h"
 
 enum { MAX_TRIAL_TENSORS = TE_MAX_TENSORS + 2 };
 
-/* For the bundle's buffers and so many kernels. It lives in `arena`. */
-const tuned_plan *trial_plan_new(Arena *arena, const Bundle *bundle, int threads,
+/* For the bundle's buffers and so many kernels, whose scratch sizes are fixed: those that they need at
+ * `sizes`. It lives in `arena`. */
+const tuned_plan *trial_plan_new(Arena *arena, const Bundle *bundle, int threads, const SizeValues *sizes,
                                  const KernelInfo *const kernels[], int kernel_count);
 
 /* Whether the bundle's plan, which has passed plan_verify, is of this form. */

@@ -62,7 +62,7 @@ static WorkerResult call(Worker *worker, int kind, GVariant *floating, double al
 
 typedef struct {
     int kind; /* of request */
-    const char *task_text;
+    const BuildTask *task;
     const Target *target;
     GPtrArray *items;
     atomic_uint next;
@@ -94,9 +94,11 @@ static void take_reply(BuildItem *item, int kind, GBytes *reply) {
 
 static tn_status compile_item(Worker *worker, const BuildQueue *queue, BuildItem *item) {
     g_autoptr(GBytes) reply = NULL, target = g_bytes_new(queue->target, sizeof *queue->target);
-    GVariant *request =
-        g_variant_new("(^ay^ay^ay@ay)", queue->task_text, item->schedule,
-                      queue->kind == REQUEST_KERNEL ? item->kernel : item->prepare, wrap(target));
+    g_autoptr(GBytes) sizes =
+        g_bytes_new(queue->task->sizes, (size_t)queue->task->size_count * sizeof(SizeValues));
+    GVariant *request = g_variant_new("(^ay^ay^ay@ay@ay)", queue->task->text, item->schedule,
+                                      queue->kind == REQUEST_KERNEL ? item->kernel : item->prepare,
+                                      wrap(target), wrap(sizes));
     WorkerResult result = call(worker, queue->kind, request, COMPILE_MS, &reply, &item->error);
     if (result == WORKER_CANCELLED || result == WORKER_UNAVAILABLE)
         return worker_status(result);
@@ -136,13 +138,13 @@ static tn_status work_off(Builder *builder, BuildQueue *queue, Error *err) {
     return status;
 }
 
-tn_status builder_compile(Builder *builder, const char *task_text, const Target *target, BuildItem items[],
+tn_status builder_compile(Builder *builder, const BuildTask *task, const Target *target, BuildItem items[],
                           int count, Error *err) {
     g_autoptr(GPtrArray) wanted = g_ptr_array_new();
     for (int i = 0; i < count; i++)
         if (!items[i].object)
             g_ptr_array_add(wanted, &items[i]);
-    return work_off(builder, &(BuildQueue){REQUEST_KERNEL, task_text, target, wanted, 0}, err);
+    return work_off(builder, &(BuildQueue){REQUEST_KERNEL, task, target, wanted, 0}, err);
 }
 
 /* For each symbol of a `prepare` function, the first of the compiled items that have it. */
@@ -154,14 +156,14 @@ static GHashTable *find_preparers(const BuildItem items[], int count) {
     return preparers;
 }
 
-tn_status builder_compile_prepares(Builder *builder, const char *task_text, const Target *target,
+tn_status builder_compile_prepares(Builder *builder, const BuildTask *task, const Target *target,
                                    BuildItem items[], int count, Error *err) {
     g_autoptr(GHashTable) preparers = find_preparers(items, count);
     g_autoptr(GPtrArray) wanted = g_ptr_array_new();
     for (BuildItem *item = items; item < items + count; item++)
         if (!item->prepare_object && g_hash_table_lookup(preparers, item->prepare) == item)
             g_ptr_array_add(wanted, item);
-    TRY(work_off(builder, &(BuildQueue){REQUEST_PREPARE, task_text, target, wanted, 0}, err));
+    TRY(work_off(builder, &(BuildQueue){REQUEST_PREPARE, task, target, wanted, 0}, err));
     for (BuildItem *item = items; item < items + count; item++) {
         if (!item->object || item->prepare_object)
             continue;

@@ -6,6 +6,7 @@
 #include "measure/process/worker.h"
 #include "schedule/ir/kernel_info.h"
 #include "schedule/target/target.h"
+#include "te/size_values.h"
 
 #define BUILDER_ROLE "--build-worker"
 
@@ -18,9 +19,16 @@ typedef struct {
     /* Items with the same `prepare` function, as most neighbours have, get the same symbol for it. */
     char kernel[SYMBOL_BYTES], prepare[SYMBOL_BYTES];
     GBytes *object, *prepare_object; /* the caller unrefs them; the first is null if it did not compile */
-    KernelInfo info;
+    KernelInfo info;                 /* its scratch sizes are fixed; see BuildTask */
     Error error;
 } BuildItem;
+
+typedef struct {
+    const char *text;
+    /* At which its kernels will run. Each is said to need the most scratch memory that it needs at any. */
+    const SizeValues *sizes;
+    int size_count; /* at least 1 */
+} BuildTask;
 
 /* Borrows the schedule. The items of one library need different numbers. */
 BuildItem build_item_new(char *schedule, int number);
@@ -36,11 +44,11 @@ void builder_free(Builder *builder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Builder, builder_free)
 
 /* Compiles the kernels that have no object yet, on all workers at once. An item's failure is its own. */
-MUST_USE tn_status builder_compile(Builder *builder, const char *task_text, const Target *target,
+MUST_USE tn_status builder_compile(Builder *builder, const BuildTask *task, const Target *target,
                                    BuildItem items[], int count, Error *err);
 
 /* After builder_compile: compiles each distinct `prepare` function once. If one fails, so do its items. */
-MUST_USE tn_status builder_compile_prepares(Builder *builder, const char *task_text, const Target *target,
+MUST_USE tn_status builder_compile_prepares(Builder *builder, const BuildTask *task, const Target *target,
                                             BuildItem items[], int count, Error *err);
 
 /* Links the items that compiled, and sets the bundle's library to a copy in `arena`. */

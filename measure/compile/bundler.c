@@ -18,7 +18,7 @@ enum { MIN_INLINED_ELEMENTS = 1 << 22 /* in a larger task's reference, where mem
 struct Bundler {
     Target target;
     int threads;
-    GHashTable *references; /* by the task's text */
+    GHashTable *references; /* by the task's sizes and text */
 };
 
 /* Buffers with their expected values, and the code of the task's last batch, which has the next incumbent. */
@@ -26,6 +26,7 @@ typedef struct {
     Arena *arena; /* owns this */
     Bundle bundle;
     int64_t not_finite;
+    bool has_constant_indices;
     GArray *last_items; /* or null */
     int symbols;        /* given out so far */
 } TaskReference;
@@ -82,7 +83,8 @@ static void add_incumbent(GArray *items, const char *schedule, TaskReference *re
 }
 
 /* Gives a bundle that has its buffers a kernel for each item that compiled, in their order, and the plan. */
-static void add_kernels(Arena *arena, const BuildItem items[], int count, int threads, Bundle *bundle) {
+static void add_kernels(Arena *arena, const BuildItem items[], int count, int threads,
+                        const SizeValues *sizes, Bundle *bundle) {
     BundleKernel *kernels = ARENA_NEW(arena, BundleKernel, count);
     const KernelInfo **infos = ARENA_NEW(arena, const KernelInfo *, count);
     int compiled = 0;
@@ -94,7 +96,7 @@ static void add_kernels(Arena *arena, const BuildItem items[], int count, int th
     }
 
     bundle->kernels = kernels;
-    bundle->plan = trial_plan_new(arena, bundle, threads, infos, compiled);
+    bundle->plan = trial_plan_new(arena, bundle, threads, sizes, infos, compiled);
 }
 
 /* Call it in the order of add_kernels: the nth candidate gets the nth kernel. */
@@ -103,11 +105,11 @@ static void add_candidate(Bundle *bundle, const BuildItem *item, int64_t id) {
     bundle->candidates[kernel] = (BundleCandidate){id, kernel, build_item_digest(item)};
 }
 
-static tn_status compile_items(Builder *builder, const char *text, const Target *target, GArray *list,
+static tn_status compile_items(Builder *builder, const BuildTask *task, const Target *target, GArray *list,
                                Error *err) {
     BuildItem *items = &g_array_index(list, BuildItem, 0);
-    TRY(builder_compile(builder, text, target, items, (int)list->len, err));
-    return builder_compile_prepares(builder, text, target, items, (int)list->len, err);
+    TRY(builder_compile(builder, task, target, items, (int)list->len, err));
+    return builder_compile_prepares(builder, task, target, items, (int)list->len, err);
 }
 
 /* Those that share a `prepare` function follow the first of them, so that a runner calls it once. */
@@ -150,7 +152,8 @@ static tn_status build_plain(const Bundler *bundler, Builder *builder, Arena *ar
     Target host = target_on_host(&bundler->target);
     add_item(items, reference_schedule(arena, task, &host), 0);
     BuildItem *item = &g_array_index(items, BuildItem, 0);
-    TRY(compile_items(builder, text, &host, items, err));
+    SizeValues none = {0};
+    TRY(compile_items(builder, &(BuildTask){text, &none, 1}, &host, items, err));
     if (!item->object) {
         *err = item->error;
         return TN_FAILED;
@@ -158,7 +161,7 @@ static tn_status build_plain(const Bundler *bundler, Builder *builder, Arena *ar
 
     *bundle = (Bundle){.flops = count_work(task), .candidates = ARENA_NEW(arena, BundleCandidate, 1)};
     inputs_choose(arena, task, 0, bundle); /* for the sizes, which are the same in every recipe */
-    add_kernels(arena, item, 1, MIN(bundler->threads, machine_cores()), bundle);
+    add_kernels(arena, item, 1, MIN(bundler->threads, machine_cores()), &none, bundle);
     add_candidate(bundle, item, 0);
     return builder_link(builder, arena, item, 1, bundle, err);
 }
@@ -213,17 +216,35 @@ static tn_status make_reference(const Bundler *bundler, const BundlerTools *tool
                             .rarity = best->bundle.rarity,
                             .buffers = best->bundle.buffers,
                             .buffer_count = best->bundle.buffer_count};
+    best->has_constant_indices = inputs_have_constant_indices(task);
     *result = g_steal_pointer(&best);
     return TN_OK;
 }
 
-static tn_status find_reference(Bundler *bundler, const BundlerTools *tools, const TeProgram *task,
+/* The reference is compiled for fixed sizes, so it shares no handling of open ones with the candidates. */
+static const TeProgram *fixed_task(Arena *arena, const Order *order) {
+    if (order->sizes.count == 0)
+        return order->task;
+
+    TeProgram *fixed = te_program_at(arena, order->task, order->sizes.items);
+    for (TeTensor *tensor = fixed->tensors; tensor < fixed->tensors + fixed->count; tensor++)
+        if (size_equal(sym_shape_elements(&tensor->shape), te_row_length(&tensor->shape)))
+            tensor->pitch = 0; /* one row has no gaps */
+    return fixed;
+}
+
+static tn_status find_reference(Bundler *bundler, const BundlerTools *tools, const Order *order,
                                 const char *text, TaskReference **reference, Error *err) {
-    if ((*reference = g_hash_table_lookup(bundler->references, text)))
+    g_autoptr(Arena) arena = arena_new();
+    const char *key =
+        arena_printf(arena, "%s\n%s", size_values_text(arena, order->task, &order->sizes), text);
+    if ((*reference = g_hash_table_lookup(bundler->references, key)))
         return TN_OK;
-    tn_status status = make_reference(bundler, tools, task, text, reference, err);
+
+    const TeProgram *fixed = fixed_task(arena, order);
+    tn_status status = make_reference(bundler, tools, fixed, te_print(arena, fixed), reference, err);
     if (status == TN_OK)
-        g_hash_table_insert(bundler->references, g_strdup(text), *reference);
+        g_hash_table_insert(bundler->references, g_strdup(key), *reference);
     else
         error_prefix(err, "no reference output");
     return status;
@@ -233,9 +254,9 @@ tn_status bundler_make(Bundler *bundler, const BundlerTools *tools, Arena *arena
                        MeasurementSink *sink, void *context, Bundle *bundle, Error *err) {
     const char *text = te_print(arena, order->task);
     TaskReference *reference = NULL;
-    TRY(find_reference(bundler, tools, order->task, text, &reference, err));
+    TRY(find_reference(bundler, tools, order, text, &reference, err));
     *bundle = reference->bundle;
-    bundle->model_weight_bytes = inputs_have_constant_indices(order->task) ? 0 : order->model_weight_bytes;
+    bundle->model_weight_bytes = reference->has_constant_indices ? 0 : order->model_weight_bytes;
 
     g_autoptr(GArray) list = items_new();
     if (order->incumbent)
@@ -244,11 +265,11 @@ tn_status bundler_make(Bundler *bundler, const BundlerTools *tools, Arena *arena
     for (int c = 0; c < order->count; c++)
         add_item(list, order->candidates[c].schedule, reference->symbols++);
     BuildItem *items = &g_array_index(list, BuildItem, 0);
-    TRY(compile_items(tools->builder, text, &bundler->target, list, err));
+    TRY(compile_items(tools->builder, &(BuildTask){text, &order->sizes, 1}, &bundler->target, list, err));
     g_clear_pointer(&reference->last_items, g_array_unref);
     reference->last_items = g_array_ref(list);
 
-    add_kernels(arena, items, (int)list->len, bundler->threads, bundle);
+    add_kernels(arena, items, (int)list->len, bundler->threads, &order->sizes, bundle);
     bundle->candidates = ARENA_NEW(arena, BundleCandidate, list->len);
     if (order->incumbent && items[0].object) {
         bundle->incumbent_ms = order->incumbent_ms;

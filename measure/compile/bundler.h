@@ -1,5 +1,5 @@
 /* Turns a task's schedules into a bundle: compiled, linked once, and with the task's reference, which is made
- * the first time and kept. One thread uses a Bundler at a time, and its calls block. */
+ * the first time at each set of sizes, and kept. One thread uses a Bundler at a time, and its calls block. */
 #pragma once
 
 #include "measure/compile/builder.h"
@@ -19,6 +19,7 @@ typedef struct {
     size_t model_weight_bytes;
     const OrderedTrial *candidates;
     int count;
+    SizeValues sizes; /* at which a task with open sizes is checked and timed */
 } Order;
 
 /* References are computed on this machine, whatever the target, by workers with these options. */

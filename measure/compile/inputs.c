@@ -97,7 +97,8 @@ static double integer_size(const TeProgram *task, const TeExpr *expr, int depth)
 
 static InputNeed operand_need(const TeProgram *task, const TeExpr *expr, int operand, InputNeed need) {
     if (expr->op == TE_LOAD)
-        return (InputNeed){.index_limit = size_value(task->tensors[expr->index].shape.dims[operand])};
+        return (InputNeed){.index_limit =
+                               size_typical_extent(task->tensors[expr->index].shape.dims[operand])};
     if (expr->type == DTYPE_BOOL)
         return condition_need(expr, need);
     if (expr->args[operand]->type == DTYPE_BOOL)

@@ -8,7 +8,8 @@
  * not finite, or whose indices were out of range, with the one before. */
 enum { INPUT_RECIPES = 4 };
 
-/* Sets the bundle's buffers, one for each argument, with no expected values yet. */
+/* Sets the bundle's buffers, one for each argument, with no expected values yet. The task's sizes are fixed.
+ */
 void inputs_choose(Arena *arena, const TeProgram *task, int recipe, Bundle *bundle);
 
 /* Whether any index comes from a constant's values, which then cannot be swapped for others. */

@@ -9,16 +9,39 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#define COMPILE_TYPE "(ayayayay)"
+#define COMPILE_TYPE "(ayayayayay)"
 #define SPOT_CHECK_TYPE "(ayay)"
+
+#define MAX_SCRATCH_BYTES (INT64_C(1) << 38)
+
+/* An open size points into this process's memory, so only its largest value goes back. `sets` holds
+ * SizeValues. */
+static tn_status fix_scratch(const TeProgram *task, GVariant *sets, Size *bytes, Error *err) {
+    if (size_is_fixed(*bytes))
+        return TN_OK;
+
+    TeSymbols symbols = te_symbols(task);
+    int64_t most = 0;
+    for (size_t offset = 0; offset < g_variant_get_size(sets); offset += sizeof(SizeValues)) {
+        SizeValues sizes;
+        memcpy(&sizes, (const char *)g_variant_get_data(sets) + offset, sizeof sizes);
+        Size own = te_size_at(*bytes, &symbols, sizes.items);
+        if (!size_is_fixed(own) || size_value(own) > MAX_SCRATCH_BYTES)
+            return error_set(err, "its buffers are too large at these sizes");
+        most = MAX(most, size_value(own));
+    }
+    *bytes = size_of(most);
+    return TN_OK;
+}
 
 static tn_status serve_function(Arena *arena, int kind, GVariant *request, GBytes **reply, Error *err) {
     const char *text = NULL, *symbol = NULL;
-    g_autoptr(GVariant) target_bytes = NULL;
+    g_autoptr(GVariant) target_bytes = NULL, size_bytes = NULL;
     Target target;
     TeProgram *task = NULL;
     CompileRequest compile = {.target = &target, .prepare_symbol = "prepare", .format = COMPILE_FINGERPRINT};
-    g_variant_get(request, "(^&ay^&ay^&ay@ay)", &text, &compile.schedule, &symbol, &target_bytes);
+    g_variant_get(request, "(^&ay^&ay^&ay@ay@ay)", &text, &compile.schedule, &symbol, &target_bytes,
+                  &size_bytes);
     memcpy(&target, g_variant_get_data(target_bytes), sizeof target);
     TRY(te_parse(arena, text, "task", &task, err));
     compile.task = task;
@@ -30,6 +53,9 @@ static tn_status serve_function(Arena *arena, int kind, GVariant *request, GByte
     compile.kernel_symbol = kind == REQUEST_KERNEL ? symbol : NULL;
     compile.prepare_symbol = kind == REQUEST_PREPARE ? symbol : NULL;
     TRY(codegen_compile(&compile, &object, &compiled.info, err));
+    TRY(fix_scratch(task, size_bytes, &compiled.info.shared_scratch_bytes, err));
+    TRY(fix_scratch(task, size_bytes, &compiled.info.thread_scratch_bytes, err));
+
     GByteArray *answer = g_byte_array_append(g_byte_array_new(), (const guint8 *)&compiled, sizeof compiled);
     g_byte_array_append(answer, g_bytes_get_data(object, NULL), (guint)g_bytes_get_size(object));
     *reply = g_byte_array_free_to_bytes(answer);

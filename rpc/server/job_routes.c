@@ -11,6 +11,8 @@ static cJSON *write_task(const TaskRow *task) {
     cJSON_AddStringToObject(object, "key", task->key);
     cJSON_AddStringToObject(object, "name", task->name);
     cJSON_AddNumberToObject(object, "weight", task->weight);
+    cJSON_AddStringToObject(object, "sizes", task->sizes);
+    cJSON_AddNumberToObject(object, "calls", task->calls);
     cJSON_AddNumberToObject(object, "flops", task->flops);
     cJSON_AddNumberToObject(object, "trials", task->trials);
     add_number_if_known(object, "latency_ms", task->latency_ms);

@@ -48,6 +48,7 @@ TaskProgress task_progress_new(const Task *task, const Target *target, int threa
 
     WorkEstimate work = search_estimate_work(task->program, target);
     return (TaskProgress){.task = task,
+                          .worth = task->weight,
                           .compute_ms = fmin(task->flops, work.flops) / roofline.flops_per_ms,
                           .memory_ms = memory_ms,
                           .derived_bytes = work.derived_bytes};
@@ -125,7 +126,11 @@ static double expected_saving_ms(const TaskProgress *own, double floor_ms, const
 
     double potential = headroom / (PRIOR_TRIALS + own->trials + own->pending + own->trials_since_gain);
     double recent = own->recent_gain * pow(GAIN_DECAY, own->pending);
-    return own->task->weight * latency_ms * (RECENT_SHARE * recent + (1 - RECENT_SHARE) * potential);
+    return own->worth * latency_ms * (RECENT_SHARE * recent + (1 - RECENT_SHARE) * potential);
+}
+
+static bool takes_trials(const TaskProgress *own) {
+    return !own->is_closed && !(own->is_deferred && (own->latency_ms > 0 || own->pending > 0));
 }
 
 int allocation_choose(const TaskProgress tasks[], int count) {
@@ -133,19 +138,19 @@ int allocation_choose(const TaskProgress tasks[], int count) {
     bool has_untried = false, has_room = false;
     for (const TaskProgress *own = tasks; own < tasks + count; own++) {
         has_untried |= !own->is_closed && own->trials + own->pending == 0;
-        has_room |= !own->is_closed && !is_at_roofline(own, rates);
+        has_room |= takes_trials(own) && !is_at_roofline(own, rates);
     }
 
     int chosen = -1;
     double highest = -1, peak = peak_over_typical(tasks, count);
     for (int t = 0; t < count; t++) {
         const TaskProgress *own = &tasks[t];
-        if (own->is_closed || (has_untried && own->trials + own->pending > 0))
+        if (!takes_trials(own) || (has_untried && own->trials + own->pending > 0))
             continue;
 
         double floor_ms = fmax(own->compute_ms / peak, own->memory_ms);
         double priority =
-            has_untried ? own->task->weight * floor_ms : expected_saving_ms(own, floor_ms, tasks, count);
+            has_untried ? own->worth * floor_ms : expected_saving_ms(own, floor_ms, tasks, count);
         if (has_room && is_at_roofline(own, rates) && own->trials_since_gain >= PATIENCE_TRIALS)
             priority *= CONVERGED_PRIORITY_FACTOR;
         if (priority > highest) {
@@ -159,7 +164,7 @@ int allocation_choose(const TaskProgress tasks[], int count) {
 int allocation_take_turns(const TaskProgress tasks[], int count) {
     int chosen = -1;
     for (int t = 0; t < count; t++)
-        if (!tasks[t].is_closed &&
+        if (takes_trials(&tasks[t]) &&
             (chosen < 0 || tasks[t].trials + tasks[t].pending < tasks[chosen].trials + tasks[chosen].pending))
             chosen = t;
     return chosen;

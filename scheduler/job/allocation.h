@@ -7,12 +7,14 @@
 /* A task's history and its limits, from which the gain of further trials is estimated. */
 typedef struct {
     const Task *task;
+    double worth;                 /* of a millisecond off one call; it starts as the task's weight */
     double compute_ms, memory_ms; /* its roofline: the least time for each, on a typical machine */
     size_t derived_bytes;         /* of weights that are computed from its own; see search_estimate_work */
     double latency_ms;            /* of its best schedule; 0 if it has none */
     int trials;                   /* finished, in any job */
     int pending;                  /* reserved by a batch, and not finished */
     bool is_closed;               /* it can have no more trials */
+    bool is_deferred;             /* for now, it gets trials only until it has a schedule that works */
     double least_ms;              /* the least comparable latency so far */
     double recent_gain;           /* the fraction of its latency that a trial has lately taken off */
     int trials_since_gain;

@@ -16,6 +16,7 @@ typedef struct {
 typedef struct {
     int wanted;              /* the most schedules to propose */
     bool descends;           /* start with single changes to the best schedule: see search_begin_descent */
+    bool settles_packing;    /* of an open task: see size_group_settle */
     GPtrArray *observations; /* of Observation, for any task: those that came since the previous batch */
 } BatchRequest;
 
@@ -34,7 +35,7 @@ typedef struct {
 
 typedef struct {
     Arena *arena; /* lives as long as the batch */
-    int task;     /* its index in the workload */
+    int task;     /* its index among the job's sized tasks */
     int round;    /* the batch's number within its job, from 1 */
     int reserved; /* trials of the job's budget that the batch still holds */
 

@@ -13,6 +13,9 @@ enum {
 };
 /* In this last share of a job's trials, every batch starts with a descent. */
 static const double DESCENT_SHARE = 0.1;
+/* A library holds one packing of a task's weights for all its sizes. In this first share of a job's trials,
+ * one set of sizes searches for that packing, and the others wait, since their records might have another. */
+static const double PACKING_SHARE = 0.3;
 
 void job_forecast(Job *job, double trials) {
     job->trials_in_time = job->status.trials_done + trials;
@@ -26,7 +29,7 @@ static int likely_total(const Job *job) {
 static int batch_size(const Job *job, const TaskProgress *progress) {
     if (progress->trials + progress->pending == 0)
         return 1;
-    int share = likely_total(job) / (BATCHES_PER_TASK * job->spec->workload->task_count);
+    int share = likely_total(job) / (BATCHES_PER_TASK * job->spec->sized.count);
     return MIN(job->spec->batch_limit, MAX(share, SMALLEST_BATCH));
 }
 
@@ -43,27 +46,37 @@ static bool take_descent(Job *job, int t, int committed) {
     return true;
 }
 
+static int choose_task(Job *job) {
+    for (int t = 0; t < job->spec->sized.count; t++)
+        job->progress[t].is_deferred = job->spec->sized.items[t].awaits_packing && !job->has_settled_packing;
+    return (job->spec->without & PART_SCHEDULER ? allocation_take_turns
+                                                : allocation_choose)(job->progress, job->spec->sized.count);
+}
+
 TrialBatch *job_reserve_batch(Job *job) {
     int committed = job->status.trials_done;
-    for (int t = 0; t < job->spec->workload->task_count; t++)
+    for (int t = 0; t < job->spec->sized.count; t++)
         committed += job->progress[t].pending;
 
     int left = job->spec->trials - committed;
-    int (*choose)(const TaskProgress[], int) =
-        job->spec->without & PART_SCHEDULER ? allocation_take_turns : allocation_choose;
-    int t = left > 0 ? choose(job->progress, job->spec->workload->task_count) : -1;
+    if (left <= 0)
+        return NULL;
+    job->has_settled_packing =
+        job->has_settled_packing || committed >= PACKING_SHARE * likely_total(job) || choose_task(job) < 0;
+    int t = choose_task(job);
     if (t < 0)
         return NULL;
 
     Arena *arena = arena_new();
     TrialBatch *batch = ARENA_NEW(arena, TrialBatch, 1);
     int size = batch_size(job, &job->progress[t]), wanted = MIN(left, size);
-    *batch = (TrialBatch){.arena = arena,
-                          .task = t,
-                          .reserved = wanted,
-                          .round = ++job->rounds,
-                          .request = {wanted, take_descent(job, t, committed), job->observations},
-                          .proposals = {.items = ARENA_NEW(arena, Proposal, wanted)}};
+    *batch = (TrialBatch){
+        .arena = arena,
+        .task = t,
+        .reserved = wanted,
+        .round = ++job->rounds,
+        .request = {wanted, take_descent(job, t, committed), job->has_settled_packing, job->observations},
+        .proposals = {.items = ARENA_NEW(arena, Proposal, wanted)}};
 
     job->observations = g_ptr_array_new_with_free_func(g_free);
     job->progress[t].pending += batch->reserved;

@@ -6,14 +6,15 @@
 #include <math.h>
 
 StoredJob job_describe(Arena *arena, const JobSpec *spec) {
-    const Workload *workload = spec->workload;
-    StoredTask *tasks = ARENA_NEW(arena, StoredTask, workload->task_count);
-    for (int t = 0; t < workload->task_count; t++) {
-        const Task *task = &workload->tasks[t];
-        tasks[t] =
-            (StoredTask){task->key, task->name, te_print(arena, task->program), task->weight, task->flops};
+    StoredTask *tasks = ARENA_NEW(arena, StoredTask, spec->sized.count);
+    for (int t = 0; t < spec->sized.count; t++) {
+        const SizedTask *sized = &spec->sized.items[t];
+        const Task *task = &sized->task;
+        tasks[t] = (StoredTask){task->key,    task->name,  te_print(arena, task->program),
+                                task->weight, task->flops, sized->sizes_text,
+                                sized->calls};
     }
-    return (StoredJob){workload->name, tasks, workload->task_count, spec->setting, spec->trials};
+    return (StoredJob){spec->workload->name, tasks, spec->sized.count, spec->setting, spec->trials};
 }
 
 static tn_status store_job(Job *job, Error *err) {
@@ -35,7 +36,7 @@ static void batch_free(void *pointer) {
 
 tn_status job_open(Database *db, const JobSpec *spec, Job **result, Error *err) {
     Arena *arena = arena_new();
-    int count = spec->workload->task_count;
+    int count = spec->sized.count;
     g_autoptr(Job) job = ARENA_NEW(arena, Job, 1);
     *job = (Job){.arena = arena,
                  .db = db,
@@ -53,9 +54,11 @@ tn_status job_open(Database *db, const JobSpec *spec, Job **result, Error *err) 
 
     TRY(store_job(job, err));
     for (int t = 0; t < count; t++) {
-        job->tasks[t].task = &spec->workload->tasks[t];
-        job->progress[t] = task_progress_new(job->tasks[t].task, spec->target, spec->setting.threads);
-        job->weight_bytes += (size_t)job->tasks[t].task->weight * job->progress[t].derived_bytes;
+        const SizedTask *sized = job->tasks[t].sized = &spec->sized.items[t];
+        job->progress[t] = task_progress_new(&sized->task, spec->target, spec->setting.threads);
+        job->progress[t].worth = sized->worth;
+        if (sized->leader == t)
+            job->weight_bytes += (size_t)sized->task.weight * job->progress[t].derived_bytes;
         TRY(job_read_history(job, t, err));
     }
     TRY(job_read_picks(job, err));
@@ -65,7 +68,7 @@ tn_status job_open(Database *db, const JobSpec *spec, Job **result, Error *err) 
 }
 
 void job_free(Job *job) {
-    for (int t = 0; t < job->spec->workload->task_count; t++)
+    for (int t = 0; t < job->spec->sized.count; t++)
         g_free(job->states[t].best.schedule);
     g_hash_table_unref(job->pending_trials);
     g_ptr_array_unref(job->batches);
@@ -77,9 +80,15 @@ const JobStatus *job_status(Job *job) {
     JobStatus *status = &job->status;
     status->timed_tasks = 0;
     status->estimated_ms = 0;
-    for (int t = 0; t < job->spec->workload->task_count; t++) {
-        status->timed_tasks += job->tasks[t].latency_ms > 0;
-        status->estimated_ms += job->tasks[t].task->weight * job->tasks[t].latency_ms;
+    status->has_all_times = true;
+    for (int t = 0, last_timed = -1; t < job->spec->sized.count; t++) {
+        const TaskStatus *task = &job->tasks[t];
+        if (task->latency_ms > 0 && task->sized->number != last_timed) {
+            last_timed = task->sized->number;
+            status->timed_tasks++;
+        }
+        status->has_all_times &= task->latency_ms > 0;
+        status->estimated_ms += task->sized->calls * task->latency_ms;
     }
     return status;
 }
@@ -91,10 +100,9 @@ void job_abandon_task(Job *job, int task, const char *problem) {
 
 tn_status job_store_progress(Job *job, Error *err) {
     const JobStatus *status = job_status(job);
-    return db_add_progress(
-        job->db, job->id, status->trials_done,
-        job->seconds_before + (machine_now_ms() - job->started_ms) / 1e3,
-        status->timed_tasks == job->spec->workload->task_count ? status->estimated_ms : NAN, err);
+    return db_add_progress(job->db, job->id, status->trials_done,
+                           job->seconds_before + (machine_now_ms() - job->started_ms) / 1e3,
+                           status->has_all_times ? status->estimated_ms : NAN, err);
 }
 
 tn_status job_store_picks(Job *job, Pick picks[], const int64_t incumbents[], const double gains[],
@@ -105,8 +113,10 @@ tn_status job_store_picks(Job *job, Pick picks[], const int64_t incumbents[], co
 
     TRY(job_read_picks(job, err));
     job->status.has_timed_defaults = job->status.has_picks;
-    for (int t = 0; t < job->spec->workload->task_count; t++)
-        job->tasks[t].default_ms = gains[t] * job->tasks[t].latency_ms;
+    for (int t = 0; t < job->spec->workload->task_count; t++) {
+        TaskStatus *task = &job->tasks[job->spec->sized.in_model[t].sized];
+        task->default_ms = gains[t] * task->latency_ms;
+    }
     return job_store_progress(job, err);
 }
 

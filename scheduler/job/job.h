@@ -10,6 +10,9 @@
  *     job_accept            for each trial: store its result, in any order
  *     job_close_batch       give the unanswered trials back to the budget
  *
+ * A task with open sizes gets its trials at a few sets of them. So wherever a job numbers its tasks, it means
+ * SizedTasks.
+ *
  * The job itself never waits, searches or measures, and any number of its batches may be under way. All that
  * it knows of finished trials it reads back from the database, so a resumed job is like any other.
  *
@@ -18,7 +21,7 @@
 
 #include "db/picks.h"
 #include "scheduler/job/batch.h"
-#include "scheduler/job/workload.h"
+#include "scheduler/job/sized_task.h"
 
 typedef struct Job Job;
 
@@ -29,6 +32,7 @@ typedef struct {
     int trials;       /* in total, however often the job is resumed */
     int batch_limit;  /* trials in a batch */
     unsigned without; /* the SearchParts that are turned off */
+    SizedTasks sized; /* of the workload */
 } JobSpec;
 
 typedef enum { JOB_DONE, JOB_EXHAUSTED, JOB_OUT_OF_TIME, JOB_INTERRUPTED, JOB_CANCELLED, JOB_FAILED } JobEnd;
@@ -36,9 +40,9 @@ typedef enum { JOB_DONE, JOB_EXHAUSTED, JOB_OUT_OF_TIME, JOB_INTERRUPTED, JOB_CA
 /* The word in the database's `state` column. */
 const char *job_end_name(JobEnd end);
 
-/* Counts cover the records of all jobs with this task and setting. */
+/* Counts cover the records of all jobs with this task, sizes and setting. */
 typedef struct {
-    const Task *task;
+    const SizedTask *sized;
     double latency_ms;            /* of the best schedule; 0 if there is none */
     double default_ms;            /* of the default schedule, on the same scale; 0 if it has no time */
     const char *default_schedule; /* null if it has no time */
@@ -53,10 +57,11 @@ typedef struct {
 
 typedef struct {
     const JobSpec *spec;
-    const TaskStatus *tasks;
+    const TaskStatus *tasks;        /* one for each of spec->sized */
     int trials_done, trials_before; /* the job's count: now, and when it was opened */
-    int timed_tasks;
-    double estimated_ms; /* the sum over the timed tasks */
+    int timed_tasks;                /* of the model's, those that have a time at some of their sizes */
+    bool has_all_times;             /* every task, at all of its sizes */
+    double estimated_ms;            /* of the average request, as far as it has times */
     /* Whole-model selection came after the last trial, so the latencies are from inside the model. */
     bool has_picks;
     /* That selection was made since the job was opened, so each `default_ms` is from inside the model too. */
@@ -107,7 +112,8 @@ void job_abandon_task(Job *job, int task, const char *problem);
 MUST_USE tn_status job_close_batch(Job *job, TrialBatch *batch, Error *err);
 
 /* Stores the schedules that whole-model selection picked (see db_store_picks), and takes their latencies as
- * the tasks'. For each task, `gains` has the default schedule's time over the pick's, or 0. */
+ * the tasks'. The arrays go by the model's tasks, each at its sizes in the whole model. `gains` has the
+ * default schedule's time over the pick's, or 0. */
 MUST_USE tn_status job_store_picks(Job *job, Pick picks[], const int64_t incumbents[], const double gains[],
                                    Error *err);
 

@@ -1,39 +1,71 @@
 #include "scheduler/job/proposer.h"
 
+/* Each is made when it is first needed. */
+typedef struct {
+    Search *search;
+    SizeGroup *group; /* of an open task; only the first of its sizes has it */
+} TaskSearch;
+
 struct Proposer {
-    const Workload *workload;
+    SizedTasks tasks;
     const Target *target;
     int threads;
     const SearchOptions *options;
     uint64_t seed;
     CostModel *model;
-    Search *searches[]; /* by task; made when first needed */
+    TaskSearch searches[];
 };
 
-Proposer *proposer_new(const Workload *workload, const Target *target, int threads,
-                       const SearchOptions *options, uint64_t seed) {
-    Proposer *proposer = g_malloc0(sizeof *proposer + (size_t)workload->task_count * sizeof(Search *));
-    *proposer = (Proposer){workload, target, threads, options, seed, cost_model_new()};
+Proposer *proposer_new(SizedTasks tasks, const Target *target, int threads, const SearchOptions *options,
+                       uint64_t seed) {
+    Proposer *proposer = g_malloc0(sizeof *proposer + (size_t)tasks.count * sizeof(TaskSearch));
+    *proposer = (Proposer){tasks, target, threads, options, seed, cost_model_new()};
     return proposer;
 }
 
 void proposer_free(Proposer *proposer) {
-    for (int t = 0; t < proposer->workload->task_count; t++)
-        g_clear_pointer(&proposer->searches[t], search_free);
+    for (int t = 0; t < proposer->tasks.count; t++) {
+        g_clear_pointer(&proposer->searches[t].search, search_free);
+        g_clear_pointer(&proposer->searches[t].group, size_group_free);
+    }
     cost_model_free(proposer->model);
     g_free(proposer);
 }
 
-static Search *search_of(Proposer *proposer, int t) {
-    const Task *task = &proposer->workload->tasks[t];
-    if (proposer->searches[t])
-        return proposer->searches[t];
+static int first_of_task(SizedTasks tasks, int t) {
+    while (t > 0 && tasks.items[t - 1].number == tasks.items[t].number)
+        t--;
+    return t;
+}
 
-    Search *search = search_new(task->program, proposer->target, proposer->threads, proposer->model,
-                                proposer->options, proposer->seed ^ g_str_hash(task->key));
-    if (task->sibling)
+/* Null for a task with fixed sizes. */
+static SizeGroup *group_of(Proposer *proposer, int t) {
+    int first = first_of_task(proposer->tasks, t), count = 0;
+    const SizedTask *own = &proposer->tasks.items[first];
+    if (own->sizes.count == 0 || proposer->searches[first].group)
+        return proposer->searches[first].group;
+
+    WantedSizes wanted[MAX_POINTS_OF_A_TASK];
+    for (; first + count < proposer->tasks.count && own[count].number == own->number; count++)
+        wanted[count] = (WantedSizes){own[count].sizes, sized_task_stake(&own[count])};
+    return proposer->searches[first].group = size_group_new(
+               own->task.program, wanted, count, own->leader - first, proposer->target, proposer->threads);
+}
+
+static Search *search_of(Proposer *proposer, int t) {
+    const Task *task = &proposer->tasks.items[t].task;
+    if (proposer->searches[t].search)
+        return proposer->searches[t].search;
+
+    SizeGroup *group = group_of(proposer, t);
+    int member = t - first_of_task(proposer->tasks, t);
+    uint64_t seed = (proposer->seed ^ g_str_hash(task->key)) + (uint64_t)member;
+    Search *search = group ? search_new_in_group(group, member, proposer->model, proposer->options, seed)
+                           : search_new(task->program, proposer->target, proposer->threads, proposer->model,
+                                        proposer->options, seed);
+    if (task->sibling && !group)
         search_set_sibling(search, task->sibling->program);
-    return proposer->searches[t] = search;
+    return proposer->searches[t].search = search;
 }
 
 tn_status proposer_fill(Proposer *proposer, TrialBatch *batch, Error *err) {
@@ -47,6 +79,8 @@ tn_status proposer_fill(Proposer *proposer, TrialBatch *batch, Error *err) {
     Search *search = search_of(proposer, batch->task);
     for (int i = 0; i < batch->hints.tried_count; i++)
         search_exclude(search, batch->hints.tried[i]);
+    if (batch->request.settles_packing && group_of(proposer, batch->task))
+        size_group_settle(group_of(proposer, batch->task));
     if (batch->request.descends)
         search_begin_descent(search);
     search_set_prior_records(search, batch->hints.prior_records, batch->hints.prior_record_count);

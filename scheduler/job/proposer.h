@@ -3,13 +3,13 @@
 #pragma once
 
 #include "scheduler/job/batch.h"
-#include "scheduler/job/workload.h"
+#include "scheduler/job/sized_task.h"
 
 typedef struct Proposer Proposer;
 
-/* Borrows `workload`, `target` and `options`. */
-Proposer *proposer_new(const Workload *workload, const Target *target, int threads,
-                       const SearchOptions *options, uint64_t seed);
+/* Borrows the items of `tasks`, `target` and `options`. */
+Proposer *proposer_new(SizedTasks tasks, const Target *target, int threads, const SearchOptions *options,
+                       uint64_t seed);
 void proposer_free(Proposer *proposer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Proposer, proposer_free)
 

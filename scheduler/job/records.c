@@ -52,7 +52,6 @@ void job_set_latency(Job *job, int t, double latency_ms) {
 tn_status job_read_new_records(Job *job, int t, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     TaskState *state = &job->states[t];
-    const char *key = job->tasks[t].task->key;
     Record *records = NULL;
     int count = 0;
     BestRecord best;
@@ -60,7 +59,7 @@ tn_status job_read_new_records(Job *job, int t, Error *err) {
     for (int r = 0; r < count; r++)
         take_record(job, t, &records[r]);
 
-    TRY(db_best(job->db, arena, key, &job->spec->setting, &best, err));
+    TRY(db_best(job->db, arena, job_task_in_setting(job, t), &best, err));
     if (!best.trial)
         return TN_OK;
 
@@ -75,7 +74,7 @@ tn_status job_read_new_records(Job *job, int t, Error *err) {
 
 tn_status job_read_history(Job *job, int t, Error *err) {
     g_autoptr(Arena) arena = arena_new();
-    int limit = MAX(RECORDS_READ / job->spec->workload->task_count, MIN_RECORDS_READ);
+    int limit = MAX(RECORDS_READ / job->spec->sized.count, MIN_RECORDS_READ);
     History history;
     TRY(db_history(job->db, arena, job_task_in_setting(job, t), limit, &history, err));
 
@@ -95,13 +94,16 @@ tn_status job_read_picks(Job *job, Error *err) {
     StoredJob stored = job_describe(arena, job->spec);
     Pick *picks = NULL;
     TRY(db_picks(job->db, arena, &stored, &picks, err));
-    for (int t = 0; t < stored.task_count; t++)
-        if (!picks[t].is_current || picks[t].trials < job->status.trials_done)
+    const TaskInModel *in_model = job->spec->sized.in_model;
+    for (int t = 0; t < job->spec->workload->task_count; t++) {
+        const Pick *pick = in_model[t].sized < 0 ? NULL : &picks[in_model[t].sized];
+        if (!pick || !pick->is_current || pick->trials < job->status.trials_done)
             return TN_OK;
+    }
 
     job->status.has_picks = true;
-    for (int t = 0; t < stored.task_count; t++)
-        job_set_latency(job, t, picks[t].latency_ms);
+    for (int t = 0; t < job->spec->workload->task_count; t++)
+        job_set_latency(job, in_model[t].sized, picks[in_model[t].sized].latency_ms);
     return TN_OK;
 }
 
@@ -114,11 +116,11 @@ tn_status job_load_hints(Job *job, TrialBatch *batch, Error *err) {
     job->states[t].has_unread = false;
 
     NearRecord *records = NULL;
-    TRY(db_best_nearby(job->db, batch->arena, job->tasks[t].task->key, &job->spec->setting, &records,
+    TRY(db_best_nearby(job->db, batch->arena, job_task_in_setting(job, t), &records,
                        &hints->prior_record_count, err));
     hints->prior_records = ARENA_NEW(batch->arena, PriorRecord, hints->prior_record_count);
     for (int r = 0; r < hints->prior_record_count; r++)
-        hints->prior_records[r] =
-            (PriorRecord){records[r].task_text, records[r].schedule, records[r].is_of_other_setting};
+        hints->prior_records[r] = (PriorRecord){records[r].task_text, records[r].schedule,
+                                                records[r].is_of_other_setting, records[r].sizes};
     return TN_OK;
 }

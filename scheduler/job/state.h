@@ -38,6 +38,7 @@ struct Job {
     TaskProgress *progress;
     TaskState *states;
 
+    bool has_settled_packing;   /* see budget.c */
     int rounds;                 /* batches so far */
     double trials_in_time;      /* the total that it is likely to have when its time is up */
     GPtrArray *batches;         /* that are open */
@@ -52,7 +53,7 @@ static inline const char *job_cache_mode(bool is_cold) {
 }
 
 static inline TaskIn job_task_in_setting(const Job *job, int t) {
-    return (TaskIn){job->tasks[t].task->key, &job->spec->setting};
+    return (TaskIn){job->tasks[t].sized->task.key, &job->spec->setting, job->tasks[t].sized->sizes_text};
 }
 
 /* job.c: adds a point to the job's curve of estimated latency over trials. */

@@ -1,5 +1,7 @@
 #include "scheduler/job/stripped_graph.h"
 
+#include "graph/traffic.h"
+
 #include <math.h>
 
 enum { MAX_BUFFERS = 200000 };
@@ -24,6 +26,30 @@ static void add_variant(Arena *arena, CallGraph *graph) {
     }
 }
 
+const int64_t *stripped_graph_values(const CallGraph *graph) {
+    const TypicalSizes *common = graph->open.typical;
+    for (int t = 0; t < graph->open.typical_count; t++)
+        common = graph->open.typical[t].share > common->share ? &graph->open.typical[t] : common;
+    return graph->open.symbol_count > 0 ? common->values : NULL;
+}
+
+/* False if it is not a number of bytes that a buffer can have. */
+static bool fix_bytes(const CallGraph *graph, Size bytes, Size *fixed) {
+    TeSymbols symbols = {.count = graph->open.symbol_count};
+    for (int s = 0; s < symbols.count; s++)
+        symbols.items[s] = graph->open.symbols[s];
+    *fixed = te_size_at(bytes, &symbols, stripped_graph_values(graph));
+    return size_is_fixed(*fixed) && size_value(*fixed) >= 0 && (double)size_value(*fixed) <= MAX_BUFFER_BYTES;
+}
+
+static void set_call_sizes(Arena *arena, const SizeValues *values, Call *call) {
+    Size *sizes = ARENA_NEW(arena, Size, values->count);
+    for (int s = 0; s < values->count; s++)
+        sizes[s] = size_of(values->items[s]);
+    call->sizes = sizes;
+    call->size_count = values->count;
+}
+
 CallGraph stripped_graph_of(Arena *arena, const CallGraph *graph) {
     if (graph->call_count < 2 || graph->call_count > MAX_TIMED_CALLS || graph->buffer_count > MAX_BUFFERS)
         return (CallGraph){0};
@@ -36,10 +62,14 @@ CallGraph stripped_graph_of(Arena *arena, const CallGraph *graph) {
         const Buffer *buffer = &graph->buffers[b];
         copy.buffers[b] = (Buffer){.kind = buffer->kind,
                                    .type = DTYPE_U8,
-                                   .shape = {1, {sym_shape_bytes(&buffer->shape, buffer->type)}},
+                                   .shape.rank = 1,
                                    .is_part = buffer->is_part,
-                                   .whole = buffer->whole,
-                                   .offset = size_times(buffer->offset, dtype_info(buffer->type)->bytes)};
+                                   .whole = buffer->whole};
+        if (!fix_bytes(graph, sym_shape_bytes(&buffer->shape, buffer->type),
+                       &copy.buffers[b].shape.dims[0]) ||
+            !fix_bytes(graph, size_times(buffer->offset, dtype_info(buffer->type)->bytes),
+                       &copy.buffers[b].offset))
+            return (CallGraph){0};
     }
     for (int c = 0; c < graph->call_count; c++) {
         const Call *call = &graph->calls[c];
@@ -47,12 +77,15 @@ CallGraph stripped_graph_of(Arena *arena, const CallGraph *graph) {
         copy.calls[c] = (Call){.task = call->task,
                                .buffers = arena_copy(arena, call->buffers, bytes),
                                .buffer_count = call->buffer_count};
+        SizeValues sizes = call_sizes_at(graph, call, stripped_graph_values(graph));
+        set_call_sizes(arena, &sizes, &copy.calls[c]);
     }
     add_variant(arena, &copy);
     return copy;
 }
 
-cJSON *stripped_graph_to_json(const CallGraph *graph) {
+cJSON *stripped_graph_to_json(const CallGraph *graph, const Task tasks[]) {
+    g_autoptr(Arena) arena = arena_new();
     cJSON *object = cJSON_CreateObject();
     cJSON *buffers = cJSON_AddArrayToObject(object, "buffers"),
           *calls = cJSON_AddArrayToObject(object, "calls");
@@ -72,6 +105,10 @@ cJSON *stripped_graph_to_json(const CallGraph *graph) {
         cJSON *item = cJSON_CreateObject();
         cJSON_AddNumberToObject(item, "task", call->task);
         cJSON_AddItemToObject(item, "buffers", cJSON_CreateIntArray(call->buffers, call->buffer_count));
+        SizeValues sizes = call_sizes_at(graph, call, NULL);
+        if (sizes.count > 0)
+            cJSON_AddStringToObject(item, "sizes",
+                                    size_values_text(arena, tasks[call->task].program, &sizes));
         cJSON_AddItemToArray(calls, item);
     }
     return object;
@@ -82,11 +119,11 @@ static bool is_below(const cJSON *item, double end) {
     return value >= 0 && value < end && value == floor(value);
 }
 
-static tn_status read_bytes(const cJSON *object, const char *key, double end, int64_t *bytes, Error *err) {
+static tn_status read_bytes(const cJSON *object, const char *key, double end, Size *bytes, Error *err) {
     const cJSON *item = cJSON_GetObjectItemCaseSensitive(object, key);
     if (!is_below(item, end))
         return error_set(err, "\"%s\" must be a whole number from 0 to %.0f", key, end - 1);
-    *bytes = (int64_t)item->valuedouble;
+    *bytes = size_of((int64_t)item->valuedouble);
     return TN_OK;
 }
 
@@ -98,15 +135,15 @@ static tn_status read_buffer(const cJSON *object, Buffer buffers[], int index, E
     while (!g_str_equal(kind, KINDS[buffer->kind]))
         if (++buffer->kind == G_N_ELEMENTS(KINDS))
             return error_set(err, "\"kind\" must be input, output, constant or temporary");
-    TRY(read_bytes(object, "bytes", MAX_BUFFER_BYTES + 1, &buffer->shape.dims[0].offset, err));
+    TRY(read_bytes(object, "bytes", MAX_BUFFER_BYTES + 1, &buffer->shape.dims[0], err));
     if (!buffer->is_part)
         return TN_OK;
     if (json_integer(object, "whole", 0, index - 1, &buffer->whole, err) != TN_OK ||
         buffers[buffer->whole].is_part || buffers[buffer->whole].kind != BUFFER_TEMPORARY ||
         buffer->kind != BUFFER_TEMPORARY)
         return error_set(err, "\"whole\" must be the index of an earlier temporary that is no part itself");
-    return read_bytes(object, "offset", (double)buffer_bytes(&buffers[buffer->whole]) + 1,
-                      &buffer->offset.offset, err);
+    return read_bytes(object, "offset", (double)buffer_bytes(&buffers[buffer->whole]) + 1, &buffer->offset,
+                      err);
 }
 
 /* So that no kernel leaves its memory, or writes where another expects constants. */
@@ -120,11 +157,31 @@ static bool can_hold(const Buffer buffers[], int index, const TeTensor *tensor) 
            (buffer->kind == BUFFER_CONSTANT || tensor->kind != TE_CONST);
 }
 
+/* `*fixed` is the task at the call's sizes. */
+static tn_status read_call_sizes(Arena *arena, Arena *scratch, const cJSON *object, const TeProgram *task,
+                                 Call *call, const TeProgram **fixed, Error *err) {
+    TeSymbols symbols = te_symbols(task);
+    const char *text = "";
+    SizeValues sizes;
+    if (symbols.count > 0 || cJSON_HasObjectItem(object, "sizes"))
+        TRY(json_string(object, "sizes", &text, err));
+    if (size_values_parse(text, &symbols, &sizes, err) != TN_OK ||
+        size_values_check(task, &sizes, err) != TN_OK)
+        return error_context(err, "\"sizes\"");
+
+    set_call_sizes(arena, &sizes, call);
+    *fixed = sizes.count > 0 ? te_program_at(scratch, task, sizes.items) : task;
+    return TN_OK;
+}
+
 static tn_status read_call(Arena *arena, const cJSON *object, const Task tasks[], int task_count,
                            const CallGraph *graph, Call *call, Error *err) {
     TRY(json_integer(object, "task", 0, task_count - 1, &call->task, err));
     const cJSON *list = cJSON_GetObjectItemCaseSensitive(object, "buffers");
-    const TeProgram *program = tasks[call->task].program;
+    g_autoptr(Arena) scratch = arena_new();
+    const TeProgram *program = NULL;
+    TRY(read_call_sizes(arena, scratch, object, tasks[call->task].program, call, &program, err));
+
     int tensors[TE_MAX_TENSORS];
     int count = te_arguments(program, tensors), *buffers = ARENA_NEW(arena, int, count);
     call->buffers = buffers;

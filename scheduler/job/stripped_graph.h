@@ -1,6 +1,6 @@
 /* A model's call graph, stripped to what timing the whole model needs: every buffer is a row of bytes, with
  * no name and no values. Its one variant has the calls of all the model's, which can run one after another
- * since they share no temporaries.
+ * since they share no temporaries. Open sizes are fixed at the model's most common values.
  *
  * A submission carries it as the member "wiring". */
 #pragma once
@@ -15,7 +15,10 @@ enum { MAX_TIMED_CALLS = 5000 };
  * that is not timed as a whole. */
 CallGraph stripped_graph_of(Arena *arena, const CallGraph *graph);
 
-cJSON *stripped_graph_to_json(const CallGraph *graph);
+/* Those values; null for a graph without symbols. */
+const int64_t *stripped_graph_values(const CallGraph *graph);
+
+cJSON *stripped_graph_to_json(const CallGraph *graph, const Task tasks[]);
 
 /* Checks all that planning the memory and running the kernels rely on. */
 MUST_USE tn_status stripped_graph_from_json(Arena *arena, const cJSON *object, const Task tasks[],

@@ -8,12 +8,30 @@
 
 enum { MAX_TASKS = 20000, MAX_WEIGHT = 1 << 20, MAX_TRIALS = 1000000000, MAX_THREADS = 1024 };
 enum { MAX_MODEL_BYTES = 4096, MAX_NAME_BYTES = 1024, MAX_DEVICE_BYTES = 127, MAX_TARGET_BYTES = 65536 };
-static const double MAX_WEIGHT_BYTES = 1e15, MAX_SECONDS = 1e9;
+static const double MAX_WEIGHT_BYTES = 1e15, MAX_SECONDS = 1e9, MAX_WORTH = 1e18;
 
 static void add_text(cJSON *object, const char *key, const char *text) {
     g_autofree char *valid = text ? g_utf8_make_valid(text, -1) : NULL;
     if (valid)
         cJSON_AddStringToObject(object, key, valid);
+}
+
+static void add_traffic(cJSON *object, const Task *task, Traffic traffic) {
+    g_autoptr(Arena) arena = arena_new();
+    if (te_symbols(task->program).count == 0) {
+        if (traffic.count > 0 && traffic.points->worth != task->weight)
+            cJSON_AddNumberToObject(object, "worth", traffic.points->worth);
+        return;
+    }
+
+    cJSON *list = cJSON_AddArrayToObject(object, "traffic");
+    for (const TrafficPoint *point = traffic.points; point < traffic.points + traffic.count; point++) {
+        cJSON *item = cJSON_CreateObject();
+        add_text(item, "sizes", size_values_text(arena, task->program, &point->sizes));
+        cJSON_AddNumberToObject(item, "calls", point->calls);
+        cJSON_AddNumberToObject(item, "worth", point->worth);
+        cJSON_AddItemToArray(list, item);
+    }
 }
 
 static void add_tasks(cJSON *array, const Workload *workload) {
@@ -25,6 +43,7 @@ static void add_tasks(cJSON *array, const Workload *workload) {
         cJSON_AddNumberToObject(object, "weight", task->weight);
         if (task->sibling)
             cJSON_AddNumberToObject(object, "sibling", (double)(task->sibling - workload->tasks));
+        add_traffic(object, task, traffic_of_task(workload->traffic, (int)(task - workload->tasks)));
         cJSON_AddItemToArray(array, object);
     }
 }
@@ -36,7 +55,9 @@ cJSON *submission_to_json(const Submission *submission) {
     add_tasks(cJSON_AddArrayToObject(object, "tasks"), &submission->workload);
     cJSON_AddNumberToObject(object, "weight_bytes", (double)submission->workload.weight_bytes);
     if (submission->workload.graph.call_count)
-        cJSON_AddItemToObject(object, "wiring", stripped_graph_to_json(&submission->workload.graph));
+        cJSON_AddItemToObject(
+            object, "wiring",
+            stripped_graph_to_json(&submission->workload.graph, submission->workload.tasks));
     add_text(object, "target", submission->target);
     add_text(object, "device", submission->device);
     add_text(object, "precision", submission->precision);
@@ -74,7 +95,59 @@ static tn_status read_amount(const cJSON *object, const char *key, double most, 
                                          : error_set(err, "\"%s\" must be a number from 0 to %g", key, most);
 }
 
-static tn_status read_task(Arena *arena, const cJSON *object, Task *task, Error *err) {
+/* Leaves `*value` alone if the member is not given. */
+static tn_status read_positive(const cJSON *object, const char *key, double *value, Error *err) {
+    *value = given(object, key) ? cJSON_GetNumberValue(given(object, key)) : *value;
+    return *value > 0 && *value <= MAX_WORTH
+               ? TN_OK
+               : error_set(err, "\"%s\" must be a number above 0, and at most %g", key, MAX_WORTH);
+}
+
+static tn_status read_point(const cJSON *object, const Task *task, const TeSymbols *names,
+                            TrafficPoint *point, Error *err) {
+    const char *text = NULL;
+    TRY(json_string(object, "sizes", &text, err));
+    if (size_values_parse(text, names, &point->sizes, err) != TN_OK ||
+        size_values_check_timable(task->program, &point->sizes, err) != TN_OK)
+        return error_context(err, "\"sizes\"");
+
+    TRY(read_positive(object, "calls", &point->calls, err));
+    point->worth = point->calls;
+    return read_positive(object, "worth", &point->worth, err);
+}
+
+/* `names` has the task's symbols as its submitted text calls them. */
+static tn_status read_traffic(const cJSON *object, const Task *task, int t, const TeSymbols *names,
+                              GArray *points, Error *err) {
+    const cJSON *list = given(object, "traffic");
+    if (names->count == 0) {
+        TrafficPoint point = {.task = t, .calls = task->weight, .worth = task->weight};
+        TRY(read_positive(object, "worth", &point.worth, err));
+        g_array_append_val(points, point);
+        return list ? error_set(err, "it has \"traffic\", but no open sizes") : TN_OK;
+    }
+
+    if (!cJSON_IsArray(list) || cJSON_GetArraySize(list) > MAX_POINTS_OF_A_TASK)
+        return error_set(err,
+                         "it has open sizes, so it needs \"traffic\": an array of at most %d sets of them",
+                         MAX_POINTS_OF_A_TASK);
+    guint first = points->len;
+    for (const cJSON *item = list->child; item; item = item->next) {
+        TrafficPoint point = {.task = t, .calls = (double)task->weight / cJSON_GetArraySize(list)};
+        if (read_point(item, task, names, &point, err) != TN_OK)
+            return error_context(err, "\"traffic\" %u", points->len - first);
+        for (guint p = first; p < points->len; p++)
+            if (size_values_equal(&g_array_index(points, TrafficPoint, p).sizes, &point.sizes))
+                return error_set(err, "\"traffic\" has the same sizes twice");
+        g_array_append_val(points, point);
+    }
+    return TN_OK;
+}
+
+static tn_status read_task(Arena *arena, const cJSON *object, Task tasks[], int t, GArray *points,
+                           Error *err) {
+    Task *task = &tasks[t];
+    TeOrigins origins;
     g_autoptr(Arena) scratch = arena_new();
     const char *text = NULL;
     TeProgram *parsed = NULL;
@@ -82,10 +155,10 @@ static tn_status read_task(Arena *arena, const cJSON *object, Task *task, Error 
     TRY(json_integer(object, "weight", 1, MAX_WEIGHT, &task->weight, err));
     TRY(json_string(object, "text", &text, err));
     TRY(te_parse(scratch, text, "text", &parsed, err));
-    task->program = te_canonical(arena, parsed, NULL);
+    task->program = te_canonical(arena, parsed, &origins);
     task->key = arena_printf(arena, "%s", te_key(scratch, task->program));
     task->flops = te_flops(task->program);
-    return TN_OK;
+    return read_traffic(object, task, t, &origins.symbols, points, err);
 }
 
 static tn_status read_sibling(const cJSON *object, Task tasks[], int t, Error *err) {
@@ -107,16 +180,20 @@ static tn_status read_workload(Arena *arena, const cJSON *object, Workload *work
         return error_set(err, "\"tasks\" must be given, as an array of at most %d", MAX_TASKS);
     Task *tasks = ARENA_NEW(arena, Task, cJSON_GetArraySize(list));
     g_autoptr(GHashTable) keys = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GArray) points = g_array_new(true, false, sizeof(TrafficPoint));
     int count = 0;
     for (const cJSON *item = list->child; item; item = item->next, count++) {
-        if (read_task(arena, item, &tasks[count], err) != TN_OK ||
+        if (read_task(arena, item, tasks, count, points, err) != TN_OK ||
             read_sibling(item, tasks, count, err) != TN_OK)
             return error_context(err, "task %d", count);
         if (!g_hash_table_add(keys, (char *)tasks[count].key))
             return error_set(
                 err, "task %d equals an earlier one: give it once, with the sum of their weights", count);
     }
-    *workload = (Workload){workload->name, tasks, count, (size_t)weight_bytes, {0}};
+
+    Traffic traffic = {arena_copy(arena, points->data, (points->len + 1) * sizeof(TrafficPoint)),
+                       (int)points->len};
+    *workload = (Workload){workload->name, tasks, count, (size_t)weight_bytes, {0}, traffic};
     if (given(object, "wiring") && stripped_graph_from_json(arena, given(object, "wiring"), tasks, count,
                                                             &workload->graph, err) != TN_OK)
         return error_context(err, "\"wiring\"");

@@ -49,7 +49,8 @@ tn_status job_issue_trials(Job *job, TrialBatch *batch, Error *err) {
     const TaskState *state = &job->states[t];
     batch->incumbent = state->best.record;
     batch->order = (Order){
-        .task = job->tasks[t].task->program,
+        .task = job->tasks[t].sized->task.program,
+        .sizes = job->tasks[t].sized->sizes,
         .incumbent = state->best.record ? arena_printf(batch->arena, "%s", state->best.schedule) : NULL,
         .incumbent_ms = state->best.comparable_ms,
         .model_weight_bytes = job->weight_bytes,
@@ -94,7 +95,9 @@ static tn_status store_trial(Job *job, const PendingTrial *pending, const char *
     const TaskState *state = &job->states[pending->batch->task];
     bool is_ok = result->outcome == OUTCOME_OK;
     g_autofree char *details = is_ok ? NULL : g_utf8_make_valid(result->error, -1);
-    StoredTrial trial = {.task_key = job->tasks[pending->batch->task].task->key,
+    TaskIn task = job_task_in_setting(job, pending->batch->task);
+    StoredTrial trial = {.task_key = task.key,
+                         .sizes = task.sizes,
                          .schedule = pending->proposal->schedule,
                          .origin = pending->proposal->origin,
                          .runner = runner,

@@ -12,12 +12,37 @@ Workload workload_copy(Arena *arena, const Workload *workload) {
         tasks[t].program = te_canonical(arena, task->program, NULL);
         tasks[t].sibling = task->sibling ? &tasks[task->sibling - workload->tasks] : NULL;
     }
-    return (Workload){arena_printf(arena, "%s", workload->name), tasks, workload->task_count,
-                      workload->weight_bytes, stripped_graph_of(arena, &workload->graph)};
+    Traffic traffic = workload->traffic;
+    if (traffic.count > 0)
+        traffic.points = arena_copy(arena, traffic.points, (size_t)traffic.count * sizeof *traffic.points);
+    return (Workload){
+        arena_printf(arena, "%s", workload->name),  tasks,  workload->task_count, workload->weight_bytes,
+        stripped_graph_of(arena, &workload->graph), traffic};
+}
+
+/* Whole-model selection needs a record of every task, and sizes at which each call can run. */
+static bool can_time_whole(const Model *model, Traffic traffic) {
+    const CallGraph *graph = &model->graph;
+    for (int t = 0; graph->open.symbol_count > 0 && t < model->task_count; t++)
+        if (traffic_of_task(traffic, t).count == 0)
+            return false;
+    for (int c = 0; graph->open.symbol_count > 0 && c < MIN(graph->call_count, MAX_TIMED_CALLS); c++) {
+        SizeValues sizes = call_sizes_at(graph, &graph->calls[c], stripped_graph_values(graph));
+        if (size_values_check(model->tasks[graph->calls[c].task].program, &sizes, &(Error){0}) != TN_OK)
+            return false;
+    }
+    return true;
 }
 
 Workload workload_of(Arena *arena, const char *name, const Model *model) {
-    Workload workload = {name, model->tasks, model->task_count, 0, model->graph};
+    g_autoptr(Arena) scratch = arena_new();
+    Traffic traffic = traffic_of(scratch, model);
+    Workload workload = {name,
+                         model->tasks,
+                         model->task_count,
+                         0,
+                         can_time_whole(model, traffic) ? model->graph : (CallGraph){0},
+                         traffic};
     for (const Buffer *buffer = model->graph.buffers;
          buffer < model->graph.buffers + model->graph.buffer_count; buffer++)
         if (buffer->kind == BUFFER_CONSTANT)
@@ -25,14 +50,20 @@ Workload workload_of(Arena *arena, const char *name, const Model *model) {
     return workload_copy(arena, &workload);
 }
 
+/* It rounds `calls` as a job's identity in the database does. */
+static const char *describe_point(Arena *arena, const Workload *workload, const TrafficPoint *point) {
+    const Task *task = &workload->tasks[point->task];
+    return arena_printf(arena, "%s %d %s %.3g", task->key, task->weight,
+                        size_values_text(arena, task->program, &point->sizes), point->calls);
+}
+
 bool workload_equal(const Workload *one, const Workload *other) {
-    g_autoptr(GHashTable) tasks = g_hash_table_new(g_str_hash, g_str_equal);
-    for (int t = 0; t < one->task_count; t++)
-        g_hash_table_insert(tasks, (char *)one->tasks[t].key, (Task *)&one->tasks[t]);
-    for (int t = 0; t < other->task_count; t++) {
-        const Task *task = g_hash_table_lookup(tasks, other->tasks[t].key);
-        if (!task || task->weight != other->tasks[t].weight)
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GHashTable) points = g_hash_table_new(g_str_hash, g_str_equal);
+    for (int p = 0; p < one->traffic.count; p++)
+        g_hash_table_add(points, (char *)describe_point(arena, one, &one->traffic.points[p]));
+    for (int p = 0; p < other->traffic.count; p++)
+        if (!g_hash_table_contains(points, describe_point(arena, other, &other->traffic.points[p])))
             return false;
-    }
-    return one->task_count == other->task_count;
+    return one->traffic.count == other->traffic.count;
 }

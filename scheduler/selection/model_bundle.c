@@ -70,10 +70,15 @@ Bundle model_bundle_new(Arena *arena, const Workload *workload, int threads, con
         needs[k].info = &items[k]->info;
         bundle.candidates[k] = (BundleCandidate){.id = k + 1, .kernel = k};
     }
-    for (int t = 0; t < tasks; t++)
-        bundle.flops += workload->tasks[t].weight * workload->tasks[t].flops;
 
     const CallGraph *graph = &workload->graph;
+    for (const Call *call = graph->calls; call < graph->calls + graph->call_count; call++) {
+        const Task *task = &workload->tasks[call->task];
+        SizeValues sizes = call_sizes_at(graph, call, NULL);
+        bundle.flops += sizes.count ? te_flops(te_program_typically_at(scratch, task->program, sizes.items))
+                                    : task->flops;
+    }
+
     g_autoptr(PlanDraft) draft = plan_draft_new(threads, graph->input_count, graph->output_count);
     PlannedModel models[MAX_CONFIGURATIONS];
     for (int c = 0; c < configuration_count; c++)

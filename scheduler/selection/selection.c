@@ -46,6 +46,21 @@ struct Selection {
     Measurement *results; /* by configuration and task */
 };
 
+/* What the task's calls are expected to take in one run of the whole model. */
+static double share_of_model_ms(const JobStatus *status, int t) {
+    TaskInModel in_model = status->spec->sized.in_model[t];
+    return in_model.sized < 0 ? 0
+                              : status->spec->workload->tasks[t].weight * in_model.scale *
+                                    status->tasks[in_model.sized].latency_ms;
+}
+
+static double expected_model_ms(const JobStatus *status) {
+    double model_ms = 0;
+    for (int t = 0; t < status->spec->workload->task_count; t++)
+        model_ms += share_of_model_ms(status, t);
+    return model_ms;
+}
+
 static int add_option(Selection *selection, int t, const char *schedule) {
     TaskOptions *options = &selection->options[t];
     for (int i = 0; i < options->count; i++)
@@ -60,15 +75,15 @@ static tn_status list_options(Selection *selection, int t, const TaskStatus *tas
                               Error *err) {
     g_autoptr(Arena) arena = arena_new();
     TaskOptions *options = &selection->options[t];
-    TaskIn place = {task->task->key, &selection->spec->setting};
+    TaskIn place = {task->sized->task.key, &selection->spec->setting, task->sized->sizes_text};
     BestRecord best;
-    TRY(db_best(selection->db, arena, place.key, place.setting, &best, err));
+    TRY(db_best(selection->db, arena, place, &best, err));
     selection->rivals[t] = best.trial;
     if (pick->schedule)
         add_option(selection, t, pick->schedule);
     options->best = add_option(selection, t, best.schedule);
     options->untuned = task->default_schedule ? add_option(selection, t, task->default_schedule) : -1;
-    if (task->task->weight * task->latency_ms < MIN_SHARE * selection->expected_ms)
+    if (share_of_model_ms(job_status(selection->job), t) < MIN_SHARE * selection->expected_ms)
         return TN_OK;
     const char *schedules[MAX_CONFIGURATIONS];
     int count = MAX_CONFIGURATIONS - options->count;
@@ -87,7 +102,7 @@ tn_status selection_open(Database *db, Job *job, Selection **result, Error *err)
                              .db = db,
                              .job = job,
                              .spec = status->spec,
-                             .expected_ms = status->estimated_ms,
+                             .expected_ms = expected_model_ms(status),
                              .trials = status->trials_done,
                              .options = ARENA_NEW(arena, TaskOptions, tasks),
                              .rivals = ARENA_NEW(arena, int64_t, tasks),
@@ -95,8 +110,10 @@ tn_status selection_open(Database *db, Job *job, Selection **result, Error *err)
     StoredJob stored = job_describe(arena, status->spec);
     Pick *picks = NULL;
     TRY(db_picks(db, arena, &stored, &picks, err));
-    for (int t = 0; t < tasks; t++)
-        TRY(list_options(selection, t, &status->tasks[t], &picks[t], err));
+    for (int t = 0; t < tasks; t++) {
+        int sized = status->spec->sized.in_model[t].sized;
+        TRY(list_options(selection, t, &status->tasks[sized], &picks[sized], err));
+    }
     *result = g_steal_pointer(&selection);
     return TN_OK;
 }
@@ -120,7 +137,7 @@ static int count_rounds(double model_ms, int trials, int configurations) {
 }
 
 double selection_duration_ms(const JobStatus *status, double build_ms) {
-    double model_ms = status->estimated_ms;
+    double model_ms = expected_model_ms(status);
     int turns =
         MAX_CONFIGURATIONS * count_rounds(model_ms, status->trials_done, MAX_CONFIGURATIONS) +
         SECOND_PASS_CONFIGURATIONS * count_rounds(model_ms, status->trials_done, SECOND_PASS_CONFIGURATIONS);
@@ -144,8 +161,15 @@ static int item_of(const Selection *selection, int configuration, int t) {
 static tn_status compile_options(Selection *selection, Builder *builder, int t, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     TaskOptions *options = &selection->options[t];
-    const char *text = te_print(arena, selection->spec->workload->tasks[t].program);
-    TRY(builder_compile(builder, text, selection->spec->target, options->items, options->count, err));
+    const Workload *workload = selection->spec->workload;
+    SizeValues *sizes = ARENA_NEW(arena, SizeValues, workload->tasks[t].weight);
+    BuildTask task = {te_print(arena, workload->tasks[t].program), sizes, 0};
+    for (const Call *call = workload->graph.calls; call < workload->graph.calls + workload->graph.call_count;
+         call++)
+        if (call->task == t && (call->size_count > 0 || task.size_count == 0))
+            sizes[task.size_count++] = call_sizes_at(&workload->graph, call, NULL);
+
+    TRY(builder_compile(builder, &task, selection->spec->target, options->items, options->count, err));
     if (!options->items[0].object)
         return error_set(err, "task %d: %s", t, options->items[0].error.message);
     return TN_OK;
@@ -306,7 +330,8 @@ tn_status selection_store(Selection *selection, Error *err) {
     for (int t = 0; t < tasks; t++) {
         picks[t] =
             (Pick){.schedule = selection->options[t].items[item_of(selection, configuration, t)].schedule,
-                   .latency_ms = result_of(selection, configuration, t)->comparable_ms};
+                   .latency_ms = result_of(selection, configuration, t)->comparable_ms /
+                                 selection->spec->sized.in_model[t].scale};
         gains[t] = gain_over_default(selection, configuration, t);
     }
     return job_store_picks(selection->job, picks, selection->rivals, gains, err);

@@ -5,6 +5,8 @@
  * The first pass finds, task by task, the schedules that beat the baseline's. The second pass times those
  * winners together, against the baseline and against the default schedules.
  *
+ * A model with open sizes is timed at its most common ones, and each task's pick holds for those.
+ *
  * Like a job, it never waits: its driver builds a bundle, has it measured, and hands in the results. */
 #pragma once
 

@@ -28,7 +28,8 @@ tn_status active_job_new(Service *service, const Submission *submission, ActiveJ
                   {active->target.name, asked->threads, asked->device ? asked->device : "", asked->precision},
                   asked->trials,
                   asked->search.batch,
-                  asked->search.without};
+                  asked->search.without,
+                  sized_tasks_of(arena, &asked->workload)};
     *result = g_steal_pointer(&active);
     return TN_OK;
 }
@@ -50,14 +51,14 @@ bool active_job_is_bound(const ActiveJob *active) {
 
 bool active_job_has_trials_left(ActiveJob *active) {
     int done = active->started ? active_job_status(active)->trials_done : active->trials_before;
-    return done < active->spec.trials && active->spec.workload->task_count;
+    return done < active->spec.trials && active->spec.sized.count;
 }
 
 bool active_job_wants_selection(ActiveJob *active) {
     const JobStatus *status = active_job_status(active);
     return status && active->spec.workload->graph.call_count && !(active->spec.without & PART_SELECTION) &&
-           status->timed_tasks == active->spec.workload->task_count && status->trials_done &&
-           !status->has_picks && !active->has_had_selection;
+           status->timed_tasks == active->spec.workload->task_count && status->has_all_times &&
+           status->trials_done && !status->has_picks && !active->has_had_selection;
 }
 
 /* A job's records are complete without whole-model selection, so it does not wait for a runner just for
@@ -101,11 +102,11 @@ void active_job_start(ActiveJob *active) {
 
     StartedJob *started = active->started = ARENA_NEW(active->arena, StartedJob, 1);
     *started = (StartedJob){.job = g_steal_pointer(&job),
-                            .proposer = proposer_new(spec->workload, spec->target, spec->setting.threads,
+                            .proposer = proposer_new(spec->sized, spec->target, spec->setting.threads,
                                                      &active->asked.search, active->asked.seed),
                             .bundler = bundler_new(spec->target, spec->setting.threads),
-                            .has_reference = ARENA_NEW(active->arena, bool, spec->workload->task_count),
-                            .lethal_streaks = ARENA_NEW(active->arena, int, spec->workload->task_count),
+                            .has_reference = ARENA_NEW(active->arena, bool, spec->sized.count),
+                            .lethal_streaks = ARENA_NEW(active->arena, int, spec->sized.count),
                             .seconds_before = active->used_seconds};
     started->started_ms = machine_now_ms();
     active->is_waiting = false;

@@ -21,7 +21,7 @@ static bool is_fruitless(ActiveJob *active, Error *cause) {
  * has a reason of its own. */
 static void note_shortfall(ActiveJob *active, JobEnd end) {
     const JobStatus *status = active_job_status(active);
-    int untried = 0, count = active->spec.workload->task_count;
+    int untried = 0, count = active->spec.sized.count;
     for (int t = 0; t < count; t++)
         untried += !status->tasks[t].trials && !status->tasks[t].problem;
     bool was_too_short = end == JOB_OUT_OF_TIME && status->trials_done == status->trials_before;
@@ -29,8 +29,10 @@ static void note_shortfall(ActiveJob *active, JobEnd end) {
         return;
 
     g_autoptr(Arena) arena = arena_new();
-    const char *what = was_too_short ? "no trial was made"
-                                     : arena_printf(arena, "no trial for %d of %d tasks", untried, count);
+    const char *what = was_too_short
+                           ? "no trial was made"
+                           : arena_printf(arena, "no trial for %d of %d tasks%s", untried, count,
+                                          count > active->spec.workload->task_count ? " and sizes" : "");
     const char *work =
         service_is_locked_out(active->service) ? SERVICE_LOCKED_MESSAGE : report_activity(arena, active).text;
     const char *why = end == JOB_DONE ? "the trials ran out first, and a larger --trials reaches further"
@@ -47,7 +49,7 @@ static const char *reason_to_end(ActiveJob *active, JobEnd end) {
         return "no task has a schedule left to try";
     if (end != JOB_DONE)
         return NULL;
-    if (!active->spec.workload->task_count)
+    if (!active->spec.sized.count)
         return "the model has nothing to tune";
     bool is_idle = !active->started ||
                    active_job_status(active)->trials_done == active_job_status(active)->trials_before;

@@ -43,7 +43,9 @@ static const char *describe_work(Arena *arena, const WorkItem *item) {
                        : item->stage == WORK_LEASED             ? "measuring"
                        : item->owner->started->has_reference[t] ? "compiling"
                                                                 : "computing the reference output of";
-    return arena_printf(arena, "%s task %d (%s)", work, t, item->owner->spec.workload->tasks[t].name);
+    const SizedTask *sized = &item->owner->spec.sized.items[t];
+    return arena_printf(arena, "%s task %d (%s)%s%s", work, sized->number, sized->task.name,
+                        *sized->sizes_text ? " at " : "", sized->sizes_text);
 }
 
 JobActivity report_activity(Arena *arena, const ActiveJob *active) {

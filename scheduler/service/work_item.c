@@ -150,7 +150,7 @@ void work_item_abandon(WorkItem *item, const char *problem) {
     }
 
     service_log(active->service, "job %" G_GINT64_FORMAT " gives up task %d: %s", active->id,
-                item->batch->task, problem);
+                active->spec.sized.items[item->batch->task].number, problem);
     job_abandon_task(active->started->job, item->batch->task, problem);
     if (!active->abandonment.message[0])
         error_format(&active->abandonment, "%s", problem);

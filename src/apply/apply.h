@@ -39,6 +39,7 @@ typedef struct {
     bool follows_sibling; /* it gave up its schedule, to share its weights with another variant */
     bool avoids_winograd; /* its weights do not suit the schedule, so the best direct one stands in */
     int alternatives;     /* further schedules of an open task, for other sizes */
+    const char *sizes;    /* of an open task: those at which `latency_ms` was measured; otherwise null */
 } Choice;
 
 typedef struct ApplyReport ApplyReport;

@@ -67,7 +67,7 @@ static tn_status find_records(Arena *arena, const ApplyRequest *request, Work *w
     if (!request->db)
         return TN_OK;
     work->records = ARENA_NEW(arena, BestRecord, 1);
-    TRY(db_best(request->db, arena, key, &request->setting, work->records, err));
+    TRY(db_best(request->db, arena, (TaskIn){key, &request->setting, ""}, work->records, err));
     if (work->records->schedule) {
         work->record_count = 1;
         work->choice->source = SOURCE_EXACT;
@@ -83,12 +83,16 @@ static tn_status prefer_picks(Arena *arena, const ApplyRequest *request, Work wo
     const Model *model = request->model;
     StoredTask *tasks = ARENA_NEW(arena, StoredTask, model->task_count);
     for (int t = 0; t < model->task_count; t++)
-        tasks[t] = (StoredTask){.key = model->tasks[t].key, .weight = model->tasks[t].weight};
+        tasks[t] = (StoredTask){.key = model->tasks[t].key, .weight = model->tasks[t].weight, .sizes = ""};
     StoredJob job = {.tasks = tasks, .task_count = model->task_count, .setting = request->setting};
     Pick *picks = NULL;
-    TRY(db_picks(request->db, arena, &job, &picks, err));
+    TRY(db_picks_at_any_sizes(request->db, arena, &job, &picks, err));
     for (int t = 0; t < model->task_count; t++) {
-        if (picks[t].is_current && !works[t].open && works[t].choice->source == SOURCE_EXACT) {
+        if (!picks[t].is_current || works[t].choice->source != SOURCE_EXACT)
+            continue;
+        if (works[t].open) {
+            open_task_prefer(arena, works[t].open, &picks[t]);
+        } else {
             works[t].records->schedule = picks[t].schedule;
             works[t].records->latency_ms = picks[t].latency_ms;
         }
@@ -112,7 +116,7 @@ static tn_status find_fastest(Arena *arena, const ApplyRequest *request, Work *w
         (request->model->graph.variant_count == 1 &&
          !winograd_program(scratch, task->program, work->records->schedule)))
         return TN_OK;
-    return db_fastest_records(request->db, arena, (TaskIn){task->key, &request->setting},
+    return db_fastest_records(request->db, arena, (TaskIn){task->key, &request->setting, ""},
                               MAX_DIRECT_CANDIDATES, &work->fastest, &work->fastest_count, err);
 }
 
@@ -237,6 +241,26 @@ static tn_status compile_by_size(Arena *arena, const ApplyRequest *request, Work
 }
 
 /* A record that this version cannot compile is passed over, unless records are required. */
+static tn_status pass_over_record(const ApplyRequest *request, Work *work, Error *err) {
+    if (request->require_tuned) {
+        error_format_hint(err, "tune the model into a new database, or leave out --require-tuned");
+        return error_context(err, "its record cannot be used");
+    }
+    if (work->choice->source == SOURCE_EXACT)
+        work->failure = g_memdup2(err, sizeof *err);
+    return TN_OK;
+}
+
+static tn_status compile_open_task(Arena *arena, const ApplyRequest *request, Work *work, Error *err) {
+    if (work->choice->source != SOURCE_DEFAULT) {
+        if (compile_by_size(arena, request, work, true, err) == TN_OK)
+            return TN_OK;
+        TRY(pass_over_record(request, work, err));
+    }
+    *work->choice = (Choice){.source = SOURCE_DEFAULT};
+    return compile_by_size(arena, request, work, false, err);
+}
+
 static tn_status compile_task(const ApplyRequest *request, Work *work, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     const TeProgram *program = request->model->tasks[work->task].program;
@@ -244,7 +268,7 @@ static tn_status compile_task(const ApplyRequest *request, Work *work, Error *er
     bool is_exact = work->choice->source == SOURCE_EXACT;
     TRY(apply_check_interrupt(request, err));
     if (work->open)
-        return compile_by_size(arena, request, work, true, err);
+        return compile_open_task(arena, request, work, err);
     for (int r = 0; r < work->record_count; r++) {
         const BestRecord *record = &work->records[r];
         const char *schedule =
@@ -256,12 +280,7 @@ static tn_status compile_task(const ApplyRequest *request, Work *work, Error *er
             work->choice->runner = record->runner;
             return TN_OK;
         }
-        if (request->require_tuned) {
-            error_format_hint(err, "tune the model into a new database, or leave out --require-tuned");
-            return error_context(err, "its record cannot be used");
-        }
-        if (is_exact)
-            work->failure = g_memdup2(err, sizeof *err);
+        TRY(pass_over_record(request, work, err));
     }
     work->choice->source = SOURCE_DEFAULT;
     work->choice->latency_ms = 0;

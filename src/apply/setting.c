@@ -70,9 +70,10 @@ static tn_status list_choices(Arena *arena, Database *db, const Model *model, co
     for (int i = 0; i < count; i++) {
         int tuned = 0;
         for (int t = 0; t < model->task_count; t++) {
-            BestRecord best;
-            TRY(db_best(db, arena, model->tasks[t].key, &offers[i], &best, err));
-            tuned += best.schedule != NULL;
+            BestRecord *bests = NULL;
+            int sizes = 0;
+            TRY(db_best_at_all_sizes(db, arena, model->tasks[t].key, &offers[i], &bests, &sizes, err));
+            tuned += sizes > 0;
         }
         g_string_append_printf(list, "\n%s (%d of %d tasks)", apply_setting_text(arena, &offers[i]), tuned,
                                model->task_count);

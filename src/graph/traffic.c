@@ -151,10 +151,15 @@ Traffic traffic_of(Arena *arena, const Model *model) {
 }
 
 Traffic traffic_of_task(Traffic traffic, int task) {
-    int first = 0, end;
-    while (first < traffic.count && traffic.points[first].task < task)
-        first++;
-    for (end = first; end < traffic.count && traffic.points[end].task == task;)
+    int first = 0, end = traffic.count;
+    while (first < end) {
+        int middle = (first + end) / 2;
+        if (traffic.points[middle].task < task)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    while (end < traffic.count && traffic.points[end].task == task)
         end++;
     return (Traffic){traffic.points + first, end - first};
 }

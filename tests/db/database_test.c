@@ -13,7 +13,8 @@
 #define FILE_NAME "t.db"
 
 static const Setting HERE = {"llvm-avx2", 2, "chip", "f32"};
-static const StoredTask TASKS[] = {{"k1", "dense", "text 1", 3, 2e6}, {"k2", "pool", "text 2", 1, 1e3}};
+static const StoredTask TASKS[] = {{"k1", "dense", "text 1", 3, 2e6, "", 3},
+                                   {"k2", "pool", "text 2", 1, 1e3, "", 1}};
 static Error err;
 
 static Database *open_database(void) {
@@ -30,7 +31,8 @@ static int64_t start(Database *db, const char *model, Setting setting, JobTotals
 
 /* A negative incumbent makes it a trial that does not win. Returns the job's count. */
 static int add(Database *db, int64_t job, const char *schedule, double ms, int64_t incumbent) {
-    StoredTrial trial = {.task_key = "k1",
+    StoredTrial trial = {.sizes = "",
+                         .task_key = "k1",
                          .schedule = schedule,
                          .origin = "sample",
                          .runner = "local",
@@ -107,9 +109,9 @@ START_TEST(records_stay_in_their_setting) {
     Record *records = NULL;
     Setting *settings = NULL;
     int count = 0;
-    ASSERT_OK(db_best(db, arena, "k1", &HERE, &best, &err));
+    ASSERT_OK(db_best(db, arena, (TaskIn){"k1", &HERE, ""}, &best, &err));
     ck_assert_ptr_null(best.schedule);
-    ASSERT_OK(db_records(db, arena, (TaskIn){"k1", &HERE}, 0, &records, &count, &err));
+    ASSERT_OK(db_records(db, arena, (TaskIn){"k1", &HERE, ""}, 0, &records, &count, &err));
     ck_assert_int_eq(count, 0);
     ASSERT_OK(db_best_elsewhere(db, arena, "k1", &HERE, &elsewhere, &count, &err));
     ck_assert_int_eq(count, 3);
@@ -129,7 +131,7 @@ static char *nearby(Database *db, const char *key, Setting setting) {
     g_autoptr(Arena) arena = arena_new();
     NearRecord *records = NULL;
     int count = 0;
-    ASSERT_OK(db_best_nearby(db, arena, key, &setting, &records, &count, &err));
+    ASSERT_OK(db_best_nearby(db, arena, (TaskIn){key, &setting, ""}, &records, &count, &err));
     GString *text = g_string_new("");
     for (const NearRecord *record = records; record < records + count; record++)
         g_string_append_printf(text, "%s %s%s;", record->task_text, record->schedule,
@@ -163,7 +165,7 @@ START_TEST(a_killed_writer_loses_nothing) {
     ASSERT_OK(db_open_read_only(FILE_NAME, &db, &err));
     g_autoptr(Arena) arena = arena_new();
     BestRecord best;
-    ASSERT_OK(db_best(db, arena, "k1", &HERE, &best, &err));
+    ASSERT_OK(db_best(db, arena, (TaskIn){"k1", &HERE, ""}, &best, &err));
     ck_assert_str_eq(best.schedule, "a");
     db_close(db);
     db = open_database();

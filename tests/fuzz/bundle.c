@@ -33,7 +33,8 @@ void fuzz_seeds(GPtrArray *seeds) {
                      .flops = 8,
                      .buffers = buffers,
                      .buffer_count = 3};
-    bundle.plan = trial_plan_new(arena, &bundle, 2, (const KernelInfo *[]){&INFO, &INFO}, 2);
+    bundle.plan =
+        trial_plan_new(arena, &bundle, 2, &(SizeValues){2, {3, 24}}, (const KernelInfo *[]){&INFO, &INFO}, 2);
     g_ptr_array_add(seeds, bundle_encode(&bundle));
 
     /* The same plan is also a model of one task, in two configurations. */

@@ -30,6 +30,13 @@ static void add_json(GPtrArray *seeds, cJSON *object) {
     cJSON_Delete(object);
 }
 
+static const char OPEN_SUBMISSION[] =
+    "{\"model\": \"m\", \"tasks\": [{\"name\": \"t\", \"weight\": 1,"
+    " \"text\": \"input a: f32[m, 8]\\nsize n\\noutput b[i:m, j:n] = a[i, j] + 1.0\","
+    " \"traffic\": [{\"sizes\": \"m=1,n=8\", \"calls\": 0.5, \"worth\": 2}, {\"sizes\": \"m=30,n=2\"}]}],"
+    " \"wiring\": {\"buffers\": [{\"kind\": \"input\", \"bytes\": 64}, {\"kind\": \"output\", \"bytes\": 64}],"
+    " \"calls\": [{\"task\": 0, \"buffers\": [0, 1], \"sizes\": \"n0=2,n1=2\"}]}}";
+
 void fuzz_seeds(GPtrArray *seeds) {
     g_autoptr(Arena) arena = arena_new();
     TeProgram *program = NULL;
@@ -54,8 +61,9 @@ void fuzz_seeds(GPtrArray *seeds) {
     CallGraph graph = {buffers, &(Call){.buffers = (int[]){0, 2}, .buffer_count = 2}, .buffer_count = 3,
                        .call_count = 1};
     submission.workload =
-        (Workload){"model", &(Task){.name = "add", .program = program, .weight = 1}, 1, 32, graph};
+        (Workload){"model", &(Task){.name = "add", .program = program, .weight = 1}, 1, 32, graph, {&(TrafficPoint){.calls = 1, .worth = 2}, 1}};
     add_json(seeds, submission_to_json(&submission));
+    fuzz_add_text(seeds, OPEN_SUBMISSION);
     MachineInfo machine = machine_describe();
     add_json(seeds, protocol_write_machine(&machine));
     add_json(seeds, protocol_write_result(

@@ -5,3 +5,4 @@ onnx_text_dep = declare_dependency(
 foreach name : ['merge', 'passes', 'patterns', 'views']
   unit_tests += [['graph', name, [onnx_text_dep]]]
 endforeach
+unit_tests += [['graph', 'traffic', [graph_dep]]]

@@ -43,7 +43,7 @@ static Bundle bundle_with(Arena *arena, const char *kernels, int threads, Fill x
         bundle.candidates[bundle.candidate_count++] = (BundleCandidate){.id = c, .kernel = c};
     }
     bundle.kernels = symbols;
-    bundle.plan = trial_plan_new(arena, &bundle, threads, infos, bundle.candidate_count);
+    bundle.plan = trial_plan_new(arena, &bundle, threads, &(SizeValues){0}, infos, bundle.candidate_count);
     return bundle;
 }
 

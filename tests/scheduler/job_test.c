@@ -2,6 +2,7 @@
 #include "scheduler/job/job.h"
 #include "tests/db/folder.h"
 #include "tests/db/query.h"
+#include "tests/graph/dense_model.h"
 #include "tests/scheduler/tasks.h"
 
 #define FILE_NAME "t.db"
@@ -25,21 +26,27 @@ static void tear_down(void) {
     folder_leave();
 }
 
+static Job *open_job_for(Workload workload, int trials) {
+    const Workload *kept = arena_copy(arena, &workload, sizeof workload);
+    JobSpec spec = {kept, &TARGET, {"llvm-avx2", 1, "chip", "f32"}, trials,
+                    16,   0,       sized_tasks_of(arena, kept)};
+    Job *job = NULL;
+    ASSERT_OK(job_open(db, arena_copy(arena, &spec, sizeof spec), &job, &err));
+    return job;
+}
+
 /* Each task is larger than the one before. */
 static Job *open_job(int task_count, int trials) {
     Task *tasks = ARENA_NEW(arena, Task, task_count);
     for (int t = 0; t < task_count; t++)
         tasks[t] = matmul_task(arena, arena_printf(arena, "task%d", t), 16 * (t + 1), 2);
-    Workload workload = {"model", tasks, task_count, 0, {0}};
-    JobSpec spec = {arena_copy(arena, &workload, sizeof workload),
-                    &TARGET,
-                    {"llvm-avx2", 1, "chip", "f32"},
-                    trials,
-                    16,
-                    0};
-    Job *job = NULL;
-    ASSERT_OK(job_open(db, arena_copy(arena, &spec, sizeof spec), &job, &err));
-    return job;
+    return open_job_for(workload_with(arena, "model", tasks, task_count, 0), trials);
+}
+
+/* One dense layer, for requests of 4 rows and of 256. */
+static Job *open_job_of_two_sizes(double small_share, int trials) {
+    g_autoptr(Model) model = dense_model(1, 2, (int64_t[]){4, 256}, (double[]){small_share, 1 - small_share});
+    return open_job_for(workload_of(arena, "model", model), trials);
 }
 
 /* The schedules are "s1", "s2" and so on. */
@@ -74,7 +81,8 @@ static void finish(Job *job, TrialBatch *batch, double ms) {
 
 static void run_to_end(Job *job) {
     for (TrialBatch *batch; (batch = job_reserve_batch(job));)
-        finish(job, propose(job, batch, INT_MAX), job_status(job)->tasks[batch->task].task->flops / 4e7);
+        finish(job, propose(job, batch, INT_MAX),
+               job_status(job)->tasks[batch->task].sized->task.flops / 4e7);
 }
 
 START_TEST(results_may_come_twice_late_and_out_of_order) {
@@ -276,10 +284,60 @@ START_TEST(a_job_that_is_short_of_time_sizes_batches_as_for_a_small_budget) {
 }
 END_TEST
 
+static int trials_at_small_size(double share) {
+    g_autoptr(Job) job = open_job_of_two_sizes(share, 300);
+    for (TrialBatch *batch; (batch = job_reserve_batch(job));)
+        finish(job, propose(job, batch, INT_MAX),
+               te_rough_cost(job_status(job)->tasks[batch->task].sized->task.program) / 1e6);
+    return job_status(job)->tasks[0].trials;
+}
+
+START_TEST(trials_follow_the_shares_of_sizes_and_starve_none) {
+    static const double SHARES[] = {0.1, 0.5, 0.98};
+    static const int BOUNDS[] = {1, 30, 150, 290};
+    int trials = trials_at_small_size(SHARES[_i]);
+    ck_assert_int_gt(trials, BOUNDS[_i]);
+    ck_assert_int_lt(trials, BOUNDS[_i + 1]);
+}
+END_TEST
+
+START_TEST(each_size_has_its_own_best_and_waits_for_the_packing) {
+    g_autoptr(Job) job = open_job_of_two_sizes(0.5, 60);
+    for (TrialBatch *batch; (batch = job_reserve_batch(job));) {
+        const TaskStatus *task = &job_status(job)->tasks[batch->task];
+        ck_assert(batch->request.settles_packing || task->trials == 0 || task->sized->sizes.items[0] == 256);
+        propose(job, batch, INT_MAX);
+        ck_assert_int_eq(batch->order.sizes.items[0], task->sized->sizes.items[0]);
+        finish(job, batch, task->sized->task.flops / 4e7);
+    }
+
+    assert_query(
+        FILE_NAME,
+        "SELECT sizes, round(gflops), weight, calls FROM best JOIN model_tasks USING (task_key, sizes) ORDER BY 1",
+        "n0=256|40.0|1|0.5;n0=4|40.0|1|0.5");
+    const JobStatus *status = job_status(job);
+    ck_assert(status->timed_tasks == 1 && status->has_all_times);
+    ck_assert_double_eq_tol(status->estimated_ms,
+                            (status->tasks[0].latency_ms + status->tasks[1].latency_ms) / 2, 1e-9);
+}
+END_TEST
+
+START_TEST(other_traffic_is_another_job_on_the_same_records) {
+    trials_at_small_size(0.5);
+    g_autoptr(Job) same = open_job_of_two_sizes(0.5, 300), other = open_job_of_two_sizes(0.9, 300);
+    ck_assert_int_eq(job_status(same)->trials_done, 300);
+    ck_assert_int_eq(job_status(other)->trials_done, 0);
+    ck_assert(job_status(other)->has_all_times);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, results_may_come_twice_late_and_out_of_order);
     tcase_add_test(tests, the_budget_is_a_total_over_runs);
+    tcase_add_loop_test(tests, trials_follow_the_shares_of_sizes_and_starve_none, 0, 3);
+    tcase_add_test(tests, each_size_has_its_own_best_and_waits_for_the_packing);
+    tcase_add_test(tests, other_traffic_is_another_job_on_the_same_records);
     tcase_add_test(tests, machine_code_is_measured_once);
     tcase_add_test(tests, a_long_history_is_sampled_and_all_of_it_avoided);
     tcase_add_test(tests, a_descent_comes_after_a_stall_and_at_the_end);

@@ -44,7 +44,7 @@ static tn_status tune(const char *text, TuningScenario *scenario) {
     MachineInfo machine = machine_describe();
     ServiceOptions options = {FAULTY_WORKER, .local = &machine,
                               .watcher = {scenario, .progress = on_progress, .ended = on_end}};
-    Submission submission = {{"model", &task, 1, 32 << 20, {0}},
+    Submission submission = {workload_with(arena, "model", &task, 1, 32 << 20),
                              .precision = "f32",
                              .threads = 2,
                              .trials = scenario->trials,

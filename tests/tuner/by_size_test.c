@@ -5,6 +5,7 @@
 #include "tuner/search/by_size.h"
 #include "tuner/search/default.h"
 #include "tuner/search/refit.h"
+#include "tuner/search/search.h"
 
 #include <math.h>
 
@@ -80,7 +81,7 @@ START_TEST(winograd_comes_with_a_direct_schedule_or_is_avoided) {
 }
 
 /* The plain schedule is far behind by the estimate, so only its record can make it win. */
-START_TEST(a_record_outweighs_the_estimate) {
+START_TEST(a_record_outweighs_the_estimate_unless_it_failed_at_other_sizes) {
     g_autoptr(Arena) arena = arena_new();
     SizeValues sizes = {1, {100}};
     BySizeRequest request = request_of(arena, DENSE, &(WantedSizes){sizes, 1}, 1);
@@ -91,6 +92,10 @@ START_TEST(a_record_outweighs_the_estimate) {
 
     assert_shares_weights(&request, &choice);
     ck_assert_str_eq(by_size_schedule_at(&choice, request.task, &sizes), plain);
+
+    request.faulty = (const char *[]){plain, NULL};
+ choice = choose_by_size(arena, &request);
+    ck_assert_str_ne(by_size_schedule_at(&choice, request.task, &sizes), plain);
 }
 
 START_TEST(a_record_at_tiny_sizes_never_serves_large_ones) {
@@ -108,10 +113,44 @@ START_TEST(a_record_at_tiny_sizes_never_serves_large_ones) {
     ck_assert_double_lt(loss_at(&request, &choice, (SizeValues){1, {5000}}), 2);
 }
 
+/* Has the search propose a batch, and reports ever better times for it. Returns how many have `packing`. */
+static int run_batch(Arena *arena, Search *search, const TeProgram *task, const char *packing, Proposal proposals[], int count) {
+    static double latency_ms = 1;
+    int proposed = 0, matching = 0;
+    Error err;
+    ASSERT_OK(search_propose(search, arena, count, proposals, &proposed, &err));
+    ck_assert_int_eq(proposed, count);
+    for (int p = 0; p < count; p++) {
+        search_observe(search, proposals[p].schedule, latency_ms *= 0.99);
+        matching += g_strcmp0(weight_layout_of(arena, task, proposals[p].schedule).packing, packing) == 0;
+    }
+    return matching;
+}
+
+START_TEST(the_searches_of_a_task_keep_to_the_packing_of_the_leader) {
+    enum { BATCH = 8 };
+    g_autoptr(Arena) arena = arena_new();
+    const WantedSizes wanted[] = {{{1, {5}}, 1}, {{1, {200}}, 1}};
+    const TeProgram *task = request_of(arena, DENSE, wanted, 2).task;
+    SearchOptions options = {.batch = BATCH, .population = 64, .generations = 2, .explore_percent = 25};
+    g_autoptr(CostModel) model = cost_model_new();
+    g_autoptr(SizeGroup) group = size_group_new(task, wanted, 2, 1, &target, 1);
+    g_autoptr(Search) follower = search_new_in_group(group, 0, model, &options, 1), leader = search_new_in_group(group, 1, model, &options, 2);
+
+    Proposal proposals[BATCH];
+    run_batch(arena, follower, task, NULL, proposals, 1);
+    run_batch(arena, leader, task, NULL, proposals, BATCH);
+    const char *packing = weight_layout_of(arena, task, proposals[BATCH - 1].schedule).packing;
+    size_group_settle(group);
+    ck_assert_int_eq(run_batch(arena, follower, task, packing, proposals, BATCH), BATCH);
+    ck_assert_int_eq(run_batch(arena, leader, task, packing, proposals, BATCH), BATCH);
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, the_searches_of_a_task_keep_to_the_packing_of_the_leader);
     tcase_add_loop_test(tests, no_size_is_slow_whatever_is_typical, 0, 2);
     tcase_add_test(tests, a_narrow_range_needs_one_schedule);
     tcase_add_loop_test(tests, winograd_comes_with_a_direct_schedule_or_is_avoided, 0, 2);
-    tcase_add_test(tests, a_record_outweighs_the_estimate);
+    tcase_add_test(tests, a_record_outweighs_the_estimate_unless_it_failed_at_other_sizes);
     tcase_add_test(tests, a_record_at_tiny_sizes_never_serves_large_ones);
 }

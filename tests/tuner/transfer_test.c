@@ -60,13 +60,13 @@ START_TEST(the_nearest_comes_first_with_its_tile_and_its_packs) {
                                   "output y[i:30, j:96] = s[i, j] + bias[j]",
                                   random);
     const PriorRecord prior_records[] = {
-        {"no task", "{}", false},
+        {"no task", "{}", false, ""},
         {product(arena, 240), product_schedule(arena, "j:3 i:60 k:64 i:4:unrolled j:2:unrolled j:16:vector"),
-         false},
-        {convolution(arena, 8, 16, "s[h, v, k]"), "{}", false},
-        {product(arena, 30), "no schedule", false},
+         false, ""},
+        {convolution(arena, 8, 16, "s[h, v, k]"), "{}", false, ""},
+        {product(arena, 30), "no schedule", false, ""},
         {product(arena, 20), product_schedule(arena, "j:2 i:4 k:64 i:5:unrolled j:3:unrolled j:16:vector"),
-         false}};
+         false, ""}};
     g_autoptr(Pool) pool = pool_new(space);
     const SearchCandidate *transfers[MAX_TRANSFERS];
     ck_assert_int_eq(transfer_prior_records(pool, prior_records, G_N_ELEMENTS(prior_records), transfers), 2);
@@ -84,7 +84,7 @@ START_TEST(a_winograd_schedule_carries_over_and_computes_the_task) {
     const Space *space =
         space_of(arena, convolution(arena, 16, 48 + 16 * _i, "s[h, v, k] + x[h, v, k]"), random);
     PriorRecord prior_record = {
-        foreign, default_schedule(arena, parse_program(arena, foreign), &space->target, 1, NULL), false};
+        foreign, default_schedule(arena, parse_program(arena, foreign), &space->target, 1, NULL), false, ""};
     g_autoptr(Pool) pool = pool_new(space);
     const SearchCandidate *transfers[MAX_TRANSFERS];
     ck_assert_int_eq(transfer_prior_records(pool, &prior_record, 1, transfers), 1);
@@ -102,9 +102,9 @@ START_TEST(a_search_tries_a_prior_record_once) {
     g_autoptr(Search) search = search_new(parse_program(arena, product(arena, 30)), &target, 1, model,
                                           &(SearchOptions){4, 32, 2, 25, 0}, 1);
     const PriorRecord prior_records[] = {
-        {product(arena, 30), product_schedule(arena, "i:30 j:96 k:64"), true}, /* hopeless */
+        {product(arena, 30), product_schedule(arena, "i:30 j:96 k:64"), true, ""}, /* hopeless */
         {product(arena, 20), product_schedule(arena, "j:2 i:4 k:64 i:5:unrolled j:3:unrolled j:16:vector"),
-         false}};
+         false, ""}};
     int transfers = 0;
     for (int round = 0; round < 2; round++) {
         Proposal proposals[4];

@@ -149,7 +149,7 @@ static void add_records_at(SizeTable *table, int p) {
     int seen = 0;
     for (const RecordAtSizes *record = request->records; record < request->records + request->record_count;
          record++) {
-        if (record->ms == 0 || !size_values_equal(&record->sizes, &point->sizes))
+        if (record->ms == 0 || !size_values_equal(&record->sizes, &point->sizes) || (request->faulty && g_strv_contains(request->faulty, record->schedule)))
             continue;
         fastest_ms = seen++ ? fastest_ms : record->ms;
         bool is_close = seen <= MAX_CLOSE_RECORDS && record->ms <= CLOSE_RECORD_RATIO * fastest_ms;

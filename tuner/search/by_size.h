@@ -32,6 +32,8 @@ typedef struct {
     const WantedSizes *wanted;
     const RecordAtSizes *records; /* those at equal sizes together, the fastest first */
     int wanted_count, record_count;
+    /* Schedules that failed at some sizes, whose records at others do not count; null-terminated, or null. */
+    const char *const *faulty;
     bool avoids_winograd;
 } BySizeRequest;
 

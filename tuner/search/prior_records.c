@@ -38,8 +38,10 @@ int transfer_prior_records(Pool *pool, const PriorRecord prior_records[], int co
     int alike = 0, found = 0;
     for (int p = 0; p < count; p++) {
         const PriorRecord *prior_record = &prior_records[p];
-        TeProgram *task;
-        if (te_parse(arena, prior_record->task, "task", &task, &(Error){0}) != TN_OK)
+        TeProgram *parsed;
+        const TeProgram *task;
+        if (te_parse(arena, prior_record->task, "task", &parsed, &(Error){0}) != TN_OK ||
+            size_values_apply(arena, parsed, prior_record->sizes, &task, &(Error){0}) != TN_OK)
             continue;
         double distance = program_distance(pool->space->task, task);
         distance += prior_record->is_of_other_setting * OTHER_SETTING_DISTANCE;

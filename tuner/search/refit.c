@@ -12,15 +12,6 @@
 /* A sixth of a static search of one program. */
 enum { POPULATION = 60, GENERATIONS = 5 };
 
-/* At tiny sizes, reading weights from main memory would hide all arithmetic from the estimate, even that of
- * tile rows which are thrown away. A small model's weights are in a cache, where that waste shows. */
-static const Rates CACHED_WEIGHTS = {.logs[RATE_MEMORY] = -1.2};
-
-static const Rates *rates_for(const TeProgram *task) {
-    static const Rates TYPICAL = {0};
-    return te_is_typically_tiny(task) ? &CACHED_WEIGHTS : &TYPICAL;
-}
-
 static LoopTree *tree_of(Arena *arena, const TeProgram *task, const char *text) {
     Schedule *schedule;
     LoopTree *tree;
@@ -48,15 +39,7 @@ double estimate_schedule_ms(const TeProgram *task, const char *schedule, const T
     Features features;
     features_extract(tree, target, threads, &features);
     pretrained_correct(&features);
-    return features_ms(&features, rates_for(task));
-}
-
-static tn_status predict(void *rates, const Features *const candidates[], int count, double latencies_ms[],
-                         Error *err) {
-    (void)err;
-    for (int c = 0; c < count; c++)
-        latencies_ms[c] = features_ms(candidates[c], rates);
-    return TN_OK;
+    return features.estimated_ms * exp(features.correction);
 }
 
 static void add_fitted(Pool *pool, Schedule *schedule, const char *origin) {
@@ -100,9 +83,7 @@ const char *refit_schedule(Arena *arena, const TeProgram *task, const char *sche
     /* A fresh sample is unlikely to pack weights as it must. */
     Evolution evolution = {.samples = te_has_weights(task) ? 0 : POPULATION,
                            .population = POPULATION,
-                           .generations = (int)lround(GENERATIONS * static_search_effort(start->program)),
-                           .predict = predict,
-                           .context = (void *)rates_for(task)};
+                           .generations = (int)lround(GENERATIONS * static_search_effort(start->program))};
     if (pool_evolve(pool, &evolution, &(Error){0}) != TN_OK || !pool_best(pool, 0))
         return schedule;
     return schedule_print(arena, pool_best(pool, 0)->schedule);

@@ -9,6 +9,7 @@
 #include "tuner/search/default.h"
 #include "tuner/search/descent.h"
 #include "tuner/search/prior_records.h"
+#include "tuner/search/size_group_state.h"
 #include "tuner/search/static_search.h"
 
 #include <math.h>
@@ -56,23 +57,43 @@ struct Search {
     const PriorRecord *prior_records;
     int prior_record_count;
     bool has_default, descends;
+
+    SizeGroup *sizes; /* null for a task with fixed sizes */
+    int member;
+    bool keeps_packing; /* it has taken note that the group's packing is settled */
 };
 
-Search *search_new(const TeProgram *task, const Target *target, int threads, CostModel *model,
-                   const SearchOptions *options, uint64_t seed) {
+static Search *begin_search(CostModel *model, const SearchOptions *options, uint64_t seed) {
     Search *search = g_new0(Search, 1);
     search->arena = arena_new();
     search->random = g_rand_new_with_seed_array((guint32[]){(guint32)seed, (guint32)(seed >> 32)}, 2);
-    Space *space = space_new(search->arena, task, target, threads, search->random);
-    space->ignores_pretraining = options->without & PART_PRETRAINING;
-    search->space = space;
     search->model = model;
     search->group = cost_model_add_group(model);
     search->options = *options;
     search->seen = g_hash_table_new(NULL, NULL);
-    for (int p = 0; p < search->space->program_count; p++)
+    return search;
+}
+
+static Search *set_space(Search *search, Space *space) {
+    space->ignores_pretraining = search->options.without & PART_PRETRAINING;
+    search->space = space;
+    for (int p = 0; p < space->program_count; p++)
         search->programs[p].carried = g_ptr_array_new_with_free_func(g_free);
     return search;
+}
+
+Search *search_new(const TeProgram *task, const Target *target, int threads, CostModel *model,
+                   const SearchOptions *options, uint64_t seed) {
+    Search *search = begin_search(model, options, seed);
+    return set_space(search, space_new(search->arena, task, target, threads, search->random));
+}
+
+Search *search_new_in_group(SizeGroup *group, int member, CostModel *model, const SearchOptions *options,
+                            uint64_t seed) {
+    Search *search = begin_search(model, options, seed);
+    search->sizes = group;
+    search->member = member;
+    return set_space(search, size_group_space(group, member, search->arena, search->random));
 }
 
 void search_set_sibling(Search *search, const TeProgram *sibling) {
@@ -108,6 +129,10 @@ static bool mark_seen(Search *search, const char *text) {
     return search_exclude(search, digest_of(text, strlen(text)));
 }
 
+static bool has_allowed_packing(const Search *search, const char *text) {
+    return !search->sizes || size_group_allows(search->sizes, text);
+}
+
 static void rank(ProgramSearch *state, const char *text, double latency_ms) {
     MeasuredSchedule *elites = state->elites;
     int place = MAX_ELITES;
@@ -132,7 +157,31 @@ void search_observe(Search *search, const char *schedule, double latency_ms) {
     cost_model_add(search->model, search->group, &features, latency_ms);
     ProgramSearch *state = &search->programs[space_program_number(search->space, parsed->program)];
     state->trials += is_new;
+    if (!has_allowed_packing(search, schedule))
+        return;
+
     rank(state, schedule, latency_ms);
+    if (search->sizes)
+        size_group_note(search->sizes, search->member, schedule, latency_ms);
+}
+
+/* Forgets the schedules that pack their weights in another way than the group has settled on. A program that
+ * is left with none starts afresh. */
+static void follow_packing(Search *search) {
+    for (ProgramSearch *state = search->programs; state < search->programs + search->space->program_count;
+         state++) {
+        int kept = 0;
+        for (int e = 0; e < MAX_ELITES && state->elites[e].text; e++) {
+            MeasuredSchedule elite = state->elites[e];
+            state->elites[e].text = NULL;
+            if (has_allowed_packing(search, elite.text))
+                state->elites[kept++] = elite;
+            else
+                g_free(elite.text);
+        }
+        state->trials = kept ? state->trials : 0;
+    }
+    search->keeps_packing = true;
 }
 
 typedef struct {
@@ -158,8 +207,9 @@ static bool propose_text(ProposalBatch *batch, const char *text, const char *ori
 }
 
 static bool propose(ProposalBatch *batch, const SearchCandidate *candidate, const char *origin) {
-    return propose_text(batch, schedule_print(batch->pool->arena, candidate->schedule), origin,
-                        candidate->predicted_ms);
+    const char *text = schedule_print(batch->pool->arena, candidate->schedule);
+    return has_allowed_packing(batch->search, text) &&
+           propose_text(batch, text, origin, candidate->predicted_ms);
 }
 
 static const SearchCandidate *seed(ProposalBatch *batch, const char *text, const char *origin) {
@@ -177,6 +227,8 @@ static void seed_pool(ProposalBatch *batch) {
     }
     for (guint i = 0; i < state->carried->len; i++)
         seed(batch, state->carried->pdata[i], "carried");
+    if (batch->search->sizes)
+        size_group_seed(batch->search->sizes, batch->pool, batch->program);
 }
 
 /* Takes the pool's best until the batch has `wanted`. Candidates that the model cannot tell apart would teach
@@ -240,6 +292,13 @@ static double static_best_ms(const Search *search, const ProgramSearch *state) {
                                                : INFINITY;
 }
 
+static double least_static_ms(const Search *search) {
+    double least_ms = INFINITY;
+    for (int p = 0; p < search->space->program_count; p++)
+        least_ms = fmin(least_ms, static_best_ms(search, &search->programs[p]));
+    return least_ms;
+}
+
 /* Proposes what apply-best takes with no records. The static search that finds it also seeds each program's
  * first pool. */
 static void propose_default(ProposalBatch *batch) {
@@ -262,6 +321,10 @@ static void propose_default(ProposalBatch *batch) {
         text = sibling_schedule(pool->arena, space.task, search->sibling, theirs, &space.target,
                                 space.threads, &estimated_ms);
     }
+    if (search->sizes) {
+        text = size_group_default(search->sizes, search->member);
+        estimated_ms = estimate_schedule_ms(space.task, text, &space.target, space.threads);
+    }
     batch->program = space_program_number(&space, space_parse(&space, pool->arena, text)->program);
     propose_text(batch, text, "default", estimated_ms);
     search->has_default = true;
@@ -274,14 +337,25 @@ static void propose_transfers(ProposalBatch *batch, int wanted) {
     g_autoptr(Pool) pool = batch->pool = pool_new(search->space);
     const SearchCandidate *transfers[MAX_TRANSFERS];
     int count = transfer_prior_records(pool, search->prior_records, search->prior_record_count, transfers);
-    double least_ms = INFINITY;
-    for (const ProgramSearch *state = search->programs;
-         state < search->programs + search->space->program_count; state++)
-        least_ms = fmin(least_ms, static_best_ms(search, state));
+    double least_ms = least_static_ms(search);
     for (int i = 0; i < count && batch->count < wanted; i++) {
         batch->program = transfers[i]->program;
         if (cost_model_estimate(search->model, &transfers[i]->features) < HOPELESS_RATIO * least_ms)
             propose(batch, transfers[i], "transfer");
+    }
+}
+
+/* A schedule that proves good at two sizes saves the kernel an alternative. */
+static void propose_best_of_other_size(ProposalBatch *batch) {
+    Search *search = batch->search;
+    g_autoptr(Pool) pool = batch->pool = pool_new(search->space);
+    size_group_add_others(search->sizes, search->member, pool);
+    for (guint i = 0; i < pool->candidates->len; i++) {
+        const SearchCandidate *other = pool->candidates->pdata[i];
+        batch->program = other->program;
+        if (cost_model_estimate(search->model, &other->features) < UNLIKELY_RATIO * least_static_ms(search) &&
+            propose(batch, other, other->origin))
+            return;
     }
 }
 
@@ -291,6 +365,7 @@ static tn_status propose_from(ProposalBatch *batch, int program, int wanted, Err
     ProgramSearch *state = &search->programs[program];
     g_autoptr(Pool) pool = batch->pool = pool_new(search->space);
     batch->program = program;
+    pool->packing = search->sizes ? size_group_packing(search->sizes, search->space, program) : NULL;
     seed_pool(batch);
     /* A program's first evolution gets more generations. It starts from the static search, which assumes a
      * typical core and not this machine. */
@@ -388,6 +463,8 @@ void search_begin_descent(Search *search) {
 tn_status search_propose(Search *search, Arena *arena, int count, Proposal proposals[], int *proposed,
                          Error *err) {
     ProposalBatch batch = {.search = search, .arena = arena, .proposals = proposals};
+    if (search->sizes && size_group_is_settled(search->sizes) && !search->keeps_packing)
+        follow_packing(search);
     if (search->options.without & PART_EVOLUTION) {
         propose_at_random(&batch, count);
         *proposed = batch.count;
@@ -398,10 +475,15 @@ tn_status search_propose(Search *search, Arena *arena, int count, Proposal propo
     if (batch.count < count && !(search->options.without & PART_TRANSFER))
         propose_transfers(&batch, MIN(batch.count + TRANSFERS_PER_BATCH, count));
     search->prior_record_count = 0;
+    if (search->sizes && batch.count < count && !(search->options.without & PART_TRANSFER))
+        propose_best_of_other_size(&batch);
     if (search->descends && batch.count < count)
         TRY(propose_neighbours(&batch, count, err));
     search->descends = false;
+
     bool has_served[SPACE_MAX_PROGRAMS] = {false};
+    for (int p = 0; search->sizes && p < search->space->program_count; p++)
+        has_served[p] = !size_group_allows_program(search->sizes, search->space, p);
     for (int p; batch.count < count && (p = choose_program(search, has_served)) >= 0;) {
         int missing = search->space->program_count > 1 ? FIRST_TRIALS - search->programs[p].trials : 0;
         TRY(propose_from(&batch, p, missing > 0 ? MIN(batch.count + missing, count) : count, err));

@@ -6,25 +6,32 @@
 #include "schedule/target/target.h"
 #include "te/program.h"
 #include "tuner/search/options.h"
+#include "tuner/search/size_group.h"
 
 typedef struct Search Search;
 
 typedef struct {
     const char *schedule;
-    /* A static word: "default", "transfer", "sample", "explore", "descent", or the mutation that made it. */
+    /* A static word: "default", "transfer", "other_size", "sample", "explore", "descent", or the mutation
+     * that made it. */
     const char *origin;
     double predicted_ms;
 } Proposal;
 
-/* The best schedule of another task, or of the same one for another target, thread count or device. */
+/* The best schedule of another task, or of the same one for other sizes, or another target, thread count or
+ * device. */
 typedef struct {
     const char *task, *schedule; /* as text */
     bool is_of_other_setting;
+    const char *sizes; /* at which it ran, as size_values_text gives them */
 } PriorRecord;
 
 /* Borrows `task` and `model`. */
 Search *search_new(const TeProgram *task, const Target *target, int threads, CostModel *model,
                    const SearchOptions *options, uint64_t seed);
+/* For a task with open sizes, at the sizes of one of the group's members. It borrows the group too. */
+Search *search_new_in_group(SizeGroup *group, int member, CostModel *model, const SearchOptions *options,
+                            uint64_t seed);
 void search_free(Search *search);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Search, search_free)
 

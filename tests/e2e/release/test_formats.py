@@ -22,6 +22,7 @@ X, W, V, U = (
     for shape in [(1, 32, 16, 16), (32, 32, 3, 3), (8, 32, 1, 1), (2048, 10)]
 )
 VIEWS = "trials", "best", "model_best", "jobs", "model_tasks", "progress"
+LATER_COLUMNS = "sizes", "calls"
 
 
 @pytest.fixture
@@ -43,7 +44,13 @@ def model(cli):
 
 
 def read_views(cli):
-    return {view: set(cli.query(f"SELECT * FROM {view}")) for view in VIEWS}
+    """The columns of 0.1.0, which must keep their places."""
+    rows = {}
+    for view in VIEWS:
+        names = [name for (name,) in cli.query(f"SELECT name FROM pragma_table_info('{view}')")]
+        count = sum(name not in LATER_COLUMNS for name in names)
+        rows[view] = {row[:count] for row in cli.query(f"SELECT * FROM {view}")}
+    return rows
 
 
 def assert_records_build_a_right_library(cli, model):
@@ -99,3 +106,6 @@ def test_a_daemon_keeps_its_rows_and_finishes_its_open_job(cli, fleet, stored, m
     for view in "trials", "model_best", "model_tasks", "progress":
         assert stored[view] <= rows[view]
     assert cli.query("PRAGMA integrity_check") == [("ok",)]
+    assert not cli.query("PRAGMA foreign_key_check")
+    assert cli.query("SELECT DISTINCT sizes FROM trials") == [("",)]
+    assert cli.query("SELECT DISTINCT sizes, calls = weight FROM model_tasks") == [("", 1)]

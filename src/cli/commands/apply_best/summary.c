@@ -43,6 +43,9 @@ static cJSON *task_json(const Task *task, const Choice *choice) {
     cJSON_AddStringToObject(object, "source", SOURCE_NAMES[choice->source]);
     if (choice->source == SOURCE_EXACT)
         cJSON_AddNumberToObject(object, "latency_ms", choice->latency_ms);
+    if (choice->sizes)
+        cJSON_AddStringToObject(object, "sizes", choice->sizes);
+    cJSON_AddNumberToObject(object, "schedules", choice->alternatives + 1);
     if (choice->source == SOURCE_ADAPTED)
         add_setting(cJSON_AddObjectToObject(object, "adapted_from"), &choice->recorded_in);
     if (choice->source != SOURCE_DEFAULT)
@@ -97,7 +100,8 @@ static const char *describe_choice(Arena *arena, const Choice *choice) {
     if (choice->follows_sibling)
         return "; changed to share its weights with another variant";
     if (choice->source == SOURCE_EXACT)
-        return arena_printf(arena, ", %.4f ms%s", choice->latency_ms,
+        return arena_printf(arena, ", %.4f ms%s%s%s", choice->latency_ms, choice->sizes ? " at " : "",
+                            choice->sizes ? choice->sizes : "",
                             is_emulated(choice) ? MACHINE_EMULATED_SUFFIX : "");
     if (choice->source == SOURCE_ADAPTED)
         return arena_printf(arena, " from %s", apply_setting_text(arena, &choice->recorded_in));
@@ -111,8 +115,11 @@ static void print_target(const ApplyRequest *request, const ApplyReport *report)
         printf("%4s  %-40s %5s  %s\n", "task", "name", "calls", "schedule");
     for (int t = 0; t < model->task_count; t++) {
         const Choice *choice = &report->choices[t];
-        output_line("%4d  %-40s %5d  %s%s", t, model->tasks[t].name, model->tasks[t].weight,
-                    SOURCE_NAMES[choice->source], describe_choice(arena, choice));
+        output_line("%4d  %-40s %5d  %s%s%s", t, model->tasks[t].name, model->tasks[t].weight,
+                    SOURCE_NAMES[choice->source], describe_choice(arena, choice),
+                    choice->alternatives
+                        ? arena_printf(arena, "; %d schedules by size", choice->alternatives + 1)
+                        : "");
     }
     output_line("%d exact, %d adapted, %d default for %s", count_source(model, report, SOURCE_EXACT),
                 count_source(model, report, SOURCE_ADAPTED), count_source(model, report, SOURCE_DEFAULT),

@@ -166,8 +166,13 @@ static char *title_text(const cJSON *job) {
     return g_string_free(text, FALSE);
 }
 
+/* Only a task with open sizes needs "calls", which an older daemon does not send. */
+static double calls_of(const cJSON *task) {
+    return reply_number(task, *reply_text(task, "sizes") ? "calls" : "weight");
+}
+
 static double total_ms(const cJSON *task) {
-    return reply_number(task, "weight") * reply_number(task, "latency_ms");
+    return calls_of(task) * reply_number(task, "latency_ms");
 }
 
 typedef struct {
@@ -184,8 +189,12 @@ static int compare_slowest_first(const void *left, const void *right) {
 static void append_tasks(GString *text, const cJSON *tasks, int max_tasks) {
     g_autoptr(GArray) sorted = g_array_new(FALSE, FALSE, sizeof(NumberedTask));
     double all_ms = 0;
+    int number = 0;
     for (const cJSON *task = tasks->child; task; task = task->next) {
-        g_array_append_vals(sorted, &(NumberedTask){task, (int)sorted->len}, 1);
+        bool is_same = task != tasks->child && *reply_text(task, "sizes") &&
+                       g_str_equal(reply_text(task, "key"), reply_text(task->prev, "key"));
+        number += task != tasks->child && !is_same;
+        g_array_append_vals(sorted, &(NumberedTask){task, number}, 1);
         all_ms += total_ms(task);
     }
     g_array_sort(sorted, compare_slowest_first);
@@ -196,8 +205,9 @@ static void append_tasks(GString *text, const cJSON *tasks, int max_tasks) {
         const cJSON *task = g_array_index(sorted, NumberedTask, t).task;
         add_cell(&table, g_strdup_printf("%d", g_array_index(sorted, NumberedTask, t).number));
         double ms = reply_number(task, "latency_ms");
-        add_text(&table, task, "name");
-        add_count(&table, task, "weight");
+        const char *sizes = reply_text(task, "sizes");
+        add_cell(&table, g_strconcat(reply_text(task, "name"), *sizes ? " at " : "", sizes, NULL));
+        add_cell(&table, g_strdup_printf("%.*f", *sizes ? 2 : 0, calls_of(task)));
         add_latency(&table, task, "latency_ms");
         add_cell(&table,
                  ms > 0 ? g_strdup_printf("%.1f", reply_number(task, "flops") / ms / 1e6) : g_strdup(""));

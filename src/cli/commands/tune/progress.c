@@ -27,7 +27,7 @@ Progress progress_begin(const JobStatus *status, double time_limit_ms) {
     (void)fprintf(stderr, "%s: %d task%s for %s, %d thread%s, device %s\n", model, workload->task_count,
                   plural(workload->task_count), target, setting->threads, plural(setting->threads), device);
     int reused = -status->trials_done;
-    for (int t = 0; t < workload->task_count; t++)
+    for (int t = 0; t < status->spec->sized.count; t++)
         reused += status->tasks[t].trials;
     if (status->trials_done && status->trials_done < status->spec->trials)
         (void)fprintf(stderr, "resuming after %d of %d trials\n", status->trials_done, status->spec->trials);
@@ -60,6 +60,8 @@ static void append_estimate(GString *text, const JobStatus *status) {
     g_string_append_printf(text, "estimated latency %s", status->timed_tasks ? latency : "not known yet");
     if (status->timed_tasks && status->timed_tasks < count)
         g_string_append_printf(text, " for %d of %d tasks", status->timed_tasks, count);
+    else if (status->timed_tasks && !status->has_all_times)
+        g_string_append(text, " for some of the sizes");
 }
 
 static void append_return(GString *screen, const Progress *progress) {

@@ -19,7 +19,7 @@ static void print_table(const JobStatus *status) {
 
 static const char *reason(const JobStatus *status, JobEnd end) {
     bool has_problem = false;
-    for (int t = 0; t < status->spec->workload->task_count; t++)
+    for (int t = 0; t < status->spec->sized.count; t++)
         has_problem |= status->tasks[t].problem != NULL;
     switch (end) {
     case JOB_EXHAUSTED:
@@ -41,22 +41,28 @@ static const char *reason(const JobStatus *status, JobEnd end) {
 static void print_latency(const JobStatus *status) {
     int count = status->spec->workload->task_count;
     double before_ms = 0;
-    for (const TaskStatus *task = status->tasks; task < status->tasks + count; task++)
-        before_ms += task->task->weight * (task->default_ms > 0 ? task->default_ms : task->latency_ms);
+    for (const TaskStatus *task = status->tasks; task < status->tasks + status->spec->sized.count; task++)
+        before_ms += task->sized->calls * (task->default_ms > 0 ? task->default_ms : task->latency_ms);
     g_autofree char *before = latency_text(before_ms), *after = latency_text(status->estimated_ms);
     if (status->has_picks && !status->has_timed_defaults)
         printf("estimated latency: %s\n", after);
     else
         printf("estimated latency: %s before, %s after (%.2fx)\n", before, after,
                before_ms / status->estimated_ms);
+    bool is_open = sized_tasks_are_open(status->spec->sized);
+    if (is_open)
+        puts("  for the average request");
     g_autofree char *problem = status->selection_problem ? printable(status->selection_problem) : NULL;
     if (status->has_picks)
-        puts("  measured on the whole model");
+        puts(is_open ? "  measured on the whole model at its most common sizes"
+                     : "  measured on the whole model");
     if (problem)
         printf("  the whole model could not be timed: %s\n", problem);
     if (status->timed_tasks < count)
         printf("  this covers %d of %d tasks; the others keep their default schedules\n", status->timed_tasks,
                count);
+    else if (!status->has_all_times)
+        puts("  this covers only some of the tasks' sizes");
 }
 
 static void print_durations(const JobStatus *status, const Durations *spent) {
@@ -80,16 +86,18 @@ static void print_failures(const JobStatus *status) {
     }
     if (!has_any && status->timed_tasks)
         puts("failures: none");
-    for (int t = 0; t < status->spec->workload->task_count; t++) {
+    for (int t = 0; t < status->spec->sized.count; t++) {
         g_autofree char *problem = status->tasks[t].problem ? printable(status->tasks[t].problem) : NULL;
+        const SizedTask *sized = status->tasks[t].sized;
         if (problem)
-            printf("task %d could not be measured: %s\n", t, problem);
+            printf("task %d could not be measured%s%s: %s\n", sized->number, *sized->sizes_text ? " at " : "",
+                   sized->sizes_text, problem);
     }
 }
 
 void summary_print(const JobStatus *status, JobEnd end, const Durations *spent) {
     g_autofree char *model = printable(status->spec->workload->name);
-    if (!status->spec->workload->task_count) {
+    if (!status->spec->sized.count) {
         printf("%s: nothing to tune\n", model);
         return;
     }
