@@ -28,6 +28,15 @@ bool sym_shape_equal(const SymShape *a, const SymShape *b);
 /* "[batch, 3, 2 * h]" */
 const char *sym_shape_text(Arena *arena, const SymShape *shape);
 
+/* Whether it has no element, or exactly one, at all sizes. */
+static inline bool sym_shape_is_empty(const SymShape *shape) {
+    return size_is(sym_shape_elements(shape), 0);
+}
+
+static inline bool sym_shape_is_single(const SymShape *shape) {
+    return size_is(sym_shape_elements(shape), 1);
+}
+
 /* The typical value of an extent: at least 1 if it is open, so that heuristics can divide by it. */
 static inline int64_t size_typical_extent(Size extent) {
     return size_is_fixed(extent) ? size_value(extent) : CLAMP(size_typical(extent), 1, SHAPE_MAX_ELEMENTS);

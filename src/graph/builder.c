@@ -1,5 +1,6 @@
 #include "graph/builder.h"
 
+#include "graph/open_sizes.h"
 #include "graph/siblings.h"
 #include "te/canonical.h"
 #include "te/verify.h"
@@ -94,14 +95,7 @@ static void add_condition(ModelBuilder *builder, SizeCondition condition) {
 }
 
 void model_set_open_sizes(ModelBuilder *builder, const OpenSizes *open) {
-    Arena *arena = builder->model->arena;
-    TypicalSizes *typical = arena_copy(arena, open->typical, (size_t)open->typical_count * sizeof *typical);
-    for (int t = 0; t < open->typical_count; t++)
-        typical[t].values =
-            arena_copy(arena, typical[t].values, (size_t)open->symbol_count * sizeof(int64_t));
-    builder->model->graph.open = (OpenSizes){
-        arena_copy(arena, open->symbols, (size_t)open->symbol_count * sizeof(Size)), .typical = typical,
-        .symbol_count = open->symbol_count, .typical_count = open->typical_count};
+    builder->model->graph.open = open_sizes_copy(builder->model->arena, open);
     for (int c = 0; c < open->condition_count; c++)
         add_condition(builder, open->conditions[c]);
 }

@@ -58,8 +58,9 @@ typedef struct {
 
 /* A model whose sizes are all fixed has none of these. */
 typedef struct {
-    /* Each is one symbol, with its range, and is named as users know it. For each, some dimension of an input
-     * is a * symbol + b with numbers a > 0 and b, which is how a run's shapes give it a value. */
+    /* At most TE_MAX_SYMBOLS. Each is one symbol, with its range, and is named as users know it. For each,
+     * some dimension of an input is a * symbol + b with numbers a > 0 and b, which is how a run's shapes give
+     * it a value. */
     const Size *symbols;
     const SizeCondition *conditions; /* those of the tasks too */
     const TypicalSizes *typical;     /* at least one set */

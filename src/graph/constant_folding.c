@@ -22,6 +22,10 @@ static const void *values_of(const Node *node) {
     return g_bytes_get_data(node->data, NULL);
 }
 
+static size_t bytes_of(const Node *node) {
+    return (size_t)size_value(sym_shape_bytes(&node->shape, node->type));
+}
+
 static GBytes *transpose(const Graph *graph, const Node *node) {
     const TeExpr *load = node->stage.body;
     const Node *source = graph_loaded(graph, load);
@@ -31,7 +35,7 @@ static GBytes *transpose(const Graph *graph, const Node *node) {
         if (load->args[d]->op != TE_AXIS)
             continue;
         dim_of_axis[load->args[d]->index] = squeezed.shape.rank;
-        squeezed.shape.dims[squeezed.shape.rank++] = source->shape.dims[d];
+        squeezed.shape.dims[squeezed.shape.rank++] = size_value(source->shape.dims[d]);
     }
 
     bool moves = false;
@@ -61,8 +65,8 @@ static bool is_scaling(const Graph *graph, const Node *node) {
         return true;
     if (!access_is_plain(graph, factor) || __builtin_popcount(factor->axes) > 1)
         return false;
-    int64_t channels = factor->axes ? node->shape.dims[__builtin_ctz(factor->axes)] : 1;
-    return shape_elements(&graph_loaded(graph, factor)->shape) == channels;
+    Size channels = factor->axes ? node->shape.dims[__builtin_ctz(factor->axes)] : size_of(1);
+    return size_equal(sym_shape_elements(&graph_loaded(graph, factor)->shape), channels);
 }
 
 static GBytes *scale(const Graph *graph, const Node *node) {
@@ -70,11 +74,12 @@ static GBytes *scale(const Graph *graph, const Node *node) {
     const float *weights = values_of(graph_loaded(graph, node->stage.body->args[0]));
     const float literal = (float)factor->value.real;
     const float *factors = factor->op == TE_LITERAL ? &literal : values_of(graph_loaded(graph, factor));
-    int64_t count = shape_elements(&node->shape), channels = 1, run = count;
+    Shape shape = sym_shape_value(&node->shape);
+    int64_t count = shape_elements(&shape), channels = 1, run = count;
     if (factor->axes) {
         int64_t strides[SHAPE_MAX_RANK];
-        shape_strides(&node->shape, strides);
-        channels = node->shape.dims[__builtin_ctz(factor->axes)];
+        shape_strides(&shape, strides);
+        channels = shape.dims[__builtin_ctz(factor->axes)];
         run = strides[__builtin_ctz(factor->axes)];
     }
     bool divides = node->stage.body->op == TE_DIV;
@@ -95,7 +100,7 @@ static GBytes *evaluate(const Node *node) {
     Error ignored;
     if (te_verify(program, &ignored) != TN_OK)
         return NULL;
-    size_t bytes = shape_bytes(&node->shape, node->type);
+    size_t bytes = bytes_of(node);
     g_autofree void *values = arguments[node->input_count] = g_malloc(bytes);
     if (te_evaluate(program, arguments, &ignored) != TN_OK)
         return NULL;
@@ -106,7 +111,7 @@ static bool spend(Graph *graph, const Node *node, int work_per_point) {
     double points = node_points(node), source = (double)graph->source_bytes;
     if (points <= MAX_FREE_POINTS)
         return true;
-    double bytes = graph->folded_bytes + (double)shape_bytes(&node->shape, node->type);
+    double bytes = graph->folded_bytes + (double)bytes_of(node);
     double work = graph->folded_work + points * work_per_point;
     if (bytes > BASE_BYTES + BYTES_PER_SOURCE_BYTE * source ||
         work > BASE_WORK + WORK_PER_SOURCE_BYTE * source)
@@ -117,6 +122,8 @@ static bool spend(Graph *graph, const Node *node, int work_per_point) {
 }
 
 GBytes *constant_fold(Graph *graph, const Node *node) {
+    if (!node_has_fixed_axes(node) || node->stage.body->has_size)
+        return NULL;
     for (int i = 0; i < node->input_count; i++)
         if (node->inputs[i]->kind != NODE_CONSTANT)
             return NULL;

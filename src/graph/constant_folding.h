@@ -3,6 +3,6 @@
 
 #include "graph/graph.h"
 
-/* The values of a stage that reads only constants. Null if it reads anything else, is too much work, or
- * cannot be evaluated; it then stays a stage, and any fault in it is reported with its task. */
+/* The values of a stage that reads only constants. Null if it reads anything else, has an open size, is too
+ * much work, or cannot be evaluated; it then stays a stage, and any fault in it is reported with its task. */
 GBytes *constant_fold(Graph *graph, const Node *node);

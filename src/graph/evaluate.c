@@ -34,9 +34,10 @@ static tn_status evaluate_call(Evaluation *evaluation, int c, BufferVisitor *vis
         const Buffer *buffer = &model->graph.buffers[call->buffers[a]];
         void **memory = &evaluation->memory[call->buffers[a]];
         assert(!buffer->is_part);
-        if (program->tensors[tensors[a]].is_output && !(*memory = g_try_malloc0(buffer_bytes(buffer))))
+        if (program->tensors[tensors[a]].is_output &&
+            !(*memory = g_try_malloc0(MAX(buffer_bytes(buffer), 1))))
             return error_set(err, "%s: there is not enough memory to evaluate it", call->nodes);
-        if (!(arguments[a] = *memory)) {
+        if (!(arguments[a] = *memory) && buffer->kind == BUFFER_CONSTANT) {
             error_format(err, "const `%s` has no values", buffer->name);
             return error_hint(err, "--const %s=FILE.npy", buffer->name);
         }

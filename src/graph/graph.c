@@ -2,6 +2,7 @@
 
 #include "graph/access.h"
 #include "graph/constant_folding.h"
+#include "graph/shape_values.h"
 #include "graph/unrounded.h"
 #include "te/scalar.h"
 
@@ -20,6 +21,8 @@ Graph *graph_new(void) {
         .nodes = g_ptr_array_new_with_free_func(node_release),
         .order = g_ptr_array_new(),
         .inputs = g_ptr_array_new(),
+        .input_shapes = g_array_new(false, false, sizeof(SymShape)),
+        .sizes = size_facts_start(),
         .outputs = g_array_new(false, false, sizeof(GraphOutput)),
         .operators = g_hash_table_new(NULL, NULL),
         .origin = "",
@@ -31,12 +34,25 @@ void graph_free(Graph *graph) {
     g_ptr_array_unref(graph->nodes);
     g_ptr_array_unref(graph->order);
     g_ptr_array_unref(graph->inputs);
+    g_array_unref(graph->input_shapes);
     g_array_unref(graph->outputs);
+    size_facts_clear(&graph->sizes);
     g_hash_table_unref(graph->operators);
     arena_free(graph->arena);
 }
 
-static Node *node_new(Graph *graph, NodeKind kind, DType type, const Shape *shape) {
+void graph_restart(Graph *graph) {
+    g_ptr_array_set_size(graph->nodes, 0);
+    g_ptr_array_set_size(graph->inputs, 0);
+    g_array_set_size(graph->input_shapes, 0);
+    g_array_set_size(graph->outputs, 0);
+    g_hash_table_remove_all(graph->operators);
+    graph->folded_bytes = graph->folded_work = 0;
+    graph->origin = "";
+    graph->label = NULL;
+}
+
+static Node *node_new(Graph *graph, NodeKind kind, DType type, const SymShape *shape) {
     Node *node = ARENA_NEW(graph->arena, Node, 1);
     *node = (Node){.kind = kind, .id = (int)graph->nodes->len, .type = type, .shape = *shape};
     node->origin = graph->origin;
@@ -55,13 +71,31 @@ void graph_name_tensor(Graph *graph, Node *node, const char *name) {
         graph_name_tensor(graph, node->unrounded, name);
     if (node->kind != NODE_STAGE || node->tensor.name || !*name)
         return;
-    node->tensor = (ModelTensor){arena_printf(graph->arena, "%s", name), .shape = sym_shape_of(&node->shape)};
+    node->tensor = (ModelTensor){arena_printf(graph->arena, "%s", name), .shape = node->shape};
     for (int d = 0; d < SHAPE_MAX_RANK; d++)
         node->tensor.order[d] = d;
 }
 
-Node *graph_input(Graph *graph, const char *name, DType type, const Shape *shape) {
-    Node *node = node_new(graph, NODE_INPUT, type, shape);
+static const char *reason_for(Graph *graph, Size a, Size b) {
+    if (a.terms == b.terms)
+        return NULL; /* it is decided at once */
+    const char *type = g_hash_table_lookup(graph->operators, graph->origin);
+    return arena_printf(graph->arena, "node \"%s\" (%s) requires it", graph->origin,
+                        type ? type : "Identity");
+}
+
+bool graph_require_equal(Graph *graph, Size a, Size b) {
+    return size_facts_require_equal(&graph->sizes, a, b, reason_for(graph, a, b));
+}
+
+bool graph_require_at_most(Graph *graph, Size a, Size b) {
+    return size_at_most(a, b) || size_facts_require_at_most(&graph->sizes, a, b, reason_for(graph, a, b));
+}
+
+Node *graph_input(Graph *graph, const char *name, DType type, const SymShape *shape) {
+    SymShape simple = size_facts_simplify_shape(&graph->sizes, shape);
+    Node *node = node_new(graph, NODE_INPUT, type, &simple);
+    g_array_append_vals(graph->input_shapes, shape, 1);
     node->origin = arena_printf(graph->arena, "%s", name);
     g_ptr_array_add(graph->inputs, node);
     return node;
@@ -72,20 +106,37 @@ void graph_output(Graph *graph, const char *name, Node *node) {
     g_array_append_val(graph->outputs, output);
 }
 
-Node *graph_constant(Graph *graph, DType type, const Shape *shape, GBytes *data) {
-    assert(g_bytes_get_size(data) == shape_bytes(shape, type));
+Node *graph_constant(Graph *graph, DType type, const SymShape *shape, GBytes *data) {
+    assert(size_is(sym_shape_bytes(shape, type), (int64_t)g_bytes_get_size(data)));
     Node *node = node_new(graph, NODE_CONSTANT, type, shape);
     node->data = data;
     return node;
 }
 
-Node *graph_reshape(Graph *graph, Node *source, const Shape *shape) {
-    assert(shape_elements(shape) == shape_elements(&source->shape));
-    if (shape_equal(shape, &source->shape))
+/* Open sizes may be equal only under a condition. */
+static bool can_hold_same_elements(const SymShape *a, const SymShape *b) {
+    Size first = sym_shape_elements(a), second = sym_shape_elements(b);
+    return !size_is_fixed(first) || !size_is_fixed(second) || size_equal(first, second);
+}
+
+Node *graph_reshape(Graph *graph, Node *source, const SymShape *given) {
+    assert(can_hold_same_elements(given, &source->shape) ||
+           graph->sizes.replaced->len + graph->sizes.symbols->len > 0);
+    SymShape simple = size_facts_simplify_shape(&graph->sizes, given);
+    const SymShape *shape = &simple;
+    if (sym_shape_equal(shape, &source->shape))
         return source;
     source = node_storage(source);
-    if (shape_equal(shape, &source->shape))
+    if (sym_shape_equal(shape, &source->shape))
         return source;
+
+    /* No sizes meet the conditions of a model in which the counts differ, so any values will do. */
+    if (sym_shape_is_empty(shape) || sym_shape_is_empty(&source->shape) ||
+        !can_hold_same_elements(shape, &source->shape))
+        return graph_compute(graph, shape, (Stage){.body = te_number(graph->arena, source->type, 0)});
+    if (source->kind == NODE_CONSTANT && !sym_shape_is_fixed(shape))
+        source = graph_append(graph, &source->shape,
+                              (Stage){.body = access_broadcast(graph, source, source->shape.rank)});
 
     Node *node =
         node_new(graph, source->kind == NODE_CONSTANT ? NODE_CONSTANT : NODE_RESHAPE, source->type, shape);
@@ -127,17 +178,18 @@ void graph_set_body(Graph *graph, Node *node, const TeExpr *body) {
     collect_loads(graph, node, body);
 }
 
-Node *graph_append(Graph *graph, const Shape *shape, Stage stage) {
+Node *graph_append(Graph *graph, const SymShape *shape, Stage stage) {
     Node *node = node_new(graph, NODE_STAGE, stage.body->type, shape);
     node->stage = stage;
     graph_set_body(graph, node, stage.body);
     return node;
 }
 
-static Stage without_trivial_axes(Arena *arena, const Shape *shape, Stage stage) {
+static Stage without_trivial_axes(Graph *graph, const SymShape *shape, Stage stage) {
+    Arena *arena = graph->arena;
     const TeExpr *axes[TE_MAX_AXES];
     for (int d = 0; d < shape->rank; d++)
-        axes[d] = shape->dims[d] == 1 ? te_index(arena, 0) : te_axis(arena, d);
+        axes[d] = size_is(shape->dims[d], 1) ? te_index(arena, 0) : te_axis(arena, d);
 
     Stage result = {.reducer = stage.reducer,
                     .layout = stage.layout,
@@ -145,13 +197,13 @@ static Stage without_trivial_axes(Arena *arena, const Shape *shape, Stage stage)
                     .is_softmax_term = stage.is_softmax_term,
                     .is_quantiser = stage.is_quantiser};
     for (int r = 0; r < stage.reduce_count; r++) {
-        int64_t extent = stage.reduce_extents[r];
+        Size extent = size_facts_simplify(&graph->sizes, stage.reduce_extents[r]);
         DType type = stage.body->type;
-        if (extent == 0)
+        if (size_at_most(extent, size_of(0)))
             return (Stage){.body = te_literal(arena, type, te_scalar_identity(stage.reducer, type))};
         axes[shape->rank + r] =
-            extent == 1 ? te_index(arena, 0) : te_axis(arena, shape->rank + result.reduce_count);
-        if (extent > 1)
+            size_is(extent, 1) ? te_index(arena, 0) : te_axis(arena, shape->rank + result.reduce_count);
+        if (!size_is(extent, 1))
             result.reduce_extents[result.reduce_count++] = extent;
     }
 
@@ -159,15 +211,19 @@ static Stage without_trivial_axes(Arena *arena, const Shape *shape, Stage stage)
     return result;
 }
 
-Node *graph_compute(Graph *graph, const Shape *shape, Stage stage) {
-    if (shape_elements(shape) == 0)
-        return graph_constant(graph, stage.body->type, shape, g_bytes_new(NULL, 0));
-    stage = without_trivial_axes(graph->arena, shape, stage);
-    if (stage.reduce_count == 0 && access_is_identity(graph, stage.body, shape))
+Node *graph_compute(Graph *graph, const SymShape *given, Stage stage) {
+    SymShape shape = size_facts_simplify_shape(&graph->sizes, given);
+    if (sym_shape_is_empty(&shape))
+        return graph_constant(graph, stage.body->type, &shape, g_bytes_new(NULL, 0));
+    stage = without_trivial_axes(graph, &shape, stage);
+    if (stage.reduce_count == 0 && access_is_identity(graph, stage.body, &shape))
         return graph_loaded(graph, stage.body);
-    Node *node = graph_append(graph, shape, stage);
+
+    stage.body = shape_values_inline(graph, stage.body);
+    Node *node = graph_append(graph, &shape, stage);
     GBytes *data = constant_fold(graph, node);
-    Node *result = data ? graph_constant(graph, node->type, shape, data) : node;
+    Node *result = data ? graph_constant(graph, node->type, &shape, data) : shape_values_fold(graph, node);
+    result = result ? result : node;
     result->unrounded = unrounded_stage(graph, node);
     return result;
 }
@@ -175,56 +231,4 @@ Node *graph_compute(Graph *graph, const Shape *shape, Stage stage) {
 Node *graph_loaded(const Graph *graph, const TeExpr *load) {
     assert(load->op == TE_LOAD);
     return graph->nodes->pdata[load->index];
-}
-
-Node *node_storage(Node *node) {
-    return node->kind == NODE_RESHAPE ? node->inputs[0] : node;
-}
-
-double node_points(const Node *node) {
-    double points = (double)shape_elements(&node->shape);
-    for (int r = 0; r < node->stage.reduce_count; r++)
-        points *= (double)node->stage.reduce_extents[r];
-    return points;
-}
-
-Scalar node_element(const Node *node, int64_t index) {
-    return dtype_load(node->type, g_bytes_get_data(node->data, NULL), index);
-}
-
-int node_declare(const Node *node, TeProgram *program, TeKind kind, const TeExpr *body) {
-    TeTensor tensor = {.kind = kind, .type = node->type, .shape = sym_shape_of(&node->shape), .body = body};
-    tensor.name = arena_printf(program->arena, "t%d", program->count);
-    if (kind == TE_STAGE) {
-        tensor.reduce_count = node->stage.reduce_count;
-        tensor.reducer = node->stage.reducer;
-        for (int r = 0; r < tensor.reduce_count; r++)
-            tensor.reduce_extents[r] = size_of(node->stage.reduce_extents[r]);
-    }
-    return te_program_add(program, &tensor);
-}
-
-typedef struct {
-    Arena *arena;
-    const Node *node;
-} Numbering;
-
-static const TeExpr *number_by_input(const TeExpr *expr, void *context) {
-    const Numbering *numbering = context;
-    if (expr->op != TE_LOAD)
-        return expr;
-    int position = 0;
-    while (numbering->node->inputs[position]->id != expr->index)
-        position++;
-    return te_load(numbering->arena, position, expr->type, expr->count, expr->args);
-}
-
-TeProgram *node_program(Arena *arena, const Node *node) {
-    TeProgram *program = te_program_new(arena);
-    for (int i = 0; i < node->input_count; i++)
-        node_declare(node->inputs[i], program, TE_INPUT, NULL);
-    const TeExpr *body = te_rewrite(arena, node->stage.body, number_by_input, &(Numbering){arena, node});
-    int result = node_declare(node, program, TE_STAGE, body);
-    program->tensors[result].is_output = true;
-    return program;
 }

@@ -6,6 +6,7 @@
 
 #include "graph/model.h"
 #include "graph/patterns.h"
+#include "graph/size_facts.h"
 
 typedef enum {
     NODE_INPUT,
@@ -21,7 +22,7 @@ typedef enum { LAYOUT_OF_INPUT, LAYOUT_ROW_MAJOR, LAYOUT_CHANNELS_LAST } LayoutR
 typedef struct {
     const TeExpr *body;
     int reduce_count;
-    int64_t reduce_extents[SHAPE_MAX_RANK];
+    Size reduce_extents[SHAPE_MAX_RANK];
     TeOp reducer;
     LayoutRule layout;
     bool is_padding;      /* select(inside, load, literal) before a window; each reader gets its own */
@@ -41,21 +42,23 @@ typedef struct {
 
 /* The place of a stage's elements inside the memory of a concatenation. */
 typedef struct {
-    Node *whole;           /* not an alias itself; null for a node with memory of its own */
-    int64_t offset, pitch; /* in elements; the pitch is as in a TeTensor */
+    Node *whole;   /* not an alias itself; null for a node with memory of its own */
+    Size offset;   /* in elements */
+    int64_t pitch; /* as in a TeTensor */
 } Alias;
 
 struct Node {
     NodeKind kind;
     int id;
     DType type;
-    Shape shape;
-    const char *origin; /* the name of the model's node or input that it comes from */
-    const char *label;  /* such as "relu": its part of a task's name, or null */
-    ModelTensor tensor; /* a pass that changes the node's value must change this too */
-    GBytes *data;       /* NODE_CONSTANT */
-    Stage stage;        /* NODE_STAGE; set the body with graph_set_body */
-    Node *unrounded;    /* while importing, or null: see graph/unrounded.h */
+    SymShape shape;                /* a constant's is fixed, unless it is empty */
+    const char *origin;            /* the name of the model's node or input that it comes from */
+    const char *label;             /* such as "relu": its part of a task's name, or null */
+    ModelTensor tensor;            /* a pass that changes the node's value must change this too */
+    GBytes *data;                  /* NODE_CONSTANT */
+    Stage stage;                   /* NODE_STAGE; set the body with graph_set_body */
+    const TeExpr *const *elements; /* of a stage, or null: see graph/shape_values.h */
+    Node *unrounded;               /* while importing, or null: see graph/unrounded.h */
     Alias alias;
     /* A concatenation whose operands are aliases of its parts, so that no call has to compute it. */
     bool is_in_place_concat;
@@ -73,16 +76,20 @@ struct Node {
 
 typedef struct {
     const char *name;
-    Shape shape; /* as the caller sees it */
+    SymShape shape; /* as the caller sees it */
     Node *node;
 } GraphOutput;
 
 typedef struct {
     Arena *arena;
-    GPtrArray *nodes;  /* by id, dead ones too */
-    GPtrArray *order;  /* the live nodes at graph_remove_dead_nodes, each after its inputs */
-    GPtrArray *inputs; /* of Node */
-    GArray *outputs;   /* of GraphOutput */
+    GPtrArray *nodes;     /* by id, dead ones too */
+    GPtrArray *order;     /* the live nodes at graph_remove_dead_nodes, each after its inputs */
+    GPtrArray *inputs;    /* of Node */
+    GArray *input_shapes; /* of SymShape, as the caller sees them */
+    GArray *outputs;      /* of GraphOutput */
+    SizeFacts sizes;
+    const TypicalSizes *typical; /* as in OpenSizes */
+    int typical_count;
     int group_count;
     size_t source_bytes; /* of the model's files; the budget for constant folding grows with it */
     double folded_bytes, folded_work; /* how much of that budget is spent */
@@ -96,23 +103,32 @@ Graph *graph_new(void);
 void graph_free(Graph *graph);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Graph, graph_free)
 
-/* Building. Every shape has passed shape_check. */
+/* Removes all nodes, and keeps what is known of the sizes. */
+void graph_restart(Graph *graph);
+
+/* Building. Every shape has passed sym_shape_check. A new node's shape is simplified by the graph's `sizes`.
+ */
 
 /* New nodes come from this node of the model. */
 void graph_begin_operator(Graph *graph, const char *name, const char *type);
 /* Records which tensor of the model's file a stage holds, unless one is recorded already. */
 void graph_name_tensor(Graph *graph, Node *node, const char *name);
 
-Node *graph_input(Graph *graph, const char *name, DType type, const Shape *shape);
+/* What the current operator needs of sizes. Each returns false if that can never hold. What may or may not
+ * hold becomes a condition of the model. */
+bool graph_require_equal(Graph *graph, Size a, Size b);
+bool graph_require_at_most(Graph *graph, Size a, Size b);
+
+Node *graph_input(Graph *graph, const char *name, DType type, const SymShape *shape);
 void graph_output(Graph *graph, const char *name, Node *node);
 /* Takes over the reference to `data`. */
-Node *graph_constant(Graph *graph, DType type, const Shape *shape, GBytes *data);
-Node *graph_reshape(Graph *graph, Node *source, const Shape *shape);
+Node *graph_constant(Graph *graph, DType type, const SymShape *shape, GBytes *data);
+Node *graph_reshape(Graph *graph, Node *source, const SymShape *shape);
 /* Adds a stage, simplified: a plain copy gives its source, a stage that reads only constants is folded into a
- * constant, and axes of extent 1 are replaced by 0 in the body. */
-Node *graph_compute(Graph *graph, const Shape *shape, Stage stage);
+ * constant, shape arithmetic is folded too, and axes of extent 1 are replaced by 0 in the body. */
+Node *graph_compute(Graph *graph, const SymShape *shape, Stage stage);
 /* Adds a stage without simplifying it. */
-Node *graph_append(Graph *graph, const Shape *shape, Stage stage);
+Node *graph_append(Graph *graph, const SymShape *shape, Stage stage);
 
 /* Rewriting. A pass walks `order`, and calls graph_refresh on each node before it looks at it. */
 
@@ -132,11 +148,22 @@ void graph_remove_dead_nodes(Graph *graph);
 Node *graph_loaded(const Graph *graph, const TeExpr *load);
 /* The node that owns the memory: itself, or the source of a reshape. */
 Node *node_storage(Node *node);
-/* The product of its dimensions and its reduction's extents. */
+Size node_axis_extent(const Node *node, int axis);
+bool node_has_fixed_axes(const Node *node);
+/* The product of its reduction's extents; and a bound on that at all sizes. */
+Size node_terms(const Node *node);
+double node_max_terms(const Node *node);
+/* Whether two of its dimensions grow with one symbol, as in the scores of attention. */
+bool node_is_quadratic(const Node *node);
+/* The product of its dimensions and its reduction's extents, at their typical values. */
 double node_points(const Node *node);
+/* Of a constant, or another node whose shape is fixed. */
+int64_t node_element_count(const Node *node);
 /* Element `index` of a constant. */
 Scalar node_element(const Node *node, int64_t index);
 /* Adds the node to a program and returns its index there. A stage's `body` reads the program's tensors. */
 int node_declare(const Node *node, TeProgram *program, TeKind kind, const TeExpr *body);
 /* A stage as a program, whose tensors are its inputs and then itself as the output. */
 TeProgram *node_program(Arena *arena, const Node *node);
+/* Whether that program passes te_verify. */
+bool node_is_verified(const Node *node);

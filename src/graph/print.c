@@ -18,7 +18,7 @@ static void append_quoted(GString *out, const char *before, const char *text) {
 }
 
 static void append_node(GString *out, const Graph *graph, const TeProgram *names, const Node *node) {
-    const char *type = dtype_info(node->type)->name, *shape = shape_text(names->arena, &node->shape);
+    const char *type = dtype_info(node->type)->name, *shape = sym_shape_text(names->arena, &node->shape);
     if (node->kind == NODE_RESHAPE)
         g_string_append_printf(out, "n%d: %s%s = reshape(n%d)", node->id, type, shape, node->inputs[0]->id);
     else if (node->kind != NODE_STAGE)
@@ -36,8 +36,8 @@ static void append_node(GString *out, const Graph *graph, const TeProgram *names
         if (node->is_in_place_concat)
             g_string_append(out, ", assembled");
         if (node->alias.whole)
-            g_string_append_printf(out, ", in n%d at %" G_GINT64_FORMAT, node->alias.whole->id,
-                                   node->alias.offset);
+            g_string_append_printf(out, ", in n%d at %s", node->alias.whole->id,
+                                   size_text(names->arena, node->alias.offset));
         if (graph->group_count)
             g_string_append_printf(out, ", group %d", node->group);
         if (node->match)
@@ -57,7 +57,8 @@ char *graph_print(const Graph *graph) {
     }
     for (guint i = 0; i < graph->outputs->len; i++) {
         const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
-        g_string_append_printf(out, "output n%d: %s", output->node->id, shape_text(arena, &output->shape));
+        g_string_append_printf(out, "output n%d: %s", output->node->id,
+                               sym_shape_text(arena, &output->shape));
         append_quoted(out, "  # ", output->name);
         g_string_append_c(out, '\n');
     }

@@ -72,7 +72,7 @@ static const Node *constant_behind(const Graph *graph, const TeExpr *expr) {
 
 const TeExpr *quantised_unless_zero(const Graph *graph, const TeExpr *zero) {
     const Node *constant = constant_behind(graph, zero);
-    for (int64_t i = 0; constant && i < shape_elements(&constant->shape); i++)
+    for (int64_t i = 0; constant && i < node_element_count(constant); i++)
         if (node_element(constant, i).integer != 0)
             return zero;
     return constant ? NULL : zero;
@@ -80,19 +80,19 @@ const TeExpr *quantised_unless_zero(const Graph *graph, const TeExpr *zero) {
 
 bool quantised_keeps_order(const Graph *graph, const Quantised *quantised) {
     const Node *constant = constant_behind(graph, quantised->scale);
-    for (int64_t i = 0; constant && i < shape_elements(&constant->shape); i++)
+    for (int64_t i = 0; constant && i < node_element_count(constant); i++)
         if (!isnormal((float)node_element(constant, i).real) || node_element(constant, i).real < 0)
             return false;
     return constant != NULL;
 }
 
-Node *quantised_append_dequantiser(Graph *graph, const Shape *shape, const Quantised *integers) {
+Node *quantised_append_dequantiser(Graph *graph, const SymShape *shape, const Quantised *integers) {
     Stage stage = {.body = quantised_to_value(graph->arena, integers)};
-    bool may_be_weights = is_byte(integers->operand->type) && shape->rank > 1 && shape_elements(shape) > 0;
+    bool may_be_weights = is_byte(integers->operand->type) && shape->rank > 1 && !sym_shape_is_empty(shape);
     return may_be_weights ? graph_append(graph, shape, stage) : graph_compute(graph, shape, stage);
 }
 
-Node *quantised_append_quantiser(Graph *graph, const Shape *shape, const Quantised *values, DType type) {
+Node *quantised_append_quantiser(Graph *graph, const SymShape *shape, const Quantised *values, DType type) {
     return graph_compute(
         graph, shape,
         (Stage){.body = quantised_from_value(graph->arena, values, type), .is_quantiser = true});
@@ -104,11 +104,11 @@ const TeExpr *quantised_flip(Arena *arena, const TeExpr *integer) {
                    te_binary(arena, TE_BIT_XOR, integer, bit));
 }
 
-const TeExpr *quantised_flip_zero(Graph *graph, const Shape *shape, const TeExpr *zero, DType type) {
+const TeExpr *quantised_flip_zero(Graph *graph, const SymShape *shape, const TeExpr *zero, DType type) {
     if (zero)
         return quantised_unless_zero(graph,
                                      access_fold_constant(graph, shape, quantised_flip(graph->arena, zero)));
-    const Node *middle = graph_constant(graph, type, &(Shape){0}, g_bytes_new(&(uint8_t){SIGN_BIT}, 1));
+    const Node *middle = graph_constant(graph, type, &(SymShape){0}, g_bytes_new(&(uint8_t){SIGN_BIT}, 1));
     return access_broadcast(graph, middle, shape->rank);
 }
 
@@ -124,7 +124,7 @@ static Node *before_flip(const Graph *graph, const Node *node) {
     return is_flip ? graph_loaded(graph, load) : NULL;
 }
 
-Quantised quantised_with_type(Graph *graph, const Shape *shape, Quantised integers, DType type) {
+Quantised quantised_with_type(Graph *graph, const SymShape *shape, Quantised integers, DType type) {
     if (integers.operand->type == type)
         return integers;
     const Node *flipped = before_flip(graph, graph_loaded(graph, integers.operand));

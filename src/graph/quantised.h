@@ -23,14 +23,14 @@ bool quantised_is_quantiser(const Graph *graph, const Node *node, Quantised *val
 const TeExpr *quantised_unless_zero(const Graph *graph, const TeExpr *zero);
 
 /* A stage of the values. Weights of 8 bits are not folded, so that a contraction can take their integers. */
-Node *quantised_append_dequantiser(Graph *graph, const Shape *shape, const Quantised *integers);
-Node *quantised_append_quantiser(Graph *graph, const Shape *shape, const Quantised *values, DType type);
+Node *quantised_append_dequantiser(Graph *graph, const SymShape *shape, const Quantised *integers);
+Node *quantised_append_quantiser(Graph *graph, const SymShape *shape, const Quantised *values, DType type);
 
 /* Convert between i8 and u8 by adding or subtracting 128. Doing that to both the integers and the zero point
  * keeps the values. `shape` is the stage's. */
 const TeExpr *quantised_flip(Arena *arena, const TeExpr *integer);
-const TeExpr *quantised_flip_zero(Graph *graph, const Shape *shape, const TeExpr *zero, DType type);
-Quantised quantised_with_type(Graph *graph, const Shape *shape, Quantised integers, DType type);
+const TeExpr *quantised_flip_zero(Graph *graph, const SymShape *shape, const TeExpr *zero, DType type);
+Quantised quantised_with_type(Graph *graph, const SymShape *shape, Quantised integers, DType type);
 
 /* With axis N replaced by values[N]. */
 Quantised quantised_substitute(Arena *arena, Quantised quantised, const TeExpr *const values[]);

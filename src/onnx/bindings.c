@@ -9,21 +9,37 @@ typedef enum { VALUE_SHAPE, VALUE_NUMBER, VALUE_FILE } ValueKind;
 static const struct {
     const char *option, *example;
 } FORMS[] = {
-    [VALUE_SHAPE] = {"--shape", "x=1x3x48x320"},
-    [VALUE_NUMBER] = {"--dim", "batch=1"},
+    [VALUE_SHAPE] = {"--shape", "x=1x3x48x320, or x=1x3x48x16..2048"},
+    [VALUE_NUMBER] = {"--dim", "batch=1, or seq=1..512"},
     [VALUE_FILE] = {"--const", "x=values.npy"},
 };
 
-static bool parse_shape(const char *text, Shape *shape) {
-    if (g_str_equal(text, "scalar"))
+static bool parse_length(const char *text, int64_t *length) {
+    guint64 number = 0;
+    bool is_number = g_ascii_string_to_unsigned(text, 10, 0, SHAPE_MAX_ELEMENTS, &number, NULL);
+    *length = (int64_t)number;
+    return is_number;
+}
+
+/* "8", "1..512", "16.." or "..512". */
+static bool parse_range(const char *text, int64_t *min, int64_t *max) {
+    const char *dots = strstr(text, "..");
+    if (!dots)
+        return parse_length(text, min) && parse_length(text, max);
+    g_autofree char *first = g_strndup(text, (size_t)(dots - text));
+    *min = 0;
+    *max = SHAPE_MAX_ELEMENTS;
+    return (!*first || parse_length(first, min)) && (!dots[2] || parse_length(dots + 2, max)) && *min <= *max;
+}
+
+static bool parse_shape(Binding *binding) {
+    if (g_str_equal(binding->text, "scalar"))
         return true;
-    g_auto(GStrv) parts = g_strsplit(text, "x", -1);
-    for (char **part = parts; *part; part++) {
-        guint64 length = 0;
-        if (shape->rank == SHAPE_MAX_RANK ||
-            !g_ascii_string_to_unsigned(*part, 10, 0, SHAPE_MAX_ELEMENTS, &length, NULL))
+    g_auto(GStrv) parts = g_strsplit(binding->text, "x", -1);
+    for (int d = 0; parts[d]; d++) {
+        if (d == SHAPE_MAX_RANK || !parse_range(parts[d], &binding->shape.dims[d], &binding->max.dims[d]))
             return false;
-        shape->dims[shape->rank++] = (int64_t)length;
+        binding->shape.rank = binding->max.rank = d + 1;
     }
     return true;
 }
@@ -35,8 +51,7 @@ static bool parse_binding(Arena *arena, const char *text, ValueKind kind, Bindin
         return false;
     binding->name = arena_printf(arena, "%.*s", (int)(equals - text), text);
     binding->text = equals + 1;
-    return kind == VALUE_FILE ||
-           (parse_shape(binding->text, &binding->shape) && (kind == VALUE_SHAPE || binding->shape.rank == 1));
+    return kind == VALUE_FILE || (parse_shape(binding) && (kind == VALUE_SHAPE || binding->shape.rank == 1));
 }
 
 static tn_status check_distinct(const BindingList *list, const char *option, Error *err) {
@@ -62,9 +77,34 @@ static tn_status parse_list(Arena *arena, char **texts, ValueKind kind, BindingL
 
 tn_status bindings_parse(Arena *arena, const Bindings *bindings, ParsedBindings *parsed, Error *err) {
     parsed->outputs = bindings->outputs && bindings->outputs[0] ? bindings->outputs : NULL;
+    parsed->typical = bindings->typical && bindings->typical[0] ? bindings->typical : NULL;
+    parsed->is_variant = false;
     TRY(parse_list(arena, bindings->shapes, VALUE_SHAPE, &parsed->shapes, err));
     TRY(parse_list(arena, bindings->dims, VALUE_NUMBER, &parsed->dims, err));
     return parse_list(arena, bindings->constants, VALUE_FILE, &parsed->constants, err);
+}
+
+/* A name may hold a comma, so only one that follows a value ends a binding. */
+bool bindings_parse_set(Arena *arena, const char *text, BindingList *list) {
+    g_autoptr(GRegex) regex =
+        g_regex_new("\\G *(.+?=(?:[0-9x]+|scalar))(,|\\z)", G_REGEX_RAW | G_REGEX_DOTALL, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    g_autoptr(GArray) items = g_array_new(false, false, sizeof(Binding));
+    int end = 0;
+    for (g_regex_match(regex, text, 0, &match); g_match_info_matches(match); g_match_info_next(match, NULL)) {
+        g_autofree char *own = g_match_info_fetch(match, 1);
+        Binding binding = {0};
+        if (!parse_binding(arena, arena_printf(arena, "%s", own), VALUE_SHAPE, &binding))
+            return false;
+        g_array_append_val(items, binding);
+        g_match_info_fetch_pos(match, 0, NULL, &end);
+    }
+    *list = (BindingList){arena_copy(arena, items->data, items->len * sizeof(Binding)), (int)items->len};
+    return end && !text[end] && text[end - 1] != ',';
+}
+
+Size binding_size(const Binding *binding, int d, const char *name) {
+    return size_of_symbol((SizeSymbol){name, binding->shape.dims[d], binding->max.dims[d], SIZE_USUAL_VALUE});
 }
 
 const Binding *bindings_find(const BindingList *list, const char *name) {

@@ -6,7 +6,8 @@
 typedef struct {
     const char *name;
     const char *text; /* what follows the = */
-    Shape shape;      /* of --shape; --dim has its one number here */
+    /* Of --shape, the least and the greatest length of each dimension. --dim has one. */
+    Shape shape, max;
 } Binding;
 
 typedef struct {
@@ -16,10 +17,18 @@ typedef struct {
 
 typedef struct {
     BindingList shapes, dims, constants;
-    char **outputs; /* null, or not empty */
+    char **outputs;  /* null, or not empty */
+    char **typical;  /* likewise */
+    bool is_variant; /* so it may leave no size open */
 } ParsedBindings;
 
 MUST_USE tn_status bindings_parse(Arena *arena, const Bindings *bindings, ParsedBindings *parsed, Error *err);
+
+/* A list such as "batch=1,x=1x3x48x160", without ranges. All go into `list`, as shapes. */
+bool bindings_parse_set(Arena *arena, const char *text, BindingList *list);
+
+/* Dimension `d` of a --shape or a --dim: a number, or else a symbol of this name with the range. */
+Size binding_size(const Binding *binding, int d, const char *name);
 
 const Binding *bindings_find(const BindingList *list, const char *name);
 

@@ -8,10 +8,10 @@
 typedef enum {
     OBSTACLE_OPERATOR, /* one that we lack */
     OBSTACLE_INPUT,    /* an input of a type or rank that we lack */
-    OBSTACLE_SIZES,    /* dimensions that need a binding */
+    OBSTACLE_SIZES,    /* dimensions that need a binding, or that cannot be what one says */
     OBSTACLE_NODE,     /* an attribute, a type, a shape, or a value that must be constant */
-    OBSTACLE_ASSUMED,  /* the same at assumed sizes; the real ones may do better */
-    OBSTACLE_MODEL,    /* its structure, or a limit */
+
+    OBSTACLE_MODEL, /* its structure, or a limit */
 } ObstacleKind;
 
 typedef struct {
@@ -29,7 +29,7 @@ typedef struct {
 
 typedef struct {
     Arena *arena; /* borrowed */
-    /* Whether to go on building after an obstacle, and to assume sizes where none are bound. Operators are
+    /* Whether to go on building after an obstacle. Operators are
      * counted either way. */
     bool keeps_going;
     GPtrArray *operators; /* of OperatorUse, in the order met */

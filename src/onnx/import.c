@@ -4,6 +4,7 @@
 #include "onnx/import.h"
 
 #include "onnx/format/catalog.h"
+#include "onnx/learn_sizes.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/scope.h"
 
@@ -70,7 +71,7 @@ static tn_status walk_if(NodeVisit *visit, Error *err) {
     Op op = start_op(visit, err);
     const Node *condition = op_input(&op, 0);
     if (visit->is_known &&
-        (!condition || condition->type != DTYPE_BOOL || shape_elements(&condition->shape) != 1))
+        (!condition || condition->type != DTYPE_BOOL || !sym_shape_is_single(&condition->shape)))
         return error_set(err, "its condition must be one bool");
     if (!visit->is_known || op_require_constant(&op, 0) != TN_OK) {
         if (visit->is_known)
@@ -190,15 +191,15 @@ static tn_status read_inputs(NodeVisit *visit, Error *err) {
     return status;
 }
 
-/* Appends the bindings of the inputs among `sources`, and returns whether one is only assumed. */
-static bool append_bindings(const GArray *inputs, uint64_t sources, Error *err) {
+/* Appends the bindings of the inputs among `sources`. */
+static void append_bindings(const GArray *inputs, uint64_t sources, Error *err) {
     g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
-    bool is_assumed = false;
+
     for (guint i = 0; i < inputs->len; i++) {
         const Input *input = &g_array_index(inputs, Input, i);
         if (!(sources & scope_source(i)))
             continue;
-        is_assumed |= input->is_assumed;
+
         for (const GSList *option = input->options; option; option = option->next) {
             if (!g_hash_table_add(seen, option->data))
                 continue;
@@ -206,7 +207,6 @@ static bool append_bindings(const GArray *inputs, uint64_t sources, Error *err) 
             g_strlcat(err->message, option->data, sizeof err->message);
         }
     }
-    return is_assumed;
 }
 
 static void note_failure(const NodeVisit *visit, Error *err) {
@@ -220,11 +220,11 @@ static void note_failure(const NodeVisit *visit, Error *err) {
         const Node *input = visit->inputs[i].node;
         if (input)
             g_string_append_printf(inputs, "%s%s%s", inputs->len ? ", " : " of ",
-                                   dtype_info(input->type)->name, shape_text(arena, &input->shape));
+                                   dtype_info(input->type)->name, sym_shape_text(arena, &input->shape));
     }
     error_prefix(err, "node \"%s\" (%s%.400s)", visit->name, visit->proto->op_type, inputs->str);
-    bool is_assumed = append_bindings(import->inputs, visit->result.sources, err);
-    diagnostics_add(import->diagnostics, is_assumed ? OBSTACLE_ASSUMED : OBSTACLE_NODE, key, err);
+    append_bindings(import->inputs, visit->result.sources, err);
+    diagnostics_add(import->diagnostics, OBSTACLE_NODE, key, err);
 }
 
 static tn_status walk_node(NodeVisit *visit, Error *err) {
@@ -327,18 +327,42 @@ static tn_status walk_model(Scope *scope, char *const outputs[], const char *sou
     return TN_OK;
 }
 
+typedef struct {
+    const OnnxFile *file;
+    char **outputs; /* of --output, or null */
+    Graph *graph;
+    GArray *inputs;
+} ImportRequest;
+
+static void walk_file(void *context, ImportDiagnostics *diagnostics) {
+    const ImportRequest *request = context;
+    Graph *graph = request->graph;
+    const Onnx__Graph *proto = request->file->proto->graph;
+    inputs_make_nodes(request->inputs, graph);
+
+    g_autoptr(Branches) branches = branches_new();
+    Import import = {
+        .graph = graph, .diagnostics = diagnostics, .inputs = request->inputs, .branches = branches};
+    g_auto(Scope) scope = {.import = &import, .file = *request->file, .proto = proto, .path = ""};
+    char **outputs = request->outputs ? request->outputs : onnx_output_names(graph->arena, proto);
+    Error err = {0};
+    if (walk_model(&scope, outputs, request->outputs ? "--output" : "output", &err) != TN_OK)
+        diagnostics_add(diagnostics, OBSTACLE_MODEL, NULL, &err);
+    g_clear_pointer(&import.functions, g_hash_table_unref);
+}
+
 tn_status onnx_import_with_diagnostics(const OnnxFile *file, const ParsedBindings *bindings, Graph *graph,
                                        GArray *inputs, ImportDiagnostics *diagnostics, Error *err) {
-    const Onnx__Graph *proto = file->proto->graph;
+    TRY(inputs_bind(graph->arena, file->proto->graph, bindings, inputs, diagnostics, err));
     graph->source_bytes += file->bytes;
-    TRY(inputs_bind(proto, bindings, graph, inputs, diagnostics, err));
-    g_autoptr(Branches) branches = branches_new();
-    Import import = {.graph = graph, .diagnostics = diagnostics, .inputs = inputs, .branches = branches};
-    g_auto(Scope) scope = {.import = &import, .file = *file, .proto = proto, .path = ""};
-    char **outputs = bindings->outputs ? bindings->outputs : onnx_output_names(graph->arena, proto);
-    if (walk_model(&scope, outputs, bindings->outputs ? "--output" : "output", err) != TN_OK)
-        diagnostics_add(diagnostics, OBSTACLE_MODEL, NULL, err);
-    g_clear_pointer(&import.functions, g_hash_table_unref);
+    for (guint i = 0; i < inputs->len; i++)
+        if (g_array_index(inputs, Input, i).values)
+            graph->source_bytes += g_bytes_get_size(g_array_index(inputs, Input, i).values);
+
+    ImportRequest request = {file, bindings->outputs, graph, inputs};
+    if (learn_sizes(graph, inputs, walk_file, &request, err) != TN_OK)
+        diagnostics_add(diagnostics, OBSTACLE_SIZES, NULL, err);
+    walk_file(&request, diagnostics);
     return TN_OK;
 }
 

@@ -5,6 +5,7 @@
 #include "graph/print.h"
 #include "onnx/import.h"
 #include "onnx/load_te.h"
+#include "onnx/typical.h"
 #include "onnx/variants.h"
 
 typedef tn_status Extractor(Graph *graph, Model **model, Error *err);
@@ -60,7 +61,12 @@ static tn_status import_variant(Source *source, int variant, Graph *graph, Error
 static tn_status load_variant(Source *source, int variant, Extractor *extract, Model **model, Error *err) {
     g_autoptr(Graph) graph = graph_new();
     TRY(import_variant(source, variant, graph, err));
-    return blame(source, variant, extract(graph, model, err), err);
+    g_autoptr(Model) result = NULL;
+    TRY(blame(source, variant, extract(graph, &result, err), err));
+    TRY(blame(source, variant, typical_choose(result, &graph->sizes, source->variants[variant].typical, err),
+              err));
+    *model = g_steal_pointer(&result);
+    return TN_OK;
 }
 
 static tn_status join_variants(Source *source, Extractor *extract, ModelBuilder *builder, Error *err) {
@@ -76,8 +82,8 @@ static tn_status load_expressions(const char *path, const Bindings *bindings, Mo
     g_autoptr(Arena) arena = arena_new();
     ParsedBindings parsed;
     if (bindings->variants && bindings->variants[0]) {
-        error_format(err, "%s: a .te file's shapes are fixed, so --variant does not apply", path);
-        return error_hint(err, "a file for each set of sizes");
+        error_format(err, "%s: --variant does not apply to a .te file", path);
+        return error_hint(err, "name its sizes in the file, and leave them open");
     }
     if (bindings->is_bf16) {
         error_format(err, "%s: a .te file states its own types, so --precision does not apply", path);

@@ -5,11 +5,12 @@
 
 /* Each is a null-terminated list of the option's values as typed, or null. */
 typedef struct {
-    char **shapes;    /* --shape NAME=1x3x48x320 */
-    char **dims;      /* --dim NAME=N */
+    char **shapes;    /* --shape NAME=1x3x48x16..2048 */
+    char **dims;      /* --dim NAME=N, or NAME=1..512 */
     char **outputs;   /* --output TENSOR */
     char **constants; /* --const NAME=FILE */
     char **variants;  /* --variant NAME=1x3x48x160,NAME=N */
+    char **typical;   /* --typical NAME=N,NAME=1x3x48x320@SHARE */
     char *patterns;   /* --patterns FILE: a single value */
     bool is_bf16;     /* --precision bf16 */
 } Bindings;

@@ -2,16 +2,13 @@
 
 #include "base/file.h"
 #include "graph/builder.h"
-#include "te/symbols.h"
+#include "onnx/te_sizes.h"
+#include "onnx/typical.h"
 #include "te/text.h"
 
 #include <string.h>
 
 static tn_status check_bindings(const TeProgram *program, const ParsedBindings *bindings, Error *err) {
-    if (bindings->shapes.count || bindings->dims.count) {
-        error_format(err, "a .te file's shapes are fixed, so --shape and --dim do not apply");
-        return error_hint(err, "change the sizes in the file");
-    }
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     for (int t = 0; t < program->count; t++)
         if (program->tensors[t].kind == TE_INPUT || program->tensors[t].kind == TE_CONST)
@@ -75,7 +72,9 @@ static tn_status add_operand(ModelBuilder *builder, TeTensor *tensor, const Bind
 static tn_status build(ModelBuilder *builder, TeProgram *program, const char *name,
                        const ParsedBindings *bindings, Error *err) {
     int buffers[TE_MAX_TENSORS] = {0}, outputs[TE_MAX_TENSORS], output_count = 0;
+    OpenSizes open;
     TRY(check_bindings(program, bindings, err));
+    TRY(te_sizes_bind(&program, bindings, &open, err));
     TRY(choose_outputs(program, bindings->outputs, outputs, &output_count, err));
     for (int t = 0; t < program->count; t++) {
         TeTensor *tensor = &program->tensors[t];
@@ -89,13 +88,7 @@ static tn_status build(ModelBuilder *builder, TeProgram *program, const char *na
         buffers[outputs[i]] = model_add_buffer(builder, buffer, NULL);
     }
 
-    TeSymbols symbols = te_symbols(program);
-    int64_t values[TE_MAX_SYMBOLS];
-    for (int s = 0; s < symbols.count; s++)
-        values[s] = size_typical(symbols.items[s]);
-    if (symbols.count > 0)
-        model_set_open_sizes(builder, &(OpenSizes){symbols.items, .typical = &(TypicalSizes){values, 1},
-                                                   .symbol_count = symbols.count, .typical_count = 1});
+    model_set_open_sizes(builder, &open);
     model_add_call(builder, program, buffers, name, name, "Expression");
     return TN_OK;
 }
@@ -116,6 +109,8 @@ tn_status load_te(const char *path, const ParsedBindings *bindings, Model **mode
     ModelBuilder *builder = model_builder_new();
     tn_status status = build(builder, program, name, bindings, err);
     g_autoptr(Model) result = model_builder_finish(builder);
+    if (status == TN_OK)
+        status = typical_choose(result, NULL, bindings->typical, err);
     if (status != TN_OK) {
         error_prefix(err, "%s", path);
         return status;

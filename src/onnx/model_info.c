@@ -1,24 +1,32 @@
 #include "onnx/model_info.h"
 
+#include "graph/open_sizes.h"
 #include "graph/passes/passes.h"
 #include "onnx/format/catalog.h"
 #include "onnx/format/dimension.h"
 #include "onnx/import.h"
 #include "onnx/load_te.h"
 #include "onnx/operators/families/table.h"
+#include "onnx/typical.h"
 #include "onnx/variants.h"
 #include "tensor/proto.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-static ModelTensorInfo fixed_tensor(Arena *arena, const char *name, DType type, const Shape *shape) {
+static ModelTensorInfo inferred_tensor(Arena *arena, const char *name, DType type, const SymShape *shape) {
     ModelTensorInfo tensor = {.name = arena_printf(arena, "%s", name),
                               .type = dtype_info(type)->name,
                               .rank = shape->rank,
                               .dims = ARENA_NEW(arena, DimensionInfo, shape->rank)};
-    for (int d = 0; d < shape->rank; d++)
-        tensor.dims[d].length = shape->dims[d];
+    Shape typical = {.rank = shape->rank};
+    for (int d = 0; d < shape->rank; d++) {
+        Size size = shape->dims[d];
+        tensor.dims[d] = size_is_fixed(size) ? (DimensionInfo){size_value(size), NULL}
+                                             : (DimensionInfo){-1, size_text(arena, size)};
+        typical.dims[d] = size_typical(size);
+    }
+    tensor.assumed = sym_shape_is_fixed(shape) ? NULL : arena_copy(arena, &typical, sizeof typical);
     return tensor;
 }
 
@@ -43,7 +51,8 @@ static ModelTensorInfo declared_tensor(Arena *arena, const char *name, const Onn
     return tensor;
 }
 
-static void count_tasks(const Model *model, ModelInfo *info) {
+static void count_tasks(Arena *arena, const Model *model, ModelInfo *info) {
+    info->open = open_sizes_copy(arena, &model->graph.open);
     info->has_tasks = true;
     info->task_count = model->task_count;
     for (int t = 0; t < model->task_count; t++)
@@ -54,8 +63,7 @@ static ModelTensorInfo *list_buffers(Arena *arena, const Model *model, const int
     ModelTensorInfo *tensors = ARENA_NEW(arena, ModelTensorInfo, count);
     for (int i = 0; i < count; i++) {
         const Buffer *buffer = &model->graph.buffers[indices[i]];
-        Shape shape = sym_shape_value(&buffer->shape);
-        tensors[i] = fixed_tensor(arena, buffer->name, buffer->type, &shape);
+        tensors[i] = inferred_tensor(arena, buffer->name, buffer->type, &buffer->shape);
     }
     return tensors;
 }
@@ -83,31 +91,25 @@ static tn_status inspect_te(Arena *arena, const char *path, const Bindings *bind
                              buffer->name),
                 arena_printf(arena, "--const %s=FILE.npy", buffer->name), 1};
     }
-    count_tasks(model, info);
+    count_tasks(arena, model, info);
     return TN_OK;
 }
 
-/* Returns whether any size is assumed. */
-static bool list_inputs(Arena *arena, const GArray *inputs, ModelInfo *info) {
-    bool assumes = false;
+static void list_inputs(Arena *arena, const GArray *inputs, const Graph *graph, ModelInfo *info) {
     info->inputs = ARENA_NEW(arena, ModelTensorInfo, inputs->len);
-    for (guint i = 0; i < inputs->len; i++) {
+    for (guint i = 0, built = 0; i < inputs->len; i++) {
         const Input *input = &g_array_index(inputs, Input, i);
-        if (input->values)
-            continue;
-        ModelTensorInfo *tensor = &info->inputs[info->input_count++];
-        *tensor = input->is_bound ? fixed_tensor(arena, input->name, input->type, &input->shape)
-                                  : declared_tensor(arena, input->name, input->proto);
-        if (input->is_assumed)
-            tensor->assumed = arena_copy(arena, &input->shape, sizeof input->shape);
-        assumes |= input->is_assumed;
+        if (!input->values)
+            info->inputs[info->input_count++] =
+                input->node ? inferred_tensor(arena, input->name, input->type,
+                                              &g_array_index(graph->input_shapes, SymShape, built++))
+                            : declared_tensor(arena, input->name, input->proto);
     }
-    return assumes;
 }
 
-/* An inferred shape is better than the file's note of it, unless it follows from assumed sizes. */
+/* An inferred shape is better than the file's note of it. */
 static void list_outputs(Arena *arena, const Onnx__Graph *proto, char **chosen, const Graph *graph,
-                         bool assumes, ModelInfo *info) {
+                         ModelInfo *info) {
     info->output_count = (int)(chosen ? g_strv_length(chosen) : proto->n_output);
     info->outputs = ARENA_NEW(arena, ModelTensorInfo, info->output_count);
     guint built = 0;
@@ -119,12 +121,7 @@ static void list_outputs(Arena *arena, const Onnx__Graph *proto, char **chosen, 
             !g_str_equal(g_array_index(graph->outputs, GraphOutput, built).name, name))
             continue;
         const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, built++);
-        if (!assumes) {
-            *tensor = fixed_tensor(arena, name, output->node->type, &output->shape);
-            continue;
-        }
-        tensor->type = dtype_info(output->node->type)->name;
-        tensor->assumed = arena_copy(arena, &output->shape, sizeof output->shape);
+        *tensor = inferred_tensor(arena, name, output->node->type, &output->shape);
     }
 }
 
@@ -165,15 +162,19 @@ static tn_status inspect_onnx(Arena *arena, const OnnxFile *file, const ParsedBi
     info->opset = file->opset;
     info->producer = g_strstrip(arena_printf(arena, "%s %s", proto->producer_name, proto->producer_version));
     info->weight_bytes = onnx_file_weight_bytes(file);
-    bool assumes = list_inputs(arena, inputs, info);
-    list_outputs(arena, proto->graph, bindings->outputs, graph, assumes, info);
+    list_inputs(arena, inputs, graph, info);
+    list_outputs(arena, proto->graph, bindings->outputs, graph, info);
+    OpenSizes open = size_facts_open(&graph->sizes);
+    info->open = open_sizes_copy(arena, &open);
 
-    if (info->output_count > 0 && graph->outputs->len == (guint)info->output_count) {
+    if (info->output_count > 0 && graph->outputs->len == (guint)info->output_count &&
+        open.symbol_count <= TE_MAX_SYMBOLS) {
         g_autoptr(Model) model = NULL;
-        if (graph_to_model(graph, &model, err) == TN_OK)
-            count_tasks(model, info);
+        if (graph_to_model(graph, &model, err) == TN_OK &&
+            typical_choose(model, &graph->sizes, bindings->typical, err) == TN_OK)
+            count_tasks(arena, model, info);
         else
-            diagnostics_add(&diagnostics, assumes ? OBSTACLE_ASSUMED : OBSTACLE_MODEL, NULL, err);
+            diagnostics_add(&diagnostics, OBSTACLE_MODEL, NULL, err);
     }
     list_diagnostics(arena, &diagnostics, info);
     return TN_OK;

@@ -7,7 +7,7 @@
 
 typedef struct {
     int64_t length;    /* -1 if it is open */
-    const char *label; /* of an open one, or null */
+    const char *label; /* of an open one: its expression, or null */
 } DimensionInfo;
 
 typedef struct {
@@ -15,7 +15,7 @@ typedef struct {
     const char *type; /* null if it is unknown or unsupported */
     int rank;         /* -1 if it is unknown */
     DimensionInfo *dims;
-    const Shape *assumed; /* of an open input: the shape that was assumed */
+    const Shape *assumed; /* of an open one: its shape at the sizes for which `flops` is given */
 } ModelTensorInfo;
 
 typedef struct {
@@ -26,10 +26,11 @@ typedef struct {
     OperatorUse *operators; /* of the nodes that the outputs need, functions inlined; the most used first */
     Obstacle *obstacles;
     int input_count, output_count, operator_count, obstacle_count;
+    OpenSizes open;      /* without typical sizes, unless `has_tasks` */
     int unchecked_count; /* nodes behind an obstacle */
     size_t weight_bytes;
     bool has_tasks; /* whether the next two are known */
-    double flops;
+    double flops;   /* with each symbol at its own typical value */
     int task_count;
 } ModelInfo;
 

@@ -26,27 +26,18 @@ static tn_status refuse_text(const char *text, Error *err) {
     return TN_USAGE;
 }
 
-/* A name may hold a comma, so only one that follows a value ends a binding. A name that is not an input's is
- * a dimension's. */
+/* A name that is not an input's is a dimension's. */
 static tn_status parse_variant(Arena *arena, const OnnxFile *file, const char *text, ParsedBindings *own,
                                Error *err) {
-    g_autoptr(GRegex) regex =
-        g_regex_new("\\G *((.+?)=(?:[0-9x]+|scalar))(,|\\z)", G_REGEX_RAW | G_REGEX_DOTALL, 0, NULL);
-    g_autoptr(GMatchInfo) match = NULL;
+    BindingList all;
+    if (!bindings_parse_set(arena, text, &all))
+        return refuse_text(text, err);
+
     g_autoptr(GPtrArray) shapes = g_ptr_array_new_null_terminated(0, NULL, TRUE);
     g_autoptr(GPtrArray) dims = g_ptr_array_new_null_terminated(0, NULL, TRUE);
-
-    int end = 0;
-    for (g_regex_match(regex, text, 0, &match); g_match_info_matches(match); g_match_info_next(match, NULL)) {
-        g_autofree char *binding = g_match_info_fetch(match, 1), *name = g_match_info_fetch(match, 2);
-        bool is_shape = find_input(file, name) || strchr(binding + strlen(name), 'x') ||
-                        g_str_has_suffix(binding, "=scalar");
-        g_ptr_array_add(is_shape ? shapes : dims, arena_printf(arena, "%s", binding));
-        g_match_info_fetch_pos(match, 0, NULL, &end);
-    }
-
-    if (!end || text[end] || text[end - 1] == ',')
-        return refuse_text(text, err);
+    for (const Binding *binding = all.items; binding < all.items + all.count; binding++)
+        g_ptr_array_add(find_input(file, binding->name) || binding->shape.rank != 1 ? shapes : dims,
+                        arena_printf(arena, "%s=%s", binding->name, binding->text));
     if (bindings_parse(arena, &(Bindings){.shapes = (char **)shapes->pdata, .dims = (char **)dims->pdata},
                        own, err) == TN_OK)
         return TN_OK;
@@ -54,8 +45,8 @@ static tn_status parse_variant(Arena *arena, const OnnxFile *file, const char *t
     return TN_USAGE;
 }
 
-/* The size that a variant gives a named dimension, by its name or by a shape. */
-static int64_t size_in(const OnnxFile *file, const ParsedBindings *own, const char *name, int64_t otherwise) {
+/* The size that a variant gives a named dimension, by its name or by a shape; or -1. */
+static int64_t size_in(const OnnxFile *file, const ParsedBindings *own, const char *name) {
     const Binding *dim = bindings_find(&own->dims, name);
     if (dim)
         return dim->shape.dims[0];
@@ -64,7 +55,7 @@ static int64_t size_in(const OnnxFile *file, const ParsedBindings *own, const ch
         for (int d = 0; d < input->shape.rank; d++)
             if (g_str_equal(dimension_name(file, input->name, d), name))
                 return input->shape.dims[d];
-    return otherwise;
+    return -1;
 }
 
 /* A shared binding follows the variant in each named dimension that the variant sets. */
@@ -72,9 +63,11 @@ static Binding follow(Arena *arena, const OnnxFile *file, const ParsedBindings *
                       bool is_shape) {
     shared.text = shared.shape.rank ? "" : "scalar";
     for (int d = 0; d < shared.shape.rank; d++) {
-        int64_t *size = &shared.shape.dims[d];
-        *size = size_in(file, own, is_shape ? dimension_name(file, shared.name, d) : shared.name, *size);
-        shared.text = arena_printf(arena, "%s%s%" G_GINT64_FORMAT, shared.text, d ? "x" : "", *size);
+        int64_t size = size_in(file, own, is_shape ? dimension_name(file, shared.name, d) : shared.name);
+        if (size >= 0)
+            shared.shape.dims[d] = shared.max.dims[d] = size;
+        shared.text =
+            arena_printf(arena, "%s%s%" G_GINT64_FORMAT, shared.text, d ? "x" : "", shared.shape.dims[d]);
     }
     return shared;
 }
@@ -92,13 +85,13 @@ static BindingList overlay(Arena *arena, const OnnxFile *file, const BindingList
 }
 
 static bool leaves_sizes_open(const OnnxFile *file, const ParsedBindings *bindings) {
-    g_autoptr(Graph) graph = graph_new();
+    g_autoptr(Arena) arena = arena_new();
     g_autoptr(GArray) inputs = inputs_new();
-    g_auto(ImportDiagnostics) diagnostics = diagnostics_start(graph->arena, false);
-    if (inputs_bind(file->proto->graph, bindings, graph, inputs, &diagnostics, &(Error){0}) != TN_OK)
+    g_auto(ImportDiagnostics) diagnostics = diagnostics_start(arena, false);
+    if (inputs_bind(arena, file->proto->graph, bindings, inputs, &diagnostics, &(Error){0}) != TN_OK)
         return false; /* they are wrong, which the import will say */
     for (guint i = 0; i < inputs->len; i++)
-        if (!g_array_index(inputs, Input, i).is_bound && !g_array_index(inputs, Input, i).is_refused)
+        if (input_is_open(&g_array_index(inputs, Input, i)))
             return true;
     return false;
 }
@@ -115,6 +108,7 @@ tn_status variants_list(Arena *arena, const OnnxFile *file, const ParsedBindings
         ParsedBindings own = {0};
         TRY(parse_variant(arena, file, texts[v - 1], &own, err));
         list[v] = *shared;
+        list[v].is_variant = true;
         list[v].shapes = overlay(arena, file, &shared->shapes, &own, true);
         list[v].dims = overlay(arena, file, &shared->dims, &own, false);
     }

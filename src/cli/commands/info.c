@@ -1,5 +1,6 @@
 /* tuned info: what a model is, and all that keeps it from compiling. */
 #include "cli/commands/commands.h"
+#include "cli/commands/size_report.h"
 #include "cli/shared/options.h"
 #include "cli/shared/output.h"
 #include "cli/shared/wording.h"
@@ -9,8 +10,8 @@
 #include <stdio.h>
 
 static const char *const KIND_NAMES[] = {
-    [OBSTACLE_OPERATOR] = "operator", [OBSTACLE_INPUT] = "input",     [OBSTACLE_SIZES] = "sizes",
-    [OBSTACLE_NODE] = "node",         [OBSTACLE_ASSUMED] = "assumed", [OBSTACLE_MODEL] = "model",
+    [OBSTACLE_OPERATOR] = "operator", [OBSTACLE_INPUT] = "input", [OBSTACLE_SIZES] = "sizes",
+    [OBSTACLE_NODE] = "node",         [OBSTACLE_MODEL] = "model",
 };
 
 static cJSON *string_or_null(const char *text) {
@@ -51,6 +52,7 @@ static void print_json(const ModelInfo *info) {
     cJSON_AddItemToObject(object, "producer", string_or_null(info->producer));
     add_tensors(object, "inputs", info->inputs, info->input_count);
     add_tensors(object, "outputs", info->outputs, info->output_count);
+    size_report_add_json(object, &info->open);
 
     cJSON *counts = cJSON_AddObjectToObject(object, "operators");
     cJSON *unsupported = cJSON_AddArrayToObject(object, "unsupported");
@@ -79,9 +81,8 @@ static void print_json(const ModelInfo *info) {
     output_json(object);
 }
 
-/* Returns whether one of them has an assumed shape. */
-static bool print_tensors(Arena *arena, const char *title, const ModelTensorInfo tensors[], int count) {
-    bool assumes = false;
+static void print_tensors(const char *title, const ModelTensorInfo tensors[], int count) {
+
     printf("\n%s\n", title);
     for (int i = 0; i < count; i++) {
         const ModelTensorInfo *tensor = &tensors[i];
@@ -94,12 +95,9 @@ static bool print_tensors(Arena *arena, const char *title, const ModelTensorInfo
                 g_string_append_printf(text, "%" PRId64, tensor->dims[d].length);
         }
         g_string_append(text, tensor->rank < 0 ? "" : "]");
-        if (tensor->assumed)
-            g_string_append_printf(text, ", here taken as %s", shape_text(arena, tensor->assumed));
-        assumes |= tensor->assumed != NULL;
+
         output_line("  %s: %s%s", tensor->name, tensor->type ? tensor->type : "?", text->str);
     }
-    return assumes;
 }
 
 static void print_obstacles(const ModelInfo *info) {
@@ -124,8 +122,10 @@ static void print_text(Arena *arena, const char *path, const ModelInfo *info) {
     else
         output_line("%s: tensor expressions", path);
 
-    bool assumes = print_tensors(arena, "inputs", info->inputs, info->input_count);
-    print_tensors(arena, "outputs", info->outputs, info->output_count);
+    print_tensors("inputs", info->inputs, info->input_count);
+    print_tensors("outputs", info->outputs, info->output_count);
+    size_report_print_limits(&info->open);
+    size_report_print_typical(&info->open);
     if (info->operator_count)
         puts("\noperators");
     for (int i = 0; i < info->operator_count; i++) {
@@ -136,8 +136,8 @@ static void print_text(Arena *arena, const char *path, const ModelInfo *info) {
     g_autofree char *weights = g_format_size(info->weight_bytes);
     printf("\nweights: %s\n", weights);
     if (info->has_tasks)
-        printf("work: %.3f MFLOP in %d task%s%s\n", info->flops / 1e6, info->task_count,
-               plural(info->task_count), assumes ? ", at the sizes taken above" : "");
+        output_line("work: %.3f MFLOP in %d task%s%s", info->flops / 1e6, info->task_count,
+                    plural(info->task_count), size_report_counted_at(arena, &info->open));
     print_obstacles(info);
 }
 

@@ -1,13 +1,16 @@
 /* tuned tasks: what a model is cut into. */
 #include "base/json.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/size_report.h"
 #include "cli/commands/task_forms.h"
 #include "cli/shared/options.h"
 #include "cli/shared/output.h"
 #include "cli/shared/task_table.h"
 #include "cli/shared/wording.h"
+#include "te/symbols.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static void print_json(const Model *model) {
     g_autoptr(cJSON) list = cJSON_CreateArray();
@@ -22,19 +25,44 @@ static void print_json(const Model *model) {
     output_json(list);
 }
 
+/* Of the task's first call, in the model's own symbols. */
+static char *output_text(const Model *model, int t) {
+    const Call *call = model->graph.calls;
+    while (call->task != t)
+        call++;
+    g_autoptr(Arena) arena = arena_new();
+    Task task = model->tasks[t];
+    TeSymbols symbols = te_symbols(task.program);
+    task.program = te_program_substitute(arena, task.program, &symbols, call->sizes);
+    g_autofree char *text = task_output_text(&task);
+    return printable(text);
+}
+
 static void print_table(const Model *model) {
-    int width = task_name_width(model->tasks, model->task_count);
+    enum { MIN_OUTPUT_COLUMNS = 16, MAX_OUTPUT_COLUMNS = 64 };
+    int width = task_name_width(model->tasks, model->task_count), output_width = MIN_OUTPUT_COLUMNS;
+    g_autoptr(GPtrArray) outputs = g_ptr_array_new_with_free_func(g_free);
+    for (int t = 0; t < model->task_count; t++) {
+        g_ptr_array_add(outputs, output_text(model, t));
+        output_width = CLAMP((int)strlen(outputs->pdata[t]), output_width, MAX_OUTPUT_COLUMNS);
+    }
+
     double flops = 0;
-    printf("%4s  %-*s  %-16s %6s %10s  %s\n", "#", width, "task", "output", "weight", "MFLOP", "key");
+    printf("%4s  %-*s  %-*s %6s %10s  %s\n", "#", width, "task", output_width, "output", "weight", "MFLOP",
+           "key");
     for (int t = 0; t < model->task_count; t++) {
         const Task *task = &model->tasks[t];
-        g_autofree char *name = printable(task->name), *output = task_output_text(task);
-        printf("%4d  %-*s  %-16s %6d %10.3f  %s\n", t, width, name, output, task->weight, task->flops / 1e6,
-               task->key);
+        g_autofree char *name = printable(task->name);
+        printf("%4d  %-*s  %-*s %6d %10.3f  %s\n", t, width, name, output_width,
+               (const char *)outputs->pdata[t], task->weight, task->flops / 1e6, task->key);
         flops += task->weight * task->flops;
     }
-    printf("%d task%s, %d call%s, %.3f MFLOP in all\n", model->task_count, plural(model->task_count),
-           model->graph.call_count, plural(model->graph.call_count), flops / 1e6);
+
+    g_autoptr(Arena) arena = arena_new();
+    output_line("%d task%s, %d call%s, %.3f MFLOP in all%s", model->task_count, plural(model->task_count),
+                model->graph.call_count, plural(model->graph.call_count), flops / 1e6,
+                size_report_counted_at(arena, &model->graph.open));
+    size_report_print_typical(&model->graph.open);
 }
 
 static tn_status print_task(const Model *model, const char *number, TaskForm form, const char *schedule_path,

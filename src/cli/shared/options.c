@@ -57,8 +57,12 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
         {"device", 0, device, one, &options->device, "The kind of device that the records are for", "KEY"},
         {"precision", 0, records & bindings, one, &options->precision, "Arithmetic of contractions (f32)",
          "f32|bf16"},
-        {"shape", 0, shapes, many, &options->bindings.shapes, "Fix an input's shape", "NAME=1x3x48x320"},
-        {"dim", 0, shapes, many, &options->bindings.dims, "Fix a named dimension", "NAME=N"},
+        {"shape", 0, shapes, many, &options->bindings.shapes, "Fix an input's shape, or give ranges",
+         "NAME=1x3x48x320"},
+        {"dim", 0, shapes, many, &options->bindings.dims, "Fix a dimension, or give its range",
+         "NAME=N|1..N"},
+        {"typical", 0, bindings, many, &options->bindings.typical, "Open sizes to tune for, and their share",
+         "NAME=N,...@70"},
         {"output", 0, bindings, many, &options->bindings.outputs, "Cut the graph at this tensor", "TENSOR"},
         {"const", 0, bindings, many, &options->bindings.constants, "Fix an input's value", "NAME=FILE"},
         {"variant", 0, bindings, many, &options->bindings.variants, "One more set of shapes",
@@ -243,6 +247,7 @@ void options_clear(Options *options) {
     g_strfreev(options->operands);
     g_strfreev(options->bindings.shapes);
     g_strfreev(options->bindings.dims);
+    g_strfreev(options->bindings.typical);
     g_strfreev(options->bindings.outputs);
     g_strfreev(options->bindings.constants);
     g_strfreev(options->bindings.variants);

@@ -5,7 +5,7 @@
 
 /* The sets of shared options that a command can take. */
 enum {
-    OPTIONS_BINDINGS = 1,  /* --shape --dim --output --const --variant --patterns --precision */
+    OPTIONS_BINDINGS = 1,  /* --shape --dim --typical --output --const --variant --patterns --precision */
     OPTIONS_RECORDS = 2,   /* --target --db --threads --device --precision */
     OPTIONS_TUNING = 4,    /* --trials --time-limit --seed --search */
     OPTIONS_DATABASE = 8,  /* --db alone */

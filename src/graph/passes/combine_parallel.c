@@ -18,8 +18,9 @@ typedef struct {
     bool needs_own_memory;
 } Chain;
 
+/* Of a constant, or of a step of a chain, which is as wide as its weights. */
 static int64_t width_of(const Node *node) {
-    return shape_row_length(&node->shape);
+    return size_value(te_row_length(&node->shape));
 }
 
 static bool is_last_axis(const TeExpr *index, const Node *node) {
@@ -52,8 +53,8 @@ static Chain *chain_before(const Graph *graph, const Node *node, Chain *const ch
         const TeExpr *load = node->loads[i];
         const Node *input = graph_loaded(graph, load);
         if (input->kind == NODE_CONSTANT &&
-            (load->count == 0 ||
-             (load->count == 1 && is_last_axis(load->args[0], node) && width_of(input) == width_of(node))))
+            (load->count == 0 || (load->count == 1 && is_last_axis(load->args[0], node) &&
+                                  size_equal(te_row_length(&input->shape), te_row_length(&node->shape)))))
             continue;
         if (!chains[input->id] || (chain && chain != chains[input->id]) ||
             !access_is_identity(graph, load, &node->shape))
@@ -144,7 +145,7 @@ static bool can_combine(const Graph *graph, const Chain *a, const Chain *b) {
     bool alike =
         a->count == b->count && first->shape.rank == second->shape.rank &&
         first->stage.reduce_count == second->stage.reduce_count &&
-        !memcmp(first->shape.dims, second->shape.dims, (size_t)(first->shape.rank - 1) * sizeof(int64_t)) &&
+        !memcmp(first->shape.dims, second->shape.dims, (size_t)(first->shape.rank - 1) * sizeof(Size)) &&
         !memcmp(first->stage.reduce_extents, second->stage.reduce_extents,
                 sizeof first->stage.reduce_extents);
     for (int s = 0; alike && s < a->count; s++) {
@@ -176,10 +177,11 @@ static Node *step_of(const Join *join, guint branch) {
  * columns. */
 static Node *join_constants(const Join *join, int input) {
     const Node *first = step_of(join, 0)->inputs[input];
-    Shape shape = first->shape;
+    SymShape shape = first->shape;
     shape.rank = MAX(shape.rank, 1);
-    shape.dims[shape.rank - 1] = join->width;
-    size_t bytes = shape_bytes(&shape, first->type), size = (size_t)dtype_info(first->type)->bytes;
+    shape.dims[shape.rank - 1] = size_of(join->width);
+    size_t bytes = (size_t)size_value(sym_shape_bytes(&shape, first->type)),
+           size = (size_t)dtype_info(first->type)->bytes;
     char *values = g_malloc(bytes), *next = values;
     for (size_t row = 0; next < values + bytes; row++) {
         for (guint i = 0; i < join->branches->len; i++) {
@@ -224,9 +226,9 @@ static void set_origin(const Join *join) {
 static void combine_branches(Graph *graph, const GPtrArray *branches, int64_t width) {
     Join join = {.graph = graph, .branches = branches, .width = width};
     const Chain *first = branches->pdata[0];
-    Shape shape = first->steps[0]->shape;
+    SymShape shape = first->steps[0]->shape;
     int last = shape.rank - 1;
-    shape.dims[last] = width;
+    shape.dims[last] = size_of(width);
 
     for (; join.step < first->count; join.step++) {
         set_origin(&join);
@@ -255,7 +257,9 @@ void graph_combine_parallel_contractions(Graph *graph) {
         if (first->needs_own_memory)
             continue;
         g_autoptr(GPtrArray) branches = g_ptr_array_new();
-        int64_t width = 0, rows = shape_elements(&first->steps[0]->shape) / width_of(first->steps[0]);
+        int64_t width = 0;
+        int64_t rows =
+            MAX(size_bounds(sym_shape_elements(&first->steps[0]->shape)).low / width_of(first->steps[0]), 1);
         for (guint k = i; k < chains->len; k++) {
             Chain *chain = chains->pdata[k];
             if (chain->needs_own_memory || !can_combine(graph, first, chain) ||

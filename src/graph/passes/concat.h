@@ -8,7 +8,7 @@ enum { MAX_PIECES = 32 };
 
 typedef struct {
     const TeExpr *load; /* at the concatenation's axes */
-    int64_t begin, end; /* along its axis */
+    Size begin, end;    /* along its axis */
 } ConcatPiece;
 
 typedef struct {
@@ -20,7 +20,7 @@ typedef struct {
 bool concat_find_pieces(const Node *node, ConcatPieces *pieces);
 
 /* The shape of a piece, of the rank of its concatenation. */
-Shape concat_piece_shape(const Node *node, int axis, const ConcatPiece *piece);
+SymShape concat_piece_shape(const Node *node, int axis, const ConcatPiece *piece);
 
 /* The node whose elements the piece is, all of them and in their order; or null. */
 Node *concat_piece_source(const Graph *graph, const Node *node, int axis, const ConcatPiece *piece);

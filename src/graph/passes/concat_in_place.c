@@ -30,7 +30,7 @@ static void find_uses(const Graph *graph, NodeUse uses[]) {
         const Node *node = graph->order->pdata[i];
         if (node->kind == NODE_RESHAPE)
             uses[node->inputs[0]->id].is_regrouped |=
-                shape_row_length(&node->shape) != shape_row_length(&node->inputs[0]->shape);
+                !size_equal(te_row_length(&node->shape), te_row_length(&node->inputs[0]->shape));
         ConcatPieces pieces;
         bool is_concatenation = concat_find_pieces(node, &pieces);
         uses[node->id].is_stored = node->stage.reduce_count > 0;
@@ -41,29 +41,33 @@ static void find_uses(const Graph *graph, NodeUse uses[]) {
 }
 
 /* Finds the pieces if all of them can be aliases. A single column cannot: its last dimension would be
- * strided. */
+ * strided. Nor can columns whose number is open, since a pitch is a number. */
 static bool find_placeable_pieces(const Node *node, ConcatPieces *pieces) {
     if (!concat_find_pieces(node, pieces) || (pieces->axis != 0 && pieces->axis != node->shape.rank - 1))
         return false;
-    for (int p = 0; pieces->axis > 0 && p < pieces->count; p++)
-        if (pieces->items[p].end - pieces->items[p].begin == 1)
+    for (int p = 0; pieces->axis > 0 && p < pieces->count; p++) {
+        Size columns = size_sub(pieces->items[p].end, pieces->items[p].begin);
+        if (size_is(columns, 1) || !size_is_fixed(columns))
             return false;
+    }
     return true;
 }
 
-static int64_t pitch_unless_dense(const Shape *shape, int64_t pitch) {
-    int64_t length = shape_row_length(shape);
-    return pitch == length || shape_elements(shape) == length ? 0 : pitch;
+static int64_t pitch_unless_dense(const SymShape *shape, int64_t pitch) {
+    Size length = te_row_length(shape);
+    return size_is(length, pitch) || size_equal(sym_shape_elements(shape), length) ? 0 : pitch;
 }
 
 /* The alias of a piece, given that of its concatenation. */
 static Alias alias_of_piece(const Node *node, Alias alias, int axis, const ConcatPiece *piece) {
-    int64_t strides[SHAPE_MAX_RANK];
-    te_strides(&(TeTensor){.shape = sym_shape_of(&node->shape), .pitch = alias.pitch}, strides);
-    Shape shape = concat_piece_shape(node, axis, piece);
-    int64_t pitch = alias.pitch ? alias.pitch : shape_row_length(&node->shape);
-    return (Alias){alias.whole, alias.offset + piece->begin * strides[axis],
-                   pitch_unless_dense(&shape, pitch)};
+    Size row = alias.pitch ? size_of(alias.pitch) : te_row_length(&node->shape), start = piece->begin;
+    for (int d = axis + 1; d < node->shape.rank; d++)
+        start = size_mul(start, d == node->shape.rank - 1 ? row : node->shape.dims[d]);
+
+    SymShape shape = concat_piece_shape(node, axis, piece);
+    int64_t pitch =
+        size_is_fixed(row) ? pitch_unless_dense(&shape, size_value(row)) : 0; /* open rows stay whole */
+    return (Alias){alias.whole, size_add(alias.offset, start), pitch};
 }
 
 static bool can_alias(const ConcatPlacer *placer, const Node *node, Alias alias) {
@@ -82,12 +86,13 @@ static Alias current_alias(const ConcatPlacer *placer, const Node *node, int dep
     for (int p = 0; p < pieces.count; p++) {
         Node *source = concat_piece_source(placer->graph, node, pieces.axis, &pieces.items[p]);
         Alias found = source ? current_alias(placer, node_storage(source), depth + 1) : (Alias){0};
-        if (!found.whole || (found.pitch && found.pitch < shape_row_length(&node->shape)))
+        if (!found.whole || (found.pitch && !size_at_most(te_row_length(&node->shape), size_of(found.pitch))))
             return (Alias){0};
         if (p == 0)
             alias = (Alias){found.whole, found.offset, pitch_unless_dense(&node->shape, found.pitch)};
         Alias wanted = alias_of_piece(node, alias, pieces.axis, &pieces.items[p]);
-        if (found.whole != wanted.whole || found.offset != wanted.offset || found.pitch != wanted.pitch)
+        if (found.whole != wanted.whole || !size_equal(found.offset, wanted.offset) ||
+            found.pitch != wanted.pitch)
             return (Alias){0};
     }
     return can_alias(placer, node, alias) ? alias : (Alias){0};
@@ -119,8 +124,8 @@ static bool choose_producers(const ConcatPlacer *placer, const Node *node, Alias
 /* Makes a stage that copies the piece, and points the piece at it. */
 static Node *copy_piece(Graph *graph, const Node *node, int axis, ConcatPiece *piece) {
     Arena *arena = graph->arena;
-    const TeExpr *axes[SHAPE_MAX_RANK], *begin = te_index(arena, piece->begin);
-    Shape shape = concat_piece_shape(node, axis, piece);
+    const TeExpr *axes[SHAPE_MAX_RANK], *begin = te_size(arena, piece->begin);
+    SymShape shape = concat_piece_shape(node, axis, piece);
     access_axes(graph, shape.rank, axes);
     axes[axis] = te_binary(arena, TE_ADD, te_axis(arena, axis), begin);
     graph_resume_operator(graph, node);

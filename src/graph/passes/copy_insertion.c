@@ -24,7 +24,7 @@ static void unshare_outputs(Graph *graph) {
     for (guint i = 0; i < graph->outputs->len; i++) {
         GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
         Node *storage = node_storage(output->node);
-        if (shape_elements(&output->shape) == 0 ||
+        if (sym_shape_is_empty(&output->shape) ||
             (storage->kind == NODE_STAGE && g_hash_table_add(taken, storage)))
             continue;
         graph->origin = output->name;

@@ -17,7 +17,7 @@ static guint hash_node(const void *key) {
 
 static gboolean nodes_equal(const void *left, const void *right) {
     const Node *a = left, *b = right;
-    if (a->kind != b->kind || !shape_equal(&a->shape, &b->shape))
+    if (a->kind != b->kind || !sym_shape_equal(&a->shape, &b->shape))
         return false;
     if (a->kind == NODE_RESHAPE)
         return a->inputs[0] == b->inputs[0];

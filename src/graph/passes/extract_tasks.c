@@ -22,14 +22,14 @@ typedef struct {
 static int buffer_of(Extraction *extraction, Node *node);
 
 static int add_buffer(Extraction *extraction, BufferKind kind, const char *name, const Node *node,
-                      const Shape *shape) {
-    Buffer buffer = {.kind = kind, .name = name, .type = node->type, .shape = sym_shape_of(shape)};
+                      const SymShape *shape) {
+    Buffer buffer = {.kind = kind, .name = name, .type = node->type, .shape = *shape};
     if (kind == BUFFER_OUTPUT || kind == BUFFER_TEMPORARY)
         buffer.tensor = node->tensor;
     if (node->alias.whole) {
         buffer.is_part = true;
         buffer.whole = buffer_of(extraction, node->alias.whole);
-        buffer.offset = size_of(node->alias.offset);
+        buffer.offset = node->alias.offset;
         buffer.pitch = node->alias.pitch;
     }
     return model_add_buffer(extraction->builder, buffer, kind == BUFFER_CONSTANT ? node->data : NULL);
@@ -45,10 +45,15 @@ static int buffer_of(Extraction *extraction, Node *node) {
 
 static void add_interface(Extraction *extraction) {
     const Graph *graph = extraction->graph;
+    OpenSizes open = size_facts_open(&graph->sizes);
+    open.typical = graph->typical;
+    open.typical_count = graph->typical_count;
+    model_set_open_sizes(extraction->builder, &open);
+
     for (guint i = 0; i < graph->inputs->len; i++) {
         const Node *node = graph->inputs->pdata[i];
-        extraction->buffers[node->id] =
-            1 + add_buffer(extraction, BUFFER_INPUT, node->origin, node, &node->shape);
+        extraction->buffers[node->id] = 1 + add_buffer(extraction, BUFFER_INPUT, node->origin, node,
+                                                       &g_array_index(graph->input_shapes, SymShape, i));
     }
     for (guint i = 0; i < graph->outputs->len; i++) {
         const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);

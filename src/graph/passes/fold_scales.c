@@ -67,7 +67,7 @@ typedef struct {
 static Extremes extremes_of(const Graph *graph, const TeExpr *constant) {
     const Node *node = constant->op == TE_LOAD ? graph_loaded(graph, constant) : NULL;
     Extremes found = {INFINITY, 0, INFINITY};
-    for (int64_t i = 0, count = node ? shape_elements(&node->shape) : 1; i < count; i++) {
+    for (int64_t i = 0, count = node ? node_element_count(node) : 1; i < count; i++) {
         double size = fabs(node ? node_element(node, i).real : constant->value.real);
         found.min = isnan(size) ? 0 : fmin(found.min, size);
         found.max = isnan(size) ? INFINITY : fmax(found.max, size);
@@ -108,7 +108,7 @@ static bool underflows(const Graph *graph, const Operation *scale, const Node *w
     if ((scale->op == TE_DIV ? 1 / sizes.max : sizes.min_above_zero) >= MIN_UNCHECKED_FACTOR)
         return false;
     double min = weights->type == DTYPE_F32 ? FLT_MIN : DBL_MIN;
-    for (int64_t i = shape_elements(&weights->shape) - 1; i >= 0; i--)
+    for (int64_t i = node_element_count(weights) - 1; i >= 0; i--)
         if (fabs(node_element(weights, i).real) >= min && fabs(node_element(scaled, i).real) < min)
             return true;
     return false;

@@ -6,14 +6,13 @@
 #include "graph/access.h"
 #include "graph/passes/concat.h"
 #include "graph/passes/passes.h"
-#include "te/verify.h"
 
 static bool is_affine(const TeExpr *index) {
     if (index->op == TE_ADD || index->op == TE_SUB)
         return is_affine(index->args[0]) && is_affine(index->args[1]);
     if (index->op == TE_MUL)
         return is_affine(index->args[0]) && index->args[1]->op == TE_LITERAL;
-    return index->op == TE_AXIS || index->op == TE_LITERAL;
+    return index->op == TE_AXIS || index->op == TE_LITERAL || index->op == TE_SIZE;
 }
 
 bool slices_can_redirect(const TeExpr *load) {
@@ -40,13 +39,23 @@ static bool is_slice(const Node *node) {
     return seen == (1U << node->shape.rank) - 1;
 }
 
+bool slices_falls_short(Size product, Size wanted) {
+    Size quotient;
+    if (size_is_fixed(product) && size_is_fixed(wanted))
+        return size_value(product) < size_value(wanted);
+    return !size_divide_exactly(product, wanted, &quotient);
+}
+
 bool slices_only_splits(const Node *reshape) {
-    const Shape *from = &reshape->inputs[0]->shape, *to = &reshape->shape;
+    const SymShape *from = &reshape->inputs[0]->shape, *to = &reshape->shape;
     for (int f = 0, t = 0; f < from->rank; f++) {
-        int64_t length = 1;
-        while (length < from->dims[f] && t < to->rank)
-            length *= to->dims[t++];
-        if (length != from->dims[f])
+        Size length = size_of(1);
+        for (; slices_falls_short(length, from->dims[f]) && t < to->rank; t++) {
+            if (!size_is(length, 1) && !size_is_fixed(to->dims[t]))
+                return false;
+            length = size_mul(length, to->dims[t]);
+        }
+        if (!size_equal(length, from->dims[f]))
             return false;
     }
     return true;
@@ -58,9 +67,10 @@ static const TeExpr *load_before_split(Graph *graph, const Node *reshape, const 
     const TeExpr *indices[SHAPE_MAX_RANK];
     for (int f = 0, t = 0; f < source->shape.rank; f++) {
         indices[f] = te_index(arena, 0);
-        for (int64_t length = 1; length < source->shape.dims[f]; length *= reshape->shape.dims[t++]) {
+        for (Size length = size_of(1); !size_equal(length, source->shape.dims[f]);
+             length = size_mul(length, reshape->shape.dims[t++])) {
             const TeExpr *outer =
-                te_binary(arena, TE_MUL, indices[f], te_index(arena, reshape->shape.dims[t]));
+                te_binary(arena, TE_MUL, indices[f], te_size(arena, reshape->shape.dims[t]));
             indices[f] = te_binary(arena, TE_ADD, outer, load->args[t]);
         }
     }
@@ -95,13 +105,6 @@ static const TeExpr *load_in_place(const TeExpr *load, void *context) {
     return is_slice(node) ? access_substitute(graph, node->stage.body, load->args) : load;
 }
 
-/* Inlining keeps a guarded load in range, but the verifier may no longer be able to prove that. */
-static bool is_provable(const Node *node) {
-    g_autoptr(Arena) arena = arena_new();
-    Error ignored;
-    return te_verify(node_program(arena, node), &ignored) == TN_OK;
-}
-
 void graph_inline_slices(Graph *graph) {
     for (guint i = 0; i < graph->order->len; i++) {
         Node *node = graph->order->pdata[i];
@@ -112,7 +115,8 @@ void graph_inline_slices(Graph *graph) {
         if (te_equal(before, after))
             continue;
         graph_set_body(graph, node, after);
-        if (!is_provable(node))
+        /* Inlining keeps a guarded load in range, but the verifier may no longer be able to prove that. */
+        if (!node_is_verified(node))
             graph_set_body(graph, node, before);
     }
 }

@@ -57,9 +57,9 @@ static const TeExpr *sum_of(Graph *graph, const Node *node, const TeExpr *term, 
     Stage stage = node->stage;
     stage.body = term;
     stage.layout = is_whole ? stage.layout : LAYOUT_OF_INPUT;
-    Shape shape = node->shape;
+    SymShape shape = node->shape;
     for (int d = 0; d < shape.rank; d++)
-        shape.dims[d] = is_whole || (term->axes >> d & 1) ? shape.dims[d] : 1;
+        shape.dims[d] = is_whole || (term->axes >> d & 1) ? shape.dims[d] : size_of(1);
     return access_broadcast(graph, graph_compute(graph, &shape, stage), shape.rank);
 }
 
@@ -68,10 +68,9 @@ static const TeExpr *centred_sum(Graph *graph, const Node *node, const Quantised
     const TeExpr *parts[2] = {NULL};
     if (a->zero) {
         const TeExpr *total = sum_of(graph, node, b->operand, false);
-        double terms = node_points(node) / (double)shape_elements(&node->shape);
+        const TeExpr *terms = te_cast(arena, DTYPE_I32, te_size(arena, node_terms(node)));
         if (b->zero)
-            total = te_binary(arena, TE_SUB, total,
-                              te_binary(arena, TE_MUL, b->zero, te_number(arena, DTYPE_I32, terms)));
+            total = te_binary(arena, TE_SUB, total, te_binary(arena, TE_MUL, b->zero, terms));
         parts[0] = access_fold_constant(graph, &node->shape, te_binary(arena, TE_MUL, total, a->zero));
     }
     if (b->zero)
@@ -97,7 +96,7 @@ static void sum_integers(Graph *graph, Node *node) {
     if (node->stage.reducer != TE_ADD || body->op != TE_MUL ||
         !find_factor(graph, node, body->args[0], factors) ||
         !find_factor(graph, node, body->args[1], factors + 1) ||
-        (node->type == DTYPE_F32 && node_points(node) > MAX_TERMS * (double)shape_elements(&node->shape)))
+        (node->type == DTYPE_F32 && node_max_terms(node) > MAX_TERMS))
         return;
 
     bool swaps = has_constant_integers(graph, &factors[0]);

@@ -7,6 +7,7 @@
  * or for a reshape that merges dimensions which are not adjacent in memory. */
 #include "graph/access.h"
 #include "graph/passes/flatten.h"
+#include "graph/passes/inline_slices.h"
 #include "graph/passes/passes.h"
 
 #include <string.h>
@@ -27,23 +28,23 @@ static void set_row_major(int order[SHAPE_MAX_RANK]) {
         order[d] = d;
 }
 
-static Shape stored_shape(const Shape *shape, const int order[]) {
-    Shape stored = {0};
+static SymShape stored_shape(const SymShape *shape, const int order[]) {
+    SymShape stored = {0};
     for (int i = 0; i < shape->rank; i++)
-        if (shape->dims[order[i]] != 1)
+        if (!size_is(shape->dims[order[i]], 1))
             stored.dims[stored.rank++] = shape->dims[order[i]];
     return stored;
 }
 
 /* Sets positions[D] to the stored node's dimension for dimension D, or -1 for one of length 1. */
-static void stored_positions(const Shape *shape, const int order[], int positions[SHAPE_MAX_RANK]) {
+static void stored_positions(const SymShape *shape, const int order[], int positions[SHAPE_MAX_RANK]) {
     for (int i = 0, next = 0; i < shape->rank; i++)
-        positions[order[i]] = shape->dims[order[i]] == 1 ? -1 : next++;
+        positions[order[i]] = size_is(shape->dims[order[i]], 1) ? -1 : next++;
 }
 
-static bool is_row_major(const Shape *shape, const int order[]) {
+static bool is_row_major(const SymShape *shape, const int order[]) {
     for (int i = 0, last = -1; i < shape->rank; i++) {
-        if (shape->dims[order[i]] == 1)
+        if (size_is(shape->dims[order[i]], 1))
             continue;
         if (order[i] < last)
             return false;
@@ -148,13 +149,13 @@ static const TeExpr *load_stored(const TeExpr *load, void *context) {
     int count = 0;
     for (int i = 0; i < load->count; i++) {
         int d = own.order[i];
-        if (value->shape.dims[d] != 1)
+        if (!size_is(value->shape.dims[d], 1))
             indices[count++] = load->args[d];
     }
     for (int d = 0; d < load->count; d++) {
-        if (value->shape.dims[d] == 1 && load->args[d]->has_load && count < SHAPE_MAX_RANK) {
-            Shape shape = own.stored->shape; /* an index from the data is still checked against 1 */
-            shape.dims[shape.rank++] = 1;
+        if (size_is(value->shape.dims[d], 1) && load->args[d]->has_load && count < SHAPE_MAX_RANK) {
+            SymShape shape = own.stored->shape; /* an index from the data is still checked against 1 */
+            shape.dims[shape.rank++] = size_of(1);
             own.stored = graph_reshape(layout->graph, own.stored, &shape);
             indices[count++] = load->args[d];
         }
@@ -165,7 +166,7 @@ static const TeExpr *load_stored(const TeExpr *load, void *context) {
 static void place_stage(LayoutPass *layout, const Node *node, StoredValue *placement) {
     Arena *arena = layout->graph->arena;
     choose_order(layout, node, placement->order);
-    Shape shape = stored_shape(&node->shape, placement->order);
+    SymShape shape = stored_shape(&node->shape, placement->order);
     int positions[SHAPE_MAX_RANK] = {0};
     stored_positions(&node->shape, placement->order, positions);
     const TeExpr *axes[TE_MAX_AXES];
@@ -185,14 +186,15 @@ static void place_stage(LayoutPass *layout, const Node *node, StoredValue *place
 
 /* A reshape merges and splits runs of dimensions. If each run of the source lies together in memory, in
  * order, the result is the same memory, with its own runs in the same places. */
-static bool order_as_view(const Shape *from, const int from_order[], const Shape *to, int order[]) {
+static bool order_as_view(const SymShape *from, const int from_order[], const SymShape *to, int order[]) {
     int positions[SHAPE_MAX_RANK] = {0}, run_position[SHAPE_MAX_RANK] = {0};
     stored_positions(from, from_order, positions);
-    int64_t taken = 1, given = 1;
+    Size taken = size_of(1), given = size_of(1);
     for (int t = 0, f = 0, start = -1, last = -1; t < to->rank; t++) {
-        if (taken == given)
+        if (size_equal(taken, given))
             start = -1;
-        for (given *= to->dims[t]; taken < given && f < from->rank; taken *= from->dims[f++]) {
+        given = size_mul(given, to->dims[t]);
+        for (; slices_falls_short(taken, given) && f < from->rank; taken = size_mul(taken, from->dims[f++])) {
             if (positions[f] < 0)
                 continue;
             if (start >= 0 && positions[f] != last + 1)
@@ -211,26 +213,27 @@ static bool order_as_view(const Shape *from, const int from_order[], const Shape
 }
 
 /* Whether a reshape to `to` puts dimensions `first` to `last` of `from` into one run. */
-static bool is_one_run(const Shape *from, int first, int last, const Shape *to) {
-    int64_t taken = 1, given = 1;
+static bool is_one_run(const SymShape *from, int first, int last, const SymShape *to) {
+    Size taken = size_of(1), given = size_of(1);
     for (int f = 0, t = 0; f < last; f++) {
-        for (taken *= from->dims[f]; given < taken && t < to->rank;)
-            given *= to->dims[t++];
-        if (f >= first && given == taken)
+        taken = size_mul(taken, from->dims[f]);
+        while (slices_falls_short(given, taken) && t < to->rank)
+            given = size_mul(given, to->dims[t++]);
+        if (f >= first && size_equal(given, taken))
             return false;
     }
     return true;
 }
 
 /* The source's order, with neighbours in memory sorted where the reshape merges them. */
-static void order_within_runs(const Shape *from, const int from_order[], const Shape *to, int order[]) {
+static void order_within_runs(const SymShape *from, const int from_order[], const SymShape *to, int order[]) {
     int count = 0;
     for (int d = 0; d < from->rank; d++)
-        if (from->dims[d] == 1)
+        if (size_is(from->dims[d], 1))
             order[count++] = d;
     for (int i = 0, first = count; i < from->rank; i++) {
         int d = from_order[i], place = count;
-        if (from->dims[d] == 1)
+        if (size_is(from->dims[d], 1))
             continue;
         for (; place > first && order[place - 1] > d && is_one_run(from, d, order[place - 1], to); place--)
             order[place] = order[place - 1];
@@ -260,14 +263,14 @@ static void place_reshape(LayoutPass *layout, Node *node, StoredValue *placement
         !order_as_view(&source->shape, from->order, &node->shape, placement->order) &&
         !flatten_absorb(layout->graph, node, from->order))
         memory = copy_for_reshape(layout, node, placement->order);
-    Shape shape = stored_shape(&node->shape, placement->order);
+    SymShape shape = stored_shape(&node->shape, placement->order);
     placement->stored = graph_reshape(layout->graph, memory, &shape);
 }
 
 static void place_as_given(LayoutPass *layout, Node *node) {
     StoredValue *placement = &layout->placements[node->id];
     set_row_major(placement->order);
-    Shape shape = stored_shape(&node->shape, placement->order);
+    SymShape shape = stored_shape(&node->shape, placement->order);
     placement->stored = graph_reshape(layout->graph, node, &shape);
 }
 

@@ -108,15 +108,14 @@ static double find_bound(Magnitudes *magnitudes, const Node *node) {
     double bound = 0;
     switch (node->kind) {
     case NODE_CONSTANT:
-        for (int64_t i = shape_elements(&node->shape) - 1; i >= 0; i--)
+        for (int64_t i = node_element_count(node) - 1; i >= 0; i--)
             bound = fmax(bound, fabs(dtype_to_double(node->type, node_element(node, i))));
         return bound;
     case NODE_RESHAPE: return magnitudes_bound(magnitudes, node->inputs[0]);
     case NODE_STAGE:
         if (node->stage.reduce_count > 0 && node->stage.reducer == TE_MUL)
             return INFINITY;
-        return bound_of(magnitudes, node->stage.body) * node_points(node) /
-               (double)shape_elements(&node->shape);
+        return bound_of(magnitudes, node->stage.body) * node_max_terms(node);
     default: return dtype_info(node->type)->bytes == 1 ? UINT8_MAX : INFINITY;
     }
 }

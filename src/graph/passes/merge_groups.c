@@ -1,7 +1,10 @@
 /* Merges a producer's group with its consumer's where memory traffic dominates: the tensor between them is
  * too large for a core's cache, and little is computed for each of its elements. Examples are a depthwise
  * convolution between two pointwise ones, and the scores of attention. The search can then compute that
- * tensor a block at a time or as a whole, so measurement decides. */
+ * tensor a block at a time or as a whole, so measurement decides.
+ *
+ * Open sizes count at their typical values. But a tensor that grows with the square of one is always merged,
+ * so that memory need not. */
 #include "graph/passes/passes.h"
 #include "graph/passes/pattern_match.h"
 
@@ -28,20 +31,26 @@ typedef struct {
     bool is_closed;
 } GroupSummary;
 
-static size_t bytes_of(const Node *node) {
-    return shape_bytes(&node->shape, node->type);
+static double bytes_of(const Node *node) {
+    return sym_shape_typical_elements(&node->shape) * dtype_info(node->type)->bytes;
+}
+
+/* A tensor that grows with the square of an open size counts as larger than any other. */
+static int compare_results(const Node *a, const Node *b) {
+    int order = node_is_quadratic(a) - node_is_quadratic(b);
+    return order ? order : (bytes_of(a) > bytes_of(b)) - (bytes_of(a) < bytes_of(b));
 }
 
 static void note_read(GroupSummary parts[], const Node *reader, Node *input) {
     const Node *source = node_storage(input);
     if (source->kind == NODE_CONSTANT)
-        parts[reader->group].weight_bytes += (double)bytes_of(source);
+        parts[reader->group].weight_bytes += bytes_of(source);
     if (source->kind != NODE_STAGE || source->group == reader->group)
         return;
     GroupSummary *part = &parts[source->group];
     bool is_only = part->reader == NO_READER || part->reader == reader->group;
     part->reader = is_only && source == input && !source->alias.whole ? reader->group : MANY_READERS;
-    if (!part->result || bytes_of(source) > bytes_of(part->result))
+    if (!part->result || compare_results(source, part->result) > 0)
         part->result = source;
 }
 
@@ -73,18 +82,19 @@ static GroupSummary *describe_groups(Graph *graph) {
 static bool is_worth_merging(const GroupSummary parts[], const GroupSummary *part) {
     if (part->reader < 0 || part->is_closed || parts[part->reader].is_closed)
         return false;
+    if (node_is_quadratic(part->result))
+        return true;
+
     const GroupSummary *reader = &parts[part->reader];
-    double bytes = (double)bytes_of(part->result);
+    double bytes = bytes_of(part->result);
     return bytes >= MIN_BYTES &&
            bytes >= BYTES_PER_WEIGHT_BYTE * (part->weight_bytes + reader->weight_bytes) &&
            part->steps + reader->steps <=
-               MAX_STEPS_PER_ELEMENT * (double)shape_elements(&part->result->shape);
+               MAX_STEPS_PER_ELEMENT * sym_shape_typical_elements(&part->result->shape);
 }
 
 static int larger_result_first(gconstpointer first, gconstpointer second) {
-    size_t a = bytes_of((*(GroupSummary *const *)first)->result),
-           b = bytes_of((*(GroupSummary *const *)second)->result);
-    return (a < b) - (a > b);
+    return compare_results((*(GroupSummary *const *)second)->result, (*(GroupSummary *const *)first)->result);
 }
 
 static int final_group(const GroupSummary parts[], int group) {

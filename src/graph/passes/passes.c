@@ -36,6 +36,8 @@ static const struct {
     {"siblings", graph_combine_parallel_contractions},
     /* After combining, which turns the result of each branch into a slice. */
     {"slices", graph_inline_slices},
+    /* After the layout and the slices, which remove the reshapes and copies between a mask's stages. */
+    {"generators", graph_inline_generators},
     /* After all passes that change the values of weights, so that those are rounded only once. */
     {"precision", graph_apply_mixed_precision},
 

@@ -49,6 +49,8 @@ void graph_fold_transposes(Graph *graph);
 void graph_combine_parallel_contractions(Graph *graph);
 /* inline_slices.c: the readers of a slice read its source instead. */
 void graph_inline_slices(Graph *graph);
+/* inline_generators.c: the readers of a range, a broadcast or a mask of open shape compute its elements. */
+void graph_inline_generators(Graph *graph);
 /* mixed_precision.c: rounds the operands of contractions to bf16, if the graph's `is_bf16` is set. */
 void graph_apply_mixed_precision(Graph *graph);
 /* copy_insertion.c: gives each output memory of its own, and each sliding window a padding stage of its own.

@@ -71,7 +71,7 @@ static bool is_same_number(const Graph *graph, const TeExpr *a, const TeExpr *b)
     if (!a || !b || te_equal(a, b))
         return !a == !b;
     return a->op == TE_LOAD && b->op == TE_LOAD && access_is_constant(graph, a) &&
-           access_is_constant(graph, b) && shape_elements(&graph_loaded(graph, a)->shape) == 1 &&
+           access_is_constant(graph, b) && sym_shape_is_single(&graph_loaded(graph, a)->shape) &&
            g_bytes_equal(graph_loaded(graph, a)->data, graph_loaded(graph, b)->data);
 }
 
@@ -81,7 +81,7 @@ static bool only_selects(const Graph *graph, const TeExpr *expr, double points) 
         return !expr->args[0]->has_load && only_selects(graph, expr->args[1], points) &&
                only_selects(graph, expr->args[2], points);
     return expr->op == TE_LITERAL ||
-           (expr->op == TE_LOAD && (double)shape_elements(&graph_loaded(graph, expr)->shape) <= points);
+           (expr->op == TE_LOAD && sym_shape_typical_elements(&graph_loaded(graph, expr)->shape) <= points);
 }
 
 static bool only_moves(const Graph *graph, const Node *node) {
@@ -106,7 +106,7 @@ static const TeExpr *quantise_selected(const Hoist *hoist, const TeExpr *expr, i
         return te_cast(graph->arena, type, expr);
     Quantised value = hoist->parameters;
     value.operand = expr;
-    return access_fold_constant(graph, &(Shape){0}, quantised_from_value(graph->arena, &value, type));
+    return access_fold_constant(graph, &(SymShape){0}, quantised_from_value(graph->arena, &value, type));
 }
 
 static Node *quantise_node(const Hoist *hoist, Node *node, int moves) {

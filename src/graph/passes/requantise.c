@@ -34,7 +34,7 @@ static const TeExpr *load_integers(const TeExpr *load, void *context) {
 
 typedef struct {
     Graph *graph;
-    const Shape *shape;
+    const SymShape *shape;
     const TeExpr *factor; /* a positive constant */
     bool is_in_product;   /* where a constant must not overflow: a mask's 0 times infinity is NaN */
 } Scaling;

@@ -44,7 +44,7 @@ static bool is_bias(const Graph *graph, const TeExpr *expr) {
     if (!access_is_plain(graph, expr) || !access_is_constant(graph, expr))
         return false;
     const Node *constant = graph_loaded(graph, expr);
-    for (int64_t i = shape_elements(&constant->shape) - 1; i >= 0; i--)
+    for (int64_t i = node_element_count(constant) - 1; i >= 0; i--)
         if (fabs(node_element(constant, i).real) < MIN_BIAS)
             return false;
     return true;

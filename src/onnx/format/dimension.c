@@ -2,9 +2,6 @@
  * atom = number | name | "(" sum ")" | "-" atom. This is how PyTorch and Optimum print sizes. */
 #include "onnx/format/dimension.h"
 
-#include "base/integer.h"
-#include "base/shape.h"
-
 #include <string.h>
 
 /* Also bounds the recursion. */
@@ -14,7 +11,7 @@ typedef struct {
     const char *next;
     DimensionLookup *look_up;
     void *context;
-    bool is_malformed, is_undefined;
+    bool is_malformed;
 } DimensionParser;
 
 static bool accept(DimensionParser *parser, const char *symbol) {
@@ -25,19 +22,13 @@ static bool accept(DimensionParser *parser, const char *symbol) {
     return true;
 }
 
-static int64_t in_range(DimensionParser *parser, int64_t value) {
-    bool fits = value >= -SHAPE_MAX_ELEMENTS && value <= SHAPE_MAX_ELEMENTS;
-    parser->is_undefined |= !fits;
-    return fits ? value : 0;
-}
+static Size read_sum(DimensionParser *parser);
 
-static int64_t read_sum(DimensionParser *parser);
-
-static int64_t read_atom(DimensionParser *parser) {
+static Size read_atom(DimensionParser *parser) {
     if (accept(parser, "-"))
-        return -read_atom(parser);
+        return size_times(read_atom(parser), -1);
     if (accept(parser, "(")) {
-        int64_t value = read_sum(parser);
+        Size value = read_sum(parser);
         parser->is_malformed |= !accept(parser, ")");
         return value;
     }
@@ -47,53 +38,48 @@ static int64_t read_atom(DimensionParser *parser) {
     if (length == 0 || g_ascii_isdigit(*word)) {
         guint64 number = 0;
         parser->is_malformed |= !g_ascii_string_to_unsigned(word, 10, 0, SHAPE_MAX_ELEMENTS, &number, NULL);
-        return (int64_t)number;
+        return size_of((int64_t)number);
     }
-    int64_t value = parser->look_up(word, parser->context);
-    parser->is_undefined |= value < 0;
-    return value;
+    return parser->look_up(word, parser->context);
 }
 
-static int64_t read_product(DimensionParser *parser) {
-    int64_t value = read_atom(parser);
+static Size read_product(DimensionParser *parser) {
+    Size value = read_atom(parser);
     for (;;) {
         if (accept(parser, "*")) {
-            int64_t factor = read_atom(parser);
-            parser->is_undefined |= __builtin_mul_overflow(value, factor, &value);
-            value = in_range(parser, value);
+            value = size_mul(value, read_atom(parser));
             continue;
         }
         bool divides = accept(parser, "//");
         if (!divides && !accept(parser, "%"))
             return value;
-        int64_t divisor = read_atom(parser);
-        parser->is_undefined |= divisor == 0;
-        if (divisor != 0)
-            value = divides ? floor_div(value, divisor) : floor_mod(value, divisor);
+        Size divisor = read_atom(parser);
+        value = size_is(divisor, 0) ? size_invalid() : (divides ? size_div : size_mod)(value, divisor);
     }
 }
 
-static int64_t read_sum(DimensionParser *parser) {
-    int64_t value = read_product(parser);
+static Size read_sum(DimensionParser *parser) {
+    Size value = read_product(parser);
     for (;;) {
         bool adds = accept(parser, "+");
         if (!adds && !accept(parser, "-"))
             return value;
-        int64_t term = read_product(parser);
-        value = in_range(parser, adds ? value + term : value - term);
+        value = (adds ? size_add : size_sub)(value, read_product(parser));
     }
 }
 
 /* "batch-size" is a name, so a minus alone makes no expression. */
-static int64_t read_label(DimensionParser *parser) {
+static Size read_label(DimensionParser *parser) {
     const char *label = parser->next;
     bool has_operator = strpbrk(label, "+*/%( ") || g_ascii_isdigit(*label);
     const char *minus = strchr(label, '-');
     parser->is_malformed =
         strlen(label) > MAX_EXPRESSION_BYTES || !(has_operator || (minus && g_ascii_isdigit(minus[1])));
-    int64_t value = parser->is_malformed ? -1 : read_sum(parser);
+    Size value = parser->is_malformed ? size_invalid() : read_sum(parser);
     parser->is_malformed |= *parser->next != '\0';
-    return parser->is_malformed || parser->is_undefined ? -1 : MAX(value, -1);
+    SizeBounds bounds = size_bounds(value);
+    return parser->is_malformed || bounds.high < 0 || bounds.low > SHAPE_MAX_ELEMENTS ? size_invalid()
+                                                                                      : value;
 }
 
 /* Some exporters write "?" or "-1" for any size, and two such dimensions need not be equal. */
@@ -102,15 +88,16 @@ const char *dimension_label(const Onnx__Dimension *dimension) {
     return g_strv_contains(ANY, dimension->dim_param) ? NULL : dimension->dim_param;
 }
 
-int64_t dimension_evaluate(const char *label, DimensionLookup *look_up, void *context) {
-    int64_t whole = look_up(label, context);
-    return whole >= 0 ? whole
-                      : read_label(&(DimensionParser){.next = label, .look_up = look_up, .context = context});
+Size dimension_evaluate(const char *label, DimensionLookup *look_up, void *context) {
+    Size whole = look_up(label, context);
+    return size_is_valid(whole)
+               ? whole
+               : read_label(&(DimensionParser){.next = label, .look_up = look_up, .context = context});
 }
 
-static int64_t collect_name(const char *name, void *names) {
+static Size collect_name(const char *name, void *names) {
     g_ptr_array_add(names, g_strdup(name));
-    return 1;
+    return size_of(1);
 }
 
 const char *const *dimension_names(Arena *arena, const char *label) {

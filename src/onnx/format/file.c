@@ -93,7 +93,8 @@ tn_status onnx_file_constant(const OnnxFile *file, Onnx__Tensor *tensor, Graph *
         graph->source_bytes += external_bytes(file->external) - opened;
         g_hash_table_insert(file->values, tensor, data);
     }
-    *node = graph_constant(graph, type, &shape, g_bytes_ref(data));
+    SymShape fixed = sym_shape_of(&shape);
+    *node = graph_constant(graph, type, &fixed, g_bytes_ref(data));
     return TN_OK;
 }
 

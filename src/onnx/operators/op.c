@@ -1,7 +1,10 @@
-/* The half of op.h that reads and checks a node's inputs and attributes. */
+/* The part of op.h that reads and checks a node's inputs and attributes. */
 #include "onnx/operators/op.h"
 
 #include "base/text.h"
+#include "graph/closed_size.h"
+#include "graph/shape_values.h"
+#include "te/symbols.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -34,15 +37,21 @@ void op_set_output(Op *op, int index, Node *node, DType type) {
     op->has_output_type[index] = true;
 }
 
-/* The options that would fix every input of the model on which `node` depends. */
-static const char *const_options(const Op *op, const Node *node) {
-    g_autofree bool *is_reached = g_new0(bool, op->graph->nodes->len);
+/* By id: the node, and all that it is computed from. */
+static bool *find_sources(const Graph *graph, const Node *node) {
+    bool *is_reached = g_new0(bool, graph->nodes->len);
     is_reached[node->id] = true;
     for (int id = node->id; id >= 0; id--) {
-        const Node *reader = op->graph->nodes->pdata[id];
+        const Node *reader = graph->nodes->pdata[id];
         for (int i = 0; is_reached[id] && i < reader->input_count; i++)
             is_reached[reader->inputs[i]->id] = true;
     }
+    return is_reached;
+}
+
+/* The options that would fix every input of the model on which `node` depends. */
+static const char *const_options(const Op *op, const Node *node) {
+    g_autofree bool *is_reached = find_sources(op->graph, node);
     g_autoptr(GString) options = g_string_new(NULL);
     for (guint i = 0; i < op->graph->inputs->len; i++) {
         const Node *input = op->graph->inputs->pdata[i];
@@ -52,17 +61,45 @@ static const char *const_options(const Op *op, const Node *node) {
     return arena_printf(op->arena, "%s", options->str);
 }
 
+/* A size in the symbols of the nearest open stage that `node` is computed from, or 0. */
+static Size open_sources(const Op *op, const Node *node) {
+    g_autofree bool *is_reached = find_sources(op->graph, node);
+    for (int id = node->id; id >= 0; id--) {
+        const Node *source = op->graph->nodes->pdata[id];
+        if (!is_reached[id] || source->kind != NODE_STAGE)
+            continue;
+        TeSymbols symbols = te_symbols(node_program(op->arena, source));
+        Size sum = size_of(0);
+        for (int s = 0; s < symbols.count; s++)
+            sum = size_add(sum, symbols.items[s]);
+        if (symbols.count > 0)
+            return sum;
+    }
+    return size_of(0);
+}
+
 tn_status op_require_constant(const Op *op, int index) {
     const Node *node = op_input(op, index);
     if (!node || node->kind == NODE_CONSTANT)
         return TN_OK;
-    error_format(op->err, "its input \"%s\" must be known at compile time", op->proto->input[index]);
-    const char *options = const_options(op, node);
-    if (!*options)
+    const char *name = op->proto->input[index], *options = const_options(op, node);
+    error_format(op->err, "its input \"%s\" must be known at compile time", name);
+    if (*options)
+        return error_hint(
+            op->err, "fix what decides it with%s, or cut the model before this node with --output", options);
+
+    Size open = open_sources(op, node);
+    if (size_is_fixed(open))
         return error_hint(op->err, "store it in the model: it follows from constants, but computing it fails "
                                    "or is beyond the limit on constant folding");
-    return error_hint(op->err, "fix what decides it with%s, or cut the model before this node with --output",
-                      options);
+    error_format(op->err, "its input \"%s\" must be known at compile time, and depends on an open size",
+                 name);
+    return op_suggest_fixing(op, open);
+}
+
+tn_status op_require_shape_values(const Op *op, int index) {
+    const Node *node = op_input(op, index);
+    return node && shape_values_are_known(node) ? TN_OK : op_require_constant(op, index);
 }
 
 const Onnx__Attribute *op_attribute(Op *op, const char *name, AttributeType type) {
@@ -107,21 +144,37 @@ Integers op_ints(Op *op, const char *name) {
     return (Integers){arena_copy(op->arena, attribute->ints, count * sizeof(int64_t)), (int64_t)count};
 }
 
-tn_status op_list(Op *op, const char *name, int input, Integers *list) {
+tn_status op_sizes(Op *op, const char *name, int input, Sizes *list) {
     const Node *node = op_input(op, input);
-    if (!node) {
-        *list = op_ints(op, name);
+    Integers given = node ? (Integers){0} : op_ints(op, name);
+    *list = (Sizes){0};
+    if (!node && !given.items)
         return TN_OK;
-    }
-    TRY(op_require_constant(op, input));
-    if (dtype_info(node->type)->is_float || node->shape.rank > 1)
+    TRY(op_require_shape_values(op, input));
+    if (node && (dtype_info(node->type)->is_float || node->shape.rank > 1))
         return error_set(op->err, "its %s must be a list of integers", name);
-    if (shape_elements(&node->shape) > MAX_LIST_ITEMS)
+    if (node && node_element_count(node) > MAX_LIST_ITEMS)
         return error_set(op->err, "its %s has more than the limit of %d items", name, MAX_LIST_ITEMS);
-    int64_t count = shape_elements(&node->shape), *items = ARENA_NEW(op->arena, int64_t, count);
-    for (int64_t i = 0; i < count; i++)
-        items[i] = node_element(node, i).integer;
-    *list = (Integers){items, count};
+
+    int64_t count = node ? node_element_count(node) : given.count;
+    Size *items = ARENA_NEW(op->arena, Size, count);
+    for (int64_t i = 0; i < count; i++) {
+        items[i] =
+            node ? closed_size(op->graph, shape_values_element(op->graph, node, i)) : size_of(given.items[i]);
+        if (!size_is_valid(items[i]))
+            TRY(op_require_constant(op, input));
+    }
+    *list = (Sizes){items, count};
+    return TN_OK;
+}
+
+tn_status op_list(Op *op, const char *name, int input, Integers *list) {
+    Sizes sizes;
+    TRY(op_sizes(op, name, input, &sizes));
+    int64_t *items = sizes.items ? ARENA_NEW(op->arena, int64_t, sizes.count) : NULL;
+    for (int64_t i = 0; items && i < sizes.count; i++)
+        TRY(op_fixed(op, sizes.items[i], &items[i]));
+    *list = (Integers){items, sizes.count};
     return TN_OK;
 }
 
@@ -142,33 +195,4 @@ tn_status op_axis_set(const Op *op, Integers axes, int rank, uint32_t *set) {
         *set |= 1U << axis;
     }
     return TN_OK;
-}
-
-tn_status op_shape_from(const Op *op, Integers dims, Shape *shape) {
-    *shape = (Shape){.rank = (int)MIN(dims.count, G_MAXINT)};
-    for (int d = 0; d < MIN(shape->rank, SHAPE_MAX_RANK); d++)
-        shape->dims[d] = dims.items[d];
-    return shape_check(shape, op->err);
-}
-
-tn_status op_broadcast(const Op *op, const Shape *other, Shape *shape) {
-    Shape result = {.rank = MAX(shape->rank, other->rank)};
-    for (int back = 1; back <= result.rank; back++) {
-        int64_t a = back <= shape->rank ? shape->dims[shape->rank - back] : 1;
-        int64_t b = back <= other->rank ? other->dims[other->rank - back] : 1;
-        if (a != b && a != 1 && b != 1)
-            return error_set(op->err, "the shapes %s and %s do not broadcast", shape_text(op->arena, shape),
-                             shape_text(op->arena, other));
-        result.dims[result.rank - back] = a == 1 ? b : a;
-    }
-    *shape = result;
-    return shape_check(shape, op->err);
-}
-
-tn_status op_require_broadcast(const Op *op, const Node *node, const Shape *shape) {
-    Shape widened = *shape;
-    if (op_broadcast(op, &node->shape, &widened) == TN_OK && shape_equal(&widened, shape))
-        return TN_OK;
-    return error_set(op->err, "the shape %s does not broadcast to %s", shape_text(op->arena, &node->shape),
-                     shape_text(op->arena, shape));
 }

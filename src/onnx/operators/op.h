@@ -1,7 +1,7 @@
 /* What an operator's `build` function works with: one ONNX node, and helpers that turn it into stages.
  * operator.h says how the function is registered and tested.
  *
- * A Node is one tensor of our graph, with a type and a fixed shape. A stage is a node that is defined by an
+ * A Node is one tensor of our graph, with a type and a shape. A stage is a node that is defined by an
  * expression for one element (te/expr.h), like a Func in Halide or te.compute in TVM. In that expression,
  * te_axis(arena, d) is the element's index along dimension d, and access_at loads from another node.
  * Reduction axes are numbered from the stage's rank on. This would build y[i] = alpha * sum(k) x[i, k]:
@@ -15,7 +15,7 @@
  *         const TeExpr *at[] = {te_axis(op->arena, 0), te_axis(op->arena, 1)};
  *         Stage stage = {.body = access_at(op->graph, x, at),
  *                        .reducer = TE_ADD, .reduce_count = 1, .reduce_extents = {x->shape.dims[1]}};
- *         TRY(op_compute(op, &(Shape){1, {x->shape.dims[0]}}, stage, &sum));
+ *         TRY(op_compute(op, &(SymShape){1, {x->shape.dims[0]}}, stage, &sum));
  *         op->outputs[0] = op_combine_number(op, sum, TE_MUL, alpha);
  *         return TN_OK;
  *     }
@@ -26,6 +26,8 @@
  *   that was not read is refused, since that attribute might change its meaning.
  * - Check every rank, length and axis that comes from the file, and every type that the row does not. The
  *   te_ builders assert that their operands have equal types, and never convert by themselves.
+ * - A dimension is a Size (base/size.h), which may be open. Compute with it, and put it into an expression
+ * with te_size. Check it with op_assume_equal and its like. If the operator needs a number, ask op_fixed.
  * - An index must be provably inside its tensor, given the te_select conditions around the load. An index
  *   that is itself loaded from a tensor is checked when the model runs.
  * - An error gets the node's name, type and input shapes in front, so a message speaks of "it" and "its".
@@ -79,6 +81,12 @@ typedef struct {
     int64_t count;
 } Integers;
 
+/* The same, of sizes that may be open. */
+typedef struct {
+    const Size *items;
+    int64_t count;
+} Sizes;
+
 /* For the importer, which then fills `inputs`. */
 Op op_start(Graph *graph, const OnnxFile *file, const Onnx__Node *proto, Error *err);
 
@@ -106,25 +114,47 @@ Integers op_ints(Op *op, const char *name);
 /* A list that older opsets give as the attribute `name`, and newer ones as the constant input `input`. */
 MUST_USE tn_status op_list(Op *op, const char *name, int input, Integers *list);
 
+/* The same, where the input may also follow from open sizes. */
+MUST_USE tn_status op_sizes(Op *op, const char *name, int input, Sizes *list);
+/* The elements of such an input, of any type, are read with shape_values_element. */
+MUST_USE tn_status op_require_shape_values(const Op *op, int index);
+
+/* Open sizes. Each op_assume_ function returns false if what it says cannot hold, and the operator then gives
+ * its error. What may or may not hold becomes a condition that is checked before each run. */
+
+bool op_assume_equal(const Op *op, Size a, Size b);
+bool op_assume_at_most(const Op *op, Size a, Size b);
+bool op_assume_multiple(const Op *op, Size size, int64_t factor);
+bool op_assume_shape(const Op *op, const SymShape *a, const SymShape *b);
+/* Replaces `size` by the result of broadcasting it with `other`. An open size counts as not 1. */
+bool op_assume_broadcast(const Op *op, Size other, Size *size);
+/* Both fail for an open size, and say how to fix it. `axes` is a set. */
+MUST_USE tn_status op_fixed(const Op *op, Size size, int64_t *value);
+MUST_USE tn_status op_require_fixed(const Op *op, const SymShape *shape, uint32_t axes);
+/* Adds that advice to an error, and fails. */
+MUST_USE tn_status op_suggest_fixing(const Op *op, Size size);
+
 /* Axes and shapes. Each function fails with a message for the user. */
 
 /* Turns an axis in [-rank, rank), where a negative one counts from the end, into one in [0, rank). */
 MUST_USE tn_status op_axis(const Op *op, int64_t given, int rank, int *axis);
 /* The same for a list of distinct axes. The result is a set: bit d stands for axis d. */
 MUST_USE tn_status op_axis_set(const Op *op, Integers axes, int rank, uint32_t *set);
-/* Makes a shape of a list of lengths, within the limits on rank and size. */
-MUST_USE tn_status op_shape_from(const Op *op, Integers dims, Shape *shape);
+/* Fails if the shape is beyond the limits on rank and size, or has a negative dimension. */
+MUST_USE tn_status op_check_shape(const Op *op, const SymShape *shape);
+/* Makes a shape of a list of lengths, and checks it. */
+MUST_USE tn_status op_shape_from(const Op *op, Sizes dims, SymShape *shape);
 /* Replaces `shape` by the result of broadcasting it with `other`, by NumPy's rule. */
-MUST_USE tn_status op_broadcast(const Op *op, const Shape *other, Shape *shape);
+MUST_USE tn_status op_broadcast(const Op *op, const SymShape *other, SymShape *shape);
 /* Fails unless `node` broadcasts to exactly `shape`. */
-MUST_USE tn_status op_require_broadcast(const Op *op, const Node *node, const Shape *shape);
+MUST_USE tn_status op_require_broadcast(const Op *op, const Node *node, const SymShape *shape);
 
 /* Stages. Each function adds to the graph and gives the node of the result. */
 
 /* Any stage. Fails if the shape is beyond the limits on rank and size. */
-MUST_USE tn_status op_compute(Op *op, const Shape *shape, Stage stage, Node **result);
+MUST_USE tn_status op_compute(Op *op, const SymShape *shape, Stage stage, Node **result);
 /* A stage without a reduction. The shape must be valid already, as that of any node is. */
-Node *op_map(Op *op, const Shape *shape, const TeExpr *body);
+Node *op_map(Op *op, const SymShape *shape, const TeExpr *body);
 /* Converts to another type. After a conversion from f32 to f16 or bf16, later arithmetic still reads the f32
  * values (graph/unrounded.h). */
 Node *op_cast(Op *op, Node *node, DType type);
@@ -146,7 +176,10 @@ MUST_USE tn_status op_per_channel(Op *op, int input, const Node *like, Node **re
 const TeExpr *op_load(Op *op, const Node *node);
 /* The index `index * scale + offset`. */
 const TeExpr *op_affine(Op *op, const TeExpr *index, int64_t scale, int64_t offset);
+/* The index `index + offset`. */
+const TeExpr *op_shift(Op *op, const TeExpr *index, Size offset);
+/* A size as a value of any type. */
+const TeExpr *op_size_as(Op *op, DType type, Size size);
 /* `condition && begin <= i && i < end`, where i is the stage's axis `axis` and runs from 0 to `extent`. A
  * comparison that always holds is left out. */
-const TeExpr *op_within(Op *op, const TeExpr *condition, int axis, int64_t extent, int64_t begin,
-                        int64_t end);
+const TeExpr *op_within(Op *op, const TeExpr *condition, int axis, Size extent, Size begin, Size end);

@@ -39,10 +39,22 @@ static tn_status build_widened(const Operator *row, Op *op) {
     return TN_OK;
 }
 
+/* Only in a graph that will be built again can this change a shape. The operator then learns more from sizes
+ * that are in the same symbols. */
+static void simplify_inputs(Op *op) {
+    for (int i = 0; i < op->input_count; i++) {
+        Node *input = op->inputs[i];
+        SymShape simple = input ? size_facts_simplify_shape(&op->graph->sizes, &input->shape) : (SymShape){0};
+        if (input && input->kind != NODE_CONSTANT && !sym_shape_is_fixed(&simple))
+            input->shape = simple;
+    }
+}
+
 tn_status operator_build(const Operator *row, Op *op) {
     op->row = row;
     op->graph->label = label_of(op->arena, row->name);
     TRY(check_inputs(row, op));
+    simplify_inputs(op);
     op->given_inputs = arena_copy(op->arena, op->inputs, (size_t)op->input_count * sizeof(Node *));
     if (op->file->opset < 6)
         op_ints(op, "consumed_inputs"); /* a hint about memory */

@@ -112,7 +112,7 @@ static tn_status tune(LocalService *local, Foreground *job, Error *err) {
 
 static bool has_bindings(const Bindings *bindings) {
     return bindings->shapes || bindings->dims || bindings->outputs || bindings->constants ||
-           bindings->variants || bindings->patterns || bindings->is_bf16;
+           bindings->typical || bindings->variants || bindings->patterns || bindings->is_bf16;
 }
 
 static tn_status tune_models(const Options *options, double deadline_ms, Error *err) {

@@ -123,7 +123,7 @@ static const TeExpr *is_infinite(Op *op, const TeExpr *x) {
 /* The formula of the first input, times the second if the operator has one. */
 static tn_status build_gated(Op *op) {
     Node *linear = op_input(op, 1);
-    if (linear && !shape_equal(&linear->shape, &op->inputs[0]->shape))
+    if (linear && !op_assume_shape(op, &linear->shape, &op->inputs[0]->shape))
         return error_set(op->err, "its inputs must have the same shape");
     TRY(formula_build(op));
     if (linear)
@@ -147,7 +147,8 @@ static tn_status build_celu(Op *op) {
 static tn_status build_prelu(Op *op) {
     const Node *x = op->inputs[0];
     Node *slope = op->inputs[1];
-    if (op->file->opset < 7 && slope->shape.rank == 1 && x->shape.rank > 1 && slope->shape.dims[0] != 1)
+    if (op->file->opset < 7 && slope->shape.rank == 1 && x->shape.rank > 1 &&
+        !size_is(slope->shape.dims[0], 1))
         TRY(op_per_channel(op, 1, x, &slope));
     TRY(op_require_broadcast(op, slope, &x->shape));
     const TeExpr *value = op_load(op, x), *factor = access_broadcast(op->graph, slope, x->shape.rank);

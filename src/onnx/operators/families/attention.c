@@ -9,7 +9,6 @@
 #include "onnx/operators/shared/compose.h"
 #include "tensor/proto.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
@@ -22,16 +21,18 @@ static const int SWAP_HEADS_AND_POSITIONS[] = {0, 2, 1, 3};
 
 typedef struct {
     Node *query, *key, *value; /* [batch, head, position, feature]; the last two include the past */
-    Shape scores;
-    int64_t past_length;
+    SymShape scores;
+    Size past_length;
 } Attention;
 
 tn_status attention_split_heads(Op *op, Node *x, const char *attribute, Node **result) {
-    int64_t heads = op_int(op, attribute, 0), *dims = x->shape.dims;
-    if (heads <= 0 || dims[2] % heads)
-        return error_set(op->err, "its %s must be given, and divide %" PRId64, attribute, dims[2]);
-    Shape shape = {4, {dims[0], dims[1], heads, dims[2] / heads}};
-    TRY(shape_check(&shape, op->err));
+    int64_t heads = op_int(op, attribute, 0);
+    const Size *dims = x->shape.dims;
+    if (heads <= 0 || !op_assume_multiple(op, dims[2], heads))
+        return error_set(op->err, "its %s must be given, and divide %s", attribute,
+                         size_text(op->arena, dims[2]));
+    SymShape shape = {4, {dims[0], dims[1], size_of(heads), size_div(dims[2], size_of(heads))}};
+    TRY(op_check_shape(op, &shape));
     *result = graph_reshape(op->graph, x, &shape);
     return TN_OK;
 }
@@ -42,7 +43,8 @@ static tn_status read_heads(Op *op, int input, const char *attribute, Node **res
     if ((rank != 3 && rank != 4) || x->shape.rank != rank || !dtype_info(x->type)->is_float)
         return error_set(op->err,
                          "its queries, keys and values must be floats, and all of rank 3 or all of rank 4");
-    if (rank == 4 && op_int(op, attribute, x->shape.dims[1]) != x->shape.dims[1])
+    const Onnx__Attribute *heads = op_attribute(op, attribute, ATTRIBUTE_INT);
+    if (rank == 4 && heads && !op_assume_equal(op, size_of(heads->i), x->shape.dims[1]))
         return error_set(op->err, "its %s differs from its input's dimension 1", attribute);
     if (rank == 3) {
         TRY(attention_split_heads(op, x, attribute, &x));
@@ -51,8 +53,8 @@ static tn_status read_heads(Op *op, int input, const char *attribute, Node **res
     return TN_OK;
 }
 
-static tn_status prepend_past(Op *op, int input, int64_t length, Node **node) {
-    Shape shape = (*node)->shape;
+static tn_status prepend_past(Op *op, int input, Size length, Node **node) {
+    SymShape shape = (*node)->shape;
     shape.dims[2] = length;
     TRY(compose_require_shape(op, input, &shape));
     if (op->inputs[input]->type != (*node)->type)
@@ -64,10 +66,13 @@ static tn_status read_inputs(Op *op, Attention *attention) {
     TRY(read_heads(op, QUERY, "q_num_heads", &attention->query));
     TRY(read_heads(op, KEY, "kv_num_heads", &attention->key));
     TRY(read_heads(op, VALUE, "kv_num_heads", &attention->value));
-    const int64_t *q = attention->query->shape.dims, *k = attention->key->shape.dims,
-                  *v = attention->value->shape.dims;
-    if (q[0] != k[0] || q[3] != k[3] || k[0] != v[0] || k[1] != v[1] || k[2] != v[2] || k[1] == 0 ||
-        q[1] % k[1])
+    const Size *q = attention->query->shape.dims, *k = attention->key->shape.dims,
+               *v = attention->value->shape.dims;
+    int64_t key_heads = 0;
+    TRY(op_fixed(op, k[1], &key_heads));
+    if (!op_assume_shape(op, &(SymShape){5, {q[0], q[3], k[0], k[1], k[2]}},
+                         &(SymShape){5, {k[0], k[3], v[0], v[1], v[2]}}) ||
+        key_heads == 0 || !op_assume_multiple(op, q[1], key_heads))
         return error_set(op->err,
                          "its queries, keys and values do not agree in batch, heads, length or head size");
 
@@ -80,29 +85,39 @@ static tn_status read_inputs(Op *op, Attention *attention) {
         TRY(prepend_past(op, PAST_VALUE, attention->past_length, &attention->value));
     }
 
-    attention->scores = (Shape){SCORE_RANK, {q[0], k[1], q[1] / k[1], q[2], attention->key->shape.dims[2]}};
-    TRY(shape_check(&(Shape){SCORE_RANK, {q[0], k[1], q[1] / k[1], q[2], v[3]}}, op->err));
-    return shape_check(&attention->scores, op->err);
+    attention->scores =
+        (SymShape){SCORE_RANK, {q[0], k[1], size_div(q[1], k[1]), q[2], attention->key->shape.dims[2]}};
+    TRY(op_check_shape(op, &(SymShape){SCORE_RANK, {q[0], k[1], size_div(q[1], k[1]), q[2], v[3]}}));
+    return op_check_shape(op, &attention->scores);
 }
 
 /* [batch, key head, member, a, b] as [batch, query head, a, b]. */
-static Shape with_heads_joined(const Shape *shape) {
-    const int64_t *dims = shape->dims;
-    return (Shape){4, {dims[0], dims[1] * dims[2], dims[3], dims[4]}};
+static SymShape with_heads_joined(const SymShape *shape) {
+    const Size *dims = shape->dims;
+    return (SymShape){4, {dims[0], size_mul(dims[1], dims[2]), dims[3], dims[4]}};
 }
 
 static Node *compute_scores(Op *op, const Attention *attention) {
     const TeExpr *a[SCORE_RANK + 1];
     access_axes(op->graph, SCORE_RANK + 1, a);
-    Shape grouped = attention->scores;
-    int64_t features = grouped.dims[AXIS_KEY] = attention->query->shape.dims[3];
+    SymShape grouped = attention->scores;
+    Size features = grouped.dims[AXIS_KEY] = attention->query->shape.dims[3];
     const Node *query = graph_reshape(op->graph, compose_widen(op, attention->query), &grouped);
     const Node *key = compose_widen(op, attention->key);
     Node *scores =
         compose_product(op, &attention->scores, features, expr_along(op, query, AXIS_KEY, a[SCORE_RANK]),
                         EXPR_AT(op, key, a[AXIS_BATCH], a[AXIS_HEAD], a[AXIS_KEY], a[SCORE_RANK]));
     const Onnx__Attribute *scale = op_attribute(op, "scale", ATTRIBUTE_FLOAT);
-    return op_combine_number(op, scores, TE_MUL, scale ? scale->f : 1 / sqrt((double)MAX(features, 1)));
+    if (scale)
+        return op_combine_number(op, scores, TE_MUL, scale->f);
+
+    const TeExpr *root =
+        te_unary(op->arena, TE_SQRT, op_size_as(op, DTYPE_F64, size_max(features, size_of(1))));
+    const TeExpr *factor =
+        te_cast(op->arena, scores->type, expr_binary(op, te_number(op->arena, DTYPE_F64, 1), TE_DIV, root));
+    return size_at_most(features, size_of(1))
+               ? scores
+               : op_map(op, &scores->shape, expr_binary(op, op_load(op, scores), TE_MUL, factor));
 }
 
 static Node *cap_scores(Op *op, Node *scores) {
@@ -117,18 +132,22 @@ static const TeExpr *unless_hidden(Op *op, const TeExpr *is_seen, const TeExpr *
     return te_select(op->arena, is_seen, score, te_number(op->arena, score->type, -INFINITY));
 }
 
-/* A mask that is shorter than the keys hides the rest. Before opset 24, a length of 1 broadcasts instead. */
-static tn_status apply_mask(Op *op, const Shape *scores, const TeExpr **score) {
+/* A mask that is shorter than the keys hides the rest, unless open sizes leave that in doubt. Before opset
+ * 24, a length of 1 broadcasts instead. */
+static tn_status apply_mask(Op *op, const SymShape *scores, const TeExpr **score) {
     Node *mask = compose_widen(op, op->inputs[MASK]);
     int rank = mask->shape.rank;
-    Shape full = with_heads_joined(scores), grouped = {SCORE_RANK, {1, 1, 1, 1, 1}};
-    if (rank > 0 && (mask->shape.dims[rank - 1] != 1 || op->file->opset >= 24))
-        full.dims[3] = MIN(full.dims[3], mask->shape.dims[rank - 1]);
+    SymShape full = with_heads_joined(scores), grouped = {.rank = SCORE_RANK};
+    if (rank > 0 && (!size_is(mask->shape.dims[rank - 1], 1) || op->file->opset >= 24))
+        full.dims[3] = size_at_most(mask->shape.dims[rank - 1], full.dims[3]) ? mask->shape.dims[rank - 1]
+                                                                              : full.dims[3];
     TRY(op_require_broadcast(op, mask, &full));
 
+    for (int d = 0; d < SCORE_RANK; d++)
+        grouped.dims[d] = size_of(1);
     for (int back = 1; back <= rank; back++)
         grouped.dims[back == 4 ? AXIS_BATCH : SCORE_RANK - back] = mask->shape.dims[rank - back];
-    if (grouped.dims[AXIS_HEAD_IN_GROUP] != 1) {
+    if (!size_is(grouped.dims[AXIS_HEAD_IN_GROUP], 1)) {
         grouped.dims[AXIS_HEAD] = scores->dims[AXIS_HEAD];
         grouped.dims[AXIS_HEAD_IN_GROUP] = scores->dims[AXIS_HEAD_IN_GROUP];
     }
@@ -139,8 +158,8 @@ static tn_status apply_mask(Op *op, const Shape *scores, const TeExpr **score) {
         is_seen = expr_binary(op, bias, TE_NE, te_number(op->arena, bias->type, -INFINITY));
         *score = expr_binary(op, *score, TE_ADD, bias);
     }
-    const TeExpr *is_covered =
-        op_within(op, te_number(op->arena, DTYPE_BOOL, 1), AXIS_KEY, scores->dims[AXIS_KEY], 0, full.dims[3]);
+    const TeExpr *is_covered = op_within(op, te_number(op->arena, DTYPE_BOOL, 1), AXIS_KEY,
+                                         scores->dims[AXIS_KEY], size_of(0), full.dims[3]);
     *score = unless_hidden(op, is_covered, unless_hidden(op, is_seen, *score));
     return TN_OK;
 }
@@ -148,15 +167,15 @@ static tn_status apply_mask(Op *op, const Shape *scores, const TeExpr **score) {
 /* Hides the keys that are padding, in a query's future, or outside its window. */
 static tn_status apply_positions(Op *op, const Attention *attention, const TeExpr **score) {
     const TeExpr *key = expr_axis(op, AXIS_KEY), *is_seen = te_number(op->arena, DTYPE_BOOL, 1);
-    const TeExpr *position = op_affine(op, expr_axis(op, AXIS_QUERY), 1, attention->past_length);
+    const TeExpr *position = op_shift(op, expr_axis(op, AXIS_QUERY), attention->past_length);
     const Node *counts = op_input(op, KEY_COUNTS);
 
     if (counts) {
         TRY(compose_require_indices(op, counts));
-        TRY(compose_require_shape(op, KEY_COUNTS, &(Shape){1, {attention->scores.dims[AXIS_BATCH]}}));
+        TRY(compose_require_shape(op, KEY_COUNTS, &(SymShape){1, {attention->scores.dims[AXIS_BATCH]}}));
         const TeExpr *count = te_cast(op->arena, DTYPE_I64, EXPR_AT(op, counts, expr_axis(op, AXIS_BATCH)));
-        position =
-            expr_binary(op, op_affine(op, position, 1, -attention->scores.dims[AXIS_QUERY]), TE_ADD, count);
+        position = expr_binary(op, op_shift(op, position, size_times(attention->scores.dims[AXIS_QUERY], -1)),
+                               TE_ADD, count);
         is_seen = expr_binary(op, key, TE_LT, count);
     }
 
@@ -212,7 +231,7 @@ static Node *mix_values(Op *op, const Attention *attention, const Node *weights)
     const TeExpr *a[SCORE_RANK + 1];
     access_axes(op->graph, SCORE_RANK + 1, a);
     const Node *value = op_cast(op, attention->value, weights->type);
-    Shape shape = attention->scores;
+    SymShape shape = attention->scores;
     shape.dims[AXIS_KEY] = value->shape.dims[3];
     Node *y =
         compose_product(op, &shape, value->shape.dims[2], expr_along(op, weights, AXIS_KEY, a[SCORE_RANK]),
@@ -221,8 +240,9 @@ static Node *mix_values(Op *op, const Attention *attention, const Node *weights)
     y = graph_reshape(op->graph, op_cast(op, y, attention->query->type), &shape);
     if (op->inputs[QUERY]->shape.rank == 4)
         return y;
-    return graph_reshape(op->graph, access_transpose(op->graph, y, SWAP_HEADS_AND_POSITIONS),
-                         &(Shape){3, {shape.dims[0], shape.dims[2], shape.dims[1] * shape.dims[3]}});
+    return graph_reshape(
+        op->graph, access_transpose(op->graph, y, SWAP_HEADS_AND_POSITIONS),
+        &(SymShape){3, {shape.dims[0], shape.dims[2], size_mul(shape.dims[1], shape.dims[3])}});
 }
 
 static tn_status build_attention(Op *op) {
@@ -236,7 +256,7 @@ static tn_status build_attention(Op *op) {
     scores[SCORES_CAPPED] = cap_scores(op, scores[SCORES_RAW]);
     TRY(mask_scores(op, &attention, scores[SCORES_CAPPED], &scores[SCORES_MASKED]));
     TRY(normalise(op, scores[SCORES_MASKED], &scores[SCORES_NORMALISED]));
-    Shape joined = with_heads_joined(&attention.scores);
+    SymShape joined = with_heads_joined(&attention.scores);
     Node *results[] = {mix_values(op, &attention, scores[SCORES_NORMALISED]), attention.key, attention.value,
                        graph_reshape(op->graph, op_cast(op, scores[shown], attention.query->type), &joined)};
     for (int i = 0; i < MIN(op->output_count, (int)G_N_ELEMENTS(results)); i++)

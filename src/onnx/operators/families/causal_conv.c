@@ -6,16 +6,16 @@
 enum { CAUSAL_BIAS = 2, CAUSAL_PAST };
 
 /* The past state, or zeros, and then the data. */
-static tn_status causal_history(Op *op, int64_t kept, Node **history) {
+static tn_status causal_history(Op *op, Size kept, Node **history) {
     const Node *x = op->inputs[0], *past = op_input(op, CAUSAL_PAST);
-    Shape shape = {3, {x->shape.dims[0], x->shape.dims[1], kept}};
-    if (past && !shape_equal(&past->shape, &shape))
-        return error_set(op->err, "its past state must have the shape %s", shape_text(op->arena, &shape));
-    shape.dims[2] += x->shape.dims[2];
+    SymShape shape = {3, {x->shape.dims[0], x->shape.dims[1], kept}};
+    if (past && !op_assume_shape(op, &past->shape, &shape))
+        return error_set(op->err, "its past state must have the shape %s", sym_shape_text(op->arena, &shape));
+    shape.dims[2] = size_add(kept, x->shape.dims[2]);
     const TeExpr *at[3];
     access_axes(op->graph, 3, at);
     const TeExpr *old = past ? access_at(op->graph, past, at) : te_number(op->arena, x->type, 0);
-    at[2] = op_affine(op, at[2], 1, -kept);
+    at[2] = op_shift(op, at[2], size_times(kept, -1));
     const TeExpr *is_new = op_within(op, always(op), 2, shape.dims[2], kept, shape.dims[2]);
     Stage stage = {.body = te_select(op->arena, is_new, access_at(op->graph, x, at), old),
                    .is_padding = !past};
@@ -30,16 +30,19 @@ static tn_status build_causal_conv(Op *op) {
     int activation = 0;
     TRY(op_choice(op, "activation", (const char *const[]){"none", "silu", "swish", NULL}, &activation));
     if (!dtype_info(x->type)->is_float || x->shape.rank != 3 || w->shape.rank != 3 ||
-        w->shape.dims[0] != x->shape.dims[1] || w->shape.dims[1] != 1 || w->shape.dims[2] < 1)
+        !op_assume_equal(op, w->shape.dims[0], x->shape.dims[1]) ||
+        !op_assume_equal(op, w->shape.dims[1], size_of(1)) || size_is(w->shape.dims[2], 0))
         return error_set(op->err,
                          "it needs float data [batch, channels, length] and weights [channels, 1, k]");
-    if (dilation < 1 || dilation > SHAPE_MAX_ELEMENTS / w->shape.dims[2])
+    int64_t kernel = 0;
+    TRY(op_fixed(op, w->shape.dims[2], &kernel));
+    if (dilation < 1 || dilation > SHAPE_MAX_ELEMENTS / kernel)
         return error_set(op->err, "its dilation is out of range");
-    Shape state = {3, {x->shape.dims[0], x->shape.dims[1], (w->shape.dims[2] - 1) * dilation}};
+    SymShape state = {3, {x->shape.dims[0], x->shape.dims[1], size_of((kernel - 1) * dilation)}};
     TRY(causal_history(op, state.dims[2], &history));
     const TeExpr *at[3], *time = te_axis(arena, 2);
     access_axes(op->graph, 2, at);
-    at[2] = op_affine(op, time, 1, x->shape.dims[2]);
+    at[2] = op_shift(op, time, x->shape.dims[2]);
     if (op->output_count > 1)
         op->outputs[1] = op_map(op, &state, access_at(op->graph, history, at));
 

@@ -9,12 +9,14 @@
 #include <inttypes.h>
 
 tn_status convolution_groups(Op *op, const Node *w, bool is_transposed, Groups *groups) {
-    int64_t count = op_int(op, "group", 1), channels = op->inputs[0]->shape.dims[1];
-    int64_t whole = w->shape.dims[0], part = w->shape.dims[1];
-    if (count < 1 || count > MAX(channels, 1) || channels % count || whole % count ||
-        (is_transposed ? channels != whole : channels / count != part))
+    int64_t count = op_int(op, "group", 1), whole = 0, part = 0;
+    TRY(op_fixed(op, w->shape.dims[0], &whole));
+    TRY(op_fixed(op, w->shape.dims[1], &part));
+    Size channels = is_transposed ? size_of(whole) : size_times(size_of(part), count);
+    if (count < 1 || !op_assume_equal(op, op->inputs[0]->shape.dims[1], channels) ||
+        count > MAX(size_value(channels), 1) || whole % count)
         return error_set(op->err, "the channels of its data and weights do not fit group=%" PRId64, count);
-    *groups = (Groups){count, channels / count, is_transposed ? part : whole / count};
+    *groups = (Groups){count, size_value(channels) / count, is_transposed ? part : whole / count};
     return TN_OK;
 }
 
@@ -50,12 +52,12 @@ static tn_status convolve(Op *op, Node *x, const Node *w, Node **sum) {
     const TeExpr *at_x[SHAPE_MAX_RANK] = {te_axis(op->arena, 0)};
     const TeExpr *at_w[SHAPE_MAX_RANK] = {te_axis(op->arena, 1)};
     window_index(op, &window, &stage, at_x);
-    at_w[1] = reduce_over(op, &stage, rank, groups.inputs);
+    at_w[1] = reduce_over(op, &stage, rank, size_of(groups.inputs));
     at_x[1] = convolution_channel(op, &groups, at_w[1]);
     for (int d = 0; d < window.rank; d++)
         at_w[d + 2] = te_axis(op->arena, rank + d);
     stage.body = times(op, access_at(op->graph, x, at_x), access_at(op->graph, w, at_w));
-    Shape shape = window_output_shape(&window, x->shape.dims[0], w->shape.dims[0]);
+    SymShape shape = window_output_shape(&window, x->shape.dims[0], w->shape.dims[0]);
     return op_compute(op, &shape, stage, sum);
 }
 

@@ -1,5 +1,5 @@
 /* Running totals, in linear time: within blocks, and then over the blocks' totals in the same way. */
-#include "base/integer.h"
+
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
 
@@ -7,6 +7,8 @@
 
 /* Each element is the sum of up to this many others, which is a vector or two. */
 enum { BLOCK_LENGTH = 16 };
+/* An open length is cut into blocks this often. What is left is one block, however long. */
+enum { OPEN_LEVELS = 2 };
 
 /* In what follows, `how` is TE_ADD, TE_MUL, or TE_LOG for the logarithm of a sum of exponentials. */
 
@@ -33,7 +35,7 @@ static const TeExpr *combine(Op *op, const TeExpr *a, TeOp how, const TeExpr *b)
     return expr_binary(op, te_unary(op->arena, TE_LOG, sum), TE_ADD, shift);
 }
 
-static Node *fold(Op *op, const Shape *shape, TeOp how, int64_t extent, const TeExpr *term) {
+static Node *fold(Op *op, const SymShape *shape, TeOp how, Size extent, const TeExpr *term) {
     if (how != TE_LOG)
         return compose_reduce(op, shape, how, extent, term);
     const TeExpr *shift = shift_for(op, op_load(op, compose_reduce(op, shape, TE_MAX, extent, term)));
@@ -42,13 +44,17 @@ static Node *fold(Op *op, const Shape *shape, TeOp how, int64_t extent, const Te
 }
 
 /* Along the middle one of three axes. */
-static Node *scan(Op *op, Node *x, TeOp how, bool is_exclusive) {
-    int64_t outer = x->shape.dims[0], length = x->shape.dims[1], inner = x->shape.dims[2];
-    int64_t width = MIN(length, BLOCK_LENGTH), count = ceil_div(length, width);
+static Node *scan(Op *op, Node *x, TeOp how, bool is_exclusive, int level) {
+    Size outer = x->shape.dims[0], length = x->shape.dims[1], inner = x->shape.dims[2];
+    bool is_one_block =
+        size_at_most(length, size_of(BLOCK_LENGTH)) || (!size_is_fixed(length) && level == OPEN_LEVELS);
+    Size width = is_one_block ? length : size_of(BLOCK_LENGTH),
+         count = is_one_block ? size_of(1) : size_ceil_div(length, BLOCK_LENGTH);
     const TeExpr *nothing = neutral(op, how, x->type), *a[5];
     access_axes(op->graph, G_N_ELEMENTS(a), a);
-    Shape padded = {3, {outer, count * width, inner}}, shape = {4, {outer, count, width, inner}};
-    const TeExpr *inside = op_within(op, te_number(op->arena, DTYPE_BOOL, 1), 1, count * width, 0, length);
+    SymShape padded = {3, {outer, size_mul(count, width), inner}}, shape = {4, {outer, count, width, inner}};
+    const TeExpr *inside =
+        op_within(op, te_number(op->arena, DTYPE_BOOL, 1), 1, size_mul(count, width), size_of(0), length);
     const Node *blocks = graph_reshape(
         op->graph, op_map(op, &padded, te_select(op->arena, inside, op_load(op, x), nothing)), &shape);
 
@@ -56,17 +62,17 @@ static Node *scan(Op *op, Node *x, TeOp how, bool is_exclusive) {
     Node *result =
         fold(op, &shape, how, width,
              te_select(op->arena, is_earlier, EXPR_AT(op, blocks, a[0], a[1], a[4], a[3]), nothing));
-    if (count > 1) {
-        Node *totals = fold(op, &(Shape){3, {outer, count, inner}}, how, width,
+    if (!is_one_block) {
+        Node *totals = fold(op, &(SymShape){3, {outer, count, inner}}, how, width,
                             EXPR_AT(op, blocks, a[0], a[1], a[3], a[2]));
-        const TeExpr *carried = EXPR_AT(op, scan(op, totals, how, true), a[0], a[1], a[3]);
+        const TeExpr *carried = EXPR_AT(op, scan(op, totals, how, true, level + 1), a[0], a[1], a[3]);
         result = op_map(op, &shape, combine(op, carried, how, op_load(op, result)));
     }
-    return compose_slice(op, graph_reshape(op->graph, result, &padded), 1, 0, length);
+    return compose_slice(op, graph_reshape(op->graph, result, &padded), 1, size_of(0), length);
 }
 
 static Node *flip(Op *op, const Node *x) {
-    const TeExpr *last = te_index(op->arena, x->shape.dims[1] - 1);
+    const TeExpr *last = te_size(op->arena, size_plus(x->shape.dims[1], -1));
     return op_map(op, &x->shape, expr_along(op, x, 1, expr_binary(op, last, TE_SUB, expr_axis(op, 1))));
 }
 
@@ -74,13 +80,13 @@ static tn_status accumulate(Op *op, int64_t given_axis, bool is_exclusive, bool 
     Node *x = op->outputs[0] = op->inputs[0];
     int axis = 0;
     TRY(op_axis(op, given_axis, x->shape.rank, &axis));
-    if (shape_elements(&x->shape) == 0)
+    if (sym_shape_is_empty(&x->shape))
         return TN_OK;
     Node *rows = compose_around(op, x, axis);
-    Shape padded = rows->shape;
-    padded.dims[1] += MIN(padded.dims[1], BLOCK_LENGTH);
-    TRY(shape_check(&padded, op->err));
-    rows = scan(op, is_reversed ? flip(op, rows) : rows, op->row->te_op, is_exclusive);
+    SymShape padded = rows->shape;
+    padded.dims[1] = size_add(padded.dims[1], size_min(padded.dims[1], size_of(BLOCK_LENGTH)));
+    TRY(op_check_shape(op, &padded));
+    rows = scan(op, is_reversed ? flip(op, rows) : rows, op->row->te_op, is_exclusive, 0);
     op->outputs[0] = graph_reshape(op->graph, is_reversed ? flip(op, rows) : rows, &x->shape);
     return TN_OK;
 }

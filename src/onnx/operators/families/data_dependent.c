@@ -8,18 +8,18 @@
 static tn_status require_known(const Op *op, int input) {
     if (op_require_constant(op, input) != TN_OK)
         return error_context(op->err, "data-dependent shapes are not supported");
-    return TN_OK;
+    return op_require_fixed(op, &op->inputs[input]->shape, ~0U);
 }
 
 static Node *vector_of(Op *op, const int64_t values[], int64_t count) {
-    return compose_constant(op, DTYPE_I64, &(Shape){1, {count}}, values);
+    return compose_constant(op, DTYPE_I64, &(SymShape){1, {size_of(count)}}, values);
 }
 
 /* The flat positions of a constant's elements that are not zero. */
 static Node *find_nonzero(Op *op, const Node *node) {
-    g_autofree int64_t *positions = g_new(int64_t, shape_elements(&node->shape));
+    g_autofree int64_t *positions = g_new(int64_t, node_element_count(node));
     int64_t count = 0;
-    for (int64_t i = 0, total = shape_elements(&node->shape); i < total; i++)
+    for (int64_t i = 0, total = node_element_count(node); i < total; i++)
         if (dtype_to_double(node->type, node_element(node, i)) != 0)
             positions[count++] = i;
     return vector_of(op, positions, count);
@@ -29,12 +29,12 @@ static Node *find_nonzero(Op *op, const Node *node) {
 static tn_status input_and_axis(Op *op, Node **x, int *axis) {
     *x = op->inputs[0];
     if (!op_attribute(op, "axis", ATTRIBUTE_INT))
-        *x = graph_reshape(op->graph, *x, &(Shape){1, {shape_elements(&(*x)->shape)}});
+        *x = graph_reshape(op->graph, *x, &(SymShape){1, {sym_shape_elements(&(*x)->shape)}});
     return op_axis(op, op_int(op, "axis", 0), (*x)->shape.rank, axis);
 }
 
 static Node *take(Op *op, const Node *x, int axis, const Node *positions) {
-    Shape shape = x->shape;
+    SymShape shape = x->shape;
     shape.dims[axis] = positions->shape.dims[0];
     return op_map(op, &shape, expr_along(op, x, axis, EXPR_AT(op, positions, expr_axis(op, axis))));
 }
@@ -44,11 +44,12 @@ static tn_status build_non_zero(Op *op) {
     TRY(require_known(op, 0));
     const Node *positions = find_nonzero(op, x);
     int64_t strides[SHAPE_MAX_RANK];
-    shape_strides(&x->shape, strides);
+    Shape shape = sym_shape_value(&x->shape);
+    shape_strides(&shape, strides);
     const TeExpr *stride = EXPR_AT(op, vector_of(op, strides, x->shape.rank), expr_axis(op, 0));
-    const TeExpr *length = EXPR_AT(op, vector_of(op, x->shape.dims, x->shape.rank), expr_axis(op, 0));
+    const TeExpr *length = EXPR_AT(op, vector_of(op, shape.dims, x->shape.rank), expr_axis(op, 0));
     const TeExpr *quotient = expr_binary(op, EXPR_AT(op, positions, expr_axis(op, 1)), TE_DIV, stride);
-    return op_compute(op, &(Shape){2, {x->shape.rank, positions->shape.dims[0]}},
+    return op_compute(op, &(SymShape){2, {size_of(shape.rank), positions->shape.dims[0]}},
                       (Stage){.body = expr_binary(op, quotient, TE_MOD, length)}, &op->outputs[0]);
 }
 
@@ -60,7 +61,7 @@ static tn_status build_compress(Op *op) {
     if (op->inputs[1]->type != DTYPE_BOOL || op->inputs[1]->shape.rank != 1)
         return error_set(op->err, "its condition must be a list of bool");
     const Node *positions = find_nonzero(op, op->inputs[1]);
-    TRY(compose_check_known(op, positions, -x->shape.dims[axis], x->shape.dims[axis]));
+    TRY(compose_check_known(op, positions, size_times(x->shape.dims[axis], -1), x->shape.dims[axis]));
     op->outputs[0] = take(op, x, axis, positions);
     return TN_OK;
 }
@@ -78,7 +79,8 @@ static int compare_values(DType type, Scalar a, Scalar b) {
 /* Two positions along the middle one of a constant's three axes, by the slices there. */
 static int compare_slices(const void *left, const void *right, void *constant) {
     const Node *x = constant;
-    const int64_t *dims = x->shape.dims, a = *(const int64_t *)left, b = *(const int64_t *)right;
+    Shape shape = sym_shape_value(&x->shape);
+    const int64_t *dims = shape.dims, a = *(const int64_t *)left, b = *(const int64_t *)right;
     int order = 0;
     for (int64_t i = 0; i < dims[0] * dims[2] && order == 0; i++) {
         int64_t base = i / dims[2] * dims[1] * dims[2] + i % dims[2];
@@ -94,8 +96,8 @@ static tn_status build_unique(Op *op) {
     TRY(require_known(op, 0));
     TRY(input_and_axis(op, &x, &axis));
     Node *slices = compose_around(op, x, axis);
-    int64_t length = x->shape.dims[axis], count = 0;
-    if (length > MIN(shape_elements(&x->shape), G_MAXINT))
+    int64_t length = size_value(x->shape.dims[axis]), count = 0;
+    if (length > MIN(node_element_count(x), G_MAXINT))
         return error_set(op->err, "its slices are empty, or too many");
 
     g_autofree int64_t *memory = g_new0(int64_t, 5 * length + 1);

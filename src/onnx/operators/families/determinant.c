@@ -15,13 +15,14 @@ static const TeExpr *element(Op *op, const Node *matrices, const TeExpr *row, co
 }
 
 static Node *matrices_of(Op *op, const Node *like, int64_t rows, int64_t columns, const TeExpr *body) {
-    return op_map(op, &(Shape){.rank = 3, .dims = {like->shape.dims[0], rows, columns}}, body);
+    return op_map(op, &(SymShape){.rank = 3, .dims = {like->shape.dims[0], size_of(rows), size_of(columns)}},
+                  body);
 }
 
 /* Returns what is left of `a`, and sets the factor by which its determinant is greater. */
 static Node *eliminate(Op *op, const Node *a, Node **factor) {
     Arena *arena = op->arena;
-    int64_t size = a->shape.dims[1];
+    int64_t size = size_value(a->shape.dims[1]);
     const TeExpr *first = te_index(arena, 0), *i = te_axis(arena, 1), *j = te_axis(arena, 2);
     Node *sizes = matrices_of(op, a, size, 1, te_unary(arena, TE_ABS, element(op, a, i, first)));
     const TeExpr *chosen = op_load(op, reduction_position(op, sizes, TE_MAX, 1, false));
@@ -47,23 +48,25 @@ static Node *eliminate(Op *op, const Node *a, Node **factor) {
 static tn_status build_determinant(Op *op) {
     Node *x = op->inputs[0];
     int rank = x->shape.rank;
-    if (rank < 2 || x->shape.dims[rank - 1] != x->shape.dims[rank - 2])
+    if (rank < 2 || !op_assume_equal(op, x->shape.dims[rank - 1], x->shape.dims[rank - 2]))
         return error_set(op->err, "its last two dimensions must be a square matrix");
-    int64_t size = x->shape.dims[rank - 1];
+    int64_t size = 0;
+    TRY(op_fixed(op, x->shape.dims[rank - 1], &size));
     if (size > MAX_ROWS) {
         error_format(op->err, "its matrices have %" PRId64 " rows, more than the limit of %d", size,
                      MAX_ROWS);
         return error_hint(op->err, "cut the model before this node with --output");
     }
 
-    Shape batch = {.rank = rank - 2};
+    SymShape batch = {.rank = rank - 2};
     for (int d = 0; d < batch.rank; d++)
         batch.dims[d] = x->shape.dims[d];
-    if (shape_elements(&x->shape) == 0)
+    if (sym_shape_is_empty(&x->shape))
         return op_compute(op, &batch, (Stage){.body = te_number(op->arena, x->type, 1)}, &op->outputs[0]);
 
-    Node *rest =
-        graph_reshape(op->graph, x, &(Shape){.rank = 3, .dims = {shape_elements(&batch), size, size}});
+    Node *rest = graph_reshape(
+        op->graph, x,
+        &(SymShape){.rank = 3, .dims = {sym_shape_elements(&batch), size_of(size), size_of(size)}});
     Node *factors[MAX_ROWS] = {NULL};
     for (int step = 0; step < size - 1; step++)
         rest = eliminate(op, rest, &factors[step]);

@@ -21,7 +21,7 @@ typedef struct {
     Op *op;
     EinsumTerm terms[MAX_OPERANDS], output;
     int count;
-    int64_t lengths[LABEL_COUNT];
+    Size lengths[LABEL_COUNT];
 } Einsum;
 
 static LabelSet set_of(int label) {
@@ -32,7 +32,7 @@ static LabelSet set_of(int label) {
 static LabelSet labels_of(const EinsumTerm *term) {
     LabelSet set = 0;
     for (int d = 0; d < term->rank; d++)
-        if (!term->node || term->node->shape.dims[d] != 1)
+        if (!term->node || !size_is(term->node->shape.dims[d], 1))
             set |= set_of(term->labels[d]);
     return set;
 }
@@ -66,15 +66,15 @@ static tn_status add_operand(Einsum *einsum, const char *text, int uses[LABEL_CO
     Op *op = einsum->op;
     EinsumTerm *term = &einsum->terms[einsum->count];
     term->node = op->inputs[einsum->count++];
-    const Shape *shape = &term->node->shape;
+    const SymShape *shape = &term->node->shape;
     TRY(parse_term(op, text, shape->rank + 3 - (int)MIN(strlen(text), G_MAXINT), term));
     if (term->rank != shape->rank)
         return error_set(op->err, "the term \"%.40s\" does not fit an operand of rank %d", text, shape->rank);
     for (int d = 0; d < term->rank; d++) {
-        int64_t *length = &einsum->lengths[term->labels[d]];
-        if (uses[term->labels[d]]++ == 0 || *length == 1)
+        Size *length = &einsum->lengths[term->labels[d]];
+        if (uses[term->labels[d]]++ == 0)
             *length = shape->dims[d];
-        else if (shape->dims[d] != *length && shape->dims[d] != 1)
+        else if (!op_assume_broadcast(op, shape->dims[d], length))
             return error_set(op->err, "dimension %d of the term \"%.40s\" has another length elsewhere", d,
                              text);
     }
@@ -126,8 +126,8 @@ static LabelSet needed_beyond(const Einsum *einsum, int a, int b) {
 static const TeExpr *load_term(Op *op, const EinsumTerm *term, const int axes[LABEL_COUNT]) {
     const TeExpr *indices[SHAPE_MAX_RANK];
     for (int d = 0; d < term->rank; d++)
-        indices[d] =
-            term->node->shape.dims[d] == 1 ? te_index(op->arena, 0) : expr_axis(op, axes[term->labels[d]]);
+        indices[d] = size_is(term->node->shape.dims[d], 1) ? te_index(op->arena, 0)
+                                                           : expr_axis(op, axes[term->labels[d]]);
     return access_at(op->graph, term->node, indices);
 }
 
@@ -136,7 +136,7 @@ static tn_status contract(const Einsum *einsum, const EinsumTerm *a, const Einsu
                           EinsumTerm *result) {
     Op *op = einsum->op;
     int axes[LABEL_COUNT] = {0};
-    Shape shape = {.rank = result->rank};
+    SymShape shape = {.rank = result->rank};
     LabelSet summed = labels_of(a) | (b ? labels_of(b) : 0);
     for (int d = 0; d < result->rank; d++) {
         axes[result->labels[d]] = d;
@@ -187,7 +187,7 @@ static double pair_cost(const Einsum *einsum, int a, int b) {
     LabelSet left = labels_of(&einsum->terms[a]), right = labels_of(&einsum->terms[b]);
     double cost = left && right && !(left & right) ? 0x1p100 : 1;
     for (int label = 0; label < LABEL_COUNT; label++)
-        cost *= (left | right) & set_of(label) ? (double)einsum->lengths[label] : 1;
+        cost *= (left | right) & set_of(label) ? (double)size_typical_extent(einsum->lengths[label]) : 1;
     return cost;
 }
 

@@ -7,8 +7,9 @@
 #include <inttypes.h>
 #include <math.h>
 
-static tn_status load_broadcast(Op *op, int count, Node *const nodes[], Shape *shape, const TeExpr *loads[]) {
-    *shape = (Shape){0};
+static tn_status load_broadcast(Op *op, int count, Node *const nodes[], SymShape *shape,
+                                const TeExpr *loads[]) {
+    *shape = (SymShape){0};
     for (int i = 0; i < count; i++)
         TRY(op_broadcast(op, &nodes[i]->shape, shape));
     for (int i = 0; i < count; i++)
@@ -25,15 +26,15 @@ static tn_status build_unary(Op *op) {
 static tn_status align_second(Op *op) {
     if (op->file->opset >= 7 || op->input_count != 2)
         return TN_OK;
-    const Shape *target = &op->inputs[0]->shape;
-    Shape shape = op->inputs[1]->shape;
+    const SymShape *target = &op->inputs[0]->shape;
+    SymShape shape = op->inputs[1]->shape;
     int64_t spare = target->rank - shape.rank, axis = op_int(op, "axis", spare);
     if (!op_int(op, "broadcast", 0))
         return TN_OK;
-    if (shape_elements(&shape) != 1 && (axis < 0 || axis > spare))
+    if (!sym_shape_is_single(&shape) && (axis < 0 || axis > spare))
         return error_set(op->err, "its second input does not fit into the first at axis %" PRId64, axis);
-    while (shape_elements(&shape) != 1 && axis + shape.rank < target->rank)
-        shape.dims[shape.rank++] = 1;
+    while (!sym_shape_is_single(&shape) && axis + shape.rank < target->rank)
+        shape.dims[shape.rank++] = size_of(1);
     op->inputs[1] = graph_reshape(op->graph, op->inputs[1], &shape);
     return op_require_broadcast(op, op->inputs[1], target);
 }
@@ -45,7 +46,7 @@ static tn_status fold_inputs(Op *op, Combination *combine, TeOp how) {
     TRY(align_second(op));
     Node *result = op->inputs[0];
     for (int i = 1; i < op->input_count; i++) {
-        Shape shape;
+        SymShape shape;
         const TeExpr *x[2];
         TRY(load_broadcast(op, 2, (Node *[]){result, op->inputs[i]}, &shape, x));
         result = op_map(op, &shape, combine(op, how, x[0], x[1]));
@@ -128,11 +129,11 @@ static tn_status build_equal(Op *op) {
 }
 
 static bool is_known_scalar(const Node *node) {
-    return node->kind == NODE_CONSTANT && shape_elements(&node->shape) == 1;
+    return node->kind == NODE_CONSTANT && sym_shape_is_single(&node->shape);
 }
 
 /* By squaring. A negative exponent leaves 0 of any base but 1 and -1. */
-static Node *integer_power(Op *op, Node *base, const TeExpr *exponent, const Shape *shape) {
+static Node *integer_power(Op *op, Node *base, const TeExpr *exponent, const SymShape *shape) {
     Arena *arena = op->arena;
     const TeExpr *one = te_number(arena, base->type, 1),
                  *value = access_broadcast(op->graph, base, shape->rank);
@@ -154,7 +155,7 @@ static Node *integer_power(Op *op, Node *base, const TeExpr *exponent, const Sha
 }
 
 /* In f32 if that holds both operands exactly: a rounded exponent could change the sign. */
-static Node *real_power(Op *op, Node *base, Node *exponent, double known, const Shape *shape) {
+static Node *real_power(Op *op, Node *base, Node *exponent, double known, const SymShape *shape) {
     bool fits = exponent->type == DTYPE_F32 || dtype_info(exponent->type)->bytes < 4 || (float)known == known;
     DType type = base->type == DTYPE_F32 && fits ? DTYPE_F32 : DTYPE_F64;
     const TeExpr *x = access_broadcast(op->graph, op_cast(op, base, type), shape->rank);
@@ -167,7 +168,7 @@ static tn_status build_pow(Op *op) {
     Node *base = op->inputs[0], *exponent = op->inputs[1];
     if (exponent->type == DTYPE_BOOL)
         return error_set(op->err, "its exponent must be a number");
-    Shape shape;
+    SymShape shape;
     const TeExpr *x[2];
     TRY(load_broadcast(op, 2, op->inputs, &shape, x));
     double known =
@@ -185,7 +186,7 @@ static tn_status build_pow(Op *op) {
 static tn_status build_where(Op *op) {
     if (op->inputs[1]->type != op->inputs[2]->type)
         return error_set(op->err, "its inputs 1 and 2 must have the same type");
-    Shape shape;
+    SymShape shape;
     const TeExpr *x[3];
     TRY(load_broadcast(op, 3, op->inputs, &shape, x));
     op->outputs[0] = op_map(op, &shape, te_select(op->arena, x[0], x[1], x[2]));
@@ -204,11 +205,11 @@ static tn_status build_clip(Op *op) {
         const Onnx__Attribute *attribute = op_attribute(op, BOUNDS[i].attribute, ATTRIBUTE_FLOAT);
         const TeExpr *bound = attribute ? te_number(op->arena, x->type, attribute->f) : NULL;
         Node *input = op_input(op, i + 1);
-        if (input && shape_elements(&input->shape) != 1)
+        if (input && !sym_shape_is_single(&input->shape))
             return error_set(op->err, "its %s must be one value", BOUNDS[i].attribute);
         if (input)
             bound = is_known_scalar(input) ? te_literal(op->arena, x->type, node_element(input, 0))
-                                           : op_load(op, graph_reshape(op->graph, input, &(Shape){0}));
+                                           : op_load(op, graph_reshape(op->graph, input, &(SymShape){0}));
         if (bound)
             value = te_binary(op->arena, BOUNDS[i].how, value, bound);
     }

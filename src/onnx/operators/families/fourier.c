@@ -63,8 +63,10 @@ static Complex *roots_of_unity(int64_t count, double direction) {
 /* What each part of each input adds to the outputs, whose parts alternate along the last dimension. */
 static Node *transform_table(Op *op, const FourierTransform *t, DType type) {
     g_autofree Complex *roots = roots_of_unity(t->length, t->is_inverse ? 1 : -1);
-    Shape shape = {.rank = 3, .dims = {t->input_count, t->input_parts, t->output_count * t->output_parts}};
-    size_t bytes = shape_bytes(&shape, type);
+    SymShape shape = {.rank = 3,
+                      .dims = {size_of(t->input_count), size_of(t->input_parts),
+                               size_of(t->output_count * t->output_parts)}};
+    size_t bytes = (size_t)size_value(sym_shape_bytes(&shape, type));
     void *table = g_malloc(bytes);
     for (int64_t row = 0, at = 0; row < t->input_count * t->input_parts; row++) {
         int64_t n = row / t->input_parts;
@@ -84,7 +86,7 @@ static Node *transform_table(Op *op, const FourierTransform *t, DType type) {
 
 /* Gives [rows, columns, outputs]. `sample` reads number `axis 3`, part `axis 4`, of the signal at axes 0
  * and 1. */
-static tn_status apply_table(Op *op, int64_t rows, int64_t columns, const TeExpr *sample, const Node *table,
+static tn_status apply_table(Op *op, Size rows, Size columns, const TeExpr *sample, const Node *table,
                              Node **result) {
     Arena *arena = op->arena;
     const TeExpr *entry = access_at(
@@ -96,33 +98,36 @@ static tn_status apply_table(Op *op, int64_t rows, int64_t columns, const TeExpr
         .reduce_extents = {table->shape.dims[0], table->shape.dims[1]},
         .layout = LAYOUT_ROW_MAJOR,
     };
-    return op_compute(op, &(Shape){.rank = 3, .dims = {rows, columns, table->shape.dims[2]}}, stage, result);
+    return op_compute(op, &(SymShape){.rank = 3, .dims = {rows, columns, table->shape.dims[2]}}, stage,
+                      result);
 }
 
 static tn_status transform_axis(Op *op, Node *x, int axis, const FourierTransform *transform) {
     Arena *arena = op->arena;
-    Shape shape = x->shape;
-    shape.dims[axis] = transform->output_count;
-    shape.dims[shape.rank - 1] = transform->output_parts;
-    TRY(shape_check(&shape, op->err));
-    if (shape_elements(&x->shape) == 0)
+    SymShape shape = x->shape;
+    shape.dims[axis] = size_of(transform->output_count);
+    shape.dims[shape.rank - 1] = size_of(transform->output_parts);
+    TRY(op_check_shape(op, &shape));
+    if (sym_shape_is_empty(&x->shape))
         return op_compute(op, &shape, (Stage){.body = te_number(arena, x->type, 0)}, &op->outputs[0]);
 
-    int64_t outer = 1, inner = 1;
+    Size outer = size_of(1), inner = size_of(1);
     for (int d = 0; d < shape.rank - 1; d++) {
-        outer *= d < axis ? shape.dims[d] : 1;
-        inner *= d > axis ? shape.dims[d] : 1;
+        outer = d < axis ? size_mul(outer, shape.dims[d]) : outer;
+        inner = d > axis ? size_mul(inner, shape.dims[d]) : inner;
     }
     x = graph_reshape(
         op->graph, x,
-        &(Shape){.rank = 4, .dims = {outer, x->shape.dims[axis], inner, transform->input_parts}});
+        &(SymShape){.rank = 4, .dims = {outer, x->shape.dims[axis], inner, size_of(transform->input_parts)}});
 
     const TeExpr *indices[] = {te_axis(arena, 0), te_axis(arena, 3), te_axis(arena, 1), te_axis(arena, 4)};
     Node *result = NULL;
     TRY(apply_table(op, outer, inner, access_at(op->graph, x, indices),
                     transform_table(op, transform, x->type), &result));
 
-    Shape split = {.rank = 4, .dims = {outer, inner, transform->output_count, transform->output_parts}};
+    SymShape split = {
+        .rank = 4,
+        .dims = {outer, inner, size_of(transform->output_count), size_of(transform->output_parts)}};
     result = access_transpose(op->graph, graph_reshape(op->graph, result, &split), (int[]){0, 2, 1, 3});
     op->outputs[0] = graph_reshape(op->graph, result, &shape);
     return TN_OK;
@@ -137,9 +142,10 @@ static tn_status build_dft(Op *op) {
     if (axis == rank - 1)
         return error_set(op->err, "its axis must not be the last, which holds the parts of a number");
     bool is_one_sided = op_int(op, "onesided", 0);
-    FourierTransform transform = {.input_parts = x->shape.dims[rank - 1],
+    TRY(op_require_fixed(op, &x->shape, 1U << axis | 1U << (rank - 1)));
+    FourierTransform transform = {.input_parts = size_value(x->shape.dims[rank - 1]),
                                   .is_inverse = op_int(op, "inverse", 0)};
-    int64_t count = x->shape.dims[axis];
+    int64_t count = size_value(x->shape.dims[axis]);
     transform.length = is_one_sided && transform.is_inverse ? 2 * (count - 1) : count;
     TRY(compose_optional_integer(op, 1, "dft_length", 1, &transform.length));
     TRY(describe_transform(op, count, is_one_sided, &transform));
@@ -150,13 +156,16 @@ static tn_status describe_frames(Op *op, const Node *signal, FourierTransform *t
     const Node *window = op_input(op, 2);
     if (window && (window->shape.rank != 1 || window->type != signal->type))
         return error_set(op->err, "its window must be a vector of the signal's type");
-    int64_t length = window ? window->shape.dims[0] : signal->shape.dims[1];
+    int64_t length = 0, parts = 0;
+    TRY(op_fixed(op, signal->shape.dims[2], &parts));
+    if (!op_input(op, 3))
+        TRY(op_fixed(op, window ? window->shape.dims[0] : signal->shape.dims[1], &length));
     TRY(compose_optional_integer(op, 3, "frame_length", 1, &length));
-    if (window && window->shape.dims[0] != length)
+    if (window && !op_assume_equal(op, window->shape.dims[0], size_of(length)))
         return error_set(op->err, "its window and its frame_length differ");
-    if (length > signal->shape.dims[1])
+    if (!op_assume_at_most(op, size_of(length), signal->shape.dims[1]))
         return error_set(op->err, "its frames are longer than its signal");
-    *transform = (FourierTransform){.length = length, .input_parts = signal->shape.dims[2]};
+    *transform = (FourierTransform){.length = length, .input_parts = parts};
     return describe_transform(op, length, op_int(op, "onesided", 1), transform);
 }
 
@@ -164,9 +173,10 @@ static tn_status describe_frames(Op *op, const Node *signal, FourierTransform *t
 static tn_status build_stft(Op *op) {
     Arena *arena = op->arena;
     Node *signal = op->inputs[0], *window = op_input(op, 2), *result = NULL;
-    const int64_t *dims = signal->shape.dims;
+    const Size *dims = signal->shape.dims;
     if (signal->shape.rank == 2) /* as PyTorch exports a real signal */
-        signal = graph_reshape(op->graph, signal, &(Shape){.rank = 3, .dims = {dims[0], dims[1], 1}});
+        signal =
+            graph_reshape(op->graph, signal, &(SymShape){.rank = 3, .dims = {dims[0], dims[1], size_of(1)}});
     if (signal->shape.rank != 3)
         return error_set(op->err, "its signal must have the dimensions batch, time and parts");
 
@@ -179,16 +189,19 @@ static tn_status build_stft(Op *op) {
     if (window)
         table = op_combine(
             op, table, TE_MUL,
-            graph_reshape(op->graph, window, &(Shape){.rank = 3, .dims = {transform.length, 1, 1}}));
+            graph_reshape(
+                op->graph, window,
+                &(SymShape){.rank = 3, .dims = {size_of(transform.length), size_of(1), size_of(1)}}));
 
-    int64_t frames = (dims[1] - transform.length) / step + 1;
+    Size frames = size_plus(size_div(size_plus(dims[1], -transform.length), size_of(step)), 1);
     const TeExpr *time =
         te_binary(arena, TE_ADD, op_affine(op, te_axis(arena, 1), step, 0), te_axis(arena, 3));
     const TeExpr *sample =
         access_at(op->graph, signal, (const TeExpr *[]){te_axis(arena, 0), time, te_axis(arena, 4)});
     TRY(apply_table(op, dims[0], frames, sample, table, &result));
-    op->outputs[0] = graph_reshape(op->graph, result,
-                                   &(Shape){.rank = 4, .dims = {dims[0], frames, transform.output_count, 2}});
+    op->outputs[0] = graph_reshape(
+        op->graph, result,
+        &(SymShape){.rank = 4, .dims = {dims[0], frames, size_of(transform.output_count), size_of(2)}});
     return TN_OK;
 }
 

@@ -17,19 +17,21 @@ static tn_status read_sampler(Op *op, bool aligns, PixelSampler *sampler) {
                   &padding));
     const Outside outsides[] = {OUTSIDE_ZEROS, OUTSIDE_BORDER,
                                 aligns ? OUTSIDE_MIRROR_AT_CENTRE : OUTSIDE_MIRROR_AT_EDGE};
-    *sampler = (PixelSampler){MEANINGS[mode], outsides[padding], 0};
+    *sampler = (PixelSampler){MEANINGS[mode], .outside = outsides[padding]};
     return TN_OK;
 }
 
 /* The grid's last dimension lists coordinates from -1 to 1, the innermost dimension's first. */
 static tn_status grid_taps(Op *op, const Node *grid, const PixelSampler *sampler, bool aligns, int coordinate,
                            Taps *taps) {
-    Shape places = grid->shape;
+    SymShape places = grid->shape;
     const TeExpr *at[SHAPE_MAX_RANK];
     access_axes(op->graph, --places.rank, at);
     at[places.rank] = te_index(op->arena, coordinate);
     const TeExpr *position = by_number(op, access_at(op->graph, grid, at), TE_ADD, 1);
-    position = by_number(op, position, TE_MUL, (double)(sampler->length - aligns) / 2);
+    position = times(
+        op, position,
+        by_number(op, op_size_as(op, position->type, size_plus(sampler->length, -aligns)), TE_MUL, 0.5));
     if (!aligns)
         position = by_number(op, position, TE_SUB, 0.5);
     TRY(taps_store_position(op, &places, at, &position));
@@ -39,10 +41,12 @@ static tn_status grid_taps(Op *op, const Node *grid, const PixelSampler *sampler
 
 static tn_status build_grid_sample(Op *op) {
     Node *x = op->inputs[0], *grid = op->inputs[1];
-    Shape shape = x->shape;
+    SymShape shape = x->shape;
     int count = shape.rank - 2;
-    if (count < 1 || grid->shape.rank != shape.rank || grid->shape.dims[0] != shape.dims[0] ||
-        grid->shape.dims[count + 1] != count || !dtype_info(grid->type)->is_float)
+    if (count < 1 || grid->shape.rank != shape.rank ||
+        !op_assume_equal(op, grid->shape.dims[0], shape.dims[0]) ||
+        !op_assume_equal(op, grid->shape.dims[count + 1], size_of(count)) ||
+        !dtype_info(grid->type)->is_float)
         return error_set(op->err, "its grid must have the data's rank and batch, and end in a float "
                                   "coordinate for each spatial dimension");
     bool aligns = op_int(op, "align_corners", 0);
@@ -72,29 +76,31 @@ static tn_status build_grid_sample(Op *op) {
 
 static tn_status build_affine_grid(Op *op) {
     const Node *theta = op->inputs[0];
-    Integers size;
-    Shape image;
-    TRY(op_list(op, "size", 1, &size));
+    Sizes size;
+    SymShape image;
+    TRY(op_sizes(op, "size", 1, &size));
     TRY(op_shape_from(op, size, &image));
     int count = image.rank - 2;
     if ((count != 2 && count != 3) ||
-        !shape_equal(&theta->shape, &(Shape){3, {image.dims[0], count, count + 1}}))
+        !op_assume_shape(op, &theta->shape,
+                         &(SymShape){3, {image.dims[0], size_of(count), size_of(count + 1)}}))
         return error_set(op->err, "its theta must be [N, 2, 3] for a size [N, C, H, W], or [N, 3, 4] for "
                                   "[N, C, D, H, W]");
 
     bool aligns = op_int(op, "align_corners", 0);
-    Shape shape = {image.rank, {image.dims[0]}};
-    shape.dims[count + 1] = count;
+    SymShape shape = {image.rank, {image.dims[0]}};
+    shape.dims[count + 1] = size_of(count);
     const TeExpr *at[] = {te_axis(op->arena, 0), te_axis(op->arena, count + 1), te_index(op->arena, count)};
     const TeExpr *body = access_at(op->graph, theta, at);
 
     for (int d = 0; d < count; d++) {
-        int64_t length = shape.dims[d + 1] = image.dims[d + 2];
-        if (aligns && length == 1)
+        Size length = shape.dims[d + 1] = image.dims[d + 2];
+        if (aligns && !size_is(length, 0) && !op_assume_at_most(op, size_of(2), length))
             return error_set(op->err, "align_corners has no meaning for dimension %d, of length 1", d + 2);
-        const TeExpr *steps = op_affine(op, te_axis(op->arena, d + 1), 2, 1 - length);
+        const TeExpr *steps =
+            op_shift(op, op_affine(op, te_axis(op->arena, d + 1), 2, 0), size_sub(size_of(1), length));
         const TeExpr *coordinate =
-            by_number(op, te_cast(op->arena, theta->type, steps), TE_DIV, (double)(length - aligns));
+            by_size(op, te_cast(op->arena, theta->type, steps), TE_DIV, size_plus(length, -aligns));
         at[2] = te_index(op->arena, count - 1 - d);
         body = plus(op, body, times(op, access_at(op->graph, theta, at), coordinate));
     }

@@ -9,14 +9,15 @@ enum { QUERY, KEY, VALUE, PAST_STATE, DECAY, BETA };
 /* Either several states share a key head, or several queries share a state. Each has an axis, so that no
  * index divides. */
 typedef struct {
-    int64_t batch, length, heads, copies, queries, key_width, value_width;
+    Size batch, length;
+    int64_t heads, copies, queries, key_width, value_width;
     Node *query, *key, *value, *decay,
         *beta;   /* [batch, step, head, copy or query, feature]; the last two may be null */
     Node *state; /* [batch, head, copy, key feature, value feature] */
 } LinearAttention;
 
 static tn_status read_sizes(Op *op, LinearAttention *linear) {
-    const Shape *query = &op->inputs[QUERY]->shape, *value = &op->inputs[VALUE]->shape;
+    const SymShape *query = &op->inputs[QUERY]->shape, *value = &op->inputs[VALUE]->shape;
     int64_t query_heads = op_int(op, "q_num_heads", 0), heads = op_int(op, "kv_num_heads", 0),
             value_heads = op_int(op, "v_num_heads", 0);
     if (query_heads <= 0 || heads <= 0 || query_heads % heads || value_heads < 0 || value_heads % heads ||
@@ -25,8 +26,11 @@ static tn_status read_sizes(Op *op, LinearAttention *linear) {
             op->err,
             "only one of q_num_heads and v_num_heads may differ from kv_num_heads, as a multiple of it");
     value_heads = MAX(value_heads, heads);
-    if (query->rank != 3 || value->rank != 3 || !query->dims[2] || !value->dims[2] ||
-        query->dims[2] % query_heads || value->dims[2] % value_heads)
+    int64_t query_width = 0, value_width = 0;
+    TRY(op_fixed(op, te_row_length(query), &query_width));
+    TRY(op_fixed(op, te_row_length(value), &value_width));
+    if (query->rank != 3 || value->rank != 3 || !query_width || !value_width || query_width % query_heads ||
+        value_width % value_heads)
         return error_set(op->err, "its queries and values must have rank 3, and divide into their heads");
 
     *linear = (LinearAttention){.batch = query->dims[0],
@@ -34,19 +38,20 @@ static tn_status read_sizes(Op *op, LinearAttention *linear) {
                                 .heads = heads,
                                 .copies = value_heads / heads,
                                 .queries = query_heads / heads,
-                                .key_width = query->dims[2] / query_heads,
-                                .value_width = value->dims[2] / value_heads};
-    return shape_check(&(Shape){4, {linear->batch, linear->length, linear->queries, value->dims[2]}},
-                       op->err);
+                                .key_width = query_width / query_heads,
+                                .value_width = value_width / value_heads};
+    return op_check_shape(
+        op, &(SymShape){4, {linear->batch, linear->length, size_of(linear->queries), value->dims[2]}});
 }
 
 /* An input of [batch, step, ...] in f32, with its last dimension in three. */
 static tn_status unpack(Op *op, const LinearAttention *linear, int input, const int64_t dims[3],
                         Node **result) {
-    Shape shape = {5, {linear->batch, linear->length, dims[0], dims[1], dims[2]}};
-    TRY(shape_check(&shape, op->err));
-    TRY(compose_require_shape(op, input,
-                              &(Shape){3, {linear->batch, linear->length, dims[0] * dims[1] * dims[2]}}));
+    SymShape shape = {5,
+                      {linear->batch, linear->length, size_of(dims[0]), size_of(dims[1]), size_of(dims[2])}};
+    TRY(op_check_shape(op, &shape));
+    TRY(compose_require_shape(
+        op, input, &(SymShape){3, {linear->batch, linear->length, size_of(dims[0] * dims[1] * dims[2])}}));
     if (!dtype_info(op->inputs[input]->type)->is_float || op->inputs[input]->type != op->inputs[QUERY]->type)
         return error_set(op->err, "all its inputs but the state must have one float type");
     *result = graph_reshape(op->graph, op_cast(op, op->inputs[input], DTYPE_F32), &shape);
@@ -60,19 +65,19 @@ static tn_status read_gates(Op *op, LinearAttention *linear) {
         return error_set(op->err, "its decay and beta do not fit the update_rule \"%.40s\"", rule);
     int64_t heads = linear->heads, copies = linear->copies;
     if (decay) {
-        int64_t width = decay->shape.dims[2] == heads * copies ? 1 : linear->key_width;
+        int64_t width = size_is(decay->shape.dims[2], heads * copies) ? 1 : linear->key_width;
         TRY(unpack(op, linear, DECAY, (int64_t[]){heads, copies, width}, &linear->decay));
         linear->decay =
             op_map(op, &linear->decay->shape, te_unary(op->arena, TE_EXP, op_load(op, linear->decay)));
     }
     if (beta)
         TRY(unpack(op, linear, BETA,
-                   beta->shape.dims[2] == 1 ? (int64_t[]){1, 1, 1} : (int64_t[]){heads, copies, 1},
+                   size_is(beta->shape.dims[2], 1) ? (int64_t[]){1, 1, 1} : (int64_t[]){heads, copies, 1},
                    &linear->beta));
     return TN_OK;
 }
 
-static tn_status read_inputs(Op *op, LinearAttention *linear, Shape *state) {
+static tn_status read_inputs(Op *op, LinearAttention *linear, SymShape *state) {
     TRY(read_sizes(op, linear));
     TRY(unpack(op, linear, QUERY, (int64_t[]){linear->heads, linear->queries, linear->key_width},
                &linear->query));
@@ -80,14 +85,17 @@ static tn_status read_inputs(Op *op, LinearAttention *linear, Shape *state) {
     TRY(unpack(op, linear, VALUE, (int64_t[]){linear->heads, linear->copies, linear->value_width},
                &linear->value));
     TRY(read_gates(op, linear));
-    *state =
-        (Shape){4, {linear->batch, linear->heads * linear->copies, linear->key_width, linear->value_width}};
-    TRY(shape_check(state, op->err));
+    *state = (SymShape){4,
+                        {linear->batch, size_of(linear->heads * linear->copies), size_of(linear->key_width),
+                         size_of(linear->value_width)}};
+    TRY(op_check_shape(op, state));
     TRY(compose_require_shape(op, PAST_STATE, state));
     Node *past = op_input(op, PAST_STATE);
-    linear->state = graph_reshape(
-        op->graph, past ? op_cast(op, past, DTYPE_F32) : compose_zeros(op, DTYPE_F32, state),
-        &(Shape){5, {linear->batch, linear->heads, linear->copies, linear->key_width, linear->value_width}});
+    linear->state =
+        graph_reshape(op->graph, past ? op_cast(op, past, DTYPE_F32) : compose_zeros(op, DTYPE_F32, state),
+                      &(SymShape){5,
+                                  {linear->batch, size_of(linear->heads), size_of(linear->copies),
+                                   state->dims[2], state->dims[3]}});
     return TN_OK;
 }
 
@@ -97,9 +105,9 @@ static const TeExpr *at_step(Op *op, const Node *node, const TeExpr *time, int m
     const int axes[] = {0, 0, 1, member_axis, feature_axis};
     const TeExpr *indices[G_N_ELEMENTS(axes)];
     for (size_t d = 0; d < G_N_ELEMENTS(axes); d++)
-        indices[d] = node->shape.dims[d] == 1 ? te_index(op->arena, 0)
-                     : d == 1                 ? time
-                                              : expr_axis(op, axes[d]);
+        indices[d] = size_is(node->shape.dims[d], 1) ? te_index(op->arena, 0)
+                     : d == 1                        ? time
+                                                     : expr_axis(op, axes[d]);
     return access_at(op->graph, node, indices);
 }
 
@@ -110,12 +118,12 @@ static Node *step(Op *op, LinearAttention *linear, const TeExpr *time) {
         state = op_map(op, &state->shape,
                        expr_binary(op, op_load(op, state), TE_MUL, at_step(op, linear->decay, time, 2, 3)));
 
-    Shape row = state->shape;
-    row.dims[3] = 1;
+    SymShape row = state->shape;
+    row.dims[3] = size_of(1);
     const TeExpr *change = at_step(op, linear->value, time, 2, 4), *summed = expr_axis(op, 5);
     if (linear->beta) {
         const Node *recalled =
-            compose_product(op, &row, linear->key_width, at_step(op, linear->key, time, 2, 5),
+            compose_product(op, &row, size_of(linear->key_width), at_step(op, linear->key, time, 2, 5),
                             expr_along(op, state, 3, summed));
         const TeExpr *error = expr_binary(op, change, TE_SUB, op_load(op, recalled));
         change = op_load(
@@ -124,14 +132,14 @@ static Node *step(Op *op, LinearAttention *linear, const TeExpr *time) {
 
     const TeExpr *written = expr_binary(op, at_step(op, linear->key, time, 2, 3), TE_MUL, change);
     linear->state = op_map(op, &state->shape, expr_binary(op, op_load(op, state), TE_ADD, written));
-    row.dims[3] = linear->queries;
-    return compose_product(op, &row, linear->key_width, at_step(op, linear->query, time, 3, 5),
+    row.dims[3] = size_of(linear->queries);
+    return compose_product(op, &row, size_of(linear->key_width), at_step(op, linear->query, time, 3, 5),
                            expr_along(op, linear->state, 3, summed));
 }
 
 /* The steps' results in the shape [batch, step, ...]. */
-static tn_status join_as(Op *op, const Steps *steps, DType type, const Shape *shape, Node **result) {
-    TRY(shape_check(shape, op->err));
+static tn_status join_as(Op *op, const Steps *steps, DType type, const SymShape *shape, Node **result) {
+    TRY(op_check_shape(op, shape));
     if (steps->count == 0) {
         *result = compose_zeros(op, type, shape);
         return TN_OK;
@@ -142,30 +150,33 @@ static tn_status join_as(Op *op, const Steps *steps, DType type, const Shape *sh
 }
 
 static Node *as_step(Op *op, Node *node) {
-    int64_t batch = node->shape.dims[0];
-    return graph_reshape(op->graph, node,
-                         &(Shape){3, {batch, 1, shape_elements(&node->shape) / MAX(batch, 1)}});
+    SymShape shape = {3, {node->shape.dims[0], size_of(1), size_of(1)}};
+    for (int d = 1; d < node->shape.rank; d++)
+        shape.dims[2] = size_mul(shape.dims[2], node->shape.dims[d]);
+    return graph_reshape(op->graph, node, &shape);
 }
 
 static tn_status build_linear_attention(Op *op) {
     LinearAttention linear;
-    Shape state;
+    SymShape state;
     Steps outputs, states;
     TRY(read_inputs(op, &linear, &state));
     TRY(steps_start(op, linear.length, 1, false, &outputs));
     TRY(steps_start(op, linear.length, 1, false, &states));
     op_int(op, "chunk_size", 0); /* a hint, which does not change the result */
 
-    for (int64_t t = 0; t < linear.length; t++) {
+    for (int64_t t = 0; t < outputs.count; t++) {
         TRY(steps_add(&outputs, as_step(op, step(op, &linear, expr_parameter(op, t)))));
         if (compose_has_output(op, 2))
             TRY(steps_add(&states, as_step(op, linear.state)));
     }
 
     Node *y = NULL;
-    TRY(join_as(op, &outputs, DTYPE_F32,
-                &(Shape){3, {linear.batch, linear.length, linear.queries * op->inputs[VALUE]->shape.dims[2]}},
-                &y));
+    TRY(join_as(
+        op, &outputs, DTYPE_F32,
+        &(SymShape){
+            3, {linear.batch, linear.length, size_times(op->inputs[VALUE]->shape.dims[2], linear.queries)}},
+        &y));
     double scale = op_float(op, "scale", 0);
     y = op_combine_number(op, y, TE_MUL, scale != 0 ? scale : 1 / sqrt((double)linear.key_width));
     op->outputs[0] = op_cast(op, y, op->inputs[QUERY]->type);
@@ -176,7 +187,7 @@ static tn_status build_linear_attention(Op *op) {
     if (!compose_has_output(op, 2))
         return TN_OK;
     return join_as(op, &states, state_type,
-                   &(Shape){5, {linear.batch, linear.length, state.dims[1], state.dims[2], state.dims[3]}},
+                   &(SymShape){5, {linear.batch, linear.length, state.dims[1], state.dims[2], state.dims[3]}},
                    &op->outputs[2]);
 }
 

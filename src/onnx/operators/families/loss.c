@@ -5,16 +5,17 @@
 
 static tn_status check_loss(const Op *op) {
     const Node *scores = op->inputs[0], *labels = op->inputs[1], *weights = op_input(op, 2);
-    if (scores->shape.rank < 2 || scores->shape.dims[1] == 0)
+    if (scores->shape.rank < 2 || size_is(scores->shape.dims[1], 0))
         return error_set(op->err, "its input must have a batch dimension and at least one class");
-    Shape samples = {.rank = scores->shape.rank - 1};
+    SymShape samples = {.rank = scores->shape.rank - 1};
     for (int d = 0; d < samples.rank; d++)
         samples.dims[d] = scores->shape.dims[d ? d + 1 : 0];
-    if ((labels->type != DTYPE_I32 && labels->type != DTYPE_I64) || !shape_equal(&labels->shape, &samples))
+    if ((labels->type != DTYPE_I32 && labels->type != DTYPE_I64) ||
+        !op_assume_shape(op, &labels->shape, &samples))
         return error_set(op->err, "its labels must be i32 or i64, of the shape %s",
-                         shape_text(op->arena, &samples));
-    Shape classes = {.rank = 1, .dims = {scores->shape.dims[1]}};
-    if (weights && (weights->type != scores->type || !shape_equal(&weights->shape, &classes)))
+                         sym_shape_text(op->arena, &samples));
+    SymShape classes = {.rank = 1, .dims = {scores->shape.dims[1]}};
+    if (weights && (weights->type != scores->type || !op_assume_shape(op, &weights->shape, &classes)))
         return error_set(op->err,
                          "its weights must have the type of its input, and one value for each class");
     return TN_OK;
@@ -35,7 +36,7 @@ static Node *for_each_label(Op *op, const TeExpr *value) {
 }
 
 static Node *total(Op *op, Node *x) {
-    return graph_reshape(op->graph, op_reduce(op, x, TE_ADD, ~0U), &(Shape){0});
+    return graph_reshape(op->graph, op_reduce(op, x, TE_ADD, ~0U), &(SymShape){0});
 }
 
 static tn_status likelihood_loss(Op *op, const Node *log_likelihoods) {

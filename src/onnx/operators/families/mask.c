@@ -30,12 +30,12 @@ static tn_status build_trilu(Op *op) {
     Node *x = op->inputs[0], *given = op_input(op, 1);
     if (x->shape.rank < 2)
         return error_set(op->err, "its input must have at least two dimensions");
-    if (given && (given->type != DTYPE_I64 || shape_elements(&given->shape) != 1))
+    if (given && (given->type != DTYPE_I64 || !sym_shape_is_single(&given->shape)))
         return error_set(op->err, "its k must be one i64");
     const TeExpr *k = te_index(op->arena, 0);
     if (given)
         k = given->kind == NODE_CONSTANT ? te_index(op->arena, near_diagonal(node_element(given, 0).integer))
-                                         : op_load(op, graph_reshape(op->graph, given, &(Shape){0}));
+                                         : op_load(op, graph_reshape(op->graph, given, &(SymShape){0}));
     const TeExpr *is_kept =
         expr_binary(op, diagonal(op, x->shape.rank), op_int(op, "upper", 1) ? TE_GE : TE_LE, k);
     op->outputs[0] = op_map(op, &x->shape,
@@ -46,14 +46,14 @@ static tn_status build_trilu(Op *op) {
 /* An index that is out of range matches nothing. So does a negative one before opset 11. */
 static tn_status build_one_hot(Op *op) {
     const Node *picks = op->inputs[0], *values = op->inputs[2];
-    int64_t depth = 0;
+    Size depth = size_of(0);
     int axis = 0;
-    Shape shape = {.rank = picks->shape.rank + 1};
+    SymShape shape = {.rank = picks->shape.rank + 1};
     if (shape.rank > SHAPE_MAX_RANK)
-        return shape_check(&shape, op->err);
+        return op_check_shape(op, &shape);
     TRY(op_axis(op, op_int(op, "axis", -1), shape.rank, &axis));
-    TRY(compose_integer(op, 1, &depth));
-    TRY(compose_require_shape(op, 2, &(Shape){1, {2}}));
+    TRY(compose_size(op, 1, &depth));
+    TRY(compose_require_shape(op, 2, &(SymShape){1, {size_of(2)}}));
 
     const TeExpr *indices[SHAPE_MAX_RANK];
     shape.dims[axis] = depth;
@@ -61,7 +61,7 @@ static tn_status build_one_hot(Op *op) {
         shape.dims[d + (d >= axis)] = picks->shape.dims[d];
         indices[d] = expr_axis(op, d + (d >= axis));
     }
-    TRY(shape_check(&shape, op->err));
+    TRY(op_check_shape(op, &shape));
 
     const TeExpr *pick = access_at(op->graph, compose_widen(op, op->inputs[0]), indices);
     bool wraps = op->file->opset >= 11 && picks->type != DTYPE_U64;

@@ -20,11 +20,11 @@ static MatrixOperand factor_of(const Node *node, bool sums_last) {
 
 static const TeExpr *load_factor(Op *op, const MatrixOperand *factor, int batch_rank, int kept_axis,
                                  int summed_axis) {
-    const Shape *shape = &factor->node->shape;
+    const SymShape *shape = &factor->node->shape;
     const TeExpr *indices[SHAPE_MAX_RANK];
     for (int d = 0; d < shape->rank - 2; d++)
-        indices[d] = shape->dims[d] == 1 ? te_index(op->arena, 0)
-                                         : te_axis(op->arena, batch_rank - (shape->rank - 2) + d);
+        indices[d] = size_is(shape->dims[d], 1) ? te_index(op->arena, 0)
+                                                : te_axis(op->arena, batch_rank - (shape->rank - 2) + d);
     indices[factor->summed] = te_axis(op->arena, summed_axis);
     if (factor->kept >= 0)
         indices[factor->kept] = te_axis(op->arena, kept_axis);
@@ -32,13 +32,13 @@ static const TeExpr *load_factor(Op *op, const MatrixOperand *factor, int batch_
 }
 
 static tn_status multiply(Op *op, const MatrixOperand factors[2], Node **result) {
-    int64_t length = factors[0].node->shape.dims[factors[0].summed];
-    if (length != factors[1].node->shape.dims[factors[1].summed])
+    Size length = factors[0].node->shape.dims[factors[0].summed];
+    if (!op_assume_equal(op, length, factors[1].node->shape.dims[factors[1].summed]))
         return error_set(op->err, "the dimensions that it sums over differ");
 
-    Shape shape = {0};
+    SymShape shape = {0};
     for (int i = 0; i < 2; i++) {
-        Shape batch = factors[i].node->shape;
+        SymShape batch = factors[i].node->shape;
         batch.rank = MAX(batch.rank - 2, 0);
         TRY(op_broadcast(op, &batch, &shape));
     }
@@ -129,14 +129,14 @@ static tn_status build_grouped_matmul(Op *op) {
     const Node *x = op->inputs[0], *weights = op->inputs[1], *groups = op->inputs[2], *bias = op_input(op, 3);
     bool is_transposed = op_int(op, "transB", 0);
     if (x->shape.rank != 2 || weights->shape.rank != 3 || groups->shape.rank != 2 ||
-        weights->shape.dims[1 + is_transposed] != x->shape.dims[1] ||
-        groups->shape.dims[0] != x->shape.dims[0])
+        !op_assume_equal(op, weights->shape.dims[1 + is_transposed], x->shape.dims[1]) ||
+        !op_assume_equal(op, groups->shape.dims[0], x->shape.dims[0]))
         return error_set(op->err, "its inputs must have the shapes [M, K], [G, K, N] and [M, S]");
 
-    Shape shape = {3, {x->shape.dims[0], groups->shape.dims[1], weights->shape.dims[2 - is_transposed]}};
-    TRY(shape_check(&shape, op->err));
-    TRY(compose_require_shape(op, 3, &(Shape){2, {weights->shape.dims[0], shape.dims[2]}}));
-    TRY(compose_check_known(op, groups, 0, weights->shape.dims[0]));
+    SymShape shape = {3, {x->shape.dims[0], groups->shape.dims[1], weights->shape.dims[2 - is_transposed]}};
+    TRY(op_check_shape(op, &shape));
+    TRY(compose_require_shape(op, 3, &(SymShape){2, {weights->shape.dims[0], shape.dims[2]}}));
+    TRY(compose_check_known(op, groups, size_of(0), weights->shape.dims[0]));
     if (bias && bias->type != x->type)
         return error_set(op->err, "its inputs 0 and 3 must have the same type");
 

@@ -50,12 +50,12 @@ static tn_status batch_parameter(Op *op, int input, Node **result) {
     bool is_per_element = !op_int(op, "spatial", 1) && op->file->opset >= 7;
     if (x->shape.rank > 1 && !is_per_element)
         return op_per_channel(op, input, x, result);
-    Shape sample = {.rank = MAX(x->shape.rank - 1, 1), .dims = {1}};
+    SymShape sample = {.rank = MAX(x->shape.rank - 1, 1), .dims = {size_of(1)}};
     for (int d = 1; d < x->shape.rank; d++)
         sample.dims[d - 1] = x->shape.dims[d];
-    if (!shape_equal(&given->shape, &sample))
+    if (!op_assume_shape(op, &given->shape, &sample))
         return error_set(op->err, "its input \"%s\" must have the shape %s", op->proto->input[input],
-                         shape_text(op->arena, &sample));
+                         sym_shape_text(op->arena, &sample));
     *result = op_cast(op, given, x->type);
     return TN_OK;
 }
@@ -122,23 +122,23 @@ static tn_status build_rms_norm(Op *op) {
 }
 
 /* Repeats the last dimension of `x`, which has length 1, and gives the result this shape. */
-static Node *repeat_last(Op *op, Node *x, int64_t count, const Shape *shape) {
-    Shape repeated = x->shape;
+static Node *repeat_last(Op *op, Node *x, Size count, const SymShape *shape) {
+    SymShape repeated = x->shape;
     repeated.dims[repeated.rank - 1] = count;
     return graph_reshape(op->graph, op_map(op, &repeated, op_load(op, x)), shape);
 }
 
 /* For each channel, its group's mean. Only the channels' means are regrouped, so `x` keeps its layout. */
-static Node *group_mean(Op *op, Node *x, int64_t groups) {
+static Node *group_mean(Op *op, Node *x, Size groups) {
     Node *means = op_mean(op, x, SPATIAL_AXES);
-    if (groups == x->shape.dims[1])
+    if (size_equal(groups, x->shape.dims[1]))
         return means;
-    Shape grouped = {.rank = 3, .dims = {x->shape.dims[0], groups, x->shape.dims[1] / groups}};
+    SymShape grouped = {.rank = 3, .dims = {x->shape.dims[0], groups, size_div(x->shape.dims[1], groups)}};
     Node *of_groups = op_mean(op, graph_reshape(op->graph, means, &grouped), 1U << 2);
     return repeat_last(op, of_groups, grouped.dims[2], &means->shape);
 }
 
-static tn_status normalize_groups(Op *op, Node *x, int64_t groups) {
+static tn_status normalize_groups(Op *op, Node *x, Size groups) {
     Node *scale = NULL, *bias = NULL;
     TRY(op_per_channel(op, 1, x, &scale));
     TRY(op_per_channel(op, 2, x, &bias));
@@ -163,16 +163,19 @@ static tn_status build_group_norm(Op *op) {
     op->graph->label = "group_norm";
     TRY(require_channels(op));
     TRY(stash(op, &x, &stash_type));
-    int64_t groups = op_int(op, "num_groups", 0), channels = x->shape.dims[1];
-    if (groups < 1 || groups > channels || channels % groups)
-        return error_set(op->err, "its num_groups, %" PRId64 ", must divide its %" PRId64 " channels", groups,
-                         channels);
+    int64_t count = op_int(op, "num_groups", 0);
+    Size groups = size_of(count), channels = x->shape.dims[1];
+    if (count < 1 || !op_assume_at_most(op, groups, channels) || !op_assume_multiple(op, channels, count))
+        return error_set(op->err, "its num_groups, %" PRId64 ", must divide its %s channels", count,
+                         size_text(op->arena, channels));
     for (int i = 1; i <= 2 && op->file->opset < 21; i++) {
-        if (!shape_equal(&op->inputs[i]->shape, &(Shape){.rank = 1, .dims = {groups}}))
+        if (!op_assume_shape(op, &op->inputs[i]->shape, &(SymShape){.rank = 1, .dims = {groups}}))
             return error_set(op->err, "before opset 21, its input \"%s\" must have one value for each group",
                              op->proto->input[i]);
-        Node *column = graph_reshape(op->graph, op->inputs[i], &(Shape){.rank = 2, .dims = {groups, 1}});
-        op->inputs[i] = repeat_last(op, column, channels / groups, &(Shape){.rank = 1, .dims = {channels}});
+        Node *column =
+            graph_reshape(op->graph, op->inputs[i], &(SymShape){.rank = 2, .dims = {groups, size_of(1)}});
+        op->inputs[i] =
+            repeat_last(op, column, size_div(channels, groups), &(SymShape){.rank = 1, .dims = {channels}});
     }
     return normalize_groups(op, x, groups);
 }
@@ -220,13 +223,13 @@ static Node *neighbouring_squares(Op *op, const Node *x, int64_t before, int64_t
         op_affine(op, te_binary(arena, TE_ADD, indices[1], te_axis(arena, x->shape.rank)), 1, -before);
     const TeExpr *is_inside =
         te_binary(arena, TE_AND, te_binary(arena, TE_GE, indices[1], te_index(arena, 0)),
-                  te_binary(arena, TE_LT, indices[1], te_index(arena, x->shape.dims[1])));
+                  te_binary(arena, TE_LT, indices[1], te_size(arena, x->shape.dims[1])));
     Stage stage = {
         .body = te_select(arena, is_inside, formula_square(op, access_at(op->graph, x, indices)),
                           te_number(arena, x->type, 0)),
         .reducer = TE_ADD,
         .reduce_count = 1,
-        .reduce_extents = {before + 1 + after},
+        .reduce_extents = {size_of(before + 1 + after)},
     };
     return graph_compute(op->graph, &x->shape, stage);
 }
@@ -234,7 +237,8 @@ static Node *neighbouring_squares(Op *op, const Node *x, int64_t before, int64_t
 static tn_status build_local_response_norm(Op *op) {
     Node *x = op->inputs[0];
     TRY(require_channels(op));
-    int64_t size = op_int(op, "size", 0), reach = MAX(x->shape.dims[1] - 1, 0);
+    int64_t size = op_int(op, "size", 0),
+            reach = CLAMP(size_bounds(x->shape.dims[1]).high - 1, 0, SHAPE_MAX_ELEMENTS);
     if (size < 1)
         return error_set(op->err, "its size must be at least 1");
     Node *squares = neighbouring_squares(op, x, MIN((size - 1) / 2, reach), MIN(size / 2, reach));

@@ -18,53 +18,55 @@ static tn_status pool(Op *op, const SlidingWindow *window, Node *x, TeOp reducer
     access_axes(op->graph, 2, indices);
     window_index(op, window, &stage, indices);
     stage.body = access_at(op->graph, x, indices);
-    Shape shape = window_output_shape(window, x->shape.dims[0], x->shape.dims[1]);
+    SymShape shape = window_output_shape(window, x->shape.dims[0], x->shape.dims[1]);
     return op_compute(op, &shape, stage, result);
 }
 
 /* The first place in each window that holds its maximum, counted within the channel, or else `area`. */
-static Node *find_maxima(Op *op, const SlidingWindow *window, int64_t area) {
+static Node *find_maxima(Op *op, const SlidingWindow *window, Size area) {
     Arena *arena = op->arena;
     const Node *x = op->inputs[0], *y = op->outputs[0];
     Stage stage = {.reducer = TE_MIN};
     const TeExpr *at[SHAPE_MAX_RANK], *inside = always(op), *place = te_index(arena, 0),
-                                      *none = te_index(arena, area);
+                                      *none = te_size(arena, area);
     access_axes(op->graph, 2, at);
     window_index(op, window, &stage, at);
 
     for (int d = 0; d < window->rank; d++) {
         const WindowAxis *axis = &window->axes[d];
-        at[d + 2] = op_affine(op, at[d + 2], 1, -axis->before);
+        at[d + 2] = op_shift(op, at[d + 2], size_times(axis->before, -1));
         inside = both(op, inside, is_below(op, at[d + 2], axis->input));
-        place = plus(op, op_affine(op, place, axis->input, 0), at[d + 2]);
+        place = plus(op, by_size(op, place, TE_MUL, axis->input), at[d + 2]);
     }
 
     const TeExpr *value = access_at(op->graph, x, at),
                  *is_it = te_binary(arena, TE_EQ, value, op_load(op, y));
     if (dtype_info(x->type)->is_float) /* a NaN is its window's maximum */
         is_it = te_binary(arena, TE_OR, is_it, te_binary(arena, TE_NE, value, value));
-    stage.body = area ? te_select(arena, inside, te_select(arena, is_it, place, none), none) : none;
+    stage.body =
+        !size_is(area, 0) ? te_select(arena, inside, te_select(arena, is_it, place, none), none) : none;
     return graph_compute(op->graph, &y->shape, stage);
 }
 
 /* They count through the whole of the data. A window that holds only padding gets -1. */
 static Node *indices_of_maxima(Op *op, const SlidingWindow *window, bool is_column_major) {
-    const Shape *shape = &op->inputs[0]->shape;
-    int64_t area = 1;
+    const SymShape *shape = &op->inputs[0]->shape;
+    Size area = size_of(1);
     for (int d = 2; d < shape->rank; d++)
-        area *= shape->dims[d];
+        area = size_mul(area, shape->dims[d]);
     const Node *places = find_maxima(op, window, area);
     const TeExpr *place = op_load(op, places), *rest = place;
     const TeExpr *index =
-        plus(op, op_affine(op, te_axis(op->arena, 0), shape->dims[1], 0), te_axis(op->arena, 1));
+        plus(op, by_size(op, te_axis(op->arena, 0), TE_MUL, shape->dims[1]), te_axis(op->arena, 1));
     for (int d = shape->rank - 1; is_column_major && d >= 2; d--) {
-        index = plus(op, op_affine(op, index, shape->dims[d], 0), by_index(op, rest, TE_MOD, shape->dims[d]));
-        rest = by_index(op, rest, TE_DIV, shape->dims[d]);
+        index =
+            plus(op, by_size(op, index, TE_MUL, shape->dims[d]), by_size(op, rest, TE_MOD, shape->dims[d]));
+        rest = by_size(op, rest, TE_DIV, shape->dims[d]);
     }
     if (!is_column_major)
-        index = plus(op, op_affine(op, index, area, 0), place);
+        index = plus(op, by_size(op, index, TE_MUL, area), place);
     return op_map(op, &places->shape,
-                  te_select(op->arena, by_index(op, place, TE_LT, area), index, te_index(op->arena, -1)));
+                  te_select(op->arena, by_size(op, place, TE_LT, area), index, te_index(op->arena, -1)));
 }
 
 static tn_status build_max_pool(Op *op) {
@@ -79,6 +81,22 @@ static tn_status build_max_pool(Op *op) {
     return TN_OK;
 }
 
+/* How many points of the stage's window lie in the data. With open sizes, a table of these would be a task.
+ */
+static const TeExpr *count_inside(Op *op, const SlidingWindow *window) {
+    const TeExpr *count = te_index(op->arena, 1);
+    for (int d = 0; d < window->rank; d++) {
+        const WindowAxis *axis = &window->axes[d];
+        const TeExpr *start = op_shift(op, op_affine(op, te_axis(op->arena, d + 2), axis->stride, 0),
+                                       size_times(axis->before, -1));
+        const TeExpr *first = minus(op, te_index(op->arena, 0), by_index(op, start, TE_DIV, axis->dilation));
+        const TeExpr *room = minus(op, te_size(op->arena, size_plus(axis->input, axis->dilation - 1)), start);
+        const TeExpr *end = by_index(op, by_index(op, room, TE_DIV, axis->dilation), TE_MIN, axis->kernel);
+        count = times(op, count, by_index(op, minus(op, end, by_index(op, first, TE_MAX, 0)), TE_MAX, 0));
+    }
+    return count;
+}
+
 /* The divisor is the same pool over ones. Even where padding counts, what ceil_mode adds to it does not. */
 static tn_status build_average_pool(Op *op) {
     SlidingWindow window;
@@ -88,28 +106,34 @@ static tn_status build_average_pool(Op *op) {
     TRY(pool(op, &window, op->inputs[0], TE_ADD, &sum));
 
     bool counts_padding = op_int(op, "count_include_pad", 0), is_uniform = true;
-    Shape shape = {window.rank + 2, {1, 1}};
+    SymShape shape = {window.rank + 2, {size_of(1), size_of(1)}};
     double size = 1;
     for (int d = 0; d < window.rank; d++) {
         WindowAxis *axis = &window.axes[d];
         if (counts_padding) {
-            axis->input += axis->before + axis->after;
-            axis->before = axis->after = 0;
+            axis->input = size_add(axis->input, size_add(axis->before, axis->after));
+            axis->before = axis->after = size_of(0);
         }
-        bool overhangs = (axis->output - 1) * axis->stride + window_span(axis) > axis->input;
-        if (counts_padding && overhangs && axis->dilation > 1) {
+        Size reach = window_reach(axis, axis->output);
+        if (counts_padding && axis->dilation > 1 && !op_assume_at_most(op, reach, axis->input)) {
             error_format(
                 op->err,
                 "ONNX and ONNX Runtime disagree on count_include_pad where ceil_mode takes a dilated window beyond the padding");
             return error_hint(op->err, "export the model with larger pads in place of ceil_mode");
         }
-        is_uniform &= axis->before == 0 && !overhangs;
+        is_uniform &= size_is(axis->before, 0) && size_at_most(reach, axis->input);
         shape.dims[d + 2] = axis->input;
         size *= (double)axis->kernel;
     }
 
     if (is_uniform) {
         op->outputs[0] = op_combine_number(op, sum, TE_DIV, size);
+        return TN_OK;
+    }
+    if (!sym_shape_is_fixed(&shape)) {
+        op->outputs[0] = op_map(op, &sum->shape,
+                                te_binary(op->arena, TE_DIV, op_load(op, sum),
+                                          te_cast(op->arena, sum->type, count_inside(op, &window))));
         return TN_OK;
     }
     TRY(op_compute(op, &shape, (Stage){.body = te_number(op->arena, sum->type, 1)}, &counts));

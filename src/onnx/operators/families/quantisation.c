@@ -1,7 +1,6 @@
 /* QuantizeLinear, DequantizeLinear and DynamicQuantizeLinear, and the helpers of quantisation.h. */
 #include "onnx/operators/families/quantisation.h"
 
-#include "base/integer.h"
 #include "graph/quantised.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
@@ -34,20 +33,20 @@ static tn_status require_zero(const Op *op, int input, DType type) {
 /* A scale or a zero point, read from a stage of this shape; null if the input is omitted. It is one value,
  * or, unless `along` is negative, one for each index of that dimension or a tensor that broadcasts. A scale
  * is read as f32. */
-static tn_status read_parameter(Op *op, int input, const Shape *shape, int along, const TeExpr **result) {
+static tn_status read_parameter(Op *op, int input, const SymShape *shape, int along, const TeExpr **result) {
     Node *node = compose_widen(op, op_input(op, input));
     *result = NULL;
     if (!node)
         return TN_OK;
 
-    int64_t count = shape_elements(&node->shape);
+    Size count = sym_shape_elements(&node->shape);
     bool may_vary = along >= 0 && along < shape->rank;
-    if (count == 1) {
-        node = graph_reshape(op->graph, node, &(Shape){0});
-    } else if (may_vary && node->shape.rank == 1 && count == shape->dims[along]) {
-        Shape spread = {.rank = shape->rank - along};
+    if (size_is(count, 1)) {
+        node = graph_reshape(op->graph, node, &(SymShape){0});
+    } else if (may_vary && node->shape.rank == 1 && op_assume_equal(op, count, shape->dims[along])) {
+        SymShape spread = {.rank = shape->rank - along};
         for (int d = 0; d < spread.rank; d++)
-            spread.dims[d] = d ? 1 : count;
+            spread.dims[d] = d ? size_of(1) : count;
         node = graph_reshape(op->graph, node, &spread);
     } else if (!may_vary || node->shape.rank == 1 || op_require_broadcast(op, node, shape) != TN_OK) {
         return error_set(op->err, "its input \"%s\" must be one value%s", op->proto->input[input],
@@ -70,7 +69,7 @@ tn_status quantisation_centre(Op *op, int input, int zero_input, int along, Node
 }
 
 tn_status quantisation_finish(Op *op, Node *sum, int a_along, int b_along) {
-    const Shape *shape = &sum->shape;
+    const SymShape *shape = &sum->shape;
     const TeExpr *a_scale = NULL, *b_scale = NULL, *y_scale = NULL, *zero = NULL;
     TRY(require_scale(op, QLINEAR_A_SCALE));
     TRY(require_scale(op, QLINEAR_B_SCALE));
@@ -97,25 +96,26 @@ enum { LINEAR_X, LINEAR_SCALE, LINEAR_ZERO };
 
 static tn_status read_blocked(Op *op, int input, int axis, int64_t block, const TeExpr **result) {
     const Node *node = compose_widen(op, op_input(op, input));
-    Shape shape = op->inputs[LINEAR_X]->shape;
-    shape.dims[axis] = ceil_div(shape.dims[axis], block);
+    SymShape shape = op->inputs[LINEAR_X]->shape;
+    shape.dims[axis] = size_ceil_div(shape.dims[axis], MIN(block, SHAPE_MAX_ELEMENTS));
     TRY(compose_require_shape(op, input, &shape));
-    const TeExpr *index = shape.dims[axis] == 1 ? te_index(op->arena, 0)
-                                                : by_index(op, te_axis(op->arena, axis), TE_DIV, block);
+    const TeExpr *index = size_is(shape.dims[axis], 1)
+                              ? te_index(op->arena, 0)
+                              : by_index(op, te_axis(op->arena, axis), TE_DIV, block);
     *result = node ? expr_along(op, node, axis, index) : NULL;
     return TN_OK;
 }
 
 /* The scale and the zero point of a QuantizeLinear or a DequantizeLinear. */
 static tn_status read_parameters(Op *op, DType type, Quantised *quantised) {
-    const Shape *shape = &op->inputs[LINEAR_X]->shape;
+    const SymShape *shape = &op->inputs[LINEAR_X]->shape;
     int64_t block = op_int(op, "block_size", 0), given_axis = op_int(op, "axis", 1);
     int axis = -1;
     TRY(require_scale(op, LINEAR_SCALE));
     TRY(require_zero(op, LINEAR_ZERO, type));
     if (block < 0)
         return error_set(op->err, "its block_size is %" PRId64, block);
-    if (shape_elements(&op->inputs[LINEAR_SCALE]->shape) != 1)
+    if (!sym_shape_is_single(&op->inputs[LINEAR_SCALE]->shape))
         TRY(op_axis(op, given_axis, shape->rank, &axis));
     if (block > 0 && axis >= 0) {
         TRY(read_blocked(op, LINEAR_SCALE, axis, block, &quantised->scale));
@@ -191,11 +191,11 @@ static tn_status build_dynamic_quantise(Op *op) {
     TRY(require_type(op, 0, x->type == DTYPE_F32, "f32"));
     op->graph->label = "quantize";
     const TeExpr *min = extreme_of(op, x, TE_MIN), *width = minus(op, extreme_of(op, x, TE_MAX), min);
-    Node *scale = op_map(op, &(Shape){0},
+    Node *scale = op_map(op, &(SymShape){0},
                          te_select(arena, by_number(op, width, TE_EQ, 0), te_number(arena, DTYPE_F32, 1),
                                    by_number(op, width, TE_DIV, STEPS)));
     Quantised values = {.operand = te_unary(arena, TE_NEG, min), .scale = op_load(op, scale)};
-    Node *zero = quantised_append_quantiser(op->graph, &(Shape){0}, &values, DTYPE_U8);
+    Node *zero = quantised_append_quantiser(op->graph, &(SymShape){0}, &values, DTYPE_U8);
     values = (Quantised){op_load(op, x), op_load(op, zero), values.scale};
     Node *results[] = {quantised_append_quantiser(op->graph, &x->shape, &values, DTYPE_U8), scale, zero};
     for (int i = 0; i < MIN(op->output_count, (int)G_N_ELEMENTS(results)); i++)

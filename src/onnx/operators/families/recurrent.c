@@ -29,9 +29,10 @@ struct RecurrentLayer {
     bool resets_late;   /* GRU: linear_before_reset */
     bool couples_gates; /* LSTM: input_forget */
     float clip;
-    Node *x;       /* [step, batch, feature] */
-    Node *lengths; /* null if all sequences are whole */
-    Shape state_shape;
+    Node *x;        /* [step, batch, feature] */
+    Node *lengths;  /* null if all sequences are whole */
+    int64_t hidden; /* units */
+    SymShape state_shape;
     Gate all_gates[MAX_DIRECTIONS * MAX_ACTIVATIONS];
 
     /* Of the direction being built. */
@@ -58,7 +59,7 @@ static const TeExpr *complement(const RecurrentLayer *layer, const TeExpr *x) {
 
 /* The stage's hidden unit within a block of rows. */
 static const TeExpr *row_in(const RecurrentLayer *layer, int block) {
-    return op_affine(layer->op, expr_axis(layer->op, 1), 1, block * layer->state_shape.dims[1]);
+    return op_affine(layer->op, expr_axis(layer->op, 1), 1, block * layer->hidden);
 }
 
 static const TeExpr *from_input(const RecurrentLayer *layer, int block) {
@@ -81,7 +82,7 @@ static const TeExpr *activate(const RecurrentLayer *layer, int gate, const TeExp
 static Node *recur(const RecurrentLayer *layer, const Node *state, const Node *weights) {
     Op *op = layer->op;
     const TeExpr *k = expr_axis(op, 2);
-    return compose_product(op, &(Shape){2, {state->shape.dims[0], weights->shape.dims[0]}},
+    return compose_product(op, &(SymShape){2, {state->shape.dims[0], weights->shape.dims[0]}},
                            state->shape.dims[1], expr_along(op, state, 1, k),
                            EXPR_AT(op, weights, expr_axis(op, 1), k));
 }
@@ -152,43 +153,45 @@ static Node *part_of(Op *op, int input, int axis, int direction) {
     Node *node = op_input(op, input);
     if (!node)
         return NULL;
-    Shape shape = {0};
+    SymShape shape = {0};
     for (int d = 0; d < node->shape.rank; d++)
         if (d != axis)
             shape.dims[shape.rank++] = node->shape.dims[d];
-    return graph_reshape(op->graph, compose_slice(op, node, axis, direction, 1), &shape);
+    return graph_reshape(op->graph, compose_slice(op, node, axis, size_of(direction), size_of(1)), &shape);
 }
 
 /* Both biases go into the projection, except the one that a GRU may apply before its reset. */
 static void project(RecurrentLayer *layer, int direction) {
     Op *op = layer->op;
     Node *weights = part_of(op, WEIGHTS, 0, direction), *biases = part_of(op, BIASES, 0, direction);
-    int64_t rows = weights->shape.dims[0], hidden = layer->state_shape.dims[1], *dims = layer->x->shape.dims;
+    int64_t hidden = layer->hidden, rows = layer->cell->blocks * hidden;
+    const Size *dims = layer->x->shape.dims;
     const TeExpr *k = expr_axis(op, 3), *row = expr_axis(op, 0);
     layer->projected =
-        compose_product(op, &(Shape){3, {dims[0], dims[1], rows}}, dims[2], expr_along(op, layer->x, 2, k),
-                        EXPR_AT(op, weights, expr_axis(op, 2), k));
+        compose_product(op, &(SymShape){3, {dims[0], dims[1], size_of(rows)}}, dims[2],
+                        expr_along(op, layer->x, 2, k), EXPR_AT(op, weights, expr_axis(op, 2), k));
     if (!biases)
         return;
     const TeExpr *first = EXPR_AT(op, biases, row);
     const TeExpr *sum = add(layer, first, EXPR_AT(op, biases, op_affine(op, row, 1, rows)));
     if (layer->resets_late) {
         sum = te_select(op->arena, expr_with(op, row, TE_LT, GRU_NEW * hidden), sum, first);
-        layer->late_bias = compose_slice(op, biases, 0, rows + GRU_NEW * hidden, hidden);
+        layer->late_bias = compose_slice(op, biases, 0, size_of(rows + GRU_NEW * hidden), size_of(hidden));
     }
-    layer->projected = op_combine(op, layer->projected, TE_ADD, op_map(op, &(Shape){1, {rows}}, sum));
+    layer->projected =
+        op_combine(op, layer->projected, TE_ADD, op_map(op, &(SymShape){1, {size_of(rows)}}, sum));
 }
 
 static void start_direction(RecurrentLayer *layer, int direction) {
     Op *op = layer->op;
-    int64_t hidden = layer->state_shape.dims[1];
+    Size hidden = size_of(layer->hidden), gates = size_times(hidden, GRU_NEW);
     project(layer, direction);
     layer->gates = &layer->all_gates[(ptrdiff_t)direction * layer->cell->activation_count];
     layer->peepholes = part_of(op, PEEPHOLES, 0, direction);
     layer->recurrence = part_of(op, RECURRENCE, 0, direction);
     if (layer->cell == &GRU && !layer->resets_late) {
-        layer->late_recurrence = compose_slice(op, layer->recurrence, 0, GRU_NEW * hidden, hidden);
-        layer->recurrence = compose_slice(op, layer->recurrence, 0, 0, GRU_NEW * hidden);
+        layer->late_recurrence = compose_slice(op, layer->recurrence, 0, gates, hidden);
+        layer->recurrence = compose_slice(op, layer->recurrence, 0, size_of(0), gates);
     }
     for (int s = 0; s < layer->cell->states; s++) {
         Node *given = part_of(op, INITIAL_STATES + s, layer->is_batch_first, direction);
@@ -213,7 +216,7 @@ static tn_status run_direction(RecurrentLayer *layer, int direction, Node *parts
     Steps steps;
     TRY(steps_start(op, layer->x->shape.dims[0], 0, direction || layer->is_reversed, &steps));
     start_direction(layer, direction);
-    Shape shape = {4, {1, 1, layer->state_shape.dims[0], layer->state_shape.dims[1]}};
+    SymShape shape = {4, {size_of(1), size_of(1), layer->state_shape.dims[0], layer->state_shape.dims[1]}};
     while (steps.added < steps.count) {
         layer->time = expr_parameter(op, steps_position(&steps));
         layer->cell->step(layer);
@@ -223,7 +226,7 @@ static tn_status run_direction(RecurrentLayer *layer, int direction, Node *parts
         parts[1 + s][direction] = graph_reshape(op->graph, layer->states[s], &shape);
     if (steps.count > 0)
         return steps_join(&steps, &parts[0][direction]);
-    shape.dims[0] = 0;
+    shape.dims[0] = size_of(0);
     parts[0][direction] = compose_zeros(op, layer->x->type, &shape);
     return TN_OK;
 }
@@ -249,43 +252,45 @@ static tn_status read_attributes(RecurrentLayer *layer) {
 static tn_status read_shapes(RecurrentLayer *layer) {
     Op *op = layer->op;
     Node *x = op->inputs[INPUT];
-    const Shape *recurrence = &op->inputs[RECURRENCE]->shape;
+    const SymShape *recurrence = &op->inputs[RECURRENCE]->shape;
     for (int i = BIASES; i < op->input_count; i++)
         if (i != LENGTHS && op->inputs[i] && op->inputs[i]->type != x->type)
             return error_set(op->err, "its inputs 0 and %d must have the same type", i);
+    TRY(op_fixed(op, te_row_length(recurrence), &layer->hidden));
     if (x->shape.rank != 3 || recurrence->rank != 3 ||
-        op_int(op, "hidden_size", recurrence->dims[2]) != recurrence->dims[2])
+        op_int(op, "hidden_size", layer->hidden) != layer->hidden)
         return error_set(op->err, "its input and weights must have rank 3, and fit its hidden_size");
 
     layer->x = layer->is_batch_first ? access_transpose(op->graph, x, (int[]){1, 0, 2}) : x;
-    int64_t *dims = layer->x->shape.dims, hidden = recurrence->dims[2], rows = layer->cell->blocks * hidden,
-            sides = layer->directions;
-    layer->state_shape = (Shape){2, {dims[1], hidden}};
-    Shape states =
-        layer->is_batch_first ? (Shape){3, {dims[1], sides, hidden}} : (Shape){3, {sides, dims[1], hidden}};
+    const Size *dims = layer->x->shape.dims;
+    Size hidden = recurrence->dims[2], rows = size_times(hidden, layer->cell->blocks),
+         sides = size_of(layer->directions);
+    layer->state_shape = (SymShape){2, {dims[1], hidden}};
+    SymShape states = layer->is_batch_first ? (SymShape){3, {dims[1], sides, hidden}}
+                                            : (SymShape){3, {sides, dims[1], hidden}};
 
-    const Shape wanted[] = {x->shape,
-                            {3, {sides, rows, dims[2]}},
-                            {3, {sides, rows, hidden}},
-                            {2, {sides, 2 * rows}},
-                            {1, {dims[1]}},
-                            states,
-                            states,
-                            {2, {sides, LSTM_NEW * hidden}}};
+    const SymShape wanted[] = {x->shape,
+                               {3, {sides, rows, dims[2]}},
+                               {3, {sides, rows, hidden}},
+                               {2, {sides, size_times(rows, 2)}},
+                               {1, {dims[1]}},
+                               states,
+                               states,
+                               {2, {sides, size_times(hidden, LSTM_NEW)}}};
     for (int i = 0; i < (int)G_N_ELEMENTS(wanted); i++)
         TRY(compose_require_shape(op, i, &wanted[i]));
-    return shape_check(&(Shape){3, {dims[0], dims[1], sides * rows}}, op->err);
+    return op_check_shape(op, &(SymShape){3, {dims[0], dims[1], size_mul(sides, rows)}});
 }
 
 static tn_status read_lengths(RecurrentLayer *layer) {
     Node *given = op_input(layer->op, LENGTHS);
-    int64_t count = layer->x->shape.dims[0];
+    Size count = layer->x->shape.dims[0];
     if (!given)
         return TN_OK;
-    TRY(compose_checked(layer->op, given, 0, count + 1, &layer->lengths));
+    TRY(compose_checked(layer->op, given, size_of(0), size_plus(count, 1), &layer->lengths));
     bool are_whole = given->kind == NODE_CONSTANT;
-    for (int64_t b = 0; are_whole && b < given->shape.dims[0]; b++)
-        are_whole = node_element(given, b).integer == count;
+    for (int64_t b = 0; are_whole && b < node_element_count(given); b++)
+        are_whole = size_is(count, node_element(given, b).integer);
     if (are_whole)
         layer->lengths = NULL;
     return TN_OK;
@@ -305,9 +310,10 @@ static tn_status build_layer(RecurrentLayer *layer) {
         result = clear_padding(layer, result);
         if (layer->is_batch_first)
             result = access_transpose(op->graph, result, (int[]){2, 0, 1, 3});
-        const int64_t *dims = result->shape.dims;
-        op->outputs[i] =
-            i ? graph_reshape(op->graph, result, &(Shape){3, {dims[0] * dims[1], dims[2], dims[3]}}) : result;
+        const Size *dims = result->shape.dims;
+        op->outputs[i] = i ? graph_reshape(op->graph, result,
+                                           &(SymShape){3, {size_mul(dims[0], dims[1]), dims[2], dims[3]}})
+                           : result;
     }
     return TN_OK;
 }

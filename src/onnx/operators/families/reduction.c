@@ -13,7 +13,7 @@ typedef Node *AxesReducer(Op *op, Node *x, uint32_t axes);
 /* `reduced` without the axes that were reduced, unless the node keeps them. */
 static Node *squeezed(Op *op, Node *reduced, uint32_t axes) {
     bool keeps = op_int(op, "keepdims", 1);
-    Shape shape = {0};
+    SymShape shape = {0};
     for (int d = 0; d < reduced->shape.rank; d++)
         if (keeps || !(axes >> d & 1))
             shape.dims[shape.rank++] = reduced->shape.dims[d];
@@ -58,17 +58,17 @@ static Node *extreme(Op *op, Node *x, uint32_t axes) {
 static Node *mean(Op *op, Node *x, uint32_t axes) {
     if (dtype_info(x->type)->is_float)
         return op_mean(op, x, axes);
-    double count = 1;
+    Size count = size_of(1);
     for (int d = 0; d < x->shape.rank; d++)
-        count *= axes >> d & 1 ? (double)x->shape.dims[d] : 1;
+        count = axes >> d & 1 ? size_mul(count, x->shape.dims[d]) : count;
     Node *wide = op_cast(op, x, dtype_info(x->type)->is_signed ? DTYPE_I64 : DTYPE_U64);
     Node *total = op_reduce(op, wide, TE_ADD, axes);
     const TeExpr *sum = op_load(op, total);
     const TeExpr *bias =
-        te_select(op->arena, formula_number(op, sum, TE_LT, 0), te_number(op->arena, sum->type, count - 1),
-                  te_number(op->arena, sum->type, 0));
+        te_select(op->arena, formula_number(op, sum, TE_LT, 0),
+                  op_size_as(op, sum->type, size_plus(count, -1)), te_number(op->arena, sum->type, 0));
     return op_map(op, &total->shape,
-                  formula_number(op, te_binary(op->arena, TE_ADD, sum, bias), TE_DIV, count));
+                  expr_with_size(op, te_binary(op->arena, TE_ADD, sum, bias), TE_DIV, count));
 }
 
 static Node *root(Op *op, Node *x, uint32_t axes) {
@@ -115,8 +115,10 @@ static tn_status build_log_sum_exp(Op *op) {
 Node *reduction_position(Op *op, Node *x, TeOp extreme, int axis, bool takes_last) {
     Arena *arena = op->arena;
     Node *best = op_reduce(op, x, extreme, 1U << axis);
-    int64_t length = x->shape.dims[axis];
-    DType type = length <= INT32_MAX ? DTYPE_I32 : DTYPE_I64; /* a vector holds twice as many i32 */
+    Size length = x->shape.dims[axis];
+    DType type = op_assume_at_most(op, length, size_of(INT32_MAX))
+                     ? DTYPE_I32
+                     : DTYPE_I64; /* a vector holds twice as many i32 */
 
     const TeExpr *indices[SHAPE_MAX_RANK];
     access_axes(op->graph, x->shape.rank, indices);
@@ -128,7 +130,7 @@ Node *reduction_position(Op *op, Node *x, TeOp extreme, int axis, bool takes_las
 
     Stage stage = {
         .body = te_select(arena, is_best, te_cast(arena, type, indices[axis]),
-                          te_number(arena, type, takes_last ? 0 : (double)(length - 1))),
+                          op_size_as(op, type, takes_last ? size_of(0) : size_plus(length, -1))),
         .reducer = takes_last ? TE_MAX : TE_MIN,
         .reduce_count = 1,
         .reduce_extents = {length},
@@ -140,7 +142,7 @@ static tn_status build_position(Op *op) {
     Node *x = op->inputs[0];
     int axis = 0;
     TRY(op_axis(op, op_int(op, "axis", 0), x->shape.rank, &axis));
-    if (x->shape.dims[axis] == 0)
+    if (!op_assume_at_most(op, size_of(1), x->shape.dims[axis]))
         return error_set(op->err, "its axis %d is empty, so no position can be chosen", axis);
     Node *position = reduction_position(op, x, op->row->te_op, axis, op_int(op, "select_last_index", 0));
     op->outputs[0] = squeezed(op, position, 1U << axis);
@@ -153,11 +155,11 @@ static tn_status build_hardmax(Op *op) {
     bool flattens = op->file->opset < 13;
     int axis = 0;
     TRY(op_axis(op, op_int(op, "axis", flattens ? 1 : -1), x->shape.rank, &axis));
-    if (shape_elements(&x->shape) == 0)
+    if (sym_shape_is_empty(&x->shape))
         return TN_OK;
-    Shape rows = x->shape;
+    SymShape rows = x->shape;
     for (; flattens && rows.rank > axis + 1; rows.rank--)
-        rows.dims[axis] *= rows.dims[rows.rank - 1];
+        rows.dims[axis] = size_mul(rows.dims[axis], rows.dims[rows.rank - 1]);
     Node *position = reduction_position(op, graph_reshape(op->graph, x, &rows), TE_MAX, axis, false);
     const TeExpr *is_chosen = te_binary(op->arena, TE_EQ, op_load(op, position), te_axis(op->arena, axis));
     op->outputs[0] =

@@ -1,4 +1,5 @@
 /* Resize and Upsample. Taking the nearest element is one stage; interpolation is one for each axis. */
+#include "graph/closed_size.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/coordinates.h"
 #include "onnx/operators/shared/resample.h"
@@ -23,35 +24,51 @@ typedef struct {
     int axes[SHAPE_MAX_RANK], count;      /* the dimensions that the inputs speak of */
 } Resize;
 
-static Resize resize_start(const Shape *shape) {
+static Resize resize_start(const SymShape *shape) {
     Resize resize = {.count = shape->rank};
     for (int d = 0; d < shape->rank; d++) {
         resize.axes[d] = d;
-        resize.stretches[d] = (ResizeAxis){shape->dims[d], shape->dims[d], 1, 0, 1};
+        resize.stretches[d] = (ResizeAxis){shape->dims[d], shape->dims[d], .scale = 1, .end = 1};
     }
     return resize;
 }
 
 static bool is_changed(const ResizeAxis *stretch) {
-    return stretch->to != stretch->from || stretch->scale != 1 || stretch->start != 0 || stretch->end != 1;
+    return !size_equal(stretch->to, stretch->from) || stretch->scale != 1 || stretch->start != 0 ||
+           stretch->end != 1;
 }
 
 static tn_status set_length(Op *op, Resize *resize, int i, double scale, double length) {
     ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
     if (scale == 1 && stretch->start == 0 && stretch->end == 1)
         return TN_OK;
-    if (!(length >= 0 && length <= MAX_RESIZED_LENGTH) || (length > 0 && stretch->from == 0))
+    if (!(length >= 0 && length <= MAX_RESIZED_LENGTH) ||
+        (length > 0 && !op_assume_at_most(op, size_of(1), stretch->from)))
         return error_set(op->err, "the length of dimension %d is out of range", resize->axes[i]);
     stretch->scale = scale;
-    stretch->to = (int64_t)length;
+    stretch->to = size_of((int64_t)length);
     return TN_OK;
 }
 
+/* Its length is floor(from * scale), in f32. */
+static tn_status scale_open_axis(Op *op, const Resize *resize, ResizeAxis *stretch, double scale) {
+    bool is_whole = scale == floor(scale) && scale <= MAX_RESIZED_LENGTH;
+    const TeExpr *length = by_number(op, op_size_as(op, DTYPE_F32, stretch->from), TE_MUL, scale);
+    stretch->scale = scale;
+    stretch->to = is_whole ? size_times(stretch->from, (int64_t)scale)
+                           : closed_size(op->graph, te_cast(op->arena, DTYPE_I64, length));
+    bool is_ambiguous = resize->method.mapping == MAP_ALIGN_CORNERS && !is_whole && op->file->opset < 18;
+    return size_is_valid(stretch->to) && !is_ambiguous ? TN_OK : op_fixed(op, stretch->from, &(int64_t){0});
+}
+
 static tn_status set_scale(Op *op, Resize *resize, int i, double scale) {
-    const ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
+    ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
     if (!(scale > 0))
         return error_set(op->err, "its scales must be positive");
-    double length = (double)(float)((double)stretch->from * scale);
+    if (!size_is_fixed(stretch->from))
+        return scale_open_axis(op, resize, stretch, scale);
+
+    double length = (double)(float)((double)size_value(stretch->from) * scale);
     /* ONNX's text and its own results disagree on these two. */
     bool is_cropped = stretch->end - stretch->start != 1;
     bool is_fraction =
@@ -67,7 +84,7 @@ static tn_status set_scale(Op *op, Resize *resize, int i, double scale) {
 static tn_status read_floats(Op *op, int input, const char *name, int count, double values[]) {
     const Node *node = op_input(op, input);
     TRY(op_require_constant(op, input));
-    if (!node || !dtype_info(node->type)->is_float || shape_elements(&node->shape) != count)
+    if (!node || !dtype_info(node->type)->is_float || node_element_count(node) != count)
         return error_set(op->err, "its %s must be %d floats", name, count);
     for (int i = 0; i < count; i++)
         values[i] = node_element(node, i).real;
@@ -82,28 +99,48 @@ static tn_status read_scales(Op *op, int input, Resize *resize) {
     return TN_OK;
 }
 
+static tn_status size_open_axis(Op *op, ResizeAxis *stretch, Size to) {
+    Size factor;
+    stretch->to = to;
+    if (size_divide_exactly(to, stretch->from, &factor) && size_is_fixed(factor) && size_value(factor) > 0) {
+        stretch->scale = (double)size_value(factor);
+        return TN_OK;
+    }
+    stretch->scale = (double)size_typical_extent(to) / (double)size_typical_extent(stretch->from);
+    stretch->has_open_scale = true;
+    if (!op_assume_at_most(op, size_min(to, size_of(1)), stretch->from))
+        return error_set(op->err, "it cannot resize an empty dimension");
+    return TN_OK;
+}
+
 static tn_status read_sizes(Op *op, Policy policy, Resize *resize) {
-    Integers sizes;
-    TRY(op_list(op, "sizes", 3, &sizes));
+    Sizes sizes;
+    TRY(op_sizes(op, "sizes", 3, &sizes));
     if (sizes.count != resize->count)
         return error_set(op->err, "its sizes must be %d integers", resize->count);
 
     double scales[SHAPE_MAX_RANK] = {0}, min = INFINITY, max = 0;
     for (int i = 0; i < resize->count; i++) {
-        int64_t from = resize->stretches[resize->axes[i]].from;
-        if (sizes.items[i] < 0)
+        ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
+        if (!op_assume_at_most(op, size_of(0), sizes.items[i]))
             return error_set(op->err, "its sizes must not be negative");
-        scales[i] = sizes.items[i] == from ? 1
-                    : from                 ? (double)sizes.items[i] / (double)from
-                                           : (double)INFINITY;
+        if (policy == POLICY_STRETCH && !(size_is_fixed(stretch->from) && size_is_fixed(sizes.items[i]))) {
+            TRY(size_open_axis(op, stretch, sizes.items[i]));
+            continue;
+        }
+        int64_t from = 0, to = 0;
+        TRY(op_fixed(op, stretch->from, &from));
+        TRY(op_fixed(op, sizes.items[i], &to));
+        scales[i] = to == from ? 1 : from ? (double)to / (double)from : (double)INFINITY;
         min = fmin(min, scales[i]);
         max = fmax(max, scales[i]);
     }
 
     for (int i = 0; i < resize->count; i++) {
         double scale = policy == POLICY_STRETCH ? scales[i] : policy == POLICY_NOT_LARGER ? min : max;
-        double length = round(scale * (double)resize->stretches[resize->axes[i]].from);
-        TRY(set_length(op, resize, i, scale, length));
+        const ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
+        if (resample_is_fixed(stretch))
+            TRY(set_length(op, resize, i, scale, round(scale * (double)size_value(stretch->from))));
     }
     return TN_OK;
 }
@@ -182,28 +219,32 @@ static const TeExpr *is_inside_data(Op *op, const Resize *resize, int rank) {
         const ResizeAxis *stretch = &resize->stretches[d];
         if (!is_changed(stretch))
             continue;
-        int64_t begin = stretch->to, end = 0;
-        for (int64_t i = 0; i < stretch->to; i++) {
+        int64_t begin = size_value(stretch->to), end = 0;
+        for (int64_t i = 0; i < size_value(stretch->to); i++) {
             double position = resample_position(&resize->method, stretch, i);
-            if (position >= 0 && position <= (double)(stretch->from - 1)) {
+            if (position >= 0 && position <= (double)(size_value(stretch->from) - 1)) {
                 begin = MIN(begin, i);
                 end = i + 1;
             }
         }
-        inside = op_within(op, inside, d, stretch->to, begin, end);
+        inside = op_within(op, inside, d, stretch->to, size_of(begin), size_of(end));
     }
     return inside;
 }
 
 static tn_status compute(Op *op, Resize *resize, double outside) {
     Node *x = op->inputs[0];
-    Shape shape = x->shape;
-    for (int d = 0; d < shape.rank; d++)
-        shape.dims[d] = resize->stretches[d].to;
-    TRY(shape_check(&shape, op->err));
+    SymShape shape = x->shape;
+    for (int d = 0; d < shape.rank; d++) {
+        const ResizeAxis *stretch = &resize->stretches[d];
+        if (resize->method.mapping == MAP_CROP && is_changed(stretch))
+            TRY(op_require_fixed(op, &(SymShape){2, {stretch->from, stretch->to}}, ~0U));
+        shape.dims[d] = stretch->to;
+    }
+    TRY(op_check_shape(op, &shape));
 
     const TeExpr *body = te_number(op->arena, x->type, outside), *at[SHAPE_MAX_RANK];
-    if (shape_elements(&shape) > 0) {
+    if (!sym_shape_is_empty(&shape)) {
         bool is_nearest = resize->method.interpolation == INTERPOLATE_NEAREST;
         if (!is_nearest)
             TRY(interpolate(op, resize, &x));
@@ -245,7 +286,7 @@ static tn_status build_upsample(Op *op) {
 }
 
 static bool is_given(const Op *op, int input) {
-    return op_input(op, input) && shape_elements(&op->inputs[input]->shape) > 0;
+    return op_input(op, input) && !sym_shape_is_empty(&op->inputs[input]->shape);
 }
 
 static tn_status build_resize(Op *op) {

@@ -8,7 +8,8 @@
 
 /* One dimension of the regions. */
 typedef struct {
-    int64_t length, bins;
+    Size length;
+    int64_t bins;
     const TeExpr *start, *bin_size; /* in pixels */
 } Span;
 
@@ -22,15 +23,15 @@ static const TeExpr *region_edge(Op *op, int column) {
     return by_number(op, region_value(op, column), TE_MUL, op_float(op, "spatial_scale", 1));
 }
 
-static tn_status pooled_shape(Op *op, int columns, const int64_t bins[2], Shape *shape) {
-    const Shape *image = &op->inputs[0]->shape, *regions = &op->inputs[1]->shape;
-    if (image->rank != 4 || regions->rank != 2 || regions->dims[1] != columns)
+static tn_status pooled_shape(Op *op, int columns, const int64_t bins[2], SymShape *shape) {
+    const SymShape *image = &op->inputs[0]->shape, *regions = &op->inputs[1]->shape;
+    if (image->rank != 4 || regions->rank != 2 || !op_assume_equal(op, regions->dims[1], size_of(columns)))
         return error_set(op->err, "it needs data of rank 4, and regions of %d values each", columns);
     if (bins[0] < 1 || bins[1] < 1)
         return error_set(op->err, "its height and width must be at least 1");
-    *shape = (Shape){4, {regions->dims[0], image->dims[1], bins[0], bins[1]}};
-    TRY(shape_check(shape, op->err));
-    if (shape_elements(shape) && !shape_elements(image))
+    *shape = (SymShape){4, {regions->dims[0], image->dims[1], size_of(bins[0]), size_of(bins[1])}};
+    TRY(op_check_shape(op, shape));
+    if (!sym_shape_is_empty(shape) && sym_shape_is_empty(image))
         return error_set(op->err, "its data is empty");
     return TN_OK;
 }
@@ -41,7 +42,7 @@ static tn_status pool_masked(Op *op, const TeExpr *batch, Node *const masks[2], 
     Node *x = op->inputs[0];
     for (int d = 2; d < 4; d++) {
         const Node *mask = masks[d - 2];
-        Shape shape = x->shape;
+        SymShape shape = x->shape;
         shape.dims[0] = mask->shape.dims[0];
         shape.dims[d] = mask->shape.dims[1];
         Stage stage = {.reducer = reducer};
@@ -85,11 +86,11 @@ static const TeExpr *sample_position(Op *op, const Span *span, const TeExpr *num
 
 /* A sample within a pixel of the image takes its border, and one further out is zero. */
 static const TeExpr *is_near_image(Op *op, const Span *span, const TeExpr *position) {
-    return both(op, by_number(op, position, TE_GE, -1), by_number(op, position, TE_LE, (double)span->length));
+    return both(op, by_number(op, position, TE_GE, -1), by_size(op, position, TE_LE, span->length));
 }
 
 static tn_status align_fixed(Op *op, const Span spans[2], int64_t samples, TeOp reducer, const TeExpr *batch,
-                             const Shape *shape) {
+                             const SymShape *shape) {
     Arena *arena = op->arena;
     DType type = op->inputs[0]->type;
     Stage stage = {.reducer = reducer};
@@ -101,15 +102,16 @@ static tn_status align_fixed(Op *op, const Span spans[2], int64_t samples, TeOp 
         const TeExpr *position = sample_position(op, span, number, te_number(arena, type, (double)samples));
         const TeExpr *at[] = {te_axis(arena, 0), te_axis(arena, 1),
                               by_index(op, te_axis(arena, 2), TE_DIV, 2)};
-        TRY(taps_store_position(op, &(Shape){3, {shape->dims[0], span->bins, samples}}, at, &position));
+        TRY(taps_store_position(op, &(SymShape){3, {shape->dims[0], size_of(span->bins), size_of(samples)}},
+                                at, &position));
         const TeExpr *counts = is_near_image(op, span, position);
         Tap tap = tap_near(op, &(PixelSampler){INTERPOLATE_LINEAR, OUTSIDE_BORDER, span->length},
-                           clamped(op, position, 0, (double)(span->length - 1)),
+                           clamped(op, position, 0, size_plus(span->length, -1)),
                            by_index(op, te_axis(arena, 2), TE_MOD, 2));
         tap =
             (Tap){te_select(arena, counts, tap.index, te_index(arena, -1)), or_zero(op, counts, tap.weight)};
         Taps taps;
-        TRY(taps_store(op, &(Shape){2, {shape->dims[0], span->bins}}, 2 * samples, tap, &taps));
+        TRY(taps_store(op, &(SymShape){2, {shape->dims[0], size_of(span->bins)}}, 2 * samples, tap, &taps));
         read[d] =
             taps_read(op, &taps, (const TeExpr *[]){te_axis(arena, 0), te_axis(arena, d + 2)}, &stage, 4);
     }
@@ -125,7 +127,7 @@ static tn_status align_fixed(Op *op, const Span spans[2], int64_t samples, TeOp 
  *
  * Samples are then over half a pixel apart. Those that reach a pixel lie from one before it to one after, so
  * a few on either side of the nearest are all of them, however large the region is. */
-static tn_status adaptive_shares(Op *op, const Span *span, int64_t regions, Node **shares) {
+static tn_status adaptive_shares(Op *op, const Span *span, Size regions, Node **shares) {
     enum { SAMPLES_EACH_SIDE = 3 };
     Arena *arena = op->arena;
     DType type = span->start->type;
@@ -137,18 +139,18 @@ static tn_status adaptive_shares(Op *op, const Span *span, int64_t regions, Node
         te_binary(arena, TE_DIV, times(op, minus(op, pixel, bin_start(op, span)), count), span->bin_size);
     nearest = te_binary(arena, TE_MIN, by_number(op, te_unary(arena, TE_FLOOR, nearest), TE_MAX, 0), count);
     const TeExpr *step =
-        op_affine(op, reduce_over(op, &stage, 3, 2 * SAMPLES_EACH_SIDE + 1), 1, -SAMPLES_EACH_SIDE);
+        op_affine(op, reduce_over(op, &stage, 3, size_of(2 * SAMPLES_EACH_SIDE + 1)), 1, -SAMPLES_EACH_SIDE);
 
     const TeExpr *number = plus(op, nearest, te_cast(arena, type, step));
     const TeExpr *position = sample_position(op, span, number, count);
     const TeExpr *exists = both(op, by_number(op, number, TE_GE, 0), te_binary(arena, TE_LT, number, count));
     const TeExpr *distance =
-        te_unary(arena, TE_ABS, minus(op, clamped(op, position, 0, (double)(span->length - 1)), pixel));
+        te_unary(arena, TE_ABS, minus(op, clamped(op, position, 0, size_plus(span->length, -1)), pixel));
 
     const TeExpr *weight = by_number(op, minus(op, te_number(arena, type, 1), distance), TE_MAX, 0);
     stage.body = or_zero(op, both(op, exists, is_near_image(op, span, position)),
                          te_binary(arena, TE_DIV, weight, count));
-    return op_compute(op, &(Shape){3, {regions, span->bins, span->length}}, stage, shares);
+    return op_compute(op, &(SymShape){3, {regions, size_of(span->bins), span->length}}, stage, shares);
 }
 
 static tn_status build_roi_align(Op *op) {
@@ -157,14 +159,14 @@ static tn_status build_roi_align(Op *op) {
     int64_t bins[] = {op_int(op, "output_height", 1), op_int(op, "output_width", 1)};
     int64_t samples = op_int(op, "sampling_ratio", 0);
     int takes_max = 0, is_unshifted = 1;
-    Shape shape = {0};
+    SymShape shape = {0};
 
     TRY(pooled_shape(op, 4, bins, &shape));
     TRY(op_choice(op, "mode", (const char *const[]){"avg", "max", NULL}, &takes_max));
     if (op->file->opset >= 16)
         TRY(op_choice(op, "coordinate_transformation_mode",
                       (const char *const[]){"half_pixel", "output_half_pixel", NULL}, &is_unshifted));
-    if (batches->type != DTYPE_I64 || !shape_equal(&batches->shape, &(Shape){1, {shape.dims[0]}}))
+    if (batches->type != DTYPE_I64 || !op_assume_shape(op, &batches->shape, &(SymShape){1, {shape.dims[0]}}))
         return error_set(op->err, "it needs an i64 batch index for each region");
     if (samples < 0 || samples > MAX_SAMPLES)
         return error_set(op->err, "its sampling_ratio is out of range");
@@ -200,7 +202,7 @@ static void bin_bounds(Op *op, int d, int64_t bins, const TeExpr *bin, const TeE
     for (int side = 0; side < 2; side++) {
         const TeExpr *reach = times(op, te_cast(op->arena, size->type, op_affine(op, bin, 1, side)), size);
         bounds[side] = clamped(op, plus(op, start, te_unary(op->arena, side ? TE_CEIL : TE_FLOOR, reach)), 0,
-                               (double)op->inputs[0]->shape.dims[d + 2]);
+                               op->inputs[0]->shape.dims[d + 2]);
     }
 }
 
@@ -208,7 +210,7 @@ static tn_status build_max_roi_pool(Op *op) {
     Arena *arena = op->arena;
     const Node *x = op->inputs[0];
     Integers bins = op_ints(op, "pooled_shape");
-    Shape shape = {0};
+    SymShape shape = {0};
     if (bins.count != 2)
         return error_set(op->err, "its pooled_shape must have 2 values");
     TRY(pooled_shape(op, 5, bins.items, &shape));
@@ -219,8 +221,8 @@ static tn_status build_max_roi_pool(Op *op) {
         bin_bounds(op, d, bins.items[d], te_axis(arena, 1), bounds);
         Stage stage = {.body = both(op, te_binary(arena, TE_GE, pixel, bounds[0]),
                                     te_binary(arena, TE_LT, pixel, bounds[1]))};
-        TRY(op_compute(op, &(Shape){3, {shape.dims[0], bins.items[d], x->shape.dims[d + 2]}}, stage,
-                       &masks[d]));
+        TRY(op_compute(op, &(SymShape){3, {shape.dims[0], size_of(bins.items[d]), x->shape.dims[d + 2]}},
+                       stage, &masks[d]));
         bin_bounds(op, d, bins.items[d], te_axis(arena, d + 2), bounds);
         has_pixels = both(op, has_pixels, te_binary(arena, TE_LT, bounds[0], bounds[1]));
     }

@@ -27,8 +27,8 @@ typedef struct {
     ScatterReduction reduction;
 
     /* The candidates for an element of the result, along axis 3. */
-    Shape slots; /* the data's shape, with the last dimension of the targets */
-    int64_t candidate_count;
+    SymShape slots; /* the data's shape, with the last dimension of the targets */
+    Size candidate_count;
     const TeExpr *candidate, *is_hit; /* an update's number, and whether it goes to this element */
 } Scatter;
 
@@ -47,25 +47,29 @@ static tn_status read_reduction(Op *op, ScatterReduction *reduction) {
 
 /* At the stage's element, or at its row if whole rows move. */
 static const TeExpr *at_slot(Op *op, const Node *node, const TeExpr *middle, const TeExpr *column) {
-    const TeExpr *last = node->shape.dims[2] == 1 ? te_index(op->arena, 0) : expr_axis(op, 2);
+    const TeExpr *last = size_is(node->shape.dims[2], 1) ? te_index(op->arena, 0) : expr_axis(op, 2);
     return EXPR_AT(op, node, expr_axis(op, 0), middle, last, column);
 }
 
 /* The slot that an element of constant targets names, or -1. */
 static int64_t slot_of(const Scatter *scatter, int64_t element) {
-    const int64_t *dims = scatter->targets->shape.dims,
-                  target = node_element(scatter->targets, element).integer;
-    return target < 0 ? -1
-                      : (element / (dims[1] * dims[2]) * scatter->slots.dims[1] + target) * dims[2] +
-                            element % dims[2];
+    Shape shape = sym_shape_value(&scatter->targets->shape);
+    const int64_t *dims = shape.dims, target = node_element(scatter->targets, element).integer;
+    return target < 0
+               ? -1
+               : (element / (dims[1] * dims[2]) * size_value(scatter->slots.dims[1]) + target) * dims[2] +
+                     element % dims[2];
 }
 
 /* Lists each slot's updates at compile time, unless the table would be too large. */
 static bool tabulate_candidates(Op *op, Scatter *scatter) {
-    const Shape *shape = &scatter->targets->shape;
-    int64_t slots = shape_elements(&scatter->slots), count = shape_elements(shape), width = 1;
-    if (scatter->targets->kind != NODE_CONSTANT || (double)slots > MAX_TABLE_ENTRIES)
+    if (scatter->targets->kind != NODE_CONSTANT || !sym_shape_is_fixed(&scatter->slots) ||
+        !sym_shape_is_fixed(&scatter->targets->shape) ||
+        sym_shape_typical_elements(&scatter->slots) > MAX_TABLE_ENTRIES)
         return false;
+    Shape shape = sym_shape_value(&scatter->targets->shape);
+    int64_t slots = size_value(sym_shape_elements(&scatter->slots)), count = shape_elements(&shape),
+            width = 1;
 
     g_autofree int32_t *hits = g_new0(int32_t, slots);
     for (int64_t i = 0; i < count && scatter->reduction.reducer != TE_SELECT; i++) {
@@ -83,23 +87,25 @@ static bool tabulate_candidates(Op *op, Scatter *scatter) {
         int64_t slot = slot_of(scatter, i);
         if (slot >= 0)
             table[slot * width + (width > 1 ? --hits[slot] : 0)] =
-                (int32_t)(i / shape->dims[2] % shape->dims[1]);
+                (int32_t)(i / shape.dims[2] % shape.dims[1]);
     }
 
-    Shape table_shape = scatter->slots;
-    table_shape.dims[table_shape.rank++] = width;
+    SymShape table_shape = scatter->slots;
+    table_shape.dims[table_shape.rank++] = size_of(width);
     const TeExpr *entry =
         at_slot(op, compose_constant(op, DTYPE_I32, &table_shape, table), expr_axis(op, 1), expr_axis(op, 3));
-    scatter->candidate_count = width;
-    scatter->candidate = expr_clamp(op, entry, shape->dims[1]);
+    scatter->candidate_count = size_of(width);
+    scatter->candidate = expr_clamp(op, entry, size_of(shape.dims[1]));
     scatter->is_hit = expr_with(op, entry, TE_GE, 0);
     return true;
 }
 
 static tn_status search_candidates(Op *op, Scatter *scatter) {
-    const Shape *searched = scatter->reduction.reducer == TE_SELECT ? &scatter->slots : &scatter->data->shape;
+    const SymShape *searched =
+        scatter->reduction.reducer == TE_SELECT ? &scatter->slots : &scatter->data->shape;
     scatter->candidate_count = scatter->updates->shape.dims[1];
-    double comparisons = (double)shape_elements(searched) * (double)scatter->candidate_count;
+    double comparisons =
+        sym_shape_typical_elements(searched) * (double)size_typical_extent(scatter->candidate_count);
     if (comparisons > MAX_COMPARISONS) {
         error_format(op->err,
                      "finding its updates would take %.2g comparisons in each run, above the limit of %.2g",
@@ -113,7 +119,7 @@ static tn_status search_candidates(Op *op, Scatter *scatter) {
     return TN_OK;
 }
 
-static Node *reduce_hits(Op *op, const Scatter *scatter, const Shape *shape, TeOp reducer,
+static Node *reduce_hits(Op *op, const Scatter *scatter, const SymShape *shape, TeOp reducer,
                          const TeExpr *term) {
     const TeExpr *body = te_select(op->arena, scatter->is_hit, term, expr_identity(op, reducer, term->type));
     return compose_reduce(op, shape, reducer, scatter->candidate_count, body);
@@ -137,7 +143,7 @@ static Node *accumulate(Op *op, const Scatter *scatter, TeOp how, const TeExpr *
         own = expr_binary(op, own, how, count);
         update = expr_binary(op, update, how, count);
     }
-    const Shape *shape = &scatter->data->shape;
+    const SymShape *shape = &scatter->data->shape;
     const Node *total = reduce_hits(op, scatter, shape, scatter->reduction.reducer, update);
     return op_map(op, shape, expr_binary(op, own, scatter->reduction.reducer, op_load(op, total)));
 }
@@ -166,7 +172,8 @@ static Node *for_arithmetic(Op *op, const Scatter *scatter, Node *node) {
 static tn_status finish(Op *op, Scatter *scatter) {
     scatter->slots = scatter->data->shape;
     scatter->slots.dims[2] = scatter->targets->shape.dims[2];
-    if (MAX(scatter->slots.dims[1], scatter->updates->shape.dims[1]) > G_MAXINT32)
+    if (!op_assume_at_most(op, scatter->slots.dims[1], size_of(G_MAXINT32)) ||
+        !op_assume_at_most(op, scatter->updates->shape.dims[1], size_of(G_MAXINT32)))
         return error_set(op->err, "it has more than %d updates, or places for them", G_MAXINT32);
     if (!tabulate_candidates(op, scatter))
         TRY(search_candidates(op, scatter));
@@ -184,17 +191,17 @@ static tn_status finish(Op *op, Scatter *scatter) {
 }
 
 /* Checks indices along a dimension, and counts all from its start. */
-static tn_status positions_of(Op *op, Node *indices, int64_t length, Node **result) {
-    TRY(compose_checked(op, indices, -length, length, &indices));
+static tn_status positions_of(Op *op, Node *indices, Size length, Node **result) {
+    TRY(compose_checked(op, indices, size_times(length, -1), length, &indices));
     *result = op_map(op, &indices->shape, expr_wrap(op, op_load(op, indices), length));
     return TN_OK;
 }
 
 /* `node` grown to `shape` with a number. */
-static Node *fill_up(Op *op, const Node *node, const Shape *shape, double number) {
+static Node *fill_up(Op *op, const Node *node, const SymShape *shape, double number) {
     const TeExpr *inside = te_number(op->arena, DTYPE_BOOL, 1);
     for (int d = 0; d < shape->rank; d++)
-        inside = op_within(op, inside, d, shape->dims[d], 0, node->shape.dims[d]);
+        inside = op_within(op, inside, d, shape->dims[d], size_of(0), node->shape.dims[d]);
     return op_map(op, shape,
                   te_select(op->arena, inside, op_load(op, node), te_number(op->arena, node->type, number)));
 }
@@ -203,8 +210,8 @@ static Node *fill_up(Op *op, const Node *node, const Shape *shape, double number
 static bool moves_rows(Op *op, Node *indices, int axis) {
     if (indices->kind != NODE_CONSTANT)
         return indices->kind == NODE_STAGE && indices->stage.body->axes >> (axis + 1) == 0;
-    int64_t row = compose_around(op, indices, axis)->shape.dims[2];
-    for (int64_t i = 0, count = shape_elements(&indices->shape); i < count; i++)
+    int64_t row = size_value(compose_around(op, indices, axis)->shape.dims[2]);
+    for (int64_t i = 0, count = node_element_count(indices); i < count; i++)
         if (node_element(indices, i).integer != node_element(indices, i - i % row).integer)
             return false;
     return true;
@@ -220,20 +227,20 @@ static tn_status build_scatter_elements(Op *op) {
     if (indices->shape.rank != data->shape.rank)
         return error_set(op->err, "its indices must have its data's rank");
 
-    Shape full = data->shape;
+    SymShape full = data->shape;
     full.dims[axis] = indices->shape.dims[axis];
-    TRY(shape_check(&full, op->err));
+    TRY(op_check_shape(op, &full));
     for (int d = 0; d < full.rank; d++)
-        if (indices->shape.dims[d] > full.dims[d])
+        if (!op_assume_at_most(op, indices->shape.dims[d], full.dims[d]))
             return error_set(op->err, "its indices are longer than its data in dimension %d", d);
-    if (shape_elements(&indices->shape) == 0)
+    if (sym_shape_is_empty(&indices->shape))
         return TN_OK;
 
     scatter.data = compose_around(op, data, axis);
     scatter.updates = compose_around(op, fill_up(op, op->inputs[2], &full, 0), axis);
-    if (shape_equal(&full, &indices->shape) && moves_rows(op, indices, axis)) {
+    if (sym_shape_equal(&full, &indices->shape) && moves_rows(op, indices, axis)) {
         for (int d = axis + 1; d < full.rank; d++)
-            full.dims[d] = 1;
+            full.dims[d] = size_of(1);
         indices = indices->kind == NODE_STAGE ? graph_compute(op->graph, &full, indices->stage)
                                               : op_map(op, &full, op_load(op, indices));
     }
@@ -249,7 +256,7 @@ typedef struct {
 
 /* Whether a constant vector walks a side, staying `repeats` times at each position, over and over. */
 static bool find_side(const Node *positions, int64_t repeats, Side *side) {
-    int64_t total = shape_elements(&positions->shape), start = node_element(positions, 0).integer;
+    int64_t total = node_element_count(positions), start = node_element(positions, 0).integer;
     int64_t span = node_element(positions, total - 1).integer - start;
     int64_t step = span && repeats < total ? node_element(positions, repeats).integer - start : 1;
     if (span < 0 || step <= 0)
@@ -266,32 +273,35 @@ static Node *assign_box(Op *op, Node *const positions[], int width) {
     const Node *data = op->inputs[0];
     const TeExpr *inside = te_number(op->arena, DTYPE_BOOL, 1), *indices[SHAPE_MAX_RANK];
     access_axes(op->graph, data->shape.rank, indices);
-    Shape box = data->shape;
+    SymShape box = data->shape;
     int64_t repeats = 1;
 
     for (int d = width - 1; d >= 0; d--) {
         Side side;
         if (positions[d]->kind != NODE_CONSTANT || !find_side(positions[d], repeats, &side))
             return NULL;
-        repeats *= box.dims[d] = side.count;
+        repeats *= side.count;
+        box.dims[d] = size_of(side.count);
         const TeExpr *offset = op_affine(op, expr_axis(op, d), 1, -side.start);
-        inside = op_within(op, inside, d, data->shape.dims[d], side.start,
-                           side.start + (side.count - 1) * side.step + 1);
+        inside = op_within(op, inside, d, data->shape.dims[d], size_of(side.start),
+                           size_of(side.start + (side.count - 1) * side.step + 1));
         inside = expr_binary(op, inside, TE_AND,
                              expr_with(op, expr_with(op, offset, TE_MOD, side.step), TE_EQ, 0));
         indices[d] = expr_with(op, offset, TE_DIV, side.step);
     }
 
-    if (shape_elements(&box) != shape_elements(&op->inputs[2]->shape))
+    if (!size_equal(sym_shape_elements(&box), sym_shape_elements(&op->inputs[2]->shape)))
         return NULL;
     const TeExpr *update = access_at(op->graph, graph_reshape(op->graph, op->inputs[2], &box), indices);
     return op_map(op, &data->shape, te_select(op->arena, inside, update, op_load(op, data)));
 }
 
 static tn_status check_tuples(Op *op) {
-    const Shape *data = &op->inputs[0]->shape;
-    Shape updates = op->inputs[1]->shape;
-    int64_t width = updates.rank ? updates.dims[--updates.rank] : -1;
+    const SymShape *data = &op->inputs[0]->shape;
+    SymShape updates = op->inputs[1]->shape;
+    int64_t width = -1;
+    if (updates.rank)
+        TRY(op_fixed(op, updates.dims[--updates.rank], &width));
     if (width < 0 || width > data->rank || updates.rank + data->rank - width > SHAPE_MAX_RANK)
         return error_set(op->err, "its indices' last dimension does not fit its data's rank");
     for (int64_t d = width; d < data->rank; d++)
@@ -305,27 +315,29 @@ static tn_status build_scatter_nd(Op *op) {
     Scatter scatter = {0};
     TRY(read_reduction(op, &scatter.reduction));
     TRY(check_tuples(op));
-    if (shape_elements(&op->inputs[2]->shape) == 0)
+    if (sym_shape_is_empty(&op->inputs[2]->shape))
         return TN_OK;
 
     Node *tuples = compose_around(op, op->inputs[1], op->inputs[1]->shape.rank - 1);
-    int64_t count = tuples->shape.dims[0], slots = 1;
-    int width = (int)tuples->shape.dims[1];
+    Size one = size_of(1), count = tuples->shape.dims[0], slots = one, row = one;
+    int width = (int)size_value(tuples->shape.dims[1]);
     const TeExpr *slot = te_index(op->arena, 0);
     for (int d = 0; d < width; d++) {
-        TRY(positions_of(op, compose_slice(op, tuples, 1, d, 1), data->shape.dims[d], &positions[d]));
-        slot = expr_binary(op, expr_with(op, slot, TE_MUL, data->shape.dims[d]), TE_ADD,
+        TRY(positions_of(op, compose_slice(op, tuples, 1, size_of(d), one), data->shape.dims[d],
+                         &positions[d]));
+        slot = expr_binary(op, expr_with_size(op, slot, TE_MUL, data->shape.dims[d]), TE_ADD,
                            op_load(op, positions[d]));
-        slots *= data->shape.dims[d];
+        slots = size_mul(slots, data->shape.dims[d]);
     }
     if (scatter.reduction.reducer == TE_SELECT && (op->outputs[0] = assign_box(op, positions, width)))
         return TN_OK;
 
-    int64_t row = shape_elements(&data->shape) / slots;
-    Node *targets = op_map(op, &(Shape){3, {count, 1, 1}}, te_cast(op->arena, DTYPE_I32, slot));
-    scatter.targets = graph_reshape(op->graph, targets, &(Shape){3, {1, count, 1}});
-    scatter.data = graph_reshape(op->graph, data, &(Shape){3, {1, slots, row}});
-    scatter.updates = graph_reshape(op->graph, op->inputs[2], &(Shape){3, {1, count, row}});
+    for (int d = width; d < data->shape.rank; d++)
+        row = size_mul(row, data->shape.dims[d]);
+    Node *targets = op_map(op, &(SymShape){3, {count, one, one}}, te_cast(op->arena, DTYPE_I32, slot));
+    scatter.targets = graph_reshape(op->graph, targets, &(SymShape){3, {one, count, one}});
+    scatter.data = graph_reshape(op->graph, data, &(SymShape){3, {one, slots, row}});
+    scatter.updates = graph_reshape(op->graph, op->inputs[2], &(SymShape){3, {one, count, row}});
     return finish(op, &scatter);
 }
 
@@ -338,25 +350,27 @@ static tn_status build_tensor_scatter(Op *op) {
     if (axis == 0 || (!is_circular && !g_str_equal(mode, "linear")))
         return error_set(op->err, "its axis cannot be 0, and its mode must be linear or circular");
 
-    Shape shape = cache->shape;
-    int64_t room = shape.dims[axis], length = shape.dims[axis] = MIN(update->shape.dims[axis], room);
+    SymShape shape = cache->shape;
+    Size room = shape.dims[axis], length = shape.dims[axis] = size_min(update->shape.dims[axis], room);
     TRY(compose_require_shape(op, 1, &shape));
-    TRY(compose_require_shape(op, 2, &(Shape){1, {shape.dims[0]}}));
-    if (shape_elements(&shape) == 0)
+    TRY(compose_require_shape(op, 2, &(SymShape){1, {shape.dims[0]}}));
+    if (sym_shape_is_empty(&shape))
         return TN_OK;
 
     const TeExpr *offset = expr_axis(op, axis);
     if (starts) {
-        TRY(is_circular ? compose_require_indices(op, starts)
-                        : compose_checked(op, starts, 0, room - length + 1, &starts));
+        TRY(is_circular
+                ? compose_require_indices(op, starts)
+                : compose_checked(op, starts, size_of(0), size_plus(size_sub(room, length), 1), &starts));
         const TeExpr *start = te_cast(op->arena, DTYPE_I64, EXPR_AT(op, starts, expr_axis(op, 0)));
-        offset = expr_binary(op, offset, TE_SUB, is_circular ? expr_with(op, start, TE_MOD, room) : start);
+        offset =
+            expr_binary(op, offset, TE_SUB, is_circular ? expr_with_size(op, start, TE_MOD, room) : start);
         offset = expr_wrap(op, offset, room);
     }
     const TeExpr *written = expr_along(op, update, axis, expr_clamp(op, offset, length));
     op->outputs[0] =
         op_map(op, &cache->shape,
-               te_select(op->arena, expr_with(op, offset, TE_LT, length), written, op_load(op, cache)));
+               te_select(op->arena, expr_with_size(op, offset, TE_LT, length), written, op_load(op, cache)));
     return TN_OK;
 }
 

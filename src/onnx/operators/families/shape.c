@@ -1,4 +1,6 @@
 /* Constants, and operators that read or change a shape and move no element. */
+#include "graph/closed_size.h"
+#include "graph/shape_values.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
 
@@ -9,30 +11,31 @@ static tn_status build_constant(Op *op) {
     if (value && value->t)
         return onnx_file_constant(op->file, value->t, op->graph, &op->outputs[0], op->err);
     if ((value = op_attribute(op, "value_float", ATTRIBUTE_FLOAT)))
-        op->outputs[0] = compose_constant(op, DTYPE_F32, &(Shape){0}, &value->f);
+        op->outputs[0] = compose_constant(op, DTYPE_F32, &(SymShape){0}, &value->f);
     else if ((value = op_attribute(op, "value_int", ATTRIBUTE_INT)))
-        op->outputs[0] = compose_constant(op, DTYPE_I64, &(Shape){0}, &value->i);
+        op->outputs[0] = compose_constant(op, DTYPE_I64, &(SymShape){0}, &value->i);
     else if ((value = op_attribute(op, "value_floats", ATTRIBUTE_FLOATS)))
-        op->outputs[0] =
-            compose_constant(op, DTYPE_F32, &(Shape){1, {(int64_t)value->n_floats}}, value->floats);
+        op->outputs[0] = compose_constant(op, DTYPE_F32, &(SymShape){1, {size_of((int64_t)value->n_floats)}},
+                                          value->floats);
     else if ((value = op_attribute(op, "value_ints", ATTRIBUTE_INTS)))
-        op->outputs[0] = compose_constant(op, DTYPE_I64, &(Shape){1, {(int64_t)value->n_ints}}, value->ints);
+        op->outputs[0] =
+            compose_constant(op, DTYPE_I64, &(SymShape){1, {size_of((int64_t)value->n_ints)}}, value->ints);
     else
         return error_set(op->err, "only dense constants of numbers are supported");
     return TN_OK;
 }
 
 static tn_status build_constant_of_shape(Op *op) {
-    Integers dims;
-    Shape shape;
-    TRY(op_list(op, "shape", 0, &dims));
+    Sizes dims;
+    SymShape shape;
+    TRY(op_sizes(op, "shape", 0, &dims));
     TRY(op_shape_from(op, dims, &shape));
     const TeExpr *fill = te_number(op->arena, DTYPE_F32, 0);
     const Onnx__Attribute *attribute = op_attribute(op, "value", ATTRIBUTE_TENSOR);
     if (attribute && attribute->t) {
         Node *value = NULL;
         TRY(onnx_file_constant(op->file, attribute->t, op->graph, &value, op->err));
-        if (shape_elements(&value->shape) != 1)
+        if (!sym_shape_is_single(&value->shape))
             return error_set(op->err, "its value must have one element");
         fill = te_literal(op->arena, value->type, node_element(value, 0));
     }
@@ -50,23 +53,42 @@ static double range_count(DType type, Scalar start, Scalar limit, Scalar step) {
     return (double)count;
 }
 
+/* `given` are the start, the limit and the step. */
+static tn_status count_range(Op *op, const TeExpr *const given[3], Size *count) {
+    TRY(op_require_constant(op, 2));
+    if (given[0]->op == TE_LITERAL && given[1]->op == TE_LITERAL) {
+        double number = range_count(given[0]->type, given[0]->value, given[1]->value, given[2]->value);
+        if (!(number <= (double)SHAPE_MAX_ELEMENTS))
+            return error_set(op->err, "the range is endless or too long");
+        *count = size_of((int64_t)fmax(number, 0));
+        return TN_OK;
+    }
+
+    const TeExpr *reals[3];
+    for (int i = 0; i < 3; i++)
+        reals[i] = te_cast(op->arena, DTYPE_F64, given[i]);
+    const TeExpr *steps = expr_binary(op, expr_binary(op, reals[1], TE_SUB, reals[0]), TE_DIV, reals[2]);
+    *count =
+        size_max(closed_size(op->graph, te_cast(op->arena, DTYPE_I64, te_unary(op->arena, TE_CEIL, steps))),
+                 size_of(0));
+    return size_is_valid(*count) ? TN_OK : op_require_constant(op, given[0]->op == TE_LITERAL);
+}
+
 static tn_status build_range(Op *op) {
-    DType type = op->inputs[0]->type;
     const TeExpr *given[3];
     op_int(op, "stash_type", 1); /* nothing is computed in less than f32 */
     for (int i = 0; i < 3; i++) {
-        TRY(op_require_constant(op, i));
-        if (shape_elements(&op->inputs[i]->shape) != 1)
+        TRY(op_require_shape_values(op, i));
+        if (!sym_shape_is_single(&op->inputs[i]->shape))
             return error_set(op->err, "its start, limit and step must be single values");
-        given[i] = te_literal(op->arena, type, node_element(op->inputs[i], 0));
+        given[i] = shape_values_element(op->graph, op->inputs[i], 0);
     }
-    double count = range_count(type, given[0]->value, given[1]->value, given[2]->value);
-    if (!(count <= (double)SHAPE_MAX_ELEMENTS))
-        return error_set(op->err, "the range is endless or too long");
+
+    SymShape shape = {.rank = 1};
+    TRY(count_range(op, given, &shape.dims[0]));
     const TeExpr *offset =
-        te_binary(op->arena, TE_MUL, te_cast(op->arena, type, te_axis(op->arena, 0)), given[2]);
-    Shape shape = {1, {(int64_t)fmax(count, 0)}};
-    op->outputs[0] = op_map(op, &shape, te_binary(op->arena, TE_ADD, given[0], offset));
+        expr_binary(op, te_cast(op->arena, given[0]->type, expr_axis(op, 0)), TE_MUL, given[2]);
+    op->outputs[0] = op_map(op, &shape, expr_binary(op, given[0], TE_ADD, offset));
     return TN_OK;
 }
 
@@ -75,16 +97,20 @@ static int64_t clamp_position(int64_t position, int rank) {
 }
 
 static tn_status build_shape(Op *op) {
-    const Shape *shape = &op->inputs[0]->shape;
+    const SymShape *shape = &op->inputs[0]->shape;
     int64_t start = clamp_position(op_int(op, "start", 0), shape->rank);
     int64_t end = clamp_position(op_int(op, "end", shape->rank), shape->rank);
-    op->outputs[0] = compose_constant(op, DTYPE_I64, &(Shape){1, {MAX(end - start, 0)}}, shape->dims + start);
+    const TeExpr *lengths[SHAPE_MAX_RANK];
+    for (int64_t d = start; d < end; d++)
+        lengths[d - start] = te_size(op->arena, shape->dims[d]);
+    op->outputs[0] =
+        shape_values_new(op->graph, DTYPE_I64, &(SymShape){1, {size_of(MAX(end - start, 0))}}, lengths);
     return TN_OK;
 }
 
 static tn_status build_size(Op *op) {
-    op->outputs[0] =
-        compose_constant(op, DTYPE_I64, &(Shape){0}, &(int64_t){shape_elements(&op->inputs[0]->shape)});
+    const TeExpr *count = te_size(op->arena, sym_shape_elements(&op->inputs[0]->shape));
+    op->outputs[0] = shape_values_new(op->graph, DTYPE_I64, &(SymShape){0}, &count);
     return TN_OK;
 }
 
@@ -94,7 +120,7 @@ static tn_status build_identity(Op *op) {
 }
 
 static bool is_known_zero(const Node *node) {
-    return node && node->kind == NODE_CONSTANT && shape_elements(&node->shape) == 1 &&
+    return node && node->kind == NODE_CONSTANT && sym_shape_is_single(&node->shape) &&
            dtype_to_double(node->type, node_element(node, 0)) == 0;
 }
 
@@ -115,91 +141,118 @@ static tn_status build_dropout(Op *op) {
     return build_identity(op);
 }
 
-static tn_status reshape_to(Op *op, const Shape *shape) {
-    if (shape_elements(shape) != shape_elements(&op->inputs[0]->shape)) {
-        error_format(op->err, "its elements do not fill the shape %s", shape_text(op->arena, shape));
+/* The elements of the first input and of `shape`, without the open dimensions that divide both. Those
+ * would make a quotient or a condition needlessly long. */
+static void count_elements(const Op *op, const SymShape *shape, Size *own, Size *wanted) {
+    *own = sym_shape_elements(&op->inputs[0]->shape);
+    *wanted = size_of(1);
+    for (int d = 0; d < shape->rank; d++) {
+        Size quotient;
+        if (!size_is_fixed(shape->dims[d]) && size_divide_exactly(*own, shape->dims[d], &quotient))
+            *own = quotient;
+        else
+            *wanted = size_mul(*wanted, shape->dims[d]);
+    }
+}
+
+static tn_status reshape_to(Op *op, const SymShape *shape) {
+    Size own, wanted;
+    count_elements(op, shape, &own, &wanted);
+    if (!op_assume_equal(op, own, wanted)) {
+        error_format(op->err, "its elements do not fill the shape %s", sym_shape_text(op->arena, shape));
         return error_hint(op->err, "check that --shape and --dim give sizes that the model was exported for");
     }
     op->outputs[0] = graph_reshape(op->graph, op->inputs[0], shape);
     return TN_OK;
 }
 
-static int64_t nonzero_product(const Shape *shape) {
-    int64_t product = 1;
+static Size nonzero_product(const SymShape *shape) {
+    Size product = size_of(1);
     for (int d = 0; d < shape->rank; d++)
-        product *= MAX(shape->dims[d], 1);
+        product = size_is(shape->dims[d], 0) ? product : size_mul(product, shape->dims[d]);
     return product;
 }
 
+/* The length that a -1 stands for. `shape` has a 1 in its place. */
+static Size infer_length(const Op *op, const SymShape *shape) {
+    Size own, known;
+    count_elements(op, shape, &own, &known);
+    if (!size_is(known, 0))
+        return size_div(own, known);
+    /* An empty batch, say: the other dimensions still decide. */
+    return size_div(nonzero_product(&op->inputs[0]->shape), nonzero_product(shape));
+}
+
+/* An open size in the shape means itself, even where it is 0. */
 static tn_status build_reshape(Op *op) {
-    const Shape *from = &op->inputs[0]->shape;
+    const SymShape *from = &op->inputs[0]->shape;
     bool zero_copies = !op_int(op, "allowzero", 0);
-    Integers given;
-    TRY(op_list(op, "shape", 1, &given));
+    Sizes given;
+    TRY(op_sizes(op, "shape", 1, &given));
     if (!given.items)
         return error_set(op->err, "it has no shape");
 
-    int64_t *dims = ARENA_NEW(op->arena, int64_t, given.count), inferred = -1;
+    Size *dims = ARENA_NEW(op->arena, Size, given.count);
+    int64_t inferred = -1;
     for (int64_t d = 0; d < given.count; d++) {
-        bool copies = given.items[d] == 0 && zero_copies;
+        bool copies = size_is(given.items[d], 0) && zero_copies;
         if (copies && d >= from->rank)
             return error_set(op->err, "a 0 in its shape copies a dimension that its input lacks");
         dims[d] = copies ? from->dims[d] : given.items[d];
-        if (dims[d] == -1 && inferred < 0)
-            dims[inferred = d] = 1;
+        if (size_is(dims[d], -1) && inferred < 0)
+            dims[inferred = d] = size_of(1);
     }
 
-    Shape shape;
-    TRY(op_shape_from(op, (Integers){dims, given.count}, &shape));
-    int64_t known = shape_elements(&shape);
-    if (inferred >= 0 && known > 0)
-        shape.dims[inferred] = shape_elements(from) / known;
-    else if (inferred >= 0 && zero_copies) /* an empty batch, say: the other dimensions still decide */
-        shape.dims[inferred] = nonzero_product(from) / nonzero_product(&shape);
-    else if (inferred >= 0)
+    SymShape shape;
+    TRY(op_shape_from(op, (Sizes){dims, given.count}, &shape));
+    if (inferred >= 0 && sym_shape_is_empty(&shape) && !zero_copies)
         return error_set(op->err, "with allowzero, its shape cannot have both 0 and -1");
+    if (inferred >= 0)
+        shape.dims[inferred] = infer_length(op, &shape);
     return reshape_to(op, &shape);
 }
 
 static tn_status build_flatten(Op *op) {
-    const Shape *from = &op->inputs[0]->shape;
+    const SymShape *from = &op->inputs[0]->shape;
     int64_t given = op_int(op, "axis", 1);
     int axis = from->rank;
     if (given != from->rank)
         TRY(op_axis(op, given, from->rank, &axis));
-    Shape shape = {2, {1, 1}};
+    SymShape shape = {2, {size_of(1), size_of(1)}};
     for (int d = 0; d < from->rank; d++)
-        shape.dims[d >= axis] *= from->dims[d];
+        shape.dims[d >= axis] = size_mul(shape.dims[d >= axis], from->dims[d]);
     return reshape_to(op, &shape);
 }
 
 static tn_status build_squeeze(Op *op) {
-    const Shape *from = &op->inputs[0]->shape;
+    const SymShape *from = &op->inputs[0]->shape;
     Integers axes;
     uint32_t set = 0;
     TRY(op_list(op, "axes", 1, &axes));
     TRY(op_axis_set(op, axes, from->rank, &set));
-    Shape shape = {0};
+    SymShape shape = {0};
     for (int d = 0; d < from->rank; d++) {
-        if ((set >> d & 1) && from->dims[d] != 1)
+        if ((set >> d & 1) && !op_assume_equal(op, from->dims[d], size_of(1)))
             return error_set(op->err, "dimension %d is not of length 1", d);
-        if (axes.count ? !(set >> d & 1) : from->dims[d] != 1)
+        if (!axes.count && size_bounds(from->dims[d]).low <= 1) /* the rank must not depend on it */
+            TRY(op_require_fixed(op, from, 1U << d));
+        if (axes.count ? !(set >> d & 1) : !size_is(from->dims[d], 1))
             shape.dims[shape.rank++] = from->dims[d];
     }
     return reshape_to(op, &shape);
 }
 
 static tn_status build_unsqueeze(Op *op) {
-    const Shape *from = &op->inputs[0]->shape;
+    const SymShape *from = &op->inputs[0]->shape;
     Integers axes;
     TRY(op_list(op, "axes", 1, &axes));
     if (from->rank + axes.count > SHAPE_MAX_RANK)
         return error_set(op->err, "the result's rank is above the limit of %d", SHAPE_MAX_RANK);
-    Shape shape = {.rank = from->rank + (int)axes.count};
+    SymShape shape = {.rank = from->rank + (int)axes.count};
     uint32_t set = 0;
     TRY(op_axis_set(op, axes, shape.rank, &set));
     for (int d = 0, next = 0; d < shape.rank; d++)
-        shape.dims[d] = set >> d & 1 ? 1 : from->dims[next++];
+        shape.dims[d] = set >> d & 1 ? size_of(1) : from->dims[next++];
     return reshape_to(op, &shape);
 }
 

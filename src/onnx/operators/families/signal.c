@@ -10,7 +10,7 @@
 static const double MEL_KNEE_HERTZ = 700;
 
 /* A table in f64, given in the type that the node asks for. */
-static tn_status give_table(Op *op, const Shape *shape, const TeExpr *body) {
+static tn_status give_table(Op *op, const SymShape *shape, const TeExpr *body) {
     DType type = DTYPE_F32;
     Node *table = NULL;
     TRY(tensor_proto_type(op_int(op, "output_datatype", 1), &type, op->err));
@@ -34,7 +34,7 @@ static tn_status cosine_window(Op *op, const double weights[], int count) {
         sum = te_binary(op->arena, TE_ADD, sum,
                         formula_number(op, te_unary(op->arena, TE_COS, angle), TE_MUL, weights[k]));
     }
-    return give_table(op, &(Shape){.rank = 1, .dims = {size}}, sum);
+    return give_table(op, &(SymShape){.rank = 1, .dims = {size_of(size)}}, sum);
 }
 
 static tn_status build_hann(Op *op) {
@@ -88,7 +88,7 @@ static tn_status build_mel_weights(Op *op) {
     const TeExpr *slope =
         te_select(arena, has_width, formula_number(op, height, TE_MAX, 0), te_number(arena, DTYPE_F64, 0));
     return give_table(
-        op, &(Shape){.rank = 2, .dims = {scale.length / 2 + 1, scale.bands}},
+        op, &(SymShape){.rank = 2, .dims = {size_of(scale.length / 2 + 1), size_of(scale.bands)}},
         te_select(arena, te_binary(arena, TE_EQ, bin, peak), te_number(arena, DTYPE_F64, 1), slope));
 }
 

@@ -27,6 +27,7 @@
     X(MATRIX_OPERATORS)                                                                                      \
     X(MOVEMENT_OPERATORS)                                                                                    \
     X(NORMALIZATION_OPERATORS)                                                                               \
+    X(PAD_OPERATORS)                                                                                         \
     X(POOLING_OPERATORS)                                                                                     \
     X(QUANTISATION_OPERATORS)                                                                                \
     X(RECURRENT_OPERATORS)                                                                                   \

@@ -36,6 +36,11 @@ typedef struct {
     int64_t k;
 } TopK;
 
+/* The number of rows may be open, and their length may not. */
+static int64_t row_length(const Node *rows) {
+    return size_value(rows->shape.dims[1]);
+}
+
 static const TeExpr *as_i32(Op *op, const TeExpr *value) {
     return te_cast(op->arena, DTYPE_I32, value);
 }
@@ -45,12 +50,13 @@ static SortEntry entry_at(Op *op, SortEntries entries, const TeExpr *row, const 
 }
 
 static SortEntries reshape_entries(Op *op, SortEntries entries, int64_t length) {
-    Shape shape = {2, {shape_elements(&entries.values->shape) / length, length}};
+    SymShape shape = {
+        2, {size_div(sym_shape_elements(&entries.values->shape), size_of(length)), size_of(length)}};
     return (SortEntries){graph_reshape(op->graph, entries.values, &shape),
                          graph_reshape(op->graph, entries.tags, &shape)};
 }
 
-static SortEntries map_entries(Op *op, const Shape *shape, SortEntry entry) {
+static SortEntries map_entries(Op *op, const SymShape *shape, SortEntry entry) {
     return (SortEntries){op_map(op, shape, entry.value), op_map(op, shape, entry.tag)};
 }
 
@@ -84,13 +90,13 @@ static const TeExpr *worst_value(const TopK *sorter, DType type) {
 
 static SortEntries sort_by_counting(const TopK *sorter, SortEntries entries) {
     Op *op = sorter->op;
-    const Shape *shape = &entries.values->shape;
-    int64_t length = shape->dims[1];
+    const SymShape *shape = &entries.values->shape;
+    Size length = shape->dims[1];
     const TeExpr *row = expr_axis(op, 0), *own = expr_axis(op, 1), *other = expr_axis(op, 2);
     const TeExpr *is_before =
         comes_before(sorter, entry_at(op, entries, row, other), entry_at(op, entries, row, own));
     const Node *places = compose_reduce(op, shape, TE_ADD, length, as_i32(op, is_before));
-    Shape kept = {2, {shape->dims[0], MIN(length, sorter->k)}};
+    SymShape kept = {2, {shape->dims[0], size_min(length, size_of(sorter->k))}};
     const TeExpr *is_here = expr_binary(op, EXPR_AT(op, places, row, other), TE_EQ, as_i32(op, own));
     const Node *sources =
         compose_reduce(op, &kept, TE_MAX, length,
@@ -107,7 +113,7 @@ static SortEntry run_entry(Op *op, SortEntries runs, int which, const TeExpr *po
 /* Whether the first run has an entry `i`, and it comes before the second's entry `j`. */
 static const TeExpr *first_leads(const TopK *sorter, SortEntries runs, const TeExpr *i, const TeExpr *j) {
     Op *op = sorter->op;
-    int64_t length = runs.values->shape.dims[1];
+    int64_t length = row_length(runs.values);
     const TeExpr *exist =
         expr_binary(op, expr_with(op, i, TE_LT, length), TE_AND, expr_with(op, j, TE_GE, 0));
     const TeExpr *is_before = comes_before(sorter, run_entry(op, runs, 0, i), run_entry(op, runs, 1, j));
@@ -117,15 +123,16 @@ static const TeExpr *first_leads(const TopK *sorter, SortEntries runs, const TeE
 /* Each place in the merged run searches for how many of the entries before it come from the first run. */
 static SortEntries merge_pairs(const TopK *sorter, SortEntries runs) {
     Op *op = sorter->op;
-    int64_t length = runs.values->shape.dims[1], step = 1;
-    Shape shape = {2, {runs.values->shape.dims[0] / 2, MIN(2 * length, sorter->k)}};
+    int64_t length = row_length(runs.values), step = 1;
+    SymShape shape = {
+        2, {size_div(runs.values->shape.dims[0], size_of(2)), size_of(MIN(2 * length, sorter->k))}};
     const TeExpr *place = expr_axis(op, 1), *taken = te_index(op->arena, 0);
     while (step * SEARCH_RADIX <= length)
         step *= SEARCH_RADIX;
     for (; step > 0; step /= SEARCH_RADIX) {
         const TeExpr *i = expr_binary(op, taken, TE_ADD, op_affine(op, expr_axis(op, 2), step, step - 1));
         const TeExpr *j = expr_binary(op, op_affine(op, place, 1, -1), TE_SUB, i);
-        const Node *passed = compose_reduce(op, &shape, TE_ADD, MIN(SEARCH_RADIX - 1, length / step),
+        const Node *passed = compose_reduce(op, &shape, TE_ADD, size_of(MIN(SEARCH_RADIX - 1, length / step)),
                                             as_i32(op, first_leads(sorter, runs, i, j)));
         const TeExpr *gain = op_affine(op, te_cast(op->arena, DTYPE_I64, op_load(op, passed)), step, 0);
         taken = op_load(op, op_map(op, &shape, expr_binary(op, taken, TE_ADD, gain)));
@@ -139,7 +146,8 @@ static SortEntries merge_pairs(const TopK *sorter, SortEntries runs) {
 /* The tags of the best k in each row, in order. */
 static Node *sort(const TopK *sorter, SortEntries entries) {
     Op *op = sorter->op;
-    int64_t rows = entries.values->shape.dims[0], length = entries.values->shape.dims[1], runs = 1;
+    Size rows = entries.values->shape.dims[0];
+    int64_t length = row_length(entries.values), runs = 1;
     if (length <= MAX_COUNTED)
         return sort_by_counting(sorter, entries).tags;
     while (runs * RUN_LENGTH < length)
@@ -150,7 +158,7 @@ static Node *sort(const TopK *sorter, SortEntries entries) {
                          as_i32(op, op_affine(op, column, 1, 2 * (int64_t)MAX_LENGTH))};
     SortEntry padded = choose(op, expr_with(op, column, TE_LT, length),
                               entry_at(op, entries, expr_axis(op, 0), column), padding);
-    entries = map_entries(op, &(Shape){2, {rows, runs * run_length}}, padded);
+    entries = map_entries(op, &(SymShape){2, {rows, size_of(runs * run_length)}}, padded);
     entries = sort_by_counting(sorter, reshape_entries(op, entries, run_length));
     for (; runs > 1; runs /= 2)
         entries = merge_pairs(sorter, entries);
@@ -160,20 +168,20 @@ static Node *sort(const TopK *sorter, SortEntries entries) {
 /* The best value in each block. A short last block repeats its last value. */
 static Node *best_of_blocks(const TopK *sorter, const Node *values, int64_t block) {
     Op *op = sorter->op;
-    int64_t length = values->shape.dims[1];
-    Shape shape = {2, {values->shape.dims[0], ceil_div(length, block)}};
+    int64_t length = row_length(values);
+    SymShape shape = {2, {values->shape.dims[0], size_of(ceil_div(length, block))}};
     const TeExpr *position =
         expr_binary(op, op_affine(op, expr_axis(op, 1), block, 0), TE_ADD, expr_axis(op, 2));
     const TeExpr *value =
         expr_along(op, values, 1, length % block ? expr_with(op, position, TE_MIN, length - 1) : position);
     if (sorter->wants_largest || !dtype_info(values->type)->is_float)
-        return compose_reduce(op, &shape, sorter->wants_largest ? TE_MAX : TE_MIN, block, value);
+        return compose_reduce(op, &shape, sorter->wants_largest ? TE_MAX : TE_MIN, size_of(block), value);
     /* `min` would prefer a NaN, which here leads only a block that has nothing else. */
     const TeExpr *is_number = expr_binary(op, value, TE_EQ, value);
     const Node *min =
-        compose_reduce(op, &shape, TE_MIN, block,
+        compose_reduce(op, &shape, TE_MIN, size_of(block),
                        te_select(op->arena, is_number, value, expr_identity(op, TE_MIN, value->type)));
-    const Node *numbers = compose_reduce(op, &shape, TE_ADD, block, as_i32(op, is_number));
+    const Node *numbers = compose_reduce(op, &shape, TE_ADD, size_of(block), as_i32(op, is_number));
     return op_map(op, &shape,
                   te_select(op->arena, expr_with(op, op_load(op, numbers), TE_GT, 0), op_load(op, min),
                             worst_value(sorter, value->type)));
@@ -182,29 +190,31 @@ static Node *best_of_blocks(const TopK *sorter, const Node *values, int64_t bloc
 /* The positions of the best k in each row, in order. */
 static Node *find_best(const TopK *sorter, Node *values) {
     Op *op = sorter->op;
-    int64_t length = values->shape.dims[1], block = MAX(MIN_BLOCK, MIN_CANDIDATES / sorter->k);
+    int64_t length = row_length(values), block = MAX(MIN_BLOCK, MIN_CANDIDATES / sorter->k);
     if (2 * length <= 3 * sorter->k * block) /* narrowing would leave most of the row */
         return sort(sorter, (SortEntries){values, op_map(op, &values->shape, as_i32(op, expr_axis(op, 1)))});
     const Node *blocks = find_best(sorter, best_of_blocks(sorter, values, block));
     const TeExpr *row = expr_axis(op, 0);
     const TeExpr *start = expr_with(op, EXPR_AT(op, blocks, row, expr_axis(op, 1)), TE_MUL, block);
     const TeExpr *tag = expr_binary(op, start, TE_ADD, as_i32(op, expr_axis(op, 2)));
-    const TeExpr *value =
-        te_select(op->arena, expr_with(op, tag, TE_LT, length),
-                  EXPR_AT(op, values, row, expr_clamp(op, tag, length)), worst_value(sorter, values->type));
+    const TeExpr *value = te_select(op->arena, expr_with(op, tag, TE_LT, length),
+                                    EXPR_AT(op, values, row, expr_clamp(op, tag, size_of(length))),
+                                    worst_value(sorter, values->type));
     SortEntries candidates =
-        map_entries(op, &(Shape){3, {values->shape.dims[0], sorter->k, block}}, (SortEntry){value, tag});
+        map_entries(op, &(SymShape){3, {values->shape.dims[0], size_of(sorter->k), size_of(block)}},
+                    (SortEntry){value, tag});
     return sort(sorter, reshape_entries(op, candidates, sorter->k * block));
 }
 
-static Node *best_positions(const TopK *sorter, Node *x, int axis, const Shape *shape) {
+static Node *best_positions(const TopK *sorter, Node *x, int axis, const SymShape *shape) {
     Graph *graph = sorter->op->graph;
     const int swap[] = {0, 2, 1};
     Node *rows = access_transpose(graph, compose_around(sorter->op, x, axis), swap);
-    const int64_t *dims = rows->shape.dims;
-    Node *best = find_best(sorter, graph_reshape(graph, rows, &(Shape){2, {dims[0] * dims[1], dims[2]}}));
+    const Size *dims = rows->shape.dims;
+    Node *best =
+        find_best(sorter, graph_reshape(graph, rows, &(SymShape){2, {size_mul(dims[0], dims[1]), dims[2]}}));
     best = graph_reshape(graph, op_cast(sorter->op, best, DTYPE_I64),
-                         &(Shape){3, {dims[0], dims[1], sorter->k}});
+                         &(SymShape){3, {dims[0], dims[1], size_of(sorter->k)}});
     return graph_reshape(graph, access_transpose(graph, best, swap), shape);
 }
 
@@ -217,19 +227,20 @@ static tn_status build_top_k(Op *op) {
     if (op_input(op, 1))
         TRY(compose_integer(op, 1, &sorter.k));
 
-    Shape shape = x->shape;
-    int64_t length = shape.dims[axis];
+    SymShape shape = x->shape;
+    int64_t length = 0;
+    TRY(op_fixed(op, shape.dims[axis], &length));
     if (sorter.k < 0 || sorter.k > length)
         return error_set(op->err, "it needs a k from 0 to %" PRId64, length);
-    if (length > MAX_LENGTH || shape_elements(&shape) > SHAPE_MAX_ELEMENTS / 2)
+    if (length > MAX_LENGTH || size_bounds(sym_shape_elements(&shape)).low > SHAPE_MAX_ELEMENTS / 2)
         return error_set(op->err, "it sorts at most %d values along an axis, and %" PRId64 " in all",
                          MAX_LENGTH, SHAPE_MAX_ELEMENTS / 2);
 
-    shape.dims[axis] = sorter.k;
-    Node *positions = shape_elements(&shape) ? best_positions(&sorter, x, axis, &shape)
-                                             : compose_zeros(op, DTYPE_I64, &shape);
+    shape.dims[axis] = size_of(sorter.k);
+    Node *positions = !sym_shape_is_empty(&shape) ? best_positions(&sorter, x, axis, &shape)
+                                                  : compose_zeros(op, DTYPE_I64, &shape);
     op->outputs[0] =
-        op_map(op, &shape, expr_along(op, x, axis, expr_clamp(op, op_load(op, positions), length)));
+        op_map(op, &shape, expr_along(op, x, axis, expr_clamp(op, op_load(op, positions), size_of(length))));
     if (op->output_count > 1)
         op->outputs[1] = positions;
     return TN_OK;

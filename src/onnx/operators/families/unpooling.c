@@ -6,16 +6,19 @@
 
 /* The windows that the columns came from, turned around. */
 static tn_status read_blocks(Op *op, SlidingWindow *window) {
-    Integers image_sizes, block_sizes;
-    Shape image, block;
-    TRY(op_list(op, "image_shape", 1, &image_sizes));
-    TRY(op_list(op, "block_shape", 2, &block_sizes));
+    Sizes image_sizes, block_sizes;
+    SymShape image, block;
+    TRY(op_sizes(op, "image_shape", 1, &image_sizes));
+    TRY(op_sizes(op, "block_shape", 2, &block_sizes));
     TRY(op_shape_from(op, image_sizes, &image));
     TRY(op_shape_from(op, block_sizes, &block));
-    if (image.rank < 1 || image.rank > WINDOW_MAX_RANK || block.rank != image.rank || !shape_elements(&block))
+    if (image.rank < 1 || image.rank > WINDOW_MAX_RANK || block.rank != image.rank ||
+        sym_shape_is_empty(&block))
         return error_set(op->err, "its image_shape and block_shape must both have 1 to %d positive values",
                          WINDOW_MAX_RANK);
-    TRY(window_read_steps(op, image.rank, image.dims, block.dims, window));
+    TRY(op_require_fixed(op, &block, ~0U));
+    Shape kernel = sym_shape_value(&block);
+    TRY(window_read_steps(op, image.rank, image.dims, kernel.dims, window));
     TRY(window_slide(op, false, window));
     for (int d = 0; d < window->rank; d++) {
         window->axes[d].input = window->axes[d].output;
@@ -29,14 +32,17 @@ static tn_status build_col2im(Op *op) {
     SlidingWindow window;
     TRY(read_blocks(op, &window));
 
-    Shape split = {2 + 2 * window.rank, {x->shape.dims[0], x->shape.dims[1] / window_points(&window)}};
+    SymShape split = {2 + 2 * window.rank,
+                      {x->shape.dims[0], size_div(x->shape.dims[1], size_of(window_points(&window)))}};
+    Size places = size_of(1);
     for (int d = 0; d < window.rank; d++) {
-        split.dims[2 + d] = window.axes[d].kernel;
+        places = size_mul(places, window.axes[d].input);
+        split.dims[2 + d] = size_of(window.axes[d].kernel);
         split.dims[2 + window.rank + d] = window.axes[d].input;
     }
-    TRY(shape_check(&split, op->err));
-    if (x->shape.rank != 3 || x->shape.dims[1] % window_points(&window) ||
-        shape_elements(&split) != shape_elements(&x->shape))
+    TRY(op_check_shape(op, &split));
+    if (x->shape.rank != 3 || !op_assume_multiple(op, x->shape.dims[1], window_points(&window)) ||
+        !op_assume_equal(op, places, x->shape.dims[2]))
         return error_set(op->err, "its data does not hold one column for each place of the block");
 
     bool is_bool = x->type == DTYPE_BOOL;
@@ -48,14 +54,14 @@ static tn_status build_col2im(Op *op) {
     access_axes(op->graph, 2, at);
     const TeExpr *exists = phases_gather(op, &window, &stage, at + 2, at + 2 + window.rank);
     stage.body = or_zero(op, exists, access_at(op->graph, x, at));
-    Shape shape = window_output_shape(&window, split.dims[0], split.dims[1]);
+    SymShape shape = window_output_shape(&window, split.dims[0], split.dims[1]);
     TRY(op_compute(op, &shape, stage, &x));
     op->outputs[0] = op_cast(op, x, op->inputs[0]->type);
     return TN_OK;
 }
 
 /* For each place, the last element whose index names it, or -1: among all, or among the windows there. */
-static tn_status find_sources(Op *op, const SlidingWindow *window, const Shape *shape, Node **sources) {
+static tn_status find_sources(Op *op, const SlidingWindow *window, const SymShape *shape, Node **sources) {
     const Node *indices = op->inputs[1];
     Stage stage = {.reducer = TE_MAX};
     const TeExpr *place[SHAPE_MAX_RANK], *at[SHAPE_MAX_RANK], *points[WINDOW_MAX_RANK], *exists = always(op);
@@ -73,78 +79,81 @@ static tn_status find_sources(Op *op, const SlidingWindow *window, const Shape *
 }
 
 /* A single value: whether any index lies outside the result, or outside its own window if that is given. */
-static Node *find_bad_indices(Op *op, const SlidingWindow *window, const Shape *shape) {
+static Node *find_bad_indices(Op *op, const SlidingWindow *window, const SymShape *shape) {
     const Node *indices = op->inputs[1];
-    const TeExpr *index = op_load(op, indices), *is_fine = is_below(op, index, shape_elements(shape));
+    const TeExpr *index = op_load(op, indices), *is_fine = is_below(op, index, sym_shape_elements(shape));
     for (int d = shape->rank - 1; window && d >= 0; d--) {
         WindowAxis axis = d >= 2 ? window->axes[d - 2] : (WindowAxis){.kernel = 1, .stride = 1};
-        const TeExpr *point = minus(op, by_index(op, index, TE_MOD, shape->dims[d]),
-                                    op_affine(op, te_axis(op->arena, d), axis.stride, -axis.before));
-        is_fine = both(op, is_fine, is_below(op, point, axis.kernel));
-        index = by_index(op, index, TE_DIV, shape->dims[d]);
+        const TeExpr *point = minus(
+            op, by_size(op, index, TE_MOD, shape->dims[d]),
+            op_shift(op, op_affine(op, te_axis(op->arena, d), axis.stride, 0), size_times(axis.before, -1)));
+        is_fine = both(op, is_fine, is_below(op, point, size_of(axis.kernel)));
+        index = by_size(op, index, TE_DIV, shape->dims[d]);
     }
     const TeExpr *is_stray = te_cast(op->arena, DTYPE_I32, te_unary(op->arena, TE_NOT, is_fine));
     return op_reduce(op, op_map(op, &indices->shape, is_stray), TE_MAX, ~0U);
 }
 
-static tn_status unpooled_shape(Op *op, const SlidingWindow *window, Shape *shape) {
+static tn_status unpooled_shape(Op *op, const SlidingWindow *window, SymShape *shape) {
     *shape = op->inputs[0]->shape;
     for (int d = 0; d < window->rank; d++)
-        shape->dims[d + 2] =
-            phases_full_length(&window->axes[d]) - window->axes[d].before - window->axes[d].after;
+        shape->dims[d + 2] = size_sub(phases_full_length(&window->axes[d]),
+                                      size_add(window->axes[d].before, window->axes[d].after));
     if (!op_input(op, 2))
-        return shape_check(shape, op->err);
-    Integers given;
-    TRY(op_list(op, "output_shape", 2, &given));
+        return op_check_shape(op, shape);
+    Sizes given;
+    TRY(op_sizes(op, "output_shape", 2, &given));
     if (given.count != shape->rank)
         return error_set(op->err, "its output_shape must have %d values", shape->rank);
-    Shape inferred = *shape;
+    SymShape inferred = *shape;
     TRY(op_shape_from(op, given, shape));
-    if (op->file->opset >= 22 || shape_equal(shape, &inferred))
+    if (op->file->opset >= 22 || op_assume_shape(op, shape, &inferred))
         return TN_OK;
     error_format(op->err,
                  "before opset 22, ONNX leaves open whether its indices count in its output_shape or in %s",
-                 shape_text(op->arena, &inferred));
+                 sym_shape_text(op->arena, &inferred));
     return error_hint(op->err, "export for opset 22 or later, where they count in output_shape");
 }
 
 /* The elements that `senders` name, or zero for -1. Flattening makes this gather a task of its own. The tuner
  * can then fill its indices with values in range, and those of the search before it with any values. */
 static Node *fetch(Op *op, Node *x, Node *sources) {
-    int64_t count = shape_elements(&x->shape);
-    Shape flat = {1, {shape_elements(&sources->shape)}};
+    Size count = sym_shape_elements(&x->shape);
+    SymShape flat = {1, {sym_shape_elements(&sources->shape)}};
     const TeExpr *sender = op_load(op, graph_reshape(op->graph, sources, &flat));
-    x = graph_reshape(op->graph, x, &(Shape){1, {count}});
-    const TeExpr *value = count ? access_at(op->graph, x, &sender) : te_number(op->arena, x->type, 0);
+    x = graph_reshape(op->graph, x, &(SymShape){1, {count}});
+    const TeExpr *value =
+        !size_is(count, 0) ? access_at(op->graph, x, &sender) : te_number(op->arena, x->type, 0);
     Node *fetched = op_map(op, &flat, or_zero(op, by_index(op, sender, TE_GE, 0), value));
     return graph_reshape(op->graph, fetched, &sources->shape);
 }
 
-/* An index may name any place, but searching for that takes quadratic time. Large layers look only where a
- * MaxPool can have pointed. A stray index fails the run, by sending the last load out of range. */
+/* An index may name any place, but searching for that takes quadratic time. Large or open layers look only
+ * where a MaxPool can have pointed. A stray index fails the run, by sending the last load out of range. */
 static tn_status build_max_unpool(Op *op) {
-    static const double MAX_COMPARISONS = 1 << 22;
+    enum { MAX_COMPARISONS = 1 << 22 };
     Node *x = op->inputs[0], *sources = NULL;
     SlidingWindow window;
-    Shape shape;
+    SymShape shape;
     TRY(window_read(op, NULL, &window));
     TRY(unpooled_shape(op, &window, &shape));
-    if (op->inputs[1]->type != DTYPE_I64 || !shape_equal(&op->inputs[1]->shape, &x->shape))
+    if (op->inputs[1]->type != DTYPE_I64 || !op_assume_shape(op, &op->inputs[1]->shape, &x->shape))
         return error_set(op->err, "it needs an i64 index for each element of its data");
     for (int d = 0; d < window.rank; d++)
         if (window.axes[d].dilation != 1)
             return error_set(op->err, "it takes no dilations");
 
-    int64_t count = shape_elements(&x->shape);
+    Size count = sym_shape_elements(&x->shape);
     const SlidingWindow *near =
-        (double)count * (double)shape_elements(&shape) > MAX_COMPARISONS ? &window : NULL;
-    if (near && (shape.dims[0] != x->shape.dims[0] || shape.dims[1] != x->shape.dims[1]))
+        !size_at_most(size_mul(count, sym_shape_elements(&shape)), size_of(MAX_COMPARISONS)) ? &window : NULL;
+    if (near && !(op_assume_equal(op, shape.dims[0], x->shape.dims[0]) &&
+                  op_assume_equal(op, shape.dims[1], x->shape.dims[1])))
         return error_set(op->err, "its output_shape must keep the batch and the channels");
 
     TRY(find_sources(op, near, &shape, &sources));
     const TeExpr *has_strays = by_number(op, op_load(op, find_bad_indices(op, near, &shape)), TE_GT, 0);
-    sources = op_map(op, &shape,
-                     te_select(op->arena, has_strays, te_index(op->arena, count), op_load(op, sources)));
+    sources =
+        op_map(op, &shape, te_select(op->arena, has_strays, te_size(op->arena, count), op_load(op, sources)));
     op->outputs[0] = fetch(op, x, sources);
     return TN_OK;
 }

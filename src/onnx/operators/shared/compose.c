@@ -1,6 +1,8 @@
 #include "onnx/operators/shared/compose.h"
 
 #include "base/integer.h"
+#include "graph/closed_size.h"
+#include "graph/shape_values.h"
 #include "te/scalar.h"
 
 #include <inttypes.h>
@@ -18,6 +20,10 @@ const TeExpr *expr_with(Op *op, const TeExpr *a, TeOp how, int64_t number) {
     return expr_binary(op, a, how, te_cast(op->arena, a->type, te_index(op->arena, number)));
 }
 
+const TeExpr *expr_with_size(Op *op, const TeExpr *a, TeOp how, Size size) {
+    return expr_binary(op, a, how, op_size_as(op, a->type, size));
+}
+
 const TeExpr *expr_sigmoid(Op *op, const TeExpr *x) {
     const TeExpr *power = te_unary(op->arena, TE_EXP, te_unary(op->arena, TE_NEG, x));
     return expr_binary(op, te_number(op->arena, x->type, 1), TE_DIV, expr_with(op, power, TE_ADD, 1));
@@ -27,13 +33,14 @@ const TeExpr *expr_identity(Op *op, TeOp reducer, DType type) {
     return te_literal(op->arena, type, te_scalar_identity(reducer, type));
 }
 
-const TeExpr *expr_clamp(Op *op, const TeExpr *index, int64_t length) {
-    return expr_with(op, expr_with(op, te_cast(op->arena, DTYPE_I64, index), TE_MAX, 0), TE_MIN, length - 1);
+const TeExpr *expr_clamp(Op *op, const TeExpr *index, Size length) {
+    return expr_with_size(op, expr_with(op, te_cast(op->arena, DTYPE_I64, index), TE_MAX, 0), TE_MIN,
+                          size_plus(length, -1));
 }
 
-const TeExpr *expr_wrap(Op *op, const TeExpr *index, int64_t length) {
+const TeExpr *expr_wrap(Op *op, const TeExpr *index, Size length) {
     index = te_cast(op->arena, DTYPE_I64, index);
-    return te_select(op->arena, expr_with(op, index, TE_LT, 0), op_affine(op, index, 1, length), index);
+    return te_select(op->arena, expr_with(op, index, TE_LT, 0), op_shift(op, index, length), index);
 }
 
 const TeExpr *expr_along(Op *op, const Node *node, int axis, const TeExpr *index) {
@@ -44,23 +51,24 @@ const TeExpr *expr_along(Op *op, const Node *node, int axis, const TeExpr *index
 }
 
 const TeExpr *expr_parameter(Op *op, int64_t value) {
-    return op_load(op, compose_constant(op, DTYPE_I64, &(Shape){0}, &value));
+    return op_load(op, compose_constant(op, DTYPE_I64, &(SymShape){0}, &value));
 }
 
-Node *compose_constant(Op *op, DType type, const Shape *shape, const void *values) {
-    return graph_constant(op->graph, type, shape, g_bytes_new(values, shape_bytes(shape, type)));
+Node *compose_constant(Op *op, DType type, const SymShape *shape, const void *values) {
+    return graph_constant(op->graph, type, shape,
+                          g_bytes_new(values, (size_t)size_value(sym_shape_bytes(shape, type))));
 }
 
-Node *compose_zeros(Op *op, DType type, const Shape *shape) {
+Node *compose_zeros(Op *op, DType type, const SymShape *shape) {
     return op_map(op, shape, te_number(op->arena, type, 0));
 }
 
-Node *compose_reduce(Op *op, const Shape *shape, TeOp reducer, int64_t extent, const TeExpr *body) {
+Node *compose_reduce(Op *op, const SymShape *shape, TeOp reducer, Size extent, const TeExpr *body) {
     Stage stage = {.body = body, .reduce_count = 1, .reduce_extents = {extent}, .reducer = reducer};
     return graph_compute(op->graph, shape, stage);
 }
 
-Node *compose_product(Op *op, const Shape *shape, int64_t extent, const TeExpr *a, const TeExpr *b) {
+Node *compose_product(Op *op, const SymShape *shape, Size extent, const TeExpr *a, const TeExpr *b) {
     Stage stage = {.body = expr_binary(op, a, TE_MUL, b),
                    .reduce_count = 1,
                    .reduce_extents = {extent},
@@ -69,25 +77,29 @@ Node *compose_product(Op *op, const Shape *shape, int64_t extent, const TeExpr *
     return graph_compute(op->graph, shape, stage);
 }
 
-static Shape shape_around(const Shape *shape, int axis) {
-    Shape around = {3, {1, 1, 1}};
-    for (int d = 0; d < shape->rank; d++)
-        around.dims[(d >= axis) + (d > axis)] *= shape->dims[d];
+static SymShape shape_around(const SymShape *shape, int axis) {
+    SymShape around = {3, {size_of(1), size_of(1), size_of(1)}};
+    for (int d = 0; d < shape->rank; d++) {
+        Size *part = &around.dims[(d >= axis) + (d > axis)];
+        *part = size_mul(*part, shape->dims[d]);
+    }
     return around;
 }
 
-Node *compose_slice(Op *op, Node *node, int axis, int64_t begin, int64_t length) {
-    Shape shape = node->shape, around = shape_around(&shape, axis);
+Node *compose_slice(Op *op, Node *node, int axis, Size begin, Size length) {
+    SymShape shape = node->shape, around = shape_around(&shape, axis);
     shape.dims[axis] = length;
-    if (node->kind != NODE_CONSTANT || around.dims[0] != 1 || shape_elements(&shape) == 0)
-        return op_map(op, &shape, expr_along(op, node, axis, op_affine(op, expr_axis(op, axis), 1, begin)));
-    size_t row_bytes = (size_t)(around.dims[2] * dtype_info(node->type)->bytes);
-    GBytes *rows = g_bytes_new_from_bytes(node->data, (size_t)begin * row_bytes, (size_t)length * row_bytes);
+    if (node->kind != NODE_CONSTANT || !size_is(around.dims[0], 1) || sym_shape_is_empty(&shape) ||
+        !size_is_fixed(begin) || !size_is_fixed(length))
+        return op_map(op, &shape, expr_along(op, node, axis, op_shift(op, expr_axis(op, axis), begin)));
+    size_t row_bytes = (size_t)(size_value(around.dims[2]) * dtype_info(node->type)->bytes);
+    GBytes *rows = g_bytes_new_from_bytes(node->data, (size_t)size_value(begin) * row_bytes,
+                                          (size_t)size_value(length) * row_bytes);
     return graph_constant(op->graph, node->type, &shape, rows);
 }
 
 Node *compose_around(Op *op, Node *node, int axis) {
-    Shape shape = shape_around(&node->shape, axis);
+    SymShape shape = shape_around(&node->shape, axis);
     return graph_reshape(op->graph, node, &shape);
 }
 
@@ -96,17 +108,17 @@ Node *compose_widen(Op *op, Node *node) {
 }
 
 static tn_status join(Op *op, Node *const parts[], int64_t count, int axis, Node **result) {
-    Shape shape = parts[0]->shape;
+    SymShape shape = parts[0]->shape;
     for (int64_t i = 1; i < count; i++)
-        shape.dims[axis] += parts[i]->shape.dims[axis];
+        shape.dims[axis] = size_add(shape.dims[axis], parts[i]->shape.dims[axis]);
     const TeExpr *body = NULL, *position = expr_axis(op, axis);
-    int64_t end = shape.dims[axis];
+    Size end = shape.dims[axis];
     for (int64_t i = count - 1; i >= 0; i--) {
-        int64_t begin = end - parts[i]->shape.dims[axis];
-        if (begin == end)
+        Size begin = size_sub(end, parts[i]->shape.dims[axis]);
+        if (size_equal(begin, end))
             continue;
-        const TeExpr *load = expr_along(op, parts[i], axis, op_affine(op, position, 1, -begin));
-        body = body ? te_select(op->arena, expr_with(op, position, TE_LT, end), load, body) : load;
+        const TeExpr *load = expr_along(op, parts[i], axis, op_shift(op, position, size_times(begin, -1)));
+        body = body ? te_select(op->arena, expr_with_size(op, position, TE_LT, end), load, body) : load;
         end = begin;
     }
     return op_compute(op, &shape, (Stage){.body = body ? body : op_load(op, parts[0])}, result);
@@ -125,11 +137,11 @@ bool compose_has_output(const Op *op, int output) {
     return output < op->output_count && *op->proto->output[output];
 }
 
-tn_status compose_require_shape(const Op *op, int input, const Shape *shape) {
+tn_status compose_require_shape(const Op *op, int input, const SymShape *shape) {
     const Node *node = op_input(op, input);
-    if (node && !shape_equal(&node->shape, shape))
+    if (node && !op_assume_shape(op, &node->shape, shape))
         return error_set(op->err, "its input \"%s\" must have the shape %s", op->proto->input[input],
-                         shape_text(op->arena, shape));
+                         sym_shape_text(op->arena, shape));
     return TN_OK;
 }
 
@@ -139,34 +151,49 @@ tn_status compose_require_indices(const Op *op, const Node *node) {
     return TN_OK;
 }
 
-tn_status compose_integer(Op *op, int input, int64_t *value) {
+tn_status compose_size(Op *op, int input, Size *size) {
     const Node *node = op->inputs[input];
-    TRY(op_require_constant(op, input));
-    if (shape_elements(&node->shape) != 1)
+    TRY(op_require_shape_values(op, input));
+    if (!sym_shape_is_single(&node->shape))
         return error_set(op->err, "its input \"%s\" must be one value", op->proto->input[input]);
-    *value = te_scalar_cast(node->type, DTYPE_I64, node_element(node, 0)).integer;
-    return TN_OK;
+    *size = closed_size(op->graph, te_cast(op->arena, DTYPE_I64, shape_values_element(op->graph, node, 0)));
+    return size_is_valid(*size) ? TN_OK : op_require_constant(op, input);
 }
 
-tn_status compose_check_known(const Op *op, const Node *node, int64_t min, int64_t end) {
+tn_status compose_integer(Op *op, int input, int64_t *value) {
+    Size size = size_of(0);
+    TRY(compose_size(op, input, &size));
+    return op_fixed(op, size, value);
+}
+
+tn_status compose_check_known(const Op *op, const Node *node, Size min, Size end) {
     TRY(compose_require_indices(op, node));
-    int64_t count = shape_elements(&node->shape);
-    if (min >= end && count > 0)
+    if (sym_shape_is_empty(&node->shape))
+        return TN_OK;
+    if (size_at_most(end, min))
         return error_set(op->err, "it indexes an empty dimension");
-    for (int64_t i = 0; node->kind == NODE_CONSTANT && i < count; i++) {
-        int64_t index = node_element(node, i).integer;
-        if (index >= min && index < end)
-            continue;
-        if (min == -end)
-            return error_set(op->err, "index %" PRId64 " is out of range for length %" PRId64, index, end);
-        return error_set(op->err, "%" PRId64 " is out of the range from %" PRId64 " to %" PRId64, index, min,
-                         end - 1);
+    if (node->kind != NODE_CONSTANT)
+        return TN_OK;
+
+    int64_t least = INT64_MAX, greatest = INT64_MIN;
+    for (int64_t i = node_element_count(node) - 1; i >= 0; i--) {
+        least = MIN(least, node_element(node, i).integer);
+        greatest = MAX(greatest, node_element(node, i).integer);
     }
-    return TN_OK;
+    bool is_too_high = !op_assume_at_most(op, size_of(greatest), size_plus(end, -1));
+    if (!is_too_high && op_assume_at_most(op, min, size_of(least)))
+        return TN_OK;
+
+    int64_t index = is_too_high ? greatest : least;
+    if (size_is(size_add(min, end), 0))
+        return error_set(op->err, "index %" PRId64 " is out of range for length %s", index,
+                         size_text(op->arena, end));
+    return error_set(op->err, "%" PRId64 " is out of the range from %s to %s", index,
+                     size_text(op->arena, min), size_text(op->arena, size_plus(end, -1)));
 }
 
 /* Only a load can fail a run, so a bad value reads past the end of a table that holds one zero. */
-tn_status compose_checked(Op *op, Node *node, int64_t min, int64_t end, Node **result) {
+tn_status compose_checked(Op *op, Node *node, Size min, Size end, Node **result) {
     TRY(compose_check_known(op, node, min, end));
     if (node->kind == NODE_CONSTANT) {
         *result = op_cast(op, node, DTYPE_I64);
@@ -174,8 +201,8 @@ tn_status compose_checked(Op *op, Node *node, int64_t min, int64_t end, Node **r
     }
     const TeExpr *value = te_cast(op->arena, DTYPE_I64, op_load(op, node));
     const TeExpr *is_outside =
-        expr_binary(op, expr_with(op, value, TE_LT, min), TE_OR, expr_with(op, value, TE_GE, end));
-    const Node *table = compose_zeros(op, DTYPE_I64, &(Shape){1, {1}});
+        expr_binary(op, expr_with_size(op, value, TE_LT, min), TE_OR, expr_with_size(op, value, TE_GE, end));
+    const Node *table = compose_zeros(op, DTYPE_I64, &(SymShape){1, {size_of(1)}});
     const TeExpr *zero = EXPR_AT(op, table, te_cast(op->arena, DTYPE_I64, is_outside));
     *result = op_map(op, &node->shape, expr_binary(op, value, TE_ADD, zero));
     return TN_OK;
@@ -186,7 +213,7 @@ tn_status compose_optional_number(Op *op, int input, const char *name, double *v
     if (!node)
         return TN_OK;
     TRY(op_require_constant(op, input));
-    if (shape_elements(&node->shape) != 1)
+    if (!sym_shape_is_single(&node->shape))
         return error_set(op->err, "its %s must be one value", name);
     *value = dtype_to_double(node->type, node_element(node, 0));
     return TN_OK;

@@ -11,13 +11,14 @@ const TeExpr *expr_axis(Op *op, int axis);
 const TeExpr *expr_binary(Op *op, const TeExpr *a, TeOp how, const TeExpr *b);
 /* `a how number`, in the type of `a`. */
 const TeExpr *expr_with(Op *op, const TeExpr *a, TeOp how, int64_t number);
+const TeExpr *expr_with_size(Op *op, const TeExpr *a, TeOp how, Size size);
 const TeExpr *expr_sigmoid(Op *op, const TeExpr *x);
 /* The value that a reducer starts from. */
 const TeExpr *expr_identity(Op *op, TeOp reducer, DType type);
 /* An integer as an index, held inside [0, length). */
-const TeExpr *expr_clamp(Op *op, const TeExpr *index, int64_t length);
+const TeExpr *expr_clamp(Op *op, const TeExpr *index, Size length);
 /* An integer as an index, where a negative one counts from the end. */
-const TeExpr *expr_wrap(Op *op, const TeExpr *index, int64_t length);
+const TeExpr *expr_wrap(Op *op, const TeExpr *index, Size length);
 /* `node` at the stage's own indices, except along one axis. */
 const TeExpr *expr_along(Op *op, const Node *node, int axis, const TeExpr *index);
 /* A number that is read from a constant, so that stages which differ only in it are one task. */
@@ -25,13 +26,13 @@ const TeExpr *expr_parameter(Op *op, int64_t value);
 
 /* Stages. Their shapes are the caller's to check. */
 
-Node *compose_constant(Op *op, DType type, const Shape *shape, const void *values);
-Node *compose_zeros(Op *op, DType type, const Shape *shape);
+Node *compose_constant(Op *op, DType type, const SymShape *shape, const void *values);
+Node *compose_zeros(Op *op, DType type, const SymShape *shape);
 /* A reduction over one axis, which is numbered as the shape's rank. */
-Node *compose_reduce(Op *op, const Shape *shape, TeOp reducer, int64_t extent, const TeExpr *body);
+Node *compose_reduce(Op *op, const SymShape *shape, TeOp reducer, Size extent, const TeExpr *body);
 /* The same for a sum of `a * b`, laid out as a matrix product is. */
-Node *compose_product(Op *op, const Shape *shape, int64_t extent, const TeExpr *a, const TeExpr *b);
-Node *compose_slice(Op *op, Node *node, int axis, int64_t begin, int64_t length);
+Node *compose_product(Op *op, const SymShape *shape, Size extent, const TeExpr *a, const TeExpr *b);
+Node *compose_slice(Op *op, Node *node, int axis, Size begin, Size length);
 /* `node` as [all before the axis, the axis, all after it]. */
 Node *compose_around(Op *op, Node *node, int axis);
 /* f16 and bf16 as f32; anything else, null too, as it is. */
@@ -48,15 +49,17 @@ MUST_USE tn_status compose_concat(Op *op, Node *const parts[], int64_t count, in
 /* Whether the node names this output. */
 bool compose_has_output(const Op *op, int output);
 /* Fails if the input is there and has another shape. */
-MUST_USE tn_status compose_require_shape(const Op *op, int input, const Shape *shape);
+MUST_USE tn_status compose_require_shape(const Op *op, int input, const SymShape *shape);
 MUST_USE tn_status compose_require_indices(const Op *op, const Node *node);
 /* Fails unless the input, which is there, is one constant number. A float is truncated. */
 MUST_USE tn_status compose_integer(Op *op, int input, int64_t *value);
+/* The same for a number that may follow from open sizes. */
+MUST_USE tn_status compose_size(Op *op, int input, Size *size);
 /* These read an input that is one constant number, and leave `*value` alone if it is omitted. `name` is for
  * messages. The second fails unless the number is whole and at least `min`. */
 MUST_USE tn_status compose_optional_number(Op *op, int input, const char *name, double *value);
 MUST_USE tn_status compose_optional_integer(Op *op, int input, const char *name, int64_t min, int64_t *value);
 /* Fails unless `node` holds indices in [min, end), as far as they are known. */
-MUST_USE tn_status compose_check_known(const Op *op, const Node *node, int64_t min, int64_t end);
+MUST_USE tn_status compose_check_known(const Op *op, const Node *node, Size min, Size end);
 /* The same, and gives them as i64 from a stage that fails the run if one is outside. */
-MUST_USE tn_status compose_checked(Op *op, Node *node, int64_t min, int64_t end, Node **result);
+MUST_USE tn_status compose_checked(Op *op, Node *node, Size min, Size end, Node **result);

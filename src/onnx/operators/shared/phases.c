@@ -18,7 +18,7 @@ PhasePosition phases_position(Op *op, const WindowAxis *axis, int d) {
     int64_t inverse = 1;
     while (cycle.period > 1 && inverse * cycle.step % cycle.period != 1)
         inverse++;
-    const TeExpr *place = op_affine(op, te_axis(op->arena, d), 1, axis->before);
+    const TeExpr *place = op_shift(op, te_axis(op->arena, d), axis->before);
     const TeExpr *phase = op_affine(op, by_index(op, place, TE_DIV, cycle.common), inverse, 0);
     phase = by_index(op, phase, TE_MOD, cycle.period);
     const TeExpr *start =
@@ -34,7 +34,8 @@ const TeExpr *phases_gather(Op *op, const SlidingWindow *window, Stage *stage, c
         const WindowAxis *axis = &window->axes[d];
         PhasePeriod cycle = phases_period(axis);
         PhasePosition place = phases_position(op, axis, d + 2);
-        const TeExpr *tap = reduce_over(op, stage, window->rank + 2, ceil_div(axis->kernel, cycle.period));
+        const TeExpr *tap =
+            reduce_over(op, stage, window->rank + 2, size_of(ceil_div(axis->kernel, cycle.period)));
         points[d] = plus(op, op_affine(op, tap, cycle.period, 0), place.phase);
         elements[d] = minus(op, place.slot, op_affine(op, tap, cycle.step, 0));
         exists = both(op, both(op, exists, place.is_reached), is_below(op, elements[d], axis->input));
@@ -44,6 +45,6 @@ const TeExpr *phases_gather(Op *op, const SlidingWindow *window, Stage *stage, c
     return exists;
 }
 
-int64_t phases_full_length(const WindowAxis *axis) {
-    return (axis->input - 1) * axis->stride + window_span(axis);
+Size phases_full_length(const WindowAxis *axis) {
+    return window_reach(axis, axis->input);
 }

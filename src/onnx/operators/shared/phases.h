@@ -23,7 +23,7 @@ PhasePeriod phases_period(const WindowAxis *axis);
 /* Of the result's dimension `d`. */
 PhasePosition phases_position(Op *op, const WindowAxis *axis, int d);
 /* How far all windows reach, before padding is cut off. */
-int64_t phases_full_length(const WindowAxis *axis);
+Size phases_full_length(const WindowAxis *axis);
 /* Sets the kernel point and the element that each place gathers, along new reduction axes. Returns whether
  * they exist. */
 const TeExpr *phases_gather(Op *op, const SlidingWindow *window, Stage *stage, const TeExpr *points[],

@@ -15,16 +15,18 @@ static double rounded(const ResizeMethod *method, double value) {
 }
 
 static double crop_position(const ResizeMethod *method, const ResizeAxis *stretch, double at) {
-    double last = (double)(stretch->from - 1);
-    if (stretch->to == 1)
+    double last = (double)(size_value(stretch->from) - 1);
+    if (size_value(stretch->to) == 1)
         return rounded(method, stretch->start + stretch->end) * last / 2;
     double reach =
         rounded(method, rounded(method, at * rounded(method, stretch->end - stretch->start)) * last);
-    return rounded(method, stretch->start * last) + rounded(method, reach / (double)(stretch->to - 1));
+    return rounded(method, stretch->start * last) +
+           rounded(method, reach / (double)(size_value(stretch->to) - 1));
 }
 
 double resample_position(const ResizeMethod *method, const ResizeAxis *stretch, int64_t element) {
-    double at = (double)element, from = (double)stretch->from, to = (double)stretch->to;
+    double at = (double)element, from = (double)size_value(stretch->from),
+           to = (double)size_value(stretch->to);
     double scale = rounded(method, stretch->scale), centre = rounded(method, (at + 0.5) / scale);
     switch (method->mapping) {
     case MAP_HALF_PIXEL_SYMMETRIC: {
@@ -41,17 +43,19 @@ double resample_position(const ResizeMethod *method, const ResizeAxis *stretch, 
     }
 }
 
-static Node *table_of(Op *op, DType type, const Shape *shape, void *values) {
-    return graph_constant(op->graph, type, shape, g_bytes_new_take(values, shape_bytes(shape, type)));
+static Node *table_of(Op *op, DType type, const SymShape *shape, void *values) {
+    return graph_constant(op->graph, type, shape,
+                          g_bytes_new_take(values, (size_t)size_value(sym_shape_bytes(shape, type))));
 }
 
 /* An expression for sources[axis d], which it takes over: a division for a whole factor up, a product for a
  * whole factor down, and else a look-up. */
 static const TeExpr *source_index(Op *op, const ResizeAxis *stretch, int64_t *sources, int d) {
-    int64_t count = stretch->to, first_run = 1;
+    int64_t count = size_value(stretch->to), first_run = 1;
     while (first_run < count && sources[first_run] == sources[0])
         first_run++;
-    int64_t repeats = MAX(count / stretch->from, 1), shift = (sources[0] + 1) * repeats - first_run;
+    int64_t repeats = MAX(count / size_value(stretch->from), 1),
+            shift = (sources[0] + 1) * repeats - first_run;
     int64_t step = count > 1 ? sources[1] - sources[0] : 0;
     bool is_divided = true, is_affine = step >= 0;
     for (int64_t i = 0; i < count; i++) {
@@ -60,33 +64,72 @@ static const TeExpr *source_index(Op *op, const ResizeAxis *stretch, int64_t *so
     }
     const TeExpr *element = te_axis(op->arena, d);
     if (!is_divided && !is_affine)
-        return access_at(op->graph, table_of(op, DTYPE_I64, &(Shape){1, {count}}, sources), &element);
+        return access_at(op->graph, table_of(op, DTYPE_I64, &(SymShape){1, {size_of(count)}}, sources),
+                         &element);
     int64_t first = sources[0];
     g_free(sources);
     return is_affine ? op_affine(op, element, step, first)
                      : by_index(op, op_affine(op, element, 1, shift), TE_DIV, repeats);
 }
 
-/* Clamps an index that runs between `a` and `b`, on the sides where it must. */
-static const TeExpr *keep_inside(Op *op, const TeExpr *index, int64_t a, int64_t b, int64_t length) {
-    if (MIN(a, b) < 0)
+/* The index of each element's first tap, and how far it gets outside the data. */
+typedef struct {
+    const TeExpr *index;
+    int64_t least, excess; /* the lowest index; the highest, less the data's last */
+} TapIndex;
+
+static TapIndex tap_index(Op *op, const ResizeAxis *stretch, int64_t *sources, int d) {
+    int64_t first = sources[0], last = sources[size_value(stretch->to) - 1];
+    return (TapIndex){source_index(op, stretch, sources, d), MIN(first, last),
+                      MAX(first, last) + 1 - size_value(stretch->from)};
+}
+
+/* The index of a tap that is between `least` and `most`, clamped on the sides where it must be. */
+static const TeExpr *keep_inside(Op *op, const TapIndex *first, const TeExpr *tap, int64_t least,
+                                 int64_t most, Size length) {
+    const TeExpr *index = plus(op, first->index, tap);
+    if (first->least + least < 0)
         index = by_index(op, index, TE_MAX, 0);
-    return MAX(a, b) >= length ? by_index(op, index, TE_MIN, length - 1) : index;
+    return first->excess + most > 0 ? by_size(op, index, TE_MIN, size_plus(length, -1)) : index;
+}
+
+/* Resizing an open length by a whole factor repeats one pattern, which a short fixed length shows. The factor
+ * is a power of two, unless the pattern is only of indices, so that rounding is the same all along. */
+static bool find_pattern(const ResizeMethod *method, const ResizeAxis *stretch, ResizeAxis *pattern) {
+    enum { PERIODS = 4, MAX_FACTOR = 64 };
+    double factor = stretch->scale < 1 ? 1 / stretch->scale : stretch->scale;
+    if (stretch->has_open_scale || factor > MAX_FACTOR || factor != floor(factor) ||
+        method->excludes_outside || method->mapping == MAP_ALIGN_CORNERS)
+        return false;
+
+    int64_t whole = (int64_t)factor;
+    bool is_exact = whole == round_up_to_power_of_two(whole);
+    *pattern = *stretch;
+    pattern->from = size_of(stretch->scale < 1 ? PERIODS * whole : PERIODS);
+    pattern->to = size_of(stretch->scale < 1 ? PERIODS : PERIODS * whole);
+    if (stretch->scale > 1)
+        return is_exact || method->interpolation == INTERPOLATE_NEAREST;
+    return is_exact && method->mapping != MAP_HALF_PIXEL_SYMMETRIC &&
+           method->mapping != MAP_PYTORCH_HALF_PIXEL;
 }
 
 const TeExpr *resample_nearest(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d) {
-    int64_t *sources = g_new0(int64_t, stretch->to);
-    for (int64_t i = 0; i < stretch->to; i++) {
-        double x = resample_position(method, stretch, i);
+    ResizeAxis fixed = *stretch;
+    if (!resample_is_fixed(stretch) && !find_pattern(method, stretch, &fixed))
+        return resample_open_nearest(op, method, stretch, d);
+
+    int64_t *sources = g_new0(int64_t, size_value(fixed.to));
+    for (int64_t i = 0; i < size_value(fixed.to); i++) {
+        double x = resample_position(method, &fixed, i);
         const double choices[] = {[ROUND_PREFER_FLOOR] = ceil(x - 0.5),
                                   floor(x + 0.5),
                                   floor(x),
                                   ceil(x),
-                                  stretch->scale < 1 ? ceil(x) : floor(x)};
+                                  fixed.scale < 1 ? ceil(x) : floor(x)};
         sources[i] = (int64_t)choices[method->rounding];
     }
-    int64_t first = sources[0], last = sources[stretch->to - 1];
-    return keep_inside(op, source_index(op, stretch, sources, d), first, last, stretch->from);
+    TapIndex first = tap_index(op, &fixed, sources, d);
+    return keep_inside(op, &first, te_index(op->arena, 0), 0, 0, stretch->from);
 }
 
 static double kernel_at(const ResizeMethod *method, double distance) {
@@ -110,7 +153,7 @@ static int64_t weigh(const ResizeMethod *method, const ResizeAxis *stretch, int6
     int64_t first = (int64_t)floor(position) + 1 - taps / 2;
     for (int64_t tap = 0; tap < taps; tap++) {
         int64_t index = first + tap;
-        bool counts = !method->excludes_outside || (index >= 0 && index < stretch->from);
+        bool counts = !method->excludes_outside || (index >= 0 && index < size_value(stretch->from));
         weights[tap] =
             counts ? kernel_at(method, ((double)index - position) * kernel_scale(method, stretch)) : 0;
         total += weights[tap];
@@ -120,29 +163,55 @@ static int64_t weigh(const ResizeMethod *method, const ResizeAxis *stretch, int6
     return first;
 }
 
-tn_status resample_filter(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d, Node **x) {
-    double width = 2 * ceil((double)tap_count(method->interpolation) / 2 / kernel_scale(method, stretch));
-    if (width * (double)stretch->to > MAX_WEIGHTS)
-        return error_set(op->err, "dimension %d needs more than %d weights", d, MAX_WEIGHTS);
-    int64_t taps = (int64_t)width, *sources = g_new0(int64_t, stretch->to);
-    double *values = g_new(double, stretch->to *taps);
-    for (int64_t i = 0; i < stretch->to; i++)
-        sources[i] = weigh(method, stretch, i, taps, values + i * taps);
-    int64_t low = MIN(sources[0], sources[stretch->to - 1]), high = MAX(sources[0], sources[stretch->to - 1]);
-    const TeExpr *first = source_index(op, stretch, sources, d);
-    Node *weights =
-        op_cast(op, table_of(op, DTYPE_F64, &(Shape){2, {stretch->to, taps}}, values), (*x)->type);
+typedef struct {
+    TapIndex first;
+    Node *weights;     /* by row and tap */
+    const TeExpr *row; /* that the element takes */
+} TapTable;
 
-    Shape shape = (*x)->shape;
+static TapTable tabulate_taps(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int64_t taps,
+                              int d) {
+    TapTable table = {.first = {.least = -1 - taps, .excess = 1}, .row = te_axis(op->arena, d)};
+    ResizeAxis fixed = *stretch;
+    if (!resample_is_fixed(stretch) && !find_pattern(method, stretch, &fixed)) {
+        table.weights = resample_open_weights(op, method, stretch, taps, d, &table.first.index);
+        return table;
+    }
+
+    int64_t count = size_value(fixed.to), *sources = g_new0(int64_t, count);
+    double *values = g_new(double, count *taps);
+    for (int64_t i = 0; i < count; i++)
+        sources[i] = weigh(method, &fixed, i, taps, values + i * taps);
+    table.first = tap_index(op, &fixed, sources, d);
+    if (!resample_is_fixed(stretch)) {
+        count = (int64_t)ceil(stretch->scale);
+        table.row = by_index(op, table.row, TE_MOD, count);
+    }
+    table.weights = table_of(op, DTYPE_F64, &(SymShape){2, {size_of(count), size_of(taps)}}, values);
+    return table;
+}
+
+tn_status resample_filter(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d, Node **x) {
+    if (method->antialiases && stretch->has_open_scale)
+        TRY(op_require_fixed(op, &(SymShape){2, {stretch->from, stretch->to}}, ~0U));
+    double width = 2 * ceil((double)tap_count(method->interpolation) / 2 / kernel_scale(method, stretch));
+    if (width * (double)size_typical_extent(stretch->to) > MAX_WEIGHTS)
+        return error_set(op->err, "dimension %d needs more than %d weights", d, MAX_WEIGHTS);
+    int64_t taps = (int64_t)width;
+    TapTable table = tabulate_taps(op, method, stretch, taps, d);
+    Node *weights = op_cast(op, table.weights, (*x)->type);
+
+    SymShape shape = (*x)->shape;
     shape.dims[d] = stretch->to;
     Stage stage = {.reducer = TE_ADD};
     const TeExpr *at[SHAPE_MAX_RANK];
     access_axes(op->graph, shape.rank, at);
     int64_t terms = taps <= MAX_UNROLLED_TAPS ? taps : 1;
     for (int64_t term = 0; term < terms; term++) {
-        const TeExpr *tap = terms > 1 ? te_index(op->arena, term) : reduce_over(op, &stage, shape.rank, taps);
-        at[d] = keep_inside(op, plus(op, first, tap), low + term, high + term + taps - terms, stretch->from);
-        const TeExpr *weight = access_at(op->graph, weights, (const TeExpr *[]){te_axis(op->arena, d), tap});
+        const TeExpr *tap =
+            terms > 1 ? te_index(op->arena, term) : reduce_over(op, &stage, shape.rank, size_of(taps));
+        at[d] = keep_inside(op, &table.first, tap, term, term + taps - terms, stretch->from);
+        const TeExpr *weight = access_at(op->graph, weights, (const TeExpr *[]){table.row, tap});
         const TeExpr *product = times(op, access_at(op->graph, *x, at), weight);
         stage.body = stage.body ? plus(op, stage.body, product) : product;
     }

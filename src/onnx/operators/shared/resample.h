@@ -1,4 +1,5 @@
-/* Resizing along one axis. Where each element comes from is worked out at compile time. */
+/* Resizing along one axis. Between fixed lengths, where each element comes from is worked out at compile time
+ * (resample.c). With an open length, the same arithmetic is done at run time (resample_open.c). */
 #pragma once
 
 #include "onnx/operators/shared/taps.h"
@@ -31,15 +32,29 @@ typedef struct {
 } ResizeMethod;
 
 typedef struct {
-    int64_t from, to; /* lengths */
-    double scale;
-    double start, end; /* of the part that is kept, from 0 to 1 */
+    Size from, to;       /* lengths */
+    double scale;        /* its typical value, if it is open */
+    bool has_open_scale; /* which is then to / from */
+    double start, end;   /* of the part that is kept, from 0 to 1 */
 } ResizeAxis;
 
-/* Where an element of the result lies in the data. */
+static inline bool resample_is_fixed(const ResizeAxis *stretch) {
+    return size_is_fixed(stretch->from) && size_is_fixed(stretch->to);
+}
+
+/* Where an element of the result lies in the data, between fixed lengths. */
 double resample_position(const ResizeMethod *method, const ResizeAxis *stretch, int64_t element);
 /* The nearest element's index, for dimension `d` of the result. */
 const TeExpr *resample_nearest(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d);
 /* Replaces `x`, which holds f32 or f64, by its interpolation along dimension `d`. */
 MUST_USE tn_status resample_filter(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d,
                                    Node **x);
+
+/* resample_open.c. Neither takes MAP_CROP, and an antialiasing method needs a fixed scale. */
+
+/* As resample_nearest. */
+const TeExpr *resample_open_nearest(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d);
+/* Gives the f64 weights, by element and tap. Sets `first` to the index of the first tap, which may be
+ * outside. */
+Node *resample_open_weights(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int64_t taps,
+                            int d, const TeExpr **first);

@@ -7,7 +7,9 @@
 /* Each step adds a few calls to the library, and some kilobytes to the compiler's memory. */
 enum { MAX_STEPS = 16384 };
 
-tn_status steps_start(Op *op, int64_t count, int axis, bool is_backwards, Steps *steps) {
+tn_status steps_start(Op *op, Size length, int axis, bool is_backwards, Steps *steps) {
+    int64_t count = 0;
+    TRY(op_fixed(op, length, &count));
     if (count > MAX_STEPS) {
         error_format(op->err, "its %" PRId64 " steps are above the limit of %d", count, MAX_STEPS);
         return error_hint(op->err,

@@ -13,8 +13,8 @@ typedef struct {
     Node **parts, **groups;
 } Steps;
 
-/* Fails if there are too many to unroll. */
-MUST_USE tn_status steps_start(Op *op, int64_t count, int axis, bool is_backwards, Steps *steps);
+/* Fails if their number is open, or too large to unroll. */
+MUST_USE tn_status steps_start(Op *op, Size length, int axis, bool is_backwards, Steps *steps);
 /* The position along the axis of the step to be added next. */
 int64_t steps_position(const Steps *steps);
 /* `part` has length 1 along the axis. */

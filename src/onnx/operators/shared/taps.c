@@ -19,23 +19,25 @@ static const TeExpr *cubic_weight(Op *op, const TeExpr *distance) {
 }
 
 static const TeExpr *bring_inside(Op *op, const PixelSampler *sampler, const TeExpr *index) {
-    if (sampler->outside == OUTSIDE_ZEROS || sampler->length == 0)
+    if (sampler->outside == OUTSIDE_ZEROS || size_is(sampler->length, 0))
         return te_select(op->arena, is_below(op, index, sampler->length), index, te_index(op->arena, -1));
-    if (sampler->outside == OUTSIDE_BORDER || sampler->length == 1)
-        return clamped(op, index, 0, (double)(sampler->length - 1));
+    if (sampler->outside == OUTSIDE_BORDER || size_is(sampler->length, 1))
+        return clamped(op, index, 0, size_plus(sampler->length, -1));
     bool repeats_edge = sampler->outside == OUTSIDE_MIRROR_AT_EDGE;
-    int64_t period = 2 * (sampler->length - !repeats_edge);
-    index = by_index(op, index, TE_MOD, period);
-    return te_binary(op->arena, TE_MIN, index, minus(op, te_index(op->arena, period - repeats_edge), index));
+    Size period = size_times(size_plus(sampler->length, -!repeats_edge), 2);
+    index = by_size(op, index, TE_MOD, period);
+    return te_binary(op->arena, TE_MIN, index,
+                     minus(op, te_size(op->arena, size_plus(period, -repeats_edge)), index));
 }
 
 /* Fusion does not cross a reshape, so flattening the positions ends their task. */
-tn_status taps_store_position(Op *op, const Shape *shape, const TeExpr *const at[], const TeExpr **position) {
+tn_status taps_store_position(Op *op, const SymShape *shape, const TeExpr *const at[],
+                              const TeExpr **position) {
     Node *positions = NULL;
     TRY(op_compute(op, shape, (Stage){.body = *position, .layout = LAYOUT_ROW_MAJOR}, &positions));
     const TeExpr *index = flat_index(op, shape, at);
-    *position = access_at(op->graph,
-                          graph_reshape(op->graph, positions, &(Shape){1, {shape_elements(shape)}}), &index);
+    *position = access_at(
+        op->graph, graph_reshape(op->graph, positions, &(SymShape){1, {sym_shape_elements(shape)}}), &index);
     return TN_OK;
 }
 
@@ -43,7 +45,7 @@ Tap tap_near(Op *op, const PixelSampler *sampler, const TeExpr *position, const 
     Arena *arena = op->arena;
     int64_t count = tap_count(sampler->interpolation);
     if (sampler->outside == OUTSIDE_ZEROS || sampler->outside == OUTSIDE_BORDER) /* all is alike beyond */
-        position = clamped(op, position, (double)-count, (double)(sampler->length + count));
+        position = clamped(op, position, -count, size_plus(sampler->length, count));
     if (sampler->interpolation == INTERPOLATE_NEAREST)
         return (Tap){
             bring_inside(op, sampler, te_cast(arena, DTYPE_I64, te_unary(arena, TE_ROUND, position))), NULL};
@@ -59,9 +61,9 @@ Tap tap_near(Op *op, const PixelSampler *sampler, const TeExpr *position, const 
     };
 }
 
-tn_status taps_store(Op *op, const Shape *shape, int64_t count, Tap tap, Taps *taps) {
-    Shape stored = *shape;
-    stored.dims[stored.rank++] = count;
+tn_status taps_store(Op *op, const SymShape *shape, int64_t count, Tap tap, Taps *taps) {
+    SymShape stored = *shape;
+    stored.dims[stored.rank++] = size_of(count);
     taps->weights = NULL;
     if (tap.weight)
         TRY(op_compute(op, &stored, (Stage){.body = tap.weight, .layout = LAYOUT_ROW_MAJOR}, &taps->weights));
@@ -69,7 +71,7 @@ tn_status taps_store(Op *op, const Shape *shape, int64_t count, Tap tap, Taps *t
 }
 
 Tap taps_read(Op *op, const Taps *taps, const TeExpr *const at[], Stage *stage, int rank) {
-    const Shape *shape = &taps->indices->shape;
+    const SymShape *shape = &taps->indices->shape;
     const TeExpr *indices[SHAPE_MAX_RANK];
     for (int d = 0; d < shape->rank; d++)
         indices[d] = d + 1 < shape->rank ? at[d] : reduce_over(op, stage, rank, shape->dims[d]);
@@ -78,7 +80,7 @@ Tap taps_read(Op *op, const Taps *taps, const TeExpr *const at[], Stage *stage, 
 }
 
 const TeExpr *taps_term(Op *op, const Node *image, const TeExpr *batch, const Tap taps[]) {
-    if (shape_elements(&image->shape) == 0)
+    if (sym_shape_is_empty(&image->shape))
         return te_number(op->arena, image->type, 0);
     const TeExpr *at[SHAPE_MAX_RANK] = {batch, te_axis(op->arena, 1)}, *inside = always(op), *weight = NULL;
     for (int d = 2; d < image->shape.rank; d++) {

@@ -18,7 +18,7 @@ typedef enum {
 typedef struct {
     Interpolation interpolation;
     Outside outside;
-    int64_t length;
+    Size length;
 } PixelSampler;
 
 typedef struct {
@@ -34,14 +34,14 @@ int64_t tap_count(Interpolation interpolation);
 /* Computes `*position` for each element of `shape` in a task before the taps, and replaces it by the load of
  * element `at`. A position's last bit depends on the schedule. If a tap's index and its weight each computed
  * their own, they could round to different pixels. */
-MUST_USE tn_status taps_store_position(Op *op, const Shape *shape, const TeExpr *const at[],
+MUST_USE tn_status taps_store_position(Op *op, const SymShape *shape, const TeExpr *const at[],
                                        const TeExpr **position);
 /* Tap `number` around a `position` from taps_store_position, in pixels. Any position gives a valid index,
  * even NaN. */
 Tap tap_near(Op *op, const PixelSampler *sampler, const TeExpr *position, const TeExpr *number);
 
 /* Computes `count` taps for each element of `shape`. The tap's number is the axis after those. */
-MUST_USE tn_status taps_store(Op *op, const Shape *shape, int64_t count, Tap tap, Taps *taps);
+MUST_USE tn_status taps_store(Op *op, const SymShape *shape, int64_t count, Tap tap, Taps *taps);
 /* The taps of element `at`, along a new reduction axis of a stage of `rank` dimensions. */
 Tap taps_read(Op *op, const Taps *taps, const TeExpr *const at[], Stage *stage, int rank);
 /* The weighted pixel of channel `axis 1`, given a tap for each spatial dimension. */

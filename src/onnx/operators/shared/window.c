@@ -1,7 +1,5 @@
 #include "onnx/operators/shared/window.h"
 
-#include "base/integer.h"
-
 #include <inttypes.h>
 
 /* Far above any real kernel, stride or pad, and low enough that their products cannot overflow. */
@@ -20,7 +18,7 @@ static tn_status read_sizes(Op *op, const char *name, int count, int64_t min, in
     return TN_OK;
 }
 
-tn_status window_read_steps(Op *op, int rank, const int64_t inputs[], const int64_t kernel[],
+tn_status window_read_steps(Op *op, int rank, const Size inputs[], const int64_t kernel[],
                             SlidingWindow *window) {
     int64_t strides[WINDOW_MAX_RANK] = {0}, dilations[WINDOW_MAX_RANK] = {0}, pads[2 * WINDOW_MAX_RANK] = {0};
     TRY(read_sizes(op, "strides", rank, 1, strides));
@@ -28,13 +26,14 @@ tn_status window_read_steps(Op *op, int rank, const int64_t inputs[], const int6
     TRY(read_sizes(op, "pads", 2 * rank, 0, pads));
     window->rank = rank;
     for (int d = 0; d < rank; d++)
-        window->axes[d] =
-            (WindowAxis){kernel[d], strides[d], dilations[d], pads[d], pads[rank + d], inputs[d], 0};
+        window->axes[d] = (WindowAxis){
+            kernel[d],         strides[d], dilations[d], size_of(pads[d]), size_of(pads[rank + d]),
+            .input = inputs[d]};
     return TN_OK;
 }
 
 tn_status window_read(Op *op, const Node *weights, SlidingWindow *window) {
-    const Shape *shape = &op->inputs[0]->shape;
+    const SymShape *shape = &op->inputs[0]->shape;
     int rank = shape->rank - 2;
     if (rank < 1 || rank > WINDOW_MAX_RANK)
         return error_set(op->err, "its data must have a batch, channels and 1 to %d more dimensions",
@@ -45,7 +44,8 @@ tn_status window_read(Op *op, const Node *weights, SlidingWindow *window) {
     Shape kernel = {.rank = rank};
     TRY(read_sizes(op, "kernel_shape", rank, 1, kernel.dims));
     for (int d = 0; weights && d < rank; d++) {
-        int64_t size = weights->shape.dims[d + 2];
+        int64_t size = 0;
+        TRY(op_fixed(op, weights->shape.dims[d + 2], &size));
         if (size < 1 || (has_kernel && size != kernel.dims[d]))
             return error_set(op->err, "its kernel_shape does not match its weights");
         kernel.dims[d] = size;
@@ -65,6 +65,10 @@ int64_t window_span(const WindowAxis *axis) {
     return (axis->kernel - 1) * axis->dilation + 1;
 }
 
+Size window_reach(const WindowAxis *axis, Size count) {
+    return size_plus(size_times(size_plus(count, -1), axis->stride), window_span(axis));
+}
+
 tn_status window_auto_pad(Op *op, AutoPad *mode) {
     int choice = 0;
     TRY(op_choice(op, "auto_pad", (const char *const[]){"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL},
@@ -73,27 +77,40 @@ tn_status window_auto_pad(Op *op, AutoPad *mode) {
     return TN_OK;
 }
 
+static void pad_automatically(WindowAxis *axis, AutoPad mode) {
+    Size excess = size_sub(window_reach(axis, size_ceil_div(axis->input, axis->stride)), axis->input);
+    Size total = mode == AUTO_PAD_VALID ? size_of(0) : size_max(excess, size_of(0));
+    axis->before = size_div(size_plus(total, mode == AUTO_PAD_LOWER), size_of(2));
+    axis->after = size_sub(total, axis->before);
+}
+
+static Size count_windows(const WindowAxis *axis, bool rounds_up) {
+    Size end = size_add(axis->before, axis->input),
+         room = size_plus(size_add(end, axis->after), -window_span(axis));
+    if (!rounds_up)
+        return size_plus(size_div(room, size_of(axis->stride)), 1);
+
+    /* The last window is left out if it would start beyond the data. */
+    Size steps = size_ceil_div(room, axis->stride), count = size_plus(steps, 1);
+    if (size_at_most(axis->after, size_of(window_span(axis) - axis->stride)))
+        return count;
+    return size_max(steps, size_min(count, size_ceil_div(end, axis->stride)));
+}
+
 tn_status window_slide(Op *op, bool rounds_up, SlidingWindow *window) {
     AutoPad mode = AUTO_PAD_NONE;
     TRY(window_auto_pad(op, &mode));
     for (int d = 0; d < window->rank; d++) {
         WindowAxis *axis = &window->axes[d];
-        if (mode != AUTO_PAD_NONE) {
-            int64_t reach = (ceil_div(axis->input, axis->stride) - 1) * axis->stride + window_span(axis);
-            int64_t total = mode == AUTO_PAD_VALID ? 0 : MAX(reach - axis->input, 0);
-            axis->before = (total + (mode == AUTO_PAD_LOWER)) / 2;
-            axis->after = total - axis->before;
-        }
-        int64_t room = axis->before + axis->input + axis->after - window_span(axis);
-        axis->output = 1 + (rounds_up ? ceil_div(room, axis->stride) : floor_div(room, axis->stride));
-        if (rounds_up && (axis->output - 1) * axis->stride >= axis->before + axis->input)
-            axis->output--; /* no window starts beyond the data */
-        if (mode == AUTO_PAD_VALID && axis->output != 1 + floor_div(room, axis->stride)) {
+        if (mode != AUTO_PAD_NONE)
+            pad_automatically(axis, mode);
+        axis->output = count_windows(axis, rounds_up);
+        if (mode == AUTO_PAD_VALID && !op_assume_equal(op, axis->output, count_windows(axis, false))) {
             error_format(op->err,
                          "ONNX's text and its shape inference disagree on ceil_mode with auto_pad \"VALID\"");
             return error_hint(op->err, "export the model with explicit pads");
         }
-        if (axis->output < 1) {
+        if (!op_assume_at_most(op, size_of(1), axis->output)) {
             error_format(op->err, "its window is larger than dimension %d of its padded data", d + 2);
             return error_hint(op->err, "give the model a larger input with --shape or --dim");
         }
@@ -101,24 +118,24 @@ tn_status window_slide(Op *op, bool rounds_up, SlidingWindow *window) {
     return TN_OK;
 }
 
-Shape window_output_shape(const SlidingWindow *window, int64_t batch, int64_t channels) {
-    Shape shape = {window->rank + 2, {batch, channels}};
+SymShape window_output_shape(const SlidingWindow *window, Size batch, Size channels) {
+    SymShape shape = {window->rank + 2, {batch, channels}};
     for (int d = 0; d < window->rank; d++)
         shape.dims[d + 2] = window->axes[d].output;
     return shape;
 }
 
 tn_status window_pad(Op *op, const SlidingWindow *window, Node *x, const TeExpr *fill, Node **padded) {
-    Shape shape = x->shape;
+    SymShape shape = x->shape;
     const TeExpr *inside = te_number(op->arena, DTYPE_BOOL, 1), *indices[SHAPE_MAX_RANK];
     access_axes(op->graph, shape.rank, indices);
     bool pads = false;
     for (int d = 2; d < shape.rank; d++) {
         const WindowAxis *axis = &window->axes[d - 2];
-        shape.dims[d] = (axis->output - 1) * axis->stride + window_span(axis);
-        pads |= axis->before != 0 || shape.dims[d] > axis->input;
-        inside = op_within(op, inside, d, shape.dims[d], axis->before, axis->before + axis->input);
-        indices[d] = op_affine(op, te_axis(op->arena, d), 1, -axis->before);
+        shape.dims[d] = window_reach(axis, axis->output);
+        pads |= !size_is(axis->before, 0) || !size_at_most(shape.dims[d], axis->input);
+        inside = op_within(op, inside, d, shape.dims[d], axis->before, size_add(axis->before, axis->input));
+        indices[d] = op_shift(op, te_axis(op->arena, d), size_times(axis->before, -1));
     }
     *padded = x;
     Stage stage = {.body = te_select(op->arena, inside, access_at(op->graph, x, indices), fill),
@@ -130,7 +147,7 @@ void window_index(Op *op, const SlidingWindow *window, Stage *stage, const TeExp
     for (int d = 0; d < window->rank; d++) {
         const WindowAxis *axis = &window->axes[d];
         const TeExpr *tap = te_axis(op->arena, window->rank + 2 + stage->reduce_count);
-        stage->reduce_extents[stage->reduce_count++] = axis->kernel;
+        stage->reduce_extents[stage->reduce_count++] = size_of(axis->kernel);
         indices[d + 2] =
             te_binary(op->arena, TE_ADD, op_affine(op, te_axis(op->arena, d + 2), axis->stride, 0),
                       op_affine(op, tap, axis->dilation, 0));

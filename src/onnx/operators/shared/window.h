@@ -6,8 +6,9 @@
 enum { WINDOW_MAX_RANK = 3 };
 
 typedef struct {
-    int64_t kernel, stride, dilation, before, after;
-    int64_t input, output; /* lengths */
+    int64_t kernel, stride, dilation;
+    Size before, after;
+    Size input, output; /* lengths */
 } WindowAxis;
 
 typedef struct {
@@ -17,10 +18,10 @@ typedef struct {
 
 typedef enum { AUTO_PAD_NONE, AUTO_PAD_VALID, AUTO_PAD_UPPER, AUTO_PAD_LOWER } AutoPad;
 
-/* Reads the attributes, and leaves `output` open. The kernel's shape is that of `weights`, if not null. */
+/* Reads the attributes, and leaves `output` unset. The kernel's shape is that of `weights`, if not null. */
 MUST_USE tn_status window_read(Op *op, const Node *weights, SlidingWindow *window);
 /* The same, given the lengths of the data and of the kernel. */
-MUST_USE tn_status window_read_steps(Op *op, int rank, const int64_t inputs[], const int64_t kernel[],
+MUST_USE tn_status window_read_steps(Op *op, int rank, const Size inputs[], const int64_t kernel[],
                                      SlidingWindow *window);
 MUST_USE tn_status window_auto_pad(Op *op, AutoPad *mode);
 /* Applies auto_pad, and finds the outputs' lengths. */
@@ -28,8 +29,10 @@ MUST_USE tn_status window_slide(Op *op, bool rounds_up, SlidingWindow *window);
 
 /* How far one window reaches. */
 int64_t window_span(const WindowAxis *axis);
+/* How far this many windows reach. */
+Size window_reach(const WindowAxis *axis, Size count);
 int64_t window_points(const SlidingWindow *window);
-Shape window_output_shape(const SlidingWindow *window, int64_t batch, int64_t channels);
+SymShape window_output_shape(const SlidingWindow *window, Size batch, Size channels);
 
 /* As much of `x` and of `fill` around it as the windows reach. */
 MUST_USE tn_status window_pad(Op *op, const SlidingWindow *window, Node *x, const TeExpr *fill,
