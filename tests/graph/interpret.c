@@ -23,8 +23,8 @@ static bool fits(const TeTensor *tensor, const Buffer *buffer, const Buffer *who
     return tensor->type == buffer->type &&
            te_fixed_elements(tensor) == size_value(sym_shape_elements(&buffer->shape)) &&
            tensor->pitch == buffer->pitch &&
-           size_value(buffer->offset) + size_value(te_span(tensor)) <=
-               size_value(sym_shape_elements(&whole->shape)) &&
+           (te_fixed_elements(tensor) == 0 || size_value(buffer->offset) + size_value(te_span(tensor)) <=
+                                                  size_value(sym_shape_elements(&whole->shape))) &&
            (tensor->kind == TE_CONST) == (buffer->kind == BUFFER_CONSTANT);
 }
 

@@ -1,6 +1,7 @@
 #include "tests/graph/onnx_text.h"
 
 #include "base/file.h"
+#include "graph/open_sizes.h"
 #include "onnx/format/catalog.h"
 #include "tests/graph/interpret.h"
 #include "tests/support/scratch.h"
@@ -264,5 +265,33 @@ void onnx_text_check_against_folding(const char *text, int seed) {
         for (int64_t k = 0; k < size_value(sym_shape_elements(shape)); k++)
             if (!(fabsf(a[k] - b[k]) <= 1e-4F * largest))
                 ck_abort_msg("seed %d, output %d: %g, not %g, in %.3000s", seed, i, a[k], b[k], text);
+    }
+}
+
+void onnx_text_check_against_fixed(const Model *open, const Model *fixed, const char *text) {
+    g_autoptr(Arena) arena = arena_new();
+    Shape *shapes = ARENA_NEW(arena, Shape, fixed->graph.input_count);
+    for (int i = 0; i < fixed->graph.input_count; i++)
+        shapes[i] = sym_shape_value(&fixed->graph.buffers[fixed->graph.inputs[i]].shape);
+    int64_t values[TE_MAX_SYMBOLS];
+    g_autoptr(Model) model = NULL;
+    Error err;
+    if (model_sizes_of_inputs(open, shapes, values, &err) != TN_OK ||
+        model_at(open, values, &model, &err) != TN_OK)
+        ck_abort_msg("%.500s in %.1500s", err.message, text);
+
+    const char *sizes = open_sizes_text(arena, &open->graph.open, values);
+    void **got = onnx_text_run(arena, model, 0), **wanted = onnx_text_run(arena, fixed, 0);
+    for (int i = 0; i < model->graph.output_count; i++) {
+        const Buffer *own = &model->graph.buffers[model->graph.outputs[i]];
+        const SymShape *shape = &fixed->graph.buffers[fixed->graph.outputs[i]].shape;
+        ck_assert_msg(sym_shape_equal(&own->shape, shape), "%s, not %s, at %s in %.1500s",
+                      sym_shape_text(arena, &own->shape), sym_shape_text(arena, shape), sizes, text);
+        for (int64_t k = size_value(sym_shape_elements(shape)) - 1; k >= 0; k--) {
+            double a = dtype_to_double(own->type, dtype_load(own->type, got[i], k));
+            double b = dtype_to_double(own->type, dtype_load(own->type, wanted[i], k));
+            if (!(a == b || fabs(a - b) <= 1e-5 * (1 + fabs(b)) || (isnan(a) && isnan(b))))
+                ck_abort_msg("value %d is %.9g, not %.9g, at %s in %.1500s", (int)k, a, b, sizes, text);
+        }
     }
 }

@@ -31,6 +31,8 @@ float *onnx_text_values(Arena *arena, const char *name, int64_t count, int seed)
 void **onnx_text_run(Arena *arena, const Model *model, int seed);
 /* Each call's task name, with spaces between. */
 const char *onnx_text_calls(Arena *arena, const Model *model);
+/* Fails the test unless the open model, at the shapes of the fixed one's inputs, computes what that does. */
+void onnx_text_check_against_fixed(const Model *open, const Model *fixed, const char *text);
 /* Fails the test unless the model computes the same as with constant inputs, which are folded node by node
  * before any pass runs. */
 void onnx_text_check_against_folding(const char *text, int seed);

@@ -89,13 +89,15 @@ START_TEST(unsupported_operators_are_listed_at_once_and_can_be_cut_off) {
 
 START_TEST(dimensions_are_bound_by_name_or_by_shape) {
     const char *path = onnx_text_write(arena, "input x Bx3; input z Bx1; y = Add x z; output y", 0);
-    assert_refused(path, (Bindings){0}, "input \"x\" has shape [?, 3], input \"z\" has shape [?, 1], and",
-                   "--shape x=Nx3 --shape z=Nx1 or --dim B=N with");
+    ASSERT_OK(load(path, (Bindings){0}));
+    ck_assert_str_eq(output_shape(0), "[B, 3]");
+    ASSERT_OK(load(path, (Bindings){.shapes = LIST("x=4x2")}));
+    ck_assert_str_eq(output_shape(0), "[4, 2]");
     ASSERT_OK(load(path, (Bindings){.dims = LIST("B=5")}));
     ck_assert_str_eq(output_shape(0), "[5, 3]");
     ASSERT_OK(load(path, (Bindings){.shapes = LIST("z=4x1")}));
     ck_assert_str_eq(output_shape(0), "[4, 3]");
-    assert_refused(path, (Bindings){.shapes = LIST("x=4x2")}, "the model has [?, 3]", "fixed sizes");
+    assert_refused(path, (Bindings){.shapes = LIST("x=4")}, "the model has [?, 3]", "keep the rank");
     assert_refused(path, (Bindings){.shapes = LIST("w=4")}, "not among the model's inputs", "\"x\", \"z\"");
     assert_refused(path, (Bindings){.dims = LIST("C=4")}, "not among the model's named dimensions", "\"B\"");
     ASSERT_FAILS(load(path, (Bindings){.shapes = LIST("x=4x3"), .dims = LIST("B=5")}), "--dim makes it 5");
@@ -103,8 +105,16 @@ START_TEST(dimensions_are_bound_by_name_or_by_shape) {
 
 START_TEST(malformed_bindings_are_wrong_usage) {
     const char *path = onnx_text_write(arena, "input x ?; y = Relu x; output y", 0);
-    char *shapes[] = {
-        "x", "x=", "=3", "x=3,4", "x=-1", "x=3x", "x=1x1x1x1x1x1x1x1x1", "x=99999999999999999999"};
+    char *shapes[] = {"x",
+                      "x=",
+                      "=3",
+                      "x=3,4",
+                      "x=-1",
+                      "x=3x",
+                      "x=5..4",
+                      "x=1...4",
+                      "x=1x1x1x1x1x1x1x1x1",
+                      "x=99999999999999999999"};
     for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++)
         ck_assert_int_eq(load(path, (Bindings){.shapes = LIST(shapes[i])}), TN_USAGE);
     ck_assert_int_eq(load(path, (Bindings){.shapes = LIST("x=1", "x=2")}), TN_USAGE);
@@ -164,7 +174,7 @@ START_TEST(a_te_file_is_one_task) {
     weights = constant_option("w", (Tensor){DTYPE_F32, {1, {1}}, (float[]){2}});
     ASSERT_FAILS(load(path, (Bindings){.constants = LIST(weights)}),
                  "has shape [1], and the model wants [2]");
-    assert_refused(path, (Bindings){.shapes = LIST("x=3")}, "shapes are fixed", "in the file");
+    assert_refused(path, (Bindings){.shapes = LIST("x=3")}, "does not fit input `x`", "in the file");
     ASSERT_FAILS(load(save_text("bad.te", "input x: f32[2]\noutput y[i:2] = z[i]"), (Bindings){0}),
                  "bad.te:2:");
 }

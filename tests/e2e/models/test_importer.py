@@ -201,7 +201,10 @@ def test_info_describes_a_model(cli):
     info = cli.json("tuned", "info", model)
     assert info["inputs"] == [{"name": "x", "type": "f32", "shape": ["batch", 3], "assumed_shape": [1, 3]}]
     assert info["outputs"][0]["shape"] == ["batch", 5]
-    assert [obstacle["kind"] for obstacle in info["obstacles"]] == ["sizes"]
+    assert info["sizes"] == [{"name": "batch", "min": 0, "max": None}]
+    assert (info["conditions"], info["obstacles"]) == ([], [])
+    info = cli.json("tuned", "info", model, "--dim", "batch=1..8", "--typical", "batch=3")
+    assert (info["sizes"][0]["max"], info["typical"]) == (8, [{"sizes": {"batch": 3}, "share": 1}])
     info = cli.json("tuned", "info", model, "--dim", "batch=2")
     assert info["outputs"] == [{"name": "y", "type": "f32", "shape": [2, 5]}]
     assert (info["opset"], info["producer"], info["operators"]) == (17, "test", {"MatMul": 1, "Relu": 1})
@@ -209,7 +212,7 @@ def test_info_describes_a_model(cli):
     assert cli.json("tuned", "info", model, "--variant", "batch=2", "--variant", "batch=4") == info
     text = cli.call("tuned", "info", model).stdout
     assert "x: f32[batch, 3]" in text
-    assert "--dim batch=N" in text
+    assert "batch: any" in text
 
 
 def test_info_lists_everything_in_the_way(cli):
@@ -241,7 +244,6 @@ def test_info_lists_everything_in_the_way(cli):
     assert (info["operators"]["Frob"], info["flops"], info["unchecked_nodes"]) == (2, None, 1)
     text = cli.call("tuned", "info", model).stdout
     for saying in [
-        "--dim n=N",
         'input "text"',
         "--const flag=FILE",
         "--const s=FILE",

@@ -3,6 +3,44 @@
 #include "tests/support/suite.h"
 
 #include <math.h>
+#include <string.h>
+
+/* With the line "floats NAME DIMS ..." of the match as an input. Its dimensions above 1 may be open. */
+static const char *with_input(Arena *arena, const char *text, const GMatchInfo *match, bool is_open) {
+    g_autofree char *name = g_match_info_fetch(match, 1), *given = g_match_info_fetch(match, 2);
+    g_auto(GStrv) dims = g_strsplit(given, "x", -1);
+    const char *shape = "";
+    for (char **dim = dims; *dim; dim++)
+        shape =
+            arena_printf(arena, "%s%sx", shape, is_open && g_ascii_strtoll(*dim, NULL, 10) > 1 ? "?" : *dim);
+    int start = 0, end = 0;
+    g_match_info_fetch_pos(match, 0, &start, &end);
+    return arena_printf(arena, "%.*sinput %s %s%s", start, text, name, shape, text + end);
+}
+
+/* Each of the example's tensors of floats in turn becomes an input of open shape. The result must be that of
+ * the fixed shape, unless the operator says that it needs a fixed size. */
+static void check_with_open_sizes(Arena *arena, const char *data, const char *own) {
+    const char *text = arena_printf(arena, "%s%s; output y", data, own),
+               *words = arena_printf(arena, "%s;", own);
+    g_autoptr(GRegex) regex = g_regex_new("floats (\\w+) ([0-9x]+) [^;]*", 0, 0, NULL);
+    g_autoptr(GMatchInfo) match = NULL;
+    for (g_regex_match(regex, text, 0, &match); g_match_info_matches(match); g_match_info_next(match, NULL)) {
+        g_autofree char *name = g_match_info_fetch(match, 1);
+        g_autoptr(Model) fixed = NULL, open = NULL;
+        Error err;
+        if (!g_regex_match_simple(arena_printf(arena, " %s[ ;]", name), words, 0, 0) ||
+            model_load(onnx_text_write(arena, with_input(arena, text, match, false), 0), NULL, &fixed,
+                       &err) != TN_OK)
+            continue;
+        if (model_load(onnx_text_write(arena, with_input(arena, text, match, true), 0), NULL, &open, &err) ==
+            TN_OK)
+            onnx_text_check_against_fixed(open, fixed, arena_printf(arena, "%s, with %s open", own, name));
+        else
+            ck_assert_msg(strstr(err.message, "open size"), "%s, with %s open: %.900s", own, name,
+                          err.message);
+    }
+}
 
 void check_result(const char *data, const Result *result) {
     g_autoptr(Arena) arena = arena_new();
@@ -21,6 +59,7 @@ void check_result(const char *data, const Result *result) {
         ck_assert_msg(is_right, "%s: value %d is %.9g, not %.9g", result->text, (int)k, got, wanted);
     }
     ck_assert_str_eq(next, "");
+    check_with_open_sizes(arena, data, result->text);
 }
 
 void check_refusal(const char *data, const Refusal *refusal) {

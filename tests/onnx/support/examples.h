@@ -14,6 +14,7 @@ typedef struct {
     const char *text, *message;
 } Refusal;
 
-/* `data` holds lines that go before the example's own. Values must be within 2e-6. */
+/* `data` holds lines that go before the example's own. Values must be within 2e-6. The example is also tried
+ * with open sizes. */
 void check_result(const char *data, const Result *result);
 void check_refusal(const char *data, const Refusal *refusal);

@@ -167,7 +167,8 @@ static tn_status interleave(Op *op, Transposed *layer, int d, const TeExpr *at[]
         const TeExpr *is_here = place.is_reached, *inner = NULL;
         if (band.phases < phases_period(axis).period)
             is_here = both(op, is_here, is_below(op, phase, size_of(band.phases)));
-        if (!band.fills)
+        /* With an open length, the verifier cannot see that the phase implies this. */
+        if (!band.fills || (!size_is_fixed(band.slots) && band.phases < axis->stride))
             is_here = both(op, is_here, is_below(op, slot, band.slots));
         TRY(interleave(op, layer, d + 1, at, &inner));
         *value = te_select(op->arena, is_here, inner, *value);

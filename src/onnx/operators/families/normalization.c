@@ -215,12 +215,12 @@ static tn_status build_lp_norm(Op *op) {
 }
 
 /* For each channel, the sum of the squares from `before` channels below it to `after` above it. */
-static Node *neighbouring_squares(Op *op, const Node *x, int64_t before, int64_t after) {
+static Node *neighbouring_squares(Op *op, const Node *x, Size before, Size after) {
     Arena *arena = op->arena;
     const TeExpr *indices[SHAPE_MAX_RANK];
     access_axes(op->graph, x->shape.rank, indices);
-    indices[1] =
-        op_affine(op, te_binary(arena, TE_ADD, indices[1], te_axis(arena, x->shape.rank)), 1, -before);
+    indices[1] = op_shift(op, te_binary(arena, TE_ADD, indices[1], te_axis(arena, x->shape.rank)),
+                          size_times(before, -1));
     const TeExpr *is_inside =
         te_binary(arena, TE_AND, te_binary(arena, TE_GE, indices[1], te_index(arena, 0)),
                   te_binary(arena, TE_LT, indices[1], te_size(arena, x->shape.dims[1])));
@@ -229,7 +229,7 @@ static Node *neighbouring_squares(Op *op, const Node *x, int64_t before, int64_t
                           te_number(arena, x->type, 0)),
         .reducer = TE_ADD,
         .reduce_count = 1,
-        .reduce_extents = {size_of(before + 1 + after)},
+        .reduce_extents = {size_plus(size_add(before, after), 1)},
     };
     return graph_compute(op->graph, &x->shape, stage);
 }
@@ -237,11 +237,12 @@ static Node *neighbouring_squares(Op *op, const Node *x, int64_t before, int64_t
 static tn_status build_local_response_norm(Op *op) {
     Node *x = op->inputs[0];
     TRY(require_channels(op));
-    int64_t size = op_int(op, "size", 0),
-            reach = CLAMP(size_bounds(x->shape.dims[1]).high - 1, 0, SHAPE_MAX_ELEMENTS);
+    int64_t size = op_int(op, "size", 0);
+    Size reach = size_max(size_plus(x->shape.dims[1], -1), size_of(0));
     if (size < 1)
         return error_set(op->err, "its size must be at least 1");
-    Node *squares = neighbouring_squares(op, x, MIN((size - 1) / 2, reach), MIN(size / 2, reach));
+    Node *squares = neighbouring_squares(op, x, size_min(size_of((size - 1) / 2), reach),
+                                         size_min(size_of(size / 2), reach));
     double alpha = op_float(op, "alpha", 1e-4F), beta = op_float(op, "beta", 0.75F);
     const TeExpr *base = formula_number(op, op_load(op, squares), TE_MUL, alpha / (double)size);
     base = formula_number(op, base, TE_ADD, op_float(op, "bias", 1));
