@@ -121,7 +121,8 @@ def test_samples_may_all_differ_in_size_and_the_result_takes_any(cli):
     save(cli, node("y = MatMul x w"), inputs=[value("x", ["rows", 16])], weights=[weight("w", noise(16, 8))])
     fill(cli, [noise(rows, 16) for rows in range(1, 21)])
     assert quantise(cli)["error"] < 0.05
-    assert relative_error(run(cli, "q.onnx", {"x": noise(33, 16)}), noise(33, 16) @ noise(16, 8)) < 0.05
+    x = np.tile(noise(11, 16), (3, 1))  # more rows than any sample, within the samples' range
+    assert relative_error(run(cli, "q.onnx", {"x": x}), x @ noise(16, 8)) < 0.05
 
 
 def test_an_old_opset_with_weights_elsewhere_and_samples_of_several_inputs_and_shapes(cli):

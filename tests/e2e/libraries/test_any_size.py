@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from graphs import node, save, value
+from graphs import node, save, value, weight
 from programs import EXAMPLES, Programs, assert_close, need
 from tensor_tuned import Session
 
@@ -32,7 +32,7 @@ def write_model(cli):
 def built(build, tmp_path_factory):
     cli = Programs(build, tmp_path_factory.mktemp("open"))
     write_model(cli)
-    options = ["--threads", 2, "--target", "native"]
+    options = ["--threads", 2, "--typical", "m=64@3", "--typical", "m=2@1", "--target", "native"]
     if platform.machine() == "x86_64":
         options += ["--target", "llvm-avx2"]
     report = cli.json("apply-best", "open.te", *WEIGHTS, "-o", "model.so", *options)
@@ -123,6 +123,22 @@ def test_verify_checks_it_at_the_given_sizes(cli, library, rows):
     [report] = cli.json("tuned", "verify", library, "open.te", *WEIGHTS, *given)
     assert report["sizes"] == {"m": rows}
     assert [output["agrees"] for output in report["outputs"]] == [True, True]
+
+
+def test_a_network_runs_and_verifies_at_sizes_far_apart(cli):
+    """It has temporaries that share memory, and a concatenation in place at an open offset."""
+    w = np.random.default_rng(0).random((16, 16), np.float32)
+    lines = ["a = MatMul x w", "b = MatMul u w", "d = MatMul c w", "e = MatMul d w", "y = Add e d"]
+    nodes = [*map(node, lines), node("c = Concat a b", axis=0)]
+    save(cli, *nodes, inputs=[value("x", ["n", 16]), value("u", ["m", 16])], weights=[weight("w", w)])
+    cli.apply("m.onnx")
+    with Session(cli.folder / "model.so") as session:
+        for n, m in (1, 700), (0, 3), (300, 0), (5, 5):
+            rows = np.random.default_rng(n).random((n + m, 16), np.float32)
+            d = rows @ w @ w
+            assert_close(session.run(None, {"x": rows[:n], "u": rows[n:]})[0], d @ w + d)
+    for n, m in (3, 7), (0, 2), (0, 0):
+        cli.call("tuned", "verify", "model.so", "m.onnx", "--dim", f"n={n}", "--dim", f"m={m}")
 
 
 def test_a_size_that_no_input_tells_is_refused(cli):

@@ -4,6 +4,7 @@
 #include "cli/commands/verify/error_bounds.h"
 #include "cli/shared/library_shapes.h"
 #include "cli/shared/output.h"
+#include "graph/open_sizes.h"
 #include "onnx/load_te.h"
 
 #include <math.h>
@@ -48,7 +49,22 @@ static tn_status check_side(Arena *arena, const char *role, const NamedTensors *
     return TN_OK;
 }
 
-static tn_status load_model(const Invocation *call, Model **model, Error *err) {
+static tn_status fix_sizes(Arena *arena, const NamedTensors *inputs, const Model *open, Model **fixed,
+                           Error *err) {
+    Shape *shapes = ARENA_NEW(arena, Shape, open->graph.input_count);
+    for (int i = 0; i < MIN(inputs->count, open->graph.input_count); i++)
+        shapes[i] = inputs->tensors[i].shape;
+    int64_t values[TE_MAX_SYMBOLS];
+    if (model_sizes_of_inputs(open, shapes, values, err) == TN_OK &&
+        model_at(open, values, fixed, err) == TN_OK)
+        return TN_OK;
+    error_prefix(err, "the library is not this model's");
+    return error_hint(err, "the model and the --const that apply-best was given");
+}
+
+/* An ONNX file is imported with the library's shapes, so that no arithmetic on open sizes is shared with it.
+ * A .te file cannot state an empty dimension, so it is loaded as `*open` and then fixed. */
+static tn_status load_model(const Invocation *call, Model **open, Model **model, Error *err) {
     const NamedTensors *inputs = library_inputs(call->library), *outputs = library_outputs(call->library);
     const char *path = call->shared.operands[1];
     Bindings bindings = {.shapes = is_te_path(path) ? NULL : shape_bindings(call->arena, inputs),
@@ -58,6 +74,11 @@ static tn_status load_model(const Invocation *call, Model **model, Error *err) {
         bindings.outputs[i] = (char *)outputs->names[i];
     if (model_load_plain(path, &bindings, model, err) != TN_OK)
         return error_context(err, "with the library's shapes and outputs");
+    if ((*model)->graph.open.symbol_count > 0) {
+        *open = g_steal_pointer(model);
+        TRY(fix_sizes(call->arena, inputs, *open, model, err));
+    }
+
     TRY(check_side(call->arena, "input", inputs, *model, (*model)->graph.inputs, (*model)->graph.input_count,
                    err));
     return check_side(call->arena, "output", outputs, *model, (*model)->graph.outputs,
@@ -143,9 +164,10 @@ static void report(const Invocation *call, const Findings *findings, const Bound
 }
 
 static tn_status verify_variant(const Invocation *call, double tolerance, cJSON *variants, Error *err) {
+    g_autoptr(Model) open = NULL;
     g_autoptr(Model) model = NULL;
     Findings findings;
-    TRY(load_model(call, &model, err));
+    TRY(load_model(call, &open, &model, err));
     TRY(comparison_run(call->arena, call->library, model, tolerance, &findings, err));
     const Finding *first = first_difference(&findings);
 
