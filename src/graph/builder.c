@@ -100,12 +100,42 @@ void model_set_open_sizes(ModelBuilder *builder, const OpenSizes *open) {
         add_condition(builder, open->conditions[c]);
 }
 
+/* Whether a margin is 0 under an equality that is known already. */
+static bool follows_from_equality(const ModelBuilder *builder, Size margin) {
+    for (guint c = 0; c < builder->conditions->len; c++) {
+        const SizeCondition *known = &g_array_index(builder->conditions, SizeCondition, c);
+        Size terms = size_sub(margin, size_of(MAX(margin.offset, 0))),
+             difference = size_sub(known->left, known->right);
+        if (known->is_equality && size_divide_exactly(terms, difference, &(Size){0}))
+            return true;
+    }
+    return false;
+}
+
+/* max(a, b) <= limit is two conditions, of which one is usually proved. */
+static void add_limit(ModelBuilder *builder, Size size, int64_t limit, const char *reason) {
+    Size terms = {.terms = size.terms};
+    SizeStep step = size_last_step(terms);
+    if (step.op != SIZE_MAXIMUM)
+        add_condition(builder, (SizeCondition){terms, size_of(limit - size.offset), false, reason});
+    for (int i = 0; step.op == SIZE_MAXIMUM && i < 2; i++)
+        add_limit(builder, step.operands[i], limit - size.offset, reason);
+}
+
+/* The length of a table is stated as a plain limit, which users can read, though an empty run needs none. */
 static void add_task_conditions(ModelBuilder *builder, const TeProgram *program, const char *nodes) {
     g_autoptr(GArray) conditions = te_conditions(program);
     g_autofree char *reason = g_strdup_printf("%s must stay inside what it reads", nodes);
-    for (guint c = 0; c < conditions->len; c++)
-        add_condition(builder, (SizeCondition){size_of(0), g_array_index(conditions, TeCondition, c).slack,
-                                               false, reason});
+    for (guint c = 0; c < conditions->len; c++) {
+        TeCondition condition = g_array_index(conditions, TeCondition, c);
+        Size used = size_sub(size_of(condition.margin.offset), condition.margin);
+        if (follows_from_equality(builder, condition.margin))
+            continue;
+        if (condition.margin.offset > 0 && size_at_most(size_of(0), used))
+            add_limit(builder, used, condition.margin.offset, reason);
+        else
+            add_condition(builder, (SizeCondition){size_of(0), condition.slack, false, reason});
+    }
 }
 
 void model_add_call(ModelBuilder *builder, const TeProgram *program, const int buffers[], const char *name,

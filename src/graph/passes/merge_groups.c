@@ -3,8 +3,8 @@
  * convolution between two pointwise ones, and the scores of attention. The search can then compute that
  * tensor a block at a time or as a whole, so measurement decides.
  *
- * Open sizes count at their typical values. But a tensor that grows with the square of one is always merged,
- * so that memory need not. */
+ * Open sizes count at their typical values. Scores of open shape count as large, and a tensor that grows with
+ * the square of one is always merged, so that memory need not. */
 #include "graph/passes/passes.h"
 #include "graph/passes/pattern_match.h"
 
@@ -28,7 +28,7 @@ typedef struct {
     double steps, weight_bytes;
     int tensors, parts;
     int merged_into; /* a later group, or itself */
-    bool is_closed;
+    bool is_closed, has_softmax;
 } GroupSummary;
 
 static double bytes_of(const Node *node) {
@@ -66,6 +66,7 @@ static GroupSummary *describe_groups(Graph *graph) {
         GroupSummary *part = &parts[node->group];
         part->steps += node->stage.reduce_count > 0 ? node_points(node) : 0;
         part->tensors += node_tensors(node);
+        part->has_softmax |= node->stage.is_softmax_term;
         part->is_closed |= node->match && !node->match->pattern->is_open;
         for (int k = 0; k < node->input_count; k++)
             note_read(parts, node, node->inputs[k]);
@@ -87,7 +88,9 @@ static bool is_worth_merging(const GroupSummary parts[], const GroupSummary *par
 
     const GroupSummary *reader = &parts[part->reader];
     double bytes = bytes_of(part->result);
-    return bytes >= MIN_BYTES &&
+    bool is_open_attention =
+        (part->has_softmax || reader->has_softmax) && !sym_shape_is_fixed(&part->result->shape);
+    return (bytes >= MIN_BYTES || is_open_attention) &&
            bytes >= BYTES_PER_WEIGHT_BYTE * (part->weight_bytes + reader->weight_bytes) &&
            part->steps + reader->steps <=
                MAX_STEPS_PER_ELEMENT * sym_shape_typical_elements(&part->result->shape);

@@ -7,8 +7,9 @@
 
 /* Each element is the sum of up to this many others, which is a vector or two. */
 enum { BLOCK_LENGTH = 16 };
-/* An open length is cut into blocks this often. What is left is one block, however long. */
-enum { OPEN_LEVELS = 2 };
+/* An open length is cut into blocks once, or twice if it is usually longer than this. What is left is one
+ * block, however long. */
+enum { MAX_USUAL_LENGTH_FOR_ONE_CUT = 256 };
 
 /* In what follows, `how` is TE_ADD, TE_MUL, or TE_LOG for the logarithm of a sum of exponentials. */
 
@@ -44,10 +45,10 @@ static Node *fold(Op *op, const SymShape *shape, TeOp how, Size extent, const Te
 }
 
 /* Along the middle one of three axes. */
-static Node *scan(Op *op, Node *x, TeOp how, bool is_exclusive, int level) {
+static Node *scan(Op *op, Node *x, TeOp how, bool is_exclusive, int cuts_left) {
     Size outer = x->shape.dims[0], length = x->shape.dims[1], inner = x->shape.dims[2];
     bool is_one_block =
-        size_at_most(length, size_of(BLOCK_LENGTH)) || (!size_is_fixed(length) && level == OPEN_LEVELS);
+        size_at_most(length, size_of(BLOCK_LENGTH)) || (!size_is_fixed(length) && cuts_left == 0);
     Size width = is_one_block ? length : size_of(BLOCK_LENGTH),
          count = is_one_block ? size_of(1) : size_ceil_div(length, BLOCK_LENGTH);
     const TeExpr *nothing = neutral(op, how, x->type), *a[5];
@@ -65,7 +66,7 @@ static Node *scan(Op *op, Node *x, TeOp how, bool is_exclusive, int level) {
     if (!is_one_block) {
         Node *totals = fold(op, &(SymShape){3, {outer, count, inner}}, how, width,
                             EXPR_AT(op, blocks, a[0], a[1], a[3], a[2]));
-        const TeExpr *carried = EXPR_AT(op, scan(op, totals, how, true, level + 1), a[0], a[1], a[3]);
+        const TeExpr *carried = EXPR_AT(op, scan(op, totals, how, true, cuts_left - 1), a[0], a[1], a[3]);
         result = op_map(op, &shape, combine(op, carried, how, op_load(op, result)));
     }
     return compose_slice(op, graph_reshape(op->graph, result, &padded), 1, size_of(0), length);
@@ -86,7 +87,8 @@ static tn_status accumulate(Op *op, int64_t given_axis, bool is_exclusive, bool 
     SymShape padded = rows->shape;
     padded.dims[1] = size_add(padded.dims[1], size_min(padded.dims[1], size_of(BLOCK_LENGTH)));
     TRY(op_check_shape(op, &padded));
-    rows = scan(op, is_reversed ? flip(op, rows) : rows, op->row->te_op, is_exclusive, 0);
+    int cuts = size_typical(x->shape.dims[axis]) > MAX_USUAL_LENGTH_FOR_ONE_CUT ? 2 : 1;
+    rows = scan(op, is_reversed ? flip(op, rows) : rows, op->row->te_op, is_exclusive, cuts);
     op->outputs[0] = graph_reshape(op->graph, is_reversed ? flip(op, rows) : rows, &x->shape);
     return TN_OK;
 }
