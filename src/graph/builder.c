@@ -112,6 +112,17 @@ static bool follows_from_equality(const ModelBuilder *builder, Size margin) {
     return false;
 }
 
+/* Whether it is made of sums, extremes and positive multiples alone. */
+static bool only_grows(Size size) {
+    SizeStep step = size_last_step(size);
+    if (step.op == SIZE_CONSTANT || step.op == SIZE_SYMBOL)
+        return true;
+    bool scales = step.op == SIZE_PRODUCT || step.op == SIZE_QUOTIENT;
+    if (scales && !(size_is_fixed(step.operands[1]) && size_value(step.operands[1]) > 0))
+        return false;
+    return only_grows(step.operands[0]) && only_grows(step.operands[1]);
+}
+
 /* max(a, b) <= limit is two conditions, of which one is usually proved. */
 static void add_limit(ModelBuilder *builder, Size size, int64_t limit, const char *reason) {
     Size terms = {.terms = size.terms};
@@ -131,7 +142,7 @@ static void add_task_conditions(ModelBuilder *builder, const TeProgram *program,
         Size used = size_sub(size_of(condition.margin.offset), condition.margin);
         if (follows_from_equality(builder, condition.margin))
             continue;
-        if (condition.margin.offset > 0 && size_at_most(size_of(0), used))
+        if (condition.margin.offset > 0 && size_at_most(size_of(0), used) && only_grows(used))
             add_limit(builder, used, condition.margin.offset, reason);
         else
             add_condition(builder, (SizeCondition){size_of(0), condition.slack, false, reason});

@@ -85,7 +85,7 @@ def test_a_dimension_may_be_an_expression(cli, label, length):
     assert shapes(cli, model, "--dim", "past=7") == [[length], [7]]
     assert shapes(cli, model, "--shape", "z=7") == [[length], [7]]
     assert shapes(cli, model, "--dim", f"{label}=2")[0] == [2]
-    is_refused(cli, model, "or --dim past=N with")
+    assert shapes(cli, model)[1] == ["past"]
 
 
 @pytest.mark.parametrize(
@@ -93,13 +93,13 @@ def test_a_dimension_may_be_an_expression(cli, label, length):
 )
 def test_an_expression_without_a_value_stays_open(cli, label):
     model = save(cli, node("y = Relu x"), inputs=[value("x", [label]), value("z", ["past"])])
-    is_refused(cli, model, "--shape x=N", options=["--dim", "past=7"])
+    assert shapes(cli, model, "--dim", "past=7") == [[label], [7]]
 
 
 @pytest.mark.parametrize("anything", [-1, None, "?", "-1"])
 def test_open_dimensions_are_not_tied_together(cli, anything):
     model = save(cli, node("y = Relu x"), inputs=[value("x", [anything]), value("z", [anything])])
-    is_refused(cli, model, "--shape z=N", options=["--shape", "x=2"])
+    assert shapes(cli, model, "--shape", "x=2") == [[2], ["z[0]"]]
 
 
 def test_inputs_without_a_shape_and_stale_notes(cli):
