@@ -118,13 +118,13 @@ Node *shape_values_fold(Graph *graph, const Node *stage) {
         node_element_count(stage) > MAX_ELEMENTS)
         return NULL;
 
-    const TeExpr *elements[MAX_ELEMENTS];
+    const TeExpr **elements = ARENA_NEW(graph->arena, const TeExpr *, node_element_count(stage));
     int64_t point[TE_MAX_AXES] = {0};
-    int count = 0;
-    do {
-        if (!(elements[count++] = fold_element(graph, stage, point)))
+    for (int64_t i = 0, count = node_element_count(stage); i < count; i++) {
+        if (!(elements[i] = fold_element(graph, stage, point)))
             return NULL;
-    } while (next_point(stage, 0, stage->shape.rank, point));
+        next_point(stage, 0, stage->shape.rank, point);
+    }
     return shape_values_new(graph, stage->type, &stage->shape, elements);
 }
 

@@ -27,11 +27,11 @@ void size_facts_clear(SizeFacts *facts) {
 }
 
 static Size *sizes_in(const GArray *array) {
-    return (Size *)(void *)array->data;
+    return (Size *)array->data;
 }
 
 OpenSizes size_facts_open(const SizeFacts *facts) {
-    return (OpenSizes){sizes_in(facts->symbols), (const SizeCondition *)(void *)facts->conditions->data,
+    return (OpenSizes){sizes_in(facts->symbols), (const SizeCondition *)facts->conditions->data,
                        .symbol_count = (int)facts->symbols->len,
                        .condition_count = (int)facts->conditions->len};
 }

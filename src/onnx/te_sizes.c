@@ -92,7 +92,7 @@ static void choose_typical(const TeProgram *program, const TypicalSizes *middle,
             1);
 
     OpenSizes open = size_facts_open(facts);
-    open.conditions = (const SizeCondition *)(void *)conditions->data;
+    open.conditions = (const SizeCondition *)conditions->data;
     open.condition_count = (int)conditions->len;
     int64_t *values = arena_copy(program->arena, middle->values, (size_t)open.symbol_count * sizeof(int64_t));
     if (usual_sizes_fit(&open, 0, values))

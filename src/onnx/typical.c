@@ -80,7 +80,7 @@ static tn_status list_values(const Model *model, const SizeFacts *facts, const B
 /* A symbol that is given no value keeps a usual one. */
 static tn_status find_values(const Model *model, const GArray *given, int64_t values[], Error *err) {
     const OpenSizes *open = &model->graph.open;
-    const TypicalValue *items = (const TypicalValue *)(void *)given->data;
+    const TypicalValue *items = (const TypicalValue *)given->data;
     uint32_t kept = 0;
     for (guint i = given->len; i-- > 0;) {
         Size symbol;
