@@ -77,7 +77,8 @@ typedef struct {
     /* Distinct buffers, in the model's order: `input_count` and `output_count` for each variant. */
     int *inputs, *outputs;
     int buffer_count, call_count, input_count, output_count, variant_count;
-    OpenSizes open; /* a model with several variants has no open sizes */
+    OpenSizes open;               /* a model with several variants has no open sizes */
+    const double *variant_shares; /* of all runs, adding up to 1; null if the user gave none */
 } CallGraph;
 
 static inline const int *call_graph_inputs(const CallGraph *graph, int variant) {

@@ -104,8 +104,9 @@ static int compare_costs(const void *a, const void *b) {
 }
 
 static void add_points(const Model *model, GPtrArray *visits, double average_cost, GArray *points) {
-    /* Nothing says how often each variant runs, so only relative gains can be compared. */
-    double relative_share = model->graph.variant_count > 1 ? 1 : RELATIVE_SHARE;
+    /* Where nothing says how often each variant runs, only relative gains can be compared. */
+    double relative_share =
+        model->graph.variant_count > 1 && !model->graph.variant_shares ? 1 : RELATIVE_SHARE;
     for (guint v = visits->len; v-- > 0;) {
         Visit *visit = visits->pdata[v];
         TrafficPoint *point = &visit->point;
@@ -133,10 +134,10 @@ Traffic traffic_of(Arena *arena, const Model *model) {
 
     double average_cost = 0;
     for (int variant = 0; variant < graph->variant_count; variant++) {
+        double share = graph->variant_shares ? graph->variant_shares[variant] : 1.0 / graph->variant_count;
         for (int set = 0; set < MAX(graph->open.typical_count, 1); set++) {
-            TypicalSizes request = graph->open.typical_count
-                                       ? graph->open.typical[set]
-                                       : (TypicalSizes){.share = 1.0 / graph->variant_count};
+            TypicalSizes request =
+                graph->open.typical_count ? graph->open.typical[set] : (TypicalSizes){.share = share};
             average_cost += request.share * add_request(scratch, model, variant, request, visits);
         }
     }

@@ -63,8 +63,8 @@ static tn_status load_variant(Source *source, int variant, Extractor *extract, M
     TRY(import_variant(source, variant, graph, err));
     g_autoptr(Model) result = NULL;
     TRY(blame(source, variant, extract(graph, &result, err), err));
-    TRY(blame(source, variant, typical_choose(result, &graph->sizes, source->variants[variant].typical, err),
-              err));
+    char **typical = source->variant_count == 1 ? source->variants->typical : NULL;
+    TRY(blame(source, variant, typical_choose(result, &graph->sizes, typical, err), err));
     *model = g_steal_pointer(&result);
     return TN_OK;
 }
@@ -99,6 +99,8 @@ static tn_status load_variants(Source *source, Extractor *extract, Model **model
     ModelBuilder *builder = model_builder_new();
     tn_status status = join_variants(source, extract, builder, err);
     g_autoptr(Model) joined = model_builder_finish(builder);
+    if (status == TN_OK && source->variants->typical)
+        status = typical_share_variants(joined, source->variants, source->variants->typical, err);
     if (status == TN_OK)
         *model = g_steal_pointer(&joined);
     return status;

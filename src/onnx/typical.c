@@ -194,3 +194,52 @@ tn_status typical_choose(Model *model, const SizeFacts *facts, char **texts, Err
     set_typical(open, sets, count);
     return TN_OK;
 }
+
+static bool has_sizes(const ParsedBindings *variant, const BindingList *list) {
+    for (const Binding *wanted = list->items; wanted < list->items + list->count; wanted++) {
+        const Binding *shape = bindings_find(&variant->shapes, wanted->name);
+        const Binding *own = shape ? shape : bindings_find(&variant->dims, wanted->name);
+        if (!own || !shape_equal(&own->shape, &wanted->shape))
+            return false;
+    }
+    return true;
+}
+
+static tn_status add_share(const ParsedBindings variants[], int count, const BindingList *list, double share,
+                           double shares[], Error *err) {
+    int matches = 0;
+    for (int v = 0; v < count; v++)
+        matches += has_sizes(&variants[v], list);
+    if (matches == 0) {
+        error_format(err, "no variant has these sizes");
+        return error_hint(err, "the names and values of a --variant, with @ and its share after them");
+    }
+
+    for (int v = 0; v < count; v++)
+        shares[v] += has_sizes(&variants[v], list) ? share / matches : 0;
+    return TN_OK;
+}
+
+tn_status typical_share_variants(Model *model, const ParsedBindings variants[], char **texts, Error *err) {
+    static const double UNNAMED_PERCENT = 1; /* so that every variant is still tuned */
+    int count = (int)g_strv_length(texts), variant_count = model->graph.variant_count;
+    TypicalSizes *sets = ARENA_NEW(model->arena, TypicalSizes, count);
+    BindingList *lists = ARENA_NEW(model->arena, BindingList, count);
+    for (int t = 0; t < count; t++)
+        TRY(parse_set(model->arena, texts[t], &lists[t], &sets[t].share, err));
+    TRY(share_the_rest(sets, count, err));
+
+    double *shares = ARENA_NEW(model->arena, double, variant_count), total = 0;
+    for (int t = 0; t < count; t++)
+        if (add_share(variants, variant_count, &lists[t], sets[t].share, shares, err) != TN_OK)
+            return error_context(err, "--typical %s", texts[t]);
+
+    for (int v = 0; v < variant_count; v++) {
+        shares[v] = shares[v] > 0 ? shares[v] : UNNAMED_PERCENT;
+        total += shares[v];
+    }
+    for (int v = 0; v < variant_count; v++)
+        shares[v] /= total;
+    model->graph.variant_shares = shares;
+    return TN_OK;
+}
