@@ -29,6 +29,7 @@ tuner_dep = declare_dependency(
       'search/sibling.c',
       'search/sibling_layout.c',
       'search/size_group.c',
+      'search/size_options.c',
       'search/size_points.c',
       'search/size_ranges.c',
       'search/static_search.c',

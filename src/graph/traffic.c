@@ -4,13 +4,16 @@
 
 /* Sizes this few doublings apart have the same best schedule. */
 static const double SAME_DISTANCE = 0.4;
+/* The best schedule changes this many times as fast among tiny sizes as among large ones. */
+static const double TINY_SENSITIVITY = 3;
 /* Tuning lowers a mean of two things: the average request's time, and each request's time relative to what it
  * was. This is the weight of the second. */
 static const double RELATIVE_SHARE = 0.5;
 
 typedef struct {
     TrafficPoint point;
-    double cost;     /* te_rough_cost of one call; 0 if it cannot be timed */
+    double cost; /* te_rough_cost of one call; 0 if it cannot be timed */
+    bool is_tiny;
     double relative; /* the sum over its calls of their request's share divided by that request's cost */
 } Visit;
 
@@ -39,9 +42,11 @@ static Visit *find_visit(Arena *arena, const Model *model, GPtrArray *visits, in
     const TeProgram *program = model->tasks[task].program;
     Visit *visit = ARENA_NEW(arena, Visit, 1);
     visit->point = (TrafficPoint){.task = task, .sizes = sizes};
-    if (size_values_check_timable(program, &sizes, &(Error){0}) == TN_OK)
-        visit->cost =
-            te_rough_cost(sizes.count ? te_program_typically_at(arena, program, sizes.items) : program);
+    if (size_values_check_timable(program, &sizes, &(Error){0}) == TN_OK) {
+        program = sizes.count ? te_program_typically_at(arena, program, sizes.items) : program;
+        visit->cost = te_rough_cost(program);
+        visit->is_tiny = sizes.count > 0 && te_is_typically_tiny(program);
+    }
     g_ptr_array_add(visits, visit);
     return visit;
 }
@@ -82,10 +87,11 @@ static bool merge_one(GPtrArray *visits) {
         for (guint b = 0; b < visits->len; b++) {
             Visit *one = visits->pdata[a], *other = visits->pdata[b];
             double distance = size_values_distance(&one->point.sizes, &other->point.sizes);
-            if (a == b || stake(one) < stake(other) || distance * stake(other) >= least ||
+            double loss = distance * stake(other) * (one->is_tiny || other->is_tiny ? TINY_SENSITIVITY : 1);
+            if (a == b || stake(one) < stake(other) || loss >= least ||
                 (distance > SAME_DISTANCE && visits->len <= MAX_POINTS_OF_A_TASK))
                 continue;
-            least = distance * stake(other);
+            least = loss;
             kept = one;
             dropped = other;
         }

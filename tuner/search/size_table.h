@@ -10,6 +10,9 @@ enum {
     MAX_SIZE_POINTS = MAX_RECORDED_SIZES + MAX_WANTED_SIZES + 2 + MAX_CORNERS,
 };
 
+/* What any call takes. It keeps sizes with next to no work from getting a schedule of their own. */
+#define CALL_MS 0.0005
+
 typedef enum {
     POINT_WANTED, /* or recorded */
     POINT_SMALLEST,
@@ -45,6 +48,10 @@ typedef struct {
     GPtrArray *options;
 } SizeTable;
 
+static inline SizeOption *option_at(const SizeTable *table, guint index) {
+    return table->options->pdata[index];
+}
+
 /* The packings that a kernel holds. The first may be null. */
 typedef struct {
     const char *winograd, *direct;
@@ -59,6 +66,12 @@ static inline bool packings_allow(KernelPackings packings, const SizeOption *opt
 void size_table_add_points(SizeTable *table);
 /* The point with these sizes, or -1. */
 int size_table_find_point(const SizeTable *table, const SizeValues *sizes);
+
+/* size_options.c: adds the options from the records, and from static searches where records are missing. */
+void size_table_add_first_options(SizeTable *table);
+/* Notes that a schedule was found at a point. Returns its option, which is added if it is new; or null if it
+ * is of no use. */
+SizeOption *size_table_add_option(SizeTable *table, const char *schedule, int home);
 
 /* size_ranges.c: shares the sizes out among the options of these packings, of which some can be large. It
  * leaves `direct` null. */
