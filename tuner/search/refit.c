@@ -83,7 +83,8 @@ const char *refit_schedule(Arena *arena, const TeProgram *task, const char *sche
     /* A fresh sample is unlikely to pack weights as it must. */
     Evolution evolution = {.samples = te_has_weights(task) ? 0 : POPULATION,
                            .population = POPULATION,
-                           .generations = (int)lround(GENERATIONS * static_search_effort(start->program))};
+                           .generations =
+                               (int)lround(GENERATIONS * sqrt(static_search_effort(start->program)))};
     if (pool_evolve(pool, &evolution, &(Error){0}) != TN_OK || !pool_best(pool, 0))
         return schedule;
     return schedule_print(arena, pool_best(pool, 0)->schedule);

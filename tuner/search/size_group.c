@@ -2,6 +2,8 @@
  * settles on a packing for each of the two. */
 #include "tuner/search/size_group_state.h"
 
+#include "tuner/search/size_table.h"
+
 #define ORIGIN "other_size"
 
 typedef struct {
@@ -53,19 +55,8 @@ void size_group_free(SizeGroup *group) {
 }
 
 Space *size_group_space(SizeGroup *group, int member, Arena *arena, GRand *random) {
-    const BySizeRequest *request = &group->request;
-    if (member == group->leader)
-        return space_new(arena, group->members[member].task, request->target, request->threads, random);
-
-    g_autoptr(Arena) scratch = arena_new();
-    const Space *leading = size_group_space(group, group->leader, scratch, random);
-    bool has_winograd = leading->variants[leading->program_count - 1].tiles[0] > 0;
-    Space *space = (has_winograd ? space_new_direct : space_new)(arena, group->members[member].task,
-                                                                 request->target, request->threads, random);
-    for (int p = 0; p < leading->program_count; p++)
-        if (leading->variants[p].tiles[0] > 0)
-            space_add_winograd(space, arena, leading->variants[p]);
-    return space;
+    return space_for_all_sizes(arena, &group->request, group->members[member].task, MAX_WINOGRAD_VARIANTS,
+                               random);
 }
 
 const char *size_group_default(SizeGroup *group, int member) {

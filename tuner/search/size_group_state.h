@@ -4,8 +4,7 @@
 #include "tuner/search/refit.h"
 #include "tuner/search/size_group.h"
 
-/* The member's space, in `arena`. It has the leader's variants of Winograd's method, so that both can pack
- * their weights alike. */
+/* The member's space, in `arena`. All members have the same variants of Winograd's method. */
 Space *size_group_space(SizeGroup *group, int member, Arena *arena, GRand *random);
 
 /* What an untuned library runs at the member's sizes. It lives as long as the group. */

@@ -6,9 +6,10 @@
 #include <math.h>
 
 enum {
-    MAX_PACKINGS = 4,        /* that the records at one point, or one search, offer */
-    MAX_CLOSE_RECORDS = 32,  /* at one point, among which those packings are looked for */
-    MAX_CLOSE_RESULTS = 100, /* the same, of a search */
+    MAX_PACKINGS = 4,          /* that the records at one point, or one search, offer */
+    MAX_CLOSE_RECORDS = 32,    /* at one point, among which those packings are looked for */
+    MAX_CLOSE_RESULTS = 24,    /* the same, of a search */
+    MAX_VARIANTS_SEARCHED = 2, /* of Winograd's method, since a user waits */
 };
 static const double CLOSE_RECORD_RATIO = 1.5, CLOSE_RESULT_RATIO = 1.1;
 /* A slower direct record is likely to be worse than the default, and may not have been checked on hard data.
@@ -19,6 +20,8 @@ static const double MAX_DIRECT_SLOWDOWN = 5;
 static const double UNMEASURED_RATIO = 1.05;
 /* A record of another setting is trusted over the estimate by this factor, at its own sizes. */
 static const double ADAPTED_ADVANTAGE = 1.3;
+/* A static search that takes this static_search_effort is too slow to make at two sizes. */
+static const double MAX_REPEATED_EFFORT = 1.5;
 /* A schedule that was found at tiny sizes can serve those that cost this many times as much. */
 static const double TINY_REACH = 2;
 
@@ -173,8 +176,8 @@ static void add_search_results(SizeTable *table, int p, bool is_direct) {
     const BySizeRequest *request = table->request;
     g_autoptr(GRand) random = g_rand_new_with_seed(STATIC_SEARCH_SEED);
     g_autoptr(Arena) scratch = arena_new();
-    g_autoptr(Pool) pool = pool_new((is_direct ? space_new_direct : space_new)(
-        scratch, table->points[p].task, request->target, request->threads, random));
+    g_autoptr(Pool) pool = pool_new(space_for_all_sizes(scratch, request, table->points[p].task,
+                                                        is_direct ? 0 : MAX_VARIANTS_SEARCHED, random));
     const SearchCandidate *best = static_search(pool);
     size_table_add_option(table, schedule_print(table->arena, best->schedule), p);
 
@@ -230,10 +233,12 @@ static SearchPoints find_search_points(const SizeTable *table) {
  * direct method, and its search is too slow to make twice. */
 static void add_defaults(SizeTable *table) {
     SearchPoints at = find_search_points(table);
+    const TeProgram *costliest = table->points[at.costliest].task;
     bool is_direct = table->request->avoids_winograd;
     if (table->points[at.costliest].best_ms == 0)
         add_search_results(table, at.costliest, is_direct);
-    if (table->points[at.weightiest].best_ms == 0 && at.weightiest != at.costliest && !has_winograd(table))
+    if (table->points[at.weightiest].best_ms == 0 && at.weightiest != at.costliest && !has_winograd(table) &&
+        static_search_effort(costliest) < MAX_REPEATED_EFFORT)
         add_search_results(table, at.weightiest, is_direct);
     if (!has_large_direct(table))
         add_search_results(table, at.cheapest, true);

@@ -143,3 +143,44 @@ void size_table_add_points(SizeTable *table) {
         add_point(table, point_at(table, POINT_CORNER, corner, CORNER_WEIGHT));
     }
 }
+
+/* The task at the wanted sizes that halve the weight of those which are not tiny, in the order of their
+ * costs; or null. */
+static const TeProgram *median_task(Arena *arena, const BySizeRequest *request) {
+    const TeProgram *tasks[MAX_WANTED_SIZES], *median = NULL;
+    double weights[MAX_WANTED_SIZES], total = 0;
+    int count = MIN(request->wanted_count, MAX_WANTED_SIZES);
+    for (int w = 0; w < count; w++) {
+        tasks[w] = te_program_typically_at(arena, request->task, request->wanted[w].sizes.items);
+        weights[w] = te_is_typically_tiny(tasks[w]) ? 0 : request->wanted[w].weight;
+        total += weights[w];
+    }
+
+    for (int w = 0; w < count; w++) {
+        double cost = te_rough_cost(tasks[w]), below = 0;
+        for (int other = 0; other < count; other++)
+            below += te_rough_cost(tasks[other]) <= cost ? weights[other] : 0;
+        if (weights[w] > 0 && 2 * below >= total && (!median || cost < te_rough_cost(median)))
+            median = tasks[w];
+    }
+    return median;
+}
+
+/* The tiles that suit the largest sizes have weights several times as large, which are slow to read at the
+ * others and fill the library. */
+Space *space_for_all_sizes(Arena *arena, const BySizeRequest *request, const TeProgram *task, int most,
+                           GRand *random) {
+    Space *space = space_new_direct(arena, task, request->target, request->threads, random);
+    const TeProgram *median = median_task(arena, request), *source = space->winograd_source;
+    if (median) {
+        TeSymbols symbols = te_symbols(median);
+        source = te_program_substitute(arena, source, &space->symbols, symbols.items);
+    }
+
+    WinogradVariant variants[MAX_WINOGRAD_VARIANTS];
+    int count =
+        winograd_choose_variants(arena, source, request->target->vector_bytes / (int)sizeof(float), variants);
+    for (int v = 0; v < MIN(count, most); v++)
+        space_add_winograd(space, arena, variants[v]);
+    return space;
+}

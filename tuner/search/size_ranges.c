@@ -9,7 +9,7 @@
 static const double PRICE_OF_A_SCHEDULE = 0.0125;
 /* The work is the safer measure, since it is large whenever any size is. */
 static const double PRICE_OF_A_SYMBOL = 0.01;
-enum { BISECTIONS = 6 };
+enum { BISECTIONS = 5 };
 
 typedef struct {
     Size measure;

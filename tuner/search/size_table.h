@@ -64,6 +64,10 @@ static inline bool packings_allow(KernelPackings packings, const SizeOption *opt
 
 /* size_points.c: fills in the table's points. The sizes of the records come first. */
 void size_table_add_points(SizeTable *table);
+/* size_points.c: the space of the request's task at some sizes. Its variants of Winograd's method, up to
+ * `most`, are the same at all sizes, so that schedules can share their transformed weights. */
+Space *space_for_all_sizes(Arena *arena, const BySizeRequest *request, const TeProgram *task, int most,
+                           GRand *random);
 /* The point with these sizes, or -1. */
 int size_table_find_point(const SizeTable *table, const SizeValues *sizes);
 
