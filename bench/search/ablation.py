@@ -46,7 +46,8 @@ def rewound(job: Job, share: float) -> tuple[Path, float]:
     query(copy, "DELETE FROM incumbents")
     sql = (
         "INSERT OR IGNORE INTO incumbents SELECT task_key, target, threads, device, precision, id,"
-        " latency_ms, cache_mode, sizes FROM trials WHERE status = 'ok' AND id <= ? ORDER BY comparable_ms, id"
+        " latency_ms, cache_mode, sizes FROM trials WHERE status = 'ok' AND id <= ?"
+        " ORDER BY comparable_ms, id"
     )
     query(copy, sql, last)
     return copy, seconds

@@ -27,7 +27,7 @@ WeightLayout weight_layout_of(Arena *arena, const TeProgram *task, const char *s
     if (!tree)
         return (WeightLayout){0};
     return (WeightLayout){arena_printf(arena, "%s", loop_tree_packing(tree)),
-                          winograd_is_used(task, tree->program)};
+                          winograd_is_used(task, tree->program), tree->info.prepared_bytes};
 }
 
 double estimate_schedule_ms(const TeProgram *task, const char *schedule, const Target *target, int threads) {

@@ -8,6 +8,7 @@
 typedef struct {
     const char *packing; /* loop_tree_packing; null for a schedule that is illegal */
     bool is_winograd;
+    size_t prepared_bytes;
 } WeightLayout;
 
 /* The packing lives in `arena`. */

@@ -180,6 +180,9 @@ static void add_search_results(SizeTable *table, int p, bool is_direct) {
                                                         is_direct ? 0 : MAX_VARIANTS_SEARCHED, random));
     const SearchCandidate *best = static_search(pool);
     size_table_add_option(table, schedule_print(table->arena, best->schedule), p);
+    for (int program = 0; program < pool->space->program_count; program++)
+        if (pool->space->variants[program].tiles[0] > 0 && pool_best(pool, program))
+            size_table_add_option(table, schedule_print(table->arena, pool_best(pool, program)->schedule), p);
 
     PackingOffers offers = {0};
     for (guint c = 0; te_has_weights(request->task) && c < MIN(pool->candidates->len, MAX_CLOSE_RESULTS);

@@ -19,7 +19,7 @@ typedef struct {
     int starts[MAX_SCHEDULES_BY_SIZE + 1], count;
     const SizeOption *options[MAX_SCHEDULES_BY_SIZE];
     double loss;
-} Division;
+} SizeDivision;
 
 /* The product of the open extents of the stage with most steps. */
 static Size work_measure(const SizeTable *table) {
@@ -45,8 +45,8 @@ static int64_t measure_at(const SizeTable *table, Size measure, const SizeValues
     return size_is_fixed(value) ? size_value(value) : INT64_MAX;
 }
 
-static Division order_points(const SizeTable *table, Size measure, bool with_corners) {
-    Division division = {.measure = measure, .loss = INFINITY};
+static SizeDivision order_points(const SizeTable *table, Size measure, bool with_corners) {
+    SizeDivision division = {.measure = measure, .loss = INFINITY};
     for (int p = 0; p < table->point_count; p++) {
         if (table->points[p].kind == POINT_CORNER && !with_corners)
             continue;
@@ -69,7 +69,7 @@ typedef struct {
 } Divider;
 
 /* Gives the range its best option, and returns that one's loss. */
-static double fill_range(const Divider *divider, Division *division, int range) {
+static double fill_range(const Divider *divider, SizeDivision *division, int range) {
     double least = INFINITY;
     division->options[range] = NULL;
     for (guint o = 0; o < divider->options->len; o++) {
@@ -92,7 +92,7 @@ static double fill_range(const Divider *divider, Division *division, int range) 
 }
 
 /* Tries the division with its last range reaching to the end, and then with each way to cut that range. */
-static void try_cuts(const Divider *divider, Division division, double price, Division *best) {
+static void try_cuts(const Divider *divider, SizeDivision division, double price, SizeDivision *best) {
     division.starts[division.count] = division.point_count;
     division.loss = price;
     for (int range = 0; range < division.count; range++)
@@ -103,7 +103,7 @@ static void try_cuts(const Divider *divider, Division division, double price, Di
         return;
 
     for (int cut = division.starts[division.count - 1] + 1; cut < division.point_count; cut++) {
-        Division finer = division;
+        SizeDivision finer = division;
         finer.starts[finer.count++] = cut;
         if (division.values[cut - 1] < division.values[cut])
             try_cuts(divider, finer, price + PRICE_OF_A_SCHEDULE, best);
@@ -134,7 +134,7 @@ static double time_between(const SizeTable *table, const SizeOption *option, int
 }
 
 /* The greatest measure that belongs to the range: where the time of its schedule crosses the next one's. */
-static int64_t find_threshold(const SizeTable *table, const Division *division, int range) {
+static int64_t find_threshold(const SizeTable *table, const SizeDivision *division, int range) {
     int cut = division->starts[range + 1], from = division->order[cut - 1], to = division->order[cut];
     double low = 0, high = 1;
     for (int step = 0; step < BISECTIONS; step++) {
@@ -151,7 +151,7 @@ static int64_t find_threshold(const SizeTable *table, const Division *division, 
 
 /* Only the main schedule can have a direct one beside it, so it is one that uses Winograd's method, if any
  * does. The ranges below it are tested from the lowest up, and those above it from the highest down. */
-static BySizeChoice write_choice(const SizeTable *table, const Division *division) {
+static BySizeChoice write_choice(const SizeTable *table, const SizeDivision *division) {
     int last = division->count - 1, main = last;
     for (int range = 0; range <= last; range++)
         main = division->options[range]->layout.is_winograd ? range : main;
@@ -184,9 +184,9 @@ BySizeChoice size_table_divide(const SizeTable *table, KernelPackings packings) 
     /* A range of one symbol holds all values of the others, so it is judged at the corners too. */
     TeSymbols symbols = te_symbols(table->request->task);
     int measures = symbols.count > 1 && symbols.count <= MAX_CORNERS ? symbols.count : 0;
-    Division best = {0};
+    SizeDivision best = {0};
     for (int s = -1; s < measures; s++) {
-        Division whole = order_points(table, s < 0 ? work_measure(table) : symbols.items[s], s >= 0);
+        SizeDivision whole = order_points(table, s < 0 ? work_measure(table) : symbols.items[s], s >= 0);
         whole.count = 1;
         try_cuts(&divider, whole, s < 0 ? 0 : PRICE_OF_A_SYMBOL, &best);
     }

@@ -41,7 +41,9 @@ def test_records_say_their_sizes_and_serve_a_library_without_typical_ones(cli, d
     flops = cli.query("SELECT DISTINCT round(gflops * latency_ms * 1e6) FROM trials ORDER BY 1")
     assert flops == [(2 * 2 * W.size,), (90 * 2 * W.size,)]
     average = cli.value("SELECT sum(calls * latency_ms) FROM model_tasks JOIN best USING (task_key, sizes)")
-    assert cli.value("SELECT estimated_ms FROM progress ORDER BY trials DESC LIMIT 1") == pytest.approx(average)
+    assert cli.value("SELECT estimated_ms FROM progress ORDER BY trials DESC LIMIT 1") == pytest.approx(
+        average
+    )
 
     report = cli.json("apply-best", *dense, "-o", "model.so", "--require-tuned")
     assert [task["source"] for task in report["tasks"]] == ["exact"]
