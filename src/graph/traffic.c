@@ -132,6 +132,7 @@ static void add_points(const Model *model, GPtrArray *visits, double average_cos
 }
 
 Traffic traffic_of(Arena *arena, const Model *model) {
+    static const int64_t NO_VALUES[TE_MAX_SYMBOLS] = {0};
     const CallGraph *graph = &model->graph;
     g_autoptr(Arena) scratch = arena_new();
     GPtrArray **visits = ARENA_NEW(scratch, GPtrArray *, model->task_count);
@@ -143,7 +144,7 @@ Traffic traffic_of(Arena *arena, const Model *model) {
         double share = graph->variant_shares ? graph->variant_shares[variant] : 1.0 / graph->variant_count;
         for (int set = 0; set < MAX(graph->open.typical_count, 1); set++) {
             TypicalSizes request =
-                graph->open.typical_count ? graph->open.typical[set] : (TypicalSizes){.share = share};
+                graph->open.typical_count ? graph->open.typical[set] : (TypicalSizes){NO_VALUES, share};
             average_cost += request.share * add_request(scratch, model, variant, request, visits);
         }
     }

@@ -153,8 +153,11 @@ static int64_t find_threshold(const SizeTable *table, const SizeDivision *divisi
  * does. The ranges below it are tested from the lowest up, and those above it from the highest down. */
 static BySizeChoice write_choice(const SizeTable *table, const SizeDivision *division) {
     int last = division->count - 1, main = last;
-    for (int range = 0; range <= last; range++)
+    g_assert(last >= 0);
+    for (int range = 0; range <= last; range++) {
+        g_assert(division->options[range]);
         main = division->options[range]->layout.is_winograd ? range : main;
+    }
 
     BySizeChoice choice = {.schedule = division->options[main]->schedule,
                            .for_any_size = division->options[last]->schedule};
