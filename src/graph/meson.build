@@ -39,6 +39,7 @@ graph_dep = declare_dependency(
       'passes/qdq_propagation.c',
       'passes/requantise.c',
       'passes/softmax_underflow.c',
+      'passes/split_heads.c',
       'patterns.c',
       'print.c',
       'quantised.c',

@@ -19,6 +19,14 @@
     "s = Shape keep; b = Slice s k0 k1; n = Slice s k1 k2; square = Concat b k1 n n axis=0; ints two 2 1,2;"                           \
     "row = Unsqueeze keep two; all = Expand row square; mask = Trilu all upper=0; raw = MatMul q key;"                                 \
     "scores = Add raw mask; p = Softmax scores; y = MatMul p v"
+/* As BART has it: the batch and the heads are one dimension, except where the mask is added. */
+#define MERGED_HEADS \
+    "input x MxNx8; input keep Mx1x1xN; weight w 8x8; ints heads 4 0,0,2,4; s = Shape x; b = Slice s k0 k1;" \
+    "n = Slice s k1 k2; bh = Mul b k2; four = Mul k2 k2; a = MatMul x w; r = Reshape a heads;" \
+    "t = Transpose r perm=[0,2,1,3]; rows = Concat bh n four axis=0; q = Reshape t rows;" \
+    "key = Transpose q perm=[0,2,1]; raw = MatMul q key; apart = Concat b k2 n n axis=0;" \
+    "split = Reshape raw apart; masked = Add split keep; merged = Concat bh n n axis=0;" \
+    "scores = Reshape masked merged; p = Softmax scores; y = MatMul p q"
 #define U_NET                                                                                                \
     PICTURE "a = Conv x w pads=[1,1,1,1]; p = MaxPool a kernel_shape=[2,2] strides=[2,2]; weight u 2x2x2x2;" \
             "b = ConvTranspose p u strides=[2,2]; c = Concat a b axis=1; weight v 2x4x1x1; y = Conv c v"
@@ -44,6 +52,7 @@ static const char *const MODELS[] = {
     PICTURE "a = Conv x w pads=[1,1,1,1]; ints t 3 0,2,-1; r = Reshape a t; y = Transpose r perm=[0,2,1]",
     U_NET,
     ATTENTION,
+    MERGED_HEADS,
     "input x NxM; y = Slice x k2 back k1",
     "input x NxM; y = Slice x back far k0",
     "input x NxM; ints step 1 -2; ints start 1 -2; y = Slice x start k0 k0 step",
@@ -130,7 +139,7 @@ START_TEST(equals_the_fixed_model_at_each_size) {
 }
 
 START_TEST(no_buffer_grows_with_the_square_of_a_length) {
-    ASSERT_OK(load(ATTENTION, (Bindings){0}));
+    ASSERT_OK(load(_i ? MERGED_HEADS : ATTENTION, (Bindings){0}));
     for (int b = 0; b < model->graph.buffer_count; b++)
         for (int s = 0; s < model->graph.open.symbol_count; s++)
             ck_assert_int_le(size_degree(sym_shape_elements(&model->graph.buffers[b].shape),
@@ -206,7 +215,7 @@ START_TEST(a_te_file_takes_the_same_options) {
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, equals_the_fixed_model_at_each_size, 0, G_N_ELEMENTS(MODELS));
-    tcase_add_test(tests, no_buffer_grows_with_the_square_of_a_length);
+    tcase_add_loop_test(tests, no_buffer_grows_with_the_square_of_a_length, 0, 2);
     tcase_add_test(tests, sizes_that_must_be_equal_are_fused_as_equal);
     tcase_add_test(tests, operators_decide_which_dimensions_are_equal);
     tcase_add_test(tests, ranges_come_from_the_bindings_and_the_operators);

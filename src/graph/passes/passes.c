@@ -26,6 +26,8 @@ static const struct {
 
     /* Before the layout changes, while the weights still have the order of the model's file. */
     {"scales", graph_fold_scales},
+    /* Before the layout, which moves no data for the reshapes that it adds. */
+    {"heads", graph_split_heads},
     {"layout", graph_apply_layout},
     /* Again, because transposes that the layout has cancelled leave equal stages behind. */
     {"cleanup", graph_eliminate_common_subexpressions},

@@ -38,6 +38,9 @@ void graph_requantise(Graph *graph);
 /* fold_scales.c: folds batch norms and other constant factors and terms into the weights and the bias of a
  * neighbouring contraction. Turns some constant divisors into factors. */
 void graph_fold_scales(Graph *graph);
+/* split_heads.c: the stages around open scores of attention keep the batch and the heads apart, so that no
+ * reshape lies between them. */
+void graph_split_heads(Graph *graph);
 /* layout.c: chooses the order of each value's dimensions in memory, and rewrites every index to match.
  * Afterwards all nodes are row-major, and no stage has a dimension of length 1. */
 void graph_apply_layout(Graph *graph);
