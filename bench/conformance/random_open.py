@@ -156,7 +156,12 @@ class OpenBuilder(Builder):
             # With every value as an output, each one's shape must be that which ONNX infers.
             names = [onnx.ValueInfoProto(name=name) for node in self.nodes for name in node.output]
             arrays = run_reference(make_model(self.opset, self.nodes, inputs, self.weights, names), inputs)
-            os._exit(int(not all(np.isfinite(array).all() for array in arrays)))
+            shapes = {value.name: value.shape for value in inputs}
+            shapes |= {name.name: [*array.shape] for name, array in zip(names, arrays, strict=True)}
+            # ConvTranspose refuses an empty picture, as it does at fixed sizes.
+            pictures = [shapes.get(node.input[0], []) for node in self.nodes if node.op_type == "ConvTranspose"]
+            is_finite = all(np.isfinite(array).all() for array in arrays)
+            os._exit(int(not is_finite or any(0 in shape[2:] for shape in pictures)))
         finally:
             os._exit(1)
 
