@@ -1,6 +1,7 @@
 #include "onnx/operators/shared/resample.h"
 
 #include "base/integer.h"
+#include "onnx/operators/shared/compose.h"
 #include "onnx/operators/shared/coordinates.h"
 
 #include <math.h>
@@ -174,7 +175,7 @@ static TapTable tabulate_taps(Op *op, const ResizeMethod *method, const ResizeAx
     TapTable table = {.first = {.least = -1 - taps, .excess = 1}, .row = te_axis(op->arena, d)};
     ResizeAxis fixed = *stretch;
     if (!resample_is_fixed(stretch) && !find_pattern(method, stretch, &fixed)) {
-        table.weights = resample_open_weights(op, method, stretch, taps, d, &table.first.index);
+        table.weights = resample_open_weights(op, method, stretch, size_of(taps / 2), d, &table.first.index);
         return table;
     }
 
@@ -191,9 +192,30 @@ static TapTable tabulate_taps(Op *op, const ResizeMethod *method, const ResizeAx
     return table;
 }
 
+/* Antialiasing by an open scale has an open number of taps. */
+static tn_status filter_open_taps(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d,
+                                  Node **x) {
+    int64_t least = tap_count(method->interpolation) / 2;
+    Size to = size_max(stretch->to, size_of(1));
+    Size widened = size_plus(size_div(size_plus(size_times(stretch->from, least), -1), to), 1);
+    const TeExpr *first = NULL, *at[SHAPE_MAX_RANK];
+    Node *weights = resample_open_weights(op, method, stretch, size_max(widened, size_of(least)), d, &first);
+    weights = op_cast(op, weights, (*x)->type);
+
+    SymShape shape = (*x)->shape;
+    shape.dims[d] = stretch->to;
+    Stage stage = {.reducer = TE_ADD};
+    const TeExpr *tap = reduce_over(op, &stage, shape.rank, weights->shape.dims[1]);
+    access_axes(op->graph, shape.rank, at);
+    at[d] = expr_clamp(op, plus(op, first, tap), stretch->from);
+    stage.body = times(op, access_at(op->graph, *x, at), EXPR_AT(op, weights, expr_axis(op, d), tap));
+    return op_compute(op, &shape, stage, x);
+}
+
 tn_status resample_filter(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d, Node **x) {
     if (method->antialiases && stretch->has_open_scale)
-        TRY(op_require_fixed(op, &(SymShape){2, {stretch->from, stretch->to}}, ~0U));
+        return filter_open_taps(op, method, stretch, d, x);
+
     double width = 2 * ceil((double)tap_count(method->interpolation) / 2 / kernel_scale(method, stretch));
     if (width * (double)size_typical_extent(stretch->to) > MAX_WEIGHTS)
         return error_set(op->err, "dimension %d needs more than %d weights", d, MAX_WEIGHTS);

@@ -50,11 +50,11 @@ const TeExpr *resample_nearest(Op *op, const ResizeMethod *method, const ResizeA
 MUST_USE tn_status resample_filter(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d,
                                    Node **x);
 
-/* resample_open.c. Neither takes MAP_CROP, and an antialiasing method needs a fixed scale. */
+/* resample_open.c. Neither takes MAP_CROP. */
 
 /* As resample_nearest. */
 const TeExpr *resample_open_nearest(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d);
-/* Gives the f64 weights, by element and tap. Sets `first` to the index of the first tap, which may be
- * outside. */
-Node *resample_open_weights(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int64_t taps,
-                            int d, const TeExpr **first);
+/* Gives the f64 weights, by element and tap, for `reach` taps on each side. Sets `first` to the index of the
+ * first tap, which may be outside. */
+Node *resample_open_weights(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, Size reach, int d,
+                            const TeExpr **first);

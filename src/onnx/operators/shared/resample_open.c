@@ -3,8 +3,6 @@
 #include "onnx/operators/shared/coordinates.h"
 #include "onnx/operators/shared/resample.h"
 
-#include <math.h>
-
 static const TeExpr *real(Op *op, double value) {
     return te_number(op->arena, DTYPE_F64, value);
 }
@@ -17,14 +15,19 @@ static const TeExpr *step(Op *op, const ResizeMethod *method, const TeExpr *a, T
     return rounded(op, method, expr_binary(op, a, how, b));
 }
 
+static const TeExpr *scale_of(Op *op, const ResizeAxis *stretch) {
+    if (!stretch->has_open_scale)
+        return real(op, stretch->scale);
+    return expr_with_size(op, op_size_as(op, DTYPE_F64, stretch->to), TE_DIV, stretch->from);
+}
+
 /* Of element `axis 0`. */
 static const TeExpr *position_of(Op *op, const ResizeMethod *method, const ResizeAxis *stretch) {
     const TeExpr *at = te_cast(op->arena, DTYPE_F64, expr_axis(op, 0)), *half = real(op, 0.5),
                  *one = real(op, 1);
     const TeExpr *from = op_size_as(op, DTYPE_F64, stretch->from),
                  *to = op_size_as(op, DTYPE_F64, stretch->to);
-    const TeExpr *scale = rounded(
-        op, method, stretch->has_open_scale ? expr_binary(op, to, TE_DIV, from) : real(op, stretch->scale));
+    const TeExpr *scale = rounded(op, method, scale_of(op, stretch));
     const TeExpr *centre = step(op, method, plus(op, at, half), TE_DIV, scale), *position = NULL;
     switch (method->mapping) {
     case MAP_HALF_PIXEL_SYMMETRIC: {
@@ -74,22 +77,22 @@ static const TeExpr *kernel_at(Op *op, const ResizeMethod *method, const TeExpr 
                  te_select(op->arena, by_number(op, x, TE_LE, 1), near, far));
 }
 
-Node *resample_open_weights(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int64_t taps,
-                            int d, const TeExpr **first) {
+Node *resample_open_weights(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, Size reach, int d,
+                            const TeExpr **first) {
     Arena *arena = op->arena;
     const TeExpr *position = look_up(op, stretch, position_of(op, method, stretch), 0);
-    const TeExpr *start =
-        op_affine(op, te_cast(arena, DTYPE_I64, te_unary(arena, TE_FLOOR, position)), 1, 1 - taps / 2);
+    const TeExpr *start = op_shift(op, te_cast(arena, DTYPE_I64, te_unary(arena, TE_FLOOR, position)),
+                                   size_sub(size_of(1), reach));
     *first = look_up(op, stretch, start, d);
 
     const TeExpr *index = plus(op, start, expr_axis(op, 1));
     const TeExpr *distance = te_unary(arena, TE_ABS, minus(op, te_cast(arena, DTYPE_F64, index), position));
     if (method->antialiases)
-        distance = by_number(op, distance, TE_MUL, fmin(stretch->scale, 1));
+        distance = times(op, distance, by_number(op, scale_of(op, stretch), TE_MIN, 1));
     const TeExpr *weight = kernel_at(op, method, distance);
     if (method->excludes_outside)
         weight = or_zero(op, is_below(op, index, stretch->from), weight);
-    Node *weights = op_map(op, &(SymShape){2, {stretch->to, size_of(taps)}}, weight);
+    Node *weights = op_map(op, &(SymShape){2, {stretch->to, size_times(reach, 2)}}, weight);
     if (!method->antialiases && !method->excludes_outside) /* they add up to 1 as they are */
         return weights;
 
