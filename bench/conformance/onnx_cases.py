@@ -5,10 +5,12 @@ Where apply-best asks for `--const` on an input, it gets the case's value.
 
 With --open, every dimension of every input gets a name of its own. Only if that fails do lengths of 1 stay
 fixed, as broadcasting needs, and then equal lengths share a name. A case is "limited" if it passes once the
-dimensions that apply-best asks for are fixed. Refused and limited cases are listed by operator.
+dimensions that apply-best asks for are fixed. Refused and limited cases are listed by operator. A limited
+case is wrong unless `tuned info --operators` says that one of its operators needs a fixed size.
 """
 
 import argparse
+import functools
 import json
 import os
 import re
@@ -205,6 +207,19 @@ def check_outputs(
         compare(value.name, np.load(path), read_tensor(case / f"test_data_set_0/output_{number}.pb", value))
 
 
+@functools.cache
+def operators_with_fixed_sizes(build: Path) -> set[str]:
+    table = call(build / "tuned", "info", "--operators").stdout.split("\n\n")[1]
+    return {line.split()[1] for line in table.splitlines()[2:]}
+
+
+def limited(build: Path, graph: onnx.GraphProto, fixed: list[str]) -> Verdict:
+    details = f"needs {', '.join(fixed)} fixed"
+    if any(node.op_type in operators_with_fixed_sizes(build) for node in graph.node):
+        return Verdict("limited", details)
+    return Verdict("wrong", f"{details}, which the operator table does not say")
+
+
 def run_opened(
     arguments: argparse.Namespace, case: Path, graph: onnx.GraphProto, staged: Staged, folder: Path
 ) -> Verdict:
@@ -221,7 +236,7 @@ def run_opened(
                 raise
         else:
             fixed = opening.had_to_fix(list(inputs))
-            return Verdict("limited", f"needs {', '.join(fixed)} fixed") if fixed else Verdict("passed")
+            return limited(arguments.build, graph, fixed) if fixed else Verdict("passed")
 
 
 def run_case(arguments: argparse.Namespace, case: Path) -> Verdict:

@@ -204,6 +204,15 @@ static int by_name(const void *left, const void *right) {
     return g_ascii_strcasecmp(*(const char *const *)left, *(const char *const *)right);
 }
 
+static void append_fixed_sizes(GString *table, const GPtrArray *names) {
+    g_string_append(table, "\n| operator | what cannot be an open size |\n|---|---|\n");
+    for (guint i = 0; i < names->len; i++) {
+        const Operator *row = operator_find(names->pdata[i]);
+        if (row && row->needs_fixed)
+            g_string_append_printf(table, "| %s | %s |\n", row->name, row->needs_fixed);
+    }
+}
+
 const char *model_info_operator_table(Arena *arena) {
     g_autoptr(GPtrArray) names = g_ptr_array_new();
     g_ptr_array_add(names, "If"); /* the importer's own */
@@ -223,5 +232,8 @@ const char *model_info_operator_table(Arena *arena) {
             g_string_append_printf(table, "%s|\n| %c | %s", letter ? " " : "", *name, name);
         letter = *name;
     }
-    return arena_printf(arena, "%s |\n", table->str);
+    g_string_append(table, " |\n");
+
+    append_fixed_sizes(table, names);
+    return arena_printf(arena, "%s", table->str);
 }

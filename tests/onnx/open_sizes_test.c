@@ -1,6 +1,7 @@
 /* Models whose sizes stay open. At each size, one must do what the model that is fixed at that size does. */
 #include "base/file.h"
 #include "graph/open_sizes.h"
+#include "onnx/operators/families/table.h"
 #include "te/text.h"
 #include "tests/graph/onnx_text.h"
 #include "tests/support/suite.h"
@@ -20,13 +21,13 @@
     "row = Unsqueeze keep two; all = Expand row square; mask = Trilu all upper=0; raw = MatMul q key;"                                 \
     "scores = Add raw mask; p = Softmax scores; y = MatMul p v"
 /* As BART has it: the batch and the heads are one dimension, except where the mask is added. */
-#define MERGED_HEADS \
+#define MERGED_HEADS                                                                                         \
     "input x MxNx8; input keep Mx1x1xN; weight w 8x8; ints heads 4 0,0,2,4; s = Shape x; b = Slice s k0 k1;" \
-    "n = Slice s k1 k2; bh = Mul b k2; four = Mul k2 k2; a = MatMul x w; r = Reshape a heads;" \
-    "t = Transpose r perm=[0,2,1,3]; rows = Concat bh n four axis=0; q = Reshape t rows;" \
-    "key = Transpose q perm=[0,2,1]; raw = MatMul q key; apart = Concat b k2 n n axis=0;" \
-    "split = Reshape raw apart; masked = Add split keep; merged = Concat bh n n axis=0;" \
-    "scores = Reshape masked merged; p = Softmax scores; y = MatMul p q"
+    "n = Slice s k1 k2; bh = Mul b k2; four = Mul k2 k2; a = MatMul x w; r = Reshape a heads;"               \
+    "t = Transpose r perm=[0,2,1,3]; rows = Concat bh n four axis=0; q = Reshape t rows allowzero=1;"        \
+    "key = Transpose q perm=[0,2,1]; raw = MatMul q key; apart = Concat b k2 n n axis=0;"                    \
+    "split = Reshape raw apart allowzero=1; masked = Add split keep; merged = Concat bh n n axis=0;"         \
+    "scores = Reshape masked merged allowzero=1; p = Softmax scores; y = MatMul p q"
 #define U_NET                                                                                                \
     PICTURE "a = Conv x w pads=[1,1,1,1]; p = MaxPool a kernel_shape=[2,2] strides=[2,2]; weight u 2x2x2x2;" \
             "b = ConvTranspose p u strides=[2,2]; c = Concat a b axis=1; weight v 2x4x1x1; y = Conv c v"
@@ -47,6 +48,8 @@ static const char *const MODELS[] = {
     TO_SIZES "y = Resize x _ _ to coordinate_transformation_mode=asymmetric nearest_mode=floor",
     TO_SIZES "y = Resize x _ _ to mode=linear coordinate_transformation_mode=align_corners",
     TO_SIZES "y = Resize x _ _ to mode=linear coordinate_transformation_mode=pytorch_half_pixel",
+    "opset 18;" TO_SIZES "y = Resize x _ _ to mode=cubic antialias=1 exclude_outside=1",
+    "opset 18;" PICTURE "ints to 4 1,2,4,3; y = Resize x _ _ to mode=linear antialias=1",
     PICTURE "a = SpaceToDepth x blocksize=2; y = DepthToSpace a blocksize=2 mode=CRD",
     PICTURE "ints p 8 0,0,2,-1,0,0,3,1; y = Pad x p mode=reflect",
     PICTURE "a = Conv x w pads=[1,1,1,1]; ints t 3 0,2,-1; r = Reshape a t; y = Transpose r perm=[0,2,1]",
@@ -60,6 +63,9 @@ static const char *const MODELS[] = {
     "opset 18; input x NxM; a,y,b = Split x axis=0 num_outputs=3",
     "input x Nx3; input z Mx3; weight w 3x3; a = MatMul x w; b = MatMul z w; c = Concat a b axis=0; y = MatMul c w",
     "input x NxM; y = CumSum x s0 reverse=1",
+    "input x NxM; v,y = TopK x k2 axis=0",
+    "input x NxM; y,i = TopK x k1 largest=0",
+    "input x Nx2; input z M; s = Shape x; n = Slice s k0 k1; ints six 1 6; k = Min n six; v,y = TopK x k axis=0",
     "input x NxM; y = ArgMax x axis=1",
     "input x NxM; y = ReduceMean x axes=[0]",
     "input x NxM; s = Shape x; y = Tile x s",
@@ -201,6 +207,24 @@ START_TEST(an_operator_that_needs_a_number_names_the_dimension) {
                  "a variant is compiled for fixed sizes");
 }
 
+/* The manual's table of what must be fixed is made of these rows. */
+START_TEST(an_operator_that_needs_a_number_says_so_in_its_row) {
+    static const char *const REFUSED[][2] = {
+        {"Conv", "input x 1x2x9; input w 2x2xN; y = Conv x w"},
+        {"ConvTranspose", "input x 1x2xN; weight w 2x2x3; y = ConvTranspose x w output_shape=[9]"},
+        {"Det", "input x NxN; y = Det x"},
+        {"DFT", "input x 1xNx1; y = DFT x"},
+        {"GatherND", "input x 3x3; input f 2xN; i = Cast f to=7; y = GatherND x i"},
+        {"GRU", "input x Nx1x2; weight w 1x6x2; y = GRU x w w"},
+        {"Squeeze", "input x Nx3; y = Squeeze x"},
+        {"TopK", "input x N; k = Shape x; y,i = TopK x k"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(REFUSED); i++) {
+        ASSERT_FAILS(load(REFUSED[i][1], (Bindings){0}), "in place of the open size");
+        ck_assert_ptr_nonnull(operator_find(REFUSED[i][0])->needs_fixed);
+    }
+}
+
 START_TEST(a_te_file_takes_the_same_options) {
     const char *path = onnx_text_path(arena, "a.te"),
                *text = "input x: f32[n, m]\noutput y[i:n] = sum(k:m) x[i, k]";
@@ -221,5 +245,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, ranges_come_from_the_bindings_and_the_operators);
     tcase_add_test(tests, typical_sizes_change_no_task);
     tcase_add_test(tests, an_operator_that_needs_a_number_names_the_dimension);
+    tcase_add_test(tests, an_operator_that_needs_a_number_says_so_in_its_row);
     tcase_add_test(tests, a_te_file_takes_the_same_options);
 }

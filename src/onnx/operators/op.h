@@ -27,7 +27,8 @@
  * - Check every rank, length and axis that comes from the file, and every type that the row does not. The
  *   te_ builders assert that their operands have equal types, and never convert by themselves.
  * - A dimension is a Size (base/size.h), which may be open. Compute with it, and put it into an expression
- * with te_size. Check it with op_assume_equal and its like. If the operator needs a number, ask op_fixed.
+ *   with te_size. Check it with op_assume_equal and its like. If the operator needs a number, ask op_fixed,
+ *   and say so in its row's `needs_fixed`.
  * - An index must be provably inside its tensor, given the te_select conditions around the load. An index
  *   that is itself loaded from a tensor is checked when the model runs.
  * - An error gets the node's name, type and input shapes in front, so a message speaks of "it" and "its".

@@ -38,6 +38,8 @@ struct Operator {
     int same_type_inputs;
     /* Checks shapes and attributes, and sets op->outputs. See op.h. */
     tn_status (*build)(Op *op);
+    /* The sizes that `build` refuses if they are open, in words for users; or null. */
+    const char *needs_fixed;
 
     /* Parameters for a `build` that several rows share. It reads them from op->row. */
     TeOp te_op;

@@ -266,6 +266,6 @@ static tn_status build_attention(Op *op) {
 
 const Operator ATTENTION_OPERATORS[] = {
     /* Its values may have another type than its queries, so it widens f16 and bf16 itself. */
-    {"Attention", 3, 7, TE_TAKES_ANY, 2, .build = build_attention},
+    {"Attention", 3, 7, TE_TAKES_ANY, 2, .build = build_attention, .needs_fixed = "the number of key heads"},
     {0},
 };

@@ -64,6 +64,7 @@ static tn_status build_causal_conv(Op *op) {
 }
 
 const Operator CAUSAL_CONV_OPERATORS[] = {
-    {"CausalConvWithState", 2, 4, TE_TAKES_ANY, 4, .build = build_causal_conv},
+    {"CausalConvWithState", 2, 4, TE_TAKES_ANY, 4, .build = build_causal_conv,
+     .needs_fixed = "the kernel's length"},
     {0},
 };

@@ -215,6 +215,8 @@ static tn_status build_conv_transpose(Op *op) {
 }
 
 const Operator CONV_TRANSPOSE_OPERATORS[] = {
-    {"ConvTranspose", 2, 3, TE_TAKES_FLOAT, 3, .build = build_conv_transpose},
+    {"ConvTranspose", 2, 3, TE_TAKES_FLOAT, 3, .build = build_conv_transpose,
+     .needs_fixed =
+         "its weights' shape and its data's channels; with output_shape, its data's spatial dimensions too"},
     {0},
 };

@@ -83,8 +83,11 @@ static tn_status build_quantised_conv(Op *op) {
 }
 
 const Operator CONVOLUTION_OPERATORS[] = {
-    {"Conv", 2, 3, TE_TAKES_FLOAT, 3, .build = build_conv},
-    {"ConvInteger", 2, 4, TE_TAKES_INTEGER, 1, .build = build_conv_integer},
-    {"QLinearConv", 8, 9, TE_TAKES_INTEGER, 1, .build = build_quantised_conv},
+    {"Conv", 2, 3, TE_TAKES_FLOAT, 3, .build = build_conv,
+     .needs_fixed = "its weights' shape and its data's channels"},
+    {"ConvInteger", 2, 4, TE_TAKES_INTEGER, 1, .build = build_conv_integer,
+     .needs_fixed = "its weights' shape and its data's channels"},
+    {"QLinearConv", 8, 9, TE_TAKES_INTEGER, 1, .build = build_quantised_conv,
+     .needs_fixed = "its weights' shape and its data's channels"},
     {0},
 };

@@ -102,6 +102,7 @@ static tn_status build_deform_conv(Op *op) {
 }
 
 const Operator DEFORM_CONV_OPERATORS[] = {
-    {"DeformConv", 3, 5, TE_TAKES_FLOAT, 5, .build = build_deform_conv},
+    {"DeformConv", 3, 5, TE_TAKES_FLOAT, 5, .build = build_deform_conv,
+     .needs_fixed = "its weights' shape and its data's channels"},
     {0},
 };

@@ -77,6 +77,7 @@ static tn_status build_determinant(Op *op) {
 }
 
 const Operator DETERMINANT_OPERATORS[] = {
-    {"Det", 1, 1, TE_TAKES_FLOAT, 1, .build = build_determinant},
+    {"Det", 1, 1, TE_TAKES_FLOAT, 1, .build = build_determinant,
+     .needs_fixed = "the matrices' rows and columns"},
     {0},
 };

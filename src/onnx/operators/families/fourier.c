@@ -206,7 +206,9 @@ static tn_status build_stft(Op *op) {
 }
 
 const Operator FOURIER_OPERATORS[] = {
-    {"DFT", 1, 3, TE_TAKES_FLOAT, 1, .build = build_dft},
-    {"STFT", 2, 4, TE_TAKES_FLOAT, 1, .build = build_stft},
+    {"DFT", 1, 3, TE_TAKES_FLOAT, 1, .build = build_dft,
+     .needs_fixed = "the transformed axis, dft_length and the last dimension"},
+    {"STFT", 2, 4, TE_TAKES_FLOAT, 1, .build = build_stft,
+     .needs_fixed = "a frame's length and step, and the signal's last dimension"},
     {0},
 };

@@ -85,6 +85,7 @@ static tn_status build_gather_nd(Op *op) {
 const Operator GATHER_OPERATORS[] = {
     {"Gather", 2, 2, TE_TAKES_ANY, 1, .build = build_gather},
     {"GatherElements", 2, 2, TE_TAKES_ANY, 1, .build = build_gather_elements},
-    {"GatherND", 2, 2, TE_TAKES_ANY, 1, .build = build_gather_nd},
+    {"GatherND", 2, 2, TE_TAKES_ANY, 1, .build = build_gather_nd,
+     .needs_fixed = "its indices' last dimension"},
     {0},
 };

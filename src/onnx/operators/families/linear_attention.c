@@ -193,6 +193,7 @@ static tn_status build_linear_attention(Op *op) {
 
 const Operator LINEAR_ATTENTION_OPERATORS[] = {
     /* Its state may have another type than its queries, so it widens f16 and bf16 itself. */
-    {"LinearAttention", 3, 6, TE_TAKES_ANY, 3, .build = build_linear_attention},
+    {"LinearAttention", 3, 6, TE_TAKES_ANY, 3, .build = build_linear_attention,
+     .needs_fixed = "the sequence's length and the widths of queries and values"},
     {0},
 };

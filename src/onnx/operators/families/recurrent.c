@@ -333,8 +333,11 @@ static tn_status build_lstm(Op *op) {
 }
 
 const Operator RECURRENT_OPERATORS[] = {
-    {"GRU", 3, 6, TE_TAKES_FLOAT, 3, .build = build_gru},
-    {"LSTM", 3, 8, TE_TAKES_FLOAT, 3, .build = build_lstm},
-    {"RNN", 3, 6, TE_TAKES_FLOAT, 3, .build = build_rnn},
+    {"GRU", 3, 6, TE_TAKES_FLOAT, 3, .build = build_gru,
+     .needs_fixed = "the sequence's length and the hidden size"},
+    {"LSTM", 3, 8, TE_TAKES_FLOAT, 3, .build = build_lstm,
+     .needs_fixed = "the sequence's length and the hidden size"},
+    {"RNN", 3, 6, TE_TAKES_FLOAT, 3, .build = build_rnn,
+     .needs_fixed = "the sequence's length and the hidden size"},
     {0},
 };

@@ -304,7 +304,9 @@ static tn_status build_resize(Op *op) {
 }
 
 const Operator RESIZE_OPERATORS[] = {
-    {"Resize", 1, 4, TE_TAKES_ANY, 1, .build = build_resize},
-    {"Upsample", 1, 2, TE_TAKES_ANY, 1, .build = build_upsample},
+    {"Resize", 1, 4, TE_TAKES_ANY, 1, .build = build_resize,
+     .needs_fixed =
+         "its scales; and the resized dimensions, if it crops, keeps the aspect ratio, or aligns corners at a fractional scale before opset 18"},
+    {"Upsample", 1, 2, TE_TAKES_ANY, 1, .build = build_upsample, .needs_fixed = "its scales"},
     {0},
 };

@@ -69,6 +69,7 @@ static tn_status build_rotary_embedding(Op *op) {
 }
 
 const Operator ROTARY_EMBEDDING_OPERATORS[] = {
-    {"RotaryEmbedding", 3, 4, TE_TAKES_FLOAT, 3, .build = build_rotary_embedding},
+    {"RotaryEmbedding", 3, 4, TE_TAKES_FLOAT, 3, .build = build_rotary_embedding,
+     .needs_fixed = "a head's size"},
     {0},
 };

@@ -377,7 +377,8 @@ static tn_status build_tensor_scatter(Op *op) {
 const Operator SCATTER_OPERATORS[] = {
     {"Scatter", 3, 3, TE_TAKES_ANY, 1, .build = build_scatter_elements},
     {"ScatterElements", 3, 3, TE_TAKES_ANY, 1, .build = build_scatter_elements},
-    {"ScatterND", 3, 3, TE_TAKES_ANY, 1, .build = build_scatter_nd},
+    {"ScatterND", 3, 3, TE_TAKES_ANY, 1, .build = build_scatter_nd,
+     .needs_fixed = "its indices' last dimension"},
     {"TensorScatter", 2, 3, TE_TAKES_ANY, 2, .build = build_tensor_scatter},
     {0},
 };

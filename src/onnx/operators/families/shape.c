@@ -266,7 +266,8 @@ const Operator SHAPE_OPERATORS[] = {
     {"Reshape", 1, 2, TE_TAKES_ANY, 1, .build = build_reshape},
     {"Shape", 1, 1, TE_TAKES_ANY, 1, .build = build_shape},
     {"Size", 1, 1, TE_TAKES_ANY, 1, .build = build_size},
-    {"Squeeze", 1, 2, TE_TAKES_ANY, 1, .build = build_squeeze},
+    {"Squeeze", 1, 2, TE_TAKES_ANY, 1, .build = build_squeeze,
+     .needs_fixed = "without axes, each dimension that could be 1"},
     {"Unsqueeze", 1, 2, TE_TAKES_ANY, 1, .build = build_unsqueeze},
     {0},
 };

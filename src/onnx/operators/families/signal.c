@@ -93,9 +93,10 @@ static tn_status build_mel_weights(Op *op) {
 }
 
 const Operator SIGNAL_OPERATORS[] = {
-    {"BlackmanWindow", 1, 1, TE_TAKES_INTEGER, 1, .build = build_blackman},
-    {"HammingWindow", 1, 1, TE_TAKES_INTEGER, 1, .build = build_hamming},
-    {"HannWindow", 1, 1, TE_TAKES_INTEGER, 1, .build = build_hann},
-    {"MelWeightMatrix", 5, 5, TE_TAKES_INTEGER, 3, .build = build_mel_weights},
+    {"BlackmanWindow", 1, 1, TE_TAKES_INTEGER, 1, .build = build_blackman, .needs_fixed = "its size"},
+    {"HammingWindow", 1, 1, TE_TAKES_INTEGER, 1, .build = build_hamming, .needs_fixed = "its size"},
+    {"HannWindow", 1, 1, TE_TAKES_INTEGER, 1, .build = build_hann, .needs_fixed = "its size"},
+    {"MelWeightMatrix", 5, 5, TE_TAKES_INTEGER, 3, .build = build_mel_weights,
+     .needs_fixed = "num_mel_bins and dft_length"},
     {0},
 };

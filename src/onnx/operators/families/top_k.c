@@ -4,7 +4,10 @@
  *   vectorises.
  * - Merging: a longer row is cut into runs that are sorted by counting, and then merged in pairs.
  * - Narrowing: the row is cut into blocks. The best k entries lie in the k blocks whose own best entries are
- *   best, so only those blocks need sorting. Finding them is the same problem on a shorter row. */
+ *   best, so only those blocks need sorting. Finding them is the same problem on a shorter row.
+ *
+ * A row of open length is narrowed a fixed number of times, and what is left is sorted by counting. For an
+ * open k, the result is cut from that for its largest value. */
 #include "base/integer.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
@@ -13,12 +16,14 @@
 #include <math.h>
 
 enum {
-    MAX_COUNTED = 2048,   /* entries; beyond it, merging does less work despite its gathers */
-    RUN_LENGTH = 256,     /* that merging starts from */
-    SEARCH_RADIX = 8,     /* a merge searches with this many probes in a stage, not two, to save stages */
-    MIN_BLOCK = 4,        /* narrowing sorts k blocks at each level, so they are short */
-    MIN_CANDIDATES = 32,  /* but for a small k, longer blocks save levels */
-    MAX_LENGTH = 1 << 29, /* leaves room in an i32 for the tags of padding */
+    MAX_COUNTED = 2048,       /* entries; beyond it, merging does less work despite its gathers */
+    RUN_LENGTH = 256,         /* that merging starts from */
+    SEARCH_RADIX = 8,         /* a merge searches with this many probes in a stage, not two, to save stages */
+    MIN_BLOCK = 4,            /* narrowing sorts k blocks at each level, so they are short */
+    MIN_CANDIDATES = 32,      /* but for a small k, longer blocks save levels */
+    MAX_LENGTH = 1 << 29,     /* leaves room in an i32 for the tags of padding */
+    PLANNED_LENGTH = 1 << 18, /* an open row is narrowed as if it were this long */
+    MAX_OPEN_K = 1 << 16,     /* each run works for the largest k, whatever its own */
 };
 
 /* Rows of values, each with an i32 tag that breaks ties and is distinct in its row. */
@@ -36,7 +41,7 @@ typedef struct {
     int64_t k;
 } TopK;
 
-/* The number of rows may be open, and their length may not. */
+/* Of rows that are merged, which are never of open length. */
 static int64_t row_length(const Node *rows) {
     return size_value(rows->shape.dims[1]);
 }
@@ -147,9 +152,10 @@ static SortEntries merge_pairs(const TopK *sorter, SortEntries runs) {
 static Node *sort(const TopK *sorter, SortEntries entries) {
     Op *op = sorter->op;
     Size rows = entries.values->shape.dims[0];
-    int64_t length = row_length(entries.values), runs = 1;
-    if (length <= MAX_COUNTED)
+    if (!size_is_fixed(entries.values->shape.dims[1]) || row_length(entries.values) <= MAX_COUNTED)
         return sort_by_counting(sorter, entries).tags;
+
+    int64_t length = row_length(entries.values), runs = 1;
     while (runs * RUN_LENGTH < length)
         runs *= 2;
     int64_t run_length = ceil_div(length, runs);
@@ -165,15 +171,31 @@ static Node *sort(const TopK *sorter, SortEntries entries) {
     return entries.tags;
 }
 
-/* The best value in each block. A short last block repeats its last value. */
+/* The value at a position in the stage's row, or the worst one beyond its end. An open row may be empty. */
+static const TeExpr *padded_value(const TopK *sorter, const Node *values, const TeExpr *position) {
+    Op *op = sorter->op;
+    Size length = values->shape.dims[1];
+    const TeExpr *is_inside = expr_with_size(op, position, TE_LT, length);
+    if (!size_is_fixed(length))
+        is_inside = expr_binary(op, is_inside, TE_AND, expr_with(op, te_size(op->arena, length), TE_GT, 0));
+    return te_select(op->arena, is_inside,
+                     EXPR_AT(op, values, expr_axis(op, 0), expr_clamp(op, position, length)),
+                     worst_value(sorter, values->type));
+}
+
+/* The best value in each block. A fixed row's short last block repeats its last value, and an open row is
+ * padded to at least k blocks. */
 static Node *best_of_blocks(const TopK *sorter, const Node *values, int64_t block) {
     Op *op = sorter->op;
-    int64_t length = row_length(values);
-    SymShape shape = {2, {values->shape.dims[0], size_of(ceil_div(length, block))}};
+    Size length = values->shape.dims[1];
+    Size count = size_max(size_ceil_div(length, block), size_of(sorter->k));
+    SymShape shape = {2, {values->shape.dims[0], count}};
     const TeExpr *position =
         expr_binary(op, op_affine(op, expr_axis(op, 1), block, 0), TE_ADD, expr_axis(op, 2));
+    if (size_is_fixed(length) && size_value(length) % block)
+        position = expr_with_size(op, position, TE_MIN, size_plus(length, -1));
     const TeExpr *value =
-        expr_along(op, values, 1, length % block ? expr_with(op, position, TE_MIN, length - 1) : position);
+        size_is_fixed(length) ? expr_along(op, values, 1, position) : padded_value(sorter, values, position);
     if (sorter->wants_largest || !dtype_info(values->type)->is_float)
         return compose_reduce(op, &shape, sorter->wants_largest ? TE_MAX : TE_MIN, size_of(block), value);
     /* `min` would prefer a NaN, which here leads only a block that has nothing else. */
@@ -187,22 +209,30 @@ static Node *best_of_blocks(const TopK *sorter, const Node *values, int64_t bloc
                             worst_value(sorter, value->type)));
 }
 
-/* The positions of the best k in each row, in order. */
-static Node *find_best(const TopK *sorter, Node *values) {
+/* Narrowing must remove much of a row, unless it is needed to fill an open row up to k entries. */
+static bool should_narrow(const TopK *sorter, Size length, int64_t planned, int64_t block) {
+    bool removes_much = 2 * planned > 3 * sorter->k * block;
+    if (size_is_fixed(length))
+        return removes_much;
+    return (removes_much && planned > MAX_COUNTED) || !size_at_most(size_of(sorter->k), length);
+}
+
+/* The positions of the best k in each row, in order. `planned` is the row's length, or stands for an open
+ * one. */
+static Node *find_best(const TopK *sorter, Node *values, int64_t planned) {
     Op *op = sorter->op;
-    int64_t length = row_length(values), block = MAX(MIN_BLOCK, MIN_CANDIDATES / sorter->k);
-    if (2 * length <= 3 * sorter->k * block) /* narrowing would leave most of the row */
+    Size length = values->shape.dims[1];
+    int64_t block = MAX(MIN_BLOCK, MIN_CANDIDATES / sorter->k);
+    if (!should_narrow(sorter, length, planned, block))
         return sort(sorter, (SortEntries){values, op_map(op, &values->shape, as_i32(op, expr_axis(op, 1)))});
-    const Node *blocks = find_best(sorter, best_of_blocks(sorter, values, block));
+
+    const Node *blocks = find_best(sorter, best_of_blocks(sorter, values, block), ceil_div(planned, block));
     const TeExpr *row = expr_axis(op, 0);
     const TeExpr *start = expr_with(op, EXPR_AT(op, blocks, row, expr_axis(op, 1)), TE_MUL, block);
     const TeExpr *tag = expr_binary(op, start, TE_ADD, as_i32(op, expr_axis(op, 2)));
-    const TeExpr *value = te_select(op->arena, expr_with(op, tag, TE_LT, length),
-                                    EXPR_AT(op, values, row, expr_clamp(op, tag, size_of(length))),
-                                    worst_value(sorter, values->type));
     SortEntries candidates =
         map_entries(op, &(SymShape){3, {values->shape.dims[0], size_of(sorter->k), size_of(block)}},
-                    (SortEntry){value, tag});
+                    (SortEntry){padded_value(sorter, values, tag), tag});
     return sort(sorter, reshape_entries(op, candidates, sorter->k * block));
 }
 
@@ -211,42 +241,56 @@ static Node *best_positions(const TopK *sorter, Node *x, int axis, const SymShap
     const int swap[] = {0, 2, 1};
     Node *rows = access_transpose(graph, compose_around(sorter->op, x, axis), swap);
     const Size *dims = rows->shape.dims;
-    Node *best =
-        find_best(sorter, graph_reshape(graph, rows, &(SymShape){2, {size_mul(dims[0], dims[1]), dims[2]}}));
+    int64_t planned =
+        size_is_fixed(dims[2]) ? size_value(dims[2]) : MIN(size_bounds(dims[2]).high, PLANNED_LENGTH);
+    Node *best = find_best(
+        sorter, graph_reshape(graph, rows, &(SymShape){2, {size_mul(dims[0], dims[1]), dims[2]}}), planned);
     best = graph_reshape(graph, op_cast(sorter->op, best, DTYPE_I64),
                          &(SymShape){3, {dims[0], dims[1], size_of(sorter->k)}});
     return graph_reshape(graph, access_transpose(graph, best, swap), shape);
 }
 
+/* Gives the node's k, and the largest that it can be. */
+static tn_status read_k(Op *op, Size length, Size *k, int64_t *largest) {
+    *k = size_of(op->file->opset < 10 ? op_int(op, "k", -1) : -1);
+    if (op_input(op, 1))
+        TRY(compose_size(op, 1, k));
+    if (!op_assume_at_most(op, size_of(0), *k) || !op_assume_at_most(op, *k, length))
+        return error_set(op->err, "it needs a k from 0 to %s", size_text(op->arena, length));
+
+    *largest = MIN(size_bounds(*k).high, size_bounds(length).high);
+    return *largest <= MAX_OPEN_K ? TN_OK : op_fixed(op, *k, largest);
+}
+
 static tn_status build_top_k(Op *op) {
     Node *x = op->inputs[0];
-    TopK sorter = {op, op_int(op, "largest", 1), op->file->opset < 10 ? op_int(op, "k", -1) : -1};
+    TopK sorter = {.op = op, .wants_largest = op_int(op, "largest", 1)};
     int axis = 0;
     op_int(op, "sorted", 1); /* any order is allowed without it */
     TRY(op_axis(op, op_int(op, "axis", -1), x->shape.rank, &axis));
-    if (op_input(op, 1))
-        TRY(compose_integer(op, 1, &sorter.k));
 
     SymShape shape = x->shape;
-    int64_t length = 0;
-    TRY(op_fixed(op, shape.dims[axis], &length));
-    if (sorter.k < 0 || sorter.k > length)
-        return error_set(op->err, "it needs a k from 0 to %" PRId64, length);
-    if (length > MAX_LENGTH || size_bounds(sym_shape_elements(&shape)).low > SHAPE_MAX_ELEMENTS / 2)
+    Size length = shape.dims[axis], k;
+    TRY(read_k(op, length, &k, &sorter.k));
+    if (!op_assume_at_most(op, length, size_of(MAX_LENGTH)) ||
+        size_bounds(sym_shape_elements(&shape)).low > SHAPE_MAX_ELEMENTS / 2)
         return error_set(op->err, "it sorts at most %d values along an axis, and %" PRId64 " in all",
                          MAX_LENGTH, SHAPE_MAX_ELEMENTS / 2);
 
     shape.dims[axis] = size_of(sorter.k);
     Node *positions = !sym_shape_is_empty(&shape) ? best_positions(&sorter, x, axis, &shape)
                                                   : compose_zeros(op, DTYPE_I64, &shape);
-    op->outputs[0] =
-        op_map(op, &shape, expr_along(op, x, axis, expr_clamp(op, op_load(op, positions), size_of(length))));
+    if (!size_is_fixed(k))
+        positions = compose_slice(op, positions, axis, size_of(0), k);
+    op->outputs[0] = op_map(op, &positions->shape,
+                            expr_along(op, x, axis, expr_clamp(op, op_load(op, positions), length)));
     if (op->output_count > 1)
         op->outputs[1] = positions;
     return TN_OK;
 }
 
 const Operator TOP_K_OPERATORS[] = {
-    {"TopK", 1, 2, TE_TAKES_NUMBER, 1, .build = build_top_k},
+    {"TopK", 1, 2, TE_TAKES_NUMBER, 1, .build = build_top_k,
+     .needs_fixed = "k, unless it has a bound of at most 65536, as min(n, 300) has"},
     {0},
 };

@@ -159,7 +159,7 @@ static tn_status build_max_unpool(Op *op) {
 }
 
 const Operator UNPOOLING_OPERATORS[] = {
-    {"Col2Im", 3, 3, TE_TAKES_ANY, 1, .build = build_col2im},
+    {"Col2Im", 3, 3, TE_TAKES_ANY, 1, .build = build_col2im, .needs_fixed = "block_shape"},
     {"MaxUnpool", 2, 3, TE_TAKES_FLOAT, 1, .build = build_max_unpool},
     {0},
 };
