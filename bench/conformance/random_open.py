@@ -159,7 +159,9 @@ class OpenBuilder(Builder):
             shapes = {value.name: value.shape for value in inputs}
             shapes |= {name.name: [*array.shape] for name, array in zip(names, arrays, strict=True)}
             # ConvTranspose refuses an empty picture, as it does at fixed sizes.
-            pictures = [shapes.get(node.input[0], []) for node in self.nodes if node.op_type == "ConvTranspose"]
+            pictures = [
+                shapes.get(node.input[0], []) for node in self.nodes if node.op_type == "ConvTranspose"
+            ]
             is_finite = all(np.isfinite(array).all() for array in arrays)
             os._exit(int(not is_finite or any(0 in shape[2:] for shape in pictures)))
         finally:
