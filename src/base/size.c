@@ -33,6 +33,38 @@ static Monomial monomial_at(Size size, int index) {
                                             : (Monomial){.factor = size.offset};
 }
 
+/* The search repeats the same few operations for every candidate, so each thread remembers its latest. */
+static Size remembered(Size (*compute)(Size, Size), Size a, Size b) {
+    enum { SLOT_BITS = 10 };
+    static _Thread_local struct {
+        Size (*compute)(Size, Size);
+        Size a, b, result;
+    } slots[1 << SLOT_BITS];
+
+    uint64_t hash = (uintptr_t)compute;
+    const uint64_t parts[] = {(uintptr_t)a.terms, (uint64_t)a.offset, (uintptr_t)b.terms, (uint64_t)b.offset};
+    for (size_t i = 0; i < G_N_ELEMENTS(parts); i++)
+        hash = (hash ^ hash >> 32 ^ parts[i]) * UINT64_C(0x9e3779b97f4a7c15);
+
+    size_t at = hash >> (64 - SLOT_BITS);
+    if (slots[at].compute == compute && size_equal(slots[at].a, a) && size_equal(slots[at].b, b))
+        return slots[at].result;
+    Size result = compute(a, b);
+    slots[at].compute = compute;
+    slots[at].a = a;
+    slots[at].b = b;
+    return slots[at].result = result;
+}
+
+static Size add_polynomials(Size a, Size b) {
+    Polynomial sum = {0};
+    for (int m = 0; m < monomial_count(a); m++)
+        polynomial_add(&sum, monomial_at(a, m));
+    for (int m = 0; m < monomial_count(b); m++)
+        polynomial_add(&sum, monomial_at(b, m));
+    return polynomial_finish(&sum);
+}
+
 Size size_add(Size a, Size b) {
     if (!size_is_valid(a) || !size_is_valid(b))
         return size_invalid();
@@ -40,13 +72,7 @@ Size size_add(Size a, Size b) {
         Size sum = {.terms = size_is_fixed(a) ? b.terms : a.terms};
         return __builtin_add_overflow(a.offset, b.offset, &sum.offset) ? size_invalid() : sum;
     }
-
-    Polynomial sum = {0};
-    for (int m = 0; m < monomial_count(a); m++)
-        polynomial_add(&sum, monomial_at(a, m));
-    for (int m = 0; m < monomial_count(b); m++)
-        polynomial_add(&sum, monomial_at(b, m));
-    return polynomial_finish(&sum);
+    return remembered(add_polynomials, a, b);
 }
 
 Size size_sub(Size a, Size b) {
@@ -56,14 +82,7 @@ Size size_sub(Size a, Size b) {
     return __builtin_sub_overflow(a.offset, b.offset, &difference) ? size_invalid() : size_of(difference);
 }
 
-Size size_mul(Size a, Size b) {
-    if (size_is_fixed(a) && size_is_fixed(b))
-        return __builtin_mul_overflow(a.offset, b.offset, &a.offset) ? size_invalid() : a;
-    if (!size_is_valid(a) || !size_is_valid(b))
-        return size_invalid();
-    if (size_is(a, 1) || size_is(b, 1))
-        return size_is(a, 1) ? b : a;
-
+static Size multiply_polynomials(Size a, Size b) {
     Polynomial product = {0};
     for (int i = 0; i < monomial_count(a); i++) {
         for (int j = 0; j < monomial_count(b); j++) {
@@ -73,6 +92,16 @@ Size size_mul(Size a, Size b) {
         }
     }
     return polynomial_finish(&product);
+}
+
+Size size_mul(Size a, Size b) {
+    if (size_is_fixed(a) && size_is_fixed(b))
+        return __builtin_mul_overflow(a.offset, b.offset, &a.offset) ? size_invalid() : a;
+    if (!size_is_valid(a) || !size_is_valid(b))
+        return size_invalid();
+    if (size_is(a, 1) || size_is(b, 1))
+        return size_is(a, 1) ? b : a;
+    return remembered(multiply_polynomials, a, b);
 }
 
 bool size_divide_exactly(Size a, Size b, Size *quotient) {
@@ -144,6 +173,16 @@ static Size divide_by_number(Size a, int64_t divisor) {
     return size_add(quotient, divide_remainder(left, divisor));
 }
 
+/* One of the two is open, and neither is 0. */
+static Size divide_polynomials(Size a, Size b) {
+    if (size_is_fixed(b))
+        return divide_by_number(a, b.offset);
+    Size quotient;
+    if (size_bounds(b).low > 0 && size_divide_exactly(a, b, &quotient))
+        return quotient;
+    return size_of_operation(SIZE_QUOTIENT, a, b);
+}
+
 Size size_div(Size a, Size b) {
     if (!size_is_valid(a) || !size_is_valid(b))
         return size_invalid();
@@ -151,13 +190,9 @@ Size size_div(Size a, Size b) {
         return size_of(0);
     if (size_is_fixed(b) && b.offset < 0)
         return size_div(size_times(a, -1), size_times(b, -1));
-    if (size_is_fixed(b))
-        return size_is_fixed(a) ? size_of(floor_div(a.offset, b.offset)) : divide_by_number(a, b.offset);
-
-    Size quotient;
-    if (size_bounds(b).low > 0 && size_divide_exactly(a, b, &quotient))
-        return quotient;
-    return size_of_operation(SIZE_QUOTIENT, a, b);
+    if (size_is_fixed(a) && size_is_fixed(b))
+        return size_of(floor_div(a.offset, b.offset));
+    return remembered(divide_polynomials, a, b);
 }
 
 Size size_mod(Size a, Size b) {

@@ -69,6 +69,15 @@ static uint64_t hash_tensor(const TeTensor *tensor, const uint64_t tensor_hashes
     return tensor->kind == TE_STAGE ? mix(hash, hash_expr(tensor->body, tensor_hashes)) : hash;
 }
 
+uint64_t te_structure_hash(const TeProgram *program) {
+    uint64_t hashes[TE_MAX_TENSORS], hash = 0;
+    for (int t = 0; t < program->count; t++) {
+        hashes[t] = hash_tensor(&program->tensors[t], hashes);
+        hash = mix(hash, hashes[t]);
+    }
+    return hash;
+}
+
 typedef struct {
     const TeProgram *from;
     TeProgram *to;

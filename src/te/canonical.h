@@ -16,5 +16,9 @@ typedef struct {
  * result is its own canonical form. `sources` may be null. */
 TeProgram *te_canonical(Arena *arena, const TeProgram *program, TeOrigins *sources);
 
+/* A quick hash of the tensors in their order, by which rewrites of one task can be told apart. It ignores
+ * names, and what open sizes are made of. */
+uint64_t te_structure_hash(const TeProgram *program);
+
 /* 32 hexadecimal digits of the SHA-256 of the canonical form's text. */
 const char *te_key(Arena *arena, const TeProgram *program);

@@ -1,5 +1,6 @@
 #include "schedule/loops/packing.h"
 
+#include "te/canonical.h"
 #include "te/text.h"
 
 #include <inttypes.h>
@@ -80,6 +81,6 @@ const char *loop_tree_packing(const LoopTree *tree) {
 
     /* Names mean the same only in the same program. */
     if (tree->info.prepared_bytes > 0 && tree->schedule->is_rewritten)
-        g_string_append_printf(text, "\n%s", te_print(tree->arena, tree->program));
+        g_string_append_printf(text, "\nin %" PRIx64, te_structure_hash(tree->program));
     return arena_printf(tree->arena, "%s", text->str);
 }
