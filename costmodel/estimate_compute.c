@@ -13,6 +13,7 @@ enum {
     LOOP_ENTRY_CYCLES = 4,
     TILE_CYCLES = 8,
     GUARD_REGISTERS = 3,
+    MAX_SAFELY_HELD = 5,
     DIVISION_OPERATIONS = 6,
 };
 #define UNSHARED_TERMS 0.6 /* of a table's nonzero entries, once lower_sums has paired them */
@@ -242,6 +243,10 @@ static StepCost estimate_step(const TileShape *shape) {
         needed /= shape->vector_axes & dimensions ? shape->width : 1;
         double excess =
             needed + temporaries + (step.guards > 1 ? GUARD_REGISTERS : 0) - shape->target->vector_registers;
+        /* Among the many tiles of a variable axis, LLVM spills every sum if it has loaded operands early and
+         * the file runs out. That happens to tiles that hold many operands at once. */
+        int held = shape->cost->registers.registers - nest->tile.accumulators * shape->cost->registers.width;
+        excess += nest->region.variable_axes && held > MAX_SAFELY_HELD ? held - MAX_SAFELY_HELD : 0;
         /* Even one spilled sum makes every step wait for memory, and a full file often spills. */
         step.spills = depth * (excess > 0 ? 2 * excess + 4 : MAX(excess + 1, 0));
         /* Without a reduction loop the next tile starts while this one's sums finish. */

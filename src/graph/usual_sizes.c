@@ -20,8 +20,8 @@ typedef enum {
 /* Few are multiples of a tile, so that tuning sees the cost of a tile's tail. */
 static const int64_t USUAL_VALUES[ROLE_COUNT][USUAL_SET_COUNT] = {
     [ROLE_LENGTH] = {11, 21, 45, 101, 250},     [ROLE_BATCH] = {1, 8, 1, 4, 1},
-    [ROLE_BATCH_OF_PICTURES] = {4, 1, 1, 2, 1}, [ROLE_HEIGHT] = {163, 227, 301, 421, 601},
-    [ROLE_WIDTH] = {163, 227, 331, 499, 797},   [ROLE_PAST] = {3, 19, 53, 141, 379},
+    [ROLE_BATCH_OF_PICTURES] = {1, 1, 1, 2, 1}, [ROLE_HEIGHT] = {131, 227, 301, 421, 601},
+    [ROLE_WIDTH] = {157, 227, 331, 499, 797},   [ROLE_PAST] = {3, 19, 53, 141, 379},
     [ROLE_NEW_TOKENS] = {21, 1, 1, 1, 1},       [ROLE_ALL_TOKENS] = {24, 20, 54, 142, 380},
 };
 static const double USUAL_SHARES[USUAL_SET_COUNT] = {0.2, 0.25, 0.25, 0.2, 0.1};

@@ -243,7 +243,9 @@ static void add_defaults(SizeTable *table) {
     if (table->points[at.weightiest].best_ms == 0 && at.weightiest != at.costliest && !has_winograd(table) &&
         static_search_effort(costliest) < MAX_REPEATED_EFFORT)
         add_search_results(table, at.weightiest, is_direct);
-    if (!has_large_direct(table))
+    bool is_new = at.cheapest != at.costliest && at.cheapest != at.weightiest &&
+                  table->points[at.cheapest].best_ms == 0;
+    if (!has_large_direct(table) || (is_new && te_has_weights(costliest)))
         add_search_results(table, at.cheapest, true);
 }
 

@@ -1,11 +1,11 @@
-/* The sizes at which schedules are compared. Typical sizes never limit what runs, so a very small and a very
- * large set join those that are wanted or recorded. */
+/* The sizes at which schedules are compared. Typical sizes never limit what runs, so a small, a very small
+ * and a very large set join those that are wanted or recorded. */
 #include "tuner/search/size_table.h"
 
 #include <math.h>
 
 /* The wanted sizes weigh 1 together, and so do the recorded ones. */
-static const double SMALLEST_WEIGHT = 0.04, LARGEST_WEIGHT = 0.08, CORNER_WEIGHT = 0.02;
+static const double SMALL_WEIGHT = 0.1, SMALLEST_WEIGHT = 0.02, LARGEST_WEIGHT = 0.08, CORNER_WEIGHT = 0.02;
 /* A record speaks for the sizes within so many doublings of its own. */
 static const double RECORD_REACH = 0.6;
 /* The largest point costs at least this many times as much as any other. */
@@ -132,6 +132,9 @@ void size_table_add_points(SizeTable *table) {
         costliest = point->cost > costliest->cost ? point : costliest;
     }
     SizePoint smallest = find_smallest(table, cheapest), largest = find_largest(table, costliest);
+    SizeValues halves = cheapest->sizes;
+    if (scale_sizes(table->request, 0.5, &halves) > 0)
+        add_point(table, point_at(table, POINT_SMALL, halves, SMALL_WEIGHT));
     add_point(table, smallest);
     table->largest = add_point(table, largest);
 

@@ -7,7 +7,7 @@
 
 enum {
     MAX_CORNERS = 4,
-    MAX_SIZE_POINTS = MAX_RECORDED_SIZES + MAX_WANTED_SIZES + 2 + MAX_CORNERS,
+    MAX_SIZE_POINTS = MAX_RECORDED_SIZES + MAX_WANTED_SIZES + 3 + MAX_CORNERS,
 };
 
 /* What any call takes. It keeps sizes with next to no work from getting a schedule of their own. */
@@ -15,6 +15,7 @@ enum {
 
 typedef enum {
     POINT_WANTED, /* or recorded */
+    POINT_SMALL,  /* half the cheapest wanted sizes */
     POINT_SMALLEST,
     POINT_LARGEST,
     POINT_CORNER, /* one symbol is large, and the others are small */
