@@ -45,6 +45,7 @@ schedule_dep = declare_dependency(
       'lower/matrix.c',
       'lower/pack.c',
       'lower/precondition.c',
+      'lower/prefetch.c',
       'lower/sums.c',
       'lower/tile.c',
       'lower/totals.c',

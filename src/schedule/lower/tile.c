@@ -178,19 +178,23 @@ void tile_reduce(Tile *tile, const Cursor *cursor, TileBody *step) {
     reduce(tile, &inner, tile->nest->tile.entry, step);
 }
 
-static void store_member(const Tile *tile, const Cursor *cursor, int tensor, IrValue value) {
+IrAddress tile_store_address(const Tile *tile, const Cursor *cursor, int tensor) {
     Lowering *lowering = tile->lowering;
-    int storage = lowering->tree->tensors[tensor].storage;
-    if (storage < 0)
-        return;
-    const StoredRegion *stored = lowering->tree->tensors[tensor].stored;
+    const PlacedTensor *placed = &lowering->tree->tensors[tensor];
     Affine element = affine_constant(0);
     IrValue extra = IR_NONE;
     for (int d = 0; d < tile->rank; d++)
-        lower_add_stride(lowering, cursor, cursor->offsets[d], stored->strides[d], &element, &extra);
+        lower_add_stride(lowering, cursor, cursor->offsets[d], placed->stored->strides[d], &element, &extra);
+    return lower_address(lowering, cursor, placed->storage, element, extra);
+}
+
+static void store_member(const Tile *tile, const Cursor *cursor, int tensor, IrValue value) {
+    Lowering *lowering = tile->lowering;
+    if (lowering->tree->tensors[tensor].storage < 0)
+        return;
 
     int axis = tile->nest->tile.vector_axis;
-    IrAddress address = lower_address(lowering, cursor, storage, element, extra);
+    IrAddress address = tile_store_address(tile, cursor, tensor);
     if (axis >= 0 && (cursor->masked_axes >> axis & 1))
         ir_store_where(lowering->ir, address, value, lower_active_lanes(lowering, cursor));
     else
@@ -269,6 +273,7 @@ static void compute_tile(Tile *tile, const Cursor *cursor) {
         return;
     }
     bool is_partial = tile->nest->tile.first_outer_reduction >= 0;
+    tile_prefetch_results(tile, cursor);
     start_accumulators(tile, cursor);
     tile_resume_reduction(tile, cursor);
     tile_reduce(tile, cursor, can_regroup(tile) ? accumulate_known : accumulate);

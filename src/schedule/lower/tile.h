@@ -20,6 +20,13 @@ void tile_reduce(Tile *tile, const Cursor *cursor, TileBody *step);
 /* The epilogues and the stores at one point. `sum` is the host's value, or IR_NONE if it has no reduction. */
 void tile_finish_point(const Tile *tile, const Cursor *cursor, IrValue sum);
 
+/* Of a member that has a storage. */
+IrAddress tile_store_address(const Tile *tile, const Cursor *cursor, int tensor);
+
+/* prefetch.c */
+
+void tile_prefetch_results(const Tile *tile, const Cursor *cursor);
+
 /* classes.c */
 
 /* Runs `body` for each combination of the classes of the axes in [axis, end), under tests that pick it. */
