@@ -24,6 +24,7 @@ tuner_dep = declare_dependency(
       'search/mutate.c',
       'search/options.c',
       'search/prior_records.c',
+      'search/proposals.c',
       'search/refit.c',
       'search/search.c',
       'search/sibling.c',

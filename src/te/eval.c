@@ -86,7 +86,8 @@ static void evaluate_load(Evaluator *evaluator, const TensorState *stage, const 
         }
     }
 
-    for (int n = 0; n < lanes; n++)
+    /* After a failure, even the first element may not exist. */
+    for (int n = 0; n < lanes && !evaluator->failed; n++)
         if (!active || active->lane[n].integer)
             out->lane[n] =
                 dtype_load(source->tensor->type, source->data, place_of(source, out->lane[n].integer));

@@ -309,6 +309,9 @@ static Interval compute(Oracle *oracle, OracleTensor *tensor, int64_t position) 
     for (int d = stage->shape.rank - 1; d >= 0; position /= size_value(stage->shape.dims[d--]))
         point.axes[d] = position % size_value(stage->shape.dims[d]);
 
+    if (te_reduction_length(stage) == 0)
+        return interval_of(stage->type, te_scalar_identity(stage->reducer, stage->type));
+
     bool rounds = stage->reduce_count > 0 && dtype_info(stage->type)->is_float;
     Interval result = rounds && stage->reducer == TE_ADD   ? sum_floats(&point)
                       : rounds && stage->reducer == TE_MUL ? multiply_floats(&point)

@@ -228,7 +228,15 @@ static void check_case(const SizedCase *sized) {
             fill_randomly(random, tensor, expected[a]);
     }
     Error err;
-    ck_assert_msg((te_evaluate(sized->fixed, expected, &err) == TN_OK) == (one->status == TUNED_KERNEL_OK),
+    bool is_evaluated = te_evaluate(sized->fixed, expected, &err) == TN_OK;
+    /* No loaded index fits an empty tensor. The kernel may fail too, or not need the value; it must not
+     * crash. */
+    if (!is_evaluated && sized->symbols.count > 0 && g_str_has_suffix(err.message, "whose extent is 0")) {
+        execute(sized, actual, 1);
+        return;
+    }
+
+    ck_assert_msg(is_evaluated == (one->status == TUNED_KERNEL_OK),
                   "%s: the evaluator disagrees on whether it fails", sized->label);
     for (int threads = 1; threads <= MAX_THREADS; threads++) {
         ck_assert_msg(execute(sized, actual, threads) == one->status, "%s: wrong status", sized->label);

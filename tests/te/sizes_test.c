@@ -1,6 +1,7 @@
 /* Open sizes in the tensor language: their text, their keys, and the conditions on them. */
 #include "te/canonical.h"
 #include "te/eval.h"
+#include "te/oracle.h"
 #include "te/text.h"
 #include "te/verify.h"
 #include "tests/support/suite.h"
@@ -97,6 +98,20 @@ START_TEST(a_reduction_over_nothing_gives_its_identity) {
     Error err;
     ASSERT_OK(te_evaluate(te_program_at(arena, program, (int64_t[]){0}), (void *[]){NULL, y}, &err));
     ck_assert(y[0] == -INFINITY && y[1] == -INFINITY);
+
+    g_autoptr(Oracle) oracle = oracle_new((OracleRules){0});
+    OracleTensor *arguments[] = {oracle_add_values(oracle, y), NULL};
+    oracle_add_program(oracle, te_program_at(arena, program, (int64_t[]){0}), arguments);
+    ck_assert(oracle_interval(oracle, arguments[1], 1).high.real == -INFINITY);
+}
+
+START_TEST(an_index_into_an_empty_tensor_fails) {
+    g_autoptr(Arena) arena = arena_new();
+    const TeProgram *program = parsed(arena, "input x: f32[n]\ninput at: i64[]\noutput y[] = x[at[]]");
+    void *arguments[] = {NULL, &(int64_t){0}, &(float){0}};
+    Error err;
+    ck_assert_int_ne(te_evaluate(te_program_at(arena, program, (int64_t[]){0}), arguments, &err), TN_OK);
+    ck_assert_str_eq(err.message, "index 0 is out of range for dimension 0 of `x`, whose extent is 0");
 }
 
 void add_tests(TCase *tests) {
@@ -104,5 +119,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_key_ignores_the_names_and_typical_values_of_sizes);
     tcase_add_loop_test(tests, what_is_not_proved_is_a_condition, 0, G_N_ELEMENTS(CONDITIONS));
     tcase_add_loop_test(tests, bad_sizes_are_named, 0, G_N_ELEMENTS(REFUSED));
+    tcase_add_test(tests, an_index_into_an_empty_tensor_fails);
     tcase_add_test(tests, a_reduction_over_nothing_gives_its_identity);
 }
