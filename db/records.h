@@ -35,8 +35,8 @@ MUST_USE tn_status db_best_elsewhere(Database *db, Arena *arena, const char *tas
                                      BestRecord **records, int *count, Error *err);
 
 /* The task's schedules that crashed or gave a wrong result in this setting, at any sizes; then null. */
-MUST_USE tn_status db_faulty_schedules(Database *db, Arena *arena, const char *task_key, const Setting *setting,
-                                       const char ***schedules, Error *err);
+MUST_USE tn_status db_faulty_schedules(Database *db, Arena *arena, const char *task_key,
+                                       const Setting *setting, const char ***schedules, Error *err);
 
 /* A best schedule that a search found for some task. */
 typedef struct {

@@ -99,9 +99,9 @@ static tn_status read_records(Arena *arena, const ApplyRequest *request, OpenTas
     if (open->best_count > 0)
         choice->source = is_exact ? SOURCE_EXACT : SOURCE_ADAPTED;
 
- const char **faulty = NULL;
- TRY(db_faulty_schedules(request->db, arena, task->key, &request->setting, &faulty, err));
- open->request.faulty = faulty;
+    const char **faulty = NULL;
+    TRY(db_faulty_schedules(request->db, arena, task->key, &request->setting, &faulty, err));
+    open->request.faulty = faulty;
     return TN_OK;
 }
 

@@ -45,7 +45,8 @@ static inline Model *residual_model(const char *input_name, guint32 seed) {
 static inline void store_record(Database *db, const char *key, Setting setting, const char *schedule) {
     Error err;
     StoredJob job = {"model", &(StoredTask){key, "task", "", 1, 1, "", 1}, 1, setting, 1};
-    StoredTrial trial = {.task_key = key, .sizes = "",
+    StoredTrial trial = {.task_key = key,
+                         .sizes = "",
                          .schedule = schedule,
                          .origin = "test",
                          .runner = "test",

@@ -22,4 +22,5 @@ void fuzz_seeds(GPtrArray *seeds) {
     fuzz_add_text(seeds,
                   "input x: f32[9]\ninput n: i64[4]\n"
                   "output y[i:4] = select(i > 0 && i < 3, exp(x[n[i]]), f32(i % 2) - x[(i + 5) / 2])\n");
+    fuzz_add_text(seeds, "input x: f32[n, 2 * n + 1]\noutput y[i:n] = sum(k:(n + 1) / 2) x[i, 2 * k]\n");
 }

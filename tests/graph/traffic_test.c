@@ -24,9 +24,11 @@ START_TEST(the_more_common_of_close_sizes_stands_for_both) {
 
 START_TEST(a_task_has_few_points_and_none_at_zero) {
     g_autoptr(Arena) arena = arena_new();
-    Traffic traffic = traffic_for(arena, 6, (int64_t[]){0, 8, 16, 64, 128, 1024}, (double[]){0.3, 0.1, 0.2, 0.1, 0.1, 0.2});
+    Traffic traffic =
+        traffic_for(arena, 6, (int64_t[]){0, 8, 16, 64, 128, 1024}, (double[]){0.3, 0.1, 0.2, 0.1, 0.1, 0.2});
     ck_assert_int_eq(traffic.count, MAX_POINTS_OF_A_TASK);
-    ck_assert(traffic.points[0].sizes.items[0] == 1 && traffic.points[traffic.count - 1].sizes.items[0] == 1024);
+    ck_assert(traffic.points[0].sizes.items[0] == 1 &&
+              traffic.points[traffic.count - 1].sizes.items[0] == 1024);
     ck_assert_int_eq(traffic_of_task(traffic, 0).count, traffic.count);
     ck_assert_int_eq(traffic_of_task(traffic, 1).count, 0);
 }

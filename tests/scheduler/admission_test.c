@@ -54,7 +54,8 @@ END_TEST
 START_TEST(an_open_job_takes_the_latest_name) {
     int64_t id = submit(16, "board", 1, 5), again = 0;
     Task task = matmul_task(arena, "matmul", 16, 1);
-    Submission submission = {workload_with(arena, "retrained", &task, 1, 0), .device = "board", .threads = 1, .trials = 5};
+    Submission submission = {workload_with(arena, "retrained", &task, 1, 0), .device = "board", .threads = 1,
+                             .trials = 5};
     ASSERT_OK(service_submit(service, &submission, true, &again, &err));
     ck_assert_int_eq(again, id);
     stop();

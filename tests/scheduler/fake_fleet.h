@@ -68,8 +68,8 @@ static inline void tear_down(void) {
 static inline int64_t submit(int size, const char *device, int threads, int trials) {
     Task task = matmul_task(arena, "matmul", size, 1);
     int64_t id = 0;
-    Submission submission = {
-        workload_with(arena, "model", &task, 1, 0), .device = device, .threads = threads, .trials = trials};
+    Submission submission = {workload_with(arena, "model", &task, 1, 0), .device = device, .threads = threads,
+                             .trials = trials};
     ASSERT_OK(service_submit(service, &submission, true, &id, &err));
     return id;
 }

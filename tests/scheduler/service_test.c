@@ -74,7 +74,8 @@ START_TEST(progress_is_stored_after_a_lock_and_a_refused_submission_is_not) {
     sqlite3 *other = lock_database();
     end_lease(fake, NULL);
     Task task = matmul_task(arena, "matmul", 16, 1);
-    Submission larger = {workload_with(arena, "renamed", &task, 1, 0), .device = "board", .threads = 1, .trials = 50};
+    Submission larger = {workload_with(arena, "renamed", &task, 1, 0), .device = "board", .threads = 1,
+                         .trials = 50};
     ASSERT_FAILS(service_submit(service, &larger, true, &(int64_t){0}, &err), "locked");
     ck_assert(service_is_locked_out(service));
     assert_query(FILE_NAME, "SELECT count(*) FROM progress", "0");

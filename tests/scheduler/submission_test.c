@@ -50,8 +50,8 @@ END_TEST
 
 START_TEST(what_is_not_given_stays_so) {
     g_autoptr(Arena) arena = arena_new();
-    Submission got =
-        round_trip(arena, &(Submission){workload_with(arena, "m", &(Task){0}, 0, 0), .trials = SUBMISSION_NO_TRIALS});
+    Submission got = round_trip(
+        arena, &(Submission){workload_with(arena, "m", &(Task){0}, 0, 0), .trials = SUBMISSION_NO_TRIALS});
     ck_assert(!got.target && !got.device && !got.precision && !got.threads && !got.has_seed &&
               !got.search.batch);
     ck_assert_int_eq(got.trials, SUBMISSION_NO_TRIALS);
@@ -63,7 +63,8 @@ START_TEST(open_sizes_arrive_with_their_traffic) {
     g_autoptr(Model) model = dense_model(2, 2, (int64_t[]){3, 200}, (double[]){0.25, 0.75});
     Submission sent = {workload_of(arena, "m", model), .trials = 1}, got = round_trip(arena, &sent);
     ck_assert(workload_equal(&got.workload, &sent.workload));
-    ck_assert_double_eq_tol(got.workload.traffic.points[0].worth, sent.workload.traffic.points[0].worth, 1e-9);
+    ck_assert_double_eq_tol(got.workload.traffic.points[0].worth, sent.workload.traffic.points[0].worth,
+                            1e-9);
 
     /* The whole model is timed at its most common sizes. */
     const CallGraph *graph = &got.workload.graph;
@@ -75,22 +76,25 @@ END_TEST
 START_TEST(sizes_go_by_the_names_in_the_submitted_text) {
     g_autoptr(Arena) arena = arena_new();
     Submission got;
-    ASSERT_OK(read_text(arena,
-                        "{\"model\": \"m\", \"tasks\": [{\"name\": \"t\", \"weight\": 1, \"traffic\": [{\"sizes\": \"a=5,z=7\"}],"
-                        " \"text\": \"input x: f32[z, a]\\noutput y[i:z, j:a] = x[i, j] + 1.0\"}]}",
-                        &got));
-    const TeProgram *program = te_program_at(arena, got.workload.tasks[0].program, got.workload.traffic.points[0].sizes.items);
+    ASSERT_OK(read_text(
+        arena,
+        "{\"model\": \"m\", \"tasks\": [{\"name\": \"t\", \"weight\": 1, \"traffic\": [{\"sizes\": \"a=5,z=7\"}],"
+        " \"text\": \"input x: f32[z, a]\\noutput y[i:z, j:a] = x[i, j] + 1.0\"}]}",
+        &got));
+    const TeProgram *program =
+        te_program_at(arena, got.workload.tasks[0].program, got.workload.traffic.points[0].sizes.items);
     ck_assert_str_eq(sym_shape_text(arena, &program->tensors[0].shape), "[7, 5]");
 }
 END_TEST
 
 /* It needs n <= 8. */
-#define OPEN(traffic) \
-    "\"tasks\": [{\"name\": \"t\", \"weight\": 1, " traffic \
+#define OPEN(traffic)                                                                                        \
+    "\"tasks\": [{\"name\": \"t\", \"weight\": 1, " traffic                                                  \
     "\"text\": \"size n\\ninput a: f32[8]\\noutput b[i:n] = a[i] + 1.0\"}]"
 #define AT(sizes) "\"traffic\": [{\"sizes\": \"" sizes "\"}], "
-#define OPEN_CALL(sizes) \
-    OPEN(AT("n=4")) ", \"wiring\": {\"buffers\": [{\"kind\": \"input\", \"bytes\": 32}, {\"kind\": \"output\", \"bytes\": 16}]," \
+#define OPEN_CALL(sizes)                                                                                         \
+    OPEN(AT("n=4"))                                                                                              \
+    ", \"wiring\": {\"buffers\": [{\"kind\": \"input\", \"bytes\": 32}, {\"kind\": \"output\", \"bytes\": 16}]," \
     " \"calls\": [{\"task\": 0, \"buffers\": [0, 1]" sizes "}]}"
 
 #define TASK "{\"name\": \"t\", \"weight\": 1, \"text\": \"input a: f32[4]\\noutput b[i:4] = a[i] + 1.0\"}"

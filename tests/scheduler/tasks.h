@@ -15,7 +15,8 @@ static inline Task task_of(Arena *arena, const char *name, const char *text, int
 }
 
 /* Of tasks with fixed sizes, and without a call graph. */
-static inline Workload workload_with(Arena *arena, const char *name, const Task tasks[], int count, size_t weight_bytes) {
+static inline Workload workload_with(Arena *arena, const char *name, const Task tasks[], int count,
+                                     size_t weight_bytes) {
     TrafficPoint *points = ARENA_NEW(arena, TrafficPoint, count);
     for (int t = 0; t < count; t++)
         points[t] = (TrafficPoint){.task = t, .calls = tasks[t].weight, .worth = tasks[t].weight};

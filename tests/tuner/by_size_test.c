@@ -94,7 +94,7 @@ START_TEST(a_record_outweighs_the_estimate_unless_it_failed_at_other_sizes) {
     ck_assert_str_eq(by_size_schedule_at(&choice, request.task, &sizes), plain);
 
     request.faulty = (const char *[]){plain, NULL};
- choice = choose_by_size(arena, &request);
+    choice = choose_by_size(arena, &request);
     ck_assert_str_ne(by_size_schedule_at(&choice, request.task, &sizes), plain);
 }
 
@@ -114,7 +114,8 @@ START_TEST(a_record_at_tiny_sizes_never_serves_large_ones) {
 }
 
 /* Has the search propose a batch, and reports ever better times for it. Returns how many have `packing`. */
-static int run_batch(Arena *arena, Search *search, const TeProgram *task, const char *packing, Proposal proposals[], int count) {
+static int run_batch(Arena *arena, Search *search, const TeProgram *task, const char *packing,
+                     Proposal proposals[], int count) {
     static double latency_ms = 1;
     int proposed = 0, matching = 0;
     Error err;
@@ -135,7 +136,8 @@ START_TEST(the_searches_of_a_task_keep_to_the_packing_of_the_leader) {
     SearchOptions options = {.batch = BATCH, .population = 64, .generations = 2, .explore_percent = 25};
     g_autoptr(CostModel) model = cost_model_new();
     g_autoptr(SizeGroup) group = size_group_new(task, wanted, 2, 1, &target, 1);
-    g_autoptr(Search) follower = search_new_in_group(group, 0, model, &options, 1), leader = search_new_in_group(group, 1, model, &options, 2);
+    g_autoptr(Search) follower = search_new_in_group(group, 0, model, &options, 1),
+                      leader = search_new_in_group(group, 1, model, &options, 2);
 
     Proposal proposals[BATCH];
     run_batch(arena, follower, task, NULL, proposals, 1);

@@ -10,7 +10,8 @@
 
 /* In weighted loss, for the transformed weights that a kernel then holds beside the direct ones. */
 static const double PRICE_OF_WINOGRAD = 0.03;
-/* And for each byte of them, unless records speak for them: only some sizes gain, and the library grows for all. */
+/* And for each byte of them, unless records speak for them: only some sizes gain, and the library grows for
+ * all. */
 static const double PRICE_OF_A_BYTE = 0.012e-6;
 /* A short search is not expected to gain more than the first factor, nor is it made for less than the second.
  */
@@ -62,7 +63,7 @@ static KernelPackings choose_packings(const SizeTable *table, bool must_suit_lar
             double loss = loss_of(table, packings) +
                           UNSUITED_SHARE * loss_of(table, (KernelPackings){.direct = direct->packing});
             if (other->is_winograd && table->request->record_count == 0)
- loss += PRICE_OF_A_BYTE * (double)other->prepared_bytes;
+                loss += PRICE_OF_A_BYTE * (double)other->prepared_bytes;
             if ((loss < least || !best.direct) && (!must_suit_large || suits_large_sizes(table, packings))) {
                 least = loss;
                 best = packings;
