@@ -9,6 +9,7 @@
 #include "apply/weights.h"
 #include "base/cpu.h"
 #include "base/temporary.h"
+#include "graph/open_sizes.h"
 #include "plan/shape_checks.h"
 
 #include <string.h>
@@ -154,7 +155,7 @@ static tn_status make_plan(Arena *arena, const TemporaryFolder *folder, const Ap
                       &report->hot_weight_bytes, err));
     *plan = plan_draft_finish(arena, draft);
 
-    report->usual_values = graph->open.symbol_count > 0 ? planner_usual_values(&graph->open) : NULL;
+    report->usual_values = graph->open.symbol_count > 0 ? open_sizes_usual(&graph->open) : NULL;
     report->working_bytes = planned.working_bytes;
     report->weight_bytes = (*plan)->weight_bytes;
     report->peak_live_bytes = planned.peak_live_bytes;

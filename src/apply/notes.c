@@ -1,6 +1,7 @@
 #include "apply/notes.h"
 
 #include "apply/source.h"
+#include "graph/open_sizes.h"
 #include "plan/planner.h"
 #include "plan/shape_checks.h"
 #include "runtime/inspector.h"
@@ -66,16 +67,24 @@ static int add_flops(SizeProgram *sizes, const TeProgram *task, const Call *call
     return flops;
 }
 
-static void define_dimensions(GString *out, SizeProgram *sizes, const CallGraph *graph) {
-    g_string_append(out, "static const tuned_dimension_note DIMENSION_NOTES[] = {\n");
+static const char *dimension_note(Arena *arena, SizeProgram *sizes, const OpenSizes *open, Size size) {
+    LinearSize linear = linear_size_of(open, size);
+    return arena_printf(arena, "{%d, %d, %" PRId64 ", %" PRId64 "}", size_program_add(sizes, size),
+                        linear.symbol, linear.factor, linear.offset);
+}
+
+static void define_dimensions(Arena *arena, GString *out, SizeProgram *sizes, const CallGraph *graph) {
+    const OpenSizes *open = &graph->open;
+    g_string_append(out, "static const tuned_alias_note ALIAS_NOTES[] = {\n");
+    for (const SizeAlias *alias = open->aliases; alias < open->aliases + open->alias_count; alias++)
+        g_string_append_printf(out, "    {\"%s\", %s},\n", source_escape(arena, alias->name),
+                               dimension_note(arena, sizes, open, alias->size));
+
+    g_string_append(out, "    {0}};\nstatic const tuned_dimension_note DIMENSION_NOTES[] = {\n");
     for (int i = 0; i < graph->input_count; i++) {
         const SymShape *shape = &graph->buffers[graph->inputs[i]].shape;
-        for (int d = 0; d < shape->rank; d++) {
-            LinearSize linear = linear_size_of(&graph->open, shape->dims[d]);
-            g_string_append_printf(out, "    {%d, %d, %" PRId64 ", %" PRId64 "},\n",
-                                   size_program_add(sizes, shape->dims[d]), linear.symbol, linear.factor,
-                                   linear.offset);
-        }
+        for (int d = 0; d < shape->rank; d++)
+            g_string_append_printf(out, "    %s,\n", dimension_note(arena, sizes, open, shape->dims[d]));
     }
     g_string_append(out, "};\n");
 }
@@ -101,18 +110,19 @@ static void define_open_note(Arena *arena, GString *out, SizeProgram *sizes, con
     for (int s = 0; s < graph->open.symbol_count; s++)
         g_string_append_printf(out, "    {\"%s\", %" PRId64 "},\n",
                                source_escape(arena, size_as_symbol(graph->open.symbols[s])->name),
-                               planner_usual_values(&graph->open)[s]);
+                               open_sizes_usual(&graph->open)[s]);
     g_string_append(out, "};\nstatic const int FLOPS_NOTES[] = {");
     for (const Call *call = graph->calls; call < graph->calls + graph->call_count; call++)
         g_string_append_printf(out, "%d, ", add_flops(sizes, model->tasks[call->task].program, call));
     g_string_append(out, "0};\n");
 
-    define_dimensions(out, sizes, graph);
+    define_dimensions(arena, out, sizes, graph);
     int size_count = define_steps(out, sizes);
-    g_string_append_printf(out,
-                           "static const tuned_open_note open_note = {\n"
-                           "    %d, %d, SYMBOL_NOTES, DIMENSION_NOTES, FLOPS_NOTES, evaluate_notes};\n",
-                           graph->open.symbol_count, size_count);
+    g_string_append_printf(
+        out,
+        "static const tuned_open_note open_note = {\n"
+        "    %d, %d, SYMBOL_NOTES, ALIAS_NOTES, DIMENSION_NOTES, FLOPS_NOTES, evaluate_notes};\n",
+        graph->open.symbol_count, size_count);
 }
 
 void notes_define(Arena *arena, GString *out, const Model *model) {

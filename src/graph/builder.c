@@ -136,9 +136,11 @@ static void add_limit(ModelBuilder *builder, Size size, int64_t limit, const cha
 /* The length of a table is stated as a plain limit, which users can read, though an empty run needs none. */
 static void add_task_conditions(ModelBuilder *builder, const TeProgram *program, const char *nodes) {
     g_autoptr(GArray) conditions = te_conditions(program);
-    g_autofree char *reason = g_strdup_printf("%s must stay inside what it reads", nodes);
+    g_autofree char *for_loads = g_strdup_printf("%s must stay inside what it reads", nodes),
+                    *for_extents = g_strdup_printf("%s must have no negative extent", nodes);
     for (guint c = 0; c < conditions->len; c++) {
         TeCondition condition = g_array_index(conditions, TeCondition, c);
+        const char *reason = condition.is_extent ? for_extents : for_loads;
         Size used = size_sub(size_of(condition.margin.offset), condition.margin);
         if (follows_from_equality(builder, condition.margin))
             continue;

@@ -56,6 +56,12 @@ typedef struct {
     double share;          /* of all runs; the shares add up to 1 */
 } TypicalSizes;
 
+/* A dimension that has a name in the model's file, and that the operators made equal to another size. */
+typedef struct {
+    const char *name;
+    Size size;
+} SizeAlias;
+
 /* A model whose sizes are all fixed has none of these. */
 typedef struct {
     /* At most TE_MAX_SYMBOLS. Each is one symbol, with its range, and is named as users know it. For each,
@@ -64,7 +70,8 @@ typedef struct {
     const Size *symbols;
     const SizeCondition *conditions; /* those of the tasks too */
     const TypicalSizes *typical;     /* at least one set */
-    int symbol_count, condition_count, typical_count;
+    const SizeAlias *aliases;
+    int symbol_count, condition_count, typical_count, alias_count;
 } OpenSizes;
 
 /* Each output and temporary is written by exactly one call (an empty one by none, and a concatenation through

@@ -45,9 +45,19 @@ OpenSizes open_sizes_copy(Arena *arena, const OpenSizes *open) {
     return (OpenSizes){arena_copy(arena, open->symbols, (size_t)open->symbol_count * sizeof(Size)),
                        conditions,
                        typical,
+                       arena_copy(arena, open->aliases, (size_t)open->alias_count * sizeof(SizeAlias)),
                        open->symbol_count,
                        open->condition_count,
-                       open->typical_count};
+                       open->typical_count,
+                       open->alias_count};
+}
+
+/* Of equal shares the middle one, since a spread of sizes may start with its extremes. */
+const int64_t *open_sizes_usual(const OpenSizes *open) {
+    const TypicalSizes *usual = &open->typical[open->typical_count / 2];
+    for (int t = 0; t < open->typical_count; t++)
+        usual = open->typical[t].share > usual->share ? &open->typical[t] : usual;
+    return usual->values;
 }
 
 int open_sizes_find(const OpenSizes *open, Size symbol) {

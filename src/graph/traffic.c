@@ -1,5 +1,7 @@
 #include "graph/traffic.h"
 
+#include "graph/open_sizes.h"
+
 #include <math.h>
 
 /* Sizes this few doublings apart have the same best schedule. */
@@ -170,4 +172,21 @@ Traffic traffic_of_task(Traffic traffic, int task) {
     while (end < traffic.count && traffic.points[end].task == task)
         end++;
     return (Traffic){traffic.points + first, end - first};
+}
+
+double *traffic_usual_flops(Arena *arena, const Model *model) {
+    const CallGraph *graph = &model->graph;
+    double *flops = ARENA_NEW(arena, double, model->task_count);
+    for (const Call *call = graph->calls; call < graph->calls + graph->call_count; call++) {
+        const Task *task = &model->tasks[call->task];
+        if (call->size_count == 0) {
+            flops[call->task] = task->flops;
+            continue;
+        }
+        g_autoptr(Arena) scratch = arena_new();
+        SizeValues sizes = call_sizes_at(graph, call, open_sizes_usual(&graph->open));
+        if (size_values_check(task->program, &sizes, &(Error){0}) == TN_OK)
+            flops[call->task] += te_flops(te_program_at(scratch, task->program, sizes.items)) / task->weight;
+    }
+    return flops;
 }

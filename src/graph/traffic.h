@@ -31,5 +31,8 @@ Traffic traffic_of(Arena *arena, const Model *model);
 /* The part of it that belongs to one task. */
 Traffic traffic_of_task(Traffic traffic, int task);
 
+/* By task: the FLOPs of its average call, at open_sizes_usual. The result lives in `arena`. */
+double *traffic_usual_flops(Arena *arena, const Model *model);
+
 /* The values of the call's task's symbols, when the model's have these. One that overflows is -1. */
 SizeValues call_sizes_at(const CallGraph *graph, const Call *call, const int64_t values[]);

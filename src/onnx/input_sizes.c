@@ -156,10 +156,12 @@ static Size evaluate_dimension(SizeBinder *binder, int d) {
     if (!label || g_hash_table_contains(binder->sizes, own))
         return look_up_or_declare(binder, own);
 
-    for (const char *const *name = dimension_names(binder->arena, label); *name; name++)
+    /* "dim-1" is an expression only where the user has fixed "dim". */
+    bool is_name = dimension_may_be_name(label);
+    for (const char *const *name = dimension_names(binder->arena, label); !is_name && *name; name++)
         define(binder, *name, size_named(*name, SIZE_USUAL_VALUE), NULL);
     Size size = dimension_evaluate(label, look_up, binder);
-    if (!size_is_valid(size))
+    if (!size_is_valid(size) || (is_name && !size_is_fixed(size)))
         size = look_up_or_declare(binder, label);
     return !size_is_fixed(size) && repeats_label(input, d) ? own_symbol(binder, own, size) : size;
 }

@@ -2,6 +2,7 @@
 
 #include "graph/open_sizes.h"
 #include "graph/passes/passes.h"
+#include "graph/traffic.h"
 #include "onnx/format/catalog.h"
 #include "onnx/format/dimension.h"
 #include "onnx/import.h"
@@ -55,8 +56,9 @@ static void count_tasks(Arena *arena, const Model *model, ModelInfo *info) {
     info->open = open_sizes_copy(arena, &model->graph.open);
     info->has_tasks = true;
     info->task_count = model->task_count;
+    const double *flops = traffic_usual_flops(arena, model);
     for (int t = 0; t < model->task_count; t++)
-        info->flops += model->tasks[t].weight * model->tasks[t].flops;
+        info->flops += model->tasks[t].weight * flops[t];
 }
 
 static ModelTensorInfo *list_buffers(Arena *arena, const Model *model, const int indices[], int count) {

@@ -4,9 +4,12 @@
 #include "graph/usual_sizes.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 enum { MAX_SETS = 64 };
+/* Guessed sizes are lowered until no open tensor has more elements, so that a trial fits in memory. */
+static const double MAX_GUESSED_ELEMENTS = 1 << 27;
 
 /* A size, and the value that --typical gives it. */
 typedef struct {
@@ -32,13 +35,13 @@ static tn_status parse_set(Arena *arena, const char *text, BindingList *list, do
     return bindings_parse_set(arena, sizes, list) ? TN_OK : refuse_text(text, err);
 }
 
-static Size find_dimension(const OpenSizes *open, const SizeFacts *facts, const char *name) {
+static Size find_dimension(const OpenSizes *open, const char *name) {
     for (int s = 0; s < open->symbol_count; s++)
         if (g_str_equal(size_as_symbol(open->symbols[s])->name, name))
             return open->symbols[s];
-    for (guint r = 0; facts && r < facts->replaced->len; r++)
-        if (g_str_equal(size_as_symbol(g_array_index(facts->replaced, Size, r))->name, name))
-            return g_array_index(facts->replacements, Size, r);
+    for (int a = 0; a < open->alias_count; a++)
+        if (g_str_equal(open->aliases[a].name, name))
+            return open->aliases[a].size;
     return size_invalid();
 }
 
@@ -57,9 +60,8 @@ static tn_status refuse_name(const OpenSizes *open, const char *name, Error *err
     return error_hint(err, "one of %s", names->str);
 }
 
-static tn_status list_values(const Model *model, const SizeFacts *facts, const Binding *binding,
-                             GArray *given, Error *err) {
-    Size dimension = find_dimension(&model->graph.open, facts, binding->name);
+static tn_status list_values(const Model *model, const Binding *binding, GArray *given, Error *err) {
+    Size dimension = find_dimension(&model->graph.open, binding->name);
     const Buffer *input = find_input(&model->graph, binding->name);
     if (!input && !size_is_valid(dimension))
         return refuse_name(&model->graph.open, binding->name, err);
@@ -102,8 +104,7 @@ static tn_status find_values(const Model *model, const GArray *given, int64_t va
     return usual_sizes_fit(&wanted, kept, values) ? TN_OK : open_sizes_check(&wanted, values, err);
 }
 
-static tn_status read_set(Model *model, const SizeFacts *facts, const char *text, TypicalSizes *set,
-                          Error *err) {
+static tn_status read_set(Model *model, const char *text, TypicalSizes *set, Error *err) {
     const OpenSizes *open = &model->graph.open;
     BindingList list = {0};
     TRY(parse_set(model->arena, text, &list, &set->share, err));
@@ -114,10 +115,15 @@ static tn_status read_set(Model *model, const SizeFacts *facts, const char *text
     set->values = values;
     tn_status status = TN_OK;
     for (int i = 0; status == TN_OK && i < list.count; i++)
-        status = list_values(model, facts, &list.items[i], given, err);
+        status = list_values(model, &list.items[i], given, err);
     if (status != TN_OK || find_values(model, given, values, err) != TN_OK)
         return error_context(err, "--typical %s", text);
-    return TN_OK;
+
+    g_autoptr(Model) fixed = NULL;
+    if (model_at(model, values, &fixed, err) == TN_OK)
+        return TN_OK;
+    error_prefix(err, "--typical %s", text);
+    return error_hint(err, "smaller sizes; a library runs larger ones than it is tuned for");
 }
 
 /* Sets without a share divide what the others leave of 100. */
@@ -155,6 +161,30 @@ static void set_typical(OpenSizes *open, TypicalSizes sets[], int count) {
     }
 }
 
+static bool is_too_large(const CallGraph *graph, const int64_t values[]) {
+    for (const Buffer *buffer = graph->buffers; buffer < graph->buffers + graph->buffer_count; buffer++) {
+        double elements = 1;
+        for (int d = 0; d < buffer->shape.rank; d++) {
+            Size extent = open_sizes_at(&graph->open, buffer->shape.dims[d], values);
+            elements *= size_is_valid(extent) ? (double)size_value(extent) : INFINITY;
+        }
+        if (elements > MAX_GUESSED_ELEMENTS && !sym_shape_is_fixed(&buffer->shape))
+            return true;
+    }
+    return false;
+}
+
+/* Takes a quarter off every value at a time. */
+static void lower_guess(const CallGraph *graph, int64_t values[]) {
+    for (bool has_moved = true; has_moved && is_too_large(graph, values);) {
+        has_moved = false;
+        for (int s = 0; s < graph->open.symbol_count; s++) {
+            has_moved |= values[s] > 1;
+            values[s] = MAX(values[s] * 3 / 4, 1);
+        }
+    }
+}
+
 static tn_status fit_guesses(Model *model, Error *err) {
     OpenSizes *open = &model->graph.open;
     TypicalSizes *sets = ARENA_NEW(model->arena, TypicalSizes, open->typical_count);
@@ -162,6 +192,7 @@ static tn_status fit_guesses(Model *model, Error *err) {
     for (const TypicalSizes *guess = open->typical; guess < open->typical + open->typical_count; guess++) {
         int64_t *values =
             arena_copy(model->arena, guess->values, (size_t)open->symbol_count * sizeof(int64_t));
+        lower_guess(&model->graph, values);
         if (usual_sizes_fit(open, 0, values) || open_sizes_check(open, values, err) == TN_OK)
             sets[count++] = (TypicalSizes){values, guess->share};
     }
@@ -173,6 +204,15 @@ static tn_status fit_guesses(Model *model, Error *err) {
     return TN_OK;
 }
 
+static void list_aliases(Model *model, const SizeFacts *facts) {
+    SizeAlias *aliases = ARENA_NEW(model->arena, SizeAlias, facts->replaced->len);
+    for (guint r = 0; r < facts->replaced->len; r++)
+        aliases[r] = (SizeAlias){size_as_symbol(g_array_index(facts->replaced, Size, r))->name,
+                                 g_array_index(facts->replacements, Size, r)};
+    model->graph.open.aliases = aliases;
+    model->graph.open.alias_count = (int)facts->replaced->len;
+}
+
 tn_status typical_choose(Model *model, const SizeFacts *facts, char **texts, Error *err) {
     OpenSizes *open = &model->graph.open;
     if (open->symbol_count == 0 && texts) {
@@ -181,6 +221,8 @@ tn_status typical_choose(Model *model, const SizeFacts *facts, char **texts, Err
     }
     if (open->symbol_count == 0)
         return open_sizes_check(open, NULL, err);
+    if (facts)
+        list_aliases(model, facts);
     if (!texts)
         return fit_guesses(model, err);
 
@@ -189,7 +231,7 @@ tn_status typical_choose(Model *model, const SizeFacts *facts, char **texts, Err
         return error_usage(err, "--typical is given %d times, above the limit of %d", count, MAX_SETS);
     TypicalSizes *sets = ARENA_NEW(model->arena, TypicalSizes, count);
     for (int t = 0; t < count; t++)
-        TRY(read_set(model, facts, texts[t], &sets[t], err));
+        TRY(read_set(model, texts[t], &sets[t], err));
     TRY(share_the_rest(sets, count, err));
     set_typical(open, sets, count);
     return TN_OK;

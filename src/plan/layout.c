@@ -4,6 +4,7 @@
  * fare worst, and the steps choose the one that needs least. */
 #include "plan/layout.h"
 
+#include "graph/open_sizes.h"
 #include "plan/planner.h"
 #include "runtime/kernel.h"
 
@@ -231,7 +232,7 @@ int layout_place(SizeProgram *program, const OpenSizes *open, LayoutBlock blocks
     }
 
     g_autoptr(GPtrArray) probes = list_probes(arena, open);
-    const int64_t *probe = planner_usual_values(open);
+    const int64_t *probe = open_sizes_usual(open);
     for (int tried = 0; probe && tried < MAX_PACKINGS; tried++, probe = take_worst_probe(&layout, probes)) {
         size_t total;
         g_autofree int64_t *values = size_program_values_at(program, probe);

@@ -145,14 +145,6 @@ static WeightPiece *place_weights(Arena *arena, const Planner *planner) {
     return ordered;
 }
 
-/* Of equal shares the middle one, since a spread of sizes may start with its extremes. */
-const int64_t *planner_usual_values(const OpenSizes *open) {
-    const TypicalSizes *usual = &open->typical[open->typical_count / 2];
-    for (int t = 0; t < open->typical_count; t++)
-        usual = open->typical[t].share > usual->share ? &open->typical[t] : usual;
-    return usual->values;
-}
-
 static const OpenSizes *open_sizes_of(const CallGraph *graph) {
     for (int i = 0; i < graph->input_count; i++)
         if (!sym_shape_is_fixed(&graph->buffers[graph->inputs[i]].shape))

@@ -34,9 +34,6 @@ typedef struct {
     size_t peak_live_bytes; /* the largest set of tensors alive at once, constants aside */
 } PlannedModel;
 
-/* The values of the symbols that stand for a model's runs: the typical ones with the largest share. */
-const int64_t *planner_usual_values(const OpenSizes *open);
-
 /* Adds a kernel for each task to the draft, and then the graph's variants. Their weights start at offset 0,
  * and so does their working memory. If an input has an open size, the plan is open and takes no other model,
  * and the graph must have passed shape_checks_require_sources. The result lives in `arena`. */

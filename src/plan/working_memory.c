@@ -1,5 +1,6 @@
 #include "plan/working_memory.h"
 
+#include "graph/open_sizes.h"
 #include "plan/layout.h"
 
 /* A block for each buffer of the calls from `first` to `end`; the blocks start empty. An input is alive from
@@ -91,7 +92,7 @@ static CallScratch scratch_of(PlanDraft *draft, const Call *call, const KernelIn
 }
 
 static int64_t *usual_step_values(const SizeProgram *program, const OpenSizes *open) {
-    return size_program_values_at(program, open ? planner_usual_values(open) : NULL);
+    return size_program_values_at(program, open ? open_sizes_usual(open) : NULL);
 }
 
 WorkingMemory working_memory_place(Arena *arena, PlanDraft *draft, const CallGraph *graph,

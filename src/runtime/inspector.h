@@ -46,11 +46,18 @@ typedef struct {
     int64_t factor, offset;
 } tuned_dimension_note;
 
+/* Another name for a size. */
+typedef struct {
+    const char *name;
+    tuned_dimension_note dimension;
+} tuned_alias_note;
+
 /* A model's open sizes. `evaluate` takes a value for each symbol and gives `size_count` sizes, which the
  * notes name by their positions. */
 typedef struct {
     int symbol_count, size_count;
     const tuned_symbol_note *symbols;
+    const tuned_alias_note *aliases;        /* the last has no name */
     const tuned_dimension_note *dimensions; /* of the inputs, one after another */
     const int *flops;                       /* by call: a size */
     void (*evaluate)(const int64_t symbols[], int64_t sizes[]);

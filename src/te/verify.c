@@ -124,7 +124,7 @@ static tn_status check_open_index(const Verifier *verifier, const TeExpr *load, 
             return range_error(verifier, load, d, 0, NULL,
                                reach->verdict == TE_UNBOUNDED ? NULL : &reach->reach);
         if (reach->verdict == TE_SOMETIMES_INSIDE && verifier->conditions)
-            add_condition(verifier->conditions, (TeCondition){reach->slack, reach->margin});
+            add_condition(verifier->conditions, (TeCondition){reach->slack, reach->margin, false});
     }
     return TN_OK;
 }
@@ -285,14 +285,14 @@ GArray *te_conditions(const TeProgram *program) {
         for (int axis = 0; axis < te_axis_count(tensor); axis++) {
             Size extent = te_axis_size(tensor, axis);
             if (!size_at_most(size_of(0), extent))
-                add_condition(conditions, (TeCondition){extent, extent});
+                add_condition(conditions, (TeCondition){extent, extent, .is_extent = true});
         }
 
         /* A program that was put together by a rewrite may have a load that cannot be bounded. */
         Error err;
         Verifier verifier = {program, tensor, program->count, &err, conditions};
         if (tensor->kind == TE_STAGE && check_loads(&verifier, tensor->body, NULL) != TN_OK)
-            add_condition(conditions, (TeCondition){size_of(-1), size_of(-1)});
+            add_condition(conditions, (TeCondition){size_of(-1), size_of(-1), false});
     }
     return conditions;
 }

@@ -14,8 +14,9 @@ MUST_USE tn_status te_verify_tensor(const TeProgram *program, const TeTensor *te
 
 /* What a verified program with open sizes needs of them, since it could not be proved. */
 typedef struct {
-    Size slack;  /* must be at least 0 */
-    Size margin; /* the same, but without the cases in which nothing is computed; it is shorter */
+    Size slack;     /* must be at least 0 */
+    Size margin;    /* the same, but without the cases in which nothing is computed; it is shorter */
+    bool is_extent; /* or else it keeps a load inside its tensor */
 } TeCondition;
 
 /* That no extent is negative, and that every load stays inside its tensor. The caller unrefs the array of

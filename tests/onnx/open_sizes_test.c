@@ -76,8 +76,8 @@ static const char *const MODELS[] = {
     "opset 23; input x 1x2xNx4; input past 1x2xMx4; y = Attention x x x _ past past is_causal=1",
     "input x NxMx4; q,s,z = DynamicQuantizeLinear x; weight f 4x3; w = Cast f to=3; y = MatMulInteger q w z",
     /* Shape arithmetic as tf2onnx writes it, in i32; and as PyTorch does, through floats and Where. */
-    "input x NxMx2; s = Shape x; i = Cast s to=6; n = Gather i k0; rest = Slice i k1 k3; p = ReduceProd rest;"
-    "j = Concat p n axis=0; t = Cast j to=7; y = Reshape x t allowzero=1",
+    ("input x NxMx2; s = Shape x; i = Cast s to=6; n = Gather i k0; rest = Slice i k1 k3; p = ReduceProd rest;"
+     "j = Concat p n axis=0; t = Cast j to=7; y = Reshape x t allowzero=1"),
     "input x NxM; s = Shape x; f = Cast s to=1; floats by 2 0.75,3; g = Div f by; c = Ceil g; t = Cast c to=7; y = ConstantOfShape t",
     "input x NxM; s = Shape x; is = Equal s k2; t = Where is k3 s; y = ConstantOfShape t",
     "input x NxM; s = Shape x; u = Sub s k3; d = Div u k2; e = Abs d; y = ConstantOfShape e",

@@ -97,7 +97,7 @@ static void make_decoder(void) {
         1,
         1,
         {arena_copy(arena, (Size[]){decoder.batch, decoder.tokens, decoder.past}, 3 * sizeof(Size)),
-         arena_copy(arena, &condition, sizeof condition), &TYPICAL, 3, 1, 1},
+         arena_copy(arena, &condition, sizeof condition), &TYPICAL, NULL, 3, 1, 1, 0},
         NULL};
     decoder.infos[SUM_TASK].overwritten_by[0] = 3;
     decoder.infos[ATTENTION_TASK].thread_scratch_bytes = size_times(size_named("n0", 1), 1024);

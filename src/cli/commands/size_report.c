@@ -38,10 +38,9 @@ void size_report_print_typical(const OpenSizes *open) {
 }
 
 const char *size_report_counted_at(Arena *arena, const OpenSizes *open) {
-    int64_t *values = ARENA_NEW(arena, int64_t, open->symbol_count);
-    for (int s = 0; s < open->symbol_count; s++)
-        values[s] = size_typical(open->symbols[s]);
-    return open->symbol_count ? arena_printf(arena, " at %s", open_sizes_text(arena, open, values)) : "";
+    if (open->symbol_count == 0)
+        return "";
+    return arena_printf(arena, " at %s", open_sizes_text(arena, open, open_sizes_usual(open)));
 }
 
 static cJSON *add_item(cJSON *list) {

@@ -7,33 +7,39 @@
 #include "cli/shared/output.h"
 #include "cli/shared/task_table.h"
 #include "cli/shared/wording.h"
+#include "graph/traffic.h"
 #include "te/symbols.h"
 
 #include <stdio.h>
 #include <string.h>
 
 static void print_json(const Model *model) {
+    const double *flops = traffic_usual_flops(model->arena, model);
     g_autoptr(cJSON) list = cJSON_CreateArray();
     for (const Task *task = model->tasks; task < model->tasks + model->task_count; task++) {
         cJSON *item = cJSON_CreateObject();
         cJSON_AddStringToObject(item, "key", task->key);
         cJSON_AddStringToObject(item, "name", task->name);
         cJSON_AddNumberToObject(item, "weight", task->weight);
-        cJSON_AddNumberToObject(item, "flops", task->flops);
+        cJSON_AddNumberToObject(item, "flops", flops[task - model->tasks]);
         cJSON_AddItemToArray(list, item);
     }
     output_json(list);
 }
 
-/* Of the task's first call, in the model's own symbols. */
-static char *output_text(const Model *model, int t) {
+static const Call *first_call(const Model *model, int t) {
     const Call *call = model->graph.calls;
     while (call->task != t)
         call++;
+    return call;
+}
+
+/* Of the task's first call, in the model's own symbols. */
+static char *output_text(const Model *model, int t) {
     g_autoptr(Arena) arena = arena_new();
     Task task = model->tasks[t];
     TeSymbols symbols = te_symbols(task.program);
-    task.program = te_program_substitute(arena, task.program, &symbols, call->sizes);
+    task.program = te_program_substitute(arena, task.program, &symbols, first_call(model, t)->sizes);
     g_autofree char *text = task_output_text(&task);
     return printable(text);
 }
@@ -47,20 +53,21 @@ static void print_table(const Model *model) {
         output_width = CLAMP((int)strlen(outputs->pdata[t]), output_width, MAX_OUTPUT_COLUMNS);
     }
 
-    double flops = 0;
+    const double *flops = traffic_usual_flops(model->arena, model);
+    double total = 0;
     printf("%4s  %-*s  %-*s %6s %10s  %s\n", "#", width, "task", output_width, "output", "weight", "MFLOP",
            "key");
     for (int t = 0; t < model->task_count; t++) {
         const Task *task = &model->tasks[t];
         g_autofree char *name = printable(task->name);
         printf("%4d  %-*s  %-*s %6d %10.3f  %s\n", t, width, name, output_width,
-               (const char *)outputs->pdata[t], task->weight, task->flops / 1e6, task->key);
-        flops += task->weight * task->flops;
+               (const char *)outputs->pdata[t], task->weight, flops[t] / 1e6, task->key);
+        total += task->weight * flops[t];
     }
 
     g_autoptr(Arena) arena = arena_new();
     output_line("%d task%s, %d call%s, %.3f MFLOP in all%s", model->task_count, plural(model->task_count),
-                model->graph.call_count, plural(model->graph.call_count), flops / 1e6,
+                model->graph.call_count, plural(model->graph.call_count), total / 1e6,
                 size_report_counted_at(arena, &model->graph.open));
     size_report_print_typical(&model->graph.open);
 }
@@ -71,7 +78,13 @@ static tn_status print_task(const Model *model, const char *number, TaskForm for
     if (!model->task_count)
         return error_usage(err, "--show %s: the model has no tasks", number);
     TRY(options_integer("show", number, 0, model->task_count - 1, &t, err));
-    return task_form_print(&model->tasks[t], form, schedule_path, options, err);
+    TRY(task_form_print(&model->tasks[t], form, schedule_path, options, err));
+
+    TeSymbols symbols = te_symbols(model->tasks[t].program);
+    for (int s = 0; form == TASK_FORM_TE && s < symbols.count; s++)
+        output_line("# in its first call, %s is %s", size_as_symbol(symbols.items[s])->name,
+                    size_text(model->arena, first_call(model, t)->sizes[s]));
+    return TN_OK;
 }
 
 static tn_status print_graph(const Options *options, const char *pass, Error *err) {

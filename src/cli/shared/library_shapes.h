@@ -6,7 +6,8 @@
 
 typedef struct {
     const Shape **shapes; /* by input; null where neither a file nor --shape gives one */
-    int64_t *symbols;     /* by symbol of the library; -1 where --dim gives none */
+    int64_t *named_sizes; /* by symbol of the library, and then by alias; -1 where --dim gives none */
+    Bindings unused;      /* those that name nothing in the library, where the command allows such */
 } ShapeRequest;
 
 /* The invocation has its library and its given inputs. The result lives in its arena. */

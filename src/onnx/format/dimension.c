@@ -68,13 +68,15 @@ static Size read_sum(DimensionParser *parser) {
     }
 }
 
+bool dimension_may_be_name(const char *label) {
+    return !strpbrk(label, "+*/%( ") && !g_ascii_isdigit(*label);
+}
+
 /* "batch-size" is a name, so a minus alone makes no expression. */
 static Size read_label(DimensionParser *parser) {
-    const char *label = parser->next;
-    bool has_operator = strpbrk(label, "+*/%( ") || g_ascii_isdigit(*label);
-    const char *minus = strchr(label, '-');
-    parser->is_malformed =
-        strlen(label) > MAX_EXPRESSION_BYTES || !(has_operator || (minus && g_ascii_isdigit(minus[1])));
+    const char *label = parser->next, *minus = strchr(label, '-');
+    parser->is_malformed = strlen(label) > MAX_EXPRESSION_BYTES ||
+                           (dimension_may_be_name(label) && !(minus && g_ascii_isdigit(minus[1])));
     Size value = parser->is_malformed ? size_invalid() : read_sum(parser);
     parser->is_malformed |= *parser->next != '\0';
     SizeBounds bounds = size_bounds(value);

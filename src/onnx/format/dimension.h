@@ -8,6 +8,9 @@
 /* Null if it has none. */
 const char *dimension_label(const Onnx__Dimension *dimension);
 
+/* True of "seq", and of "dim-1", which can also be read as an expression. */
+bool dimension_may_be_name(const char *label);
+
 /* Gives an invalid size for a name that is not bound. */
 typedef Size DimensionLookup(const char *name, void *context);
 

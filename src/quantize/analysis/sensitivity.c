@@ -96,7 +96,7 @@ static tn_status require_numbers(const NamedTensors *outputs, const CalibrationS
         return TN_OK;
 
     error_format(err, "%s: on this sample, the float model gives no finite value", sample->paths[0]);
-    return error_hint(err, "check that sample's values");
+    return error_hint(err, "check that sample's values, and that it is not empty");
 }
 
 /* Leaves the sample fed and all switches off. The copies live in `arena`. */

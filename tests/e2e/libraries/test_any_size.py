@@ -167,3 +167,51 @@ def test_shapes_select_a_variant(cli):
     assert library.model_run(session, addresses(x), (ctypes.c_void_p * 1)()) == 0
     assert library.model_output_data(session, 0)[:15] == list(-x)
     library.model_destroy(session)
+
+
+def test_verify_refuses_sizes_that_it_cannot_check(cli):
+    inputs = [value("x", ["n", "width"]), value("mask", ["mask_n", "width"])]
+    save(cli, node("y = Mul x mask"), inputs=inputs)
+    shared = ["--dim", "width=3", "--dim", "n=1..9"]
+    cli.apply("m.onnx", *shared)
+    [report] = cli.json("tuned", "verify", "model.so", "m.onnx", *shared, "--dim", "mask_n=2")
+    assert report["sizes"] == {"n": 2}
+
+    for options, saying, status in [
+        (["--dim", "n=-1"], "n=-1", 2),
+        (["--dim", "n=99999999999999"], "one whole number", 2),
+        (["--dim", "n=2", "--dim", "n=3"], "already 2", 2),
+        (["--dim", "n=2", "--dim", "mask_n=3"], "mask_n=3", 2),
+        (["--shape", "x=2x-3"], "x=2x-3", 2),
+        (["--dim", "wdith=3"], "wdith", 1),
+        (["--dim", "width=4"], "width", 1),
+        (["--shape", "msak=2x3"], "msak", 1),
+    ]:
+        assert saying in cli.call("tuned", "verify", "model.so", "m.onnx", *options, status=status).stderr
+
+
+def test_a_hyphen_and_a_digit_are_part_of_a_name(cli):
+    save(cli, node("y = Neg x"), inputs=[value("x", ["dim-0", "dim-1"])])
+    cli.apply("m.onnx")
+    report = cli.json("tuned", "bench", "model.so", "--shape", "x=3x7", "--runs", 1)
+    assert report["sizes"] == {"dim-0": 3, "dim-1": 7}
+
+
+def test_work_is_counted_at_the_typical_sizes(cli):
+    write_model(cli)
+    options = ["open.te", *WEIGHTS, "--typical", "m=7@60", "--typical", "m=100"]
+    assert cli.json("tuned", "tasks", *options)[0]["flops"] == 7 * 40 * 49
+    assert "0.014 MFLOP in 1 task at m=7" in cli.call("tuned", "info", *options).stdout
+    assert "# in its first call, n0 is m\n" in cli.call("tuned", "tasks", *options, "--show", 0).stdout
+
+
+def test_typical_sizes_stay_within_memory(cli):
+    save(cli, node("y = Neg x"), inputs=[value("x", list("abcdef"))])
+    for typical in cli.json("tuned", "info", "m.onnx")["typical"]:
+        assert 1000 < np.prod(list(typical["sizes"].values())) <= 2**27
+    cli.refuses("tuned", "m.onnx", "--typical", "a=100000,b=100000", saying=["--typical", "elements"])
+
+
+def test_a_negative_extent_is_named_as_the_cause(cli):
+    (cli.folder / "t.te").write_text("input x: f32[n]\noutput y[i:n - 3] = x[i]\n")
+    assert "since t must have no negative extent" in cli.call("tuned", "info", "t.te").stdout

@@ -84,6 +84,8 @@ def prepare_files(cli):
     save_network(cli, "alexnet.onnx", "image", [1, 3, 224, 224], 1000)
     save_network(cli, "rec.onnx", "x", ["n", 3, 48, "width"])
     save(cli, node("y = Neg x"), inputs=[value("x", ["batch", "seq"], TensorProto.FLOAT)], name="bert.onnx")
+    sentences = [value(name, ["batch_size", "sequence_length"]) for name in "ab"]
+    save(cli, node("y = Add a b"), inputs=sentences, name="minilm.onnx")
     for folder in "samples", "calib":
         (cli.folder / folder).mkdir()
     shapes = {"cat": (1, 3, 32, 32), "sample": (1, 3, 32, 32), "samples/0": (1, 3, 32, 32)}

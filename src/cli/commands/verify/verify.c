@@ -17,8 +17,10 @@ static tn_status parse_tolerance(const char *text, double *tolerance, Error *err
     return TN_OK;
 }
 
-static char **shape_bindings(Arena *arena, const NamedTensors *inputs) {
-    char **texts = ARENA_NEW(arena, char *, inputs->count + 1);
+static char **shape_bindings(Arena *arena, const NamedTensors *inputs, char **others) {
+    char **texts = ARENA_NEW(arena, char *, inputs->count + (int)g_strv_length(others) + 1);
+    for (int i = 0; others[i]; i++)
+        texts[inputs->count + i] = others[i];
     for (int i = 0; i < inputs->count; i++) {
         const Shape *shape = &inputs->tensors[i].shape;
         char *text = arena_printf(arena, "%s", inputs->names[i]);
@@ -63,11 +65,16 @@ static tn_status fix_sizes(Arena *arena, const NamedTensors *inputs, const Model
 }
 
 /* An ONNX file is imported with the library's shapes, so that no arithmetic on open sizes is shared with it.
- * A .te file cannot state an empty dimension, so it is loaded as `*open` and then fixed. */
+ * A .te file cannot state an empty dimension, so it is loaded as `*open` and then fixed. The options that
+ * name nothing in the library go to the model, which refuses those that are misspelt. */
 static tn_status load_model(const Invocation *call, Model **open, Model **model, Error *err) {
     const NamedTensors *inputs = library_inputs(call->library), *outputs = library_outputs(call->library);
     const char *path = call->shared.operands[1];
-    Bindings bindings = {.shapes = is_te_path(path) ? NULL : shape_bindings(call->arena, inputs),
+    ShapeRequest request;
+    TRY(library_shapes_read(call, &request, err));
+    char **shapes = request.unused.shapes;
+    Bindings bindings = {.shapes = is_te_path(path) ? shapes : shape_bindings(call->arena, inputs, shapes),
+                         .dims = request.unused.dims,
                          .outputs = ARENA_NEW(call->arena, char *, outputs->count + 1),
                          .constants = call->shared.bindings.constants};
     for (int i = 0; i < outputs->count; i++)
