@@ -1,22 +1,12 @@
-/* Records are read on the calling thread. Adapting them, making defaults and compiling take the time, and run
- * on a pool. */
+/* Adapting records, making defaults and compiling take the time, and run on a pool. */
 #include "apply/kernels.h"
 
-#include "apply/open_task.h"
 #include "apply/safeguards.h"
-#include "apply/setting.h"
 #include "apply/siblings.h"
+#include "apply/task_records.h"
 #include "codegen/compile.h"
-#include "db/history.h"
-#include "db/picks.h"
-#include "db/records.h"
 #include "schedule/data/text.h"
 #include "tuner/search/default.h"
-
-enum {
-    UNTUNED_TASKS_LISTED = 8,
-    MAX_DIRECT_CANDIDATES = 256, /* of a task's fastest records, among which a direct one is looked for */
-};
 
 /* A slower record is likely to be worse than the default, and may not have been checked on hard data. */
 static const double MAX_DIRECT_SLOWDOWN = 5;
@@ -27,11 +17,7 @@ struct Work {
     const Work *sibling; /* that of the task's sibling, or null */
     const Work *leader;  /* once all are compiled: that whose layout of weights it adopts, or null */
     char *schedule;      /* the one that was compiled */
-    BestRecord *records; /* the exact one, or else those of other settings, nearest first */
-    int record_count;
-    Record *fastest; /* in this setting, if the best uses Winograd's method or the model has variants */
-    int fastest_count;
-    OpenTask *open; /* if it has open sizes, this stands for all the records above */
+    const TaskRecords *known;
     Choice *choice;
     Kernel *kernel;
     Error *failure; /* with `status` OK: why a record was passed over */
@@ -59,84 +45,6 @@ void kernels_clear(Kernels *kernels) {
     for (int t = 0; t < kernels->count; t++)
         kernel_clear(&kernels->items[t]);
     g_free(kernels->items);
-}
-
-static tn_status find_records(Arena *arena, const ApplyRequest *request, Work *work, Error *err) {
-    const char *key = request->model->tasks[work->task].key;
-    work->choice->source = SOURCE_DEFAULT;
-    if (!request->db)
-        return TN_OK;
-    work->records = ARENA_NEW(arena, BestRecord, 1);
-    TRY(db_best(request->db, arena, (TaskIn){key, &request->setting, ""}, work->records, err));
-    if (work->records->schedule) {
-        work->record_count = 1;
-        work->choice->source = SOURCE_EXACT;
-        return TN_OK;
-    }
-    work->choice->source = SOURCE_ADAPTED;
-    return db_best_elsewhere(request->db, arena, key, &request->setting, &work->records, &work->record_count,
-                             err);
-}
-
-/* What won inside this very model comes before what won by itself. */
-static tn_status prefer_picks(Arena *arena, const ApplyRequest *request, Work works[], Error *err) {
-    const Model *model = request->model;
-    StoredTask *tasks = ARENA_NEW(arena, StoredTask, model->task_count);
-    for (int t = 0; t < model->task_count; t++)
-        tasks[t] = (StoredTask){.key = model->tasks[t].key, .weight = model->tasks[t].weight, .sizes = ""};
-    StoredJob job = {.tasks = tasks, .task_count = model->task_count, .setting = request->setting};
-    Pick *picks = NULL;
-    TRY(db_picks_at_any_sizes(request->db, arena, &job, &picks, err));
-    for (int t = 0; t < model->task_count; t++) {
-        if (!picks[t].is_current || works[t].choice->source != SOURCE_EXACT)
-            continue;
-        if (works[t].open) {
-            open_task_prefer(arena, works[t].open, &picks[t]);
-        } else {
-            works[t].records->schedule = picks[t].schedule;
-            works[t].records->latency_ms = picks[t].latency_ms;
-        }
-    }
-    return TN_OK;
-}
-
-/* The program that a schedule makes of the task, if it uses Winograd's method; otherwise null. */
-static const TeProgram *winograd_program(Arena *arena, const TeProgram *task, const char *text) {
-    Schedule *schedule;
-    Error ignored;
-    bool is_used = schedule_parse(arena, task, text, &schedule, &ignored) == TN_OK &&
-                   winograd_is_used(task, schedule->program);
-    return is_used ? schedule->program : NULL;
-}
-
-static tn_status find_fastest(Arena *arena, const ApplyRequest *request, Work *work, Error *err) {
-    const Task *task = &request->model->tasks[work->task];
-    g_autoptr(Arena) scratch = arena_new();
-    if (work->open || work->choice->source != SOURCE_EXACT ||
-        (request->model->graph.variant_count == 1 &&
-         !winograd_program(scratch, task->program, work->records->schedule)))
-        return TN_OK;
-    return db_fastest_records(request->db, arena, (TaskIn){task->key, &request->setting, ""},
-                              MAX_DIRECT_CANDIDATES, &work->fastest, &work->fastest_count, err);
-}
-
-static tn_status check_all_tuned(Arena *arena, const ApplyRequest *request, const Choice choices[],
-                                 Error *err) {
-    const Model *model = request->model;
-    g_autoptr(GString) names = g_string_new(NULL);
-    int untuned = 0;
-    for (int t = 0; t < model->task_count; t++)
-        if (choices[t].source != SOURCE_EXACT && untuned++ < UNTUNED_TASKS_LISTED)
-            g_string_append_printf(names, "%s%s", names->len ? ", " : "", model->tasks[t].name);
-    if (untuned == 0)
-        return TN_OK;
-    error_format(err, "--require-tuned: %d of %d tasks have no record for %s: %s%s", untuned,
-                 model->task_count, apply_setting_text(arena, &request->setting), names->str,
-                 untuned > UNTUNED_TASKS_LISTED ? ", ..." : "");
-    if (!request->db)
-        return error_hint(err, "there is no database here: name one with --db, or run `tuned` on the model");
-    return error_hint(
-        err, "run `tuned` on the model in this setting with more --trials, or leave out --require-tuned");
 }
 
 static tn_status compile_prepare(Arena *arena, const ApplyRequest *request, int task, const char *schedule,
@@ -196,10 +104,11 @@ static bool is_direct(Arena *arena, const TeProgram *task, const char *text) {
 /* The task's best schedule without Winograd's method. Its latency is 0 if it has none recorded. */
 static Record best_direct(Arena *arena, const ApplyRequest *request, const Work *work) {
     const TeProgram *task = request->model->tasks[work->task].program;
-    for (int r = 0; r < work->fastest_count; r++)
-        if (work->fastest[r].comparable_ms <= MAX_DIRECT_SLOWDOWN * work->fastest[0].comparable_ms &&
-            is_direct(arena, task, work->fastest[r].schedule))
-            return work->fastest[r];
+    for (int r = 0; r < work->known->fastest_count; r++)
+        if (work->known->fastest[r].comparable_ms <=
+                MAX_DIRECT_SLOWDOWN * work->known->fastest[0].comparable_ms &&
+            is_direct(arena, task, work->known->fastest[r].schedule))
+            return work->known->fastest[r];
     return (Record){.schedule =
                         default_direct_schedule(arena, task, &request->target, request->setting.threads)};
 }
@@ -228,7 +137,7 @@ static tn_status compile_schedule(Arena *arena, const ApplyRequest *request, Wor
 static tn_status compile_by_size(Arena *arena, const ApplyRequest *request, Work *work, bool uses_records,
                                  Error *err) {
     BySizeChoice schedules;
-    TRY(open_task_choose(arena, request, work->open, uses_records, &schedules, work->choice, err));
+    TRY(open_task_choose(arena, request, work->known->open, uses_records, &schedules, work->choice, err));
     tn_status status = compile_kernel(arena, request, work, &schedules, err);
     if (status != TN_OK && schedules.alternative_count > 0) {
         bool is_winograd =
@@ -267,10 +176,10 @@ static tn_status compile_task(const ApplyRequest *request, Work *work, Error *er
     int threads = request->setting.threads;
     bool is_exact = work->choice->source == SOURCE_EXACT;
     TRY(apply_check_interrupt(request, err));
-    if (work->open)
+    if (work->known->open)
         return compile_open_task(arena, request, work, err);
-    for (int r = 0; r < work->record_count; r++) {
-        const BestRecord *record = &work->records[r];
+    for (int r = 0; r < work->known->record_count; r++) {
+        const BestRecord *record = &work->known->records[r];
         const char *schedule =
             is_exact ? record->schedule
                      : adapted_schedule(arena, program, record->schedule, &request->target, threads);
@@ -298,7 +207,7 @@ static tn_status follow_leader(const ApplyRequest *request, Work *work, Error *e
     TRY(apply_check_interrupt(request, err));
     Record shared = siblings_follow(arena, request, (ScheduledTask){work->task, work->schedule},
                                     (ScheduledTask){work->leader->task, work->leader->schedule},
-                                    work->fastest, work->fastest_count);
+                                    work->known->fastest, work->known->fastest_count);
     if (!shared.schedule)
         return TN_OK;
 
@@ -365,26 +274,19 @@ tn_status kernels_compile(Arena *arena, const ApplyRequest *request, Choice choi
                           Error *err) {
     int count = request->model->task_count;
     *kernels = (Kernels){count, g_new0(Kernel, count)};
+    TaskRecords *known = ARENA_NEW(arena, TaskRecords, count);
+    TRY(task_records_read(arena, request, known, choices, err));
+
     Work *works = ARENA_NEW(arena, Work, count);
-    Traffic traffic =
-        request->model->graph.open.symbol_count ? traffic_of(arena, request->model) : (Traffic){0};
     for (int t = 0; t < count; t++) {
         const Task *sibling = request->model->tasks[t].sibling;
         works[t] = (Work){.task = t,
                           .sibling = sibling ? &works[sibling - request->model->tasks] : NULL,
+                          .known = &known[t],
                           .choice = &choices[t],
                           .kernel = &kernels->items[t]};
-        if (te_symbols(request->model->tasks[t].program).count > 0)
-            TRY(open_task_read(arena, request, traffic, t, &works[t].open, &choices[t], err));
-        else
-            TRY(find_records(arena, request, &works[t], err));
     }
-    if (request->db)
-        TRY(prefer_picks(arena, request, works, err));
-    for (int t = 0; t < count; t++)
-        TRY(find_fastest(arena, request, &works[t], err));
-    if (request->require_tuned)
-        TRY(check_all_tuned(arena, request, choices, err));
+
     tn_status started = TN_OK;
     for (CompileRound round = 0; started == TN_OK && round < ROUND_COUNT; round++)
         started = compile_tasks(request, works, round, err);

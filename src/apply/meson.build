@@ -15,6 +15,7 @@ apply_sources = files(
   'siblings.c',
   'source.c',
   'subprocess.c',
+  'task_records.c',
   'weights.c',
 )
 apply_needs = [planner_dep, graph_dep, codegen_dep, tuner_dep, db_dep, loader_dep, dependency('dl')]
