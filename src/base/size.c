@@ -272,7 +272,7 @@ Size size_substitute(Size size, int count, const Size symbols[], const Size valu
     for (int m = 0; m + 1 < monomial_count(size); m++) {
         Monomial monomial = monomial_at(size, m);
         Size product = size_of(monomial.factor);
-        for (int i = 0; i < monomial_degree(&monomial); i++)
+        for (int i = 0; i < SIZE_MAX_DEGREE && monomial.atoms[i]; i++)
             product = size_mul(product, substitute_atom(monomial.atoms[i], count, symbols, values));
         sum = size_add(sum, product);
     }

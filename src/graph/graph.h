@@ -123,10 +123,11 @@ Node *graph_input(Graph *graph, const char *name, DType type, const SymShape *sh
 void graph_output(Graph *graph, const char *name, Node *node);
 /* Takes over the reference to `data`. */
 Node *graph_constant(Graph *graph, DType type, const SymShape *shape, GBytes *data);
-Node *graph_reshape(Graph *graph, Node *source, const SymShape *shape);
+/* Here and below, the node's shape is the `given` one in the form that size_facts_simplify makes. */
+Node *graph_reshape(Graph *graph, Node *source, const SymShape *given);
 /* Adds a stage, simplified: a plain copy gives its source, a stage that reads only constants is folded into a
  * constant, shape arithmetic is folded too, and axes of extent 1 are replaced by 0 in the body. */
-Node *graph_compute(Graph *graph, const SymShape *shape, Stage stage);
+Node *graph_compute(Graph *graph, const SymShape *given, Stage stage);
 /* Adds a stage without simplifying it. */
 Node *graph_append(Graph *graph, const SymShape *shape, Stage stage);
 

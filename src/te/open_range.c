@@ -166,8 +166,9 @@ static bool find_multiples(const OpenSum *sum, const OpenSum *fact, int64_t mult
         int64_t a = size_value(own->factor), b = size_value(term->factor);
         if ((a < 0) != (b < 0) || MAX(a, b) > MAX_MULTIPLE || MIN(a, b) < -MAX_MULTIPLE)
             continue;
-        multiples[0] = llabs(b) / common_divisor(a, b);
-        multiples[1] = llabs(a) / common_divisor(a, b);
+        int64_t common = MAX(common_divisor(a, b), 1);
+        multiples[0] = llabs(b) / common;
+        multiples[1] = llabs(a) / common;
         return true;
     }
     return false;

@@ -62,11 +62,11 @@ static void append_place(GString *text, const Storage *storage) {
 const char *loop_tree_packing(const LoopTree *tree) {
     g_autoptr(GString) text = g_string_new("in place:");
     for (int t = 0; t < tree->program->count; t++) {
-        const Storage *storage =
-            tree->tensors[t].storage < 0 ? NULL : &tree->storages[tree->tensors[t].storage];
-        if (storage && tree->program->tensors[t].kind == TE_CONST &&
-            tree->info.uses_argument[storage->argument.position])
-            g_string_append_printf(text, " %d", storage->argument.position);
+        if (tree->tensors[t].storage < 0 || tree->program->tensors[t].kind != TE_CONST)
+            continue;
+        int position = tree->storages[tree->tensors[t].storage].argument.position;
+        if (tree->info.uses_argument[position])
+            g_string_append_printf(text, " %d", position);
     }
 
     for (int s = 0; s < tree->storage_count; s++) {

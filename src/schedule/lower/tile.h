@@ -25,7 +25,7 @@ IrAddress tile_store_address(const Tile *tile, const Cursor *cursor, int tensor)
 
 /* prefetch.c */
 
-void tile_prefetch_results(const Tile *tile, const Cursor *cursor);
+void tile_prefetch_results(const Tile *tile, const Cursor *outer);
 
 /* classes.c */
 
