@@ -76,9 +76,9 @@ static const char *dimension_note(Arena *arena, SizeProgram *sizes, const OpenSi
 static void define_dimensions(Arena *arena, GString *out, SizeProgram *sizes, const CallGraph *graph) {
     const OpenSizes *open = &graph->open;
     g_string_append(out, "static const tuned_alias_note ALIAS_NOTES[] = {\n");
-    for (const SizeAlias *alias = open->aliases; alias < open->aliases + open->alias_count; alias++)
-        g_string_append_printf(out, "    {\"%s\", %s},\n", source_escape(arena, alias->name),
-                               dimension_note(arena, sizes, open, alias->size));
+    for (int a = 0; a < open->alias_count; a++)
+        g_string_append_printf(out, "    {\"%s\", %s},\n", source_escape(arena, open->aliases[a].name),
+                               dimension_note(arena, sizes, open, open->aliases[a].size));
 
     g_string_append(out, "    {0}};\nstatic const tuned_dimension_note DIMENSION_NOTES[] = {\n");
     for (int i = 0; i < graph->input_count; i++) {

@@ -62,11 +62,11 @@ static void describe_open_sizes(Arena *arena, GString *out, const OpenSizes *ope
         else
             g_string_append(out, " or more");
     }
-    for (const SizeCondition *condition = open->conditions;
-         condition < open->conditions + open->condition_count; condition++)
-        g_string_append_printf(
-            out, "\n *   condition: %s %s %s", comment_text(arena, size_text(arena, condition->left)),
-            condition->is_equality ? "==" : "<=", comment_text(arena, size_text(arena, condition->right)));
+    for (int c = 0; c < open->condition_count; c++)
+        g_string_append_printf(out, "\n *   condition: %s %s %s",
+                               comment_text(arena, size_text(arena, open->conditions[c].left)),
+                               open->conditions[c].is_equality ? "==" : "<=",
+                               comment_text(arena, size_text(arena, open->conditions[c].right)));
 }
 
 const char *source_header(Arena *arena, const ApplyRequest *request) {

@@ -11,7 +11,8 @@ static void collect_from(const TeExpr *expr, GArray *symbols) {
 
 static GArray *collect(const TeProgram *program) {
     GArray *symbols = g_array_new(false, false, sizeof(Size));
-    for (const TeTensor *tensor = program->tensors; tensor < program->tensors + program->count; tensor++) {
+    for (int t = 0; t < program->count; t++) {
+        const TeTensor *tensor = &program->tensors[t];
         for (int axis = 0; axis < te_axis_count(tensor); axis++)
             size_collect_symbols(te_axis_size(tensor, axis), symbols);
         if (tensor->kind == TE_STAGE)

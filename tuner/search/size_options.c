@@ -28,11 +28,10 @@ static const double TINY_REACH = 2;
 /* The time of the schedule's record at a point, or 0. */
 static double recorded_ms(const SizeTable *table, const char *schedule, int p) {
     const BySizeRequest *request = table->request;
-    for (const RecordAtSizes *record = request->records; record < request->records + request->record_count;
-         record++)
-        if (size_values_equal(&record->sizes, &table->points[p].sizes) &&
-            g_str_equal(record->schedule, schedule))
-            return record->ms;
+    for (int r = 0; r < request->record_count; r++)
+        if (size_values_equal(&request->records[r].sizes, &table->points[p].sizes) &&
+            g_str_equal(request->records[r].schedule, schedule))
+            return request->records[r].ms;
     return 0;
 }
 
@@ -131,8 +130,8 @@ static void add_records_at(SizeTable *table, int p) {
     PackingOffers offers = {0};
     double fastest_ms = 0;
     int seen = 0;
-    for (const RecordAtSizes *record = request->records; record < request->records + request->record_count;
-         record++) {
+    for (int r = 0; r < request->record_count; r++) {
+        const RecordAtSizes *record = &request->records[r];
         if (record->ms == 0 || !size_values_equal(&record->sizes, &point->sizes) ||
             (request->faulty && g_strv_contains(request->faulty, record->schedule)))
             continue;

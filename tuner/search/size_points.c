@@ -52,7 +52,8 @@ static void add_wanted(SizeTable *table) {
     for (int w = 0; w < count; w++)
         total += request->wanted[w].weight;
 
-    for (const WantedSizes *wanted = request->wanted; wanted < request->wanted + count; wanted++) {
+    for (int w = 0; w < count; w++) {
+        const WantedSizes *wanted = &request->wanted[w];
         SizeValues sizes = wanted->sizes;
         double reach = RECORD_REACH;
         for (int p = 0; p < recorded; p++) {

@@ -23,9 +23,9 @@ void size_report_print_limits(const OpenSizes *open) {
 
     if (open->condition_count)
         puts("\nconditions");
-    for (const SizeCondition *condition = open->conditions;
-         condition < open->conditions + open->condition_count; condition++)
-        output_line("  %s, since %s", size_condition_text(arena, condition), condition->reason);
+    for (int c = 0; c < open->condition_count; c++)
+        output_line("  %s, since %s", size_condition_text(arena, &open->conditions[c]),
+                    open->conditions[c].reason);
 }
 
 void size_report_print_typical(const OpenSizes *open) {
