@@ -23,7 +23,8 @@ static bool is_exported_database(const char *path, GBytes *contents) {
 static bool is_exported_lines(const char *path, GBytes *contents) {
     (void)path;
     g_autoptr(GRegex) record = g_regex_new(
-        "\\{\"task_key\":\"\\w+\",\"task_name\":.*,\"schedule\":\\{.*\\}\\}\\r?\\n", G_REGEX_RAW, 0, NULL);
+        "\\{\"task_key\":\"\\w+\",\"task_name\":.*,\"schedule\":\\{.*\\}(,\"sizes\":\"[\\w=,]*\")?\\}\\r?\\n",
+        G_REGEX_RAW, 0, NULL);
     gsize size = 0;
     const char *line = g_bytes_get_data(contents, &size), *end = line + size;
     for (const char *line_end; (line_end = memchr(line, '\n', (size_t)(end - line))); line = line_end + 1)

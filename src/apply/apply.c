@@ -9,7 +9,6 @@
 #include "apply/weights.h"
 #include "base/cpu.h"
 #include "base/temporary.h"
-#include "graph/open_sizes.h"
 #include "plan/shape_checks.h"
 
 #include <string.h>

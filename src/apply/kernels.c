@@ -17,6 +17,7 @@ struct Work {
     const Work *sibling; /* that of the task's sibling, or null */
     const Work *leader;  /* once all are compiled: that whose layout of weights it adopts, or null */
     char *schedule;      /* the one that was compiled */
+    char *direct;        /* that of its direct part, or null */
     const TaskRecords *known;
     Choice *choice;
     Kernel *kernel;
@@ -70,7 +71,9 @@ static tn_status compile_kernel(Arena *arena, const ApplyRequest *request, Work 
     Kernel *kernel = work->kernel;
     kernel_clear(kernel);
     g_free(work->schedule);
+    g_free(work->direct);
     work->schedule = g_strdup(schedule);
+    work->direct = g_strdup(direct_schedule);
     CompileRequest code = {.task = request->model->tasks[work->task].program,
                            .schedule = schedule,
                            .direct_schedule = direct_schedule,
@@ -113,6 +116,22 @@ static Record best_direct(Arena *arena, const ApplyRequest *request, const Work 
                         default_direct_schedule(arena, task, &request->target, request->setting.threads)};
 }
 
+static Record follow(Arena *arena, const ApplyRequest *request, const Work *work, const char *own,
+                     const char *leaders) {
+    return siblings_follow(arena, request, (ScheduledTask){work->task, own},
+                           (ScheduledTask){work->leader->task, leaders}, work->known->fastest,
+                           work->known->fastest_count);
+}
+
+/* A schedule for a Winograd kernel's direct part that shares the leader's weights; or else `own`. */
+static const char *shared_direct(Arena *arena, const ApplyRequest *request, const Work *work,
+                                 const char *own) {
+    const char *shared = work->leader && work->leader->direct
+                             ? follow(arena, request, work, own, work->leader->direct).schedule
+                             : NULL;
+    return shared ? shared : own;
+}
+
 /* A Winograd schedule comes with a direct one, or gives way to it if the weights do not suit the method. */
 static tn_status compile_schedule(Arena *arena, const ApplyRequest *request, Work *work, const char *schedule,
                                   Error *err) {
@@ -126,8 +145,9 @@ static tn_status compile_schedule(Arena *arena, const ApplyRequest *request, Wor
     TRY(winograd_find_use(arena, task, program, &use, err));
     Record direct = best_direct(arena, request, work);
     if (safeguards_allow_winograd(request->model, work->task, &use.convolution))
-        return compile_kernel(arena, request, work, &(BySizeChoice){schedule, .direct = direct.schedule},
-                              err);
+        return compile_kernel(
+            arena, request, work,
+            &(BySizeChoice){schedule, .direct = shared_direct(arena, request, work, direct.schedule)}, err);
     work->choice->avoids_winograd = true;
     work->choice->latency_ms = direct.comparable_ms;
     return compile_kernel(arena, request, work, &(BySizeChoice){.schedule = direct.schedule}, err);
@@ -205,11 +225,12 @@ static tn_status compile_task(const ApplyRequest *request, Work *work, Error *er
 static tn_status follow_leader(const ApplyRequest *request, Work *work, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     TRY(apply_check_interrupt(request, err));
-    Record shared = siblings_follow(arena, request, (ScheduledTask){work->task, work->schedule},
-                                    (ScheduledTask){work->leader->task, work->leader->schedule},
-                                    work->known->fastest, work->known->fastest_count);
-    if (!shared.schedule)
-        return TN_OK;
+    Record shared = follow(arena, request, work, work->schedule, work->leader->schedule);
+    if (!shared.schedule) {
+        const char *direct = work->direct ? shared_direct(arena, request, work, work->direct) : NULL;
+        BySizeChoice schedules = {arena_printf(arena, "%s", work->schedule), .direct = direct};
+        return direct == work->direct ? TN_OK : compile_kernel(arena, request, work, &schedules, err);
+    }
 
     work->choice->follows_sibling = true;
     work->choice->latency_ms = shared.comparable_ms;
@@ -234,6 +255,7 @@ static tn_status collect_results(Arena *arena, const Model *model, Work works[],
     for (int t = 0; t < model->task_count; t++) {
         g_autofree Error *failure = works[t].failure;
         g_free(works[t].schedule);
+        g_free(works[t].direct);
         if (failure)
             works[t].choice->note = arena_printf(arena, "%s", failure->message);
         if (!failure || works[t].status == TN_OK || status != TN_OK)

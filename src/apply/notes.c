@@ -1,7 +1,6 @@
 #include "apply/notes.h"
 
 #include "apply/source.h"
-#include "graph/open_sizes.h"
 #include "plan/planner.h"
 #include "plan/shape_checks.h"
 #include "runtime/inspector.h"

@@ -74,6 +74,15 @@ typedef struct {
     int symbol_count, condition_count, typical_count, alias_count;
 } OpenSizes;
 
+/* The values of the symbols that stand for a model's runs: the typical ones with the largest share. Of equal
+ * shares the middle one, since a spread of sizes may start with its extremes. */
+static inline const int64_t *open_sizes_usual(const OpenSizes *open) {
+    const TypicalSizes *usual = &open->typical[open->typical_count / 2];
+    for (int t = 0; t < open->typical_count; t++)
+        usual = open->typical[t].share > usual->share ? &open->typical[t] : usual;
+    return usual->values;
+}
+
 /* Each output and temporary is written by exactly one call (an empty one by none, and a concatenation through
  * the parts that cover it); later calls may read either. A variant is the model under one set of shapes.
  * Variants share tasks and constants, and nothing else. */

@@ -52,14 +52,6 @@ OpenSizes open_sizes_copy(Arena *arena, const OpenSizes *open) {
                        open->alias_count};
 }
 
-/* Of equal shares the middle one, since a spread of sizes may start with its extremes. */
-const int64_t *open_sizes_usual(const OpenSizes *open) {
-    const TypicalSizes *usual = &open->typical[open->typical_count / 2];
-    for (int t = 0; t < open->typical_count; t++)
-        usual = open->typical[t].share > usual->share ? &open->typical[t] : usual;
-    return usual->values;
-}
-
 int open_sizes_find(const OpenSizes *open, Size symbol) {
     for (int s = 0; s < open->symbol_count; s++)
         if (size_equal(open->symbols[s], symbol))

@@ -12,9 +12,6 @@ int64_t size_solve(Size size, int64_t length);
 /* A deep copy. */
 OpenSizes open_sizes_copy(Arena *arena, const OpenSizes *open);
 
-/* The values of the symbols that stand for a model's runs: the typical ones with the largest share. */
-const int64_t *open_sizes_usual(const OpenSizes *open);
-
 /* The position of a symbol, or -1. */
 int open_sizes_find(const OpenSizes *open, Size symbol);
 /* Invalid if it overflows. */

@@ -1,7 +1,5 @@
 #include "graph/traffic.h"
 
-#include "graph/open_sizes.h"
-
 #include <math.h>
 
 /* Sizes this few doublings apart have the same best schedule. */

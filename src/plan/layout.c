@@ -4,7 +4,6 @@
  * fare worst, and the steps choose the one that needs least. */
 #include "plan/layout.h"
 
-#include "graph/open_sizes.h"
 #include "plan/planner.h"
 #include "runtime/kernel.h"
 

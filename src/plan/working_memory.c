@@ -1,6 +1,5 @@
 #include "plan/working_memory.h"
 
-#include "graph/open_sizes.h"
 #include "plan/layout.h"
 
 /* A block for each buffer of the calls from `first` to `end`; the blocks start empty. An input is alive from

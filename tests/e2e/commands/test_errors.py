@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from graphs import node, save, value
 from network import Network
 from programs import HANG_SECONDS, wait_for
 
@@ -63,10 +64,8 @@ def test_unsupported_operator(cli, reader):
     cli.refuses(*reader, "net.onnx", saying=["net.onnx", "NonZero"])
 
 
-def test_unbound_dimension(cli, reader):
-    net = Network()
-    net.output(net.relu(net.input("pixels", [2, 3], declared=["batch", 3])), "y")
-    net.save(cli.folder / "net.onnx")
+def test_input_of_unknown_rank(cli, reader):
+    save(cli, node("y = Relu pixels"), inputs=[value("pixels", None)], name="net.onnx")
     cli.refuses(*reader, "net.onnx", saying=['"pixels"', "--shape pixels="])
 
 
