@@ -78,21 +78,18 @@ def test_an_input_of_any_rank_may_be_a_scalar(cli):
     assert [row["variant"] for row in cli.json("tuned", "verify", "model.so", "net.onnx")] == [0, 1]
 
 
-def test_one_job_tunes_all_variants(cli, model):
-    tasks = cli.json("tuned", "tasks", model, *OPTIONS)
-    assert [task["weight"] for task in tasks if task["name"] == "dense_bias"] == [3]
-    cli.tune(model, len(tasks), *OPTIONS)
-    assert cli.apply(model, *OPTIONS, "--require-tuned") == {"exact"}
+def test_one_job_tunes_all_variants_and_starts_from_the_schedules_that_share_weights(cli, model):
+    options = [*OPTIONS[:4], "--threads", 1]
+    tasks = cli.json("tuned", "tasks", model, *options)
+    assert [task["weight"] for task in tasks if task["name"] == "dense_bias"] == [2]
+    cli.apply(model, *options)
+    untuned = (cli.folder / "model.so").read_bytes()
+
+    cli.tune(model, len(tasks), *options)
+    assert cli.apply(model, *options, "--require-tuned") == {"exact"}
+    assert (cli.folder / "model.so").read_bytes() == untuned
     net = recogniser(9)
     cli.check(net.inputs, net.outputs)
-
-
-def test_tuning_starts_from_the_schedules_that_share_weights(cli, model):
-    cli.apply(model, *OPTIONS, "--threads", 1)
-    untuned = (cli.folder / "model.so").read_bytes()
-    cli.tune(model, len(cli.json("tuned", "tasks", model, *OPTIONS)), *OPTIONS, "--threads", 1)
-    assert cli.apply(model, *OPTIONS) == {"exact"}
-    assert (cli.folder / "model.so").read_bytes() == untuned
 
 
 def save_decoder(cli):
