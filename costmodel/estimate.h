@@ -47,6 +47,7 @@ typedef struct {
     int operations;
     int terms[2];       /* by factor: that are fetched one by one and joined; 1 if its word is one load */
     bool is_widened[2]; /* on its way into the instruction */
+    int registers;      /* that the instruction needs for itself */
 } DotCost;
 
 /* Its parts: estimate_compute.c, estimate_dot.c and estimate_memory.c. */

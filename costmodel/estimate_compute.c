@@ -215,7 +215,7 @@ static int add_dots(const TileShape *shape, StepCost *step) {
             step->shuffles += 2 * ((joins > 0) + dot.is_widened[side]) * words;
         }
     }
-    return dot.operations > 1;
+    return dot.registers;
 }
 
 static StepCost estimate_step(const TileShape *shape) {

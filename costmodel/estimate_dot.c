@@ -41,15 +41,16 @@ static bool is_one_load(const LoopTree *tree, const NestCost *cost, const TeExpr
 DotCost estimate_dot(const LoopTree *tree, const Target *target, const NestCost *cost) {
     const Nest *nest = cost->nest;
     Dot dot = nest->stage->dot;
-    const DType types[] = {nest->body.factors[0]->type, nest->body.factors[1]->type};
+    DotFactors factors = dot_describe(tree->program, nest->body.factors);
     DotChoice choice;
-    bool has_instruction = nest->tile.lanes >= 4 && dot_choose(target->dots, types, dot.size, &choice);
+    bool has_instruction = nest->tile.lanes >= 4 && dot_choose(target->dots, factors, dot.size, &choice);
     DotCost result = {.operations = has_instruction ? choice.cost : COST_WITH_NO_INSTRUCTION * dot.size};
+    result.registers = (result.operations > 1) + (has_instruction && choice.multiplies_bytes);
     for (int side = 0; side < 2; side++) {
         result.terms[side] = dot.size == 1 || is_one_load(tree, cost, nest->body.factors[side])
                                  ? 1
                                  : (int)MIN(dot.size, nest->region.typical[dot.axis]);
-        result.is_widened[side] = dot.size * dtype_info(types[side])->bytes < DOT_WORD_BYTES;
+        result.is_widened[side] = dot.size * dtype_info(factors.types[side])->bytes < DOT_WORD_BYTES;
     }
     return result;
 }

@@ -156,16 +156,23 @@ class OpenBuilder(Builder):
             # With every value as an output, each one's shape must be that which ONNX infers.
             names = [onnx.ValueInfoProto(name=name) for node in self.nodes for name in node.output]
             arrays = run_reference(make_model(self.opset, self.nodes, inputs, self.weights, names), inputs)
-            shapes = {value.name: value.shape for value in inputs}
-            shapes |= {name.name: [*array.shape] for name, array in zip(names, arrays, strict=True)}
-            # ConvTranspose refuses an empty picture, as it does at fixed sizes.
-            pictures = [
-                shapes.get(node.input[0], []) for node in self.nodes if node.op_type == "ConvTranspose"
-            ]
+            values = {value.name: value.array for value in [*inputs, *self.weights]}
+            values |= {name.name: array for name, array in zip(names, arrays, strict=True)}
             is_finite = all(np.isfinite(array).all() for array in arrays)
-            os._exit(int(not is_finite or any(0 in shape[2:] for shape in pictures)))
+            os._exit(int(not is_finite or any(differs_when_empty(node, values) for node in self.nodes)))
         finally:
             os._exit(1)
+
+
+def differs_when_empty(node: onnx.NodeProto, values: dict[str, Array]) -> bool:
+    """The three cases in which the manual gives another result for an empty tensor than ONNX Runtime has."""
+    if node.op_type == "ConvTranspose":  # which refuses an empty picture, as it does at fixed sizes
+        return 0 in values[node.input[0]].shape[2:]
+    if node.op_type in ("ReduceMean", "GlobalAveragePool"):  # ONNX leaves the mean of nothing undefined
+        return bool(values[node.input[0]].size == 0 < values[node.output[0]].size)
+    if node.op_type == "Reshape":  # an open size of 0 is itself, and no copy of the input's dimension
+        return bool(np.any((values[node.input[1]] == 0) & (np.array(values[node.output[0]].shape) != 0)))
+    return False
 
 
 def emptied_to(array: Array, shape: list[int]) -> Array:

@@ -77,7 +77,22 @@ static LLVMValueRef pin(const Emitter *emitter, LLVMValueRef sum) {
     return LLVMBuildCall2(emitter->builder, signature, nothing, &sum, 1, "");
 }
 
-static LLVMValueRef call_instruction(const Emitter *emitter, DotKind kind, LLVMValueRef args[3]) {
+/* Replaces the factors by the sums of two products of their bytes, and by ones. */
+static void multiply_bytes(const Emitter *emitter, LLVMValueRef factors[2]) {
+    static const char *const NAMES[WIDTH_COUNT] = {
+        "llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx512.pmaddubs.w.512"};
+    int lanes = value_lanes(factors[0]);
+    LLVMValueRef bytes[] = {terms_of(emitter, factors[0], DTYPE_U8, DOT_WORD_BYTES),
+                            terms_of(emitter, factors[1], DTYPE_I8, DOT_WORD_BYTES)};
+    factors[0] = emit_intrinsic(emitter, NAMES[__builtin_ctz(lanes / MIN_LANES)], NULL, 0, bytes, 2);
+    factors[1] = emit_constant(emitter, DTYPE_I16, 2 * lanes, (Scalar){.integer = 1});
+}
+
+static LLVMValueRef call_instruction(const Emitter *emitter, DotChoice choice, LLVMValueRef args[3]) {
+    DotKind kind = choice.kind;
+    if (choice.multiplies_bytes)
+        multiply_bytes(emitter, args + 1);
+
     int lanes = value_lanes(args[0]), first = INTRINSICS[kind].leaves_sum;
     LLVMTypeRef overloads[] = {LLVMTypeOf(args[0]), factor_type(emitter, kind, lanes)};
     LLVMValueRef callee = emit_declaration(emitter, INTRINSICS[kind].names[__builtin_ctz(lanes / MIN_LANES)],
@@ -93,31 +108,31 @@ static LLVMValueRef call_instruction(const Emitter *emitter, DotKind kind, LLVMV
 }
 
 /* LLVM does not split an intrinsic that is wider than a register. */
-static LLVMValueRef add_by_instruction(const Emitter *emitter, DotKind kind, LLVMValueRef args[3]) {
+static LLVMValueRef add_by_instruction(const Emitter *emitter, DotChoice choice, LLVMValueRef args[3]) {
     int lanes = value_lanes(args[0]);
-    if (lanes * DOT_WORD_BYTES <= emitter->dialect.dots[kind].bytes)
-        return call_instruction(emitter, kind, args);
+    if (lanes * DOT_WORD_BYTES <= emitter->dialect.dots[choice.kind].bytes)
+        return call_instruction(emitter, choice, args);
     LLVMValueRef halves[2];
     for (int half = 0; half < 2; half++) {
         LLVMValueRef parts[3];
         for (int a = 0; a < 3; a++)
             parts[a] = pick_lanes(emitter, args[a], lanes / 2, half * lanes / 2, 1);
-        halves[half] = add_by_instruction(emitter, kind, parts);
+        halves[half] = add_by_instruction(emitter, choice, parts);
     }
     return LLVMBuildShuffleVector(emitter->builder, halves[0], halves[1],
                                   emit_ramp(emitter, DTYPE_I32, lanes, 0, 1), "");
 }
 
 LLVMValueRef emit_dot(const Emitter *emitter, const IrInstruction *in, LLVMValueRef args[3]) {
-    const DType *types = in->dot.factors;
+    const DType *types = in->dot.factors.types;
     DotChoice choice;
-    if (in->lanes < MIN_LANES || !dot_choose(emitter->dialect.dots, types, in->dot.terms, &choice))
+    if (in->lanes < MIN_LANES || !dot_choose(emitter->dialect.dots, in->dot.factors, in->dot.terms, &choice))
         return add_term_by_term(emitter, in, types, args);
     LLVMValueRef operands[3] = {args[0]};
     for (int operand = 0; operand < 2; operand++) {
         int side = operand != choice.swaps;
-        operands[1 + operand] = fill_words(emitter, args[1 + side], types[side],
-                                           dot_info(choice.kind)->factors[operand], in->dot.terms);
+        DType taken = choice.multiplies_bytes ? types[side] : dot_info(choice.kind)->factors[operand];
+        operands[1 + operand] = fill_words(emitter, args[1 + side], types[side], taken, in->dot.terms);
     }
-    return add_by_instruction(emitter, choice.kind, operands);
+    return add_by_instruction(emitter, choice, operands);
 }

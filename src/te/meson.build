@@ -15,6 +15,7 @@ te_sources = files(
   'range.c',
   'scalar.c',
   'size_values.c',
+  'small_weights.c',
   'symbols.c',
   'syntax.c',
   'verify.c',

@@ -1,5 +1,7 @@
 #include "te/program.h"
 
+#include "te/small_weights.h"
+
 #include <string.h>
 
 TeProgram *te_program_new(Arena *arena) {
@@ -139,6 +141,9 @@ void te_find_constants(const TeProgram *program, bool constants[TE_MAX_TENSORS])
 static int count_operations(const TeExpr *expr) {
     if (!expr->has_load || expr->op == TE_LOAD)
         return 0;
+    if (te_clamped_weight(expr))
+        return count_operations(te_clamped_weight(expr));
+
     int operations = expr->op != TE_SELECT && expr->op != TE_CAST && expr->op != TE_BITCAST;
     for (int i = 0; i < expr->count; i++)
         operations += count_operations(expr->args[i]);

@@ -101,6 +101,29 @@ START_TEST(drawn_schedules_are_exact_at_extreme_values) {
     check_kernels(&runnable, &g_array_index(cases, KernelCase, 0), (int)cases->len);
 }
 
+/* The weights are clamped in the task, so the same extreme values meet its limits. */
+START_TEST(small_weights_are_multiplied_as_bytes_and_exactly) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GArray) cases = g_array_new(false, false, sizeof(KernelCase));
+    g_autoptr(GRand) random = g_rand_new_with_seed(2 * seed_of_run() + (guint32)_i);
+    Target target = runnable_target("llvm-avx2");
+    g_autoptr(GRegex) weight = g_regex_new("b\\[[a-z, ]+\\]", 0, 0, NULL);
+    int with_bytes = 0;
+    for (size_t n = 0; n < G_N_ELEMENTS(TASKS); n++) {
+        g_autofree char *text = g_regex_replace(weight, TASKS[n], -1, 0, "min(max(\\0, -64), 64)", 0, NULL);
+        const TeProgram *task = task_of(arena, text, TYPES[_i]);
+        const Space *space = space_new(arena, task, &target, 2, random);
+        KernelCase one = {task, schedule_print(arena, draw(space, arena, 0)->schedule),
+                          text, extreme_inputs(arena, task, random),
+                          0,    .status = TUNED_KERNEL_OK};
+        g_autofree char *assembly = kernel_text(&target, &one, COMPILE_ASSEMBLY, &(KernelInfo){0});
+        with_bytes += strstr(assembly, "vpmaddubsw") != NULL;
+        g_array_append_val(cases, one);
+    }
+    ck_assert_int_ge(with_bytes, 2);
+    check_kernels(&target, &g_array_index(cases, KernelCase, 0), (int)cases->len);
+}
+
 static const char *const MATRIX_TASKS[] = {
     "input a: A[37, 96]\n const b: B[96, 41]\n output y[i:37, j:41] = sum(k:96) S(a[i, k]) * S(b[k, j])",
     "input a: A[2, 19, 24]\n input b: B[2, 21, 24]\n"
@@ -230,6 +253,7 @@ START_TEST(an_illegal_dot_is_refused_with_its_cause) {
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, drawn_schedules_are_exact_at_extreme_values, 0, G_N_ELEMENTS(TARGETS));
+    tcase_add_loop_test(tests, small_weights_are_multiplied_as_bytes_and_exactly, 0, 2);
     tcase_add_loop_test(tests, drawn_matrices_are_exact_at_extreme_values, 0, 2);
     tcase_add_loop_test(tests, default_loops_use_the_instruction_and_spill_nothing, 0, G_N_ELEMENTS(LOOPS));
     tcase_add_loop_test(tests, an_illegal_dot_is_refused_with_its_cause, 0, G_N_ELEMENTS(ILLEGAL));

@@ -1,6 +1,7 @@
 /* Gives the factors of a sum of narrow products the types that a target multiplies fastest. A factor is
  * converted in a stage of its own, so the search decides whether that happens once or at each use. Constants
  * stay narrow, since reading them costs more than widening them. */
+#include "te/small_weights.h"
 #include "tuner/rewrites/rewrite.h"
 #include "tuner/rewrites/splice.h"
 
@@ -73,6 +74,12 @@ static DType other_sign(DType type) {
     return type == DTYPE_U8 ? DTYPE_I8 : DTYPE_U8;
 }
 
+static DotFactors with_other_sign(DotFactors factors, int side) {
+    factors.types[side] = other_sign(factors.types[side]);
+    factors.small_sides &= ~(1 << side);
+    return factors;
+}
+
 /* The sum of (a + 128) * b is that of a * b, and 128 times the sum of b. */
 static const TeProgram *change_sign(const Product *product, int side) {
     Arena *arena = product->arena;
@@ -93,14 +100,15 @@ static const TeProgram *change_sign(const Product *product, int side) {
 }
 
 static const TeProgram *fit_product(const Product *product, const DotRow dots[]) {
-    const DType types[] = {product->factors[0]->type, product->factors[1]->type};
-    int size = dot_widest_size(dots, types);
+    DotFactors factors = dot_describe(product->program, product->factors);
+    const DType *types = factors.types;
+    int size = dot_widest_size(dots, factors);
     if (types[0] == DTYPE_BF16)
         return size == 0 ? widen(product, DTYPE_F32, false) : NULL;
     bool are_bytes = dtype_info(types[0])->bytes == 1 && dtype_info(types[1])->bytes == 1;
     for (int side = 0; side < 2 && are_bytes && size < DOT_WORD_BYTES; side++)
         if (is_worth_converting(product, side) &&
-            dot_widest_size(dots, (DType[]){other_sign(types[side]), types[!side]}) == DOT_WORD_BYTES)
+            dot_widest_size(dots, with_other_sign(factors, side)) == DOT_WORD_BYTES)
             return change_sign(product, side);
     return size == 2 ? widen(product, DTYPE_I16, false) : NULL;
 }
@@ -113,6 +121,39 @@ static const TeProgram *rewrite_products(Arena *arena, const TeProgram *program,
             continue;
         const TeProgram *rewritten = dots ? fit_product(&product, dots) : widen(&product, DTYPE_F32, true);
         program = rewritten ? rewritten : program;
+    }
+    return program;
+}
+
+/* Null if the factor is no clamped load. */
+static const TeProgram *hoist_clamp(const Product *product, int side) {
+    Arena *arena = product->arena;
+    const TeExpr *factors[] = {product->factors[0], product->factors[1]},
+                 *load = te_clamped_weight(factors[side]);
+    if (!load || load->op != TE_LOAD)
+        return NULL;
+
+    Splice splice = splice_begin(arena, product->program, product->stage);
+    const SymShape *shape = &product->program->tensors[load->index].shape;
+    TeTensor clamped = {.kind = TE_STAGE,
+                        .type = load->type,
+                        .shape = *shape,
+                        .body = te_clamp_weight(arena, load_whole(arena, load->index, load->type, shape))};
+    factors[side] =
+        te_load(arena, splice_add(&splice, clamped, "small"), load->type, load->count, load->args);
+    TeTensor stage = with_factors(product, factors);
+    return splice_finish(&splice, &stage);
+}
+
+const TeProgram *rewrite_hoist_clamps(Arena *arena, const TeProgram *program) {
+    for (int t = program->count - 1; t >= 0; t--) {
+        Product product = {.arena = arena, .program = program, .stage = t};
+        if (!dot_find_factors(&program->tensors[t], program->tensors[t].body, product.factors))
+            continue;
+        for (int side = 0; side < 2 && program == product.program; side++) {
+            const TeProgram *rewritten = hoist_clamp(&product, side);
+            program = rewritten ? rewritten : program;
+        }
     }
     return program;
 }

@@ -46,3 +46,7 @@ enum { MAX_WINOGRAD_VARIANTS = 4 };
  * number. */
 int winograd_choose_variants(Arena *arena, const TeProgram *program, int lanes,
                              WinogradVariant offers[MAX_WINOGRAD_VARIANTS]);
+
+/* Gives the clamp of a product's small weights a stage of its own, which runs at compile time. Returns the
+ * program itself if it has none. */
+const TeProgram *rewrite_hoist_clamps(Arena *arena, const TeProgram *program);

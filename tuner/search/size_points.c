@@ -96,7 +96,8 @@ static SizePoint find_smallest(const SizeTable *table, const SizePoint *start) {
         if (size_values_check_timable(table->request->task, &sizes, &(Error){0}) == TN_OK)
             smallest = sizes;
     }
-    return point_at(table, POINT_SMALLEST, smallest, SMALLEST_WEIGHT);
+    return point_at(table, POINT_SMALLEST, smallest,
+                    SMALLEST_WEIGHT);
 }
 
 static bool has_room(const TeProgram *task) {

@@ -48,13 +48,13 @@ bool rule_dot(const RuleContext *context) {
     if (draw_matrices(space, context->tree, nest, stage, redraw))
         return true;
 
-    const DType types[] = {nest->body.factors[0]->type, nest->body.factors[1]->type};
+    DotFactors factors = dot_describe(context->tree->program, nest->body.factors);
     DotChoice choice;
     if (!redraw && stage->dot.rows == 0 && nest_can_dot(nest, stage->dot) &&
-        dot_choose(space->target.dots, types, stage->dot.size, &choice))
+        dot_choose(space->target.dots, factors, stage->dot.size, &choice))
         return true;
 
-    int size = dot_widest_size(space->target.dots, types);
+    int size = dot_widest_size(space->target.dots, factors);
     stage->dot = size > 0 ? pick_dot(space, context->tree, nest, size, redraw) : (Dot){0};
     return true;
 }

@@ -98,9 +98,10 @@ Space *space_new_direct(Arena *arena, const TeProgram *task, const Target *targe
     /* Merging axes and converting factors lose no good schedule, so their result takes the place of the
      * task. */
     const TeProgram *merged = rewrite_merge_axes(arena, task);
-    const TeProgram *fitted = rewrite_fit_factors(arena, merged ? merged : task, target);
+    const TeProgram *unfitted = rewrite_hoist_clamps(arena, merged ? merged : task);
+    const TeProgram *fitted = rewrite_fit_factors(arena, unfitted, target);
     /* Matrix instructions need no conversion, so with those the converted program is only a second choice. */
-    const TeProgram *first = has_matrices(target) ? (merged ? merged : task) : fitted;
+    const TeProgram *first = has_matrices(target) ? unfitted : fitted;
     if (first == task || !offer(space, arena, first))
         space->programs[space->program_count++] = task;
     if (first != fitted)

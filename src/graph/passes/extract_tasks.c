@@ -4,6 +4,7 @@
 #include "graph/builder.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/pattern_match.h"
+#include "te/small_weights.h"
 #include "te/verify.h"
 
 enum { MAX_NAME_WORDS = 6 };
@@ -97,6 +98,31 @@ static const TeExpr *with_operands_apart(Extraction *extraction, const Node *nod
     return te_binary(program->arena, TE_MUL, body->args[0], te_cast(program->arena, body->type, right));
 }
 
+static bool loads_small_weights(const Extraction *extraction, const TeExpr *expr) {
+    if (expr->op != TE_LOAD || expr->type != DTYPE_I8 ||
+        extraction->program->tensors[expr->index].kind != TE_CONST)
+        return false;
+    size_t count = 0;
+    const int8_t *values =
+        g_bytes_get_data(node_storage(extraction->nodes->pdata[expr->index])->data, &count);
+    return te_are_small_weights(values, count);
+}
+
+/* Only where sizes are open, since the records of models with fixed sizes are stored under keys without it.
+ */
+static const TeExpr *with_small_weights_marked(const Extraction *extraction, const Node *node,
+                                               const TeExpr *body) {
+    if (extraction->graph->sizes.symbols->len == 0 || node->stage.reduce_count == 0 || body->op != TE_MUL ||
+        body->type != DTYPE_I32)
+        return body;
+    Arena *arena = extraction->program->arena;
+    const TeExpr *weight = access_before_cast(body->args[1]);
+    if (!loads_small_weights(extraction, weight))
+        return body;
+    return te_binary(arena, TE_MUL, body->args[0],
+                     te_cast(arena, body->type, te_clamp_weight(arena, weight)));
+}
+
 /* a + b and b + a are to be one task, so an operand that the group computes goes first. */
 static const TeExpr *own_operand_first(const TeProgram *program, const TeTensor *stage) {
     const TeExpr *body = stage->body;
@@ -157,7 +183,8 @@ static tn_status add_call(Extraction *extraction, const GSList *stages, Error *e
         Node *node = stages->data;
         match = node->match ? node->match : match;
         const TeExpr *body = te_rewrite(arena, node->stage.body, load_tensor, extraction);
-        int index = node_declare(node, program, TE_STAGE, with_operands_apart(extraction, node, body));
+        body = with_small_weights_marked(extraction, node, with_operands_apart(extraction, node, body));
+        int index = node_declare(node, program, TE_STAGE, body);
         TeTensor *stage = &program->tensors[index];
         stage->body = own_operand_first(program, stage);
         stage->is_output = extraction->is_exposed[node->id];

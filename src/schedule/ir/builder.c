@@ -211,12 +211,12 @@ IrValue ir_reduce(IrBuilder *builder, TeOp reducer, IrValue value) {
     return reuse_or_append(builder, in);
 }
 
-IrValue ir_dot(IrBuilder *builder, IrValue sum, const IrValue words[2], const DType types[2], int terms) {
+IrValue ir_dot(IrBuilder *builder, IrValue sum, const IrValue words[2], DotFactors factors, int terms) {
     IrInstruction in =
         instruction(IR_DOT, ir_get(builder, sum)->type, ir_get(builder, sum)->lanes, sum, IR_NONE);
     for (int side = 0; side < 2; side++)
         in.args[1 + side] = splat(builder, words[side], in.lanes);
-    in.dot = (IrDot){{types[0], types[1]}, terms};
+    in.dot = (IrDot){factors, terms};
     return append(builder, in)->value;
 }
 

@@ -34,7 +34,7 @@ IrValue ir_binary(IrBuilder *builder, TeOp op, IrValue left, IrValue right);
 IrValue ir_multiply_add(IrBuilder *builder, IrValue left, IrValue right, IrValue sum);
 IrValue ir_select(IrBuilder *builder, IrValue condition, IrValue yes, IrValue no);
 IrValue ir_reduce(IrBuilder *builder, TeOp reducer, IrValue value);
-IrValue ir_dot(IrBuilder *builder, IrValue sum, const IrValue words[2], const DType types[2], int terms);
+IrValue ir_dot(IrBuilder *builder, IrValue sum, const IrValue words[2], DotFactors factors, int terms);
 
 /* Where a load or a store goes. IrAccess gives the meaning of the fields. */
 typedef struct {

@@ -61,7 +61,7 @@ typedef struct {
 
 /* Each lane of either factor is a word that holds `terms` narrow values side by side. */
 typedef struct {
-    DType factors[2]; /* the types of those values */
+    DotFactors factors;
     int terms;
 } IrDot;
 

@@ -45,8 +45,8 @@ static void print_attributes(GString *text, const IrFunction *function, const Ir
         g_string_append_printf(text, "%s%s", in->op == IR_APPLY ? "" : " ", name_of_applied(in->apply));
         break;
     case IR_HAS_DOT:
-        g_string_append_printf(text, "%d %s %s", in->dot.terms, dtype_info(in->dot.factors[0])->name,
-                               dtype_info(in->dot.factors[1])->name);
+        g_string_append_printf(text, "%d %s %s", in->dot.terms, dtype_info(in->dot.factors.types[0])->name,
+                               dtype_info(in->dot.factors.types[1])->name);
         break;
     case IR_HAS_ACCESS: print_address(text, function, in); break;
     case IR_HAS_MATRIX_REGISTER: g_string_append_printf(text, " m%d", in->matrix_register); break;

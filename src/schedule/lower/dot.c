@@ -73,8 +73,8 @@ IrValue lower_dot(Lowering *lowering, const Cursor *cursor, int terms, IrValue s
                           ? lower_value(lowering, cursor, NULL, nest->body.factors[side])
                           : lower_word(&word, nest->body.factors[side], ir_truth(lowering->ir, true));
     }
-    return ir_dot(lowering->ir, sum, words,
-                  (DType[]){nest->body.factors[0]->type, nest->body.factors[1]->type}, dot.size);
+    return ir_dot(lowering->ir, sum, words, dot_describe(lowering->tree->program, nest->body.factors),
+                  dot.size);
 }
 
 static IrValue is_within_axis(Lowering *lowering, const Cursor *cursor, int axis) {

@@ -1,5 +1,7 @@
 #include "schedule/target/dots.h"
 
+#include "te/small_weights.h"
+
 static const DotInfo INSTRUCTIONS[DOT_KIND_COUNT] = {
     [DOT_VPDPBUSD] = {"vpdpbusd",
                       {DTYPE_U8, DTYPE_I8},
@@ -44,14 +46,26 @@ static bool takes(const DotInfo *info, DType first, DType second, int size) {
            (is_whole || (size == 1 && !dtype_info(first)->is_float));
 }
 
-bool dot_choose(const DotRow rows[DOT_KIND_COUNT], const DType types[2], int size, DotChoice *choice) {
-    bool is_found = false;
+/* vpmaddubsw adds two products of a u8 and an i8 in 16 bits, which saturate unless the i8 is small. */
+static bool choose_byte_products(DotRow vpmaddwd, DotFactors factors, int size, DotChoice *choice) {
+    for (int first = 0; first < 2 && vpmaddwd.bytes > 0 && size == DOT_WORD_BYTES; first++) {
+        if (factors.types[first] == DTYPE_U8 && (factors.small_sides >> !first & 1)) {
+            *choice = (DotChoice){DOT_VPMADDWD, vpmaddwd.cost + 1, first == 1, .multiplies_bytes = true};
+            return true;
+        }
+    }
+    return false;
+}
+
+bool dot_choose(const DotRow rows[DOT_KIND_COUNT], DotFactors factors, int size, DotChoice *choice) {
+    const DType *types = factors.types;
+    bool is_found = choose_byte_products(rows[DOT_VPMADDWD], factors, size, choice);
     for (DotKind kind = 0; kind < DOT_FIRST_MATRIX; kind++) {
         for (int first = 0; first < 2 && rows[kind].bytes > 0; first++) {
             if (!takes(&INSTRUCTIONS[kind], types[first], types[!first], size) ||
                 (is_found && rows[kind].cost >= choice->cost))
                 continue;
-            *choice = (DotChoice){kind, rows[kind].cost, first == 1};
+            *choice = (DotChoice){kind, rows[kind].cost, .swaps = first == 1};
             is_found = true;
         }
     }
@@ -66,10 +80,10 @@ DotKind dot_find_matrix(const DotRow rows[DOT_KIND_COUNT], const DType types[2])
     return kind;
 }
 
-int dot_widest_size(const DotRow rows[DOT_KIND_COUNT], const DType types[2]) {
+int dot_widest_size(const DotRow rows[DOT_KIND_COUNT], DotFactors factors) {
     DotChoice choice;
     int size = DOT_WORD_BYTES;
-    while (size > 0 && !dot_choose(rows, types, size, &choice))
+    while (size > 0 && !dot_choose(rows, factors, size, &choice))
         size /= 2;
     return size;
 }
@@ -92,6 +106,18 @@ bool dot_find_factors(const TeTensor *stage, const TeExpr *body, const TeExpr *f
     factors[0] = first;
     factors[1] = second;
     return true;
+}
+
+DotFactors dot_describe(const TeProgram *program, const TeExpr *const factors[2]) {
+    DotFactors result = {.types = {factors[0]->type, factors[1]->type}};
+    for (int side = 0; side < 2; side++) {
+        const TeExpr *value = factors[side];
+        const TeTensor *source = value->op == TE_LOAD ? &program->tensors[value->index] : NULL;
+        if (source && source->kind == TE_STAGE && source->reduce_count == 0)
+            value = source->body;
+        result.small_sides |= (te_clamped_weight(value) != NULL) << side;
+    }
+    return result;
 }
 
 DType dot_word_type(DType element, int size) {

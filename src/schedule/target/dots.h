@@ -48,23 +48,32 @@ typedef struct {
 } DotRow;
 
 typedef struct {
+    DType types[2];
+    int small_sides; /* a bit for each factor of type i8 that is clamped to TE_MAX_SMALL_WEIGHT */
+} DotFactors;
+
+typedef struct {
     DotKind kind;
     int cost;
-    bool swaps; /* the second factor is its first operand */
+    bool swaps;            /* the second factor is its first operand */
+    bool multiplies_bytes; /* vpmaddubsw makes the products, and vpmaddwd only adds them up */
 } DotChoice;
 
 /* The cheapest vector instruction that takes `size` terms of these types, widened if need be. */
-bool dot_choose(const DotRow rows[DOT_KIND_COUNT], const DType types[2], int size, DotChoice *choice);
+bool dot_choose(const DotRow rows[DOT_KIND_COUNT], DotFactors factors, int size, DotChoice *choice);
 
 /* The instruction that multiplies rows of the first type by columns of the second, or DOT_KIND_COUNT. */
 DotKind dot_find_matrix(const DotRow rows[DOT_KIND_COUNT], const DType types[2]);
 
 /* The most terms, of 4, 2 and 1, that some instruction takes; 0 if there is none. */
-int dot_widest_size(const DotRow rows[DOT_KIND_COUNT], const DType types[2]);
+int dot_widest_size(const DotRow rows[DOT_KIND_COUNT], DotFactors factors);
 
 /* Whether the stage, with this body, sums products of two widened values: integers of 8 or 16 bits in i32, or
  * bf16 in f32. If so, `factors` receives them as they are before they are widened. */
 bool dot_find_factors(const TeTensor *stage, const TeExpr *body, const TeExpr *factors[2]);
+
+/* What is known of the values of two such factors. */
+DotFactors dot_describe(const TeProgram *program, const TeExpr *const factors[2]);
 
 /* The type that holds `size` elements side by side. */
 DType dot_word_type(DType element, int size);

@@ -123,6 +123,19 @@ def test_integer_operators_at_the_ends_of_their_types(cli, a_kind, b_kind):
     )
 
 
+@pytest.mark.parametrize(("kind", "limit"), [(np.uint8, 64), (np.int8, 64), (np.uint8, 65)])
+def test_weights_of_seven_bits_are_marked_and_stay_exact(cli, kind, limit):
+    """With 65, two products would saturate 16 bits."""
+    ends = [np.iinfo(kind).min, np.iinfo(kind).max]
+    a = np.random.default_rng(0).choice(ends, (23, 50), p=[0.2, 0.8]).astype(kind)
+    b = np.tile(np.array([limit, -limit], np.int8), (50, 20))
+    inputs, weights = [value("a", ["n", 50], KINDS[kind])], [weight("b", b, np.int8)]
+    save(cli, node("y = MatMulInteger a b"), inputs=inputs, weights=weights)
+    assert any("-64), 64)" in text for text in task_texts(cli)) == (limit == 64)
+    assert sum(task["flops"] for task in cli.json("tuned", "tasks", "m.onnx", "--typical", "n=1")) < 5000
+    np.testing.assert_array_equal(outputs_of(cli, {"a": a})["y"], a.astype(int) @ b)
+
+
 def test_a_quantised_product_with_a_scale_for_each_row_and_column(cli):
     random = np.random.default_rng(0)
     a, b = random.integers(0, 256, (2, 5, 5), np.uint8), random.integers(-128, 128, (5, 5), np.int8)

@@ -5,7 +5,6 @@ import pytest
 from programs import EXAMPLES, python_with_onnx_runtime
 
 ROOT = EXAMPLES.parent
-COUNT = 36
 
 
 @pytest.fixture
@@ -14,9 +13,10 @@ def driver(monkeypatch):
     return [python_with_onnx_runtime(), "-m", "bench.conformance.random_graphs", "--folder", "kept"]
 
 
-def test_random_graphs_agree_with_onnx_runtime(cli, driver):
-    done = cli.call(*driver, "--build", cli.build, "--seed", 0, "--count", COUNT)
-    assert done.stdout == f"of {COUNT} graphs, 0 differ\n"
+@pytest.mark.parametrize(("count", "options"), [(24, []), (12, ["--open"])], ids=["fixed", "open"])
+def test_random_graphs_agree_with_onnx_runtime(cli, driver, count, options):
+    done = cli.call(*driver, "--build", cli.build, "--seed", 0, "--count", count, *options)
+    assert done.stdout == f"of {count} graphs, 0 differ\n"
 
 
 def test_a_difference_names_its_seed_and_keeps_the_model(cli, driver):
