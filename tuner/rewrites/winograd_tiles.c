@@ -21,7 +21,8 @@ static const double WEIGHT_READING_COSTS[MAX_WINOGRAD_VARIANTS] = {10, 28, 6, 3}
 #define MIN_SAVED_COST 2e4
 #define NEAR_RATIO 1.2
 /* A sum of N terms is off by about sqrt(N) roundings. A transform may bring that to 1e-5 of a typical output,
- * or double it. */
+ * or double it. On pictures of open size it may only double it: the larger tiles gain nothing over a range of
+ * sizes, and their errors add up through a deep network. */
 #define TOLERATED_ROUNDINGS 170.0
 #define TOLERATED_GROWTH 2.0
 
@@ -53,8 +54,10 @@ static bool price(const ConvolutionStage *convolution, int lanes, Option *option
     double data = channel_vectors(option->program, convolution, convolution->data, lanes), growth = 1;
     double points = 1, outputs = 1, passes = 0;
     option->weight_vectors = channel_vectors(option->program, convolution, convolution->weights, lanes);
+    bool is_open = false;
     for (int s = 0; s < convolution->window_count; s++) {
         const ConvolutionWindow *window = &convolution->windows[s];
+        is_open |= !size_is_fixed(window->outputs);
         int64_t length = size_typical_extent(window->outputs);
         /* Over all the lengths of an open axis, the last tile is half empty on average. */
         double tiles = size_is_fixed(window->outputs)
@@ -76,7 +79,7 @@ static bool price(const ConvolutionStage *convolution, int lanes, Option *option
     }
     results /= outputs;
     option->work = products * results * terms / taps + passes * points * (data + results) * PASS_COST;
-    return growth * sqrt(terms) <= TOLERATED_ROUNDINGS || growth <= TOLERATED_GROWTH;
+    return growth <= TOLERATED_GROWTH || (!is_open && growth * sqrt(terms) <= TOLERATED_ROUNDINGS);
 }
 
 /* The first option is the program as it is. */

@@ -6,6 +6,8 @@
 
 /* The wanted sizes weigh 1 together, and so do the recorded ones. */
 static const double SMALL_WEIGHT = 0.1, SMALLEST_WEIGHT = 0.02, LARGEST_WEIGHT = 0.08, CORNER_WEIGHT = 0.02;
+/* Where only the number of rows is open, one row is a likely request even if it is not typical. */
+static const double ONE_ROW_WEIGHT = 0.12;
 /* A record speaks for the sizes within so many doublings of its own. */
 static const double RECORD_REACH = 0.6;
 /* The largest point costs at least this many times as much as any other. */
@@ -96,8 +98,8 @@ static SizePoint find_smallest(const SizeTable *table, const SizePoint *start) {
         if (size_values_check_timable(table->request->task, &sizes, &(Error){0}) == TN_OK)
             smallest = sizes;
     }
-    return point_at(table, POINT_SMALLEST, smallest,
-                    SMALLEST_WEIGHT);
+    bool is_one_row = smallest.count == 1 && smallest.items[0] == 1;
+    return point_at(table, POINT_SMALLEST, smallest, is_one_row ? ONE_ROW_WEIGHT : SMALLEST_WEIGHT);
 }
 
 static bool has_room(const TeProgram *task) {
