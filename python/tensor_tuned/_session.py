@@ -1,23 +1,18 @@
 """A library's session, shaped like ONNX Runtime's InferenceSession."""
 
 import ctypes
-import math
 import os
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ._library import Error, Library, PathLike, Shapes, TensorInfo
-
-Array: TypeAlias = NDArray[Any]
-
-_CACHE_LINE_BYTES = 64
+from ._outputs import Array, OutputMemory
 
 
 class _Variant(NamedTuple):
@@ -80,6 +75,7 @@ class Session:
             raise Error(f"{library}: this processor lacks instructions that each of its targets needs")
         self._variants = [self._describe(number) for number in range(self._library.variant_count())]
         self._is_open = any(-1 in info.shape for info in self._variants[0].inputs)
+        self._memory = [OutputMemory() for _ in self._variants[0].outputs]
 
     def _describe(self, variant: int) -> _Variant:
         session = self._handle.own()
@@ -111,7 +107,10 @@ class Session:
         inputs = [np.asarray(input_feed[info.name], order="C") for info in self._variants[variant].inputs]
         with self._lock:
             shapes = self._select(variant, [array.shape for array in inputs])
-            outputs = [_empty(shape, info.dtype) for shape, info in zip(shapes, infos, strict=True)]
+            outputs = [
+                memory.empty(shape, info.dtype)
+                for memory, shape, info in zip(self._memory, shapes, infos, strict=True)
+            ]
             self._run(_addresses(inputs), _addresses(outputs))
         return [outputs[names.index(name)] for name in output_names] if output_names else outputs
 
@@ -176,6 +175,7 @@ class Session:
         """Ends its threads, and frees its memory. A session that is dropped does so by itself."""
         with self._lock:
             self._finalizer()
+            self._memory.clear()
 
     def __enter__(self) -> "Session":
         return self
@@ -198,14 +198,6 @@ os.register_at_fork(after_in_child=_renew_locks)
 
 def _addresses(arrays: list[Array]) -> object:
     return (ctypes.c_void_p * len(arrays))(*[array.ctypes.data for array in arrays])
-
-
-def _empty(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    """It starts on a cache line, which is fastest."""
-    size = math.prod(shape) * dtype.itemsize
-    memory = np.empty(size + _CACHE_LINE_BYTES, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE_BYTES
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def _find_fault(side: str, infos: list[TensorInfo], arrays: Mapping[str, Array]) -> Exception | None:

@@ -95,6 +95,23 @@ def test_python_sets_the_shapes(cli, library):
         assert_close(outputs["y"], expected["y"])
 
 
+def test_python_reuses_an_outputs_memory_only_when_no_view_of_it_is_left(cli, library):
+    with Session(cli.folder / library) as session:
+        [first] = session.run(["y"], case(1000)[0])
+        address, row, buffer = first.ctypes.data, first[5:][0], memoryview(first[7])
+        del first
+        assert session.run(["y"], case(1001)[0])[0].ctypes.data != address
+        assert_close(row, case(1000)[1]["y"][5])
+        del row
+        [second] = session.run(["y"], case(1002)[0])
+        assert_close(np.asarray(buffer), case(1000)[1]["y"][7])
+        del buffer
+        [third] = session.run(["y"], case(1003)[0])
+    assert third.ctypes.data == address
+    assert_close(second, case(1002)[1]["y"])
+    assert_close(third, case(1003)[1]["y"])
+
+
 def test_run_takes_its_shapes_from_the_files(cli, library):
     cli.check(*case(7))
     wrong = cli.bind("--input", case(7)[0] | {"b": case(2)[0]["b"]})
