@@ -69,6 +69,7 @@ def run_reference(model: onnx.ModelProto, inputs: list[Value]) -> list[Array]:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = SILENT
+    options.enable_mem_reuse = False  # it trusts inferred shapes, which are wrong for some empty tensors
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     arrays = list(session.run(None, {value.name: value.array for value in inputs}))
     for output, array in zip(session.get_outputs(), arrays, strict=True):

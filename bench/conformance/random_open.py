@@ -165,9 +165,11 @@ class OpenBuilder(Builder):
 
 
 def differs_when_empty(node: onnx.NodeProto, values: dict[str, Array]) -> bool:
-    """The three cases in which the manual gives another result for an empty tensor than ONNX Runtime has."""
+    """The cases in which the manual gives another result for an empty tensor than ONNX Runtime has."""
     if node.op_type == "ConvTranspose":  # which refuses an empty picture, as it does at fixed sizes
         return 0 in values[node.input[0]].shape[2:]
+    if node.op_type in WINDOWS:  # a window that is larger than its input is refused, at fixed sizes too
+        return 0 in values[node.output[0]].shape[2:]
     if node.op_type in ("ReduceMean", "GlobalAveragePool"):  # ONNX leaves the mean of nothing undefined
         return bool(values[node.input[0]].size == 0 < values[node.output[0]].size)
     if node.op_type == "Reshape":  # an open size of 0 is itself, and no copy of the input's dimension
