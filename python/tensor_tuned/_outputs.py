@@ -44,7 +44,8 @@ class OutputMemory:
         spare = self._spare.pop() if self._spare else None
         if spare is not None and needed <= spare.size <= 2 * needed:
             return spare
-        return np.empty(int(needed * _GROWTH), np.uint8)
+        has_grown = spare is not None and spare.size < needed
+        return np.empty(int(needed * _GROWTH) if has_grown else needed, np.uint8)
 
 
 def _give_back(owner: "weakref.ref[OutputMemory]", memory: Array) -> None:

@@ -106,10 +106,10 @@ def test_python_reuses_an_outputs_memory_only_when_no_view_of_it_is_left(cli, li
         [second] = session.run(["y"], case(1002)[0])
         assert_close(np.asarray(buffer), case(1000)[1]["y"][7])
         del buffer
-        [third] = session.run(["y"], case(1003)[0])
+        [third] = session.run(["y"], case(999)[0])
     assert third.ctypes.data == address
     assert_close(second, case(1002)[1]["y"])
-    assert_close(third, case(1003)[1]["y"])
+    assert_close(third, case(999)[1]["y"])
 
 
 def test_run_takes_its_shapes_from_the_files(cli, library):

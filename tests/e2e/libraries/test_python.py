@@ -105,7 +105,7 @@ def test_a_library_that_was_built_again_is_loaded_again_also_in_a_child(cli):
     ]
     assert [session.run(None, {"x": X})[0][1, 0] for session in sessions] == [2, 3]
     script = "import numpy, os, tensor_tuned\ns = tensor_tuned.Session('t.so')\nchild = os.fork()\n"
-    script += "print(s.run(None, {'x': numpy.ones((2, 3), 'f')})[0][0, 0])\nchild and os.wait()"
+    script += "y = s.run(None, {'x': numpy.ones((2, 3), 'f')})[0]\nchild and os.wait()\nprint(y[0, 0])"
     done = cli.call(
         sys.executable, "-c", script, env=os.environ | {"PYTHONPATH": str(EXAMPLES.parent / "python")}
     )
