@@ -110,7 +110,7 @@ class OpenBuilder(Builder):
             for operand in given[:1] if kind == "Expand" else given:
                 self.require_no_open_broadcast(operand, results[0], 2 * (kind == "MatMul"))
         if kind in WINDOWS:
-            self.require_windows_fit(given[0], attributes)
+            require(all(windows_fit(shape, attributes) for shape in self.shapes(given[0])))
         if kind in ("Conv", "ConvTranspose"):
             require(not self.open_axes(given[1]))  # a layer's channels are fixed
         if kind == "Slice" and self.open_axes(results[0]) != self.open_axes(given[0]):
@@ -122,16 +122,6 @@ class OpenBuilder(Builder):
         for axis in (axis - operand.rank for axis in self.open_axes(operand)):
             if axis < -last_axes:
                 require(-axis <= result.rank and self.lengths(operand, axis) == self.lengths(result, axis))
-
-    def require_windows_fit(self, x: Value, attributes: dict[str, object]) -> None:
-        """ONNX Runtime gives a result even for a window that is larger than its input, or holds no data."""
-        count = x.rank - 2
-        kernel = np.array(attributes["kernel_shape"])
-        dilations = np.array(attributes.get("dilations", [1] * count))
-        pads = np.array(attributes.get("pads", [0] * 2 * count)).reshape(2, count).sum(0)
-        least = np.min(self.shapes(x), 0)[2:]
-        is_same = "SAME" in str(attributes.get("auto_pad"))
-        require(is_same or np.all((least + pads > (kernel - 1) * dilations) & (least >= dilations)))
 
     def open_info(self, value: Value) -> onnx.ValueInfoProto:
         """An input's dimensions have names, and an output's are left for the compiler to find."""
@@ -164,12 +154,23 @@ class OpenBuilder(Builder):
             os._exit(1)
 
 
+def windows_fit(shape: Sequence[int], attributes: dict[str, object]) -> bool:
+    """ONNX Runtime gives a result even for a window that is larger than its input, or holds no data."""
+    lengths = np.array(shape[2:])
+    kernel = np.array(attributes["kernel_shape"])
+    dilations = np.array(attributes.get("dilations", [1] * len(lengths)))
+    pads = np.array(attributes.get("pads", [0] * 2 * len(lengths))).reshape(2, -1).sum(0)
+    is_same = "SAME" in str(attributes.get("auto_pad"))
+    return is_same or bool(np.all((lengths + pads > (kernel - 1) * dilations) & (lengths >= dilations)))
+
+
 def differs_when_empty(node: onnx.NodeProto, values: dict[str, Array]) -> bool:
     """The cases in which the manual gives another result for an empty tensor than ONNX Runtime has."""
     if node.op_type == "ConvTranspose":  # which refuses an empty picture, as it does at fixed sizes
         return 0 in values[node.input[0]].shape[2:]
     if node.op_type in WINDOWS:  # a window that is larger than its input is refused, at fixed sizes too
-        return 0 in values[node.output[0]].shape[2:]
+        attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+        return not windows_fit(values[node.input[0]].shape, attributes)
     if node.op_type in ("ReduceMean", "GlobalAveragePool"):  # ONNX leaves the mean of nothing undefined
         return bool(values[node.input[0]].size == 0 < values[node.output[0]].size)
     if node.op_type == "Reshape":  # an open size of 0 is itself, and no copy of the input's dimension
