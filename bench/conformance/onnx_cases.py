@@ -230,10 +230,14 @@ def run_opened(
             inputs = compile_case(arguments, folder / "model.onnx", staged, [], folder)
             check_outputs(arguments.build, case, graph, inputs, folder)
         except Ended as ended:
-            # A run may refuse an open length of 1 that is to broadcast, and nothing else.
+            # A run may refuse an open length of 1 that is to broadcast.
             is_refused = ended.verdict.word == "refused"
-            if not (ended.error and (opening.relax(ended.error) if is_refused else opening.keep_ones())):
-                raise
+            if ended.error and (opening.relax(ended.error) if is_refused else opening.keep_ones()):
+                continue
+            if ended.error and not is_refused:
+                # Or sizes at which the fixed model is refused too, in which case this raises.
+                compile_case(arguments, case / "model.onnx", staged, list(staged), folder)
+            raise
         else:
             fixed = opening.had_to_fix(list(inputs))
             return limited(arguments.build, graph, fixed) if fixed else Verdict("passed")

@@ -54,7 +54,7 @@ static tn_status walk_branch(NodeVisit *visit, const Onnx__Graph *branch, Value 
 
 static tn_status walk_all_branches(NodeVisit *visit, Error *err) {
     for (size_t a = 0; a < visit->proto->n_attribute; a++) {
-        const Onnx__Graph *branch = branches_find(visit->scope->import->branches, visit->proto->attribute[a]);
+        const Onnx__Graph *branch = branches_find(visit->scope->file.branches, visit->proto->attribute[a]);
         if (branch)
             TRY(walk_branch(visit, branch, NULL, err));
     }
@@ -80,11 +80,14 @@ static tn_status walk_if(NodeVisit *visit, Error *err) {
     }
     const char *name = node_element(condition, 0).integer ? "then_branch" : "else_branch";
     const Onnx__Attribute *attribute = op_attribute(&op, name, ATTRIBUTE_GRAPH);
-    const Onnx__Graph *branch = attribute ? branches_find(import->branches, attribute) : NULL;
+    const Onnx__Graph *branch = attribute ? branches_find(visit->scope->file.branches, attribute) : NULL;
     if (!branch || branch->n_output != visit->proto->n_output)
         return error_set(err, "its %s is damaged, or nested more than %d deep", name, MAX_BRANCH_DEPTH);
     return walk_branch(visit, branch, visit->outputs, err);
 }
+
+/* Of calls in functions. Exporters reach a dozen. */
+enum { MAX_CALL_DEPTH = 64 };
 
 static tn_status check_call(const FunctionCall *call, Error *err) {
     const Onnx__Function *function = call->function;
@@ -340,9 +343,7 @@ static void walk_file(void *context, ImportDiagnostics *diagnostics) {
     const Onnx__Graph *proto = request->file->proto->graph;
     inputs_make_nodes(request->inputs, graph);
 
-    g_autoptr(Branches) branches = branches_new();
-    Import import = {
-        .graph = graph, .diagnostics = diagnostics, .inputs = request->inputs, .branches = branches};
+    Import import = {.graph = graph, .diagnostics = diagnostics, .inputs = request->inputs};
     g_auto(Scope) scope = {.import = &import, .file = *request->file, .proto = proto, .path = ""};
     char **outputs = request->outputs ? request->outputs : onnx_output_names(graph->arena, proto);
     Error err = {0};

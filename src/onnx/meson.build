@@ -18,6 +18,7 @@ onnx_dep = declare_dependency(
       'diagnostics.c',
       'format/catalog.c',
       'format/dimension.c',
+      'format/branches.c',
       'format/external.c',
       'format/file.c',
       'format/functions.c',

@@ -29,7 +29,7 @@ tn_status scope_open(Scope *scope, char *const wanted[], Error *err) {
     scope->values = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
     scope->initializers = g_hash_table_new(g_str_hash, g_str_equal);
     TRY(count_size(scope->import, proto, err));
-    TRY(node_order(scope->import->branches, proto, wanted, &scope->order, err));
+    TRY(node_order(scope->file.branches, proto, wanted, &scope->order, err));
     for (size_t i = 0; i < proto->n_initializer; i++) {
         char *name = proto->initializer[i]->name;
         if (name && g_hash_table_contains(scope->order.producers, name))
@@ -133,7 +133,7 @@ void scope_suggest_cut(const Scope *scope) {
     g_autoptr(GPtrArray) reads = g_ptr_array_new();
     for (guint i = 0; i < nodes->len; i++)
         if (is_blocked(scope, nodes->pdata[i]))
-            node_reads(scope->import->branches, nodes->pdata[i], reads);
+            node_reads(scope->file.branches, nodes->pdata[i], reads);
     for (guint i = 0; i < reads->len; i++)
         add_to_cut(scope, reads->pdata[i], seen);
 }

@@ -11,7 +11,6 @@ typedef struct {
     ImportDiagnostics *diagnostics;
     GArray *inputs; /* of Input */
     GHashTable *functions;
-    Branches *branches;
     size_t node_count, link_count; /* with each call's counted again */
     bool is_over_limit;
 } Import;

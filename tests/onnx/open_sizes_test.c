@@ -74,6 +74,7 @@ static const char *const MODELS[] = {
     "input x MxN; weight table 1x9; s = Shape x; n = Slice s k1 k2; p = Slice table k0 n k1; y = Add p x",
     "input x 3xMx2; input z N; weight w 1x8x2; weight r 1x8x2; y = LSTM x w r",
     "opset 23; input x 1x2xNx4; input past 1x2xMx4; y = Attention x x x _ past past is_causal=1",
+    "opset 24; input x 1x2xNx4; input mask NxM; y = Attention x x x mask",
     "input x NxMx4; q,s,z = DynamicQuantizeLinear x; weight f 4x3; w = Cast f to=3; y = MatMulInteger q w z",
     /* Shape arithmetic as tf2onnx writes it, in i32; and as PyTorch does, through floats and Where. */
     ("input x NxMx2; s = Shape x; i = Cast s to=6; n = Gather i k0; rest = Slice i k1 k3; p = ReduceProd rest;"

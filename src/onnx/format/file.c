@@ -66,6 +66,7 @@ tn_status onnx_file_open(const char *path, OnnxFile *file, Error *err) {
     file->opset = onnx_standard_opset(proto->opset_import, proto->n_opset_import, 0);
     file->external = external_new(path);
     file->values = g_hash_table_new_full(NULL, NULL, NULL, (GDestroyNotify)g_bytes_unref);
+    file->branches = branches_new();
     return TN_OK;
 }
 
@@ -74,6 +75,7 @@ void onnx_file_close(OnnxFile *file) {
         onnx__model__free_unpacked(file->proto, NULL);
     g_clear_pointer(&file->external, external_free);
     g_clear_pointer(&file->values, g_hash_table_unref);
+    g_clear_pointer(&file->branches, branches_free);
     *file = (OnnxFile){0};
 }
 

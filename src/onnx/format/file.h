@@ -2,6 +2,7 @@
 #pragma once
 
 #include "graph/graph.h"
+#include "onnx/format/branches.h"
 #include "onnx/format/external.h"
 
 typedef struct {
@@ -9,7 +10,10 @@ typedef struct {
     int opset;          /* of the standard operators; inside a function, the function's own */
     size_t bytes;
     ExternalData *external;
-    GHashTable *values; /* Onnx__Tensor to GBytes, since a function's constant is read by each call */
+    /* Onnx__Tensor to GBytes, since each import and each call of a function reads a constant again. The keys
+     * are addresses, so the branches that hold some of those tensors must live as long. */
+    GHashTable *values;
+    Branches *branches;
 } OnnxFile;
 
 /* Errors start with the path. */

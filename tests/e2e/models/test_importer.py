@@ -66,6 +66,18 @@ def test_a_function_chooses_a_branch_by_its_attribute(cli):
     computes(cli, save(cli, *calls, outputs="pq", functions=[choose]), {"p": leaky(X, 0.5), "q": -X})
 
 
+def test_a_branch_keeps_its_constants_when_open_sizes_build_the_graph_again(cli):
+    """Each constant has a factor of its own in the result, so no two can change places unnoticed."""
+    steps, expected = [node("t0 = Relu x")], np.maximum(X, 0)
+    for i in range(8):
+        steps += [node(f"c{i} = Constant", value=weight("", [i, -i, 1])), node(f"d{i} = Sub c{i} t{i}")]
+        steps += [node(f"t{i + 1} = Mul d{i} half")]
+        expected = (np.float32([i, -i, 1]) - expected) * 0.5
+    choice = node("y = If yes", then_branch=branch("t8", *steps), else_branch=branch("x"))
+    weights = [weight("yes", True, bool), weight("half", 0.5)]
+    computes(cli, save(cli, choice, inputs=[value("x", ["n", 3])], weights=weights), {"y": expected})
+
+
 def test_nodes_come_in_any_order(cli):
     choice = node(
         "y = If yes",

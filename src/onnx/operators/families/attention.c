@@ -132,15 +132,20 @@ static const TeExpr *unless_hidden(Op *op, const TeExpr *is_seen, const TeExpr *
     return te_select(op->arena, is_seen, score, te_number(op->arena, score->type, -INFINITY));
 }
 
-/* A mask that is shorter than the keys hides the rest, unless open sizes leave that in doubt. Before opset
- * 24, a length of 1 broadcasts instead. */
+/* A mask that is shorter than the keys hides the rest. Before opset 24, a length of 1 broadcasts instead, so
+ * an open length that could be 1 must be that of the keys. */
+static bool is_within_keys(const Op *op, Size length, Size keys) {
+    if (op->file->opset >= 24)
+        return op_assume_at_most(op, length, keys);
+    return !size_is(length, 1) && size_at_most(length, keys);
+}
+
 static tn_status apply_mask(Op *op, const SymShape *scores, const TeExpr **score) {
     Node *mask = compose_widen(op, op->inputs[MASK]);
     int rank = mask->shape.rank;
     SymShape full = with_heads_joined(scores), grouped = {.rank = SCORE_RANK};
-    if (rank > 0 && (!size_is(mask->shape.dims[rank - 1], 1) || op->file->opset >= 24))
-        full.dims[3] = size_at_most(mask->shape.dims[rank - 1], full.dims[3]) ? mask->shape.dims[rank - 1]
-                                                                              : full.dims[3];
+    if (rank > 0 && is_within_keys(op, mask->shape.dims[rank - 1], full.dims[3]))
+        full.dims[3] = mask->shape.dims[rank - 1];
     TRY(op_require_broadcast(op, mask, &full));
 
     for (int d = 0; d < SCORE_RANK; d++)

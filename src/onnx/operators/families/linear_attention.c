@@ -63,6 +63,10 @@ static tn_status read_gates(Op *op, LinearAttention *linear) {
     const Node *decay = op_input(op, DECAY), *beta = op_input(op, BETA);
     if (!g_str_equal(rule, decay ? (beta ? "gated_delta" : "gated") : (beta ? "delta" : "linear")))
         return error_set(op->err, "its decay and beta do not fit the update_rule \"%.40s\"", rule);
+    for (int gate = DECAY; gate <= BETA; gate++)
+        if (op_input(op, gate)) /* its width tells which of two forms it has */
+            TRY(op_require_fixed(op, &op->inputs[gate]->shape, 1U << 2));
+
     int64_t heads = linear->heads, copies = linear->copies;
     if (decay) {
         int64_t width = size_is(decay->shape.dims[2], heads * copies) ? 1 : linear->key_width;
@@ -194,6 +198,6 @@ static tn_status build_linear_attention(Op *op) {
 const Operator LINEAR_ATTENTION_OPERATORS[] = {
     /* Its state may have another type than its queries, so it widens f16 and bf16 itself. */
     {"LinearAttention", 3, 6, TE_TAKES_ANY, 3, .build = build_linear_attention,
-     .needs_fixed = "the sequence's length and the widths of queries and values"},
+     .needs_fixed = "the sequence's length and the widths of queries, values and gates"},
     {0},
 };
