@@ -158,11 +158,8 @@ LLVMValueRef emit_operation(const Emitter *emitter, TeOp op, DType type, LLVMVal
 LLVMValueRef emit_reduction(const Emitter *emitter, TeOp reducer, DType type, LLVMValueRef vector) {
     for (int lanes = value_lanes(vector) / 2; lanes >= 1; lanes /= 2) {
         LLVMValueRef halves[2];
-        for (int i = 0; i < 2; i++) {
-            LLVMValueRef picks = emit_ramp(emitter, DTYPE_I32, lanes, i * lanes, 1);
-            halves[i] = lanes > 1 ? LLVMBuildShuffleVector(emitter->builder, vector, vector, picks, "")
-                                  : LLVMBuildExtractElement(emitter->builder, vector, picks, "");
-        }
+        for (int i = 0; i < 2; i++)
+            halves[i] = emit_lanes(emitter, vector, lanes, i * lanes, 1);
         vector = emit_operation(emitter, reducer, type, halves[0], halves[1]);
     }
     return vector;

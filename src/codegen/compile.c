@@ -45,6 +45,7 @@ static Dialect dialect_of(const Target *target) {
     return (Dialect){
         .has_fused_multiply_add = strstr(target->features, "fma") || strstr(target->features, "avx512"),
         .least_masked_bytes = strstr(target->features, "avx512bw") ? 1 : masked_bytes,
+        .masked_register_bytes = strstr(target->features, "avx512") ? 64 : 32,
         .bf16_conversion_lanes = converts_bf16 ? target->vector_bytes / (int)sizeof(float) : 0,
         .has_rounding = strstr(target->features, "sse4") || strstr(target->features, "avx"),
         .vector_constraint = "=v,0",

@@ -28,14 +28,6 @@ static LLVMValueRef terms_of(const Emitter *emitter, LLVMValueRef words, DType t
     return LLVMBuildBitCast(emitter->builder, words, emit_type(emitter, type, value_lanes(words) * size), "");
 }
 
-static LLVMValueRef pick_lanes(const Emitter *emitter, LLVMValueRef vector, int lanes, int first, int step) {
-    LLVMValueRef picks = emit_ramp(emitter, DTYPE_I32, lanes, first, step);
-    if (lanes == value_lanes(vector))
-        return vector;
-    return lanes == 1 ? LLVMBuildExtractElement(emitter->builder, vector, picks, "")
-                      : LLVMBuildShuffleVector(emitter->builder, vector, vector, picks, "");
-}
-
 static LLVMValueRef add_term_by_term(const Emitter *emitter, const IrInstruction *in, const DType types[2],
                                      LLVMValueRef args[3]) {
     LLVMValueRef sum = args[0];
@@ -44,7 +36,7 @@ static LLVMValueRef add_term_by_term(const Emitter *emitter, const IrInstruction
         for (int side = 0; side < 2; side++) {
             LLVMValueRef all = terms_of(emitter, args[1 + side], types[side], in->dot.terms);
             factors[side] = emit_cast(emitter, types[side], in->type,
-                                      pick_lanes(emitter, all, in->lanes, term, in->dot.terms));
+                                      emit_lanes(emitter, all, in->lanes, term, in->dot.terms));
         }
         sum = emit_multiply_add(emitter, in->type, factors[0], factors[1], sum);
     }
@@ -116,11 +108,10 @@ static LLVMValueRef add_by_instruction(const Emitter *emitter, DotChoice choice,
     for (int half = 0; half < 2; half++) {
         LLVMValueRef parts[3];
         for (int a = 0; a < 3; a++)
-            parts[a] = pick_lanes(emitter, args[a], lanes / 2, half * lanes / 2, 1);
+            parts[a] = emit_lanes(emitter, args[a], lanes / 2, half * lanes / 2, 1);
         halves[half] = add_by_instruction(emitter, choice, parts);
     }
-    return LLVMBuildShuffleVector(emitter->builder, halves[0], halves[1],
-                                  emit_ramp(emitter, DTYPE_I32, lanes, 0, 1), "");
+    return emit_joined(emitter, halves);
 }
 
 LLVMValueRef emit_dot(const Emitter *emitter, const IrInstruction *in, LLVMValueRef args[3]) {

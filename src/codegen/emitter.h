@@ -11,7 +11,8 @@
 typedef struct {
     /* Of an element, or 0 for none. For a narrower one, LLVM would branch on each lane. */
     int least_masked_bytes;
-    bool has_half_conversion; /* without it, LLVM would call the compiler's own library */
+    int masked_register_bytes; /* of the instructions, whatever vectors the target plans for */
+    bool has_half_conversion;  /* without it, LLVM would call the compiler's own library */
     bool has_fused_multiply_add;
     bool has_rounding;             /* without it, LLVM would call roundeven, which glibc has from 2.25 on */
     int bf16_conversion_lanes;     /* the most, or 0; x86's instruction takes subnormal numbers as zero */
@@ -80,6 +81,9 @@ int value_lanes(LLVMValueRef value);
 LLVMValueRef emit_constant(const Emitter *emitter, DType type, int lanes, Scalar value);
 /* Lane N is first + N * step. */
 LLVMValueRef emit_ramp(const Emitter *emitter, DType type, int lanes, int64_t first, int64_t step);
+/* Lane N is the vector's lane first + N * step. */
+LLVMValueRef emit_lanes(const Emitter *emitter, LLVMValueRef vector, int lanes, int first, int step);
+LLVMValueRef emit_joined(const Emitter *emitter, LLVMValueRef halves[2]);
 /* The address of a constant copy. */
 LLVMValueRef emit_table(const Emitter *emitter, const void *bytes, size_t count);
 /* `overloads` are the types that pick the intrinsic's variant. */

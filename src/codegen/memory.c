@@ -100,6 +100,40 @@ static LLVMValueRef masked_load(const Emitter *emitter, const MemoryAccess *acce
                               (LLVMTypeRef[]){type, LLVMTypeOf(pointer)}, args, 1));
 }
 
+static LLVMValueRef masked_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef pointer,
+                                 LLVMValueRef value, LLVMValueRef mask) {
+    LLVMValueRef args[] = {value, pointer, small_constant(emitter, 1), mask};
+    return tagged(emitter, access,
+                  call_masked(emitter, value_lanes(pointer) > 1 ? "llvm.masked.scatter" : "llvm.masked.store",
+                              (LLVMTypeRef[]){LLVMTypeOf(value), LLVMTypeOf(pointer)}, args, 2));
+}
+
+/* Stores `value`, or loads if that is null, in those of the first `active` lanes that the mask has.
+ *
+ * It goes a register at a time. When LLVM 19 splits a wider access for AVX2, and then finds that one part's
+ * mask is empty, it loads that whole part or aborts. */
+static LLVMValueRef masked_move(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef pointer,
+                                LLVMValueRef value, LLVMValueRef mask, int active) {
+    int lanes = value_lanes(mask), half = lanes / 2;
+    if (active <= 0)
+        return LLVMConstNull(emit_type(emitter, stored_type(access), lanes));
+    if (value_lanes(pointer) > 1 || half < 2 ||
+        lanes * dtype_info(stored_type(access))->bytes <= emitter->dialect.masked_register_bytes) {
+        mask = LLVMBuildAnd(emitter->builder, mask, leading_lanes(emitter, lanes, active), "");
+        return value ? masked_store(emitter, access, pointer, value, mask)
+                     : masked_load(emitter, access, pointer, mask);
+    }
+
+    LLVMValueRef halves[2];
+    for (int first = 0; first < lanes; first += half)
+        halves[first > 0] = masked_move(
+            emitter, access,
+            element_pointer(emitter, access, pointer, small_constant(emitter, first * terms_of(access))),
+            value ? emit_lanes(emitter, value, half, first, 1) : NULL,
+            emit_lanes(emitter, mask, half, first, 1), active - first);
+    return value ? NULL : emit_joined(emitter, halves);
+}
+
 /* Keeps the leading lanes. Those that it adds are zero. */
 static LLVMValueRef resize(const Emitter *emitter, LLVMValueRef vector, int lanes) {
     LLVMValueRef picks[IR_MAX_LANES];
@@ -200,9 +234,8 @@ static LLVMValueRef load_stored(const Emitter *emitter, const MemoryAccess *acce
     bool needs_branches = mask && !LLVMIsConstant(mask) && !can_mask(emitter, access);
     if (needs_branches || (!mask && value_lanes(access->index) == 1))
         return lanewise_load(emitter, access, mask);
-    LLVMValueRef active = leading_lanes(emitter, in->lanes, in->access.active);
-    return masked_load(emitter, access, is_contiguous(access) ? first : lane_pointers(emitter, access),
-                       mask ? LLVMBuildAnd(emitter->builder, mask, active, "") : active);
+    return masked_move(emitter, access, is_contiguous(access) ? first : lane_pointers(emitter, access), NULL,
+                       mask ? mask : leading_lanes(emitter, in->lanes, in->lanes), in->access.active);
 }
 
 LLVMValueRef emit_load(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef mask) {
@@ -253,12 +286,8 @@ void emit_store(const Emitter *emitter, const MemoryAccess *access, LLVMValueRef
                LLVMBuildStore(emitter->builder, resize(emitter, value, in->access.active), pointer));
         return;
     }
-    LLVMValueRef active = leading_lanes(emitter, in->lanes, in->access.active);
-    LLVMValueRef args[] = {value, pointer, small_constant(emitter, 1),
-                           mask ? LLVMBuildAnd(emitter->builder, mask, active, "") : active};
-    tagged(emitter, access,
-           call_masked(emitter, contiguous ? "llvm.masked.store" : "llvm.masked.scatter",
-                       (LLVMTypeRef[]){LLVMTypeOf(value), LLVMTypeOf(pointer)}, args, 2));
+    masked_move(emitter, access, pointer, value, mask ? mask : leading_lanes(emitter, in->lanes, in->lanes),
+                in->access.active);
 }
 
 void emit_prefetch(const Emitter *emitter, const MemoryAccess *access) {

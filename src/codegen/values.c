@@ -73,3 +73,16 @@ LLVMValueRef emit_intrinsic(const Emitter *emitter, const char *name, LLVMTypeRe
 LLVMValueRef emit_simple_intrinsic(const Emitter *emitter, const char *name, LLVMValueRef args[], int count) {
     return emit_intrinsic(emitter, name, (LLVMTypeRef[]){LLVMTypeOf(args[0])}, 1, args, count);
 }
+
+LLVMValueRef emit_lanes(const Emitter *emitter, LLVMValueRef vector, int lanes, int first, int step) {
+    LLVMValueRef picks = emit_ramp(emitter, DTYPE_I32, lanes, first, step);
+    if (lanes == value_lanes(vector))
+        return vector;
+    return lanes == 1 ? LLVMBuildExtractElement(emitter->builder, vector, picks, "")
+                      : LLVMBuildShuffleVector(emitter->builder, vector, vector, picks, "");
+}
+
+LLVMValueRef emit_joined(const Emitter *emitter, LLVMValueRef halves[2]) {
+    return LLVMBuildShuffleVector(emitter->builder, halves[0], halves[1],
+                                  emit_ramp(emitter, DTYPE_I32, 2 * value_lanes(halves[0]), 0, 1), "");
+}

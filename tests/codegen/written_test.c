@@ -383,7 +383,23 @@ START_TEST(a_flushing_cast_takes_only_instructions_that_fit_the_target) {
     ck_assert_int_eq(count_matches("vcvtneps2bf16", assembly), ROWS[_i].instructions);
 }
 
+/* Such a vector is rounded up to a power of two, of which whole registers are unused. */
+START_TEST(a_masked_vector_of_several_registers_touches_only_its_lanes) {
+    static const int LANES[] = {17, 19, 24, 37, 47};
+    g_autoptr(Arena) arena = arena_new();
+    const char *stages = arena_printf(arena,
+                                      "{'stage':'top','place':'root','loops':'i:* j:* j:%d:vector'},"
+                                      "{'stage':'y','place':'root','loops':'i:* j:* j:%d:vector'}",
+                                      LANES[_i], LANES[_i]);
+    check_on_both_targets(&(KernelCase){
+        .program = parse_program(arena, "input x: f32[n, m]\n output top[i:n] = max(j:m) x[i, j]\n"
+                                        "output y[i:n, j:m] = x[i, j]"),
+        .schedule = json(arena, stages),
+        .label = "masked"});
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_loop_test(tests, a_masked_vector_of_several_registers_touches_only_its_lanes, 0, 5);
     tcase_add_test(tests, a_factor_without_the_dot_axis_is_read_from_its_pack);
     tcase_add_loop_test(tests, a_flushing_cast_takes_only_instructions_that_fit_the_target, 0, 4);
     tcase_add_loop_test(tests, a_prepare_function_is_known_by_what_it_does, 0, 4);
