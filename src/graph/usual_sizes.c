@@ -182,6 +182,7 @@ static bool fit_symbol(const OpenSizes *open, const int deciders[], int s, int64
         if (values[s] >= range.low && values[s] <= range.high && meets_own(open, deciders, s, values))
             return true;
     }
+    values[s] = wanted; /* for an error to name */
     return false;
 }
 

@@ -210,8 +210,9 @@ static void append_fixed_sizes(GString *table, const GPtrArray *names) {
     g_string_append(table, "\n| operator | what cannot be an open size |\n|---|---|\n");
     for (guint i = 0; i < names->len; i++) {
         const Operator *row = operator_find(names->pdata[i]);
-        if (row && row->needs_fixed)
-            g_string_append_printf(table, "| %s | %s |\n", row->name, row->needs_fixed);
+        const char *what = row ? row->needs_fixed : "what decides its condition"; /* If has no row */
+        if (what)
+            g_string_append_printf(table, "| %s | %s |\n", (const char *)names->pdata[i], what);
     }
 }
 

@@ -70,12 +70,12 @@ static OpenRange bound_binary(OpenProver *prover, const TeExpr *atom) {
         return (OpenRange){tighter(SIZE_MAXIMUM, a.low, b.low), size_max(a.high, b.high)};
 
     Size zero = size_of(0);
+    if (atom->op == TE_MOD && size_is_valid(b.low)) /* a remainder has its divisor's sign */
+        return (OpenRange){size_min(size_plus(b.low, 1), zero), size_max(size_plus(b.high, -1), zero)};
     if (!size_at_most(zero, b.low))
         return bound_by_numbers(prover, atom);
     if (atom->op == TE_DIV && size_equal(b.low, b.high))
         return (OpenRange){size_div(a.low, b.low), size_div(a.high, b.low)};
-    if (atom->op == TE_MOD)
-        return (OpenRange){zero, size_max(size_plus(b.high, -1), zero)};
     if (atom->op == TE_MUL && size_at_most(zero, a.low))
         return (OpenRange){size_mul(a.low, b.low), size_mul(a.high, b.high)};
     return bound_by_numbers(prover, atom);

@@ -62,6 +62,7 @@ static const char *const MODELS[] = {
     "input x NxM; s = Shape x; m = Slice s k1 k2; from = Neg m; y = Slice x from far k0",
     "opset 18; input x NxM; a,y,b = Split x axis=0 num_outputs=3",
     "input x Nx3; input z Mx3; weight w 3x3; a = MatMul x w; b = MatMul z w; c = Concat a b axis=0; y = MatMul c w",
+    "opset 19; input x NxM; ints pads 4 -1,0,2,1; y = Pad x pads mode=wrap",
     "input x NxM; y = CumSum x s0 reverse=1",
     "input x NxM; v,y = TopK x k2 axis=0",
     "input x NxM; y,i = TopK x k1 largest=0",

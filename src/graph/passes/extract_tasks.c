@@ -4,7 +4,9 @@
 #include "graph/builder.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/pattern_match.h"
+#include "te/canonical.h"
 #include "te/small_weights.h"
+#include "te/symbols.h"
 #include "te/verify.h"
 
 enum { MAX_NAME_WORDS = 6 };
@@ -196,7 +198,9 @@ static tn_status add_call(Extraction *extraction, const GSList *stages, Error *e
     for (int t = 0; t < program->count; t++)
         program->tensors[t].pitch = node_storage(nodes->pdata[t])->alias.pitch;
     const char *origin = join_distinct(arena, origins, ", ", G_MAXUINT);
-    if (te_verify(program, err) != TN_OK)
+    /* The canonical task has none of the ranges that the model gives its sizes, and must do without them. */
+    if (te_verify(program, err) != TN_OK ||
+        (te_symbols(program).count > 0 && te_verify(te_canonical(arena, program, NULL), err) != TN_OK))
         return error_context(err, "cannot compile the nodes %s", origin);
 
     int buffers[TE_MAX_TENSORS] = {0};
