@@ -14,6 +14,7 @@ tuner_dep = declare_dependency(
       'rewrites/splice.c',
       'rewrites/split.c',
       'rewrites/toom_cook.c',
+      'rewrites/transpose.c',
       'rewrites/window.c',
       'rewrites/winograd.c',
       'rewrites/winograd_tiles.c',

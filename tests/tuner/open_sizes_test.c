@@ -57,6 +57,7 @@ static const struct {
      "*"},
     {ATTENTION, "llvm-avx512", {37, 21}, "inside"},
     {ATTENTION, "llvm-neon", {17, 9}, "inside"},
+    {ATTENTION, "llvm-avx2", {17, 29}, "s[i0:m, i1:n]"},
     {"input x: f32[n, 3]\n output y[j:3] = sum(i:n) x[i, j]", "llvm-avx2", {3000}, "y_part"},
     {"input a: u8[m, 96]\n const b: i8[96, 41]\n output y[i:m, j:41] = sum(k:96) i32(a[i, k]) * i32(b[k, j])",
      "llvm-avx512+vnni+amx",
@@ -117,7 +118,7 @@ START_TEST(drawn_schedules_are_right_at_any_size) {
 
 /* The alternative runs on what the main schedule has prepared. */
 START_TEST(schedules_of_equal_packing_share_their_weights) {
-    static const int WITH_WEIGHTS[] = {0, 1, 8};
+    static const int WITH_WEIGHTS[] = {0, 1, 9};
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     int number = WITH_WEIGHTS[_i];

@@ -68,7 +68,37 @@ START_TEST(a_window_joins_its_few_channels) {
     check_same_values(arena, task, joined);
 }
 
+static const TeProgram *scores_then(Arena *arena, int rows, const char *rest) {
+    return parse_program(
+        arena, arena_printf(arena,
+                            "input q: f32[2, %d, 5]\n input k: f32[2, 13, 5]\n input mask: f32[13]\n"
+                            "p[b:2, i:%d, j:13] = sum(d:5) q[b, i, d] * k[b, j, d]\n"
+                            "s[b:2, i:%d, j:13] = p[b, i, j] + mask[j] * f32(i)\n%s",
+                            rows, rows, rows, rest));
+}
+
+START_TEST(a_product_whose_rows_are_reduced_is_stored_by_columns) {
+    g_autoptr(Arena) arena = arena_new();
+    const TeProgram *task = scores_then(arena, 9,
+                                        "top[b:2, i:9] = max(j:13) s[b, i, j]\n"
+                                        "e[b:2, i:9, j:13] = s[b, i, 12 - j] - top[b, i]\n"
+                                        "output y[b:2, i:9, d:5] = sum(j:13) e[b, i, j] * k[b, j, d]");
+    const TeProgram *transposed = rewrite_transpose_rows(arena, task);
+    ck_assert_str_eq(sym_shape_text(arena, &find(transposed, "e")->shape), "[2, 13, 9]");
+    check_same_values(arena, task, transposed);
+
+    ck_assert_ptr_null(
+        rewrite_transpose_rows(arena, scores_then(arena, 1, "output y[b:2] = max(j:13) s[b, 0, j]")));
+    static const char *const NO_GAIN[] = {
+        "output y[b:2, j:13] = max(i:9) s[b, i, j]",
+        "output y[b:2, i:9, d:5] = sum(j:13) s[b, i, j] * k[b, j, d]",
+        "top[b:2, i:9] = max(j:13) s[b, i, j]\n output y[b:2, i:9, j:13] = s[b, i, j] - top[b, i]"};
+    for (size_t n = 0; n < G_N_ELEMENTS(NO_GAIN); n++)
+        ck_assert_ptr_null(rewrite_transpose_rows(arena, scores_then(arena, 9, NO_GAIN[n])));
+}
+
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_product_whose_rows_are_reduced_is_stored_by_columns);
     tcase_add_loop_test(tests, a_window_joins_its_few_channels, 0, 2);
     tcase_add_test(tests, pixels_merge_through_a_whole_task);
     tcase_add_test(tests, windows_and_transposes_do_not_merge);

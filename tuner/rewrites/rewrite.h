@@ -23,6 +23,9 @@ const TeProgram *rewrite_join_window(Arena *arena, const TeProgram *program);
 /* Sums a long reduction with few results in parts, which threads can share. */
 const TeProgram *rewrite_split_reduction(Arena *arena, const TeProgram *program);
 
+/* Swaps the last two dimensions of a product whose rows are then reduced, and of the maps in between. */
+const TeProgram *rewrite_transpose_rows(Arena *arena, const TeProgram *program);
+
 /* Makes a strided convolution a plain one, by moving the phases of its data in among the channels. It saves
  * nothing by itself, but the phases can then share the points of a transform. */
 const TeProgram *rewrite_join_phases(Arena *arena, const TeProgram *program);

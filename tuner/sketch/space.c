@@ -86,6 +86,7 @@ static const struct {
 } ALTERNATIVES[] = {
     {rewrite_join_window, wants_matrices},
     {rewrite_split_reduction, wants_threads},
+    {rewrite_transpose_rows, NULL},
 };
 _Static_assert(2 + G_N_ELEMENTS(ALTERNATIVES) <= SPACE_MAX_DIRECT_PROGRAMS, "the task may take two places");
 

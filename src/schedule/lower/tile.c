@@ -1,6 +1,7 @@
 /* One register tile: its accumulators, its reduction loops, its epilogues and its stores. */
 #include "schedule/lower/tile.h"
 #include "base/integer.h"
+#include "runtime/kernel.h"
 #include "schedule/loops/registers.h"
 #include "te/accuracy.h"
 #include "te/scalar.h"
@@ -188,6 +189,21 @@ IrAddress tile_store_address(const Tile *tile, const Cursor *cursor, int tensor)
     return lower_address(lowering, cursor, placed->storage, element, extra);
 }
 
+/* Whether a vector that passes the tensor's end stays within a row of one of the kernel's own buffers, where
+ * an open row takes whole cache lines. Nothing reads the surplus lanes, and a masked store is slow on AVX2.
+ */
+static bool has_room_for_vector(const Tile *tile, const PlacedTensor *placed) {
+    const Storage *storage = &tile->lowering->tree->storages[placed->storage];
+    int axis = tile->nest->tile.vector_axis;
+    if (storage->kind == MEMORY_ARGUMENT || axis != tile->rank - 1)
+        return false;
+    int64_t step = tile->nest->stage->loops[tile->nest->stage->loop_count - 1].extent;
+    Size row = placed->stored->extents[axis];
+    int64_t unit =
+        size_is_fixed(row) ? size_value(row) : TUNED_ALIGNMENT_BYTES / dtype_info(storage->type)->bytes;
+    return unit % step == 0;
+}
+
 static void store_member(const Tile *tile, const Cursor *cursor, int tensor, IrValue value) {
     Lowering *lowering = tile->lowering;
     if (lowering->tree->tensors[tensor].storage < 0)
@@ -195,7 +211,8 @@ static void store_member(const Tile *tile, const Cursor *cursor, int tensor, IrV
 
     int axis = tile->nest->tile.vector_axis;
     IrAddress address = tile_store_address(tile, cursor, tensor);
-    if (axis >= 0 && (cursor->masked_axes >> axis & 1))
+    if (axis >= 0 && (cursor->masked_axes >> axis & 1) &&
+        !has_room_for_vector(tile, &lowering->tree->tensors[tensor]))
         ir_store_where(lowering->ir, address, value, lower_active_lanes(lowering, cursor));
     else
         ir_store(lowering->ir, address, value);
