@@ -41,7 +41,7 @@ static tn_status load_library(Harness *harness, Error *err) {
     errno = EFBIG; /* for a write that is cut short */
     if (ftruncate(harness->library_fd, 0) != 0 ||
         pwrite(harness->library_fd, harness->bundle->library, bytes, 0) != (ssize_t)bytes) {
-        error_format(err, "cannot load the candidates' code: %s", g_strerror(errno));
+        error_format(err, "cannot load the candidates' code: %s", strerror(errno));
         return error_hint(err, "check the limits on memory and file sizes (ulimit -a)");
     }
 

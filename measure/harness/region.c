@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/mman.h>
 
 enum { HUGE_PAGE_BYTES = 2 << 20 };
@@ -17,7 +18,7 @@ tn_status region_map(Region *region, size_t bytes, Error *err) {
     size_t padded = bytes + 2 * (size_t)HUGE_PAGE_BYTES;
     char *mapping = mmap(NULL, padded, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapping == MAP_FAILED)
-        return error_set(err, "cannot allocate %zu MB to measure it: %s", bytes >> 20, g_strerror(errno));
+        return error_set(err, "cannot allocate %zu MB to measure it: %s", bytes >> 20, strerror(errno));
     *region = (Region){mapping, mapping + (-(uintptr_t)mapping % HUGE_PAGE_BYTES), bytes};
     madvise(mapping, padded, MADV_HUGEPAGE);
     return TN_OK;

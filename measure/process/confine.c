@@ -156,8 +156,7 @@ static int install_filter(void) {
 }
 
 tn_status confine_process(Error *err) {
-    /* Both keep the libraries from reading files later: character sets, and the kernel's settings. */
-    (void)!g_strerror(ENOMEM);
+    /* Otherwise malloc would later read the kernel's settings from a file. */
     mallopt(M_ARENA_MAX, 1);
     sigset_t trap;
     sigemptyset(&trap);
@@ -168,7 +167,7 @@ tn_status confine_process(Error *err) {
     const char *step = code ? "resource limits" : "seccomp";
     if (!code && !(code = install_filter()))
         return TN_OK;
-    error_format(err, "cannot confine the process that runs candidates: %s: %s", step, g_strerror(code));
+    error_format(err, "cannot confine the process that runs candidates: %s: %s", step, strerror(code));
     return error_hint(err, "Linux 4.14 or later with CONFIG_SECCOMP_FILTER and /proc; a container must allow "
                            "the seccomp system call");
 }

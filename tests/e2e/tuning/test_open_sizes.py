@@ -1,6 +1,7 @@
 """Tuning a model whose sizes are open, and building a library from records at several sizes."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -100,3 +101,13 @@ def test_trials_go_to_the_variants_by_their_shares(cli, typical, favoured):
     cli.tune(model, 10, *variants, "--typical", typical, "--threads", 1)
     counts = cli.query("SELECT count(*) FROM trials GROUP BY task_key ORDER BY avg(gflops * latency_ms)")
     assert counts[favoured] > counts[1 - favoured]
+
+
+def test_typical_sizes_that_outgrow_the_memory_are_told_so(cli):
+    (cli.folder / "outer.te").write_text(
+        "input a: f32[n]\ninput b: f32[m]\noutput y[i:n, j:m] = a[i] * b[j]\n"
+    )
+    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") > 100e9:
+        pytest.skip("half of this machine's memory holds the output")
+    done = cli.call("tuned", "outer.te", "--typical", "n=120000,m=120000", "--trials", 2, status=1)
+    assert "cannot allocate" in done.stderr
