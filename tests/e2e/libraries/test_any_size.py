@@ -142,6 +142,15 @@ def test_verify_checks_it_at_the_given_sizes(cli, library, rows):
     assert [output["agrees"] for output in report["outputs"]] == [True, True]
 
 
+@pytest.mark.parametrize("fixed", [[], ["--dim", "n=29"]], ids=["open", "fixed"])
+def test_a_tie_in_a_nearest_resize_survives_the_rounding_of_its_scale(cli, fixed):
+    """Element 15 lies at 15 * 29 / 30 = 14.5, which is 14.500001 in f32."""
+    resize = node("y = Resize x _ _ to", coordinate_transformation_mode="asymmetric")
+    save(cli, resize, inputs=[value("x", ["n"])], weights=[weight("to", [30], np.int64)])
+    cli.apply("m.onnx", *fixed)
+    cli.check({"x": np.arange(29, dtype=np.float32)}, {"y": np.ceil(np.arange(30) * 29 / 30 - 0.5)})
+
+
 def test_a_network_runs_and_verifies_at_sizes_far_apart(cli):
     """It has temporaries that share memory, and a concatenation in place at an open offset."""
     w = np.random.default_rng(0).random((16, 16), np.float32)

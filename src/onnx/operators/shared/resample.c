@@ -122,8 +122,8 @@ const TeExpr *resample_nearest(Op *op, const ResizeMethod *method, const ResizeA
     int64_t *sources = g_new0(int64_t, size_value(fixed.to));
     for (int64_t i = 0; i < size_value(fixed.to); i++) {
         double x = resample_position(method, &fixed, i);
-        const double choices[] = {[ROUND_PREFER_FLOOR] = ceil(x - 0.5),
-                                  floor(x + 0.5),
+        const double choices[] = {[ROUND_PREFER_FLOOR] = ceil(x - (0.5 + TIE_DISTANCE)),
+                                  floor(x + (0.5 + TIE_DISTANCE)),
                                   floor(x),
                                   ceil(x),
                                   fixed.scale < 1 ? ceil(x) : floor(x)};

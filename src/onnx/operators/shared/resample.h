@@ -22,6 +22,9 @@ typedef enum {
     ROUND_BY_SCALE, /* before opset 11: up when shrinking, and else down */
 } Rounding;
 
+/* A position this close to the middle between two elements is a tie, as in ONNX Runtime. */
+#define TIE_DISTANCE 1e-6
+
 typedef struct {
     Interpolation interpolation;
     CoordinateTransform mapping;

@@ -56,8 +56,9 @@ const TeExpr *resample_open_nearest(Op *op, const ResizeMethod *method, const Re
     Arena *arena = op->arena;
     const TeExpr *x = position_of(op, method, stretch);
     const TeExpr *below = te_unary(arena, TE_FLOOR, x), *above = te_unary(arena, TE_CEIL, x);
-    const TeExpr *choices[] = {[ROUND_PREFER_FLOOR] = te_unary(arena, TE_CEIL, by_number(op, x, TE_SUB, 0.5)),
-                               te_unary(arena, TE_FLOOR, by_number(op, x, TE_ADD, 0.5)),
+    const TeExpr *choices[] = {[ROUND_PREFER_FLOOR] =
+                                   te_unary(arena, TE_CEIL, by_number(op, x, TE_SUB, 0.5 + TIE_DISTANCE)),
+                               te_unary(arena, TE_FLOOR, by_number(op, x, TE_ADD, 0.5 + TIE_DISTANCE)),
                                below,
                                above,
                                stretch->scale < 1 ? above : below};
