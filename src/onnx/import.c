@@ -161,7 +161,8 @@ static tn_status check_opset(const char *name, int opset, Error *err) {
 
 static tn_status walk_operator(NodeVisit *visit, const Operator *row, Error *err) {
     ImportDiagnostics *diagnostics = visit->scope->import->diagnostics;
-    TRY(check_opset(row->name, visit->scope->file.opset, err));
+    if (!row->domain)
+        TRY(check_opset(row->name, visit->scope->file.opset, err));
     if (!visit->is_known || !diagnostics_should_continue(diagnostics)) {
         diagnostics->unchecked_count++;
         return TN_OK;
@@ -236,7 +237,8 @@ static tn_status walk_node(NodeVisit *visit, Error *err) {
     const Onnx__Node *node = visit->proto;
     bool is_standard = onnx_domain_is_standard(node->domain);
     const Onnx__Function *function = functions_find(import->functions, node);
-    const Operator *row = is_standard && !(function && *node->overload) ? operator_find(node->op_type) : NULL;
+    bool is_overridden = function && (*node->overload || !is_standard);
+    const Operator *row = is_overridden ? NULL : operator_find_in(node->domain, node->op_type);
     bool is_if = is_standard && g_str_equal(node->op_type, "If");
     bool is_call = function && !row && !is_if;
     if (!is_call)

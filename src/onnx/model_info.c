@@ -216,13 +216,27 @@ static void append_fixed_sizes(GString *table, const GPtrArray *names) {
     }
 }
 
+static int by_row_name(const void *left, const void *right) {
+    return by_name(&(*(const Operator *const *)left)->name, &(*(const Operator *const *)right)->name);
+}
+
+static void append_other_domains(GString *table, const GPtrArray *rows) {
+    g_string_append(table, "\n| ONNX Runtime's operator | domain | what cannot be an open size |\n|---|---|---|\n");
+    for (guint i = 0; i < rows->len; i++) {
+        const Operator *row = rows->pdata[i];
+        g_string_append_printf(table, "| %s | %s | %s |\n", row->name, *row->domain ? row->domain : "the default",
+                               row->needs_fixed ? row->needs_fixed : "");
+    }
+}
+
 const char *model_info_operator_table(Arena *arena) {
-    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    g_autoptr(GPtrArray) names = g_ptr_array_new(), others = g_ptr_array_new();
     g_ptr_array_add(names, "If"); /* the importer's own */
     for (const Operator *const *family = OPERATOR_FAMILIES; *family; family++)
         for (const Operator *row = *family; row->name; row++)
-            g_ptr_array_add(names, (void *)row->name);
+            g_ptr_array_add(row->domain ? others : names, row->domain ? (void *)row : (void *)row->name);
     g_ptr_array_sort(names, by_name);
+    g_ptr_array_sort(others, by_row_name);
 
     g_autoptr(GString) table = g_string_new(NULL);
     g_string_printf(table, "| | %u operators, up to opset %d |\n|---|---", names->len, ONNX_NEWEST_OPSET);
@@ -238,5 +252,6 @@ const char *model_info_operator_table(Arena *arena) {
     g_string_append(table, " |\n");
 
     append_fixed_sizes(table, names);
+    append_other_domains(table, others);
     return arena_printf(arena, "%s", table->str);
 }

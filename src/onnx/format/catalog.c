@@ -55,7 +55,8 @@ static const struct {
     {"ai.onnx.preview.training", "training is out of scope"},
     {"ai.onnx.training", "training is out of scope"},
     {"ai.onnx.ml", "classical machine learning is out of scope"},
-    {"com.microsoft", "ONNX Runtime's own; use the model from before its optimiser"},
+    {"com.microsoft", "one of ONNX Runtime's own that is not supported"},
+    {"com.microsoft.nchwc", "tied to one machine; save the model at ONNX Runtime's extended level"},
 };
 
 static bool has_word(const char *words, const char *word) {

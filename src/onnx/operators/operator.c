@@ -50,7 +50,7 @@ static void simplify_inputs(Op *op) {
     }
 }
 
-tn_status operator_build(const Operator *row, Op *op) {
+tn_status operator_build_part(const Operator *row, Op *op) {
     op->row = row;
     op->graph->label = label_of(op->arena, row->name);
     TRY(check_inputs(row, op));
@@ -60,7 +60,11 @@ tn_status operator_build(const Operator *row, Op *op) {
         op_ints(op, "consumed_inputs"); /* a hint about memory */
     const Node *first = op_input(op, 0);
     bool is_narrow = row->takes != TE_TAKES_ANY && first && dtype_is_half(first->type);
-    TRY(is_narrow ? build_widened(row, op) : row->build(op));
+    return is_narrow ? build_widened(row, op) : row->build(op);
+}
+
+tn_status operator_build(const Operator *row, Op *op) {
+    TRY(operator_build_part(row, op));
     for (size_t i = 0; i < op->proto->n_attribute; i++) {
         const char *name = op->proto->attribute[i]->name;
         if (op->was_read[i])

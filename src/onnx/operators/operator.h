@@ -40,6 +40,8 @@ struct Operator {
     tn_status (*build)(Op *op);
     /* The sizes that `build` refuses if they are open, in words for users; or null. */
     const char *needs_fixed;
+    /* Null for a standard operator. One of ONNX Runtime's names its domain, which may be "". */
+    const char *domain;
 
     /* Parameters for a `build` that several rows share. It reads them from op->row. */
     TeOp te_op;
@@ -49,3 +51,5 @@ struct Operator {
 /* Checks the number and the types of the node's inputs against the row, and calls its `build`. Fails if the
  * node has an attribute that `build` did not read. */
 MUST_USE tn_status operator_build(const Operator *row, Op *op);
+/* The same for a part of a larger operator, which may leave attributes for other parts to read. */
+MUST_USE tn_status operator_build_part(const Operator *row, Op *op);

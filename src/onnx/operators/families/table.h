@@ -25,6 +25,11 @@
     X(LOSS_OPERATORS)                                                                                        \
     X(MASK_OPERATORS)                                                                                        \
     X(MATRIX_OPERATORS)                                                                                      \
+    X(MICROSOFT_ATTENTION_OPERATORS) \
+    X(MICROSOFT_FUSED_OPERATORS) \
+    X(MICROSOFT_GROUP_QUERY_OPERATORS) \
+    X(MICROSOFT_LAYER_NORM_OPERATORS) \
+    X(MICROSOFT_QUANTISED_OPERATORS) \
     X(MOVEMENT_OPERATORS)                                                                                    \
     X(NORMALIZATION_OPERATORS)                                                                               \
     X(PAD_OPERATORS)                                                                                         \
@@ -52,3 +57,5 @@ extern const Operator *const OPERATOR_FAMILIES[];
 
 /* The row of a standard ONNX operator, or null if it is not supported. */
 const Operator *operator_find(const char *name);
+/* The same for an operator of any domain. */
+const Operator *operator_find_in(const char *domain, const char *name);
