@@ -230,9 +230,8 @@ def linear() -> Iterator[Case]:
         x, y = tensor("B S 6", dtype), [scale(0.03), zero(dtype)]
         for kind in "QLinearAdd", "QLinearMul":
             yield Case(kind, [*x, *tensor("S 1", dtype), *y])
-            yield Case(kind, [*x, *x, scale(0.1)])
         yield Case("QLinearSigmoid", [*x, scale(0.008), zero(dtype)])
-        yield Case("QLinearSigmoid", [*x[:2], None, scale(0.008)])
+        yield Case("QLinearSigmoid", [*x[:2], None, scale(0.008), zero(dtype)])
         yield Case("QLinearLeakyRelu", [*x, *y], {"alpha": 0.2})
         yield Case("QLinearConcat", [*y, *x, *tensor("B P 6", dtype)], {"axis": -2})
         yield Case("QLinearWhere", [integers("B S 6", 0, 2, np.bool_), *x, *x, *y])

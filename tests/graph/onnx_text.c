@@ -155,7 +155,12 @@ static Onnx__Attribute *attribute_new(Arena *arena, char *word) {
 static Onnx__Node *node_new(Arena *arena, char **words, size_t count) {
     Onnx__Node *node = MESSAGE(arena, node__descriptor);
     node->output = split(arena, words[0], ",", &node->n_output);
-    node->op_type = words[2];
+    char *dot = strrchr(words[2], '.');
+    node->op_type = dot ? dot + 1 : words[2];
+    if (dot) {
+        *dot = '\0';
+        node->domain = words[2];
+    }
     node->input = ARENA_NEW(arena, char *, count);
     node->attribute = ARENA_NEW(arena, Onnx__Attribute *, count);
     for (size_t i = 3; i < count; i++) {

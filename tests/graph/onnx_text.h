@@ -8,6 +8,7 @@
  *     ints s 2 1,-1;
  *     external e 2x2 file.bin;
  *     y,z = Split x _ axis=1 pads=[0,1] alpha=0.5 mode=edge;      _ is an omitted input
+ *     g = com.microsoft.Gelu x;     an operator of another domain
  *     output y z;
  */
 #pragma once

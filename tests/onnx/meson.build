@@ -6,6 +6,7 @@ unit_tests += [
   ['onnx', 'cases', [onnx_text_dep]],
   ['onnx', 'load', [onnx_text_dep]],
   ['onnx', 'long_axes', [onnx_text_dep]],
+  ['onnx', 'microsoft', [examples_dep]],
   ['onnx', 'open_sizes', [onnx_text_dep, onnx_proto_dep]],
   ['onnx', 'operators', [examples_dep]],
   ['onnx', 'quantisation', [examples_dep]],

@@ -155,12 +155,16 @@ static const char *read_tests(Arena *arena) {
     return all;
 }
 
+static const char *domain_of(const Operator *row) {
+    return row->domain ? row->domain : "";
+}
+
 START_TEST(every_operator_has_a_test) {
     g_autoptr(Arena) arena = arena_new();
     const char *tests = read_tests(arena);
     for (const Operator *const *family = OPERATOR_FAMILIES; *family; family++)
         for (const Operator *row = *family; row->name; row++)
-            ck_assert_msg(strstr(tests, arena_printf(arena, "= %s ", row->name)), "%s has no test",
+            ck_assert_msg(strstr(tests, arena_printf(arena, "= %s%s%s ", domain_of(row), *domain_of(row) ? "." : "", row->name)), "%s has no test",
                           row->name);
 }
 
@@ -168,7 +172,7 @@ START_TEST(every_operator_has_a_test) {
 START_TEST(no_operator_has_two_rows) {
     for (const Operator *const *family = OPERATOR_FAMILIES; *family; family++)
         for (const Operator *row = *family; row->name; row++)
-            ck_assert_msg(operator_find(row->name) == row, "%s has two rows", row->name);
+            ck_assert_msg(operator_find_in(domain_of(row), row->name) == row, "%s has two rows", row->name);
 }
 
 void add_tests(TCase *tests) {

@@ -47,6 +47,8 @@ static tn_status build_in_layout(Op *op, PlainNode node, bool is_channels_last, 
     inputs[0] = plain_move_axis(op, inputs[0], last, 1);
     node.inputs = inputs;
     TRY(plain_build(op, &node, result));
+    if ((*result)->shape.rank != last + 1)
+        return error_set(op->err, "its attribute \"channels_last\" is not supported");
     *result = plain_move_axis(op, *result, 1, last);
     return TN_OK;
 }
@@ -56,11 +58,12 @@ static const char *plain_type(const Op *op) {
     return op->row->name + strlen("QLinear");
 }
 
-/* At opset 13, ReduceMean's axes are an attribute. Softmax names the opset that it means. */
+/* At opset 13, ReduceMean's axes are an attribute. Softmax names the opset that it means, and has one default
+ * axis in all. */
 static tn_status build_unary(Op *op) {
     Node *x = NULL;
     TRY(dequantise(op, 0, &x));
-    PlainNode node = {plain_type(op), PLAIN_INPUTS(x), .inherits = true,
+    PlainNode node = {plain_type(op), PLAIN_INPUTS(x), .attributes = {PLAIN_INT("axis", op_int(op, "axis", -1))}, .inherits = true,
                       .opset = op_int(op, "opset", 13) < 13 ? 12 : 13};
     TRY(build_in_layout(op, node, op_int(op, "channels_last", 0), &x));
     return quantise(op, x, TENSOR_INPUTS, op->inputs[0]);
