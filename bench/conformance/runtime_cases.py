@@ -140,6 +140,8 @@ def attention() -> Iterator[Case]:
     yield Case("Attention", [*layer, integers("B", 1, "T"), past], heads, "yp")
     for mask, causal in itertools.product([integers("B", 0, "T"), integers("B T", 0, 2), integers("B S T", 0, 2)], (0, 1)):
         yield Case("Attention", [*layer, mask, past], mild | {"unidirectional": causal}, "yp")
+    left_padded = Operand("B S", np.int32, lambda _, dims, at: np.broadcast_to(np.arange(at["S"]) >= at["S"] // 2, dims))
+    yield Case("Attention", [floats("B S 6", 4), *layer[1:], left_padded], heads)
     yield Case("Attention", [floats("3 S 6"), *layer[1:], integers("6", 0, "S")], mild)
     for bias in "B 2 S S", "1 2 S S", "B 1 S S":
         yield Case("Attention", [*layer, integers("B S", 0, 2), None, floats(bias)], mild)

@@ -18,10 +18,13 @@ static const Result RESULTS[] = {
     {"y = com.microsoft.FastGelu a", "[3]", "-0.1588080 0 1.9545977"},
     {"y = com.microsoft.QuickGelu a", "[3]", "-0.1542042 0 1.9356586"},
     {"y = com.microsoft.FusedMatMul m m transA=1 alpha=0.5", "[2, 2]", "5 7 7 10"},
-    {"floats t 2x2x1 1,2,3,4; floats k 1x1 1; y = com.microsoft.FusedMatMul t k transBatchA=1", "[2, 2, 1]", "1 3 2 4"},
+    {"floats t 2x2x1 1,2,3,4; floats k 1x1 1; y = com.microsoft.FusedMatMul t k transBatchA=1", "[2, 2, 1]",
+     "1 3 2 4"},
     {"y = com.microsoft.TransposeMatMul m m transB=1", "[2, 2]", "5 11 11 25"},
-    {"y = com.microsoft.FusedConv line tap _ v2 activation=Clip activation_params=[0.0,8.0]; floats v2 1x1x3 1,5,3", "[1, 1, 3]", "3 1 8"},
-    {"y = com.microsoft.FusedGemm m m g alpha=-1.0 activation=LeakyRelu activation_alpha=0.5", "[2, 2]", "-3 -4 -7 -10"},
+    {"y = com.microsoft.FusedConv line tap _ v2 activation=Clip activation_params=[0.0,8.0]; floats v2 1x1x3 1,5,3",
+     "[1, 1, 3]", "3 1 8"},
+    {"y = com.microsoft.FusedGemm m m g alpha=-1.0 activation=LeakyRelu activation_alpha=0.5", "[2, 2]",
+     "-3 -4 -7 -10"},
 
     {"opset 11; y = LayerNormalization m g epsilon=0.0", "[2, 2]", "-1 2 -1 2"},
     {"floats x 2 1,7; y = SimplifiedLayerNormalization x g epsilon=0.0", "[2]", "0.2 2.8"},
@@ -29,42 +32,56 @@ static const Result RESULTS[] = {
     {"y = com.microsoft.SkipLayerNormalization m h g g", "[2, 2]", "2 0 2 0"},
     {"n,e,d,y = com.microsoft.SkipLayerNormalization m m g _ h", "[2, 2]", "5 3 9 7"},
     {"floats x 2 -3,6; y = com.microsoft.SkipSimplifiedLayerNormalization x h g g", "[2]", "0.2 2.8"},
-    {"floats at 3x2 0,0,5,0,0,0; y = com.microsoft.EmbedLayerNormalization ids _ m at _ g g", "[1, 3, 2]", "0 4 2 0 0 4"},
+    {"floats at 3x2 0,0,5,0,0,0; y = com.microsoft.EmbedLayerNormalization ids _ m at _ g g", "[1, 3, 2]",
+     "0 4 2 0 0 4"},
     {"weight at 4x2; n,y = com.microsoft.EmbedLayerNormalization ids _ m at _ g g ids", "i32[1]", "2"},
-    {"ints i 1x2 1,0; y = com.microsoft.QEmbedLayerNormalization i _ u u _ p p _ one one _ half one z z _ z z", "[1, 2, 2]", "0 3 0 3"},
+    {"ints i 1x2 1,0; y = com.microsoft.QEmbedLayerNormalization i _ u u _ p p _ one one _ half one z z _ z z",
+     "[1, 2, 2]", "0 3 0 3"},
 
     {"y = com.microsoft.Attention v w none num_heads=1 unidirectional=1", "[1, 3, 1]", "3 4.5 7"},
     {"y = com.microsoft.Attention v w none ids num_heads=1", "[1, 3, 1]", "7.5 7.5 7.5"},
     {"ints ends 2 3,1; y = com.microsoft.Attention v w none ends num_heads=1", "[1, 3, 1]", "9 9 9"},
-    {"floats past 2x1x1x1x1 1,2; n,y = com.microsoft.Attention step w none _ past num_heads=1", "[2, 1, 1, 2, 1]", "1 0 2 6"},
-    {"x = Cast v to=2; k = Cast w to=3; y = com.microsoft.QAttention x k none half one n2 z num_heads=1", "[1, 3, 1]", "0.75 0.75 0.75"},
+    {"floats past 2x1x1x1x1 1,2; n,y = com.microsoft.Attention step w none _ past num_heads=1",
+     "[2, 1, 1, 2, 1]", "1 0 2 6"},
+    {"x = Cast v to=2; k = Cast w to=3; y = com.microsoft.QAttention x k none half one n2 z num_heads=1",
+     "[1, 3, 1]", "0.75 0.75 0.75"},
     {"y = com.microsoft.MultiHeadAttention q v v _ n2 num_heads=1", "[1, 3, 1]", "4.5 4.5 4.5"},
     {"y = com.microsoft.MultiHeadAttention q v v _ n0 num_heads=1", "[1, 3, 1]", "7 7 7"},
-    {"y = com.microsoft.GroupQueryAttention q v v _ _ n2 n3 num_heads=1 kv_num_heads=1 local_window_size=2", "[1, 3, 1]", "3 4.5 9"},
-    {"y = com.microsoft.GroupQueryAttention q v v _ _ n0 n3 num_heads=1 kv_num_heads=1 local_window_size=1", "[1, 3, 1]", "3 3 3"},
-    {"y = com.microsoft.GroupQueryAttention q v v _ _ n2 n3 num_heads=1 kv_num_heads=1 smooth_softmax=1", "[1, 3, 1]", "1.5 3 5.25"},
+    {"y = com.microsoft.GroupQueryAttention q v v _ _ n2 n3 num_heads=1 kv_num_heads=1 local_window_size=2",
+     "[1, 3, 1]", "3 4.5 9"},
+    {"y = com.microsoft.GroupQueryAttention q v v _ _ n0 n3 num_heads=1 kv_num_heads=1 local_window_size=1",
+     "[1, 3, 1]", "3 3 3"},
+    {"y = com.microsoft.GroupQueryAttention q v v _ _ n2 n3 num_heads=1 kv_num_heads=1 smooth_softmax=1",
+     "[1, 3, 1]", "1.5 3 5.25"},
     {"floats past 1x1x3x1 2,nan,nan; floats q2 1x1x2 0,0;"
-     "y = com.microsoft.GroupQueryAttention q2 step step past past n1 n2 num_heads=2 kv_num_heads=1", "[1, 1, 2]", "4 4"},
-    {"floats x 1x2x2 1,2,3,4; floats cos 3x1 1,0,-1; floats sin 3x1 0,1,0; y = com.microsoft.RotaryEmbedding x n1 cos sin", "[1, 2, 2]", "-2 1 -3 -4"},
+     "y = com.microsoft.GroupQueryAttention q2 step step past past n1 n2 num_heads=2 kv_num_heads=1",
+     "[1, 1, 2]", "4 4"},
+    {"floats x 1x2x2 1,2,3,4; floats cos 3x1 1,0,-1; floats sin 3x1 0,1,0; y = com.microsoft.RotaryEmbedding x n1 cos sin",
+     "[1, 2, 2]", "-2 1 -3 -4"},
 
-    {"wide = Cast three to=5; floats x 2 -300,0.75; y = com.microsoft.QuantizeLinear x half wide", "i16[2]", "-597 5"},
+    {"wide = Cast three to=5; floats x 2 -300,0.75; y = com.microsoft.QuantizeLinear x half wide", "i16[2]",
+     "-597 5"},
     {"y = com.microsoft.DequantizeLinear u half z", "[2, 2]", "0 1 2 5"},
     {"floats x 1x2 255,1; y = com.microsoft.DynamicQuantizeMatMul x u half z g", "[1, 2]", "3 262"},
     {"y = com.microsoft.MatMulIntegerToFloat u u half g z z h", "[2, 2]", "7 19 23 107"},
-    {"y = com.microsoft.QGemm u half z u one z pair32 transB=1; pair32 = Cast pair to=6", "[2, 2]", "3.5 12.5 11.5 60.5"},
+    {"y = com.microsoft.QGemm u half z u one z pair32 transB=1; pair32 = Cast pair to=6", "[2, 2]",
+     "3.5 12.5 11.5 60.5"},
     {"y = com.microsoft.QGemm u half z u one z _ one z", "u8[2, 2]", "7 13 23 57"},
     {"y = com.microsoft.QLinearAdd u half z p one _ one", "u8[2, 2]", "3 6 5 10"},
     {"y = com.microsoft.QLinearMul u half z u one z half z", "u8[2, 2]", "3 7 19 103"},
     {"floats s - 0.01; y = com.microsoft.QLinearSigmoid u half z s", "u8[2, 2]", "50 73 88 99"},
-    {"seven = Cast n7 to=2; ints n7 - 7; y = com.microsoft.QLinearLeakyRelu u one seven one z alpha=0.5", "u8[2, 2]", "1 2 3 9"},
+    {"seven = Cast n7 to=2; ints n7 - 7; y = com.microsoft.QLinearLeakyRelu u one seven one z alpha=0.5",
+     "u8[2, 2]", "1 2 3 9"},
     {"floats s - 0.01; y = com.microsoft.QLinearSoftmax u half z s z opset=13", "u8[2, 2]", "30 76 8 98"},
     {"y = com.microsoft.QLinearReduceMean u one z one z axes=[0] keepdims=0", "u8[2]", "5 9"},
-    {"ints bits 2 1,0; t = Cast bits to=9; y = com.microsoft.QLinearWhere t u one z u half z one z", "u8[2, 2]", "3 4 7 8"},
+    {"ints bits 2 1,0; t = Cast bits to=9; y = com.microsoft.QLinearWhere t u one z u half z one z",
+     "u8[2, 2]", "3 4 7 8"},
     {"y = com.microsoft.QLinearConcat one z p one z p half z axis=0", "u8[4]", "3 5 3 4"},
     {"y = com.microsoft.QLinearAveragePool c one z one z kernel_shape=[2]", "u8[1, 2, 1]", "4 10"},
     {"y = com.microsoft.QLinearGlobalAveragePool c one z one z channels_last=1", "u8[1, 1, 2]", "5 9"},
     {"y = com.microsoft.NhwcMaxPool c kernel_shape=[2]", "u8[1, 1, 2]", "7 13"},
-    {"ints taps 1x2x1 4,5; k = Cast taps to=2; y = com.microsoft.QLinearConv c one z k one z one z channels_last=1", "u8[1, 2, 1]", "7 27"},
+    {"ints taps 1x2x1 4,5; k = Cast taps to=2; y = com.microsoft.QLinearConv c one z k one z one z channels_last=1",
+     "u8[1, 2, 1]", "7 27"},
 };
 
 static const Refusal REFUSALS[] = {
@@ -75,8 +92,10 @@ static const Refusal REFUSALS[] = {
     {"y = com.microsoft.FusedConv line tap colour=1", "its attribute \"colour\" is not supported"},
     {"y = com.microsoft.FusedConv line tap activation=Clip", "needs a value for min"},
     {"y = com.microsoft.Attention v w none num_heads=1 do_rotary=1", "\"do_rotary\" must be 0"},
-    {"y = com.microsoft.MultiHeadAttention q v v _ _ _ _ _ n1 num_heads=1", "its input 8, \"n1\", is not supported"},
-    {"y = com.microsoft.GroupQueryAttention q v v _ _ n3 n3 num_heads=1 kv_num_heads=1", "3 is out of the range from 0 to 2"},
+    {"y = com.microsoft.MultiHeadAttention q v v _ _ _ _ _ n1 num_heads=1",
+     "its input 8, \"n1\", is not supported"},
+    {"y = com.microsoft.GroupQueryAttention q v v _ _ n3 n3 num_heads=1 kv_num_heads=1",
+     "3 is out of the range from 0 to 2"},
     {"y = com.microsoft.EmbedLayerNormalization ids _ m m _ g g", "longer than its table of positions"},
 };
 
@@ -93,9 +112,9 @@ static const char PLAIN_LAYER[] =
           "a1 = Transpose a0 perm=[0,2,1,3]; a = Reshape a1 joined;"
           "o0 = MatMul a wo; o1 = Add o0 bo; o = Add x o1; y = LayerNormalization o g g epsilon=0.1";
 
-static const char OPTIMISED_LAYER[] =
-    LAYER "w = Concat wq wk wv axis=1; b = Concat bq bk bv axis=0; a = com.microsoft.Attention x w b num_heads=2;"
-          "o = MatMul a wo; y = com.microsoft.SkipLayerNormalization x o g g bo epsilon=0.1";
+static const char OPTIMISED_LAYER[] = LAYER
+    "w = Concat wq wk wv axis=1; b = Concat bq bk bv axis=0; a = com.microsoft.Attention x w b num_heads=2;"
+    "o = MatMul a wo; y = com.microsoft.SkipLayerNormalization x o g g bo epsilon=0.1";
 
 START_TEST(gives_the_result) {
     check_result(DATA, &RESULTS[_i]);

@@ -164,8 +164,9 @@ START_TEST(every_operator_has_a_test) {
     const char *tests = read_tests(arena);
     for (const Operator *const *family = OPERATOR_FAMILIES; *family; family++)
         for (const Operator *row = *family; row->name; row++)
-            ck_assert_msg(strstr(tests, arena_printf(arena, "= %s%s%s ", domain_of(row), *domain_of(row) ? "." : "", row->name)), "%s has no test",
-                          row->name);
+            ck_assert_msg(strstr(tests, arena_printf(arena, "= %s%s%s ", domain_of(row),
+                                                     *domain_of(row) ? "." : "", row->name)),
+                          "%s has no test", row->name);
 }
 
 /* A second row would be shadowed by the first. */

@@ -25,11 +25,11 @@
     X(LOSS_OPERATORS)                                                                                        \
     X(MASK_OPERATORS)                                                                                        \
     X(MATRIX_OPERATORS)                                                                                      \
-    X(MICROSOFT_ATTENTION_OPERATORS) \
-    X(MICROSOFT_FUSED_OPERATORS) \
-    X(MICROSOFT_GROUP_QUERY_OPERATORS) \
-    X(MICROSOFT_LAYER_NORM_OPERATORS) \
-    X(MICROSOFT_QUANTISED_OPERATORS) \
+    X(MICROSOFT_ATTENTION_OPERATORS)                                                                         \
+    X(MICROSOFT_FUSED_OPERATORS)                                                                             \
+    X(MICROSOFT_GROUP_QUERY_OPERATORS)                                                                       \
+    X(MICROSOFT_LAYER_NORM_OPERATORS)                                                                        \
+    X(MICROSOFT_QUANTISED_OPERATORS)                                                                         \
     X(MOVEMENT_OPERATORS)                                                                                    \
     X(NORMALIZATION_OPERATORS)                                                                               \
     X(PAD_OPERATORS)                                                                                         \

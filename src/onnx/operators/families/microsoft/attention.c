@@ -35,8 +35,9 @@ static tn_status read_mask_bounds(Op *op, const Node *mask, Size batch, const Te
 static tn_status add_mask(Op *op, Node *mask, Node **scores) {
     const Size *dims = (*scores)->shape.dims;
     int rank = mask->shape.rank;
-    SymShape shape = {SCORE_RANK,
-                      {dims[AXIS_BATCH], size_of(1), rank == 3 ? dims[AXIS_QUERY] : size_of(1), dims[AXIS_KEY]}};
+    SymShape shape = {
+        SCORE_RANK,
+        {dims[AXIS_BATCH], size_of(1), rank == 3 ? dims[AXIS_QUERY] : size_of(1), dims[AXIS_KEY]}};
     const TeExpr *is_seen = NULL;
     TRY(compose_require_indices(op, mask));
     if (rank < 1 || rank > 3)
@@ -46,7 +47,8 @@ static tn_status add_mask(Op *op, Node *mask, Node **scores) {
         TRY(read_mask_bounds(op, mask, dims[AXIS_BATCH], &is_seen));
     } else {
         const Size *given = mask->shape.dims;
-        SymShape spread = {SCORE_RANK, {given[0], size_of(1), rank == 3 ? given[1] : size_of(1), given[rank - 1]}};
+        SymShape spread = {SCORE_RANK,
+                           {given[0], size_of(1), rank == 3 ? given[1] : size_of(1), given[rank - 1]}};
         mask = graph_reshape(op->graph, mask, &spread);
         TRY(op_require_broadcast(op, mask, &shape));
         is_seen = expr_with(op, op_load(op, mask), TE_GT, 0);
@@ -55,8 +57,9 @@ static tn_status add_mask(Op *op, Node *mask, Node **scores) {
     DType type = (*scores)->type;
     const TeExpr *penalty = te_number(op->arena, type, op_float(op, "mask_filter_value", -10000));
     op->graph->label = "mask";
-    return plain_add(op, op_map(op, &shape, te_select(op->arena, is_seen, te_number(op->arena, type, 0), penalty)),
-                     scores);
+    return plain_add(
+        op, op_map(op, &shape, te_select(op->arena, is_seen, te_number(op->arena, type, 0), penalty)),
+        scores);
 }
 
 /* The last query sees all keys, even where there are more new keys than queries. */
@@ -65,10 +68,13 @@ static Node *hide_future(Op *op, const Node *scores, Size past) {
     const TeExpr *is_seen =
         expr_binary(op, expr_axis(op, AXIS_KEY), TE_LE, op_shift(op, expr_axis(op, AXIS_QUERY), past));
     if (!size_equal(size_add(past, dims[AXIS_QUERY]), dims[AXIS_KEY]))
-        is_seen = expr_binary(op, is_seen, TE_OR, expr_with_size(op, expr_axis(op, AXIS_QUERY), TE_GE, size_plus(dims[AXIS_QUERY], -1)));
+        is_seen = expr_binary(
+            op, is_seen, TE_OR,
+            expr_with_size(op, expr_axis(op, AXIS_QUERY), TE_GE, size_plus(dims[AXIS_QUERY], -1)));
     op->graph->label = "where";
-    return op_map(op, &scores->shape,
-                  te_select(op->arena, is_seen, op_load(op, scores), te_number(op->arena, scores->type, -INFINITY)));
+    return op_map(
+        op, &scores->shape,
+        te_select(op->arena, is_seen, op_load(op, scores), te_number(op->arena, scores->type, -INFINITY)));
 }
 
 /* Puts the past before the keys and the values, and checks their shapes. */
@@ -78,7 +84,8 @@ static tn_status prepend_past(Op *op, AttentionInputs *inputs) {
     for (int i = KEY; i <= VALUE && inputs->past[i]; i++) {
         if (inputs->past[i]->shape.rank != SCORE_RANK)
             return error_set(op->err, "its past must have the shape [batch, head, sequence, feature]");
-        PlainNode join = {"Concat", PLAIN_INPUTS(inputs->past[i], inputs->parts[i]), .attributes = {PLAIN_INT("axis", 2)}};
+        PlainNode join = {"Concat", PLAIN_INPUTS(inputs->past[i], inputs->parts[i]),
+                          .attributes = {PLAIN_INT("axis", 2)}};
         TRY(plain_build(op, &join, &inputs->parts[i]));
     }
 
@@ -86,7 +93,8 @@ static tn_status prepend_past(Op *op, AttentionInputs *inputs) {
                *v = inputs->parts[VALUE]->shape.dims;
     if (!op_assume_shape(op, &(SymShape){6, {q[0], q[1], q[3], k[0], k[1], k[2]}},
                          &(SymShape){6, {k[0], k[1], k[3], v[0], v[1], v[2]}}))
-        return error_set(op->err, "its queries, keys and values do not agree in batch, heads, length or head size");
+        return error_set(op->err,
+                         "its queries, keys and values do not agree in batch, heads, length or head size");
     return TN_OK;
 }
 
@@ -119,7 +127,8 @@ static tn_status take_columns(Op *op, Node *x, const Columns *columns, int part,
     if (!x || sym_shape_is_single(&x->shape))
         return TN_OK;
     if (!op_assume_equal(op, te_row_length(&x->shape), columns->ends[VALUE]))
-        return error_set(op->err, "its weights, bias and scales must have a column for each query, key and value feature");
+        return error_set(
+            op->err, "its weights, bias and scales must have a column for each query, key and value feature");
     Size begin = part == QUERY ? size_of(0) : columns->ends[part - 1];
     *result = compose_slice(op, x, x->shape.rank - 1, begin, size_sub(columns->ends[part], begin));
     return TN_OK;
@@ -185,15 +194,17 @@ static tn_status attend_with_stacked_past(Op *op, AttentionInputs *inputs, Node 
         halves[i] = graph_reshape(op->graph, inputs->parts[KEY + i],
                                   &(SymShape){5, {size_of(1), dims[0], dims[1], dims[2], dims[3]}});
     }
-    return plain_build(op, &(PlainNode){"Concat", halves, .input_count = 2, .attributes = {PLAIN_INT("axis", 0)}}, &op->outputs[1]);
+    return plain_build(op,
+                       &(PlainNode){"Concat", halves, .input_count = 2, .attributes = {PLAIN_INT("axis", 0)}},
+                       &op->outputs[1]);
 }
 
 static tn_status build_attention(Op *op) {
     enum { INPUT, WEIGHTS, BIAS, MASK, PAST, SCORE_BIAS, PAST_LENGTH };
     AttentionInputs inputs = {.mask = op_input(op, MASK), .bias = op_input(op, SCORE_BIAS)};
     TRY(plain_refuse_inputs(op, PAST_LENGTH));
-    TRY(project(op, (ScaledMatrix){.integers = op->inputs[INPUT]}, (ScaledMatrix){.integers = op->inputs[WEIGHTS]},
-                op_input(op, BIAS), inputs.parts));
+    TRY(project(op, (ScaledMatrix){.integers = op->inputs[INPUT]},
+                (ScaledMatrix){.integers = op->inputs[WEIGHTS]}, op_input(op, BIAS), inputs.parts));
     return attend_with_stacked_past(op, &inputs, op_input(op, PAST));
 }
 
@@ -210,7 +221,8 @@ static tn_status build_quantised_attention(Op *op) {
 static tn_status read_heads(Op *op, Node *bias, Node *parts[]) {
     Size hidden = te_row_length(&op->inputs[QUERY]->shape);
     const SymShape *values = &op->inputs[VALUE]->shape;
-    Size value_width = values->rank == SCORE_RANK ? size_mul(values->dims[1], values->dims[3]) : te_row_length(values);
+    Size value_width =
+        values->rank == SCORE_RANK ? size_mul(values->dims[1], values->dims[3]) : te_row_length(values);
     Columns columns = {{hidden, size_times(hidden, 2), size_add(size_times(hidden, 2), value_width)}};
 
     for (int part = 0; part < PART_COUNT; part++) {
@@ -239,7 +251,8 @@ static tn_status build_multi_head(Op *op) {
 }
 
 const Operator MICROSOFT_ATTENTION_OPERATORS[] = {
-    {"Attention", 2, 7, TE_TAKES_FLOAT, 3, build_attention, .domain = MICROSOFT, .needs_fixed = "a head's size"},
+    {"Attention", 2, 7, TE_TAKES_FLOAT, 3, build_attention, .domain = MICROSOFT,
+     .needs_fixed = "a head's size"},
     {"MultiHeadAttention", 3, 10, TE_TAKES_FLOAT, 4, build_multi_head, .domain = MICROSOFT,
      .needs_fixed = "a head's size"},
     {"QAttention", 5, 9, TE_TAKES_INTEGER, 1, build_quantised_attention, .domain = MICROSOFT,

@@ -5,8 +5,9 @@
 static tn_status biased_gelu(Op *op, const char *form) {
     Node *x = op->inputs[0];
     TRY(plain_add(op, op_input(op, 1), &x));
-    return plain_build(op, &(PlainNode){"Gelu", PLAIN_INPUTS(x), .attributes = {PLAIN_STRING("approximate", form)}},
-                       op->outputs);
+    return plain_build(
+        op, &(PlainNode){"Gelu", PLAIN_INPUTS(x), .attributes = {PLAIN_STRING("approximate", form)}},
+        op->outputs);
 }
 
 static tn_status build_gelu(Op *op) {
@@ -19,8 +20,9 @@ static tn_status build_fast_gelu(Op *op) {
 
 static tn_status build_quick_gelu(Op *op) {
     float alpha = op_float(op, "alpha", 1.702F);
-    return plain_build(op, &(PlainNode){"Swish", PLAIN_INPUTS(op->inputs[0]), .attributes = {PLAIN_FLOAT("alpha", alpha)}},
-                       op->outputs);
+    return plain_build(
+        op, &(PlainNode){"Swish", PLAIN_INPUTS(op->inputs[0]), .attributes = {PLAIN_FLOAT("alpha", alpha)}},
+        op->outputs);
 }
 
 static tn_status build_fused_matmul(Op *op) {
@@ -50,10 +52,10 @@ typedef struct {
 } FusedActivation;
 
 static const FusedActivation ACTIVATIONS[] = {
-    {"Clip", {"min", "max"}}, {"Elu", {"alpha"}},       {"HardSigmoid", {"alpha", "beta"}},
-    {"HardSwish", {NULL}},    {"LeakyRelu", {"alpha"}}, {"Relu", {NULL}},
-    {"Selu", {"alpha", "gamma"}}, {"Sigmoid", {NULL}},  {"Softplus", {NULL}},
-    {"Softsign", {NULL}},     {"Tanh", {NULL}},         {"ThresholdedRelu", {"alpha"}},
+    {"Clip", {"min", "max"}},     {"Elu", {"alpha"}},       {"HardSigmoid", {"alpha", "beta"}},
+    {"HardSwish", {NULL}},        {"LeakyRelu", {"alpha"}}, {"Relu", {NULL}},
+    {"Selu", {"alpha", "gamma"}}, {"Sigmoid", {NULL}},      {"Softplus", {NULL}},
+    {"Softsign", {NULL}},         {"Tanh", {NULL}},         {"ThresholdedRelu", {"alpha"}},
 };
 
 /* FusedConv lists the parameters, and FusedGemm has an attribute for each. */

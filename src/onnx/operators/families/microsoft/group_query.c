@@ -4,6 +4,7 @@
  * known only in the run. The scores are [batch, key head, query head within its group, query, key]. */
 #include "onnx/operators/families/microsoft/heads.h"
 #include "onnx/operators/families/microsoft/plain.h"
+#include "onnx/operators/families/softmax.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
 #include "onnx/operators/shared/coordinates.h"
@@ -40,7 +41,8 @@ static const TeExpr *last_position(Op *op, const CacheLengths *lengths) {
 
 /* A first prompt that is padded has fewer positions than are added, and starts at 0. */
 static const TeExpr *first_new_position(Op *op, const CacheLengths *lengths) {
-    return by_index(op, op_shift(op, last_position(op, lengths), size_sub(size_of(1), lengths->added)), TE_MAX, 0);
+    return by_index(op, op_shift(op, last_position(op, lengths), size_sub(size_of(1), lengths->added)),
+                    TE_MAX, 0);
 }
 
 static tn_status read_lengths(Op *op, const Node *query, CacheLengths *lengths) {
@@ -48,7 +50,8 @@ static tn_status read_lengths(Op *op, const Node *query, CacheLengths *lengths) 
     TRY(plain_require_input(op, LAST_POSITIONS));
     TRY(plain_require_input(op, TOTAL_LENGTH));
     if (!past != !op_input(op, PAST_VALUE) || (past && past->shape.rank != 4))
-        return error_set(op->err, "its past keys and values go together, as [batch, head, sequence, feature]");
+        return error_set(op->err,
+                         "its past keys and values go together, as [batch, head, sequence, feature]");
 
     Size held = past ? past->shape.dims[2] : size_of(0);
     lengths->added = query->shape.dims[2];
@@ -85,7 +88,8 @@ static tn_status read_parts(Op *op, Node *parts[]) {
     for (int i = QUERY; i <= VALUE; i++) {
         Node *x = op_input(op, i);
         if (packed) {
-            Size width = size_times(size_div(packed->shape.dims[2], size_of(all_heads)), i ? key_heads : heads);
+            Size width =
+                size_times(size_div(packed->shape.dims[2], size_of(all_heads)), i ? key_heads : heads);
             x = compose_slice(op, packed, 2, begin, width);
             begin = size_add(begin, width);
         }
@@ -94,7 +98,8 @@ static tn_status read_parts(Op *op, Node *parts[]) {
         SymShape expected = parts[QUERY]->shape;
         expected.dims[1] = parts[i]->shape.dims[1];
         if (!op_assume_shape(op, &parts[i]->shape, &expected))
-            return error_set(op->err, "its queries, keys and values do not agree in batch, length or head size");
+            return error_set(op->err,
+                             "its queries, keys and values do not agree in batch, length or head size");
     }
     return TN_OK;
 }
@@ -135,7 +140,8 @@ static tn_status rotate_queries_and_keys(Op *op, const CacheLengths *lengths, No
     for (int i = QUERY; i <= KEY; i++) {
         PlainNode node = {"RotaryEmbedding",
                           PLAIN_INPUTS(parts[i], op->inputs[COSINES], op->inputs[SINES], positions),
-                          .attributes = {PLAIN_INT("interleaved", is_interleaved), PLAIN_INT("rotary_embedding_dim", 2 * pairs)}};
+                          .attributes = {PLAIN_INT("interleaved", is_interleaved),
+                                         PLAIN_INT("rotary_embedding_dim", 2 * pairs)}};
         TRY(plain_build(op, &node, &parts[i]));
     }
     return TN_OK;
@@ -154,7 +160,8 @@ static tn_status extend_cache(Op *op, const CacheLengths *lengths, int past_inpu
         value = or_zero(op, by_size(op, expr_axis(op, 2), TE_LT, shape.dims[2]),
                         or_zero(op, by_index(op, offset, TE_LT, 0), op_load(op, past)));
     if (!size_is(lengths->added, 0))
-        value = te_select(op->arena, is_below(op, offset, lengths->added), expr_along(op, *part, 2, offset), value);
+        value = te_select(op->arena, is_below(op, offset, lengths->added), expr_along(op, *part, 2, offset),
+                          value);
 
     shape.dims[2] = lengths->capacity;
     op->graph->label = "cache";
@@ -165,8 +172,9 @@ static tn_status extend_cache(Op *op, const CacheLengths *lengths, int past_inpu
 static Node *group_heads(Op *op, Node *x, Size key_heads) {
     const Size *dims = x->shape.dims;
     Size groups = size_is(dims[1], 1) ? dims[1] : key_heads;
-    return graph_reshape(op->graph, x,
-                         &(SymShape){SCORE_RANK, {dims[0], groups, size_div(dims[1], groups), dims[2], dims[3]}});
+    return graph_reshape(
+        op->graph, x,
+        &(SymShape){SCORE_RANK, {dims[0], groups, size_div(dims[1], groups), dims[2], dims[3]}});
 }
 
 /* The bias may be shorter than a cache of fixed size. */
@@ -175,7 +183,8 @@ static tn_status add_bias(Op *op, const SymShape *scores, const CacheLengths *le
     const Size *dims = scores->dims;
     if (bias->shape.rank != 4 || bias->type != (*score)->type ||
         !op_assume_at_most(op, lengths->total, bias->shape.dims[3]))
-        return error_set(op->err, "its attention_bias must have its queries' type, rank 4, and a column for each key");
+        return error_set(op->err,
+                         "its attention_bias must have its queries' type, rank 4, and a column for each key");
     Size columns = bias->shape.dims[3], heads = size_mul(dims[AXIS_HEAD], dims[AXIS_HEAD_IN_GROUP]);
     TRY(op_require_broadcast(op, bias, &(SymShape){4, {dims[AXIS_BATCH], heads, dims[AXIS_QUERY], columns}}));
 
@@ -193,7 +202,8 @@ static const TeExpr *is_key_seen(Op *op, const CacheLengths *lengths) {
     int64_t window = op_int(op, "local_window_size", -1);
     if (window < 0)
         return is_seen;
-    return both(op, is_seen, expr_binary(op, key, TE_GT, op_affine(op, position, 1, -MIN(window, SHAPE_MAX_ELEMENTS))));
+    return both(op, is_seen,
+                expr_binary(op, key, TE_GT, op_affine(op, position, 1, -MIN(window, SHAPE_MAX_ELEMENTS))));
 }
 
 static tn_status adjust_scores(Op *op, const CacheLengths *lengths, Node **scores) {
@@ -207,26 +217,29 @@ static tn_status adjust_scores(Op *op, const CacheLengths *lengths, Node **score
         TRY(add_bias(op, &(*scores)->shape, lengths, &score));
 
     op->graph->label = "where";
-    *scores = op_map(op, &(*scores)->shape,
-                     te_select(op->arena, is_key_seen(op, lengths), score, te_number(op->arena, score->type, -INFINITY)));
+    *scores = op_map(
+        op, &(*scores)->shape,
+        te_select(op->arena, is_key_seen(op, lengths), score, te_number(op->arena, score->type, -INFINITY)));
     return TN_OK;
 }
 
-/* A sink is the score of one more key, whose value is zero. smooth_softmax is a sink of 0. */
+/* A sink is the score of one more key, whose value is zero. smooth_softmax is a sink of 0. No term is
+ * above 1 and their total is at least 1, which is what the passes assume of a softmax. */
 static tn_status normalise(Op *op, Node *scores, Node **weights) {
     Node *sink = op_input(op, HEAD_SINK);
     const Size *dims = scores->shape.dims;
     if (op_int(op, "smooth_softmax", 0) != 1 && !sink)
         return plain_build(op, &(PlainNode){"Softmax", PLAIN_INPUTS(scores)}, weights);
 
-    TRY(compose_require_shape(op, HEAD_SINK, &(SymShape){1, {size_mul(dims[AXIS_HEAD], dims[AXIS_HEAD_IN_GROUP])}}));
+    TRY(compose_require_shape(op, HEAD_SINK,
+                              &(SymShape){1, {size_mul(dims[AXIS_HEAD], dims[AXIS_HEAD_IN_GROUP])}}));
     SymShape spread = {4, {dims[AXIS_HEAD], dims[AXIS_HEAD_IN_GROUP], size_of(1), size_of(1)}};
     sink = sink ? graph_reshape(op->graph, op_cast(op, sink, scores->type), &spread)
                 : compose_zeros(op, scores->type, &(SymShape){0});
 
     op->graph->label = "softmax";
     Node *peak = op_combine(op, op_reduce(op, scores, TE_MAX, 1U << AXIS_KEY), TE_MAX, sink);
-    Node *powers = formula_apply(op, TE_EXP, op_combine(op, scores, TE_SUB, peak));
+    Node *powers = softmax_exponentials(op, op_combine(op, scores, TE_SUB, peak));
     Node *lost = formula_apply(op, TE_EXP, formula_apply(op, TE_NEG, op_combine(op, peak, TE_SUB, sink)));
     Node *total = op_combine(op, op_reduce(op, powers, TE_ADD, 1U << AXIS_KEY), TE_ADD, lost);
     *weights = op_combine(op, powers, TE_MUL, formula_map(op, formula_reciprocal, total));
@@ -257,13 +270,13 @@ static tn_status build_group_query(Op *op) {
     TRY(extend_cache(op, &lengths, PAST_VALUE, &parts[VALUE]));
 
     Size key_heads = parts[KEY]->shape.dims[1];
-    TRY(heads_scores(op, group_heads(op, parts[QUERY], key_heads), group_heads(op, parts[KEY], key_heads), &scores));
+    TRY(heads_scores(op, group_heads(op, parts[QUERY], key_heads), group_heads(op, parts[KEY], key_heads),
+                     &scores));
     TRY(adjust_scores(op, &lengths, &scores));
     TRY(normalise(op, scores, &weights));
     TRY(plain_binary(op, "MatMul", weights, group_heads(op, parts[VALUE], key_heads), &y));
 
-    y = heads_join(op, graph_reshape(op->graph, y, &parts[QUERY]->shape));
-    plain_set_outputs(op, (Node *[]){y, parts[KEY], parts[VALUE]}, 3);
+    plain_set_outputs(op, (Node *[]){heads_join(op, y), parts[KEY], parts[VALUE]}, 3);
     return TN_OK;
 }
 
@@ -284,7 +297,7 @@ static tn_status spread_positions(Op *op, const SymShape *shape, Node **ids) {
 static tn_status build_rotary_embedding(Op *op) {
     Node *x = op->inputs[0], *ids = op->inputs[1], *cosines = op->inputs[2];
     int rank = x->shape.rank;
-    op_float(op, "scale", 1); /* ONNX Runtime ignores it */
+    op_float(op, "scale", 1);            /* ONNX Runtime ignores it */
     op_int(op, "is_packed_batching", 0); /* only permits a sequence that is longer than the tables */
     if (rank != 3 && rank != 4)
         return error_set(op->err, "its input must have rank 3 or 4");
@@ -293,8 +306,7 @@ static tn_status build_rotary_embedding(Op *op) {
     int64_t heads = op_int(op, "num_heads", 0), hidden = 0, pairs = 0;
     TRY(op_fixed(op, te_row_length(&x->shape), &hidden));
     TRY(op_fixed(op, te_row_length(&cosines->shape), &pairs));
-    PlainNode node = {"RotaryEmbedding",
-                      PLAIN_INPUTS(x, cosines, op->inputs[3], ids),
+    PlainNode node = {"RotaryEmbedding", PLAIN_INPUTS(x, cosines, op->inputs[3], ids),
                       .attributes = {PLAIN_INT("num_heads", heads ? heads : hidden / MAX(2 * pairs, 1))},
                       .inherits = true};
     return plain_build(op, &node, op->outputs);

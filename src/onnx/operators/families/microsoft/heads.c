@@ -7,16 +7,19 @@
 
 tn_status heads_split(Op *op, Node *x, const char *attribute, Node **result) {
     if (x->shape.rank != 3)
-        return error_set(op->err, "its queries, keys and values must have the shape [batch, sequence, hidden]");
+        return error_set(op->err,
+                         "its queries, keys and values must have the shape [batch, sequence, hidden]");
     TRY(attention_split_heads(op, x, attribute, &x));
     *result = plain_move_axis(op, x, 2, 1);
     return TN_OK;
 }
 
 Node *heads_join(Op *op, Node *x) {
-    const Size *dims = x->shape.dims;
-    return graph_reshape(op->graph, plain_move_axis(op, x, 1, 2),
-                         &(SymShape){3, {dims[0], dims[2], size_mul(dims[1], dims[3])}});
+    x = plain_move_axis(op, x, x->shape.rank - 2, 1);
+    SymShape joined = {3, {x->shape.dims[0], x->shape.dims[1], size_of(1)}};
+    for (int d = 2; d < x->shape.rank; d++)
+        joined.dims[2] = size_mul(joined.dims[2], x->shape.dims[d]);
+    return graph_reshape(op->graph, x, &joined);
 }
 
 tn_status heads_scores(Op *op, Node *query, Node *key, Node **scores) {

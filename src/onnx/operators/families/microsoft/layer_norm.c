@@ -9,7 +9,8 @@ static const float FUSED_EPSILON = 1e-12F;
 
 static tn_status build_simplified(Op *op) {
     Node *x = op->inputs[0];
-    TRY(plain_build(op, &(PlainNode){"RMSNormalization", op->inputs, .input_count = 2, .inherits = true}, op->outputs));
+    TRY(plain_build(op, &(PlainNode){"RMSNormalization", op->inputs, .input_count = 2, .inherits = true},
+                    op->outputs));
     op_set_output(op, 0, op->outputs[0], op->given_inputs[1]->type);
     if (!compose_has_output(op, 1))
         return TN_OK;
@@ -17,7 +18,8 @@ static tn_status build_simplified(Op *op) {
     int axis = 0;
     TRY(op_axis(op, op_int(op, "axis", -1), x->shape.rank, &axis));
     Node *square = op_mean(op, formula_map(op, formula_square, x), ~0U << axis);
-    Node *root = formula_apply(op, TE_SQRT, op_combine_number(op, square, TE_ADD, op_float(op, "epsilon", 1e-5F)));
+    Node *root =
+        formula_apply(op, TE_SQRT, op_combine_number(op, square, TE_ADD, op_float(op, "epsilon", 1e-5F)));
     op_set_output(op, 1, formula_map(op, formula_reciprocal, root), DTYPE_F32);
     return TN_OK;
 }
@@ -33,9 +35,10 @@ static tn_status add_residual(Op *op, Node *bias, Node **sum) {
 /* `beta` may be null. */
 static tn_status normalise(Op *op, const char *type, Node *x, Node *gamma, Node *beta, Node **result) {
     float epsilon = op_float(op, "epsilon", FUSED_EPSILON);
-    return plain_build(
-        op, &(PlainNode){type, (Node *[]){x, gamma, beta}, .input_count = beta ? 3 : 2, .attributes = {PLAIN_FLOAT("epsilon", epsilon)}},
-        result);
+    return plain_build(op,
+                       &(PlainNode){type, (Node *[]){x, gamma, beta}, .input_count = beta ? 3 : 2,
+                                    .attributes = {PLAIN_FLOAT("epsilon", epsilon)}},
+                       result);
 }
 
 /* Outputs 1 and 2 are statistics for training, which ONNX Runtime does not compute on a CPU either. */

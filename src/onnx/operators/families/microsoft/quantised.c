@@ -29,9 +29,9 @@ static tn_status dequantise(Op *op, int first, Node **result) {
 static tn_status quantise(Op *op, Node *x, int scale, const Node *like) {
     TRY(require_single_scale(op, scale));
     Node *zero = op_input(op, scale + 1);
-    PlainNode node = {"QuantizeLinear",
-                      PLAIN_INPUTS(x, op->inputs[scale], zero),
-                      .attributes = {PLAIN_INT("output_dtype", dtype_info((zero ? zero : like)->type)->onnx_code)}};
+    PlainNode node = {
+        "QuantizeLinear", PLAIN_INPUTS(x, op->inputs[scale], zero),
+        .attributes = {PLAIN_INT("output_dtype", dtype_info((zero ? zero : like)->type)->onnx_code)}};
     return plain_build(op, &node, op->outputs);
 }
 
@@ -63,7 +63,8 @@ static const char *plain_type(const Op *op) {
 static tn_status build_unary(Op *op) {
     Node *x = NULL;
     TRY(dequantise(op, 0, &x));
-    PlainNode node = {plain_type(op), PLAIN_INPUTS(x), .attributes = {PLAIN_INT("axis", op_int(op, "axis", -1))}, .inherits = true,
+    PlainNode node = {plain_type(op), PLAIN_INPUTS(x),
+                      .attributes = {PLAIN_INT("axis", op_int(op, "axis", -1))}, .inherits = true,
                       .opset = op_int(op, "opset", 13) < 13 ? 12 : 13};
     TRY(build_in_layout(op, node, op_int(op, "channels_last", 0), &x));
     return quantise(op, x, TENSOR_INPUTS, op->inputs[0]);
@@ -110,7 +111,8 @@ static tn_status build_conv(Op *op) {
 }
 
 static tn_status build_max_pool(Op *op) {
-    return build_in_layout(op, (PlainNode){"MaxPool", op->inputs, .input_count = 1, .inherits = true}, true, op->outputs);
+    return build_in_layout(op, (PlainNode){"MaxPool", op->inputs, .input_count = 1, .inherits = true}, true,
+                           op->outputs);
 }
 
 static tn_status multiply_integers(Op *op, ScaledMatrix a, ScaledMatrix b, Node **sum) {
@@ -142,8 +144,10 @@ static tn_status build_integer_to_float(Op *op) {
 
 static tn_status build_dynamic_matmul(Op *op) {
     Node *a[TENSOR_INPUTS];
-    TRY(plain_build(op, &(PlainNode){"DynamicQuantizeLinear", op->inputs, .input_count = 1, .output_count = TENSOR_INPUTS},
-                    a));
+    TRY(plain_build(
+        op,
+        &(PlainNode){"DynamicQuantizeLinear", op->inputs, .input_count = 1, .output_count = TENSOR_INPUTS},
+        a));
     TRY(microsoft_scaled_product(op, (ScaledMatrix){a[0], a[1], a[2]},
                                  (ScaledMatrix){op->inputs[1], op->inputs[2], op_input(op, 3)}, op->outputs));
     return plain_add(op, op_input(op, 4), op->outputs);
