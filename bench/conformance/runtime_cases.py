@@ -39,7 +39,9 @@ def floats(shape: str, spread: float = 1, mean: float = 0) -> Operand:
 
 
 def integers(shape: str, low: int, end: int | str, dtype: type = np.int32) -> Operand:
-    return Operand(shape, dtype, lambda random, dims, at: random.integers(low, int(at.get(str(end), end)), dims))
+    return Operand(
+        shape, dtype, lambda random, dims, at: random.integers(low, int(at.get(str(end), end)), dims)
+    )
 
 
 def quantised(shape: str, dtype: type) -> Operand:
@@ -91,7 +93,14 @@ def fused() -> Iterator[Case]:
     conv: list[Operand | None] = [floats("B 4 S 5"), weights("6 2 3 3"), weights("6")]
     window = {"group": 2, "pads": [1, 1, 1, 1]}
     yield Case("FusedConv", conv[:2], window | {"activation": "Relu", "strides": [2, 1]})
-    lists = {"Relu": [], "Tanh": [], "Sigmoid": [], "LeakyRelu": [0.2], "Clip": [-0.5, 1.0], "HardSigmoid": [0.3, 0.4]}
+    lists = {
+        "Relu": [],
+        "Tanh": [],
+        "Sigmoid": [],
+        "LeakyRelu": [0.2],
+        "Clip": [-0.5, 1.0],
+        "HardSigmoid": [0.3, 0.4],
+    }
     for name, values in lists.items():
         activation = {"activation": name} | ({"activation_params": values} if values else {})
         yield Case("FusedConv", [*conv, floats("B 6 S 5")], window | activation)
@@ -99,7 +108,9 @@ def fused() -> Iterator[Case]:
     named = dict.fromkeys(["Relu", "Tanh", "Sigmoid", "Softplus", "Softsign"], "")
     named |= dict.fromkeys(["LeakyRelu", "Elu", "ThresholdedRelu"], "alpha")
     for name, parameters in (named | {"HardSigmoid": "alpha beta", "Selu": "alpha gamma"}).items():
-        own = {f"activation_{word}": value for word, value in zip(parameters.split(), (0.3, 0.6), strict=False)}
+        own = {
+            f"activation_{word}": value for word, value in zip(parameters.split(), (0.3, 0.6), strict=False)
+        }
         product = {"activation": name, "transB": 1, "alpha": 0.7, "beta": 1.5}
         yield Case("FusedGemm", [floats("B 6"), weights("5 6"), weights("5")], product | own)
     yield Case("FusedGemm", [floats("6 B"), weights("6 5")], {"activation": "Relu", "transA": 1})
@@ -109,7 +120,13 @@ def layer_norms() -> Iterator[Case]:
     x, row = floats("B S 8", mean=1), weights("8")
     yield Case("LayerNormalization", [x, row, row], {"epsilon": 0.1}, "ymd", "")
     yield Case("SimplifiedLayerNormalization", [floats("B S 8", 1e-3), row], {}, "y", "")
-    yield Case("SimplifiedLayerNormalization", [floats("B 3 8"), weights("3 8")], {"axis": 1, "epsilon": 0.1, "stash_type": 1}, "y", "")
+    yield Case(
+        "SimplifiedLayerNormalization",
+        [floats("B 3 8"), weights("3 8")],
+        {"axis": 1, "epsilon": 0.1, "stash_type": 1},
+        "y",
+        "",
+    )
     yield Case("SimplifiedLayerNormalization", [x, row], {}, "yd", "")
     for kind, rest in ("SkipLayerNormalization", [row, row]), ("SkipSimplifiedLayerNormalization", [row]):
         yield Case(kind, [floats("B S 8", 1e-4), floats("B S 8", 1e-4), row])
@@ -126,7 +143,12 @@ def layer_norms() -> Iterator[Case]:
         yield Case("EmbedLayerNormalization", [*full, integers(shape, 0, 20)], {}, "ym")
     for dtype in np.uint8, np.int8:
         parts = [constant(quantised(shape, dtype)) for shape in ("11 8", "20 8", "2 8", "8", "8")]
-        yield Case("QEmbedLayerNormalization", [ids, segments, *parts, mask, *[scale(0.01)] * 5, *[zero(dtype)] * 5], {}, "ym")
+        yield Case(
+            "QEmbedLayerNormalization",
+            [ids, segments, *parts, mask, *[scale(0.01)] * 5, *[zero(dtype)] * 5],
+            {},
+            "ym",
+        )
 
 
 def attention() -> Iterator[Case]:
@@ -136,28 +158,48 @@ def attention() -> Iterator[Case]:
     past = floats("2 B 2 P 4")
     yield Case("Attention", layer, heads)
     yield Case("Attention", layer, heads | {"scale": 0.9, "unidirectional": 1}, "yp")
-    yield Case("Attention", [layer[0], weights("6 22"), weights("22")], heads | {"qkv_hidden_sizes": [8, 8, 6]})
+    yield Case(
+        "Attention", [layer[0], weights("6 22"), weights("22")], heads | {"qkv_hidden_sizes": [8, 8, 6]}
+    )
     yield Case("Attention", [*layer, integers("B", 1, "T"), past], heads, "yp")
-    for mask, causal in itertools.product([integers("B", 0, "T"), integers("B T", 0, 2), integers("B S T", 0, 2)], (0, 1)):
+    for mask, causal in itertools.product(
+        [integers("B", 0, "T"), integers("B T", 0, 2), integers("B S T", 0, 2)], (0, 1)
+    ):
         yield Case("Attention", [*layer, mask, past], mild | {"unidirectional": causal}, "yp")
-    left_padded = Operand("B S", np.int32, lambda _, dims, at: np.broadcast_to(np.arange(at["S"]) >= at["S"] // 2, dims))
+    left_padded = Operand(
+        "B S", np.int32, lambda _, dims, at: np.broadcast_to(np.arange(at["S"]) >= at["S"] // 2, dims)
+    )
     yield Case("Attention", [floats("B S 6", 4), *layer[1:], left_padded], heads)
     yield Case("Attention", [floats("3 S 6"), *layer[1:], integers("6", 0, "S")], mild)
     for bias in "B 2 S S", "1 2 S S", "B 1 S S":
         yield Case("Attention", [*layer, integers("B S", 0, 2), None, floats(bias)], mild)
 
     for dtype, columns in itertools.product((np.int8, np.uint8), ("", "24")):
-        product = [quantised("B S 6", np.uint8), small_weights("6 24", dtype), weights("24"), scale(0.02), scale(0.005, columns)]
-        yield Case("QAttention", [*product, integers("B S", 0, 2), zero(np.uint8), zero(dtype, columns)], mild)
-    yield Case("QAttention", [*product, None, None, None, past], heads | {"unidirectional": 1, "scale": 0.1}, "yp")
+        product = [
+            quantised("B S 6", np.uint8),
+            small_weights("6 24", dtype),
+            weights("24"),
+            scale(0.02),
+            scale(0.005, columns),
+        ]
+        yield Case(
+            "QAttention", [*product, integers("B S", 0, 2), zero(np.uint8), zero(dtype, columns)], mild
+        )
+    yield Case(
+        "QAttention", [*product, None, None, None, past], heads | {"unidirectional": 1, "scale": 0.1}, "yp"
+    )
 
     q, cache = floats("B S 8"), floats("B 2 P 4")
-    yield Case("MultiHeadAttention", [q, floats("B P 8"), floats("B P 6"), weights("22")], heads | {"scale": 0.9})
+    yield Case(
+        "MultiHeadAttention", [q, floats("B P 8"), floats("B P 6"), weights("22")], heads | {"scale": 0.9}
+    )
     yield Case("MultiHeadAttention", [q, cache, cache, weights("24")], heads)
     yield Case("MultiHeadAttention", [q, q, q], heads | {"unidirectional": 1}, "ykv")
     yield Case("MultiHeadAttention", [q, floats("B T 8"), floats("B T 8")], heads | {"unidirectional": 1})
     yield Case("MultiHeadAttention", [q, q, q, None, integers("B S", 0, 2), floats("1 2 S S")], mild, "ykvs")
-    for mask, causal in itertools.product([integers("B", 0, "T"), integers("B T", 0, 2), integers("B S T", 0, 2)], (0, 1)):
+    for mask, causal in itertools.product(
+        [integers("B", 0, "T"), integers("B T", 0, 2), integers("B S T", 0, 2)], (0, 1)
+    ):
         inputs: list[Operand | None] = [q, q, q, weights("24"), mask, floats("B 1 S T"), cache, cache]
         yield Case("MultiHeadAttention", inputs, mild | {"unidirectional": causal}, "ykv")
 
@@ -171,7 +213,11 @@ def decoders() -> Iterator[Case]:
     tables = [weights("32 8"), weights("32 8")]
     for ids, interleaved in itertools.product(("B S", "1"), (0, 1)):
         for shape in "B S 32", "B 2 S 16":
-            yield Case("RotaryEmbedding", [floats(shape), integers(ids, 0, 20, np.int64), *tables], {"interleaved": interleaved})
+            yield Case(
+                "RotaryEmbedding",
+                [floats(shape), integers(ids, 0, 20, np.int64), *tables],
+                {"interleaved": interleaved},
+            )
     partial = {"num_heads": 2, "rotary_embedding_dim": 16, "scale": 2.0}
     yield Case("RotaryEmbedding", [floats("B S 40"), integers("B S", 0, 32, np.int64), *tables], partial)
 
@@ -182,28 +228,58 @@ def decoders() -> Iterator[Case]:
     heads = {"num_heads": 4, "kv_num_heads": 2}
     new: list[Operand | None] = [floats("B S 64"), floats("B S 32"), floats("B S 32")]
     grown = [floats("B 2 P 16"), floats("B 2 P 16"), *lengths("T", "T")]
-    options: list[dict[str, Any]] = [{}, {"scale": 0.1, "softcap": 1.5}, {"local_window_size": 3}, {"smooth_softmax": 1}, {"causal": 0}]
+    options: list[dict[str, Any]] = [
+        {},
+        {"scale": 0.1, "softcap": 1.5},
+        {"local_window_size": 3},
+        {"smooth_softmax": 1},
+        {"causal": 0},
+    ]
     for own in options:
         yield Case("GroupQueryAttention", [*new, None, None, *lengths("S", "S")], heads | own, "ykv")
         yield unbatched(Case("GroupQueryAttention", [*new, *grown], heads | own, "ykv"))
 
     rotary = heads | {"do_rotary": 1}
     positions = integers("B S", 0, 20, np.int64)
-    yield unbatched(Case("GroupQueryAttention", [floats("B S 128"), None, None, *grown, *tables], rotary, "ykv"))
-    yield unbatched(Case("GroupQueryAttention", [*new, *grown, *tables, positions], rotary | {"rotary_interleaved": 1}, "ykv"))
-    yield Case("GroupQueryAttention", [*new, None, None, *lengths("S", "S"), *tables, positions], rotary, "ykv")
+    yield unbatched(
+        Case("GroupQueryAttention", [floats("B S 128"), None, None, *grown, *tables], rotary, "ykv")
+    )
+    yield unbatched(
+        Case(
+            "GroupQueryAttention",
+            [*new, *grown, *tables, positions],
+            rotary | {"rotary_interleaved": 1},
+            "ykv",
+        )
+    )
+    yield Case(
+        "GroupQueryAttention", [*new, None, None, *lengths("S", "S"), *tables, positions], rotary, "ykv"
+    )
     for bias in "B 4 S T", "1 1 S T":
         rest = [None, None, None, floats(bias), weights("4")]
         yield unbatched(Case("GroupQueryAttention", [*new, *grown, *rest], heads | {"softcap": 2.0}, "ykv"))
 
-    # A padded prompt; a step of sequences of unequal length; and a cache of fixed size, with NaN where unused.
+    # A padded prompt, a step of unequal sequences, and a cache of fixed size with NaN where it is unused.
     total = replace(floats("S"), gives_length=True)
-    yield Case("GroupQueryAttention", [*new, None, None, integers("B", 0, "S"), total, *tables], rotary, "ykv")
+    yield Case(
+        "GroupQueryAttention", [*new, None, None, integers("B", 0, "S"), total, *tables], rotary, "ykv"
+    )
     step: list[Operand | None] = [floats("B 1 64"), floats("B 1 32"), floats("B 1 32")]
     ragged = [floats("B 2 6 16"), floats("B 2 6 16"), integers("B", 0, 7), replace(total, shape="7")]
     yield Case("GroupQueryAttention", [*step, *ragged, *tables], rotary | {"local_window_size": 2}, "ykv")
-    spare = Operand("B 2 24 16", np.float32, lambda random, dims, at: np.where(np.arange(24)[:, None] < at["P"], random.normal(size=dims), np.nan))
-    yield unbatched(Case("GroupQueryAttention", [*new, spare, spare, *lengths("T", "T"), None, None, None, floats("B 1 S T")], heads, "ykv"))
+    spare = Operand(
+        "B 2 24 16",
+        np.float32,
+        lambda random, dims, at: np.where(np.arange(24)[:, None] < at["P"], random.normal(size=dims), np.nan),
+    )
+    yield unbatched(
+        Case(
+            "GroupQueryAttention",
+            [*new, spare, spare, *lengths("T", "T"), None, None, None, floats("B 1 S T")],
+            heads,
+            "ykv",
+        )
+    )
 
 
 def products() -> Iterator[Case]:
@@ -216,7 +292,10 @@ def products() -> Iterator[Case]:
         yield Case("QGemm", gemm, {"alpha": 0.5})
         yield Case("QGemm", [*gemm, scale(0.05), zero(np.uint8)])
     yield Case("DynamicQuantizeMatMul", [floats("B S 6"), small_weights("6 5"), scale(0.01)])
-    yield Case("MatMulIntegerToFloat", [quantised("B S 6", np.int8), integers("B 6 P", -64, 64, np.int8), scale(0.1), scale(0.1)])
+    yield Case(
+        "MatMulIntegerToFloat",
+        [quantised("B S 6", np.int8), integers("B 6 P", -64, 64, np.int8), scale(0.1), scale(0.1)],
+    )
     turned = [*tensor("6 B", np.int8), small_weights("5 6"), scale(0.01, "5"), zero(np.int8, "5"), None]
     yield Case("QGemm", [*turned, scale(0.05), zero(np.int8)], {"transA": 1, "transB": 1})
 
@@ -225,7 +304,9 @@ def linear() -> Iterator[Case]:
     for dtype in np.uint8, np.int8, np.uint16, np.int16:
         for shape, axis in ("", {}), ("6", {"axis": 2}):
             yield Case("QuantizeLinear", [floats("B S 6", 3), scale(0.02, shape), zero(dtype, shape)], axis)
-            yield Case("DequantizeLinear", [quantised("B S 6", dtype), scale(0.02, shape), zero(dtype, shape)], axis)
+            yield Case(
+                "DequantizeLinear", [quantised("B S 6", dtype), scale(0.02, shape), zero(dtype, shape)], axis
+            )
     yield Case("DequantizeLinear", [integers("B 6", -99999, 99999), scale(0.02)])
 
     for dtype in np.uint8, np.int8:
@@ -237,9 +318,14 @@ def linear() -> Iterator[Case]:
         yield Case("QLinearLeakyRelu", [*x, *y], {"alpha": 0.2})
         yield Case("QLinearConcat", [*y, *x, *tensor("B P 6", dtype)], {"axis": -2})
         yield Case("QLinearWhere", [integers("B S 6", 0, 2, np.bool_), *x, *x, *y])
-        unit = [Operand("", np.float32, lambda *_: 1 / 256, True), Operand("", dtype, lambda *_, t=dtype: np.iinfo(t).min, True)]
+        unit = [
+            Operand("", np.float32, lambda *_: 1 / 256, True),
+            Operand("", dtype, lambda *_, t=dtype: np.iinfo(t).min, True),
+        ]
         for opset, axis_number in (13, -1), (13, 1), (11, 1):
-            yield Case("QLinearSoftmax", [*tensor("B 3 6", dtype), *unit], {"opset": opset, "axis": axis_number})
+            yield Case(
+                "QLinearSoftmax", [*tensor("B 3 6", dtype), *unit], {"opset": opset, "axis": axis_number}
+            )
 
         window = {"kernel_shape": [3, 2], "pads": [1, 0, 1, 1], "strides": [2, 2]}
         yield Case("NhwcMaxPool", [quantised("B S 5 4", dtype)], window | {"ceil_mode": 1})
@@ -247,9 +333,15 @@ def linear() -> Iterator[Case]:
             image, layout = tensor(shape, dtype), {"channels_last": last}
             yield Case("QLinearGlobalAveragePool", [*image, *y], layout)
             for counts in 0, 1:
-                yield Case("QLinearAveragePool", [*image, *y], window | layout | {"count_include_pad": counts})
+                yield Case(
+                    "QLinearAveragePool", [*image, *y], window | layout | {"count_include_pad": counts}
+                )
             taps = [small_weights("6 2 3 2"), scale(0.01, "6"), constant(integers("", 0, 1, np.int8))]
-            yield Case("QLinearConv", [*image, *taps, *y, constant(integers("6", -999, 999))], window | layout | {"group": 2})
+            yield Case(
+                "QLinearConv",
+                [*image, *taps, *y, constant(integers("6", -999, 999))],
+                window | layout | {"group": 2},
+            )
 
 
 FAMILIES = [fused, layer_norms, attention, decoders, products, linear]

@@ -36,7 +36,12 @@ def draw(name: str, operand: Operand, sizes: Sizes) -> Array:
 
 
 def operands(cases: Cases) -> dict[str, Operand]:
-    return {f"{name}_{i}": operand for name, case in cases.items() for i, operand in enumerate(case.inputs) if operand}
+    return {
+        f"{name}_{i}": operand
+        for name, case in cases.items()
+        for i, operand in enumerate(case.inputs)
+        if operand
+    }
 
 
 def nodes_of(name: str, case: Case) -> list[onnx.NodeProto]:
@@ -45,7 +50,9 @@ def nodes_of(name: str, case: Case) -> list[onnx.NodeProto]:
     for i, operand in enumerate(case.inputs):
         if operand and operand.gives_length:
             nodes.append(helper.make_node("Size", [inputs[i]], [f"{inputs[i]}_size"]))
-            nodes.append(helper.make_node("Cast", nodes[-1].output, [f"{inputs[i]}_i32"], to=TensorProto.INT32))
+            nodes.append(
+                helper.make_node("Cast", nodes[-1].output, [f"{inputs[i]}_i32"], to=TensorProto.INT32)
+            )
             inputs[i] = nodes[-1].output[0]
     outputs = ["" if letter == "_" else f"{name}_{letter}" for letter in case.outputs]
     return [*nodes, helper.make_node(case.kind, inputs, outputs, name, domain=case.domain, **case.attributes)]
@@ -59,15 +66,25 @@ def make_model(cases: Cases, sizes: Sizes) -> onnx.ModelProto:
             graph.initializer.append(numpy_helper.from_array(draw(name, operand, sizes), name))
         else:
             shape = [int(word) if word.isdigit() else sizes.get(word, word) for word in operand.shape.split()]
-            graph.input.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(operand.dtype)), shape))
+            graph.input.append(
+                helper.make_tensor_value_info(
+                    name, helper.np_dtype_to_tensor_dtype(np.dtype(operand.dtype)), shape
+                )
+            )
     for name, case in cases.items():
-        graph.output.extend(onnx.ValueInfoProto(name=f"{name}_{letter}") for letter in case.outputs.replace("_", ""))
+        graph.output.extend(
+            onnx.ValueInfoProto(name=f"{name}_{letter}") for letter in case.outputs.replace("_", "")
+        )
     opsets = [helper.make_opsetid("", OPSET), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
 def feed_of(cases: Cases, sizes: Sizes) -> dict[str, Array]:
-    return {name: draw(name, operand, sizes) for name, operand in operands(cases).items() if not operand.is_constant}
+    return {
+        name: draw(name, operand, sizes)
+        for name, operand in operands(cases).items()
+        if not operand.is_constant
+    }
 
 
 def reference(name: str, case: Case, sizes: Sizes) -> dict[str, Array]:
@@ -113,12 +130,19 @@ def find_faults(options: argparse.Namespace, cases: Cases, is_open: bool) -> lis
 def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/run runtime_operators", description=__doc__)
     add = parser.add_argument
-    add("--match", default="", metavar="REGEX", help="only the cases with such a name, as attention3_Attention")
+    add(
+        "--match",
+        default="",
+        metavar="REGEX",
+        help="only the cases with such a name, as attention3_Attention",
+    )
     add("--target", default="native", help="as for apply-best (%(default)s)")
     add("--build", type=Path, default=ROOT / "build", help="where the programs are")
     options = parser.parse_args()
 
-    named = [(f"{family.__name__}{i}_{case.kind}", case) for family in FAMILIES for i, case in enumerate(family())]
+    named = [
+        (f"{family.__name__}{i}_{case.kind}", case) for family in FAMILIES for i, case in enumerate(family())
+    ]
     chosen = [(name, case) for name, case in named if re.search(options.match, name)]
     count = 0
     for start in range(0, len(chosen), CASES_A_MODEL):

@@ -1,6 +1,5 @@
 #include "onnx/operators/families/microsoft/plain.h"
 
-#include "onnx/format/catalog.h"
 #include "onnx/operators/families/table.h"
 
 /* For messages: the name under which the file gives this value to `op`. */
@@ -34,7 +33,7 @@ static Onnx__Node describe(const Op *op, const PlainNode *node) {
 
 tn_status plain_build(Op *op, const PlainNode *node, Node *results[]) {
     OnnxFile file = *op->file;
-    file.opset = node->opset ? node->opset : ONNX_NEWEST_OPSET;
+    file.opset = node->opset ? node->opset : PLAIN_OPSET;
     Onnx__Node proto = describe(op, node);
     Op part = op_start(op->graph, &file, &proto, op->err);
     for (int i = 0; i < node->input_count; i++)

@@ -7,7 +7,7 @@
 
 #define MICROSOFT "com.microsoft"
 
-enum { MAX_PLAIN_ATTRIBUTES = 3 };
+enum { MAX_PLAIN_ATTRIBUTES = 3, PLAIN_OPSET = 24 };
 
 /* A node of a standard operator. */
 typedef struct {
@@ -16,7 +16,7 @@ typedef struct {
     int input_count;
     Onnx__Attribute attributes[MAX_PLAIN_ATTRIBUTES]; /* those without a name are ignored */
     bool inherits;    /* it also reads the attributes of the node that it is a part of, after its own */
-    int opset;        /* 0 for the newest */
+    int opset;        /* 0 for PLAIN_OPSET, whatever the file has */
     int output_count; /* 0 for one */
 } PlainNode;
 
