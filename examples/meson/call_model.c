@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { RAMP_STEPS = 17, SHOWN_VALUES = 8, OPEN_SIZE = 32, MAX_RANK = 8 };
+enum { RAMP_STEPS = 17, SHOWN_VALUES = 8, OPEN_SIZE = 32, MAX_RANK = 12 };
 
 static void *allocate(size_t bytes) {
     void *memory = malloc(bytes ? bytes : 1);

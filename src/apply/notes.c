@@ -8,8 +8,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-G_STATIC_ASSERT((int)TUNED_INSPECTOR_MAX_RANK == (int)SHAPE_MAX_RANK);
-
 /* A size as a tuned_result_note has it. */
 static int64_t noted_size(SizeProgram *sizes, Size size) {
     return size_is_fixed(size) ? size_value(size) : -1 - size_program_add(sizes, size);
@@ -39,7 +37,8 @@ static void define_calls(Arena *arena, GString *out, SizeProgram *sizes, const M
         int tensors[TE_MAX_TENSORS], first = count;
         for (int a = 0, arguments = te_arguments(task->program, tensors); a < arguments; a++) {
             const Buffer *buffer = &model->graph.buffers[call->buffers[a]];
-            if (!task->program->tensors[tensors[a]].is_output || !buffer->tensor.name)
+            if (!task->program->tensors[tensors[a]].is_output || !buffer->tensor.name ||
+                buffer->tensor.shape.rank > TUNED_INSPECTOR_MAX_RANK)
                 continue;
             define_result(arena, results, sizes, a, buffer);
             count++;

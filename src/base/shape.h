@@ -4,7 +4,7 @@
 #include "base/arena.h"
 #include "base/dtype.h"
 
-enum { SHAPE_MAX_RANK = 8 };
+enum { SHAPE_MAX_RANK = 12 };
 /* Far above any real tensor, and far enough below 2^63 that byte offsets cannot overflow. */
 #define SHAPE_MAX_ELEMENTS (INT64_C(1) << 34)
 

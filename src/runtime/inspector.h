@@ -8,6 +8,7 @@
 #include "session.h"
 
 #define TUNED_SECTION_PREFIX ".tuned."
+/* A tensor of a higher rank has no tuned_result_note. */
 enum { TUNED_INSPECTOR_MAX_RANK = 8 };
 
 /* The version that libraries get, and the oldest in which all that the tools read is in the same place. */

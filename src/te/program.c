@@ -89,9 +89,11 @@ bool te_is_open(const TeTensor *tensor) {
 }
 
 const char *te_axis_name(const TeTensor *stage, int axis) {
-    static const char *const SPATIAL[SHAPE_MAX_RANK] = {"i0", "i1", "i2", "i3", "i4", "i5", "i6", "i7"};
-    static const char *const REDUCED[TE_MAX_AXES] = {"r0", "r1", "r2",  "r3",  "r4",  "r5",  "r6",  "r7",
-                                                     "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15"};
+    static const char *const SPATIAL[SHAPE_MAX_RANK] = {"i0", "i1", "i2", "i3", "i4",  "i5",
+                                                        "i6", "i7", "i8", "i9", "i10", "i11"};
+    static const char *const REDUCED[TE_MAX_AXES] = {"r0",  "r1",  "r2",  "r3",  "r4",  "r5",  "r6",  "r7",
+                                                     "r8",  "r9",  "r10", "r11", "r12", "r13", "r14", "r15",
+                                                     "r16", "r17", "r18", "r19", "r20", "r21", "r22", "r23"};
     if (stage->axis_names[axis])
         return stage->axis_names[axis];
     return axis < stage->shape.rank ? SPATIAL[axis] : REDUCED[axis - stage->shape.rank];

@@ -4,11 +4,14 @@
 #include "te/expr.h"
 
 enum {
-    TE_MAX_AXES = 16,       /* of one stage: its dimensions and its reduction axes */
+    TE_MAX_AXES = 24,       /* of one stage: its dimensions and its reduction axes */
     TE_MAX_TENSORS = 256,   /* of one program */
     TE_MAX_SYMBOLS = 32,    /* of one program's sizes */
     TE_MAX_EXPR_SIZE = 4096 /* nodes in one stage's body */
 };
+
+/* A reduction keeps its axes with length 1, and a set of axes is a uint32_t. */
+G_STATIC_ASSERT(TE_MAX_AXES >= 2 * SHAPE_MAX_RANK && TE_MAX_AXES < 32);
 
 typedef enum {
     TE_INPUT,

@@ -33,7 +33,7 @@ START_TEST(limits_hold_without_overflow) {
     /* It is empty, but its strides would still overflow. */
     ASSERT_FAILS(shape_check(&(Shape){3, {0, INT64_MAX, INT64_MAX}}, &err), "limit");
     ASSERT_FAILS(shape_check(&(Shape){2, {1, -2}}, &err), "dimension 1 is negative");
-    ASSERT_FAILS(shape_check(&(Shape){.rank = SHAPE_MAX_RANK + 1}, &err), "rank 9");
+    ASSERT_FAILS(shape_check(&(Shape){.rank = SHAPE_MAX_RANK + 1}, &err), "rank 13");
 }
 
 START_TEST(index_division_rounds_as_named) {

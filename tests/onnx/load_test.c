@@ -113,7 +113,7 @@ START_TEST(malformed_bindings_are_wrong_usage) {
                       "x=3x",
                       "x=5..4",
                       "x=1...4",
-                      "x=1x1x1x1x1x1x1x1x1",
+                      "x=1x1x1x1x1x1x1x1x1x1x1x1x1",
                       "x=99999999999999999999"};
     for (size_t i = 0; i < G_N_ELEMENTS(shapes); i++)
         ck_assert_int_eq(load(path, (Bindings){.shapes = LIST(shapes[i])}), TN_USAGE);

@@ -79,7 +79,7 @@ static const char *const REFUSED[][2] = {
     {"output a[i:8] = 1", "5:8: `a` is already defined"},
     {"input b: float[3]", "5:10: expected a type"},
     {"input b: f32[1000000, 1000000]", "5:7: the tensor has more than the limit"},
-    {"input b: f32[1, 1, 1, 1, 1, 1, 1, 1, 1]", "more dimensions than the limit of 8"},
+    {"input b: f32[1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1]", "more dimensions than the limit of 12"},
     {"const b: f32[3] = [1, 2]", "5:7: `b` has 3 elements, but 2 values"},
     {"const b: f32[1] = [a[0]]", "5:20: expected a constant of type f32"},
     {"output y[i:8] = a[i] \xE2\x88\x92 1", "5:22: unexpected character U+2212"},

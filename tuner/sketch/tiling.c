@@ -26,7 +26,7 @@ typedef struct {
 
 static void add_loop(Tiling *tiling, int axis, LoopKind kind, int64_t extent) {
     extent = MIN(extent, tiling->left[axis]);
-    if (extent <= 1 || tiling->count == SCHEDULE_MAX_LOOPS - TE_MAX_AXES)
+    if (extent <= 1 || tiling->count == SCHEDULE_MAX_LOOPS - tiling->axis_count)
         return;
     tiling->loops[tiling->count++] = (Loop){axis, kind, extent, false};
     tiling->left[axis] = ceil_div(tiling->left[axis], extent);

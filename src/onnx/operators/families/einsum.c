@@ -11,6 +11,7 @@ enum { LETTER_COUNT = 26, LABEL_COUNT = SHAPE_MAX_RANK + 2 * LETTER_COUNT };
 enum { MAX_OPERANDS = 64 };
 
 typedef uint64_t LabelSet;
+G_STATIC_ASSERT(LABEL_COUNT <= 64);
 
 typedef struct {
     Node *node;
