@@ -35,6 +35,12 @@ from bench.shared.programs import ROOT
 
 DEBIAN = Path("/usr/share/libonnx-testdata/data")
 SUITES = ["debian-node", "debian-pytorch", "current-node"]
+# Debian's cases whose results later releases of ONNX replaced with those of ONNX Runtime and PyTorch.
+SUPERSEDED = {
+    DEBIAN / "node/test_maxunpool_export_with_output_shape",
+    DEBIAN / "node/test_resize_downsample_scales_cubic_align_corners",
+    DEBIAN / "node/test_resize_downsample_scales_linear_align_corners",
+}
 HANG_SECONDS = 120
 RTOL, NARROW_RTOL, ATOL = 1e-3, 1e-2, 1e-4
 
@@ -84,7 +90,7 @@ def find_cases(suite: str, folder: Path) -> list[Path]:
     cases = sorted(path.parent for parent in parents for path in parent.glob("*/model.onnx"))
     if not cases:
         sys.exit(f"error: {suite} has no cases in {parents[0]}; Debian's are in libonnx-testdata")
-    return cases
+    return [case for case in cases if case not in SUPERSEDED]
 
 
 def call(*words: object) -> subprocess.CompletedProcess[str]:

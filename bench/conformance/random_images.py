@@ -64,7 +64,7 @@ def pool(b: Builder) -> None:
         attributes["ceil_mode"] = 1
     if kind == "AveragePool":
         attributes["count_include_pad"] = b.between(0, 1)
-        # Refused, since ONNX and ONNX Runtime disagree on it.
+        # ONNX Runtime differs from ONNX's published result, which we follow.
         require(not (attributes["count_include_pad"] and "ceil_mode" in attributes and max(dilations) > 1))
     if kind == "LpPool":
         attributes["p"] = b.between(1, 3)

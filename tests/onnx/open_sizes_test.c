@@ -41,6 +41,13 @@ static const char *const MODELS[] = {
     PICTURE "v,y = MaxPool x kernel_shape=[2,3] strides=[3,2] pads=[1,0,1,0] ceil_mode=1",
     PICTURE "y = AveragePool x kernel_shape=[3,2] strides=[2,2] pads=[1,0,1,1] ceil_mode=1",
     "opset 19;" PICTURE "y = AveragePool x kernel_shape=[3,2] dilations=[2,1] pads=[3,0,1,1]",
+    PICTURE "y = AveragePool x kernel_shape=[3,4] strides=[3,2]",
+    "opset 19;" PICTURE
+    "y = AveragePool x kernel_shape=[5,2] strides=[3,2] pads=[1,0,0,0] count_include_pad=1",
+    PICTURE "positive p 2; y,u,v = BatchNormalization x p p p p training_mode=1",
+    PICTURE
+    "floats f 4 1,1,1.5,0.7; y = Resize x _ f mode=linear coordinate_transformation_mode=align_corners",
+    "input x Nx2x1x2x1x1x2x1x1x2x1xM; t = Transpose x; y = ReduceSum t k2",
     PICTURE "floats f 4 1,1,2,3; y = Resize x _ f",
     PICTURE "floats f 4 1,1,0.5,1.5; y = Resize x _ f nearest_mode=ceil",
     PICTURE "floats f 4 1,1,2,0.5; y = Resize x _ f mode=linear",

@@ -127,7 +127,6 @@ static const Refusal REFUSALS[] = {
     {"y = Conv k row", "its window is larger"},
     {"y = MatMul m m", "the dimensions that it sums over differ"},
     {"v,y = Relu row", "its output 1, \"y\", is not supported"},
-    {"y = BatchNormalization two p p p p training_mode=1", "training is not supported"},
     {"y = Gather a i", "index 7 is out of range for length 3"},
     {"y = Reshape m one", "do not fill the shape [1]"},
     {"input x 1; s = Cast x to=7; y = Reshape m s", "its input \"s\" must be known at compile time"},

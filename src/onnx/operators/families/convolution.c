@@ -41,7 +41,7 @@ static tn_status convolve(Op *op, Node *x, const Node *w, Node **sum) {
     SlidingWindow window;
     Groups groups = {0};
     TRY(window_read(op, w, &window));
-    TRY(window_slide(op, false, &window));
+    TRY(window_slide(op, FIT_INSIDE, &window));
     TRY(convolution_groups(op, w, false, &groups));
     const char *kind = groups.count == 1 ? "" : groups.inputs == 1 ? "depthwise_" : "group_";
     op->graph->label = arena_printf(op->arena, "%sconv%dd", kind, window.rank);

@@ -81,7 +81,7 @@ static tn_status build_deform_conv(Op *op) {
     SlidingWindow window;
     Groups groups = {0};
     TRY(window_read(op, w, &window));
-    TRY(window_slide(op, false, &window));
+    TRY(window_slide(op, FIT_INSIDE, &window));
     TRY(convolution_groups(op, w, false, &groups));
     int64_t points = window_points(&window);
     TRY(deformed_columns(op, &window, points, &columns));

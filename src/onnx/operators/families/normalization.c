@@ -37,11 +37,15 @@ static tn_status stash(Op *op, Node **x, DType *type) {
     return TN_OK;
 }
 
-static bool is_training(Op *op) {
-    bool has_statistics = false;
+enum { BATCH_SCALE = 1, BATCH_BIAS, BATCH_MEAN, BATCH_VARIANCE };
+
+/* Whether a batch norm takes its statistics from the batch. Opsets 7 to 13 say so by asking for them. */
+static bool uses_batch_statistics(Op *op) {
+    bool gives_statistics = false;
     for (int i = 1; i < op->output_count; i++)
-        has_statistics |= *op->proto->output[i] != '\0';
-    return op_int(op, "training_mode", 0) || !op_int(op, "is_test", op->file->opset >= 7) || has_statistics;
+        gives_statistics |= *op->proto->output[i] != '\0';
+    bool is_training = op_int(op, "training_mode", 0), is_test = op_int(op, "is_test", op->file->opset >= 7);
+    return is_training || !is_test || (gives_statistics && op->file->opset >= 7 && op->file->opset < 14);
 }
 
 static tn_status batch_parameter(Op *op, int input, Node **result) {
@@ -60,20 +64,57 @@ static tn_status batch_parameter(Op *op, int input, Node **result) {
     return TN_OK;
 }
 
+/* Sets an output that has the type and the shape of one of the given statistics, if the node has it. */
+static void output_statistic(Op *op, int output, int input, Node *value) {
+    const Node *given = op->given_inputs[input];
+    if (output < op->output_count)
+        op_set_output(op, output, graph_reshape(op->graph, value, &given->shape), given->type);
+}
+
+static Node *running_average(Op *op, Node *running, Node *current) {
+    double momentum = op_float(op, "momentum", 0.9F);
+    return op_combine(op, op_combine_number(op, current, TE_MUL, 1 - momentum), TE_ADD,
+                      op_combine_number(op, running, TE_MUL, momentum));
+}
+
+/* Replaces the running mean and variance by the batch's, and sets the outputs after the first. */
+static tn_status take_batch_statistics(Op *op, Node **mean, Node **variance) {
+    Node *x = op->inputs[0];
+    bool is_spatial = op_int(op, "spatial", 1);
+    if (!is_spatial && op->file->opset < 7)
+        return error_set(op->err, "before opset 7, spatial=0 needs is_test=1");
+
+    uint32_t axes = is_spatial ? SPATIAL_AXES | 1 : 1;
+    Node *own_mean = op_mean(op, x, axes);
+    Node *own_variance = mean_square(op, op_combine(op, x, TE_SUB, own_mean), axes);
+    own_mean = graph_reshape(op->graph, own_mean, &(*mean)->shape);
+    own_variance = graph_reshape(op->graph, own_variance, &(*variance)->shape);
+
+    output_statistic(op, 1, BATCH_MEAN, running_average(op, *mean, own_mean));
+    output_statistic(op, 2, BATCH_VARIANCE, running_average(op, *variance, own_variance));
+    if (op->file->opset < 14) {
+        output_statistic(op, 3, BATCH_MEAN, own_mean);
+        /* ONNX calls it a variance, but this is what ONNX Runtime and PyTorch save. */
+        output_statistic(op, 4, BATCH_VARIANCE, inverse_deviation(op, own_variance));
+    }
+    *mean = own_mean;
+    *variance = own_variance;
+    return TN_OK;
+}
+
 static tn_status build_batch_norm(Op *op) {
     Node *x = op->inputs[0], *scale = NULL, *bias = NULL, *mean = NULL, *variance = NULL;
-    op_float(op, "momentum", 0); /* only matters in training */
-    if (is_training(op)) {
-        error_format(op->err, "training is not supported");
-        return error_hint(op->err, "export the model in evaluation mode");
-    }
+    op_float(op, "momentum", 0); /* only matters with the batch's statistics */
     if (x->shape.rank == 0)
         return error_set(op->err, "its input must have a batch dimension");
     op->graph->label = "batch_norm";
-    TRY(batch_parameter(op, 1, &scale));
-    TRY(batch_parameter(op, 2, &bias));
-    TRY(batch_parameter(op, 3, &mean));
-    TRY(batch_parameter(op, 4, &variance));
+    TRY(batch_parameter(op, BATCH_SCALE, &scale));
+    TRY(batch_parameter(op, BATCH_BIAS, &bias));
+    TRY(batch_parameter(op, BATCH_MEAN, &mean));
+    TRY(batch_parameter(op, BATCH_VARIANCE, &variance));
+    if (uses_batch_statistics(op))
+        TRY(take_batch_statistics(op, &mean, &variance));
+
     Node *factor = op_combine(op, scale, TE_DIV, deviation(op, variance));
     Node *centred = op_combine(op, x, TE_SUB, mean); /* first, or a large mean would cancel the bias away */
     op->outputs[0] = op_combine(op, op_combine(op, centred, TE_MUL, factor), TE_ADD, bias);

@@ -6,9 +6,9 @@
 
 static const uint32_t SPATIAL_AXES = ~3U;
 
-static tn_status read_window(Op *op, SlidingWindow *window) {
+static tn_status read_window(Op *op, WindowFit fit, SlidingWindow *window) {
     TRY(window_read(op, NULL, window));
-    return window_slide(op, op_int(op, "ceil_mode", 0) != 0, window);
+    return window_slide(op, op_int(op, "ceil_mode", 0) ? FIT_ROUND_UP : fit, window);
 }
 
 static tn_status pool(Op *op, const SlidingWindow *window, Node *x, TeOp reducer, Node **result) {
@@ -72,7 +72,9 @@ static Node *indices_of_maxima(Op *op, const SlidingWindow *window, bool is_colu
 static tn_status build_max_pool(Op *op) {
     SlidingWindow window;
     bool is_column_major = op_int(op, "storage_order", 0);
-    TRY(read_window(op, &window));
+    /* To allow for an open length that is too short would put a guard into the pools of most networks, and
+     * a maximum into every size after them. */
+    TRY(read_window(op, FIT_KNOWN_OVERHANG, &window));
     op->graph->label = arena_printf(op->arena, "maxpool%dd", window.rank);
     TRY(pool(op, &window, op->inputs[0], TE_MAX, &op->outputs[0]));
     op->graph->label = "indices";
@@ -97,11 +99,12 @@ static const TeExpr *count_inside(Op *op, const SlidingWindow *window) {
     return count;
 }
 
-/* The divisor is the same pool over ones. Even where padding counts, what ceil_mode adds to it does not. */
+/* The divisor is the same pool over ones. Even where padding counts, what ceil_mode adds to it does not,
+ * except along a dilated axis, as in ONNX's published results. */
 static tn_status build_average_pool(Op *op) {
     SlidingWindow window;
     Node *sum = NULL, *counts = NULL;
-    TRY(read_window(op, &window));
+    TRY(read_window(op, FIT_OVERHANG, &window));
     op->graph->label = arena_printf(op->arena, "avgpool%dd", window.rank);
     TRY(pool(op, &window, op->inputs[0], TE_ADD, &sum));
 
@@ -115,18 +118,15 @@ static tn_status build_average_pool(Op *op) {
             axis->before = axis->after = size_of(0);
         }
         Size reach = window_reach(axis, axis->output);
-        if (counts_padding && axis->dilation > 1 && !op_assume_at_most(op, reach, axis->input)) {
-            error_format(
-                op->err,
-                "ONNX and ONNX Runtime disagree on count_include_pad where ceil_mode takes a dilated window beyond the padding");
-            return error_hint(op->err, "export the model with larger pads in place of ceil_mode");
-        }
+        if (counts_padding && axis->dilation > 1)
+            axis->input = reach;
         is_uniform &= size_is(axis->before, 0) && size_at_most(reach, axis->input);
         shape.dims[d + 2] = axis->input;
         size *= (double)axis->kernel;
     }
 
-    if (is_uniform) {
+    /* Before opset 19, ONNX Runtime also counts what an overhanging window has beyond the padding. */
+    if (is_uniform || (counts_padding && op->file->opset < 19 && !op_int(op, "ceil_mode", 0))) {
         op->outputs[0] = op_combine_number(op, sum, TE_DIV, size);
         return TN_OK;
     }
@@ -174,7 +174,7 @@ static tn_status pool_norms(Op *op, const SlidingWindow *window) {
 
 static tn_status build_lp_pool(Op *op) {
     SlidingWindow window;
-    TRY(read_window(op, &window));
+    TRY(read_window(op, FIT_OVERHANG, &window));
     return pool_norms(op, &window);
 }
 

@@ -51,14 +51,13 @@ static tn_status set_length(Op *op, Resize *resize, int i, double scale, double 
 }
 
 /* Its length is floor(from * scale), in f32. */
-static tn_status scale_open_axis(Op *op, const Resize *resize, ResizeAxis *stretch, double scale) {
+static tn_status scale_open_axis(Op *op, ResizeAxis *stretch, double scale) {
     bool is_whole = scale == floor(scale) && scale <= MAX_RESIZED_LENGTH;
     const TeExpr *length = by_number(op, op_size_as(op, DTYPE_F32, stretch->from), TE_MUL, scale);
     stretch->scale = scale;
     stretch->to = is_whole ? size_times(stretch->from, (int64_t)scale)
                            : closed_size(op->graph, te_cast(op->arena, DTYPE_I64, length));
-    bool is_ambiguous = resize->method.mapping == MAP_ALIGN_CORNERS && !is_whole && op->file->opset < 18;
-    return size_is_valid(stretch->to) && !is_ambiguous ? TN_OK : op_fixed(op, stretch->from, &(int64_t){0});
+    return size_is_valid(stretch->to) ? TN_OK : op_fixed(op, stretch->from, &(int64_t){0});
 }
 
 static tn_status set_scale(Op *op, Resize *resize, int i, double scale) {
@@ -66,18 +65,11 @@ static tn_status set_scale(Op *op, Resize *resize, int i, double scale) {
     if (!(scale > 0))
         return error_set(op->err, "its scales must be positive");
     if (!size_is_fixed(stretch->from))
-        return scale_open_axis(op, resize, stretch, scale);
+        return scale_open_axis(op, stretch, scale);
 
-    double length = (double)(float)((double)size_value(stretch->from) * scale);
-    /* ONNX's text and its own results disagree on these two. */
-    bool is_cropped = stretch->end - stretch->start != 1;
-    bool is_fraction =
-        resize->method.mapping == MAP_ALIGN_CORNERS && length != floor(length) && op->file->opset < 18;
-    if (!is_cropped && !is_fraction)
-        return set_length(op, resize, i, scale, floor(length));
-    error_format(op->err, "%s is ambiguous with %s", MAPPINGS[resize->method.mapping],
-                 is_cropped ? "scales" : "a scale that gives a fractional length, before opset 18");
-    return error_hint(op->err, "export the model with sizes in place of scales");
+    /* A crop does not shorten the result, in ONNX Runtime and in ONNX's own evaluator. */
+    return set_length(op, resize, i, scale,
+                      floor((double)(float)((double)size_value(stretch->from) * scale)));
 }
 
 /* Reads a constant input of `count` floats. */
@@ -305,8 +297,7 @@ static tn_status build_resize(Op *op) {
 
 const Operator RESIZE_OPERATORS[] = {
     {"Resize", 1, 4, TE_TAKES_ANY, 1, .build = build_resize,
-     .needs_fixed =
-         "its scales; and the resized dimensions, if it crops, keeps the aspect ratio, or aligns corners at a fractional scale before opset 18"},
+     .needs_fixed = "its scales; and the resized dimensions, if it crops or keeps the aspect ratio"},
     {"Upsample", 1, 2, TE_TAKES_ANY, 1, .build = build_upsample, .needs_fixed = "its scales"},
     {0},
 };

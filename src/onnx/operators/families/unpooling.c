@@ -19,7 +19,7 @@ static tn_status read_blocks(Op *op, SlidingWindow *window) {
     TRY(op_require_fixed(op, &block, ~0U));
     Shape kernel = sym_shape_value(&block);
     TRY(window_read_steps(op, image.rank, image.dims, kernel.dims, window));
-    TRY(window_slide(op, false, window));
+    TRY(window_slide(op, FIT_INSIDE, window));
     for (int d = 0; d < window->rank; d++) {
         window->axes[d].input = window->axes[d].output;
         window->axes[d].output = image.dims[d];
@@ -105,14 +105,7 @@ static tn_status unpooled_shape(Op *op, const SlidingWindow *window, SymShape *s
     TRY(op_sizes(op, "output_shape", 2, &given));
     if (given.count != shape->rank)
         return error_set(op->err, "its output_shape must have %d values", shape->rank);
-    SymShape inferred = *shape;
-    TRY(op_shape_from(op, given, shape));
-    if (op->file->opset >= 22 || op_assume_shape(op, shape, &inferred))
-        return TN_OK;
-    error_format(op->err,
-                 "before opset 22, ONNX leaves open whether its indices count in its output_shape or in %s",
-                 sym_shape_text(op->arena, &inferred));
-    return error_hint(op->err, "export for opset 22 or later, where they count in output_shape");
+    return op_shape_from(op, given, shape);
 }
 
 /* The elements that `senders` name, or zero for -1. Flattening makes this gather a task of its own. The tuner

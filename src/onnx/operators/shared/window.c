@@ -97,20 +97,30 @@ static Size count_windows(const WindowAxis *axis, bool rounds_up) {
     return size_max(steps, size_min(count, size_ceil_div(end, axis->stride)));
 }
 
-tn_status window_slide(Op *op, bool rounds_up, SlidingWindow *window) {
+/* Whether the first window may be larger than the padded data, and still count. */
+static bool may_overhang(const WindowAxis *axis, WindowFit fit) {
+    Size needed = size_sub(size_of(window_span(axis)), size_add(axis->before, axis->after));
+    if (axis->stride == 1 || size_at_most(needed, size_max(axis->input, size_of(1))))
+        return false;
+    return fit == FIT_OVERHANG ||
+           (fit == FIT_KNOWN_OVERHANG && size_at_most(size_plus(axis->input, 1), needed));
+}
+
+tn_status window_slide(Op *op, WindowFit fit, SlidingWindow *window) {
     AutoPad mode = AUTO_PAD_NONE;
     TRY(window_auto_pad(op, &mode));
     for (int d = 0; d < window->rank; d++) {
         WindowAxis *axis = &window->axes[d];
         if (mode != AUTO_PAD_NONE)
             pad_automatically(axis, mode);
-        axis->output = count_windows(axis, rounds_up);
-        if (mode == AUTO_PAD_VALID && !op_assume_equal(op, axis->output, count_windows(axis, false))) {
-            error_format(op->err,
-                         "ONNX's text and its shape inference disagree on ceil_mode with auto_pad \"VALID\"");
-            return error_hint(op->err, "export the model with explicit pads");
+        axis->output = count_windows(axis, fit == FIT_ROUND_UP);
+
+        Size least = axis->output;
+        if (mode <= AUTO_PAD_VALID && may_overhang(axis, fit)) {
+            least = size_min(axis->input, count_windows(axis, true));
+            axis->output = size_max(axis->output, size_of(1));
         }
-        if (!op_assume_at_most(op, size_of(1), axis->output)) {
+        if (!op_assume_at_most(op, size_of(1), least)) {
             error_format(op->err, "its window is larger than dimension %d of its padded data", d + 2);
             return error_hint(op->err, "give the model a larger input with --shape or --dim");
         }
