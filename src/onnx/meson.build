@@ -21,6 +21,7 @@ onnx_dep = declare_dependency(
       'format/branches.c',
       'format/external.c',
       'format/file.c',
+      'format/foreign.c',
       'format/functions.c',
       'format/node_order.c',
       'import.c',

@@ -63,9 +63,38 @@ START_TEST(bad_files_are_named_for_what_they_are) {
     assert_refused(onnx_text_path(arena, "."), none, "cannot read it", "check the path");
     assert_refused(save_text("empty.onnx", ""), none, "the file is empty", "again");
     assert_refused(save_text("page.onnx", "<!DOCTYPE html>"), none, "not an ONNX model", "export");
-    assert_refused(save_text("net.pt", "PK\3\4 and more"), none, "not an ONNX model", "torch.onnx.export");
     assert_refused(save_text("lfs.onnx", "version https://git-lfs"), none, "not an ONNX model",
                    "git lfs pull");
+}
+
+#define BYTES(literal) literal, sizeof(literal) - 1
+static const struct {
+    const char *bytes;
+    size_t size;
+    const char *what, *recipe;
+} FOREIGN[] = {
+    {BYTES("GGUF\3\0\0\0"), "a GGUF file", "GGUF"},
+    {BYTES("\x1c\0\0\0TFL3"), "a TFLite model", "TFLite"},
+    {BYTES("\x08\1\0\0\0\0\0\0{\"w\":"), "a safetensors file", "safetensors"}, /* it starts as ONNX does */
+    {BYTES("PK\3\4 and more"), "a zip archive", "PyTorch"},
+    {BYTES("\x80\2\x8a\n"), "a Python pickle", "PyTorch"},
+    {BYTES("PK\3\4..........................metadata.json"), "a Keras model", "Keras"},
+    {BYTES("\x89HDF\r\n\x1a\n"), "an HDF5 file", "Keras"},
+    {BYTES("\x08\1\x12\2\n\0"), "SavedModel", "TensorFlow"},
+    {BYTES("\n\3net\xa2\6\3\n\1x"), "a Caffe model's weights", "Caffe"},
+    {BYTES("\n\3old\x12\3\"\1x"), "a Caffe model's weights", "Caffe"},
+    {BYTES("# a net\r\ninput: \"data\"\r\nlayers {\r\n"), "a Caffe model's definition", "Caffe"},
+    {BYTES("layer{"), "a Caffe model's definition", "Caffe"},
+    {BYTES("\n\x08\n\1x\x12\3Add"), "not an ONNX model", "export the model"}, /* a TensorFlow graph */
+    {BYTES("<style>\n.layer {"), "not an ONNX model", "export the model"},
+};
+
+START_TEST(other_formats_are_known_by_their_content) {
+    const char *path = save("model.onnx", FOREIGN[_i].bytes, FOREIGN[_i].size);
+    assert_refused(path, (Bindings){0}, FOREIGN[_i].what, FOREIGN[_i].recipe);
+    ck_assert_int_eq(truncate(path, INT64_C(3) << 30), 0);
+    bool is_known = !g_str_equal(FOREIGN[_i].what, "not an ONNX model");
+    ASSERT_FAILS(load(path, (Bindings){0}), is_known ? FOREIGN[_i].what : "limit of 2 GiB");
 }
 
 START_TEST(every_truncation_is_refused) {
@@ -182,6 +211,7 @@ START_TEST(a_te_file_is_one_task) {
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, bad_files_are_named_for_what_they_are);
+    tcase_add_loop_test(tests, other_formats_are_known_by_their_content, 0, G_N_ELEMENTS(FOREIGN));
     tcase_add_test(tests, every_truncation_is_refused);
     tcase_add_test(tests, unsupported_operators_are_listed_at_once_and_can_be_cut_off);
     tcase_add_test(tests, dimensions_are_bound_by_name_or_by_shape);

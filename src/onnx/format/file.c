@@ -1,6 +1,7 @@
 #include "onnx/format/file.h"
 
 #include "base/file.h"
+#include "onnx/format/foreign.h"
 #include "tensor/proto.h"
 
 #include <string.h>
@@ -20,6 +21,15 @@ static tn_status refuse_contents(const char *path, const char *data, size_t size
         error_format(err, "%s: the file is empty", path);
         return error_hint(err, "export or download the model again");
     }
+    const ForeignFormat *foreign = foreign_format_of(data, size);
+    if (foreign) {
+        error_format(err, "%s: not an ONNX model, but %s", path, foreign->what);
+        return error_hint(err, "convert it with the recipe \"%s\" in docs/exporting.md", foreign->recipe);
+    }
+    if (size > MAX_FILE_BYTES) {
+        error_format(err, "%s: the file is larger than ONNX's limit of 2 GiB", path);
+        return error_hint(err, "name the .onnx file and not its weights, or save it with external data");
+    }
     if (data[0] == FIRST_BYTE) {
         error_format(err, "%s: not a whole ONNX model: the file is truncated or damaged", path);
         return error_hint(
@@ -28,8 +38,6 @@ static tn_status refuse_contents(const char *path, const char *data, size_t size
     error_format(err, "%s: not an ONNX model", path);
     if (starts_with(data, size, "version https://git-lfs"))
         return error_hint(err, "this is a Git LFS pointer; fetch the model with `git lfs pull`");
-    if (starts_with(data, size, "PK\3\4"))
-        return error_hint(err, "this is a zip archive; export a PyTorch checkpoint with torch.onnx.export");
     return error_hint(err,
                       "export the model as ONNX; a file of tensor expressions needs a name ending in .te");
 }
@@ -56,11 +64,8 @@ tn_status onnx_file_open(const char *path, OnnxFile *file, Error *err) {
     g_autoptr(GBytes) bytes = NULL;
     TRY(file_map(path, &bytes, err));
     const void *data = g_bytes_get_data(bytes, &file->bytes);
-    if (file->bytes > MAX_FILE_BYTES) {
-        error_format(err, "%s: the file is larger than ONNX's limit of 2 GiB", path);
-        return error_hint(err, "name the .onnx file and not its weights, or save it with external data");
-    }
-    Onnx__Model *proto = file->proto = file->bytes ? onnx__model__unpack(NULL, file->bytes, data) : NULL;
+    bool may_be_onnx = file->bytes > 0 && file->bytes <= MAX_FILE_BYTES;
+    Onnx__Model *proto = file->proto = may_be_onnx ? onnx__model__unpack(NULL, file->bytes, data) : NULL;
     if (!proto || !proto->graph || proto->n_opset_import == 0)
         return refuse_contents(path, data, file->bytes, err);
     file->opset = onnx_standard_opset(proto->opset_import, proto->n_opset_import, 0);
