@@ -215,8 +215,9 @@ def check_outputs(
 
 @functools.cache
 def operators_with_fixed_sizes(build: Path) -> set[str]:
-    table = call(build / "tuned", "info", "--operators").stdout.split("\n\n")[1]
-    return {line.split()[1] for line in table.splitlines()[2:]}
+    _, *tables = call(build / "tuned", "info", "--operators").stdout.split("\n\n")
+    rows = [line.split("|") for table in tables for line in table.splitlines()[2:]]
+    return {row[1].strip() for row in rows if row[-2].strip()}
 
 
 def limited(build: Path, graph: onnx.GraphProto, fixed: list[str]) -> Verdict:

@@ -31,8 +31,9 @@ static Op start_op(const NodeVisit *visit, Error *err) {
     return op;
 }
 
-/* `results` may be null, if the branch is only to be looked at. */
-static tn_status walk_branch(NodeVisit *visit, const Onnx__Graph *branch, Value results[], Error *err) {
+/* `results` may be null, if the branch is only to be looked at; `argument`, unless it has one input. */
+static tn_status walk_branch(NodeVisit *visit, const Onnx__Graph *branch, const Value *argument,
+                             Value results[], Error *err) {
     Scope *outer = visit->scope;
     g_auto(Scope) scope = {.import = outer->import,
                            .file = outer->file,
@@ -42,8 +43,8 @@ static tn_status walk_branch(NodeVisit *visit, const Onnx__Graph *branch, Value 
                            .path = outer->path};
     char **names = onnx_output_names(outer->import->graph->arena, branch);
     TRY(scope_open(&scope, names, err));
-    for (size_t i = 0; !results && i < branch->n_input; i++)
-        scope_define(&scope, branch->input[i]->name, (Value){0});
+    for (size_t i = 0; (argument || !results) && i < branch->n_input; i++)
+        scope_define(&scope, branch->input[i]->name, argument ? *argument : (Value){0});
     TRY(walk_nodes(&scope, err));
     visit->result.is_blocked |= scope.is_blocked;
     outer->is_blocked |= scope.is_blocked;
@@ -56,7 +57,7 @@ static tn_status walk_all_branches(NodeVisit *visit, Error *err) {
     for (size_t a = 0; a < visit->proto->n_attribute; a++) {
         const Onnx__Graph *branch = branches_find(visit->scope->file.branches, visit->proto->attribute[a]);
         if (branch)
-            TRY(walk_branch(visit, branch, NULL, err));
+            TRY(walk_branch(visit, branch, NULL, NULL, err));
     }
     return TN_OK;
 }
@@ -83,7 +84,7 @@ static tn_status walk_if(NodeVisit *visit, Error *err) {
     const Onnx__Graph *branch = attribute ? branches_find(visit->scope->file.branches, attribute) : NULL;
     if (!branch || branch->n_output != visit->proto->n_output)
         return error_set(err, "its %s is damaged, or nested more than %d deep", name, MAX_BRANCH_DEPTH);
-    return walk_branch(visit, branch, visit->outputs, err);
+    return walk_branch(visit, branch, NULL, visit->outputs, err);
 }
 
 /* Of calls in functions. Exporters reach a dozen. */
@@ -159,6 +160,21 @@ static tn_status check_opset(const char *name, int opset, Error *err) {
     return error_hint(err, "export the model for opset %d or higher", MAX(first, 7));
 }
 
+/* For Op's member of that name. */
+static tn_status inline_graph(void *importer, const Onnx__Attribute *attribute, Node **value, Error *err) {
+    NodeVisit *visit = importer;
+    const Onnx__Graph *body = branches_find(visit->scope->file.branches, attribute);
+    if (!body || body->n_input != 1 || body->n_output != 1)
+        return error_set(err, "its %s must be a graph with one input and one output", attribute->name);
+
+    Value argument = {.node = *value, .sources = visit->result.sources}, result = {0};
+    TRY(walk_branch(visit, body, &argument, &result, err));
+    graph_begin_operator(visit->scope->import->graph, visit->name, visit->proto->op_type);
+    visit->result.sources |= result.sources;
+    *value = result.node;
+    return result.node ? TN_OK : error_set(err, "its %s cannot be compiled", attribute->name);
+}
+
 static tn_status walk_operator(NodeVisit *visit, const Operator *row, Error *err) {
     ImportDiagnostics *diagnostics = visit->scope->import->diagnostics;
     if (!row->domain)
@@ -168,6 +184,8 @@ static tn_status walk_operator(NodeVisit *visit, const Operator *row, Error *err
         return TN_OK;
     }
     Op op = start_op(visit, err);
+    op.inline_graph = inline_graph;
+    op.importer = visit;
     TRY(operator_build(row, &op));
     for (size_t i = 0; i < visit->proto->n_output; i++) {
         if (!op.outputs[i] && is_wanted(visit, i))

@@ -221,8 +221,7 @@ static int by_row_name(const void *left, const void *right) {
 }
 
 static void append_other_domains(GString *table, const GPtrArray *rows) {
-    g_string_append(table,
-                    "\n| ONNX Runtime's operator | domain | what cannot be an open size |\n|---|---|---|\n");
+    g_string_append(table, "\n| other operators | domain | what cannot be an open size |\n|---|---|---|\n");
     for (guint i = 0; i < rows->len; i++) {
         const Operator *row = rows->pdata[i];
         g_string_append_printf(table, "| %s | %s | %s |\n", row->name,

@@ -59,6 +59,11 @@ typedef struct {
     int input_count, output_count;
     Node **given_inputs; /* the inputs before f16 and bf16 were converted to f32 */
 
+    /* The importer's. It builds the graph in an attribute, of one input and one output, on `*value`, and
+     * replaces that by the result. */
+    tn_status (*inline_graph)(void *importer, const Onnx__Attribute *attribute, Node **value, Error *err);
+    void *importer;
+
     /* Kept by the functions below. */
     bool *has_output_type; /* for each output, whether op_set_output has fixed its type */
     bool *was_read;        /* for each attribute */

@@ -40,7 +40,7 @@ struct Operator {
     tn_status (*build)(Op *op);
     /* The sizes that `build` refuses if they are open, in words for users; or null. */
     const char *needs_fixed;
-    /* Null for a standard operator. One of ONNX Runtime's names its domain, which may be "". */
+    /* Null for a standard operator. Any other names its domain, which for ONNX Runtime's may be "". */
     const char *domain;
 
     /* Parameters for a `build` that several rows share. It reads them from op->row. */

@@ -210,12 +210,18 @@ static tn_status mask_scores(Op *op, const Attention *attention, Node *scores, N
     return TN_OK;
 }
 
+static tn_status read_precision(Op *op, DType otherwise, DType *precision) {
+    TRY(tensor_proto_type(op_int(op, "softmax_precision", dtype_info(otherwise)->onnx_code), precision,
+                          op->err));
+    if (!dtype_info(*precision)->is_float)
+        return error_set(op->err, "its softmax_precision must be a float type");
+    return TN_OK;
+}
+
 /* A softmax in which a row that sees no key is all zeros. */
 static tn_status normalise(Op *op, Node *scores, Node **result) {
     DType type = scores->type, precision = type;
-    TRY(tensor_proto_type(op_int(op, "softmax_precision", dtype_info(type)->onnx_code), &precision, op->err));
-    if (!dtype_info(precision)->is_float)
-        return error_set(op->err, "its softmax_precision must be a float type");
+    TRY(read_precision(op, type, &precision));
     scores = compose_widen(op, op_cast(op, scores, precision));
     const TeExpr *zero = te_number(op->arena, scores->type, 0);
     const Node *peaks = op_reduce(op, scores, TE_MAX, 1U << AXIS_KEY);
@@ -269,8 +275,43 @@ static tn_status build_attention(Op *op) {
     return TN_OK;
 }
 
+/* Passes the scores through the graph in an attribute, if the node has that. */
+static tn_status modify_scores(Op *op, const char *name, Node **scores) {
+    const Onnx__Attribute *attribute = op_attribute(op, name, ATTRIBUTE_GRAPH);
+    if (!attribute)
+        return TN_OK;
+    DType precision = (*scores)->type;
+    TRY(read_precision(op, precision, &precision));
+
+    const char *label = op->graph->label;
+    SymShape joined = with_heads_joined(&(*scores)->shape);
+    Node *value = graph_reshape(op->graph, op_cast(op, *scores, precision), &joined);
+    TRY(op->inline_graph(op->importer, attribute, &value, op->err));
+    op->graph->label = label;
+    if (value->type != precision || !op_assume_shape(op, &value->shape, &joined))
+        return error_set(op->err, "its %s must keep the type and the shape of its input", name);
+    *scores = graph_reshape(op->graph, op_cast(op, value, (*scores)->type), &(*scores)->shape);
+    return TN_OK;
+}
+
+static tn_status build_flex_attention(Op *op) {
+    Attention attention = {0};
+    if (op->inputs[QUERY]->shape.rank != 4)
+        return error_set(op->err, "its queries, keys and values must have rank 4");
+    TRY(read_inputs(op, &attention));
+
+    Node *scores = compute_scores(op, &attention);
+    TRY(modify_scores(op, "score_mod", &scores));
+    TRY(normalise(op, scores, &scores));
+    TRY(modify_scores(op, "prob_mod", &scores));
+    op->outputs[0] = mix_values(op, &attention, scores);
+    return TN_OK;
+}
+
 const Operator ATTENTION_OPERATORS[] = {
     /* Its values may have another type than its queries, so it widens f16 and bf16 itself. */
     {"Attention", 3, 7, TE_TAKES_ANY, 2, .build = build_attention, .needs_fixed = "the number of key heads"},
+    {"FlexAttention", 3, 3, TE_TAKES_ANY, 3, .build = build_flex_attention,
+     .needs_fixed = "the number of key heads", .domain = "ai.onnx.preview"},
     {0},
 };
