@@ -39,11 +39,15 @@ subdir('src/runtime')
 subdir('src/te')
 subdir('src/tensor')
 subdir('src/loader')
+if runner_only
+  # A target that depends on a disabler is left out.
+  graph_dep = disabler()
+else
+  subdir('src/graph')
+endif
 subdir('src/plan')
 if runner_only
-  # A target that depends on one of these is left out.
   onnx_dep = disabler()
-  graph_dep = disabler()
   schedule_dep = disabler()
   codegen_dep = disabler()
   costmodel_dep = disabler()
@@ -55,7 +59,6 @@ if runner_only
   quantize_dep = disabler()
   report_dep = disabler()
 else
-  subdir('src/graph')
   subdir('src/onnx')
   subdir('src/schedule')
   subdir('src/codegen')

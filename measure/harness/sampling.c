@@ -64,7 +64,7 @@ static void note_busy_time(CallSeries *series, double busy_ms) {
 /* The clock starts once all threads are awake, and a barrier follows each call, as in a library. */
 static int make_calls(void *context, int thread, int nthreads, tuned_barrier *barrier) {
     CallSeries *series = context;
-    const tuned_session *session = series->set->harness->session;
+    tuned_session *session = series->set->harness->session;
     WeightRing ring = series->set->ring;
     void *tensors[MAX_TRIAL_TENSORS];
     if (thread == 0)

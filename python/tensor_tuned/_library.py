@@ -8,7 +8,7 @@ import tempfile
 import uuid
 from array import array
 from collections.abc import Callable
-from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from ctypes import POINTER, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, chain
@@ -50,7 +50,7 @@ class Error(RuntimeError):
 class TensorInfo:
     """An input or an output. The first three members are those of ONNX Runtime's NodeArg.
 
-    An open size is -1.
+    An open size is -1, and so is one that depends on data.
     """
 
     name: str
@@ -125,6 +125,23 @@ class Library:
     def _set_shapes(self) -> Callable[..., Any]:
         """Found late: a library of version 0.1.0 lacks it, and has no open sizes."""
         return self._function("set_shapes", c_int, c_void_p, c_void_p)
+
+    @cached_property
+    def _output_data(self) -> Callable[..., Any]:
+        return self._function("output_data", c_void_p, c_void_p, c_int)
+
+    @cached_property
+    def seed(self) -> Callable[..., Any]:
+        return self._function("seed", None, c_void_p, c_uint64)
+
+    @cached_property
+    def set_stop(self) -> Callable[..., Any]:
+        return self._function("set_stop", None, c_void_p, c_int)
+
+    def find_output(self, session: int, index: int) -> tuple[tuple[int, ...], int]:
+        """The shape and the address of an output that the last run left in the session."""
+        own = self._describe_output(session, index).contents
+        return tuple(own.shape[: own.rank]), self._output_data(session, index)
 
     def set_shapes(self, session: int, shapes: Shapes) -> Shapes:
         """Takes the inputs' shapes, which must have the right ranks, and returns those of the outputs."""

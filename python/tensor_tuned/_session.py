@@ -67,7 +67,8 @@ class Session:
             raise ValueError(f"threads is {threads}, and must be 0 or more")
         self._library = Library(Path(library))
         self._handle = _Handle(self._library, threads)
-        self._lock = threading.Lock()
+        self._lock, self._stop_lock = threading.Lock(), threading.Lock()
+        self._is_running = self._was_stopped = False
         _sessions.add(self)
         self._finalizer = weakref.finalize(self, self._handle.close)
         self._finalizer.atexit = False  # a daemon thread may be in a run then
@@ -107,15 +108,36 @@ class Session:
         inputs = [np.asarray(input_feed[info.name], order="C") for info in self._variants[variant].inputs]
         with self._lock:
             shapes = self._select(variant, [array.shape for array in inputs])
-            outputs = [
-                memory.empty(shape, info.dtype)
+            given = [
+                None if -1 in shape else memory.empty(shape, info.dtype)
                 for memory, shape, info in zip(self._memory, shapes, infos, strict=True)
             ]
-            self._run(_addresses(inputs), _addresses(outputs))
+            self._run(_addresses(inputs), _addresses(given))
+            outputs = [self._take(n, infos[n]) if own is None else own for n, own in enumerate(given)]
         return [outputs[names.index(name)] for name in output_names] if output_names else outputs
 
+    def _take(self, index: int, info: TensorInfo) -> Array:
+        """Copies an output whose shape depends on data out of the session."""
+        shape, address = self._library.find_output(self._handle.address, index)
+        array = self._memory[index].empty(shape, info.dtype)
+        ctypes.memmove(array.ctypes.data, address, array.nbytes)
+        return array
+
+    def seed(self, seed: int) -> None:
+        """Starts the numbers of the model's random operators anew. A session starts with the seed 0."""
+        with self._lock:
+            self._check_open()
+            self._library.seed(self._handle.own(), seed % 2**64)
+
+    def stop(self) -> None:
+        """From another thread: makes the run in progress fail when one of its loops is about to repeat."""
+        with self._stop_lock:
+            if self._is_running:
+                self._library.set_stop(self._handle.address, 1)
+                self._was_stopped = True
+
     def output_shapes(self, inputs: Mapping[str, Array]) -> dict[str, tuple[int, ...]]:
-        """The shape that each output has for these inputs. Nothing is run."""
+        """The shape that each output has for these inputs, with -1 where data decides. Nothing is run."""
         variant = self._choose_variant(inputs)
         infos = self._variants[variant]
         with self._lock:
@@ -126,6 +148,8 @@ class Session:
         """Checks the arrays once, and returns a function that runs the model on what they then hold."""
         variant = self._choose_variant(inputs)
         shapes = self.output_shapes(inputs)
+        if dynamic := [name for name, shape in shapes.items() if -1 in shape]:
+            raise ValueError(f"the shape of output {dynamic[0]!r} depends on data, so it cannot be bound")
         wanted = [replace(info, shape=list(shapes[info.name])) for info in self._variants[variant].outputs]
         if fault := _find_fault("output", wanted, outputs):
             raise fault
@@ -148,18 +172,29 @@ class Session:
             faults.append(fault)
         raise type(faults[0])("\n".join(dict.fromkeys(map(str, faults))))
 
-    def _select(self, variant: int, shapes: Shapes) -> Shapes:
-        """Returns the outputs' shapes. The caller holds the lock."""
+    def _check_open(self) -> None:
         if not self._finalizer.alive:
             raise Error("the session is closed")
+
+    def _select(self, variant: int, shapes: Shapes) -> Shapes:
+        """Returns the outputs' shapes. The caller holds the lock."""
+        self._check_open()
         if self._is_open:
             return self._handle.set_shapes(shapes)
         self._library.select_variant(self._handle.own(), variant)
         return self._variants[variant].output_shapes
 
     def _run(self, inputs: object, outputs: object) -> None:
-        if code := self._library.run(self._handle.address, inputs, outputs):
-            raise Error(self._library.strerror(code).decode())
+        self._is_running = True
+        try:
+            code = self._library.run(self._handle.address, inputs, outputs)
+        finally:
+            with self._stop_lock:
+                if self._was_stopped:
+                    self._library.set_stop(self._handle.address, 0)
+                self._is_running = self._was_stopped = False
+        if code:
+            raise Error(self._library.strerror(code).decode(errors="replace"))
 
     def _prepare(self, variant: int, inputs: list[Array], outputs: list[Array]) -> Callable[[], None]:
         shapes, addresses = [array.shape for array in inputs], (_addresses(inputs), _addresses(outputs))
@@ -190,14 +225,14 @@ _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 def _renew_locks() -> None:
     """A thread that was in a run during a fork does not exist in the child, and would never unlock."""
     for session in _sessions:
-        session._lock = threading.Lock()
+        session._lock, session._stop_lock = threading.Lock(), threading.Lock()
 
 
 os.register_at_fork(after_in_child=_renew_locks)
 
 
-def _addresses(arrays: list[Array]) -> object:
-    return (ctypes.c_void_p * len(arrays))(*[array.ctypes.data for array in arrays])
+def _addresses(arrays: Sequence[Array | None]) -> object:
+    return (ctypes.c_void_p * len(arrays))(*[None if array is None else array.ctypes.data for array in arrays])
 
 
 def _find_fault(side: str, infos: list[TensorInfo], arrays: Mapping[str, Array]) -> Exception | None:

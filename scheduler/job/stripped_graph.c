@@ -1,5 +1,6 @@
 #include "scheduler/job/stripped_graph.h"
 
+#include "graph/open_sizes.h"
 #include "graph/traffic.h"
 
 #include <math.h>
@@ -30,15 +31,12 @@ const int64_t *stripped_graph_values(const CallGraph *graph) {
     const TypicalSizes *common = graph->open.typical;
     for (int t = 0; t < graph->open.typical_count; t++)
         common = graph->open.typical[t].share > common->share ? &graph->open.typical[t] : common;
-    return graph->open.symbol_count > 0 ? common->values : NULL;
+    return graph->open.typical_count > 0 ? common->values : NULL;
 }
 
 /* False if it is not a number of bytes that a buffer can have. */
 static bool fix_bytes(const CallGraph *graph, Size bytes, Size *fixed) {
-    TeSymbols symbols = {.count = graph->open.symbol_count};
-    for (int s = 0; s < symbols.count; s++)
-        symbols.items[s] = graph->open.symbols[s];
-    *fixed = te_size_at(bytes, &symbols, stripped_graph_values(graph));
+    *fixed = open_sizes_typically(&graph->open, bytes, stripped_graph_values(graph));
     return size_is_fixed(*fixed) && size_value(*fixed) >= 0 && (double)size_value(*fixed) <= MAX_BUFFER_BYTES;
 }
 
@@ -48,6 +46,18 @@ static void set_call_sizes(Arena *arena, const SizeValues *values, Call *call) {
         sizes[s] = size_of(values->items[s]);
     call->sizes = sizes;
     call->size_count = values->count;
+}
+
+/* Controls are not timed, so what they would write is made up as the inputs are. */
+static void turn_results_into_inputs(const CallGraph *graph, Buffer buffers[]) {
+    for (const Control *control = graph->controls; control < graph->controls + graph->control_count;
+         control++) {
+        const Call *call = control->kind == CONTROL_ROUTINE ? &control->routine.call : NULL;
+        for (int r = 1; call && r <= control->routine.result_count; r++)
+            buffers[call->buffers[call->buffer_count - r]].kind = BUFFER_INPUT;
+        if (control->kind == CONTROL_COPY || control->kind == CONTROL_DRAW)
+            buffers[control->buffers[control->buffer_count - 1]].kind = BUFFER_INPUT;
+    }
 }
 
 CallGraph stripped_graph_of(Arena *arena, const CallGraph *graph) {
@@ -80,6 +90,7 @@ CallGraph stripped_graph_of(Arena *arena, const CallGraph *graph) {
         SizeValues sizes = call_sizes_at(graph, call, stripped_graph_values(graph));
         set_call_sizes(arena, &sizes, &copy.calls[c]);
     }
+    turn_results_into_inputs(graph, copy.buffers);
     add_variant(arena, &copy);
     return copy;
 }

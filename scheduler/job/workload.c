@@ -23,10 +23,10 @@ Workload workload_copy(Arena *arena, const Workload *workload) {
 /* Whole-model selection needs a record of every task, and sizes at which each call can run. */
 static bool can_time_whole(const Model *model, Traffic traffic) {
     const CallGraph *graph = &model->graph;
-    for (int t = 0; graph->open.symbol_count > 0 && t < model->task_count; t++)
+    for (int t = 0; graph->open.typical_count > 0 && t < model->task_count; t++)
         if (traffic_of_task(traffic, t).count == 0)
             return false;
-    for (int c = 0; graph->open.symbol_count > 0 && c < MIN(graph->call_count, MAX_TIMED_CALLS); c++) {
+    for (int c = 0; graph->open.typical_count > 0 && c < MIN(graph->call_count, MAX_TIMED_CALLS); c++) {
         SizeValues sizes = call_sizes_at(graph, &graph->calls[c], stripped_graph_values(graph));
         if (size_values_check(model->tasks[graph->calls[c].task].program, &sizes, &(Error){0}) != TN_OK)
             return false;

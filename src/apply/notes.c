@@ -1,6 +1,7 @@
 #include "apply/notes.h"
 
 #include "apply/source.h"
+#include "graph/moments.h"
 #include "plan/planner.h"
 #include "plan/shape_checks.h"
 #include "runtime/inspector.h"
@@ -28,24 +29,48 @@ static void define_result(Arena *arena, GString *out, SizeProgram *sizes, int ar
                            noted_size(sizes, te_row_length(&buffer->shape)), buffer->pitch);
 }
 
+/* A routine stands in the notes as a task without a key. */
+static Task task_of(const Model *model, const Moment *moment) {
+    return moment->control ? (Task){.key = "", .name = moment->control->routine.routine->name}
+                           : model->tasks[moment->call->task];
+}
+
+/* By argument. */
+static void find_results(const Model *model, const Moment *moment, bool is_result[]) {
+    int tensors[TE_MAX_TENSORS];
+    const TeProgram *program = task_of(model, moment).program;
+    if (program)
+        te_arguments(program, tensors);
+    for (int a = 0; a < moment->buffer_count; a++)
+        is_result[a] = program ? program->tensors[tensors[a]].is_output
+                               : a >= moment->buffer_count - moment->control->routine.result_count;
+}
+
 static void define_calls(Arena *arena, GString *out, SizeProgram *sizes, const Model *model) {
     g_autoptr(GString) results = g_string_new("static const tuned_result_note RESULT_NOTES[] = {\n");
+    const Moment *moments = moments_of(arena, &model->graph);
     int count = 0;
     g_string_append(out, "static const tuned_call_note CALL_NOTES[] = {\n");
-    for (const Call *call = model->graph.calls; call < model->graph.calls + model->graph.call_count; call++) {
-        const Task *task = &model->tasks[call->task];
-        int tensors[TE_MAX_TENSORS], first = count;
-        for (int a = 0, arguments = te_arguments(task->program, tensors); a < arguments; a++) {
+    for (const Moment *moment = moments; moment < moments + moment_count(&model->graph); moment++) {
+        const Call *call = moment->call;
+        if (!call)
+            continue;
+
+        bool is_result[TE_MAX_TENSORS];
+        int first = count;
+        find_results(model, moment, is_result);
+        for (int a = 0; a < moment->buffer_count; a++) {
             const Buffer *buffer = &model->graph.buffers[call->buffers[a]];
-            if (!task->program->tensors[tensors[a]].is_output || !buffer->tensor.name ||
-                buffer->tensor.shape.rank > TUNED_INSPECTOR_MAX_RANK)
+            if (!is_result[a] || !buffer->tensor.name || buffer->tensor.shape.rank > TUNED_INSPECTOR_MAX_RANK)
                 continue;
             define_result(arena, results, sizes, a, buffer);
             count++;
         }
+
+        Task task = task_of(model, moment);
         g_string_append_printf(out, "    {\"%s\", \"%s\", \"%s\", \"%s\", %.0f.0, %d, %d},\n",
-                               source_escape(arena, task->name), task->key, source_escape(arena, call->nodes),
-                               source_escape(arena, call->operator_type), task->flops, first, count - first);
+                               source_escape(arena, task.name), task.key, source_escape(arena, call->nodes),
+                               source_escape(arena, call->operator_type), task.flops, first, count - first);
     }
     g_string_append_printf(out, "    {0}};\n%s    {0}};\n", results->str);
 }
@@ -84,7 +109,7 @@ static void define_dimensions(Arena *arena, GString *out, SizeProgram *sizes, co
         for (int d = 0; d < shape->rank; d++)
             g_string_append_printf(out, "    %s,\n", dimension_note(arena, sizes, open, shape->dims[d]));
     }
-    g_string_append(out, "};\n");
+    g_string_append(out, "    {0}};\n");
 }
 
 /* Returns their number. */
@@ -109,9 +134,14 @@ static void define_open_note(Arena *arena, GString *out, SizeProgram *sizes, con
         g_string_append_printf(out, "    {\"%s\", %" PRId64 "},\n",
                                source_escape(arena, size_as_symbol(graph->open.symbols[s])->name),
                                open_sizes_usual(&graph->open)[s]);
-    g_string_append(out, "};\nstatic const int FLOPS_NOTES[] = {");
-    for (const Call *call = graph->calls; call < graph->calls + graph->call_count; call++)
-        g_string_append_printf(out, "%d, ", add_flops(sizes, model->tasks[call->task].program, call));
+    g_string_append(out, "    {0}};\nstatic const int FLOPS_NOTES[] = {");
+    const Moment *moments = moments_of(arena, graph);
+    for (const Moment *moment = moments; moment < moments + moment_count(graph); moment++)
+        if (moment->call)
+            g_string_append_printf(out, "%d, ",
+                                   moment->control
+                                       ? size_program_number(sizes, 0)
+                                       : add_flops(sizes, task_of(model, moment).program, moment->call));
     g_string_append(out, "0};\n");
 
     define_dimensions(arena, out, sizes, graph);
@@ -128,9 +158,14 @@ void notes_define(Arena *arena, GString *out, const Model *model) {
     g_autoptr(SizeProgram) sizes = size_program_new();
     for (int s = 0; s < open->symbol_count; s++)
         size_program_bind(sizes, open->symbols[s], size_program_given(sizes, 0, s));
+    for (int d = 0; d < open->dynamic_count; d++)
+        size_program_bind(sizes, open->dynamic[d].symbol,
+                          size_program_given(sizes, 0, open->symbol_count + d));
 
+    bool is_open = open->symbol_count + open->dynamic_count > 0;
     define_calls(arena, out, sizes, model);
-    if (open->symbol_count > 0)
+    if (is_open)
         define_open_note(arena, out, sizes, model);
-    g_string_append_printf(out, "#define OPEN_NOTE %s\n", open->symbol_count > 0 ? "&open_note" : "NULL");
+    g_string_append_printf(out, "#define OPEN_NOTE %s\n#define VARIABLE_COUNT %d\n",
+                           is_open ? "&open_note" : "NULL", open->dynamic_count);
 }

@@ -4,6 +4,7 @@
 
 #include "apply/notes.h"
 #include "base/cpu.h"
+#include "plan/planner.h"
 #include "runtime/kernel.h"
 
 #include <inttypes.h>
@@ -141,6 +142,9 @@ static void define_target_code(Arena *arena, GString *out, const ApplyRequest *r
     g_string_append_printf(out, "static tuned_kernel *const KERNELS_%d[] = {\n", position);
     for (int t = 0; t < tasks; t++)
         g_string_append_printf(out, "    %s,\n", kernel_symbol(arena, request, t));
+    g_autoptr(GPtrArray) routines = planner_list_routines(&request->model->graph);
+    for (guint r = 0; r < routines->len; r++)
+        g_string_append_printf(out, "    tuned_routine_%s,\n", ((const Routine *)routines->pdata[r])->name);
     g_string_append(out, "    0};\n");
 
     const char *plan = data_symbol(arena, request, "plan"), *weights = data_symbol(arena, request, "weights");
@@ -162,6 +166,9 @@ static const char *feature_test(Arena *arena, const Target *target) {
 
 const char *source_library(Arena *arena, const ApplyRequest *request, const ApplyReport *report) {
     g_autoptr(GString) tables = g_string_new(NULL);
+    g_autoptr(GPtrArray) routines = planner_list_routines(&request->model->graph);
+    for (guint r = 0; r < routines->len; r++)
+        g_string_append_printf(tables, "#include \"%s.c\"\n", ((const Routine *)routines->pdata[r])->name);
     define_interface(arena, tables, request->model);
     notes_define(arena, tables, request->model);
 
@@ -174,7 +181,8 @@ const char *source_library(Arena *arena, const ApplyRequest *request, const Appl
     return fill_template(arena, "library.c.in",
                          (const char *[]){"@NAME@", request->name, "@ARCHITECTURE@",
                                           target_architecture(arena, &request->target), "@PRECISION@",
-                                          request->setting.precision, "@CHOICE@", choice, "@TABLES@",
+                                          request->setting.precision, "@CHOICE@", choice, "@HAS_CONTROLS@",
+                                          request->model->graph.control_count ? "1" : "0", "@TABLES@",
                                           tables->str, NULL});
 }
 

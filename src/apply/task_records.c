@@ -93,7 +93,7 @@ static tn_status check_all_tuned(Arena *arena, const ApplyRequest *request, cons
 tn_status task_records_read(Arena *arena, const ApplyRequest *request, TaskRecords known[], Choice choices[],
                             Error *err) {
     const Model *model = request->model;
-    Traffic traffic = model->graph.open.symbol_count ? traffic_of(arena, model) : (Traffic){0};
+    Traffic traffic = model->graph.open.typical_count ? traffic_of(arena, model) : (Traffic){0};
     for (int t = 0; t < model->task_count; t++) {
         if (te_symbols(model->tasks[t].program).count > 0)
             TRY(open_task_read(arena, request, traffic, t, &known[t].open, &choices[t], err));

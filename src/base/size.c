@@ -6,7 +6,7 @@
 #include <string.h>
 
 Size size_named(const char *name, int64_t typical) {
-    return size_of_symbol((SizeSymbol){name, 0, SHAPE_MAX_ELEMENTS, typical});
+    return size_of_symbol((SizeSymbol){name, 0, SHAPE_MAX_ELEMENTS, typical, 0});
 }
 
 int64_t size_value(Size size) {
@@ -277,6 +277,19 @@ Size size_substitute(Size size, int count, const Size symbols[], const Size valu
         sum = size_add(sum, product);
     }
     return sum;
+}
+
+bool size_is_dynamic(Size size) {
+    for (int m = 0; size_is_valid(size) && m + 1 < monomial_count(size); m++) {
+        const Monomial *monomial = &size.terms->monomials[m];
+        for (int i = 0; i < monomial_degree(monomial); i++) {
+            const SizeAtom *atom = monomial->atoms[i];
+            if (atom->symbol.scope || size_is_dynamic(atom->operands[0]) ||
+                size_is_dynamic(atom->operands[1]))
+                return true;
+        }
+    }
+    return false;
 }
 
 int size_compare_symbols(const void *left, const void *right) {

@@ -23,6 +23,9 @@ typedef struct {
     const char *name;
     int64_t min, max; /* within 0 to SHAPE_MAX_ELEMENTS */
     int64_t typical;  /* steers choices of speed, and never what is computed */
+    /* 0 if the inputs' shapes give it. Otherwise it is dynamic: a run gives it, and this tells the graph in
+     * which it does so from the others. */
+    int64_t scope;
 } SizeSymbol;
 
 /* The typical value of a symbol about which nothing is known. */
@@ -53,6 +56,8 @@ static inline bool size_equal(Size a, Size b) {
 int64_t size_value(Size size);
 /* The value with each symbol at its typical one. For heuristics only. */
 int64_t size_typical(Size size);
+/* Whether it has a dynamic symbol. */
+bool size_is_dynamic(Size size);
 /* The symbol that the size is, or null. */
 const SizeSymbol *size_as_symbol(Size size);
 

@@ -81,3 +81,10 @@ const char *sym_shape_text(Arena *arena, const SymShape *shape) {
         g_string_append_printf(text, "%s%s", d ? ", " : "", size_text(arena, shape->dims[d]));
     return arena_printf(arena, "[%s]", text->str);
 }
+
+bool sym_shape_is_dynamic(const SymShape *shape) {
+    for (int d = 0; d < shape->rank; d++)
+        if (size_is_dynamic(shape->dims[d]))
+            return true;
+    return false;
+}

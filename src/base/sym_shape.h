@@ -9,6 +9,7 @@ typedef struct {
 } SymShape;
 
 SymShape sym_shape_of(const Shape *shape);
+bool sym_shape_is_dynamic(const SymShape *shape);
 bool sym_shape_is_fixed(const SymShape *shape);
 /* Of a shape that is known to be fixed; that is asserted. */
 Shape sym_shape_value(const SymShape *shape);

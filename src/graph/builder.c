@@ -1,5 +1,6 @@
 #include "graph/builder.h"
 
+#include "graph/moments.h"
 #include "graph/open_sizes.h"
 #include "graph/siblings.h"
 #include "te/canonical.h"
@@ -7,7 +8,11 @@
 
 struct ModelBuilder {
     Model *model;
-    GArray *tasks, *buffers, *calls, *inputs, *outputs, *first_calls, *conditions;
+    GArray *tasks, *buffers, *calls, *inputs, *outputs, *first_calls;
+    GArray *controls, *first_controls, *dynamic_sizes;
+    GPtrArray *conditions; /* those that the inputs' shapes decide, and then those of each control */
+    GHashTable *levels;    /* by the terms of a dynamic size: 1 + its update */
+    ControlRegion region;
     GHashTable *task_of_key;
     GHashTable *buffer_of_values; /* of the constants that variants share */
 };
@@ -23,11 +28,16 @@ ModelBuilder *model_builder_new(void) {
         .inputs = g_array_new(false, false, sizeof(int)),
         .outputs = g_array_new(false, false, sizeof(int)),
         .first_calls = g_array_new(false, true, sizeof(int)),
-        .conditions = g_array_new(false, false, sizeof(SizeCondition)),
+        .controls = g_array_new(false, false, sizeof(Control)),
+        .first_controls = g_array_new(false, true, sizeof(int)),
+        .dynamic_sizes = g_array_new(false, false, sizeof(DynamicSize)),
+        .conditions = g_ptr_array_new(),
+        .levels = g_hash_table_new(NULL, NULL),
         .task_of_key = g_hash_table_new(g_str_hash, g_str_equal),
         .buffer_of_values = g_hash_table_new(g_bytes_hash, g_bytes_equal),
     };
     builder->model->arena = arena;
+    g_ptr_array_add(builder->conditions, g_array_new(false, false, sizeof(SizeCondition)));
     return builder;
 }
 
@@ -38,6 +48,26 @@ static void *move_to_arena(Arena *arena, GArray *array, int *count) {
     return items;
 }
 
+static void finish_controls(ModelBuilder *builder, CallGraph *graph) {
+    Arena *arena = builder->model->arena;
+    graph->controls = move_to_arena(arena, builder->controls, &graph->control_count);
+    g_array_set_size(builder->first_controls, (guint)graph->variant_count);
+    g_array_append_val(builder->first_controls, graph->control_count);
+    graph->first_controls = move_to_arena(arena, builder->first_controls, &(int){0});
+    graph->open.dynamic = move_to_arena(arena, builder->dynamic_sizes, &graph->open.dynamic_count);
+
+    graph->open.conditions =
+        move_to_arena(arena, builder->conditions->pdata[0], &graph->open.condition_count);
+    for (int k = 0; k < graph->control_count; k++) {
+        Control *control = &graph->controls[k];
+        if (control->kind == CONTROL_UPDATE)
+            control->update.conditions =
+                move_to_arena(arena, builder->conditions->pdata[k + 1], &control->update.condition_count);
+    }
+    g_ptr_array_unref(builder->conditions);
+    g_hash_table_unref(builder->levels);
+}
+
 Model *model_builder_finish(ModelBuilder *builder) {
     Model *model = builder->model;
     model->tasks = move_to_arena(model->arena, builder->tasks, &model->task_count);
@@ -45,14 +75,13 @@ Model *model_builder_finish(ModelBuilder *builder) {
     model->graph.calls = move_to_arena(model->arena, builder->calls, &model->graph.call_count);
     model->graph.inputs = move_to_arena(model->arena, builder->inputs, &model->graph.input_count);
     model->graph.outputs = move_to_arena(model->arena, builder->outputs, &model->graph.output_count);
-    model->graph.open.conditions =
-        move_to_arena(model->arena, builder->conditions, &model->graph.open.condition_count);
     g_array_set_size(builder->first_calls, MAX(builder->first_calls->len, 1));
     model->graph.variant_count = (int)builder->first_calls->len;
     g_array_append_val(builder->first_calls, model->graph.call_count);
     model->graph.first_calls = move_to_arena(model->arena, builder->first_calls, &(int){0});
     model->graph.input_count /= model->graph.variant_count;
     model->graph.output_count /= model->graph.variant_count;
+    finish_controls(builder, &model->graph);
     if (model->graph.variant_count > 1)
         model_find_siblings(model);
     g_hash_table_unref(builder->task_of_key);
@@ -65,6 +94,7 @@ int model_add_buffer(ModelBuilder *builder, Buffer buffer, GBytes *values) {
     Model *model = builder->model;
     int index = (int)builder->buffers->len;
     buffer.name = arena_printf(model->arena, "%s", buffer.name);
+    buffer.entry = MAX(buffer.entry, builder->region.entry);
     if (buffer.tensor.name)
         buffer.tensor.name = arena_printf(model->arena, "%s", buffer.tensor.name);
     if (values) {
@@ -77,12 +107,35 @@ int model_add_buffer(ModelBuilder *builder, Buffer buffer, GBytes *values) {
     return index;
 }
 
-static void add_condition(ModelBuilder *builder, SizeCondition condition) {
+void model_set_region(ModelBuilder *builder, ControlRegion region) {
+    builder->region = region;
+}
+
+/* The conditions that are checked when the size is first known in this region. Null if it never is. */
+static GArray *conditions_for(const ModelBuilder *builder, Size left, Size right) {
+    g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(Size));
+    size_collect_symbols(left, symbols);
+    size_collect_symbols(right, symbols);
+    int level = builder->region.entry;
+    for (guint s = 0; s < symbols->len; s++) {
+        Size symbol = g_array_index(symbols, Size, s);
+        int own = GPOINTER_TO_INT(g_hash_table_lookup(builder->levels, symbol.terms));
+        if (own == 0 && size_is_dynamic(symbol))
+            return NULL;
+        level = MAX(level, own);
+    }
+    return builder->conditions->pdata[level];
+}
+
+/* A condition may outlast the building of the graph that defined its size. */
+void model_add_condition(ModelBuilder *builder, SizeCondition condition) {
     Size difference = size_sub(condition.right, condition.left);
-    if (condition.is_equality ? size_is(difference, 0) : size_at_most(condition.left, condition.right))
+    GArray *conditions = conditions_for(builder, condition.left, condition.right);
+    if (!conditions ||
+        (condition.is_equality ? size_is(difference, 0) : size_at_most(condition.left, condition.right)))
         return;
-    for (guint c = 0; c < builder->conditions->len; c++) {
-        const SizeCondition *known = &g_array_index(builder->conditions, SizeCondition, c);
+    for (guint c = 0; c < conditions->len; c++) {
+        const SizeCondition *known = &g_array_index(conditions, SizeCondition, c);
         Size own = size_sub(known->right, known->left), opposite = size_times(own, -1);
         if (condition.is_equality
                 ? known->is_equality && (size_equal(own, difference) || size_equal(opposite, difference))
@@ -91,19 +144,20 @@ static void add_condition(ModelBuilder *builder, SizeCondition condition) {
     }
 
     condition.reason = arena_printf(builder->model->arena, "%s", condition.reason);
-    g_array_append_val(builder->conditions, condition);
+    g_array_append_val(conditions, condition);
 }
 
 void model_set_open_sizes(ModelBuilder *builder, const OpenSizes *open) {
     builder->model->graph.open = open_sizes_copy(builder->model->arena, open);
     for (int c = 0; c < open->condition_count; c++)
-        add_condition(builder, open->conditions[c]);
+        model_add_condition(builder, open->conditions[c]);
 }
 
 /* Whether a margin is 0 under an equality that is known already. */
 static bool follows_from_equality(const ModelBuilder *builder, Size margin) {
-    for (guint c = 0; c < builder->conditions->len; c++) {
-        const SizeCondition *known = &g_array_index(builder->conditions, SizeCondition, c);
+    const GArray *conditions = conditions_for(builder, margin, size_of(0));
+    for (guint c = 0; c < conditions->len; c++) {
+        const SizeCondition *known = &g_array_index(conditions, SizeCondition, c);
         Size terms = size_sub(margin, size_of(MAX(margin.offset, 0))),
              difference = size_sub(known->left, known->right);
         if (known->is_equality && size_divide_exactly(terms, difference, &(Size){0}))
@@ -128,7 +182,7 @@ static void add_limit(ModelBuilder *builder, Size size, int64_t limit, const cha
     Size terms = {.terms = size.terms};
     SizeStep step = size_last_step(terms);
     if (step.op != SIZE_MAXIMUM)
-        add_condition(builder, (SizeCondition){terms, size_of(limit - size.offset), false, reason});
+        model_add_condition(builder, (SizeCondition){terms, size_of(limit - size.offset), false, reason});
     for (int i = 0; step.op == SIZE_MAXIMUM && i < 2; i++)
         add_limit(builder, step.operands[i], limit - size.offset, reason);
 }
@@ -147,46 +201,85 @@ static void add_task_conditions(ModelBuilder *builder, const TeProgram *program,
         if (condition.margin.offset > 0 && size_at_most(size_of(0), used) && only_grows(used))
             add_limit(builder, used, condition.margin.offset, reason);
         else
-            add_condition(builder, (SizeCondition){size_of(0), condition.slack, false, reason});
+            model_add_condition(builder, (SizeCondition){size_of(0), condition.slack, false, reason});
     }
+}
+
+/* A copy in the model's arena. */
+static Call copy_call(Arena *arena, Call call) {
+    call.buffers = arena_copy(arena, call.buffers, (size_t)call.buffer_count * sizeof(int));
+    call.sizes = arena_copy(arena, call.sizes, (size_t)call.size_count * sizeof(Size));
+    call.nodes = arena_printf(arena, "%s", call.nodes);
+    call.operator_type = arena_printf(arena, "%s", call.operator_type);
+    return call;
+}
+
+/* Of the task with this key, which is new unless an earlier call had it. */
+static void append_call(ModelBuilder *builder, Task task, Call call) {
+    Arena *arena = builder->model->arena;
+    if (!g_hash_table_contains(builder->task_of_key, task.key)) {
+        Task own = {.key = arena_printf(arena, "%s", task.key),
+                    .name = arena_printf(arena, "%s", task.name),
+                    .program = te_canonical(arena, task.program, NULL)};
+        own.flops = te_flops(own.program);
+        g_hash_table_insert(builder->task_of_key, (void *)own.key, GUINT_TO_POINTER(builder->tasks->len));
+        g_array_append_val(builder->tasks, own);
+    }
+
+    call = copy_call(arena, call);
+    call.task = GPOINTER_TO_INT(g_hash_table_lookup(builder->task_of_key, task.key));
+    g_array_index(builder->tasks, Task, call.task).weight++;
+    g_array_append_val(builder->calls, call);
 }
 
 void model_add_call(ModelBuilder *builder, const TeProgram *program, const int buffers[], const char *name,
                     const char *nodes, const char *operator_type) {
-    Arena *arena = builder->model->arena;
     g_autoptr(Arena) scratch = arena_new();
     TeOrigins sources;
-    int arguments[TE_MAX_TENSORS];
     const TeProgram *canonical = te_canonical(scratch, program, &sources);
-    const char *key = te_key(scratch, canonical);
-
-    if (!g_hash_table_contains(builder->task_of_key, key)) {
-        Task task = {
-            .key = arena_printf(arena, "%s", key),
-            .name = arena_printf(arena, "%s", name),
-            .program = te_canonical(arena, program, NULL),
-            .flops = te_flops(canonical),
-        };
-        g_hash_table_insert(builder->task_of_key, (void *)task.key, GUINT_TO_POINTER(builder->tasks->len));
-        g_array_append_val(builder->tasks, task);
-    }
-
-    int count = te_arguments(canonical, arguments);
-    int *bound = ARENA_NEW(arena, int, count);
+    int arguments[TE_MAX_TENSORS], count = te_arguments(canonical, arguments);
     for (int i = 0; i < count; i++)
-        bound[i] = buffers[sources.tensors[arguments[i]]];
+        arguments[i] = buffers[sources.tensors[arguments[i]]];
 
-    int task = GPOINTER_TO_INT(g_hash_table_lookup(builder->task_of_key, key));
-    g_array_index(builder->tasks, Task, task).weight++;
-    Call call = {task,
-                 bound,
-                 count,
-                 arena_copy(arena, sources.symbols.items, (size_t)sources.symbols.count * sizeof(Size)),
-                 sources.symbols.count,
-                 arena_printf(arena, "%s", nodes),
-                 arena_printf(arena, "%s", operator_type)};
-    g_array_append_val(builder->calls, call);
+    append_call(builder, (Task){te_key(scratch, canonical), name, .program = program},
+                (Call){0, arguments, count, sources.symbols.items, sources.symbols.count, nodes,
+                       operator_type, builder->region});
     add_task_conditions(builder, program, nodes);
+}
+
+int model_add_control(ModelBuilder *builder, Control control) {
+    Arena *arena = builder->model->arena;
+    control.call = (int)builder->calls->len;
+    control.buffers = arena_copy(arena, control.buffers, (size_t)control.buffer_count * sizeof(int));
+    if (control.kind == CONTROL_ROUTINE)
+        control.routine.call = copy_call(arena, control.routine.call);
+    g_array_append_val(builder->controls, control);
+    g_ptr_array_add(builder->conditions,
+                    control.kind == CONTROL_UPDATE ? g_array_new(false, false, sizeof(SizeCondition)) : NULL);
+    return (int)builder->controls->len - 1;
+}
+
+int model_add_update(ModelBuilder *builder, const DynamicSize sizes[], int count) {
+    Arena *arena = builder->model->arena;
+    int update = model_add_control(builder, (Control){.kind = CONTROL_UPDATE});
+    for (int s = 0; s < count; s++) {
+        DynamicSize size = sizes[s];
+        size.origin = arena_printf(arena, "%s", size.origin);
+        size.reason = size.reason ? arena_printf(arena, "%s", size.reason) : NULL;
+        size.update = update;
+        g_array_append_val(builder->dynamic_sizes, size);
+        g_hash_table_insert(builder->levels, (void *)size.symbol.terms, GINT_TO_POINTER(update + 1));
+        model_add_condition(builder, (SizeCondition){size.symbol, size.form, true, size.reason});
+    }
+    return update;
+}
+
+int model_control_count(const ModelBuilder *builder) {
+    return (int)builder->controls->len;
+}
+
+Control *model_control(ModelBuilder *builder, int index) {
+    return &g_array_index(builder->controls, Control, index);
 }
 
 static bool has_interface(const ModelBuilder *builder, const GArray *known, const Model *model,
@@ -214,6 +307,48 @@ static int share_constant(ModelBuilder *builder, const Buffer *buffer, GBytes *v
     return index;
 }
 
+/* A variant on its way into the model. */
+typedef struct {
+    Arena *arena;
+    const int *buffers; /* by its own: the model's */
+    int first_control;
+} Move;
+
+static const int *moved_buffers(const Move *move, const int buffers[], int count) {
+    int *moved = ARENA_NEW(move->arena, int, count);
+    for (int a = 0; a < count; a++)
+        moved[a] = move->buffers[buffers[a]];
+    return moved;
+}
+
+static Call moved_call(const Move *move, Call call) {
+    call.buffers = moved_buffers(move, call.buffers, call.buffer_count);
+    call.region.entry += call.region.entry ? move->first_control : 0;
+    return call;
+}
+
+/* `*size` is the first of the variant's dynamic sizes that is still to be added. */
+static void move_control(ModelBuilder *builder, const Move *move, const CallGraph *graph, int k, int *size) {
+    Control control = graph->controls[k];
+    if (control.kind == CONTROL_UPDATE) {
+        int first = *size;
+        while (*size < graph->open.dynamic_count && graph->open.dynamic[*size].update == k)
+            (*size)++;
+        builder->region.entry = 1 + model_add_update(builder, graph->open.dynamic + first, *size - first);
+        for (int c = 0; c < control.update.condition_count; c++)
+            model_add_condition(builder, control.update.conditions[c]);
+        builder->region.entry = 0;
+        return;
+    }
+
+    control.buffers = moved_buffers(move, control.buffers, control.buffer_count);
+    if (control.kind == CONTROL_ROUTINE)
+        control.routine.call = moved_call(move, control.routine.call);
+    if (control.kind == CONTROL_JUMP)
+        control.jump.target += move->first_control;
+    model_add_control(builder, control);
+}
+
 tn_status model_add_variant(ModelBuilder *builder, const Model *model, Error *err) {
     if (!has_interface(builder, builder->inputs, model, model->graph.inputs, model->graph.input_count) ||
         !has_interface(builder, builder->outputs, model, model->graph.outputs, model->graph.output_count))
@@ -221,25 +356,30 @@ tn_status model_add_variant(ModelBuilder *builder, const Model *model, Error *er
                          "its inputs and outputs differ from the first variant's in more than their shapes");
 
     g_array_append_val(builder->first_calls, builder->calls->len);
+    g_array_append_val(builder->first_controls, builder->controls->len);
     g_autoptr(GHashTable) values = g_hash_table_new(NULL, NULL);
     for (const GSList *link = model->values; link; link = link->next)
         g_hash_table_insert(values, (void *)g_bytes_get_data(link->data, NULL), link->data);
 
-    g_autofree int *moved = g_new(int, model->graph.buffer_count + 1);
+    g_autoptr(Arena) arena = arena_new();
+    int *moved = ARENA_NEW(arena, int, model->graph.buffer_count);
+    Move move = {arena, moved, (int)builder->controls->len};
     for (int b = 0; b < model->graph.buffer_count; b++) {
         Buffer buffer = model->graph.buffers[b];
         buffer.whole = buffer.is_part ? moved[buffer.whole] : 0;
+        buffer.entry += buffer.entry ? move.first_control : 0;
         moved[b] = buffer.kind == BUFFER_CONSTANT
                        ? share_constant(builder, &buffer, g_hash_table_lookup(values, buffer.data))
                        : model_add_buffer(builder, buffer, NULL);
     }
 
-    for (const Call *call = model->graph.calls; call < model->graph.calls + model->graph.call_count; call++) {
-        const Task *task = &model->tasks[call->task];
-        int tensors[TE_MAX_TENSORS], buffers[TE_MAX_TENSORS] = {0};
-        for (int a = 0, count = te_arguments(task->program, tensors); a < count; a++)
-            buffers[tensors[a]] = moved[call->buffers[a]];
-        model_add_call(builder, task->program, buffers, task->name, call->nodes, call->operator_type);
+    const Moment *moments = moments_of(arena, &model->graph);
+    for (int m = 0, size = 0; m < moment_count(&model->graph); m++) {
+        if (moments[m].control)
+            move_control(builder, &move, &model->graph, (int)(moments[m].control - model->graph.controls),
+                         &size);
+        else
+            append_call(builder, model->tasks[moments[m].call->task], moved_call(&move, *moments[m].call));
     }
     return TN_OK;
 }

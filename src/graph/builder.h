@@ -21,6 +21,19 @@ void model_set_open_sizes(ModelBuilder *builder, const OpenSizes *open);
 void model_add_call(ModelBuilder *builder, const TeProgram *program, const int buffers[], const char *name,
                     const char *nodes, const char *operator_type);
 
+/* What is added from now on belongs to this region. */
+void model_set_region(ModelBuilder *builder, ControlRegion region);
+/* It is checked as soon as its sizes are known, and the region is entered. */
+void model_add_condition(ModelBuilder *builder, SizeCondition condition);
+
+/* Both return the control's index. The second adds an update, at which these sizes take effect. */
+int model_add_control(ModelBuilder *builder, Control control);
+int model_add_update(ModelBuilder *builder, const DynamicSize sizes[], int count);
+int model_control_count(const ModelBuilder *builder);
+/* Valid until another is added. */
+Control *model_control(ModelBuilder *builder, int index);
+
 /* Adds `model`, which has one variant, as the next. A builder takes either these or calls. Equal tasks and
- * equal constants become one. Fails unless it has the inputs and outputs of the first, shapes aside. */
+ * equal constants become one. Fails unless it has the inputs and outputs of the first, shapes aside. Its
+ * dynamic sizes must differ from theirs. */
 MUST_USE tn_status model_add_variant(ModelBuilder *builder, const Model *model, Error *err);

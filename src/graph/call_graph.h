@@ -1,7 +1,11 @@
 /* Which task runs on which buffers, and in what order. A call graph knows no schedules and no addresses: with
- * a kernel for each task, plan/planner.h turns it into a plan that can run. */
+ * a kernel for each task, plan/planner.h turns it into a plan that can run.
+ *
+ * Controls stand between the calls. They call routines, give values to dynamic sizes, and jump. What reads
+ * only the calls sees each task once, as if every branch were taken and every loop made one trip. */
 #pragma once
 
+#include "runtime/kernel.h"
 #include "te/program.h"
 
 typedef enum { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_CONSTANT, BUFFER_TEMPORARY } BufferKind;
@@ -26,12 +30,21 @@ typedef struct {
     int whole;
     Size offset;   /* in elements */
     int64_t pitch; /* that of each argument that it is passed as */
+    int entry;     /* as in the ControlRegion that it belongs to */
+    bool may_grow; /* copies fill it before its shape is known, and may make it larger than that */
 } Buffer;
 
 /* Of a buffer whose shape is fixed. */
 static inline size_t buffer_bytes(const Buffer *buffer) {
     return (size_t)size_value(sym_shape_bytes(&buffer->shape, buffer->type));
 }
+
+/* The model's own calls, or those of a branch or a loop. */
+typedef struct {
+    int entry;    /* 1 + the update with which it starts; 0 for the model's own */
+    Size trips;   /* of all loops around it, multiplied; this and `share` are set if `entry` is */
+    double share; /* a guess at how often the branches around it are taken */
+} ControlRegion;
 
 typedef struct {
     int task;
@@ -41,6 +54,7 @@ typedef struct {
     int size_count;
     const char *nodes;         /* the names of the model's nodes that it computes, for people */
     const char *operator_type; /* of the one that does most of its work, such as "Conv" */
+    ControlRegion region;
 } Call;
 
 /* What a model needs of its open sizes, since it could not be proved: left <= right, or left == right. */
@@ -52,9 +66,73 @@ typedef struct {
 
 /* Values of a model's symbols that are worth tuning for. */
 typedef struct {
-    const int64_t *values; /* by symbol */
+    const int64_t *values; /* by symbol, and then by dynamic size */
     double share;          /* of all runs; the shares add up to 1 */
+    const double *repeats; /* by call: how often a run makes it, if that was observed; or null */
 } TypicalSizes;
+
+/* A symbol that gets its value during a run. */
+typedef struct {
+    Size symbol;        /* the run fails if the value is outside its range */
+    Size form;          /* and also if it differs from this: the symbol itself, or a size in earlier ones */
+    Size bound;         /* the most that it can be, in earlier symbols; or invalid */
+    Size guess;         /* a typical value, likewise */
+    const char *origin; /* for people, such as `node "nms" (NonMaxSuppression)` */
+    const char *reason; /* for its range or form, as in a SizeCondition; or null */
+    int update;         /* the control at which a new value takes effect */
+} DynamicSize;
+
+/* One of runtime/routine.h. */
+typedef struct {
+    const char *name;
+    tuned_kernel *function;
+} Routine;
+
+typedef struct {
+    Size from_offset, to_offset, bytes;
+} CopyRange;
+
+/* Those of runtime/plan.h, and the call of a routine. */
+typedef enum {
+    CONTROL_ROUTINE,
+    CONTROL_SET,
+    CONTROL_READ, /* from its one buffer */
+    CONTROL_UPDATE,
+    CONTROL_JUMP,
+    CONTROL_COPY, /* from its first buffer to its second */
+    CONTROL_DRAW, /* into its one buffer */
+} ControlKind;
+
+typedef struct {
+    ControlKind kind;
+    int call; /* it comes before this one */
+    const int *buffers;
+    int buffer_count;
+    union {
+        struct {
+            Call call; /* without a task; its last buffers are the results */
+            const Routine *routine;
+            int result_count;
+            Size shared_bytes, thread_bytes; /* of scratch memory */
+        } routine;
+        struct {
+            Size symbol, value;
+        } set;
+        struct {
+            Size symbol;
+            int64_t element;
+        } read;
+        struct {
+            const SizeCondition *conditions; /* that must hold from here on */
+            int condition_count;
+        } update;
+        struct {
+            Size unless; /* this is above 0 */
+            int target;  /* a control */
+        } jump;
+        CopyRange copy;
+    };
+} Control;
 
 /* A dimension that has a name in the model's file, and that the operators made equal to another size. */
 typedef struct {
@@ -62,7 +140,8 @@ typedef struct {
     Size size;
 } SizeAlias;
 
-/* A model whose sizes are all fixed has none of these. */
+/* A model whose sizes are all fixed has none of these. One may have only dynamic sizes, and typical values of
+ * those. */
 typedef struct {
     /* At most TE_MAX_SYMBOLS. Each is one symbol, with its range, and is named as users know it. For each,
      * some dimension of an input is a * symbol + b with numbers a > 0 and b, which is how a run's shapes give
@@ -72,6 +151,8 @@ typedef struct {
     const TypicalSizes *typical;     /* at least one set */
     const SizeAlias *aliases;
     int symbol_count, condition_count, typical_count, alias_count;
+    const DynamicSize *dynamic; /* in the order of their updates */
+    int dynamic_count;
 } OpenSizes;
 
 /* The values of the symbols that stand for a model's runs: the typical ones with the largest share. Of equal
@@ -84,8 +165,8 @@ static inline const int64_t *open_sizes_usual(const OpenSizes *open) {
 }
 
 /* Each output and temporary is written by exactly one call (an empty one by none, and a concatenation through
- * the parts that cover it); later calls may read either. A variant is the model under one set of shapes.
- * Variants share tasks and constants, and nothing else. */
+ * the parts that cover it), or else by controls; later calls may read either. A variant is the model under
+ * one set of shapes. Variants share tasks and constants, and nothing else. */
 typedef struct {
     Buffer *buffers;
     Call *calls;      /* in running order, variant after variant */
@@ -93,8 +174,11 @@ typedef struct {
     /* Distinct buffers, in the model's order: `input_count` and `output_count` for each variant. */
     int *inputs, *outputs;
     int buffer_count, call_count, input_count, output_count, variant_count;
-    OpenSizes open;               /* a model with several variants has no open sizes */
+    OpenSizes open;               /* a model with several variants has only dynamic sizes */
     const double *variant_shares; /* of all runs, adding up to 1; null if the user gave none */
+    Control *controls;            /* in order, variant after variant */
+    int *first_controls;          /* as `first_calls`, if there are any */
+    int control_count;
 } CallGraph;
 
 static inline const int *call_graph_inputs(const CallGraph *graph, int variant) {

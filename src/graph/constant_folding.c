@@ -7,6 +7,8 @@
 #include "te/verify.h"
 #include "tensor/permute.h"
 
+#include <math.h>
+
 /* The evaluator needs some seconds for this many points. A larger stage is left to be computed at run
  * time. */
 static const double MAX_EVALUATED_POINTS = 1 << 26;
@@ -17,6 +19,8 @@ static const double BASE_BYTES = 1 << 29, BYTES_PER_SOURCE_BYTE = 16;
 static const double BASE_WORK = 1 << 29, WORK_PER_SOURCE_BYTE = 64;
 /* Stages this small are shape arithmetic, which must be folded even when the budget is spent. */
 static const double MAX_FREE_POINTS = 64;
+/* A routine is compiled code, but may sort. */
+enum { ROUTINE_WORK_PER_POINT = 8 };
 
 static const void *values_of(const Node *node) {
     return g_bytes_get_data(node->data, NULL);
@@ -107,11 +111,11 @@ static GBytes *evaluate(const Node *node) {
     return g_bytes_new_take(g_steal_pointer(&values), bytes);
 }
 
-static bool spend(Graph *graph, const Node *node, int work_per_point) {
-    double points = node_points(node), source = (double)graph->source_bytes;
+static bool spend_on(Graph *graph, double points, double result_bytes, int work_per_point) {
+    double source = (double)graph->source_bytes;
     if (points <= MAX_FREE_POINTS)
         return true;
-    double bytes = graph->folded_bytes + (double)bytes_of(node);
+    double bytes = graph->folded_bytes + result_bytes;
     double work = graph->folded_work + points * work_per_point;
     if (bytes > BASE_BYTES + BYTES_PER_SOURCE_BYTE * source ||
         work > BASE_WORK + WORK_PER_SOURCE_BYTE * source)
@@ -119,6 +123,10 @@ static bool spend(Graph *graph, const Node *node, int work_per_point) {
     graph->folded_bytes = bytes;
     graph->folded_work = work;
     return true;
+}
+
+static bool spend(Graph *graph, const Node *node, int work_per_point) {
+    return spend_on(graph, node_points(node), (double)bytes_of(node), work_per_point);
 }
 
 GBytes *constant_fold(Graph *graph, const Node *node) {
@@ -134,4 +142,40 @@ GBytes *constant_fold(Graph *graph, const Node *node) {
     if (node_points(node) > MAX_EVALUATED_POINTS || !spend(graph, node, node->stage.body->size))
         return NULL;
     return evaluate(node);
+}
+
+/* Of a call's results and scratch memory; infinite unless all its sizes are fixed. */
+static double routine_bytes(const RoutineCall *call, const TensorType types[], int result_count) {
+    Size bytes = size_add(call->shared_bytes, call->thread_bytes);
+    for (int r = 0; r < result_count; r++)
+        bytes = size_add(bytes, sym_shape_bytes(&types[r].shape, types[r].type));
+    for (int s = 0; s < call->size_count; s++)
+        bytes = size_is_fixed(call->sizes[s]) ? bytes : size_invalid();
+    return size_is_fixed(bytes) ? (double)size_value(bytes) : INFINITY;
+}
+
+bool constant_fold_routine(Graph *graph, const RoutineCall *call, Node *const operands[], int operand_count,
+                           const TensorType types[], int result_count, Node *results[]) {
+    void **arguments = ARENA_NEW(graph->arena, void *, operand_count + result_count);
+    double bytes = routine_bytes(call, types, result_count), points = bytes / sizeof(int64_t);
+    for (int i = 0; i < operand_count; i++) {
+        if (operands[i]->kind != NODE_CONSTANT)
+            return false;
+        arguments[i] = (void *)values_of(operands[i]);
+        points += (double)g_bytes_get_size(operands[i]->data) / sizeof(int64_t);
+    }
+    if (points > MAX_EVALUATED_POINTS || !spend_on(graph, points, bytes, ROUTINE_WORK_PER_POINT))
+        return false;
+
+    for (int r = 0; r < result_count; r++) {
+        size_t own = (size_t)size_value(sym_shape_bytes(&types[r].shape, types[r].type));
+        arguments[operand_count + r] = g_malloc0(own);
+        results[r] = graph_constant(graph, types[r].type, &types[r].shape,
+                                    g_bytes_new_take(arguments[operand_count + r], own));
+    }
+    int64_t sizes[TE_MAX_SYMBOLS];
+    for (int s = 0; s < call->size_count; s++)
+        sizes[s] = size_value(call->sizes[s]);
+    g_autofree void *scratch = g_malloc((size_t)size_value(size_add(call->shared_bytes, call->thread_bytes)));
+    return call->routine->function(arguments, scratch, 0, 1, NULL, sizes) == TUNED_KERNEL_OK;
 }

@@ -3,11 +3,11 @@
 
 #include "graph/model.h"
 
-/* Sees each buffer once it is written. A temporary's values last only for the call, and later calls read what
- * the visitor leaves of them. */
-typedef void BufferVisitor(void *context, const Call *call, const Buffer *buffer, void *values);
+/* Sees a buffer after a call or a routine has written it, and an output in any case. A temporary's values
+ * last only for the visit, and later calls read what the visitor leaves of them. */
+typedef void BufferVisitor(void *context, const Buffer *buffer, const Shape *shape, void *values);
 
-/* Runs the first variant of a plain model, in which no buffer is a part and no size is open (see model_at in
- * open_sizes.h). Fails on an index that is out of range, or a constant that has no values. */
-MUST_USE tn_status model_evaluate(const Model *model, void *const inputs[], BufferVisitor *visit,
-                                  void *context, Error *err);
+/* Runs the first variant, with the seed 0. `symbols` has a value for each open size of the inputs, at which
+ * the model works. Fails where a run would, and on a constant that has no values. */
+MUST_USE tn_status model_evaluate(const Model *model, const int64_t symbols[], void *const inputs[],
+                                  BufferVisitor *visit, void *context, Error *err);

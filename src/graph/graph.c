@@ -2,19 +2,20 @@
 
 #include "graph/access.h"
 #include "graph/constant_folding.h"
+#include "graph/operation.h"
 #include "graph/shape_values.h"
 #include "graph/unrounded.h"
 #include "te/scalar.h"
 
 #include <assert.h>
+#include <math.h>
 #include <string.h>
 
 static void node_release(void *node) {
     g_clear_pointer(&((Node *)node)->data, g_bytes_unref);
 }
 
-Graph *graph_new(void) {
-    Arena *arena = arena_new();
+static Graph *graph_in(Arena *arena) {
     Graph *graph = ARENA_NEW(arena, Graph, 1);
     *graph = (Graph){
         .arena = arena,
@@ -24,9 +25,36 @@ Graph *graph_new(void) {
         .input_shapes = g_array_new(false, false, sizeof(SymShape)),
         .sizes = size_facts_start(),
         .outputs = g_array_new(false, false, sizeof(GraphOutput)),
-        .operators = g_hash_table_new(NULL, NULL),
         .origin = "",
+        .operations = g_ptr_array_new_with_free_func(operation_free),
+        .known_operations = g_hash_table_new(g_str_hash, g_str_equal),
+        .epochs = g_hash_table_new(NULL, NULL),
+        .inherited = g_array_new(false, false, sizeof(Size)),
+        .captures = g_hash_table_new(NULL, NULL),
     };
+    return graph;
+}
+
+int graph_new_scope(Graph *graph) {
+    return graph->outer ? graph_new_scope(graph->outer) : ++graph->scope_count;
+}
+
+Graph *graph_new(void) {
+    Graph *graph = graph_in(arena_new());
+    graph->operators = g_hash_table_new(NULL, NULL);
+    graph->sizes.scope = graph_new_scope(graph);
+    return graph;
+}
+
+Graph *graph_new_inside(Graph *outer) {
+    Graph *graph = graph_in(outer->arena);
+    graph->outer = outer;
+    graph->operators = g_hash_table_ref(outer->operators);
+    graph->sizes.scope = graph_new_scope(outer);
+    graph->sizes.is_inner = true;
+    graph->source_bytes = outer->source_bytes;
+    graph->patterns = outer->patterns;
+    graph->is_bf16 = outer->is_bf16;
     return graph;
 }
 
@@ -38,7 +66,13 @@ void graph_free(Graph *graph) {
     g_array_unref(graph->outputs);
     size_facts_clear(&graph->sizes);
     g_hash_table_unref(graph->operators);
-    arena_free(graph->arena);
+    g_ptr_array_unref(graph->operations);
+    g_hash_table_unref(graph->known_operations);
+    g_hash_table_unref(graph->epochs);
+    g_array_unref(graph->inherited);
+    g_hash_table_unref(graph->captures);
+    if (!graph->outer)
+        arena_free(graph->arena);
 }
 
 void graph_restart(Graph *graph) {
@@ -46,7 +80,14 @@ void graph_restart(Graph *graph) {
     g_ptr_array_set_size(graph->inputs, 0);
     g_array_set_size(graph->input_shapes, 0);
     g_array_set_size(graph->outputs, 0);
-    g_hash_table_remove_all(graph->operators);
+    g_ptr_array_set_size(graph->operations, 0);
+    g_hash_table_remove_all(graph->known_operations);
+    g_hash_table_remove_all(graph->epochs);
+    g_hash_table_remove_all(graph->captures);
+    if (!graph->outer)
+        g_hash_table_remove_all(graph->operators);
+    graph->operand_count = 0;
+    graph->has_contradiction = false;
     graph->folded_bytes = graph->folded_work = 0;
     graph->origin = "";
     graph->label = NULL;
@@ -69,32 +110,59 @@ void graph_begin_operator(Graph *graph, const char *name, const char *type) {
 void graph_name_tensor(Graph *graph, Node *node, const char *name) {
     if (node->unrounded)
         graph_name_tensor(graph, node->unrounded, name);
-    if (node->kind != NODE_STAGE || node->tensor.name || !*name)
+    if ((node->kind != NODE_STAGE && !node->operation) || node->tensor.name || !*name)
         return;
     node->tensor = (ModelTensor){arena_printf(graph->arena, "%s", name), .shape = node->shape};
     for (int d = 0; d < SHAPE_MAX_RANK; d++)
         node->tensor.order[d] = d;
 }
 
+const char *graph_describe_origin(Graph *graph) {
+    const char *type = g_hash_table_lookup(graph->operators, graph->origin);
+    return arena_printf(graph->arena, "node \"%s\" (%s)", graph->origin, type ? type : "Identity");
+}
+
 static const char *reason_for(Graph *graph, Size a, Size b) {
     if (a.terms == b.terms)
         return NULL; /* it is decided at once */
-    const char *type = g_hash_table_lookup(graph->operators, graph->origin);
-    return arena_printf(graph->arena, "node \"%s\" (%s) requires it", graph->origin,
-                        type ? type : "Identity");
+    return arena_printf(graph->arena, "%s requires it", graph_describe_origin(graph));
 }
 
 bool graph_require_equal(Graph *graph, Size a, Size b) {
-    return size_facts_require_equal(&graph->sizes, a, b, reason_for(graph, a, b));
+    bool is_possible = size_facts_require_equal(&graph->sizes, a, b, reason_for(graph, a, b));
+    graph->has_contradiction |= !is_possible;
+    return is_possible;
 }
 
 bool graph_require_at_most(Graph *graph, Size a, Size b) {
-    return size_at_most(a, b) || size_facts_require_at_most(&graph->sizes, a, b, reason_for(graph, a, b));
+    bool is_possible =
+        size_at_most(a, b) || size_facts_require_at_most(&graph->sizes, a, b, reason_for(graph, a, b));
+    graph->has_contradiction |= !is_possible;
+    return is_possible;
+}
+
+bool graph_may_define_sizes(const Graph *graph) {
+    return isfinite(graph->folded_work) && g_hash_table_size(graph->epochs) < MAX_DYNAMIC_SIZES;
+}
+
+tn_status graph_require_dynamic(const Graph *graph, Error *err) {
+    if (graph_may_define_sizes(graph))
+        return TN_OK;
+    error_format(err, "the model has more than the limit of %d sizes that depend on data", MAX_DYNAMIC_SIZES);
+    return error_hint(err, "export it with a Loop in place of repeated nodes");
+}
+
+bool graph_checks_late(const Graph *graph, Size size) {
+    return graph->outer ? !size_is_fixed(size) : size_is_dynamic(size);
+}
+
+Node *graph_opaque(Graph *graph, const TensorType *type) {
+    SymShape simple = size_facts_simplify_shape(&graph->sizes, &type->shape);
+    return node_new(graph, NODE_INPUT, type->type, &simple);
 }
 
 Node *graph_input(Graph *graph, const char *name, DType type, const SymShape *shape) {
-    SymShape simple = size_facts_simplify_shape(&graph->sizes, shape);
-    Node *node = node_new(graph, NODE_INPUT, type, &simple);
+    Node *node = graph_opaque(graph, &(TensorType){type, *shape});
     g_array_append_vals(graph->input_shapes, shape, 1);
     node->origin = arena_printf(graph->arena, "%s", name);
     g_ptr_array_add(graph->inputs, node);

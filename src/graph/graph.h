@@ -9,7 +9,7 @@
 #include "graph/size_facts.h"
 
 typedef enum {
-    NODE_INPUT,
+    NODE_INPUT, /* of the graph, or a result of one of its operations (operation.h) */
     NODE_CONSTANT,
     NODE_RESHAPE, /* the elements of its one input, in the same order */
     NODE_STAGE,
@@ -32,6 +32,20 @@ typedef struct {
 } Stage;
 
 typedef struct Node Node;
+typedef struct Operation Operation;
+
+typedef struct {
+    DType type;
+    SymShape shape;
+} TensorType;
+
+/* What a routine gets besides its arguments. */
+typedef struct {
+    const Routine *routine;
+    const Size *sizes; /* at most TE_MAX_SYMBOLS */
+    int size_count;
+    Size shared_bytes, thread_bytes; /* of scratch memory, as in a tuned_scratch_size */
+} RoutineCall;
 
 /* The nodes that a fusion pattern has matched, which become one task. */
 typedef struct {
@@ -59,9 +73,16 @@ struct Node {
     Stage stage;                   /* NODE_STAGE; set the body with graph_set_body */
     const TeExpr *const *elements; /* of a stage, or null: see graph/shape_values.h */
     Node *unrounded;               /* while importing, or null: see graph/unrounded.h */
+    Node *joined[2]; /* while importing: two nodes whose rows it holds, one after the other; or null */
     Alias alias;
     /* A concatenation whose operands are aliases of its parts, so that no call has to compute it. */
     bool is_in_place_concat;
+
+    /* NODE_INPUT. */
+    const Operation *operation; /* that it is a result of, or null */
+    bool may_grow;              /* of a result, as in a Buffer */
+    Node *captured;             /* of a body's input: the node around it that it stands for, or null */
+    int operand;                /* and which output of the graph around it that is */
 
     Node **inputs;        /* distinct */
     const TeExpr **loads; /* every load in the body */
@@ -71,6 +92,7 @@ struct Node {
     Node *reader;      /* the last node that read it at graph_remove_dead_nodes */
     Node *replacement; /* see graph_replace */
     int group;         /* NODE_STAGE, after fusion: which call computes it; calls run in rising order */
+    int epoch;         /* how many operations must have run before it; see graph_find_epochs */
     const PatternMatch *match; /* of a fusion pattern, or null */
 };
 
@@ -80,13 +102,15 @@ typedef struct {
     Node *node;
 } GraphOutput;
 
-typedef struct {
-    Arena *arena;
+typedef struct Graph Graph;
+struct Graph {
+    Arena *arena;         /* a body has that of the graph around it */
     GPtrArray *nodes;     /* by id, dead ones too */
     GPtrArray *order;     /* the live nodes at graph_remove_dead_nodes, each after its inputs */
     GPtrArray *inputs;    /* of Node */
     GArray *input_shapes; /* of SymShape, as the caller sees them */
-    GArray *outputs;      /* of GraphOutput */
+    GArray *outputs;      /* of GraphOutput: first the operands of operations, and then the model's outputs */
+    int operand_count;
     SizeFacts sizes;
     const TypicalSizes *typical; /* as in OpenSizes */
     int typical_count;
@@ -97,9 +121,25 @@ typedef struct {
     bool is_bf16;               /* the precision of its contractions */
     GHashTable *operators;      /* by an origin's address: the type of its operator, such as "Conv" */
     const char *origin, *label; /* given to new nodes */
-} Graph;
+    bool has_contradiction;     /* a requirement on its sizes could not be met */
+
+    GPtrArray *operations;
+    GHashTable *known_operations; /* by a text that tells equal ones */
+    GHashTable *epochs;           /* by the terms of a dynamic size: 1 + the operation that defines it */
+    int scope_count;              /* of the outermost graph: the last SizeSymbol.scope that was given out */
+
+    /* Of a body (body.h). */
+    Graph *outer;
+    GArray *inherited;    /* of Size: the symbols that are known on entry */
+    GHashTable *captures; /* by a node of `outer`: its own */
+};
+
+/* Most graphs are built two or three times. After the last, what is still unproved is only a condition. */
+enum { MAX_SIZE_WALKS = 24 };
 
 Graph *graph_new(void);
+/* A body, which is freed before `outer` is. */
+Graph *graph_new_inside(Graph *outer);
 void graph_free(Graph *graph);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Graph, graph_free)
 
@@ -111,6 +151,8 @@ void graph_restart(Graph *graph);
 
 /* New nodes come from this node of the model. */
 void graph_begin_operator(Graph *graph, const char *name, const char *type);
+/* That node for people, such as `node "up" (Concat)`. */
+const char *graph_describe_origin(Graph *graph);
 /* Records which tensor of the model's file a stage holds, unless one is recorded already. */
 void graph_name_tensor(Graph *graph, Node *node, const char *name);
 
@@ -119,6 +161,17 @@ void graph_name_tensor(Graph *graph, Node *node, const char *name);
 bool graph_require_equal(Graph *graph, Size a, Size b);
 bool graph_require_at_most(Graph *graph, Size a, Size b);
 
+/* A SizeSymbol.scope that no other graph of the model has. */
+int graph_new_scope(Graph *graph);
+/* No size is dynamic while weights are left unfolded, since it might be a constant. */
+bool graph_may_define_sizes(const Graph *graph);
+/* Fails unless that is true. */
+MUST_USE tn_status graph_require_dynamic(const Graph *graph, Error *err);
+/* Whether the size is checked only during a run: it is dynamic, or it is open inside a body. */
+bool graph_checks_late(const Graph *graph, Size size);
+
+/* A node whose values no stage gives. */
+Node *graph_opaque(Graph *graph, const TensorType *type);
 Node *graph_input(Graph *graph, const char *name, DType type, const SymShape *shape);
 void graph_output(Graph *graph, const char *name, Node *node);
 /* Takes over the reference to `data`. */

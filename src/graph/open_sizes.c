@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "te/symbols.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 bool size_has_symbol(Size size, Size symbol) {
@@ -40,8 +41,9 @@ OpenSizes open_sizes_copy(Arena *arena, const OpenSizes *open) {
 
     TypicalSizes *typical = arena_copy(arena, open->typical, (size_t)open->typical_count * sizeof *typical);
     for (int t = 0; t < open->typical_count; t++)
-        typical[t].values =
-            arena_copy(arena, typical[t].values, (size_t)open->symbol_count * sizeof(int64_t));
+        typical[t] =
+            (TypicalSizes){arena_copy(arena, typical[t].values, (size_t)open->symbol_count * sizeof(int64_t)),
+                           typical[t].share, NULL};
     return (OpenSizes){arena_copy(arena, open->symbols, (size_t)open->symbol_count * sizeof(Size)),
                        conditions,
                        typical,
@@ -49,7 +51,9 @@ OpenSizes open_sizes_copy(Arena *arena, const OpenSizes *open) {
                        open->symbol_count,
                        open->condition_count,
                        open->typical_count,
-                       open->alias_count};
+                       open->alias_count,
+                       NULL,
+                       0};
 }
 
 int open_sizes_find(const OpenSizes *open, Size symbol) {
@@ -64,6 +68,35 @@ Size open_sizes_at(const OpenSizes *open, Size size, const int64_t values[]) {
     for (int s = 0; s < open->symbol_count; s++)
         fixed[s] = size_of(values[s]);
     return size_substitute(size, open->symbol_count, open->symbols, fixed);
+}
+
+Size open_sizes_typically(const OpenSizes *open, Size size, const int64_t values[]) {
+    size = open_sizes_at(open, size, values);
+    if (!size_is_dynamic(size))
+        return size;
+
+    g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(Size));
+    size_collect_symbols(size, symbols);
+    g_autofree Size *fixed = g_new(Size, symbols->len);
+    for (guint s = 0; s < symbols->len; s++) {
+        int d = 0;
+        while (d < open->dynamic_count &&
+               !size_equal(open->dynamic[d].symbol, g_array_index(symbols, Size, s)))
+            d++;
+        fixed[s] = d < open->dynamic_count ? size_of(values[open->symbol_count + d]) : size_invalid();
+    }
+    return size_substitute(size, (int)symbols->len, (const Size *)symbols->data, fixed);
+}
+
+void open_sizes_guess_dynamic(const OpenSizes *open, int64_t values[]) {
+    for (int d = 0; d < open->dynamic_count; d++) {
+        const DynamicSize *size = &open->dynamic[d];
+        const SizeSymbol *symbol = size_as_symbol(size->symbol);
+        Size guess = open_sizes_typically(
+            open, size_equal(size->form, size->symbol) ? size->guess : size->form, values);
+        values[open->symbol_count + d] =
+            size_is_fixed(guess) ? CLAMP(size_value(guess), symbol->min, symbol->max) : symbol->typical;
+    }
 }
 
 bool open_sizes_meet(const OpenSizes *open, const SizeCondition *condition, const int64_t values[]) {
@@ -134,6 +167,21 @@ tn_status model_sizes_of_inputs(const Model *model, const Shape shapes[], int64_
     return open_sizes_check(&graph->open, values, err);
 }
 
+tn_status model_check_sizes(const Model *model, const int64_t values[], Error *err) {
+    const CallGraph *graph = &model->graph;
+    g_autoptr(Model) fixed = NULL;
+    if (graph->control_count == 0)
+        return model_at(model, values, &fixed, err);
+
+    TRY(open_sizes_check(&graph->open, values, err));
+    for (const Buffer *buffer = graph->buffers; buffer < graph->buffers + graph->buffer_count; buffer++) {
+        SymShape shape = shape_at(&graph->open, &buffer->shape, values);
+        if (buffer->entry == 0 && sym_shape_check(&shape, err) != TN_OK)
+            return error_context(err, "%s", buffer->name);
+    }
+    return TN_OK;
+}
+
 static tn_status fix_buffers(const OpenSizes *open, const int64_t values[], CallGraph *graph, Error *err) {
     for (Buffer *buffer = graph->buffers; buffer < graph->buffers + graph->buffer_count; buffer++) {
         buffer->shape = shape_at(open, &buffer->shape, values);
@@ -148,11 +196,10 @@ static tn_status fix_buffers(const OpenSizes *open, const int64_t values[], Call
 static tn_status fix_calls(const Model *model, const int64_t values[], Model *fixed, Error *err) {
     for (int c = 0; c < model->graph.call_count; c++) {
         Call *call = &fixed->graph.calls[c];
+        const Task *task = &model->tasks[call->task];
         int64_t own[TE_MAX_SYMBOLS];
         for (int s = 0; s < call->size_count; s++)
             own[s] = size_value(open_sizes_at(&model->graph.open, call->sizes[s], values));
-
-        const Task *task = &model->tasks[call->task];
         const TeProgram *program = te_program_at(fixed->arena, task->program, own);
         for (int t = 0; t < program->count; t++)
             if (sym_shape_check(&program->tensors[t].shape, err) != TN_OK)
@@ -166,6 +213,7 @@ static tn_status fix_calls(const Model *model, const int64_t values[], Model *fi
 
 tn_status model_at(const Model *model, const int64_t values[], Model **fixed, Error *err) {
     const CallGraph *graph = &model->graph;
+    assert(graph->control_count == 0);
     TRY(open_sizes_check(&graph->open, values, err));
 
     Arena *arena = arena_new();

@@ -6,6 +6,7 @@
 enum { MAX_ELEMENTS = 48, MAX_ELEMENT_SIZE = 48 };
 /* A scatter into a shape compares each element with each update. */
 enum { MAX_POINTS = 256 };
+enum { MAX_TRACED_STAGES = 64 };
 
 static const TeExpr *const *elements_of(const Node *node) {
     return node->kind == NODE_RESHAPE ? (sym_shape_is_fixed(&node->shape) ? node->inputs[0]->elements : NULL)
@@ -53,18 +54,23 @@ Node *shape_values_new(Graph *graph, DType type, const SymShape *shape, const Te
     return node;
 }
 
-/* Null unless the indices are numbers inside the node. */
-static const TeExpr *element_at(Graph *graph, const Node *node, const TeExpr *const indices[]) {
+/* -1 unless the indices are numbers inside the node. */
+static int64_t position_at(const Node *node, const TeExpr *const indices[]) {
     if (!sym_shape_is_fixed(&node->shape))
-        return NULL;
+        return -1;
     int64_t position = 0;
     for (int d = 0; d < node->shape.rank; d++) {
         int64_t index = indices[d]->value.integer, length = size_value(node->shape.dims[d]);
         if (indices[d]->op != TE_LITERAL || index < 0 || index >= length)
-            return NULL;
+            return -1;
         position = position * length + index;
     }
-    return shape_values_element(graph, node, position);
+    return position;
+}
+
+static const TeExpr *element_at(Graph *graph, const Node *node, const TeExpr *const indices[]) {
+    int64_t position = position_at(node, indices);
+    return position < 0 ? NULL : shape_values_element(graph, node, position);
 }
 
 /* Null if a load cannot be resolved. The branch that a select does not take may hold such loads. */
@@ -136,4 +142,45 @@ static const TeExpr *load_element(const TeExpr *load, void *graph) {
 
 const TeExpr *shape_values_inline(Graph *graph, const TeExpr *body) {
     return te_rewrite(graph->arena, body, load_element, graph);
+}
+
+typedef struct {
+    Graph *graph;
+    int stages_left;
+} Tracer;
+
+static const TeExpr *trace_element(Tracer *tracer, const Node *node, int64_t index);
+
+static const TeExpr *trace_load(const TeExpr *expr, void *context) {
+    Tracer *tracer = context;
+    int64_t position = shape_values_position(tracer->graph, expr);
+    return position < 0 ? expr : trace_element(tracer, graph_loaded(tracer->graph, expr), position);
+}
+
+static const TeExpr *trace_element(Tracer *tracer, const Node *node, int64_t index) {
+    Arena *arena = tracer->graph->arena;
+    if (shape_values_are_known(node))
+        return shape_values_element(tracer->graph, node, index);
+    if (node->kind == NODE_RESHAPE && sym_shape_is_fixed(&node->inputs[0]->shape))
+        return trace_element(tracer, node->inputs[0], index);
+
+    const TeExpr *indices[SHAPE_MAX_RANK];
+    for (int d = node->shape.rank - 1; d >= 0; index /= size_value(node->shape.dims[d--]))
+        indices[d] = te_index(arena, index % size_value(node->shape.dims[d]));
+    if (node->kind == NODE_STAGE && node->stage.reduce_count == 0 &&
+        node_element_count(node) <= MAX_ELEMENTS && tracer->stages_left-- > 0) {
+        const TeExpr *element =
+            te_rewrite(arena, te_substitute(arena, node->stage.body, indices), trace_load, tracer);
+        if (element->size <= MAX_ELEMENT_SIZE)
+            return element;
+    }
+    return te_load(arena, node->id, node->type, node->shape.rank, indices);
+}
+
+const TeExpr *shape_values_trace(Graph *graph, const Node *node, int64_t index) {
+    return trace_element(&(Tracer){graph, MAX_TRACED_STAGES}, node, index);
+}
+
+int64_t shape_values_position(const Graph *graph, const TeExpr *expr) {
+    return expr->op == TE_LOAD ? position_at(graph_loaded(graph, expr), expr->args) : -1;
 }

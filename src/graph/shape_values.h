@@ -14,5 +14,11 @@ Node *shape_values_fold(Graph *graph, const Node *stage);
 bool shape_values_are_known(const Node *node);
 const TeExpr *shape_values_element(Graph *graph, const Node *node, int64_t index);
 
+/* Any element of a node with a fixed shape, as an expression without axes. It looks through small stages, so
+ * what is known of a shape stays known though another of its elements comes from data. */
+const TeExpr *shape_values_trace(Graph *graph, const Node *node, int64_t index);
+/* The position of the element that the expression loads, or -1 if it is anything else. */
+int64_t shape_values_position(const Graph *graph, const TeExpr *expr);
+
 /* Replaces each load of a closed element by that element. */
 const TeExpr *shape_values_inline(Graph *graph, const TeExpr *body);

@@ -10,12 +10,27 @@ typedef struct {
     Size from, to;
 } SizeRewrite;
 
+/* The dynamic sizes of one origin. */
+typedef struct {
+    GArray *declared; /* of Size: each as it first was */
+    guint met;        /* how many this building has defined */
+} Definitions;
+
+static void definitions_free(void *definitions) {
+    g_array_unref(((Definitions *)definitions)->declared);
+    g_free(definitions);
+}
+
 SizeFacts size_facts_start(void) {
     return (SizeFacts){.symbols = g_array_new(false, false, sizeof(Size)),
                        .replaced = g_array_new(false, false, sizeof(Size)),
                        .replacements = g_array_new(false, false, sizeof(Size)),
                        .rewrites = g_array_new(false, false, sizeof(SizeRewrite)),
-                       .conditions = g_array_new(false, false, sizeof(SizeCondition))};
+                       .conditions = g_array_new(false, false, sizeof(SizeCondition)),
+                       .definitions =
+                           g_hash_table_new_full(g_str_hash, g_str_equal, g_free, definitions_free),
+                       .pending = g_hash_table_new(NULL, NULL),
+                       .reasons = g_hash_table_new(NULL, NULL)};
 }
 
 void size_facts_clear(SizeFacts *facts) {
@@ -24,16 +39,26 @@ void size_facts_clear(SizeFacts *facts) {
     g_array_unref(facts->replacements);
     g_array_unref(facts->rewrites);
     g_array_unref(facts->conditions);
+    g_hash_table_unref(facts->definitions);
+    g_hash_table_unref(facts->pending);
+    g_hash_table_unref(facts->reasons);
 }
 
 static Size *sizes_in(const GArray *array) {
     return (Size *)array->data;
 }
 
-OpenSizes size_facts_open(const SizeFacts *facts) {
-    return (OpenSizes){sizes_in(facts->symbols), (const SizeCondition *)facts->conditions->data,
-                       .symbol_count = (int)facts->symbols->len,
-                       .condition_count = (int)facts->conditions->len};
+OpenSizes size_facts_open(Arena *arena, const SizeFacts *facts) {
+    SizeCondition *conditions = ARENA_NEW(arena, SizeCondition, facts->conditions->len);
+    OpenSizes open = {.symbols = sizes_in(facts->symbols), .conditions = conditions};
+    while (open.symbol_count < (int)facts->symbols->len && !size_is_dynamic(open.symbols[open.symbol_count]))
+        open.symbol_count++;
+    for (guint c = 0; c < facts->conditions->len; c++) {
+        SizeCondition own = g_array_index(facts->conditions, SizeCondition, c);
+        if (!size_is_dynamic(own.left) && !size_is_dynamic(own.right))
+            conditions[open.condition_count++] = own;
+    }
+    return open;
 }
 
 Size size_facts_substitute(const SizeFacts *facts, Size size) {
@@ -75,6 +100,19 @@ static int position_of(const SizeFacts *facts, Size symbol) {
     return -1;
 }
 
+/* The position of its last dynamic symbol, or -1. Those are in the order in which a run defines them. */
+static int latest_position(const SizeFacts *facts, Size size) {
+    g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(Size));
+    if (size_is_dynamic(size))
+        size_collect_symbols(size, symbols);
+    int latest = -1;
+    for (guint s = 0; s < symbols->len; s++) {
+        int own = size_is_dynamic(sizes_in(symbols)[s]) ? position_of(facts, sizes_in(symbols)[s]) : -1;
+        latest = MAX(latest, own);
+    }
+    return latest;
+}
+
 static void replace(SizeFacts *facts, Size symbol, Size by) {
     int position = position_of(facts, symbol);
     if (size_as_symbol(by) && position_of(facts, by) < 0)
@@ -92,6 +130,7 @@ static void replace(SizeFacts *facts, Size symbol, Size by) {
 
 static void learn_replacement(SizeFacts *facts, Size symbol, Size by) {
     replace(facts, symbol, by);
+    g_hash_table_insert(facts->reasons, (void *)size_as_symbol(symbol)->name, (void *)facts->reason);
     g_array_set_size(facts->rewrites, 0);
     facts->has_replaced = true;
 }
@@ -116,13 +155,13 @@ void size_facts_set_typical(SizeFacts *facts, int position, int64_t typical) {
     }
 }
 
-static Size with_range(Size symbol, int64_t a, int64_t b) {
+static Size with_range(Size symbol, int64_t a, int64_t b, int64_t scope) {
     const SizeSymbol *own = size_as_symbol(symbol);
-    return size_of_symbol((SizeSymbol){own->name, MIN(a, b), MAX(a, b), own->typical});
+    return size_of_symbol((SizeSymbol){own->name, MIN(a, b), MAX(a, b), own->typical, scope});
 }
 
 static bool is_negative_between(Size slack, Size symbol, int64_t a, int64_t b) {
-    return size_bounds(size_substitute(slack, 1, &symbol, (Size[]){with_range(symbol, a, b)})).high < 0;
+    return size_bounds(size_substitute(slack, 1, &symbol, (Size[]){with_range(symbol, a, b, 0)})).high < 0;
 }
 
 /* The value nearest to `end`, on the way to `other`, at which the slack may be at least 0. */
@@ -141,7 +180,7 @@ static void narrow(SizeFacts *facts, Size slack) {
     g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(Size));
     slack = size_facts_substitute(facts, slack);
     size_collect_symbols(slack, symbols);
-    if (!facts->is_learning || symbols->len != 1)
+    if (!facts->is_learning || symbols->len != 1 || position_of(facts, sizes_in(symbols)[0]) < 0)
         return;
 
     Size symbol = sizes_in(symbols)[0];
@@ -149,7 +188,9 @@ static void narrow(SizeFacts *facts, Size slack) {
     int64_t min = narrowed_end(slack, symbol, range.low, range.high);
     int64_t max = narrowed_end(slack, symbol, range.high, min);
     if (min != range.low || max != range.high)
-        learn_replacement(facts, symbol, with_range(symbol, min, max));
+        learn_replacement(
+            facts, symbol,
+            with_range(symbol, min, max, facts->is_inner ? facts->scope : size_as_symbol(symbol)->scope));
 }
 
 /* Conditions. */
@@ -171,6 +212,7 @@ static bool can_be_at_most(Size a, Size b) {
 bool size_facts_require_at_most(SizeFacts *facts, Size a, Size b, const char *reason) {
     if (size_is_fixed(a) && size_is_fixed(b))
         return size_value(a) <= size_value(b);
+    facts->reason = reason;
     for (bool is_narrowed = false;; is_narrowed = true) {
         a = size_facts_simplify(facts, a);
         b = size_facts_simplify(facts, b);
@@ -233,6 +275,8 @@ static void learn_rewrite(SizeFacts *facts, Size a, Size b) {
 
     bool keeps_a = form_rank(a) != form_rank(b) ? form_rank(a) > form_rank(b)
                                                 : strlen(size_text(arena, a)) <= strlen(size_text(arena, b));
+    if (latest_position(facts, a) != latest_position(facts, b))
+        keeps_a = latest_position(facts, a) < latest_position(facts, b);
     Size from = keeps_a ? b : a, to = keeps_a ? a : b;
     g_array_append_vals(facts->rewrites, &(SizeRewrite){terms_of(from), size_sub(to, size_of(from.offset))},
                         1);
@@ -243,7 +287,8 @@ static void learn_rewrite(SizeFacts *facts, Size a, Size b) {
  * Negative if it cannot. */
 static int replacement_rank(const SizeFacts *facts, Size side, Size other) {
     int position = position_of(facts, terms_of(side));
-    if (position < 0 || !facts->is_learning || size_has_symbol(other, terms_of(side)))
+    if (position < 0 || !facts->is_learning || size_has_symbol(other, terms_of(side)) ||
+        latest_position(facts, other) > position)
         return -1;
     return position + (side.offset <= other.offset ? (int)facts->symbols->len : 0);
 }
@@ -278,6 +323,7 @@ static bool require_equal_reduced(SizeFacts *facts, Size a, Size b, const char *
 bool size_facts_require_equal(SizeFacts *facts, Size a, Size b, const char *reason) {
     if (size_is_fixed(a) && size_is_fixed(b))
         return size_equal(a, b);
+    facts->reason = reason;
     a = size_facts_simplify(facts, a);
     b = size_facts_simplify(facts, b);
     if (!can_be_equal(a, b) || size_equal(a, b))
@@ -290,6 +336,100 @@ bool size_facts_require_equal(SizeFacts *facts, Size a, Size b, const char *reas
     return true;
 }
 
+/* Dynamic sizes. */
+
+const char *size_facts_reason(const SizeFacts *facts, Size symbol) {
+    return g_hash_table_lookup(facts->reasons, size_as_symbol(symbol)->name);
+}
+
+static bool is_own_form(Size declared, Size form) {
+    return size_as_symbol(form) && size_as_symbol(form)->name == size_as_symbol(declared)->name;
+}
+
+/* What was learned of it, and in terms of it, is of no more use. */
+static void forget(SizeFacts *facts, Size declared) {
+    Size form = size_facts_substitute(facts, declared);
+    if (is_own_form(declared, form))
+        g_array_remove_index(facts->symbols, (guint)position_of(facts, form));
+    g_array_set_size(facts->rewrites, 0);
+    facts->has_replaced = true;
+}
+
+/* What the graph learns may change which sizes it defines, and in which order. */
+static bool is_known_by_now(const SizeFacts *facts, Size form) {
+    g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(Size));
+    size_collect_symbols(form, symbols);
+    for (guint s = 0; s < symbols->len; s++) {
+        const SizeSymbol *symbol = size_as_symbol(sizes_in(symbols)[s]);
+        if (g_hash_table_contains(facts->pending, symbol->name) ||
+            position_of(facts, sizes_in(symbols)[s]) < 0)
+            return false;
+    }
+    return true;
+}
+
+static Size declare(SizeFacts *facts, SizeSymbol wanted) {
+    g_autofree char *name = g_strdup_printf("%s#%d", wanted.name, ++facts->serial);
+    Size declared = size_of_symbol((SizeSymbol){name, wanted.min, wanted.max, wanted.typical, facts->scope});
+    g_array_append_val(facts->symbols, declared);
+    return declared;
+}
+
+static Size next_declared(SizeFacts *facts, const char *origin, SizeSymbol wanted) {
+    Definitions *own = g_hash_table_lookup(facts->definitions, origin);
+    if (!own) {
+        own = g_memdup2(&(Definitions){g_array_new(false, false, sizeof(Size)), 0}, sizeof *own);
+        g_hash_table_insert(facts->definitions, g_strdup(origin), own);
+    }
+    if (own->met == own->declared->len)
+        g_array_append_vals(own->declared, (Size[]){declare(facts, wanted)}, 1);
+
+    Size *declared = &sizes_in(own->declared)[own->met++];
+    g_hash_table_remove(facts->pending, size_as_symbol(*declared)->name);
+    if (!is_known_by_now(facts, size_facts_substitute(facts, *declared)) ||
+        wanted.max > size_as_symbol(*declared)->max) {
+        forget(facts, *declared);
+        *declared = declare(facts, wanted);
+    }
+    return *declared;
+}
+
+DynamicSize size_facts_define(SizeFacts *facts, const char *origin, SizeSymbol wanted) {
+    Size declared = next_declared(facts, origin, wanted), form = size_facts_substitute(facts, declared);
+    bool is_replaced = !is_own_form(declared, form);
+    if (!is_replaced) {
+        g_array_remove_index(facts->symbols, (guint)position_of(facts, form));
+        g_array_append_val(facts->symbols, form);
+        size_facts_set_typical(facts, (int)facts->symbols->len - 1, wanted.typical);
+        form = size_facts_substitute(facts, declared);
+    }
+    return (DynamicSize){is_replaced ? declared : form, form, .reason = size_facts_reason(facts, declared)};
+}
+
+static void expect_definitions(void *origin, void *definitions, void *facts) {
+    (void)origin;
+    Definitions *own = definitions;
+    own->met = 0;
+    for (guint d = 0; d < own->declared->len; d++)
+        g_hash_table_add(((SizeFacts *)facts)->pending,
+                         (void *)size_as_symbol(sizes_in(own->declared)[d])->name);
+}
+
+static void forget_unmet(void *origin, void *definitions, void *facts) {
+    (void)origin;
+    Definitions *own = definitions;
+    for (guint d = own->met; d < own->declared->len; d++)
+        forget(facts, sizes_in(own->declared)[d]);
+    g_array_set_size(own->declared, own->met);
+}
+
+bool size_facts_have_changed(SizeFacts *facts) {
+    if (facts->has_replaced || facts->has_rewritten)
+        return true; /* the walk may have ended early, for lack of what it has learned */
+    g_hash_table_foreach(facts->definitions, forget_unmet, facts);
+    return facts->has_replaced;
+}
+
 /* A rewrite hides its equality from the operator that required it, so equalities last as long as rewrites. */
 void size_facts_restart(SizeFacts *facts, bool is_learning) {
     if (facts->has_replaced)
@@ -299,9 +439,12 @@ void size_facts_restart(SizeFacts *facts, bool is_learning) {
             g_array_remove_index(facts->conditions, c);
     facts->has_replaced = facts->has_rewritten = false;
     facts->is_learning = is_learning;
+    g_hash_table_foreach(facts->definitions, expect_definitions, facts);
 
-    for (guint r = 0; r < facts->replaced->len; r++)
-        if (!require_range(facts, sizes_in(facts->replaced)[r], sizes_in(facts->replacements)[r]))
+    /* A dynamic size is checked where it is defined, and an inherited one where its body is entered. */
+    for (guint r = 0; r < facts->replaced->len && !facts->is_inner; r++)
+        if (!size_is_dynamic(sizes_in(facts->replaced)[r]) &&
+            !require_range(facts, sizes_in(facts->replaced)[r], sizes_in(facts->replacements)[r]))
             add_condition(facts, (SizeCondition){size_of(1), size_of(0), false,
                                                  "the ranges of its dimensions contradict each other"});
 }

@@ -1,5 +1,7 @@
 #include "graph/traffic.h"
 
+#include "graph/open_sizes.h"
+
 #include <math.h>
 
 /* Sizes this few doublings apart have the same best schedule. */
@@ -9,6 +11,8 @@ static const double TINY_SENSITIVITY = 3;
 /* Tuning lowers a mean of two things: the average request's time, and each request's time relative to what it
  * was. This is the weight of the second. */
 static const double RELATIVE_SHARE = 0.5;
+/* A branch that no sample takes is still tuned a little. */
+static const double MIN_REPEATS = 0.01;
 
 typedef struct {
     TrafficPoint point;
@@ -18,17 +22,21 @@ typedef struct {
 } Visit;
 
 SizeValues call_sizes_at(const CallGraph *graph, const Call *call, const int64_t values[]) {
-    const OpenSizes *open = &graph->open;
-    g_autofree Size *fixed = g_new(Size, open->symbol_count + 1);
-    for (int s = 0; s < open->symbol_count; s++)
-        fixed[s] = size_of(values[s]);
-
     SizeValues sizes = {.count = call->size_count};
     for (int s = 0; s < call->size_count; s++) {
-        Size value = size_substitute(call->sizes[s], open->symbol_count, open->symbols, fixed);
+        Size value = open_sizes_typically(&graph->open, call->sizes[s], values);
         sizes.items[s] = size_is_fixed(value) ? size_value(value) : -1;
     }
     return sizes;
+}
+
+double call_repeats(const CallGraph *graph, const Call *call, const TypicalSizes *request) {
+    if (request->repeats)
+        return fmax(request->repeats[call - graph->calls], MIN_REPEATS);
+    if (call->region.entry == 0)
+        return 1;
+    Size trips = open_sizes_typically(&graph->open, call->region.trips, request->values);
+    return fmax(call->region.share * (size_is_fixed(trips) ? (double)size_value(trips) : 1), MIN_REPEATS);
 }
 
 /* Nothing is timed at a size of 0, so 1 stands in for it. */
@@ -62,14 +70,16 @@ static double add_request(Arena *arena, const Model *model, int variant, Typical
         Visit *visit = find_visit(arena, model, visits[call->task], call->task,
                                   call_sizes_at(graph, call, request.values));
         g_ptr_array_add(own, visit);
-        cost += visit->cost;
+        cost += visit->cost * call_repeats(graph, call, &request);
     }
 
     for (guint v = 0; v < own->len; v++) {
         Visit *visit = own->pdata[v];
-        visit->point.calls += visit->point.sizes.count ? request.share : 0;
-        visit->point.worth += request.share;
-        visit->relative += request.share / fmax(cost, 1);
+        double share =
+            request.share * call_repeats(graph, &graph->calls[graph->first_calls[variant] + v], &request);
+        visit->point.calls += share;
+        visit->point.worth += share;
+        visit->relative += share / fmax(cost, 1);
     }
     return cost;
 }
@@ -118,7 +128,7 @@ static void add_points(const Model *model, GPtrArray *visits, double average_cos
         TrafficPoint *point = &visit->point;
         if (model->graph.variant_count > 1 || model->graph.open.typical_count > 1)
             point->worth += relative_share * (visit->relative * average_cost - point->worth);
-        if (point->sizes.count == 0)
+        if (point->sizes.count == 0 && (model->graph.control_count == 0 || model->graph.variant_count > 1))
             point->calls = model->tasks[point->task].weight;
         if (point->sizes.count > 0 && !(stake(visit) > 0))
             g_ptr_array_remove_index(visits, v);
@@ -144,7 +154,8 @@ Traffic traffic_of(Arena *arena, const Model *model) {
         double share = graph->variant_shares ? graph->variant_shares[variant] : 1.0 / graph->variant_count;
         for (int set = 0; set < MAX(graph->open.typical_count, 1); set++) {
             TypicalSizes request =
-                graph->open.typical_count ? graph->open.typical[set] : (TypicalSizes){NO_VALUES, share};
+                graph->open.typical_count ? graph->open.typical[set] : (TypicalSizes){NO_VALUES, 1, NULL};
+            request.share *= share;
             average_cost += request.share * add_request(scratch, model, variant, request, visits);
         }
     }

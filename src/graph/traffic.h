@@ -34,5 +34,7 @@ Traffic traffic_of_task(Traffic traffic, int task);
 /* By task: the FLOPs of its average call, at open_sizes_usual. The result lives in `arena`. */
 double *traffic_usual_flops(Arena *arena, const Model *model);
 
-/* The values of the call's task's symbols, when the model's have these. One that overflows is -1. */
+/* The values of the call's task's symbols, at those of a TypicalSizes. One that overflows is -1. */
 SizeValues call_sizes_at(const CallGraph *graph, const Call *call, const int64_t values[]);
+/* How often a request makes the call, which is once outside branches and loops. */
+double call_repeats(const CallGraph *graph, const Call *call, const TypicalSizes *request);

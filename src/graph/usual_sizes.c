@@ -145,7 +145,7 @@ TypicalSizes *usual_sizes_guess(Arena *arena, const OpenSizes *open, const Symbo
         int64_t *values = ARENA_NEW(arena, int64_t, open->symbol_count);
         for (int s = 0; s < open->symbol_count; s++)
             values[s] = guess(uses, &places[s], set);
-        sets[set] = (TypicalSizes){values, USUAL_SHARES[set]};
+        sets[set] = (TypicalSizes){values, USUAL_SHARES[set], NULL};
     }
     return sets;
 }

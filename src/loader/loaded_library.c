@@ -16,6 +16,8 @@ struct LoadedLibrary {
     int (*supported)(void), (*input_count)(void), (*output_count)(void), (*variant_count)(void);
     int (*select_variant)(void *session, int variant);
     int (*set_shapes)(void *session, const int64_t *const shapes[]); /* null in those of version 0.1.0 */
+    const void *(*output_data_of)(const void *session, int index);   /* likewise */
+    void (*seed)(void *session, uint64_t seed);
     int variant;
     const tuned_inspector *inspector; /* or null */
     void *(*create)(int threads);
@@ -26,34 +28,35 @@ struct LoadedLibrary {
     NamedTensors inputs, outputs;
     void **input_data, **output_data;
     GPtrArray *allocations;
-    int64_t *symbols, *sizes; /* those of the open note, once shapes are set */
+    int64_t *symbols, *sizes; /* those of the open note; the variables follow the symbols */
 };
 
 static tn_status find_functions(LoadedLibrary *library, const char *prefix, Error *err) {
     const struct {
         const char *name;
         void *slot;
-    } functions[] = {{"supported", &library->supported},
-                     {"create", &library->create},
-                     {"destroy", &library->destroy},
-                     {"run", &library->run},
-                     {"strerror", &library->strerror},
-                     {"variant_count", &library->variant_count},
-                     {"select_variant", &library->select_variant},
-                     {"input_count", &library->input_count},
-                     {"output_count", &library->output_count},
-                     {"input", &library->input},
-                     {"output", &library->output}};
+        bool is_optional;
+    } functions[] = {{"supported", &library->supported, false},
+                     {"create", &library->create, false},
+                     {"destroy", &library->destroy, false},
+                     {"run", &library->run, false},
+                     {"strerror", &library->strerror, false},
+                     {"variant_count", &library->variant_count, false},
+                     {"select_variant", &library->select_variant, false},
+                     {"input_count", &library->input_count, false},
+                     {"output_count", &library->output_count, false},
+                     {"input", &library->input, false},
+                     {"output", &library->output, false},
+                     {"set_shapes", &library->set_shapes, true},
+                     {"output_data", &library->output_data_of, true},
+                     {"seed", &library->seed, true}};
     for (size_t f = 0; f < G_N_ELEMENTS(functions); f++) {
         const char *name = arena_printf(library->arena, "%s_%s", prefix, functions[f].name);
         void *address = dlsym(library->handle, name);
-        if (!address)
+        if (!address && !functions[f].is_optional)
             return error_set(err, "it is not a library that apply-best wrote: it lacks %s", name);
         memcpy(functions[f].slot, (const void *)&address, sizeof address);
     }
-
-    void *address = dlsym(library->handle, arena_printf(library->arena, "%s_set_shapes", prefix));
-    memcpy((void *)&library->set_shapes, (const void *)&address, sizeof address);
     return TN_OK;
 }
 
@@ -94,15 +97,21 @@ tn_status library_select(LoadedLibrary *library, int variant, Error *err) {
     return describe_both_sides(library, err);
 }
 
-const tuned_open_note *library_open_note(const LoadedLibrary *library) {
+/* A library with dynamic sizes has one, even if its inputs are fixed. */
+static const tuned_open_note *any_open_note(const LoadedLibrary *library) {
     const tuned_inspector *inspector;
     bool has_note = library_inspector(library, &inspector, &(Error){0}) == TN_OK &&
                     inspector->version >= TUNED_FIRST_VERSION_WITH_OPEN_NOTE;
     return has_note ? inspector->open : NULL;
 }
 
+const tuned_open_note *library_open_note(const LoadedLibrary *library) {
+    const tuned_open_note *open = any_open_note(library);
+    return open && open->symbol_count > 0 ? open : NULL;
+}
+
 void library_find_symbols(const LoadedLibrary *library, const Shape *const shapes[], int64_t values[]) {
-    const tuned_dimension_note *note = library_open_note(library)->dimensions;
+    const tuned_dimension_note *note = any_open_note(library)->dimensions;
     for (int i = 0; i < library->inputs.count; i++) {
         int rank = library->inputs.tensors[i].shape.rank;
         for (int d = 0; d < rank; d++, note++)
@@ -112,19 +121,30 @@ void library_find_symbols(const LoadedLibrary *library, const Shape *const shape
 }
 
 static void evaluate_notes(LoadedLibrary *library) {
-    const tuned_open_note *open = library_open_note(library);
+    const tuned_open_note *open = any_open_note(library);
     g_autofree const Shape **shapes = g_new(const Shape *, library->inputs.count);
     for (int i = 0; i < library->inputs.count; i++)
         shapes[i] = &library->inputs.tensors[i].shape;
-    if (!library->symbols) {
-        library->symbols = ARENA_NEW(library->arena, int64_t, open->symbol_count);
-        library->sizes = ARENA_NEW(library->arena, int64_t, open->size_count);
-    }
 
     for (int s = 0; s < open->symbol_count; s++)
         library->symbols[s] = -1;
-    library_find_symbols(library, shapes, library->symbols);
+    if (open->symbol_count > 0)
+        library_find_symbols(library, shapes, library->symbols);
     open->evaluate(library->symbols, library->sizes);
+}
+
+const int64_t *library_follow_run(LoadedLibrary *library) {
+    const tuned_open_note *open = any_open_note(library);
+    if (!open || library->inspector->variable_count == 0)
+        return library->symbols;
+
+    const int64_t *variables = library->inspector->variables(library->session);
+    size_t bytes = (size_t)library->inspector->variable_count * sizeof(int64_t);
+    if (memcmp(library->symbols + open->symbol_count, variables, bytes) != 0) {
+        memcpy(library->symbols + open->symbol_count, variables, bytes);
+        open->evaluate(library->symbols, library->sizes);
+    }
+    return library->symbols;
 }
 
 tn_status library_set_shapes(LoadedLibrary *library, const Shape shapes[], Error *err) {
@@ -155,7 +175,7 @@ int64_t library_noted_size(const LoadedLibrary *library, int64_t size) {
 }
 
 double library_call_flops(const LoadedLibrary *library, int call) {
-    const tuned_open_note *open = library_open_note(library);
+    const tuned_open_note *open = any_open_note(library);
     return open ? (double)library->sizes[open->flops[call]] : library->inspector->calls[call].flops;
 }
 
@@ -163,6 +183,8 @@ static tn_status allocate_side(LoadedLibrary *library, const NamedTensors *side,
     *data = ARENA_NEW(library->arena, void *, side->count);
     for (int i = 0; i < side->count; i++) {
         Tensor *tensor = &side->tensors[i];
+        if (side == &library->outputs && library->seed && shape_check(&tensor->shape, err) != TN_OK)
+            continue; /* its shape depends on data */
         if (shape_check(&tensor->shape, err) != TN_OK) {
             error_format(err, "\"%s\" has open sizes, which this version cannot set in this library",
                          side->names[i]);
@@ -204,7 +226,16 @@ static tn_status start(LoadedLibrary *library, const char *path, GBytes *file, i
         return error_hint(err, "fewer --threads");
     }
     library->inspector = find_inspector(library, section.address);
-    return library_select(library, 0, err);
+    TRY(library_select(library, 0, err));
+
+    const tuned_open_note *open = any_open_note(library);
+    if (open) {
+        library->symbols =
+            ARENA_NEW(library->arena, int64_t, open->symbol_count + library->inspector->variable_count);
+        library->sizes = ARENA_NEW(library->arena, int64_t, open->size_count);
+        open->evaluate(library->symbols, library->sizes);
+    }
+    return TN_OK;
 }
 
 tn_status library_load(const char *path, int threads, LoadedLibrary **library, Error *err) {
@@ -247,9 +278,27 @@ int library_variant(const LoadedLibrary *library) {
     return library->variant;
 }
 
-static tn_status check_run(const LoadedLibrary *library, int code, Error *err) {
-    if (code == 0)
+static void take_dynamic_outputs(LoadedLibrary *library) {
+    for (int o = 0; o < library->outputs.count; o++) {
+        Tensor *tensor = &library->outputs.tensors[o];
+        if (library->output_data[o])
+            continue;
+        memcpy(tensor->shape.dims, library->output(library->session, o)->shape,
+               (size_t)tensor->shape.rank * sizeof(int64_t));
+        tensor->data = (void *)library->output_data_of(library->session, o);
+    }
+}
+
+void library_seed(LoadedLibrary *library, uint64_t seed) {
+    if (library->seed)
+        library->seed(library->session, seed);
+}
+
+static tn_status check_run(LoadedLibrary *library, int code, Error *err) {
+    if (code == 0) {
+        take_dynamic_outputs(library);
         return TN_OK;
+    }
     error_format(err, "the model failed: %s", library->strerror(code));
     return error_hint(err, "check the values of the inputs, given with --input NAME=FILE");
 }

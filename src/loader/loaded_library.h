@@ -30,6 +30,8 @@ MUST_USE tn_status library_allocate(LoadedLibrary *library, Error *err);
 const NamedTensors *library_inputs(const LoadedLibrary *library);
 const NamedTensors *library_outputs(const LoadedLibrary *library);
 
+void library_seed(LoadedLibrary *library, uint64_t seed);
+/* An output whose shape depends on data gets that, and its memory, until the next run. */
 MUST_USE tn_status library_run(LoadedLibrary *library, Error *err);
 
 /* Fails for a library of a version that has none, or another. */
@@ -38,6 +40,9 @@ MUST_USE tn_status library_inspector(const LoadedLibrary *library, const tuned_i
 /* For a library that has one. */
 MUST_USE tn_status library_observe(LoadedLibrary *library, tuned_call_listener *hear, void *context,
                                    Error *err);
+/* During a run or after it: brings the two functions below up to the dynamic sizes that it has found. Returns
+ * the value of each symbol and then of each of those. */
+const int64_t *library_follow_run(LoadedLibrary *library);
 /* At the library's shapes: of a call, and of a dimension or a row length in a tuned_result_note. */
 double library_call_flops(const LoadedLibrary *library, int call);
 int64_t library_noted_size(const LoadedLibrary *library, int64_t size);

@@ -104,7 +104,8 @@ bool bindings_parse_set(Arena *arena, const char *text, BindingList *list) {
 }
 
 Size binding_size(const Binding *binding, int d, const char *name) {
-    return size_of_symbol((SizeSymbol){name, binding->shape.dims[d], binding->max.dims[d], SIZE_USUAL_VALUE});
+    return size_of_symbol(
+        (SizeSymbol){name, binding->shape.dims[d], binding->max.dims[d], SIZE_USUAL_VALUE, 0});
 }
 
 const Binding *bindings_find(const BindingList *list, const char *name) {

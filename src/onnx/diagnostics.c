@@ -17,7 +17,7 @@ ImportDiagnostics diagnostics_start(Arena *arena, bool keeps_going) {
         .obstacles = g_ptr_array_new(),
         .cut = g_ptr_array_new(),
         .use_of_name = g_hash_table_new(g_str_hash, g_str_equal),
-        .obstacle_of_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
+        .obstacle_of_key = g_hash_table_new(g_str_hash, g_str_equal),
     };
 }
 
@@ -29,44 +29,69 @@ void diagnostics_clear(ImportDiagnostics *diagnostics) {
     g_hash_table_unref(diagnostics->obstacle_of_key);
 }
 
-void diagnostics_count_operator(ImportDiagnostics *diagnostics, const char *domain, const char *name,
-                                bool is_supported) {
-    g_autofree char *full =
-        onnx_domain_is_standard(domain) ? g_strdup(name) : g_strconcat(domain, ".", name, NULL);
-    OperatorUse *use = g_hash_table_lookup(diagnostics->use_of_name, full);
+static void add_use(ImportDiagnostics *diagnostics, OperatorUse more) {
+    OperatorUse *use = g_hash_table_lookup(diagnostics->use_of_name, more.name);
     if (!use) {
         use = ARENA_NEW(diagnostics->arena, OperatorUse, 1);
-        *use = (OperatorUse){.name = arena_printf(diagnostics->arena, "%s", full), .is_supported = true};
+        *use = (OperatorUse){.name = arena_printf(diagnostics->arena, "%s", more.name), .is_supported = true};
         g_hash_table_insert(diagnostics->use_of_name, (void *)use->name, use);
         g_ptr_array_add(diagnostics->operators, use);
     }
-    use->count++;
-    if (use->is_supported && !is_supported) {
+    use->count += more.count;
+    if (use->is_supported && !more.is_supported) {
         use->is_supported = false;
-        use->reason = catalog_reason(domain, name);
+        use->reason = more.reason;
         diagnostics->unsupported_count++;
     }
 }
 
-void diagnostics_add(ImportDiagnostics *diagnostics, ObstacleKind kind, const char *key, const Error *cause) {
-    Obstacle *obstacle = key ? g_hash_table_lookup(diagnostics->obstacle_of_key, key) : NULL;
+void diagnostics_count_operator(ImportDiagnostics *diagnostics, const char *domain, const char *name,
+                                bool is_supported) {
+    g_autofree char *full =
+        onnx_domain_is_standard(domain) ? g_strdup(name) : g_strconcat(domain, ".", name, NULL);
+    add_use(diagnostics,
+            (OperatorUse){full, 1, is_supported, is_supported ? NULL : catalog_reason(domain, name)});
+}
+
+static void add_obstacle(ImportDiagnostics *diagnostics, Obstacle more) {
+    Arena *arena = diagnostics->arena;
+    Obstacle *obstacle = more.key ? g_hash_table_lookup(diagnostics->obstacle_of_key, more.key) : NULL;
     if (!obstacle) {
-        if (diagnostics->obstacles->len >= MAX_OBSTACLES && kind != OBSTACLE_MODEL)
+        if (diagnostics->obstacles->len >= MAX_OBSTACLES && more.kind != OBSTACLE_MODEL)
             return;
-        obstacle = ARENA_NEW(diagnostics->arena, Obstacle, 1);
-        *obstacle = (Obstacle){kind, arena_printf(diagnostics->arena, "%s", cause->message),
-                               arena_printf(diagnostics->arena, "%s", cause->hint), 0};
+        obstacle = ARENA_NEW(arena, Obstacle, 1);
+        *obstacle = (Obstacle){more.kind, arena_printf(arena, "%s", more.message),
+                               arena_printf(arena, "%s", more.hint), 0,
+                               more.key ? arena_printf(arena, "%s", more.key) : NULL};
         g_ptr_array_add(diagnostics->obstacles, obstacle);
-        if (key)
-            g_hash_table_insert(diagnostics->obstacle_of_key, g_strdup(key), obstacle);
+        if (more.key)
+            g_hash_table_insert(diagnostics->obstacle_of_key, (void *)obstacle->key, obstacle);
     }
-    obstacle->count++;
+    obstacle->count += more.count;
+}
+
+void diagnostics_add(ImportDiagnostics *diagnostics, ObstacleKind kind, const char *key, const Error *cause) {
+    add_obstacle(diagnostics, (Obstacle){kind, cause->message, cause->hint, 1, key});
+}
+
+void diagnostics_merge(ImportDiagnostics *diagnostics, const ImportDiagnostics *from) {
+    for (guint i = 0; i < from->operators->len; i++)
+        add_use(diagnostics, *(const OperatorUse *)from->operators->pdata[i]);
+    for (guint i = 0; i < from->obstacles->len; i++)
+        add_obstacle(diagnostics, *(const Obstacle *)from->obstacles->pdata[i]);
+    g_ptr_array_extend(diagnostics->cut, from->cut, NULL, NULL);
+    diagnostics->cuts_at_nms |= from->cuts_at_nms;
+    diagnostics->unchecked_count += from->unchecked_count;
+}
+
+bool diagnostics_is_clean(const ImportDiagnostics *diagnostics) {
+    return diagnostics->obstacles->len == 0 && diagnostics->unsupported_count == 0;
 }
 
 bool diagnostics_should_continue(const ImportDiagnostics *diagnostics) {
     if (diagnostics->keeps_going)
         return diagnostics->obstacles->len < MAX_OBSTACLES;
-    return diagnostics->obstacles->len == 0 && diagnostics->unsupported_count == 0;
+    return diagnostics_is_clean(diagnostics);
 }
 
 const char *diagnostics_operator_hint(const ImportDiagnostics *diagnostics) {

@@ -18,6 +18,7 @@ typedef struct {
     ObstacleKind kind;
     const char *message, *hint; /* of the first node that met it */
     int count;                  /* of nodes */
+    const char *key;            /* or null */
 } Obstacle;
 
 typedef struct {
@@ -49,6 +50,10 @@ void diagnostics_count_operator(ImportDiagnostics *diagnostics, const char *doma
                                 bool is_supported);
 /* Obstacles with one `key` are one. It may be null. */
 void diagnostics_add(ImportDiagnostics *diagnostics, ObstacleKind kind, const char *key, const Error *cause);
+/* Adds all of `from`, which has the same arena. */
+void diagnostics_merge(ImportDiagnostics *diagnostics, const ImportDiagnostics *from);
+/* Whether nothing is in the way so far. */
+bool diagnostics_is_clean(const ImportDiagnostics *diagnostics);
 /* Whether nodes are still worth building. */
 bool diagnostics_should_continue(const ImportDiagnostics *diagnostics);
 

@@ -16,76 +16,135 @@ typedef struct {
     const Onnx__Node *proto;
     const char *name;
     Value *inputs, *outputs;
-    Value result;  /* what all of its outputs have in common */
-    bool is_known; /* all inputs are */
+    Value result;            /* what all of its outputs have in common */
+    bool is_known;           /* all inputs are */
+    GHashTable *attempts;    /* by attribute: the GraphAttempt that was made last; or null */
+    bool has_inner_obstacle; /* which says more than its own failure would */
 } NodeVisit;
+
+/* A graph in an attribute may be built several times, and only the last counts. */
+typedef struct {
+    ImportDiagnostics diagnostics;
+    size_t node_count, link_count;
+} GraphAttempt;
 
 static tn_status walk_nodes(Scope *scope, Error *err);
 
-static Op start_op(const NodeVisit *visit, Error *err) {
-    Graph *graph = visit->scope->import->graph;
+static void attempt_free(void *attempt) {
+    diagnostics_clear(&((GraphAttempt *)attempt)->diagnostics);
+    g_free(attempt);
+}
+
+static Scope scope_inside(const NodeVisit *visit, const Onnx__Graph *proto) {
+    Scope *outer = visit->scope;
+    return (Scope){outer->import, outer->graph, outer->diagnostics, outer->is_in_loop,  outer->file,
+                   proto,         outer,        outer->call,        .path = outer->path};
+}
+
+/* Without `inputs`, the graph is only looked at. `outputs` may then be null too. */
+static tn_status walk_graph(NodeVisit *visit, Scope *scope, Node *const inputs[], GPtrArray *outputs,
+                            Error *err) {
+    char **names = onnx_output_names(scope->import->arena, scope->proto);
+    TRY(scope_open(scope, names, err));
+    for (size_t i = 0; i < scope->proto->n_input; i++)
+        scope_define(scope, scope->proto->input[i]->name,
+                     (Value){inputs ? inputs[i] : NULL, .sources = visit->result.sources});
+    TRY(walk_nodes(scope, err));
+    visit->result.is_blocked |= scope->is_blocked;
+    visit->scope->is_blocked |= scope->is_blocked;
+
+    for (size_t i = 0; outputs && i < scope->proto->n_output; i++) {
+        Value value;
+        TRY(scope_look_up(scope, names[i], &value, err));
+        visit->result.sources |= value.sources;
+        g_ptr_array_add(outputs, value.node);
+    }
+    return TN_OK;
+}
+
+/* Counts the operators in the graphs of a node that is not built. */
+static tn_status look_at_graphs(NodeVisit *visit, Error *err) {
+    for (size_t a = 0; a < visit->proto->n_attribute; a++) {
+        const Onnx__Graph *proto = branches_find(visit->scope->file.branches, visit->proto->attribute[a]);
+        if (!proto)
+            continue;
+        g_auto(Scope) scope = scope_inside(visit, proto);
+        TRY(walk_graph(visit, &scope, NULL, NULL, err));
+    }
+    return TN_OK;
+}
+
+static GraphAttempt *start_attempt(NodeVisit *visit, const Onnx__Attribute *attribute) {
+    Import *import = visit->scope->import;
+    visit->attempts =
+        visit->attempts ? visit->attempts : g_hash_table_new_full(NULL, NULL, NULL, attempt_free);
+    const GraphAttempt *earlier = g_hash_table_lookup(visit->attempts, attribute);
+    if (earlier) {
+        import->node_count -= earlier->node_count;
+        import->link_count -= earlier->link_count;
+        import->repeated_count += earlier->node_count + 1;
+    }
+
+    GraphAttempt *attempt = g_new(GraphAttempt, 1);
+    *attempt = (GraphAttempt){
+        diagnostics_start(visit->scope->diagnostics->arena, visit->scope->diagnostics->keeps_going),
+        import->node_count, import->link_count};
+    g_hash_table_insert(visit->attempts, (void *)attribute, attempt);
+    return attempt;
+}
+
+static tn_status import_graph(void *context, const Onnx__Attribute *attribute, Graph *graph,
+                              Node *const inputs[], int input_count, GPtrArray *outputs, Error *err) {
+    NodeVisit *visit = context;
+    Import *import = visit->scope->import;
+    const Onnx__Graph *proto = branches_find(visit->scope->file.branches, attribute);
+    if (!proto)
+        return error_set(err, "its %s is damaged, or nested more than %d deep", attribute->name,
+                         MAX_BRANCH_DEPTH);
+    if (proto->n_input != (size_t)input_count)
+        return error_set(err, "its %s has %zu inputs, and must have %d", attribute->name, proto->n_input,
+                         input_count);
+
+    GraphAttempt *attempt = start_attempt(visit, attribute);
+    g_auto(Scope) scope = scope_inside(visit, proto);
+    scope.is_in_loop |= graph != scope.graph && input_count > 0;
+    scope.graph = graph;
+    scope.diagnostics = &attempt->diagnostics;
+    tn_status status = walk_graph(visit, &scope, inputs, outputs, err);
+    attempt->node_count = import->node_count - attempt->node_count;
+    attempt->link_count = import->link_count - attempt->link_count;
+
+    visit->has_inner_obstacle = status == TN_OK && diagnostics_check(&attempt->diagnostics, err) != TN_OK;
+    if (status != TN_OK || visit->has_inner_obstacle)
+        return TN_FAILED;
+    if (!g_ptr_array_find(outputs, NULL, NULL))
+        return TN_OK;
+    visit->has_inner_obstacle = !diagnostics_is_clean(visit->scope->diagnostics);
+    return error_set(err, "an output of its %s has no value", attribute->name);
+}
+
+/* What is wrong inside a node that was built all the same is in a branch that is never taken. */
+static void report_attempts(NodeVisit *visit, bool has_failed) {
+    for (size_t a = 0; visit->attempts && a < visit->proto->n_attribute; a++) {
+        const GraphAttempt *attempt = g_hash_table_lookup(visit->attempts, visit->proto->attribute[a]);
+        if (attempt && (has_failed || diagnostics_is_clean(&attempt->diagnostics)))
+            diagnostics_merge(visit->scope->diagnostics, &attempt->diagnostics);
+    }
+    g_clear_pointer(&visit->attempts, g_hash_table_unref);
+}
+
+static Op start_op(NodeVisit *visit, Error *err) {
+    Graph *graph = visit->scope->graph;
     graph_begin_operator(graph, visit->name, visit->proto->op_type);
     Op op = op_start(graph, &visit->scope->file, visit->proto, err);
+    op.import_graph = import_graph;
+    op.importer = visit;
     for (int i = 0; i < op.input_count; i++)
         op.inputs[i] = visit->inputs[i].node;
     return op;
 }
 
-/* `results` may be null, if the branch is only to be looked at; `argument`, unless it has one input. */
-static tn_status walk_branch(NodeVisit *visit, const Onnx__Graph *branch, const Value *argument,
-                             Value results[], Error *err) {
-    Scope *outer = visit->scope;
-    g_auto(Scope) scope = {.import = outer->import,
-                           .file = outer->file,
-                           .proto = branch,
-                           .outer = outer,
-                           .call = outer->call,
-                           .path = outer->path};
-    char **names = onnx_output_names(outer->import->graph->arena, branch);
-    TRY(scope_open(&scope, names, err));
-    for (size_t i = 0; (argument || !results) && i < branch->n_input; i++)
-        scope_define(&scope, branch->input[i]->name, argument ? *argument : (Value){0});
-    TRY(walk_nodes(&scope, err));
-    visit->result.is_blocked |= scope.is_blocked;
-    outer->is_blocked |= scope.is_blocked;
-    for (size_t i = 0; results && i < branch->n_output; i++)
-        TRY(scope_look_up(&scope, names[i], &results[i], err));
-    return TN_OK;
-}
-
-static tn_status walk_all_branches(NodeVisit *visit, Error *err) {
-    for (size_t a = 0; a < visit->proto->n_attribute; a++) {
-        const Onnx__Graph *branch = branches_find(visit->scope->file.branches, visit->proto->attribute[a]);
-        if (branch)
-            TRY(walk_branch(visit, branch, NULL, NULL, err));
-    }
-    return TN_OK;
-}
-
 static void note_failure(const NodeVisit *visit, Error *err);
-
-/* An If with a constant condition is replaced by the branch that it takes. If the condition is unknown, the
- * branches are walked only for `tuned info`. An ordinary import must not report an unsupported operator in a
- * branch that may never be taken. */
-static tn_status walk_if(NodeVisit *visit, Error *err) {
-    Import *import = visit->scope->import;
-    Op op = start_op(visit, err);
-    const Node *condition = op_input(&op, 0);
-    if (visit->is_known &&
-        (!condition || condition->type != DTYPE_BOOL || !sym_shape_is_single(&condition->shape)))
-        return error_set(err, "its condition must be one bool");
-    if (!visit->is_known || op_require_constant(&op, 0) != TN_OK) {
-        if (visit->is_known)
-            note_failure(visit, err);
-        return import->diagnostics->keeps_going ? walk_all_branches(visit, err) : TN_OK;
-    }
-    const char *name = node_element(condition, 0).integer ? "then_branch" : "else_branch";
-    const Onnx__Attribute *attribute = op_attribute(&op, name, ATTRIBUTE_GRAPH);
-    const Onnx__Graph *branch = attribute ? branches_find(visit->scope->file.branches, attribute) : NULL;
-    if (!branch || branch->n_output != visit->proto->n_output)
-        return error_set(err, "its %s is damaged, or nested more than %d deep", name, MAX_BRANCH_DEPTH);
-    return walk_branch(visit, branch, NULL, visit->outputs, err);
-}
 
 /* Of calls in functions. Exporters reach a dozen. */
 enum { MAX_CALL_DEPTH = 64 };
@@ -112,17 +171,16 @@ static bool is_wanted(const NodeVisit *visit, size_t output) {
 
 static tn_status walk_call(NodeVisit *visit, const Onnx__Function *function, Error *err) {
     Scope *outer = visit->scope;
-    Arena *arena = outer->import->graph->arena;
+    Arena *arena = outer->import->arena;
     const Onnx__Node *node = visit->proto;
     FunctionCall call = {function, node, outer->call};
     TRY(check_call(&call, err));
 
     Onnx__Graph body = function_body(function);
-    g_auto(Scope) scope = {.import = outer->import,
-                           .file = outer->file,
-                           .proto = &body,
-                           .call = &call,
-                           .path = arena_printf(arena, "%s/", visit->name)};
+    g_auto(Scope) scope = scope_inside(visit, &body);
+    scope.outer = NULL;
+    scope.call = &call;
+    scope.path = arena_printf(arena, "%s/", visit->name);
     scope.file.opset =
         onnx_standard_opset(function->opset_import, function->n_opset_import, outer->file.opset);
 
@@ -160,33 +218,21 @@ static tn_status check_opset(const char *name, int opset, Error *err) {
     return error_hint(err, "export the model for opset %d or higher", MAX(first, 7));
 }
 
-/* For Op's member of that name. */
-static tn_status inline_graph(void *importer, const Onnx__Attribute *attribute, Node **value, Error *err) {
-    NodeVisit *visit = importer;
-    const Onnx__Graph *body = branches_find(visit->scope->file.branches, attribute);
-    if (!body || body->n_input != 1 || body->n_output != 1)
-        return error_set(err, "its %s must be a graph with one input and one output", attribute->name);
-
-    Value argument = {.node = *value, .sources = visit->result.sources}, result = {0};
-    TRY(walk_branch(visit, body, &argument, &result, err));
-    graph_begin_operator(visit->scope->import->graph, visit->name, visit->proto->op_type);
-    visit->result.sources |= result.sources;
-    *value = result.node;
-    return result.node ? TN_OK : error_set(err, "its %s cannot be compiled", attribute->name);
-}
-
 static tn_status walk_operator(NodeVisit *visit, const Operator *row, Error *err) {
-    ImportDiagnostics *diagnostics = visit->scope->import->diagnostics;
+    ImportDiagnostics *diagnostics = visit->scope->diagnostics;
     if (!row->domain)
         TRY(check_opset(row->name, visit->scope->file.opset, err));
     if (!visit->is_known || !diagnostics_should_continue(diagnostics)) {
         diagnostics->unchecked_count++;
-        return TN_OK;
+        /* An ordinary import must not report an operator in a branch that might never be taken. */
+        return diagnostics->keeps_going ? look_at_graphs(visit, err) : TN_OK;
     }
+
     Op op = start_op(visit, err);
-    op.inline_graph = inline_graph;
-    op.importer = visit;
-    TRY(operator_build(row, &op));
+    tn_status status = operator_build(row, &op);
+    report_attempts(visit, status != TN_OK);
+    TRY(status);
+    visit->has_inner_obstacle = false;
     for (size_t i = 0; i < visit->proto->n_output; i++) {
         if (!op.outputs[i] && is_wanted(visit, i))
             return error_set(err, "its output %zu, \"%s\", is not supported", i, visit->proto->output[i]);
@@ -246,7 +292,7 @@ static void note_failure(const NodeVisit *visit, Error *err) {
     }
     error_prefix(err, "node \"%s\" (%s%.400s)", visit->name, visit->proto->op_type, inputs->str);
     append_bindings(import->inputs, visit->result.sources, err);
-    diagnostics_add(import->diagnostics, OBSTACLE_NODE, key, err);
+    diagnostics_add(visit->scope->diagnostics, OBSTACLE_NODE, key, err);
 }
 
 static tn_status walk_node(NodeVisit *visit, Error *err) {
@@ -257,25 +303,22 @@ static tn_status walk_node(NodeVisit *visit, Error *err) {
     const Onnx__Function *function = functions_find(import->functions, node);
     bool is_overridden = function && (*node->overload || !is_standard);
     const Operator *row = is_overridden ? NULL : operator_find_in(node->domain, node->op_type);
-    bool is_if = is_standard && g_str_equal(node->op_type, "If");
-    bool is_call = function && !row && !is_if;
+    bool is_call = function && !row;
     if (!is_call)
-        diagnostics_count_operator(import->diagnostics, node->domain, node->op_type, row || is_if);
+        diagnostics_count_operator(scope->diagnostics, node->domain, node->op_type, row != NULL);
 
     tn_status status = read_inputs(visit, err);
-    if (!is_call && !row && !is_if) {
+    if (!is_call && !row) {
         visit->result.is_blocked = scope->is_blocked = true;
         if (status != TN_OK)
             note_failure(visit, err);
-        return walk_all_branches(visit, err);
+        return look_at_graphs(visit, err);
     }
     if (status != TN_OK)
         note_failure(visit, err);
 
-    TRY(function_resolve(import->graph->arena, scope->call, node, &visit->proto, err));
-    if (is_call)
-        return walk_call(visit, function, err);
-    return is_if ? walk_if(visit, err) : walk_operator(visit, row, err);
+    TRY(function_resolve(import->arena, scope->call, node, &visit->proto, err));
+    return is_call ? walk_call(visit, function, err) : walk_operator(visit, row, err);
 }
 
 /* The longest name of a node, which keeps its end. Calls in calls would otherwise multiply names' lengths. */
@@ -285,7 +328,7 @@ static const char *node_name(const Scope *scope, const Onnx__Node *node) {
     const char *own = node->name && *node->name ? node->name : node->output[0];
     g_autofree char *whole = g_strconcat(scope->path, own, NULL);
     size_t length = strlen(whole);
-    return arena_printf(scope->import->graph->arena, "%s", whole + length - MIN(length, MAX_NAME_BYTES));
+    return arena_printf(scope->import->arena, "%s", whole + length - MIN(length, MAX_NAME_BYTES));
 }
 
 /* Fails only beyond a limit, when there is no sense in going on. */
@@ -301,12 +344,12 @@ static tn_status walk_nodes(Scope *scope, Error *err) {
         bool has_failed = walk_node(&visit, err) != TN_OK;
         if (scope->import->is_over_limit)
             return TN_FAILED;
-        if (has_failed)
+        if (has_failed && !visit.has_inner_obstacle)
             note_failure(&visit, err);
         for (size_t i = 0; i < node->n_output; i++) {
             Value value = has_failed ? (Value){.is_blocked = true} : visit.outputs[i];
-            if (value.node && !scope->call)
-                graph_name_tensor(scope->import->graph, value.node, node->output[i]);
+            if (value.node && !scope->call && !scope->is_in_loop)
+                graph_name_tensor(scope->graph, value.node, node->output[i]);
             value.sources |= visit.result.sources;
             value.is_blocked |= visit.result.is_blocked;
             if (*node->output[i] && !scope_define(scope, node->output[i], value)) {
@@ -334,7 +377,7 @@ static tn_status walk_model(Scope *scope, char *const outputs[], const char *sou
     }
 
     TRY(walk_nodes(scope, err));
-    if (import->diagnostics->unsupported_count)
+    if (scope->diagnostics->unsupported_count)
         scope_suggest_cut(scope);
 
     for (; *outputs; outputs++) {
@@ -345,7 +388,7 @@ static tn_status walk_model(Scope *scope, char *const outputs[], const char *sou
             return error_set(err, "%s \"%s\" is an input that the call of a function omits", source,
                              *outputs);
         if (value.node)
-            graph_output(import->graph, *outputs, value.node);
+            graph_output(scope->graph, *outputs, value.node);
     }
     return TN_OK;
 }
@@ -363,8 +406,8 @@ static void walk_file(void *context, ImportDiagnostics *diagnostics) {
     const Onnx__Graph *proto = request->file->proto->graph;
     inputs_make_nodes(request->inputs, graph);
 
-    Import import = {.graph = graph, .diagnostics = diagnostics, .inputs = request->inputs};
-    g_auto(Scope) scope = {.import = &import, .file = *request->file, .proto = proto, .path = ""};
+    Import import = {.arena = graph->arena, .inputs = request->inputs};
+    g_auto(Scope) scope = {&import, graph, diagnostics, .file = *request->file, .proto = proto, .path = ""};
     char **outputs = request->outputs ? request->outputs : onnx_output_names(graph->arena, proto);
     Error err = {0};
     if (walk_model(&scope, outputs, request->outputs ? "--output" : "output", &err) != TN_OK)
@@ -381,9 +424,7 @@ tn_status onnx_import_with_diagnostics(const OnnxFile *file, const ParsedBinding
             graph->source_bytes += g_bytes_get_size(g_array_index(inputs, Input, i).values);
 
     ImportRequest request = {file, bindings->outputs, graph, inputs};
-    if (learn_sizes(graph, inputs, walk_file, &request, err) != TN_OK)
-        diagnostics_add(diagnostics, OBSTACLE_SIZES, NULL, err);
-    walk_file(&request, diagnostics);
+    learn_sizes(graph, inputs, walk_file, &request, diagnostics);
     return TN_OK;
 }
 

@@ -5,8 +5,6 @@
 
 #include <math.h>
 
-/* Most models take two or three walks. After the last, what is still unproved is only a condition. */
-enum { MAX_WALKS = 24 };
 /* Before the operators have shown which are equal. */
 enum { MAX_DECLARED_SYMBOLS = 1024 };
 
@@ -25,21 +23,26 @@ static void declare_symbols(const GArray *inputs, GArray *symbols) {
 }
 
 /* Weights rarely decide a shape, so they are folded only if the walk fails without that. */
-static void walk_until_settled(Graph *graph, GraphWalk *walk, void *context) {
-    bool folds_weights = false;
-    for (int count = 1; count <= MAX_WALKS; count++) {
+static void walk_until_settled(Graph *graph, GraphWalk *walk, void *context, bool folds_weights) {
+    for (int count = 1; count <= MAX_SIZE_WALKS; count++) {
         g_auto(ImportDiagnostics) diagnostics = diagnostics_start(graph->arena, false);
         graph_restart(graph);
-        size_facts_restart(&graph->sizes, count < MAX_WALKS);
+        size_facts_restart(&graph->sizes, count < MAX_SIZE_WALKS);
         graph->folded_work = folds_weights ? 0 : INFINITY;
         walk(context, &diagnostics);
 
-        if (graph->sizes.has_replaced || graph->sizes.has_rewritten)
+        if (size_facts_have_changed(&graph->sizes))
             continue;
         if (folds_weights || diagnostics.obstacles->len == 0)
             return;
         folds_weights = true;
     }
+}
+
+static void append_dimensions(GArray *sizes, const SymShape *shape) {
+    for (int d = 0; d < shape->rank; d++)
+        if (!size_is_dynamic(shape->dims[d]))
+            g_array_append_val(sizes, shape->dims[d]);
 }
 
 static TypicalSizes *guess_sizes(Graph *graph, const OpenSizes *open) {
@@ -49,16 +52,14 @@ static TypicalSizes *guess_sizes(Graph *graph, const OpenSizes *open) {
                                .shape = g_array_index(graph->input_shapes, SymShape, i)};
 
     g_autoptr(GArray) outputs = g_array_new(false, false, sizeof(Size));
-    for (guint i = 0; i < graph->outputs->len; i++) {
-        const SymShape *shape = &g_array_index(graph->outputs, GraphOutput, i).shape;
-        g_array_append_vals(outputs, shape->dims, (guint)shape->rank);
-    }
+    for (guint i = (guint)graph->operand_count; i < graph->outputs->len; i++)
+        append_dimensions(outputs, &g_array_index(graph->outputs, GraphOutput, i).shape);
 
     g_autoptr(GArray) convolved = g_array_new(false, false, sizeof(Size));
     for (guint id = 0; id < graph->nodes->len; id++) {
         const Node *node = graph->nodes->pdata[id];
         if (node->stage.layout == LAYOUT_CHANNELS_LAST)
-            g_array_append_vals(convolved, node->shape.dims, (guint)node->shape.rank);
+            append_dimensions(convolved, &node->shape);
     }
     return usual_sizes_guess(graph->arena, open,
                              &(SymbolUses){inputs, (int)graph->inputs->len, true, outputs, convolved});
@@ -67,7 +68,7 @@ static TypicalSizes *guess_sizes(Graph *graph, const OpenSizes *open) {
 /* The passes judge sizes by the symbols' own typical values. Those come from the file and never from
  * --typical, so that the option changes no task. */
 static void choose_typical(Graph *graph) {
-    OpenSizes open = size_facts_open(&graph->sizes);
+    OpenSizes open = size_facts_open(graph->arena, &graph->sizes);
     graph->typical = guess_sizes(graph, &open);
     graph->typical_count = USUAL_SET_COUNT;
 
@@ -93,26 +94,51 @@ static tn_status check_ranges(const Graph *graph, const GArray *declared, Error 
     return TN_OK;
 }
 
-static tn_status check_count(const GArray *symbols, guint limit, Error *err) {
-    if (symbols->len <= limit)
+static tn_status check_count(int count, int limit, Error *err) {
+    if (count <= limit)
         return TN_OK;
     error_format(err, "the model has more than the limit of %d independent open sizes", TE_MAX_SYMBOLS);
     return error_hint(err, "fix some with --dim or --shape");
 }
 
-tn_status learn_sizes(Graph *graph, const GArray *inputs, GraphWalk *walk, void *context, Error *err) {
-    declare_symbols(inputs, graph->sizes.symbols);
-    if (graph->sizes.symbols->len == 0)
-        return TN_OK;
-    TRY(check_count(graph->sizes.symbols, MAX_DECLARED_SYMBOLS, err));
-
+static tn_status settle_inputs(Graph *graph, GraphWalk *walk, void *context, Error *err) {
+    TRY(check_count((int)graph->sizes.symbols->len, MAX_DECLARED_SYMBOLS, err));
     g_autoptr(GArray) declared = g_array_copy(graph->sizes.symbols);
-    walk_until_settled(graph, walk, context);
-    tn_status status = check_count(graph->sizes.symbols, TE_MAX_SYMBOLS, err);
-    if (status == TN_OK && graph->sizes.symbols->len > 0)
+    walk_until_settled(graph, walk, context, false);
+
+    int count = size_facts_open(graph->arena, &graph->sizes).symbol_count;
+    TRY(check_count(count, TE_MAX_SYMBOLS, err));
+    if (count > 0)
         choose_typical(graph);
+    return check_ranges(graph, declared, err);
+}
+
+/* Most models with fixed inputs have nothing to learn, and are walked once. */
+static bool walk_fixed(Graph *graph, GraphWalk *walk, void *context, ImportDiagnostics *diagnostics) {
+    g_auto(ImportDiagnostics) own = diagnostics_start(diagnostics->arena, diagnostics->keeps_going);
+    size_facts_restart(&graph->sizes, true);
+    walk(context, &own);
+    if (size_facts_have_changed(&graph->sizes))
+        return false;
+    diagnostics_merge(diagnostics, &own);
+    graph->sizes.is_learning = false;
+    return true;
+}
+
+void learn_sizes(Graph *graph, const GArray *inputs, GraphWalk *walk, void *context,
+                 ImportDiagnostics *diagnostics) {
+    Error err = {0};
+    declare_symbols(inputs, graph->sizes.symbols);
+    if (graph->sizes.symbols->len > 0) {
+        if (settle_inputs(graph, walk, context, &err) != TN_OK)
+            diagnostics_add(diagnostics, OBSTACLE_SIZES, NULL, &err);
+    } else if (walk_fixed(graph, walk, context, diagnostics)) {
+        return;
+    } else {
+        walk_until_settled(graph, walk, context, true);
+    }
 
     graph_restart(graph);
     size_facts_restart(&graph->sizes, false);
-    return status == TN_OK ? check_ranges(graph, declared, err) : status;
+    walk(context, diagnostics);
 }

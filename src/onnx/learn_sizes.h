@@ -1,4 +1,4 @@
-/* Prepares the import of a model with open sizes, by finding out what its operators require of them. */
+/* Builds a model's graph, and finds out on the way what its operators require of its open sizes. */
 #pragma once
 
 #include "onnx/inputs.h"
@@ -6,7 +6,7 @@
 /* Builds the graph from its inputs. */
 typedef void GraphWalk(void *context, ImportDiagnostics *diagnostics);
 
-/* Leaves the graph without nodes, and with its `sizes` and `typical` ready for the last walk. Fails if the
- * sizes cannot stay open. */
-MUST_USE tn_status learn_sizes(Graph *graph, const GArray *inputs, GraphWalk *walk, void *context,
-                               Error *err);
+/* Walks until nothing more is learned. The graph is that of the last walk, whose obstacles go into
+ * `diagnostics`, as does a reason why the sizes cannot stay open. */
+void learn_sizes(Graph *graph, const GArray *inputs, GraphWalk *walk, void *context,
+                 ImportDiagnostics *diagnostics);

@@ -19,6 +19,7 @@ typedef struct {
     int variant_count;
     OnnxFile file; /* reopened for each import, which takes its weights */
     GPtrArray *weight_files;
+    int scope_count; /* of the variants so far, whose dynamic sizes must all differ */
 } Source;
 
 static void source_clear(Source *source) {
@@ -52,7 +53,10 @@ static tn_status import_variant(Source *source, int variant, Graph *graph, Error
         TRY(onnx_file_open(source->path, &source->file, err));
     graph->patterns = source->patterns;
     graph->is_bf16 = source->is_bf16;
+    graph->scope_count = source->scope_count;
+    graph->sizes.scope = graph_new_scope(graph);
     tn_status status = onnx_import(&source->file, &source->variants[variant], graph, err);
+    source->scope_count = graph->scope_count;
     external_list(source->file.external, source->weight_files);
     onnx_file_close(&source->file);
     return blame(source, variant, status, err);
@@ -99,6 +103,7 @@ static tn_status load_variants(Source *source, Extractor *extract, Model **model
     ModelBuilder *builder = model_builder_new();
     tn_status status = join_variants(source, extract, builder, err);
     g_autoptr(Model) joined = model_builder_finish(builder);
+    typical_guess_dynamic(joined);
     if (status == TN_OK && source->variants->typical)
         status = typical_share_variants(joined, source->variants, source->variants->typical, err);
     if (status == TN_OK)

@@ -34,6 +34,7 @@ onnx_dep = declare_dependency(
       'operators/families/activation.c',
       'operators/families/attention.c',
       'operators/families/causal_conv.c',
+      'operators/families/control_flow.c',
       'operators/families/conv_transpose.c',
       'operators/families/convolution.c',
       'operators/families/cumulative.c',

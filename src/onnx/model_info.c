@@ -91,7 +91,7 @@ static tn_status inspect_te(Arena *arena, const char *path, const Bindings *bind
                 OBSTACLE_INPUT,
                 arena_printf(arena, "const `%s` has no values, which a library needs and tuning does not",
                              buffer->name),
-                arena_printf(arena, "--const %s=FILE.npy", buffer->name), 1};
+                arena_printf(arena, "--const %s=FILE.npy", buffer->name), 1, NULL};
     }
     count_tasks(arena, model, info);
     return TN_OK;
@@ -114,7 +114,7 @@ static void list_outputs(Arena *arena, const Onnx__Graph *proto, char **chosen, 
                          ModelInfo *info) {
     info->output_count = (int)(chosen ? g_strv_length(chosen) : proto->n_output);
     info->outputs = ARENA_NEW(arena, ModelTensorInfo, info->output_count);
-    guint built = 0;
+    guint built = (guint)graph->operand_count;
     for (int i = 0; i < info->output_count; i++) {
         const char *name = chosen ? chosen[i] : proto->output[i]->name;
         ModelTensorInfo *tensor = &info->outputs[i];
@@ -143,7 +143,8 @@ static void list_diagnostics(Arena *arena, const ImportDiagnostics *diagnostics,
             continue;
         const char *message = arena_printf(arena, "unsupported operator %s%s%s", use->name,
                                            use->reason ? ": " : "", use->reason ? use->reason : "");
-        info->obstacles[info->obstacle_count++] = (Obstacle){OBSTACLE_OPERATOR, message, hint, use->count};
+        info->obstacles[info->obstacle_count++] =
+            (Obstacle){OBSTACLE_OPERATOR, message, hint, use->count, NULL};
     }
     qsort(info->operators, (size_t)info->operator_count, sizeof(OperatorUse), most_used_first);
     for (guint i = 0; i < diagnostics->obstacles->len; i++)
@@ -166,10 +167,10 @@ static tn_status inspect_onnx(Arena *arena, const OnnxFile *file, const ParsedBi
     info->weight_bytes = onnx_file_weight_bytes(file);
     list_inputs(arena, inputs, graph, info);
     list_outputs(arena, proto->graph, bindings->outputs, graph, info);
-    OpenSizes open = size_facts_open(&graph->sizes);
+    OpenSizes open = size_facts_open(arena, &graph->sizes);
     info->open = open_sizes_copy(arena, &open);
 
-    if (info->output_count > 0 && graph->outputs->len == (guint)info->output_count &&
+    if (info->output_count > 0 && graph->outputs->len == (guint)(graph->operand_count + info->output_count) &&
         open.symbol_count <= TE_MAX_SYMBOLS) {
         g_autoptr(Model) model = NULL;
         if (graph_to_model(graph, &model, err) == TN_OK &&
@@ -210,7 +211,7 @@ static void append_fixed_sizes(GString *table, const GPtrArray *names) {
     g_string_append(table, "\n| operator | what cannot be an open size |\n|---|---|\n");
     for (guint i = 0; i < names->len; i++) {
         const Operator *row = operator_find(names->pdata[i]);
-        const char *what = row ? row->needs_fixed : "what decides its condition"; /* If has no row */
+        const char *what = row->needs_fixed;
         if (what)
             g_string_append_printf(table, "| %s | %s |\n", (const char *)names->pdata[i], what);
     }
@@ -232,7 +233,6 @@ static void append_other_domains(GString *table, const GPtrArray *rows) {
 
 const char *model_info_operator_table(Arena *arena) {
     g_autoptr(GPtrArray) names = g_ptr_array_new(), others = g_ptr_array_new();
-    g_ptr_array_add(names, "If"); /* the importer's own */
     for (const Operator *const *family = OPERATOR_FAMILIES; *family; family++)
         for (const Operator *row = *family; row->name; row++)
             g_ptr_array_add(row->domain ? others : names, row->domain ? (void *)row : (void *)row->name);

@@ -1,8 +1,12 @@
 #include "onnx/scope.h"
 
+#include "graph/body.h"
+
 /* A transformer of a hundred layers has some tens of thousands of nodes. Links are the nodes' inputs, outputs
  * and attributes. */
 enum { MAX_NODES = 250000, MAX_LINKS = 2000000 };
+/* A body is built a few times, and so is each body inside it on each of those. */
+enum { MAX_REPEATED_NODES = 1000000 };
 
 static tn_status count_size(Import *import, const Onnx__Graph *proto, Error *err) {
     import->node_count += proto->n_node;
@@ -10,10 +14,16 @@ static tn_status count_size(Import *import, const Onnx__Graph *proto, Error *err
     for (size_t i = 0; i < proto->n_node; i++)
         import->link_count +=
             proto->node[i]->n_input + proto->node[i]->n_output + proto->node[i]->n_attribute;
-    if (import->node_count <= MAX_NODES && import->link_count <= MAX_LINKS)
+    if (import->node_count <= MAX_NODES && import->link_count <= MAX_LINKS &&
+        import->repeated_count <= MAX_REPEATED_NODES)
         return TN_OK;
     import->is_over_limit = true;
-    if (import->node_count > MAX_NODES)
+    if (import->repeated_count > MAX_REPEATED_NODES)
+        error_format(
+            err,
+            "its branches and loops are nested so deep that finding their sizes takes more than the limit of %d nodes",
+            MAX_REPEATED_NODES);
+    else if (import->node_count > MAX_NODES)
         error_format(err, "with its functions inlined, the model has more than the limit of %d nodes",
                      MAX_NODES);
     else
@@ -59,7 +69,7 @@ static bool is_sparse(const Onnx__Graph *proto, const char *name) {
     return false;
 }
 
-tn_status scope_look_up(Scope *scope, const char *name, Value *value, Error *err) {
+static tn_status look_up_anywhere(Scope *scope, const char *name, Value *value, Error *err) {
     *value = (Value){0};
     for (; scope; scope = scope->outer) {
         const Value *known = g_hash_table_lookup(scope->values, name);
@@ -72,7 +82,7 @@ tn_status scope_look_up(Scope *scope, const char *name, Value *value, Error *err
         Onnx__Tensor *tensor = g_hash_table_lookup(scope->initializers, name);
         if (!tensor)
             continue;
-        if (onnx_file_constant(&scope->file, tensor, scope->import->graph, &value->node, err) != TN_OK)
+        if (onnx_file_constant(&scope->file, tensor, scope->graph, &value->node, err) != TN_OK)
             return error_context(err, "tensor \"%s\"", name);
         scope_define(scope, tensor->name, *value);
         return TN_OK;
@@ -80,6 +90,12 @@ tn_status scope_look_up(Scope *scope, const char *name, Value *value, Error *err
 
     error_format(err, "no input, initializer or node gives the tensor \"%s\"", name);
     return error_hint(err, "check the name; onnx.checker finds nodes that are missing");
+}
+
+tn_status scope_look_up(Scope *scope, const char *name, Value *value, Error *err) {
+    TRY(look_up_anywhere(scope, name, value, err));
+    value->node = value->node ? graph_capture(scope->graph, value->node) : NULL;
+    return TN_OK;
 }
 
 uint64_t scope_source(guint input) {
@@ -103,7 +119,7 @@ static bool is_worth_keeping(const Scope *scope, const char *name) {
 }
 
 static void add_to_cut(const Scope *scope, const char *name, GHashTable *seen) {
-    ImportDiagnostics *diagnostics = scope->import->diagnostics;
+    ImportDiagnostics *diagnostics = scope->diagnostics;
     if (is_worth_keeping(scope, name) && g_hash_table_add(seen, (void *)name))
         g_ptr_array_add(diagnostics->cut, arena_printf(diagnostics->arena, "%s", name));
 }
@@ -111,7 +127,7 @@ static void add_to_cut(const Scope *scope, const char *name, GHashTable *seen) {
 /* A detector is best cut at the boxes and scores that go into its NonMaxSuppression. Otherwise the cut is at
  * each tensor that can be computed and is read by a node that cannot. */
 void scope_suggest_cut(const Scope *scope) {
-    ImportDiagnostics *diagnostics = scope->import->diagnostics;
+    ImportDiagnostics *diagnostics = scope->diagnostics;
     const GPtrArray *nodes = scope->order.nodes;
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     bool is_enough = true;

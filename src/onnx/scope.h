@@ -7,11 +7,11 @@
 
 /* One walk over a model. */
 typedef struct {
-    Graph *graph;
-    ImportDiagnostics *diagnostics;
+    Arena *arena;
     GArray *inputs; /* of Input */
     GHashTable *functions;
     size_t node_count, link_count; /* with each call's counted again */
+    size_t repeated_count;         /* of nodes in bodies that were built again */
     bool is_over_limit;
 } Import;
 
@@ -26,6 +26,9 @@ typedef struct {
 typedef struct Scope Scope;
 struct Scope {
     Import *import;
+    Graph *graph; /* the model's, or a body */
+    ImportDiagnostics *diagnostics;
+    bool is_in_loop;
     OnnxFile file; /* a borrowed copy, with this scope's opset */
     const Onnx__Graph *proto;
     Scope *outer; /* of a branch */
@@ -45,6 +48,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scope, scope_close)
 
 /* The name is borrowed. Returns false if the scope has it already. */
 bool scope_define(Scope *scope, const char *name, Value value);
+/* The value's node belongs to the scope's graph. */
 MUST_USE tn_status scope_look_up(Scope *scope, const char *name, Value *value, Error *err);
 
 /* The bit of input N in `sources`. Late inputs share the last. */

@@ -91,7 +91,7 @@ static void choose_typical(const TeProgram *program, const TypicalSizes *middle,
             conditions, &(SizeCondition){size_of(0), g_array_index(needed, TeCondition, c).slack, false, ""},
             1);
 
-    OpenSizes open = size_facts_open(facts);
+    OpenSizes open = size_facts_open(program->arena, facts);
     open.conditions = (const SizeCondition *)conditions->data;
     open.condition_count = (int)conditions->len;
     int64_t *values = arena_copy(program->arena, middle->values, (size_t)open.symbol_count * sizeof(int64_t));
@@ -118,13 +118,12 @@ tn_status te_sizes_bind(TeProgram **program, const ParsedBindings *bindings, Ope
     if (te_verify(*program, err) != TN_OK)
         return error_context(err, "at the sizes that are given");
 
-    *open = size_facts_open(&facts);
+    *open = size_facts_open(arena, &facts);
     const TypicalSizes *typical = guess_sizes(*program, open);
     choose_typical(*program, &typical[USUAL_MIDDLE_SET], &facts);
     *program = with_facts(*program, &facts);
     open->symbols = arena_copy(arena, open->symbols, (size_t)open->symbol_count * sizeof(Size));
-    open->conditions =
-        arena_copy(arena, open->conditions, (size_t)open->condition_count * sizeof(SizeCondition));
+    open->conditions = size_facts_open(arena, &facts).conditions;
     open->typical = typical;
     open->typical_count = open->symbol_count ? USUAL_SET_COUNT : 0;
     return TN_OK;

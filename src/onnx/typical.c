@@ -119,8 +119,7 @@ static tn_status read_set(Model *model, const char *text, TypicalSizes *set, Err
     if (status != TN_OK || find_values(model, given, values, err) != TN_OK)
         return error_context(err, "--typical %s", text);
 
-    g_autoptr(Model) fixed = NULL;
-    if (model_at(model, values, &fixed, err) == TN_OK)
+    if (model_check_sizes(model, values, err) == TN_OK)
         return TN_OK;
     error_prefix(err, "--typical %s", text);
     return error_hint(err, "smaller sizes; a library runs larger ones than it is tuned for");
@@ -156,7 +155,7 @@ static void set_typical(OpenSizes *open, TypicalSizes sets[], int count) {
                memcmp(same->values, own.values, (size_t)open->symbol_count * sizeof(int64_t)) != 0)
             same++;
         if (same == sets + open->typical_count)
-            sets[open->typical_count++] = (TypicalSizes){own.values, 0};
+            sets[open->typical_count++] = (TypicalSizes){own.values, 0, NULL};
         same->share += own.share / total;
     }
 }
@@ -164,7 +163,7 @@ static void set_typical(OpenSizes *open, TypicalSizes sets[], int count) {
 static bool is_too_large(const CallGraph *graph, const int64_t values[]) {
     for (const Buffer *buffer = graph->buffers; buffer < graph->buffers + graph->buffer_count; buffer++) {
         double elements = 1;
-        for (int d = 0; d < buffer->shape.rank; d++) {
+        for (int d = 0; d < buffer->shape.rank && !sym_shape_is_dynamic(&buffer->shape); d++) {
             Size extent = open_sizes_at(&graph->open, buffer->shape.dims[d], values);
             elements *= size_is_valid(extent) ? (double)size_value(extent) : INFINITY;
         }
@@ -194,7 +193,7 @@ static tn_status fit_guesses(Model *model, Error *err) {
             arena_copy(model->arena, guess->values, (size_t)open->symbol_count * sizeof(int64_t));
         lower_guess(&model->graph, values);
         if (usual_sizes_fit(open, 0, values) || open_sizes_check(open, values, err) == TN_OK)
-            sets[count++] = (TypicalSizes){values, guess->share};
+            sets[count++] = (TypicalSizes){values, guess->share, NULL};
     }
     if (count == 0) {
         error_prefix(err, "found no sizes at which the model works");
@@ -206,14 +205,16 @@ static tn_status fit_guesses(Model *model, Error *err) {
 
 static void list_aliases(Model *model, const SizeFacts *facts) {
     SizeAlias *aliases = ARENA_NEW(model->arena, SizeAlias, facts->replaced->len);
+    int count = 0;
     for (guint r = 0; r < facts->replaced->len; r++)
-        aliases[r] = (SizeAlias){size_as_symbol(g_array_index(facts->replaced, Size, r))->name,
-                                 g_array_index(facts->replacements, Size, r)};
+        if (!size_is_dynamic(g_array_index(facts->replaced, Size, r)))
+            aliases[count++] = (SizeAlias){size_as_symbol(g_array_index(facts->replaced, Size, r))->name,
+                                           g_array_index(facts->replacements, Size, r)};
     model->graph.open.aliases = aliases;
-    model->graph.open.alias_count = (int)facts->replaced->len;
+    model->graph.open.alias_count = count;
 }
 
-tn_status typical_choose(Model *model, const SizeFacts *facts, char **texts, Error *err) {
+static tn_status choose_for_inputs(Model *model, const SizeFacts *facts, char **texts, Error *err) {
     OpenSizes *open = &model->graph.open;
     if (open->symbol_count == 0 && texts) {
         error_format(err, "--typical is for open sizes, and the model has none");
@@ -234,6 +235,30 @@ tn_status typical_choose(Model *model, const SizeFacts *facts, char **texts, Err
         TRY(read_set(model, texts[t], &sets[t], err));
     TRY(share_the_rest(sets, count, err));
     set_typical(open, sets, count);
+    return TN_OK;
+}
+
+void typical_guess_dynamic(Model *model) {
+    OpenSizes *open = &model->graph.open;
+    if (open->dynamic_count == 0)
+        return;
+
+    int count = MAX(open->typical_count, 1);
+    TypicalSizes *sets = ARENA_NEW(model->arena, TypicalSizes, count);
+    for (int t = 0; t < count; t++) {
+        int64_t *values = ARENA_NEW(model->arena, int64_t, open->symbol_count + open->dynamic_count);
+        for (int s = 0; s < open->symbol_count; s++)
+            values[s] = open->typical[t].values[s];
+        open_sizes_guess_dynamic(open, values);
+        sets[t] = (TypicalSizes){values, open->symbol_count ? open->typical[t].share : 1, NULL};
+    }
+    open->typical = sets;
+    open->typical_count = count;
+}
+
+tn_status typical_choose(Model *model, const SizeFacts *facts, char **texts, Error *err) {
+    TRY(choose_for_inputs(model, facts, texts, err));
+    typical_guess_dynamic(model);
     return TN_OK;
 }
 

@@ -12,3 +12,6 @@ MUST_USE tn_status typical_choose(Model *model, const SizeFacts *facts, char **t
  * its sizes. */
 MUST_USE tn_status typical_share_variants(Model *model, const ParsedBindings variants[], char **texts,
                                           Error *err);
+
+/* The part of typical_choose that a model of several variants needs. */
+void typical_guess_dynamic(Model *model);

@@ -33,10 +33,23 @@ void plan_draft_add_call(PlanDraft *draft, int kernel, const int arguments[], in
 /* Gives the last call the values of its task's symbols. */
 void plan_draft_set_call_sizes(PlanDraft *draft, const int64_t values[], int count);
 
+/* Adds a control before the last variant's next call, and returns its index. */
+int plan_draft_add_control(PlanDraft *draft, tuned_control control);
+/* Valid until another is added. */
+tuned_control *plan_draft_control(PlanDraft *draft, int index);
+
+/* Both return the index of the first that they add. */
+int plan_draft_add_variables(PlanDraft *draft, int count);
+int plan_draft_add_blocks(PlanDraft *draft, int count);
+
+/* It is met at the level of its steps, or at `level` if that is later. */
+void plan_draft_add_need(PlanDraft *draft, tuned_need need, int level);
+
 /* Makes the working memory at least so large. */
 void plan_draft_reserve_memory(PlanDraft *draft, size_t bytes);
 
-/* The steps that the functions below name. The plan holds them only if it has checks, which make it open. */
+/* The steps that the functions below name. The plan holds them only if it has checks or controls, which make
+ * it open. */
 SizeProgram *plan_draft_steps(PlanDraft *draft);
 
 /* A number in a plan, and what its index counts. */
@@ -52,8 +65,10 @@ typedef enum {
 /* Gives the number the value of a step: now if that is fixed, and otherwise by a patch. */
 void plan_draft_set(PlanDraft *draft, PlanNumber number, int index, int step);
 
-/* As in a tuned_check. One that repeats an earlier check, or that cannot fail, is left out. */
-void plan_draft_add_check(PlanDraft *draft, int left, int right, bool is_equality, const char *text);
+/* As in a tuned_check. One that repeats an earlier check, or that cannot fail, is left out. Its level is as a
+ * need's. */
+void plan_draft_add_check(PlanDraft *draft, int level, int left, int right, bool is_equality,
+                          const char *text);
 void plan_draft_add_dimension(PlanDraft *draft, int step);
 
 /* The plan lives in `arena`. Its weights end with the last buffer in them. */

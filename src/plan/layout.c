@@ -182,7 +182,7 @@ static GPtrArray *list_probes(Arena *arena, const OpenSizes *open) {
         combinations *= LEVEL_COUNT;
     g_autoptr(GRand) random = g_rand_new_with_seed(0);
     for (int p = 0; p < MIN(combinations, MAX_PROBES); p++) {
-        int64_t *values = ARENA_NEW(arena, int64_t, open->symbol_count);
+        int64_t *values = ARENA_NEW(arena, int64_t, open->symbol_count + open->dynamic_count);
         for (int s = 0, digits = p; s < open->symbol_count; s++, digits /= LEVEL_COUNT)
             values[s] = value_at_level(size_as_symbol(open->symbols[s]),
                                        combinations <= MAX_PROBES ? digits % LEVEL_COUNT

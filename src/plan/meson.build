@@ -8,8 +8,8 @@ plan_dep = declare_dependency(
 planner_dep = declare_dependency(
   link_with: static_library(
     'planner',
-    files('layout.c', 'packing.c', 'planner.c', 'shape_checks.c', 'working_memory.c'),
-    dependencies: plan_dep,
+    files('blocks.c', 'layout.c', 'packing.c', 'planner.c', 'shape_checks.c', 'working_memory.c'),
+    dependencies: [plan_dep, graph_dep],
   ),
-  dependencies: plan_dep,
+  dependencies: [plan_dep, graph_dep],
 )

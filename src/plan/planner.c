@@ -13,8 +13,10 @@ typedef struct {
     PlanDraft *draft;
     const CallGraph *graph;
     const TaskKernel *kernels;
+    const Moment *moments;
     WorkingMemory memory;
-    int first_kernel;
+    int first_kernel, first_routine;
+    GPtrArray *routines;
     int unused;           /* the plan's buffer for arguments that a kernel does not use */
     int *plan_buffers;    /* by buffer of the call graph, or NOT_PLACED */
     GHashTable *prepared; /* a task and its constants, as text, to the WeightPiece made of them */
@@ -29,10 +31,19 @@ static const WeightPiece *add_piece(Planner *planner, WeightPiece piece) {
     return &planner->pieces[planner->piece_count++];
 }
 
-static int add_span(Planner *planner, MemorySpan span) {
-    int buffer = plan_draft_add_buffer(planner->draft, (tuned_buffer){.region = TUNED_IN_MEMORY});
+static void set_span(Planner *planner, int buffer, MemorySpan span) {
+    tuned_buffer *own = plan_draft_buffer(planner->draft, buffer);
+    own->region = span.block == NO_BLOCK ? TUNED_IN_MEMORY : TUNED_IN_BLOCK;
+    own->tensor = span.block == NO_BLOCK ? 0 : (uint32_t)span.block;
     plan_draft_set(planner->draft, PLAN_BUFFER_OFFSET, buffer, span.offset);
-    plan_draft_set(planner->draft, PLAN_BUFFER_BYTES, buffer, span.bytes);
+}
+
+/* Nothing reads the size of a buffer in a block, unless it is an output. */
+static int add_span(Planner *planner, MemorySpan span) {
+    int buffer = plan_draft_add_buffer(planner->draft, (tuned_buffer){0});
+    set_span(planner, buffer, span);
+    if (span.block == NO_BLOCK)
+        plan_draft_set(planner->draft, PLAN_BUFFER_BYTES, buffer, span.bytes);
     return buffer;
 }
 
@@ -43,12 +54,14 @@ static int place_buffer(Planner *planner, int index, int call) {
     if (*placed != NOT_PLACED)
         return *placed;
 
-    if (buffer->kind == BUFFER_CONSTANT)
+    if (buffer->kind == BUFFER_CONSTANT && sym_shape_is_empty(&buffer->shape))
+        *placed = planner->unused;
+    else if (buffer->kind == BUFFER_CONSTANT)
         *placed =
             add_piece(planner, (WeightPiece){.bytes = buffer_bytes(buffer), .call = call, .constant = index})
                 ->buffer;
     else
-        *placed = add_span(planner, planner->memory.temporaries[index]);
+        *placed = add_span(planner, planner->memory.spans[index]);
     return *placed;
 }
 
@@ -85,8 +98,15 @@ static void set_call_sizes(PlanDraft *draft, const Call *call, const CallScratch
         plan_draft_set(draft, PLAN_CALL_SIZE, s, size_program_add(plan_draft_steps(draft), call->sizes[s]));
 }
 
-static void add_call(Planner *planner, int c) {
-    const Call *call = &planner->graph->calls[c];
+static void finish_call(Planner *planner, int m, int kernel, const int arguments[], int count) {
+    const CallScratch *scratch = &planner->memory.scratch[m];
+    plan_draft_add_call(planner->draft, kernel, arguments, count, add_span(planner, scratch->span));
+    set_call_sizes(planner->draft, planner->moments[m].call, scratch);
+}
+
+static void add_call(Planner *planner, int m) {
+    const Call *call = planner->moments[m].call;
+    int c = (int)(call - planner->graph->calls);
     const TaskKernel *kernel = &planner->kernels[call->task];
     int arguments[TE_MAX_TENSORS + 2], count = call->buffer_count;
 
@@ -99,10 +119,56 @@ static void add_call(Planner *planner, int c) {
     }
     if (kernel->direct)
         arguments[count++] = place_prepared(planner, c, true);
+    finish_call(planner, m, planner->first_kernel + call->task, arguments, count);
+}
 
-    int scratch = add_span(planner, planner->memory.scratch[c].span);
-    plan_draft_add_call(planner->draft, planner->first_kernel + call->task, arguments, count, scratch);
-    set_call_sizes(planner->draft, call, &planner->memory.scratch[c]);
+static int step_of(const Planner *planner, Size size) {
+    return size_program_add(plan_draft_steps(planner->draft), size);
+}
+
+static int variable_of(const Planner *planner, Size symbol) {
+    int step = step_of(planner, symbol);
+    return (int)size_program_steps(plan_draft_steps(planner->draft), &(int){0})[step].right;
+}
+
+/* A routine becomes a call, after an update that does nothing, so that controls keep their numbers. */
+static tuned_control translate_control(const Planner *planner, const Control *control, const int buffers[]) {
+    switch (control->kind) {
+    case CONTROL_SET:
+        return (tuned_control){TUNED_CONTROL_SET, .target = variable_of(planner, control->set.symbol),
+                               .step = step_of(planner, control->set.value)};
+    case CONTROL_READ: {
+        int64_t bytes = dtype_info(planner->graph->buffers[control->buffers[0]].type)->bytes;
+        return (tuned_control){TUNED_CONTROL_READ, .target = variable_of(planner, control->read.symbol),
+                               .source = buffers[0], .step = step_of(planner, size_of(bytes)),
+                               .source_offset = step_of(planner, size_of(control->read.element * bytes))};
+    }
+    case CONTROL_JUMP:
+        return (tuned_control){TUNED_CONTROL_JUMP, .target = control->jump.target,
+                               .step = step_of(planner, control->jump.unless)};
+    case CONTROL_COPY:
+        return (tuned_control){TUNED_CONTROL_COPY,
+                               0,
+                               buffers[1],
+                               buffers[0],
+                               step_of(planner, control->copy.bytes),
+                               step_of(planner, control->copy.to_offset),
+                               step_of(planner, control->copy.from_offset)};
+    case CONTROL_DRAW: return (tuned_control){TUNED_CONTROL_DRAW, .target = buffers[0]};
+    default: return (tuned_control){.op = TUNED_CONTROL_UPDATE};
+    }
+}
+
+static void add_control(Planner *planner, int m) {
+    const Moment *moment = &planner->moments[m];
+    int buffers[TE_MAX_TENSORS] = {0};
+    for (int a = 0; a < moment->buffer_count; a++)
+        buffers[a] = place_buffer(planner, moment->buffers[a], moment->control->call);
+    plan_draft_add_control(planner->draft, translate_control(planner, moment->control, buffers));
+
+    guint routine = 0;
+    if (moment->call && g_ptr_array_find(planner->routines, moment->control->routine.routine, &routine))
+        finish_call(planner, m, planner->first_routine + (int)routine, buffers, moment->buffer_count);
 }
 
 /* The call graph's buffer for one of a variant's tensors, counting the inputs and then the outputs. */
@@ -121,11 +187,13 @@ static void add_variant(Planner *planner, int variant) {
         plan_draft_set(
             planner->draft, PLAN_BUFFER_BYTES, first_buffer + t,
             size_program_add_bytes(plan_draft_steps(planner->draft), &buffer->shape, buffer->type));
+        if (planner->memory.spans[tensor_buffer(graph, variant, t)].block != NO_BLOCK)
+            set_span(planner, first_buffer + t, planner->memory.spans[tensor_buffer(graph, variant, t)]);
         planner->plan_buffers[tensor_buffer(graph, variant, t)] = first_buffer + t;
     }
 
-    for (int c = graph->first_calls[variant]; c < graph->first_calls[variant + 1]; c++)
-        add_call(planner, c);
+    for (int m = moment_of_variant(graph, variant); m < moment_of_variant(graph, variant + 1); m++)
+        (planner->moments[m].control ? add_control : add_call)(planner, m);
 }
 
 /* Returns the pieces in the order of their offsets. */
@@ -145,25 +213,31 @@ static WeightPiece *place_weights(Arena *arena, const Planner *planner) {
     return ordered;
 }
 
-static const OpenSizes *open_sizes_of(const CallGraph *graph) {
-    for (int i = 0; i < graph->input_count; i++)
-        if (!sym_shape_is_fixed(&graph->buffers[graph->inputs[i]].shape))
-            return &graph->open;
-    return NULL;
+GPtrArray *planner_list_routines(const CallGraph *graph) {
+    GPtrArray *routines = g_ptr_array_new();
+    for (const Control *control = graph->controls; control < graph->controls + graph->control_count;
+         control++)
+        if (control->kind == CONTROL_ROUTINE && !g_ptr_array_find(routines, control->routine.routine, NULL))
+            g_ptr_array_add(routines, (void *)control->routine.routine);
+    return routines;
 }
 
 PlannedModel planner_add_model(Arena *arena, PlanDraft *draft, const CallGraph *graph,
                                const TaskKernel kernels[], int task_count) {
-    const OpenSizes *open = open_sizes_of(graph);
-    if (open)
+    bool is_open = graph->open.symbol_count + graph->control_count > 0;
+    if (is_open)
         shape_checks_begin(draft, graph);
 
     g_autoptr(Arena) scratch = arena_new();
     g_autoptr(GHashTable) prepared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_autoptr(GPtrArray) routines = planner_list_routines(graph);
+    const Moment *moments = moments_of(scratch, graph);
     Planner planner = {.draft = draft,
                        .graph = graph,
                        .kernels = kernels,
-                       .memory = working_memory_place(scratch, draft, graph, open, kernels),
+                       .moments = moments,
+                       .routines = routines,
+                       .memory = working_memory_place(scratch, draft, graph, moments, kernels),
                        .unused = plan_draft_add_buffer(draft, (tuned_buffer){.region = TUNED_NOWHERE}),
                        .plan_buffers = ARENA_NEW(scratch, int, graph->buffer_count),
                        .prepared = prepared,
@@ -173,11 +247,12 @@ PlannedModel planner_add_model(Arena *arena, PlanDraft *draft, const CallGraph *
         planner.plan_buffers[b] = NOT_PLACED;
     plan_draft_set(draft, PLAN_MEMORY_BYTES, 0, planner.memory.bytes);
 
-    for (int t = 0; t < task_count; t++)
-        planner.first_kernel = plan_draft_add_kernel(draft, (tuned_scratch_size){0}) - t;
+    for (int k = 0; k < task_count + (int)routines->len; k++)
+        planner.first_kernel = plan_draft_add_kernel(draft, (tuned_scratch_size){0}) - k;
+    planner.first_routine = planner.first_kernel + task_count;
     for (int v = 0; v < graph->variant_count; v++)
         add_variant(&planner, v);
-    if (open)
+    if (is_open)
         shape_checks_end(draft, graph, planner.memory.bytes);
 
     return (PlannedModel){place_weights(arena, &planner), planner.piece_count, planner.memory.usual_bytes,

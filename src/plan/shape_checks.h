@@ -15,8 +15,9 @@ LinearSize linear_size_of(const OpenSizes *open, Size size);
 /* Fails if some symbol has no input dimension from which a run could tell its value. */
 MUST_USE tn_status shape_checks_require_sources(const CallGraph *graph, Error *err);
 
-/* Binds the symbols in the draft's steps. Adds the dimensions of the inputs and outputs, and the checks of
- * the inputs, of the model's conditions and of the size of every tensor. */
+/* Binds the symbols in the draft's steps; dynamic size N is variable N. Adds the dimensions of the inputs and
+ * outputs, and the checks of the inputs, of the dynamic sizes, of the model's conditions and of the size of
+ * every tensor. */
 void shape_checks_begin(PlanDraft *draft, const CallGraph *graph);
 
 /* Once all other steps are made: checks that none overflows, and the size of the working memory. */

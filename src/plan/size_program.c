@@ -5,7 +5,7 @@
 #include <string.h>
 
 struct SizeProgram {
-    GArray *steps;
+    GArray *steps, *levels;
     GArray *symbol_steps;
     GHashTable *step_of_operation; /* by tuned_step */
     GHashTable *step_of_size;      /* by Size */
@@ -40,25 +40,34 @@ static int remember_step(GHashTable *table, const void *key, int step) {
 
 SizeProgram *size_program_new(void) {
     SizeProgram *program = g_new(SizeProgram, 1);
-    *program =
-        (SizeProgram){g_array_new(false, false, sizeof(tuned_step)), g_array_new(false, false, sizeof(int)),
-                      g_hash_table_new_full(key_hash, key_equal, g_free, NULL),
-                      g_hash_table_new_full(key_hash, key_equal, g_free, NULL)};
+    *program = (SizeProgram){g_array_new(false, false, sizeof(tuned_step)),
+                             g_array_new(false, false, sizeof(int)), g_array_new(false, false, sizeof(int)),
+                             g_hash_table_new_full(key_hash, key_equal, g_free, NULL),
+                             g_hash_table_new_full(key_hash, key_equal, g_free, NULL)};
     return program;
 }
 
 void size_program_free(SizeProgram *program) {
     g_array_unref(program->steps);
+    g_array_unref(program->levels);
     g_array_unref(program->symbol_steps);
     g_hash_table_unref(program->step_of_operation);
     g_hash_table_unref(program->step_of_size);
     g_free(program);
 }
 
+int size_program_level(const SizeProgram *program, int step) {
+    return g_array_index(program->levels, int, step);
+}
+
 static int add_step(SizeProgram *program, tuned_step step) {
     int known = find_step(program->step_of_operation, &step);
     if (known >= 0)
         return known;
+    int level = step.op > TUNED_STEP_VARIABLE ? MAX(size_program_level(program, step.left),
+                                                    size_program_level(program, (int)step.right))
+                                              : 0;
+    g_array_append_val(program->levels, level);
     g_array_append_val(program->steps, step);
     return remember_step(program->step_of_operation, &step, (int)program->steps->len - 1);
 }
@@ -69,6 +78,12 @@ int size_program_number(SizeProgram *program, int64_t number) {
 
 int size_program_given(SizeProgram *program, int array, int index) {
     return add_step(program, (tuned_step){TUNED_STEP_GIVEN, array, index});
+}
+
+int size_program_variable(SizeProgram *program, int variable, int level, int bound) {
+    int step = add_step(program, (tuned_step){TUNED_STEP_VARIABLE, bound, variable});
+    g_array_index(program->levels, int, step) = level;
+    return step;
 }
 
 int size_program_overflowed(SizeProgram *program) {
@@ -171,7 +186,7 @@ int64_t *size_program_values_at(const SizeProgram *program, const int64_t symbol
     for (guint s = 0; s < copy->len; s++)
         if (steps[s].op == TUNED_STEP_GIVEN)
             steps[s] = (tuned_step){TUNED_STEP_NUMBER, 0, 0};
-    for (guint s = 0; s < program->symbol_steps->len; s++)
+    for (guint s = 0; symbols && s < program->symbol_steps->len; s++)
         steps[g_array_index(program->symbol_steps, int, s)] = (tuned_step){TUNED_STEP_GIVEN, 0, s};
 
     int64_t *values = g_new(int64_t, copy->len + 1);

@@ -15,6 +15,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(SizeProgram, size_program_free)
 
 int size_program_number(SizeProgram *program, int64_t number);
 int size_program_given(SizeProgram *program, int array, int index);
+/* A variable that takes effect at this level, and whose value is at most that of the step `bound`. */
+int size_program_variable(SizeProgram *program, int variable, int level, int bound);
 /* It covers the steps that exist by then. */
 int size_program_overflowed(SizeProgram *program);
 /* For the operations that have operands. */
@@ -32,8 +34,10 @@ void size_program_bind(SizeProgram *program, Size symbol, int step);
 
 /* Valid until another is made. */
 const tuned_step *size_program_steps(const SizeProgram *program, int *count);
+/* That of its latest variable, or 0. */
+int size_program_level(const SizeProgram *program, int step);
 bool size_program_is_number(const SizeProgram *program, int step, int64_t *number);
 
-/* The value of each step when the symbols have these values. Other given steps count as 0, and what overflows
- * saturates. The caller frees the result. */
+/* The value of each step when the symbols have these values, which may be null. Other given steps count as 0,
+ * and what overflows saturates. The caller frees the result. */
 int64_t *size_program_values_at(const SizeProgram *program, const int64_t symbols[]);

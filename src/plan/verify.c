@@ -18,7 +18,8 @@ static bool has_sound_head(const tuned_plan *plan, size_t size) {
            plan->kernel_count >= 0 && plan->call_count >= 0 && plan->argument_count >= 0 &&
            plan->size_count >= 0 &&
            (plan->step_count | plan->patch_count | plan->check_count | plan->dimension_count |
-            plan->text_bytes) == 0 &&
+            plan->text_bytes | plan->control_count | plan->variable_count | plan->dynamic_step_count |
+            plan->need_count | plan->block_count | plan->level_count) == 0 &&
            plan->variant_count >= 1 && (plan->memory_bytes | plan->weight_bytes) < PLAN_MAX_REGION_BYTES &&
            plan->memory_bytes % TUNED_ALIGNMENT_BYTES == 0 && tuned_plan_bytes(plan) == size;
 }
@@ -53,6 +54,7 @@ static bool is_sound_call(const tuned_plan *plan, const tuned_call *call) {
 
 static bool is_sound_variant(const tuned_plan *plan, const tuned_variant *variant) {
     return is_within(variant->first_call, variant->call_count, plan->call_count) &&
+           (variant->first_control | variant->control_count) == 0 &&
            is_within(variant->first_buffer, (int64_t)plan->input_count + plan->output_count,
                      plan->buffer_count);
 }

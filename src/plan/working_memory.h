@@ -1,11 +1,16 @@
 /* Places a model's temporaries and its kernels' scratch in one working memory, which they share by their
- * lifetimes. Private to this folder. */
+ * lifetimes. Those whose sizes are checked only during a run share blocks instead, and a dynamic output has
+ * two of its own. Private to this folder. */
 #pragma once
 
+#include "graph/moments.h"
 #include "plan/planner.h"
+
+enum { NO_BLOCK = -1 };
 
 /* Here and below, sizes and offsets are steps of the plan. */
 typedef struct {
+    int block; /* or NO_BLOCK */
     int offset, bytes;
 } MemorySpan;
 
@@ -15,12 +20,12 @@ typedef struct {
 } CallScratch;
 
 typedef struct {
-    const MemorySpan *temporaries; /* by buffer of the call graph; unset for the other kinds */
-    const CallScratch *scratch;    /* by call */
+    const MemorySpan *spans;    /* by buffer of the call graph; set for temporaries and outputs */
+    const CallScratch *scratch; /* by moment; set for calls */
     int bytes;
     size_t usual_bytes, peak_live_bytes; /* numbers, as in PlannedModel */
 } WorkingMemory;
 
-/* `kernels` is by task. `open` is null if all sizes are fixed. The result lives in `arena`. */
+/* Adds the blocks' needs to the draft. `kernels` is by task. The result lives in `arena`. */
 WorkingMemory working_memory_place(Arena *arena, PlanDraft *draft, const CallGraph *graph,
-                                   const OpenSizes *open, const TaskKernel kernels[]);
+                                   const Moment moments[], const TaskKernel kernels[]);

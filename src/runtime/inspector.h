@@ -12,7 +12,7 @@
 enum { TUNED_INSPECTOR_MAX_RANK = 8 };
 
 /* The version that libraries get, and the oldest in which all that the tools read is in the same place. */
-enum { TUNED_INSPECTOR_VERSION = 5, TUNED_OLDEST_INSPECTOR_VERSION = 3 };
+enum { TUNED_INSPECTOR_VERSION = 6, TUNED_OLDEST_INSPECTOR_VERSION = 3 };
 
 typedef struct {
     uint64_t reserved[10]; /* not read: version 3 has its plan here */
@@ -53,8 +53,8 @@ typedef struct {
     tuned_dimension_note dimension;
 } tuned_alias_note;
 
-/* A model's open sizes. `evaluate` takes a value for each symbol and gives `size_count` sizes, which the
- * notes name by their positions. */
+/* A model's open sizes. `evaluate` takes a value for each symbol and then for each variable, and gives
+ * `size_count` sizes, which the notes name by their positions. */
 typedef struct {
     int symbol_count, size_count;
     const tuned_symbol_note *symbols;
@@ -64,7 +64,7 @@ typedef struct {
     void (*evaluate)(const int64_t symbols[], int64_t sizes[]);
 } tuned_open_note;
 
-enum { TUNED_FIRST_VERSION_WITH_OPEN_NOTE = 5 };
+enum { TUNED_FIRST_VERSION_WITH_OPEN_NOTE = 6 };
 
 typedef struct {
     int version;
@@ -76,4 +76,6 @@ typedef struct {
                    tuned_call_listener *hear, void *context);
     const char *precision;       /* of its contractions */
     const tuned_open_note *open; /* null if all sizes are fixed; older versions end before it */
+    int variable_count;          /* one for each dynamic size */
+    const int64_t *(*variables)(const tuned_session *session);
 } tuned_inspector;

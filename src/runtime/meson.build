@@ -1,12 +1,27 @@
-runtime_sources = files('cores.c', 'huge_pages.c', 'mapping.c', 'pool.c', 'session.c', 'shapes.c', 'status.c')
+routine_sources = files(
+  'routines/positions.c',
+)
+runtime_sources = routine_sources + files(
+  'blocks.c',
+  'control.c',
+  'cores.c',
+  'huge_pages.c',
+  'mapping.c',
+  'pool.c',
+  'session.c',
+  'shapes.c',
+  'status.c',
+)
 runtime_dep = declare_dependency(
-  link_with: static_library('runtime', runtime_sources, dependencies: threads),
+  link_with: static_library('runtime', runtime_sources, include_directories: include_directories('.'), dependencies: [threads, libm]),
   include_directories: includes,
-  dependencies: threads,
+  dependencies: [threads, libm],
 )
 
 # apply-best carries these as text, and compiles them into each library.
-runtime_files = files(
+runtime_files = routine_sources + files(
+  'blocks.c',
+  'control.c',
   'cores.c',
   'cores.h',
   'float_state.h',
@@ -21,6 +36,8 @@ runtime_files = files(
   'plan.h',
   'pool.c',
   'pool.h',
+  'random_key.h',
+  'routine.h',
   'session.c',
   'session.h',
   'session_state.h',

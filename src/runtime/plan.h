@@ -8,7 +8,11 @@
  *
  * The plan of a model with open sizes is open: it has one variant, and steps that compute sizes from the
  * inputs' shapes. Checks say which shapes are allowed, and patches say which of the plan's numbers the steps
- * give. A session patches a copy, and runs that like any other plan. */
+ * give. A session patches a copy, and runs that like any other plan.
+ *
+ * Controls stand between the calls of a model with branches, loops or dynamic sizes, which are known only
+ * during a run. They set variables, and jump. Steps, checks and patches then come in levels: level 0 follows
+ * from the inputs' shapes, and level N + 1 is made by control N, from the variables as they are then. */
 #pragma once
 
 #include "steps.h"
@@ -21,13 +25,14 @@ typedef enum {
     TUNED_IN_CALLER,  /* an input or an output of the run */
     TUNED_IN_WEIGHTS, /* read only, and shared by all sessions */
     TUNED_IN_MEMORY,  /* the session's working memory */
+    TUNED_IN_BLOCK,   /* memory whose size is known only during a run, and that grows by itself */
     TUNED_REGION_COUNT
 } tuned_region;
 
 typedef struct {
     uint32_t region; /* a tuned_region */
-    uint32_t tensor; /* TUNED_IN_CALLER: which one, counting the inputs and then the outputs */
-    uint64_t offset; /* in bytes, within the weights or the working memory */
+    uint32_t tensor; /* which block; or which of the caller's, counting the inputs and then the outputs */
+    uint64_t offset; /* in bytes, within the weights, the working memory or the block */
     uint64_t bytes;
 } tuned_buffer;
 
@@ -48,6 +53,7 @@ typedef struct {
  * one for each alternative that it times. Variants take turns in one working memory. */
 typedef struct {
     int32_t first_call, call_count;
+    int32_t first_control, control_count;
     int32_t first_buffer; /* the buffers from here on are its inputs, and then its outputs */
 } tuned_variant;
 
@@ -64,6 +70,33 @@ typedef struct {
     int32_t text; /* where the message starts in the plan's text */
 } tuned_check;
 
+typedef enum {
+    TUNED_CONTROL_SET,    /* variable `target` gets the value of `step` */
+    TUNED_CONTROL_READ,   /* it gets the integer of `step` bytes in buffer `source` */
+    TUNED_CONTROL_UPDATE, /* makes its level, so that the variables take effect */
+    TUNED_CONTROL_JUMP,   /* goes on at control `target`, unless the value of `step` is above 0 */
+    TUNED_CONTROL_COPY,   /* copies `step` bytes from buffer `source` to buffer `target` */
+    TUNED_CONTROL_DRAW,   /* writes a new 64-bit key for random numbers into buffer `target` */
+} tuned_control_op;
+
+typedef struct {
+    int32_t op;   /* a tuned_control_op */
+    int32_t call; /* it comes before this one */
+    int32_t target, source;
+    int32_t step;
+    int32_t target_offset, source_offset; /* steps, in bytes */
+} tuned_control;
+
+/* A block must hold bytes + threads * thread_bytes. Both are steps. */
+typedef struct {
+    int32_t block, bytes, thread_bytes;
+} tuned_need;
+
+/* Where a level's part of each array starts. It ends where the next level's starts. */
+typedef struct {
+    int32_t dynamic_step, check, patch, need;
+} tuned_level;
+
 /* In a message, the number of a step between two of these stands for its value. */
 enum { TUNED_VALUE_MARK = 1 };
 
@@ -74,6 +107,8 @@ typedef struct {
     int32_t input_count, output_count; /* of every variant */
     int32_t buffer_count, kernel_count, call_count, variant_count, argument_count, size_count;
     int32_t step_count, patch_count, check_count, dimension_count, text_bytes; /* 0 unless it is open */
+    int32_t control_count, variable_count, dynamic_step_count, need_count, block_count;
+    int32_t level_count; /* with one that only ends the last; 0 unless it is open */
 } tuned_plan;
 
 static inline const tuned_buffer *tuned_plan_buffers(const tuned_plan *plan) {
@@ -116,13 +151,31 @@ static inline const tuned_check *tuned_plan_checks(const tuned_plan *plan) {
     return (const tuned_check *)(tuned_plan_patches(plan) + plan->patch_count);
 }
 
-/* The step for each dimension of each input, and then of each output. */
+/* For each variant, the step for each dimension of each input, and then of each output. A dynamic dimension
+ * has -1 - step. */
 static inline const int32_t *tuned_plan_dimensions(const tuned_plan *plan) {
     return (const int32_t *)(tuned_plan_checks(plan) + plan->check_count);
 }
 
+static inline const tuned_control *tuned_plan_controls(const tuned_plan *plan) {
+    return (const tuned_control *)(tuned_plan_dimensions(plan) + plan->dimension_count);
+}
+
+static inline const tuned_level *tuned_plan_levels(const tuned_plan *plan) {
+    return (const tuned_level *)(tuned_plan_controls(plan) + plan->control_count);
+}
+
+/* The steps that depend on variables, level after level. */
+static inline const int32_t *tuned_plan_dynamic_steps(const tuned_plan *plan) {
+    return (const int32_t *)(tuned_plan_levels(plan) + plan->level_count);
+}
+
+static inline const tuned_need *tuned_plan_needs(const tuned_plan *plan) {
+    return (const tuned_need *)(tuned_plan_dynamic_steps(plan) + plan->dynamic_step_count);
+}
+
 static inline const char *tuned_plan_text(const tuned_plan *plan) {
-    return (const char *)(tuned_plan_dimensions(plan) + plan->dimension_count);
+    return (const char *)(tuned_plan_needs(plan) + plan->need_count);
 }
 
 /* Of the whole block. It reads only the counts. */
@@ -133,5 +186,9 @@ static inline size_t tuned_plan_bytes(const tuned_plan *plan) {
            (size_t)plan->variant_count * sizeof(tuned_variant) +
            (size_t)plan->argument_count * sizeof(int32_t) + (size_t)plan->step_count * sizeof(tuned_step) +
            (size_t)plan->patch_count * sizeof(tuned_patch) + (size_t)plan->check_count * sizeof(tuned_check) +
-           (size_t)plan->dimension_count * sizeof(int32_t) + (size_t)plan->text_bytes;
+           (size_t)plan->dimension_count * sizeof(int32_t) +
+           (size_t)plan->control_count * sizeof(tuned_control) +
+           (size_t)plan->level_count * sizeof(tuned_level) +
+           (size_t)plan->dynamic_step_count * sizeof(int32_t) +
+           (size_t)plan->need_count * sizeof(tuned_need) + (size_t)plan->text_bytes;
 }

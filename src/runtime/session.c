@@ -1,5 +1,6 @@
 /* A session resolves every argument to a pointer when it is created, and again when its shapes change. A run
- * fills in the caller's tensors and wakes the pool once; each thread then goes through all the calls. */
+ * fills in the caller's tensors and wakes the pool once; each thread then goes through all the calls. At a
+ * control they meet, and thread 0 finds out where all go on. */
 #include "cores.h"
 #include "session_state.h"
 
@@ -11,14 +12,24 @@
 /* Memory that grows gets this fraction more, so that shapes that keep rising seldom have it mapped anew. */
 enum { HEADROOM_DIVISOR = 4 };
 
-/* For more threads than the plan has room for. It follows the plan's own memory. */
+/* Whether the session has more threads than the call's scratch memory has room for. A block has room for
+ * all. */
+static bool needs_spare_scratch(const tuned_session *session, int c) {
+    const tuned_plan *plan = session->program.plan;
+    const tuned_call *call = &tuned_plan_calls(plan)[c];
+    int32_t scratch = tuned_plan_arguments(plan)[call->first_argument + call->argument_count - 1];
+    return session->threads > plan->threads && tuned_plan_scratch_sizes(plan)[c].thread_bytes > 0 &&
+           tuned_plan_buffers(plan)[scratch].region != TUNED_IN_BLOCK;
+}
+
+/* It follows the plan's own memory. */
 static size_t spare_scratch_bytes(const tuned_session *session) {
     const tuned_plan *plan = session->program.plan;
     const tuned_scratch_size *sizes = tuned_plan_scratch_sizes(plan);
     size_t largest = 0;
     for (int c = 0; session->threads > plan->threads && c < plan->call_count; c++) {
         size_t bytes = sizes[c].shared_bytes + (size_t)session->threads * sizes[c].thread_bytes;
-        if (sizes[c].thread_bytes > 0 && bytes > largest)
+        if (needs_spare_scratch(session, c) && bytes > largest)
             largest = bytes;
     }
     return largest;
@@ -28,7 +39,10 @@ TUNED_LINKAGE size_t tuned_session_memory_bytes(const tuned_session *session) {
     return session->program.plan->memory_bytes + spare_scratch_bytes(session);
 }
 
+/* Of an output in the room. */
 static size_t aligned_bytes(const tuned_buffer *buffer) {
+    if (buffer->region == TUNED_IN_BLOCK)
+        return 0;
     return (buffer->bytes + TUNED_ALIGNMENT_BYTES - 1) / TUNED_ALIGNMENT_BYTES * TUNED_ALIGNMENT_BYTES;
 }
 
@@ -92,22 +106,44 @@ static int32_t resolve_call(tuned_session *session, int c, int32_t count) {
             session->arguments[a] = (void *)(session->program.weights + buffer->offset);
         else if (buffer->region == TUNED_IN_MEMORY)
             session->arguments[a] = session->memory.start + buffer->offset;
+        else if (buffer->region == TUNED_IN_BLOCK)
+            session->arguments[a] = session->control.blocks[buffer->tensor].mapping.start + buffer->offset;
         else if (buffer->region == TUNED_IN_CALLER)
             session->caller_arguments[count++] = (CallerArgument){a, buffer->tensor};
     }
 
-    if (session->threads > plan->threads && tuned_plan_scratch_sizes(plan)[c].thread_bytes > 0)
+    if (needs_spare_scratch(session, c))
         session->arguments[end - 1] = session->memory.start + plan->memory_bytes;
     return count;
+}
+
+TUNED_LINKAGE void tuned_session_resolve(tuned_session *session) {
+    int32_t *firsts = session->first_caller_arguments;
+    for (int c = 0; c < session->program.plan->call_count; c++)
+        firsts[c + 1] = resolve_call(session, c, firsts[c]);
 }
 
 TUNED_LINKAGE bool tuned_session_follow_plan(tuned_session *session) {
     if (!grow_memory(session))
         return false;
-    int32_t *firsts = session->first_caller_arguments;
-    for (int c = 0; c < session->program.plan->call_count; c++)
-        firsts[c + 1] = resolve_call(session, c, firsts[c]);
+    tuned_session_resolve(session);
     return true;
+}
+
+static bool has_controls(const tuned_session *session) {
+    return TUNED_HAS_CONTROLS && session->program.plan->control_count > 0;
+}
+
+/* No block is ever null, so that an empty tensor has an address too. */
+static bool allocate_control_state(tuned_session *session) {
+    const tuned_plan *plan = session->program.plan;
+    ControlState *control = &session->control;
+    control->variables = calloc((size_t)plan->variable_count + 1, sizeof(int64_t));
+    control->blocks = calloc((size_t)plan->block_count + 1, sizeof(Block));
+    for (int b = 0; control->blocks && b < plan->block_count; b++)
+        if (!tuned_map(&control->blocks[b].mapping, 0, false))
+            return false;
+    return control->variables && control->blocks;
 }
 
 static bool allocate_tables(tuned_session *session) {
@@ -148,13 +184,13 @@ TUNED_LINKAGE tuned_session *tuned_session_create(const tuned_program *program, 
     if (session->pool)
         activate_threads(session->pool);
     bool is_open = program->plan->step_count > 0;
+    session->variant = tuned_plan_variants(program->plan);
     if (!session->pool || !allocate_tables(session) ||
+        (has_controls(session) && !allocate_control_state(session)) ||
         !(is_open ? tuned_session_own_shapes(session) : take_fixed_shapes(session))) {
         tuned_session_destroy(session);
         return NULL;
     }
-
-    session->variant = tuned_plan_variants(session->program.plan);
     return session;
 }
 
@@ -162,6 +198,9 @@ TUNED_LINKAGE void tuned_session_destroy(tuned_session *session) {
     if (!session)
         return;
     tuned_pool_destroy(session->pool);
+    if (has_controls(session))
+        tuned_blocks_free(session);
+    free(session->control.variables);
     tuned_session_free_shapes(session);
     tuned_unmap(&session->memory);
     tuned_unmap(&session->output_room);
@@ -184,6 +223,22 @@ TUNED_LINKAGE int tuned_session_select(tuned_session *session, int variant) {
 
 TUNED_LINKAGE int tuned_session_variant(const tuned_session *session) {
     return session ? (int)(session->variant - tuned_plan_variants(session->program.plan)) : 0;
+}
+
+TUNED_LINKAGE void tuned_session_seed(tuned_session *session, uint64_t seed) {
+    if (!session)
+        return;
+    session->seed = seed;
+    session->draws = 0;
+}
+
+TUNED_LINKAGE void tuned_session_set_stop(tuned_session *session, bool stops) {
+    if (session)
+        atomic_store_explicit(&session->stops, stops, memory_order_relaxed);
+}
+
+TUNED_LINKAGE const int64_t *tuned_session_variables(const tuned_session *session) {
+    return session->control.variables;
 }
 
 TUNED_LINKAGE void tuned_session_observe(tuned_session *session, const tuned_observer *observer) {
@@ -236,7 +291,14 @@ TUNED_LINKAGE int tuned_session_bind(tuned_session *session, const void *const i
         !all_given(tensors + plan->input_count, plan->output_count, (const void *const *)outputs,
                    session->output_room.start != NULL))
         return TUNED_NULL_ARGUMENT;
+    for (int o = 0; o < plan->output_count; o++)
+        if (tensors[plan->input_count + o].region == TUNED_IN_BLOCK && outputs[o])
+            return TUNED_DYNAMIC_OUTPUT;
 
+    if (has_controls(session))
+        tuned_blocks_spare_inputs(session, inputs);
+    session->inputs = inputs;
+    session->control.failure = TUNED_OK;
     place_outputs(session, free_half(session, inputs), tensors + plan->input_count, outputs);
     const int32_t *firsts = &session->first_caller_arguments[variant->first_call];
     uint32_t input_count = (uint32_t)plan->input_count;
@@ -266,16 +328,13 @@ static void tell_observer(const tuned_observer *observer, int call, void *const 
         barrier->wait(barrier);
 }
 
-/* A thread goes on after a failure, since the others will wait for it. That is safe: every kernel checks the
- * indices that it loads. */
-TUNED_LINKAGE int tuned_session_execute(const tuned_session *session, int thread, int nthreads,
-                                        tuned_barrier *barrier) {
+/* Makes the calls up to `end`. A thread goes on after a failure, since the others will wait for it. That is
+ * safe: every kernel checks the indices that it loads. */
+static int make_calls(const tuned_session *session, int first, int end, int thread, int nthreads,
+                      tuned_barrier *barrier) {
     const tuned_call *calls = tuned_plan_calls(session->program.plan);
     const tuned_observer *observer = session->observer.hear ? &session->observer : NULL;
-    int status = TUNED_OK, first = session->variant->first_call, end = first + session->variant->call_count;
-    if (observer)
-        tell_observer(observer, -1, NULL, thread, nthreads, barrier);
-
+    int status = TUNED_OK;
     for (int c = first; c < end; c++) {
         void *const *arguments = session->arguments + calls[c].first_argument;
         tuned_kernel *kernel = session->program.kernels[calls[c].kernel];
@@ -291,6 +350,44 @@ TUNED_LINKAGE int tuned_session_execute(const tuned_session *session, int thread
     return status;
 }
 
+/* All threads wait while thread 0 performs the controls at `at`. False if the run has failed: what a failed
+ * kernel has left must decide no size and no jump. */
+static bool meet_at_controls(tuned_session *session, RunPosition *at, int thread, int nthreads,
+                             tuned_barrier *barrier) {
+    ControlState *control = &session->control;
+    if (nthreads > 1)
+        barrier->wait(barrier);
+    if (thread == 0) {
+        int status = atomic_load_explicit(&control->failure, memory_order_relaxed);
+        control->next = *at;
+        status = status ? status : tuned_control_perform(session, &control->next);
+        atomic_store_explicit(&control->failure, status, memory_order_relaxed);
+        control->has_failed = status != TUNED_OK;
+    }
+    if (nthreads > 1)
+        barrier->wait(barrier);
+    *at = control->next;
+    return !control->has_failed;
+}
+
+TUNED_LINKAGE int tuned_session_execute(tuned_session *session, int thread, int nthreads,
+                                        tuned_barrier *barrier) {
+    const tuned_variant *variant = session->variant;
+    const tuned_control *controls = tuned_plan_controls(session->program.plan);
+    RunPosition at = {variant->first_call, variant->first_control};
+    if (session->observer.hear)
+        tell_observer(&session->observer, -1, NULL, thread, nthreads, barrier);
+
+    while (TUNED_HAS_CONTROLS && at.control < variant->first_control + variant->control_count) {
+        int status = make_calls(session, at.call, controls[at.control].call, thread, nthreads, barrier);
+        if (status != TUNED_OK)
+            atomic_store_explicit(&session->control.failure, status, memory_order_relaxed);
+        if (!meet_at_controls(session, &at, thread, nthreads, barrier))
+            return atomic_load_explicit(&session->control.failure, memory_order_relaxed);
+    }
+    return make_calls(session, at.call, variant->first_call + variant->call_count, thread, nthreads, barrier);
+}
+
 static int execute_once(void *session, int thread, int nthreads, tuned_barrier *barrier) {
     return tuned_session_execute(session, thread, nthreads, barrier);
 }
@@ -303,6 +400,8 @@ TUNED_LINKAGE int tuned_session_run(tuned_session *session, const void *const in
 
     status = tuned_session_enter(session, execute_once, session);
     tuned_unmap(&session->old_output_room);
+    if (has_controls(session))
+        tuned_session_note_outputs(session, status == TUNED_OK);
     return status;
 }
 

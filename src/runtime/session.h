@@ -39,13 +39,23 @@ TUNED_LINKAGE int tuned_session_set_shapes(tuned_session *session, const int64_t
 TUNED_LINKAGE const tuned_tensor_info *tuned_session_tensors(const tuned_session *session);
 
 /* Runs the selected variant once. A null entry in `outputs` leaves that one in the session. Returns a
- * tuned_status. Allocates nothing. */
+ * tuned_status. Allocates only where a dynamic size outgrows its block. */
 TUNED_LINKAGE int tuned_session_run(tuned_session *session, const void *const inputs[],
                                     void *const outputs[]);
 
 /* Where the last run put an output, which stays valid until the next and may be an input of that one. Null
  * before any run, and for an index that is out of range. */
 TUNED_LINKAGE const void *tuned_session_output_data(const tuned_session *session, int index);
+
+/* Starts the random numbers of the runs that follow anew. A session starts with the seed 0. */
+TUNED_LINKAGE void tuned_session_seed(tuned_session *session, uint64_t seed);
+
+/* While this is set, a run fails when a loop is about to repeat. Any thread may call it, and so may a signal
+ * handler. */
+TUNED_LINKAGE void tuned_session_set_stop(tuned_session *session, bool stops);
+
+/* The plan's variables, as a run has left them so far. */
+TUNED_LINKAGE const int64_t *tuned_session_variables(const tuned_session *session);
 
 /* Hears of each call of a run once all threads have finished it, and of call -1 before the first. It runs on
  * the caller's thread. */
@@ -74,6 +84,6 @@ TUNED_LINKAGE int tuned_session_bind(tuned_session *session, const void *const i
 /* Runs `work` on the session's threads, as tuned_pool_run does, or returns TUNED_FORKED. */
 TUNED_LINKAGE int tuned_session_enter(tuned_session *session, tuned_work *work, void *context);
 /* Makes one thread's part of the selected variant's calls, with a barrier between two calls. Every thread of
- * the work must call it. Returns the first non-zero result of a kernel. */
-TUNED_LINKAGE int tuned_session_execute(const tuned_session *session, int thread, int nthreads,
+ * the work must call it. Returns the first non-zero result of a kernel or a control. */
+TUNED_LINKAGE int tuned_session_execute(tuned_session *session, int thread, int nthreads,
                                         tuned_barrier *barrier);

@@ -1,7 +1,14 @@
-/* What session.c and shapes.c share. Private to this folder. */
+/* What the files of a session share. Private to this folder. */
 #pragma once
 
 #include "session.h"
+
+#include <stdatomic.h>
+
+/* A library whose plans have no controls defines this as 0, and then lacks their code. */
+#ifndef TUNED_HAS_CONTROLS
+#define TUNED_HAS_CONTROLS 1
+#endif
 
 /* An argument that is one of the caller's tensors. */
 typedef struct {
@@ -16,7 +23,27 @@ typedef struct {
     int64_t *dimensions; /* behind those tensors */
     /* By step: at the session's shapes, and at those that are being tried. */
     int64_t *values, *tried_values;
+    bool has_fixed_inputs; /* it is open for its controls alone */
 } OwnShapes;
+
+typedef struct {
+    tuned_mapping mapping;
+    size_t used_bytes; /* the most that was needed of it, and that it keeps when it grows */
+} Block;
+
+/* The next call and the next control of a run. */
+typedef struct {
+    int32_t call, control;
+} RunPosition;
+
+/* What a session whose plan has controls has of its own. */
+typedef struct {
+    int64_t *variables;
+    Block *blocks;
+    RunPosition next;    /* which thread 0 tells the others */
+    _Atomic int failure; /* a tuned_status of this run, from any thread */
+    bool has_failed;     /* as thread 0 has seen that */
+} ControlState;
 
 struct tuned_session {
     tuned_program program;
@@ -25,12 +52,16 @@ struct tuned_session {
     int threads;
     bool has_shapes;
     OwnShapes own;
+    ControlState control;
+    uint64_t seed, draws;
+    _Atomic bool stops;
 
     tuned_mapping memory;
     tuned_mapping output_room;     /* for the outputs that a run leaves in the session */
     tuned_mapping old_output_room; /* one that was outgrown while it held the last run's outputs */
     bool holds_outputs;            /* whether `output_room` does so */
     void **outputs;                /* where the last run put each */
+    const void *const *inputs;     /* of the run in progress */
 
     void **arguments;                 /* the address of each of the plan's */
     CallerArgument *caller_arguments; /* in the order of the calls */
@@ -45,6 +76,37 @@ TUNED_LINKAGE size_t tuned_session_memory_bytes(const tuned_session *session);
  */
 TUNED_LINKAGE bool tuned_session_follow_plan(tuned_session *session);
 
+/* Points the calls at the memory and the blocks where they are now. */
+TUNED_LINKAGE void tuned_session_resolve(tuned_session *session);
+
+/* shapes.c. */
+
 /* For an open plan. The second also frees what a failure of the first leaves. */
 TUNED_LINKAGE bool tuned_session_own_shapes(tuned_session *session);
 TUNED_LINKAGE void tuned_session_free_shapes(tuned_session *session);
+/* Makes the checks of a level, and then its patches. Returns a tuned_status. */
+TUNED_LINKAGE int tuned_session_apply_level(tuned_session *session, int level, const int64_t values[]);
+/* Gives the outputs' dynamic dimensions the values that a run has left, or else -1. */
+TUNED_LINKAGE void tuned_session_note_outputs(tuned_session *session, bool has_run);
+
+/* blocks.c. */
+
+/* Makes a block hold so many bytes. It keeps its content, and may move. Returns a tuned_status. */
+TUNED_LINKAGE int tuned_blocks_provide(tuned_session *session, int block, int64_t bytes);
+/* The same for each of a level's needs. */
+TUNED_LINKAGE int tuned_blocks_meet_needs(tuned_session *session, int level);
+/* Between runs: makes room for the most that can be needed, where that has a bound. */
+TUNED_LINKAGE void tuned_blocks_reserve(tuned_session *session);
+/* Before a run: lets it write its dynamic outputs where none of these inputs lies. */
+TUNED_LINKAGE void tuned_blocks_spare_inputs(tuned_session *session, const void *const inputs[]);
+TUNED_LINKAGE void tuned_blocks_free(tuned_session *session);
+
+/* control.c. */
+
+/* Evaluates the dynamic steps of a level. With null `variables`, each counts as its bound. Returns false if
+ * one overflows. */
+TUNED_LINKAGE bool tuned_control_evaluate(const tuned_plan *plan, int level, const int64_t variables[],
+                                          int64_t values[]);
+/* Performs the controls from `at` on, up to the next call or the variant's end, and moves `at` there. No
+ * other thread may be in a call. Returns a tuned_status. */
+TUNED_LINKAGE int tuned_control_perform(tuned_session *session, RunPosition *at);

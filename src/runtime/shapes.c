@@ -1,5 +1,5 @@
 /* Setting a session's shapes. An open plan's steps are evaluated, its checks are made, and the values go into
- * the session's own copy of the plan. A plan that is not open only has a variant chosen. */
+ * the session's own copy of the plan. Where no input has an open size, only a variant is chosen. */
 #include "session_state.h"
 
 #include <inttypes.h>
@@ -7,14 +7,27 @@
 #include <stdlib.h>
 #include <string.h>
 
+static int evaluate_shapes(tuned_session *session, const int64_t *const shapes[]);
+
+/* Its steps read no input's shape, then. */
+static bool has_fixed_inputs(const tuned_plan *plan) {
+    for (int s = 0; s < plan->step_count; s++)
+        if (tuned_plan_steps(plan)[s].op == TUNED_STEP_GIVEN)
+            return false;
+    return true;
+}
+
 TUNED_LINKAGE bool tuned_session_own_shapes(tuned_session *session) {
     const tuned_plan *plan = session->program.plan;
-    size_t tensor_count = (size_t)plan->input_count + (size_t)plan->output_count;
+    size_t tensor_count =
+        ((size_t)plan->input_count + (size_t)plan->output_count) * (size_t)plan->variant_count;
     OwnShapes *own = &session->own;
-    *own = (OwnShapes){malloc(tuned_plan_bytes(plan)), calloc(tensor_count, sizeof(tuned_tensor_info)),
-                       calloc((size_t)plan->dimension_count, sizeof(int64_t)),
+    *own = (OwnShapes){malloc(tuned_plan_bytes(plan)),
+                       calloc(tensor_count, sizeof(tuned_tensor_info)),
+                       calloc((size_t)plan->dimension_count + 1, sizeof(int64_t)),
                        calloc((size_t)plan->step_count, sizeof(int64_t)),
-                       calloc((size_t)plan->step_count, sizeof(int64_t))};
+                       calloc((size_t)plan->step_count, sizeof(int64_t)),
+                       has_fixed_inputs(plan)};
     if (!own->plan || !own->tensors || !own->dimensions || !own->values || !own->tried_values)
         return false;
 
@@ -28,7 +41,8 @@ TUNED_LINKAGE bool tuned_session_own_shapes(tuned_session *session) {
     }
     session->program.plan = own->plan;
     session->program.tensors = own->tensors;
-    return true;
+    session->variant = tuned_plan_variants(own->plan);
+    return !own->has_fixed_inputs || evaluate_shapes(session, NULL) == TUNED_OK;
 }
 
 TUNED_LINKAGE void tuned_session_free_shapes(tuned_session *session) {
@@ -99,53 +113,74 @@ static int refuse_with_values(const char *text, const int64_t values[]) {
     return tuned_refusal("%.*s", length, message);
 }
 
-static int make_checks(const tuned_plan *plan, const int64_t values[]) {
+static void patch_plan(tuned_plan *plan, int level, const int64_t values[]) {
+    const tuned_level *first = &tuned_plan_levels(plan)[level];
+    const tuned_patch *patches = tuned_plan_patches(plan);
+    for (int p = first->patch, end = first[1].patch; p < end; p++)
+        memcpy((char *)plan + patches[p].place, &values[patches[p].step], sizeof(int64_t));
+}
+
+TUNED_LINKAGE int tuned_session_apply_level(tuned_session *session, int level, const int64_t values[]) {
+    tuned_plan *plan = session->own.plan;
+    const tuned_level *first = &tuned_plan_levels(plan)[level];
     const tuned_check *checks = tuned_plan_checks(plan);
-    for (int c = 0; c < plan->check_count; c++) {
+    for (int c = first->check; c < first[1].check; c++) {
         int64_t left = values[checks[c].left], right = values[checks[c].right];
         if (checks[c].is_equality ? left != right : left > right)
             return refuse_with_values(tuned_plan_text(plan) + checks[c].text, values);
     }
+    patch_plan(plan, level, values);
     return TUNED_OK;
 }
 
-static void patch_plan(tuned_plan *plan, const int64_t values[]) {
-    const tuned_patch *patches = tuned_plan_patches(plan);
-    for (int p = 0, count = plan->patch_count; p < count; p++)
-        memcpy((char *)plan + patches[p].place, &values[patches[p].step], sizeof(int64_t));
+/* Describes one variant's tensors, from `first` on, by the steps' values. */
+static void note_tensors(tuned_session *session, int variant, int first, bool has_run) {
+    OwnShapes *own = &session->own;
+    const tuned_plan *plan = own->plan;
+    const tuned_buffer *buffers = &tuned_plan_buffers(plan)[tuned_plan_variants(plan)[variant].first_buffer];
+    int count = plan->input_count + plan->output_count;
+    for (int t = first; t < count; t++) {
+        tuned_tensor_info *tensor = &own->tensors[variant * count + t];
+        ptrdiff_t start = tensor->shape - own->dimensions;
+        for (ptrdiff_t d = start; d < start + tensor->rank; d++) {
+            int32_t step = tuned_plan_dimensions(plan)[d];
+            own->dimensions[d] = step >= 0 ? own->values[step] : has_run ? own->values[-1 - step] : -1;
+        }
+
+        bool is_dynamic = buffers[t].region == TUNED_IN_BLOCK;
+        tensor->bytes = is_dynamic && !has_run ? 0 : buffers[t].bytes;
+        if (is_dynamic && has_run)
+            session->outputs[t - plan->input_count] =
+                session->control.blocks[buffers[t].tensor].mapping.start;
+    }
 }
 
-/* The plan has the tried values already. */
-static void adopt_tried_values(OwnShapes *own) {
-    int64_t *values = own->tried_values;
-    own->tried_values = own->values;
-    own->values = values;
-
-    const tuned_plan *plan = own->plan;
-    const int32_t *steps = tuned_plan_dimensions(plan);
-    for (int d = 0; d < plan->dimension_count; d++)
-        own->dimensions[d] = values[steps[d]];
-    const tuned_buffer *buffers = &tuned_plan_buffers(plan)[tuned_plan_variants(plan)->first_buffer];
-    for (int t = 0; t < plan->input_count + plan->output_count; t++)
-        own->tensors[t].bytes = buffers[t].bytes;
+TUNED_LINKAGE void tuned_session_note_outputs(tuned_session *session, bool has_run) {
+    note_tensors(session, tuned_session_variant(session), session->own.plan->input_count, has_run);
 }
 
 static int evaluate_shapes(tuned_session *session, const int64_t *const shapes[]) {
     OwnShapes *own = &session->own;
-    tuned_steps_evaluate(tuned_plan_steps(own->plan), own->plan->step_count, shapes, own->tried_values);
-    int status = make_checks(own->plan, own->tried_values);
+    int64_t *values = own->tried_values;
+    tuned_steps_evaluate(tuned_plan_steps(own->plan), own->plan->step_count, shapes, values);
+    int status = tuned_session_apply_level(session, 0, values);
     if (status != TUNED_OK)
         return status;
 
-    patch_plan(own->plan, own->tried_values);
     if (!tuned_session_follow_plan(session)) {
         size_t bytes = tuned_session_memory_bytes(session);
-        patch_plan(own->plan, own->values);
+        patch_plan(own->plan, 0, own->values);
         return tuned_refusal("there is not enough memory for these shapes: they need %zu bytes of working "
                              "memory, and room for the outputs",
                              bytes);
     }
-    adopt_tried_values(own);
+
+    own->tried_values = own->values;
+    own->values = values;
+    for (int v = 0; v < own->plan->variant_count; v++)
+        note_tensors(session, v, 0, false);
+    if (TUNED_HAS_CONTROLS && own->plan->block_count > 0)
+        tuned_blocks_reserve(session);
     session->has_shapes = true;
     return TUNED_OK;
 }
@@ -160,5 +195,6 @@ TUNED_LINKAGE int tuned_session_set_shapes(tuned_session *session, const int64_t
 
     if (session->has_shapes && find_difference(session, tuned_session_variant(session), shapes).input < 0)
         return TUNED_OK;
-    return session->own.plan ? evaluate_shapes(session, shapes) : select_fitting_variant(session, shapes);
+    return session->own.plan && !session->own.has_fixed_inputs ? evaluate_shapes(session, shapes)
+                                                               : select_fitting_variant(session, shapes);
 }

@@ -44,7 +44,7 @@ TUNED_LINKAGE const char *tuned_status_text(int status) {
     if (status >= TUNED_FIRST_REFUSAL && refusals[status % TUNED_KEPT_REFUSALS].code == status)
         return refusals[status % TUNED_KEPT_REFUSALS].text;
     if (status >= TUNED_FIRST_REFUSAL && (unsigned)(status - TUNED_FIRST_REFUSAL) < refusal_count)
-        return "the shapes were refused, too long ago for the reason to be known";
+        return "the sizes were refused, too long ago for the reason to be known";
 
     switch (status) {
     case TUNED_OK: return "success";
@@ -53,6 +53,9 @@ TUNED_LINKAGE const char *tuned_status_text(int status) {
     case TUNED_NO_SUCH_VARIANT: return "the library has no such variant";
     case TUNED_FORKED: return "the session was created before a fork, which its threads do not survive";
     case TUNED_NO_SHAPES: return "the model has open sizes, and the session's shapes have not been set";
+    case TUNED_STOPPED: return "the run was stopped";
+    case TUNED_DYNAMIC_OUTPUT:
+        return "an output whose shape depends on data stays in the session, so its entry in `outputs` must be null";
     default: return "unknown error code";
     }
 }

@@ -10,7 +10,9 @@ typedef enum {
     TUNED_NO_SUCH_VARIANT,
     TUNED_FORKED,
     TUNED_NO_SHAPES,
-    TUNED_FIRST_REFUSAL = 256, /* each code from here on stands for one refusal of shapes */
+    TUNED_STOPPED,
+    TUNED_DYNAMIC_OUTPUT,
+    TUNED_FIRST_REFUSAL = 256, /* each code from here on stands for one refusal of shapes or of sizes */
 } tuned_status;
 
 enum { TUNED_REFUSAL_BYTES = 640, TUNED_KEPT_REFUSALS = 32 };

@@ -8,6 +8,8 @@ typedef enum {
     TUNED_STEP_NUMBER,     /* `right` itself */
     TUNED_STEP_GIVEN,      /* given[left][right]; in a plan, that is a dimension of an input */
     TUNED_STEP_OVERFLOWED, /* 1 if an earlier step overflowed, and otherwise 0 */
+    /* The variable `right`, which a run sets. Before the run it counts as 0, or as its bound, step `left`. */
+    TUNED_STEP_VARIABLE,
     /* Of the values of the steps `left` and `right`. */
     TUNED_STEP_SUM,
     TUNED_STEP_PRODUCT,
@@ -51,11 +53,12 @@ static inline void tuned_steps_evaluate(const tuned_step steps[], int count, con
     bool has_overflowed = false;
     for (int s = 0; s < count; s++) {
         tuned_step step = steps[s];
-        if (step.op > TUNED_STEP_OVERFLOWED)
+        if (step.op > TUNED_STEP_VARIABLE)
             values[s] = tuned_step_apply(step.op, values[step.left], values[step.right], &has_overflowed);
         else if (step.op == TUNED_STEP_GIVEN)
             values[s] = given[step.left][step.right];
         else
-            values[s] = step.op == TUNED_STEP_NUMBER ? step.right : has_overflowed;
+            values[s] = step.op == TUNED_STEP_NUMBER ? step.right
+                                                     : step.op == TUNED_STEP_OVERFLOWED && has_overflowed;
     }
 }

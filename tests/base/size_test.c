@@ -28,7 +28,7 @@ START_TEST(equal_sizes_have_one_form) {
 }
 
 START_TEST(ranges_and_rounding_give_proofs) {
-    Size h = size_named("h", 9), length = size_of_symbol((SizeSymbol){"length", 1, 512, 9});
+    Size h = size_named("h", 9), length = size_of_symbol((SizeSymbol){"length", 1, 512, 9, 0});
     ck_assert(size_equal(size_min(length, size_of(512)), length));
     ck_assert(size_at_most(size_times(over(h, 2), 2), h));
     ck_assert(!size_at_most(h, size_times(over(h, 2), 2)));
@@ -103,7 +103,7 @@ START_TEST(random_sizes_keep_their_values_and_their_bounds) {
     int valid = 0;
     for (guint32 seed = 0; seed < SEEDS; seed++) {
         g_autoptr(GRand) random = g_rand_new_with_seed(seed);
-        Size names[] = {size_named("n", 5), size_of_symbol((SizeSymbol){"m", 1, 12, 5})};
+        Size names[] = {size_named("n", 5), size_of_symbol((SizeSymbol){"m", 1, 12, 5, 0})};
         Tracked symbols[] = {{.size = names[0]}, {.size = names[1]}};
         for (int p = 0; p < POINTS; p++) {
             symbols[0].values[p] = p;

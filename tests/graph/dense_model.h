@@ -18,7 +18,7 @@ static inline Model *dense_model(int layers, int sets, const int64_t rows[], con
         "dense", &dense, &err));
     TypicalSizes typical[MAX_DENSE_SETS];
     for (int s = 0; s < sets; s++)
-        typical[s] = (TypicalSizes){&rows[s], shares[s]};
+        typical[s] = (TypicalSizes){&rows[s], shares[s], NULL};
 
     ModelBuilder *builder = model_builder_new();
     TeSymbols symbols = te_symbols(dense);

@@ -1,6 +1,7 @@
 #include "tests/graph/onnx_text.h"
 
 #include "base/file.h"
+#include "graph/evaluate.h"
 #include "graph/open_sizes.h"
 #include "onnx/format/catalog.h"
 #include "tests/graph/interpret.h"
@@ -103,7 +104,13 @@ static Onnx__Tensor *tensor_new(Arena *arena, char **words, int seed) {
     size_t count = 1, given = 0;
     for (size_t d = 0; d < tensor->n_dims; d++)
         count *= (size_t)tensor->dims[d];
-    if (is_integer) {
+    if (g_str_equal(words[0], "bools")) {
+        const int64_t *values = integers(arena, words[3], ",", &tensor->n_int32_data);
+        tensor->data_type = dtype_info(DTYPE_BOOL)->onnx_code;
+        tensor->int32_data = ARENA_NEW(arena, int32_t, tensor->n_int32_data);
+        for (size_t i = 0; i < tensor->n_int32_data; i++)
+            tensor->int32_data[i] = (int32_t)values[i];
+    } else if (is_integer) {
         tensor->int64_data = integers(arena, words[3], ",", &tensor->n_int64_data);
     } else if (g_str_equal(words[0], "external")) {
         store_externally(arena, tensor, words[3]);
@@ -119,7 +126,7 @@ static Onnx__Tensor *tensor_new(Arena *arena, char **words, int seed) {
     return tensor;
 }
 
-enum { FLOAT = 1, INT = 2, STRING = 3, FLOATS = 6, INTS = 7, STRINGS = 8 };
+enum { FLOAT = 1, INT = 2, STRING = 3, GRAPH = 5, FLOATS = 6, INTS = 7, STRINGS = 8 };
 
 static void fill_list(Arena *arena, Onnx__Attribute *attribute, const char *text) {
     attribute->type = g_ascii_isalpha(text[1]) ? STRINGS : strchr(text, '.') ? FLOATS : INTS;
@@ -135,7 +142,26 @@ static void fill_list(Arena *arena, Onnx__Attribute *attribute, const char *text
     }
 }
 
-static Onnx__Attribute *attribute_new(Arena *arena, char *word) {
+/* A text on its way to a file. */
+typedef struct {
+    Arena *arena;
+    int seed, opset, newest_operator;
+    size_t line_count;
+    GSList *graphs;     /* those that have not ended, innermost first */
+    GHashTable *bodies; /* by name */
+    GPtrArray *given;   /* of Onnx__Tensor: the values of the inputs that `given` and `open` make */
+} Writer;
+
+static void attach_graph(Writer *writer, Onnx__Attribute *attribute, const char *name) {
+    const Onnx__Graph *body = g_hash_table_lookup(writer->bodies, name);
+    attribute->type = GRAPH;
+    attribute->has_g = true;
+    attribute->g.data = arena_alloc(writer->arena, onnx__graph__get_packed_size(body), 1);
+    attribute->g.len = onnx__graph__pack(body, attribute->g.data);
+}
+
+static Onnx__Attribute *attribute_new(Writer *writer, char *word) {
+    Arena *arena = writer->arena;
     Onnx__Attribute *attribute = MESSAGE(arena, attribute__descriptor);
     char *text = strchr(word, '=');
     *text++ = '\0';
@@ -144,6 +170,8 @@ static Onnx__Attribute *attribute_new(Arena *arena, char *word) {
     attribute->type = g_ascii_isalpha(*text) ? STRING : strchr(text, '.') ? FLOAT : INT;
     if (*text == '[')
         fill_list(arena, attribute, text);
+    if (*text == '@')
+        attach_graph(writer, attribute, text + 1);
     attribute->s = attribute->type == STRING ? text : NULL;
     attribute->has_f = attribute->type == FLOAT;
     attribute->f = (float)g_ascii_strtod(text, NULL);
@@ -152,7 +180,8 @@ static Onnx__Attribute *attribute_new(Arena *arena, char *word) {
     return attribute;
 }
 
-static Onnx__Node *node_new(Arena *arena, char **words, size_t count) {
+static Onnx__Node *node_new(Writer *writer, char **words, size_t count) {
+    Arena *arena = writer->arena;
     Onnx__Node *node = MESSAGE(arena, node__descriptor);
     node->output = split(arena, words[0], ",", &node->n_output);
     char *dot = strrchr(words[2], '.');
@@ -165,62 +194,102 @@ static Onnx__Node *node_new(Arena *arena, char **words, size_t count) {
     node->attribute = ARENA_NEW(arena, Onnx__Attribute *, count);
     for (size_t i = 3; i < count; i++) {
         if (strchr(words[i], '='))
-            node->attribute[node->n_attribute++] = attribute_new(arena, words[i]);
+            node->attribute[node->n_attribute++] = attribute_new(writer, words[i]);
         else
             node->input[node->n_input++] = g_str_equal(words[i], "_") ? "" : words[i];
     }
+    writer->newest_operator = MAX(writer->newest_operator, catalog_first_opset(node->op_type));
     return node;
 }
 
-static void add_line(Arena *arena, Onnx__Model *model, const char *line, int seed) {
-    Onnx__Graph *graph = model->graph;
+static Onnx__Graph *start_graph(Writer *writer, char **inputs) {
+    Arena *arena = writer->arena;
+    Onnx__Graph *graph = MESSAGE(arena, graph__descriptor);
+    graph->node = ARENA_NEW(arena, Onnx__Node *, writer->line_count);
+    graph->initializer = ARENA_NEW(arena, Onnx__Tensor *, writer->line_count);
+    graph->input = ARENA_NEW(arena, Onnx__Value *, writer->line_count + g_strv_length(inputs));
+    graph->output = ARENA_NEW(arena, Onnx__Value *, MAX_OUTPUTS);
+    for (; *inputs; inputs++)
+        graph->input[graph->n_input++] = value_new(arena, *inputs, NULL);
+    writer->graphs = g_slist_prepend(writer->graphs, graph);
+    return graph;
+}
+
+/* `words` are those of a line `given` or `open`. */
+static void turn_into_inputs(Writer *writer, Onnx__Graph *graph, char **words) {
+    size_t kept = 0;
+    for (size_t i = 0; i < graph->n_initializer; i++) {
+        Onnx__Tensor *tensor = graph->initializer[kept++] = graph->initializer[i];
+        if (!g_str_equal(words[1], "*") && !g_strv_contains((const char **)words + 1, tensor->name))
+            continue;
+
+        const char *dims = "-";
+        for (size_t d = 0; d < tensor->n_dims; d++)
+            dims = g_str_equal(words[0], "open")
+                       ? arena_printf(writer->arena, "%sx?", dims)
+                       : arena_printf(writer->arena, "%sx%d", dims, (int)tensor->dims[d]);
+        Onnx__Value *input = graph->input[graph->n_input++] = value_new(writer->arena, tensor->name, dims);
+        input->type->tensor_type->elem_type = tensor->data_type;
+        g_ptr_array_add(writer->given, tensor);
+        kept--;
+    }
+    graph->n_initializer = kept;
+}
+
+static void add_line(Writer *writer, const char *line) {
+    Arena *arena = writer->arena;
+    Onnx__Graph *graph = writer->graphs->data;
     size_t count = 0;
     char **words = split(arena, line, " ", &count);
     if (count == 0)
         return;
-    if (g_str_equal(words[0], "opset"))
-        model->opset_import[0]->version = g_ascii_strtoll(words[1], NULL, 10);
+    if (count > 1 && g_str_equal(words[1], "="))
+        graph->node[graph->n_node++] = node_new(writer, words, count);
+    else if (g_str_equal(words[0], "opset"))
+        writer->opset = (int)g_ascii_strtoll(words[1], NULL, 10);
     else if (g_str_equal(words[0], "input"))
         graph->input[graph->n_input++] = value_new(arena, words[1], words[2]);
     else if (g_str_equal(words[0], "output"))
         for (size_t i = 1; i < count; i++)
             graph->output[graph->n_output++] = value_new(arena, words[i], NULL);
-    else if (g_str_equal(words[1], "="))
-        graph->node[graph->n_node++] = node_new(arena, words, count);
+    else if (g_str_equal(words[0], "graph"))
+        g_hash_table_insert(writer->bodies, words[1], start_graph(writer, words + 2));
+    else if (g_str_equal(words[0], "end"))
+        writer->graphs = g_slist_delete_link(writer->graphs, writer->graphs);
+    else if (g_str_equal(words[0], "given") || g_str_equal(words[0], "open"))
+        turn_into_inputs(writer, graph, words);
     else
-        graph->initializer[graph->n_initializer++] = tensor_new(arena, words, seed);
+        graph->initializer[graph->n_initializer++] = tensor_new(arena, words, writer->seed);
 }
 
-static int default_opset(const Onnx__Graph *graph) {
-    int opset = 17;
-    for (size_t i = 0; i < graph->n_node; i++)
-        opset = MAX(opset, catalog_first_opset(graph->node[i]->op_type));
-    return opset;
-}
-
-const char *onnx_text_write(Arena *arena, const char *text, int seed) {
-    size_t count = 0;
-    char **lines = split(arena, text, ";", &count);
+static const char *write_model(Arena *arena, const char *text, int seed, GPtrArray *given) {
+    enum { USUAL_OPSET = 17 };
+    g_autoptr(GHashTable) bodies = g_hash_table_new(g_str_hash, g_str_equal);
+    Writer writer = {arena, seed, .newest_operator = USUAL_OPSET, .bodies = bodies, .given = given};
+    char **lines = split(arena, text, ";", &writer.line_count);
     Onnx__Model *model = MESSAGE(arena, model__descriptor);
+    model->graph = start_graph(&writer, (char *[]){NULL});
+    for (size_t i = 0; i < writer.line_count; i++)
+        add_line(&writer, lines[i]);
+    g_slist_free(writer.graphs);
+
     Onnx__Opset *opset = MESSAGE(arena, opset__descriptor);
     model->has_ir_version = opset->has_version = true;
     model->ir_version = 8;
+    opset->version = writer.opset ? writer.opset : writer.newest_operator;
     model->opset_import = arena_copy(arena, &opset, sizeof(Onnx__Opset *));
     model->n_opset_import = 1;
-    Onnx__Graph *graph = model->graph = MESSAGE(arena, graph__descriptor);
-    graph->node = ARENA_NEW(arena, Onnx__Node *, count);
-    graph->initializer = ARENA_NEW(arena, Onnx__Tensor *, count);
-    graph->input = ARENA_NEW(arena, Onnx__Value *, count);
-    graph->output = ARENA_NEW(arena, Onnx__Value *, MAX_OUTPUTS);
-    for (size_t i = 0; i < count; i++)
-        add_line(arena, model, lines[i], seed);
-    if (opset->version == 0)
-        opset->version = default_opset(graph);
+
     uint8_t *bytes = arena_alloc(arena, onnx__model__get_packed_size(model), 1);
     const char *path = onnx_text_path(arena, "model.onnx");
     Error err;
     ASSERT_OK(file_write(path, bytes, onnx__model__pack(model, bytes), &err));
     return path;
+}
+
+const char *onnx_text_write(Arena *arena, const char *text, int seed) {
+    g_autoptr(GPtrArray) given = g_ptr_array_new();
+    return write_model(arena, text, seed, given);
 }
 
 Model *onnx_text_load(const char *text, int seed) {
@@ -232,17 +301,102 @@ Model *onnx_text_load(const char *text, int seed) {
     return model;
 }
 
-void **onnx_text_run(Arena *arena, const Model *model, int seed) {
+typedef struct {
+    Arena *arena;
+    const CallGraph *graph;
+    Tensor *outputs;
+} OutputKeeper;
+
+static void keep_output(void *context, const Buffer *buffer, const Shape *shape, void *values) {
+    OutputKeeper *keeper = context;
+    for (int o = 0; o < keeper->graph->output_count; o++)
+        if (buffer == &keeper->graph->buffers[keeper->graph->outputs[o]])
+            keeper->outputs[o] = (Tensor){
+                buffer->type, *shape, arena_copy(keeper->arena, values, shape_bytes(shape, buffer->type))};
+}
+
+static tn_status evaluate_at(Arena *arena, const Model *model, const Shape shapes[], void *const inputs[],
+                             Tensor **outputs, Error *err) {
+    int64_t symbols[TE_MAX_SYMBOLS];
+    TRY(model_sizes_of_inputs(model, shapes, symbols, err));
+    *outputs = ARENA_NEW(arena, Tensor, model->graph.output_count);
+    return model_evaluate(model, symbols, inputs, keep_output,
+                          &(OutputKeeper){arena, &model->graph, *outputs}, err);
+}
+
+/* At these shapes of the inputs. The interpreter also checks how calls use memory, but knows no controls. */
+static Tensor *run_at(Arena *arena, const Model *model, const Shape shapes[], int seed) {
     void **inputs = ARENA_NEW(arena, void *, model->graph.input_count);
-    void **outputs = ARENA_NEW(arena, void *, model->graph.output_count);
-    for (int i = 0; i < model->graph.input_count; i++) {
-        const Buffer *buffer = &model->graph.buffers[model->graph.inputs[i]];
-        inputs[i] =
-            onnx_text_values(arena, buffer->name, size_value(sym_shape_elements(&buffer->shape)), seed);
-    }
+    for (int i = 0; i < model->graph.input_count; i++)
+        inputs[i] = onnx_text_values(arena, model->graph.buffers[model->graph.inputs[i]].name,
+                                     shape_elements(&shapes[i]), seed);
+
     Error err;
-    ASSERT_OK(interpret_model(arena, model, inputs, outputs, &err));
+    Tensor *outputs = ARENA_NEW(arena, Tensor, model->graph.output_count);
+    if (model->graph.control_count > 0) {
+        ASSERT_OK(evaluate_at(arena, model, shapes, inputs, &outputs, &err));
+        return outputs;
+    }
+
+    int64_t symbols[TE_MAX_SYMBOLS];
+    g_autoptr(Model) fixed = NULL;
+    void **values = ARENA_NEW(arena, void *, model->graph.output_count);
+    ASSERT_OK(model_sizes_of_inputs(model, shapes, symbols, &err));
+    ASSERT_OK(model_at(model, symbols, &fixed, &err));
+    ASSERT_OK(interpret_model(arena, fixed, inputs, values, &err));
+    for (int o = 0; o < fixed->graph.output_count; o++) {
+        const Buffer *buffer = &fixed->graph.buffers[fixed->graph.outputs[o]];
+        outputs[o] = (Tensor){buffer->type, sym_shape_value(&buffer->shape), values[o]};
+    }
     return outputs;
+}
+
+static const Shape *input_shapes(Arena *arena, const Model *fixed) {
+    Shape *shapes = ARENA_NEW(arena, Shape, fixed->graph.input_count);
+    for (int i = 0; i < fixed->graph.input_count; i++)
+        shapes[i] = sym_shape_value(&fixed->graph.buffers[fixed->graph.inputs[i]].shape);
+    return shapes;
+}
+
+void **onnx_text_run(Arena *arena, const Model *model, int seed) {
+    const Tensor *outputs = run_at(arena, model, input_shapes(arena, model), seed);
+    void **values = ARENA_NEW(arena, void *, model->graph.output_count);
+    for (int o = 0; o < model->graph.output_count; o++)
+        values[o] = outputs[o].data;
+    return values;
+}
+
+static void *values_of(Arena *arena, const Onnx__Tensor *tensor) {
+    bool *truths = ARENA_NEW(arena, bool, tensor->n_int32_data);
+    for (size_t i = 0; i < tensor->n_int32_data; i++)
+        truths[i] = tensor->int32_data[i];
+    return tensor->int32_data ? truths : tensor->int64_data ? (void *)tensor->int64_data : tensor->float_data;
+}
+
+tn_status onnx_text_evaluate(Arena *arena, const char *text, Tensor **outputs, Error *err) {
+    g_autoptr(GPtrArray) given = g_ptr_array_new();
+    g_autoptr(Model) model = NULL;
+    TRY(model_load(write_model(arena, text, 0, given), NULL, &model, err));
+
+    int count = model->graph.input_count;
+    Shape *shapes = ARENA_NEW(arena, Shape, count);
+    void **inputs = ARENA_NEW(arena, void *, count);
+    for (int i = 0, next = 0; i < count; i++) {
+        const Buffer *input = &model->graph.buffers[model->graph.inputs[i]];
+        const Onnx__Tensor *tensor = (guint)next < given->len ? given->pdata[next] : NULL;
+        if (!tensor || !g_str_equal(tensor->name, input->name)) {
+            shapes[i] = sym_shape_value(&input->shape);
+            inputs[i] = onnx_text_values(arena, input->name, shape_elements(&shapes[i]), 0);
+            continue;
+        }
+
+        next++;
+        shapes[i].rank = (int)tensor->n_dims;
+        for (int d = 0; d < shapes[i].rank; d++)
+            shapes[i].dims[d] = tensor->dims[d];
+        inputs[i] = values_of(arena, tensor);
+    }
+    return evaluate_at(arena, model, shapes, inputs, outputs, err);
 }
 
 const char *onnx_text_calls(Arena *arena, const Model *model) {
@@ -275,26 +429,20 @@ void onnx_text_check_against_folding(const char *text, int seed) {
 
 void onnx_text_check_against_fixed(const Model *open, const Model *fixed, const char *text) {
     g_autoptr(Arena) arena = arena_new();
-    Shape *shapes = ARENA_NEW(arena, Shape, fixed->graph.input_count);
-    for (int i = 0; i < fixed->graph.input_count; i++)
-        shapes[i] = sym_shape_value(&fixed->graph.buffers[fixed->graph.inputs[i]].shape);
+    const Shape *shapes = input_shapes(arena, fixed);
     int64_t values[TE_MAX_SYMBOLS];
-    g_autoptr(Model) model = NULL;
     Error err;
-    if (model_sizes_of_inputs(open, shapes, values, &err) != TN_OK ||
-        model_at(open, values, &model, &err) != TN_OK)
+    if (model_sizes_of_inputs(open, shapes, values, &err) != TN_OK)
         ck_abort_msg("%.500s in %.1500s", err.message, text);
 
     const char *sizes = open_sizes_text(arena, &open->graph.open, values);
-    void **got = onnx_text_run(arena, model, 0), **wanted = onnx_text_run(arena, fixed, 0);
-    for (int i = 0; i < model->graph.output_count; i++) {
-        const Buffer *own = &model->graph.buffers[model->graph.outputs[i]];
-        const SymShape *shape = &fixed->graph.buffers[fixed->graph.outputs[i]].shape;
-        ck_assert_msg(sym_shape_equal(&own->shape, shape), "%s, not %s, at %s in %.1500s",
-                      sym_shape_text(arena, &own->shape), sym_shape_text(arena, shape), sizes, text);
-        for (int64_t k = size_value(sym_shape_elements(shape)) - 1; k >= 0; k--) {
-            double a = dtype_to_double(own->type, dtype_load(own->type, got[i], k));
-            double b = dtype_to_double(own->type, dtype_load(own->type, wanted[i], k));
+    const Tensor *got = run_at(arena, open, shapes, 0), *wanted = run_at(arena, fixed, shapes, 0);
+    for (int i = 0; i < open->graph.output_count; i++) {
+        ck_assert_msg(shape_equal(&got[i].shape, &wanted[i].shape), "%s, not %s, at %s in %.1500s",
+                      shape_text(arena, &got[i].shape), shape_text(arena, &wanted[i].shape), sizes, text);
+        for (int64_t k = shape_elements(&got[i].shape) - 1; k >= 0; k--) {
+            double a = dtype_to_double(got[i].type, dtype_load(got[i].type, got[i].data, k));
+            double b = dtype_to_double(got[i].type, dtype_load(got[i].type, wanted[i].data, k));
             if (!(a == b || fabs(a - b) <= 1e-5 * (1 + fabs(b)) || (isnan(a) && isnan(b))))
                 ck_abort_msg("value %d is %.9g, not %.9g, at %s in %.1500s", (int)k, a, b, sizes, text);
         }

@@ -126,8 +126,6 @@ static const Refusal REFUSALS[] = {
     {"ints g 1x2 2,0; y = GatherND m g", "index 2 is out of range for length 2"},
     {"ints g 1x3 0,0,0; y = GatherND m g", "do not fit its data's rank"},
     {"y = GatherElements two rows axis=1", "longer than its data in dimension 0"},
-    {"input i 3; y = NonZero i", "data-dependent shapes"},
-    {"input i 3; c = Cast i to=9; y = Compress a c", "data-dependent shapes"},
     {"input i 3; y = Unique i", "data-dependent shapes"},
     {"y = ScatterND m rows u", "must have the shape [3, 3]"},
     {"y = ScatterElements a twice u reduction=xor", "the reduction \"xor\" is not supported"},

@@ -60,7 +60,9 @@ static const Result RESULTS[] = {
     {"x = Cast i to=2; n = Cast j to=2; y = BitShift x n direction=LEFT", "u8[4]", "28 228 0 232"},
     {"y = BitCast p to=6", "i32[2]", "1065353216 1082130432"},
     {"input x 2; z = Mul x x; r = Max z p; h = Cast r to=10; y = BitCast h to=4", "u16[2]", "15360 17408"},
-    {"ints n 1 2139095041; x = Cast n to=6; f = BitCast x to=1; y = BitCast f to=6", "[1]", "2139095041"},
+    /* Folding keeps a signalling NaN, which the evaluator would make quiet. */
+    {"ints n 1 2139095041; x = Cast n to=6; f = BitCast x to=1; y = BitCast f to=6; given p", "[1]",
+     "2139095041"},
     {"y = BitCast gt to=2", "u8[3]", "0 0 1"},
     {"floats top - 0; y = Clip a half top", "[3]", "0 0 0"},
     {"y = Clip i _ n2", "i64[4]", "2 -7 2 -6"},

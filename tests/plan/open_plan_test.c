@@ -34,7 +34,7 @@ static int add_call(int task, int left, int right, int result) {
         (Call){task, arena_copy(decoder.arena, (int[]){left, right, result}, 3 * sizeof(int)),
                3,    arena_copy(decoder.arena, sizes, sizeof sizes),
                1,    "node",
-               "Op"};
+               "Op", {0}};
     return result;
 }
 
@@ -68,7 +68,7 @@ static int add_layer(int hidden) {
 static void make_decoder(void) {
     Arena *arena = arena_new();
     decoder = (Decoder){
-        arena, size_named("batch", 4), size_of_symbol((SizeSymbol){"tokens", 1, MAX_TOKENS, 64}),
+        arena, size_named("batch", 4), size_of_symbol((SizeSymbol){"tokens", 1, MAX_TOKENS, 64, 0}),
         size_named("past", 64),
         .graph = {ARENA_NEW(arena, Buffer, MAX_BUFFERS), .calls = ARENA_NEW(arena, Call, MAX_BUFFERS)}};
     add_buffer(BUFFER_INPUT, "ids", decoder.batch, decoder.tokens);
@@ -81,7 +81,7 @@ static void make_decoder(void) {
 
     static int first_calls[2], inputs[] = {IDS, CACHE}, outputs[] = {RESULT};
     static const int64_t VALUES[] = {4, 64, 64};
-    static const TypicalSizes TYPICAL = {VALUES, 1};
+    static const TypicalSizes TYPICAL = {VALUES, 1, NULL};
     SizeCondition condition = {decoder.batch, size_times(decoder.tokens, 1000), false, "node \"n\" needs it"};
     CallGraph *graph = &decoder.graph;
     first_calls[1] = graph->call_count;
@@ -97,8 +97,8 @@ static void make_decoder(void) {
         1,
         1,
         {arena_copy(arena, (Size[]){decoder.batch, decoder.tokens, decoder.past}, 3 * sizeof(Size)),
-         arena_copy(arena, &condition, sizeof condition), &TYPICAL, NULL, 3, 1, 1, 0},
-        NULL};
+         arena_copy(arena, &condition, sizeof condition), &TYPICAL, NULL, 3, 1, 1, 0, NULL, 0},
+        .variant_shares = NULL};
     decoder.infos[SUM_TASK].overwritten_by[0] = 3;
     decoder.infos[ATTENTION_TASK].thread_scratch_bytes = size_times(size_named("n0", 1), 1024);
 }
@@ -289,6 +289,7 @@ START_TEST(only_a_plan_with_fixed_sizes_may_travel) {
     }
     for (int c = 0; c < graph->call_count; c++)
         *(Size *)graph->calls[c].sizes = size_of(c);
+    graph->open = (OpenSizes){0};
     plan = make_plan();
     ASSERT_OK(plan_verify(plan, tuned_plan_bytes(plan), &err));
     for (int c = 0; c < graph->call_count; c++) {

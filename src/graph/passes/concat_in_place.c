@@ -53,6 +53,11 @@ static bool find_placeable_pieces(const Node *node, ConcatPieces *pieces) {
     return true;
 }
 
+/* A part whose place or whole only a run can tell would have to wait for that. Columns need neither. */
+static bool is_placed_too_late(const Graph *graph, const Node *node, const ConcatPieces *pieces) {
+    return pieces->axis == 0 && graph_checks_late(graph, sym_shape_elements(&node->shape));
+}
+
 static int64_t pitch_unless_dense(const SymShape *shape, int64_t pitch) {
     Size length = te_row_length(shape);
     return size_is(length, pitch) || size_equal(sym_shape_elements(shape), length) ? 0 : pitch;
@@ -138,7 +143,8 @@ static Node *copy_piece(Graph *graph, const Node *node, int axis, ConcatPiece *p
 static void place_pieces(const ConcatPlacer *placer, Node *node) {
     Graph *graph = placer->graph;
     ConcatPieces pieces;
-    if (placer->uses[node->id].is_output || !find_placeable_pieces(node, &pieces))
+    if (placer->uses[node->id].is_output || !find_placeable_pieces(node, &pieces) ||
+        is_placed_too_late(graph, node, &pieces))
         return;
 
     Alias alias = current_alias(placer, node, 0);

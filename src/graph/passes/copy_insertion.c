@@ -17,15 +17,17 @@ static void unshare_padding(Graph *graph, Node *reader) {
     }
 }
 
-/* Each output is a separate buffer of the caller's, so it needs a stage that writes it and no other
- * output. */
+/* Each output is a separate buffer of the caller's, so it needs a stage or an operation that writes it, and
+ * no other output. */
 static void unshare_outputs(Graph *graph) {
     g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
-    for (guint i = 0; i < graph->outputs->len; i++) {
+    for (guint i = (guint)graph->operand_count; i < graph->outputs->len; i++) {
         GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
         Node *storage = node_storage(output->node);
-        if (sym_shape_is_empty(&output->shape) ||
-            (storage->kind == NODE_STAGE && g_hash_table_add(taken, storage)))
+        bool is_written =
+            storage->kind == NODE_STAGE ||
+            (storage->operation && (!storage->may_grow || sym_shape_is_dynamic(&output->shape)));
+        if (sym_shape_is_empty(&output->shape) || (is_written && g_hash_table_add(taken, storage)))
             continue;
         graph->origin = output->name;
         graph->label = "copy";

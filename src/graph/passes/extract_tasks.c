@@ -1,7 +1,8 @@
 /* Writes each group as a program. Every load of a constant is an argument of its own, so a key does not show
  * which weights happen to be shared. */
 #include "graph/access.h"
-#include "graph/builder.h"
+#include "graph/operation.h"
+#include "graph/passes/extraction.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/pattern_match.h"
 #include "te/canonical.h"
@@ -11,34 +12,22 @@
 
 enum { MAX_NAME_WORDS = 6 };
 
-typedef struct {
-    Graph *graph;
-    ModelBuilder *builder;
-    int *buffers;     /* by node id: 1 + the buffer, or 0 */
-    bool *is_exposed; /* by node id: whether anything outside its group reads it */
-
-    /* Of the group being written. */
-    TeProgram *program;
-    GPtrArray *nodes; /* by tensor */
-} Extraction;
-
-static int buffer_of(Extraction *extraction, Node *node);
-
 static int add_buffer(Extraction *extraction, BufferKind kind, const char *name, const Node *node,
                       const SymShape *shape) {
-    Buffer buffer = {.kind = kind, .name = name, .type = node->type, .shape = *shape};
+    Buffer buffer = {
+        .kind = kind, .name = name, .type = node->type, .shape = *shape, .may_grow = node->may_grow};
     if (kind == BUFFER_OUTPUT || kind == BUFFER_TEMPORARY)
         buffer.tensor = node->tensor;
     if (node->alias.whole) {
         buffer.is_part = true;
-        buffer.whole = buffer_of(extraction, node->alias.whole);
+        buffer.whole = extraction_buffer(extraction, node->alias.whole);
         buffer.offset = node->alias.offset;
         buffer.pitch = node->alias.pitch;
     }
     return model_add_buffer(extraction->builder, buffer, kind == BUFFER_CONSTANT ? node->data : NULL);
 }
 
-static int buffer_of(Extraction *extraction, Node *node) {
+int extraction_buffer(Extraction *extraction, Node *node) {
     node = node_storage(node);
     BufferKind kind = node->kind == NODE_CONSTANT ? BUFFER_CONSTANT : BUFFER_TEMPORARY;
     if (!extraction->buffers[node->id])
@@ -46,9 +35,13 @@ static int buffer_of(Extraction *extraction, Node *node) {
     return extraction->buffers[node->id] - 1;
 }
 
+int extraction_output(Extraction *extraction, int output) {
+    return extraction_buffer(extraction, g_array_index(extraction->graph->outputs, GraphOutput, output).node);
+}
+
 static void add_interface(Extraction *extraction) {
     const Graph *graph = extraction->graph;
-    OpenSizes open = size_facts_open(&graph->sizes);
+    OpenSizes open = size_facts_open(graph->arena, &graph->sizes);
     open.typical = graph->typical;
     open.typical_count = graph->typical_count;
     model_set_open_sizes(extraction->builder, &open);
@@ -58,14 +51,12 @@ static void add_interface(Extraction *extraction) {
         extraction->buffers[node->id] = 1 + add_buffer(extraction, BUFFER_INPUT, node->origin, node,
                                                        &g_array_index(graph->input_shapes, SymShape, i));
     }
-    for (guint i = 0; i < graph->outputs->len; i++) {
+    for (guint i = (guint)graph->operand_count; i < graph->outputs->len; i++) {
         const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
         const Node *node = node_storage(output->node);
         int buffer = add_buffer(extraction, BUFFER_OUTPUT, output->name, node, &output->shape);
-        if (node->kind == NODE_STAGE) {
+        if (node->kind == NODE_STAGE || (node->operation && !sym_shape_is_empty(&output->shape)))
             extraction->buffers[node->id] = 1 + buffer;
-            extraction->is_exposed[node->id] = true;
-        }
     }
 }
 
@@ -110,11 +101,15 @@ static bool loads_small_weights(const Extraction *extraction, const TeExpr *expr
     return te_are_small_weights(values, count);
 }
 
+static bool has_open_sizes(const Graph *graph) {
+    return graph->sizes.symbols->len > 0;
+}
+
 /* Only where sizes are open, since the records of models with fixed sizes are stored under keys without it.
  */
 static const TeExpr *with_small_weights_marked(const Extraction *extraction, const Node *node,
                                                const TeExpr *body) {
-    if (extraction->graph->sizes.symbols->len == 0 || node->stage.reduce_count == 0 || body->op != TE_MUL ||
+    if (!has_open_sizes(extraction->graph) || node->stage.reduce_count == 0 || body->op != TE_MUL ||
         body->type != DTYPE_I32)
         return body;
     Arena *arena = extraction->program->arena;
@@ -206,37 +201,117 @@ static tn_status add_call(Extraction *extraction, const GSList *stages, Error *e
     int buffers[TE_MAX_TENSORS] = {0};
     for (int t = 0; t < program->count; t++)
         if (te_is_argument(&program->tensors[t]))
-            buffers[t] = buffer_of(extraction, nodes->pdata[t]);
+            buffers[t] = extraction_buffer(extraction, nodes->pdata[t]);
     const char *name = join_distinct(arena, labels, "_", MAX_NAME_WORDS);
     model_add_call(extraction->builder, program, buffers, *name ? name : "pad", origin, operator_type);
     return TN_OK;
 }
 
-tn_status graph_extract_tasks(Graph *graph, Model **model, Error *err) {
-    Extraction extraction = {
-        .graph = graph,
-        .builder = model_builder_new(),
-        .buffers = ARENA_NEW(graph->arena, int, graph->nodes->len),
-        .is_exposed = ARENA_NEW(graph->arena, bool, graph->nodes->len),
-    };
-
-    GSList **stages = ARENA_NEW(graph->arena, GSList *, graph->group_count);
-    for (guint i = graph->order->len; i-- > 0;) {
-        Node *node = graph->order->pdata[i];
-        if (node->kind == NODE_STAGE && !node->is_in_place_concat)
-            stages[node->group] = g_slist_prepend(stages[node->group], node);
+Extraction extraction_start(Graph *graph, ModelBuilder *builder, ControlRegion region) {
+    Extraction extraction = {graph, builder, region, ARENA_NEW(graph->arena, int, graph->nodes->len),
+                             .is_exposed = ARENA_NEW(graph->arena, bool, graph->nodes->len)};
+    for (guint i = 0; i < graph->order->len; i++) {
+        const Node *node = graph->order->pdata[i];
         for (int k = 0; k < node->input_count; k++)
             if (node->kind == NODE_RESHAPE || node->inputs[k]->group != node->group)
                 extraction.is_exposed[node->inputs[k]->id] = true;
     }
+    for (guint i = 0; i < graph->outputs->len; i++)
+        extraction.is_exposed[node_storage(g_array_index(graph->outputs, GraphOutput, i).node)->id] = true;
+    return extraction;
+}
 
-    add_interface(&extraction);
-    tn_status status = TN_OK;
-    for (int group = 0; group < graph->group_count; group++) {
-        if (stages[group] && status == TN_OK)
-            status = add_call(&extraction, stages[group], err);
-        g_slist_free(stages[group]);
+typedef struct {
+    GSList *stages;
+    int epoch;    /* the operations that must run before it */
+    int deadline; /* the first that must run after it */
+} GroupPlace;
+
+static void lower_deadline(GroupPlace groups[], Node *read, int deadline) {
+    if (node_storage(read)->kind == NODE_STAGE)
+        groups[node_storage(read)->group].deadline =
+            MIN(groups[node_storage(read)->group].deadline, deadline);
+}
+
+/* A group reads only earlier ones. */
+static GroupPlace *place_groups(const Graph *graph) {
+    GroupPlace *groups = ARENA_NEW(graph->arena, GroupPlace, graph->group_count);
+    for (int g = 0; g < graph->group_count; g++)
+        groups[g].deadline = (int)graph->operations->len;
+    for (guint i = graph->order->len; i-- > 0;) {
+        Node *node = graph->order->pdata[i];
+        if (node->kind != NODE_STAGE)
+            continue;
+        groups[node->group].stages = g_slist_prepend(groups[node->group].stages, node);
+        groups[node->group].epoch = MAX(groups[node->group].epoch, node->epoch);
     }
+
+    for (guint k = 0; k < graph->operations->len; k++) {
+        const Operation *operation = graph->operations->pdata[k];
+        for (int i = operation->first_operand; i < operation->first_operand + operation->operand_count; i++)
+            lower_deadline(groups, g_array_index(graph->outputs, GraphOutput, i).node, (int)k);
+    }
+    for (int g = graph->group_count - 1; g >= 0; g--)
+        for (const GSList *link = groups[g].stages; link; link = link->next)
+            for (int k = 0; k < ((const Node *)link->data)->input_count; k++)
+                lower_deadline(groups, ((const Node *)link->data)->inputs[k], groups[g].deadline);
+    return groups;
+}
+
+/* What comes after one operation and before the next. */
+typedef struct {
+    GQueue conditions, groups;
+} Interlude;
+
+/* Groups keep their order, except that those which an operation needs move ahead of it. */
+static Interlude *find_interludes(const Graph *graph) {
+    Interlude *interludes = ARENA_NEW(graph->arena, Interlude, graph->operations->len + 1);
+    for (guint c = 0; c < graph->sizes.conditions->len; c++) {
+        SizeCondition *condition = &g_array_index(graph->sizes.conditions, SizeCondition, c);
+        int left = graph_size_epoch(graph, condition->left),
+            right = graph_size_epoch(graph, condition->right);
+        g_queue_push_tail(&interludes[MAX(left, right)].conditions, condition);
+    }
+
+    GroupPlace *groups = place_groups(graph);
+    for (int g = 0, epoch = 0; g < graph->group_count; g++) {
+        epoch = MAX(epoch, groups[g].epoch);
+        g_queue_push_tail(&interludes[MIN(epoch, groups[g].deadline)].groups, groups[g].stages);
+    }
+    return interludes;
+}
+
+/* Frees the stages. */
+static tn_status add_group(Extraction *extraction, GSList *stages, tn_status status, Error *err) {
+    g_autoptr(GSList) computed = NULL;
+    for (const GSList *link = stages; link; link = link->next)
+        if (!((const Node *)link->data)->is_in_place_concat)
+            computed = g_slist_prepend(computed, link->data);
+    g_slist_free(stages);
+    computed = g_slist_reverse(computed);
+    return computed && status == TN_OK ? add_call(extraction, computed, err) : status;
+}
+
+tn_status extraction_run(Extraction *extraction, Error *err) {
+    const GPtrArray *operations = extraction->graph->operations;
+    Interlude *interludes = find_interludes(extraction->graph);
+    tn_status status = TN_OK;
+    for (guint k = 0; k <= operations->len; k++) {
+        while (interludes[k].conditions.length > 0)
+            model_add_condition(extraction->builder,
+                                *(const SizeCondition *)g_queue_pop_head(&interludes[k].conditions));
+        while (interludes[k].groups.length > 0)
+            status = add_group(extraction, g_queue_pop_head(&interludes[k].groups), status, err);
+        if (k < operations->len && status == TN_OK)
+            status = extraction_add_operation(extraction, operations->pdata[k], err);
+    }
+    return status;
+}
+
+tn_status graph_extract_tasks(Graph *graph, Model **model, Error *err) {
+    Extraction extraction = extraction_start(graph, model_builder_new(), (ControlRegion){0, size_of(1), 1});
+    add_interface(&extraction);
+    tn_status status = extraction_run(&extraction, err);
 
     g_autoptr(Model) result = model_builder_finish(extraction.builder);
     if (status == TN_OK)

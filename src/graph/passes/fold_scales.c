@@ -34,14 +34,14 @@ typedef struct {
     Node *value;
     const TeExpr *load;     /* of `value`, at the stage's own indices */
     const TeExpr *constant; /* a literal or a plain load */
-} Operation;
+} ConstantStep;
 
 static bool is_constant(const Graph *graph, const TeExpr *expr) {
     return expr->op == TE_LITERAL ||
            (access_is_plain(graph, expr) && graph_loaded(graph, expr)->kind == NODE_CONSTANT);
 }
 
-static bool match(const Graph *graph, const Node *node, TeOp op, Operation *operation) {
+static bool match(const Graph *graph, const Node *node, TeOp op, ConstantStep *operation) {
     const TeExpr *body = node->stage.body;
     if (node->kind != NODE_STAGE || node->stage.reduce_count || body->op != op ||
         !dtype_info(node->type)->is_float)
@@ -49,14 +49,14 @@ static bool match(const Graph *graph, const Node *node, TeOp op, Operation *oper
     for (int side = 0; side < (op == TE_ADD || op == TE_MUL ? 2 : 1); side++) {
         const TeExpr *load = body->args[side], *constant = body->args[!side];
         if (access_is_identity(graph, load, &node->shape) && is_constant(graph, constant)) {
-            *operation = (Operation){op, graph_loaded(graph, load), load, constant};
+            *operation = (ConstantStep){op, graph_loaded(graph, load), load, constant};
             return true;
         }
     }
     return false;
 }
 
-static bool match_scale(const Graph *graph, const Node *node, Operation *scale) {
+static bool match_scale(const Graph *graph, const Node *node, ConstantStep *scale) {
     return match(graph, node, TE_MUL, scale) || match(graph, node, TE_DIV, scale);
 }
 
@@ -77,7 +77,7 @@ static Extremes extremes_of(const Graph *graph, const TeExpr *constant) {
 }
 
 /* The most that the operation adds to a magnitude, or multiplies it by. */
-static double gain_of(const Graph *graph, const Operation *operation) {
+static double gain_of(const Graph *graph, const ConstantStep *operation) {
     Extremes sizes = extremes_of(graph, operation->constant);
     return operation->op == TE_DIV ? 1 / sizes.min : sizes.max;
 }
@@ -94,7 +94,7 @@ static void set_operation(Graph *graph, Node *node, const TeExpr *load, TeOp op,
     graph_set_body(graph, node, te_binary(graph->arena, op, load, constant));
 }
 
-static bool may_scale(const Graph *graph, const Node *contraction, const Operation *scale) {
+static bool may_scale(const Graph *graph, const Node *contraction, const ConstantStep *scale) {
     double gain = gain_of(graph, scale);
     if (gain > MAX_FOLDED_FACTOR)
         return false;
@@ -103,7 +103,8 @@ static bool may_scale(const Graph *graph, const Node *contraction, const Operati
 }
 
 /* Whether some weight is normal, and subnormal or zero once it is scaled by a factor that is not zero. */
-static bool underflows(const Graph *graph, const Operation *scale, const Node *weights, const Node *scaled) {
+static bool underflows(const Graph *graph, const ConstantStep *scale, const Node *weights,
+                       const Node *scaled) {
     Extremes sizes = extremes_of(graph, scale->constant);
     if ((scale->op == TE_DIV ? 1 / sizes.max : sizes.min_above_zero) >= MIN_UNCHECKED_FACTOR)
         return false;
@@ -116,7 +117,7 @@ static bool underflows(const Graph *graph, const Operation *scale, const Node *w
 
 /* Scales the weights by `factor`, which is the scale's constant in the contraction's axes, if they vary along
  * all that it does. */
-static bool scale_weights(Graph *graph, Node *node, const Operation *scale, const TeExpr *factor) {
+static bool scale_weights(Graph *graph, Node *node, const ConstantStep *scale, const TeExpr *factor) {
     Contraction contraction;
     if (!access_contraction(graph, node, &contraction) || (factor->axes & ~contraction.weights->axes) ||
         contraction.weights->type != node->type || contraction.data->type != node->type ||
@@ -151,7 +152,7 @@ static bool hides_last_bit(const Graph *graph, const Node *reader) {
 }
 
 /* x / c is x * (1 / c) if c is a power of two. As a literal, other divisors of few bits get quick code. */
-static void simplify_division(Graph *graph, Node *node, const Operation *division) {
+static void simplify_division(Graph *graph, Node *node, const ConstantStep *division) {
     double divisor = access_scalar(graph, division->constant);
     bool is_moderate = fabs(divisor) <= WEIGHT_RANGE && fabs(divisor) >= 1 / WEIGHT_RANGE;
     bool may_multiply =
@@ -168,7 +169,7 @@ static void simplify_division(Graph *graph, Node *node, const Operation *divisio
 
 /* Simplifications that change no result, except for a last bit that erf or tanh then hides. */
 static void simplify(Graph *graph, Node *node) {
-    Operation operation;
+    ConstantStep operation;
     if (match(graph, node, TE_SUB, &operation))
         set_operation(
             graph, node, operation.load, TE_ADD,
@@ -184,13 +185,13 @@ static void take_place(Node *node, Node *by) {
 }
 
 /* Whether `node` is a contraction plus a moderate constant, and each has one reader. */
-static bool match_bias(const Graph *graph, const Node *node, Operation *bias) {
+static bool match_bias(const Graph *graph, const Node *node, ConstantStep *bias) {
     return node->reader_count == 1 && match(graph, node, TE_ADD, bias) && bias->value->reader_count == 1 &&
            is_contraction(graph, bias->value) && gain_of(graph, bias) <= MAX_FOLDED_TERM;
 }
 
 /* (x * w + a) + b is x * w + (a + b). */
-static void fold_term(Graph *graph, Node *node, const Operation *term) {
+static void fold_term(Graph *graph, Node *node, const ConstantStep *term) {
     if (is_contraction(graph, term->value))
         node->label = "bias";
     /* The 1 in a GELU is no weight, and as a literal it allows a cheaper erf. */
@@ -198,7 +199,7 @@ static void fold_term(Graph *graph, Node *node, const Operation *term) {
         access_scalar(graph, term->constant) == 1)
         set_operation(graph, node, term->load, TE_ADD, te_number(graph->arena, node->type, 1));
 
-    Operation bias;
+    ConstantStep bias;
     if (!match_bias(graph, term->value, &bias) || gain_of(graph, term) > MAX_FOLDED_TERM ||
         isnan(access_largest_trained_weight(graph, bias.value)))
         return;
@@ -211,9 +212,9 @@ static void fold_term(Graph *graph, Node *node, const Operation *term) {
 }
 
 /* Whether what computes `scale->value` has taken the scale in. */
-static bool absorb_scale(Graph *graph, const Operation *scale) {
+static bool absorb_scale(Graph *graph, const ConstantStep *scale) {
     Node *value = scale->value;
-    Operation bias;
+    ConstantStep bias;
     if (value->reader_count != 1)
         return false;
     if (!match_bias(graph, value, &bias))
@@ -235,7 +236,7 @@ static bool fold_data_scale(Graph *graph, Node *node) {
     Node *read = graph_loaded(graph, contraction.data);
     const TeExpr *padded = access_zero_padded(read);
     Node *scaled = padded ? graph_loaded(graph, padded) : read;
-    Operation scale;
+    ConstantStep scale;
     if (read->reader_count != 1 || scaled->reader_count != 1 || !match_scale(graph, scaled, &scale))
         return false;
 
@@ -258,7 +259,7 @@ void graph_fold_scales(Graph *graph) {
 
         graph->origin = node->origin;
         simplify(graph, node);
-        Operation operation;
+        ConstantStep operation;
         if (match(graph, node, TE_ADD, &operation))
             fold_term(graph, node, &operation);
         else if (match_scale(graph, node, &operation) && absorb_scale(graph, &operation))

@@ -9,8 +9,9 @@
  * is its only reader.
  *
  * The match of a fusion pattern is a group from the start. Unless the pattern is open, neither sweep adds to
- * it. */
+ * it. The forward sweep keeps to one epoch, since an operation may have to run between the two. */
 #include "graph/access.h"
+#include "graph/operation.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/pattern_match.h"
 
@@ -20,6 +21,7 @@ typedef struct {
     GSList *stages;
     const PatternMatch *match;
     int tensors; /* an upper bound */
+    int epoch;
     bool has_reduction;
     bool is_heavy; /* has a reduction that reuses its operands, and so decides the task's loops */
     int reader;    /* the one group that reads it, NO_GROUP or MANY_GROUPS */
@@ -45,7 +47,8 @@ static int group_of(Node *node) {
  * softmax, also accepts further such reductions, and stages that broadcast their results. */
 static bool can_follow(const Graph *graph, const Node *node, const FusionGroup *group, int index) {
     bool is_light = group->has_reduction && !group->is_heavy;
-    if (!has_room(group, node_tensors(node)) || is_heavy(node) || (node->stage.reduce_count > 0 && !is_light))
+    if (node->epoch != group->epoch || !has_room(group, node_tensors(node)) || is_heavy(node) ||
+        (node->stage.reduce_count > 0 && !is_light))
         return false;
     for (int i = 0; i < node->load_count; i++) {
         const TeExpr *load = node->loads[i];
@@ -75,6 +78,7 @@ static void join_producers(Graph *graph, FusionGroup groups[]) {
                               : graph->group_count++;
         FusionGroup *group = &groups[node->group];
         group->match = node->match ? node->match : group->match;
+        group->epoch = node->epoch;
         group->stages = g_slist_prepend(group->stages, node);
         group->tensors += node_tensors(node);
         group->has_reduction |= node->stage.reduce_count > 0;
@@ -119,6 +123,7 @@ static void join_readers(Graph *graph, FusionGroup groups[]) {
 
 void graph_fuse(Graph *graph) {
     FusionGroup *groups = ARENA_NEW(graph->arena, FusionGroup, graph->order->len);
+    graph_find_epochs(graph);
     match_patterns(graph);
     match_sort_graph(graph);
     join_producers(graph, groups);

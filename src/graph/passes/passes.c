@@ -1,6 +1,8 @@
 /* The pipeline: every pass in order, with the reason for its place. passes.h says what each one does. */
 #include "graph/passes/passes.h"
 
+#include "graph/operation.h"
+
 static void keep_as_imported(Graph *graph) {
     (void)graph;
 }
@@ -51,7 +53,17 @@ static const struct {
     {"fusion", graph_fuse},
 };
 
+/* Does the same to each body inside the graph. */
+static void visit_bodies(Graph *graph, void (*run)(Graph *graph, size_t count), size_t count) {
+    for (guint i = 0; i < graph->operations->len; i++) {
+        const Operation *operation = graph->operations->pdata[i];
+        for (size_t b = 0; b < G_N_ELEMENTS(operation->bodies) && operation->bodies[b]; b++)
+            run(operation->bodies[b], count);
+    }
+}
+
 static void run_passes(Graph *graph, size_t count) {
+    visit_bodies(graph, run_passes, count);
     for (size_t i = 0; i < count; i++) {
         PASSES[i].run(graph);
         if (PASSES[i].run != graph_fuse) /* which leaves the nodes in the order of their groups */
@@ -78,7 +90,8 @@ tn_status graph_to_model(Graph *graph, Model **model, Error *err) {
     return graph_extract_tasks(graph, model, err);
 }
 
-tn_status graph_to_plain_model(Graph *graph, Model **model, Error *err) {
+static void group_plainly(Graph *graph, size_t unused) {
+    visit_bodies(graph, group_plainly, unused);
     graph_remove_dead_nodes(graph);
     graph_avoid_softmax_underflow(graph);
     graph_insert_copies(graph);
@@ -88,5 +101,10 @@ tn_status graph_to_plain_model(Graph *graph, Model **model, Error *err) {
         if (node->kind == NODE_STAGE)
             node->group = graph->group_count++;
     }
+    graph_find_epochs(graph);
+}
+
+tn_status graph_to_plain_model(Graph *graph, Model **model, Error *err) {
+    group_plainly(graph, 0);
     return graph_extract_tasks(graph, model, err);
 }

@@ -62,7 +62,8 @@ static bool take_node(Matcher *matcher, Node *node) {
     for (int n = 0; n < attempt->count; n++)
         tensors += node_tensors(matcher->nodes[n]);
     if (node->match || tensors > MAX_GROUP_TENSORS ||
-        (matcher->group_sizes && attempt->count && node->group != matcher->nodes[0]->group))
+        (attempt->count && (matcher->group_sizes ? node->group != matcher->nodes[0]->group
+                                                 : node->epoch != matcher->nodes[0]->epoch)))
         return false;
     node->match = attempt;
     matcher->nodes[attempt->count++] = node;

@@ -45,7 +45,7 @@ static const struct {
     {"random numbers are out of scope",
      "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"},
     {"data-dependent shapes are out of scope", "ImageDecoder NonMaxSuppression"},
-    {"loops are out of scope", "Loop Scan"},
+    {"loops are out of scope", "Scan"},
     {"integers of under 8 bits are not supported", "DequantizePacked Pack"},
 };
 

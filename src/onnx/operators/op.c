@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "graph/closed_size.h"
+#include "graph/operation.h"
 #include "graph/shape_values.h"
 #include "te/symbols.h"
 
@@ -26,6 +27,40 @@ Op op_start(Graph *graph, const OnnxFile *file, const Onnx__Node *proto, Error *
         .has_output_type = ARENA_NEW(graph->arena, bool, proto->n_output),
         .was_read = ARENA_NEW(graph->arena, bool, proto->n_attribute),
     };
+}
+
+Op op_inside(const Op *op, Graph *body, Error *err) {
+    Op inside = *op;
+    inside.graph = body;
+    inside.err = err;
+    return inside;
+}
+
+tn_status op_build_graph(Op *op, const char *name, Node *const inputs[], int input_count,
+                         GPtrArray *outputs) {
+    const Onnx__Attribute *attribute = op_attribute(op, name, ATTRIBUTE_GRAPH);
+    if (!attribute)
+        return error_set(op->err, "it has no %s", name);
+
+    const char *origin = op->graph->origin, *label = op->graph->label;
+    tn_status status =
+        op->import_graph(op->importer, attribute, op->graph, inputs, input_count, outputs, op->err);
+    op->graph->origin = origin;
+    op->graph->label = label;
+    return status;
+}
+
+const TeExpr *op_element(Op *op, const Node *node, int64_t index) {
+    return shape_values_trace(op->graph, node, index);
+}
+
+tn_status op_read_size(Op *op, const TeExpr *value, Size bound, Size guess, Size *size) {
+    *size = graph_read_size(op->graph, value, bound, guess);
+    if (!size_is_valid(*size))
+        return graph_require_dynamic(op->graph, op->err);
+    if (!op_assume_at_most(op, size_of(0), *size))
+        return error_set(op->err, "a size of %s is negative", size_text(op->arena, *size));
+    return TN_OK;
 }
 
 Node *op_input(const Op *op, int index) {

@@ -43,6 +43,10 @@
 
 typedef struct Operator Operator;
 
+/* The importer's part of op_build_graph. */
+typedef tn_status GraphImporter(void *context, const Onnx__Attribute *attribute, Graph *graph,
+                                Node *const inputs[], int input_count, GPtrArray *outputs, Error *err);
+
 /* One ONNX node while it is being built. */
 typedef struct {
     Graph *graph;
@@ -59,10 +63,8 @@ typedef struct {
     int input_count, output_count;
     Node **given_inputs; /* the inputs before f16 and bf16 were converted to f32 */
 
-    /* The importer's. It builds the graph in an attribute, of one input and one output, on `*value`, and
-     * replaces that by the result. */
-    tn_status (*inline_graph)(void *importer, const Onnx__Attribute *attribute, Node **value, Error *err);
-    void *importer;
+    GraphImporter *import_graph;
+    void *importer; /* its context */
 
     /* Kept by the functions below. */
     bool *has_output_type; /* for each output, whether op_set_output has fixed its type */
@@ -95,6 +97,13 @@ typedef struct {
 
 /* For the importer, which then fills `inputs`. */
 Op op_start(Graph *graph, const OnnxFile *file, const Onnx__Node *proto, Error *err);
+
+/* The same node, for building inside a branch or a loop (graph/control_flow.h). Its inputs still belong to
+ * the graph around that, and must go through graph_capture. */
+Op op_inside(const Op *op, Graph *body, Error *err);
+/* Builds the graph in an attribute, on these inputs, and appends its outputs. */
+MUST_USE tn_status op_build_graph(Op *op, const char *name, Node *const inputs[], int input_count,
+                                  GPtrArray *outputs);
 
 /* Inputs and outputs. */
 
@@ -139,6 +148,16 @@ MUST_USE tn_status op_fixed(const Op *op, Size size, int64_t *value);
 MUST_USE tn_status op_require_fixed(const Op *op, const SymShape *shape, uint32_t axes);
 /* Adds that advice to an error, and fails. */
 MUST_USE tn_status op_suggest_fixing(const Op *op, Size size);
+
+/* Sizes that depend on data. */
+
+/* An element of a node with a fixed shape, as an expression without axes: a literal if it is constant, and
+ * without loads if it follows from sizes. */
+const TeExpr *op_element(Op *op, const Node *node, int64_t index);
+/* The value of such an expression, which is an integer or a bool, as a size. That is a dynamic one if it must
+ * be, and the run then fails if it is negative. `bound` is the most that it can be, or invalid; `guess` is a
+ * typical value. Both may be in other sizes. */
+MUST_USE tn_status op_read_size(Op *op, const TeExpr *value, Size bound, Size guess, Size *size);
 
 /* Axes and shapes. Each function fails with a message for the user. */
 

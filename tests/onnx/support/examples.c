@@ -42,24 +42,57 @@ static void check_with_open_sizes(Arena *arena, const char *data, const char *ow
     }
 }
 
-void check_result(const char *data, const Result *result) {
-    g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Model) model = onnx_text_load(arena_printf(arena, "%s%s; output y", data, result->text), 0);
-    const Buffer *y = &model->graph.buffers[model->graph.outputs[0]];
+static void check_output(Arena *arena, const Tensor *y, const Result *result, const char *how) {
     const char *type = result->shape[0] == '[' ? "" : dtype_info(y->type)->name;
-    const char *shape = arena_printf(arena, "%s%s", type, sym_shape_text(arena, &y->shape));
-    ck_assert_msg(g_str_equal(shape, result->shape), "%s: %s, not %s", result->text, shape, result->shape);
-    const void *values = onnx_text_run(arena, model, 0)[0];
+    const char *shape = arena_printf(arena, "%s%s", type, shape_text(arena, &y->shape));
+    ck_assert_msg(g_str_equal(shape, result->shape), "%s%s: %s, not %s", result->text, how, shape,
+                  result->shape);
+
     char *next = (char *)result->values;
-    for (int64_t k = 0; k < size_value(sym_shape_elements(&y->shape)); k++) {
+    for (int64_t k = 0; k < shape_elements(&y->shape); k++) {
         ck_assert_msg(*next, "%s: too few values are listed", result->text);
-        double got = dtype_to_double(y->type, dtype_load(y->type, values, k));
+        double got = dtype_to_double(y->type, dtype_load(y->type, y->data, k));
         double wanted = g_ascii_strtod(next, &next);
         bool is_right = isnan(wanted) ? isnan(got) : got == wanted || fabs(got - wanted) < 2e-6;
-        ck_assert_msg(is_right, "%s: value %d is %.9g, not %.9g", result->text, (int)k, got, wanted);
+        ck_assert_msg(is_right, "%s%s: value %d is %.9g, not %.9g", result->text, how, (int)k, got, wanted);
     }
     ck_assert_str_eq(next, "");
+}
+
+/* With all tensors as inputs, the result must be the same, unless the operator says that it needs one
+ * earlier. */
+static void check_at_run_time(Arena *arena, const char *data, const Result *result) {
+    Tensor *outputs = NULL;
+    Error err;
+    if (onnx_text_evaluate(arena, arena_printf(arena, "%s%s; given *; output y", data, result->text),
+                           &outputs, &err) == TN_OK)
+        check_output(arena, outputs, result, ", at run time");
+    else
+        ck_assert_msg(strstr(err.message, "must be known at compile time"), "%s, at run time: %.900s",
+                      result->text, err.message);
+}
+
+void check_result(const char *data, const Result *result) {
+    g_autoptr(Arena) arena = arena_new();
+    Tensor *outputs = NULL;
+    Error err;
+    if (onnx_text_evaluate(arena, arena_printf(arena, "%s%s; output y", data, result->text), &outputs,
+                           &err) != TN_OK)
+        ck_abort_msg("%s: %.900s", result->text, err.message);
+    check_output(arena, outputs, result, "");
+    if (strstr(result->text, "; given ") || strstr(result->text, "; open "))
+        return;
+    check_at_run_time(arena, data, result);
     check_with_open_sizes(arena, data, result->text);
+}
+
+void check_failure(const char *data, const Refusal *failure) {
+    g_autoptr(Arena) arena = arena_new();
+    const char *text = arena_printf(arena, "%s%s; given *; output y", data, failure->text);
+    g_autoptr(Model) loaded = onnx_text_load(text, 0);
+    Tensor *outputs = NULL;
+    Error err;
+    ASSERT_FAILS(onnx_text_evaluate(arena, text, &outputs, &err), failure->message);
 }
 
 void check_refusal(const char *data, const Refusal *refusal) {

@@ -15,6 +15,8 @@ typedef struct {
 } Refusal;
 
 /* `data` holds lines that go before the example's own. Values must be within 2e-6. The example is also tried
- * with open sizes. */
+ * with open sizes, and with all its tensors as inputs, unless it has a line `given` or `open` of its own. */
 void check_result(const char *data, const Result *result);
 void check_refusal(const char *data, const Refusal *refusal);
+/* With all its tensors as inputs, the model must load, and its run must fail. */
+void check_failure(const char *data, const Refusal *failure);

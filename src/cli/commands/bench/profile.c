@@ -11,28 +11,36 @@
 enum { MAX_RUNS = 101, NODES_COLUMNS = 70 };
 
 typedef struct {
-    double *ms; /* by call, then by run */
-    int first_call, run, runs;
+    int count;
+    double flops;
+} CallTally;
+
+/* A run may make a call many times, or never. */
+typedef struct {
+    LoadedLibrary *library;
+    GArray *tallies; /* by call, of the first run */
+    double *ms;      /* by call, then by run */
+    int run, runs;
     double last_ms;
 } Stopwatch;
 
-typedef struct {
-    int first, count;
-} CallRange;
-
 static void note_call(void *context, int call, void *const arguments[]) {
     (void)arguments;
-    CallRange *calls = context;
-    if (call >= 0 && calls->count++ == 0)
-        calls->first = call;
+    Stopwatch *watch = context;
+    if (call < 0)
+        return;
+    g_array_set_size(watch->tallies, MAX(watch->tallies->len, (guint)call + 1));
+    library_follow_run(watch->library);
+    g_array_index(watch->tallies, CallTally, call).count++;
+    g_array_index(watch->tallies, CallTally, call).flops += library_call_flops(watch->library, call);
 }
 
 static void note_time(void *context, int call, void *const arguments[]) {
     (void)arguments;
     Stopwatch *watch = context;
     double now_ms = machine_now_ms();
-    if (call >= 0)
-        watch->ms[(size_t)(call - watch->first_call) * watch->runs + watch->run] = now_ms - watch->last_ms;
+    if (call >= 0 && (guint)call < watch->tallies->len)
+        watch->ms[(size_t)call * watch->runs + watch->run] += now_ms - watch->last_ms;
     watch->last_ms = now_ms;
 }
 
@@ -45,31 +53,36 @@ static void add_to_operator(Profile *profile, const ProfileRow *kernel) {
     while (row < end && !g_str_equal(row->note->operator_type, kernel->note->operator_type))
         row++;
     profile->operator_count += row == end;
-    *row = (ProfileRow){kernel->note, row->calls + 1, row->ms + kernel->ms, row->flops + kernel->flops};
+    *row = (ProfileRow){kernel->note, row->calls + kernel->calls, row->ms + kernel->ms,
+                        row->flops + kernel->flops};
     profile->total_ms += kernel->ms;
 }
 
 tn_status profile_take(Arena *arena, LoadedLibrary *library, int runs, Profile *profile, Error *err) {
     const tuned_inspector *inspector = NULL;
     TRY(library_inspector(library, &inspector, err));
-    CallRange calls = {0}; /* of the selected variant */
-    TRY(library_observe(library, note_call, &calls, err));
+    g_autoptr(GArray) tallies = g_array_new(false, true, sizeof(CallTally));
+    Stopwatch watch = {library, tallies, .runs = MIN(runs, MAX_RUNS)};
+    library_seed(library, 0);
+    TRY(library_observe(library, note_call, &watch, err));
 
-    int count = calls.count;
-    runs = MIN(runs, MAX_RUNS);
-    size_t times = (size_t)count * runs;
-    Stopwatch watch = {ARENA_NEW(arena, double, times), calls.first, .runs = runs};
-    for (; watch.run < runs; watch.run++)
+    watch.ms = ARENA_NEW(arena, double, (size_t)tallies->len *watch.runs);
+    for (; watch.run < watch.runs; watch.run++) {
+        library_seed(library, 0);
         TRY(library_observe(library, note_time, &watch, err));
-    *profile = (Profile){ARENA_NEW(arena, ProfileRow, count), ARENA_NEW(arena, ProfileRow, count),
-                         .kernel_count = count};
-    for (int c = 0; c < count; c++) {
-        const tuned_call_note *note = &inspector->calls[calls.first + c];
-        double *samples = watch.ms + (size_t)c * runs;
-        qsort(samples, (size_t)runs, sizeof *samples, timing_compare);
-        profile->kernels[c] =
-            (ProfileRow){note, 1, samples[runs / 2], library_call_flops(library, calls.first + c)};
-        add_to_operator(profile, &profile->kernels[c]);
+    }
+
+    *profile = (Profile){.kernels = ARENA_NEW(arena, ProfileRow, tallies->len),
+                         .operators = ARENA_NEW(arena, ProfileRow, tallies->len)};
+    for (guint c = 0; c < tallies->len; c++) {
+        CallTally tally = g_array_index(tallies, CallTally, c);
+        double *samples = watch.ms + (size_t)c * watch.runs;
+        if (tally.count == 0)
+            continue;
+        qsort(samples, (size_t)watch.runs, sizeof *samples, timing_compare);
+        ProfileRow *row = &profile->kernels[profile->kernel_count++];
+        *row = (ProfileRow){&inspector->calls[c], tally.count, samples[watch.runs / 2], tally.flops};
+        add_to_operator(profile, row);
     }
     qsort(profile->operators, (size_t)profile->operator_count, sizeof(ProfileRow), slower_row_first);
     return TN_OK;

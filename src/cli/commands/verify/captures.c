@@ -7,7 +7,7 @@
 enum { SIGN_BIT = 0x80 };
 
 struct CapturedTensors {
-    const LoadedLibrary *library;
+    LoadedLibrary *library;
     const tuned_inspector *inspector;
     GHashTable *by_name;
 };
@@ -31,6 +31,7 @@ static void *gather_rows(const tuned_result_note *result, int64_t row_length, co
 static void capture_results(void *context, int call, void *const arguments[]) {
     CapturedTensors *captures = context;
     const tuned_call_note *note = call < 0 ? NULL : &captures->inspector->calls[call];
+    library_follow_run(captures->library);
     for (int r = 0; note && r < note->result_count; r++) {
         const tuned_result_note *result = &captures->inspector->results[note->first_result + r];
         Tensor stored = {.shape.rank = result->rank, .data = arguments[result->argument]};
@@ -61,7 +62,9 @@ tn_status captures_take(LoadedLibrary *library, CapturedTensors **captures, Erro
     *taken = (CapturedTensors){library,
                                .by_name = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, capture_free)};
     TRY(library_inspector(library, &taken->inspector, err));
+    library_seed(library, 0);
     TRY(library_observe(library, capture_results, taken, err));
+    library_seed(library, 0);
     TRY(library_run(library, err));
     *captures = g_steal_pointer(&taken);
     return TN_OK;
@@ -107,8 +110,10 @@ Capture captures_find(CapturedTensors *captures, const Model *plain, const Buffe
 
     match_sign(&capture->tensor, buffer->type);
     match_precision(captures, capture, buffer->type);
-    Shape shape = sym_shape_value(&buffer->shape);
-    bool fits = capture->tensor.type == buffer->type && shape_equal(&capture->tensor.shape, &shape);
+    bool fits = capture->tensor.type == buffer->type && capture->tensor.shape.rank == buffer->shape.rank;
+    for (int d = 0; fits && d < buffer->shape.rank; d++)
+        fits = !size_is_fixed(buffer->shape.dims[d]) ||
+               size_is(buffer->shape.dims[d], capture->tensor.shape.dims[d]);
     return fits ? *capture : (Capture){0};
 }
 

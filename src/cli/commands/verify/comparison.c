@@ -59,18 +59,27 @@ static void compare(Comparison *comparison, Finding finding, const Tensor *actua
     g_array_append_val(comparison->findings, finding);
 }
 
-static void compare_buffer(void *context, const Call *call, const Buffer *buffer, void *values) {
-    (void)call;
+static void compare_buffer(void *context, const Buffer *buffer, const Shape *shape, void *values) {
     Comparison *comparison = context;
     Capture capture = captures_find(comparison->captures, comparison->model, buffer);
     bool is_output = buffer->kind == BUFFER_OUTPUT;
-    if (!capture.tensor.data)
+    if (!capture.tensor.data && !is_output)
         return;
 
     const char *name = arena_printf(comparison->arena, "%s", is_output ? buffer->name : buffer->tensor.name);
-    compare(comparison, (Finding){name, capture.nodes, .is_output = is_output}, &capture.tensor, values);
+    Finding finding = {name, capture.nodes, .is_output = is_output};
+    if (!shape_equal(shape, &capture.tensor.shape)) {
+        finding.error = INFINITY;
+        finding.detail = arena_printf(comparison->arena, "its shape is %s, and should be %s",
+                                      shape_text(comparison->arena, &capture.tensor.shape),
+                                      shape_text(comparison->arena, shape));
+        g_array_append_val(comparison->findings, finding);
+        return;
+    }
+
+    compare(comparison, finding, &capture.tensor, values);
     if (comparison->is_quantised && !is_output)
-        memcpy(values, capture.tensor.data, buffer_bytes(buffer));
+        memcpy(values, capture.tensor.data, shape_bytes(shape, buffer->type));
 }
 
 static bool has_rounding(const TeExpr *expr) {
@@ -113,7 +122,7 @@ tn_status comparison_run(Arena *arena, LoadedLibrary *library, const Model *plai
     void **values = ARENA_NEW(arena, void *, inputs->count);
     for (int i = 0; i < inputs->count; i++)
         values[i] = inputs->tensors[i].data;
-    TRY(model_evaluate(plain, values, compare_buffer, &comparison, err));
+    TRY(model_evaluate(plain, NULL, values, compare_buffer, &comparison, err));
     *findings = (Findings){arena_copy(arena, list->data, (list->len + 1) * sizeof(Finding)), (int)list->len,
                            comparison.tolerance, comparison.inspector->precision, comparison.is_quantised};
     return TN_OK;

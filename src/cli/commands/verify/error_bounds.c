@@ -58,8 +58,11 @@ static void add_call(Check *check, const Call *call) {
     const TeProgram *program = check->model->tasks[call->task].program;
     OracleTensor *arguments[TE_MAX_TENSORS];
     int tensors[TE_MAX_TENSORS], count = te_arguments(program, tensors);
-    for (int a = 0; a < count; a++)
+    for (int a = 0; a < count; a++) {
         arguments[a] = check->tensors[call->buffers[a]];
+        if (!arguments[a] && !program->tensors[tensors[a]].is_output)
+            return; /* it follows from a control, which has no bounds */
+    }
     oracle_add_program(check->oracle, program, arguments);
 
     for (int a = 0; a < count; a++) {
@@ -87,7 +90,8 @@ static void add_model(Check *check) {
         check->tensors[model->graph.inputs[i]] =
             oracle_add_values(check->oracle, library_inputs(check->library)->tensors[i].data);
     for (int c = 0; c < model->graph.call_count; c++)
-        add_call(check, &model->graph.calls[c]);
+        if (model->graph.calls[c].size_count == 0 && model->graph.calls[c].region.entry == 0)
+            add_call(check, &model->graph.calls[c]);
 }
 
 static Scalar value_at(const Subject *subject, int64_t position) {

@@ -31,6 +31,17 @@ static char **shape_bindings(Arena *arena, const NamedTensors *inputs, char **ot
     return texts;
 }
 
+/* The library's shape, with the model's own size where that depends on data. */
+static const char *describe_library_tensor(Arena *arena, const char *name, const Tensor *tensor,
+                                           const Buffer *buffer) {
+    SymShape shape = sym_shape_of(&tensor->shape);
+    for (int d = 0; buffer && d < MIN(shape.rank, buffer->shape.rank); d++)
+        if (size_is_dynamic(buffer->shape.dims[d]) || tensor->shape.dims[d] < 0)
+            shape.dims[d] = buffer->shape.dims[d];
+    return arena_printf(arena, "\"%s\", %s%s", name, dtype_info(tensor->type)->name,
+                        sym_shape_text(arena, &shape));
+}
+
 static tn_status check_side(Arena *arena, const char *role, const NamedTensors *side, const Model *model,
                             const int buffers[], int count, Error *err) {
     for (int i = 0; i < MAX(count, side->count); i++) {
@@ -39,9 +50,9 @@ static tn_status check_side(Arena *arena, const char *role, const NamedTensors *
             buffer ? arena_printf(arena, "\"%s\", %s%s", buffer->name, dtype_info(buffer->type)->name,
                                   sym_shape_text(arena, &buffer->shape))
                    : "missing";
-        const char *ours = i < side->count ? arena_printf(arena, "\"%s\", %s", side->names[i],
-                                                          tensor_summary(arena, &side->tensors[i]))
-                                           : "missing";
+        const char *ours = i < side->count
+                               ? describe_library_tensor(arena, side->names[i], &side->tensors[i], buffer)
+                               : "missing";
         if (g_str_equal(ours, theirs))
             continue;
         error_format(err, "the library is not this model's: its %s %d is %s, and the model's is %s", role, i,

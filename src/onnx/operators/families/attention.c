@@ -283,11 +283,13 @@ static tn_status modify_scores(Op *op, const char *name, Node **scores) {
     DType precision = (*scores)->type;
     TRY(read_precision(op, precision, &precision));
 
-    const char *label = op->graph->label;
     SymShape joined = with_heads_joined(&(*scores)->shape);
     Node *value = graph_reshape(op->graph, op_cast(op, *scores, precision), &joined);
-    TRY(op->inline_graph(op->importer, attribute, &value, op->err));
-    op->graph->label = label;
+    g_autoptr(GPtrArray) results = g_ptr_array_new();
+    TRY(op_build_graph(op, name, &value, 1, results));
+    if (results->len != 1)
+        return error_set(op->err, "its %s must have one output", name);
+    value = results->pdata[0];
     if (value->type != precision || !op_assume_shape(op, &value->shape, &joined))
         return error_set(op->err, "its %s must keep the type and the shape of its input", name);
     *scores = graph_reshape(op->graph, op_cast(op, value, (*scores)->type), &(*scores)->shape);

@@ -1,7 +1,9 @@
 /* Operators whose result's shape depends on values. They work when those are known at compile time, as they
  * are in shape computations. */
+#include "graph/operation.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
+#include "runtime/routine.h"
 
 #include <math.h>
 
@@ -15,14 +17,16 @@ static Node *vector_of(Op *op, const int64_t values[], int64_t count) {
     return compose_constant(op, DTYPE_I64, &(SymShape){1, {size_of(count)}}, values);
 }
 
-/* The flat positions of a constant's elements that are not zero. */
-static Node *find_nonzero(Op *op, const Node *node) {
-    g_autofree int64_t *positions = g_new(int64_t, node_element_count(node));
-    int64_t count = 0;
-    for (int64_t i = 0, total = node_element_count(node); i < total; i++)
-        if (dtype_to_double(node->type, node_element(node, i)) != 0)
-            positions[count++] = i;
-    return vector_of(op, positions, count);
+/* The flat positions of a node's elements that are not zero: the first `count` of `positions`. */
+static tn_status find_nonzero(Op *op, const Node *node, Node **positions, Size *count) {
+    static const Routine POSITIONS = ROUTINE(positions);
+    Size length = sym_shape_elements(&node->shape);
+    Node *mask = op_map(op, &node->shape, te_cast(op->arena, DTYPE_BOOL, op_load(op, node))), *results[2];
+    const TensorType types[] = {{DTYPE_I64, {1, {length}}}, {.type = DTYPE_I64}};
+    graph_call_routine(op->graph, &(RoutineCall){&POSITIONS, &length, .size_count = 1}, &mask, 1, types, 2,
+                       results);
+    *positions = results[0];
+    return op_read_size(op, op_element(op, results[1], 0), length, size_ceil_div(length, 2), count);
 }
 
 /* The first input and its axis. Without the attribute, that is the input flattened. */
@@ -33,36 +37,37 @@ static tn_status input_and_axis(Op *op, Node **x, int *axis) {
     return op_axis(op, op_int(op, "axis", 0), (*x)->shape.rank, axis);
 }
 
-static Node *take(Op *op, const Node *x, int axis, const Node *positions) {
+static Node *take(Op *op, const Node *x, int axis, const Node *positions, Size count) {
     SymShape shape = x->shape;
-    shape.dims[axis] = positions->shape.dims[0];
+    shape.dims[axis] = count;
     return op_map(op, &shape, expr_along(op, x, axis, EXPR_AT(op, positions, expr_axis(op, axis))));
 }
 
 static tn_status build_non_zero(Op *op) {
-    const Node *x = op->inputs[0];
-    TRY(require_known(op, 0));
-    const Node *positions = find_nonzero(op, x);
-    int64_t strides[SHAPE_MAX_RANK];
-    Shape shape = sym_shape_value(&x->shape);
-    shape_strides(&shape, strides);
-    const TeExpr *stride = EXPR_AT(op, vector_of(op, strides, x->shape.rank), expr_axis(op, 0));
-    const TeExpr *length = EXPR_AT(op, vector_of(op, shape.dims, x->shape.rank), expr_axis(op, 0));
-    const TeExpr *quotient = expr_binary(op, EXPR_AT(op, positions, expr_axis(op, 1)), TE_DIV, stride);
-    return op_compute(op, &(SymShape){2, {size_of(shape.rank), positions->shape.dims[0]}},
-                      (Stage){.body = expr_binary(op, quotient, TE_MOD, length)}, &op->outputs[0]);
+    const SymShape *shape = &op->inputs[0]->shape;
+    Node *positions = NULL;
+    Size count, stride = size_of(1);
+    TRY(find_nonzero(op, op->inputs[0], &positions, &count));
+
+    const TeExpr *position = EXPR_AT(op, positions, expr_axis(op, 1)), *body = NULL;
+    for (int d = shape->rank - 1; d >= 0; stride = size_mul(stride, shape->dims[d--])) {
+        const TeExpr *index = expr_with_size(op, position, TE_DIV, stride);
+        index = d > 0 ? expr_with_size(op, index, TE_MOD, shape->dims[d]) : index;
+        body = body ? te_select(op->arena, expr_with(op, expr_axis(op, 0), TE_LE, d), index, body) : index;
+    }
+    return op_compute(op, &(SymShape){2, {size_of(shape->rank), count}},
+                      (Stage){.body = body ? body : position}, &op->outputs[0]);
 }
 
 static tn_status build_compress(Op *op) {
-    Node *x = NULL;
+    Node *x = NULL, *positions = NULL;
     int axis = 0;
+    Size count;
     TRY(input_and_axis(op, &x, &axis));
-    TRY(require_known(op, 1));
     if (op->inputs[1]->type != DTYPE_BOOL || op->inputs[1]->shape.rank != 1)
         return error_set(op->err, "its condition must be a list of bool");
-    const Node *positions = find_nonzero(op, op->inputs[1]);
-    TRY(compose_check_known(op, positions, size_times(x->shape.dims[axis], -1), x->shape.dims[axis]));
-    op->outputs[0] = take(op, x, axis, positions);
+    TRY(find_nonzero(op, op->inputs[1], &positions, &count));
+    op->outputs[0] = take(op, x, axis, positions, count);
     return TN_OK;
 }
 
@@ -119,8 +124,8 @@ static tn_status build_unique(Op *op) {
     }
 
     Node *positions = vector_of(op, firsts, count);
-    Node *results[] = {take(op, x, axis, positions), positions, vector_of(op, inverse, length),
-                       vector_of(op, counts, count)};
+    Node *results[] = {take(op, x, axis, positions, size_of(count)), positions,
+                       vector_of(op, inverse, length), vector_of(op, counts, count)};
     for (int i = 0; i < MIN(op->output_count, (int)G_N_ELEMENTS(results)); i++)
         op->outputs[i] = results[i];
     return TN_OK;

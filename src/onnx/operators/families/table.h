@@ -9,6 +9,7 @@
     X(ACTIVATION_OPERATORS)                                                                                  \
     X(ATTENTION_OPERATORS)                                                                                   \
     X(CAUSAL_CONV_OPERATORS)                                                                                 \
+    X(CONTROL_FLOW_OPERATORS)                                                                                \
     X(CONV_TRANSPOSE_OPERATORS)                                                                              \
     X(CONVOLUTION_OPERATORS)                                                                                 \
     X(CUMULATIVE_OPERATORS)                                                                                  \

@@ -2,6 +2,7 @@
 
 #include "base/integer.h"
 #include "graph/closed_size.h"
+#include "graph/operation.h"
 #include "graph/shape_values.h"
 #include "te/scalar.h"
 
@@ -107,6 +108,15 @@ Node *compose_widen(Op *op, Node *node) {
     return node && dtype_is_half(node->type) ? op_cast(op, node, DTYPE_F32) : node;
 }
 
+/* The sum of many dynamic sizes gets a name, or it would soon have more symbols than a task may. */
+static Size shortened(Op *op, Size total) {
+    enum { MAX_SYMBOLS_IN_SUM = 4 };
+    g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(Size));
+    if (size_is_dynamic(total))
+        size_collect_symbols(total, symbols);
+    return symbols->len > MAX_SYMBOLS_IN_SUM ? graph_name_size(op->graph, total) : total;
+}
+
 static tn_status join(Op *op, Node *const parts[], int64_t count, int axis, Node **result) {
     SymShape shape = parts[0]->shape;
     for (int64_t i = 1; i < count; i++)
@@ -121,7 +131,16 @@ static tn_status join(Op *op, Node *const parts[], int64_t count, int axis, Node
         body = body ? te_select(op->arena, expr_with_size(op, position, TE_LT, end), load, body) : load;
         end = begin;
     }
-    return op_compute(op, &shape, (Stage){.body = body ? body : op_load(op, parts[0])}, result);
+
+    Node *first = parts[0], *second = count == 2 && axis == 0 ? parts[1] : NULL;
+    guint known = op->graph->nodes->len;
+    shape.dims[axis] = shortened(op, shape.dims[axis]);
+    TRY(op_compute(op, &shape, (Stage){.body = body ? body : op_load(op, first)}, result));
+    if (second && (guint)(*result)->id >= known) {
+        (*result)->joined[0] = first;
+        (*result)->joined[1] = second;
+    }
+    return TN_OK;
 }
 
 tn_status compose_concat(Op *op, Node *const parts[], int64_t count, int axis, Node **result) {

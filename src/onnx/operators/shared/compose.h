@@ -3,6 +3,9 @@
 
 #include "onnx/operators/op.h"
 
+/* Defines a Routine, for graph_call_routine, from one of runtime/routine.h. */
+#define ROUTINE(name) {#name, tuned_routine_##name}
+
 /* Expressions. */
 
 #define EXPR_AT(op, node, ...) access_at((op)->graph, node, (const TeExpr *[]){__VA_ARGS__})

@@ -1,0 +1,110 @@
+#include "graph/body.h"
+
+#include "graph/operation.h"
+#include "graph/shape_values.h"
+
+Graph *body_new(Graph *outer, const Size symbols[], int count) {
+    Graph *body = graph_new_inside(outer);
+    g_array_append_vals(body->sizes.symbols, outer->sizes.symbols->data, outer->sizes.symbols->len);
+    g_array_append_vals(body->sizes.symbols, symbols, (guint)count);
+    g_array_append_vals(body->inherited, body->sizes.symbols->data, body->sizes.symbols->len);
+    body->sizes.serial = outer->sizes.serial;
+    return body;
+}
+
+tn_status body_build(Graph *body, BodyWalk *walk, void *context, Error *err) {
+    Graph *outer = body->outer;
+    tn_status status = TN_OK;
+    for (int count = 1; count <= MAX_SIZE_WALKS; count++) {
+        graph_restart(body);
+        size_facts_restart(&body->sizes, count < MAX_SIZE_WALKS);
+        body->folded_bytes = outer->folded_bytes;
+        body->folded_work = outer->folded_work;
+        body->origin = outer->origin;
+        body->label = outer->label;
+        status = walk(context, body, err);
+        if (!size_facts_have_changed(&body->sizes))
+            break;
+    }
+
+    body->sizes.is_learning = false;
+    outer->folded_bytes = body->folded_bytes;
+    outer->folded_work = body->folded_work;
+    return status;
+}
+
+/* The outer graph may have replaced a symbol since it made the node. */
+static SymShape inner_shape(const Graph *body, const Node *node) {
+    return size_facts_simplify_shape(&body->outer->sizes, &node->shape);
+}
+
+static const TeExpr *substitute(const SizeFacts *facts, Arena *arena, const TeExpr *expr) {
+    return te_substitute_sizes(arena, expr, (int)facts->replaced->len, (const Size *)facts->replaced->data,
+                               (const Size *)facts->replacements->data);
+}
+
+/* Constants and shape arithmetic stay known inside. */
+static Node *copy_inside(Graph *body, Node *node) {
+    if (node->kind == NODE_CONSTANT && sym_shape_is_fixed(&node->shape))
+        return graph_constant(body, node->type, &node->shape, g_bytes_ref(node->data));
+    if (node->kind != NODE_CONSTANT && shape_values_are_known(node)) {
+        const TeExpr **elements = ARENA_NEW(body->arena, const TeExpr *, node_element_count(node));
+        for (int64_t e = 0; e < node_element_count(node); e++)
+            elements[e] = substitute(
+                &body->sizes, body->arena,
+                substitute(&body->outer->sizes, body->arena, shape_values_element(body->outer, node, e)));
+        return shape_values_new(body, node->type, &node->shape, elements);
+    }
+
+    SymShape shape = inner_shape(body, node);
+    Node *input = graph_input(body, node->origin, node->type, &shape);
+    input->captured = node;
+    return input;
+}
+
+Node *graph_capture(Graph *graph, Node *node) {
+    if ((guint)node->id < graph->nodes->len && graph->nodes->pdata[node->id] == node)
+        return node;
+    node = graph_capture(graph->outer, node);
+
+    Node *own = g_hash_table_lookup(graph->captures, node);
+    if (!own) {
+        own = copy_inside(graph, node);
+        own->unrounded = node->unrounded ? graph_capture(graph, node->unrounded) : NULL;
+        g_hash_table_insert(graph->captures, node, own);
+    }
+    return own;
+}
+
+int body_add_result(Graph *body, Node *node) {
+    graph_output(body, node->origin, node);
+    return body->operand_count++;
+}
+
+Size body_export_size(const Graph *body, Size size) {
+    g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(Size));
+    size = size_facts_substitute(&body->sizes, size);
+    size_collect_symbols(size, symbols);
+    g_autoptr(GArray) originals = g_array_copy(symbols);
+
+    for (guint s = 0; s < symbols->len; s++) {
+        const char *name = size_as_symbol(g_array_index(symbols, Size, s))->name;
+        guint i = 0;
+        while (i < body->inherited->len &&
+               size_as_symbol(g_array_index(body->inherited, Size, i))->name != name)
+            i++;
+        if (i == body->inherited->len)
+            return size_invalid();
+        g_array_index(originals, Size, s) = g_array_index(body->inherited, Size, i);
+    }
+    return size_substitute(size, (int)symbols->len, (const Size *)symbols->data,
+                           (const Size *)originals->data);
+}
+
+void body_pass_captures(Graph *body) {
+    for (guint i = 0; i < body->inputs->len; i++) {
+        Node *input = body->inputs->pdata[i];
+        if (input->captured)
+            input->operand = graph_add_operand(body->outer, input->captured);
+    }
+}
