@@ -94,6 +94,7 @@ apply_best = executable(
   'src/cli/apply_best_main.c',
   'src/cli/commands/apply_best/summary.c',
   'src/cli/commands/apply_best/depfile.c',
+  'src/cli/commands/sampled_model.c',
   'src/cli/shared/input_files.c',
   'src/cli/commands/apply_best/targets.c',
   dependencies: [cli_dep, onnx_dep, apply_dep, measure_dep],

@@ -50,6 +50,13 @@ tn_status apply_check_options(const ApplyRequest *request, Error *err) {
     if (is_reserved(name))
         return error_usage(err, "--name %s: the runtime or libc has names with this prefix; choose another",
                            name);
+    if (request->linked && is_archive(request->path))
+        return error_usage(err,
+                           "--link is for a shared library; link those files into your program, beside %s",
+                           request->path);
+    for (char **file = request->linked; file && *file; file++)
+        if (!g_file_test(*file, G_FILE_TEST_IS_REGULAR))
+            return error_usage(err, "--link %s: there is no such file", *file);
     return request->compiler ? check_compiler(request->compiler, err) : TN_OK;
 }
 
@@ -179,6 +186,18 @@ static tn_status compile_target(Arena *arena, const TemporaryFolder *folder, con
     return assemble_data(arena, folder, request, plan, objects, err);
 }
 
+/* A source file among them may include the library's header, which is not delivered yet. */
+static tn_status add_linked_files(Arena *arena, const TemporaryFolder *folder, const ApplyRequest *request,
+                                  GStrvBuilder *command, Error *err) {
+    g_autofree char *header = g_path_get_basename(header_path(arena, request->path));
+    TRY(write_text(folder, header, source_header(arena, request), err));
+    g_strv_builder_add_many(command, "-O2", "-fPIC", "-I", temporary_path(folder, "."), NULL);
+    for (char **file = request->linked; *file; file++)
+        g_strv_builder_add(command,
+                           **file == '-' || **file == '@' ? arena_printf(arena, "./%s", *file) : *file);
+    return TN_OK;
+}
+
 /* Leaves "library" and "library.h" in the folder. */
 static tn_status build_library(Arena *arena, const TemporaryFolder *folder, const ApplyRequest *request,
                                ApplyReport *report, Error *err) {
@@ -200,6 +219,8 @@ static tn_status build_library(Arena *arena, const TemporaryFolder *folder, cons
     }
     TRY(compile_runtime(arena, folder, request, report, builder, err));
 
+    if (request->linked)
+        TRY(add_linked_files(arena, folder, request, builder, err));
     if (!archive)
         TRY(linking_add_options(request, temporary_path(folder, "."), run_compiler, builder, err));
     g_auto(GStrv) arguments = g_strv_builder_end(builder);

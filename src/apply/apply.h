@@ -20,6 +20,7 @@ struct ApplyRequest {
     const char *name; /* the prefix of the exported functions */
     /* A command, split like a shell's but run without one. Null means the target's usual one. */
     const char *compiler;
+    char **linked;                /* files that a shared library is linked with; null-terminated, or null */
     int jobs;                     /* tasks that compile at once */
     const atomic_bool *interrupt; /* stops the work once it is true; or null */
     /* The same request with another setting and target, for the processors that lack this one; or null. */

@@ -1,6 +1,7 @@
 #include "apply/notes.h"
 
 #include "apply/source.h"
+#include "base/text.h"
 #include "graph/moments.h"
 #include "plan/planner.h"
 #include "plan/shape_checks.h"
@@ -17,7 +18,7 @@ static int64_t noted_size(SizeProgram *sizes, Size size) {
 static void define_result(Arena *arena, GString *out, SizeProgram *sizes, int argument,
                           const Buffer *buffer) {
     const ModelTensor *tensor = &buffer->tensor;
-    g_string_append_printf(out, "    {%d, \"%s\", %d, %d, {", argument, source_escape(arena, tensor->name),
+    g_string_append_printf(out, "    {%d, \"%s\", %d, %d, {", argument, text_c_escape(arena, tensor->name),
                            dtype_info(buffer->type)->onnx_code, tensor->shape.rank);
     for (int d = 0; d < MAX(tensor->shape.rank, 1); d++)
         g_string_append_printf(out, "%" PRId64 ", ",
@@ -69,8 +70,8 @@ static void define_calls(Arena *arena, GString *out, SizeProgram *sizes, const M
 
         Task task = task_of(model, moment);
         g_string_append_printf(out, "    {\"%s\", \"%s\", \"%s\", \"%s\", %.0f.0, %d, %d},\n",
-                               source_escape(arena, task.name), task.key, source_escape(arena, call->nodes),
-                               source_escape(arena, call->operator_type), task.flops, first, count - first);
+                               text_c_escape(arena, task.name), task.key, text_c_escape(arena, call->nodes),
+                               text_c_escape(arena, call->operator_type), task.flops, first, count - first);
     }
     g_string_append_printf(out, "    {0}};\n%s    {0}};\n", results->str);
 }
@@ -100,7 +101,7 @@ static void define_dimensions(Arena *arena, GString *out, SizeProgram *sizes, co
     const OpenSizes *open = &graph->open;
     g_string_append(out, "static const tuned_alias_note ALIAS_NOTES[] = {\n");
     for (int a = 0; a < open->alias_count; a++)
-        g_string_append_printf(out, "    {\"%s\", %s},\n", source_escape(arena, open->aliases[a].name),
+        g_string_append_printf(out, "    {\"%s\", %s},\n", text_c_escape(arena, open->aliases[a].name),
                                dimension_note(arena, sizes, open, open->aliases[a].size));
 
     g_string_append(out, "    {0}};\nstatic const tuned_dimension_note DIMENSION_NOTES[] = {\n");
@@ -132,7 +133,7 @@ static void define_open_note(Arena *arena, GString *out, SizeProgram *sizes, con
     g_string_append(out, "static const tuned_symbol_note SYMBOL_NOTES[] = {\n");
     for (int s = 0; s < graph->open.symbol_count; s++)
         g_string_append_printf(out, "    {\"%s\", %" PRId64 "},\n",
-                               source_escape(arena, size_as_symbol(graph->open.symbols[s])->name),
+                               text_c_escape(arena, size_as_symbol(graph->open.symbols[s])->name),
                                open_sizes_usual(&graph->open)[s]);
     g_string_append(out, "    {0}};\nstatic const int FLOPS_NOTES[] = {");
     const Moment *moments = moments_of(arena, graph);

@@ -1,6 +1,7 @@
-/* Fills the templates of src/runtime. Names from the model pass through source_escape, and nothing else of
+/* Fills the templates of src/runtime. Names from the model pass through text_c_escape, and nothing else of
  * the user's reaches the text but the library's name, which is an identifier. */
 #include "apply/source.h"
+#include "base/text.h"
 
 #include "apply/notes.h"
 #include "base/cpu.h"
@@ -9,17 +10,6 @@
 
 #include <inttypes.h>
 #include <string.h>
-
-const char *source_escape(Arena *arena, const char *text) {
-    g_autoptr(GString) out = g_string_new(NULL);
-    for (; *text; text++) {
-        if (g_ascii_isalnum(*text) || strchr(" _-+.,:/=()[]", *text))
-            g_string_append_c(out, *text);
-        else
-            g_string_append_printf(out, "\\%03o", (unsigned char)*text);
-    }
-    return arena_printf(arena, "%s", out->str);
-}
 
 static const char *runtime_file(const char *name) {
     const EmbeddedFile *file = runtime_files;
@@ -38,7 +28,7 @@ static const char *fill_template(Arena *arena, const char *name, const char *con
 
 /* Keeps the sign of a product. Between two spaces, it can neither start nor end a comment. */
 static const char *comment_text(Arena *arena, const char *expression) {
-    g_autoptr(GString) text = g_string_new(source_escape(arena, expression));
+    g_autoptr(GString) text = g_string_new(text_c_escape(arena, expression));
     g_string_replace(text, " \\052 ", " * ", 0);
     return arena_printf(arena, "%s", text->str);
 }
@@ -47,7 +37,7 @@ static void describe_tensors(Arena *arena, GString *out, const Model *model, con
                              const int buffers[], int count) {
     for (int i = 0; i < count; i++) {
         const Buffer *buffer = &model->graph.buffers[buffers[i]];
-        g_string_append_printf(out, "\n *   %s %d: \"%s\", %s%s", role, i, source_escape(arena, buffer->name),
+        g_string_append_printf(out, "\n *   %s %d: \"%s\", %s%s", role, i, text_c_escape(arena, buffer->name),
                                dtype_info(buffer->type)->name,
                                comment_text(arena, sym_shape_text(arena, &buffer->shape)));
     }
@@ -70,12 +60,27 @@ static void describe_open_sizes(Arena *arena, GString *out, const OpenSizes *ope
                                comment_text(arena, size_text(arena, open->conditions[c].right)));
 }
 
+/* Their prototypes; "" if there are none. */
+static const char *declare_user_functions(Arena *arena, const Model *model) {
+    g_autoptr(GPtrArray) routines = planner_list_routines(&model->graph);
+    g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+    g_autoptr(GString) text = g_string_new(NULL);
+    for (guint r = 0; r < routines->len; r++) {
+        const Routine *routine = routines->pdata[r];
+        if (routine->nodes && g_hash_table_add(seen, (void *)routine->name))
+            g_string_append_printf(text, "tuned_user_function %s;\n", routine->name);
+    }
+    return text->len
+               ? arena_printf(arena, "/* The library calls these, and you define them. */\n%s\n", text->str)
+               : "";
+}
+
 const char *source_header(Arena *arena, const ApplyRequest *request) {
     const Model *model = request->model;
     g_autoptr(GString) summary = g_string_new(NULL);
     for (const ApplyRequest *own = request; own; own = own->fallback)
         g_string_append_printf(summary, "%s *   target: %s\n *   threads: %d", own == request ? "" : "\n",
-                               source_escape(arena, own->target.name), own->setting.threads);
+                               text_c_escape(arena, own->target.name), own->setting.threads);
     for (int v = 0; v < model->graph.variant_count; v++) {
         if (model->graph.variant_count > 1)
             g_string_append_printf(summary, "\n *\n *   variant %d", v);
@@ -85,9 +90,12 @@ const char *source_header(Arena *arena, const ApplyRequest *request) {
                          model->graph.output_count);
     }
     describe_open_sizes(arena, summary, &model->graph.open);
+    const char *functions = declare_user_functions(arena, model);
     return fill_template(arena, "library.h.in",
                          (const char *[]){"@NAME@", request->name, "@SUMMARY@", summary->str, "@TENSOR_INFO@",
-                                          runtime_file("tensor_info.h"), NULL});
+                                          runtime_file("tensor_info.h"), "@USER_CALL@",
+                                          *functions ? runtime_file("user_call.h") : "", "@USER_FUNCTIONS@",
+                                          functions, NULL});
 }
 
 /* Here and below an array ends with a spare element, since C has no empty ones. */
@@ -105,7 +113,7 @@ static void define_tensors(Arena *arena, GString *out, const GPtrArray *buffers)
     for (guint t = 0, start = 0; t < buffers->len; t++) {
         const Buffer *buffer = buffers->pdata[t];
         g_string_append_printf(out, "    {\"%s\", %d, %d, SHAPES + %u, %zu},\n",
-                               source_escape(arena, buffer->name), dtype_info(buffer->type)->onnx_code,
+                               text_c_escape(arena, buffer->name), dtype_info(buffer->type)->onnx_code,
                                buffer->shape.rank, start,
                                sym_shape_is_fixed(&buffer->shape) ? buffer_bytes(buffer) : 0);
         start += (guint)buffer->shape.rank;
@@ -134,6 +142,31 @@ static const char *data_symbol(Arena *arena, const ApplyRequest *request, const 
     return arena_printf(arena, "%s_%s_%d", request->name, part, request->position);
 }
 
+static const char *routine_symbol(Arena *arena, const GPtrArray *routines, guint r) {
+    const Routine *routine = routines->pdata[r];
+    return routine->nodes ? arena_printf(arena, "tuned_user_routine_%u", r)
+                          : arena_printf(arena, "tuned_routine_%s", routine->name);
+}
+
+static void define_routines(Arena *arena, GString *out, const Model *model) {
+    g_autoptr(GPtrArray) routines = planner_list_routines(&model->graph);
+    for (guint r = 0; r < routines->len; r++) {
+        const Routine *routine = routines->pdata[r];
+        if (!routine->nodes) {
+            g_string_append_printf(out, "#include \"%s.c\"\n", routine->name);
+            continue;
+        }
+        g_string_append_printf(
+            out,
+            "static int %s(void *const args[], void *tuned_scratch, int tuned_thread, int tuned_threads,\n"
+            "              tuned_barrier *tuned_meeting, const int64_t sizes[]) {\n"
+            "    const tuned_node tuned_nodes[] = {\n%s    };\n"
+            "    int tuned_code = tuned_thread ? 0 : %s(tuned_nodes, sizeof tuned_nodes / sizeof *tuned_nodes);\n"
+            "    return tuned_code ? tuned_refusal(\"the function %s returned %%d\", tuned_code) : TUNED_OK;\n}\n",
+            routine_symbol(arena, routines, r), routine->nodes, routine->name, routine->name);
+    }
+}
+
 static void define_target_code(Arena *arena, GString *out, const ApplyRequest *request,
                                size_t hot_weight_bytes) {
     int tasks = request->model->task_count, position = request->position;
@@ -144,7 +177,7 @@ static void define_target_code(Arena *arena, GString *out, const ApplyRequest *r
         g_string_append_printf(out, "    %s,\n", kernel_symbol(arena, request, t));
     g_autoptr(GPtrArray) routines = planner_list_routines(&request->model->graph);
     for (guint r = 0; r < routines->len; r++)
-        g_string_append_printf(out, "    tuned_routine_%s,\n", ((const Routine *)routines->pdata[r])->name);
+        g_string_append_printf(out, "    %s,\n", routine_symbol(arena, routines, r));
     g_string_append(out, "    0};\n");
 
     const char *plan = data_symbol(arena, request, "plan"), *weights = data_symbol(arena, request, "weights");
@@ -152,7 +185,7 @@ static void define_target_code(Arena *arena, GString *out, const ApplyRequest *r
     g_string_append_printf(
         out,
         "static const tuned_target_code CODE_%d = {{(const tuned_plan *)%s, KERNELS_%d, %s, TENSORS}, %zu, {{0}, \"%s\"}};\n",
-        position, plan, position, weights, hot_weight_bytes, source_escape(arena, request->target.name));
+        position, plan, position, weights, hot_weight_bytes, text_c_escape(arena, request->target.name));
 }
 
 static const char *feature_test(Arena *arena, const Target *target) {
@@ -166,9 +199,7 @@ static const char *feature_test(Arena *arena, const Target *target) {
 
 const char *source_library(Arena *arena, const ApplyRequest *request, const ApplyReport *report) {
     g_autoptr(GString) tables = g_string_new(NULL);
-    g_autoptr(GPtrArray) routines = planner_list_routines(&request->model->graph);
-    for (guint r = 0; r < routines->len; r++)
-        g_string_append_printf(tables, "#include \"%s.c\"\n", ((const Routine *)routines->pdata[r])->name);
+    define_routines(arena, tables, request->model);
     define_interface(arena, tables, request->model);
     notes_define(arena, tables, request->model);
 
@@ -201,7 +232,7 @@ static const char *include_file(Arena *arena, const char *section, const char *s
                         ".hidden %s\n"
                         "%s:\n"
                         ".incbin \"%s\"\n",
-                        section, TUNED_ALIGNMENT_BYTES, symbol, symbol, symbol, source_escape(arena, path));
+                        section, TUNED_ALIGNMENT_BYTES, symbol, symbol, symbol, text_c_escape(arena, path));
 }
 
 /* On x86-64, code reaches data within 2 GiB. The linker puts .lrodata after all else, so that weights of any

@@ -15,6 +15,3 @@ const char *source_library(Arena *arena, const ApplyRequest *request, const Appl
 /* Assembly that defines one target's plan and weights as the bytes of two files. */
 const char *source_data(Arena *arena, const ApplyRequest *request, const char *plan_path,
                         const char *weights_path);
-
-/* For the inside of a string in C or assembly, or of a comment. It cannot hold a placeholder either. */
-const char *source_escape(Arena *arena, const char *text);

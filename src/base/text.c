@@ -50,3 +50,14 @@ const char *text_shell_quote(Arena *arena, const char *word) {
     g_autofree char *quoted = g_shell_quote(word);
     return arena_printf(arena, "%s", is_plain ? word : quoted);
 }
+
+const char *text_c_escape(Arena *arena, const char *text) {
+    g_autoptr(GString) out = g_string_new(NULL);
+    for (; *text; text++) {
+        if (g_ascii_isalnum(*text) || strchr(" _-+.,:/=()[]", *text))
+            g_string_append_c(out, *text);
+        else
+            g_string_append_printf(out, "\\%03o", (unsigned char)*text);
+    }
+    return arena_printf(arena, "%s", out->str);
+}

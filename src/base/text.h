@@ -15,3 +15,6 @@ TextPosition text_position(const char *text, const char *at);
 
 /* `word` as it must be typed in a shell, for hints. It is quoted only if it needs to be. */
 const char *text_shell_quote(Arena *arena, const char *word);
+
+/* For the inside of a string in C or assembly, or of a comment. It cannot hold a placeholder either. */
+const char *text_c_escape(Arena *arena, const char *text);

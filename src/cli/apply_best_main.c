@@ -3,6 +3,7 @@
 #include "cli/commands/apply_best/depfile.h"
 #include "cli/commands/apply_best/summary.h"
 #include "cli/commands/apply_best/targets.h"
+#include "cli/commands/sampled_model.h"
 #include "cli/shared/input_files.h"
 #include "cli/shared/interrupt.h"
 #include "cli/shared/options.h"
@@ -11,6 +12,7 @@
 
 typedef struct {
     char *output, *name, *compiler, *depfile;
+    char **linked;
     gboolean require_tuned, json;
 } OwnOptions;
 
@@ -19,6 +21,7 @@ static void own_options_clear(OwnOptions *own) {
     g_free(own->name);
     g_free(own->compiler);
     g_free(own->depfile);
+    g_strfreev(own->linked);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OwnOptions, own_options_clear)
 
@@ -37,16 +40,17 @@ static tn_status apply(const Options *options, const OwnOptions *own, Error *err
                            .path = own->output,
                            .name = own->name ? own->name : "model",
                            .compiler = own->compiler,
+                           .linked = own->linked,
                            .jobs = machine_cpus()};
     TRY(apply_check_options(&common, err));
     if (own->depfile && g_regex_match_simple("\\.(a|so|h)\\z", own->depfile, G_REGEX_RAW, 0))
         return error_usage(err, "--depfile %s: such a name is for a library or a header", own->depfile);
     TRY(targets_resolve(arena, options, targets, err));
     TRY(open_database(options, &db, err));
-    TRY(model_load(options->operands[0], &options->bindings, &model, err));
+    TRY(sampled_model_load(options->operands[0], options, &model, err));
     common.db = db;
     common.model = model;
-    common.overwriting = (Overwriting){input_files_list(arena, options, model), options->force};
+    common.overwriting = (Overwriting){input_files_list(arena, options, model, own->linked), options->force};
     common.interrupt = interrupt_catch();
 
     g_autoptr(TemporaryFolder) depfile = NULL;
@@ -75,6 +79,8 @@ static tn_status parse_and_apply(int argc, char **argv, Error *err) {
         {"cc", 0, 0, G_OPTION_ARG_FILENAME, &own.compiler,
          "C compiler for the runtime and for linking (cc, or aarch64-linux-gnu-gcc for arm64 on x86)",
          "COMMAND"},
+        {"link", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&own.linked,
+         "A .c, .o, .a or .so with the functions of --call", "FILE"},
         {"depfile", 0, 0, G_OPTION_ARG_FILENAME, &own.depfile,
          "List the files that were read, as a rule for Make", "FILE"},
         {"json", 0, 0, G_OPTION_ARG_NONE, &own.json, "Report as JSON", NULL},
@@ -83,7 +89,9 @@ static tn_status parse_and_apply(int argc, char **argv, Error *err) {
     CommandLine command = {
         "apply-best MODEL -o OUT.so|OUT.a",
         "Compiles a model into a library and a header, with the best schedules on record.",
-        OPTIONS_BINDINGS | OPTIONS_RECORDS | OPTIONS_TARGETS | OPTIONS_FORCE, entries,
+        OPTIONS_BINDINGS | OPTIONS_GRAPH | OPTIONS_SAMPLES | OPTIONS_RECORDS | OPTIONS_TARGETS |
+            OPTIONS_FORCE,
+        entries,
         "apply-best model.onnx -o model.so\n"
         "apply-best model.onnx -o model.a --name ocr --target llvm-avx512 --target llvm-avx2"};
 

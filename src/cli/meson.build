@@ -21,6 +21,7 @@ tuning_commands_dep = declare_dependency(
       'commands/pull.c',
       'commands/quantize.c',
       'commands/report.c',
+      'commands/sampled_model.c',
       'commands/serve.c',
       'commands/size_report.c',
     'commands/task_forms.c',

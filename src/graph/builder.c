@@ -253,6 +253,11 @@ int model_add_control(ModelBuilder *builder, Control control) {
     control.buffers = arena_copy(arena, control.buffers, (size_t)control.buffer_count * sizeof(int));
     if (control.kind == CONTROL_ROUTINE)
         control.routine.call = copy_call(arena, control.routine.call);
+    if (control.kind == CONTROL_ROUTINE && control.routine.routine->nodes) {
+        Routine own = {arena_printf(arena, "%s", control.routine.routine->name), NULL,
+                       arena_printf(arena, "%s", control.routine.routine->nodes)};
+        control.routine.routine = arena_copy(arena, &own, sizeof own);
+    }
     g_array_append_val(builder->controls, control);
     g_ptr_array_add(builder->conditions,
                     control.kind == CONTROL_UPDATE ? g_array_new(false, false, sizeof(SizeCondition)) : NULL);

@@ -82,10 +82,11 @@ typedef struct {
     int update;         /* the control at which a new value takes effect */
 } DynamicSize;
 
-/* One of runtime/routine.h. */
+/* One of runtime/routine.h, or the call of a user's function of this name. */
 typedef struct {
     const char *name;
-    tuned_kernel *function;
+    tuned_kernel *function; /* null for the user's */
+    const char *nodes; /* for the user's: C that initialises an array of tuned_node from `args` and `sizes` */
 } Routine;
 
 typedef struct {

@@ -125,6 +125,10 @@ static tn_status evaluate_task(Evaluation *evaluation, const Call *call, void *a
 static tn_status evaluate_routine(Evaluation *evaluation, const Control *control, void *arguments[],
                                   const int64_t sizes[], Error *err) {
     const Call *call = &control->routine.call;
+    if (!control->routine.routine->function)
+        return error_set(err, "%s: only the function %s knows what it computes", call->nodes,
+                         control->routine.routine->name);
+
     Size bytes = size_add(control->routine.shared_bytes, control->routine.thread_bytes);
     g_autofree void *scratch = g_try_malloc((size_t)MAX(value_of(evaluation, bytes), 1));
     if (!scratch)

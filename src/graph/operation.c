@@ -69,10 +69,12 @@ static void append_size(GString *key, Size size) {
 
 void graph_call_routine(Graph *graph, const RoutineCall *call, Node *const operands[], int operand_count,
                         const TensorType types[], int result_count, Node *results[]) {
-    if (constant_fold_routine(graph, call, operands, operand_count, types, result_count, results))
+    if (call->routine->function &&
+        constant_fold_routine(graph, call, operands, operand_count, types, result_count, results))
         return;
 
     g_autoptr(GString) key = g_string_new(call->routine->name);
+    g_string_append(key, call->routine->nodes ? call->routine->nodes : "");
     for (int i = 0; i < operand_count; i++)
         g_string_append_printf(key, " %d", node_storage(operands[i])->id);
     for (int s = 0; s < call->size_count; s++)

@@ -4,14 +4,16 @@
 
 #include <string.h>
 
-typedef enum { VALUE_SHAPE, VALUE_NUMBER, VALUE_FILE } ValueKind;
+typedef enum { VALUE_SHAPE, VALUE_NUMBER, VALUE_FILE, VALUE_DEFINITION, VALUE_FUNCTION } ValueKind;
 
 static const struct {
     const char *option, *example;
 } FORMS[] = {
     [VALUE_SHAPE] = {"--shape", "x=1x3x48x320, or x=1x3x48x16..2048"},
     [VALUE_NUMBER] = {"--dim", "batch=1, or seq=1..512"},
-    [VALUE_FILE] = {"--const", "x=values.npy"},
+    [VALUE_FILE] = {"--const", "x=values.npy, or rate=16000"},
+    [VALUE_DEFINITION] = {"--define", "com.example.Mish=mish.te"},
+    [VALUE_FUNCTION] = {"--call", "com.example.Mish=my_mish"},
 };
 
 static bool parse_length(const char *text, int64_t *length) {
@@ -46,12 +48,12 @@ static bool parse_shape(Binding *binding) {
 
 /* A name may hold "=" and a number may not. A path may too, which bindings_match_constants settles. */
 static bool parse_binding(Arena *arena, const char *text, ValueKind kind, Binding *binding) {
-    const char *equals = kind == VALUE_FILE && *text ? strchr(text + 1, '=') : strrchr(text, '=');
+    const char *equals = kind >= VALUE_FILE && *text ? strchr(text + 1, '=') : strrchr(text, '=');
     if (!equals || equals == text || !equals[1])
         return false;
     binding->name = arena_printf(arena, "%.*s", (int)(equals - text), text);
     binding->text = equals + 1;
-    return kind == VALUE_FILE || (parse_shape(binding) && (kind == VALUE_SHAPE || binding->shape.rank == 1));
+    return kind >= VALUE_FILE || (parse_shape(binding) && (kind == VALUE_SHAPE || binding->shape.rank == 1));
 }
 
 static tn_status check_distinct(const BindingList *list, const char *option, Error *err) {
@@ -78,7 +80,10 @@ static tn_status parse_list(Arena *arena, char **texts, ValueKind kind, BindingL
 tn_status bindings_parse(Arena *arena, const Bindings *bindings, ParsedBindings *parsed, Error *err) {
     parsed->outputs = bindings->outputs && bindings->outputs[0] ? bindings->outputs : NULL;
     parsed->typical = bindings->typical && bindings->typical[0] ? bindings->typical : NULL;
+    parsed->starts = bindings->starts && bindings->starts[0] ? bindings->starts : NULL;
     parsed->is_variant = false;
+    TRY(parse_list(arena, bindings->definitions, VALUE_DEFINITION, &parsed->definitions, err));
+    TRY(parse_list(arena, bindings->calls, VALUE_FUNCTION, &parsed->calls, err));
     TRY(parse_list(arena, bindings->shapes, VALUE_SHAPE, &parsed->shapes, err));
     TRY(parse_list(arena, bindings->dims, VALUE_NUMBER, &parsed->dims, err));
     return parse_list(arena, bindings->constants, VALUE_FILE, &parsed->constants, err);
@@ -148,8 +153,48 @@ tn_status bindings_match_constants(Arena *arena, const BindingList *given, GPtrA
     return check_distinct(matched, "--const", err);
 }
 
-tn_status bindings_read_constant(const Binding *binding, DType type, Shape *shape, GBytes **values,
+static bool is_number(const char *text) {
+    return g_regex_match_simple("\\A(true|false|[-+]?(inf|nan|(\\d+\\.?\\d*|\\.\\d+)(e[-+]?\\d+)?))\\z", text,
+                                G_REGEX_RAW | G_REGEX_CASELESS, 0);
+}
+
+/* False unless the type can hold it; a float may be rounded. */
+static bool store_number(const char *text, DType type, void *value) {
+    bool is_true = g_ascii_strcasecmp(text, "true") == 0,
+         is_truth = is_true || g_ascii_strcasecmp(text, "false") == 0;
+    Scalar number = {.integer = is_true};
+    if (dtype_info(type)->is_float)
+        number.real = g_ascii_strtod(text, NULL);
+    else if (!is_truth &&
+             !(type == DTYPE_U64
+                   ? g_ascii_string_to_unsigned(text, 10, 0, UINT64_MAX, (guint64 *)&number.integer, NULL)
+                   : g_ascii_string_to_signed(text, 10, INT64_MIN, INT64_MAX, &number.integer, NULL)))
+        return false;
+    dtype_store(type, value, 0, number);
+    return is_truth ? type == DTYPE_BOOL
+                    : dtype_info(type)->is_float || dtype_load(type, value, 0).integer == number.integer;
+}
+
+static tn_status read_number(const Binding *binding, DType type, int rank, Shape *shape, GBytes **values,
+                             Error *err) {
+    uint64_t bits = 0;
+    if (!store_number(binding->text, type, &bits)) {
+        error_format(err, "--const %s: %s is no value of the type %s", binding->name, binding->text,
+                     dtype_info(type)->name);
+        return error_hint(err, "another number, or ./%s for a file of that name", binding->text);
+    }
+    *shape = (Shape){.rank = rank};
+    for (int d = 0; d < rank; d++)
+        shape->dims[d] = 1;
+    *values = g_bytes_new(&bits, (size_t)dtype_info(type)->bytes);
+    return TN_OK;
+}
+
+tn_status bindings_read_constant(const Binding *binding, DType type, int rank, Shape *shape, GBytes **values,
                                  Error *err) {
+    if (is_number(binding->text))
+        return read_number(binding, type, rank, shape, values, err);
+
     g_autoptr(Arena) arena = arena_new();
     Tensor tensor;
     if (tensor_read(arena, binding->text, &tensor, err) != TN_OK)

@@ -16,10 +16,9 @@ typedef struct {
 } BindingList;
 
 typedef struct {
-    BindingList shapes, dims, constants;
-    char **outputs;  /* null, or not empty */
-    char **typical;  /* likewise */
-    bool is_variant; /* so it may leave no size open */
+    BindingList shapes, dims, constants, definitions, calls;
+    char **starts, **outputs, **typical; /* each null, or not empty */
+    bool is_variant;                     /* so it may leave no size open */
 } ParsedBindings;
 
 MUST_USE tn_status bindings_parse(Arena *arena, const Bindings *bindings, ParsedBindings *parsed, Error *err);
@@ -40,6 +39,7 @@ MUST_USE tn_status bindings_check_names(const BindingList *list, const char *opt
 MUST_USE tn_status bindings_match_constants(Arena *arena, const BindingList *given, GPtrArray *known,
                                             BindingList *matched, Error *err);
 
-/* Reads the file of a --const, which must hold this type. */
-MUST_USE tn_status bindings_read_constant(const Binding *binding, DType type, Shape *shape, GBytes **values,
-                                          Error *err);
+/* Reads the file of a --const, which must hold this type; or its number, which gets `rank` dimensions of 1.
+ */
+MUST_USE tn_status bindings_read_constant(const Binding *binding, DType type, int rank, Shape *shape,
+                                          GBytes **values, Error *err);

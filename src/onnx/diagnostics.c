@@ -6,8 +6,6 @@
 
 /* Nobody reads more failed nodes than this, and each costs a walk over the graph. */
 enum { MAX_OBSTACLES = 200 };
-/* Of tensors in a hint. */
-enum { MAX_CUT_TENSORS = 12 };
 
 ImportDiagnostics diagnostics_start(Arena *arena, bool keeps_going) {
     return (ImportDiagnostics){
@@ -15,7 +13,6 @@ ImportDiagnostics diagnostics_start(Arena *arena, bool keeps_going) {
         .keeps_going = keeps_going,
         .operators = g_ptr_array_new(),
         .obstacles = g_ptr_array_new(),
-        .cut = g_ptr_array_new(),
         .use_of_name = g_hash_table_new(g_str_hash, g_str_equal),
         .obstacle_of_key = g_hash_table_new(g_str_hash, g_str_equal),
     };
@@ -24,7 +21,6 @@ ImportDiagnostics diagnostics_start(Arena *arena, bool keeps_going) {
 void diagnostics_clear(ImportDiagnostics *diagnostics) {
     g_ptr_array_unref(diagnostics->operators);
     g_ptr_array_unref(diagnostics->obstacles);
-    g_ptr_array_unref(diagnostics->cut);
     g_hash_table_unref(diagnostics->use_of_name);
     g_hash_table_unref(diagnostics->obstacle_of_key);
 }
@@ -47,8 +43,7 @@ static void add_use(ImportDiagnostics *diagnostics, OperatorUse more) {
 
 void diagnostics_count_operator(ImportDiagnostics *diagnostics, const char *domain, const char *name,
                                 bool is_supported) {
-    g_autofree char *full =
-        onnx_domain_is_standard(domain) ? g_strdup(name) : g_strconcat(domain, ".", name, NULL);
+    g_autofree char *full = onnx_operator_name(domain, name);
     add_use(diagnostics,
             (OperatorUse){full, 1, is_supported, is_supported ? NULL : catalog_reason(domain, name)});
 }
@@ -71,7 +66,9 @@ static void add_obstacle(ImportDiagnostics *diagnostics, Obstacle more) {
 }
 
 void diagnostics_add(ImportDiagnostics *diagnostics, ObstacleKind kind, const char *key, const Error *cause) {
-    add_obstacle(diagnostics, (Obstacle){kind, cause->message, cause->hint, 1, key});
+    g_autoptr(GRegex) particulars = g_regex_new("\"[^\"]*\"|\\[[^]]*\\]|\\b[0-9]+", G_REGEX_RAW, 0, NULL);
+    g_autofree char *general = key ? g_regex_replace_literal(particulars, key, -1, 0, "", 0, NULL) : NULL;
+    add_obstacle(diagnostics, (Obstacle){kind, cause->message, cause->hint, 1, general});
 }
 
 void diagnostics_merge(ImportDiagnostics *diagnostics, const ImportDiagnostics *from) {
@@ -79,8 +76,6 @@ void diagnostics_merge(ImportDiagnostics *diagnostics, const ImportDiagnostics *
         add_use(diagnostics, *(const OperatorUse *)from->operators->pdata[i]);
     for (guint i = 0; i < from->obstacles->len; i++)
         add_obstacle(diagnostics, *(const Obstacle *)from->obstacles->pdata[i]);
-    g_ptr_array_extend(diagnostics->cut, from->cut, NULL, NULL);
-    diagnostics->cuts_at_nms |= from->cuts_at_nms;
     diagnostics->unchecked_count += from->unchecked_count;
 }
 
@@ -95,31 +90,30 @@ bool diagnostics_should_continue(const ImportDiagnostics *diagnostics) {
 }
 
 const char *diagnostics_operator_hint(const ImportDiagnostics *diagnostics) {
-    if (diagnostics->cut->len == 0)
-        return "export the model without them";
-    g_autoptr(GString) options = g_string_new(NULL);
-    for (guint i = 0; i < MIN(diagnostics->cut->len, MAX_CUT_TENSORS); i++)
-        g_string_append_printf(options, " --output %s",
-                               text_shell_quote(diagnostics->arena, diagnostics->cut->pdata[i]));
-    if (diagnostics->cut->len > MAX_CUT_TENSORS)
-        g_string_append(options, " ...");
+    const OperatorUse *first = NULL;
+    for (guint i = diagnostics->operators->len; i-- > 0;)
+        first = ((const OperatorUse *)diagnostics->operators->pdata[i])->is_supported
+                    ? first
+                    : diagnostics->operators->pdata[i];
+    const char *name = text_shell_quote(diagnostics->arena, first ? first->name : "OPERATOR");
     return arena_printf(
         diagnostics->arena,
-        diagnostics->cuts_at_nms
-            ? "cut the detector before its NonMaxSuppression with%s, and suppress in your own code"
-            : "compile the part before them with%s, or export without them",
-        options->str);
+        "export the model without %s, or supply %s: --define %s=FILE.te, or --call %s=C_FUNCTION",
+        diagnostics->unsupported_count > 1 ? "them" : "it",
+        diagnostics->unsupported_count > 1 ? "each" : "it", name, name);
 }
 
 static tn_status refuse_operators(const ImportDiagnostics *diagnostics, Error *err) {
     g_autoptr(GString) names = g_string_new(NULL);
+    g_autoptr(GPtrArray) reasons = g_ptr_array_new();
     for (guint i = 0; i < diagnostics->operators->len; i++) {
         const OperatorUse *use = diagnostics->operators->pdata[i];
         if (use->is_supported)
             continue;
         g_string_append_printf(names, "%s%s", names->len ? ", " : "", use->name);
-        if (use->reason)
+        if (use->reason && !g_ptr_array_find(reasons, use->reason, NULL))
             g_string_append_printf(names, " (%s)", use->reason);
+        g_ptr_array_add(reasons, (void *)use->reason);
     }
     error_format(err, "unsupported operator%s: %s", diagnostics->unsupported_count > 1 ? "s" : "",
                  names->str);

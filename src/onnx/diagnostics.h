@@ -33,10 +33,8 @@ typedef struct {
     /* Whether to go on building after an obstacle. Operators are
      * counted either way. */
     bool keeps_going;
-    GPtrArray *operators; /* of OperatorUse, in the order met */
-    GPtrArray *obstacles; /* of Obstacle; unsupported operators are not among them */
-    GPtrArray *cut;       /* names: the tensors at which to end the model before those operators */
-    bool cuts_at_nms;
+    GPtrArray *operators;  /* of OperatorUse, in the order met */
+    GPtrArray *obstacles;  /* of Obstacle; unsupported operators are not among them */
     int unsupported_count; /* of distinct operators */
     int unchecked_count;   /* of nodes that were not built, since an input is unknown */
     GHashTable *use_of_name, *obstacle_of_key;
@@ -48,7 +46,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ImportDiagnostics, diagnostics_clear)
 
 void diagnostics_count_operator(ImportDiagnostics *diagnostics, const char *domain, const char *name,
                                 bool is_supported);
-/* Obstacles with one `key` are one. It may be null. */
+/* Obstacles are one if their keys differ only in numbers, shapes and quoted names. A key may be null. */
 void diagnostics_add(ImportDiagnostics *diagnostics, ObstacleKind kind, const char *key, const Error *cause);
 /* Adds all of `from`, which has the same arena. */
 void diagnostics_merge(ImportDiagnostics *diagnostics, const ImportDiagnostics *from);

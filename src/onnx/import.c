@@ -6,138 +6,16 @@
 #include "onnx/format/catalog.h"
 #include "onnx/learn_sizes.h"
 #include "onnx/operators/families/table.h"
-#include "onnx/scope.h"
+#include "onnx/user_calls.h"
+#include "onnx/visit.h"
 
 #include <string.h>
-
-/* One node on its way through the walk. */
-typedef struct {
-    Scope *scope;
-    const Onnx__Node *proto;
-    const char *name;
-    Value *inputs, *outputs;
-    Value result;            /* what all of its outputs have in common */
-    bool is_known;           /* all inputs are */
-    GHashTable *attempts;    /* by attribute: the GraphAttempt that was made last; or null */
-    bool has_inner_obstacle; /* which says more than its own failure would */
-} NodeVisit;
-
-/* A graph in an attribute may be built several times, and only the last counts. */
-typedef struct {
-    ImportDiagnostics diagnostics;
-    size_t node_count, link_count;
-} GraphAttempt;
-
-static tn_status walk_nodes(Scope *scope, Error *err);
-
-static void attempt_free(void *attempt) {
-    diagnostics_clear(&((GraphAttempt *)attempt)->diagnostics);
-    g_free(attempt);
-}
-
-static Scope scope_inside(const NodeVisit *visit, const Onnx__Graph *proto) {
-    Scope *outer = visit->scope;
-    return (Scope){outer->import, outer->graph, outer->diagnostics, outer->is_in_loop,  outer->file,
-                   proto,         outer,        outer->call,        .path = outer->path};
-}
-
-/* Without `inputs`, the graph is only looked at. `outputs` may then be null too. */
-static tn_status walk_graph(NodeVisit *visit, Scope *scope, Node *const inputs[], GPtrArray *outputs,
-                            Error *err) {
-    char **names = onnx_output_names(scope->import->arena, scope->proto);
-    TRY(scope_open(scope, names, err));
-    for (size_t i = 0; i < scope->proto->n_input; i++)
-        scope_define(scope, scope->proto->input[i]->name,
-                     (Value){inputs ? inputs[i] : NULL, .sources = visit->result.sources});
-    TRY(walk_nodes(scope, err));
-    visit->result.is_blocked |= scope->is_blocked;
-    visit->scope->is_blocked |= scope->is_blocked;
-
-    for (size_t i = 0; outputs && i < scope->proto->n_output; i++) {
-        Value value;
-        TRY(scope_look_up(scope, names[i], &value, err));
-        visit->result.sources |= value.sources;
-        g_ptr_array_add(outputs, value.node);
-    }
-    return TN_OK;
-}
-
-/* Counts the operators in the graphs of a node that is not built. */
-static tn_status look_at_graphs(NodeVisit *visit, Error *err) {
-    for (size_t a = 0; a < visit->proto->n_attribute; a++) {
-        const Onnx__Graph *proto = branches_find(visit->scope->file.branches, visit->proto->attribute[a]);
-        if (!proto)
-            continue;
-        g_auto(Scope) scope = scope_inside(visit, proto);
-        TRY(walk_graph(visit, &scope, NULL, NULL, err));
-    }
-    return TN_OK;
-}
-
-static GraphAttempt *start_attempt(NodeVisit *visit, const Onnx__Attribute *attribute) {
-    Import *import = visit->scope->import;
-    visit->attempts =
-        visit->attempts ? visit->attempts : g_hash_table_new_full(NULL, NULL, NULL, attempt_free);
-    const GraphAttempt *earlier = g_hash_table_lookup(visit->attempts, attribute);
-    if (earlier) {
-        import->node_count -= earlier->node_count;
-        import->link_count -= earlier->link_count;
-        import->repeated_count += earlier->node_count + 1;
-    }
-
-    GraphAttempt *attempt = g_new(GraphAttempt, 1);
-    *attempt = (GraphAttempt){
-        diagnostics_start(visit->scope->diagnostics->arena, visit->scope->diagnostics->keeps_going),
-        import->node_count, import->link_count};
-    g_hash_table_insert(visit->attempts, (void *)attribute, attempt);
-    return attempt;
-}
-
-static tn_status import_graph(void *context, const Onnx__Attribute *attribute, Graph *graph,
-                              Node *const inputs[], int input_count, GPtrArray *outputs, Error *err) {
-    NodeVisit *visit = context;
-    Import *import = visit->scope->import;
-    const Onnx__Graph *proto = branches_find(visit->scope->file.branches, attribute);
-    if (!proto)
-        return error_set(err, "its %s is damaged, or nested more than %d deep", attribute->name,
-                         MAX_BRANCH_DEPTH);
-    if (proto->n_input != (size_t)input_count)
-        return error_set(err, "its %s has %zu inputs, and must have %d", attribute->name, proto->n_input,
-                         input_count);
-
-    GraphAttempt *attempt = start_attempt(visit, attribute);
-    g_auto(Scope) scope = scope_inside(visit, proto);
-    scope.is_in_loop |= graph != scope.graph && input_count > 0;
-    scope.graph = graph;
-    scope.diagnostics = &attempt->diagnostics;
-    tn_status status = walk_graph(visit, &scope, inputs, outputs, err);
-    attempt->node_count = import->node_count - attempt->node_count;
-    attempt->link_count = import->link_count - attempt->link_count;
-
-    visit->has_inner_obstacle = status == TN_OK && diagnostics_check(&attempt->diagnostics, err) != TN_OK;
-    if (status != TN_OK || visit->has_inner_obstacle)
-        return TN_FAILED;
-    if (!g_ptr_array_find(outputs, NULL, NULL))
-        return TN_OK;
-    visit->has_inner_obstacle = !diagnostics_is_clean(visit->scope->diagnostics);
-    return error_set(err, "an output of its %s has no value", attribute->name);
-}
-
-/* What is wrong inside a node that was built all the same is in a branch that is never taken. */
-static void report_attempts(NodeVisit *visit, bool has_failed) {
-    for (size_t a = 0; visit->attempts && a < visit->proto->n_attribute; a++) {
-        const GraphAttempt *attempt = g_hash_table_lookup(visit->attempts, visit->proto->attribute[a]);
-        if (attempt && (has_failed || diagnostics_is_clean(&attempt->diagnostics)))
-            diagnostics_merge(visit->scope->diagnostics, &attempt->diagnostics);
-    }
-    g_clear_pointer(&visit->attempts, g_hash_table_unref);
-}
 
 static Op start_op(NodeVisit *visit, Error *err) {
     Graph *graph = visit->scope->graph;
     graph_begin_operator(graph, visit->name, visit->proto->op_type);
     Op op = op_start(graph, &visit->scope->file, visit->proto, err);
-    op.import_graph = import_graph;
+    op.import_graph = subgraphs_import;
     op.importer = visit;
     for (int i = 0; i < op.input_count; i++)
         op.inputs[i] = visit->inputs[i].node;
@@ -177,7 +55,7 @@ static tn_status walk_call(NodeVisit *visit, const Onnx__Function *function, Err
     TRY(check_call(&call, err));
 
     Onnx__Graph body = function_body(function);
-    g_auto(Scope) scope = scope_inside(visit, &body);
+    g_auto(Scope) scope = subgraphs_scope(visit, &body);
     scope.outer = NULL;
     scope.call = &call;
     scope.path = arena_printf(arena, "%s/", visit->name);
@@ -195,7 +73,6 @@ static tn_status walk_call(NodeVisit *visit, const Onnx__Function *function, Err
                      i < node->n_input ? visit->inputs[i] : (Value){.is_omitted = true});
 
     TRY(walk_nodes(&scope, err));
-    outer->is_blocked |= scope.is_blocked;
     for (size_t i = 0; i < node->n_output; i++)
         if (is_wanted(visit, i))
             TRY(scope_look_up(&scope, function->output[i], &visit->outputs[i], err));
@@ -218,21 +95,27 @@ static tn_status check_opset(const char *name, int opset, Error *err) {
     return error_hint(err, "export the model for opset %d or higher", MAX(first, 7));
 }
 
+/* Without a row, only a function of the user's knows the operator. */
 static tn_status walk_operator(NodeVisit *visit, const Operator *row, Error *err) {
     ImportDiagnostics *diagnostics = visit->scope->diagnostics;
-    if (!row->domain)
+    if (row && !row->domain)
         TRY(check_opset(row->name, visit->scope->file.opset, err));
     if (!visit->is_known || !diagnostics_should_continue(diagnostics)) {
         diagnostics->unchecked_count++;
         /* An ordinary import must not report an operator in a branch that might never be taken. */
-        return diagnostics->keeps_going ? look_at_graphs(visit, err) : TN_OK;
+        return diagnostics->keeps_going ? subgraphs_look_at(visit, err) : TN_OK;
     }
 
     Op op = start_op(visit, err);
-    tn_status status = operator_build(row, &op);
-    report_attempts(visit, status != TN_OK);
+    BuiltNode built = {visit->name, visit->proto,
+                       arena_copy(op.arena, (const void *)op.inputs, (size_t)op.input_count * sizeof(Node *)),
+                       op.outputs};
+    tn_status status = row ? operator_build(row, &op)
+                           : user_call_declare_outputs(op.graph, visit->scope->proto, &built, err);
+    subgraphs_report(visit, status != TN_OK);
     TRY(status);
     visit->has_inner_obstacle = false;
+    TRY(hand_over(visit, built.inputs, op.outputs, err));
     for (size_t i = 0; i < visit->proto->n_output; i++) {
         if (!op.outputs[i] && is_wanted(visit, i))
             return error_set(err, "its output %zu, \"%s\", is not supported", i, visit->proto->output[i]);
@@ -253,8 +136,7 @@ static tn_status read_inputs(NodeVisit *visit, Error *err) {
                                                 status == TN_OK ? err : &later) != TN_OK)
             status = TN_FAILED;
         visit->is_known &= input->node || input->is_omitted;
-        visit->result.sources |= input->sources;
-        visit->result.is_blocked |= input->is_blocked;
+        visit->sources |= input->sources;
     }
     return status;
 }
@@ -291,7 +173,7 @@ static void note_failure(const NodeVisit *visit, Error *err) {
                                    dtype_info(input->type)->name, sym_shape_text(arena, &input->shape));
     }
     error_prefix(err, "node \"%s\" (%s%.400s)", visit->name, visit->proto->op_type, inputs->str);
-    append_bindings(import->inputs, visit->result.sources, err);
+    append_bindings(import->inputs, visit->sources, err);
     diagnostics_add(visit->scope->diagnostics, OBSTACLE_NODE, key, err);
 }
 
@@ -302,20 +184,18 @@ static tn_status walk_node(NodeVisit *visit, Error *err) {
     bool is_standard = onnx_domain_is_standard(node->domain);
     const Onnx__Function *function = functions_find(import->functions, node);
     bool is_overridden = function && (*node->overload || !is_standard);
-    const Operator *row = is_overridden ? NULL : operator_find_in(node->domain, node->op_type);
-    bool is_call = function && !row;
+    const Operator *row = user_operators_find(import->user_operators, node);
+    row = row || is_overridden ? row : operator_find_in(node->domain, node->op_type);
+    bool is_known = row || user_function_of_node(import->user_operators, node),
+         is_call = function && !is_known;
     if (!is_call)
-        diagnostics_count_operator(scope->diagnostics, node->domain, node->op_type, row != NULL);
+        diagnostics_count_operator(scope->diagnostics, node->domain, node->op_type, is_known);
 
     tn_status status = read_inputs(visit, err);
-    if (!is_call && !row) {
-        visit->result.is_blocked = scope->is_blocked = true;
-        if (status != TN_OK)
-            note_failure(visit, err);
-        return look_at_graphs(visit, err);
-    }
     if (status != TN_OK)
         note_failure(visit, err);
+    if (!is_call && !is_known)
+        return subgraphs_look_at(visit, err);
 
     TRY(function_resolve(import->arena, scope->call, node, &visit->proto, err));
     return is_call ? walk_call(visit, function, err) : walk_operator(visit, row, err);
@@ -331,8 +211,7 @@ static const char *node_name(const Scope *scope, const Onnx__Node *node) {
     return arena_printf(scope->import->arena, "%s", whole + length - MIN(length, MAX_NAME_BYTES));
 }
 
-/* Fails only beyond a limit, when there is no sense in going on. */
-static tn_status walk_nodes(Scope *scope, Error *err) {
+tn_status walk_nodes(Scope *scope, Error *err) {
     for (guint n = 0; n < scope->order.nodes->len; n++) {
         const Onnx__Node *node = scope->order.nodes->pdata[n];
         g_autofree Value *values = g_new0(Value, node->n_input + node->n_output);
@@ -347,11 +226,10 @@ static tn_status walk_nodes(Scope *scope, Error *err) {
         if (has_failed && !visit.has_inner_obstacle)
             note_failure(&visit, err);
         for (size_t i = 0; i < node->n_output; i++) {
-            Value value = has_failed ? (Value){.is_blocked = true} : visit.outputs[i];
+            Value value = has_failed ? (Value){0} : visit.outputs[i];
             if (value.node && !scope->call && !scope->is_in_loop)
                 graph_name_tensor(scope->graph, value.node, node->output[i]);
-            value.sources |= visit.result.sources;
-            value.is_blocked |= visit.result.is_blocked;
+            value.sources |= visit.sources;
             if (*node->output[i] && !scope_define(scope, node->output[i], value)) {
                 error_format(err, "its output \"%s\" is also an input", node->output[i]);
                 note_failure(&visit, err);
@@ -377,9 +255,6 @@ static tn_status walk_model(Scope *scope, char *const outputs[], const char *sou
     }
 
     TRY(walk_nodes(scope, err));
-    if (scope->diagnostics->unsupported_count)
-        scope_suggest_cut(scope);
-
     for (; *outputs; outputs++) {
         Value value;
         if (scope_look_up(scope, *outputs, &value, err) != TN_OK)
@@ -398,21 +273,59 @@ typedef struct {
     char **outputs; /* of --output, or null */
     Graph *graph;
     GArray *inputs;
+    UserOperators user_operators;
+    HandedMatches matches;
 } ImportRequest;
 
+static void request_clear(ImportRequest *request) {
+    user_operators_clear(&request->user_operators);
+    g_hash_table_unref(request->matches.key_of_origin);
+    g_hash_table_unref(request->matches.node_of_key);
+    g_hash_table_unref(request->matches.match_of_last_key);
+    g_hash_table_unref(request->matches.matched_patterns);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ImportRequest, request_clear)
+
 static void walk_file(void *context, ImportDiagnostics *diagnostics) {
-    const ImportRequest *request = context;
+    ImportRequest *request = context;
     Graph *graph = request->graph;
     const Onnx__Graph *proto = request->file->proto->graph;
     inputs_make_nodes(request->inputs, graph);
 
-    Import import = {.arena = graph->arena, .inputs = request->inputs};
+    Import import = {.arena = graph->arena,
+                     .inputs = request->inputs,
+                     .user_operators = &request->user_operators,
+                     .matches = &request->matches};
     g_auto(Scope) scope = {&import, graph, diagnostics, .file = *request->file, .proto = proto, .path = ""};
     char **outputs = request->outputs ? request->outputs : onnx_output_names(graph->arena, proto);
     Error err = {0};
     if (walk_model(&scope, outputs, request->outputs ? "--output" : "output", &err) != TN_OK)
         diagnostics_add(diagnostics, OBSTACLE_MODEL, NULL, &err);
     g_clear_pointer(&import.functions, g_hash_table_unref);
+}
+
+/* Walks once more, now that the matches are known. */
+static tn_status hand_over_matches(ImportRequest *request, ImportDiagnostics *diagnostics, Error *err) {
+    FusionPatterns patterns = request->user_operators.called_patterns;
+    if (patterns.count == 0)
+        return TN_OK;
+
+    hand_over_find_matches(&request->matches, &request->user_operators, request->graph);
+    for (int p = 0; p < patterns.count; p++) {
+        if (g_hash_table_contains(request->matches.matched_patterns, patterns.items[p].name))
+            continue;
+        error_format(err, "--call names the pattern \"%s\", which matches no whole nodes of the model",
+                     patterns.items[p].name);
+        return error_hint(
+            err, "`tuned tasks MODEL --graph import`, which shows what patterns for --call are matched on");
+    }
+
+    diagnostics_clear(diagnostics);
+    *diagnostics = diagnostics_start(diagnostics->arena, diagnostics->keeps_going);
+    graph_restart(request->graph);
+    size_facts_restart(&request->graph->sizes, false);
+    walk_file(request, diagnostics);
+    return TN_OK;
 }
 
 tn_status onnx_import_with_diagnostics(const OnnxFile *file, const ParsedBindings *bindings, Graph *graph,
@@ -423,9 +336,16 @@ tn_status onnx_import_with_diagnostics(const OnnxFile *file, const ParsedBinding
         if (g_array_index(inputs, Input, i).values)
             graph->source_bytes += g_bytes_get_size(g_array_index(inputs, Input, i).values);
 
-    ImportRequest request = {file, bindings->outputs, graph, inputs};
+    g_auto(ImportRequest) request = {
+        file, bindings->outputs, graph, inputs,
+        .matches = {g_hash_table_new(NULL, NULL), g_hash_table_new(g_str_hash, g_str_equal),
+                    g_hash_table_new(g_str_hash, g_str_equal), g_hash_table_new(g_str_hash, g_str_equal)}};
+    TRY(user_operators_load(graph->arena, bindings, graph->patterns, &request.user_operators, err));
     learn_sizes(graph, inputs, walk_file, &request, diagnostics);
-    return TN_OK;
+    if (!diagnostics_is_clean(diagnostics))
+        return TN_OK;
+    TRY(user_operators_check_used(&request.user_operators, diagnostics->use_of_name, err));
+    return hand_over_matches(&request, diagnostics, err);
 }
 
 tn_status onnx_import(const OnnxFile *file, const ParsedBindings *bindings, Graph *graph, Error *err) {

@@ -122,7 +122,7 @@ static tn_status bind_whole(SizeBinder *binder, Error *err) {
         return TN_OK;
 
     Binding held = *constant;
-    TRY(bindings_read_constant(constant, input->type, &held.shape, &input->values, err));
+    TRY(bindings_read_constant(constant, input->type, input->shape.rank, &held.shape, &input->values, err));
     held.max = held.shape;
     for (int d = 0; d < MIN(input->shape.rank, held.shape.rank); d++)
         if (size_is_fixed(input->shape.dims[d]) && !size_is(input->shape.dims[d], held.shape.dims[d]))

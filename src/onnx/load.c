@@ -5,6 +5,7 @@
 #include "graph/print.h"
 #include "onnx/import.h"
 #include "onnx/load_te.h"
+#include "onnx/start.h"
 #include "onnx/typical.h"
 #include "onnx/variants.h"
 
@@ -17,7 +18,9 @@ typedef struct {
     bool is_bf16;
     ParsedBindings *variants;
     int variant_count;
-    OnnxFile file; /* reopened for each import, which takes its weights */
+    OnnxFile file;    /* reopened for each import, which takes its weights */
+    OnnxFile started; /* a view of it */
+    ParsedBindings given;
     GPtrArray *weight_files;
     int scope_count; /* of the variants so far, whose dynamic sizes must all differ */
 } Source;
@@ -29,14 +32,23 @@ static void source_clear(Source *source) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Source, source_clear)
 
+/* Sets `shared` to the bindings that still apply. */
+static tn_status open_file(Source *source, ParsedBindings *shared, Error *err) {
+    *shared = source->given;
+    TRY(onnx_file_open(source->path, &source->file, err));
+    return start_file(source->arena, &source->file, shared, &source->started, err) == TN_OK
+               ? TN_OK
+               : error_context(err, "%s", source->path);
+}
+
 static tn_status source_open(Source *source, const Bindings *bindings, Error *err) {
     ParsedBindings shared;
-    TRY(bindings_parse(source->arena, bindings, &shared, err));
+    TRY(bindings_parse(source->arena, bindings, &source->given, err));
     source->is_bf16 = bindings->is_bf16;
     source->weight_files = g_ptr_array_new_with_free_func(g_free);
     TRY(patterns_load(source->arena, bindings->patterns, &source->patterns, err));
-    TRY(onnx_file_open(source->path, &source->file, err));
-    return variants_list(source->arena, &source->file, &shared, bindings->variants, &source->variants,
+    TRY(open_file(source, &shared, err));
+    return variants_list(source->arena, &source->started, &shared, bindings->variants, &source->variants,
                          &source->variant_count, err);
 }
 
@@ -50,12 +62,12 @@ static tn_status blame(const Source *source, int variant, tn_status status, Erro
 
 static tn_status import_variant(Source *source, int variant, Graph *graph, Error *err) {
     if (!source->file.proto)
-        TRY(onnx_file_open(source->path, &source->file, err));
+        TRY(open_file(source, &(ParsedBindings){0}, err));
     graph->patterns = source->patterns;
     graph->is_bf16 = source->is_bf16;
     graph->scope_count = source->scope_count;
     graph->sizes.scope = graph_new_scope(graph);
-    tn_status status = onnx_import(&source->file, &source->variants[variant], graph, err);
+    tn_status status = onnx_import(&source->started, &source->variants[variant], graph, err);
     source->scope_count = graph->scope_count;
     external_list(source->file.external, source->weight_files);
     onnx_file_close(&source->file);
@@ -88,6 +100,10 @@ static tn_status load_expressions(const char *path, const Bindings *bindings, Mo
     if (bindings->variants && bindings->variants[0]) {
         error_format(err, "%s: --variant does not apply to a .te file", path);
         return error_hint(err, "name its sizes in the file, and leave them open");
+    }
+    if (bindings->starts || bindings->definitions || bindings->calls) {
+        error_format(err, "%s: a .te file has no nodes, so --input, --define and --call do not apply", path);
+        return error_hint(err, "leave them out");
     }
     if (bindings->is_bf16) {
         error_format(err, "%s: a .te file states its own types, so --precision does not apply", path);

@@ -53,7 +53,7 @@ static tn_status add_operand(ModelBuilder *builder, TeTensor *tensor, const Bind
     g_autoptr(GBytes) values = NULL;
     if (binding) {
         Shape shape;
-        TRY(bindings_read_constant(binding, tensor->type, &shape, &values, err));
+        TRY(bindings_read_constant(binding, tensor->type, tensor->shape.rank, &shape, &values, err));
         SymShape given = sym_shape_of(&shape);
         if (!sym_shape_equal(&given, &tensor->shape)) {
             g_autoptr(Arena) arena = arena_new();

@@ -8,6 +8,7 @@
 #include "onnx/import.h"
 #include "onnx/load_te.h"
 #include "onnx/operators/families/table.h"
+#include "onnx/start.h"
 #include "onnx/typical.h"
 #include "onnx/variants.h"
 #include "tensor/proto.h"
@@ -192,8 +193,11 @@ tn_status model_info_read(Arena *arena, const char *path, const Bindings *bindin
         return inspect_te(arena, path, bindings, info, err);
     FusionPatterns patterns;
     TRY(patterns_load(arena, bindings->patterns, &patterns, err));
-    g_auto(OnnxFile) file = {0};
-    TRY(onnx_file_open(path, &file, err));
+    g_auto(OnnxFile) whole = {0};
+    OnnxFile file;
+    TRY(onnx_file_open(path, &whole, err));
+    if (start_file(arena, &whole, &parsed, &file, err) != TN_OK)
+        return error_context(err, "%s", path);
     ParsedBindings *variants = NULL;
     int variant_count = 0;
     TRY(variants_list(arena, &file, &parsed, bindings->variants, &variants, &variant_count, err));

@@ -4,12 +4,20 @@
 #include "onnx/format/functions.h"
 #include "onnx/format/node_order.h"
 #include "onnx/inputs.h"
+#include "onnx/user_operators.h"
+
+/* The matches of patterns that go to users' functions (hand_over.c). A key names a node in every walk. */
+typedef struct {
+    GHashTable *key_of_origin, *node_of_key, *match_of_last_key, *matched_patterns;
+} HandedMatches;
 
 /* One walk over a model. */
 typedef struct {
     Arena *arena;
     GArray *inputs; /* of Input */
     GHashTable *functions;
+    const UserOperators *user_operators;
+    HandedMatches *matches;
     size_t node_count, link_count; /* with each call's counted again */
     size_t repeated_count;         /* of nodes in bodies that were built again */
     bool is_over_limit;
@@ -19,7 +27,6 @@ typedef struct {
     Node *node;       /* null if it is omitted, or unknown after an obstacle */
     uint64_t sources; /* the inputs that its values or shape come from; see scope_source */
     bool is_omitted;  /* a function's input that the call leaves out */
-    bool is_blocked;  /* it comes from an unsupported operator, or a node that failed */
 } Value;
 
 /* The model's graph, a branch inside a graph, or one call's copy of a function. */
@@ -37,7 +44,6 @@ struct Scope {
     NodeOrder order;
     GHashTable *values;       /* name to Value */
     GHashTable *initializers; /* name to Onnx__Tensor; each becomes a value when it is first read */
-    bool is_blocked;          /* it holds an unsupported operator */
 };
 
 /* Completes a scope whose members up to `path` are set, for the tensors that are `wanted`. It needs
@@ -53,7 +59,3 @@ MUST_USE tn_status scope_look_up(Scope *scope, const char *name, Value *value, E
 
 /* The bit of input N in `sources`. Late inputs share the last. */
 uint64_t scope_source(guint input);
-
-/* Adds to the diagnostics the tensors at which --output could end the model before its unsupported
- * operators. */
-void scope_suggest_cut(const Scope *scope);

@@ -44,7 +44,7 @@ static tn_status bind_inputs(const TeProgram *program, const ParsedBindings *bin
             continue;
         Binding held = *constant;
         g_autoptr(GBytes) values = NULL;
-        TRY(bindings_read_constant(constant, input->type, &held.shape, &values, err));
+        TRY(bindings_read_constant(constant, input->type, input->shape.rank, &held.shape, &values, err));
         held.max = held.shape;
         if (bind_shape(input, &held, facts, err) != TN_OK)
             return error_context(err, "--const");

@@ -47,5 +47,6 @@ runtime_files = routine_sources + files(
   'status.h',
   'steps.h',
   'tensor_info.h',
+  'user_call.h',
   'x86_features.h',
 )

@@ -109,7 +109,7 @@ START_TEST(every_truncation_is_refused) {
 START_TEST(unsupported_operators_are_listed_at_once_and_can_be_cut_off) {
     const char *path =
         onnx_text_write(arena, "input x 2; a = Relu x; b = Frob a; c = Twiddle b; y = Frob c; output y", 0);
-    assert_refused(path, (Bindings){0}, "unsupported operators: Frob, Twiddle", "--output a");
+    assert_refused(path, (Bindings){0}, "unsupported operators: Frob, Twiddle", "--define Frob=FILE.te");
     ASSERT_OK(load(path, (Bindings){.outputs = LIST("a", "x")}));
     ck_assert_int_eq(model->graph.output_count, 2);
     ck_assert_str_eq(model->graph.buffers[model->graph.outputs[1]].name, "x");

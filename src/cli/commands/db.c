@@ -65,7 +65,7 @@ static tn_status check_output(const Options *options, const char *output, Error 
 
     g_autoptr(Arena) arena = arena_new();
     const FileKind *kind = g_str_has_suffix(output, ".db") ? &EXPORTED_DATABASE_FILE : &EXPORTED_LINES_FILE;
-    const Overwriting overwriting = {input_files_list(arena, options, NULL), options->force};
+    const Overwriting overwriting = {input_files_list(arena, options, NULL, NULL), options->force};
     return destination_check(output, kind, "-o", &overwriting, err);
 }
 
@@ -78,7 +78,7 @@ static tn_status export(int argc, char **argv, Error *err) {
     };
     const CommandLine command = {"tuned db export [MODEL...] -o FILE",
                                  "Writes the best records, of these models or of all, to one small file.",
-                                 OPTIONS_BINDINGS | OPTIONS_RECORDS | OPTIONS_FORCE, entries,
+                                 OPTIONS_BINDINGS | OPTIONS_GRAPH | OPTIONS_RECORDS | OPTIONS_FORCE, entries,
                                  "tuned db export model.onnx -o model.db\n"
                                  "tuned db export -o best.jsonl"};
     g_auto(Options) options = {0};

@@ -151,7 +151,7 @@ tn_status command_info(int argc, char **argv, Error *err) {
     };
     const CommandLine command = {"tuned info MODEL",
                                  "Describes a model, and lists all that keeps it from compiling.",
-                                 OPTIONS_BINDINGS, entries,
+                                 OPTIONS_BINDINGS | OPTIONS_GRAPH, entries,
                                  "tuned info model.onnx\n"
                                  "tuned info --operators"};
 

@@ -26,7 +26,7 @@ tn_status command_report(int argc, char **argv, Error *err) {
     TRY(options_integer("job", job, 1, INT_MAX, &id, err));
 
     g_autoptr(Arena) arena = arena_new();
-    const Overwriting overwriting = {input_files_list(arena, &options, NULL), options.force};
+    const Overwriting overwriting = {input_files_list(arena, &options, NULL, NULL), options.force};
     TRY(destination_check(output, &REPORT_FILE, "-o", &overwriting, err));
 
     g_autoptr(Database) db = NULL;

@@ -1,6 +1,7 @@
 /* tuned tasks: what a model is cut into. */
 #include "base/json.h"
 #include "cli/commands/commands.h"
+#include "cli/commands/sampled_model.h"
 #include "cli/commands/size_report.h"
 #include "cli/commands/task_forms.h"
 #include "cli/shared/options.h"
@@ -112,7 +113,7 @@ tn_status command_tasks(int argc, char **argv, Error *err) {
         "tuned tasks MODEL",
         "Lists the distinct kernels that a model needs, or prints one at any step from its\n"
         "tensor expression to assembly. --target and --threads matter only to --as.",
-        OPTIONS_BINDINGS | OPTIONS_TARGETS, entries,
+        OPTIONS_BINDINGS | OPTIONS_GRAPH | OPTIONS_SAMPLES | OPTIONS_TARGETS, entries,
         "tuned tasks model.onnx\n"
         "tuned tasks model.onnx --show 0 > task.te\n"
         "tuned tasks model.onnx --show 0 --as loops --target llvm-avx2"};
@@ -135,7 +136,7 @@ tn_status command_tasks(int argc, char **argv, Error *err) {
     if (pass)
         return print_graph(&options, pass, err);
     g_autoptr(Model) model = NULL;
-    TRY(model_load(options.operands[0], &options.bindings, &model, err));
+    TRY(sampled_model_load(options.operands[0], &options, &model, err));
     if (show)
         return print_task(model, show, form, schedule_path, &options, err);
     if (as_json)

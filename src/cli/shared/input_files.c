@@ -9,11 +9,17 @@ static void add_if_file(GPtrArray *paths, const char *path) {
         g_ptr_array_add(paths, (void *)path);
 }
 
+static void add_bound_files(GPtrArray *paths, char **bindings) {
+    for (; bindings && *bindings; bindings++)
+        for (const char *sign = strchr(*bindings, '='); sign; sign = strchr(sign + 1, '='))
+            add_if_file(paths, sign + 1);
+}
+
 static int compare_paths(const void *a, const void *b) {
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-const char *const *input_files_list(Arena *arena, const Options *options, const Model *model) {
+const char *const *input_files_list(Arena *arena, const Options *options, const Model *model, char **more) {
     g_autoptr(GPtrArray) paths = g_ptr_array_new();
     for (char **operand = options->operands; *operand; operand++)
         add_if_file(paths, *operand);
@@ -29,9 +35,10 @@ const char *const *input_files_list(Arena *arena, const Options *options, const 
     add_if_file(paths, options->bindings.patterns);
     for (char **target = options->targets; target && *target; target++)
         add_if_file(paths, *target);
-    for (char **binding = options->bindings.constants; binding && *binding; binding++)
-        for (const char *sign = strchr(*binding, '='); sign; sign = strchr(sign + 1, '='))
-            add_if_file(paths, sign + 1);
+    for (; more && *more; more++)
+        add_if_file(paths, *more);
+    add_bound_files(paths, options->bindings.constants);
+    add_bound_files(paths, options->bindings.definitions);
 
     g_ptr_array_sort(paths, compare_paths);
     g_ptr_array_add(paths, NULL);

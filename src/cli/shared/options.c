@@ -44,6 +44,7 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
     int shapes = shown_with(command, OPTIONS_BINDINGS | OPTIONS_SHAPES);
     int database = shown_with(command, OPTIONS_RECORDS | OPTIONS_DATABASE);
     int device = shown_with(command, OPTIONS_RECORDS | OPTIONS_SETTING | OPTIONS_DEVICE);
+    int graph = shown_with(command, OPTIONS_GRAPH);
     int serving = shown_with(command, OPTIONS_SERVING), client = shown_with(command, OPTIONS_CLIENT);
 
     const GOptionEntry shared[] = {
@@ -64,7 +65,15 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
         {"typical", 0, bindings, many, &options->bindings.typical, "Open sizes to tune for, and their share",
          "NAME=N,...@70"},
         {"output", 0, bindings, many, &options->bindings.outputs, "Cut the graph at this tensor", "TENSOR"},
-        {"const", 0, bindings, many, &options->bindings.constants, "Fix an input's value", "NAME=FILE"},
+        {"const", 0, bindings, many, &options->bindings.constants, "Fix an input's value",
+         "NAME=FILE|NUMBER"},
+        {"input", 0, graph, many, &options->bindings.starts, "Start the graph at this tensor", "TENSOR"},
+        {"sample", 0, shown_with(command, OPTIONS_SAMPLES), many, &options->samples,
+         "Real inputs to tune for", "NAME=FILE,..."},
+        {"define", 0, bindings, many, &options->bindings.definitions, "An operator of your own",
+         "OPERATOR=FILE.te"},
+        {"call", 0, graph, many, &options->bindings.calls, "Hand an operator or a pattern to your C function",
+         "NAME=FUNCTION"},
         {"variant", 0, bindings, many, &options->bindings.variants, "One more set of shapes",
          "NAME=SHAPE,NAME=N"},
         {"patterns", 0, bindings, one, &options->bindings.patterns, "Fusion patterns of your own", "FILE"},
@@ -251,6 +260,10 @@ void options_clear(Options *options) {
     g_strfreev(options->bindings.outputs);
     g_strfreev(options->bindings.constants);
     g_strfreev(options->bindings.variants);
+    g_strfreev(options->bindings.starts);
+    g_strfreev(options->bindings.definitions);
+    g_strfreev(options->bindings.calls);
+    g_strfreev(options->samples);
     g_free(options->bindings.patterns);
     g_strfreev(options->targets);
     g_free(options->config);

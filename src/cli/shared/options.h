@@ -5,17 +5,20 @@
 
 /* The sets of shared options that a command can take. */
 enum {
-    OPTIONS_BINDINGS = 1,  /* --shape --dim --typical --output --const --variant --patterns --precision */
-    OPTIONS_RECORDS = 2,   /* --target --db --threads --device --precision */
-    OPTIONS_TUNING = 4,    /* --trials --time-limit --seed --search */
-    OPTIONS_DATABASE = 8,  /* --db alone */
-    OPTIONS_SETTING = 16,  /* those of OPTIONS_RECORDS but --db */
-    OPTIONS_SERVING = 32,  /* --listen --no-local --tls-cert --tls-key, two timeouts, a token */
-    OPTIONS_CLIENT = 64,   /* --server --ca-file, a token */
-    OPTIONS_DEVICE = 128,  /* --device alone */
-    OPTIONS_SHAPES = 256,  /* --shape --dim alone */
-    OPTIONS_TARGETS = 512, /* --threads, and a --target that may be repeated */
-    OPTIONS_FORCE = 1024,  /* --force */
+    OPTIONS_BINDINGS =
+        1, /* --shape --dim --typical --output --const --variant --patterns --precision --define */
+    OPTIONS_RECORDS = 2,    /* --target --db --threads --device --precision */
+    OPTIONS_TUNING = 4,     /* --trials --time-limit --seed --search */
+    OPTIONS_DATABASE = 8,   /* --db alone */
+    OPTIONS_SETTING = 16,   /* those of OPTIONS_RECORDS but --db */
+    OPTIONS_SERVING = 32,   /* --listen --no-local --tls-cert --tls-key, two timeouts, a token */
+    OPTIONS_CLIENT = 64,    /* --server --ca-file, a token */
+    OPTIONS_DEVICE = 128,   /* --device alone */
+    OPTIONS_SHAPES = 256,   /* --shape --dim alone */
+    OPTIONS_TARGETS = 512,  /* --threads, and a --target that may be repeated */
+    OPTIONS_FORCE = 1024,   /* --force */
+    OPTIONS_GRAPH = 2048,   /* --input --call */
+    OPTIONS_SAMPLES = 4096, /* --sample */
 };
 
 typedef struct {
@@ -33,6 +36,7 @@ typedef struct {
     char **operands; /* null-terminated */
     int operand_count;
     Bindings bindings;
+    char **samples;     /* null-terminated, or null */
     char **targets;     /* null-terminated, or null */
     const char *target; /* the first of them */
     char *db, *device, *search, *config;

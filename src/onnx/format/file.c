@@ -113,3 +113,21 @@ size_t onnx_file_weight_bytes(const OnnxFile *file) {
         bytes += g_bytes_get_size(data);
     return bytes;
 }
+
+char *onnx_operator_name(const char *domain, const char *op_type) {
+    return onnx_domain_is_standard(domain) ? g_strdup(op_type) : g_strconcat(domain, ".", op_type, NULL);
+}
+
+const Onnx__TensorType *onnx_noted_type(const Onnx__Graph *proto, const char *name) {
+    Onnx__Value *const *lists[] = {proto->value_info, proto->input, proto->output};
+    const size_t counts[] = {proto->n_value_info, proto->n_input, proto->n_output};
+    for (size_t list = 0; list < G_N_ELEMENTS(lists); list++) {
+        for (size_t i = 0; i < counts[list]; i++) {
+            const Onnx__Value *value = lists[list][i];
+            if (g_str_equal(value->name, name) && value->type && value->type->tensor_type &&
+                value->type->tensor_type->shape)
+                return value->type->tensor_type;
+        }
+    }
+    return NULL;
+}

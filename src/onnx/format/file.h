@@ -22,6 +22,10 @@ void onnx_file_close(OnnxFile *file);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OnnxFile, onnx_file_close)
 
 bool onnx_domain_is_standard(const char *domain);
+/* With its domain, unless that is the standard one. The caller frees it. */
+char *onnx_operator_name(const char *domain, const char *op_type);
+/* The type that the file notes for a tensor, if that has a shape; or null. Such notes go stale. */
+const Onnx__TensorType *onnx_noted_type(const Onnx__Graph *proto, const char *name);
 int onnx_standard_opset(Onnx__Opset *const imports[], size_t count, int otherwise);
 /* Borrowed from the graph, and then a null. */
 char **onnx_output_names(Arena *arena, const Onnx__Graph *proto);

@@ -70,8 +70,7 @@ tn_status operator_build(const Operator *row, Op *op) {
         if (op->was_read[i])
             continue;
         error_format(op->err, "its attribute \"%s\" is not supported", name ? name : "");
-        return error_hint(op->err,
-                          "export for another opset, or cut the model before this node with --output");
+        return error_hint(op->err, "export for another opset, or state the operator yourself with --define");
     }
     return TN_OK;
 }

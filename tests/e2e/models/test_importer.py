@@ -123,12 +123,7 @@ def test_opsets_are_checked(cli):
     ("operator", "category"),
     [
         ("StringConcat", "strings"),
-        ("SequenceConstruct", "sequences"),
-        ("Optional", "optionals"),
         ("ai.onnx.preview.training.Adam", "training"),
-        ("RandomUniformLike", "random numbers"),
-        ("NonMaxSuppression", "data-dependent shapes"),
-        ("Loop", "loops"),
         ("DequantizePacked", "integers of under 8 bits are not supported"),
     ],
 )
@@ -141,29 +136,29 @@ def test_out_of_scope_types_are_refused_by_category(cli, code, saying):
     is_refused(cli, save(cli, node("y = Identity x"), inputs=[value("x", [2], code)]), 'input "x"', saying)
 
 
-def test_a_detector_is_cut_before_its_suppression(cli):
-    nodes = (
-        "features = Relu x",
-        "boxes = Neg features",
-        "scores = Abs features",
-        "kept = NonMaxSuppression boxes scores",
-    )
-    model = save(cli, *map(node, nodes), node("y = Gather features kept"))
-    is_refused(
-        cli, model, "cut the detector before its NonMaxSuppression with --output boxes --output scores,"
-    )
-    cut = "--output", "boxes", "--output", "scores"
-    computes(cli, model, {"boxes": -np.maximum(X, 0), "scores": np.maximum(X, 0)}, *cut)
+def test_a_graph_starts_at_a_tensor_inside_it(cli):
+    nodes = "a = local.Unknown x", "b = Abs z", "c = Concat b b", "d = Add a c", "y = Mul d k"
+    inputs = [value("x", [2, 3]), value("z", ["rows", 3]), value("k", [1])]
+    made = [node(line, **({"axis": 0} if "Concat" in line else {})) for line in nodes]
+    model = save(cli, *made, inputs=inputs, value_info=[value("a", [2, 3])])
+    options = "--input", "a", "--input", "c", "--const", "k=-2.5"
+    computes(cli, model, {"y": -5 * X}, *options, inputs={"a": X, "c": X})
+    cli.call("tuned", "verify", "model.so", model, *options[4:])
+    is_refused(cli, model, "--input e: cannot tell its type", options=["--input", "e"])
 
 
-def test_a_cut_also_leaves_out_nodes_that_fail(cli):
-    nodes = (
-        "scores = Abs x",
-        "best = NonZero scores",
-        "boxes = Gather x best",
-        "y = NonMaxSuppression boxes scores",
-    )
-    is_refused(cli, save(cli, *map(node, nodes)), "NonMaxSuppression with --output scores,")
+def test_a_number_must_fit_the_type_of_its_constant(cli):
+    model = save(cli, node("y = Neg x"), inputs=[value("x", [], onnx.TensorProto.INT8)])
+    cli.call("tuned", "tasks", model, "--const", "x=-128")
+    for number in "128", "1.5", "true":
+        is_refused(cli, model, f"{number} is no value of the type i8", options=["--const", f"x={number}"])
+
+
+def test_info_groups_obstacles_that_differ_only_in_names_and_numbers(cli):
+    nodes = [node(f"t{n} = Softmax x", axis=n) for n in range(5, 50)]
+    model = save(cli, *nodes, outputs=[made.output[0] for made in nodes])
+    [obstacle] = cli.json("tuned", "info", model)["obstacles"]
+    assert obstacle["count"] == 45
 
 
 def test_a_shape_error_names_only_the_bindings_that_led_there(cli):
@@ -230,7 +225,6 @@ def test_info_describes_a_model(cli):
 def test_info_lists_everything_in_the_way(cli):
     inputs = [
         value("x", ["n", 3]),
-        value("s", [2], onnx.TensorProto.INT64),
         value("text", [1], onnx.TensorProto.STRING),
         value("flag", [], onnx.TensorProto.BOOL),
     ]
@@ -243,8 +237,8 @@ def test_info_lists_everything_in_the_way(cli):
         ),
         node("c = Relu x", slope=1),
         node("c2 = Relu x", slope=2),
-        node("d = Reshape x s"),
-        node("e = Loop _ _ x", body=branch("t", node("t = RandomNormalLike x"))),
+        node("d = Softmax x", axis=7),
+        node("e = Repeat x", body=branch("t", node("t = Wiggle x"))),
         node("f = Neg a"),
     ]
     outputs = ["b", "c", "c2", "d", "e", "f"]
@@ -252,13 +246,13 @@ def test_info_lists_everything_in_the_way(cli):
         cli, *nodes, inputs=inputs, outputs=outputs, functions=[function("b = F a", node("b = Frob a"))]
     )
     info = cli.json("tuned", "info", model)
-    assert sorted(info["unsupported"]) == ["Frob", "Loop", "RandomNormalLike", "Twiddle"]
+    assert sorted(info["unsupported"]) == ["Frob", "Repeat", "Twiddle", "Wiggle"]
     assert (info["operators"]["Frob"], info["flops"], info["unchecked_nodes"]) == (2, None, 1)
     text = cli.call("tuned", "info", model).stdout
     for saying in [
         'input "text"',
-        "--const flag=FILE",
-        "--const s=FILE",
+        "--define Frob=FILE.te",
+        "axis 7",
         '"slope"',
         "(2 nodes)",
     ]:

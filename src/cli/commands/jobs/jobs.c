@@ -2,6 +2,7 @@
 #include "cli/commands/commands.h"
 #include "cli/commands/jobs/follow.h"
 #include "cli/commands/jobs/status_text.h"
+#include "cli/commands/sampled_model.h"
 #include "cli/shared/output.h"
 #include "schedule/target/target.h"
 #include "scheduler/job/submission.h"
@@ -29,7 +30,7 @@ static tn_status make_submission(const Options *options, cJSON **body, Error *er
     if (options->search)
         TRY(search_options_resolve(options->search, &submission.search, err));
     g_autoptr(Model) model = NULL;
-    TRY(model_load(options->operands[0], &options->bindings, &model, err));
+    TRY(sampled_model_load(options->operands[0], options, &model, err));
     g_autofree char *file = g_path_get_basename(options->operands[0]), *name = g_utf8_make_valid(file, -1);
     submission.workload = workload_of(arena, name, model);
     *body = submission_to_json(&submission);
@@ -46,8 +47,9 @@ tn_status command_submit(int argc, char **argv, Error *err) {
         "tuned submit MODEL",
         "Gives the model's tasks to a daemon, and prints the job's id. Options that are\n"
         "left out come from the daemon.",
-        OPTIONS_BINDINGS | OPTIONS_SETTING | OPTIONS_TUNING | OPTIONS_CLIENT, entries,
-        "tuned submit model.onnx --trials 5000 --follow"};
+        OPTIONS_BINDINGS | OPTIONS_GRAPH | OPTIONS_SAMPLES | OPTIONS_SETTING | OPTIONS_TUNING |
+            OPTIONS_CLIENT,
+        entries, "tuned submit model.onnx --trials 5000 --follow"};
 
     g_auto(Options) options = {0};
     TRY(options_parse(&command, argc, argv, &options, err));

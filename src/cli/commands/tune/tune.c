@@ -1,5 +1,6 @@
 /* tuned MODEL...: each model is a job of its own, and they run one after another. */
 #include "cli/commands/commands.h"
+#include "cli/commands/sampled_model.h"
 #include "cli/commands/tune/progress.h"
 #include "cli/commands/tune/summary.h"
 #include "cli/shared/local_service.h"
@@ -29,7 +30,9 @@ static const CommandLine COMMAND = {
     "  tuned status         list its jobs and runners\n"
     "  tuned cancel         end a job\n"
     "  tuned pull           copy its records",
-    OPTIONS_BINDINGS | OPTIONS_RECORDS | OPTIONS_TUNING | OPTIONS_SERVING | OPTIONS_TARGETS, NULL,
+    OPTIONS_BINDINGS | OPTIONS_GRAPH | OPTIONS_SAMPLES | OPTIONS_RECORDS | OPTIONS_TUNING | OPTIONS_SERVING |
+        OPTIONS_TARGETS,
+    NULL,
     "tuned model.onnx --trials 2000\n"
     "tuned model.onnx --shape x=1x3x48x320 --threads 1 --time-limit 10m"};
 
@@ -112,7 +115,8 @@ static tn_status tune(LocalService *local, Foreground *job, Error *err) {
 
 static bool has_bindings(const Bindings *bindings) {
     return bindings->shapes || bindings->dims || bindings->outputs || bindings->constants ||
-           bindings->typical || bindings->variants || bindings->patterns || bindings->is_bf16;
+           bindings->typical || bindings->variants || bindings->patterns || bindings->starts ||
+           bindings->definitions || bindings->calls || bindings->is_bf16;
 }
 
 static tn_status tune_models(const Options *options, double deadline_ms, Error *err) {
@@ -124,7 +128,7 @@ static tn_status tune_models(const Options *options, double deadline_ms, Error *
     Workload *workloads = ARENA_NEW(arena, Workload, options->operand_count);
     for (int m = 0; m < options->operand_count; m++) {
         g_autoptr(Model) model = NULL;
-        TRY(model_load(options->operands[m], &options->bindings, &model, err));
+        TRY(sampled_model_load(options->operands[m], options, &model, err));
         workloads[m] = workload_of(arena, options->operands[m], model);
     }
     ServiceWatcher watcher = {&job, options->listen ? on_log : NULL, on_progress, on_end, on_log};
@@ -139,7 +143,7 @@ static tn_status tune_models(const Options *options, double deadline_ms, Error *
 tn_status command_tune(int argc, char **argv, Error *err) {
     g_auto(Options) options = {0};
     TRY(options_parse(&COMMAND, argc, argv, &options, err));
-    if (!options.operand_count && has_bindings(&options.bindings)) {
+    if (!options.operand_count && (has_bindings(&options.bindings) || options.samples)) {
         error_format(err, "options such as --shape and --output are about a model, and none was given");
         error_format_hint(err, "tuned MODEL.onnx with these options, or `tuned serve` for a daemon");
         return TN_USAGE;

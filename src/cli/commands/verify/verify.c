@@ -8,6 +8,7 @@
 #include "onnx/load_te.h"
 
 #include <math.h>
+#include <string.h>
 
 static tn_status parse_tolerance(const char *text, double *tolerance, Error *err) {
     char *end = NULL;
@@ -87,7 +88,12 @@ static tn_status load_model(const Invocation *call, Model **open, Model **model,
     Bindings bindings = {.shapes = is_te_path(path) ? shapes : shape_bindings(call->arena, inputs, shapes),
                          .dims = request.unused.dims,
                          .outputs = ARENA_NEW(call->arena, char *, outputs->count + 1),
-                         .constants = call->shared.bindings.constants};
+                         .constants = call->shared.bindings.constants,
+                         .definitions = call->shared.bindings.definitions};
+    if (!is_te_path(path) && inputs->count > 0) {
+        bindings.starts = ARENA_NEW(call->arena, char *, inputs->count + 1);
+        memcpy((void *)bindings.starts, (const void *)inputs->names, (size_t)inputs->count * sizeof(char *));
+    }
     for (int i = 0; i < outputs->count; i++)
         bindings.outputs[i] = (char *)outputs->names[i];
     if (model_load_plain(path, &bindings, model, err) != TN_OK)

@@ -55,7 +55,7 @@ static tn_status build_determinant(Op *op) {
     if (size > MAX_ROWS) {
         error_format(op->err, "its matrices have %" PRId64 " rows, more than the limit of %d", size,
                      MAX_ROWS);
-        return error_hint(op->err, "cut the model before this node with --output");
+        return error_hint(op->err, "hand it to a function of your own, with --call Det=C_FUNCTION");
     }
 
     SymShape batch = {.rank = rank - 2};

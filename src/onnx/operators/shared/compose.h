@@ -4,7 +4,7 @@
 #include "onnx/operators/op.h"
 
 /* Defines a Routine, for graph_call_routine, from one of runtime/routine.h. */
-#define ROUTINE(name) {#name, tuned_routine_##name}
+#define ROUTINE(name) {#name, tuned_routine_##name, NULL}
 
 /* Expressions. */
 
