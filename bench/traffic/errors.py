@@ -1,28 +1,61 @@
 """How far a request's outputs are from the reference's, and how far they may be."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from library import Array
 from network import TOLERANCE, relative_error
 
+Outputs = list[Array]
+
+
+@dataclass
+class Check:
+    measure: Callable[[Outputs, Outputs], float]
+    tolerance: float = TOLERANCE
+
+    def error(self, actual: Outputs, expected: Outputs) -> float:
+        if [array.shape for array in actual] != [array.shape for array in expected]:
+            return math.inf
+        error = self.measure(actual, expected)
+        return math.inf if math.isnan(error) else error
+
+
+def largest_error(actual: Outputs, expected: Outputs) -> float:
+    return max(map(relative_error, actual, expected))
+
+
+def norm_error(actual: Outputs, expected: Outputs) -> float:
+    pairs = zip(actual, expected, strict=True)
+    return float(np.max([np.linalg.norm(own - other) / np.linalg.norm(other) for own, other in pairs]))
+
+
+def detection_error(actual: Outputs, expected: Outputs) -> float:
+    """Two scores that differ in their last bits may come in either order, so each expected detection is
+    compared with the one whose box is nearest. The boxes are the first output."""
+    if not len(expected[0]):
+        return 0.0
+    nearest = np.abs(expected[0][:, None] - actual[0]).max(2).argmin(1)
+    return largest_error([array[nearest] for array in actual], expected)
+
+
+def spectrum_error(actual: Outputs, expected: Outputs) -> float:
+    """Of sounds, without their phases."""
+
+    def magnitudes(sound: Array) -> Array:
+        frames = np.lib.stride_tricks.sliding_window_view(sound.ravel(), 1024)[::256]
+        return np.abs(np.fft.rfft(frames * np.hanning(1024)))
+
+    return norm_error([magnitudes(actual[0])], [magnitudes(expected[0])])
+
+
+ELEMENTS = Check(largest_error)
+DETECTIONS = Check(detection_error)
 # A model that quantises its activations as it runs turns a last bit into a whole step, in layer after layer.
 # On MiniLM's mix, OpenVINO and ONNX Runtime agree closely on some requests, and differ by up to 0.16 of the
 # norm, and a third of the largest value, on others. So only the norm can tell such a model's faults.
-INT8_TOLERANCE = 0.25
-
-
-def norm_error(actual: Array, expected: Array) -> float:
-    error = float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
-    return math.inf if math.isnan(error) else error
-
-
-def largest_error(actual: list[Array], expected: list[Array], is_int8: bool) -> float:
-    if [array.shape for array in actual] != [array.shape for array in expected]:
-        return math.inf
-    return max(map(norm_error if is_int8 else relative_error, actual, expected))
-
-
-def tolerance(is_int8: bool) -> float:
-    return INT8_TOLERANCE if is_int8 else TOLERANCE
+QUANTISED = Check(norm_error, 0.25)
+SPECTRUM = Check(spectrum_error, 0.25)

@@ -10,9 +10,11 @@ from pathlib import Path
 
 import torch
 import transformers
+from torchvision.models.detection import fasterrcnn_resnet50_fpn, maskrcnn_resnet50_fpn
 
 from bench.shared.export import build, randomise
 from bench.shared.zoo import Inputs, UNet, Wrapped
+from bench.traffic import detectors
 from bench.traffic.yolo import Yolo
 
 Axes = dict[int, str]  # the names of a tensor's open dimensions
@@ -97,12 +99,24 @@ def whisper_decoder() -> OpenModel:
     return OpenModel(Wrapped(model, decode), inputs, axes, outputs, "dynamo")
 
 
+def on_picture(network: torch.nn.Module, outputs: str, exporter: str, is_open: bool = True) -> OpenModel:
+    """Of a detector, which takes one at a time."""
+    axes = {2: "height", 3: "width"} if is_open else {}
+    picture = torch.rand(1, 3, 320, 416 if is_open else 320)
+    return OpenModel(network, {"x": picture}, [axes], {name: {0: "found"} for name in outputs.split()}, exporter)
+
+
 MODELS: dict[str, Callable[[], OpenModel]] = {
     "resnet50": lambda: on_images(build("resnet50", 1), {"y": {0: "batch"}}, "dynamo"),
     "unet": lambda: on_images(seeded(PaddedUNet()), {"y": IMAGE_AXES}, "torchscript"),
     "yolo": lambda: on_images(seeded(Yolo()), {"y": {0: "batch", 2: "cells"}}, "torchscript"),
     "detr": detr,
     "whisper_decoder": whisper_decoder,
+    "ssdlite": lambda: on_picture(detectors.ssdlite(), "boxes scores labels", "torchscript", is_open=False),
+    "faster_rcnn": lambda: on_picture(detectors.region_cnn(fasterrcnn_resnet50_fpn), "boxes labels scores", "torchscript"),
+    "mask_rcnn": lambda: on_picture(detectors.region_cnn(maskrcnn_resnet50_fpn), "boxes labels scores masks", "torchscript"),
+    "yolo_nms": lambda: on_picture(detectors.SuppressingYolo(), "boxes scores labels", "torchscript"),
+    "yolo_nms_dynamo": lambda: on_picture(detectors.SuppressingYolo(), "boxes scores labels", "dynamo"),
 }
 
 

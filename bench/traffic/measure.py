@@ -8,12 +8,15 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from bench.shared.catalog import Benchmark
 from bench.shared.comparison import TURN_SECONDS, EngineFile
 from bench.shared.job import Job
 from bench.shared.programs import BUILD, call, python_module
 from bench.shared.results import Record, load, store
 from bench.traffic import shape_change
+from bench.traffic.errors import QUANTISED
 from bench.traffic.mixes import Mix, Request
 from bench.traffic.replay import replay
 
@@ -39,7 +42,7 @@ def optimised_for_transformers(model: Path, folder: Path) -> Path:
 
 def find_peers(model: Path, mix: Mix, arguments: argparse.Namespace) -> dict[str, EngineFile]:
     """The reference comes first."""
-    engines = ["ort_exact"] * (mix.is_int8 and peers_saturate()) + ["ort", "openvino"]
+    engines = ["ort_exact"] * (mix.check is QUANTISED and peers_saturate()) + ["ort"] + ["openvino"] * (not mix.is_whole)
     peers = {engine: EngineFile(engine, model) for engine in engines if engine not in arguments.without}
     if mix.is_bert and "ort_transformer" not in arguments.without:
         peers["ort_transformer"] = EngineFile("ort", optimised_for_transformers(model, arguments.models))
@@ -63,14 +66,25 @@ def build(job: Job, name: str, database: Path | None) -> Record:
     return record
 
 
-def build_all(job: Job, arguments: argparse.Namespace) -> dict[str, Record]:
+def sample_options(job: Job, requests: list[Request]) -> list[str]:
+    """Tuning sees the first request, the last, and one between."""
+    options = []
+    for number in sorted({0, len(requests) // 2, len(requests) - 1}):
+        files = {name: job.folder / f"sample-{number}-{n}.npy" for n, name in enumerate(requests[number].inputs)}
+        for name, file in files.items():
+            np.save(file, requests[number].inputs[name])
+        options += ["--sample", ",".join(f"{name}={file}" for name, file in files.items())]
+    return options
+
+
+def build_all(job: Job, samples: list[str], arguments: argparse.Namespace) -> dict[str, Record]:
     libraries = {}
     if "untuned" not in arguments.without:
         libraries["untuned"] = build(job, "untuned", None)
     if arguments.db:
         libraries["tuned"] = build(job, "tuned", arguments.db)
     elif arguments.trials:
-        tuning = job.tune(arguments.trials)
+        tuning = job.tune(arguments.trials, *samples)
         libraries["tuned"] = build(job, "tuned", job.database) | {"tuning": tuning}
     return libraries
 
@@ -92,7 +106,7 @@ def beside_fixed(job: Job, mix: Mix, request: Request, ms: float, arguments: arg
         "open": EngineFile("ours", job.folder / f"{kind}.so"),
     }
     repeats = min(math.ceil(1e3 * TURN_SECONDS / ms), MAX_REPEATS)
-    engines = replay(entries, job.threads, [request.inputs] * repeats, arguments.rounds, mix.is_int8)
+    engines = replay(entries, job.threads, [request.inputs] * repeats, arguments.rounds, mix.check)
     return {"sizes": request.sizes, "kind": kind, "library": library, "engines": engines}
 
 
@@ -103,14 +117,16 @@ def choose_evenly(durations: list[float], count: int) -> list[int]:
 
 
 def measure(job: Job, mix: Mix, requests: list[Request], arguments: argparse.Namespace) -> Record:
-    libraries = build_all(job, arguments)
+    others = mix.draw(np.random.default_rng(arguments.seed + 1), len(requests)) if mix.is_whole else []
+    samples = sample_options(job, others) if others else []
+    libraries = build_all(job, samples, arguments)
     entries = find_peers(job.model, mix, arguments)
     entries |= {name: EngineFile("ours", job.folder / f"{name}.so") for name in libraries}
     feeds = [request.inputs for request in requests]
     result: Record = {
         "sizes": [request.sizes for request in requests],
         "libraries": libraries,
-        "engines": replay(entries, job.threads, feeds, arguments.rounds, mix.is_int8),
+        "engines": replay(entries, job.threads, feeds, arguments.rounds, mix.check),
         "fixed": [],
     }
     if not libraries:

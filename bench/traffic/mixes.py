@@ -6,7 +6,7 @@ requests cover the range as well as many, and small ones are the most common, as
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pydoc_data.topics import topics
 
@@ -15,10 +15,14 @@ import numpy as np
 import tokenizers
 
 from bench.shared.sample import Tensors
+from bench.traffic.errors import DETECTIONS, ELEMENTS, QUANTISED, SPECTRUM, Check
 
 Random = np.random.Generator
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
+PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"
+SILERO = "silero-vad==6.3", "silero_vad/data/silero_vad.onnx"
 MIN_TOKENS, MAX_TOKENS = 4, 256
 MAX_ASPECT = 4 / 3
 MAX_BATCHED_SIDE = 400  # larger images come alone
@@ -109,23 +113,85 @@ def decoding_steps(random: Random, count: int) -> list[Request]:
     return requests
 
 
+def pictures(random: Random, count: int, least: int, most: int, multiple: int = 1) -> list[Request]:
+    """One at a time, 3 high for 4 wide unless the size is fixed, of coloured patches with noise on them."""
+    requests = []
+    for side in spread(random, count, least, most):
+        height, width = (multiple * round(n / multiple) for n in (side * (1 if least == most else 0.75), side))
+        patches = random.random((1, 3, height // 16 + 1, width // 16 + 1), np.float32).repeat(16, 2).repeat(16, 3)
+        pixels = (patches[..., :height, :width] + random.random((1, 3, height, width), np.float32)) / 2
+        requests.append(Request({"height": height, "width": width}, {"x": pixels}))
+    return requests
+
+
+def sound_windows(random: Random, count: int) -> list[Request]:
+    """Of 32 ms with 4 ms of context: a few harmonics, and noise. Every fourth is at 8 kHz."""
+    requests = []
+    for number in range(count):
+        rate = 8000 if number % 4 == 3 else 16000
+        phases = np.outer(np.arange(rate * 36 // 1000) / rate * random.uniform(90, 250), np.arange(1, 9))
+        sound = np.sin(2 * np.pi * phases) @ random.random(8) / 8 + random.normal(0, 0.01, len(phases))
+        state = random.normal(0, 0.3, (2, 1, 128)).astype(np.float32)
+        inputs = {"input": sound[None].astype(np.float32), "state": state, "sr": np.array(rate)}
+        requests.append(Request({"rate": rate}, inputs))
+    return requests
+
+
+def piper_phonemes(random: Random, count: int) -> list[Request]:
+    """Letters, with a pad between each two, as Piper's front end gives them. Both noise scales are 0."""
+    requests = []
+    for length in spread(random, count, 8, 120):
+        ids = np.zeros((1, 2 * length + 3), np.int64)
+        ids[0, 0], ids[0, 2:-1:2], ids[0, -1] = 1, random.integers(14, 39, length), 2
+        inputs = {"input": ids, "input_lengths": np.array(ids.shape[1:]), "scales": np.float32([0, 1, 0])}
+        requests.append(Request({"phonemes": length}, inputs))
+    return requests
+
+
+def kokoro_phonemes(random: Random, count: int) -> list[Request]:
+    """Letters between two pads, in a made-up voice."""
+    requests = []
+    for length in spread(random, count, 8, 40):
+        ids = np.pad(random.integers(50, 69, (1, length)), [(0, 0), (1, 1)])
+        style = random.normal(0, 0.1, (1, 256)).astype(np.float32)
+        requests.append(Request({"phonemes": length}, {"input_ids": ids, "style": style, "speed": np.float32([1])}))
+    return requests
+
+
 @dataclass
 class Mix:
     draw: Callable[[Random, int], list[Request]]
     count: int  # by default: a few seconds of one core's time
-    hub_file: str | None = None  # in the repository MINILM
-    is_exported: bool = False  # by exports.py; a model that is in neither place is the user's to give
-    is_int8: bool = False
+    check: Check = field(default_factory=lambda: ELEMENTS)
+    # A model that is in none of these three places is the user's to give.
+    hub_file: tuple[str, str] | None = None  # a repository, and a path in it
+    wheel_file: tuple[str, str] | None = None  # a package, and a path in it
+    is_exported: bool = False  # by exports.py
     is_bert: bool = False  # so ONNX Runtime's transformer optimiser applies
+    is_optimised: bool = False  # the model is what that makes of the file
+    is_whole: bool = False  # its sizes depend on data, so it is tuned on samples; ONNX Runtime is its one peer
+
+
+def detector(draw: Callable[[Random, int], list[Request]], count: int) -> Mix:
+    return Mix(draw, count, DETECTIONS, is_exported=True, is_whole=True)
 
 
 MIXES = {
-    "minilm": Mix(sentences, 32, hub_file="onnx/model.onnx", is_bert=True),
-    "minilm_int8": Mix(sentences, 32, hub_file="onnx/model_quantized.onnx", is_int8=True),
+    "minilm": Mix(sentences, 32, hub_file=(MINILM, "onnx/model.onnx"), is_bert=True),
+    "minilm_optimised": Mix(sentences, 32, hub_file=(MINILM, "onnx/model.onnx"), is_optimised=True, is_whole=True),
+    "minilm_int8": Mix(sentences, 32, QUANTISED, hub_file=(MINILM, "onnx/model_quantized.onnx")),
     "ppocr_v4_rec": Mix(text_lines, 24),
     "resnet50": Mix(images, 12, is_exported=True),
     "unet": Mix(images, 12, is_exported=True),
     "yolo": Mix(partial(images, multiple=32), 24, is_exported=True),
     "detr": Mix(partial(images, least=256, most=900), 5, is_exported=True),
     "whisper_decoder": Mix(decoding_steps, 64, is_exported=True),
+    "ssdlite": detector(partial(pictures, least=320, most=320), 16),
+    "faster_rcnn": detector(partial(pictures, least=480, most=640), 2),
+    "mask_rcnn": detector(partial(pictures, least=480, most=640), 2),
+    "yolo_nms": detector(partial(pictures, least=320, most=960, multiple=32), 12),
+    "yolo_nms_dynamo": detector(partial(pictures, least=320, most=960, multiple=32), 12),
+    "silero_vad": Mix(sound_windows, 512, wheel_file=SILERO, is_whole=True),
+    "piper": Mix(piper_phonemes, 8, hub_file=PIPER, is_whole=True),
+    "kokoro": Mix(kokoro_phonemes, 2, SPECTRUM, hub_file=KOKORO, is_whole=True),
 }

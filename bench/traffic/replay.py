@@ -15,7 +15,7 @@ from bench.shared.comparison import TURN_SECONDS, EngineFile, PausedProcess
 from bench.shared.programs import BenchError, python_module
 from bench.shared.results import Record
 from bench.shared.sample import Tensors
-from bench.traffic.errors import largest_error
+from bench.traffic.errors import Check
 from bench.traffic.feeds import save_feeds
 from library import Array
 from timing import interleaved_order
@@ -51,7 +51,7 @@ class Replayer(PausedProcess):
         return outputs, seconds
 
 
-def check_all(engines: list[Replayer], count: int, is_int8: bool) -> list[float]:
+def check_all(engines: list[Replayer], count: int, check: Check) -> list[float]:
     """Compares the engines with the first of them. Returns each request's seconds in the fastest."""
     durations = []
     for number in range(count):
@@ -59,7 +59,7 @@ def check_all(engines: list[Replayer], count: int, is_int8: bool) -> list[float]
         engines[0].record["errors"].append(0.0)
         for engine in engines[1:]:
             actual, own_seconds = engine.check(number)
-            engine.record["errors"].append(largest_error(actual, expected, is_int8))
+            engine.record["errors"].append(check.error(actual, expected))
             seconds = min(seconds, own_seconds)
         durations.append(seconds)
     return durations
@@ -89,7 +89,7 @@ def time_all(engines: dict[str, Replayer], durations: list[float], rounds: int) 
 
 
 def replay(
-    entries: dict[str, EngineFile], threads: int, feeds: list[Tensors], rounds: int, is_int8: bool
+    entries: dict[str, EngineFile], threads: int, feeds: list[Tensors], rounds: int, check: Check
 ) -> Record:
     """Returns a record for each name. The first entry is the reference for the others' outputs.
 
@@ -105,7 +105,7 @@ def replay(
         for engine in engines.values():
             engine.answer()  # they load at the same time
 
-        durations = check_all(list(engines.values()), len(feeds), is_int8)
+        durations = check_all(list(engines.values()), len(feeds), check)
         os.sync()  # or the kernel would write the new libraries to disk beside the timings
         time_all(engines, durations, rounds)
         return {name: engine.record | engine.ask("memory") for name, engine in engines.items()}

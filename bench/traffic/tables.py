@@ -4,7 +4,6 @@ import statistics
 
 from bench.shared.markdown_table import NOTHING, Columns, table
 from bench.shared.results import Record
-from bench.traffic.errors import tolerance
 
 OURS = ["tuned", "untuned"]
 ORT = ["ort", "ort_transformer"]  # two set-ups, of which the faster counts
@@ -82,7 +81,7 @@ def our_errors(result: Record) -> list[float]:
 
 def is_right(result: Record) -> bool:
     beside_fixed = [error for fixed in result["fixed"] for error in fixed["engines"]["open"]["errors"]]
-    return max([0, *our_errors(result), *beside_fixed]) <= tolerance(result["is_int8"])
+    return max([0, *our_errors(result), *beside_fixed]) <= float(result["tolerance"])
 
 
 def errors_cell(result: Record) -> str:

@@ -37,14 +37,17 @@ static tn_status walk_graph(NodeVisit *visit, Scope *scope, Node *const inputs[]
     return TN_OK;
 }
 
+static tn_status look_at(NodeVisit *visit, const Onnx__Attribute *attribute, Error *err) {
+    const Onnx__Graph *proto = branches_find(visit->scope->file.branches, attribute);
+    if (!proto)
+        return TN_OK;
+    g_auto(Scope) scope = subgraphs_scope(visit, proto);
+    return walk_graph(visit, &scope, NULL, NULL, err);
+}
+
 tn_status subgraphs_look_at(NodeVisit *visit, Error *err) {
-    for (size_t a = 0; a < visit->proto->n_attribute; a++) {
-        const Onnx__Graph *proto = branches_find(visit->scope->file.branches, visit->proto->attribute[a]);
-        if (!proto)
-            continue;
-        g_auto(Scope) scope = subgraphs_scope(visit, proto);
-        TRY(walk_graph(visit, &scope, NULL, NULL, err));
-    }
+    for (size_t a = 0; a < visit->proto->n_attribute; a++)
+        TRY(look_at(visit, visit->proto->attribute[a], err));
     return TN_OK;
 }
 
@@ -99,8 +102,11 @@ tn_status subgraphs_import(void *context, const Onnx__Attribute *attribute, Grap
 
 /* What is wrong inside a node that was built all the same is in a branch that is never taken. */
 void subgraphs_report(NodeVisit *visit, bool has_failed) {
-    for (size_t a = 0; visit->attempts && a < visit->proto->n_attribute; a++) {
-        const GraphAttempt *attempt = g_hash_table_lookup(visit->attempts, visit->proto->attribute[a]);
+    for (size_t a = 0; a < visit->proto->n_attribute; a++) {
+        const Onnx__Attribute *attribute = visit->proto->attribute[a];
+        const GraphAttempt *attempt = visit->attempts ? g_hash_table_lookup(visit->attempts, attribute) : NULL;
+        if (!attempt && has_failed && visit->scope->diagnostics->keeps_going)
+            look_at(visit, attribute, &(Error){0});
         if (attempt && (has_failed || diagnostics_is_clean(&attempt->diagnostics)))
             diagnostics_merge(visit->scope->diagnostics, &attempt->diagnostics);
     }
