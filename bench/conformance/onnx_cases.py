@@ -1,7 +1,6 @@
 """Runs ONNX's own test cases through apply-best and the generated library.
 
 A case passes, is refused with a message, is wrong, or crashes. The status is 1 if any is wrong or crashes.
-Where apply-best asks for `--const` on an input, it gets the case's value.
 
 With --open, every dimension of every input gets a name of its own. Only if that fails do lengths of 1 stay
 fixed, as broadcasting needs, and then equal lengths share a name. A case is "limited" if it passes once the
@@ -14,7 +13,6 @@ import functools
 import json
 import os
 import re
-import shlex
 import subprocess
 import sys
 import tempfile
@@ -151,26 +149,15 @@ def tune_case(arguments: argparse.Namespace, words: list[object], folder: Path) 
 def compile_case(
     arguments: argparse.Namespace, model: Path, inputs: Staged, dynamic: list[str], folder: Path
 ) -> dict[str, Path]:
-    """Fixes the shapes of the `dynamic` inputs. Returns the inputs that are left to the library."""
-    fixed: list[str] = []
-    while True:
-        words: list[object] = [model, *(f"--const={name}={inputs[name][0]}" for name in fixed)]
-        shapes = {name: "x".join(map(str, inputs[name][1])) for name in dynamic if name not in fixed}
-        words += [f"--shape={name}={shape or 'scalar'}" for name, shape in shapes.items()]
-        done = call(
-            arguments.build / "apply-best", *words, "-o", folder / "model.so", "--target", arguments.target
-        )
-        if done.returncode == 0:
-            break
-        asked = [
-            name for name in inputs if f"--const {shlex.quote(name)}=" in done.stderr and name not in fixed
-        ]
-        if not asked:
-            raise Ended("refused", done.stderr.split("model.onnx: ", 1)[-1].splitlines()[0], done.stderr)
-        fixed += asked
+    """Fixes the shapes of the `dynamic` inputs. Returns each input's file."""
+    shapes = {name: "x".join(map(str, inputs[name][1])) for name in dynamic}
+    words: list[object] = [model, *(f"--shape={name}={shape or 'scalar'}" for name, shape in shapes.items())]
+    done = call(arguments.build / "apply-best", *words, "-o", folder / "model.so", "--target", arguments.target)
+    if done.returncode:
+        raise Ended("refused", done.stderr.split("model.onnx: ", 1)[-1].splitlines()[0], done.stderr)
     if arguments.trials:
         tune_case(arguments, words, folder)
-    return {name: path for name, (path, _) in inputs.items() if name not in fixed}
+    return {name: path for name, (path, _) in inputs.items()}
 
 
 def contradicts_its_model(graph: onnx.GraphProto, inputs: dict[str, Path]) -> bool:

@@ -9,6 +9,7 @@ unit_tests += [
   ['onnx', 'long_axes', [onnx_text_dep]],
   ['onnx', 'microsoft', [examples_dep]],
   ['onnx', 'open_sizes', [onnx_text_dep, onnx_proto_dep]],
+  ['onnx', 'operands', [examples_dep]],
   ['onnx', 'operators', [examples_dep]],
   ['onnx', 'quantisation', [examples_dep]],
   ['onnx', 'sequence', [examples_dep]],

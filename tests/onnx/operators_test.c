@@ -129,7 +129,6 @@ static const Refusal REFUSALS[] = {
     {"v,y = Relu row", "its output 1, \"y\", is not supported"},
     {"y = Gather a i", "index 7 is out of range for length 3"},
     {"y = Reshape m one", "do not fill the shape [1]"},
-    {"input x 1; s = Cast x to=7; y = Reshape m s", "its input \"s\" must be known at compile time"},
     {"ints s 2 1000000,1000000; y = Expand half s", "more than the limit"},
     {"y = Softmax a axis=1", "axis 1 is out of range for rank 1"},
     {"y = Transpose m perm=[0,0]", "axis 0 is given twice"},

@@ -2,16 +2,18 @@
 #include "onnx/operators/op.h"
 
 #include "base/text.h"
-#include "graph/closed_size.h"
 #include "graph/operation.h"
 #include "graph/shape_values.h"
+#include "onnx/operators/shared/operands.h"
 #include "te/symbols.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-/* Lists hold axes and sizes. The longest are those of a Split into many parts. */
-enum { MAX_LIST_ITEMS = 1 << 16 };
+/* Of an item of a list that comes from data. It is small, since several multiply. */
+enum { GUESSED_LENGTH = 16 };
+/* An input with more elements is the model's data, which nobody wants to be a constant. */
+enum { MAX_SETTING_ELEMENTS = 16 };
 
 Op op_start(Graph *graph, const OnnxFile *file, const Onnx__Node *proto, Error *err) {
     return (Op){
@@ -84,14 +86,17 @@ static bool *find_sources(const Graph *graph, const Node *node) {
     return is_reached;
 }
 
-/* The options that would fix every input of the model on which `node` depends. */
+/* The options that would fix every input of the model on which `node` depends. Null if one is data. */
 static const char *const_options(const Op *op, const Node *node) {
     g_autofree bool *is_reached = find_sources(op->graph, node);
     g_autoptr(GString) options = g_string_new(NULL);
     for (guint i = 0; i < op->graph->inputs->len; i++) {
         const Node *input = op->graph->inputs->pdata[i];
-        if (is_reached[input->id])
-            g_string_append_printf(options, " --const %s=FILE", text_shell_quote(op->arena, input->origin));
+        if (!is_reached[input->id])
+            continue;
+        if (!size_at_most(sym_shape_elements(&input->shape), size_of(MAX_SETTING_ELEMENTS)))
+            return NULL;
+        g_string_append_printf(options, " --const %s=FILE", text_shell_quote(op->arena, input->origin));
     }
     return arena_printf(op->arena, "%s", options->str);
 }
@@ -119,9 +124,10 @@ tn_status op_require_constant(const Op *op, int index) {
         return TN_OK;
     const char *name = op->proto->input[index], *options = const_options(op, node);
     error_format(op->err, "its input \"%s\" must be known at compile time", name);
+    if (!options || op->graph->outer)
+        return error_hint(op->err, "export the model with a constant there");
     if (*options)
-        return error_hint(
-            op->err, "fix what decides it with%s, or cut the model before this node with --output", options);
+        return error_hint(op->err, "fix what decides it with%s", options);
 
     Size open = open_sources(op, node);
     if (size_is_fixed(open))
@@ -180,36 +186,13 @@ Integers op_ints(Op *op, const char *name) {
 }
 
 tn_status op_sizes(Op *op, const char *name, int input, Sizes *list) {
-    const Node *node = op_input(op, input);
-    Integers given = node ? (Integers){0} : op_ints(op, name);
-    *list = (Sizes){0};
-    if (!node && !given.items)
-        return TN_OK;
-    TRY(op_require_shape_values(op, input));
-    if (node && (dtype_info(node->type)->is_float || node->shape.rank > 1))
-        return error_set(op->err, "its %s must be a list of integers", name);
-    if (node && node_element_count(node) > MAX_LIST_ITEMS)
-        return error_set(op->err, "its %s has more than the limit of %d items", name, MAX_LIST_ITEMS);
-
-    int64_t count = node ? node_element_count(node) : given.count;
-    Size *items = ARENA_NEW(op->arena, Size, count);
-    for (int64_t i = 0; i < count; i++) {
-        items[i] =
-            node ? closed_size(op->graph, shape_values_element(op->graph, node, i)) : size_of(given.items[i]);
-        if (!size_is_valid(items[i]))
-            TRY(op_require_constant(op, input));
-    }
-    *list = (Sizes){items, count};
-    return TN_OK;
-}
-
-tn_status op_list(Op *op, const char *name, int input, Integers *list) {
-    Sizes sizes;
-    TRY(op_sizes(op, name, input, &sizes));
-    int64_t *items = sizes.items ? ARENA_NEW(op->arena, int64_t, sizes.count) : NULL;
-    for (int64_t i = 0; items && i < sizes.count; i++)
-        TRY(op_fixed(op, sizes.items[i], &items[i]));
-    *list = (Integers){items, sizes.count};
+    Operands given;
+    TRY(operands_read(op, name, input, &given));
+    Size *items = given.items ? ARENA_NEW(op->arena, Size, given.count) : NULL;
+    for (int64_t i = 0; items && i < given.count; i++)
+        if (!te_is_size(given.items[i], &items[i]))
+            TRY(operand_size(op, given.items[i], size_of(GUESSED_LENGTH), &items[i]));
+    *list = (Sizes){items, given.count};
     return TN_OK;
 }
 

@@ -126,12 +126,11 @@ const char *op_string(Op *op, const char *name, const char *otherwise);
 /* Finds the index of a string attribute in `choices`, which end with a null. The first is the default. */
 MUST_USE tn_status op_choice(Op *op, const char *name, const char *const choices[], int *choice);
 Integers op_ints(Op *op, const char *name);
-/* A list that older opsets give as the attribute `name`, and newer ones as the constant input `input`. */
-MUST_USE tn_status op_list(Op *op, const char *name, int input, Integers *list);
 
-/* The same, where the input may also follow from open sizes. */
+/* A list of lengths that older opsets give as the attribute `name`, and newer ones as the input `input`. One
+ * that comes from data is a dynamic size. shared/operands.h reads lists of anything else. */
 MUST_USE tn_status op_sizes(Op *op, const char *name, int input, Sizes *list);
-/* The elements of such an input, of any type, are read with shape_values_element. */
+/* Fails unless the input follows from constants and sizes. Read it with shape_values_element. */
 MUST_USE tn_status op_require_shape_values(const Op *op, int index);
 
 /* Open sizes. Each op_assume_ function returns false if what it says cannot hold, and the operator then gives

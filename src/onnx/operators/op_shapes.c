@@ -42,6 +42,9 @@ bool op_assume_broadcast(const Op *op, Size other, Size *size) {
 }
 
 tn_status op_suggest_fixing(const Op *op, Size size) {
+    if (size_is_dynamic(size))
+        return error_hint(op->err, "that size depends on data; export the model with a constant there");
+
     g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(Size));
     g_autoptr(GString) options = g_string_new(NULL);
     size_collect_symbols(size, symbols);

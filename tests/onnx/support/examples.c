@@ -33,6 +33,8 @@ static void check_with_open_sizes(Arena *arena, const char *data, const char *ow
             model_load(onnx_text_write(arena, with_input(arena, text, match, false), 0), NULL, &fixed,
                        &err) != TN_OK)
             continue;
+        if (fixed->graph.open.dynamic_count > 0) /* it is an operand, for which not any values will do */
+            continue;
         if (model_load(onnx_text_write(arena, with_input(arena, text, match, true), 0), NULL, &open, &err) ==
             TN_OK)
             onnx_text_check_against_fixed(open, fixed, arena_printf(arena, "%s, with %s open", own, name));
@@ -68,8 +70,9 @@ static void check_at_run_time(Arena *arena, const char *data, const Result *resu
                            &outputs, &err) == TN_OK)
         check_output(arena, outputs, result, ", at run time");
     else
-        ck_assert_msg(strstr(err.message, "must be known at compile time"), "%s, at run time: %.900s",
-                      result->text, err.message);
+        ck_assert_msg(strstr(err.message, "must be known at compile time") ||
+                          strstr(err.message, "needs a fixed number"),
+                      "%s, at run time: %.900s", result->text, err.message);
 }
 
 void check_result(const char *data, const Result *result) {

@@ -2,6 +2,8 @@
 
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
+#include "onnx/operators/shared/coordinates.h"
+#include "onnx/operators/shared/operands.h"
 
 static tn_status build_transpose(Op *op) {
     int rank = op->inputs[0]->shape.rank, order[SHAPE_MAX_RANK] = {0};
@@ -16,76 +18,48 @@ static tn_status build_transpose(Op *op) {
     return TN_OK;
 }
 
+/* The length that `own` has after it is broadcast with a value from a run. */
+static tn_status read_expanded(Op *op, const TeExpr *value, Size own, Size *length) {
+    if (size_is(own, 1))
+        return operand_size(op, value, size_of(SIZE_USUAL_VALUE), length);
+
+    const TeExpr *stays =
+        expr_binary(op, by_index(op, value, TE_EQ, 1), TE_OR, by_size(op, value, TE_EQ, own));
+    const TeExpr *is_one = by_index(op, te_size(op->arena, own), TE_EQ, 1);
+    *length = own;
+    if (is_one->op == TE_LITERAL)
+        return operand_require(op, stays, "its input does not broadcast to its shape");
+    return operand_size(
+        op, te_select(op->arena, stays, te_size(op->arena, own), operand_if(op, is_one, value)), own, length);
+}
+
 static tn_status build_expand(Op *op) {
-    Sizes dims;
-    SymShape shape;
-    TRY(op_sizes(op, "shape", 1, &dims));
-    TRY(op_shape_from(op, dims, &shape));
-    TRY(op_broadcast(op, &op->inputs[0]->shape, &shape));
-    op->outputs[0] = op_map(op, &shape, access_broadcast(op->graph, op->inputs[0], shape.rank));
+    SymShape from = op->inputs[0]->shape, shape;
+    Operands given;
+    TRY(operands_read(op, "shape", 1, &given));
+    if (given.count > SHAPE_MAX_RANK)
+        return op_check_shape(op, &(SymShape){.rank = (int)given.count});
+
+    Size dims[SHAPE_MAX_RANK];
+    for (int i = 0, d = from.rank - (int)given.count; i < given.count; i++, d++) {
+        if (te_is_size(given.items[i], &dims[i]))
+            continue;
+        TRY(read_expanded(op, given.items[i], d >= 0 ? from.dims[d] : size_of(1), &dims[i]));
+        if (d >= 0 && !size_is(from.dims[d], 1))
+            from.dims[d] = dims[i];
+    }
+    TRY(op_shape_from(op, (Sizes){dims, given.count}, &shape));
+    TRY(op_broadcast(op, &from, &shape));
+
+    const TeExpr *at[SHAPE_MAX_RANK];
+    for (int d = 0; d < from.rank; d++) {
+        Size own = op->inputs[0]->shape.dims[d];
+        at[d] = size_is(own, 1) ? te_index(op->arena, 0) : expr_axis(op, shape.rank - from.rank + d);
+        if (!size_equal(own, from.dims[d]))
+            at[d] = expr_clamp(op, at[d], own);
+    }
+    op->outputs[0] = op_map(op, &shape, access_at(op->graph, op->inputs[0], at));
     return TN_OK;
-}
-
-/* Exporters write a number of at least this size for "to the end". */
-enum { MIN_ENDLESS_POSITION = 10000000 };
-
-/* Counts a position from the start of a dimension of length `n`. It may still lie outside. */
-static Size from_start(Op *op, Size position, Size n) {
-    if (size_is_fixed(position)) {
-        int64_t value = CLAMP(size_value(position), -SHAPE_MAX_ELEMENTS - 1, SHAPE_MAX_ELEMENTS + 1);
-        bool is_endless =
-            ABS(value) > SHAPE_MAX_ELEMENTS || (!size_is_fixed(n) && ABS(value) >= MIN_ENDLESS_POSITION &&
-                                                op_assume_at_most(op, n, size_of(ABS(value) - 1)));
-        if (is_endless)
-            return value > 0 ? n : size_of(-1);
-        position = size_of(value);
-    }
-    Size is_negative = size_min(size_max(size_times(position, -1), size_of(0)), size_of(1));
-    return size_add(position, size_mul(n, is_negative));
-}
-
-/* Narrows one dimension, and returns the index into what it was. A start beyond the end leaves no element,
- * so each needs clamping on one side only. */
-static const TeExpr *slice_axis(Op *op, int axis, Size start, Size end, int64_t step, Size *length) {
-    Size n = *length, zero = size_of(0), last = size_plus(n, -1);
-    int64_t longest = MIN(size_bounds(n).high, SHAPE_MAX_ELEMENTS) + 1;
-    start = size_max(from_start(op, start, n), zero);
-    end = from_start(op, end, n);
-    start = step > 0 ? start : size_min(start, last);
-    step = CLAMP(step, -longest, longest);
-
-    Size span = step > 0 ? size_sub(size_min(end, n), start) : size_sub(start, size_max(end, size_of(-1)));
-    *length = size_ceil_div(size_max(span, zero), ABS(step));
-    return op_shift(op, op_affine(op, te_axis(op->arena, axis), step, 0), start);
-}
-
-static tn_status build_slice(Op *op) {
-    Sizes starts, ends;
-    Integers axes, steps;
-    TRY(op_sizes(op, "starts", 1, &starts));
-    TRY(op_sizes(op, "ends", 2, &ends));
-    TRY(op_list(op, "axes", 3, &axes));
-    TRY(op_list(op, "steps", 4, &steps));
-    if (!starts.items || ends.count != starts.count || (axes.items && axes.count != starts.count) ||
-        (steps.items && steps.count != starts.count))
-        return error_set(op->err, "its starts, ends, axes and steps must have one length");
-
-    SymShape shape = op->inputs[0]->shape;
-    uint32_t set = 0;
-    TRY(op_axis_set(op, axes, shape.rank, &set));
-
-    const TeExpr *indices[SHAPE_MAX_RANK];
-    access_axes(op->graph, shape.rank, indices);
-    for (int64_t i = 0; i < starts.count; i++) {
-        int axis = 0;
-        TRY(op_axis(op, axes.items ? axes.items[i] : i, shape.rank, &axis));
-        int64_t step = steps.items ? steps.items[i] : 1;
-        if (step == 0)
-            return error_set(op->err, "a step is 0");
-        indices[axis] = slice_axis(op, axis, starts.items[i], ends.items[i], step, &shape.dims[axis]);
-    }
-    return op_compute(op, &shape, (Stage){.body = access_at(op->graph, op->inputs[0], indices)},
-                      &op->outputs[0]);
 }
 
 static tn_status build_split(Op *op) {
@@ -93,6 +67,8 @@ static tn_status build_split(Op *op) {
     Sizes sizes;
     int axis = 0;
     TRY(op_axis(op, op_int(op, "axis", 0), shape.rank, &axis));
+    if (op->output_count > 1)
+        operands_expect(op, 1, op->output_count);
     TRY(op_sizes(op, "split", 1, &sizes));
     if (op_int(op, "num_outputs", op->output_count) != op->output_count ||
         (sizes.items && sizes.count != op->output_count))
@@ -134,6 +110,7 @@ static tn_status build_tile(Op *op) {
     Node *result = op->inputs[0];
     SymShape shape = result->shape;
     Sizes repeats;
+    operands_expect(op, 1, shape.rank);
     TRY(op_sizes(op, "repeats", 1, &repeats));
     if (repeats.count != shape.rank)
         return error_set(op->err, "it needs one repeat count for each axis");
@@ -181,7 +158,6 @@ const Operator MOVEMENT_OPERATORS[] = {
     {"Concat", 1, ANY_COUNT, TE_TAKES_ANY, ANY_COUNT, .build = build_concat},
     {"Expand", 2, 2, TE_TAKES_ANY, 1, .build = build_expand},
     {"ReverseSequence", 2, 2, TE_TAKES_ANY, 1, .build = build_reverse_sequence},
-    {"Slice", 1, 5, TE_TAKES_ANY, 1, .build = build_slice},
     {"Split", 1, 2, TE_TAKES_ANY, 1, .build = build_split},
     {"Tile", 2, 2, TE_TAKES_ANY, 1, .build = build_tile},
     {"Transpose", 1, 1, TE_TAKES_ANY, 1, .build = build_transpose},

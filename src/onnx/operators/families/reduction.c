@@ -3,7 +3,9 @@
 
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
+#include "onnx/operators/shared/coordinates.h"
 #include "onnx/operators/shared/formula.h"
+#include "onnx/operators/shared/operands.h"
 
 #include <math.h>
 
@@ -20,13 +22,61 @@ static Node *squeezed(Op *op, Node *reduced, uint32_t axes) {
     return graph_reshape(op->graph, reduced, &shape);
 }
 
+/* `x` as [kept, reduced, kept, ..., kept], where each of the `count` marked dimensions is one of the odd
+ * ones, and the dimensions between those are joined. */
+static tn_status alternate(Op *op, Node *x, const TeExpr *const marks[], int count, Node **result) {
+    int rank = 2 * count + 1;
+    if (rank > SHAPE_MAX_RANK)
+        return op_require_constant(op, 1);
+
+    const TeExpr *parts[SHAPE_MAX_RANK], *lengths[SHAPE_MAX_RANK], *before = te_index(op->arena, 0);
+    for (int d = 0; d < x->shape.rank; before = plus(op, before, marks[d++]))
+        parts[d] = plus(op, by_index(op, before, TE_MUL, 2), marks[d]);
+    operands_store(op, parts, x->shape.rank);
+
+    for (int part = 0; part < rank; part++) {
+        const TeExpr *one = lengths[part] = te_index(op->arena, 1);
+        for (int d = part / 2; d < x->shape.rank; d++)
+            lengths[part] = times(op, lengths[part],
+                                  te_select(op->arena, by_index(op, parts[d], TE_EQ, part),
+                                            te_size(op->arena, x->shape.dims[d]), one));
+    }
+    return operands_reshape(op, x, lengths, rank, result);
+}
+
+static tn_status reduce_at_run_time(Op *op, AxesReducer *reduction, Operands axes) {
+    enum { ODD_AXES = 0xaaa };
+    Node *x = op->inputs[0], *split = NULL;
+    int rank = x->shape.rank;
+    const TeExpr *marks[SHAPE_MAX_RANK], *lengths[SHAPE_MAX_RANK];
+    TRY(operands_mark_axes(op, axes, rank, marks));
+    if (axes.count == rank) {
+        op->outputs[0] = squeezed(op, op_cast(op, reduction(op, x, ~0U), x->type), ~0U);
+        return TN_OK;
+    }
+
+    TRY(alternate(op, x, marks, (int)axes.count, &split));
+    Node *reduced = op_cast(op, reduction(op, split, ODD_AXES), x->type);
+    if (!op_int(op, "keepdims", 1))
+        return operands_drop_axes(op, reduced, &x->shape, marks, rank - (int)axes.count, &op->outputs[0]);
+    for (int d = 0; d < rank; d++)
+        lengths[d] = te_select(op->arena, by_index(op, marks[d], TE_EQ, 0),
+                               te_size(op->arena, x->shape.dims[d]), te_index(op->arena, 1));
+    return operands_reshape(op, reduced, lengths, rank, &op->outputs[0]);
+}
+
 static tn_status reduce(Op *op, AxesReducer *reduction) {
     Node *x = op->inputs[0];
+    Operands given;
     Integers axes;
     uint32_t set = 0;
-    TRY(op_list(op, "axes", 1, &axes));
+    bool is_all_by_default = !op_int(op, "noop_with_empty_axes", 0);
+    TRY(operands_read(op, "axes", 1, &given));
+    if (!operands_as_integers(op, given, &axes))
+        return reduce_at_run_time(op, reduction, given);
+
     TRY(op_axis_set(op, axes, x->shape.rank, &set));
-    if (!op_int(op, "noop_with_empty_axes", 0) && axes.count == 0)
+    if (is_all_by_default && axes.count == 0)
         set = ~0U;
     op->outputs[0] = squeezed(op, op_cast(op, reduction(op, x, set), x->type), set);
     return TN_OK;

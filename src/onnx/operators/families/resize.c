@@ -1,7 +1,9 @@
 /* Resize and Upsample. Taking the nearest element is one stage; interpolation is one for each axis. */
 #include "graph/closed_size.h"
 #include "onnx/operators/families/table.h"
+#include "onnx/operators/shared/compose.h"
 #include "onnx/operators/shared/coordinates.h"
+#include "onnx/operators/shared/operands.h"
 #include "onnx/operators/shared/resample.h"
 
 #include <math.h>
@@ -35,12 +37,12 @@ static Resize resize_start(const SymShape *shape) {
 
 static bool is_changed(const ResizeAxis *stretch) {
     return !size_equal(stretch->to, stretch->from) || stretch->scale != 1 || stretch->start != 0 ||
-           stretch->end != 1;
+           stretch->end != 1 || stretch->given_scale || stretch->given_start;
 }
 
 static tn_status set_length(Op *op, Resize *resize, int i, double scale, double length) {
     ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
-    if (scale == 1 && stretch->start == 0 && stretch->end == 1)
+    if (scale == 1 && stretch->start == 0 && stretch->end == 1 && !stretch->given_start)
         return TN_OK;
     if (!(length >= 0 && length <= MAX_RESIZED_LENGTH) ||
         (length > 0 && !op_assume_at_most(op, size_of(1), stretch->from)))
@@ -57,7 +59,9 @@ static tn_status scale_open_axis(Op *op, ResizeAxis *stretch, double scale) {
     stretch->scale = scale;
     stretch->to = is_whole ? size_times(stretch->from, (int64_t)scale)
                            : closed_size(op->graph, te_cast(op->arena, DTYPE_I64, length));
-    return size_is_valid(stretch->to) ? TN_OK : op_fixed(op, stretch->from, &(int64_t){0});
+    return size_is_valid(stretch->to)
+               ? TN_OK
+               : operand_size(op, te_cast(op->arena, DTYPE_I64, length), stretch->from, &stretch->to);
 }
 
 static tn_status set_scale(Op *op, Resize *resize, int i, double scale) {
@@ -72,22 +76,54 @@ static tn_status set_scale(Op *op, Resize *resize, int i, double scale) {
                       floor((double)(float)((double)size_value(stretch->from) * scale)));
 }
 
-/* Reads a constant input of `count` floats. */
-static tn_status read_floats(Op *op, int input, const char *name, int count, double values[]) {
-    const Node *node = op_input(op, input);
-    TRY(op_require_constant(op, input));
-    if (!node || !dtype_info(node->type)->is_float || node_element_count(node) != count)
+/* Reads an input of `count` floats, as f64. */
+static tn_status read_floats(Op *op, int input, const char *name, int count, const TeExpr *values[]) {
+    operands_expect(op, input, count);
+    Node *node = op_input(op, input);
+    if (!node || !dtype_info(node->type)->is_float || !size_is(sym_shape_elements(&node->shape), count))
         return error_set(op->err, "its %s must be %d floats", name, count);
+
+    node = compose_widen(op, node);
     for (int i = 0; i < count; i++)
-        values[i] = node_element(node, i).real;
+        values[i] = te_cast(op->arena, DTYPE_F64, op_element(op, node, i));
     return TN_OK;
 }
 
+static tn_status require_source(Op *op, const ResizeAxis *stretch) {
+    if (!op_assume_at_most(op, size_min(stretch->to, size_of(1)), stretch->from))
+        return error_set(op->err, "it cannot resize an empty dimension");
+    return TN_OK;
+}
+
+/* For a scale that only a run has. `length` is a float, and is rounded down. */
+static tn_status give_scale(Op *op, ResizeAxis *stretch, const TeExpr *scale, const TeExpr *length) {
+    TRY(operand_size(op, te_cast(op->arena, DTYPE_I64, length), stretch->from, &stretch->to));
+    stretch->scale = (double)size_typical_extent(stretch->to) / (double)size_typical_extent(stretch->from);
+    stretch->has_open_scale = true;
+    stretch->given_scale = scale;
+    return require_source(op, stretch);
+}
+
+/* The batch and the channels, which a list from a run has to name too. */
+static bool is_before_image(const Op *op, int d) {
+    return d < op->inputs[0]->shape.rank - 2;
+}
+
 static tn_status read_scales(Op *op, int input, Resize *resize) {
-    double scales[SHAPE_MAX_RANK] = {0};
+    const TeExpr *scales[SHAPE_MAX_RANK];
     TRY(read_floats(op, input, "scales", resize->count, scales));
-    for (int i = 0; i < resize->count; i++)
-        TRY(set_scale(op, resize, i, scales[i]));
+    for (int i = 0; i < resize->count; i++) {
+        ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
+        if (scales[i]->op == TE_LITERAL) {
+            TRY(set_scale(op, resize, i, scales[i]->value.real));
+            continue;
+        }
+        const TeExpr *length = te_cast(op->arena, DTYPE_F32, by_size(op, scales[i], TE_MUL, stretch->from));
+        const TeExpr *is_valid =
+            both(op, by_number(op, scales[i], TE_GT, 0), by_number(op, length, TE_GE, 0));
+        TRY(give_scale(op, stretch, scales[i], operand_if(op, is_valid, length)));
+        stretch->may_stay = is_before_image(op, resize->axes[i]);
+    }
     return TN_OK;
 }
 
@@ -100,29 +136,61 @@ static tn_status size_open_axis(Op *op, ResizeAxis *stretch, Size to) {
     }
     stretch->scale = (double)size_typical_extent(to) / (double)size_typical_extent(stretch->from);
     stretch->has_open_scale = true;
-    if (!op_assume_at_most(op, size_min(to, size_of(1)), stretch->from))
-        return error_set(op->err, "it cannot resize an empty dimension");
+    return require_source(op, stretch);
+}
+
+/* One scale for all the axes, where a length is open. */
+static tn_status keep_open_ratio(Op *op, Policy policy, const Size sizes[], Resize *resize) {
+    const TeExpr *scale = NULL;
+    for (int i = 0; i < resize->count; i++) {
+        Size from = resize->stretches[resize->axes[i]].from;
+        if (!op_assume_at_most(op, size_of(1), from))
+            return error_set(op->err, "it cannot keep the aspect ratio of an empty image");
+        const TeExpr *own = by_size(op, op_size_as(op, DTYPE_F64, sizes[i]), TE_DIV, from);
+        scale = scale ? expr_binary(op, scale, policy == POLICY_NOT_LARGER ? TE_MIN : TE_MAX, own) : own;
+    }
+
+    for (int i = 0; i < resize->count; i++) {
+        ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
+        TRY(give_scale(op, stretch, scale,
+                       by_number(op, by_size(op, scale, TE_MUL, stretch->from), TE_ADD, 0.5)));
+    }
+    return TN_OK;
+}
+
+static tn_status read_lengths(Op *op, Resize *resize, Size sizes[]) {
+    Operands given;
+    operands_expect(op, 3, resize->count);
+    TRY(operands_read(op, "sizes", 3, &given));
+    if (given.count != resize->count)
+        return error_set(op->err, "its sizes must be %d integers", resize->count);
+
+    for (int i = 0; i < resize->count; i++) {
+        ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
+        if (!te_is_size(given.items[i], &sizes[i])) {
+            TRY(operand_size(op, given.items[i], stretch->from, &sizes[i]));
+            stretch->may_stay = is_before_image(op, resize->axes[i]);
+        }
+        if (!op_assume_at_most(op, size_of(0), sizes[i]))
+            return error_set(op->err, "its sizes must not be negative");
+    }
     return TN_OK;
 }
 
 static tn_status read_sizes(Op *op, Policy policy, Resize *resize) {
-    Sizes sizes;
-    TRY(op_sizes(op, "sizes", 3, &sizes));
-    if (sizes.count != resize->count)
-        return error_set(op->err, "its sizes must be %d integers", resize->count);
+    Size sizes[SHAPE_MAX_RANK] = {0};
+    TRY(read_lengths(op, resize, sizes));
 
     double scales[SHAPE_MAX_RANK] = {0}, min = INFINITY, max = 0;
     for (int i = 0; i < resize->count; i++) {
         ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
-        if (!op_assume_at_most(op, size_of(0), sizes.items[i]))
-            return error_set(op->err, "its sizes must not be negative");
-        if (policy == POLICY_STRETCH && !(size_is_fixed(stretch->from) && size_is_fixed(sizes.items[i]))) {
-            TRY(size_open_axis(op, stretch, sizes.items[i]));
+        if (!size_is_fixed(stretch->from) || !size_is_fixed(sizes[i])) {
+            if (policy != POLICY_STRETCH)
+                return keep_open_ratio(op, policy, sizes, resize);
+            TRY(size_open_axis(op, stretch, sizes[i]));
             continue;
         }
-        int64_t from = 0, to = 0;
-        TRY(op_fixed(op, stretch->from, &from));
-        TRY(op_fixed(op, sizes.items[i], &to));
+        int64_t from = size_value(stretch->from), to = size_value(sizes[i]);
         scales[i] = to == from ? 1 : from ? (double)to / (double)from : (double)INFINITY;
         min = fmin(min, scales[i]);
         max = fmax(max, scales[i]);
@@ -131,7 +199,7 @@ static tn_status read_sizes(Op *op, Policy policy, Resize *resize) {
     for (int i = 0; i < resize->count; i++) {
         double scale = policy == POLICY_STRETCH ? scales[i] : policy == POLICY_NOT_LARGER ? min : max;
         const ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
-        if (resample_is_fixed(stretch))
+        if (size_is_fixed(stretch->from) && size_is_fixed(sizes[i]))
             TRY(set_length(op, resize, i, scale, round(scale * (double)size_value(stretch->from))));
     }
     return TN_OK;
@@ -164,16 +232,23 @@ static tn_status read_axes(Op *op, Resize *resize) {
 
     if (resize->method.mapping != MAP_CROP)
         return TN_OK;
-    double region[2 * SHAPE_MAX_RANK] = {0};
+    const TeExpr *region[2 * SHAPE_MAX_RANK], *is_finite = always(op);
     TRY(read_floats(op, 1, "roi", 2 * resize->count, region));
     for (int i = 0; i < resize->count; i++) {
         ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
-        stretch->start = region[i];
-        stretch->end = region[resize->count + i];
-        if (!isfinite(stretch->start) || !isfinite(stretch->end))
-            return error_set(op->err, "its roi must be finite");
+        const TeExpr *start = region[i], *end = region[resize->count + i];
+        is_finite = both(op, is_finite,
+                         by_number(op, plus(op, minus(op, start, start), minus(op, end, end)), TE_EQ, 0));
+        if (start->op == TE_LITERAL && end->op == TE_LITERAL) {
+            stretch->start = start->value.real;
+            stretch->end = end->value.real;
+        } else {
+            stretch->given_start = start;
+            stretch->given_end = end;
+            stretch->may_stay = is_before_image(op, resize->axes[i]);
+        }
     }
-    return TN_OK;
+    return operand_require(op, is_finite, "its roi must be finite");
 }
 
 /* The axes that shrink most go first, so that the later ones have least to do. Integers are rounded. */
@@ -211,6 +286,10 @@ static const TeExpr *is_inside_data(Op *op, const Resize *resize, int rank) {
         const ResizeAxis *stretch = &resize->stretches[d];
         if (!is_changed(stretch))
             continue;
+        if (!resample_is_fixed(stretch)) {
+            inside = both(op, inside, resample_open_is_inside(op, &resize->method, stretch, d));
+            continue;
+        }
         int64_t begin = size_value(stretch->to), end = 0;
         for (int64_t i = 0; i < size_value(stretch->to); i++) {
             double position = resample_position(&resize->method, stretch, i);
@@ -227,12 +306,8 @@ static const TeExpr *is_inside_data(Op *op, const Resize *resize, int rank) {
 static tn_status compute(Op *op, Resize *resize, double outside) {
     Node *x = op->inputs[0];
     SymShape shape = x->shape;
-    for (int d = 0; d < shape.rank; d++) {
-        const ResizeAxis *stretch = &resize->stretches[d];
-        if (resize->method.mapping == MAP_CROP && is_changed(stretch))
-            TRY(op_require_fixed(op, &(SymShape){2, {stretch->from, stretch->to}}, ~0U));
-        shape.dims[d] = stretch->to;
-    }
+    for (int d = 0; d < shape.rank; d++)
+        shape.dims[d] = resize->stretches[d].to;
     TRY(op_check_shape(op, &shape));
 
     const TeExpr *body = te_number(op->arena, x->type, outside), *at[SHAPE_MAX_RANK];
@@ -296,8 +371,7 @@ static tn_status build_resize(Op *op) {
 }
 
 const Operator RESIZE_OPERATORS[] = {
-    {"Resize", 1, 4, TE_TAKES_ANY, 1, .build = build_resize,
-     .needs_fixed = "its scales; and the resized dimensions, if it crops or keeps the aspect ratio"},
-    {"Upsample", 1, 2, TE_TAKES_ANY, 1, .build = build_upsample, .needs_fixed = "its scales"},
+    {"Resize", 1, 4, TE_TAKES_ANY, 1, .build = build_resize},
+    {"Upsample", 1, 2, TE_TAKES_ANY, 1, .build = build_upsample},
     {0},
 };

@@ -3,6 +3,8 @@
 #include "graph/shape_values.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
+#include "onnx/operators/shared/coordinates.h"
+#include "onnx/operators/shared/operands.h"
 
 #include <math.h>
 
@@ -53,9 +55,45 @@ static double range_count(DType type, Scalar start, Scalar limit, Scalar step) {
     return (double)count;
 }
 
+static const TeExpr *count_reals(Op *op, const TeExpr *const given[3]) {
+    const TeExpr *reals[3];
+    for (int i = 0; i < 3; i++)
+        reals[i] = te_cast(op->arena, DTYPE_F64, given[i]);
+    return te_unary(op->arena, TE_CEIL, expr_binary(op, minus(op, reals[1], reals[0]), TE_DIV, reals[2]));
+}
+
+/* In u64, which holds the distance between any two integers. */
+static const TeExpr *count_integers(Op *op, const TeExpr *const given[3]) {
+    Arena *arena = op->arena;
+    const TeExpr *start = te_cast(arena, DTYPE_I64, given[0]), *limit = te_cast(arena, DTYPE_I64, given[1]);
+    const TeExpr *step = te_cast(arena, DTYPE_I64, given[2]), *rises = by_index(op, step, TE_GT, 0);
+    if (te_equal(start, te_index(arena, 0)) && te_equal(step, te_index(arena, 1)))
+        return by_index(op, limit, TE_MAX, 0);
+
+    const TeExpr *low = te_select(arena, rises, start, limit), *high = te_select(arena, rises, limit, start);
+    const TeExpr *span = minus(op, te_cast(arena, DTYPE_U64, high), te_cast(arena, DTYPE_U64, low));
+    const TeExpr *stride = te_cast(arena, DTYPE_U64, te_unary(arena, TE_ABS, step));
+    const TeExpr *count =
+        expr_with(op, expr_binary(op, expr_with(op, span, TE_SUB, 1), TE_DIV, stride), TE_ADD, 1);
+    return or_zero(op, expr_binary(op, low, TE_LT, high), te_cast(arena, DTYPE_I64, count));
+}
+
+static tn_status read_range_count(Op *op, const TeExpr *const given[3], Size *count) {
+    const TeExpr *value = NULL;
+    if (dtype_info(given[0]->type)->is_float) {
+        value = by_number(op, count_reals(op, given), TE_MAX, 0);
+        value = te_cast(op->arena, DTYPE_I64, operand_if(op, by_number(op, value, TE_GE, 0), value));
+    } else {
+        value = count_integers(op, given);
+    }
+    return operand_size(op, operand_if(op, by_number(op, given[2], TE_NE, 0), value),
+                        size_of(SIZE_USUAL_VALUE), count);
+}
+
 /* `given` are the start, the limit and the step. */
 static tn_status count_range(Op *op, const TeExpr *const given[3], Size *count) {
-    TRY(op_require_constant(op, 2));
+    if (given[2]->op != TE_LITERAL)
+        return read_range_count(op, given, count);
     if (given[0]->op == TE_LITERAL && given[1]->op == TE_LITERAL) {
         double number = range_count(given[0]->type, given[0]->value, given[1]->value, given[2]->value);
         if (!(number <= (double)SHAPE_MAX_ELEMENTS))
@@ -64,24 +102,22 @@ static tn_status count_range(Op *op, const TeExpr *const given[3], Size *count) 
         return TN_OK;
     }
 
-    const TeExpr *reals[3];
-    for (int i = 0; i < 3; i++)
-        reals[i] = te_cast(op->arena, DTYPE_F64, given[i]);
-    const TeExpr *steps = expr_binary(op, expr_binary(op, reals[1], TE_SUB, reals[0]), TE_DIV, reals[2]);
-    *count =
-        size_max(closed_size(op->graph, te_cast(op->arena, DTYPE_I64, te_unary(op->arena, TE_CEIL, steps))),
-                 size_of(0));
-    return size_is_valid(*count) ? TN_OK : op_require_constant(op, given[0]->op == TE_LITERAL);
+    Size steps = size_invalid();
+    if (!given[0]->has_load && !given[1]->has_load)
+        steps = closed_size(op->graph, te_cast(op->arena, DTYPE_I64, count_reals(op, given)));
+    else if (given[2]->type == DTYPE_I64 && given[2]->value.integer > 0)
+        steps = size_ceil_div(operand_distance(given[0], given[1]), given[2]->value.integer);
+    *count = size_max(steps, size_of(0));
+    return size_is_valid(*count) ? TN_OK : read_range_count(op, given, count);
 }
 
 static tn_status build_range(Op *op) {
     const TeExpr *given[3];
     op_int(op, "stash_type", 1); /* nothing is computed in less than f32 */
     for (int i = 0; i < 3; i++) {
-        TRY(op_require_shape_values(op, i));
-        if (!sym_shape_is_single(&op->inputs[i]->shape))
+        if (sym_shape_is_fixed(&op->inputs[i]->shape) && !sym_shape_is_single(&op->inputs[i]->shape))
             return error_set(op->err, "its start, limit and step must be single values");
-        given[i] = shape_values_element(op->graph, op->inputs[i], 0);
+        TRY(operand_read(op, i, op->inputs[i]->type, &given[i]));
     }
 
     SymShape shape = {.rank = 1};
@@ -119,51 +155,38 @@ static tn_status build_identity(Op *op) {
     return TN_OK;
 }
 
-static bool is_known_zero(const Node *node) {
-    return node && node->kind == NODE_CONSTANT && sym_shape_is_single(&node->shape) &&
-           dtype_to_double(node->type, node_element(node, 0)) == 0;
+/* Whether the node drops elements, which a run may decide. */
+static tn_status read_dropping(Op *op, const TeExpr **drops) {
+    const TeExpr *ratio = te_number(op->arena, DTYPE_F64, op_float(op, "ratio", 0.5F));
+    const TeExpr *trains = te_number(op->arena, DTYPE_BOOL, !op_int(op, "is_test", op->file->opset >= 7));
+    if (op_input(op, 2))
+        TRY(operand_read(op, 2, DTYPE_BOOL, &trains));
+    if (op_input(op, 1) && (trains->op != TE_LITERAL || trains->value.integer))
+        TRY(operand_read(op, 1, DTYPE_F64, &ratio));
+    *drops = both(op, trains, by_number(op, ratio, TE_NE, 0));
+    return TN_OK;
 }
 
 static tn_status build_dropout(Op *op) {
-    const Node *x = op->inputs[0], *training = op_input(op, 2);
-    bool drops = op_float(op, "ratio", 0.5F) != 0 && !is_known_zero(op_input(op, 1));
-    bool is_test = op_int(op, "is_test", op->file->opset >= 7) && (!training || is_known_zero(training));
+    static const char REFUSAL[] = "training is not supported";
+    const Node *x = op->inputs[0];
+    const TeExpr *drops = NULL;
     op_int(op, "seed", 0); /* only matters in training */
-    if (drops && !is_test) {
-        TRY(op_require_constant(op, 2));
-        TRY(op_require_constant(op, 1));
-        error_format(op->err, "training is not supported");
+    TRY(read_dropping(op, &drops));
+    if (drops->op == TE_LITERAL && drops->value.integer) {
+        error_format(op->err, REFUSAL);
         return error_hint(op->err, "export the model in evaluation mode");
     }
+    TRY(operand_require(op, te_unary(op->arena, TE_NOT, drops), REFUSAL));
+
     if (compose_has_output(op, 1))
         op->outputs[1] =
             op_map(op, &x->shape, te_number(op->arena, op->file->opset >= 10 ? DTYPE_BOOL : x->type, 1));
     return build_identity(op);
 }
 
-/* The elements of the first input and of `shape`, without the open dimensions that divide both. Those
- * would make a quotient or a condition needlessly long. */
-static void count_elements(const Op *op, const SymShape *shape, Size *own, Size *wanted) {
-    *own = sym_shape_elements(&op->inputs[0]->shape);
-    *wanted = size_of(1);
-    for (int d = 0; d < shape->rank; d++) {
-        Size quotient;
-        if (!size_is_fixed(shape->dims[d]) && size_divide_exactly(*own, shape->dims[d], &quotient))
-            *own = quotient;
-        else
-            *wanted = size_mul(*wanted, shape->dims[d]);
-    }
-}
-
 static tn_status reshape_to(Op *op, const SymShape *shape) {
-    Size own, wanted;
-    count_elements(op, shape, &own, &wanted);
-    if (!op_assume_equal(op, own, wanted)) {
-        error_format(op->err, "its elements do not fill the shape %s", sym_shape_text(op->arena, shape));
-        return error_hint(op->err, "check that --shape and --dim give sizes that the model was exported for");
-    }
-    op->outputs[0] = graph_reshape(op->graph, op->inputs[0], shape);
-    return TN_OK;
+    return compose_reshape(op, op->inputs[0], shape, &op->outputs[0]);
 }
 
 static Size nonzero_product(const SymShape *shape) {
@@ -176,21 +199,74 @@ static Size nonzero_product(const SymShape *shape) {
 /* The length that a -1 stands for. `shape` has a 1 in its place. */
 static Size infer_length(const Op *op, const SymShape *shape) {
     Size own, known;
-    count_elements(op, shape, &own, &known);
+    compose_count_elements(&op->inputs[0]->shape, shape, &own, &known);
     if (!size_is(known, 0))
         return size_div(own, known);
     /* An empty batch, say: the other dimensions still decide. */
     return size_div(nonzero_product(&op->inputs[0]->shape), nonzero_product(shape));
 }
 
+/* Multiplies `product` by a length, unless that is -1 or 0. */
+static const TeExpr *times_positive(Op *op, const TeExpr *product, const TeExpr *length) {
+    return times(op, product, by_index(op, length, TE_MAX, 1));
+}
+
+/* As infer_length, or -1 if the lengths allow no answer. */
+static const TeExpr *infer_at_run_time(Op *op, Operands lengths, bool zero_copies) {
+    const SymShape *from = &op->inputs[0]->shape;
+    const TeExpr *known = te_index(op->arena, 1), *own = known, *is_full = always(op);
+    const TeExpr *wildcards = te_index(op->arena, 0);
+    for (int64_t d = 0; d < lengths.count; d++) {
+        known = times_positive(op, known, lengths.items[d]);
+        is_full = both(op, is_full, by_index(op, lengths.items[d], TE_NE, 0));
+        wildcards =
+            plus(op, wildcards, te_cast(op->arena, DTYPE_I64, by_index(op, lengths.items[d], TE_EQ, -1)));
+    }
+    for (int d = 0; d < from->rank; d++)
+        own = times_positive(op, own, te_size(op->arena, from->dims[d]));
+
+    own = te_select(op->arena, is_full, te_size(op->arena, sym_shape_elements(from)), own);
+    const TeExpr *is_valid = both(op, by_index(op, wildcards, TE_EQ, 1), zero_copies ? always(op) : is_full);
+    return operand_if(op, is_valid, expr_binary(op, own, TE_DIV, known));
+}
+
+/* Any item that a run gives may be 0 or -1. */
+static tn_status reshape_at_run_time(Op *op, Operands given, bool zero_copies) {
+    enum { INVALID_LENGTH = -2 };
+    const SymShape *from = &op->inputs[0]->shape;
+    if (given.count > SHAPE_MAX_RANK)
+        return op_check_shape(op, &(SymShape){.rank = (int)given.count});
+
+    const TeExpr **lengths = given.items;
+    uint32_t open = 0;
+    for (int d = 0; d < given.count; d++) {
+        const TeExpr *copy = te_size(op->arena, d < from->rank ? from->dims[d] : size_of(INVALID_LENGTH));
+        if (lengths[d]->op == TE_SIZE)
+            open |= 1U << d;
+        else if (zero_copies)
+            lengths[d] = te_select(op->arena, by_index(op, lengths[d], TE_EQ, 0), copy, lengths[d]);
+    }
+    operands_store(op, lengths, (int)given.count);
+
+    const TeExpr *inferred = infer_at_run_time(op, given, zero_copies);
+    operands_store(op, &inferred, 1);
+    for (int d = 0; d < given.count; d++)
+        if (!(open >> d & 1))
+            lengths[d] = te_select(op->arena, by_index(op, lengths[d], TE_EQ, -1), inferred, lengths[d]);
+    return operands_reshape(op, op->inputs[0], lengths, (int)given.count, &op->outputs[0]);
+}
+
 /* An open size in the shape means itself, even where it is 0. */
 static tn_status build_reshape(Op *op) {
     const SymShape *from = &op->inputs[0]->shape;
     bool zero_copies = !op_int(op, "allowzero", 0);
+    Operands operands;
     Sizes given;
-    TRY(op_sizes(op, "shape", 1, &given));
-    if (!given.items)
+    TRY(operands_read(op, "shape", 1, &operands));
+    if (!operands.items)
         return error_set(op->err, "it has no shape");
+    if (!operands_as_sizes(op, operands, &given))
+        return reshape_at_run_time(op, operands, zero_copies);
 
     Size *dims = ARENA_NEW(op->arena, Size, given.count);
     int64_t inferred = -1;
@@ -224,11 +300,27 @@ static tn_status build_flatten(Op *op) {
     return reshape_to(op, &shape);
 }
 
+/* Reshaping would not notice that a longer dimension is dropped from an empty tensor. */
+static tn_status squeeze_at_run_time(Op *op, Operands axes) {
+    const SymShape *from = &op->inputs[0]->shape;
+    const TeExpr *marks[SHAPE_MAX_RANK], *are_ones = always(op);
+    TRY(operands_mark_axes(op, axes, from->rank, marks));
+    for (int d = 0; d < from->rank; d++)
+        are_ones = both(op, are_ones,
+                        by_index(op, by_size(op, marks[d], TE_MUL, size_plus(from->dims[d], -1)), TE_EQ, 0));
+    TRY(operand_require(op, are_ones, "its axes must have length 1"));
+    return operands_drop_axes(op, op->inputs[0], from, marks, from->rank - (int)axes.count, &op->outputs[0]);
+}
+
 static tn_status build_squeeze(Op *op) {
     const SymShape *from = &op->inputs[0]->shape;
+    Operands given;
     Integers axes;
     uint32_t set = 0;
-    TRY(op_list(op, "axes", 1, &axes));
+    TRY(operands_read(op, "axes", 1, &given));
+    if (!operands_as_integers(op, given, &axes))
+        return squeeze_at_run_time(op, given);
+
     TRY(op_axis_set(op, axes, from->rank, &set));
     SymShape shape = {0};
     for (int d = 0; d < from->rank; d++) {
@@ -242,13 +334,32 @@ static tn_status build_squeeze(Op *op) {
     return reshape_to(op, &shape);
 }
 
+static tn_status unsqueeze_at_run_time(Op *op, Operands axes, int rank) {
+    const SymShape *from = &op->inputs[0]->shape;
+    const TeExpr *marks[SHAPE_MAX_RANK], *lengths[SHAPE_MAX_RANK], *added = te_index(op->arena, 0);
+    TRY(operands_mark_axes(op, axes, rank, marks));
+    for (int d = 0; d < rank; added = plus(op, added, marks[d++])) {
+        lengths[d] = te_index(op->arena, 1);
+        for (int own = MAX(d - (int)axes.count, 0); own <= d && own < from->rank; own++) {
+            const TeExpr *is_own =
+                both(op, by_index(op, marks[d], TE_EQ, 0), by_index(op, added, TE_EQ, d - own));
+            lengths[d] = te_select(op->arena, is_own, te_size(op->arena, from->dims[own]), lengths[d]);
+        }
+    }
+    return operands_reshape(op, op->inputs[0], lengths, rank, &op->outputs[0]);
+}
+
 static tn_status build_unsqueeze(Op *op) {
     const SymShape *from = &op->inputs[0]->shape;
+    Operands given;
     Integers axes;
-    TRY(op_list(op, "axes", 1, &axes));
-    if (from->rank + axes.count > SHAPE_MAX_RANK)
+    TRY(operands_read(op, "axes", 1, &given));
+    if (from->rank + given.count > SHAPE_MAX_RANK)
         return error_set(op->err, "the result's rank is above the limit of %d", SHAPE_MAX_RANK);
-    SymShape shape = {.rank = from->rank + (int)axes.count};
+    SymShape shape = {.rank = from->rank + (int)given.count};
+    if (!operands_as_integers(op, given, &axes))
+        return unsqueeze_at_run_time(op, given, shape.rank);
+
     uint32_t set = 0;
     TRY(op_axis_set(op, axes, shape.rank, &set));
     for (int d = 0, next = 0; d < shape.rank; d++)

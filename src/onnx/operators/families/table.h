@@ -44,6 +44,7 @@
     X(SCATTER_OPERATORS)                                                                                     \
     X(SHAPE_OPERATORS)                                                                                       \
     X(SIGNAL_OPERATORS)                                                                                      \
+    X(SLICE_OPERATORS)                                                                                       \
     X(SOFTMAX_OPERATORS)                                                                                     \
     X(TOP_K_OPERATORS)                                                                                       \
     X(TRIGONOMETRY_OPERATORS)                                                                                \

@@ -4,44 +4,75 @@
 #include "onnx/operators/shared/coordinates.h"
 #include "onnx/operators/shared/phases.h"
 
-/* The windows that the columns came from, turned around. */
-static tn_status read_blocks(Op *op, SlidingWindow *window) {
-    Sizes image_sizes, block_sizes;
+typedef struct {
     SymShape image, block;
+    /* The windows that the columns came from, turned around. A block that is open has kernels of 1 here. */
+    SlidingWindow window;
+} Columns;
+
+static tn_status read_blocks(Op *op, Columns *columns) {
+    Sizes image_sizes, block_sizes;
+    SymShape *image = &columns->image, *block = &columns->block;
     TRY(op_sizes(op, "image_shape", 1, &image_sizes));
     TRY(op_sizes(op, "block_shape", 2, &block_sizes));
-    TRY(op_shape_from(op, image_sizes, &image));
-    TRY(op_shape_from(op, block_sizes, &block));
-    if (image.rank < 1 || image.rank > WINDOW_MAX_RANK || block.rank != image.rank ||
-        sym_shape_is_empty(&block))
+    TRY(op_shape_from(op, image_sizes, image));
+    TRY(op_shape_from(op, block_sizes, block));
+    bool is_valid = image->rank >= 1 && image->rank <= WINDOW_MAX_RANK && block->rank == image->rank;
+    for (int d = 0; d < block->rank; d++)
+        is_valid = is_valid && op_assume_at_most(op, size_of(1), block->dims[d]);
+    if (!is_valid)
         return error_set(op->err, "its image_shape and block_shape must both have 1 to %d positive values",
                          WINDOW_MAX_RANK);
-    TRY(op_require_fixed(op, &block, ~0U));
-    Shape kernel = sym_shape_value(&block);
-    TRY(window_read_steps(op, image.rank, image.dims, kernel.dims, window));
-    TRY(window_slide(op, FIT_INSIDE, window));
-    for (int d = 0; d < window->rank; d++) {
-        window->axes[d].input = window->axes[d].output;
-        window->axes[d].output = image.dims[d];
+
+    bool is_fixed = sym_shape_is_fixed(block);
+    int64_t kernel[WINDOW_MAX_RANK];
+    for (int d = 0; d < block->rank; d++)
+        kernel[d] = is_fixed ? size_value(block->dims[d]) : 1;
+    TRY(window_read_steps(op, image->rank, image->dims, kernel, &columns->window));
+
+    /* A longer kernel has as many places as one of 1 has in a shorter image. */
+    WindowAxis *axes = columns->window.axes;
+    for (int d = 0; !is_fixed && d < image->rank; d++)
+        axes[d].after = size_sub(axes[d].after, size_times(size_plus(block->dims[d], -1), axes[d].dilation));
+    TRY(window_slide(op, FIT_INSIDE, &columns->window));
+    for (int d = 0; d < image->rank; d++) {
+        axes[d].input = axes[d].output;
+        axes[d].output = image->dims[d];
     }
     return TN_OK;
 }
 
+/* As phases_gather, for a block that is open. It tries each of its points. */
+static const TeExpr *gather_open_blocks(Op *op, const Columns *columns, Stage *stage, const TeExpr *points[],
+                                        const TeExpr *places[]) {
+    const TeExpr *exists = always(op);
+    for (int d = 0; d < columns->window.rank; d++) {
+        const WindowAxis *axis = &columns->window.axes[d];
+        points[d] = reduce_over(op, stage, 2 + columns->window.rank, columns->block.dims[d]);
+        const TeExpr *start = minus(op, op_shift(op, expr_axis(op, 2 + d), axis->before),
+                                    op_affine(op, points[d], axis->dilation, 0));
+        places[d] = by_index(op, start, TE_DIV, axis->stride);
+        exists = both(op, exists, by_index(op, by_index(op, start, TE_MOD, axis->stride), TE_EQ, 0));
+        exists = both(op, exists, is_below(op, places[d], axis->input));
+    }
+    return exists;
+}
+
 static tn_status build_col2im(Op *op) {
     Node *x = op->inputs[0];
-    SlidingWindow window;
-    TRY(read_blocks(op, &window));
+    Columns columns = {0};
+    TRY(read_blocks(op, &columns));
 
-    SymShape split = {2 + 2 * window.rank,
-                      {x->shape.dims[0], size_div(x->shape.dims[1], size_of(window_points(&window)))}};
-    Size places = size_of(1);
-    for (int d = 0; d < window.rank; d++) {
-        places = size_mul(places, window.axes[d].input);
-        split.dims[2 + d] = size_of(window.axes[d].kernel);
-        split.dims[2 + window.rank + d] = window.axes[d].input;
+    const SlidingWindow *window = &columns.window;
+    Size places = size_of(1), points = sym_shape_elements(&columns.block);
+    SymShape split = {2 + 2 * window->rank, {x->shape.dims[0], size_div(x->shape.dims[1], points)}};
+    for (int d = 0; d < window->rank; d++) {
+        places = size_mul(places, window->axes[d].input);
+        split.dims[2 + d] = columns.block.dims[d];
+        split.dims[2 + window->rank + d] = window->axes[d].input;
     }
     TRY(op_check_shape(op, &split));
-    if (x->shape.rank != 3 || !op_assume_multiple(op, x->shape.dims[1], window_points(&window)) ||
+    if (x->shape.rank != 3 || !op_assume_equal(op, x->shape.dims[1], size_mul(split.dims[1], points)) ||
         !op_assume_equal(op, places, x->shape.dims[2]))
         return error_set(op->err, "its data does not hold one column for each place of the block");
 
@@ -52,9 +83,11 @@ static tn_status build_col2im(Op *op) {
     Stage stage = {.reducer = TE_ADD, .layout = LAYOUT_ROW_MAJOR};
     const TeExpr *at[SHAPE_MAX_RANK];
     access_axes(op->graph, 2, at);
-    const TeExpr *exists = phases_gather(op, &window, &stage, at + 2, at + 2 + window.rank);
+    const TeExpr *exists = sym_shape_is_fixed(&columns.block)
+                               ? phases_gather(op, window, &stage, at + 2, at + 2 + window->rank)
+                               : gather_open_blocks(op, &columns, &stage, at + 2, at + 2 + window->rank);
     stage.body = or_zero(op, exists, access_at(op->graph, x, at));
-    SymShape shape = window_output_shape(&window, split.dims[0], split.dims[1]);
+    SymShape shape = window_output_shape(window, split.dims[0], split.dims[1]);
     TRY(op_compute(op, &shape, stage, &x));
     op->outputs[0] = op_cast(op, x, op->inputs[0]->type);
     return TN_OK;
@@ -124,7 +157,7 @@ static Node *fetch(Op *op, Node *x, Node *sources) {
 /* An index may name any place, but searching for that takes quadratic time. Large or open layers look only
  * where a MaxPool can have pointed. A stray index fails the run, by sending the last load out of range. */
 static tn_status build_max_unpool(Op *op) {
-    enum { MAX_COMPARISONS = 1 << 22 };
+    enum { MAX_COMPARISONS = 1 << 22, MAX_SEARCHED = 1 << 11 };
     Node *x = op->inputs[0], *sources = NULL;
     SlidingWindow window;
     SymShape shape;
@@ -137,8 +170,10 @@ static tn_status build_max_unpool(Op *op) {
             return error_set(op->err, "it takes no dilations");
 
     Size count = sym_shape_elements(&x->shape);
-    const SlidingWindow *near =
-        !size_at_most(size_mul(count, sym_shape_elements(&shape)), size_of(MAX_COMPARISONS)) ? &window : NULL;
+    Size places = sym_shape_elements(&shape);
+    bool is_small = size_is_dynamic(places) ? size_at_most(count, size_of(MAX_SEARCHED))
+                                            : size_at_most(size_mul(count, places), size_of(MAX_COMPARISONS));
+    const SlidingWindow *near = is_small ? NULL : &window;
     if (near && !(op_assume_equal(op, shape.dims[0], x->shape.dims[0]) &&
                   op_assume_equal(op, shape.dims[1], x->shape.dims[1])))
         return error_set(op->err, "its output_shape must keep the batch and the channels");
@@ -152,7 +187,7 @@ static tn_status build_max_unpool(Op *op) {
 }
 
 const Operator UNPOOLING_OPERATORS[] = {
-    {"Col2Im", 3, 3, TE_TAKES_ANY, 1, .build = build_col2im, .needs_fixed = "block_shape"},
+    {"Col2Im", 3, 3, TE_TAKES_ANY, 1, .build = build_col2im},
     {"MaxUnpool", 2, 3, TE_TAKES_FLOAT, 1, .build = build_max_unpool},
     {0},
 };

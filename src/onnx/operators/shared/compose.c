@@ -1,9 +1,8 @@
 #include "onnx/operators/shared/compose.h"
 
 #include "base/integer.h"
-#include "graph/closed_size.h"
 #include "graph/operation.h"
-#include "graph/shape_values.h"
+#include "onnx/operators/shared/operands.h"
 #include "te/scalar.h"
 
 #include <inttypes.h>
@@ -104,6 +103,29 @@ Node *compose_around(Op *op, Node *node, int axis) {
     return graph_reshape(op->graph, node, &shape);
 }
 
+void compose_count_elements(const SymShape *from, const SymShape *to, Size *own, Size *wanted) {
+    *own = sym_shape_elements(from);
+    *wanted = size_of(1);
+    for (int d = 0; d < to->rank; d++) {
+        Size quotient;
+        if (!size_is_fixed(to->dims[d]) && size_divide_exactly(*own, to->dims[d], &quotient))
+            *own = quotient;
+        else
+            *wanted = size_mul(*wanted, to->dims[d]);
+    }
+}
+
+tn_status compose_reshape(Op *op, Node *node, const SymShape *shape, Node **result) {
+    Size own, wanted;
+    compose_count_elements(&node->shape, shape, &own, &wanted);
+    if (!op_assume_equal(op, own, wanted)) {
+        error_format(op->err, "its elements do not fill the shape %s", sym_shape_text(op->arena, shape));
+        return error_hint(op->err, "check that --shape and --dim give sizes that the model was exported for");
+    }
+    *result = graph_reshape(op->graph, node, shape);
+    return TN_OK;
+}
+
 Node *compose_widen(Op *op, Node *node) {
     return node && dtype_is_half(node->type) ? op_cast(op, node, DTYPE_F32) : node;
 }
@@ -171,16 +193,14 @@ tn_status compose_require_indices(const Op *op, const Node *node) {
 }
 
 tn_status compose_size(Op *op, int input, Size *size) {
-    const Node *node = op->inputs[input];
-    TRY(op_require_shape_values(op, input));
-    if (!sym_shape_is_single(&node->shape))
-        return error_set(op->err, "its input \"%s\" must be one value", op->proto->input[input]);
-    *size = closed_size(op->graph, te_cast(op->arena, DTYPE_I64, shape_values_element(op->graph, node, 0)));
-    return size_is_valid(*size) ? TN_OK : op_require_constant(op, input);
+    const TeExpr *value = NULL;
+    TRY(operand_read(op, input, DTYPE_I64, &value));
+    return te_is_size(value, size) ? TN_OK : operand_size(op, value, size_of(SIZE_USUAL_VALUE), size);
 }
 
 tn_status compose_integer(Op *op, int input, int64_t *value) {
     Size size = size_of(0);
+    TRY(op_require_shape_values(op, input));
     TRY(compose_size(op, input, &size));
     return op_fixed(op, size, value);
 }

@@ -38,6 +38,11 @@ Node *compose_product(Op *op, const SymShape *shape, Size extent, const TeExpr *
 Node *compose_slice(Op *op, Node *node, int axis, Size begin, Size length);
 /* `node` as [all before the axis, the axis, all after it]. */
 Node *compose_around(Op *op, Node *node, int axis);
+/* The elements of two shapes, without the open dimensions that divide both. Those would make a quotient or a
+ * condition needlessly long. */
+void compose_count_elements(const SymShape *from, const SymShape *to, Size *own, Size *wanted);
+/* Fails unless the shape holds as many elements as the node. */
+MUST_USE tn_status compose_reshape(Op *op, Node *node, const SymShape *shape, Node **result);
 /* f16 and bf16 as f32; anything else, null too, as it is. */
 Node *compose_widen(Op *op, Node *node);
 
@@ -56,7 +61,7 @@ MUST_USE tn_status compose_require_shape(const Op *op, int input, const SymShape
 MUST_USE tn_status compose_require_indices(const Op *op, const Node *node);
 /* Fails unless the input, which is there, is one constant number. A float is truncated. */
 MUST_USE tn_status compose_integer(Op *op, int input, int64_t *value);
-/* The same for a number that may follow from open sizes. */
+/* The same for a number that may follow from open sizes, or from data. */
 MUST_USE tn_status compose_size(Op *op, int input, Size *size);
 /* These read an input that is one constant number, and leave `*value` alone if it is omitted. `name` is for
  * messages. The second fails unless the number is whole and at least `min`. */

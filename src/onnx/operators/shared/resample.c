@@ -100,7 +100,7 @@ static bool find_pattern(const ResizeMethod *method, const ResizeAxis *stretch, 
     enum { PERIODS = 4, MAX_FACTOR = 64 };
     double factor = stretch->scale < 1 ? 1 / stretch->scale : stretch->scale;
     if (stretch->has_open_scale || factor > MAX_FACTOR || factor != floor(factor) ||
-        method->excludes_outside || method->mapping == MAP_ALIGN_CORNERS)
+        method->excludes_outside || method->mapping == MAP_ALIGN_CORNERS || method->mapping == MAP_CROP)
         return false;
 
     int64_t whole = (int64_t)factor;
@@ -192,12 +192,21 @@ static TapTable tabulate_taps(Op *op, const ResizeMethod *method, const ResizeAx
     return table;
 }
 
+/* Where an axis stays as it is, a weight of 0 must not spread an infinity to the next channel or picture. */
+static const TeExpr *weighted(Op *op, const ResizeAxis *stretch, const TeExpr *value, const TeExpr *weight) {
+    const TeExpr *product = times(op, value, weight);
+    return stretch->may_stay ? or_zero(op, by_number(op, weight, TE_NE, 0), product) : product;
+}
+
 /* Antialiasing by an open scale has an open number of taps. */
 static tn_status filter_open_taps(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d,
                                   Node **x) {
     int64_t least = tap_count(method->interpolation) / 2;
     Size to = size_max(stretch->to, size_of(1));
     Size widened = size_plus(size_div(size_plus(size_times(stretch->from, least), -1), to), 1);
+    if (stretch->given_scale) /* the result's length may have been rounded up */
+        widened =
+            size_add(widened, size_plus(size_div(size_times(stretch->from, least), size_mul(to, to)), 1));
     const TeExpr *first = NULL, *at[SHAPE_MAX_RANK];
     Node *weights = resample_open_weights(op, method, stretch, size_max(widened, size_of(least)), d, &first);
     weights = op_cast(op, weights, (*x)->type);
@@ -208,7 +217,8 @@ static tn_status filter_open_taps(Op *op, const ResizeMethod *method, const Resi
     const TeExpr *tap = reduce_over(op, &stage, shape.rank, weights->shape.dims[1]);
     access_axes(op->graph, shape.rank, at);
     at[d] = expr_clamp(op, plus(op, first, tap), stretch->from);
-    stage.body = times(op, access_at(op->graph, *x, at), EXPR_AT(op, weights, expr_axis(op, d), tap));
+    stage.body =
+        weighted(op, stretch, access_at(op->graph, *x, at), EXPR_AT(op, weights, expr_axis(op, d), tap));
     return op_compute(op, &shape, stage, x);
 }
 
@@ -234,7 +244,7 @@ tn_status resample_filter(Op *op, const ResizeMethod *method, const ResizeAxis *
             terms > 1 ? te_index(op->arena, term) : reduce_over(op, &stage, shape.rank, size_of(taps));
         at[d] = keep_inside(op, &table.first, tap, term, term + taps - terms, stretch->from);
         const TeExpr *weight = access_at(op->graph, weights, (const TeExpr *[]){table.row, tap});
-        const TeExpr *product = times(op, access_at(op->graph, *x, at), weight);
+        const TeExpr *product = weighted(op, stretch, access_at(op->graph, *x, at), weight);
         stage.body = stage.body ? plus(op, stage.body, product) : product;
     }
     return op_compute(op, &shape, stage, x);

@@ -37,12 +37,16 @@ typedef struct {
 typedef struct {
     Size from, to;       /* lengths */
     double scale;        /* its typical value, if it is open */
-    bool has_open_scale; /* which is then to / from */
+    bool has_open_scale; /* which is then `given_scale`, or else to / from */
     double start, end;   /* of the part that is kept, from 0 to 1 */
+    /* Of f64, and null unless a run gives them. They then count in place of the numbers above. */
+    const TeExpr *given_scale, *given_start, *given_end;
+    bool may_stay; /* a run is likely to leave it as it is, and must then not mix its elements */
 } ResizeAxis;
 
 static inline bool resample_is_fixed(const ResizeAxis *stretch) {
-    return size_is_fixed(stretch->from) && size_is_fixed(stretch->to);
+    return size_is_fixed(stretch->from) && size_is_fixed(stretch->to) && !stretch->has_open_scale &&
+           !stretch->given_start;
 }
 
 /* Where an element of the result lies in the data, between fixed lengths. */
@@ -53,8 +57,10 @@ const TeExpr *resample_nearest(Op *op, const ResizeMethod *method, const ResizeA
 MUST_USE tn_status resample_filter(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d,
                                    Node **x);
 
-/* resample_open.c. Neither takes MAP_CROP. */
+/* resample_open.c. */
 
+/* Whether the element along dimension `d` of a crop lies inside the data. */
+const TeExpr *resample_open_is_inside(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d);
 /* As resample_nearest. */
 const TeExpr *resample_open_nearest(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d);
 /* Gives the f64 weights, by element and tap, for `reach` taps on each side. Sets `first` to the index of the

@@ -16,9 +16,26 @@ static const TeExpr *step(Op *op, const ResizeMethod *method, const TeExpr *a, T
 }
 
 static const TeExpr *scale_of(Op *op, const ResizeAxis *stretch) {
+    if (stretch->given_scale)
+        return stretch->given_scale;
     if (!stretch->has_open_scale)
         return real(op, stretch->scale);
     return expr_with_size(op, op_size_as(op, DTYPE_F64, stretch->to), TE_DIV, stretch->from);
+}
+
+static const TeExpr *crop_position(Op *op, const ResizeMethod *method, const ResizeAxis *stretch,
+                                   const TeExpr *at) {
+    const TeExpr *start = stretch->given_start ? stretch->given_start : real(op, stretch->start);
+    const TeExpr *end = stretch->given_end ? stretch->given_end : real(op, stretch->end);
+    const TeExpr *last = op_size_as(op, DTYPE_F64, size_plus(stretch->from, -1));
+    const TeExpr *gaps = op_size_as(op, DTYPE_F64, size_plus(stretch->to, -1));
+    const TeExpr *middle = by_number(op, times(op, step(op, method, start, TE_ADD, end), last), TE_DIV, 2);
+    const TeExpr *reach =
+        step(op, method, step(op, method, at, TE_MUL, step(op, method, end, TE_SUB, start)), TE_MUL, last);
+    const TeExpr *spread =
+        plus(op, step(op, method, start, TE_MUL, last), step(op, method, reach, TE_DIV, gaps));
+    const TeExpr *position = te_select(op->arena, by_number(op, gaps, TE_GT, 0), spread, middle);
+    return clamped(op, rounded(op, method, position), -1, stretch->from);
 }
 
 /* Of element `axis 0`. */
@@ -40,6 +57,7 @@ static const TeExpr *position_of(Op *op, const ResizeMethod *method, const Resiz
         position =
             step(op, method, step(op, method, at, TE_MUL, minus(op, from, one)), TE_DIV, minus(op, to, one));
         break;
+    case MAP_CROP: return crop_position(op, method, stretch, at);
     case MAP_ASYMMETRIC: return step(op, method, at, TE_DIV, scale);
     case MAP_TF_HALF_PIXEL: /* a scale of 1 leaves the axis alone */
         return te_select(op->arena, expr_binary(op, scale, TE_EQ, one), at, centre);
@@ -52,16 +70,23 @@ static const TeExpr *look_up(Op *op, const ResizeAxis *stretch, const TeExpr *in
     return EXPR_AT(op, op_map(op, &(SymShape){1, {stretch->to}}, index), expr_axis(op, d));
 }
 
+const TeExpr *resample_open_is_inside(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d) {
+    const TeExpr *x = position_of(op, method, stretch);
+    return look_up(op, stretch,
+                   both(op, by_number(op, x, TE_GE, 0), by_size(op, x, TE_LE, size_plus(stretch->from, -1))),
+                   d);
+}
+
 const TeExpr *resample_open_nearest(Op *op, const ResizeMethod *method, const ResizeAxis *stretch, int d) {
     Arena *arena = op->arena;
     const TeExpr *x = position_of(op, method, stretch);
     const TeExpr *below = te_unary(arena, TE_FLOOR, x), *above = te_unary(arena, TE_CEIL, x);
-    const TeExpr *choices[] = {[ROUND_PREFER_FLOOR] =
-                                   te_unary(arena, TE_CEIL, by_number(op, x, TE_SUB, 0.5 + TIE_DISTANCE)),
-                               te_unary(arena, TE_FLOOR, by_number(op, x, TE_ADD, 0.5 + TIE_DISTANCE)),
-                               below,
-                               above,
-                               stretch->scale < 1 ? above : below};
+    const TeExpr *choices[] = {
+        [ROUND_PREFER_FLOOR] = te_unary(arena, TE_CEIL, by_number(op, x, TE_SUB, 0.5 + TIE_DISTANCE)),
+        te_unary(arena, TE_FLOOR, by_number(op, x, TE_ADD, 0.5 + TIE_DISTANCE)),
+        below,
+        above,
+        te_select(arena, by_number(op, scale_of(op, stretch), TE_LT, 1), above, below)};
     return expr_clamp(op, look_up(op, stretch, te_cast(arena, DTYPE_I64, choices[method->rounding]), d),
                       stretch->from);
 }
