@@ -1,6 +1,7 @@
 /* Inserts copies to undo two kinds of sharing that earlier passes may create: one padding stage for several
  * windows, and one node's memory for several of the model's arguments. */
 #include "graph/access.h"
+#include "graph/operation.h"
 #include "graph/passes/passes.h"
 
 /* A padding stage with several readers could be fused into none of them. It would become a task of its own,
@@ -17,20 +18,32 @@ static void unshare_padding(Graph *graph, Node *reader) {
     }
 }
 
+static int shape_epoch(const Graph *graph, const SymShape *shape) {
+    int epoch = 0;
+    for (int d = 0; d < shape->rank; d++) {
+        int own = graph_size_epoch(graph, shape->dims[d]);
+        epoch = MAX(epoch, own);
+    }
+    return epoch;
+}
+
 /* Each output is a separate buffer of the caller's, so it needs a stage or an operation that writes it, and
- * no other output. */
+ * no other output. That must run after the output's shape is known, which a reshape may learn later. */
 static void unshare_outputs(Graph *graph) {
     g_autoptr(GHashTable) taken = g_hash_table_new(NULL, NULL);
     for (guint i = (guint)graph->operand_count; i < graph->outputs->len; i++) {
         GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
         Node *storage = node_storage(output->node);
+        bool is_early = shape_epoch(graph, &storage->shape) < shape_epoch(graph, &output->shape);
         bool is_written =
             storage->kind == NODE_STAGE ||
             (storage->operation && (!storage->may_grow || sym_shape_is_dynamic(&output->shape)));
-        if (sym_shape_is_empty(&output->shape) || (is_written && g_hash_table_add(taken, storage)))
+        if (sym_shape_is_empty(&output->shape) ||
+            (is_written && !is_early && g_hash_table_add(taken, storage)))
             continue;
         graph->origin = output->name;
         graph->label = "copy";
+        storage = is_early ? graph_reshape(graph, storage, &output->shape) : storage;
         const TeExpr *body = access_broadcast(graph, storage, storage->shape.rank);
         output->node = graph_append(graph, &storage->shape, (Stage){.body = body});
     }
