@@ -60,7 +60,9 @@ static const Result RESULTS[] = {
     {"ints a 1 -2; y = ReduceSum m a keepdims=0", "[3]", "5 7 9"},
     {"opset 18; ints s 3 2,1,3; r = Reshape m s; ints a 2 2,0; y = ReduceMean r a; given m a", "[1, 1, 1]",
      "3.5"},
+    {"ints s 2 2,0; z = ConstantOfShape s; y = ReduceSum z one; given one", "[2, 1]", "0 0"},
     {"ints a 2 3,0; y = Unsqueeze m a", "[1, 2, 3, 1]", "1 2 3 4 5 6"},
+    {"ints s 1 2; t = Concat s one axis=0; e = Expand one t; y = Squeeze e; given s", "i64[2]", "1 1"},
     {"y = Squeeze c one", "[2]", "7 8"},
 
     {"floats k 1 0.6; y = Resize v _ k", "[3]", "1 3 5"},
@@ -88,6 +90,7 @@ static const Refusal FAILURES[] = {
     {"ints p 2 -4,-2; y = Pad v p", "pad#1 is -1"},
     {"ints p 2 " MAX_I64 "," MAX_I64 "; y = Pad v p", "pad#1 is -1"},
     {"ints p 2 -5,1; y = Pad v p mode=edge", "(Pad) requires"},
+    {"e = ConstantOfShape one; y = Squeeze e", "(Squeeze) requires"},
     {"y = Squeeze c zero", "(Squeeze) requires"},
     {"floats k 1 nan; y = Resize v _ k", "resize#1 is -1"},
     {"floats r - 0.5; bools t - 1; y = Dropout v r t", "(Dropout) requires"},

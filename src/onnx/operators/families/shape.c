@@ -312,6 +312,21 @@ static tn_status squeeze_at_run_time(Op *op, Operands axes) {
     return operands_drop_axes(op, op->inputs[0], from, marks, from->rank - (int)axes.count, &op->outputs[0]);
 }
 
+/* Whether a Squeeze without axes drops a dimension. The rank must not depend on a run, so one fails if a
+ * length from data is 1 where it could be more, or 0 where it could not. */
+static tn_status is_squeezed(Op *op, Size length, bool *is_one) {
+    Size one = size_of(1);
+    *is_one = size_is(length, 1);
+    if (size_is_fixed(length) || size_bounds(length).low > 1)
+        return TN_OK;
+
+    *is_one = size_at_most(length, one);
+    Size distance = size_max(size_sub(length, one), size_sub(one, length));
+    if (size_is_dynamic(length) && (*is_one ? op_assume_equal(op, length, one) : op_assume_at_most(op, one, distance)))
+        return TN_OK;
+    return op_fixed(op, length, &(int64_t){0});
+}
+
 static tn_status build_squeeze(Op *op) {
     const SymShape *from = &op->inputs[0]->shape;
     Operands given;
@@ -326,9 +341,10 @@ static tn_status build_squeeze(Op *op) {
     for (int d = 0; d < from->rank; d++) {
         if ((set >> d & 1) && !op_assume_equal(op, from->dims[d], size_of(1)))
             return error_set(op->err, "dimension %d is not of length 1", d);
-        if (!axes.count && size_bounds(from->dims[d]).low <= 1) /* the rank must not depend on it */
-            TRY(op_require_fixed(op, from, 1U << d));
-        if (axes.count ? !(set >> d & 1) : !size_is(from->dims[d], 1))
+        bool is_dropped = set >> d & 1;
+        if (!axes.count)
+            TRY(is_squeezed(op, from->dims[d], &is_dropped));
+        if (!is_dropped)
             shape.dims[shape.rank++] = from->dims[d];
     }
     return reshape_to(op, &shape);

@@ -1,4 +1,5 @@
 /* Operators that put the elements of windows back into an image. */
+#include "graph/operation.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
 #include "onnx/operators/shared/coordinates.h"
@@ -36,8 +37,12 @@ static tn_status read_blocks(Op *op, Columns *columns) {
         axes[d].after = size_sub(axes[d].after, size_times(size_plus(block->dims[d], -1), axes[d].dilation));
     TRY(window_slide(op, FIT_INSIDE, &columns->window));
     for (int d = 0; d < image->rank; d++) {
-        axes[d].input = axes[d].output;
+        /* Names keep the product of all the lengths short. */
+        bool is_named = size_is_dynamic(block->dims[d]);
+        axes[d].input = is_named ? graph_name_size(op->graph, axes[d].output) : axes[d].output;
         axes[d].output = image->dims[d];
+        if (!size_is_valid(axes[d].input))
+            TRY(graph_require_dynamic(op->graph, op->err));
     }
     return TN_OK;
 }
