@@ -38,6 +38,13 @@ static const Node *result_of(const BranchAttempt *attempt, guint r) {
     return attempt->results->pdata[r];
 }
 
+/* Of two results of different ranks. Exporters squeeze an open length in one branch, which is then the one
+ * that is meant. Without such a length, a then_branch is usually the special case. */
+static int likelier_branch(const SymShape *yes, const SymShape *no) {
+    bool are_fixed = sym_shape_is_fixed(yes) && sym_shape_is_fixed(no);
+    return yes->rank < no->rank && !are_fixed ? BRANCH_THEN : BRANCH_ELSE;
+}
+
 /* Sets `only` to the one branch that can be taken, or leaves it. */
 static tn_status compare_results(BranchAttempt *const attempts[], int *only, Error *err) {
     const BranchAttempt *yes = attempts[BRANCH_THEN], *no = attempts[BRANCH_ELSE];
@@ -49,7 +56,7 @@ static tn_status compare_results(BranchAttempt *const attempts[], int *only, Err
             return error_set(err, "its branches give the types %s and %s", dtype_info(a->type)->name,
                              dtype_info(b->type)->name);
         if (a->shape.rank != b->shape.rank)
-            *only = a->shape.rank < b->shape.rank ? BRANCH_THEN : BRANCH_ELSE;
+            *only = likelier_branch(&a->shape, &b->shape);
     }
     return TN_OK;
 }

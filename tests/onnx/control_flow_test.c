@@ -22,6 +22,9 @@ static const Result RESULTS[] = {
     /* A branch whose sizes contradict each other is no obstacle to the other. */
     {"graph t; output a; end; graph e; v = Add a m; output v; end; y = If yes then_branch=@t else_branch=@e",
      "[3]", "-1 0 2"},
+    /* Of fixed shapes with two ranks, that of the else_branch counts. */
+    {"graph t; output zero; end; graph e; output a; end; y = If no then_branch=@t else_branch=@e", "[3]",
+     "-1 0 2"},
     /* As exporters write a squeeze. */
     {"g = Greater a one; v = Compress a g; s = Size v; ints k - 1; c = Equal s k; graph t; u = Squeeze v first; output u; end;"
      "graph e; output v; end; y = If c then_branch=@t else_branch=@e; given a",
