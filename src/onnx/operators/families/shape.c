@@ -322,7 +322,8 @@ static tn_status is_squeezed(Op *op, Size length, bool *is_one) {
 
     *is_one = size_at_most(length, one);
     Size distance = size_max(size_sub(length, one), size_sub(one, length));
-    if (size_is_dynamic(length) && (*is_one ? op_assume_equal(op, length, one) : op_assume_at_most(op, one, distance)))
+    if (size_is_dynamic(length) &&
+        (*is_one ? op_assume_equal(op, length, one) : op_assume_at_most(op, one, distance)))
         return TN_OK;
     return op_fixed(op, length, &(int64_t){0});
 }

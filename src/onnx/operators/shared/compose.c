@@ -108,7 +108,8 @@ void compose_count_elements(const SymShape *from, const SymShape *to, Size *own,
     *wanted = size_of(1);
     for (int d = 0; d < to->rank; d++) {
         Size quotient;
-        if (!size_is_fixed(to->dims[d]) && !size_is(*own, 0) && size_divide_exactly(*own, to->dims[d], &quotient))
+        if (!size_is_fixed(to->dims[d]) && !size_is(*own, 0) &&
+            size_divide_exactly(*own, to->dims[d], &quotient))
             *own = quotient;
         else
             *wanted = size_mul(*wanted, to->dims[d]);
