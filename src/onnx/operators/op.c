@@ -4,14 +4,11 @@
 #include "base/text.h"
 #include "graph/operation.h"
 #include "graph/shape_values.h"
-#include "onnx/operators/shared/operands.h"
 #include "te/symbols.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-/* Of an item of a list that comes from data. It is small, since several multiply. */
-enum { GUESSED_LENGTH = 16 };
 /* An input with more elements is the model's data, which nobody wants to be a constant. */
 enum { MAX_SETTING_ELEMENTS = 16 };
 
@@ -183,17 +180,6 @@ Integers op_ints(Op *op, const char *name) {
         return (Integers){0};
     size_t count = attribute->n_ints;
     return (Integers){arena_copy(op->arena, attribute->ints, count * sizeof(int64_t)), (int64_t)count};
-}
-
-tn_status op_sizes(Op *op, const char *name, int input, Sizes *list) {
-    Operands given;
-    TRY(operands_read(op, name, input, &given));
-    Size *items = given.items ? ARENA_NEW(op->arena, Size, given.count) : NULL;
-    for (int64_t i = 0; items && i < given.count; i++)
-        if (!te_is_size(given.items[i], &items[i]))
-            TRY(operand_size(op, given.items[i], size_of(GUESSED_LENGTH), &items[i]));
-    *list = (Sizes){items, given.count};
-    return TN_OK;
 }
 
 tn_status op_axis(const Op *op, int64_t given, int rank, int *axis) {

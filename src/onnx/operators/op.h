@@ -127,9 +127,6 @@ const char *op_string(Op *op, const char *name, const char *otherwise);
 MUST_USE tn_status op_choice(Op *op, const char *name, const char *const choices[], int *choice);
 Integers op_ints(Op *op, const char *name);
 
-/* A list of lengths that older opsets give as the attribute `name`, and newer ones as the input `input`. One
- * that comes from data is a dynamic size. shared/operands.h reads lists of anything else. */
-MUST_USE tn_status op_sizes(Op *op, const char *name, int input, Sizes *list);
 /* Fails unless the input follows from constants and sizes. Read it with shape_values_element. */
 MUST_USE tn_status op_require_shape_values(const Op *op, int index);
 

@@ -2,6 +2,7 @@
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
 #include "onnx/operators/shared/coordinates.h"
+#include "onnx/operators/shared/operands.h"
 #include "onnx/operators/shared/taps.h"
 
 /* A grid's taps have two more dimensions than its places. */
@@ -78,7 +79,7 @@ static tn_status build_affine_grid(Op *op) {
     const Node *theta = op->inputs[0];
     Sizes size;
     SymShape image;
-    TRY(op_sizes(op, "size", 1, &size));
+    TRY(operands_read_sizes(op, "size", 1, &size));
     TRY(op_shape_from(op, size, &image));
     int count = image.rank - 2;
     if ((count != 2 && count != 3) ||

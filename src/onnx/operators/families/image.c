@@ -1,6 +1,7 @@
 /* Operators that only move an image's pixels. */
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/coordinates.h"
+#include "onnx/operators/shared/operands.h"
 
 #include <inttypes.h>
 
@@ -72,7 +73,7 @@ static tn_status build_center_crop_pad(Op *op) {
     Sizes sizes;
     Integers axes = op_ints(op, "axes");
     uint32_t set = 0;
-    TRY(op_sizes(op, "shape", 1, &sizes));
+    TRY(operands_read_sizes(op, "shape", 1, &sizes));
     TRY(op_axis_set(op, axes, shape.rank, &set));
     if (sizes.count != (axes.count ? axes.count : shape.rank))
         return error_set(op->err, "its shape must have a size for each axis");

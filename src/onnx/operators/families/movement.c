@@ -69,7 +69,7 @@ static tn_status build_split(Op *op) {
     TRY(op_axis(op, op_int(op, "axis", 0), shape.rank, &axis));
     if (op->output_count > 1)
         operands_expect(op, 1, op->output_count);
-    TRY(op_sizes(op, "split", 1, &sizes));
+    TRY(operands_read_sizes(op, "split", 1, &sizes));
     if (op_int(op, "num_outputs", op->output_count) != op->output_count ||
         (sizes.items && sizes.count != op->output_count))
         return error_set(op->err, "it must have one output for each part");
@@ -111,7 +111,7 @@ static tn_status build_tile(Op *op) {
     SymShape shape = result->shape;
     Sizes repeats;
     operands_expect(op, 1, shape.rank);
-    TRY(op_sizes(op, "repeats", 1, &repeats));
+    TRY(operands_read_sizes(op, "repeats", 1, &repeats));
     if (repeats.count != shape.rank)
         return error_set(op->err, "it needs one repeat count for each axis");
 

@@ -26,8 +26,6 @@ static Node *squeezed(Op *op, Node *reduced, uint32_t axes) {
  * ones, and the dimensions between those are joined. */
 static tn_status alternate(Op *op, Node *x, const TeExpr *const marks[], int count, Node **result) {
     int rank = 2 * count + 1;
-    if (rank > SHAPE_MAX_RANK)
-        return op_require_constant(op, 1);
 
     const TeExpr *parts[SHAPE_MAX_RANK], *lengths[SHAPE_MAX_RANK], *before = te_index(op->arena, 0);
     for (int d = 0; d < x->shape.rank; before = plus(op, before, marks[d++]))
@@ -45,7 +43,8 @@ static tn_status alternate(Op *op, Node *x, const TeExpr *const marks[], int cou
 }
 
 static tn_status reduce_at_run_time(Op *op, AxesReducer *reduction, Operands axes) {
-    enum { ODD_AXES = 0xaaa };
+    /* With more, the split shape would have more factors than a size may. */
+    enum { MAX_GIVEN_AXES = 3, ODD_AXES = 0x2a };
     Node *x = op->inputs[0], *split = NULL;
     int rank = x->shape.rank;
     const TeExpr *marks[SHAPE_MAX_RANK], *lengths[SHAPE_MAX_RANK];
@@ -54,6 +53,9 @@ static tn_status reduce_at_run_time(Op *op, AxesReducer *reduction, Operands axe
         op->outputs[0] = squeezed(op, op_cast(op, reduction(op, x, ~0U), x->type), ~0U);
         return TN_OK;
     }
+
+    if (axes.count > MAX_GIVEN_AXES)
+        return op_require_constant(op, 1);
 
     TRY(alternate(op, x, marks, (int)axes.count, &split));
     Node *reduced = op_cast(op, reduction(op, split, ODD_AXES), x->type);
@@ -66,7 +68,6 @@ static tn_status reduce_at_run_time(Op *op, AxesReducer *reduction, Operands axe
 }
 
 static tn_status reduce(Op *op, AxesReducer *reduction) {
-    Node *x = op->inputs[0];
     Operands given;
     Integers axes;
     uint32_t set = 0;
@@ -75,6 +76,7 @@ static tn_status reduce(Op *op, AxesReducer *reduction) {
     if (!operands_as_integers(op, given, &axes))
         return reduce_at_run_time(op, reduction, given);
 
+    Node *x = op->inputs[0];
     TRY(op_axis_set(op, axes, x->shape.rank, &set));
     if (is_all_by_default && axes.count == 0)
         set = ~0U;

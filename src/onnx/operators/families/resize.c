@@ -76,17 +76,19 @@ static tn_status set_scale(Op *op, Resize *resize, int i, double scale) {
                       floor((double)(float)((double)size_value(stretch->from) * scale)));
 }
 
-/* Reads an input of `count` floats, as f64. */
-static tn_status read_floats(Op *op, int input, const char *name, int count, const TeExpr *values[]) {
+/* Reads an input of `count` floats. */
+static tn_status read_floats(Op *op, int input, const char *name, int count, Node **floats) {
     operands_expect(op, input, count);
     Node *node = op_input(op, input);
     if (!node || !dtype_info(node->type)->is_float || !size_is(sym_shape_elements(&node->shape), count))
         return error_set(op->err, "its %s must be %d floats", name, count);
 
-    node = compose_widen(op, node);
-    for (int i = 0; i < count; i++)
-        values[i] = te_cast(op->arena, DTYPE_F64, op_element(op, node, i));
+    *floats = compose_widen(op, node);
     return TN_OK;
+}
+
+static const TeExpr *float_at(Op *op, const Node *floats, int index) {
+    return te_cast(op->arena, DTYPE_F64, op_element(op, floats, index));
 }
 
 static tn_status require_source(Op *op, const ResizeAxis *stretch) {
@@ -110,18 +112,18 @@ static bool is_before_image(const Op *op, int d) {
 }
 
 static tn_status read_scales(Op *op, int input, Resize *resize) {
-    const TeExpr *scales[SHAPE_MAX_RANK];
-    TRY(read_floats(op, input, "scales", resize->count, scales));
+    Node *scales = NULL;
+    TRY(read_floats(op, input, "scales", resize->count, &scales));
     for (int i = 0; i < resize->count; i++) {
+        const TeExpr *scale = float_at(op, scales, i);
         ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
-        if (scales[i]->op == TE_LITERAL) {
-            TRY(set_scale(op, resize, i, scales[i]->value.real));
+        if (scale->op == TE_LITERAL) {
+            TRY(set_scale(op, resize, i, scale->value.real));
             continue;
         }
-        const TeExpr *length = te_cast(op->arena, DTYPE_F32, by_size(op, scales[i], TE_MUL, stretch->from));
-        const TeExpr *is_valid =
-            both(op, by_number(op, scales[i], TE_GT, 0), by_number(op, length, TE_GE, 0));
-        TRY(give_scale(op, stretch, scales[i], operand_if(op, is_valid, length)));
+        const TeExpr *length = te_cast(op->arena, DTYPE_F32, by_size(op, scale, TE_MUL, stretch->from));
+        const TeExpr *is_valid = both(op, by_number(op, scale, TE_GT, 0), by_number(op, length, TE_GE, 0));
+        TRY(give_scale(op, stretch, scale, operand_if(op, is_valid, length)));
         stretch->may_stay = is_before_image(op, resize->axes[i]);
     }
     return TN_OK;
@@ -232,11 +234,12 @@ static tn_status read_axes(Op *op, Resize *resize) {
 
     if (resize->method.mapping != MAP_CROP)
         return TN_OK;
-    const TeExpr *region[2 * SHAPE_MAX_RANK], *is_finite = always(op);
-    TRY(read_floats(op, 1, "roi", 2 * resize->count, region));
+    Node *region = NULL;
+    const TeExpr *is_finite = always(op);
+    TRY(read_floats(op, 1, "roi", 2 * resize->count, &region));
     for (int i = 0; i < resize->count; i++) {
         ResizeAxis *stretch = &resize->stretches[resize->axes[i]];
-        const TeExpr *start = region[i], *end = region[resize->count + i];
+        const TeExpr *start = float_at(op, region, i), *end = float_at(op, region, resize->count + i);
         is_finite = both(op, is_finite,
                          by_number(op, plus(op, minus(op, start, start), minus(op, end, end)), TE_EQ, 0));
         if (start->op == TE_LITERAL && end->op == TE_LITERAL) {

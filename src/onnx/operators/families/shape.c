@@ -30,7 +30,7 @@ static tn_status build_constant(Op *op) {
 static tn_status build_constant_of_shape(Op *op) {
     Sizes dims;
     SymShape shape;
-    TRY(op_sizes(op, "shape", 0, &dims));
+    TRY(operands_read_sizes(op, "shape", 0, &dims));
     TRY(op_shape_from(op, dims, &shape));
     const TeExpr *fill = te_number(op->arena, DTYPE_F32, 0);
     const Onnx__Attribute *attribute = op_attribute(op, "value", ATTRIBUTE_TENSOR);

@@ -3,6 +3,7 @@
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
 #include "onnx/operators/shared/coordinates.h"
+#include "onnx/operators/shared/operands.h"
 #include "onnx/operators/shared/phases.h"
 
 typedef struct {
@@ -14,8 +15,8 @@ typedef struct {
 static tn_status read_blocks(Op *op, Columns *columns) {
     Sizes image_sizes, block_sizes;
     SymShape *image = &columns->image, *block = &columns->block;
-    TRY(op_sizes(op, "image_shape", 1, &image_sizes));
-    TRY(op_sizes(op, "block_shape", 2, &block_sizes));
+    TRY(operands_read_sizes(op, "image_shape", 1, &image_sizes));
+    TRY(operands_read_sizes(op, "block_shape", 2, &block_sizes));
     TRY(op_shape_from(op, image_sizes, image));
     TRY(op_shape_from(op, block_sizes, block));
     bool is_valid = image->rank >= 1 && image->rank <= WINDOW_MAX_RANK && block->rank == image->rank;
@@ -140,7 +141,7 @@ static tn_status unpooled_shape(Op *op, const SlidingWindow *window, SymShape *s
     if (!op_input(op, 2))
         return op_check_shape(op, shape);
     Sizes given;
-    TRY(op_sizes(op, "output_shape", 2, &given));
+    TRY(operands_read_sizes(op, "output_shape", 2, &given));
     if (given.count != shape->rank)
         return error_set(op->err, "its output_shape must have %d values", shape->rank);
     return op_shape_from(op, given, shape);

@@ -9,6 +9,8 @@
 
 /* Lists hold axes and sizes. The longest are those of a Split into many parts. */
 enum { MAX_LIST_ITEMS = 1 << 16 };
+/* Of an item of a list that comes from data. It is small, since several multiply. */
+enum { GUESSED_LENGTH = 16 };
 
 static const TeExpr *element_as(Op *op, const Node *node, int64_t index, DType type) {
     const TeExpr *value = op_element(op, node, index);
@@ -36,6 +38,17 @@ tn_status operands_read(Op *op, const char *name, int input, Operands *list) {
     list->items = ARENA_NEW(op->arena, const TeExpr *, list->count);
     for (int64_t i = 0; i < list->count; i++)
         list->items[i] = node ? element_as(op, node, i, DTYPE_I64) : te_index(op->arena, given.items[i]);
+    return TN_OK;
+}
+
+tn_status operands_read_sizes(Op *op, const char *name, int input, Sizes *list) {
+    Operands given;
+    TRY(operands_read(op, name, input, &given));
+    Size *items = given.items ? ARENA_NEW(op->arena, Size, given.count) : NULL;
+    for (int64_t i = 0; items && i < given.count; i++)
+        if (!te_is_size(given.items[i], &items[i]))
+            TRY(operand_size(op, given.items[i], size_of(GUESSED_LENGTH), &items[i]));
+    *list = (Sizes){items, given.count};
     return TN_OK;
 }
 

@@ -14,6 +14,8 @@ typedef struct {
 
 /* A list that older opsets give as the attribute `name`, and newer ones as the input `input`. */
 MUST_USE tn_status operands_read(Op *op, const char *name, int input, Operands *list);
+/* The same for lengths. One that comes from data becomes a dynamic size. */
+MUST_USE tn_status operands_read_sizes(Op *op, const char *name, int input, Sizes *list);
 /* If the input is a list whose length is open, requires that to be `count`. */
 void operands_expect(Op *op, int input, int64_t count);
 /* An input that is there and has one element, as this type. */
