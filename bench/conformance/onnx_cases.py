@@ -152,7 +152,9 @@ def compile_case(
     """Fixes the shapes of the `dynamic` inputs. Returns each input's file."""
     shapes = {name: "x".join(map(str, inputs[name][1])) for name in dynamic}
     words: list[object] = [model, *(f"--shape={name}={shape or 'scalar'}" for name, shape in shapes.items())]
-    done = call(arguments.build / "apply-best", *words, "-o", folder / "model.so", "--target", arguments.target)
+    done = call(
+        arguments.build / "apply-best", *words, "-o", folder / "model.so", "--target", arguments.target
+    )
     if done.returncode:
         raise Ended("refused", done.stderr.split("model.onnx: ", 1)[-1].splitlines()[0], done.stderr)
     if arguments.trials:
