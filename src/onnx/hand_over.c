@@ -31,7 +31,7 @@ static tn_status hand_over_match(NodeVisit *visit, BuiltNode *own, Error *err) {
     return user_call_add(graph, match->function, nodes, match->count, err);
 }
 
-tn_status hand_over(NodeVisit *visit, Node *inputs[], Node *outputs[], Error *err) {
+tn_status hand_over_node(NodeVisit *visit, Node *inputs[], Node *outputs[], Error *err) {
     const UserOperators *operators = visit->scope->import->user_operators;
     const char *function = user_function_of_node(operators, visit->proto);
     BuiltNode own = {visit->name, visit->proto, inputs, outputs};

@@ -115,7 +115,7 @@ static tn_status walk_operator(NodeVisit *visit, const Operator *row, Error *err
     subgraphs_report(visit, status != TN_OK);
     TRY(status);
     visit->has_inner_obstacle = false;
-    TRY(hand_over(visit, built.inputs, op.outputs, err));
+    TRY(hand_over_node(visit, built.inputs, op.outputs, err));
     for (size_t i = 0; i < visit->proto->n_output; i++) {
         if (!op.outputs[i] && is_wanted(visit, i))
             return error_set(err, "its output %zu, \"%s\", is not supported", i, visit->proto->output[i]);

@@ -33,6 +33,6 @@ void subgraphs_report(NodeVisit *visit, bool has_failed);
 
 /* Once the node is built, and its outputs are set: gives it, or the match that it ends, to the user's
  * function for that. `outputs` is the operator's array. */
-MUST_USE tn_status hand_over(NodeVisit *visit, Node *inputs[], Node *outputs[], Error *err);
+MUST_USE tn_status hand_over_node(NodeVisit *visit, Node *inputs[], Node *outputs[], Error *err);
 /* From a graph that was walked with `matches` empty. */
 void hand_over_find_matches(HandedMatches *matches, const UserOperators *operators, Graph *graph);
