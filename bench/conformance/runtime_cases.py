@@ -344,4 +344,17 @@ def linear() -> Iterator[Case]:
             )
 
 
-FAMILIES = [fused, layer_norms, attention, decoders, products, linear]
+def recurrences() -> Iterator[Case]:
+    for direction, has_lengths in itertools.product(("forward", "reverse", "bidirectional"), (False, True)):
+        sides = 2 if direction == "bidirectional" else 1
+        dtype, each = (np.uint8, f"{sides}") if has_lengths else (np.int8, f"{sides} 20")
+        lengths = integers("B", 1, "P") if has_lengths else None
+        matrices = [small_weights(f"{sides} {rows} 20", dtype) for rows in (6, 5)]
+        states = [floats(f"{sides} B 5")] * 2
+        units = [scale(0.01, each), constant(integers(each, *((60, 61) if has_lengths else (0, 1)), dtype))]
+        inputs = [floats("T B 6"), *matrices, weights(f"{sides} 40"), lengths, *states, weights(f"{sides} 15")]
+        attributes = {"direction": direction, "hidden_size": 5}
+        yield Case("DynamicQuantizeLSTM", [*inputs, *units, *units], attributes, "yhc")
+
+
+FAMILIES = [fused, layer_norms, attention, decoders, products, linear, recurrences]

@@ -51,6 +51,9 @@ typedef tn_status LoopBuilder(void *context, LoopTrip *trip, Error *err);
 MUST_USE tn_status graph_loop(Graph *graph, const LoopRequest *request, LoopBuilder *build, void *context,
                               Node *results[], Error *err);
 
+/* Such a loop's only trip is built in the graph itself, and its carried values are only passed on. */
+bool graph_loop_is_one_trip(const LoopRequest *request);
+
 /* What the operations hold, for passes/extract_controls.c. */
 
 struct Branching {

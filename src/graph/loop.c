@@ -45,6 +45,36 @@ static SymShape slice_shape(const SymShape *shape) {
     return slice;
 }
 
+static SymShape stacked_shape(Size count, const SymShape *slice) {
+    SymShape shape = {slice->rank + 1, {count}};
+    for (int d = 0; d < slice->rank; d++)
+        shape.dims[d + 1] = slice->dims[d];
+    return shape;
+}
+
+static LoopTrip trip_start(Graph *graph, const LoopRequest *request, Size number) {
+    return (LoopTrip){graph,
+                      size_facts_simplify(&graph->sizes, number),
+                      ARENA_NEW(graph->arena, Node *, request->carried_count),
+                      ARENA_NEW(graph->arena, Node *, request->scanned_count),
+                      ARENA_NEW(graph->arena, Node *, request->carried_count),
+                      ARENA_NEW(graph->arena, Node *, request->stacked_count),
+                      size_of(1)};
+}
+
+static tn_status check_stacked(const LoopRequest *request, const LoopTrip *trip, Error *err) {
+    for (int k = 0; k < request->stacked_count; k++) {
+        if (trip->stacked[k]->shape.rank == SHAPE_MAX_RANK)
+            return error_set(err, "the rank of its stacked value %d would be above the limit of %d", k,
+                             SHAPE_MAX_RANK);
+        SymShape shape = stacked_shape(
+            size_is_fixed(request->trips) && size_is(trip->goes_on, 1) ? request->trips : size_of(1),
+            &trip->stacked[k]->shape);
+        TRY(sym_shape_check(&shape, err));
+    }
+    return TN_OK;
+}
+
 static tn_status walk_trip(void *context, Graph *body, Error *err) {
     LoopDraft *draft = context;
     const LoopRequest *request = draft->request;
@@ -54,13 +84,7 @@ static tn_status walk_trip(void *context, Graph *body, Error *err) {
         graph_require_at_most(body, number, size_of(most - 1));
 
     LoopTrip *trip = &draft->trip;
-    *trip = (LoopTrip){body,
-                       size_facts_simplify(&body->sizes, number),
-                       ARENA_NEW(body->arena, Node *, request->carried_count),
-                       ARENA_NEW(body->arena, Node *, request->scanned_count),
-                       ARENA_NEW(body->arena, Node *, request->carried_count),
-                       ARENA_NEW(body->arena, Node *, request->stacked_count),
-                       size_of(1)};
+    *trip = trip_start(body, request, number);
     for (int k = 0; k < request->carried_count; k++)
         trip->carried[k] = graph_input(body, body->origin, request->initial[k]->type, &draft->shapes[k]);
     for (int k = 0; k < request->scanned_count; k++) {
@@ -247,8 +271,36 @@ static void add_loop(LoopDraft *draft, Node *results[]) {
     operation->bodies[0] = g_steal_pointer(&draft->body);
 }
 
+bool graph_loop_is_one_trip(const LoopRequest *request) {
+    return size_is(request->trips, 1) && size_is(request->starts, 1);
+}
+
+static tn_status build_only_trip(Graph *graph, const LoopRequest *request, LoopBuilder *build, void *context,
+                                 Node *results[], Error *err) {
+    LoopTrip trip = trip_start(graph, request, size_of(0));
+    for (int k = 0; k < request->carried_count; k++)
+        trip.carried[k] = request->initial[k];
+    for (int k = 0; k < request->scanned_count; k++) {
+        SymShape shape = slice_shape(&request->scanned[k]->shape);
+        trip.slices[k] = graph_reshape(graph, request->scanned[k], &shape);
+    }
+    TRY(build(context, &trip, err));
+    TRY(check_stacked(request, &trip, err));
+
+    for (int k = 0; k < request->carried_count; k++)
+        results[k] = trip.next[k];
+    for (int k = 0; k < request->stacked_count; k++) {
+        SymShape shape = stacked_shape(size_of(1), &trip.stacked[k]->shape);
+        results[request->carried_count + k] = graph_reshape(graph, trip.stacked[k], &shape);
+    }
+    return TN_OK;
+}
+
 tn_status graph_loop(Graph *graph, const LoopRequest *request, LoopBuilder *build, void *context,
                      Node *results[], Error *err) {
+    if (graph_loop_is_one_trip(request))
+        return build_only_trip(graph, request, build, context, results, err);
+
     TRY(graph_require_dynamic(graph, err));
     g_auto(LoopDraft) draft = {graph,
                                request,
@@ -267,10 +319,7 @@ tn_status graph_loop(Graph *graph, const LoopRequest *request, LoopBuilder *buil
         TRY(build_body(&draft, err));
         TRY(follow_shapes(&draft, &has_changed, err));
     }
-    for (int k = 0; k < request->stacked_count; k++)
-        if (draft.trip.stacked[k]->shape.rank == SHAPE_MAX_RANK)
-            return error_set(err, "the rank of its stacked value %d would be above the limit of %d", k,
-                             SHAPE_MAX_RANK);
+    TRY(check_stacked(request, &draft.trip, err));
 
     add_loop(&draft, results);
     return TN_OK;

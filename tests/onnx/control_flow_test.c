@@ -72,6 +72,7 @@ static const Result RESULTS[] = {
 };
 
 static const Refusal FAILURES[] = {
+    {"floats s 2x1x1; floats w 1x1x1; ints n 1 3; y = RNN s w w _ n", "out of"},
     {"graph t; output a; end; graph e; v = Add a m; output v; end; y = If no then_branch=@t else_branch=@e",
      "must take its then_branch, since the other cannot run"},
     {"graph b i c; e = Gather a i; g = Greater a e; r = Compress a g; output c r; end; y = Loop three yes body=@b",

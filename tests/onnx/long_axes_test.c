@@ -72,14 +72,16 @@ START_TEST(top_k_is_a_stable_sort) {
 START_TEST(a_long_recurrence_keeps_its_order) {
     enum { STEPS = 300 };
     g_autoptr(Arena) arena = arena_new();
-    g_autoptr(Model) model = onnx_text_load(
-        arena_printf(
-            arena,
-            "input x %dx1x1; floats w 2x1x1 1,1; y = RNN x w w direction=bidirectional activations=[Affine,Affine]; output y",
-            STEPS),
-        0);
-    float *x = whole_values(arena, STEPS, 0), forwards = 0, backwards = 0;
-    float(*y)[2] = run(arena, model, x)[0];
+    const char *text =
+        arena_printf(arena,
+                     "input v %dx1x1; floats k - 20; m = Mul v k; x = Round m; floats w 2x1x1 1,1;"
+                     "y = RNN x w w direction=bidirectional activations=[Affine,Affine]; output x y",
+                     STEPS);
+    Tensor *outputs = NULL;
+    Error err;
+    ASSERT_OK(onnx_text_evaluate(arena, text, &outputs, &err));
+
+    float *x = outputs[0].data, (*y)[2] = outputs[1].data, forwards = 0, backwards = 0;
     for (int t = 0; t < STEPS; t++) {
         forwards += x[t];
         backwards += x[STEPS - 1 - t];
@@ -107,7 +109,13 @@ START_TEST(more_steps_are_no_more_tasks) {
     g_autoptr(Model) few = load_layer(arena, _i, 10);
     g_autoptr(Model) many = load_layer(arena, _i, 100);
     ck_assert_int_eq(many->task_count, few->task_count);
-    ck_assert_int_gt(many->graph.call_count, few->graph.call_count);
+    ck_assert_int_eq(many->graph.call_count, few->graph.call_count);
+}
+
+START_TEST(one_step_needs_no_loop) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(Model) model = load_layer(arena, _i, 1);
+    ck_assert_int_eq(model->graph.control_count, 0);
 }
 
 /* With x = [3], each of these has an index just outside its range. */
@@ -118,7 +126,6 @@ static const char *const OUT_OF_RANGE[] = {
     "floats m 2x3; ints z 1 0; t = Concat z i axis=0; floats s - 1; y = ScatterND m t s",
     "floats m 2x1; y = ReverseSequence m i",
     "floats m 1x3; floats s 1x1; y = TensorScatter m s i axis=1",
-    "floats s 2x1x1; floats w 1x1x1; y = RNN s w w _ i",
 };
 
 START_TEST(a_bad_index_fails_the_run) {
@@ -145,6 +152,7 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, top_k_is_a_stable_sort, 0, 2 * G_N_ELEMENTS(SORTS));
     tcase_add_test(tests, a_long_recurrence_keeps_its_order);
     tcase_add_loop_test(tests, more_steps_are_no_more_tasks, 0, G_N_ELEMENTS(CELLS));
+    tcase_add_loop_test(tests, one_step_needs_no_loop, 0, G_N_ELEMENTS(CELLS));
     tcase_add_loop_test(tests, a_bad_index_fails_the_run, 0, G_N_ELEMENTS(OUT_OF_RANGE));
     tcase_add_test(tests, assigning_to_a_slice_needs_no_table);
 }

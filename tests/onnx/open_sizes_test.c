@@ -210,7 +210,7 @@ START_TEST(typical_sizes_change_no_task) {
 }
 
 START_TEST(an_operator_that_needs_a_number_names_the_dimension) {
-    ASSERT_FAILS(load("input x Tx1x2; weight w 1x2x2; y = RNN x w w", (Bindings){0}), "the open size T");
+    ASSERT_FAILS(load("input x 3x1x2; input w 1x2xT; y = RNN x w w", (Bindings){0}), "the open size T");
     ck_assert_ptr_nonnull(strstr(err.hint, "--dim T=N"));
     ASSERT_FAILS(load("input x NxM; y = Relu x", (Bindings){.variants = LIST("N=2")}),
                  "a variant is compiled for fixed sizes");
@@ -224,7 +224,7 @@ START_TEST(an_operator_that_needs_a_number_says_so_in_its_row) {
         {"Det", "input x NxN; y = Det x"},
         {"DFT", "input x 1xNx1; y = DFT x"},
         {"GatherND", "input x 3x3; input f 2xN; i = Cast f to=7; y = GatherND x i"},
-        {"GRU", "input x Nx1x2; weight w 1x6x2; y = GRU x w w"},
+        {"GRU", "input x 3x1x2; input w 1x6xN; y = GRU x w w"},
         {"Squeeze", "input x Nx3; y = Squeeze x"},
         {"TopK", "input x N; k = Shape x; y,i = TopK x k"},
     };

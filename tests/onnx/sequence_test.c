@@ -95,6 +95,7 @@ static const Result RESULTS[] = {
     {"y = RNN x w w activations=[Relu]", "[2, 1, 1, 1]", "1 3"},
     {"y = RNN x w w activations=[Relu] direction=reverse", "[2, 1, 1, 1]", "3 2"},
     {"e = Slice x zero zero; y = RNN e w w", "[0, 1, 1, 1]", ""},
+    {"y = RNN x w w activations=[Relu] direction=reverse; open x", "[2, 1, 1, 1]", "3 2"},
     {"y = RNN x w w activations=[Relu] layout=1", "[2, 1, 1, 1]", "1 2"},
     {"y = RNN x w w activations=[Affine] activation_alpha=[2.0] activation_beta=[1.0] clip=4.0",
      "[2, 1, 1, 1]", "3 9"},
@@ -142,7 +143,6 @@ static const Refusal REFUSALS[] = {
     {"y = Attention q q v m", "does not broadcast"},
     {"y = LSTM x w3 w4", "must have the shape [1, 4, 1]"},
     {"y = RNN x w w activations=[Gelu]", "the activation \"Gelu\" is not supported"},
-    {"input s 20000x1x1; y = RNN s w w", "20000 steps are above the limit"},
 };
 
 START_TEST(is_refused) {

@@ -42,8 +42,6 @@ static const struct {
      "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert "
      "SequenceLength SequenceMap SplitToSequence"},
     {"optionals are out of scope", "Optional OptionalGetElement OptionalHasElement"},
-    {"random numbers are out of scope",
-     "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"},
     {"data-dependent shapes are out of scope", "ImageDecoder NonMaxSuppression"},
     {"loops are out of scope", "Scan"},
     {"integers of under 8 bits are not supported", "DequantizePacked Pack"},

@@ -17,6 +17,11 @@ enum {
     QLINEAR_BIAS
 };
 
+/* Integers of 8 bits, whose zero point may be null; or, without a scale, floats. */
+typedef struct {
+    Node *values, *scale, *zero;
+} ScaledMatrix;
+
 /* An input of 8 bits as i32, less its zero point. */
 MUST_USE tn_status quantisation_centre(Op *op, int input, int zero_input, int along, Node **result);
 

@@ -1,12 +1,21 @@
-/* RNN, GRU and LSTM. One matrix product projects the inputs of all steps. Each step is then a product with
- * the recurrent weights, and elementwise stages over [batch, hidden unit]. */
+/* RNN, GRU and LSTM. One matrix product projects the inputs of all steps. A loop then makes the steps: each
+ * is a product with the recurrent weights, and elementwise stages over [batch, hidden unit].
+ *
+ * Each direction has a loop of its own. A step is bound by reading the recurrent weights, and those of one
+ * direction are twice as likely to stay in the cache. */
+#include "onnx/operators/families/recurrent.h"
+
+#include "graph/control_flow.h"
 #include "onnx/operators/families/table.h"
+#include "onnx/operators/shared/compose.h"
 #include "onnx/operators/shared/gates.h"
-#include "onnx/operators/shared/steps.h"
 
 #include <math.h>
 
 enum { INPUT, WEIGHTS, RECURRENCE, BIASES, LENGTHS, INITIAL_STATES, PEEPHOLES = INITIAL_STATES + 2 };
+/* Quantised weights have a scale and then a zero point, and so has the recurrence. */
+enum { WEIGHTS_SCALE = PEEPHOLES + 1, RECURRENCE_SCALE = WEIGHTS_SCALE + 2 };
+enum { SCANNED_PROJECTION, SCANNED_REMAINING, MAX_SCANNED };
 enum { HIDDEN, CELL, MAX_STATES };
 enum { MAX_ACTIVATIONS = 3, MAX_DIRECTIONS = 2 };
 /* The blocks of rows in the weights. */
@@ -18,12 +27,13 @@ typedef struct RecurrentLayer RecurrentLayer;
 typedef struct {
     int blocks, states, activation_count;
     const char *activations[MAX_ACTIVATIONS];
-    void (*step)(RecurrentLayer *layer);
+    void (*step)(RecurrentLayer *layer, const Node *product);
 } Cell;
 
 struct RecurrentLayer {
     Op *op;
     const Cell *cell;
+    QuantisedProduct *multiply_quantised; /* or null */
     int directions;
     bool is_reversed, is_batch_first;
     bool resets_late;   /* GRU: linear_before_reset */
@@ -37,12 +47,14 @@ struct RecurrentLayer {
 
     /* Of the direction being built. */
     const Gate *gates;
-    Node *projected; /* [step, batch, row], with the biases */
-    Node *recurrence,
-        *late_recurrence;        /* [row, hidden unit]; the second is what a GRU applies after its reset */
+    ScaledMatrix recurrence;
+    Node *late_recurrence;       /* what a GRU applies after its reset, or null */
     Node *late_bias, *peepholes; /* or null */
-    Node *states[MAX_STATES];
-    const TeExpr *time;
+
+    /* Of the step being built. */
+    Node *projected; /* [batch, row], with the biases */
+    Node *remaining; /* [batch]: each sequence's length less this step's position; or null */
+    Node **states;
 };
 
 static const TeExpr *add(const RecurrentLayer *layer, const TeExpr *a, const TeExpr *b) {
@@ -63,7 +75,7 @@ static const TeExpr *row_in(const RecurrentLayer *layer, int block) {
 }
 
 static const TeExpr *from_input(const RecurrentLayer *layer, int block) {
-    return EXPR_AT(layer->op, layer->projected, layer->time, expr_axis(layer->op, 0), row_in(layer, block));
+    return expr_along(layer->op, layer->projected, 1, row_in(layer, block));
 }
 
 static const TeExpr *from_both(const RecurrentLayer *layer, const Node *product, int block) {
@@ -79,32 +91,46 @@ static const TeExpr *activate(const RecurrentLayer *layer, int gate, const TeExp
     return gate_apply(op, &layer->gates[gate], x);
 }
 
-static Node *recur(const RecurrentLayer *layer, const Node *state, const Node *weights) {
-    Op *op = layer->op;
-    const TeExpr *k = expr_axis(op, 2);
-    return compose_product(op, &(SymShape){2, {state->shape.dims[0], weights->shape.dims[0]}},
-                           state->shape.dims[1], expr_along(op, state, 1, k),
-                           EXPR_AT(op, weights, expr_axis(op, 1), k));
+/* Along the last dimension of `x`. The weights are [row, feature]. */
+static Node *multiply_floats(Op *op, const Node *x, const Node *weights) {
+    SymShape shape = x->shape;
+    int last = shape.rank - 1;
+    const TeExpr *k = expr_axis(op, shape.rank);
+    shape.dims[last] = weights->shape.dims[0];
+    return compose_product(op, &shape, x->shape.dims[last], expr_along(op, x, last, k),
+                           EXPR_AT(op, weights, expr_axis(op, last), k));
+}
+
+static tn_status multiply(const RecurrentLayer *layer, Node *x, ScaledMatrix weights, Node **product) {
+    if (layer->multiply_quantised)
+        return layer->multiply_quantised(layer->op, x, weights, product);
+    *product = multiply_floats(layer->op, x, weights.values);
+    return TN_OK;
+}
+
+static const TeExpr *has_remaining(const RecurrentLayer *layer, int steps) {
+    return expr_with(layer->op, EXPR_AT(layer->op, layer->remaining, expr_axis(layer->op, 0)), TE_GE, steps);
+}
+
+static Node *zero_unless(Op *op, const TeExpr *condition, Node *node) {
+    return op_map(op, &node->shape,
+                  te_select(op->arena, condition, op_load(op, node), te_number(op->arena, node->type, 0)));
 }
 
 /* Outside its own length, a sequence keeps its state. */
 static void set_state(RecurrentLayer *layer, int state, const TeExpr *value) {
     Op *op = layer->op;
-    if (layer->lengths)
-        value = te_select(op->arena,
-                          expr_binary(op, layer->time, TE_LT, EXPR_AT(op, layer->lengths, expr_axis(op, 0))),
-                          value, op_load(op, layer->states[state]));
+    if (layer->remaining)
+        value = te_select(op->arena, has_remaining(layer, 1), value, op_load(op, layer->states[state]));
     layer->states[state] = op_map(op, &layer->state_shape, value);
 }
 
-static void step_rnn(RecurrentLayer *layer) {
-    const Node *product = recur(layer, layer->states[HIDDEN], layer->recurrence);
+static void step_rnn(RecurrentLayer *layer, const Node *product) {
     set_state(layer, HIDDEN, activate(layer, 0, from_both(layer, product, 0)));
 }
 
-static void step_gru(RecurrentLayer *layer) {
+static void step_gru(RecurrentLayer *layer, const Node *product) {
     Op *op = layer->op;
-    const Node *product = recur(layer, layer->states[HIDDEN], layer->recurrence);
     const TeExpr *hidden = op_load(op, layer->states[HIDDEN]), *memory = NULL;
     const TeExpr *reset = activate(layer, 0, from_both(layer, product, GRU_RESET));
     if (layer->resets_late) {
@@ -114,7 +140,7 @@ static void step_gru(RecurrentLayer *layer) {
         memory = times(layer, reset, memory);
     } else {
         const Node *kept = op_map(op, &layer->state_shape, times(layer, reset, hidden));
-        memory = op_load(op, recur(layer, kept, layer->late_recurrence));
+        memory = op_load(op, multiply_floats(op, kept, layer->late_recurrence));
     }
     const TeExpr *fresh = activate(layer, 1, add(layer, memory, from_input(layer, GRU_NEW)));
     const TeExpr *update = activate(layer, 0, from_both(layer, product, GRU_UPDATE));
@@ -131,9 +157,8 @@ static const TeExpr *lstm_gate(const RecurrentLayer *layer, const Node *product,
     return activate(layer, 0, sum);
 }
 
-static void step_lstm(RecurrentLayer *layer) {
+static void step_lstm(RecurrentLayer *layer, const Node *product) {
     Op *op = layer->op;
-    const Node *product = recur(layer, layer->states[HIDDEN], layer->recurrence);
     const TeExpr *input = lstm_gate(layer, product, LSTM_INPUT);
     const TeExpr *forget =
         layer->couples_gates ? complement(layer, input) : lstm_gate(layer, product, LSTM_FORGET);
@@ -160,74 +185,126 @@ static Node *part_of(Op *op, int input, int axis, int direction) {
     return graph_reshape(op->graph, compose_slice(op, node, axis, size_of(direction), size_of(1)), &shape);
 }
 
+static ScaledMatrix weights_of(Op *op, int input, int scale, int direction) {
+    return (ScaledMatrix){part_of(op, input, 0, direction), part_of(op, scale, 0, direction),
+                          part_of(op, scale + 1, 0, direction)};
+}
+
 /* Both biases go into the projection, except the one that a GRU may apply before its reset. */
-static void project(RecurrentLayer *layer, int direction) {
+static tn_status project(RecurrentLayer *layer, int direction, Node **projected) {
     Op *op = layer->op;
-    Node *weights = part_of(op, WEIGHTS, 0, direction), *biases = part_of(op, BIASES, 0, direction);
-    int64_t hidden = layer->hidden, rows = layer->cell->blocks * hidden;
-    const Size *dims = layer->x->shape.dims;
-    const TeExpr *k = expr_axis(op, 3), *row = expr_axis(op, 0);
-    layer->projected =
-        compose_product(op, &(SymShape){3, {dims[0], dims[1], size_of(rows)}}, dims[2],
-                        expr_along(op, layer->x, 2, k), EXPR_AT(op, weights, expr_axis(op, 2), k));
+    TRY(multiply(layer, layer->x, weights_of(op, WEIGHTS, WEIGHTS_SCALE, direction), projected));
+    Node *biases = part_of(op, BIASES, 0, direction);
     if (!biases)
-        return;
-    const TeExpr *first = EXPR_AT(op, biases, row);
+        return TN_OK;
+
+    int64_t hidden = layer->hidden, rows = layer->cell->blocks * hidden;
+    const TeExpr *row = expr_axis(op, 0), *first = EXPR_AT(op, biases, row);
     const TeExpr *sum = add(layer, first, EXPR_AT(op, biases, op_affine(op, row, 1, rows)));
     if (layer->resets_late) {
         sum = te_select(op->arena, expr_with(op, row, TE_LT, GRU_NEW * hidden), sum, first);
         layer->late_bias = compose_slice(op, biases, 0, size_of(rows + GRU_NEW * hidden), size_of(hidden));
     }
-    layer->projected =
-        op_combine(op, layer->projected, TE_ADD, op_map(op, &(SymShape){1, {size_of(rows)}}, sum));
+    *projected = op_combine(op, *projected, TE_ADD, op_map(op, &(SymShape){1, {size_of(rows)}}, sum));
+    return TN_OK;
 }
 
-static void start_direction(RecurrentLayer *layer, int direction) {
+static void start_direction(RecurrentLayer *layer, int direction, Node *states[]) {
     Op *op = layer->op;
     Size hidden = size_of(layer->hidden), gates = size_times(hidden, GRU_NEW);
-    project(layer, direction);
     layer->gates = &layer->all_gates[(ptrdiff_t)direction * layer->cell->activation_count];
     layer->peepholes = part_of(op, PEEPHOLES, 0, direction);
-    layer->recurrence = part_of(op, RECURRENCE, 0, direction);
+    layer->recurrence = weights_of(op, RECURRENCE, RECURRENCE_SCALE, direction);
     if (layer->cell == &GRU && !layer->resets_late) {
-        layer->late_recurrence = compose_slice(op, layer->recurrence, 0, gates, hidden);
-        layer->recurrence = compose_slice(op, layer->recurrence, 0, size_of(0), gates);
+        layer->late_recurrence = compose_slice(op, layer->recurrence.values, 0, gates, hidden);
+        layer->recurrence.values = compose_slice(op, layer->recurrence.values, 0, size_of(0), gates);
     }
     for (int s = 0; s < layer->cell->states; s++) {
         Node *given = part_of(op, INITIAL_STATES + s, layer->is_batch_first, direction);
-        layer->states[s] = given ? given : compose_zeros(op, layer->x->type, &layer->state_shape);
+        states[s] = given ? given : compose_zeros(op, layer->x->type, &layer->state_shape);
     }
+}
+
+static tn_status build_step(void *context, LoopTrip *trip, Error *err) {
+    RecurrentLayer layer = *(RecurrentLayer *)context;
+    Op op = op_inside(layer.op, trip->graph, err);
+    Node **weights[] = {&layer.recurrence.values, &layer.recurrence.scale, &layer.recurrence.zero,
+                        &layer.late_recurrence,   &layer.late_bias,        &layer.peepholes};
+    for (size_t i = 0; i < G_N_ELEMENTS(weights); i++)
+        *weights[i] = *weights[i] ? graph_capture(trip->graph, *weights[i]) : NULL;
+    layer.op = &op;
+    layer.projected = trip->slices[SCANNED_PROJECTION];
+    layer.remaining = layer.lengths ? trip->slices[SCANNED_REMAINING] : NULL;
+    layer.states = trip->next;
+    for (int s = 0; s < layer.cell->states; s++)
+        layer.states[s] = trip->carried[s];
+
+    /* The range of a quantised state is that of the last step's outputs, which are 0 past a sequence's end.
+     */
+    Node *hidden = layer.states[HIDDEN], *product = NULL;
+    if (layer.multiply_quantised && layer.remaining)
+        hidden = zero_unless(&op, has_remaining(&layer, 0), hidden);
+    TRY(multiply(&layer, hidden, layer.recurrence, &product));
+    layer.cell->step(&layer, product);
+    if (compose_has_output(&op, 0))
+        trip->stacked[0] = layer.states[HIDDEN];
+    return TN_OK;
+}
+
+/* The length of the sequence along this axis of a stage, less the position along the first. */
+static const TeExpr *remaining_at(const RecurrentLayer *layer, int batch_axis) {
+    Op *op = layer->op;
+    return expr_binary(op, EXPR_AT(op, layer->lengths, expr_axis(op, batch_axis)), TE_SUB, expr_axis(op, 0));
 }
 
 /* Zeroes [step, direction, batch, unit] past the end of each sequence. A final state counts as step 0. */
 static Node *clear_padding(const RecurrentLayer *layer, Node *node) {
     Op *op = layer->op;
-    if (!layer->lengths)
-        return node;
-    const TeExpr *is_inside =
-        expr_binary(op, expr_axis(op, 0), TE_LT, EXPR_AT(op, layer->lengths, expr_axis(op, 2)));
-    return op_map(op, &node->shape,
-                  te_select(op->arena, is_inside, op_load(op, node), te_number(op->arena, node->type, 0)));
+    return layer->lengths ? zero_unless(op, expr_with(op, remaining_at(layer, 2), TE_GT, 0), node) : node;
+}
+
+/* Reverses each sequence of [step, batch, ...] within its own length. */
+static Node *reverse_sequences(const RecurrentLayer *layer, Node *node) {
+    Op *op = layer->op;
+    const TeExpr *step =
+        expr_clamp(op, expr_with(op, remaining_at(layer, 1), TE_SUB, 1), node->shape.dims[0]);
+    return op_map(op, &node->shape, expr_along(op, node, 0, step));
 }
 
 /* Gives this direction's part of each output, as [step, 1, batch, unit]. */
 static tn_status run_direction(RecurrentLayer *layer, int direction, Node *parts[][MAX_DIRECTIONS]) {
     Op *op = layer->op;
-    Steps steps;
-    TRY(steps_start(op, layer->x->shape.dims[0], 0, direction || layer->is_reversed, &steps));
-    start_direction(layer, direction);
-    SymShape shape = {4, {size_of(1), size_of(1), layer->state_shape.dims[0], layer->state_shape.dims[1]}};
-    while (steps.added < steps.count) {
-        layer->time = expr_parameter(op, steps_position(&steps));
-        layer->cell->step(layer);
-        TRY(steps_add(&steps, graph_reshape(op->graph, layer->states[HIDDEN], &shape)));
-    }
-    for (int s = 0; s < layer->cell->states; s++)
-        parts[1 + s][direction] = graph_reshape(op->graph, layer->states[s], &shape);
-    if (steps.count > 0)
-        return steps_join(&steps, &parts[0][direction]);
-    shape.dims[0] = size_of(0);
-    parts[0][direction] = compose_zeros(op, layer->x->type, &shape);
+    Size steps = layer->x->shape.dims[0], batch = layer->x->shape.dims[1];
+    Node *initial[MAX_STATES], *scanned[MAX_SCANNED], *results[MAX_STATES + 1];
+    start_direction(layer, direction, initial);
+    TRY(project(layer, direction, &scanned[SCANNED_PROJECTION]));
+    if (layer->lengths)
+        scanned[SCANNED_REMAINING] = op_map(op, &(SymShape){2, {steps, batch}}, remaining_at(layer, 1));
+
+    /* Quantised states share a range, so it matters that ONNX Runtime starts all sequences together. */
+    bool is_reversed = direction || layer->is_reversed;
+    bool aligns = is_reversed && layer->multiply_quantised && layer->lengths && !size_is(batch, 1);
+    if (aligns)
+        scanned[SCANNED_PROJECTION] = reverse_sequences(layer, scanned[SCANNED_PROJECTION]);
+
+    int states = layer->cell->states;
+    LoopRequest request = {steps,
+                           size_of(1),
+                           initial,
+                           scanned,
+                           states,
+                           layer->lengths ? MAX_SCANNED : 1,
+                           compose_has_output(op, 0),
+                           is_reversed && !aligns ? (const bool[MAX_SCANNED + 1]){true, true, true} : NULL};
+    TRY(graph_loop(op->graph, &request, build_step, layer, results, op->err));
+
+    SymShape shape = {4, {size_of(1), size_of(1), batch, size_of(layer->hidden)}};
+    for (int s = 0; s < states; s++)
+        parts[1 + s][direction] = graph_reshape(op->graph, results[s], &shape);
+    shape.dims[0] = steps;
+    if (request.stacked_count)
+        parts[0][direction] = graph_reshape(
+            op->graph, aligns ? reverse_sequences(layer, results[states]) : results[states], &shape);
     return TN_OK;
 }
 
@@ -253,25 +330,27 @@ static tn_status read_shapes(RecurrentLayer *layer) {
     Op *op = layer->op;
     Node *x = op->inputs[INPUT];
     const SymShape *recurrence = &op->inputs[RECURRENCE]->shape;
-    for (int i = BIASES; i < op->input_count; i++)
-        if (i != LENGTHS && op->inputs[i] && op->inputs[i]->type != x->type)
+    for (int i = BIASES; i <= PEEPHOLES; i++)
+        if (i != LENGTHS && op_input(op, i) && op->inputs[i]->type != x->type)
             return error_set(op->err, "its inputs 0 and %d must have the same type", i);
-    TRY(op_fixed(op, te_row_length(recurrence), &layer->hidden));
+    bool is_transposed = layer->multiply_quantised;
+    TRY(op_fixed(op, recurrence->rank == 3 ? recurrence->dims[is_transposed ? 1 : 2] : size_of(0),
+                 &layer->hidden));
     if (x->shape.rank != 3 || recurrence->rank != 3 ||
         op_int(op, "hidden_size", layer->hidden) != layer->hidden)
         return error_set(op->err, "its input and weights must have rank 3, and fit its hidden_size");
 
     layer->x = layer->is_batch_first ? access_transpose(op->graph, x, (int[]){1, 0, 2}) : x;
     const Size *dims = layer->x->shape.dims;
-    Size hidden = recurrence->dims[2], rows = size_times(hidden, layer->cell->blocks),
+    Size hidden = size_of(layer->hidden), rows = size_times(hidden, layer->cell->blocks),
          sides = size_of(layer->directions);
     layer->state_shape = (SymShape){2, {dims[1], hidden}};
     SymShape states = layer->is_batch_first ? (SymShape){3, {dims[1], sides, hidden}}
                                             : (SymShape){3, {sides, dims[1], hidden}};
 
     const SymShape wanted[] = {x->shape,
-                               {3, {sides, rows, dims[2]}},
-                               {3, {sides, rows, hidden}},
+                               {3, {sides, is_transposed ? dims[2] : rows, is_transposed ? rows : dims[2]}},
+                               {3, {sides, is_transposed ? hidden : rows, is_transposed ? rows : hidden}},
                                {2, {sides, size_times(rows, 2)}},
                                {1, {dims[1]}},
                                states,
@@ -279,6 +358,8 @@ static tn_status read_shapes(RecurrentLayer *layer) {
                                {2, {sides, size_times(hidden, LSTM_NEW)}}};
     for (int i = 0; i < (int)G_N_ELEMENTS(wanted); i++)
         TRY(compose_require_shape(op, i, &wanted[i]));
+    for (int i = WEIGHTS_SCALE; i < op->input_count; i++)
+        TRY(compose_require_shape(op, i, &(SymShape){op->inputs[i]->shape.rank > 1 ? 2 : 1, {sides, rows}}));
     return op_check_shape(op, &(SymShape){3, {dims[0], dims[1], size_mul(sides, rows)}});
 }
 
@@ -293,6 +374,13 @@ static tn_status read_lengths(RecurrentLayer *layer) {
         are_whole = size_is(count, node_element(given, b).integer);
     if (are_whole)
         layer->lengths = NULL;
+
+    /* Steps that no sequence reaches do not count in the range of a quantised input. */
+    Op *op = layer->op;
+    if (layer->lengths && layer->multiply_quantised) {
+        const TeExpr *longest = op_load(op, op_reduce(op, layer->lengths, TE_MAX, 1));
+        layer->x = zero_unless(op, expr_binary(op, expr_axis(op, 0), TE_LT, longest), layer->x);
+    }
     return TN_OK;
 }
 
@@ -304,7 +392,7 @@ static tn_status build_layer(RecurrentLayer *layer) {
     TRY(read_lengths(layer));
     for (int direction = 0; direction < layer->directions; direction++)
         TRY(run_direction(layer, direction, parts));
-    for (int i = 0; i < MIN(op->output_count, 1 + layer->cell->states); i++) {
+    for (int i = compose_has_output(op, 0) ? 0 : 1; i < MIN(op->output_count, 1 + layer->cell->states); i++) {
         Node *result = NULL;
         TRY(compose_concat(op, parts[i], layer->directions, 1, &result));
         result = clear_padding(layer, result);
@@ -327,17 +415,18 @@ static tn_status build_gru(Op *op) {
         &(RecurrentLayer){.op = op, .cell = &GRU, .resets_late = op_int(op, "linear_before_reset", 0)});
 }
 
-static tn_status build_lstm(Op *op) {
+tn_status recurrent_build_lstm(Op *op, QuantisedProduct *multiply_quantised) {
     return build_layer(
-        &(RecurrentLayer){.op = op, .cell = &LSTM, .couples_gates = op_int(op, "input_forget", 0)});
+        &(RecurrentLayer){op, &LSTM, multiply_quantised, .couples_gates = op_int(op, "input_forget", 0)});
+}
+
+static tn_status build_lstm(Op *op) {
+    return recurrent_build_lstm(op, NULL);
 }
 
 const Operator RECURRENT_OPERATORS[] = {
-    {"GRU", 3, 6, TE_TAKES_FLOAT, 3, .build = build_gru,
-     .needs_fixed = "the sequence's length and the hidden size"},
-    {"LSTM", 3, 8, TE_TAKES_FLOAT, 3, .build = build_lstm,
-     .needs_fixed = "the sequence's length and the hidden size"},
-    {"RNN", 3, 6, TE_TAKES_FLOAT, 3, .build = build_rnn,
-     .needs_fixed = "the sequence's length and the hidden size"},
+    {"GRU", 3, 6, TE_TAKES_FLOAT, 3, .build = build_gru, .needs_fixed = "the hidden size"},
+    {"LSTM", 3, 8, TE_TAKES_FLOAT, 3, .build = build_lstm, .needs_fixed = "the hidden size"},
+    {"RNN", 3, 6, TE_TAKES_FLOAT, 3, .build = build_rnn, .needs_fixed = "the hidden size"},
     {0},
 };

@@ -36,6 +36,7 @@
     X(PAD_OPERATORS)                                                                                         \
     X(POOLING_OPERATORS)                                                                                     \
     X(QUANTISATION_OPERATORS)                                                                                \
+    X(RANDOM_OPERATORS)                                                                                      \
     X(RECURRENT_OPERATORS)                                                                                   \
     X(REDUCTION_OPERATORS)                                                                                   \
     X(RESIZE_OPERATORS)                                                                                      \

@@ -50,10 +50,6 @@ const TeExpr *expr_along(Op *op, const Node *node, int axis, const TeExpr *index
     return access_at(op->graph, node, indices);
 }
 
-const TeExpr *expr_parameter(Op *op, int64_t value) {
-    return op_load(op, compose_constant(op, DTYPE_I64, &(SymShape){0}, &value));
-}
-
 Node *compose_constant(Op *op, DType type, const SymShape *shape, const void *values) {
     return graph_constant(op->graph, type, shape,
                           g_bytes_new(values, (size_t)size_value(sym_shape_bytes(shape, type))));

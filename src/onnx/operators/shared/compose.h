@@ -24,8 +24,6 @@ const TeExpr *expr_clamp(Op *op, const TeExpr *index, Size length);
 const TeExpr *expr_wrap(Op *op, const TeExpr *index, Size length);
 /* `node` at the stage's own indices, except along one axis. */
 const TeExpr *expr_along(Op *op, const Node *node, int axis, const TeExpr *index);
-/* A number that is read from a constant, so that stages which differ only in it are one task. */
-const TeExpr *expr_parameter(Op *op, int64_t value);
 
 /* Stages. Their shapes are the caller's to check. */
 

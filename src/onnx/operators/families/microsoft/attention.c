@@ -157,17 +157,17 @@ static tn_status read_columns(Op *op, const Node *weights, Columns *columns) {
  * stands for floats. */
 static tn_status project(Op *op, ScaledMatrix x, ScaledMatrix weights, Node *bias, Node *parts[]) {
     Columns columns = {0};
-    TRY(read_columns(op, weights.integers, &columns));
+    TRY(read_columns(op, weights.values, &columns));
     for (int part = 0; part < PART_COUNT; part++) {
         ScaledMatrix own = {0};
         Node *own_bias = NULL, *y = NULL;
-        TRY(take_columns(op, weights.integers, &columns, part, &own.integers));
+        TRY(take_columns(op, weights.values, &columns, part, &own.values));
         TRY(take_columns(op, weights.scale, &columns, part, &own.scale));
         TRY(take_columns(op, weights.zero, &columns, part, &own.zero));
         TRY(take_columns(op, bias, &columns, part, &own_bias));
 
         TRY(x.scale ? microsoft_scaled_product(op, x, own, &y)
-                    : plain_binary(op, "MatMul", x.integers, own.integers, &y));
+                    : plain_binary(op, "MatMul", x.values, own.values, &y));
         TRY(plain_add(op, own_bias, &y));
         TRY(heads_split(op, y, "num_heads", &parts[part]));
     }
@@ -203,8 +203,8 @@ static tn_status build_attention(Op *op) {
     enum { INPUT, WEIGHTS, BIAS, MASK, PAST, SCORE_BIAS, PAST_LENGTH };
     AttentionInputs inputs = {.mask = op_input(op, MASK), .bias = op_input(op, SCORE_BIAS)};
     TRY(plain_refuse_inputs(op, PAST_LENGTH));
-    TRY(project(op, (ScaledMatrix){.integers = op->inputs[INPUT]},
-                (ScaledMatrix){.integers = op->inputs[WEIGHTS]}, op_input(op, BIAS), inputs.parts));
+    TRY(project(op, (ScaledMatrix){.values = op->inputs[INPUT]},
+                (ScaledMatrix){.values = op->inputs[WEIGHTS]}, op_input(op, BIAS), inputs.parts));
     return attend_with_stacked_past(op, &inputs, op_input(op, PAST));
 }
 

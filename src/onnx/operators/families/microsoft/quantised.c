@@ -3,6 +3,7 @@
 #include "onnx/operators/families/microsoft/quantised.h"
 
 #include "onnx/operators/families/microsoft/plain.h"
+#include "onnx/operators/families/recurrent.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
 
@@ -116,8 +117,8 @@ static tn_status build_max_pool(Op *op) {
 }
 
 static tn_status multiply_integers(Op *op, ScaledMatrix a, ScaledMatrix b, Node **sum) {
-    return plain_build(
-        op, &(PlainNode){"MatMulInteger", PLAIN_INPUTS(a.integers, b.integers, a.zero, b.zero)}, sum);
+    return plain_build(op, &(PlainNode){"MatMulInteger", PLAIN_INPUTS(a.values, b.values, a.zero, b.zero)},
+                       sum);
 }
 
 static tn_status scale_sum(Op *op, Node *a_scale, Node *b_scale, Node **sum) {
@@ -142,15 +143,25 @@ static tn_status build_integer_to_float(Op *op) {
     return TN_OK;
 }
 
-static tn_status build_dynamic_matmul(Op *op) {
+/* Quantises `x` to its own range first. */
+static tn_status multiply_dynamically(Op *op, Node *x, ScaledMatrix weights, Node **product) {
     Node *a[TENSOR_INPUTS];
-    TRY(plain_build(
-        op,
-        &(PlainNode){"DynamicQuantizeLinear", op->inputs, .input_count = 1, .output_count = TENSOR_INPUTS},
-        a));
-    TRY(microsoft_scaled_product(op, (ScaledMatrix){a[0], a[1], a[2]},
-                                 (ScaledMatrix){op->inputs[1], op->inputs[2], op_input(op, 3)}, op->outputs));
+    TRY(plain_build(op, &(PlainNode){"DynamicQuantizeLinear", PLAIN_INPUTS(x), .output_count = TENSOR_INPUTS},
+                    a));
+    return microsoft_scaled_product(op, (ScaledMatrix){a[0], a[1], a[2]}, weights, product);
+}
+
+static tn_status build_dynamic_matmul(Op *op) {
+    TRY(multiply_dynamically(op, op->inputs[0], (ScaledMatrix){op->inputs[1], op->inputs[2], op_input(op, 3)},
+                             op->outputs));
     return plain_add(op, op_input(op, 4), op->outputs);
+}
+
+static tn_status build_dynamic_lstm(Op *op) {
+    enum { FIRST_SCALE = 8 };
+    for (int i = FIRST_SCALE; i < op->row->max_inputs; i++)
+        TRY(plain_require_input(op, i));
+    return recurrent_build_lstm(op, multiply_dynamically);
 }
 
 /* Its bias is in the units of the integer sum. Without a scale for it, the result is a float. */
@@ -179,6 +190,8 @@ static tn_status build_gemm(Op *op) {
 
 const Operator MICROSOFT_QUANTISED_OPERATORS[] = {
     {"DequantizeLinear", 2, 3, TE_TAKES_INTEGER, 1, build_standard, .domain = MICROSOFT},
+    {"DynamicQuantizeLSTM", 3, 12, TE_TAKES_FLOAT, 1, build_dynamic_lstm, .domain = MICROSOFT,
+     .needs_fixed = "the hidden size"},
     {"DynamicQuantizeMatMul", 3, 5, TE_TAKES_FLOAT, 1, build_dynamic_matmul, .domain = MICROSOFT},
     {"MatMulIntegerToFloat", 4, 7, TE_TAKES_INTEGER, 1, build_integer_to_float, .domain = MICROSOFT},
     {"NhwcMaxPool", 1, 1, TE_TAKES_INTEGER, 1, build_max_pool, .domain = MICROSOFT},

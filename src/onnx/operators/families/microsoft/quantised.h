@@ -1,12 +1,7 @@
 /* The product that the dynamically quantised operators share. */
 #pragma once
 
-#include "onnx/operators/op.h"
-
-/* Integers of 8 bits. The zero point may be null. */
-typedef struct {
-    Node *integers, *scale, *zero;
-} ScaledMatrix;
+#include "onnx/operators/families/quantisation.h"
 
 /* The product of the values of two matrices, in f32. */
 MUST_USE tn_status microsoft_scaled_product(Op *op, ScaledMatrix a, ScaledMatrix b, Node **result);
