@@ -101,9 +101,23 @@ Size body_export_size(const Graph *body, Size size) {
                            (const Size *)originals->data);
 }
 
+bool *body_find_needed(const Graph *body) {
+    bool *is_needed = g_new0(bool, body->nodes->len);
+    for (guint o = 0; o < body->outputs->len; o++)
+        is_needed[g_array_index(body->outputs, GraphOutput, o).node->id] = true;
+    for (int id = (int)body->nodes->len - 1; id >= 0; id--) {
+        const Node *node = body->nodes->pdata[id];
+        for (int i = 0; is_needed[id] && i < node->input_count; i++)
+            is_needed[node->inputs[i]->id] = true;
+    }
+    return is_needed;
+}
+
 void body_pass_captures(Graph *body) {
+    g_autofree bool *is_needed = body_find_needed(body);
     for (guint i = 0; i < body->inputs->len; i++) {
         Node *input = body->inputs->pdata[i];
+        input->captured = is_needed[input->id] ? input->captured : NULL;
         if (input->captured)
             input->operand = graph_add_operand(body->outer, input->captured);
     }

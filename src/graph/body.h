@@ -22,5 +22,8 @@ int body_add_result(Graph *body, Node *node);
 /* A size of the body in the symbols that it has inherited; invalid if it has others. */
 Size body_export_size(const Graph *body, Size size);
 
-/* Makes an operand of the outer graph's last operation for each node that the body has captured. */
+/* By id, whether the body's results or operations need a node. The caller frees it. */
+bool *body_find_needed(const Graph *body);
+
+/* Makes an operand of the outer graph's last operation for each captured node that is needed. */
 void body_pass_captures(Graph *body);

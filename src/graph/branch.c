@@ -1,5 +1,6 @@
 /* A dimension in which the two branches' results differ becomes a dynamic size, which each sets. */
 #include "graph/control_flow.h"
+#include "graph/rows.h"
 
 typedef struct {
     BranchBuilder *build;
@@ -127,6 +128,29 @@ static void add_branching(Graph *graph, Size condition, BranchAttempt *const att
     }
 }
 
+/* If both branches only append to one tensor of a body around them, they are left to give the new rows, and
+ * that tensor is returned. */
+static Node *take_base(const Graph *graph, BranchAttempt *const attempts[], guint r) {
+    Node *yes = attempts[0]->results->pdata[r], *no = attempts[1]->results->pdata[r];
+    Node *base = rows_base(yes)->captured;
+    if (!graph->outer || !base || base != rows_base(no)->captured || !(yes->joined[0] || no->joined[0]))
+        return NULL;
+    for (int b = 0; b < BRANCH_COUNT; b++)
+        attempts[b]->results->pdata[r] = rows_appended(attempts[b]->body, attempts[b]->results->pdata[r]);
+    return base;
+}
+
+static void add_appending(Graph *graph, Size condition, BranchAttempt *const attempts[], GPtrArray *results) {
+    guint count = attempts[0]->results->len, first = results->len;
+    Node **bases = ARENA_NEW(graph->arena, Node *, count);
+    for (guint r = 0; r < count; r++)
+        bases[r] = take_base(graph, attempts, r);
+    add_branching(graph, condition, attempts, results);
+    for (guint r = 0; r < count; r++)
+        if (bases[r])
+            results->pdata[first + r] = rows_join(graph, bases[r], results->pdata[first + r]);
+}
+
 static bool require_branch(Graph *graph, Size condition, int branch, const char *why) {
     const char *reason =
         arena_printf(graph->arena, "%s must take its %s, since %s", graph_describe_origin(graph),
@@ -153,7 +177,7 @@ tn_status graph_branch(Graph *graph, Size condition, BranchBuilder *build, void 
     if (only < 0)
         TRY(compare_results(attempts, &only, err));
     if (only < 0) {
-        add_branching(graph, condition, attempts, results);
+        add_appending(graph, condition, attempts, results);
         return TN_OK;
     }
     return build(context, graph, require_branch(graph, condition, only, why) ? only : !only, results, err);

@@ -47,7 +47,8 @@ typedef struct {
 typedef tn_status LoopBuilder(void *context, LoopTrip *trip, Error *err);
 
 /* `results` gets the last value of each carried tensor, and then the stacked ones. A carried tensor whose
- * next value is itself with more rows grows in place. */
+ * next value is itself with more rows grows in place. The first trip may raise a carried tensor's rank;
+ * without a trip, the result then has leading dimensions of 1. */
 MUST_USE tn_status graph_loop(Graph *graph, const LoopRequest *request, LoopBuilder *build, void *context,
                               Node *results[], Error *err);
 

@@ -1,7 +1,8 @@
 /* The body is first built for the shapes that the carried tensors start with. Each dimension that a trip then
  * changes becomes a size of the loop's own, and the body is built again. */
-#include "graph/control_flow.h"
+#include "graph/first_trip.h"
 #include "graph/open_sizes.h"
+#include "graph/rows.h"
 
 /* For a loop that may end early, and whose limit says little. */
 enum { GUESSED_TRIPS = 16, MAX_CREDIBLE_TRIPS = 1024 };
@@ -16,6 +17,7 @@ typedef struct {
     SymShape *shapes; /* of the carried tensors as a trip finds them */
     Graph *body;
     LoopTrip trip;
+    bool is_first_apart; /* see first_trip.h */
 } LoopDraft;
 
 static void draft_clear(LoopDraft *draft) {
@@ -52,16 +54,6 @@ static SymShape stacked_shape(Size count, const SymShape *slice) {
     return shape;
 }
 
-static LoopTrip trip_start(Graph *graph, const LoopRequest *request, Size number) {
-    return (LoopTrip){graph,
-                      size_facts_simplify(&graph->sizes, number),
-                      ARENA_NEW(graph->arena, Node *, request->carried_count),
-                      ARENA_NEW(graph->arena, Node *, request->scanned_count),
-                      ARENA_NEW(graph->arena, Node *, request->carried_count),
-                      ARENA_NEW(graph->arena, Node *, request->stacked_count),
-                      size_of(1)};
-}
-
 static tn_status check_stacked(const LoopRequest *request, const LoopTrip *trip, Error *err) {
     for (int k = 0; k < request->stacked_count; k++) {
         if (trip->stacked[k]->shape.rank == SHAPE_MAX_RANK)
@@ -84,7 +76,7 @@ static tn_status walk_trip(void *context, Graph *body, Error *err) {
         graph_require_at_most(body, number, size_of(most - 1));
 
     LoopTrip *trip = &draft->trip;
-    *trip = trip_start(body, request, number);
+    *trip = loop_trip_start(body, request, number);
     for (int k = 0; k < request->carried_count; k++)
         trip->carried[k] = graph_input(body, body->origin, request->initial[k]->type, &draft->shapes[k]);
     for (int k = 0; k < request->scanned_count; k++) {
@@ -92,7 +84,8 @@ static tn_status walk_trip(void *context, Graph *body, Error *err) {
         shape = size_facts_simplify_shape(&draft->graph->sizes, &shape);
         trip->slices[k] = graph_input(body, body->origin, request->scanned[k]->type, &shape);
     }
-    return draft->build(draft->context, trip, err);
+    return draft->is_first_apart ? loop_trip_build_apart(trip, request, draft->build, draft->context, err)
+                                 : draft->build(draft->context, trip, err);
 }
 
 static tn_status build_body(LoopDraft *draft, Error *err) {
@@ -112,25 +105,33 @@ static guint find_size(const LoopDraft *draft, Size size) {
     return s;
 }
 
-static tn_status check_next(LoopDraft *draft, int k, Error *err) {
-    Node **next = &draft->trip.next[k];
-    const Node *carried = draft->trip.carried[k];
-    if (sym_shape_is_single(&carried->shape) && sym_shape_is_single(&(*next)->shape))
-        *next = graph_reshape(draft->body, *next, &carried->shape);
-    if ((*next)->type == carried->type && (*next)->shape.rank == carried->shape.rank)
-        return TN_OK;
+/* Gives a carried tensor the higher rank that the first trip broadcasts it to. */
+static bool raise_ranks(LoopDraft *draft) {
+    bool has_raised = false;
+    for (int k = 0; k < draft->request->carried_count; k++) {
+        while (draft->shapes[k].rank < draft->trip.next[k]->shape.rank) {
+            draft->shapes[k] = stacked_shape(size_of(1), &draft->shapes[k]);
+            has_raised = true;
+        }
+    }
+    return has_raised;
+}
 
-    Arena *arena = draft->graph->arena;
-    return error_set(err,
-                     "a trip turns its carried value %d from %s%s into %s%s, but type and rank must stay", k,
-                     dtype_info(carried->type)->name, sym_shape_text(arena, &carried->shape),
-                     dtype_info((*next)->type)->name, sym_shape_text(arena, &(*next)->shape));
+/* Whether a dimension that starts as 1 and changes has been taken to be some other size. */
+static bool broadcasts_first(const LoopDraft *draft) {
+    for (guint s = 1; s < draft->sizes->len; s++) {
+        const LoopSize *size = size_at(draft, s);
+        Size inside = size_facts_simplify(&draft->body->sizes, size->size.symbol);
+        if (size_is(size->first, 1) && (size_equal(inside, size->next) || size_bounds(inside).low > 1))
+            return true;
+    }
+    return false;
 }
 
 /* Gives each dimension that the body changes a size of its own, and each such size its next value. */
 static tn_status follow_shapes(LoopDraft *draft, bool *has_changed, Error *err) {
     for (int k = 0; k < draft->request->carried_count; k++) {
-        TRY(check_next(draft, k, err));
+        TRY(loop_trip_check_next(&draft->trip, k, draft->trip.carried[k], err));
         for (int d = 0; d < draft->shapes[k].rank; d++) {
             Size *own = &draft->shapes[k].dims[d];
             Size next = size_facts_simplify(&draft->body->sizes, draft->trip.next[k]->shape.dims[d]);
@@ -144,6 +145,19 @@ static tn_status follow_shapes(LoopDraft *draft, bool *has_changed, Error *err) 
         }
     }
     return TN_OK;
+}
+
+static tn_status settle_body(LoopDraft *draft, Error *err) {
+    for (bool has_changed = true; has_changed;) {
+        TRY(build_body(draft, err));
+        has_changed = !draft->is_first_apart && raise_ranks(draft);
+        draft->is_first_apart |= has_changed;
+        if (!has_changed)
+            TRY(follow_shapes(draft, &has_changed, err));
+        if (!has_changed && !draft->is_first_apart)
+            has_changed = draft->is_first_apart = broadcasts_first(draft);
+    }
+    return check_stacked(draft->request, &draft->trip, err);
 }
 
 /* The operation's sizes. */
@@ -207,26 +221,76 @@ static Size slice_offset(const LoopDraft *draft, int k, const Node *slice) {
     return size_mul(position, bytes_of(slice));
 }
 
-static LoopTensor add_carried(LoopDraft *draft, int k, GArray *values, Node **result) {
-    Node *carried = draft->trip.carried[k], *next = draft->trip.next[k];
-    TensorType type = {carried->type, draft->shapes[k]};
-    bool changes = false;
-    for (Size *size = type.shape.dims; size < type.shape.dims + type.shape.rank; size++) {
-        changes |= find_size(draft, *size) > 0;
-        if (find_size(draft, *size) > 0)
-            *size = define_final(draft, *size, size_invalid(), size_of(size_typical(*size)), values);
-    }
-    *result = graph_add_result(draft->graph, &type);
-    (*result)->may_grow = changes;
+/* The last value of one of the loop's sizes, if that is known beforehand and is also its largest; or invalid.
+ */
+static Size foreseen_size(const LoopDraft *draft, const LoopSize *size, Size trips) {
+    Size last = body_export_size(draft->body, size->next);
+    if (is_outer(draft, last))
+        return size_at_most(size_of(1), trips) && size_at_most(size->first, last) ? last : size_invalid();
 
-    bool appends = next->joined[0] == carried;
-    next = appends ? next->joined[1] : next;
-    return (LoopTensor){carried, graph_add_operand(draft->graph, draft->request->initial[k]),
-                        body_add_result(draft->body, next), appends ? bytes_of(carried) : size_of(0),
-                        bytes_of(next)};
+    Size step = body_export_size(
+        draft->body, size_sub(size->next, size_facts_simplify(&draft->body->sizes, size->size.symbol)));
+    bool is_steady =
+        size_equal(trips, draft->request->trips) && is_outer(draft, step) && size_at_most(size_of(0), step);
+    return is_steady ? size_add(size->first, size_mul(step, trips)) : size_invalid();
 }
 
-static LoopTensor add_stacked(LoopDraft *draft, int k, Size trips, GArray *values, Node **result) {
+/* The result lacks the first `skipped` rows. */
+static Node *add_carried_result(LoopDraft *draft, int k, Size trips, Size skipped, GArray *values) {
+    TensorType type = {draft->trip.carried[k]->type, draft->shapes[k]};
+    guint known = values->len;
+    for (int d = 0; d < type.shape.rank; d++) {
+        Size *size = &type.shape.dims[d], less = d == 0 ? skipped : size_of(0);
+        guint s = find_size(draft, *size);
+        if (s == 0)
+            continue;
+        Size last = foreseen_size(draft, size_at(draft, s), trips);
+        *size = size_is_valid(last) ? size_sub(last, less)
+                                    : define_final(draft, size_sub(*size, less), size_invalid(),
+                                                   size_of(size_typical(*size)), values);
+    }
+    Node *result = graph_add_result(draft->graph, &type);
+    result->may_grow = values->len > known;
+    return result;
+}
+
+static bool appends(const LoopDraft *draft, int k) {
+    return draft->trip.next[k]->joined[0] && rows_base(draft->trip.next[k]) == draft->trip.carried[k] &&
+           find_size(draft, draft->shapes[k].dims[0]) > 0;
+}
+
+/* A loop in a body gives only the new rows of a tensor that it appends to and never reads. A loop around it
+ * then sees an append too. Such a tensor has no `inside`. */
+static LoopTensor add_carried(LoopDraft *draft, int k, int next, bool is_read, Size trips, GArray *values,
+                              Node **result) {
+    Node *carried = draft->trip.carried[k], *initial = draft->request->initial[k];
+    Size bytes = bytes_of(g_array_index(draft->body->outputs, GraphOutput, next).node);
+    Size offset = appends(draft, k) ? bytes_of(carried) : size_of(0);
+    if (appends(draft, k) && !is_read && draft->graph->outer) {
+        Size first = size_at(draft, find_size(draft, draft->shapes[k].dims[0]))->first;
+        SymShape skipped = draft->shapes[k];
+        skipped.dims[0] = first;
+        *result = add_carried_result(draft, k, trips, first, values);
+        return (LoopTensor){NULL, -1, next, size_sub(offset, sym_shape_bytes(&skipped, carried->type)),
+                            bytes};
+    }
+    *result = add_carried_result(draft, k, trips, size_of(0), values);
+    return (LoopTensor){carried, graph_add_operand(draft->graph, initial), next, offset, bytes};
+}
+
+/* Gives the trip's next values, or the rows that they add, and then its stacked ones. Returns the first. */
+static int add_body_results(LoopDraft *draft) {
+    int first = draft->body->operand_count;
+    for (int k = 0; k < draft->request->carried_count; k++) {
+        Node *next = draft->trip.next[k];
+        body_add_result(draft->body, appends(draft, k) ? rows_appended(draft->body, next) : next);
+    }
+    for (int k = 0; k < draft->request->stacked_count; k++)
+        body_add_result(draft->body, draft->trip.stacked[k]);
+    return first;
+}
+
+static LoopTensor add_stacked(LoopDraft *draft, int k, int next, Size trips, GArray *values, Node **result) {
     Node *slice = draft->trip.stacked[k];
     TensorType type = {slice->type, {slice->shape.rank + 1, {trips}}};
     guint known = values->len;
@@ -234,8 +298,8 @@ static LoopTensor add_stacked(LoopDraft *draft, int k, Size trips, GArray *value
         type.shape.dims[d + 1] = stacked_size(draft, slice->shape.dims[d], values);
     *result = graph_add_result(draft->graph, &type);
     (*result)->may_grow = values->len > known || !size_equal(trips, draft->request->trips);
-    return (LoopTensor){NULL, -1, body_add_result(draft->body, slice),
-                        slice_offset(draft, draft->request->scanned_count + k, slice), bytes_of(slice)};
+    return (LoopTensor){NULL, -1, next, slice_offset(draft, draft->request->scanned_count + k, slice),
+                        bytes_of(slice)};
 }
 
 static void add_loop(LoopDraft *draft, Node *results[]) {
@@ -246,13 +310,15 @@ static void add_loop(LoopDraft *draft, Node *results[]) {
     g_autoptr(GArray) values = g_array_new(true, false, sizeof(Size));
     loop->trips = count_trips(draft, loop, values);
 
-    int count = 0;
+    int count = 0, first = add_body_results(draft);
+    g_autofree bool *is_needed = body_find_needed(draft->body);
     LoopTensor *tensors = ARENA_NEW(graph->arena, LoopTensor,
                                     request->carried_count + request->stacked_count + request->scanned_count);
     for (int k = 0; k < request->carried_count; k++, count++)
-        tensors[count] = add_carried(draft, k, values, &results[count]);
+        tensors[count] = add_carried(draft, k, first + count, is_needed[draft->trip.carried[k]->id],
+                                     loop->trips, values, &results[count]);
     for (int k = 0; k < request->stacked_count; k++, count++)
-        tensors[count] = add_stacked(draft, k, loop->trips, values, &results[count]);
+        tensors[count] = add_stacked(draft, k, first + count, loop->trips, values, &results[count]);
     for (int k = 0; k < request->scanned_count; k++, count++) {
         Node *slice = draft->trip.slices[k];
         tensors[count] = (LoopTensor){slice, graph_add_operand(graph, request->scanned[k]), -1,
@@ -269,6 +335,9 @@ static void add_loop(LoopDraft *draft, Node *results[]) {
     operation->loop = loop;
     body_pass_captures(draft->body);
     operation->bodies[0] = g_steal_pointer(&draft->body);
+    for (int k = 0; k < request->carried_count; k++)
+        if (!tensors[k].inside)
+            results[k] = rows_join(graph, request->initial[k], results[k]);
 }
 
 bool graph_loop_is_one_trip(const LoopRequest *request) {
@@ -277,7 +346,7 @@ bool graph_loop_is_one_trip(const LoopRequest *request) {
 
 static tn_status build_only_trip(Graph *graph, const LoopRequest *request, LoopBuilder *build, void *context,
                                  Node *results[], Error *err) {
-    LoopTrip trip = trip_start(graph, request, size_of(0));
+    LoopTrip trip = loop_trip_start(graph, request, size_of(0));
     for (int k = 0; k < request->carried_count; k++)
         trip.carried[k] = request->initial[k];
     for (int k = 0; k < request->scanned_count; k++) {
@@ -314,13 +383,7 @@ tn_status graph_loop(Graph *graph, const LoopRequest *request, LoopBuilder *buil
     for (int k = 0; k < request->carried_count; k++)
         draft.shapes[k] = size_facts_simplify_shape(&graph->sizes, &request->initial[k]->shape);
 
-    for (bool has_changed = true; has_changed;) {
-        has_changed = false;
-        TRY(build_body(&draft, err));
-        TRY(follow_shapes(&draft, &has_changed, err));
-    }
-    TRY(check_stacked(request, &draft.trip, err));
-
+    TRY(settle_body(&draft, err));
     add_loop(&draft, results);
     return TN_OK;
 }

@@ -1,5 +1,6 @@
 /* A pattern is matched on stages, which exist only once its nodes are built. So a first import finds the
  * matches, and a second hands each over when it has built its last node. */
+#include "onnx/operators/operator.h"
 #include "onnx/user_calls.h"
 #include "onnx/visit.h"
 
@@ -31,10 +32,21 @@ static tn_status hand_over_match(NodeVisit *visit, BuiltNode *own, Error *err) {
     return user_call_add(graph, match->function, nodes, match->count, err);
 }
 
+static bool has_container(Node *const values[], size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (node_is_container(values[i]))
+            return true;
+    return false;
+}
+
 tn_status hand_over_node(NodeVisit *visit, Node *inputs[], Node *outputs[], Error *err) {
     const UserOperators *operators = visit->scope->import->user_operators;
     const char *function = user_function_of_node(operators, visit->proto);
     BuiltNode own = {visit->name, visit->proto, inputs, outputs};
+    if (has_container(inputs, visit->proto->n_input) || has_container(outputs, visit->proto->n_output))
+        return function
+                   ? error_set(err, "%s can get and give only tensors, not sequences or optionals", function)
+                   : TN_OK;
     if (function)
         return user_call_add(visit->scope->graph, function, &own, 1, err);
     return operators->called_patterns.count > 0 ? hand_over_match(visit, &own, err) : TN_OK;

@@ -168,7 +168,9 @@ static void note_failure(const NodeVisit *visit, Error *err) {
     g_autoptr(GString) inputs = g_string_new(NULL);
     for (size_t i = 0; i < visit->proto->n_input; i++) {
         const Node *input = visit->inputs[i].node;
-        if (input)
+        if (node_is_container(input))
+            g_string_append_printf(inputs, "%s%s", inputs->len ? ", " : " of ", input->label);
+        else if (input)
             g_string_append_printf(inputs, "%s%s%s", inputs->len ? ", " : " of ",
                                    dtype_info(input->type)->name, sym_shape_text(arena, &input->shape));
     }
@@ -262,6 +264,10 @@ static tn_status walk_model(Scope *scope, char *const outputs[], const char *sou
         if (value.is_omitted)
             return error_set(err, "%s \"%s\" is an input that the call of a function omits", source,
                              *outputs);
+        if (node_is_container(value.node))
+            return error_set(err,
+                             "%s \"%s\" is a sequence or an optional, and a model's outputs must be tensors",
+                             source, *outputs);
         if (value.node)
             graph_output(scope->graph, *outputs, value.node);
     }

@@ -17,7 +17,8 @@ static void input_clear(void *input) {
 static tn_status describe(const Onnx__Value *value, Input *input, Error *err) {
     const Onnx__TensorType *type = value->type ? value->type->tensor_type : NULL;
     if (!type)
-        return error_set(err, "it is not a dense tensor; sequences, maps and optionals are out of scope");
+        return error_set(
+            err, "it is not a dense tensor, and a model's inputs cannot be sequences, maps or optionals");
     TRY(tensor_proto_type(type->elem_type, &input->type, err));
     if (type->shape && type->shape->n_dim > SHAPE_MAX_RANK)
         return error_set(err, "rank %zu is above the limit of %d", type->shape->n_dim, SHAPE_MAX_RANK);

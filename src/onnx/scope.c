@@ -1,6 +1,7 @@
 #include "onnx/scope.h"
 
 #include "graph/body.h"
+#include "onnx/operators/operator.h"
 
 /* A transformer of a hundred layers has some tens of thousands of nodes. Links are the nodes' inputs, outputs
  * and attributes. */
@@ -94,7 +95,8 @@ static tn_status look_up_anywhere(Scope *scope, const char *name, Value *value, 
 
 tn_status scope_look_up(Scope *scope, const char *name, Value *value, Error *err) {
     TRY(look_up_anywhere(scope, name, value, err));
-    value->node = value->node ? graph_capture(scope->graph, value->node) : NULL;
+    if (value->node && !node_is_container(value->node))
+        value->node = graph_capture(scope->graph, value->node);
     return TN_OK;
 }
 

@@ -54,7 +54,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Scope, scope_close)
 
 /* The name is borrowed. Returns false if the scope has it already. */
 bool scope_define(Scope *scope, const char *name, Value value);
-/* The value's node belongs to the scope's graph. */
+/* The value's node belongs to the scope's graph, unless it is a container. */
 MUST_USE tn_status scope_look_up(Scope *scope, const char *name, Value *value, Error *err);
 
 /* The bit of input N in `sources`. Late inputs share the last. */

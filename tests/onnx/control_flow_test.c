@@ -8,6 +8,8 @@ static const char DATA[] =
 
 #define RELU_OR_TWICE "graph t; u = Relu a; output u; end; graph e; v = Concat a a axis=0; output v; end;"
 #define DOUBLING "graph b i c v; w = Add v v; output c w v; end;"
+#define SUMMING "graph b s x; t = Add s x; output t t; end;"
+#define ADDING_A "graph b i c v; w = Add v a; r = ReduceSum v keepdims=0; output c w r; end;"
 
 static const Result RESULTS[] = {
     {RELU_OR_TWICE "y = If yes then_branch=@t else_branch=@e", "[3]", "0 0 2"},
@@ -61,6 +63,34 @@ static const Result RESULTS[] = {
     {"graph b i c; f = Cast i to=1; s = Add a f; g = Greater s f; r = Compress s g; output c r; end; y = Loop three yes body=@b",
      "[3, 1]", "2 3 4"},
 
+    /* The first trip broadcasts a carried value, and sees it as it was given. */
+    {"floats s 1 5;" ADDING_A "y,z = Loop three yes s body=@b", "[3]", "2 5 11"},
+    {"floats s 1 5;" ADDING_A "z,y = Loop three yes s body=@b", "[3]", "5 16 17"},
+    {"floats s 1 5;" ADDING_A "y,z = Loop none yes s body=@b; given none", "[1]", "5"},
+    {ADDING_A "y,z = Loop three yes one body=@b", "[3]", "-2 1 7"},
+    {"floats limit - 5; graph b i c v; w = Add v a; t = ReduceMax w keepdims=0; d = Less t limit; output d w; end; y = Loop _ yes zero body=@b",
+     "[3]", "-3 0 6"},
+    /* Two appends in a trip, an append in a branch, and one in an inner loop. */
+    {"floats s 1 5; graph b i c v; u = Concat v s axis=0; w = Concat u a axis=0; output c w; end; ints two - 2; y = Loop two yes a body=@b",
+     "[11]", "-1 0 2 5 -1 0 2 5 -1 0 2"},
+    {"graph b i c v; x = Gather a i; k = Cast x to=9; graph t; r = Unsqueeze x first; u = Concat v r axis=0; output u; end; graph e; output v; end;"
+     "w = If k then_branch=@t else_branch=@e; output c w; end; y = Loop three yes a body=@b",
+     "[5]", "-1 0 2 -1 2"},
+    {"graph inner j d v; x = Gather a j; r = Unsqueeze x first; w = Concat v r axis=0; output d w; end; graph b i c p; q = Loop i c p body=@inner; output c q; end;"
+     "y = Loop three yes a body=@b",
+     "[6]", "-1 0 2 -1 -1 0"},
+
+    {SUMMING "y,z = Scan one a body=@b num_scan_inputs=1", "[]", "2"},
+    {SUMMING "z,y = Scan one a body=@b num_scan_inputs=1 scan_input_directions=[1]", "[3]", "3 3 2"},
+    {SUMMING
+     "z,y = Scan zero m body=@b num_scan_inputs=1 scan_input_axes=[-1] scan_output_axes=[1] scan_output_directions=[1]",
+     "[2, 2]", "-1 1 4 0"},
+    {"opset 8; floats s 2 10,20;" SUMMING "z,y = Scan _ s m body=@b num_scan_inputs=1", "[2, 2]",
+     "11 9 20 24"},
+    {"opset 8; floats s 2 10,20; ints n 2 1,2;" SUMMING
+     "z,y = Scan n s m body=@b num_scan_inputs=1 directions=[1]",
+     "[2, 2]", "11 0 24 24"},
+
     {"floats q 1x1x2x1 0,1; graph twice s; t = Add s s; output t; end; y = ai.onnx.preview.FlexAttention q q q score_mod=@twice",
      "[1, 1, 2, 1]", "0.5 0.880797078"},
 
@@ -92,7 +122,13 @@ static const Refusal REFUSALS[] = {
     {"graph t; output a; end; graph e; v = Sideways a; output v; end; y = If yes then_branch=@t else_branch=@e; given yes",
      "unsupported operator: Sideways"},
     {"graph b i c; output c; end; y = Loop three yes a body=@b", "its body has 2 inputs, and must have 3"},
-    {"graph b i c v; output c m; end; y = Loop three yes a body=@b", "type and rank must stay"},
+    {"graph b i c v; output c a; end; y = Loop three yes m body=@b", "type and rank must stay"},
+    {"graph b i c v; w = Unsqueeze v first; output c w; end; y = Loop three yes a body=@b",
+     "type and rank must stay"},
+    {SUMMING "y,z = Scan zero a body=@b num_scan_inputs=3", "its num_scan_inputs does not fit"},
+    {SUMMING "y,z = Scan zero a body=@b num_scan_inputs=1 scan_input_axes=[1]", "axis 1 is out of range"},
+    {SUMMING "y,z = Scan zero a body=@b num_scan_inputs=1 scan_output_directions=[0,1]", "must have 1 items"},
+    {SUMMING "y,z = Scan m a body=@b num_scan_inputs=2", "must have one length"},
     {DOUBLING "y,s = Loop one yes a body=@b", "its trip count must be one i64"},
 };
 

@@ -4,6 +4,7 @@ examples_dep = declare_dependency(
 )
 unit_tests += [
   ['onnx', 'cases', [onnx_text_dep]],
+  ['onnx', 'containers', [examples_dep]],
   ['onnx', 'control_flow', [examples_dep]],
   ['onnx', 'load', [onnx_text_dep]],
   ['onnx', 'long_axes', [onnx_text_dep]],

@@ -38,12 +38,7 @@ static const struct {
     const char *reason, *names;
 } LEFT_OUT[] = {
     {"strings are out of scope", "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer"},
-    {"sequences are out of scope",
-     "ConcatFromSequence SequenceAt SequenceConstruct SequenceEmpty SequenceErase SequenceInsert "
-     "SequenceLength SequenceMap SplitToSequence"},
-    {"optionals are out of scope", "Optional OptionalGetElement OptionalHasElement"},
     {"data-dependent shapes are out of scope", "ImageDecoder NonMaxSuppression"},
-    {"loops are out of scope", "Scan"},
     {"integers of under 8 bits are not supported", "DequantizePacked Pack"},
 };
 

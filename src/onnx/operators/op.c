@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "graph/operation.h"
 #include "graph/shape_values.h"
+#include "onnx/operators/operator.h"
 #include "te/symbols.h"
 
 #include <inttypes.h>
@@ -46,6 +47,9 @@ tn_status op_build_graph(Op *op, const char *name, Node *const inputs[], int inp
         op->import_graph(op->importer, attribute, op->graph, inputs, input_count, outputs, op->err);
     op->graph->origin = origin;
     op->graph->label = label;
+    for (guint i = 0; status == TN_OK && !op->row->takes_containers && i < outputs->len; i++)
+        if (node_is_container(outputs->pdata[i]))
+            return error_set(op->err, "its %s must give tensors, not sequences or optionals", name);
     return status;
 }
 

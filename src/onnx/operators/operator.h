@@ -24,6 +24,13 @@
  * all. */
 enum { ANY_COUNT = G_MAXINT };
 
+/* A sequence or an optional is a Node with this id, which is in no graph (shared/container.h). */
+enum { CONTAINER_ID = -1 };
+
+static inline bool node_is_container(const Node *node) {
+    return node && node->id == CONTAINER_ID;
+}
+
 struct Operator {
     /* ONNX's op_type. In snake case, it is also the default label of the operator's stages. */
     const char *name;
@@ -42,6 +49,9 @@ struct Operator {
     const char *needs_fixed;
     /* Null for a standard operator. Any other names its domain, which for ONNX Runtime's may be "". */
     const char *domain;
+    /* Whether `build` accepts sequences and optionals, as inputs and from its graphs, and checks them itself.
+     */
+    bool takes_containers;
 
     /* Parameters for a `build` that several rows share. It reads them from op->row. */
     TeOp te_op;

@@ -1,11 +1,12 @@
 /* If and Loop, whose graphs the importer builds for them. */
-#include "graph/control_flow.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
+#include "onnx/operators/shared/container_flow.h"
 
 /* 1 or 0. */
 static tn_status read_condition(Op *op, Node *node, Size *truth) {
-    if (node->type != DTYPE_BOOL || !op_assume_equal(op, sym_shape_elements(&node->shape), size_of(1)))
+    if (node_is_container(node) || node->type != DTYPE_BOOL ||
+        !op_assume_equal(op, sym_shape_elements(&node->shape), size_of(1)))
         return error_set(op->err, "its condition must be one bool");
     return op_read_size(op, op_element(op, graph_reshape(op->graph, node, &(SymShape){0}), 0), size_of(1),
                         size_of(1), truth);
@@ -24,14 +25,10 @@ static tn_status build_branch(void *context, Graph *graph, int branch, GPtrArray
 
 static tn_status build_if(Op *op) {
     Size condition;
-    g_autoptr(GPtrArray) results = g_ptr_array_new();
     for (int b = 0; b < BRANCH_COUNT; b++)
         op_attribute(op, BRANCH_NAMES[b], ATTRIBUTE_GRAPH);
     TRY(read_condition(op, op->inputs[0], &condition));
-    TRY(graph_branch(op->graph, condition, build_branch, op, results, op->err));
-    for (int i = 0; i < op->output_count; i++)
-        op->outputs[i] = results->pdata[i];
-    return TN_OK;
+    return container_branch(op, condition, build_branch, op);
 }
 
 enum { LOOP_TRIPS, LOOP_CONDITION, LOOP_CARRIED };
@@ -52,6 +49,9 @@ static tn_status build_trip(void *context, LoopTrip *trip, Error *err) {
                          op->output_count + 1);
     for (int k = 0; k < op->output_count; k++)
         *(k < carried ? &trip->next[k] : &trip->stacked[k - carried]) = results->pdata[1 + k];
+    for (int k = carried; k < op->output_count; k++)
+        if (node_is_container(trip->stacked[k - carried]))
+            return error_set(err, "its output %d is stacked, and so must be a tensor", k);
     return read_condition(op, results->pdata[0], &trip->goes_on);
 }
 
@@ -61,7 +61,7 @@ static tn_status read_trips(Op *op, Size *trips) {
     *trips = size_invalid();
     if (!given)
         return TN_OK;
-    if (given->type != DTYPE_I64 || !sym_shape_is_single(&given->shape))
+    if (node_is_container(given) || given->type != DTYPE_I64 || !sym_shape_is_single(&given->shape))
         return error_set(op->err, "its trip count must be one i64");
 
     const TeExpr *count = op_element(op, given, 0);
@@ -86,11 +86,11 @@ static tn_status build_loop(Op *op) {
     TRY(read_trips(op, &request.trips));
     if (op_input(op, LOOP_CONDITION))
         TRY(read_condition(op, op->inputs[LOOP_CONDITION], &request.starts));
-    return graph_loop(op->graph, &request, build_trip, op, op->outputs, op->err);
+    return container_loop(op, &request, build_trip, op, op->outputs);
 }
 
 const Operator CONTROL_FLOW_OPERATORS[] = {
-    {"If", 1, 1, TE_TAKES_ANY, 1, .build = build_if},
-    {"Loop", 0, ANY_COUNT - 1, TE_TAKES_ANY, 0, .build = build_loop},
+    {"If", 1, 1, TE_TAKES_ANY, 1, .build = build_if, .takes_containers = true},
+    {"Loop", 0, ANY_COUNT - 1, TE_TAKES_ANY, 0, .build = build_loop, .takes_containers = true},
     {0},
 };

@@ -389,7 +389,7 @@ const Operator SHAPE_OPERATORS[] = {
     {"ConstantOfShape", 1, 1, TE_TAKES_INTEGER, 1, .build = build_constant_of_shape},
     {"Dropout", 1, 3, TE_TAKES_ANY, 1, .build = build_dropout},
     {"Flatten", 1, 1, TE_TAKES_ANY, 1, .build = build_flatten},
-    {"Identity", 1, 1, TE_TAKES_ANY, 1, .build = build_identity},
+    {"Identity", 1, 1, TE_TAKES_ANY, 1, .build = build_identity, .takes_containers = true},
     {"Range", 3, 3, TE_TAKES_NUMBER, 3, .build = build_range},
     {"Reshape", 1, 2, TE_TAKES_ANY, 1, .build = build_reshape},
     {"Shape", 1, 1, TE_TAKES_ANY, 1, .build = build_shape},

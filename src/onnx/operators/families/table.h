@@ -33,6 +33,7 @@
     X(MICROSOFT_QUANTISED_OPERATORS)                                                                         \
     X(MOVEMENT_OPERATORS)                                                                                    \
     X(NORMALIZATION_OPERATORS)                                                                               \
+    X(OPTIONAL_OPERATORS)                                                                                    \
     X(PAD_OPERATORS)                                                                                         \
     X(POOLING_OPERATORS)                                                                                     \
     X(QUANTISATION_OPERATORS)                                                                                \
@@ -42,7 +43,10 @@
     X(RESIZE_OPERATORS)                                                                                      \
     X(ROI_OPERATORS)                                                                                         \
     X(ROTARY_EMBEDDING_OPERATORS)                                                                            \
+    X(SCAN_OPERATORS)                                                                                        \
     X(SCATTER_OPERATORS)                                                                                     \
+    X(SEQUENCE_OPERATORS)                                                                                    \
+    X(SEQUENCE_SPLIT_OPERATORS)                                                                              \
     X(SHAPE_OPERATORS)                                                                                       \
     X(SIGNAL_OPERATORS)                                                                                      \
     X(SLICE_OPERATORS)                                                                                       \

@@ -127,8 +127,7 @@ Node *compose_widen(Op *op, Node *node) {
     return node && dtype_is_half(node->type) ? op_cast(op, node, DTYPE_F32) : node;
 }
 
-/* The sum of many dynamic sizes gets a name, or it would soon have more symbols than a task may. */
-static Size shortened(Op *op, Size total) {
+Size compose_short_size(Op *op, Size total) {
     enum { MAX_SYMBOLS_IN_SUM = 4 };
     g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(Size));
     if (size_is_dynamic(total))
@@ -153,7 +152,7 @@ static tn_status join(Op *op, Node *const parts[], int64_t count, int axis, Node
 
     Node *first = parts[0], *second = count == 2 && axis == 0 ? parts[1] : NULL;
     guint known = op->graph->nodes->len;
-    shape.dims[axis] = shortened(op, shape.dims[axis]);
+    shape.dims[axis] = compose_short_size(op, shape.dims[axis]);
     TRY(op_compute(op, &shape, (Stage){.body = body ? body : op_load(op, first)}, result));
     if (second && (guint)(*result)->id >= known) {
         (*result)->joined[0] = first;
