@@ -352,7 +352,14 @@ def recurrences() -> Iterator[Case]:
         matrices = [small_weights(f"{sides} {rows} 20", dtype) for rows in (6, 5)]
         states = [floats(f"{sides} B 5")] * 2
         units = [scale(0.01, each), constant(integers(each, *((60, 61) if has_lengths else (0, 1)), dtype))]
-        inputs = [floats("T B 6"), *matrices, weights(f"{sides} 40"), lengths, *states, weights(f"{sides} 15")]
+        inputs = [
+            floats("T B 6"),
+            *matrices,
+            weights(f"{sides} 40"),
+            lengths,
+            *states,
+            weights(f"{sides} 15"),
+        ]
         attributes = {"direction": direction, "hidden_size": 5}
         yield Case("DynamicQuantizeLSTM", [*inputs, *units, *units], attributes, "yhc")
 

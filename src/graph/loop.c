@@ -59,10 +59,6 @@ static tn_status check_stacked(const LoopRequest *request, const LoopTrip *trip,
         if (trip->stacked[k]->shape.rank == SHAPE_MAX_RANK)
             return error_set(err, "the rank of its stacked value %d would be above the limit of %d", k,
                              SHAPE_MAX_RANK);
-        SymShape shape = stacked_shape(
-            size_is_fixed(request->trips) && size_is(trip->goes_on, 1) ? request->trips : size_of(1),
-            &trip->stacked[k]->shape);
-        TRY(sym_shape_check(&shape, err));
     }
     return TN_OK;
 }
@@ -385,5 +381,7 @@ tn_status graph_loop(Graph *graph, const LoopRequest *request, LoopBuilder *buil
 
     TRY(settle_body(&draft, err));
     add_loop(&draft, results);
+    for (int k = 0; k < request->carried_count + request->stacked_count; k++)
+        TRY(sym_shape_check(&results[k]->shape, err));
     return TN_OK;
 }

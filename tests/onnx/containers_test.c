@@ -2,6 +2,8 @@
 #include "tests/onnx/support/examples.h"
 #include "tests/support/suite.h"
 
+#include <string.h>
+
 static const char DATA[] =
     "floats a 3 1,2,3; floats b 2 4,5; floats m 2x3 1,2,3,4,5,6; bools yes - 1; bools no - 0;"
     "ints zero - 0; ints one - 1; ints two - 2; ints three - 3; ints last - -1; ints first 1 0;";
@@ -123,10 +125,37 @@ START_TEST(a_list_has_the_tasks_of_a_split) {
     ck_assert_str_eq(listed->tasks[0].key, plain->tasks[0].key);
 }
 
+static const char *const APPENDS[] = {
+    "u = SequenceInsert v b; w = SequenceInsert u b",
+    "k = Cast i to=9; graph t; u = SequenceInsert v b; output u; end; graph f; output v; end; w = If k then_branch=@t else_branch=@f",
+    "graph inner j d p; q = SequenceInsert p b; output d q; end; w = Loop i c v body=@inner",
+};
+
+/* No kernel runs over the items so far. */
+START_TEST(appending_copies_only_what_is_new) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(Model) model = onnx_text_load(
+        arena_printf(arena, "%s" EMPTY LOOP("%s") STACK "; given b three; output y", DATA, APPENDS[_i]), 0);
+    for (int c = 0; c < model->graph.call_count; c++)
+        for (int s = 0; s < model->graph.calls[c].size_count; s++)
+            ck_assert_ptr_null(strstr(size_text(arena, model->graph.calls[c].sizes[s]), "carried"));
+
+    int appending = 0;
+    for (int k = 0; k < model->graph.control_count; k++) {
+        const Control *control = &model->graph.controls[k];
+        if (control->kind != CONTROL_COPY)
+            continue;
+        ck_assert_ptr_null(strstr(size_text(arena, control->copy.bytes), "carried"));
+        appending += !size_is_fixed(control->copy.to_offset);
+    }
+    ck_assert_int_gt(appending, 0);
+}
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, onnx_text_set_up, onnx_text_tear_down);
     tcase_add_loop_test(tests, gives_the_result, 0, G_N_ELEMENTS(RESULTS));
     tcase_add_loop_test(tests, fails_the_run, 0, G_N_ELEMENTS(FAILURES));
     tcase_add_loop_test(tests, is_refused, 0, G_N_ELEMENTS(REFUSALS));
+    tcase_add_loop_test(tests, appending_copies_only_what_is_new, 0, G_N_ELEMENTS(APPENDS));
     tcase_add_test(tests, a_list_has_the_tasks_of_a_split);
 }

@@ -113,6 +113,8 @@ static const Refusal FAILURES[] = {
 };
 
 static const Refusal REFUSALS[] = {
+    {"ints n - 10000000000; graph b i c v; w = Concat v a axis=0; output c w; end; y = Loop n yes a body=@b",
+     "limit"},
     {RELU_OR_TWICE "y = If a then_branch=@t else_branch=@e", "its condition must be one bool"},
     {RELU_OR_TWICE "y = If yes else_branch=@e; given yes", "it has no then_branch"},
     {"graph t; output a; end; graph e; output first; end; y = If yes then_branch=@t else_branch=@e; given yes",

@@ -13,6 +13,10 @@
     "ints cube 1x2x2 3,5,7,13; c = Cast cube to=2; ints pair 2 3,5; p = Cast pair to=2;"
 
 static const Result RESULTS[] = {
+    /* The input 101.8 is quantised to 102. */
+    {"floats steps 2x1x1 255,101.8; ints wide 1x1x4 3,3,3,4; ints level 1 3; bytes = Cast wide to=3; centre = Cast level to=3; floats fine 1 0.0078125; floats coarse 1 1;"
+     "y = com.microsoft.DynamicQuantizeLSTM steps bytes bytes _ _ _ _ _ fine centre coarse centre activations=[Sigmoid,Relu,Relu]",
+     "[2, 1, 1, 1]", "0.498046875 0.57275390625"},
     {"y = com.microsoft.Gelu a", "[3]", "-0.1586553 0 1.9544997"},
     {"y = com.microsoft.BiasGelu a b", "[3]", "0.8413447 0 0"},
     {"y = com.microsoft.FastGelu a", "[3]", "-0.1588080 0 1.9545977"},

@@ -120,3 +120,21 @@ def test_variants_have_their_own_controls(cli):
         for x in X, np.tile(X, (2, 1)), -X:
             [y] = session.run(None, {"x": x, "mask": np.arange(len(x)) > 0, "trips": np.int64(2)})
             assert_close(y, np.tanh(np.tanh(x[1:])))
+
+
+def test_random_numbers_follow_the_seed_on_any_number_of_threads(cli):
+    cli.apply(save(cli, node("y = RandomNormalLike x"), inputs=[value("x", [300, 501])]))
+    given = {"x": np.zeros((300, 501), np.float32)}
+    draws = []
+    for threads, seed in (1, 7), (3, 7), (3, 8):
+        with Session(cli.folder / "model.so", threads) as session:
+            session.run(None, given)
+            session.seed(seed)
+            draws.append([session.run(None, given)[0].copy() for _ in range(2)])
+
+    assert np.array_equal(draws[0], draws[1])
+    first = draws[0][0].ravel()
+    assert abs(first.mean()) < 0.01
+    assert abs(first.std() - 1) < 0.01
+    for other in draws[0][1], draws[2][0]:
+        assert abs(np.corrcoef(first, other.ravel())[0, 1]) < 0.01

@@ -96,7 +96,8 @@ static tn_status build_uniform(Op *op) {
     value = with_real(op, with_real(op, value, TE_MUL, (double)high - low), TE_ADD, low);
     if (low < high) /* the sum may round up */
         value = with_real(op, value, TE_MIN,
-                          result.type == DTYPE_F64 ? nextafter(high, low) : nextafterf(high, low));
+                          result.type == DTYPE_F64 ? nextafter((double)high, (double)low)
+                                                   : nextafterf(high, low));
     op_set_output(op, 0, op_map(op, &result.shape, value), result.type);
     return TN_OK;
 }
