@@ -121,7 +121,7 @@ static tn_status compile_runtime(Arena *arena, const TemporaryFolder *folder, co
     const char *object = temporary_path(folder, "library.o");
     g_strv_builder_add(objects, object);
     return run_compiler(request,
-                        (const char *[]){"-std=gnu11", "-O2", "-fPIC", "-pthread", "-c",
+                        (const char *[]){"-std=gnu11", "-O2", "-ffp-contract=off", "-fPIC", "-pthread", "-c",
                                          temporary_path(folder, "library.c"), "-o", object,
                                          linking_cet_option(&request->target), NULL},
                         err);

@@ -1,5 +1,9 @@
 routine_sources = files(
   'routines/positions.c',
+  'routines/scatter.c',
+  'routines/suppress.c',
+  'routines/top_k.c',
+  'routines/unique.c',
 )
 runtime_sources = routine_sources + files(
   'blocks.c',
@@ -38,6 +42,8 @@ runtime_files = routine_sources + files(
   'pool.h',
   'random_key.h',
   'routine.h',
+  'routines/common.h',
+  'routines/sorting.h',
   'session.c',
   'session.h',
   'session_state.h',

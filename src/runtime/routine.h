@@ -10,11 +10,33 @@
 
 #include "pool.h"
 
-#define FOR_EACH_ROUTINE(X) X(positions)
+#define FOR_EACH_ROUTINE(X) X(positions) X(scatter) X(suppress) X(top_k) X(unique)
 
 #define DECLARE_ROUTINE(name) TUNED_LINKAGE tuned_kernel tuned_routine_##name;
 FOR_EACH_ROUTINE(DECLARE_ROUTINE)
 #undef DECLARE_ROUTINE
+
+/* Values of parameters. */
+typedef enum { TUNED_F32, TUNED_F64, TUNED_I64, TUNED_U64, TUNED_NUMBER_COUNT } tuned_number;
+typedef enum {
+    TUNED_REPLACE,
+    TUNED_ADD,
+    TUNED_MULTIPLY,
+    TUNED_MAX,
+    TUNED_MIN,
+    TUNED_LOG_ADD_EXP
+} tuned_reducer;
+typedef enum { TUNED_ALIGN_AVERAGE, TUNED_ALIGN_MAX, TUNED_POOL_MAX } tuned_pooling;
+
+/* For the sizes of scratch memory. Each routine's comment says how they count. */
+enum {
+    TUNED_SORT_BYTES = 32,
+    TUNED_KEPT_BOX_BYTES = 20,
+    TUNED_BOX_GROUP = 16,
+    TUNED_TAP_BYTES = 16,
+    TUNED_FOURIER_SHARED_BYTES = 9 * 16,
+    TUNED_FOURIER_THREAD_BYTES = 8 * 16,
+};
 
 /* Elements of arguments. */
 typedef int64_t __attribute__((aligned(1), may_alias)) tuned_i64;

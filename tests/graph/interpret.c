@@ -1,5 +1,6 @@
 #include "tests/graph/interpret.h"
 
+#include "graph/evaluate.h"
 #include "te/eval.h"
 
 /* By whole buffer. */
@@ -53,8 +54,26 @@ static tn_status interpret_call(Arena *arena, const Model *model, const Call *ca
     return te_evaluate(program, arguments, err);
 }
 
+typedef struct {
+    Arena *arena;
+    const CallGraph *graph;
+    void **outputs;
+} KeptOutputs;
+
+static void keep_output(void *context, const Buffer *buffer, const Shape *shape, void *values) {
+    const KeptOutputs *kept = context;
+    size_t bytes = (size_t)(shape_elements(shape) * dtype_info(buffer->type)->bytes);
+    for (int i = 0; i < kept->graph->output_count; i++)
+        if (buffer == &kept->graph->buffers[kept->graph->outputs[i]])
+            kept->outputs[i] = arena_copy(kept->arena, values, bytes);
+}
+
 tn_status interpret_model(Arena *arena, const Model *model, void *const inputs[], void *outputs[],
                           Error *err) {
+    if (model->graph.control_count > 0)
+        return model_evaluate(model, NULL, inputs, keep_output, &(KeptOutputs){arena, &model->graph, outputs},
+                              err);
+
     Memory *memories = ARENA_NEW(arena, Memory, model->graph.buffer_count);
     for (int b = 0; b < model->graph.buffer_count; b++)
         memories[b].data = (char *)model->graph.buffers[b].data;

@@ -3,6 +3,7 @@
 
 #include "graph/model.h"
 
-/* Sets outputs[N] to the values of output N, in `arena`. Fails if a call breaks a promise of model.h. */
+/* Sets outputs[N] to the values of output N, in `arena`. In a model without controls, it also fails if a call
+ * breaks a promise of model.h. */
 MUST_USE tn_status interpret_model(Arena *arena, const Model *model, void *const inputs[], void *outputs[],
                                    Error *err);

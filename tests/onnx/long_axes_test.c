@@ -43,7 +43,7 @@ static int rising(const void *left, const void *right, void *keys) {
     return (a > b) - (a < b);
 }
 
-/* Counting alone, narrowing once and several times, and merging. */
+/* Sorting alone, and after one or several selections. */
 static const struct {
     int length, k;
 } SORTS[] = {{40, 40}, {49, 1}, {1001, 7}, {2049, 600}};

@@ -226,7 +226,6 @@ START_TEST(an_operator_that_needs_a_number_says_so_in_its_row) {
         {"GatherND", "input x 3x3; input f 2xN; i = Cast f to=7; y = GatherND x i"},
         {"GRU", "input x Nx1x2; weight w 1x6x2; y = GRU x w w"},
         {"Squeeze", "input x Nx3; y = Squeeze x"},
-        {"TopK", "input x N; k = Shape x; y,i = TopK x k"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(REFUSED); i++) {
         ASSERT_FAILS(load(REFUSED[i][1], (Bindings){0}), "in place of the open size");

@@ -44,7 +44,7 @@ static const struct {
     {"optionals are out of scope", "Optional OptionalGetElement OptionalHasElement"},
     {"random numbers are out of scope",
      "Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"},
-    {"data-dependent shapes are out of scope", "ImageDecoder NonMaxSuppression"},
+    {"data-dependent shapes are out of scope", "ImageDecoder"},
     {"loops are out of scope", "Scan"},
     {"integers of under 8 bits are not supported", "DequantizePacked Pack"},
 };

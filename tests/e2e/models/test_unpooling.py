@@ -1,4 +1,4 @@
-"""A large MaxUnpool, which accepts only the indices that a MaxPool can give."""
+"""MaxUnpool in a library, whose work is all in a routine."""
 
 import numpy as np
 import onnx
@@ -29,10 +29,10 @@ def test_it_can_be_tuned(cli, model):
     cli.check({"x": VALUES, "i": FIRST_PLACES}, {"y": expected})
 
 
-def test_an_index_outside_its_window_fails_the_run(cli, model):
+def test_an_index_outside_the_result_fails_the_run(cli, model):
     cli.apply(model)
     indices = FIRST_PLACES.copy()
-    indices[0, 2, 7] += 2
+    indices[0, 2, 7] = 2 * VALUES.size
     inputs = cli.bind("--input", {"x": VALUES, "i": indices})
     done = cli.call("tuned", "run", "model.so", *inputs, "--output-dir", "outputs", status=1)
     assert "out of range" in done.stderr

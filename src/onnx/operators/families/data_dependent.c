@@ -1,21 +1,6 @@
-/* Operators whose result's shape depends on values. They work when those are known at compile time, as they
- * are in shape computations. */
-#include "graph/operation.h"
+/* Operators that pick elements by their values, so that the size of the result depends on data. */
 #include "onnx/operators/families/table.h"
-#include "onnx/operators/shared/compose.h"
-#include "runtime/routine.h"
-
-#include <math.h>
-
-static tn_status require_known(const Op *op, int input) {
-    if (op_require_constant(op, input) != TN_OK)
-        return error_context(op->err, "data-dependent shapes are not supported");
-    return op_require_fixed(op, &op->inputs[input]->shape, ~0U);
-}
-
-static Node *vector_of(Op *op, const int64_t values[], int64_t count) {
-    return compose_constant(op, DTYPE_I64, &(SymShape){1, {size_of(count)}}, values);
-}
+#include "onnx/operators/shared/routines.h"
 
 /* The flat positions of a node's elements that are not zero: the first `count` of `positions`. */
 static tn_status find_nonzero(Op *op, const Node *node, Node **positions, Size *count) {
@@ -66,68 +51,38 @@ static tn_status build_compress(Op *op) {
     TRY(input_and_axis(op, &x, &axis));
     if (op->inputs[1]->type != DTYPE_BOOL || op->inputs[1]->shape.rank != 1)
         return error_set(op->err, "its condition must be a list of bool");
-    TRY(find_nonzero(op, op->inputs[1], &positions, &count));
+
+    /* As in ONNX Runtime, what the condition has beyond the axis is ignored. */
+    Size length = size_min(op->inputs[1]->shape.dims[0], x->shape.dims[axis]);
+    TRY(find_nonzero(op, compose_slice(op, op->inputs[1], 0, size_of(0), length), &positions, &count));
     op->outputs[0] = take(op, x, axis, positions, count);
     return TN_OK;
 }
 
-/* NaNs are equal, and come last. */
-static int compare_values(DType type, Scalar a, Scalar b) {
-    if (dtype_info(type)->is_float)
-        return isnan(a.real) || isnan(b.real) ? !isnan(b.real) - !isnan(a.real)
-                                              : (a.real > b.real) - (a.real < b.real);
-    if (type == DTYPE_U64)
-        return ((uint64_t)a.integer > (uint64_t)b.integer) - ((uint64_t)a.integer < (uint64_t)b.integer);
-    return (a.integer > b.integer) - (a.integer < b.integer);
-}
-
-/* Two positions along the middle one of a constant's three axes, by the slices there. */
-static int compare_slices(const void *left, const void *right, void *constant) {
-    const Node *x = constant;
-    Shape shape = sym_shape_value(&x->shape);
-    const int64_t *dims = shape.dims, a = *(const int64_t *)left, b = *(const int64_t *)right;
-    int order = 0;
-    for (int64_t i = 0; i < dims[0] * dims[2] && order == 0; i++) {
-        int64_t base = i / dims[2] * dims[1] * dims[2] + i % dims[2];
-        order =
-            compare_values(x->type, node_element(x, base + a * dims[2]), node_element(x, base + b * dims[2]));
-    }
-    return order;
-}
-
 static tn_status build_unique(Op *op) {
-    Node *x = NULL;
+    static const Routine UNIQUE = ROUTINE(unique);
+    enum { FIRSTS, INVERSE, COUNTS, COUNT, RESULT_COUNT };
+    Node *x = NULL, *results[RESULT_COUNT];
     int axis = 0;
-    TRY(require_known(op, 0));
     TRY(input_and_axis(op, &x, &axis));
-    Node *slices = compose_around(op, x, axis);
-    int64_t length = size_value(x->shape.dims[axis]), count = 0;
-    if (length > MIN(node_element_count(x), G_MAXINT))
-        return error_set(op->err, "its slices are empty, or too many");
+    Node *keys = access_transpose(op->graph, compose_around(op, routine_sort_keys(op, x, false), axis),
+                                  (int[]){1, 0, 2});
 
-    g_autofree int64_t *memory = g_new0(int64_t, 5 * length + 1);
-    int64_t *order = memory, *first_equal = order + length, *firsts = first_equal + length,
-            *inverse = firsts + length, *counts = inverse + length;
-    for (int64_t i = 0; i < length; i++)
-        order[i] = i;
-    g_qsort_with_data(order, (int)length, sizeof *order, compare_slices, slices); /* stable */
-    for (int64_t i = 0; i < length; i++)
-        first_equal[order[i]] =
-            i && compare_slices(&order[i - 1], &order[i], slices) == 0 ? first_equal[order[i - 1]] : order[i];
+    Size length = x->shape.dims[axis], count;
+    const Size sizes[] = {length, size_mul(keys->shape.dims[1], keys->shape.dims[2]),
+                          size_of(dtype_info(keys->type)->bytes), size_of(op_int(op, "sorted", 1) != 0)};
+    const TensorType list = {DTYPE_I64, {1, {length}}}, types[] = {list, list, list, {.type = DTYPE_I64}};
+    RoutineCall call = {&UNIQUE, sizes, G_N_ELEMENTS(sizes),
+                        .shared_bytes =
+                            size_round_up(size_times(length, TUNED_SORT_BYTES), TUNED_ALIGNMENT_BYTES)};
+    graph_call_routine(op->graph, &call, &keys, 1, types, RESULT_COUNT, results);
+    TRY(op_read_size(op, op_element(op, results[COUNT], 0), length, size_ceil_div(length, 2), &count));
 
-    bool is_sorted = op_int(op, "sorted", 1);
-    for (int64_t i = 0; i < length; i++) {
-        int64_t position = is_sorted ? order[i] : i;
-        if (first_equal[position] == position)
-            firsts[inverse[position] = count++] = position;
-        counts[inverse[position] = inverse[first_equal[position]]]++;
-    }
-
-    Node *positions = vector_of(op, firsts, count);
-    Node *results[] = {take(op, x, axis, positions, size_of(count)), positions,
-                       vector_of(op, inverse, length), vector_of(op, counts, count)};
-    for (int i = 0; i < MIN(op->output_count, (int)G_N_ELEMENTS(results)); i++)
-        op->outputs[i] = results[i];
+    Node *outputs[] = {take(op, x, axis, results[FIRSTS], count),
+                       compose_slice(op, results[FIRSTS], 0, size_of(0), count), results[INVERSE],
+                       compose_slice(op, results[COUNTS], 0, size_of(0), count)};
+    for (int i = 0; i < MIN(op->output_count, (int)G_N_ELEMENTS(outputs)); i++)
+        op->outputs[i] = outputs[i];
     return TN_OK;
 }
 

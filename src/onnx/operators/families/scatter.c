@@ -1,35 +1,24 @@
-/* Indexed updates. A stage cannot write where an index says, so each element of the result finds its updates
- * instead: in a box or a table when the indices are constant, and otherwise by looking at all of them. */
+/* Indexed updates. An assignment to a slice is a select, which fuses. For any other, a stage works out which
+ * row of the data each row of updates goes to, and a routine moves them. A row may be one element. */
 #include "onnx/operators/families/table.h"
-#include "onnx/operators/shared/compose.h"
-
-/* This many comparisons of indices take seconds in each run, so a scatter that needs more is refused. */
-static const double MAX_COMPARISONS = 0x1p34;
-/* A table has a column for each update of the busiest slot. Beyond this, a few busy slots make it mostly
- * empty. */
-static const double MAX_TABLE_ENTRIES = 0x1p26;
+#include "onnx/operators/shared/coordinates.h"
+#include "onnx/operators/shared/routines.h"
 
 typedef struct {
     const char *name;
-    TeOp reducer; /* TE_SELECT keeps the last update */
+    tuned_reducer reducer;
     bool averages;
 } ScatterReduction;
 
 static const ScatterReduction REDUCTIONS[] = {
-    {"none", TE_SELECT, false}, {"add", TE_ADD, false}, {"mul", TE_MUL, false},
-    {"max", TE_MAX, false},     {"min", TE_MIN, false}, {"mean", TE_ADD, true},
+    {"none", TUNED_REPLACE, false}, {"add", TUNED_ADD, false}, {"mul", TUNED_MULTIPLY, false},
+    {"max", TUNED_MAX, false},      {"min", TUNED_MIN, false}, {"mean", TUNED_ADD, true},
 };
 
-/* Every scatter in one form: update [p, u, s] goes to [p, targets[p, u, s], s]. */
+/* Every scatter in one form: row u of the updates goes to row targets[u] of the data. */
 typedef struct {
-    Node *data, *updates;
-    Node *targets; /* i32, and -1 for nowhere; its last dimension is 1 if whole rows move */
-    ScatterReduction reduction;
-
-    /* The candidates for an element of the result, along axis 3. */
-    SymShape slots; /* the data's shape, with the last dimension of the targets */
-    Size candidate_count;
-    const TeExpr *candidate, *is_hit; /* an update's number, and whether it goes to this element */
+    Node *data, *updates; /* matrices */
+    Node *targets;        /* an i64 vector, with -1 for an index that is out of range */
 } Scatter;
 
 static tn_status read_reduction(Op *op, ScatterReduction *reduction) {
@@ -45,208 +34,81 @@ static tn_status read_reduction(Op *op, ScatterReduction *reduction) {
     return error_set(op->err, "the reduction \"%s\" is not supported on %s", name, dtype_info(type)->name);
 }
 
-/* At the stage's element, or at its row if whole rows move. */
-static const TeExpr *at_slot(Op *op, const Node *node, const TeExpr *middle, const TeExpr *column) {
-    const TeExpr *last = size_is(node->shape.dims[2], 1) ? te_index(op->arena, 0) : expr_axis(op, 2);
-    return EXPR_AT(op, node, expr_axis(op, 0), middle, last, column);
+static Node *combine(Op *op, Scatter scatter, tuned_reducer reducer) {
+    const Size *dims = scatter.data->shape.dims;
+    return routine_scatter(op, scatter.data, scatter.targets, scatter.updates, dims[0], dims[1], reducer);
 }
 
-/* The slot that an element of constant targets names, or -1. */
-static int64_t slot_of(const Scatter *scatter, int64_t element) {
-    Shape shape = sym_shape_value(&scatter->targets->shape);
-    const int64_t *dims = shape.dims, target = node_element(scatter->targets, element).integer;
-    return target < 0
-               ? -1
-               : (element / (dims[1] * dims[2]) * size_value(scatter->slots.dims[1]) + target) * dims[2] +
-                     element % dims[2];
+/* The sum of `value how count` over an element's data and updates. `counts` is a column, by row of the data.
+ */
+static Node *add_shares(Op *op, Scatter scatter, TeOp how, Node *counts) {
+    const TeExpr *count =
+        EXPR_AT(op, counts, EXPR_AT(op, scatter.targets, expr_axis(op, 0)), te_index(op->arena, 0));
+    scatter.data = op_combine(op, scatter.data, how, counts);
+    scatter.updates =
+        op_map(op, &scatter.updates->shape, expr_binary(op, op_load(op, scatter.updates), how, count));
+    return combine(op, scatter, TUNED_ADD);
 }
 
-/* Lists each slot's updates at compile time, unless the table would be too large. */
-static bool tabulate_candidates(Op *op, Scatter *scatter) {
-    if (scatter->targets->kind != NODE_CONSTANT || !sym_shape_is_fixed(&scatter->slots) ||
-        !sym_shape_is_fixed(&scatter->targets->shape) ||
-        sym_shape_typical_elements(&scatter->slots) > MAX_TABLE_ENTRIES)
-        return false;
-    Shape shape = sym_shape_value(&scatter->targets->shape);
-    int64_t slots = size_value(sym_shape_elements(&scatter->slots)), count = shape_elements(&shape),
-            width = 1;
-
-    g_autofree int32_t *hits = g_new0(int32_t, slots);
-    for (int64_t i = 0; i < count && scatter->reduction.reducer != TE_SELECT; i++) {
-        int64_t slot = slot_of(scatter, i);
-        if (slot >= 0 && ++hits[slot] > width)
-            width++;
-    }
-    if ((double)slots * (double)width > MAX_TABLE_ENTRIES)
-        return false;
-
-    g_autofree int32_t *table = g_new(int32_t, slots *width);
-    for (int64_t i = 0; i < slots * width; i++)
-        table[i] = -1;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t slot = slot_of(scatter, i);
-        if (slot >= 0)
-            table[slot * width + (width > 1 ? --hits[slot] : 0)] =
-                (int32_t)(i / shape.dims[2] % shape.dims[1]);
-    }
-
-    SymShape table_shape = scatter->slots;
-    table_shape.dims[table_shape.rank++] = size_of(width);
-    const TeExpr *entry =
-        at_slot(op, compose_constant(op, DTYPE_I32, &table_shape, table), expr_axis(op, 1), expr_axis(op, 3));
-    scatter->candidate_count = size_of(width);
-    scatter->candidate = expr_clamp(op, entry, size_of(shape.dims[1]));
-    scatter->is_hit = expr_with(op, entry, TE_GE, 0);
-    return true;
-}
-
-static tn_status search_candidates(Op *op, Scatter *scatter) {
-    const SymShape *searched =
-        scatter->reduction.reducer == TE_SELECT ? &scatter->slots : &scatter->data->shape;
-    scatter->candidate_count = scatter->updates->shape.dims[1];
-    double comparisons =
-        sym_shape_typical_elements(searched) * (double)size_typical_extent(scatter->candidate_count);
-    if (comparisons > MAX_COMPARISONS) {
-        error_format(op->err,
-                     "finding its updates would take %.2g comparisons in each run, above the limit of %.2g",
-                     comparisons, MAX_COMPARISONS);
-        return error_hint(op->err,
-                          "fix its indices with --const, or cut the model before this node with --output");
-    }
-    scatter->candidate = expr_axis(op, 3);
-    scatter->is_hit = expr_binary(op, at_slot(op, scatter->targets, scatter->candidate, NULL), TE_EQ,
-                                  te_cast(op->arena, DTYPE_I32, expr_axis(op, 1)));
-    return TN_OK;
-}
-
-static Node *reduce_hits(Op *op, const Scatter *scatter, const SymShape *shape, TeOp reducer,
-                         const TeExpr *term) {
-    const TeExpr *body = te_select(op->arena, scatter->is_hit, term, expr_identity(op, reducer, term->type));
-    return compose_reduce(op, shape, reducer, scatter->candidate_count, body);
-}
-
-static Node *replace(Op *op, const Scatter *scatter) {
-    const Node *last =
-        reduce_hits(op, scatter, &scatter->slots, TE_MAX, te_cast(op->arena, DTYPE_I32, scatter->candidate));
-    const TeExpr *winner = at_slot(op, last, expr_axis(op, 1), NULL);
-    const TeExpr *update =
-        expr_along(op, scatter->updates, 1, expr_clamp(op, winner, scatter->updates->shape.dims[1]));
-    return op_map(op, &scatter->data->shape,
-                  te_select(op->arena, expr_with(op, winner, TE_GE, 0), update, op_load(op, scatter->data)));
-}
-
-/* Reduces `value how count` over an element's data and updates; without a count, the values themselves. */
-static Node *accumulate(Op *op, const Scatter *scatter, TeOp how, const TeExpr *count) {
-    const TeExpr *own = op_load(op, scatter->data),
-                 *update = expr_along(op, scatter->updates, 1, scatter->candidate);
-    if (count) {
-        own = expr_binary(op, own, how, count);
-        update = expr_binary(op, update, how, count);
-    }
-    const SymShape *shape = &scatter->data->shape;
-    const Node *total = reduce_hits(op, scatter, shape, scatter->reduction.reducer, update);
-    return op_map(op, shape, expr_binary(op, own, scatter->reduction.reducer, op_load(op, total)));
+static Node *column_of_ones(Op *op, const Node *rows) {
+    return op_map(op, &(SymShape){2, {rows->shape.dims[0], size_of(1)}}, te_index(op->arena, 1));
 }
 
 /* Dividing before adding cannot overflow. Integers round down, so their remainders are added up too. */
-static Node *average(Op *op, const Scatter *scatter) {
-    DType type = scatter->data->type;
-    const Node *hits = reduce_hits(op, scatter, &scatter->slots, TE_ADD, te_number(op->arena, DTYPE_I32, 1));
-    const TeExpr *others = expr_with(op, at_slot(op, hits, expr_axis(op, 1), NULL), TE_MAX, 0);
-    const TeExpr *count = expr_with(op, te_cast(op->arena, type, others), TE_ADD, 1);
-    Node *quotients = accumulate(op, scatter, TE_DIV, count);
-    if (dtype_info(type)->is_float)
+static Node *average(Op *op, Scatter scatter) {
+    tuned_number number;
+    scatter.data = routine_numbers(op, scatter.data, &number);
+    scatter.updates = routine_numbers(op, scatter.updates, &number);
+    Scatter ones = {column_of_ones(op, scatter.data), column_of_ones(op, scatter.updates), scatter.targets};
+    Node *counts = op_cast(op, combine(op, ones, TUNED_ADD), scatter.data->type);
+
+    Node *quotients = add_shares(op, scatter, TE_DIV, counts);
+    if (dtype_info(quotients->type)->is_float)
         return quotients;
-    const TeExpr *rest = expr_binary(op, op_load(op, accumulate(op, scatter, TE_MOD, count)), TE_DIV, count);
-    return op_map(op, &quotients->shape, expr_binary(op, op_load(op, quotients), TE_ADD, rest));
+    return op_combine(op, quotients, TE_ADD,
+                      op_combine(op, add_shares(op, scatter, TE_MOD, counts), TE_DIV, counts));
 }
 
-static Node *for_arithmetic(Op *op, const Scatter *scatter, Node *node) {
-    if (node->type == DTYPE_BOOL)
-        return op_cast(op, node, DTYPE_I32);
-    bool needs_room =
-        scatter->reduction.averages && !dtype_info(node->type)->is_float && node->type != DTYPE_U64;
-    return needs_room ? op_cast(op, node, DTYPE_I64) : compose_widen(op, node);
-}
-
-static tn_status finish(Op *op, Scatter *scatter) {
-    scatter->slots = scatter->data->shape;
-    scatter->slots.dims[2] = scatter->targets->shape.dims[2];
-    if (!op_assume_at_most(op, scatter->slots.dims[1], size_of(G_MAXINT32)) ||
-        !op_assume_at_most(op, scatter->updates->shape.dims[1], size_of(G_MAXINT32)))
-        return error_set(op->err, "it has more than %d updates, or places for them", G_MAXINT32);
-    if (!tabulate_candidates(op, scatter))
-        TRY(search_candidates(op, scatter));
-    Node *result = NULL;
-    if (scatter->reduction.reducer == TE_SELECT) {
-        result = replace(op, scatter);
-    } else {
-        scatter->data = for_arithmetic(op, scatter, scatter->data);
-        scatter->updates = for_arithmetic(op, scatter, scatter->updates);
-        result = scatter->reduction.averages ? average(op, scatter) : accumulate(op, scatter, TE_ADD, NULL);
+/* `at` has an index for each of the data's first `rank` dimensions, in a stage of the shape `rows`. The other
+ * dimensions make up a row. */
+static void scatter_rows(Op *op, ScatterReduction reduction, const SymShape *rows, const TeExpr *const at[],
+                         int rank) {
+    Node *data = op->inputs[0];
+    const TeExpr *target = te_index(op->arena, 0), *is_inside = always(op);
+    Size slots = size_of(1), width = size_of(1), count = sym_shape_elements(rows);
+    for (int d = 0; d < rank; d++) {
+        Size length = data->shape.dims[d];
+        const TeExpr *position = at[d]->op == TE_AXIS ? at[d] : expr_wrap(op, at[d], length);
+        if (at[d]->op != TE_AXIS)
+            is_inside = both(op, is_inside, is_below(op, position, length));
+        target = plus(op, by_size(op, target, TE_MUL, length), position);
+        slots = size_mul(slots, length);
     }
-    op->outputs[0] =
-        graph_reshape(op->graph, op_cast(op, result, op->inputs[0]->type), &op->inputs[0]->shape);
-    return TN_OK;
+    for (int d = rank; d < data->shape.rank; d++)
+        width = size_mul(width, data->shape.dims[d]);
+
+    Node *targets = op_map(op, rows, te_select(op->arena, is_inside, target, te_index(op->arena, -1)));
+    Scatter scatter = {graph_reshape(op->graph, data, &(SymShape){2, {slots, width}}),
+                       graph_reshape(op->graph, op->inputs[2], &(SymShape){2, {count, width}}),
+                       graph_reshape(op->graph, targets, &(SymShape){1, {count}})};
+    Node *result = reduction.averages ? average(op, scatter) : combine(op, scatter, reduction.reducer);
+    op->outputs[0] = graph_reshape(op->graph, op_cast(op, result, data->type), &data->shape);
 }
 
-/* Checks indices along a dimension, and counts all from its start. */
-static tn_status positions_of(Op *op, Node *indices, Size length, Node **result) {
-    TRY(compose_checked(op, indices, size_times(length, -1), length, &indices));
-    *result = op_map(op, &indices->shape, expr_wrap(op, op_load(op, indices), length));
-    return TN_OK;
-}
-
-/* `node` grown to `shape` with a number. */
-static Node *fill_up(Op *op, const Node *node, const SymShape *shape, double number) {
-    const TeExpr *inside = te_number(op->arena, DTYPE_BOOL, 1);
-    for (int d = 0; d < shape->rank; d++)
-        inside = op_within(op, inside, d, shape->dims[d], size_of(0), node->shape.dims[d]);
-    return op_map(op, shape,
-                  te_select(op->arena, inside, op_load(op, node), te_number(op->arena, node->type, number)));
+static tn_status check_indices(const Op *op, const Node *indices, Size length) {
+    return compose_check_known(op, indices, size_times(length, -1), length);
 }
 
 /* Whether indices are the same along all axes after `axis`, as they are after an Expand. */
 static bool moves_rows(Op *op, Node *indices, int axis) {
     if (indices->kind != NODE_CONSTANT)
-        return indices->kind == NODE_STAGE && indices->stage.body->axes >> (axis + 1) == 0;
+        return indices->kind == NODE_STAGE && indices->stage.reduce_count == 0 &&
+               indices->stage.body->axes >> (axis + 1) == 0;
     int64_t row = size_value(compose_around(op, indices, axis)->shape.dims[2]);
     for (int64_t i = 0, count = node_element_count(indices); i < count; i++)
         if (node_element(indices, i).integer != node_element(indices, i - i % row).integer)
             return false;
     return true;
-}
-
-static tn_status build_scatter_elements(Op *op) {
-    Node *data = op->outputs[0] = op->inputs[0], *indices = op->inputs[1];
-    Scatter scatter = {0};
-    int axis = 0;
-    TRY(read_reduction(op, &scatter.reduction));
-    TRY(op_axis(op, op_int(op, "axis", 0), data->shape.rank, &axis));
-    TRY(compose_require_shape(op, 2, &indices->shape));
-    if (indices->shape.rank != data->shape.rank)
-        return error_set(op->err, "its indices must have its data's rank");
-
-    SymShape full = data->shape;
-    full.dims[axis] = indices->shape.dims[axis];
-    TRY(op_check_shape(op, &full));
-    for (int d = 0; d < full.rank; d++)
-        if (!op_assume_at_most(op, indices->shape.dims[d], full.dims[d]))
-            return error_set(op->err, "its indices are longer than its data in dimension %d", d);
-    if (sym_shape_is_empty(&indices->shape))
-        return TN_OK;
-
-    scatter.data = compose_around(op, data, axis);
-    scatter.updates = compose_around(op, fill_up(op, op->inputs[2], &full, 0), axis);
-    if (sym_shape_equal(&full, &indices->shape) && moves_rows(op, indices, axis)) {
-        for (int d = axis + 1; d < full.rank; d++)
-            full.dims[d] = size_of(1);
-        indices = indices->kind == NODE_STAGE ? graph_compute(op->graph, &full, indices->stage)
-                                              : op_map(op, &full, op_load(op, indices));
-    }
-    TRY(positions_of(op, indices, data->shape.dims[axis], &indices));
-    scatter.targets = compose_around(op, fill_up(op, op_cast(op, indices, DTYPE_I32), &full, -1), axis);
-    return finish(op, &scatter);
 }
 
 /* Evenly spaced positions along one dimension. */
@@ -268,8 +130,9 @@ static bool find_side(const Node *positions, int64_t repeats, Side *side) {
     return true;
 }
 
-/* An assignment to a slice is a select, with no table. Gives null for any other update. */
-static Node *assign_box(Op *op, Node *const positions[], int width) {
+/* An assignment to a slice, given the indices along each of the first `width` dimensions. Gives null for any
+ * other update. */
+static Node *assign_box(Op *op, Node *const columns[], int width) {
     const Node *data = op->inputs[0];
     const TeExpr *inside = te_number(op->arena, DTYPE_BOOL, 1), *indices[SHAPE_MAX_RANK];
     access_axes(op->graph, data->shape.rank, indices);
@@ -278,7 +141,11 @@ static Node *assign_box(Op *op, Node *const positions[], int width) {
 
     for (int d = width - 1; d >= 0; d--) {
         Side side;
-        if (positions[d]->kind != NODE_CONSTANT || !find_side(positions[d], repeats, &side))
+        if (columns[d]->kind != NODE_CONSTANT)
+            return NULL;
+        const Node *positions =
+            op_map(op, &columns[d]->shape, expr_wrap(op, op_load(op, columns[d]), data->shape.dims[d]));
+        if (positions->kind != NODE_CONSTANT || !find_side(positions, repeats, &side))
             return NULL;
         repeats *= side.count;
         box.dims[d] = size_of(side.count);
@@ -296,6 +163,38 @@ static Node *assign_box(Op *op, Node *const positions[], int width) {
     return op_map(op, &data->shape, te_select(op->arena, inside, update, op_load(op, data)));
 }
 
+static tn_status build_scatter_elements(Op *op) {
+    Node *data = op->outputs[0] = op->inputs[0], *indices = op->inputs[1];
+    ScatterReduction reduction;
+    int axis = 0, rank = data->shape.rank;
+    TRY(read_reduction(op, &reduction));
+    TRY(op_axis(op, op_int(op, "axis", 0), rank, &axis));
+    TRY(compose_require_shape(op, 2, &indices->shape));
+    if (indices->shape.rank != rank)
+        return error_set(op->err, "its indices must have its data's rank");
+    for (int d = 0; d < rank; d++)
+        if (d != axis && !op_assume_at_most(op, indices->shape.dims[d], data->shape.dims[d]))
+            return error_set(op->err, "its indices are longer than its data in dimension %d", d);
+    TRY(check_indices(op, indices, data->shape.dims[axis]));
+    if (sym_shape_is_empty(&indices->shape))
+        return TN_OK;
+    if (rank == 1 && reduction.reducer == TUNED_REPLACE && (op->outputs[0] = assign_box(op, &indices, 1)))
+        return TN_OK;
+
+    SymShape rows = indices->shape;
+    while (rank - 1 > axis && size_equal(rows.dims[rank - 1], data->shape.dims[rank - 1]) &&
+           moves_rows(op, indices, rank - 2))
+        rows.dims[--rank] = size_of(1);
+    if (rank < rows.rank && indices->kind == NODE_STAGE)
+        indices = graph_compute(op->graph, &rows, indices->stage);
+
+    const TeExpr *at[SHAPE_MAX_RANK];
+    access_axes(op->graph, rank, at);
+    at[axis] = op_load(op, indices);
+    scatter_rows(op, reduction, &rows, at, rank);
+    return TN_OK;
+}
+
 static tn_status check_tuples(Op *op) {
     const SymShape *data = &op->inputs[0]->shape;
     SymShape updates = op->inputs[1]->shape;
@@ -311,34 +210,25 @@ static tn_status check_tuples(Op *op) {
 }
 
 static tn_status build_scatter_nd(Op *op) {
-    Node *data = op->outputs[0] = op->inputs[0], *positions[SHAPE_MAX_RANK];
-    Scatter scatter = {0};
-    TRY(read_reduction(op, &scatter.reduction));
+    Node *data = op->outputs[0] = op->inputs[0], *columns[SHAPE_MAX_RANK];
+    ScatterReduction reduction;
+    TRY(read_reduction(op, &reduction));
     TRY(check_tuples(op));
     if (sym_shape_is_empty(&op->inputs[2]->shape))
         return TN_OK;
 
     Node *tuples = compose_around(op, op->inputs[1], op->inputs[1]->shape.rank - 1);
-    Size one = size_of(1), count = tuples->shape.dims[0], slots = one, row = one;
     int width = (int)size_value(tuples->shape.dims[1]);
-    const TeExpr *slot = te_index(op->arena, 0);
+    const TeExpr *at[SHAPE_MAX_RANK];
     for (int d = 0; d < width; d++) {
-        TRY(positions_of(op, compose_slice(op, tuples, 1, size_of(d), one), data->shape.dims[d],
-                         &positions[d]));
-        slot = expr_binary(op, expr_with_size(op, slot, TE_MUL, data->shape.dims[d]), TE_ADD,
-                           op_load(op, positions[d]));
-        slots = size_mul(slots, data->shape.dims[d]);
+        columns[d] = compose_slice(op, tuples, 1, size_of(d), size_of(1));
+        TRY(check_indices(op, columns[d], data->shape.dims[d]));
+        at[d] = op_load(op, columns[d]);
     }
-    if (scatter.reduction.reducer == TE_SELECT && (op->outputs[0] = assign_box(op, positions, width)))
-        return TN_OK;
-
-    for (int d = width; d < data->shape.rank; d++)
-        row = size_mul(row, data->shape.dims[d]);
-    Node *targets = op_map(op, &(SymShape){3, {count, one, one}}, te_cast(op->arena, DTYPE_I32, slot));
-    scatter.targets = graph_reshape(op->graph, targets, &(SymShape){3, {one, count, one}});
-    scatter.data = graph_reshape(op->graph, data, &(SymShape){3, {one, slots, row}});
-    scatter.updates = graph_reshape(op->graph, op->inputs[2], &(SymShape){3, {one, count, row}});
-    return finish(op, &scatter);
+    if (reduction.reducer != TUNED_REPLACE || !(op->outputs[0] = assign_box(op, columns, width)))
+        scatter_rows(op, reduction, &(SymShape){3, {tuples->shape.dims[0], size_of(1), size_of(1)}}, at,
+                     width);
+    return TN_OK;
 }
 
 static tn_status build_tensor_scatter(Op *op) {

@@ -46,6 +46,7 @@
     X(SIGNAL_OPERATORS)                                                                                      \
     X(SLICE_OPERATORS)                                                                                       \
     X(SOFTMAX_OPERATORS)                                                                                     \
+    X(SUPPRESSION_OPERATORS)                                                                                 \
     X(TOP_K_OPERATORS)                                                                                       \
     X(TRIGONOMETRY_OPERATORS)                                                                                \
     X(UNPOOLING_OPERATORS)

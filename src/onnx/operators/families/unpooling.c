@@ -5,6 +5,7 @@
 #include "onnx/operators/shared/coordinates.h"
 #include "onnx/operators/shared/operands.h"
 #include "onnx/operators/shared/phases.h"
+#include "onnx/operators/shared/routines.h"
 
 typedef struct {
     SymShape image, block;
@@ -99,40 +100,6 @@ static tn_status build_col2im(Op *op) {
     return TN_OK;
 }
 
-/* For each place, the last element whose index names it, or -1: among all, or among the windows there. */
-static tn_status find_sources(Op *op, const SlidingWindow *window, const SymShape *shape, Node **sources) {
-    const Node *indices = op->inputs[1];
-    Stage stage = {.reducer = TE_MAX};
-    const TeExpr *place[SHAPE_MAX_RANK], *at[SHAPE_MAX_RANK], *points[WINDOW_MAX_RANK], *exists = always(op);
-    access_axes(op->graph, shape->rank, place);
-    access_axes(op->graph, 2, at);
-    if (window)
-        exists = phases_gather(op, window, &stage, points, at + 2);
-    for (int d = 0; !window && d < shape->rank; d++)
-        at[d] = reduce_over(op, &stage, shape->rank, indices->shape.dims[d]);
-    const TeExpr *none = te_index(op->arena, -1);
-    const TeExpr *named = te_select(op->arena, exists, access_at(op->graph, indices, at), none);
-    stage.body = te_select(op->arena, te_binary(op->arena, TE_EQ, named, flat_index(op, shape, place)),
-                           flat_index(op, &indices->shape, at), none);
-    return op_compute(op, shape, stage, sources);
-}
-
-/* A single value: whether any index lies outside the result, or outside its own window if that is given. */
-static Node *find_bad_indices(Op *op, const SlidingWindow *window, const SymShape *shape) {
-    const Node *indices = op->inputs[1];
-    const TeExpr *index = op_load(op, indices), *is_fine = is_below(op, index, sym_shape_elements(shape));
-    for (int d = shape->rank - 1; window && d >= 0; d--) {
-        WindowAxis axis = d >= 2 ? window->axes[d - 2] : (WindowAxis){.kernel = 1, .stride = 1};
-        const TeExpr *point = minus(
-            op, by_size(op, index, TE_MOD, shape->dims[d]),
-            op_shift(op, op_affine(op, te_axis(op->arena, d), axis.stride, 0), size_times(axis.before, -1)));
-        is_fine = both(op, is_fine, is_below(op, point, size_of(axis.kernel)));
-        index = by_size(op, index, TE_DIV, shape->dims[d]);
-    }
-    const TeExpr *is_stray = te_cast(op->arena, DTYPE_I32, te_unary(op->arena, TE_NOT, is_fine));
-    return op_reduce(op, op_map(op, &indices->shape, is_stray), TE_MAX, ~0U);
-}
-
 static tn_status unpooled_shape(Op *op, const SlidingWindow *window, SymShape *shape) {
     *shape = op->inputs[0]->shape;
     for (int d = 0; d < window->rank; d++)
@@ -147,24 +114,8 @@ static tn_status unpooled_shape(Op *op, const SlidingWindow *window, SymShape *s
     return op_shape_from(op, given, shape);
 }
 
-/* The elements that `senders` name, or zero for -1. Flattening makes this gather a task of its own. The tuner
- * can then fill its indices with values in range, and those of the search before it with any values. */
-static Node *fetch(Op *op, Node *x, Node *sources) {
-    Size count = sym_shape_elements(&x->shape);
-    SymShape flat = {1, {sym_shape_elements(&sources->shape)}};
-    const TeExpr *sender = op_load(op, graph_reshape(op->graph, sources, &flat));
-    x = graph_reshape(op->graph, x, &(SymShape){1, {count}});
-    const TeExpr *value =
-        !size_is(count, 0) ? access_at(op->graph, x, &sender) : te_number(op->arena, x->type, 0);
-    Node *fetched = op_map(op, &flat, or_zero(op, by_index(op, sender, TE_GE, 0), value));
-    return graph_reshape(op->graph, fetched, &sources->shape);
-}
-
-/* An index may name any place, but searching for that takes quadratic time. Large or open layers look only
- * where a MaxPool can have pointed. A stray index fails the run, by sending the last load out of range. */
 static tn_status build_max_unpool(Op *op) {
-    enum { MAX_COMPARISONS = 1 << 22, MAX_SEARCHED = 1 << 11 };
-    Node *x = op->inputs[0], *sources = NULL;
+    Node *x = op->inputs[0];
     SlidingWindow window;
     SymShape shape;
     TRY(window_read(op, NULL, &window));
@@ -175,20 +126,8 @@ static tn_status build_max_unpool(Op *op) {
         if (window.axes[d].dilation != 1)
             return error_set(op->err, "it takes no dilations");
 
-    Size count = sym_shape_elements(&x->shape);
-    Size places = sym_shape_elements(&shape);
-    bool is_small = size_is_dynamic(places) ? size_at_most(count, size_of(MAX_SEARCHED))
-                                            : size_at_most(size_mul(count, places), size_of(MAX_COMPARISONS));
-    const SlidingWindow *near = is_small ? NULL : &window;
-    if (near && !(op_assume_equal(op, shape.dims[0], x->shape.dims[0]) &&
-                  op_assume_equal(op, shape.dims[1], x->shape.dims[1])))
-        return error_set(op->err, "its output_shape must keep the batch and the channels");
-
-    TRY(find_sources(op, near, &shape, &sources));
-    const TeExpr *has_strays = by_number(op, op_load(op, find_bad_indices(op, near, &shape)), TE_GT, 0);
-    sources =
-        op_map(op, &shape, te_select(op->arena, has_strays, te_size(op->arena, count), op_load(op, sources)));
-    op->outputs[0] = fetch(op, x, sources);
+    op->outputs[0] = routine_scatter(op, compose_zeros(op, x->type, &shape), op->inputs[1], x,
+                                     sym_shape_elements(&shape), size_of(1), TUNED_REPLACE);
     return TN_OK;
 }
 

@@ -1,0 +1,67 @@
+#include "onnx/operators/shared/routines.h"
+
+tn_status routine_integer(Op *op, int input, const char *name, const TeExpr **value) {
+    const Node *node = op->inputs[input];
+    if (!te_takes(TE_TAKES_INTEGER, node->type) ||
+        !op_assume_equal(op, sym_shape_elements(&node->shape), size_of(1)))
+        return error_set(op->err, "its %s must be one integer", name);
+
+    const TeExpr *first[SHAPE_MAX_RANK];
+    for (int d = 0; d < node->shape.rank; d++)
+        first[d] = te_index(op->arena, 0);
+    *value = te_cast(op->arena, DTYPE_I64,
+                     sym_shape_is_fixed(&node->shape) ? op_element(op, node, 0)
+                                                      : access_at(op->graph, node, first));
+    return TN_OK;
+}
+
+Node *routine_numbers(Op *op, Node *node, tuned_number *number) {
+    static const DType TYPES[TUNED_NUMBER_COUNT] = {DTYPE_F32, DTYPE_F64, DTYPE_I64, DTYPE_U64};
+    if (dtype_info(node->type)->is_float)
+        *number = node->type == DTYPE_F64 ? TUNED_F64 : TUNED_F32;
+    else
+        *number = node->type == DTYPE_U64 ? TUNED_U64 : TUNED_I64;
+    return op_cast(op, node, TYPES[*number]);
+}
+
+Node *routine_sort_keys(Op *op, Node *node, bool is_falling) {
+    Arena *arena = op->arena;
+    node = compose_widen(op, node);
+    const DTypeInfo *info = dtype_info(node->type);
+    DType type = info->bytes > 4 ? DTYPE_U64 : DTYPE_U32;
+    const TeExpr *ones = te_cast(arena, type, te_index(arena, -1));
+    const TeExpr *sign = te_cast(arena, type, te_index(arena, type == DTYPE_U64 ? INT64_MIN : INT32_MIN));
+
+    const TeExpr *value = op_load(op, node);
+    const TeExpr *key = info->is_float ? te_bitcast(arena, type, value) : te_cast(arena, type, value);
+    if (info->is_float) {
+        key = te_select(arena, expr_with(op, value, TE_LT, 0), expr_binary(op, key, TE_BIT_XOR, ones),
+                        expr_binary(op, key, TE_BIT_OR, sign));
+        key = te_select(arena, expr_binary(op, value, TE_EQ, value), key, ones);
+    } else if (info->is_signed) {
+        key = expr_binary(op, key, TE_BIT_XOR, sign);
+    }
+    return op_map(op, &node->shape, is_falling ? expr_binary(op, key, TE_BIT_XOR, ones) : key);
+}
+
+Node *routine_scatter(Op *op, Node *data, Node *targets, Node *updates, Size slots, Size width,
+                      tuned_reducer reducer) {
+    static const Routine SCATTER = ROUTINE(scatter);
+    Node *operands[] = {data, targets, updates}, *result = NULL;
+    tuned_number number = TUNED_F32;
+    if (reducer != TUNED_REPLACE) {
+        operands[0] = routine_numbers(op, data, &number);
+        operands[2] = routine_numbers(op, updates, &number);
+    }
+
+    TensorType type = {operands[0]->type, data->shape};
+    const Size sizes[] = {slots,
+                          sym_shape_elements(&targets->shape),
+                          width,
+                          size_of(dtype_info(type.type)->bytes),
+                          size_of(reducer),
+                          size_of(number)};
+    graph_call_routine(op->graph, &(RoutineCall){&SCATTER, sizes, .size_count = G_N_ELEMENTS(sizes)},
+                       operands, G_N_ELEMENTS(operands), &type, 1, &result);
+    return op_cast(op, result, data->type);
+}
