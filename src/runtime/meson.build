@@ -1,5 +1,8 @@
 routine_sources = files(
+  'routines/fourier.c',
+  'routines/pool_regions.c',
   'routines/positions.c',
+  'routines/running_totals.c',
   'routines/scatter.c',
   'routines/suppress.c',
   'routines/top_k.c',
@@ -43,6 +46,7 @@ runtime_files = routine_sources + files(
   'random_key.h',
   'routine.h',
   'routines/common.h',
+  'routines/fft.h',
   'routines/sorting.h',
   'session.c',
   'session.h',

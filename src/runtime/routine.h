@@ -10,7 +10,8 @@
 
 #include "pool.h"
 
-#define FOR_EACH_ROUTINE(X) X(positions) X(scatter) X(suppress) X(top_k) X(unique)
+#define FOR_EACH_ROUTINE(X)                                                                                  \
+    X(fourier) X(pool_regions) X(positions) X(running_totals) X(scatter) X(suppress) X(top_k) X(unique)
 
 #define DECLARE_ROUTINE(name) TUNED_LINKAGE tuned_kernel tuned_routine_##name;
 FOR_EACH_ROUTINE(DECLARE_ROUTINE)
@@ -33,7 +34,8 @@ enum {
     TUNED_SORT_BYTES = 32,
     TUNED_KEPT_BOX_BYTES = 20,
     TUNED_BOX_GROUP = 16,
-    TUNED_TAP_BYTES = 16,
+    TUNED_SAMPLE_BYTES = 64,
+    TUNED_SPARE_SAMPLES = 12,
     TUNED_FOURIER_SHARED_BYTES = 9 * 16,
     TUNED_FOURIER_THREAD_BYTES = 8 * 16,
 };

@@ -222,7 +222,7 @@ START_TEST(an_operator_that_needs_a_number_says_so_in_its_row) {
         {"Conv", "input x 1x2x9; input w 2x2xN; y = Conv x w"},
         {"ConvTranspose", "input x 1x2xN; weight w 2x2x3; y = ConvTranspose x w output_shape=[9]"},
         {"Det", "input x NxN; y = Det x"},
-        {"DFT", "input x 1xNx1; y = DFT x"},
+        {"DFT", "input x 1x4xN; y = DFT x"},
         {"GatherND", "input x 3x3; input f 2xN; i = Cast f to=7; y = GatherND x i"},
         {"GRU", "input x Nx1x2; weight w 1x6x2; y = GRU x w w"},
         {"Squeeze", "input x Nx3; y = Squeeze x"},

@@ -150,7 +150,6 @@ static const Refusal REFUSALS[] = {
     {"floats w 1x1x5 1,1,1,1,1; y = Conv row w strides=[3]", "its window is larger"},
     {"y = LpPool row kernel_shape=[2] p=0", "its p must be positive"},
     {"y = MaxUnpool k two kernel_shape=[2]", "an i64 index for each element"},
-    {"floats r 1x4 0,0,1,1; y = RoiAlign nine r first mode=max", "not supported with sampling_ratio=0"},
     {"floats r 1x4 0,0,1,1; y = MaxRoiPool nine r pooled_shape=[1,1]", "regions of 5 values"},
     {"y = Resize four _ halve two", "either scales or sizes"},
     {"floats s 1 nan; y = Resize four _ s", "its scales must be positive"},

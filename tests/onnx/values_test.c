@@ -216,7 +216,6 @@ static const Refusal REFUSALS[] = {
     {"y = DFT m axis=0", "must be 1 for real numbers, or 2"},
     {"y = DFT pairs onesided=1", "its input must be real"},
     {"y = DFT wave zero", "0 is out of range for its dft_length"},
-    {"input x 1x16000x1; y = DFT x", "a transform of length 16000 needs a table"},
     {"y = STFT wave zero p", "0 is out of range for its frame_step"},
     {"y = STFT wave one p n3", "window and its frame_length differ"},
     {"y = STFT pairs one a onesided=0", "longer than its signal"},

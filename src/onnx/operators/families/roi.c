@@ -1,10 +1,10 @@
 /* Pools over regions of interest. A region is cut into bins. Along each of the two dimensions, a stage by
- * region (axis 0) and bin (axis 1) says which pixels count. */
+ * region (axis 0) and bin (axis 1) says which pixels count. Where the data decides how many those are, a
+ * routine reads them. */
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/coordinates.h"
+#include "onnx/operators/shared/routines.h"
 #include "onnx/operators/shared/taps.h"
-
-#include <math.h>
 
 /* One dimension of the regions. */
 typedef struct {
@@ -36,28 +36,37 @@ static tn_status pooled_shape(Op *op, int columns, const int64_t bins[2], SymSha
     return TN_OK;
 }
 
-/* Reduces over all rows and then all columns. `masks` are by region, bin and pixel: weights for a sum, and
- * bools for a maximum. A pixel that does not count is not read, since it may be infinite. */
-static tn_status pool_masked(Op *op, const TeExpr *batch, Node *const masks[2], TeOp reducer, Node **result) {
-    Node *x = op->inputs[0];
-    for (int d = 2; d < 4; d++) {
-        const Node *mask = masks[d - 2];
-        SymShape shape = x->shape;
-        shape.dims[0] = mask->shape.dims[0];
-        shape.dims[d] = mask->shape.dims[1];
-        Stage stage = {.reducer = reducer};
-        const TeExpr *at[4];
-        access_axes(op->graph, 4, at);
-        const TeExpr *at_mask[] = {at[0], at[d], reduce_over(op, &stage, 4, x->shape.dims[d])};
-        at[0] = d == 2 ? batch : at[0];
-        at[d] = at_mask[2];
-        const TeExpr *pixel = access_at(op->graph, x, at), *share = access_at(op->graph, mask, at_mask);
-        stage.body = reducer == TE_ADD
-                         ? or_zero(op, by_number(op, share, TE_NE, 0), times(op, share, pixel))
-                         : te_select(op->arena, share, pixel, te_number(op->arena, x->type, -INFINITY));
-        TRY(op_compute(op, &shape, stage, &x));
+/* Where bin `axis 1` of region `axis 0` lies along one dimension, in pixels. */
+typedef struct {
+    const TeExpr *start, *size;
+} BinExtent;
+
+/* Sets the output, which has this shape. `batch` is that of region `axis 0`. */
+static tn_status pool_in_routine(Op *op, tuned_pooling pooling, const TeExpr *batch,
+                                 const BinExtent extents[2], const SymShape *shape) {
+    static const Routine POOL_REGIONS = ROUTINE(pool_regions);
+    const Size *image = op->inputs[0]->shape.dims, *dims = shape->dims;
+    Node *operands[4] = {access_transpose(op->graph, op->inputs[0], (int[]){0, 2, 3, 1}),
+                         op_map(op, &(SymShape){1, {dims[0]}}, batch)},
+         *pooled = NULL;
+    for (int d = 0; d < 2; d++) {
+        const TeExpr *value =
+            te_select(op->arena, by_index(op, expr_axis(op, 2), TE_EQ, 0), extents[d].start, extents[d].size);
+        TRY(op_compute(op, &(SymShape){3, {dims[0], dims[d + 2], size_of(2)}},
+                       (Stage){.body = te_cast(op->arena, DTYPE_F64, value)}, &operands[d + 2]));
     }
-    *result = x;
+
+    Size samples = size_plus(size_times(size_max(image[2], image[3]), 2), TUNED_SPARE_SAMPLES);
+    const Size sizes[] = {image[0], image[2],         image[3],
+                          image[1], dims[0],          dims[2],
+                          dims[3],  size_of(pooling), size_of(operands[0]->type == DTYPE_F64),
+                          samples};
+    RoutineCall call = {&POOL_REGIONS, sizes, G_N_ELEMENTS(sizes),
+                        .thread_bytes = size_times(samples, TUNED_SAMPLE_BYTES)};
+    graph_call_routine(op->graph, &call, operands, G_N_ELEMENTS(operands),
+                       &(TensorType){operands[0]->type, {4, {dims[0], dims[2], dims[3], dims[1]}}}, 1,
+                       &pooled);
+    op->outputs[0] = access_transpose(op->graph, pooled, (int[]){0, 3, 1, 2});
     return TN_OK;
 }
 
@@ -123,36 +132,6 @@ static tn_status align_fixed(Op *op, const Span spans[2], int64_t samples, TeOp 
     return TN_OK;
 }
 
-/* Each pixel's share in each bin, when a bin has as many samples as it is long, rounded up.
- *
- * Samples are then over half a pixel apart. Those that reach a pixel lie from one before it to one after, so
- * a few on either side of the nearest are all of them, however large the region is. */
-static tn_status adaptive_shares(Op *op, const Span *span, Size regions, Node **shares) {
-    enum { SAMPLES_EACH_SIDE = 3 };
-    Arena *arena = op->arena;
-    DType type = span->start->type;
-    Stage stage = {.reducer = TE_ADD};
-
-    const TeExpr *count = te_unary(arena, TE_CEIL, span->bin_size),
-                 *pixel = te_cast(arena, type, te_axis(arena, 2));
-    const TeExpr *nearest =
-        te_binary(arena, TE_DIV, times(op, minus(op, pixel, bin_start(op, span)), count), span->bin_size);
-    nearest = te_binary(arena, TE_MIN, by_number(op, te_unary(arena, TE_FLOOR, nearest), TE_MAX, 0), count);
-    const TeExpr *step =
-        op_affine(op, reduce_over(op, &stage, 3, size_of(2 * SAMPLES_EACH_SIDE + 1)), 1, -SAMPLES_EACH_SIDE);
-
-    const TeExpr *number = plus(op, nearest, te_cast(arena, type, step));
-    const TeExpr *position = sample_position(op, span, number, count);
-    const TeExpr *exists = both(op, by_number(op, number, TE_GE, 0), te_binary(arena, TE_LT, number, count));
-    const TeExpr *distance =
-        te_unary(arena, TE_ABS, minus(op, clamped(op, position, 0, size_plus(span->length, -1)), pixel));
-
-    const TeExpr *weight = by_number(op, minus(op, te_number(arena, type, 1), distance), TE_MAX, 0);
-    stage.body = or_zero(op, both(op, exists, is_near_image(op, span, position)),
-                         te_binary(arena, TE_DIV, weight, count));
-    return op_compute(op, &(SymShape){3, {regions, size_of(span->bins), span->length}}, stage, shares);
-}
-
 static tn_status build_roi_align(Op *op) {
     enum { MAX_SAMPLES = 1 << 16 };
     const Node *batches = op->inputs[2];
@@ -175,16 +154,10 @@ static tn_status build_roi_align(Op *op) {
     Span spans[] = {aligned_span(op, 0, bins[0], !is_unshifted), aligned_span(op, 1, bins[1], !is_unshifted)};
     if (samples > 0)
         return align_fixed(op, spans, samples, takes_max ? TE_MAX : TE_ADD, batch, &shape);
-    if (takes_max) {
-        error_format(op->err, "mode \"max\" is not supported with sampling_ratio=0, where the data decides "
-                              "the number of samples");
-        return error_hint(op->err, "export the model with a positive sampling_ratio");
-    }
 
-    Node *shares[2] = {0};
-    for (int d = 0; d < 2; d++)
-        TRY(adaptive_shares(op, &spans[d], shape.dims[0], &shares[d]));
-    return pool_masked(op, batch, shares, TE_ADD, &op->outputs[0]);
+    const BinExtent extents[] = {{bin_start(op, &spans[0]), spans[0].bin_size},
+                                 {bin_start(op, &spans[1]), spans[1].bin_size}};
+    return pool_in_routine(op, takes_max ? TUNED_ALIGN_MAX : TUNED_ALIGN_AVERAGE, batch, extents, &shape);
 }
 
 /* Halves go away from zero. */
@@ -195,8 +168,9 @@ static const TeExpr *whole_edge(Op *op, int column) {
                      te_unary(op->arena, TE_FLOOR, by_number(op, edge, TE_ADD, 0.5)));
 }
 
-/* The pixels [bounds[0], bounds[1]) of a bin, as floats. */
-static void bin_bounds(Op *op, int d, int64_t bins, const TeExpr *bin, const TeExpr *bounds[2]) {
+/* The pixels of a bin that lie in the image. */
+static BinExtent whole_pixels(Op *op, int d, int64_t bins) {
+    const TeExpr *bin = te_axis(op->arena, 1), *bounds[2];
     const TeExpr *start = whole_edge(op, 2 - d), *size = minus(op, whole_edge(op, 4 - d), start);
     size = by_number(op, by_number(op, by_number(op, size, TE_ADD, 1), TE_MAX, 1), TE_DIV, (double)bins);
     for (int side = 0; side < 2; side++) {
@@ -204,32 +178,19 @@ static void bin_bounds(Op *op, int d, int64_t bins, const TeExpr *bin, const TeE
         bounds[side] = clamped(op, plus(op, start, te_unary(op->arena, side ? TE_CEIL : TE_FLOOR, reach)), 0,
                                op->inputs[0]->shape.dims[d + 2]);
     }
+    return (BinExtent){bounds[0], minus(op, bounds[1], bounds[0])};
 }
 
 static tn_status build_max_roi_pool(Op *op) {
-    Arena *arena = op->arena;
-    const Node *x = op->inputs[0];
     Integers bins = op_ints(op, "pooled_shape");
     SymShape shape = {0};
     if (bins.count != 2)
         return error_set(op->err, "its pooled_shape must have 2 values");
     TRY(pooled_shape(op, 5, bins.items, &shape));
 
-    Node *masks[2] = {0}, *largest = NULL;
-    const TeExpr *has_pixels = always(op), *pixel = te_cast(arena, x->type, te_axis(arena, 2)), *bounds[2];
-    for (int d = 0; d < 2; d++) {
-        bin_bounds(op, d, bins.items[d], te_axis(arena, 1), bounds);
-        Stage stage = {.body = both(op, te_binary(arena, TE_GE, pixel, bounds[0]),
-                                    te_binary(arena, TE_LT, pixel, bounds[1]))};
-        TRY(op_compute(op, &(SymShape){3, {shape.dims[0], size_of(bins.items[d]), x->shape.dims[d + 2]}},
-                       stage, &masks[d]));
-        bin_bounds(op, d, bins.items[d], te_axis(arena, d + 2), bounds);
-        has_pixels = both(op, has_pixels, te_binary(arena, TE_LT, bounds[0], bounds[1]));
-    }
-
-    TRY(pool_masked(op, te_cast(arena, DTYPE_I64, region_value(op, 0)), masks, TE_MAX, &largest));
-    op->outputs[0] = op_map(op, &shape, or_zero(op, has_pixels, op_load(op, largest)));
-    return TN_OK;
+    const BinExtent extents[] = {whole_pixels(op, 0, bins.items[0]), whole_pixels(op, 1, bins.items[1])};
+    return pool_in_routine(op, TUNED_POOL_MAX, te_cast(op->arena, DTYPE_I64, region_value(op, 0)), extents,
+                           &shape);
 }
 
 const Operator ROI_OPERATORS[] = {
