@@ -12,6 +12,7 @@ unit_tests += [
   ['onnx', 'operands', [examples_dep]],
   ['onnx', 'operators', [examples_dep]],
   ['onnx', 'quantisation', [examples_dep]],
+  ['onnx', 'routines', [examples_dep]],
   ['onnx', 'sequence', [examples_dep]],
   ['onnx', 'values', [examples_dep]],
   ['onnx', 'spatial', [examples_dep]],

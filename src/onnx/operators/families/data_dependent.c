@@ -11,7 +11,7 @@ static tn_status find_nonzero(Op *op, const Node *node, Node **positions, Size *
     graph_call_routine(op->graph, &(RoutineCall){&POSITIONS, &length, .size_count = 1}, &mask, 1, types, 2,
                        results);
     *positions = results[0];
-    return op_read_size(op, op_element(op, results[1], 0), length, size_ceil_div(length, 2), count);
+    return routine_count(op, results[1], length, size_ceil_div(length, 2), count);
 }
 
 /* The first input and its axis. Without the attribute, that is the input flattened. */
@@ -76,7 +76,7 @@ static tn_status build_unique(Op *op) {
                         .shared_bytes =
                             size_round_up(size_times(length, TUNED_SORT_BYTES), TUNED_ALIGNMENT_BYTES)};
     graph_call_routine(op->graph, &call, &keys, 1, types, RESULT_COUNT, results);
-    TRY(op_read_size(op, op_element(op, results[COUNT], 0), length, size_ceil_div(length, 2), &count));
+    TRY(routine_count(op, results[COUNT], length, size_ceil_div(length, 2), &count));
 
     Node *outputs[] = {take(op, x, axis, results[FIRSTS], count),
                        compose_slice(op, results[FIRSTS], 0, size_of(0), count), results[INVERSE],

@@ -60,8 +60,7 @@ static tn_status build_suppression(Op *op) {
                        &(RoutineCall){&SUPPRESS, sizes, G_N_ELEMENTS(sizes), .thread_bytes = bytes}, operands,
                        OPERAND_COUNT, types, G_N_ELEMENTS(types), results);
 
-    TRY(op_read_size(op, op_element(op, results[1], 0), most, size_min(most, size_of(USUAL_KEPT_BOXES)),
-                     &count));
+    TRY(routine_count(op, results[1], most, size_min(most, size_of(USUAL_KEPT_BOXES)), &count));
     op->outputs[0] = compose_slice(op, results[0], 0, size_of(0), count);
     return TN_OK;
 }

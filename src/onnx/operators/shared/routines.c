@@ -15,6 +15,11 @@ tn_status routine_integer(Op *op, int input, const char *name, const TeExpr **va
     return TN_OK;
 }
 
+tn_status routine_count(Op *op, const Node *scalar, Size bound, Size guess, Size *count) {
+    *count = size_of(0);
+    return size_is(bound, 0) ? TN_OK : op_read_size(op, op_element(op, scalar, 0), bound, guess, count);
+}
+
 Node *routine_numbers(Op *op, Node *node, tuned_number *number) {
     static const DType TYPES[TUNED_NUMBER_COUNT] = {DTYPE_F32, DTYPE_F64, DTYPE_I64, DTYPE_U64};
     if (dtype_info(node->type)->is_float)

@@ -8,6 +8,9 @@
 /* The value of an input that is one integer, as an i64 without axes. `name` is for messages. */
 MUST_USE tn_status routine_integer(Op *op, int input, const char *name, const TeExpr **value);
 
+/* A count that a routine gave, as a size. `bound` and `guess` are as for op_read_size. */
+MUST_USE tn_status routine_count(Op *op, const Node *scalar, Size bound, Size guess, Size *count);
+
 /* `node` in the narrowest type that routines compute in and that holds its values, which `number` names. */
 Node *routine_numbers(Op *op, Node *node, tuned_number *number);
 
