@@ -7,7 +7,7 @@
     "floats boxes 1x3x4 0,0,2,2,2,3,0,0,5,5,6,6; floats scores 1x2x3 3,2,1,1,2,2; floats half - 0.5;"        \
     "floats wave 1x4x1 1,2,3,4; floats nine 1x1x3x3 1,2,3,4,5,6,7,8,9; ints first 1 0;"
 
-#define EMPTY "floats e 0x3; bools none 0;"
+#define EMPTY "input e 0x3; input f 0; none = Cast f to=9;"
 
 static const Result RESULTS[] = {
     {"y = NonMaxSuppression boxes scores two half", "i64[4, 3]", "0 0 0 0 0 2 0 1 1 0 1 2"},
@@ -29,6 +29,7 @@ static const Result RESULTS[] = {
     {"bools c 1 1; y = Compress m c axis=1", "[2, 1]", "1 4"},
 
     {"ints i 3x1 1,-2,1; floats u 3x1 7,8,9; y = ScatterElements m i u", "[2, 3]", "8 2 3 9 5 6"},
+    {"given m; floats z 2x3 0,0,0,0,0,0; ints i 2x1 1,1; y = ScatterND z i m reduction=add", "[2, 3]", "0 0 0 5 7 9"},
     {"opset 29; ints i 2x1 1,1; y = ScatterND m i m reduction=mean", "[2, 3]", "1 2 3 3 4 5"},
     {"g = Greater a half; n = NonZero g; i = Transpose n; v = GatherND a i; u = Neg v; y = ScatterND a i u",
      "[3]", "-1 -2 -3"},
@@ -41,7 +42,7 @@ static const Result RESULTS[] = {
     {EMPTY "y,i = TopK e first axis=0", "[0, 3]", ""},
     {EMPTY "y = CumSum e one", "[0, 3]", ""},
     {EMPTY "i = Cast e to=7; y = ScatterElements m i e", "[2, 3]", "1 2 3 4 5 6"},
-    {"floats r 0x4; ints b 0; y = RoiAlign nine r b", "[0, 1, 1, 1]", ""},
+    {"input r 0x4; input f 0; b = Cast f to=7; y = RoiAlign nine r b", "[0, 1, 1, 1]", ""},
 
     {"y = DFT wave k onesided=1", "[1, 2, 2]", "6 0 -1.5 0.866025"},
     {"opset 20; y = DFT wave two zero onesided=1", "[2, 4, 2]", "1 0 2 0 3 0 4 0 1 0 2 0 3 0 4 0"},

@@ -2,9 +2,9 @@
  * u in turn. The call fails if a target is not a row.
  *
  *     args   data: [slots, width];  targets: i64[count];  updates: [count, width]  ->  result: [slots, width]
- *     sizes  slots, count, width, the bytes of an element, a tuned_reducer, a tuned_number
+ *     sizes  slots, count, width, the bytes of an element, a tuned_reducer, a tuned_number, is_zero
  *
- * With TUNED_REPLACE, elements may have any type. Each thread owns a range of the result's rows. */
+ * If `is_zero`, the data is all zeros, and is not read. With TUNED_REPLACE, elements may have any type. Each thread owns a range of the result's rows. */
 #include "common.h"
 
 typedef struct {
@@ -89,6 +89,9 @@ TUNED_LINKAGE int tuned_routine_scatter(void *const args[], void *scratch, int t
 
     int64_t start = job.own.begin * job.row_bytes, bytes = job.own.end * job.row_bytes - start;
     if (bytes > 0) {
+        if (sizes[6])
+            memset(job.result + start, 0, (size_t)bytes);
+        else
         memcpy(job.result + start, (const char *)args[0] + start, (size_t)bytes);
         SCATTER_METHODS[sizes[4]][sizes[5]](job);
     }

@@ -22,9 +22,9 @@ def model(cli):
     return "unpool.onnx"
 
 
-def test_it_can_be_tuned(cli, model):
+def test_a_model_without_tasks_can_be_tuned_and_run(cli, model):
     cli.tune(model, 2, "--threads", 1)
-    assert cli.apply(model) == {"exact"}
+    assert cli.apply(model) == set()
     expected = np.stack([VALUES, 0 * VALUES], -1).reshape(1, 4, -1)
     cli.check({"x": VALUES, "i": FIRST_PLACES}, {"y": expected})
 

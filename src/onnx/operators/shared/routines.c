@@ -49,6 +49,22 @@ Node *routine_sort_keys(Op *op, Node *node, bool is_falling) {
     return op_map(op, &node->shape, is_falling ? expr_binary(op, key, TE_BIT_XOR, ones) : key);
 }
 
+/* Whether all its bits are known to be 0. */
+static bool is_all_zeros(Node *node) {
+    node = node_storage(node);
+    if (node->kind == NODE_STAGE)
+        return node->stage.reduce_count == 0 && node->stage.body->op == TE_LITERAL && node->stage.body->value.integer == 0;
+    if (node->kind != NODE_CONSTANT)
+        return false;
+
+    size_t count = 0, zeros = 0;
+    const char *bytes = g_bytes_get_data(node->data, &count);
+    while (zeros < count && bytes[zeros] == 0)
+        zeros++;
+    return zeros == count;
+}
+
+/* Data that is all zeros is neither stored nor copied. */
 Node *routine_scatter(Op *op, Node *data, Node *targets, Node *updates, Size slots, Size width,
                       tuned_reducer reducer) {
     static const Routine SCATTER = ROUTINE(scatter);
@@ -60,12 +76,15 @@ Node *routine_scatter(Op *op, Node *data, Node *targets, Node *updates, Size slo
     }
 
     TensorType type = {operands[0]->type, data->shape};
+    bool is_zero = is_all_zeros(data);
+    if (is_zero)
+        operands[0] = compose_zeros(op, type.type, &(SymShape){0});
     const Size sizes[] = {slots,
                           sym_shape_elements(&targets->shape),
                           width,
                           size_of(dtype_info(type.type)->bytes),
                           size_of(reducer),
-                          size_of(number)};
+                          size_of(number), size_of(is_zero)};
     graph_call_routine(op->graph, &(RoutineCall){&SCATTER, sizes, .size_count = G_N_ELEMENTS(sizes)},
                        operands, G_N_ELEMENTS(operands), &type, 1, &result);
     return op_cast(op, result, data->type);
