@@ -101,7 +101,9 @@ def include_fault(source: Path, layer: str, header: str, is_quoted: bool) -> str
         return "name a header from its folder down"
     owner = layer_of(Path(header))
     if owner is None:
-        is_neighbour = "/" not in header and (ROOT / source.parent / header).exists()
+        # A library is compiled with the routines and the rest of the runtime in one folder.
+        folders_seen = source.parents[:2] if source.parent.name == "routines" else [source.parent]
+        is_neighbour = "/" not in header and any((ROOT / seen / header).exists() for seen in folders_seen)
         return "it is in none of the product's folders" if is_quoted and not is_neighbour else None
     return None if owner in (layer, *layers_used_by(layer)) else f"{layer} may not depend on {owner}"
 

@@ -29,7 +29,8 @@ static const Result RESULTS[] = {
     {"bools c 1 1; y = Compress m c axis=1", "[2, 1]", "1 4"},
 
     {"ints i 3x1 1,-2,1; floats u 3x1 7,8,9; y = ScatterElements m i u", "[2, 3]", "8 2 3 9 5 6"},
-    {"given m; floats z 2x3 0,0,0,0,0,0; ints i 2x1 1,1; y = ScatterND z i m reduction=add", "[2, 3]", "0 0 0 5 7 9"},
+    {"given m; floats z 2x3 0,0,0,0,0,0; ints i 2x1 1,1; y = ScatterND z i m reduction=add", "[2, 3]",
+     "0 0 0 5 7 9"},
     {"opset 29; ints i 2x1 1,1; y = ScatterND m i m reduction=mean", "[2, 3]", "1 2 3 3 4 5"},
     {"g = Greater a half; n = NonZero g; i = Transpose n; v = GatherND a i; u = Neg v; y = ScatterND a i u",
      "[3]", "-1 -2 -3"},

@@ -43,8 +43,8 @@ START_TEST(a_scatter_applies_its_updates_in_order) {
     DirectCall call = {tuned_routine_scatter,
                        (void *[]){stored_as(arena, number, data, slots * width), targets,
                                   stored_as(arena, number, updates, count * width), result},
-                       (int64_t[]){slots, count, width, dtype_info(TYPES[number])->bytes, reducer, number, 0}, 0,
-                       0};
+                       (int64_t[]){slots, count, width, dtype_info(TYPES[number])->bytes, reducer, number, 0},
+                       0, 0};
     for (int64_t u = 0; u < count; u++) {
         targets[u] = g_rand_int_range(random, 0, (int)slots);
         for (int64_t i = 0; i < width; i++)

@@ -4,7 +4,8 @@
  *     args   data: [slots, width];  targets: i64[count];  updates: [count, width]  ->  result: [slots, width]
  *     sizes  slots, count, width, the bytes of an element, a tuned_reducer, a tuned_number, is_zero
  *
- * If `is_zero`, the data is all zeros, and is not read. With TUNED_REPLACE, elements may have any type. Each thread owns a range of the result's rows. */
+ * If `is_zero`, the data is all zeros, and is not read. With TUNED_REPLACE, elements may have any type. Each
+ * thread owns a range of the result's rows. */
 #include "common.h"
 
 typedef struct {
@@ -92,7 +93,7 @@ TUNED_LINKAGE int tuned_routine_scatter(void *const args[], void *scratch, int t
         if (sizes[6])
             memset(job.result + start, 0, (size_t)bytes);
         else
-        memcpy(job.result + start, (const char *)args[0] + start, (size_t)bytes);
+            memcpy(job.result + start, (const char *)args[0] + start, (size_t)bytes);
         SCATTER_METHODS[sizes[4]][sizes[5]](job);
     }
     return is_outside ? TUNED_KERNEL_INDEX_OUT_OF_RANGE : TUNED_KERNEL_OK;

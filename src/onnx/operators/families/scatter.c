@@ -101,7 +101,7 @@ static tn_status check_indices(const Op *op, const Node *indices, Size length) {
 
 /* Whether indices are the same along all axes after `axis`, as they are after an Expand. */
 static bool moves_rows(Op *op, Node *indices, int axis) {
-    g_assert(axis >= 0);
+    g_assert(axis >= 0 && axis < SHAPE_MAX_RANK);
     if (indices->kind != NODE_CONSTANT)
         return indices->kind == NODE_STAGE && indices->stage.reduce_count == 0 &&
                indices->stage.body->axes >> (axis + 1) == 0;

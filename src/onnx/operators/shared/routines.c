@@ -53,7 +53,8 @@ Node *routine_sort_keys(Op *op, Node *node, bool is_falling) {
 static bool is_all_zeros(Node *node) {
     node = node_storage(node);
     if (node->kind == NODE_STAGE)
-        return node->stage.reduce_count == 0 && node->stage.body->op == TE_LITERAL && node->stage.body->value.integer == 0;
+        return node->stage.reduce_count == 0 && node->stage.body->op == TE_LITERAL &&
+               node->stage.body->value.integer == 0;
     if (node->kind != NODE_CONSTANT)
         return false;
 
@@ -84,7 +85,8 @@ Node *routine_scatter(Op *op, Node *data, Node *targets, Node *updates, Size slo
                           width,
                           size_of(dtype_info(type.type)->bytes),
                           size_of(reducer),
-                          size_of(number), size_of(is_zero)};
+                          size_of(number),
+                          size_of(is_zero)};
     graph_call_routine(op->graph, &(RoutineCall){&SCATTER, sizes, .size_count = G_N_ELEMENTS(sizes)},
                        operands, G_N_ELEMENTS(operands), &type, 1, &result);
     return op_cast(op, result, data->type);
