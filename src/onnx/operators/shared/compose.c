@@ -6,7 +6,6 @@
 #include "te/scalar.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 const TeExpr *expr_axis(Op *op, int axis) {
     return te_axis(op->arena, axis);
@@ -199,13 +198,6 @@ tn_status compose_size(Op *op, int input, Size *size) {
     return te_is_size(value, size) ? TN_OK : operand_size(op, value, size_of(SIZE_USUAL_VALUE), size);
 }
 
-tn_status compose_integer(Op *op, int input, int64_t *value) {
-    Size size = size_of(0);
-    TRY(op_require_shape_values(op, input));
-    TRY(compose_size(op, input, &size));
-    return op_fixed(op, size, value);
-}
-
 tn_status compose_check_known(const Op *op, const Node *node, Size min, Size end) {
     TRY(compose_require_indices(op, node));
     if (sym_shape_is_empty(&node->shape))
@@ -245,25 +237,5 @@ tn_status compose_checked(Op *op, Node *node, Size min, Size end, Node **result)
     const Node *table = compose_zeros(op, DTYPE_I64, &(SymShape){1, {size_of(1)}});
     const TeExpr *zero = EXPR_AT(op, table, te_cast(op->arena, DTYPE_I64, is_outside));
     *result = op_map(op, &node->shape, expr_binary(op, value, TE_ADD, zero));
-    return TN_OK;
-}
-
-tn_status compose_optional_number(Op *op, int input, const char *name, double *value) {
-    const Node *node = op_input(op, input);
-    if (!node)
-        return TN_OK;
-    TRY(op_require_constant(op, input));
-    if (!sym_shape_is_single(&node->shape))
-        return error_set(op->err, "its %s must be one value", name);
-    *value = dtype_to_double(node->type, node_element(node, 0));
-    return TN_OK;
-}
-
-tn_status compose_optional_integer(Op *op, int input, const char *name, int64_t min, int64_t *value) {
-    double number = (double)*value;
-    TRY(compose_optional_number(op, input, name, &number));
-    if (!(number >= (double)min && number <= 0x1p53) || number != floor(number))
-        return error_set(op->err, "%g is out of range for its %s", number, name);
-    *value = (int64_t)number;
     return TN_OK;
 }

@@ -59,14 +59,9 @@ bool compose_has_output(const Op *op, int output);
 /* Fails if the input is there and has another shape. */
 MUST_USE tn_status compose_require_shape(const Op *op, int input, const SymShape *shape);
 MUST_USE tn_status compose_require_indices(const Op *op, const Node *node);
-/* Fails unless the input, which is there, is one constant number. A float is truncated. */
-MUST_USE tn_status compose_integer(Op *op, int input, int64_t *value);
-/* The same for a number that may follow from open sizes, or from data. */
+/* An input that is there and is one number, which may follow from open sizes or from data. A float is
+ * truncated. */
 MUST_USE tn_status compose_size(Op *op, int input, Size *size);
-/* These read an input that is one constant number, and leave `*value` alone if it is omitted. `name` is for
- * messages. The second fails unless the number is whole and at least `min`. */
-MUST_USE tn_status compose_optional_number(Op *op, int input, const char *name, double *value);
-MUST_USE tn_status compose_optional_integer(Op *op, int input, const char *name, int64_t min, int64_t *value);
 /* Fails unless `node` holds indices in [min, end), as far as they are known. */
 MUST_USE tn_status compose_check_known(const Op *op, const Node *node, Size min, Size end);
 /* The same, and gives them as i64 from a stage that fails the run if one is outside. */

@@ -1,18 +1,11 @@
 #include "onnx/operators/shared/routines.h"
 
-tn_status routine_integer(Op *op, int input, const char *name, const TeExpr **value) {
-    const Node *node = op->inputs[input];
-    if (!te_takes(TE_TAKES_INTEGER, node->type) ||
-        !op_assume_equal(op, sym_shape_elements(&node->shape), size_of(1)))
-        return error_set(op->err, "its %s must be one integer", name);
+#include "onnx/operators/shared/operands.h"
 
-    const TeExpr *first[SHAPE_MAX_RANK];
-    for (int d = 0; d < node->shape.rank; d++)
-        first[d] = te_index(op->arena, 0);
-    *value = te_cast(op->arena, DTYPE_I64,
-                     sym_shape_is_fixed(&node->shape) ? op_element(op, node, 0)
-                                                      : access_at(op->graph, node, first));
-    return TN_OK;
+tn_status routine_integer(Op *op, int input, const char *name, const TeExpr **value) {
+    if (!te_takes(TE_TAKES_INTEGER, op->inputs[input]->type))
+        return error_set(op->err, "its %s must be one integer", name);
+    return operand_read(op, input, DTYPE_I64, value);
 }
 
 tn_status routine_count(Op *op, const Node *scalar, Size bound, Size guess, Size *count) {
