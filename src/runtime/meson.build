@@ -1,5 +1,12 @@
 routine_sources = files(
+  'routines/fourier.c',
+  'routines/pool_regions.c',
   'routines/positions.c',
+  'routines/running_totals.c',
+  'routines/scatter.c',
+  'routines/suppress.c',
+  'routines/top_k.c',
+  'routines/unique.c',
 )
 runtime_sources = routine_sources + files(
   'blocks.c',
@@ -38,6 +45,9 @@ runtime_files = routine_sources + files(
   'pool.h',
   'random_key.h',
   'routine.h',
+  'routines/common.h',
+  'routines/fft.h',
+  'routines/sorting.h',
   'session.c',
   'session.h',
   'session_state.h',

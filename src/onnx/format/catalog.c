@@ -38,7 +38,7 @@ static const struct {
     const char *reason, *names;
 } LEFT_OUT[] = {
     {"strings are out of scope", "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer"},
-    {"data-dependent shapes are out of scope", "ImageDecoder NonMaxSuppression"},
+    {"decoding images is out of scope", "ImageDecoder"},
     {"integers of under 8 bits are not supported", "DequantizePacked Pack"},
 };
 
