@@ -32,6 +32,7 @@ graph_dep = declare_dependency(
       'passes/flatten.c',
       'passes/fold_scales.c',
       'passes/fold_transposes.c',
+      'passes/footprint.c',
       'passes/fuse.c',
       'passes/inline_generators.c',
       'passes/inline_slices.c',

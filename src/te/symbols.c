@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
-static void collect_from(const TeExpr *expr, GArray *symbols) {
+void te_collect_symbols(const TeExpr *expr, GArray *symbols) {
     if (expr->op == TE_SIZE)
         size_collect_symbols(expr->open, symbols);
     for (int i = 0; expr->has_size && i < expr->count; i++)
-        collect_from(expr->args[i], symbols);
+        te_collect_symbols(expr->args[i], symbols);
 }
 
 static GArray *collect(const TeProgram *program) {
@@ -16,7 +16,7 @@ static GArray *collect(const TeProgram *program) {
         for (int axis = 0; axis < te_axis_count(tensor); axis++)
             size_collect_symbols(te_axis_size(tensor, axis), symbols);
         if (tensor->kind == TE_STAGE)
-            collect_from(tensor->body, symbols);
+            te_collect_symbols(tensor->body, symbols);
     }
     return symbols;
 }

@@ -8,6 +8,9 @@ typedef struct {
     Size items[TE_MAX_SYMBOLS]; /* each is one symbol */
 } TeSymbols;
 
+/* Appends those of an expression that the array of Size lacks. */
+void te_collect_symbols(const TeExpr *expr, GArray *symbols);
+
 /* In the order of their names, which is the order in which a kernel gets their values. */
 TeSymbols te_symbols(const TeProgram *program);
 TeSymbols te_symbols_in_order_of_use(const TeProgram *program);

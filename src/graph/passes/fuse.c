@@ -12,6 +12,7 @@
  * it. The forward sweep keeps to one epoch, since an operation may have to run between the two. */
 #include "graph/access.h"
 #include "graph/operation.h"
+#include "graph/passes/footprint.h"
 #include "graph/passes/passes.h"
 #include "graph/passes/pattern_match.h"
 
@@ -20,15 +21,15 @@ enum { NO_GROUP = -1, MANY_GROUPS = -2 };
 typedef struct {
     GSList *stages;
     const PatternMatch *match;
-    int tensors; /* an upper bound */
+    Footprint footprint;
     int epoch;
     bool has_reduction;
     bool is_heavy; /* has a reduction that reuses its operands, and so decides the task's loops */
     int reader;    /* the one group that reads it, NO_GROUP or MANY_GROUPS */
 } FusionGroup;
 
-static bool has_room(const FusionGroup *group, int tensors) {
-    return (!group->match || group->match->pattern->is_open) && group->tensors + tensors <= MAX_GROUP_TENSORS;
+static bool has_room(const FusionGroup *group, const Footprint *more) {
+    return (!group->match || group->match->pattern->is_open) && footprint_fits_with(&group->footprint, more);
 }
 
 static bool is_heavy(const Node *node) {
@@ -47,8 +48,7 @@ static int group_of(Node *node) {
  * softmax, also accepts further such reductions, and stages that broadcast their results. */
 static bool can_follow(const Graph *graph, const Node *node, const FusionGroup *group, int index) {
     bool is_light = group->has_reduction && !group->is_heavy;
-    if (node->epoch != group->epoch || !has_room(group, node_tensors(node)) || is_heavy(node) ||
-        (node->stage.reduce_count > 0 && !is_light))
+    if (node->epoch != group->epoch || is_heavy(node) || (node->stage.reduce_count > 0 && !is_light))
         return false;
     for (int i = 0; i < node->load_count; i++) {
         const TeExpr *load = node->loads[i];
@@ -67,20 +67,22 @@ static void join_producers(Graph *graph, FusionGroup groups[]) {
         Node *node = graph->order->pdata[i];
         if (node->kind != NODE_STAGE)
             continue;
+        Footprint footprint = footprint_of(node);
         int last = NO_GROUP;
         for (int k = 0; k < node->input_count; k++)
             last = MAX(last, group_of(node->inputs[k]));
         if (node->match)
             node->group = node == node->match->nodes[0] ? graph->group_count++ : node->match->nodes[0]->group;
         else
-            node->group = last != NO_GROUP && can_follow(graph, node, &groups[last], last)
+            node->group = last != NO_GROUP && has_room(&groups[last], &footprint) &&
+                                  can_follow(graph, node, &groups[last], last)
                               ? last
                               : graph->group_count++;
         FusionGroup *group = &groups[node->group];
         group->match = node->match ? node->match : group->match;
         group->epoch = node->epoch;
         group->stages = g_slist_prepend(group->stages, node);
-        group->tensors += node_tensors(node);
+        footprint_add(&group->footprint, &footprint);
         group->has_reduction |= node->stage.reduce_count > 0;
         group->is_heavy |= is_heavy(node);
         group->reader = NO_GROUP;
@@ -109,9 +111,9 @@ static void join_readers(Graph *graph, FusionGroup groups[]) {
     for (int index = graph->group_count - 1; index >= 0; index--) {
         const FusionGroup *group = &groups[index];
         bool moves = !group->has_reduction && !group->match && group->reader >= 0 &&
-                     has_room(&groups[group->reader], group->tensors);
+                     has_room(&groups[group->reader], &group->footprint);
         if (moves)
-            groups[group->reader].tensors += group->tensors;
+            footprint_add(&groups[group->reader].footprint, &group->footprint);
         for (const GSList *link = group->stages; link; link = link->next) {
             Node *node = link->data;
             node->group = moves ? group->reader : index;
@@ -122,7 +124,7 @@ static void join_readers(Graph *graph, FusionGroup groups[]) {
 }
 
 void graph_fuse(Graph *graph) {
-    FusionGroup *groups = ARENA_NEW(graph->arena, FusionGroup, graph->order->len);
+    g_autofree FusionGroup *groups = g_new0(FusionGroup, graph->order->len + 1);
     graph_find_epochs(graph);
     match_patterns(graph);
     match_sort_graph(graph);

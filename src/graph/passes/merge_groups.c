@@ -5,8 +5,9 @@
  *
  * Open sizes count at their typical values. Scores of open shape count as large, and a tensor that grows with
  * the square of one is always merged, so that memory need not. */
+#include "graph/passes/footprint.h"
 #include "graph/passes/passes.h"
-#include "graph/passes/pattern_match.h"
+#include "graph/patterns.h"
 
 enum {
     NO_READER = -1,
@@ -26,7 +27,8 @@ typedef struct {
     int reader;         /* the one group that reads it, NO_READER or MANY_READERS */
     const Node *result; /* the largest node that is read there */
     double steps, weight_bytes;
-    int tensors, parts;
+    Footprint footprint;
+    int parts;
     int merged_into; /* a later group, or itself */
     bool is_closed, has_softmax;
 } GroupSummary;
@@ -65,7 +67,8 @@ static GroupSummary *describe_groups(Graph *graph) {
             continue;
         GroupSummary *part = &parts[node->group];
         part->steps += node->stage.reduce_count > 0 ? node_points(node) : 0;
-        part->tensors += node_tensors(node);
+        Footprint footprint = footprint_of(node);
+        footprint_add(&part->footprint, &footprint);
         part->has_softmax |= node->stage.is_softmax_term;
         part->is_closed |= node->match && !node->match->pattern->is_open;
         for (int k = 0; k < node->input_count; k++)
@@ -116,11 +119,12 @@ void graph_merge_groups(Graph *graph) {
 
     for (guint i = 0; i < candidates->len; i++) {
         GroupSummary *part = candidates->pdata[i], *whole = &parts[final_group(parts, part->reader)];
-        if (part->parts + whole->parts > MAX_PARTS || part->tensors + whole->tensors > MAX_GROUP_TENSORS)
+        if (part->parts + whole->parts > MAX_PARTS ||
+            !footprint_fits_with(&whole->footprint, &part->footprint))
             continue;
         part->merged_into = (int)(whole - parts);
         whole->parts += part->parts;
-        whole->tensors += part->tensors;
+        footprint_add(&whole->footprint, &part->footprint);
     }
 
     for (guint i = 0; i < graph->order->len; i++) {

@@ -4,6 +4,7 @@
 #include "graph/passes/pattern_match.h"
 
 #include "graph/access.h"
+#include "graph/passes/footprint.h"
 
 /* Limits the backtracking from one node. Optional members make the worst case exponential. */
 enum { MAX_STEPS = 2000 };
@@ -58,10 +59,12 @@ static void give_up_to(Matcher *matcher, int count) {
  * one of its own stages under another shape. */
 static bool take_node(Matcher *matcher, Node *node) {
     PatternMatch *attempt = &matcher->attempt;
-    int tensors = node_tensors(node);
-    for (int n = 0; n < attempt->count; n++)
-        tensors += node_tensors(matcher->nodes[n]);
-    if (node->match || tensors > MAX_GROUP_TENSORS ||
+    Footprint own = footprint_of(node), taken = {0};
+    for (int n = 0; n < attempt->count; n++) {
+        Footprint member = footprint_of(matcher->nodes[n]);
+        footprint_add(&taken, &member);
+    }
+    if (node->match || !footprint_fits_with(&taken, &own) ||
         (attempt->count && (matcher->group_sizes ? node->group != matcher->nodes[0]->group
                                                  : node->epoch != matcher->nodes[0]->epoch)))
         return false;

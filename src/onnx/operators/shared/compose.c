@@ -160,11 +160,28 @@ static tn_status join(Op *op, Node *const parts[], int64_t count, int axis, Node
     return TN_OK;
 }
 
+/* How many of the first parts one stage can join. It leaves room for the symbols of the other dimensions. */
+static int64_t count_joinable(Node *const parts[], int64_t count, int axis) {
+    g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(Size));
+    int64_t taken = 0;
+    for (; taken < MIN(count, MAX_CONCAT_PARTS); taken++) {
+        size_collect_symbols(parts[taken]->shape.dims[axis], symbols);
+        if (taken >= 2 && symbols->len > TE_MAX_SYMBOLS * 3 / 4)
+            break;
+    }
+    return taken;
+}
+
 tn_status compose_concat(Op *op, Node *const parts[], int64_t count, int axis, Node **result) {
     Node **round = arena_copy(op->arena, parts, (size_t)count * sizeof(Node *));
-    for (; count > 1; count = ceil_div(count, MAX_CONCAT_PARTS))
-        for (int64_t i = 0; i < count; i += MAX_CONCAT_PARTS)
-            TRY(join(op, round + i, MIN(count - i, MAX_CONCAT_PARTS), axis, &round[i / MAX_CONCAT_PARTS]));
+    while (count > 1) {
+        int64_t joined = 0;
+        for (int64_t first = 0, taken; first < count; first += taken) {
+            taken = count_joinable(round + first, count - first, axis);
+            TRY(join(op, round + first, taken, axis, &round[joined++]));
+        }
+        count = joined;
+    }
     *result = round[0];
     return TN_OK;
 }
