@@ -2,16 +2,25 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 import torchvision
 from torch import nn
 
 from bench.shared.export import randomise
+from bench.traffic import mixes
 from bench.traffic.yolo import Yolo
 
 SCORE_SPREAD, BOX_SPREAD, BACKGROUND_LEAD = 2.0, 0.5, 6.0
-YOLO_SCORE_BIAS, YOLO_MIN_SCORE, YOLO_MAX_OVERLAP, YOLO_MAX_BOXES = -6.0, 0.25, 0.45, 300
+YOLO_SCORE_SPREAD, YOLO_SCORE_BIAS = 1.0, -5.2
+YOLO_MIN_SCORE, YOLO_MAX_OVERLAP, YOLO_MAX_BOXES = 0.25, 0.45, 300
 YOLO_CLASS_OFFSET = 4096  # pixels, which keep the boxes of different classes apart
+
+
+def like_requests(count: int, side: int) -> torch.Tensor:
+    """On pictures of another kind than it was scaled for, scores would saturate, and tie."""
+    requests = mixes.pictures(np.random.default_rng(0), count, side, side)
+    return torch.from_numpy(np.concatenate([request.inputs["x"] for request in requests]))
 
 
 def set_spreads(run: Callable[[], object], spreads: dict[nn.Module, float]) -> None:
@@ -75,10 +84,10 @@ class SuppressingYolo(nn.Module):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self.network = Yolo()
-        pictures = torch.rand(2, 3, 320, 320)
+        pictures = like_requests(2, 1024)
         calibrate_norms(self.network, lambda: self.network(pictures))
         last_layers = [level[-1] for level in self.network.head.scores]
-        set_spreads(lambda: self.network(pictures), dict.fromkeys(last_layers, SCORE_SPREAD))
+        set_spreads(lambda: self.network(pictures), dict.fromkeys(last_layers, YOLO_SCORE_SPREAD))
         for layer in last_layers:
             layer.bias += YOLO_SCORE_BIAS
 

@@ -35,21 +35,12 @@ def norm_error(actual: Outputs, expected: Outputs) -> float:
 
 def detection_error(actual: Outputs, expected: Outputs) -> float:
     """Two scores that differ in their last bits may come in either order, so each expected detection is
-    compared with the one whose box is nearest. The boxes are the first output."""
+    compared with the nearest, by the first three outputs: its box, its score and its class."""
     if not len(expected[0]):
         return 0.0
-    nearest = np.abs(expected[0][:, None] - actual[0]).max(2).argmin(1)
+    own, other = (np.column_stack(outputs[:3]) for outputs in (actual, expected))
+    nearest = np.abs(other[:, None] - own).max(2).argmin(1)
     return largest_error([array[nearest] for array in actual], expected)
-
-
-def spectrum_error(actual: Outputs, expected: Outputs) -> float:
-    """Of sounds, without their phases."""
-
-    def magnitudes(sound: Array) -> Array:
-        frames = np.lib.stride_tricks.sliding_window_view(sound.ravel(), 1024)[::256]
-        return np.abs(np.fft.rfft(frames * np.hanning(1024)))
-
-    return norm_error([magnitudes(actual[0])], [magnitudes(expected[0])])
 
 
 ELEMENTS = Check(largest_error)
@@ -58,4 +49,3 @@ DETECTIONS = Check(detection_error)
 # On MiniLM's mix, OpenVINO and ONNX Runtime agree closely on some requests, and differ by up to 0.16 of the
 # norm, and a third of the largest value, on others. So only the norm can tell such a model's faults.
 QUANTISED = Check(norm_error, 0.25)
-SPECTRUM = Check(spectrum_error, 0.25)

@@ -15,7 +15,7 @@ from bench.shared.comparison import TURN_SECONDS, EngineFile
 from bench.shared.job import Job
 from bench.shared.programs import BUILD, call, python_module
 from bench.shared.results import Record, load, store
-from bench.traffic import shape_change
+from bench.traffic import cuts, shape_change
 from bench.traffic.errors import QUANTISED
 from bench.traffic.mixes import Mix, Request
 from bench.traffic.replay import replay
@@ -136,6 +136,9 @@ def measure(job: Job, mix: Mix, requests: list[Request], arguments: argparse.Nam
     with ProcessPoolExecutor(1) as pool:  # whose end unloads the library
         timing = pool.submit(shape_change.microseconds, entries[ours].file, job.threads, feeds)
         result["shape_change_us"] = timing.result()
+        if mix.cut:
+            records = ["--db", arguments.db or job.database] if ours == "tuned" else []
+            result["cut_errors"] = pool.submit(cuts.errors_when_cut, job, mix.cut, feeds, *records).result()
 
     durations = [statistics.median(times) for times in result["engines"][ours]["times"]]
     for number in choose_evenly(durations, arguments.fixed):

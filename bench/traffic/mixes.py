@@ -15,13 +15,17 @@ import numpy as np
 import tokenizers
 
 from bench.shared.sample import Tensors
-from bench.traffic.errors import DETECTIONS, ELEMENTS, QUANTISED, SPECTRUM, Check
+from bench.traffic.errors import DETECTIONS, ELEMENTS, QUANTISED, Check
 
 Random = np.random.Generator
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"
+# The flow amplifies the encoder's rounding: ONNX Runtime with and without its optimiser differs by 2e-4.
+PIPER_CUT = "/flow/flows.0/Concat_output_0", "/Mul_7_output_0"
+# From the pitch to the phases of its harmonics. A last bit in the voice changes ONNX Runtime's sound by 0.7.
+KOKORO_CUT = "/decoder/decoder/generator/Transpose_output_0", "/decoder/decoder/generator/Concat_3_output_0"
 SILERO = "silero-vad==6.3", "silero_vad/data/silero_vad.onnx"
 MIN_TOKENS, MAX_TOKENS = 4, 256
 MAX_ASPECT = 4 / 3
@@ -167,6 +171,7 @@ class Mix:
     hub_file: tuple[str, str] | None = None  # a repository, and a path in it
     wheel_file: tuple[str, str] | None = None  # a package, and a path in it
     is_exported: bool = False  # by exports.py
+    cut: tuple[str, str] | None = None  # see cuts.py
     is_bert: bool = False  # so ONNX Runtime's transformer optimiser applies
     is_optimised: bool = False  # the model is what that makes of the file
     is_whole: bool = False  # its sizes depend on data, so it is tuned on samples; ONNX Runtime is its one peer
@@ -192,6 +197,6 @@ MIXES = {
     "yolo_nms": detector(partial(pictures, least=320, most=960, multiple=32), 12),
     "yolo_nms_dynamo": detector(partial(pictures, least=320, most=960, multiple=32), 12),
     "silero_vad": Mix(sound_windows, 512, wheel_file=SILERO, is_whole=True),
-    "piper": Mix(piper_phonemes, 8, hub_file=PIPER, is_whole=True),
-    "kokoro": Mix(kokoro_phonemes, 2, SPECTRUM, hub_file=KOKORO, is_whole=True),
+    "piper": Mix(piper_phonemes, 8, hub_file=PIPER, cut=PIPER_CUT, is_whole=True),
+    "kokoro": Mix(kokoro_phonemes, 3, hub_file=KOKORO, cut=KOKORO_CUT, is_whole=True),
 }

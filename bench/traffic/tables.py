@@ -1,5 +1,6 @@
 """The tables of a replay. A request's time is its median over the rounds, and a mix's is the sum of those."""
 
+import math
 import statistics
 
 from bench.shared.markdown_table import NOTHING, Columns, table
@@ -75,8 +76,10 @@ def memory_cell(result: Record) -> str:
 
 
 def our_errors(result: Record) -> list[float]:
+    """Of a model that is checked in parts, the whole must still give the right shapes, and numbers."""
     engines = [result["engines"][name] for name in OURS if name in result["engines"]]
-    return [error for engine in engines for error in engine["errors"]]
+    errors = [error for engine in engines for error in engine["errors"]]
+    return [*result["cut_errors"], *filter(math.isinf, errors)] if "cut_errors" in result else errors
 
 
 def is_right(result: Record) -> bool:
