@@ -8,7 +8,7 @@
 /* ln 2 in two parts, of which the first has an exact product with any exponent. */
 #define LN2_HIGH (355.0 / 512)
 #define LN2_LOW (M_LN2 - LN2_HIGH)
-enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127 };
+enum { MANTISSA_BITS = 23, EXPONENT_BIAS = 127, MAX_MODERATE_ANGLE = 1 << 15 };
 
 typedef struct {
     const Emitter *emitter;
@@ -212,6 +212,48 @@ static LLVMValueRef vector_atan(const Math *m, LLVMValueRef x) {
     return emit_simple_intrinsic(m->emitter, "llvm.copysign", (LLVMValueRef[]){angle, x}, 2);
 }
 
+/* sin(x + pi * phase), for x up to MAX_MODERATE_ANGLE. Only with a fused multiply-add is the angle from the
+ * nearest zero exact enough. */
+static LLVMValueRef moderate_sine(const Math *m, LLVMValueRef x, double phase) {
+    static const double PI_PARTS[] = {0x1.921fb6p1, -0x1.777a5cp-24, -0x1.ee59dap-49};
+    static const double NEAR[] = {-1.0 / 39916800, 1.0 / 362880, -1.0 / 5040, 1.0 / 120, -1.0 / 6};
+    LLVMValueRef rounder = real(m, 0x1.8p23);
+    LLVMValueRef shifted = apply(m, TE_ADD, multiply_add(m, x, real(m, M_1_PI), real(m, phase)), rounder);
+    LLVMValueRef zero = apply(m, TE_SUB, apply(m, TE_SUB, shifted, rounder), real(m, phase)), r = x;
+    for (size_t i = 0; i < G_N_ELEMENTS(PI_PARTS); i++)
+        r = multiply_add(m, zero, real(m, -PI_PARTS[i]), r);
+
+    LLVMValueRef square = apply(m, TE_MUL, r, r);
+    LLVMValueRef sine =
+        multiply_add(m, apply(m, TE_MUL, r, square), polynomial(m, square, NEAR, G_N_ELEMENTS(NEAR)), r);
+    LLVMValueRef sign = LLVMBuildShl(m->builder, bits_as(m, DTYPE_I32, shifted), integer(m, 31), "");
+    sine = bits_as(m, DTYPE_F32, LLVMBuildXor(m->builder, bits_as(m, DTYPE_I32, sine), sign, ""));
+    return phase == 0 ? choose(m, apply(m, TE_EQ, x, real(m, 0)), x, sine) : sine;
+}
+
+/* The code for large angles is several times as long, and runs only if a lane has one. The other lanes keep
+ * their values, so no result depends on its neighbours. */
+static LLVMValueRef vector_sine(const Math *m, TeOp op, LLVMValueRef x) {
+    LLVMContextRef context = m->emitter->context;
+    LLVMValueRef usual = moderate_sine(m, x, op == TE_COS ? 0.5 : 0);
+    LLVMValueRef is_large = apply(m, TE_GT, apply(m, TE_ABS, x, x), real(m, MAX_MODERATE_ANGLE));
+    LLVMValueRef mask =
+        LLVMBuildBitCast(m->builder, is_large, LLVMIntTypeInContext(context, (unsigned)m->lanes), "");
+
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(m->builder);
+    LLVMBasicBlockRef large = LLVMAppendBasicBlockInContext(context, LLVMGetBasicBlockParent(before), ""),
+                      after = LLVMAppendBasicBlockInContext(context, LLVMGetBasicBlockParent(before), "");
+    LLVMBuildCondBr(m->builder, LLVMBuildIsNull(m->builder, mask, ""), after, large);
+    LLVMPositionBuilderAtEnd(m->builder, large);
+    LLVMValueRef mixed = choose(m, is_large, emit_math_by_f64(m->emitter, op, x, x), usual);
+    LLVMBuildBr(m->builder, after);
+
+    LLVMPositionBuilderAtEnd(m->builder, after);
+    LLVMValueRef result = LLVMBuildPhi(m->builder, LLVMTypeOf(x), "");
+    LLVMAddIncoming(result, (LLVMValueRef[]){usual, mixed}, (LLVMBasicBlockRef[]){before, large}, 2);
+    return result;
+}
+
 static LLVMValueRef call_libm(const Emitter *emitter, TeOp which, LLVMValueRef a, LLVMValueRef b) {
     int arity = te_op_info(which)->arity, lanes = value_lanes(a);
     const char *name = te_op_info(which)->name;
@@ -238,7 +280,11 @@ LLVMValueRef emit_math(const Emitter *emitter, TeOp op, DType type, LLVMValueRef
         [TE_EXPM1] = vector_expm1, [TE_LOG1P] = vector_log1p, [TE_ATAN] = vector_atan};
     if (type != DTYPE_F32)
         return call_libm(emitter, op, a, b);
+
+    const Math *m = &(Math){emitter, emitter->builder, value_lanes(a)};
     if (INLINE[op])
-        return INLINE[op](&(Math){emitter, emitter->builder, value_lanes(a)}, a);
+        return INLINE[op](m, a);
+    if ((op == TE_SIN || op == TE_COS) && emitter->dialect.has_fused_multiply_add)
+        return vector_sine(m, op, a);
     return emit_math_by_f64(emitter, op, a, b);
 }
