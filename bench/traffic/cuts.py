@@ -6,8 +6,8 @@ value of the tensor after it. Both parts then have the usual tolerance.
 
 import onnx
 import onnxruntime
-import tensor_tuned
 
+import tensor_tuned
 from bench.shared.job import Job
 from bench.shared.sample import Tensors
 from bench.traffic.errors import ELEMENTS

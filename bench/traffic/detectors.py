@@ -55,7 +55,9 @@ def ssdlite() -> nn.Module:
         [level[-1] for level in head.module_list]
         for head in (network.head.classification_head, network.head.regression_head)
     )
-    set_spreads(lambda: network(pictures), dict.fromkeys(scores, SCORE_SPREAD) | dict.fromkeys(boxes, BOX_SPREAD))
+    set_spreads(
+        lambda: network(pictures), dict.fromkeys(scores, SCORE_SPREAD) | dict.fromkeys(boxes, BOX_SPREAD)
+    )
     for layer in scores:
         layer.bias.view(-1, network.head.classification_head.num_columns)[:, 0] += 2 * BACKGROUND_LEAD
     return network

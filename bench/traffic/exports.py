@@ -103,7 +103,9 @@ def on_picture(network: torch.nn.Module, outputs: str, exporter: str, is_open: b
     """Of a detector, which takes one at a time."""
     axes = {2: "height", 3: "width"} if is_open else {}
     picture = torch.rand(1, 3, 320, 416 if is_open else 320)
-    return OpenModel(network, {"x": picture}, [axes], {name: {0: "found"} for name in outputs.split()}, exporter)
+    return OpenModel(
+        network, {"x": picture}, [axes], {name: {0: "found"} for name in outputs.split()}, exporter
+    )
 
 
 MODELS: dict[str, Callable[[], OpenModel]] = {
@@ -113,8 +115,12 @@ MODELS: dict[str, Callable[[], OpenModel]] = {
     "detr": detr,
     "whisper_decoder": whisper_decoder,
     "ssdlite": lambda: on_picture(detectors.ssdlite(), "boxes scores labels", "torchscript", is_open=False),
-    "faster_rcnn": lambda: on_picture(detectors.region_cnn(fasterrcnn_resnet50_fpn), "boxes labels scores", "torchscript"),
-    "mask_rcnn": lambda: on_picture(detectors.region_cnn(maskrcnn_resnet50_fpn), "boxes labels scores masks", "torchscript"),
+    "faster_rcnn": lambda: on_picture(
+        detectors.region_cnn(fasterrcnn_resnet50_fpn), "boxes labels scores", "torchscript"
+    ),
+    "mask_rcnn": lambda: on_picture(
+        detectors.region_cnn(maskrcnn_resnet50_fpn), "boxes labels scores masks", "torchscript"
+    ),
     "yolo_nms": lambda: on_picture(detectors.SuppressingYolo(), "boxes scores labels", "torchscript"),
     "yolo_nms_dynamo": lambda: on_picture(detectors.SuppressingYolo(), "boxes scores labels", "dynamo"),
 }

@@ -42,7 +42,11 @@ def optimised_for_transformers(model: Path, folder: Path) -> Path:
 
 def find_peers(model: Path, mix: Mix, arguments: argparse.Namespace) -> dict[str, EngineFile]:
     """The reference comes first."""
-    engines = ["ort_exact"] * (mix.check is QUANTISED and peers_saturate()) + ["ort"] + ["openvino"] * (not mix.is_whole)
+    engines = (
+        ["ort_exact"] * (mix.check is QUANTISED and peers_saturate())
+        + ["ort"]
+        + ["openvino"] * (not mix.is_whole)
+    )
     peers = {engine: EngineFile(engine, model) for engine in engines if engine not in arguments.without}
     if mix.is_bert and "ort_transformer" not in arguments.without:
         peers["ort_transformer"] = EngineFile("ort", optimised_for_transformers(model, arguments.models))
@@ -70,7 +74,9 @@ def sample_options(job: Job, requests: list[Request]) -> list[str]:
     """Tuning sees the first request, the last, and one between."""
     options = []
     for number in sorted({0, len(requests) // 2, len(requests) - 1}):
-        files = {name: job.folder / f"sample-{number}-{n}.npy" for n, name in enumerate(requests[number].inputs)}
+        files = {
+            name: job.folder / f"sample-{number}-{n}.npy" for n, name in enumerate(requests[number].inputs)
+        }
         for name, file in files.items():
             np.save(file, requests[number].inputs[name])
         options += ["--sample", ",".join(f"{name}={file}" for name, file in files.items())]

@@ -121,8 +121,12 @@ def pictures(random: Random, count: int, least: int, most: int, multiple: int = 
     """One at a time, 3 high for 4 wide unless the size is fixed, of coloured patches with noise on them."""
     requests = []
     for side in spread(random, count, least, most):
-        height, width = (multiple * round(n / multiple) for n in (side * (1 if least == most else 0.75), side))
-        patches = random.random((1, 3, height // 16 + 1, width // 16 + 1), np.float32).repeat(16, 2).repeat(16, 3)
+        height, width = (
+            multiple * round(n / multiple) for n in (side * (1 if least == most else 0.75), side)
+        )
+        patches = (
+            random.random((1, 3, height // 16 + 1, width // 16 + 1), np.float32).repeat(16, 2).repeat(16, 3)
+        )
         pixels = (patches[..., :height, :width] + random.random((1, 3, height, width), np.float32)) / 2
         requests.append(Request({"height": height, "width": width}, {"x": pixels}))
     return requests
@@ -147,7 +151,11 @@ def piper_phonemes(random: Random, count: int) -> list[Request]:
     for length in spread(random, count, 8, 120):
         ids = np.zeros((1, 2 * length + 3), np.int64)
         ids[0, 0], ids[0, 2:-1:2], ids[0, -1] = 1, random.integers(14, 39, length), 2
-        inputs = {"input": ids, "input_lengths": np.array(ids.shape[1:]), "scales": np.float32([0, 1, 0])}
+        inputs = {
+            "input": ids,
+            "input_lengths": np.array(ids.shape[1:]),
+            "scales": np.array([0, 1, 0], np.float32),
+        }
         requests.append(Request({"phonemes": length}, inputs))
     return requests
 
@@ -158,7 +166,9 @@ def kokoro_phonemes(random: Random, count: int) -> list[Request]:
     for length in spread(random, count, 8, 40):
         ids = np.pad(random.integers(50, 69, (1, length)), [(0, 0), (1, 1)])
         style = random.normal(0, 0.1, (1, 256)).astype(np.float32)
-        requests.append(Request({"phonemes": length}, {"input_ids": ids, "style": style, "speed": np.float32([1])}))
+        requests.append(
+            Request({"phonemes": length}, {"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)})
+        )
     return requests
 
 
@@ -174,7 +184,9 @@ class Mix:
     cut: tuple[str, str] | None = None  # see cuts.py
     is_bert: bool = False  # so ONNX Runtime's transformer optimiser applies
     is_optimised: bool = False  # the model is what that makes of the file
-    is_whole: bool = False  # its sizes depend on data, so it is tuned on samples; ONNX Runtime is its one peer
+    is_whole: bool = (
+        False  # its sizes depend on data, so it is tuned on samples; ONNX Runtime is its one peer
+    )
 
 
 def detector(draw: Callable[[Random, int], list[Request]], count: int) -> Mix:
@@ -183,7 +195,9 @@ def detector(draw: Callable[[Random, int], list[Request]], count: int) -> Mix:
 
 MIXES = {
     "minilm": Mix(sentences, 32, hub_file=(MINILM, "onnx/model.onnx"), is_bert=True),
-    "minilm_optimised": Mix(sentences, 32, hub_file=(MINILM, "onnx/model.onnx"), is_optimised=True, is_whole=True),
+    "minilm_optimised": Mix(
+        sentences, 32, hub_file=(MINILM, "onnx/model.onnx"), is_optimised=True, is_whole=True
+    ),
     "minilm_int8": Mix(sentences, 32, QUANTISED, hub_file=(MINILM, "onnx/model_quantized.onnx")),
     "ppocr_v4_rec": Mix(text_lines, 24),
     "resnet50": Mix(images, 12, is_exported=True),

@@ -118,7 +118,12 @@ def run_job(name: str, threads: int, arguments: argparse.Namespace) -> Record:
 
     mix, model = MIXES[name], arguments.chosen[name] or obtain(name, arguments.models)
     requests = mix.draw(np.random.default_rng(arguments.seed), arguments.requests or mix.count)
-    result: Record = {"name": name, "threads": threads, "seed": arguments.seed, "tolerance": mix.check.tolerance}
+    result: Record = {
+        "name": name,
+        "threads": threads,
+        "seed": arguments.seed,
+        "tolerance": mix.check.tolerance,
+    }
     result |= measure(Job(model, [], threads, arguments.target, folder), mix, requests, arguments)
     store(folder / RESULT_NAME, result)
     return result

@@ -1,4 +1,4 @@
-"""Writes model.onnx: a convolution with a ReLU and a pool, an operator of our own, and a second convolution."""
+"""Writes model.onnx: a convolution with a ReLU and a pool, our own operator, and a second convolution."""
 
 import numpy as np
 import onnx

@@ -232,7 +232,9 @@ os.register_at_fork(after_in_child=_renew_locks)
 
 
 def _addresses(arrays: Sequence[Array | None]) -> object:
-    return (ctypes.c_void_p * len(arrays))(*[None if array is None else array.ctypes.data for array in arrays])
+    return (ctypes.c_void_p * len(arrays))(
+        *[None if array is None else array.ctypes.data for array in arrays]
+    )
 
 
 def _find_fault(side: str, infos: list[TensorInfo], arrays: Mapping[str, Array]) -> Exception | None:

@@ -104,7 +104,8 @@ tn_status subgraphs_import(void *context, const Onnx__Attribute *attribute, Grap
 void subgraphs_report(NodeVisit *visit, bool has_failed) {
     for (size_t a = 0; a < visit->proto->n_attribute; a++) {
         const Onnx__Attribute *attribute = visit->proto->attribute[a];
-        const GraphAttempt *attempt = visit->attempts ? g_hash_table_lookup(visit->attempts, attribute) : NULL;
+        const GraphAttempt *attempt =
+            visit->attempts ? g_hash_table_lookup(visit->attempts, attribute) : NULL;
         if (!attempt && has_failed && visit->scope->diagnostics->keeps_going)
             look_at(visit, attribute, &(Error){0});
         if (attempt && (has_failed || diagnostics_is_clean(&attempt->diagnostics)))

@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 
 
 def save_model(cli):
-    """`kept` is x without its negative values, `trips` times over; `filled` has `length` ones, or their sum."""
+    """`kept` is x without negative values, `trips` times over; `filled` has `length` ones, or their sum."""
     trip = [node("more = Concat so_far positive", axis=0), node("again = Identity c")]
     inputs = [value("i", [], TensorProto.INT64), value("c", [], TensorProto.BOOL), value("so_far")]
     body = helper.make_graph(trip, "body", inputs, [value("again"), value("more")])
@@ -24,9 +24,17 @@ def save_model(cli):
         node("positive = Compress x mask"),
         node("kept = Loop trips _ nothing", body=body),
         node("ones = ConstantOfShape length", value=weight("", [1])),
-        node("filled = If sums", then_branch=branch("s", node("s = ReduceSum ones")), else_branch=branch("ones")),
+        node(
+            "filled = If sums",
+            then_branch=branch("s", node("s = ReduceSum ones")),
+            else_branch=branch("ones"),
+        ),
     ]
-    kinds = {"trips": ([], TensorProto.INT64), "length": ([1], TensorProto.INT64), "sums": ([], TensorProto.BOOL)}
+    kinds = {
+        "trips": ([], TensorProto.INT64),
+        "length": ([1], TensorProto.INT64),
+        "sums": ([], TensorProto.BOOL),
+    }
     inputs = [value("x", ["n"]), *(value(name, *kind) for name, kind in kinds.items())]
     weights = [weight("zero", 0), weight("nothing", [])]
     return save(cli, *nodes, inputs=inputs, outputs=["kept", "filled"], weights=weights)
@@ -40,7 +48,12 @@ def built(build, tmp_path_factory):
 
 
 def feed(x, trips=1, length=1, sums=False):
-    return {"x": np.float32(x), "trips": np.int64(trips), "length": np.int64([length]), "sums": np.bool_(sums)}
+    return {
+        "x": np.float32(x),
+        "trips": np.int64(trips),
+        "length": np.int64([length]),
+        "sums": np.bool_(sums),
+    }
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -48,7 +61,12 @@ def test_sizes_grow_and_shrink_from_run_to_run(built, threads):
     random = np.random.default_rng(0)
     with Session(built.folder / "model.so", threads) as session:
         assert [info.shape for info in session.get_outputs()] == [[-1], [-1]]
-        for n, trips, length, sums in (5, 2, 3, False), (0, 4, 0, False), (900, 700, 10**6, True), (7, 0, 2, False):
+        for n, trips, length, sums in (
+            (5, 2, 3, False),
+            (0, 4, 0, False),
+            (900, 700, 10**6, True),
+            (7, 0, 2, False),
+        ):
             x = random.standard_normal(n, np.float32)
             kept, filled = session.run(None, feed(x, trips, length, sums))
             assert np.array_equal(kept, np.tile(x[x >= 0], trips))
@@ -99,7 +117,11 @@ def save_recurrence(cli):
     inputs = [value("i", [], TensorProto.INT64), value("c", [], TensorProto.BOOL), value("h")]
     body = helper.make_graph(trip, "body", inputs, [value("again"), value("next")])
     nodes = node("rows = Compress x mask", axis=0), node("y = Loop trips _ rows", body=body)
-    inputs = [value("x", ["n", 3]), value("mask", ["n"], TensorProto.BOOL), value("trips", [], TensorProto.INT64)]
+    inputs = [
+        value("x", ["n", 3]),
+        value("mask", ["n"], TensorProto.BOOL),
+        value("trips", [], TensorProto.INT64),
+    ]
     return save(cli, *nodes, inputs=inputs, weights=[weight("w", np.eye(3)[::-1])])
 
 
