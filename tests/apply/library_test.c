@@ -1,3 +1,4 @@
+#include "apply/source.h"
 #include "loader/loaded_library.h"
 #include "schedule/data/plain.h"
 #include "te/eval.h"
@@ -62,7 +63,7 @@ START_TEST(a_library_is_right_and_exports_only_its_interface) {
         output_of(arena, "env LC_ALL=C nm -D --defined-only -j './-a \"b\".so'"),
         "net_create\nnet_destroy\nnet_input\nnet_input_count\nnet_output\nnet_output_count\n"
         "net_output_data\n"
-        "net_run\nnet_select_variant\nnet_set_shapes\nnet_strerror\nnet_supported\nnet_variant_count\n");
+        "net_run\nnet_seed\nnet_select_variant\nnet_set_shapes\nnet_set_stop\nnet_strerror\nnet_supported\nnet_variant_count\n");
 }
 END_TEST
 
@@ -182,20 +183,15 @@ START_TEST(a_constant_needs_values) {
 END_TEST
 
 /* The prefixes with which an export would get the name of something in the runtime's source. */
-static GHashTable *risky_prefixes(Arena *arena) {
+static GHashTable *risky_prefixes(void) {
     g_autoptr(GRegex) name = g_regex_new(
         "\\b(\\w+)_(supported|create|destroy|run|strerror|variant_count|select_variant|set_shapes|output_data|"
-        "(in|out)put(_count)?|session)\\b",
+        "seed|set_stop|(in|out)put(_count)?|session)\\b",
         0, 0, NULL);
     GHashTable *prefixes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    g_autoptr(GDir) files = g_dir_open(SOURCE_ROOT "/src/runtime", 0, NULL);
-    for (const char *file; (file = g_dir_read_name(files));) {
-        Error err;
-        const char *text = NULL;
-        ASSERT_OK(
-            file_read_text(arena, arena_printf(arena, SOURCE_ROOT "/src/runtime/%s", file), &text, &err));
+    for (const EmbeddedFile *file = runtime_files; file->name; file++) {
         g_autoptr(GMatchInfo) match = NULL;
-        for (g_regex_match(name, text, 0, &match); g_match_info_matches(match);
+        for (g_regex_match(name, file->text, 0, &match); g_match_info_matches(match);
              g_match_info_next(match, NULL))
             g_hash_table_add(prefixes, g_match_info_fetch(match, 1));
     }
@@ -205,7 +201,7 @@ static GHashTable *risky_prefixes(Arena *arena) {
 START_TEST(a_prefix_that_the_runtime_uses_builds_or_is_refused) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Model) model = residual_model("x", 1);
-    g_autoptr(GHashTable) prefixes = risky_prefixes(arena);
+    g_autoptr(GHashTable) prefixes = risky_prefixes();
     ck_assert(g_hash_table_contains(prefixes, "tuned_pool"));
 
     g_autofree void **names = g_hash_table_get_keys_as_array(prefixes, NULL);

@@ -21,7 +21,7 @@ static Tensor read_data(Arena *arena, const char *name, const char *kind, int in
 static Model *load_case(Arena *arena, const char *name) {
     Bindings bindings = {0};
     char *shapes[] = {NULL, NULL};
-    if (g_str_has_prefix(name, "dynamic_")) {
+    if (g_str_has_prefix(name, "dynamic_dims")) {
         Shape shape = read_data(arena, name, "input", 0).shape;
         shapes[0] = arena_printf(arena, "x=%d", (int)shape.dims[0]);
         for (int d = 1; d < shape.rank; d++)
@@ -44,9 +44,11 @@ static void check_outputs(Arena *arena, const char *name, const Model *model) {
     for (int i = 0; i < model->graph.output_count; i++) {
         Tensor wanted = read_data(arena, name, "output", i);
         const Buffer *buffer = &model->graph.buffers[model->graph.outputs[i]];
-        ck_assert_msg(buffer->type == wanted.type &&
-                          shape_equal((Shape[]){sym_shape_value(&buffer->shape)}, &wanted.shape),
-                      "%s", name);
+        ck_assert_msg(buffer->type == wanted.type && buffer->shape.rank == wanted.shape.rank, "%s", name);
+        for (int d = 0; d < wanted.shape.rank; d++)
+            ck_assert_msg(size_is_dynamic(buffer->shape.dims[d]) ||
+                              size_is(buffer->shape.dims[d], wanted.shape.dims[d]),
+                          "%s", name);
         for (int64_t k = 0; k < shape_elements(&wanted.shape); k++) {
             double a = dtype_to_double(wanted.type, dtype_load(wanted.type, outputs[i], k));
             double b = dtype_to_double(wanted.type, dtype_load(wanted.type, wanted.data, k));

@@ -61,7 +61,7 @@ def test_graph_gives_its_expected_outputs(board, case):
     shapes, bindings = [], []
     for name, path in zip(names, read_tensors(case, "input"), strict=True):
         bindings += ["--input", f"{name}={path}"]
-        if case.name.startswith("dynamic_"):
+        if case.name.startswith("dynamic_dims"):
             shapes += ["--shape", f"{name}={'x'.join(map(str, onnx.load_tensor(path).dims))}"]
     board.apply(case / "model.onnx", *NEON, *shapes)
     lines = board.call(
