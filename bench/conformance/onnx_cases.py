@@ -169,14 +169,17 @@ def contradicts_its_model(graph: onnx.GraphProto, inputs: dict[str, Path]) -> bo
     return any(list(onnx.load_tensor(inputs[name]).dims) != shape for name, shape in declared.items())
 
 
-def compare(name: str, actual: NDArray[Any], tensor: TensorProto) -> None:
+def compare(name: str, actual: NDArray[Any], tensor: TensorProto, is_drawn: bool) -> None:
+    """What is drawn at random can only be among the published values, which for Bernoulli are 0 and 1."""
     expected = numpy_helper.to_array(tensor)
     if tensor.data_type == TensorProto.BFLOAT16:
         expected = expected.astype(np.float32)
     if (actual.shape, actual.dtype) != (expected.shape, expected.dtype):
         raise Ended("wrong", f"{name} is {actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}")
     agrees = actual == expected
-    if expected.dtype.kind == "f":
+    if is_drawn:
+        agrees = np.isin(actual, expected)
+    elif expected.dtype.kind == "f":
         rtol = NARROW_RTOL if tensor.data_type in (TensorProto.FLOAT16, TensorProto.BFLOAT16) else RTOL
         agrees = np.isclose(
             actual.astype(np.float64), expected.astype(np.float64), rtol, ATOL, equal_nan=True
@@ -199,7 +202,8 @@ def check_outputs(
     if len(written) != len(graph.output):
         raise Ended("wrong", f"it has {len(written)} outputs, not {len(graph.output)}")
     for number, (value, path) in enumerate(zip(graph.output, written, strict=True)):
-        compare(value.name, np.load(path), read_tensor(case / f"test_data_set_0/output_{number}.pb", value))
+        expected = read_tensor(case / f"test_data_set_0/output_{number}.pb", value)
+        compare(value.name, np.load(path), expected, case.name.startswith("test_bernoulli"))
 
 
 @functools.cache

@@ -14,8 +14,8 @@ typedef tn_status BranchBuilder(void *context, Graph *graph, int branch, GPtrArr
 
 /* Appends the results of the branch that `condition`, which is 1 or 0, chooses. Where only one can be taken,
  * it is built in `graph` itself, and the condition becomes a requirement. That is so if the other's sizes
- * contradict each other; and if their results differ in rank, which must be fixed, it is the one with fewer
- * dimensions, as exporters write a squeeze. */
+ * contradict each other; and if their results differ in rank, which must be fixed, it is the then_branch
+ * where that squeezes an open dimension, and otherwise the else_branch. */
 MUST_USE tn_status graph_branch(Graph *graph, Size condition, BranchBuilder *build, void *context,
                                 GPtrArray *results, Error *err);
 

@@ -139,11 +139,6 @@ tn_status op_require_constant(const Op *op, int index) {
     return op_suggest_fixing(op, open);
 }
 
-tn_status op_require_shape_values(const Op *op, int index) {
-    const Node *node = op_input(op, index);
-    return node && shape_values_are_known(node) ? TN_OK : op_require_constant(op, index);
-}
-
 const Onnx__Attribute *op_attribute(Op *op, const char *name, AttributeType type) {
     for (size_t i = 0; i < op->proto->n_attribute; i++) {
         const Onnx__Attribute *attribute = op->proto->attribute[i];

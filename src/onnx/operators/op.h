@@ -127,9 +127,6 @@ const char *op_string(Op *op, const char *name, const char *otherwise);
 MUST_USE tn_status op_choice(Op *op, const char *name, const char *const choices[], int *choice);
 Integers op_ints(Op *op, const char *name);
 
-/* Fails unless the input follows from constants and sizes. Read it with shape_values_element. */
-MUST_USE tn_status op_require_shape_values(const Op *op, int index);
-
 /* Open sizes. Each op_assume_ function returns false if what it says cannot hold, and the operator then gives
  * its error. What may or may not hold becomes a condition that is checked before each run. */
 

@@ -1,5 +1,6 @@
 """Libraries with branches, loops and sizes that depend on data. tests/onnx has the operators' own results."""
 
+import re
 import threading
 from pathlib import Path
 
@@ -54,6 +55,13 @@ def feed(x, trips=1, length=1, sums=False):
         "length": np.int64([length]),
         "sums": np.bool_(sums),
     }
+
+
+def test_the_printed_graph_has_operations_and_their_bodies(cli):
+    text = cli.call("tuned", "tasks", save_model(cli), "--graph", "fusion").stdout
+    assert re.search(r"^loop( n\d+)+ -> n\d+ .*\n  body\n    input ", text, re.MULTILINE)
+    assert re.search(r"^branch .*\n  body\n(    .*\n)+  body\n", text, re.MULTILINE)
+    assert re.findall(r'^output .* # "(.*)"', text, re.MULTILINE) == ["kept", "filled"]
 
 
 @pytest.mark.parametrize("threads", [1, 3])

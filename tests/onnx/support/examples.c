@@ -70,9 +70,8 @@ static void check_at_run_time(Arena *arena, const char *data, const Result *resu
                            &outputs, &err) == TN_OK)
         check_output(arena, outputs, result, ", at run time");
     else
-        ck_assert_msg(strstr(err.message, "must be known at compile time") ||
-                          strstr(err.message, "needs a fixed number"),
-                      "%s, at run time: %.900s", result->text, err.message);
+        ck_assert_msg(strstr(err.message, "must be known at compile time"), "%s, at run time: %.900s",
+                      result->text, err.message);
 }
 
 void check_result(const char *data, const Result *result) {
