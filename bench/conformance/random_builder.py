@@ -22,6 +22,7 @@ Array = NDArray[Any]
 SILENT = 4  # ONNX Runtime logs only fatal errors
 onnxruntime.set_default_logger_severity(SILENT)
 
+MICROSOFT = "com.microsoft"
 MAX_ELEMENTS = 20_000
 MIN_PEAK, MAX_PEAK = 0.1, 30.0
 LENGTHS = [1, 1, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 13, 16, 17, 19, 33]
@@ -61,7 +62,8 @@ def make_model(
 ) -> onnx.ModelProto:
     tensors = [numpy_helper.from_array(value.array, value.name) for value in weights]
     graph = helper.make_graph(nodes, "random", [value.info() for value in inputs], outputs, tensors)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+    opsets = [helper.make_opsetid("", opset), helper.make_opsetid(MICROSOFT, 1)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
 
 def run_reference(model: onnx.ModelProto, inputs: list[Value]) -> list[Array]:
@@ -73,6 +75,8 @@ def run_reference(model: onnx.ModelProto, inputs: list[Value]) -> list[Array]:
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
     arrays = list(session.run(None, {value.name: value.array for value in inputs}))
     for output, array in zip(session.get_outputs(), arrays, strict=True):
+        if isinstance(array, list):  # a sequence
+            continue
         # Its inferred shapes can contradict its results, as for ceil_mode before opset 22.
         lengths = zip(output.shape, array.shape, strict=False)
         require(all(inferred == length for inferred, length in lengths if isinstance(inferred, int)))
@@ -147,13 +151,13 @@ class Builder:
         require(values)
         return values[-1] if self.chance(0.65) else self.random.choice(values)
 
-    def evaluate(self, node: onnx.NodeProto, given: list[Value], exact: bool) -> list[Array]:
-        """The node's results for these inputs, if they are well conditioned."""
-        outputs = [onnx.ValueInfoProto(name=name) for name in node.output]
+    def evaluate(self, nodes: list[onnx.NodeProto], given: list[Value], exact: bool) -> list[Array]:
+        """The last node's results for these inputs, if they are well conditioned."""
+        outputs = [onnx.ValueInfoProto(name=name) for name in nodes[-1].output]
         fixed = [value for value in given if value in self.weights]
         fed = [value for value in given if value not in fixed]
         try:
-            arrays = run_reference(make_model(self.opset, [node], fed, fixed, outputs), fed)
+            arrays = run_reference(make_model(self.opset, nodes, fed, fixed, outputs), fed)
         except Exception as refusal:  # ONNX Runtime's errors have no common class
             raise Unfit from refusal
         is_exact = exact and all(value.is_exact for value in given)
@@ -170,7 +174,7 @@ class Builder:
         given = list(dict.fromkeys(value for value in inputs if value))
         names = [self.name() for _ in range(count)]
         node = helper.make_node(kind, [value.name if value else "" for value in inputs], names, **attributes)
-        arrays = self.evaluate(node, given, exact)
+        arrays = self.evaluate([node], given, exact)
         is_exact = exact and all(value.is_exact for value in given)
         self.nodes.append(node)
         self.results += [Value(name, array, is_exact) for name, array in zip(names, arrays, strict=True)]

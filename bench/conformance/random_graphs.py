@@ -7,6 +7,9 @@ With --open, the inputs have open dimensions, and the graphs compute with their 
 once, with no options, and compared with ONNX Runtime at three sets of sizes, of which one has a 1. A fourth
 has a 0, if ONNX Runtime has a result for it.
 
+With --dynamic, the graphs have branches, loops, sequences and sizes that depend on data. Each is compared on
+three sets of data, and if it is well conditioned there, on a fourth that leaves masks empty.
+
 A graph follows from its seed, and from the versions of NumPy and ONNX Runtime. One that differs, or does not
 compile, is printed with its seed and kept. The status is then 1.
 """
@@ -30,6 +33,8 @@ import numpy as np
 import onnx
 
 from bench.conformance.random_builder import MAX_ELEMENTS, Array, Builder, Value, make_model, run_reference
+from bench.conformance.random_control import DYNAMIC_STEPS
+from bench.conformance.random_dynamic import DynamicBuilder
 from bench.conformance.random_hard import HARD_STEPS
 from bench.conformance.random_images import IMAGE_STEPS
 from bench.conformance.random_open import OpenBuilder
@@ -38,6 +43,7 @@ from bench.conformance.random_steps import GENERAL_STEPS
 from bench.shared.programs import ROOT
 
 OPSETS = [17, 11, 22, 13, 9, 18, 10, 20]
+DYNAMIC_OPSETS = [17, 18, 20, 13, 22, 16]
 GRAPHS_A_MODEL = 6  # consecutive seeds share an opset, and so can share a file
 MIN_NODES, MAX_NODES = 3, 15
 MAX_OPEN_NODES = 36  # most of them compute sizes
@@ -72,12 +78,15 @@ def grow(b: Builder, steps: dict[Callable[[Any], None], int], max_nodes: int) ->
     return b.outputs()
 
 
-def generate(seed: int, is_open: bool) -> Graph:
-    opset = OPSETS[seed // GRAPHS_A_MODEL % len(OPSETS)]
-    if is_open:
-        opened = OpenBuilder(seed, opset)
+def generate(seed: int, kind: str | None) -> Graph:
+    """`kind` is "open", "dynamic", or None for fixed sizes."""
+    opsets = DYNAMIC_OPSETS if kind == "dynamic" else OPSETS
+    opset = opsets[seed // GRAPHS_A_MODEL % len(opsets)]
+    if kind:
+        builder, steps = (OpenBuilder, OPEN_STEPS) if kind == "open" else (DynamicBuilder, DYNAMIC_STEPS)
+        opened = builder(seed, opset)
         opened.start(first_shape(opened))
-        return Graph(opened, grow(opened, OPEN_STEPS, MAX_OPEN_NODES), opened.feeds())
+        return Graph(opened, grow(opened, steps, MAX_OPEN_NODES), opened.feeds())
     b = Builder(seed, opset)
     b.input(b.eighths(first_shape(b)))
     return Graph(b, grow(b, STEPS, MAX_NODES), [b.inputs])
@@ -156,25 +165,23 @@ def check(graphs: list[Graph], options: argparse.Namespace, folder: Path) -> str
     for number in range(max(len(graph.feeds) for graph in graphs)):
         feeds = [graph.feeds[number % len(graph.feeds)] for graph in graphs]
         if fault := disagreement(model, list(itertools.chain(*feeds)), options.build, folder):
-            return (
-                f"with {', '.join(str(feed[0].shape) for feed in feeds)}: {fault}" if options.open else fault
-            )
-    return None if options.open else violation(options.verifier or options.build / "tuned", folder)
+            shapes = ", ".join(str(feed[0].shape) for feed in feeds)
+            return f"on inputs {number}, with {shapes}: {fault}" if options.kind else fault
+    return None if options.kind else violation(options.verifier or options.build / "tuned", folder)
 
 
 def find_faults(options: argparse.Namespace, seeds: list[int]) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
-        fault = check([generate(seed, options.open) for seed in seeds], options, Path(folder))
+        fault = check([generate(seed, options.kind) for seed in seeds], options, Path(folder))
         if not fault:
             return []
         alone = [line for seed in seeds for line in find_faults(options, [seed])] if len(seeds) > 1 else []
         if alone:
             return alone
-        kept = options.folder / f"random-{'open-' * options.open}{seeds[0]}"
+        prefix, flag = (f"{options.kind}-", f"--{options.kind} ") if options.kind else ("", "")
+        kept = options.folder / f"random-{prefix}{seeds[0]}"
         shutil.copytree(folder, kept, dirs_exist_ok=True)
-        return [
-            f"{'--open ' * options.open}--seed {seeds[0]} --count {len(seeds)}: {fault}\n  kept in {kept}"
-        ]
+        return [f"{flag}--seed {seeds[0]} --count {len(seeds)}: {fault}\n  kept in {kept}"]
 
 
 def main() -> int:
@@ -182,7 +189,9 @@ def main() -> int:
     add = parser.add_argument
     add("--seed", type=int, default=0, help="of the first graph; the others count on from it (%(default)s)")
     add("--count", type=int, default=100, help="how many graphs (%(default)s)")
-    add("--open", action="store_true", help="with open dimensions, each at several sizes")
+    add_kind = partial(parser.add_mutually_exclusive_group().add_argument, action="store_const", dest="kind")
+    add_kind("--open", const="open", help="with open dimensions, each at several sizes")
+    add_kind("--dynamic", const="dynamic", help="with control flow and sizes that depend on data")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="models at once")
     add("--target", default="native", help="as for apply-best (%(default)s)")
     add("--build", type=Path, default=ROOT / "build", help="where the programs are")

@@ -101,7 +101,7 @@ class OpenBuilder(Builder):
         given = list(dict.fromkeys(value for value in inputs if value))
         for values in self.others:
             own = [values.get(value.name, value) for value in given]
-            arrays = self.evaluate(self.nodes[-1], own, exact)
+            arrays = self.evaluate(self.nodes[-1:], own, exact)
             for result, array in zip(results, arrays, strict=True):
                 require(array.ndim == result.rank and array.size)
                 values[result.name] = replace(result, array=array)
@@ -148,10 +148,13 @@ class OpenBuilder(Builder):
             arrays = run_reference(make_model(self.opset, self.nodes, inputs, self.weights, names), inputs)
             values = {value.name: value.array for value in [*inputs, *self.weights]}
             values |= {name.name: array for name, array in zip(names, arrays, strict=True)}
-            is_finite = all(np.isfinite(array).all() for array in arrays)
-            os._exit(int(not is_finite or any(differs_when_empty(node, values) for node in self.nodes)))
+            differs = any(differs_when_empty(node, values) for node in self.nodes)
+            os._exit(int(differs or not self.is_conditioned(values)))
         finally:
             os._exit(1)
+
+    def is_conditioned(self, values: dict[str, Array]) -> bool:
+        return all(np.isfinite(array).all() for array in values.values())
 
 
 def windows_fit(shape: Sequence[int], attributes: dict[str, object]) -> bool:
@@ -173,6 +176,8 @@ def differs_when_empty(node: onnx.NodeProto, values: dict[str, Array]) -> bool:
         return not windows_fit(values[node.input[0]].shape, attributes)
     if node.op_type in ("ReduceMean", "GlobalAveragePool"):  # ONNX leaves the mean of nothing undefined
         return bool(values[node.input[0]].size == 0 < values[node.output[0]].size)
+    if node.op_type == "DFT":  # a transform of no points is refused, at fixed sizes too
+        return bool(values[node.output[0]].size == 0)
     if node.op_type == "Reshape":  # an open size of 0 is itself, and no copy of the input's dimension
         return bool(np.any((values[node.input[1]] == 0) & (np.array(values[node.output[0]].shape) != 0)))
     return False

@@ -13,7 +13,9 @@ def driver(monkeypatch):
     return [python_with_onnx_runtime(), "-m", "bench.conformance.random_graphs", "--folder", "kept"]
 
 
-@pytest.mark.parametrize(("count", "options"), [(24, []), (12, ["--open"])], ids=["fixed", "open"])
+@pytest.mark.parametrize(
+    ("count", "options"), [(24, []), (12, ["--open"]), (6, ["--dynamic"])], ids=["fixed", "open", "dynamic"]
+)
 def test_random_graphs_agree_with_onnx_runtime(cli, driver, count, options):
     done = cli.call(*driver, "--build", cli.build, "--seed", 0, "--count", count, *options)
     assert done.stdout == f"of {count} graphs, 0 differ\n"
