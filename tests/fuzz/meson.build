@@ -1,7 +1,7 @@
 # Each target is a test that replays its seeds, and with -Dfuzz=true also a libFuzzer program.
 fuzz_targets = {
   'bundle': [measure_dep],
-  'onnx': [onnx_dep],
+  'onnx': [onnx_text_dep],
   'protocol': [scheduler_dep, rpc_client_dep],
   'schedule': [tuner_dep],
   'te': [te_dep],

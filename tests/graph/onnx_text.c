@@ -262,7 +262,7 @@ static void add_line(Writer *writer, const char *line) {
         graph->initializer[graph->n_initializer++] = tensor_new(arena, words, writer->seed);
 }
 
-static const char *write_model(Arena *arena, const char *text, int seed, GPtrArray *given) {
+static GBytes *pack_model(Arena *arena, const char *text, int seed, GPtrArray *given) {
     enum { USUAL_OPSET = 17 };
     g_autoptr(GHashTable) bodies = g_hash_table_new(g_str_hash, g_str_equal);
     Writer writer = {arena, seed, .newest_operator = USUAL_OPSET, .bodies = bodies, .given = given};
@@ -280,10 +280,21 @@ static const char *write_model(Arena *arena, const char *text, int seed, GPtrArr
     model->opset_import = arena_copy(arena, &opset, sizeof(Onnx__Opset *));
     model->n_opset_import = 1;
 
-    uint8_t *bytes = arena_alloc(arena, onnx__model__get_packed_size(model), 1);
+    uint8_t *bytes = g_malloc(onnx__model__get_packed_size(model));
+    return g_bytes_new_take(bytes, onnx__model__pack(model, bytes));
+}
+
+GBytes *onnx_text_bytes(const char *text) {
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GPtrArray) given = g_ptr_array_new();
+    return pack_model(arena, text, 0, given);
+}
+
+static const char *write_model(Arena *arena, const char *text, int seed, GPtrArray *given) {
+    g_autoptr(GBytes) bytes = pack_model(arena, text, seed, given);
     const char *path = onnx_text_path(arena, "model.onnx");
     Error err;
-    ASSERT_OK(file_write(path, bytes, onnx__model__pack(model, bytes), &err));
+    ASSERT_OK(file_write(path, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), &err));
     return path;
 }
 

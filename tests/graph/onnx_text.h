@@ -26,6 +26,8 @@ const char *onnx_text_path(Arena *arena, const char *name);
 void onnx_text_set_up(void);
 void onnx_text_tear_down(void);
 
+/* The file's contents. This needs no running test. */
+GBytes *onnx_text_bytes(const char *text);
 /* Returns the file's path. */
 const char *onnx_text_write(Arena *arena, const char *text, int seed);
 /* Fails the test if the model does not load. */
