@@ -39,6 +39,7 @@ SUPERSEDED = {
     DEBIAN / "node/test_resize_downsample_scales_cubic_align_corners",
     DEBIAN / "node/test_resize_downsample_scales_linear_align_corners",
 }
+DRAWN = re.compile("test_bernoulli|test_training_dropout(?!_zero_ratio)")  # from NumPy's random numbers
 HANG_SECONDS = 120
 RTOL, NARROW_RTOL, ATOL = 1e-3, 1e-2, 1e-4
 
@@ -170,7 +171,6 @@ def contradicts_its_model(graph: onnx.GraphProto, inputs: dict[str, Path]) -> bo
 
 
 def compare(name: str, actual: NDArray[Any], tensor: TensorProto, is_drawn: bool) -> None:
-    """What is drawn at random can only be among the published values, which for Bernoulli are 0 and 1."""
     expected = numpy_helper.to_array(tensor)
     if tensor.data_type == TensorProto.BFLOAT16:
         expected = expected.astype(np.float32)
@@ -178,7 +178,8 @@ def compare(name: str, actual: NDArray[Any], tensor: TensorProto, is_drawn: bool
         raise Ended("wrong", f"{name} is {actual.dtype}{actual.shape}, not {expected.dtype}{expected.shape}")
     agrees = actual == expected
     if is_drawn:
-        agrees = np.isin(actual, expected)
+        # Each element is 0 or one other value, so two draws agree wherever neither is 0.
+        agrees = (actual == 0) | (expected == 0) | np.isclose(actual, expected, RTOL, ATOL)
     elif expected.dtype.kind == "f":
         rtol = NARROW_RTOL if tensor.data_type in (TensorProto.FLOAT16, TensorProto.BFLOAT16) else RTOL
         agrees = np.isclose(
@@ -203,7 +204,7 @@ def check_outputs(
         raise Ended("wrong", f"it has {len(written)} outputs, not {len(graph.output)}")
     for number, (value, path) in enumerate(zip(graph.output, written, strict=True)):
         expected = read_tensor(case / f"test_data_set_0/output_{number}.pb", value)
-        compare(value.name, np.load(path), expected, case.name.startswith("test_bernoulli"))
+        compare(value.name, np.load(path), expected, bool(DRAWN.match(case.name)))
 
 
 @functools.cache

@@ -96,7 +96,10 @@ static Size merged_size(Graph *graph, BranchAttempt *const attempts[], const Siz
     for (int b = 0; b < BRANCH_COUNT; b++)
         g_array_append_val(values[b], own[b]);
     Size bound = size_max(upper_bound(attempts[0]->body, own[0]), upper_bound(attempts[1]->body, own[1]));
-    return graph_define_size(graph, bound, size_of(MAX(size_typical(own[0]), size_typical(own[1]))));
+    Size size = graph_define_size(graph, bound, size_of(MAX(size_typical(own[0]), size_typical(own[1]))));
+    if (size_is(own[0], 1) || size_is(own[1], 1))
+        graph_allow_stretching(graph, size);
+    return size;
 }
 
 static void add_branching(Graph *graph, Size condition, BranchAttempt *const attempts[], GPtrArray *results) {

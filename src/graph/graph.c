@@ -29,6 +29,7 @@ static Graph *graph_in(Arena *arena) {
         .operations = g_ptr_array_new_with_free_func(operation_free),
         .known_operations = g_hash_table_new(g_str_hash, g_str_equal),
         .epochs = g_hash_table_new(NULL, NULL),
+        .stretchable = g_hash_table_new(g_str_hash, g_str_equal),
         .inherited = g_array_new(false, false, sizeof(Size)),
         .captures = g_hash_table_new(NULL, NULL),
     };
@@ -69,6 +70,7 @@ void graph_free(Graph *graph) {
     g_ptr_array_unref(graph->operations);
     g_hash_table_unref(graph->known_operations);
     g_hash_table_unref(graph->epochs);
+    g_hash_table_unref(graph->stretchable);
     g_array_unref(graph->inherited);
     g_hash_table_unref(graph->captures);
     if (!graph->outer)
@@ -83,6 +85,7 @@ void graph_restart(Graph *graph) {
     g_ptr_array_set_size(graph->operations, 0);
     g_hash_table_remove_all(graph->known_operations);
     g_hash_table_remove_all(graph->epochs);
+    g_hash_table_remove_all(graph->stretchable);
     g_hash_table_remove_all(graph->captures);
     if (!graph->outer)
         g_hash_table_remove_all(graph->operators);
@@ -128,10 +131,17 @@ static const char *reason_for(Graph *graph, Size a, Size b) {
     return arena_printf(graph->arena, "%s requires it", graph_describe_origin(graph));
 }
 
-bool graph_require_equal(Graph *graph, Size a, Size b) {
-    bool is_possible = size_facts_require_equal(&graph->sizes, a, b, reason_for(graph, a, b));
+bool graph_require_equal_or(Graph *graph, Size a, Size b, const char *fault) {
+    const char *reason = reason_for(graph, a, b);
+    if (reason && fault)
+        reason = arena_printf(graph->arena, "%s; %s", reason, fault);
+    bool is_possible = size_facts_require_equal(&graph->sizes, a, b, reason);
     graph->has_contradiction |= !is_possible;
     return is_possible;
+}
+
+bool graph_require_equal(Graph *graph, Size a, Size b) {
+    return graph_require_equal_or(graph, a, b, NULL);
 }
 
 bool graph_require_at_most(Graph *graph, Size a, Size b) {

@@ -126,6 +126,7 @@ struct Graph {
     GPtrArray *operations;
     GHashTable *known_operations; /* by a text that tells equal ones */
     GHashTable *epochs;           /* by the terms of a dynamic size: 1 + the operation that defines it */
+    GHashTable *stretchable;      /* the names of dynamic sizes that may be 1 in order to be broadcast */
     int scope_count;              /* of the outermost graph: the last SizeSymbol.scope that was given out */
 
     /* Of a body (body.h). */
@@ -159,6 +160,8 @@ void graph_name_tensor(Graph *graph, Node *node, const char *name);
 /* What the current operator needs of sizes. Each returns false if that can never hold. What may or may not
  * hold becomes a condition of the model. */
 bool graph_require_equal(Graph *graph, Size a, Size b);
+/* The same, where a failed run is to say what is wrong otherwise. */
+bool graph_require_equal_or(Graph *graph, Size a, Size b, const char *fault);
 bool graph_require_at_most(Graph *graph, Size a, Size b);
 
 /* A SizeSymbol.scope that no other graph of the model has. */

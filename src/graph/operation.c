@@ -154,6 +154,19 @@ Size graph_name_size(Graph *graph, Size value) {
     return define_once(graph, key, value, value);
 }
 
+/* By name, since a symbol becomes another when its range narrows. */
+void graph_allow_stretching(Graph *graph, Size size) {
+    const SizeSymbol *symbol = size_as_symbol(size);
+    if (symbol && size_is_dynamic(size))
+        g_hash_table_add(graph->stretchable, (void *)symbol->name);
+}
+
+bool graph_may_stretch(const Graph *graph, Size size) {
+    const SizeSymbol *symbol = size_as_symbol(size);
+    return graph && symbol &&
+           (g_hash_table_contains(graph->stretchable, symbol->name) || graph_may_stretch(graph->outer, size));
+}
+
 Node *graph_draw_key(Graph *graph) {
     graph_add_operation(graph, OPERATION_DRAW);
     return graph_add_result(graph, &(TensorType){.type = DTYPE_U64});

@@ -53,6 +53,12 @@ Size graph_read_size(Graph *graph, const TeExpr *value, Size bound, Size guess);
 /* A dynamic size that stands for this one, to keep an expression short. Invalid likewise. */
 Size graph_name_size(Graph *graph, Size value);
 
+/* Sizes that meet in a broadcast are required to be equal, which lets them become one symbol. That is wrong
+ * for a dynamic size that is 1 by design in some runs, such as the length of an axis that a run may reduce.
+ */
+void graph_allow_stretching(Graph *graph, Size size);
+bool graph_may_stretch(const Graph *graph, Size size);
+
 /* A u64 scalar that is new each time that it is reached (runtime/random_key.h). */
 Node *graph_draw_key(Graph *graph);
 

@@ -13,6 +13,17 @@ static const char DATA[] =
 #define EMPTY "ints s 1 2; n = Slice m s s zero;"
 
 static const Result RESULTS[] = {
+    /* A length that a run may make 1 is broadcast. */
+    {"floats x 2x3 1,5,2,7,3,9; ints k 1 1; top = ReduceMax x k; y = Sub top x", "[2, 3]", "4 0 3 2 6 0"},
+    {"floats x 2x3 1,5,2,7,3,9; ints k 1 0; top = ReduceMax x k; y = Sub x top; open x", "[2, 3]",
+     "-6 0 -7 0 -2 0"},
+    {"floats x 2x2 1,2,3,1; ints k 1 1; top = ReduceMax x k; a = Abs top; y = Pow a x", "[2, 2]", "2 4 27 3"},
+    {"floats x 3 1,2,3; floats u 1 10; bools t - 1; graph a; output u; end; graph b; output x; end;"
+     "r = If t then_branch=@a else_branch=@b; y = Add x r",
+     "[3]", "11 12 13"},
+    {"floats x 3 1,2,3; floats u 1 10; bools t - 0; graph a; output u; end; graph b; output x; end;"
+     "r = If t then_branch=@a else_branch=@b; y = Add x r",
+     "[3]", "2 4 6"},
     {SLICE("-4", MAX_I64, "2"), "[2]", "2 4"},
     {SLICE("-4", MAX_I64, "2") "; given v s e", "[2]", "2 4"},
     {SLICE(MAX_I64, MIN_I64, "-2"), "[3]", "5 3 1"},
@@ -93,7 +104,8 @@ static const Refusal FAILURES[] = {
     {"e = ConstantOfShape one; y = Squeeze e", "(Squeeze) requires"},
     {"y = Squeeze c zero", "(Squeeze) requires"},
     {"floats k 1 nan; y = Resize v _ k", "resize#1 is -1"},
-    {"floats r - 0.5; bools t - 1; y = Dropout v r t", "(Dropout) requires"},
+    {"floats x 2x3; floats z 2x4; ints k 1 0; top = ReduceMax x k; y = Sub z top", "(Sub) requires"},
+    {"floats r - 1; bools t - 1; y = Dropout v r t", "(Dropout) requires it; its ratio must be"},
 };
 
 START_TEST(gives_the_result) {

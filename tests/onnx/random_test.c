@@ -25,6 +25,8 @@ static const struct {
      "y = Loop n _ zeros body=@b",
      0, 2, 3, -28, 28},
     {"floats p - 0.2; ints s 1 20000; x = Expand p s; y = Bernoulli x", 0.2, 0.4, 3.25, 0, 2},
+    {"floats p - 4; floats r - 0.2; bools t - 1; ints s 1 20000; x = Expand p s; y = Dropout x r t; given t",
+     4, 2, 3.25, 0, 5.001},
     /* The chances are 1/4, 0, 1/2, 0 and 1/4. */
     {"floats x 1x5 1000,-inf,1000.693147,-inf,1000; y = Multinomial x sample_size=20000", 2, G_SQRT2, 2, 0,
      5},
@@ -64,6 +66,10 @@ static const Result RESULTS[] = {
     {"floats p 4 0,1,1,0; y = Bernoulli p dtype=9; given p", "bool[4]", "0 1 1 0"},
     {"floats x 3x3 0,-inf,-inf,-inf,7,-inf,-200,-200,0; y = Multinomial x sample_size=2; given x",
      "i32[3, 2]", "0 0 1 1 2 2"},
+    {"floats x 2 3,4; floats r - 0.9; bools t - 0; y = Dropout x r t", "[2]", "3 4"},
+    /* The mask tells what was kept. */
+    {"floats x 4 1,2,3,4; floats r - 0.5; bools t - 1; d,m = Dropout x r t; k = Cast m to=1; s = Mul x k; h = Mul d r; y = Sub h s",
+     "[4]", "0 0 0 0"},
     {"floats x 1x1 3; y = Multinomial x", "i32[1, 1]", "0"},
     {"floats x 1x2 nan,nan; y = Multinomial x; given x", "i32[1, 1]", "1"},
     {"y = RandomNormal shape=[2] mean=3.0 scale=0.0", "[2]", "3 3"},

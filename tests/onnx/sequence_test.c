@@ -122,7 +122,7 @@ static const Refusal REFUSALS[] = {
     {"opset 13; s,y = Split a", "cannot split 3 into 2 equal parts"},
     {"ints l 3 0,1,3; y = ReverseSequence m l", "3 is out of the range from 0 to 2"},
     {"e = Slice m zero zero; ints s 2 0,-1; y = Reshape e s allowzero=1", "both 0 and -1"},
-    {"t = Cast one to=9; y = Dropout a _ t", "training is not supported"},
+    {"opset 6; y = Dropout a", "it is for training"},
     {"ints d - -1; floats s 2 0,1; y = OneHot twice d s", "is negative"},
     {"ints g 1x2 2,0; y = GatherND m g", "index 2 is out of range for length 2"},
     {"ints g 1x3 0,0,0; y = GatherND m g", "do not fit its data's rank"},

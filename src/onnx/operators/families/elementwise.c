@@ -1,14 +1,40 @@
 /* Arithmetic, comparisons, logic, bits and casts, with NumPy's broadcasting. */
+#include "graph/operation.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
 #include "onnx/operators/shared/formula.h"
+#include "onnx/operators/shared/operands.h"
 #include "tensor/proto.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-static tn_status load_broadcast(Op *op, int count, Node *const nodes[], SymShape *shape,
-                                const TeExpr *loads[]) {
+/* Gives `node` the lengths of `other` where a run decides whether its own are those or 1. */
+static tn_status stretch(Op *op, const SymShape *other, Node **node) {
+    for (int back = 1; back <= MIN((*node)->shape.rank, other->rank); back++) {
+        SymShape shape = (*node)->shape;
+        int axis = shape.rank - back;
+        Size own = shape.dims[axis], wanted = other->dims[other->rank - back];
+        if (!graph_may_stretch(op->graph, own) || graph_may_stretch(op->graph, wanted) || size_is(wanted, 1))
+            continue;
+
+        const TeExpr *length = te_size(op->arena, own);
+        TRY(operand_require(op,
+                            expr_binary(op, expr_with(op, length, TE_EQ, 1), TE_OR,
+                                        expr_with_size(op, length, TE_EQ, wanted)),
+                            "its shapes do not broadcast"));
+        shape.dims[axis] = wanted;
+        *node = op_map(op, &shape, expr_along(op, *node, axis, expr_clamp(op, expr_axis(op, axis), own)));
+    }
+    return TN_OK;
+}
+
+/* It may replace the nodes. */
+static tn_status load_broadcast(Op *op, int count, Node *nodes[], SymShape *shape, const TeExpr *loads[]) {
+    for (int i = 0; i < count; i++)
+        for (int k = 0; k < count; k++)
+            TRY(stretch(op, &nodes[k]->shape, &nodes[i]));
+
     *shape = (SymShape){0};
     for (int i = 0; i < count; i++)
         TRY(op_broadcast(op, &nodes[i]->shape, shape));
@@ -165,12 +191,12 @@ static Node *real_power(Op *op, Node *base, Node *exponent, double known, const 
 
 static tn_status build_pow(Op *op) {
     TRY(align_second(op));
-    Node *base = op->inputs[0], *exponent = op->inputs[1];
-    if (exponent->type == DTYPE_BOOL)
-        return error_set(op->err, "its exponent must be a number");
     SymShape shape;
     const TeExpr *x[2];
     TRY(load_broadcast(op, 2, op->inputs, &shape, x));
+    Node *base = op->inputs[0], *exponent = op->inputs[1];
+    if (exponent->type == DTYPE_BOOL)
+        return error_set(op->err, "its exponent must be a number");
     double known =
         is_known_scalar(exponent) ? dtype_to_double(exponent->type, node_element(exponent, 0)) : NAN;
     const TeExpr *square = formula_square(op, x[0]);

@@ -32,7 +32,7 @@ static Node *mix(Op *op, const Node *counters) {
 
 /* A u64 for each element. */
 static Node *draw_bits(Op *op, const SymShape *shape) {
-    float seed = op_float(op, "seed", 0);
+    float seed = op_float(op, "seed", (float)op_int(op, "seed", 0)); /* Dropout's is an integer */
     uint32_t seed_bits = 0;
     memcpy(&seed_bits, &seed, sizeof seed_bits);
     const TeExpr *key =
@@ -136,6 +136,53 @@ static tn_status build_bernoulli(Op *op) {
     return TN_OK;
 }
 
+/* The share of the elements that a Dropout drops, in f64. Only `training_mode` makes it more than 0. */
+static tn_status read_dropped_share(Op *op, const TeExpr **share) {
+    const TeExpr *ratio = te_number(op->arena, DTYPE_F64, op_float(op, "ratio", 0.5F)), *trains = NULL;
+    *share = te_number(op->arena, DTYPE_F64, 0);
+    if (!op_int(op, "is_test", op->file->opset >= 7) && ratio->value.real != 0) {
+        error_format(op->err, "without is_test, it is for training");
+        return error_hint(op->err, "export the model in evaluation mode");
+    }
+
+    if (op_input(op, 2))
+        TRY(operand_read(op, 2, DTYPE_BOOL, &trains));
+    if (!trains || (trains->op == TE_LITERAL && !trains->value.integer))
+        return TN_OK;
+    if (op_input(op, 1))
+        TRY(operand_read(op, 1, DTYPE_F64, &ratio));
+    *share = te_select(op->arena, trains, ratio, *share);
+    return operand_require(
+        op, expr_binary(op, with_real(op, *share, TE_GE, 0), TE_AND, with_real(op, *share, TE_LT, 1)),
+        "its ratio must be at least 0, and below 1");
+}
+
+static tn_status build_dropout(Op *op) {
+    Node *x = op->outputs[0] = op->inputs[0];
+    const TeExpr *share = NULL, *keeps = te_number(op->arena, DTYPE_BOOL, 1);
+    op_int(op, "seed", 0);
+    TRY(read_dropped_share(op, &share));
+
+    if (share->op != TE_LITERAL || share->value.real != 0) {
+        if (!dtype_info(x->type)->is_float)
+            return error_set(op->err, "only floats can be dropped");
+        const TeExpr *value = op_load(op, compose_widen(op, x));
+        share = te_cast(op->arena, value->type, share);
+        const TeExpr *drawn = below_one(op, op_load(op, draw_bits(op, &x->shape)), value->type);
+        keeps = op_load(op, op_map(op, &x->shape, expr_binary(op, drawn, TE_GE, share)));
+        value = expr_binary(op, value, TE_DIV,
+                            expr_binary(op, te_number(op->arena, value->type, 1), TE_SUB, share));
+        op_set_output(
+            op, 0,
+            op_map(op, &x->shape, te_select(op->arena, keeps, value, te_number(op->arena, value->type, 0))),
+            x->type);
+    }
+    if (compose_has_output(op, 1))
+        op->outputs[1] =
+            op_map(op, &x->shape, te_cast(op->arena, op->file->opset >= 10 ? DTYPE_BOOL : x->type, keeps));
+    return TN_OK;
+}
+
 /* Multinomial is a binary search for a random target among the running totals of the classes' weights. */
 typedef struct {
     Op *op;
@@ -205,6 +252,7 @@ static tn_status build_multinomial(Op *op) {
 
 const Operator RANDOM_OPERATORS[] = {
     {"Bernoulli", 1, 1, TE_TAKES_FLOAT, 1, .build = build_bernoulli},
+    {"Dropout", 1, 3, TE_TAKES_ANY, 1, .build = build_dropout},
     {"Multinomial", 1, 1, TE_TAKES_FLOAT, 1, .build = build_multinomial},
     {"RandomNormal", 0, 0, TE_TAKES_ANY, 0, .build = build_normal},
     {"RandomNormalLike", 1, 1, TE_TAKES_ANY, 1, .build = build_normal},

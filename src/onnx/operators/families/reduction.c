@@ -1,6 +1,7 @@
 /* Reductions over whole axes. A row's `formula` is applied to each value before its `te_op` reduces them. */
 #include "onnx/operators/families/reduction.h"
 
+#include "graph/operation.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
 #include "onnx/operators/shared/coordinates.h"
@@ -64,7 +65,10 @@ static tn_status reduce_at_run_time(Op *op, AxesReducer *reduction, Operands axe
     for (int d = 0; d < rank; d++)
         lengths[d] = te_select(op->arena, by_index(op, marks[d], TE_EQ, 0),
                                te_size(op->arena, x->shape.dims[d]), te_index(op->arena, 1));
-    return operands_reshape(op, reduced, lengths, rank, &op->outputs[0]);
+    TRY(operands_reshape(op, reduced, lengths, rank, &op->outputs[0]));
+    for (int d = 0; d < rank; d++)
+        graph_allow_stretching(op->graph, op->outputs[0]->shape.dims[d]);
+    return TN_OK;
 }
 
 static tn_status reduce(Op *op, AxesReducer *reduction) {

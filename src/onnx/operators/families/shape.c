@@ -155,36 +155,6 @@ static tn_status build_identity(Op *op) {
     return TN_OK;
 }
 
-/* Whether the node drops elements, which a run may decide. */
-static tn_status read_dropping(Op *op, const TeExpr **drops) {
-    const TeExpr *ratio = te_number(op->arena, DTYPE_F64, op_float(op, "ratio", 0.5F));
-    const TeExpr *trains = te_number(op->arena, DTYPE_BOOL, !op_int(op, "is_test", op->file->opset >= 7));
-    if (op_input(op, 2))
-        TRY(operand_read(op, 2, DTYPE_BOOL, &trains));
-    if (op_input(op, 1) && (trains->op != TE_LITERAL || trains->value.integer))
-        TRY(operand_read(op, 1, DTYPE_F64, &ratio));
-    *drops = both(op, trains, by_number(op, ratio, TE_NE, 0));
-    return TN_OK;
-}
-
-static tn_status build_dropout(Op *op) {
-    static const char REFUSAL[] = "training is not supported";
-    const Node *x = op->inputs[0];
-    const TeExpr *drops = NULL;
-    op_int(op, "seed", 0); /* only matters in training */
-    TRY(read_dropping(op, &drops));
-    if (drops->op == TE_LITERAL && drops->value.integer) {
-        error_format(op->err, REFUSAL);
-        return error_hint(op->err, "export the model in evaluation mode");
-    }
-    TRY(operand_require(op, te_unary(op->arena, TE_NOT, drops), REFUSAL));
-
-    if (compose_has_output(op, 1))
-        op->outputs[1] =
-            op_map(op, &x->shape, te_number(op->arena, op->file->opset >= 10 ? DTYPE_BOOL : x->type, 1));
-    return build_identity(op);
-}
-
 static tn_status reshape_to(Op *op, const SymShape *shape) {
     return compose_reshape(op, op->inputs[0], shape, &op->outputs[0]);
 }
@@ -387,7 +357,6 @@ static tn_status build_unsqueeze(Op *op) {
 const Operator SHAPE_OPERATORS[] = {
     {"Constant", 0, 0, TE_TAKES_ANY, 0, .build = build_constant},
     {"ConstantOfShape", 1, 1, TE_TAKES_INTEGER, 1, .build = build_constant_of_shape},
-    {"Dropout", 1, 3, TE_TAKES_ANY, 1, .build = build_dropout},
     {"Flatten", 1, 1, TE_TAKES_ANY, 1, .build = build_flatten},
     {"Identity", 1, 1, TE_TAKES_ANY, 1, .build = build_identity, .takes_containers = true},
     {"Range", 3, 3, TE_TAKES_NUMBER, 3, .build = build_range},

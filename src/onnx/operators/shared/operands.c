@@ -144,7 +144,7 @@ tn_status operand_size(Op *op, const TeExpr *value, Size guess, Size *size) {
 tn_status operand_require(Op *op, const TeExpr *condition, const char *message) {
     Size one = size_of(1), truth;
     TRY(op_read_size(op, condition, one, one, &truth));
-    return op_assume_equal(op, truth, one) ? TN_OK : error_set(op->err, "%s", message);
+    return graph_require_equal_or(op->graph, truth, one, message) ? TN_OK : error_set(op->err, "%s", message);
 }
 
 void operands_by_axis(Op *op, Operands axes, const TeExpr *const items[], int rank,
