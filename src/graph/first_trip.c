@@ -12,18 +12,16 @@ LoopTrip loop_trip_start(Graph *graph, const LoopRequest *request, Size number) 
                       size_of(1)};
 }
 
-tn_status loop_trip_check_next(LoopTrip *trip, int k, const Node *like, Error *err) {
-    Node **next = &trip->next[k];
-    if (sym_shape_is_single(&like->shape) && sym_shape_is_single(&(*next)->shape))
-        *next = graph_reshape(trip->graph, *next, &like->shape);
-    if ((*next)->type == like->type && (*next)->shape.rank == like->shape.rank)
+tn_status loop_trip_check_next(const LoopTrip *trip, int k, const Node *like, Error *err) {
+    const Node *next = trip->next[k];
+    if (next->type == like->type && next->shape.rank == like->shape.rank)
         return TN_OK;
 
     Arena *arena = trip->graph->arena;
     return error_set(err,
                      "a trip turns its carried value %d from %s%s into %s%s, but type and rank must stay", k,
                      dtype_info(like->type)->name, sym_shape_text(arena, &like->shape),
-                     dtype_info((*next)->type)->name, sym_shape_text(arena, &(*next)->shape));
+                     dtype_info(next->type)->name, sym_shape_text(arena, &next->shape));
 }
 
 typedef struct {
@@ -36,8 +34,8 @@ typedef struct {
 
 /* The first trip reads any other tensor as the later ones do, so that both can append to it. */
 static bool may_broadcast(const Node *initial, const Node *carried) {
-    bool may = initial->shape.rank < carried->shape.rank;
-    for (int d = 0; d < initial->shape.rank; d++)
+    bool may = initial->shape.rank != carried->shape.rank;
+    for (int d = 0; !may && d < initial->shape.rank; d++)
         may |= size_is(initial->shape.dims[d], 1) && !size_is(carried->shape.dims[d], 1);
     return may;
 }

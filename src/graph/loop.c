@@ -101,16 +101,19 @@ static guint find_size(const LoopDraft *draft, Size size) {
     return s;
 }
 
-/* Gives a carried tensor the higher rank that the first trip broadcasts it to. */
-static bool raise_ranks(LoopDraft *draft) {
-    bool has_raised = false;
+/* Gives a carried tensor the rank that the first trip leaves, by adding or dropping leading lengths of 1. */
+static bool follow_ranks(LoopDraft *draft) {
+    bool has_changed = false;
     for (int k = 0; k < draft->request->carried_count; k++) {
-        while (draft->shapes[k].rank < draft->trip.next[k]->shape.rank) {
-            draft->shapes[k] = stacked_shape(size_of(1), &draft->shapes[k]);
-            has_raised = true;
-        }
+        SymShape *shape = &draft->shapes[k];
+        int first = shape->rank, next = draft->trip.next[k]->shape.rank;
+        while (shape->rank < next)
+            *shape = stacked_shape(size_of(1), shape);
+        while (shape->rank > next && size_is(shape->dims[0], 1))
+            *shape = slice_shape(shape);
+        has_changed |= shape->rank != first;
     }
-    return has_raised;
+    return has_changed;
 }
 
 /* Whether a dimension that starts as 1 and changes has been taken to be some other size. */
@@ -146,7 +149,7 @@ static tn_status follow_shapes(LoopDraft *draft, bool *has_changed, Error *err) 
 static tn_status settle_body(LoopDraft *draft, Error *err) {
     for (bool has_changed = true; has_changed;) {
         TRY(build_body(draft, err));
-        has_changed = !draft->is_first_apart && raise_ranks(draft);
+        has_changed = !draft->is_first_apart && follow_ranks(draft);
         draft->is_first_apart |= has_changed;
         if (!has_changed)
             TRY(follow_shapes(draft, &has_changed, err));

@@ -154,6 +154,14 @@ Size graph_name_size(Graph *graph, Size value) {
     return define_once(graph, key, value, value);
 }
 
+Size graph_short_size(Graph *graph, Size total) {
+    enum { MAX_SYMBOLS_IN_SUM = 4 };
+    g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(Size));
+    if (size_is_dynamic(total))
+        size_collect_symbols(total, symbols);
+    return symbols->len > MAX_SYMBOLS_IN_SUM ? graph_name_size(graph, total) : total;
+}
+
 /* By name, since a symbol becomes another when its range narrows. */
 void graph_allow_stretching(Graph *graph, Size size) {
     const SizeSymbol *symbol = size_as_symbol(size);

@@ -52,6 +52,8 @@ void graph_call_routine(Graph *graph, const RoutineCall *call, Node *const opera
 Size graph_read_size(Graph *graph, const TeExpr *value, Size bound, Size guess);
 /* A dynamic size that stands for this one, to keep an expression short. Invalid likewise. */
 Size graph_name_size(Graph *graph, Size value);
+/* Names the sum of many dynamic sizes, which would soon have more symbols than a task may. */
+Size graph_short_size(Graph *graph, Size total);
 
 /* Sizes that meet in a broadcast are required to be equal, which lets them become one symbol. That is wrong
  * for a dynamic size that is 1 by design in some runs, such as the length of an axis that a run may reduce.

@@ -1,6 +1,7 @@
 #include "graph/rows.h"
 
 #include "graph/access.h"
+#include "graph/operation.h"
 
 Node *rows_join(Graph *graph, Node *first, Node *second) {
     Arena *arena = graph->arena;
@@ -15,7 +16,7 @@ Node *rows_join(Graph *graph, Node *first, Node *second) {
     indices[0] = access_offset(arena, indices[0], size_times(count, -1));
 
     SymShape shape = first->shape;
-    shape.dims[0] = size_add(count, second->shape.dims[0]);
+    shape.dims[0] = graph_short_size(graph, size_add(count, second->shape.dims[0]));
     Node *whole = graph_compute(
         graph, &shape,
         (Stage){.body = te_select(arena, is_first, earlier, access_at(graph, second, indices))});

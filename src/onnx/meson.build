@@ -98,6 +98,7 @@ onnx_dep = declare_dependency(
       'operators/shared/phases.c',
       'operators/shared/resample.c',
       'operators/shared/resample_open.c',
+      'operators/shared/stretch.c',
       'operators/shared/routines.c',
       'operators/shared/taps.c',
       'operators/shared/window.c',

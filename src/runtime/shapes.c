@@ -193,8 +193,11 @@ TUNED_LINKAGE int tuned_session_set_shapes(tuned_session *session, const int64_t
         if (!shapes || (!shapes[i] && inputs[i].rank > 0))
             return TUNED_NULL_ARGUMENT;
 
-    if (session->has_shapes && find_difference(session, tuned_session_variant(session), shapes).input < 0)
+    if (session->has_shapes && find_difference(session, tuned_session_variant(session), shapes).input < 0) {
+        if (TUNED_HAS_CONTROLS && session->program.plan->control_count > 0)
+            tuned_session_note_outputs(session, false);
         return TUNED_OK;
+    }
     return session->own.plan && !session->own.has_fixed_inputs ? evaluate_shapes(session, shapes)
                                                                : select_fitting_variant(session, shapes);
 }

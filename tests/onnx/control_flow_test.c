@@ -70,6 +70,10 @@ static const Result RESULTS[] = {
     {ADDING_A "y,z = Loop three yes one body=@b", "[3]", "-2 1 7"},
     {"floats limit - 5; graph b i c v; w = Add v a; t = ReduceMax w keepdims=0; d = Less t limit; output d w; end; y = Loop _ yes zero body=@b",
      "[3]", "-3 0 6"},
+    {"floats s 1 5; graph b i c v; u = Add v a; w = ReduceSum u keepdims=0; output c w; end; y = Loop three yes s body=@b",
+     "[]", "148"},
+    {"floats s 1 5; graph b i c v; u = Add v a; w = ReduceSum u keepdims=0; h = Shape v; n = Size h; output c w n; end; z,y = Loop three yes s body=@b",
+     "[3]", "1 0 0"},
     /* Two appends in a trip, an append in a branch, and one in an inner loop. */
     {"floats s 1 5; graph b i c v; u = Concat v s axis=0; w = Concat u a axis=0; output c w; end; ints two - 2; y = Loop two yes a body=@b",
      "[11]", "-1 0 2 5 -1 0 2 5 -1 0 2"},
@@ -134,6 +138,19 @@ static const Refusal REFUSALS[] = {
     {DOUBLING "y,s = Loop one yes a body=@b", "its trip count must be one i64"},
 };
 
+START_TEST(a_trip_appends_more_dynamic_parts_than_a_task_has_sizes) {
+    enum { PARTS = 36 };
+    g_autoptr(GString) text = g_string_new("graph b i c v0;");
+    for (int p = 0; p < PARTS; p++)
+        g_string_append_printf(
+            text,
+            "floats h%d - 0.%02d; g%d = Greater a h%d; r%d = Compress a g%d; v%d = Concat v%d r%d axis=0;", p,
+            p, p, p, p, p, p + 1, p, p);
+    g_string_append_printf(
+        text, "output c v%d; end; w = Loop three yes a body=@b; y = ReduceSum w keepdims=0", PARTS);
+    check_result(DATA, &(Result){text->str, "[]", "217"});
+}
+
 START_TEST(gives_the_result) {
     check_result(DATA, &RESULTS[_i]);
 }
@@ -147,6 +164,7 @@ START_TEST(is_refused) {
 }
 
 void add_tests(TCase *tests) {
+    tcase_add_test(tests, a_trip_appends_more_dynamic_parts_than_a_task_has_sizes);
     tcase_add_checked_fixture(tests, onnx_text_set_up, onnx_text_tear_down);
     tcase_add_loop_test(tests, gives_the_result, 0, G_N_ELEMENTS(RESULTS));
     tcase_add_loop_test(tests, fails_the_run, 0, G_N_ELEMENTS(FAILURES));

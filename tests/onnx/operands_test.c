@@ -18,6 +18,8 @@ static const Result RESULTS[] = {
     {"floats x 2x3 1,5,2,7,3,9; ints k 1 0; top = ReduceMax x k; y = Sub x top; open x", "[2, 3]",
      "-6 0 -7 0 -2 0"},
     {"floats x 2x2 1,2,3,1; ints k 1 1; top = ReduceMax x k; a = Abs top; y = Pow a x", "[2, 2]", "2 4 27 3"},
+    {"floats x 2x3 1,5,2,7,3,9; ints k 1 1; ints j 1 0; a = ReduceMax x k; b = ReduceMin x j; y = Sub a b",
+     "[2, 3]", "4 2 3 8 6 7"},
     {"floats x 3 1,2,3; floats u 1 10; bools t - 1; graph a; output u; end; graph b; output x; end;"
      "r = If t then_branch=@a else_branch=@b; y = Add x r",
      "[3]", "11 12 13"},

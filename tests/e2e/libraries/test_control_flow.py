@@ -90,6 +90,17 @@ def test_a_run_fails_cleanly_on_a_size_that_cannot_be(built):
         assert session.run(None, feed([1, -1], 2))[0].tolist() == [1, 1]
 
 
+def test_refused_shapes_leave_the_outputs_dynamic(cli):
+    nodes = node("sum = Add x z"), node("mask = Greater sum x"), node("y = Compress sum mask")
+    cli.apply(save(cli, *nodes, inputs=[value("x", ["n"]), value("z", ["n"])], outputs=["y"]))
+    x = np.float32([1, -1, 2])
+    with Session(cli.folder / "model.so") as session:
+        assert session.run(None, {"x": x, "z": x})[0].tolist() == [2, 4]
+        with pytest.raises((Error, ValueError)):
+            session.run(None, {"x": x, "z": x[:2]})
+        assert session.run(None, {"x": x, "z": -x})[0].tolist() == [0]
+
+
 def test_another_thread_stops_a_loop_that_would_never_end(built):
     failures = []
 

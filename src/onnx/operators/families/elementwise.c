@@ -1,40 +1,16 @@
 /* Arithmetic, comparisons, logic, bits and casts, with NumPy's broadcasting. */
-#include "graph/operation.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
 #include "onnx/operators/shared/formula.h"
-#include "onnx/operators/shared/operands.h"
+#include "onnx/operators/shared/stretch.h"
 #include "tensor/proto.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-/* Gives `node` the lengths of `other` where a run decides whether its own are those or 1. */
-static tn_status stretch(Op *op, const SymShape *other, Node **node) {
-    for (int back = 1; back <= MIN((*node)->shape.rank, other->rank); back++) {
-        SymShape shape = (*node)->shape;
-        int axis = shape.rank - back;
-        Size own = shape.dims[axis], wanted = other->dims[other->rank - back];
-        if (!graph_may_stretch(op->graph, own) || graph_may_stretch(op->graph, wanted) || size_is(wanted, 1))
-            continue;
-
-        const TeExpr *length = te_size(op->arena, own);
-        TRY(operand_require(op,
-                            expr_binary(op, expr_with(op, length, TE_EQ, 1), TE_OR,
-                                        expr_with_size(op, length, TE_EQ, wanted)),
-                            "its shapes do not broadcast"));
-        shape.dims[axis] = wanted;
-        *node = op_map(op, &shape, expr_along(op, *node, axis, expr_clamp(op, expr_axis(op, axis), own)));
-    }
-    return TN_OK;
-}
-
 /* It may replace the nodes. */
 static tn_status load_broadcast(Op *op, int count, Node *nodes[], SymShape *shape, const TeExpr *loads[]) {
-    for (int i = 0; i < count; i++)
-        for (int k = 0; k < count; k++)
-            TRY(stretch(op, &nodes[k]->shape, &nodes[i]));
-
+    TRY(stretch_nodes(op, nodes, count));
     *shape = (SymShape){0};
     for (int i = 0; i < count; i++)
         TRY(op_broadcast(op, &nodes[i]->shape, shape));

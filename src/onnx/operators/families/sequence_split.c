@@ -1,4 +1,5 @@
 /* From a tensor to a sequence, and back (shared/container.h). */
+#include "graph/operation.h"
 #include "onnx/operators/families/microsoft/plain.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
@@ -50,7 +51,7 @@ static tn_status cut_part(void *context, Op *op, Size position, Node *items[]) {
         return error_set(op->err, "its parts do not add up to %s", size_text(op->arena, total));
 
     if (splitter->lengths && !splitter->offsets)
-        splitter->end = compose_short_size(op, size_add(begin, length));
+        splitter->end = graph_short_size(op->graph, size_add(begin, length));
     items[0] = compose_slice(op, x, splitter->axis, begin, length);
     return splitter->drops_axis ? reshape_at(op, splitter->axis, 1, (Sizes){0}, items) : TN_OK;
 }

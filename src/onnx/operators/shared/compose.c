@@ -126,14 +126,6 @@ Node *compose_widen(Op *op, Node *node) {
     return node && dtype_is_half(node->type) ? op_cast(op, node, DTYPE_F32) : node;
 }
 
-Size compose_short_size(Op *op, Size total) {
-    enum { MAX_SYMBOLS_IN_SUM = 4 };
-    g_autoptr(GArray) symbols = g_array_new(false, false, sizeof(Size));
-    if (size_is_dynamic(total))
-        size_collect_symbols(total, symbols);
-    return symbols->len > MAX_SYMBOLS_IN_SUM ? graph_name_size(op->graph, total) : total;
-}
-
 static tn_status join(Op *op, Node *const parts[], int64_t count, int axis, Node **result) {
     SymShape shape = parts[0]->shape;
     for (int64_t i = 1; i < count; i++)
@@ -151,7 +143,7 @@ static tn_status join(Op *op, Node *const parts[], int64_t count, int axis, Node
 
     Node *first = parts[0], *second = count == 2 && axis == 0 ? parts[1] : NULL;
     guint known = op->graph->nodes->len;
-    shape.dims[axis] = compose_short_size(op, shape.dims[axis]);
+    shape.dims[axis] = graph_short_size(op->graph, shape.dims[axis]);
     TRY(op_compute(op, &shape, (Stage){.body = body ? body : op_load(op, first)}, result));
     if (second && (guint)(*result)->id >= known) {
         (*result)->joined[0] = first;

@@ -44,9 +44,6 @@ MUST_USE tn_status compose_reshape(Op *op, Node *node, const SymShape *shape, No
 /* f16 and bf16 as f32; anything else, null too, as it is. */
 Node *compose_widen(Op *op, Node *node);
 
-/* The sum of many dynamic sizes gets a name, or it would soon have more symbols than a task may. */
-Size compose_short_size(Op *op, Size total);
-
 /* The most parts that one stage joins. More are joined in rounds, to keep each stage small. */
 enum { MAX_CONCAT_PARTS = 16 };
 

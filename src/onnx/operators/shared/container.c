@@ -1,6 +1,7 @@
 #include "onnx/operators/shared/container.h"
 
 #include "graph/body.h"
+#include "graph/operation.h"
 #include "graph/shape_values.h"
 #include "onnx/operators/shared/compose.h"
 
@@ -174,7 +175,7 @@ static tn_status pack_ragged(Op *op, Container *list, const ContainerForm *form)
         Node *item = graph_capture(op->graph, list->items[i]);
         rows[i] = table_rows(op, size_of(1), offset, &item->shape);
         elements[i] = flattened(op, item);
-        offset = compose_short_size(op, size_add(offset, elements[i]->shape.dims[0]));
+        offset = graph_short_size(op->graph, size_add(offset, elements[i]->shape.dims[0]));
         TRY(op_check_shape(op, &(SymShape){1, {offset}}));
     }
     TRY(compose_concat(op, rows, MAX(list->count, 1), 0, &list->rows));
