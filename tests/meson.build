@@ -25,8 +25,11 @@ subdir('rpc')
 subdir('apply')
 subdir('fuzz')
 
+# These spend their time in LLVM and in generated code, where a sanitizer sees nothing.
+kernel_tests = ['codegen_operations', 'codegen_property', 'tuner_dots']
+
 foreach row : unit_tests
   name = row[0] + '_' + row[1]
   program = executable(name, row[0] / row[1] + '_test.c', dependencies: [suite_dep, row[2]])
-  test(name, program, suite: row[0], timeout: 900)
+  test(name, program, suite: name in kernel_tests ? 'kernels' : row[0], timeout: 900)
 endforeach

@@ -50,8 +50,8 @@ static void set_call_sizes(Arena *arena, const SizeValues *values, Call *call) {
 
 /* Controls are not timed, so what they would write is made up as the inputs are. */
 static void turn_results_into_inputs(const CallGraph *graph, Buffer buffers[]) {
-    for (const Control *control = graph->controls; control < graph->controls + graph->control_count;
-         control++) {
+    for (const Control *control = graph->controls;
+         control && control < graph->controls + graph->control_count; control++) {
         const Call *call = control->kind == CONTROL_ROUTINE ? &control->routine.call : NULL;
         for (int r = 1; call && r <= control->routine.result_count; r++)
             buffers[call->buffers[call->buffer_count - r]].kind = BUFFER_INPUT;

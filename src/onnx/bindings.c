@@ -57,7 +57,7 @@ static bool parse_binding(Arena *arena, const char *text, ValueKind kind, Bindin
 }
 
 static tn_status check_distinct(const BindingList *list, const char *option, Error *err) {
-    for (const Binding *binding = list->items; binding < list->items + list->count; binding++)
+    for (const Binding *binding = list->items; binding && binding < list->items + list->count; binding++)
         if (strcmp(bindings_find(list, binding->name)->text, binding->text) != 0)
             return error_usage(err, "%s gives \"%s\" two values", option, binding->name);
     return TN_OK;

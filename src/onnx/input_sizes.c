@@ -207,7 +207,7 @@ tn_status input_sizes_bind(Arena *arena, GArray *inputs, const ParsedBindings *b
     g_autoptr(GHashTable) sizes = g_hash_table_new(g_str_hash, g_str_equal);
     SizeBinder binder = {arena, bindings, sizes, NULL};
     const BindingList *dims = &bindings->dims;
-    for (const Binding *dim = dims->items; dim < dims->items + dims->count; dim++)
+    for (const Binding *dim = dims->items; dim && dim < dims->items + dims->count; dim++)
         if (size_is_fixed(binding_size(dim, 0, dim->name)))
             define(&binder, dim->name, binding_size(dim, 0, dim->name), option_text(arena, "--dim", dim));
 
@@ -216,7 +216,7 @@ tn_status input_sizes_bind(Arena *arena, GArray *inputs, const ParsedBindings *b
         if (!binder.input->is_refused)
             TRY(bind_whole(&binder, err));
     }
-    for (const Binding *dim = dims->items; dim < dims->items + dims->count; dim++)
+    for (const Binding *dim = dims->items; dim && dim < dims->items + dims->count; dim++)
         define(&binder, dim->name, binding_size(dim, 0, dim->name), option_text(arena, "--dim", dim));
 
     for (guint i = 0; i < inputs->len; i++) {

@@ -263,7 +263,7 @@ tn_status typical_choose(Model *model, const SizeFacts *facts, char **texts, Err
 }
 
 static bool has_sizes(const ParsedBindings *variant, const BindingList *list) {
-    for (const Binding *wanted = list->items; wanted < list->items + list->count; wanted++) {
+    for (const Binding *wanted = list->items; wanted && wanted < list->items + list->count; wanted++) {
         const Binding *shape = bindings_find(&variant->shapes, wanted->name);
         const Binding *own = shape ? shape : bindings_find(&variant->dims, wanted->name);
         if (!own || !shape_equal(&own->shape, &wanted->shape))

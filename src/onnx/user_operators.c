@@ -84,8 +84,8 @@ tn_status user_operators_check_used(const UserOperators *operators, GHashTable *
             return refuse_name("--define", definition->full_name, err);
     }
 
-    for (const Binding *call = operators->calls.items; call < operators->calls.items + operators->calls.count;
-         call++) {
+    for (const Binding *call = operators->calls.items;
+         call && call < operators->calls.items + operators->calls.count; call++) {
         bool is_known = g_hash_table_contains(used, call->name);
         for (int p = 0; p < operators->called_patterns.count; p++)
             is_known |= g_str_equal(operators->called_patterns.items[p].name, call->name);

@@ -215,8 +215,8 @@ static WeightPiece *place_weights(Arena *arena, const Planner *planner) {
 
 GPtrArray *planner_list_routines(const CallGraph *graph) {
     GPtrArray *routines = g_ptr_array_new();
-    for (const Control *control = graph->controls; control < graph->controls + graph->control_count;
-         control++)
+    for (const Control *control = graph->controls;
+         control && control < graph->controls + graph->control_count; control++)
         if (control->kind == CONTROL_ROUTINE && !g_ptr_array_find(routines, control->routine.routine, NULL))
             g_ptr_array_add(routines, (void *)control->routine.routine);
     return routines;

@@ -73,7 +73,7 @@ tn_status shape_checks_require_sources(const CallGraph *graph, Error *err) {
 static ShapeChecker checker_new(Arena *arena, PlanDraft *draft, const CallGraph *graph) {
     GHashTable *dynamic = g_hash_table_new(NULL, NULL);
     for (const DynamicSize *size = graph->open.dynamic;
-         size < graph->open.dynamic + graph->open.dynamic_count; size++)
+         size && size < graph->open.dynamic + graph->open.dynamic_count; size++)
         g_hash_table_insert(dynamic, (void *)size->symbol.terms, (void *)size);
     return (ShapeChecker){arena,   draft, plan_draft_steps(draft), graph, find_sources(arena, graph),
                           dynamic, 0};

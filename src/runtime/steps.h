@@ -47,7 +47,7 @@ static inline int64_t tuned_step_apply(int op, int64_t a, int64_t b, bool *has_o
     }
 }
 
-/* Gives each step its value. */
+/* Gives each step its value. `given` may be null if no step reads it. */
 static inline void tuned_steps_evaluate(const tuned_step steps[], int count, const int64_t *const given[],
                                         int64_t values[]) {
     bool has_overflowed = false;
@@ -55,7 +55,7 @@ static inline void tuned_steps_evaluate(const tuned_step steps[], int count, con
         tuned_step step = steps[s];
         if (step.op > TUNED_STEP_VARIABLE)
             values[s] = tuned_step_apply(step.op, values[step.left], values[step.right], &has_overflowed);
-        else if (step.op == TUNED_STEP_GIVEN)
+        else if (step.op == TUNED_STEP_GIVEN && given)
             values[s] = given[step.left][step.right];
         else
             values[s] = step.op == TUNED_STEP_NUMBER ? step.right

@@ -59,9 +59,9 @@ def test_spoilt_model(cli, net, reader, spoil, cause):
 def test_unsupported_operator(cli, reader):
     net = Network()
     x = net.input("x", [2, 3])
-    net.output(net.node("NonZero", [net.relu(x)], net.values[x]), "y")
+    net.output(net.node("TfIdfVectorizer", [net.relu(x)], net.values[x]), "y")
     net.save(cli.folder / "net.onnx")
-    cli.refuses(*reader, "net.onnx", saying=["net.onnx", "NonZero"])
+    cli.refuses(*reader, "net.onnx", saying=["net.onnx", "TfIdfVectorizer"])
 
 
 def test_input_of_unknown_rank(cli, reader):

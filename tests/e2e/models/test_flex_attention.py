@@ -31,7 +31,7 @@ def test_modifiers_see_each_query_head_and_the_graph_around(cli):
 
 def test_bad_modifiers_are_refused(cli):
     is_refused(
-        cli, attention(cli, score_mod=modifier("t = Add s r", inputs="sr")), "one input and one output"
+        cli, attention(cli, score_mod=modifier("t = Add s r", inputs="sr")), "has 2 inputs, and must have 1"
     )
     is_refused(
         cli, attention(cli, prob_mod=modifier("t = Squeeze s first")), "must keep the type and the shape"
