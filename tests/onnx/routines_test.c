@@ -1,4 +1,5 @@
 /* Operators that call routines. tests/runtime tests the routines themselves on more data. */
+#include "te/symbols.h"
 #include "tests/onnx/support/examples.h"
 #include "tests/support/suite.h"
 
@@ -95,10 +96,34 @@ START_TEST(expanded_indices_of_a_scatter_are_never_stored) {
         ck_assert(buffer->type != DTYPE_I64 || size_as_symbol(sym_shape_elements(&buffer->shape)));
 }
 
+/* Each part has one dynamic size, and is gathered from a tensor that has two others. */
+START_TEST(fusion_keeps_to_a_tasks_limit_of_sizes) {
+    enum { PARTS = 16 };
+    static const char PART[] =
+        "a@ = Greater x h@; b@ = Less x h@; c@ = Equal x h@; r@ = Compress x a@; s@ = Compress x b@;"
+        "u@ = Unsqueeze r@ last; m@ = Add u@ s@; f@ = Reshape m@ last; n@ = NonZero c@; k@ = Reshape n@ last;"
+        "part@ = Gather f@ k@;";
+    g_autoptr(GString) text = g_string_new("input x N; ints last 1 -1;");
+    for (int p = 0; p < PARTS; p++) {
+        g_autofree char *number = g_strdup_printf("%d", p);
+        g_string_append_printf(text, "floats h@ - @; %s", PART);
+        g_string_replace(text, "@", number, 0);
+    }
+    g_string_append(text, "y = Concat");
+    for (int p = 0; p < PARTS; p++)
+        g_string_append_printf(text, " part%d", p);
+    g_string_append(text, " axis=0; output y");
+
+    g_autoptr(Model) model = onnx_text_load(text->str, 0);
+    for (int t = 0; t < model->task_count; t++)
+        ck_assert(te_symbols_fit(model->tasks[t].program));
+}
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, onnx_text_set_up, onnx_text_tear_down);
     tcase_add_loop_test(tests, gives_the_result, 0, G_N_ELEMENTS(RESULTS));
     tcase_add_loop_test(tests, is_refused, 0, G_N_ELEMENTS(REFUSALS));
     tcase_add_loop_test(tests, fails_the_run, 0, G_N_ELEMENTS(FAILURES));
+    tcase_add_test(tests, fusion_keeps_to_a_tasks_limit_of_sizes);
     tcase_add_test(tests, expanded_indices_of_a_scatter_are_never_stored);
 }
