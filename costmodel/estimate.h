@@ -50,10 +50,13 @@ typedef struct {
     int registers;      /* that the instruction needs for itself */
 } DotCost;
 
-/* Its parts: estimate_compute.c, estimate_dot.c and estimate_memory.c. */
+/* Its parts: estimate_compute.c, estimate_dot.c, estimate_block.c and estimate_memory.c. */
 DotCost estimate_dot(const LoopTree *tree, const Target *target, const NestCost *cost);
 /* One pass through the unrolled loops, which make `counts[axis]` matrices along each axis. */
 StepCost estimate_matrices(const Target *target, const NestCost *cost, const double counts[]);
+/* The same for a scaled sum, without the cycles. `chain` receives the least that its dependences allow. */
+StepCost estimate_block(const LoopTree *tree, const Target *target, const NestCost *cost,
+                        const double counts[], double *chain);
 /* The cycles that a tile of so many matrices of sums takes to start and to store them, `visits` times. */
 double estimate_matrix_sums(const Nest *nest, double count, double visits);
 void estimate_compute(const LoopTree *tree, const Target *target, NestCost *cost);

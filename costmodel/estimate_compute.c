@@ -55,7 +55,7 @@ static double count_operations(const TileShape *shape, const TeExpr *expr) {
 static void add_transfers(const TileShape *shape, const AccessPattern *pattern, bool is_packed, double count,
                           StepCost *step) {
     const Nest *nest = shape->cost->nest;
-    double stride = pattern->axes & shape->vector_axes ? pattern_stride(pattern, nest->tile.vector_axis) : 0;
+    double stride = pattern->axes & shape->vector_axes ? pattern_lane_stride(pattern, nest) : 0;
     double lanes = nest->tile.lanes / shape->width, vector_bytes = lanes * pattern->element_bytes;
     if (is_packed || stride == 0 || (stride < 1 && fmod(1 / stride + 0.01, nest->tile.lanes) < 0.02)) {
         step->loads += count;
@@ -218,8 +218,17 @@ static int add_dots(const TileShape *shape, StepCost *step) {
     return dot.registers;
 }
 
+static StepCost estimate_scaled_sums(const TileShape *shape) {
+    double chain = 0;
+    StepCost step = estimate_block(shape->tree, shape->target, shape->cost, shape->values, &chain);
+    step.cycles = MAX(issue_cycles(&step, 0) + LOOP_STEP_CYCLES, chain);
+    return step;
+}
+
 static StepCost estimate_step(const TileShape *shape) {
     const Nest *nest = shape->cost->nest;
+    if (nest->stage->dot.block > 0)
+        return estimate_scaled_sums(shape);
     if (nest_uses_matrices(nest))
         return estimate_matrices(shape->target, shape->cost, shape->values);
     if (nest_knows_coefficients(nest))

@@ -45,7 +45,7 @@ DotCost estimate_dot(const LoopTree *tree, const Target *target, const NestCost 
     DotChoice choice;
     bool has_instruction = nest->tile.lanes >= 4 && dot_choose(target->dots, factors, dot.size, &choice);
     DotCost result = {.operations = has_instruction ? choice.cost : COST_WITH_NO_INSTRUCTION * dot.size};
-    result.registers = (result.operations > 1) + (has_instruction && choice.multiplies_bytes);
+    result.registers = (result.operations > 1) + (has_instruction && choice.paired_steps > 0);
     for (int side = 0; side < 2; side++) {
         result.terms[side] = dot.size == 1 || is_one_load(tree, cost, nest->body.factors[side])
                                  ? 1

@@ -90,7 +90,8 @@ static void add_cold_reading(const LoopTree *tree, NestCost *cost, int p, double
     for (int position = 0; position < nest->tile.first_unrolled; position++)
         if (!(cost->patterns[p].axes >> nest->stage->loops[position].axis & 1))
             passes *= cost->iterations[position + 1] / cost->iterations[position];
-    double hidden = layout && layout->pack->prefetch_bytes > 0 ? MIN(0.2 + 0.7 / passes, 0.9) : 0.5 / passes;
+    bool is_prefetched = layout ? layout->pack->prefetch_bytes > 0 : nest->body.accesses[p].is_in_place;
+    double hidden = is_prefetched ? MIN(0.2 + 0.7 / passes, 0.9) : 0.5 / passes;
     if (layout && layout->block_elements > 0) {
         double block_bytes =
             (double)layout->block_elements * dtype_info(tree->storages[layout->storage].type)->bytes;

@@ -10,6 +10,7 @@ costmodel_dep = declare_dependency(
     files(
       'corpus.c',
       'estimate.c',
+      'estimate_block.c',
       'estimate_compute.c',
       'estimate_dot.c',
       'estimate_memory.c',

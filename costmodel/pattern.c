@@ -7,8 +7,10 @@ enum { CACHE_WAY_BYTES = 4096 };
 static void start_pattern(const LoopTree *tree, int t, AccessPattern *pattern) {
     const TeTensor *tensor = &tree->program->tensors[t];
     StoredRegion stored = tensor_stored_region(tree, t);
-    *pattern = (AccessPattern){
-        .tensor = t, .rank = tensor->shape.rank, .element_bytes = dtype_info(tensor->type)->bytes};
+    *pattern = (AccessPattern){.tensor = t,
+                               .rank = tensor->shape.rank,
+                               .element_bytes = dtype_info(tensor->type)->bytes,
+                               .is_in_place = tensor->is_in_place};
     for (int d = 0; d < pattern->rank; d++) {
         pattern->dims[d].extent = (double)size_typical_extent(stored.extents[d]);
         pattern->dims[d].stride = (double)size_typical_extent(stored.strides[d]);
@@ -56,6 +58,17 @@ double pattern_stride(const AccessPattern *pattern, int axis) {
     double stride = 0;
     for (int d = 0; d < pattern->rank; d++)
         stride += pattern->dims[d].steps[axis] * pattern->dims[d].stride;
+    return stride;
+}
+
+double pattern_lane_stride(const AccessPattern *pattern, const Nest *nest) {
+    int axis = nest->tile.vector_axis;
+    double lanes = (double)nest->stage->loops[nest->stage->loop_count - 1].extent, stride = 0;
+    for (int d = 0; d < pattern->rank; d++) {
+        double step = pattern->dims[d].steps[axis];
+        bool stays = pattern->is_in_place && step > 0 && fmod(round(1 / step), lanes) == 0;
+        stride += stays ? 0 : step * pattern->dims[d].stride;
+    }
     return stride;
 }
 

@@ -6,6 +6,7 @@
 typedef struct {
     int tensor, rank, element_bytes;
     uint32_t axes;
+    bool is_in_place;
     struct {
         double extent, stride; /* in the tensor's storage, in elements */
         uint32_t axes;
@@ -19,6 +20,10 @@ void pattern_of_store(const LoopTree *tree, const Nest *nest, int member, Access
 
 /* In elements. Fractional where several steps share an element. */
 double pattern_stride(const AccessPattern *pattern, int axis);
+
+/* The same from lane to lane of the nest's vector. A constant that is read in place may be in panels, within
+ * one of which the whole vector lies. */
+double pattern_lane_stride(const AccessPattern *pattern, const Nest *nest);
 
 typedef struct {
     double bytes;    /* in whole cache lines */

@@ -1,9 +1,13 @@
 #include "costmodel/roofline.h"
 
+#include "te/scaled_sum.h"
+
 #include <math.h>
 
 static const double FLOPS_PER_LANE_PER_MS = 1e7; /* two multiply-adds a cycle at 2.5 GHz */
 static const double WEIGHT_BYTES_PER_MS = 1.2e7, ACTIVATION_BYTES_PER_MS = 5e7;
+/* With the scales, on a target that multiplies bytes. */
+static const double SCALED_PRODUCTS_PER_LANE = 3;
 
 /* The products of one lane in the time of one multiply-add. */
 static double products_per_lane(const TeProgram *task, const TeTensor *stage, const TeExpr *const factors[2],
@@ -25,6 +29,9 @@ Roofline roofline_of(const TeProgram *task, const Target *target, int threads) {
     double products = 1, max_points = 0;
     for (const TeTensor *stage = task->tensors; stage < task->tensors + task->count; stage++) {
         const TeExpr *factors[2];
+        ScaledSum sum;
+        if (te_find_scaled_sum(stage, stage->body, &sum))
+            products = MAX(products, SCALED_PRODUCTS_PER_LANE);
         if (dot_find_factors(stage, stage->body, factors) && te_stage_points(stage) > max_points) {
             max_points = te_stage_points(stage);
             products = products_per_lane(task, stage, factors, target);

@@ -18,6 +18,7 @@ tuner_dep = declare_dependency(
       'rewrites/window.c',
       'rewrites/winograd.c',
       'rewrites/winograd_tiles.c',
+      'rewrites/zero_points.c',
       'search/by_size.c',
       'search/default.c',
       'search/descent.c',

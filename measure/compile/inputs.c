@@ -24,6 +24,7 @@ typedef struct {
     double factors;      /* of a product that it is reduced into */
     int64_t index_limit; /* the extent that it indexes */
     bool is_scaled;      /* on its way to being an index */
+    bool has_fields;     /* it is shifted right, so all its bits count */
 } InputNeed;
 
 typedef struct {
@@ -35,6 +36,7 @@ typedef struct {
 static void add_need(InputNeed *need, InputNeed more) {
     need->is_positive |= more.is_positive;
     need->is_scaled |= more.is_scaled;
+    need->has_fields |= more.has_fields;
     need->terms = fmax(need->terms, more.terms);
     need->factors = fmax(need->factors, more.factors);
     if (more.index_limit && (!need->index_limit || more.index_limit < need->index_limit))
@@ -111,6 +113,7 @@ static InputNeed operand_need(const TeProgram *task, const TeExpr *expr, int ope
     case TE_DIV:
     case TE_FMOD:
     case TE_MOD: return operand == 1 ? (InputNeed){.is_positive = true} : need;
+    case TE_SHIFT_RIGHT: need.has_fields = operand == 0; return need;
     case TE_EXP:
     case TE_ABS: return (InputNeed){0};
     case TE_MUL:
@@ -186,6 +189,8 @@ static Fill integer_fill(DType type, InputNeed need, int recipe) {
         int64_t limit = recipe == INPUT_RECIPES - 1 ? 1 : MIN(need.index_limit, most) >> (2 * recipe);
         return (Fill){.step = 1, .steps = (uint32_t)MAX(limit, 1)};
     }
+    if (need.has_fields && type == DTYPE_U32)
+        return (Fill){.step = 1, .steps = UINT32_MAX};
     if (need.factors > 1) /* odd factors never wrap around to 0 */
         return (Fill){.low = 1, .step = 2, .steps = 4};
     if (need.is_positive || recipe > 0)

@@ -212,8 +212,8 @@ static tn_status read_setting(Arena *arena, const cJSON *object, Submission *sub
     if (given(object, "precision"))
         TRY(read_text(arena, object, "precision", MAX_NAME_BYTES, &submission->precision, err));
     if (submission->precision &&
-        !g_strv_contains((const char *[]){"f32", "bf16", NULL}, submission->precision))
-        return error_set(err, "\"precision\" is %s, and must be f32 or bf16", submission->precision);
+        !g_strv_contains((const char *[]){"f32", "bf16", "int8", NULL}, submission->precision))
+        return error_set(err, "\"precision\" is %s, and must be f32, bf16 or int8", submission->precision);
     return TN_OK;
 }
 

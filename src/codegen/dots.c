@@ -3,8 +3,7 @@
 
 #include <string.h>
 
-/* No instruction takes a shorter vector. */
-enum { MIN_LANES = 4, WIDTH_COUNT = 3 };
+enum { WIDTH_COUNT = 3 };
 
 static const struct {
     const char *names[WIDTH_COUNT]; /* for 4, 8 and 16 lanes */
@@ -46,7 +45,7 @@ static LLVMValueRef add_term_by_term(const Emitter *emitter, const IrInstruction
 /* Whole words of terms of the type that the instruction takes. */
 static LLVMValueRef fill_words(const Emitter *emitter, LLVMValueRef words, DType from, DType to, int size) {
     LLVMTypeRef type = emit_type(emitter, DTYPE_U32, value_lanes(words));
-    if (from == to && size > 1)
+    if (dtype_info(from)->bytes == dtype_info(to)->bytes && size > 1)
         return words;
     LLVMValueRef terms = emit_cast(emitter, from, to, terms_of(emitter, words, from, size));
     return LLVMBuildCast(emitter->builder, size == 1 ? LLVMZExt : LLVMBitCast, terms, type, "");
@@ -69,26 +68,50 @@ static LLVMValueRef pin(const Emitter *emitter, LLVMValueRef sum) {
     return LLVMBuildCall2(emitter->builder, signature, nothing, &sum, 1, "");
 }
 
-/* Replaces the factors by the sums of two products of their bytes, and by ones. */
-static void multiply_bytes(const Emitter *emitter, LLVMValueRef factors[2]) {
+/* The sums of two products of their bytes, as i16. */
+static LLVMValueRef multiply_bytes(const Emitter *emitter, const LLVMValueRef factors[2]) {
     static const char *const NAMES[WIDTH_COUNT] = {
         "llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx512.pmaddubs.w.512"};
     int lanes = value_lanes(factors[0]);
     LLVMValueRef bytes[] = {terms_of(emitter, factors[0], DTYPE_U8, DOT_WORD_BYTES),
                             terms_of(emitter, factors[1], DTYPE_I8, DOT_WORD_BYTES)};
-    factors[0] = emit_intrinsic(emitter, NAMES[__builtin_ctz(lanes / MIN_LANES)], NULL, 0, bytes, 2);
-    factors[1] = emit_constant(emitter, DTYPE_I16, 2 * lanes, (Scalar){.integer = 1});
+    return emit_intrinsic(emitter, NAMES[__builtin_ctz(lanes / DOT_MIN_LANES)], NULL, 0, bytes, 2);
 }
 
-static LLVMValueRef call_instruction(const Emitter *emitter, DotChoice choice, LLVMValueRef args[3]) {
+/* The same without the instruction, for code that runs on another processor than it was made for. */
+static LLVMValueRef multiply_bytes_plainly(const Emitter *emitter, const LLVMValueRef factors[2]) {
+    LLVMValueRef wide[2];
+    for (int side = 0; side < 2; side++) {
+        DType type = side == 0 ? DTYPE_U8 : DTYPE_I8;
+        wide[side] =
+            emit_cast(emitter, type, DTYPE_I16, terms_of(emitter, factors[side], type, DOT_WORD_BYTES));
+    }
+    LLVMValueRef products = LLVMBuildMul(emitter->builder, wide[0], wide[1], "");
+    int pairs = value_lanes(products) / 2;
+    LLVMValueRef even = emit_lanes(emitter, products, pairs, 0, 2);
+    return LLVMBuildAdd(emitter->builder, even, emit_lanes(emitter, products, pairs, 1, 2), "");
+}
+
+static LLVMValueRef add_pairs(const Emitter *emitter, LLVMValueRef sums, LLVMValueRef pairs) {
+    pairs = LLVMBuildAdd(emitter->builder, terms_of(emitter, sums, DTYPE_I16, 2), pairs, "");
+    return LLVMBuildBitCast(emitter->builder, pairs, LLVMTypeOf(sums), "");
+}
+
+static LLVMValueRef call_instruction(const Emitter *emitter, DotChoice choice, bool keeps_pairs,
+                                     LLVMValueRef args[3]) {
     DotKind kind = choice.kind;
-    if (choice.multiplies_bytes)
-        multiply_bytes(emitter, args + 1);
+    if (keeps_pairs)
+        return pin(emitter, add_pairs(emitter, args[0], multiply_bytes(emitter, args + 1)));
+    if (choice.paired_steps > 0) {
+        args[1] = multiply_bytes(emitter, args + 1);
+        args[2] = emit_constant(emitter, DTYPE_I16, value_lanes(args[1]), (Scalar){.integer = 1});
+    }
 
     int lanes = value_lanes(args[0]), first = INTRINSICS[kind].leaves_sum;
     LLVMTypeRef overloads[] = {LLVMTypeOf(args[0]), factor_type(emitter, kind, lanes)};
-    LLVMValueRef callee = emit_declaration(emitter, INTRINSICS[kind].names[__builtin_ctz(lanes / MIN_LANES)],
-                                           overloads, INTRINSICS[kind].is_overloaded ? 2 : 0);
+    LLVMValueRef callee =
+        emit_declaration(emitter, INTRINSICS[kind].names[__builtin_ctz(lanes / DOT_MIN_LANES)], overloads,
+                         INTRINSICS[kind].is_overloaded ? 2 : 0);
     LLVMValueRef typed[3];
     for (int a = first; a < 3; a++)
         typed[a] =
@@ -100,16 +123,17 @@ static LLVMValueRef call_instruction(const Emitter *emitter, DotChoice choice, L
 }
 
 /* LLVM does not split an intrinsic that is wider than a register. */
-static LLVMValueRef add_by_instruction(const Emitter *emitter, DotChoice choice, LLVMValueRef args[3]) {
+static LLVMValueRef add_by_instruction(const Emitter *emitter, DotChoice choice, bool keeps_pairs,
+                                       LLVMValueRef args[3]) {
     int lanes = value_lanes(args[0]);
     if (lanes * DOT_WORD_BYTES <= emitter->dialect.dots[choice.kind].bytes)
-        return call_instruction(emitter, choice, args);
+        return call_instruction(emitter, choice, keeps_pairs, args);
     LLVMValueRef halves[2];
     for (int half = 0; half < 2; half++) {
         LLVMValueRef parts[3];
         for (int a = 0; a < 3; a++)
             parts[a] = emit_lanes(emitter, args[a], lanes / 2, half * lanes / 2, 1);
-        halves[half] = add_by_instruction(emitter, choice, parts);
+        halves[half] = add_by_instruction(emitter, choice, keeps_pairs, parts);
     }
     return emit_joined(emitter, halves);
 }
@@ -117,13 +141,20 @@ static LLVMValueRef add_by_instruction(const Emitter *emitter, DotChoice choice,
 LLVMValueRef emit_dot(const Emitter *emitter, const IrInstruction *in, LLVMValueRef args[3]) {
     const DType *types = in->dot.factors.types;
     DotChoice choice;
-    if (in->lanes < MIN_LANES || !dot_choose(emitter->dialect.dots, in->dot.factors, in->dot.terms, &choice))
+    if (in->type == DTYPE_U32 && dot_can_pair(in->dot.factors, &choice)) {
+        LLVMValueRef operands[] = {args[0], args[1 + choice.swaps], args[2 - choice.swaps]};
+        return emitter->dialect.dots[DOT_VPMADDWD].bytes > 0
+                   ? add_by_instruction(emitter, choice, true, operands)
+                   : add_pairs(emitter, args[0], multiply_bytes_plainly(emitter, operands + 1));
+    }
+    if (in->lanes < DOT_MIN_LANES ||
+        !dot_choose(emitter->dialect.dots, in->dot.factors, in->dot.terms, &choice))
         return add_term_by_term(emitter, in, types, args);
     LLVMValueRef operands[3] = {args[0]};
     for (int operand = 0; operand < 2; operand++) {
         int side = operand != choice.swaps;
-        DType taken = choice.multiplies_bytes ? types[side] : dot_info(choice.kind)->factors[operand];
+        DType taken = choice.paired_steps > 0 ? types[side] : dot_info(choice.kind)->factors[operand];
         operands[1 + operand] = fill_words(emitter, args[1 + side], types[side], taken, in->dot.terms);
     }
-    return add_by_instruction(emitter, choice, operands);
+    return add_by_instruction(emitter, choice, false, operands);
 }

@@ -70,6 +70,7 @@ Node *graph_capture(Graph *graph, Node *node) {
     Node *own = g_hash_table_lookup(graph->captures, node);
     if (!own) {
         own = copy_inside(graph, node);
+        own->bits = node->bits;
         own->unrounded = node->unrounded ? graph_capture(graph, node->unrounded) : NULL;
         g_hash_table_insert(graph->captures, node, own);
     }

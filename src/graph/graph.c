@@ -56,6 +56,7 @@ Graph *graph_new_inside(Graph *outer) {
     graph->source_bytes = outer->source_bytes;
     graph->patterns = outer->patterns;
     graph->is_bf16 = outer->is_bf16;
+    graph->rounds_to_int8 = outer->rounds_to_int8;
     return graph;
 }
 
@@ -220,6 +221,7 @@ Node *graph_reshape(Graph *graph, Node *source, const SymShape *given) {
         node_new(graph, source->kind == NODE_CONSTANT ? NODE_CONSTANT : NODE_RESHAPE, source->type, shape);
     if (source->kind == NODE_CONSTANT) {
         node->data = g_bytes_ref(source->data);
+        node->is_in_place = source->is_in_place;
     } else {
         node->inputs = arena_copy(graph->arena, &source, sizeof(Node *));
         node->input_count = 1;

@@ -65,12 +65,14 @@ struct Node {
     NodeKind kind;
     int id;
     DType type;
-    SymShape shape;                /* a constant's is fixed, unless it is empty */
-    const char *origin;            /* the name of the model's node or input that it comes from */
-    const char *label;             /* such as "relu": its part of a task's name, or null */
-    ModelTensor tensor;            /* a pass that changes the node's value must change this too */
-    GBytes *data;                  /* NODE_CONSTANT */
-    Stage stage;                   /* NODE_STAGE; set the body with graph_set_body */
+    SymShape shape;     /* a constant's is fixed, unless it is empty */
+    const char *origin; /* the name of the model's node or input that it comes from */
+    const char *label;  /* such as "relu": its part of a task's name, or null */
+    ModelTensor tensor; /* a pass that changes the node's value must change this too */
+    GBytes *data;       /* NODE_CONSTANT */
+    bool is_in_place;   /* NODE_CONSTANT, as in a TeTensor */
+    int bits;    /* of i8 or u8 that stand for packed integers of so many bits, such as int4; otherwise 0 */
+    Stage stage; /* NODE_STAGE; set the body with graph_set_body */
     const TeExpr *const *elements; /* of a stage, or null: see graph/shape_values.h */
     Node *unrounded;               /* while importing, or null: see graph/unrounded.h */
     Node *joined[2]; /* while importing: two nodes whose rows it holds, one after the other; or null */
@@ -119,6 +121,7 @@ struct Graph {
     double folded_bytes, folded_work; /* how much of that budget is spent */
     FusionPatterns patterns;
     bool is_bf16;               /* the precision of its contractions */
+    bool rounds_to_int8;        /* the rows that it multiplies by weights in blocks */
     GHashTable *operators;      /* by an origin's address: the type of its operator, such as "Conv" */
     const char *origin, *label; /* given to new nodes */
     bool has_contradiction;     /* a requirement on its sizes could not be met */

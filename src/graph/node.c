@@ -63,6 +63,7 @@ Scalar node_element(const Node *node, int64_t index) {
 int node_declare(const Node *node, TeProgram *program, TeKind kind, const TeExpr *body) {
     TeTensor tensor = {.kind = kind, .type = node->type, .shape = node->shape, .body = body};
     tensor.name = arena_printf(program->arena, "t%d", program->count);
+    tensor.is_in_place = kind == TE_CONST && node->is_in_place;
     if (kind == TE_STAGE) {
         tensor.reduce_count = node->stage.reduce_count;
         tensor.reducer = node->stage.reducer;

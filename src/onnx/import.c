@@ -268,6 +268,9 @@ static tn_status walk_model(Scope *scope, char *const outputs[], const char *sou
             return error_set(err,
                              "%s \"%s\" is a sequence or an optional, and a model's outputs must be tensors",
                              source, *outputs);
+        if (value.node && value.node->bits)
+            return error_set(err, "%s \"%s\" has %d bits, and such integers can only be dequantised", source,
+                             *outputs, value.node->bits);
         if (value.node)
             graph_output(scope->graph, *outputs, value.node);
     }

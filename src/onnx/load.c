@@ -15,7 +15,7 @@ typedef struct {
     Arena *arena;
     const char *path;
     FusionPatterns patterns;
-    bool is_bf16;
+    bool is_bf16, rounds_to_int8;
     ParsedBindings *variants;
     int variant_count;
     OnnxFile file;    /* reopened for each import, which takes its weights */
@@ -45,6 +45,7 @@ static tn_status source_open(Source *source, const Bindings *bindings, Error *er
     ParsedBindings shared;
     TRY(bindings_parse(source->arena, bindings, &source->given, err));
     source->is_bf16 = bindings->is_bf16;
+    source->rounds_to_int8 = bindings->rounds_to_int8;
     source->weight_files = g_ptr_array_new_with_free_func(g_free);
     TRY(patterns_load(source->arena, bindings->patterns, &source->patterns, err));
     TRY(open_file(source, &shared, err));
@@ -65,6 +66,7 @@ static tn_status import_variant(Source *source, int variant, Graph *graph, Error
         TRY(open_file(source, &(ParsedBindings){0}, err));
     graph->patterns = source->patterns;
     graph->is_bf16 = source->is_bf16;
+    graph->rounds_to_int8 = source->rounds_to_int8;
     graph->scope_count = source->scope_count;
     graph->sizes.scope = graph_new_scope(graph);
     tn_status status = onnx_import(&source->started, &source->variants[variant], graph, err);
@@ -105,7 +107,7 @@ static tn_status load_expressions(const char *path, const Bindings *bindings, Mo
         error_format(err, "%s: a .te file has no nodes, so --input, --define and --call do not apply", path);
         return error_hint(err, "leave them out");
     }
-    if (bindings->is_bf16) {
+    if (bindings->is_bf16 || bindings->rounds_to_int8) {
         error_format(err, "%s: a .te file states its own types, so --precision does not apply", path);
         return error_hint(err, "declare the operands as bf16, and sum f32(a[...]) * f32(b[...])");
     }

@@ -53,6 +53,7 @@ onnx_dep = declare_dependency(
       'operators/families/mask.c',
       'operators/families/matrix.c',
       'operators/families/microsoft/attention.c',
+      'operators/families/microsoft/block_weights.c',
       'operators/families/microsoft/fused.c',
       'operators/families/microsoft/group_query.c',
       'operators/families/microsoft/heads.c',

@@ -38,6 +38,7 @@ schedule_dep = declare_dependency(
       'loops/simple.c',
       'loops/storage.c',
       'loops/tails.c',
+      'lower/block.c',
       'lower/classes.c',
       'lower/dot.c',
       'lower/index.c',

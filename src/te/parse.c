@@ -404,6 +404,7 @@ static tn_status build_statement(ProgramBuilder *builder, const Statement *state
     TeTensor tensor = {.name = arena_printf(builder->arena, "%s", statement->name->text),
                        .kind = statement->kind,
                        .pitch = statement->pitch,
+                       .is_in_place = statement->is_in_place,
                        .is_output = statement->is_output};
     if (te_program_find(builder->program, tensor.name) >= 0)
         return token_error(builder->err, statement->name, "`%s` is already defined", tensor.name);

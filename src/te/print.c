@@ -141,6 +141,8 @@ static void print_declaration(Arena *arena, GString *out, const TeTensor *tensor
     g_string_append_printf(out, "%s %s: %s%s", tensor->kind == TE_INPUT ? "input" : "const", tensor->name,
                            dtype_info(tensor->type)->name, sym_shape_text(arena, &tensor->shape));
     print_pitch(out, tensor);
+    if (tensor->is_in_place)
+        g_string_append(out, " in_place");
     if (tensor->kind != TE_TABLE)
         return;
     for (int64_t i = 0; i < te_fixed_elements(tensor); i++) {

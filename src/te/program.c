@@ -1,5 +1,6 @@
 #include "te/program.h"
 
+#include "te/scaled_sum.h"
 #include "te/small_weights.h"
 
 #include <string.h>
@@ -135,7 +136,8 @@ static bool loads_only(const TeExpr *expr, const bool allowed[]) {
 void te_find_constants(const TeProgram *program, bool constants[TE_MAX_TENSORS]) {
     for (int t = 0; t < program->count; t++) {
         const TeTensor *tensor = &program->tensors[t];
-        constants[t] = tensor->kind != TE_INPUT && !tensor->is_output && !te_is_open(tensor) &&
+        constants[t] = tensor->kind != TE_INPUT && !tensor->is_output && !tensor->is_in_place &&
+                       !te_is_open(tensor) &&
                        (tensor->kind != TE_STAGE || loads_only(tensor->body, constants));
     }
 }
@@ -153,7 +155,10 @@ static int count_operations(const TeExpr *expr) {
 }
 
 double te_stage_flops(const TeTensor *stage) {
-    return te_stage_points(stage) * (count_operations(stage->body) + (stage->reduce_count > 0));
+    ScaledSum sum;
+    bool is_scaled = te_find_scaled_sum(stage, stage->body, &sum);
+    return te_stage_points(stage) *
+           ((is_scaled ? 1 : count_operations(stage->body)) + (stage->reduce_count > 0));
 }
 
 double te_flops(const TeProgram *program) {

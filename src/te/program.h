@@ -29,6 +29,8 @@ typedef struct {
     /* Of an input or an output that is some columns of a wider tensor: the elements from the start of one row
      * of its last dimension to the start of the next. 0 if it is dense. What lies between is not its own. */
     int64_t pitch;
+    /* Of a TE_CONST: it is read where it lies. Nothing copies or widens it at compile time. */
+    bool is_in_place;
 
     /* TE_STAGE. Axis N is dimension N below the rank, and a reduction axis from there on. */
     bool is_output; /* an output may also be read by later stages */
@@ -82,10 +84,12 @@ bool te_is_argument(const TeTensor *tensor);
 
 /* Whether its shape or its values depend on an open size. */
 bool te_is_open(const TeTensor *tensor);
-/* By tensor: whether it can be known before the run, which an output or an open tensor cannot. */
+/* By tensor: whether it can be known before the run, which an output, an open tensor and a constant
+ * that is read in place cannot. */
 void te_find_constants(const TeProgram *program, bool constants[TE_MAX_TENSORS]);
 
-/* Arithmetic on values, a multiply-add counting two. Indices, selects and casts count nothing. */
+/* Arithmetic on values, a multiply-add counting two. Indices, selects and casts count nothing, and
+ * neither do the scales and zero points of a scaled sum. */
 double te_stage_flops(const TeTensor *stage);
 double te_flops(const TeProgram *program);
 /* The size of all arguments. */

@@ -10,7 +10,7 @@ tensor_proto = custom_target(
 tensor_dep = declare_dependency(
   link_with: static_library(
     'tensor',
-    files('npy.c', 'permute.c', 'proto.c', 'tensor.c'),
+    files('bit_fields.c', 'npy.c', 'permute.c', 'proto.c', 'tensor.c'),
     tensor_proto,
     dependencies: [base_dep, protobuf_c],
   ),

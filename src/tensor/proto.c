@@ -11,7 +11,9 @@ static const char *reason(const char *type) {
         return ": strings are out of scope";
     if (g_str_has_prefix(type, "float"))
         return ": floats of 4 to 8 bits are out of scope";
-    return strstr(type, "int") ? ": integers of under 8 bits are not supported" : "";
+    return strstr(type, "int")
+               ? ": integers of under 8 bits can only be weights, or pass from QuantizeLinear to DequantizeLinear"
+               : "";
 }
 
 tn_status tensor_proto_type(int64_t code, DType *type, Error *err) {

@@ -76,7 +76,7 @@ static DType other_sign(DType type) {
 
 static DotFactors with_other_sign(DotFactors factors, int side) {
     factors.types[side] = other_sign(factors.types[side]);
-    factors.small_sides &= ~(1 << side);
+    factors.ranges[side] = te_type_range(factors.types[side]);
     return factors;
 }
 

@@ -10,6 +10,10 @@
  * so that tiles can run across them. */
 const TeProgram *rewrite_merge_axes(Arena *arena, const TeProgram *program);
 
+/* Takes the zero points out of scaled sums, whose factors are then bytes that the target multiplies. It
+ * returns `program` itself where there are none. */
+const TeProgram *rewrite_zero_points(Arena *arena, const TeProgram *program, const Target *target);
+
 /* Converts the factors of sums of narrow products to what the target's instructions take. It returns
  * `program` itself where there is nothing to convert, and so does the next. */
 const TeProgram *rewrite_fit_factors(Arena *arena, const TeProgram *program, const Target *target);

@@ -41,6 +41,11 @@ bool rule_dot(const RuleContext *context) {
     const Nest *nest = context->nest;
     StageSchedule *stage = context->stage;
     bool redraw = context->redraw;
+    if (nest->body.scaled_factors[0] && !nest->region.in_prepare &&
+        (redraw || !has_reduction_vector(nest, stage))) {
+        stage->dot = (Dot){nest->body.scaled.axis, DOT_WORD_BYTES, .block = nest->body.scaled.block};
+        return true;
+    }
     if (!nest->body.factors[0] || nest->region.in_prepare || (!redraw && has_reduction_vector(nest, stage))) {
         stage->dot = (Dot){0};
         return true;

@@ -113,7 +113,8 @@ static bool place_stages(const Space *space, Arena *arena, Draft *draft, int cha
     Fusion fusion = {space, program, draft->schedule->stages, may_inline,
                      arena_alloc(arena, program->count, sizeof *fusion.facts)};
     for (int t = 0; t < program->count; t++) {
-        fusion.facts[t].is_constant = program->tensors[t].kind != TE_INPUT && !program->tensors[t].is_output;
+        fusion.facts[t].is_constant = program->tensors[t].kind != TE_INPUT &&
+                                      !program->tensors[t].is_output && !program->tensors[t].is_in_place;
         if (fusion.stages[t])
             count_uses(&fusion, program->tensors[t].body, te_stage_points(&program->tensors[t]));
     }

@@ -54,7 +54,7 @@ bool draw_matrices(const Space *space, LoopTree *tree, const Nest *nest, StageSc
     double weights[SHAPE_MAX_RANK * TE_MAX_AXES + 1];
     for (int axis = rank; axis < te_axis_count(nest->tensor); axis++) {
         for (int row_axis = 0; row_axis < rank; row_axis++) {
-            Dot dot = {axis, size, row_axis, even_rows(nest->region.extents[row_axis]), 0};
+            Dot dot = {axis, size, row_axis, .rows = even_rows(nest->region.extents[row_axis])};
             if (!is_offered(space, tree, nest, dot))
                 continue;
             /* Constants make the better columns, since their pack costs nothing. */

@@ -99,7 +99,8 @@ Space *space_new_direct(Arena *arena, const TeProgram *task, const Target *targe
     /* Merging axes and converting factors lose no good schedule, so their result takes the place of the
      * task. */
     const TeProgram *merged = rewrite_merge_axes(arena, task);
-    const TeProgram *unfitted = rewrite_hoist_clamps(arena, merged ? merged : task);
+    const TeProgram *unfitted =
+        rewrite_hoist_clamps(arena, rewrite_zero_points(arena, merged ? merged : task, target));
     const TeProgram *fitted = rewrite_fit_factors(arena, unfitted, target);
     /* Matrix instructions need no conversion, so with those the converted program is only a second choice. */
     const TeProgram *first = has_matrices(target) ? unfitted : fitted;

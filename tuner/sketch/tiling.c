@@ -55,7 +55,7 @@ static int pick_vector_axis(const Tiling *tiling, LoopTree *tree, int lanes) {
         bool can_pack = nest_can_pack(nest, access),
              is_constant = tree->tensors[access->load->index].is_constant;
         for (int axis = 0; access->in_host && axis < tiling->axis_count; axis++)
-            if (pattern_stride(&pattern, axis) > 1 && !(can_pack && is_constant))
+            if (pattern_stride(&pattern, axis) > 1 && !access->is_in_place && !(can_pack && is_constant))
                 weights[axis] *= can_pack || pattern_stride(&pattern, axis) <= 4 ? 0.2 : 0.1;
     }
     for (int axis = 0; axis < tiling->axis_count; axis++) {

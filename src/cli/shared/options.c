@@ -57,7 +57,7 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
         {"threads", 0, records, one, &raw->threads, "Threads that the model will run on", "N"},
         {"device", 0, device, one, &options->device, "The kind of device that the records are for", "KEY"},
         {"precision", 0, records & bindings, one, &options->precision, "Arithmetic of contractions (f32)",
-         "f32|bf16"},
+         "f32|bf16|int8"},
         {"shape", 0, shapes, many, &options->bindings.shapes, "Fix an input's shape, or give ranges",
          "NAME=1x3x48x320"},
         {"dim", 0, shapes, many, &options->bindings.dims, "Fix a dimension, or give its range",
@@ -212,9 +212,10 @@ static tn_status check_values(const RawOptions *raw, Options *options, Error *er
     if (!options->precision)
         options->precision = g_strdup("f32");
     options->bindings.is_bf16 = g_str_equal(options->precision, "bf16");
-    if (!options->bindings.is_bf16 && !g_str_equal(options->precision, "f32"))
-        return error_usage(err, "--precision takes f32 or bf16, not \"%s\"; for int8, see `tuned quantize`",
-                           options->precision);
+    options->bindings.rounds_to_int8 = g_str_equal(options->precision, "int8");
+    if (!options->bindings.is_bf16 && !options->bindings.rounds_to_int8 &&
+        !g_str_equal(options->precision, "f32"))
+        return error_usage(err, "--precision takes f32, bf16 or int8, not \"%s\"", options->precision);
 
     if (options->db && !*options->db)
         return error_usage(err, "--db needs a file name");

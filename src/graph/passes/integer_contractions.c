@@ -7,6 +7,7 @@
 #include "graph/access.h"
 #include "graph/passes/passes.h"
 #include "graph/quantised.h"
+#include "graph/weight_matrix.h"
 
 /* With more terms, a sum of floats could be beyond an i32. */
 enum { MAX_TERMS = INT32_MAX / (255 * 255) };
@@ -123,7 +124,8 @@ static void sum_integers(Graph *graph, Node *node) {
 static void fold_if_constant(Graph *graph, Node *node) {
     Quantised integers;
     bool is_left = node->kind == NODE_STAGE && node->input_count > 0;
-    bool is_affected = quantised_is_dequantiser(graph, node, &integers);
+    bool is_affected =
+        quantised_is_dequantiser(graph, node, &integers) || weight_matrix_before_widening(graph, node);
     for (int i = 0; i < node->input_count; i++) {
         is_affected |= node->inputs[i]->replacement != NULL;
         is_left &= (node->inputs[i]->replacement ? node->inputs[i]->replacement : node->inputs[i])->kind ==

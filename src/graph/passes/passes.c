@@ -20,6 +20,8 @@ static const struct {
     /* Early, so that the folding passes see how many readers a value really has. */
     {"common", graph_eliminate_common_subexpressions},
 
+    /* Before "integers", which widens the weights that are still narrow and that no contraction has taken. */
+    {"weights", graph_keep_weights_narrow},
     /* Moves each dequantisation up to the contraction that reads it, where the next pass looks for it. */
     {"bytes", graph_propagate_qdq},
     {"integers", graph_make_integer_contractions},

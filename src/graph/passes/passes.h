@@ -23,6 +23,9 @@ MUST_USE tn_status graph_run_through(Graph *graph, const char *pass, Error *err)
 /* softmax_underflow.c: sets to zero the terms of an attention's softmax that would become subnormal weights.
  */
 void graph_avoid_softmax_underflow(Graph *graph);
+/* panel_weights.c: products and lookups read weights of 2 to 16 bits, and tied embeddings, from one narrow
+ * copy. */
+void graph_keep_weights_narrow(Graph *graph);
 /* cse.c: computes equal nodes once. Two constants never count as equal, so the result does not depend on the
  * values of weights. */
 void graph_eliminate_common_subexpressions(Graph *graph);

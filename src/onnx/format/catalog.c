@@ -39,7 +39,7 @@ static const struct {
 } LEFT_OUT[] = {
     {"strings are out of scope", "RegexFullMatch StringConcat StringNormalizer StringSplit TfIdfVectorizer"},
     {"decoding images is out of scope", "ImageDecoder"},
-    {"integers of under 8 bits are not supported", "DequantizePacked Pack Unpack"},
+    {"packed weights load as int4, int2 or MatMulNBits", "DequantizePacked Pack Unpack"},
 };
 
 static const struct {

@@ -1,9 +1,12 @@
 #include "onnx/format/file.h"
 
 #include "base/file.h"
+#include "base/integer.h"
 #include "onnx/format/foreign.h"
+#include "tensor/bit_fields.h"
 #include "tensor/proto.h"
 
+#include <limits.h>
 #include <string.h>
 
 /* Writers put the IR version first, and this is its tag. */
@@ -84,24 +87,44 @@ void onnx_file_close(OnnxFile *file) {
     *file = (OnnxFile){0};
 }
 
+static tn_status read_values(const OnnxFile *file, Onnx__Tensor *tensor, DType type, const Shape *shape,
+                             GBytes **data, Error *err) {
+    if (!tensor_proto_is_external(tensor))
+        return tensor_proto_take_data(tensor, type, shape, data, err);
+    return external_read(file->external, tensor, shape_bytes(shape, type), (size_t)dtype_info(type)->bytes,
+                         data, err);
+}
+
+static GBytes *unpacked(GBytes *packed, FieldType type, int64_t count) {
+    uint8_t *bytes = g_malloc((size_t)count);
+    fields_unpack(g_bytes_get_data(packed, NULL), type, count, bytes);
+    return g_bytes_new_take(bytes, (size_t)count);
+}
+
 tn_status onnx_file_constant(const OnnxFile *file, Onnx__Tensor *tensor, Graph *graph, Node **node,
                              Error *err) {
     DType type;
     Shape shape;
-    TRY(tensor_proto_describe(tensor, &type, &shape, err));
+    FieldType field = {0};
+    Onnx__Tensor described = *tensor;
+    if (field_type_from_onnx(tensor->data_type, &field))
+        described.data_type = dtype_info(field.is_signed ? DTYPE_I8 : DTYPE_U8)->onnx_code;
+    TRY(tensor_proto_describe(&described, &type, &shape, err));
+
     GBytes *data = g_hash_table_lookup(file->values, tensor);
     if (!data) {
         size_t opened = external_bytes(file->external);
-        if (tensor_proto_is_external(tensor))
-            TRY(external_read(file->external, tensor, shape_bytes(&shape, type),
-                              (size_t)dtype_info(type)->bytes, &data, err));
-        else
-            TRY(tensor_proto_take_data(tensor, type, &shape, &data, err));
+        Shape stored =
+            field.bits ? (Shape){1, {ceil_div(shape_elements(&shape) * field.bits, CHAR_BIT)}} : shape;
+        TRY(read_values(file, tensor, type, &stored, &data, err));
         graph->source_bytes += external_bytes(file->external) - opened;
         g_hash_table_insert(file->values, tensor, data);
     }
+
     SymShape fixed = sym_shape_of(&shape);
-    *node = graph_constant(graph, type, &fixed, g_bytes_ref(data));
+    *node = graph_constant(graph, type, &fixed,
+                           field.bits ? unpacked(data, field, shape_elements(&shape)) : g_bytes_ref(data));
+    (*node)->bits = field.bits;
     return TN_OK;
 }
 

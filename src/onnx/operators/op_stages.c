@@ -1,6 +1,8 @@
 /* The part of op.h that builds stages and expressions. */
 #include "onnx/operators/op.h"
 
+#include "graph/weight_matrix.h"
+
 tn_status op_compute(Op *op, const SymShape *shape, Stage stage, Node **result) {
     TRY(op_check_shape(op, shape));
     *result = graph_compute(op->graph, shape, stage);
@@ -12,6 +14,8 @@ Node *op_map(Op *op, const SymShape *shape, const TeExpr *body) {
 }
 
 Node *op_round(Op *op, Node *node, DType type) {
+    if (type == DTYPE_F32 && dtype_is_half(node->type) && !node->unrounded)
+        return weight_matrix_widen(op->graph, node);
     const TeExpr *value = op_load(op, node->unrounded ? node->unrounded : node);
     if (type != value->type && (dtype_is_half(type) || dtype_is_half(value->type)))
         value = te_cast(op->arena, DTYPE_F32, value);

@@ -10,6 +10,10 @@ static tn_status check_inputs(const Operator *row, const Op *op) {
     for (int i = 0; !row->takes_containers && i < op->input_count; i++)
         if (node_is_container(op->inputs[i]))
             return error_set(op->err, "its input %d must be a tensor, not a sequence or an optional", i);
+    for (int i = 0; !row->takes_small_integers && i < op->input_count; i++)
+        if (op->inputs[i] && op->inputs[i]->bits)
+            return error_set(op->err, "its input %d has %d bits, and such integers can only be dequantised",
+                             i, op->inputs[i]->bits);
     if (required && !te_takes(row->takes, op->inputs[0]->type))
         return error_set(op->err, "the type %s is not supported here", dtype_info(op->inputs[0]->type)->name);
     for (int i = 1; i < MIN(row->same_type_inputs, op->input_count); i++)

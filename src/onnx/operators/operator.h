@@ -52,6 +52,8 @@ struct Operator {
     /* Whether `build` accepts sequences and optionals, as inputs and from its graphs, and checks them itself.
      */
     bool takes_containers;
+    /* Whether it accepts integers of 2 and 4 bits, which it gets as i8 or u8 with the node's `bits` set. */
+    bool takes_small_integers;
 
     /* Parameters for a `build` that several rows share. It reads them from op->row. */
     TeOp te_op;

@@ -46,6 +46,9 @@ typedef struct {
     /* With `rows` above 0, one step multiplies matrices: that many values of `row_axis`, by the vector's
      * lanes, over `depth` groups of terms. The loops of both axes then count such steps. */
     int row_axis, rows, depth;
+    /* Above 0 for a scaled sum (te/scaled_sum.h): the terms of a block, which is one step of the axis's
+     * loops. */
+    int block;
 } Dot;
 
 typedef struct {
@@ -76,7 +79,7 @@ static inline bool stage_has_loops(const StageSchedule *stage) {
 static inline int stage_step(const StageSchedule *stage, int axis) {
     Dot dot = stage->dot;
     if (dot.size > 0 && axis == dot.axis)
-        return dot.rows > 0 ? dot.size * dot.depth : dot.size;
+        return dot.rows > 0 ? dot.size * dot.depth : MAX(dot.block, dot.size);
     return dot.rows > 0 && axis == dot.row_axis ? dot.rows : 1;
 }
 

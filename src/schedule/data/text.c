@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "base/json.h"
 #include "schedule/target/dots.h"
+#include "te/scaled_sum.h"
 #include "te/symbols.h"
 #include "te/text.h"
 
@@ -75,6 +76,12 @@ static tn_status parse_dot(const TeTensor *tensor, const cJSON *object, Dot *dot
 }
 
 /* "row_axis:rows axis:depth". */
+static tn_status parse_block(const cJSON *object, Dot *dot, Error *err) {
+    if (dot->size == 0 || dot->rows > 0)
+        return error_set(err, "\"block\" needs a \"dot\", and no \"matrix\"");
+    return json_integer(object, "block", dot->size, TE_MAX_BLOCK_TERMS, &dot->block, err);
+}
+
 static tn_status parse_matrix(const TeTensor *tensor, const cJSON *object, Dot *dot, Error *err) {
     const char *text;
     Loop sides[2] = {0};
@@ -90,7 +97,7 @@ static tn_status parse_matrix(const TeTensor *tensor, const cJSON *object, Dot *
             "\"matrix\" is \"%s\", and must be DIMENSION:ROWS AXIS:DEPTH, with the axis of \"dot\" "
             "and sizes up to %d",
             text, MATRIX_SIDE);
-    *dot = (Dot){dot->axis, dot->size, sides[0].axis, (int)sides[0].extent, (int)sides[1].extent};
+    *dot = (Dot){dot->axis, dot->size, sides[0].axis, (int)sides[0].extent, .depth = (int)sides[1].extent};
     return TN_OK;
 }
 
@@ -129,11 +136,11 @@ static void size_open_loops(const TeTensor *tensor, StageSchedule *stage) {
 
 static tn_status parse_stage(const TeProgram *program, int tensor, const cJSON *object, StageSchedule *stage,
                              Error *err) {
-    static const char *const KEYS[][9] = {
-        [PLACE_ROOT] = {"stage", "place", "loops", "dot", "matrix", "packs"},
+    static const char *const KEYS[][10] = {
+        [PLACE_ROOT] = {"stage", "place", "loops", "dot", "matrix", "block", "packs"},
         [PLACE_INLINE] = {"stage", "place"},
         [PLACE_EPILOGUE] = {"stage", "place", "host"},
-        [PLACE_INSIDE] = {"stage", "place", "host", "level", "loops", "dot", "matrix", "packs"},
+        [PLACE_INSIDE] = {"stage", "place", "host", "level", "loops", "dot", "matrix", "block", "packs"},
     };
     const char *word;
     TRY(json_string(object, "place", &word, err));
@@ -152,6 +159,8 @@ static tn_status parse_stage(const TeProgram *program, int tensor, const cJSON *
         TRY(parse_dot(&program->tensors[tensor], object, &stage->dot, err));
     if (cJSON_HasObjectItem(object, "matrix"))
         TRY(parse_matrix(&program->tensors[tensor], object, &stage->dot, err));
+    if (cJSON_HasObjectItem(object, "block"))
+        TRY(parse_block(object, &stage->dot, err));
     size_open_loops(&program->tensors[tensor], stage);
 
     const cJSON *packs = cJSON_GetObjectItemCaseSensitive(object, "packs");
@@ -248,6 +257,8 @@ static void print_loops(const TeTensor *tensor, const StageSchedule *stage, cJSO
         return;
     g_string_printf(text, "%s:%d", te_axis_name(tensor, stage->dot.axis), stage->dot.size);
     cJSON_AddStringToObject(object, "dot", text->str);
+    if (stage->dot.block > 0)
+        cJSON_AddNumberToObject(object, "block", stage->dot.block);
     if (stage->dot.rows == 0)
         return;
     g_string_printf(text, "%s:%d %s:%d", te_axis_name(tensor, stage->dot.row_axis), stage->dot.rows,

@@ -125,7 +125,7 @@ IrValue ir_builtin(IrBuilder *builder, IrOp op, int lanes) {
     return reuse_or_append(builder, instruction(op, DTYPE_I64, lanes, IR_NONE, IR_NONE));
 }
 
-static IrValue splat(IrBuilder *builder, IrValue value, int lanes) {
+IrValue ir_splat(IrBuilder *builder, IrValue value, int lanes) {
     const IrInstruction *in = ir_get(builder, value);
     assert(in->lanes == 1 || in->lanes == lanes);
     return in->lanes == lanes
@@ -137,7 +137,7 @@ static IrValue with_operands(IrBuilder *builder, IrInstruction in, int count, co
     for (int i = 0; i < count; i++)
         in.lanes = MAX(in.lanes, ir_get(builder, args[i])->lanes);
     for (int i = 0; i < count; i++)
-        in.args[i] = splat(builder, args[i], in.lanes);
+        in.args[i] = ir_splat(builder, args[i], in.lanes);
     return reuse_or_append(builder, in);
 }
 
@@ -215,7 +215,7 @@ IrValue ir_dot(IrBuilder *builder, IrValue sum, const IrValue words[2], DotFacto
     IrInstruction in =
         instruction(IR_DOT, ir_get(builder, sum)->type, ir_get(builder, sum)->lanes, sum, IR_NONE);
     for (int side = 0; side < 2; side++)
-        in.args[1 + side] = splat(builder, words[side], in.lanes);
+        in.args[1 + side] = ir_splat(builder, words[side], in.lanes);
     in.dot = (IrDot){factors, terms};
     return append(builder, in)->value;
 }
@@ -234,16 +234,17 @@ static IrInstruction memory_instruction(const IrBuilder *builder, IrOp op, IrAdd
 
 IrValue ir_load(IrBuilder *builder, IrAddress address, IrValue mask) {
     if (mask != IR_NONE)
-        mask = splat(builder, mask, address.lanes);
+        mask = ir_splat(builder, mask, address.lanes);
     return reuse_or_append(builder, memory_instruction(builder, IR_LOAD, address, mask));
 }
 
 void ir_store(IrBuilder *builder, IrAddress address, IrValue value) {
-    append(builder, memory_instruction(builder, IR_STORE, address, splat(builder, value, address.lanes)));
+    append(builder, memory_instruction(builder, IR_STORE, address, ir_splat(builder, value, address.lanes)));
 }
 
 void ir_store_where(IrBuilder *builder, IrAddress address, IrValue value, IrValue mask) {
-    IrInstruction in = memory_instruction(builder, IR_STORE, address, splat(builder, value, address.lanes));
+    IrInstruction in =
+        memory_instruction(builder, IR_STORE, address, ir_splat(builder, value, address.lanes));
     in.args[2] = ir_is_constant(builder, mask, true) ? IR_NONE : mask;
     append(builder, in);
 }
@@ -292,7 +293,7 @@ void ir_matrix_release(IrBuilder *builder) {
 }
 
 void ir_write(IrBuilder *builder, IrValue variable, IrValue value) {
-    statement(builder, IR_WRITE, variable, splat(builder, value, ir_get(builder, variable)->lanes));
+    statement(builder, IR_WRITE, variable, ir_splat(builder, value, ir_get(builder, variable)->lanes));
 }
 
 void ir_fence(IrBuilder *builder) {

@@ -37,7 +37,7 @@ const IrOpInfo *ir_op_info(IrOp op) {
     return &OPS[op];
 }
 
-_Static_assert(offsetof(IrInstruction, constant) == 6 * sizeof(int) && sizeof(IrDot) == 4 * sizeof(int) &&
+_Static_assert(offsetof(IrInstruction, constant) == 6 * sizeof(int) && sizeof(IrDot) == 7 * sizeof(int) &&
                    sizeof(IrAccess) == 2 * sizeof(int64_t) + 4 * sizeof(int) &&
                    sizeof(IrMatrixDot) == 5 * sizeof(int) && sizeof(MatrixShape) == 2,
                "instructions are compared as bytes, so they have no padding");

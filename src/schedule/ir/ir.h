@@ -25,8 +25,10 @@ typedef enum {
     IR_APPLY,        /* the operation `apply`, lane by lane */
     IR_REDUCE,       /* folds the lanes of args[0] with `apply` */
     IR_MULTIPLY_ADD, /* args[0] * args[1] + args[2] in floats, which may be rounded only once */
-    IR_DOT,          /* args[0] plus, in each lane, the dot product of the words args[1] and args[2] */
-    IR_LOAD,         /* at index args[0]; if there is a mask args[1], only the lanes in which it holds */
+    /* args[0] plus, in each lane, the dot product of the words args[1] and args[2]. A sum of type u32 is two
+     * i16, each of which takes two products of bytes. */
+    IR_DOT,
+    IR_LOAD,     /* at index args[0]; if there is a mask args[1], only the lanes in which it holds */
     IR_STORE,    /* args[1] at index args[0]; if there is a mask args[2], only the lanes in which it holds */
     IR_PREFETCH, /* at index args[0]; never faults */
     /* Matrices are not values. They live in numbered registers, which lowering assigns. */

@@ -132,7 +132,10 @@ static tn_status check_factors(const DType factors[2], int terms, Error *err) {
 static tn_status check_dot(const IrVerifier *verifier, const IrInstruction *in, Error *err) {
     const IrDot *dot = &in->dot;
     TRY(check_factors(dot->factors.types, dot->terms, err));
-    TRY(expect_result(in, dot->factors.types[0] == DTYPE_BF16 ? DTYPE_F32 : DTYPE_I32, in->lanes, err));
+    bool may_pair = dot->terms == DOT_WORD_BYTES && in->lanes >= DOT_MIN_LANES &&
+                    dot_can_pair(dot->factors, &(DotChoice){0});
+    if (!may_pair || in->type != DTYPE_U32)
+        TRY(expect_result(in, dot->factors.types[0] == DTYPE_BF16 ? DTYPE_F32 : DTYPE_I32, in->lanes, err));
     TRY(expect_operand(verifier, in, 0, in->type, in->lanes, err));
     for (int side = 0; side < 2; side++)
         TRY(expect_operand(verifier, in, 1 + side, dot_word_type(dot->factors.types[side], dot->terms),

@@ -11,10 +11,11 @@
  * of the loops, or six if the totals are wider than the terms. */
 enum { BLOCK_PRODUCTS = 1024, BLOCK_TERMS = 16 };
 
-/* How many terms one accumulator takes in the loops from `position` on. A matrix rounds once in a step. */
+/* How many terms one accumulator takes in the loops from `position` on. A matrix and a block round once in a
+ * step. */
 static double run_length(const Nest *nest, int position) {
     Dot dot = nest->stage->dot;
-    double length = dot.size > 0 && dot.rows == 0 ? dot.size : 1;
+    double length = dot.size > 0 && dot.rows == 0 && dot.block == 0 ? dot.size : 1;
     for (const Loop *loop = nest->stage->loops + position;
          loop < nest->stage->loops + nest->stage->loop_count; loop++)
         if (loop->axis >= nest->tensor->shape.rank && loop->kind != LOOP_VECTOR)

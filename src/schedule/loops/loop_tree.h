@@ -16,6 +16,7 @@
 #include "schedule/loops/affine.h"
 #include "schedule/target/dots.h"
 #include "schedule/target/target.h"
+#include "te/scaled_sum.h"
 
 enum { MAX_TILE_CLASSES = 6, MAX_TAIL_SIZES = 12 };
 
@@ -44,6 +45,7 @@ typedef struct {
     uint32_t hash; /* of the load, since a stage may have a thousand to tell apart */
     bool in_host, in_epilogue;
     bool is_guarded;          /* under a select */
+    bool is_in_place;         /* of a constant that may not be copied */
     bool is_indirect;         /* an index holds a load */
     const PackLayout *packed; /* the pack that the host reads it from, or null; set with NestBuffers */
 } NestAccess;
@@ -91,6 +93,8 @@ typedef struct {
     NestAccess *accesses;
     int member_count, access_count;
     const TeExpr *factors[2]; /* of a sum of narrow products, as dot_find_factors gives them; or null */
+    const TeExpr *scaled_factors[2]; /* the bytes of a scaled sum, or null */
+    ScaledSum scaled;                /* if there are such */
     int lane_bytes; /* of the host's type; 4 if that is narrower, but the nest handles 32-bit values */
 } NestBody;
 
@@ -250,6 +254,9 @@ bool nest_knows_coefficients(const Nest *nest);
 
 /* Whether the host may make these dot products. It must have no vector over a reduction axis, too. */
 bool nest_can_dot(const Nest *nest, Dot dot);
+
+/* Of a nest whose `dot` has a block. */
+BlockMethod nest_block_method(const LoopTree *tree, const Nest *nest, const Target *target);
 
 /* Whether the factors allow matrices with these axes. The next three functions need a `dot` for which this
  * holds. */

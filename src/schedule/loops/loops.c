@@ -95,7 +95,14 @@ Size nest_trip_count(const Nest *nest, int position) {
                : size_of(loop->extent);
 }
 
+BlockMethod nest_block_method(const LoopTree *tree, const Nest *nest, const Target *target) {
+    return dot_block_method(target->dots, dot_describe(tree->program, nest->body.scaled_factors));
+}
+
 bool nest_can_dot(const Nest *nest, Dot dot) {
+    if (dot.block > 0)
+        return nest->body.scaled_factors[0] && dot.axis == nest->body.scaled.axis &&
+               dot.size == DOT_WORD_BYTES && dot.block == nest->body.scaled.block;
     if (!nest->body.factors[0] || dot.axis < nest->tensor->shape.rank ||
         dot.axis >= te_axis_count(nest->tensor))
         return false;
@@ -106,6 +113,10 @@ bool nest_can_dot(const Nest *nest, Dot dot) {
 
 static tn_status check_dot(LoopTree *tree, Nest *nest, Error *err) {
     Dot dot = nest->stage->dot;
+    if (dot.block > 0 && !nest_can_dot(nest, dot))
+        return error_set(err,
+                         "a block needs a scaled sum of bytes along its last axis, 4 terms in a dot, and "
+                         "the sum's own length of block");
     if (!nest_can_dot(nest, dot))
         return error_set(err,
                          "a dot product needs a reduction axis of a sum of products of two widened values, "

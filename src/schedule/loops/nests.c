@@ -102,7 +102,10 @@ static tn_status add_access(const LoopTree *tree, Nest *nest, const TeExpr *load
         access++;
     if (access == nest->body.accesses + nest->body.access_count)
         nest->body.accesses[nest->body.access_count++] =
-            (NestAccess){.load = load, .hash = hash, .is_indirect = load_is_indirect(load)};
+            (NestAccess){.load = load,
+                         .hash = hash,
+                         .is_in_place = tree->program->tensors[load->index].is_in_place,
+                         .is_indirect = load_is_indirect(load)};
     access->in_host |= in_host;
     access->in_epilogue |= !in_host;
     access->is_guarded |= is_guarded;
@@ -150,12 +153,16 @@ static void find_types(const LoopTree *tree, Nest *nest) {
         if (has_wide_value(tree->tensors[nest->body.members[m]].body))
             nest->body.lane_bytes = DOT_WORD_BYTES;
     dot_find_factors(nest->tensor, tree->tensors[nest->host].body, nest->body.factors);
+    if (te_find_scaled_sum(nest->tensor, tree->tensors[nest->host].body, &nest->body.scaled) &&
+        nest->body.scaled.block >= DOT_WORD_BYTES)
+        dot_find_bytes(nest->body.scaled.product, nest->body.scaled_factors);
 }
 
 static void mark_constants(LoopTree *tree, const Nest *nest) {
     bool is_constant = true;
     for (int a = 0; a < nest->body.access_count; a++)
-        is_constant &= tree->tensors[nest->body.accesses[a].load->index].is_constant;
+        is_constant &= tree->tensors[nest->body.accesses[a].load->index].is_constant &&
+                       !nest->body.accesses[a].is_in_place;
     for (int m = 0; m < nest->body.member_count; m++)
         is_constant &= !tree->program->tensors[nest->body.members[m]].is_output &&
                        !te_open_axes(&tree->program->tensors[nest->body.members[m]]) &&
@@ -208,7 +215,8 @@ bool nest_can_pack(const Nest *nest, const NestAccess *access) {
          other++)
         if (other != access && other->load->index == access->load->index)
             return false;
-    return !access->in_epilogue && !access->is_guarded && !access->is_indirect;
+    return !access->in_epilogue && !access->is_guarded && !access->is_indirect && !access->is_in_place &&
+           nest->stage->dot.block == 0;
 }
 
 const PackLayout *nest_pack_of(const Nest *nest, const TeExpr *expr) {

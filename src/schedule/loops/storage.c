@@ -115,7 +115,9 @@ static tn_status check_pack(const LoopTree *tree, const Nest *nest, const Pack *
                             Error *err) {
     NestAccess *access = nest_access_to(nest, pack->tensor);
     if (!access || access->packed || !nest_can_pack(nest, access))
-        return error_set(err, "it needs one load in the stage itself, unguarded and at computed indices");
+        return error_set(
+            err,
+            "it needs one load in the stage itself, unguarded, at computed indices, not in_place, and in no block");
     const PlacedTensor *source = &tree->tensors[pack->tensor];
     bool is_partial = source->nest && source->nest->region.parent;
     if (pack->level == PACK_IN_PREPARE && (!source->is_constant || is_partial || nest->region.in_prepare))

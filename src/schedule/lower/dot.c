@@ -1,6 +1,9 @@
 /* The factors of a dot product as words: the terms that one lane takes, side by side, the first in the lowest
- * bits. Terms that lie together in memory, or in a pack, are one load. Any others are joined one by one. */
+ * bits. Terms that lie together in memory, or in a pack, are one load, and fields in the bytes of one u32 are
+ * a shift and a mask. Any others are joined one by one. */
 #include "schedule/lower/lowering.h"
+
+#include <limits.h>
 
 typedef struct {
     Lowering *lowering;
@@ -41,6 +44,44 @@ static IrValue select_word(const Word *word, const TeExpr *select, IrValue guard
     return ir_select(ir, condition, yes, no);
 }
 
+static IrValue in_each_byte(IrBuilder *ir, int64_t byte) {
+    return ir_constant(ir, DTYPE_U32, (Scalar){.integer = (byte & UINT8_MAX) * 0x01010101});
+}
+
+/* IR_NONE unless the terms lie at the same bits of the four bytes of one u32. */
+static IrValue field_word(const Word *word, const BitField *field, IrValue guard) {
+    IrBuilder *ir = word->lowering->ir;
+    IrValue shift = lower_value_where(word->lowering, word->cursor, field->shift, guard);
+    int64_t first = ir_get(ir, shift)->op == IR_CONSTANT ? ir_get(ir, shift)->constant.integer : CHAR_BIT;
+    if (first >= CHAR_BIT || field->mask << first > UINT8_MAX ||
+        te_block_length(field->word, word->dot.axis) % DOT_WORD_BYTES != 0)
+        return IR_NONE;
+    for (int term = 1; term < word->terms; term++) {
+        Cursor cursor = cursor_at_term(word->cursor, term);
+        if (!ir_is_constant(ir, lower_value_where(word->lowering, &cursor, field->shift, guard),
+                            first + (int64_t)CHAR_BIT * term))
+            return IR_NONE;
+    }
+
+    IrValue bits = lower_value_where(word->lowering, word->cursor, field->word, guard);
+    bits = first > 0 ? ir_binary(ir, TE_SHIFT_RIGHT, bits, shift) : bits;
+    return ir_binary(ir, TE_BIT_AND, bits, in_each_byte(ir, field->mask));
+}
+
+/* What can be done to four bytes at once; IR_NONE for anything else. */
+static IrValue computed_word(const Word *word, const TeExpr *expr, IrValue guard) {
+    IrBuilder *ir = word->lowering->ir;
+    BitField field;
+    if (te_find_bit_field(expr, &field))
+        return field_word(word, &field, guard);
+    if (expr->op == TE_CAST && expr->type != DTYPE_BOOL && dtype_info(expr->args[0]->type)->bytes == 1)
+        return computed_word(word, expr->args[0], guard);
+    if (expr->op != TE_BIT_XOR || expr->args[1]->op != TE_LITERAL)
+        return IR_NONE;
+    IrValue bits = lower_word(word, expr->args[0], guard);
+    return ir_binary(ir, TE_BIT_XOR, bits, in_each_byte(ir, expr->args[1]->value.integer));
+}
+
 static IrValue lower_word(const Word *word, const TeExpr *expr, IrValue guard) {
     Lowering *lowering = word->lowering;
     const PackLayout *layout = pack_of(word->cursor->nest, expr);
@@ -48,7 +89,7 @@ static IrValue lower_word(const Word *word, const TeExpr *expr, IrValue guard) {
         return lower_packed_load(lowering, word->cursor, layout, layout->terms);
     if (expr->op == TE_SELECT && !(expr->args[0]->axes >> word->dot.axis & 1))
         return select_word(word, expr, guard);
-    IrValue joined = IR_NONE;
+    IrValue joined = word->terms == DOT_WORD_BYTES ? computed_word(word, expr, guard) : IR_NONE;
     bool is_in_place = expr->op == TE_LOAD && !nest_pack_of(word->cursor->nest, expr);
     if (is_in_place && (word->terms == word->dot.size || word->may_overrun))
         joined = lower_adjacent_terms(lowering, word->cursor, expr, word->terms, guard);
@@ -60,6 +101,12 @@ static IrValue lower_word(const Word *word, const TeExpr *expr, IrValue guard) {
                            word->dot.size);
     }
     return joined;
+}
+
+IrValue lower_whole_word(Lowering *lowering, const Cursor *cursor, const TeExpr *factor) {
+    Dot dot = cursor->nest->stage->dot;
+    return lower_word(&(Word){lowering, cursor, dot, .terms = dot.size}, factor,
+                      ir_truth(lowering->ir, true));
 }
 
 IrValue lower_dot(Lowering *lowering, const Cursor *cursor, int terms, IrValue sum) {

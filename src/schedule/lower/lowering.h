@@ -64,6 +64,8 @@ void lower_sums(IrBuilder *ir, SumTerm terms[], int count, IrValue sums[]);
 
 /* `sum` plus the first `terms` products from the cursor on. */
 IrValue lower_dot(Lowering *lowering, const Cursor *cursor, int terms, IrValue sum);
+/* The word of a factor, none of whose terms is past the axis's end. */
+IrValue lower_whole_word(Lowering *lowering, const Cursor *cursor, const TeExpr *factor);
 /* The word that a pack holds of a load. Its terms are zero beyond the axis and outside the window. */
 IrValue lower_bounded_word(Lowering *lowering, const Cursor *cursor, const TeExpr *load);
 
@@ -77,6 +79,11 @@ void lower_block_prefetch(Lowering *lowering, const Cursor *cursor, const PackLa
 IrAddress lower_pack_address(Lowering *lowering, const Cursor *cursor, const PackLayout *layout);
 /* One element in each lane, or a word of all the layout's `terms`. */
 IrValue lower_packed_load(Lowering *lowering, const Cursor *cursor, const PackLayout *layout, int terms);
+
+/* prefetch.c */
+
+/* Prefetches what the same load of a constant will read in the next tile along the vector. */
+void lower_next_tile_prefetch(Lowering *lowering, const Cursor *cursor, const TeExpr *load);
 
 /* index.c */
 

@@ -3,6 +3,7 @@
  * With open sizes, a tensor can be far larger than the caches. A residual and an output are touched only
  * between two reductions, too briefly for the processor's own prefetchers to run ahead, so the tile would
  * wait for memory and compute in turns. */
+#include "base/integer.h"
 #include "schedule/lower/tile.h"
 
 /* With fewer steps for each sum, the prefetches take a notable share of the tile's time, and hide nothing. */
@@ -23,6 +24,18 @@ static void prefetch_vector(Lowering *lowering, IrAddress address) {
         if ((address.offset + lane) * bytes % CACHE_LINE_BYTES == 0)
             ir_prefetch(lowering->ir,
                         (IrAddress){address.storage, address.index, address.offset + lane, 0, 1, 1, 1});
+}
+
+void lower_next_tile_prefetch(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {
+    const Nest *nest = cursor->nest;
+    int axis = nest->tile.vector_axis;
+    if (axis < 0 || axis >= nest->tensor->shape.rank || !(load->axes >> axis & 1) || load_is_indirect(load) ||
+        nest->tensor->reduce_count == 0 || getenv("NOPF"))
+        return;
+    Cursor next = *cursor;
+    next.offsets[axis] =
+        affine_offset(next.offsets[axis], round_up(nest->tile.sizes[axis], nest->indexing.periods[axis]));
+    prefetch_vector(lowering, lower_load_address(lowering, &next, load));
 }
 
 /* It goes by fixed sizes alone, so that a schedule's code is the same whatever sizes are typical. */

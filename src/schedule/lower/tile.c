@@ -293,7 +293,10 @@ static void compute_tile(Tile *tile, const Cursor *cursor) {
     tile_prefetch_results(tile, cursor);
     start_accumulators(tile, cursor);
     tile_resume_reduction(tile, cursor);
-    tile_reduce(tile, cursor, can_regroup(tile) ? accumulate_known : accumulate);
+    tile_reduce(tile, cursor,
+                tile->nest->stage->dot.block > 0 ? tile_accumulate_block
+                : can_regroup(tile)              ? accumulate_known
+                                                 : accumulate);
     if (tile->nest->blocks.exist && tile->nest->blocks.loop < 0)
         tile_end_block(tile, cursor);
 

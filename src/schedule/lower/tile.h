@@ -23,6 +23,11 @@ void tile_finish_point(const Tile *tile, const Cursor *cursor, IrValue sum);
 /* Of a member that has a storage. */
 IrAddress tile_store_address(const Tile *tile, const Cursor *cursor, int tensor);
 
+/* block.c */
+
+/* One pass through the unrolled loops of a scaled sum. */
+void tile_accumulate_block(Tile *tile, const Cursor *outer);
+
 /* prefetch.c */
 
 void tile_prefetch_results(const Tile *tile, const Cursor *outer);

@@ -1,7 +1,5 @@
 #include "schedule/target/dots.h"
 
-#include "te/small_weights.h"
-
 static const DotInfo INSTRUCTIONS[DOT_KIND_COUNT] = {
     [DOT_VPDPBUSD] = {"vpdpbusd",
                       {DTYPE_U8, DTYPE_I8},
@@ -39,18 +37,34 @@ static bool holds(DType wide, DType narrow) {
     return wide == narrow || (to->bytes > from->bytes && (to->is_signed || !from->is_signed));
 }
 
-/* One integer term is a word whose other terms are zero. For one float, a multiply-add does as well. */
-static bool takes(const DotInfo *info, DType first, DType second, int size) {
-    bool is_whole = size * dtype_info(info->factors[0])->bytes == DOT_WORD_BYTES;
-    return holds(info->factors[0], first) && holds(info->factors[1], second) &&
-           (is_whole || (size == 1 && !dtype_info(first)->is_float));
+static bool takes_factor(DType taken, DotFactors factors, int side) {
+    DType type = factors.types[side];
+    return holds(taken, type) || (dtype_info(taken)->bytes == dtype_info(type)->bytes && type != DTYPE_BOOL &&
+                                  te_range_fits(factors.ranges[side], taken));
 }
 
-/* vpmaddubsw adds two products of a u8 and an i8 in 16 bits, which saturate unless the i8 is small. */
-static bool choose_byte_products(DotRow vpmaddwd, DotFactors factors, int size, DotChoice *choice) {
-    for (int first = 0; first < 2 && vpmaddwd.bytes > 0 && size == DOT_WORD_BYTES; first++) {
-        if (factors.types[first] == DTYPE_U8 && (factors.small_sides >> !first & 1)) {
-            *choice = (DotChoice){DOT_VPMADDWD, vpmaddwd.cost + 1, first == 1, .multiplies_bytes = true};
+/* One integer term is a word whose other terms are zero. For one float, a multiply-add does as well. */
+static bool takes(const DotInfo *info, DotFactors factors, int first, int size) {
+    bool is_whole = size * dtype_info(info->factors[0])->bytes == DOT_WORD_BYTES;
+    return takes_factor(info->factors[0], factors, first) &&
+           takes_factor(info->factors[1], factors, !first) &&
+           (is_whole || (size == 1 && !dtype_info(factors.types[first])->is_float));
+}
+
+DotFactors dot_of_types(DType first, DType second) {
+    return (DotFactors){{first, second}, {te_type_range(first), te_type_range(second)}};
+}
+
+/* vpmaddubsw adds two products of a u8 and an i8 in 16 bits. */
+bool dot_can_pair(DotFactors factors, DotChoice *choice) {
+    for (int first = 0; first < 2; first++) {
+        if (!takes_factor(DTYPE_U8, factors, first) || !takes_factor(DTYPE_I8, factors, !first))
+            continue;
+        IntegerRange other = factors.ranges[!first];
+        int pair = 2 * MAX(factors.ranges[first].high, 1);
+        int steps = MIN(INT16_MAX / (pair * MAX(other.high, 1)), INT16_MIN / (pair * MIN(other.low, -1)));
+        if (steps > 0) {
+            *choice = (DotChoice){DOT_VPMADDWD, .swaps = first == 1, .paired_steps = steps};
             return true;
         }
     }
@@ -58,11 +72,12 @@ static bool choose_byte_products(DotRow vpmaddwd, DotFactors factors, int size, 
 }
 
 bool dot_choose(const DotRow rows[DOT_KIND_COUNT], DotFactors factors, int size, DotChoice *choice) {
-    const DType *types = factors.types;
-    bool is_found = choose_byte_products(rows[DOT_VPMADDWD], factors, size, choice);
+    bool is_found = rows[DOT_VPMADDWD].bytes > 0 && size == DOT_WORD_BYTES && dot_can_pair(factors, choice);
+    if (is_found)
+        choice->cost = rows[DOT_VPMADDWD].cost + 1;
     for (DotKind kind = 0; kind < DOT_FIRST_MATRIX; kind++) {
         for (int first = 0; first < 2 && rows[kind].bytes > 0; first++) {
-            if (!takes(&INSTRUCTIONS[kind], types[first], types[!first], size) ||
+            if (!takes(&INSTRUCTIONS[kind], factors, first, size) ||
                 (is_found && rows[kind].cost >= choice->cost))
                 continue;
             *choice = (DotChoice){kind, rows[kind].cost, .swaps = first == 1};
@@ -70,6 +85,21 @@ bool dot_choose(const DotRow rows[DOT_KIND_COUNT], DotFactors factors, int size,
         }
     }
     return is_found;
+}
+
+BlockMethod dot_block_method(const DotRow rows[DOT_KIND_COUNT], DotFactors factors) {
+    enum { LARGEST_NIBBLE = 15 };
+    DotChoice choice;
+    if (dot_choose(rows, factors, DOT_WORD_BYTES, &choice))
+        return (BlockMethod){factors, factors, choice.paired_steps, .digits = 1};
+    for (int side = 0; side < 2; side++) {
+        DotFactors nibbles = factors;
+        nibbles.ranges[side] = (IntegerRange){0, LARGEST_NIBBLE};
+        if (factors.types[side] == DTYPE_U8 && dot_choose(rows, nibbles, DOT_WORD_BYTES, &choice) &&
+            choice.paired_steps > 0)
+            return (BlockMethod){factors, nibbles, choice.paired_steps, .digits = 2, .split_side = side};
+    }
+    return (BlockMethod){factors, factors, .digits = 1};
 }
 
 DotKind dot_find_matrix(const DotRow rows[DOT_KIND_COUNT], const DType types[2]) {
@@ -108,16 +138,18 @@ bool dot_find_factors(const TeTensor *stage, const TeExpr *body, const TeExpr *f
     return true;
 }
 
+bool dot_find_bytes(const TeExpr *product, const TeExpr *factors[2]) {
+    const TeExpr *first = before_widening(product->args[0]), *second = before_widening(product->args[1]);
+    if (dtype_info(first->type)->bytes != 1 || dtype_info(second->type)->bytes != 1)
+        return false;
+    factors[0] = first;
+    factors[1] = second;
+    return true;
+}
+
 DotFactors dot_describe(const TeProgram *program, const TeExpr *const factors[2]) {
-    DotFactors result = {.types = {factors[0]->type, factors[1]->type}};
-    for (int side = 0; side < 2; side++) {
-        const TeExpr *value = factors[side];
-        const TeTensor *source = value->op == TE_LOAD ? &program->tensors[value->index] : NULL;
-        if (source && source->kind == TE_STAGE && source->reduce_count == 0)
-            value = source->body;
-        result.small_sides |= (te_clamped_weight(value) != NULL) << side;
-    }
-    return result;
+    return (DotFactors){{factors[0]->type, factors[1]->type},
+                        {te_integer_range(program, factors[0]), te_integer_range(program, factors[1])}};
 }
 
 DType dot_word_type(DType element, int size) {

@@ -1,10 +1,12 @@
 /* Dot products: a lane adds the products of several narrow terms to its sum in one instruction. */
 #pragma once
 
-#include "te/program.h"
+#include "te/integer_range.h"
 
 /* What a lane holds of each factor. */
 enum { DOT_WORD_BYTES = 4 };
+/* No instruction takes a shorter vector. */
+enum { DOT_MIN_LANES = 4 };
 /* A matrix register holds up to MATRIX_SIDE rows, of as many words. The sums leave one for each factor. */
 enum { MATRIX_SIDE = 16, MATRIX_REGISTERS = 8, MATRIX_MAX_SUMS = MATRIX_REGISTERS - 2 };
 
@@ -49,15 +51,23 @@ typedef struct {
 
 typedef struct {
     DType types[2];
-    int small_sides; /* a bit for each factor of type i8 that is clamped to TE_MAX_SMALL_WEIGHT */
+    IntegerRange ranges[2];
 } DotFactors;
 
 typedef struct {
     DotKind kind;
     int cost;
-    bool swaps;            /* the second factor is its first operand */
-    bool multiplies_bytes; /* vpmaddubsw makes the products, and vpmaddwd only adds them up */
+    bool swaps; /* the second factor is its first operand */
+    /* Above 0 if vpmaddubsw makes the products, and vpmaddwd only adds them up: how many of its results an
+     * i16 can hold. */
+    int paired_steps;
 } DotChoice;
+
+/* Factors of which nothing more is known. */
+DotFactors dot_of_types(DType first, DType second);
+
+/* Whether vpmaddubsw takes these bytes without saturating, on a target that has it. */
+bool dot_can_pair(DotFactors factors, DotChoice *choice);
 
 /* The cheapest vector instruction that takes `size` terms of these types, widened if need be. */
 bool dot_choose(const DotRow rows[DOT_KIND_COUNT], DotFactors factors, int size, DotChoice *choice);
@@ -71,6 +81,19 @@ int dot_widest_size(const DotRow rows[DOT_KIND_COUNT], DotFactors factors);
 /* Whether the stage, with this body, sums products of two widened values: integers of 8 or 16 bits in i32, or
  * bf16 in f32. If so, `factors` receives them as they are before they are widened. */
 bool dot_find_factors(const TeTensor *stage, const TeExpr *body, const TeExpr *factors[2]);
+
+/* The same for the product of a scaled sum, whose factors must be bytes. */
+bool dot_find_bytes(const TeExpr *product, const TeExpr *factors[2]);
+
+/* How the integers of a block of a scaled sum are added up. */
+typedef struct {
+    DotFactors whole, factors; /* as they are, and as an instruction gets them */
+    int paired_steps;          /* as in a DotChoice */
+    int digits; /* 2 if the factor on `split_side` is taken a nibble at a time, and otherwise 1 */
+    int split_side;
+} BlockMethod;
+
+BlockMethod dot_block_method(const DotRow rows[DOT_KIND_COUNT], DotFactors factors);
 
 /* What is known of the values of two such factors. */
 DotFactors dot_describe(const TeProgram *program, const TeExpr *const factors[2]);

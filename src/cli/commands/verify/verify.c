@@ -84,12 +84,15 @@ static tn_status load_model(const Invocation *call, Model **open, Model **model,
     const char *path = call->shared.operands[1];
     ShapeRequest request;
     TRY(library_shapes_read(call, &request, err));
+    const tuned_inspector *inspector = NULL;
+    TRY(library_inspector(call->library, &inspector, err));
     char **shapes = request.unused.shapes;
     Bindings bindings = {.shapes = is_te_path(path) ? shapes : shape_bindings(call->arena, inputs, shapes),
                          .dims = request.unused.dims,
                          .outputs = ARENA_NEW(call->arena, char *, outputs->count + 1),
                          .constants = call->shared.bindings.constants,
-                         .definitions = call->shared.bindings.definitions};
+                         .definitions = call->shared.bindings.definitions,
+                         .rounds_to_int8 = g_str_equal(inspector->precision, "int8")};
     if (!is_te_path(path) && inputs->count > 0) {
         bindings.starts = ARENA_NEW(call->arena, char *, inputs->count + 1);
         memcpy((void *)bindings.starts, (const void *)inputs->names, (size_t)inputs->count * sizeof(char *));

@@ -1,17 +1,21 @@
 /* Matrix products. */
+#include "graph/block_rounding.h"
+#include "graph/quantised.h"
+#include "graph/weight_matrix.h"
 #include "onnx/operators/families/quantisation.h"
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
+#include "te/scaled_sum.h"
 
 #include <math.h>
 
 /* One side of a product: a stack of matrices, or a vector. */
 typedef struct {
-    const Node *node;
+    Node *node;
     int summed, kept; /* dimensions; a vector keeps none, which is -1 */
 } MatrixOperand;
 
-static MatrixOperand factor_of(const Node *node, bool sums_last) {
+static MatrixOperand factor_of(Node *node, bool sums_last) {
     int last = node->shape.rank - 1;
     if (last == 0)
         return (MatrixOperand){node, 0, -1};
@@ -31,10 +35,24 @@ static const TeExpr *load_factor(Op *op, const MatrixOperand *factor, int batch_
     return access_at(op->graph, factor->node, indices);
 }
 
-static tn_status multiply(Op *op, const MatrixOperand factors[2], Node **result) {
+/* Under --precision int8, rows that meet weights in blocks are rounded to 8 bits, unless they have 8 already.
+ */
+static Node *rows_as_asked(Op *op, const MatrixOperand factors[2]) {
+    Node *rows = factors[0].node;
+    WeightMatrix weights;
+    if (!op->graph->rounds_to_int8 || rows->type != DTYPE_F32 || factors[0].summed != rows->shape.rank - 1 ||
+        rows->shape.rank == SHAPE_MAX_RANK || !size_is_fixed(te_row_length(&rows->shape)) ||
+        quantised_is_dequantiser(op->graph, rows, &(Quantised){0}) ||
+        !weight_matrix_find(op->graph, factors[1].node, factors[1].summed, &weights) || !weights.bits)
+        return rows;
+    return graph_round_in_blocks(op->graph, rows, MIN(weights.block, TE_MAX_BLOCK_TERMS));
+}
+
+static tn_status multiply(Op *op, MatrixOperand factors[2], Node **result) {
     Size length = factors[0].node->shape.dims[factors[0].summed];
     if (!op_assume_equal(op, length, factors[1].node->shape.dims[factors[1].summed]))
         return error_set(op->err, "the dimensions that it sums over differ");
+    factors[0].node = rows_as_asked(op, factors);
 
     SymShape shape = {0};
     for (int i = 0; i < 2; i++) {
@@ -58,7 +76,7 @@ static tn_status multiply(Op *op, const MatrixOperand factors[2], Node **result)
     return op_compute(op, &shape, stage, result);
 }
 
-static tn_status multiply_nodes(Op *op, const Node *a, const Node *b, Node **result) {
+static tn_status multiply_nodes(Op *op, Node *a, Node *b, Node **result) {
     if (a->shape.rank == 0 || b->shape.rank == 0)
         return error_set(op->err, "it cannot multiply scalars");
     return multiply(op, (MatrixOperand[]){factor_of(a, true), factor_of(b, false)}, result);

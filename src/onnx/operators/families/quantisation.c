@@ -5,6 +5,7 @@
 #include "onnx/operators/families/table.h"
 #include "onnx/operators/shared/compose.h"
 #include "onnx/operators/shared/coordinates.h"
+#include "tensor/bit_fields.h"
 #include "tensor/proto.h"
 
 #include <inttypes.h>
@@ -134,16 +135,28 @@ static tn_status read_type(Op *op, const char *name, DType *type) {
     return code ? tensor_proto_type(code, type, op->err) : TN_OK;
 }
 
+static Node *saturated(Op *op, const Node *bytes, FieldType field) {
+    int low = field.is_signed ? -(1 << (field.bits - 1)) : 0;
+    const TeExpr *raised = by_number(op, op_load(op, bytes), TE_MAX, low);
+    Node *node = op_map(op, &bytes->shape, by_number(op, raised, TE_MIN, low + (1 << field.bits) - 1));
+    node->bits = field.bits;
+    return node;
+}
+
 static tn_status build_quantise(Op *op) {
     Node *x = op->inputs[LINEAR_X];
     DType type = op_input(op, LINEAR_ZERO) ? op->inputs[LINEAR_ZERO]->type : DTYPE_U8;
     DType precision = op->inputs[LINEAR_SCALE]->type;
     op_int(op, "saturate", 1); /* it only concerns 8-bit floats */
-    TRY(read_type(op, "output_dtype", &type));
+    FieldType field = {op_input(op, LINEAR_ZERO) ? op->inputs[LINEAR_ZERO]->bits : 0, type == DTYPE_I8};
+    if (field_type_from_onnx(op_int(op, "output_dtype", 0), &field))
+        type = field.is_signed ? DTYPE_I8 : DTYPE_U8;
+    else
+        TRY(read_type(op, "output_dtype", &type));
     TRY(read_type(op, "precision", &precision));
     TRY(require_type(op, LINEAR_X, dtype_info(x->type)->is_float || x->type == DTYPE_I32, "a float or i32"));
     if (dtype_info(type)->is_float || type == DTYPE_BOOL || dtype_info(type)->bytes > 2)
-        return error_set(op->err, "it quantises to %s, and only integers of 8 and 16 bits are supported",
+        return error_set(op->err, "it quantises to %s, and only integers of up to 16 bits are supported",
                          dtype_info(type)->name);
     if (!dtype_info(precision)->is_float)
         return error_set(op->err, "its precision must be a float type");
@@ -159,6 +172,8 @@ static tn_status build_quantise(Op *op) {
         values.scale = te_number(op->arena, DTYPE_F32, 1);
     }
     op->outputs[0] = quantised_append_quantiser(op->graph, &x->shape, &values, type);
+    if (field.bits)
+        op->outputs[0] = saturated(op, op->outputs[0], field);
     return TN_OK;
 }
 
@@ -204,8 +219,8 @@ static tn_status build_dynamic_quantise(Op *op) {
 }
 
 const Operator QUANTISATION_OPERATORS[] = {
-    {"DequantizeLinear", 2, 3, TE_TAKES_INTEGER, 1, .build = build_dequantise},
+    {"DequantizeLinear", 2, 3, TE_TAKES_INTEGER, 1, .build = build_dequantise, .takes_small_integers = true},
     {"DynamicQuantizeLinear", 1, 1, TE_TAKES_ANY, 1, .build = build_dynamic_quantise},
-    {"QuantizeLinear", 2, 3, TE_TAKES_ANY, 1, .build = build_quantise},
+    {"QuantizeLinear", 2, 3, TE_TAKES_ANY, 1, .build = build_quantise, .takes_small_integers = true},
     {0},
 };

@@ -27,6 +27,7 @@
     X(MASK_OPERATORS)                                                                                        \
     X(MATRIX_OPERATORS)                                                                                      \
     X(MICROSOFT_ATTENTION_OPERATORS)                                                                         \
+    X(MICROSOFT_BLOCK_WEIGHT_OPERATORS)                                                                      \
     X(MICROSOFT_FUSED_OPERATORS)                                                                             \
     X(MICROSOFT_GROUP_QUERY_OPERATORS)                                                                       \
     X(MICROSOFT_LAYER_NORM_OPERATORS)                                                                        \
