@@ -15,6 +15,7 @@ tuner_dep = declare_dependency(
       'rewrites/split.c',
       'rewrites/toom_cook.c',
       'rewrites/transpose.c',
+      'rewrites/unpack.c',
       'rewrites/window.c',
       'rewrites/winograd.c',
       'rewrites/winograd_tiles.c',

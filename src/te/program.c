@@ -142,11 +142,28 @@ void te_find_constants(const TeProgram *program, bool constants[TE_MAX_TENSORS])
     }
 }
 
+bool te_loads_only_in_place(const TeProgram *program, const TeExpr *expr) {
+    bool in_place[TE_MAX_TENSORS];
+    for (int t = 0; t < program->count; t++)
+        in_place[t] = program->tensors[t].is_in_place;
+    return expr->has_load && loads_only(expr, in_place);
+}
+
+/* (field - zero) * scale. */
+static bool is_unpacked_weight(const TeExpr *expr) {
+    while (expr->op == TE_MUL || expr->op == TE_SUB || expr->op == TE_CAST)
+        expr = expr->args[0];
+    return te_find_bit_field(expr, &(BitField){0});
+}
+
 static int count_operations(const TeExpr *expr) {
     if (!expr->has_load || expr->op == TE_LOAD)
         return 0;
     if (te_clamped_weight(expr))
         return count_operations(te_clamped_weight(expr));
+
+    if (expr->type == DTYPE_F32 && is_unpacked_weight(expr))
+        return 0;
 
     int operations = expr->op != TE_SELECT && expr->op != TE_CAST && expr->op != TE_BITCAST;
     for (int i = 0; i < expr->count; i++)

@@ -88,8 +88,11 @@ bool te_is_open(const TeTensor *tensor);
  * that is read in place cannot. */
 void te_find_constants(const TeProgram *program, bool constants[TE_MAX_TENSORS]);
 
+/* Whether the expression has loads, and all are of constants that are read in place. */
+bool te_loads_only_in_place(const TeProgram *program, const TeExpr *expr);
+
 /* Arithmetic on values, a multiply-add counting two. Indices, selects and casts count nothing, and
- * neither do the scales and zero points of a scaled sum. */
+ * neither does the unpacking and scaling of weights. */
 double te_stage_flops(const TeTensor *stage);
 double te_flops(const TeProgram *program);
 /* The size of all arguments. */

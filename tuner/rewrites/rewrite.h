@@ -10,6 +10,9 @@
  * so that tiles can run across them. */
 const TeProgram *rewrite_merge_axes(Arena *arena, const TeProgram *program);
 
+/* Gives weights that are widened as they are loaded a stage of their own. Null if there are none. */
+const TeProgram *rewrite_unpack_weights(Arena *arena, const TeProgram *program);
+
 /* Takes the zero points out of scaled sums, whose factors are then bytes that the target multiplies. It
  * returns `program` itself where there are none. */
 const TeProgram *rewrite_zero_points(Arena *arena, const TeProgram *program, const Target *target);

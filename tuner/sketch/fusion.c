@@ -80,7 +80,8 @@ static int find_host(const Fusion *fusion, int stage) {
 
 static double inlining_chance(const Fusion *fusion, int t) {
     const TeTensor *tensor = &fusion->program->tensors[t];
-    if (fusion->facts[t].is_constant && tensor->body->op != TE_LOAD)
+    bool is_known = fusion->facts[t].is_constant || te_loads_only_in_place(fusion->program, tensor->body);
+    if (is_known && tensor->body->op != TE_LOAD)
         return 0.1;
     if (fusion->facts[t].loads <= te_stage_points(tensor))
         return 0.97;

@@ -10,6 +10,7 @@ enum {
     MAX_SAMPLES = 400,
     MAX_COPY_GROWTH = 12, /* of the packed weights and a thread's buffers, over the arguments */
     HARMLESS_COPY_BYTES = 4000000,
+    MAX_WIDENED_WEIGHTS = 1 << 18,
 };
 
 static Size scratch_bytes(const Space *space, const LoopTree *tree) {
@@ -39,7 +40,23 @@ static bool is_within(const Space *space, const LoopTree *tree, double max_bytes
     return (double)size_typical(bytes) <= max_bytes;
 }
 
+/* Weights that are read in place are widened only a block at a time. */
+static bool keeps_weights_narrow(const LoopTree *tree) {
+    for (int t = 0; t < tree->program->count; t++) {
+        const TeTensor *tensor = &tree->program->tensors[t];
+        int storage = tree->tensors[t].storage;
+        if (tensor->kind == TE_STAGE && !tensor->is_output && storage >= 0 &&
+            size_typical(tree->storages[storage].elements) > MAX_WIDENED_WEIGHTS &&
+            te_loads_only_in_place(tree->program, tensor->body) && tensor->reduce_count == 0 &&
+            !te_is_open(tensor))
+            return false;
+    }
+    return true;
+}
+
 bool space_allows_memory(const Space *space, const LoopTree *tree) {
+    if (space->task != tree->program && !keeps_weights_narrow(tree))
+        return false;
     return space->max_scratch_bytes == 0 || is_within(space, tree, space->max_scratch_bytes);
 }
 

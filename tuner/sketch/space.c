@@ -87,6 +87,7 @@ static const struct {
     {rewrite_join_window, wants_matrices},
     {rewrite_split_reduction, wants_threads},
     {rewrite_transpose_rows, NULL},
+    {rewrite_unpack_weights, NULL},
 };
 _Static_assert(2 + G_N_ELEMENTS(ALTERNATIVES) <= SPACE_MAX_DIRECT_PROGRAMS, "the task may take two places");
 

@@ -73,13 +73,26 @@ static void print_table(const Model *model) {
     size_report_print_typical(&model->graph.open);
 }
 
+/* The task with the sizes that count most in the model's traffic as its typical ones. */
+static Task at_weightiest_sizes(const Model *model, int t) {
+    Task task = model->tasks[t];
+    Traffic traffic = traffic_of_task(traffic_of(model->arena, model), t);
+    const TrafficPoint *best = traffic.points;
+    for (int p = 1; p < traffic.count; p++)
+        best = traffic.points[p].worth > best->worth ? &traffic.points[p] : best;
+    if (traffic.count > 0 && best->sizes.count > 0)
+        task.program = te_program_typically_at(model->arena, task.program, best->sizes.items);
+    return task;
+}
+
 static tn_status print_task(const Model *model, const char *number, TaskForm form, const char *schedule_path,
                             const Options *options, Error *err) {
     int t = 0;
     if (!model->task_count)
         return error_usage(err, "--show %s: the model has no tasks", number);
     TRY(options_integer("show", number, 0, model->task_count - 1, &t, err));
-    TRY(task_form_print(&model->tasks[t], form, schedule_path, options, err));
+    Task task = at_weightiest_sizes(model, t);
+    TRY(task_form_print(&task, form, schedule_path, options, err));
 
     TeSymbols symbols = te_symbols(model->tasks[t].program);
     for (int s = 0; form == TASK_FORM_TE && s < symbols.count; s++)

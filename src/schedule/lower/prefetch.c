@@ -30,7 +30,7 @@ void lower_next_tile_prefetch(Lowering *lowering, const Cursor *cursor, const Te
     const Nest *nest = cursor->nest;
     int axis = nest->tile.vector_axis;
     if (axis < 0 || axis >= nest->tensor->shape.rank || !(load->axes >> axis & 1) || load_is_indirect(load) ||
-        nest->tensor->reduce_count == 0 || getenv("NOPF"))
+        nest->tensor->reduce_count == 0)
         return;
     Cursor next = *cursor;
     next.offsets[axis] =
