@@ -382,7 +382,8 @@ void estimate_compute(const LoopTree *tree, const Target *target, NestCost *cost
     for (int axis = 0; axis < TE_MAX_AXES; axis++)
         shape.values[axis] = 1;
     add_tiles(cost, &shape, 0, 1, 1, true);
-    cost->step_cycles *= cost->runs * cost->share;
+    double needed = nest_share_before_horizon(tree, nest);
+    cost->step_cycles *= cost->runs * cost->share * needed;
 
     double visits = 1, tiles = cost->share;
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
@@ -393,7 +394,7 @@ void estimate_compute(const LoopTree *tree, const Target *target, NestCost *cost
         else
             visits *= ceil((double)nest->region.typical[axis] / cost->counts[nest->tile.entry][axis]);
     double finish = estimate_finish(shape, visits);
-    cost->finish_cycles = cost->runs * tiles * finish;
+    cost->finish_cycles = cost->runs * tiles * finish * (nest_horizon(tree, nest) ? needed : 1);
     cost->instructions = nest->variants.count *
                          (cost->step.arithmetic + cost->step.loads + 2 * finish / visits) /
                          MAX(nest->stage->dot.rows, 1);

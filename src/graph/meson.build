@@ -41,6 +41,7 @@ graph_dep = declare_dependency(
       'passes/integer_contractions.c',
       'passes/layout.c',
       'passes/magnitudes.c',
+      'passes/masked_keys.c',
       'passes/match_order.c',
       'passes/merge_groups.c',
       'passes/mixed_precision.c',

@@ -4,6 +4,7 @@ te_sources = files(
   'eval.c',
   'eval_products.c',
   'expr.c',
+  'horizon.c',
   'integer_range.c',
   'interval.c',
   'interval_sum.c',

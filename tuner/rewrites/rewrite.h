@@ -10,8 +10,9 @@
  * so that tiles can run across them. */
 const TeProgram *rewrite_merge_axes(Arena *arena, const TeProgram *program);
 
-/* Gives weights that are widened as they are loaded a stage of their own. Null if there are none. */
+/* Give weights that are widened as they are loaded a stage of their own: integers, and f16 or bf16. */
 const TeProgram *rewrite_unpack_weights(Arena *arena, const TeProgram *program);
+const TeProgram *rewrite_widen_weights(Arena *arena, const TeProgram *program);
 
 /* Takes the zero points out of scaled sums, whose factors are then bytes that the target multiplies. It
  * returns `program` itself where there are none. */

@@ -35,9 +35,10 @@ static bool mark_from(Transposition *transposition, int product) {
         const TeTensor *stage = &program->tensors[t];
         if (stage->kind != TE_STAGE || !reads_transposed(transposition, stage->body))
             continue;
+        const TeExpr *term = stage->body->op == TE_SELECT ? stage->body->args[1] : stage->body;
         if (stage->reduce_count > 0)
-            reduces_rows |= stage->body->op == TE_LOAD &&
-                            stage->body->args[shape->rank - 1]->axes >> stage->shape.rank != 0;
+            reduces_rows |=
+                term->op == TE_LOAD && term->args[shape->rank - 1]->axes >> stage->shape.rank != 0;
         else if (!stage->is_output && sym_shape_equal(&stage->shape, shape))
             transposition->is_transposed[t] = true;
         else

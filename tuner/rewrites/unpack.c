@@ -42,10 +42,19 @@ static const TeProgram *unpack(Arena *arena, const TeProgram *program, int t) {
     return splice_finish(&splice, &stage);
 }
 
-const TeProgram *rewrite_unpack_weights(Arena *arena, const TeProgram *program) {
+static const TeProgram *unpack_all(Arena *arena, const TeProgram *program, bool are_floats) {
     const TeProgram *result = program;
     for (int t = program->count - 1; t >= 0 && result; t--)
-        if (is_worth_unpacking(result, &result->tensors[t]))
+        if (is_worth_unpacking(result, &result->tensors[t]) &&
+            (result->tensors[t].body->args[1]->op == TE_CAST) == are_floats)
             result = unpack(arena, result, t);
     return result == program ? NULL : result;
+}
+
+const TeProgram *rewrite_unpack_weights(Arena *arena, const TeProgram *program) {
+    return unpack_all(arena, program, false);
+}
+
+const TeProgram *rewrite_widen_weights(Arena *arena, const TeProgram *program) {
+    return unpack_all(arena, program, true);
 }

@@ -79,6 +79,12 @@ static bool wants_threads(const Space *space) {
     return space->threads > 1;
 }
 
+/* With AVX2, a conversion has units of its own, and costs a tile of multiply-adds nothing. */
+static bool converts_on_multipliers(const Space *space) {
+    enum { AVX2_BYTES = 32 };
+    return space->target.vector_bytes != AVX2_BYTES;
+}
+
 /* Rewrites whose results compete with the task: each that applies adds one more program to search. */
 static const struct {
     const TeProgram *(*rewrite)(Arena *arena, const TeProgram *program);
@@ -88,6 +94,7 @@ static const struct {
     {rewrite_split_reduction, wants_threads},
     {rewrite_transpose_rows, NULL},
     {rewrite_unpack_weights, NULL},
+    {rewrite_widen_weights, converts_on_multipliers},
 };
 _Static_assert(2 + G_N_ELEMENTS(ALTERNATIVES) <= SPACE_MAX_DIRECT_PROGRAMS, "the task may take two places");
 

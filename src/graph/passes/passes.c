@@ -46,6 +46,8 @@ static const struct {
     {"generators", graph_inline_generators},
     /* After all passes that change the values of weights, so that those are rounded only once. */
     {"precision", graph_apply_mixed_precision},
+    /* After the passes that look for plain sums of products. */
+    {"causal", graph_skip_masked_keys},
 
     /* After the last pass that would merge the copies again. */
     {"unshare", graph_insert_copies},
@@ -96,6 +98,7 @@ static void group_plainly(Graph *graph, size_t unused) {
     visit_bodies(graph, group_plainly, unused);
     graph_remove_dead_nodes(graph);
     graph_avoid_softmax_underflow(graph);
+    graph_skip_masked_keys(graph);
     graph_insert_copies(graph);
     graph_remove_dead_nodes(graph);
     for (guint i = 0; i < graph->order->len; i++) {

@@ -16,6 +16,7 @@
 #include "schedule/loops/affine.h"
 #include "schedule/target/dots.h"
 #include "schedule/target/target.h"
+#include "te/horizon.h"
 #include "te/scaled_sum.h"
 
 enum { MAX_TILE_CLASSES = 6, MAX_TAIL_SIZES = 12 };
@@ -193,6 +194,8 @@ typedef struct {
     bool is_constant;           /* can be known before the run */
     int storage;                /* or -1, if it never reaches memory */
     const StoredRegion *stored; /* once it has its storage */
+    /* Each is null, or says where its reduction ends, and beyond where nothing reads it (horizons.c). */
+    const Horizon *terms_horizon, *horizon;
 } PlacedTensor;
 
 typedef struct {
@@ -236,6 +239,11 @@ StoredRegion tensor_stored_region(const LoopTree *tree, int tensor);
 Size nest_trip_count(const Nest *nest, int position);
 /* Of a variable axis, once the nest has its `tile`. */
 TailLadder nest_tail_ladder(const Nest *nest, int axis);
+
+/* Beyond which no member of the nest is read, or null. */
+const Horizon *nest_horizon(const LoopTree *tree, const Nest *nest);
+/* The part of its steps that either kind of horizon leaves, at typical sizes. */
+double nest_share_before_horizon(const LoopTree *tree, const Nest *nest);
 
 /* Whether `reader` loads any member of `nest` from memory. */
 bool nest_reads(const LoopTree *tree, const Nest *reader, const Nest *nest);

@@ -182,6 +182,8 @@ tn_status loop_tree_form_nests(LoopTree *tree, Error *err) {
         if (tree->schedule->stages[t] && (inline_into(tree, t, err) || join_nest(tree, t, err)))
             return error_context(err, "stage %s", program->tensors[t].name);
     }
+    loop_tree_find_horizons(tree);
+
     /* A nest runs at the position of its last member, when the operands of all its epilogues exist. */
     for (int t = 0; t < program->count; t++) {
         Nest *nest = tree->tensors[t].nest;

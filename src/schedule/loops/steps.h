@@ -34,3 +34,6 @@ void loop_tree_find_overwrites(LoopTree *tree);
 
 /* matrix.c: for a nest that multiplies matrices, once all memory is assigned. */
 MUST_USE tn_status loop_tree_check_matrices(LoopTree *tree, const Nest *nest, Error *err);
+
+/* horizons.c; a part of forming the nests, once the stages have their bodies. */
+void loop_tree_find_horizons(LoopTree *tree);

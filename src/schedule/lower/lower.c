@@ -47,6 +47,10 @@ IrValue lower_loop_end(Lowering *lowering, const Cursor *cursor, int position) {
     return must_run ? ir_binary(ir, TE_MAX, end, ir_index(ir, 1)) : end;
 }
 
+static IrValue needed_end(Lowering *lowering, const Cursor *cursor, int position) {
+    return lower_end_at_horizon(lowering, cursor, position, lower_loop_end(lowering, cursor, position));
+}
+
 static void open_loop(Lowering *lowering, Cursor *cursor, int position, IrValue begin, IrValue end) {
     Symbol *symbol = cursor->nest->counters.symbols[position];
     symbol->value = ir_loop(lowering->ir, begin, end);
@@ -54,13 +58,12 @@ static void open_loop(Lowering *lowering, Cursor *cursor, int position, IrValue 
 }
 
 void lower_serial_loop(Lowering *lowering, Cursor *cursor, int position) {
-    open_loop(lowering, cursor, position, ir_index(lowering->ir, 0),
-              lower_loop_end(lowering, cursor, position));
+    open_loop(lowering, cursor, position, ir_index(lowering->ir, 0), needed_end(lowering, cursor, position));
 }
 
 void lower_blocked_loop(Lowering *lowering, Cursor *cursor, int position, int64_t steps) {
     IrBuilder *ir = lowering->ir;
-    IrValue end = lower_loop_end(lowering, cursor, position), length = ir_index(ir, steps);
+    IrValue end = needed_end(lowering, cursor, position), length = ir_index(ir, steps);
     IrValue blocks = unsigned_quotient(ir, ir_binary(ir, TE_ADD, end, ir_index(ir, steps - 1)), length);
     IrValue first = ir_binary(ir, TE_MUL, ir_loop(ir, ir_index(ir, 0), blocks), length);
     open_loop(lowering, cursor, position, first,

@@ -80,6 +80,11 @@ IrAddress lower_pack_address(Lowering *lowering, const Cursor *cursor, const Pac
 /* One element in each lane, or a word of all the layout's `terms`. */
 IrValue lower_packed_load(Lowering *lowering, const Cursor *cursor, const PackLayout *layout, int terms);
 
+/* horizon.c */
+
+/* `end`, or the step of the loop at `position` from which the tile's terms are all beyond their horizon. */
+IrValue lower_end_at_horizon(Lowering *lowering, const Cursor *cursor, int position, IrValue end);
+
 /* prefetch.c */
 
 /* Prefetches what the same load of a constant will read in the next tile along the vector. */

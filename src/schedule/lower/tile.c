@@ -92,8 +92,11 @@ static void accumulate(Tile *tile, const Cursor *outer) {
             continue;
         if (nest->tile.vector_axis >= tile->rank)
             term = ir_select(ir, lower_active_lanes(lowering, &cursor), term, identity(tile));
-        IrValue variable = tile->accumulators[slot];
-        ir_write(ir, variable, add_term(tile, ir_read(ir, variable), term));
+        IrValue variable = tile->accumulators[slot], before = ir_read(ir, variable);
+        IrValue after = add_term(tile, before, term);
+        if (tile->term_test)
+            after = ir_select(ir, lower_value(lowering, &cursor, NULL, tile->term_test), after, before);
+        ir_write(ir, variable, after);
     }
 }
 
@@ -136,6 +139,19 @@ static int guard_level(const Nest *nest, const Guard *guard) {
     while (level > nest->tile.entry && !(guard->condition->axes >> nest->stage->loops[level - 1].axis & 1))
         level--;
     return level;
+}
+
+/* Only the few steps that a horizon crosses test their terms. */
+static void accumulate_to_horizon(Tile *tile, const Cursor *cursor) {
+    Lowering *lowering = tile->lowering;
+    const Horizon *horizon = lowering->tree->tensors[tile->nest->host].terms_horizon;
+    ir_if(lowering->ir, tile_is_before_horizon(tile, cursor, horizon));
+    accumulate(tile, cursor);
+    ir_else(lowering->ir);
+    tile->term_test = te_horizon_test(lowering->tree->arena, horizon);
+    accumulate(tile, cursor);
+    tile->term_test = NULL;
+    ir_end(lowering->ir);
 }
 
 static void reduce(Tile *tile, Cursor *cursor, int position, TileBody *step) {
@@ -283,6 +299,14 @@ static bool can_regroup(const Tile *tile) {
     return true;
 }
 
+static TileBody *step_of(const Tile *tile) {
+    if (tile->lowering->tree->tensors[tile->nest->host].terms_horizon)
+        return accumulate_to_horizon;
+    if (tile->nest->stage->dot.block > 0)
+        return tile_accumulate_block;
+    return can_regroup(tile) ? accumulate_known : accumulate;
+}
+
 static void compute_tile(Tile *tile, const Cursor *cursor) {
     IrBuilder *ir = tile->lowering->ir;
     if (tile->nest->tensor->reduce_count == 0) {
@@ -293,10 +317,7 @@ static void compute_tile(Tile *tile, const Cursor *cursor) {
     tile_prefetch_results(tile, cursor);
     start_accumulators(tile, cursor);
     tile_resume_reduction(tile, cursor);
-    tile_reduce(tile, cursor,
-                tile->nest->stage->dot.block > 0 ? tile_accumulate_block
-                : can_regroup(tile)              ? accumulate_known
-                                                 : accumulate);
+    tile_reduce(tile, cursor, step_of(tile));
     if (tile->nest->blocks.exist && tile->nest->blocks.loop < 0)
         tile_end_block(tile, cursor);
 
@@ -312,7 +333,12 @@ static void compute_tile(Tile *tile, const Cursor *cursor) {
 }
 
 void lower_tile(Lowering *lowering, const Cursor *cursor) {
-    Tile tile = {lowering, cursor->nest, cursor->nest->tensor->shape.rank, NULL};
+    Tile tile = {lowering, cursor->nest, .rank = cursor->nest->tensor->shape.rank};
+    const Horizon *horizon = nest_horizon(lowering->tree, tile.nest);
+    if (horizon)
+        ir_if(lowering->ir, tile_reaches_horizon(&tile, cursor, horizon));
     tile_dispatch(&tile, cursor, 0, tile.rank,
                   nest_uses_matrices(tile.nest) ? compute_matrix_tile : compute_tile);
+    if (horizon)
+        ir_end(lowering->ir);
 }

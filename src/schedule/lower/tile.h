@@ -7,7 +7,8 @@ typedef struct {
     Lowering *lowering;
     const Nest *nest;
     int rank;
-    IrValue *accumulators; /* variables, by slot; IR_NONE beyond the tile's edge */
+    IrValue *accumulators;   /* variables, by slot; IR_NONE beyond the tile's edge */
+    const TeExpr *term_test; /* in a step that a horizon crosses: which terms count; otherwise null */
 } Tile;
 
 typedef void TileBody(Tile *tile, const Cursor *cursor);
@@ -27,6 +28,12 @@ IrAddress tile_store_address(const Tile *tile, const Cursor *cursor, int tensor)
 
 /* One pass through the unrolled loops of a scaled sum. */
 void tile_accumulate_block(Tile *tile, const Cursor *outer);
+
+/* horizon.c */
+
+/* Whether any point, and whether every point, of the unrolled loops from the cursor on is before it. */
+IrValue tile_reaches_horizon(const Tile *tile, const Cursor *cursor, const Horizon *horizon);
+IrValue tile_is_before_horizon(const Tile *tile, const Cursor *cursor, const Horizon *horizon);
 
 /* prefetch.c */
 
