@@ -138,6 +138,15 @@ class Library:
     def set_stop(self) -> Callable[..., Any]:
         return self._function("set_stop", None, c_void_p, c_int)
 
+    def count_states(self) -> int:
+        """An older library has none, and lacks the function."""
+        is_known = hasattr(self._loaded, f"{self._prefix}_state_count")
+        return self._function("state_count", c_int)() if is_known else 0
+
+    @cached_property
+    def truncate_state(self) -> Callable[..., Any]:
+        return self._function("truncate_state", c_int, c_void_p, c_int64)
+
     def find_output(self, session: int, index: int) -> tuple[tuple[int, ...], int]:
         """The shape and the address of an output that the last run left in the session."""
         own = self._describe_output(session, index).contents

@@ -24,7 +24,7 @@ def tune(model: PathLike, *, quiet: bool = False, **options: Option) -> str:
 
 
 def compile(model: PathLike, library: PathLike, **options: Option) -> Path:
-    """Writes a .so or a .a, and its header. Give it the shapes and the `db` that `tune` had."""
+    """Writes a .so or a .a, and its header. Give it the shapes, the `state` and the `db` of `tune`."""
     _call("apply-best", [f"--out={os.fspath(library)}", *_arguments(options), _operand(model)], quiet=True)
     return Path(library)
 

@@ -27,11 +27,13 @@ class _Handle:
 
     library: Library
     threads: int
+    has_state: bool
     address: int = 0
     process: int = 0
     # If the model has open sizes: the shapes that were last set, and what they gave.
     input_shapes: Shapes | None = None
     output_shapes: Shapes = field(default_factory=list)
+    state_process: int = 0  # the one whose runs have made the state, or 0 if it is as new
 
     def own(self) -> int:
         if self.process != os.getpid():
@@ -44,7 +46,9 @@ class _Handle:
 
     def set_shapes(self, shapes: Shapes) -> Shapes:
         session = self.own()
-        if shapes != self.input_shapes:
+        if self.state_process not in (0, os.getpid()):
+            raise Error("the session's state stayed in the process that forked; call reset_state() to start anew")
+        if self.has_state or shapes != self.input_shapes:
             self.input_shapes = None  # in case this is interrupted
             self.output_shapes = self.library.set_shapes(session, shapes)
             self.input_shapes = shapes
@@ -66,7 +70,7 @@ class Session:
         if threads < 0:
             raise ValueError(f"threads is {threads}, and must be 0 or more")
         self._library = Library(Path(library))
-        self._handle = _Handle(self._library, threads)
+        self._handle = _Handle(self._library, threads, self._library.count_states() > 0)
         self._lock, self._stop_lock = threading.Lock(), threading.Lock()
         self._is_running = self._was_stopped = False
         _sessions.add(self)
@@ -75,7 +79,7 @@ class Session:
         if not self._library.supported():
             raise Error(f"{library}: this processor lacks instructions that each of its targets needs")
         self._variants = [self._describe(number) for number in range(self._library.variant_count())]
-        self._is_open = any(-1 in info.shape for info in self._variants[0].inputs)
+        self._is_open = self._handle.has_state or any(-1 in info.shape for info in self._variants[0].inputs)
         self._memory = [OutputMemory() for _ in self._variants[0].outputs]
 
     def _describe(self, variant: int) -> _Variant:
@@ -128,6 +132,24 @@ class Session:
         with self._lock:
             self._check_open()
             self._library.seed(self._handle.own(), seed % 2**64)
+
+    def reset_state(self) -> None:
+        """Makes each state zeros, with length 0 along an axis that grows."""
+        if self._handle.has_state:
+            self.truncate_state(0)
+
+    def truncate_state(self, length: int) -> None:
+        """Keeps the first positions of each state. All must grow by appending, and have that many."""
+        with self._lock:
+            self._check_open()
+            if not self._handle.has_state:
+                raise ValueError("the model has no state to truncate; it was compiled without `state`")
+            if not 0 <= length < 2**63:
+                raise ValueError(f"a state cannot be truncated to the length {length}")
+            if code := self._library.truncate_state(self._handle.own(), length):
+                raise ValueError(self._library.strerror(code).decode(errors="replace"))
+            if length == 0:
+                self._handle.state_process = 0
 
     def stop(self) -> None:
         """From another thread: makes the run in progress fail when one of its loops is about to repeat."""
@@ -195,13 +217,17 @@ class Session:
                 self._is_running = self._was_stopped = False
         if code:
             raise Error(self._library.strerror(code).decode(errors="replace"))
+        if self._handle.has_state:
+            self._handle.state_process = self._handle.process
 
     def _prepare(self, variant: int, inputs: list[Array], outputs: list[Array]) -> Callable[[], None]:
         shapes, addresses = [array.shape for array in inputs], (_addresses(inputs), _addresses(outputs))
+        bound = [array.shape for array in outputs]
 
         def run(_alive: object = (inputs, outputs)) -> None:
             with self._lock:
-                self._select(variant, shapes)
+                if self._select(variant, shapes) != bound:
+                    raise ValueError("the state has changed the shape of a bound output")
                 self._run(*addresses)
 
         return run

@@ -60,6 +60,17 @@ static void turn_results_into_inputs(const CallGraph *graph, Buffer buffers[]) {
     }
 }
 
+/* No call writes all of a state that is written in place, or uses its input. */
+static void detach_states(const CallGraph *graph, Buffer buffers[]) {
+    for (int s = 0; s < graph->state_count; s++) {
+        if (graph->states[s].axis < 0)
+            continue;
+        buffers[graph->states[s].rows].kind = BUFFER_TEMPORARY;
+        buffers[graph->inputs[graph->input_count - graph->state_count + s]].kind = BUFFER_TEMPORARY;
+        buffers[graph->outputs[graph->output_count - graph->state_count + s]].kind = BUFFER_INPUT;
+    }
+}
+
 CallGraph stripped_graph_of(Arena *arena, const CallGraph *graph) {
     if (graph->call_count < 2 || graph->call_count > MAX_TIMED_CALLS || graph->buffer_count > MAX_BUFFERS)
         return (CallGraph){0};
@@ -91,6 +102,7 @@ CallGraph stripped_graph_of(Arena *arena, const CallGraph *graph) {
         set_call_sizes(arena, &sizes, &copy.calls[c]);
     }
     turn_results_into_inputs(graph, copy.buffers);
+    detach_states(graph, copy.buffers);
     add_variant(arena, &copy);
     return copy;
 }

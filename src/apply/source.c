@@ -85,10 +85,13 @@ const char *source_header(Arena *arena, const ApplyRequest *request) {
         if (model->graph.variant_count > 1)
             g_string_append_printf(summary, "\n *\n *   variant %d", v);
         describe_tensors(arena, summary, model, "input", call_graph_inputs(&model->graph, v),
-                         model->graph.input_count);
+                         model->graph.input_count - model->graph.state_count);
         describe_tensors(arena, summary, model, "output", call_graph_outputs(&model->graph, v),
-                         model->graph.output_count);
+                         model->graph.output_count - model->graph.state_count);
     }
+    describe_tensors(arena, summary, model, "state",
+                     model->graph.inputs + model->graph.input_count - model->graph.state_count,
+                     model->graph.state_count);
     describe_open_sizes(arena, summary, &model->graph.open);
     const char *functions = declare_user_functions(arena, model);
     return fill_template(arena, "library.h.in",
@@ -124,8 +127,10 @@ static void define_tensors(Arena *arena, GString *out, const GPtrArray *buffers)
 /* They are the same for every target. */
 static void define_interface(Arena *arena, GString *out, const Model *model) {
     const CallGraph *graph = &model->graph;
-    g_string_append_printf(out, "enum { VARIANT_COUNT = %d, INPUT_COUNT = %d, OUTPUT_COUNT = %d };\n",
-                           graph->variant_count, graph->input_count, graph->output_count);
+    g_string_append_printf(
+        out, "enum { VARIANT_COUNT = %d, INPUT_COUNT = %d, OUTPUT_COUNT = %d, STATE_COUNT = %d };\n",
+        graph->variant_count, graph->input_count - graph->state_count,
+        graph->output_count - graph->state_count, graph->state_count);
 
     g_autoptr(GPtrArray) buffers = g_ptr_array_new();
     for (int v = 0; v < graph->variant_count; v++) {
@@ -213,7 +218,8 @@ const char *source_library(Arena *arena, const ApplyRequest *request, const Appl
                          (const char *[]){"@NAME@", request->name, "@ARCHITECTURE@",
                                           target_architecture(arena, &request->target), "@PRECISION@",
                                           request->setting.precision, "@CHOICE@", choice, "@HAS_CONTROLS@",
-                                          request->model->graph.control_count ? "1" : "0", "@TABLES@",
+                                          request->model->graph.control_count ? "1" : "0", "@HAS_STATES@",
+                                          request->model->graph.state_count ? "1" : "0", "@TABLES@",
                                           tables->str, NULL});
 }
 

@@ -9,7 +9,7 @@
 struct ModelBuilder {
     Model *model;
     GArray *tasks, *buffers, *calls, *inputs, *outputs, *first_calls;
-    GArray *controls, *first_controls, *dynamic_sizes;
+    GArray *controls, *first_controls, *dynamic_sizes, *states;
     GPtrArray *conditions; /* those that the inputs' shapes decide, and then those of each control */
     GHashTable *levels;    /* by the terms of a dynamic size: 1 + its update */
     ControlRegion region;
@@ -31,6 +31,7 @@ ModelBuilder *model_builder_new(void) {
         .controls = g_array_new(false, false, sizeof(Control)),
         .first_controls = g_array_new(false, true, sizeof(int)),
         .dynamic_sizes = g_array_new(false, false, sizeof(DynamicSize)),
+        .states = g_array_new(false, false, sizeof(ModelState)),
         .conditions = g_ptr_array_new(),
         .levels = g_hash_table_new(NULL, NULL),
         .task_of_key = g_hash_table_new(g_str_hash, g_str_equal),
@@ -81,6 +82,7 @@ Model *model_builder_finish(ModelBuilder *builder) {
     model->graph.first_calls = move_to_arena(model->arena, builder->first_calls, &(int){0});
     model->graph.input_count /= model->graph.variant_count;
     model->graph.output_count /= model->graph.variant_count;
+    model->graph.states = move_to_arena(model->arena, builder->states, &model->graph.state_count);
     finish_controls(builder, &model->graph);
     if (model->graph.variant_count > 1)
         model_find_siblings(model);
@@ -105,6 +107,10 @@ int model_add_buffer(ModelBuilder *builder, Buffer buffer, GBytes *values) {
     if (buffer.kind == BUFFER_INPUT || buffer.kind == BUFFER_OUTPUT)
         g_array_append_val(buffer.kind == BUFFER_INPUT ? builder->inputs : builder->outputs, index);
     return index;
+}
+
+void model_add_state(ModelBuilder *builder, ModelState state) {
+    g_array_append_val(builder->states, state);
 }
 
 void model_set_region(ModelBuilder *builder, ControlRegion region) {

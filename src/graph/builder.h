@@ -13,6 +13,9 @@ Model *model_builder_finish(ModelBuilder *builder);
  * a constant's `values`, which may be null. */
 int model_add_buffer(ModelBuilder *builder, Buffer buffer, GBytes *values);
 
+/* Its input and its output must be among the last that are added, in the order of these calls. */
+void model_add_state(ModelBuilder *builder, ModelState state);
+
 /* For a model with open sizes. Its conditions must not include those of its tasks, which each call adds. */
 void model_set_open_sizes(ModelBuilder *builder, const OpenSizes *open);
 

@@ -6,9 +6,16 @@
 #pragma once
 
 #include "runtime/kernel.h"
+#include "runtime/plan.h"
 #include "te/program.h"
 
-typedef enum { BUFFER_INPUT, BUFFER_OUTPUT, BUFFER_CONSTANT, BUFFER_TEMPORARY } BufferKind;
+typedef enum {
+    BUFFER_INPUT,
+    BUFFER_OUTPUT,
+    BUFFER_CONSTANT,
+    BUFFER_TEMPORARY,
+    BUFFER_NEW_ROWS, /* of a state that is written in place */
+} BufferKind;
 
 /* The tensor of the model's file whose values some memory holds. */
 typedef struct {
@@ -165,6 +172,15 @@ static inline const int64_t *open_sizes_usual(const OpenSizes *open) {
     return usual->values;
 }
 
+/* As in a tuned_state and its tuned_placement. If it is written in place, no call uses its input, and calls
+ * only read its output, which has the dimension `axis` outermost in memory. */
+typedef struct {
+    uint32_t carried;
+    int axis;
+    int rows, starts; /* buffers, or -1 */
+    tuned_placement_kind placement;
+} ModelState;
+
 /* Each output and temporary is written by exactly one call (an empty one by none, and a concatenation through
  * the parts that cover it), or else by controls; later calls may read either. A variant is the model under
  * one set of shapes. Variants share tasks and constants, and nothing else. */
@@ -180,7 +196,15 @@ typedef struct {
     Control *controls;            /* in order, variant after variant */
     int *first_controls;          /* as `first_calls`, if there are any */
     int control_count;
+    ModelState *states; /* they have the last inputs and the last outputs; there is then one variant */
+    int state_count;
 } CallGraph;
+
+/* The state that has this input, or null. */
+static inline const ModelState *call_graph_state(const CallGraph *graph, int input) {
+    int state = input - (graph->input_count - graph->state_count);
+    return state < 0 ? NULL : &graph->states[state];
+}
 
 static inline const int *call_graph_inputs(const CallGraph *graph, int variant) {
     return graph->inputs + (ptrdiff_t)variant * graph->input_count;

@@ -25,7 +25,9 @@ static Graph *graph_in(Arena *arena) {
         .input_shapes = g_array_new(false, false, sizeof(SymShape)),
         .sizes = size_facts_start(),
         .outputs = g_array_new(false, false, sizeof(GraphOutput)),
+        .states = g_array_new(false, false, sizeof(GraphState)),
         .origin = "",
+        .known_nodes = g_hash_table_new(g_str_hash, g_str_equal),
         .operations = g_ptr_array_new_with_free_func(operation_free),
         .known_operations = g_hash_table_new(g_str_hash, g_str_equal),
         .epochs = g_hash_table_new(NULL, NULL),
@@ -66,6 +68,8 @@ void graph_free(Graph *graph) {
     g_ptr_array_unref(graph->inputs);
     g_array_unref(graph->input_shapes);
     g_array_unref(graph->outputs);
+    g_array_unref(graph->states);
+    g_hash_table_unref(graph->known_nodes);
     size_facts_clear(&graph->sizes);
     g_hash_table_unref(graph->operators);
     g_ptr_array_unref(graph->operations);
@@ -83,6 +87,8 @@ void graph_restart(Graph *graph) {
     g_ptr_array_set_size(graph->inputs, 0);
     g_array_set_size(graph->input_shapes, 0);
     g_array_set_size(graph->outputs, 0);
+    g_array_set_size(graph->states, 0);
+    g_hash_table_remove_all(graph->known_nodes);
     g_ptr_array_set_size(graph->operations, 0);
     g_hash_table_remove_all(graph->known_operations);
     g_hash_table_remove_all(graph->epochs);
@@ -181,7 +187,7 @@ Node *graph_input(Graph *graph, const char *name, DType type, const SymShape *sh
 }
 
 void graph_output(Graph *graph, const char *name, Node *node) {
-    GraphOutput output = {arena_printf(graph->arena, "%s", name), node->shape, node};
+    GraphOutput output = {arena_printf(graph->arena, "%s", name), node->shape, .node = node};
     g_array_append_val(graph->outputs, output);
 }
 

@@ -102,7 +102,18 @@ typedef struct {
     const char *name;
     SymShape shape; /* as the caller sees it */
     Node *node;
+    bool is_last_row; /* its node is a slice: the last position of the dimension before the innermost */
 } GraphOutput;
+
+/* An output that becomes an input of the next run. */
+typedef struct {
+    int input;              /* in `inputs` */
+    int output;             /* counted from the first that is no operand */
+    uint32_t carried;       /* as in a tuned_state */
+    DType type;             /* in memory, if it is written in place */
+    bool is_writable;       /* the one operator that reads its input gives its output */
+    const Operation *write; /* that does so in place, or null */
+} GraphState;
 
 typedef struct Graph Graph;
 struct Graph {
@@ -113,6 +124,7 @@ struct Graph {
     GArray *input_shapes; /* of SymShape, as the caller sees them */
     GArray *outputs;      /* of GraphOutput: first the operands of operations, and then the model's outputs */
     int operand_count;
+    GArray *states; /* of GraphState */
     SizeFacts sizes;
     const TypicalSizes *typical; /* as in OpenSizes */
     int typical_count;
@@ -128,6 +140,7 @@ struct Graph {
 
     GPtrArray *operations;
     GHashTable *known_operations; /* by a text that tells equal ones */
+    GHashTable *known_nodes;      /* likewise: stages that several operators share */
     GHashTable *epochs;           /* by the terms of a dynamic size: 1 + the operation that defines it */
     GHashTable *stretchable;      /* the names of dynamic sizes that may be 1 in order to be broadcast */
     int scope_count;              /* of the outermost graph: the last SizeSymbol.scope that was given out */

@@ -60,5 +60,10 @@ Lifetime *moments_find_lifetimes(Arena *arena, const CallGraph *graph, const Mom
             extend_over_loop(graph, moments, moment_of_control(graph, control->jump.target),
                              moment_of_control(graph, k), lifetimes);
     }
+
+    /* Threads may still read a placement's starts when others have begun the next call. */
+    for (int s = 0; s < graph->state_count; s++)
+        if (graph->states[s].starts >= 0)
+            lifetimes[graph->states[s].starts].last = moment_count(graph) - 1;
     return lifetimes;
 }

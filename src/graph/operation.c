@@ -25,7 +25,7 @@ void operation_free(void *operation) {
 }
 
 int graph_add_operand(Graph *graph, Node *node) {
-    g_array_append_vals(graph->outputs, &(GraphOutput){node->origin, node->shape, node}, 1);
+    g_array_append_vals(graph->outputs, &(GraphOutput){node->origin, node->shape, .node = node}, 1);
     last_operation(graph)->operand_count++;
     return graph->operand_count++;
 }

@@ -19,6 +19,9 @@ typedef enum {
     OPERATION_DRAW,
     OPERATION_BRANCH,
     OPERATION_LOOP,
+    /* Writes rows into a state, and gives all of it. A second operand says where they start in each sequence.
+     * It becomes no control: the task that computes the rows stores them there. */
+    OPERATION_WRITE,
 } OperationKind;
 
 typedef struct Branching Branching;
@@ -38,6 +41,10 @@ struct Operation {
         Size value;      /* OPERATION_NAME */
         const Branching *branching;
         const Looping *loop;
+        struct {
+            int axis; /* of the state; it is dimension 0 of the rows and of the result */
+            tuned_placement_kind placement;
+        } write;
     };
 };
 
@@ -61,6 +68,11 @@ Size graph_short_size(Graph *graph, Size total);
 void graph_allow_stretching(Graph *graph, Size size);
 bool graph_may_stretch(const Graph *graph, Size size);
 
+/* Whether the node is all of a state that is written in place. */
+static inline bool node_is_cache(const Node *node) {
+    return node->operation && node->operation->kind == OPERATION_WRITE;
+}
+
 /* A u64 scalar that is new each time that it is reached (runtime/random_key.h). */
 Node *graph_draw_key(Graph *graph);
 
@@ -69,7 +81,7 @@ void graph_find_epochs(Graph *graph);
 /* How many of the graph's operations must have run for the size to be known. */
 int graph_size_epoch(const Graph *graph, Size size);
 
-/* For control_flow.c. */
+/* For control flow and states. */
 
 /* Its operands are those that are added next. */
 Operation *graph_add_operation(Graph *graph, OperationKind kind);

@@ -58,7 +58,8 @@ static void append_body(GString *out, const Graph *body) {
 static void append_operation(GString *out, Arena *arena, const Graph *graph, const Operation *operation) {
     static const char *const KINDS[] = {
         [OPERATION_ROUTINE] = "routine", [OPERATION_READ] = "read",     [OPERATION_NAME] = "name",
-        [OPERATION_DRAW] = "draw",       [OPERATION_BRANCH] = "branch", [OPERATION_LOOP] = "loop"};
+        [OPERATION_DRAW] = "draw",       [OPERATION_BRANCH] = "branch", [OPERATION_LOOP] = "loop",
+        [OPERATION_WRITE] = "write"};
     g_string_append(out, KINDS[operation->kind]);
     if (operation->kind == OPERATION_ROUTINE)
         g_string_append_printf(out, " %s", operation->routine.routine->name);

@@ -29,7 +29,13 @@ struct LoadedLibrary {
     void **input_data, **output_data;
     GPtrArray *allocations;
     int64_t *symbols, *sizes; /* those of the open note; the variables follow the symbols */
+    StateAccess access;
+    const tuned_state_note *states; /* null unless they are shown */
 };
+
+int library_state_count(const LoadedLibrary *library) {
+    return library->states ? library->states->count : 0;
+}
 
 static tn_status find_functions(LoadedLibrary *library, const char *prefix, Error *err) {
     const struct {
@@ -67,12 +73,19 @@ static const tuned_inspector *find_inspector(const LoadedLibrary *library, uint6
     return GSIZE_TO_POINTER(map->l_addr + address);
 }
 
-static tn_status describe_tensors(LoadedLibrary *library, Describe *describe, int count, NamedTensors *side,
-                                  Error *err) {
+static const tuned_tensor_info *describe(const LoadedLibrary *library, const NamedTensors *side, int index) {
+    bool is_output = side == &library->outputs;
+    if (library->states)
+        return &library->states->tensors(library->session)[(is_output ? library->inputs.count : 0) + index];
+    return (is_output ? library->output : library->input)(library->session, index);
+}
+
+static tn_status describe_tensors(LoadedLibrary *library, int count, NamedTensors *side, Error *err) {
     Arena *arena = library->arena;
+    count += library_state_count(library);
     *side = (NamedTensors){count, ARENA_NEW(arena, const char *, count), ARENA_NEW(arena, Tensor, count)};
     for (int i = 0; i < count; i++) {
-        const tuned_tensor_info *info = describe(library->session, i);
+        const tuned_tensor_info *info = describe(library, side, i);
         Tensor *tensor = &side->tensors[i];
         if (!dtype_from_onnx(info->type, &tensor->type) || info->rank > SHAPE_MAX_RANK)
             return error_set(err, "tensor \"%s\" has a type or rank that this version lacks", info->name);
@@ -85,8 +98,8 @@ static tn_status describe_tensors(LoadedLibrary *library, Describe *describe, in
 
 static tn_status describe_both_sides(LoadedLibrary *library, Error *err) {
     g_ptr_array_set_size(library->allocations, 0);
-    TRY(describe_tensors(library, library->input, library->input_count(), &library->inputs, err));
-    return describe_tensors(library, library->output, library->output_count(), &library->outputs, err);
+    TRY(describe_tensors(library, library->input_count(), &library->inputs, err));
+    return describe_tensors(library, library->output_count(), &library->outputs, err);
 }
 
 tn_status library_select(LoadedLibrary *library, int variant, Error *err) {
@@ -94,6 +107,16 @@ tn_status library_select(LoadedLibrary *library, int variant, Error *err) {
         return error_usage(err, "there is no variant %d: the library has %d, counted from 0", variant,
                            library->variant_count());
     library->variant = variant;
+    return describe_both_sides(library, err);
+}
+
+tn_status library_show_states(LoadedLibrary *library, StateAccess access, Error *err) {
+    const tuned_inspector *inspector;
+    if (access == STATES_HIDDEN || library_inspector(library, &inspector, &(Error){0}) != TN_OK ||
+        inspector->version < TUNED_FIRST_VERSION_WITH_STATE_NOTE)
+        return TN_OK;
+    library->access = access;
+    library->states = inspector->states;
     return describe_both_sides(library, err);
 }
 
@@ -158,7 +181,8 @@ tn_status library_set_shapes(LoadedLibrary *library, const Shape shapes[], Error
                              shapes[i].rank);
     }
 
-    int code = library->set_shapes(library->session, dimensions);
+    int code = library->states ? library->states->freeze(library->session, dimensions)
+                               : library->set_shapes(library->session, dimensions);
     if (code != 0)
         return error_set(err, "%s", library->strerror(code));
     TRY(describe_both_sides(library, err));
@@ -283,9 +307,11 @@ static void take_dynamic_outputs(LoadedLibrary *library) {
         Tensor *tensor = &library->outputs.tensors[o];
         if (library->output_data[o])
             continue;
-        memcpy(tensor->shape.dims, library->output(library->session, o)->shape,
+        memcpy(tensor->shape.dims, describe(library, &library->outputs, o)->shape,
                (size_t)tensor->shape.rank * sizeof(int64_t));
-        tensor->data = (void *)library->output_data_of(library->session, o);
+        int state = o - (library->outputs.count - library_state_count(library));
+        tensor->data = state >= 0 ? library->states->data(library->session, state, true, &(int){0})
+                                  : (void *)library->output_data_of(library->session, o);
     }
 }
 
@@ -294,9 +320,46 @@ void library_seed(LoadedLibrary *library, uint64_t seed) {
         library->seed(library->session, seed);
 }
 
+/* Between a row-major tensor and a state's memory, which may have another dimension outermost. */
+static void copy_state(const LoadedLibrary *library, int state, bool is_result) {
+    const NamedTensors *side = is_result ? &library->outputs : &library->inputs;
+    const Tensor *tensor = &side->tensors[side->count - library->states->count + state];
+    int axis;
+    char *memory = library->states->data(library->session, state, is_result, &axis), *own = tensor->data;
+    size_t bytes = shape_bytes(&tensor->shape, tensor->type), outer = 1,
+           rows = axis < 0 ? 1 : (size_t)tensor->shape.dims[axis];
+    for (int d = 0; d < axis; d++)
+        outer *= (size_t)tensor->shape.dims[d];
+
+    for (size_t n = 0; bytes > 0 && memory != own && n < outer * rows; n++) {
+        size_t piece = bytes / outer / rows;
+        char *held = memory + (n % rows * outer + n / rows) * piece;
+        memcpy(is_result ? own + n * piece : held, is_result ? held : own + n * piece, piece);
+    }
+}
+
+static void copy_states(const LoadedLibrary *library, bool is_result) {
+    for (int s = 0; library->access == STATES_COPIED && s < library_state_count(library); s++)
+        copy_state(library, s, is_result);
+}
+
+/* Freezing the states again makes the session forget which of their rows were zeros. */
+static int prepare_run(const LoadedLibrary *library) {
+    if (library->access != STATES_COPIED || !library->states)
+        return 0;
+    g_autofree const int64_t **shapes = g_new(const int64_t *, library->inputs.count);
+    for (int i = 0; i < library->inputs.count; i++)
+        shapes[i] = library->inputs.tensors[i].shape.dims;
+    int code = library->states->freeze(library->session, shapes);
+    if (code == 0)
+        copy_states(library, false);
+    return code;
+}
+
 static tn_status check_run(LoadedLibrary *library, int code, Error *err) {
     if (code == 0) {
         take_dynamic_outputs(library);
+        copy_states(library, true);
         return TN_OK;
     }
     error_format(err, "the model failed: %s", library->strerror(code));
@@ -304,7 +367,10 @@ static tn_status check_run(LoadedLibrary *library, int code, Error *err) {
 }
 
 tn_status library_run(LoadedLibrary *library, Error *err) {
-    return check_run(library, library->run(library->session, library->input_data, library->output_data), err);
+    int code = prepare_run(library);
+    return check_run(library,
+                     code ? code : library->run(library->session, library->input_data, library->output_data),
+                     err);
 }
 
 tn_status library_inspector(const LoadedLibrary *library, const tuned_inspector **inspector, Error *err) {
@@ -317,8 +383,11 @@ tn_status library_inspector(const LoadedLibrary *library, const tuned_inspector 
 }
 
 tn_status library_observe(LoadedLibrary *library, tuned_call_listener *hear, void *context, Error *err) {
+    int code = prepare_run(library);
     return check_run(library,
-                     library->inspector->observe(library->session, (const void *const *)library->input_data,
-                                                 library->output_data, hear, context),
+                     code ? code
+                          : library->inspector->observe(library->session,
+                                                        (const void *const *)library->input_data,
+                                                        library->output_data, hear, context),
                      err);
 }

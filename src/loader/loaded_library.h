@@ -18,6 +18,18 @@ MUST_USE tn_status library_load(const char *path, int threads, LoadedLibrary **l
 void library_free(LoadedLibrary *library);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(LoadedLibrary, library_free)
 
+/* How a tool runs a library with states. Until this is called, it sees none, and each run advances them. */
+typedef enum {
+    STATES_HIDDEN,
+    STATES_TIMED,  /* they follow the inputs and the outputs, hold zeros, and keep their shapes */
+    STATES_COPIED, /* the same, and each run takes their values from those inputs and leaves them in those
+                      outputs */
+} StateAccess;
+
+MUST_USE tn_status library_show_states(LoadedLibrary *library, StateAccess access, Error *err);
+/* Of those that are shown. */
+int library_state_count(const LoadedLibrary *library);
+
 int library_variant_count(const LoadedLibrary *library);
 int library_variant(const LoadedLibrary *library);
 

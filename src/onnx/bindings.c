@@ -4,7 +4,14 @@
 
 #include <string.h>
 
-typedef enum { VALUE_SHAPE, VALUE_NUMBER, VALUE_FILE, VALUE_DEFINITION, VALUE_FUNCTION } ValueKind;
+typedef enum {
+    VALUE_SHAPE,
+    VALUE_NUMBER,
+    VALUE_FILE,
+    VALUE_DEFINITION,
+    VALUE_FUNCTION,
+    VALUE_OUTPUT
+} ValueKind;
 
 static const struct {
     const char *option, *example;
@@ -14,6 +21,7 @@ static const struct {
     [VALUE_FILE] = {"--const", "x=values.npy, or rate=16000"},
     [VALUE_DEFINITION] = {"--define", "com.example.Mish=mish.te"},
     [VALUE_FUNCTION] = {"--call", "com.example.Mish=my_mish"},
+    [VALUE_OUTPUT] = {"--state", "h=h_next, or 'past_key_values.*=present.*'"},
 };
 
 static bool parse_length(const char *text, int64_t *length) {
@@ -77,11 +85,29 @@ static tn_status parse_list(Arena *arena, char **texts, ValueKind kind, BindingL
     return kind == VALUE_FILE ? TN_OK : check_distinct(list, FORMS[kind].option, err);
 }
 
+static tn_status parse_states(Arena *arena, const Bindings *bindings, ParsedBindings *parsed, Error *err) {
+    const char *type = bindings->state_type ? bindings->state_type : "f32";
+    parsed->state_type = g_str_equal(type, "f16")    ? DTYPE_F16
+                         : g_str_equal(type, "bf16") ? DTYPE_BF16
+                                                     : DTYPE_F32;
+    if (!g_str_equal(type, dtype_info(parsed->state_type)->name))
+        return error_usage(err, "--state-type takes f32, f16 or bf16, not \"%s\"", type);
+
+    TRY(parse_list(arena, bindings->states, VALUE_OUTPUT, &parsed->states, err));
+    if (parsed->states.count == 0 && parsed->state_type != DTYPE_F32)
+        return error_usage(err, "--state-type needs --state");
+    if (parsed->states.count > 0 && bindings->variants && bindings->variants[0])
+        return error_usage(err, "--state does not go with --variant; leave those sizes open instead");
+    return TN_OK;
+}
+
 tn_status bindings_parse(Arena *arena, const Bindings *bindings, ParsedBindings *parsed, Error *err) {
     parsed->outputs = bindings->outputs && bindings->outputs[0] ? bindings->outputs : NULL;
     parsed->typical = bindings->typical && bindings->typical[0] ? bindings->typical : NULL;
     parsed->starts = bindings->starts && bindings->starts[0] ? bindings->starts : NULL;
+    parsed->last = bindings->last && bindings->last[0] ? bindings->last : NULL;
     parsed->is_variant = false;
+    TRY(parse_states(arena, bindings, parsed, err));
     TRY(parse_list(arena, bindings->definitions, VALUE_DEFINITION, &parsed->definitions, err));
     TRY(parse_list(arena, bindings->calls, VALUE_FUNCTION, &parsed->calls, err));
     TRY(parse_list(arena, bindings->shapes, VALUE_SHAPE, &parsed->shapes, err));

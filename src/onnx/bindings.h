@@ -16,9 +16,10 @@ typedef struct {
 } BindingList;
 
 typedef struct {
-    BindingList shapes, dims, constants, definitions, calls;
-    char **starts, **outputs, **typical; /* each null, or not empty */
-    bool is_variant;                     /* so it may leave no size open */
+    BindingList shapes, dims, constants, definitions, calls, states;
+    char **starts, **outputs, **typical, **last; /* each null, or not empty */
+    DType state_type;
+    bool is_variant; /* so it may leave no size open */
 } ParsedBindings;
 
 MUST_USE tn_status bindings_parse(Arena *arena, const Bindings *bindings, ParsedBindings *parsed, Error *err);

@@ -4,8 +4,10 @@
 #include "onnx/import.h"
 
 #include "onnx/format/catalog.h"
+#include "onnx/last_outputs.h"
 #include "onnx/learn_sizes.h"
 #include "onnx/operators/families/table.h"
+#include "onnx/states.h"
 #include "onnx/user_calls.h"
 #include "onnx/visit.h"
 
@@ -279,11 +281,12 @@ static tn_status walk_model(Scope *scope, char *const outputs[], const char *sou
 
 typedef struct {
     const OnnxFile *file;
-    char **outputs; /* of --output, or null */
+    const ParsedBindings *bindings;
     Graph *graph;
     GArray *inputs;
     UserOperators user_operators;
     HandedMatches matches;
+    StateRequest states;
 } ImportRequest;
 
 static void request_clear(ImportRequest *request) {
@@ -295,20 +298,31 @@ static void request_clear(ImportRequest *request) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ImportRequest, request_clear)
 
+/* An obstacle may have left outputs unknown. */
+static tn_status bind_outputs(const ImportRequest *request, Error *err) {
+    Graph *graph = request->graph;
+    if (graph->outputs->len < (guint)graph->operand_count + g_strv_length(request->states.outputs))
+        return TN_OK;
+    TRY(states_connect(&request->states, graph, err));
+    return last_outputs_slice(graph, request->bindings->last, err);
+}
+
 static void walk_file(void *context, ImportDiagnostics *diagnostics) {
     ImportRequest *request = context;
     Graph *graph = request->graph;
     const Onnx__Graph *proto = request->file->proto->graph;
     inputs_make_nodes(request->inputs, graph);
+    states_declare(&request->states, graph);
 
     Import import = {.arena = graph->arena,
                      .inputs = request->inputs,
                      .user_operators = &request->user_operators,
                      .matches = &request->matches};
     g_auto(Scope) scope = {&import, graph, diagnostics, .file = *request->file, .proto = proto, .path = ""};
-    char **outputs = request->outputs ? request->outputs : onnx_output_names(graph->arena, proto);
     Error err = {0};
-    if (walk_model(&scope, outputs, request->outputs ? "--output" : "output", &err) != TN_OK)
+    if (walk_model(&scope, request->states.outputs, request->bindings->outputs ? "--output" : "output",
+                   &err) != TN_OK ||
+        bind_outputs(request, &err) != TN_OK)
         diagnostics_add(diagnostics, OBSTACLE_MODEL, NULL, &err);
     g_clear_pointer(&import.functions, g_hash_table_unref);
 }
@@ -346,10 +360,11 @@ tn_status onnx_import_with_diagnostics(const OnnxFile *file, const ParsedBinding
             graph->source_bytes += g_bytes_get_size(g_array_index(inputs, Input, i).values);
 
     g_auto(ImportRequest) request = {
-        file, bindings->outputs, graph, inputs,
+        file, bindings, graph, inputs,
         .matches = {g_hash_table_new(NULL, NULL), g_hash_table_new(g_str_hash, g_str_equal),
                     g_hash_table_new(g_str_hash, g_str_equal), g_hash_table_new(g_str_hash, g_str_equal)}};
     TRY(user_operators_load(graph->arena, bindings, graph->patterns, &request.user_operators, err));
+    TRY(states_pair(graph->arena, file, bindings, inputs, &request.states, err));
     learn_sizes(graph, inputs, walk_file, &request, diagnostics);
     if (!diagnostics_is_clean(diagnostics))
         return TN_OK;

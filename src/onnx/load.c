@@ -107,6 +107,10 @@ static tn_status load_expressions(const char *path, const Bindings *bindings, Mo
         error_format(err, "%s: a .te file has no nodes, so --input, --define and --call do not apply", path);
         return error_hint(err, "leave them out");
     }
+    if (bindings->states || bindings->last) {
+        error_format(err, "%s: --state and --last do not apply to a .te file", path);
+        return error_hint(err, "leave them out");
+    }
     if (bindings->is_bf16 || bindings->rounds_to_int8) {
         error_format(err, "%s: a .te file states its own types, so --precision does not apply", path);
         return error_hint(err, "declare the operands as bf16, and sum f32(a[...]) * f32(b[...])");

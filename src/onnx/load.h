@@ -14,6 +14,9 @@ typedef struct {
     char **starts;       /* --input TENSOR */
     char **definitions;  /* --define OPERATOR=FILE.te */
     char **calls;        /* --call OPERATOR=FUNCTION, or PATTERN=FUNCTION */
+    char **states;       /* --state INPUT=OUTPUT */
+    char **last;         /* --last OUTPUT */
+    char *state_type;    /* --state-type f16: a single value */
     char *patterns;      /* --patterns FILE: a single value */
     bool is_bf16;        /* --precision bf16 */
     bool rounds_to_int8; /* --precision int8 */

@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* With padding, equal plans could have different bytes. */
-G_STATIC_ASSERT(sizeof(tuned_plan) == 96 && sizeof(tuned_buffer) == 24);
+G_STATIC_ASSERT(sizeof(tuned_plan) == 104 && sizeof(tuned_buffer) == 24);
 
 /* A patch whose place is known once the plan is laid out. */
 typedef struct {
@@ -34,7 +34,7 @@ struct PlanDraft {
     GArray *kernels; /* the scratch size of each */
     SizeProgram *steps;
     GArray *patches, *checks, *needs; /* of Levelled */
-    GArray *dimensions, *text, *controls;
+    GArray *dimensions, *text, *controls, *states, *placements;
     int variable_count, block_count;
     GHashTable *known; /* checks and needs, as text */
 };
@@ -56,6 +56,8 @@ PlanDraft *plan_draft_new(int threads, int input_count, int output_count) {
                          .checks = g_array_new(false, false, sizeof(Levelled)),
                          .needs = g_array_new(false, false, sizeof(Levelled)),
                          .controls = g_array_new(false, false, sizeof(tuned_control)),
+                         .states = g_array_new(false, false, sizeof(tuned_state)),
+                         .placements = g_array_new(false, false, sizeof(tuned_placement)),
                          .dimensions = g_array_new(false, false, sizeof(int32_t)),
                          .text = g_array_new(false, false, sizeof(char)),
                          .known = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL)};
@@ -75,6 +77,8 @@ void plan_draft_free(PlanDraft *draft) {
     g_array_unref(draft->checks);
     g_array_unref(draft->needs);
     g_array_unref(draft->controls);
+    g_array_unref(draft->states);
+    g_array_unref(draft->placements);
     g_array_unref(draft->dimensions);
     g_array_unref(draft->text);
     g_hash_table_unref(draft->known);
@@ -153,6 +157,15 @@ void plan_draft_add_need(PlanDraft *draft, tuned_need need, int level) {
     if (g_hash_table_add(draft->known, g_strdup_printf("need %d %d %d %d", level, need.block, need.bytes,
                                                        need.thread_bytes)))
         g_array_append_vals(draft->needs, &(Levelled){level, .need = need}, 1);
+}
+
+void plan_draft_add_state(PlanDraft *draft, tuned_state state) {
+    g_array_append_val(draft->states, state);
+}
+
+void plan_draft_add_placement(PlanDraft *draft, tuned_placement placement) {
+    placement.call = (int)draft->calls->len - 1;
+    g_array_append_val(draft->placements, placement);
 }
 
 void plan_draft_reserve_memory(PlanDraft *draft, size_t bytes) {
@@ -307,7 +320,9 @@ const tuned_plan *plan_draft_finish(Arena *arena, const PlanDraft *draft) {
                        .variable_count = draft->variable_count,
                        .dynamic_step_count = (int)dynamic_steps->len,
                        .need_count = (int)draft->needs->len,
-                       .block_count = draft->block_count};
+                       .block_count = draft->block_count,
+                       .state_count = (int)draft->states->len,
+                       .placement_count = (int)draft->placements->len};
     if (head.check_count + head.control_count > 0) {
         size_program_steps(draft->steps, &head.step_count);
         head.level_count = head.control_count + 2;
@@ -322,6 +337,8 @@ const tuned_plan *plan_draft_finish(Arena *arena, const PlanDraft *draft) {
     copy_array(tuned_plan_calls(plan), draft->calls);
     copy_array(tuned_plan_variants(plan), draft->variants);
     copy_array(tuned_plan_arguments(plan), draft->arguments);
+    copy_array(tuned_plan_states(plan), draft->states);
+    copy_array(tuned_plan_placements(plan), draft->placements);
     if (plan->step_count > 0)
         copy_open_parts(plan, draft, dynamic_steps);
     return plan;

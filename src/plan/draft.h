@@ -45,6 +45,10 @@ int plan_draft_add_blocks(PlanDraft *draft, int count);
 /* It is met at the level of its steps, or at `level` if that is later. */
 void plan_draft_add_need(PlanDraft *draft, tuned_need need, int level);
 
+/* In their order. A placement comes after the call that was added last. */
+void plan_draft_add_state(PlanDraft *draft, tuned_state state);
+void plan_draft_add_placement(PlanDraft *draft, tuned_placement placement);
+
 /* Makes the working memory at least so large. */
 void plan_draft_reserve_memory(PlanDraft *draft, size_t bytes);
 

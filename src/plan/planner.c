@@ -20,6 +20,7 @@ typedef struct {
     int unused;           /* the plan's buffer for arguments that a kernel does not use */
     int *plan_buffers;    /* by buffer of the call graph, or NOT_PLACED */
     GHashTable *prepared; /* a task and its constants, as text, to the WeightPiece made of them */
+    GSList **placements;  /* by moment: the ModelStates that are placed after it */
     WeightPiece *pieces;
     int piece_count;
 } Planner;
@@ -177,6 +178,54 @@ static int tensor_buffer(const CallGraph *graph, int variant, int tensor) {
                                        : call_graph_outputs(graph, variant)[tensor - graph->input_count];
 }
 
+/* A state's new rows lie at the address of its input. */
+static void add_states(Planner *planner) {
+    const CallGraph *graph = planner->graph;
+    for (int s = 0; s < graph->state_count; s++) {
+        const ModelState *state = &graph->states[s];
+        int rows = 0;
+        if (state->axis >= 0) {
+            const Buffer *buffer = &graph->buffers[state->rows];
+            uint32_t input = (uint32_t)(graph->input_count - graph->state_count + s);
+            rows = planner->plan_buffers[state->rows] =
+                plan_draft_add_buffer(planner->draft, (tuned_buffer){TUNED_IN_CALLER, .tensor = input});
+            plan_draft_set(
+                planner->draft, PLAN_BUFFER_BYTES, rows,
+                size_program_add_bytes(plan_draft_steps(planner->draft), &buffer->shape, buffer->type));
+        }
+        plan_draft_add_state(planner->draft, (tuned_state){state->axis, rows, state->carried});
+    }
+}
+
+/* A state is placed once both its new rows and their starts are written. */
+static GSList **find_placements(Arena *arena, const Planner *planner) {
+    const CallGraph *graph = planner->graph;
+    GSList **placed = ARENA_NEW(arena, GSList *, moment_count(graph));
+    const Lifetime *lifetimes = moments_find_lifetimes(arena, graph, planner->moments);
+    for (const ModelState *state = graph->states; state && state < graph->states + graph->state_count;
+         state++) {
+        if (state->starts < 0)
+            continue;
+        bool is_computed = graph->buffers[state->starts].kind != BUFFER_CONSTANT;
+        int m = MAX(lifetimes[state->rows].first, is_computed ? lifetimes[state->starts].first : 0);
+        placed[m] = g_slist_prepend(placed[m], (void *)state);
+    }
+    return placed;
+}
+
+/* Frees the list. */
+static void add_placements(Planner *planner, int m, GSList *states) {
+    const CallGraph *graph = planner->graph;
+    for (const GSList *link = states; link; link = link->next) {
+        const ModelState *state = link->data;
+        int starts = place_buffer(planner, state->starts, (int)(planner->moments[m].call - graph->calls));
+        plan_draft_add_placement(planner->draft, (tuned_placement){.state = (int)(state - graph->states),
+                                                                   .starts = starts,
+                                                                   .kind = (int32_t)state->placement});
+    }
+    g_slist_free(states);
+}
+
 static void add_variant(Planner *planner, int variant) {
     const CallGraph *graph = planner->graph;
     int count = graph->input_count + graph->output_count;
@@ -192,8 +241,10 @@ static void add_variant(Planner *planner, int variant) {
         planner->plan_buffers[tensor_buffer(graph, variant, t)] = first_buffer + t;
     }
 
-    for (int m = moment_of_variant(graph, variant); m < moment_of_variant(graph, variant + 1); m++)
+    for (int m = moment_of_variant(graph, variant); m < moment_of_variant(graph, variant + 1); m++) {
         (planner->moments[m].control ? add_control : add_call)(planner, m);
+        add_placements(planner, m, planner->placements[m]);
+    }
 }
 
 /* Returns the pieces in the order of their offsets. */
@@ -250,6 +301,8 @@ PlannedModel planner_add_model(Arena *arena, PlanDraft *draft, const CallGraph *
     for (int k = 0; k < task_count + (int)routines->len; k++)
         planner.first_kernel = plan_draft_add_kernel(draft, (tuned_scratch_size){0}) - k;
     planner.first_routine = planner.first_kernel + task_count;
+    planner.placements = find_placements(scratch, &planner);
+    add_states(&planner);
     for (int v = 0; v < graph->variant_count; v++)
         add_variant(&planner, v);
     if (is_open)

@@ -36,6 +36,13 @@ static const Buffer *input_of(const CallGraph *graph, int input) {
     return &graph->buffers[graph->inputs[input]];
 }
 
+/* A session gives those dimensions of a state that it carries from run to run. The others follow the inputs.
+ */
+static bool is_given(const CallGraph *graph, int input, int d) {
+    const ModelState *state = call_graph_state(graph, input);
+    return !state || (state->carried >> d & 1);
+}
+
 static bool is_plain(LinearSize size) {
     return size.factor == 1 && size.offset == 0;
 }
@@ -49,7 +56,7 @@ static SymbolSource *find_sources(Arena *arena, const CallGraph *graph) {
     for (int i = 0; i < graph->input_count; i++) {
         for (int d = 0; d < input_of(graph, i)->shape.rank; d++) {
             LinearSize size = linear_size_of(&graph->open, input_of(graph, i)->shape.dims[d]);
-            SymbolSource *known = size.symbol < 0 ? NULL : &sources[size.symbol];
+            SymbolSource *known = size.symbol < 0 || !is_given(graph, i, d) ? NULL : &sources[size.symbol];
             if (known && (known->input < 0 || (is_plain(size) && !is_plain(known->size))))
                 *known = (SymbolSource){i, d, size};
         }
@@ -106,7 +113,8 @@ static const char *value_text(const ShapeChecker *checker, Size size) {
 }
 
 static const char *dimension_name(const ShapeChecker *checker, int input, int d) {
-    return arena_printf(checker->arena, "dimension %d of input \"%s\"", d,
+    return arena_printf(checker->arena, "dimension %d of %s \"%s\"", d,
+                        call_graph_state(checker->graph, input) ? "state" : "input",
                         quote(checker, input_of(checker->graph, input)->name));
 }
 
@@ -279,7 +287,8 @@ void shape_checks_begin(PlanDraft *draft, const CallGraph *graph) {
 
     for (int i = 0; graph->open.symbol_count > 0 && i < graph->input_count; i++)
         for (int d = 0; d < input_of(graph, i)->shape.rank; d++)
-            check_dimension(&checker, i, d);
+            if (is_given(graph, i, d))
+                check_dimension(&checker, i, d);
     for (int i = 0; i < graph->input_count; i++)
         check_tensor(&checker, input_of(graph, i));
     for (int c = 0; c < graph->open.condition_count; c++)

@@ -19,7 +19,8 @@ static bool has_sound_head(const tuned_plan *plan, size_t size) {
            plan->size_count >= 0 &&
            (plan->step_count | plan->patch_count | plan->check_count | plan->dimension_count |
             plan->text_bytes | plan->control_count | plan->variable_count | plan->dynamic_step_count |
-            plan->need_count | plan->block_count | plan->level_count) == 0 &&
+            plan->need_count | plan->block_count | plan->level_count | plan->state_count |
+            plan->placement_count) == 0 &&
            plan->variant_count >= 1 && (plan->memory_bytes | plan->weight_bytes) < PLAN_MAX_REGION_BYTES &&
            plan->memory_bytes % TUNED_ALIGNMENT_BYTES == 0 && tuned_plan_bytes(plan) == size;
 }

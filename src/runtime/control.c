@@ -31,20 +31,6 @@ static int update(tuned_session *session, int level) {
     return status == TUNED_OK ? tuned_blocks_meet_needs(session, level) : status;
 }
 
-static unsigned char *address_of(const tuned_session *session, int index) {
-    const tuned_plan *plan = session->program.plan;
-    const tuned_buffer *buffer = &tuned_plan_buffers(plan)[index];
-    uint32_t input_count = (uint32_t)plan->input_count;
-    switch (buffer->region) {
-    case TUNED_IN_WEIGHTS: return (unsigned char *)session->program.weights + buffer->offset;
-    case TUNED_IN_MEMORY: return session->memory.start + buffer->offset;
-    case TUNED_IN_BLOCK: return session->control.blocks[buffer->tensor].mapping.start + buffer->offset;
-    default:
-        return buffer->tensor < input_count ? (void *)session->inputs[buffer->tensor]
-                                            : session->outputs[buffer->tensor - input_count];
-    }
-}
-
 /* Of a bool, an i32 or an i64. */
 static int64_t read_integer(const unsigned char *address, int64_t bytes) {
     int32_t narrow;
@@ -66,8 +52,8 @@ static int copy(tuned_session *session, const tuned_control *control) {
                      ? tuned_blocks_provide(session, (int)target->tensor, offset + bytes)
                      : TUNED_OK;
     if (status == TUNED_OK)
-        memcpy(address_of(session, control->target) + offset,
-               address_of(session, control->source) + session->own.values[control->source_offset],
+        memcpy(tuned_session_address(session, control->target) + offset,
+               tuned_session_address(session, control->source) + session->own.values[control->source_offset],
                (size_t)bytes);
     return status;
 }
@@ -87,14 +73,15 @@ static int perform(tuned_session *session, RunPosition *at) {
     switch (control->op) {
     case TUNED_CONTROL_SET: variables[control->target] = values[control->step]; return TUNED_OK;
     case TUNED_CONTROL_READ:
-        variables[control->target] = read_integer(
-            address_of(session, control->source) + values[control->source_offset], values[control->step]);
+        variables[control->target] =
+            read_integer(tuned_session_address(session, control->source) + values[control->source_offset],
+                         values[control->step]);
         return TUNED_OK;
     case TUNED_CONTROL_UPDATE: return update(session, at->control);
     case TUNED_CONTROL_JUMP: return values[control->step] > 0 ? TUNED_OK : jump(session, control->target, at);
     case TUNED_CONTROL_COPY: return copy(session, control);
     default:
-        memcpy(address_of(session, control->target),
+        memcpy(tuned_session_address(session, control->target),
                &(uint64_t){tuned_random_key(session->seed, session->draws++)}, sizeof(uint64_t));
         return TUNED_OK;
     }

@@ -12,7 +12,7 @@
 enum { TUNED_INSPECTOR_MAX_RANK = 8 };
 
 /* The version that libraries get, and the oldest in which all that the tools read is in the same place. */
-enum { TUNED_INSPECTOR_VERSION = 6, TUNED_OLDEST_INSPECTOR_VERSION = 3 };
+enum { TUNED_INSPECTOR_VERSION = 7, TUNED_OLDEST_INSPECTOR_VERSION = 3 };
 
 typedef struct {
     uint64_t reserved[10]; /* not read: version 3 has its plan here */
@@ -64,7 +64,16 @@ typedef struct {
     void (*evaluate)(const int64_t symbols[], int64_t sizes[]);
 } tuned_open_note;
 
-enum { TUNED_FIRST_VERSION_WITH_OPEN_NOTE = 6 };
+/* The states follow the inputs, and the outputs, among the `tensors` and in the tuned_open_note. The
+ * functions are those of session.h. */
+typedef struct {
+    int count;
+    const tuned_tensor_info *(*tensors)(const tuned_session *session);
+    int (*freeze)(tuned_session *session, const int64_t *const shapes[]);
+    void *(*data)(const tuned_session *session, int state, bool is_result, int *axis);
+} tuned_state_note;
+
+enum { TUNED_FIRST_VERSION_WITH_OPEN_NOTE = 6, TUNED_FIRST_VERSION_WITH_STATE_NOTE = 7 };
 
 typedef struct {
     int version;
@@ -78,4 +87,5 @@ typedef struct {
     const tuned_open_note *open; /* null if all sizes are fixed; older versions end before it */
     int variable_count;          /* one for each dynamic size */
     const int64_t *(*variables)(const tuned_session *session);
+    const tuned_state_note *states; /* null if there are none; older versions end before it */
 } tuned_inspector;

@@ -14,9 +14,11 @@ runtime_sources = routine_sources + files(
   'cores.c',
   'huge_pages.c',
   'mapping.c',
+  'placements.c',
   'pool.c',
   'session.c',
   'shapes.c',
+  'states.c',
   'status.c',
 )
 runtime_dep = declare_dependency(
@@ -40,6 +42,7 @@ runtime_files = routine_sources + files(
   'library.h.in',
   'mapping.c',
   'mapping.h',
+  'placements.c',
   'plan.h',
   'pool.c',
   'pool.h',
@@ -53,6 +56,7 @@ runtime_files = routine_sources + files(
   'session_state.h',
   'shapes.c',
   'stand_in.c.in',
+  'states.c',
   'status.c',
   'status.h',
   'steps.h',

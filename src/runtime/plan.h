@@ -12,7 +12,10 @@
  *
  * Controls stand between the calls of a model with branches, loops or dynamic sizes, which are known only
  * during a run. They set variables, and jump. Steps, checks and patches then come in levels: level 0 follows
- * from the inputs' shapes, and level N + 1 is made by control N, from the variables as they are then. */
+ * from the inputs' shapes, and level N + 1 is made by control N, from the variables as they are then.
+ *
+ * A plan with states has one variant. Its last inputs and its last outputs belong to the states, in pairs,
+ * and the session provides their memory. */
 #pragma once
 
 #include "steps.h"
@@ -97,6 +100,29 @@ typedef struct {
     int32_t dynamic_step, check, patch, need;
 } tuned_level;
 
+/* An output that becomes an input of the next run. Either a run replaces all of it, or it is written in
+ * place. Its memory then has the dimension `axis` outermost, and an element of that is a row. Calls read all
+ * rows as the output. They write the new ones as the input, whose address is the end of the old rows. */
+typedef struct {
+    int32_t axis;     /* -1 if it is replaced */
+    int32_t rows;     /* if not: the buffer of the new rows */
+    uint32_t carried; /* a bit for each dimension that the last run decides, and that starts at 0 */
+} tuned_state;
+
+typedef enum {
+    TUNED_PLACE_KEEPING,  /* the rows after the new ones stay */
+    TUNED_PLACE_WRAPPING, /* so do they here, and the first row follows the last */
+    TUNED_PLACE_CLEARING, /* they become zeros */
+} tuned_placement_kind;
+
+/* Moves each sequence's part of a state's new rows to a position of its own. Sequences are dimension 0. */
+typedef struct {
+    int32_t call; /* it comes after this one */
+    int32_t state;
+    int32_t starts; /* a buffer with an i64 for each sequence */
+    int32_t kind;   /* a tuned_placement_kind */
+} tuned_placement;
+
 /* In a message, the number of a step between two of these stands for its value. */
 enum { TUNED_VALUE_MARK = 1 };
 
@@ -109,6 +135,7 @@ typedef struct {
     int32_t step_count, patch_count, check_count, dimension_count, text_bytes; /* 0 unless it is open */
     int32_t control_count, variable_count, dynamic_step_count, need_count, block_count;
     int32_t level_count; /* with one that only ends the last; 0 unless it is open */
+    int32_t state_count, placement_count;
 } tuned_plan;
 
 static inline const tuned_buffer *tuned_plan_buffers(const tuned_plan *plan) {
@@ -174,8 +201,17 @@ static inline const tuned_need *tuned_plan_needs(const tuned_plan *plan) {
     return (const tuned_need *)(tuned_plan_dynamic_steps(plan) + plan->dynamic_step_count);
 }
 
+static inline const tuned_state *tuned_plan_states(const tuned_plan *plan) {
+    return (const tuned_state *)(tuned_plan_needs(plan) + plan->need_count);
+}
+
+/* In the order of their calls. */
+static inline const tuned_placement *tuned_plan_placements(const tuned_plan *plan) {
+    return (const tuned_placement *)(tuned_plan_states(plan) + plan->state_count);
+}
+
 static inline const char *tuned_plan_text(const tuned_plan *plan) {
-    return (const char *)(tuned_plan_needs(plan) + plan->need_count);
+    return (const char *)(tuned_plan_placements(plan) + plan->placement_count);
 }
 
 /* Of the whole block. It reads only the counts. */
@@ -190,5 +226,6 @@ static inline size_t tuned_plan_bytes(const tuned_plan *plan) {
            (size_t)plan->control_count * sizeof(tuned_control) +
            (size_t)plan->level_count * sizeof(tuned_level) +
            (size_t)plan->dynamic_step_count * sizeof(int32_t) +
-           (size_t)plan->need_count * sizeof(tuned_need) + (size_t)plan->text_bytes;
+           (size_t)plan->need_count * sizeof(tuned_need) + (size_t)plan->state_count * sizeof(tuned_state) +
+           (size_t)plan->placement_count * sizeof(tuned_placement) + (size_t)plan->text_bytes;
 }

@@ -2,6 +2,7 @@
  * fills in the caller's tensors and wakes the pool once; each thread then goes through all the calls. At a
  * control they meet, and thread 0 finds out where all go on. */
 #include "cores.h"
+#include "huge_pages.h"
 #include "session_state.h"
 
 #include <limits.h>
@@ -11,6 +12,9 @@
 
 /* Memory that grows gets this fraction more, so that shapes that keep rising seldom have it mapped anew. */
 enum { HEADROOM_DIVISOR = 4 };
+/* A session with states reads a long prompt, and then makes many short steps. It gives memory back after so
+ * many runs that each leave so much of it unused. */
+enum { SMALL_RUNS_BEFORE_RELEASE = 4, MIN_RELEASED_BYTES = 4 << 20 };
 
 /* Whether the session has more threads than the call's scratch memory has room for. A block has room for
  * all. */
@@ -52,7 +56,7 @@ static size_t output_room_bytes(const tuned_plan *plan) {
     for (int v = 0; v < plan->variant_count; v++) {
         const tuned_buffer *tensors = &tuned_plan_buffers(plan)[tuned_plan_variants(plan)[v].first_buffer];
         size_t bytes = 0;
-        for (int o = 0; o < plan->output_count; o++)
+        for (int o = 0; o < tuned_caller_outputs(plan); o++)
             bytes += aligned_bytes(&tensors[plan->input_count + o]);
         largest = bytes > largest ? bytes : largest;
     }
@@ -123,8 +127,26 @@ TUNED_LINKAGE void tuned_session_resolve(tuned_session *session) {
         firsts[c + 1] = resolve_call(session, c, firsts[c]);
 }
 
+TUNED_LINKAGE unsigned char *tuned_session_address(const tuned_session *session, int buffer) {
+    const tuned_plan *plan = session->program.plan;
+    const tuned_buffer *own = &tuned_plan_buffers(plan)[buffer];
+    uint32_t input_count = (uint32_t)plan->input_count;
+    switch (own->region) {
+    case TUNED_IN_WEIGHTS: return (unsigned char *)session->program.weights + own->offset;
+    case TUNED_IN_MEMORY: return session->memory.start + own->offset;
+    case TUNED_IN_BLOCK: return session->control.blocks[own->tensor].mapping.start + own->offset;
+    default:
+        return own->tensor < input_count ? (void *)session->inputs[own->tensor]
+                                         : session->outputs[own->tensor - input_count];
+    }
+}
+
+static bool has_states(const tuned_session *session) {
+    return tuned_state_count(session->program.plan) > 0;
+}
+
 TUNED_LINKAGE bool tuned_session_follow_plan(tuned_session *session) {
-    if (!grow_memory(session))
+    if ((has_states(session) && !tuned_states_grow(session)) || !grow_memory(session))
         return false;
     tuned_session_resolve(session);
     return true;
@@ -148,11 +170,12 @@ static bool allocate_control_state(tuned_session *session) {
 
 static bool allocate_tables(tuned_session *session) {
     const tuned_plan *plan = session->program.plan;
+    session->inputs = calloc((size_t)plan->input_count + 1, sizeof(void *));
     session->outputs = calloc((size_t)plan->output_count + 1, sizeof(void *));
     session->arguments = calloc((size_t)plan->argument_count + 1, sizeof(void *));
     session->caller_arguments = calloc((size_t)plan->argument_count + 1, sizeof(CallerArgument));
     session->first_caller_arguments = calloc((size_t)plan->call_count + 1, sizeof(int32_t));
-    return session->outputs && session->arguments && session->caller_arguments &&
+    return session->inputs && session->outputs && session->arguments && session->caller_arguments &&
            session->first_caller_arguments;
 }
 
@@ -187,6 +210,7 @@ TUNED_LINKAGE tuned_session *tuned_session_create(const tuned_program *program, 
     session->variant = tuned_plan_variants(program->plan);
     if (!session->pool || !allocate_tables(session) ||
         (has_controls(session) && !allocate_control_state(session)) ||
+        (has_states(session) && !tuned_states_create(session)) ||
         !(is_open ? tuned_session_own_shapes(session) : take_fixed_shapes(session))) {
         tuned_session_destroy(session);
         return NULL;
@@ -200,11 +224,14 @@ TUNED_LINKAGE void tuned_session_destroy(tuned_session *session) {
     tuned_pool_destroy(session->pool);
     if (has_controls(session))
         tuned_blocks_free(session);
+    if (has_states(session))
+        tuned_states_free(session);
     free(session->control.variables);
     tuned_session_free_shapes(session);
     tuned_unmap(&session->memory);
     tuned_unmap(&session->output_room);
     tuned_unmap(&session->old_output_room);
+    free((void *)session->inputs);
     free(session->outputs);
     free(session->arguments);
     free(session->caller_arguments);
@@ -257,22 +284,45 @@ static bool all_given(const tuned_buffer buffers[], int count, const void *const
     return true;
 }
 
-/* The first half of the room, unless an input is an output that the last run left there. */
-static unsigned char *free_half(const tuned_session *session, const void *const inputs[]) {
+/* Whether an input is an output that the last run left in the first bytes of the room. */
+static bool reads_room(const tuned_session *session, size_t bytes) {
+    const tuned_mapping *room = &session->output_room;
+    for (int i = 0; room->start && i < tuned_caller_inputs(session->program.plan); i++)
+        if ((uintptr_t)session->inputs[i] - (uintptr_t)room->start < bytes &&
+            tuned_session_tensors(session)[i].bytes > 0)
+            return true;
+    return false;
+}
+
+/* The first half of the room, unless an input lies there. */
+static unsigned char *free_half(const tuned_session *session) {
     const tuned_mapping *room = &session->output_room;
     size_t half = room->bytes / 2 / TUNED_ALIGNMENT_BYTES * TUNED_ALIGNMENT_BYTES;
-    for (int i = 0; room->start && i < session->program.plan->input_count; i++)
-        if ((uintptr_t)inputs[i] - (uintptr_t)room->start < half &&
-            tuned_session_tensors(session)[i].bytes > 0)
-            return room->start + half;
-    return room->start;
+    return reads_room(session, half) ? room->start + half : room->start;
+}
+
+static void release_spare_memory(tuned_session *session) {
+    SessionStates *states = &session->states;
+    size_t memory = tuned_session_memory_bytes(session), room = output_room_bytes(session->program.plan);
+    states->memory_peak = memory > states->memory_peak ? memory : states->memory_peak;
+    states->room_peak = room > states->room_peak ? room : states->room_peak;
+    bool is_small = states->memory_peak + states->room_peak > 2 * (memory + room) + MIN_RELEASED_BYTES;
+    states->small_runs = is_small ? states->small_runs + 1 : 0;
+    if (states->small_runs < SMALL_RUNS_BEFORE_RELEASE)
+        return;
+
+    /* Whole huge pages, so that the one in use stays one. */
+    tuned_release_from(&session->memory, (memory / TUNED_HUGE_PAGE_BYTES + 1) * TUNED_HUGE_PAGE_BYTES);
+    if (!reads_room(session, session->output_room.bytes))
+        tuned_release_from(&session->output_room, 0);
+    states->memory_peak = states->room_peak = 0;
 }
 
 static void place_outputs(tuned_session *session, unsigned char *room, const tuned_buffer buffers[],
                           void *const outputs[]) {
     session->holds_outputs = false;
     size_t offset = 0;
-    for (int o = 0; o < session->program.plan->output_count; o++) {
+    for (int o = 0; o < tuned_caller_outputs(session->program.plan); o++) {
         bool stays = room && !outputs[o];
         session->outputs[o] = stays ? room + offset : outputs[o];
         session->holds_outputs |= stays;
@@ -280,32 +330,46 @@ static void place_outputs(tuned_session *session, unsigned char *room, const tun
     }
 }
 
+static int check_tensors(const tuned_session *session, const void *const inputs[], void *const outputs[]) {
+    const tuned_plan *plan = session->program.plan;
+    const tuned_buffer *tensors = tuned_session_buffer(session, 0);
+    if (!session->has_shapes)
+        return TUNED_NO_SHAPES;
+    if (!all_given(tensors, tuned_caller_inputs(plan), inputs, false) ||
+        !all_given(tensors + plan->input_count, tuned_caller_outputs(plan), (const void *const *)outputs,
+                   session->output_room.start != NULL))
+        return TUNED_NULL_ARGUMENT;
+    for (int o = 0; o < tuned_caller_outputs(plan); o++)
+        if (tensors[plan->input_count + o].region == TUNED_IN_BLOCK && outputs[o])
+            return TUNED_DYNAMIC_OUTPUT;
+    return TUNED_OK;
+}
+
 TUNED_LINKAGE int tuned_session_bind(tuned_session *session, const void *const inputs[],
                                      void *const outputs[]) {
     const tuned_plan *plan = session->program.plan;
     const tuned_variant *variant = session->variant;
-    const tuned_buffer *tensors = &tuned_plan_buffers(plan)[variant->first_buffer];
-    if (!session->has_shapes)
-        return TUNED_NO_SHAPES;
-    if (!all_given(tensors, plan->input_count, inputs, false) ||
-        !all_given(tensors + plan->input_count, plan->output_count, (const void *const *)outputs,
-                   session->output_room.start != NULL))
-        return TUNED_NULL_ARGUMENT;
-    for (int o = 0; o < plan->output_count; o++)
-        if (tensors[plan->input_count + o].region == TUNED_IN_BLOCK && outputs[o])
-            return TUNED_DYNAMIC_OUTPUT;
+    int status = has_states(session) ? tuned_session_follow_states(session, outputs) : TUNED_OK;
+    status = status == TUNED_OK ? check_tensors(session, inputs, outputs) : status;
+    if (status != TUNED_OK)
+        return status;
 
+    for (int i = 0; i < tuned_caller_inputs(plan); i++)
+        session->inputs[i] = inputs[i];
+    if (has_states(session)) {
+        release_spare_memory(session);
+        tuned_states_bind(session);
+    }
     if (has_controls(session))
-        tuned_blocks_spare_inputs(session, inputs);
-    session->inputs = inputs;
+        tuned_blocks_spare_inputs(session, session->inputs);
     session->control.failure = TUNED_OK;
-    place_outputs(session, free_half(session, inputs), tensors + plan->input_count, outputs);
+    place_outputs(session, free_half(session), tuned_session_buffer(session, plan->input_count), outputs);
     const int32_t *firsts = &session->first_caller_arguments[variant->first_call];
     uint32_t input_count = (uint32_t)plan->input_count;
     for (int32_t i = firsts[0]; i < firsts[variant->call_count]; i++) {
         CallerArgument given = session->caller_arguments[i];
         session->arguments[given.argument] = given.tensor < input_count
-                                                 ? (void *)inputs[given.tensor]
+                                                 ? (void *)session->inputs[given.tensor]
                                                  : session->outputs[given.tensor - input_count];
     }
     return TUNED_OK;
@@ -328,12 +392,24 @@ static void tell_observer(const tuned_observer *observer, int call, void *const 
         barrier->wait(barrier);
 }
 
+/* All threads have finished the call. */
+static int make_placements(tuned_session *session, int call, int thread, int nthreads,
+                           tuned_barrier *barrier) {
+    if (!tuned_placements_are_due(session, call))
+        return TUNED_OK;
+    int status = thread == 0 ? tuned_placements_make(session, call) : TUNED_OK;
+    if (nthreads > 1)
+        barrier->wait(barrier);
+    return status;
+}
+
 /* Makes the calls up to `end`. A thread goes on after a failure, since the others will wait for it. That is
  * safe: every kernel checks the indices that it loads. */
-static int make_calls(const tuned_session *session, int first, int end, int thread, int nthreads,
+static int make_calls(tuned_session *session, int first, int end, int thread, int nthreads,
                       tuned_barrier *barrier) {
     const tuned_call *calls = tuned_plan_calls(session->program.plan);
     const tuned_observer *observer = session->observer.hear ? &session->observer : NULL;
+    const int32_t *placements = has_states(session) ? session->states.first_placements : NULL;
     int status = TUNED_OK;
     for (int c = first; c < end; c++) {
         void *const *arguments = session->arguments + calls[c].first_argument;
@@ -342,10 +418,13 @@ static int make_calls(const tuned_session *session, int first, int end, int thre
                             tuned_plan_sizes(session->program.plan) + calls[c].first_size);
         status = status ? status : result;
 
+        bool places = placements && placements[c] < placements[c + 1];
         if (observer)
             tell_observer(observer, c, arguments, thread, nthreads, barrier);
-        else if (c + 1 < end && nthreads > 1)
+        else if ((c + 1 < end || places) && nthreads > 1)
             barrier->wait(barrier);
+        result = places ? make_placements(session, c, thread, nthreads, barrier) : TUNED_OK;
+        status = status ? status : result;
     }
     return status;
 }
@@ -402,10 +481,11 @@ TUNED_LINKAGE int tuned_session_run(tuned_session *session, const void *const in
     tuned_unmap(&session->old_output_room);
     if (has_controls(session))
         tuned_session_note_outputs(session, status == TUNED_OK);
-    return status;
+    return has_states(session) ? tuned_states_finish(session, status) : status;
 }
 
 TUNED_LINKAGE const void *tuned_session_output_data(const tuned_session *session, int index) {
-    return session && index >= 0 && index < session->program.plan->output_count ? session->outputs[index]
-                                                                                : NULL;
+    return session && index >= 0 && index < tuned_caller_outputs(session->program.plan)
+               ? session->outputs[index]
+               : NULL;
 }

@@ -39,13 +39,27 @@ TUNED_LINKAGE int tuned_session_set_shapes(tuned_session *session, const int64_t
 TUNED_LINKAGE const tuned_tensor_info *tuned_session_tensors(const tuned_session *session);
 
 /* Runs the selected variant once. A null entry in `outputs` leaves that one in the session. Returns a
- * tuned_status. Allocates only where a dynamic size outgrows its block. */
+ * tuned_status. Allocates only where a dynamic size outgrows its block, and for states. */
 TUNED_LINKAGE int tuned_session_run(tuned_session *session, const void *const inputs[],
                                     void *const outputs[]);
 
 /* Where the last run put an output, which stays valid until the next and may be an input of that one. Null
  * before any run, and for an index that is out of range. */
 TUNED_LINKAGE const void *tuned_session_output_data(const tuned_session *session, int index);
+
+/* States. The functions above take no shape and no address for them. A run that fails leaves them as they
+ * were. If their shapes have changed since shapes were last set, a run sets the same ones again. */
+
+/* Both return a tuned_status. */
+TUNED_LINKAGE int tuned_session_reset_state(tuned_session *session);
+TUNED_LINKAGE int tuned_session_truncate_state(tuned_session *session, int64_t length);
+
+/* For tools, which repeat one run. Sets the shapes of the inputs and then of the states, and fills the states
+ * with zeros. From here on, no run advances them. */
+TUNED_LINKAGE int tuned_session_freeze_state(tuned_session *session, const int64_t *const shapes[]);
+/* Where the next run reads such a state, or where the last one has left it. `axis` is as in a tuned_state. */
+TUNED_LINKAGE void *tuned_session_state_data(const tuned_session *session, int state, bool is_result,
+                                             int *axis);
 
 /* Starts the random numbers of the runs that follow anew. A session starts with the seed 0. */
 TUNED_LINKAGE void tuned_session_seed(tuned_session *session, uint64_t seed);

@@ -10,6 +10,11 @@
 #define TUNED_HAS_CONTROLS 1
 #endif
 
+/* Likewise for states. */
+#ifndef TUNED_HAS_STATES
+#define TUNED_HAS_STATES 1
+#endif
+
 /* An argument that is one of the caller's tensors. */
 typedef struct {
     int32_t argument;
@@ -45,6 +50,33 @@ typedef struct {
     bool has_failed;     /* as thread 0 has seen that */
 } ControlState;
 
+typedef struct {
+    tuned_mapping memory;
+    tuned_mapping next;   /* where a run writes a state that it replaces */
+    int64_t *shape;       /* of what `memory` holds */
+    int64_t written_rows; /* of a state of fixed capacity: all later ones are zeros */
+} HeldState;
+
+/* What placements have overwritten in the run in progress. */
+typedef struct {
+    unsigned char *entries;
+    size_t bytes, capacity;
+} UndoLog;
+
+/* What a session whose plan has states has of its own. */
+typedef struct {
+    HeldState *items;
+    const int64_t **shapes;    /* of the inputs and then the states */
+    size_t *output_bytes;      /* as the caller knows them */
+    int32_t *first_placements; /* by call, and then their number */
+    UndoLog undo;
+    bool has_history; /* a run has succeeded since they were reset */
+    bool is_stale;    /* the plan is patched for other shapes than theirs */
+    bool is_frozen;
+    size_t memory_peak, room_peak; /* the most that runs have used, since the rest was last given back */
+    int small_runs;                /* successive ones that needed far less */
+} SessionStates;
+
 struct tuned_session {
     tuned_program program;
     const tuned_variant *variant;
@@ -53,6 +85,7 @@ struct tuned_session {
     bool has_shapes;
     OwnShapes own;
     ControlState control;
+    SessionStates states;
     uint64_t seed, draws;
     _Atomic bool stops;
 
@@ -61,13 +94,43 @@ struct tuned_session {
     tuned_mapping old_output_room; /* one that was outgrown while it held the last run's outputs */
     bool holds_outputs;            /* whether `output_room` does so */
     void **outputs;                /* where the last run put each */
-    const void *const *inputs;     /* of the run in progress */
+    const void **inputs;           /* of the run in progress */
 
     void **arguments;                 /* the address of each of the plan's */
     CallerArgument *caller_arguments; /* in the order of the calls */
     int32_t *first_caller_arguments;  /* by call, and then their number */
     tuned_observer observer;          /* without `hear` if there is none */
 };
+
+static inline int tuned_state_count(const tuned_plan *plan) {
+    return TUNED_HAS_STATES ? plan->state_count : 0;
+}
+
+/* Those that are no states. */
+static inline int tuned_caller_inputs(const tuned_plan *plan) {
+    return plan->input_count - tuned_state_count(plan);
+}
+
+static inline int tuned_caller_outputs(const tuned_plan *plan) {
+    return plan->output_count - tuned_state_count(plan);
+}
+
+/* The positions of a state's two tensors, among the inputs and then the outputs. */
+static inline int tuned_state_input(const tuned_plan *plan, int state) {
+    return tuned_caller_inputs(plan) + state;
+}
+
+static inline int tuned_state_output(const tuned_plan *plan, int state) {
+    return plan->input_count + tuned_caller_outputs(plan) + state;
+}
+
+/* Of one of the selected variant's inputs and outputs. */
+static inline const tuned_buffer *tuned_session_buffer(const tuned_session *session, int tensor) {
+    return &tuned_plan_buffers(session->program.plan)[session->variant->first_buffer + tensor];
+}
+
+/* During a run: of one of the plan's buffers. */
+TUNED_LINKAGE unsigned char *tuned_session_address(const tuned_session *session, int buffer);
 
 /* The working memory that the session's plan needs for its threads. */
 TUNED_LINKAGE size_t tuned_session_memory_bytes(const tuned_session *session);
@@ -88,6 +151,32 @@ TUNED_LINKAGE void tuned_session_free_shapes(tuned_session *session);
 TUNED_LINKAGE int tuned_session_apply_level(tuned_session *session, int level, const int64_t values[]);
 /* Gives the outputs' dynamic dimensions the values that a run has left, or else -1. */
 TUNED_LINKAGE void tuned_session_note_outputs(tuned_session *session, bool has_run);
+
+/* Before a run: fits the plan to the states' shapes, if they have changed. Returns a tuned_status. */
+TUNED_LINKAGE int tuned_session_follow_states(tuned_session *session, void *const outputs[]);
+
+/* states.c. Those that return an int return a tuned_status. */
+
+/* The second also frees what a failure of the first leaves. */
+TUNED_LINKAGE bool tuned_states_create(tuned_session *session);
+TUNED_LINKAGE void tuned_states_free(tuned_session *session);
+/* Fails if, at these values of the steps, the inputs would change a dimension of what a state holds. */
+TUNED_LINKAGE int tuned_states_check(const tuned_session *session, const int64_t values[]);
+/* Makes room for a run of the plan as it is patched. The states keep their content. */
+TUNED_LINKAGE bool tuned_states_grow(tuned_session *session);
+/* Gives their addresses to the session's `inputs` and `outputs`. */
+TUNED_LINKAGE void tuned_states_bind(tuned_session *session);
+/* After a run with this status: advances the states, or restores them. */
+TUNED_LINKAGE int tuned_states_finish(tuned_session *session, int status);
+
+/* placements.c. */
+
+/* Whether the placements after this call have anything to move. Any thread may ask. */
+TUNED_LINKAGE bool tuned_placements_are_due(const tuned_session *session, int call);
+/* Makes them, while the other threads wait. Returns a tuned_status. */
+TUNED_LINKAGE int tuned_placements_make(tuned_session *session, int call);
+/* Forgets what they have overwritten in a run, after putting it back if `restores` is set. */
+TUNED_LINKAGE void tuned_placements_end(UndoLog *undo, bool restores);
 
 /* blocks.c. */
 

@@ -72,7 +72,7 @@ static ShapeDifference find_difference(const tuned_session *session, int variant
                                        const int64_t *const shapes[]) {
     const tuned_tensor_info *selected = tuned_session_tensors(session),
                             *inputs = tensors_of_variant(session, variant);
-    for (int i = 0; i < session->program.plan->input_count; i++) {
+    for (int i = 0; i < tuned_caller_inputs(session->program.plan); i++) {
         if (inputs[i].rank != selected[i].rank)
             return (ShapeDifference){i, -1};
         for (int d = 0; shapes[i] && d < inputs[i].rank; d++)
@@ -163,7 +163,8 @@ static int evaluate_shapes(tuned_session *session, const int64_t *const shapes[]
     OwnShapes *own = &session->own;
     int64_t *values = own->tried_values;
     tuned_steps_evaluate(tuned_plan_steps(own->plan), own->plan->step_count, shapes, values);
-    int status = tuned_session_apply_level(session, 0, values);
+    int status = tuned_state_count(own->plan) ? tuned_states_check(session, values) : TUNED_OK;
+    status = status == TUNED_OK ? tuned_session_apply_level(session, 0, values) : status;
     if (status != TUNED_OK)
         return status;
 
@@ -171,8 +172,8 @@ static int evaluate_shapes(tuned_session *session, const int64_t *const shapes[]
         size_t bytes = tuned_session_memory_bytes(session);
         patch_plan(own->plan, 0, own->values);
         return tuned_refusal("there is not enough memory for these shapes: they need %zu bytes of working "
-                             "memory, and room for the outputs",
-                             bytes);
+                             "memory, and room for the outputs%s",
+                             bytes, tuned_state_count(own->plan) ? " and the states" : "");
     }
 
     own->tried_values = own->values;
@@ -182,22 +183,65 @@ static int evaluate_shapes(tuned_session *session, const int64_t *const shapes[]
     if (TUNED_HAS_CONTROLS && own->plan->block_count > 0)
         tuned_blocks_reserve(session);
     session->has_shapes = true;
+    session->states.is_stale = false;
     return TUNED_OK;
 }
 
-TUNED_LINKAGE int tuned_session_set_shapes(tuned_session *session, const int64_t *const shapes[]) {
-    if (!session)
-        return TUNED_NULL_ARGUMENT;
+TUNED_LINKAGE int tuned_session_follow_states(tuned_session *session, void *const outputs[]) {
+    const tuned_plan *plan = session->program.plan;
+    const tuned_tensor_info *tensors = tuned_session_tensors(session);
+    SessionStates *states = &session->states;
+    if (!session->has_shapes || states->is_stale) {
+        for (int i = 0; i < tuned_caller_inputs(plan); i++) {
+            states->shapes[i] = tensors[i].shape;
+            for (int d = 0; d < tensors[i].rank; d++)
+                if (tensors[i].shape[d] < 0)
+                    return TUNED_NO_SHAPES;
+        }
+        int status = evaluate_shapes(session, states->shapes);
+        if (status != TUNED_OK)
+            return status;
+    }
+
+    for (int o = 0; outputs && o < tuned_caller_outputs(plan); o++) {
+        const tuned_buffer *output = tuned_session_buffer(session, plan->input_count + o);
+        if (outputs[o] && output->region != TUNED_IN_BLOCK && output->bytes != states->output_bytes[o])
+            return tuned_refusal(
+                "the size of output \"%.200s\" follows the state, so shapes must be set before each run",
+                tensors[plan->input_count + o].name);
+    }
+    return TUNED_OK;
+}
+
+static int take_shapes(tuned_session *session, const int64_t *const shapes[]) {
     const tuned_tensor_info *inputs = tuned_session_tensors(session);
-    for (int i = 0; i < session->program.plan->input_count; i++)
+    int count = tuned_caller_inputs(session->program.plan);
+    for (int i = 0; i < count; i++)
         if (!shapes || (!shapes[i] && inputs[i].rank > 0))
             return TUNED_NULL_ARGUMENT;
 
-    if (session->has_shapes && find_difference(session, tuned_session_variant(session), shapes).input < 0) {
+    if (tuned_state_count(session->program.plan)) {
+        for (int i = 0; i < count; i++)
+            session->states.shapes[i] = shapes[i];
+        shapes = session->states.shapes;
+    }
+    if (session->has_shapes && !session->states.is_stale &&
+        find_difference(session, tuned_session_variant(session), shapes).input < 0) {
         if (TUNED_HAS_CONTROLS && session->program.plan->control_count > 0)
             tuned_session_note_outputs(session, false);
         return TUNED_OK;
     }
     return session->own.plan && !session->own.has_fixed_inputs ? evaluate_shapes(session, shapes)
                                                                : select_fitting_variant(session, shapes);
+}
+
+TUNED_LINKAGE int tuned_session_set_shapes(tuned_session *session, const int64_t *const shapes[]) {
+    int status = session ? take_shapes(session, shapes) : TUNED_NULL_ARGUMENT;
+    if (status != TUNED_OK)
+        return status;
+
+    const tuned_plan *plan = session->program.plan;
+    for (int o = 0; tuned_state_count(plan) && o < tuned_caller_outputs(plan); o++)
+        session->states.output_bytes[o] = tuned_session_buffer(session, plan->input_count + o)->bytes;
+    return TUNED_OK;
 }

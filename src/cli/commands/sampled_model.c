@@ -157,8 +157,8 @@ tn_status sampled_model_load(const char *path, const Options *options, Model **m
     const Bindings *bindings = &options->bindings;
     if (!options->samples || !options->samples[0])
         return model_load(path, bindings, model, err);
-    if (bindings->typical || bindings->variants || bindings->calls)
-        return error_usage(err, "--sample goes with none of --typical, --variant and --call");
+    if (bindings->typical || bindings->variants || bindings->calls || bindings->states)
+        return error_usage(err, "--sample goes with none of --typical, --variant, --call and --state");
     if (g_strv_length(options->samples) > MAX_SAMPLES)
         return error_usage(err, "--sample is given more than the limit of %d times", MAX_SAMPLES);
 

@@ -13,6 +13,7 @@ typedef struct {
     LoadedLibrary *library;
     /* Set by a command that shares --shape and --dim with apply-best, and ignores those that cannot apply. */
     bool is_lenient;
+    StateAccess state_access;
     NamedTensors declared; /* the inputs before any shapes are set */
     bool *is_given;        /* by input */
     Tensor *given;

@@ -68,6 +68,12 @@ static GArray *list_entries(const CommandLine *command, Options *options, RawOpt
         {"const", 0, bindings, many, &options->bindings.constants, "Fix an input's value",
          "NAME=FILE|NUMBER"},
         {"input", 0, graph, many, &options->bindings.starts, "Start the graph at this tensor", "TENSOR"},
+        {"state", 0, bindings, many, &options->bindings.states,
+         "Feed an output back as an input; * pairs many", "INPUT=OUTPUT"},
+        {"state-type", 0, bindings, one, &options->bindings.state_type, "How a cache is stored (f32)",
+         "f32|f16|bf16"},
+        {"last", 0, bindings, many, &options->bindings.last, "Compute only an output's last position",
+         "OUTPUT"},
         {"sample", 0, shown_with(command, OPTIONS_SAMPLES), many, &options->samples,
          "Real inputs to tune for", "NAME=FILE,..."},
         {"define", 0, bindings, many, &options->bindings.definitions, "An operator of your own",
@@ -264,6 +270,9 @@ void options_clear(Options *options) {
     g_strfreev(options->bindings.starts);
     g_strfreev(options->bindings.definitions);
     g_strfreev(options->bindings.calls);
+    g_strfreev(options->bindings.states);
+    g_strfreev(options->bindings.last);
+    g_free(options->bindings.state_type);
     g_strfreev(options->samples);
     g_free(options->bindings.patterns);
     g_strfreev(options->targets);

@@ -49,6 +49,18 @@ static void unshare_outputs(Graph *graph) {
     }
 }
 
+/* A stage writes a state's new rows into its memory. Nothing else may read them, since they may be moved. */
+static void unshare_new_rows(Graph *graph, const Operation *write) {
+    GraphOutput *rows = &g_array_index(graph->outputs, GraphOutput, write->first_operand);
+    Node *storage = node_storage(rows->node);
+    if (storage->kind == NODE_STAGE && storage->reader_count == 1 && rows->node->reader_count == 1)
+        return;
+    graph->origin = write->origin;
+    graph->label = "cache";
+    rows->node = graph_append(graph, &storage->shape,
+                              (Stage){.body = access_broadcast(graph, storage, storage->shape.rank)});
+}
+
 void graph_insert_copies(Graph *graph) {
     for (guint i = 0; i < graph->order->len; i++) {
         Node *node = graph->order->pdata[i];
@@ -56,4 +68,7 @@ void graph_insert_copies(Graph *graph) {
             unshare_padding(graph, node);
     }
     unshare_outputs(graph);
+    for (guint s = 0; s < graph->states->len; s++)
+        if (g_array_index(graph->states, GraphState, s).write)
+            unshare_new_rows(graph, g_array_index(graph->states, GraphState, s).write);
 }

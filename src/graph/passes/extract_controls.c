@@ -228,6 +228,7 @@ tn_status extraction_add_operation(Extraction *extraction, const Operation *oper
     case OPERATION_BRANCH: return add_branching(extraction, operation, err);
     case OPERATION_LOOP: return add_loop(extraction, operation, err);
     case OPERATION_ROUTINE: add_routine(extraction, operation); return TN_OK;
+    case OPERATION_WRITE: return TN_OK;
     case OPERATION_DRAW:
         model_add_control(builder, (Control){CONTROL_DRAW, .buffers = result_buffers(extraction, operation),
                                              .buffer_count = 1});

@@ -39,6 +39,37 @@ int extraction_output(Extraction *extraction, int output) {
     return extraction_buffer(extraction, g_array_index(extraction->graph->outputs, GraphOutput, output).node);
 }
 
+static void add_input(Extraction *extraction, int input) {
+    const Node *node = extraction->graph->inputs->pdata[input];
+    extraction->buffers[node->id] =
+        1 + add_buffer(extraction, BUFFER_INPUT, node->origin, node,
+                       &g_array_index(extraction->graph->input_shapes, SymShape, input));
+}
+
+static void add_output(Extraction *extraction, int index) {
+    const Graph *graph = extraction->graph;
+    const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, graph->operand_count + index);
+    const Node *node = node_storage(output->node);
+    int buffer = add_buffer(extraction, BUFFER_OUTPUT, output->name, node, &output->shape);
+    if (node->kind == NODE_STAGE || (node->operation && !sym_shape_is_empty(&output->shape)))
+        extraction->buffers[node->id] = 1 + buffer;
+}
+
+static ModelState describe_state(Extraction *extraction, const GraphState *state) {
+    const Operation *write = state->write;
+    if (!write)
+        return (ModelState){state->carried, .axis = -1, .rows = -1, .starts = -1};
+
+    const Node *rows =
+        node_storage(g_array_index(extraction->graph->outputs, GraphOutput, write->first_operand).node);
+    int buffer = add_buffer(extraction, BUFFER_NEW_ROWS, write->origin, rows, &rows->shape);
+    extraction->buffers[rows->id] = 1 + buffer;
+    return (ModelState){state->carried, write->write.axis, buffer,
+                        write->operand_count > 1 ? extraction_output(extraction, write->first_operand + 1)
+                                                 : -1,
+                        write->write.placement};
+}
+
 static void add_interface(Extraction *extraction) {
     const Graph *graph = extraction->graph;
     OpenSizes open = size_facts_open(graph->arena, &graph->sizes);
@@ -46,18 +77,24 @@ static void add_interface(Extraction *extraction) {
     open.typical_count = graph->typical_count;
     model_set_open_sizes(extraction->builder, &open);
 
-    for (guint i = 0; i < graph->inputs->len; i++) {
-        const Node *node = graph->inputs->pdata[i];
-        extraction->buffers[node->id] = 1 + add_buffer(extraction, BUFFER_INPUT, node->origin, node,
-                                                       &g_array_index(graph->input_shapes, SymShape, i));
+    const GraphState *states = (const GraphState *)graph->states->data;
+    bool *is_state_input = ARENA_NEW(graph->arena, bool, graph->inputs->len),
+         *is_state_output = ARENA_NEW(graph->arena, bool, graph->outputs->len);
+    for (guint s = 0; s < graph->states->len; s++)
+        is_state_input[states[s].input] = is_state_output[states[s].output] = true;
+
+    for (int i = 0; i < (int)graph->inputs->len; i++)
+        if (!is_state_input[i])
+            add_input(extraction, i);
+    for (int o = 0; o < (int)graph->outputs->len - graph->operand_count; o++)
+        if (!is_state_output[o])
+            add_output(extraction, o);
+    for (guint s = 0; s < graph->states->len; s++) {
+        add_input(extraction, states[s].input);
+        add_output(extraction, states[s].output);
     }
-    for (guint i = (guint)graph->operand_count; i < graph->outputs->len; i++) {
-        const GraphOutput *output = &g_array_index(graph->outputs, GraphOutput, i);
-        const Node *node = node_storage(output->node);
-        int buffer = add_buffer(extraction, BUFFER_OUTPUT, output->name, node, &output->shape);
-        if (node->kind == NODE_STAGE || (node->operation && !sym_shape_is_empty(&output->shape)))
-            extraction->buffers[node->id] = 1 + buffer;
-    }
+    for (guint s = 0; s < graph->states->len; s++)
+        model_add_state(extraction->builder, describe_state(extraction, &states[s]));
 }
 
 static const TeExpr *load_tensor(const TeExpr *expr, void *context) {

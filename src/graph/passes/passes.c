@@ -17,6 +17,8 @@ static const struct {
     {"import", keep_as_imported},
     /* Before equal nodes are merged, since it assumes that only its own softmax reads an exponential. */
     {"underflow", graph_avoid_softmax_underflow},
+    /* Before any pass that turns a plain product into stages with reshapes between them. */
+    {"last", graph_compute_last_rows},
     /* Early, so that the folding passes see how many readers a value really has. */
     {"common", graph_eliminate_common_subexpressions},
 
@@ -32,6 +34,8 @@ static const struct {
     {"scales", graph_fold_scales},
     /* Before the layout, which moves no data for the reshapes that it adds. */
     {"heads", graph_split_heads},
+    /* After the heads are apart, and before the layout would copy a state for its reshapes. */
+    {"caches", graph_read_caches},
     {"layout", graph_apply_layout},
     /* Again, because transposes that the layout has cancelled leave equal stages behind. */
     {"cleanup", graph_eliminate_common_subexpressions},

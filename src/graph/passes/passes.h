@@ -26,6 +26,8 @@ void graph_avoid_softmax_underflow(Graph *graph);
 /* panel_weights.c: products and lookups read weights of 2 to 16 bits, and tied embeddings, from one narrow
  * copy. */
 void graph_keep_weights_narrow(Graph *graph);
+/* last_rows.c: the stages that only the last row of an output needs compute only that row. */
+void graph_compute_last_rows(Graph *graph);
 /* cse.c: computes equal nodes once. Two constants never count as equal, so the result does not depend on the
  * values of weights. */
 void graph_eliminate_common_subexpressions(Graph *graph);
@@ -44,6 +46,9 @@ void graph_fold_scales(Graph *graph);
 /* split_heads.c: the stages around open scores of attention keep the batch and the heads apart, so that no
  * reshape lies between them. */
 void graph_split_heads(Graph *graph);
+/* read_caches.c: a contraction reads a state that is written in place from its memory, and not from a
+ * transposed, repeated, scaled or widened copy. */
+void graph_read_caches(Graph *graph);
 /* layout.c: chooses the order of each value's dimensions in memory, and rewrites every index to match.
  * Afterwards all nodes are row-major, and no stage has a dimension of length 1. */
 void graph_apply_layout(Graph *graph);

@@ -66,7 +66,7 @@ static void print_times(const Invocation *call, GArray *times, const Profile *pr
 }
 
 tn_status command_bench(int argc, char **argv, Error *err) {
-    g_auto(Invocation) call = {.arena = arena_new()};
+    g_auto(Invocation) call = {.arena = arena_new(), .state_access = STATES_TIMED};
     g_autofree char *given_runs = NULL;
     gboolean as_json = FALSE, by_kernel = FALSE;
     const GOptionEntry entries[] = {

@@ -116,7 +116,8 @@ static tn_status tune(LocalService *local, Foreground *job, Error *err) {
 static bool has_bindings(const Bindings *bindings) {
     return bindings->shapes || bindings->dims || bindings->outputs || bindings->constants ||
            bindings->typical || bindings->variants || bindings->patterns || bindings->starts ||
-           bindings->definitions || bindings->calls || bindings->is_bf16 || bindings->rounds_to_int8;
+           bindings->definitions || bindings->calls || bindings->states || bindings->state_type ||
+           bindings->last || bindings->is_bf16 || bindings->rounds_to_int8;
 }
 
 static tn_status tune_models(const Options *options, double deadline_ms, Error *err) {

@@ -76,6 +76,30 @@ static tn_status fix_sizes(Arena *arena, const NamedTensors *inputs, const Model
     return error_hint(err, "the model and the --const that apply-best was given");
 }
 
+/* The model is loaded without states, so it has their inputs where its file does. */
+static tn_status put_states_last(const LoadedLibrary *library, CallGraph *graph, Error *err) {
+    const NamedTensors *inputs = library_inputs(library);
+    for (int s = inputs->count - library_state_count(library); s < inputs->count; s++) {
+        int i = 0;
+        while (i < graph->input_count &&
+               !g_str_equal(graph->buffers[graph->inputs[i]].name, inputs->names[s]))
+            i++;
+        if (i == graph->input_count)
+            continue;
+
+        int buffer = graph->inputs[i];
+        if (graph->buffers[buffer].type == DTYPE_F32 && dtype_is_half(inputs->tensors[s].type)) {
+            error_format(err,
+                         "the library rounds state \"%s\" to %s, so it does not compute what the model says",
+                         inputs->names[s], dtype_info(inputs->tensors[s].type)->name);
+            return error_hint(err, "verify a library that was built without --state-type");
+        }
+        memmove(&graph->inputs[i], &graph->inputs[i + 1], (size_t)(graph->input_count - i - 1) * sizeof(int));
+        graph->inputs[graph->input_count - 1] = buffer;
+    }
+    return TN_OK;
+}
+
 /* An ONNX file is imported with the library's shapes, so that no arithmetic on open sizes is shared with it.
  * A .te file cannot state an empty dimension, so it is loaded as `*open` and then fixed. The options that
  * name nothing in the library go to the model, which refuses those that are misspelt. */
@@ -92,7 +116,8 @@ static tn_status load_model(const Invocation *call, Model **open, Model **model,
                          .outputs = ARENA_NEW(call->arena, char *, outputs->count + 1),
                          .constants = call->shared.bindings.constants,
                          .definitions = call->shared.bindings.definitions,
-                         .rounds_to_int8 = g_str_equal(inspector->precision, "int8")};
+                         .rounds_to_int8 = g_str_equal(inspector->precision, "int8"),
+                         .last = call->shared.bindings.last};
     if (!is_te_path(path) && inputs->count > 0) {
         bindings.starts = ARENA_NEW(call->arena, char *, inputs->count + 1);
         memcpy((void *)bindings.starts, (const void *)inputs->names, (size_t)inputs->count * sizeof(char *));
@@ -101,6 +126,7 @@ static tn_status load_model(const Invocation *call, Model **open, Model **model,
         bindings.outputs[i] = (char *)outputs->names[i];
     if (model_load_plain(path, &bindings, model, err) != TN_OK)
         return error_context(err, "with the library's shapes and outputs");
+    TRY(put_states_last(call->library, &(*model)->graph, err));
     if ((*model)->graph.open.symbol_count > 0) {
         *open = g_steal_pointer(model);
         TRY(fix_sizes(call->arena, inputs, *open, model, err));
@@ -214,7 +240,7 @@ static tn_status verify_variant(const Invocation *call, double tolerance, cJSON 
 }
 
 tn_status command_verify(int argc, char **argv, Error *err) {
-    g_auto(Invocation) call = {.arena = arena_new(), .is_lenient = true};
+    g_auto(Invocation) call = {.arena = arena_new(), .is_lenient = true, .state_access = STATES_COPIED};
     g_autofree char *given_tolerance = NULL;
     gboolean as_json = FALSE;
     const GOptionEntry entries[] = {
@@ -229,7 +255,8 @@ tn_status command_verify(int argc, char **argv, Error *err) {
         "Compares a library with its model, evaluated with no optimisation and no generated\n"
         "code, and holds elements to their own error bounds. Inputs that are not given are made\n"
         "up, mild and then hard; with none given, it checks every variant.\n"
-        "Fixed shapes and outputs come from the library; --const must be given again. Open sizes\n"
+        "Fixed shapes and outputs come from the library; --const and --last must be given again.\n"
+        "States count as inputs and outputs. Open sizes\n"
         "come from the given inputs, --shape and --dim, and are otherwise the typical ones.",
         OPTIONS_BINDINGS, entries, "tuned verify model.so model.onnx --input x=sample.npy"};
     double tolerance = 0;

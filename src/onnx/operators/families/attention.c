@@ -6,6 +6,7 @@
 
 #include "onnx/operators/families/softmax.h"
 #include "onnx/operators/families/table.h"
+#include "onnx/operators/shared/cache.h"
 #include "onnx/operators/shared/compose.h"
 #include "tensor/proto.h"
 
@@ -23,6 +24,7 @@ typedef struct {
     Node *query, *key, *value; /* [batch, head, position, feature]; the last two include the past */
     SymShape scores;
     Size past_length;
+    Size key_capacity; /* the keys that a mask is for; the scores may be of fewer */
 } Attention;
 
 tn_status attention_split_heads(Op *op, Node *x, const char *attribute, Node **result) {
@@ -59,7 +61,25 @@ static tn_status prepend_past(Op *op, int input, Size length, Node **node) {
     TRY(compose_require_shape(op, input, &shape));
     if (op->inputs[input]->type != (*node)->type)
         return error_set(op->err, "its past keys and values must have the types of the new ones");
-    return compose_concat(op, (Node *[]){op->inputs[input], *node}, 2, 2, node);
+    return cache_concat(op, (Node *[]){op->inputs[input], *node}, 2, 2, node);
+}
+
+/* In a model with states, keys with counts are a cache of fixed capacity, which is mostly empty. The further
+ * outputs have all keys. */
+static tn_status drop_unused_keys(Op *op, Attention *attention) {
+    Node *counts = op_input(op, KEY_COUNTS);
+    Size used;
+    if (!counts || op->graph->states->len == 0 || compose_has_output(op, 1) || compose_has_output(op, 2) ||
+        compose_has_output(op, 3) || counts->shape.rank != 1 || sym_shape_is_empty(&attention->key->shape) ||
+        !size_is_fixed(attention->key_capacity))
+        return TN_OK;
+
+    TRY(compose_require_indices(op, counts));
+    TRY(cache_used_length(op, counts, 0, attention->key_capacity, &used));
+    op->graph->label = "attention";
+    attention->key = compose_slice(op, attention->key, 2, size_of(0), used);
+    attention->value = compose_slice(op, attention->value, 2, size_of(0), used);
+    return TN_OK;
 }
 
 static tn_status read_inputs(Op *op, Attention *attention) {
@@ -85,6 +105,8 @@ static tn_status read_inputs(Op *op, Attention *attention) {
         TRY(prepend_past(op, PAST_VALUE, attention->past_length, &attention->value));
     }
 
+    attention->key_capacity = attention->key->shape.dims[2];
+    TRY(drop_unused_keys(op, attention));
     attention->scores =
         (SymShape){SCORE_RANK, {q[0], k[1], size_div(q[1], k[1]), q[2], attention->key->shape.dims[2]}};
     TRY(op_check_shape(op, &(SymShape){SCORE_RANK, {q[0], k[1], size_div(q[1], k[1]), q[2], v[3]}}));
@@ -140,10 +162,12 @@ static bool is_within_keys(const Op *op, Size length, Size keys) {
     return !size_is(length, 1) && size_at_most(length, keys);
 }
 
-static tn_status apply_mask(Op *op, const SymShape *scores, const TeExpr **score) {
+static tn_status apply_mask(Op *op, const Attention *attention, const TeExpr **score) {
+    const SymShape *scores = &attention->scores;
     Node *mask = compose_widen(op, op->inputs[MASK]);
     int rank = mask->shape.rank;
     SymShape full = with_heads_joined(scores), grouped = {.rank = SCORE_RANK};
+    full.dims[3] = attention->key_capacity;
     if (rank > 0 && is_within_keys(op, mask->shape.dims[rank - 1], full.dims[3]))
         full.dims[3] = mask->shape.dims[rank - 1];
     TRY(op_require_broadcast(op, mask, &full));
@@ -204,7 +228,7 @@ static tn_status apply_positions(Op *op, const Attention *attention, const TeExp
 static tn_status mask_scores(Op *op, const Attention *attention, Node *scores, Node **result) {
     const TeExpr *score = op_load(op, scores);
     if (op_input(op, MASK))
-        TRY(apply_mask(op, &attention->scores, &score));
+        TRY(apply_mask(op, attention, &score));
     TRY(apply_positions(op, attention, &score));
     *result = op_map(op, &attention->scores, score);
     return TN_OK;

@@ -1,6 +1,7 @@
 /* Operators that copy elements from other indices. */
 
 #include "onnx/operators/families/table.h"
+#include "onnx/operators/shared/cache.h"
 #include "onnx/operators/shared/compose.h"
 #include "onnx/operators/shared/coordinates.h"
 #include "onnx/operators/shared/operands.h"
@@ -102,7 +103,7 @@ static tn_status build_concat(Op *op) {
         if (!op_assume_shape(op, &shape, first))
             return error_set(op->err, "its inputs may differ only in dimension %d", axis);
     }
-    return compose_concat(op, op->inputs, count, axis, &op->outputs[0]);
+    return cache_concat(op, op->inputs, count, axis, &op->outputs[0]);
 }
 
 /* One axis at a time, as a broadcast, so that no index needs a remainder. */

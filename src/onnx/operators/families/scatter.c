@@ -1,6 +1,7 @@
 /* Indexed updates. An assignment to a slice is a select, which fuses. For any other, a stage works out which
  * row of the data each row of updates goes to, and a routine moves them. A row may be one element. */
 #include "onnx/operators/families/table.h"
+#include "onnx/operators/shared/cache.h"
 #include "onnx/operators/shared/coordinates.h"
 #include "onnx/operators/shared/routines.h"
 
@@ -232,6 +233,16 @@ static tn_status build_scatter_nd(Op *op) {
     return TN_OK;
 }
 
+/* The starts may be null, or outside a circular cache. */
+static tn_status scatter_in_place(Op *op, GraphState *state, CacheWrite write) {
+    const TeExpr *start = te_index(op->arena, 0);
+    if (write.starts)
+        start = expr_with_size(op, te_cast(op->arena, DTYPE_I64, op_load(op, write.starts)), TE_MOD,
+                               write.length);
+    write.starts = op_map(op, &(SymShape){1, {write.rows->shape.dims[0]}}, start);
+    return cache_write(op, state, &write, &op->outputs[0]);
+}
+
 static tn_status build_tensor_scatter(Op *op) {
     Node *cache = op->outputs[0] = op->inputs[0], *update = op->inputs[1], *starts = op_input(op, 2);
     const char *mode = op_string(op, "mode", "linear");
@@ -248,11 +259,18 @@ static tn_status build_tensor_scatter(Op *op) {
     if (sym_shape_is_empty(&shape))
         return TN_OK;
 
-    const TeExpr *offset = expr_axis(op, axis);
-    if (starts) {
+    if (starts)
         TRY(is_circular
                 ? compose_require_indices(op, starts)
                 : compose_checked(op, starts, size_of(0), size_plus(size_sub(room, length), 1), &starts));
+    GraphState *state = cache_find(op, cache, &shape);
+    if (state)
+        return scatter_in_place(op, state,
+                                (CacheWrite){update, axis, room, starts,
+                                             is_circular ? TUNED_PLACE_WRAPPING : TUNED_PLACE_KEEPING});
+
+    const TeExpr *offset = expr_axis(op, axis);
+    if (starts) {
         const TeExpr *start = te_cast(op->arena, DTYPE_I64, EXPR_AT(op, starts, expr_axis(op, 0)));
         offset =
             expr_binary(op, offset, TE_SUB, is_circular ? expr_with_size(op, start, TE_MOD, room) : start);

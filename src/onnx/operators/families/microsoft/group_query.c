@@ -6,6 +6,7 @@
 #include "onnx/operators/families/microsoft/plain.h"
 #include "onnx/operators/families/softmax.h"
 #include "onnx/operators/families/table.h"
+#include "onnx/operators/shared/cache.h"
 #include "onnx/operators/shared/compose.h"
 #include "onnx/operators/shared/coordinates.h"
 #include "onnx/operators/shared/formula.h"
@@ -32,7 +33,9 @@ enum { AXIS_BATCH, AXIS_HEAD, AXIS_HEAD_IN_GROUP, AXIS_QUERY, AXIS_KEY, SCORE_RA
 
 typedef struct {
     Size added, total, capacity; /* new positions; those of the longest sequence; those of the new cache */
+    Size used;                   /* no sequence is longer */
     const Node *lasts;           /* for each sequence, its last position as i64 */
+    GraphState *states[2];       /* of the keys and the values, if both are written in place */
 } CacheLengths;
 
 static const TeExpr *last_position(Op *op, const CacheLengths *lengths) {
@@ -43,6 +46,30 @@ static const TeExpr *last_position(Op *op, const CacheLengths *lengths) {
 static const TeExpr *first_new_position(Op *op, const CacheLengths *lengths) {
     return by_index(op, op_shift(op, last_position(op, lengths), size_sub(size_of(1), lengths->added)),
                     TE_MAX, 0);
+}
+
+/* A state of open length grows by the new positions. One of fixed length has room for all, and the scores are
+ * only of the positions that some sequence has. */
+static tn_status read_state_lengths(Op *op, Node *lasts, Size held, CacheLengths *lengths) {
+    lengths->capacity = lengths->used = size_is_fixed(held) ? held : size_add(held, lengths->added);
+    if (!size_is_fixed(held))
+        return op_assume_equal(op, lengths->total, lengths->capacity)
+                   ? TN_OK
+                   : error_set(op->err,
+                               "its total_sequence_length is not that of its state and its queries together");
+
+    if (!op_assume_at_most(op, lengths->total, held))
+        return error_set(op->err, "its total_sequence_length is more than the capacity of its state");
+    lengths->used = size_min(lengths->total, held);
+    return size_is_fixed(lengths->total) ? cache_used_length(op, lasts, 1, lengths->total, &lengths->used)
+                                         : TN_OK;
+}
+
+/* Layers share the result, and so all that follows from it. */
+static Node *shared_node(Op *op, const char *key, Node *node) {
+    if (!g_hash_table_contains(op->graph->known_nodes, key))
+        g_hash_table_insert(op->graph->known_nodes, (void *)key, node);
+    return g_hash_table_lookup(op->graph->known_nodes, key);
 }
 
 static tn_status read_lengths(Op *op, const Node *query, CacheLengths *lengths) {
@@ -64,10 +91,24 @@ static tn_status read_lengths(Op *op, const Node *query, CacheLengths *lengths) 
     SymShape batch = {1, {query->shape.dims[0]}};
     if (!op_assume_equal(op, sym_shape_elements(&lasts->shape), batch.dims[0]))
         return error_set(op->err, "its seqlens_k must have one value for each sequence");
+    TRY(compose_require_indices(op, lasts));
+    lasts = shared_node(op, arena_printf(op->arena, "seqlens %d", lasts->id),
+                        graph_reshape(op->graph, lasts, &batch));
+
+    lengths->used = size_min(lengths->capacity, size_add(held, lengths->added));
+    GraphState *keys = cache_find(op, past, &query->shape),
+               *values = cache_find(op, op_input(op, PAST_VALUE), &query->shape);
+    if (keys && values) {
+        lengths->states[0] = keys;
+        lengths->states[1] = values;
+        TRY(read_state_lengths(op, lasts, held, lengths));
+    }
+
+    const char *key =
+        arena_printf(op->arena, "checked %d %s", lasts->id, size_text(op->arena, lengths->used));
     op->graph->label = "lengths";
-    TRY(compose_checked(op, graph_reshape(op->graph, lasts, &batch), size_of(0),
-                        size_min(lengths->capacity, size_add(held, lengths->added)), &lasts));
-    lengths->lasts = lasts;
+    TRY(compose_checked(op, lasts, size_of(0), lengths->used, &lasts));
+    lengths->lasts = shared_node(op, key, lasts);
     return TN_OK;
 }
 
@@ -154,6 +195,14 @@ static tn_status extend_cache(Op *op, const CacheLengths *lengths, int past_inpu
     shape.dims[2] = past ? op->inputs[PAST_KEY]->shape.dims[2] : size_of(0);
     TRY(compose_require_shape(op, past_input, &shape));
 
+    GraphState *state = lengths->states[past_input - PAST_KEY];
+    if (state) {
+        op->graph->label = "lengths";
+        Node *starts = op_map(op, &lengths->lasts->shape, first_new_position(op, lengths));
+        return cache_write(op, state,
+                           &(CacheWrite){*part, 2, lengths->capacity, starts, TUNED_PLACE_CLEARING}, part);
+    }
+
     const TeExpr *offset = minus(op, expr_axis(op, 2), first_new_position(op, lengths));
     const TeExpr *value = te_number(op->arena, (*part)->type, 0);
     if (!size_is(shape.dims[2], 0))
@@ -177,6 +226,11 @@ static Node *group_heads(Op *op, Node *x, Size key_heads) {
         &(SymShape){SCORE_RANK, {dims[0], groups, size_div(dims[1], groups), dims[2], dims[3]}});
 }
 
+static Node *used_cache(Op *op, const CacheLengths *lengths, Node *cache) {
+    Node *used = lengths->states[0] ? compose_slice(op, cache, 2, size_of(0), lengths->used) : cache;
+    return group_heads(op, used, cache->shape.dims[1]);
+}
+
 /* The bias may be shorter than a cache of fixed size. */
 static tn_status add_bias(Op *op, const SymShape *scores, const CacheLengths *lengths, const TeExpr **score) {
     Node *bias = op->inputs[SCORE_BIAS];
@@ -193,17 +247,23 @@ static tn_status add_bias(Op *op, const SymShape *scores, const CacheLengths *le
     return TN_OK;
 }
 
-/* A query in the padding counts as its sequence's last, so that it sees a key. */
+/* A query in the padding counts as its sequence's last, so that it sees a key. The causal mask
+ * implies a test of the indices alone, which is stated too, since it shows which scores are never needed. */
 static const TeExpr *is_key_seen(Op *op, const CacheLengths *lengths) {
     const TeExpr *key = expr_axis(op, AXIS_KEY), *last = last_position(op, lengths);
     const TeExpr *position =
         expr_binary(op, plus(op, first_new_position(op, lengths), expr_axis(op, AXIS_QUERY)), TE_MIN, last);
-    const TeExpr *is_seen = expr_binary(op, key, TE_LE, op_int(op, "causal", 1) ? position : last);
+    bool is_causal = op_int(op, "causal", 1);
+    const TeExpr *is_seen = expr_binary(op, key, TE_LE, is_causal ? position : last);
     int64_t window = op_int(op, "local_window_size", -1);
-    if (window < 0)
-        return is_seen;
-    return both(op, is_seen,
-                expr_binary(op, key, TE_GT, op_affine(op, position, 1, -MIN(window, SHAPE_MAX_ELEMENTS))));
+    if (window >= 0)
+        is_seen =
+            both(op, is_seen,
+                 expr_binary(op, key, TE_GT, op_affine(op, position, 1, -MIN(window, SHAPE_MAX_ELEMENTS))));
+
+    Size past = size_max(size_sub(lengths->used, lengths->added), size_of(0));
+    const TeExpr *may_be_seen = expr_binary(op, key, TE_LE, op_shift(op, expr_axis(op, AXIS_QUERY), past));
+    return is_causal ? both(op, may_be_seen, is_seen) : is_seen;
 }
 
 static tn_status adjust_scores(Op *op, const CacheLengths *lengths, Node **scores) {
@@ -270,11 +330,11 @@ static tn_status build_group_query(Op *op) {
     TRY(extend_cache(op, &lengths, PAST_VALUE, &parts[VALUE]));
 
     Size key_heads = parts[KEY]->shape.dims[1];
-    TRY(heads_scores(op, group_heads(op, parts[QUERY], key_heads), group_heads(op, parts[KEY], key_heads),
+    TRY(heads_scores(op, group_heads(op, parts[QUERY], key_heads), used_cache(op, &lengths, parts[KEY]),
                      &scores));
     TRY(adjust_scores(op, &lengths, &scores));
     TRY(normalise(op, scores, &weights));
-    TRY(plain_binary(op, "MatMul", weights, group_heads(op, parts[VALUE], key_heads), &y));
+    TRY(plain_binary(op, "MatMul", weights, used_cache(op, &lengths, parts[VALUE]), &y));
 
     plain_set_outputs(op, (Node *[]){heads_join(op, y), parts[KEY], parts[VALUE]}, 3);
     return TN_OK;
