@@ -86,6 +86,7 @@ Estimate estimate_loop_tree(LoopTree *tree, const Target *target, int threads) {
             continue;
         cost->threads = threads;
         cost->runs = count_runs(&estimate, nest);
+        cost->needed = nest_share_before_horizon(tree, nest);
         count_iterations(cost);
         find_patterns(tree, cost);
         cost->registers = registers_count(tree, nest, target);

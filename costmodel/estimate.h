@@ -19,6 +19,7 @@ typedef struct {
     int pattern_count;
     int threads;
     double runs, share; /* how often it runs; the busiest thread's part of one run */
+    double needed;      /* the part of that which lies before its horizon, if it has one */
     /* By level: the iterations of the loops outside it in one run, and the bytes that those inside touch. */
     double iterations[SCHEDULE_MAX_LOOPS + 1], footprints[SCHEDULE_MAX_LOOPS + 1];
     double counts[SCHEDULE_MAX_LOOPS + 1][TE_MAX_AXES]; /* the values that each axis takes inside it */

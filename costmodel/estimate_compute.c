@@ -15,6 +15,7 @@ enum {
     GUARD_REGISTERS = 3,
     MAX_SAFELY_HELD = 5,
     DIVISION_OPERATIONS = 6,
+    TERM_TEST_OPERATIONS = 2,
 };
 #define UNSHARED_TERMS 0.6 /* of a table's nonzero entries, once lower_sums has paired them */
 
@@ -218,6 +219,16 @@ static int add_dots(const TileShape *shape, StepCost *step) {
     return dot.registers;
 }
 
+/* Without a serial loop along its horizon, a tile cannot tell the steps that need no test. */
+static bool tests_every_term(const TileShape *shape) {
+    const Nest *nest = shape->cost->nest;
+    const Horizon *horizon = shape->tree->tensors[nest->host].terms_horizon;
+    for (int position = nest->tile.entry; horizon && position < nest->tile.first_unrolled; position++)
+        if (nest->stage->loops[position].axis == horizon->column)
+            return false;
+    return horizon != NULL;
+}
+
 static StepCost estimate_scaled_sums(const TileShape *shape) {
     double chain = 0;
     StepCost step = estimate_block(shape->tree, shape->target, shape->cost, shape->values, &chain);
@@ -239,6 +250,7 @@ static StepCost estimate_step(const TileShape *shape) {
     add_loads(shape, true, &step);
     for (int g = 0; g < nest->indexing.guard_count; g++)
         step.guards += count_guard(shape, &nest->indexing.guards[g]);
+    step.arithmetic += tests_every_term(shape) ? TERM_TEST_OPERATIONS * instances(shape, all) : 0;
     double chain = 0;
     if (nest->tensor->reduce_count > 0) {
         bool is_fused = body->op == TE_MUL && nest->tensor->reducer == TE_ADD;
@@ -267,6 +279,18 @@ static StepCost estimate_step(const TileShape *shape) {
     return step;
 }
 
+/* Into how many groups the sums along the last dimension fall, as schedule/lower/fold.c folds them. */
+static double count_fold_groups(const TileShape *shape) {
+    const Nest *nest = shape->cost->nest;
+    int rank = nest->tensor->shape.rank, groups = 0, loop = nest_folding_loop(nest);
+    if (loop < 0)
+        return rank > 0 ? shape->values[rank - 1] : 1;
+    int extent = (int)MIN((double)nest->stage->loops[loop].extent, shape->values[rank - 1]);
+    for (int left = extent; left > 0; left -= fold_group_size(left, nest->tile.lanes))
+        groups++;
+    return groups * shape->values[rank - 1] / MAX(extent, 1);
+}
+
 static double estimate_finish(TileShape shape, double visits) {
     const Nest *nest = shape.cost->nest;
     int rank = nest->tensor->shape.rank;
@@ -280,8 +304,12 @@ static double estimate_finish(TileShape shape, double visits) {
         shape.values[nest->stage->dot.row_axis] *= nest->stage->dot.rows;
     double values = instances(&shape, ((1U << rank) - 1) | shape.vector_axes);
     if (nest->tile.vector_axis >= rank) {
-        step.shuffles = values + 3 * log2(nest->tile.lanes) * values / shape.width;
+        double sums = values / shape.width, groups = count_fold_groups(&shape), lanes = nest->tile.lanes;
+        double share = rank > 0 ? groups / shape.values[rank - 1] : 1;
+        step.shuffles = values + 3 * sums * (share * log2(lanes * share) + (1 - share) * shape.width);
         shape.vector_axes = 0;
+        if (rank > 0)
+            shape.values[rank - 1] = groups;
     }
     for (int m = 1; m < nest->body.member_count; m++)
         step.arithmetic += count_operations(&shape, shape.tree->tensors[nest->body.members[m]].body);
@@ -382,8 +410,7 @@ void estimate_compute(const LoopTree *tree, const Target *target, NestCost *cost
     for (int axis = 0; axis < TE_MAX_AXES; axis++)
         shape.values[axis] = 1;
     add_tiles(cost, &shape, 0, 1, 1, true);
-    double needed = nest_share_before_horizon(tree, nest);
-    cost->step_cycles *= cost->runs * cost->share * needed;
+    cost->step_cycles *= cost->runs * cost->share * cost->needed;
 
     double visits = 1, tiles = cost->share;
     for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
@@ -394,7 +421,7 @@ void estimate_compute(const LoopTree *tree, const Target *target, NestCost *cost
         else
             visits *= ceil((double)nest->region.typical[axis] / cost->counts[nest->tile.entry][axis]);
     double finish = estimate_finish(shape, visits);
-    cost->finish_cycles = cost->runs * tiles * finish * (nest_horizon(tree, nest) ? needed : 1);
+    cost->finish_cycles = cost->runs * tiles * finish * (nest_horizon(tree, nest) ? cost->needed : 1);
     cost->instructions = nest->variants.count *
                          (cost->step.arithmetic + cost->step.loads + 2 * finish / visits) /
                          MAX(nest->stage->dot.rows, 1);

@@ -14,6 +14,8 @@
 #define CROSSING_BYTES_PER_CYCLE 16.0 /* beyond that, for what another core has written */
 /* Prefetchers need a run of about this length to get going. */
 #define STARTUP_BYTES 384.0
+/* What is left of that delay for a cold input, whose rows the kernel prefetches. */
+#define UNPREFETCHED_SHARE 0.08
 enum { LEAP_BYTES = 1024, MIN_LEAPS = 16, LEAPING_WEIGHT = 4 };
 
 static double miss_rate(double footprint, double capacity) {
@@ -90,7 +92,8 @@ static void add_cold_reading(const LoopTree *tree, NestCost *cost, int p, double
     for (int position = 0; position < nest->tile.first_unrolled; position++)
         if (!(cost->patterns[p].axes >> nest->stage->loops[position].axis & 1))
             passes *= cost->iterations[position + 1] / cost->iterations[position];
-    bool is_prefetched = layout ? layout->pack->prefetch_bytes > 0 : nest->body.accesses[p].is_in_place;
+    const TeTensor *tensor = &tree->program->tensors[cost->patterns[p].tensor];
+    bool is_prefetched = layout ? layout->pack->prefetch_bytes > 0 : tensor->is_in_place || tensor->is_cold;
     double hidden = is_prefetched ? MIN(0.2 + 0.7 / passes, 0.9) : 0.5 / passes;
     if (layout && layout->block_elements > 0) {
         double block_bytes =
@@ -155,15 +158,19 @@ static void add_traffic(const LoopTree *tree, const Target *target, const Footpr
         double once = cost->nest->region.parent ? MIN(first, size) : first;
         near += first;
         far += (first - once) * miss_rate(size, target->l2_bytes);
-        cold = source->is_constant && p < cost->nest->body.access_count ? once : 0;
-        if (cost->threads > 1 && !source->is_constant && !stays_on_core(tree, cost->nest, &cost->patterns[p]))
+        bool is_cold = source->is_constant || tensor->is_cold;
+        cold = is_cold && p < cost->nest->body.access_count ? once : 0;
+        if (cost->threads > 1 && !is_cold && !stays_on_core(tree, cost->nest, &cost->patterns[p]))
             cost->demand.crossing += (float)(once * (1 - 1.0 / cost->threads) / CROSSING_BYTES_PER_CYCLE *
                                              (1 - miss_rate(size / cost->threads, target->l2_bytes)));
         far += (once - cold) * MAX(miss_rate(table->whole_bytes, target->l2_bytes), 0.25);
     }
     /* What counts for prefetching is how the innermost loops move, on the way through new memory. */
     Footprint inner = footprints[MAX(cost->nest->tile.entry - 1, 0)];
-    double factor = weight * slowdown(inner);
+    double factor =
+        weight * (tensor->is_cold ? 1 + (slowdown(inner) - 1) * UNPREFETCHED_SHARE : slowdown(inner));
+    near *= cost->needed;
+    far *= cost->needed;
     cost->shortest_run_bytes = MIN(cost->shortest_run_bytes, inner.run);
     cost->l1_miss_bytes += near;
     cost->l2_miss_bytes += far;

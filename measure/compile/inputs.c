@@ -219,7 +219,7 @@ void inputs_choose(Arena *arena, const TeProgram *task, int recipe, Bundle *bund
             continue;
         }
         InputNeed need = analysis.needs[tensors[b]];
-        buffer->role = tensor->kind == TE_CONST ? ROLE_CONSTANT : ROLE_INPUT;
+        buffer->role = tensor->kind == TE_CONST || tensor->is_cold ? ROLE_CONSTANT : ROLE_INPUT;
         buffer->fill = dtype_info(tensor->type)->is_float
                            ? float_fill(need, recipe, analysis.has_jumps ? COARSE_STEPS : FINE_STEPS)
                            : integer_fill(tensor->type, need, recipe);

@@ -155,8 +155,8 @@ LLVMValueRef emit_operation(const Emitter *emitter, TeOp op, DType type, LLVMVal
                                       : integer_operation(emitter, op, type, a, b);
 }
 
-LLVMValueRef emit_reduction(const Emitter *emitter, TeOp reducer, DType type, LLVMValueRef vector) {
-    for (int lanes = value_lanes(vector) / 2; lanes >= 1; lanes /= 2) {
+LLVMValueRef emit_reduction(const Emitter *emitter, TeOp reducer, DType type, LLVMValueRef vector, int left) {
+    for (int lanes = value_lanes(vector) / 2; lanes >= left; lanes /= 2) {
         LLVMValueRef halves[2];
         for (int i = 0; i < 2; i++)
             halves[i] = emit_lanes(emitter, vector, lanes, i * lanes, 1);

@@ -156,7 +156,7 @@ static void emit_fence(const Frame *frame) {
 }
 
 static void emit_failure(const Frame *frame, LLVMValueRef condition) {
-    LLVMValueRef any = emit_reduction(frame->emitter, TE_OR, DTYPE_BOOL, condition);
+    LLVMValueRef any = emit_reduction(frame->emitter, TE_OR, DTYPE_BOOL, condition, 1);
     LLVMValueRef earlier = LLVMBuildLoad2(frame->builder, LLVMTypeOf(any), frame->failed, "");
     LLVMBuildStore(frame->builder, LLVMBuildOr(frame->builder, earlier, any, ""), frame->failed);
 }
@@ -203,7 +203,8 @@ static LLVMValueRef emit_instruction(const Frame *frame, IrValue value) {
     case IR_THREAD_COUNT: return integer_parameter(frame, PARAMETER_THREADS);
     case IR_SPLAT: return emit_splat(frame, in, args[0]);
     case IR_APPLY: return emit_apply(frame, in, args);
-    case IR_REDUCE: return emit_reduction(emitter, in->apply, in->type, args[0]);
+    case IR_REDUCE: return emit_reduction(emitter, in->apply, in->type, args[0], in->lanes);
+    case IR_INTERLEAVE: return emit_interleave(emitter, in, args);
     case IR_MULTIPLY_ADD: return emit_multiply_add(emitter, in->type, args[0], args[1], args[2]);
     case IR_DOT: return emit_dot(emitter, in, args);
     case IR_LOAD: return emit_load(emitter, &access, args[1]);

@@ -101,7 +101,8 @@ LLVMValueRef emit_operation(const Emitter *emitter, TeOp op, DType type, LLVMVal
 /* a * b + c, with one rounding if the target has an instruction for that. Nothing else is fused. */
 LLVMValueRef emit_multiply_add(const Emitter *emitter, DType type, LLVMValueRef a, LLVMValueRef b,
                                LLVMValueRef c);
-LLVMValueRef emit_reduction(const Emitter *emitter, TeOp reducer, DType type, LLVMValueRef vector);
+LLVMValueRef emit_reduction(const Emitter *emitter, TeOp reducer, DType type, LLVMValueRef vector, int left);
+LLVMValueRef emit_interleave(const Emitter *emitter, const IrInstruction *in, LLVMValueRef args[2]);
 LLVMValueRef emit_cast(const Emitter *emitter, DType from, DType to, LLVMValueRef value);
 
 /* Of 8 or 16 bits. */

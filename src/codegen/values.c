@@ -86,3 +86,13 @@ LLVMValueRef emit_joined(const Emitter *emitter, LLVMValueRef halves[2]) {
     return LLVMBuildShuffleVector(emitter->builder, halves[0], halves[1],
                                   emit_ramp(emitter, DTYPE_I32, 2 * value_lanes(halves[0]), 0, 1), "");
 }
+
+LLVMValueRef emit_interleave(const Emitter *emitter, const IrInstruction *in, LLVMValueRef args[2]) {
+    LLVMValueRef picks[IR_MAX_LANES];
+    int run = in->interleave.run;
+    for (int lane = 0; lane < in->lanes; lane++) {
+        int side = lane / run % 2, source = lane + (in->interleave.is_odd - side) * run;
+        picks[lane] = scalar_constant(emitter, DTYPE_I32, (Scalar){.integer = side * in->lanes + source});
+    }
+    return LLVMBuildShuffleVector(emitter->builder, args[0], args[1], LLVMConstVector(picks, in->lanes), "");
+}

@@ -62,6 +62,7 @@ static tn_status add_operand(ModelBuilder *builder, TeTensor *tensor, const Bind
         }
         tensor->kind = TE_CONST;
         tensor->pitch = 0;
+        tensor->is_cold = false;
     }
     BufferKind kind = tensor->kind == TE_CONST ? BUFFER_CONSTANT : BUFFER_INPUT;
     *buffer = model_add_buffer(

@@ -42,6 +42,7 @@ schedule_dep = declare_dependency(
       'lower/block.c',
       'lower/classes.c',
       'lower/dot.c',
+      'lower/fold.c',
       'lower/horizon.c',
       'lower/index.c',
       'lower/lower.c',

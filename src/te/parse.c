@@ -405,6 +405,7 @@ static tn_status build_statement(ProgramBuilder *builder, const Statement *state
                        .kind = statement->kind,
                        .pitch = statement->pitch,
                        .is_in_place = statement->is_in_place,
+                       .is_cold = statement->is_cold,
                        .is_output = statement->is_output};
     if (te_program_find(builder->program, tensor.name) >= 0)
         return token_error(builder->err, statement->name, "`%s` is already defined", tensor.name);

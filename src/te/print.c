@@ -143,6 +143,8 @@ static void print_declaration(Arena *arena, GString *out, const TeTensor *tensor
     print_pitch(out, tensor);
     if (tensor->is_in_place)
         g_string_append(out, " in_place");
+    if (tensor->is_cold)
+        g_string_append(out, " cold");
     if (tensor->kind != TE_TABLE)
         return;
     for (int64_t i = 0; i < te_fixed_elements(tensor); i++) {

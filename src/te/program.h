@@ -31,6 +31,8 @@ typedef struct {
     int64_t pitch;
     /* Of a TE_CONST: it is read where it lies. Nothing copies or widens it at compile time. */
     bool is_in_place;
+    /* Of a TE_INPUT: it comes from main memory, as weights do. A decoder's cache is such an input. */
+    bool is_cold;
 
     /* TE_STAGE. Axis N is dimension N below the rank, and a reduction axis from there on. */
     bool is_output; /* an output may also be read by later stages */

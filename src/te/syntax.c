@@ -296,6 +296,7 @@ static tn_status read_declaration(SyntaxReader *reader, Statement *statement) {
 
     TRY(read_pitch(reader, statement));
     statement->is_in_place = !reader->token->starts_line && accept(reader, "in_place");
+    statement->is_cold = !reader->token->starts_line && accept(reader, "cold");
     if (statement->kind == TE_INPUT && is(reader->token, "="))
         return token_error(reader->err, reader->token, "only a `const` can be given values");
     return accept(reader, "=") ? read_table(reader, statement) : TN_OK;

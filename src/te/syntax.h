@@ -27,7 +27,7 @@ struct Syntax {
 typedef struct {
     const Token *name;
     TeKind kind;
-    bool is_output, is_in_place;
+    bool is_output, is_in_place, is_cold;
     int rank;
     int64_t pitch; /* or 0 */
     DType type;    /* of all but a stage */

@@ -242,6 +242,8 @@ static tn_status check_tensor(const Verifier *verifier) {
         TRY(check_pitch(tensor, err));
     if (tensor->is_in_place && tensor->kind != TE_CONST)
         return error_set(err, "is in_place, which only a `const` without values can be");
+    if (tensor->is_cold && tensor->kind != TE_INPUT)
+        return error_set(err, "is cold, which only an `input` can be");
     if (tensor->kind == TE_TABLE && !tensor->table)
         return error_set(err, "is a table without values");
     if (tensor->kind != TE_STAGE)

@@ -158,6 +158,33 @@ const TeProgram *rewrite_hoist_clamps(Arena *arena, const TeProgram *program) {
     return program;
 }
 
+/* Null unless the stage multiplies by a cold input of 16 bits. The product may be under a select. */
+static const TeProgram *hoist_widening(Arena *arena, const TeProgram *program, int t) {
+    TeTensor stage = program->tensors[t];
+    const TeExpr *choice = stage.body->op == TE_SELECT ? stage.body : NULL;
+    const TeExpr *product = choice ? choice->args[1] : stage.body;
+    if (product->op != TE_MUL || product->args[1]->op != TE_CAST || stage.type != DTYPE_F32)
+        return NULL;
+    const TeExpr *load = product->args[1]->args[0];
+    if (load->op != TE_LOAD || !dtype_is_half(load->type) || !program->tensors[load->index].is_cold)
+        return NULL;
+
+    Splice splice = splice_begin(arena, program, t);
+    stage.body = te_binary(arena, TE_MUL, product->args[0], add_conversion(&splice, load, DTYPE_F32));
+    if (choice)
+        stage.body = te_select(arena, choice->args[0], stage.body, choice->args[2]);
+    return splice_finish(&splice, &stage);
+}
+
+const TeProgram *rewrite_hoist_widening(Arena *arena, const TeProgram *program) {
+    for (int t = program->count - 1; t >= 0; t--) {
+        const TeProgram *rewritten =
+            program->tensors[t].reduce_count > 0 ? hoist_widening(arena, program, t) : NULL;
+        program = rewritten ? rewritten : program;
+    }
+    return program;
+}
+
 const TeProgram *rewrite_fit_factors(Arena *arena, const TeProgram *program, const Target *target) {
     return rewrite_products(arena, program, target->dots);
 }

@@ -10,6 +10,9 @@
  * so that tiles can run across them. */
 const TeProgram *rewrite_merge_axes(Arena *arena, const TeProgram *program);
 
+/* Widens a cold factor of 16 bits in a stage of its own. It returns `program` itself where there is none. */
+const TeProgram *rewrite_hoist_widening(Arena *arena, const TeProgram *program);
+
 /* Give weights that are widened as they are loaded a stage of their own: integers, and f16 or bf16. */
 const TeProgram *rewrite_unpack_weights(Arena *arena, const TeProgram *program);
 const TeProgram *rewrite_widen_weights(Arena *arena, const TeProgram *program);

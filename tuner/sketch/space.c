@@ -85,6 +85,12 @@ static bool converts_on_multipliers(const Space *space) {
     return space->target.vector_bytes != AVX2_BYTES;
 }
 
+/* With the rows in the lanes, the other factor is broadcast, which is quick only from f32. */
+static const TeProgram *transpose_rows(Arena *arena, const TeProgram *program) {
+    const TeProgram *transposed = rewrite_transpose_rows(arena, program);
+    return transposed ? rewrite_hoist_widening(arena, transposed) : NULL;
+}
+
 /* Rewrites whose results compete with the task: each that applies adds one more program to search. */
 static const struct {
     const TeProgram *(*rewrite)(Arena *arena, const TeProgram *program);
@@ -92,7 +98,7 @@ static const struct {
 } ALTERNATIVES[] = {
     {rewrite_join_window, wants_matrices},
     {rewrite_split_reduction, wants_threads},
-    {rewrite_transpose_rows, NULL},
+    {transpose_rows, NULL},
     {rewrite_unpack_weights, NULL},
     {rewrite_widen_weights, converts_on_multipliers},
 };

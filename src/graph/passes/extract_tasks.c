@@ -106,6 +106,7 @@ static const TeExpr *load_tensor(const TeExpr *expr, void *context) {
     if (node->kind == NODE_CONSTANT || !g_ptr_array_find(extraction->nodes, node, &tensor)) {
         TeKind kind = node->kind == NODE_CONSTANT ? TE_CONST : TE_INPUT;
         tensor = (guint)node_declare(node, extraction->program, kind, NULL);
+        extraction->program->tensors[tensor].is_cold = node_is_cache(node_storage(node));
         g_ptr_array_add(extraction->nodes, node);
     }
     return te_load(extraction->program->arena, (int)tensor, expr->type, expr->count, expr->args);

@@ -205,9 +205,20 @@ IrValue ir_select(IrBuilder *builder, IrValue condition, IrValue yes, IrValue no
     return apply(builder, TE_SELECT, ir_get(builder, yes)->type, 3, (IrValue[]){condition, yes, no});
 }
 
-IrValue ir_reduce(IrBuilder *builder, TeOp reducer, IrValue value) {
-    IrInstruction in = instruction(IR_REDUCE, ir_get(builder, value)->type, 1, value, IR_NONE);
+IrValue ir_reduce_to(IrBuilder *builder, TeOp reducer, IrValue value, int lanes) {
+    IrInstruction in = instruction(IR_REDUCE, ir_get(builder, value)->type, lanes, value, IR_NONE);
     in.apply = reducer;
+    return reuse_or_append(builder, in);
+}
+
+IrValue ir_reduce(IrBuilder *builder, TeOp reducer, IrValue value) {
+    return ir_reduce_to(builder, reducer, value, 1);
+}
+
+IrValue ir_interleave(IrBuilder *builder, IrValue first, IrValue second, IrInterleave how) {
+    const IrInstruction *like = ir_get(builder, first);
+    IrInstruction in = instruction(IR_INTERLEAVE, like->type, like->lanes, first, second);
+    in.interleave = how;
     return reuse_or_append(builder, in);
 }
 

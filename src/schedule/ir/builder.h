@@ -31,6 +31,8 @@ IrValue ir_cast(IrBuilder *builder, DType type, IrValue value);
 IrValue ir_bitcast(IrBuilder *builder, DType type, IrValue value);
 IrValue ir_unary(IrBuilder *builder, TeOp op, IrValue value);
 IrValue ir_binary(IrBuilder *builder, TeOp op, IrValue left, IrValue right);
+IrValue ir_reduce_to(IrBuilder *builder, TeOp reducer, IrValue value, int lanes);
+IrValue ir_interleave(IrBuilder *builder, IrValue first, IrValue second, IrInterleave how);
 IrValue ir_splat(IrBuilder *builder, IrValue value, int lanes);
 IrValue ir_multiply_add(IrBuilder *builder, IrValue left, IrValue right, IrValue sum);
 IrValue ir_select(IrBuilder *builder, IrValue condition, IrValue yes, IrValue no);

@@ -23,7 +23,8 @@ typedef enum {
     IR_THREAD_COUNT,
     IR_SPLAT,        /* args[0] in every lane */
     IR_APPLY,        /* the operation `apply`, lane by lane */
-    IR_REDUCE,       /* folds the lanes of args[0] with `apply` */
+    IR_REDUCE,       /* folds the halves of args[0] with `apply`, until it has the lanes of the result */
+    IR_INTERLEAVE,   /* runs of lanes from args[0] and args[1] in turn */
     IR_MULTIPLY_ADD, /* args[0] * args[1] + args[2] in floats, which may be rounded only once */
     /* args[0] plus, in each lane, the dot product of the words args[1] and args[2]. A sum of type u32 is two
      * i16, each of which takes two products of bytes. */
@@ -67,6 +68,11 @@ typedef struct {
     int terms;
 } IrDot;
 
+/* Of each operand, the even or the odd runs of so many lanes. */
+typedef struct {
+    int run, is_odd;
+} IrInterleave;
+
 /* Adds the product of the second and the third register to the first. */
 typedef struct {
     DType factors[2];
@@ -83,6 +89,7 @@ typedef enum {
     IR_HAS_CONSTANT,
     IR_HAS_SIZE,
     IR_HAS_APPLY,
+    IR_HAS_INTERLEAVE,
     IR_HAS_DOT,
     IR_HAS_ACCESS,
     IR_HAS_MATRIX_REGISTER,
@@ -99,6 +106,7 @@ typedef struct {
         Scalar constant;                             /* IR_CONSTANT */
         Size size;                                   /* IR_SIZE */
         TeOp apply;                                  /* IR_APPLY, IR_REDUCE */
+        IrInterleave interleave;                     /* IR_INTERLEAVE */
         IrDot dot;                                   /* IR_DOT */
         IrAccess access;                             /* loads, stores and prefetches */
         int matrix_register;                         /* IR_MATRIX_ZERO */

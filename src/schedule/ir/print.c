@@ -44,6 +44,9 @@ static void print_attributes(GString *text, const IrFunction *function, const Ir
     case IR_HAS_APPLY:
         g_string_append_printf(text, "%s%s", in->op == IR_APPLY ? "" : " ", name_of_applied(in->apply));
         break;
+    case IR_HAS_INTERLEAVE:
+        g_string_append_printf(text, " %s %d", in->interleave.is_odd ? "odd" : "even", in->interleave.run);
+        break;
     case IR_HAS_DOT:
         g_string_append_printf(text, "%d %s %s", in->dot.terms, dtype_info(in->dot.factors.types[0])->name,
                                dtype_info(in->dot.factors.types[1])->name);

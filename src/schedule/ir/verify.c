@@ -104,7 +104,15 @@ static tn_status check_reduce(const IrVerifier *verifier, const IrInstruction *i
     if (!can_apply(in->apply, type) || te_op_info(in->apply)->arity != 2 ||
         (te_op_info(in->apply)->gives_bool && type != DTYPE_BOOL))
         return error_set(err, "its operation cannot fold lanes of %s", dtype_info(type)->name);
-    return expect_result(in, type, 1, err);
+    return expect_result(in, type, MIN(in->lanes, MAX(operand(verifier, in, 0)->lanes, 1)), err);
+}
+
+static tn_status check_interleave(const IrVerifier *verifier, const IrInstruction *in, Error *err) {
+    int run = in->interleave.run;
+    if (run < 1 || in->lanes % (2 * run) != 0)
+        return error_set(err, "its lanes are no whole number of pairs of runs");
+    TRY(expect_operand(verifier, in, 0, in->type, in->lanes, err));
+    return expect_operand(verifier, in, 1, in->type, in->lanes, err);
 }
 
 static tn_status check_multiply_add(const IrVerifier *verifier, const IrInstruction *in, Error *err) {
@@ -259,6 +267,7 @@ static tn_status check_operation(IrVerifier *verifier, const IrInstruction *in, 
     case IR_SPLAT: return expect_operand(verifier, in, 0, in->type, 1, err);
     case IR_APPLY: return check_apply(verifier, in, err);
     case IR_REDUCE: return check_reduce(verifier, in, err);
+    case IR_INTERLEAVE: return check_interleave(verifier, in, err);
     case IR_MULTIPLY_ADD: return check_multiply_add(verifier, in, err);
     case IR_DOT: return check_dot(verifier, in, err);
     case IR_LOAD:

@@ -253,6 +253,10 @@ int nest_level_in(const Nest *nest, const Nest *host);
 
 /* How many instances a full tile has of a value that depends on these axes, a vector counting one. */
 int nest_unrolled_instances(const Nest *nest, uint32_t axes);
+/* With a vector along the reduction: the unrolled loop whose neighbouring sums are folded together, or -1;
+ * and how many of `left` such sums the next group takes. */
+int nest_folding_loop(const Nest *nest);
+int fold_group_size(int left, int lanes);
 /* Whether each tile starts at the same point of the axis's period, so that remainders become constants. */
 bool nest_has_whole_periods(const Nest *nest, int axis);
 

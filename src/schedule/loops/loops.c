@@ -88,6 +88,21 @@ int nest_unrolled_instances(const Nest *nest, uint32_t axes) {
     return count;
 }
 
+int nest_folding_loop(const Nest *nest) {
+    for (int position = nest->tile.first_unrolled; position < nest->stage->loop_count - 1; position++)
+        if (nest->stage->loops[position].axis == nest->tensor->shape.rank - 1 &&
+            nest->counters.strides[position] == 1)
+            return position;
+    return -1;
+}
+
+int fold_group_size(int left, int lanes) {
+    int size = 1;
+    while (2 * size <= MIN(left, lanes))
+        size *= 2;
+    return size;
+}
+
 Size nest_trip_count(const Nest *nest, int position) {
     const Loop *loop = &nest->stage->loops[position];
     return loop->is_open

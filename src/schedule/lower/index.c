@@ -13,14 +13,17 @@ void cursor_advance(Lowering *lowering, Cursor *cursor, int position, Affine cou
     *offset = affine_add(lowering->symbols, *offset, counter, cursor->nest->counters.strides[position]);
 }
 
-void cursor_enter_vector(Lowering *lowering, Cursor *cursor, int active, int lanes) {
+void cursor_spread_lanes(Lowering *lowering, Cursor *cursor, int position, int active) {
     Symbol **lane = &lowering->lane_symbols[active];
     if (!*lane)
         *lane = symbol_new_lane(lowering->symbols, active);
-    cursor->active = active;
+    cursor->active = cursor->lanes = active;
+    cursor_advance(lowering, cursor, position, affine_symbol(lowering->symbols, *lane));
+}
+
+void cursor_enter_vector(Lowering *lowering, Cursor *cursor, int active, int lanes) {
+    cursor_spread_lanes(lowering, cursor, cursor->nest->stage->loop_count - 1, active);
     cursor->lanes = lanes;
-    cursor_advance(lowering, cursor, cursor->nest->stage->loop_count - 1,
-                   affine_symbol(lowering->symbols, *lane));
 }
 
 Cursor cursor_at_term(const Cursor *cursor, int term) {

@@ -47,27 +47,23 @@ IrValue lower_loop_end(Lowering *lowering, const Cursor *cursor, int position) {
     return must_run ? ir_binary(ir, TE_MAX, end, ir_index(ir, 1)) : end;
 }
 
-static IrValue needed_end(Lowering *lowering, const Cursor *cursor, int position) {
-    return lower_end_at_horizon(lowering, cursor, position, lower_loop_end(lowering, cursor, position));
-}
-
-static void open_loop(Lowering *lowering, Cursor *cursor, int position, IrValue begin, IrValue end) {
+void lower_loop(Lowering *lowering, Cursor *cursor, int position, StepRange range) {
     Symbol *symbol = cursor->nest->counters.symbols[position];
-    symbol->value = ir_loop(lowering->ir, begin, end);
+    symbol->value = ir_loop(lowering->ir, range.begin, range.end);
     cursor_advance(lowering, cursor, position, affine_symbol(lowering->symbols, symbol));
 }
 
-void lower_serial_loop(Lowering *lowering, Cursor *cursor, int position) {
-    open_loop(lowering, cursor, position, ir_index(lowering->ir, 0), needed_end(lowering, cursor, position));
+StepRange lower_all_steps(Lowering *lowering, const Cursor *cursor, int position) {
+    IrValue begin = ir_index(lowering->ir, 0), end = lower_loop_end(lowering, cursor, position);
+    return (StepRange){begin, lower_end_at_horizon(lowering, cursor, position, end)};
 }
 
-void lower_blocked_loop(Lowering *lowering, Cursor *cursor, int position, int64_t steps) {
+StepRange lower_block_loop(Lowering *lowering, IrValue end, int64_t steps) {
     IrBuilder *ir = lowering->ir;
-    IrValue end = needed_end(lowering, cursor, position), length = ir_index(ir, steps);
+    IrValue length = ir_index(ir, steps);
     IrValue blocks = unsigned_quotient(ir, ir_binary(ir, TE_ADD, end, ir_index(ir, steps - 1)), length);
     IrValue first = ir_binary(ir, TE_MUL, ir_loop(ir, ir_index(ir, 0), blocks), length);
-    open_loop(lowering, cursor, position, first,
-              ir_binary(ir, TE_MIN, ir_binary(ir, TE_ADD, first, length), end));
+    return (StepRange){first, ir_binary(ir, TE_MIN, ir_binary(ir, TE_ADD, first, length), end)};
 }
 
 /* Of the loops in [first, end). */
@@ -101,7 +97,7 @@ static void lower_parallel_loop(Lowering *lowering, Cursor *cursor, int position
      * arguments. */
     end = ir_binary(ir, TE_MIN, end, lower_loop_end(lowering, cursor, position));
     begin = ir_binary(ir, TE_MAX, begin, ir_index(ir, 0));
-    open_loop(lowering, cursor, position, begin, end);
+    lower_loop(lowering, cursor, position, (StepRange){begin, end});
 }
 
 static Cursor cursor_start(const Nest *nest) {
@@ -115,7 +111,7 @@ static void lower_nest(Lowering *lowering, const Nest *nest, Share share) {
         if (nest->stage->loops[position].kind == LOOP_PARALLEL)
             lower_parallel_loop(lowering, &cursor, position, share);
         else
-            lower_serial_loop(lowering, &cursor, position);
+            lower_loop(lowering, &cursor, position, lower_all_steps(lowering, &cursor, position));
     }
     lower_producers(lowering, &cursor, nest->tile.entry);
     lower_tile(lowering, &cursor);

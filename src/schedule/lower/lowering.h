@@ -37,10 +37,16 @@ typedef struct {
 
 /* Where the loop at `position` ends, so as not to pass the region's end. */
 IrValue lower_loop_end(Lowering *lowering, const Cursor *cursor, int position);
-/* Opens the serial loop at `position`, which stops at the region's end. */
-void lower_serial_loop(Lowering *lowering, Cursor *cursor, int position);
-/* The same as two loops: one over blocks of so many steps, and one within a block. */
-void lower_blocked_loop(Lowering *lowering, Cursor *cursor, int position, int64_t steps);
+typedef struct {
+    IrValue begin, end;
+} StepRange;
+
+/* The steps that the serial loop at `position` needs. */
+StepRange lower_all_steps(Lowering *lowering, const Cursor *cursor, int position);
+/* Opens a loop over blocks of so many steps, up to `end`, and returns the steps of one block. */
+StepRange lower_block_loop(Lowering *lowering, IrValue end, int64_t steps);
+/* Opens the loop at `position`. */
+void lower_loop(Lowering *lowering, Cursor *cursor, int position, StepRange range);
 /* The producers that are computed, and the packs that are filled, just inside the first `level` loops. */
 void lower_producers(Lowering *lowering, const Cursor *cursor, int level);
 
@@ -87,13 +93,15 @@ IrValue lower_end_at_horizon(Lowering *lowering, const Cursor *cursor, int posit
 
 /* prefetch.c */
 
-/* Prefetches what the same load of a constant will read in the next tile along the vector. */
-void lower_next_tile_prefetch(Lowering *lowering, const Cursor *cursor, const TeExpr *load);
+/* Prefetches what the same load will soon read, if its tensor is a cold input or a constant in place. */
+void lower_prefetch_ahead(Lowering *lowering, const Cursor *cursor, const TeExpr *load);
 
 /* index.c */
 
 /* Adds `counter` to the value of the loop at `position`, which starts at 0. */
 void cursor_advance(Lowering *lowering, Cursor *cursor, int position, Affine counter);
+/* Lets so many lanes take the next steps of the loop at `position`. */
+void cursor_spread_lanes(Lowering *lowering, Cursor *cursor, int position, int active);
 /* Enters the vector loop with this many lanes in use, in a vector of `lanes`. */
 void cursor_enter_vector(Lowering *lowering, Cursor *cursor, int active, int lanes);
 /* From a dot product's first term to this one. */

@@ -1,4 +1,5 @@
-/* Fetches what the end of a tile reads and writes, before its reduction starts.
+/* Prefetches outside packs: of operands that are read from main memory where they lie, and of what the end of
+ * a tile reads and writes, before its reduction starts.
  *
  * With open sizes, a tensor can be far larger than the caches. A residual and an output are touched only
  * between two reductions, too briefly for the processor's own prefetchers to run ahead, so the tile would
@@ -8,6 +9,8 @@
 
 /* With fewer steps for each sum, the prefetches take a notable share of the tile's time, and hide nothing. */
 enum { MIN_REDUCTION_STEPS = 32 };
+/* Enough for the latency of memory, even if a pass reads only one cache line of each row. */
+enum { COLD_ROWS_AHEAD = 16 };
 
 static bool is_open_argument(const LoopTree *tree, int tensor) {
     int storage = tree->tensors[tensor].storage;
@@ -26,16 +29,30 @@ static void prefetch_vector(Lowering *lowering, IrAddress address) {
                         (IrAddress){address.storage, address.index, address.offset + lane, 0, 1, 1, 1});
 }
 
-void lower_next_tile_prefetch(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {
+/* How far ahead to look: the next tile along the vector of weights, or some rows on in a cold input. */
+static bool look_ahead(const TeTensor *tensor, const TeExpr *load, Cursor *cursor) {
     const Nest *nest = cursor->nest;
     int axis = nest->tile.vector_axis;
-    if (axis < 0 || axis >= nest->tensor->shape.rank || !(load->axes >> axis & 1) || load_is_indirect(load) ||
+    if (tensor->is_cold && load->count > 1 && load->args[0]->op == TE_AXIS) {
+        axis = load->args[0]->index;
+        cursor->offsets[axis] = affine_offset(cursor->offsets[axis], COLD_ROWS_AHEAD);
+        return true;
+    }
+    if (!tensor->is_in_place || axis < 0 || axis >= nest->tensor->shape.rank || !(load->axes >> axis & 1) ||
         nest->tensor->reduce_count == 0)
+        return false;
+    cursor->offsets[axis] =
+        affine_offset(cursor->offsets[axis], round_up(nest->tile.sizes[axis], nest->indexing.periods[axis]));
+    return true;
+}
+
+void lower_prefetch_ahead(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {
+    const TeTensor *tensor = &lowering->tree->program->tensors[load->index];
+    if ((!tensor->is_cold && !tensor->is_in_place) || load_is_indirect(load))
         return;
-    Cursor next = *cursor;
-    next.offsets[axis] =
-        affine_offset(next.offsets[axis], round_up(nest->tile.sizes[axis], nest->indexing.periods[axis]));
-    prefetch_vector(lowering, lower_load_address(lowering, &next, load));
+    Cursor ahead = *cursor;
+    if (look_ahead(tensor, load, &ahead))
+        prefetch_vector(lowering, lower_load_address(lowering, &ahead, load));
 }
 
 /* It goes by fixed sizes alone, so that a schedule's code is the same whatever sizes are typical. */

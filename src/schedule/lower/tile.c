@@ -141,17 +141,25 @@ static int guard_level(const Nest *nest, const Guard *guard) {
     return level;
 }
 
-/* Only the few steps that a horizon crosses test their terms. */
-static void accumulate_to_horizon(Tile *tile, const Cursor *cursor) {
-    Lowering *lowering = tile->lowering;
-    const Horizon *horizon = lowering->tree->tensors[tile->nest->host].terms_horizon;
-    ir_if(lowering->ir, tile_is_before_horizon(tile, cursor, horizon));
-    accumulate(tile, cursor);
-    ir_else(lowering->ir);
-    tile->term_test = te_horizon_test(lowering->tree->arena, horizon);
-    accumulate(tile, cursor);
-    tile->term_test = NULL;
-    ir_end(lowering->ir);
+static void reduce(Tile *tile, Cursor *cursor, int position, TileBody *step);
+
+static void reduce_steps(Tile *tile, Cursor cursor, int position, StepRange range, TileBody *step) {
+    lower_loop(tile->lowering, &cursor, position, range);
+    reduce(tile, &cursor, position + 1, step);
+    ir_end(tile->lowering->ir);
+}
+
+/* The steps that lie wholly before a horizon get a loop of their own, which tests no terms. */
+static void reduce_range(Tile *tile, const Cursor *cursor, int position, StepRange range, TileBody *step) {
+    const TeExpr *test = tile->term_test;
+    if (test && tile_splits_at_horizon(tile, position)) {
+        IrValue middle = tile_first_crossed_step(tile, cursor, position, range);
+        tile->term_test = NULL;
+        reduce_steps(tile, *cursor, position, (StepRange){range.begin, middle}, step);
+        tile->term_test = test;
+        range.begin = middle;
+    }
+    reduce_steps(tile, *cursor, position, range, step);
 }
 
 static void reduce(Tile *tile, Cursor *cursor, int position, TileBody *step) {
@@ -175,16 +183,12 @@ static void reduce(Tile *tile, Cursor *cursor, int position, TileBody *step) {
             lower_block_prefetch(lowering, cursor, &nest->buffers.packs[p]);
         tile_dispatch(tile, cursor, tile->rank, te_axis_count(nest->tensor), step);
     } else if (nest->blocks.exist && position == nest->blocks.loop) {
-        Cursor outside = *cursor;
-        lower_blocked_loop(lowering, cursor, position, nest->blocks.steps);
+        IrValue end = lower_all_steps(lowering, cursor, position).end;
+        reduce_range(tile, cursor, position, lower_block_loop(lowering, end, nest->blocks.steps), step);
+        tile_end_block(tile, cursor);
         blocks++;
-        reduce(tile, cursor, position + 1, step);
-        ir_end(lowering->ir);
-        tile_end_block(tile, &outside);
     } else {
-        lower_serial_loop(lowering, cursor, position);
-        blocks++;
-        reduce(tile, cursor, position + 1, step);
+        reduce_range(tile, cursor, position, lower_all_steps(lowering, cursor, position), step);
     }
     while (blocks-- > 0)
         ir_end(lowering->ir);
@@ -258,17 +262,17 @@ void tile_finish_point(const Tile *tile, const Cursor *cursor, IrValue sum) {
 }
 
 static void finish(const Tile *tile, const Cursor *outer) {
-    IrBuilder *ir = tile->lowering->ir;
-    const Nest *nest = tile->nest;
-    for (int point = 0; point < nest->tile.accumulators; point++) {
+    if (tile->nest->tile.vector_axis >= tile->rank) {
+        tile_finish_folding(tile, outer);
+        return;
+    }
+    for (int point = 0; point < tile->nest->tile.accumulators; point++) {
         Cursor cursor = *outer;
         int slot = tile_enter_point(tile, &cursor, point, false);
-        if (slot < 0)
-            continue;
-        IrValue sum = tile->accumulators ? ir_read(ir, tile->accumulators[slot]) : IR_NONE;
-        tile_finish_point(tile, &cursor,
-                          nest->tile.vector_axis >= tile->rank ? ir_reduce(ir, nest->tensor->reducer, sum)
-                                                               : sum);
+        if (slot >= 0)
+            tile_finish_point(tile, &cursor,
+                              tile->accumulators ? ir_read(tile->lowering->ir, tile->accumulators[slot])
+                                                 : IR_NONE);
     }
 }
 
@@ -301,7 +305,7 @@ static bool can_regroup(const Tile *tile) {
 
 static TileBody *step_of(const Tile *tile) {
     if (tile->lowering->tree->tensors[tile->nest->host].terms_horizon)
-        return accumulate_to_horizon;
+        return accumulate;
     if (tile->nest->stage->dot.block > 0)
         return tile_accumulate_block;
     return can_regroup(tile) ? accumulate_known : accumulate;
@@ -334,7 +338,9 @@ static void compute_tile(Tile *tile, const Cursor *cursor) {
 
 void lower_tile(Lowering *lowering, const Cursor *cursor) {
     Tile tile = {lowering, cursor->nest, .rank = cursor->nest->tensor->shape.rank};
-    const Horizon *horizon = nest_horizon(lowering->tree, tile.nest);
+    const Horizon *horizon = nest_horizon(lowering->tree, tile.nest),
+                  *terms = lowering->tree->tensors[tile.nest->host].terms_horizon;
+    tile.term_test = terms ? te_horizon_test(lowering->tree->arena, terms) : NULL;
     if (horizon)
         ir_if(lowering->ir, tile_reaches_horizon(&tile, cursor, horizon));
     tile_dispatch(&tile, cursor, 0, tile.rank,

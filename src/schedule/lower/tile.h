@@ -8,7 +8,7 @@ typedef struct {
     const Nest *nest;
     int rank;
     IrValue *accumulators;   /* variables, by slot; IR_NONE beyond the tile's edge */
-    const TeExpr *term_test; /* in a step that a horizon crosses: which terms count; otherwise null */
+    const TeExpr *term_test; /* which terms count, in steps that a horizon may cross; otherwise null */
 } Tile;
 
 typedef void TileBody(Tile *tile, const Cursor *cursor);
@@ -29,11 +29,19 @@ IrAddress tile_store_address(const Tile *tile, const Cursor *cursor, int tensor)
 /* One pass through the unrolled loops of a scaled sum. */
 void tile_accumulate_block(Tile *tile, const Cursor *outer);
 
+/* fold.c */
+
+/* The epilogues and the stores of a tile whose vector runs along its reduction. */
+void tile_finish_folding(const Tile *tile, const Cursor *outer);
+
 /* horizon.c */
 
-/* Whether any point, and whether every point, of the unrolled loops from the cursor on is before it. */
+/* Whether any point of the tile at the cursor is before it. */
 IrValue tile_reaches_horizon(const Tile *tile, const Cursor *cursor, const Horizon *horizon);
-IrValue tile_is_before_horizon(const Tile *tile, const Cursor *cursor, const Horizon *horizon);
+/* Whether this is the innermost serial loop along which the reduction has a horizon. */
+bool tile_splits_at_horizon(const Tile *tile, int position);
+/* The first of its steps in `range` that has a term beyond that horizon, or the range's end. */
+IrValue tile_first_crossed_step(const Tile *tile, const Cursor *cursor, int position, StepRange range);
 
 /* prefetch.c */
 
