@@ -20,6 +20,8 @@ static const struct {
                                  "llvm.x86.avx512bf16.dpbf16ps.512"}},
     [DOT_SDOT] = {{"llvm.aarch64.neon.sdot"}, .is_overloaded = true},
     [DOT_UDOT] = {{"llvm.aarch64.neon.udot"}, .is_overloaded = true},
+    [DOT_USDOT] = {{"llvm.aarch64.neon.usdot"}, .is_overloaded = true},
+    [DOT_SMMLA] = {{"llvm.aarch64.neon.smmla"}, .is_overloaded = true},
     [DOT_BFDOT] = {{"llvm.aarch64.neon.bfdot"}, .is_overloaded = true},
 };
 
@@ -138,9 +140,35 @@ static LLVMValueRef add_by_instruction(const Emitter *emitter, DotChoice choice,
     return emit_joined(emitter, halves);
 }
 
+/* As two ordinary dot products, one for each word of the factors. */
+static LLVMValueRef add_squares_plainly(const Emitter *emitter, const IrInstruction *in,
+                                        LLVMValueRef args[3]) {
+    IrInstruction single = *in;
+    single.dot.terms = DOT_WORD_BYTES;
+    LLVMValueRef operands[3] = {args[0]}, picks[IR_MAX_LANES];
+    for (int word = 0; word < 2; word++) {
+        for (int side = 0; side < 2; side++) {
+            for (int lane = 0; lane < in->lanes; lane++) {
+                int factor = side == 0 ? lane / 2 % 2 : lane % 2;
+                picks[lane] =
+                    emit_constant(emitter, DTYPE_I32, 1,
+                                  (Scalar){.integer = lane - lane % DOT_MIN_LANES + 2 * factor + word});
+            }
+            operands[1 + side] = LLVMBuildShuffleVector(emitter->builder, args[1 + side], args[1 + side],
+                                                        LLVMConstVector(picks, in->lanes), "");
+        }
+        operands[0] = emit_dot(emitter, &single, operands);
+    }
+    return operands[0];
+}
+
 LLVMValueRef emit_dot(const Emitter *emitter, const IrInstruction *in, LLVMValueRef args[3]) {
     const DType *types = in->dot.factors.types;
     DotChoice choice;
+    if (in->dot.terms == DOT_SQUARE_TERMS)
+        return emitter->dialect.dots[DOT_SMMLA].bytes > 0
+                   ? add_by_instruction(emitter, (DotChoice){.kind = DOT_SMMLA}, false, args)
+                   : add_squares_plainly(emitter, in, args);
     if (in->type == DTYPE_U32 && dot_can_pair(in->dot.factors, &choice)) {
         LLVMValueRef operands[] = {args[0], args[1 + choice.swaps], args[2 - choice.swaps]};
         return emitter->dialect.dots[DOT_VPMADDWD].bytes > 0

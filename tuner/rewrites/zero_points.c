@@ -50,11 +50,13 @@ static bool find_centred_sum(Arena *arena, const TeProgram *program, const TeTen
     return sum->block >= DOT_WORD_BYTES && find_dimension(program, stage, centred);
 }
 
-/* Makes the weights signed, if the target multiplies only signed bytes. */
+/* Makes the weights signed, if the target multiplies signed bytes faster. */
 static void fit_sign(Arena *arena, const TeProgram *program, const Target *target, CentredSum *centred) {
     DotFactors factors = dot_describe(program, (const TeExpr *[]){centred->data, centred->weights});
-    if (dot_widest_size(target->dots, factors) == DOT_WORD_BYTES ||
-        dot_widest_size(target->dots, dot_of_types(centred->data->type, DTYPE_I8)) < DOT_WORD_BYTES)
+    DotFactors flipped = dot_of_types(centred->data->type, DTYPE_I8);
+    bool gains_squares = dot_block_method(target->dots, flipped).takes_squares &&
+                         !dot_block_method(target->dots, factors).takes_squares;
+    if (!gains_squares && dot_widest_size(target->dots, factors) >= dot_widest_size(target->dots, flipped))
         return;
     centred->weights =
         te_cast(arena, DTYPE_I8,

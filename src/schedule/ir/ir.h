@@ -27,7 +27,8 @@ typedef enum {
     IR_INTERLEAVE,   /* runs of lanes from args[0] and args[1] in turn */
     IR_MULTIPLY_ADD, /* args[0] * args[1] + args[2] in floats, which may be rounded only once */
     /* args[0] plus, in each lane, the dot product of the words args[1] and args[2]. A sum of type u32 is two
-     * i16, each of which takes two products of bytes. */
+     * i16, each of which takes two products of bytes. With DOT_SQUARE_TERMS terms, a factor is a pair of
+     * lanes, and each four lanes get the products of the two such in args[1] with the two in args[2]. */
     IR_DOT,
     IR_LOAD,     /* at index args[0]; if there is a mask args[1], only the lanes in which it holds */
     IR_STORE,    /* args[1] at index args[0]; if there is a mask args[2], only the lanes in which it holds */

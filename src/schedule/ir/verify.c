@@ -138,7 +138,9 @@ static tn_status check_factors(const DType factors[2], int terms, Error *err) {
 }
 
 static tn_status check_dot(const IrVerifier *verifier, const IrInstruction *in, Error *err) {
-    const IrDot *dot = &in->dot;
+    IrDot own = in->dot, *dot = &own;
+    if (own.terms == DOT_SQUARE_TERMS && in->lanes >= DOT_MIN_LANES && in->type == DTYPE_I32)
+        own.terms = DOT_WORD_BYTES;
     TRY(check_factors(dot->factors.types, dot->terms, err));
     bool may_pair = dot->terms == DOT_WORD_BYTES && in->lanes >= DOT_MIN_LANES &&
                     dot_can_pair(dot->factors, &(DotChoice){0});

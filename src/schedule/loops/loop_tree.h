@@ -270,6 +270,9 @@ bool nest_can_dot(const Nest *nest, Dot dot);
 /* Of a nest whose `dot` has a block. */
 BlockMethod nest_block_method(const LoopTree *tree, const Nest *nest, const Target *target);
 
+/* Of a scaled sum: the factor that all lanes share, if the other differs between them; or -1. */
+int nest_row_side(const Nest *nest);
+
 /* Whether the factors allow matrices with these axes. The next three functions need a `dot` for which this
  * holds. */
 bool nest_can_use_matrices(LoopTree *tree, const Nest *nest, Dot dot);

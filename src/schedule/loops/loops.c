@@ -114,6 +114,13 @@ BlockMethod nest_block_method(const LoopTree *tree, const Nest *nest, const Targ
     return dot_block_method(target->dots, dot_describe(tree->program, nest->body.scaled_factors));
 }
 
+int nest_row_side(const Nest *nest) {
+    uint32_t lanes = nest->tile.vector_axis < 0 ? 0 : 1U << nest->tile.vector_axis;
+    bool first_varies = nest->body.scaled_factors[0]->axes & lanes,
+         second_varies = nest->body.scaled_factors[1]->axes & lanes;
+    return first_varies == second_varies ? -1 : first_varies;
+}
+
 bool nest_can_dot(const Nest *nest, Dot dot) {
     if (dot.block > 0)
         return nest->body.scaled_factors[0] && dot.axis == nest->body.scaled.axis &&

@@ -17,6 +17,8 @@ static const DotInfo INSTRUCTIONS[DOT_KIND_COUNT] = {
                        .slow_with = "amx-bf16"},
     [DOT_SDOT] = {"sdot", {DTYPE_I8, DTYPE_I8}, 1, .forms = {{"dotprod", 16}}},
     [DOT_UDOT] = {"udot", {DTYPE_U8, DTYPE_U8}, 1, .forms = {{"dotprod", 16}}},
+    [DOT_USDOT] = {"usdot", {DTYPE_U8, DTYPE_I8}, 1, .forms = {{"i8mm", 16}}},
+    [DOT_SMMLA] = {"smmla", {DTYPE_I8, DTYPE_I8}, 1, .forms = {{"i8mm", 16}}},
     [DOT_BFDOT] = {"bfdot", {DTYPE_BF16, DTYPE_BF16}, 1, .forms = {{"bf16", 16}}},
     [DOT_TDPBUSD] = {"tdpbusd", {DTYPE_U8, DTYPE_I8}, 2, .forms = {{"amx-int8", 64}}},
     [DOT_TDPBSSD] = {"tdpbssd", {DTYPE_I8, DTYPE_I8}, 2, .forms = {{"amx-int8", 64}}},
@@ -75,7 +77,7 @@ bool dot_choose(const DotRow rows[DOT_KIND_COUNT], DotFactors factors, int size,
     bool is_found = rows[DOT_VPMADDWD].bytes > 0 && size == DOT_WORD_BYTES && dot_can_pair(factors, choice);
     if (is_found)
         choice->cost = rows[DOT_VPMADDWD].cost + 1;
-    for (DotKind kind = 0; kind < DOT_FIRST_MATRIX; kind++) {
+    for (DotKind kind = 0; kind < DOT_SMMLA; kind++) {
         for (int first = 0; first < 2 && rows[kind].bytes > 0; first++) {
             if (!takes(&INSTRUCTIONS[kind], factors, first, size) ||
                 (is_found && rows[kind].cost >= choice->cost))
@@ -91,7 +93,9 @@ BlockMethod dot_block_method(const DotRow rows[DOT_KIND_COUNT], DotFactors facto
     enum { LARGEST_NIBBLE = 15 };
     DotChoice choice;
     if (dot_choose(rows, factors, DOT_WORD_BYTES, &choice))
-        return (BlockMethod){factors, factors, choice.paired_steps, .digits = 1};
+        return (BlockMethod){factors, factors, choice.paired_steps, .digits = 1,
+                             .takes_squares = rows[DOT_SMMLA].bytes > 0 &&
+                                              takes(&INSTRUCTIONS[DOT_SMMLA], factors, 0, DOT_WORD_BYTES)};
     for (int side = 0; side < 2; side++) {
         DotFactors nibbles = factors;
         nibbles.ranges[side] = (IntegerRange){0, LARGEST_NIBBLE};

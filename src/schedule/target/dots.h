@@ -4,7 +4,7 @@
 #include "te/integer_range.h"
 
 /* What a lane holds of each factor. */
-enum { DOT_WORD_BYTES = 4 };
+enum { DOT_WORD_BYTES = 4, DOT_SQUARE_TERMS = 8 };
 /* No instruction takes a shorter vector. */
 enum { DOT_MIN_LANES = 4 };
 /* A matrix register holds up to MATRIX_SIDE rows, of as many words. The sums leave one for each factor. */
@@ -17,7 +17,9 @@ typedef enum {
     DOT_VDPBF16PS,
     DOT_SDOT,
     DOT_UDOT,
+    DOT_USDOT,
     DOT_BFDOT,
+    DOT_SMMLA, /* in each four lanes, two rows by two columns of eight terms */
     DOT_FIRST_MATRIX,
     DOT_TDPBUSD = DOT_FIRST_MATRIX,
     DOT_TDPBSSD,
@@ -91,6 +93,7 @@ typedef struct {
     int paired_steps;          /* as in a DotChoice */
     int digits; /* 2 if the factor on `split_side` is taken a nibble at a time, and otherwise 1 */
     int split_side;
+    bool takes_squares; /* two points and two steps at once, with DOT_SMMLA */
 } BlockMethod;
 
 BlockMethod dot_block_method(const DotRow rows[DOT_KIND_COUNT], DotFactors factors);
