@@ -47,7 +47,9 @@ class _Handle:
     def set_shapes(self, shapes: Shapes) -> Shapes:
         session = self.own()
         if self.state_process not in (0, os.getpid()):
-            raise Error("the session's state stayed in the process that forked; call reset_state() to start anew")
+            raise Error(
+                "the session's state stayed in the process that forked; call reset_state() to start anew"
+            )
         if self.has_state or shapes != self.input_shapes:
             self.input_shapes = None  # in case this is interrupted
             self.output_shapes = self.library.set_shapes(session, shapes)

@@ -298,11 +298,14 @@ static void request_clear(ImportRequest *request) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(ImportRequest, request_clear)
 
-/* An obstacle may have left outputs unknown. */
+/* An obstacle may have left outputs unknown. The graph then has no states. */
 static tn_status bind_outputs(const ImportRequest *request, Error *err) {
     Graph *graph = request->graph;
-    if (graph->outputs->len < (guint)graph->operand_count + g_strv_length(request->states.outputs))
+    guint count = g_strv_length(request->states.outputs);
+    if (count == 0 || graph->outputs->len < (guint)graph->operand_count + count) {
+        g_array_set_size(graph->states, 0);
         return TN_OK;
+    }
     TRY(states_connect(&request->states, graph, err));
     return last_outputs_slice(graph, request->bindings->last, err);
 }
@@ -320,9 +323,10 @@ static void walk_file(void *context, ImportDiagnostics *diagnostics) {
                      .matches = &request->matches};
     g_auto(Scope) scope = {&import, graph, diagnostics, .file = *request->file, .proto = proto, .path = ""};
     Error err = {0};
-    if (walk_model(&scope, request->states.outputs, request->bindings->outputs ? "--output" : "output",
-                   &err) != TN_OK ||
-        bind_outputs(request, &err) != TN_OK)
+    const char *source = request->bindings->outputs ? "--output" : "output";
+    if (walk_model(&scope, request->states.outputs, source, &err) != TN_OK)
+        diagnostics_add(diagnostics, OBSTACLE_MODEL, NULL, &err);
+    if (bind_outputs(request, &err) != TN_OK)
         diagnostics_add(diagnostics, OBSTACLE_MODEL, NULL, &err);
     g_clear_pointer(&import.functions, g_hash_table_unref);
 }

@@ -171,8 +171,10 @@ static tn_status inspect_onnx(Arena *arena, const OnnxFile *file, const ParsedBi
     OpenSizes open = size_facts_open(arena, &graph->sizes);
     info->open = open_sizes_copy(arena, &open);
 
-    if (info->output_count > 0 && graph->outputs->len == (guint)(graph->operand_count + info->output_count) &&
-        open.symbol_count <= TE_MAX_SYMBOLS) {
+    bool has_outputs =
+        graph->states->len > 0 || (bindings->states.count == 0 &&
+                                   graph->outputs->len == (guint)(graph->operand_count + info->output_count));
+    if (info->output_count > 0 && has_outputs && open.symbol_count <= TE_MAX_SYMBOLS) {
         g_autoptr(Model) model = NULL;
         if (graph_to_model(graph, &model, err) == TN_OK &&
             typical_choose(model, &graph->sizes, bindings->typical, err) == TN_OK)

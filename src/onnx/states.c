@@ -47,12 +47,16 @@ static tn_status refuse_unmatched(const Binding *binding, const GArray *inputs, 
 }
 
 static tn_status add_pair(StateRequest *request, const Input *input, const char *output, Error *err) {
-    if (input->values)
-        return error_set(err, "\"%s\" is given to both --state and --const", input->name);
-    for (const StatePair *pair = request->pairs; pair < request->pairs + request->count; pair++)
-        if (pair->input == input->name || g_str_equal(pair->output, output))
-            return error_set(err, "--state names \"%s\" twice",
-                             pair->input == input->name ? input->name : output);
+    if (input->values) {
+        error_format(err, "\"%s\" is given to both --state and --const", input->name);
+        return error_hint(err, "one of them");
+    }
+    for (const StatePair *pair = request->pairs; pair < request->pairs + request->count; pair++) {
+        if (pair->input != input->name && !g_str_equal(pair->output, output))
+            continue;
+        error_format(err, "--state names \"%s\" twice", pair->input == input->name ? input->name : output);
+        return error_hint(err, "an output of its own for each input");
+    }
     request->pairs[request->count++] = (StatePair){input->name, output, false};
     return TN_OK;
 }
@@ -93,12 +97,20 @@ static tn_status list_outputs(Arena *arena, char **chosen, char **declared, Stat
 
 /* Which states may be written in place. */
 
+/* Each is by a tensor's name. A plain copy of a tensor counts as that tensor. */
 typedef struct {
-    GHashTable *producers; /* by a tensor's name: its node */
-    GHashTable *uses;      /* likewise: how often its values are read */
+    GHashTable *originals; /* of a copy: the name that it stands for */
+    GHashTable *producers; /* its node */
+    GHashTable *uses;      /* how often its values are read */
 } TensorUses;
 
+static const char *original(const TensorUses *tensors, const char *name) {
+    const char *copied = g_hash_table_lookup(tensors->originals, name);
+    return copied ? copied : name;
+}
+
 static void count_use(const TensorUses *tensors, const char *name) {
+    name = original(tensors, name);
     int count = GPOINTER_TO_INT(g_hash_table_lookup(tensors->uses, name));
     g_hash_table_insert(tensors->uses, (void *)name, GINT_TO_POINTER(count + 1));
 }
@@ -108,17 +120,29 @@ static bool is_operator(const Onnx__Node *node, const char *domain, const char *
            (*domain ? g_str_equal(node->domain, domain) : onnx_domain_is_standard(node->domain));
 }
 
-static bool is_writable(const TensorUses *tensors, const StatePair *pair) {
-    const char *name = pair->output;
-    const Onnx__Node *node = g_hash_table_lookup(tensors->producers, name);
-    for (; is_operator(node, "", "Identity") && node->n_input == 1;
-         node = g_hash_table_lookup(tensors->producers, name))
-        name = node->input[0];
+static void note_node(const TensorUses *tensors, Branches *branches, const Onnx__Node *node) {
+    if (node->n_input == 1 && (is_operator(node, "", "Identity") || is_operator(node, "", "Concat"))) {
+        g_hash_table_insert(tensors->originals, node->output[0], (void *)original(tensors, node->input[0]));
+        return;
+    }
 
+    g_autoptr(GPtrArray) names = g_ptr_array_new();
+    if (!is_operator(node, "", "Shape"))
+        node_reads(branches, node, names);
+    for (guint i = 0; i < names->len; i++)
+        count_use(tensors, names->pdata[i]);
+    for (size_t o = 0; o < node->n_output; o++)
+        g_hash_table_insert(tensors->producers, node->output[o], (void *)node);
+}
+
+static bool is_writable(const TensorUses *tensors, const StatePair *pair) {
+    const char *output = original(tensors, pair->output);
+    const Onnx__Node *node = g_hash_table_lookup(tensors->producers, output);
     for (size_t w = 0; w < G_N_ELEMENTS(WRITERS); w++)
         if (is_operator(node, WRITERS[w].domain, WRITERS[w].type) && node->n_input > WRITERS[w].input &&
-            node->n_output > WRITERS[w].output && g_str_equal(node->input[WRITERS[w].input], pair->input) &&
-            g_str_equal(node->output[WRITERS[w].output], name))
+            node->n_output > WRITERS[w].output &&
+            g_str_equal(original(tensors, node->input[WRITERS[w].input]), pair->input) &&
+            g_str_equal(node->output[WRITERS[w].output], output))
             return GPOINTER_TO_INT(g_hash_table_lookup(tensors->uses, pair->input)) == 1;
     return false;
 }
@@ -129,25 +153,29 @@ static void find_writable(const OnnxFile *file, StateRequest *request) {
     if (node_order(file->branches, file->proto->graph, request->outputs, &order, &(Error){0}) != TN_OK)
         return;
 
-    g_autoptr(GHashTable) producers = g_hash_table_new(g_str_hash, g_str_equal),
+    g_autoptr(GHashTable) originals = g_hash_table_new(g_str_hash, g_str_equal),
+                          producers = g_hash_table_new(g_str_hash, g_str_equal),
                           uses = g_hash_table_new(g_str_hash, g_str_equal);
-    TensorUses tensors = {producers, uses};
-    for (guint n = 0; n < order.nodes->len; n++) {
-        const Onnx__Node *node = order.nodes->pdata[n];
-        g_autoptr(GPtrArray) names = g_ptr_array_new();
-        if (!is_operator(node, "", "Shape"))
-            node_reads(file->branches, node, names);
-        for (guint i = 0; i < names->len; i++)
-            count_use(&tensors, names->pdata[i]);
-        for (size_t o = 0; o < node->n_output; o++)
-            if (*node->output[o])
-                g_hash_table_insert(producers, node->output[o], (void *)node);
-    }
+    TensorUses tensors = {originals, producers, uses};
+    for (guint n = 0; n < order.nodes->len; n++)
+        note_node(&tensors, file->branches, order.nodes->pdata[n]);
     for (char **output = request->outputs; *output; output++)
         count_use(&tensors, *output);
 
     for (int s = 0; s < request->count; s++)
         request->pairs[s].is_writable = is_writable(&tensors, &request->pairs[s]);
+}
+
+static bool redefines_writer(const OnnxFile *file, const ParsedBindings *bindings) {
+    bool is_redefined = false;
+    for (size_t w = 0; w < G_N_ELEMENTS(WRITERS); w++) {
+        for (size_t f = 0; f < file->proto->n_functions; f++)
+            is_redefined |=
+                *WRITERS[w].domain && g_str_equal(file->proto->functions[f]->name, WRITERS[w].type);
+        for (int d = 0; d < bindings->definitions.count; d++)
+            is_redefined |= g_str_has_suffix(bindings->definitions.items[d].name, WRITERS[w].type);
+    }
+    return is_redefined;
 }
 
 tn_status states_pair(Arena *arena, const OnnxFile *file, const ParsedBindings *bindings,
@@ -157,8 +185,8 @@ tn_status states_pair(Arena *arena, const OnnxFile *file, const ParsedBindings *
     TRY(list_pairs(arena, &bindings->states, inputs, request, err));
     TRY(list_outputs(arena, bindings->outputs ? bindings->outputs : declared, declared, request, err));
 
-    /* A function of the user's that stands for the writer would need the old rows as an input. */
-    if (request->count > 0 && bindings->calls.count == 0)
+    /* A function that stands for the writer would need the old rows as an input. */
+    if (request->count > 0 && bindings->calls.count == 0 && !redefines_writer(file, bindings))
         find_writable(file, request);
     return TN_OK;
 }
@@ -223,10 +251,10 @@ static tn_status connect_dimension(Graph *graph, const GArray *known, GraphState
         state->carried |= 1U << d;
         return TN_OK;
     }
-    /* A size that a run adds could be 0, which is not what the user means. */
-    if (!size_at_most(before, after) || size_is_dynamic(after))
-        if (graph_require_equal(graph, before, after))
-            return TN_OK;
+    bool may_grow =
+        size_at_most(before, after) && !size_is_dynamic(after); /* equal only if nothing is added */
+    if (!may_grow && graph_require_equal(graph, before, after))
+        return TN_OK;
     error_format(err, "its dimension %d is %s, and that of \"%s\" is %s", d, size_text(graph->arena, before),
                  output->name, size_text(graph->arena, after));
     return error_hint(err, "leave a dimension that grows open");

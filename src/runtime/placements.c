@@ -29,9 +29,9 @@ static PlacedRows placed_rows(const tuned_session *session, const tuned_placemen
     const tuned_plan *plan = session->program.plan;
     const tuned_state *state = &tuned_plan_states(plan)[placement->state];
     const tuned_tensor_info *before =
-                                &tuned_session_tensors(session)[tuned_state_input(plan, placement->state)],
-                            *after =
-                                &tuned_session_tensors(session)[tuned_state_output(plan, placement->state)];
+                                &tuned_session_tensors(session)[tuned_input_of_state(plan, placement->state)],
+                            *after = &tuned_session_tensors(
+                                session)[tuned_output_of_state(plan, placement->state)];
     if (after->bytes == 0)
         return (PlacedRows){0};
 

@@ -142,7 +142,7 @@ TUNED_LINKAGE unsigned char *tuned_session_address(const tuned_session *session,
 }
 
 static bool has_states(const tuned_session *session) {
-    return tuned_state_count(session->program.plan) > 0;
+    return tuned_count_states(session->program.plan) > 0;
 }
 
 TUNED_LINKAGE bool tuned_session_follow_plan(tuned_session *session) {
@@ -210,7 +210,7 @@ TUNED_LINKAGE tuned_session *tuned_session_create(const tuned_program *program, 
     session->variant = tuned_plan_variants(program->plan);
     if (!session->pool || !allocate_tables(session) ||
         (has_controls(session) && !allocate_control_state(session)) ||
-        (has_states(session) && !tuned_states_create(session)) ||
+        (has_states(session) && !tuned_states_start(session)) ||
         !(is_open ? tuned_session_own_shapes(session) : take_fixed_shapes(session))) {
         tuned_session_destroy(session);
         return NULL;

@@ -102,25 +102,25 @@ struct tuned_session {
     tuned_observer observer;          /* without `hear` if there is none */
 };
 
-static inline int tuned_state_count(const tuned_plan *plan) {
+static inline int tuned_count_states(const tuned_plan *plan) {
     return TUNED_HAS_STATES ? plan->state_count : 0;
 }
 
 /* Those that are no states. */
 static inline int tuned_caller_inputs(const tuned_plan *plan) {
-    return plan->input_count - tuned_state_count(plan);
+    return plan->input_count - tuned_count_states(plan);
 }
 
 static inline int tuned_caller_outputs(const tuned_plan *plan) {
-    return plan->output_count - tuned_state_count(plan);
+    return plan->output_count - tuned_count_states(plan);
 }
 
 /* The positions of a state's two tensors, among the inputs and then the outputs. */
-static inline int tuned_state_input(const tuned_plan *plan, int state) {
+static inline int tuned_input_of_state(const tuned_plan *plan, int state) {
     return tuned_caller_inputs(plan) + state;
 }
 
-static inline int tuned_state_output(const tuned_plan *plan, int state) {
+static inline int tuned_output_of_state(const tuned_plan *plan, int state) {
     return plan->input_count + tuned_caller_outputs(plan) + state;
 }
 
@@ -158,7 +158,7 @@ TUNED_LINKAGE int tuned_session_follow_states(tuned_session *session, void *cons
 /* states.c. Those that return an int return a tuned_status. */
 
 /* The second also frees what a failure of the first leaves. */
-TUNED_LINKAGE bool tuned_states_create(tuned_session *session);
+TUNED_LINKAGE bool tuned_states_start(tuned_session *session);
 TUNED_LINKAGE void tuned_states_free(tuned_session *session);
 /* Fails if, at these values of the steps, the inputs would change a dimension of what a state holds. */
 TUNED_LINKAGE int tuned_states_check(const tuned_session *session, const int64_t values[]);

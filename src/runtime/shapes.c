@@ -163,7 +163,7 @@ static int evaluate_shapes(tuned_session *session, const int64_t *const shapes[]
     OwnShapes *own = &session->own;
     int64_t *values = own->tried_values;
     tuned_steps_evaluate(tuned_plan_steps(own->plan), own->plan->step_count, shapes, values);
-    int status = tuned_state_count(own->plan) ? tuned_states_check(session, values) : TUNED_OK;
+    int status = tuned_count_states(own->plan) ? tuned_states_check(session, values) : TUNED_OK;
     status = status == TUNED_OK ? tuned_session_apply_level(session, 0, values) : status;
     if (status != TUNED_OK)
         return status;
@@ -173,7 +173,7 @@ static int evaluate_shapes(tuned_session *session, const int64_t *const shapes[]
         patch_plan(own->plan, 0, own->values);
         return tuned_refusal("there is not enough memory for these shapes: they need %zu bytes of working "
                              "memory, and room for the outputs%s",
-                             bytes, tuned_state_count(own->plan) ? " and the states" : "");
+                             bytes, tuned_count_states(own->plan) ? " and the states" : "");
     }
 
     own->tried_values = own->values;
@@ -220,7 +220,7 @@ static int take_shapes(tuned_session *session, const int64_t *const shapes[]) {
         if (!shapes || (!shapes[i] && inputs[i].rank > 0))
             return TUNED_NULL_ARGUMENT;
 
-    if (tuned_state_count(session->program.plan)) {
+    if (tuned_count_states(session->program.plan)) {
         for (int i = 0; i < count; i++)
             session->states.shapes[i] = shapes[i];
         shapes = session->states.shapes;
@@ -241,7 +241,7 @@ TUNED_LINKAGE int tuned_session_set_shapes(tuned_session *session, const int64_t
         return status;
 
     const tuned_plan *plan = session->program.plan;
-    for (int o = 0; tuned_state_count(plan) && o < tuned_caller_outputs(plan); o++)
+    for (int o = 0; tuned_count_states(plan) && o < tuned_caller_outputs(plan); o++)
         session->states.output_bytes[o] = tuned_session_buffer(session, plan->input_count + o)->bytes;
     return TUNED_OK;
 }

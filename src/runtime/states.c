@@ -11,14 +11,14 @@
 enum { MAX_SPARE_STATE_BYTES = 256 << 10 };
 
 static const tuned_tensor_info *state_tensor(const tuned_session *session, int state) {
-    return &tuned_session_tensors(session)[tuned_state_input(session->program.plan, state)];
+    return &tuned_session_tensors(session)[tuned_input_of_state(session->program.plan, state)];
 }
 
 static bool is_carried(const tuned_state *state, int dimension) {
     return state->carried >> dimension & 1;
 }
 
-TUNED_LINKAGE bool tuned_states_create(tuned_session *session) {
+TUNED_LINKAGE bool tuned_states_start(tuned_session *session) {
     const tuned_plan *plan = session->program.plan;
     SessionStates *states = &session->states;
     states->items = calloc((size_t)plan->state_count, sizeof(HeldState));
@@ -36,7 +36,7 @@ TUNED_LINKAGE bool tuned_states_create(tuned_session *session) {
 
     for (int s = 0; s < plan->state_count; s++) {
         states->items[s].shape = calloc((size_t)state_tensor(session, s)->rank + 1, sizeof(int64_t));
-        states->shapes[tuned_state_input(plan, s)] = states->items[s].shape;
+        states->shapes[tuned_input_of_state(plan, s)] = states->items[s].shape;
         if (!states->items[s].shape)
             return false;
     }
@@ -77,8 +77,8 @@ TUNED_LINKAGE bool tuned_states_grow(tuned_session *session) {
     for (int s = 0; s < plan->state_count; s++) {
         const tuned_state *state = &tuned_plan_states(plan)[s];
         HeldState *held = &session->states.items[s];
-        size_t before = tuned_session_buffer(session, tuned_state_input(plan, s))->bytes;
-        const tuned_buffer *result = tuned_session_buffer(session, tuned_state_output(plan, s));
+        size_t before = tuned_session_buffer(session, tuned_input_of_state(plan, s))->bytes;
+        const tuned_buffer *result = tuned_session_buffer(session, tuned_output_of_state(plan, s));
         size_t added = state->axis < 0 ? 0 : tuned_plan_buffers(plan)[state->rows].bytes;
         if (!tuned_map_growing(&held->memory, before + added) ||
             (state->axis < 0 && result->region != TUNED_IN_BLOCK &&
@@ -101,7 +101,7 @@ TUNED_LINKAGE void tuned_states_bind(tuned_session *session) {
     for (int s = 0; s < plan->state_count; s++) {
         const HeldState *held = &session->states.items[s];
         bool is_replaced = tuned_plan_states(plan)[s].axis < 0;
-        int input = tuned_state_input(plan, s);
+        int input = tuned_input_of_state(plan, s);
         session->inputs[input] =
             held->memory.start + (is_replaced ? 0 : tuned_session_buffer(session, input)->bytes);
         session->outputs[tuned_caller_outputs(plan) + s] =
@@ -113,7 +113,7 @@ TUNED_LINKAGE void tuned_states_bind(tuned_session *session) {
 static int copy_dynamic_states(tuned_session *session) {
     const tuned_plan *plan = session->program.plan;
     for (int s = 0; s < plan->state_count; s++) {
-        const tuned_buffer *result = tuned_session_buffer(session, tuned_state_output(plan, s));
+        const tuned_buffer *result = tuned_session_buffer(session, tuned_output_of_state(plan, s));
         tuned_mapping *next = &session->states.items[s].next;
         if (result->region != TUNED_IN_BLOCK)
             continue;
@@ -128,7 +128,7 @@ static int copy_dynamic_states(tuned_session *session) {
 static void advance_state(tuned_session *session, int s) {
     const tuned_plan *plan = session->program.plan;
     const tuned_state *state = &tuned_plan_states(plan)[s];
-    const tuned_tensor_info *result = &tuned_session_tensors(session)[tuned_state_output(plan, s)];
+    const tuned_tensor_info *result = &tuned_session_tensors(session)[tuned_output_of_state(plan, s)];
     HeldState *held = &session->states.items[s];
     size_t shape_bytes = (size_t)result->rank * sizeof(int64_t);
     memcpy(held->shape, result->shape, shape_bytes);
@@ -175,7 +175,7 @@ TUNED_LINKAGE int tuned_session_reset_state(tuned_session *session) {
         return TUNED_NULL_ARGUMENT;
     const tuned_plan *plan = session->program.plan;
     SessionStates *states = &session->states;
-    for (int s = 0; s < tuned_state_count(plan); s++) {
+    for (int s = 0; s < tuned_count_states(plan); s++) {
         HeldState *held = &states->items[s];
         clear_memory(&held->memory);
         memset(held->shape, 0, (size_t)state_tensor(session, s)->rank * sizeof(int64_t));
@@ -207,7 +207,7 @@ static int check_truncation(const tuned_session *session, int s, int64_t length)
 
 static void truncate_rows(tuned_session *session, int s, int64_t length) {
     const tuned_plan *plan = session->program.plan;
-    const tuned_tensor_info *result = &tuned_session_tensors(session)[tuned_state_output(plan, s)];
+    const tuned_tensor_info *result = &tuned_session_tensors(session)[tuned_output_of_state(plan, s)];
     HeldState *held = &session->states.items[s];
     int axis = tuned_plan_states(plan)[s].axis;
     size_t row_bytes = result->shape[axis] > 0 ? result->bytes / (size_t)result->shape[axis] : 0;
@@ -219,7 +219,7 @@ static void truncate_rows(tuned_session *session, int s, int64_t length) {
 TUNED_LINKAGE int tuned_session_truncate_state(tuned_session *session, int64_t length) {
     if (!session || length == 0)
         return tuned_session_reset_state(session);
-    int count = tuned_state_count(session->program.plan);
+    int count = tuned_count_states(session->program.plan);
     if (count == 0)
         return tuned_refusal("the model has no state to truncate; apply-best was given no --state");
 
@@ -239,13 +239,13 @@ TUNED_LINKAGE int tuned_session_freeze_state(tuned_session *session, const int64
     const tuned_plan *plan = session->program.plan;
     SessionStates *states = &session->states;
     tuned_session_reset_state(session);
-    for (int s = 0; s < tuned_state_count(plan); s++)
-        memcpy(states->items[s].shape, shapes[tuned_state_input(plan, s)],
+    for (int s = 0; s < tuned_count_states(plan); s++)
+        memcpy(states->items[s].shape, shapes[tuned_input_of_state(plan, s)],
                (size_t)state_tensor(session, s)->rank * sizeof(int64_t));
     states->is_frozen = states->has_history = true;
 
     int status = tuned_session_set_shapes(session, shapes);
-    for (int s = 0; status == TUNED_OK && s < tuned_state_count(plan); s++) {
+    for (int s = 0; status == TUNED_OK && s < tuned_count_states(plan); s++) {
         int axis = tuned_plan_states(plan)[s].axis;
         memset(states->items[s].memory.start, 0, state_tensor(session, s)->bytes);
         states->items[s].written_rows = axis < 0 ? 0 : state_tensor(session, s)->shape[axis];

@@ -59,11 +59,11 @@ START_TEST(a_library_is_right_and_exports_only_its_interface) {
     ck_assert_int_eq(count_files("."), 2);
     for (int threads = 0; threads <= 5; threads++)
         assert_computes(model, request.path, threads);
-    ck_assert_str_eq(
-        output_of(arena, "env LC_ALL=C nm -D --defined-only -j './-a \"b\".so'"),
-        "net_create\nnet_destroy\nnet_input\nnet_input_count\nnet_output\nnet_output_count\n"
-        "net_output_data\n"
-        "net_run\nnet_seed\nnet_select_variant\nnet_set_shapes\nnet_set_stop\nnet_strerror\nnet_supported\nnet_variant_count\n");
+    ck_assert_str_eq(output_of(arena, "env LC_ALL=C nm -D --defined-only -j './-a \"b\".so'"),
+                     "net_create\nnet_destroy\nnet_input\nnet_input_count\nnet_output\nnet_output_count\n"
+                     "net_output_data\n"
+                     "net_reset_state\nnet_run\nnet_seed\nnet_select_variant\nnet_set_shapes\nnet_set_stop\n"
+                     "net_state_count\nnet_strerror\nnet_supported\nnet_truncate_state\nnet_variant_count\n");
 }
 END_TEST
 
@@ -186,7 +186,7 @@ END_TEST
 static GHashTable *risky_prefixes(void) {
     g_autoptr(GRegex) name = g_regex_new(
         "\\b(\\w+)_(supported|create|destroy|run|strerror|variant_count|select_variant|set_shapes|output_data|"
-        "seed|set_stop|(in|out)put(_count)?|session)\\b",
+        "seed|set_stop|state_count|reset_state|truncate_state|(in|out)put(_count)?|session)\\b",
         0, 0, NULL);
     GHashTable *prefixes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     for (const EmbeddedFile *file = runtime_files; file->name; file++) {

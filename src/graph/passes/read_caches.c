@@ -190,6 +190,15 @@ static Node *split_for_cache(Graph *graph, const Node *node, AxisSplit *split, c
     return NULL;
 }
 
+static bool is_copy(const Node *node) {
+    return node->kind == NODE_STAGE && node->stage.reduce_count == 0 && node->stage.body->op == TE_LOAD;
+}
+
+/* A later pass folds such a transpose into the product, if no reshape is between them. */
+static bool is_transposed(const Node *product) {
+    return product->reader_count == 1 && product->reader && is_copy(product->reader);
+}
+
 void graph_read_caches(Graph *graph) {
     g_autoptr(GHashTable) split_scores = g_hash_table_new_full(NULL, NULL, NULL, g_free);
     for (guint i = 0; graph->states->len > 0 && i < graph->order->len; i++) {
@@ -210,7 +219,7 @@ void graph_read_caches(Graph *graph) {
         Node *whole = graph_reshape(graph, apart, &node->shape);
         graph_replace(node, whole);
         bool keeps_positions = load && (load->args[0]->axes & ((1U << apart->shape.rank) - 1));
-        if (keeps_positions || !is_product(node))
+        if (is_product(node) ? keeps_positions || is_transposed(node) : !is_copy(node))
             g_hash_table_insert(split_scores, whole, g_memdup2(&split, sizeof split));
     }
 }

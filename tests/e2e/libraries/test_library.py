@@ -14,7 +14,7 @@ from programs import EXAMPLES, assert_close
 HERE = Path(__file__).parent
 API = (
     "supported create run destroy strerror variant_count select_variant input_count output_count input output"
-    " set_shapes output_data seed set_stop"
+    " set_shapes output_data seed set_stop state_count reset_state truncate_state"
 )
 KINDS = ["so", "a"]
 

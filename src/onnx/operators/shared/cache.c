@@ -33,20 +33,51 @@ static Node *saturate_to_f16(Op *op, const Node *rows) {
     return op_map(op, &rows->shape, te_select(arena, is_finite, held, value));
 }
 
-tn_status cache_write(Op *op, GraphState *state, const CacheWrite *write, Node **result) {
-    Graph *graph = op->graph;
-    int to_stored[SHAPE_MAX_RANK] = {write->axis}, from_stored[SHAPE_MAX_RANK] = {0};
-    for (int d = 0, next = 1; d < write->rows->shape.rank; d++)
-        if (d != write->axis)
-            to_stored[from_stored[d] = next++] = d;
+/* Of a dimension in memory, where `axis` is outermost. */
+static int stored_position(int d, int axis) {
+    return d == axis ? 0 : d + (d < axis);
+}
 
-    graph->label = "cache";
-    Node *rows = write->rows;
+static SymShape stored_shape(const SymShape *shape, int axis) {
+    SymShape stored = {.rank = shape->rank};
+    for (int d = 0; d < shape->rank; d++)
+        stored.dims[stored_position(d, axis)] = shape->dims[d];
+    return stored;
+}
+
+/* The source of a reshape that changes only later dimensions than this; otherwise the node. */
+static Node *before_reshape(Node *node, int axis) {
+    Node *source = node_storage(node);
+    for (int d = 0; d <= axis; d++)
+        if (d >= source->shape.rank || !size_equal(source->shape.dims[d], node->shape.dims[d]))
+            return node;
+    return source;
+}
+
+/* The new rows as the state holds them. Any reshape comes last, so that the other steps fuse with their
+ * producer. */
+static Node *stored_rows(Op *op, const GraphState *state, const CacheWrite *write) {
+    Graph *graph = op->graph;
+    Node *rows = before_reshape(write->rows, write->axis);
     if (state->type == DTYPE_F16 && ((const Node *)graph->inputs->pdata[state->input])->type == DTYPE_F32)
         rows = saturate_to_f16(op, rows);
-    rows = access_transpose(graph, state->type == rows->type ? rows : op_round(op, rows, state->type),
-                            to_stored);
+    rows = state->type == rows->type ? rows : op_round(op, rows, state->type);
 
+    const TeExpr *indices[SHAPE_MAX_RANK];
+    for (int d = 0; d < rows->shape.rank; d++)
+        indices[d] = expr_axis(op, stored_position(d, write->axis));
+    SymShape own = stored_shape(&rows->shape, write->axis),
+             shape = stored_shape(&write->rows->shape, write->axis);
+    rows = graph_compute(graph, &own,
+                         (Stage){.body = access_at(graph, rows, indices), .layout = LAYOUT_ROW_MAJOR});
+    return graph_reshape(graph, rows, &shape);
+}
+
+tn_status cache_write(Op *op, GraphState *state, const CacheWrite *write, Node **result) {
+    Graph *graph = op->graph;
+    const char *label = graph->label;
+    graph->label = "cache";
+    Node *rows = stored_rows(op, state, write);
     TensorType stored = {state->type, rows->shape};
     stored.shape.dims[0] = write->length;
     TRY(op_check_shape(op, &stored.shape));
@@ -58,8 +89,12 @@ tn_status cache_write(Op *op, GraphState *state, const CacheWrite *write, Node *
         graph_add_operand(graph, write->starts);
     state->write = operation;
 
+    int from_stored[SHAPE_MAX_RANK];
+    for (int d = 0; d < SHAPE_MAX_RANK; d++)
+        from_stored[d] = stored_position(d, write->axis);
     *result = op_cast(op, access_transpose(graph, graph_add_result(graph, &stored), from_stored),
                       write->rows->type);
+    graph->label = label;
     return TN_OK;
 }
 
