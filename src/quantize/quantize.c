@@ -2,21 +2,11 @@
 #include "quantize/quantize.h"
 
 #include "base/file.h"
-#include "onnx/load_te.h"
 #include "quantize/analysis/calibration.h"
 #include "quantize/analysis/sensitivity.h"
-#include "quantize/writer/file_kind.h"
+#include "quantize/refusals.h"
 #include "quantize/writer/opset.h"
 #include "quantize/writer/qdq.h"
-
-enum { REASONS_LISTED = 5 };
-
-/* Found now, and not after minutes of calibration. */
-static tn_status check_paths(const QuantizeRequest *request, Error *err) {
-    if (is_te_path(request->model))
-        return error_set(err, "%s: only an ONNX model can be quantised", request->model);
-    return destination_check(request->output, &QUANTIZED_MODEL_FILE, "OUT.onnx", &request->overwriting, err);
-}
 
 static tn_status require_layers(const QuantizeRequest *request, const Network *network, Error *err) {
     g_autoptr(GString) list = g_string_new(NULL);
@@ -24,16 +14,9 @@ static tn_status require_layers(const QuantizeRequest *request, const Network *n
         const QuantLayer *layer = network->layers->pdata[l];
         if (!layer->reason)
             return TN_OK;
-        if (l < REASONS_LISTED)
-            g_string_append_printf(list, "\n%.200s: %s", layer->name, layer->reason);
+        list_reason(list, l, network->layers->len, layer->name, layer->reason);
     }
-    if (network->layers->len > REASONS_LISTED)
-        g_string_append_printf(list, "\nand %u more", network->layers->len - REASONS_LISTED);
-    return error_set(err, "%s: nothing was quantised%s%s", request->model,
-                     list->len ? "; every layer stays in float:"
-                               : ": it has no Conv, Gemm or MatMul outside "
-                                 "functions and branches",
-                     list->str);
+    return refuse_nothing_quantised(request, list, "Conv, Gemm or MatMul outside functions and branches", err);
 }
 
 static void report_layers(Arena *arena, const Network *network, QuantizeReport *report) {
@@ -76,7 +59,7 @@ static tn_status write_and_judge(const QuantizeRequest *request, const Calibrati
     report->int8_share = quantised.integer_flops / quantised.contraction_flops;
     report->bytes_before = network->file.bytes + external_bytes(network->file.external);
     report->bytes_after = g_bytes_get_size(file);
-    TRY(check_paths(request, err)); /* a file may have appeared meanwhile */
+    TRY(check_request_paths(request, err)); /* a file may have appeared meanwhile */
     return file_write(request->output, g_bytes_get_data(file, NULL), report->bytes_after, err);
 }
 
@@ -86,7 +69,7 @@ tn_status quantize_model(Arena *arena, const QuantizeRequest *request, QuantizeR
     g_auto(Network) network = {0};
     ModelInfo info;
     CalibrationSet samples;
-    TRY(check_paths(request, err));
+    TRY(check_request_paths(request, err));
     TRY(model_info_read(arena, request->model, request->bindings, &info, err));
     TRY(samples_choose(arena, config, &info, notes, &samples, err));
     /* Nothing below need check what the importer has. */

@@ -32,9 +32,14 @@ static int64_t top_of(const Tensor *tensor, int64_t first, int64_t length) {
     return top;
 }
 
-/* What is not finite in the float model's output does not count. */
+/* What is not finite in the float model's output does not count. An output of another shape, as data can
+ * give, is wholly wrong. */
 static void tally_add(Tally *tally, const Tensor actual[], const Tensor expected[]) {
     for (int o = 0; o < tally->count; o++) {
+        if (!shape_equal(&actual[o].shape, &expected[o].shape)) {
+            tally->differences[o] = INFINITY;
+            continue;
+        }
         for (int64_t e = shape_elements(&expected[o].shape) - 1; e >= 0; e--) {
             double wanted = value_at(&expected[o], e), off = value_at(&actual[o], e) - wanted;
             if (!isfinite(wanted))
@@ -49,7 +54,7 @@ static void tally_rows(Tally *tally, const Tensor *actual, const Tensor *expecte
     int64_t length = shape_row_length(&expected->shape);
     for (int64_t first = 0; first < shape_elements(&expected->shape); first += length) {
         tally->rows++;
-        tally->same_rows += top_of(actual, first, length) == top_of(expected, first, length);
+        tally->same_rows += shape_equal(&actual->shape, &expected->shape) && top_of(actual, first, length) == top_of(expected, first, length);
     }
 }
 
@@ -103,7 +108,8 @@ static tn_status require_numbers(const NamedTensors *outputs, const CalibrationS
 static tn_status run_in_float(Arena *arena, Engine *switched, const CalibrationSample *sample,
                               Tensor **outputs, Error *err) {
     TRY(engine_feed(switched, sample, err));
-    memset(switches_of(switched)->data, false, (size_t)shape_elements(&switches_of(switched)->shape));
+    if (library_inputs(switched->library)->count > switched->samples->input_count)
+        memset(switches_of(switched)->data, false, (size_t)shape_elements(&switches_of(switched)->shape));
     TRY(engine_run(switched, sample, err));
     const NamedTensors *own = library_outputs(switched->library);
     TRY(require_numbers(own, sample, err));

@@ -24,7 +24,18 @@ bool node_is(const Onnx__Node *node, const char *type) {
     return onnx_domain_is_standard(node->domain) && g_str_equal(node->op_type, type);
 }
 
-static int64_t integer_attribute(const Onnx__Node *node, const char *name, int64_t otherwise) {
+bool node_is_contraction(const Onnx__Node *node) {
+    return node_is(node, "Conv") || node_is(node, "Gemm") || node_is(node, "MatMul") ||
+           (onnx_domain_is_standard(node->domain) && g_strv_contains(OTHER_CONTRACTIONS, node->op_type));
+}
+
+bool node_is_quantised(const Onnx__Node *node) {
+    if (g_str_equal(node->domain, "com.microsoft"))
+        return g_str_equal(node->op_type, "MatMulNBits") || g_str_equal(node->op_type, "GatherBlockQuantized");
+    return onnx_domain_is_standard(node->domain) && g_strv_contains(QUANTISED, node->op_type);
+}
+
+int64_t node_integer(const Onnx__Node *node, const char *name, int64_t otherwise) {
     const Onnx__Attribute *attribute = node_attribute(node, name);
     return attribute ? attribute->i : otherwise;
 }
@@ -151,11 +162,11 @@ static tn_status add_layer(Network *network, const Onnx__Node *node, const char 
         return TN_OK;
 
     bool is_convolution = node_is(node, "Conv");
-    layer->output_axis = !is_convolution && !integer_attribute(node, "transB", 0);
-    layer->groups = integer_attribute(node, "group", 1);
+    layer->output_axis = !is_convolution && !node_integer(node, "transB", 0);
+    layer->groups = node_integer(node, "group", 1);
     layer->input = activation_of(network, node->input[0],
                                  is_convolution                         ? 1
-                                 : integer_attribute(node, "transA", 0) ? 0
+                                 : node_integer(node, "transA", 0) ? 0
                                                                         : -1);
     return TN_OK;
 }
@@ -178,15 +189,11 @@ static tn_status check_skipped(const Network *network, const char *const skipped
 static tn_status find_layers(Network *network, const char *const skipped[], Error *err) {
     for (guint n = 0; n < network->order.nodes->len; n++) {
         const Onnx__Node *node = network->order.nodes->pdata[n];
-        if (!onnx_domain_is_standard(node->domain))
-            continue;
-        if (g_strv_contains(QUANTISED, node->op_type)) {
+        if (node_is_quantised(node)) {
             error_format(err, "it is quantised already: it has a %s", node->op_type);
             return error_hint(err, "tune it as it is, or quantise the float model");
         }
-        bool is_layer = node_is(node, "Conv") || node_is(node, "Gemm") || node_is(node, "MatMul") ||
-                        g_strv_contains(OTHER_CONTRACTIONS, node->op_type);
-        if (is_layer && node->n_input > 1)
+        if (node_is_contraction(node) && node->n_input > 1)
             TRY(add_layer(network, node, skipped, err));
     }
     return check_skipped(network, skipped, err);

@@ -73,4 +73,8 @@ MUST_USE tn_status network_values(const Network *network, const Onnx__Tensor *pr
 
 /* Null if the node has none of that name. */
 const Onnx__Attribute *node_attribute(const Onnx__Node *node, const char *name);
+int64_t node_integer(const Onnx__Node *node, const char *name, int64_t otherwise);
 bool node_is(const Onnx__Node *node, const char *type);
+/* Whether it sums products, and whether it shows that its model is quantised. */
+bool node_is_contraction(const Onnx__Node *node);
+bool node_is_quantised(const Onnx__Node *node);

@@ -11,20 +11,11 @@ enum { LETTERBOX_GREY = 114 /* what YOLO pads with */ };
 
 #define IMAGE_KEYS                                                                                           \
     "format", "mean", "normal", "width", "height", "center_crop_h", "center_crop_w", "resize", "pad_value"
-static const char *const KEYS[] = {"path",
-                                   IMAGE_KEYS,
-                                   "used_image_num",
-                                   "used_sample_num",
-                                   "feature_quantize_method",
-                                   "percentile",
-                                   "feature_clamp_value",
-                                   "weight_quantize_method",
-                                   "weight_clamp_value",
-                                   "batch_size",
-                                   "quant_bits",
+#define BLOCK_KEYS "block_size", "activations", "external_data", "eight_bit_op_names"
+#define CALIBRATION_KEYS "feature_quantize_method", "percentile", "feature_clamp_value", "weight_quantize_method", "weight_clamp_value", "batch_size", "quant_bits", "error_budget"
+static const char *const KEYS[] = {"path", IMAGE_KEYS, "used_image_num", "used_sample_num", CALIBRATION_KEYS, "bits", BLOCK_KEYS,
                                    "input_type",
                                    "skip_quant_op_names",
-                                   "error_budget",
                                    "debug",
                                    "winogradOpt",
                                    "model",
@@ -160,8 +151,10 @@ static tn_status read_methods(const cJSON *object, QuantizeConfig *config, Error
 static tn_status read_integers(const cJSON *object, QuantizeConfig *config, Error *err) {
     int bits = SUPPORTED_BITS, clamp = INT8_MAX;
     TRY(read_count(object, "quant_bits", G_MAXINT, &bits, err));
-    if (bits != SUPPORTED_BITS)
-        return error_set(err, "\"quant_bits\" is %d, and only %d is supported", bits, SUPPORTED_BITS);
+    if (bits != SUPPORTED_BITS) {
+        error_format(err, "\"quant_bits\" is %d, and only %d is supported", bits, SUPPORTED_BITS);
+        return error_hint(err, "\"bits\": 4 in its place, which quantises only the weights");
+    }
 
     TRY(read_count(object, "feature_clamp_value", INT8_MAX, &clamp, err));
     config->data_steps = clamp == INT8_MAX ? DATA_STEPS : 2 * clamp;
@@ -174,13 +167,62 @@ static bool is_placeholder(const char *name) {
     return g_str_equal(name, "skip_quant_op_name1") || g_str_equal(name, "skip_quant_op_name2");
 }
 
-static tn_status read_skipped(Arena *arena, const cJSON *list, QuantizeConfig *config, Error *err) {
-    const char **next = config->skipped = ARENA_NEW(arena, const char *, cJSON_GetArraySize(list) + 1);
+static tn_status read_names(Arena *arena, const cJSON *object, const char *key, const char ***names, Error *err) {
+    const cJSON *list = member(object, key);
+    const char **next = *names = ARENA_NEW(arena, const char *, cJSON_GetArraySize(list) + 1);
     bool is_list = !list || cJSON_IsArray(list);
     for (const cJSON *item = list ? list->child : NULL; item && is_list; item = item->next)
         if ((is_list = cJSON_IsString(item)) && !is_placeholder(item->valuestring))
             *next++ = arena_printf(arena, "%s", item->valuestring);
-    return is_list ? TN_OK : error_set(err, "\"skip_quant_op_names\" must be a list of strings");
+    return is_list ? TN_OK : error_set(err, "\"%s\" must be a list of strings", key);
+}
+
+/* The first of the keys that the object has, or null. */
+static const char *first_given(const cJSON *object, const char *const keys[]) {
+    while (*keys && !member(object, *keys))
+        keys++;
+    return *keys;
+}
+
+bool block_bits_are_supported(int bits) {
+    return bits == 4 || bits == 8;
+}
+
+bool block_size_is_supported(int size) {
+    return size >= MIN_BLOCK_SIZE && size <= MAX_BLOCK_SIZE && (size & (size - 1)) == 0;
+}
+
+static tn_status read_block_format(const cJSON *object, const BlockFormat *given, BlockFormat *format, Error *err) {
+    int rounds = 0;
+    *format = (BlockFormat){.block_size = DEFAULT_BLOCK_SIZE};
+    TRY(read_count(object, "bits", G_MAXINT, &format->bits, err));
+    if (format->bits && !block_bits_are_supported(format->bits))
+        return error_set(err, "\"bits\" is %d, and must be 4 or 8", format->bits);
+    TRY(read_count(object, "block_size", G_MAXINT, &format->block_size, err));
+    if (!block_size_is_supported(format->block_size))
+        return error_set(err, "\"block_size\" is %d, and must be 16, 32, 64, 128 or 256", format->block_size);
+    TRY(read_choice(object, "activations", (const char *[]){"exact", "int8", NULL}, &rounds, err));
+    TRY(json_flag(object, "external_data", &format->has_external_data, err));
+
+    format->bits = given->bits ? given->bits : format->bits;
+    format->block_size = given->block_size ? given->block_size : format->block_size;
+    format->activations = given->activations ? given->activations : rounds ? ACTIVATIONS_INT8 : ACTIVATIONS_EXACT;
+    format->has_external_data |= given->has_external_data;
+    return TN_OK;
+}
+
+/* Each way of quantising refuses the settings of the other. */
+static tn_status check_one_way(const cJSON *object, const BlockFormat *given, int bits, Error *err) {
+    const char *key = first_given(object, bits ? (const char *[]){CALIBRATION_KEYS, NULL} : (const char *[]){BLOCK_KEYS, NULL});
+    if (key && bits) {
+        error_format(err, "\"%s\" is for calibrating an int8 model, and \"bits\" or --bits quantises only the weights", key);
+        return error_hint(err, "leave out one of the two");
+    }
+    if (key)
+        return error_set(err, "\"%s\" needs \"bits\" or --bits", key);
+    if (!bits && (given->block_size || given->activations || given->has_external_data))
+        return error_set(err, "--block-size, --activations and --external-data need \"bits\" or --bits");
+    return TN_OK;
 }
 
 static tn_status note_idle_keys(Arena *arena, const cJSON *object, QuantizeConfig *config, Error *err) {
@@ -196,31 +238,38 @@ static tn_status note_idle_keys(Arena *arena, const cJSON *object, QuantizeConfi
     return TN_OK;
 }
 
-static tn_status parse(Arena *arena, const char *text, QuantizeConfig *config, Error *err) {
+static tn_status parse(Arena *arena, const char *text, const BlockFormat *given, QuantizeConfig *config, Error *err) {
     g_autoptr(cJSON) object = NULL;
     TRY(json_parse_with_paths(text, &object, err));
     TRY(json_check_keys(object, KEYS, err));
 
-    TRY(json_string(object, "path", &config->path, err));
-    config->path = arena_printf(arena, "%s", config->path);
+    TRY(read_block_format(object, given, &config->blocks, err));
+    TRY(check_one_way(object, given, config->blocks.bits, err));
+
+    if (!config->blocks.bits || member(object, "path")) {
+        TRY(json_string(object, "path", &config->path, err));
+        config->path = arena_printf(arena, "%s", config->path);
+    }
     int kind = SAMPLES_EITHER;
     TRY(read_choice(object, "input_type", (const char *[]){"image", "sequence", NULL}, &kind, err));
     config->kind = (SampleKind)kind;
-    for (const char *const *key = (const char *[]){IMAGE_KEYS, NULL}; *key && !config->image_key; key++)
-        config->image_key = member(object, *key) ? *key : NULL;
+    config->image_key = first_given(object, (const char *[]){IMAGE_KEYS, NULL});
     TRY(read_recipe(object, &config->image, err));
     TRY(read_used_count(object, &config->used_count, err));
 
     TRY(read_methods(object, config, err));
     TRY(read_integers(object, config, err));
-    TRY(read_skipped(arena, member(object, "skip_quant_op_names"), config, err));
+    TRY(read_names(arena, object, "skip_quant_op_names", &config->skipped, err));
+    TRY(read_names(arena, object, "eight_bit_op_names", &config->kept_at_8_bits, err));
     TRY(note_idle_keys(arena, object, config, err));
     return json_flag(object, "debug", &config->debug, err);
 }
 
-tn_status quantize_config_read(Arena *arena, const char *path, QuantizeConfig *config, Error *err) {
+tn_status quantize_config_read(Arena *arena, const char *path, const BlockFormat *given, QuantizeConfig *config, Error *err) {
     const char *text = NULL;
     *config = (QuantizeConfig){0};
+    if (!path)
+        return parse(arena, "{}", given, config, err);
     TRY(file_read_text(arena, path, &text, err));
-    return parse(arena, text, config, err) == TN_OK ? TN_OK : error_context(err, "%s", path);
+    return parse(arena, text, given, config, err) == TN_OK ? TN_OK : error_context(err, "%s", path);
 }

@@ -25,8 +25,23 @@ typedef struct {
     double padding[MAX_IMAGE_CHANNELS]; /* a pixel, before `mean` and `normal` */
 } ImageRecipe;
 
+enum { MIN_BLOCK_SIZE = 16, DEFAULT_BLOCK_SIZE = 32, MAX_BLOCK_SIZE = 256 }; /* ONNX Runtime's range */
+typedef enum { ACTIVATIONS_UNSET, ACTIVATIONS_EXACT, ACTIVATIONS_INT8 } ActivationRounding;
+
+/* For quantising the weights alone. Zero stands for what was not given. */
 typedef struct {
-    const char *path;
+    int bits, block_size;
+    ActivationRounding activations;
+    bool has_external_data; /* even if the model would fit in one file */
+} BlockFormat;
+
+bool block_bits_are_supported(int bits);
+bool block_size_is_supported(int size);
+
+typedef struct {
+    BlockFormat blocks;          /* with no bits, data and weights become int8; with bits, it has a block size */
+    const char **kept_at_8_bits; /* ends with a null */
+    const char *path;            /* may be null if there are bits */
     SampleKind kind;
     ImageRecipe image;
     const char *image_key; /* one that was given and applies only to images, or null */
@@ -43,5 +58,6 @@ typedef struct {
     bool debug;
 } QuantizeConfig;
 
-/* The config lives in `arena`. Errors start with the path. */
-MUST_USE tn_status quantize_config_read(Arena *arena, const char *path, QuantizeConfig *config, Error *err);
+/* `path` may be null if `given` has bits. What `given` has overrules the file. The config lives in `arena`.
+ * Errors start with the path. */
+MUST_USE tn_status quantize_config_read(Arena *arena, const char *path, const BlockFormat *given, QuantizeConfig *config, Error *err);

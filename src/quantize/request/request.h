@@ -40,3 +40,28 @@ typedef struct {
     double int8_share; /* of the contractions' FLOPs, in the tasks of the file that was written */
     Agreement agreement;
 } QuantizeReport;
+
+/* The root of the squared errors over the squared weights. */
+typedef struct {
+    double searched, plain; /* with the scales that were written, and with those of plain rounding */
+} WeightError;
+
+typedef struct {
+    const char *name, *type;
+    const char *reason;  /* why it stays in float, or null */
+    const char *tied_to; /* an earlier layer whose weights it shares, or null */
+    int bits;            /* 0 in float */
+    WeightError error;   /* NaN in float */
+} WeightsLayerReport;
+
+/* Of quantising the weights alone. */
+typedef struct {
+    WeightsLayerReport *layers;
+    int layer_count;
+    const char **notes;    /* ends with a null */
+    const char *data_path; /* of the external data that was written, or null */
+    size_t bytes_before, bytes_after;
+    WeightError error; /* of all quantised weights */
+    int sample_count;
+    Agreement agreement; /* NaN without samples */
+} WeightsReport;

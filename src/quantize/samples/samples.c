@@ -39,7 +39,8 @@ static char *shape_binding(Arena *arena, const char *name, const Shape *shape) {
 static void split(Arena *arena, const CalibrationSample all[], int count, int wanted,
                   CalibrationSet *samples) {
     int used = wanted > 0 && wanted < count ? wanted : count - CLAMP(count / SAMPLES_PER_HELD, 1, MAX_HELD);
-    int rest = count - used, held = MIN(rest, MAX_HELD);
+    used = samples->is_only_compared ? 0 : used;
+    int rest = count - used, held = MIN(rest, samples->is_only_compared && wanted > 0 ? wanted : MAX_HELD);
     samples->used.items = ARENA_NEW(arena, CalibrationSample, count);
     samples->held_back.items = ARENA_NEW(arena, CalibrationSample, held);
     for (int64_t i = 0, passed = 0; i < count; i++) {
@@ -48,7 +49,7 @@ static void split(Arena *arena, const CalibrationSample all[], int count, int wa
         else if (passed++ * held % rest < held)
             samples->held_back.items[samples->held_back.count++] = all[i];
     }
-    if (used == 0)
+    if (used == 0 && !samples->is_only_compared)
         samples->used = samples->held_back;
 }
 
@@ -258,7 +259,7 @@ tn_status samples_choose(Arena *arena, const QuantizeConfig *config, const Model
     TRY(sample_files_list(arena, config, &files, err));
 
     *samples = (CalibrationSet){
-        .kind = files.kind, .image = config->image, .input_count = model->input_count, .items_per_sample = 1};
+        .is_only_compared = config->blocks.bits != 0, .kind = files.kind, .image = config->image, .input_count = model->input_count, .items_per_sample = 1};
     if (files.kind == SAMPLES_IMAGES)
         TRY(choose_images(arena, config, &files, model, notes, samples, err));
     else
@@ -272,7 +273,7 @@ tn_status samples_choose(Arena *arena, const QuantizeConfig *config, const Model
     if (files.other_count)
         g_ptr_array_add(
             notes, arena_printf(arena, "%d files in %s are no samples", files.other_count, config->path));
-    if (config->used_count >= files.count)
+    if (config->used_count >= files.count && !samples->is_only_compared)
         g_ptr_array_add(notes,
                         arena_printf(arena,
                                      "%d samples were asked for, and %s has %d, some of which are held back",

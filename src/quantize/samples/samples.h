@@ -18,6 +18,7 @@ typedef struct {
 
 typedef struct {
     SampleList used, held_back; /* one sample alone is in both */
+    bool is_only_compared;      /* nothing is calibrated, so all that are chosen are held back */
     SampleKind kind;
     ImageRecipe image; /* with its size */
     bool is_channels_last;

@@ -4,3 +4,7 @@
 #include "base/destination.h"
 
 extern const FileKind QUANTIZED_MODEL_FILE;
+
+/* Its external data, which starts with this text. No tensor lies there. */
+extern const FileKind QUANTIZED_DATA_FILE;
+#define QUANTIZED_DATA_START "Weights of an ONNX model, written by tuned quantize.\n"

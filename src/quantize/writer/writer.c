@@ -12,7 +12,7 @@ enum {
 };
 
 OnnxWriter writer_start(const Network *network) {
-    return (OnnxWriter){network, arena_new(), g_ptr_array_new(), g_ptr_array_new(), g_ptr_array_new(), 0};
+    return (OnnxWriter){network, network->names, arena_new(), g_ptr_array_new(), g_ptr_array_new(), g_ptr_array_new(), 0};
 }
 
 void writer_clear(OnnxWriter *writer) {
@@ -34,7 +34,7 @@ char *writer_name(OnnxWriter *writer) {
     char *name;
     do
         name = arena_printf(writer->arena, "q.%d", writer->names_made++);
-    while (g_hash_table_contains(writer->network->names, name));
+    while (g_hash_table_contains(writer->taken_names, name));
     return name;
 }
 

@@ -5,7 +5,8 @@
 #include "quantize/network/network.h"
 
 typedef struct {
-    const Network *network;
+    const Network *network; /* only writer_finish and the callers read it */
+    GHashTable *taken_names;
     Arena *arena;
     GPtrArray *nodes, *initializers, *inputs; /* the last two are only the new ones */
     int names_made;
@@ -15,7 +16,7 @@ OnnxWriter writer_start(const Network *network);
 void writer_clear(OnnxWriter *writer);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OnnxWriter, writer_clear)
 
-/* One that the network does not use. */
+/* One that is not taken. */
 char *writer_name(OnnxWriter *writer);
 
 /* These return the new tensor's name. The values are borrowed. */

@@ -17,7 +17,7 @@ static const CommandLine COMMAND = {
     "Other commands, each with its own --help:\n"
     "  tuned info           describe a model, and all that keeps it from compiling\n"
     "  tuned tasks          list a model's tasks, or print one\n"
-    "  tuned quantize       write an int8 model\n"
+    "  tuned quantize       write an int8 model, or one with 4-bit weights\n"
     "  tuned report         show what tuning did, as one HTML file\n"
     "  tuned run            run a library on tensor files\n"
     "  tuned bench          time a library\n"
