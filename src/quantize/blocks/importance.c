@@ -7,7 +7,6 @@
 #include "tensor/proto.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 static const struct {
     const char *type;
@@ -47,8 +46,7 @@ tn_status importance_of_columns(const SourceModel *source, const SourceGraph *gr
                                 int64_t columns, float **importance, Error *err) {
     const Onnx__Tensor *gains = find_gains(graph, data, columns);
     *importance = NULL;
-    double P = getenv("QP") ? atof(getenv("QP")) : 0;
-    if (!gains || P == 0)
+    if (!gains)
         return TN_OK;
     DType type;
     ProtobufCBinaryData values;
@@ -57,12 +55,12 @@ tn_status importance_of_columns(const SourceModel *source, const SourceGraph *gr
 
     double total = 0;
     for (int64_t k = 0; k < columns; k++)
-        total += pow(fabs(dtype_load(type, values.data, k).real), P);
+        total += pow(dtype_load(type, values.data, k).real, 2);
     if (!isnormal(total))
         return TN_OK;
 
     *importance = ARENA_NEW(source->arena, float, round_up(columns, MAX_BLOCK_SIZE));
     for (int64_t k = 0; k < columns; k++)
-        (*importance)[k] = (float)(pow(fabs(dtype_load(type, values.data, k).real), P) / total);
+        (*importance)[k] = (float)(pow(dtype_load(type, values.data, k).real, 2) / total);
     return TN_OK;
 }

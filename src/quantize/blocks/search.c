@@ -1,17 +1,20 @@
 /* Each candidate maps a block's largest magnitude to a place near one end of the codes. Its scale is then
- * fitted to the codes that this gives, rounded as it will be stored, and judged by its true error. */
+ * fitted to the codes that this gives, rounded as it will be stored, and judged by the cost of its true errors. */
 #include "quantize/blocks/search.h"
 
 #include "quantize/request/config.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #define EACH_ROW(r) for (int r = 0; (r) < STRIP_ROWS; (r)++)
 
 /* The places, in codes beyond the end. */
 static const float FIRST_PLACE = -1.4F, PLACE_STEP = 0.2F;
 enum { PLACE_COUNT = 13 };
+
+/* The further cost of an error in a block's largest weight. Least squares alone clips large weights, always
+ * toward zero, and a language model then does worse than after plain rounding. */
+static const float LARGE_WEIGHT_COST = 4;
 
 /* Adding this times a power of two, and subtracting it again, rounds to the precision of the sum. */
 static const float TO_INTEGER = 0x1.8p23F, TO_HALF = 0x1.8p13F;
@@ -118,12 +121,11 @@ static void normalise(Blocks *blocks, const float importance[], StripColumn squa
         blocks->unit[r] = high[r] > low[r] ? larger(high[r], -low[r]) : 1;
     }
 
-    static float A = -1; if (A < 0) A = getenv("QA") ? atof(getenv("QA")) : 0;
     for (int k = 0; k < blocks->size; k++) {
         EACH_ROW(r) {
             float value = blocks->values[k][r] /= blocks->unit[r];
             squares[r] += value * value;
-            blocks->costs[k][r] = (importance ? importance[k] : 1) * (1 + A * value * value);
+            blocks->costs[k][r] = (importance ? importance[k] : 1) * (1 + LARGE_WEIGHT_COST * value * value);
         }
     }
 }
