@@ -16,7 +16,8 @@ static tn_status require_layers(const QuantizeRequest *request, const Network *n
             return TN_OK;
         list_reason(list, l, network->layers->len, layer->name, layer->reason);
     }
-    return refuse_nothing_quantised(request, list, "Conv, Gemm or MatMul outside functions and branches", err);
+    return refuse_nothing_quantised(request, list, "Conv, Gemm or MatMul outside functions and branches",
+                                    err);
 }
 
 static void report_layers(Arena *arena, const Network *network, QuantizeReport *report) {

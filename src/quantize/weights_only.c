@@ -34,13 +34,15 @@ static tn_status require_layers(const QuantizeRequest *request, const BlockLayer
                      request->model, found->quantised_operator);
         return error_hint(err, "tune it as it is, or quantise the float model");
     }
-    return refuse_nothing_quantised(request, list, "MatMul, Gemm or Gather with stored weights outside functions", err);
+    return refuse_nothing_quantised(request, list,
+                                    "MatMul, Gemm or Gather with stored weights outside functions", err);
 }
 
 static tn_status quantise_weights(const SharedWeights *weights, ModelOutput *output, WeightsOutcome *outcome,
                                   Error *err) {
     int block_size = output->request->config->blocks.block_size;
-    int64_t row_blocks = ceil_div(weights->values.columns, block_size), blocks = weights->values.rows * row_blocks;
+    int64_t row_blocks = ceil_div(weights->values.columns, block_size),
+            blocks = weights->values.rows * row_blocks;
     size_t code_bytes = (size_t)(blocks * block_size * weights->bits / 8);
     g_autofree uint8_t *codes = g_malloc(code_bytes);
     g_autofree float *scales = g_new(float, blocks);
@@ -59,7 +61,8 @@ static tn_status quantise_weights(const SharedWeights *weights, ModelOutput *out
                          &outcome->scales_offset, err);
 }
 
-static tn_status quantise_all(BlockLayers *found, ModelOutput *output, WeightsOutcome outcomes[], Error *err) {
+static tn_status quantise_all(BlockLayers *found, ModelOutput *output, WeightsOutcome outcomes[],
+                              Error *err) {
     const QuantizeRequest *request = output->request;
     int count = (int)found->weights->len;
     for (int w = 0; w < count; w++) {
@@ -146,10 +149,12 @@ static void add_notes(Arena *arena, const SourceModel *source, const BlockLayers
     for (const char **note = config->notes; *note; note++)
         g_ptr_array_add(notes, (char *)*note);
     if (found->quantised_operator)
-        g_ptr_array_add(notes, arena_printf(arena, "the model has a %s: what was quantised already is unchanged",
-                                            found->quantised_operator));
+        g_ptr_array_add(notes,
+                        arena_printf(arena, "the model has a %s: what was quantised already is unchanged",
+                                     found->quantised_operator));
     if (source->file.proto->n_functions)
-        g_ptr_array_add(notes, "layers inside the model's functions stay in float; onnx.inliner takes them out");
+        g_ptr_array_add(notes,
+                        "layers inside the model's functions stay in float; onnx.inliner takes them out");
     g_ptr_array_add(notes, NULL);
 }
 

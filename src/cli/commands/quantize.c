@@ -47,11 +47,13 @@ static void print_layers(Arena *arena, const QuantizeReport *report, bool debug)
 
 static void print_sizes(size_t bytes_before, size_t bytes_after) {
     g_autofree char *before = g_format_size(bytes_before), *after = g_format_size(bytes_after);
-    output_line("size:      %s before, %s after (%.2f)", before, after, (double)bytes_after / (double)bytes_before);
+    output_line("size:      %s before, %s after (%.2f)", before, after,
+                (double)bytes_after / (double)bytes_before);
 }
 
 static void print_agreement(const Agreement *agreement, int count, const char *samples) {
-    output_line("agreement: error %.2f%%, same largest value in %.1f%% of rows, on %d %s", 100 * agreement->error, 100 * agreement->same_top, count, samples);
+    output_line("agreement: error %.2f%%, same largest value in %.1f%% of rows, on %d %s",
+                100 * agreement->error, 100 * agreement->same_top, count, samples);
 }
 
 static void print_report(Arena *arena, const QuantizeRequest *request, const QuantizeReport *report) {
@@ -109,10 +111,12 @@ static void print_weights_report(const QuantizeRequest *request, const WeightsRe
     for (int l = 0; l < report->layer_count; l++)
         width = MAX(width, (int)strlen(report->layers[l].name));
     output_line("%-*s  %-13s  %7s  %7s  %s", width, "layer", "operator", "error", "plain", "weights");
-    for (const WeightsLayerReport *layer = report->layers; layer < report->layers + report->layer_count; layer++) {
+    for (const WeightsLayerReport *layer = report->layers; layer < report->layers + report->layer_count;
+         layer++) {
         quantised += !layer->reason;
         if (layer->reason)
-            output_line("%-*s  %-13s  %7s  %7s  float: %s", width, layer->name, layer->type, "-", "-", layer->reason);
+            output_line("%-*s  %-13s  %7s  %7s  float: %s", width, layer->name, layer->type, "-", "-",
+                        layer->reason);
         else
             output_line("%-*s  %-13s  %6.2f%%  %6.2f%%  %d bits%s%s", width, layer->name, layer->type,
                         100 * layer->error.searched, 100 * layer->error.plain, layer->bits,
@@ -123,12 +127,14 @@ static void print_weights_report(const QuantizeRequest *request, const WeightsRe
     output_line("%s", "");
     for (const char **note = report->notes; *note; note++)
         output_line("note: %s", *note);
-    output_line("weights:   %d of %d layers in blocks of %d, error %.2f%% (plain rounding: %.2f%%)", quantised,
-                report->layer_count, request->config->blocks.block_size, 100 * report->error.searched, 100 * report->error.plain);
+    output_line("weights:   %d of %d layers in blocks of %d, error %.2f%% (plain rounding: %.2f%%)",
+                quantised, report->layer_count, request->config->blocks.block_size,
+                100 * report->error.searched, 100 * report->error.plain);
     print_sizes(report->bytes_before, report->bytes_after);
     if (report->sample_count)
         print_agreement(&report->agreement, report->sample_count, "samples");
-    output_line("wrote %s%s%s", request->output, report->data_path ? " and " : "", report->data_path ? report->data_path : "");
+    output_line("wrote %s%s%s", request->output, report->data_path ? " and " : "",
+                report->data_path ? report->data_path : "");
 }
 
 static void add_weight_error(cJSON *object, const WeightError *error) {
@@ -139,7 +145,8 @@ static void add_weight_error(cJSON *object, const WeightError *error) {
 static void print_weights_json(const WeightsReport *report) {
     g_autoptr(cJSON) object = cJSON_CreateObject();
     cJSON *layers = cJSON_AddArrayToObject(object, "layers");
-    for (const WeightsLayerReport *layer = report->layers; layer < report->layers + report->layer_count; layer++) {
+    for (const WeightsLayerReport *layer = report->layers; layer < report->layers + report->layer_count;
+         layer++) {
         cJSON *item = cJSON_CreateObject();
         cJSON_AddStringToObject(item, "name", layer->name);
         cJSON_AddStringToObject(item, "operator", layer->type);
@@ -150,7 +157,8 @@ static void print_weights_json(const WeightsReport *report) {
         cJSON_AddItemToArray(layers, item);
     }
 
-    cJSON_AddItemToObject(object, "notes", cJSON_CreateStringArray(report->notes, (int)g_strv_length((char **)report->notes)));
+    cJSON_AddItemToObject(object, "notes",
+                          cJSON_CreateStringArray(report->notes, (int)g_strv_length((char **)report->notes)));
     add_weight_error(object, &report->error);
     add_text_or_null(object, "external_data", report->data_path);
     cJSON_AddNumberToObject(object, "bytes_before", (double)report->bytes_before);
@@ -181,10 +189,13 @@ static tn_status quantize_and_report(Arena *arena, const QuantizeRequest *reques
     return TN_OK;
 }
 
-static tn_status read_block_options(const char *bits, const char *size, const char *activations, BlockFormat *format, Error *err) {
-    if (bits && (options_integer("bits", bits, 1, G_MAXINT, &format->bits, err) != TN_OK || !block_bits_are_supported(format->bits)))
+static tn_status read_block_options(const char *bits, const char *size, const char *activations,
+                                    BlockFormat *format, Error *err) {
+    if (bits && (options_integer("bits", bits, 1, G_MAXINT, &format->bits, err) != TN_OK ||
+                 !block_bits_are_supported(format->bits)))
         return error_usage(err, "--bits takes 4 or 8, not \"%s\"", bits);
-    if (size && (options_integer("block-size", size, 1, G_MAXINT, &format->block_size, err) != TN_OK || !block_size_is_supported(format->block_size)))
+    if (size && (options_integer("block-size", size, 1, G_MAXINT, &format->block_size, err) != TN_OK ||
+                 !block_size_is_supported(format->block_size)))
         return error_usage(err, "--block-size takes 16, 32, 64, 128 or 256, not \"%s\"", size);
 
     if (!activations)
@@ -201,8 +212,10 @@ tn_status command_quantize(int argc, char **argv, Error *err) {
     const GOptionEntry entries[] = {
         {"bits", 0, 0, G_OPTION_ARG_FILENAME, &bits, "Quantise only the weights, in blocks", "4|8"},
         {"block-size", 0, 0, G_OPTION_ARG_FILENAME, &block_size, "Weights that share a scale (32)", "N"},
-        {"activations", 0, 0, G_OPTION_ARG_FILENAME, &activations, "What those weights multiply (exact)", "exact|int8"},
-        {"external-data", 0, 0, G_OPTION_ARG_NONE, &external_data, "Write OUT.onnx.data even below 2 GB", NULL},
+        {"activations", 0, 0, G_OPTION_ARG_FILENAME, &activations, "What those weights multiply (exact)",
+         "exact|int8"},
+        {"external-data", 0, 0, G_OPTION_ARG_NONE, &external_data, "Write OUT.onnx.data even below 2 GB",
+         NULL},
         {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Report as JSON", NULL},
         {0}};
     CommandLine command = {"tuned quantize MODEL OUT.onnx [CONFIG.json]",
@@ -228,7 +241,8 @@ tn_status command_quantize(int argc, char **argv, Error *err) {
     QuantizeConfig config;
     const char *config_path = options.operands[2];
     TRY(quantize_config_read(arena, config_path, &given, &config, err));
-    const char *inputs[] = {options.operands[0], config_path ? config_path : options.config, options.config, NULL};
+    const char *inputs[] = {options.operands[0], config_path ? config_path : options.config, options.config,
+                            NULL};
     QuantizeRequest request = {options.operands[0], options.operands[1],    &config,
                                &options.bindings,   machine_cores(),        show_progress,
                                interrupt_catch(),   {inputs, options.force}};

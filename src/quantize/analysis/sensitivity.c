@@ -54,7 +54,8 @@ static void tally_rows(Tally *tally, const Tensor *actual, const Tensor *expecte
     int64_t length = shape_row_length(&expected->shape);
     for (int64_t first = 0; first < shape_elements(&expected->shape); first += length) {
         tally->rows++;
-        tally->same_rows += shape_equal(&actual->shape, &expected->shape) && top_of(actual, first, length) == top_of(expected, first, length);
+        tally->same_rows += shape_equal(&actual->shape, &expected->shape) &&
+                            top_of(actual, first, length) == top_of(expected, first, length);
     }
 }
 

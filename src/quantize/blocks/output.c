@@ -55,7 +55,8 @@ static tn_status write_error(const ModelOutput *output, Error *err) {
 
 tn_status output_open(Arena *arena, const QuantizeRequest *request, const OnnxFile *source,
                       ModelOutput *output, Error *err) {
-    *output = (ModelOutput){arena, request, source, .data_path = arena_printf(arena, "%s.data", request->output)};
+    *output =
+        (ModelOutput){arena, request, source, .data_path = arena_printf(arena, "%s.data", request->output)};
     bool is_large = source->bytes + external_bytes(source->external) > MAX_MODEL_BYTES;
     TRY(check_paths(output, is_large || request->config->blocks.has_external_data, err));
 

@@ -45,7 +45,8 @@ typedef struct {
     size_t bytes; /* of both files */
 } ModelOutput;
 
-/* Checks what can be known of the paths. `output` starts as zero, and needs output_clear even after a failure. */
+/* Checks what can be known of the paths. `output` starts as zero, and needs output_clear even after a
+ * failure. */
 MUST_USE tn_status output_open(Arena *arena, const QuantizeRequest *request, const OnnxFile *source,
                                ModelOutput *output, Error *err);
 void output_clear(ModelOutput *output);

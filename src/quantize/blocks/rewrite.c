@@ -38,10 +38,12 @@ static int64_t block_bytes(const Rewriter *rewriter, const SharedWeights *weight
 }
 
 /* MatMulNBits wants a dimension of blocks, and GatherBlockQuantized wants none. */
-static WeightNames add_weights(Rewriter *rewriter, const SharedWeights *weights, const PackedWeights *packed) {
+static WeightNames add_weights(Rewriter *rewriter, const SharedWeights *weights,
+                               const PackedWeights *packed) {
     int64_t rows = weights->values.rows, blocks = count_blocks(rewriter, weights),
             bytes = block_bytes(rewriter, weights);
-    Shape shape = weights->is_multiplied ? (Shape){3, {rows, blocks, bytes}} : (Shape){2, {rows, blocks * bytes}};
+    Shape shape =
+        weights->is_multiplied ? (Shape){3, {rows, blocks, bytes}} : (Shape){2, {rows, blocks * bytes}};
     const char *codes = writer_constant(&rewriter->writer, &(Tensor){DTYPE_U8, shape, packed->codes});
     Tensor scales = {weights->scale_type, {2, {rows, blocks}}, packed->scales};
     return (WeightNames){codes, writer_constant(&rewriter->writer, &scales)};
@@ -74,7 +76,8 @@ static const char *add_gather(Rewriter *rewriter, const BlockLayer *layer, const
     const int64_t shape[] = {weights->values.rows,
                              count_blocks(rewriter, weights) * block_bytes(rewriter, weights)};
     if (weights->is_multiplied)
-        names.codes = WRITER_APPLY(writer, "Reshape", names.codes, add_integers(rewriter, 2, shape))->output[0];
+        names.codes =
+            WRITER_APPLY(writer, "Reshape", names.codes, add_integers(rewriter, 2, shape))->output[0];
     Onnx__Node *node =
         WRITER_APPLY(writer, "GatherBlockQuantized", names.codes, layer->node->input[1], names.scales);
     writer_set_integer(writer, node, "gather_axis", 0);
@@ -85,7 +88,8 @@ static const char *add_gather(Rewriter *rewriter, const BlockLayer *layer, const
 
     const char *start = add_integers(rewriter, 1, (int64_t[]){0});
     const char *end = add_integers(rewriter, 1, &weights->values.columns);
-    return WRITER_APPLY(writer, "Slice", rows, start, end, add_integers(rewriter, 1, (int64_t[]){-1}))->output[0];
+    return WRITER_APPLY(writer, "Slice", rows, start, end, add_integers(rewriter, 1, (int64_t[]){-1}))
+        ->output[0];
 }
 
 static const char *add_product(Rewriter *rewriter, const BlockLayer *layer, const SharedWeights *weights,
@@ -101,7 +105,8 @@ static const char *add_product(Rewriter *rewriter, const BlockLayer *layer, cons
     const char *product = finish_operator(rewriter, layer, weights->bits, node);
     if (old->n_input < 3 || !*old->input[2])
         return product;
-    return WRITER_APPLY(writer, "Add", product, add_cast(writer, old->input[2], layer->type, type))->output[0];
+    return WRITER_APPLY(writer, "Add", product, add_cast(writer, old->input[2], layer->type, type))
+        ->output[0];
 }
 
 /* ONNX Runtime has neither operator for bf16 on a CPU, so such a layer computes in f32. */
@@ -141,7 +146,8 @@ static tn_status keep_tensor(Rewriter *rewriter, Onnx__Tensor **tensor, Error *e
     return source_values(rewriter->source, old, &copy->raw_data, err);
 }
 
-static tn_status rewrite_graph(Rewriter *rewriter, const SourceGraph *graph, Onnx__Graph **result, Error *err);
+static tn_status rewrite_graph(Rewriter *rewriter, const SourceGraph *graph, Onnx__Graph **result,
+                               Error *err);
 
 static tn_status keep_node(Rewriter *rewriter, const SourceGraph *graph, Onnx__Node *node, Error *err) {
     for (size_t i = 0; i < node->n_input; i++)
@@ -203,8 +209,10 @@ static tn_status keep_tensors(Rewriter *rewriter, const SourceGraph *graph, GHas
     result->n_initializer = result->n_input = result->n_value_info = 0;
 
     for (size_t i = 0; i < old->n_initializer + added_count; i++) {
-        Onnx__Tensor *tensor = i < old->n_initializer ? old->initializer[i] : added->pdata[i - old->n_initializer];
-        bool is_kept = i >= old->n_initializer || (tensor->name && g_hash_table_contains(needed, tensor->name));
+        Onnx__Tensor *tensor =
+            i < old->n_initializer ? old->initializer[i] : added->pdata[i - old->n_initializer];
+        bool is_kept =
+            i >= old->n_initializer || (tensor->name && g_hash_table_contains(needed, tensor->name));
         if (tensor->name && (!is_kept || rewriter->source->file.proto->ir_version < MIN_IR_VERSION))
             g_hash_table_add(no_inputs, tensor->name);
         if (!is_kept)
@@ -269,7 +277,8 @@ tn_status rewrite_model(Arena *arena, const SourceModel *source, const BlockLaye
                         Error *err) {
     g_autoptr(GHashTable) layer_of = g_hash_table_new(NULL, NULL), needed = g_hash_table_new(NULL, NULL);
     g_autoptr(GPtrArray) nodes = g_ptr_array_new(), initializers = g_ptr_array_new();
-    OnnxWriter writer = {.taken_names = source->names, .arena = arena, .nodes = nodes, .initializers = initializers};
+    OnnxWriter writer = {
+        .taken_names = source->names, .arena = arena, .nodes = nodes, .initializers = initializers};
     WeightNames *names = ARENA_NEW(arena, WeightNames, found->weights->len);
     Rewriter rewriter = {source, found, format, model, writer, names, layer_of, needed};
     *model = (LooseModel){*source->file.proto, g_array_new(FALSE, FALSE, sizeof(LooseTensor)),

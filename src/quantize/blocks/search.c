@@ -1,5 +1,6 @@
 /* Each candidate maps a block's largest magnitude to a place near one end of the codes. Its scale is then
- * fitted to the codes that this gives, rounded as it will be stored, and judged by the cost of its true errors. */
+ * fitted to the codes that this gives, rounded as it will be stored, and judged by the cost of its true
+ * errors. */
 #include "quantize/blocks/search.h"
 
 #include "quantize/request/config.h"

@@ -82,8 +82,9 @@ static bool is_float_code(int64_t code, DType *type) {
 
 static StoredFloats *floats_of_tensor(Arena *arena, const Onnx__Tensor *tensor) {
     StoredFloats floats = {.tensor = tensor};
-    return tensor && is_float_code(tensor->data_type, &floats.type) ? arena_copy(arena, &floats, sizeof floats)
-                                                                    : NULL;
+    return tensor && is_float_code(tensor->data_type, &floats.type)
+               ? arena_copy(arena, &floats, sizeof floats)
+               : NULL;
 }
 
 static StoredFloats *floats_of_node(Arena *arena, const SourceGraph *graph, const Onnx__Node *node) {
@@ -120,9 +121,9 @@ static tn_status open_if_external(const SourceModel *source, const Onnx__Tensor 
 static SourceGraph *add_graph(SourceModel *source, const Onnx__Graph *proto, SourceGraph *outer,
                               const void *owner) {
     SourceGraph *graph = ARENA_NEW(source->arena, SourceGraph, 1);
-    *graph = (SourceGraph){proto, outer, outer && outer->is_in_function,
-                           onnx_output_names(source->arena, proto),
-                           .defined = g_hash_table_new(g_str_hash, g_str_equal)};
+    *graph =
+        (SourceGraph){proto, outer, outer && outer->is_in_function, onnx_output_names(source->arena, proto),
+                      .defined = g_hash_table_new(g_str_hash, g_str_equal)};
     g_ptr_array_add(source->graphs, graph);
     g_hash_table_insert(source->inner, (void *)owner, graph);
     return graph;
@@ -140,8 +141,8 @@ static tn_status read_node(SourceModel *source, SourceGraph *graph, const Onnx__
         if (inner)
             add_graph(source, inner, graph, attribute);
         else if (attribute->has_g)
-            return error_set(err, "a graph inside a %s is damaged, or nested more than %d deep", node->op_type,
-                             MAX_BRANCH_DEPTH);
+            return error_set(err, "a graph inside a %s is damaged, or nested more than %d deep",
+                             node->op_type, MAX_BRANCH_DEPTH);
     }
     return TN_OK;
 }

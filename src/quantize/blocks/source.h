@@ -25,9 +25,9 @@ struct SourceGraph {
 typedef struct {
     Arena *arena;
     OnnxFile file;
-    GPtrArray *graphs;  /* of SourceGraph; the main one is the first */
-    GHashTable *inner;  /* an Onnx__Attribute or an Onnx__Function to its SourceGraph */
-    GHashTable *names;  /* of all graphs */
+    GPtrArray *graphs; /* of SourceGraph; the main one is the first */
+    GHashTable *inner; /* an Onnx__Attribute or an Onnx__Function to its SourceGraph */
+    GHashTable *names; /* of all graphs */
 } SourceModel;
 
 /* Opens all external data too. `source` starts as zero, and needs source_clear even after a failure. */

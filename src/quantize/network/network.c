@@ -31,7 +31,8 @@ bool node_is_contraction(const Onnx__Node *node) {
 
 bool node_is_quantised(const Onnx__Node *node) {
     if (g_str_equal(node->domain, "com.microsoft"))
-        return g_str_equal(node->op_type, "MatMulNBits") || g_str_equal(node->op_type, "GatherBlockQuantized");
+        return g_str_equal(node->op_type, "MatMulNBits") ||
+               g_str_equal(node->op_type, "GatherBlockQuantized");
     return onnx_domain_is_standard(node->domain) && g_strv_contains(QUANTISED, node->op_type);
 }
 
@@ -165,9 +166,9 @@ static tn_status add_layer(Network *network, const Onnx__Node *node, const char 
     layer->output_axis = !is_convolution && !node_integer(node, "transB", 0);
     layer->groups = node_integer(node, "group", 1);
     layer->input = activation_of(network, node->input[0],
-                                 is_convolution                         ? 1
+                                 is_convolution                    ? 1
                                  : node_integer(node, "transA", 0) ? 0
-                                                                        : -1);
+                                                                   : -1);
     return TN_OK;
 }
 

@@ -12,14 +12,13 @@ enum { LETTERBOX_GREY = 114 /* what YOLO pads with */ };
 #define IMAGE_KEYS                                                                                           \
     "format", "mean", "normal", "width", "height", "center_crop_h", "center_crop_w", "resize", "pad_value"
 #define BLOCK_KEYS "block_size", "activations", "external_data", "eight_bit_op_names"
-#define CALIBRATION_KEYS "feature_quantize_method", "percentile", "feature_clamp_value", "weight_quantize_method", "weight_clamp_value", "batch_size", "quant_bits", "error_budget"
-static const char *const KEYS[] = {"path", IMAGE_KEYS, "used_image_num", "used_sample_num", CALIBRATION_KEYS, "bits", BLOCK_KEYS,
-                                   "input_type",
-                                   "skip_quant_op_names",
-                                   "debug",
-                                   "winogradOpt",
-                                   "model",
-                                   NULL};
+#define CALIBRATION_KEYS                                                                                     \
+    "feature_quantize_method", "percentile", "feature_clamp_value", "weight_quantize_method",                \
+        "weight_clamp_value", "batch_size", "quant_bits", "error_budget"
+static const char *const KEYS[] = {
+    "path",     IMAGE_KEYS,   "used_image_num",      "used_sample_num", CALIBRATION_KEYS, "bits",
+    BLOCK_KEYS, "input_type", "skip_quant_op_names", "debug",           "winogradOpt",    "model",
+    NULL};
 
 static const cJSON *member(const cJSON *object, const char *key) {
     return cJSON_GetObjectItemCaseSensitive(object, key);
@@ -167,7 +166,8 @@ static bool is_placeholder(const char *name) {
     return g_str_equal(name, "skip_quant_op_name1") || g_str_equal(name, "skip_quant_op_name2");
 }
 
-static tn_status read_names(Arena *arena, const cJSON *object, const char *key, const char ***names, Error *err) {
+static tn_status read_names(Arena *arena, const cJSON *object, const char *key, const char ***names,
+                            Error *err) {
     const cJSON *list = member(object, key);
     const char **next = *names = ARENA_NEW(arena, const char *, cJSON_GetArraySize(list) + 1);
     bool is_list = !list || cJSON_IsArray(list);
@@ -192,7 +192,8 @@ bool block_size_is_supported(int size) {
     return size >= MIN_BLOCK_SIZE && size <= MAX_BLOCK_SIZE && (size & (size - 1)) == 0;
 }
 
-static tn_status read_block_format(const cJSON *object, const BlockFormat *given, BlockFormat *format, Error *err) {
+static tn_status read_block_format(const cJSON *object, const BlockFormat *given, BlockFormat *format,
+                                   Error *err) {
     int rounds = 0;
     *format = (BlockFormat){.block_size = DEFAULT_BLOCK_SIZE};
     TRY(read_count(object, "bits", G_MAXINT, &format->bits, err));
@@ -206,16 +207,21 @@ static tn_status read_block_format(const cJSON *object, const BlockFormat *given
 
     format->bits = given->bits ? given->bits : format->bits;
     format->block_size = given->block_size ? given->block_size : format->block_size;
-    format->activations = given->activations ? given->activations : rounds ? ACTIVATIONS_INT8 : ACTIVATIONS_EXACT;
+    format->activations = given->activations ? given->activations
+                          : rounds           ? ACTIVATIONS_INT8
+                                             : ACTIVATIONS_EXACT;
     format->has_external_data |= given->has_external_data;
     return TN_OK;
 }
 
 /* Each way of quantising refuses the settings of the other. */
 static tn_status check_one_way(const cJSON *object, const BlockFormat *given, int bits, Error *err) {
-    const char *key = first_given(object, bits ? (const char *[]){CALIBRATION_KEYS, NULL} : (const char *[]){BLOCK_KEYS, NULL});
+    const char *key = first_given(object, bits ? (const char *[]){CALIBRATION_KEYS, NULL}
+                                               : (const char *[]){BLOCK_KEYS, NULL});
     if (key && bits) {
-        error_format(err, "\"%s\" is for calibrating an int8 model, and \"bits\" or --bits quantises only the weights", key);
+        error_format(
+            err, "\"%s\" is for calibrating an int8 model, and \"bits\" or --bits quantises only the weights",
+            key);
         return error_hint(err, "leave out one of the two");
     }
     if (key)
@@ -238,7 +244,8 @@ static tn_status note_idle_keys(Arena *arena, const cJSON *object, QuantizeConfi
     return TN_OK;
 }
 
-static tn_status parse(Arena *arena, const char *text, const BlockFormat *given, QuantizeConfig *config, Error *err) {
+static tn_status parse(Arena *arena, const char *text, const BlockFormat *given, QuantizeConfig *config,
+                       Error *err) {
     g_autoptr(cJSON) object = NULL;
     TRY(json_parse_with_paths(text, &object, err));
     TRY(json_check_keys(object, KEYS, err));
@@ -265,7 +272,8 @@ static tn_status parse(Arena *arena, const char *text, const BlockFormat *given,
     return json_flag(object, "debug", &config->debug, err);
 }
 
-tn_status quantize_config_read(Arena *arena, const char *path, const BlockFormat *given, QuantizeConfig *config, Error *err) {
+tn_status quantize_config_read(Arena *arena, const char *path, const BlockFormat *given,
+                               QuantizeConfig *config, Error *err) {
     const char *text = NULL;
     *config = (QuantizeConfig){0};
     if (!path)

@@ -39,7 +39,7 @@ bool block_bits_are_supported(int bits);
 bool block_size_is_supported(int size);
 
 typedef struct {
-    BlockFormat blocks;          /* with no bits, data and weights become int8; with bits, it has a block size */
+    BlockFormat blocks; /* with no bits, data and weights become int8; with bits, it has a block size */
     const char **kept_at_8_bits; /* ends with a null */
     const char *path;            /* may be null if there are bits */
     SampleKind kind;
@@ -60,4 +60,5 @@ typedef struct {
 
 /* `path` may be null if `given` has bits. What `given` has overrules the file. The config lives in `arena`.
  * Errors start with the path. */
-MUST_USE tn_status quantize_config_read(Arena *arena, const char *path, const BlockFormat *given, QuantizeConfig *config, Error *err);
+MUST_USE tn_status quantize_config_read(Arena *arena, const char *path, const BlockFormat *given,
+                                        QuantizeConfig *config, Error *err);

@@ -258,8 +258,11 @@ tn_status samples_choose(Arena *arena, const QuantizeConfig *config, const Model
         return error_set(err, "the model has no inputs to calibrate");
     TRY(sample_files_list(arena, config, &files, err));
 
-    *samples = (CalibrationSet){
-        .is_only_compared = config->blocks.bits != 0, .kind = files.kind, .image = config->image, .input_count = model->input_count, .items_per_sample = 1};
+    *samples = (CalibrationSet){.is_only_compared = config->blocks.bits != 0,
+                                .kind = files.kind,
+                                .image = config->image,
+                                .input_count = model->input_count,
+                                .items_per_sample = 1};
     if (files.kind == SAMPLES_IMAGES)
         TRY(choose_images(arena, config, &files, model, notes, samples, err));
     else

@@ -9,8 +9,10 @@ static bool is_from_writer(const char *name) {
 /* Each has weights in blocks, or a layer whose input is dequantised, under a name from writer_name. */
 static bool is_quantized_by_us(const char *path, GBytes *contents) {
     g_auto(OnnxFile) file = {0};
-    bool has_blocks = contents_include(contents, "MatMulNBits") || contents_include(contents, "GatherBlockQuantized");
-    if (!(has_blocks || contents_include(contents, "DequantizeLinear")) || onnx_file_open(path, &file, &(Error){0}) != TN_OK)
+    bool has_blocks =
+        contents_include(contents, "MatMulNBits") || contents_include(contents, "GatherBlockQuantized");
+    if (!(has_blocks || contents_include(contents, "DequantizeLinear")) ||
+        onnx_file_open(path, &file, &(Error){0}) != TN_OK)
         return false;
 
     const Onnx__Graph *graph = file.proto->graph;

@@ -12,7 +12,8 @@ enum {
 };
 
 OnnxWriter writer_start(const Network *network) {
-    return (OnnxWriter){network, network->names, arena_new(), g_ptr_array_new(), g_ptr_array_new(), g_ptr_array_new(), 0};
+    return (OnnxWriter){
+        network, network->names, arena_new(), g_ptr_array_new(), g_ptr_array_new(), g_ptr_array_new(), 0};
 }
 
 void writer_clear(OnnxWriter *writer) {
