@@ -192,16 +192,21 @@ bool block_size_is_supported(int size) {
     return size >= MIN_BLOCK_SIZE && size <= MAX_BLOCK_SIZE && (size & (size - 1)) == 0;
 }
 
+static tn_status read_listed(const cJSON *object, const char *key, bool (*is_supported)(int),
+                             const char *list, int *value, Error *err) {
+    if (member(object, key) &&
+        (read_count(object, key, G_MAXINT, value, err) != TN_OK || !is_supported(*value)))
+        return error_set(err, "\"%s\" must be one of the numbers %s", key, list);
+    return TN_OK;
+}
+
 static tn_status read_block_format(const cJSON *object, const BlockFormat *given, BlockFormat *format,
                                    Error *err) {
     int rounds = 0;
     *format = (BlockFormat){.block_size = DEFAULT_BLOCK_SIZE};
-    TRY(read_count(object, "bits", G_MAXINT, &format->bits, err));
-    if (format->bits && !block_bits_are_supported(format->bits))
-        return error_set(err, "\"bits\" is %d, and must be 4 or 8", format->bits);
-    TRY(read_count(object, "block_size", G_MAXINT, &format->block_size, err));
-    if (!block_size_is_supported(format->block_size))
-        return error_set(err, "\"block_size\" is %d, and must be 16, 32, 64, 128 or 256", format->block_size);
+    TRY(read_listed(object, "bits", block_bits_are_supported, "4 or 8", &format->bits, err));
+    TRY(read_listed(object, "block_size", block_size_is_supported, "16, 32, 64, 128 or 256",
+                    &format->block_size, err));
     TRY(read_choice(object, "activations", (const char *[]){"exact", "int8", NULL}, &rounds, err));
     TRY(json_flag(object, "external_data", &format->has_external_data, err));
 
