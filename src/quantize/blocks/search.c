@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-#define EACH_ROW(r) for (int r = 0; (r) < STRIP_ROWS; (r)++)
+#define EACH_ROW(r) for (int r = 0; r < STRIP_ROWS; r++) /* NOLINT(bugprone-macro-parentheses): a name */
 
 /* The places, in codes beyond the end. */
 static const float FIRST_PLACE = -1.4F, PLACE_STEP = 0.2F;

@@ -196,7 +196,7 @@ static tn_status read_listed(const cJSON *object, const char *key, bool (*is_sup
                              const char *list, int *value, Error *err) {
     if (member(object, key) &&
         (read_count(object, key, G_MAXINT, value, err) != TN_OK || !is_supported(*value)))
-        return error_set(err, "\"%s\" must be one of the numbers %s", key, list);
+        return error_set(err, "\"%s\" must be the number %s", key, list);
     return TN_OK;
 }
 
