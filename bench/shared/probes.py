@@ -18,10 +18,11 @@ MIN_BUFFER_BYTES = 1 << 19  # below this, NumPy's own overhead would show
 READ_SECONDS = 0.3
 
 
-def build_probe(folder: Path) -> Path:
+def build_probe(folder: Path, source: Path = ROOT / "bench/shared/peak.c") -> Path:
     flags = ["-O2", "-march=native", "-ffp-contract=fast", "-shared", "-fPIC"]
-    call("cc", *flags, ROOT / "bench/shared/peak.c", "-o", folder / "peak.so")
-    return folder / "peak.so"
+    library = folder / f"{source.stem}.so"
+    call("cc", *flags, source, "-o", library)
+    return library
 
 
 def load_probe(library: Path, steps: int = PROBE_STEPS) -> Callable[[], float]:

@@ -1,5 +1,6 @@
 """OpenVINO in latency mode, held to f32, with one stream and on the caller's own buffers."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +9,9 @@ import openvino
 from bench.shared.engines import Infer, Loaded, Setup
 
 
-def compile_file(file: Path, threads: int, is_profiled: bool, is_f32: bool) -> openvino.CompiledModel:
+def compile_file(
+    file: Path | openvino.Model, threads: int, is_profiled: bool, is_f32: bool
+) -> openvino.CompiledModel:
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         **({"INFERENCE_PRECISION_HINT": "f32"} if is_f32 else {}),
@@ -17,7 +20,7 @@ def compile_file(file: Path, threads: int, is_profiled: bool, is_f32: bool) -> o
         "ENABLE_HYPER_THREADING": True,  # or it takes fewer threads than the others where two share a core
         "PERF_COUNT": is_profiled,
     }
-    model = openvino.Core().compile_model(str(file), "CPU", settings)
+    model = openvino.Core().compile_model(file, "CPU", settings)
     if (taken := model.get_property("INFERENCE_NUM_THREADS")) != threads:
         raise RuntimeError(f"it takes {taken} threads, not {threads}")
     return model
@@ -34,10 +37,14 @@ def bind(model: openvino.CompiledModel, setup: Setup) -> openvino.InferRequest:
     return request
 
 
+def native_infer(request: openvino.InferRequest) -> Callable[[], object]:
+    """Without the Python wrapper that sorts out inputs and wraps results on every call."""
+    return partial(super(openvino.InferRequest, request).infer, {}, True, False)
+
+
 def load(setup: Setup, is_f32: bool = True) -> Loaded:
     request = bind(compile_model(setup, is_f32=is_f32), setup)
-    # The native method, without the Python wrapper that sorts out inputs and wraps results on every call.
-    run = partial(super(openvino.InferRequest, request).infer, {}, True, False)
+    run = native_infer(request)
     version = openvino.get_version().split("-")[0]
     return Loaded(run, lambda: [request.get_tensor(name).data for name in setup.outputs], version)
 

@@ -57,6 +57,8 @@ def blocks_of(page, language):
 
 
 def runnable_blocks(page):
+    if page.name == "generation.md":  # test_recipes.py runs it
+        return []
     return [
         block for block in blocks_of(page, "sh") if not re.search("|".join(ELSEWHERE), block, re.MULTILINE)
     ]
@@ -128,6 +130,35 @@ def test_the_manual_shows_the_pytorch_example():
     [shown] = blocks_of(ROOT / "docs/python.md", "python")
     assert shown == (EXAMPLES / "from_pytorch.py").read_text()
     assert len([line for line in shown.splitlines() if line]) <= 10
+
+
+def test_the_manual_shows_the_generating_example():
+    [shown] = blocks_of(ROOT / "docs/generation.md", "python")
+    assert (EXAMPLES / "generate.py").read_text().endswith(f'"""\n\n{shown}')
+
+
+def test_the_c_program_that_generates(cli):
+    """The logits are the sum of a row for each token so far, so a wrong cache changes the text."""
+    rows = np.random.default_rng(0).integers(-99, 100, (50, 50)).astype(np.float32)
+    nodes = [
+        node("new = Gather rows input_ids"),
+        node("present = Concat past new", axis=1),
+        node("logits = ReduceSum present axes"),
+    ]
+    inputs = [value("input_ids", [1, "tokens"], TensorProto.INT64), value("past", [1, "length", 50])]
+    weights = [weight("rows", rows), numpy_helper.from_array(np.array([1]), "axes")]
+    model = save(cli, *nodes, inputs=inputs, outputs=["logits", "present"], weights=weights)
+    cli.apply(model, "--state", "past=present")
+    cli.call("cc", "-I.", EXAMPLES / "generate.c", "model.so", "-Wl,-rpath,$ORIGIN", "-o", "generate")
+
+    text = [3, 1, 4]
+    for _ in range(12):
+        text.append(int(rows[text].sum(axis=0).argmax()))
+    answer = list(map(str, text[3:]))
+    assert cli.call("./generate", 12, 50, *text[:3]).stdout.split() == answer
+    ended = cli.call("./generate", 12, answer[4], *text[:3]).stdout.split()
+    assert ended == answer[: answer.index(answer[4]) + 1]
+    assert "range" in cli.call("./generate", 12, 50, 50, status=1).stderr
 
 
 def test_the_pytorch_example(cli, installed):

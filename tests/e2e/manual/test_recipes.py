@@ -1,9 +1,11 @@
-"""Follows the recipes of docs/exporting.md, from the error that names one to a library's results.
+"""Follows the recipes of docs/exporting.md, from the error that names one to a library's results, and
+docs/generation.md from a model to text.
 
 The converters' needs conflict, so each has a virtual environment, in the folder that RECIPE_ENVIRONMENTS
 names. A recipe without one is skipped. docs/architecture.md says how to make them.
 """
 
+import json
 import os
 import re
 from pathlib import Path
@@ -11,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from programs import ROOT
+from programs import EXAMPLES, ROOT
 
 ORIGINALS = Path(__file__).parent / "originals"
 # By heading: the script that makes a small original, with its arguments, and the files that users may name.
@@ -61,3 +63,25 @@ def test_recipe(cli, heading):
     cli.call("bash", "-ec", commands_of(heading), env=environment)
     cli.apply("model.onnx")
     cli.check(*(dict(np.load(cli.folder / name)) for name in ("inputs.npz", "expected.npz")))
+
+
+def test_generating_text(cli, installed):
+    environment = environment_for("generation") | {"PYTHONPATH": str(ROOT / "python")}
+    cli.call("python", ORIGINALS / "make_chat_model.py", "Why is the sky blue?", env=environment)
+    expected = json.loads((cli.folder / "answer.json").read_text())
+    (cli.folder / "examples").symlink_to(EXAMPLES)
+
+    page = (ROOT / "docs/generation.md").read_text()
+    script = "".join(re.findall(r"^```sh\n(.*?)^```", page, re.MULTILINE | re.DOTALL))
+    for shown, small in (
+        (r"^pip install .*", ""),
+        (r"^MODEL=.*", "MODEL=chat"),
+        (r"--trials \d+", "--trials 6"),
+    ):
+        script = re.sub(shown, small, script, flags=re.MULTILINE)
+    lines = cli.call("bash", "-ec", script, env=environment).stdout.splitlines()
+    assert lines.count(expected["text"]) == 2, "from Python and from C"
+
+    # The program now has the library of the GenAI builder's file.
+    printed = cli.call("./generate", 100, expected["tokens"][-1], *expected["prompt"]).stdout
+    assert list(map(int, printed.split())) == expected["tokens"]

@@ -1,0 +1,1 @@
+"""Generating text: decoders with 4-bit weights and a cache, and Whisper."""
