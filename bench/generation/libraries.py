@@ -1,13 +1,14 @@
 """Tunes and builds our libraries, and keeps each until something that went into it changes."""
 
 import argparse
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
 from bench.generation.models import Model
 from bench.shared.job import Job, job_folder
 from bench.shared.programs import BUILD, ROOT
-from bench.shared.results import load, store
+from bench.shared.results import Record, load, store
 
 CACHE_STATE = ["--state", "past_key_values.*=present.*"]
 HALF_CACHE = ["--state-type", "f16"]
@@ -69,11 +70,20 @@ def find_records(job: Job, typical: list[str], arguments: argparse.Namespace) ->
 
 def build(job: Job, database: Path | None, name: str = "model") -> Path:
     library = job.folder / f"{name}-{'tuned' if database else 'untuned'}.so"
-    files = [job.model, BUILD / "apply-best", *([database] if database else [])]
+    files = [
+        job.model,
+        BUILD / "apply-best",
+        Path(shutil.which("cc") or "cc"),
+        *([database] if database else []),
+    ]
     sources = [*job.options, *(f"{file} {file.stat().st_mtime_ns}" for file in files)]
 
-    path = library.with_suffix(".json")
-    if not library.exists() or load(path).get("sources") != sources:
-        report = job.apply(library.name, *(["--db", database] if database else []))
-        store(path, report | {"sources": sources})
+    if not library.exists() or report(library).get("sources") != sources:
+        applied = job.apply(library.name, *(["--db", database] if database else []))
+        store(library.with_suffix(".json"), applied | {"sources": sources})
     return library
+
+
+def report(library: Path) -> Record:
+    """What apply-best said of it."""
+    return load(library.with_suffix(".json"))

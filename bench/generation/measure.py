@@ -11,7 +11,7 @@ import numpy as np
 
 from bench.generation.bandwidth import BandwidthProbe
 from bench.generation.logits import distance
-from bench.generation.models import Model, weight_bytes
+from bench.generation.models import Model
 from bench.shared.comparison import PausedProcess
 from bench.shared.programs import BenchError, python_module
 from bench.shared.results import Record
@@ -23,7 +23,7 @@ REFERENCE = "ort"
 @dataclass
 class Entry:
     file: Path  # what the engine loads
-    weights: Path  # the file of the model, which for us is not the library
+    weight_bytes: int
     cache_element_bytes: int
     capacity: int
 
@@ -63,7 +63,7 @@ class Comparison:
     def new_record(self, name: str, length: int) -> Record:
         entry = self.entries[name]
         cache_bytes = entry.cache_element_bytes * self.model.cache_elements(length)
-        return {"prompt_ms": [], "step_ms": [], "needed_bytes": weight_bytes(entry.weights) + cache_bytes}
+        return {"prompt_ms": [], "step_ms": [], "needed_bytes": entry.weight_bytes + cache_bytes}
 
     def time_length(self, length: int, arguments: argparse.Namespace) -> None:
         names = [name for name, entry in self.entries.items() if entry.capacity >= length]

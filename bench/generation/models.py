@@ -162,13 +162,19 @@ class Model:
         return once(self.folder / "openvino-int4", make) / "openvino_model.xml"
 
 
-def weight_bytes(file: Path) -> int:
-    """What a step must read of a file: all but the tables of sines and cosines, of which it takes one row."""
+def stored_bytes(tensor: onnx.TensorProto) -> int:
+    return len(tensor.raw_data) + sum(
+        int(item.value) for item in tensor.external_data if item.key == "length"
+    )
+
+
+def weight_bytes(file: Path, packed_bytes: int = sys.maxsize) -> int:
+    """What a step must read: all but the tables of sines and cosines, of which it takes one row.
+
+    An engine that packs the file's weights into fewer bytes need read only those.
+    """
     if file.suffix != ".onnx":
         return (file.with_suffix(".bin") if file.suffix == ".xml" else file).stat().st_size
     tensors = onnx.load(file, load_external_data=False).graph.initializer
-    return sum(
-        len(tensor.raw_data) + sum(int(item.value) for item in tensor.external_data if item.key == "length")
-        for tensor in tensors
-        if tensor.name not in ("cos_cache", "sin_cache")
-    )
+    tables = [tensor for tensor in tensors if tensor.name in ("cos_cache", "sin_cache")]
+    return min(sum(map(stored_bytes, tensors)), packed_bytes) - sum(map(stored_bytes, tables))

@@ -9,11 +9,12 @@ the engines and lengths that it timed. The status is 1 if a step failed or some 
 
 import argparse
 import sys
+from pathlib import Path
 
 from bench.generation import libraries, tables
 from bench.generation.decoder_process import FIRST_PROMPT_TOKENS
 from bench.generation.measure import Comparison, Entry
-from bench.generation.models import NAMES, Model
+from bench.generation.models import NAMES, Model, weight_bytes
 from bench.shared.job import job_folder
 from bench.shared.programs import BenchError
 from bench.shared.results import Record, load, processor_folder, publish, store
@@ -61,7 +62,7 @@ def peer_entry(engine: str, model: Model, capacity: int) -> Entry:
         file, element_bytes = model.openvino(), 1
     else:
         file, element_bytes = model.gguf(), 4 if engine.endswith("f32") else 2
-    return Entry(file, file, element_bytes, capacity)
+    return Entry(file, weight_bytes(file), element_bytes, capacity)
 
 
 def our_entries(engine: str, model: Model, threads: int, arguments: argparse.Namespace) -> dict[str, Entry]:
@@ -74,11 +75,15 @@ def our_entries(engine: str, model: Model, threads: int, arguments: argparse.Nam
     job = libraries.new_job(f"{model.name} {engine}", file, options, threads, arguments)
     database = libraries.find_records(job, libraries.typical_sizes(arguments.lengths), arguments)
 
+    def entry(library: Path, capacity: int) -> Entry:
+        weights = weight_bytes(file, libraries.report(library)["weight_bytes"])
+        return Entry(library, weights, 2 if is_half else 4, capacity)
+
     name = engine if database else f"{engine}_untuned"
-    entries = {name: Entry(libraries.build(job, database), file, 2 if is_half else 4, max(arguments.lengths))}
+    entries = {name: entry(libraries.build(job, database), max(arguments.lengths))}
     for capacity in [] if is_half else arguments.capacities:
         library = libraries.build(libraries.with_capacity(job, capacity), database, f"capacity-{capacity}")
-        entries[f"{name}_capacity_{capacity}"] = Entry(library, file, 4, capacity)
+        entries[f"{name}_capacity_{capacity}"] = entry(library, capacity)
     return entries
 
 

@@ -10,7 +10,7 @@ from timing import ratios
 MAX_DISTANCE = 0.25
 LEGEND = """\
 A speed is the fastest peer's time over this engine's; with * the two were not timed in the same rounds.
-Needed are the file's weights and the live cache. The share of bandwidth counts one reading of them.
+Needed are the packed weights and the live cache. The share of bandwidth counts one reading of them.
 Distances are of the prompt's last logits from ONNX Runtime's, and from those that the steps end in."""
 
 
@@ -24,9 +24,10 @@ def speed(row: Record, rows: list[Record], key: str) -> str:
     return f"{median(ratios(fastest[key], row[key])):.2f}"
 
 
-def bandwidth_share(row: Record) -> float:
-    pairs = zip(row["step_ms"], row["bytes_per_ms"], strict=True)
-    return float(median(row["needed_bytes"] / ms / bandwidth for ms, bandwidth in pairs))
+def bandwidth_share(row: Record) -> str:
+    """Of the best that any round measured, since a disturbed probe would flatter the steps."""
+    bandwidth = max(row["bytes_per_ms"])
+    return f"{row['needed_bytes'] / median(row['step_ms']) / bandwidth:.0%} of {bandwidth / 1e6:.1f} GB/s"
 
 
 def columns(rows: list[Record]) -> Columns:
@@ -36,9 +37,7 @@ def columns(rows: list[Record]) -> Columns:
         "prompt speed": lambda row: speed(row, rows, "prompt_ms"),
         "step ms": lambda row: f"{median(row['step_ms']):.2f}",
         "step speed": lambda row: speed(row, rows, "step_ms"),
-        "of bandwidth": lambda row: (
-            f"{bandwidth_share(row):.0%} of {median(row['bytes_per_ms']) / 1e6:.1f} GB/s"
-        ),
+        "of bandwidth": bandwidth_share,
         "resident MB": lambda row: f"{row['resident_bytes'] / 1e6:,.0f}",
         "over needed": lambda row: f"{row['resident_bytes'] / row['needed_bytes']:.2f}",
         "first token ms": lambda row: f"{median(row['first_token_ms']):,.0f}",

@@ -65,8 +65,9 @@ def test_recipe(cli, heading):
     cli.check(*(dict(np.load(cli.folder / name)) for name in ("inputs.npz", "expected.npz")))
 
 
-def test_generating_text(cli, installed):
+def test_generating_text(cli):
     environment = environment_for("generation") | {"PYTHONPATH": str(ROOT / "python")}
+    environment["PATH"] = f"{cli.build}:{environment['PATH']}"
     cli.call("python", ORIGINALS / "make_chat_model.py", "Why is the sky blue?", env=environment)
     expected = json.loads((cli.folder / "answer.json").read_text())
     (cli.folder / "examples").symlink_to(EXAMPLES)

@@ -13,7 +13,8 @@ import tokenizers
 import torch
 import transformers
 
-WORDS, BLOCK, ANSWER_TOKENS = 64, 32, 6
+WORDS = 80  # GenAI's builder takes any layer of this width for the output layer
+BLOCK, ANSWER_TOKENS, MAX_DRAWS = 32, 5, 2000
 MIN_LEAD = 0.25  # over the next token, in deviations of the logits
 CONFIG = transformers.LlamaConfig(
     vocab_size=WORDS,
@@ -39,8 +40,10 @@ def make_tokenizer(question, **special):
 def draw_weights(net):
     for weight in net.parameters():
         if weight.ndim == 2:
-            weight.copy_(torch.randint(-7, 8, weight.shape) / 32)
-            weight[:, ::BLOCK] = -8 / 32  # sets the block's scale
+            blocks = torch.randint(-7, 8, (weight.numel() // BLOCK, BLOCK))
+            blocks[:, 0] = -8  # from which a quantiser finds the block's scale
+            scales = (2 * torch.randint(2, (len(blocks), 1)) - 1) / 32
+            weight.copy_((blocks * scales).reshape(weight.shape))
 
 
 def clear_answer(net, prompt):
@@ -58,11 +61,14 @@ def clear_answer(net, prompt):
 torch.manual_seed(0)
 torch.set_grad_enabled(False)
 [question] = sys.argv[1:]
-llama, answer = transformers.LlamaForCausalLM(CONFIG).eval(), None
+llama = transformers.LlamaForCausalLM(CONFIG).eval()
 prompt = make_tokenizer(question).encode(f"{question} answer")
-while not answer:
+for _ in range(MAX_DRAWS):
     draw_weights(llama)
-    answer = clear_answer(llama, prompt)
+    if answer := clear_answer(llama, prompt):
+        break
+else:
+    sys.exit("no weights gave a clear answer")
 
 # The answer's last token becomes the one that ends a text.
 tokenizer = make_tokenizer(question, eos_token=make_tokenizer(question).decode(answer[-1:]))
