@@ -17,7 +17,7 @@ from bench.generation.measure import Comparison, Entry
 from bench.generation.models import NAMES, Model, weight_bytes
 from bench.shared.job import job_folder
 from bench.shared.programs import BenchError
-from bench.shared.results import Record, load, processor_folder, publish, store
+from bench.shared.results import Record, load, load_all, publish, store
 
 RESULT_NAME = "generation.json"
 USUAL_ENGINES = ["ours", "ours_f16", "llama_flash", "llama_plain", "ort", "openvino"]
@@ -111,9 +111,7 @@ def run_job(model: Model, threads: int, entries: dict[str, Entry], arguments: ar
 
 def main() -> int:
     arguments = parse_arguments()
-    results, has_failed = [], False
-    if arguments.tables:
-        results = [load(path) for path in sorted(processor_folder(arguments.folder).glob(f"*/{RESULT_NAME}"))]
+    results, has_failed = load_all(arguments.folder, RESULT_NAME) if arguments.tables else [], False
 
     for name in [] if arguments.tables else arguments.models:
         model = Model(name, arguments.folder)

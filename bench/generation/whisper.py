@@ -22,7 +22,7 @@ from bench.shared.comparison import PausedProcess
 from bench.shared.job import job_folder
 from bench.shared.markdown_table import Columns, table
 from bench.shared.programs import BenchError, call, python_module
-from bench.shared.results import Record, load, processor_folder, publish, store
+from bench.shared.results import Record, load_all, publish, store
 from timing import PAUSE_SECONDS, interleaved_order, ratios
 
 MODEL = "openai/whisper-tiny"
@@ -131,7 +131,7 @@ def main() -> int:
 
     try:
         if arguments.tables:
-            results = list(map(load, sorted(processor_folder(arguments.folder).glob(f"*/{RESULT_NAME}"))))
+            results = load_all(arguments.folder, RESULT_NAME)
         else:
             results = [run_job(threads, arguments) for threads in arguments.threads]
     except BenchError as error:

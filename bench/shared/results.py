@@ -35,6 +35,11 @@ def processor_folder(root: Path) -> Path:
     return root / re.sub(r"\W+", "-", processor()).lower()
 
 
+def load_all(root: Path, name: str) -> list[Record]:
+    """The file of this name from each of the processor's jobs."""
+    return [load(path) for path in sorted(processor_folder(root).glob(f"*/{name}"))]
+
+
 def publish(text: str, root: Path, name: str) -> None:
     """Prints a table, and writes it to a file of this name in the processor's folder."""
     path = processor_folder(root) / name

@@ -20,7 +20,7 @@ import numpy as np
 
 from bench.shared.job import Job, job_folder
 from bench.shared.programs import ROOT, BenchError, call, python_module
-from bench.shared.results import Record, load, processor_folder, publish, store
+from bench.shared.results import Record, load_all, publish, store
 from bench.traffic import tables
 from bench.traffic.measure import measure, optimised_for_transformers
 from bench.traffic.mixes import MIXES
@@ -131,9 +131,7 @@ def run_job(name: str, threads: int, arguments: argparse.Namespace) -> Record:
 
 def main() -> int:
     arguments = parse_arguments()
-    results, has_failed = [], False
-    if arguments.tables:
-        results = [load(path) for path in sorted(processor_folder(arguments.folder).glob(f"*/{RESULT_NAME}"))]
+    results, has_failed = load_all(arguments.folder, RESULT_NAME) if arguments.tables else [], False
 
     for name in [] if arguments.tables else arguments.chosen:
         for threads in arguments.threads or [1, 2]:
