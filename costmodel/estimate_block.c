@@ -86,9 +86,9 @@ StepCost estimate_block(const LoopTree *tree, const Target *target, const NestCo
         dot_choose(target->dots, method.factors, DOT_WORD_BYTES, &choice))
         each =
             method.paired_steps > 0 ? 1 + SIMPLE_COST + 1.0 / MIN(method.paired_steps, steps) : choice.cost;
-    int side = nest_row_side(nest);
-    if (method.takes_squares && side >= 0) { /* an even number of rows takes half the instructions */
-        double rows = points / count_values(&shape, nest->body.scaled_factors[!side]->axes);
+    int row_side = nest_row_side(nest);
+    if (method.takes_squares && row_side >= 0) { /* an even number of rows takes half the instructions */
+        double rows = points / count_values(&shape, nest->body.scaled_factors[!row_side]->axes);
         each *= ceil(rows / 2) / rows;
     }
     StepCost step = {.arithmetic = points * (steps * each + SCALING_OPERATIONS + 2 * SIMPLE_COST)};
