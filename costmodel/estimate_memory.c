@@ -127,6 +127,16 @@ static bool stays_on_core(const LoopTree *tree, const Nest *nest, const AccessPa
     return false;
 }
 
+/* Memory is fastest with a few panels read side by side. A tile that is narrower than one reads each line
+ * twice. */
+static double panel_factor(const Nest *nest) {
+    int axis = nest->tile.vector_axis;
+    double panels = axis < 0 ? 0 : (double)nest->tile.sizes[axis] / (double)nest->indexing.periods[axis];
+    if (panels < 2)
+        return panels < 1 ? 1.4 : 1.1;
+    return (panels == floor(panels) ? 1 : 1.1) + 0.01 * (panels - 2);
+}
+
 static void add_traffic(const LoopTree *tree, const Target *target, const FootprintTable *table,
                         NestCost *cost, int p) {
     const Footprint *footprints = &table->footprints[p * table->levels];
@@ -169,6 +179,7 @@ static void add_traffic(const LoopTree *tree, const Target *target, const Footpr
     Footprint inner = footprints[MAX(cost->nest->tile.entry - 1, 0)];
     double factor =
         weight * (tensor->is_cold ? 1 + (slowdown(inner) - 1) * UNPREFETCHED_SHARE : slowdown(inner));
+    factor *= tensor->is_in_place ? panel_factor(cost->nest) : 1;
     near *= cost->needed;
     far *= cost->needed;
     cost->shortest_run_bytes = MIN(cost->shortest_run_bytes, inner.run);

@@ -151,6 +151,9 @@ void features_extract(LoopTree *tree, const Target *target, int threads, Feature
     features->demands = estimate.demands;
     features->estimated_ms = estimate.ms;
     features->correction = 0;
+    features->is_unfamiliar = false;
+    for (int t = 0; t < tree->program->count; t++)
+        features->is_unfamiliar |= tree->program->tensors[t].is_in_place || tree->program->tensors[t].is_cold;
 }
 
 double features_ms(const Features *features, const Rates *rates) {

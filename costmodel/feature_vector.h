@@ -11,6 +11,7 @@ typedef struct Features {
     Demands demands;
     double estimated_ms; /* on a typical core */
     double correction;   /* the logarithm of the pretrained trees' factor; 0 until they are asked */
+    bool is_unfamiliar;  /* it reads constants in place or cold inputs, which nothing in their corpus does */
 } Features;
 
 void features_extract(LoopTree *tree, const Target *target, int threads, Features *features);

@@ -66,5 +66,6 @@ static void *load(void *unused) {
 void pretrained_correct(Features *features) {
     static GOnce once = G_ONCE_INIT;
     const GArray *trees = g_once(&once, load, NULL);
-    features->correction = trees_score((const Tree *)trees->data, (int)trees->len, features);
+    features->correction =
+        features->is_unfamiliar ? 0 : trees_score((const Tree *)trees->data, (int)trees->len, features);
 }

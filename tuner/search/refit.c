@@ -30,6 +30,12 @@ WeightLayout weight_layout_of(Arena *arena, const TeProgram *task, const char *s
                           winograd_is_used(task, tree->program), tree->info.prepared_bytes};
 }
 
+bool schedule_needs_few_rows(const TeProgram *task, const char *schedule) {
+    g_autoptr(Arena) arena = arena_new();
+    const LoopTree *tree = tree_of(arena, task, schedule);
+    return tree && loop_tree_needs_few_rows(task, tree);
+}
+
 double estimate_schedule_ms(const TeProgram *task, const char *schedule, const Target *target, int threads) {
     g_autoptr(Arena) arena = arena_new();
     LoopTree *tree = tree_of(arena, task, schedule);

@@ -14,6 +14,9 @@ typedef struct {
 /* The packing lives in `arena`. */
 WeightLayout weight_layout_of(Arena *arena, const TeProgram *task, const char *schedule);
 
+/* As loop_tree_needs_few_rows; false for a schedule that is illegal. */
+bool schedule_needs_few_rows(const TeProgram *task, const char *schedule);
+
 /* By the estimate and the pretrained trees; infinite for a schedule that is illegal. */
 double estimate_schedule_ms(const TeProgram *task, const char *schedule, const Target *target, int threads);
 

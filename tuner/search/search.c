@@ -26,7 +26,9 @@ static Search *set_space(Search *search, Space *space) {
 Search *search_new(const TeProgram *task, const Target *target, int threads, CostModel *model,
                    const SearchOptions *options, uint64_t seed) {
     Search *search = begin_search(model, options, seed);
-    return set_space(search, space_new(search->arena, task, target, threads, search->random));
+    Space *space = space_new(search->arena, task, target, threads, search->random);
+    space->serves_own_sizes = true;
+    return set_space(search, space);
 }
 
 Search *search_new_in_group(SizeGroup *group, int member, CostModel *model, const SearchOptions *options,

@@ -24,6 +24,8 @@ static const double ADAPTED_ADVANTAGE = 1.3;
 static const double MAX_REPEATED_EFFORT = 1.5;
 /* A schedule that was found at tiny sizes can serve those that cost this many times as much. */
 static const double TINY_REACH = 2;
+/* In FLOPs for a byte: one query of sixteen heads to a key of 16 bits. */
+static const double MAX_STEP_INTENSITY = 20;
 
 /* The time of the schedule's record at a point, or 0. */
 static double recorded_ms(const SizeTable *table, const char *schedule, int p) {
@@ -95,7 +97,8 @@ SizeOption *size_table_add_option(SizeTable *table, const char *schedule, int ho
         g_ptr_array_add(table->options, option);
     }
     option->homes |= 1U << home;
-    option->can_be_large |= is_large_enough(table, home);
+    option->needs_few_rows |= schedule_needs_few_rows(table->points[home].task, schedule);
+    option->can_be_large = (option->can_be_large || is_large_enough(table, home)) && !option->needs_few_rows;
     return option;
 }
 
@@ -178,7 +181,11 @@ static void add_search_results(SizeTable *table, int p, bool is_direct) {
     g_autoptr(Pool) pool = pool_new(space_for_all_sizes(scratch, request, table->points[p].task,
                                                         is_direct ? 0 : MAX_VARIANTS_SEARCHED, random));
     const SearchCandidate *best = static_search(pool);
-    size_table_add_option(table, schedule_print(table->arena, best->schedule), p);
+    SizeOption *option = size_table_add_option(table, schedule_print(table->arena, best->schedule), p);
+    if (option && option->needs_few_rows) { /* and so do all of the task's schedules */
+        option->needs_few_rows = false;
+        option->can_be_large = is_large_enough(table, p);
+    }
     for (int program = 0; program < pool->space->program_count; program++)
         if (pool->space->variants[program].tiles[0] > 0 && pool_best(pool, program))
             size_table_add_option(table, schedule_print(table->arena, pool_best(pool, program)->schedule), p);
@@ -248,7 +255,37 @@ static void add_defaults(SizeTable *table) {
         add_search_results(table, at.cheapest, true);
 }
 
+static bool has_cold_input(const TeProgram *task) {
+    for (int t = 0; t < task->count; t++)
+        if (task->tensors[t].is_cold)
+            return true;
+    return false;
+}
+
+/* A step streams the cache once, and a prompt rereads it, so no schedule of one grows into a good one for the
+ * other. A step is a point at which the task does little for each byte of its arguments. */
+static void add_default_for_steps(SizeTable *table) {
+    int step = -1;
+    for (int p = 0; has_cold_input(table->request->task) && p < table->point_count; p++) {
+        const SizePoint *point = &table->points[p];
+        if (point->kind == POINT_WANTED &&
+            te_flops(point->task) <= MAX_STEP_INTENSITY * te_argument_bytes(point->task) &&
+            (step < 0 || point->cost > table->points[step].cost))
+            step = p;
+    }
+    if (step < 0 || table->points[step].best_ms > 0)
+        return;
+
+    g_autoptr(GRand) random = g_rand_new_with_seed(STATIC_SEARCH_SEED);
+    g_autoptr(Arena) scratch = arena_new();
+    Space *space = space_for_all_sizes(scratch, table->request, table->points[step].task, 0, random);
+    space->serves_own_sizes = true;
+    g_autoptr(Pool) pool = pool_new(space);
+    size_table_add_option(table, schedule_print(table->arena, static_search(pool)->schedule), step);
+}
+
 void size_table_add_first_options(SizeTable *table) {
     add_records(table);
     add_defaults(table);
+    add_default_for_steps(table);
 }

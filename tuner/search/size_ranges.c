@@ -10,6 +10,8 @@ static const double PRICE_OF_A_SCHEDULE = 0.0125;
 /* The work is the safer measure, since it is large whenever any size is. */
 static const double PRICE_OF_A_SYMBOL = 0.01;
 enum { BISECTIONS = 5 };
+/* Of the work, up to which a schedule that needs few rows may run. */
+enum { MAX_WORK_OF_FEW_ROWS = 1 << 18 };
 
 typedef struct {
     Size measure;
@@ -149,6 +151,13 @@ static int64_t find_threshold(const SizeTable *table, const SizeDivision *divisi
     return CLAMP(threshold, division->values[cut - 1], division->values[cut] - 1);
 }
 
+/* A range of one symbol does not limit the others, with which the schedule's buffers may grow. */
+static ScheduleForSizes alternative_for(const SizeTable *table, const SizeOption *option, Size slack) {
+    if (option->needs_few_rows)
+        slack = size_min(slack, size_sub(size_of(MAX_WORK_OF_FEW_ROWS), work_measure(table)));
+    return (ScheduleForSizes){option->schedule, slack};
+}
+
 /* Only the main schedule can have a direct one beside it, so it is one that uses Winograd's method, if any
  * does. The ranges below it are tested from the lowest up, and those above it from the highest down. */
 static BySizeChoice write_choice(const SizeTable *table, const SizeDivision *division) {
@@ -163,8 +172,8 @@ static BySizeChoice write_choice(const SizeTable *table, const SizeDivision *div
                            .for_any_size = division->options[last]->schedule};
     for (int range = 0; range < main; range++)
         choice.alternatives[choice.alternative_count++] =
-            (ScheduleForSizes){division->options[range]->schedule,
-                               size_sub(size_of(find_threshold(table, division, range)), division->measure)};
+            alternative_for(table, division->options[range],
+                            size_sub(size_of(find_threshold(table, division, range)), division->measure));
     for (int range = last; range > main; range--)
         choice.alternatives[choice.alternative_count++] =
             (ScheduleForSizes){division->options[range]->schedule,

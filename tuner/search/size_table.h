@@ -34,8 +34,9 @@ typedef struct {
 typedef struct {
     const char *schedule;
     WeightLayout layout;
-    uint32_t homes;    /* the points, as bits, at which it was found or measured */
-    bool can_be_large; /* one of them is large enough for its tiles to suit any larger size */
+    uint32_t homes;      /* the points, as bits, at which it was found or measured */
+    bool can_be_large;   /* one of them is large enough for its tiles to suit any larger size */
+    bool needs_few_rows; /* at one of them, as loop_tree_needs_few_rows says */
     double estimates_ms[MAX_SIZE_POINTS];
     double ms[MAX_SIZE_POINTS]; /* those, corrected by what was measured */
 } SizeOption;

@@ -1,6 +1,9 @@
 /* Keeps a schedule's buffers in proportion to the task's arguments. Attention's scores, computed whole, grow
  * with the square of the length; at the sizes that are timed, that may even be the fastest way. So speed
- * cannot be left to decide. */
+ * cannot be left to decide.
+ *
+ * A step of a decoder is the exception. Its few queries give threads too little to share, so they share the
+ * keys, and need all the scores at once. A kernel runs such a schedule only at small sizes. */
 #include "te/symbols.h"
 #include "tuner/sketch/space.h"
 
@@ -8,6 +11,7 @@ enum {
     MAX_GROWTH = 8,              /* over the arguments; Winograd's transforms need about half of that */
     MIN_LIMITED_BYTES = 1 << 24, /* less than this troubles nobody */
     MAX_SAMPLES = 400,
+    FEW_ROWS = 4,
     MAX_COPY_GROWTH = 12, /* of the packed weights and a thread's buffers, over the arguments */
     HARMLESS_COPY_BYTES = 4000000,
     MAX_WIDENED_WEIGHTS = 1 << 18,
@@ -30,14 +34,29 @@ static int degree_of_arguments(const TeProgram *task, const SizeSymbol *symbol) 
     return degree;
 }
 
+/* The largest typical value among the symbols with which the buffers outgrow the arguments; -1 for none. */
+static int64_t largest_outgrown(const TeProgram *task, const TeSymbols *symbols, Size bytes) {
+    int64_t largest = -1;
+    for (int s = 0; !size_is_fixed(bytes) && s < symbols->count; s++) {
+        const SizeSymbol *symbol = size_as_symbol(symbols->items[s]);
+        if (size_degree(bytes, symbol) > degree_of_arguments(task, symbol))
+            largest = MAX(largest, size_typical(symbols->items[s]));
+    }
+    return largest;
+}
+
+bool loop_tree_needs_few_rows(const TeProgram *task, const LoopTree *tree) {
+    TeSymbols symbols = te_symbols(task);
+    int64_t largest = largest_outgrown(
+        task, &symbols, size_add(tree->info.shared_scratch_bytes, tree->info.thread_scratch_bytes));
+    return largest >= 0 && largest <= FEW_ROWS;
+}
+
 static bool is_within(const Space *space, const LoopTree *tree, double max_bytes) {
     Size bytes = scratch_bytes(space, tree);
-    for (int s = 0; !size_is_fixed(bytes) && s < space->symbols.count; s++) {
-        const SizeSymbol *symbol = size_as_symbol(space->symbols.items[s]);
-        if (size_degree(bytes, symbol) > degree_of_arguments(space->task, symbol))
-            return false;
-    }
-    return (double)size_typical(bytes) <= max_bytes;
+    bool may_outgrow = space->serves_own_sizes && space->threads > 1;
+    return largest_outgrown(space->task, &space->symbols, bytes) <= (may_outgrow ? FEW_ROWS : -1) &&
+           (double)size_typical(bytes) <= max_bytes;
 }
 
 /* Weights that are read in place are widened only a block at a time. */

@@ -24,6 +24,7 @@ typedef struct {
     const TeProgram *winograd_source;              /* the program that Winograd's method is applied to */
     int program_count;
     bool ignores_pretraining;
+    bool serves_own_sizes; /* its schedules go to the choice by size, and need not suit all others */
     /* The most scratch memory that a schedule may need; see memory_limit.c. 0 if there is no limit. */
     double max_scratch_bytes;
 } Space;
@@ -42,6 +43,8 @@ int space_add_winograd(Space *space, Arena *arena, WinogradVariant variant);
  * space's limit on them, once it has its direct programs. */
 bool space_allows_memory(const Space *space, const LoopTree *tree);
 void space_limit_memory(Space *space);
+/* Whether its buffers grow faster than the arguments, with sizes whose typical values are very small. */
+bool loop_tree_needs_few_rows(const TeProgram *task, const LoopTree *tree);
 /* Whether it is not worth measuring, whatever else the space holds. */
 bool loop_tree_wastes_memory(const LoopTree *tree);
 

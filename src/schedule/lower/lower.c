@@ -74,6 +74,30 @@ static Size count_iterations(const Nest *nest, int first, int end) {
     return iterations;
 }
 
+/* Whether this is the outermost loop over rows whose work grows with a horizon. */
+static bool has_growing_steps(const Lowering *lowering, const Nest *nest, int position) {
+    const Horizon *horizon = lowering->tree->tensors[nest->host].terms_horizon;
+    return horizon && nest->stage->loops[position].is_open &&
+           nest->stage->loops[position].axis == horizon->row;
+}
+
+/* Takes the loop's steps from its two ends in turn, so that equal runs of them have about equal work. The
+ * cursor's counter stays the number of steps taken, by which the threads' shares go. */
+static void lower_alternating_loop(Lowering *lowering, Cursor *cursor, int position, StepRange range) {
+    IrBuilder *ir = lowering->ir;
+    Symbol *step = cursor->nest->counters.symbols[position];
+    Symbol *taken = symbol_new_counter(lowering->symbols, step->range, step->depth);
+    taken->is_open = true;
+    taken->value = ir_loop(ir, range.begin, range.end);
+
+    IrValue one = ir_index(ir, 1), half = ir_binary(ir, TE_SHIFT_RIGHT, taken->value, one);
+    IrValue last = ir_size(ir, size_plus(nest_trip_count(cursor->nest, position), -1));
+    IrValue is_odd = ir_binary(ir, TE_EQ, ir_binary(ir, TE_BIT_AND, taken->value, one), one);
+    step->value = ir_select(ir, is_odd, ir_binary(ir, TE_SUB, last, half), half);
+    cursor_advance(lowering, cursor, position, affine_symbol(lowering->symbols, step));
+    cursor->counters[position] = affine_symbol(lowering->symbols, taken);
+}
+
 /* The parallel loops stay real loops, each limited to the iterations that overlap the thread's share. */
 static void lower_parallel_loop(Lowering *lowering, Cursor *cursor, int position, Share share) {
     IrBuilder *ir = lowering->ir;
@@ -97,7 +121,10 @@ static void lower_parallel_loop(Lowering *lowering, Cursor *cursor, int position
      * arguments. */
     end = ir_binary(ir, TE_MIN, end, lower_loop_end(lowering, cursor, position));
     begin = ir_binary(ir, TE_MAX, begin, ir_index(ir, 0));
-    lower_loop(lowering, cursor, position, (StepRange){begin, end});
+    if (has_growing_steps(lowering, nest, position))
+        lower_alternating_loop(lowering, cursor, position, (StepRange){begin, end});
+    else
+        lower_loop(lowering, cursor, position, (StepRange){begin, end});
 }
 
 static Cursor cursor_start(const Nest *nest) {

@@ -247,19 +247,31 @@ static tn_status add_bias(Op *op, const SymShape *scores, const CacheLengths *le
     return TN_OK;
 }
 
-/* A query in the padding counts as its sequence's last, so that it sees a key. The causal mask
- * implies a test of the indices alone, which is stated too, since it shows which scores are never needed. */
+/* Each query's position, as an i32, which vectors compare quickly. A query in the padding counts as its
+ * sequence's last, so that it sees a key. */
+static const TeExpr *query_position(Op *op, const CacheLengths *lengths) {
+    const TeExpr *position = plus(op, first_new_position(op, lengths), expr_axis(op, 1));
+    position = te_cast(op->arena, DTYPE_I32, expr_binary(op, position, TE_MIN, last_position(op, lengths)));
+    op->graph->label = "positions";
+    const Node *positions =
+        op_map(op, &(SymShape){2, {lengths->lasts->shape.dims[0], lengths->added}}, position);
+    return EXPR_AT(op, positions, expr_axis(op, AXIS_BATCH), expr_axis(op, AXIS_QUERY));
+}
+
+/* The causal mask implies a test of the indices alone, which is stated too, since it shows which scores are
+ * never needed. */
 static const TeExpr *is_key_seen(Op *op, const CacheLengths *lengths) {
-    const TeExpr *key = expr_axis(op, AXIS_KEY), *last = last_position(op, lengths);
-    const TeExpr *position =
-        expr_binary(op, plus(op, first_new_position(op, lengths), expr_axis(op, AXIS_QUERY)), TE_MIN, last);
+    const TeExpr *key = expr_axis(op, AXIS_KEY), *narrow_key = te_cast(op->arena, DTYPE_I32, key);
+    const TeExpr *position = query_position(op, lengths);
     bool is_causal = op_int(op, "causal", 1);
-    const TeExpr *is_seen = expr_binary(op, key, TE_LE, is_causal ? position : last);
+    const TeExpr *is_seen =
+        expr_binary(op, narrow_key, TE_LE,
+                    is_causal ? position : te_cast(op->arena, DTYPE_I32, last_position(op, lengths)));
     int64_t window = op_int(op, "local_window_size", -1);
     if (window >= 0)
-        is_seen =
-            both(op, is_seen,
-                 expr_binary(op, key, TE_GT, op_affine(op, position, 1, -MIN(window, SHAPE_MAX_ELEMENTS))));
+        is_seen = both(op, is_seen,
+                       expr_binary(op, narrow_key, TE_GT,
+                                   by_number(op, position, TE_SUB, (double)MIN(window, INT32_MAX))));
 
     Size past = size_max(size_sub(lengths->used, lengths->added), size_of(0));
     const TeExpr *may_be_seen = expr_binary(op, key, TE_LE, op_shift(op, expr_axis(op, AXIS_QUERY), past));
@@ -276,10 +288,10 @@ static tn_status adjust_scores(Op *op, const CacheLengths *lengths, Node **score
     if (op_input(op, SCORE_BIAS))
         TRY(add_bias(op, &(*scores)->shape, lengths, &score));
 
+    const TeExpr *is_seen = is_key_seen(op, lengths);
     op->graph->label = "where";
-    *scores = op_map(
-        op, &(*scores)->shape,
-        te_select(op->arena, is_key_seen(op, lengths), score, te_number(op->arena, score->type, -INFINITY)));
+    *scores = op_map(op, &(*scores)->shape,
+                     te_select(op->arena, is_seen, score, te_number(op->arena, score->type, -INFINITY)));
     return TN_OK;
 }
 
