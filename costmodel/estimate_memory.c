@@ -5,6 +5,8 @@
  * footprint. */
 #include "costmodel/estimate.h"
 
+#include "schedule/loops/cold_blocks.h"
+
 #include <math.h>
 
 /* What one typical core streams in a cycle. */
@@ -14,8 +16,6 @@
 #define CROSSING_BYTES_PER_CYCLE 16.0 /* beyond that, for what another core has written */
 /* Prefetchers need a run of about this length to get going. */
 #define STARTUP_BYTES 384.0
-/* What is left of that delay for a cold input, whose rows the kernel prefetches. */
-#define UNPREFETCHED_SHARE 0.08
 enum { LEAP_BYTES = 1024, MIN_LEAPS = 16, LEAPING_WEIGHT = 4 };
 
 static double miss_rate(double footprint, double capacity) {
@@ -137,6 +137,16 @@ static double panel_factor(const Nest *nest) {
     return (panels == floor(panels) ? 1 : 1.1) + 0.01 * (panels - 2);
 }
 
+/* The kernel prefetches a cold input, but memory still needs long runs to reach its speed. */
+static double cold_factor(const LoopTree *tree, const Nest *nest, int p) {
+    const NestAccess *access = &nest->body.accesses[p];
+    ColdBlock block;
+    if (!nest_cold_block(tree, nest, access, &block))
+        return 2.5;
+    double run = (double)block.run * dtype_info(access->load->type)->bytes;
+    return block.is_dense ? 1 : 1 + MIN(1.5 * STARTUP_BYTES / run, 1);
+}
+
 static void add_traffic(const LoopTree *tree, const Target *target, const FootprintTable *table,
                         NestCost *cost, int p) {
     const Footprint *footprints = &table->footprints[p * table->levels];
@@ -177,8 +187,7 @@ static void add_traffic(const LoopTree *tree, const Target *target, const Footpr
     }
     /* What counts for prefetching is how the innermost loops move, on the way through new memory. */
     Footprint inner = footprints[MAX(cost->nest->tile.entry - 1, 0)];
-    double factor =
-        weight * (tensor->is_cold ? 1 + (slowdown(inner) - 1) * UNPREFETCHED_SHARE : slowdown(inner));
+    double factor = weight * (tensor->is_cold ? cold_factor(tree, cost->nest, p) : slowdown(inner));
     factor *= tensor->is_in_place ? panel_factor(cost->nest) : 1;
     near *= cost->needed;
     far *= cost->needed;
@@ -186,7 +195,7 @@ static void add_traffic(const LoopTree *tree, const Target *target, const Footpr
     cost->l1_miss_bytes += near;
     cost->l2_miss_bytes += far;
     cost->demand.near += (float)((leaps(cost, p) ? LEAPING_WEIGHT : weight) * near / L2_BYTES_PER_CYCLE / 2);
-    cost->demand.far += (float)(factor * far / L3_BYTES_PER_CYCLE);
+    cost->demand.far += (float)((tensor->is_cold ? 1 + (factor - 1) / 4 : factor) * far / L3_BYTES_PER_CYCLE);
     if (cold > 0)
         add_cold_reading(tree, cost, p, cold, factor);
 }

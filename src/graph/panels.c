@@ -40,16 +40,24 @@ static const Node *add_panels(Graph *graph, DType type, int64_t columns, int64_t
     return node;
 }
 
-static const Node *arrange_floats(Graph *graph, const WeightMatrix *matrix) {
+static void copy_float(const Node *source, int64_t from, DType type, char *values, int64_t to) {
+    size_t bytes = (size_t)dtype_info(type)->bytes;
+    if (source->type == type)
+        memcpy(values + to * bytes, (const char *)g_bytes_get_data(source->data, NULL) + from * bytes, bytes);
+    else
+        dtype_store(type, values, to, node_element(source, from));
+}
+
+static const Node *arrange_floats(Graph *graph, const WeightMatrix *matrix, DType type) {
     Elements from = elements_of(matrix);
-    size_t bytes = (size_t)dtype_info(matrix->values->type)->bytes;
-    char *values = g_malloc0_n((size_t)panel_elements(from.columns, from.terms), bytes);
+    char *values =
+        g_malloc0_n((size_t)panel_elements(from.columns, from.terms), (size_t)dtype_info(type)->bytes);
     for (int64_t first = 0; first < from.columns; first += PANEL_COLUMNS)
         for (int64_t k = 0; k < from.terms; k++)
             for (int64_t n = first; n < MIN(first + PANEL_COLUMNS, from.columns); n++)
-                memcpy(values + place_of(n, k, from.terms) * bytes,
-                       from.bytes + (n * from.column_stride + k * from.term_stride) * bytes, bytes);
-    return add_panels(graph, matrix->values->type, from.columns, from.terms, values);
+                copy_float(matrix->values, n * from.column_stride + k * from.term_stride, type, values,
+                           place_of(n, k, from.terms));
+    return add_panels(graph, type, from.columns, from.terms, values);
 }
 
 /* What makes the matrix's integers unsigned. */
@@ -131,10 +139,10 @@ static bool are_one_byte(const Parameters *zeros) {
     return first >= 0 && first <= UINT8_MAX && first == floorf(first);
 }
 
-Panels panels_make(Graph *graph, const WeightMatrix *matrix) {
+Panels panels_make(Graph *graph, const WeightMatrix *matrix, DType type) {
     graph->origin = matrix->values->origin;
     if (!matrix->bits)
-        return (Panels){.values = arrange_floats(graph, matrix)};
+        return (Panels){.values = arrange_floats(graph, matrix, type)};
 
     Panels panels = {arrange_integers(graph, matrix), matrix->bits, .block = matrix->block};
     Parameters scales = read_parameters(graph, matrix, matrix->scale, 0);

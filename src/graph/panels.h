@@ -19,7 +19,8 @@ typedef struct {
     int zero;
 } Panels;
 
-Panels panels_make(Graph *graph, const WeightMatrix *matrix);
+/* Floats are stored as `type`. */
+Panels panels_make(Graph *graph, const WeightMatrix *matrix, DType type);
 
 /* An element. Integers are dequantised to f32, and floats keep their type. */
 const TeExpr *panels_value(Graph *graph, const Panels *panels, const TeExpr *column, const TeExpr *term);

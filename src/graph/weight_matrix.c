@@ -124,6 +124,24 @@ double weight_matrix_parameter(const Graph *graph, const WeightMatrix *matrix, c
     return dtype_to_double(table->type, node_element(table, position));
 }
 
+static bool are_exact_in(const Node *values, DType type) {
+    for (int64_t i = node_element_count(values) - 1; i >= 0; i--) {
+        Scalar value = node_element(values, i);
+        if (dtype_round(type, value).real != value.real)
+            return false;
+    }
+    return true;
+}
+
+DType weight_matrix_exact_type(const WeightMatrix *matrix) {
+    DType type = matrix->values->type;
+    if (type != DTYPE_F32)
+        return type;
+    return are_exact_in(matrix->values, DTYPE_BF16)  ? DTYPE_BF16
+           : are_exact_in(matrix->values, DTYPE_F16) ? DTYPE_F16
+                                                     : type;
+}
+
 static const char *element_of(const WeightMatrix *matrix, const char *values, int64_t column, int64_t term) {
     int64_t width = size_value(matrix->values->shape.dims[1]);
     return values + dtype_info(matrix->values->type)->bytes *

@@ -27,5 +27,8 @@ int64_t weight_matrix_terms(const WeightMatrix *matrix);
 double weight_matrix_parameter(const Graph *graph, const WeightMatrix *matrix, const TeExpr *parameter,
                                int64_t column, int64_t term);
 
+/* Of floats: bf16 or f16 if they are f32 and all are exact in that type, and otherwise their own. */
+DType weight_matrix_exact_type(const WeightMatrix *matrix);
+
 /* Whether both hold the same numbers in the same form, whichever way round they lie. */
 bool weight_matrix_equal(const Graph *graph, const WeightMatrix *a, const WeightMatrix *b);

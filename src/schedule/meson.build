@@ -24,6 +24,7 @@ schedule_dep = declare_dependency(
       'loops/affine.c',
       'loops/blocks.c',
       'loops/bounds.c',
+      'loops/cold_blocks.c',
       'loops/convolution.c',
       'loops/guards.c',
       'loops/horizons.c',

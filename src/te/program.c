@@ -142,6 +142,13 @@ void te_find_constants(const TeProgram *program, bool constants[TE_MAX_TENSORS])
     }
 }
 
+bool te_has_cold_input(const TeProgram *program) {
+    for (int t = 0; t < program->count; t++)
+        if (program->tensors[t].is_cold)
+            return true;
+    return false;
+}
+
 bool te_loads_only_in_place(const TeProgram *program, const TeExpr *expr) {
     bool in_place[TE_MAX_TENSORS];
     for (int t = 0; t < program->count; t++)

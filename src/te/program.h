@@ -90,6 +90,7 @@ bool te_is_open(const TeTensor *tensor);
  * that is read in place cannot. */
 void te_find_constants(const TeProgram *program, bool constants[TE_MAX_TENSORS]);
 
+bool te_has_cold_input(const TeProgram *program);
 /* Whether the expression has loads, and all are of constants that are read in place. */
 bool te_loads_only_in_place(const TeProgram *program, const TeExpr *expr);
 

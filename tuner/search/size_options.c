@@ -255,18 +255,11 @@ static void add_defaults(SizeTable *table) {
         add_search_results(table, at.cheapest, true);
 }
 
-static bool has_cold_input(const TeProgram *task) {
-    for (int t = 0; t < task->count; t++)
-        if (task->tensors[t].is_cold)
-            return true;
-    return false;
-}
-
 /* A step streams the cache once, and a prompt rereads it, so no schedule of one grows into a good one for the
  * other. A step is a point at which the task does little for each byte of its arguments. */
 static void add_default_for_steps(SizeTable *table) {
     int step = -1;
-    for (int p = 0; has_cold_input(table->request->task) && p < table->point_count; p++) {
+    for (int p = 0; te_has_cold_input(table->request->task) && p < table->point_count; p++) {
         const SizePoint *point = &table->points[p];
         if (point->kind == POINT_WANTED &&
             te_flops(point->task) <= MAX_STEP_INTENSITY * te_argument_bytes(point->task) &&

@@ -116,20 +116,26 @@ static double between(double from, double to, double share) {
     return from * pow(to / from, share);
 }
 
-static SizeValues sizes_between(const SizePoint *from, const SizePoint *to, double share) {
-    SizeValues sizes = from->sizes;
-    for (int s = 0; s < sizes.count; s++)
-        sizes.items[s] =
-            llround(between((double)MAX(sizes.items[s], 1), (double)MAX(to->sizes.items[s], 1), share));
+/* A cache is read for each new row, so the rows of a long context decide where a step becomes a prompt. */
+static SizeValues sizes_between(const SizeTable *table, Size measure, int from, int to, double share) {
+    TeSymbols symbols = te_symbols(table->request->task);
+    bool moves_all = !te_has_cold_input(table->request->task) || !size_as_symbol(measure);
+    SizeValues sizes = table->points[from].sizes;
+    for (int s = 0; s < sizes.count; s++) {
+        int64_t first = sizes.items[s], last = table->points[to].sizes.items[s];
+        sizes.items[s] = moves_all || size_equal(symbols.items[s], measure)
+                             ? llround(between((double)MAX(first, 1), (double)MAX(last, 1), share))
+                             : MAX(first, last);
+    }
     return sizes;
 }
 
 /* The estimate there, with a correction that lies between those at the two points. */
-static double time_between(const SizeTable *table, const SizeOption *option, int from, int to, double share) {
+static double time_between(const SizeTable *table, const SizeOption *option, const SizeValues *sizes,
+                           int from, int to, double share) {
     const BySizeRequest *request = table->request;
     g_autoptr(Arena) arena = arena_new();
-    SizeValues sizes = sizes_between(&table->points[from], &table->points[to], share);
-    return estimate_schedule_ms(te_program_typically_at(arena, request->task, sizes.items), option->schedule,
+    return estimate_schedule_ms(te_program_typically_at(arena, request->task, sizes->items), option->schedule,
                                 request->target, request->threads) *
            between(option->ms[from] / option->estimates_ms[from], option->ms[to] / option->estimates_ms[to],
                    share);
@@ -141,12 +147,13 @@ static int64_t find_threshold(const SizeTable *table, const SizeDivision *divisi
     double low = 0, high = 1;
     for (int step = 0; step < BISECTIONS; step++) {
         double middle = (low + high) / 2;
-        bool is_ahead = time_between(table, division->options[range], from, to, middle) <
-                        time_between(table, division->options[range + 1], from, to, middle);
+        SizeValues sizes = sizes_between(table, division->measure, from, to, middle);
+        bool is_ahead = time_between(table, division->options[range], &sizes, from, to, middle) <
+                        time_between(table, division->options[range + 1], &sizes, from, to, middle);
         *(is_ahead ? &low : &high) = middle;
     }
 
-    SizeValues sizes = sizes_between(&table->points[from], &table->points[to], low);
+    SizeValues sizes = sizes_between(table, division->measure, from, to, low);
     int64_t threshold = measure_at(table, division->measure, &sizes);
     return CLAMP(threshold, division->values[cut - 1], division->values[cut] - 1);
 }
@@ -197,7 +204,8 @@ BySizeChoice size_table_divide(const SizeTable *table, KernelPackings packings) 
     TeSymbols symbols = te_symbols(table->request->task);
     int measures = symbols.count > 1 && symbols.count <= MAX_CORNERS ? symbols.count : 0;
     SizeDivision best = {0};
-    for (int s = -1; s < measures; s++) {
+    /* A step at a long context and a short prompt have equal work, and need different schedules. */
+    for (int s = measures > 0 && te_has_cold_input(table->request->task) ? 0 : -1; s < measures; s++) {
         SizeDivision whole = order_points(table, s < 0 ? work_measure(table) : symbols.items[s], s >= 0);
         whole.count = 1;
         try_cuts(&divider, whole, s < 0 ? 0 : PRICE_OF_A_SYMBOL, &best);

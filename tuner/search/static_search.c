@@ -57,8 +57,10 @@ static bool stays_in(const Pool *pool, int program, int generations, ProgramProg
         progress->marked_ms = own->predicted_ms;
         progress->marked_at = generations;
     }
+    /* A program of many nests starts far from its best. Winograd's are too slow to search to wait for. */
+    double slack = EARLY_SLACK * (pool->space->variants[program].tiles[0] > 0 ? 1 : progress->effort);
     return generations - progress->marked_at < PATIENCE * sqrt(progress->effort) &&
-           own->predicted_ms <= (1 + LASTING_SLACK + EARLY_SLACK / (generations + 2)) * best->predicted_ms;
+           own->predicted_ms <= (1 + LASTING_SLACK + slack / (generations + 2)) * best->predicted_ms;
 }
 
 /* The plain schedule is always legal, so the pool is never empty. */

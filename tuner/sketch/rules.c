@@ -1,6 +1,8 @@
 /* Applies the sketch rules, in order, to each nest of a draft while its loop tree is built. */
 #include "tuner/sketch/rules.h"
 
+#include "base/integer.h"
+
 #include <string.h>
 
 /* In a program with more tensors, nearly every random placement computes some stage many times over. */
@@ -12,11 +14,21 @@ static bool fit_loops(const RuleContext *context) {
                               context->nest->region.open_axes);
 }
 
+/* A vector that a short region had cut down gets its lanes back if the region has grown. */
+static bool regrow_vector(const RuleContext *context) {
+    StageSchedule *stage = context->stage;
+    int position = stage_first_loop(stage, LOOP_VECTOR);
+    if (position < stage->loop_count && stage->dot.rows == 0)
+        stage->loops[position].extent = round_up_to_power_of_two(stage->loops[position].extent);
+    return true;
+}
+
 /* A rule sees what the rows above it have decided. */
 static NestRule *const NEST_RULES[] = {
     rule_dot,      /* first, since it sets how much of an axis one step of a loop covers */
     rule_tiling,   /* replaces all loops and packs when it redraws */
     rule_blocking, /* adds loops outside those */
+    regrow_vector, /* which fitting cuts down again if need be */
     fit_loops,     /* so that the next two see the true extents */
     rule_parallel, /* changes only the kinds of loops */
     rule_packing,  /* places copies among the loops */

@@ -2,6 +2,9 @@
  * bf16, reads that from panels (graph/panels.h) and widens it in registers. So does a lookup of its rows.
  * A table that is also a product's weights, as tied embeddings are, gets one set of panels for both.
  *
+ * A decoder's step takes as long as reading its weights. So in a model with states, f32 weights that are
+ * exact in 16 bits, as those of a 16-bit checkpoint are, count as such.
+ *
  * If the product's other operand is i8 with scales, the product becomes a scaled sum (te/scaled_sum.h). */
 #include "graph/access.h"
 #include "graph/panels.h"
@@ -14,6 +17,7 @@ enum { MAX_TIED_TABLES = 8 };
 
 typedef struct {
     WeightMatrix matrix;
+    DType type;    /* in which floats are kept */
     Panels panels; /* all zeros until a reader needs them */
 } SharedMatrix;
 
@@ -34,6 +38,8 @@ static SharedMatrix *matrix_of(PanelPass *pass, const TeExpr *load, int along) {
     for (int t = 0; t < pass->table_count && !shared; t++)
         if (weight_matrix_equal(pass->graph, &pass->tables[t]->matrix, &found.matrix))
             shared = pass->tables[t];
+    bool may_narrow = !shared && pass->graph->states->len > 0;
+    found.type = may_narrow ? weight_matrix_exact_type(&found.matrix) : found.matrix.values->type;
     shared = shared ? shared : arena_copy(pass->graph->arena, &found, sizeof found);
     g_hash_table_insert(pass->matrices[along], node, shared);
     return shared;
@@ -48,7 +54,7 @@ static bool is_table(const PanelPass *pass, const SharedMatrix *shared) {
 
 static const Panels *panels_of(PanelPass *pass, SharedMatrix *shared) {
     if (!shared->panels.values)
-        shared->panels = panels_make(pass->graph, &shared->matrix);
+        shared->panels = panels_make(pass->graph, &shared->matrix, shared->type);
     return &shared->panels;
 }
 
@@ -118,7 +124,7 @@ static bool find_product(PanelPass *pass, const Node *node, MatrixProduct *produ
 /* Under --precision bf16, a product of floats gets weights of that type from a later pass. */
 static bool wants_panels(const PanelPass *pass, const SharedMatrix *shared) {
     return shared->matrix.bits ||
-           (!pass->graph->is_bf16 && (dtype_is_half(shared->matrix.values->type) || is_table(pass, shared)));
+           (!pass->graph->is_bf16 && (dtype_is_half(shared->type) || is_table(pass, shared)));
 }
 
 /* Whether the data is i8 without a zero point. If so, `integers` is in the axes of the product. */

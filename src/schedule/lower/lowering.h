@@ -93,8 +93,8 @@ IrValue lower_end_at_horizon(Lowering *lowering, const Cursor *cursor, int posit
 
 /* prefetch.c */
 
-/* Prefetches what the same load will soon read, if its tensor is a cold input or a constant in place. */
-void lower_prefetch_ahead(Lowering *lowering, const Cursor *cursor, const TeExpr *load);
+/* If the load is of a constant in place, prefetches what it will read in the next tile along the vector. */
+void lower_next_tile_prefetch(Lowering *lowering, const Cursor *cursor, const TeExpr *load);
 
 /* index.c */
 

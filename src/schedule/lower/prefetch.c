@@ -5,12 +5,13 @@
  * between two reductions, too briefly for the processor's own prefetchers to run ahead, so the tile would
  * wait for memory and compute in turns. */
 #include "base/integer.h"
+#include "schedule/loops/cold_blocks.h"
 #include "schedule/lower/tile.h"
 
 /* With fewer steps for each sum, the prefetches take a notable share of the tile's time, and hide nothing. */
 enum { MIN_REDUCTION_STEPS = 32 };
-/* Enough for the latency of memory, even if a pass reads only one cache line of each row. */
-enum { COLD_ROWS_AHEAD = 16 };
+/* Enough for the latency of memory. */
+enum { COLD_LINES_AHEAD = 64, MAX_LINES_IN_A_STEP = 32 };
 
 static bool is_open_argument(const LoopTree *tree, int tensor) {
     int storage = tree->tensors[tensor].storage;
@@ -29,30 +30,64 @@ static void prefetch_vector(Lowering *lowering, IrAddress address) {
                         (IrAddress){address.storage, address.index, address.offset + lane, 0, 1, 1, 1});
 }
 
-/* How far ahead to look: the next tile along the vector of weights, or some rows on in a cold input. */
-static bool look_ahead(const TeTensor *tensor, const TeExpr *load, Cursor *cursor) {
+void lower_next_tile_prefetch(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {
     const Nest *nest = cursor->nest;
     int axis = nest->tile.vector_axis;
-    if (tensor->is_cold && load->count > 1 && load->args[0]->op == TE_AXIS) {
-        axis = load->args[0]->index;
-        cursor->offsets[axis] = affine_offset(cursor->offsets[axis], COLD_ROWS_AHEAD);
-        return true;
-    }
-    if (!tensor->is_in_place || axis < 0 || axis >= nest->tensor->shape.rank || !(load->axes >> axis & 1) ||
-        nest->tensor->reduce_count == 0)
-        return false;
-    cursor->offsets[axis] =
-        affine_offset(cursor->offsets[axis], round_up(nest->tile.sizes[axis], nest->indexing.periods[axis]));
-    return true;
+    if (!lowering->tree->program->tensors[load->index].is_in_place || load_is_indirect(load) || axis < 0 ||
+        axis >= nest->tensor->shape.rank || !(load->axes >> axis & 1) || nest->tensor->reduce_count == 0)
+        return;
+    Cursor next = *cursor;
+    next.offsets[axis] =
+        affine_offset(next.offsets[axis], round_up(nest->tile.sizes[axis], nest->indexing.periods[axis]));
+    prefetch_vector(lowering, lower_load_address(lowering, &next, load));
 }
 
-void lower_prefetch_ahead(Lowering *lowering, const Cursor *cursor, const TeExpr *load) {
-    const TeTensor *tensor = &lowering->tree->program->tensors[load->index];
-    if ((!tensor->is_cold && !tensor->is_in_place) || load_is_indirect(load))
-        return;
-    Cursor ahead = *cursor;
-    if (look_ahead(tensor, load, &ahead))
-        prefetch_vector(lowering, lower_load_address(lowering, &ahead, load));
+static IrValue by(IrBuilder *ir, IrValue value, TeOp op, int64_t number) {
+    IrValue result =
+        ir_binary(ir, op, ir_cast(ir, DTYPE_U64, value), ir_cast(ir, DTYPE_U64, ir_index(ir, number)));
+    return ir_cast(ir, DTYPE_I64, result);
+}
+
+/* Prefetches one step's share of a later block. */
+static void prefetch_cold_block(Lowering *lowering, const Cursor *cursor, const TeExpr *load,
+                                const ColdBlock *block) {
+    IrBuilder *ir = lowering->ir;
+    const Nest *nest = cursor->nest;
+    Cursor start = *cursor;
+    Affine step = affine_constant(0);
+    int64_t steps = 1, line = CACHE_LINE_BYTES / dtype_info(load->type)->bytes;
+    for (int position = nest->tile.first_unrolled - 1; position >= block->level; position--) {
+        step = affine_add(lowering->symbols, step, cursor->counters[position], steps);
+        steps *= nest->stage->loops[position].extent;
+        cursor_advance(lowering, &start, position,
+                       affine_add(lowering->symbols, affine_constant(0), cursor->counters[position], -1));
+    }
+
+    int64_t in_row = ceil_div(block->run, line), lines = in_row * block->rows;
+    Affine *row = &start.offsets[load->args[0]->index];
+    *row = affine_offset(*row, MAX(block->rows, ceil_div(COLD_LINES_AHEAD, in_row)));
+    IrAddress origin = lower_load_address(lowering, &start, load);
+    IrValue first = lower_affine(lowering, cursor, step);
+    first = lines % steps == 0 ? by(ir, first, TE_MUL, lines / steps)
+                               : by(ir, by(ir, first, TE_MUL, lines), TE_DIV, steps);
+    IrValue stride = ir_size(ir, lowering->tree->tensors[load->index].stored->strides[0]);
+    for (int64_t next = 0; next < MIN(ceil_div(lines, steps), MAX_LINES_IN_A_STEP); next++) {
+        IrValue number = by(ir, first, TE_ADD, next), offset = by(ir, number, TE_MUL, line);
+        if (!block->is_dense)
+            offset = ir_binary(ir, TE_ADD, ir_binary(ir, TE_MUL, by(ir, number, TE_DIV, in_row), stride),
+                               by(ir, by(ir, number, TE_MOD, in_row), TE_MUL, line));
+        ir_prefetch(ir, (IrAddress){origin.storage, ir_binary(ir, TE_ADD, origin.index, offset),
+                                    origin.offset, 0, 1, 1, 1});
+    }
+}
+
+void tile_prefetch_cold_inputs(const Tile *tile, const Cursor *cursor) {
+    const NestBody *body = &tile->nest->body;
+    ColdBlock block;
+    for (const NestAccess *access = body->accesses; access && access < body->accesses + body->access_count;
+         access++)
+        if (nest_cold_block(tile->lowering->tree, tile->nest, access, &block))
+            prefetch_cold_block(tile->lowering, cursor, access->load, &block);
 }
 
 /* It goes by fixed sizes alone, so that a schedule's code is the same whatever sizes are typical. */

@@ -181,6 +181,7 @@ static void reduce(Tile *tile, Cursor *cursor, int position, TileBody *step) {
     if (position == nest->tile.first_unrolled) {
         for (int p = 0; p < nest->stage->pack_count; p++)
             lower_block_prefetch(lowering, cursor, &nest->buffers.packs[p]);
+        tile_prefetch_cold_inputs(tile, cursor);
         tile_dispatch(tile, cursor, tile->rank, te_axis_count(nest->tensor), step);
     } else if (nest->blocks.exist && position == nest->blocks.loop) {
         IrValue end = lower_all_steps(lowering, cursor, position).end;
@@ -314,6 +315,7 @@ static TileBody *step_of(const Tile *tile) {
 static void compute_tile(Tile *tile, const Cursor *cursor) {
     IrBuilder *ir = tile->lowering->ir;
     if (tile->nest->tensor->reduce_count == 0) {
+        tile_prefetch_cold_inputs(tile, cursor);
         finish(tile, cursor);
         return;
     }

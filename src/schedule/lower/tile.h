@@ -45,6 +45,8 @@ IrValue tile_first_crossed_step(const Tile *tile, const Cursor *cursor, int posi
 
 /* prefetch.c */
 
+/* `cursor` is just outside the unrolled loops. */
+void tile_prefetch_cold_inputs(const Tile *tile, const Cursor *cursor);
 void tile_prefetch_results(const Tile *tile, const Cursor *outer);
 
 /* classes.c */

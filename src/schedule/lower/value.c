@@ -143,7 +143,7 @@ static IrValue lower_load(const TilePoint *point, const TeExpr *load, IrValue gu
     const PackLayout *layout = nest_pack_of(nest, load);
     if (layout)
         return lower_packed_load(point->lowering, point->cursor, layout, 1);
-    lower_prefetch_ahead(point->lowering, point->cursor, load);
+    lower_next_tile_prefetch(point->lowering, point->cursor, load);
     guard = where_it_exists(point, load, guard);
     return load_at(point, load->index, locate(point, load, guard, false), guard);
 }
