@@ -12,11 +12,26 @@
     "ints three - 3; z = Cast three to=2; ints data 2x2 3,5,7,13; u = Cast data to=2;"                       \
     "ints cube 1x2x2 3,5,7,13; c = Cast cube to=2; ints pair 2 3,5; p = Cast pair to=2;"
 
+#define NIBBLES "ints raw 1x1x8 105,139,0,0,0,0,0,0; nibbles = Cast raw to=2;"
+
 static const Result RESULTS[] = {
     /* The input 101.8 is quantised to 102. */
     {"floats steps 2x1x1 255,101.8; ints wide 1x1x4 3,3,3,4; ints level 1 3; bytes = Cast wide to=3; centre = Cast level to=3; floats fine 1 0.0078125; floats coarse 1 1;"
      "y = com.microsoft.DynamicQuantizeLSTM steps bytes bytes _ _ _ _ _ fine centre coarse centre activations=[Sigmoid,Relu,Relu]",
      "[2, 1, 1, 1]", "0.498046875 0.57275390625"},
+    /* The bytes hold the integers 9, 6 and 11, and 11 and 8. At accuracy level 4, 0.6 is rounded to 1. */
+    {NIBBLES "floats x 1x3 1,2,4; y = com.microsoft.MatMulNBits x nibbles half K=3 N=1 block_size=16",
+     "[1, 1]", "4.5"},
+    {NIBBLES "floats x 3 1,2,4; y = com.microsoft.MatMulNBits x nibbles half z _ one K=3 N=1 block_size=16",
+     "[1]", "23"},
+    {NIBBLES "floats x 3 1,2,4; y = com.microsoft.MatMulNBits x nibbles one half K=3 N=1 block_size=16",
+     "[1]", "61.5"},
+    {NIBBLES
+     "floats x 3 127,0,0.6; y = com.microsoft.MatMulNBits x nibbles one K=3 N=1 block_size=16 accuracy_level=4",
+     "[1]", "130"},
+    {"ints raw 2x1 105,139; table = Cast raw to=2; floats scales 2x1 0.5,2;"
+     "y = com.microsoft.GatherBlockQuantized table ids scales block_size=16",
+     "[1, 3, 2]", "6 0 0.5 -1 6 0"},
     {"y = com.microsoft.Gelu a", "[3]", "-0.1586553 0 1.9544997"},
     {"y = com.microsoft.BiasGelu a b", "[3]", "0.8413447 0 0"},
     {"y = com.microsoft.FastGelu a", "[3]", "-0.1588080 0 1.9545977"},
@@ -89,6 +104,10 @@ static const Result RESULTS[] = {
 };
 
 static const Refusal REFUSALS[] = {
+    {NIBBLES "y = com.microsoft.MatMulNBits a nibbles one K=3 N=1 block_size=16 bits=3", "must be 2, 4 or 8"},
+    {NIBBLES "y = com.microsoft.MatMulNBits a nibbles one K=3 N=1 block_size=24", "a power of two"},
+    {NIBBLES "y = com.microsoft.MatMulNBits a nibbles one K=3 N=2 block_size=16", "must have 2 x 8 elements"},
+    {NIBBLES "y = com.microsoft.MatMulNBits a nibbles one K=4 N=1 block_size=16", "rows of K floats"},
     {"y = com.microsoft.nchwc.ReorderInput line", "save the model at ONNX Runtime's extended level"},
     {"y = com.microsoft.Relu a", "unsupported operator: com.microsoft.Relu"},
     {"y = BiasGelu a b", "unsupported operator: BiasGelu"},

@@ -10,7 +10,9 @@ import pytest
 from onnx.numpy_helper import to_array
 
 import qdq
-from programs import EXAMPLES, ROOT, Programs
+from blocks import BlockMatrix, rounded
+from graphs import save, value
+from programs import EXAMPLES, ROOT, Programs, assert_close
 
 CASES = ROOT / "tests/cases"
 CROSS_BUILD = EXAMPLES.parent / "build-arm64"
@@ -98,9 +100,9 @@ def test_operations_whose_instructions_differ_from_x86(board):
     board.apply("edges.te", *NEON)
     inputs = board.bind("--input", {"x": reals, "k": whole})
     board.call("tuned-runner", "run", "model.so", *inputs, "--output-dir", "out")
-    for number, (value, expected) in enumerate(rows.items()):
+    for number, (formula, expected) in enumerate(rows.items()):
         np.testing.assert_array_equal(
-            np.load(board.folder / f"out/y{number}.npy"), expected, value, strict=True
+            np.load(board.folder / f"out/y{number}.npy"), expected, formula, strict=True
         )
 
 
@@ -121,7 +123,8 @@ def test_static_library_links_into_an_arm64_program(board):
 
 
 @pytest.mark.parametrize(
-    ("target", "processor"), [("llvm-neon", OLD_PROCESSOR), ("llvm-neon+dotprod", "cortex-a76")]
+    ("target", "processor"),
+    [("llvm-neon", OLD_PROCESSOR), ("llvm-neon+dotprod", "cortex-a76"), ("llvm-neon+i8mm", "max")],
 )
 def test_int8_is_exact(board, target, processor):
     net = qdq.convolutional()
@@ -130,6 +133,20 @@ def test_int8_is_exact(board, target, processor):
     board.apply("m.onnx", "--target", target, "--threads", 2)
     board.call("tuned-runner", "run", "model.so", *board.bind("--input", net.inputs), "--output-dir", "out")
     np.testing.assert_array_equal(np.load(board.folder / "out/logits.npy"), net.outputs["logits"])
+
+
+def test_weights_in_blocks_are_multiplied_by_smmla(board):
+    matrix = BlockMatrix(40, 64)
+    rows = np.random.default_rng(0).normal(size=(7, 64)).astype(np.float32)
+    product = matrix.product("y", "x", accuracy_level=4)
+    model = save(board, product, inputs=[value("x", rows.shape)], weights=matrix.packed())
+    target = ("--target", "llvm-neon+dotprod+i8mm", "--threads", 1)
+    assert "smmla" in board.call("tuned", "tasks", model, "--show", 1, "--as", "asm", *target).stdout
+
+    board.processor = "max"
+    board.apply(model, *target)
+    board.call("tuned-runner", "run", "model.so", *board.bind("--input", {"x": rows}), "--output-dir", "out")
+    assert_close(np.load(board.folder / "out/y.npy"), rounded(rows, 32) @ matrix.values.T)
 
 
 def test_bf16_instruction_gives_what_widening_does(board, net):

@@ -144,11 +144,15 @@ static tn_status build_matmul_nbits(Op *op) {
     TRY(read_blocking(op, 0, &blocking));
     TRY(plain_refuse_flag(op, "weight_prepacked"));
     if (MIN(terms, columns) < 1 || MAX(terms, columns) > SHAPE_MAX_ELEMENTS || x->type != DTYPE_F32 ||
-        x->shape.rank == 0 || x->shape.rank == SHAPE_MAX_RANK || !size_is(te_row_length(&x->shape), terms))
+        x->shape.rank == 0 || x->shape.rank == SHAPE_MAX_RANK ||
+        !op_assume_equal(op, te_row_length(&x->shape), size_of(terms)))
         return error_set(op->err,
                          "its K and N must be positive, and its first input must be rows of K floats");
     TRY(read_weights(op, &blocking, columns, terms, &weights));
 
+    SymShape rows = x->shape;
+    rows.dims[rows.rank - 1] = size_of(terms);
+    x = graph_reshape(op->graph, x, &rows);
     if (op_int(op, "accuracy_level", 0) == ACCURACY_INT8)
         x = graph_round_in_blocks(op->graph, x, MIN(blocking.block, terms));
     TRY(plain_binary(op, "MatMul", x, plain_transpose(op, weights), &y));
@@ -209,6 +213,6 @@ static tn_status build_gather_quantised(Op *op) {
 const Operator MICROSOFT_BLOCK_WEIGHT_OPERATORS[] = {
     {"GatherBlockQuantized", 3, 4, TE_TAKES_INTEGER, 1, build_gather_quantised, .domain = MICROSOFT,
      .needs_fixed = "its data's shape", .takes_small_integers = true},
-    {"MatMulNBits", 3, 6, TE_TAKES_FLOAT, 1, build_matmul_nbits, .domain = MICROSOFT, .needs_fixed = "K"},
+    {"MatMulNBits", 3, 6, TE_TAKES_FLOAT, 1, build_matmul_nbits, .domain = MICROSOFT},
     {0},
 };
