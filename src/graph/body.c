@@ -2,6 +2,7 @@
 
 #include "graph/operation.h"
 #include "graph/shape_values.h"
+#include "graph/weight_matrix.h"
 
 Graph *body_new(Graph *outer, const Size symbols[], int count) {
     Graph *body = graph_new_inside(outer);
@@ -43,8 +44,25 @@ static const TeExpr *substitute(const SizeFacts *facts, Arena *arena, const TeEx
                                (const Size *)facts->replacements->data);
 }
 
-/* Constants and shape arithmetic stay known inside. */
+static const TeExpr *load_captured(const TeExpr *expr, void *context) {
+    Graph *body = context;
+    if (expr->op != TE_LOAD)
+        return expr;
+    const Node *own = graph_capture(body, graph_loaded(body->outer, expr));
+    return te_load(body->arena, own->id, expr->type, expr->count, expr->args);
+}
+
+static bool widens_weights(const Graph *graph, const Node *node) {
+    WeightMatrix matrix;
+    return node->kind == NODE_STAGE &&
+           (weight_matrix_find(graph, node, 0, &matrix) || weight_matrix_find(graph, node, 1, &matrix));
+}
+
+/* Constants and shape arithmetic stay known inside, and weights that were left narrow stay so. */
 static Node *copy_inside(Graph *body, Node *node) {
+    if (widens_weights(body->outer, node))
+        return graph_append(body, &node->shape,
+                            (Stage){.body = te_rewrite(body->arena, node->stage.body, load_captured, body)});
     if (node->kind == NODE_CONSTANT && sym_shape_is_fixed(&node->shape))
         return graph_constant(body, node->type, &node->shape, g_bytes_ref(node->data));
     if (node->kind != NODE_CONSTANT && shape_values_are_known(node)) {

@@ -14,7 +14,7 @@ struct ModelBuilder {
     GHashTable *levels;    /* by the terms of a dynamic size: 1 + its update */
     ControlRegion region;
     GHashTable *task_of_key;
-    GHashTable *buffer_of_values; /* of the constants that variants share */
+    GHashTable *buffer_of_values; /* of the constants that are shared */
 };
 
 ModelBuilder *model_builder_new(void) {
@@ -306,8 +306,7 @@ static bool has_interface(const ModelBuilder *builder, const GArray *known, cons
     return true;
 }
 
-/* Only the bytes count: a task sees a buffer under its own shape. */
-static int share_constant(ModelBuilder *builder, const Buffer *buffer, GBytes *values) {
+int model_share_constant(ModelBuilder *builder, const Buffer *buffer, GBytes *values) {
     void *known = NULL;
     if (values && g_hash_table_lookup_extended(builder->buffer_of_values, values, NULL, &known) &&
         g_array_index(builder->buffers, Buffer, GPOINTER_TO_INT(known)).type == buffer->type)
@@ -380,7 +379,7 @@ tn_status model_add_variant(ModelBuilder *builder, const Model *model, Error *er
         buffer.whole = buffer.is_part ? moved[buffer.whole] : 0;
         buffer.entry += buffer.entry ? move.first_control : 0;
         moved[b] = buffer.kind == BUFFER_CONSTANT
-                       ? share_constant(builder, &buffer, g_hash_table_lookup(values, buffer.data))
+                       ? model_share_constant(builder, &buffer, g_hash_table_lookup(values, buffer.data))
                        : model_add_buffer(builder, buffer, NULL);
     }
 

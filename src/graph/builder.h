@@ -12,6 +12,9 @@ Model *model_builder_finish(ModelBuilder *builder);
 /* Returns the buffer's index. The model's inputs and outputs are in the order added. It keeps a reference to
  * a constant's `values`, which may be null. */
 int model_add_buffer(ModelBuilder *builder, Buffer buffer, GBytes *values);
+/* The same for a constant, unless one was added so with the same type and bytes. A task sees a buffer under
+ * its own shape. */
+int model_share_constant(ModelBuilder *builder, const Buffer *buffer, GBytes *values);
 
 /* Its input and its output must be among the last that are added, in the order of these calls. */
 void model_add_state(ModelBuilder *builder, ModelState state);

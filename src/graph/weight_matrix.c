@@ -87,7 +87,8 @@ bool weight_matrix_find(const Graph *graph, const Node *node, int along, WeightM
         return false;
     while (is_map(node) && access_is_one_to_one(graph, node->stage.body, node) &&
            node->stage.body->count == 2) {
-        along = node->stage.body->args[1]->axes >> along & 1;
+        const TeExpr *const *indices = node->stage.body->args;
+        along ^= (indices[0]->axes >> 1 & 1) || (indices[1]->axes & 1);
         node = graph_loaded(graph, node->stage.body);
     }
 

@@ -24,6 +24,9 @@ static int add_buffer(Extraction *extraction, BufferKind kind, const char *name,
         buffer.offset = node->alias.offset;
         buffer.pitch = node->alias.pitch;
     }
+    /* Layers and branches with the same weights have each made their own panels. */
+    if (kind == BUFFER_CONSTANT && node->is_in_place)
+        return model_share_constant(extraction->builder, &buffer, node->data);
     return model_add_buffer(extraction->builder, buffer, kind == BUFFER_CONSTANT ? node->data : NULL);
 }
 

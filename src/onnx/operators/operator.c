@@ -10,7 +10,7 @@ static tn_status check_inputs(const Operator *row, const Op *op) {
     for (int i = 0; !row->takes_containers && i < op->input_count; i++)
         if (node_is_container(op->inputs[i]))
             return error_set(op->err, "its input %d must be a tensor, not a sequence or an optional", i);
-    for (int i = 0; !row->takes_small_integers && i < op->input_count; i++)
+    for (int i = 0; !row->takes_small_integers && !row->keeps_bits && i < op->input_count; i++)
         if (op->inputs[i] && op->inputs[i]->bits)
             return error_set(op->err, "its input %d has %d bits, and such integers can only be dequantised",
                              i, op->inputs[i]->bits);
@@ -67,7 +67,10 @@ tn_status operator_build_part(const Operator *row, Op *op) {
         op_ints(op, "consumed_inputs"); /* a hint about memory */
     const Node *first = op_input(op, 0);
     bool is_narrow = row->takes != TE_TAKES_ANY && first && dtype_is_half(first->type);
-    return is_narrow ? build_widened(row, op) : row->build(op);
+    TRY(is_narrow ? build_widened(row, op) : row->build(op));
+    if (row->keeps_bits && first->bits)
+        op->outputs[0]->bits = first->bits;
+    return TN_OK;
 }
 
 tn_status operator_build(const Operator *row, Op *op) {

@@ -54,6 +54,7 @@ struct Operator {
     bool takes_containers;
     /* Whether it accepts integers of 2 and 4 bits, which it gets as i8 or u8 with the node's `bits` set. */
     bool takes_small_integers;
+    bool keeps_bits; /* likewise, and its output holds the integers of its first input */
 
     /* Parameters for a `build` that several rows share. It reads them from op->row. */
     TeOp te_op;

@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto
 
 from blocks import BlockMatrix, rounded, small_integers
-from graphs import is_refused, node, save, value, weight
+from graphs import branch, is_refused, node, save, value, weight
 from programs import assert_close
 from tensor_tuned import Error, Session
 
@@ -99,6 +99,58 @@ def test_tied_embeddings_are_stored_once(cli, make):
     for wrong in 1000, -1001:  # the first is within the last panel
         with pytest.raises(Error, match="out of range"):
             session.run(None, {"x": x, "ids": np.array([wrong])})
+
+
+def test_layers_and_branches_share_their_weights(cli):
+    """One matrix is dequantised outside the branches, after an Identity, and a product inside has it too."""
+    matrix = BlockMatrix(512, TERMS)
+    nodes = [
+        node("copy = Identity small"),
+        node("wide = DequantizeLinear copy small_scales", axis=0, block_size=32),
+        matrix.product("z", "x"),
+        node(
+            "y = If c",
+            then_branch=branch("a", node("a = MatMul x wide")),
+            else_branch=branch("b", matrix.product("p", "x"), node("b = Neg p")),
+        ),
+    ]
+    weights = [*matrix.packed(), *BlockMatrix(512, TERMS, "small").unpacked(signed=True)]
+    inputs = [value("x", [1, TERMS]), value("c", [], TensorProto.BOOL)]
+    session, weight_bytes = build(
+        cli, save(cli, *nodes, inputs=inputs, outputs="yz", weights=weights, opset=21)
+    )
+    assert weight_bytes < matrix.values.size * 5 / 8
+
+    x = rows_of(1)
+    for c, sign in (True, 1), (False, -1):
+        y, z = session.run(None, {"x": x, "c": np.array(c)})
+        assert_close(z, x @ matrix.values.T)
+        assert_close(y, sign * z)
+
+
+def test_terms_in_any_order_of_blocks_stay_packed(cli):
+    matrix = BlockMatrix(512, TERMS)
+    groups = np.random.default_rng(0).permutation(np.arange(TERMS) // 32)
+    product = matrix.product("y", "x")
+    product.input.extend(["", "groups"])
+    weights = [*matrix.packed(), weight("groups", groups, np.int32)]
+    x = rows_of(3)
+    session, weight_bytes = build(cli, save(cli, product, inputs=[value("x", x.shape)], weights=weights))
+
+    assert weight_bytes < matrix.values.size * 5 / 8
+    assert_close(session.run(None, {"x": x})[0], x @ ((matrix.integers - 8) * matrix.scales[:, groups]).T)
+
+
+def test_a_transposed_column_is_looked_up(cli):
+    integers = np.arange(-8, 8)[:, None]
+    nodes = [
+        node("wide = DequantizeLinear w scale"),
+        node("row = Transpose wide"),
+        node("y = Gather row ids", axis=1),
+    ]
+    weights = [small_integers("w", integers, 4, signed=True), weight("scale", 0.5)]
+    session, _ = build(cli, save(cli, *nodes, inputs=[IDS], weights=weights, opset=21))
+    np.testing.assert_array_equal(session.run(None, {"ids": np.array([3, 15])})[0], [[-2.5, 3.5]])
 
 
 def test_quantising_to_four_bits_saturates(cli):

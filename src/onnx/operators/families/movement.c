@@ -161,6 +161,6 @@ const Operator MOVEMENT_OPERATORS[] = {
     {"ReverseSequence", 2, 2, TE_TAKES_ANY, 1, .build = build_reverse_sequence},
     {"Split", 1, 2, TE_TAKES_ANY, 1, .build = build_split},
     {"Tile", 2, 2, TE_TAKES_ANY, 1, .build = build_tile},
-    {"Transpose", 1, 1, TE_TAKES_ANY, 1, .build = build_transpose},
+    {"Transpose", 1, 1, TE_TAKES_ANY, 1, .build = build_transpose, .keeps_bits = true},
     {0},
 };

@@ -99,27 +99,64 @@ static tn_status read_product_zeros(Op *op, int bits, int64_t columns, int64_t b
     return TN_OK;
 }
 
-/* g_idx names each term's block. */
-static tn_status read_block_index(Op *op, const Blocking *blocking, int64_t terms, const TeExpr **index) {
+/* The terms in the order of their blocks, if each block has its usual number of them; or null. */
+static int64_t *sort_terms(Op *op, const Node *groups, int64_t block, int64_t terms) {
+    int64_t *order = ARENA_NEW(op->arena, int64_t, terms),
+            *counts = ARENA_NEW(op->arena, int64_t, ceil_div(terms, block));
+    for (int64_t k = 0; k < terms; k++) {
+        int64_t group = node_element(groups, k).integer, place = group * block + counts[group]++;
+        if (counts[group] > block || place >= terms)
+            return NULL;
+        order[place] = k;
+    }
+    return order;
+}
+
+static Node *take_columns(Op *op, const Node *matrix, const int64_t order[]) {
+    int64_t terms = size_value(matrix->shape.dims[1]), count = node_element_count(matrix);
+    const uint8_t *from = g_bytes_get_data(matrix->data, NULL);
+    uint8_t *bytes = g_malloc((size_t)count);
+    for (int64_t row = 0; row < count; row += terms)
+        for (int64_t k = 0; k < terms; k++)
+            bytes[row + k] = from[row + order[k]];
+    Node *node = graph_constant(op->graph, DTYPE_U8, &matrix->shape, g_bytes_new_take(bytes, (size_t)count));
+    node->bits = matrix->bits;
+    return node;
+}
+
+/* g_idx names each term's block. Where it can, this sorts the terms of both operands by that, so that blocks
+ * lie together. `index` receives the block of a term. */
+static tn_status follow_groups(Op *op, int64_t block, Node **x, Node **integers, const TeExpr **index) {
     const Node *groups = op_input(op, PRODUCT_GROUPS);
-    *index = by_index(op, expr_axis(op, 1), TE_DIV, blocking->block);
+    int64_t terms = size_value((*integers)->shape.dims[1]);
+    *index = by_index(op, expr_axis(op, 1), TE_DIV, block);
     if (!groups)
         return TN_OK;
     if (groups->type != DTYPE_I32 || groups->shape.rank != 1 ||
         !op_assume_at_most(op, size_of(terms), groups->shape.dims[0]))
         return error_set(op->err, "its g_idx must be K values of type i32");
-    TRY(compose_check_known(op, groups, size_of(0), size_of(ceil_div(terms, blocking->block))));
+    TRY(compose_check_known(op, groups, size_of(0), size_of(ceil_div(terms, block))));
 
-    bool is_in_order = groups->kind == NODE_CONSTANT;
-    for (int64_t k = 0; is_in_order && k < terms; k++)
-        is_in_order = node_element(groups, k).integer == k / blocking->block;
-    if (!is_in_order)
+    bool are_known = groups->kind == NODE_CONSTANT && (*integers)->kind == NODE_CONSTANT;
+    const int64_t *order = are_known ? sort_terms(op, groups, block, terms) : NULL;
+    if (!order) {
         *index = te_cast(op->arena, DTYPE_I64, EXPR_AT(op, groups, expr_axis(op, 1)));
-    return TN_OK;
+        return TN_OK;
+    }
+    int64_t sorted = 0;
+    while (sorted < terms && order[sorted] == sorted)
+        sorted++;
+    if (sorted == terms)
+        return TN_OK;
+
+    *integers = take_columns(op, *integers, order);
+    Node *places = compose_constant(op, DTYPE_I64, &(SymShape){1, {size_of(terms)}}, order);
+    return plain_build(
+        op, &(PlainNode){"Gather", PLAIN_INPUTS(*x, places), .attributes = {PLAIN_INT("axis", -1)}}, x);
 }
 
-/* As [N, K]. */
-static tn_status read_weights(Op *op, const Blocking *blocking, int64_t columns, int64_t terms,
+/* As [N, K]. The terms of `x` may change places. */
+static tn_status read_weights(Op *op, const Blocking *blocking, int64_t columns, int64_t terms, Node **x,
                               Node **weights) {
     int64_t blocks = ceil_div(terms, blocking->block);
     Node *packed = NULL, *scales = NULL, *zeros = NULL;
@@ -131,9 +168,10 @@ static tn_status read_weights(Op *op, const Blocking *blocking, int64_t columns,
     TRY(read_matrix(op, PRODUCT_B, columns, blocks * blocking->block * blocking->bits / CHAR_BIT, &packed));
     TRY(read_matrix(op, PRODUCT_SCALES, columns, blocks, &scales));
     TRY(read_product_zeros(op, blocking->bits, columns, blocks, &zeros));
-    TRY(read_block_index(op, blocking, terms, &block));
 
-    *weights = dequantise(op, unpack_rows(op, packed, blocking->bits, terms), scales, zeros, 1, block);
+    Node *integers = unpack_rows(op, packed, blocking->bits, terms);
+    TRY(follow_groups(op, blocking->block, x, &integers, &block));
+    *weights = dequantise(op, integers, scales, zeros, 1, block);
     return TN_OK;
 }
 
@@ -148,11 +186,11 @@ static tn_status build_matmul_nbits(Op *op) {
         !op_assume_equal(op, te_row_length(&x->shape), size_of(terms)))
         return error_set(op->err,
                          "its K and N must be positive, and its first input must be rows of K floats");
-    TRY(read_weights(op, &blocking, columns, terms, &weights));
 
     SymShape rows = x->shape;
     rows.dims[rows.rank - 1] = size_of(terms);
     x = graph_reshape(op->graph, x, &rows);
+    TRY(read_weights(op, &blocking, columns, terms, &x, &weights));
     if (op_int(op, "accuracy_level", 0) == ACCURACY_INT8)
         x = graph_round_in_blocks(op->graph, x, MIN(blocking.block, terms));
     TRY(plain_binary(op, "MatMul", x, plain_transpose(op, weights), &y));
