@@ -163,7 +163,7 @@ static const struct {
     {BITS, FIELD(type), DTYPE_I64, "the bits of f32 are no i64"},
     {SELECT, FIELD(args[0]), ROOT, "must be boolx4"},
     {REDUCE, FIELD(apply), TE_LT, "cannot fold lanes of i32"},
-    {REDUCE, FIELD(lanes), 4, "must be i32x1"},
+    {REDUCE, FIELD(lanes), 8, "must be i32x4"},
     {MULTIPLY_ADD, FIELD(type), DTYPE_I32, "does not take i32"},
     {MULTIPLY_ADD, FIELD(args[2]), ZERO, "operand 2"},
     {DOT, FIELD(dot.factors.types[1]), DTYPE_BF16, "must both be bf16"},

@@ -139,7 +139,7 @@ static const char *const REFUSALS[][2] = {
     {"\"tasks\": [], \"threads\": 0", "\"threads\""},
     {"\"tasks\": [], \"device\": \"\"", "\"device\""},
     {"\"tasks\": [], \"target\": \"native\"", "native"},
-    {"\"tasks\": [], \"precision\": \"f16\"", "must be f32 or bf16"},
+    {"\"tasks\": [], \"precision\": \"f16\"", "must be f32, bf16 or int8"},
     {"\"tasks\": [], \"seed\": 1", "\"seed\""},
     {"\"tasks\": [], \"search\": \"quick\"", "\"search\""},
     {"\"tasks\": [], \"weight_bytes\": \"many\"", "\"weight_bytes\""},

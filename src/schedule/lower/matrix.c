@@ -148,8 +148,7 @@ static void multiply_in_loops(const Matrices *m, const int registers[3]) {
     IrValue words[] = {ir_load(ir, row_address(ir, terms, word, 1, size), IR_NONE),
                        ir_load(ir, row_address(ir, m->sources[registers[2]], word, lanes, size), IR_NONE)};
     ir_store(ir, sums,
-             ir_dot(ir, ir_load(ir, sums, IR_NONE), words, (DotFactors){.types = {m->types[0], m->types[1]}},
-                    size));
+             ir_dot(ir, ir_load(ir, sums, IR_NONE), words, dot_of_types(m->types[0], m->types[1]), size));
     ir_end(ir);
     ir_end(ir);
 }
