@@ -16,6 +16,8 @@ enum {
     MAX_SAFELY_HELD = 5,
     DIVISION_OPERATIONS = 6,
     TERM_TEST_OPERATIONS = 2,
+    JOIN_SUM_CYCLES = 4,  /* to add a chunk of a running softmax: for each accumulator... */
+    JOIN_ROW_CYCLES = 24, /* ...and for each of their weights */
 };
 #define UNSHARED_TERMS 0.6 /* of a table's nonzero entries, once lower_sums has paired them */
 
@@ -320,6 +322,10 @@ static double estimate_finish(TileShape shape, double visits) {
         return issue_cycles(&step, stores.loads) + moving;
     bool has_sums = nest->tensor->reduce_count > 0 && !nest_knows_coefficients(nest);
     double overhead = has_sums ? TILE_CYCLES + values / ISSUE_WIDTH : 0;
+    overhead +=
+        nest->body.softmax.total
+            ? JOIN_SUM_CYCLES * values + JOIN_ROW_CYCLES * instances(&shape, nest->body.softmax.total->axes)
+            : 0;
     return issue_cycles(&step, stores.loads) + overhead * visits + (visits - 1) * values * 2;
 }
 

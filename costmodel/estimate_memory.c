@@ -147,6 +147,22 @@ static double cold_factor(const LoopTree *tree, const Nest *nest, int p) {
     return block.is_dense ? 1 : 1 + MIN(1.5 * STARTUP_BYTES / run, 1);
 }
 
+/* How many runs in a row read the same part of a tensor, as the blocks of queries do with a chunk's keys. */
+static double runs_sharing_chunk(const Nest *nest, const AccessPattern *pattern) {
+    const Nest *sum = nest->region.parent;
+    double runs = 1;
+    if (!sum || !sum->body.softmax.total)
+        return 1;
+    for (int position = nest->stage->level - 1; position > sum->tile.first_outer_reduction; position--) {
+        for (int axis = 0; axis < nest->tensor->shape.rank; axis++)
+            if ((pattern->axes >> axis & 1) &&
+                affine_depends_on(nest->region.origin[axis], sum->counters.symbols[position]))
+                return runs;
+        runs *= (double)sum->stage->loops[position].extent;
+    }
+    return runs;
+}
+
 static void add_traffic(const LoopTree *tree, const Target *target, const FootprintTable *table,
                         NestCost *cost, int p) {
     const Footprint *footprints = &table->footprints[p * table->levels];
@@ -177,7 +193,8 @@ static void add_traffic(const LoopTree *tree, const Target *target, const Footpr
                    cost->patterns[p].element_bytes;
         double once = cost->nest->region.parent ? MIN(first, size) : first;
         near += first;
-        far += (first - once) * miss_rate(size, target->l2_bytes);
+        far += MAX(first / runs_sharing_chunk(cost->nest, &cost->patterns[p]) - once, 0) *
+               miss_rate(size, target->l2_bytes);
         bool is_cold = source->is_constant || tensor->is_cold;
         cold = is_cold && p < cost->nest->body.access_count ? once : 0;
         if (cost->threads > 1 && !is_cold && !stays_on_core(tree, cost->nest, &cost->patterns[p]))

@@ -26,7 +26,7 @@ subdir('apply')
 subdir('fuzz')
 
 # These spend their time in LLVM and in generated code, where a sanitizer sees nothing.
-kernel_tests = ['codegen_operations', 'codegen_property', 'tuner_attention', 'tuner_dots', 'tuner_scaled_sums']
+kernel_tests = ['codegen_operations', 'codegen_property', 'tuner_attention', 'tuner_dots', 'tuner_running_softmax', 'tuner_scaled_sums']
 
 foreach row : unit_tests
   name = row[0] + '_' + row[1]

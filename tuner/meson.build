@@ -48,6 +48,7 @@ tuner_dep = declare_dependency(
       'sketch/packing.c',
       'sketch/parallel.c',
       'sketch/rules.c',
+      'sketch/running.c',
       'sketch/space.c',
       'sketch/tiling.c',
     ),

@@ -19,6 +19,7 @@ te_sources = files(
   'size_values.c',
   'scaled_sum.c',
   'small_weights.c',
+  'softmax_sum.c',
   'symbols.c',
   'syntax.c',
   'verify.c',

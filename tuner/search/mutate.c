@@ -168,7 +168,8 @@ static bool change_location(Mutation *m) {
 }
 
 static bool change_blocking(Mutation *m) {
-    return draw_blocks(m->space, m->parent, m->nest, &m->draft);
+    return draw_running_softmax(m->space, m->parent, m->nest, &m->draft) ||
+           draw_blocks(m->space, m->parent, m->nest, &m->draft);
 }
 
 static bool change_fusion(Mutation *m) {

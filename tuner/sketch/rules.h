@@ -60,6 +60,9 @@ bool nest_must_be_at_root(const LoopTree *tree, const Nest *nest);
 /* Puts new outer loops around the nest's, and its producers inside them. False if it changed nothing. */
 bool draw_blocks(const Space *space, const LoopTree *tree, const Nest *nest, Draft *draft);
 
+/* running.c: gives a long sum that a softmax weights a loop over chunks. False if it changed nothing. */
+bool draw_running_softmax(const Space *space, const LoopTree *tree, const Nest *nest, Draft *draft);
+
 /* Makes the stage multiply matrices, or repairs the ones that it has. False if it is left as it was. */
 bool draw_matrices(const Space *space, LoopTree *tree, const Nest *nest, StageSchedule *stage, bool redraw);
 /* A matrix's rows and depth. */

@@ -59,7 +59,7 @@ bool schedule_insert_loop(Schedule *schedule, int tensor, int position, Loop loo
     return true;
 }
 
-static void remove_loop(Schedule *schedule, int tensor, int position) {
+void schedule_remove_loop(Schedule *schedule, int tensor, int position) {
     StageSchedule *stage = schedule->stages[tensor];
     Loop *at = &stage->loops[position];
     memmove(at, at + 1, (size_t)(--stage->loop_count - position) * sizeof(Loop));
@@ -128,13 +128,13 @@ static bool drop_needless_loops(Schedule *schedule, int tensor) {
     int count = stage->loop_count;
     for (int position = count - 1; position >= 0; position--)
         if (stage->loops[position].extent == 1 && !stage->loops[position].is_open)
-            remove_loop(schedule, tensor, position);
+            schedule_remove_loop(schedule, tensor, position);
     for (int position = stage->loop_count - 1; position > 0; position--) {
         Loop *outer = &stage->loops[position - 1], *inner = &stage->loops[position];
         if (outer->axis == inner->axis && outer->kind == inner->kind &&
             !level_is_occupied(schedule, tensor, position)) {
             outer->extent *= inner->extent;
-            remove_loop(schedule, tensor, position);
+            schedule_remove_loop(schedule, tensor, position);
         }
     }
     return stage->loop_count < count;

@@ -58,6 +58,7 @@ typedef struct {
     int loop_count, pack_count;
     Loop loops[SCHEDULE_MAX_LOOPS];
     Dot dot;
+    bool has_running_softmax;
     Pack packs[SCHEDULE_MAX_PACKS]; /* in the order of their tensors */
 } StageSchedule;
 
@@ -92,6 +93,7 @@ int stage_tile_entry(const StageSchedule *stage, int rank);
 
 /* Keeps the stages and packs that sit among the loops where they are. Fails if the stage is full. */
 bool schedule_insert_loop(Schedule *schedule, int tensor, int position, Loop loop);
+void schedule_remove_loop(Schedule *schedule, int tensor, int position);
 
 /* Makes a stage's loops cover `extents` (by axis) with nothing to spare, changing tiles only where they are
  * too large, and brings them to the one form that equal loop nests share. Each of `open_axes` gets an open

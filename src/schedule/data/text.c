@@ -75,13 +75,20 @@ static tn_status parse_dot(const TeTensor *tensor, const cJSON *object, Dot *dot
     return TN_OK;
 }
 
-/* "row_axis:rows axis:depth". */
+static tn_status parse_softmax(const cJSON *object, StageSchedule *stage, Error *err) {
+    const char *word;
+    TRY(json_string(object, "softmax", &word, err));
+    stage->has_running_softmax = true;
+    return g_str_equal(word, "running") ? TN_OK : error_set(err, "\"softmax\" can only be \"running\"");
+}
+
 static tn_status parse_block(const cJSON *object, Dot *dot, Error *err) {
     if (dot->size == 0 || dot->rows > 0)
         return error_set(err, "\"block\" needs a \"dot\", and no \"matrix\"");
     return json_integer(object, "block", dot->size, TE_MAX_BLOCK_TERMS, &dot->block, err);
 }
 
+/* "row_axis:rows axis:depth". */
 static tn_status parse_matrix(const TeTensor *tensor, const cJSON *object, Dot *dot, Error *err) {
     const char *text;
     Loop sides[2] = {0};
@@ -136,11 +143,12 @@ static void size_open_loops(const TeTensor *tensor, StageSchedule *stage) {
 
 static tn_status parse_stage(const TeProgram *program, int tensor, const cJSON *object, StageSchedule *stage,
                              Error *err) {
-    static const char *const KEYS[][10] = {
-        [PLACE_ROOT] = {"stage", "place", "loops", "dot", "matrix", "block", "packs"},
+    static const char *const KEYS[][11] = {
+        [PLACE_ROOT] = {"stage", "place", "loops", "dot", "matrix", "block", "softmax", "packs"},
         [PLACE_INLINE] = {"stage", "place"},
         [PLACE_EPILOGUE] = {"stage", "place", "host"},
-        [PLACE_INSIDE] = {"stage", "place", "host", "level", "loops", "dot", "matrix", "block", "packs"},
+        [PLACE_INSIDE] = {"stage", "place", "host", "level", "loops", "dot", "matrix", "block", "softmax",
+                          "packs"},
     };
     const char *word;
     TRY(json_string(object, "place", &word, err));
@@ -161,6 +169,8 @@ static tn_status parse_stage(const TeProgram *program, int tensor, const cJSON *
         TRY(parse_matrix(&program->tensors[tensor], object, &stage->dot, err));
     if (cJSON_HasObjectItem(object, "block"))
         TRY(parse_block(object, &stage->dot, err));
+    if (cJSON_HasObjectItem(object, "softmax"))
+        TRY(parse_softmax(object, stage, err));
     size_open_loops(&program->tensors[tensor], stage);
 
     const cJSON *packs = cJSON_GetObjectItemCaseSensitive(object, "packs");
@@ -289,6 +299,8 @@ static cJSON *print_stage(const TeProgram *program, int tensor, const StageSched
     if (stage->place == PLACE_INSIDE)
         cJSON_AddNumberToObject(object, "level", stage->level);
     if (stage_has_loops(stage)) {
+        if (stage->has_running_softmax)
+            cJSON_AddStringToObject(object, "softmax", "running");
         print_loops(&program->tensors[tensor], stage, object);
         if (stage->pack_count)
             print_packs(program, stage, cJSON_AddArrayToObject(object, "packs"));

@@ -4,13 +4,14 @@ static tn_status build_nest(LoopTree *tree, Nest *nest, LoopChooser *chooser, Er
     if (chooser)
         chooser->place(chooser, tree, nest);
     TRY(loop_tree_infer_region(tree, nest, err));
+    TRY(loop_tree_cut_to_chunk(tree, nest, err));
     loop_tree_find_guards(tree, nest);
     loop_tree_find_periods(tree, nest);
 
     if (chooser && !chooser->tile(chooser, tree, nest))
         return error_set(err, "no loops were found for it");
     TRY(loop_tree_check_loops(tree, nest, err));
-    TRY(loop_tree_find_blocks(nest, err));
+    TRY(nest->body.softmax.total ? loop_tree_check_running(nest, err) : loop_tree_find_blocks(nest, err));
     return loop_tree_classify_tiles(tree, nest, err);
 }
 

@@ -18,8 +18,14 @@
 #include "schedule/target/target.h"
 #include "te/horizon.h"
 #include "te/scaled_sum.h"
+#include "te/softmax_sum.h"
 
 enum { MAX_TILE_CLASSES = 6, MAX_TAIL_SIZES = 12 };
+/* A chunk of a running softmax is summed in one run, which must be short enough for the bound on its error.
+ */
+enum { MAX_CHUNK_TERMS = 1024 };
+/* The partial results of a sum with a running softmax are three arrays of one size. */
+typedef enum { RUNNING_NUMERATOR, RUNNING_DENOMINATOR, RUNNING_REFERENCE, RUNNING_PART_COUNT } RunningPart;
 
 /* Where the elements of a packed operand lie. */
 typedef struct {
@@ -96,6 +102,7 @@ typedef struct {
     const TeExpr *factors[2]; /* of a sum of narrow products, as dot_find_factors gives them; or null */
     const TeExpr *scaled_factors[2]; /* the bytes of a scaled sum, or null */
     ScaledSum scaled;                /* if there are such */
+    SoftmaxSum softmax;              /* if it is running; otherwise nulls */
     int lane_bytes; /* of the host's type; 4 if that is narrower, but the nest handles 32-bit values */
 } NestBody;
 
@@ -110,6 +117,7 @@ typedef struct {
      * is either a window of at most `extents`, or open: the whole axis. Both members are sets of axes. */
     uint32_t variable_axes, open_axes;
     int64_t typical[TE_MAX_AXES]; /* the box's lengths at typical sizes, for the cost model */
+    bool is_chunk;                /* its reduction covers only a chunk of a running softmax */
 } NestRegion;
 
 /* What the host's index expressions look like, whatever its loops are (guards.c, periods.c). */

@@ -129,12 +129,21 @@ static int count_loads(const TeExpr *expr) {
 }
 
 static tn_status list_accesses(LoopTree *tree, Nest *nest, Error *err) {
-    int most = 0;
+    SoftmaxSum *softmax = &nest->body.softmax;
+    if (nest->stage->has_running_softmax &&
+        !te_find_softmax_sum(tree->arena, tree->program, nest->host, softmax))
+        return error_set(err, "it is no sum in f32 that a softmax of its own weights");
+
+    int most = 2; /* for that softmax's maximum and total */
     for (int m = 0; m < nest->body.member_count; m++)
         most += count_loads(tree->tensors[nest->body.members[m]].body);
     nest->body.accesses = ARENA_NEW(tree->arena, NestAccess, most);
     for (int m = 0; m < nest->body.member_count; m++)
         TRY(add_accesses(tree, nest, tree->tensors[nest->body.members[m]].body, m == 0, false, err));
+    if (softmax->total) {
+        TRY(add_access(tree, nest, softmax->maximum, false, false, err));
+        TRY(add_access(tree, nest, softmax->total, false, false, err));
+    }
     return TN_OK;
 }
 

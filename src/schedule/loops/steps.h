@@ -35,5 +35,10 @@ void loop_tree_find_overwrites(LoopTree *tree);
 /* matrix.c: for a nest that multiplies matrices, once all memory is assigned. */
 MUST_USE tn_status loop_tree_check_matrices(LoopTree *tree, const Nest *nest, Error *err);
 
+/* running.c. The first checks the loops of a sum with a running softmax. The second completes the `region` of
+ * any nest, which changes only for such a softmax's maximum and total. */
+MUST_USE tn_status loop_tree_check_running(const Nest *nest, Error *err);
+MUST_USE tn_status loop_tree_cut_to_chunk(LoopTree *tree, Nest *nest, Error *err);
+
 /* horizons.c; a part of forming the nests, once the stages have their bodies. */
 void loop_tree_find_horizons(LoopTree *tree);

@@ -233,6 +233,10 @@ static tn_status assign_nest_buffers(LoopTree *tree, Nest *nest, Error *err) {
     if (elements > (double)SHAPE_MAX_ELEMENTS)
         return error_set(err, "its partial results are too large");
     DType type = nest->blocks.exist ? nest->blocks.type : nest->tensor->type;
+    if (nest->body.softmax.total) {
+        type = DTYPE_F64;
+        elements *= RUNNING_PART_COUNT;
+    }
     Storage storage = {MEMORY_THREAD, "partial", type, .elements = size_of((int64_t)elements)};
     nest->buffers.partial_storage = storage_new(tree, nest, storage);
 

@@ -16,6 +16,14 @@ IrValue tile_reaches_horizon(const Tile *tile, const Cursor *cursor, const Horiz
     return ir_binary(ir, TE_GE, apart, ir_index(ir, 0));
 }
 
+IrValue tile_reaches_chunk(const Tile *tile, const Cursor *cursor, int later) {
+    IrBuilder *ir = tile->lowering->ir;
+    const Horizon *horizon = tile->lowering->tree->tensors[tile->nest->host].terms_horizon;
+    int64_t skipped = later * tile->nest->counters.strides[tile->nest->tile.first_outer_reduction];
+    IrValue apart = distance(tile->lowering, cursor, horizon, cursor->tile[horizon->row] - 1 - skipped);
+    return ir_binary(ir, TE_GE, apart, ir_index(ir, 0));
+}
+
 /* How many whole steps of the loop at `position` fit into a distance. */
 static IrValue count_steps(Lowering *lowering, const Cursor *cursor, int position, IrValue length) {
     IrBuilder *ir = lowering->ir;
@@ -42,10 +50,15 @@ IrValue tile_first_crossed_step(const Tile *tile, const Cursor *cursor, int posi
 IrValue lower_end_at_horizon(Lowering *lowering, const Cursor *cursor, int position, IrValue end) {
     const Nest *nest = cursor->nest;
     const Horizon *horizon = lowering->tree->tensors[nest->host].terms_horizon;
-    if (!horizon || position < nest->tile.entry || nest->stage->loops[position].axis != horizon->column)
+    bool is_outside_tile = position < nest->tile.entry;
+    if (!horizon || (is_outside_tile && !nest->body.softmax.total) ||
+        nest->stage->loops[position].axis != horizon->column)
         return end;
 
-    int64_t further = cursor->tile[horizon->row] - 1 + nest->counters.strides[position];
+    int64_t rows = is_outside_tile ? 1 : cursor->tile[horizon->row];
+    for (int inner = position; is_outside_tile && inner < nest->stage->loop_count; inner++)
+        rows *= nest->stage->loops[inner].axis == horizon->row ? nest->stage->loops[inner].extent : 1;
+    int64_t further = rows - 1 + nest->counters.strides[position];
     IrValue steps = count_steps(lowering, cursor, position, distance(lowering, cursor, horizon, further));
     return ir_binary(lowering->ir, TE_MIN, end, steps);
 }

@@ -252,6 +252,7 @@ void tile_finish_point(const Tile *tile, const Cursor *cursor, IrValue sum) {
         }
     }
 
+    sum = nest->region.is_chunk ? tile_floor_of_chunk(tile, sum) : sum;
     IrValue members[TE_MAX_TENSORS];
     for (int m = 0; m < nest->body.member_count; m++) {
         const TeExpr *body = tile->lowering->tree->tensors[nest->body.members[m]].body;
@@ -262,7 +263,7 @@ void tile_finish_point(const Tile *tile, const Cursor *cursor, IrValue sum) {
         ir_end(ir);
 }
 
-static void finish(const Tile *tile, const Cursor *outer) {
+void tile_finish(const Tile *tile, const Cursor *outer) {
     if (tile->nest->tile.vector_axis >= tile->rank) {
         tile_finish_folding(tile, outer);
         return;
@@ -316,7 +317,7 @@ static void compute_tile(Tile *tile, const Cursor *cursor) {
     IrBuilder *ir = tile->lowering->ir;
     if (tile->nest->tensor->reduce_count == 0) {
         tile_prefetch_cold_inputs(tile, cursor);
-        finish(tile, cursor);
+        tile_finish(tile, cursor);
         return;
     }
     bool is_partial = tile->nest->tile.first_outer_reduction >= 0;
@@ -330,12 +331,27 @@ static void compute_tile(Tile *tile, const Cursor *cursor) {
     if (is_partial)
         ir_if(ir, tile_reduction_is_at(tile, cursor, true));
     tile_complete_reduction(tile, cursor);
-    finish(tile, cursor);
+    tile_finish(tile, cursor);
     if (is_partial) {
         ir_else(ir);
         tile_suspend_reduction(tile, cursor);
         ir_end(ir);
     }
+}
+
+/* One chunk of a sum with a running softmax. The last chunk before a horizon finishes the tile. */
+static void compute_chunk(Tile *tile, const Cursor *cursor) {
+    IrBuilder *ir = tile->lowering->ir;
+    IrValue is_last = tile_reduction_is_at(tile, cursor, true);
+    if (tile->term_test) {
+        is_last = ir_binary(ir, TE_OR, is_last, ir_unary(ir, TE_NOT, tile_reaches_chunk(tile, cursor, 1)));
+        ir_if(ir, tile_reaches_chunk(tile, cursor, 0));
+    }
+    start_accumulators(tile, cursor);
+    tile_reduce(tile, cursor, accumulate);
+    tile_join_chunk(tile, cursor, is_last);
+    if (tile->term_test)
+        ir_end(ir);
 }
 
 void lower_tile(Lowering *lowering, const Cursor *cursor) {
@@ -346,7 +362,9 @@ void lower_tile(Lowering *lowering, const Cursor *cursor) {
     if (horizon)
         ir_if(lowering->ir, tile_reaches_horizon(&tile, cursor, horizon));
     tile_dispatch(&tile, cursor, 0, tile.rank,
-                  nest_uses_matrices(tile.nest) ? compute_matrix_tile : compute_tile);
+                  nest_uses_matrices(tile.nest)   ? compute_matrix_tile
+                  : tile.nest->body.softmax.total ? compute_chunk
+                                                  : compute_tile);
     if (horizon)
         ir_end(lowering->ir);
 }

@@ -20,6 +20,8 @@ int tile_enter_point(const Tile *tile, Cursor *cursor, int point, bool with_redu
 void tile_reduce(Tile *tile, const Cursor *cursor, TileBody *step);
 /* The epilogues and the stores at one point. `sum` is the host's value, or IR_NONE if it has no reduction. */
 void tile_finish_point(const Tile *tile, const Cursor *cursor, IrValue sum);
+/* The same at every point, from the accumulators. */
+void tile_finish(const Tile *tile, const Cursor *outer);
 
 /* Of a member that has a storage. */
 IrAddress tile_store_address(const Tile *tile, const Cursor *cursor, int tensor);
@@ -38,6 +40,9 @@ void tile_finish_folding(const Tile *tile, const Cursor *outer);
 
 /* Whether any point of the tile at the cursor is before it. */
 IrValue tile_reaches_horizon(const Tile *tile, const Cursor *cursor, const Horizon *horizon);
+/* Of a running softmax: whether the tile has terms before their horizon, so many chunks after the cursor's.
+ */
+IrValue tile_reaches_chunk(const Tile *tile, const Cursor *cursor, int later);
 /* Whether this is the innermost serial loop along which the reduction has a horizon. */
 bool tile_splits_at_horizon(const Tile *tile, int position);
 /* The first of its steps in `range` that has a term beyond that horizon, or the range's end. */
@@ -48,6 +53,14 @@ IrValue tile_first_crossed_step(const Tile *tile, const Cursor *cursor, int posi
 /* `cursor` is just outside the unrolled loops. */
 void tile_prefetch_cold_inputs(const Tile *tile, const Cursor *cursor);
 void tile_prefetch_results(const Tile *tile, const Cursor *outer);
+
+/* running.c */
+
+/* Raises a chunk's maximum or total, so that the chunk gets no weight, and no NaN, if all its scores are
+ * -inf. */
+IrValue tile_floor_of_chunk(const Tile *tile, IrValue value);
+/* Adds the accumulators to the partial results, and finishes the tile where `is_last` holds. */
+void tile_join_chunk(const Tile *tile, const Cursor *cursor, IrValue is_last);
 
 /* classes.c */
 

@@ -42,7 +42,13 @@ IrValue tile_reduction_is_at(const Tile *tile, const Cursor *cursor, bool last) 
         Affine slack =
             affine_add(lowering->symbols, affine_constant(last ? nest->counters.strides[position] : 0),
                        last ? cursor_values_left(lowering, cursor, axis) : cursor->offsets[axis], -1);
-        all = ir_binary(lowering->ir, TE_AND, all, lower_test(lowering, cursor, slack));
+        IrValue holds = lower_test(lowering, cursor, slack);
+        if (last && nest->region.is_chunk) {
+            Affine past_chunk = affine_offset(cursor->offsets[axis],
+                                              nest->counters.strides[position] - nest->region.extents[axis]);
+            holds = ir_binary(lowering->ir, TE_OR, holds, lower_test(lowering, cursor, past_chunk));
+        }
+        all = ir_binary(lowering->ir, TE_AND, all, holds);
     }
     return all;
 }
