@@ -21,10 +21,12 @@ typedef enum {
 static const int64_t USUAL_VALUES[ROLE_COUNT][USUAL_SET_COUNT] = {
     [ROLE_LENGTH] = {11, 21, 45, 101, 250},     [ROLE_BATCH] = {1, 8, 1, 4, 1},
     [ROLE_BATCH_OF_PICTURES] = {1, 1, 1, 2, 1}, [ROLE_HEIGHT] = {131, 227, 301, 421, 601},
-    [ROLE_WIDTH] = {157, 227, 331, 499, 797},   [ROLE_PAST] = {3, 19, 53, 141, 379},
-    [ROLE_NEW_TOKENS] = {21, 1, 1, 1, 1},       [ROLE_ALL_TOKENS] = {24, 20, 54, 142, 380},
+    [ROLE_WIDTH] = {157, 227, 331, 499, 797},   [ROLE_PAST] = {3, 19, 53, 701, 3},
+    [ROLE_NEW_TOKENS] = {21, 1, 1, 1, 379},     [ROLE_ALL_TOKENS] = {24, 20, 54, 702, 382},
 };
 static const double USUAL_SHARES[USUAL_SET_COUNT] = {0.2, 0.25, 0.25, 0.2, 0.1};
+/* With a cache, most runs are steps. The two prompts still take about half of the time. */
+static const double DECODER_SHARES[USUAL_SET_COUNT] = {0.04, 0.15, 0.3, 0.5, 0.01};
 
 /* A picture has at most this many channels. A map of features, or a volume, is so many times smaller. */
 enum { MAX_PICTURE_CHANNELS = 4, FEATURE_MAP_SHRINKAGE = 6 };
@@ -140,12 +142,16 @@ TypicalSizes *usual_sizes_guess(Arena *arena, const OpenSizes *open, const Symbo
         places[s] = find_place(uses, open->symbols[s]);
     find_roles(uses, places, open->symbol_count);
 
+    const double *shares = USUAL_SHARES;
+    for (int s = 0; s < open->symbol_count; s++)
+        shares = places[s].role == ROLE_NEW_TOKENS ? DECODER_SHARES : shares;
+
     TypicalSizes *sets = ARENA_NEW(arena, TypicalSizes, USUAL_SET_COUNT);
     for (int set = 0; set < USUAL_SET_COUNT; set++) {
         int64_t *values = ARENA_NEW(arena, int64_t, open->symbol_count);
         for (int s = 0; s < open->symbol_count; s++)
             values[s] = guess(uses, &places[s], set);
-        sets[set] = (TypicalSizes){values, USUAL_SHARES[set], NULL};
+        sets[set] = (TypicalSizes){values, shares[set], NULL};
     }
     return sets;
 }
