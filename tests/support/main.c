@@ -1,6 +1,7 @@
 #include "tests/support/suite.h"
 
 #include <errno.h>
+#include <glib.h>
 #include <stdbool.h>
 #include <stdio.h>
 
@@ -10,6 +11,11 @@ enum { TIMEOUT_SECONDS = 300 };
 enum { EXIT_SKIPPED = 77 /* as meson reads it */ };
 
 static bool has_skipped;
+
+unsigned property_seed(void) {
+    const char *text = g_getenv("PROPERTY_SEED");
+    return text ? (unsigned)g_ascii_strtoull(text, NULL, 10) : 1;
+}
 
 void skip_test(const char *reason) {
     fprintf(stderr, "skipped: %s\n", reason);

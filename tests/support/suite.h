@@ -11,6 +11,9 @@ void add_tests(TCase *tests);
  * meson then reports the program as skipped. */
 void skip_test(const char *reason);
 
+/* The seed of a test that draws its cases: PROPERTY_SEED, or else 1. */
+unsigned property_seed(void);
+
 /* Fails with the error's message unless the call succeeds. Expects an Error named `err`. */
 #define ASSERT_OK(call) ck_assert_msg((call) == TN_OK, "%s", err.message)
 

@@ -36,9 +36,7 @@ static const LoopTree *draw(const Space *space, Arena *arena, int program) {
 START_TEST(drawn_schedules_give_the_definition) {
     enum { DRAWS = 4 };
     g_autoptr(Arena) arena = arena_new();
-    const char *seed = g_getenv("PROPERTY_SEED");
-    g_autoptr(GRand) random =
-        g_rand_new_with_seed((guint32)(2 * g_ascii_strtoull(seed ? seed : "1", NULL, 10) + _i));
+    g_autoptr(GRand) random = g_rand_new_with_seed(2 * property_seed() + (unsigned)_i);
     Target target = runnable_target("llvm-avx2");
     const TeProgram *task = _i ? attention_at(arena, 1, 70) : attention_at(arena, 29, 5);
     Space *space = space_new(arena, task, &target, 2, random);

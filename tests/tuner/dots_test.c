@@ -57,11 +57,6 @@ static void **extreme_inputs(Arena *arena, const TeProgram *task, GRand *random)
     return inputs;
 }
 
-static guint32 seed_of_run(void) {
-    const char *wanted = g_getenv("PROPERTY_SEED");
-    return wanted ? (guint32)g_ascii_strtoull(wanted, NULL, 10) : 1;
-}
-
 static const LoopTree *draw(const Space *space, Arena *arena, int mutations) {
     const LoopTree *tree = NULL;
     while (!tree) {
@@ -77,7 +72,7 @@ START_TEST(drawn_schedules_are_exact_at_extreme_values) {
     enum { MUTATIONS = 3 };
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GArray) cases = g_array_new(false, false, sizeof(KernelCase));
-    guint32 seed = seed_of_run();
+    guint32 seed = property_seed();
     g_autoptr(GRand) random = g_rand_new_with_seed(seed * G_N_ELEMENTS(TARGETS) + (guint32)_i);
     Target target, runnable = runnable_target(TARGETS[_i]);
     Error err;
@@ -105,7 +100,7 @@ START_TEST(drawn_schedules_are_exact_at_extreme_values) {
 START_TEST(small_weights_are_multiplied_as_bytes_and_exactly) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GArray) cases = g_array_new(false, false, sizeof(KernelCase));
-    g_autoptr(GRand) random = g_rand_new_with_seed(2 * seed_of_run() + (guint32)_i);
+    g_autoptr(GRand) random = g_rand_new_with_seed(2 * property_seed() + (guint32)_i);
     Target target = runnable_target("llvm-avx2");
     g_autoptr(GRegex) weight = g_regex_new("b\\[[a-z, ]+\\]", 0, 0, NULL);
     int with_bytes = 0;
@@ -151,7 +146,7 @@ START_TEST(drawn_matrices_are_exact_at_extreme_values) {
     enum { DRAWS = 2, MUTATIONS = 6 };
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GArray) cases = g_array_new(false, false, sizeof(KernelCase));
-    guint32 seed = seed_of_run();
+    guint32 seed = property_seed();
     g_autoptr(GRand) random = g_rand_new_with_seed(2 * seed + (guint32)_i);
     Target target, runnable = runnable_target(_i ? "llvm-avx2" : "llvm-avx512+amx");
     Error err;

@@ -88,8 +88,7 @@ static const struct {
 START_TEST(drawn_schedules_are_right_at_any_size) {
     enum { MIN_SAMPLES = 4, MUTATIONS = 3 };
     g_autoptr(Arena) arena = arena_new();
-    const char *wanted = g_getenv("PROPERTY_SEED");
-    guint32 seed = wanted ? (guint32)g_ascii_strtoull(wanted, NULL, 10) : 1;
+    guint32 seed = property_seed();
     g_autoptr(GRand) random = g_rand_new_with_seed(seed);
     Target target, runnable = runnable_target(TASKS[_i].target);
     Error err;

@@ -157,9 +157,7 @@ static const LoopTree *draw_running(const Space *space, Arena *arena, int progra
 START_TEST(drawn_schedules_give_the_definition) {
     enum { DRAWS = 4 };
     g_autoptr(Arena) arena = arena_new();
-    const char *seed = g_getenv("PROPERTY_SEED");
-    g_autoptr(GRand) random =
-        g_rand_new_with_seed((guint32)(2 * g_ascii_strtoull(seed ? seed : "1", NULL, 10) + _i));
+    g_autoptr(GRand) random = g_rand_new_with_seed(2 * property_seed() + (unsigned)_i);
     Target target = runnable_target("llvm-avx2");
     Space *space = space_new(arena, attention_at(arena, _i, 37, 2040), &target, 2, random);
 

@@ -65,9 +65,7 @@ static void **extreme_inputs(Arena *arena, const TeProgram *task, GRand *random)
 /* Where the processor lacks the target's instructions, their expansion runs. */
 START_TEST(drawn_schedules_give_the_definition) {
     g_autoptr(Arena) arena = arena_new();
-    const char *seed = g_getenv("PROPERTY_SEED");
-    g_autoptr(GRand) random =
-        g_rand_new_with_seed((guint32)(4 * g_ascii_strtoull(seed ? seed : "1", NULL, 10) + _i));
+    g_autoptr(GRand) random = g_rand_new_with_seed(4 * property_seed() + (unsigned)_i);
     Target target, runnable = runnable_target(TARGETS[_i]);
     Error err;
     ASSERT_OK(target_resolve(TARGETS[_i], &target, &err));

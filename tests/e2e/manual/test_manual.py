@@ -43,6 +43,7 @@ tuned-runner() {
 }
 """
 BEFORE = {
+    "block-weights.md": "tuned quantize decoder.onnx q4.onnx --bits 4",
     "clients.md": "tuned serve",
     "database.md": "tuned resnet18.onnx; cp tuned.db server.db; cp tuned.db laptop.db",
     "inspecting.md": "apply-best model.onnx -o model.so",
@@ -79,6 +80,13 @@ def save_network(cli, name, input_name, shape, classes=4):
     save(cli, *nodes, inputs=[value(input_name, shape)], weights=weights, name=name)
 
 
+def save_decoder(cli):
+    head = node("y = MatMul x w")
+    head.name = "/lm_head/MatMul"
+    weights = [weight("w", np.random.default_rng(0).standard_normal((64, 96)))]
+    save(cli, head, inputs=[value("x", [1, 64])], weights=weights, name="decoder.onnx")
+
+
 def prepare_files(cli):
     random = np.random.default_rng(0)
     save_network(cli, "resnet18.onnx", "input", [1, 3, 32, 32])
@@ -86,6 +94,7 @@ def prepare_files(cli):
     save_network(cli, "alexnet.onnx", "image", [1, 3, 224, 224], 1000)
     save_network(cli, "rec.onnx", "x", ["n", 3, 48, "width"])
     save(cli, node("y = Neg x"), inputs=[value("x", ["batch", "seq"], TensorProto.FLOAT)], name="bert.onnx")
+    save_decoder(cli)
     sentences = [value(name, ["batch_size", "sequence_length"]) for name in "ab"]
     save(cli, node("y = Add a b"), inputs=sentences, name="minilm.onnx")
     for folder in "samples", "calib":
