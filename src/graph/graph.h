@@ -134,6 +134,7 @@ struct Graph {
     FusionPatterns patterns;
     bool is_bf16;               /* the precision of its contractions */
     bool rounds_to_int8;        /* the rows that it multiplies by weights in blocks */
+    bool has_block_products;    /* under that option: whether there are such rows, here or in a body */
     GHashTable *operators;      /* by an origin's address: the type of its operator, such as "Conv" */
     const char *origin, *label; /* given to new nodes */
     bool has_contradiction;     /* a requirement on its sizes could not be met */

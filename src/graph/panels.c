@@ -96,7 +96,7 @@ static Parameters read_parameters(const Graph *graph, const WeightMatrix *matrix
                                   int offset) {
     int64_t columns = weight_matrix_columns(matrix),
             blocks = ceil_div(weight_matrix_terms(matrix), matrix->block);
-    Parameters read = {g_new(float, panel_elements(columns, blocks)), columns, blocks,
+    Parameters read = {g_new0(float, panel_elements(columns, blocks)), columns, blocks,
                        panel_elements(columns, blocks)};
     for (int64_t n = 0; n < round_up(columns, PANEL_COLUMNS); n++) {
         for (int64_t b = 0; b < blocks; b++) {

@@ -73,6 +73,10 @@ static tn_status import_variant(Source *source, int variant, Graph *graph, Error
     source->scope_count = graph->scope_count;
     external_list(source->file.external, source->weight_files);
     onnx_file_close(&source->file);
+    if (status == TN_OK && graph->rounds_to_int8 && !graph->has_block_products) {
+        error_format(err, "--precision int8 is for products with weights in blocks, and it has none");
+        status = error_hint(err, "leave it out, or quantise the model first with `tuned quantize`");
+    }
     return blame(source, variant, status, err);
 }
 
@@ -113,7 +117,10 @@ static tn_status load_expressions(const char *path, const Bindings *bindings, Mo
     }
     if (bindings->is_bf16 || bindings->rounds_to_int8) {
         error_format(err, "%s: a .te file states its own types, so --precision does not apply", path);
-        return error_hint(err, "declare the operands as bf16, and sum f32(a[...]) * f32(b[...])");
+        return error_hint(err, "%s",
+                          bindings->is_bf16
+                              ? "declare the operands as bf16, and sum f32(a[...]) * f32(b[...])"
+                              : "declare the operands as i8, and sum i32(a[...]) * i32(b[...])");
     }
     TRY(bindings_parse(arena, bindings, &parsed, err));
     return load_te(path, &parsed, model, err);

@@ -68,7 +68,7 @@ static void fit_sign(Arena *arena, const TeProgram *program, const Target *targe
 static const TeExpr *add_block_sums(Splice *splice, const CentredSum *centred, const TeExpr *factor) {
     Arena *arena = splice->arena;
     const TeExpr *data = centred->data, *block = te_index(arena, centred->sum.block),
-                 *indices[SHAPE_MAX_RANK];
+                 *indices[SHAPE_MAX_RANK] = {NULL};
     int along = centred->dimension;
     TeTensor sums = {.kind = TE_STAGE,
                      .type = DTYPE_I32,

@@ -14,8 +14,9 @@ static tn_status check_inputs(const Operator *row, const Op *op) {
         if (op->inputs[i] && op->inputs[i]->bits)
             return error_set(op->err, "its input %d has %d bits, and such integers can only be dequantised",
                              i, op->inputs[i]->bits);
-    if (required && !te_takes(row->takes, op->inputs[0]->type))
-        return error_set(op->err, "the type %s is not supported here", dtype_info(op->inputs[0]->type)->name);
+    const Node *first = required ? op_input(op, 0) : NULL;
+    if (first && !te_takes(row->takes, first->type))
+        return error_set(op->err, "the type %s is not supported here", dtype_info(first->type)->name);
     for (int i = 1; i < MIN(row->same_type_inputs, op->input_count); i++)
         if (op->inputs[i] && op->inputs[i]->type != op->inputs[0]->type)
             return error_set(op->err, "its inputs 0 and %d must have the same type", i);
@@ -68,7 +69,7 @@ tn_status operator_build_part(const Operator *row, Op *op) {
     const Node *first = op_input(op, 0);
     bool is_narrow = row->takes != TE_TAKES_ANY && first && dtype_is_half(first->type);
     TRY(is_narrow ? build_widened(row, op) : row->build(op));
-    if (row->keeps_bits && first->bits)
+    if (row->keeps_bits && first && first->bits)
         op->outputs[0]->bits = first->bits;
     return TN_OK;
 }

@@ -43,7 +43,7 @@ void tile_finish_folding(const Tile *tile, const Cursor *outer) {
                tile->accumulators[slot + left * stride] != IR_NONE)
             left++;
         int count = fold_group_size(left, nest->tile.lanes);
-        IrValue values[SCHEDULE_MAX_LANES];
+        IrValue values[SCHEDULE_MAX_LANES] = {0};
         for (int v = 0; v < count; v++) {
             values[v] = ir_read(lowering->ir, tile->accumulators[slot + v * stride]);
             is_done[slot + v * stride] = true;

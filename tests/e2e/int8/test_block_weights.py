@@ -168,3 +168,8 @@ def test_small_integers_can_only_be_dequantised(cli, line):
         *(small_integers(name, np.array(1), 4, signed=True) for name in ("w", "zero")),
     ]
     is_refused(cli, save(cli, node(line), weights=weights, opset=21), "has 4 bits", "can only be dequantised")
+
+
+def test_precision_int8_needs_weights_in_blocks(cli):
+    model = save(cli, node("y = MatMul x w"), inputs=[ROWS], weights=[weight("w", np.ones((TERMS, 8)))])
+    is_refused(cli, model, "weights in blocks", "tuned quantize", options=["--precision", "int8"])

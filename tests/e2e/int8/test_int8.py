@@ -181,7 +181,7 @@ def test_weights_in_blocks_or_with_float_data_are_dequantised_at_compile_time(cl
     ("line", "saying"),
     [
         ("y = QuantizeLinear x two", "one for each index of dimension 1"),
-        ("y = QuantizeLinear x one wide", "only integers of 8 and 16 bits"),
+        ("y = QuantizeLinear x one wide", "only integers of up to 16 bits"),
         ("y = QuantizeLinear x bytes", "must be a float type"),
         ("y = DequantizeLinear bytes one wide", '"wide" must be u8'),
         ("y = MatMulInteger bytes wide", "must be i8 or u8"),

@@ -124,7 +124,7 @@ def test_opsets_are_checked(cli):
     [
         ("StringConcat", "strings"),
         ("ai.onnx.preview.training.Adam", "training"),
-        ("DequantizePacked", "integers of under 8 bits are not supported"),
+        ("DequantizePacked", "packed weights load as"),
     ],
 )
 def test_out_of_scope_operators_are_refused_by_category(cli, operator, category):

@@ -43,4 +43,4 @@ def test_it_is_used_only_when_asked_for_and_verify_reports_its_error(cli, net):
 def test_where_it_does_not_apply(cli, matmul):
     cli.refuses("tuned", "tasks", matmul, *BF16, saying=["states its own types"])
     cli.refuses("tuned", *BF16, saying=["about a model"], status=2)
-    assert "tuned quantize" in cli.call("tuned", matmul, "--precision", "int8", status=2).stderr
+    cli.refuses("tuned", "tasks", matmul, "--precision", "int8", saying=["states its own types"])

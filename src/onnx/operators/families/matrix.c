@@ -42,8 +42,12 @@ static Node *rows_as_asked(Op *op, const MatrixOperand factors[2]) {
     WeightMatrix weights;
     if (!op->graph->rounds_to_int8 || rows->type != DTYPE_F32 || factors[0].summed != rows->shape.rank - 1 ||
         rows->shape.rank == SHAPE_MAX_RANK || !size_is_fixed(te_row_length(&rows->shape)) ||
-        quantised_is_dequantiser(op->graph, rows, &(Quantised){0}) ||
         !weight_matrix_find(op->graph, factors[1].node, factors[1].summed, &weights) || !weights.bits)
+        return rows;
+
+    for (Graph *graph = op->graph; graph; graph = graph->outer)
+        graph->has_block_products = true;
+    if (quantised_is_dequantiser(op->graph, rows, &(Quantised){0}))
         return rows;
     return graph_round_in_blocks(op->graph, rows, MIN(weights.block, TE_MAX_BLOCK_TERMS));
 }
