@@ -44,6 +44,7 @@ graph_dep = declare_dependency(
       'passes/layout.c',
       'passes/magnitudes.c',
       'passes/masked_keys.c',
+      'passes/nan_guards.c',
       'passes/match_order.c',
       'passes/merge_groups.c',
       'passes/mixed_precision.c',

@@ -3,6 +3,8 @@
 #include "te/horizon.h"
 #include "te/scalar.h"
 
+#include <math.h>
+
 typedef struct {
     Arena *arena;
     const TeProgram *program;
@@ -57,11 +59,27 @@ static const TeExpr *exponent_of(Match *match, const TeExpr *expr) {
     return expr && expr->op == TE_EXP ? look_into(match, expr->args[0]) : NULL;
 }
 
-static bool match_weight(Match *match, const TeExpr *weight, SoftmaxSum *sum) {
-    weight = look_into(match, weight);
-    const TeExpr *quotient = weight->op == TE_MUL ? look_into(match, weight->args[1]) : weight;
-    if (quotient->op != TE_DIV ||
-        (quotient != weight && !te_equal(quotient->args[0], te_number(match->arena, DTYPE_F32, 1))))
+const TeExpr *te_tested_for_nan(const TeExpr *condition) {
+    const TeExpr *test = condition->op == TE_NOT ? condition->args[0] : NULL;
+    return test && test->op == TE_EQ && te_equal(test->args[0], test->args[1]) ? test->args[0] : NULL;
+}
+
+static bool is_number(const TeExpr *expr, double number) {
+    return expr->op == TE_LITERAL && expr->type == DTYPE_F32 && expr->value.real == number;
+}
+
+/* The x of select(x == special, 0, ...), or null. */
+static const TeExpr *tested_for(const TeExpr *expr, double special) {
+    const TeExpr *test = expr->op == TE_SELECT && is_number(expr->args[1], 0) ? expr->args[0] : NULL;
+    return test && test->op == TE_EQ && is_number(test->args[1], special) ? test->args[0] : NULL;
+}
+
+static bool match_softmax(Match *match, const TeExpr *weight, SoftmaxSum *sum) {
+    const TeExpr *factor = weight->op == TE_MUL ? look_into(match, weight->args[1]) : NULL;
+    const TeExpr *tested_total = factor ? tested_for(factor, 0) : NULL;
+    const TeExpr *quotient = tested_total ? factor->args[2] : factor ? factor : weight;
+    if (quotient->op != TE_DIV || (factor && !is_number(quotient->args[0], 1)) ||
+        (tested_total && !te_equal(tested_total, quotient->args[1])))
         return false;
     sum->total = quotient->args[1];
 
@@ -69,9 +87,26 @@ static bool match_weight(Match *match, const TeExpr *weight, SoftmaxSum *sum) {
     const TeExpr *summed = exponent_of(match, term_of(match, sum->total, TE_ADD));
     if (!exponent || !summed || exponent->op != TE_SUB || !te_equal(exponent, summed))
         return false;
-    sum->maximum = exponent->args[1];
+    const TeExpr *shift = look_into(match, exponent->args[1]), *tested_maximum = tested_for(shift, -INFINITY);
+    if (tested_maximum && !te_equal(tested_maximum, shift->args[2]))
+        return false;
+    sum->maximum = tested_maximum ? tested_maximum : shift;
+    sum->guard = tested_maximum && tested_total ? GUARD_HIDDEN_ROWS : GUARD_NONE;
     const TeExpr *score = term_of(match, sum->maximum, TE_MAX);
     return score && te_equal(score, exponent->args[0]);
+}
+
+static bool match_weight(Match *match, const TeExpr *weight, SoftmaxSum *sum) {
+    weight = look_into(match, weight);
+    if (weight->op != TE_SELECT)
+        return match_softmax(match, weight, sum);
+
+    const TeExpr *tested = te_tested_for_nan(look_into(match, weight->args[0]));
+    if (!tested || !is_number(weight->args[1], 0) || !te_equal(tested, weight->args[2]) ||
+        !match_softmax(match, look_into(match, tested), sum))
+        return false;
+    sum->guard = GUARD_ALL_NAN;
+    return true;
 }
 
 static bool loads_any(const TeExpr *expr, const bool tensors[]) {

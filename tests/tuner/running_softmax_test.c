@@ -14,17 +14,31 @@
 enum { ROWS = 11, FEATURES = 5, CHUNK = 32 };
 
 /* `rest` follows the softmax's stages, and defines y. */
-static const TeProgram *softmax_then(Arena *arena, int keys, const char *rest) {
+static const TeProgram *softmax_then(Arena *arena, int keys, const char *shift, const char *rest) {
     return parse_program(arena, arena_printf(arena,
                                              "input s: f32[11, %1$d]\n input v: f32[%1$d, 5]\n"
                                              "m[q:11] = max(k:%1$d) s[q, k]\n"
-                                             "e[q:11, k:%1$d] = exp(s[q, k] - m[q])\n"
+                                             "e[q:11, k:%1$d] = exp(s[q, k] - %3$s)\n"
                                              "l[q:11] = sum(k:%1$d) e[q, k]\n"
                                              "output y[q:11, d:5] = sum(k:%1$d) %2$s",
-                                             keys, rest));
+                                             keys, rest, shift));
 }
 
 static const char WEIGHTED[] = "v[k, d] * (e[q, k] * (1.0 / l[q]))";
+
+#define GUARDED_MAXIMUM "select(m[q] == -inf, 0.0, m[q])"
+#define GUARDED_TERM "e[q, k] * select(l[q] == 0.0, 0.0, 1.0 / l[q]) * v[k, d]"
+
+/* Plain, as ONNX's Attention guards it, with only one of those two guards, and as PyTorch guards it. */
+static const struct {
+    const char *shift, *term;
+} FORMS[] = {
+    {"m[q]", WEIGHTED},
+    {GUARDED_MAXIMUM, GUARDED_TERM},
+    {GUARDED_MAXIMUM, WEIGHTED},
+    {"m[q]", GUARDED_TERM},
+    {"m[q]", "select(!(e[q, k] / l[q] == e[q, k] / l[q]), 0.0, e[q, k] / l[q]) * v[k, d]"},
+};
 
 static const char *running_schedule(Arena *arena, const char *loops, int level, const char *more) {
     return g_strdelimit(
@@ -76,9 +90,32 @@ START_TEST(hard_scores_give_the_definition) {
     values[3 * FEATURES + 1] = NAN; /* it reaches even the rows that give it no weight */
     values[4 * FEATURES + 2] = -1;
 
-    KernelCase one = {softmax_then(arena, keys, WEIGHTED),
-                      running_schedule(arena, CASES[_i].loops, CASES[_i].level, ""),
-                      CASES[_i].loops,
+    void *inputs[] = {scores, values, NULL};
+    KernelCase cases[G_N_ELEMENTS(FORMS)];
+    for (size_t f = 0; f < G_N_ELEMENTS(FORMS); f++)
+        cases[f] = (KernelCase){softmax_then(arena, keys, FORMS[f].shift, FORMS[f].term),
+                                running_schedule(arena, CASES[_i].loops, CASES[_i].level, ""),
+                                arena_printf(arena, "form %zu, %s", f, CASES[_i].loops),
+                                inputs,
+                                .tolerance = 1e-6,
+                                .status = TUNED_KERNEL_OK};
+    Target target = runnable_target("llvm-avx2");
+    check_kernels(&target, cases, G_N_ELEMENTS(FORMS));
+}
+
+START_TEST(the_largest_values_in_a_masked_chunk_do_not_overflow) {
+    enum { KEYS = 2 * CHUNK };
+    g_autoptr(Arena) arena = arena_new();
+    g_autoptr(GRand) random = g_rand_new_with_seed(1);
+    float scores[ROWS * KEYS], values[KEYS * FEATURES];
+    for (int i = 0; i < ROWS * KEYS; i++)
+        scores[i] = (float)g_rand_double(random) - (i % KEYS < CHUNK ? 10000.0F : 0);
+    for (int i = 0; i < KEYS * FEATURES; i++)
+        values[i] = i < CHUNK * FEATURES ? -FLT_MAX : 1;
+
+    KernelCase one = {softmax_then(arena, KEYS, "m[q]", WEIGHTED),
+                      running_schedule(arena, "k:2 q:11 k:32 d:8:vector", 1, ""),
+                      "masked",
                       (void *[]){scores, values, NULL},
                       .tolerance = 1e-6,
                       .status = TUNED_KERNEL_OK};
@@ -91,13 +128,17 @@ static const struct {
     int level;
     const char *more, *reason;
 } REFUSED[] = {
-    {"e[q, k] * v[k, d]", "k:2 q:11 d:5 k:32", 1, "", "no sum"},
-    {"e[q, k] / l[q] * (v[k, d] + m[q])", "k:2 q:11 d:5 k:32", 1, "", "no sum"},
-    {"e[q, k] / l[10 - q] * v[k, d]", "k:2 q:11 d:5 k:32", 1, "", "no sum"},
-    {"e[q, 63 - k] / l[q] * v[k, d]", "k:2 q:11 d:5 k:32", 1, "", "no sum"},
-    {"e[q, k] * (2.0 / l[q]) * v[k, d]", "k:2 q:11 d:5 k:32", 1, "", "no sum"},
+    {"e[q, k] * v[k, d]", "k:2 q:11 d:5 k:32", 1, "", "needs a sum"},
+    {"e[q, k] / l[q] * (v[k, d] + m[q])", "k:2 q:11 d:5 k:32", 1, "", "needs a sum"},
+    {"e[q, k] / l[10 - q] * v[k, d]", "k:2 q:11 d:5 k:32", 1, "", "needs a sum"},
+    {"e[q, 63 - k] / l[q] * v[k, d]", "k:2 q:11 d:5 k:32", 1, "", "needs a sum"},
+    {"e[q, k] * (2.0 / l[q]) * v[k, d]", "k:2 q:11 d:5 k:32", 1, "", "needs a sum"},
     {"e[q, k] / l[q] * v[k, d]\n output z[q:11, d:5] = y[q, d] + l[q]", "k:2 q:11 d:5 k:32", 1,
-     ",{'stage':'z','place':'epilogue','host':'y'}", "no sum"},
+     ",{'stage':'z','place':'epilogue','host':'y'}", "needs a sum"},
+    {"e[q, k] * select(l[q] == 0.0, 1.0, 1.0 / l[q]) * v[k, d]", "k:2 q:11 d:5 k:32", 1, "", "needs a sum"},
+    {"e[q, k] * select(m[q] == 0.0, 0.0, 1.0 / l[q]) * v[k, d]", "k:2 q:11 d:5 k:32", 1, "", "needs a sum"},
+    {"select(!(s[q, k] == s[q, k]), 0.0, e[q, k] / l[q]) * v[k, d]", "k:2 q:11 d:5 k:32", 1, "",
+     "needs a sum"},
     {WEIGHTED, "q:11 k:2 d:5 k:32", 1, "", "must be inside"},
     {WEIGHTED, "q:11 d:5 k:64", 1, "", "one reduction loop"},
     {WEIGHTED, "k:2 q:11 k:2 d:5 k:16", 1, "", "one reduction loop"},
@@ -110,7 +151,8 @@ START_TEST(what_cannot_be_joined_from_chunks_is_refused) {
     Schedule *schedule;
     LoopTree *tree;
     Error err;
-    ASSERT_OK(schedule_parse(arena, softmax_then(arena, 2 * CHUNK, REFUSED[_i].rest), text, &schedule, &err));
+    ASSERT_OK(schedule_parse(arena, softmax_then(arena, 2 * CHUNK, "m[q]", REFUSED[_i].rest), text, &schedule,
+                             &err));
     ck_assert(loop_tree_build(arena, schedule, &tree, &err) != TN_OK);
     ck_assert_msg(strstr(err.message, REFUSED[_i].reason), "%s", err.message);
 }
@@ -189,6 +231,7 @@ START_TEST(a_long_context_gets_one_by_default) {
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, hard_scores_give_the_definition, 0, 3);
+    tcase_add_test(tests, the_largest_values_in_a_masked_chunk_do_not_overflow);
     tcase_add_loop_test(tests, what_cannot_be_joined_from_chunks_is_refused, 0, G_N_ELEMENTS(REFUSED));
     tcase_add_loop_test(tests, drawn_schedules_give_the_definition, 0, 2);
     tcase_add_test(tests, a_long_context_gets_one_by_default);

@@ -52,6 +52,8 @@ static const struct {
     {"precision", graph_apply_mixed_precision},
     /* After the passes that look for plain sums of products. */
     {"causal", graph_skip_masked_keys},
+    /* In any place. */
+    {"guards", graph_inline_guard_zeros},
 
     /* After the last pass that would merge the copies again. */
     {"unshare", graph_insert_copies},

@@ -64,6 +64,8 @@ void graph_inline_slices(Graph *graph);
 void graph_inline_generators(Graph *graph);
 /* mixed_precision.c: rounds the operands of contractions to bf16, if the graph's `is_bf16` is set. */
 void graph_apply_mixed_precision(Graph *graph);
+/* nan_guards.c: the zero that replaces a NaN becomes a literal. */
+void graph_inline_guard_zeros(Graph *graph);
 /* masked_keys.c: the reductions of causal attention leave out the keys that the mask hides. */
 void graph_skip_masked_keys(Graph *graph);
 /* copy_insertion.c: gives each output memory of its own, and each sliding window a padding stage of its own.

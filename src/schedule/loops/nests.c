@@ -132,7 +132,8 @@ static tn_status list_accesses(LoopTree *tree, Nest *nest, Error *err) {
     SoftmaxSum *softmax = &nest->body.softmax;
     if (nest->stage->has_running_softmax &&
         !te_find_softmax_sum(tree->arena, tree->program, nest->host, softmax))
-        return error_set(err, "it is no sum in f32 that a softmax of its own weights");
+        return error_set(
+            err, "a running softmax needs a sum in f32 whose weights are a softmax that nothing else reads");
 
     int most = 2; /* for that softmax's maximum and total */
     for (int m = 0; m < nest->body.member_count; m++)

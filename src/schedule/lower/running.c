@@ -2,7 +2,10 @@
  *
  * A tile's sums over one chunk are a weighted mean, and so is the whole result: of the chunks' means, each
  * weighted by its total times exp(its maximum - reference). The partial results hold that mean's numerator
- * and denominator in f64, and the reference, which is an earlier chunk's maximum. */
+ * and denominator in f64, and the reference, which is an earlier chunk's maximum.
+ *
+ * A chunk's total is doubled, so its sums are half of its mean. Rounded weights can add up to more than 1,
+ * and the mean of the largest values would then overflow, even in a chunk that ends up with no weight. */
 #include "schedule/lower/tile.h"
 
 #include <float.h>
@@ -23,10 +26,12 @@ static IrValue real(IrBuilder *ir, DType type, double value) {
     return ir_constant(ir, type, (Scalar){.real = value});
 }
 
-IrValue tile_floor_of_chunk(const Tile *tile, IrValue value) {
+IrValue tile_adjust_chunk(const Tile *tile, IrValue value) {
     IrBuilder *ir = tile->lowering->ir;
-    IrValue least = real(ir, DTYPE_F32, tile->nest->tensor->reducer == TE_MAX ? -FLT_MAX : FLT_MIN);
-    return ir_select(ir, ir_binary(ir, TE_LT, value, least), least, value);
+    bool is_maximum = tile->nest->tensor->reducer == TE_MAX;
+    IrValue least = real(ir, DTYPE_F32, is_maximum ? -FLT_MAX : FLT_MIN);
+    value = ir_select(ir, ir_binary(ir, TE_LT, value, least), least, value);
+    return is_maximum ? value : ir_binary(ir, TE_ADD, value, value);
 }
 
 /* `like` has the lanes that the slot needs. */
@@ -99,19 +104,31 @@ static void weigh_chunk(const Tile *tile, const Cursor *cursor, Row *row) {
     IrValue total = ir_cast(ir, DTYPE_F64, row->total);
     row->old_weight = ir_select(ir, moves, factor, one);
     row->new_weight = ir_binary(ir, TE_MUL, total, ir_select(ir, moves, one, factor));
-    row->denominator = add_weighted(
-        ir, row, partial_address(tile, cursor, RUNNING_DENOMINATOR, row->owner, row->total), one);
+    address = partial_address(tile, cursor, RUNNING_DENOMINATOR, row->owner, row->total);
+    row->denominator = add_weighted(ir, row, address, real(ir, DTYPE_F64, 0.5));
+
+    /* The denominator remembers a NaN among the scores, and the numerators only one among the values. */
+    if (tile->nest->body.softmax.guard == GUARD_ALL_NAN)
+        row->new_weight = ir_select(ir, ir_binary(ir, TE_EQ, row->new_weight, row->new_weight),
+                                    row->new_weight, real(ir, DTYPE_F64, 0));
 }
 
-/* The denominator is at least 1, unless every score is -inf. Then the softmax is NaN, if it has any terms. */
+/* The denominator is NaN or at least 1, unless every score is -inf. Then a plain softmax is NaN, if it has
+ * any terms. */
 static IrValue reciprocal_of_denominator(const Tile *tile, const Row *row) {
     IrBuilder *ir = tile->lowering->ir;
+    SoftmaxGuard guard = tile->nest->body.softmax.guard;
+    IrValue half = real(ir, DTYPE_F64, 0.5), zero = real(ir, DTYPE_F64, 0);
+    IrValue reciprocal = ir_binary(ir, TE_DIV, real(ir, DTYPE_F64, 1), row->denominator);
+    if (guard == GUARD_ALL_NAN)
+        return ir_select(ir, ir_binary(ir, TE_GT, row->denominator, half), reciprocal, zero);
+    IrValue is_hidden = ir_binary(ir, TE_LT, row->denominator, half);
+    if (guard == GUARD_HIDDEN_ROWS)
+        return ir_select(ir, is_hidden, zero, reciprocal);
+
     IrValue terms = ir_size(ir, te_axis_size(tile->nest->tensor, tile->rank));
     IrValue has_terms = ir_binary(ir, TE_GT, terms, ir_index(ir, 0));
-    IrValue is_empty = ir_binary(ir, TE_LT, row->denominator, real(ir, DTYPE_F64, 0.5));
-    IrValue reciprocal = ir_binary(ir, TE_DIV, real(ir, DTYPE_F64, 1), row->denominator);
-    IrValue is_undefined = ir_binary(ir, TE_AND, is_empty, has_terms);
-    return ir_select(ir, is_undefined, real(ir, DTYPE_F64, NAN), reciprocal);
+    return ir_select(ir, ir_binary(ir, TE_AND, is_hidden, has_terms), real(ir, DTYPE_F64, NAN), reciprocal);
 }
 
 void tile_join_chunk(const Tile *tile, const Cursor *cursor, IrValue is_last) {

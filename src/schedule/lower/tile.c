@@ -252,7 +252,7 @@ void tile_finish_point(const Tile *tile, const Cursor *cursor, IrValue sum) {
         }
     }
 
-    sum = nest->region.is_chunk ? tile_floor_of_chunk(tile, sum) : sum;
+    sum = nest->region.is_chunk ? tile_adjust_chunk(tile, sum) : sum;
     IrValue members[TE_MAX_TENSORS];
     for (int m = 0; m < nest->body.member_count; m++) {
         const TeExpr *body = tile->lowering->tree->tensors[nest->body.members[m]].body;

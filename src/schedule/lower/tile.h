@@ -57,8 +57,8 @@ void tile_prefetch_results(const Tile *tile, const Cursor *outer);
 /* running.c */
 
 /* Raises a chunk's maximum or total, so that the chunk gets no weight, and no NaN, if all its scores are
- * -inf. */
-IrValue tile_floor_of_chunk(const Tile *tile, IrValue value);
+ * -inf. Doubles the total. */
+IrValue tile_adjust_chunk(const Tile *tile, IrValue value);
 /* Adds the accumulators to the partial results, and finishes the tile where `is_last` holds. */
 void tile_join_chunk(const Tile *tile, const Cursor *cursor, IrValue is_last);
 
