@@ -65,6 +65,24 @@ static bool grows(const SymbolUses *uses, Size symbol) {
     return false;
 }
 
+/* Whether an input is as long as `all` less `past`, as the new tokens are where a model takes their positions
+ * from the end of its mask. */
+static bool has_difference(const SymbolUses *uses, Size all, Size past) {
+    Size difference = size_sub(all, past), clamped = size_max(difference, size_of(0));
+    for (const TeTensor *input = uses->inputs; input < uses->inputs + uses->input_count; input++)
+        for (int d = 0; d < input->shape.rank; d++)
+            if (size_equal(input->shape.dims[d], difference) || size_equal(input->shape.dims[d], clamped))
+                return true;
+    return false;
+}
+
+static bool is_output_dimension(const SymbolUses *uses, Size symbol) {
+    for (guint i = 0; uses->outputs && i < uses->outputs->len; i++)
+        if (size_equal(g_array_index(uses->outputs, Size, i), symbol))
+            return true;
+    return false;
+}
+
 static int count_open(const SymShape *shape, int first, int end) {
     int count = 0;
     for (int d = first; d < end; d++)
@@ -79,7 +97,7 @@ static SymbolRole role_by_itself(const SymbolUses *uses, const SymbolPlace *plac
         return ROLE_BATCH;
     if (shape->rank >= 4 && count_open(shape, 1, shape->rank) >= 2)
         return count_open(shape, 1, place->d) ? ROLE_WIDTH : ROLE_HEIGHT;
-    if (shape->rank >= 3 && grows(uses, place->symbol))
+    if (shape->rank >= 3 && grows(uses, place->symbol) && !is_output_dimension(uses, place->symbol))
         return ROLE_PAST;
     return ROLE_LENGTH;
 }
@@ -102,6 +120,28 @@ static void find_roles(const SymbolUses *uses, SymbolPlace places[], int count) 
             place->role = is_called(place->symbol, "past") || is_called(place->symbol, "total")
                               ? ROLE_ALL_TOKENS
                               : ROLE_NEW_TOKENS;
+        has_role[place->role] = true;
+    }
+
+    /* A decoder may be given embeddings in place of tokens. */
+    for (SymbolPlace *place = places; place < places + count; place++) {
+        if (has_role[ROLE_PAST] && !has_role[ROLE_NEW_TOKENS] && place->role == ROLE_LENGTH &&
+            is_output_dimension(uses, place->symbol)) {
+            place->role = ROLE_NEW_TOKENS;
+            has_role[ROLE_NEW_TOKENS] = true;
+        }
+    }
+}
+
+/* Finds a decoder whose new tokens have no symbol of their own. */
+static void find_differences(const SymbolUses *uses, SymbolPlace places[], int count) {
+    for (SymbolPlace *all = places; all < places + count; all++) {
+        for (SymbolPlace *past = places; past < places + count; past++) {
+            if (past != all && has_difference(uses, all->symbol, past->symbol)) {
+                all->role = ROLE_ALL_TOKENS;
+                past->role = ROLE_PAST;
+            }
+        }
     }
 }
 
@@ -141,10 +181,12 @@ TypicalSizes *usual_sizes_guess(Arena *arena, const OpenSizes *open, const Symbo
     for (int s = 0; s < open->symbol_count; s++)
         places[s] = find_place(uses, open->symbols[s]);
     find_roles(uses, places, open->symbol_count);
+    find_differences(uses, places, open->symbol_count);
 
     const double *shares = USUAL_SHARES;
     for (int s = 0; s < open->symbol_count; s++)
-        shares = places[s].role == ROLE_NEW_TOKENS ? DECODER_SHARES : shares;
+        shares =
+            places[s].role == ROLE_NEW_TOKENS || places[s].role == ROLE_ALL_TOKENS ? DECODER_SHARES : shares;
 
     TypicalSizes *sets = ARENA_NEW(arena, TypicalSizes, USUAL_SET_COUNT);
     for (int set = 0; set < USUAL_SET_COUNT; set++) {

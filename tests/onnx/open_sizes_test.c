@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "graph/open_sizes.h"
 #include "onnx/operators/families/table.h"
+#include "te/softmax_sum.h"
 #include "te/text.h"
 #include "tests/graph/onnx_text.h"
 #include "tests/support/suite.h"
@@ -195,6 +196,37 @@ START_TEST(ranges_come_from_the_bindings_and_the_operators) {
                  "works only if it is 1");
 }
 
+START_TEST(guarded_attention_can_have_a_running_softmax) {
+    static const char *const GUARDED[] = {
+        "opset 23; input q 1x2xNx4; input k 1x2xMx4; input v 1x2xMx4; y = Attention q k v is_causal=1",
+        ("input q Nx4; input k 4xM; input v Mx4; floats zero - 0; s = MatMul q k; p = Softmax s; bad = IsNaN p;"
+         "w = Where bad zero p; y = MatMul w v"),
+    };
+    ASSERT_OK(load(GUARDED[_i], (Bindings){0}));
+    const TeProgram *task = model->tasks[model->task_count - 1].program;
+    SoftmaxSum sum;
+    ck_assert(te_find_softmax_sum(arena, task, task->count - 1, &sum));
+    ck_assert_int_eq(sum.guard, _i ? GUARD_ALL_NAN : GUARD_HIDDEN_ROWS);
+}
+
+START_TEST(a_decoder_is_tuned_for_steps) {
+    static const char *const DECODERS[][2] = {
+        {"input x 1xNx4; input past 1xPx4; present = Concat past x axis=1; y = Relu x; output present",
+         "N=1, P=701"},
+        /* The new positions are the end of a mask. */
+        {("input x 1xNx4; input mask 1xTx4; input past 1xPx4; s = Shape past start=1 end=2; e = Slice mask s far k1;"
+          "h = Add x e; y = Concat past h axis=1"),
+         "T=702, P=701"},
+        /* No output is as long as the cache and the embeddings together. */
+        {("input x 1xNx4; input past 1xPx4; input more 1x1x4; present = Concat past more axis=1; y = Relu x;"
+          "output present"),
+         "N=1, P=701"},
+    };
+    ASSERT_OK(load(DECODERS[_i][0], (Bindings){0}));
+    ck_assert_str_eq(typical(3), DECODERS[_i][1]);
+    ck_assert_double_eq_tol(model->graph.open.typical[3].share, 0.5, 1e-9);
+}
+
 START_TEST(typical_sizes_change_no_task) {
     ASSERT_OK(load(U_NET, (Bindings){0}));
     const char *key = arena_printf(arena, "%s", model->tasks[0].key);
@@ -251,6 +283,8 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, sizes_that_must_be_equal_are_fused_as_equal);
     tcase_add_test(tests, operators_decide_which_dimensions_are_equal);
     tcase_add_test(tests, ranges_come_from_the_bindings_and_the_operators);
+    tcase_add_loop_test(tests, guarded_attention_can_have_a_running_softmax, 0, 2);
+    tcase_add_loop_test(tests, a_decoder_is_tuned_for_steps, 0, 3);
     tcase_add_test(tests, typical_sizes_change_no_task);
     tcase_add_test(tests, an_operator_that_needs_a_number_names_the_dimension);
     tcase_add_test(tests, an_operator_that_needs_a_number_says_so_in_its_row);
