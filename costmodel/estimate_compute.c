@@ -238,12 +238,35 @@ static StepCost estimate_scaled_sums(const TileShape *shape) {
     return step;
 }
 
+/* Half of the vectors take two multiplications for a pair of terms, and the others one. Their two additions
+ * are taken to have units of their own, since the method is of no use otherwise. */
+static StepCost estimate_pairs(const TileShape *shape) {
+    const Nest *nest = shape->cost->nest;
+    const TeExpr *plain = shape->tree->tensors[nest->host].body->args[2];
+    uint32_t dimensions = (1U << nest->tensor->shape.rank) - 1;
+    double points = instances(shape, (1U << te_axis_count(nest->tensor)) - 1),
+           sums = instances(shape, dimensions);
+    StepCost step = {.arithmetic =
+                         1.5 * points + count_operations(shape, plain) - 3 * instances(shape, plain->axes)};
+    add_loads(shape, true, &step);
+
+    /* With one paired vector in a row, its additions overwrite the row's two broadcasts. */
+    double vectors = instances(shape, shape->vector_axes);
+    double held = shape->cost->registers.registers - nest->tile.accumulators;
+    double excess = sums + held + (vectors > 2 ? 2 : 0) - shape->target->vector_registers;
+    step.spills = excess > 0 ? points / sums * (2 * excess + 4) : 0;
+    step.cycles = MAX(issue_cycles(&step, 0) + LOOP_STEP_CYCLES, 1.5 * OPERATION_LATENCY * points / sums);
+    return step;
+}
+
 static StepCost estimate_step(const TileShape *shape) {
     const Nest *nest = shape->cost->nest;
     if (nest->stage->dot.block > 0)
         return estimate_scaled_sums(shape);
     if (nest_uses_matrices(nest))
         return estimate_matrices(shape->target, shape->cost, shape->values);
+    if (nest_knows_pairs(nest))
+        return estimate_pairs(shape);
     if (nest_knows_coefficients(nest))
         return estimate_known_sums(shape);
     const TeExpr *body = shape->tree->tensors[nest->host].body;

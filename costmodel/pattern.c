@@ -17,15 +17,30 @@ static void start_pattern(const LoopTree *tree, int t, AccessPattern *pattern) {
     }
 }
 
-static void add_steps(Affine index, double scale, float steps[]) {
+static bool has_remainder_of(Affine index, Affine operand) {
+    for (const AffineTerm *term = index.terms; term < index.terms + index.count; term++)
+        if (term->symbol->kind == SYMBOL_REMAINDER &&
+            affine_same_terms(term->symbol->derived.operand, operand))
+            return true;
+    return false;
+}
+
+/* An index such as `j / 16 * 8 + j % 8` moves by its remainder, but for a leap now and then. */
+static void add_steps(Affine index, double scale, float steps[], uint32_t *leaping_axes) {
     for (int i = 0; i < index.count; i++) {
         const Symbol *symbol = index.terms[i].symbol;
+        if (symbol->kind == SYMBOL_QUOTIENT && has_remainder_of(index, symbol->derived.operand)) {
+            const Symbol *inner = symbol->derived.operand.terms[0].symbol;
+            *leaping_axes |= inner->kind == SYMBOL_AXIS ? 1U << inner->axis : 0;
+            continue;
+        }
         double step = scale * fabs((double)index.terms[i].factor);
         if (symbol->kind == SYMBOL_AXIS)
             steps[symbol->axis] += (float)step;
         else if (symbol_is_derived(symbol))
             add_steps(symbol->derived.operand,
-                      symbol->kind == SYMBOL_QUOTIENT ? step / (double)symbol->derived.divisor : step, steps);
+                      symbol->kind == SYMBOL_QUOTIENT ? step / (double)symbol->derived.divisor : step, steps,
+                      leaping_axes);
     }
 }
 
@@ -36,7 +51,7 @@ void pattern_of_load(LoopTree *tree, const Nest *nest, const TeExpr *load, Acces
         Affine index;
         pattern->dims[d].axes = load->args[d]->axes;
         if (affine_from_expr(&tree->symbols, load->args[d], nest->indexing.axes, &index)) {
-            add_steps(index, 1, pattern->dims[d].steps);
+            add_steps(index, 1, pattern->dims[d].steps, &pattern->leaping_axes);
             continue;
         }
         for (int axis = 0; axis < TE_MAX_AXES; axis++)
@@ -64,6 +79,8 @@ double pattern_stride(const AccessPattern *pattern, int axis) {
 double pattern_lane_stride(const AccessPattern *pattern, const Nest *nest) {
     int axis = nest->tile.vector_axis;
     double lanes = (double)nest->stage->loops[nest->stage->loop_count - 1].extent, stride = 0;
+    if ((pattern->leaping_axes >> axis & 1) && fmod((double)nest->indexing.periods[axis], lanes) != 0)
+        return lanes;
     for (int d = 0; d < pattern->rank; d++) {
         double step = pattern->dims[d].steps[axis];
         bool stays = pattern->is_in_place && step > 0 && fmod(round(1 / step), lanes) == 0;

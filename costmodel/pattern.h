@@ -6,6 +6,7 @@
 typedef struct {
     int tensor, rank, element_bytes;
     uint32_t axes;
+    uint32_t leaping_axes; /* along which it leaps at the end of each period */
     bool is_in_place;
     struct {
         double extent, stride; /* in the tensor's storage, in elements */

@@ -10,7 +10,11 @@ tuner_dep = declare_dependency(
     files(
       'rewrites/factors.c',
       'rewrites/merge.c',
+      'rewrites/balance.c',
+      'rewrites/fast_products.c',
+      'rewrites/inner_product.c',
       'rewrites/phases.c',
+      'rewrites/strassen.c',
       'rewrites/splice.c',
       'rewrites/split.c',
       'rewrites/toom_cook.c',

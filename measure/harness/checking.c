@@ -23,7 +23,7 @@ tn_status checking_run(TrialSet *set, int candidate, int kept, TimeSample *first
     return TN_OK;
 }
 
-/* A kernel may refuse hard data, for an index that is out of range, or as unsuited to Winograd's method. */
+/* A kernel may refuse hard data, for an index that is out of range, or as unsuited to a guarded method. */
 tn_status checking_run_hard(TrialSet *set, int candidate, Error *err) {
     const TrialMemory *memory = &set->memory;
     const Bundle *bundle = memory->bundle;

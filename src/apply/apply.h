@@ -38,7 +38,7 @@ typedef struct {
     double latency_ms;    /* of one call, as measured; 0 unless it is exact and was timed */
     const char *note;     /* why a record could not be used, or null */
     bool follows_sibling; /* it gave up its schedule, to share its weights with another variant */
-    bool avoids_winograd; /* its weights do not suit the schedule, so the best direct one stands in */
+    bool must_be_direct;  /* its weights do not suit the schedule, so the best direct one stands in */
     int alternatives;     /* further schedules of an open task, for other sizes */
     const char *sizes;    /* of an open task: those at which `latency_ms` was measured; otherwise null */
 } Choice;

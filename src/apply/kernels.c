@@ -100,11 +100,11 @@ static bool is_direct(Arena *arena, const TeProgram *task, const char *text) {
     LoopTree *tree;
     Error ignored;
     return schedule_parse(arena, task, text, &schedule, &ignored) == TN_OK &&
-           !winograd_is_used(task, schedule->program) &&
+           !method_is_guarded(task, schedule->program) &&
            loop_tree_build(arena, schedule, &tree, &ignored) == TN_OK;
 }
 
-/* The task's best schedule without Winograd's method. Its latency is 0 if it has none recorded. */
+/* The task's best direct schedule. Its latency is 0 if it has none recorded. */
 static Record best_direct(Arena *arena, const ApplyRequest *request, const Work *work) {
     const TeProgram *task = request->model->tasks[work->task].program;
     for (int r = 0; r < work->known->fastest_count; r++)
@@ -123,7 +123,7 @@ static Record follow(Arena *arena, const ApplyRequest *request, const Work *work
                            work->known->fastest_count);
 }
 
-/* A schedule for a Winograd kernel's direct part that shares the leader's weights; or else `own`. */
+/* A schedule for a guarded kernel's direct part that shares the leader's weights; or else `own`. */
 static const char *shared_direct(Arena *arena, const ApplyRequest *request, const Work *work,
                                  const char *own) {
     const char *shared = work->leader && work->leader->direct
@@ -132,23 +132,23 @@ static const char *shared_direct(Arena *arena, const ApplyRequest *request, cons
     return shared ? shared : own;
 }
 
-/* A Winograd schedule comes with a direct one, or gives way to it if the weights do not suit the method. */
+/* A guarded schedule comes with a direct one, or gives way to it if the weights do not suit the method. */
 static tn_status compile_schedule(Arena *arena, const ApplyRequest *request, Work *work, const char *schedule,
                                   Error *err) {
     const TeProgram *task = request->model->tasks[work->task].program,
-                    *program = winograd_program(arena, task, schedule);
-    work->choice->avoids_winograd = false;
+                    *program = guarded_program(arena, task, schedule);
+    work->choice->must_be_direct = false;
     if (!program)
         return compile_kernel(arena, request, work, &(BySizeChoice){.schedule = schedule}, err);
 
-    WinogradUse use;
-    TRY(winograd_find_use(arena, task, program, &use, err));
+    bool are_suited = false;
+    TRY(safeguards_test_weights(request->model, work->task, program, &are_suited, err));
     Record direct = best_direct(arena, request, work);
-    if (safeguards_allow_winograd(request->model, work->task, &use.convolution))
+    if (are_suited)
         return compile_kernel(
             arena, request, work,
             &(BySizeChoice){schedule, .direct = shared_direct(arena, request, work, direct.schedule)}, err);
-    work->choice->avoids_winograd = true;
+    work->choice->must_be_direct = true;
     work->choice->latency_ms = direct.comparable_ms;
     return compile_kernel(arena, request, work, &(BySizeChoice){.schedule = direct.schedule}, err);
 }
@@ -160,9 +160,9 @@ static tn_status compile_by_size(Arena *arena, const ApplyRequest *request, Work
     TRY(open_task_choose(arena, request, work->known->open, uses_records, &schedules, work->choice, err));
     tn_status status = compile_kernel(arena, request, work, &schedules, err);
     if (status != TN_OK && schedules.alternative_count > 0) {
-        bool is_winograd =
-            winograd_program(arena, request->model->tasks[work->task].program, schedules.for_any_size);
-        schedules = (BySizeChoice){schedules.for_any_size, .direct = is_winograd ? schedules.direct : NULL};
+        bool is_guarded =
+            guarded_program(arena, request->model->tasks[work->task].program, schedules.for_any_size);
+        schedules = (BySizeChoice){schedules.for_any_size, .direct = is_guarded ? schedules.direct : NULL};
         status = compile_kernel(arena, request, work, &schedules, err);
     }
     work->choice->alternatives = schedules.alternative_count;
@@ -200,6 +200,8 @@ static tn_status compile_task(const ApplyRequest *request, Work *work, Error *er
         return compile_open_task(arena, request, work, err);
     for (int r = 0; r < work->known->record_count; r++) {
         const BestRecord *record = &work->known->records[r];
+        if (!is_exact && !record_may_be_adapted(program, record, &request->setting))
+            continue;
         const char *schedule =
             is_exact ? record->schedule
                      : adapted_schedule(arena, program, record->schedule, &request->target, threads);

@@ -9,7 +9,7 @@ struct Kernel {
     KernelInfo info;
     GBytes *code;    /* an object for the target */
     GBytes *prepare; /* an object for this machine; null if the task prepares nothing */
-    /* The part of a Winograd kernel that takes the data which does not suit it; or null. Its code is in
+    /* The part of a guarded kernel that takes the data which does not suit it; or null. Its code is in
      * `code`, and its prepared memory is one more argument. */
     Kernel *direct;
 };

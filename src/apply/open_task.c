@@ -1,6 +1,7 @@
 #include "apply/open_task.h"
 
 #include "apply/safeguards.h"
+#include "apply/task_records.h"
 #include "db/history.h"
 #include "db/records.h"
 #include "schedule/data/text.h"
@@ -84,6 +85,7 @@ static tn_status read_records(Arena *arena, const ApplyRequest *request, OpenTas
     for (const BestRecord *best = bests; best < bests + MIN(count, MAX_RECORDED_SIZES); best++) {
         RecordAtSizes record = {best->schedule, .ms = is_exact ? best->comparable_ms : 0};
         if (!is_in_setting_of(best, bests) ||
+            (!is_exact && !record_may_be_adapted(task->program, best, &request->setting)) ||
             size_values_parse(best->sizes, &symbols, &record.sizes, &(Error){0}) != TN_OK ||
             size_values_check_timable(task->program, &record.sizes, &(Error){0}) != TN_OK)
             continue;
@@ -169,17 +171,6 @@ static tn_status check_some_record_is_usable(const OpenTask *open, Error *err) {
     return error_context(err, "schedule");
 }
 
-static tn_status allows_winograd(Arena *arena, const Model *model, int task, const char *text,
-                                 bool *is_allowed, Error *err) {
-    const TeProgram *program = model->tasks[task].program;
-    Schedule *schedule;
-    WinogradUse use;
-    TRY(schedule_parse(arena, program, text, &schedule, err));
-    TRY(winograd_find_use(arena, program, schedule->program, &use, err));
-    *is_allowed = safeguards_allow_winograd(model, task, &use.convolution);
-    return TN_OK;
-}
-
 tn_status open_task_choose(Arena *arena, const ApplyRequest *request, const OpenTask *open, bool uses_records,
                            BySizeChoice *schedules, Choice *choice, Error *err) {
     if (uses_records)
@@ -190,8 +181,9 @@ tn_status open_task_choose(Arena *arena, const ApplyRequest *request, const Open
 
     bool is_allowed = true;
     if (schedules->direct)
-        TRY(allows_winograd(arena, request->model, open->task, schedules->schedule, &is_allowed, err));
-    choice->avoids_winograd = own.avoids_winograd = !is_allowed;
+        TRY(safeguards_test_weights(request->model, open->task,
+                                    guarded_program(arena, own.task, schedules->schedule), &is_allowed, err));
+    choice->must_be_direct = own.must_be_direct = !is_allowed;
     if (!is_allowed)
         *schedules = choose_by_size(arena, &own);
 

@@ -16,7 +16,7 @@ MUST_USE tn_status open_task_read(Arena *arena, const ApplyRequest *request, Tra
 /* Puts a current pick of whole-model selection ahead of the best record at its sizes. */
 void open_task_prefer(Arena *arena, OpenTask *open, const Pick *pick);
 
-/* Any thread may call this. It fails if it is to use records, and can use none. Winograd's method is left out
+/* Any thread may call this. It fails if it is to use records, and can use none. A guarded method is left out
  * if the task's weights do not suit it. The schedules live in `arena`. */
 MUST_USE tn_status open_task_choose(Arena *arena, const ApplyRequest *request, const OpenTask *open,
                                     bool uses_records, BySizeChoice *schedules, Choice *choice, Error *err);

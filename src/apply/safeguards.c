@@ -1,5 +1,8 @@
 #include "apply/safeguards.h"
 
+#include "schedule/loops/product.h"
+#include "schedule/lower/precondition.h"
+
 #include <math.h>
 
 static bool has_select(const TeExpr *expr) {
@@ -51,7 +54,7 @@ bool safeguards_need_padding_products(const Model *model, int task) {
     return false;
 }
 
-bool safeguards_allow_winograd(const Model *model, int task, const ConvolutionStage *filter) {
+static bool allow_winograd(const Model *model, int task, const ConvolutionStage *filter) {
     g_autoptr(GPtrArray) constants = constants_of(model, task, filter->weights->index);
     for (guint i = 0; i < constants->len; i++) {
         const Buffer *buffer = constants->pdata[i];
@@ -60,4 +63,41 @@ bool safeguards_allow_winograd(const Model *model, int task, const ConvolutionSt
             return false;
     }
     return true;
+}
+
+/* A product that was balanced has no reduction left under its name. */
+static bool allow_balancing(const Model *model, int task, const TeProgram *program) {
+    const TeProgram *own = model->tasks[task].program;
+    for (int t = 0; t < own->count; t++) {
+        int rewritten = te_program_find(program, own->tensors[t].name);
+        if (own->tensors[t].reduce_count == 0 ||
+            (rewritten >= 0 && program->tensors[rewritten].reduce_count > 0))
+            continue;
+        ProductStage product;
+        if (!product_read(own, t, &product))
+            return false;
+
+        g_autoptr(GPtrArray) constants = constants_of(model, task, product.weights->index);
+        for (guint i = 0; i < constants->len; i++) {
+            Weights weights = product_weights(own, &product, ((const Buffer *)constants->pdata[i])->data);
+            if (!weights_suit_balancing(&weights))
+                return false;
+        }
+    }
+    return true;
+}
+
+tn_status safeguards_test_weights(const Model *model, int task, const TeProgram *program, bool *are_suited,
+                                  Error *err) {
+    const TeProgram *own = model->tasks[task].program;
+    if (method_of(own, program) == METHOD_BALANCED) {
+        *are_suited = allow_balancing(model, task, program);
+        return TN_OK;
+    }
+
+    g_autoptr(Arena) arena = arena_new();
+    WinogradUse use;
+    TRY(winograd_find_use(arena, own, program, &use, err));
+    *are_suited = allow_winograd(model, task, &use.convolution);
+    return TN_OK;
 }

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "graph/model.h"
-#include "schedule/lower/precondition.h"
+#include "schedule/lower/method.h"
 
 /* Whether some call of the task multiplies padding by a constant that may be infinite or NaN. */
 bool safeguards_need_padding_products(const Model *model, int task);
 
-/* Whether the filter's weights suit Winograd's method, in every call of the task. */
-bool safeguards_allow_winograd(const Model *model, int task, const ConvolutionStage *filter);
+/* Whether the weights of all the task's calls suit `program`, which is a guarded rewrite of it. Fails if they
+ * cannot be tested. */
+MUST_USE tn_status safeguards_test_weights(const Model *model, int task, const TeProgram *program,
+                                           bool *are_suited, Error *err);

@@ -51,12 +51,19 @@ static tn_status prefer_picks(Arena *arena, const ApplyRequest *request, TaskRec
     return TN_OK;
 }
 
-const TeProgram *winograd_program(Arena *arena, const TeProgram *task, const char *text) {
+const TeProgram *guarded_program(Arena *arena, const TeProgram *task, const char *text) {
     Schedule *schedule;
     Error ignored;
     bool is_used = schedule_parse(arena, task, text, &schedule, &ignored) == TN_OK &&
-                   winograd_is_used(task, schedule->program);
+                   method_is_guarded(task, schedule->program);
     return is_used ? schedule->program : NULL;
+}
+
+bool record_may_be_adapted(const TeProgram *task, const BestRecord *record, const Setting *setting) {
+    g_autoptr(Arena) arena = arena_new();
+    const TeProgram *program = guarded_program(arena, task, record->schedule);
+    return !program || method_of(task, program) != METHOD_BALANCED ||
+           g_str_equal(record->setting.device, setting->device);
 }
 
 static tn_status find_fastest(Arena *arena, const ApplyRequest *request, int t, TaskRecords *known,
@@ -65,7 +72,7 @@ static tn_status find_fastest(Arena *arena, const ApplyRequest *request, int t, 
     g_autoptr(Arena) scratch = arena_new();
     if (known->open || choice->source != SOURCE_EXACT ||
         (request->model->graph.variant_count == 1 &&
-         !winograd_program(scratch, task->program, known->records->schedule)))
+         !guarded_program(scratch, task->program, known->records->schedule)))
         return TN_OK;
     return db_fastest_records(request->db, arena, (TaskIn){task->key, &request->setting, ""},
                               MAX_DIRECT_CANDIDATES, &known->fastest, &known->fastest_count, err);

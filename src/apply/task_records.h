@@ -9,7 +9,7 @@
 typedef struct {
     BestRecord *records; /* the exact one, or else those of other settings, nearest first */
     int record_count;
-    Record *fastest; /* in this setting, if the best uses Winograd's method or the model has variants */
+    Record *fastest; /* in this setting, if the best is guarded or the model has variants */
     int fastest_count;
     OpenTask *open; /* if the task has open sizes, this stands for all the records above */
 } TaskRecords;
@@ -19,5 +19,9 @@ typedef struct {
 MUST_USE tn_status task_records_read(Arena *arena, const ApplyRequest *request, TaskRecords known[],
                                      Choice choices[], Error *err);
 
-/* The program that a schedule makes of the task, if it uses Winograd's method; otherwise null. */
-const TeProgram *winograd_program(Arena *arena, const TeProgram *task, const char *text);
+/* The program that a schedule makes of the task, if its method is guarded; otherwise null. */
+const TeProgram *guarded_program(Arena *arena, const TeProgram *task, const char *text);
+
+/* False for a fast product that was timed on another kind of processor. Whether one pays depends on the
+ * processor's adders, which no estimate knows. */
+bool record_may_be_adapted(const TeProgram *task, const BestRecord *record, const Setting *setting);

@@ -48,6 +48,9 @@ static Dialect dialect_of(const Target *target) {
         .masked_register_bytes = strstr(target->features, "avx512") ? 64 : 32,
         .bf16_conversion_lanes = converts_bf16 ? target->vector_bytes / (int)sizeof(float) : 0,
         .has_rounding = strstr(target->features, "sse4") || strstr(target->features, "avx"),
+        .accumulated_bytes = strstr(target->features, "avx512") ? 64
+                             : strstr(target->features, "fma")  ? 32
+                                                                : 0,
         .vector_constraint = "=v,0",
         .dots = target->dots,
         .has_half_conversion = strstr(target->features, "f16c") || strstr(target->features, "avx512")};

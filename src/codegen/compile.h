@@ -25,7 +25,7 @@ typedef struct {
 typedef struct {
     const TeProgram *task;
     const char *schedule; /* its text */
-    /* For data that does not suit a Winograd `schedule`; other schedules ignore it. Its prepared memory is
+    /* For data that does not suit a guarded `schedule`; other schedules ignore it. Its prepared memory is
      * one more argument, after the kernel's own. Without it, such a kernel returns KERNEL_DATA_UNSUITED. */
     const char *direct_schedule;
     const ScheduleAlternative *alternatives; /* the first that applies is taken */

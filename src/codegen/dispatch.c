@@ -1,12 +1,15 @@
-/* The kernel of a Winograd schedule: it tests its data, and calls the code that suits it.
+/* The kernel of a guarded schedule, which turns to the direct one for data that does not suit it. Scratch
+ * memory starts with verdicts on the data, which every thread reads after a barrier.
  *
- * The first line of scratch memory holds the test's verdict, which every thread reads after a barrier. */
+ * - Winograd's method has a test, which runs first and writes one verdict.
+ * - A balanced program runs first, and each thread's status is a verdict, in a cache line of its own. */
 #include "codegen/emitter.h"
 #include "runtime/kernel.h"
 
 typedef struct {
     const Emitter *emitter;
     LLVMValueRef function;
+    LLVMValueRef scratch; /* what follows the verdicts */
 } Caller;
 
 static LLVMValueRef element_at(const Emitter *emitter, LLVMTypeRef type, LLVMValueRef array, int position) {
@@ -19,8 +22,7 @@ static LLVMValueRef call(const Caller *caller, LLVMValueRef callee, LLVMValueRef
     LLVMValueRef values[PARAMETER_COUNT];
     LLVMGetParams(caller->function, values);
     values[PARAMETER_ARGS] = arguments;
-    values[PARAMETER_SCRATCH] = element_at(emitter, emit_type(emitter, DTYPE_U8, 1),
-                                           values[PARAMETER_SCRATCH], TUNED_ALIGNMENT_BYTES);
+    values[PARAMETER_SCRATCH] = caller->scratch;
     return LLVMBuildCall2(emitter->builder, LLVMGlobalGetValueType(callee), callee, values, PARAMETER_COUNT,
                           "");
 }
@@ -50,23 +52,73 @@ static LLVMValueRef run_test(const Caller *caller, const Dispatch *dispatch) {
     return LLVMBuildICmp(builder, LLVMIntSGT, value, LLVMConstNull(LLVMTypeOf(value)), "");
 }
 
+static LLVMValueRef verdict_at(const Caller *caller, LLVMValueRef number) {
+    const Emitter *emitter = caller->emitter;
+    LLVMTypeRef line = LLVMArrayType2(emit_type(emitter, DTYPE_U8, 1), TUNED_ALIGNMENT_BYTES);
+    return LLVMBuildGEP2(emitter->builder, line, LLVMGetParam(caller->function, PARAMETER_SCRATCH), &number,
+                         1, "");
+}
+
+static LLVMBasicBlockRef new_block(const Caller *caller) {
+    return LLVMAppendBasicBlockInContext(caller->emitter->context, caller->function, "");
+}
+
+/* Returns whether it failed in any thread. If an index is out of range, the direct schedule will say so. */
+static LLVMValueRef run_balanced(const Caller *caller, const Dispatch *dispatch) {
+    const Emitter *emitter = caller->emitter;
+    LLVMBuilderRef builder = emitter->builder;
+    LLVMValueRef status = call(caller, dispatch->guarded, LLVMGetParam(caller->function, PARAMETER_ARGS));
+    LLVMBuildStore(builder, status, verdict_at(caller, LLVMGetParam(caller->function, PARAMETER_THREAD)));
+    emit_barrier(emitter, caller->function);
+
+    LLVMTypeRef type = LLVMTypeOf(status);
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(builder), loop = new_block(caller),
+                      after = new_block(caller);
+    LLVMBuildBr(builder, loop);
+    LLVMPositionBuilderAtEnd(builder, loop);
+    LLVMValueRef thread = LLVMBuildPhi(builder, type, ""), earlier = LLVMBuildPhi(builder, type, "");
+    LLVMValueRef all =
+        LLVMBuildOr(builder, earlier, LLVMBuildLoad2(builder, type, verdict_at(caller, thread), ""), "");
+    LLVMValueRef next = LLVMBuildAdd(builder, thread, LLVMConstInt(type, 1, false), ""),
+                 zero = LLVMConstNull(type);
+    LLVMAddIncoming(thread, (LLVMValueRef[]){zero, next}, (LLVMBasicBlockRef[]){before, loop}, 2);
+    LLVMAddIncoming(earlier, (LLVMValueRef[]){zero, all}, (LLVMBasicBlockRef[]){before, loop}, 2);
+    LLVMValueRef threads = LLVMGetParam(caller->function, PARAMETER_THREADS);
+    LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntSLT, next, threads, ""), loop, after);
+
+    LLVMPositionBuilderAtEnd(builder, after);
+    return LLVMBuildICmp(builder, LLVMIntNE, all, zero, "");
+}
+
+/* A candidate has no direct schedule, and only reports the data. */
+static LLVMValueRef run_unsuited(const Caller *caller, const Dispatch *dispatch) {
+    const Emitter *emitter = caller->emitter;
+    LLVMValueRef arguments = LLVMGetParam(caller->function, PARAMETER_ARGS);
+    LLVMValueRef unsuited = emit_ramp(emitter, DTYPE_I32, 1, KERNEL_DATA_UNSUITED, 0);
+    if (dispatch->direct)
+        return call(caller, dispatch->direct, arguments);
+    return dispatch->precondition
+               ? LLVMBuildOr(emitter->builder, call(caller, dispatch->guarded, arguments), unsuited, "")
+               : unsuited;
+}
+
 LLVMValueRef emit_dispatch(const Emitter *emitter, const Dispatch *dispatch, const char *symbol) {
     LLVMBuilderRef builder = emitter->builder;
-    Caller caller = {emitter, emit_kernel_declaration(emitter, symbol)};
-    LLVMPositionBuilderAtEnd(builder, LLVMAppendBasicBlockInContext(emitter->context, caller.function, ""));
-    LLVMValueRef is_unsuited = run_test(&caller, dispatch),
-                 arguments = LLVMGetParam(caller.function, PARAMETER_ARGS);
+    Caller caller = {emitter, emit_kernel_declaration(emitter, symbol), NULL};
+    LLVMPositionBuilderAtEnd(builder, new_block(&caller));
+    caller.scratch =
+        verdict_at(&caller, dispatch->precondition ? emit_ramp(emitter, DTYPE_I32, 1, 1, 0)
+                                                   : LLVMGetParam(caller.function, PARAMETER_THREADS));
+    LLVMValueRef is_unsuited = (dispatch->precondition ? run_test : run_balanced)(&caller, dispatch);
 
-    LLVMBasicBlockRef unsuited = LLVMAppendBasicBlockInContext(emitter->context, caller.function, ""),
-                      suited = LLVMAppendBasicBlockInContext(emitter->context, caller.function, "");
+    LLVMBasicBlockRef unsuited = new_block(&caller), suited = new_block(&caller);
     LLVMBuildCondBr(builder, is_unsuited, unsuited, suited);
     LLVMPositionBuilderAtEnd(builder, suited);
-    LLVMBuildRet(builder, call(&caller, dispatch->winograd, arguments));
+    LLVMBuildRet(builder, dispatch->precondition ? call(&caller, dispatch->guarded,
+                                                        LLVMGetParam(caller.function, PARAMETER_ARGS))
+                                                 : emit_ramp(emitter, DTYPE_I32, 1, TUNED_KERNEL_OK, 0));
 
     LLVMPositionBuilderAtEnd(builder, unsuited);
-    LLVMValueRef status = call(&caller, dispatch->direct ? dispatch->direct : dispatch->winograd, arguments);
-    if (!dispatch->direct)
-        status = LLVMBuildOr(builder, status, emit_ramp(emitter, DTYPE_I32, 1, KERNEL_DATA_UNSUITED, 0), "");
-    LLVMBuildRet(builder, status);
+    LLVMBuildRet(builder, run_unsuited(&caller, dispatch));
     return caller.function;
 }

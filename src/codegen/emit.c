@@ -19,6 +19,7 @@ typedef struct {
     LLVMValueRef *values;             /* by IrValue */
     LLVMValueRef *bases, *alias_tags; /* by storage */
     GArray *blocks;
+    bool accumulates; /* it has an IR_ACCUMULATE */
 } Frame;
 
 static LLVMTypeRef pointer_type(const Frame *frame) {
@@ -192,8 +193,12 @@ static LLVMValueRef emit_instruction(const Frame *frame, IrValue value) {
     MemoryAccess access = {0};
     if (ir_is_access(in->op)) {
         int storage = in->access.storage;
-        access = (MemoryAccess){in, frame->ir->signature.storages[storage].type, frame->bases[storage],
-                                args[0], frame->alias_tags[storage]};
+        access = (MemoryAccess){in,
+                                frame->ir->signature.storages[storage].type,
+                                frame->bases[storage],
+                                args[0],
+                                frame->alias_tags[storage],
+                                frame->accumulates && in->op == IR_LOAD};
     }
 
     switch (in->op) {
@@ -206,6 +211,8 @@ static LLVMValueRef emit_instruction(const Frame *frame, IrValue value) {
     case IR_REDUCE: return emit_reduction(emitter, in->apply, in->type, args[0], in->lanes);
     case IR_INTERLEAVE: return emit_interleave(emitter, in, args);
     case IR_MULTIPLY_ADD: return emit_multiply_add(emitter, in->type, args[0], args[1], args[2]);
+    case IR_ACCUMULATE:
+        return emit_accumulation(&(Emitted){emitter, frame->ir->instructions, frame->values}, in);
     case IR_DOT: return emit_dot(emitter, in, args);
     case IR_LOAD: return emit_load(emitter, &access, args[1]);
     case IR_SIZE:
@@ -238,6 +245,7 @@ static void emit_entry(Frame *frame) {
     enter_block(frame, new_block(frame));
     for (IrValue value = 0; value < ir->count; value++) {
         const IrInstruction *in = &ir->instructions[value];
+        frame->accumulates |= in->op == IR_ACCUMULATE;
         if (in->op == IR_VARIABLE)
             frame->values[value] =
                 LLVMBuildAlloca(frame->builder, emit_type(frame->emitter, in->type, in->lanes), "");

@@ -17,6 +17,7 @@ typedef struct {
     bool has_rounding;             /* without it, LLVM would call roundeven, which glibc has from 2.25 on */
     int bf16_conversion_lanes;     /* the most, or 0; x86's instruction takes subnormal numbers as zero */
     bool extremes_keep_nan;        /* the minimum and maximum instructions give NaN if either operand is */
+    int accumulated_bytes;         /* of the widest vector that x86 can multiply and add; or 0 */
     const char *vector_constraint; /* for inline assembly */
     const DotRow *dots;
 } Dialect;
@@ -67,8 +68,8 @@ LLVMValueRef emit_choice_by_size(const Emitter *emitter, const ScheduleAlternati
 /* dispatch.c */
 
 typedef struct {
-    const Precondition *precondition;
-    LLVMValueRef test, winograd, direct; /* kernels; the last may be null */
+    const Precondition *precondition;   /* null for a balanced program, which has no `test` */
+    LLVMValueRef test, guarded, direct; /* kernels; the last may be null */
 } Dispatch;
 
 LLVMValueRef emit_dispatch(const Emitter *emitter, const Dispatch *dispatch, const char *symbol);
@@ -129,6 +130,12 @@ LLVMValueRef emit_idiom(const Emitted *emitted, const IrInstruction *in);
 /* The same for the patterns that quantise a float, or dequantise what was just quantised. */
 LLVMValueRef emit_quantiser(const Emitted *emitted, const IrInstruction *in);
 
+/* accumulate.c */
+
+LLVMValueRef emit_accumulation(const Emitted *emitted, const IrInstruction *in);
+/* The same pointer, which LLVM cannot take apart into a base and an index. */
+LLVMValueRef emit_pointer_in_register(const Emitter *emitter, LLVMValueRef pointer);
+
 /* quotients.c */
 
 /* x / divisor in f32; null unless there is a quicker way than a division. */
@@ -168,6 +175,7 @@ typedef struct {
     DType element; /* of the storage, in which indices count */
     LLVMValueRef base, index;
     LLVMValueRef alias_tag; /* tells LLVM that different storages do not overlap */
+    bool avoids_index;      /* an address of two registers slows a loop that is bound by its loads */
 } MemoryAccess;
 
 LLVMValueRef emit_first_address(const Emitter *emitter, const MemoryAccess *access);

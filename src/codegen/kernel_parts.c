@@ -31,7 +31,7 @@ typedef struct {
     const Emitter *emitter;
     const CompileRequest *request;
     const KernelTrees *trees;
-    LLVMValueRef test, direct; /* that all its Winograd schedules share; null until one needs them */
+    LLVMValueRef test, direct; /* that all its guarded schedules share; null until one needs them */
 } KernelParts;
 
 static void make_private(const KernelParts *parts, LLVMValueRef function) {
@@ -63,16 +63,17 @@ static tn_status add_part(const KernelParts *parts, LoopTree *tree, bool reads_d
     return TN_OK;
 }
 
-/* One schedule, and around a Winograd schedule the test of its data. */
+/* One schedule, and around a guarded one the choice between it and the direct one. */
 static tn_status add_schedule(KernelParts *parts, const AlternativeTree *own, const char *symbol,
                               LLVMValueRef *function, Error *err) {
-    if (!own->precondition)
+    if (!method_is_guarded(parts->request->task, own->tree->program))
         return add_function(parts, own->tree, own->reads_direct_memory, symbol, function, err);
 
     Dispatch dispatch = {.precondition = own->precondition};
-    if (!parts->test)
+    if (own->precondition && !parts->test)
         TRY(add_part(parts, own->precondition->tree, false, "test", &parts->test, err));
-    TRY(add_part(parts, own->tree, false, "winograd", &dispatch.winograd, err));
+    TRY(add_part(parts, own->tree, false, own->precondition ? "winograd" : "balanced", &dispatch.guarded,
+                 err));
     if (!parts->direct && parts->trees->direct)
         TRY(add_part(parts, parts->trees->direct, true, "direct", &parts->direct, err));
     dispatch.test = parts->test;

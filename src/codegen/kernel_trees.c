@@ -4,6 +4,8 @@
 #include "schedule/data/text.h"
 #include "schedule/loops/packing.h"
 
+#include <string.h>
+
 #define MAX_SCRATCH_BYTES (INT64_C(1) << 48) /* more than any machine maps */
 
 /* Whether `factor` is a line of weights that a rewrite has lengthened by a zero, as 0.1.0 did to fill a word
@@ -59,29 +61,41 @@ static void allow_for(KernelInfo *whole, const KernelInfo *part) {
     }
 }
 
-/* Gives a Winograd schedule the test of its data, and fills `info` for the two and the direct one. For any
- * other schedule, `*precondition` is null. */
-static tn_status add_precondition(Arena *arena, const CompileRequest *request, LoopTree *tree,
-                                  const LoopTree *direct, const Precondition **precondition, KernelInfo *info,
-                                  Error *err) {
-    *info = tree->info;
-    if (!winograd_is_used(request->task, tree->program))
-        return TN_OK;
-
+static tn_status add_precondition(Arena *arena, const CompileRequest *request, const LoopTree *tree,
+                                  const Precondition **precondition, KernelInfo *info, Error *err) {
     WinogradUse use;
     Precondition *test = ARENA_NEW(arena, Precondition, 1);
     TRY(winograd_find_use(arena, request->task, tree->program, &use, err));
     TRY(precondition_loop_tree(arena, request->task, &use, request->target, test, err));
-    winograd_mark_transforms(request->task, tree);
     *precondition = test;
     make_room(info, &test->tree->info);
     for (int a = 0; a < test->source_count; a++)
         info->uses_argument[test->sources[a]] = true;
+    return TN_OK;
+}
 
+/* Fills `info` for a schedule, and if it is guarded, for its test and the direct one too. Only a Winograd
+ * schedule gets a `*precondition`. */
+static tn_status add_guard(Arena *arena, const CompileRequest *request, LoopTree *tree,
+                           const LoopTree *direct, const Precondition **precondition, KernelInfo *info,
+                           Error *err) {
+    Method method = method_of(request->task, tree->program);
+    *info = tree->info;
+    if (method == METHOD_DIRECT)
+        return TN_OK;
+
+    method_mark_transforms(request->task, tree);
+    if (method == METHOD_WINOGRAD)
+        TRY(add_precondition(arena, request, tree, precondition, info, err));
     if (direct)
         allow_for(info, &direct->info);
-    /* The result of the data's test comes first. */
-    info->shared_scratch_bytes = size_plus(info->shared_scratch_bytes, TUNED_ALIGNMENT_BYTES);
+
+    /* Room for dispatch.c's verdicts. A balanced program fails late, and must leave its inputs as they were.
+     */
+    Size *verdicts = method == METHOD_WINOGRAD ? &info->shared_scratch_bytes : &info->thread_scratch_bytes;
+    *verdicts = size_plus(*verdicts, TUNED_ALIGNMENT_BYTES);
+    if (method == METHOD_BALANCED)
+        memset(info->overwritten_by, 0, sizeof info->overwritten_by);
     return TN_OK;
 }
 
@@ -104,7 +118,7 @@ static tn_status add_alternative(Arena *arena, const CompileRequest *request, in
         return error_set(err, "an alternative packs the weights in another way");
 
     KernelInfo info;
-    TRY(add_precondition(arena, request, own->tree, trees->direct, &own->precondition, &info, err));
+    TRY(add_guard(arena, request, own->tree, trees->direct, &own->precondition, &info, err));
     info.shared_scratch_bytes = only_where(wanted->slack, info.shared_scratch_bytes);
     info.thread_scratch_bytes = only_where(wanted->slack, info.thread_scratch_bytes);
     allow_for(&trees->info, &info);
@@ -114,14 +128,13 @@ static tn_status add_alternative(Arena *arena, const CompileRequest *request, in
 tn_status kernel_trees_build(Arena *arena, const CompileRequest *request, KernelTrees *trees, Error *err) {
     *trees = (KernelTrees){.alternatives = ARENA_NEW(arena, AlternativeTree, request->alternative_count)};
     TRY(build(arena, request, request->schedule, &trees->tree, err));
-    if (request->direct_schedule && winograd_is_used(request->task, trees->tree->program)) {
+    if (request->direct_schedule && method_is_guarded(request->task, trees->tree->program)) {
         TRY(build(arena, request, request->direct_schedule, &trees->direct, err));
-        if (winograd_is_used(request->task, trees->direct->program))
-            return error_set(err, "its direct schedule uses Winograd's method too");
+        if (method_is_guarded(request->task, trees->direct->program))
+            return error_set(err, "its direct schedule is guarded too");
     }
 
-    TRY(add_precondition(arena, request, trees->tree, trees->direct, &trees->precondition, &trees->info,
-                         err));
+    TRY(add_guard(arena, request, trees->tree, trees->direct, &trees->precondition, &trees->info, err));
     for (int number = 0; number < request->alternative_count; number++)
         TRY(add_alternative(arena, request, number, trees, err));
     if (!size_is_valid(trees->info.shared_scratch_bytes) || !size_is_valid(trees->info.thread_scratch_bytes))

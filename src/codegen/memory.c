@@ -44,7 +44,8 @@ static LLVMValueRef element_pointer(const Emitter *emitter, const MemoryAccess *
 LLVMValueRef emit_first_address(const Emitter *emitter, const MemoryAccess *access) {
     LLVMValueRef shared = element_pointer(emitter, access, access->base, access->index);
     if (!LLVMIsConstant(access->index))
-        shared = LLVMBuildFreeze(emitter->builder, shared, "");
+        shared = access->avoids_index ? emit_pointer_in_register(emitter, shared)
+                                      : LLVMBuildFreeze(emitter->builder, shared, "");
     return element_pointer(emitter, access, shared,
                            emit_ramp(emitter, DTYPE_I64, 1, access->instruction->access.offset, 0));
 }

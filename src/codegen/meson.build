@@ -16,6 +16,7 @@ codegen_dep = declare_dependency(
   link_with: static_library(
     'codegen',
     files(
+      'accumulate.c',
       'arithmetic.c',
       'compile.c',
       'dispatch.c',

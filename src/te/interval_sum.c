@@ -8,8 +8,9 @@
 /* Roundings besides the one for each term of the longest run: that of the product, those of adding up the
  * runs, and those of folded scales. */
 static const double EXTRA_ROUNDINGS = 8;
-/* Winograd's error, in rounding units of the window's largest value times the filter's Euclidean norm. */
-static const double WINOGRAD_UNITS = 0x1p14;
+/* A guarded method's error, in rounding units of the window's largest value times the filter's Euclidean
+ * norm. */
+static const double MIXING_UNITS = 0x1p14;
 
 static void add_finite(IntervalSum *sum, double low, double high) {
     sum->low += low;
@@ -69,13 +70,13 @@ static Interval finite_part(const IntervalSum *sum, const SumRules *rules) {
     double error =
         ((fmin(sum->terms, rules->longest_run) + EXTRA_ROUNDINGS) * unit + rules->term_error) * size +
         sum->terms * min;
-    if (rules->may_use_winograd)
-        error += WINOGRAD_UNITS * unit * sum->largest_data * sqrt(sum->weight_squares);
+    if (rules->may_mix_terms)
+        error += MIXING_UNITS * unit * sum->largest_data * sqrt(sum->weight_squares);
     total = interval_widen(total, 0, error);
     total.follows_weights = rules->has_trained_weights;
-    if (sum->negative == 0 && !rules->may_use_winograd)
+    if (sum->negative == 0 && !rules->may_mix_terms)
         total.low.real = fmax(total.low.real, 0);
-    if (sum->positive == 0 && !rules->may_use_winograd)
+    if (sum->positive == 0 && !rules->may_mix_terms)
         total.high.real = fmin(total.high.real, 0);
     return total;
 }

@@ -24,6 +24,7 @@ te_sources = files(
   'syntax.c',
   'verify.c',
   'weights.c',
+      'weights_balance.c',
 )
 te_dep = declare_dependency(
   link_with: static_library('te', te_sources, dependencies: base_dep),

@@ -216,6 +216,12 @@ static bool slides(const TeExpr *data, int rank) {
     return false;
 }
 
+static bool may_be_balanced(const TeTensor *stage) {
+    return stage->shape.rank >= 2 && stage->body->args[0]->op == TE_LOAD &&
+           stage->body->args[1]->op == TE_LOAD && te_reduction_length(stage) >= MIN_BALANCED_SIDE &&
+           te_typical_extent(stage, stage->shape.rank - 1) >= MIN_BALANCED_SIDE;
+}
+
 static bool are_trained(const Oracle *oracle, const OracleTensor *tensor, const TeExpr *load) {
     const TeTensor *seen = &tensor->program->tensors[load->index];
     Weights weights = {seen->type, sym_shape_value(&seen->shape), tensor->sources[load->index]->values,
@@ -241,7 +247,8 @@ static void find_sum_rules(const Oracle *oracle, OracleTensor *tensor) {
             continue;
         tensor->weight_side = side;
         rules->has_trained_weights = true;
-        rules->may_use_winograd = slides(before_casts(stage->body->args[!side]), stage->shape.rank);
+        rules->may_mix_terms =
+            slides(before_casts(stage->body->args[!side]), stage->shape.rank) || may_be_balanced(stage);
     }
 }
 

@@ -12,8 +12,6 @@ static const double ZERO_SUM_SHARE = 0x1p-19;
 /* Training lets unused filters decay. Below DEAD_SHARE of the largest weight, their signs may form any
  * pattern. Below UNDERFLOWING_SIZE, they have few bits only because they underflow. */
 static const double DEAD_SHARE = 0x1p-16, UNDERFLOWING_SIZE = 0x1p-100;
-/* Transforms of weights in this range, and their products with the data, stay normal numbers. */
-static const double WINOGRAD_RANGE = 0x1p30;
 
 typedef struct {
     double largest, smallest, grid; /* of the magnitudes that are not zero */
@@ -115,7 +113,8 @@ WeightTraits weights_classify(const Weights *weights) {
                             (filter->count > 1 && filter->largest == filter->smallest);
         if (filter->largest <= DEAD_SHARE * traits.largest)
             continue;
-        traits.are_patterned |= !filter->has_positive || !filter->has_negative ||
+        traits.have_one_sign |= !filter->has_positive || !filter->has_negative;
+        traits.are_patterned |= traits.have_one_sign ||
                                 fabs(filter->sum) <= ZERO_SUM_SHARE * sqrt(filter->squares) ||
                                 memchr(&is_tap_used[f * scan.taps], false, (size_t)scan.taps);
     }
@@ -124,6 +123,6 @@ WeightTraits weights_classify(const Weights *weights) {
 }
 
 bool weights_suit_winograd(WeightTraits traits) {
-    return !traits.are_exact && !traits.are_patterned && traits.largest <= WINOGRAD_RANGE &&
-           traits.largest >= 1 / WINOGRAD_RANGE;
+    return !traits.are_exact && !traits.are_patterned && traits.largest <= GUARDED_WEIGHT_RANGE &&
+           traits.largest >= 1 / GUARDED_WEIGHT_RANGE;
 }

@@ -40,10 +40,10 @@ static double loss_at(const BySizeRequest *request, const BySizeChoice *choice, 
 static void assert_shares_weights(const BySizeRequest *request, const BySizeChoice *choice) {
     g_autoptr(Arena) arena = arena_new();
     WeightLayout main = weight_layout_of(arena, request->task, choice->schedule);
-    ck_assert(main.is_winograd == (choice->direct != NULL));
+    ck_assert(main.is_guarded == (choice->direct != NULL));
     for (int a = 0; a < choice->alternative_count; a++) {
         WeightLayout own = weight_layout_of(arena, request->task, choice->alternatives[a].schedule);
-        const char *owner = own.is_winograd == main.is_winograd ? choice->schedule : choice->direct;
+        const char *owner = own.is_guarded == main.is_guarded ? choice->schedule : choice->direct;
         ck_assert_str_eq(own.packing, weight_layout_of(arena, request->task, owner).packing);
     }
 }
@@ -71,13 +71,13 @@ START_TEST(winograd_comes_with_a_direct_schedule_or_is_avoided) {
     g_autoptr(Arena) arena = arena_new();
     const WantedSizes wanted[] = {{{2, {2, 2}}, 1}, {{2, {56, 56}}, 1}};
     BySizeRequest request = request_of(arena, CONVOLUTION, wanted, 2);
-    request.avoids_winograd = _i;
+    request.must_be_direct = _i;
     BySizeChoice choice = choose_by_size(arena, &request);
 
     assert_shares_weights(&request, &choice);
-    ck_assert((choice.direct == NULL) == request.avoids_winograd);
+    ck_assert((choice.direct == NULL) == request.must_be_direct);
     ck_assert(
-        !weight_layout_of(arena, request.task, choice.direct ? choice.direct : choice.schedule).is_winograd);
+        !weight_layout_of(arena, request.task, choice.direct ? choice.direct : choice.schedule).is_guarded);
 }
 
 /* The plain schedule is far behind by the estimate, so only its record can make it win. */
@@ -132,7 +132,10 @@ START_TEST(the_searches_of_a_task_keep_to_the_packing_of_the_leader) {
     enum { BATCH = 8 };
     g_autoptr(Arena) arena = arena_new();
     const WantedSizes wanted[] = {{{1, {5}}, 1}, {{1, {200}}, 1}};
-    const TeProgram *task = request_of(arena, DENSE, wanted, 2).task;
+    /* Too short a sum for fast products, which would have a packing of their own. */
+    static const char TEXT[] = "input a: f32[m, 48]\n const w: f32[48, 384]\n"
+                               "output y[i:m, j:384] = sum(k:48) a[i, k] * w[k, j]";
+    const TeProgram *task = request_of(arena, TEXT, wanted, 2).task;
     SearchOptions options = {.batch = BATCH, .population = 64, .generations = 2, .explore_percent = 25};
     g_autoptr(CostModel) model = cost_model_new();
     g_autoptr(SizeGroup) group = size_group_new(task, wanted, 2, 1, &target, 1);

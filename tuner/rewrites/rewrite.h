@@ -61,6 +61,15 @@ enum { MAX_WINOGRAD_VARIANTS = 4 };
 int winograd_choose_variants(Arena *arena, const TeProgram *program, int lanes,
                              WinogradVariant offers[MAX_WINOGRAD_VARIANTS]);
 
+/* Ways to compute a matrix product with fewer multiplications, of which one or both are taken. */
+typedef struct {
+    bool has_strassen; /* one level of Strassen's method */
+    bool has_pairs;    /* Winograd's inner product */
+} FastProduct;
+
+/* Rewrites each product of data and constant weights that is large enough for the method. */
+const TeProgram *rewrite_fast_products(Arena *arena, const TeProgram *program, FastProduct method, int lanes);
+
 /* Gives the clamp of a product's small weights a stage of its own, which runs at compile time. Returns the
  * program itself if it has none. */
 const TeProgram *rewrite_hoist_clamps(Arena *arena, const TeProgram *program);

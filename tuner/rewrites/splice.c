@@ -20,6 +20,14 @@ int splice_add(Splice *splice, TeTensor tensor, const char *role) {
     return te_program_add(splice->result, &tensor);
 }
 
+const TeExpr *splice_load(const Splice *splice, int tensor, int first_axis) {
+    const TeTensor *source = &splice->result->tensors[tensor];
+    const TeExpr *indices[SHAPE_MAX_RANK];
+    for (int d = 0; d < source->shape.rank; d++)
+        indices[d] = te_axis(splice->arena, first_axis + d);
+    return te_load(splice->arena, tensor, source->type, source->shape.rank, indices);
+}
+
 typedef struct {
     const Splice *splice;
     int added;

@@ -9,7 +9,7 @@
 #include <math.h>
 
 /* In weighted loss, for the transformed weights that a kernel then holds beside the direct ones. */
-static const double PRICE_OF_WINOGRAD = 0.03;
+static const double PRICE_OF_GUARDING = 0.03;
 /* And for each byte of them, unless records speak for them: only some sizes gain, and the library grows for
  * all. */
 static const double PRICE_OF_A_BYTE = 0.012e-6;
@@ -31,7 +31,7 @@ static const SizeOption *fastest_at(const SizeTable *table, const KernelPackings
 }
 
 static double loss_of(const SizeTable *table, KernelPackings packings) {
-    double loss = packings.winograd ? PRICE_OF_WINOGRAD : 0;
+    double loss = packings.guarded ? PRICE_OF_GUARDING : 0;
     for (int p = 0; p < table->point_count; p++)
         if (table->points[p].kind != POINT_CORNER)
             loss += table->points[p].weight *
@@ -43,26 +43,26 @@ static bool suits_large_sizes(const SizeTable *table, KernelPackings packings) {
     int p = table->largest;
     double least_ms = INFINITY;
     for (guint o = 0; o < table->options->len; o++)
-        if (!option_at(table, o)->layout.is_winograd)
+        if (!option_at(table, o)->layout.is_guarded)
             least_ms = fmin(least_ms, option_at(table, o)->ms[p]);
     return fastest_at(table, &packings, p)->ms[p] <= MAX_SLOWDOWN_WHEN_LARGE * least_ms;
 }
 
-/* Beside Winograd's method, the direct packing may serve only unsuited data, and then decides ties. */
+/* Beside a guarded method, the direct packing may serve only unsuited data, and then decides ties. */
 static KernelPackings choose_packings(const SizeTable *table, bool must_suit_large) {
     static const double UNSUITED_SHARE = 0.01;
     KernelPackings best = {0};
     double least = INFINITY;
     for (guint d = 0; d < table->options->len; d++) {
         const WeightLayout *direct = &option_at(table, d)->layout;
-        for (guint w = 0; !direct->is_winograd && w < table->options->len; w++) {
+        for (guint w = 0; !direct->is_guarded && w < table->options->len; w++) {
             const WeightLayout *other = &option_at(table, w)->layout;
-            if (w != d && !other->is_winograd)
+            if (w != d && !other->is_guarded)
                 continue;
-            KernelPackings packings = {other->is_winograd ? other->packing : NULL, direct->packing};
+            KernelPackings packings = {other->is_guarded ? other->packing : NULL, direct->packing};
             double loss = loss_of(table, packings) +
                           UNSUITED_SHARE * loss_of(table, (KernelPackings){.direct = direct->packing});
-            if (other->is_winograd && table->request->record_count == 0)
+            if (other->is_guarded && table->request->record_count == 0)
                 loss += PRICE_OF_A_BYTE * (double)other->prepared_bytes;
             if ((loss < least || !best.direct) && (!must_suit_large || suits_large_sizes(table, packings))) {
                 least = loss;
@@ -123,7 +123,7 @@ static void refit_if_promising(SizeTable *table, KernelPackings own, KernelPacki
 }
 
 static void add_refits(SizeTable *table, KernelPackings packings) {
-    KernelPackings direct = {.direct = packings.direct}, winograd = {.winograd = packings.winograd};
+    KernelPackings direct = {.direct = packings.direct}, guarded = {.guarded = packings.guarded};
     if (!best_direct(table, packings.direct))
         add_refit(table, fastest_at(table, &direct, table->largest), table->largest);
 
@@ -132,8 +132,8 @@ static void add_refits(SizeTable *table, KernelPackings packings) {
         if (point->kind == POINT_CORNER)
             continue;
         if (!point->is_tiny && point->kind != POINT_SMALLEST)
-            refit_if_promising(table, winograd, packings, p);
-        if (!fastest_at(table, &packings, p)->layout.is_winograd || point->is_tiny)
+            refit_if_promising(table, guarded, packings, p);
+        if (!fastest_at(table, &packings, p)->layout.is_guarded || point->is_tiny)
             refit_if_promising(table, direct, packings, p);
     }
 }
@@ -152,7 +152,7 @@ BySizeChoice choose_by_size(Arena *arena, const BySizeRequest *request) {
     }
 
     BySizeChoice choice = size_table_divide(&table, packings);
-    if (weight_layout_of(arena, request->task, choice.schedule).is_winograd)
+    if (weight_layout_of(arena, request->task, choice.schedule).is_guarded)
         choice.direct = best_direct(&table, packings.direct)->schedule;
     return choice;
 }

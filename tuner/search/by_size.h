@@ -34,7 +34,7 @@ typedef struct {
     int wanted_count, record_count;
     /* Schedules that failed at some sizes, whose records at others do not count; null-terminated, or null. */
     const char *const *faulty;
-    bool avoids_winograd;
+    bool must_be_direct;
 } BySizeRequest;
 
 typedef struct {
@@ -44,7 +44,7 @@ typedef struct {
 
 typedef struct {
     const char *schedule; /* for the sizes that no alternative takes */
-    const char *direct;   /* if that uses Winograd's method: for data that does not suit it; otherwise null */
+    const char *direct;   /* if that one is guarded: for data that does not suit it; otherwise null */
     ScheduleForSizes alternatives[MAX_SCHEDULES_BY_SIZE - 1]; /* the first that applies is taken */
     int alternative_count;
     const char *for_any_size; /* the one of them that serves the largest sizes */

@@ -173,6 +173,19 @@ static void propose_default(ProposalBatch *batch) {
     search->has_default = true;
 }
 
+/* No default is a fast product, so their static searches wait until the task gets trials to spend. */
+static void seed_fast_products(Search *search) {
+    const Space *space = search->space;
+    for (int p = space->program_count - space->fast_product_count; p < space->program_count; p++) {
+        g_autoptr(Pool) pool = pool_new(space);
+        const SearchCandidate *best = static_search_of_program(pool, p);
+        carry_over(&search->programs[p], pool, p);
+        if (best)
+            search->programs[p].static_best = best->features;
+    }
+    search->has_fast_products = true;
+}
+
 /* A prior record was measured to be the best for a similar task, so it needs no approval from the learned
  * model. */
 static void propose_transfers(ProposalBatch *batch, int wanted) {
@@ -315,6 +328,8 @@ tn_status search_propose(Search *search, Arena *arena, int count, Proposal propo
     }
     if (!search->has_default && count > 0)
         propose_default(&batch);
+    if (!search->has_fast_products && batch.count < count)
+        seed_fast_products(search);
     if (batch.count < count && !(search->options.without & PART_TRANSFER))
         propose_transfers(&batch, MIN(batch.count + TRANSFERS_PER_BATCH, count));
     search->prior_record_count = 0;

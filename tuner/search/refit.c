@@ -3,7 +3,7 @@
 #include "costmodel/pretrained.h"
 #include "schedule/data/text.h"
 #include "schedule/loops/packing.h"
-#include "schedule/lower/precondition.h"
+#include "schedule/lower/method.h"
 #include "te/size_values.h"
 #include "tuner/search/static_search.h"
 
@@ -27,7 +27,7 @@ WeightLayout weight_layout_of(Arena *arena, const TeProgram *task, const char *s
     if (!tree)
         return (WeightLayout){0};
     return (WeightLayout){arena_printf(arena, "%s", loop_tree_packing(tree)),
-                          winograd_is_used(task, tree->program), tree->info.prepared_bytes};
+                          method_is_guarded(task, tree->program), tree->info.prepared_bytes};
 }
 
 bool schedule_needs_few_rows(const TeProgram *task, const char *schedule) {

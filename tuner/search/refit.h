@@ -7,7 +7,7 @@
 /* What decides which schedules can be in one kernel. */
 typedef struct {
     const char *packing; /* loop_tree_packing; null for a schedule that is illegal */
-    bool is_winograd;
+    bool is_guarded;
     size_t prepared_bytes;
 } WeightLayout;
 

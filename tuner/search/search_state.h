@@ -31,7 +31,7 @@ struct Search {
     const TeProgram *sibling; /* or null */
     const PriorRecord *prior_records;
     int prior_record_count;
-    bool has_default, descends;
+    bool has_default, has_fast_products, descends;
 
     SizeGroup *sizes; /* null for a task with fixed sizes */
     int member;

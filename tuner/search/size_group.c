@@ -1,7 +1,8 @@
-/* A kernel can hold the weights twice: transformed for Winograd's method, and for the direct one. So a group
+/* A kernel can hold the weights twice: transformed for a guarded method, and for the direct one. So a group
  * settles on a packing for each of the two. */
 #include "tuner/search/size_group_state.h"
 
+#include "schedule/lower/method.h"
 #include "tuner/search/size_table.h"
 
 #define ORIGIN "other_size"
@@ -23,7 +24,7 @@ struct SizeGroup {
     int leader;
     BySizeChoice untuned; /* zeros until it is needed */
     bool is_settled;
-    SettledPacking settled[2]; /* by whether it is for Winograd's method */
+    SettledPacking settled[2]; /* by whether it is for a guarded method */
 };
 
 SizeGroup *size_group_new(const TeProgram *task, const WantedSizes wanted[], int count, int leader,
@@ -77,7 +78,7 @@ void size_group_note(SizeGroup *group, int member, const char *schedule, double 
 static void settle_on(SizeGroup *group, const char *schedule) {
     WeightLayout layout = weight_layout_of(group->arena, group->request.task, schedule);
     if (layout.packing)
-        group->settled[layout.is_winograd] =
+        group->settled[layout.is_guarded] =
             (SettledPacking){arena_printf(group->arena, "%s", schedule), layout.packing};
 }
 
@@ -107,12 +108,12 @@ bool size_group_allows(const SizeGroup *group, const char *schedule) {
         return true;
     g_autoptr(Arena) arena = arena_new();
     WeightLayout layout = weight_layout_of(arena, group->request.task, schedule);
-    const char *packing = group->settled[layout.is_winograd].packing;
+    const char *packing = group->settled[layout.is_guarded].packing;
     return !packing || g_strcmp0(layout.packing, packing) == 0;
 }
 
 static const SettledPacking *settled_for(const SizeGroup *group, const Space *space, int program) {
-    return &group->settled[space->variants[program].tiles[0] > 0];
+    return &group->settled[method_is_guarded(space->task, space->programs[program])];
 }
 
 /* -1 for a schedule of a program that the space lacks. */

@@ -72,7 +72,7 @@ static double estimate_at(const SizeTable *table, const char *schedule, int p) {
 }
 
 static bool is_usable(const SizeTable *table, WeightLayout layout) {
-    return layout.packing && !(layout.is_winograd && table->request->avoids_winograd);
+    return layout.packing && !(layout.is_guarded && table->request->must_be_direct);
 }
 
 static bool is_large_enough(const SizeTable *table, int p) {
@@ -116,14 +116,14 @@ static bool is_new_offer(SizeTable *table, PackingOffers *offers, const char *sc
     if (!is_close && offers->has_direct)
         return false;
     WeightLayout layout = weight_layout_of(table->arena, table->request->task, schedule);
-    if (!is_usable(table, layout) || (!is_close && layout.is_winograd))
+    if (!is_usable(table, layout) || (!is_close && layout.is_guarded))
         return false;
     for (int i = 0; i < offers->count; i++)
         if (g_str_equal(offers->packings[i], layout.packing))
             return false;
 
     offers->packings[offers->count++] = layout.packing;
-    offers->has_direct |= !layout.is_winograd;
+    offers->has_direct |= !layout.is_guarded;
     return true;
 }
 
@@ -204,14 +204,14 @@ static void add_search_results(SizeTable *table, int p, bool is_direct) {
 
 static bool has_large_direct(const SizeTable *table) {
     for (guint o = 0; o < table->options->len; o++)
-        if (option_at(table, o)->can_be_large && !option_at(table, o)->layout.is_winograd)
+        if (option_at(table, o)->can_be_large && !option_at(table, o)->layout.is_guarded)
             return true;
     return false;
 }
 
-static bool has_winograd(const SizeTable *table) {
+static bool has_guarded(const SizeTable *table) {
     for (guint o = 0; o < table->options->len; o++)
-        if (option_at(table, o)->layout.is_winograd)
+        if (option_at(table, o)->layout.is_guarded)
             return true;
     return false;
 }
@@ -243,10 +243,10 @@ static SearchPoints find_search_points(const SizeTable *table) {
 static void add_defaults(SizeTable *table) {
     SearchPoints at = find_search_points(table);
     const TeProgram *costliest = table->points[at.costliest].task;
-    bool is_direct = table->request->avoids_winograd;
+    bool is_direct = table->request->must_be_direct;
     if (table->points[at.costliest].best_ms == 0)
         add_search_results(table, at.costliest, is_direct);
-    if (table->points[at.weightiest].best_ms == 0 && at.weightiest != at.costliest && !has_winograd(table) &&
+    if (table->points[at.weightiest].best_ms == 0 && at.weightiest != at.costliest && !has_guarded(table) &&
         static_search_effort(costliest) < MAX_REPEATED_EFFORT)
         add_search_results(table, at.weightiest, is_direct);
     bool is_new = at.cheapest != at.costliest && at.cheapest != at.weightiest &&

@@ -165,14 +165,14 @@ static ScheduleForSizes alternative_for(const SizeTable *table, const SizeOption
     return (ScheduleForSizes){option->schedule, slack};
 }
 
-/* Only the main schedule can have a direct one beside it, so it is one that uses Winograd's method, if any
+/* Only the main schedule can have a direct one beside it, so it is one that is guarded, if any
  * does. The ranges below it are tested from the lowest up, and those above it from the highest down. */
 static BySizeChoice write_choice(const SizeTable *table, const SizeDivision *division) {
     int last = division->count - 1, main = last;
     g_assert(last >= 0);
     for (int range = 0; range <= last; range++) {
         g_assert(division->options[range]);
-        main = division->options[range]->layout.is_winograd ? range : main;
+        main = division->options[range]->layout.is_guarded ? range : main;
     }
 
     BySizeChoice choice = {.schedule = division->options[main]->schedule,

@@ -56,12 +56,12 @@ static inline SizeOption *option_at(const SizeTable *table, guint index) {
 
 /* The packings that a kernel holds. The first may be null. */
 typedef struct {
-    const char *winograd, *direct;
+    const char *guarded, *direct;
 } KernelPackings;
 
 static inline bool packings_allow(KernelPackings packings, const SizeOption *option) {
     return g_strcmp0(option->layout.packing,
-                     option->layout.is_winograd ? packings.winograd : packings.direct) == 0;
+                     option->layout.is_guarded ? packings.guarded : packings.direct) == 0;
 }
 
 /* size_points.c: fills in the table's points. The sizes of the records come first. */

@@ -50,9 +50,10 @@ static void evolve(Pool *pool, int program, int samples, int generations) {
 }
 
 static bool stays_in(const Pool *pool, int program, int generations, ProgramProgress *progress) {
-    const SearchCandidate *own = pool_best(pool, program), *best = pool->candidates->pdata[0];
+    const SearchCandidate *own = pool_best(pool, program);
     if (!own || generations >= lround(progress->effort * GENERATIONS))
         return false;
+    const SearchCandidate *best = pool->candidates->pdata[0];
     if (own->predicted_ms < (1 - NOTABLE_GAIN) * progress->marked_ms) {
         progress->marked_ms = own->predicted_ms;
         progress->marked_at = generations;
@@ -63,22 +64,31 @@ static bool stays_in(const Pool *pool, int program, int generations, ProgramProg
            own->predicted_ms <= (1 + LASTING_SLACK + slack / (generations + 2)) * best->predicted_ms;
 }
 
+static void search_programs(Pool *pool, int first, int end) {
+    ProgramProgress progress[SPACE_MAX_PROGRAMS];
+    for (int p = first; p < end; p++) {
+        progress[p] = (ProgramProgress){.effort = static_search_effort(pool->space->programs[p]),
+                                        .marked_ms = INFINITY};
+        evolve(pool, p, (int)lround(POPULATION * sqrt(progress[p].effort)), 0);
+    }
+    for (int generations = 0; generations < MAX_EFFORT * GENERATIONS; generations++) {
+        for (int p = first; p < end; p++)
+            progress[p].is_out = progress[p].is_out || !stays_in(pool, p, generations, &progress[p]);
+        for (int p = first; p < end; p++)
+            if (!progress[p].is_out)
+                evolve(pool, p, 0, 1);
+    }
+}
+
 /* The plain schedule is always legal, so the pool is never empty. */
 const SearchCandidate *static_search(Pool *pool) {
     const Space *space = pool->space;
     pool_add(pool, space_parse(space, pool->arena, schedule_plain_text(pool->arena, space->task)), "plain");
-    ProgramProgress progress[SPACE_MAX_PROGRAMS];
-    for (int p = 0; p < space->program_count; p++) {
-        progress[p] =
-            (ProgramProgress){.effort = static_search_effort(space->programs[p]), .marked_ms = INFINITY};
-        evolve(pool, p, (int)lround(POPULATION * sqrt(progress[p].effort)), 0);
-    }
-    for (int generations = 0; generations < MAX_EFFORT * GENERATIONS; generations++) {
-        for (int p = 0; p < space->program_count; p++)
-            progress[p].is_out = progress[p].is_out || !stays_in(pool, p, generations, &progress[p]);
-        for (int p = 0; p < space->program_count; p++)
-            if (!progress[p].is_out)
-                evolve(pool, p, 0, 1);
-    }
+    search_programs(pool, 0, space->program_count - space->fast_product_count);
     return pool->candidates->pdata[0];
+}
+
+const SearchCandidate *static_search_of_program(Pool *pool, int program) {
+    search_programs(pool, program, program + 1);
+    return pool_best(pool, program);
 }

@@ -9,5 +9,7 @@ enum { STATIC_SEARCH_SEED = 1 /* of every default schedule */ };
 /* How many times the usual number of generations a program needs. */
 double static_search_effort(const TeProgram *program);
 
-/* Returns the best candidate, and leaves good ones of every program in the pool. */
+/* Returns the best candidate, and leaves good ones in the pool, of every program but the fast products. */
 const SearchCandidate *static_search(Pool *pool);
+/* The same for any one program, in an empty pool. Null if it found no legal schedule. */
+const SearchCandidate *static_search_of_program(Pool *pool, int program);

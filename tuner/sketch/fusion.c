@@ -1,5 +1,6 @@
 /* A stage without a reduction is computed from its producer's registers if it can be. Otherwise it is inlined
  * where that repeats little work, and is left to the search where it repeats some, as padding does. */
+#include "te/accuracy.h"
 #include "tuner/sketch/rules.h"
 
 typedef enum { READS_NOT, READS_SAME_ELEMENT, READS_OTHER_ELEMENTS } ReadKind;
@@ -85,6 +86,8 @@ static double inlining_chance(const Fusion *fusion, int t) {
         return 0.1;
     if (fusion->facts[t].loads <= te_stage_points(tensor))
         return 0.97;
+    if (tensor->body->op == TE_MUL && fusion->facts[t].loads >= MIN_BALANCED_SIDE * te_stage_points(tensor))
+        return 0.05; /* it would double the multiplications of a product */
     return tensor->body->op == TE_LOAD ? 0.8 : 0.5;
 }
 

@@ -142,6 +142,23 @@ Space *space_new(Arena *arena, const TeProgram *task, const Target *target, int 
     return space;
 }
 
+/* Winograd's method saves far more of a convolution with stride 1. */
+static bool has_dense_windows(const Space *space, Arena *arena) {
+    ConvolutionStage convolution;
+    return convolution_find(arena, space->programs[0], &convolution) && convolution.windows[0].stride == 1;
+}
+
+void space_add_fast_products(Space *space, Arena *arena) {
+    static const FastProduct METHODS[SPACE_MAX_FAST_PRODUCTS] = {
+        {.has_pairs = true}, {.has_strassen = true}, {.has_strassen = true, .has_pairs = true}};
+    if (has_dense_windows(space, arena))
+        return;
+    int lanes = space->target.vector_bytes / (int)sizeof(float);
+    for (int m = 0; m < SPACE_MAX_FAST_PRODUCTS; m++)
+        space->fast_product_count +=
+            offer(space, arena, rewrite_fast_products(arena, space->programs[0], METHODS[m], lanes));
+}
+
 int space_program_number(const Space *space, const TeProgram *program) {
     int number = space->program_count - 1;
     while (number > 0 && space->programs[number] != program)

@@ -9,8 +9,9 @@
 #include "tuner/rewrites/rewrite.h"
 
 enum { SPACE_MAX_DIRECT_PROGRAMS = 8 }; /* those without Winograd's method */
+enum { SPACE_MAX_FAST_PRODUCTS = 3 };
 /* The last place is for the variant that a sibling task uses. */
-enum { SPACE_MAX_PROGRAMS = SPACE_MAX_DIRECT_PROGRAMS + MAX_WINOGRAD_VARIANTS + 1 };
+enum { SPACE_MAX_PROGRAMS = SPACE_MAX_DIRECT_PROGRAMS + MAX_WINOGRAD_VARIANTS + SPACE_MAX_FAST_PRODUCTS + 1 };
 
 typedef struct {
     Target target;
@@ -23,6 +24,7 @@ typedef struct {
     WinogradVariant variants[SPACE_MAX_PROGRAMS];  /* by program: zeros for a direct one */
     const TeProgram *winograd_source;              /* the program that Winograd's method is applied to */
     int program_count;
+    int fast_product_count; /* the last programs, which only a measurement may choose */
     bool ignores_pretraining;
     bool serves_own_sizes; /* its schedules go to the choice by size, and need not suit all others */
     /* The most scratch memory that a schedule may need; see memory_limit.c. 0 if there is no limit. */
@@ -38,6 +40,10 @@ Space *space_new_direct(Arena *arena, const TeProgram *task, const Target *targe
 
 /* The number of the program of that variant, which is added if need be; -1 if it cannot be. */
 int space_add_winograd(Space *space, Arena *arena, WinogradVariant variant);
+
+/* Completes a space whose schedules will be measured. Whether a fast product pays differs between processors
+ * that share a target, so no default uses one. */
+void space_add_fast_products(Space *space, Arena *arena);
 
 /* memory_limit.c: whether the loop tree's buffers are in proportion to the task's arguments, and setting the
  * space's limit on them, once it has its direct programs. */

@@ -59,7 +59,7 @@ static int pick_vector_axis(const Tiling *tiling, LoopTree *tree, int lanes) {
                 weights[axis] *= can_pack || pattern_stride(&pattern, axis) <= 4 ? 0.2 : 0.1;
     }
     for (int axis = 0; axis < tiling->axis_count; axis++) {
-        if (nest->indexing.coefficient && (nest->indexing.coefficient->axes >> axis & 1))
+        if (nest_coefficient_run(nest, axis) % lanes != 0)
             weights[axis] *= 0.01;
         if (nest->indexing.periods[axis] > 1 && nest->indexing.periods[axis] % lanes != 0)
             weights[axis] *= 0.02;
@@ -108,8 +108,13 @@ static void add_register_tile(Tiling *tiling, int vector_axis, int64_t budget) {
             others *= axis == vector_axis ? 1 : tiling->left[axis];
         int64_t vectors = space_pick_size(space, tiling->left[vector_axis],
                                           MAX((int64_t)sqrt((double)budget) + 1, budget / others));
+        int64_t operands = vectors; /* each vector of one takes a register too */
+        if (tiling->nest->body.paired_run > 0) {
+            vectors = round_up(vectors, 2);
+            operands = 2 * vectors + 1;
+        }
         add_loop(tiling, vector_axis, LOOP_UNROLLED, vectors);
-        budget = MAX((budget - vectors) / vectors, 1); /* each vector of an operand takes a register too */
+        budget = MAX((budget - operands) / vectors, 1);
         taken = 1U << vector_axis;
     }
     do {
@@ -192,9 +197,10 @@ static bool add_periodic_tile(Tiling *tiling, int vector_axis) {
                              : nest->tensor->reduce_count == 0 && nest->indexing.periods[axis] > 1;
         bool is_whole = nest->indexing.periods[axis] == 1 ||
                         (!nest->indexing.coefficient && tiling->left[axis] <= LONGEST_COPIED_ROW);
-        sizes[axis] = !is_wanted || axis == vector_axis ? 1
-                      : is_whole                        ? tiling->left[axis]
-                                                        : nest->indexing.periods[axis];
+        sizes[axis] = !is_wanted ? 1 : is_whole ? tiling->left[axis] : nest->indexing.periods[axis];
+        if (axis == vector_axis)
+            sizes[axis] =
+                nest_coefficient_run(nest, axis) > 1 ? ceil_div(sizes[axis], covered(tiling, axis)) : 1;
         points = MIN(points * MIN(sizes[axis], MAX_PERIODIC_POINTS + 1), MAX_PERIODIC_POINTS + 1);
     }
     if (points == 1 || points > MAX_PERIODIC_POINTS || space_chance(tiling->space, 0.03))

@@ -312,6 +312,15 @@ void ir_fence(IrBuilder *builder) {
     statement(builder, IR_FENCE, IR_NONE, IR_NONE);
 }
 
+IrValue ir_accumulate(IrBuilder *builder, IrValue a, IrValue b, IrValue sum) {
+    const IrInstruction *total = ir_get(builder, sum);
+    a = ir_splat(builder, a, total->lanes);
+    IrInstruction in =
+        instruction(IR_ACCUMULATE, total->type, total->lanes, a, ir_splat(builder, b, total->lanes));
+    in.args[2] = sum;
+    return append(builder, in)->value;
+}
+
 void ir_fail(IrBuilder *builder, IrValue condition) {
     reuse_or_append(builder, instruction(IR_FAIL, DTYPE_BOOL, 1, condition, IR_NONE));
 }

@@ -65,6 +65,7 @@ IrValue ir_variable(IrBuilder *builder, DType type, int lanes);
 IrValue ir_read(IrBuilder *builder, IrValue variable);
 void ir_write(IrBuilder *builder, IrValue variable, IrValue value);
 
+IrValue ir_accumulate(IrBuilder *builder, IrValue a, IrValue b, IrValue sum);
 void ir_fence(IrBuilder *builder);
 void ir_fail(IrBuilder *builder, IrValue condition);
 void ir_barrier(IrBuilder *builder);

@@ -12,6 +12,7 @@ static const IrOpInfo OPS[IR_OP_COUNT] = {
     [IR_REDUCE] = {"reduce", 1, 1, true, IR_HAS_APPLY},
     [IR_INTERLEAVE] = {"interleave", 2, 2, true, IR_HAS_INTERLEAVE},
     [IR_MULTIPLY_ADD] = {"multiply_add", 3, 3, true, IR_HAS_NOTHING},
+    [IR_ACCUMULATE] = {"accumulate", 3, 3, true, IR_HAS_NOTHING},
     [IR_DOT] = {"dot", 3, 3, true, IR_HAS_DOT},
     [IR_LOAD] = {"load", 1, 2, true, IR_HAS_ACCESS},
     [IR_STORE] = {"store", 2, 3, false, IR_HAS_ACCESS},

@@ -26,6 +26,7 @@ typedef enum {
     IR_REDUCE,       /* folds the halves of args[0] with `apply`, until it has the lanes of the result */
     IR_INTERLEAVE,   /* runs of lanes from args[0] and args[1] in turn */
     IR_MULTIPLY_ADD, /* args[0] * args[1] + args[2] in floats, which may be rounded only once */
+    IR_ACCUMULATE, /* the same, in the register of args[2] and before any later load, if the target allows */
     /* args[0] plus, in each lane, the dot product of the words args[1] and args[2]. A sum of type u32 is two
      * i16, each of which takes two products of bytes. With DOT_SQUARE_TERMS terms, a factor is a pair of
      * lanes, and each four lanes get the products of the two such in args[1] with the two in args[2]. */

@@ -3,7 +3,7 @@
 
 #include "te/program.h"
 
-/* A bit in the status of a Winograd kernel that has no direct schedule to turn to: its results may be
+/* A bit in the status of a guarded kernel that has no direct schedule to turn to: its results may be
  * inaccurate. Only candidates are built so. */
 enum { KERNEL_DATA_UNSUITED = 2 };
 

@@ -270,6 +270,7 @@ static tn_status check_operation(IrVerifier *verifier, const IrInstruction *in, 
     case IR_APPLY: return check_apply(verifier, in, err);
     case IR_REDUCE: return check_reduce(verifier, in, err);
     case IR_INTERLEAVE: return check_interleave(verifier, in, err);
+    case IR_ACCUMULATE:
     case IR_MULTIPLY_ADD: return check_multiply_add(verifier, in, err);
     case IR_DOT: return check_dot(verifier, in, err);
     case IR_LOAD:

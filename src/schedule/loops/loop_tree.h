@@ -103,6 +103,7 @@ typedef struct {
     const TeExpr *scaled_factors[2]; /* the bytes of a scaled sum, or null */
     ScaledSum scaled;                /* if there are such */
     SoftmaxSum softmax;              /* if it is running; otherwise nulls */
+    int paired_run;                  /* of an inner product's sum (pairs.c): the columns in a run; or 0 */
     int lane_bytes; /* of the host's type; 4 if that is narrower, but the nest handles 32-bit values */
 } NestBody;
 
@@ -128,8 +129,8 @@ typedef struct {
     int64_t periods[TE_MAX_AXES]; /* after how many values an axis's remainders repeat; 1 if it has none */
     /* If the host is sum(coefficient * combined), and the first is an entry of a table; otherwise null. */
     const TeExpr *coefficient, *combined;
-    /* That sum is a Winograd transform: its data is finite, so terms with a zero entry may be skipped. Only
-     * winograd_mark_transforms sets this. */
+    /* That sum is a guarded method's transform: its data is finite, so terms with a zero entry may be
+     * skipped. Only method_mark_transforms sets this. */
     bool is_transform;
 } NestIndexing;
 
@@ -268,9 +269,16 @@ int fold_group_size(int left, int lanes);
 /* Whether each tile starts at the same point of the axis's period, so that remainders become constants. */
 bool nest_has_whole_periods(const Nest *nest, int axis);
 
+/* How many neighbouring values of the axis give the expression one value, as the channels of a group do; 0 if
+ * it does not use the axis. The second is that of the nest's `coefficient`. */
+int64_t index_common_run(const TeExpr *expr, int axis);
+int64_t nest_coefficient_run(const Nest *nest, int axis);
 /* Whether the nest has a `coefficient` whose indices are constants in a tile, so that it becomes a
  * literal. */
 bool nest_knows_coefficients(const Nest *nest);
+
+/* Whether the nest has a `paired_run`, and each vector of a tile is known to be paired or plain. */
+bool nest_knows_pairs(const Nest *nest);
 
 /* Whether the host may make these dot products. It must have no vector over a reduction axis, too. */
 bool nest_can_dot(const Nest *nest, Dot dot);

@@ -139,8 +139,13 @@ static tn_status list_accesses(LoopTree *tree, Nest *nest, Error *err) {
     for (int m = 0; m < nest->body.member_count; m++)
         most += count_loads(tree->tensors[nest->body.members[m]].body);
     nest->body.accesses = ARENA_NEW(tree->arena, NestAccess, most);
-    for (int m = 0; m < nest->body.member_count; m++)
-        TRY(add_accesses(tree, nest, tree->tensors[nest->body.members[m]].body, m == 0, false, err));
+
+    /* Both branches of an inner product load the same, so neither guards a load. */
+    const TeExpr *host = tree->tensors[nest->host].body;
+    nest->body.paired_run = pairs_find_run(nest->tensor, host);
+    TRY(add_accesses(tree, nest, nest->body.paired_run ? host->args[2] : host, true, false, err));
+    for (int m = 1; m < nest->body.member_count; m++)
+        TRY(add_accesses(tree, nest, tree->tensors[nest->body.members[m]].body, false, false, err));
     if (softmax->total) {
         TRY(add_access(tree, nest, softmax->maximum, false, false, err));
         TRY(add_access(tree, nest, softmax->total, false, false, err));

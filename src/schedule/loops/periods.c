@@ -19,6 +19,19 @@ static void add_periods(Nest *nest, const TeExpr *expr, int64_t period) {
         add_periods(nest, expr->args[i], expr->op == TE_LOAD ? 1 : period);
 }
 
+int64_t index_common_run(const TeExpr *expr, int axis) {
+    if (!(expr->axes >> axis & 1))
+        return 0;
+    if (expr->op == TE_DIV && expr->args[0]->op == TE_AXIS && expr->args[1]->op == TE_LITERAL)
+        return MAX(expr->args[1]->value.integer, 1);
+    int64_t run = expr->op == TE_AXIS;
+    for (int i = 0; i < expr->count; i++) {
+        int64_t own = index_common_run(expr->args[i], axis);
+        run = run == 0 || own == 0 ? MAX(run, own) : common_divisor(run, own);
+    }
+    return run;
+}
+
 static bool is_table_entry(const LoopTree *tree, const TeExpr *expr) {
     return expr->op == TE_LOAD && !load_is_indirect(expr) &&
            tree->program->tensors[expr->index].kind == TE_TABLE;
@@ -58,11 +71,22 @@ bool nest_has_whole_periods(const Nest *nest, int axis) {
     return nest->tile.sizes[axis] % period == 0;
 }
 
+int64_t nest_coefficient_run(const Nest *nest, int axis) {
+    return nest->indexing.coefficient ? index_common_run(nest->indexing.coefficient, axis) : 0;
+}
+
+/* Whether all lanes of a vector have the same entry. */
+static bool lanes_share_coefficient(const Nest *nest) {
+    int64_t lanes = nest->stage->loops[nest->stage->loop_count - 1].extent;
+    return nest_coefficient_run(nest, nest->tile.vector_axis) % lanes == 0 &&
+           nest->region.origin[nest->tile.vector_axis].constant % lanes == 0;
+}
+
 bool nest_knows_coefficients(const Nest *nest) {
     for (int axis = 0; nest->indexing.coefficient && axis < te_axis_count(nest->tensor); axis++) {
         if (!(nest->indexing.coefficient->axes >> axis & 1))
             continue;
-        if (axis == nest->tile.vector_axis ||
+        if ((axis == nest->tile.vector_axis && !lanes_share_coefficient(nest)) ||
             !(has_one_tile(nest, axis) ||
               (nest->indexing.periods[axis] > 1 && nest_has_whole_periods(nest, axis))))
             return false;

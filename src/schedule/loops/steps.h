@@ -6,6 +6,9 @@
 /* Inlines, groups the stages into nests, and gives each its `body`. */
 MUST_USE tn_status loop_tree_form_nests(LoopTree *tree, Error *err);
 
+/* pairs.c: the `paired_run` of a stage with this body. */
+int pairs_find_run(const TeTensor *stage, const TeExpr *body);
+
 /* The `region`. The nests that read this one must have their `counters`. */
 MUST_USE tn_status loop_tree_infer_region(LoopTree *tree, Nest *nest, Error *err);
 

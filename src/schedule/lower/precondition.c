@@ -15,23 +15,7 @@
 #include "te/accuracy.h"
 #include "te/scalar.h"
 
-enum {
-    MANTISSA_BITS = 23,
-    EXPONENT_BIAS = 127,
-    MAX_EXPONENT = 60,  /* with the weights' own limit, no transform or product overflows */
-    MIN_EXPONENT = -80, /* or loses bits by underflow */
-};
-
-static int count_tables(const TeProgram *program) {
-    int count = 0;
-    for (int t = 0; t < program->count; t++)
-        count += program->tensors[t].kind == TE_TABLE;
-    return count;
-}
-
-bool winograd_is_used(const TeProgram *task, const TeProgram *program) {
-    return count_tables(program) > count_tables(task);
-}
+enum { MANTISSA_BITS = 23 };
 
 static bool is_axis_quotient(const TeExpr *index) {
     return index->op == TE_DIV && index->args[0]->op == TE_AXIS && index->args[1]->op == TE_LITERAL;
@@ -68,14 +52,6 @@ static bool read_tiles(const TeTensor *transform, WinogradUse *use) {
     return unmatched == 0 && MAX(use->tiles[0], use->tiles[1]) > 1;
 }
 
-static bool is_new_table_product(const TeProgram *task, const TeProgram *program, const TeTensor *stage) {
-    if (stage->kind != TE_STAGE || stage->body->op != TE_MUL || stage->body->args[0]->op != TE_LOAD ||
-        stage->body->args[1]->op != TE_LOAD)
-        return false;
-    const TeTensor *table = &program->tensors[stage->body->args[0]->index];
-    return table->kind == TE_TABLE && te_program_find(task, table->name) < 0;
-}
-
 static void mark_sources(const TeExpr *expr, bool is_needed[]) {
     for (int i = 0; i < expr->count; i++)
         mark_sources(expr->args[i], is_needed);
@@ -84,7 +60,6 @@ static void mark_sources(const TeExpr *expr, bool is_needed[]) {
 }
 
 /* Marks the convolution's data and what it is computed from. False if the test would have to repeat a
- *
  * reduction. */
 static bool find_sources(const TeProgram *task, const ConvolutionStage *convolution, bool is_needed[]) {
     mark_sources(convolution->data, is_needed);
@@ -100,7 +75,7 @@ static bool find_sources(const TeProgram *task, const ConvolutionStage *convolut
 tn_status winograd_find_use(Arena *arena, const TeProgram *task, const TeProgram *program, WinogradUse *use,
                             Error *err) {
     int last = program->count - 1;
-    while (last >= 0 && !is_new_table_product(task, program, &program->tensors[last]))
+    while (last >= 0 && !method_has_transform(task, program, &program->tensors[last]))
         last--;
     int stage = last < 0 ? -1 : te_program_find(task, program->tensors[last].name);
     if (stage < 0 || !convolution_read(arena, task, stage, &use->convolution) ||
@@ -160,18 +135,6 @@ static const TeExpr *reduce_over(const Test *test, TeTensor *stage, Size extent)
     return te_axis(test->arena, te_axis_count(stage) - 1);
 }
 
-/* How many neighbouring values of the axis read the same data, as the channels of a group do. */
-static int64_t common_run(const TeExpr *expr, int axis) {
-    if (expr->op == TE_AXIS || is_axis_quotient(expr))
-        return !(expr->axes >> axis & 1) ? 0 : expr->op == TE_AXIS ? 1 : MAX(expr->args[1]->value.integer, 1);
-    int64_t run = 0;
-    for (int i = 0; i < expr->count; i++) {
-        int64_t own = common_run(expr->args[i], axis);
-        run = run == 0 || own == 0 ? MAX(run, own) : common_divisor(run, own);
-    }
-    return run;
-}
-
 static int add_sizes(Test *test) {
     const ConvolutionStage *convolution = &test->use->convolution;
     TeTensor sizes = reduction("size", (SymShape){0}, TE_MAX);
@@ -179,7 +142,7 @@ static int add_sizes(Test *test) {
     for (int axis = 0; axis < te_axis_count(convolution->stage); axis++) {
         const ConvolutionWindow *window = convolution_window_of(convolution, axis);
         Size extent = te_axis_size(convolution->stage, axis);
-        int64_t run = common_run(convolution->data, axis);
+        int64_t run = index_common_run(convolution->data, axis);
         if (run == 0 || (window && axis == window->tap_axis)) {
             axes[axis] = te_index(test->arena, 0);
         } else if (axis >= convolution->stage->shape.rank) {
@@ -232,10 +195,6 @@ static int add_extremes(Test *test, int source, TeOp reducer, Runs runs) {
     return te_program_add(test->program, &stage);
 }
 
-static int64_t bits_of_power(int exponent) {
-    return (int64_t)(EXPONENT_BIAS + exponent) << MANTISSA_BITS;
-}
-
 static void add_verdict(Test *test, int highs, int lows) {
     Arena *arena = test->arena;
     SymShape tiles = test->program->tensors[highs].shape;
@@ -248,8 +207,8 @@ static void add_verdict(Test *test, int highs, int lows) {
     const TeExpr *is_uneven =
         with(test, te_binary(arena, TE_SUB, high, low), TE_GT, WINOGRAD_SPREAD_BITS << MANTISSA_BITS);
     const TeExpr *is_tiny = te_binary(arena, TE_AND, with(test, high, TE_GT, 0),
-                                      with(test, high, TE_LT, bits_of_power(MIN_EXPONENT)));
-    const TeExpr *is_huge = with(test, high, TE_GT, bits_of_power(MAX_EXPONENT));
+                                      with(test, high, TE_LT, te_bits_of_power(LEAST_DATA_EXPONENT)));
+    const TeExpr *is_huge = with(test, high, TE_GT, te_bits_of_power(GREATEST_DATA_EXPONENT));
     verdict.body = te_cast(arena, DTYPE_I32,
                            te_binary(arena, TE_OR, is_uneven, te_binary(arena, TE_OR, is_tiny, is_huge)));
     verdict.is_output = true;
@@ -283,10 +242,4 @@ tn_status precondition_loop_tree(Arena *arena, const TeProgram *task, const Wino
     if (simple_loop_tree(arena, test.program, target, 0, &precondition->tree, err) != TN_OK)
         return error_context(err, "the test of its data");
     return TN_OK;
-}
-
-void winograd_mark_transforms(const TeProgram *task, LoopTree *tree) {
-    for (int n = 0; n < tree->nest_count; n++)
-        tree->nests[n]->indexing.is_transform =
-            is_new_table_product(task, tree->program, tree->nests[n]->tensor);
 }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "schedule/loops/convolution.h"
-#include "schedule/loops/loop_tree.h"
+#include "schedule/lower/method.h"
 
 /* How a schedule's program applies the method to one of the task's convolutions. */
 typedef struct {
@@ -12,15 +12,9 @@ typedef struct {
     int64_t tiles[CONVOLUTION_MAX_WINDOWS]; /* by window: outputs in a tile */
 } WinogradUse;
 
-/* Whether `program`, a rewrite of the task, uses Winograd's method. */
-bool winograd_is_used(const TeProgram *task, const TeProgram *program);
-
-/* For such a program. Fails if its data or its weights cannot be tested. */
+/* For a program of METHOD_WINOGRAD. Fails if its data or its weights cannot be tested. */
 MUST_USE tn_status winograd_find_use(Arena *arena, const TeProgram *task, const TeProgram *program,
                                      WinogradUse *use, Error *err);
-
-/* Lets the loop tree of such a program skip and regroup the terms of its transforms. */
-void winograd_mark_transforms(const TeProgram *task, LoopTree *tree);
 
 /* A kernel of its own, whose last argument is an i32 that it makes positive unless the data suits the method.
  */

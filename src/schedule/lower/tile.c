@@ -100,6 +100,31 @@ static void accumulate(Tile *tile, const Cursor *outer) {
     }
 }
 
+/* The same for an inner product, whose tile fills the registers. Each term is a product, or a sum of two. */
+static void accumulate_pairs(Tile *tile, const Cursor *outer) {
+    Lowering *lowering = tile->lowering;
+    IrBuilder *ir = lowering->ir;
+    const TeExpr *body = lowering->tree->tensors[tile->nest->host].body;
+    int fence_period = registers_count(lowering->tree, tile->nest, lowering->target).fence_period;
+    for (int point = 0; point < tile->nest->tile.unrolled_points; point++) {
+        if (point > 0 && point % fence_period == 0)
+            ir_fence(ir);
+        Cursor cursor = *outer;
+        int slot = tile_enter_point(tile, &cursor, point, true);
+        if (slot < 0)
+            continue;
+
+        bool is_paired = ir_is_constant(ir, lower_value(lowering, &cursor, NULL, body->args[0]), true);
+        IrValue sum = ir_read(ir, tile->accumulators[slot]);
+        for (int p = 0; p < (is_paired ? 1 : 2); p++) {
+            const TeExpr *product = is_paired ? body->args[1] : body->args[2]->args[p];
+            IrValue first = lower_value(lowering, &cursor, NULL, product->args[0]);
+            sum = ir_accumulate(ir, first, lower_value(lowering, &cursor, NULL, product->args[1]), sum);
+        }
+        ir_write(ir, tile->accumulators[slot], sum);
+    }
+}
+
 /* The same for a sum whose coefficients are known. A term with a coefficient of zero is skipped. */
 static void accumulate_known(Tile *tile, const Cursor *outer) {
     Lowering *lowering = tile->lowering;
@@ -310,6 +335,8 @@ static TileBody *step_of(const Tile *tile) {
         return accumulate;
     if (tile->nest->stage->dot.block > 0)
         return tile_accumulate_block;
+    if (nest_knows_pairs(tile->nest))
+        return accumulate_pairs;
     return can_regroup(tile) ? accumulate_known : accumulate;
 }
 

@@ -50,7 +50,7 @@ static cJSON *task_json(const Task *task, const Choice *choice) {
         add_setting(cJSON_AddObjectToObject(object, "adapted_from"), &choice->recorded_in);
     if (choice->source != SOURCE_DEFAULT)
         cJSON_AddBoolToObject(object, "emulated", is_emulated(choice));
-    if (choice->avoids_winograd)
+    if (choice->must_be_direct)
         cJSON_AddTrueToObject(object, "avoids_winograd");
     if (choice->follows_sibling)
         cJSON_AddTrueToObject(object, "shares_weights");
@@ -95,8 +95,8 @@ void apply_summary_print_json(const ApplyRequest *request, const ApplyReport *re
 }
 
 static const char *describe_choice(Arena *arena, const Choice *choice) {
-    if (choice->avoids_winograd)
-        return "; direct, as its weights do not suit Winograd's method";
+    if (choice->must_be_direct)
+        return "; direct, as its weights do not suit the faster method";
     if (choice->follows_sibling)
         return "; changed to share its weights with another variant";
     if (choice->source == SOURCE_EXACT)
