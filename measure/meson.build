@@ -10,6 +10,7 @@ measure_dep = declare_dependency(
       'bundle/trial_plan.c',
       'bundle/values.c',
       'harness/checking.c',
+      'harness/core_watch.c',
       'harness/handover.c',
       'harness/harness.c',
       'harness/model_timing.c',

@@ -23,6 +23,9 @@ typedef struct {
     bool is_cold;
     double elapsed_ms, handover_ms; /* the second is a part of the first */
     _Atomic double least_busy_ms;   /* of any thread */
+    double patience_ms;             /* until this time, a thread waits for its core to be quiet */
+    double probe, waited_ms;        /* thread 0's */
+    _Atomic bool is_shared;         /* some thread's core */
 } CallSeries;
 
 /* Selects the candidate's variant, and sets the trial plan's tensors. */
@@ -61,6 +64,20 @@ static void note_busy_time(CallSeries *series, double busy_ms) {
     }
 }
 
+/* The second barrier follows the waking of a thread that fell asleep at the first. */
+static void await_quiet_cores(CallSeries *series, int thread, int nthreads, tuned_barrier *barrier) {
+    const CoreWatch *cores = &series->set->cores;
+    double start_ms = machine_now_ms(), probe = core_watch_wait(cores, series->patience_ms);
+    if (core_watch_is_shared(cores, probe))
+        series->is_shared = true;
+    for (int barriers = 0; nthreads > 1 && barriers < 2; barriers++)
+        barrier->wait(barrier);
+    if (thread == 0) {
+        series->probe = probe;
+        series->waited_ms = machine_now_ms() - start_ms;
+    }
+}
+
 /* The clock starts once all threads are awake, and a barrier follows each call, as in a library. */
 static int make_calls(void *context, int thread, int nthreads, tuned_barrier *barrier) {
     CallSeries *series = context;
@@ -69,8 +86,7 @@ static int make_calls(void *context, int thread, int nthreads, tuned_barrier *ba
     void *tensors[MAX_TRIAL_TENSORS];
     if (thread == 0)
         bind_tensors(series, tensors);
-    if (nthreads > 1)
-        barrier->wait(barrier);
+    await_quiet_cores(series, thread, nthreads, barrier);
 
     double start_ms = 0, busy_before_ms = 0, handover_ms = 0;
     int status = TUNED_KERNEL_OK;
@@ -95,6 +111,8 @@ static int make_calls(void *context, int thread, int nthreads, tuned_barrier *ba
         series->set->ring.position = ring.position;
     }
     note_busy_time(series, machine_thread_ms() - busy_before_ms);
+    if (core_watch_is_shared(&series->set->cores, core_probe()))
+        series->is_shared = true;
     return status;
 }
 
@@ -104,7 +122,7 @@ static TimeSample finish_sample(const CallSeries *series) {
         harness_spread_threads(series->set->harness);
     series->candidate->last_ms =
         fmax(series->elapsed_ms - series->handover_ms, CLOCK_TICK_MS) / series->calls;
-    return (TimeSample){series->candidate->last_ms, is_disturbed};
+    return (TimeSample){series->candidate->last_ms, is_disturbed, series->is_shared};
 }
 
 static CallSeries series_of(TrialSet *set, int candidate, char *const buffers[], int calls) {
@@ -116,8 +134,15 @@ TimeSample sampling_take(void *context, int candidate, int calls) {
     CallSeries series = series_of(set, candidate, set->memory.buffers, calls);
     series.warm_ups = series.candidate->last_ms < WARM_UP_BELOW_MS;
     series.is_cold = trial_set_is_cold(set);
+    series.patience_ms = machine_now_ms() + set->cores.credit_ms;
     tuned_session_enter(set->harness->session, make_calls, &series);
-    return finish_sample(&series);
+
+    TimeSample sample = finish_sample(&series);
+    bool is_wasted = sample.is_shared && set->cores.credit_ms > series.waited_ms + series.elapsed_ms;
+    core_watch_update(&set->cores, series.probe, series.waited_ms + (is_wasted ? series.elapsed_ms : 0),
+                      machine_now_ms());
+    sample.is_disturbed |= is_wasted;
+    return sample;
 }
 
 int sampling_run_once(TrialSet *set, int candidate, char *const buffers[], TimeSample *sample) {

@@ -16,6 +16,10 @@ static const double RETAKE_BUDGET_MS = 25;  /* for one sample */
 static const double MAX_DRIFT = 1.5;        /* within a bundle; beyond it, the leader was held up */
 static const double FAR_BEHIND_RATIO = 1.4;
 static const double PROMISING_RATIO = 0.995, WINNING_RATIO = 0.99, WINNING_SHARE = 0.75;
+/* A shared core changes the ratio of two schedules by up to the first factor, so only what is beyond that
+ * counts of a win there. Otherwise two schedules would take the lead from each other in turn, and each time
+ * make all earlier records look slower. */
+static const double SHARED_CORE_SPREAD = 1.25, LEAST_WIN = 0.985;
 
 typedef struct {
     double budget_ms;
@@ -38,13 +42,16 @@ static SampleSeries series_new(int candidate, double expected_ms) {
 
 static double add_sample(Race *race, SampleSeries *series) {
     double least_ms = INFINITY, spent_ms = 0;
+    bool is_shared = true;
     for (int retakes = 0; retakes <= MAX_RETAKES && spent_ms < RETAKE_BUDGET_MS; retakes++) {
         TimeSample sample = race->sample(race->context, series->candidate, series->calls);
         least_ms = fmin(least_ms, sample.ms);
         spent_ms += sample.ms * series->calls;
+        is_shared &= sample.is_shared;
         if (!sample.is_disturbed)
             break;
     }
+    race->shared_samples += is_shared;
     if (series->candidate == race->leader)
         race->leader_least_ms = fmin(race->leader_least_ms, least_ms);
     return series->ms[series->count++] = least_ms;
@@ -141,11 +148,14 @@ static SampleSeries interleave(Race *race, SampleSeries *own, double own_ms, Sam
 
 static Timing confirm(Race *race, int candidate, double expected_ms) {
     SampleSeries own = series_new(candidate, expected_ms);
+    int shared_before = race->shared_samples;
     SampleSeries ratios = interleave(race, &own, expected_ms, CONFIRMATION);
     for (int pair = 0; pair < ratios.count; pair++)
         ratios.ms[pair] = own.ms[pair] / ratios.ms[pair];
     Timing timing = summarise(own);
     timing.ratio = credible_ratio(race, own, quantile(ratios, 0.5));
+    if (2 * (race->shared_samples - shared_before) > ratios.count)
+        timing.ratio = fmax(timing.ratio, fmin(SHARED_CORE_SPREAD * timing.ratio, LEAST_WIN));
     timing.leads = timing.ratio < WINNING_RATIO && quantile(ratios, WINNING_SHARE) < 1;
     if (timing.leads)
         take_lead(race, own);

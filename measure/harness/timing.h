@@ -7,7 +7,8 @@
 
 typedef struct {
     double ms;         /* per call */
-    bool is_disturbed; /* some thread lost its core on the way */
+    bool is_disturbed; /* some thread lost its core on the way, or shared it and is worth another try */
+    bool is_shared;    /* some thread shared its core, as core_watch.h describes */
 } TimeSample;
 
 /* Runs a candidate `calls` times. */
@@ -21,6 +22,7 @@ typedef struct {
     double leader_ms; /* its latest time */
     int dropped;      /* candidates since that time was taken */
     double leader_least_ms;
+    int shared_samples; /* so far, of those that count */
 } Race;
 
 /* Times a candidate that has passed its check, in the run `first`. */

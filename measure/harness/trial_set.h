@@ -1,6 +1,7 @@
 /* A bundle of trials, ready to be checked (checking.h) and timed (sampling.h). */
 #pragma once
 
+#include "measure/harness/core_watch.h"
 #include "measure/harness/harness.h"
 #include "measure/harness/trial_memory.h"
 #include "measure/harness/weight_ring.h"
@@ -17,6 +18,7 @@ typedef struct {
     const Harness *harness;
     TrialMemory memory;
     WeightRing ring;
+    CoreWatch cores;
     LoadedCandidate *candidates;
 } TrialSet;
 

@@ -26,7 +26,7 @@ static TimeSample sample(void *context, int candidate, int calls) {
     bool is_held_up = candidate == 0 && machine->holds_up_leader && machine->calls[1];
     double delay = is_preempted || is_held_up ? 10 : 1;
     return (TimeSample){machine->ms[candidate] * (1 + machine->slowdown) * luck * noise * delay,
-                        is_preempted};
+                        .is_disturbed = is_preempted};
 }
 
 /* The machine changes its speed by `step` between the two candidates. */
@@ -36,7 +36,8 @@ static Timing challenge(Machine *machine, double step) {
     machine->slowdown += step;
     machine->calls[0] = 0;
     TimeSample first = {.ms = machine->ms[1] * (1 + machine->slowdown) + 0.05};
-    Timing timing = race_enter(&race, 1, machine->preempted_samples ? (TimeSample){50, true} : first);
+    Timing timing =
+        race_enter(&race, 1, machine->preempted_samples ? (TimeSample){50, .is_disturbed = true} : first);
     ck_assert_int_eq(race.leader, timing.leads);
     return timing;
 }

@@ -12,6 +12,7 @@ typedef enum {
     PART_DESCENT = 1 << 4,
     PART_SCHEDULER = 1 << 5, /* without it, the tasks take turns */
     PART_SELECTION = 1 << 6,
+    PART_RESTARTS = 1 << 7,
 } SearchPart;
 
 typedef struct {

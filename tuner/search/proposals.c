@@ -17,6 +17,7 @@ enum {
     EXPLORING_TRIES = 200,  /* to find one new schedule */
     FAMILIES_PER_BATCH = 4, /* at least, while there are that many */
     FIRST_TRIALS = 2,       /* of each program */
+    FIRST_RESTARTS = 2,     /* for its first batch */
     TRANSFERS_PER_BATCH = 2,
 };
 /* After N trials, a program is assumed to be able to get 1 + OPTIMISM / sqrt(N) times as fast. */
@@ -178,7 +179,7 @@ static void seed_fast_products(Search *search) {
     const Space *space = search->space;
     for (int p = space->program_count - space->fast_product_count; p < space->program_count; p++) {
         g_autoptr(Pool) pool = pool_new(space);
-        const SearchCandidate *best = static_search_of_program(pool, p);
+        const SearchCandidate *best = static_search_of_program(pool, search->model, p);
         carry_over(&search->programs[p], pool, p);
         if (best)
             search->programs[p].static_best = best->features;
@@ -215,6 +216,23 @@ static void propose_best_of_other_size(ProposalBatch *batch) {
     }
 }
 
+/* Evolution refines a schedule, but seldom moves several of its stages at once, and static searches of one
+ * program end up to 20% apart. So a batch also tries the best of searches that start from nothing. */
+static void propose_restart(ProposalBatch *batch, int searches) {
+    const Search *search = batch->search;
+    const SearchCandidate *best = NULL;
+    for (int s = 0; s < searches; s++) {
+        g_autoptr(Pool) own = pool_new(search->space);
+        const SearchCandidate *found = static_search_of_program(own, search->model, batch->program);
+        found = found ? pool_add(batch->pool, found->schedule, "restart") : NULL;
+        if (found && (!best || cost_model_estimate(search->model, &found->features) <
+                                   cost_model_estimate(search->model, &best->features)))
+            best = found;
+    }
+    if (best)
+        propose(batch, best, best->origin);
+}
+
 /* Fills the batch up to `wanted` from one program, as far as it has schedules left. */
 static tn_status propose_from(ProposalBatch *batch, int program, int wanted, Error *err) {
     Search *search = batch->search;
@@ -223,6 +241,8 @@ static tn_status propose_from(ProposalBatch *batch, int program, int wanted, Err
     batch->program = program;
     pool->packing = search->sizes ? size_group_packing(search->sizes, search->space, program) : NULL;
     seed_pool(batch);
+    if (!pool->packing && !(search->options.without & PART_RESTARTS))
+        propose_restart(batch, state->trials < FIRST_TRIALS ? FIRST_RESTARTS : 1);
     /* A program's first evolution gets more generations. It starts from the static search, which assumes a
      * typical core and not this machine. */
     double effort = static_search_effort(search->space->programs[program]);

@@ -42,10 +42,17 @@ typedef struct {
     bool is_out;
 } ProgramProgress;
 
-static void evolve(Pool *pool, int program, int samples, int generations) {
-    Error err;
-    if (pool_evolve(pool, &(Evolution){program, samples, POPULATION, .generations = generations}, &err) !=
-        TN_OK)
+static tn_status estimate(void *model, const Features *const candidates[], int count, double latencies_ms[],
+                          Error *err) {
+    (void)err;
+    for (int i = 0; i < count; i++)
+        latencies_ms[i] = cost_model_estimate(model, candidates[i]);
+    return TN_OK;
+}
+
+static void evolve(Pool *pool, const CostModel *model, int program, int samples, int generations) {
+    Evolution evolution = {program, samples, POPULATION, generations, model ? estimate : NULL, (void *)model};
+    if (pool_evolve(pool, &evolution, &(Error){0}) != TN_OK)
         g_assert_not_reached();
 }
 
@@ -64,19 +71,19 @@ static bool stays_in(const Pool *pool, int program, int generations, ProgramProg
            own->predicted_ms <= (1 + LASTING_SLACK + slack / (generations + 2)) * best->predicted_ms;
 }
 
-static void search_programs(Pool *pool, int first, int end) {
+static void search_programs(Pool *pool, const CostModel *model, int first, int end) {
     ProgramProgress progress[SPACE_MAX_PROGRAMS];
     for (int p = first; p < end; p++) {
         progress[p] = (ProgramProgress){.effort = static_search_effort(pool->space->programs[p]),
                                         .marked_ms = INFINITY};
-        evolve(pool, p, (int)lround(POPULATION * sqrt(progress[p].effort)), 0);
+        evolve(pool, model, p, (int)lround(POPULATION * sqrt(progress[p].effort)), 0);
     }
     for (int generations = 0; generations < MAX_EFFORT * GENERATIONS; generations++) {
         for (int p = first; p < end; p++)
             progress[p].is_out = progress[p].is_out || !stays_in(pool, p, generations, &progress[p]);
         for (int p = first; p < end; p++)
             if (!progress[p].is_out)
-                evolve(pool, p, 0, 1);
+                evolve(pool, model, p, 0, 1);
     }
 }
 
@@ -84,11 +91,11 @@ static void search_programs(Pool *pool, int first, int end) {
 const SearchCandidate *static_search(Pool *pool) {
     const Space *space = pool->space;
     pool_add(pool, space_parse(space, pool->arena, schedule_plain_text(pool->arena, space->task)), "plain");
-    search_programs(pool, 0, space->program_count - space->fast_product_count);
+    search_programs(pool, NULL, 0, space->program_count - space->fast_product_count);
     return pool->candidates->pdata[0];
 }
 
-const SearchCandidate *static_search_of_program(Pool *pool, int program) {
-    search_programs(pool, program, program + 1);
+const SearchCandidate *static_search_of_program(Pool *pool, const CostModel *model, int program) {
+    search_programs(pool, model, program, program + 1);
     return pool_best(pool, program);
 }
