@@ -102,7 +102,6 @@ typedef struct {
     const char *name;
     SymShape shape; /* as the caller sees it */
     Node *node;
-    bool is_last_row; /* its node is a slice: the last position of the dimension before the innermost */
 } GraphOutput;
 
 /* An output that becomes an input of the next run. */

@@ -36,8 +36,7 @@ static tn_status slice_output(Graph *graph, const char *name, Error *err) {
     shape.dims[axis] = size_of(1);
     graph->label = "slice";
     Node *row = graph_compute(graph, &shape, (Stage){.body = access_at(graph, output->node, indices)});
-    bool is_slice = row->kind == NODE_STAGE && row->input_count == 1 && row->inputs[0] == output->node;
-    *output = (GraphOutput){output->name, row->shape, row, is_slice};
+    *output = (GraphOutput){output->name, row->shape, row};
     return TN_OK;
 }
 

@@ -82,6 +82,8 @@ static Interval finite_part(const IntervalSum *sum, const SumRules *rules) {
 }
 
 Interval interval_sum_total(const IntervalSum *sum, const SumRules *rules) {
+    if (!sum->is_nan && sum->is_infinite[0] && sum->is_infinite[1] && rules->may_add_weights)
+        return interval_anything(rules->type);
     if (sum->is_nan || (sum->is_infinite[0] && sum->is_infinite[1]))
         return interval_of(rules->type, (Scalar){.real = NAN});
 

@@ -19,8 +19,9 @@ typedef struct {
     double longest_run; /* see te_longest_run */
     double term_error;  /* relative: what the rounding of its factors may add to each term */
     bool has_trained_weights;
-    bool may_mix_terms; /* as the guarded methods do */
-    bool is_exact;      /* whatever its terms */
+    bool may_mix_terms;   /* as the guarded methods do */
+    bool may_add_weights; /* those that meet the same value, before they are multiplied by it */
+    bool is_exact;        /* whatever its terms */
 } SumRules;
 
 void interval_sum_add(IntervalSum *sum, Interval term);

@@ -222,6 +222,18 @@ static bool may_be_balanced(const TeTensor *stage) {
            te_typical_extent(stage, stage->shape.rank - 1) >= MIN_BALANCED_SIDE;
 }
 
+/* Whether the load is of a copy that repeats its source's values, perhaps through padding. */
+static bool reads_enlargement(const OracleTensor *tensor, const TeExpr *load) {
+    const OracleTensor *source = load->op == TE_LOAD ? tensor->sources[load->index] : NULL;
+    const TeExpr *body = source && source->stage ? source->stage->body : NULL;
+    if (body && body->op == TE_SELECT)
+        return reads_enlargement(source, body->args[1]);
+    for (int d = 0; body && body->op == TE_LOAD && d < body->count; d++)
+        if (body->args[d]->op == TE_DIV)
+            return true;
+    return false;
+}
+
 static bool are_trained(const Oracle *oracle, const OracleTensor *tensor, const TeExpr *load) {
     const TeTensor *seen = &tensor->program->tensors[load->index];
     Weights weights = {seen->type, sym_shape_value(&seen->shape), tensor->sources[load->index]->values,
@@ -247,6 +259,8 @@ static void find_sum_rules(const Oracle *oracle, OracleTensor *tensor) {
             continue;
         tensor->weight_side = side;
         rules->has_trained_weights = true;
+        rules->may_add_weights =
+            !oracle->rules.has_any_weights && reads_enlargement(tensor, stage->body->args[!side]);
         rules->may_mix_terms =
             slides(before_casts(stage->body->args[!side]), stage->shape.rank) || may_be_balanced(stage);
     }

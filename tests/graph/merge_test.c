@@ -19,7 +19,8 @@ static const struct {
     {"input q 4x300x16; input k 4x16x300; input v 4x300x16;" ATTENTION, 1},
     {"input q 4x30x16; input k 4x16x30; input v 4x30x16;" ATTENTION, 3},
     /* Much arithmetic hides the trip to memory. */
-    {"input x 4096x256; weight u 256x256; weight w 256x256; a = MatMul x u; y = MatMul a w; output y", 2},
+    {"input x 4096x256; weight u 256x256; weight w 256x256; a = MatMul x u; b = Relu a; y = MatMul b w; output y",
+     2},
 };
 
 START_TEST(calls_remain) {

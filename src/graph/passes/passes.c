@@ -18,7 +18,7 @@ static const struct {
     /* Before equal nodes are merged, since it assumes that only its own softmax reads an exponential. */
     {"underflow", graph_avoid_softmax_underflow},
     /* Before any pass that turns a plain product into stages with reshapes between them. */
-    {"last", graph_compute_last_rows},
+    {"last", graph_narrow},
     /* Early, so that the folding passes see how many readers a value really has. */
     {"common", graph_eliminate_common_subexpressions},
 
@@ -32,6 +32,11 @@ static const struct {
 
     /* Before the layout changes, while the weights still have the order of the model's file. */
     {"scales", graph_fold_scales},
+    /* These four follow the scales, which leave each layer a sum and a bias. */
+    {"pruned", graph_drop_dead_channels},
+    {"joined", graph_join_layers},
+    {"linear", graph_reorder_linear},
+    {"phases", graph_split_enlarged_windows},
     /* Before the layout, which moves no data for the reshapes that it adds. */
     {"heads", graph_split_heads},
     /* After the heads are apart, and before the layout would copy a state for its reshapes. */

@@ -26,8 +26,8 @@ void graph_avoid_softmax_underflow(Graph *graph);
 /* panel_weights.c: products and lookups read weights of 2 to 16 bits, and tied embeddings, from one narrow
  * copy. */
 void graph_keep_weights_narrow(Graph *graph);
-/* last_rows.c: the stages that only the last row of an output needs compute only that row. */
-void graph_compute_last_rows(Graph *graph);
+/* narrow.c: a stage of which only one row, a slice or every nth position is read computes only that. */
+void graph_narrow(Graph *graph);
 /* cse.c: computes equal nodes once. Two constants never count as equal, so the result does not depend on the
  * values of weights. */
 void graph_eliminate_common_subexpressions(Graph *graph);
@@ -43,6 +43,14 @@ void graph_requantise(Graph *graph);
 /* fold_scales.c: folds batch norms and other constant factors and terms into the weights and the bias of a
  * neighbouring contraction. Turns some constant divisors into factors. */
 void graph_fold_scales(Graph *graph);
+/* dead_channels.c: drops the channels between two layers that weights of zero make useless. */
+void graph_drop_dead_channels(Graph *graph);
+/* join_layers.c: makes one layer of two that have no activation between them, where that is less work. */
+void graph_join_layers(Graph *graph);
+/* reorder_linear.c: moves a pointwise layer behind an average pool, or ahead of an enlargement. */
+void graph_reorder_linear(Graph *graph);
+/* enlarged_windows.c: a convolution of a nearest enlargement reads the source, with fewer taps. */
+void graph_split_enlarged_windows(Graph *graph);
 /* split_heads.c: the stages around open scores of attention keep the batch and the heads apart, so that no
  * reshape lies between them. */
 void graph_split_heads(Graph *graph);
