@@ -142,8 +142,10 @@ static tn_status compile_trees(const CompileRequest *request, const KernelTrees 
     tn_status status = emit_kernel_and_prepare(&emitter, request, trees, err);
     if (status == TN_OK)
         status = optimise(emitter.module, machine, err);
-    if (status == TN_OK)
+    if (status == TN_OK) {
+        interleave_chains(&emitter);
         status = write_code(emitter.module, machine, request->format, code, err);
+    }
 
     LLVMDisposeBuilder(emitter.builder);
     LLVMDisposeModule(emitter.module);

@@ -136,6 +136,10 @@ LLVMValueRef emit_accumulation(const Emitted *emitted, const IrInstruction *in);
 /* The same pointer, which LLVM cannot take apart into a base and an index. */
 LLVMValueRef emit_pointer_in_register(const Emitter *emitter, LLVMValueRef pointer);
 
+/* interleave.c: reorders the optimised module's instructions. */
+
+void interleave_chains(const Emitter *emitter);
+
 /* quotients.c */
 
 /* x / divisor in f32; null unless there is a quicker way than a division. */
@@ -155,8 +159,9 @@ LLVMValueRef emit_narrow(const Emitter *emitter, DType to, LLVMValueRef value);
 
 /* A function of floats that no instruction computes. */
 LLVMValueRef emit_math(const Emitter *emitter, TeOp op, DType type, LLVMValueRef a, LLVMValueRef b);
-/* The same value as exp(x) + 1 in f32, with no care for results of exp that the sum would lose. */
-LLVMValueRef emit_exp_plus_one(const Emitter *emitter, LLVMValueRef x);
+/* exp(sign * x) + 1 in f32, for a sign of 1 or -1, with no care for results of exp that the sum would lose.
+ */
+LLVMValueRef emit_exp_plus_one(const Emitter *emitter, double sign, LLVMValueRef x);
 /* erf(x) + 1, within 3e-7. */
 LLVMValueRef emit_erf_plus_one(const Emitter *emitter, LLVMValueRef x);
 /* exp(x), but 0 below `least`, which is no less than this. */

@@ -69,17 +69,36 @@ static LLVMValueRef split_exp(const Math *m, LLVMValueRef x, double scale, int b
     return polynomial(m, r, scaled, G_N_ELEMENTS(EXP));
 }
 
-/* For x from -86 to 89. With half the power of two, the product overflows where it should. */
-static LLVMValueRef moderate_exp(const Math *m, LLVMValueRef x) {
-    LLVMValueRef exponent, fraction = split_exp(m, x, 2, EXPONENT_BIAS - 1, &exponent);
-    return apply(m, TE_MUL, fraction, power_of_two(m, exponent));
+/* As split_exp for exp(sign * x), with two multiplications fewer and an error just under the limit. For sign
+ * * x from -86 to 89. With half the power of two, the product of the two overflows where it should. */
+static LLVMValueRef split_moderate_exp(const Math *m, double sign, LLVMValueRef x, LLVMValueRef *power) {
+    /* It minimises the largest relative error of exp(r), and is exact at 0. */
+    static const double EXP[] = {0.00829028524, 0.0418980978, 0.166676372, 0.499991477, 0.999999702, 1};
+    double scaled[G_N_ELEMENTS(EXP)];
+    for (size_t i = 0; i < G_N_ELEMENTS(EXP); i++)
+        scaled[i] = 2 * EXP[i] * (i % 2 == 0 ? sign : 1);
+    LLVMValueRef rounder = real(m, 0x1.8p23 + EXPONENT_BIAS - 1);
+    LLVMValueRef shifted = multiply_add(m, x, real(m, sign * M_LOG2E), rounder);
+    *power = power_of_two(m, bits_as(m, DTYPE_I32, shifted));
+    LLVMValueRef r = multiply_add(m, apply(m, TE_SUB, shifted, rounder), real(m, -sign * M_LN2), x);
+    return polynomial(m, r, scaled, G_N_ELEMENTS(EXP));
 }
 
-/* 1 + sign * exp(x), for the same x. The product with the power of two is exact, so fusing it changes no
- * bit. */
+/* 1 + sign * exp(x), for the same x, and as accurate as split_exp. The product with the power of two is
+ * exact, so fusing it changes no bit. */
 static LLVMValueRef one_plus_exp(const Math *m, double sign, LLVMValueRef x) {
     LLVMValueRef exponent, fraction = split_exp(m, x, 2 * sign, EXPONENT_BIAS - 1, &exponent);
     return multiply_add(m, fraction, power_of_two(m, exponent), real(m, 1));
+}
+
+/* Without a fused multiply-add, ln 2 needs its two parts. */
+static LLVMValueRef moderate_exp(const Math *m, double sign, LLVMValueRef x, LLVMValueRef *power) {
+    if (m->emitter->dialect.has_fused_multiply_add)
+        return split_moderate_exp(m, sign, x, power);
+    LLVMValueRef exponent,
+        fraction = split_exp(m, sign < 0 ? apply(m, TE_NEG, x, x) : x, 2, EXPONENT_BIAS - 1, &exponent);
+    *power = power_of_two(m, exponent);
+    return fraction;
 }
 
 static LLVMValueRef vector_exp(const Math *m, LLVMValueRef x) {
@@ -94,16 +113,17 @@ static LLVMValueRef vector_exp(const Math *m, LLVMValueRef x) {
     return choose(m, is_zero, real(m, 0), result);
 }
 
-LLVMValueRef emit_exp_plus_one(const Emitter *emitter, LLVMValueRef x) {
+LLVMValueRef emit_exp_plus_one(const Emitter *emitter, double sign, LLVMValueRef x) {
     const Math *m = &(Math){emitter, emitter->builder, value_lanes(x)};
-    x = apply(m, TE_MAX, apply(m, TE_MIN, x, real(m, 89)), real(m, -30));
-    return one_plus_exp(m, 1, x);
+    x = apply(m, TE_MAX, apply(m, TE_MIN, x, real(m, sign > 0 ? 89 : 30)), real(m, sign > 0 ? -30 : -89));
+    LLVMValueRef power, fraction = moderate_exp(m, sign, x, &power);
+    return multiply_add(m, fraction, power, real(m, 1));
 }
 
 LLVMValueRef emit_exp_from(const Emitter *emitter, LLVMValueRef x, LLVMValueRef least) {
     const Math *m = &(Math){emitter, emitter->builder, value_lanes(x)};
-    LLVMValueRef result =
-        moderate_exp(m, apply(m, TE_MAX, apply(m, TE_MIN, x, real(m, 89)), real(m, EXP_MIN_CUTOFF)));
+    LLVMValueRef power, bounded = apply(m, TE_MAX, apply(m, TE_MIN, x, real(m, 89)), real(m, EXP_MIN_CUTOFF));
+    LLVMValueRef fraction = moderate_exp(m, 1, bounded, &power), result = apply(m, TE_MUL, fraction, power);
     return choose(m, apply(m, TE_LT, x, least), real(m, 0), result);
 }
 

@@ -15,9 +15,16 @@ static double number_of(const Emitted *e, IrValue value) {
 static LLVMValueRef function_plus_one(const Emitted *e, const IrInstruction *in) {
     for (int side = 0; side < 2; side++) {
         const IrInstruction *term = &e->all[in->args[side]];
-        if (number_of(e, in->args[!side]) == 1 && (ir_applies(term, TE_EXP) || ir_applies(term, TE_ERF)))
-            return (term->apply == TE_EXP ? emit_exp_plus_one : emit_erf_plus_one)(e->emitter,
-                                                                                   e->values[term->args[0]]);
+        if (number_of(e, in->args[!side]) != 1)
+            continue;
+        if (ir_applies(term, TE_ERF))
+            return emit_erf_plus_one(e->emitter, e->values[term->args[0]]);
+        if (ir_applies(term, TE_EXP)) {
+            const IrInstruction *exponent = &e->all[term->args[0]];
+            bool is_negated = ir_applies(exponent, TE_NEG);
+            return emit_exp_plus_one(e->emitter, is_negated ? -1 : 1,
+                                     e->values[(is_negated ? exponent : term)->args[0]]);
+        }
     }
     return NULL;
 }

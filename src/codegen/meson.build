@@ -26,6 +26,7 @@ codegen_dep = declare_dependency(
       'functions64.c',
       'halves.c',
       'idioms.c',
+      'interleave.c',
       'kernel_parts.c',
       'kernel_trees.c',
       'link.c',

@@ -67,11 +67,29 @@ static bool hides_loss(Magnitudes *magnitudes, const Node *reader, const Node *i
            is_attended(graph, input, false) && magnitudes_bound(magnitudes, input) <= MAX_BIASED_SUM;
 }
 
+/* Whether the reader tests for NaN, or replaces NaN. A flushed term changes neither. */
+static bool guards_against_nan(const Graph *graph, const Node *reader, const Node *input) {
+    const TeExpr *body = reader->stage.body;
+    if (reader->stage.reduce_count > 0)
+        return false;
+    if (body->op == TE_SELECT && body->args[0]->op == TE_LOAD) {
+        const Node *test = graph_loaded(graph, body->args[0]);
+        return test->kind == NODE_STAGE && test->type == DTYPE_BOOL &&
+               guards_against_nan(graph, test, input) && body->args[2]->op == TE_LOAD &&
+               body->args[2]->index == input->id && !is_computed(graph, body->args[1]);
+    }
+    const TeExpr *equal = body->op == TE_NOT ? body->args[0] : body;
+    return equal->op == TE_EQ && equal->args[0]->op == TE_LOAD && equal->args[0]->index == input->id &&
+           te_equal(equal->args[0], equal->args[1]);
+}
+
 /* The exposure of `input` through one reader, whose own exposure is `later`. */
 static Exposure through(Magnitudes *magnitudes, const Node *reader, const Node *input, Exposure later) {
     const Graph *graph = magnitudes->graph;
     if (is_copy(reader))
         return later;
+    if (guards_against_nan(graph, reader, input))
+        return reader->type == DTYPE_BOOL ? (Exposure){{false, false, false}} : later;
     Exposure own = {{true, true, true}};
     Contraction contraction;
     if (input->stage.is_softmax_term) /* the softmax's own sum, or its division by that */
