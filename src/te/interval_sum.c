@@ -37,8 +37,14 @@ void interval_sum_add(IntervalSum *sum, Interval term) {
     add_finite(sum, isfinite(low) ? low : 0, isfinite(high) ? high : 0);
 }
 
-void interval_sum_add_product(IntervalSum *sum, Interval data, Interval weight) {
+void interval_sum_add_product(IntervalSum *sum, const SumRules *rules, Interval data, Interval weight) {
     double data_size = fmax(fabs(data.low.real), fabs(data.high.real));
+    if (rules->may_skip_zero_weights && weight.low.real == 0 && weight.high.real == 0 &&
+        !isfinite(data_size)) {
+        sum->may_be_nan = true;
+        return;
+    }
+
     sum->largest_data = fmax(sum->largest_data, data_size);
     sum->weight_squares += weight.high.real * weight.high.real;
 

@@ -21,10 +21,11 @@ typedef struct {
     bool has_trained_weights;
     bool may_mix_terms;   /* as the guarded methods do */
     bool may_add_weights; /* those that meet the same value, before they are multiplied by it */
-    bool is_exact;        /* whatever its terms */
+    bool may_skip_zero_weights;
+    bool is_exact; /* whatever its terms */
 } SumRules;
 
 void interval_sum_add(IntervalSum *sum, Interval term);
 /* A product that need not be rounded by itself. */
-void interval_sum_add_product(IntervalSum *sum, Interval data, Interval weight);
+void interval_sum_add_product(IntervalSum *sum, const SumRules *rules, Interval data, Interval weight);
 Interval interval_sum_total(const IntervalSum *sum, const SumRules *rules);

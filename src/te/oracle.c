@@ -259,6 +259,7 @@ static void find_sum_rules(const Oracle *oracle, OracleTensor *tensor) {
             continue;
         tensor->weight_side = side;
         rules->has_trained_weights = true;
+        rules->may_skip_zero_weights = !oracle->rules.has_any_weights;
         rules->may_add_weights =
             !oracle->rules.has_any_weights && reads_enlargement(tensor, stage->body->args[!side]);
         rules->may_mix_terms =
@@ -284,7 +285,8 @@ static void add_term(const StagePoint *point, const TeExpr *term, IntervalSum *s
     if (term->op == TE_SELECT && condition.low.integer)
         add_term(point, term->args[1], sum);
     else if (term->op == TE_MUL && te_sums_products(point->tensor->stage))
-        interval_sum_add_product(sum, evaluate(point, term->args[!side]), evaluate(point, term->args[side]));
+        interval_sum_add_product(sum, &point->tensor->rules, evaluate(point, term->args[!side]),
+                                 evaluate(point, term->args[side]));
     else
         interval_sum_add(sum, evaluate(point, term));
 }
