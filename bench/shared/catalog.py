@@ -21,6 +21,7 @@ ZOO = [
     "distilgpt2_step",
     "whisper_encoder",
     "distilbert",
+    "bert_base",
     "t5_encoder",
     "dinov2_small",
 ]

@@ -166,6 +166,7 @@ MODELS: dict[str, Callable[[Path], Inputs]] = {
     "distilbert": lambda folder: text_encoder(
         folder, transformers.DistilBertModel, "distilbert/distilbert-base-uncased"
     ),
+    "bert_base": lambda folder: text_encoder(folder, transformers.BertModel, "google-bert/bert-base-uncased"),
     "t5_encoder": lambda folder: text_encoder(folder, transformers.T5EncoderModel, "google-t5/t5-small"),
     "dinov2_small": dinov2,
 }

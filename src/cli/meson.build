@@ -51,6 +51,7 @@ library_commands_dep = declare_dependency(
     files(
       'commands/bench/bench.c',
       'commands/bench/profile.c',
+      'commands/bench/simulation.c',
       'commands/run.c',
       'shared/invocation.c',
       'shared/library_shapes.c',

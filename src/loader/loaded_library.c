@@ -373,13 +373,27 @@ tn_status library_run(LoadedLibrary *library, Error *err) {
                      err);
 }
 
-tn_status library_inspector(const LoadedLibrary *library, const tuned_inspector **inspector, Error *err) {
-    *inspector = library->inspector;
-    if (*inspector && (*inspector)->version >= TUNED_OLDEST_INSPECTOR_VERSION &&
-        (*inspector)->version <= TUNED_INSPECTOR_VERSION)
+static tn_status require_inspector(const LoadedLibrary *library, int oldest_version, Error *err) {
+    const tuned_inspector *inspector = library->inspector;
+    if (inspector && inspector->version >= oldest_version && inspector->version <= TUNED_INSPECTOR_VERSION)
         return TN_OK;
     error_format(err, "the library does not describe its kernels in a way that this version reads");
     return error_hint(err, "build it again with this version's apply-best");
+}
+
+tn_status library_inspector(const LoadedLibrary *library, const tuned_inspector **inspector, Error *err) {
+    *inspector = library->inspector;
+    return require_inspector(library, TUNED_OLDEST_INSPECTOR_VERSION, err);
+}
+
+tn_status library_run_on(LoadedLibrary *library, tuned_thread_runner *run_threads, tuned_call_listener *hear,
+                         void *context, Error *err) {
+    TRY(require_inspector(library, TUNED_FIRST_VERSION_WITH_RUN_ON, err));
+    int code = prepare_run(library);
+    if (!code)
+        code = library->inspector->run_on(library->session, (const void *const *)library->input_data,
+                                          library->output_data, run_threads, hear, context);
+    return check_run(library, code, err);
 }
 
 tn_status library_observe(LoadedLibrary *library, tuned_call_listener *hear, void *context, Error *err) {

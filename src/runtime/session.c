@@ -378,6 +378,8 @@ TUNED_LINKAGE int tuned_session_bind(tuned_session *session, const void *const i
 TUNED_LINKAGE int tuned_session_enter(tuned_session *session, tuned_work *work, void *context) {
     if (tuned_pool_lost_threads(session->pool))
         return TUNED_FORKED;
+    if (session->observer.run_threads)
+        return session->observer.run_threads(session->observer.context, session->threads, work, context);
     activate_threads(session->pool);
     return tuned_pool_run(session->pool, work, context);
 }

@@ -75,11 +75,15 @@ TUNED_LINKAGE const int64_t *tuned_session_variables(const tuned_session *sessio
  * the caller's thread. */
 typedef void tuned_call_listener(void *context, int call, void *const arguments[]);
 
+/* Stands in for the pool: enters `work` as each of `threads`, and returns as tuned_pool_run does. */
+typedef int tuned_thread_runner(void *context, int threads, tuned_work *work, void *work_context);
+
 typedef struct {
     tuned_call_listener *hear;
     void *context;
     /* Whether the other threads wait for `hear` to return. They must if it reads the call's buffers. */
     bool pauses_threads;
+    tuned_thread_runner *run_threads; /* or null */
 } tuned_observer;
 
 /* For the runs that follow. Null removes the observer. */

@@ -39,6 +39,19 @@ def test_a_profile_cuts_a_long_name_between_characters(cli, net):
     assert "积卷..." in cli.call("tuned", "bench", "model.so", "--profile", "--runs", 1).stdout
 
 
+@pytest.mark.parametrize("threads", [1, 16])
+def test_a_simulation_accounts_for_every_kernel(cli, net, threads):
+    calls = sum(task["weight"] for task in cli.json("tuned", "tasks", "net.onnx"))
+    cli.apply("net.onnx", "--threads", threads)
+    words = "tuned", "bench", "model.so", "--threads", threads, "--simulate", "--runs", 3
+    report = cli.json(*words, "--profile")
+    assert (report["threads"], len(report["kernels"])) == (threads, calls)
+    assert report["barriers"] >= calls if threads > 1 else report["barriers"] == 0
+    assert report["simulated_ms"] == pytest.approx(sum(kernel["ms"] for kernel in report["kernels"]))
+    assert 0 < report["busy_share"] <= 1 + 1e-9
+    assert cli.call(*words).stdout.startswith(f"simulated on {threads} cores: ")
+
+
 def test_a_right_library_is_verified(cli, tuned_net):
     cli.apply("net.onnx", "--require-tuned")
     [report] = cli.json("tuned", "verify", "model.so", "net.onnx", *cli.bind("--input", tuned_net.inputs))

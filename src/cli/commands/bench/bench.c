@@ -1,6 +1,7 @@
 /* tuned bench: how long a library takes. */
 #include "base/cpu.h"
 #include "cli/commands/bench/profile.h"
+#include "cli/commands/bench/simulation.h"
 #include "cli/commands/library_commands.h"
 #include "cli/shared/library_shapes.h"
 #include "cli/shared/output.h"
@@ -65,16 +66,47 @@ static void print_times(const Invocation *call, GArray *times, const Profile *pr
     output_json(root);
 }
 
+static tn_status simulate(const Invocation *call, int runs, bool by_kernel, bool as_json, Error *err) {
+    g_auto(Simulation) simulation = {0};
+    Profile profile;
+    TRY(simulation_run(call->library, runs, &simulation, err));
+    if (by_kernel)
+        TRY(profile_with_times(call->arena, call->library, simulation.call_ms, &profile, err));
+
+    double busy_share = simulation.busy_ms / simulation.threads / simulation.ms;
+    if (!as_json) {
+        if (by_kernel)
+            profile_print(&profile);
+        if (library_open_note(call->library))
+            output_line("at %s", library_shapes_text(call));
+        output_line("simulated on %d cores: %.4g ms, with %d barriers; the threads are busy for %.0f%% of it",
+                    simulation.threads, simulation.ms, simulation.barriers, 100 * busy_share);
+        return TN_OK;
+    }
+    g_autoptr(cJSON) root = cJSON_CreateObject();
+    cJSON_AddNumberToObject(root, "simulated_ms", simulation.ms);
+    cJSON_AddNumberToObject(root, "threads", simulation.threads);
+    cJSON_AddNumberToObject(root, "barriers", simulation.barriers);
+    cJSON_AddNumberToObject(root, "busy_share", busy_share);
+    library_shapes_add_json(call, root);
+    if (by_kernel)
+        profile_add_json(&profile, root);
+    output_json(root);
+    return TN_OK;
+}
+
 tn_status command_bench(int argc, char **argv, Error *err) {
     g_auto(Invocation) call = {.arena = arena_new(), .state_access = STATES_TIMED};
     g_autofree char *given_runs = NULL;
-    gboolean as_json = FALSE, by_kernel = FALSE;
+    gboolean as_json = FALSE, by_kernel = FALSE, simulates = FALSE;
     const GOptionEntry entries[] = {
         INVOCATION_OPTIONS(&call),
         {"runs", 0, 0, G_OPTION_ARG_FILENAME, (void *)&given_runs,
          "Timed runs (a second's worth, and at least 10)", "N"},
         {"profile", 0, 0, G_OPTION_ARG_NONE, &by_kernel, "Also time each kernel, and total them by operator",
          NULL},
+        {"simulate", 0, 0, G_OPTION_ARG_NONE, &simulates,
+         "Predict the time with a core for each of --threads, by timing each thread alone", NULL},
         {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Report as JSON", NULL},
         {0},
     };
@@ -85,11 +117,15 @@ tn_status command_bench(int argc, char **argv, Error *err) {
         OPTIONS_SHAPES, entries,
         "tuned bench model.so\n"
         "tuned bench model.so --dim batch=4 --dim seq=128\n"
-        "tuned bench model.so --threads 1 --profile"};
+        "tuned bench model.so --threads 1 --profile\n"
+        "tuned bench model.so --threads 16 --simulate"};
     int runs = MIN_RUNS;
     TRY(invocation_parse(&call, &command, 1, argc, argv, err));
     TRY(options_integer("runs", given_runs, 1, MAX_RUNS, &runs, err));
     TRY(invocation_load(&call, err));
+    if (simulates)
+        return simulate(&call, runs, by_kernel, as_json, err);
+
     g_autoptr(GArray) times = g_array_new(FALSE, FALSE, sizeof(double));
     Profile profile;
     TRY(time_runs(call.library, 1, WARM_UP_MS, times, err));

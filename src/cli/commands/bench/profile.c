@@ -58,13 +58,33 @@ static void add_to_operator(Profile *profile, const ProfileRow *kernel) {
     profile->total_ms += kernel->ms;
 }
 
+static tn_status count_calls(Stopwatch *watch, const tuned_inspector **inspector, Error *err) {
+    TRY(library_inspector(watch->library, inspector, err));
+    library_seed(watch->library, 0);
+    return library_observe(watch->library, note_call, watch, err);
+}
+
+static Profile profile_of(Arena *arena, const tuned_inspector *inspector, const GArray *tallies,
+                          const double call_ms[]) {
+    Profile profile = {.kernels = ARENA_NEW(arena, ProfileRow, tallies->len),
+                       .operators = ARENA_NEW(arena, ProfileRow, tallies->len)};
+    for (guint c = 0; c < tallies->len; c++) {
+        CallTally tally = g_array_index(tallies, CallTally, c);
+        if (tally.count == 0)
+            continue;
+        ProfileRow *row = &profile.kernels[profile.kernel_count++];
+        *row = (ProfileRow){&inspector->calls[c], tally.count, call_ms[c], tally.flops};
+        add_to_operator(&profile, row);
+    }
+    qsort(profile.operators, (size_t)profile.operator_count, sizeof(ProfileRow), slower_row_first);
+    return profile;
+}
+
 tn_status profile_take(Arena *arena, LoadedLibrary *library, int runs, Profile *profile, Error *err) {
     const tuned_inspector *inspector = NULL;
-    TRY(library_inspector(library, &inspector, err));
     g_autoptr(GArray) tallies = g_array_new(false, true, sizeof(CallTally));
     Stopwatch watch = {library, tallies, .runs = MIN(runs, MAX_RUNS)};
-    library_seed(library, 0);
-    TRY(library_observe(library, note_call, &watch, err));
+    TRY(count_calls(&watch, &inspector, err));
 
     watch.ms = ARENA_NEW(arena, double, (size_t)tallies->len *watch.runs);
     for (; watch.run < watch.runs; watch.run++) {
@@ -72,19 +92,23 @@ tn_status profile_take(Arena *arena, LoadedLibrary *library, int runs, Profile *
         TRY(library_observe(library, note_time, &watch, err));
     }
 
-    *profile = (Profile){.kernels = ARENA_NEW(arena, ProfileRow, tallies->len),
-                         .operators = ARENA_NEW(arena, ProfileRow, tallies->len)};
+    double *medians = ARENA_NEW(arena, double, tallies->len);
     for (guint c = 0; c < tallies->len; c++) {
-        CallTally tally = g_array_index(tallies, CallTally, c);
         double *samples = watch.ms + (size_t)c * watch.runs;
-        if (tally.count == 0)
-            continue;
         qsort(samples, (size_t)watch.runs, sizeof *samples, timing_compare);
-        ProfileRow *row = &profile->kernels[profile->kernel_count++];
-        *row = (ProfileRow){&inspector->calls[c], tally.count, samples[watch.runs / 2], tally.flops};
-        add_to_operator(profile, row);
+        medians[c] = samples[watch.runs / 2];
     }
-    qsort(profile->operators, (size_t)profile->operator_count, sizeof(ProfileRow), slower_row_first);
+    *profile = profile_of(arena, inspector, tallies, medians);
+    return TN_OK;
+}
+
+tn_status profile_with_times(Arena *arena, LoadedLibrary *library, GArray *call_ms, Profile *profile,
+                             Error *err) {
+    const tuned_inspector *inspector = NULL;
+    g_autoptr(GArray) tallies = g_array_new(false, true, sizeof(CallTally));
+    TRY(count_calls(&(Stopwatch){library, .tallies = tallies}, &inspector, err));
+    g_array_set_size(call_ms, tallies->len);
+    *profile = profile_of(arena, inspector, tallies, (const double *)call_ms->data);
     return TN_OK;
 }
 

@@ -18,6 +18,10 @@ typedef struct {
 
 /* Takes each kernel's median over up to `runs` runs. The result lives in `arena` and the library. */
 MUST_USE tn_status profile_take(Arena *arena, LoadedLibrary *library, int runs, Profile *profile, Error *err);
+/* The same from times by call that were found in another way. It lengthens the array with zeros if need be.
+ */
+MUST_USE tn_status profile_with_times(Arena *arena, LoadedLibrary *library, GArray *call_ms, Profile *profile,
+                                      Error *err);
 
 void profile_print(const Profile *profile);
 void profile_add_json(const Profile *profile, cJSON *object);
