@@ -195,7 +195,7 @@ tn_status bundle_decode(Arena *arena, GBytes *bytes, Bundle *bundle, Error *err)
     bundle->library = copy_bytes(arena, library);
     bundle->library_bytes = g_variant_get_size(library);
 
-    bool is_sound = version == FORMAT_VERSION && g_variant_is_normal_form(whole) && isfinite(bundle->flops) &&
+    bool is_sound = version == FORMAT_VERSION && isfinite(bundle->flops) &&
                     decode_plan(arena, plan, bundle) && decode_kernels(arena, kernels, bundle) &&
                     decode_candidates(arena, candidates, bundle) && decode_buffers(arena, buffers, bundle) &&
                     model->zero_weight_bytes <= bundle->plan->weight_bytes &&

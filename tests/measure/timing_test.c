@@ -1,4 +1,5 @@
 /* The timing policy on a simulated machine, so that no real clock is involved. */
+#include "measure/harness/core_watch.h"
 #include "measure/harness/timing.h"
 #include "tests/support/suite.h"
 
@@ -12,6 +13,7 @@ typedef struct {
     int lucky_samples;     /* the candidate's first ones are 10% too fast */
     int preempted_samples; /* the candidate's first ones are 10 times too slow, and known to be */
     bool holds_up_leader;  /* tenfold and unnoticed, once the candidate has run */
+    bool shares_core;
     int calls[2];
     GRand *random;
 } Machine;
@@ -26,7 +28,7 @@ static TimeSample sample(void *context, int candidate, int calls) {
     bool is_held_up = candidate == 0 && machine->holds_up_leader && machine->calls[1];
     double delay = is_preempted || is_held_up ? 10 : 1;
     return (TimeSample){machine->ms[candidate] * (1 + machine->slowdown) * luck * noise * delay,
-                        .is_disturbed = is_preempted};
+                        .is_disturbed = is_preempted, .is_shared = machine->shares_core};
 }
 
 /* The machine changes its speed by `step` between the two candidates. */
@@ -89,6 +91,40 @@ START_TEST(a_leader_that_is_held_up_flatters_little) {
 }
 END_TEST
 
+START_TEST(a_win_on_a_shared_core_counts_for_less) {
+    Timing narrow = challenge(&(Machine){.ms = {1, 0.85}, .shares_core = true}, 0);
+    ck_assert(narrow.leads);
+    ck_assert_double_gt(narrow.ratio, 0.98);
+    ck_assert_double_eq_tol(challenge(&(Machine){.ms = {1, 0.4}, .shares_core = true}, 0).ratio, 0.5, 1e-9);
+}
+END_TEST
+
+START_TEST(a_core_is_shared_only_beside_its_usual_probes) {
+    CoreWatch watch = {0};
+    ck_assert(!core_watch_is_shared(&watch, 9));
+    for (int probe = 0; probe < 100; probe++)
+        core_watch_update(&watch, probe % 2 ? 1 : 2, 0, probe);
+    ck_assert(core_watch_is_shared(&watch, 2) && !core_watch_is_shared(&watch, 1.1));
+
+    for (int probe = 0; probe < 10000; probe++)
+        core_watch_update(&watch, 2, 0, 100 + probe);
+    ck_assert(!core_watch_is_shared(&watch, 2));
+}
+END_TEST
+
+START_TEST(waiting_for_a_core_takes_a_limited_share_of_the_time) {
+    CoreWatch watch = {0};
+    double now_ms = 0, waited_ms = 0;
+    for (int sample = 0; sample < 100000; sample++) {
+        double wait_ms = MAX(watch.credit_ms, 0);
+        waited_ms += wait_ms;
+        now_ms += 1 + wait_ms;
+        core_watch_update(&watch, 1, wait_ms, now_ms);
+    }
+    ck_assert_double_eq_tol(waited_ms / now_ms, 0.3, 0.01);
+}
+END_TEST
+
 START_TEST(noise_seldom_misleads) {
     g_autoptr(GRand) random = g_rand_new_with_seed(1);
     int wrong_wins = 0, right_wins = 0;
@@ -116,6 +152,9 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_lost_confirmation_ends_early);
     tcase_add_test(tests, preemption_does_not_sink_a_winner);
     tcase_add_test(tests, a_leader_that_is_held_up_flatters_little);
+    tcase_add_test(tests, a_win_on_a_shared_core_counts_for_less);
+    tcase_add_test(tests, a_core_is_shared_only_beside_its_usual_probes);
+    tcase_add_test(tests, waiting_for_a_core_takes_a_limited_share_of_the_time);
     tcase_add_test(tests, noise_seldom_misleads);
     tcase_add_test(tests, tiny_kernels_are_repeated);
 }

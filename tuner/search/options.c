@@ -7,8 +7,8 @@
 extern const EmbeddedFile search_presets[];
 
 /* In the order of SearchPart's bits. */
-static const char *const PARTS[] = {"evolution", "learning",  "pretraining", "transfer", "descent",
-                                    "scheduler", "selection", "restarts",    NULL};
+static const char *const PARTS[] = {"evolution", "learning",  "pretraining", "transfer",      "descent",
+                                    "scheduler", "selection", "restarts",    "fast_products", NULL};
 
 cJSON *search_options_to_json(const SearchOptions *options) {
     cJSON *object = cJSON_CreateObject();

@@ -13,6 +13,7 @@ typedef enum {
     PART_SCHEDULER = 1 << 5, /* without it, the tasks take turns */
     PART_SELECTION = 1 << 6,
     PART_RESTARTS = 1 << 7,
+    PART_FAST_PRODUCTS = 1 << 8,
 } SearchPart;
 
 typedef struct {

@@ -17,7 +17,7 @@ enum {
     EXPLORING_TRIES = 200,  /* to find one new schedule */
     FAMILIES_PER_BATCH = 4, /* at least, while there are that many */
     FIRST_TRIALS = 2,       /* of each program */
-    FIRST_RESTARTS = 2,     /* for its first batch */
+    FIRST_RESTART_TRIALS = 8,
     TRANSFERS_PER_BATCH = 2,
 };
 /* After N trials, a program is assumed to be able to get 1 + OPTIMISM / sqrt(N) times as fast. */
@@ -26,7 +26,8 @@ enum {
  * one's. */
 #define HOPELESS_RATIO 1.6
 #define UNLIKELY_RATIO 1.2 /* the same for a descent, by the whole cost model */
-#define MIN_SHARE 0.4      /* of the population, however few trials are wanted */
+#define RESTART_GROWTH 1.5
+#define MIN_SHARE 0.4 /* of the population, however few trials are wanted */
 
 typedef struct {
     Search *search;
@@ -217,20 +218,19 @@ static void propose_best_of_other_size(ProposalBatch *batch) {
 }
 
 /* Evolution refines a schedule, but seldom moves several of its stages at once, and static searches of one
- * program end up to 20% apart. So a batch also tries the best of searches that start from nothing. */
-static void propose_restart(ProposalBatch *batch, int searches) {
-    const Search *search = batch->search;
-    const SearchCandidate *best = NULL;
-    for (int s = 0; s < searches; s++) {
-        g_autoptr(Pool) own = pool_new(search->space);
-        const SearchCandidate *found = static_search_of_program(own, search->model, batch->program);
-        found = found ? pool_add(batch->pool, found->schedule, "restart") : NULL;
-        if (found && (!best || cost_model_estimate(search->model, &found->features) <
-                                   cost_model_estimate(search->model, &best->features)))
-            best = found;
-    }
-    if (best)
-        propose(batch, best, best->origin);
+ * program end up to 20% apart. So a search from nothing is tried whenever a program's trials have grown by
+ * half. One in every batch would take longer than all the rest of the job. */
+static void propose_restart(ProposalBatch *batch) {
+    ProgramSearch *state = &batch->search->programs[batch->program];
+    if (state->trials < MAX(FIRST_RESTART_TRIALS, RESTART_GROWTH * state->restarted_at))
+        return;
+    state->restarted_at = state->trials;
+
+    g_autoptr(Pool) own = pool_new(batch->search->space);
+    const SearchCandidate *found = static_search_of_program(own, batch->search->model, batch->program);
+    found = found ? pool_add(batch->pool, found->schedule, "restart") : NULL;
+    if (found)
+        propose(batch, found, found->origin);
 }
 
 /* Fills the batch up to `wanted` from one program, as far as it has schedules left. */
@@ -242,7 +242,7 @@ static tn_status propose_from(ProposalBatch *batch, int program, int wanted, Err
     pool->packing = search->sizes ? size_group_packing(search->sizes, search->space, program) : NULL;
     seed_pool(batch);
     if (!pool->packing && !(search->options.without & PART_RESTARTS))
-        propose_restart(batch, state->trials < FIRST_TRIALS ? FIRST_RESTARTS : 1);
+        propose_restart(batch);
     /* A program's first evolution gets more generations. It starts from the static search, which assumes a
      * typical core and not this machine. */
     double effort = static_search_effort(search->space->programs[program]);

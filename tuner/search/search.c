@@ -16,7 +16,8 @@ static Search *begin_search(CostModel *model, const SearchOptions *options, uint
 }
 
 static Search *set_space(Search *search, Space *space) {
-    space_add_fast_products(space, search->arena);
+    if (!(search->options.without & PART_FAST_PRODUCTS))
+        space_add_fast_products(space, search->arena);
     space->ignores_pretraining = search->options.without & PART_PRETRAINING;
     search->space = space;
     for (int p = 0; p < space->program_count; p++)

@@ -16,6 +16,7 @@ typedef struct {
     MeasuredSchedule elites[MAX_ELITES + 1]; /* the fastest first */
     GPtrArray *carried;                      /* texts */
     int trials;                              /* proposed or observed */
+    int restarted_at;                        /* trials */
     Features static_best;                    /* of its best schedule by the estimate; zeros if it has none */
 } ProgramSearch;
 

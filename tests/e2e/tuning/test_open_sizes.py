@@ -34,7 +34,9 @@ def assert_right_at_any_size(cli, compute):
 
 
 def test_records_say_their_sizes_and_serve_a_library_without_typical_ones(cli, dense):
-    done = cli.tune(dense[0], 20, *TRAFFIC, "--threads", 1)
+    search = {"batch": 12, "population": 256, "generations": 4, "explore_percent": 25}
+    (cli.folder / "direct.json").write_text(json.dumps(search | {"without": ["fast_products"]}))
+    done = cli.tune(dense[0], 20, *TRAFFIC, "--threads", 1, "--search", "direct.json")
     assert "average request" in done.stdout
     assert cli.failures() == []
     assert cli.query("SELECT sizes FROM best ORDER BY 1") == SIZES
