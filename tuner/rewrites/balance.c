@@ -5,7 +5,8 @@
  * with scales that are powers of two, and change no significant bit. `term` and `column` follow from the
  * weights, at compile time. `row` follows from the row's largest value, and is 0 for a row of zeros.
  *
- * `term` has pseudo-random signs, so that data of one sign does not make the partial sums drift. */
+ * `term` has pseudo-random signs, so that data of one sign does not make the partial sums drift. They go by
+ * the square of the term's number, which leaves the product of two neighbours' signs without a bias too. */
 #include "te/accuracy.h"
 #include "tuner/rewrites/operands.h"
 
@@ -110,8 +111,9 @@ static int add_term_scales(Balance *b, int columns) {
     const TeExpr *sum = splice_load(b->splice, splice_add(b->splice, sums, "term_sum"), 0);
     const TeExpr *size = with(b, nearest_power(b, sum, b->term_count / b->column_count), TE_MAX,
                               ldexp(1, LEAST_TERM_EXPONENT));
-    const TeExpr *phase = with(b, with(b, te_axis(b->arena, b->terms - 1), TE_MUL, SIGN_MULTIPLIER),
-                               TE_BIT_AND, SIGN_PERIOD / 2);
+    const TeExpr *term = with(b, te_axis(b->arena, b->terms - 1), TE_BIT_AND, SIGN_PERIOD - 1);
+    const TeExpr *phase =
+        with(b, with(b, apply(b, term, TE_MUL, term), TE_MUL, SIGN_MULTIPLIER), TE_BIT_AND, SIGN_PERIOD / 2);
     scales.body = te_select(b->arena, with(b, phase, TE_EQ, 0), size, te_unary(b->arena, TE_NEG, size));
     return splice_add(b->splice, scales, "term_scale");
 }

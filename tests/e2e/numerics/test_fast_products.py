@@ -38,14 +38,14 @@ def changed(number, *index):
 
 
 def assert_each_row_is_right(cli, x, w=W, by_term=1):
-    """Within 2^8 roundings of the row's largest value times the column's norm, where the contract has 2^14."""
+    """Within 2^7 roundings of the row's largest value times the column's norm, where the contract has 2^14."""
     with np.errstate(invalid="ignore"):
         y, expected = run(cli, {"x": x}), x.astype(float) @ w + B
     largest = np.abs(x.astype(float) * by_term).max(axis=1, keepdims=True)
     size = largest * np.linalg.norm(w.T.astype(float) / by_term, axis=1) + np.abs(B)
     is_finite = np.isfinite(expected)
     np.testing.assert_array_equal(y[~is_finite], expected[~is_finite])
-    assert (np.abs(y[is_finite] - expected[is_finite]) <= 2**-16 * size[is_finite]).all()
+    assert (np.abs(y[is_finite] - expected[is_finite]) <= 2**-17 * size[is_finite]).all()
 
 
 def is_fast_product(cli, x=X):
