@@ -33,6 +33,10 @@ static const double ROOFLINE_MARGIN = 1.1, NOTABLE_GAIN = 0.01, CONVERGED_PRIORI
 /* That roofline uses the best rates of any task so far, and at least this share of a typical core's. */
 static const double MIN_RATE_OVER_TYPICAL = 0.5;
 
+/* A task's gains come ever further apart, at about the same size for each doubling of its trials. One with
+ * few trials is taken to have had this much of `late_gains` besides its own, and these trials. */
+static const double ASSUMED_LATE_GAINS = 0.2, ASSUMED_TRIALS = 2;
+
 static const double SIMILAR_INTENSITY = 2; /* the most that similar tasks' FLOPs per byte differ by */
 
 TaskProgress task_progress_new(const Task *task, const Target *target, int threads) {
@@ -70,8 +74,21 @@ void task_progress_add_trial(TaskProgress *progress, double comparable_ms) {
     }
 
     progress->trials++;
+    progress->late_gains += gain * progress->trials;
     progress->recent_gain = GAIN_DECAY * progress->recent_gain + (1 - GAIN_DECAY) * gain;
     progress->trials_since_gain = gain >= NOTABLE_GAIN ? 0 : progress->trials_since_gain + 1;
+}
+
+double allocation_gain_of_doubling(const TaskProgress tasks[], int count) {
+    double total_ms = 0, saved_ms = 0;
+    for (const TaskProgress *own = tasks; own < tasks + count; own++) {
+        double ms =
+            own->worth * (own->latency_ms > 0 ? own->latency_ms : fmax(own->compute_ms, own->memory_ms));
+        total_ms += ms;
+        if (!own->is_closed)
+            saved_ms += ms * M_LN2 * (own->late_gains + ASSUMED_LATE_GAINS) / (own->trials + ASSUMED_TRIALS);
+    }
+    return total_ms > 0 ? saved_ms / total_ms : 0;
 }
 
 /* The best rates that any task has reached, as multiples of a typical core's. */

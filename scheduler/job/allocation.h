@@ -17,6 +17,7 @@ typedef struct {
     bool is_deferred;             /* for now, it gets trials only until it has a schedule that works */
     double least_ms;              /* the least comparable latency so far */
     double recent_gain;           /* the fraction of its latency that a trial has lately taken off */
+    double late_gains;            /* the sum of those fractions, each times the number of its trial */
     int trials_since_gain;
 } TaskProgress;
 
@@ -24,6 +25,9 @@ TaskProgress task_progress_new(const Task *task, const Target *target, int threa
 
 /* Counts a finished trial. A latency of 0 is a failure. */
 void task_progress_add_trial(TaskProgress *progress, double comparable_ms);
+
+/* The fraction of the model's latency that twice as many trials are expected to take off. */
+double allocation_gain_of_doubling(const TaskProgress tasks[], int count);
 
 /* The index of the task, or -1 if all are closed. Tasks that have had no trial come first, the largest of
  * them before the others. */

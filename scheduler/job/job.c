@@ -90,7 +90,15 @@ const JobStatus *job_status(Job *job) {
         status->has_all_times &= task->latency_ms > 0;
         status->estimated_ms += task->sized->calls * task->latency_ms;
     }
+    status->gain_of_doubling = allocation_gain_of_doubling(job->progress, job->spec->sized.count);
     return status;
+}
+
+const char *job_advice_to_stop(const JobStatus *status) {
+    static const double LEAST_USEFUL_GAIN = 0.02;
+    return status->has_all_times && status->timed_tasks && status->gain_of_doubling < LEAST_USEFUL_GAIN
+               ? "more trials are unlikely to help: twice as many would gain under 2%"
+               : NULL;
 }
 
 void job_abandon_task(Job *job, int task, const char *problem) {

@@ -62,6 +62,7 @@ typedef struct {
     int timed_tasks;                /* of the model's, those that have a time at some of their sizes */
     bool has_all_times;             /* every task, at all of its sizes */
     double estimated_ms;            /* of the average request, as far as it has times */
+    double gain_of_doubling;        /* the fraction of that which twice the trials are expected to save */
     /* Whole-model selection came after the last trial, so the latencies are from inside the model. */
     bool has_picks;
     /* That selection was made since the job was opened, so each `default_ms` is from inside the model too. */
@@ -70,6 +71,9 @@ typedef struct {
     const char *shortfall;         /* once it has ended: why it, or some task, has had no trial; or null */
     FailureTally failures[OUTCOME_COUNT];
 } JobStatus;
+
+/* The advice to stop, if further trials are unlikely to help; or null. */
+const char *job_advice_to_stop(const JobStatus *status);
 
 /* The job as the database knows it. The result lives in `arena`. */
 StoredJob job_describe(Arena *arena, const JobSpec *spec);

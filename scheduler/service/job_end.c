@@ -72,6 +72,8 @@ static char *explain_end(ActiveJob *active, JobEnd end, const Error *cause) {
         append_clause(text, "", active_job_status(active)->shortfall);
         append_clause(text,
                       "the whole model could not be timed: ", active_job_status(active)->selection_problem);
+        if (end == JOB_DONE || end == JOB_OUT_OF_TIME)
+            append_clause(text, "", job_advice_to_stop(active_job_status(active)));
     }
     return g_string_free(text, FALSE);
 }

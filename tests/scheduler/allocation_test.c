@@ -43,6 +43,23 @@ START_TEST(each_signal_draws_trials) {
 }
 END_TEST
 
+START_TEST(late_gains_promise_more_than_early_ones) {
+    g_autoptr(Arena) arena = arena_new();
+    TaskProgress early = settled(arena, "a", 256, 1, 2), late = early;
+    for (int trial = 21; trial <= 400; trial++) {
+        task_progress_add_trial(&early, 0.9 * early.latency_ms);
+        task_progress_add_trial(&late, (trial < 400 ? 1 : 0.9) * late.latency_ms);
+    }
+    ck_assert_double_lt(allocation_gain_of_doubling(&early, 1), 0.005);
+    ck_assert_double_eq_tol(allocation_gain_of_doubling(&late, 1), 0.069, 0.001);
+
+    early.worth = 9;
+    ck_assert_double_lt(allocation_gain_of_doubling((TaskProgress[]){early, late}, 2), 0.015);
+    late.is_closed = true;
+    ck_assert_double_eq(allocation_gain_of_doubling(&late, 1), 0);
+}
+END_TEST
+
 START_TEST(untried_tasks_come_first_and_closed_ones_never) {
     g_autoptr(Arena) arena = arena_new();
     Task small = matmul_task(arena, "a", 8, 1), medium = matmul_task(arena, "a", 64, 1);
@@ -76,5 +93,6 @@ END_TEST
 void add_tests(TCase *tests) {
     tcase_add_test(tests, a_task_stops_at_its_roofline_until_the_others_are_closed);
     tcase_add_test(tests, each_signal_draws_trials);
+    tcase_add_test(tests, late_gains_promise_more_than_early_ones);
     tcase_add_test(tests, untried_tasks_come_first_and_closed_ones_never);
 }

@@ -65,6 +65,13 @@ static void print_latency(const JobStatus *status) {
         puts("  this covers only some of the tasks' sizes");
 }
 
+static void print_prospects(const JobStatus *status) {
+    if (job_advice_to_stop(status))
+        printf("  %s\n", job_advice_to_stop(status));
+    else
+        printf("  twice as many trials might gain %.0f%%\n", 100 * status->gain_of_doubling);
+}
+
 static void print_durations(const JobStatus *status, const Durations *spent) {
     int made = status->trials_done - status->trials_before;
     g_autofree char *total = duration_text(spent->total_ms), *timing = duration_text(spent->timing_ms);
@@ -109,6 +116,8 @@ void summary_print(const JobStatus *status, JobEnd end, const Durations *spent) 
         printf("  %s\n", shortfall);
     if (status->timed_tasks)
         print_latency(status);
+    if (status->timed_tasks && status->has_all_times && (end == JOB_DONE || end == JOB_OUT_OF_TIME))
+        print_prospects(status);
     if (status->trials_done > status->trials_before)
         print_durations(status, spent);
     print_failures(status);
