@@ -65,8 +65,13 @@ static void wait_watched(tuned_barrier *barrier) {
         count_loss(self, self->left_ms, fmax(0, *last_arrival_ms - arrived_ms));
 }
 
+static int64_t take_unwatched(tuned_barrier *barrier) {
+    tuned_barrier *inner = ((Thread *)barrier)->inner;
+    return inner->take(inner);
+}
+
 void stall_watch_start(StallWatch *watch, int thread, double started_ms) {
-    watch->threads[thread] = (Thread){.barrier = {wait_watched},
+    watch->threads[thread] = (Thread){.barrier = {wait_watched, take_unwatched},
                                       .watch = watch,
                                       .left_ms = started_ms,
                                       .counted_ms = started_ms,

@@ -106,6 +106,15 @@ static LLVMValueRef open_loop(const Frame *frame, IrValue opener, LLVMValueRef b
     return counter;
 }
 
+static LLVMValueRef open_pieces(const Frame *frame, IrValue opener, LLVMValueRef is_shared) {
+    LLVMValueRef first = emit_pieces(frame->emitter, frame->function, is_shared, true);
+    LLVMBasicBlockRef before = LLVMGetInsertBlock(frame->builder);
+    open_block(frame, opener, LLVMBuildIsNotNull(frame->builder, first, ""));
+    LLVMValueRef pieces = LLVMBuildPhi(frame->builder, LLVMTypeOf(first), "");
+    LLVMAddIncoming(pieces, &first, &before, 1);
+    return pieces;
+}
+
 static void open_else(const Frame *frame) {
     OpenBlock *block = &g_array_index(frame->blocks, OpenBlock, frame->blocks->len - 1);
     LLVMBasicBlockRef otherwise = block->exit;
@@ -120,32 +129,18 @@ static void close_block(const Frame *frame) {
     const IrInstruction *opener = block.opener == IR_NONE ? NULL : &frame->ir->instructions[block.opener];
     if (opener) {
         LLVMValueRef counter = frame->values[block.opener];
-        LLVMValueRef next = LLVMBuildNSWAdd(frame->builder, counter, index_constant(frame, 1), "");
+        bool counts = opener->op == IR_LOOP;
+        LLVMValueRef next =
+            counts ? LLVMBuildNSWAdd(frame->builder, counter, index_constant(frame, 1), "")
+                   : emit_pieces(frame->emitter, frame->function, frame->values[opener->args[0]], false);
         LLVMAddIncoming(counter, &next, (LLVMBasicBlockRef[]){LLVMGetInsertBlock(frame->builder)}, 1);
-        LLVMValueRef goes_on =
-            LLVMBuildICmp(frame->builder, LLVMIntNE, next, frame->values[opener->args[1]], "");
-        LLVMBuildCondBr(frame->builder, goes_on, block.body, block.exit);
+        LLVMValueRef end = counts ? frame->values[opener->args[1]] : index_constant(frame, 0);
+        LLVMBuildCondBr(frame->builder, LLVMBuildICmp(frame->builder, LLVMIntNE, next, end, ""), block.body,
+                        block.exit);
     } else {
         LLVMBuildBr(frame->builder, block.exit);
     }
     enter_block(frame, block.exit);
-}
-
-void emit_barrier(const Emitter *emitter, LLVMValueRef kernel) {
-    LLVMBuilderRef builder = emitter->builder;
-    LLVMTypeRef pointer = LLVMPointerTypeInContext(emitter->context, 0);
-    LLVMBasicBlockRef waiting = LLVMAppendBasicBlockInContext(emitter->context, kernel, ""),
-                      after = LLVMAppendBasicBlockInContext(emitter->context, kernel, "");
-    LLVMValueRef has_others = LLVMBuildICmp(builder, LLVMIntSGT, LLVMGetParam(kernel, PARAMETER_THREADS),
-                                            emit_ramp(emitter, DTYPE_I32, 1, 1, 0), "");
-    LLVMBuildCondBr(builder, has_others, waiting, after);
-
-    LLVMPositionBuilderAtEnd(builder, waiting);
-    LLVMValueRef barrier = LLVMGetParam(kernel, PARAMETER_BARRIER);
-    LLVMTypeRef signature = LLVMFunctionType(LLVMVoidTypeInContext(emitter->context), &pointer, 1, false);
-    LLVMBuildCall2(builder, signature, LLVMBuildLoad2(builder, pointer, barrier, ""), &barrier, 1, "");
-    LLVMBuildBr(builder, after);
-    LLVMPositionBuilderAtEnd(builder, after);
 }
 
 static void emit_fence(const Frame *frame) {
@@ -220,6 +215,7 @@ static LLVMValueRef emit_instruction(const Frame *frame, IrValue value) {
     case IR_READ: return LLVMBuildLoad2(frame->builder, emit_type(emitter, in->type, in->lanes), args[0], "");
     case IR_WRITE: return LLVMBuildStore(frame->builder, args[1], args[0]);
     case IR_LOOP: return open_loop(frame, value, args[0], args[1]);
+    case IR_PIECES: return open_pieces(frame, value, args[0]);
     case IR_STORE: emit_store(emitter, &access, args[1], args[2]); break;
     case IR_PREFETCH: emit_prefetch(emitter, &access); break;
     case IR_MATRIX_LOAD:

@@ -51,7 +51,11 @@ enum {
 /* Both add a tuned_kernel to the module, the first with no body. */
 LLVMValueRef emit_kernel_declaration(const Emitter *emitter, const char *symbol);
 LLVMValueRef emit_function(const Emitter *emitter, const IrFunction *function, const char *symbol);
+
+/* threads.c */
 void emit_barrier(const Emitter *emitter, LLVMValueRef kernel);
+/* The first or the next run of an IR_PIECES; 0 if there is none. */
+LLVMValueRef emit_pieces(const Emitter *emitter, LLVMValueRef kernel, LLVMValueRef is_shared, bool is_first);
 
 /* sizes.c */
 

@@ -35,6 +35,7 @@ codegen_dep = declare_dependency(
       'quantisers.c',
       'quotients.c',
       'sizes.c',
+      'threads.c',
       'values.c',
     ),
     c_args: '-DTUNED_LINKER="@0@"'.format(linker.full_path()),

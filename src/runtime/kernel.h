@@ -3,11 +3,22 @@
 
 #include <stdint.h>
 
-/* The first member of the thread pool's barrier. A kernel calls `wait` only when nthreads > 1. */
+/* What a thread shares with the others. A kernel uses it only when nthreads > 1. */
 typedef struct tuned_barrier tuned_barrier;
 struct tuned_barrier {
     void (*wait)(tuned_barrier *barrier);
+    /* Hands out a parallel loop's pieces, as tuned_pieces: first the thread's own, and then any that others
+     * have not begun. Every thread must call it until it returns 0, which ends the loop. */
+    int64_t (*take)(tuned_barrier *barrier);
 };
+
+/* Thread T owns the pieces from T times that number on. */
+enum { TUNED_PIECES_PER_THREAD = 16, TUNED_PIECE_BITS = 32 };
+
+/* A run of pieces: its start in the upper half, and its end in the lower. */
+static inline int64_t tuned_pieces(int64_t first, int64_t count) {
+    return first << TUNED_PIECE_BITS | (first + count);
+}
 
 enum { TUNED_KERNEL_OK = 0, TUNED_KERNEL_INDEX_OUT_OF_RANGE = 1 };
 

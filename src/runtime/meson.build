@@ -55,6 +55,7 @@ runtime_files = routine_sources + files(
   'session.h',
   'session_state.h',
   'shapes.c',
+  'share.h',
   'stand_in.c.in',
   'states.c',
   'status.c',

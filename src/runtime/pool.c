@@ -8,10 +8,12 @@
  * then move it to an idle core. It sleeps on a futex of its own, which names the event that it waits for. So
  * an announcement wakes its one reader at most, and only if that can then go on.
  *
- * Atomics are only loaded and stored. On arm64, other operations would call into the compiler's runtime. */
+ * Atomics here are only loaded and stored. On arm64, other operations would call into the compiler's runtime.
+ */
 #include "pool.h"
 
 #include "float_state.h"
+#include "share.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -44,7 +46,11 @@ typedef struct {
     bool is_crowded;    /* it shared its core with another worker when it last looked */
     uint64_t rounds;    /* a private copy of `progress` */
     uint64_t first_run; /* that it takes part in */
+    uint64_t loops;     /* whose pieces it has taken to the end */
+    bool is_in_loop;
+    int helped_distance; /* to the worker whose pieces it is taking; 0 for its own */
     pthread_t thread;
+    _Alignas(LINE_PAIR_BYTES) tuned_share share;
     _Alignas(LINE_PAIR_BYTES) _Atomic uint64_t progress;
     /* These seldom change, so the other workers find them in their own caches. */
     _Alignas(LINE_PAIR_BYTES) _Atomic uint32_t awaited_event;
@@ -151,6 +157,28 @@ static void barrier_wait(tuned_barrier *barrier) {
     }
 }
 
+/* It helps the workers at the barrier's distances, since looking at all would cost more than it could save.
+ */
+static int64_t take_pieces(tuned_barrier *barrier) {
+    PoolWorker *self = (PoolWorker *)barrier;
+    if (!self->is_in_loop)
+        tuned_share_open(&self->share, self->loops);
+    self->is_in_loop = true;
+
+    for (int *distance = &self->helped_distance; *distance < self->threads;
+         *distance += *distance ? *distance : 1) {
+        int owner = (self->index + *distance) % self->threads;
+        int64_t pieces =
+            tuned_share_take(&self->pool->workers[owner].share, owner, self->loops, *distance == 0);
+        if (pieces)
+            return pieces;
+    }
+    self->loops++;
+    self->is_in_loop = false;
+    self->helped_distance = 0;
+    return 0;
+}
+
 static void announce(tuned_pool *pool, tuned_work *work, void *context) {
     pool->work = work;
     pool->context = context;
@@ -215,7 +243,8 @@ TUNED_LINKAGE tuned_pool *tuned_pool_create_parked(int threads) {
     pool->process = getpid();
     atomic_init(&pool->active, 1);
     for (int t = 0; t < threads; t++)
-        pool->workers[t] = (PoolWorker){.barrier = {barrier_wait}, .pool = pool, .index = t, .cpu = -1};
+        pool->workers[t] =
+            (PoolWorker){.barrier = {barrier_wait, take_pieces}, .pool = pool, .index = t, .cpu = -1};
 
     if (threads == 1 || start_workers(pool))
         return pool;
@@ -246,6 +275,7 @@ TUNED_LINKAGE void tuned_pool_activate(tuned_pool *pool, int threads) {
         return;
     for (int t = first; t < end; t++) {
         pool->workers[t].rounds = pool->workers[0].rounds;
+        pool->workers[t].loops = pool->workers[0].loops;
         pool->workers[t].first_run = atomic_load_explicit(&pool->runs, memory_order_relaxed) + 1;
     }
 

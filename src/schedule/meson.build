@@ -56,6 +56,7 @@ schedule_dep = declare_dependency(
       'lower/precondition.c',
       'lower/prefetch.c',
       'lower/running.c',
+      'lower/shares.c',
       'lower/sums.c',
       'lower/tile.c',
       'lower/totals.c',

@@ -398,6 +398,31 @@ START_TEST(a_masked_vector_of_several_registers_touches_only_its_lanes) {
         .label = "masked"});
 }
 
+/* Threads take the pieces of a large nest as they go, but cut no iteration that a producer lies in. */
+START_TEST(a_large_nest_is_shared_in_pieces) {
+    static const struct {
+        const char *producer;
+        int loops_over_pieces;
+    } CASES[] = {{"'place':'inline'", 1},
+                 {"'place':'inside','host':'y','level':1,'loops':'i:9 k:9 k:16:vector'", 1},
+                 {"'place':'inside','host':'y','level':0,'loops':'i:61 k:9 k:16:vector'", 0}};
+    g_autoptr(Arena) arena = arena_new();
+    KernelCase one = {
+        .program = parse_program(arena, "input x: f32[61, 144]\n input w: f32[144, 700]\n"
+                                        "r[i:61, k:144] = max(x[i, k], 0.0)\n"
+                                        "output y[i:61, j:700] = sum(k:144) r[i, k] * w[k, j]"),
+        .schedule = json(arena, arena_printf(arena,
+                                             "{'stage':'r',%s},{'stage':'y','place':'root','loops':"
+                                             "'i:7:parallel j:44:parallel k:144 i:9:unrolled j:16:vector'}",
+                                             CASES[_i].producer)),
+        .label = "pieces",
+        .tolerance = 1e-5};
+    Target target = runnable_target("llvm-avx2");
+    check_kernels(&target, &one, 1);
+    g_autofree char *ir = kernel_text(&target, &one, COMPILE_LOOP_IR, &(KernelInfo){0});
+    ck_assert_int_eq(count_matches("pieces", ir), CASES[_i].loops_over_pieces);
+}
+
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, a_masked_vector_of_several_registers_touches_only_its_lanes, 0, 5);
     tcase_add_test(tests, a_factor_without_the_dot_axis_is_read_from_its_pack);
@@ -408,6 +433,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, depthwise_runs_inside_the_pointwise_tile);
     tcase_add_loop_test(tests, a_register_tile_stays_in_full_width_registers, 0, 2);
     tcase_add_test(tests, padding_is_peeled_away);
+    tcase_add_loop_test(tests, a_large_nest_is_shared_in_pieces, 0, 3);
     tcase_add_test(tests, a_row_of_padding_is_not_read_under_a_mask);
     tcase_add_test(tests, a_table_of_coefficients_becomes_butterflies);
     tcase_add_test(tests, a_coefficient_of_zero_passes_a_nan_on);

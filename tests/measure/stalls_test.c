@@ -41,7 +41,7 @@ static void wait_for_second_thread(tuned_barrier *barrier) {
     current = 1;
     now_ms = scene->second_arrival_ms;
     cpu_ms[1] = scene->second_cpu_ms;
-    tuned_barrier open = {pass}, *own = stall_watch_barrier(watch, 1, &open);
+    tuned_barrier open = {.wait = pass}, *own = stall_watch_barrier(watch, 1, &open);
     own->wait(own);
     stall_watch_stop(watch, 1);
 
@@ -58,7 +58,7 @@ START_TEST(only_time_without_a_core_is_lost) {
     stall_watch_start(watch, 1, 0);
 
     now_ms = cpu_ms[0] = 1;
-    tuned_barrier slow = {wait_for_second_thread}, *own = stall_watch_barrier(watch, 0, &slow);
+    tuned_barrier slow = {.wait = wait_for_second_thread}, *own = stall_watch_barrier(watch, 0, &slow);
     own->wait(own);
     stall_watch_stop(watch, 0);
 

@@ -4,6 +4,7 @@
 #include <glib.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
 
 enum { MAX_THREADS = 5, STEPS = 50 };
@@ -78,6 +79,65 @@ START_TEST(parked_threads_join_between_runs) {
 }
 END_TEST
 
+typedef struct {
+    atomic_int takings[MAX_THREADS * TUNED_PIECES_PER_THREAD];
+    atomic_int taken;
+} Pieces;
+
+static void count_pieces(Pieces *pieces, int64_t run) {
+    for (int64_t piece = run >> TUNED_PIECE_BITS; piece < (uint32_t)run; piece++) {
+        pieces->takings[piece]++;
+        pieces->taken++;
+    }
+}
+
+/* With no barrier between the loops, so that threads are in different ones. */
+static int take_many_loops(void *pieces, int thread, int nthreads, tuned_barrier *barrier) {
+    (void)thread;
+    (void)nthreads;
+    for (int step = 0; step < STEPS; step++)
+        for (int64_t run; (run = barrier->take(barrier));)
+            count_pieces(pieces, run);
+    return 0;
+}
+
+START_TEST(each_piece_is_taken_once) {
+    tuned_pool *pool = tuned_pool_create_parked(MAX_THREADS);
+    for (int run = 0; run < 200; run++) {
+        int threads = MIN(2 + run / 20, MAX_THREADS);
+        Pieces pieces = {0};
+        tuned_pool_activate(pool, threads);
+        tuned_pool_run(pool, take_many_loops, &pieces);
+        for (int piece = 0; piece < MAX_THREADS * TUNED_PIECES_PER_THREAD; piece++)
+            ck_assert_int_eq(pieces.takings[piece], piece < threads * TUNED_PIECES_PER_THREAD ? STEPS : 0);
+    }
+    tuned_pool_destroy(pool);
+}
+END_TEST
+
+/* Thread 0 does not finish its first run before the others have finished the loop. */
+static int take_beside_slow_thread(void *context, int thread, int nthreads, tuned_barrier *barrier) {
+    (void)nthreads;
+    Pieces *pieces = context;
+    if (thread == 0)
+        barrier->take(barrier);
+    barrier->wait(barrier);
+    for (int64_t run; thread > 0 && (run = barrier->take(barrier));)
+        count_pieces(pieces, run);
+    barrier->wait(barrier);
+    return thread == 0 && barrier->take(barrier) != 0;
+}
+
+START_TEST(a_slow_thread_is_helped) {
+    tuned_pool *pool = tuned_pool_create(MAX_THREADS);
+    tuned_pool_run(pool, take_many_loops, &(Pieces){0});
+    Pieces pieces = {0};
+    ck_assert_int_eq(tuned_pool_run(pool, take_beside_slow_thread, &pieces), 0);
+    ck_assert_int_eq(pieces.taken, MAX_THREADS * TUNED_PIECES_PER_THREAD - TUNED_PIECES_PER_THREAD / 2);
+    tuned_pool_destroy(pool);
+}
+END_TEST
+
 enum { CROWD = 32, CROWD_ROUNDS = 5 /* of its barrier */ };
 
 static int count_sleeps(void *sleeps, int thread, int nthreads, tuned_barrier *barrier) {
@@ -110,6 +170,8 @@ END_TEST
 
 void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, parked_threads_join_between_runs, 0, 4);
+    tcase_add_test(tests, each_piece_is_taken_once);
+    tcase_add_test(tests, a_slow_thread_is_helped);
     tcase_add_test(tests, a_thread_sleeps_at_most_once_in_a_round);
     tcase_add_loop_test(tests, threads_keep_in_step, 1, MAX_THREADS + 1);
     tcase_add_loop_test(tests, the_caller_is_one_of_the_threads, 1, 4);

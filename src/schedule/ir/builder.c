@@ -335,6 +335,12 @@ IrValue ir_loop(IrBuilder *builder, IrValue begin, IrValue end) {
     return entry->value;
 }
 
+IrValue ir_pieces(IrBuilder *builder, IrValue is_shared) {
+    BuilderEntry *entry = statement(builder, IR_PIECES, is_shared, IR_NONE);
+    g_ptr_array_add(builder->stack, entry);
+    return entry->value;
+}
+
 void ir_if(IrBuilder *builder, IrValue condition) {
     g_ptr_array_add(builder->stack, statement(builder, IR_IF, condition, IR_NONE));
     entry_of(builder, condition)->holds = true;
@@ -346,7 +352,7 @@ static void leave_block(IrBuilder *builder) {
         IrOp op = entry->instruction.op;
         if (op == IR_IF)
             entry_of(builder, entry->instruction.args[0])->holds = false;
-        if (op == IR_LOOP || op == IR_IF || op == IR_ELSE)
+        if (ir_opens_block(op))
             return;
         g_hash_table_remove(builder->visible, entry);
     }

@@ -72,6 +72,7 @@ void ir_barrier(IrBuilder *builder);
 
 /* Each opens a block, which ir_end closes. Within a branch, its condition folds to true. */
 IrValue ir_loop(IrBuilder *builder, IrValue begin, IrValue end);
+IrValue ir_pieces(IrBuilder *builder, IrValue is_shared);
 void ir_if(IrBuilder *builder, IrValue condition);
 void ir_else(IrBuilder *builder);
 void ir_end(IrBuilder *builder);

@@ -30,6 +30,7 @@ static const IrOpInfo OPS[IR_OP_COUNT] = {
     [IR_FAIL] = {"fail_if", 1, 1, false, IR_HAS_NOTHING},
     [IR_BARRIER] = {"barrier", 0, 0, false, IR_HAS_NOTHING},
     [IR_LOOP] = {"loop", 2, 2, true, IR_HAS_NOTHING},
+    [IR_PIECES] = {"pieces", 1, 1, true, IR_HAS_NOTHING},
     [IR_IF] = {"if", 1, 1, false, IR_HAS_NOTHING},
     [IR_ELSE] = {"else", 0, 0, false, IR_HAS_NOTHING},
     [IR_END] = {"end", 0, 0, false, IR_HAS_NOTHING},

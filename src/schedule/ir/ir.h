@@ -48,6 +48,7 @@ typedef enum {
     IR_FAIL,    /* the kernel will return an index error if any lane of args[0] holds */
     IR_BARRIER, /* waits for all threads */
     IR_LOOP,    /* its value counts from args[0] to before args[1] */
+    IR_PIECES,  /* a loop over the thread's runs of pieces (tuned_pieces): others' too if args[0] holds */
     IR_IF,
     IR_ELSE,
     IR_END, /* of a loop or a branch */
@@ -128,6 +129,14 @@ const IrOpInfo *ir_op_info(IrOp op);
 
 static inline bool ir_is_access(IrOp op) {
     return ir_op_info(op)->attributes == IR_HAS_ACCESS;
+}
+
+static inline bool ir_is_loop(IrOp op) {
+    return op == IR_LOOP || op == IR_PIECES;
+}
+
+static inline bool ir_opens_block(IrOp op) {
+    return ir_is_loop(op) || op == IR_IF || op == IR_ELSE;
 }
 
 /* How many of the instruction's leading bytes are in use. They hold no padding, so two instructions are equal

@@ -95,7 +95,7 @@ const char *ir_print(Arena *arena, const IrFunction *function) {
         depth -= op == IR_END || op == IR_ELSE;
         g_string_append_printf(text, "%*s", 2 * depth, "");
         print_instruction(text, function, value);
-        depth += op == IR_LOOP || op == IR_IF || op == IR_ELSE;
+        depth += ir_opens_block(op);
     }
     return arena_copy(arena, text->str, text->len + 1);
 }

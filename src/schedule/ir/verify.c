@@ -4,7 +4,7 @@
 
 /* What the verifier knows of an instruction that it has passed. */
 typedef struct {
-    IrValue block;  /* the IR_LOOP, IR_IF or IR_ELSE that encloses it, or IR_NONE */
+    IrValue block;  /* the loop or the branch that encloses it, or IR_NONE */
     bool is_closed; /* of one of those three: the block that it opened has ended */
 } InstructionScope;
 
@@ -26,7 +26,7 @@ static bool is_type(DType type) {
 
 /* A loop's counter belongs to the loop's own block. */
 static bool is_visible(const IrVerifier *verifier, IrValue value) {
-    bool is_counter = verifier->function->instructions[value].op == IR_LOOP;
+    bool is_counter = ir_is_loop(verifier->function->instructions[value].op);
     IrValue block = is_counter ? value : verifier->scopes[value].block;
     return block == IR_NONE || !verifier->scopes[block].is_closed;
 }
@@ -295,6 +295,10 @@ static tn_status check_operation(IrVerifier *verifier, const IrInstruction *in, 
         TRY(expect_operand(verifier, in, 0, DTYPE_I64, 1, err));
         TRY(expect_operand(verifier, in, 1, DTYPE_I64, 1, err));
         return expect_result(in, DTYPE_I64, 1, err);
+    case IR_PIECES:
+        TRY(expect_outermost(verifier, err));
+        TRY(expect_operand(verifier, in, 0, DTYPE_BOOL, 1, err));
+        return expect_result(in, DTYPE_I64, 1, err);
     case IR_IF: return expect_operand(verifier, in, 0, DTYPE_BOOL, 1, err);
     case IR_ELSE:
     case IR_END: return close_block(verifier, in->op, err);
@@ -314,7 +318,7 @@ static tn_status check_instruction(IrVerifier *verifier, IrValue value, Error *e
     TRY(check_operation(verifier, in, err));
 
     verifier->scopes[value].block = verifier->block;
-    if (in->op == IR_LOOP || in->op == IR_IF || in->op == IR_ELSE)
+    if (ir_opens_block(in->op))
         verifier->block = value;
     return TN_OK;
 }

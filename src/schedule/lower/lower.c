@@ -2,12 +2,7 @@
 #include "schedule/lower/lowering.h"
 #include "te/verify.h"
 
-/* The iterations of the parallel loops, counted as one loop, that fall to this thread. */
-typedef struct {
-    IrValue first, last;
-} Share;
-
-static IrValue unsigned_quotient(IrBuilder *ir, IrValue a, IrValue b) {
+IrValue lower_quotient(IrBuilder *ir, IrValue a, IrValue b) {
     return ir_cast(ir, DTYPE_I64,
                    ir_binary(ir, TE_DIV, ir_cast(ir, DTYPE_U64, a), ir_cast(ir, DTYPE_U64, b)));
 }
@@ -24,7 +19,7 @@ static IrValue end_within_box(Lowering *lowering, const Cursor *cursor, int posi
     if ((nest->region.open_axes >> loop->axis & 1) || affine_range(left).low >= loop->extent * stride)
         return end;
     return ir_binary(ir, TE_MIN, end,
-                     unsigned_quotient(ir, lower_affine(lowering, cursor, left), ir_index(ir, stride)));
+                     lower_quotient(ir, lower_affine(lowering, cursor, left), ir_index(ir, stride)));
 }
 
 IrValue lower_loop_end(Lowering *lowering, const Cursor *cursor, int position) {
@@ -40,7 +35,7 @@ IrValue lower_loop_end(Lowering *lowering, const Cursor *cursor, int position) {
         IrValue left = lower_affine(
             lowering, cursor, affine_offset(cursor_values_left(lowering, cursor, loop->axis), stride - 1));
         left = ir_binary(ir, TE_MAX, left, ir_index(ir, 0));
-        end = ir_binary(ir, TE_MIN, end, unsigned_quotient(ir, left, ir_index(ir, stride)));
+        end = ir_binary(ir, TE_MIN, end, lower_quotient(ir, left, ir_index(ir, stride)));
     }
     /* A reduction without terms has results all the same, so its loops outside the tile take one step. */
     bool must_run = loop->axis >= nest->tensor->shape.rank && position < nest->tile.entry;
@@ -61,13 +56,12 @@ StepRange lower_all_steps(Lowering *lowering, const Cursor *cursor, int position
 StepRange lower_block_loop(Lowering *lowering, IrValue end, int64_t steps) {
     IrBuilder *ir = lowering->ir;
     IrValue length = ir_index(ir, steps);
-    IrValue blocks = unsigned_quotient(ir, ir_binary(ir, TE_ADD, end, ir_index(ir, steps - 1)), length);
+    IrValue blocks = lower_quotient(ir, ir_binary(ir, TE_ADD, end, ir_index(ir, steps - 1)), length);
     IrValue first = ir_binary(ir, TE_MUL, ir_loop(ir, ir_index(ir, 0), blocks), length);
     return (StepRange){first, ir_binary(ir, TE_MIN, ir_binary(ir, TE_ADD, first, length), end)};
 }
 
-/* Of the loops in [first, end). */
-static Size count_iterations(const Nest *nest, int first, int end) {
+Size lower_count_iterations(const Nest *nest, int first, int end) {
     Size iterations = size_of(1);
     for (int position = first; position < end; position++)
         iterations = size_mul(iterations, nest_trip_count(nest, position));
@@ -106,15 +100,15 @@ static void lower_parallel_loop(Lowering *lowering, Cursor *cursor, int position
     IrValue extra = IR_NONE;
     for (int outer = 0; outer < position; outer++)
         lower_add_stride(lowering, cursor, cursor->counters[outer],
-                         count_iterations(nest, outer + 1, position + 1), &before, &extra);
+                         lower_count_iterations(nest, outer + 1, position + 1), &before, &extra);
     IrValue done = lower_affine(lowering, cursor, before);
     if (extra != IR_NONE)
         done = ir_binary(ir, TE_ADD, done, extra);
 
     IrValue inner =
-        ir_size(ir, count_iterations(nest, position + 1, stage_first_loop(nest->stage, LOOP_SERIAL)));
-    IrValue begin = ir_binary(ir, TE_SUB, unsigned_quotient(ir, share.first, inner), done);
-    IrValue last = ir_binary(ir, TE_SUB, unsigned_quotient(ir, share.last, inner), done);
+        ir_size(ir, lower_count_iterations(nest, position + 1, stage_first_loop(nest->stage, LOOP_SERIAL)));
+    IrValue begin = ir_binary(ir, TE_SUB, lower_quotient(ir, share.first, inner), done);
+    IrValue last = ir_binary(ir, TE_SUB, lower_quotient(ir, share.last, inner), done);
     IrValue end = ir_binary(ir, TE_ADD, last, ir_index(ir, 1));
 
     /* In two statements, so that the values' numbers do not depend on the order in which C evaluates
@@ -158,20 +152,12 @@ void lower_producers(Lowering *lowering, const Cursor *cursor, int level) {
             lower_pack(lowering, cursor, &nest->buffers.packs[p]);
 }
 
-/* Each thread takes an equal run of the parallel iterations. A nest with none is left to thread 0. */
 static void lower_root(Lowering *lowering, const Nest *nest) {
-    IrBuilder *ir = lowering->ir;
-    IrValue iterations = ir_size(ir, count_iterations(nest, 0, stage_first_loop(nest->stage, LOOP_SERIAL))),
-            bounds[2];
-    IrValue threads = ir_builtin(ir, IR_THREAD_COUNT, 1);
-    for (int i = 0; i < 2; i++) {
-        IrValue thread = ir_binary(ir, TE_ADD, ir_builtin(ir, IR_THREAD, 1), ir_index(ir, i));
-        IrValue scaled = ir_binary(ir, TE_ADD, ir_binary(ir, TE_MUL, thread, iterations), threads);
-        bounds[i] = unsigned_quotient(ir, ir_binary(ir, TE_SUB, scaled, ir_index(ir, 1)), threads);
-    }
-    ir_if(ir, ir_binary(ir, TE_LT, bounds[0], bounds[1]));
-    lower_nest(lowering, nest, (Share){bounds[0], ir_binary(ir, TE_SUB, bounds[1], ir_index(ir, 1))});
-    ir_end(ir);
+    Share share;
+    int blocks = lower_open_share(lowering, nest, &share);
+    lower_nest(lowering, nest, share);
+    while (blocks-- > 0)
+        ir_end(lowering->ir);
 }
 
 static bool is_parallel(const Nest *nest) {

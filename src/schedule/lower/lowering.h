@@ -49,6 +49,19 @@ StepRange lower_block_loop(Lowering *lowering, IrValue end, int64_t steps);
 void lower_loop(Lowering *lowering, Cursor *cursor, int position, StepRange range);
 /* The producers that are computed, and the packs that are filled, just inside the first `level` loops. */
 void lower_producers(Lowering *lowering, const Cursor *cursor, int level);
+/* Of values that are not negative. */
+IrValue lower_quotient(IrBuilder *ir, IrValue a, IrValue b);
+/* Of the loops in [first, end). */
+Size lower_count_iterations(const Nest *nest, int first, int end);
+
+/* A run of the iterations of a nest's parallel loops, counted as one loop. */
+typedef struct {
+    IrValue first, last;
+} Share;
+
+/* shares.c. Opens blocks that are entered for each run of a root nest that falls to this thread, and returns
+ * their number. A nest with no parallel loop is left to thread 0. */
+int lower_open_share(Lowering *lowering, const Nest *nest, Share *share);
 
 /* tile.c */
 

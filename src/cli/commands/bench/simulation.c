@@ -16,6 +16,7 @@ typedef struct {
     tuned_barrier barrier; /* first, so that a pointer to it is one to the thread */
     Turns *turns;
     int index, result;
+    bool has_taken; /* its pieces of the loop at hand */
     sem_t may_run;
     double start_ms;
 } SimulatedThread;
@@ -49,6 +50,15 @@ static void wait_for_others(tuned_barrier *barrier) {
     begin_turn((SimulatedThread *)barrier);
 }
 
+/* A thread that runs alone must not help the others. */
+static int64_t take_own_pieces(tuned_barrier *barrier) {
+    SimulatedThread *self = (SimulatedThread *)barrier;
+    self->has_taken = !self->has_taken;
+    return self->has_taken
+               ? tuned_pieces((int64_t)self->index * TUNED_PIECES_PER_THREAD, TUNED_PIECES_PER_THREAD)
+               : 0;
+}
+
 static void *run_thread(void *thread) {
     SimulatedThread *self = thread;
     Turns *turns = self->turns;
@@ -67,7 +77,7 @@ static int run_in_turns(void *context, int count, tuned_work *work, void *work_c
         count, threads, work, work_context, .share_ms = turns->share_ms, .phase_calls = turns->phase_calls};
     CPU_SET(MAX(sched_getcpu(), 0), &turns->core);
     for (int t = 0; t < count; t++) {
-        threads[t] = (SimulatedThread){{wait_for_others}, turns, .index = t};
+        threads[t] = (SimulatedThread){{wait_for_others, take_own_pieces}, turns, .index = t};
         sem_init(&threads[t].may_run, 0, 0);
         handles[t] = g_thread_new("simulated", run_thread, &threads[t]);
     }
