@@ -11,6 +11,24 @@ enum { CALL_CYCLES = 40, BARRIER_CYCLES = 400 };
  * this much slower. */
 #define PRICE_OF_SERIAL 0.03
 
+/* Threads get equal runs of the loops' steps, even of those that lie beyond an axis's end. The first thread
+ * has the fewest such. `cost->counts` must still be those of all threads. */
+static double share_of_first_thread(const NestCost *cost, int parallel) {
+    const Nest *nest = cost->nest;
+    double covered[TE_MAX_AXES], left = cost->threads, share = 1;
+    for (int axis = 0; axis < nest->tensor->shape.rank; axis++)
+        covered[axis] = cost->counts[parallel][axis];
+    for (const Loop *loop = nest->stage->loops; loop < nest->stage->loops + parallel; loop++) {
+        double cut = MIN(left, (double)loop->extent);
+        covered[loop->axis] *= (double)loop->extent / cut;
+        left /= cut;
+    }
+
+    for (int axis = 0; axis < nest->tensor->shape.rank; axis++)
+        share *= MIN(covered[axis] / (double)nest->region.typical[axis], 1);
+    return share;
+}
+
 static void count_iterations(NestCost *cost) {
     int threads = cost->threads;
     const Nest *nest = cost->nest;
@@ -33,6 +51,8 @@ static void count_iterations(NestCost *cost) {
         one_iteration *= cost->counts[parallel][axis] / (double)nest->region.typical[axis];
     cost->share =
         MIN(ceil(cost->iterations[parallel] / threads) * one_iteration, 1.0 / threads + one_iteration / 2);
+    if (parallel > 0 && threads > 1)
+        cost->share = MAX(cost->share, share_of_first_thread(cost, parallel));
     cost->share = parallel == 0 ? 1 : MIN(MAX(cost->share, one_iteration), 1);
 
     /* From here on the counts are one thread's. It gets a part of the outermost parallel loops. */
@@ -61,10 +81,28 @@ static void find_patterns(LoopTree *tree, NestCost *cost) {
             pattern_of_store(tree, nest, m, &cost->patterns[cost->pattern_count++]);
 }
 
+double estimate_iterations_entered(const NestCost *cost, int level) {
+    const StageSchedule *stage = cost->nest->stage;
+    int parallel = stage_first_loop(stage, LOOP_SERIAL);
+    double most = ceil(cost->iterations[level] - 0.2), inner = 1, all = 1;
+    for (int position = 0; position < parallel; position++) {
+        all *= (double)stage->loops[position].extent;
+        inner *= position < level ? 1 : (double)stage->loops[position].extent;
+    }
+
+    /* A share in the middle may begin in one iteration and end in another. */
+    for (int thread = 1; inner > 1 && thread + 1 < cost->threads; thread++) {
+        double first = ceil(all * thread / cost->threads),
+               last = ceil(all * (thread + 1) / cost->threads) - 1;
+        most = fmax(most, floor(last / inner) - floor(first / inner) + 1);
+    }
+    return most;
+}
+
 static double count_runs(const Estimate *estimate, const Nest *nest) {
     for (const NestCost *parent = estimate->nests; parent < estimate->nests + estimate->count; parent++)
         if (nest->region.parent && parent->nest == nest->region.parent)
-            return parent->runs * ceil(parent->iterations[nest->stage->level] - 0.2);
+            return parent->runs * estimate_iterations_entered(parent, nest->stage->level);
     return 1;
 }
 

@@ -43,6 +43,9 @@ typedef struct {
 /* The result lives in the loop tree's arena. */
 Estimate estimate_loop_tree(LoopTree *tree, const Target *target, int threads);
 
+/* How many iterations of the loops outside a level the busiest thread enters, in one run. */
+double estimate_iterations_entered(const NestCost *cost, int level);
+
 /* One dot product of vectors. */
 typedef struct {
     int operations;

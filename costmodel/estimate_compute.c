@@ -425,7 +425,9 @@ static double estimate_pack(const TileShape *shape, int access) {
         count /= layout->terms;
     StepCost step = {0};
     add_transfers(shape, &cost->patterns[access], false, count, &step);
-    return ceil(cost->iterations[layout->pack->level]) * (2 * issue_cycles(&step, count) + LOOP_ENTRY_CYCLES);
+    return fmax(ceil(cost->iterations[layout->pack->level]),
+                estimate_iterations_entered(cost, layout->pack->level)) *
+           (2 * issue_cycles(&step, count) + LOOP_ENTRY_CYCLES);
 }
 
 void estimate_compute(const LoopTree *tree, const Target *target, NestCost *cost) {

@@ -16,7 +16,7 @@ from bench.shared.markdown_table import Columns, table
 from bench.shared.programs import BUILD, ROOT, BenchError, call
 from bench.shared.results import Record, publish
 
-RUNS = 5
+RUNS = 30
 COLUMNS: Columns = {
     "model": lambda r: r["name"],
     "threads": lambda r: r["threads"],
@@ -57,7 +57,7 @@ def main() -> None:
     add = parser.add_argument
     add("benchmarks", nargs="*", default=["resnet50", "bert_base"], metavar="MODEL", help="as for bench/run")
     add("--threads", type=int, action="append", help="repeatable (8, 16 and 64)")
-    add("--rounds", type=int, default=7, help="(%(default)s)")
+    add("--rounds", type=int, default=5, help="(%(default)s)")
     add("--folder", type=Path, default=ROOT / "build-bench", help="for models and results (build-bench)")
     options = parser.parse_args()
 

@@ -1,12 +1,10 @@
 #include "cli/commands/bench/simulation.h"
 
-#include "measure/harness/timing.h"
 #include "measure/process/machine.h"
 
 #include <math.h>
 #include <semaphore.h>
 
-enum { MAX_RUNS = 101 };
 /* A barrier has a round for each doubling of the threads, in which a cache line moves between two cores. */
 static const double BARRIER_ROUND_MS = 0.25e-3;
 
@@ -103,21 +101,12 @@ static void note_call(void *context, int call, void *const arguments[]) {
         g_array_append_val(turns->phase_calls, call);
 }
 
-/* `share_ms` holds all the runs, one after another. */
-static double median_share_ms(const GArray *share_ms, int runs, size_t share) {
-    double samples[MAX_RUNS];
-    for (int run = 0; run < runs; run++)
-        samples[run] = g_array_index(share_ms, double, share_ms->len / (size_t)runs * (size_t)run + share);
-    qsort(samples, (size_t)runs, sizeof *samples, timing_compare);
-    return samples[runs / 2];
-}
-
-static void add_phases(const Turns *last, const GArray *share_ms, int runs, Simulation *simulation) {
+static void add_phases(const Turns *last, const GArray *least_ms, Simulation *simulation) {
     double barrier_ms = BARRIER_ROUND_MS * ceil(log2(last->count));
     for (guint phase = 0; phase < last->phase_calls->len; phase++) {
         double longest_ms = 0;
         for (int t = 0; t < last->count; t++) {
-            double ms = median_share_ms(share_ms, runs, (size_t)phase * (size_t)last->count + (size_t)t);
+            double ms = g_array_index(least_ms, double, phase *(guint)last->count + (guint)t);
             longest_ms = fmax(longest_ms, ms);
             simulation->busy_ms += ms;
         }
@@ -130,26 +119,29 @@ static void add_phases(const Turns *last, const GArray *share_ms, int runs, Simu
     }
 }
 
-/* The first run only warms the caches. */
+/* Each share counts with its least time. The longest of many medians would mostly tell of the machine's
+ * noise. */
 tn_status simulation_run(LoadedLibrary *library, int runs, Simulation *simulation, Error *err) {
-    g_autoptr(GArray) all_ms = g_array_new(false, false, sizeof(double));
+    g_autoptr(GArray) least_ms = g_array_new(false, false, sizeof(double));
     g_autoptr(GArray) share_ms = g_array_new(false, false, sizeof(double));
     g_autoptr(GArray) phase_calls = g_array_new(false, false, sizeof(int));
     Turns turns = {.share_ms = share_ms, .phase_calls = phase_calls};
-    runs = MIN(runs, MAX_RUNS);
-    for (int run = -1; run < runs; run++) {
+    for (int run = 0; run <= runs; run++) {
         g_array_set_size(share_ms, 0);
         g_array_set_size(phase_calls, 0);
         library_seed(library, 0);
         TRY(library_run_on(library, run_in_turns, note_call, &turns, err));
-        if (run > 0 && all_ms->len != (guint)run * share_ms->len)
+        if (run == 0)
+            g_array_append_vals(least_ms, share_ms->data, share_ms->len);
+        if (least_ms->len != share_ms->len)
             return error_set(err, "the model makes other calls from run to run, so it cannot be simulated");
-        if (run >= 0)
-            g_array_append_vals(all_ms, share_ms->data, share_ms->len);
+        for (guint s = 0; s < share_ms->len; s++)
+            g_array_index(least_ms, double, s) =
+                fmin(g_array_index(least_ms, double, s), g_array_index(share_ms, double, s));
     }
 
     *simulation = (Simulation){turns.count, .call_ms = g_array_new(false, true, sizeof(double))};
-    add_phases(&turns, all_ms, runs, simulation);
+    add_phases(&turns, least_ms, simulation);
     return TN_OK;
 }
 

@@ -14,7 +14,7 @@ typedef struct {
     GArray *call_ms; /* each call's part of the path, as doubles */
 } Simulation;
 
-/* A share's time is its median over up to `runs` runs. */
+/* A share counts with its least time in `runs` runs. */
 MUST_USE tn_status simulation_run(LoadedLibrary *library, int runs, Simulation *simulation, Error *err);
 
 void simulation_clear(Simulation *simulation);
