@@ -241,7 +241,7 @@ static void emit_entry(Frame *frame) {
     enter_block(frame, new_block(frame));
     for (IrValue value = 0; value < ir->count; value++) {
         const IrInstruction *in = &ir->instructions[value];
-        frame->accumulates |= in->op == IR_ACCUMULATE;
+        frame->accumulates |= in->op == IR_ACCUMULATE && frame->emitter->dialect.accumulated_bytes > 0;
         if (in->op == IR_VARIABLE)
             frame->values[value] =
                 LLVMBuildAlloca(frame->builder, emit_type(frame->emitter, in->type, in->lanes), "");

@@ -92,6 +92,16 @@ static void try_period(const Nest *nest, const LoadKey load_keys[], int period, 
     use->registers = most + (nest->tensor->reduce_count > 0 ? nest->tile.accumulators * use->width : 0);
 }
 
+/* A pinned multiply-add has no operand in memory, so it does not suit a tile that uses some value only once.
+ */
+static bool should_pin(const Nest *nest, const Target *target, const RegisterUse *use, int spare) {
+    for (int a = 0; a < nest->body.access_count; a++)
+        if (nest->body.accesses[a].in_host && use->loads[a] >= nest->tile.unrolled_points)
+            return false;
+    return nest->tensor->type == DTYPE_F32 && use->width == 1 && use->registers < target->vector_registers &&
+           use->registers + spare >= target->vector_registers;
+}
+
 RegisterUse registers_count(LoopTree *tree, const Nest *nest, const Target *target) {
     int64_t bytes = (int64_t)nest->tile.lanes * nest->body.lane_bytes;
     RegisterUse use = {.width = (int)ceil_div(bytes, target->vector_bytes),
@@ -114,6 +124,7 @@ RegisterUse registers_count(LoopTree *tree, const Nest *nest, const Target *targ
         if (period <= MAX_POINTS || position == last) {
             try_period(nest, load_keys, period, &use);
             int spare = target->vector_registers / REGISTERS_PER_SPARE;
+            use.pins_sums = should_pin(nest, target, &use, spare);
             if (use.registers + spare <= target->vector_registers || position == last)
                 return use;
         }

@@ -13,6 +13,7 @@ typedef struct {
     int fence_period; /* after this many unrolled points, an ir_fence makes operands be loaded again */
     int registers;    /* the most that are in use at once */
     int *loads;       /* by access: how many the host makes in a full tile's unrolled loops */
+    bool pins_sums; /* they fit, but only just, so their multiply-adds must keep their order and registers */
 } RegisterUse;
 
 RegisterUse registers_count(LoopTree *tree, const Nest *nest, const Target *target);

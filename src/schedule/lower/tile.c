@@ -62,12 +62,12 @@ static void accumulate_dot(const Tile *tile, const Cursor *outer, const Cursor *
 }
 
 /* A product that was inlined from another stage is rounded by itself, as that stage says. */
-static IrValue add_term(const Tile *tile, IrValue sum, IrValue term) {
+static IrValue add_term(const Tile *tile, IrValue sum, IrValue term, bool is_pinned) {
     IrBuilder *ir = tile->lowering->ir;
     const IrInstruction *in = ir_get(ir, term);
     if (in->op == IR_APPLY && in->apply == TE_MUL && dtype_info(in->type)->is_float &&
         te_sums_products(tile->nest->tensor))
-        return ir_multiply_add(ir, in->args[0], in->args[1], sum);
+        return (is_pinned ? ir_accumulate : ir_multiply_add)(ir, in->args[0], in->args[1], sum);
     return ir_binary(ir, tile->nest->tensor->reducer, sum, term);
 }
 
@@ -75,9 +75,9 @@ static void accumulate(Tile *tile, const Cursor *outer) {
     Lowering *lowering = tile->lowering;
     IrBuilder *ir = lowering->ir;
     const Nest *nest = tile->nest;
-    int fence_period = registers_count(lowering->tree, nest, lowering->target).fence_period;
+    RegisterUse use = registers_count(lowering->tree, nest, lowering->target);
     for (int point = 0; point < nest->tile.unrolled_points; point++) {
-        if (point > 0 && point % fence_period == 0)
+        if (point > 0 && point % use.fence_period == 0)
             ir_fence(ir);
         Cursor cursor = *outer;
         int slot = tile_enter_point(tile, &cursor, point, true);
@@ -93,7 +93,7 @@ static void accumulate(Tile *tile, const Cursor *outer) {
         if (nest->tile.vector_axis >= tile->rank)
             term = ir_select(ir, lower_active_lanes(lowering, &cursor), term, identity(tile));
         IrValue variable = tile->accumulators[slot], before = ir_read(ir, variable);
-        IrValue after = add_term(tile, before, term);
+        IrValue after = add_term(tile, before, term, use.pins_sums && !tile->term_test);
         if (tile->term_test)
             after = ir_select(ir, lower_value(lowering, &cursor, NULL, tile->term_test), after, before);
         ir_write(ir, variable, after);
