@@ -1,8 +1,8 @@
 """Compares this build's libraries with those of another build, such as the last release: their speed, and
 whether their outputs have the same bits.
 
-Both use their default schedules, unless --stored or --trials gives them a database. The status is 1 if a
-library disagrees with ONNX Runtime, or if --same-bits finds a difference.
+Both use their default schedules, unless --stored, --trials or --apart gives them a database. The status is 1
+if a library disagrees with ONNX Runtime, or if --same-bits finds a difference.
 """
 
 import argparse
@@ -71,8 +71,23 @@ def build_both(benchmark: Benchmark, threads: int, options: argparse.Namespace) 
     return {name: folder / f"{name}.so" for name in ("baseline", "ours")}
 
 
+def build_apart(benchmark: Benchmark, threads: int, options: argparse.Namespace) -> dict[str, Path]:
+    """Our job is that of `bench/run MODEL`, so it is not made twice."""
+    folder = options.folder / "baseline" / f"{benchmark.name}-{threads}-apart-{options.apart}"
+    ours = job_folder(options.folder, benchmark.name, "native", threads)
+    model = [benchmark.model, *benchmark.bindings, "--threads", threads]
+    libraries = {name: folder / f"{name}.so" for name in ("baseline", "ours")}
+    for library, build, place in zip(
+        libraries.values(), (options.baseline, BUILD), (folder, ours), strict=True
+    ):
+        place.mkdir(parents=True, exist_ok=True)
+        call(build / "tuned", *model, "--trials", options.apart, "--db", place / DATABASE_NAME)
+        call(build / "apply-best", *model, "--db", place / DATABASE_NAME, "-o", library)
+    return libraries
+
+
 def compare(benchmark: Benchmark, threads: int, options: argparse.Namespace) -> Record:
-    libraries = build_both(benchmark, threads, options)
+    libraries = (build_apart if options.apart else build_both)(benchmark, threads, options)
     inputs, expected = Reference(benchmark.model, benchmark.shapes, benchmark.inputs).sample(0)
     with ExitStack() as stack:
         sessions = {
@@ -109,6 +124,13 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--stored", action="store_true", help="both apply the database that `bench/run MODEL` has left")
     add(
+        "--apart",
+        type=int,
+        default=0,
+        metavar="TRIALS",
+        help="that each build makes on a database of its own",
+    )
+    add(
         "--trials",
         type=int,
         default=0,
@@ -133,6 +155,7 @@ def main() -> int:
 
     mean = statistics.geometric_mean(statistics.median(result["ratios"]) for result in results)
     schedules = "stored" if options.stored else f"{options.trials}-trials" if options.trials else "untuned"
+    schedules = f"{options.apart}-trials-apart" if options.apart else schedules
     text = f"{table(COLUMNS, results)}\n\nThe geometric mean is {mean:.3f}."
     publish(text, options.folder, f"baseline-{schedules}.md")
     return int(options.same_bits and not all(result["has_same_bits"] for result in results))
