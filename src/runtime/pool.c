@@ -13,7 +13,7 @@
 #include "pool.h"
 
 #include "float_state.h"
-#include "share.h"
+#include "pieces.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -50,7 +50,7 @@ typedef struct {
     bool is_in_loop;
     int helped_distance; /* to the worker whose pieces it is taking; 0 for its own */
     pthread_t thread;
-    _Alignas(LINE_PAIR_BYTES) tuned_share share;
+    _Alignas(LINE_PAIR_BYTES) tuned_pieces_left share;
     _Alignas(LINE_PAIR_BYTES) _Atomic uint64_t progress;
     /* These seldom change, so the other workers find them in their own caches. */
     _Alignas(LINE_PAIR_BYTES) _Atomic uint32_t awaited_event;
@@ -162,14 +162,14 @@ static void barrier_wait(tuned_barrier *barrier) {
 static int64_t take_pieces(tuned_barrier *barrier) {
     PoolWorker *self = (PoolWorker *)barrier;
     if (!self->is_in_loop)
-        tuned_share_open(&self->share, self->loops);
+        tuned_pieces_open(&self->share, self->loops);
     self->is_in_loop = true;
 
     for (int *distance = &self->helped_distance; *distance < self->threads;
          *distance += *distance ? *distance : 1) {
         int owner = (self->index + *distance) % self->threads;
         int64_t pieces =
-            tuned_share_take(&self->pool->workers[owner].share, owner, self->loops, *distance == 0);
+            tuned_pieces_take(&self->pool->workers[owner].share, owner, self->loops, *distance == 0);
         if (pieces)
             return pieces;
     }
