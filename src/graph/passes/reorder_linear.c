@@ -31,12 +31,29 @@ static bool is_coefficient(const Linearity *l, const TeExpr *expr) {
     for (int i = 0; expr->has_load && i < expr->count; i++)
         if (!is_coefficient(l, expr->args[i]))
             return false;
+    if (expr->op == TE_LITERAL && dtype_info(expr->type)->is_float)
+        return isfinite(expr->value.real);
     if (expr->op != TE_LOAD)
         return !(expr->axes >> l->channel & 1);
     const Node *table = graph_loaded(l->graph, expr);
     return table->kind == NODE_CONSTANT &&
            (!dtype_info(table->type)->is_float ||
             access_is_finite(l->graph, access_broadcast(l->graph, table, table->shape.rank)));
+}
+
+/* Whether it is a coefficient with a finite reciprocal. A count of positions is zero only for a sum of zero.
+ */
+static bool is_divisor(const Linearity *l, const TeExpr *expr) {
+    if (expr->op == TE_LITERAL)
+        return isnormal((float)expr->value.real);
+    if (!is_coefficient(l, expr) || expr->op != TE_LOAD)
+        return is_coefficient(l, expr) && !expr->has_load;
+
+    const Node *table = graph_loaded(l->graph, expr);
+    for (int64_t i = size_value(sym_shape_elements(&table->shape)) - 1; i >= 0; i--)
+        if (!isnormal((float)node_element(table, i).real))
+            return false;
+    return true;
 }
 
 static bool is_linear(const Linearity *l, const TeExpr *expr) {
@@ -47,10 +64,9 @@ static bool is_linear(const Linearity *l, const TeExpr *expr) {
     case TE_SUB: return is_linear(l, args[0]) && is_linear(l, args[1]);
     case TE_SELECT: return is_coefficient(l, args[0]) && is_linear(l, args[1]) && is_linear(l, args[2]);
     case TE_MUL:
-    case TE_DIV:
-        return is_coefficient(l, args[1])
-                   ? is_linear(l, args[0])
-                   : expr->op == TE_MUL && is_coefficient(l, args[0]) && is_linear(l, args[1]);
+        return is_coefficient(l, args[1]) ? is_linear(l, args[0])
+                                          : is_coefficient(l, args[0]) && is_linear(l, args[1]);
+    case TE_DIV: return is_divisor(l, args[1]) && is_linear(l, args[0]);
     case TE_LOAD:
         for (int d = 0; expr->index == l->source->id && d < expr->count; d++)
             if (d == l->channel ? args[d]->op != TE_AXIS || args[d]->index != d : !is_coefficient(l, args[d]))

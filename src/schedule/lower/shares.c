@@ -1,6 +1,6 @@
 /* Which of a root nest's parallel iterations a thread computes. Each thread owns an equal run of them. In a
  * large nest, it takes that run a few pieces at a time, and then helps the others with theirs, so that a slow
- * core does not set the pace. */
+ * core holds them up less. */
 #include "runtime/kernel.h"
 #include "schedule/lower/lowering.h"
 

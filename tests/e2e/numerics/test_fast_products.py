@@ -1,4 +1,4 @@
-"""Winograd's inner product and Strassen's method keep each row to itself, and give way where they could not."""
+"""Winograd's inner product and Strassen's method keep each row to itself, or else give way."""
 
 import shutil
 import sqlite3
@@ -38,7 +38,7 @@ def changed(number, *index):
 
 
 def assert_each_row_is_right(cli, x, w=W, by_term=1):
-    """Within 2^7 roundings of the row's largest value times the column's norm, where the contract has 2^14."""
+    """Within 2^7 roundings of the row's largest value times the column's norm. The contract has 2^14."""
     with np.errstate(invalid="ignore"):
         y, expected = run(cli, {"x": x}), x.astype(float) @ w + B
     largest = np.abs(x.astype(float) * by_term).max(axis=1, keepdims=True)
