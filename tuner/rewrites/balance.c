@@ -17,6 +17,7 @@ enum {
     EXPONENT_BITS = 0x7f800000,
     SIGN_MULTIPLIER = 40503, /* 2^16 over the golden ratio */
     SIGN_PERIOD = 1 << 16,
+    SIGN_BIT = SIGN_PERIOD / 2,
 };
 /* A row's largest value becomes 2 to 4, as that of a column's weights does. */
 static const double ROW_SCALE = 0.5;
@@ -113,7 +114,7 @@ static int add_term_scales(Balance *b, int columns) {
                               ldexp(1, LEAST_TERM_EXPONENT));
     const TeExpr *term = with(b, te_axis(b->arena, b->terms - 1), TE_BIT_AND, SIGN_PERIOD - 1);
     const TeExpr *phase =
-        with(b, with(b, apply(b, term, TE_MUL, term), TE_MUL, SIGN_MULTIPLIER), TE_BIT_AND, SIGN_PERIOD / 2);
+        with(b, with(b, apply(b, term, TE_MUL, term), TE_MUL, SIGN_MULTIPLIER), TE_BIT_AND, SIGN_BIT);
     scales.body = te_select(b->arena, with(b, phase, TE_EQ, 0), size, te_unary(b->arena, TE_NEG, size));
     return splice_add(b->splice, scales, "term_scale");
 }
