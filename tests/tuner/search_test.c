@@ -11,7 +11,7 @@ enum { BATCH = 8 };
 static const SearchOptions OPTIONS = {
     .batch = BATCH, .population = 64, .generations = 3, .explore_percent = 25};
 
-/* Dilated, so that the space has one program. */
+/* Dilated, so that the space has one program besides the fast products. */
 static const char CONVOLUTION[] =
     "input x: f32[14, 14, 32]\n const w: f32[3, 3, 32, 64]\n const b: f32[64]\n"
     "p[h:18, v:18, c:32] = select(h >= 2 && h < 16 && v >= 2 && v < 16, x[h - 2, v - 2, c], 0.0)\n"
@@ -54,7 +54,9 @@ START_TEST(the_search_follows_measurements_and_never_repeats) {
     g_autoptr(Arena) arena = arena_new();
     Target target = runnable_target("llvm-avx512");
     g_autoptr(CostModel) model = cost_model_new();
-    g_autoptr(Search) search = search_new(parse_program(arena, CONVOLUTION), &target, 2, model, &OPTIONS, 1);
+    SearchOptions direct = OPTIONS;
+    direct.without = PART_FAST_PRODUCTS;
+    g_autoptr(Search) search = search_new(parse_program(arena, CONVOLUTION), &target, 2, model, &direct, 1);
     g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
     int quick_early = 0, quick_late = 0;
     for (int round = 0; round < 14; round++) {
