@@ -4,7 +4,7 @@
 #include "runtime/kernel.h"
 #include "schedule/lower/lowering.h"
 
-/* For each thread. Taking its pieces and looking for more then costs under 1% of its time. */
+/* For each thread. With fewer, taking pieces and looking for more could cost what it saves. */
 static const double MIN_SHARED_POINTS = 2e6;
 
 static IrValue with(IrBuilder *ir, IrValue left, TeOp op, int64_t right) {
