@@ -41,7 +41,7 @@ USES = {
     "measure/harness": "base runtime te measure measure/process measure/bundle",
     "measure/runner": "base measure measure/process measure/bundle measure/harness",
     "measure/compile": "base runtime te schedule/* codegen measure/process measure/bundle measure/runner",
-    "apply": "base runtime te loader graph schedule/* plan codegen tuner/search db",
+    "apply": "base runtime te loader graph schedule/* plan codegen costmodel tuner/search db",
     "quantize/request": "base onnx",
     "quantize/samples": "base te tensor loader onnx quantize/request",
     "quantize/network": "base tensor onnx/format quantize/request",

@@ -7,7 +7,7 @@
 
 #include <math.h>
 
-enum { FORMAT_VERSION = 9 };
+enum { FORMAT_VERSION = 10 };
 #define MAX_MEMORY_BYTES (UINT64_C(1) << 40) /* sums of many such sizes still fit in 64 bits */
 
 #define PROBE_TYPE "(ixxxb)"

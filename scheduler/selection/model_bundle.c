@@ -82,7 +82,7 @@ Bundle model_bundle_new(Arena *arena, const Workload *workload, int threads, con
     g_autoptr(PlanDraft) draft = plan_draft_new(threads, graph->input_count, graph->output_count);
     PlannedModel models[MAX_CONFIGURATIONS];
     for (int c = 0; c < configuration_count; c++)
-        models[c] = planner_add_model(scratch, draft, graph, needs + (ptrdiff_t)c * tasks, tasks);
+        models[c] = planner_add_model(scratch, draft, graph, needs + (ptrdiff_t)c * tasks, tasks, NULL);
     bundle.model.zero_weight_bytes = move_weights(draft, workload, models, configuration_count);
     bundle.plan = plan_draft_finish(arena, draft);
     return bundle;

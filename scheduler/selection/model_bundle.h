@@ -1,5 +1,5 @@
 /* Makes a bundle of a whole model. The planner gives each configuration the memory layout that apply-best
- * would. */
+ * would, but without teams: each call is timed by itself. */
 #pragma once
 
 #include "measure/compile/builder.h"

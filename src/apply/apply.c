@@ -2,6 +2,7 @@
  * Then, once: compile the runtime, link or archive, and move the results into place. */
 #include "apply/apply.h"
 
+#include "apply/call_times.h"
 #include "apply/file_kinds.h"
 #include "apply/linking.h"
 #include "apply/source.h"
@@ -156,7 +157,8 @@ static tn_status make_plan(Arena *arena, const TemporaryFolder *folder, const Ap
 
     g_autoptr(PlanDraft) draft =
         plan_draft_new(request->setting.threads, graph->input_count, graph->output_count);
-    PlannedModel planned = planner_add_model(arena, draft, graph, infos, kernels->count);
+    PlannedModel planned = planner_add_model(arena, draft, graph, infos, kernels->count,
+                                             call_times_choose_teams(arena, request, kernels));
     TRY(weights_write(request, kernels, &planned, draft, temporary_path(folder, "weights.bin"),
                       &report->hot_weight_bytes, err));
     *plan = plan_draft_finish(arena, draft);

@@ -16,8 +16,6 @@ struct Work {
     int task;
     const Work *sibling; /* that of the task's sibling, or null */
     const Work *leader;  /* once all are compiled: that whose layout of weights it adopts, or null */
-    char *schedule;      /* the one that was compiled */
-    char *direct;        /* that of its direct part, or null */
     const TaskRecords *known;
     Choice *choice;
     Kernel *kernel;
@@ -34,7 +32,22 @@ const char *kernel_prepare_symbol(Arena *arena, int task, bool is_direct_part) {
     return arena_printf(arena, "prepare_%d%s", task, is_direct_part ? "_direct" : "");
 }
 
+static BySizeChoice copy_schedules(const BySizeChoice *schedules) {
+    BySizeChoice copy = {g_strdup(schedules->schedule), g_strdup(schedules->direct),
+                         .alternative_count = schedules->alternative_count};
+    for (int a = 0; a < copy.alternative_count; a++)
+        copy.alternatives[a] = (ScheduleForSizes){g_strdup(schedules->alternatives[a].schedule),
+                                                  schedules->alternatives[a].slack};
+    return copy;
+}
+
 static void kernel_clear(Kernel *kernel) {
+    g_free((char *)kernel->schedules.schedule);
+    g_free((char *)kernel->schedules.direct);
+    for (int a = 0; a < kernel->schedules.alternative_count; a++)
+        g_free((char *)kernel->schedules.alternatives[a].schedule);
+    kernel->schedules = (BySizeChoice){0};
+
     g_clear_pointer(&kernel->code, g_bytes_unref);
     g_clear_pointer(&kernel->prepare, g_bytes_unref);
     if (kernel->direct)
@@ -70,10 +83,7 @@ static tn_status compile_kernel(Arena *arena, const ApplyRequest *request, Work 
 
     Kernel *kernel = work->kernel;
     kernel_clear(kernel);
-    g_free(work->schedule);
-    g_free(work->direct);
-    work->schedule = g_strdup(schedule);
-    work->direct = g_strdup(direct_schedule);
+    kernel->schedules = copy_schedules(schedules);
     CompileRequest code = {.task = request->model->tasks[work->task].program,
                            .schedule = schedule,
                            .direct_schedule = direct_schedule,
@@ -126,9 +136,8 @@ static Record follow(Arena *arena, const ApplyRequest *request, const Work *work
 /* A schedule for a guarded kernel's direct part that shares the leader's weights; or else `own`. */
 static const char *shared_direct(Arena *arena, const ApplyRequest *request, const Work *work,
                                  const char *own) {
-    const char *shared = work->leader && work->leader->direct
-                             ? follow(arena, request, work, own, work->leader->direct).schedule
-                             : NULL;
+    const char *leaders = work->leader ? work->leader->kernel->schedules.direct : NULL;
+    const char *shared = leaders ? follow(arena, request, work, own, leaders).schedule : NULL;
     return shared ? shared : own;
 }
 
@@ -216,22 +225,23 @@ static tn_status compile_task(const ApplyRequest *request, Work *work, Error *er
     work->choice->source = SOURCE_DEFAULT;
     work->choice->latency_ms = 0;
     const Work *sibling = work->sibling;
+    const char *followed = sibling ? sibling->kernel->schedules.schedule : NULL;
     const char *schedule =
-        sibling && sibling->schedule
-            ? sibling_schedule(arena, program, request->model->tasks[sibling->task].program,
-                               sibling->schedule, &request->target, threads, NULL)
-            : default_schedule(arena, program, &request->target, threads, NULL);
+        followed ? sibling_schedule(arena, program, request->model->tasks[sibling->task].program, followed,
+                                    &request->target, threads, NULL)
+                 : default_schedule(arena, program, &request->target, threads, NULL);
     return compile_schedule(arena, request, work, schedule, err);
 }
 
 static tn_status follow_leader(const ApplyRequest *request, Work *work, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     TRY(apply_check_interrupt(request, err));
-    Record shared = follow(arena, request, work, work->schedule, work->leader->schedule);
+    const BySizeChoice *own = &work->kernel->schedules;
+    Record shared = follow(arena, request, work, own->schedule, work->leader->kernel->schedules.schedule);
     if (!shared.schedule) {
-        const char *direct = work->direct ? shared_direct(arena, request, work, work->direct) : NULL;
-        BySizeChoice schedules = {arena_printf(arena, "%s", work->schedule), .direct = direct};
-        return direct == work->direct ? TN_OK : compile_kernel(arena, request, work, &schedules, err);
+        const char *direct = own->direct ? shared_direct(arena, request, work, own->direct) : NULL;
+        BySizeChoice schedules = {arena_printf(arena, "%s", own->schedule), .direct = direct};
+        return direct == own->direct ? TN_OK : compile_kernel(arena, request, work, &schedules, err);
     }
 
     work->choice->follows_sibling = true;
@@ -256,8 +266,6 @@ static tn_status collect_results(Arena *arena, const Model *model, Work works[],
     tn_status status = TN_OK;
     for (int t = 0; t < model->task_count; t++) {
         g_autofree Error *failure = works[t].failure;
-        g_free(works[t].schedule);
-        g_free(works[t].direct);
         if (failure)
             works[t].choice->note = arena_printf(arena, "%s", failure->message);
         if (!failure || works[t].status == TN_OK || status != TN_OK)

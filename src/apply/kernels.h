@@ -3,9 +3,11 @@
 
 #include "apply/apply.h"
 #include "schedule/ir/kernel_info.h"
+#include "tuner/search/by_size.h"
 
 typedef struct Kernel Kernel;
 struct Kernel {
+    BySizeChoice schedules; /* that were compiled, without `for_any_size`; it owns their texts */
     KernelInfo info;
     GBytes *code;    /* an object for the target */
     GBytes *prepare; /* an object for this machine; null if the task prepares nothing */

@@ -5,6 +5,7 @@ runtime_text = custom_target(
 )
 apply_sources = files(
   'apply.c',
+  'call_times.c',
   'file_kinds.c',
   'kernels.c',
   'linking.c',

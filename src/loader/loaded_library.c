@@ -386,13 +386,13 @@ tn_status library_inspector(const LoadedLibrary *library, const tuned_inspector 
     return require_inspector(library, TUNED_OLDEST_INSPECTOR_VERSION, err);
 }
 
-tn_status library_run_on(LoadedLibrary *library, tuned_thread_runner *run_threads, tuned_call_listener *hear,
-                         void *context, Error *err) {
+tn_status library_run_on(LoadedLibrary *library, tuned_thread_runner *run_threads,
+                         tuned_call_listener *hear_start, void *context, Error *err) {
     TRY(require_inspector(library, TUNED_FIRST_VERSION_WITH_RUN_ON, err));
     int code = prepare_run(library);
     if (!code)
         code = library->inspector->run_on(library->session, (const void *const *)library->input_data,
-                                          library->output_data, run_threads, hear, context);
+                                          library->output_data, run_threads, hear_start, context);
     return check_run(library, code, err);
 }
 

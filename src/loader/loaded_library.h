@@ -52,9 +52,10 @@ MUST_USE tn_status library_inspector(const LoadedLibrary *library, const tuned_i
 /* For a library that has one. */
 MUST_USE tn_status library_observe(LoadedLibrary *library, tuned_call_listener *hear, void *context,
                                    Error *err);
-/* The same on threads that `run_threads` provides. Fails for a library that is too old for that. */
+/* A run on threads that `run_threads` provides, as in a tuned_observer. Fails for a library that is too old
+ * for that. */
 MUST_USE tn_status library_run_on(LoadedLibrary *library, tuned_thread_runner *run_threads,
-                                  tuned_call_listener *hear, void *context, Error *err);
+                                  tuned_call_listener *hear_start, void *context, Error *err);
 /* During a run or after it: brings the two functions below up to the dynamic sizes that it has found. Returns
  * the value of each symbol and then of each of those. */
 const int64_t *library_follow_run(LoadedLibrary *library);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* With padding, equal plans could have different bytes. */
-G_STATIC_ASSERT(sizeof(tuned_plan) == 104 && sizeof(tuned_buffer) == 24);
+G_STATIC_ASSERT(sizeof(tuned_plan) == 112 && sizeof(tuned_buffer) == 24);
 
 /* A patch whose place is known once the plan is laid out. */
 typedef struct {
@@ -30,6 +30,7 @@ typedef struct {
 struct PlanDraft {
     int threads, input_count, output_count;
     size_t memory_bytes;
+    bool uses_teams;
     GArray *buffers, *scratch_sizes, *calls, *variants, *arguments, *sizes;
     GArray *kernels; /* the scratch size of each */
     SizeProgram *steps;
@@ -115,12 +116,16 @@ int plan_draft_add_variant(PlanDraft *draft, const size_t tensor_bytes[]) {
 }
 
 void plan_draft_add_call(PlanDraft *draft, int kernel, const int arguments[], int count, int scratch) {
-    tuned_call call = {kernel, (int)draft->arguments->len, count + 1, (int)draft->sizes->len, 0};
+    tuned_call call = {kernel, (int)draft->arguments->len, count + 1, .first_size = (int)draft->sizes->len};
     g_array_append_val(draft->calls, call);
     g_array_append_val(draft->scratch_sizes, g_array_index(draft->kernels, tuned_scratch_size, kernel));
     g_array_append_vals(draft->arguments, arguments, (guint)count);
     g_array_append_val(draft->arguments, scratch);
     g_array_index(draft->variants, tuned_variant, draft->variants->len - 1).call_count++;
+}
+
+void plan_draft_set_call_team(PlanDraft *draft, tuned_team team) {
+    g_array_index(draft->calls, tuned_call, draft->calls->len - 1).team = team;
 }
 
 void plan_draft_set_call_sizes(PlanDraft *draft, const int64_t values[], int count) {
@@ -201,6 +206,8 @@ void plan_draft_set(PlanDraft *draft, PlanNumber number, int index, int step) {
                             &(Levelled){size_program_level(draft->steps, step), .patch = patch}, 1);
     else if (number == PLAN_MEMORY_BYTES)
         plan_draft_reserve_memory(draft, (size_t)value);
+    else if (number == PLAN_USES_TEAMS)
+        draft->uses_teams = value;
     else
         *(int64_t *)number_in(patch, (tuned_buffer *)draft->buffers->data,
                               (tuned_scratch_size *)draft->scratch_sizes->data,
@@ -272,8 +279,9 @@ static void copy_patches(const tuned_plan *plan, const PlanDraft *draft) {
     tuned_patch *patches = (tuned_patch *)tuned_plan_patches(plan);
     for (int p = 0; p < plan->patch_count; p++) {
         DraftPatch patch = sorted[p].patch;
-        const char *place = patch.number == PLAN_MEMORY_BYTES
-                                ? (const void *)&plan->memory_bytes
+        const char *place = patch.number == PLAN_MEMORY_BYTES ? (const void *)&plan->memory_bytes
+                            : patch.number == PLAN_USES_TEAMS
+                                ? (const void *)&plan->uses_teams
                                 : number_in(patch, tuned_plan_buffers(plan), tuned_plan_scratch_sizes(plan),
                                             tuned_plan_sizes(plan));
         patches[p] = (tuned_patch){(uint32_t)(place - (const char *)plan), patch.step};
@@ -303,6 +311,7 @@ const tuned_plan *plan_draft_finish(Arena *arena, const PlanDraft *draft) {
     g_autoptr(GArray) dynamic_steps = list_dynamic_steps(draft);
     tuned_plan head = {.memory_bytes = (size_t)round_up((int64_t)draft->memory_bytes, TUNED_ALIGNMENT_BYTES),
                        .weight_bytes = (size_t)round_up((int64_t)weights_end(draft), TUNED_ALIGNMENT_BYTES),
+                       .uses_teams = draft->uses_teams,
                        .threads = draft->threads,
                        .input_count = draft->input_count,
                        .output_count = draft->output_count,

@@ -30,6 +30,9 @@ int plan_draft_add_variant(PlanDraft *draft, const size_t tensor_bytes[]);
 /* Adds a call to the last variant. `arguments` and `scratch` are indices of buffers. */
 void plan_draft_add_call(PlanDraft *draft, int kernel, const int arguments[], int count, int scratch);
 
+/* Puts the last call into a group. */
+void plan_draft_set_call_team(PlanDraft *draft, tuned_team team);
+
 /* Gives the last call the values of its task's symbols. */
 void plan_draft_set_call_sizes(PlanDraft *draft, const int64_t values[], int count);
 
@@ -64,6 +67,7 @@ typedef enum {
     PLAN_THREAD_SCRATCH,
     PLAN_CALL_SIZE,    /* the last call's sizes */
     PLAN_MEMORY_BYTES, /* nothing; a fixed number is reserved, as above */
+    PLAN_USES_TEAMS,   /* nothing */
 } PlanNumber;
 
 /* Gives the number the value of a step: now if that is fixed, and otherwise by a patch. */

@@ -8,7 +8,7 @@ plan_dep = declare_dependency(
 planner_dep = declare_dependency(
   link_with: static_library(
     'planner',
-    files('blocks.c', 'layout.c', 'packing.c', 'planner.c', 'shape_checks.c', 'working_memory.c'),
+    files('blocks.c', 'layout.c', 'packing.c', 'planner.c', 'shape_checks.c', 'teams.c', 'working_memory.c'),
     dependencies: [plan_dep, graph_dep],
   ),
   dependencies: [plan_dep, graph_dep],

@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "plan/shape_checks.h"
+#include "plan/teams.h"
 #include "plan/working_memory.h"
 #include "runtime/kernel.h"
 
@@ -13,6 +14,7 @@ typedef struct {
     PlanDraft *draft;
     const CallGraph *graph;
     const TaskKernel *kernels;
+    const tuned_team *teams; /* by call */
     const Moment *moments;
     WorkingMemory memory;
     int first_kernel, first_routine;
@@ -121,6 +123,7 @@ static void add_call(Planner *planner, int m) {
     if (kernel->direct)
         arguments[count++] = place_prepared(planner, c, true);
     finish_call(planner, m, planner->first_kernel + call->task, arguments, count);
+    plan_draft_set_call_team(planner->draft, planner->teams[c]);
 }
 
 static int step_of(const Planner *planner, Size size) {
@@ -264,6 +267,13 @@ static WeightPiece *place_weights(Arena *arena, const Planner *planner) {
     return ordered;
 }
 
+static bool has_teams(const CallGraph *graph, const tuned_team teams[]) {
+    for (int c = 0; c < graph->call_count; c++)
+        if (teams[c].calls_left > 0)
+            return true;
+    return false;
+}
+
 GPtrArray *planner_list_routines(const CallGraph *graph) {
     GPtrArray *routines = g_ptr_array_new();
     for (const Control *control = graph->controls;
@@ -274,7 +284,7 @@ GPtrArray *planner_list_routines(const CallGraph *graph) {
 }
 
 PlannedModel planner_add_model(Arena *arena, PlanDraft *draft, const CallGraph *graph,
-                               const TaskKernel kernels[], int task_count) {
+                               const TaskKernel kernels[], int task_count, const tuned_team teams[]) {
     bool is_open = graph->open.symbol_count + graph->control_count > 0;
     if (is_open)
         shape_checks_begin(draft, graph);
@@ -283,12 +293,14 @@ PlannedModel planner_add_model(Arena *arena, PlanDraft *draft, const CallGraph *
     g_autoptr(GHashTable) prepared = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
     g_autoptr(GPtrArray) routines = planner_list_routines(graph);
     const Moment *moments = moments_of(scratch, graph);
+    teams = teams ? teams : ARENA_NEW(scratch, tuned_team, graph->call_count);
     Planner planner = {.draft = draft,
                        .graph = graph,
                        .kernels = kernels,
+                       .teams = teams,
                        .moments = moments,
                        .routines = routines,
-                       .memory = working_memory_place(scratch, draft, graph, moments, kernels),
+                       .memory = working_memory_place(scratch, draft, graph, moments, kernels, teams),
                        .unused = plan_draft_add_buffer(draft, (tuned_buffer){.region = TUNED_NOWHERE}),
                        .plan_buffers = ARENA_NEW(scratch, int, graph->buffer_count),
                        .prepared = prepared,
@@ -297,6 +309,8 @@ PlannedModel planner_add_model(Arena *arena, PlanDraft *draft, const CallGraph *
     for (int b = 0; b < graph->buffer_count; b++)
         planner.plan_buffers[b] = NOT_PLACED;
     plan_draft_set(draft, PLAN_MEMORY_BYTES, 0, planner.memory.bytes);
+    if (has_teams(graph, teams))
+        plan_draft_set(draft, PLAN_USES_TEAMS, 0, teams_add_condition(plan_draft_steps(draft), &graph->open));
 
     for (int k = 0; k < task_count + (int)routines->len; k++)
         planner.first_kernel = plan_draft_add_kernel(draft, (tuned_scratch_size){0}) - k;

@@ -40,7 +40,7 @@ GPtrArray *planner_list_routines(const CallGraph *graph);
 
 /* Adds a kernel for each task and routine to the draft, and then the graph's variants. Their weights start at
  * offset 0, and so does their working memory. If an input has an open size, or the graph has controls, the
- * plan is open and takes no other model, and the graph must have passed shape_checks_require_sources. The
- * result lives in `arena`. */
+ * plan is open and takes no other model, and the graph must have passed shape_checks_require_sources. `teams`
+ * is from teams_choose, or null. The result lives in `arena`. */
 PlannedModel planner_add_model(Arena *arena, PlanDraft *draft, const CallGraph *graph,
-                               const TaskKernel kernels[], int task_count);
+                               const TaskKernel kernels[], int task_count, const tuned_team teams[]);

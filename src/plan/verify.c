@@ -16,7 +16,7 @@ static bool has_sound_head(const tuned_plan *plan, size_t size) {
     return size >= sizeof *plan && plan->threads >= 1 && plan->threads <= MAX_PLAN_THREADS &&
            plan->input_count >= 0 && plan->output_count >= 0 && plan->buffer_count >= 0 &&
            plan->kernel_count >= 0 && plan->call_count >= 0 && plan->argument_count >= 0 &&
-           plan->size_count >= 0 &&
+           plan->size_count >= 0 && !plan->uses_teams &&
            (plan->step_count | plan->patch_count | plan->check_count | plan->dimension_count |
             plan->text_bytes | plan->control_count | plan->variable_count | plan->dynamic_step_count |
             plan->need_count | plan->block_count | plan->level_count | plan->state_count |

@@ -5,5 +5,6 @@
 #include "runtime/plan.h"
 
 /* Fails unless these bytes are a whole plan in which every index is in range and every buffer lies within its
- * region. An open plan fails too, since only libraries have those. The bytes must have a plan's alignment. */
+ * region. It also fails for one that is open or uses teams, since only libraries have those. The bytes must
+ * have a plan's alignment. */
 MUST_USE tn_status plan_verify(const void *bytes, size_t size, Error *err);

@@ -10,6 +10,7 @@ typedef struct {
     const CallGraph *graph;
     const Moment *moments;
     const TaskKernel *kernels;
+    const Lifetime *groups; /* by moment: the moments that may run beside it, with itself */
     /* These are for each buffer, and then for the scratch memory of each moment. */
     LayoutBlock *tenants;
     bool *is_dynamic;
@@ -23,6 +24,22 @@ static bool is_checked_late(const SizeProgram *program, int bytes, int entry) {
            (entry > 0 && !size_program_is_number(program, bytes, &(int64_t){0}));
 }
 
+static const Lifetime *find_groups(Arena *arena, const CallGraph *graph, const Moment moments[],
+                                   const tuned_team teams[]) {
+    Lifetime *groups = ARENA_NEW(arena, Lifetime, MAX(moment_count(graph), 1));
+    for (int m = 0; m < moment_count(graph); m++) {
+        int calls = moments[m].control ? 0 : teams[moments[m].call - graph->calls].calls_left;
+        groups[m] =
+            m > 0 && groups[m - 1].last >= m ? groups[m - 1] : (Lifetime){true, m, m + MAX(calls - 1, 0)};
+    }
+    return groups;
+}
+
+/* Teams keep no common pace, so what is alive at one call of a group is alive throughout it. */
+static LayoutBlock tenant_during(const MemoryPlanner *planner, int bytes, int first, int last) {
+    return (LayoutBlock){bytes, planner->groups[first].first, planner->groups[last].last, 0};
+}
+
 static void describe_buffers(const MemoryPlanner *planner) {
     const CallGraph *graph = planner->graph;
     const Lifetime *lifetimes = moments_find_lifetimes(planner->arena, graph, planner->moments);
@@ -34,14 +51,14 @@ static void describe_buffers(const MemoryPlanner *planner) {
         if (buffer->kind == BUFFER_CONSTANT || !lifetimes[b].is_used)
             continue;
         int bytes = size_program_add_bytes(planner->program, &buffer->shape, buffer->type);
-        planner->tenants[b] = (LayoutBlock){bytes, lifetimes[b].first, lifetimes[b].last, 0};
+        planner->tenants[b] = tenant_during(planner, bytes, lifetimes[b].first, lifetimes[b].last);
         planner->is_dynamic[b] =
             buffer->kind == BUFFER_TEMPORARY &&
             (buffer->may_grow || is_checked_late(planner->program, bytes, buffer->entry));
     }
 }
 
-/* Whether a call's argument is the last use of a whole temporary. */
+/* Whether a call's argument is the last use of a whole temporary, and no other team may be reading it. */
 static bool dies_at(const MemoryPlanner *planner, int m, int argument) {
     const CallGraph *graph = planner->graph;
     const Call *call = planner->moments[m].call;
@@ -50,7 +67,7 @@ static bool dies_at(const MemoryPlanner *planner, int m, int argument) {
         if (a != argument && call_graph_whole(graph, call->buffers[a]) == index)
             return false;
     return graph->buffers[index].kind == BUFFER_TEMPORARY && !graph->buffers[index].is_part &&
-           planner->tenants[index].last == m;
+           planner->tenants[index].last == m && planner->groups[m].first == m;
 }
 
 /* Lets results take the place of the temporaries that they may overwrite. Returns, by buffer, the one whose
@@ -109,7 +126,7 @@ static CallScratch *describe_scratch(const MemoryPlanner *planner) {
         if (!planner->moments[m].call)
             continue;
         scratch[m] = scratch_of(planner, &planner->moments[m]);
-        planner->tenants[t] = (LayoutBlock){.bytes = scratch[m].span.bytes, .first = m, .last = m};
+        planner->tenants[t] = tenant_during(planner, scratch[m].span.bytes, m, m);
         planner->is_dynamic[t] =
             is_checked_late(planner->program, scratch[m].span.bytes, planner->moments[m].call->region.entry);
     }
@@ -204,7 +221,8 @@ static size_t share_blocks(const MemoryPlanner *planner, int moments) {
 }
 
 WorkingMemory working_memory_place(Arena *arena, PlanDraft *draft, const CallGraph *graph,
-                                   const Moment moments[], const TaskKernel kernels[]) {
+                                   const Moment moments[], const TaskKernel kernels[],
+                                   const tuned_team teams[]) {
     int length = MAX(moment_count(graph), 1), count = graph->buffer_count + moment_count(graph);
     MemoryPlanner planner = {arena,
                              draft,
@@ -212,6 +230,7 @@ WorkingMemory working_memory_place(Arena *arena, PlanDraft *draft, const CallGra
                              graph,
                              moments,
                              kernels,
+                             find_groups(arena, graph, moments, teams),
                              ARENA_NEW(arena, LayoutBlock, count),
                              ARENA_NEW(arena, bool, count),
                              ARENA_NEW(arena, int, count),

@@ -26,6 +26,8 @@ typedef struct {
     size_t usual_bytes, peak_live_bytes; /* numbers, as in PlannedModel */
 } WorkingMemory;
 
-/* Adds the blocks' needs to the draft. `kernels` is by task. The result lives in `arena`. */
+/* Adds the blocks' needs to the draft. `kernels` is by task, and `teams` by call. The result lives in
+ * `arena`. */
 WorkingMemory working_memory_place(Arena *arena, PlanDraft *draft, const CallGraph *graph,
-                                   const Moment moments[], const TaskKernel kernels[]);
+                                   const Moment moments[], const TaskKernel kernels[],
+                                   const tuned_team teams[]);

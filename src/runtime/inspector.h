@@ -12,7 +12,7 @@
 enum { TUNED_INSPECTOR_MAX_RANK = 8 };
 
 /* The version that libraries get, and the oldest in which all that the tools read is in the same place. */
-enum { TUNED_INSPECTOR_VERSION = 8, TUNED_OLDEST_INSPECTOR_VERSION = 3 };
+enum { TUNED_INSPECTOR_VERSION = 9, TUNED_OLDEST_INSPECTOR_VERSION = 3 };
 
 typedef struct {
     uint64_t reserved[10]; /* not read: version 3 has its plan here */
@@ -76,7 +76,7 @@ typedef struct {
 enum {
     TUNED_FIRST_VERSION_WITH_OPEN_NOTE = 6,
     TUNED_FIRST_VERSION_WITH_STATE_NOTE = 7,
-    TUNED_FIRST_VERSION_WITH_RUN_ON = 8
+    TUNED_FIRST_VERSION_WITH_RUN_ON = 9
 };
 
 typedef struct {
@@ -92,7 +92,7 @@ typedef struct {
     int variable_count;          /* one for each dynamic size */
     const int64_t *(*variables)(const tuned_session *session);
     const tuned_state_note *states; /* null if there are none; older versions end before it */
-    /* A run on the caller's own threads, which do not pause for `hear`. Older versions end before it. */
+    /* A run on the caller's own threads, as in a tuned_observer. Older versions end before it. */
     int (*run_on)(tuned_session *session, const void *const inputs[], void *const outputs[],
-                  tuned_thread_runner *run_threads, tuned_call_listener *hear, void *context);
+                  tuned_thread_runner *run_threads, tuned_call_listener *hear_start, void *context);
 } tuned_inspector;

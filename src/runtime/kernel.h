@@ -10,7 +10,14 @@ struct tuned_barrier {
     /* Hands out a parallel loop's pieces, as tuned_pieces: first the thread's own, and then any that others
      * have not begun. Every thread must call it until it returns 0, which ends the loop. */
     int64_t (*take)(tuned_barrier *barrier);
+    /* For the session alone: from now on the two above concern only these threads, of which the caller is
+     * one. All threads call it equally often. They form teams just after a barrier of all, and come back to
+     * one. */
+    void (*join_team)(tuned_barrier *barrier, int first, int count);
 };
+
+/* For predictions. A barrier has a round for each doubling of the threads, in which a cache line moves. */
+#define TUNED_BARRIER_ROUND_MS 0.25e-3
 
 /* Thread T owns the pieces from T times that number on. */
 enum { TUNED_PIECES_PER_THREAD = 16, TUNED_PIECE_BITS = 32 };

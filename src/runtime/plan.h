@@ -14,6 +14,10 @@
  * during a run. They set variables, and jump. Steps, checks and patches then come in levels: level 0 follows
  * from the inputs' shapes, and level N + 1 is made by control N, from the variables as they are then.
  *
+ * A concurrent group is a run of calls whose branches share no data. Each branch has a team of threads, and
+ * the teams work side by side. A session with another number of threads than the plan's makes the calls one
+ * after another.
+ *
  * A plan with states has one variant. Its last inputs and its last outputs belong to the states, in pairs,
  * and the session provides their memory. */
 #pragma once
@@ -44,12 +48,19 @@ typedef struct {
     uint64_t shared_bytes, thread_bytes;
 } tuned_scratch_size;
 
+/* The threads that make a call of a group. The teams of one group divide the plan's threads among them. */
+typedef struct {
+    int32_t first_thread, threads;
+    int32_t calls_left; /* of the group, with this one; 0 outside groups */
+} tuned_team;
+
 /* A call's last argument is its scratch memory, with room for the plan's thread count. The earlier ones form
  * the array that the kernel gets as `args`. */
 typedef struct {
     int32_t kernel;
     int32_t first_argument, argument_count;
     int32_t first_size, size_count; /* the values of its task's symbols */
+    tuned_team team;
 } tuned_call;
 
 /* A sequence of calls that a session can select. A library has one for each set of shapes, and a bundle has
@@ -129,6 +140,7 @@ enum { TUNED_VALUE_MARK = 1 };
 typedef struct {
     uint64_t memory_bytes; /* a multiple of TUNED_ALIGNMENT_BYTES */
     uint64_t weight_bytes;
+    uint64_t uses_teams; /* 0 at open sizes for which the teams are not balanced */
     int32_t threads;
     int32_t input_count, output_count; /* of every variant */
     int32_t buffer_count, kernel_count, call_count, variant_count, argument_count, size_count;

@@ -42,7 +42,9 @@ typedef struct {
     tuned_barrier barrier; /* first, so that a pointer to it is one to the worker */
     tuned_pool *pool;
     int index;
-    int threads;        /* of its latest run, whose last barrier it may leave after more were activated */
+    /* Its team: a part of the threads of its latest run, or all. It may leave that run's last barrier after
+     * more were activated. */
+    int first, threads;
     bool is_crowded;    /* it shared its core with another worker when it last looked */
     uint64_t rounds;    /* a private copy of `progress` */
     uint64_t first_run; /* that it takes part in */
@@ -102,11 +104,16 @@ static bool shares_core(PoolWorker *self) {
     return false;
 }
 
+/* The rounds of barriers wrap around. */
+static bool has_reached(uint64_t counter, uint64_t value) {
+    return (int64_t)(counter - value) >= 0;
+}
+
 /* A crowded thread looks before it spins, since spinning would keep the others from its core. */
 static bool spin_until(PoolWorker *self, _Atomic uint64_t *counter, uint64_t value) {
     for (int64_t deadline = 0;;) {
         for (int spins = self->is_crowded ? 1 : SPINS_PER_LOOK; spins > 0; spins--) {
-            if (atomic_load_explicit(counter, memory_order_acquire) >= value)
+            if (has_reached(atomic_load_explicit(counter, memory_order_acquire), value))
                 return true;
             relax();
         }
@@ -124,7 +131,7 @@ static bool spin_until(PoolWorker *self, _Atomic uint64_t *counter, uint64_t val
 static void sleep_until(PoolWorker *self, _Atomic uint64_t *counter, uint64_t value, uint32_t event) {
     for (;;) {
         atomic_store(&self->awaited_event, event);
-        if (atomic_load(counter) >= value)
+        if (has_reached(atomic_load(counter), value))
             break;
         syscall(SYS_futex, &self->awaited_event, PRIVATE_FUTEX_WAIT, event, NULL);
     }
@@ -145,10 +152,10 @@ static void wait_until(PoolWorker *self, _Atomic uint64_t *counter, uint64_t val
 }
 
 static void barrier_wait(tuned_barrier *barrier) {
-    PoolWorker *self = (PoolWorker *)barrier, *workers = self->pool->workers;
-    int threads = self->threads;
+    PoolWorker *self = (PoolWorker *)barrier, *workers = self->pool->workers + self->first;
+    int threads = self->threads, rank = self->index - self->first;
     for (int distance = 1; distance < threads; distance *= 2) {
-        int before = self->index - distance, after = self->index + distance;
+        int before = rank - distance, after = rank + distance;
         uint64_t round = ++self->rounds;
         uint32_t event = (uint32_t)round * 2 + 1;
         atomic_store(&self->progress, round);
@@ -160,16 +167,15 @@ static void barrier_wait(tuned_barrier *barrier) {
 /* It helps the workers at the barrier's distances, since looking at all would cost more than it could save.
  */
 static int64_t take_pieces(tuned_barrier *barrier) {
-    PoolWorker *self = (PoolWorker *)barrier;
+    PoolWorker *self = (PoolWorker *)barrier, *workers = self->pool->workers + self->first;
     if (!self->is_in_loop)
         tuned_pieces_open(&self->share, self->loops);
     self->is_in_loop = true;
 
     for (int *distance = &self->helped_distance; *distance < self->threads;
          *distance += *distance ? *distance : 1) {
-        int owner = (self->index + *distance) % self->threads;
-        int64_t pieces =
-            tuned_pieces_take(&self->pool->workers[owner].share, owner, self->loops, *distance == 0);
+        int owner = (self->index - self->first + *distance) % self->threads;
+        int64_t pieces = tuned_pieces_take(&workers[owner].share, owner, self->loops, *distance == 0);
         if (pieces)
             return pieces;
     }
@@ -177,6 +183,15 @@ static int64_t take_pieces(tuned_barrier *barrier) {
     self->is_in_loop = false;
     self->helped_distance = 0;
     return 0;
+}
+
+/* Teams pass different numbers of barriers and loops, so all threads go on from a common count. */
+static void join_team(tuned_barrier *barrier, int first, int count) {
+    PoolWorker *self = (PoolWorker *)barrier;
+    self->first = first;
+    self->threads = count;
+    self->rounds = (self->rounds | UINT32_MAX) + 1;
+    self->loops = 0;
 }
 
 static void announce(tuned_pool *pool, tuned_work *work, void *context) {
@@ -243,8 +258,8 @@ TUNED_LINKAGE tuned_pool *tuned_pool_create_parked(int threads) {
     pool->process = getpid();
     atomic_init(&pool->active, 1);
     for (int t = 0; t < threads; t++)
-        pool->workers[t] =
-            (PoolWorker){.barrier = {barrier_wait, take_pieces}, .pool = pool, .index = t, .cpu = -1};
+        pool->workers[t] = (PoolWorker){
+            .barrier = {barrier_wait, take_pieces, join_team}, .pool = pool, .index = t, .cpu = -1};
 
     if (threads == 1 || start_workers(pool))
         return pool;
@@ -275,6 +290,7 @@ TUNED_LINKAGE void tuned_pool_activate(tuned_pool *pool, int threads) {
         return;
     for (int t = first; t < end; t++) {
         pool->workers[t].rounds = pool->workers[0].rounds;
+        atomic_store_explicit(&pool->workers[t].progress, pool->workers[0].rounds, memory_order_relaxed);
         pool->workers[t].loops = pool->workers[0].loops;
         pool->workers[t].first_run = atomic_load_explicit(&pool->runs, memory_order_relaxed) + 1;
     }

@@ -1,5 +1,5 @@
 /* A session resolves every argument to a pointer when it is created, and again when its shapes change. A run
- * fills in the caller's tensors and wakes the pool once; each thread then goes through all the calls. At a
+ * fills in the caller's tensors and wakes the pool once; each thread then goes through the calls. At a
  * control they meet, and thread 0 finds out where all go on. */
 #include "cores.h"
 #include "huge_pages.h"
@@ -405,24 +405,60 @@ static int make_placements(tuned_session *session, int call, int thread, int nth
     return status;
 }
 
+static int make_call(const tuned_session *session, int c, int thread, int nthreads, tuned_barrier *barrier) {
+    const tuned_plan *plan = session->program.plan;
+    const tuned_call *call = &tuned_plan_calls(plan)[c];
+    void *const *arguments = session->arguments + call->first_argument;
+    if (session->observer.hear_start)
+        session->observer.hear_start(session->observer.context, c, arguments);
+    return session->program.kernels[call->kernel](arguments, arguments[call->argument_count - 1], thread,
+                                                  nthreads, barrier,
+                                                  tuned_plan_sizes(plan) + call->first_size);
+}
+
+/* Makes the calls of this thread's team, in the group that starts at `first`. */
+static int make_group(const tuned_session *session, int first, int thread, int nthreads,
+                      tuned_barrier *barrier) {
+    const tuned_call *calls = tuned_plan_calls(session->program.plan);
+    int status = TUNED_OK;
+    bool has_joined = false;
+    for (int c = first; c < first + calls[first].team.calls_left; c++) {
+        tuned_team team = calls[c].team;
+        if (thread < team.first_thread || thread >= team.first_thread + team.threads)
+            continue;
+        if (has_joined)
+            barrier->wait(barrier);
+        else
+            barrier->join_team(barrier, team.first_thread, team.threads);
+        has_joined = true;
+        int result = make_call(session, c, thread - team.first_thread, team.threads, barrier);
+        status = status ? status : result;
+    }
+    barrier->join_team(barrier, 0, nthreads);
+    return status;
+}
+
 /* Makes the calls up to `end`. A thread goes on after a failure, since the others will wait for it. That is
  * safe: every kernel checks the indices that it loads. */
 static int make_calls(tuned_session *session, int first, int end, int thread, int nthreads,
                       tuned_barrier *barrier) {
-    const tuned_call *calls = tuned_plan_calls(session->program.plan);
+    const tuned_plan *plan = session->program.plan;
+    const tuned_call *calls = tuned_plan_calls(plan);
     const tuned_observer *observer = session->observer.hear ? &session->observer : NULL;
     const int32_t *placements = has_states(session) ? session->states.first_placements : NULL;
+    bool uses_teams =
+        plan->uses_teams && !observer && nthreads == plan->threads && nthreads == session->threads;
     int status = TUNED_OK;
     for (int c = first; c < end; c++) {
-        void *const *arguments = session->arguments + calls[c].first_argument;
-        tuned_kernel *kernel = session->program.kernels[calls[c].kernel];
-        int result = kernel(arguments, arguments[calls[c].argument_count - 1], thread, nthreads, barrier,
-                            tuned_plan_sizes(session->program.plan) + calls[c].first_size);
+        bool is_group = uses_teams && calls[c].team.calls_left > 0;
+        int result = (is_group ? make_group : make_call)(session, c, thread, nthreads, barrier);
         status = status ? status : result;
+        c += is_group ? calls[c].team.calls_left - 1 : 0;
 
         bool places = placements && placements[c] < placements[c + 1];
         if (observer)
-            tell_observer(observer, c, arguments, thread, nthreads, barrier);
+            tell_observer(observer, c, session->arguments + calls[c].first_argument, thread, nthreads,
+                          barrier);
         else if ((c + 1 < end || places) && nthreads > 1)
             barrier->wait(barrier);
         result = places ? make_placements(session, c, thread, nthreads, barrier) : TUNED_OK;

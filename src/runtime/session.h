@@ -84,6 +84,8 @@ typedef struct {
     /* Whether the other threads wait for `hear` to return. They must if it reads the call's buffers. */
     bool pauses_threads;
     tuned_thread_runner *run_threads; /* or null */
+    /* Or null. Each thread enters it before each of its calls. Unlike `hear`, it lets teams form. */
+    tuned_call_listener *hear_start;
 } tuned_observer;
 
 /* For the runs that follow. Null removes the observer. */
@@ -101,7 +103,7 @@ TUNED_LINKAGE int tuned_session_bind(tuned_session *session, const void *const i
                                      void *const outputs[]);
 /* Runs `work` on the session's threads, as tuned_pool_run does, or returns TUNED_FORKED. */
 TUNED_LINKAGE int tuned_session_enter(tuned_session *session, tuned_work *work, void *context);
-/* Makes one thread's part of the selected variant's calls, with a barrier between two calls. Every thread of
- * the work must call it. Returns the first non-zero result of a kernel or a control. */
+/* Makes one thread's part of the selected variant's calls, with a barrier between two calls or groups. Every
+ * thread of the work must call it. Returns the first non-zero result of a kernel or a control. */
 TUNED_LINKAGE int tuned_session_execute(tuned_session *session, int thread, int nthreads,
                                         tuned_barrier *barrier);

@@ -3,5 +3,6 @@ unit_tests += [
   ['plan', 'packing', [planner_dep]],
   ['plan', 'planner', [planner_dep, graph_dep, db_dep]],
   ['plan', 'size_program', [plan_dep]],
+  ['plan', 'teams', [planner_dep, graph_dep, db_dep]],
   ['plan', 'verify', [plan_dep]],
 ]

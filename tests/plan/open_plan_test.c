@@ -107,7 +107,7 @@ static const tuned_plan *make_plan(void) {
     TaskKernel kernels[TASK_COUNT] = {
         {&decoder.infos[0], NULL}, {&decoder.infos[1], NULL}, {&decoder.infos[2], NULL}};
     g_autoptr(PlanDraft) draft = plan_draft_new(THREADS, 2, 1);
-    planner_add_model(decoder.arena, draft, &decoder.graph, kernels, TASK_COUNT);
+    planner_add_model(decoder.arena, draft, &decoder.graph, kernels, TASK_COUNT, NULL);
     return plan_draft_finish(decoder.arena, draft);
 }
 

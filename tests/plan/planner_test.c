@@ -15,7 +15,7 @@ static Planned plan_model(Arena *arena, const Model *model, const KernelInfo inf
     for (int t = 0; t < model->task_count; t++)
         kernels[t].info = &infos[t];
     g_autoptr(PlanDraft) draft = plan_draft_new(threads, model->graph.input_count, model->graph.output_count);
-    PlannedModel planned = planner_add_model(arena, draft, &model->graph, kernels, model->task_count);
+    PlannedModel planned = planner_add_model(arena, draft, &model->graph, kernels, model->task_count, NULL);
 
     Error err;
     const tuned_plan *plan = plan_draft_finish(arena, draft);

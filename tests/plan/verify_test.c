@@ -50,6 +50,7 @@ static const char *damage(const PlanParts *plan, int fault) {
     case 11: plan->scratch_size->thread_bytes = UINT64_MAX / 2 + 1; return "call 0 ";
     case 12: plan->variant->call_count = 3; return "variant 0 ";
     case 13: plan->variant->first_buffer = SCRATCH; return "variant 0 ";
+    case 14: plan->head->uses_teams = 1; return "counts";
     default: return NULL;
     }
 }

@@ -5,56 +5,104 @@
 #include <math.h>
 #include <semaphore.h>
 
-/* A barrier has a round for each doubling of the threads, in which a cache line moves between two cores. */
-static const double BARRIER_ROUND_MS = 0.25e-3;
+/* What one thread does between two barriers, or two calls. */
+typedef struct {
+    int thread;
+    int call; /* -1 before its first */
+    double ms;
+    int first_released, released_count; /* the team at whose barrier it is the last to arrive, if any */
+} Share;
 
 typedef struct Turns Turns;
 
 typedef struct {
     tuned_barrier barrier; /* first, so that a pointer to it is one to the thread */
     Turns *turns;
-    int index, result;
+    int index, result, call;
+    int team_first, team_count;
     bool has_taken; /* its pieces of the loop at hand */
+    bool is_waiting;
     sem_t may_run;
     double start_ms;
 } SimulatedThread;
 
 /* One run. Only the thread whose turn it is touches this. */
 struct Turns {
+    GArray *shares; /* in the order in which they ran, which is the same in every run */
     int count;
-    SimulatedThread *threads;
+    SimulatedThread *threads, *running;
     tuned_work *work;
     void *work_context;
     cpu_set_t core;
-    GArray *share_ms;    /* by phase, then by thread */
-    GArray *phase_calls; /* by phase: the call that it belongs to */
 };
 
 static void begin_turn(SimulatedThread *self) {
     while (sem_wait(&self->may_run) != 0)
         continue;
+    self->turns->running = self;
     self->start_ms = machine_now_ms();
 }
 
-static void end_turn(SimulatedThread *self) {
+/* To the next thread that can go on, which may be this one. None can when all have ended. */
+static void pass_turn(const SimulatedThread *self) {
     Turns *turns = self->turns;
-    double ms = machine_now_ms() - self->start_ms;
-    g_array_append_val(turns->share_ms, ms);
-    sem_post(&turns->threads[(self->index + 1) % turns->count].may_run);
+    for (int distance = 1; distance <= turns->count; distance++) {
+        SimulatedThread *next = &turns->threads[(self->index + distance) % turns->count];
+        if (!next->is_waiting) {
+            sem_post(&next->may_run);
+            return;
+        }
+    }
+}
+
+static Share *end_share(const SimulatedThread *self) {
+    Share share = {self->index, self->call, .ms = machine_now_ms() - self->start_ms};
+    GArray *shares = g_array_append_val(self->turns->shares, share);
+    return &g_array_index(shares, Share, shares->len - 1);
+}
+
+static bool has_team_arrived(const SimulatedThread *self) {
+    const SimulatedThread *team = &self->turns->threads[self->team_first];
+    for (int t = 0; t < self->team_count; t++)
+        if (!team[t].is_waiting || team[t].team_count != self->team_count)
+            return false;
+    return true;
 }
 
 static void wait_for_others(tuned_barrier *barrier) {
-    end_turn((SimulatedThread *)barrier);
-    begin_turn((SimulatedThread *)barrier);
+    SimulatedThread *self = (SimulatedThread *)barrier;
+    Share *share = end_share(self);
+    self->is_waiting = true;
+    if (has_team_arrived(self)) {
+        share->first_released = self->team_first;
+        share->released_count = self->team_count;
+        for (int t = 0; t < self->team_count; t++)
+            self->turns->threads[self->team_first + t].is_waiting = false;
+    }
+    pass_turn(self);
+    begin_turn(self);
 }
 
 /* A thread that runs alone must not help the others. */
 static int64_t take_own_pieces(tuned_barrier *barrier) {
     SimulatedThread *self = (SimulatedThread *)barrier;
+    int64_t first = (int64_t)(self->index - self->team_first) * TUNED_PIECES_PER_THREAD;
     self->has_taken = !self->has_taken;
-    return self->has_taken
-               ? tuned_pieces((int64_t)self->index * TUNED_PIECES_PER_THREAD, TUNED_PIECES_PER_THREAD)
-               : 0;
+    return self->has_taken ? tuned_pieces(first, TUNED_PIECES_PER_THREAD) : 0;
+}
+
+static void join_team(tuned_barrier *barrier, int first, int count) {
+    SimulatedThread *self = (SimulatedThread *)barrier;
+    self->team_first = first;
+    self->team_count = count;
+}
+
+static void note_call(void *context, int call, void *const arguments[]) {
+    (void)arguments;
+    SimulatedThread *self = ((Turns *)context)->running;
+    end_share(self);
+    self->call = call;
+    self->start_ms = machine_now_ms();
 }
 
 static void *run_thread(void *thread) {
@@ -63,7 +111,10 @@ static void *run_thread(void *thread) {
     sched_setaffinity(0, sizeof turns->core, &turns->core);
     begin_turn(self);
     self->result = turns->work(turns->work_context, self->index, turns->count, &self->barrier);
-    end_turn(self);
+    wait_for_others(&self->barrier);
+
+    self->is_waiting = true;
+    pass_turn(self);
     return NULL;
 }
 
@@ -71,11 +122,14 @@ static int run_in_turns(void *context, int count, tuned_work *work, void *work_c
     g_autofree SimulatedThread *threads = g_new(SimulatedThread, count);
     g_autofree GThread **handles = g_new(GThread *, count);
     Turns *turns = context;
-    *turns = (Turns){
-        count, threads, work, work_context, .share_ms = turns->share_ms, .phase_calls = turns->phase_calls};
+    *turns = (Turns){turns->shares, count, threads, .work = work, .work_context = work_context};
     CPU_SET(MAX(sched_getcpu(), 0), &turns->core);
     for (int t = 0; t < count; t++) {
-        threads[t] = (SimulatedThread){{wait_for_others, take_own_pieces}, turns, .index = t};
+        threads[t] = (SimulatedThread){{wait_for_others, take_own_pieces, join_team},
+                                       turns,
+                                       .index = t,
+                                       .call = -1,
+                                       .team_count = count};
         sem_init(&threads[t].may_run, 0, 0);
         handles[t] = g_thread_new("simulated", run_thread, &threads[t]);
     }
@@ -91,57 +145,65 @@ static int run_in_turns(void *context, int count, tuned_work *work, void *work_c
     return result;
 }
 
-/* It follows the barrier after the call. A lone thread has no barriers, so its phase is ended here. */
-static void note_call(void *context, int call, void *const arguments[]) {
-    (void)arguments;
-    Turns *turns = context;
-    if (call >= 0 && turns->count == 1)
-        wait_for_others(&turns->threads[0].barrier);
-    while (call >= 0 && turns->phase_calls->len < turns->share_ms->len / (guint)turns->count)
-        g_array_append_val(turns->phase_calls, call);
+/* Where a thread stands on a core of its own. */
+typedef struct {
+    double ms;
+    int call;
+} Clock;
+
+/* A call is charged with the time of the threads that work on it or wait after it, over that of all. */
+static void advance(Clock *clock, double to_ms, Simulation *simulation) {
+    GArray *call_ms = simulation->call_ms;
+    g_array_set_size(call_ms, MAX(call_ms->len, (guint)clock->call + 1));
+    g_array_index(call_ms, double, clock->call) += (to_ms - clock->ms) / simulation->threads;
+    clock->ms = to_ms;
 }
 
-static void add_phases(const Turns *last, const GArray *least_ms, Simulation *simulation) {
-    double barrier_ms = BARRIER_ROUND_MS * ceil(log2(last->count));
-    for (guint phase = 0; phase < last->phase_calls->len; phase++) {
-        double longest_ms = 0;
-        for (int t = 0; t < last->count; t++) {
-            double ms = g_array_index(least_ms, double, phase *(guint)last->count + (guint)t);
-            longest_ms = fmax(longest_ms, ms);
-            simulation->busy_ms += ms;
-        }
+static void pass_barrier(Clock team[], int count, Simulation *simulation) {
+    double last_ms = 0;
+    for (int t = 0; t < count; t++)
+        last_ms = fmax(last_ms, team[t].ms);
+    for (int t = 0; t < count; t++)
+        advance(&team[t], last_ms + TUNED_BARRIER_ROUND_MS * ceil(log2(count)), simulation);
+}
 
-        guint call = (guint)g_array_index(last->phase_calls, int, phase);
-        g_array_set_size(simulation->call_ms, MAX(simulation->call_ms->len, call + 1));
-        g_array_index(simulation->call_ms, double, call) += longest_ms + barrier_ms;
-        simulation->ms += longest_ms + barrier_ms;
-        simulation->barriers += last->count > 1;
+static void replay(const GArray *shares, Simulation *simulation) {
+    g_autofree Clock *clocks = g_new0(Clock, simulation->threads);
+    for (guint s = 0; s < shares->len; s++) {
+        const Share *share = &g_array_index(shares, Share, s);
+        Clock *clock = &clocks[share->thread];
+        if (share->call < 0)
+            continue;
+        clock->call = share->call;
+        advance(clock, clock->ms + share->ms, simulation);
+        simulation->busy_ms += share->ms;
+        pass_barrier(&clocks[share->first_released], share->released_count, simulation);
+        simulation->barriers += share->first_released == 0 && share->released_count > 1;
     }
+    simulation->ms = clocks[0].ms;
 }
 
 /* Each share counts with its least time. The longest of many medians would mostly tell of the machine's
  * noise. */
 tn_status simulation_run(LoadedLibrary *library, int runs, Simulation *simulation, Error *err) {
-    g_autoptr(GArray) least_ms = g_array_new(false, false, sizeof(double));
-    g_autoptr(GArray) share_ms = g_array_new(false, false, sizeof(double));
-    g_autoptr(GArray) phase_calls = g_array_new(false, false, sizeof(int));
-    Turns turns = {.share_ms = share_ms, .phase_calls = phase_calls};
+    g_autoptr(GArray) least = g_array_new(false, false, sizeof(Share));
+    g_autoptr(GArray) shares = g_array_new(false, false, sizeof(Share));
+    Turns turns = {.shares = shares};
     for (int run = 0; run <= runs; run++) {
-        g_array_set_size(share_ms, 0);
-        g_array_set_size(phase_calls, 0);
+        g_array_set_size(shares, 0);
         library_seed(library, 0);
         TRY(library_run_on(library, run_in_turns, note_call, &turns, err));
         if (run == 0)
-            g_array_append_vals(least_ms, share_ms->data, share_ms->len);
-        if (least_ms->len != share_ms->len)
+            g_array_append_vals(least, shares->data, shares->len);
+        if (least->len != shares->len)
             return error_set(err, "the model makes other calls from run to run, so it cannot be simulated");
-        for (guint s = 0; s < share_ms->len; s++)
-            g_array_index(least_ms, double, s) =
-                fmin(g_array_index(least_ms, double, s), g_array_index(share_ms, double, s));
+        for (guint s = 0; s < shares->len; s++)
+            g_array_index(least, Share, s).ms =
+                fmin(g_array_index(least, Share, s).ms, g_array_index(shares, Share, s).ms);
     }
 
     *simulation = (Simulation){turns.count, .call_ms = g_array_new(false, true, sizeof(double))};
-    add_phases(&turns, least_ms, simulation);
+    replay(least, simulation);
     return TN_OK;
 }
 

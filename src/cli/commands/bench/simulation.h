@@ -1,6 +1,6 @@
 /* Predicts a library's time on a machine with a core for each of its session's threads. The threads take
- * turns on one core, each up to its next barrier, and the run takes as long as the slowest share of each such
- * phase.
+ * turns on one core, each up to its next barrier. The times of those shares are then replayed as if each
+ * thread had a core, with every barrier passed when the last of its team arrives.
  *
  * It shows uneven shares, repeated work and barriers. It cannot show cores that compete for memory. */
 #pragma once
@@ -8,7 +8,8 @@
 #include "loader/loaded_library.h"
 
 typedef struct {
-    int threads, barriers;
+    int threads;
+    int barriers;    /* that the first thread passes */
     double ms;       /* the longest path, with an allowance for each barrier */
     double busy_ms;  /* of all threads together */
     GArray *call_ms; /* each call's part of the path, as doubles */
