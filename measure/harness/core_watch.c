@@ -12,6 +12,9 @@ static const double SHARED_RATIO = 1.2;
 static const double FALL = 0.98, RISE = 1.0001;
 /* So a job takes at most this share longer. Most bursts of a neighbour's work end within the most credit. */
 static const double CREDIT_SHARE = 0.3, MAX_CREDIT_MS = 500;
+/* If fewer samples than this start on a quiet core, waiting is mostly in vain, and the credit grows that much
+ * more slowly. Each sample has this weight in the running mean. */
+static const double ENOUGH_QUIET_SHARE = 0.75, SAMPLE_WEIGHT = 0.005;
 
 static double time_chain(void) {
     double start_ms = machine_now_ms();
@@ -57,10 +60,13 @@ double core_watch_wait(const CoreWatch *watch, double deadline_ms) {
 
 void core_watch_update(CoreWatch *watch, double ratio, double wasted_ms, double now_ms) {
     if (watch->quiet_ratio == 0)
-        *watch = (CoreWatch){ratio, MAX_CREDIT_MS, now_ms};
+        *watch = (CoreWatch){ratio, 1, MAX_CREDIT_MS, now_ms};
     watch->quiet_ratio =
         ratio < watch->quiet_ratio ? fmax(ratio, FALL * watch->quiet_ratio) : RISE * watch->quiet_ratio;
+    watch->quiet_share += SAMPLE_WEIGHT * (!core_watch_is_shared(watch, ratio) - watch->quiet_share);
+
+    double share = CREDIT_SHARE * fmin(watch->quiet_share / ENOUGH_QUIET_SHARE, 1);
     watch->credit_ms =
-        fmin(watch->credit_ms + CREDIT_SHARE * (now_ms - watch->credited_at_ms), MAX_CREDIT_MS) - wasted_ms;
+        fmin(watch->credit_ms + share * (now_ms - watch->credited_at_ms), MAX_CREDIT_MS) - wasted_ms;
     watch->credited_at_ms = now_ms;
 }

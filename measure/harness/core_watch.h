@@ -11,6 +11,7 @@
 typedef struct {
     double quiet_ratio; /* a low quantile of the probes so far, so a core that is always shared counts as
                            quiet */
+    double quiet_share; /* of the recent samples: those that started on a quiet core */
     double credit_ms;   /* that may still be spent on waiting for a quiet core, and on samples taken again */
     double credited_at_ms;
 } CoreWatch;

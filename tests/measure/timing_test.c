@@ -114,14 +114,18 @@ END_TEST
 
 START_TEST(waiting_for_a_core_takes_a_limited_share_of_the_time) {
     CoreWatch watch = {0};
+    static const struct {
+        int quiet_of_ten;
+        double share;
+    } CASES[] = {{10, 0.3}, {8, 0.3}, {1, 0.04}};
     double now_ms = 0, waited_ms = 0;
     for (int sample = 0; sample < 100000; sample++) {
         double wait_ms = MAX(watch.credit_ms, 0);
         waited_ms += wait_ms;
         now_ms += 1 + wait_ms;
-        core_watch_update(&watch, 1, wait_ms, now_ms);
+        core_watch_update(&watch, sample % 10 < CASES[_i].quiet_of_ten ? 1 : 2, wait_ms, now_ms);
     }
-    ck_assert_double_eq_tol(waited_ms / now_ms, 0.3, 0.01);
+    ck_assert_double_eq_tol(waited_ms / now_ms, CASES[_i].share, 0.01);
 }
 END_TEST
 
@@ -154,7 +158,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_leader_that_is_held_up_flatters_little);
     tcase_add_test(tests, a_win_on_a_shared_core_counts_for_less);
     tcase_add_test(tests, a_core_is_shared_only_beside_its_usual_probes);
-    tcase_add_test(tests, waiting_for_a_core_takes_a_limited_share_of_the_time);
+    tcase_add_loop_test(tests, waiting_for_a_core_takes_a_limited_share_of_the_time, 0, 3);
     tcase_add_test(tests, noise_seldom_misleads);
     tcase_add_test(tests, tiny_kernels_are_repeated);
 }
