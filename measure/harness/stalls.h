@@ -14,7 +14,7 @@ StallWatch *stall_watch_new(Arena *arena, int threads);
 /* Each thread calls this at the start of a timing. `started_ms` is when the pool was asked to begin. */
 void stall_watch_start(StallWatch *watch, int thread, double started_ms);
 
-/* The barrier that the thread uses in place of the pool's. */
+/* The barrier that the thread uses in place of the pool's. It forms no teams, as no bundle's plan has any. */
 tuned_barrier *stall_watch_barrier(StallWatch *watch, int thread, tuned_barrier *barrier);
 
 /* Each thread calls this at the end. */

@@ -7,6 +7,9 @@
 
 #include <math.h>
 
+/* Beyond so many threads, ever more counts share one estimate. */
+enum { FINE_THREADS = 64 };
+
 typedef struct {
     const ApplyRequest *request;
     const Kernels *kernels;
@@ -19,7 +22,7 @@ static double time_on(LoopTree *tree, const Target *target, int threads) {
     for (int n = 0; n < tree->nest_count; n++)
         phases += !tree->nests[n]->region.in_prepare && !tree->nests[n]->region.parent;
     return estimate_loop_tree(tree, target, threads).ms +
-           phases * TUNED_BARRIER_ROUND_MS * ceil(log2(threads));
+           phases * fmax(tuned_barrier_ms(threads) - tuned_barrier_ms(2), 0);
 }
 
 static double *estimate_times(const Estimator *estimator, int task, const SizeValues *sizes) {
@@ -39,7 +42,9 @@ static double *estimate_times(const Estimator *estimator, int task, const SizeVa
 
     double *ms = g_new0(double, request->setting.threads + 1);
     for (int threads = 1; threads <= request->setting.threads; threads++)
-        ms[threads] = time_on(tree, &request->target, threads);
+        ms[threads] = threads % (threads / FINE_THREADS + 1) == 0 || threads == request->setting.threads
+                          ? time_on(tree, &request->target, threads)
+                          : ms[threads - 1];
     return ms;
 }
 

@@ -310,7 +310,7 @@ PlannedModel planner_add_model(Arena *arena, PlanDraft *draft, const CallGraph *
         planner.plan_buffers[b] = NOT_PLACED;
     plan_draft_set(draft, PLAN_MEMORY_BYTES, 0, planner.memory.bytes);
     if (has_teams(graph, teams))
-        plan_draft_set(draft, PLAN_USES_TEAMS, 0, teams_add_condition(plan_draft_steps(draft), &graph->open));
+        plan_draft_set(draft, PLAN_USES_TEAMS, 0, teams_add_condition(plan_draft_steps(draft), graph, teams));
 
     for (int k = 0; k < task_count + (int)routines->len; k++)
         planner.first_kernel = plan_draft_add_kernel(draft, (tuned_scratch_size){0}) - k;

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-/* All tensors of a group are alive throughout it, so this also bounds the memory that groups add. */
+/* All tensors of a group are alive throughout it, so a longer one would take more memory. */
 enum { MAX_GROUP_CALLS = 16 };
 /* A team cannot help a slower one, so a group counts as this much slower than its estimate. */
 static const double GROUP_RISK = 1.05;
@@ -59,12 +59,18 @@ static bool touches_placement(const CallGraph *graph, const Call *call) {
     return false;
 }
 
+static bool depends_on(const Call *call, Size symbol) {
+    for (int s = 0; s < call->size_count; s++)
+        if (size_has_symbol(call->sizes[s], symbol))
+            return true;
+    return false;
+}
+
 /* No team can be balanced for a size that depends on data. */
 static bool has_dynamic_size(const OpenSizes *open, const Call *call) {
-    for (int s = 0; s < call->size_count; s++)
-        for (int d = 0; d < open->dynamic_count; d++)
-            if (size_has_symbol(call->sizes[s], open->dynamic[d].symbol))
-                return true;
+    for (int d = 0; d < open->dynamic_count; d++)
+        if (depends_on(call, open->dynamic[d].symbol))
+            return true;
     return false;
 }
 
@@ -130,7 +136,12 @@ static double form_group(const Grouper *grouper, int first, int count, BranchGro
 
     for (int t = 0; t < grouper->threads; t++)
         enlarge_team(group, t < group->branch_count ? t : slowest_branch(group), times, count);
-    return fmax(serial_ms - GROUP_RISK * group->ms[slowest_branch(group)], 0);
+
+    /* Its last barrier is one of all threads. */
+    int slowest = slowest_branch(group);
+    double ms =
+        group->ms[slowest] - tuned_barrier_ms(group->threads[slowest]) + tuned_barrier_ms(grouper->threads);
+    return fmax(serial_ms - GROUP_RISK * ms, 0);
 }
 
 /* The most calls that a group from this one on may have. */
@@ -190,10 +201,20 @@ tuned_team *teams_choose(Arena *arena, const Model *model, int threads, CallTime
     return teams;
 }
 
+static bool concerns_teams(const CallGraph *graph, const tuned_team teams[], Size symbol) {
+    for (int c = 0; c < graph->call_count; c++)
+        if (teams[c].calls_left > 0 && depends_on(&graph->calls[c], symbol))
+            return true;
+    return false;
+}
+
 /* Near means that no size is off by more than a third of its usual value. */
-int teams_add_condition(SizeProgram *program, const OpenSizes *open) {
+int teams_add_condition(SizeProgram *program, const CallGraph *graph, const tuned_team teams[]) {
+    const OpenSizes *open = &graph->open;
     int least = size_program_number(program, 1);
     for (int s = 0; s < open->symbol_count; s++) {
+        if (!concerns_teams(graph, teams, open->symbols[s]))
+            continue;
         int64_t usual = open_sizes_usual(open)[s], margin = usual / 3 + 1;
         int value = size_program_add(program, open->symbols[s]);
         int above = size_program_apply_number(program, TUNED_STEP_SUM, value, margin - usual),

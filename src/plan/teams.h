@@ -11,5 +11,5 @@ typedef const double *CallTimes(void *context, const Call *call);
 /* By call; zeros for those in no group. The result lives in `arena`. */
 tuned_team *teams_choose(Arena *arena, const Model *model, int threads, CallTimes *times_of, void *context);
 
-/* Adds a step that is 1 where the open sizes are near those for which the teams were balanced, and else 0. */
-int teams_add_condition(SizeProgram *program, const OpenSizes *open);
+/* Adds a step that is 1 where the teams' open sizes are near those that they were balanced for, or else 0. */
+int teams_add_condition(SizeProgram *program, const CallGraph *graph, const tuned_team teams[]);

@@ -17,7 +17,9 @@ struct tuned_barrier {
 };
 
 /* For predictions. A barrier has a round for each doubling of the threads, in which a cache line moves. */
-#define TUNED_BARRIER_ROUND_MS 0.25e-3
+static inline double tuned_barrier_ms(int threads) {
+    return threads > 1 ? 0.25e-3 * (32 - __builtin_clz((unsigned)threads - 1)) : 0;
+}
 
 /* Thread T owns the pieces from T times that number on. */
 enum { TUNED_PIECES_PER_THREAD = 16, TUNED_PIECE_BITS = 32 };

@@ -1,7 +1,7 @@
 /* Workers spin between runs that follow each other closely, and sleep when the pool has been idle.
  *
  * The barrier is a dissemination barrier: in round k a thread announces its progress, then waits for the
- * thread 2^k before it. Each counter has one writer, and in each round one reader.
+ * thread 2^k before it. During a run each counter has one writer, and in each round one reader.
  *
  * A thread that waits for long, or for a thread on its own core, sleeps. To yield would hand a whole time
  * slice to any other process on that core, while a sleeper runs as soon as it is woken, and the system may
@@ -46,7 +46,7 @@ typedef struct {
      * more were activated. */
     int first, threads;
     bool is_crowded;    /* it shared its core with another worker when it last looked */
-    uint64_t rounds;    /* a private copy of `progress` */
+    uint64_t rounds;    /* the last that it stored in `progress`, or a later one after join_team */
     uint64_t first_run; /* that it takes part in */
     uint64_t loops;     /* whose pieces it has taken to the end */
     bool is_in_loop;

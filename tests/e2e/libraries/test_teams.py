@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from graphs import node, save, value, weight
@@ -77,3 +78,14 @@ def test_they_do_so_only_near_the_typical_sizes(cli, many_cpus):
         barriers, calls = count_barriers(cli, "--dim", f"rows={rows}")
         assert (barriers < calls) == has_teams
         check(cli, rows, many_cpus)
+
+
+def test_a_size_that_no_team_meets_is_free(cli):
+    model = onnx.load(cli.folder / save_towers(cli, 24))
+    model.graph.input.append(value("other", ["count", 1, 1]))
+    model.graph.node.append(node("z = Mul other y"))
+    model.graph.output.append(value("z"))
+    onnx.save(model, cli.folder / "m.onnx")
+    cli.apply("m.onnx", "--threads", THREADS, "--typical", "count=4")
+    barriers, calls = count_barriers(cli, "--dim", "count=100")
+    assert barriers < calls

@@ -164,7 +164,7 @@ static void pass_barrier(Clock team[], int count, Simulation *simulation) {
     for (int t = 0; t < count; t++)
         last_ms = fmax(last_ms, team[t].ms);
     for (int t = 0; t < count; t++)
-        advance(&team[t], last_ms + TUNED_BARRIER_ROUND_MS * ceil(log2(count)), simulation);
+        advance(&team[t], last_ms + tuned_barrier_ms(count), simulation);
 }
 
 static void replay(const GArray *shares, Simulation *simulation) {
