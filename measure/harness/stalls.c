@@ -71,7 +71,7 @@ static int64_t take_unwatched(tuned_barrier *barrier) {
 }
 
 void stall_watch_start(StallWatch *watch, int thread, double started_ms) {
-    watch->threads[thread] = (Thread){.barrier = {wait_watched, take_unwatched},
+    watch->threads[thread] = (Thread){.barrier = {.wait = wait_watched, .take = take_unwatched},
                                       .watch = watch,
                                       .left_ms = started_ms,
                                       .counted_ms = started_ms,
