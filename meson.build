@@ -49,6 +49,7 @@ subdir('src/plan')
 if runner_only
   onnx_dep = disabler()
   schedule_dep = disabler()
+  cache_dep = disabler()
   codegen_dep = disabler()
   costmodel_dep = disabler()
   tuner_dep = disabler()
@@ -61,6 +62,8 @@ if runner_only
 else
   subdir('src/onnx')
   subdir('src/schedule')
+  subdir('src/link')
+  subdir('src/cache')
   subdir('src/codegen')
   subdir('costmodel')
   subdir('tuner')
@@ -94,6 +97,7 @@ apply_best = executable(
   'src/cli/apply_best_main.c',
   'src/cli/commands/apply_best/summary.c',
   'src/cli/commands/apply_best/depfile.c',
+  'src/cli/commands/apply_best/progress.c',
   'src/cli/commands/sampled_model.c',
   'src/cli/shared/input_files.c',
   'src/cli/commands/apply_best/targets.c',
@@ -101,11 +105,20 @@ apply_best = executable(
   install: true,
 )
 
+cache_program = executable(
+  'tuned-cache',
+  'src/cli/cache_main.c',
+  'src/cli/commands/cache/library.c',
+  'src/cli/shared/input_files.c',
+  dependencies: [cli_dep, cache_dep, db_dep, measure_dep],
+  install: true,
+)
+
 executable('tuned-pretrain', 'src/cli/pretrain_main.c', dependencies: [cli_dep, costmodel_dep])
 
 programs = {'tuned-runner': runner}
 if not runner_only
-  programs += {'tuned': tuned, 'apply-best': apply_best}
+  programs += {'tuned': tuned, 'apply-best': apply_best, 'tuned-cache': cache_program}
 endif
 subdir('deploy')
 

@@ -13,6 +13,8 @@ NOT_THE_PRODUCT = ("tests", "examples", "bench", "build", "debian", ".")
 USES = {
     "runtime": "",
     "base": "runtime",
+    "link": "base",
+    "cache": "base",
     "te": "base",
     "tensor": "base",
     "loader": "base runtime tensor",
@@ -40,8 +42,9 @@ USES = {
     "measure/bundle": "base runtime te schedule/ir plan",
     "measure/harness": "base runtime te measure measure/process measure/bundle",
     "measure/runner": "base measure measure/process measure/bundle measure/harness",
-    "measure/compile": "base runtime te schedule/* codegen measure/process measure/bundle measure/runner",
-    "apply": "base runtime te loader graph schedule/* plan codegen costmodel tuner/search db",
+    "measure/compile": "base runtime link te schedule/* codegen measure/process measure/bundle"
+    " measure/runner",
+    "apply": "base runtime link cache te loader graph schedule/* plan codegen costmodel tuner/search db",
     "quantize/request": "base onnx",
     "quantize/samples": "base te tensor loader onnx quantize/request",
     "quantize/network": "base tensor onnx/format quantize/request",
@@ -55,9 +58,9 @@ USES = {
     "report": "base te schedule/data schedule/loops costmodel db",
     "rpc": "base db measure/* scheduler/service report",
     "cli/shared": "base db loader onnx scheduler/* rpc",
-    "cli/commands": "base te tensor loader graph onnx schedule/target schedule/data schedule/loops codegen"
-    " tuner/search db measure/* apply quantize scheduler/* report rpc cli/shared",
-    "cli": "base costmodel measure/* apply cli/shared cli/commands",
+    "cli/commands": "base cache te tensor loader graph onnx schedule/target schedule/data schedule/loops"
+    " codegen tuner/search db measure/* apply quantize scheduler/* report rpc cli/shared",
+    "cli": "base cache costmodel measure/* apply cli/shared cli/commands",
 }
 
 # The runtime is linked into users' programs, so it sees no library at all.
@@ -66,6 +69,7 @@ LIBRARIES = {
     r"llvm(-c)?/.*": "codegen",
     r"xgboost/.*": "costmodel",
     r"sqlite3\.h": "db",
+    r"xxhash\.h": "cache",
     r"uv\.h": "measure scheduler rpc cli",
     r"microhttpd\.h|curl/.*|gnutls/.*": "rpc",
     r"seccomp\.h": "measure",

@@ -8,6 +8,7 @@ suite_dep = declare_dependency(
 # Each folder adds rows of [its name, a test's file name without _test.c, dependencies].
 unit_tests = []
 subdir('base')
+subdir('cache')
 subdir('runtime')
 subdir('te')
 subdir('tensor')

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Completion for tuned, tuned-runner and apply-best. Commands and options come from --help.
+# Completion for tuned, tuned-runner, tuned-cache and apply-best. Commands and options come from --help.
 
 _tensor_tuned_offer() {
     mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen -W "$1" -- "$cur")
@@ -32,4 +32,4 @@ _tensor_tuned() {
     esac
 }
 
-complete -F _tensor_tuned tuned tensor-tuned tuned-runner apply-best
+complete -F _tensor_tuned tuned tensor-tuned tuned-runner tuned-cache apply-best

@@ -29,7 +29,8 @@ RUN meson setup build -Ddebug=false && ninja -C build tuned
 FROM debian:12-slim AS daemon
 RUN apt-get update \
     && apt-get install -y --no-install-recommends ca-certificates libcjson1 libcurl4 libglib2.0-0 libgnutls30 \
-        libllvm19 libmicrohttpd12 libprotobuf-c1 libseccomp2 libsqlite3-0 libuv1 libxgboost0 lld-19 \
+        libllvm19 libmicrohttpd12 libprotobuf-c1 libseccomp2 libsqlite3-0 libuv1 libxgboost0 libxxhash0 \
+        lld-19 \
     && rm -rf /var/lib/apt/lists/* \
     && install -d -o 10001 -g 10001 /var/lib/tuned
 COPY --from=daemon-build /src/build/tuned /usr/local/bin/

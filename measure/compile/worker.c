@@ -1,7 +1,7 @@
 /* A builder's worker process: it compiles, links and spot-checks what builder.c sends. */
 #include "base/digest.h"
 #include "codegen/compile.h"
-#include "codegen/link.h"
+#include "link/linker.h"
 #include "measure/compile/requests.h"
 #include "measure/compile/spot_check.h"
 #include "te/text.h"
@@ -77,7 +77,7 @@ static tn_status serve_link(Arena *arena, GVariant *request, GBytes **reply, Err
         g_autoptr(GVariant) object = g_variant_get_child_value(request, i);
         g_ptr_array_add(objects, g_variant_get_data_as_bytes(object));
     }
-    return codegen_link((GBytes *const *)objects->pdata, (int)objects->len, reply, err);
+    return linker_link((GBytes *const *)objects->pdata, (int)objects->len, reply, err);
 }
 
 static tn_status serve_spot_check(Arena *arena, GVariant *request, GBytes **reply, Error *err) {

@@ -42,6 +42,10 @@ _SECTION_HEADER = struct.Struct("<I20xQQ24x")  # where its name is; where it is,
 _SECTION_PREFIX = b".tuned."
 
 
+def numpy_type(onnx_code: int) -> np.dtype[Any]:
+    return np.dtype(_TYPES[onnx_code][1])
+
+
 class Error(RuntimeError):
     """A program or a library failed. The message has the cause, and often what to try."""
 
@@ -99,7 +103,7 @@ def _load(path: Path) -> ctypes.CDLL:
     """Under a new name, since the loader answers a known one with the old library, though it was replaced."""
     with tempfile.TemporaryDirectory() as folder:
         link = Path(folder, f"{uuid.uuid4()}.so")
-        link.symlink_to(path.resolve())
+        link.symlink_to(path.absolute())
         try:
             return ctypes.CDLL(str(link))
         except OSError as error:
@@ -137,6 +141,10 @@ class Library:
     @cached_property
     def set_stop(self) -> Callable[..., Any]:
         return self._function("set_stop", None, c_void_p, c_int)
+
+    @cached_property
+    def idle(self) -> Callable[..., Any]:
+        return self._function("idle", None, c_void_p)
 
     def count_states(self) -> int:
         """An older library has none, and lacks the function."""

@@ -1,12 +1,14 @@
-"""Calls `tuned` and `apply-best`. A keyword is the option of that name."""
+"""Calls the programs. A keyword is the option of that name."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TypeAlias
+from typing import BinaryIO, TypeAlias
 
 from ._library import Error, PathLike
 
@@ -14,19 +16,39 @@ Scalar: TypeAlias = str | int | float | PathLike
 Pairs: TypeAlias = Mapping[str, Scalar | Sequence[int]]
 Option: TypeAlias = Scalar | Pairs | Sequence[Scalar | Pairs] | None
 
+_ALL, _NOTHING = re.compile(""), re.compile("(?!)")
+_PROGRESS = re.compile(r"warning: |[a-z ]+: \d+ of \d+$")
+
 
 def tune(model: PathLike, *, quiet: bool = False, **options: Option) -> str:
     """Tunes a model, and returns what `tuned` printed. The same call again goes on where it stopped.
 
     For example: `trials=2000`, `time_limit="10m"`, `db="x.db"`, `threads=1`, `shape={"x": (1, 3, 48, 320)}`.
     """
-    return _call("tuned", [*_arguments(options), _operand(model)], quiet)
+    return _call("tuned", [*_arguments(options), _operand(model)], _NOTHING if quiet else _ALL)
 
 
 def compile(model: PathLike, library: PathLike, **options: Option) -> Path:
     """Writes a .so or a .a, and its header. Give it the shapes, the `state` and the `db` of `tune`."""
-    _call("apply-best", [f"--out={os.fspath(library)}", *_arguments(options), _operand(model)], quiet=True)
+    _call("apply-best", [f"--out={os.fspath(library)}", *_arguments(options), _operand(model)], _PROGRESS)
     return Path(library)
+
+
+def open_cached_library(model: PathLike | bytes, **options: Option) -> BinaryIO:
+    """The model's library for this machine, from the cache or newly compiled. The file may have no name."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx") if isinstance(model, bytes) else Path(model)
+        if isinstance(model, bytes):
+            path.write_bytes(model)
+
+        def find_and_open() -> BinaryIO:
+            arguments = ["library", _operand(path), folder, *_arguments(options)]
+            return Path(_call("tuned-cache", arguments, _PROGRESS).split("\n")[-2]).open("rb")
+
+        try:
+            return find_and_open()
+        except FileNotFoundError:  # another process has just removed it, to make room
+            return find_and_open()
 
 
 def _operand(path: PathLike) -> str:
@@ -58,7 +80,7 @@ def _arguments(options: Mapping[str, Option]) -> Iterator[str]:
             yield f"{flag}={_text(value)}"
 
 
-def _find(program: str) -> Path:
+def find_program(program: str) -> Path:
     """Beside `apply-best`, since another program is also called `tuned`."""
     found = shutil.which("apply-best", path=os.environ.get("TUNED_BIN"))
     if not found:
@@ -68,21 +90,21 @@ def _find(program: str) -> Path:
     return Path(found).resolve().with_name(program)
 
 
-def _call(program: str, arguments: list[str], quiet: bool) -> str:
-    """Progress passes through `sys.stderr`, so that a notebook shows it too."""
+def _call(program: str, arguments: list[str], shown: re.Pattern[str]) -> str:
+    """The lines that `shown` matches pass through `sys.stderr`, so that a notebook shows it too."""
     lines: list[str] = []
     with subprocess.Popen(
-        [_find(program), *arguments],
+        [find_program(program), *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
-        errors="replace",
+        errors="surrogateescape",
     ) as process:
         try:
             for line in process.stdout or ():
                 lines.append(line)
-                if not quiet:
+                if shown.match(line):
                     sys.stderr.write(line)
         except BaseException:
             process.terminate()  # on which it stores its trials, and ends

@@ -94,6 +94,14 @@ class Session:
     def variant_count(self) -> int:
         return len(self._variants)
 
+    @property
+    def has_state(self) -> bool:
+        return self._handle.has_state
+
+    @property
+    def is_busy(self) -> bool:
+        return self._lock.locked()
+
     def get_inputs(self, variant: int = 0) -> list[TensorInfo]:
         return [replace(info, shape=list(info.shape)) for info in self._variants[variant].inputs]
 
@@ -134,6 +142,12 @@ class Session:
         with self._lock:
             self._check_open()
             self._library.seed(self._handle.own(), seed % 2**64)
+
+    def idle(self) -> None:
+        """Lets the threads sleep at once. Otherwise they spin for a millisecond, in wait for a run."""
+        with self._lock:
+            self._check_open()
+            self._library.idle(self._handle.own())
 
     def reset_state(self) -> None:
         """Makes each state zeros, with length 0 along an axis that grows."""

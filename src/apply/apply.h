@@ -1,12 +1,19 @@
 /* Turns a model and its records into a library and a header. */
 #pragma once
 
+#include "apply/build_cache.h"
 #include "base/destination.h"
 #include "db/database.h"
 #include "graph/model.h"
 #include "schedule/target/target.h"
 
 #include <stdatomic.h>
+
+/* Hears that `done` of `total` steps of an activity are done. Any thread may call it, and several at once. */
+typedef struct {
+    void (*hear)(void *context, const char *activity, int done, int total);
+    void *context;
+} ProgressListener;
 
 typedef struct ApplyRequest ApplyRequest;
 struct ApplyRequest {
@@ -18,11 +25,14 @@ struct ApplyRequest {
     const char *path; /* ends in .so or .a */
     Overwriting overwriting;
     const char *name; /* the prefix of the exported functions */
-    /* A command, split like a shell's but run without one. Null means the target's usual one. */
+    /* A command, split like a shell's but run without one. If it is null, one is used only where it
+     * must be (compiler.h). */
     const char *compiler;
     char **linked;                /* files that a shared library is linked with; null-terminated, or null */
     int jobs;                     /* tasks that compile at once */
     const atomic_bool *interrupt; /* stops the work once it is true; or null */
+    const BuildCache *cache;      /* or null */
+    ProgressListener progress;    /* or zeros */
     /* The same request with another setting and target, for the processors that lack this one; or null. */
     const ApplyRequest *fallback;
     int position; /* how many requests fall back on this one */
@@ -48,7 +58,6 @@ struct ApplyReport {
     const char *header_path;
     Choice *choices; /* by task */
     size_t weight_bytes;
-    size_t hot_weight_bytes;     /* the first of those, which are all that ordinary data reads */
     const int64_t *usual_values; /* of the symbols, at which the next two hold; null if there are none */
     size_t working_bytes;        /* of a session with the setting's threads */
     size_t peak_live_bytes;      /* the largest set of tensors alive at once, constants aside */
@@ -67,4 +76,10 @@ static inline tn_status apply_check_interrupt(const ApplyRequest *request, Error
         return TN_OK;
     error_format(err, "interrupted; nothing was written");
     return TN_INTERRUPTED;
+}
+
+static inline void apply_show_progress(const ApplyRequest *request, const char *activity, int done,
+                                       int total) {
+    if (request->progress.hear)
+        request->progress.hear(request->progress.context, activity, done, total);
 }

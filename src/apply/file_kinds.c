@@ -7,10 +7,10 @@
 
 #include <ar.h>
 
-/* Our objects are called "library.o", which comes last, or start with their target's number, as in
- * "0_data.o". A name that starts with a slash is an index of the archive, or refers to one. */
+/* Our objects are called "library.o", which comes last, or start with a number, as in
+ * "0_code.o". A name that starts with a slash is an index of the archive, or refers to one. */
 static bool is_generated_archive(GBytes *contents) {
-    bool ends_with_runtime = false;
+    bool has_our_end = false;
     const struct ar_hdr *member;
     for (size_t at = SARMAG; (member = g_bytes_get_region(contents, sizeof *member, at, 1));) {
         g_autofree char *name = g_strndup(member->ar_name, sizeof member->ar_name);
@@ -19,10 +19,10 @@ static bool is_generated_archive(GBytes *contents) {
         if (!g_regex_match_simple("\\A(/|\\d+_|library\\.o/)", name, G_REGEX_RAW, 0) ||
             !g_ascii_string_to_unsigned(g_strchomp(digits), 10, 0, g_bytes_get_size(contents), &bytes, NULL))
             return false;
-        ends_with_runtime = g_str_has_prefix(name, "library.o/");
+        has_our_end = g_str_has_prefix(name, "library.o/");
         at += sizeof *member + bytes + bytes % 2;
     }
-    return ends_with_runtime && contents_include(contents, TUNED_SECTION_PREFIX);
+    return has_our_end && contents_include(contents, TUNED_SECTION_PREFIX);
 }
 
 static bool is_generated_library(const char *path, GBytes *contents) {

@@ -1,12 +1,11 @@
 /* Adapting records, making defaults and compiling take the time, and run on a pool. */
 #include "apply/kernels.h"
 
+#include "apply/cached.h"
 #include "apply/safeguards.h"
 #include "apply/siblings.h"
 #include "apply/task_records.h"
-#include "codegen/compile.h"
 #include "schedule/data/text.h"
-#include "tuner/search/default.h"
 
 /* A slower record is likely to be worse than the default, and may not have been checked on hard data. */
 static const double MAX_DIRECT_SLOWDOWN = 5;
@@ -70,7 +69,7 @@ static tn_status compile_prepare(Arena *arena, const ApplyRequest *request, int 
                               .prepare_symbol = kernel_prepare_symbol(arena, task, is_direct_part),
                               .format = COMPILE_OBJECT};
     KernelInfo info;
-    return codegen_compile(&prepare, &kernel->prepare, is_direct_part ? &kernel->info : &info, err);
+    return cached_compile(request, &prepare, &kernel->prepare, is_direct_part ? &kernel->info : &info, err);
 }
 
 static tn_status compile_kernel(Arena *arena, const ApplyRequest *request, Work *work,
@@ -95,7 +94,7 @@ static tn_status compile_kernel(Arena *arena, const ApplyRequest *request, Work 
                            .kernel_symbol = kernel_symbol(arena, request, work->task),
                            .hidden = true,
                            .format = COMPILE_OBJECT};
-    TRY(codegen_compile(&code, &kernel->code, &kernel->info, err));
+    TRY(cached_compile(request, &code, &kernel->code, &kernel->info, err));
     if (kernel->info.prepared_bytes > 0)
         TRY(compile_prepare(arena, request, work->task, schedule, false, kernel, err));
     if (!direct_schedule)
@@ -122,8 +121,7 @@ static Record best_direct(Arena *arena, const ApplyRequest *request, const Work 
                 MAX_DIRECT_SLOWDOWN * work->known->fastest[0].comparable_ms &&
             is_direct(arena, task, work->known->fastest[r].schedule))
             return work->known->fastest[r];
-    return (Record){.schedule =
-                        default_direct_schedule(arena, task, &request->target, request->setting.threads)};
+    return (Record){.schedule = cached_default_direct_schedule(arena, request, task)};
 }
 
 static Record follow(Arena *arena, const ApplyRequest *request, const Work *work, const char *own,
@@ -202,7 +200,6 @@ static tn_status compile_open_task(Arena *arena, const ApplyRequest *request, Wo
 static tn_status compile_task(const ApplyRequest *request, Work *work, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     const TeProgram *program = request->model->tasks[work->task].program;
-    int threads = request->setting.threads;
     bool is_exact = work->choice->source == SOURCE_EXACT;
     TRY(apply_check_interrupt(request, err));
     if (work->known->open)
@@ -212,8 +209,7 @@ static tn_status compile_task(const ApplyRequest *request, Work *work, Error *er
         if (!is_exact && !record_may_be_adapted(program, record, &request->setting))
             continue;
         const char *schedule =
-            is_exact ? record->schedule
-                     : adapted_schedule(arena, program, record->schedule, &request->target, threads);
+            is_exact ? record->schedule : cached_adapted_schedule(arena, request, program, record->schedule);
         work->choice->latency_ms = is_exact ? record->latency_ms : 0;
         if (schedule && compile_schedule(arena, request, work, schedule, err) == TN_OK) {
             work->choice->recorded_in = record->setting;
@@ -227,9 +223,9 @@ static tn_status compile_task(const ApplyRequest *request, Work *work, Error *er
     const Work *sibling = work->sibling;
     const char *followed = sibling ? sibling->kernel->schedules.schedule : NULL;
     const char *schedule =
-        followed ? sibling_schedule(arena, program, request->model->tasks[sibling->task].program, followed,
-                                    &request->target, threads, NULL)
-                 : default_schedule(arena, program, &request->target, threads, NULL);
+        followed ? cached_sibling_schedule(arena, request, program,
+                                           request->model->tasks[sibling->task].program, followed)
+                 : cached_default_schedule(arena, request, program);
     return compile_schedule(arena, request, work, schedule, err);
 }
 
@@ -251,14 +247,23 @@ static tn_status follow_leader(const ApplyRequest *request, Work *work, Error *e
     return compile_schedule(arena, request, work, shared.schedule, err);
 }
 
-static void do_work(void *item, void *request) {
+typedef struct {
+    const ApplyRequest *request;
+    atomic_int compiled; /* tasks so far */
+} Compilation;
+
+static void do_work(void *item, void *context) {
     Work *work = item;
+    Compilation *compilation = context;
+    const ApplyRequest *request = compilation->request;
     Error err = {0};
     work->status = work->leader ? follow_leader(request, work, &err) : compile_task(request, work, &err);
     if (work->status != TN_OK) {
         g_free(work->failure);
         work->failure = g_memdup2(&err, sizeof err);
     }
+    if (!work->leader)
+        apply_show_progress(request, "compiling tasks", ++compilation->compiled, request->model->task_count);
 }
 
 /* The first failure in the model's order, whichever thread met one first. */
@@ -291,9 +296,10 @@ static bool enter_round(const Model *model, Work works[], int t, CompileRound ro
 }
 
 /* Returns when the round's tasks are done. */
-static tn_status compile_tasks(const ApplyRequest *request, Work works[], CompileRound round, Error *err) {
+static tn_status compile_tasks(Compilation *compilation, Work works[], CompileRound round, Error *err) {
+    const ApplyRequest *request = compilation->request;
     g_autoptr(GError) cause = NULL;
-    GThreadPool *pool = g_thread_pool_new(do_work, (void *)request, request->jobs, TRUE, &cause);
+    GThreadPool *pool = g_thread_pool_new(do_work, compilation, request->jobs, TRUE, &cause);
     for (int t = 0; !cause && t < request->model->task_count; t++)
         if (enter_round(request->model, works, t, round))
             g_thread_pool_push(pool, &works[t], NULL);
@@ -319,9 +325,10 @@ tn_status kernels_compile(Arena *arena, const ApplyRequest *request, Choice choi
                           .kernel = &kernels->items[t]};
     }
 
+    Compilation compilation = {.request = request};
     tn_status started = TN_OK;
     for (CompileRound round = 0; started == TN_OK && round < ROUND_COUNT; round++)
-        started = compile_tasks(request, works, round, err);
+        started = compile_tasks(&compilation, works, round, err);
     TRY(collect_results(arena, request->model, works, err));
     return started;
 }

@@ -1,7 +1,9 @@
-/* The part of a library's source that tells `tuned bench --profile` and `tuned verify` what its calls are. */
+/* The part of a library's data that tells `tuned bench --profile` and `tuned verify` what its calls are. */
 #pragma once
 
-#include "graph/model.h"
+#include "apply/apply.h"
+#include "link/data_object.h"
+#include "runtime/contents.h"
 
-/* Defines CALL_NOTES, RESULT_NOTES and OPEN_NOTE. */
-void notes_define(Arena *arena, GString *out, const Model *model);
+/* Adds the inspector and all that it points to. `contents` is a block of the object. */
+void notes_add(DataObject *object, const ApplyRequest *request, tuned_contents *contents);

@@ -1,5 +1,6 @@
 #include "apply/open_task.h"
 
+#include "apply/cached.h"
 #include "apply/safeguards.h"
 #include "apply/task_records.h"
 #include "db/history.h"
@@ -177,7 +178,7 @@ tn_status open_task_choose(Arena *arena, const ApplyRequest *request, const Open
         TRY(check_some_record_is_usable(open, err));
     BySizeRequest own = open->request;
     own.record_count = uses_records ? own.record_count : 0;
-    *schedules = choose_by_size(arena, &own);
+    *schedules = cached_choose_by_size(arena, request, &own);
 
     bool is_allowed = true;
     if (schedules->direct)
@@ -185,7 +186,7 @@ tn_status open_task_choose(Arena *arena, const ApplyRequest *request, const Open
                                     guarded_program(arena, own.task, schedules->schedule), &is_allowed, err));
     choice->must_be_direct = own.must_be_direct = !is_allowed;
     if (!is_allowed)
-        *schedules = choose_by_size(arena, &own);
+        *schedules = cached_choose_by_size(arena, request, &own);
 
     if (uses_records) {
         choice->recorded_in = open->bests->setting;

@@ -1,5 +1,6 @@
 #include "apply/siblings.h"
 
+#include "apply/cached.h"
 #include "tuner/search/default.h"
 
 /* For less than this, over all of a task's calls, a schedule is not given up. */
@@ -39,6 +40,6 @@ Record siblings_follow(Arena *arena, const ApplyRequest *request, ScheduledTask 
          r < fastest_count && fastest[r].comparable_ms <= MAX_RECORD_SLOWDOWN * fastest->comparable_ms; r++)
         if (sibling_shares_weights(task, fastest[r].schedule, sibling, leader.schedule))
             return fastest[r];
-    return (Record){.schedule = sibling_adapted_schedule(arena, task, own.schedule, sibling, leader.schedule,
-                                                         &request->target, request->setting.threads)};
+    return (Record){.schedule = cached_sibling_adapted_schedule(arena, request, task, own.schedule, sibling,
+                                                                leader.schedule)};
 }

@@ -2,68 +2,56 @@
  * host or is made up. */
 #include "base/cpu.h"
 
-#include "runtime/x86_features.h"
-
 #include <sched.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/auxv.h>
 
-/* Each test is written once, and is both run here and copied into libraries. After the name come the
- * arguments of tuned_x86_has. */
-#define X86_FEATURES(X)                                                                                      \
-    X("sse2", 1, 0, TUNED_EDX, 26, TUNED_BASE_STATE), X("sse4.2", 1, 0, TUNED_ECX, 20, TUNED_BASE_STATE),    \
-        X("avx", 1, 0, TUNED_ECX, 28, TUNED_AVX_STATE), X("avx2", 7, 0, TUNED_EBX, 5, TUNED_AVX_STATE),      \
-        X("fma", 1, 0, TUNED_ECX, 12, TUNED_AVX_STATE), X("f16c", 1, 0, TUNED_ECX, 29, TUNED_AVX_STATE),     \
-        X("bmi", 7, 0, TUNED_EBX, 3, TUNED_BASE_STATE), X("bmi2", 7, 0, TUNED_EBX, 8, TUNED_BASE_STATE),     \
-        X("avxvnni", 7, 1, TUNED_EAX, 4, TUNED_AVX_STATE),                                                   \
-        X("avx512f", 7, 0, TUNED_EBX, 16, TUNED_AVX512_STATE),                                               \
-        X("avx512bw", 7, 0, TUNED_EBX, 30, TUNED_AVX512_STATE),                                              \
-        X("avx512dq", 7, 0, TUNED_EBX, 17, TUNED_AVX512_STATE),                                              \
-        X("avx512vl", 7, 0, TUNED_EBX, 31, TUNED_AVX512_STATE),                                              \
-        X("avx512cd", 7, 0, TUNED_EBX, 28, TUNED_AVX512_STATE),                                              \
-        X("avx512vbmi", 7, 0, TUNED_ECX, 1, TUNED_AVX512_STATE),                                             \
-        X("avx512vnni", 7, 0, TUNED_ECX, 11, TUNED_AVX512_STATE),                                            \
-        X("avx512bf16", 7, 1, TUNED_EAX, 5, TUNED_AVX512_STATE),                                             \
-        X("xop", 0x80000001, 0, TUNED_ECX, 11, TUNED_AVX_STATE),                                             \
-        X("amx-int8", 7, 0, TUNED_EDX, 25, TUNED_AMX_STATE),                                                 \
-        X("amx-bf16", 7, 0, TUNED_EDX, 22, TUNED_AMX_STATE)
+static const struct {
+    const char *architecture, *name;
+    tuned_feature place;
+} FEATURES[] = {
+    {"x86_64", "sse2", {TUNED_EDX, 26, 1, 0, TUNED_BASE_STATE}},
+    {"x86_64", "sse4.2", {TUNED_ECX, 20, 1, 0, TUNED_BASE_STATE}},
+    {"x86_64", "avx", {TUNED_ECX, 28, 1, 0, TUNED_AVX_STATE}},
+    {"x86_64", "avx2", {TUNED_EBX, 5, 7, 0, TUNED_AVX_STATE}},
+    {"x86_64", "fma", {TUNED_ECX, 12, 1, 0, TUNED_AVX_STATE}},
+    {"x86_64", "f16c", {TUNED_ECX, 29, 1, 0, TUNED_AVX_STATE}},
+    {"x86_64", "bmi", {TUNED_EBX, 3, 7, 0, TUNED_BASE_STATE}},
+    {"x86_64", "bmi2", {TUNED_EBX, 8, 7, 0, TUNED_BASE_STATE}},
+    {"x86_64", "avxvnni", {TUNED_EAX, 4, 7, 1, TUNED_AVX_STATE}},
+    {"x86_64", "avx512f", {TUNED_EBX, 16, 7, 0, TUNED_AVX512_STATE}},
+    {"x86_64", "avx512bw", {TUNED_EBX, 30, 7, 0, TUNED_AVX512_STATE}},
+    {"x86_64", "avx512dq", {TUNED_EBX, 17, 7, 0, TUNED_AVX512_STATE}},
+    {"x86_64", "avx512vl", {TUNED_EBX, 31, 7, 0, TUNED_AVX512_STATE}},
+    {"x86_64", "avx512cd", {TUNED_EBX, 28, 7, 0, TUNED_AVX512_STATE}},
+    {"x86_64", "avx512vbmi", {TUNED_ECX, 1, 7, 0, TUNED_AVX512_STATE}},
+    {"x86_64", "avx512vnni", {TUNED_ECX, 11, 7, 0, TUNED_AVX512_STATE}},
+    {"x86_64", "avx512bf16", {TUNED_EAX, 5, 7, 1, TUNED_AVX512_STATE}},
+    {"x86_64", "xop", {TUNED_ECX, 11, 0x80000001, 0, TUNED_AVX_STATE}},
+    {"x86_64", "amx-int8", {TUNED_EDX, 25, 7, 0, TUNED_AMX_STATE}},
+    {"x86_64", "amx-bf16", {TUNED_EDX, 22, 7, 0, TUNED_AMX_STATE}},
+    /* The bits are numbers, since an older C library lacks the names of the newer ones. */
+    {"aarch64", "neon", {.word = AT_HWCAP, .bit = 1}},
+    {"aarch64", "fullfp16", {.word = AT_HWCAP, .bit = 10}},
+    {"aarch64", "dotprod", {.word = AT_HWCAP, .bit = 20}},
+    {"aarch64", "i8mm", {.word = AT_HWCAP2, .bit = 13}},
+    {"aarch64", "bf16", {.word = AT_HWCAP2, .bit = 14}},
+};
 
-/* The bits are numbers, since an older C library lacks the names of the newer ones. */
-#define ARM_FEATURES(X)                                                                                      \
-    X("neon", AT_HWCAP, 1), X("fullfp16", AT_HWCAP, 10), X("dotprod", AT_HWCAP, 20),                         \
-        X("i8mm", AT_HWCAP2, 13), X("bf16", AT_HWCAP2, 14)
-
-const char *cpu_feature_test(const char *architecture, const char *feature) {
-#define X86_ROW(name, ...) {"x86_64", name, "tuned_x86_has(" #__VA_ARGS__ ")"}
-#define ARM_ROW(name, word, bit) {"aarch64", name, "(getauxval(" #word ") >> " #bit " & 1)"}
-    static const struct {
-        const char *architecture, *name, *test;
-    } TESTS[] = {X86_FEATURES(X86_ROW), ARM_FEATURES(ARM_ROW)};
-    for (size_t i = 0; i < G_N_ELEMENTS(TESTS); i++)
-        if (g_str_equal(TESTS[i].architecture, architecture) && g_str_equal(TESTS[i].name, feature))
-            return TESTS[i].test;
+const tuned_feature *cpu_find_feature(const char *architecture, const char *name) {
+    for (size_t i = 0; i < G_N_ELEMENTS(FEATURES); i++)
+        if (g_str_equal(FEATURES[i].architecture, architecture) && g_str_equal(FEATURES[i].name, name))
+            return &FEATURES[i].place;
     return NULL;
 }
 
 static void *list_features(void *unused) {
     (void)unused;
-#define X86_STATE(name, ...) {name, tuned_x86_has(__VA_ARGS__)}
-#define ARM_STATE(name, word, bit) {name, getauxval(word) >> (bit) & 1}
-    const struct {
-        const char *name;
-        bool is_present;
-    } features[] = {
-#if defined(__x86_64__)
-        X86_FEATURES(X86_STATE)
-#else
-        ARM_FEATURES(ARM_STATE)
-#endif
-    };
     GString *list = g_string_new(NULL);
-    for (size_t i = 0; i < G_N_ELEMENTS(features); i++)
-        if (features[i].is_present)
-            g_string_append_printf(list, "%s%s", list->len ? "," : "", features[i].name);
+    for (size_t i = 0; i < G_N_ELEMENTS(FEATURES); i++)
+        if (g_str_equal(FEATURES[i].architecture, CPU_ARCHITECTURE) && tuned_has_feature(&FEATURES[i].place))
+            g_string_append_printf(list, "%s%s", list->len ? "," : "", FEATURES[i].name);
     return g_string_free(list, FALSE);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "runtime/cpu_features.h"
 
 #include <stdbool.h>
 
@@ -14,9 +15,8 @@
 #error "tuned runs on x86_64 and aarch64"
 #endif
 
-/* A C expression that is true on a processor with the feature, or null if the architecture has no such
- * feature. Features go by LLVM's names. It needs runtime/x86_features.h or <sys/auxv.h>. */
-const char *cpu_feature_test(const char *architecture, const char *feature);
+/* Null if the architecture has no such feature. Features go by LLVM's names. */
+const tuned_feature *cpu_find_feature(const char *architecture, const char *name);
 
 /* All such features that this processor has, comma-separated. */
 const char *cpu_features(Arena *arena);

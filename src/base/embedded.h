@@ -1,4 +1,4 @@
-/* Text files that scripts/embed compiles into the programs. */
+/* Files that scripts/embed compiles into the programs. */
 #pragma once
 
 #include "base/arena.h"
@@ -6,8 +6,14 @@
 /* A table of these ends with a null name. */
 typedef struct {
     const char *name; /* without its folder */
-    const char *text;
+    const char *text; /* with a 0 after its bytes */
+    size_t bytes;
 } EmbeddedFile;
+
+/* The caller unrefs the result. */
+static inline GBytes *embedded_bytes(const EmbeddedFile *file) {
+    return g_bytes_new(file->text, file->bytes);
+}
 
 /* The text of the file with this name before its dot, or null. */
 const char *embedded_find(const EmbeddedFile files[], const char *stem);

@@ -142,6 +142,7 @@ tn_status temporary_write(const TemporaryFolder *folder, const char *name, const
                           Error *err) {
     g_autoptr(GError) cause = NULL;
     const char *path = temporary_path(folder, name);
+    (void)unlink(path); /* GLib would leave the end of a longer one */
     if (!g_file_set_contents_full(path, data, (gssize)bytes, G_FILE_SET_CONTENTS_NONE, 0666, &cause))
         return file_write_error(path, cause->message, err);
     return TN_OK;

@@ -1,6 +1,7 @@
 /* apply-best: compiles a model into a library, with the best schedules that the database has. */
 #include "apply/apply.h"
 #include "cli/commands/apply_best/depfile.h"
+#include "cli/commands/apply_best/progress.h"
 #include "cli/commands/apply_best/summary.h"
 #include "cli/commands/apply_best/targets.h"
 #include "cli/commands/sampled_model.h"
@@ -36,18 +37,23 @@ static tn_status apply(const Options *options, const OwnOptions *own, Error *err
     g_autoptr(Database) db = NULL;
     g_autoptr(Model) model = NULL;
     g_autoptr(GArray) targets = g_array_new(false, true, sizeof(Target));
+    BuildProgress progress = build_progress_begin();
     ApplyRequest common = {.require_tuned = own->require_tuned,
                            .path = own->output,
                            .name = own->name ? own->name : "model",
                            .compiler = own->compiler,
                            .linked = own->linked,
-                           .jobs = machine_cpus()};
+                           .jobs = machine_cpus(),
+                           .progress = {build_progress_hear, &progress}};
     TRY(apply_check_options(&common, err));
     if (own->depfile && g_regex_match_simple("\\.(a|so|h)\\z", own->depfile, G_REGEX_RAW, 0))
         return error_usage(err, "--depfile %s: such a name is for a library or a header", own->depfile);
+    g_autoptr(BuildCache) cache = NULL;
+    TRY(build_cache_open(&cache, err));
     TRY(targets_resolve(arena, options, targets, err));
     TRY(open_database(options, &db, err));
     TRY(sampled_model_load(options->operands[0], options, &model, err));
+    common.cache = cache;
     common.db = db;
     common.model = model;
     common.overwriting = (Overwriting){input_files_list(arena, options, model, own->linked), options->force};
@@ -60,7 +66,9 @@ static tn_status apply(const Options *options, const OwnOptions *own, Error *err
     ApplyRequest *request = NULL;
     TRY(targets_make_requests(arena, options, targets, common, &request, err));
     ApplyReport report;
-    TRY(apply_model(arena, request, &report, err));
+    tn_status status = apply_model(arena, request, &report, err);
+    build_progress_end(&progress);
+    TRY(status);
     if (depfile)
         TRY(depfile_deliver(depfile, own->depfile, err));
     (own->json ? apply_summary_print_json : apply_summary_print)(request, &report);
@@ -77,8 +85,7 @@ static tn_status parse_and_apply(int argc, char **argv, Error *err) {
         {"require-tuned", 0, 0, G_OPTION_ARG_NONE, &own.require_tuned,
          "Fail unless every task has an exact record", NULL},
         {"cc", 0, 0, G_OPTION_ARG_FILENAME, &own.compiler,
-         "C compiler for the runtime and for linking (cc, or aarch64-linux-gnu-gcc for arm64 on x86)",
-         "COMMAND"},
+         "Compile the runtime and link with this C compiler (none is needed)", "COMMAND"},
         {"link", 0, 0, G_OPTION_ARG_FILENAME_ARRAY, (void *)&own.linked,
          "A .c, .o, .a or .so with the functions of --call", "FILE"},
         {"depfile", 0, 0, G_OPTION_ARG_FILENAME, &own.depfile,

@@ -189,3 +189,9 @@ tn_status codegen_compile(const CompileRequest *request, GBytes **code, KernelIn
         return compile_trees(request, &trees, code, err);
     return TN_OK;
 }
+
+const char *codegen_version(Arena *arena) {
+    unsigned major, minor, patch;
+    LLVMGetVersion(&major, &minor, &patch);
+    return arena_printf(arena, "LLVM %u.%u.%u", major, minor, patch);
+}

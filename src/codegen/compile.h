@@ -42,3 +42,6 @@ typedef struct {
  * at most libc and libm. The caller unrefs `*code`. Several threads may compile at once. */
 MUST_USE tn_status codegen_compile(const CompileRequest *request, GBytes **code, KernelInfo *info,
                                    Error *err);
+
+/* Of the LLVM that is loaded, on which the code depends too. */
+const char *codegen_version(Arena *arena);

@@ -14,12 +14,19 @@ typedef struct Task {
     const struct Task *sibling;
 } Task;
 
+/* A file of weights beside the model's own. */
+typedef struct {
+    const char *location; /* as the model names it */
+    const char *path;     /* without links */
+} WeightFile;
+
 typedef struct {
     Arena *arena; /* owns the model */
     Task *tasks;  /* in order of first call */
     int task_count;
     CallGraph graph;
-    const char **weight_files; /* beside the model's own file; null-terminated, or null */
+    WeightFile *weight_files;
+    int weight_file_count;
     GSList *values; /* the GBytes behind the constants, which are too large to copy into the arena */
 } Model;
 

@@ -218,8 +218,9 @@ tn_status model_at(const Model *model, const int64_t values[], Model **fixed, Er
 
     Arena *arena = arena_new();
     g_autoptr(Model) result = ARENA_NEW(arena, Model, 1);
-    *result = (Model){arena, ARENA_NEW(arena, Task, graph->call_count), graph->call_count, *graph,
-                      .weight_files = model->weight_files};
+    *result = (Model){
+        arena,  ARENA_NEW(arena, Task, graph->call_count), graph->call_count,
+        *graph, .weight_files = model->weight_files,       .weight_file_count = model->weight_file_count};
     result->graph.open = (OpenSizes){0};
     result->graph.buffers = arena_copy(arena, graph->buffers, (size_t)graph->buffer_count * sizeof(Buffer));
     result->graph.calls = arena_copy(arena, graph->calls, (size_t)graph->call_count * sizeof(Call));

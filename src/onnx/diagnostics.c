@@ -13,6 +13,7 @@ ImportDiagnostics diagnostics_start(Arena *arena, bool keeps_going) {
         .keeps_going = keeps_going,
         .operators = g_ptr_array_new(),
         .obstacles = g_ptr_array_new(),
+        .blocked_nodes = g_ptr_array_new(),
         .use_of_name = g_hash_table_new(g_str_hash, g_str_equal),
         .obstacle_of_key = g_hash_table_new(g_str_hash, g_str_equal),
     };
@@ -21,6 +22,7 @@ ImportDiagnostics diagnostics_start(Arena *arena, bool keeps_going) {
 void diagnostics_clear(ImportDiagnostics *diagnostics) {
     g_ptr_array_unref(diagnostics->operators);
     g_ptr_array_unref(diagnostics->obstacles);
+    g_ptr_array_unref(diagnostics->blocked_nodes);
     g_hash_table_unref(diagnostics->use_of_name);
     g_hash_table_unref(diagnostics->obstacle_of_key);
 }
@@ -76,6 +78,7 @@ void diagnostics_merge(ImportDiagnostics *diagnostics, const ImportDiagnostics *
         add_use(diagnostics, *(const OperatorUse *)from->operators->pdata[i]);
     for (guint i = 0; i < from->obstacles->len; i++)
         add_obstacle(diagnostics, *(const Obstacle *)from->obstacles->pdata[i]);
+    g_ptr_array_extend(diagnostics->blocked_nodes, from->blocked_nodes, NULL, NULL);
     diagnostics->unchecked_count += from->unchecked_count;
 }
 

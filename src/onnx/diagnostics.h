@@ -33,10 +33,11 @@ typedef struct {
     /* Whether to go on building after an obstacle. Operators are
      * counted either way. */
     bool keeps_going;
-    GPtrArray *operators;  /* of OperatorUse, in the order met */
-    GPtrArray *obstacles;  /* of Obstacle; unsupported operators are not among them */
-    int unsupported_count; /* of distinct operators */
-    int unchecked_count;   /* of nodes that were not built, since an input is unknown */
+    GPtrArray *operators;     /* of OperatorUse, in the order met */
+    GPtrArray *obstacles;     /* of Obstacle; unsupported operators are not among them */
+    GPtrArray *blocked_nodes; /* the names of those in the main graph that are, or hold, an obstacle */
+    int unsupported_count;    /* of distinct operators */
+    int unchecked_count;      /* of nodes that were not built, since an input is unknown */
     GHashTable *use_of_name, *obstacle_of_key;
 } ImportDiagnostics;
 

@@ -198,7 +198,8 @@ static tn_status walk_node(NodeVisit *visit, Error *err) {
     tn_status status = read_inputs(visit, err);
     if (status != TN_OK)
         note_failure(visit, err);
-    if (!is_call && !is_known)
+    visit->is_unsupported = !is_call && !is_known;
+    if (visit->is_unsupported)
         return subgraphs_look_at(visit, err);
 
     TRY(function_resolve(import->arena, scope->call, node, &visit->proto, err));
@@ -229,6 +230,9 @@ tn_status walk_nodes(Scope *scope, Error *err) {
             return TN_FAILED;
         if (has_failed && !visit.has_inner_obstacle)
             note_failure(&visit, err);
+        if ((has_failed || visit.is_unsupported) && !scope->outer && !scope->call)
+            g_ptr_array_add(scope->diagnostics->blocked_nodes,
+                            arena_printf(scope->diagnostics->arena, "%s", visit.name));
         for (size_t i = 0; i < node->n_output; i++) {
             Value value = has_failed ? (Value){0} : visit.outputs[i];
             if (value.node && !scope->call && !scope->is_in_loop)

@@ -21,13 +21,13 @@ typedef struct {
     OnnxFile file;    /* reopened for each import, which takes its weights */
     OnnxFile started; /* a view of it */
     ParsedBindings given;
-    GPtrArray *weight_files;
-    int scope_count; /* of the variants so far, whose dynamic sizes must all differ */
+    GTree *weight_files; /* as external_list fills it */
+    int scope_count;     /* of the variants so far, whose dynamic sizes must all differ */
 } Source;
 
 static void source_clear(Source *source) {
     onnx_file_close(&source->file);
-    g_clear_pointer(&source->weight_files, g_ptr_array_unref);
+    g_clear_pointer(&source->weight_files, g_tree_unref);
     arena_free(source->arena);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Source, source_clear)
@@ -46,7 +46,7 @@ static tn_status source_open(Source *source, const Bindings *bindings, Error *er
     TRY(bindings_parse(source->arena, bindings, &source->given, err));
     source->is_bf16 = bindings->is_bf16;
     source->rounds_to_int8 = bindings->rounds_to_int8;
-    source->weight_files = g_ptr_array_new_with_free_func(g_free);
+    source->weight_files = external_new_list();
     TRY(patterns_load(source->arena, bindings->patterns, &source->patterns, err));
     TRY(open_file(source, &shared, err));
     return variants_list(source->arena, &source->started, &shared, bindings->variants, &source->variants,
@@ -140,6 +140,13 @@ static tn_status load_variants(Source *source, Extractor *extract, Model **model
     return status;
 }
 
+static gboolean add_weight_file(void *location, void *path, void *context) {
+    Model *model = context;
+    model->weight_files[model->weight_file_count++] = (WeightFile){
+        arena_printf(model->arena, "%s", (char *)location), arena_printf(model->arena, "%s", (char *)path)};
+    return false;
+}
+
 static tn_status load(const char *path, const Bindings *bindings, Extractor *extract, Model **model,
                       Error *err) {
     if (is_te_path(path))
@@ -147,10 +154,8 @@ static tn_status load(const char *path, const Bindings *bindings, Extractor *ext
     g_auto(Source) source = {.arena = arena_new(), .path = path};
     TRY(source_open(&source, bindings, err));
     TRY(load_variants(&source, extract, model, err));
-    Arena *arena = (*model)->arena;
-    (*model)->weight_files = ARENA_NEW(arena, const char *, source.weight_files->len + 1);
-    for (guint f = 0; f < source.weight_files->len; f++)
-        (*model)->weight_files[f] = arena_printf(arena, "%s", (const char *)source.weight_files->pdata[f]);
+    (*model)->weight_files = ARENA_NEW((*model)->arena, WeightFile, g_tree_nnodes(source.weight_files));
+    g_tree_foreach(source.weight_files, add_weight_file, *model);
     return TN_OK;
 }
 

@@ -150,6 +150,9 @@ static void list_diagnostics(Arena *arena, const ImportDiagnostics *diagnostics,
     qsort(info->operators, (size_t)info->operator_count, sizeof(OperatorUse), most_used_first);
     for (guint i = 0; i < diagnostics->obstacles->len; i++)
         info->obstacles[info->obstacle_count++] = *(const Obstacle *)diagnostics->obstacles->pdata[i];
+    info->blocked_count = (int)diagnostics->blocked_nodes->len;
+    info->blocked_nodes = (const char **)arena_copy(arena, (const void *)diagnostics->blocked_nodes->pdata,
+                                                    diagnostics->blocked_nodes->len * sizeof(char *));
     info->unchecked_count = diagnostics->unchecked_count;
 }
 

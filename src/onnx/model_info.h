@@ -26,7 +26,9 @@ typedef struct {
     OperatorUse *operators; /* of the nodes that the outputs need, functions inlined; the most used first */
     Obstacle *obstacles;
     int input_count, output_count, operator_count, obstacle_count;
-    OpenSizes open;      /* without typical sizes, unless `has_tasks` */
+    OpenSizes open;             /* without typical sizes, unless `has_tasks` */
+    const char **blocked_nodes; /* as in the diagnostics */
+    int blocked_count;
     int unchecked_count; /* nodes behind an obstacle */
     size_t weight_bytes;
     bool has_tasks; /* whether the next two are known */

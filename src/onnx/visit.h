@@ -11,6 +11,7 @@ typedef struct {
     Value *inputs, *outputs;
     uint64_t sources;        /* of all its outputs, as in a Value */
     bool is_known;           /* all inputs are */
+    bool is_unsupported;     /* its operator */
     GHashTable *attempts;    /* of subgraphs.c; or null */
     bool has_inner_obstacle; /* which says more than its own failure would */
 } NodeVisit;

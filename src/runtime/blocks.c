@@ -37,7 +37,7 @@ static int provide(Block *block, int64_t bytes, bool *has_moved) {
     return TUNED_OK;
 }
 
-TUNED_LINKAGE int tuned_blocks_provide(tuned_session *session, int block, int64_t bytes) {
+int tuned_blocks_provide(tuned_session *session, int block, int64_t bytes) {
     bool has_moved = false;
     int status = provide(&session->control.blocks[block], bytes, &has_moved);
     if (has_moved)
@@ -52,7 +52,7 @@ static int64_t needed_bytes(const tuned_session *session, const tuned_need *need
     return tuned_step_apply(TUNED_STEP_SUM, values[need->bytes], all_own, &saturates);
 }
 
-TUNED_LINKAGE int tuned_blocks_meet_needs(tuned_session *session, int level) {
+int tuned_blocks_meet_needs(tuned_session *session, int level) {
     const tuned_plan *plan = session->program.plan;
     const tuned_level *first = &tuned_plan_levels(plan)[level];
     const tuned_need *needs = tuned_plan_needs(plan);
@@ -87,7 +87,7 @@ static bool move_outputs_from(tuned_session *session, const void *address) {
     return has_moved;
 }
 
-TUNED_LINKAGE void tuned_blocks_spare_inputs(tuned_session *session, const void *const inputs[]) {
+void tuned_blocks_spare_inputs(tuned_session *session, const void *const inputs[]) {
     bool has_moved = false;
     for (int i = 0; i < session->program.plan->input_count; i++)
         has_moved |= move_outputs_from(session, inputs[i]);
@@ -96,7 +96,7 @@ TUNED_LINKAGE void tuned_blocks_spare_inputs(tuned_session *session, const void 
 }
 
 /* The blocks' `used_bytes` hold the bounds meanwhile, since nothing in them is alive but the last outputs. */
-TUNED_LINKAGE void tuned_blocks_reserve(tuned_session *session) {
+void tuned_blocks_reserve(tuned_session *session) {
     const tuned_plan *plan = session->program.plan;
     Block *blocks = session->control.blocks;
     for (int o = 0; o < plan->output_count; o++)
@@ -124,7 +124,7 @@ TUNED_LINKAGE void tuned_blocks_reserve(tuned_session *session) {
     tuned_session_resolve(session);
 }
 
-TUNED_LINKAGE void tuned_blocks_free(tuned_session *session) {
+void tuned_blocks_free(tuned_session *session) {
     for (int b = 0; session->control.blocks && b < session->program.plan->block_count; b++)
         tuned_unmap(&session->control.blocks[b].mapping);
     free(session->control.blocks);

@@ -4,8 +4,7 @@
 
 #include <string.h>
 
-TUNED_LINKAGE bool tuned_control_evaluate(const tuned_plan *plan, int level, const int64_t variables[],
-                                          int64_t values[]) {
+bool tuned_control_evaluate(const tuned_plan *plan, int level, const int64_t variables[], int64_t values[]) {
     const tuned_level *first = &tuned_plan_levels(plan)[level];
     const tuned_step *steps = tuned_plan_steps(plan);
     const int32_t *listed = tuned_plan_dynamic_steps(plan);
@@ -87,7 +86,7 @@ static int perform(tuned_session *session, RunPosition *at) {
     }
 }
 
-TUNED_LINKAGE int tuned_control_perform(tuned_session *session, RunPosition *at) {
+int tuned_control_perform(tuned_session *session, RunPosition *at) {
     const tuned_control *controls = tuned_plan_controls(session->program.plan);
     int32_t end = session->variant->first_control + session->variant->control_count;
     int status = perform(session, at);

@@ -32,7 +32,7 @@ static CpuMask allowed_mask(void) {
     return mask;
 }
 
-TUNED_LINKAGE int tuned_allowed_cpus(pthread_t thread) {
+int tuned_allowed_cpus(pthread_t thread) {
     CpuMask mask;
     if (pthread_getaffinity_np(thread, sizeof mask, mask.sets) != 0)
         return TUNED_MAX_CPUS;
@@ -157,7 +157,7 @@ static int quota_in_hierarchy(const char *root, bool is_version_2, const char *g
 }
 
 /* A line of /proc/self/cgroup is "ID:CONTROLLERS:GROUP", with no controllers for version 2. */
-TUNED_LINKAGE int tuned_quota_cpus(const char *root) {
+int tuned_quota_cpus(const char *root) {
     FILE *groups = open_in(root, "proc/self/cgroup");
     if (!groups)
         return TUNED_MAX_CPUS;
@@ -177,14 +177,14 @@ TUNED_LINKAGE int tuned_quota_cpus(const char *root) {
     return cpus;
 }
 
-TUNED_LINKAGE int tuned_core_of(const char *root, int cpu) {
+int tuned_core_of(const char *root, int cpu) {
     char name[96];
     (void)snprintf(name, sizeof name, "sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
     int64_t first = read_number(root, name, 0);
     return first >= 0 && first < cpu ? (int)first : cpu;
 }
 
-TUNED_LINKAGE int tuned_default_threads(const char *root, int limit) {
+int tuned_default_threads(const char *root, int limit) {
     if (limit > 1)
         limit = smaller(limit, tuned_quota_cpus(root));
     if (limit <= 1)

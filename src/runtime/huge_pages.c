@@ -7,7 +7,7 @@
 /* A stretch at a time, so that the weights are never in memory twice. */
 enum { STRETCH_BYTES = 2 * TUNED_HUGE_PAGE_BYTES };
 
-TUNED_LINKAGE void tuned_move_to_huge_pages(const unsigned char *start, size_t bytes) {
+void tuned_move_to_huge_pages(const unsigned char *start, size_t bytes) {
     size_t head = -(uintptr_t)start % TUNED_HUGE_PAGE_BYTES;
     if (bytes < head + TUNED_HUGE_PAGE_BYTES)
         return;

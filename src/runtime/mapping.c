@@ -8,7 +8,7 @@
 enum { MAPPING_EXTRA_BYTES = TUNED_PADDING_BYTES + TUNED_HUGE_PAGE_BYTES };
 enum { MAX_PAGE_BYTES = 64 << 10 /* of any system that we run on */ };
 
-TUNED_LINKAGE bool tuned_map(tuned_mapping *mapping, size_t bytes, bool may_stay_unused) {
+bool tuned_map(tuned_mapping *mapping, size_t bytes, bool may_stay_unused) {
     void *whole = mmap(NULL, bytes + MAPPING_EXTRA_BYTES, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | (may_stay_unused ? MAP_NORESERVE : 0), -1, 0);
     if (whole == MAP_FAILED)
@@ -22,7 +22,7 @@ TUNED_LINKAGE bool tuned_map(tuned_mapping *mapping, size_t bytes, bool may_stay
 }
 
 /* Doubling costs only addresses. */
-TUNED_LINKAGE bool tuned_map_growing(tuned_mapping *mapping, size_t bytes) {
+bool tuned_map_growing(tuned_mapping *mapping, size_t bytes) {
     if (mapping->whole && bytes <= mapping->bytes)
         return true;
 
@@ -44,14 +44,14 @@ TUNED_LINKAGE bool tuned_map_growing(tuned_mapping *mapping, size_t bytes) {
 }
 
 /* The last page may reach into the extra bytes. Locked memory cannot be given back. */
-TUNED_LINKAGE size_t tuned_release_from(const tuned_mapping *mapping, size_t offset) {
+size_t tuned_release_from(const tuned_mapping *mapping, size_t offset) {
     size_t first = (offset + MAX_PAGE_BYTES - 1) / MAX_PAGE_BYTES * MAX_PAGE_BYTES;
     bool is_released =
         first < mapping->bytes && madvise(mapping->start + first, mapping->bytes - first, MADV_DONTNEED) == 0;
     return is_released ? first : mapping->bytes;
 }
 
-TUNED_LINKAGE void tuned_unmap(tuned_mapping *mapping) {
+void tuned_unmap(tuned_mapping *mapping) {
     if (mapping->whole)
         munmap(mapping->whole, mapping->bytes + MAPPING_EXTRA_BYTES);
     *mapping = (tuned_mapping){0};

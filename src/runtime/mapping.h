@@ -18,11 +18,11 @@ typedef struct {
 } tuned_mapping;
 
 /* With `may_stay_unused`, the system is not asked to promise the pages. False if it refuses. */
-TUNED_LINKAGE bool tuned_map(tuned_mapping *mapping, size_t bytes, bool may_stay_unused);
+bool tuned_map(tuned_mapping *mapping, size_t bytes, bool may_stay_unused);
 /* For memory that gains a little at a time, and so has small pages. Makes it hold at least so many bytes, of
  * which the new ones are zeros. It may move, and is not copied. */
-TUNED_LINKAGE bool tuned_map_growing(tuned_mapping *mapping, size_t bytes);
+bool tuned_map_growing(tuned_mapping *mapping, size_t bytes);
 /* Gives the whole pages from this offset on back to the system. They then read as zeros. Returns where they
  * start, or the mapping's size if none were given back. */
-TUNED_LINKAGE size_t tuned_release_from(const tuned_mapping *mapping, size_t offset);
-TUNED_LINKAGE void tuned_unmap(tuned_mapping *mapping);
+size_t tuned_release_from(const tuned_mapping *mapping, size_t offset);
+void tuned_unmap(tuned_mapping *mapping);

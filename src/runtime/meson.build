@@ -27,41 +27,75 @@ runtime_dep = declare_dependency(
   dependencies: [threads, libm],
 )
 
-# apply-best carries these as text, and compiles them into each library.
-runtime_files = routine_sources + files(
-  'blocks.c',
-  'control.c',
-  'cores.c',
+library_interface = configure_file(
+  input: 'library.h.in',
+  output: 'library_interface.h',
+  configuration: {'NAME': 'model', 'SUMMARY': '', 'TENSOR_INFO': '', 'USER_CALL': '', 'USER_FUNCTIONS': ''},
+)
+
+# apply-best carries these as text: for a library's header, and for a compiler that --cc names.
+runtime_files = runtime_sources + library_interface + files(
+  'contents.h',
   'cores.h',
+  'cpu_features.h',
   'float_state.h',
-  'huge_pages.c',
   'huge_pages.h',
   'inspector.h',
   'kernel.h',
-  'library.c.in',
+  'library.c',
   'library.h.in',
-  'mapping.c',
   'mapping.h',
   'pieces.h',
-  'placements.c',
   'plan.h',
-  'pool.c',
   'pool.h',
   'random_key.h',
   'routine.h',
   'routines/common.h',
   'routines/fft.h',
   'routines/sorting.h',
-  'session.c',
   'session.h',
   'session_state.h',
-  'shapes.c',
-  'stand_in.c.in',
-  'states.c',
-  'status.c',
+  'stand_in.c',
   'status.h',
   'steps.h',
   'tensor_info.h',
   'user_call.h',
-  'x86_features.h',
+)
+
+# The build's own options, such as sanitizers, do not apply to code that goes into users' libraries.
+runtime_flags = ['-std=gnu11', '-D_GNU_SOURCE', '-O2', '-ffp-contract=off', '-fPIC', '-pthread', '-fno-lto']
+runtime_flags += ['-fvisibility=hidden', '-ffunction-sections', '-fdata-sections']
+stand_in_flags = ['-shared', '-fPIC', '-nostdlib', '-fno-builtin', '-s', '-Wl,-z,max-page-size=4096']
+
+# It also carries them compiled, for each architecture that the build has a compiler for.
+runtime_compilers = runner_only ? {} : {host_machine.cpu_family(): cc.cmd_array()}
+foreach architecture : runner_only ? [] : ['x86_64', 'aarch64']
+  cross_compiler = find_program(architecture + '-linux-gnu-gcc', required: false)
+  if architecture not in runtime_compilers and cross_compiler.found()
+    runtime_compilers += {architecture: [cross_compiler]}
+  endif
+endforeach
+
+compiled_runtimes = []
+foreach architecture, compiler : runtime_compilers
+  compiled_runtimes += custom_target(
+    input: 'library.c',
+    output: architecture + '-library.o',
+    depend_files: runtime_files,
+    command: [compiler, runtime_flags, architecture == 'x86_64' ? '-fcf-protection=full' : [],
+              '-I@OUTDIR@', '-I@CURRENT_SOURCE_DIR@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+  )
+  foreach soname : ['libc.so.6', 'libm.so.6', 'libpthread.so.0']
+    compiled_runtimes += custom_target(
+      input: 'stand_in.c',
+      output: architecture + '-' + soname,
+      command: [compiler, stand_in_flags, '-Wl,-soname,' + soname, '@INPUT@', '-o', '@OUTPUT@'],
+    )
+  endforeach
+endforeach
+
+embedded_runtime = custom_target(
+  input: runtime_files + compiled_runtimes,
+  output: 'runtime_files.c',
+  command: [embed, 'runtime_files', '@OUTPUT@', '@INPUT@'],
 )

@@ -55,7 +55,7 @@ static unsigned char *piece_of(const PlacedRows *rows, int64_t row, int64_t sequ
     return rows->held->memory.start + (size_t)(row * rows->sequences + sequence) * rows->piece_bytes;
 }
 
-TUNED_LINKAGE bool tuned_placements_are_due(const tuned_session *session, int call) {
+bool tuned_placements_are_due(const tuned_session *session, int call) {
     const int32_t *firsts = session->states.first_placements;
     for (int p = firsts[call]; p < firsts[call + 1]; p++) {
         PlacedRows rows = placed_rows(session, &tuned_plan_placements(session->program.plan)[p]);
@@ -130,7 +130,7 @@ static int make_placement(tuned_session *session, const tuned_placement *placeme
     return TUNED_OK;
 }
 
-TUNED_LINKAGE int tuned_placements_make(tuned_session *session, int call) {
+int tuned_placements_make(tuned_session *session, int call) {
     const int32_t *firsts = session->states.first_placements;
     int status = TUNED_OK;
     for (int p = firsts[call]; p < firsts[call + 1] && status == TUNED_OK; p++)
@@ -138,7 +138,7 @@ TUNED_LINKAGE int tuned_placements_make(tuned_session *session, int call) {
     return status;
 }
 
-TUNED_LINKAGE void tuned_placements_end(UndoLog *undo, bool restores) {
+void tuned_placements_end(UndoLog *undo, bool restores) {
     while (restores && undo->bytes > 0) {
         UndoEntry entry;
         memcpy(&entry, undo->entries + undo->bytes - sizeof entry, sizeof entry);

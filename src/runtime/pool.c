@@ -67,6 +67,7 @@ struct tuned_pool {
     tuned_work *work; /* null tells the workers to end */
     void *context;
     _Atomic int result;
+    _Atomic uint64_t late_run; /* one that is not worth spinning for */
     PoolWorker workers[];
 };
 
@@ -120,7 +121,9 @@ static bool spin_until(PoolWorker *self, _Atomic uint64_t *counter, uint64_t val
         int64_t now = now_ns();
         deadline = deadline ? deadline : now + WAIT_BEFORE_SLEEP_NS;
         self->is_crowded = shares_core(self);
-        if (now >= deadline || self->is_crowded)
+        bool is_late = counter == &self->pool->runs &&
+                       atomic_load_explicit(&self->pool->late_run, memory_order_relaxed) == value;
+        if (now >= deadline || self->is_crowded || is_late)
             return false;
     }
 }
@@ -245,7 +248,7 @@ static bool start_workers(tuned_pool *pool) {
     return pool->started == pool->threads;
 }
 
-TUNED_LINKAGE tuned_pool *tuned_pool_create_parked(int threads) {
+tuned_pool *tuned_pool_create_parked(int threads) {
     if (threads < 1)
         return NULL;
     size_t bytes = sizeof(tuned_pool) + (size_t)threads * sizeof(PoolWorker);
@@ -267,14 +270,14 @@ TUNED_LINKAGE tuned_pool *tuned_pool_create_parked(int threads) {
     return NULL;
 }
 
-TUNED_LINKAGE tuned_pool *tuned_pool_create(int threads) {
+tuned_pool *tuned_pool_create(int threads) {
     tuned_pool *pool = tuned_pool_create_parked(threads);
     if (pool)
         tuned_pool_activate(pool, threads);
     return pool;
 }
 
-TUNED_LINKAGE void tuned_pool_destroy(tuned_pool *pool) {
+void tuned_pool_destroy(tuned_pool *pool) {
     if (pool && !tuned_pool_lost_threads(pool)) {
         tuned_pool_activate(pool, pool->started);
         announce(pool, NULL, NULL);
@@ -284,7 +287,7 @@ TUNED_LINKAGE void tuned_pool_destroy(tuned_pool *pool) {
     free(pool);
 }
 
-TUNED_LINKAGE void tuned_pool_activate(tuned_pool *pool, int threads) {
+void tuned_pool_activate(tuned_pool *pool, int threads) {
     int first = active_threads(pool), end = threads < pool->started ? threads : pool->started;
     if (end <= first)
         return;
@@ -300,16 +303,21 @@ TUNED_LINKAGE void tuned_pool_activate(tuned_pool *pool, int threads) {
         wake_for(&pool->workers[t], ACTIVATION_EVENT);
 }
 
-TUNED_LINKAGE const pthread_t *tuned_pool_next_parked(const tuned_pool *pool) {
+const pthread_t *tuned_pool_next_parked(const tuned_pool *pool) {
     int next = active_threads(pool);
     return next < pool->threads ? &pool->workers[next].thread : NULL;
 }
 
-TUNED_LINKAGE bool tuned_pool_lost_threads(const tuned_pool *pool) {
+void tuned_pool_idle(tuned_pool *pool) {
+    uint64_t next = atomic_load_explicit(&pool->runs, memory_order_relaxed) + 1;
+    atomic_store_explicit(&pool->late_run, next, memory_order_relaxed);
+}
+
+bool tuned_pool_lost_threads(const tuned_pool *pool) {
     return pool->threads > 1 && pool->process != getpid();
 }
 
-TUNED_LINKAGE int tuned_pool_run(tuned_pool *pool, tuned_work *work, void *context) {
+int tuned_pool_run(tuned_pool *pool, tuned_work *work, void *context) {
     tuned_float_state callers;
     tuned_float_state_reset(&callers);
 

@@ -39,7 +39,7 @@ static size_t spare_scratch_bytes(const tuned_session *session) {
     return largest;
 }
 
-TUNED_LINKAGE size_t tuned_session_memory_bytes(const tuned_session *session) {
+size_t tuned_session_memory_bytes(const tuned_session *session) {
     return session->program.plan->memory_bytes + spare_scratch_bytes(session);
 }
 
@@ -121,13 +121,13 @@ static int32_t resolve_call(tuned_session *session, int c, int32_t count) {
     return count;
 }
 
-TUNED_LINKAGE void tuned_session_resolve(tuned_session *session) {
+void tuned_session_resolve(tuned_session *session) {
     int32_t *firsts = session->first_caller_arguments;
     for (int c = 0; c < session->program.plan->call_count; c++)
         firsts[c + 1] = resolve_call(session, c, firsts[c]);
 }
 
-TUNED_LINKAGE unsigned char *tuned_session_address(const tuned_session *session, int buffer) {
+unsigned char *tuned_session_address(const tuned_session *session, int buffer) {
     const tuned_plan *plan = session->program.plan;
     const tuned_buffer *own = &tuned_plan_buffers(plan)[buffer];
     uint32_t input_count = (uint32_t)plan->input_count;
@@ -142,10 +142,10 @@ TUNED_LINKAGE unsigned char *tuned_session_address(const tuned_session *session,
 }
 
 static bool has_states(const tuned_session *session) {
-    return tuned_count_states(session->program.plan) > 0;
+    return session->program.plan->state_count > 0;
 }
 
-TUNED_LINKAGE bool tuned_session_follow_plan(tuned_session *session) {
+bool tuned_session_follow_plan(tuned_session *session) {
     if ((has_states(session) && !tuned_states_grow(session)) || !grow_memory(session))
         return false;
     tuned_session_resolve(session);
@@ -153,7 +153,7 @@ TUNED_LINKAGE bool tuned_session_follow_plan(tuned_session *session) {
 }
 
 static bool has_controls(const tuned_session *session) {
-    return TUNED_HAS_CONTROLS && session->program.plan->control_count > 0;
+    return session->program.plan->control_count > 0;
 }
 
 /* No block is ever null, so that an empty tensor has an address too. */
@@ -196,7 +196,7 @@ static void activate_threads(tuned_pool *pool) {
         tuned_pool_activate(pool, tuned_allowed_cpus(*parked));
 }
 
-TUNED_LINKAGE tuned_session *tuned_session_create(const tuned_program *program, int threads) {
+tuned_session *tuned_session_create(const tuned_program *program, int threads) {
     tuned_session *session = calloc(1, sizeof *session);
     if (!session)
         return NULL;
@@ -218,7 +218,7 @@ TUNED_LINKAGE tuned_session *tuned_session_create(const tuned_program *program, 
     return session;
 }
 
-TUNED_LINKAGE void tuned_session_destroy(tuned_session *session) {
+void tuned_session_destroy(tuned_session *session) {
     if (!session)
         return;
     tuned_pool_destroy(session->pool);
@@ -239,7 +239,7 @@ TUNED_LINKAGE void tuned_session_destroy(tuned_session *session) {
     free(session);
 }
 
-TUNED_LINKAGE int tuned_session_select(tuned_session *session, int variant) {
+int tuned_session_select(tuned_session *session, int variant) {
     if (!session)
         return TUNED_NULL_ARGUMENT;
     if (variant < 0 || variant >= session->program.plan->variant_count)
@@ -248,31 +248,36 @@ TUNED_LINKAGE int tuned_session_select(tuned_session *session, int variant) {
     return TUNED_OK;
 }
 
-TUNED_LINKAGE int tuned_session_variant(const tuned_session *session) {
+int tuned_session_variant(const tuned_session *session) {
     return session ? (int)(session->variant - tuned_plan_variants(session->program.plan)) : 0;
 }
 
-TUNED_LINKAGE void tuned_session_seed(tuned_session *session, uint64_t seed) {
+void tuned_session_seed(tuned_session *session, uint64_t seed) {
     if (!session)
         return;
     session->seed = seed;
     session->draws = 0;
 }
 
-TUNED_LINKAGE void tuned_session_set_stop(tuned_session *session, bool stops) {
+void tuned_session_set_stop(tuned_session *session, bool stops) {
     if (session)
         atomic_store_explicit(&session->stops, stops, memory_order_relaxed);
 }
 
-TUNED_LINKAGE const int64_t *tuned_session_variables(const tuned_session *session) {
+const int64_t *tuned_session_variables(const tuned_session *session) {
     return session->control.variables;
 }
 
-TUNED_LINKAGE void tuned_session_observe(tuned_session *session, const tuned_observer *observer) {
+void tuned_session_observe(tuned_session *session, const tuned_observer *observer) {
     session->observer = observer ? *observer : (tuned_observer){0};
 }
 
-TUNED_LINKAGE void tuned_session_activate_all(tuned_session *session) {
+void tuned_session_idle(tuned_session *session) {
+    if (session)
+        tuned_pool_idle(session->pool);
+}
+
+void tuned_session_activate_all(tuned_session *session) {
     tuned_pool_activate(session->pool, INT_MAX);
 }
 
@@ -345,8 +350,7 @@ static int check_tensors(const tuned_session *session, const void *const inputs[
     return TUNED_OK;
 }
 
-TUNED_LINKAGE int tuned_session_bind(tuned_session *session, const void *const inputs[],
-                                     void *const outputs[]) {
+int tuned_session_bind(tuned_session *session, const void *const inputs[], void *const outputs[]) {
     const tuned_plan *plan = session->program.plan;
     const tuned_variant *variant = session->variant;
     int status = has_states(session) ? tuned_session_follow_states(session, outputs) : TUNED_OK;
@@ -375,7 +379,7 @@ TUNED_LINKAGE int tuned_session_bind(tuned_session *session, const void *const i
     return TUNED_OK;
 }
 
-TUNED_LINKAGE int tuned_session_enter(tuned_session *session, tuned_work *work, void *context) {
+int tuned_session_enter(tuned_session *session, tuned_work *work, void *context) {
     if (tuned_pool_lost_threads(session->pool))
         return TUNED_FORKED;
     if (session->observer.run_threads)
@@ -487,15 +491,14 @@ static bool meet_at_controls(tuned_session *session, RunPosition *at, int thread
     return !control->has_failed;
 }
 
-TUNED_LINKAGE int tuned_session_execute(tuned_session *session, int thread, int nthreads,
-                                        tuned_barrier *barrier) {
+int tuned_session_execute(tuned_session *session, int thread, int nthreads, tuned_barrier *barrier) {
     const tuned_variant *variant = session->variant;
     const tuned_control *controls = tuned_plan_controls(session->program.plan);
     RunPosition at = {variant->first_call, variant->first_control};
     if (session->observer.hear)
         tell_observer(&session->observer, -1, NULL, thread, nthreads, barrier);
 
-    while (TUNED_HAS_CONTROLS && at.control < variant->first_control + variant->control_count) {
+    while (at.control < variant->first_control + variant->control_count) {
         int status = make_calls(session, at.call, controls[at.control].call, thread, nthreads, barrier);
         if (status != TUNED_OK)
             atomic_store_explicit(&session->control.failure, status, memory_order_relaxed);
@@ -509,8 +512,7 @@ static int execute_once(void *session, int thread, int nthreads, tuned_barrier *
     return tuned_session_execute(session, thread, nthreads, barrier);
 }
 
-TUNED_LINKAGE int tuned_session_run(tuned_session *session, const void *const inputs[],
-                                    void *const outputs[]) {
+int tuned_session_run(tuned_session *session, const void *const inputs[], void *const outputs[]) {
     int status = session ? tuned_session_bind(session, inputs, outputs) : TUNED_NULL_ARGUMENT;
     if (status != TUNED_OK)
         return status;
@@ -522,7 +524,7 @@ TUNED_LINKAGE int tuned_session_run(tuned_session *session, const void *const in
     return has_states(session) ? tuned_states_finish(session, status) : status;
 }
 
-TUNED_LINKAGE const void *tuned_session_output_data(const tuned_session *session, int index) {
+const void *tuned_session_output_data(const tuned_session *session, int index) {
     return session && index >= 0 && index < tuned_caller_outputs(session->program.plan)
                ? session->outputs[index]
                : NULL;

@@ -22,54 +22,55 @@ typedef struct tuned_session tuned_session;
 
 /* 0 threads means those of the plan, as far as tuned_default_threads allows. Threads beyond the CPUs in
  * their affinity mask stay parked. What the program points to must outlive the session. Null on failure. */
-TUNED_LINKAGE tuned_session *tuned_session_create(const tuned_program *program, int threads);
+tuned_session *tuned_session_create(const tuned_program *program, int threads);
 /* Accepts null. */
-TUNED_LINKAGE void tuned_session_destroy(tuned_session *session);
+void tuned_session_destroy(tuned_session *session);
 
 /* Returns a tuned_status. A session starts with variant 0. */
-TUNED_LINKAGE int tuned_session_select(tuned_session *session, int variant);
+int tuned_session_select(tuned_session *session, int variant);
 /* The selected one; 0 for a null session. */
-TUNED_LINKAGE int tuned_session_variant(const tuned_session *session);
+int tuned_session_variant(const tuned_session *session);
 
 /* Takes a shape for each input, of the rank that it has now. It sets the sizes of an open plan, and otherwise
  * selects the variant that fits. Returns a tuned_status; after a failure the session is as it was. It
  * allocates only when memory must grow. */
-TUNED_LINKAGE int tuned_session_set_shapes(tuned_session *session, const int64_t *const shapes[]);
+int tuned_session_set_shapes(tuned_session *session, const int64_t *const shapes[]);
 /* The inputs and then the outputs, at the session's shapes. */
-TUNED_LINKAGE const tuned_tensor_info *tuned_session_tensors(const tuned_session *session);
+const tuned_tensor_info *tuned_session_tensors(const tuned_session *session);
 
 /* Runs the selected variant once. A null entry in `outputs` leaves that one in the session. Returns a
  * tuned_status. Allocates only where a dynamic size outgrows its block, and for states. */
-TUNED_LINKAGE int tuned_session_run(tuned_session *session, const void *const inputs[],
-                                    void *const outputs[]);
+int tuned_session_run(tuned_session *session, const void *const inputs[], void *const outputs[]);
 
 /* Where the last run put an output, which stays valid until the next and may be an input of that one. Null
  * before any run, and for an index that is out of range. */
-TUNED_LINKAGE const void *tuned_session_output_data(const tuned_session *session, int index);
+const void *tuned_session_output_data(const tuned_session *session, int index);
 
 /* States. The functions above take no shape and no address for them. A run that fails leaves them as they
  * were. If their shapes have changed since shapes were last set, a run sets the same ones again. */
 
 /* Both return a tuned_status. */
-TUNED_LINKAGE int tuned_session_reset_state(tuned_session *session);
-TUNED_LINKAGE int tuned_session_truncate_state(tuned_session *session, int64_t length);
+int tuned_session_reset_state(tuned_session *session);
+int tuned_session_truncate_state(tuned_session *session, int64_t length);
 
 /* For tools, which repeat one run. Sets the shapes of the inputs and then of the states, and fills the states
  * with zeros. From here on, no run advances them. */
-TUNED_LINKAGE int tuned_session_freeze_state(tuned_session *session, const int64_t *const shapes[]);
+int tuned_session_freeze_state(tuned_session *session, const int64_t *const shapes[]);
 /* Where the next run reads such a state, or where the last one has left it. `axis` is as in a tuned_state. */
-TUNED_LINKAGE void *tuned_session_state_data(const tuned_session *session, int state, bool is_result,
-                                             int *axis);
+void *tuned_session_state_data(const tuned_session *session, int state, bool is_result, int *axis);
 
 /* Starts the random numbers of the runs that follow anew. A session starts with the seed 0. */
-TUNED_LINKAGE void tuned_session_seed(tuned_session *session, uint64_t seed);
+void tuned_session_seed(tuned_session *session, uint64_t seed);
 
 /* While this is set, a run fails when a loop is about to repeat. Any thread may call it, and so may a signal
  * handler. */
-TUNED_LINKAGE void tuned_session_set_stop(tuned_session *session, bool stops);
+void tuned_session_set_stop(tuned_session *session, bool stops);
+
+/* As tuned_pool_idle. */
+void tuned_session_idle(tuned_session *session);
 
 /* The plan's variables, as a run has left them so far. */
-TUNED_LINKAGE const int64_t *tuned_session_variables(const tuned_session *session);
+const int64_t *tuned_session_variables(const tuned_session *session);
 
 /* Hears of each call of a run once all threads have finished it, and of call -1 before the first. It runs on
  * the caller's thread. */
@@ -89,21 +90,19 @@ typedef struct {
 } tuned_observer;
 
 /* For the runs that follow. Null removes the observer. */
-TUNED_LINKAGE void tuned_session_observe(tuned_session *session, const tuned_observer *observer);
+void tuned_session_observe(tuned_session *session, const tuned_observer *observer);
 
 /* Makes runs use all the session's threads, even those that must share a CPU. */
-TUNED_LINKAGE void tuned_session_activate_all(tuned_session *session);
+void tuned_session_activate_all(tuned_session *session);
 
 /* The three steps of tuned_session_run. A timing takes them by itself, so that it can run the calls many
  * times in one wake of the threads, and read each thread's clock. */
 
 /* Points the selected variant's calls at the caller's tensors. No thread may be executing calls. Returns a
  * tuned_status. */
-TUNED_LINKAGE int tuned_session_bind(tuned_session *session, const void *const inputs[],
-                                     void *const outputs[]);
+int tuned_session_bind(tuned_session *session, const void *const inputs[], void *const outputs[]);
 /* Runs `work` on the session's threads, as tuned_pool_run does, or returns TUNED_FORKED. */
-TUNED_LINKAGE int tuned_session_enter(tuned_session *session, tuned_work *work, void *context);
+int tuned_session_enter(tuned_session *session, tuned_work *work, void *context);
 /* Makes one thread's part of the selected variant's calls, with a barrier between two calls or groups. Every
  * thread of the work must call it. Returns the first non-zero result of a kernel or a control. */
-TUNED_LINKAGE int tuned_session_execute(tuned_session *session, int thread, int nthreads,
-                                        tuned_barrier *barrier);
+int tuned_session_execute(tuned_session *session, int thread, int nthreads, tuned_barrier *barrier);

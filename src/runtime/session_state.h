@@ -5,16 +5,6 @@
 
 #include <stdatomic.h>
 
-/* A library whose plans have no controls defines this as 0, and then lacks their code. */
-#ifndef TUNED_HAS_CONTROLS
-#define TUNED_HAS_CONTROLS 1
-#endif
-
-/* Likewise for states. */
-#ifndef TUNED_HAS_STATES
-#define TUNED_HAS_STATES 1
-#endif
-
 /* An argument that is one of the caller's tensors. */
 typedef struct {
     int32_t argument;
@@ -102,17 +92,13 @@ struct tuned_session {
     tuned_observer observer;          /* without `hear` if there is none */
 };
 
-static inline int tuned_count_states(const tuned_plan *plan) {
-    return TUNED_HAS_STATES ? plan->state_count : 0;
-}
-
 /* Those that are no states. */
 static inline int tuned_caller_inputs(const tuned_plan *plan) {
-    return plan->input_count - tuned_count_states(plan);
+    return plan->input_count - plan->state_count;
 }
 
 static inline int tuned_caller_outputs(const tuned_plan *plan) {
-    return plan->output_count - tuned_count_states(plan);
+    return plan->output_count - plan->state_count;
 }
 
 /* The positions of a state's two tensors, among the inputs and then the outputs. */
@@ -130,72 +116,71 @@ static inline const tuned_buffer *tuned_session_buffer(const tuned_session *sess
 }
 
 /* During a run: of one of the plan's buffers. */
-TUNED_LINKAGE unsigned char *tuned_session_address(const tuned_session *session, int buffer);
+unsigned char *tuned_session_address(const tuned_session *session, int buffer);
 
 /* The working memory that the session's plan needs for its threads. */
-TUNED_LINKAGE size_t tuned_session_memory_bytes(const tuned_session *session);
+size_t tuned_session_memory_bytes(const tuned_session *session);
 
 /* Grows the memory to what the plan now needs, and points the calls at it. On failure, nothing has changed.
  */
-TUNED_LINKAGE bool tuned_session_follow_plan(tuned_session *session);
+bool tuned_session_follow_plan(tuned_session *session);
 
 /* Points the calls at the memory and the blocks where they are now. */
-TUNED_LINKAGE void tuned_session_resolve(tuned_session *session);
+void tuned_session_resolve(tuned_session *session);
 
 /* shapes.c. */
 
 /* For an open plan. The second also frees what a failure of the first leaves. */
-TUNED_LINKAGE bool tuned_session_own_shapes(tuned_session *session);
-TUNED_LINKAGE void tuned_session_free_shapes(tuned_session *session);
+bool tuned_session_own_shapes(tuned_session *session);
+void tuned_session_free_shapes(tuned_session *session);
 /* Makes the checks of a level, and then its patches. Returns a tuned_status. */
-TUNED_LINKAGE int tuned_session_apply_level(tuned_session *session, int level, const int64_t values[]);
+int tuned_session_apply_level(tuned_session *session, int level, const int64_t values[]);
 /* Gives the outputs' dynamic dimensions the values that a run has left, or else -1. */
-TUNED_LINKAGE void tuned_session_note_outputs(tuned_session *session, bool has_run);
+void tuned_session_note_outputs(tuned_session *session, bool has_run);
 
 /* Before a run: fits the plan to the states' shapes, if they have changed. Returns a tuned_status. */
-TUNED_LINKAGE int tuned_session_follow_states(tuned_session *session, void *const outputs[]);
+int tuned_session_follow_states(tuned_session *session, void *const outputs[]);
 
 /* states.c. Those that return an int return a tuned_status. */
 
 /* The second also frees what a failure of the first leaves. */
-TUNED_LINKAGE bool tuned_states_start(tuned_session *session);
-TUNED_LINKAGE void tuned_states_free(tuned_session *session);
+bool tuned_states_start(tuned_session *session);
+void tuned_states_free(tuned_session *session);
 /* Fails if, at these values of the steps, the inputs would change a dimension of what a state holds. */
-TUNED_LINKAGE int tuned_states_check(const tuned_session *session, const int64_t values[]);
+int tuned_states_check(const tuned_session *session, const int64_t values[]);
 /* Makes room for a run of the plan as it is patched. The states keep their content. */
-TUNED_LINKAGE bool tuned_states_grow(tuned_session *session);
+bool tuned_states_grow(tuned_session *session);
 /* Gives their addresses to the session's `inputs` and `outputs`. */
-TUNED_LINKAGE void tuned_states_bind(tuned_session *session);
+void tuned_states_bind(tuned_session *session);
 /* After a run with this status: advances the states, or restores them. */
-TUNED_LINKAGE int tuned_states_finish(tuned_session *session, int status);
+int tuned_states_finish(tuned_session *session, int status);
 
 /* placements.c. */
 
 /* Whether the placements after this call have anything to move. Any thread may ask. */
-TUNED_LINKAGE bool tuned_placements_are_due(const tuned_session *session, int call);
+bool tuned_placements_are_due(const tuned_session *session, int call);
 /* Makes them, while the other threads wait. Returns a tuned_status. */
-TUNED_LINKAGE int tuned_placements_make(tuned_session *session, int call);
+int tuned_placements_make(tuned_session *session, int call);
 /* Forgets what they have overwritten in a run, after putting it back if `restores` is set. */
-TUNED_LINKAGE void tuned_placements_end(UndoLog *undo, bool restores);
+void tuned_placements_end(UndoLog *undo, bool restores);
 
 /* blocks.c. */
 
 /* Makes a block hold so many bytes. It keeps its content, and may move. Returns a tuned_status. */
-TUNED_LINKAGE int tuned_blocks_provide(tuned_session *session, int block, int64_t bytes);
+int tuned_blocks_provide(tuned_session *session, int block, int64_t bytes);
 /* The same for each of a level's needs. */
-TUNED_LINKAGE int tuned_blocks_meet_needs(tuned_session *session, int level);
+int tuned_blocks_meet_needs(tuned_session *session, int level);
 /* Between runs: makes room for the most that can be needed, where that has a bound. */
-TUNED_LINKAGE void tuned_blocks_reserve(tuned_session *session);
+void tuned_blocks_reserve(tuned_session *session);
 /* Before a run: lets it write its dynamic outputs where none of these inputs lies. */
-TUNED_LINKAGE void tuned_blocks_spare_inputs(tuned_session *session, const void *const inputs[]);
-TUNED_LINKAGE void tuned_blocks_free(tuned_session *session);
+void tuned_blocks_spare_inputs(tuned_session *session, const void *const inputs[]);
+void tuned_blocks_free(tuned_session *session);
 
 /* control.c. */
 
 /* Evaluates the dynamic steps of a level. With null `variables`, each counts as its bound. Returns false if
  * one overflows. */
-TUNED_LINKAGE bool tuned_control_evaluate(const tuned_plan *plan, int level, const int64_t variables[],
-                                          int64_t values[]);
+bool tuned_control_evaluate(const tuned_plan *plan, int level, const int64_t variables[], int64_t values[]);
 /* Performs the controls from `at` on, up to the next call or the variant's end, and moves `at` there. No
  * other thread may be in a call. Returns a tuned_status. */
-TUNED_LINKAGE int tuned_control_perform(tuned_session *session, RunPosition *at);
+int tuned_control_perform(tuned_session *session, RunPosition *at);

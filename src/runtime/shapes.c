@@ -17,7 +17,7 @@ static bool has_fixed_inputs(const tuned_plan *plan) {
     return true;
 }
 
-TUNED_LINKAGE bool tuned_session_own_shapes(tuned_session *session) {
+bool tuned_session_own_shapes(tuned_session *session) {
     const tuned_plan *plan = session->program.plan;
     size_t tensor_count =
         ((size_t)plan->input_count + (size_t)plan->output_count) * (size_t)plan->variant_count;
@@ -45,7 +45,7 @@ TUNED_LINKAGE bool tuned_session_own_shapes(tuned_session *session) {
     return !own->has_fixed_inputs || evaluate_shapes(session, NULL) == TUNED_OK;
 }
 
-TUNED_LINKAGE void tuned_session_free_shapes(tuned_session *session) {
+void tuned_session_free_shapes(tuned_session *session) {
     free(session->own.plan);
     free(session->own.tensors);
     free(session->own.dimensions);
@@ -58,7 +58,7 @@ static const tuned_tensor_info *tensors_of_variant(const tuned_session *session,
     return session->program.tensors + (ptrdiff_t)variant * (plan->input_count + plan->output_count);
 }
 
-TUNED_LINKAGE const tuned_tensor_info *tuned_session_tensors(const tuned_session *session) {
+const tuned_tensor_info *tuned_session_tensors(const tuned_session *session) {
     return tensors_of_variant(session, tuned_session_variant(session));
 }
 
@@ -120,7 +120,7 @@ static void patch_plan(tuned_plan *plan, int level, const int64_t values[]) {
         memcpy((char *)plan + patches[p].place, &values[patches[p].step], sizeof(int64_t));
 }
 
-TUNED_LINKAGE int tuned_session_apply_level(tuned_session *session, int level, const int64_t values[]) {
+int tuned_session_apply_level(tuned_session *session, int level, const int64_t values[]) {
     tuned_plan *plan = session->own.plan;
     const tuned_level *first = &tuned_plan_levels(plan)[level];
     const tuned_check *checks = tuned_plan_checks(plan);
@@ -155,7 +155,7 @@ static void note_tensors(tuned_session *session, int variant, int first, bool ha
     }
 }
 
-TUNED_LINKAGE void tuned_session_note_outputs(tuned_session *session, bool has_run) {
+void tuned_session_note_outputs(tuned_session *session, bool has_run) {
     note_tensors(session, tuned_session_variant(session), session->own.plan->input_count, has_run);
 }
 
@@ -163,7 +163,7 @@ static int evaluate_shapes(tuned_session *session, const int64_t *const shapes[]
     OwnShapes *own = &session->own;
     int64_t *values = own->tried_values;
     tuned_steps_evaluate(tuned_plan_steps(own->plan), own->plan->step_count, shapes, values);
-    int status = tuned_count_states(own->plan) ? tuned_states_check(session, values) : TUNED_OK;
+    int status = own->plan->state_count ? tuned_states_check(session, values) : TUNED_OK;
     status = status == TUNED_OK ? tuned_session_apply_level(session, 0, values) : status;
     if (status != TUNED_OK)
         return status;
@@ -173,21 +173,21 @@ static int evaluate_shapes(tuned_session *session, const int64_t *const shapes[]
         patch_plan(own->plan, 0, own->values);
         return tuned_refusal("there is not enough memory for these shapes: they need %zu bytes of working "
                              "memory, and room for the outputs%s",
-                             bytes, tuned_count_states(own->plan) ? " and the states" : "");
+                             bytes, own->plan->state_count ? " and the states" : "");
     }
 
     own->tried_values = own->values;
     own->values = values;
     for (int v = 0; v < own->plan->variant_count; v++)
         note_tensors(session, v, 0, false);
-    if (TUNED_HAS_CONTROLS && own->plan->block_count > 0)
+    if (own->plan->block_count > 0)
         tuned_blocks_reserve(session);
     session->has_shapes = true;
     session->states.is_stale = false;
     return TUNED_OK;
 }
 
-TUNED_LINKAGE int tuned_session_follow_states(tuned_session *session, void *const outputs[]) {
+int tuned_session_follow_states(tuned_session *session, void *const outputs[]) {
     const tuned_plan *plan = session->program.plan;
     const tuned_tensor_info *tensors = tuned_session_tensors(session);
     SessionStates *states = &session->states;
@@ -220,14 +220,14 @@ static int take_shapes(tuned_session *session, const int64_t *const shapes[]) {
         if (!shapes || (!shapes[i] && inputs[i].rank > 0))
             return TUNED_NULL_ARGUMENT;
 
-    if (tuned_count_states(session->program.plan)) {
+    if (session->program.plan->state_count) {
         for (int i = 0; i < count; i++)
             session->states.shapes[i] = shapes[i];
         shapes = session->states.shapes;
     }
     if (session->has_shapes && !session->states.is_stale &&
         find_difference(session, tuned_session_variant(session), shapes).input < 0) {
-        if (TUNED_HAS_CONTROLS && session->program.plan->control_count > 0)
+        if (session->program.plan->control_count > 0)
             tuned_session_note_outputs(session, false);
         return TUNED_OK;
     }
@@ -235,13 +235,13 @@ static int take_shapes(tuned_session *session, const int64_t *const shapes[]) {
                                                                : select_fitting_variant(session, shapes);
 }
 
-TUNED_LINKAGE int tuned_session_set_shapes(tuned_session *session, const int64_t *const shapes[]) {
+int tuned_session_set_shapes(tuned_session *session, const int64_t *const shapes[]) {
     int status = session ? take_shapes(session, shapes) : TUNED_NULL_ARGUMENT;
     if (status != TUNED_OK)
         return status;
 
     const tuned_plan *plan = session->program.plan;
-    for (int o = 0; tuned_count_states(plan) && o < tuned_caller_outputs(plan); o++)
+    for (int o = 0; plan->state_count && o < tuned_caller_outputs(plan); o++)
         session->states.output_bytes[o] = tuned_session_buffer(session, plan->input_count + o)->bytes;
     return TUNED_OK;
 }

@@ -18,7 +18,7 @@ static bool is_carried(const tuned_state *state, int dimension) {
     return state->carried >> dimension & 1;
 }
 
-TUNED_LINKAGE bool tuned_states_start(tuned_session *session) {
+bool tuned_states_start(tuned_session *session) {
     const tuned_plan *plan = session->program.plan;
     SessionStates *states = &session->states;
     states->items = calloc((size_t)plan->state_count, sizeof(HeldState));
@@ -43,7 +43,7 @@ TUNED_LINKAGE bool tuned_states_start(tuned_session *session) {
     return true;
 }
 
-TUNED_LINKAGE void tuned_states_free(tuned_session *session) {
+void tuned_states_free(tuned_session *session) {
     SessionStates *states = &session->states;
     for (int s = 0; states->items && s < session->program.plan->state_count; s++) {
         tuned_unmap(&states->items[s].memory);
@@ -57,7 +57,7 @@ TUNED_LINKAGE void tuned_states_free(tuned_session *session) {
     free(states->undo.entries);
 }
 
-TUNED_LINKAGE int tuned_states_check(const tuned_session *session, const int64_t values[]) {
+int tuned_states_check(const tuned_session *session, const int64_t values[]) {
     const tuned_plan *plan = session->program.plan;
     for (int s = 0; session->states.has_history && s < plan->state_count; s++) {
         const tuned_tensor_info *tensor = state_tensor(session, s);
@@ -72,7 +72,7 @@ TUNED_LINKAGE int tuned_states_check(const tuned_session *session, const int64_t
     return TUNED_OK;
 }
 
-TUNED_LINKAGE bool tuned_states_grow(tuned_session *session) {
+bool tuned_states_grow(tuned_session *session) {
     const tuned_plan *plan = session->program.plan;
     for (int s = 0; s < plan->state_count; s++) {
         const tuned_state *state = &tuned_plan_states(plan)[s];
@@ -88,15 +88,14 @@ TUNED_LINKAGE bool tuned_states_grow(tuned_session *session) {
     return true;
 }
 
-TUNED_LINKAGE void *tuned_session_state_data(const tuned_session *session, int state, bool is_result,
-                                             int *axis) {
+void *tuned_session_state_data(const tuned_session *session, int state, bool is_result, int *axis) {
     const tuned_plan *plan = session->program.plan;
     *axis = tuned_plan_states(plan)[state].axis;
     return is_result ? session->outputs[tuned_caller_outputs(plan) + state]
                      : session->states.items[state].memory.start;
 }
 
-TUNED_LINKAGE void tuned_states_bind(tuned_session *session) {
+void tuned_states_bind(tuned_session *session) {
     const tuned_plan *plan = session->program.plan;
     for (int s = 0; s < plan->state_count; s++) {
         const HeldState *held = &session->states.items[s];
@@ -143,7 +142,7 @@ static void advance_state(tuned_session *session, int s) {
     }
 }
 
-TUNED_LINKAGE int tuned_states_finish(tuned_session *session, int status) {
+int tuned_states_finish(tuned_session *session, int status) {
     SessionStates *states = &session->states;
     const tuned_plan *plan = session->program.plan;
     status = status == TUNED_OK ? copy_dynamic_states(session) : status;
@@ -170,12 +169,12 @@ static void clear_memory(const tuned_mapping *memory) {
         memset(memory->start, 0, kept);
 }
 
-TUNED_LINKAGE int tuned_session_reset_state(tuned_session *session) {
+int tuned_session_reset_state(tuned_session *session) {
     if (!session)
         return TUNED_NULL_ARGUMENT;
     const tuned_plan *plan = session->program.plan;
     SessionStates *states = &session->states;
-    for (int s = 0; s < tuned_count_states(plan); s++) {
+    for (int s = 0; s < plan->state_count; s++) {
         HeldState *held = &states->items[s];
         clear_memory(&held->memory);
         memset(held->shape, 0, (size_t)state_tensor(session, s)->rank * sizeof(int64_t));
@@ -216,10 +215,10 @@ static void truncate_rows(tuned_session *session, int s, int64_t length) {
     held->shape[axis] = length;
 }
 
-TUNED_LINKAGE int tuned_session_truncate_state(tuned_session *session, int64_t length) {
+int tuned_session_truncate_state(tuned_session *session, int64_t length) {
     if (!session || length == 0)
         return tuned_session_reset_state(session);
-    int count = tuned_count_states(session->program.plan);
+    int count = session->program.plan->state_count;
     if (count == 0)
         return tuned_refusal("the model has no state to truncate; apply-best was given no --state");
 
@@ -235,17 +234,17 @@ TUNED_LINKAGE int tuned_session_truncate_state(tuned_session *session, int64_t l
 }
 
 /* The zeros are written, since untouched pages are all one page, which would stay in the cache. */
-TUNED_LINKAGE int tuned_session_freeze_state(tuned_session *session, const int64_t *const shapes[]) {
+int tuned_session_freeze_state(tuned_session *session, const int64_t *const shapes[]) {
     const tuned_plan *plan = session->program.plan;
     SessionStates *states = &session->states;
     tuned_session_reset_state(session);
-    for (int s = 0; s < tuned_count_states(plan); s++)
+    for (int s = 0; s < plan->state_count; s++)
         memcpy(states->items[s].shape, shapes[tuned_input_of_state(plan, s)],
                (size_t)state_tensor(session, s)->rank * sizeof(int64_t));
     states->is_frozen = states->has_history = true;
 
     int status = tuned_session_set_shapes(session, shapes);
-    for (int s = 0; status == TUNED_OK && s < tuned_count_states(plan); s++) {
+    for (int s = 0; status == TUNED_OK && s < plan->state_count; s++) {
         int axis = tuned_plan_states(plan)[s].axis;
         memset(states->items[s].memory.start, 0, state_tensor(session, s)->bytes);
         states->items[s].written_rows = axis < 0 ? 0 : state_tensor(session, s)->shape[axis];

@@ -27,7 +27,7 @@ static unsigned count_refusal(void) {
 #endif
 }
 
-TUNED_LINKAGE int tuned_refusal(const char *format, ...) {
+int tuned_refusal(const char *format, ...) {
     int code = TUNED_FIRST_REFUSAL + (int)(count_refusal() % REFUSAL_CODE_COUNT);
     int place = code % TUNED_KEPT_REFUSALS;
     refusals[place].code = TUNED_OK;
@@ -40,7 +40,7 @@ TUNED_LINKAGE int tuned_refusal(const char *format, ...) {
     return code;
 }
 
-TUNED_LINKAGE const char *tuned_status_text(int status) {
+const char *tuned_status_text(int status) {
     if (status >= TUNED_FIRST_REFUSAL && refusals[status % TUNED_KEPT_REFUSALS].code == status)
         return refusals[status % TUNED_KEPT_REFUSALS].text;
     if (status >= TUNED_FIRST_REFUSAL && (unsigned)(status - TUNED_FIRST_REFUSAL) < refusal_count)

@@ -20,6 +20,6 @@ enum { TUNED_REFUSAL_BYTES = 640, TUNED_KEPT_REFUSALS = 32 };
 /* Returns a new code, which has this text until TUNED_KEPT_REFUSALS more have been made. A code thus tells
  * its cause without a session, on any thread. Thread-local storage would make a library depend on the
  * dynamic loader. */
-TUNED_LINKAGE int tuned_refusal(const char *format, ...) __attribute__((format(printf, 1, 2)));
+int tuned_refusal(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-TUNED_LINKAGE const char *tuned_status_text(int status);
+const char *tuned_status_text(int status);

@@ -1,4 +1,3 @@
-#include "apply/source.h"
 #include "loader/loaded_library.h"
 #include "schedule/data/plain.h"
 #include "te/eval.h"
@@ -54,16 +53,17 @@ START_TEST(a_library_is_right_and_exports_only_its_interface) {
     g_autoptr(Model) model = residual_model(AWKWARD_NAME, 1);
     ApplyRequest request = request_for(model, "-a \"b\".so");
     request.name = "net";
-    request.compiler = "cc -Wall -Wextra '-Werror'";
+    request.compiler = _i ? "cc -Wall -Wextra '-Werror'" : NULL;
     ck_assert_str_eq(apply(arena, &request).header_path, "-a \"b\".h");
     ck_assert_int_eq(count_files("."), 2);
     for (int threads = 0; threads <= 5; threads++)
         assert_computes(model, request.path, threads);
-    ck_assert_str_eq(output_of(arena, "env LC_ALL=C nm -D --defined-only -j './-a \"b\".so'"),
-                     "net_create\nnet_destroy\nnet_input\nnet_input_count\nnet_output\nnet_output_count\n"
-                     "net_output_data\n"
-                     "net_reset_state\nnet_run\nnet_seed\nnet_select_variant\nnet_set_shapes\nnet_set_stop\n"
-                     "net_state_count\nnet_strerror\nnet_supported\nnet_truncate_state\nnet_variant_count\n");
+    ck_assert_str_eq(
+        output_of(arena, "env LC_ALL=C nm -D --defined-only -j './-a \"b\".so'"),
+        "net_create\nnet_destroy\nnet_idle\nnet_input\nnet_input_count\nnet_output\nnet_output_count\n"
+        "net_output_data\n"
+        "net_reset_state\nnet_run\nnet_seed\nnet_select_variant\nnet_set_shapes\nnet_set_stop\n"
+        "net_state_count\nnet_strerror\nnet_supported\nnet_truncate_state\nnet_variant_count\n");
 }
 END_TEST
 
@@ -137,16 +137,16 @@ END_TEST
 static const struct {
     const char *path, *name, *compiler, *message;
 } FAILURES[] = {
-    {"old.dll", "model", "cc", "must end in .so"},
-    {"missing/old.so", "model", "cc", "missing/old.so: cannot write it"},
-    {"folder.so", "model", "cc", "folder.h: cannot write it"},
-    {"old.so", "my-model", "cc", "expected a C identifier"},
-    {"old.so", "tuned", "cc", "choose another"},
+    {"old.dll", "model", NULL, "must end in .so"},
+    {"missing/old.so", "model", NULL, "missing/old.so: cannot write it"},
+    {"folder.so", "model", NULL, "folder.h: cannot write it"},
+    {"old.so", "my-model", NULL, "expected a C identifier"},
+    {"old.so", "tuned", NULL, "choose another"},
     {"old.so", "model", "./no-such-compiler", "cannot find the C compiler"},
     {"old.so", "model", "'cc", "--cc"},
     {"old.so", "model", "cc --no-such-flag", "no-such-flag"},
     {"old.so", "model", "cc -Wl,--no-such-flag", "no-such-flag"},
-    {"old.so", "model", "cc", "interrupted"},
+    {"old.so", "model", NULL, "interrupted"},
 };
 
 START_TEST(a_failure_leaves_the_folder_as_it_was) {
@@ -182,42 +182,21 @@ START_TEST(a_constant_needs_values) {
 }
 END_TEST
 
-/* The prefixes with which an export would get the name of something in the runtime's source. */
-static GHashTable *risky_prefixes(void) {
-    g_autoptr(GRegex) name = g_regex_new(
-        "\\b(\\w+)_(supported|create|destroy|run|strerror|variant_count|select_variant|set_shapes|output_data|"
-        "seed|set_stop|state_count|reset_state|truncate_state|(in|out)put(_count)?|session)\\b",
-        0, 0, NULL);
-    GHashTable *prefixes = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
-    for (const EmbeddedFile *file = runtime_files; file->name; file++) {
-        g_autoptr(GMatchInfo) match = NULL;
-        for (g_regex_match(name, file->text, 0, &match); g_match_info_matches(match);
-             g_match_info_next(match, NULL))
-            g_hash_table_add(prefixes, g_match_info_fetch(match, 1));
-    }
-    return prefixes;
-}
-
-START_TEST(a_prefix_that_the_runtime_uses_builds_or_is_refused) {
+/* The runtime has a tuned_pool_create and a tuned_session_run of its own. */
+START_TEST(a_prefix_may_be_that_of_the_runtimes_functions) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(Model) model = residual_model("x", 1);
-    g_autoptr(GHashTable) prefixes = risky_prefixes();
-    ck_assert(g_hash_table_contains(prefixes, "tuned_pool"));
-
-    g_autofree void **names = g_hash_table_get_keys_as_array(prefixes, NULL);
-    for (void **name = names; *name; name++) {
-        ApplyRequest request = request_for(model, "model.so");
-        request.name = *name;
-        if (apply_check_options(&request, &(Error){0}) == TN_OK)
-            apply(arena, &request);
-    }
+    ApplyRequest request = request_for(model, "model.so");
+    request.name = _i ? "tuned_pool" : "tuned_session";
+    apply(arena, &request);
+    assert_computes(model, request.path, 2);
 }
 END_TEST
 
 void add_tests(TCase *tests) {
-    tcase_add_test(tests, a_prefix_that_the_runtime_uses_builds_or_is_refused);
     tcase_add_checked_fixture(tests, folder_enter, folder_leave);
-    tcase_add_test(tests, a_library_is_right_and_exports_only_its_interface);
+    tcase_add_loop_test(tests, a_prefix_may_be_that_of_the_runtimes_functions, 0, 2);
+    tcase_add_loop_test(tests, a_library_is_right_and_exports_only_its_interface, 0, 2);
     tcase_add_loop_test(tests, equal_requests_give_equal_bytes, 0, 2);
     tcase_add_test(tests, records_are_exact_only_in_their_setting);
     tcase_add_test(tests, a_damaged_record_is_reported);

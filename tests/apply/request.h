@@ -15,7 +15,6 @@ static inline ApplyRequest request_for(const Model *model, const char *path) {
                           .target = native,
                           .path = path,
                           .name = "model",
-                          .compiler = "cc",
                           .jobs = 2};
 }
 

@@ -1,5 +1,5 @@
 #include "base/integer.h"
-#include "base/size.h"
+#include "base/size_variant.h"
 #include "tests/support/suite.h"
 
 static const char *text_of(Size size) {
@@ -112,6 +112,9 @@ START_TEST(random_sizes_keep_their_values_and_their_bounds) {
 
         Tracked tracked = random_size(random, symbols, 1 + (int)seed % 4);
         SizeBounds bounds = size_bounds(tracked.size);
+        g_autoptr(GVariant) stored = g_variant_ref_sink(size_to_variant(tracked.size, names));
+        if (!size_equal(size_from_variant(stored, names), tracked.size))
+            ck_abort_msg("seed %u: %s is read back in another form", seed, text_of(tracked.size));
         valid += size_is_valid(tracked.size);
         for (int p = 0; p < POINTS && size_is_valid(tracked.size); p++) {
             Size values[] = {size_of(symbols[0].values[p]), size_of(symbols[1].values[p])};

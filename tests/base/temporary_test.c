@@ -71,6 +71,16 @@ START_TEST(what_only_looks_like_a_temporary_folder_stays) {
         ck_assert_msg(g_remove(kept[k]) == 0, "%s is gone", kept[k]);
 }
 
+START_TEST(a_file_is_replaced_whole) {
+    g_autoptr(TemporaryFolder) folder = folder_with_a_file("out");
+    g_autofree char *text = NULL;
+    Error err;
+    ASSERT_OK(temporary_write(folder, "file", "longer", 6, &err));
+    ASSERT_OK(temporary_write(folder, "file", "new", 3, &err));
+    ck_assert(g_file_get_contents(temporary_path(folder, "file"), &text, NULL, NULL));
+    ck_assert_str_eq(text, "new");
+}
+
 START_TEST(a_folder_that_was_never_locked_is_removed) {
     ck_assert_int_eq(g_mkdir(".tuned-tmp-123456", 0700), 0);
     temporary_free(folder_with_a_file("out"));
@@ -99,6 +109,7 @@ void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, enter_parent, leave_parent);
     tcase_add_test(tests, only_a_killed_owners_folder_is_removed);
     tcase_add_test(tests, what_only_looks_like_a_temporary_folder_stays);
+    tcase_add_test(tests, a_file_is_replaced_whole);
     tcase_add_test(tests, a_folder_that_was_never_locked_is_removed);
     tcase_add_test(tests, writers_in_one_folder_leave_each_other_alone);
 }

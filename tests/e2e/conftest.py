@@ -40,6 +40,16 @@ def build(request):
     return request.config.getoption("--build").resolve()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _cache_of_the_run(tmp_path_factory):
+    """Not the user's. Parallel workers have their folders in the run's, and share this."""
+    own = tmp_path_factory.getbasetemp()
+    os.environ["TUNED_CACHE_DIR"] = str(
+        (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"
+    )
+    os.environ.pop("TUNED_CACHE_SIZE", None)
+
+
 @pytest.fixture(scope="session")
 def prefix(build, tmp_path_factory):
     """An installation that has been moved since, to a name with a space."""

@@ -38,6 +38,8 @@ START_TEST(threads_keep_in_step) {
         Shared shared = {.values = {0, 1000, 2000, 3000, 4000}, .failing_thread = run % (threads + 1)};
         ck_assert_int_eq(tuned_pool_run(pool, pass_around, &shared), shared.failing_thread < threads ? 7 : 0);
         ck_assert(pthread_equal(shared.first, pthread_self()));
+        if (run % 3 == 0)
+            tuned_pool_idle(pool);
         for (int t = 0; t < threads; t++)
             ck_assert_int_eq(shared.values[t], (t + STEPS) % threads * 1000 + STEPS);
         if (run % 4 == 3)

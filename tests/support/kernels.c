@@ -3,7 +3,7 @@
 #include "base/cpu.h"
 #include "base/file.h"
 #include "base/integer.h"
-#include "codegen/link.h"
+#include "link/linker.h"
 #include "runtime/pool.h"
 #include "schedule/data/text.h"
 #include "te/eval.h"
@@ -51,7 +51,7 @@ static void *load_library(GBytes *const objects[], int count) {
     g_autoptr(GBytes) library = NULL;
     g_auto(Scratch) file = scratch_file("kernels.so");
     Error err;
-    ASSERT_OK(codegen_link(objects, count, &library, &err));
+    ASSERT_OK(linker_link(objects, count, &library, &err));
     ASSERT_OK(file_write(file.path, g_bytes_get_data(library, NULL), g_bytes_get_size(library), &err));
     void *handle = dlopen(file.path, RTLD_NOW);
     ck_assert_msg(handle, "%s", dlerror());

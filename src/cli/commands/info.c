@@ -77,6 +77,9 @@ static void print_json(const ModelInfo *info) {
         cJSON_AddNumberToObject(item, "count", obstacle->count);
         cJSON_AddItemToArray(obstacles, item);
     }
+    cJSON *blocked = cJSON_AddArrayToObject(object, "blocked_nodes");
+    for (int i = 0; i < info->blocked_count; i++)
+        cJSON_AddItemToArray(blocked, cJSON_CreateString(info->blocked_nodes[i]));
     cJSON_AddNumberToObject(object, "unchecked_nodes", info->unchecked_count);
     output_json(object);
 }

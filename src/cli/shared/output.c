@@ -72,7 +72,7 @@ int report_status(tn_status status, const Error *err) {
                     code ? g_strerror(code) : "it is closed, or its disk is full");
         return TN_FAILED;
     }
-    if (status != TN_OK) {
+    if (status != TN_OK && *err->message) {
         print_lines(status == TN_INTERRUPTED ? "" : "error: ", err->message);
         print_lines("  try: ", err->hint);
     }

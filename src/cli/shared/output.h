@@ -24,6 +24,6 @@ bool output_can_redraw(int descriptor);
  * the process. Ctrl-C on `tuned ... 2>&1 | tee log` closes the pipe, for one. */
 void output_survive_failed_writes(void);
 
-/* The end of every `main`: prints the error if `status` is a failure, and returns the exit status. Fails if
- * stdout could not be written. */
+/* The end of every `main`: prints the error of a failure, unless its message is empty, and returns the exit
+ * status. Fails if stdout could not be written. */
 int report_status(tn_status status, const Error *err);

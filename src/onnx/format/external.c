@@ -16,6 +16,7 @@ enum { FOLDER_OF_PATH, FOLDER_OF_FILE, FOLDER_COUNT };
 struct ExternalData {
     char *folders[FOLDER_COUNT]; /* without links, and ending in a slash; null where there is none */
     GHashTable *files;           /* real path to GBytes */
+    GHashTable *paths;           /* location to real path */
     size_t bytes;
 };
 
@@ -31,6 +32,7 @@ ExternalData *external_new(const char *model_path) {
     external->folders[FOLDER_OF_PATH] = real_folder_of(model_path);
     external->folders[FOLDER_OF_FILE] = real_folder_of(real_path);
     external->files = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, (GDestroyNotify)g_bytes_unref);
+    external->paths = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free);
     return external;
 }
 
@@ -38,15 +40,24 @@ void external_free(ExternalData *external) {
     for (int f = 0; f < FOLDER_COUNT; f++)
         g_free(external->folders[f]);
     g_hash_table_unref(external->files);
+    g_hash_table_unref(external->paths);
     g_free(external);
 }
 
-void external_list(const ExternalData *external, GPtrArray *paths) {
+static int compare_locations(const void *left, const void *right, void *unused) {
+    (void)unused;
+    return g_strcmp0(left, right);
+}
+
+GTree *external_new_list(void) {
+    return g_tree_new_full(compare_locations, NULL, g_free, g_free);
+}
+
+void external_list(const ExternalData *external, GTree *paths) {
     GHashTableIter files;
-    g_hash_table_iter_init(&files, external->files);
-    for (void *path; g_hash_table_iter_next(&files, &path, NULL);)
-        if (!g_ptr_array_find_with_equal_func(paths, path, g_str_equal, NULL))
-            g_ptr_array_add(paths, g_strdup(path));
+    g_hash_table_iter_init(&files, external->paths);
+    for (void *location, *path; g_hash_table_iter_next(&files, &location, &path);)
+        g_tree_insert(paths, g_strdup(location), g_strdup(path));
 }
 
 size_t external_bytes(const ExternalData *external) {
@@ -99,6 +110,7 @@ static tn_status resolve(const ExternalData *external, const char *location, cha
 static tn_status open_location(ExternalData *external, const char *location, GBytes **whole, Error *err) {
     g_autofree char *path = NULL;
     TRY(resolve(external, location, &path, err));
+    g_hash_table_insert(external->paths, g_strdup(location), g_strdup(path));
     if ((*whole = g_hash_table_lookup(external->files, path)))
         return TN_OK;
     if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))

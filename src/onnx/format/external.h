@@ -14,8 +14,9 @@ void external_free(ExternalData *external);
 MUST_USE tn_status external_read(ExternalData *external, const Onnx__Tensor *tensor, size_t bytes,
                                  size_t alignment, GBytes **data, Error *err);
 
-/* Adds those paths of the files opened so far that `paths` lacks. */
-void external_list(const ExternalData *external, GPtrArray *paths);
+/* A list maps each file's location in the model to its real path. The second adds the files opened so far. */
+GTree *external_new_list(void);
+void external_list(const ExternalData *external, GTree *paths);
 
 /* The size of the files opened so far. */
 size_t external_bytes(const ExternalData *external);

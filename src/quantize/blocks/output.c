@@ -33,10 +33,10 @@ static const char *data_name(const ModelOutput *output) {
 
 /* Not even --force replaces the source's data, which other models may share. */
 static tn_status check_path(const ModelOutput *output, const char *path, const FileKind *kind, Error *err) {
-    g_autoptr(GPtrArray) inputs = g_ptr_array_new_with_free_func(g_free);
+    g_autoptr(GTree) inputs = external_new_list();
     external_list(output->source->external, inputs);
-    for (guint i = 0; i < inputs->len; i++) {
-        if (!file_is_same(path, inputs->pdata[i]))
+    for (GTreeNode *input = g_tree_node_first(inputs); input; input = g_tree_node_next(input)) {
+        if (!file_is_same(path, g_tree_node_value(input)))
             continue;
         error_format(err, "%s: writing it would destroy the weights of %s", path, output->request->model);
         return error_hint(err, "another name for OUT.onnx");

@@ -95,8 +95,8 @@ static void fourier_write(FourierJob job, const FftNumber result[], const FftNum
     }
 }
 
-TUNED_LINKAGE int tuned_routine_fourier(void *const args[], void *scratch, int thread, int nthreads,
-                                        tuned_barrier *barrier, const int64_t sizes[]) {
+int tuned_routine_fourier(void *const args[], void *scratch, int thread, int nthreads, tuned_barrier *barrier,
+                          const int64_t sizes[]) {
     FourierJob job;
     memcpy(&job, sizes, sizeof job);
     int64_t signals = job.rows * job.columns;

@@ -118,8 +118,8 @@ static void region_pool_bin(const RegionJob *job, const char *image, RegionTaps 
                                            job->channels, row->weight * column->weight, adds);
 }
 
-TUNED_LINKAGE int tuned_routine_pool_regions(void *const args[], void *scratch, int thread, int nthreads,
-                                             tuned_barrier *barrier, const int64_t sizes[]) {
+int tuned_routine_pool_regions(void *const args[], void *scratch, int thread, int nthreads,
+                               tuned_barrier *barrier, const int64_t sizes[]) {
     (void)barrier;
     RegionJob job;
     memcpy(&job, sizes, sizeof job);

@@ -6,8 +6,8 @@
 
 #include <string.h>
 
-TUNED_LINKAGE int tuned_routine_positions(void *const args[], void *scratch, int thread, int nthreads,
-                                          tuned_barrier *barrier, const int64_t sizes[]) {
+int tuned_routine_positions(void *const args[], void *scratch, int thread, int nthreads,
+                            tuned_barrier *barrier, const int64_t sizes[]) {
     (void)scratch, (void)nthreads, (void)barrier;
     if (thread > 0)
         return TUNED_KERNEL_OK;

@@ -87,8 +87,8 @@ static void (*const TOTALS_METHODS[][TUNED_NUMBER_COUNT])(const void *, void *, 
     [TUNED_LOG_ADD_EXP] = {totals_log_f32, totals_log_f64},
 };
 
-TUNED_LINKAGE int tuned_routine_running_totals(void *const args[], void *scratch, int thread, int nthreads,
-                                               tuned_barrier *barrier, const int64_t sizes[]) {
+int tuned_routine_running_totals(void *const args[], void *scratch, int thread, int nthreads,
+                                 tuned_barrier *barrier, const int64_t sizes[]) {
     (void)scratch, (void)barrier;
     int64_t is_reversed = sizes[3], rank = sizes[4], axis = *(const tuned_i64 *)args[1], outer = 1, inner = 1;
     if (axis < -rank || axis >= rank)

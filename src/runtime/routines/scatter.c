@@ -72,8 +72,8 @@ static void (*const SCATTER_METHODS[][TUNED_NUMBER_COUNT])(ScatterJob) = {
     [TUNED_MIN] = {scatter_min_f32, scatter_min_f64, scatter_min_i64, scatter_min_u64},
 };
 
-TUNED_LINKAGE int tuned_routine_scatter(void *const args[], void *scratch, int thread, int nthreads,
-                                        tuned_barrier *barrier, const int64_t sizes[]) {
+int tuned_routine_scatter(void *const args[], void *scratch, int thread, int nthreads, tuned_barrier *barrier,
+                          const int64_t sizes[]) {
     (void)scratch, (void)barrier;
     int64_t slots = sizes[0], count = sizes[1], width = sizes[2];
 

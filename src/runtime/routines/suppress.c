@@ -150,8 +150,8 @@ static int64_t box_close_gaps(tuned_i64 rows[], int64_t lists, int64_t classes, 
     return total;
 }
 
-TUNED_LINKAGE int tuned_routine_suppress(void *const args[], void *scratch, int thread, int nthreads,
-                                         tuned_barrier *barrier, const int64_t sizes[]) {
+int tuned_routine_suppress(void *const args[], void *scratch, int thread, int nthreads,
+                           tuned_barrier *barrier, const int64_t sizes[]) {
     int64_t classes = sizes[1], length = sizes[2], room = sizes[3];
     Suppression job = {.length = length,
                        .limit = tuned_least(*(const tuned_i64 *)args[2], room),

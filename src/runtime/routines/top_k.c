@@ -24,8 +24,8 @@ static inline __attribute__((always_inline)) void top_k_gather(const void *keys,
     }
 }
 
-TUNED_LINKAGE int tuned_routine_top_k(void *const args[], void *scratch, int thread, int nthreads,
-                                      tuned_barrier *barrier, const int64_t sizes[]) {
+int tuned_routine_top_k(void *const args[], void *scratch, int thread, int nthreads, tuned_barrier *barrier,
+                        const int64_t sizes[]) {
     (void)barrier;
     int64_t rows = sizes[0], length = sizes[1], k = sizes[2], key_bytes = sizes[3], room = sizes[4];
     if (k > length)

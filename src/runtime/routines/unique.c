@@ -9,8 +9,8 @@
  * rows have it. */
 #include "sorting.h"
 
-TUNED_LINKAGE int tuned_routine_unique(void *const args[], void *scratch, int thread, int nthreads,
-                                       tuned_barrier *barrier, const int64_t sizes[]) {
+int tuned_routine_unique(void *const args[], void *scratch, int thread, int nthreads, tuned_barrier *barrier,
+                         const int64_t sizes[]) {
     (void)nthreads, (void)barrier;
     if (thread > 0)
         return TUNED_KERNEL_OK;

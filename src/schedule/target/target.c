@@ -79,7 +79,7 @@ static tn_status check_instruction_set(const Target *target, Error *err) {
                          target->triple);
     g_auto(GStrv) features = g_strsplit(target->features, ",", -1);
     for (char **feature = features; *feature; feature++)
-        if (!cpu_feature_test(architecture, *feature))
+        if (!cpu_find_feature(architecture, *feature))
             return error_set(err, "\"features\" names \"%s\", which tuned does not know on %s", *feature,
                              architecture);
     return TN_OK;

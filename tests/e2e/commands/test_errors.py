@@ -13,7 +13,7 @@ import pytest
 
 from graphs import node, save, value
 from network import Network
-from programs import HANG_SECONDS, wait_for
+from programs import HANG_SECONDS, PROGRAMS, wait_for
 
 READERS = {
     "tune": ["tuned", "--trials", 2],
@@ -213,6 +213,6 @@ def test_number_in_a_config_file_is_not_changed(cli, matmul, config, culprit):
     assert culprit in cli.call(*READERS["tune"], matmul, "--config", "config.json", status=2).stderr
 
 
-@pytest.mark.parametrize("program", ["tuned", "apply-best", "tuned-runner"])
+@pytest.mark.parametrize("program", PROGRAMS)
 def test_help_is_not_an_error(cli, program):
     assert program in cli.call(program, "--help").stdout

@@ -5,10 +5,9 @@ import shlex
 
 import pytest
 
-from programs import EXAMPLES, need
+from programs import EXAMPLES, PROGRAMS, need
 
 ROOT = EXAMPLES.parent
-PROGRAMS = ["tuned", "apply-best", "tuned-runner"]
 # Where Debian's own `tuned` keeps things.
 TAKEN = r"sbin/|etc/tuned|(lib|share|doc)/tuned(/|$)|tuned\.(8|service)|tuned-adm|packages/tuned/"
 

@@ -157,13 +157,11 @@ def test_a_model_that_another_tool_quantised_is_kept(cli, project):
 
 @contextmanager
 def stalled(cli, words, folder):
-    """Runs a command up to its first call of the C compiler, which waits for a file called `go`."""
+    """Runs a command up to its first call of the linker, which waits for a file called `go`."""
     folder.mkdir()
-    compiler = folder / "cc"
-    wait = f"touch {folder}/called; until [ -e {folder}/go ]; do sleep 0.05; done"
-    compiler.write_text(f'#!/bin/sh\n{wait}\nexec {shutil.which("cc")} "$@"\n')
-    compiler.chmod(0o755)
-    environment = os.environ | {"PATH": f"{folder}:{os.environ['PATH']}"}
+    source = ROOT / "tests/e2e/commands/stall_linker.c"
+    cli.call("cc", "-D_GNU_SOURCE", "-shared", "-fPIC", source, "-o", folder / "stall.so")
+    environment = os.environ | {"LD_PRELOAD": str(folder / "stall.so"), "STALL": str(folder)}
     with cli.start(*words, env=environment, stdout=subprocess.DEVNULL) as process:
         try:
             wait_for(lambda: (folder / "called").exists() or process.poll() is not None)
@@ -192,8 +190,8 @@ def test_the_next_run_removes_a_killed_commands_folder_and_no_other(cli, project
 
 
 def test_a_header_that_appears_during_the_build_is_kept(cli, project):
-    with stalled(cli, WRITERS["out.d"], project / "compiler") as process:
+    with stalled(cli, WRITERS["out.d"], project / "linker") as process:
         (project / "out.h").write_text("int mine;\n")
-        (project / "compiler/go").touch()
+        (project / "linker/go").touch()
         assert process.wait(HANG_SECONDS) == 1
     assert [path.read_text() for path in project.glob("out.*")] == ["int mine;\n"]

@@ -1,6 +1,7 @@
 """llvm-neon from this machine, with QEMU in the place of an arm64 board. Nothing here measures speed."""
 
 import json
+import os
 import platform
 import shutil
 
@@ -194,7 +195,9 @@ def test_emulated_x86_is_labelled_too(cli, build, matmul):
 def test_compiler_for_the_wrong_architecture_or_none(cli, matmul):
     command = ("apply-best", matmul, "-o", "model.so", *NEON)
     cli.refuses(*command, "--cc", "cc", saying=["the target is aarch64", "aarch64-unknown-linux-gnu"])
-    cli.refuses(*command, env={"PATH": "/nonexistent"}, saying=["install gcc-aarch64-linux-gnu"])
+    (cli.folder / "own.c").touch()
+    lacking = {"env": os.environ | {"PATH": "/nonexistent"}}
+    cli.refuses(*command, "--link", "own.c", **lacking, saying=["install gcc-aarch64-linux-gnu"])
 
 
 def test_x86_daemon_tunes_on_an_arm64_runner(board, fleet, net):

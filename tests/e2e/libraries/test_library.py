@@ -14,7 +14,7 @@ from programs import EXAMPLES, assert_close
 HERE = Path(__file__).parent
 API = (
     "supported create run destroy strerror variant_count select_variant input_count output_count input output"
-    " set_shapes output_data seed set_stop state_count reset_state truncate_state"
+    " set_shapes output_data seed set_stop idle state_count reset_state truncate_state"
 )
 KINDS = ["so", "a"]
 
@@ -72,7 +72,7 @@ def test_only_the_interface_is_exported(cli, net, kind, table):
     defined = {row[2]: row[1] for row in re.finditer(r"(?:GLOBAL|WEAK) +(\w+) +(?!UND)\w+ (\S+)", listing)}
     exported = {name for name, visibility in defined.items() if visibility != "HIDDEN"}
     assert exported == {f"eye_{name}" for name in API.split()}
-    assert all(name.startswith("eye_") for name in defined)
+    assert all(name.startswith(("eye_", "eye.")) for name in defined)
     assert {path.name for path in cli.folder.iterdir()} == {"net.onnx", f"lib.{kind}", "lib.h"}
 
 

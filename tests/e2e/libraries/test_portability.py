@@ -1,6 +1,7 @@
 """A generated library among other compilers, C libraries, processors and floating-point states."""
 
 import json
+import os
 import platform
 import re
 from pathlib import Path
@@ -85,13 +86,28 @@ def test_a_feature_counts_only_if_the_system_saves_its_registers(cli, powers):
 
 
 @each_target
-def test_a_shared_library_demands_nothing_newer_than_glibc_2_17(cli, powers, target):
-    machine(target)
-    cli.apply(powers, "--target", target)
+@pytest.mark.parametrize("output", ["model.so", "model.a"])
+def test_it_is_built_with_no_tool_on_the_path_and_survives_strip(cli, powers, target, output):
+    compiler, emulator = machine(target)
+    cli.call(
+        "apply-best", powers, "--target", target, "-o", output, env=os.environ | {"PATH": "/nonexistent"}
+    )
+    assert cli.call("readelf", "--wide", "--all", output).stderr == ""
+    for tool in [], [compiler.removesuffix("cc").removesuffix("g") + "strip", "--strip-unneeded", output]:
+        assert not tool or cli.call(*tool).stderr == ""
+        cli.call(compiler, "-I.", CALL_MODEL, output, "-lm", "-pthread", "-Wl,-rpath,$ORIGIN", "-o", "call")
+        assert_prints_powers(cli.call(*emulator, "./call"))
+
+
+@each_target
+@pytest.mark.parametrize("uses_compiler", [False, True], ids=["by itself", "--cc"])
+def test_a_shared_library_demands_nothing_newer_than_glibc_2_17(cli, powers, target, uses_compiler):
+    compiler, _ = machine(target)
+    cli.apply(powers, "--target", target, *["--cc", compiler] * uses_compiler)
     listing = cli.call("readelf", "--wide", "--dynamic", "--dyn-syms", "--version-info", "model.so").stdout
     assert {"libc.so.6", "libm.so.6", "libpthread.so.0"} <= set(re.findall(r"NEEDED.*\[(.*)\]", listing))
     versions = {tuple(map(int, version.split("."))) for version in re.findall(r"GLIBC_([\d.]+)", listing)}
-    assert max(versions) <= (2, 17)
+    assert max(versions, default=()) <= (2, 17)
     # With a version, an old loader would look for these in libc, and nowhere else.
     imported = set(re.findall(r"UND (\S+)", listing))
     assert {"pthread_create", "exp", "log", "pow"} <= imported
@@ -145,8 +161,9 @@ def test_the_soname_is_the_files_name_unless_the_compiler_is_given_one(cli, powe
 
 
 @on_x86
-def test_the_cet_notes_are_there_and_true(cli, net):
-    cli.apply("net.onnx", "--target", "llvm-avx2", "--target", "llvm-avx512")
+@pytest.mark.parametrize("options", [[], ["--cc", "cc"]], ids=["by itself", "--cc"])
+def test_the_cet_notes_are_there_and_true(cli, net, options):
+    cli.apply("net.onnx", "--target", "llvm-avx2", "--target", "llvm-avx512", *options)
     listing = cli.call("readelf", "--wide", "--all", "model.so").stdout
     assert "x86 feature: IBT, SHSTK" in listing
     assert not re.search(r"\((INIT|FINI)\)", listing)

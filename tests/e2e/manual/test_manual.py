@@ -10,7 +10,7 @@ import pytest
 from onnx import TensorProto, numpy_helper
 
 from graphs import node, save, value, weight
-from programs import EXAMPLES, need, python_with_pytorch
+from programs import EXAMPLES, PROGRAMS, need, python_with_pytorch
 
 ROOT = EXAMPLES.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -189,7 +189,7 @@ def test_the_tutorials_export_from_pytorch(cli):
 
 
 def test_the_command_reference_is_current(cli):
-    programs = [cli.build / name for name in ("tuned", "apply-best", "tuned-runner")]
+    programs = [cli.build / name for name in PROGRAMS]
     text = cli.call(ROOT / "scripts/reference", "markdown", *programs).stdout
     assert text == (ROOT / "docs/commands.md").read_text(), "write it again with scripts/reference"
     commands = re.findall(r'\{"(\w+)", command_', (ROOT / "src/cli/tuned_main.c").read_text())

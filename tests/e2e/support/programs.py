@@ -18,6 +18,7 @@ from network import TOLERANCE, relative_error
 
 ROOT = Path(__file__).resolve().parents[3]
 EXAMPLES = ROOT / "examples"
+PROGRAMS = ["tuned", "apply-best", "tuned-cache", "tuned-runner"]
 HANG_SECONDS = 300  # only there to end a hang
 
 
@@ -93,7 +94,7 @@ class Programs:
         self.folder = folder
 
     def command(self, program, *arguments):
-        is_ours = program in ("tuned", "apply-best", "tuned-runner")
+        is_ours = program in PROGRAMS
         return [str(self.build / program) if is_ours else program, *map(str, arguments)]
 
     def call(self, *words, status=0, **options):

@@ -83,6 +83,9 @@ void apply_summary_print_json(const ApplyRequest *request, const ApplyReport *re
     cJSON_AddStringToObject(root, "library", request->path);
     cJSON_AddStringToObject(root, "header", report->header_path);
     cJSON_AddStringToObject(root, "name", request->name);
+    cJSON *locations = cJSON_AddArrayToObject(root, "external_data");
+    for (int f = 0; f < request->model->weight_file_count; f++)
+        cJSON_AddItemToArray(locations, cJSON_CreateString(request->model->weight_files[f].location));
     add_usual_sizes(root, &request->model->graph.open, report->usual_values);
     add_target(root, request, report);
     cJSON *fallbacks = cJSON_AddArrayToObject(root, "fallbacks");

@@ -1,6 +1,8 @@
-#include "codegen/link.h"
+#include "link/linker.h"
 
 #include "base/file.h"
+#include "base/program.h"
+#include "link/archive.h"
 
 #include <stdbool.h>
 
@@ -24,17 +26,26 @@ static void close_file(void *file) {
     close(*(int *)file);
 }
 
-tn_status codegen_link(GBytes *const objects[], int count, GBytes **library, Error *err) {
-    /* Headers and code share a segment, since sanitizers read the bytes before a function that they call. */
-    static const char *const OPTIONS[] = {
-        TUNED_LINKER, "-shared", "--no-rosegment", "--threads=1", "-z", "noexecstack", "-o", "-"};
+static void add_words(GPtrArray *command, const char *const words[]) {
+    for (; *words; words++)
+        g_ptr_array_add(command, g_strdup(*words));
+}
+
+tn_status linker_link_with(GBytes *const objects[], int count, const char *const options[],
+                           GBytes *const inputs[], GBytes **library, Error *err) {
+    g_autofree char *linker = program_find_beside(TUNED_LINKER);
     g_autoptr(GArray) files = g_array_new(false, false, sizeof(int));
     g_array_set_clear_func(files, close_file);
     g_autoptr(GPtrArray) command = g_ptr_array_new_with_free_func(g_free);
-    for (size_t i = 0; i < G_N_ELEMENTS(OPTIONS); i++)
-        g_ptr_array_add(command, g_strdup(OPTIONS[i]));
-    for (int i = 0; i < count; i++)
-        TRY(add_memory_file(objects[i], files, command, err));
+    add_words(command, (const char *[]){linker, "-shared", "--threads=1", "-z", "noexecstack", "-o", "-",
+                                        "--whole-archive", NULL});
+    add_words(command, options);
+
+    /* As one file, since a model may have more kernels than a process may have descriptors. */
+    g_autoptr(GBytes) archive = archive_of(objects, count);
+    TRY(add_memory_file(archive, files, command, err));
+    for (; *inputs; inputs++)
+        TRY(add_memory_file(*inputs, files, command, err));
     g_ptr_array_add(command, NULL);
 
     int output;
@@ -46,7 +57,13 @@ tn_status codegen_link(GBytes *const objects[], int count, GBytes **library, Err
     if (!g_spawn_sync(NULL, (char **)command->pdata, NULL, G_SPAWN_CLOEXEC_PIPES, redirect_output, &output,
                       NULL, &complaints, &status, &failure) ||
         !g_spawn_check_wait_status(status, &failure))
-        return error_set(err, "%s: %s %s", TUNED_LINKER, failure->message, complaints ? complaints : "");
+        return error_set(err, "%s: %s %s", linker, failure->message, complaints ? complaints : "");
     g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", output);
     return file_read(path, library, err);
+}
+
+tn_status linker_link(GBytes *const objects[], int count, GBytes **library, Error *err) {
+    /* Headers and code share a segment, since sanitizers read the bytes before a function that they call. */
+    return linker_link_with(objects, count, (const char *[]){"--no-rosegment", NULL}, (GBytes *[]){NULL},
+                            library, err);
 }

@@ -1,0 +1,1 @@
+unit_tests += [['cache', 'cache', [cache_dep]]]
