@@ -114,6 +114,20 @@ cache_program = executable(
   install: true,
 )
 
+if get_option('onnxruntime_headers') != '' and not runner_only
+  subdir('provider')
+  # GLib cannot be unloaded.
+  shared_module(
+    'tuned_onnxruntime',
+    'provider/plugin.c',
+    dependencies: provider_dep,
+    link_args: ['-Wl,-z,nodelete', '-Wl,--exclude-libs,ALL'],
+    gnu_symbol_visibility: 'hidden',
+    install: true,
+    install_dir: 'lib/tensor-tuned',
+  )
+endif
+
 executable('tuned-pretrain', 'src/cli/pretrain_main.c', dependencies: [cli_dep, costmodel_dep])
 
 programs = {'tuned-runner': runner}

@@ -57,6 +57,7 @@ USES = {
     "scheduler/service": "base runtime te schedule/data db measure/* scheduler/job scheduler/selection",
     "report": "base te schedule/data schedule/loops costmodel db",
     "rpc": "base db measure/* scheduler/service report",
+    "provider": "base runtime cache tensor onnx/format",
     "cli/shared": "base db loader onnx scheduler/* rpc",
     "cli/commands": "base cache te tensor loader graph onnx schedule/target schedule/data schedule/loops"
     " codegen tuner/search db measure/* apply quantize scheduler/* report rpc cli/shared",
@@ -74,10 +75,12 @@ LIBRARIES = {
     r"microhttpd\.h|curl/.*|gnutls/.*": "rpc",
     r"seccomp\.h": "measure",
     r"magick/.*": "quantize",
-    r"protobuf-c/.*|.*\.pb-c\.h": "tensor onnx",
+    r"protobuf-c/.*|.*\.pb-c\.h": "tensor onnx provider",
+    r"onnxruntime_.*": "provider",
     r"glib(-unix)?\.h|glib/.*|(cjson/)?cJSON\.h": HOST,
 }
 
+GENERATED = "library_interface.h"
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
 
 
@@ -108,7 +111,7 @@ def include_fault(source: Path, layer: str, header: str, is_quoted: bool) -> str
     if owner is None:
         # A library is compiled with the routines and the rest of the runtime in one folder.
         folders_seen = source.parents[:2] if source.parent.name == "routines" else [source.parent]
-        is_neighbour = "/" not in header and any((ROOT / seen / header).exists() for seen in folders_seen)
+        is_neighbour = header == GENERATED or any((ROOT / seen / header).exists() for seen in folders_seen)
         return "it is in none of the product's folders" if is_quoted and not is_neighbour else None
     return None if owner in (layer, *layers_used_by(layer)) else f"{layer} may not depend on {owner}"
 

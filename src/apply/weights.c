@@ -5,7 +5,6 @@
 #include "base/file.h"
 #include "base/integer.h"
 #include "link/linker.h"
-#include "link/spliced_file.h"
 #include "runtime/session.h"
 
 #include <dlfcn.h>
@@ -155,7 +154,7 @@ tn_status weights_write(WeightWriter *writer, int file, uint64_t start, Error *e
 
         const void *data =
             piece->is_prepared ? writer->memory : request->model->graph.buffers[piece->constant].data;
-        if (!write_at(file, data, piece->bytes, start + writer->offsets[p]))
+        if (!file_write_at(file, data, piece->bytes, start + writer->offsets[p]))
             return weights_write_error(request, err);
     }
     release_memory(writer);

@@ -72,6 +72,16 @@ tn_status file_write(const char *path, const void *data, size_t bytes, Error *er
     return temporary_deliver(folder, "new", path, err);
 }
 
+bool file_write_at(int descriptor, const void *data, size_t bytes, uint64_t offset) {
+    for (size_t done = 0; done < bytes;) {
+        ssize_t written = pwrite(descriptor, (const char *)data + done, bytes - done, (off_t)(offset + done));
+        if (written < 0 && errno != EINTR)
+            return false;
+        done += (size_t)MAX(written, 0);
+    }
+    return true;
+}
+
 tn_status file_write_error(const char *path, const char *reason, Error *err) {
     error_format(err, "%s: cannot write it: %s", path, reason);
     return error_hint(err, "choose a path in a folder that exists, has room, and that you may write to");

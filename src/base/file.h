@@ -4,6 +4,7 @@
 #include "base/arena.h"
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* The caller unrefs `*bytes`. */
 MUST_USE tn_status file_read(const char *path, GBytes **bytes, Error *err);
@@ -16,6 +17,9 @@ MUST_USE tn_status file_read_text(Arena *arena, const char *path, const char **t
 
 /* Writes the file whole or not at all. */
 MUST_USE tn_status file_write(const char *path, const void *data, size_t bytes, Error *err);
+
+/* Like pwrite, but writes all. False, with errno set, on failure. */
+MUST_USE bool file_write_at(int descriptor, const void *data, size_t bytes, uint64_t offset);
 
 /* Always fails: the error for a file that is written some other way. */
 MUST_USE tn_status file_write_error(const char *path, const char *reason, Error *err);

@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 typedef struct {
@@ -15,7 +16,4 @@ void spliced_file_clear(SplicedFile *file);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(SplicedFile, spliced_file_clear)
 
 /* Writes all but the gap, which reads as zeros, to an empty file. False, with errno set, on failure. */
-MUST_USE gboolean spliced_file_write(const SplicedFile *file, int descriptor);
-
-/* Like pwrite, but writes all. */
-MUST_USE gboolean write_at(int descriptor, const void *data, size_t bytes, uint64_t offset);
+MUST_USE bool spliced_file_write(const SplicedFile *file, int descriptor);

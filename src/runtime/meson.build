@@ -30,7 +30,13 @@ runtime_dep = declare_dependency(
 library_interface = configure_file(
   input: 'library.h.in',
   output: 'library_interface.h',
-  configuration: {'NAME': 'model', 'SUMMARY': '', 'TENSOR_INFO': '', 'USER_CALL': '', 'USER_FUNCTIONS': ''},
+  configuration: {
+    'NAME': 'model',
+    'SUMMARY': '',
+    'TENSOR_INFO': import('fs').read('tensor_info.h'),
+    'USER_CALL': '',
+    'USER_FUNCTIONS': '',
+  },
 )
 
 # apply-best carries these as text: for a library's header, and for a compiler that --cc names.

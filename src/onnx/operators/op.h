@@ -39,6 +39,7 @@
 #pragma once
 
 #include "graph/access.h"
+#include "onnx/format/attribute_type.h"
 #include "onnx/format/file.h"
 
 typedef struct Operator Operator;
@@ -70,18 +71,6 @@ typedef struct {
     bool *has_output_type; /* for each output, whether op_set_output has fixed its type */
     bool *was_read;        /* for each attribute */
 } Op;
-
-/* ONNX's AttributeProto.AttributeType. */
-typedef enum {
-    ATTRIBUTE_FLOAT = 1,
-    ATTRIBUTE_INT = 2,
-    ATTRIBUTE_STRING = 3,
-    ATTRIBUTE_TENSOR = 4,
-    ATTRIBUTE_GRAPH = 5,
-    ATTRIBUTE_FLOATS = 6,
-    ATTRIBUTE_INTS = 7,
-    ATTRIBUTE_STRINGS = 8,
-} AttributeType;
 
 /* A list of axes, sizes or the like. */
 typedef struct {
