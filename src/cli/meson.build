@@ -8,11 +8,19 @@ cli_dep = declare_dependency(
   dependencies: base_dep,
 )
 
+peer_files = custom_target(
+  input: 'commands/compare/peer.py',
+  output: 'peer_files.c',
+  command: [embed, 'peer_files', '@OUTPUT@', '@INPUT@'],
+)
 tuning_needs = [cli_dep, onnx_dep, quantize_dep, scheduler_dep, rpc_server_dep]
 tuning_commands_dep = declare_dependency(
   link_with: static_library(
     'tuning_commands',
     files(
+      'commands/compare/compare.c',
+      'commands/compare/peer.c',
+      'commands/compare/race.c',
       'commands/db.c',
       'commands/info.c',
       'commands/jobs/follow.c',
@@ -39,6 +47,7 @@ tuning_commands_dep = declare_dependency(
       'shared/task_table.c',
       'shared/wording.c',
     ),
+    peer_files,
     dependencies: tuning_needs,
   ),
   dependencies: tuning_needs,
@@ -55,6 +64,7 @@ library_commands_dep = declare_dependency(
       'commands/run.c',
       'shared/invocation.c',
       'shared/library_shapes.c',
+      'shared/run_times.c',
     ),
     dependencies: library_commands_needs,
   ),

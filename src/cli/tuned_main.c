@@ -9,11 +9,11 @@ static const struct {
     const char *name;
     tn_status (*run)(int argc, char **argv, Error *err);
 } COMMANDS[] = {
-    {"tasks", command_tasks},       {"run", command_run},       {"bench", command_bench},
-    {"serve", command_serve},       {"info", command_info},     {"verify", command_verify},
-    {"submit", command_submit},     {"status", command_status}, {"cancel", command_cancel},
-    {"pull", command_pull},         {"report", command_report}, {"db", command_db},
-    {"quantize", command_quantize},
+    {"tasks", command_tasks},       {"run", command_run},         {"bench", command_bench},
+    {"serve", command_serve},       {"info", command_info},       {"verify", command_verify},
+    {"submit", command_submit},     {"status", command_status},   {"cancel", command_cancel},
+    {"pull", command_pull},         {"report", command_report},   {"db", command_db},
+    {"quantize", command_quantize}, {"compare", command_compare},
 };
 
 static tn_status dispatch(int argc, char **argv, Error *err) {

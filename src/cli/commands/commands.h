@@ -7,6 +7,7 @@ MUST_USE tn_status command_tune(int argc, char **argv, Error *err);
 MUST_USE tn_status command_tasks(int argc, char **argv, Error *err);
 MUST_USE tn_status command_info(int argc, char **argv, Error *err);
 MUST_USE tn_status command_verify(int argc, char **argv, Error *err);
+MUST_USE tn_status command_compare(int argc, char **argv, Error *err);
 MUST_USE tn_status command_quantize(int argc, char **argv, Error *err);
 MUST_USE tn_status command_report(int argc, char **argv, Error *err);
 MUST_USE tn_status command_db(int argc, char **argv, Error *err);

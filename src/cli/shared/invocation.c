@@ -169,9 +169,13 @@ tn_status invocation_select(Invocation *call, int variant, Error *err) {
 }
 
 tn_status invocation_load(Invocation *call, Error *err) {
+    return invocation_load_file(call, call->shared.operands[0], err);
+}
+
+tn_status invocation_load_file(Invocation *call, const char *library, Error *err) {
     int threads = 0, variant = 0;
     TRY(options_integer("threads", call->threads, 1, MAX_THREADS, &threads, err));
-    TRY(library_load(call->shared.operands[0], threads, &call->library, err));
+    TRY(library_load(library, threads, &call->library, err));
     TRY(library_show_states(call->library, call->state_access, err));
     int count = library_inputs(call->library)->count;
     const char **paths = call->input_paths = ARENA_NEW(call->arena, const char *, count + 1);

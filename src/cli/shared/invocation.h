@@ -34,6 +34,8 @@ MUST_USE tn_status invocation_parse(Invocation *call, const CommandLine *command
 /* Loads the library, selects the first variant that the given inputs fit or sets its open sizes, and fills
  * its inputs. */
 MUST_USE tn_status invocation_load(Invocation *call, Error *err);
+/* The same with a library that is not the first operand. */
+MUST_USE tn_status invocation_load_file(Invocation *call, const char *library, Error *err);
 
 /* Selects this variant instead. Inputs that are not given are made up. */
 MUST_USE tn_status invocation_select(Invocation *call, int variant, Error *err);

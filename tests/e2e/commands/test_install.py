@@ -24,6 +24,7 @@ def test_installed_programs_tune_apply_and_report(cli, installed, matmul):
 def test_each_file_is_in_one_package_and_clear_of_debians_tuned(prefix):
     lists = [line for path in ROOT.glob("debian/*.install") for line in path.read_text().split()]
     files = [f"usr/{path.relative_to(prefix)}" for path in prefix.rglob("*") if not path.is_dir()]
+    files = [file for file in files if "onnxruntime.so" not in file]  # Debian has no headers to build it with
     assert len(files) > 30
     for file in files:
         assert sum(f"{file}/".startswith(f"{line}/") for line in lists) == 1, file

@@ -5,8 +5,7 @@
 #include "cli/commands/library_commands.h"
 #include "cli/shared/library_shapes.h"
 #include "cli/shared/output.h"
-#include "measure/harness/timing.h"
-#include "measure/process/machine.h"
+#include "cli/shared/run_times.h"
 
 #include <stdio.h>
 
@@ -14,28 +13,14 @@ enum {
     WARM_UP_MS = 200, /* lets caches fill and clocks rise */
     BENCH_MS = 1000,
     MIN_RUNS = 10,
-    MAX_RUNS = 1000000,
 };
-
-/* Replaces `times` by those of at least `runs` runs, that go on for at least `duration_ms`. */
-static tn_status time_runs(LoadedLibrary *library, int runs, double duration_ms, GArray *times, Error *err) {
-    g_array_set_size(times, 0);
-    double end = machine_now_ms() + duration_ms;
-    while (times->len < (guint)runs || (machine_now_ms() < end && times->len < MAX_RUNS)) {
-        double start = machine_now_ms();
-        TRY(library_run(library, err));
-        double elapsed = machine_now_ms() - start;
-        g_array_append_val(times, elapsed);
-    }
-    return TN_OK;
-}
 
 /* `profile` may be null. */
 static void print_times(const Invocation *call, GArray *times, const Profile *profile, bool as_json) {
-    g_array_sort(times, timing_compare);
+    double median = run_times_median(times);
     const double *sorted = &g_array_index(times, double, 0);
     guint runs = times->len;
-    double median = (sorted[(runs - 1) / 2] + sorted[runs / 2]) / 2, p90 = sorted[(runs * 9 - 1) / 10];
+    double p90 = sorted[(runs * 9 - 1) / 10];
     if (!as_json) {
         if (profile)
             profile_print(profile);
@@ -121,15 +106,15 @@ tn_status command_bench(int argc, char **argv, Error *err) {
         "tuned bench model.so --threads 16 --simulate"};
     int runs = MIN_RUNS;
     TRY(invocation_parse(&call, &command, 1, argc, argv, err));
-    TRY(options_integer("runs", given_runs, 1, MAX_RUNS, &runs, err));
+    TRY(options_integer("runs", given_runs, 1, RUN_TIMES_MAX_RUNS, &runs, err));
     TRY(invocation_load(&call, err));
     if (simulates)
         return simulate(&call, runs, by_kernel, as_json, err);
 
     g_autoptr(GArray) times = g_array_new(FALSE, FALSE, sizeof(double));
     Profile profile;
-    TRY(time_runs(call.library, 1, WARM_UP_MS, times, err));
-    TRY(time_runs(call.library, runs, given_runs ? 0 : BENCH_MS, times, err));
+    TRY(run_times_take(call.library, 1, WARM_UP_MS, times, err));
+    TRY(run_times_take(call.library, runs, given_runs ? 0 : BENCH_MS, times, err));
     if (by_kernel)
         TRY(profile_take(call.arena, call.library, (int)times->len, &profile, err));
     print_times(&call, times, by_kernel ? &profile : NULL, as_json);

@@ -14,27 +14,25 @@
 #include "cli/shared/output.h"
 #include "measure/process/machine.h"
 
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #define LIBRARY_NAME "model.so"
 
 typedef struct {
     Arena *arena;
     const Options *options;
-    const char *model, *spare_folder, *apply_best;
+    const char *model, *spare_folder;
     char **words; /* the options, as typed */
     Cache *cache;
 } LibraryRequest;
 
 static tn_status make_first_key(const LibraryRequest *request, CacheKey **key, Error *err) {
     *key = cache_key_new("library");
-    TRY(cache_key_add_file(request->cache, *key, request->apply_best, err));
+    g_autofree char *apply_best = program_find_beside("apply-best");
+    TRY(cache_key_add_file(request->cache, *key, apply_best, err));
     cache_key_add_text(*key, cpu_features(request->arena));
     cache_key_add_text(*key, machine_device_key(request->arena));
     cache_key_add_number(*key, machine_cores());
@@ -93,11 +91,6 @@ static const char *find_library(const LibraryRequest *request, const CacheKey *f
     return library ? cache_entry_path(request->arena, request->cache, key) : NULL;
 }
 
-static void end_with_parent(void *unused) {
-    (void)unused;
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
-}
-
 static GBytes *read_locations(const char *report) {
     g_autoptr(cJSON) root = cJSON_Parse(report);
     GString *all = g_string_new(NULL);
@@ -107,24 +100,14 @@ static GBytes *read_locations(const char *report) {
     return g_string_free_to_bytes(all);
 }
 
-/* apply-best shows its progress and its errors itself, and an error here then has no message. */
 static tn_status compile(const LibraryRequest *request, const char *path, GBytes **locations, Error *err) {
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
-    g_strv_builder_add_many(builder, request->apply_best, "--json", "-o", path, request->model, NULL);
+    g_strv_builder_add_many(builder, "--json", "-o", path, request->model, NULL);
     g_strv_builder_addv(builder, (const char **)request->words);
-    g_auto(GStrv) argv = g_strv_builder_end(builder);
+    g_auto(GStrv) arguments = g_strv_builder_end(builder);
 
-    g_autoptr(GError) cause = NULL;
     g_autofree char *report = NULL;
-    int status;
-    bool has_run = g_spawn_sync(NULL, argv, NULL, G_SPAWN_DEFAULT, end_with_parent, NULL, &report, NULL,
-                                &status, &cause);
-    if (has_run && WIFEXITED(status) && WEXITSTATUS(status) != 0) {
-        *err = (Error){0};
-        return (tn_status)WEXITSTATUS(status);
-    }
-    if (!has_run || !g_spawn_check_wait_status(status, &cause))
-        return error_set(err, "%s: %s", request->apply_best, cause->message);
+    TRY(program_run_beside("apply-best", arguments, &report, err));
     *locations = read_locations(report);
     return TN_OK;
 }
@@ -222,7 +205,5 @@ tn_status command_cached_library(int argc, char **argv, Error *err) {
         return options_refuse("expected a model and a folder, and then the options", err);
 
     g_autoptr(Arena) arena = arena_new();
-    g_autofree char *apply_best = program_find_beside("apply-best");
-    return provide_library(&(LibraryRequest){arena, &options, argv[1], argv[2], apply_best, argv + 3, NULL},
-                           err);
+    return provide_library(&(LibraryRequest){arena, &options, argv[1], argv[2], argv + 3, NULL}, err);
 }

@@ -22,6 +22,7 @@ static const CommandLine COMMAND = {
     "  tuned run            run a library on tensor files\n"
     "  tuned bench          time a library\n"
     "  tuned verify         check a library against its model\n"
+    "  tuned compare        check and time a model against ONNX Runtime\n"
     "  tuned db merge       add other databases' records\n"
     "  tuned db export      write the best records to a small file\n"
     "  tuned db prune       delete slow records\n"

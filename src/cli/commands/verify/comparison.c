@@ -36,27 +36,35 @@ static double distance(DType type, bool is_quantised, Scalar actual, Scalar expe
     return isfinite(actual.real) && isfinite(expected.real) ? fabs(actual.real - expected.real) : INFINITY;
 }
 
-static void compare(Comparison *comparison, Finding finding, const Tensor *actual, const void *expected) {
+Finding comparison_of_tensors(Arena *arena, const Tensor *actual, const Tensor *expected,
+                              bool has_quantised_bytes, double tolerance) {
+    if (!shape_equal(&actual->shape, &expected->shape))
+        return (Finding){.error = INFINITY,
+                         .detail = arena_printf(arena, "its shape is %s, and should be %s",
+                                                shape_text(arena, &actual->shape),
+                                                shape_text(arena, &expected->shape))};
+
     DType type = actual->type;
-    bool is_quantised = comparison->is_quantised && is_byte(type);
+    bool is_quantised = has_quantised_bytes && is_byte(type);
     double largest = is_quantised ? BYTE_STEPS : 0, farthest = 0;
     int64_t worst = 0;
     for (int64_t e = 0, count = shape_elements(&actual->shape); e < count; e++) {
-        Scalar wanted = dtype_load(type, expected, e);
+        Scalar wanted = dtype_load(expected->type, expected->data, e);
         double size = fabs(dtype_to_double(type, wanted)),
                off = distance(type, is_quantised, dtype_load(type, actual->data, e), wanted);
         largest = isfinite(size) ? fmax(largest, size) : largest;
         worst = off > farthest ? e : worst;
         farthest = fmax(farthest, off);
     }
-    finding.error = farthest > 0 ? farthest / largest : 0;
-    finding.agrees = finding.error <= comparison->tolerance;
+    Finding finding = {.error = farthest > 0 ? farthest / largest : 0};
+    finding.agrees = finding.error <= tolerance;
     if (!finding.agrees)
-        finding.detail = arena_printf(comparison->arena, "element %s is %.9g, and should be %.9g",
-                                      captures_position_text(comparison->arena, &actual->shape, worst),
-                                      dtype_to_double(type, dtype_load(type, actual->data, worst)),
-                                      dtype_to_double(type, dtype_load(type, expected, worst)));
-    g_array_append_val(comparison->findings, finding);
+        finding.detail =
+            arena_printf(arena, "element %s is %.9g, and should be %.9g",
+                         captures_position_text(arena, &actual->shape, worst),
+                         dtype_to_double(type, dtype_load(type, actual->data, worst)),
+                         dtype_to_double(type, dtype_load(expected->type, expected->data, worst)));
+    return finding;
 }
 
 static void compare_buffer(void *context, const Buffer *buffer, const Shape *shape, void *values) {
@@ -66,19 +74,14 @@ static void compare_buffer(void *context, const Buffer *buffer, const Shape *sha
     if (!capture.tensor.data && !is_output)
         return;
 
-    const char *name = arena_printf(comparison->arena, "%s", is_output ? buffer->name : buffer->tensor.name);
-    Finding finding = {name, capture.nodes, .is_output = is_output};
-    if (!shape_equal(shape, &capture.tensor.shape)) {
-        finding.error = INFINITY;
-        finding.detail = arena_printf(comparison->arena, "its shape is %s, and should be %s",
-                                      shape_text(comparison->arena, &capture.tensor.shape),
-                                      shape_text(comparison->arena, shape));
-        g_array_append_val(comparison->findings, finding);
-        return;
-    }
-
-    compare(comparison, finding, &capture.tensor, values);
-    if (comparison->is_quantised && !is_output)
+    Finding finding =
+        comparison_of_tensors(comparison->arena, &capture.tensor, &(Tensor){buffer->type, *shape, values},
+                              comparison->is_quantised, comparison->tolerance);
+    finding.tensor = arena_printf(comparison->arena, "%s", is_output ? buffer->name : buffer->tensor.name);
+    finding.nodes = capture.nodes;
+    finding.is_output = is_output;
+    g_array_append_val(comparison->findings, finding);
+    if (comparison->is_quantised && !is_output && shape_equal(shape, &capture.tensor.shape))
         memcpy(values, capture.tensor.data, shape_bytes(shape, buffer->type));
 }
 
@@ -98,15 +101,22 @@ bool comparison_is_quantised(const Model *model) {
     return false;
 }
 
-static double default_tolerance(const Comparison *comparison) {
-    const Model *model = comparison->model;
-    if (g_str_equal(comparison->inspector->precision, "bf16"))
+double comparison_default_tolerance(const Model *model, const char *precision) {
+    if (g_str_equal(precision, "bf16"))
         return BF16_TOLERANCE;
     for (const Buffer *buffer = model->graph.buffers;
          buffer < model->graph.buffers + model->graph.buffer_count; buffer++)
         if (buffer->kind != BUFFER_CONSTANT && buffer->kind != BUFFER_INPUT && dtype_is_half(buffer->type))
             return NARROW_TOLERANCE;
-    return comparison->is_quantised ? NARROW_TOLERANCE : TOLERANCE;
+    return comparison_is_quantised(model) ? NARROW_TOLERANCE : TOLERANCE;
+}
+
+tn_status comparison_parse_tolerance(const char *text, double *tolerance, Error *err) {
+    char *end = NULL;
+    *tolerance = text ? g_ascii_strtod(text, &end) : -1;
+    if (text && (end == text || *end || !(*tolerance >= 0) || isinf(*tolerance)))
+        return error_usage(err, "--tolerance takes a number such as 1e-4, not \"%s\"", text);
+    return TN_OK;
 }
 
 tn_status comparison_run(Arena *arena, LoadedLibrary *library, const Model *plain, double tolerance,
@@ -116,7 +126,8 @@ tn_status comparison_run(Arena *arena, LoadedLibrary *library, const Model *plai
     g_autoptr(GArray) list = g_array_new(TRUE, FALSE, sizeof(Finding));
     Comparison comparison = {arena, NULL, plain, captures, list, tolerance, comparison_is_quantised(plain)};
     TRY(library_inspector(library, &comparison.inspector, err));
-    comparison.tolerance = tolerance < 0 ? default_tolerance(&comparison) : tolerance;
+    comparison.tolerance =
+        tolerance < 0 ? comparison_default_tolerance(plain, comparison.inspector->precision) : tolerance;
 
     const NamedTensors *inputs = library_inputs(library);
     void **values = ARENA_NEW(arena, void *, inputs->count);

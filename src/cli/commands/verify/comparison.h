@@ -25,6 +25,15 @@ typedef struct {
 /* Whether the model rounds floats to 8-bit integers. */
 bool comparison_is_quantised(const Model *model);
 
+/* For a library of this --precision. */
+double comparison_default_tolerance(const Model *plain, const char *precision);
+/* Reads --tolerance. It is below 0 if `text` is null. */
+MUST_USE tn_status comparison_parse_tolerance(const char *text, double *tolerance, Error *err);
+
+/* Fills `agrees`, `error` and `detail`. Quantised bytes may differ by a share of their range. */
+Finding comparison_of_tensors(Arena *arena, const Tensor *actual, const Tensor *expected,
+                              bool has_quantised_bytes, double tolerance);
+
 /* Runs both on the library's inputs. `plain` has its inputs and outputs. A `tolerance` below 0 asks for the
  * default. The findings, in `arena`, cover the outputs and each inner tensor that the library stores. */
 MUST_USE tn_status comparison_run(Arena *arena, LoadedLibrary *library, const Model *plain, double tolerance,

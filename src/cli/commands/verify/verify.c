@@ -10,14 +10,6 @@
 #include <math.h>
 #include <string.h>
 
-static tn_status parse_tolerance(const char *text, double *tolerance, Error *err) {
-    char *end = NULL;
-    *tolerance = text ? g_ascii_strtod(text, &end) : -1;
-    if (text && (end == text || *end || !(*tolerance >= 0) || isinf(*tolerance)))
-        return error_usage(err, "--tolerance takes a number such as 1e-4, not \"%s\"", text);
-    return TN_OK;
-}
-
 static char **shape_bindings(Arena *arena, const NamedTensors *inputs, char **others) {
     char **texts = ARENA_NEW(arena, char *, inputs->count + (int)g_strv_length(others) + 1);
     for (int i = 0; others[i]; i++)
@@ -261,7 +253,7 @@ tn_status command_verify(int argc, char **argv, Error *err) {
         OPTIONS_BINDINGS, entries, "tuned verify model.so model.onnx --input x=sample.npy"};
     double tolerance = 0;
     TRY(invocation_parse(&call, &command, 2, argc, argv, err));
-    TRY(parse_tolerance(given_tolerance, &tolerance, err));
+    TRY(comparison_parse_tolerance(given_tolerance, &tolerance, err));
     TRY(invocation_load(&call, err));
     g_autoptr(cJSON) variants = as_json ? cJSON_CreateArray() : NULL;
     tn_status status = verify_variant(&call, tolerance, variants, err);
