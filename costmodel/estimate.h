@@ -6,6 +6,13 @@
 #include "costmodel/rates.h"
 #include "schedule/loops/registers.h"
 
+#define VECTOR_UNITS 2.0 /* of a typical core */
+/* What one typical core streams in a cycle. */
+#define L2_BYTES_PER_CYCLE 28.0
+#define L3_BYTES_PER_CYCLE 7.0
+#define MEMORY_BYTES_PER_CYCLE 4.0
+#define CROSSING_BYTES_PER_CYCLE 16.0 /* beyond that, for what another core has written */
+
 /* One pass through the unrolled loops of a full tile, in instructions. */
 typedef struct {
     double arithmetic, loads, shuffles, guards, spills;

@@ -4,7 +4,6 @@
 #include <math.h>
 
 /* A typical core, by the cycle. */
-#define VECTOR_UNITS 2.0
 #define LOAD_UNITS 1.8
 #define ISSUE_WIDTH 4.0
 #define LOOP_STEP_CYCLES 0.6 /* its counting competes for the vector units */

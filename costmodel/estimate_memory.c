@@ -9,11 +9,6 @@
 
 #include <math.h>
 
-/* What one typical core streams in a cycle. */
-#define L2_BYTES_PER_CYCLE 28.0
-#define L3_BYTES_PER_CYCLE 7.0
-#define MEMORY_BYTES_PER_CYCLE 4.0
-#define CROSSING_BYTES_PER_CYCLE 16.0 /* beyond that, for what another core has written */
 /* Prefetchers need a run of about this length to get going. */
 #define STARTUP_BYTES 384.0
 enum { LEAP_BYTES = 1024, MIN_LEAPS = 16, LEAPING_WEIGHT = 4 };

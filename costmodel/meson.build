@@ -16,6 +16,7 @@ costmodel_dep = declare_dependency(
       'estimate_memory.c',
       'examples.c',
       'feature_vector.c',
+      'limit.c',
       'model.c',
       'pattern.c',
       'pretrained.c',

@@ -60,6 +60,10 @@ void cost_model_add(CostModel *model, int group, const Features *features, doubl
     model->new_examples++;
 }
 
+Rates cost_model_rates(const CostModel *model) {
+    return model->rates;
+}
+
 double cost_model_estimate(const CostModel *model, const Features *features) {
     return features_ms(features, &model->rates);
 }

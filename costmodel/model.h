@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "costmodel/rates.h"
 
 typedef struct CostModel CostModel;
 typedef struct Features Features; /* costmodel/feature_vector.h */
@@ -18,6 +19,9 @@ int cost_model_add_group(CostModel *model);
 
 /* The model keeps an even sample of its results, so neither memory nor training grows with a long job. */
 void cost_model_add(CostModel *model, int group, const Features *features, double latency_ms);
+
+/* Those that the results so far show; a typical core's until the first training. */
+Rates cost_model_rates(const CostModel *model);
 
 /* The estimate at the rates that the results so far show, corrected by the pretrained trees but not by the
  * job's own. */

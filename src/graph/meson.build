@@ -70,6 +70,7 @@ graph_dep = declare_dependency(
       'shape_values.c',
       'siblings.c',
       'size_facts.c',
+      'task_nodes.c',
       'traffic.c',
       'unrounded.c',
       'usual_sizes.c',

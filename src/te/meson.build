@@ -16,6 +16,7 @@ te_sources = files(
   'program.c',
   'range.c',
   'scalar.c',
+  'shape_text.c',
   'size_values.c',
   'scaled_sum.c',
   'small_weights.c',
