@@ -90,11 +90,11 @@ tn_status db_schedule_digests(Database *db, Arena *arena, TaskIn task, uint64_t 
     return TN_OK;
 }
 
-tn_status db_has_code(Database *db, TaskIn task, uint64_t digest, bool *has_it, Error *err) {
-    int64_t id = 0;
-    TRY(sql_query(db, sql_read_integer, &id, err,
-                  "SELECT id FROM records INDEXED BY records_by_code" OF_THE_TASK " AND code_digest = ?7",
-                  "tsti", task.key, task.setting, task.sizes, (int64_t)digest));
-    *has_it = id != 0;
-    return TN_OK;
+tn_status db_schedule_with_code(Database *db, Arena *arena, TaskIn task, uint64_t digest,
+                                const char **schedule, Error *err) {
+    *schedule = NULL;
+    return sql_query(db, sql_read_text, &(SqlText){arena, schedule}, err,
+                     "SELECT schedule FROM records INDEXED BY records_by_code" OF_THE_TASK
+                     " AND code_digest = ?7",
+                     "tsti", task.key, task.setting, task.sizes, (int64_t)digest);
 }

@@ -43,5 +43,6 @@ MUST_USE tn_status db_history(Database *db, Arena *arena, TaskIn task, int limit
 MUST_USE tn_status db_schedule_digests(Database *db, Arena *arena, TaskIn task, uint64_t **digests,
                                        int *count, Error *err);
 
-/* Whether one of them compiled to machine code with this digest. */
-MUST_USE tn_status db_has_code(Database *db, TaskIn task, uint64_t digest, bool *has_it, Error *err);
+/* The schedule of a record of the task that compiled to this machine code, or null. */
+MUST_USE tn_status db_schedule_with_code(Database *db, Arena *arena, TaskIn task, uint64_t digest,
+                                         const char **schedule, Error *err);

@@ -34,6 +34,24 @@ char *db_hash_tasks(const StoredJob *job) {
     return g_strconcat(of_tasks, of_sizes, NULL);
 }
 
+char *db_hash_schedule(const char *schedule) {
+    char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, schedule, -1);
+    hash[SCHEDULE_HASH_DIGITS] = '\0';
+    return hash;
+}
+
+/* The job takes the name of the model that was last given for it, so its tasks take that one's too. */
+static tn_status insert_task(Database *db, int64_t job, const StoredTask *task, Error *err) {
+    TRY(sql_run(db, err, "INSERT OR IGNORE INTO tasks VALUES(?, ?, ?, ?)", "ttdt", task->key, task->name,
+                task->flops, task->text));
+    return sql_run(db, err,
+                   "INSERT INTO job_tasks(job, task_key, weight, sizes, sized_flops, calls, " TASK_LABELS ")"
+                   " VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, '')) ON CONFLICT DO UPDATE SET (" TASK_LABELS
+                   ") = (excluded.number, excluded.label, excluded.shapes, excluded.nodes)",
+                   "itntddnttt", job, task->key, task->weight, task->sizes, *task->sizes ? task->flops : NAN,
+                   task->calls, task->number, task->name, task->shapes, task->nodes);
+}
+
 static void read_totals(sqlite3_stmt *row, void *context) {
     *(JobTotals *)context =
         (JobTotals){sqlite3_column_int(row, 0), sqlite3_column_int(row, 1), sqlite3_column_double(row, 2)};
@@ -48,12 +66,8 @@ tn_status db_insert_job(Database *db, const StoredJob *job, int64_t *id, JobTota
                   " model = excluded.model, state = 'running',"
                   " trials_wanted = max(trials_done, excluded.trials_wanted) RETURNING id",
                   "ttsn", hash, model, &job->setting, job->trials_wanted));
-    for (const StoredTask *task = job->tasks; task < job->tasks + job->task_count; task++) {
-        TRY(sql_run(db, err, "INSERT OR IGNORE INTO tasks VALUES(?, ?, ?, ?)", "ttdt", task->key, task->name,
-                    task->flops, task->text));
-        TRY(sql_run(db, err, "INSERT OR IGNORE INTO job_tasks VALUES(?, ?, ?, ?, ?, ?)", "itntdd", *id,
-                    task->key, task->weight, task->sizes, *task->sizes ? task->flops : NAN, task->calls));
-    }
+    for (int t = 0; t < job->task_count; t++)
+        TRY(insert_task(db, *id, &job->tasks[t], err));
     return sql_query(db, read_totals, totals, err,
                      "SELECT trials_done, count(job), max(seconds) FROM job_states"
                      " LEFT JOIN job_progress ON job = id WHERE id = ?",
@@ -73,8 +87,7 @@ tn_status db_set_job_state(Database *db, int64_t job, const char *state, Error *
 /* Leaves `*id` alone if the trial is not wanted. */
 static tn_status insert_record(Database *db, int64_t job, int trial_limit, const StoredTrial *trial,
                                int64_t *id, Error *err) {
-    g_autofree char *hash = g_compute_checksum_for_string(G_CHECKSUM_SHA256, trial->schedule, -1);
-    hash[SCHEDULE_HASH_DIGITS] = '\0';
+    g_autofree char *hash = db_hash_schedule(trial->schedule);
     return sql_query(
         db, sql_read_integer, id, err,
         "INSERT INTO records(job, target, threads, device, precision, task_key, sizes, sized_flops, schedule,"
@@ -123,8 +136,8 @@ tn_status db_retime_best(Database *db, int64_t trial, double latency_ms, const c
 }
 
 tn_status db_add_progress(Database *db, int64_t job, int trials, double seconds, double estimated_ms,
-                          Error *err) {
-    TRY(sql_queue(db, err, "INSERT OR REPLACE INTO job_progress VALUES(?, ?, ?, ?)", "indd", job, trials,
-                  seconds, estimated_ms));
+                          double untuned_ms, Error *err) {
+    TRY(sql_queue(db, err, "INSERT OR REPLACE INTO job_progress VALUES(?, ?, ?, ?, ?)", "inddd", job, trials,
+                  seconds, estimated_ms, untuned_ms));
     return sql_flush(db, err);
 }

@@ -11,6 +11,9 @@ typedef struct {
     double flops;
     const char *sizes; /* as in TaskIn */
     double calls;      /* at those sizes, in the average request */
+    /* These are for people, and no part of a job's identity. The texts may be null. */
+    int number; /* as `tuned tasks` has it */
+    const char *shapes, *nodes;
 } StoredTask;
 
 /* A job is identified by its tasks' keys, weights, sizes and calls, and its setting. */
@@ -51,6 +54,8 @@ enum { DB_MODEL_HASH_DIGITS = 64 };
 MUST_USE tn_status db_insert_job(Database *db, const StoredJob *job, int64_t *id, JobTotals *totals,
                                  Error *err);
 char *db_hash_tasks(const StoredJob *job);
+/* Private too: what stands for a schedule in `records`. The caller frees it. */
+char *db_hash_schedule(const char *schedule);
 
 /* Deferred. */
 MUST_USE tn_status db_set_job_state(Database *db, int64_t job, const char *state, Error *err);
@@ -64,6 +69,6 @@ MUST_USE tn_status db_add_trial(Database *db, int64_t job, int trial_limit, cons
 MUST_USE tn_status db_retime_best(Database *db, int64_t trial, double latency_ms, const char *cache_mode,
                                   Error *err);
 
-/* `estimated_ms` is NaN while some task has no time. Deferred. */
+/* `estimated_ms` is NaN while some task has no time, and so is `untuned_ms` if it is not known. Deferred. */
 MUST_USE tn_status db_add_progress(Database *db, int64_t job, int trials, double seconds, double estimated_ms,
-                                   Error *err);
+                                   double untuned_ms, Error *err);

@@ -8,6 +8,7 @@
 #define MEASUREMENT                                                                                          \
     "schedule, schedule_hash, status, error, latency_ms, repeats, spread, cache_mode, predicted_score, origin, round, runner, created_at, code_digest, sized_flops"
 #define SCHEDULE "schedule_hash, " PLACE
+#define TASK_FACTS TASK_LABELS ", limited_by, default_hash"
 #define JOB "tasks_hash, " SETTING
 #define OF_THE_TASK " WHERE (" PLACE ") = (d.task_key, d.sizes, d.target, d.threads, d.device, d.precision)"
 #define TAKE_BESTS(condition)                                                                                \
@@ -45,7 +46,7 @@ static const char *const STEPS[] = {
     "UPDATE offered SET ours = (SELECT d.id FROM source.job_states AS s"
     " JOIN main.job_states AS d USING (" JOB ") WHERE s.id = theirs)",
 
-    "INSERT INTO main.job_tasks SELECT ours, task_key, weight, sizes, sized_flops, calls"
+    "INSERT INTO main.job_tasks SELECT ours, task_key, weight, sizes, sized_flops, calls, " TASK_FACTS
     " FROM source.job_tasks JOIN offered ON theirs = job WHERE is_new ORDER BY 1, 2, 4",
 
     "CREATE TEMP TABLE fresh(id INTEGER PRIMARY KEY)",
@@ -66,10 +67,18 @@ static const char *const STEPS[] = {
     "UPDATE main.job_states SET model = their_model, state = their_state, trials_wanted = their_wanted"
     " FROM offered WHERE id = ours AND trials_done = their_done AND may_follow",
 
+    /* So do its tasks, unless the source lacks their facts, as an export and an older file do. */
+    "UPDATE main.job_tasks AS d SET (" TASK_FACTS
+    ") = (s.number, s.label, s.shapes, coalesce(s.nodes, d.nodes),"
+    "  coalesce(s.limited_by, d.limited_by), coalesce(s.default_hash, d.default_hash))"
+    " FROM source.job_tasks AS s JOIN offered ON theirs = s.job JOIN main.job_states ON id = ours"
+    " WHERE (d.job, d.task_key, d.sizes) = (ours, s.task_key, s.sizes) AND trials_done = their_done"
+    "  AND may_follow AND s.label IS NOT NULL",
+
     "UPDATE main.job_states SET trials_wanted = trials_done"
     " WHERE trials_wanted < trials_done AND id IN (SELECT ours FROM offered)",
 
-    "INSERT OR IGNORE INTO main.job_progress SELECT ours, trials, seconds, estimated_ms"
+    "INSERT OR IGNORE INTO main.job_progress SELECT ours, trials, seconds, estimated_ms, untuned_ms"
     " FROM source.job_progress JOIN offered ON theirs = job JOIN main.job_states ON id = ours"
     " WHERE NOT ?2 AND (is_new OR (may_follow AND trials_done = their_done)) ORDER BY 1, 2",
 
@@ -98,10 +107,10 @@ static const char *const STEPS[] = {
     " FROM source.records JOIN fresh USING (id) JOIN offered ON theirs = job"
     " LEFT JOIN both_best USING (" PLACE ") ORDER BY id",
 
-    "INSERT INTO main.picks SELECT ours, task_key, schedule, latency_ms, trials, rival_hash, sizes"
+    "INSERT INTO main.picks SELECT ours, task_key, schedule, latency_ms, trials, rival_hash, sizes, untuned_ms"
     " FROM source.picks JOIN offered ON theirs = job WHERE TRUE ORDER BY 1, 2, 7 ON CONFLICT DO UPDATE SET"
-    " (schedule, latency_ms, trials, rival_hash) = (excluded.schedule, excluded.latency_ms, excluded.trials,"
-    "  excluded.rival_hash) WHERE ?1 OR excluded.trials > trials",
+    " (schedule, latency_ms, trials, rival_hash, untuned_ms) = (excluded.schedule, excluded.latency_ms,"
+    "  excluded.trials, excluded.rival_hash, excluded.untuned_ms) WHERE ?1 OR excluded.trials > trials",
 
     TAKE_BESTS("is_taken AND is_same"),
     TAKE_BESTS("coalesce(is_taken AND NOT is_same, TRUE)"), /* last, since its rows are counted */

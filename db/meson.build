@@ -7,6 +7,7 @@ db_dep = declare_dependency(
       'database.c',
       'file_kinds.c',
       'history.c',
+      'job_tasks.c',
       'jobs.c',
       'merge.c',
       'mounts.c',

@@ -16,18 +16,10 @@ static const struct {
     const char *name, *query;
 } PARTS[] = {
     {"progress",
-     "SELECT trials, seconds, estimated_ms FROM ("
+     "SELECT trials, seconds, estimated_ms, untuned_ms FROM ("
      " SELECT *, row_number() OVER (ORDER BY trials) AS n, count(*) OVER () AS total FROM job_progress"
      " WHERE job = ?1 AND estimated_ms > 0)"
      " WHERE n = 1 OR (total - n) % (total / " MAX_PROGRESS " + 1) = 0 ORDER BY trials"},
-    {"tasks",
-     "SELECT key, name, t.weight, t.sizes, calls, coalesce(sized_flops, flops) AS flops, text,"
-     " coalesce(p.schedule, b.schedule) AS schedule, coalesce(p.latency_ms, b.latency_ms) AS latency_ms,"
-     " (SELECT count(*) FROM records WHERE task_key = key AND sizes = t.sizes AND " IN_SETTING ") AS trials"
-     " FROM job_tasks AS t JOIN tasks ON key = t.task_key"
-     " LEFT JOIN (SELECT * FROM best WHERE " IN_SETTING ") AS b ON b.task_key = key AND b.sizes = t.sizes"
-     " LEFT JOIN model_best AS p ON p.job = ?1 AND p.task_key = key AND p.sizes = t.sizes"
-     " WHERE t.job = ?1 ORDER BY t.rowid"},
     {"predictions",
      "SELECT task_key AS key, sizes, predicted_score AS predicted_ms, measured_ms FROM ("
      " SELECT task_key, sizes, predicted_score, coalesce(comparable_ms, latency_ms) AS measured_ms,"

@@ -11,9 +11,9 @@ typedef struct {
 
 static void read_pick(sqlite3_stmt *row, void *context) {
     const PickReader *reader = context;
-    *reader->pick =
-        (Pick){sql_text(reader->arena, row, 0), sqlite3_column_double(row, 1), sqlite3_column_int(row, 2),
-               sqlite3_column_int(row, 3), sql_text(reader->arena, row, 4)};
+    *reader->pick = (Pick){sql_text(reader->arena, row, 0), sqlite3_column_double(row, 1),
+                           sqlite3_column_int(row, 2),      sqlite3_column_int(row, 3),
+                           sql_text(reader->arena, row, 4), sqlite3_column_double(row, 5)};
 }
 
 static tn_status read_picks(Database *db, Arena *arena, const StoredJob *job, bool takes_any_sizes,
@@ -33,7 +33,7 @@ static tn_status read_picks(Database *db, Arena *arena, const StoredJob *job, bo
             db, read_pick, &(PickReader){arena, &(*picks)[t]}, err,
             "SELECT schedule, latency_ms, trials, rival_hash = (SELECT schedule_hash FROM records"
             "  WHERE id = (SELECT record FROM incumbents WHERE task_key = ?1 AND sizes = p.sizes"
-            "   AND " SQL_SETTING ")), sizes"
+            "   AND " SQL_SETTING ")), sizes, untuned_ms"
             " FROM picks AS p WHERE task_key = ?1 AND job = ? AND sizes = coalesce(?, sizes) ORDER BY trials",
             "tsit", job->tasks[t].key, &job->setting, id, takes_any_sizes ? NULL : job->tasks[t].sizes));
     return TN_OK;
@@ -53,8 +53,10 @@ static tn_status insert_picks(Database *db, int64_t job, const Pick picks[], con
     for (int t = 0; t < count; t++)
         TRY(sql_run(
             db, err,
-            "INSERT OR REPLACE INTO picks SELECT ?, task_key, ?, ?, ?, schedule_hash, sizes FROM records WHERE id = ?",
-            "itdni", job, picks[t].schedule, picks[t].latency_ms, picks[t].trials, incumbents[t]));
+            "INSERT OR REPLACE INTO picks SELECT ?, task_key, ?, ?, ?, schedule_hash, sizes, nullif(?, 0)"
+            " FROM records WHERE id = ?",
+            "itdndi", job, picks[t].schedule, picks[t].latency_ms, picks[t].trials, picks[t].untuned_ms,
+            incumbents[t]));
     return TN_OK;
 }
 

@@ -10,6 +10,7 @@ typedef struct {
     int trials;           /* that the job had made by then */
     bool is_current;      /* the task has had no new best record since */
     const char *sizes;
+    double untuned_ms; /* of one call, in the model with all default schedules; 0 if that is not known */
 } Pick;
 
 /* One for each of the job's tasks, in `arena`. */

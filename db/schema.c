@@ -125,6 +125,22 @@ static const char *const MIGRATIONS[] = {
     "  p.sizes FROM picks AS p JOIN job_tasks USING (job, task_key, sizes) JOIN job_states AS j ON j.id = job\n"
     "  JOIN best AS b USING (task_key, sizes, target, threads, device, precision)\n"
     "  WHERE rival_hash = (SELECT schedule_hash FROM records WHERE id = trial);",
+
+    /* What a job knows of its tasks in its own model, and its untuned latency. For an older job these are
+     * null, except that its tasks are numbered in the order of their rows. */
+    "ALTER TABLE job_tasks ADD COLUMN number INTEGER;"
+    "ALTER TABLE job_tasks ADD COLUMN label TEXT;"
+    "ALTER TABLE job_tasks ADD COLUMN shapes TEXT;"
+    "ALTER TABLE job_tasks ADD COLUMN nodes TEXT;"
+    "ALTER TABLE job_tasks ADD COLUMN limited_by TEXT;"
+    "ALTER TABLE job_tasks ADD COLUMN default_hash TEXT;"
+    "UPDATE job_tasks SET number = place FROM (SELECT job AS owner, task_key AS key,"
+    "  row_number() OVER (PARTITION BY job ORDER BY min(rowid)) - 1 AS place FROM job_tasks GROUP BY 1, 2)"
+    "  WHERE (job, task_key) = (owner, key);"
+    "ALTER TABLE picks ADD COLUMN untuned_ms REAL;"
+    "ALTER TABLE job_progress ADD COLUMN untuned_ms REAL;"
+    "DROP VIEW progress;"
+    "CREATE VIEW progress AS SELECT job, trials, seconds, estimated_ms, untuned_ms FROM job_progress;",
 };
 enum { CURRENT_VERSION = G_N_ELEMENTS(MIGRATIONS) };
 

@@ -102,6 +102,11 @@ void sql_read_integer(sqlite3_stmt *row, void *context) {
     *(int64_t *)context = sqlite3_column_int64(row, 0);
 }
 
+void sql_read_text(sqlite3_stmt *row, void *context) {
+    const SqlText *reader = context;
+    *reader->text = sql_text(reader->arena, row, 0);
+}
+
 const char *sql_text(Arena *arena, sqlite3_stmt *row, int column) {
     const char *text = (const char *)sqlite3_column_text(row, column);
     return arena_printf(arena, "%s", text ? text : "");

@@ -22,6 +22,9 @@ struct Database {
 /* Matches the four values that the type letter 's' binds. */
 #define SQL_SETTING "(target, threads, device, precision) = (?, ?, ?, ?)"
 
+/* The columns of `job_tasks` that come from a job's model. `label` is the task's name there. */
+#define TASK_LABELS "number, label, shapes, nodes"
+
 typedef void SqlVisitor(sqlite3_stmt *row, void *context);
 
 /* Runs one statement and visits its rows. `types` has a letter for each argument after it: 't' a string or
@@ -39,6 +42,14 @@ void sql_drop_backlog(Database *db);
 
 /* Stores the first column in an int64_t. */
 SqlVisitor sql_read_integer;
+
+typedef struct {
+    Arena *arena;
+    const char **text;
+} SqlText;
+
+/* Copies the first column to an SqlText. */
+SqlVisitor sql_read_text;
 
 /* A copy of a column; "" for NULL. */
 const char *sql_text(Arena *arena, sqlite3_stmt *row, int column);

@@ -121,13 +121,15 @@ static void add_job(sqlite3_stmt *row, void *context) {
                   .trials_done = sqlite3_column_int(row, 8),
                   .trials_wanted = sqlite3_column_int(row, 9),
                   .seconds = sqlite3_column_double(row, 10),
-                  .estimated_ms = sqlite3_column_double(row, 11)};
+                  .estimated_ms = sqlite3_column_double(row, 11),
+                  .untuned_ms = sqlite3_column_double(row, 12)};
     g_array_append_val(rows->items, job);
 }
 
 #define SELECT_JOBS                                                                                              \
     "SELECT target, threads, device, precision, id, model, state, message, trials_done, trials_wanted, seconds," \
-    " estimated_ms FROM job_states LEFT JOIN submissions AS s ON s.job = id LEFT JOIN job_progress AS p"         \
+    " estimated_ms, untuned_ms FROM job_states LEFT JOIN submissions AS s ON s.job = id"                         \
+    " LEFT JOIN job_progress AS p"                                                                               \
     " ON p.job = id AND p.trials = (SELECT max(trials) FROM job_progress WHERE job = id) WHERE state != 'joined'"
 
 tn_status db_jobs(Database *db, Arena *arena, int64_t id, JobRow **jobs, int *count, Error *err) {
@@ -139,30 +141,5 @@ tn_status db_jobs(Database *db, Arena *arena, int64_t id, JobRow **jobs, int *co
     else
         TRY(sql_query(db, add_job, &rows, err, SELECT_JOBS " ORDER BY id", ""));
     *jobs = rows_copy(&rows, count);
-    return TN_OK;
-}
-
-static void add_task(sqlite3_stmt *row, void *context) {
-    Rows *rows = context;
-    TaskRow task = {sql_text(rows->arena, row, 0), sql_text(rows->arena, row, 1),
-                    sqlite3_column_int(row, 2),    sqlite3_column_int(row, 3),
-                    sqlite3_column_double(row, 4), sqlite3_column_double(row, 5),
-                    sql_text(rows->arena, row, 6), sqlite3_column_double(row, 7)};
-    g_array_append_val(rows->items, task);
-}
-
-tn_status db_job_tasks(Database *db, Arena *arena, const JobRow *job, TaskRow **tasks, int *count,
-                       Error *err) {
-    g_auto(Rows) rows = rows_new(arena, sizeof(TaskRow));
-    TRY(sql_query(
-        db, add_task, &rows, err,
-        "SELECT key, name, weight,"
-        " (SELECT count(*) FROM records WHERE task_key = key AND sizes = j.sizes AND " SQL_SETTING "),"
-        " coalesce(sized_flops, flops),"
-        " (SELECT latency_ms FROM incumbents WHERE task_key = key AND sizes = j.sizes AND " SQL_SETTING "),"
-        " sizes, calls"
-        " FROM job_tasks AS j JOIN tasks ON key = j.task_key WHERE job = ? ORDER BY j.rowid",
-        "ssi", &job->setting, &job->setting, job->id));
-    *tasks = rows_copy(&rows, count);
     return TN_OK;
 }

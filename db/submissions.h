@@ -16,16 +16,8 @@ typedef struct {
     const char *model, *state, *message;
     Setting setting;
     int trials_done, trials_wanted;
-    double seconds, estimated_ms; /* no estimate: 0 */
+    double seconds, estimated_ms, untuned_ms; /* a latency that is not known is 0 */
 } JobRow;
-
-typedef struct {
-    const char *key, *name;
-    int weight, trials;
-    double flops, latency_ms; /* no latency: 0 */
-    const char *sizes;        /* these two as in StoredTask */
-    double calls;
-} TaskRow;
 
 /* Like db_start_job, but the job is marked as waiting. With a `submission` it is also open, which means that
  * a service resumes it, until db_end_job closes it. */
@@ -55,5 +47,3 @@ MUST_USE tn_status db_submission(Database *db, Arena *arena, int64_t id, StoredS
 
 /* All jobs if `id` is 0; else the one that it stands for, or none. */
 MUST_USE tn_status db_jobs(Database *db, Arena *arena, int64_t id, JobRow **jobs, int *count, Error *err);
-MUST_USE tn_status db_job_tasks(Database *db, Arena *arena, const JobRow *job, TaskRow **tasks, int *count,
-                                Error *err);

@@ -6,8 +6,9 @@
 #include "db/schema.h"
 #include "db/sql.h"
 
-/* Cuts the attached copy down to what is exported. Progress and counts of trials are removed too, so an
- * export's bytes change only when a best record or a pick does. */
+/* Cuts the attached copy down to what is exported. Progress, counts of trials, node names and a job's
+ * findings about its tasks are removed too, so an export's bytes change only when a best record or a pick
+ * does. */
 static tn_status thin_copy(Database *db, const ExportFilter *filter, Error *err) {
     g_autoptr(cJSON) keys = filter->task_count
                                 ? cJSON_CreateStringArray(filter->task_keys, filter->task_count)
@@ -27,6 +28,7 @@ static tn_status thin_copy(Database *db, const ExportFilter *filter, Error *err)
                       "DELETE FROM source.job_states WHERE id NOT IN"
                       " (SELECT job FROM source.records UNION SELECT job FROM source.picks);"
                       "DELETE FROM source.job_tasks WHERE job NOT IN (SELECT id FROM source.job_states);"
+                      "UPDATE source.job_tasks SET (nodes, limited_by, default_hash) = (NULL, NULL, NULL);"
                       "DELETE FROM source.tasks WHERE key NOT IN (SELECT task_key FROM source.job_tasks);"
                       "UPDATE source.job_states SET state = 'done', (trials_done, trials_wanted) ="
                       " (SELECT count(*), count(*) FROM source.records WHERE job = job_states.id)",
@@ -88,6 +90,8 @@ tn_status db_check(Database *db, Merged *contents, Error *err) {
 tn_status db_prune(Database *db, int keep, int64_t *removed, Error *err) {
     TRY(sql_run(db, err,
                 "DELETE FROM records WHERE origin != 'default' AND id NOT IN (SELECT record FROM incumbents)"
+                " AND (task_key, schedule_hash) NOT IN"
+                "  (SELECT task_key, default_hash FROM job_tasks WHERE default_hash IS NOT NULL)"
                 " AND id NOT IN (SELECT id FROM (SELECT id, row_number() OVER (PARTITION BY " PLACE
                 " ORDER BY comparable_ms, id) AS place FROM records WHERE status = 'ok') WHERE place <= ?)",
                 "n", keep));

@@ -44,7 +44,9 @@ function drawProgress(progress) {
   }));
   const accent = colour("accent");
   const series = { data, showLine: true, borderColor: accent, backgroundColor: accent, borderWidth: 2, pointRadius: data.length < 20 ? 3 : 0, pointHitRadius: 6 };
-  draw("progress", [series], axis("seconds", "linear", { min: 0 }), axis("ms", "linear", { grace: "10%" }));
+  const untuned = progress.filter((point) => point.untuned_ms > 0).map((point) => ({ x: point.seconds, y: point.untuned_ms }));
+  const datasets = untuned.length ? [series, line("untuned", untuned, [5, 4])] : [series];
+  draw("progress", datasets, axis("seconds", "linear", { min: 0 }), axis("ms", "linear", { grace: "10%" }));
 }
 
 function drawRoofline(tasks) {
@@ -53,7 +55,7 @@ function drawRoofline(tasks) {
     x: task.flops / task.bytes,
     y: task.gflops,
     r: 2 + 22 * Math.sqrt(task.share),
-    tip: `${task.title}: ${figure(task.gflops, " GFLOP/s")}, ${figure(100 * task.share, "%")} of the time`,
+    tip: `${task.title}: ${figure(task.gflops, " GFLOP/s")}, ${figure(100 * task.share, "%")} of the time${task.limit ? `, limited by ${task.limit}` : ""}`,
   }));
   const datasets = [{ type: "bubble", data, backgroundColor: colour("accent") + "66", borderColor: colour("accent") }];
   const peak = Math.max(0, ...timed.map((task) => task.peak_gflops ?? 0));

@@ -1,11 +1,14 @@
 /* Adds to the database's rows what only the compiler can work out: sizes, rooflines and loop nests. */
+#include "costmodel/limit.h"
 #include "costmodel/roofline.h"
 #include "db/overview.h"
 #include "db/runner_names.h"
 #include "report/anonymous.h"
+#include "report/members.h"
 #include "report/report.h"
 #include "schedule/data/text.h"
 #include "schedule/loops/outline.h"
+#include "te/shape_text.h"
 #include "te/size_values.h"
 #include "te/text.h"
 
@@ -13,45 +16,73 @@
 
 #define GIGA_PER_SECOND 1e-6 /* converts a count per millisecond */
 
-static void add_loops(Arena *arena, cJSON *task, const TeProgram *program) {
-    const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(task, "schedule"));
+static void add_loops(Arena *arena, cJSON *task, const TeProgram *program, const char *text) {
     Schedule *schedule;
     LoopTree *tree;
     Error err;
-    if (!text)
+    if (!*text)
         return;
     bool is_legal = schedule_parse(arena, program, text, &schedule, &err) == TN_OK &&
                     loop_tree_build(arena, schedule, &tree, &err) == TN_OK;
     cJSON_AddStringToObject(task, "loops", is_legal ? outline_loop_tree(tree) : err.message);
 }
 
-/* A target that came from a file is known here only by its name, and has no roofline. */
-static void describe_task(cJSON *task, const Setting *setting) {
-    g_autoptr(Arena) arena = arena_new();
-    const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(task, "text"));
-    const char *sizes = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(task, "sizes"));
-    TeProgram *parsed;
-    const TeProgram *program;
-    Target target;
-    Error err;
-    if (!text || !sizes || te_parse(arena, text, "task", &parsed, &err) != TN_OK ||
-        size_values_apply(arena, parsed, sizes, &program, &err) != TN_OK)
-        return;
-    cJSON_AddNumberToObject(task, "bytes", te_argument_bytes(program));
-    add_loops(arena, task, program);
-    cJSON_DeleteItemFromObjectCaseSensitive(task, "schedule");
-    if (target_from_description(setting->target, &target, &err) != TN_OK)
-        return;
-    Roofline roofline = roofline_of(program, &target, MAX(setting->threads, 1));
+static void add_roofline(cJSON *task, Roofline roofline) {
     cJSON_AddNumberToObject(task, "peak_gflops", roofline.flops_per_ms * GIGA_PER_SECOND);
     cJSON_AddNumberToObject(task, "cache_gbs", roofline.activation_bytes_per_ms * GIGA_PER_SECOND);
     cJSON_AddNumberToObject(task, "memory_gbs", roofline.weight_bytes_per_ms * GIGA_PER_SECOND);
 }
 
+/* An export, or a job of an older version, has not stored all of a row. Its limit is then a typical core's.
+ */
+static void complete_row(Arena *arena, TaskRow *row, const TeProgram *program, const Target *target,
+                         int threads) {
+    if (!*row->task.shapes)
+        row->task.shapes =
+            te_shapes_text(arena, te_program_at(arena, program, size_values_typical(program).items));
+    if (!*row->limit && target) {
+        Load load = limit_load(program, row->schedule, target, threads);
+        row->limit =
+            limit_name(&load, &(LimitEvidence){.latency_ms = row->latency_ms, .is_cold = row->is_cold});
+    }
+}
+
+/* `target` is null if it came from a file, since it is then known here only by its name. */
+static cJSON *describe_task(TaskRow row, const Target *target, int threads) {
+    g_autoptr(Arena) arena = arena_new();
+    TeProgram *parsed = NULL;
+    const TeProgram *program = NULL;
+    Error err;
+    bool is_sound = te_parse(arena, row.task.text, "task", &parsed, &err) == TN_OK &&
+                    size_values_apply(arena, parsed, row.task.sizes, &program, &err) == TN_OK;
+    if (is_sound)
+        complete_row(arena, &row, program, target, threads);
+
+    cJSON *task = task_row_to_json(&row);
+    cJSON_AddStringToObject(task, "text", row.task.text);
+    if (!is_sound)
+        return task;
+
+    cJSON_AddNumberToObject(task, "bytes", te_argument_bytes(program));
+    add_loops(arena, task, program, row.schedule);
+    if (target)
+        add_roofline(task, roofline_of(program, target, threads));
+    return task;
+}
+
 static tn_status describe_job(Database *db, const JobRow *job, cJSON **report, Error *err) {
+    g_autoptr(Arena) arena = arena_new();
+    TaskRow *rows = NULL;
+    int count = 0;
+    TRY(db_job_tasks(db, arena, job, &rows, &count, err));
     TRY(db_overview(db, job, report, err));
-    for (cJSON *task = cJSON_GetObjectItemCaseSensitive(*report, "tasks")->child; task; task = task->next)
-        describe_task(task, &job->setting);
+
+    Target target;
+    bool has_target = target_from_description(job->setting.target, &target, &(Error){0}) == TN_OK;
+    cJSON *tasks = cJSON_AddArrayToObject(*report, "tasks");
+    for (int t = 0; t < count; t++)
+        cJSON_AddItemToArray(
+            tasks, describe_task(rows[t], has_target ? &target : NULL, MAX(job->setting.threads, 1)));
     return TN_OK;
 }
 
@@ -86,6 +117,7 @@ static cJSON *write_job(const JobRow *job) {
     cJSON_AddNumberToObject(object, "trials_wanted", job->trials_wanted);
     cJSON_AddNumberToObject(object, "seconds", job->seconds);
     cJSON_AddNumberToObject(object, "estimated_ms", job->estimated_ms);
+    add_number_if_known(object, "untuned_ms", job->untuned_ms);
     return object;
 }
 

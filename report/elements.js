@@ -20,6 +20,15 @@ function figure(value, unit = "") {
   return value > 0 ? value.toLocaleString("en", { maximumSignificantDigits: 3 }) + unit : "–";
 }
 
+function speedUp(untunedMs, tunedMs) {
+  return untunedMs > 0 && tunedMs > 0 ? `${(untunedMs / tunedMs).toFixed(2)}x` : "–";
+}
+
+// One line, which ends where its cell does.
+function brief(text) {
+  return text ? element("div", "brief", text) : "";
+}
+
 function count(value) {
   return value.toLocaleString("en");
 }

@@ -18,6 +18,7 @@ function showJobs() {
     ["device", "minor wraps", (job) => job.device || null],
     ["state", "", (job) => job.state],
     ["trials", "number", (job) => `${count(job.trials_done)} / ${count(job.trials_wanted)}`],
+    ["untuned ms", "number minor", (job) => figure(job.untuned_ms)],
     ["ms", "number", (job) => figure(job.estimated_ms)],
   ];
   const hint = given.live ? "`tuned submit MODEL` gives this daemon one." : "`tuned MODEL` makes one.";
@@ -40,15 +41,14 @@ function showRunners(runners) {
   fillTable(byId("runners"), columns, runners, "No runner has joined.");
 }
 
-// The costliest first, under the numbers that `tuned tasks` gives them. An open task has a row for each set of sizes.
+// The costliest first. An open task has a row for each set of sizes.
 function rankTasks(tasks) {
   const timeOf = (task) => task.calls * (task.latency_ms ?? 0);
   const total = tasks.reduce((sum, task) => sum + timeOf(task), 0);
-  const numbers = new Map([...new Set(tasks.map((task) => task.key))].map((key, number) => [key, number]));
   const ranked = tasks.map((task) => ({
     ...task,
     id: rowId(task),
-    title: `${numbers.get(task.key)}  ${task.name}${task.sizes && ` at ${task.sizes}`}`,
+    title: `${task.number}  ${task.name}${task.sizes && ` at ${task.sizes}`}`,
     share: total > 0 ? timeOf(task) / total : 0,
     gflops: task.latency_ms > 0 ? task.flops / task.latency_ms / 1e6 : 0,
   }));
@@ -66,16 +66,21 @@ function showTasks(tasks) {
     return made;
   };
   const columns = [
-    ["task", "", opener],
+    ["task", "task", (task) => element("div", "", opener(task), brief(task.shapes), brief(task.nodes))],
     ["share", "number", (task) => (task.share ? shareBar(task.share, tasks[0].share) : null)],
     ["calls", "number minor", (task) => (task.sizes ? figure(task.calls) : task.calls)],
+    ["untuned ms", "number minor", (task) => figure(task.untuned_ms)],
     ["ms a call", "number", (task) => figure(task.latency_ms)],
-    ["GFLOP/s", "number", (task) => figure(task.gflops)],
+    ["speed-up", "number minor", (task) => speedUp(task.untuned_ms, task.latency_ms)],
+    ["GFLOP/s", "number minor", (task) => figure(task.gflops)],
+    ["limit", "", (task) => task.limit],
     ["trials", "number minor", (task) => count(task.trials)],
   ];
   fillTable(byId("tasks"), columns, tasks, "This model has nothing to tune.", (task, row) => {
+    const notes = [task.shapes && `Shapes: ${task.shapes}`, task.nodes && `Nodes: ${task.nodes}`].filter(Boolean);
     const texts = [task.loops ?? "It has no timed schedule yet.", task.text];
-    const cell = element("td", "", ...texts.map((text) => element("pre", "", text)));
+    const cell = element("td", "", ...notes.map((note) => element("p", "note", note)));
+    cell.append(...texts.map((text) => element("pre", "", text)));
     cell.colSpan = columns.length;
     return [row, Object.assign(element("tr", "loops", cell), { hidden: !view.openTasks.has(task.id) })];
   });
@@ -83,7 +88,9 @@ function showTasks(tasks) {
 
 function showFigures(job, report) {
   const figures = [
-    ["latency", figure(job.estimated_ms, " ms")],
+    ["untuned", job.untuned_ms > 0 ? figure(job.untuned_ms, " ms") : "not known"],
+    ["tuned", figure(job.estimated_ms, " ms")],
+    ["speed-up", speedUp(job.untuned_ms, job.estimated_ms)],
     ["tuning time", duration(job.seconds)],
     ["trials", count(job.trials_done)],
     ["failed", count(report.failures.reduce((sum, failure) => sum + failure.count, 0))],
@@ -151,7 +158,7 @@ async function refresh() {
     showJobs();
     showRunners((await ask("runners")).runners);
     const job = chosenJob();
-    const version = job && [job.id, job.state, job.trials_done, job.estimated_ms].join();
+    const version = job && [job.id, job.state, job.trials_done, job.estimated_ms, job.untuned_ms].join();
     if (job && version !== view.version) {
       const report = await ask(`jobs/${job.id}/report`);
       if (job.id === chosenJob().id) showJob(job, report);

@@ -9,6 +9,6 @@ report_text = custom_target(
 )
 report_needs = [costmodel_dep, db_dep]
 report_dep = declare_dependency(
-  link_with: static_library('report', files('anonymous.c', 'data.c', 'page.c'), report_text, dependencies: report_needs),
+  link_with: static_library('report', files('anonymous.c', 'data.c', 'members.c', 'page.c'), report_text, dependencies: report_needs),
   dependencies: report_needs,
 )

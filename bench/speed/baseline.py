@@ -6,6 +6,7 @@ if a library disagrees with ONNX Runtime, or if --same-bits finds a difference.
 """
 
 import argparse
+import json
 import shutil
 import statistics
 import sys
@@ -46,8 +47,11 @@ def common_database(benchmark: Benchmark, threads: int, folder: Path, options: a
 
 
 def have_same_tasks(benchmark: Benchmark, *builds: Path) -> bool:
-    listings = {call(build / "tuned", "tasks", benchmark.model, *benchmark.bindings) for build in builds}
-    return len(listings) == 1
+    def tasks_of(build: Path) -> tuple:
+        listing = call(build / "tuned", "tasks", benchmark.model, *benchmark.bindings, "--json")
+        return tuple((task["key"], task["weight"]) for task in json.loads(listing))
+
+    return len(set(map(tasks_of, builds))) == 1
 
 
 def build_both(benchmark: Benchmark, threads: int, options: argparse.Namespace) -> dict[str, Path]:

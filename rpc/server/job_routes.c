@@ -1,23 +1,7 @@
 /* Submitting, listing and cancelling jobs. */
+#include "report/members.h"
 #include "rpc/server/bounds.h"
 #include "rpc/server/routes.h"
-
-static void add_text_if_known(cJSON *object, const char *key, const char *text) {
-    cJSON_AddItemToObject(object, key, text && *text ? cJSON_CreateString(text) : cJSON_CreateNull());
-}
-
-static cJSON *write_task(const TaskRow *task) {
-    cJSON *object = cJSON_CreateObject();
-    cJSON_AddStringToObject(object, "key", task->key);
-    cJSON_AddStringToObject(object, "name", task->name);
-    cJSON_AddNumberToObject(object, "weight", task->weight);
-    cJSON_AddStringToObject(object, "sizes", task->sizes);
-    cJSON_AddNumberToObject(object, "calls", task->calls);
-    cJSON_AddNumberToObject(object, "flops", task->flops);
-    cJSON_AddNumberToObject(object, "trials", task->trials);
-    add_number_if_known(object, "latency_ms", task->latency_ms);
-    return object;
-}
 
 static cJSON *write_job(const JobReport *job) {
     cJSON *object = cJSON_CreateObject();
@@ -36,6 +20,7 @@ static cJSON *write_job(const JobReport *job) {
     cJSON_AddNumberToObject(object, "trials_wanted", job->trials_wanted);
     cJSON_AddNumberToObject(object, "seconds", job->seconds);
     add_number_if_known(object, "estimated_ms", job->estimated_ms);
+    add_number_if_known(object, "untuned_ms", job->untuned_ms);
     cJSON_AddNumberToObject(object, "runners", job->runners);
     return object;
 }
@@ -65,7 +50,7 @@ static void reply_job(Service *service, Exchange *exchange, int64_t id) {
 
     cJSON *reply = write_job(&job), *tasks = cJSON_AddArrayToObject(reply, "tasks");
     for (int t = 0; t < job.task_count; t++)
-        cJSON_AddItemToArray(tasks, write_task(&job.tasks[t]));
+        cJSON_AddItemToArray(tasks, task_row_to_json(&job.tasks[t]));
     exchange_reply_json(exchange, reply);
 }
 

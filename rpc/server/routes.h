@@ -39,8 +39,3 @@ RouteHandler route_runners, route_join, route_heartbeat, route_leave; /* runner_
 RouteHandler route_ask, route_bundle, route_result, route_end_lease;  /* runner_routes.c */
 RouteHandler route_page, route_report;                                /* report_routes.c */
 RouteHandler route_metrics;                                           /* metrics.c */
-
-/* The service's reports have 0 for what is not known, and the API has null. */
-static inline void add_number_if_known(cJSON *object, const char *key, double value) {
-    cJSON_AddItemToObject(object, key, value > 0 ? cJSON_CreateNumber(value) : cJSON_CreateNull());
-}

@@ -1,4 +1,5 @@
 /* The fleet's calls, over HTTP. */
+#include "report/members.h"
 #include "rpc/protocol.h"
 #include "rpc/server/routes.h"
 

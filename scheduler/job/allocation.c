@@ -66,6 +66,10 @@ static double peak_over_typical(const TaskProgress tasks[], int count) {
     return fmin(peak, MAX_PEAK_OVER_TYPICAL);
 }
 
+bool task_progress_is_untried(const TaskProgress *progress) {
+    return progress->trials + progress->pending == 0 || progress->lacks_default;
+}
+
 void task_progress_add_trial(TaskProgress *progress, double comparable_ms) {
     double gain = 0;
     if (comparable_ms > 0 && (progress->least_ms == 0 || comparable_ms < progress->least_ms)) {
@@ -147,14 +151,15 @@ static double expected_saving_ms(const TaskProgress *own, double floor_ms, const
 }
 
 static bool takes_trials(const TaskProgress *own) {
-    return !own->is_closed && !(own->is_deferred && (own->latency_ms > 0 || own->pending > 0));
+    bool waits = own->is_deferred && !own->lacks_default && (own->latency_ms > 0 || own->pending > 0);
+    return !own->is_closed && !waits;
 }
 
 int allocation_choose(const TaskProgress tasks[], int count) {
     BestRates rates = find_best_rates(tasks, count);
     bool has_untried = false, has_room = false;
     for (const TaskProgress *own = tasks; own < tasks + count; own++) {
-        has_untried |= !own->is_closed && own->trials + own->pending == 0;
+        has_untried |= !own->is_closed && task_progress_is_untried(own);
         has_room |= takes_trials(own) && !is_at_roofline(own, rates);
     }
 
@@ -162,7 +167,7 @@ int allocation_choose(const TaskProgress tasks[], int count) {
     double highest = -1, peak = peak_over_typical(tasks, count);
     for (int t = 0; t < count; t++) {
         const TaskProgress *own = &tasks[t];
-        if (!takes_trials(own) || (has_untried && own->trials + own->pending > 0))
+        if (!takes_trials(own) || (has_untried && !task_progress_is_untried(own)))
             continue;
 
         double floor_ms = fmax(own->compute_ms / peak, own->memory_ms);

@@ -2,6 +2,7 @@
  * diagram writes one part of the batch. The job owns it, and one thread uses it at a time. */
 #pragma once
 
+#include "costmodel/rates.h"
 #include "measure/compile/bundler.h"
 #include "tuner/search/search.h"
 
@@ -12,12 +13,20 @@ typedef struct {
     char schedule[];
 } Observation;
 
+/* Asks which schedule a task has if it is not tuned. */
+typedef struct {
+    int task;
+    const char *schedule; /* the answer, from proposer_fill */
+} DefaultQuestion;
+
 /* What the job asks of the search. */
 typedef struct {
-    int wanted;              /* the most schedules to propose */
-    bool descends;           /* start with single changes to the best schedule: see search_begin_descent */
-    bool settles_packing;    /* of an open task: see size_group_settle */
-    GPtrArray *observations; /* of Observation, for any task: those that came since the previous batch */
+    int wanted;                 /* the most schedules to propose */
+    bool descends;              /* start with single changes to the best schedule: see search_begin_descent */
+    bool settles_packing;       /* of an open task: see size_group_settle */
+    GPtrArray *observations;    /* of Observation, for any task: those that came since the previous batch */
+    DefaultQuestion *questions; /* about any tasks */
+    int question_count;
 } BatchRequest;
 
 /* What the database can tell the search before it starts. */
@@ -31,6 +40,7 @@ typedef struct {
 typedef struct {
     Proposal *items; /* with room for BatchRequest.wanted */
     int count;
+    Rates rates; /* of the measuring machine, as the cost model has them by now */
 } BatchProposals;
 
 typedef struct {

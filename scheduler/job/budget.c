@@ -27,7 +27,7 @@ static int likely_total(const Job *job) {
 
 /* A task's first batch is its default schedule alone, so that a model's time is known early and cheaply. */
 static int batch_size(const Job *job, const TaskProgress *progress) {
-    if (progress->trials + progress->pending == 0)
+    if (task_progress_is_untried(progress))
         return 1;
     int share = likely_total(job) / (BATCHES_PER_TASK * job->spec->sized.count);
     return MIN(job->spec->batch_limit, MAX(share, SMALLEST_BATCH));
@@ -58,8 +58,10 @@ TrialBatch *job_reserve_batch(Job *job) {
     for (int t = 0; t < job->spec->sized.count; t++)
         committed += job->progress[t].pending;
 
-    int left = job->spec->trials - committed;
-    if (left <= 0)
+    /* Each default that is not known yet may need a trial, so the last ones wait for the open batches'
+     * answers. */
+    int left = job->spec->trials - committed, spare = left - job_count_unknown_defaults(job);
+    if (left <= 0 || (spare <= 0 && job->batches->len > 0))
         return NULL;
     job->has_settled_packing =
         job->has_settled_packing || committed >= PACKING_SHARE * likely_total(job) || choose_task(job) < 0;
@@ -69,17 +71,21 @@ TrialBatch *job_reserve_batch(Job *job) {
 
     Arena *arena = arena_new();
     TrialBatch *batch = ARENA_NEW(arena, TrialBatch, 1);
-    int size = batch_size(job, &job->progress[t]), wanted = MIN(left, size);
-    *batch = (TrialBatch){
-        .arena = arena,
-        .task = t,
-        .reserved = wanted,
-        .round = ++job->rounds,
-        .request = {wanted, take_descent(job, t, committed), job->has_settled_packing, job->observations},
-        .proposals = {.items = ARENA_NEW(arena, Proposal, wanted)}};
+    int size = batch_size(job, &job->progress[t]), wanted = CLAMP(spare, 1, size);
+    *batch = (TrialBatch){.arena = arena,
+                          .task = t,
+                          .reserved = wanted,
+                          .round = ++job->rounds,
+                          .request = {.wanted = wanted,
+                                      .descends = take_descent(job, t, committed),
+                                      .settles_packing = job->has_settled_packing,
+                                      .observations = job->observations},
+                          .proposals = {.items = ARENA_NEW(arena, Proposal, wanted)}};
 
     job->observations = g_ptr_array_new_with_free_func(g_free);
     job->progress[t].pending += batch->reserved;
+    job->progress[t].lacks_default = false;
+    job_ask_for_defaults(job, batch, left);
     g_ptr_array_add(job->batches, batch);
     return batch;
 }

@@ -1,6 +1,7 @@
 /* Opens a job, and keeps its status and its row in the database. */
 #include "measure/process/machine.h"
 #include "scheduler/job/state.h"
+#include "te/shape_text.h"
 #include "te/text.h"
 
 #include <math.h>
@@ -10,9 +11,16 @@ StoredJob job_describe(Arena *arena, const JobSpec *spec) {
     for (int t = 0; t < spec->sized.count; t++) {
         const SizedTask *sized = &spec->sized.items[t];
         const Task *task = &sized->task;
-        tasks[t] = (StoredTask){task->key,    task->name,  te_print(arena, task->program),
-                                task->weight, task->flops, sized->sizes_text,
-                                sized->calls};
+        tasks[t] = (StoredTask){.key = task->key,
+                                .name = task->name,
+                                .text = te_print(arena, task->program),
+                                .weight = task->weight,
+                                .flops = task->flops,
+                                .sizes = sized->sizes_text,
+                                .calls = sized->calls,
+                                .number = sized->number,
+                                .shapes = te_shapes_text(arena, sized_task_program(arena, sized)),
+                                .nodes = spec->workload->nodes ? spec->workload->nodes[sized->number] : NULL};
     }
     return (StoredJob){spec->workload->name, tasks, spec->sized.count, spec->setting, spec->trials};
 }
@@ -62,6 +70,7 @@ tn_status job_open(Database *db, const JobSpec *spec, Job **result, Error *err) 
         TRY(job_read_history(job, t, err));
     }
     TRY(job_read_picks(job, err));
+    TRY(job_update_limits(job, err));
 
     *result = g_steal_pointer(&job);
     return TN_OK;
@@ -74,6 +83,16 @@ void job_free(Job *job) {
     g_ptr_array_unref(job->batches);
     g_ptr_array_unref(job->observations);
     arena_free(job->arena);
+}
+
+static double sum_untuned_ms(const Job *job) {
+    double ms = 0;
+    for (const TaskStatus *task = job->tasks; task < job->tasks + job->spec->sized.count; task++) {
+        if (task->latency_ms > 0 && task->default_ms <= 0)
+            return 0;
+        ms += task->sized->calls * task->default_ms;
+    }
+    return ms;
 }
 
 const JobStatus *job_status(Job *job) {
@@ -90,6 +109,7 @@ const JobStatus *job_status(Job *job) {
         status->has_all_times &= task->latency_ms > 0;
         status->estimated_ms += task->sized->calls * task->latency_ms;
     }
+    status->untuned_ms = sum_untuned_ms(job);
     status->gain_of_doubling = allocation_gain_of_doubling(job->progress, job->spec->sized.count);
     return status;
 }
@@ -107,24 +127,20 @@ void job_abandon_task(Job *job, int task, const char *problem) {
 }
 
 tn_status job_store_progress(Job *job, Error *err) {
+    TRY(job_update_limits(job, err));
     const JobStatus *status = job_status(job);
     return db_add_progress(job->db, job->id, status->trials_done,
                            job->seconds_before + (machine_now_ms() - job->started_ms) / 1e3,
-                           status->has_all_times ? status->estimated_ms : NAN, err);
+                           status->has_all_times ? status->estimated_ms : NAN,
+                           status->has_all_times && status->untuned_ms > 0 ? status->untuned_ms : NAN, err);
 }
 
-tn_status job_store_picks(Job *job, Pick picks[], const int64_t incumbents[], const double gains[],
-                          Error *err) {
+tn_status job_store_picks(Job *job, Pick picks[], const int64_t incumbents[], Error *err) {
     for (int t = 0; t < job->spec->workload->task_count; t++)
         picks[t].trials = job->status.trials_done;
     TRY(db_store_picks(job->db, job->id, picks, incumbents, job->spec->workload->task_count, err));
 
     TRY(job_read_picks(job, err));
-    job->status.has_timed_defaults = job->status.has_picks;
-    for (int t = 0; t < job->spec->workload->task_count; t++) {
-        TaskStatus *task = &job->tasks[job->spec->sized.in_model[t].sized];
-        task->default_ms = gains[t] * task->latency_ms;
-    }
     return job_store_progress(job, err);
 }
 

@@ -44,8 +44,9 @@ const char *job_end_name(JobEnd end);
 typedef struct {
     const SizedTask *sized;
     double latency_ms;            /* of the best schedule; 0 if there is none */
-    double default_ms;            /* of the default schedule, on the same scale; 0 if it has no time */
+    double default_ms;            /* of the default schedule, on the same scale; 0 if that is not known */
     const char *default_schedule; /* null if it has no time */
+    const char *limit;            /* see limit_name; null if it has no time */
     int trials, failures;
     const char *problem; /* why it could not be measured, or null */
 } TaskStatus;
@@ -62,11 +63,10 @@ typedef struct {
     int timed_tasks;                /* of the model's, those that have a time at some of their sizes */
     bool has_all_times;             /* every task, at all of its sizes */
     double estimated_ms;            /* of the average request, as far as it has times */
-    double gain_of_doubling;        /* the fraction of that which twice the trials are expected to save */
+    double untuned_ms; /* the same with default schedules; 0 if some task has a time but no default_ms */
+    double gain_of_doubling; /* the fraction of that which twice the trials are expected to save */
     /* Whole-model selection came after the last trial, so the latencies are from inside the model. */
     bool has_picks;
-    /* That selection was made since the job was opened, so each `default_ms` is from inside the model too. */
-    bool has_timed_defaults;
     const char *selection_problem; /* why the whole model could not be timed, or null */
     const char *shortfall;         /* once it has ended: why it, or some task, has had no trial; or null */
     FailureTally failures[OUTCOME_COUNT];
@@ -116,10 +116,8 @@ void job_abandon_task(Job *job, int task, const char *problem);
 MUST_USE tn_status job_close_batch(Job *job, TrialBatch *batch, Error *err);
 
 /* Stores the schedules that whole-model selection picked (see db_store_picks), and takes their latencies as
- * the tasks'. The arrays go by the model's tasks, each at its sizes in the whole model. `gains` has the
- * default schedule's time over the pick's, or 0. */
-MUST_USE tn_status job_store_picks(Job *job, Pick picks[], const int64_t incumbents[], const double gains[],
-                                   Error *err);
+ * the tasks'. The arrays go by the model's tasks, each at its sizes in the whole model. */
+MUST_USE tn_status job_store_picks(Job *job, Pick picks[], const int64_t incumbents[], Error *err);
 
 /* These copy their text into the JobStatus. */
 void job_note_selection_problem(Job *job, const char *problem);

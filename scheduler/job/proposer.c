@@ -1,5 +1,8 @@
 #include "scheduler/job/proposer.h"
 
+#include "tuner/search/default.h"
+#include "tuner/search/size_group_state.h"
+
 /* Each is made when it is first needed. */
 typedef struct {
     Search *search;
@@ -68,6 +71,20 @@ static Search *search_of(Proposer *proposer, int t) {
     return proposer->searches[t].search = search;
 }
 
+/* The schedule that the task's search would propose first. */
+static const char *default_of(Proposer *proposer, Arena *arena, int t) {
+    const Task *task = &proposer->tasks.items[t].task;
+    SizeGroup *group = group_of(proposer, t);
+    if (group)
+        return arena_printf(arena, "%s", size_group_default(group, t - first_of_task(proposer->tasks, t)));
+
+    const TeProgram *first = task->sibling ? task->sibling->program : task->program;
+    const char *schedule = default_schedule(arena, first, proposer->target, proposer->threads, NULL);
+    return task->sibling ? sibling_schedule(arena, task->program, first, schedule, proposer->target,
+                                            proposer->threads, NULL)
+                         : schedule;
+}
+
 tn_status proposer_fill(Proposer *proposer, TrialBatch *batch, Error *err) {
     for (guint i = 0; i < batch->request.observations->len; i++) {
         const Observation *seen = batch->request.observations->pdata[i];
@@ -75,6 +92,10 @@ tn_status proposer_fill(Proposer *proposer, TrialBatch *batch, Error *err) {
     }
     if (!(proposer->options->without & PART_LEARNING))
         TRY(cost_model_update(proposer->model, err));
+    batch->proposals.rates = cost_model_rates(proposer->model);
+    for (int q = 0; q < batch->request.question_count; q++)
+        batch->request.questions[q].schedule =
+            default_of(proposer, batch->arena, batch->request.questions[q].task);
 
     Search *search = search_of(proposer, batch->task);
     for (int i = 0; i < batch->hints.tried_count; i++)

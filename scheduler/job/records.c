@@ -2,7 +2,6 @@
 #include "db/records.h"
 #include "scheduler/job/state.h"
 
-#include <math.h>
 #include <string.h>
 
 /* The search of a resumed job learns from a sample of the existing records. The tasks share RECORDS_READ
@@ -31,11 +30,6 @@ static void take_record(Job *job, int t, const Record *record) {
 
     task_progress_add_trial(&job->progress[t], record->comparable_ms);
     job->states[t].last_record = record->id;
-    if (g_str_equal(record->origin, "default")) {
-        job->states[t].default_comparable_ms = record->comparable_ms;
-        job->tasks[t].default_schedule =
-            record->comparable_ms > 0 ? arena_printf(job->arena, "%s", record->schedule) : NULL;
-    }
     job->tasks[t].trials++;
     count_failures(job, t, (FailureCount){record->status, record->error, 1});
 }
@@ -43,10 +37,8 @@ static void take_record(Job *job, int t, const Record *record) {
 void job_set_latency(Job *job, int t, double latency_ms) {
     const TaskState *state = &job->states[t];
     job->tasks[t].latency_ms = job->progress[t].latency_ms = latency_ms;
-    /* The speed-up over the default schedule is the product of the ratios of all wins since. Noise favours
-     * winners, so a long chain overstates it, and the default's own measured time serves as a cap. */
-    double by_ratio_ms = latency_ms * state->default_comparable_ms / state->best.comparable_ms;
-    job->tasks[t].default_ms = fmin(by_ratio_ms, fmax(state->default_comparable_ms, latency_ms));
+    job->tasks[t].default_ms = db_untuned_ms(
+        latency_ms, (RecordTime){state->best.comparable_ms, state->best.is_cold}, state->untuned.time);
 }
 
 tn_status job_read_new_records(Job *job, int t, Error *err) {
@@ -59,10 +51,13 @@ tn_status job_read_new_records(Job *job, int t, Error *err) {
     for (int r = 0; r < count; r++)
         take_record(job, t, &records[r]);
 
+    TRY(job_read_default(job, t, err));
     TRY(db_best(job->db, arena, job_task_in_setting(job, t), &best, err));
     if (!best.trial)
         return TN_OK;
 
+    if (best.trial != state->best.record)
+        job_note_load(job, t, best.schedule);
     g_free(state->best.schedule);
     state->best.record = best.trial;
     state->best.schedule = g_strdup(best.schedule);
@@ -86,6 +81,7 @@ tn_status job_read_history(Job *job, int t, Error *err) {
     job->tasks[t].trials = job->progress[t].trials = history.trials;
     job->states[t].last_record = history.last_record;
     job->states[t].has_unread = history.sample_count < history.trials;
+    TRY(db_limit(job->db, job->arena, job->id, job_task_in_setting(job, t), &job->tasks[t].limit, err));
     return job_read_new_records(job, t, err);
 }
 
@@ -102,8 +98,12 @@ tn_status job_read_picks(Job *job, Error *err) {
     }
 
     job->status.has_picks = true;
-    for (int t = 0; t < job->spec->workload->task_count; t++)
-        job_set_latency(job, in_model[t].sized, picks[in_model[t].sized].latency_ms);
+    for (int t = 0; t < job->spec->workload->task_count; t++) {
+        int sized = in_model[t].sized;
+        job_set_latency(job, sized, picks[sized].latency_ms);
+        job->tasks[sized].default_ms = picks[sized].untuned_ms;
+        job_note_load(job, sized, picks[sized].schedule);
+    }
     return TN_OK;
 }
 

@@ -8,6 +8,11 @@ double sized_task_stake(const SizedTask *sized) {
     return sized->worth * te_rough_cost(sized->task.program);
 }
 
+const TeProgram *sized_task_program(Arena *arena, const SizedTask *sized) {
+    return sized->sizes.count ? te_program_at(arena, sized->task.program, sized->sizes.items)
+                              : sized->task.program;
+}
+
 bool sized_tasks_are_open(SizedTasks tasks) {
     for (int t = 0; t < tasks.count; t++)
         if (tasks.items[t].sizes.count > 0)

@@ -30,5 +30,8 @@ SizedTasks sized_tasks_of(Arena *arena, const Workload *workload);
 
 bool sized_tasks_are_open(SizedTasks tasks);
 
+/* Its program with the sizes filled in. The result lives in `arena`. */
+const TeProgram *sized_task_program(Arena *arena, const SizedTask *sized);
+
 /* What a relative gain in its time is worth. */
 double sized_task_stake(const SizedTask *sized);

@@ -1,7 +1,9 @@
 /* Private to scheduler/job: the inside of a Job, and what the files that implement job.h share. */
 #pragma once
 
+#include "costmodel/limit.h"
 #include "db/history.h"
+#include "db/job_tasks.h"
 #include "scheduler/job/allocation.h"
 #include "scheduler/job/job.h"
 
@@ -13,10 +15,19 @@ typedef struct {
     bool is_cold; /* its latency was last measured with cold caches */
 } TaskBest;
 
+/* The schedule that a task has in this job's model if it is not tuned. */
+typedef struct {
+    bool is_asked_for;    /* in some batch's request */
+    const char *schedule; /* null if it is not known */
+    bool has_record;
+    RecordTime time;
+} TaskDefault;
+
 /* What the job knows of a task, beyond its TaskStatus and TaskProgress. */
 typedef struct {
     TaskBest best;
-    double default_comparable_ms;
+    TaskDefault untuned;
+    Load load;             /* of its pick, or else of its best schedule */
     int64_t last_record;   /* the newest that the job has read */
     bool has_unread;       /* the job read only a sample of the older records */
     int duplicates_in_row; /* candidates since the last one with new machine code */
@@ -38,6 +49,8 @@ struct Job {
     TaskProgress *progress;
     TaskState *states;
 
+    Rates rates;                /* from the latest batch's search */
+    bool has_rates;             /* there has been one */
     bool has_settled_packing;   /* see budget.c */
     int rounds;                 /* batches so far */
     double trials_in_time;      /* the total that it is likely to have when its time is up */
@@ -70,6 +83,26 @@ MUST_USE tn_status job_read_picks(Job *job, Error *err);
 
 /* records.c: sets the latency of the task's best schedule, and scales the default schedule's to match. */
 void job_set_latency(Job *job, int t, double latency_ms);
+
+/* untuned.c: looks for the record of the task's default schedule, unless it has that. */
+MUST_USE tn_status job_read_default(Job *job, int t, Error *err);
+
+/* untuned.c: takes `schedule` as the task's default. */
+MUST_USE tn_status job_set_default(Job *job, int t, const char *schedule, Error *err);
+
+/* untuned.c: the tasks that have records, but whose default schedule the job does not know yet. */
+int job_count_unknown_defaults(const Job *job);
+
+/* untuned.c: adds questions to a new batch's request, with `trials_left` to go; and takes what the search has
+ * said about default schedules. */
+void job_ask_for_defaults(Job *job, TrialBatch *batch, int trials_left);
+MUST_USE tn_status job_take_defaults(Job *job, const TrialBatch *batch, Error *err);
+
+/* limits.c: notes the schedule that a library would have for the task now. */
+void job_note_load(Job *job, int t, const char *schedule);
+
+/* limits.c: works out what limits each task, and stores what has changed. */
+MUST_USE tn_status job_update_limits(Job *job, Error *err);
 
 /* budget.c: takes trials out of the batch's reservation, because they are finished or will not be made. */
 void job_unreserve(Job *job, TrialBatch *batch, int trials);

@@ -41,6 +41,8 @@ static void add_tasks(cJSON *array, const Workload *workload) {
         add_text(object, "name", task->name);
         add_text(object, "text", te_print(arena, task->program));
         cJSON_AddNumberToObject(object, "weight", task->weight);
+        if (workload->nodes && *workload->nodes[task - workload->tasks])
+            add_text(object, "nodes", workload->nodes[task - workload->tasks]);
         if (task->sibling)
             cJSON_AddNumberToObject(object, "sibling", (double)(task->sibling - workload->tasks));
         add_traffic(object, task, traffic_of_task(workload->traffic, (int)(task - workload->tasks)));
@@ -171,6 +173,11 @@ static tn_status read_sibling(const cJSON *object, Task tasks[], int t, Error *e
     return TN_OK;
 }
 
+static tn_status read_nodes(Arena *arena, const cJSON *object, const char **nodes, Error *err) {
+    *nodes = "";
+    return given(object, "nodes") ? read_text(arena, object, "nodes", MAX_NODES_BYTES, nodes, err) : TN_OK;
+}
+
 static tn_status read_workload(Arena *arena, const cJSON *object, Workload *workload, Error *err) {
     const cJSON *list = given(object, "tasks");
     double weight_bytes = 0;
@@ -179,12 +186,14 @@ static tn_status read_workload(Arena *arena, const cJSON *object, Workload *work
     if (!cJSON_IsArray(list) || cJSON_GetArraySize(list) > MAX_TASKS)
         return error_set(err, "\"tasks\" must be given, as an array of at most %d", MAX_TASKS);
     Task *tasks = ARENA_NEW(arena, Task, cJSON_GetArraySize(list));
+    const char **nodes = ARENA_NEW(arena, const char *, cJSON_GetArraySize(list));
     g_autoptr(GHashTable) keys = g_hash_table_new(g_str_hash, g_str_equal);
     g_autoptr(GArray) points = g_array_new(true, false, sizeof(TrafficPoint));
     int count = 0;
     for (const cJSON *item = list->child; item; item = item->next, count++) {
         if (read_task(arena, item, tasks, count, points, err) != TN_OK ||
-            read_sibling(item, tasks, count, err) != TN_OK)
+            read_sibling(item, tasks, count, err) != TN_OK ||
+            read_nodes(arena, item, &nodes[count], err) != TN_OK)
             return error_context(err, "task %d", count);
         if (!g_hash_table_add(keys, (char *)tasks[count].key))
             return error_set(
@@ -193,7 +202,7 @@ static tn_status read_workload(Arena *arena, const cJSON *object, Workload *work
 
     Traffic traffic = {arena_copy(arena, points->data, (points->len + 1) * sizeof(TrafficPoint)),
                        (int)points->len};
-    *workload = (Workload){workload->name, tasks, count, (size_t)weight_bytes, {0}, traffic};
+    *workload = (Workload){workload->name, tasks, count, (size_t)weight_bytes, {0}, traffic, nodes};
     if (given(object, "wiring") && stripped_graph_from_json(arena, given(object, "wiring"), tasks, count,
                                                             &workload->graph, err) != TN_OK)
         return error_context(err, "\"wiring\"");

@@ -32,7 +32,10 @@ static bool was_just_recorded(const Job *job, int t, const char *schedule) {
 tn_status job_issue_trials(Job *job, TrialBatch *batch, Error *err) {
     int t = batch->task, count = 0;
     TRY(job_read_new_records(job, t, err));
+    TRY(job_take_defaults(job, batch, err));
     job->progress[t].is_closed |= batch->proposals.count == 0;
+    job->rates = batch->proposals.rates;
+    job->has_rates = true;
 
     OrderedTrial *candidates = ARENA_NEW(batch->arena, OrderedTrial, batch->proposals.count);
     for (int p = 0; p < batch->proposals.count; p++) {
@@ -68,12 +71,17 @@ static gboolean has_same_code(void *id, void *value, void *context) {
 tn_status job_note_code(Job *job, int64_t id, uint64_t digest, bool *is_duplicate, Error *err) {
     PendingTrial *pending = g_hash_table_lookup(job->pending_trials, &id);
     pending->code_digest = digest;
-    TRY(db_has_code(job->db, job_task_in_setting(job, pending->batch->task), digest, is_duplicate, err));
-    *is_duplicate |= g_hash_table_find(job->pending_trials, has_same_code, pending) != NULL;
+    int t = pending->batch->task;
+    const char *recorded = NULL;
+    g_autoptr(Arena) arena = arena_new();
+    TRY(db_schedule_with_code(job->db, arena, job_task_in_setting(job, t), digest, &recorded, err));
+    if (recorded && g_strcmp0(pending->proposal->schedule, job->states[t].untuned.schedule) == 0)
+        TRY(job_set_default(job, t, recorded, err));
+    *is_duplicate = recorded || g_hash_table_find(job->pending_trials, has_same_code, pending) != NULL;
 
-    int *in_row = &job->states[pending->batch->task].duplicates_in_row;
+    int *in_row = &job->states[t].duplicates_in_row;
     *in_row = *is_duplicate ? *in_row + 1 : 0;
-    job->progress[pending->batch->task].is_closed |= *in_row >= MAX_DUPLICATES_IN_ROW;
+    job->progress[t].is_closed |= *in_row >= MAX_DUPLICATES_IN_ROW;
     if (*is_duplicate)
         g_hash_table_remove(job->pending_trials, &id);
     return TN_OK;
@@ -142,7 +150,7 @@ tn_status job_accept(Job *job, int64_t id, const char *runner, const Measurement
     int64_t best_before = state->best.record;
 
     TRY(store_trial(job, pending, runner, result, err));
-    job->status.has_picks = job->status.has_timed_defaults = false;
+    job->status.has_picks = false;
     job->status.selection_problem = NULL;
     g_hash_table_remove(job->pending_trials, &id);
     job_unreserve(job, pending->batch, 1);

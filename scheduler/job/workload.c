@@ -1,9 +1,14 @@
 #include "scheduler/job/workload.h"
 
+#include "graph/task_nodes.h"
 #include "te/canonical.h"
+
+/* The tasks of a huge model share a total for their nodes' names, so that it still fits into a submission. */
+enum { ALL_NODES_BYTES = 1 << 20, MIN_NODES_BYTES = 48 };
 
 Workload workload_copy(Arena *arena, const Workload *workload) {
     Task *tasks = ARENA_NEW(arena, Task, workload->task_count);
+    const char **nodes = ARENA_NEW(arena, const char *, workload->task_count);
     for (int t = 0; t < workload->task_count; t++) {
         const Task *task = &workload->tasks[t];
         tasks[t] = *task;
@@ -11,13 +16,18 @@ Workload workload_copy(Arena *arena, const Workload *workload) {
         tasks[t].name = arena_printf(arena, "%s", task->name);
         tasks[t].program = te_canonical(arena, task->program, NULL);
         tasks[t].sibling = task->sibling ? &tasks[task->sibling - workload->tasks] : NULL;
+        nodes[t] = arena_printf(arena, "%s", workload->nodes ? workload->nodes[t] : "");
     }
     Traffic traffic = workload->traffic;
     if (traffic.count > 0)
         traffic.points = arena_copy(arena, traffic.points, (size_t)traffic.count * sizeof *traffic.points);
-    return (Workload){
-        arena_printf(arena, "%s", workload->name),  tasks,  workload->task_count, workload->weight_bytes,
-        stripped_graph_of(arena, &workload->graph), traffic};
+    return (Workload){arena_printf(arena, "%s", workload->name),
+                      tasks,
+                      workload->task_count,
+                      workload->weight_bytes,
+                      stripped_graph_of(arena, &workload->graph),
+                      traffic,
+                      nodes};
 }
 
 /* Whole-model selection needs a record of every task, and sizes at which each call can run. */
@@ -37,12 +47,14 @@ static bool can_time_whole(const Model *model, Traffic traffic) {
 Workload workload_of(Arena *arena, const char *name, const Model *model) {
     g_autoptr(Arena) scratch = arena_new();
     Traffic traffic = traffic_of(scratch, model);
+    size_t nodes_bytes = CLAMP(ALL_NODES_BYTES / MAX(model->task_count, 1), MIN_NODES_BYTES, MAX_NODES_BYTES);
     Workload workload = {name,
                          model->tasks,
                          model->task_count,
                          0,
                          can_time_whole(model, traffic) ? model->graph : (CallGraph){0},
-                         traffic};
+                         traffic,
+                         task_nodes_of(scratch, model, nodes_bytes)};
     for (const Buffer *buffer = model->graph.buffers;
          buffer < model->graph.buffers + model->graph.buffer_count; buffer++)
         if (buffer->kind == BUFFER_CONSTANT)

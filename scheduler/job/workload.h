@@ -4,6 +4,8 @@
 #include "graph/traffic.h"
 #include "scheduler/job/stripped_graph.h"
 
+enum { MAX_NODES_BYTES = 4096 }; /* of one task's names */
+
 typedef struct {
     const char *name; /* for people */
     const Task *tasks;
@@ -11,6 +13,7 @@ typedef struct {
     size_t weight_bytes; /* of the constants that a run reads */
     CallGraph graph;     /* stripped */
     Traffic traffic;
+    const char *const *nodes; /* by task, as task_nodes_of gives them; null if none are known */
 } Workload;
 
 /* The result lives in `arena`, and does not point into the model. */

@@ -326,13 +326,12 @@ tn_status selection_store(Selection *selection, Error *err) {
     g_autoptr(Arena) arena = arena_new();
     int tasks = selection->spec->workload->task_count, configuration = fastest_configuration(selection);
     Pick *picks = ARENA_NEW(arena, Pick, tasks);
-    double *gains = ARENA_NEW(arena, double, tasks);
     for (int t = 0; t < tasks; t++) {
         picks[t] =
             (Pick){.schedule = selection->options[t].items[item_of(selection, configuration, t)].schedule,
                    .latency_ms = result_of(selection, configuration, t)->comparable_ms /
                                  selection->spec->sized.in_model[t].scale};
-        gains[t] = gain_over_default(selection, configuration, t);
+        picks[t].untuned_ms = picks[t].latency_ms * gain_over_default(selection, configuration, t);
     }
-    return job_store_picks(selection->job, picks, selection->rivals, gains, err);
+    return job_store_picks(selection->job, picks, selection->rivals, err);
 }

@@ -105,7 +105,8 @@ static JobReport report_of(const Service *service, Arena *arena, const JobRow *r
                         .trials_done = row->trials_done,
                         .trials_wanted = row->trials_wanted,
                         .seconds = row->seconds,
-                        .estimated_ms = row->estimated_ms};
+                        .estimated_ms = row->estimated_ms,
+                        .untuned_ms = row->untuned_ms};
     add_live_state(service, arena, &report);
     return report;
 }

@@ -11,7 +11,7 @@
  * runs on other threads, so every call here is quick. All calls belong to the loop's thread. */
 #pragma once
 
-#include "db/submissions.h"
+#include "db/job_tasks.h"
 #include "measure/process/machine.h"
 #include "scheduler/job/job.h"
 #include "scheduler/job/submission.h"
@@ -104,9 +104,9 @@ typedef struct {
     const char *message; /* what it waits for, why it ended early, or what it has left undone; or "" */
     JobActivity activity;
     int trials_done, trials_wanted;
-    double seconds, estimated_ms; /* no estimate: 0 */
-    int runners;                  /* that can measure for it now */
-    TaskRow *tasks;               /* from service_job only */
+    double seconds, estimated_ms, untuned_ms; /* a latency that is not known is 0 */
+    int runners;                              /* that can measure for it now */
+    TaskRow *tasks;                           /* from service_job only */
     int task_count;
 } JobReport;
 

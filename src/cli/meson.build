@@ -2,7 +2,7 @@
 cli_dep = declare_dependency(
   link_with: static_library(
     'cli',
-    files('shared/config_file.c', 'shared/interrupt.c', 'shared/options.c', 'shared/output.c'),
+    files('shared/config_file.c', 'shared/interrupt.c', 'shared/options.c', 'shared/output.c', 'shared/wording.c'),
     dependencies: base_dep,
   ),
   dependencies: base_dep,
@@ -45,7 +45,6 @@ tuning_commands_dep = declare_dependency(
       'shared/local_service.c',
       'shared/remote.c',
       'shared/task_table.c',
-      'shared/wording.c',
     ),
     peer_files,
     dependencies: tuning_needs,

@@ -44,7 +44,7 @@ static inline Model *residual_model(const char *input_name, guint32 seed) {
 /* Makes `schedule` the task's first best record in the setting. */
 static inline void store_record(Database *db, const char *key, Setting setting, const char *schedule) {
     Error err;
-    StoredJob job = {"model", &(StoredTask){key, "task", "", 1, 1, "", 1}, 1, setting, 1};
+    StoredJob job = {"model", &(StoredTask){key, "task", "", 1, 1, "", .calls = 1}, 1, setting, 1};
     StoredTrial trial = {.task_key = key,
                          .sizes = "",
                          .schedule = schedule,

@@ -13,8 +13,8 @@
 #define FILE_NAME "t.db"
 
 static const Setting HERE = {"llvm-avx2", 2, "chip", "f32"};
-static const StoredTask TASKS[] = {{"k1", "dense", "text 1", 3, 2e6, "", 3},
-                                   {"k2", "pool", "text 2", 1, 1e3, "", 1}};
+static const StoredTask TASKS[] = {{"k1", "dense", "text 1", 3, 2e6, "", .calls = 3},
+                                   {"k2", "pool", "text 2", 1, 1e3, "", .calls = 1, .number = 1}};
 static Error err;
 
 static Database *open_database(void) {
@@ -52,7 +52,7 @@ START_TEST(views_show_what_was_stored) {
     int64_t job = start(db, "it's'); DROP TABLE tasks; --", HERE, &(JobTotals){0});
     add(db, job, "a", 2, 0);
     add(db, job, "b", NAN, -1);
-    ASSERT_OK(db_add_progress(db, job, 2, 1.5, NAN, &err));
+    ASSERT_OK(db_add_progress(db, job, 2, 1.5, NAN, NAN, &err));
     assert_query(
         FILE_NAME,
         "SELECT id, job, task_key, task_name, target, threads, device, schedule, status, latency_ms, gflops FROM trials ORDER BY id",

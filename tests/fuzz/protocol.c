@@ -60,9 +60,8 @@ void fuzz_seeds(GPtrArray *seeds) {
                          .offset = size_of(32)}};
     CallGraph graph = {buffers, &(Call){.buffers = (int[]){0, 2}, .buffer_count = 2}, .buffer_count = 3,
                        .call_count = 1};
-    submission.workload = (Workload){"model", &(Task){.name = "add", .program = program, .weight = 1},
-                                     1,       32,
-                                     graph,   {&(TrafficPoint){.calls = 1, .worth = 2}, 1}};
+    submission.workload = (Workload){"model", &(Task){.name = "add", .program = program, .weight = 1}, 1, 32,
+                                     graph,   .traffic = {&(TrafficPoint){.calls = 1, .worth = 2}, 1}};
     add_json(seeds, submission_to_json(&submission));
     fuzz_add_text(seeds, OPEN_SUBMISSION);
     MachineInfo machine = machine_describe();

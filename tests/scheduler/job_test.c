@@ -1,4 +1,6 @@
 /* The state machine, with the test playing both the search and the runner. */
+#include "db/job_tasks.h"
+#include "db/upkeep.h"
 #include "scheduler/job/job.h"
 #include "tests/db/folder.h"
 #include "tests/db/query.h"
@@ -331,6 +333,109 @@ START_TEST(other_traffic_is_another_job_on_the_same_records) {
 }
 END_TEST
 
+static JobRow stored_job(int64_t id) {
+    JobRow *job = NULL;
+    ASSERT_OK(db_jobs(db, arena, id, &job, &(int){0}, &err));
+    return *job;
+}
+
+static TaskRow stored_task(int64_t id) {
+    JobRow job = stored_job(id);
+    TaskRow *tasks = NULL;
+    ASSERT_OK(db_job_tasks(db, arena, &job, &tasks, &(int){0}, &err));
+    return tasks[0];
+}
+
+/* Job 1 has a task whose default s1 takes 10 ms, and s2 to s5 take 2, 6, 7 and 8. The code of s3 is 33. */
+static void tune_first_model(void) {
+    g_autoptr(Job) job = open_job(1, 5);
+    finish(job, next_batch(job), 10);
+    TrialBatch *batch = next_batch(job);
+    ck_assert_int_eq(batch->request.question_count, 0);
+    ck_assert(!is_duplicate(job, batch, 1, 33));
+    for (int c = 0; c < 4; c++)
+        answer(job, batch, c, c ? 5 + c : 2, c == 0);
+    ASSERT_OK(job_close_batch(job, batch, &err));
+}
+
+/* Job 2 calls that task three times, and has a new one. Its first batch learns of the shared task's default.
+ */
+static Job *open_second_model(const char *default_schedule) {
+    Task tasks[] = {matmul_task(arena, "shared", 16, 3), matmul_task(arena, "own", 32, 1)};
+    Job *job = open_job_for(workload_with(arena, "second", arena_copy(arena, tasks, sizeof tasks), 2, 0), 9);
+    ck_assert_double_eq(job_status(job)->untuned_ms, 0);
+
+    TrialBatch *batch = job_reserve_batch(job);
+    ck_assert(batch->task == 1 && batch->request.question_count == 1 && batch->request.questions->task == 0);
+    batch->request.questions->schedule = default_schedule;
+    batch->proposals.items[batch->proposals.count++] = (Proposal){"its own", "default", 1};
+    finish(job, propose(job, batch, 1), 1);
+    return job;
+}
+
+static void assert_untuned(Job *job, int64_t id, double task_ms, double job_ms) {
+    ck_assert_double_eq(job_status(job)->tasks[0].default_ms, task_ms);
+    ck_assert_double_eq(stored_task(id).untuned_ms, task_ms);
+    ck_assert_double_eq(job_status(job)->untuned_ms, job_ms);
+    ck_assert_double_eq(stored_job(id).untuned_ms, job_ms);
+}
+
+START_TEST(each_model_is_compared_with_its_own_default) {
+    tune_first_model();
+    g_autoptr(Job) second = open_second_model("s4");
+    ASSERT_OK(db_prune(db, 1, &(int64_t){0}, &err));
+    assert_untuned(second, 2, 7, 3 * 7 + 1);
+    ck_assert_str_eq(stored_task(2).task.name, "shared");
+    ck_assert_str_eq(stored_task(2).task.shapes, "16x16, 16x16 -> 16x16");
+
+    g_autoptr(Job) resumed = open_job(1, 9);
+    assert_untuned(resumed, 1, 10, 2 * 10);
+    ck_assert_int_eq(job_reserve_batch(resumed)->request.question_count, 0);
+}
+END_TEST
+
+/* It then takes 9 ms, has the code of s3, fails, or is timed with other caches than the best. */
+START_TEST(a_default_without_a_record_gets_the_next_trial) {
+    static const double EXPECTED_MS[] = {9, 6, 0, 0};
+    tune_first_model();
+    g_autoptr(Job) job = open_second_model("new");
+    assert_untuned(job, 2, 0, 0);
+
+    TrialBatch *batch = job_reserve_batch(job);
+    ck_assert(batch->task == 0 && batch->request.wanted == 1);
+    batch->proposals.items[batch->proposals.count++] = (Proposal){"new", "default", 1};
+    propose(job, batch, 1);
+    ck_assert(is_duplicate(job, batch, 0, _i == 1 ? 33 : 44) == (_i == 1));
+    Measurement result = {.outcome = _i == 2 ? OUTCOME_CRASH : OUTCOME_OK,
+                          .error = "",
+                          .timing = {.latency_ms = 9, .ratio = 4.5},
+                          .comparable_ms = 9};
+    ASSERT_OK(job_accept(job, batch->order.candidates[0].id, "test", &result, &err));
+    ASSERT_OK(job_close_batch(job, batch, &err));
+
+    batch = next_batch(job);
+    ck_assert_int_gt(batch->request.wanted, 1);
+    Measurement slow = {.timing = {.latency_ms = 20, .ratio = 10}, .comparable_ms = 20, .is_cold = _i == 3};
+    ck_assert_int_eq(batch->task, 0);
+    ASSERT_OK(job_accept(job, batch->order.candidates[0].id, "test", &slow, &err));
+    ASSERT_OK(job_close_batch(job, batch, &err));
+    assert_untuned(job, 2, EXPECTED_MS[_i], EXPECTED_MS[_i] ? 3 * EXPECTED_MS[_i] + 1 : 0);
+}
+END_TEST
+
+START_TEST(a_selection_s_untuned_time_outlasts_the_run) {
+    tune_first_model();
+    Job *job = open_job(1, 5);
+    ASSERT_OK(job_store_picks(job, &(Pick){.schedule = "s3", .latency_ms = 3, .untuned_ms = 4},
+                              (int64_t[]){2}, &err));
+    job_free(job);
+
+    g_autoptr(Job) resumed = open_job(1, 5);
+    assert_untuned(resumed, 1, 4, 2 * 4);
+    ck_assert_double_eq(stored_task(1).latency_ms, 3);
+}
+END_TEST
+
 void add_tests(TCase *tests) {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_test(tests, results_may_come_twice_late_and_out_of_order);
@@ -338,6 +443,9 @@ void add_tests(TCase *tests) {
     tcase_add_loop_test(tests, trials_follow_the_shares_of_sizes_and_starve_none, 0, 3);
     tcase_add_test(tests, each_size_has_its_own_best_and_waits_for_the_packing);
     tcase_add_test(tests, other_traffic_is_another_job_on_the_same_records);
+    tcase_add_test(tests, each_model_is_compared_with_its_own_default);
+    tcase_add_loop_test(tests, a_default_without_a_record_gets_the_next_trial, 0, 4);
+    tcase_add_test(tests, a_selection_s_untuned_time_outlasts_the_run);
     tcase_add_test(tests, machine_code_is_measured_once);
     tcase_add_test(tests, a_long_history_is_sampled_and_all_of_it_avoided);
     tcase_add_test(tests, a_descent_comes_after_a_stall_and_at_the_end);

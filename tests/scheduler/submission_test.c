@@ -32,7 +32,10 @@ START_TEST(everything_arrives) {
                        {3, 20, 2, 10, PART_TRANSFER | PART_SELECTION},
                        true,
                        UINT64_MAX};
+    sent.workload.nodes = (const char *[]){"", "one, \"two\"; three"};
     Submission got = round_trip(arena, &sent);
+    ck_assert_str_eq(got.workload.nodes[0], "");
+    ck_assert_str_eq(got.workload.nodes[1], sent.workload.nodes[1]);
     ck_assert(workload_equal(&got.workload, &sent.workload));
     ck_assert_str_eq(got.workload.name, "m\xef\xbf\xbd.onnx");
     ck_assert_str_eq(got.workload.tasks[0].name, tasks[0].name);
@@ -45,6 +48,20 @@ START_TEST(everything_arrives) {
     ck_assert(got.threads == 4 && got.trials == 0 && got.time_limit_seconds == 1.5);
     ck_assert(got.has_seed && got.seed == UINT64_MAX);
     ck_assert_mem_eq(&got.search, &sent.search, sizeof got.search);
+}
+END_TEST
+
+START_TEST(long_node_names_are_cut_between_characters_and_still_arrive) {
+    g_autoptr(Model) model = dense_model(3, 1, (int64_t[]){4}, (double[]){1});
+    g_autoptr(GString) name = g_string_new("b");
+    while (name->len < MAX_NODES_BYTES)
+        g_string_append(name, "€");
+    model->graph.calls[2].nodes = name->str;
+
+    Submission sent = {workload_of(model->arena, "m", model), .trials = SUBMISSION_NO_TRIALS};
+    const char *nodes = round_trip(model->arena, &sent).workload.nodes[0];
+    ck_assert(g_str_has_prefix(nodes, "dense; b€") && g_str_has_suffix(nodes, "€..."));
+    ck_assert_uint_gt(strlen(nodes), MAX_NODES_BYTES - strlen("€"));
 }
 END_TEST
 
@@ -158,6 +175,7 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, everything_arrives);
     tcase_add_test(tests, open_sizes_arrive_with_their_traffic);
     tcase_add_test(tests, sizes_go_by_the_names_in_the_submitted_text);
+    tcase_add_test(tests, long_node_names_are_cut_between_characters_and_still_arrive);
     tcase_add_test(tests, what_is_not_given_stays_so);
     tcase_add_loop_test(tests, faults_are_named, 0, G_N_ELEMENTS(REFUSALS));
 }

@@ -8,25 +8,13 @@
 #include "cli/shared/output.h"
 #include "cli/shared/task_table.h"
 #include "cli/shared/wording.h"
+#include "graph/task_nodes.h"
 #include "graph/traffic.h"
+#include "te/shape_text.h"
 #include "te/symbols.h"
 
 #include <stdio.h>
 #include <string.h>
-
-static void print_json(const Model *model) {
-    const double *flops = traffic_usual_flops(model->arena, model);
-    g_autoptr(cJSON) list = cJSON_CreateArray();
-    for (const Task *task = model->tasks; task < model->tasks + model->task_count; task++) {
-        cJSON *item = cJSON_CreateObject();
-        cJSON_AddStringToObject(item, "key", task->key);
-        cJSON_AddStringToObject(item, "name", task->name);
-        cJSON_AddNumberToObject(item, "weight", task->weight);
-        cJSON_AddNumberToObject(item, "flops", flops[task - model->tasks]);
-        cJSON_AddItemToArray(list, item);
-    }
-    output_json(list);
-}
 
 static const Call *first_call(const Model *model, int t) {
     const Call *call = model->graph.calls;
@@ -35,14 +23,36 @@ static const Call *first_call(const Model *model, int t) {
     return call;
 }
 
-/* Of the task's first call, in the model's own symbols. */
+/* The task's program in its first call, in the model's own symbols. */
+static const TeProgram *program_in_model(Arena *arena, const Model *model, int t) {
+    const TeProgram *program = model->tasks[t].program;
+    TeSymbols symbols = te_symbols(program);
+    return symbols.count ? te_program_substitute(arena, program, &symbols, first_call(model, t)->sizes)
+                         : program;
+}
+
+static void print_json(const Model *model) {
+    const double *flops = traffic_usual_flops(model->arena, model);
+    const char *const *nodes = task_nodes_of(model->arena, model, SIZE_MAX);
+    g_autoptr(cJSON) list = cJSON_CreateArray();
+    for (int t = 0; t < model->task_count; t++) {
+        g_autoptr(Arena) arena = arena_new();
+        cJSON *item = cJSON_CreateObject();
+        cJSON_AddNumberToObject(item, "number", t);
+        cJSON_AddStringToObject(item, "key", model->tasks[t].key);
+        cJSON_AddStringToObject(item, "name", model->tasks[t].name);
+        cJSON_AddStringToObject(item, "shapes", te_shapes_text(arena, program_in_model(arena, model, t)));
+        cJSON_AddStringToObject(item, "nodes", nodes[t]);
+        cJSON_AddNumberToObject(item, "weight", model->tasks[t].weight);
+        cJSON_AddNumberToObject(item, "flops", flops[t]);
+        cJSON_AddItemToArray(list, item);
+    }
+    output_json(list);
+}
+
 static char *output_text(const Model *model, int t) {
     g_autoptr(Arena) arena = arena_new();
-    Task task = model->tasks[t];
-    TeSymbols symbols = te_symbols(task.program);
-    task.program = te_program_substitute(arena, task.program, &symbols, first_call(model, t)->sizes);
-    g_autofree char *text = task_output_text(&task);
-    return printable(text);
+    return printable(te_output_shape_text(arena, program_in_model(arena, model, t)));
 }
 
 static void print_table(const Model *model) {
@@ -55,14 +65,15 @@ static void print_table(const Model *model) {
     }
 
     const double *flops = traffic_usual_flops(model->arena, model);
+    const char *const *nodes = task_nodes_of(model->arena, model, SIZE_MAX);
     double total = 0;
-    printf("%4s  %-*s  %-*s %6s %10s  %s\n", "#", width, "task", output_width, "output", "weight", "MFLOP",
-           "key");
+    printf("%4s  %-*s  %-*s %6s %10s  %-*s  %s\n", "#", width, "task", output_width, "output", "weight",
+           "MFLOP", model->task_count ? (int)strlen(model->tasks->key) : 0, "key", "nodes");
     for (int t = 0; t < model->task_count; t++) {
         const Task *task = &model->tasks[t];
-        g_autofree char *name = printable(task->name);
-        printf("%4d  %-*s  %-*s %6d %10.3f  %s\n", t, width, name, output_width,
-               (const char *)outputs->pdata[t], task->weight, flops[t] / 1e6, task->key);
+        g_autofree char *name = printable(task->name), *computed = shortened_text(nodes[t], NODES_COLUMNS);
+        printf("%4d  %-*s  %-*s %6d %10.3f  %s  %s\n", t, width, name, output_width,
+               (const char *)outputs->pdata[t], task->weight, flops[t] / 1e6, task->key, computed);
         total += task->weight * flops[t];
     }
 
@@ -112,7 +123,7 @@ tn_status command_tasks(int argc, char **argv, Error *err) {
     gboolean as_json = FALSE;
     g_autofree char *show = NULL, *form_name = NULL, *schedule_path = NULL, *pass = NULL;
     const GOptionEntry entries[] = {
-        {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print an array of {key, name, weight, flops}", NULL},
+        {"json", 0, 0, G_OPTION_ARG_NONE, &as_json, "Print an array with an object for each task", NULL},
         {"show", 0, 0, G_OPTION_ARG_FILENAME, &show, "Print task N, counted from 0, as a .te file", "N"},
         {"as", 0, 0, G_OPTION_ARG_FILENAME, &form_name,
          "What --show prints: te, schedule, loops, ir, llvm or asm (te)", "FORM"},

@@ -5,9 +5,6 @@
 
 int task_name_width(const Task tasks[], int count);
 
-/* The shape of its last output, such as "56x56x64". The caller frees it. */
-char *task_output_text(const Task *task);
-
-/* Appends a heading and a line for each task and set of sizes, fitted to `columns`. If they are more than
- * `rows` lines, the tasks that take least time are summed up in one. */
+/* Appends a heading and a line for each task and set of sizes, with as much as fits into `columns`. If they
+ * are more than `rows` lines, the tasks that take least time are summed up in one. */
 void task_table_append(GString *text, const JobStatus *status, int rows, int columns);

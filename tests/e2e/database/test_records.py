@@ -144,6 +144,6 @@ def test_a_database_of_format_1_still_serves(cli, matmul):
     assert cli.value("PRAGMA user_version") == 1
 
     cli.tune(matmul, 5, "--target", "llvm-avx2", "--threads", 1, "--device", "chip")
-    assert cli.value("PRAGMA user_version") == 4
+    assert cli.value("PRAGMA user_version") == 5
     assert [row[: len(trials[0])] for row in cli.query("SELECT * FROM trials WHERE id <= 3")] == trials
     assert cli.query("SELECT id, trials_done FROM jobs") == [(1, 5)]

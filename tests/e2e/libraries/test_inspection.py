@@ -20,6 +20,9 @@ def test_a_profile_names_every_kernel(cli, net, threads):
     kernels = report["kernels"]
     assert sorted(k["key"] for k in kernels) == sorted(t["key"] for t in tasks for _ in range(t["weight"]))
     assert all(k["ms"] > 0 and k["gflops"] == pytest.approx(k["flops"] / k["ms"] / 1e6) for k in kernels)
+    assert all(
+        tasks[k["number"]]["key"] == k["key"] and k["nodes"] in tasks[k["number"]]["nodes"] for k in kernels
+    )
     convolutions = [k for k in kernels if k["operator"] == "Conv"]
     for kernel, node in zip(convolutions, nodes_of(net, "Conv"), strict=True):
         assert node.name in kernel["nodes"].split(", ")
@@ -33,10 +36,10 @@ def test_a_profile_names_every_kernel(cli, net, threads):
 
 
 def test_a_profile_cuts_a_long_name_between_characters(cli, net):
-    nodes_of(net, "Conv")[0].name = "卷积" * 30
+    nodes_of(net, "Conv")[0].name = "卷积" * 40
     net.save(cli.folder / "net.onnx")
     cli.apply("net.onnx")
-    assert "积卷..." in cli.call("tuned", "bench", "model.so", "--profile", "--runs", 1).stdout
+    assert "卷积" * 33 + "卷..." in cli.call("tuned", "bench", "model.so", "--profile", "--runs", 1).stdout
 
 
 @pytest.mark.parametrize("threads", [1, 16])

@@ -22,7 +22,7 @@ X, W, V, U = (
     for shape in [(1, 32, 16, 16), (32, 32, 3, 3), (8, 32, 1, 1), (2048, 10)]
 )
 VIEWS = "trials", "best", "model_best", "jobs", "model_tasks", "progress"
-LATER_COLUMNS = "sizes", "calls"
+LATER_COLUMNS = "sizes", "calls", "untuned_ms"
 
 
 @pytest.fixture
@@ -65,6 +65,7 @@ def test_a_local_job_resumes_on_it(cli, stored, model):
     cli.tune(model, 10, "--target", "llvm-avx2", "--threads", 1, "--device", "chip")
     assert cli.query("SELECT id, state, trials_done FROM jobs WHERE model = 'm.onnx'") == [(1, "done", 10)]
     assert not cli.failures()
+    assert cli.query("SELECT trials FROM progress WHERE untuned_ms > 0 ORDER BY 1")[-1] == (10,)
 
     trials = read_views(cli)["trials"]
     assert stored["trials"] <= trials
@@ -90,6 +91,14 @@ def test_its_records_build_a_right_library_also_after_upkeep(cli, stored, model)
 
 def test_a_daemon_keeps_its_rows_and_finishes_its_open_job(cli, fleet, stored, model):
     daemon = fleet.daemon("--no-local")
+    old = daemon.job(1)
+    assert [(task["number"], task["key"][:4]) for task in old["tasks"]] == list(
+        enumerate(["6ad3", "31a5", "941a"])
+    )
+    assert {facts["untuned_ms"] for facts in [old, *old["tasks"]]} == {None}
+    reported = daemon.request("GET", "/v1/jobs/1/report").json()["tasks"]
+    assert (reported[0]["limit"], reported[2]["shapes"]) == ("arithmetic", "2048, 2048x10 -> 10")
+
     calibration_ms = cli.value("SELECT latency_ms FROM calibrations")
     fleet.scripted(daemon, device="chip", calibration_ms=calibration_ms).serve()
     report = daemon.wait_for_end(2)

@@ -69,13 +69,17 @@ def test_status_shows_jobs_tasks_and_runners(cli, fleet, matmul):
 
     text = daemon.client("status").stdout
     assert re.search(
-        rf"^ *{job} +matmul.te +done +3/3 +1.00 ms +llvm-avx2 +1 +scripted-1$", text, re.MULTILINE
+        rf"^ *{job} +matmul.te +done +3/3 +1.00 ms +1.00 ms +llvm-avx2 +1 +scripted-1$", text, re.MULTILINE
     )
     assert re.search(rf"^job {waiting}: .*llvm-neon", text, re.MULTILINE)
     assert re.search(r"^bench-1 \(emulated\) +idle +- +3 ", text, re.MULTILINE)
     assert re.search(r"^runner bench-2: .*no room for the code", text, re.MULTILINE)
     assert text.endswith("\n\n" + daemon.client("status", "--runners").stdout)
-    assert re.search(r" 1 +1.00 ms +0.7 +100.0% +3$", daemon.client("status", job).stdout, re.MULTILINE)
+    text = daemon.client("status", job).stdout
+    assert "estimated latency 1.00 ms, untuned 1.00 ms (1.00x)\n" in text
+    assert re.search(
+        r"^0 +matmul +48x80 +1 +1.00 ms +1.00 ms +0.7 +100.0% +3 +arithmetic +matmul$", text, re.MULTILINE
+    )
 
     assert json.loads(daemon.client("status", job, "--json").stdout) == report
     assert json.loads(daemon.client("status", "--runners", "--json").stdout) == daemon.runners()
@@ -89,7 +93,11 @@ def test_status_shows_jobs_tasks_and_runners(cli, fleet, matmul):
 
 def test_text_from_the_daemon_cannot_drive_a_terminal(cli, fleet):
     job = JOB | dict.fromkeys(["model", "state", "message", "target", "device"], NASTY)
-    job |= {"ended": True, "tasks": [{"name": NASTY, "latency_ms": "soon"}, 5], "seconds": 1e300}
+    job |= {
+        "ended": True,
+        "tasks": [dict.fromkeys(["name", "nodes", "limit", "latency_ms"], NASTY), 5],
+        "seconds": 1e300,
+    }
     runner = dict.fromkeys(["name", "state", "problem", "device", "processor"], NASTY)
     server = fleet.adopt(Canned(job | {"jobs": [job], "runners": [runner]}))
     for words, status in (["status"], 0), (["status", 7], 0), (["cancel", 7], 0), (["status", 7, "-f"], 1):
@@ -166,6 +174,8 @@ def test_repeated_pulls_keep_up_with_the_daemon(cli, fleet, matmul):
         pull_and_compare()
     daemon.client("cancel", job)
     pull_and_compare()
+    for sql in f"SELECT * FROM job_tasks WHERE job = {job}", "SELECT * FROM progress":
+        assert rows(cli.folder / "all.db", sql) == rows(cli.folder / "daemon.db", sql)
     assert rows(cli.folder / "all.db", "SELECT state FROM jobs") == [("cancelled",)]
     assert rows(cli.folder / "best.db", "SELECT state FROM jobs") == [("cancelled",)]
     assert daemon.client("pull", "-o", "all.db").stdout == "all.db: 0 new records, 0 now best\n"

@@ -158,6 +158,10 @@ def test_task_that_another_job_has_tuned_is_reused(cli, fleet, net):
         tuned["key"]: 8
     }
     assert report["estimated_ms"] > 0
+    assert report["untuned_ms"] == pytest.approx(report["estimated_ms"], rel=0.01)
+    labels = [{key: task[key] for key in ("number", "name", "shapes", "nodes")} for task in report["tasks"]]
+    listed = cli.json("tuned", "tasks", "net.onnx")
+    assert all(label.items() <= task.items() for label, task in zip(labels, listed, strict=True))
 
 
 def test_runners_of_two_kinds_serve_two_jobs_at_once(cli, fleet, matmul):

@@ -31,7 +31,7 @@ def test_terminal_gets_a_live_table(cli, net):
     assert CURSOR_UP.search(written)
     assert written.rfind("\x1b[?25h") >= written.rfind("\x1b[?25l"), "the cursor stays hidden"
     text = ESCAPE.sub("", written)
-    for word in "latency", "GFLOP/s", "trials", "fail", "left", "/24 trials":
+    for word in "untuned", "latency", "GFLOP/s", "limit", "trials", "fail", "left", "/24 trials":
         assert word in text
     for task in cli.json("tuned", "tasks", "net.onnx"):
         assert task["name"][:12] in text
@@ -49,3 +49,7 @@ def test_pipe_gets_plain_lines_and_a_summary(cli, net):
     assert "/24 trials" in done.stderr
     for word in "24 of 24 trials", "before", "after", "measuring", "failures: none":
         assert word in done.stdout.lower()
+    for task in cli.json("tuned", "tasks", "net.onnx"):
+        figures = r"[\d.]+ ms +[\d.]+ ms .* (arithmetic|cache|memory)"
+        row = rf"^ *{task['number']}  {task['name']} .* {figures} +{re.escape(task['nodes'][:60])}"
+        assert re.search(row, done.stdout, re.MULTILINE)

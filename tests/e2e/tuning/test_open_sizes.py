@@ -84,6 +84,10 @@ def test_a_daemon_tunes_each_size_and_times_the_model_at_the_most_common(cli, fl
     assert report["state"] == "done"
     assert [(task["sizes"], task["calls"]) for task in report["tasks"]] == 2 * [("n0=2", 0.6), ("n0=90", 0.4)]
     assert all(task["latency_ms"] > 0 for task in report["tasks"])
+    assert [(task["number"], task["shapes"].split("x")[0]) for task in report["tasks"]] == [
+        (number, rows) for number in (0, 1) for rows in ("2", "90")
+    ]
+    assert report["untuned_ms"] == pytest.approx(sum(t["calls"] * t["untuned_ms"] for t in report["tasks"]))
     assert daemon.submit(layers, *TRAFFIC, "--trials", 12, "--threads", 1) == job
     assert daemon.stop() == 0
 
@@ -92,6 +96,31 @@ def test_a_daemon_tunes_each_size_and_times_the_model_at_the_most_common(cli, fl
         assert cli.query("SELECT sizes FROM model_best") == 2 * [("n0=2",)]
     assert cli.apply(layers, "--require-tuned") == {"exact"}
     assert_right_at_any_size(cli, lambda x: np.maximum(x @ W, 0) @ V)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [(["--dim", "m=1"], ["--variant", "m=24", "--variant", "m=1"]), (["--typical", "m=2"], TRAFFIC)],
+)
+def test_untuned_is_the_model_s_own_default_whoever_made_the_records(cli, fleet, earlier, later):
+    model = save(cli, node("y = MatMul x w"), inputs=[value("x", ["m", 96])], weights=[weight("w", W)])
+    daemon = fleet.daemon("--no-local", "--target", "llvm-avx2", "--threads", 1, "--search", "quick")
+    for device in "shared", "fresh":
+        fleet.scripted(daemon, device=device).serve()
+    daemon.wait_for_end(daemon.submit(model, *earlier, "--device", "shared", "--trials", 1))
+
+    def timed_defaults(job):
+        return cli.query(
+            "SELECT task_key, sizes, schedule FROM job_tasks AS t JOIN records USING (task_key, sizes)"
+            f" JOIN jobs AS j USING (device) WHERE t.job = {job} AND j.id = t.job"
+            " AND schedule_hash = default_hash ORDER BY 1, 2"
+        )
+
+    for device in "shared", "fresh":
+        daemon.wait_for_end(daemon.submit(model, *later, "--device", device, "--trials", 2))
+    assert timed_defaults(2) == timed_defaults(3)
+    assert len(timed_defaults(2)) == 2
+    assert timed_defaults(1)[0] not in timed_defaults(2)
 
 
 @pytest.mark.parametrize(("typical", "favoured"), [("m=64@99", 0), ("m=128@99", 1)])

@@ -109,6 +109,27 @@ def test_a_tuned_network(cli, tuned_net, page, width):
     page.assert_sound()
 
 
+def test_tasks_keep_their_numbers_and_facts_in_a_merged_file(cli, tuned_net, page):
+    """A merge stores a job's tasks in the order of their keys."""
+    tasks = cli.json("tuned", "tasks", "net.onnx")
+    assert [task["key"] for task in tasks] != sorted(task["key"] for task in tasks)
+    edit(cli, "UPDATE job_tasks SET limited_by = iif(number = 1, 'memory', 'cache')")
+    cli.call("tuned", "db", "merge", "tuned.db", "--db", "merged.db")
+    page.open(report(cli, "--db", "merged.db"))
+
+    cells = "[...document.querySelectorAll('#tasks td.task')]"
+    shown = page.value(
+        f"{cells}.map(c => [...c.firstChild.children, c.parentNode.cells[7]].map(e => e.textContent))"
+    )
+    assert sorted(shown) == sorted(
+        [f"{n}  {task['name']}", task["shapes"], task["nodes"], "memory" if n == 1 else "cache"]
+        for n, task in enumerate(tasks)
+    )
+    [job] = page.value("JSON.parse(document.getElementById('data').textContent).jobs")
+    rows = job["report"]["tasks"]
+    assert job["untuned_ms"] == pytest.approx(sum(row["calls"] * row["untuned_ms"] for row in rows))
+
+
 def test_twenty_thousand_trials(cli, tuned_net, fleet, page):
     numbers = "WITH RECURSIVE n(i) AS (SELECT 49 UNION ALL SELECT i + 1 FROM n WHERE i < 20000)"
     same = "job, task_key, target, threads, device, precision, schedule, repeats, cache_mode"
@@ -120,13 +141,17 @@ def test_twenty_thousand_trials(cli, tuned_net, fleet, page):
         " iif(i % 100, latency_ms, NULL), latency_ms * (1 + i % 7 / 9.0)"
         " FROM n JOIN records ON id = i % 48 + 1",
     )
-    edit(cli, f"INSERT OR REPLACE INTO job_progress {numbers} SELECT 1, i, i / 10.0, 1 + 100.0 / i FROM n")
+    edit(
+        cli,
+        f"INSERT OR REPLACE INTO job_progress {numbers} SELECT 1, i, i / 10.0, 1 + 100.0 / i, 4.02 FROM n",
+    )
     edit(cli, "UPDATE job_states SET trials_done = 20000, trials_wanted = 20000")
     for url in report(cli), fleet.daemon("--no-local").url:
         page.open(url)
         wait_for(lambda: page.points("predictions"))
         assert 1000 < page.points("predictions") <= 1500
         assert 300 < page.points("progress") <= 401
+        assert page.text("#figures dd").startswith("4.02 ms,1.01 ms,4.00x,")
         assert "20,000" in page.text("#figures")
         assert page.text("#failures td") == "timeout,200,local,no answer"
         page.assert_sound()
@@ -137,7 +162,8 @@ def test_names_stay_text(cli, matmul, fleet, page):
     name = HOSTILE
     shutil.copy(cli.folder / matmul, cli.folder / "<script>.te")
     cli.tune("<script>.te", 4, "--device", name)
-    edit(cli, "UPDATE tasks SET name = ?", name)
+    edit(cli, "UPDATE job_tasks SET label = ?1, nodes = 'node ' || ?1", name)
+    edit(cli, "UPDATE job_progress SET untuned_ms = NULL")
     edit(
         cli,
         "UPDATE records SET status = ?1, runner = ?1, error = CAST(?1 || x'ff' AS TEXT) WHERE id = 4",
@@ -150,6 +176,8 @@ def test_names_stay_text(cli, matmul, fleet, page):
         wait_for(lambda: page.text("#model") == "<script>.te")
         for selector in "#setting", "#tasks", "#failures":
             assert name in page.text(selector)
+        assert f"node {name}" in page.text("#tasks .brief")
+        assert page.text("#figures dd").startswith("not known,")
         page.assert_sound()
     assert "<script>" in page.text("#runners")
     assert name in page.text("#runners")

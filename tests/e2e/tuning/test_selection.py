@@ -55,7 +55,8 @@ def test_the_estimate_is_the_whole_model_s(cli, tuned_net):
     assert cli.value(LAST_ESTIMATE) == pytest.approx(total)
     again = cli.tune("net.onnx", 48, "--threads", 2)
     assert "measured on the whole model" in again.stdout
-    assert " before, " not in again.stdout
+    untuned = cli.value(LAST_ESTIMATE.replace("estimated_ms", "untuned_ms"))
+    assert f"after ({untuned / total:.2f}x)" in again.stdout
     assert cli.value(LAST_ESTIMATE) == pytest.approx(total)
 
 
@@ -137,6 +138,11 @@ def test_the_gain_is_what_the_selection_measures(cli, fleet, net):
     )
     assert gain > 1
     assert f"after ({gain:.2f}x)" in job.log
+
+    daemon = fleet.daemon("--no-local")
+    report = daemon.job(1)
+    assert report["untuned_ms"] == pytest.approx(gain * report["estimated_ms"])
+    assert f"ms ({gain:.2f}x)\n" in daemon.client("status", 1, "--follow").stdout
 
 
 def answer(runner, lease, **members):

@@ -2,13 +2,14 @@
 #include "cli/commands/bench/profile.h"
 
 #include "cli/shared/output.h"
+#include "cli/shared/wording.h"
 #include "measure/harness/timing.h"
 #include "measure/process/machine.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-enum { MAX_RUNS = 101, NODES_COLUMNS = 70 };
+enum { MAX_RUNS = 101 };
 
 typedef struct {
     int count;
@@ -54,7 +55,7 @@ static void add_to_operator(Profile *profile, const ProfileRow *kernel) {
         row++;
     profile->operator_count += row == end;
     *row = (ProfileRow){kernel->note, row->calls + kernel->calls, row->ms + kernel->ms,
-                        row->flops + kernel->flops};
+                        row->flops + kernel->flops, -1};
     profile->total_ms += kernel->ms;
 }
 
@@ -64,16 +65,27 @@ static tn_status count_calls(Stopwatch *watch, const tuned_inspector **inspector
     return library_observe(watch->library, note_call, watch, err);
 }
 
+/* A model's tasks are numbered in the order of their first calls. A routine has no key, and gets -1. */
+static int number_task(GHashTable *numbers, const char *key) {
+    if (!*key)
+        return -1;
+    if (!g_hash_table_contains(numbers, key))
+        g_hash_table_insert(numbers, (char *)key, GUINT_TO_POINTER(g_hash_table_size(numbers)));
+    return GPOINTER_TO_INT(g_hash_table_lookup(numbers, key));
+}
+
 static Profile profile_of(Arena *arena, const tuned_inspector *inspector, const GArray *tallies,
                           const double call_ms[]) {
     Profile profile = {.kernels = ARENA_NEW(arena, ProfileRow, tallies->len),
                        .operators = ARENA_NEW(arena, ProfileRow, tallies->len)};
+    g_autoptr(GHashTable) numbers = g_hash_table_new(g_str_hash, g_str_equal);
     for (guint c = 0; c < tallies->len; c++) {
+        int number = number_task(numbers, inspector->calls[c].key);
         CallTally tally = g_array_index(tallies, CallTally, c);
         if (tally.count == 0)
             continue;
         ProfileRow *row = &profile.kernels[profile.kernel_count++];
-        *row = (ProfileRow){&inspector->calls[c], tally.count, call_ms[c], tally.flops};
+        *row = (ProfileRow){&inspector->calls[c], tally.count, call_ms[c], tally.flops, number};
         add_to_operator(&profile, row);
     }
     qsort(profile.operators, (size_t)profile.operator_count, sizeof(ProfileRow), slower_row_first);
@@ -120,24 +132,18 @@ static double percent_of(const Profile *profile, const ProfileRow *row) {
     return profile->total_ms > 0 ? 100 * row->ms / profile->total_ms : 0;
 }
 
-/* How much of `text` is shown. It is not cut inside a UTF-8 character. */
-static int shown_bytes(const char *text) {
-    if (strlen(text) <= NODES_COLUMNS)
-        return NODES_COLUMNS;
-    const char *cut = g_utf8_find_prev_char(text, text + NODES_COLUMNS + 1);
-    return cut ? (int)(cut - text) : NODES_COLUMNS;
-}
-
 void profile_print(const Profile *profile) {
     int width = (int)strlen("task");
     for (int k = 0; k < profile->kernel_count; k++)
         width = MAX(width, (int)strlen(profile->kernels[k].note->task));
-    output_line("%5s %10s %6s %8s  %-*s  %s", "call", "ms", "share", "GFLOP/s", width, "task", "nodes");
+    output_line("%5s %10s %6s %8s %4s  %-*s  %s", "call", "ms", "share", "GFLOP/s", "#", width, "task",
+                "nodes");
     for (int k = 0; k < profile->kernel_count; k++) {
         const ProfileRow *row = &profile->kernels[k];
-        output_line("%5d %10.4f %5.1f%% %8.1f  %-*s  %.*s%s", k, row->ms, percent_of(profile, row),
-                    gflops_of(row), width, row->note->task, shown_bytes(row->note->nodes), row->note->nodes,
-                    strlen(row->note->nodes) > NODES_COLUMNS ? "..." : "");
+        g_autofree char *number = row->number < 0 ? g_strdup("-") : g_strdup_printf("%d", row->number);
+        g_autofree char *nodes = shortened_text(row->note->nodes, NODES_COLUMNS);
+        output_line("%5d %10.4f %5.1f%% %8.1f %4s  %-*s  %s", k, row->ms, percent_of(profile, row),
+                    gflops_of(row), number, width, row->note->task, nodes);
     }
     output_line("%s", "");
     output_line("%5s %10s %6s %8s  %s", "calls", "ms", "share", "GFLOP/s",
@@ -164,6 +170,8 @@ void profile_add_json(const Profile *profile, cJSON *object) {
           *operators = cJSON_AddArrayToObject(object, "operators");
     for (const ProfileRow *row = profile->kernels; row < profile->kernels + profile->kernel_count; row++) {
         cJSON *kernel = add_row(kernels, row);
+        cJSON_AddItemToObject(kernel, "number",
+                              row->number < 0 ? cJSON_CreateNull() : cJSON_CreateNumber(row->number));
         cJSON_AddStringToObject(kernel, "task", row->note->task);
         cJSON_AddStringToObject(kernel, "key", row->note->key);
         cJSON_AddStringToObject(kernel, "nodes", row->note->nodes);

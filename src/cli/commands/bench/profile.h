@@ -8,6 +8,7 @@ typedef struct {
     const tuned_call_note *note; /* for a type of operator, that of its first call */
     int calls;
     double ms, flops;
+    int number; /* of its task, as `tuned tasks` has it; -1 for a routine or a type of operator */
 } ProfileRow;
 
 typedef struct {

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { MAX_COLUMNS = 10 };
+enum { MAX_COLUMNS = 11 };
 
 /* Cells are added row by row, the headings first. */
 typedef struct {
@@ -83,13 +83,14 @@ void status_append_jobs(GString *text, const cJSON *jobs) {
         return;
     }
 
-    Table table = table_new("><<>><><", "job model state trials latency target threads device");
+    Table table = table_new("><<>>><><", "job model state trials untuned latency target threads device");
     for (const cJSON *job = jobs->child; job; job = job->next) {
         add_count(&table, job, "id");
         add_text(&table, job, "model");
         add_text(&table, job, "state");
         add_cell(&table, g_strdup_printf("%.0f/%.0f", reply_number(job, "trials_done"),
                                          reply_number(job, "trials_wanted")));
+        add_latency(&table, job, "untuned_ms");
         add_latency(&table, job, "estimated_ms");
         add_text(&table, job, "target");
         add_optional(&table, job, "threads");
@@ -142,8 +143,9 @@ static char *progress_text(const cJSON *job) {
         g_string_append_printf(text, " in %s", duration);
     if (runners > 0 && !reply_flag(job, "ended"))
         g_string_append_printf(text, ", %.0f runner%s", runners, runners == 1 ? "" : "s");
+    g_autofree char *untuned = untuned_text(reply_number(job, "untuned_ms"), estimated_ms);
     if (estimated_ms > 0)
-        g_string_append_printf(text, ", estimated latency %s", latency);
+        g_string_append_printf(text, ", estimated latency %s, %s", latency, untuned);
     return g_string_free(text, FALSE);
 }
 
@@ -177,7 +179,7 @@ static double total_ms(const cJSON *task) {
 
 typedef struct {
     const cJSON *task;
-    int number; /* as `tuned tasks` has it */
+    double number; /* as `tuned tasks` has it */
 } NumberedTask;
 
 static int compare_slowest_first(const void *left, const void *right) {
@@ -186,34 +188,43 @@ static int compare_slowest_first(const void *left, const void *right) {
     return (a < b) - (a > b);
 }
 
+static void add_task(Table *table, NumberedTask numbered, double all_ms) {
+    const cJSON *task = numbered.task;
+    const char *sizes = reply_text(task, "sizes"), *last_shape = strrchr(reply_text(task, "shapes"), ' ');
+    add_cell(table, g_strdup_printf("%.0f", numbered.number));
+    add_cell(table, g_strconcat(reply_text(task, "name"), *sizes ? " at " : "", sizes, NULL));
+    add_cell(table, g_strdup(last_shape ? last_shape + 1 : ""));
+    add_cell(table, g_strdup_printf("%.*f", *sizes ? 2 : 0, calls_of(task)));
+
+    double ms = reply_number(task, "latency_ms");
+    add_latency(table, task, "untuned_ms");
+    add_latency(table, task, "latency_ms");
+    add_cell(table, ms > 0 ? g_strdup_printf("%.1f", reply_number(task, "flops") / ms / 1e6) : g_strdup(""));
+    add_cell(table, ms > 0 ? g_strdup_printf("%.1f%%", 100 * total_ms(task) / all_ms) : g_strdup(""));
+    add_count(table, task, "trials");
+    add_text(table, task, "limit");
+    add_cell(table, shortened_text(reply_text(task, "nodes"), NODES_COLUMNS));
+}
+
 static void append_tasks(GString *text, const cJSON *tasks, int max_tasks) {
     g_autoptr(GArray) sorted = g_array_new(FALSE, FALSE, sizeof(NumberedTask));
     double all_ms = 0;
-    int number = 0;
+    int counted = 0; /* an older daemon sends no numbers */
     for (const cJSON *task = tasks->child; task; task = task->next) {
         bool is_same = task != tasks->child && *reply_text(task, "sizes") &&
                        g_str_equal(reply_text(task, "key"), reply_text(task->prev, "key"));
-        number += task != tasks->child && !is_same;
+        counted += task != tasks->child && !is_same;
+        double number = cJSON_HasObjectItem(task, "number") ? reply_number(task, "number") : counted;
         g_array_append_vals(sorted, &(NumberedTask){task, number}, 1);
         all_ms += total_ms(task);
     }
     g_array_sort(sorted, compare_slowest_first);
 
     int count = (int)sorted->len, shown = CLAMP(max_tasks, 0, count);
-    Table table = table_new("><>>>>>", "# task weight latency GFLOP/s share trials");
-    for (int t = 0; t < shown; t++) {
-        const cJSON *task = g_array_index(sorted, NumberedTask, t).task;
-        add_cell(&table, g_strdup_printf("%d", g_array_index(sorted, NumberedTask, t).number));
-        double ms = reply_number(task, "latency_ms");
-        const char *sizes = reply_text(task, "sizes");
-        add_cell(&table, g_strconcat(reply_text(task, "name"), *sizes ? " at " : "", sizes, NULL));
-        add_cell(&table, g_strdup_printf("%.*f", *sizes ? 2 : 0, calls_of(task)));
-        add_latency(&table, task, "latency_ms");
-        add_cell(&table,
-                 ms > 0 ? g_strdup_printf("%.1f", reply_number(task, "flops") / ms / 1e6) : g_strdup(""));
-        add_cell(&table, ms > 0 ? g_strdup_printf("%.1f%%", 100 * total_ms(task) / all_ms) : g_strdup(""));
-        add_count(&table, task, "trials");
-    }
+    Table table =
+        table_new("><<>>>>>><<", "# task output weight untuned latency GFLOP/s share trials limit nodes");
+    for (int t = 0; t < shown; t++)
+        add_task(&table, g_array_index(sorted, NumberedTask, t), all_ms);
     table_finish(&table, text);
     if (shown < count)
         g_string_append_printf(text, "and %d more\n", count - shown);

@@ -62,6 +62,10 @@ static void append_estimate(GString *text, const JobStatus *status) {
         g_string_append_printf(text, " for %d of %d tasks", status->timed_tasks, count);
     else if (status->timed_tasks && !status->has_all_times)
         g_string_append(text, " for some of the sizes");
+
+    g_autofree char *untuned = untuned_text(status->untuned_ms, status->estimated_ms);
+    if (status->timed_tasks)
+        g_string_append_printf(text, ", %s", untuned);
 }
 
 static void append_return(GString *screen, const Progress *progress) {

@@ -37,18 +37,26 @@ static const char *reason(const JobStatus *status, JobEnd end) {
                : "";
 }
 
-/* A task whose default schedule failed counts with its best on both sides. */
+static void print_gain(const JobStatus *status) {
+    g_autofree char *before = latency_text(status->untuned_ms), *after = latency_text(status->estimated_ms);
+    if (status->untuned_ms > 0) {
+        printf("estimated latency: %s before, %s after (%.2fx)\n", before, after,
+               status->untuned_ms / status->estimated_ms);
+        return;
+    }
+
+    const TaskStatus *task = status->tasks;
+    while (task + 1 < status->tasks + status->spec->sized.count &&
+           (task->latency_ms <= 0 || task->default_ms > 0))
+        task++;
+    printf("estimated latency: %s\n"
+           "  the untuned latency is not known: the default schedule of task %d has no time to compare\n",
+           after, task->sized->number);
+}
+
 static void print_latency(const JobStatus *status) {
     int count = status->spec->workload->task_count;
-    double before_ms = 0;
-    for (const TaskStatus *task = status->tasks; task < status->tasks + status->spec->sized.count; task++)
-        before_ms += task->sized->calls * (task->default_ms > 0 ? task->default_ms : task->latency_ms);
-    g_autofree char *before = latency_text(before_ms), *after = latency_text(status->estimated_ms);
-    if (status->has_picks && !status->has_timed_defaults)
-        printf("estimated latency: %s\n", after);
-    else
-        printf("estimated latency: %s before, %s after (%.2fx)\n", before, after,
-               before_ms / status->estimated_ms);
+    print_gain(status);
     bool is_open = sized_tasks_are_open(status->spec->sized);
     if (is_open)
         puts("  for the average request");
