@@ -48,7 +48,7 @@ def interleaved_order(names: list[str], rounds: int) -> Iterator[str]:
 
 
 def time_interleaved(
-    calls: Mapping[str, Callable[[], object]], rounds: int, seconds: float
+    calls: Mapping[str, Callable[[], object]], rounds: int, seconds: float, min_calls: int = MIN_CALLS
 ) -> tuple[ByRound, ByRound]:
     """Each function's milliseconds and busy cores in each round."""
     names = list(calls)
@@ -56,7 +56,7 @@ def time_interleaved(
     cores: ByRound = {name: [] for name in names}
     for name in interleaved_order(names, rounds):
         wait_until_idle()
-        ms, busy = take_turn(calls[name], seconds)
+        ms, busy = take_turn(calls[name], seconds, min(WARM_UP_CALLS, min_calls), min_calls)
         times[name].append(ms)
         cores[name].append(busy)
     return times, cores

@@ -1,21 +1,25 @@
 #include "provider/host.h"
 
+#include <stdbool.h>
+
 const OrtApi *ort;
 
 tn_status host_check(OrtStatus *status, Error *err) {
     if (!status)
         return TN_OK;
     error_format(err, "%s", ort->GetErrorMessage(status));
+    bool is_usage = ort->GetErrorCode(status) == ORT_INVALID_ARGUMENT;
     ort->ReleaseStatus(status);
-    return TN_FAILED;
+    return is_usage ? TN_USAGE : TN_FAILED;
 }
 
+/* Never ORT_EP_FAIL, after which the host's Python package drops the provider from the session. */
 OrtStatus *host_status(tn_status status, const Error *err) {
     if (status == TN_OK)
         return NULL;
     g_autofree char *text =
         g_strconcat("tuned: ", err->message, *err->hint ? "; try: " : "", err->hint, NULL);
-    return ort->CreateStatus(status == TN_USAGE ? ORT_INVALID_ARGUMENT : ORT_EP_FAIL, text);
+    return ort->CreateStatus(status == TN_USAGE ? ORT_INVALID_ARGUMENT : ORT_FAIL, text);
 }
 
 void host_log(const OrtLogger *logger, OrtLoggingLevel level, const char *format, ...) {

@@ -3,6 +3,7 @@
  *     plugin.c          what the host calls
  *     host_graph.c      the host's graph, as ONNX messages
  *     partition.c       which nodes we take, in which parts; obstacles.c asks `tuned info`
+ *     dense_layers.c    undoes a rewrite of the host's
  *     part_file.c       a part as an ONNX file
  *     compiled_part.c   its library, from `tuned-cache`, and the runs of that
  *     host_session.c    the host's own kernels, for a run that the library refuses */

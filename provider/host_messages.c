@@ -3,6 +3,7 @@
 #include "onnx/format/attribute_type.h"
 
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 void *message_new(Arena *arena, const ProtobufCMessageDescriptor *descriptor) {
@@ -33,11 +34,21 @@ static tn_status list_graph_values(Arena *arena, const OrtGraph *graph,
     return host_check(list(graph, values->items, values->count), err);
 }
 
+/* The host numbers the file's nodes in their order, and then those that it has made. */
+static int in_order_of_numbers(const void *left, const void *right) {
+    size_t a = 0, b = 0;
+    ort->ReleaseStatus(ort->Node_GetId(*(const OrtNode *const *)left, &a));
+    ort->ReleaseStatus(ort->Node_GetId(*(const OrtNode *const *)right, &b));
+    return (a > b) - (a < b);
+}
+
 tn_status host_list_nodes(Arena *arena, const OrtGraph *graph, const OrtNode ***nodes, size_t *count,
                           Error *err) {
     TRY_HOST(ort->Graph_GetNumNodes(graph, count));
     *nodes = ARENA_NEW(arena, const OrtNode *, *count);
-    return host_check(ort->Graph_GetNodes(graph, *nodes, *count), err);
+    TRY_HOST(ort->Graph_GetNodes(graph, *nodes, *count));
+    qsort((void *)*nodes, *count, sizeof(const OrtNode *), in_order_of_numbers);
+    return TN_OK;
 }
 
 /* Values. */

@@ -22,6 +22,7 @@ MUST_USE tn_status host_list_values(Arena *arena, const OrtNode *node,
                                     OrtStatus *(*count)(const OrtNode *, size_t *),
                                     OrtStatus *(*list)(const OrtNode *, const OrtValueInfo **, size_t),
                                     HostValueInfos *values, Error *err);
+/* As far as possible in the order of the model's file, on which fusion and so the tasks' keys depend. */
 MUST_USE tn_status host_list_nodes(Arena *arena, const OrtGraph *graph, const OrtNode ***nodes, size_t *count,
                                    Error *err);
 

@@ -15,6 +15,7 @@ provider_dep = declare_dependency(
     'provider',
     files(
       'compiled_part.c',
+      'dense_layers.c',
       'host.c',
       'host_graph.c',
       'host_messages.c',

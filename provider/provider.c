@@ -1,6 +1,7 @@
 #include "provider/provider.h"
 
 #include "provider/compiled_part.h"
+#include "provider/dense_layers.h"
 #include "provider/partition.h"
 
 typedef struct {
@@ -60,6 +61,7 @@ static tn_status compile_part(Provider *provider, const OrtGraph *handle, const 
         nodes[n] = n;
     Part part = {.graph = &graph, .nodes = nodes, .node_count = graph.node_count};
     TRY(host_graph_read_values(&graph, fused, &part.inputs, &part.outputs, err));
+    dense_layers_restore(&part);
     return compiled_part_new(&(CompiledPartRequest){&part, provider->part_count++, !provider->has_whole_graph,
                                                     &provider->options, &programs, provider->logger},
                              compiled, err);

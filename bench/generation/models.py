@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 import sys
-import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 import onnx
 import tokenizers
 
+from bench.shared.overlay import overlay_python
 from bench.shared.programs import ROOT, call, python_module
 from library import Array
 
@@ -58,14 +58,6 @@ def keep_last_position(model: Path, output: Path) -> None:
     graph.node.insert(place, gather)
     graph.output[0].type.tensor_type.shape.dim[1].dim_value = 1
     output.write_bytes(proto.SerializeToString())
-
-
-def make_optimum_environment(folder: Path) -> None:
-    """Optimum needs older packages than ours. They are laid over this environment, which lends it PyTorch."""
-    call(sys.executable, "-m", "venv", "--without-pip", folder)
-    [packages] = folder.glob("lib/*/site-packages")
-    (packages / "base.pth").write_text(sysconfig.get_path("purelib"))
-    call(folder / "bin/python", "-m", "pip", "install", "--quiet", *OPTIMUM_PACKAGES)
 
 
 @dataclass
@@ -135,7 +127,7 @@ class Model:
 
     def openvino(self) -> Path:
         def make(path: Path) -> None:
-            python = once(self.root / "optimum", make_optimum_environment) / "bin/python"
+            python = overlay_python(self.root / "optimum", OPTIMUM_PACKAGES)
             # CI=true keeps NNCF from reporting its use.
             export = [
                 "env",

@@ -47,7 +47,7 @@ def common_database(benchmark: Benchmark, threads: int, folder: Path, options: a
 
 
 def have_same_tasks(benchmark: Benchmark, *builds: Path) -> bool:
-    def tasks_of(build: Path) -> tuple:
+    def tasks_of(build: Path) -> tuple[tuple[str, int], ...]:
         listing = call(build / "tuned", "tasks", benchmark.model, *benchmark.bindings, "--json")
         return tuple((task["key"], task["weight"]) for task in json.loads(listing))
 

@@ -1,7 +1,7 @@
 #include "scheduler/job/proposer.h"
 
 #include "tuner/search/default.h"
-#include "tuner/search/size_group_state.h"
+#include "tuner/search/size_group.h"
 
 /* Each is made when it is first needed. */
 typedef struct {

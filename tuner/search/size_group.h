@@ -16,3 +16,6 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(SizeGroup, size_group_free)
 /* From now on, the members propose only schedules that pack the weights as the leader's best one does.
  * Further calls change nothing. */
 void size_group_settle(SizeGroup *group);
+
+/* What an untuned library runs at the member's sizes. It lives as long as the group. */
+const char *size_group_default(SizeGroup *group, int member);

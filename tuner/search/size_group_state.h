@@ -7,9 +7,6 @@
 /* The member's space, in `arena`. All members have the same variants of Winograd's method. */
 Space *size_group_space(SizeGroup *group, int member, Arena *arena, GRand *random);
 
-/* What an untuned library runs at the member's sizes. It lives as long as the group. */
-const char *size_group_default(SizeGroup *group, int member);
-
 /* Takes note of a trial that worked. */
 void size_group_note(SizeGroup *group, int member, const char *schedule, double latency_ms);
 

@@ -103,6 +103,7 @@ def runs_that_a_library_refuses():
         except Exception as error:
             print(error)
 
+    assert pair.ours.get_providers()[0] == PROVIDER
     if (child := os.fork()) == 0:
         [y] = pair.ours.run(None, {"x": X, "z": W[:2], "at": np.array([1])})
         os._exit(int(not np.allclose(y, (X @ W + W[:2])[1:], atol=1e-5)))

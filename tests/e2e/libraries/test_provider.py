@@ -67,9 +67,7 @@ def test_a_c_program_uses_the_installed_provider(cli, plugin, prefix):
     library = next(own for parent in headers.parents for own in parent.glob("lib/libonnxruntime.so"))
     compiler = ["clang-19", "-fsanitize=address,undefined"] if is_sanitized(plugin) else ["cc"]
     linking = [library, f"-Wl,-rpath,{library.parent}", "-o", "run_model"]
-    cli.call(
-        *compiler, "-Wall", "-Werror", EXAMPLES / "onnxruntime/run_model.c", "-isystem", headers, *linking
-    )
+    cli.call(*compiler, "-Wall", "-Werror", EXAMPLES / "provider/run_model.c", "-isystem", headers, *linking)
 
     w = np.linspace(-1, 1, 1200, dtype=np.float32).reshape(3, 400)
     inner = {

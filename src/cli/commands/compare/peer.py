@@ -1,4 +1,4 @@
-"""The side of `tuned compare` that runs ONNX Runtime. Arguments: a folder, a model, threads, the inputs' names.
+"""The ONNX Runtime side of `tuned compare`. Arguments: a folder, a model, threads, the inputs' names.
 
 It reads input N from the folder's inputN.npy, writes outputN.npy, and prints its version. Then it reads
 durations in milliseconds, a line each, and answers each with the median time of as many runs as that takes.

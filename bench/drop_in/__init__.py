@@ -1,0 +1,1 @@
+"""What a user of ONNX Runtime or PyTorch gets by changing one line."""
