@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from ._binding import IOBinding
-from ._library import PathLike, TensorInfo
+from ._library import TensorInfo
 from ._model_file import Dimension, ModelMetadata, read_model_file
+from ._models import Model, model_file
 from ._outputs import Array
 from ._programs import Option, open_cached_library
 from ._session import Session
@@ -31,27 +32,31 @@ class NodeArg:
 class InferenceSession:
     """Takes an ONNX model, as a path or as bytes. A keyword is the option of `apply-best` with that name.
 
+    It also takes PyTorch's models, as `compile` does.
     Of `sess_options`, only `intra_op_num_threads` counts. `providers` and `provider_options` have no effect.
     """
 
     def __init__(
         self,
-        path_or_bytes: PathLike | bytes,
+        path_or_bytes: "Model | bytes",
         sess_options: Any = None,  # noqa: ANN401
         providers: object = None,
         provider_options: object = None,
         *,
         threads: int = 0,
+        example_inputs: object = None,
+        dynamic_shapes: object = None,
         **options: Option,
     ) -> None:
         threads = threads or getattr(sess_options, "intra_op_num_threads", 0)
         self._sess_options = sess_options
-        self._library = open_cached_library(path_or_bytes, threads=threads or None, **options)
-        weakref.finalize(self, self._library.close)
+        with model_file(path_or_bytes, example_inputs, dynamic_shapes) as model:
+            self._library = open_cached_library(model, threads=threads or None, **options)
+            weakref.finalize(self, self._library.close)
+            self._metadata, self._declared_shapes = read_model_file(model)
         self._first = self._load()
         self._types = {info.name: info.dtype for info in self._first.get_inputs()}
-        self._model_path = None if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
-        self._metadata, self._declared_shapes = read_model_file(path_or_bytes)
+        self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
 
         # Runs go at once while there are cores for them. A state lives in one session.
         cores = len(os.sched_getaffinity(0))
@@ -63,7 +68,7 @@ class InferenceSession:
         """By its descriptor, since the cache may have dropped the file by now."""
         return Session(f"/proc/self/fd/{self._library.fileno()}")
 
-    def _choose_session(self) -> Session:
+    def choose_session(self) -> Session:
         """If all are busy, the run waits for one that depends on its thread."""
         idle = next((session for session in self._sessions if not session.is_busy), None)
         if not idle and len(self._sessions) < self._max_sessions and self._growing.acquire(blocking=False):
@@ -83,7 +88,7 @@ class InferenceSession:
             name: np.asarray(value, self._types.get(name)) if isinstance(value, list | int | float) else value
             for name, value in input_feed.items()
         }
-        return self._choose_session().run(output_names, feed)
+        return self.choose_session().run(output_names, feed)
 
     def run_async(
         self,

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 from ._library import Error, PathLike
+from ._models import Model, model_file
 
 Scalar: TypeAlias = str | int | float | PathLike
 Pairs: TypeAlias = Mapping[str, Scalar | Sequence[int]]
@@ -20,17 +21,34 @@ _ALL, _NOTHING = re.compile(""), re.compile("(?!)")
 _PROGRESS = re.compile(r"warning: |[a-z ]+: \d+ of \d+$")
 
 
-def tune(model: PathLike, *, quiet: bool = False, **options: Option) -> str:
+def tune(
+    model: Model,
+    *,
+    example_inputs: object = None,
+    dynamic_shapes: object = None,
+    quiet: bool = False,
+    **options: Option,
+) -> str:
     """Tunes a model, and returns what `tuned` printed. The same call again goes on where it stopped.
 
     For example: `trials=2000`, `time_limit="10m"`, `db="x.db"`, `threads=1`, `shape={"x": (1, 3, 48, 320)}`.
+    A PyTorch module needs `example_inputs`, and takes `dynamic_shapes` as torch.export does.
     """
-    return _call("tuned", [*_arguments(options), _operand(model)], _NOTHING if quiet else _ALL)
+    with model_file(model, example_inputs, dynamic_shapes) as path:
+        return _call("tuned", [*_arguments(options), _operand(path)], _NOTHING if quiet else _ALL)
 
 
-def compile(model: PathLike, library: PathLike, **options: Option) -> Path:
+def compile(
+    model: Model,
+    library: PathLike,
+    *,
+    example_inputs: object = None,
+    dynamic_shapes: object = None,
+    **options: Option,
+) -> Path:
     """Writes a .so or a .a, and its header. Give it the shapes, the `state` and the `db` of `tune`."""
-    _call("apply-best", [f"--out={os.fspath(library)}", *_arguments(options), _operand(model)], _PROGRESS)
+    with model_file(model, example_inputs, dynamic_shapes) as path:
+        _call("apply-best", [f"--out={os.fspath(library)}", *_arguments(options), _operand(path)], _PROGRESS)
     return Path(library)
 
 
@@ -49,6 +67,12 @@ def open_cached_library(model: PathLike | bytes, **options: Option) -> BinaryIO:
             return find_and_open()
         except FileNotFoundError:  # another process has just removed it, to make room
             return find_and_open()
+
+
+def find_cache() -> Path | None:
+    """The cache's folder, or None if the cache is off."""
+    folder, _, use = _call("tuned-cache", [], _NOTHING).rpartition(": ")
+    return None if re.search(r" of 0\s", use) else Path(folder)
 
 
 def _operand(path: PathLike) -> str:
