@@ -4,6 +4,7 @@ import ctypes
 import os
 import threading
 import weakref
+from array import array as packed
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -201,6 +202,26 @@ class Session:
             ):
                 raise ValueError("a bound output must be writable, and overlap no other array")
         return self._prepare(variant, sources, results)
+
+    def shapes_for(self, shapes: Shapes) -> Shapes:
+        """The outputs' shapes for those of the inputs, in the first variant. The ranks must be right."""
+        with self._lock:
+            if not self._is_open and shapes != [tuple(info.shape) for info in self._variants[0].inputs]:
+                raise ValueError(f"the model's shapes are fixed, and are not {shapes}")
+            return self._select(0, shapes)
+
+    def run_at(self, shapes: Shapes, inputs: list[int], outputs: list[int], *, idle: bool = False) -> None:
+        """Runs on dense tensors at these addresses, with shapes that `shapes_for` took and gave.
+
+        Nothing is checked. With `idle`, the threads go to sleep afterwards.
+        """
+        addresses = packed("Q", inputs + outputs)
+        start = addresses.buffer_info()[0]
+        with self._lock:
+            self._select(0, shapes)
+            self._run(start, start + addresses.itemsize * len(inputs))
+            if idle:
+                self._library.idle(self._handle.address)
 
     def _choose_variant(self, inputs: Mapping[str, Array]) -> int:
         faults = []
