@@ -81,6 +81,23 @@ static size_t take_data(char *data, size_t size, size_t count, void *context) {
     return bytes;
 }
 
+/* The path that is built into libcurl is right only where libcurl came with the system, and not in the wheel.
+ */
+static void trust_system_authorities(CURL *easy) {
+    static const char *const BUNDLES[] = {
+        "/etc/ssl/certs/ca-certificates.crt", /* Debian, Arch */
+        "/etc/pki/tls/certs/ca-bundle.crt",   /* Red Hat */
+        "/etc/ssl/ca-bundle.pem",             /* SUSE */
+    };
+    char *bundle = NULL;
+    curl_easy_getinfo(easy, CURLINFO_CAINFO, &bundle);
+    const char *chosen = bundle;
+    for (size_t b = 0; b < G_N_ELEMENTS(BUNDLES) && chosen && access(chosen, R_OK) != 0; b++)
+        chosen = BUNDLES[b];
+    /* Without any, a server is refused as unknown, and the message then points to --ca-file. */
+    curl_easy_setopt(easy, CURLOPT_CAINFO, chosen && access(chosen, R_OK) == 0 ? chosen : NULL);
+}
+
 static void set_options(Client *client, const ClientOptions *options) {
     CURL *easy = client->easy;
     client->headers = curl_slist_append(NULL, "Content-Type: application/json");
@@ -100,6 +117,8 @@ static void set_options(Client *client, const ClientOptions *options) {
     if (options->ca_file) {
         curl_easy_setopt(easy, CURLOPT_CAINFO, options->ca_file);
         curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    } else {
+        trust_system_authorities(easy);
     }
 }
 

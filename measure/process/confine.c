@@ -28,9 +28,11 @@ enum {
 };
 
 #if defined(__x86_64__)
+#define IS_OPEN(call) ((call) == SYS_openat || (call) == SYS_open) /* the latter before glibc 2.26 */
 #define RESULT_OF(context) ((context)->uc_mcontext.gregs[REG_RAX])
 #define ARGUMENT_OF(context, index) ((context)->uc_mcontext.gregs[(int[]){REG_RDI, REG_RSI, REG_RDX}[index]])
 #elif defined(__aarch64__)
+#define IS_OPEN(call) ((call) == SYS_openat)
 #define RESULT_OF(context) ((context)->uc_mcontext.regs[0])
 #define ARGUMENT_OF(context, index) ((context)->uc_mcontext.regs[index])
 #endif
@@ -70,7 +72,7 @@ static void on_trapped_call(int number, siginfo_t *info, void *registers) {
     ucontext_t *context = registers;
     int saved_errno = errno;
     long result = -1;
-    if (info->si_syscall == SYS_openat && lent_file >= 0) {
+    if (IS_OPEN(info->si_syscall) && lent_file >= 0) {
         lseek(lent_file, 0, SEEK_SET);
         result = file_in_use = dup(lent_file);
         lent_file = -1;
@@ -131,8 +133,9 @@ static int add_rules(scmp_filter_ctx filter) {
         {SCMP_ACT_ALLOW, SCMP_SYS(madvise), SCMP_A2(SCMP_CMP_LT, FIRST_PRIVILEGED_ADVICE, 0)},
         {SCMP_ACT_ERRNO(EINVAL), SCMP_SYS(madvise), SCMP_A2(SCMP_CMP_GE, FIRST_PRIVILEGED_ADVICE, 0)},
     };
-    /* A filter cannot read the flags of clone3, and this answer makes the C library use clone. */
-    int code = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0);
+    /* A filter cannot read the flags of clone3, and this answer makes the C library use clone. It is named
+     * as text, since the build's kernel headers may be too old to have its number. */
+    int code = seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), seccomp_syscall_resolve_name("clone3"), 0);
     for (size_t r = 0; !code && r < G_N_ELEMENTS(rules); r++)
         code = seccomp_rule_add_array(filter, rules[r].action, rules[r].call, 1, &rules[r].condition);
     g_auto(GStrv) names = g_strsplit(HARMLESS_CALLS, " ", -1);

@@ -3,7 +3,7 @@
 #include "scheduler/service/state.h"
 
 #include <math.h>
-#include <sys/random.h>
+#include <unistd.h>
 
 static void fleet_runner_free(void *pointer) {
     FleetRunner *runner = pointer;

@@ -24,7 +24,8 @@ static MagickPassFail allow_only_files(const ConfirmAccessMode mode, const char 
 static tn_status find_functions(Magick *magick, Error *err) {
     void *library = dlopen(TUNED_MAGICK_SONAME, RTLD_NOW | RTLD_LOCAL);
     int missing = 0;
-#define MAGICK_FIND(name) missing += !library || !(magick->name = dlsym(library, #name));
+    /* Some builds give each function a prefix through a macro, which G_STRINGIFY expands. */
+#define MAGICK_FIND(name) missing += !library || !(magick->name = dlsym(library, G_STRINGIFY(name)));
     MAGICK_FUNCTIONS(MAGICK_FIND)
 #undef MAGICK_FIND
     if (missing == 0)

@@ -30,7 +30,8 @@ static inline double totals_add_exactly(double *total, double *lost, double x) {
     double sum = *total + x, taken = sum - *total;
     *lost += (*total - (sum - taken)) + (x - taken);
     *total = sum;
-    return isfinite(*lost) ? sum + *lost : sum;
+    /* With the headers of an old glibc, such as the wheel's, isfinite is a call. */
+    return __builtin_isfinite(*lost) ? sum + *lost : sum;
 }
 
 static inline double totals_multiply(double *total, const double *lost, double x) {
