@@ -117,7 +117,7 @@ cache_program = executable(
 if get_option('onnxruntime_headers') != '' and not runner_only
   subdir('provider')
   # GLib cannot be unloaded.
-  shared_module(
+  provider_plugin = shared_module(
     'tuned_onnxruntime',
     'provider/plugin.c',
     dependencies: provider_dep,
@@ -135,6 +135,9 @@ if not runner_only
   programs += {'tuned': tuned, 'apply-best': apply_best, 'tuned-cache': cache_program}
 endif
 subdir('deploy')
+if get_option('wheel')
+  subdir('wheel')
+endif
 
 if get_option('tests') and not runner_only
   subdir('tests')

@@ -17,6 +17,8 @@ Scalar: TypeAlias = str | int | float | PathLike
 Pairs: TypeAlias = Mapping[str, Scalar | Sequence[int]]
 Option: TypeAlias = Scalar | Pairs | Sequence[Scalar | Pairs] | None
 
+WHEEL_FOLDER = "libexec/tensor-tuned"  # under the prefix: the wheel's linker and libraries
+
 _ALL, _NOTHING = re.compile(""), re.compile("(?!)")
 _PROGRESS = re.compile(r"warning: |[a-z ]+: \d+ of \d+$")
 
@@ -104,9 +106,16 @@ def _arguments(options: Mapping[str, Option]) -> Iterator[str]:
             yield f"{flag}={_text(value)}"
 
 
+def _wheel_programs() -> Path | None:
+    """pip puts them under the prefix of lib/pythonX.Y/site-packages, or with --target beside the package."""
+    above = Path(__file__).absolute().parents
+    prefixes = (*above[1:2], *above[4:5])
+    return next((prefix / "bin" for prefix in prefixes if (prefix / WHEEL_FOLDER / "ld.lld").exists()), None)
+
+
 def find_program(program: str) -> Path:
     """Beside `apply-best`, since another program is also called `tuned`."""
-    found = shutil.which("apply-best", path=os.environ.get("TUNED_BIN"))
+    found = shutil.which("apply-best", path=os.environ.get("TUNED_BIN") or _wheel_programs())
     if not found:
         raise Error(
             "cannot find apply-best: install tuned, and put its programs on PATH or their folder in TUNED_BIN"

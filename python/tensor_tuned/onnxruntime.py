@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ._inference import PROVIDER
 from ._library import Error
-from ._programs import find_program
+from ._programs import WHEEL_FOLDER, find_program
 
 __all__ = ["PROVIDER", "library_path", "register"]
 
@@ -16,7 +16,7 @@ _registering = threading.Lock()
 def library_path() -> Path:
     """Of the plugin, which programs in any language can register."""
     programs = find_program("apply-best").parent
-    for folder in programs, programs.parent / "lib/tensor-tuned":
+    for folder in programs, programs.parent / "lib/tensor-tuned", programs.parent / WHEEL_FOLDER:
         if (folder / _LIBRARY).exists():
             return folder / _LIBRARY
     raise Error(

@@ -1,6 +1,12 @@
+# Linked statically, a program takes only the two targets that it uses.
+llvm_linking = get_option('wheel') ? '--link-static' : '--link-shared'
+llvm_libraries = run_command(llvm_config, llvm_linking, '--ldflags', '--libs', check: true).stdout().split()
+if get_option('wheel')
+  llvm_libraries += ['-lstdc++', '-lz', '-lzstd', '-lrt', '-ldl', '-lpthread']
+endif
 llvm = declare_dependency(
   compile_args: ['-isystem', run_command(llvm_config, '--includedir', check: true).stdout().strip()],
-  link_args: run_command(llvm_config, '--link-shared', '--ldflags', '--libs', check: true).stdout().split(),
+  link_args: llvm_libraries,
 )
 codegen_dep = declare_dependency(
   link_with: static_library(

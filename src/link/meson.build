@@ -7,13 +7,18 @@ llvm_config = find_program(
   get_option('llvm_config') == '' ? llvm_names + 'llvm-config' : get_option('llvm_config'),
   version: '>=19',
 )
-linker = find_program('ld.lld-' + llvm_config.version().split('.')[0], 'ld.lld')
+if get_option('wheel')
+  wheel_private_folder = 'libexec/tensor-tuned'
+  linker = '..' / wheel_private_folder / 'ld.lld'
+else
+  linker = find_program('ld.lld-' + llvm_config.version().split('.')[0], 'ld.lld').full_path()
+endif
 
 link_dep = declare_dependency(
   link_with: static_library(
     'link',
     files('archive.c', 'data_object.c', 'elf_edit.c', 'linker.c', 'spliced_file.c'),
-    c_args: '-DTUNED_LINKER="@0@"'.format(linker.full_path()),
+    c_args: '-DTUNED_LINKER="@0@"'.format(linker),
     dependencies: base_dep,
   ),
   dependencies: base_dep,

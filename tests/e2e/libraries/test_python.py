@@ -145,6 +145,25 @@ def test_failures_name_their_cause(cli, monkeypatch):
         tensor_tuned.tune("t.te")
 
 
+@pytest.mark.parametrize("site", ["lib/python3.11/site-packages", "."])
+def test_the_wheels_programs_come_after_tuned_bin_and_before_the_path(cli, site):
+    shutil.copytree(EXAMPLES.parent / "python/tensor_tuned", f"own/{site}/tensor_tuned")
+    for folder in "own/bin", "named", "on_path":
+        (cli.folder / folder).mkdir()
+        (cli.folder / folder / "apply-best").touch(0o755)
+
+    def found(**variables):
+        script = "from tensor_tuned._programs import find_program; print(find_program('tuned').parent.name)"
+        environment = {"PYTHONPATH": f"own/{site}", "PATH": "on_path"} | variables
+        return cli.call(sys.executable, "-c", script, env=environment).stdout.strip()
+
+    assert found() == "on_path"
+    (cli.folder / "own/libexec/tensor-tuned").mkdir(parents=True)
+    (cli.folder / "own/libexec/tensor-tuned/ld.lld").touch()
+    assert found() == found(PATH="") == "bin"
+    assert found(TUNED_BIN="named") == "named"
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_pip_installs_it(cli, source):
     need("git")
