@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-NOT_THE_PRODUCT = ("tests", "examples", "bench", "build", "debian", ".")
+NOT_THE_PRODUCT = ("tests", "examples", "bench", "build", "debian", "wheel", ".")
 
 # What each folder may include besides itself. A row may name only rows above it, and "schedule/*" stands for
 # all of that folder's rows. A folder with no row belongs to the nearest one around it.

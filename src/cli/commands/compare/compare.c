@@ -154,8 +154,11 @@ static tn_status require_agreement(const Invocation *call, const Verdict *verdic
 
 static tn_status compare(Invocation *call, const OwnOptions *own, int rounds, Error *err) {
     const char *model = call->shared.operands[0];
-    const char *python = own->python ? own->python : g_getenv("TUNED_PYTHON");
-    python = python && *python ? python : "python3";
+    g_autofree char *beside =
+        program_find_beside("python3"); /* that of the environment which has the wheel */
+    const char *python = own->python                                      ? own->python
+                         : g_file_test(beside, G_FILE_TEST_IS_EXECUTABLE) ? beside
+                                                                          : "python3";
     Verdict verdict = {0};
     TRY(peer_check_installed(python, err));
     TRY(choose_tolerance(&call->shared, own->tolerance, &verdict.tolerance, err));
@@ -193,7 +196,7 @@ tn_status command_compare(int argc, char **argv, Error *err) {
         {"tolerance", 0, 0, G_OPTION_ARG_FILENAME, (void *)&own.tolerance,
          "Of a difference, over the output's largest value (0.001; 0.02 with narrow types)", "X"},
         {"python", 0, 0, G_OPTION_ARG_FILENAME, (void *)&own.python,
-         "The interpreter that has onnxruntime (TUNED_PYTHON, or python3)", "PROGRAM"},
+         "The interpreter that has onnxruntime (python3 beside tuned, or on the PATH)", "PROGRAM"},
         {"json", 0, 0, G_OPTION_ARG_NONE, &own.as_json, "Report as JSON", NULL},
         {0},
     };
