@@ -22,6 +22,7 @@ ELSEWHERE = {
     r"\$NAME|lab\.example|^taskset": "it needs other machines or more cores",
     r"^qemu-aarch64|aarch64-linux-gnu": "test_arm.py",
     r"^curl ": "test_api.py",
+    r"^tuned compare ": "test_provider.py",
 }
 # Daemons and runners go to the background, on a port of the test's own.
 PRELUDE = r"""
