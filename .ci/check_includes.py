@@ -58,7 +58,7 @@ USES = {
     "report": "base te schedule/data schedule/loops costmodel db",
     "rpc": "base db measure/* scheduler/service report",
     "provider": "base runtime cache tensor onnx/format",
-    "cli/shared": "base te db loader onnx scheduler/* rpc",
+    "cli/shared": "base te db loader onnx measure/* scheduler/* rpc",
     "cli/commands": "base cache te tensor loader graph onnx schedule/target schedule/data schedule/loops"
     " codegen tuner/search db measure/* apply quantize scheduler/* report rpc cli/shared",
     "cli": "base cache costmodel measure/* apply cli/shared cli/commands",

@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "provider/host_session.h"
-#include "provider/parking.h"
 #include "provider/part_library.h"
 
 #include <errno.h>
@@ -14,21 +13,8 @@ typedef struct {
     HostSession *host_session;
     const OrtLogger *logger;
     bool shares_cores;
-    int parked_threads; /* that the host may have spinning on cores which the library needs; or 0 */
     atomic_bool has_warned;
 } CompiledPart;
-
-typedef struct {
-    const CompiledPart *part;
-    OrtKernelContext *context;
-    tn_status status;
-    Error *err;
-} LibraryRun;
-
-static void run_library(void *argument) {
-    LibraryRun *run = argument;
-    run->status = part_library_run(run->part->library, run->context, run->part->shares_cores, run->err);
-}
 
 /* Where the library refuses a run, the host either computes it or gives its own error. */
 static tn_status run_part(CompiledPart *part, OrtKernelContext *context, Error *err) {
@@ -36,12 +22,7 @@ static tn_status run_part(CompiledPart *part, OrtKernelContext *context, Error *
         return host_session_run(part->host_session, context, err);
 
     Error refusal = {0};
-    LibraryRun run = {part, context, TN_OK, &refusal};
-    if (part->parked_threads > 0)
-        TRY(parking_run(context, part->parked_threads, run_library, &run, err));
-    else
-        run_library(&run);
-    if (run.status == TN_OK)
+    if (part_library_run(part->library, context, part->shares_cores, &refusal) == TN_OK)
         return TN_OK;
 
     TRY(host_session_run(part->host_session, context, err));
@@ -123,10 +104,9 @@ tn_status compiled_part_new(const CompiledPartRequest *request, OrtNodeComputeIn
     part->functions = (OrtNodeComputeInfo){ORT_API_VERSION, create_state, compute, release_state};
     part->logger = request->logger;
     part->shares_cores = request->shares_cores;
-    part->parked_threads = request->shares_cores && options->threads != 1 ? (int)g_get_num_processors() : 0;
     *compiled = &part->functions;
 
-    g_auto(PartFile) file = part_file_make(request->part, false);
+    g_auto(PartFile) file = part_file_make(request->part, PART_AS_IT_IS);
     if (options->export_folder)
         TRY(export_part(request, &file, err));
     g_autoptr(TemporaryFolder) folder = NULL;

@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     const OrtNode *handle;
-    Onnx__Node *proto; /* null if ONNX messages cannot hold it, as with a tensor of strings in an attribute */
+    Onnx__Node *proto; /* null if it must stay with the host: it has a seed, or strings in a tensor */
     HostValues reads;  /* those of the graphs inside it too */
     HostValues writes;
 } HostNode;

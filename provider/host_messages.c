@@ -235,6 +235,9 @@ static tn_status attribute_message(Arena *arena, const OrtNode *node, const OrtO
     if ((size_t)type >= G_N_ELEMENTS(ONNX_TYPES) || !ONNX_TYPES[type])
         return error_set(err, "the attribute %s is of an unknown type", attribute->name);
 
+    if (g_str_equal(attribute->name, "seed"))
+        return error_set(err, "only the host can repeat its own random numbers");
+
     attribute->has_type = true;
     attribute->type = ONNX_TYPES[type];
     if (type == ORT_OP_ATTR_GRAPH)

@@ -30,7 +30,7 @@ MUST_USE tn_status host_list_nodes(Arena *arena, const OrtGraph *graph, const Or
 MUST_USE tn_status host_value_message(Arena *arena, const OrtValueInfo *info, Onnx__Value **value,
                                       Error *err);
 
-/* Both fail for strings. */
+/* Both fail for strings, and the second for a node with a seed. */
 MUST_USE tn_status host_initializer_message(Arena *arena, const OrtValueInfo *info, Onnx__Tensor **tensor,
                                             Error *err);
 MUST_USE tn_status host_node_message(Arena *arena, const OrtNode *handle, Onnx__Node **node, Error *err);

@@ -33,7 +33,8 @@ tn_status host_session_new(const Part *part, const TemporaryFolder *folder, int 
                              (size_t)part->outputs.count,
                              .threads = threads};
     g_mutex_init(&session->starting);
-    TRY(file_map(temporary_path(folder, PART_MODEL_NAME), &session->model, err));
+    g_auto(PartFile) file = part_file_make(part, PART_WITHOUT_SHAPES);
+    session->model = g_steal_pointer(&file.model);
     return file_map(temporary_path(folder, PART_WEIGHTS_NAME), &session->weights, err);
 }
 

@@ -6,8 +6,8 @@
 
 typedef struct HostSession HostSession;
 
-/* Maps the part's files, which may then be removed. The host's session is made for the first run. With 0
- * threads it has the host's default. */
+/* Maps the part's file of weights, which may then be removed. The host's session is made for the first run.
+ * With 0 threads it has the host's default. */
 MUST_USE tn_status host_session_new(const Part *part, const TemporaryFolder *folder, int threads,
                                     HostSession **session, Error *err);
 /* Accepts null. */

@@ -37,18 +37,19 @@ static tn_status recall_or_ask(const Programs *programs, const PartFile *file, c
 
 tn_status obstacles_find(Arena *arena, const Programs *programs, const Part *part, Obstacles *obstacles,
                          Error *err) {
-    g_auto(PartFile) file = part_file_make(part, true);
+    g_auto(PartFile) file = part_file_make(part, PART_WITH_NUMBERED_NODES);
     g_autoptr(cJSON) answer = NULL;
     TRY(recall_or_ask(programs, &file, &answer, err));
 
     const cJSON *first = cJSON_GetArrayItem(cJSON_GetObjectItemCaseSensitive(answer, "obstacles"), 0);
     const cJSON *blocked = cJSON_GetObjectItemCaseSensitive(answer, "blocked_nodes"), *name;
-    *obstacles = (Obstacles){.nodes = ARENA_NEW(arena, int, cJSON_GetArraySize(blocked))};
+    int *nodes = ARENA_NEW(arena, int, cJSON_GetArraySize(blocked));
+    *obstacles = (Obstacles){.nodes = nodes};
     if (first) {
         TRY(json_string(first, "message", &obstacles->first, err));
         obstacles->first = arena_printf(arena, "%s", obstacles->first);
     }
-    cJSON_ArrayForEach(name, blocked) obstacles->nodes[obstacles->node_count++] =
+    cJSON_ArrayForEach(name, blocked) nodes[obstacles->node_count++] =
         (int)g_ascii_strtoll(name->valuestring, NULL, 10);
     return TN_OK;
 }

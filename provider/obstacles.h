@@ -6,7 +6,7 @@
 
 typedef struct {
     const char *first; /* the message of the first obstacle; null if there is none */
-    int *nodes;        /* the positions of those at fault, if the obstacles are in nodes */
+    const int *nodes;  /* the positions of those at fault, if the obstacles are in nodes */
     int node_count;
 } Obstacles;
 

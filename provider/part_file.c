@@ -63,25 +63,36 @@ static void list_constants(Arena *arena, const Part *part, GPtrArray *constants,
     }
 }
 
-static Onnx__Value **list_values(Arena *arena, HostValues values, size_t *count) {
+/* Of a tensor. */
+static Onnx__Value *without_shape(Arena *arena, const Onnx__Value *value) {
+    Onnx__Value *copy = arena_copy(arena, value, sizeof *value);
+    copy->type = arena_copy(arena, value->type, sizeof *value->type);
+    copy->type->tensor_type = arena_copy(arena, value->type->tensor_type, sizeof(Onnx__TensorType));
+    copy->type->tensor_type->shape = NULL;
+    return copy;
+}
+
+static Onnx__Value **list_values(Arena *arena, HostValues values, PartForm form, size_t *count) {
     Onnx__Value **protos = ARENA_NEW(arena, Onnx__Value *, values.count);
-    for (; *count < (size_t)values.count; ++*count)
-        protos[*count] = values.items[*count]->proto;
+    for (; *count < (size_t)values.count; ++*count) {
+        Onnx__Value *value = values.items[*count]->proto;
+        protos[*count] = form == PART_WITHOUT_SHAPES ? without_shape(arena, value) : value;
+    }
     return protos;
 }
 
-static Onnx__Node **list_nodes(Arena *arena, const Part *part, bool numbers_nodes, size_t *count) {
+static Onnx__Node **list_nodes(Arena *arena, const Part *part, PartForm form, size_t *count) {
     Onnx__Node **nodes = ARENA_NEW(arena, Onnx__Node *, part->node_count);
     for (; *count < (size_t)part->node_count; ++*count) {
         int position = part->nodes[*count];
         nodes[*count] = arena_copy(arena, part->graph->nodes[position].proto, sizeof(Onnx__Node));
-        if (numbers_nodes)
+        if (form == PART_WITH_NUMBERED_NODES)
             nodes[*count]->name = arena_printf(arena, "%d", position);
     }
     return nodes;
 }
 
-PartFile part_file_make(const Part *part, bool numbers_nodes) {
+PartFile part_file_make(const Part *part, PartForm form) {
     g_autoptr(Arena) arena = arena_new();
     g_autoptr(GPtrArray) constants = g_ptr_array_new();
     GPtrArray *weights = g_ptr_array_new();
@@ -89,9 +100,9 @@ PartFile part_file_make(const Part *part, bool numbers_nodes) {
 
     Onnx__Graph graph = ONNX__GRAPH__INIT;
     graph.name = "part";
-    graph.node = list_nodes(arena, part, numbers_nodes, &graph.n_node);
-    graph.input = list_values(arena, part->inputs, &graph.n_input);
-    graph.output = list_values(arena, part->outputs, &graph.n_output);
+    graph.node = list_nodes(arena, part, form, &graph.n_node);
+    graph.input = list_values(arena, part->inputs, form, &graph.n_input);
+    graph.output = list_values(arena, part->outputs, form, &graph.n_output);
     graph.initializer = (Onnx__Tensor **)constants->pdata;
     graph.n_initializer = constants->len;
 

@@ -20,8 +20,14 @@ typedef struct {
     GPtrArray *weights; /* of Onnx__Tensor: the large constants, which the model has as external data */
 } PartFile;
 
-/* With `numbers_nodes`, each node's name is its position in the graph. */
-PartFile part_file_make(const Part *part, bool numbers_nodes);
+typedef enum {
+    PART_AS_IT_IS,
+    PART_WITH_NUMBERED_NODES, /* each node's name is its position in the graph */
+    PART_WITHOUT_SHAPES,      /* of its inputs and outputs, which the host may have inferred wrongly */
+} PartForm;
+
+/* The weights are the same in every form. */
+PartFile part_file_make(const Part *part, PartForm form);
 void part_file_clear(PartFile *file);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(PartFile, part_file_clear)
 

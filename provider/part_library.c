@@ -1,5 +1,6 @@
 #include "provider/part_library.h"
 
+#include "provider/parking.h"
 #include "runtime/cores.h"
 #include "runtime/library_interface.h"
 
@@ -20,6 +21,8 @@ struct PartLibrary {
     FOR_EACH_FUNCTION(DECLARE)
 #undef DECLARE
     int threads;
+    /* A run may refuse a branch whose results have other shapes, and an output cannot be made twice. */
+    bool copies_outputs;
     int max_sessions; /* runs beyond these wait, since threads that meet at barriers need a core each */
 
     GMutex lock; /* guards the rest */
@@ -95,10 +98,21 @@ static tn_status open_library(PartLibrary *library, const char *path, const Part
     return TN_OK;
 }
 
+static bool has_inner_graph(const Part *part) {
+    for (int n = 0; n < part->node_count; n++) {
+        const Onnx__Node *node = part->graph->nodes[part->nodes[n]].proto;
+        for (size_t a = 0; a < node->n_attribute; a++)
+            if (node->attribute[a]->has_g)
+                return true;
+    }
+    return false;
+}
+
 tn_status part_library_load(const char *path, const Part *part, int threads, PartLibrary **result,
                             Error *err) {
     PartLibrary *library = g_new0(PartLibrary, 1);
     library->threads = threads;
+    library->copies_outputs = has_inner_graph(part);
     library->max_sessions = threads > 0 ? MAX(tuned_default_threads("", INT_MAX) / threads, 1) : 1;
     library->idle_sessions = g_ptr_array_new();
     g_mutex_init(&library->lock);
@@ -163,7 +177,7 @@ static tn_status run_session(const PartLibrary *library, model_session *session,
     TRY(take_inputs(arena, library, session, context, inputs, err));
     for (int o = 0; o < count; o++) {
         const tuned_tensor_info *info = library->output(session, o);
-        if (!(is_copied[o] = depends_on_data(info)))
+        if (!(is_copied[o] = library->copies_outputs || depends_on_data(info)))
             TRY(host_make_output(context, (size_t)o, info->shape, (size_t)info->rank, &outputs[o], err));
     }
 
@@ -178,12 +192,27 @@ static tn_status run_session(const PartLibrary *library, model_session *session,
     return TN_OK;
 }
 
-tn_status part_library_run(PartLibrary *library, OrtKernelContext *context, bool shares_cores, Error *err) {
+typedef struct {
+    const PartLibrary *library;
     model_session *session;
-    TRY(take_session(library, &session, err));
-    tn_status status = run_session(library, session, context, err);
-    if (shares_cores)
-        library->idle(session);
-    give_back(library, session);
-    return status;
+    OrtKernelContext *context;
+    tn_status status;
+    Error *err;
+} SharedRun;
+
+static void run_and_idle(void *argument) {
+    SharedRun *run = argument;
+    run->status = run_session(run->library, run->session, run->context, run->err);
+    run->library->idle(run->session);
+}
+
+/* The session is taken on the caller's thread: its threads would inherit the one core of a host's worker. */
+tn_status part_library_run(PartLibrary *library, OrtKernelContext *context, bool shares_cores, Error *err) {
+    SharedRun run = {.library = library, .context = context, .err = err};
+    TRY(take_session(library, &run.session, err));
+    tn_status status = shares_cores && library->threads != 1
+                           ? parking_run(context, (int)g_get_num_processors(), run_and_idle, &run, err)
+                           : run_session(library, run.session, context, err);
+    give_back(library, run.session);
+    return status != TN_OK ? status : run.status;
 }

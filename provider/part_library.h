@@ -11,7 +11,7 @@ MUST_USE tn_status part_library_load(const char *path, const Part *part, int thr
 /* Accepts null. */
 void part_library_free(PartLibrary *library);
 
-/* Several threads may call it at once. With `shares_cores`, the library's threads sleep as soon as it is
- * done. */
+/* Several threads may call it at once. With `shares_cores`, the host's threads sleep during the run, and the
+ * library's after it. */
 MUST_USE tn_status part_library_run(PartLibrary *library, OrtKernelContext *context, bool shares_cores,
                                     Error *err);

@@ -160,8 +160,8 @@ static void refuse_nodes(Partitioner *partitioner, const Part *part, const Obsta
 }
 
 /* `sound` gets the parts that have no obstacle. */
-static tn_status make_round(Partitioner *partitioner, const Programs *programs, const OrtLogger *logger,
-                            Parts *sound, Error *err) {
+static void make_round(Partitioner *partitioner, const Programs *programs, const OrtLogger *logger,
+                       Parts *sound) {
     Arena *arena = partitioner->graph->arena;
     group_nodes(partitioner);
     g_autoptr(GHashTable) leaving = find_leaving_values(partitioner);
@@ -171,7 +171,12 @@ static tn_status make_round(Partitioner *partitioner, const Programs *programs, 
         Obstacles obstacles;
         if (!find_borders(partitioner, p, leaving))
             continue;
-        TRY(obstacles_find(arena, programs, part, &obstacles, err));
+        Error cause = {0};
+        if (obstacles_find(arena, programs, part, &obstacles, &cause) != TN_OK) {
+            host_log(logger, ORT_LOGGING_LEVEL_WARNING, "%d nodes are left to ONNX Runtime: %s",
+                     part->node_count, cause.message);
+            obstacles = (Obstacles){"they could not be checked", part->nodes, part->node_count};
+        }
         if (!obstacles.first) {
             sound->items[sound->count++] = *part;
             continue;
@@ -179,7 +184,6 @@ static tn_status make_round(Partitioner *partitioner, const Programs *programs, 
         host_log(logger, ORT_LOGGING_LEVEL_INFO, "leaving nodes to ONNX Runtime: %s", obstacles.first);
         refuse_nodes(partitioner, part, &obstacles);
     }
-    return TN_OK;
 }
 
 static Partitioner partitioner_new(const HostGraph *graph) {
@@ -205,12 +209,12 @@ static void partitioner_clear(Partitioner *partitioner) {
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Partitioner, partitioner_clear)
 
-tn_status partition_graph(const HostGraph *graph, const Programs *programs, const OrtLogger *logger,
-                          Parts *parts, Error *err) {
+Parts partition_graph(const HostGraph *graph, const Programs *programs, const OrtLogger *logger) {
     g_auto(Partitioner) partitioner = partitioner_new(graph);
+    Parts parts;
     int round = 0;
     do
-        TRY(make_round(&partitioner, programs, logger, parts, err));
-    while (parts->count < (int)partitioner.parts->len && ++round < MAX_ROUNDS);
-    return TN_OK;
+        make_round(&partitioner, programs, logger, &parts);
+    while (parts.count < (int)partitioner.parts->len && ++round < MAX_ROUNDS);
+    return parts;
 }

@@ -9,5 +9,4 @@ typedef struct {
 } Parts;
 
 /* The result lives in the graph's arena. Why nodes stay with the host goes to its log. */
-MUST_USE tn_status partition_graph(const HostGraph *graph, const Programs *programs, const OrtLogger *logger,
-                                   Parts *parts, Error *err);
+Parts partition_graph(const HostGraph *graph, const Programs *programs, const OrtLogger *logger);

@@ -33,10 +33,9 @@ static tn_status claim_parts(Provider *provider, const OrtGraph *handle, OrtEpGr
 
     g_auto(HostGraph) graph = {0};
     g_auto(Programs) programs = {0};
-    Parts parts;
     TRY(host_graph_read(handle, &graph, err));
     TRY(programs_find(graph.arena, &programs, err));
-    TRY(partition_graph(&graph, &programs, provider->logger, &parts, err));
+    Parts parts = partition_graph(&graph, &programs, provider->logger);
 
     int claimed = 0;
     for (int p = 0; p < parts.count; p++) {

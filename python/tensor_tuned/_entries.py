@@ -14,6 +14,11 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 _NAME_DIGITS = 40  # the programs take a file of any other name for the user's, and leave it
 
 
+def _is_private(folder: Path) -> bool:
+    status = folder.stat()
+    return status.st_uid in (0, os.geteuid()) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
 def _find_entries() -> Path | None:
     """As for the programs, a folder that others can write to is not used."""
     if not (cache := find_cache()):
@@ -22,8 +27,7 @@ def _find_entries() -> Path | None:
     with suppress(OSError):
         cache.mkdir(0o700, parents=True, exist_ok=True)
         folder.mkdir(0o700, exist_ok=True)
-        status = folder.stat()
-        if status.st_uid in (0, os.geteuid()) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        if _is_private(cache) and _is_private(folder):
             return folder
     return None
 

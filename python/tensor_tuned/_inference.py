@@ -55,7 +55,11 @@ class InferenceSession:
             weakref.finalize(self, self._library.close)
             self._metadata, self._declared_shapes = read_model_file(model)
         self._first = self._load()
-        self._types = {info.name: info.dtype for info in self._first.get_inputs()}
+        # NumPy has no bfloat16, and would take numbers for its bits.
+        self._types = {
+            own.name: own.dtype for own in self._first.get_inputs() if own.type != "tensor(bfloat16)"
+        }
+        self._seed = 0
         self._model_path = os.fspath(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
 
         # Runs go at once while there are cores for them. A state lives in one session.
@@ -74,7 +78,7 @@ class InferenceSession:
         if not idle and len(self._sessions) < self._max_sessions and self._growing.acquire(blocking=False):
             try:
                 idle = self._load()
-                idle.seed(len(self._sessions))
+                idle.seed(self._seed + len(self._sessions))
                 self._sessions.append(idle)
             finally:
                 self._growing.release()
@@ -158,6 +162,7 @@ class InferenceSession:
     enable_fallback = disable_fallback
 
     def seed(self, seed: int) -> None:
+        self._seed = seed
         for number, session in enumerate(self._sessions):
             session.seed(seed + number)
 

@@ -82,7 +82,7 @@ def read_model_file(model: PathLike | bytes) -> tuple[ModelMetadata, Declared]:
     """Its metadata, and the shape that it declares for each input and output."""
     if isinstance(model, bytes):
         return _read(_Message(model, 0, len(model)))
-    if os.fspath(model).endswith(".te"):
+    if os.fspath(model).lower().endswith(".te"):
         return ModelMetadata(), {}
     with Path(model).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return _read(_Message(data, 0, len(data)))

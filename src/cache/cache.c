@@ -87,6 +87,7 @@ tn_status cache_open(const CacheSettings *settings, Cache **result, Error *err) 
     const char *entries = own_path(cache, CACHE_ENTRIES);
     if (g_mkdir_with_parents(entries, 0700) != 0)
         return error_set(err, "%s: %s", entries, g_strerror(errno));
+    TRY(check_owner(settings->folder, err));
     TRY(check_owner(entries, err));
     TRY(read_salt(cache, err));
     *result = g_steal_pointer(&cache);

@@ -129,7 +129,7 @@ END_TEST
 
 START_TEST(a_folder_that_others_can_write_to_is_not_used) {
     cache_close(open_with(MANY_BYTES));
-    ck_assert_int_eq(g_chmod("cache/entries", 0777), 0);
+    ck_assert_int_eq(g_chmod(_i ? "cache" : "cache/entries", 0777), 0);
     Cache *cache;
     Error err;
     ASSERT_FAILS(cache_open(&(CacheSettings){"cache", MANY_BYTES}, &cache, &err), "other users can write");
@@ -160,6 +160,6 @@ void add_tests(TCase *tests) {
     tcase_add_test(tests, a_damaged_or_misplaced_entry_is_missing);
     tcase_add_test(tests, the_limit_removes_what_was_used_longest_ago_and_no_other_file);
     tcase_add_test(tests, processes_share_a_small_cache);
-    tcase_add_test(tests, a_folder_that_others_can_write_to_is_not_used);
+    tcase_add_loop_test(tests, a_folder_that_others_can_write_to_is_not_used, 0, 2);
     tcase_add_test(tests, sizes_are_read_as_people_write_them);
 }

@@ -18,8 +18,8 @@ W = np.random.default_rng(0).standard_normal((3, 400)).astype(np.float32)
 PROVIDER = tensor_tuned.onnxruntime.PROVIDER
 
 
-def model_of(nodes, inputs, outputs, weights=()):
-    graph = helper.make_graph(nodes, "graph", inputs, outputs, weights)
+def model_of(nodes, inputs, outputs, weights=(), **more):
+    graph = helper.make_graph(nodes, "graph", inputs, outputs, weights, **more)
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 2)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=8).SerializeToString()
 
@@ -108,6 +108,29 @@ def runs_that_a_library_refuses():
         [y] = pair.ours.run(None, {"x": X, "z": W[:2], "at": np.array([1])})
         os._exit(int(not np.allclose(y, (X @ W + W[:2])[1:], atol=1e-5)))
     assert os.waitpid(child, 0)[1] == 0
+
+
+def a_stale_note_of_a_shape():
+    nodes = [node("b = ai.onnx.ml.Binarizer x"), node("y = Neg b")]
+    pair = Pair(model_of(nodes, [value("x", ["n", 3])], [value("y")], value_info=[value("b", [1, 3])]))
+    for count in 1, 2:
+        pair.check(x=rows(count))
+
+
+def branches_of_different_ranks():
+    squeezed, kept = branch("t", node("t = Squeeze x axes")), branch("e", node("e = Neg x"))
+    choice = node("y = If c", then_branch=squeezed, else_branch=kept)
+    inputs = [value("x", [1, 3]), value("c", [], TensorProto.BOOL)]
+    pair = Pair(model_of([choice], inputs, [value("y")], [weight("axes", [0], np.int64)]))
+    for condition in True, False:
+        pair.check(x=rows(1), c=np.array(condition))
+
+
+def a_seeded_operator():
+    nodes = [node("r = RandomUniformLike x", seed=7.0), node("y = Add x r")]
+    pair = Pair(model_of(nodes, [value("x", X.shape)], [value("y")]))
+    assert pair.parts == [["Add"]]
+    pair.check(x=X)
 
 
 def a_build_that_fails():

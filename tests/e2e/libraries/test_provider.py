@@ -38,7 +38,7 @@ def run_case(cli, plugin):
     return lambda name: cli.call(python_with_onnx_runtime(), script, name, env=environment)
 
 
-@pytest.mark.parametrize("case", ["a_whole_graph", "operators_that_we_lack"])
+@pytest.mark.parametrize("case", ["a_whole_graph", "operators_that_we_lack", "a_seeded_operator"])
 def test_the_results_are_onnx_runtimes_and_come_from_our_libraries(run_case, case):
     assert "left to ONNX Runtime" not in run_case(case).stderr
 
@@ -47,6 +47,11 @@ def test_a_run_that_a_library_refuses_is_left_to_onnx_runtime(run_case):
     done = run_case("runs_that_a_library_refuses")
     assert done.stderr.count('runs like this one are left to ONNX Runtime: dimension 0 of input "') == 1
     assert done.stdout.count("indices element out of data bounds") == 2
+
+
+@pytest.mark.parametrize("case", ["a_stale_note_of_a_shape", "branches_of_different_ranks"])
+def test_so_is_a_run_at_shapes_that_were_not_foreseen(run_case, case):
+    assert "runs like this one are left to ONNX Runtime" in run_case(case).stderr
 
 
 def test_so_is_a_part_that_cannot_be_built(run_case):

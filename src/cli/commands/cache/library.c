@@ -50,13 +50,18 @@ static tn_status make_first_key(const LibraryRequest *request, CacheKey **key, E
     return TN_OK;
 }
 
+static const char *path_beside(Arena *arena, const char *model, const char *location) {
+    g_autofree char *folder = g_path_get_dirname(model), *real = realpath(folder, NULL);
+    g_autofree char *path = real ? g_canonicalize_filename(location, real) : NULL;
+    return arena_printf(arena, "%s", path ? path : "");
+}
+
 /* As src/onnx/format/external.c finds it: beside the model's path, or else beside its real file. */
 static const char *external_path(const LibraryRequest *request, const char *location) {
-    g_autofree char *real = realpath(request->model, NULL), *first = g_path_get_dirname(request->model);
-    g_autofree char *second = g_path_get_dirname(real ? real : request->model);
-    const char *path = arena_printf(request->arena, "%s/%s", first, location);
-    return g_file_test(path, G_FILE_TEST_EXISTS) ? path
-                                                 : arena_printf(request->arena, "%s/%s", second, location);
+    g_autofree char *real = realpath(request->model, NULL);
+    const char *path = path_beside(request->arena, request->model, location);
+    return g_file_test(path, G_FILE_TEST_EXISTS) || !real ? path
+                                                          : path_beside(request->arena, real, location);
 }
 
 static bool has_changed_since(const char *path, gint64 time_us) {
