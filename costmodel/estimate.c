@@ -34,16 +34,21 @@ static void count_iterations(NestCost *cost) {
     const Nest *nest = cost->nest;
     const StageSchedule *stage = nest->stage;
     int axes = te_axis_count(nest->tensor), parallel = stage_first_loop(stage, LOOP_SERIAL);
-    double spans[TE_MAX_AXES];
-    for (int axis = 0; axis < axes; axis++)
+    double spans[TE_MAX_AXES], steps[TE_MAX_AXES];
+    for (int axis = 0; axis < axes; axis++) {
         spans[axis] = stage_step(stage, axis);
+        steps[axis] = ceil((double)nest->region.typical[axis] / spans[axis]);
+    }
     for (int level = stage->loop_count; level >= 0; level--) {
-        if (level < stage->loop_count)
-            spans[stage->loops[level].axis] *= (double)stage->loops[level].extent;
+        if (level < stage->loop_count) {
+            int axis = stage->loops[level].axis;
+            spans[axis] *= (double)stage->loops[level].extent;
+            steps[axis] = ceil((double)nest->region.typical[axis] / spans[axis]);
+        }
         cost->iterations[level] = 1;
         for (int axis = 0; axis < axes; axis++) {
             cost->counts[level][axis] = MIN(spans[axis], (double)nest->region.typical[axis]);
-            cost->iterations[level] *= ceil((double)nest->region.typical[axis] / spans[axis]);
+            cost->iterations[level] *= steps[axis];
         }
     }
     double one_iteration = 1;
@@ -125,6 +130,7 @@ Estimate estimate_loop_tree(LoopTree *tree, const Target *target, int threads) {
         cost->threads = threads;
         cost->runs = count_runs(&estimate, nest);
         cost->needed = nest_share_before_horizon(tree, nest);
+        cost->counts = ARENA_NEW(tree->arena, AxisCounts, nest->stage->loop_count + 1);
         count_iterations(cost);
         find_patterns(tree, cost);
         cost->registers = registers_count(tree, nest, target);

@@ -19,6 +19,8 @@ typedef struct {
     double cycles;
 } StepCost;
 
+typedef double AxisCounts[TE_MAX_AXES];
+
 /* One thread's share of a nest, over all the times that it runs. */
 typedef struct {
     const Nest *nest;
@@ -29,7 +31,7 @@ typedef struct {
     double needed;      /* the part of that which lies before its horizon, if it has one */
     /* By level: the iterations of the loops outside it in one run, and the bytes that those inside touch. */
     double iterations[SCHEDULE_MAX_LOOPS + 1], footprints[SCHEDULE_MAX_LOOPS + 1];
-    double counts[SCHEDULE_MAX_LOOPS + 1][TE_MAX_AXES]; /* the values that each axis takes inside it */
+    AxisCounts *counts; /* the values that each axis takes inside it */
     RegisterUse registers;
     StepCost step;
     double instructions; /* in its code, roughly */

@@ -32,7 +32,9 @@ static Footprint packed_footprint(const LoopTree *tree, const NestCost *cost, co
     return (Footprint){bytes, bytes, bytes};
 }
 
-static Footprint footprint_at(const LoopTree *tree, const NestCost *cost, int p, int level) {
+/* `outer` are the footprints at the levels before this one. */
+static Footprint footprint_at(const LoopTree *tree, const NestCost *cost, int p, int level,
+                              const Footprint outer[]) {
     const Nest *nest = cost->nest;
     const PackLayout *layout = p < nest->body.access_count ? nest->body.accesses[p].packed : NULL;
     if (layout && level >= layout->pack->level + (layout->pack->level > 0))
@@ -41,6 +43,8 @@ static Footprint footprint_at(const LoopTree *tree, const NestCost *cost, int p,
     bool is_per_tile = p >= nest->body.access_count || !nest->body.accesses[p].in_host;
     if (is_per_tile && level > nest->tile.entry)
         return (Footprint){.run = INFINITY};
+    if (level > 0 && !(cost->patterns[p].axes >> nest->stage->loops[level - 1].axis & 1))
+        return outer[level - 1];
     return pattern_footprint(&cost->patterns[p], cost->counts[level]);
 }
 
@@ -221,9 +225,9 @@ void estimate_memory(const LoopTree *tree, const Target *target, NestCost *cost)
             table.whole_bytes += (double)size_typical_extent(tree->storages[s].elements) *
                                  dtype_info(tree->storages[s].type)->bytes;
     for (int p = 0; p < cost->pattern_count; p++) {
+        Footprint *own = &table.footprints[p * table.levels];
         for (int level = 0; level < table.levels; level++) {
-            Footprint footprint = table.footprints[p * table.levels + level] =
-                footprint_at(tree, cost, p, level);
+            Footprint footprint = own[level] = footprint_at(tree, cost, p, level, own);
             cost->footprints[level] += footprint.bytes;
             table.occupied[level] += footprint.occupied;
         }

@@ -10,7 +10,8 @@ static void start_pattern(const LoopTree *tree, int t, AccessPattern *pattern) {
     *pattern = (AccessPattern){.tensor = t,
                                .rank = tensor->shape.rank,
                                .element_bytes = dtype_info(tensor->type)->bytes,
-                               .is_in_place = tensor->is_in_place};
+                               .is_in_place = tensor->is_in_place,
+                               .dims = ARENA_NEW(tree->arena, IndexPattern, tensor->shape.rank)};
     for (int d = 0; d < pattern->rank; d++) {
         pattern->dims[d].extent = (double)size_typical_extent(stored.extents[d]);
         pattern->dims[d].stride = (double)size_typical_extent(stored.strides[d]);

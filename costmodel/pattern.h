@@ -4,15 +4,17 @@
 #include "schedule/loops/loop_tree.h"
 
 typedef struct {
+    double extent, stride; /* in the tensor's storage, in elements */
+    uint32_t axes;
+    float steps[TE_MAX_AXES]; /* how far the index moves for one step of an axis */
+} IndexPattern;
+
+typedef struct {
     int tensor, rank, element_bytes;
     uint32_t axes;
     uint32_t leaping_axes; /* along which it leaps at the end of each period */
     bool is_in_place;
-    struct {
-        double extent, stride; /* in the tensor's storage, in elements */
-        uint32_t axes;
-        float steps[TE_MAX_AXES]; /* how far the index moves for one step of an axis */
-    } dims[SHAPE_MAX_RANK];
+    IndexPattern *dims; /* in the loop tree's arena */
 } AccessPattern;
 
 /* Regions that are not known yet count as whole tensors. */

@@ -252,11 +252,14 @@ const TeExpr *te_with_arguments(Arena *arena, const TeExpr *expr, const TeExpr *
     }
 }
 
-const TeExpr *te_rewrite(Arena *arena, const TeExpr *expr, TeVisitor *visit, void *context) {
-    const TeExpr *args[SHAPE_MAX_RANK] = {expr, expr, expr};
+static const TeExpr *rewrite(Arena *arena, const TeExpr *expr, bool needs_load, TeVisitor *visit,
+                             void *context) {
+    const TeExpr *args[SHAPE_MAX_RANK];
+    args[0] = args[1] = args[2] = expr;
     bool changed = false;
     for (int i = 0; i < expr->count; i++) {
-        args[i] = te_rewrite(arena, expr->args[i], visit, context);
+        bool is_skipped = needs_load && !expr->args[i]->has_load;
+        args[i] = is_skipped ? expr->args[i] : rewrite(arena, expr->args[i], needs_load, visit, context);
         changed |= args[i] != expr->args[i];
     }
     if (!changed)
@@ -267,6 +270,14 @@ const TeExpr *te_rewrite(Arena *arena, const TeExpr *expr, TeVisitor *visit, voi
         if (rebuilt == args[i])
             return rebuilt;
     return visit(rebuilt, context);
+}
+
+const TeExpr *te_rewrite(Arena *arena, const TeExpr *expr, TeVisitor *visit, void *context) {
+    return rewrite(arena, expr, false, visit, context);
+}
+
+const TeExpr *te_rewrite_loads(Arena *arena, const TeExpr *expr, TeVisitor *visit, void *context) {
+    return rewrite(arena, expr, true, visit, context);
 }
 
 static const TeExpr *replace_axis(const TeExpr *node, void *values) {

@@ -113,6 +113,8 @@ const TeExpr *te_with_arguments(Arena *arena, const TeExpr *expr, const TeExpr *
  * that node or its replacement. */
 typedef const TeExpr *TeVisitor(const TeExpr *node, void *context);
 const TeExpr *te_rewrite(Arena *arena, const TeExpr *expr, TeVisitor *visit, void *context);
+/* The same, but it leaves out the arguments that hold no load. */
+const TeExpr *te_rewrite_loads(Arena *arena, const TeExpr *expr, TeVisitor *visit, void *context);
 
 /* Replaces axis N by `values[N]`. */
 const TeExpr *te_substitute(Arena *arena, const TeExpr *expr, const TeExpr *const values[]);

@@ -65,15 +65,6 @@ size_t te_fixed_bytes(const TeTensor *tensor) {
     return (size_t)te_fixed_elements(tensor) * (size_t)dtype_info(tensor->type)->bytes;
 }
 
-int te_axis_count(const TeTensor *stage) {
-    return stage->shape.rank + stage->reduce_count;
-}
-
-Size te_axis_size(const TeTensor *stage, int axis) {
-    int rank = stage->shape.rank;
-    return axis < rank ? stage->shape.dims[axis] : stage->reduce_extents[axis - rank];
-}
-
 int64_t te_typical_extent(const TeTensor *stage, int axis) {
     return size_typical_extent(te_axis_size(stage, axis));
 }

@@ -66,8 +66,15 @@ int64_t te_place(const TeTensor *tensor, int64_t position);
 int64_t te_fixed_elements(const TeTensor *tensor);
 size_t te_fixed_bytes(const TeTensor *tensor);
 
-int te_axis_count(const TeTensor *stage);
-Size te_axis_size(const TeTensor *stage, int axis);
+static inline int te_axis_count(const TeTensor *stage) {
+    return stage->shape.rank + stage->reduce_count;
+}
+
+static inline Size te_axis_size(const TeTensor *stage, int axis) {
+    int rank = stage->shape.rank;
+    return axis < rank ? stage->shape.dims[axis] : stage->reduce_extents[axis - rank];
+}
+
 const char *te_axis_name(const TeTensor *stage, int axis);
 /* The axes whose sizes are open, as bits. */
 uint32_t te_open_axes(const TeTensor *stage);

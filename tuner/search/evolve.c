@@ -14,7 +14,8 @@ enum {
 Pool *pool_new(const Space *space) {
     Pool *pool = g_new(Pool, 1);
     *pool =
-        (Pool){space, arena_new(), g_ptr_array_new(), .known = g_hash_table_new(g_int64_hash, g_int64_equal)};
+        (Pool){space, arena_new(), g_ptr_array_new(), .known = g_hash_table_new(g_int64_hash, g_int64_equal),
+               .stages = g_hash_table_new(g_int64_hash, g_int64_equal)};
     return pool;
 }
 
@@ -22,6 +23,7 @@ void pool_free(Pool *pool) {
     if (!pool)
         return;
     g_hash_table_unref(pool->known);
+    g_hash_table_unref(pool->stages);
     g_ptr_array_unref(pool->candidates);
     arena_free(pool->arena);
     g_free(pool);
@@ -39,39 +41,69 @@ static bool is_contraction(const TeProgram *program, const TeTensor *stage) {
            (first->op != TE_LOAD || program->tensors[first->index].kind != TE_TABLE);
 }
 
-/* Hashes the whole schedule, or only what defines its family: places, dot products and register tiles. */
-static uint64_t hash_schedule(const Schedule *schedule, int program, bool is_whole) {
+static uint64_t hash_dot(uint64_t hash, Dot dot) {
+    if (dot.size > 0)
+        hash = mix(mix(hash, dot.axis), dot.size);
+    return dot.rows > 0 ? mix(mix(mix(hash, dot.row_axis), dot.rows), dot.depth) : hash;
+}
+
+static uint64_t hash_loop(int tensor, const Loop *loop) {
+    return mix(mix(tensor, (loop->axis * LOOP_KIND_COUNT + loop->kind) * 2 + loop->is_open), loop->extent);
+}
+
+static uint64_t hash_stage(const Schedule *schedule, int tensor) {
+    const StageSchedule *stage = schedule->stages[tensor];
+    uint64_t hash = mix(mix(mix(1, tensor), stage->place), stage->host * SCHEDULE_MAX_LOOPS + stage->level);
+    hash = hash_dot(mix(hash, stage->dot.block * 2 + stage->has_running_softmax), stage->dot);
+    for (const Loop *loop = stage->loops; loop < stage->loops + stage->loop_count; loop++)
+        hash = mix(hash, (int64_t)hash_loop(tensor, loop));
+    for (const Pack *pack = stage->packs; pack < stage->packs + stage->pack_count; pack++)
+        hash = mix(mix(mix(mix(hash, pack->tensor), pack->level), pack->prefetch_bytes), pack->block_bytes);
+    return hash;
+}
+
+/* Places, dot products and register tiles define a family. */
+static uint64_t hash_family(const Schedule *schedule, int program) {
     uint64_t hash = mix(mix(schedule->is_rewritten, program), schedule->program->count);
     for (int t = 0; t < schedule->program->count; t++) {
         const StageSchedule *stage = schedule->stages[t];
         const TeTensor *tensor = &schedule->program->tensors[t];
         if (!stage)
             continue;
-        hash = mix(mix(hash, stage->place), is_whole ? stage->host * SCHEDULE_MAX_LOOPS + stage->level : 0);
-        if (stage->dot.size > 0)
-            hash = mix(mix(hash, stage->dot.axis), stage->dot.size);
-        if (stage->dot.rows > 0)
-            hash = mix(mix(mix(hash, stage->dot.row_axis), stage->dot.rows), stage->dot.depth);
-        for (const Loop *loop = stage->loops; loop < stage->loops + stage->loop_count; loop++) {
-            uint64_t own = mix(mix(mix(t, loop->axis), loop->kind), loop->extent);
-            if (is_whole)
-                hash = mix(hash, (int64_t)own);
-            else if (is_contraction(schedule->program, tensor) && loop->kind >= LOOP_UNROLLED &&
-                     loop->axis < tensor->shape.rank)
-                hash += own;
-        }
-        for (const Pack *pack = stage->packs; is_whole && pack < stage->packs + stage->pack_count; pack++)
-            hash =
-                mix(mix(mix(mix(hash, pack->tensor), pack->level), pack->prefetch_bytes), pack->block_bytes);
+        hash = hash_dot(mix(hash, stage->place), stage->dot);
+        if (!is_contraction(schedule->program, tensor))
+            continue;
+        for (const Loop *loop = stage->loops; loop < stage->loops + stage->loop_count; loop++)
+            if (loop->kind >= LOOP_UNROLLED && loop->axis < tensor->shape.rank)
+                hash += hash_loop(t, loop);
     }
     return hash;
+}
+
+/* A child differs from its parent in few stages, and a stage takes a kilobyte. So the pool has each once. */
+static Schedule *share_stages(Pool *pool, const Schedule *schedule, const uint64_t hashes[]) {
+    Schedule *copy = arena_copy(pool->arena, schedule, sizeof *schedule);
+    copy->stages = ARENA_NEW(pool->arena, StageSchedule *, schedule->program->count);
+    for (int t = 0; t < schedule->program->count; t++) {
+        if (!schedule->stages[t] || (copy->stages[t] = g_hash_table_lookup(pool->stages, &hashes[t])))
+            continue;
+        copy->stages[t] = arena_copy(pool->arena, schedule->stages[t], sizeof(StageSchedule));
+        g_hash_table_insert(pool->stages, arena_copy(pool->arena, &hashes[t], sizeof hashes[t]),
+                            copy->stages[t]);
+    }
+    return copy;
 }
 
 SearchCandidate *pool_add_tree(Pool *pool, LoopTree *tree, const char *origin) {
     if (!tree || loop_tree_wastes_memory(tree))
         return NULL;
     int program = space_program_number(pool->space, tree->program);
-    uint64_t hash = hash_schedule(tree->schedule, program, true);
+    uint64_t hashes[TE_MAX_TENSORS],
+        hash = mix(mix(tree->schedule->is_rewritten, program), tree->program->count);
+    for (int t = 0; t < tree->program->count; t++) {
+        hashes[t] = tree->schedule->stages[t] ? hash_stage(tree->schedule, t) : 0;
+        hash = mix(hash, (int64_t)hashes[t]);
+    }
     if (g_hash_table_contains(pool->known, &hash))
         return NULL;
     g_hash_table_add(pool->known, arena_copy(pool->arena, &hash, sizeof hash));
@@ -79,10 +111,10 @@ SearchCandidate *pool_add_tree(Pool *pool, LoopTree *tree, const char *origin) {
         return NULL;
 
     SearchCandidate *candidate = ARENA_NEW(pool->arena, SearchCandidate, 1);
-    candidate->schedule = schedule_copy(pool->arena, tree->schedule);
+    candidate->schedule = share_stages(pool, tree->schedule, hashes);
     candidate->origin = origin;
     candidate->program = program;
-    candidate->family = hash_schedule(tree->schedule, program, false);
+    candidate->family = hash_family(tree->schedule, program);
     space_describe(pool->space, tree, &candidate->features);
     candidate->predicted_ms = candidate->features.estimated_ms * exp(candidate->features.correction);
     g_ptr_array_add(pool->candidates, candidate);

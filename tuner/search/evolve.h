@@ -20,9 +20,10 @@ typedef struct {
     const Space *space;
     Arena *arena;
     GPtrArray *candidates; /* after each step, the most promising first */
-    GHashTable *known;
-    int scored;          /* how many of them have a prediction */
-    const char *packing; /* the loop_tree_packing that new candidates must have, or null for any */
+    GHashTable *known;     /* the hashes of schedules */
+    GHashTable *stages;    /* by hash, the stages that candidates share */
+    int scored;            /* how many of them have a prediction */
+    const char *packing;   /* the loop_tree_packing that new candidates must have, or null for any */
 } Pool;
 
 Pool *pool_new(const Space *space);

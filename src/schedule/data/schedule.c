@@ -14,10 +14,11 @@ Schedule *schedule_new(Arena *arena, const TeProgram *program, bool is_rewritten
 }
 
 Schedule *schedule_copy(Arena *arena, const Schedule *schedule) {
-    Schedule *copy = schedule_new(arena, schedule->program, schedule->is_rewritten);
+    Schedule *copy = arena_copy(arena, schedule, sizeof *schedule);
+    copy->stages = ARENA_NEW(arena, StageSchedule *, schedule->program->count);
     for (int t = 0; t < schedule->program->count; t++)
-        if (copy->stages[t])
-            *copy->stages[t] = *schedule->stages[t];
+        if (schedule->stages[t])
+            copy->stages[t] = arena_copy(arena, schedule->stages[t], sizeof(StageSchedule));
     return copy;
 }
 
@@ -66,13 +67,19 @@ void schedule_remove_loop(Schedule *schedule, int tensor, int position) {
     shift_levels(schedule, tensor, position, -1);
 }
 
+/* The number of loops, if the axis has none. */
+static int outermost_loop(const StageSchedule *stage, int axis) {
+    int position = 0;
+    while (position < stage->loop_count && stage->loops[position].axis != axis)
+        position++;
+    return position;
+}
+
 /* Where an axis of typical extent needs no loop, one goes outside all others. The sizes that need it then
  * repeat what the loops were chosen for. */
 static bool open_outermost_loop(Schedule *schedule, int tensor, int axis) {
     StageSchedule *stage = schedule->stages[tensor];
-    int position = 0, rank = schedule->program->tensors[tensor].shape.rank;
-    while (position < stage->loop_count && stage->loops[position].axis != axis)
-        position++;
+    int position = outermost_loop(stage, axis), rank = schedule->program->tensors[tensor].shape.rank;
     if (position < stage_first_loop(stage, LOOP_UNROLLED)) {
         stage->loops[position].is_open = true;
         return true;
@@ -83,23 +90,26 @@ static bool open_outermost_loop(Schedule *schedule, int tensor, int axis) {
                                 (Loop){axis, is_parallel ? LOOP_PARALLEL : LOOP_SERIAL, 1, true});
 }
 
-static bool fit_axis(Schedule *schedule, int tensor, int axis, int64_t extent) {
-    StageSchedule *stage = schedule->stages[tensor];
-    Loop *outermost = NULL;
-    int64_t covered = stage_step(stage, axis);
+/* Cuts down each loop that runs further than its axis needs, and finds what each axis's loops then cover. */
+static void trim_loops(StageSchedule *stage, int axes, const int64_t extents[], int64_t covered[]) {
+    for (int axis = 0; axis < axes; axis++)
+        covered[axis] = stage_step(stage, axis);
     for (int position = stage->loop_count - 1; position >= 0; position--) {
         Loop *loop = &stage->loops[position];
-        if (loop->axis != axis)
-            continue;
-        loop->extent = MIN(loop->extent, ceil_div(extent, covered));
+        int64_t before_last;
+        if (__builtin_mul_overflow(loop->extent - 1, covered[loop->axis], &before_last) ||
+            before_last >= extents[loop->axis])
+            loop->extent = ceil_div(extents[loop->axis], covered[loop->axis]);
         loop->is_open = false;
-        covered *= loop->extent;
-        outermost = loop;
+        covered[loop->axis] *= loop->extent;
     }
-    if (covered >= extent)
-        return true;
-    if (outermost && outermost->kind <= LOOP_SERIAL) {
-        outermost->extent = ceil_div(extent, covered / outermost->extent);
+}
+
+static bool extend_axis(Schedule *schedule, int tensor, int axis, int64_t covered, int64_t extent) {
+    StageSchedule *stage = schedule->stages[tensor];
+    int outermost = outermost_loop(stage, axis);
+    if (outermost < stage->loop_count && stage->loops[outermost].kind <= LOOP_SERIAL) {
+        stage->loops[outermost].extent = ceil_div(extent, covered / stage->loops[outermost].extent);
         return true;
     }
     int rank = schedule->program->tensors[tensor].shape.rank;
@@ -141,9 +151,13 @@ static bool drop_needless_loops(Schedule *schedule, int tensor) {
 }
 
 bool schedule_fit_loops(Schedule *schedule, int tensor, const int64_t extents[], uint32_t open_axes) {
+    int axes = te_axis_count(&schedule->program->tensors[tensor]);
     do {
-        for (int axis = 0; axis < te_axis_count(&schedule->program->tensors[tensor]); axis++)
-            if (!fit_axis(schedule, tensor, axis, extents[axis]) ||
+        int64_t covered[TE_MAX_AXES];
+        trim_loops(schedule->stages[tensor], axes, extents, covered);
+        for (int axis = 0; axis < axes; axis++)
+            if ((covered[axis] < extents[axis] &&
+                 !extend_axis(schedule, tensor, axis, covered[axis], extents[axis])) ||
                 ((open_axes >> axis & 1) && !open_outermost_loop(schedule, tensor, axis)))
                 return false;
     } while (drop_needless_loops(schedule, tensor));

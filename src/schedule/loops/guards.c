@@ -168,6 +168,7 @@ tn_status loop_tree_classify_tiles(const LoopTree *tree, Nest *nest, Error *err)
         tails *= growth;
     }
 
+    nest->variants.classes = ARENA_NEW(tree->arena, TileClasses, te_axis_count(nest->tensor));
     double variants = ceil(tails * classify(nest, true));
     if (variants * nest->tile.unrolled_points > MAX_PEELED_POINTS)
         variants = ceil(tails * classify(nest, false));

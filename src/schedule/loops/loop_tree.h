@@ -156,7 +156,7 @@ typedef struct {
 
 /* The specialised copies of a tile's code: one for each combination of the axes' classes (guards.c). */
 typedef struct {
-    TileClasses classes[TE_MAX_AXES];
+    TileClasses *classes; /* by axis */
     int count;
 } NestVariants;
 
@@ -192,8 +192,8 @@ static inline bool nest_uses_matrices(const Nest *nest) {
 
 /* The part of a tensor that its storage holds. */
 typedef struct {
-    Affine origin[SHAPE_MAX_RANK];
-    Size extents[SHAPE_MAX_RANK], strides[SHAPE_MAX_RANK];
+    Affine *origin; /* by dimension, like the next two */
+    Size *extents, *strides;
     Size elements; /* from the first to the last, gaps included */
 } StoredRegion;
 

@@ -38,7 +38,7 @@ static const TeExpr *inline_load(const TeExpr *node, void *context) {
 static tn_status inline_into(LoopTree *tree, int t, Error *err) {
     const TeTensor *tensor = &tree->program->tensors[t];
     Inliner inliner = {tree, -1};
-    tree->tensors[t].body = te_rewrite(tree->arena, tensor->body, inline_load, &inliner);
+    tree->tensors[t].body = te_rewrite_loads(tree->arena, tensor->body, inline_load, &inliner);
     if (inliner.refused >= 0)
         return error_set(err, "it reads %s at a loaded index, so that stage cannot be inlined",
                          tree->program->tensors[inliner.refused].name);

@@ -50,12 +50,15 @@ static int follow(const Nest *nest, const LoadKey *load_key, int points, int wei
         int first, last;
     } values[MAX_POINTS];
     int count = 0, end = stage_first_loop(nest->stage, LOOP_VECTOR);
+    int counters[SCHEDULE_MAX_LOOPS] = {0};
+    uint64_t key = 0;
     for (int point = 0; point < points; point++) {
-        uint64_t key = 0;
-        for (int position = end - 1, rest = point; rest > 0; position--) {
-            int extent = (int)nest->stage->loops[position].extent;
-            key += (uint64_t)(rest % extent) * load_key->steps[position];
-            rest /= extent;
+        for (int position = end - 1; point > 0; position--) {
+            key += load_key->steps[position];
+            if (++counters[position] < nest->stage->loops[position].extent)
+                break;
+            key -= (uint64_t)counters[position] * load_key->steps[position];
+            counters[position] = 0;
         }
         int v = count - 1;
         while (v >= 0 && values[v].key != key)

@@ -32,7 +32,8 @@ StoredRegion tensor_stored_region(const LoopTree *tree, int t) {
     const TeTensor *tensor = &tree->program->tensors[t];
     const Nest *nest = tree->tensors[t].nest;
     int last = tensor->shape.rank - 1;
-    StoredRegion stored = {0};
+    StoredRegion stored = {ARENA_NEW(tree->arena, Affine, last + 1), ARENA_NEW(tree->arena, Size, last + 1),
+                           .strides = ARENA_NEW(tree->arena, Size, last + 1)};
     Size stride = size_of(1);
     for (int d = last; d >= 0; d--) {
         bool is_box = nest && nest->region.extents[d] && !(nest->region.open_axes >> d & 1);
