@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 # The conda packages whose files in the wheel are not auditwheel's copies.
-LINKED_OR_COPIED = {"llvmdev", "lld", "graphicsmagick"}
+LINKED_OR_COPIED = {"llvmdev", "lld"}
 # Debian's packages, and the libraries that they bring.
 FROM_DEBIAN = {"libcjson1": "libcjson", "libjs-chart.js": None}
 PUBLIC_DOMAIN = "blessing"  # SPDX's name for SQLite's terms
@@ -56,4 +56,6 @@ def add_licences(prefix: Path, libraries: Iterable[Path], folder: Path) -> None:
         (folder / name).mkdir()
         shutil.copy(f"/usr/share/doc/{name}/copyright", folder / name)
         index += f"{name}, from Debian\n"
+    shutil.copytree(prefix / "share/doc/graphicsmagick", folder / "graphicsmagick")
+    index += "graphicsmagick, built from Debian's source\n"
     (folder / "INDEX.txt").write_text(index)

@@ -4,6 +4,8 @@
 #include <glib.h>
 #include <stdbool.h>
 
+_Static_assert(QuantumDepth >= 16, "this GraphicsMagick would round pixels to 8 bits");
+
 /* More than any camera gives. A damaged header may claim far more. */
 enum { MAX_PIXELS = 1 << 28 };
 
