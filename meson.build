@@ -13,6 +13,8 @@ add_project_arguments(
   '-DGLIB_VERSION_MIN_REQUIRED=GLIB_VERSION_2_74',
   '-DGLIB_VERSION_MAX_ALLOWED=GLIB_VERSION_2_74',
   '-DTUNED_VERSION="@0@"'.format(meson.project_version()),
+  # Position-independent code could otherwise not inline a function that other files call too.
+  '-fno-semantic-interposition',
   '-Wshadow',
   '-Wstrict-prototypes',
   '-Wmissing-prototypes',

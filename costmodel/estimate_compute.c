@@ -385,7 +385,13 @@ static TileMix mix_along(const Nest *nest, int axis) {
         return mix_along_variable_axis(nest, axis);
     int64_t extent = nest->region.typical[axis], size = MIN(nest->tile.sizes[axis], extent),
             full = extent / size;
-    return (TileMix){2, {(double)(extent % size), (double)size}, {extent % size > 0, (double)full}};
+    TileMix mix; /* clearing the rest would take longer than all else here */
+    mix.count = 2;
+    mix.sizes[0] = (double)(extent % size);
+    mix.occurrences[0] = extent % size > 0;
+    mix.sizes[1] = (double)size;
+    mix.occurrences[1] = (double)full;
+    return mix;
 }
 
 /* Goes through each axis's full tile and its short ones. `tiles` counts those of the shape so far. */

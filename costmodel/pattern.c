@@ -99,6 +99,8 @@ Footprint pattern_footprint(const AccessPattern *pattern, const double counts[])
             span += pattern->dims[d].steps[axis] * (counts[axis] - 1);
             distinct *= counts[axis];
         }
+        if (span + 0.01 < 2)
+            continue;
         span = MIN(floor(span + 0.01), pattern->dims[d].extent);
         distinct = MIN(distinct, span);
         if (rows == 1 && stride * span / distinct - run < CACHE_LINE_BYTES) {

@@ -14,11 +14,18 @@ double trees_score(const Tree trees[], int count, const Features *features) {
         values[f] = isnan(value) ? -INFINITY : value;
         values[FEATURE_COUNT + f] = isnan(value) ? INFINITY : value;
     }
-    for (int t = 0; t < count; t++) {
-        int node = 0;
+
+    /* Each step waits for two loads, so a group of trees descends side by side. */
+    enum { GROUP_TREES = 32 };
+    for (int first = 0; first < count; first += GROUP_TREES) {
+        const Tree *group = trees + first;
+        int nodes[GROUP_TREES] = {0}, size = MIN(GROUP_TREES, count - first);
         for (int level = 0; level < PRETRAINED_DEPTH; level++)
-            node = 2 * node + 1 + (values[trees[t].features[node]] >= trees[t].thresholds[node]);
-        sum += trees[t].leaves[node - (PRETRAINED_LEAVES - 1)];
+            for (int t = 0; t < size; t++)
+                nodes[t] =
+                    2 * nodes[t] + 1 + (values[group[t].features[nodes[t]]] >= group[t].thresholds[nodes[t]]);
+        for (int t = 0; t < size; t++)
+            sum += group[t].leaves[nodes[t] - (PRETRAINED_LEAVES - 1)];
     }
     return sum;
 }

@@ -33,6 +33,8 @@ print(time.perf_counter() - began)
 
 def time_build(program: Path, model: Path, folder: Path, cache: str) -> float:
     shutil.rmtree(folder / "empty", ignore_errors=True)
+    if cache == "empty":  # a first build replaces no library
+        (folder / "model.so").unlink(missing_ok=True)
     environment = os.environ | {"TUNED_CACHE_DIR": str(folder / cache)}
     began = time.perf_counter()
     subprocess.run(

@@ -295,14 +295,35 @@ static bool enter_round(const Model *model, Work works[], int t, CompileRound ro
     return works[t].leader != NULL;
 }
 
+static int count_reduction_axes(const TeProgram *task) {
+    int count = 0;
+    for (const TeTensor *stage = task->tensors; stage < task->tensors + task->count; stage++)
+        for (int axis = stage->shape.rank; axis < te_axis_count(stage); axis++)
+            count += te_typical_extent(stage, axis) > 1;
+    return count;
+}
+
+/* Windows and chains of reductions take longest to search and compile. Started last, they would leave threads
+ * idle. */
+static int compare_slowest_first(const void *a, const void *b, void *model) {
+    const Task *tasks = ((const Model *)model)->tasks;
+    return count_reduction_axes(tasks[(*(Work *const *)b)->task].program) -
+           count_reduction_axes(tasks[(*(Work *const *)a)->task].program);
+}
+
 /* Returns when the round's tasks are done. */
 static tn_status compile_tasks(Compilation *compilation, Work works[], CompileRound round, Error *err) {
     const ApplyRequest *request = compilation->request;
+    g_autoptr(GPtrArray) entered = g_ptr_array_new();
+    for (int t = 0; t < request->model->task_count; t++)
+        if (enter_round(request->model, works, t, round))
+            g_ptr_array_add(entered, &works[t]);
+    g_ptr_array_sort_with_data(entered, compare_slowest_first, (void *)request->model);
+
     g_autoptr(GError) cause = NULL;
     GThreadPool *pool = g_thread_pool_new(do_work, compilation, request->jobs, TRUE, &cause);
-    for (int t = 0; !cause && t < request->model->task_count; t++)
-        if (enter_round(request->model, works, t, round))
-            g_thread_pool_push(pool, &works[t], NULL);
+    for (guint w = 0; !cause && w < entered->len; w++)
+        g_thread_pool_push(pool, entered->pdata[w], NULL);
     if (pool)
         g_thread_pool_free(pool, FALSE, TRUE);
     return cause ? error_set(err, "cannot start threads: %s", cause->message) : TN_OK;

@@ -9,6 +9,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -24,9 +25,13 @@ struct WeightWriter {
 
     int code_file; /* in memory, since the output's folder may forbid execution; open while it is loaded */
     void *code;
-    char *memory; /* serves one piece after another, since fresh pages cost more than the packing */
-    size_t memory_bytes;
 };
+
+/* Serves one piece after another, since fresh pages cost more than the packing. */
+typedef struct {
+    char *data;
+    size_t bytes;
+} PieceMemory;
 
 WeightWriter *weight_writer_new(const ApplyRequest *request, const Kernels *kernels,
                                 const WeightPiece pieces[], int count) {
@@ -34,11 +39,12 @@ WeightWriter *weight_writer_new(const ApplyRequest *request, const Kernels *kern
     return g_memdup2(&writer, sizeof writer);
 }
 
-static void release_memory(WeightWriter *writer) {
-    if (writer->memory_bytes)
-        munmap(writer->memory, writer->memory_bytes);
-    writer->memory_bytes = 0;
+static void release_memory(PieceMemory *memory) {
+    if (memory->bytes)
+        munmap(memory->data, memory->bytes);
+    memory->bytes = 0;
 }
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(PieceMemory, release_memory)
 
 void weight_writer_free(WeightWriter *writer) {
     if (!writer)
@@ -47,7 +53,6 @@ void weight_writer_free(WeightWriter *writer) {
         dlclose(writer->code);
     if (writer->code_file >= 0)
         close(writer->code_file);
-    release_memory(writer);
     g_free(writer->offsets);
     g_free(writer);
 }
@@ -68,49 +73,49 @@ static tn_status load_prepare_functions(WeightWriter *writer, Error *err) {
     return writer->code ? TN_OK : error_set(err, "cannot load the code that packs weights: %s", dlerror());
 }
 
-static bool provide_zeros(WeightWriter *writer, size_t bytes) {
-    if (bytes <= writer->memory_bytes) {
-        memset(writer->memory, 0, bytes);
+static bool provide_zeros(PieceMemory *memory, size_t bytes) {
+    if (bytes <= memory->bytes) {
+        memset(memory->data, 0, bytes);
         return true;
     }
-    release_memory(writer);
-    writer->memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    writer->memory_bytes = writer->memory == MAP_FAILED ? 0 : bytes;
-    return writer->memory_bytes > 0;
+    release_memory(memory);
+    memory->data = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    memory->bytes = memory->data == MAP_FAILED ? 0 : bytes;
+    return memory->bytes > 0;
 }
 
-/* Leaves the piece at the start of the writer's memory. */
-static tn_status prepare(WeightWriter *writer, const WeightPiece *piece, Error *err) {
+/* Leaves the piece at the start of the memory. */
+static tn_status prepare(const WeightWriter *writer, const WeightPiece *piece, PieceMemory *memory,
+                         Error *err) {
     const CallGraph *graph = &writer->request->model->graph;
     const Call *call = &graph->calls[piece->call];
     const Kernel *kernel = &writer->kernels->items[call->task];
     const KernelInfo *info = piece->is_direct_part ? &kernel->direct->info : &kernel->info;
     size_t scratch_offset = (piece->bytes / TUNED_ALIGNMENT_BYTES + 1) * TUNED_ALIGNMENT_BYTES;
     TRY(apply_check_interrupt(writer->request, err));
-    if (!provide_zeros(writer, scratch_offset + info->prepare_scratch_bytes + TUNED_PADDING_BYTES))
+    if (!provide_zeros(memory, scratch_offset + info->prepare_scratch_bytes + TUNED_PADDING_BYTES))
         return error_set(err, "%s: not enough memory to pack %zu bytes of weights", call->nodes,
                          piece->bytes);
 
     void *arguments[TE_MAX_TENSORS + 1];
     for (int a = 0; a < call->buffer_count; a++)
         arguments[a] = (void *)graph->buffers[call->buffers[a]].data;
-    arguments[call->buffer_count] = writer->memory;
+    arguments[call->buffer_count] = memory->data;
 
     g_autoptr(Arena) arena = arena_new();
     tuned_kernel *function =
         (tuned_kernel *)dlsym(writer->code, kernel_prepare_symbol(arena, call->task, piece->is_direct_part));
-    if (function(arguments, writer->memory + scratch_offset, 0, 1, NULL, NULL) != TUNED_KERNEL_OK)
+    if (function(arguments, memory->data + scratch_offset, 0, 1, NULL, NULL) != TUNED_KERNEL_OK)
         return error_set(err, "%s: an index in a constant is out of range", call->nodes);
     return TN_OK;
 }
 
 /* Variants have tasks of their own, and often pack the same weights in the same way. `placed` maps the digest
  * of each prepared piece to its offset. `*offset` stays as it is for a new one. */
-static tn_status find_equal_piece(WeightWriter *writer, const WeightPiece *piece, GHashTable *placed,
-                                  uint64_t *offset, Error *err) {
-    TRY(prepare(writer, piece, err));
-    char *digest =
-        g_compute_checksum_for_data(G_CHECKSUM_SHA512, (const guchar *)writer->memory, piece->bytes);
+static tn_status find_equal_piece(const WeightWriter *writer, const WeightPiece *piece, PieceMemory *memory,
+                                  GHashTable *placed, uint64_t *offset, Error *err) {
+    TRY(prepare(writer, piece, memory, err));
+    char *digest = g_compute_checksum_for_data(G_CHECKSUM_SHA512, (const guchar *)memory->data, piece->bytes);
     if (g_hash_table_contains(placed, digest))
         *offset = GPOINTER_TO_SIZE(g_hash_table_lookup(placed, digest));
     g_hash_table_insert(placed, digest, GSIZE_TO_POINTER(*offset));
@@ -120,12 +125,13 @@ static tn_status find_equal_piece(WeightWriter *writer, const WeightPiece *piece
 tn_status weights_place(WeightWriter *writer, PlanDraft *draft, size_t *hot_bytes, Error *err) {
     TRY(load_prepare_functions(writer, err));
     g_autoptr(GHashTable) placed = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+    g_auto(PieceMemory) memory = {0};
     uint64_t end = 0;
     for (int p = 0; p < writer->piece_count; p++) {
         const WeightPiece *piece = &writer->pieces[p];
         uint64_t offset = end;
         if (piece->is_prepared && writer->request->model->graph.variant_count > 1)
-            TRY(find_equal_piece(writer, piece, placed, &offset, err));
+            TRY(find_equal_piece(writer, piece, &memory, placed, &offset, err));
 
         plan_draft_buffer(draft, piece->buffer)->offset = offset;
         writer->offsets[p] = offset == end ? offset : REPEATED;
@@ -142,21 +148,59 @@ tn_status weights_write_error(const ApplyRequest *request, Error *err) {
     return error_hint(err, "check that the folder has room for the model's weights");
 }
 
-tn_status weights_write(WeightWriter *writer, int file, uint64_t start, Error *err) {
-    const ApplyRequest *request = writer->request;
-    for (int p = 0; p < writer->piece_count; p++) {
-        const WeightPiece *piece = &writer->pieces[p];
-        if (writer->offsets[p] == REPEATED)
-            continue;
-        apply_show_progress(request, "packing weights", p, writer->piece_count);
-        if (piece->is_prepared)
-            TRY(prepare(writer, piece, err));
+typedef struct {
+    const WeightWriter *writer;
+    int file;
+    uint64_t start;
+    atomic_int next; /* the first piece that no thread has taken */
+} Writing;
 
-        const void *data =
-            piece->is_prepared ? writer->memory : request->model->graph.buffers[piece->constant].data;
-        if (!file_write_at(file, data, piece->bytes, start + writer->offsets[p]))
-            return weights_write_error(request, err);
-    }
-    release_memory(writer);
-    return TN_OK;
+static tn_status write_piece(const Writing *writing, int p, PieceMemory *memory, Error *err) {
+    const WeightWriter *writer = writing->writer;
+    const WeightPiece *piece = &writer->pieces[p];
+    if (writer->offsets[p] == REPEATED)
+        return TN_OK;
+    apply_show_progress(writer->request, "packing weights", p, writer->piece_count);
+    if (piece->is_prepared)
+        TRY(prepare(writer, piece, memory, err));
+
+    const void *data =
+        piece->is_prepared ? memory->data : writer->request->model->graph.buffers[piece->constant].data;
+    return file_write_at(writing->file, data, piece->bytes, writing->start + writer->offsets[p])
+               ? TN_OK
+               : weights_write_error(writer->request, err);
+}
+
+typedef struct {
+    Writing *writing;
+    int piece; /* the last that it took */
+    tn_status status;
+    Error error;
+} WritingThread;
+
+static void *write_pieces(void *context) {
+    WritingThread *own = context;
+    Writing *writing = own->writing;
+    g_auto(PieceMemory) memory = {0};
+    while (own->status == TN_OK && (own->piece = writing->next++) < writing->writer->piece_count)
+        own->status = write_piece(writing, own->piece, &memory, &own->error);
+    writing->next = writing->writer->piece_count; /* after a failure, the other thread stops too */
+    return NULL;
+}
+
+/* One thread packs while the other writes. More would wait for the file's lock, and each holds a piece. */
+tn_status weights_write(const WeightWriter *writer, int file, uint64_t start, Error *err) {
+    Writing writing = {writer, file, start, 0};
+    WritingThread own = {.writing = &writing}, other = own;
+    GThread *thread =
+        writer->request->jobs > 1 ? g_thread_try_new("weights", write_pieces, &other, NULL) : NULL;
+    write_pieces(&own);
+    if (thread)
+        g_thread_join(thread);
+
+    const WritingThread *first =
+        own.status == TN_OK || (other.status != TN_OK && other.piece < own.piece) ? &other : &own;
+    if (first->status != TN_OK)
+        *err = first->error;
+    return first->status;
 }

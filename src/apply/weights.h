@@ -16,7 +16,7 @@ void weight_writer_free(WeightWriter *writer);
 MUST_USE tn_status weights_place(WeightWriter *writer, PlanDraft *draft, size_t *hot_bytes, Error *err);
 
 /* Then writes the pieces into a file, with offset 0 at `start`. It leaves the bytes between them alone. */
-MUST_USE tn_status weights_write(WeightWriter *writer, int file, uint64_t start, Error *err);
+MUST_USE tn_status weights_write(const WeightWriter *writer, int file, uint64_t start, Error *err);
 
 /* Always fails, for the cause in errno. */
 MUST_USE tn_status weights_write_error(const ApplyRequest *request, Error *err);

@@ -1,15 +1,8 @@
 #include "base/arena.h"
 
-#include <stdalign.h>
 #include <string.h>
 
 enum { BLOCK_BYTES = 16384 };
-
-struct Arena {
-    GPtrArray *blocks;
-    char *next;
-    size_t left;
-};
 
 /* GLib creates its C locale when it first parses a number. A thread that waits for another to do so is left
  * with errno set, and g_ascii_string_to_signed then refuses a good number. So one is parsed before there are
@@ -31,28 +24,17 @@ void arena_free(Arena *arena) {
     g_free(arena);
 }
 
-void *arena_alloc(Arena *arena, size_t count, size_t size) {
+void *arena_alloc_in_new_block(Arena *arena, size_t count, size_t size) {
     size_t bytes = 0;
-    if (__builtin_mul_overflow(count, size, &bytes) || bytes > BLOCK_BYTES / 4) {
-        void *own_block = g_malloc0_n(count, size);
-        g_ptr_array_add(arena->blocks, own_block);
-        return own_block;
-    }
-    bytes = (MAX(bytes, 1) + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
-    if (bytes > arena->left) {
-        arena->next = g_malloc0(BLOCK_BYTES);
-        arena->left = BLOCK_BYTES;
-        g_ptr_array_add(arena->blocks, arena->next);
-    }
-    void *memory = arena->next;
-    arena->next += bytes;
-    arena->left -= bytes;
-    return memory;
-}
+    bool is_large = __builtin_mul_overflow(count, size, &bytes) || bytes > BLOCK_BYTES / 4;
+    void *block = is_large ? g_malloc0_n(count, size) : g_malloc0(BLOCK_BYTES);
+    g_ptr_array_add(arena->blocks, block);
+    if (is_large)
+        return block;
 
-void *arena_copy(Arena *arena, const void *data, size_t bytes) {
-    void *copy = arena_alloc(arena, bytes, 1);
-    return bytes ? memcpy(copy, data, bytes) : copy;
+    arena->next = block;
+    arena->left = BLOCK_BYTES;
+    return arena_alloc(arena, count, size);
 }
 
 char *arena_printf(Arena *arena, const char *format, ...) {

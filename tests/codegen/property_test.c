@@ -87,7 +87,7 @@ static double work(const LoopTree *tree) {
 static const char *random_schedule(Arena *arena, GRand *random, const TeProgram *program) {
     for (;;) {
         g_autoptr(Arena) scratch = arena_new();
-        Dice dice = {{random_place, random_loops}, random, schedule_new(scratch, program, false)};
+        Dice dice = {{random_place, random_loops, NULL}, random, schedule_new(scratch, program, false)};
         for (int t = 0, host = -1; t < program->count; t++) {
             StageSchedule *stage = dice.schedule->stages[t];
             if (stage && program->tensors[t].reduce_count == 0 && roll(&dice, 4))

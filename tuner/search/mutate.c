@@ -268,6 +268,7 @@ LoopTree *mutate(const Space *space, Arena *arena, const LoopTree *parent, const
                  const char **origin) {
     Mutation m = {.space = space, .arena = arena, .parent = parent, .mate = mate};
     m.draft.schedule = schedule_copy(arena, parent->schedule);
+    m.draft.parent = parent;
     m.nest = pick_nest(space, parent);
     m.stage = m.draft.schedule->stages[m.nest->host];
 

@@ -76,7 +76,7 @@ static void drop_idle_prefetches(const LoopTree *tree, Schedule *schedule) {
 }
 
 LoopTree *space_complete(const Space *space, Arena *arena, Draft *draft) {
-    Completion completion = {{choose_place, choose_loops}, space, draft};
+    Completion completion = {{choose_place, choose_loops, draft->parent}, space, draft};
     LoopTree *tree;
     Error err;
     if (loop_tree_choose(arena, draft->schedule, &completion.chooser, &tree, &err) != TN_OK ||

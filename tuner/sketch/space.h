@@ -58,7 +58,8 @@ bool loop_tree_wastes_memory(const LoopTree *tree);
 typedef struct {
     Schedule *schedule;
     bool needs_place[TE_MAX_TENSORS], needs_loops[TE_MAX_TENSORS];
-    bool is_fresh; /* it is a new sample, so a rule may move any producer */
+    bool is_fresh;          /* it is a new sample, so a rule may move any producer */
+    const LoopTree *parent; /* that it is a mutation of, or null; it must outlive the draft's loop tree */
 } Draft;
 
 /* Completes the draft's schedule in place. Null if it turns out illegal. */

@@ -21,7 +21,8 @@ tn_status loop_tree_choose(Arena *arena, const Schedule *schedule, LoopChooser *
     tree->arena = tree->symbols.arena = arena;
     tree->schedule = schedule;
     tree->program = schedule->program;
-    TRY(loop_tree_form_nests(tree, err));
+    const LoopTree *parent = chooser ? chooser->parent : NULL;
+    TRY(loop_tree_form_nests(tree, parent, err));
     /* An index can use a size once it is known to be an extent, and so within bounds. */
     for (const TeTensor *tensor = tree->program->tensors;
          tensor < tree->program->tensors + tree->program->count; tensor++)
@@ -33,7 +34,7 @@ tn_status loop_tree_choose(Arena *arena, const Schedule *schedule, LoopChooser *
         if (build_nest(tree, tree->nests[n], chooser, err) != TN_OK)
             return error_context(err, "stage %s", tree->nests[n]->tensor->name);
 
-    TRY(loop_tree_assign_storage(tree, err));
+    TRY(loop_tree_assign_storage(tree, parent, err));
     for (int n = 0; n < tree->nest_count; n++)
         if (nest_uses_matrices(tree->nests[n]) &&
             loop_tree_check_matrices(tree, tree->nests[n], err) != TN_OK)

@@ -198,7 +198,8 @@ typedef struct {
 } StoredRegion;
 
 typedef struct {
-    const TeExpr *body;         /* of a stage, with what is inlined substituted */
+    const TeExpr *inlined_body; /* of a stage, with what is inlined substituted */
+    const TeExpr *body;         /* the same, simplified by its horizon */
     Nest *nest;                 /* that computes it, or null */
     bool is_constant;           /* can be known before the run */
     int storage;                /* or -1, if it never reaches memory */
@@ -235,6 +236,8 @@ struct LoopChooser {
     /* May change the nest's loops and packs. The nest also has its `region` and `indexing`. False gives
      * up. */
     bool (*tile)(LoopChooser *chooser, LoopTree *tree, const Nest *nest);
+    /* Null, or a tree of the same program. The new one borrows from it what the two have in common. */
+    const LoopTree *parent;
 };
 
 /* loop_tree_build, asking `chooser` on the way. */

@@ -29,35 +29,47 @@ static tn_status check_kinds(const Nest *nest, Error *err) {
     return TN_OK;
 }
 
-static tn_status find_strides(Nest *nest, int axis, Error *err) {
+static tn_status check_coverage(const Nest *nest, int axis, int64_t covered, bool has_open_loop, Error *err) {
+    bool lacks_open_loop = (nest->region.open_axes >> axis & 1) && !has_open_loop;
+    if (!lacks_open_loop && covered >= nest->region.extents[axis])
+        return TN_OK;
+
     const char *name = te_axis_name(nest->tensor, axis);
-    int64_t covered = stage_step(nest->stage, axis), needed = nest->region.extents[axis];
-    bool is_open = nest->region.open_axes >> axis & 1, has_open_loop = false;
-    int64_t most = (is_open ? SHAPE_MAX_ELEMENTS : needed) * MAX_OVERSHOOT;
-    nest->tile.sizes[axis] = covered;
+    if (lacks_open_loop)
+        return error_set(err, "the size of %s is open, so its outermost loop must be %s:*", name, name);
+    return error_set(err, "the loops over %s cover %" G_GINT64_FORMAT " of %" G_GINT64_FORMAT " values", name,
+                     covered, nest->region.extents[axis]);
+}
+
+static tn_status find_strides(Nest *nest, Error *err) {
+    int axes = te_axis_count(nest->tensor);
+    int64_t covered[TE_MAX_AXES];
+    for (int axis = 0; axis < axes; axis++)
+        covered[axis] = nest->tile.sizes[axis] = stage_step(nest->stage, axis);
+
+    uint32_t with_open_loop = 0;
     for (int position = nest->stage->loop_count - 1; position >= 0; position--) {
         const Loop *loop = &nest->stage->loops[position];
-        if (loop->axis != axis)
-            continue;
-        if (loop->extent > most / covered)
-            return error_set(err, "the loops over %s run far past its %" G_GINT64_FORMAT " values", name,
-                             needed);
-        if (has_open_loop || (loop->is_open && (!is_open || loop->kind > LOOP_SERIAL)))
+        int axis = loop->axis;
+        bool is_open = nest->region.open_axes >> axis & 1;
+        int64_t needed = nest->region.extents[axis];
+        nest->counters.strides[position] = covered[axis];
+        if (__builtin_mul_overflow(loop->extent, covered[axis], &covered[axis]) ||
+            covered[axis] > (is_open ? SHAPE_MAX_ELEMENTS : needed) * MAX_OVERSHOOT)
+            return error_set(err, "the loops over %s run far past its %" G_GINT64_FORMAT " values",
+                             te_axis_name(nest->tensor, axis), needed);
+        if ((with_open_loop >> axis & 1) || (loop->is_open && (!is_open || loop->kind > LOOP_SERIAL)))
             return error_set(
                 err,
                 "an open loop over %s must be its outermost, parallel or serial, over all of an open size",
-                name);
-        has_open_loop = loop->is_open;
-        nest->counters.strides[position] = covered;
-        covered *= loop->extent;
+                te_axis_name(nest->tensor, axis));
+        with_open_loop |= (uint32_t)loop->is_open << axis;
         if (loop->kind >= LOOP_UNROLLED)
-            nest->tile.sizes[axis] = covered;
+            nest->tile.sizes[axis] = covered[axis];
     }
-    if (is_open && !has_open_loop)
-        return error_set(err, "the size of %s is open, so its outermost loop must be %s:*", name, name);
-    if (covered < needed)
-        return error_set(err, "the loops over %s cover %" G_GINT64_FORMAT " of %" G_GINT64_FORMAT " values",
-                         name, covered, needed);
+
+    for (int axis = 0; axis < axes; axis++)
+        TRY(check_coverage(nest, axis, covered[axis], with_open_loop >> axis & 1, err));
     return TN_OK;
 }
 
@@ -161,8 +173,7 @@ static tn_status check_dot(LoopTree *tree, Nest *nest, Error *err) {
 
 tn_status loop_tree_check_loops(LoopTree *tree, Nest *nest, Error *err) {
     TRY(check_kinds(nest, err));
-    for (int axis = 0; axis < te_axis_count(nest->tensor); axis++)
-        TRY(find_strides(nest, axis, err));
+    TRY(find_strides(nest, err));
     for (int position = 0; position < nest->stage->loop_count; position++) {
         const Loop *loop = &nest->stage->loops[position];
         int64_t last =

@@ -35,16 +35,23 @@ static const TeExpr *inline_load(const TeExpr *node, void *context) {
     return te_substitute(inliner->tree->arena, source->body, node->args);
 }
 
-static tn_status inline_into(LoopTree *tree, int t, Error *err) {
+static bool is_inlined(const LoopTree *tree, int t) {
+    return tree->schedule->stages[t]->place == PLACE_INLINE;
+}
+
+/* `alike` is null, or a tree that inlines the same stages before this one. */
+static tn_status inline_into(LoopTree *tree, int t, const LoopTree *alike, Error *err) {
     const TeTensor *tensor = &tree->program->tensors[t];
     Inliner inliner = {tree, -1};
-    tree->tensors[t].body = te_rewrite_loads(tree->arena, tensor->body, inline_load, &inliner);
+    tree->tensors[t].body = tree->tensors[t].inlined_body =
+        alike ? alike->tensors[t].inlined_body
+              : te_rewrite_loads(tree->arena, tensor->body, inline_load, &inliner);
     if (inliner.refused >= 0)
         return error_set(err, "it reads %s at a loaded index, so that stage cannot be inlined",
                          tree->program->tensors[inliner.refused].name);
     if (tree->tensors[t].body->size > TE_MAX_EXPR_SIZE)
         return error_set(err, "inlining makes it larger than %d operations", TE_MAX_EXPR_SIZE);
-    if (tree->schedule->stages[t]->place == PLACE_INLINE && (tensor->is_output || tensor->reduce_count > 0))
+    if (is_inlined(tree, t) && (tensor->is_output || tensor->reduce_count > 0))
         return error_set(err, "an output or a reduction cannot be inlined");
     return TN_OK;
 }
@@ -186,16 +193,21 @@ static void mark_constants(LoopTree *tree, const Nest *nest) {
         tree->tensors[nest->body.members[m]].is_constant = is_constant;
 }
 
-tn_status loop_tree_form_nests(LoopTree *tree, Error *err) {
+tn_status loop_tree_form_nests(LoopTree *tree, const LoopTree *parent, Error *err) {
     const TeProgram *program = tree->program;
     tree->tensors = ARENA_NEW(tree->arena, PlacedTensor, program->count);
     tree->nests = ARENA_NEW(tree->arena, Nest *, program->count);
+    const LoopTree *alike = parent;
     for (int t = 0; t < program->count; t++) {
         tree->tensors[t].is_constant =
             program->tensors[t].kind == TE_CONST || program->tensors[t].kind == TE_TABLE;
         tree->tensors[t].storage = -1;
-        if (tree->schedule->stages[t] && (inline_into(tree, t, err) || join_nest(tree, t, err)))
+        if (!tree->schedule->stages[t])
+            continue;
+        if (inline_into(tree, t, alike, err) || join_nest(tree, t, err))
             return error_context(err, "stage %s", program->tensors[t].name);
+        if (alike && is_inlined(alike, t) != is_inlined(tree, t))
+            alike = NULL;
     }
     loop_tree_find_horizons(tree);
 

@@ -16,7 +16,8 @@ static void add_periods(Nest *nest, const TeExpr *expr, int64_t period) {
         expr->args[1]->op == TE_LITERAL)
         period = MIN(period * CLAMP(expr->args[1]->value.integer, 1, LONGEST_PERIOD), LONGEST_PERIOD);
     for (int i = 0; i < expr->count; i++)
-        add_periods(nest, expr->args[i], expr->op == TE_LOAD ? 1 : period);
+        if (expr->args[i]->axes)
+            add_periods(nest, expr->args[i], expr->op == TE_LOAD ? 1 : period);
 }
 
 int64_t index_common_run(const TeExpr *expr, int axis) {

@@ -2,6 +2,8 @@
 
 #include "base/integer.h"
 
+#include <string.h>
+
 /* More than any register file holds, so a longer stretch need not be followed. */
 enum { MAX_POINTS = 512 };
 /* LLVM loads operands early, and spills badly when they fill the file to the last register. */
@@ -79,7 +81,8 @@ static int follow(const Nest *nest, const LoadKey *load_key, int points, int wei
 }
 
 static void try_period(const Nest *nest, const LoadKey load_keys[], int period, RegisterUse *use) {
-    int changes[MAX_POINTS + 1] = {0}, points = MIN(period, MAX_POINTS), most = 1;
+    int changes[MAX_POINTS + 1], points = MIN(period, MAX_POINTS), most = 1;
+    memset(changes, 0, (size_t)(points + 1) * sizeof *changes);
     for (int a = 0; a < nest->body.access_count; a++) {
         const NestAccess *access = &nest->body.accesses[a];
         bool is_vector = nest->tile.vector_axis >= 0 && (access->load->axes >> nest->tile.vector_axis & 1);

@@ -77,7 +77,7 @@ static void keep_place(LoopChooser *chooser, LoopTree *tree, const Nest *nest) {
 
 tn_status simple_loop_tree(Arena *arena, const TeProgram *program, const Target *target,
                            int64_t inlined_elements, LoopTree **tree, Error *err) {
-    Chooser chooser = {{keep_place, choose_loops},
+    Chooser chooser = {{keep_place, choose_loops, NULL},
                        schedule_new(arena, program, false),
                        target->vector_bytes / (int)sizeof(float)};
     for (int t = 0; t < program->count; t++) {

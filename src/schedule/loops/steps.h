@@ -4,7 +4,7 @@
 #include "schedule/loops/loop_tree.h"
 
 /* Inlines, groups the stages into nests, and gives each its `body`. */
-MUST_USE tn_status loop_tree_form_nests(LoopTree *tree, Error *err);
+MUST_USE tn_status loop_tree_form_nests(LoopTree *tree, const LoopTree *parent, Error *err);
 
 /* pairs.c: the `paired_run` of a stage with this body. */
 int pairs_find_run(const TeTensor *stage, const TeExpr *body);
@@ -30,7 +30,7 @@ MUST_USE tn_status loop_tree_check_tails(const Nest *nest, int axis, double *gro
 MUST_USE tn_status loop_tree_classify_tiles(const LoopTree *tree, Nest *nest, Error *err);
 
 /* Gives the tensors their storages, and every nest its `buffers`. */
-MUST_USE tn_status loop_tree_assign_storage(LoopTree *tree, Error *err);
+MUST_USE tn_status loop_tree_assign_storage(LoopTree *tree, const LoopTree *parent, Error *err);
 
 /* Sets the info's `overwritten_by`, once storage is assigned. */
 void loop_tree_find_overwrites(LoopTree *tree);

@@ -91,12 +91,14 @@ static int storage_new(LoopTree *tree, const Nest *owner, Storage storage) {
     return tree->storage_count++;
 }
 
-static void assign_given_tensors(LoopTree *tree) {
+static void assign_given_tensors(LoopTree *tree, const LoopTree *parent) {
     int argument = 0;
     for (int t = 0; t < tree->program->count; t++) {
         const TeTensor *tensor = &tree->program->tensors[t];
         if (!te_is_argument(tensor) && tensor->kind != TE_TABLE)
             continue;
+        if (parent && tensor->kind != TE_STAGE)
+            tree->tensors[t].stored = parent->tensors[t].stored;
         Storage storage = {.kind = tensor->kind == TE_TABLE ? MEMORY_TABLE : MEMORY_ARGUMENT,
                            .name = tensor->name,
                            .type = tensor->type,
@@ -281,11 +283,11 @@ static void assign_members(LoopTree *tree, const Nest *nest, const LatestRead la
     }
 }
 
-tn_status loop_tree_assign_storage(LoopTree *tree, Error *err) {
+tn_status loop_tree_assign_storage(LoopTree *tree, const LoopTree *parent, Error *err) {
     tree->storages =
         ARENA_NEW(tree->arena, Storage, tree->program->count + tree->nest_count * (SCHEDULE_MAX_PACKS + 2));
     LatestRead *latest_reads = ARENA_NEW(tree->arena, LatestRead, tree->program->count);
-    assign_given_tensors(tree);
+    assign_given_tensors(tree, parent);
     for (int n = tree->nest_count - 1; n >= 0; n--) {
         Nest *nest = tree->nests[n];
         if (assign_nest_buffers(tree, nest, err) != TN_OK)

@@ -164,7 +164,7 @@ tn_status operands_mark_axes(Op *op, Operands axes, int rank, const TeExpr *mark
     if (axes.count > rank)
         return error_set(op->err, MESSAGE);
 
-    const TeExpr *ones[SHAPE_MAX_RANK], *zeros[SHAPE_MAX_RANK], *total = te_index(op->arena, 0);
+    const TeExpr *ones[SHAPE_MAX_RANK] = {0}, *zeros[SHAPE_MAX_RANK] = {0}, *total = te_index(op->arena, 0);
     for (int d = 0; d < rank; d++) {
         ones[d] = te_index(op->arena, 1);
         zeros[d] = te_index(op->arena, 0);
