@@ -4,6 +4,7 @@ All run under inference_mode, and Inductor with freezing. The status is 1 if our
 """
 
 import argparse
+import copy
 import os
 import sys
 from collections.abc import Callable
@@ -58,14 +59,15 @@ def arrays_of(result: object) -> list[Any]:
     return [tensor.numpy() for tensor in torch.utils._pytree.tree_leaves(result)]
 
 
-def measure(name: str, threads: int, options: Record, rounds: int) -> Record:
+def measure(name: str, threads: int, options: Record, is_shared: bool, rounds: int) -> Record:
     torch.compiler.reset()
     torch.set_num_threads(threads)
     model, inputs = MODELS[name]()
+    ours = copy.deepcopy(model).share_memory() if is_shared else model
     engines = {
         "eager": model,
         "inductor": torch.compile(model),
-        "tuned": torch.compile(model, backend=backend, options=options),
+        "tuned": torch.compile(ours, backend=backend, options=options),
     }
     calls = {engine: partial(function, **inputs) for engine, function in engines.items()}
 
@@ -88,6 +90,7 @@ def main() -> int:
     add("--threads", type=int, action="append", help="repeatable (1 and 2)")
     add("--trials", type=int, default=0, help="tune each model this far first (no tuning)")
     add("--db", type=Path, help="the records to use, and to add to (pytorch.db in the folder, with --trials)")
+    add("--shared", action="store_true", help="put our weights in shared memory, which makes them inputs")
     add("--rounds", type=int, default=9, help="of each comparison (%(default)s)")
     add("--folder", type=Path, default=ROOT / "build-bench", help="for records and results (build-bench)")
     arguments = parser.parse_intermixed_args()
@@ -99,7 +102,7 @@ def main() -> int:
     options = {"trials": arguments.trials, "db": arguments.folder / "pytorch.db"} if arguments.trials else {}
     options |= {"db": arguments.db} if arguments.db else {}
     rows = [
-        measure(name, threads, options, arguments.rounds)
+        measure(name, threads, options, arguments.shared, arguments.rounds)
         for name in arguments.models or MODELS
         for threads in arguments.threads or [1, 2]
     ]

@@ -28,7 +28,10 @@ def backend(
     options: Mapping[str, Option] | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    """An option is that of `apply-best`, or `trials` or `time_limit` to tune first. `mode` has no effect."""
+    """An option is that of `apply-best`, `frozen`, or `trials` or `time_limit` to tune first.
+
+    `mode` has no effect.
+    """
     require_onnxscript()
     options = {"threads": torch.get_num_threads(), **(options or {})}
     check_options(options)

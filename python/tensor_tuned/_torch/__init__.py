@@ -9,6 +9,7 @@ goes through these:
     partition.py       cuts it into parts, between the nodes that operators.py leaves to PyTorch
     part.py            runs a part in a library, or else in PyTorch
     instances.py       finds the library for the current weights, which weights.py watches
+    memory.py          notices writes to their memory
     lowering.py        a part -> ONNX without weights, which is cached -> ONNX with weights
     runner.py          calls a library on tensors
     comparison.py      checks a library's first results against PyTorch's

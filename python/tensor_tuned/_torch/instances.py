@@ -9,7 +9,7 @@ import torch
 
 from .notices import say_once
 from .runner import Runner
-from .weights import Snapshot
+from .weights import Snapshot, find_unwatchable
 
 # A weight that has cut short the life of more libraries than this becomes an input, so that no loop waits for
 # a build in each step. A model that is reloaded now and then keeps its constants.
@@ -28,7 +28,8 @@ class _Instance(NamedTuple):
 class Instances:
     """Any thread may call `find`, and one at a time `add`. A library is freed along with its weights."""
 
-    def __init__(self, weights: list[int]) -> None:
+    def __init__(self, weights: list[int], is_frozen: bool = False) -> None:
+        self._is_frozen = is_frozen
         # The positions of the constants among the arguments, and the libraries. They are replaced together.
         self._known: tuple[list[int], dict[_Key, _Instance]] = weights, {}
         self._short_lived: list[tuple[list[int], Snapshot]] = []
@@ -47,7 +48,7 @@ class Instances:
         positions, instances = self._known
         weights = {n: arguments[n] for n in positions}
         key = tuple(map(id, weights.values()))
-        snapshot = Snapshot(list(weights.values()), lambda _: self._retire(key))
+        snapshot = Snapshot(list(weights.values()), self._is_frozen, lambda _: self._retire(key))
         runner = build(weights)
         instances[key] = _Instance(snapshot, runner, time.monotonic())
         return runner
@@ -79,8 +80,12 @@ class Instances:
         restless = {n for n in positions if self._rebuilds[n] > _MAX_REBUILDS}
         if restless:
             say_once("weights that keep changing are now inputs of their library, which is slower")
-        uncounted = {n for n in positions if arguments[n].is_inference()}
-        if uncounted:
-            say_once("weights that were made in inference_mode are inputs of their library, which is slower")
-        if restless or uncounted:
-            self._known = [n for n in positions if n not in restless | uncounted], {}
+        unwatchable = set() if self._is_frozen else find_unwatchable({n: arguments[n] for n in positions})
+        if unwatchable:
+            say_once(
+                "large weights are inputs of their library, which is slower, since they are in shared "
+                "memory or the system will not report writes to them",
+                'if they never change, pass options={"frozen": True}',
+            )
+        if restless or unwatchable:
+            self._known = [n for n in positions if n not in restless | unwatchable], {}

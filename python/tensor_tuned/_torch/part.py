@@ -67,7 +67,7 @@ class _Part:
         self._lowered: Lowered | None = None
         self._replacement: Callable[..., Any] | None = None  # once the library has proved impossible
         self._comparison = Comparison(graph, options, has_open_sizes=bool(self._signature.typical))
-        self._instances = Instances(find_weights(graph))
+        self._instances = Instances(find_weights(graph), bool(options.get("frozen")))
 
     def run(self, arguments: Sequence[Any]) -> Any:
         runner = None if self._replacement else self._instances.find(arguments) or self._renew(arguments)

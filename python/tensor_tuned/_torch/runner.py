@@ -16,7 +16,7 @@ from .lowering import Lowered, Port
 from .operators import ONNX_TYPES
 
 _TUNING_LIMITS = {"trials", "time_limit"}
-_TUNING_OPTIONS = {*_TUNING_LIMITS, "search", "seed", "quiet"}
+_NOT_FOR_BUILDING = {*_TUNING_LIMITS, "search", "seed", "quiet", "frozen"}
 _REMEMBERED_SHAPES = 1024
 # After a longer gap between two calls, PyTorch's threads have probably worked, and will again.
 _MAX_IDLE_GAP_SECONDS = 250e-6
@@ -33,7 +33,7 @@ def _layout(port: Port, shape: Sequence[int]) -> _Layout:
 
 def check_options(options: Mapping[str, Any]) -> None:
     """On a trivial model. In a real build, a mistake in them would pass for a fault of the graph."""
-    skipped = {*_TUNING_OPTIONS, "require_tuned", *(["db"] if options.keys() & _TUNING_LIMITS else [])}
+    skipped = {*_NOT_FOR_BUILDING, "require_tuned", *(["db"] if options.keys() & _TUNING_LIMITS else [])}
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "trivial.te")
         model.write_text("input x: f32[1]\noutput y[i:1] = x[i]\n")
@@ -48,8 +48,12 @@ def _open(
     with tempfile.TemporaryDirectory() as folder:
         model = lowered.write(weights, Path(folder))
         if options.keys() & _TUNING_LIMITS:
-            tune(model, **{key: own for key, own in options.items() if key != "require_tuned"})
-        return InferenceSession(model, **{key: options[key] for key in options if key not in _TUNING_OPTIONS})
+            tune(
+                model, **{key: own for key, own in options.items() if key not in ("require_tuned", "frozen")}
+            )
+        return InferenceSession(
+            model, **{key: options[key] for key in options if key not in _NOT_FOR_BUILDING}
+        )
 
 
 class Runner:

@@ -194,6 +194,39 @@ def weights_are_never_stale():
         assert watch.builds <= builds + 4
 
 
+def single_elements_are_watched_too():
+    x, outside = torch.randn(3, 200), torch.randn(100, 200).numpy()
+    with torch.inference_mode():
+        uncounted = nn.Linear(200, 100)
+    plain, aliased, shared = nn.Linear(200, 100), nn.Linear(200, 100), nn.Linear(200, 100).share_memory()
+    aliased.weight.data = torch.from_numpy(outside)
+
+    for net, values in (
+        (plain, plain.weight.data),
+        (aliased, outside),
+        (uncounted, uncounted.weight.detach().numpy()),
+        (shared, shared.weight.data),
+    ):
+        with watching() as watch:
+            from tensor_tuned._torch.weights import find_unwatchable
+
+            is_constant, fast = not find_unwatchable({0: net.weight}), tuned(net)
+            for _ in range(2):
+                watch.check(fast, net, x)
+                values[50, 7] += 3
+                watch.check(fast, net, x)
+            assert watch.builds == (3 if is_constant else 1)
+            watch.assert_said(*[] if is_constant else ["frozen"])
+
+    with watching() as watch:
+        fast = tuned(shared, options={"frozen": True})
+        watch.check(fast, shared, x)
+        shared.weight.mul_(2)
+        watch.check(fast, shared, x)
+        assert watch.builds == 2
+        watch.assert_said()
+
+
 def gradients_are_not_lost():
     with watching() as watch, torch.enable_grad():
         net = Net()

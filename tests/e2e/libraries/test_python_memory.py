@@ -1,0 +1,88 @@
+"""The watch that the backend of torch.compile keeps on the memory of weights. It needs no PyTorch."""
+
+import mmap
+import os
+
+import numpy as np
+import pytest
+
+from tensor_tuned._torch import memory
+
+LONG = 20 * mmap.PAGESIZE + 123
+
+
+def span(array):
+    return range(array.ctypes.data, array.ctypes.data + array.nbytes)
+
+
+def mapped(file=-1, flags=mmap.MAP_PRIVATE):
+    return np.frombuffer(mmap.mmap(file, LONG, flags), np.uint8)
+
+
+@pytest.fixture
+def marks():
+    if memory._process.pagemap < 0:
+        pytest.skip("this system does not mark written pages")
+
+
+@pytest.mark.parametrize("length", [1, 100, 4 * mmap.PAGESIZE, 4 * mmap.PAGESIZE + 1, LONG - 200])
+def test_a_write_to_any_byte_is_noticed_and_none_beside(marks, length):
+    whole, other = mapped(), mapped()
+    own = whole[77 : 77 + length]
+    edges = [at - 77 - before for at in range(0, LONG, mmap.PAGESIZE) for before in (0, 1)]
+    for at in {0, length // 2, length - 1, *(at for at in edges if 0 <= at < length)}:
+        watch = memory.Watch([span(other), span(own), range(0)])
+        whole[[76, 77 + length]] += 1
+        assert own.sum() >= other.sum()
+        assert watch.find_written() == set()
+        own[at] += 1
+        assert watch.find_written() == {1}
+
+
+def test_a_later_watch_hides_nothing_from_an_earlier_one(marks):
+    array = mapped()
+    earlier = memory.Watch([span(array)])
+    array[LONG // 2] = 1
+    later = memory.Watch([span(array[5:])])
+    assert (earlier.find_written(), later.find_written()) == ({0}, set())
+
+
+def test_a_mapped_file_and_a_write_by_the_system(marks, tmp_path):
+    (tmp_path / "weights").write_bytes(b"\1" * LONG)
+    with (tmp_path / "weights").open("rb", buffering=0) as file:
+        arrays = [mapped(file.fileno()), mapped(file.fileno()), mapped()]
+        assert memory.find_unwatchable(list(map(span, arrays))) == set()
+        watch = memory.Watch(list(map(span, arrays)))
+        assert arrays[0].sum() == LONG
+        arrays[1][LONG // 2] = 2
+        assert file.readinto(arrays[2][LONG // 2 :][:8]) == 8
+    assert watch.find_written() == {1, 2}
+
+
+def test_long_ranges_of_shared_memory_are_unwatchable():
+    array = mapped(flags=mmap.MAP_SHARED)
+    assert memory.find_unwatchable([span(array[:100]), span(array)]) == {1}
+
+
+def test_without_marks_long_ranges_are_unwatchable(monkeypatch):
+    monkeypatch.setattr(memory, "_SYS_USERFAULTFD", {})
+    monkeypatch.setattr(memory, "_process", memory._Process())
+    array = mapped()
+    spans = [span(array[:100]), span(array)]
+    assert memory.find_unwatchable(spans) == memory.Watch(spans).find_written() == {1}
+
+
+def test_a_forked_child_watches_its_own_memory(marks):
+    array = mapped()
+    inherited = memory.Watch([span(array)])
+    if not (child := os.fork()):
+        is_right = False
+        try:
+            own = memory.Watch([span(array)])
+            before = own.find_written()
+            array[LONG // 2] = 1
+            is_right = (before, own.find_written(), inherited.find_written()) == (set(), {0}, {0})
+        finally:
+            os._exit(not is_right)
+    assert os.waitpid(child, 0)[1] == 0
+    assert inherited.find_written() == set()
