@@ -74,7 +74,7 @@ static tn_status load_prepare_functions(WeightWriter *writer, Error *err) {
 }
 
 static bool provide_zeros(PieceMemory *memory, size_t bytes) {
-    if (bytes <= memory->bytes) {
+    if (memory->data && bytes <= memory->bytes) {
         memset(memory->data, 0, bytes);
         return true;
     }

@@ -27,4 +27,4 @@ GBytes *elf_rename_symbols(GBytes *object, SymbolRenamer *rename, const char *ar
 
 /* Makes a section longer by a gap at its start, where its symbols stay. `bytes` is a multiple of every
  * alignment in the file but a page's. In a shared library, the section must have the highest address. */
-SplicedFile elf_grow_section(GBytes *file, const char *name, uint64_t bytes);
+SplicedFile elf_grow_section(GBytes *original, const char *name, uint64_t bytes);

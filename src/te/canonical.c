@@ -171,7 +171,8 @@ static bool remove_unit_axes(TeProgram *program) {
         const TeTensor *tensor = &program->tensors[t];
         for (int axis = 0; axis < te_axis_count(tensor); axis++)
             dropped[t] |= (uint32_t)size_is(te_axis_size(tensor, axis), 1) << axis;
-        if (tensor->pitch) /* which would come to mean the rows of another dimension */
+        /* A pitch would come to mean the rows of another dimension. */
+        if (tensor->pitch && tensor->shape.rank > 0)
             dropped[t] &= ~(1U << (tensor->shape.rank - 1));
         if (tensor->kind == TE_STAGE)
             keep_checked_dimensions(tensor->body, dropped);

@@ -10,6 +10,8 @@ __attribute__((constructor)) static void stall(void) {
     if (!path || !strstr(program_invocation_short_name, "lld"))
         return;
     int folder = open(path, O_DIRECTORY);
+    if (folder < 0)
+        abort();
     close(openat(folder, "called", O_CREAT, 0600));
     while (faccessat(folder, "go", F_OK, 0) != 0)
         usleep(50000);

@@ -91,11 +91,12 @@ def test_a_c_program_uses_the_installed_provider(cli, plugin, prefix):
     (cli.folder / "m.onnx").write_bytes(helper.make_model(graph, opset_imports=opsets).SerializeToString())
 
     cache = cli.folder / "cache"
+    (cli.folder / "leaks").write_text("leak:cpuinfo_\n")  # ONNX Runtime keeps its table of processors
     done = cli.call(
         "./run_model",
         prefix / "lib/tensor-tuned" / PLUGIN,
         "m.onnx",
-        env=os.environ | {"TUNED_CACHE_DIR": str(cache)},
+        env=os.environ | {"TUNED_CACHE_DIR": str(cache), "LSAN_OPTIONS": f"suppressions={cli.folder}/leaks"},
     )
     product = (np.arange(3) / 100 @ w)[:6]
     assert_close(np.array(done.stdout.split(), float), abs(product - (product > 0)))

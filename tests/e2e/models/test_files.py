@@ -62,7 +62,7 @@ def test_weights_lie_beyond_all_that_code_must_reach(cli):
     """Otherwise 2 GiB of them would not link."""
     cli.apply(save(cli, node("y = Add x w"), weights=[weight("w", X)]))
     symbols = [line.split()[-1] for line in cli.call("nm", "--numeric-sort", "model.so").stdout.splitlines()]
-    assert symbols.index("model_weights_0") > symbols.index("code_for_processor")  # in .bss
+    assert symbols.index("model.weights") > symbols.index("code_for_processor")  # in .bss
 
 
 def shapes(cli, model, *options):

@@ -68,6 +68,7 @@ tn_status peer_start(const PeerRequest *request, Peer **result, Error *err) {
         return error_set(err, "%s", cause->message);
     peer->requests = fdopen(requests, "w");
     peer->answers = fdopen(answers, "r");
+    g_assert(peer->requests && peer->answers); /* out of memory, as in any allocation */
     return read_answer(peer, peer->version, sizeof peer->version, err);
 }
 

@@ -26,7 +26,7 @@ typedef struct {
 bool comparison_is_quantised(const Model *model);
 
 /* For a library of this --precision. */
-double comparison_default_tolerance(const Model *plain, const char *precision);
+double comparison_default_tolerance(const Model *model, const char *precision);
 /* Reads --tolerance. It is below 0 if `text` is null. */
 MUST_USE tn_status comparison_parse_tolerance(const char *text, double *tolerance, Error *err);
 
