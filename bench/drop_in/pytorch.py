@@ -90,7 +90,7 @@ def main() -> int:
     add("--threads", type=int, action="append", help="repeatable (1 and 2)")
     add("--trials", type=int, default=0, help="tune each model this far first (no tuning)")
     add("--db", type=Path, help="the records to use, and to add to (pytorch.db in the folder, with --trials)")
-    add("--shared", action="store_true", help="put our weights in shared memory, which makes them inputs")
+    add("--shared", action="store_true", help="put our weights in shared memory, where checks read them")
     add("--rounds", type=int, default=9, help="of each comparison (%(default)s)")
     add("--folder", type=Path, default=ROOT / "build-bench", help="for records and results (build-bench)")
     arguments = parser.parse_intermixed_args()

@@ -9,12 +9,13 @@ import torch
 
 from .notices import say_once
 from .runner import Runner
-from .weights import Snapshot, find_unwatchable
+from .weights import Snapshot, find_costly
 
 # A weight that has cut short the life of more libraries than this becomes an input, so that no loop waits for
 # a build in each step. A model that is reloaded now and then keeps its constants.
 _MAX_REBUILDS = 2
 _SHORT_LIFE_SECONDS = 60
+_MATRIX_RANK = 2
 
 _Key = tuple[int, ...]  # the ids of the constants
 
@@ -80,12 +81,13 @@ class Instances:
         restless = {n for n in positions if self._rebuilds[n] > _MAX_REBUILDS}
         if restless:
             say_once("weights that keep changing are now inputs of their library, which is slower")
-        unwatchable = set() if self._is_frozen else find_unwatchable({n: arguments[n] for n in positions})
-        if unwatchable:
+        costly = set() if self._is_frozen else find_costly({n: arguments[n] for n in positions})
+        if costly:
             say_once(
-                "large weights are inputs of their library, which is slower, since they are in shared "
-                "memory or the system will not report writes to them",
-                'if they never change, pass options={"frozen": True}',
+                "each call reads all weights once more, since they are in shared memory or the system will "
+                'not report writes to them; if they never change, pass options={"frozen": True}'
             )
-        if restless or unwatchable:
-            self._known = [n for n in positions if n not in restless | unwatchable], {}
+        # Checking a matrix costs about as much as packing it. A convolution gains far more from a constant.
+        inputs = restless | {n for n in costly if arguments[n].ndim <= _MATRIX_RANK}
+        if inputs:
+            self._known = [n for n in positions if n not in inputs], {}

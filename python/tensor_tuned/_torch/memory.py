@@ -1,9 +1,9 @@
-"""Notices any write to ranges of memory, without reading them.
+"""Notices any write to ranges of memory, if possible without reading them.
 
 Linux marks a page at the first write after it was protected, and a scan of the page table finds the marks.
 That takes userfaultfd's asynchronous write protection, of Linux 6.7, which needs no handler and stops no
 writer. Short ranges, and the ends of long ones, share their pages with other data. They are compared with
-copies.
+copies, and so are pages that get no marks.
 """
 
 import ctypes
@@ -15,7 +15,7 @@ import weakref
 from collections.abc import Sequence
 from pathlib import Path
 
-_MAX_COPIED_BYTES = 4 * mmap.PAGESIZE
+_SHORT_BYTES = 4 * mmap.PAGESIZE
 
 # From <linux/userfaultfd.h> and <linux/fs.h>. All arguments are structures of 64-bit words.
 _SYS_USERFAULTFD = {"x86_64": 323, "aarch64": 282}
@@ -28,6 +28,8 @@ _PAGEMAP_SCAN, _PM_SCAN_CHECK_WPASYNC, _PAGE_IS_WRITTEN = 0xC0606610, 2, 2
 _libc = ctypes.PyDLL(None)  # it keeps the GIL, which takes longer to win back than a scan does
 _ioctl = _libc.ioctl
 _ioctl.argtypes = ctypes.c_int, ctypes.c_ulong, ctypes.c_void_p
+_memcmp = ctypes.CDLL(None).memcmp
+_memcmp.argtypes = ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t
 
 
 def _words(*values: int) -> "ctypes.Array[ctypes.c_uint64]":
@@ -37,9 +39,13 @@ def _words(*values: int) -> "ctypes.Array[ctypes.c_uint64]":
 _found_region = _words(0, 0, 0)  # which nothing reads
 
 
-def _marked_pages(span: range) -> range:
-    """The part of a range that is not copied."""
-    if len(span) <= _MAX_COPIED_BYTES:
+def _view(span: range) -> memoryview:
+    return memoryview((ctypes.c_char * len(span)).from_address(span.start))
+
+
+def _own_pages(span: range) -> range:
+    """None of a short range."""
+    if len(span) <= _SHORT_BYTES:
         return range(span.stop, span.stop)
     return range(span.start + -span.start % mmap.PAGESIZE, span.stop - span.stop % mmap.PAGESIZE)
 
@@ -76,15 +82,15 @@ class _Process:
 
     def protect(self, pages: range) -> bool:
         request = _words(pages.start, len(pages), _UFFDIO_WRITEPROTECT_MODE_WP)
-        return self.register(pages) and _ioctl(self.faults, _UFFDIO_WRITEPROTECT, request) == 0
+        return not _ioctl(self.faults, _UFFDIO_WRITEPROTECT, request)
 
 
-def find_unwatchable(spans: Sequence[range]) -> set[int]:
+def find_unmarked(spans: Sequence[range]) -> set[int]:
     """The positions of ranges whose pages the system will not mark, or that another process may write."""
     shared = _shared_mappings() if _process.pagemap >= 0 else []
     return {
         n
-        for n, pages in enumerate(map(_marked_pages, spans))
+        for n, pages in enumerate(map(_own_pages, spans))
         if pages
         if any(own.start < pages.stop and pages.start < own.stop for own in shared)
         or not _process.register(pages)
@@ -94,27 +100,29 @@ def find_unwatchable(spans: Sequence[range]) -> set[int]:
 class Watch:
     """Of ranges of addresses, which must be mapped whenever it is asked.
 
-    A range counts as written if it cannot be protected, and in a forked child, which inherits no marks.
+    A forked child inherits no marks, so there a range that relies on them counts as written.
     """
 
     def __init__(self, spans: Sequence[range]) -> None:
-        marked = list(map(_marked_pages, spans))
-        self._scans = {n: _scan_request(pages) for n, pages in enumerate(marked) if pages}
+        pages = list(map(_own_pages, spans))
+        unmarked = find_unmarked(spans)
+        self._page_copies = {n: (pages[n].start, bytes(_view(pages[n]))) for n in unmarked}
+        self._scans = {n: _scan_request(own) for n, own in enumerate(pages) if own and n not in unmarked}
         with _process.lock:
             for other in list(_process.watches):  # protecting erases marks that they have not seen
                 other._collect_marks()
-            self._written = {n for n in self._scans if not _process.protect(marked[n])}
+            self._written = {n for n in self._scans if not _process.protect(pages[n])}
             self._process = _process
             _process.watches.add(self)
 
         ends = [
             (n, end)
-            for n, (span, pages) in enumerate(zip(spans, marked, strict=True))
-            for end in (range(span.start, pages.start), range(pages.stop, span.stop))
+            for n, (span, own) in enumerate(zip(spans, pages, strict=True))
+            for end in (range(span.start, own.start), range(own.stop, span.stop))
             if end
         ]
         self._owners = [n for n, _ in ends]
-        self._views = [memoryview((ctypes.c_char * len(end)).from_address(end.start)) for _, end in ends]
+        self._views = [_view(end) for _, end in ends]
         self._copy = b"".join(self._views)
 
     def _collect_marks(self) -> None:
@@ -124,7 +132,8 @@ class Watch:
     def find_written(self) -> set[int]:
         """The positions of the ranges that were written since it was made."""
         self._collect_marks()
-        written = set(self._written)
+        written = {n for n, (start, copy) in self._page_copies.items() if _memcmp(start, copy, len(copy))}
+        written |= self._written
         if b"".join(self._views) != self._copy:
             offset = 0
             for n, view in zip(self._owners, self._views, strict=True):

@@ -14,10 +14,10 @@ def _span(tensor: torch.Tensor) -> range:
     return range(start, start + (last + 1) * tensor.element_size() if tensor.numel() else start)
 
 
-def find_unwatchable(tensors: Mapping[int, torch.Tensor]) -> set[int]:
-    """The keys of those to which a write could go unnoticed."""
+def find_costly(tensors: Mapping[int, torch.Tensor]) -> set[int]:
+    """The keys of those that each check would have to read in full."""
     keys = list(tensors)
-    return {keys[n] for n in memory.find_unwatchable(list(map(_span, tensors.values())))}
+    return {keys[n] for n in memory.find_unmarked(list(map(_span, tensors.values())))}
 
 
 class Snapshot:

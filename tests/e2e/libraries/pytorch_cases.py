@@ -208,15 +208,23 @@ def single_elements_are_watched_too():
         (shared, shared.weight.data),
     ):
         with watching() as watch:
-            from tensor_tuned._torch.weights import find_unwatchable
+            from tensor_tuned._torch.weights import find_costly
 
-            is_constant, fast = not find_unwatchable({0: net.weight}), tuned(net)
+            is_constant, fast = not find_costly({0: net.weight}), tuned(net)
             for _ in range(2):
                 watch.check(fast, net, x)
                 values[50, 7] += 3
                 watch.check(fast, net, x)
             assert watch.builds == (3 if is_constant else 1)
             watch.assert_said(*[] if is_constant else ["frozen"])
+
+    with watching() as watch:
+        net, image = nn.Conv2d(32, 32, 3).share_memory(), torch.randn(1, 32, 4, 4)
+        fast = tuned(net)
+        for _ in range(2):
+            watch.check(fast, net, image)
+            net.weight.data[16, 7, 1, 1] += 3
+        assert watch.builds == 2
 
     with watching() as watch:
         fast = tuned(shared, options={"frozen": True})

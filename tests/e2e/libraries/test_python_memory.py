@@ -25,8 +25,18 @@ def marks():
         pytest.skip("this system does not mark written pages")
 
 
+@pytest.fixture(params=["marks", "copies"])
+def either_way(request, monkeypatch):
+    if request.param == "marks":
+        request.getfixturevalue("marks")
+    else:
+        monkeypatch.setattr(memory, "_SYS_USERFAULTFD", {})
+        monkeypatch.setattr(memory, "_process", memory._Process())
+        assert memory.find_unmarked([span(mapped())]) == {0}
+
+
 @pytest.mark.parametrize("length", [1, 100, 4 * mmap.PAGESIZE, 4 * mmap.PAGESIZE + 1, LONG - 200])
-def test_a_write_to_any_byte_is_noticed_and_none_beside(marks, length):
+def test_a_write_to_any_byte_is_noticed_and_none_beside(either_way, length):
     whole, other = mapped(), mapped()
     own = whole[77 : 77 + length]
     edges = [at - 77 - before for at in range(0, LONG, mmap.PAGESIZE) for before in (0, 1)]
@@ -39,7 +49,7 @@ def test_a_write_to_any_byte_is_noticed_and_none_beside(marks, length):
         assert watch.find_written() == {1}
 
 
-def test_a_later_watch_hides_nothing_from_an_earlier_one(marks):
+def test_a_later_watch_hides_nothing_from_an_earlier_one(either_way):
     array = mapped()
     earlier = memory.Watch([span(array)])
     array[LONG // 2] = 1
@@ -51,7 +61,7 @@ def test_a_mapped_file_and_a_write_by_the_system(marks, tmp_path):
     (tmp_path / "weights").write_bytes(b"\1" * LONG)
     with (tmp_path / "weights").open("rb", buffering=0) as file:
         arrays = [mapped(file.fileno()), mapped(file.fileno()), mapped()]
-        assert memory.find_unwatchable(list(map(span, arrays))) == set()
+        assert memory.find_unmarked(list(map(span, arrays))) == set()
         watch = memory.Watch(list(map(span, arrays)))
         assert arrays[0].sum() == LONG
         arrays[1][LONG // 2] = 2
@@ -59,17 +69,16 @@ def test_a_mapped_file_and_a_write_by_the_system(marks, tmp_path):
     assert watch.find_written() == {1, 2}
 
 
-def test_long_ranges_of_shared_memory_are_unwatchable():
-    array = mapped(flags=mmap.MAP_SHARED)
-    assert memory.find_unwatchable([span(array[:100]), span(array)]) == {1}
-
-
-def test_without_marks_long_ranges_are_unwatchable(monkeypatch):
-    monkeypatch.setattr(memory, "_SYS_USERFAULTFD", {})
-    monkeypatch.setattr(memory, "_process", memory._Process())
-    array = mapped()
+def test_shared_memory_is_written_through_another_mapping(tmp_path):
+    (tmp_path / "weights").write_bytes(bytes(LONG))
+    with (tmp_path / "weights").open("r+b") as file:
+        array, alias = (mapped(file.fileno(), mmap.MAP_SHARED) for _ in range(2))
     spans = [span(array[:100]), span(array)]
-    assert memory.find_unwatchable(spans) == memory.Watch(spans).find_written() == {1}
+    assert memory.find_unmarked(spans) == {1}
+    watch = memory.Watch(spans)
+    assert watch.find_written() == set()
+    alias[LONG // 2] = 1
+    assert watch.find_written() == {1}
 
 
 def test_a_forked_child_watches_its_own_memory(marks):
