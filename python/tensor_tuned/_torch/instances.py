@@ -49,7 +49,7 @@ class Instances:
         positions, instances = self._known
         weights = {n: arguments[n] for n in positions}
         key = tuple(map(id, weights.values()))
-        snapshot = Snapshot(list(weights.values()), self._is_frozen, lambda _: self._retire(key))
+        snapshot = Snapshot(list(weights.values()), self._is_frozen, lambda: self._retire(key))
         runner = build(weights)
         instances[key] = _Instance(snapshot, runner, time.monotonic())
         return runner

@@ -14,6 +14,7 @@ import threading
 import weakref
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 _SHORT_BYTES = 4 * mmap.PAGESIZE
 
@@ -58,10 +59,33 @@ def _scan_request(pages: range) -> "ctypes.Array[ctypes.c_uint64]":
     return _words(12 * 8, _PM_SCAN_CHECK_WPASYNC, *where, *results, *categories)
 
 
-def _shared_mappings() -> list[range]:
-    lines = (line.split() for line in Path("/proc/self/maps").read_bytes().splitlines())
-    bounds = (own[0].split(b"-") for own in lines if own[1].endswith(b"s"))
-    return [range(int(start, 16), int(stop, 16)) for start, stop in bounds]
+def _overlap(a: range, b: range) -> bool:
+    return a.start < b.stop and b.start < a.stop
+
+
+class _Mapping(NamedTuple):
+    span: range
+    is_shared: bool
+    path: bytes
+
+
+def _file_mappings() -> list[_Mapping]:
+    """Anonymous shared memory has a path too."""
+    lines = (line.split(maxsplit=5) for line in Path("/proc/self/maps").read_bytes().splitlines())
+    return [
+        _Mapping(range(*(int(end, 16) for end in bounds.split(b"-"))), access.endswith(b"s"), b"".join(path))
+        for bounds, access, _, _, inode, *path in lines
+        if int(inode)
+    ]
+
+
+def _stamp(path: bytes) -> tuple[int, int]:
+    """The file's inode and its time of change, or zeros if it is gone."""
+    try:
+        status = Path(os.fsdecode(path)).stat()
+    except OSError:
+        return 0, 0
+    return status.st_ino, status.st_mtime_ns
 
 
 class _Process:
@@ -87,33 +111,33 @@ class _Process:
 
 def find_unmarked(spans: Sequence[range]) -> set[int]:
     """The positions of ranges whose pages the system will not mark, or that another process may write."""
-    shared = _shared_mappings() if _process.pagemap >= 0 else []
+    shared = [own.span for own in _file_mappings() if own.is_shared] if _process.pagemap >= 0 else []
     return {
         n
         for n, pages in enumerate(map(_own_pages, spans))
         if pages
-        if any(own.start < pages.stop and pages.start < own.stop for own in shared)
-        or not _process.register(pages)
+        if any(_overlap(own, pages) for own in shared) or not _process.register(pages)
     }
 
 
 class Watch:
-    """Of ranges of addresses, which must be mapped whenever it is asked.
-
-    A forked child inherits no marks, so there a range that relies on them counts as written.
-    """
+    """Of ranges of addresses, which must be mapped whenever it is asked."""
 
     def __init__(self, spans: Sequence[range]) -> None:
         pages = list(map(_own_pages, spans))
         unmarked = find_unmarked(spans)
         self._page_copies = {n: (pages[n].start, bytes(_view(pages[n]))) for n in unmarked}
-        self._scans = {n: _scan_request(own) for n, own in enumerate(pages) if own and n not in unmarked}
+        self._marked = {n: own for n, own in enumerate(pages) if own and n not in unmarked}
+        self._scans = {n: _scan_request(own) for n, own in self._marked.items()}
         with _process.lock:
-            for other in list(_process.watches):  # protecting erases marks that they have not seen
-                other._collect_marks()
-            self._written = {n for n in self._scans if not _process.protect(pages[n])}
-            self._process = _process
+            self._written = {n for n, own in self._marked.items() if not _start_marking(own)}
             _process.watches.add(self)
+
+        # A private mapping follows its file without a mark, as that of a checkpoint does.
+        self._files: dict[bytes, tuple[tuple[int, int], set[int]]] = {}
+        for span, _, path in _file_mappings() if self._marked else ():
+            if inside := {n for n, own in self._marked.items() if _overlap(own, span)}:
+                self._files.setdefault(path, (_stamp(path), set()))[1].update(inside)
 
         ends = [
             (n, end)
@@ -126,7 +150,7 @@ class Watch:
         self._copy = b"".join(self._views)
 
     def _collect_marks(self) -> None:
-        pagemap = _process.pagemap if self._process is _process else -1
+        pagemap = _process.pagemap
         self._written.update([n for n, scan in self._scans.items() if _ioctl(pagemap, _PAGEMAP_SCAN, scan)])
 
     def find_written(self) -> set[int]:
@@ -134,6 +158,9 @@ class Watch:
         self._collect_marks()
         written = {n for n, (start, copy) in self._page_copies.items() if _memcmp(start, copy, len(copy))}
         written |= self._written
+        for path, ((inode, changed), inside) in self._files.items():
+            if (now := _stamp(path))[0] == inode and now[1] != changed:
+                written |= inside
         if b"".join(self._views) != self._copy:
             offset = 0
             for n, view in zip(self._owners, self._views, strict=True):
@@ -143,13 +170,41 @@ class Watch:
         return written
 
 
-def _start_afresh() -> None:
-    """The inherited files still mean the parent's memory."""
+def _start_marking(pages: range) -> bool:
+    """Protecting erases marks. So it is skipped if a watch has these pages and none is marked, and otherwise
+    all who share a page with them count it as written."""
+    others = [
+        (watch, n, own)
+        for watch in _process.watches
+        for n, own in watch._marked.items()
+        if _overlap(own, pages) and n not in watch._written
+    ]
+    is_covered = any(own.start <= pages.start and pages.stop <= own.stop for _, _, own in others)
+    if is_covered and not _ioctl(_process.pagemap, _PAGEMAP_SCAN, _scan_request(pages)):
+        return True
+    for watch, n, _ in others:
+        watch._written.add(n)
+    return _process.protect(pages)
+
+
+def _prepare_fork() -> None:
+    """A child inherits no marks."""
+    _process.lock.acquire()
+    for watch in _process.watches:
+        watch._collect_marks()
+
+
+def _resume_in_child() -> None:
+    """The inherited files mean the parent's memory. They stay open, in case their numbers are now others'."""
     global _process
-    for file in _process.faults, _process.pagemap:
-        _libc.close(file)
-    _process = _Process()
+    watches, _process = _process.watches, _Process()
+    _process.watches = watches
+    for watch in watches:
+        marked = watch._marked.items()
+        watch._written |= {n for n, own in marked if not (_process.register(own) and _process.protect(own))}
 
 
 _process = _Process()
-os.register_at_fork(after_in_child=_start_afresh)
+os.register_at_fork(
+    before=_prepare_fork, after_in_parent=lambda: _process.lock.release(), after_in_child=_resume_in_child
+)

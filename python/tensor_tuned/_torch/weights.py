@@ -28,17 +28,22 @@ class Snapshot:
     """
 
     def __init__(
-        self, tensors: Sequence[torch.Tensor], is_frozen: bool, on_death: Callable[[object], object]
+        self, tensors: Sequence[torch.Tensor], is_frozen: bool, on_death: Callable[[], object]
     ) -> None:
         self._addresses = list(map(torch.Tensor.data_ptr, tensors))
         self._versions = {n: own._version for n, own in enumerate(tensors) if not own.is_inference()}
-        self._watch = memory.Watch([] if is_frozen else list(map(_span, tensors)))
-        self._tensors = [weakref.ref(tensor, on_death) for tensor in tensors]
-        self._storages = [weakref.ref(tensor.untyped_storage(), on_death) for tensor in tensors]
+        self._watches = watches = [] if is_frozen else [memory.Watch(list(map(_span, tensors)))]
+
+        def end(_: object) -> None:  # it does not refer to `self`, which would then outlive its library
+            on_death()
+            watches.clear()  # with its copies
+
+        self._tensors = [weakref.ref(tensor, end) for tensor in tensors]
+        self._storages = [weakref.ref(tensor.untyped_storage(), end) for tensor in tensors]
 
     def _find_written(self, tensors: Sequence[torch.Tensor]) -> set[int]:
         counted = {n for n, version in self._versions.items() if tensors[n]._version != version}
-        return counted | self._watch.find_written()
+        return counted.union(*(watch.find_written() for watch in self._watches))
 
     def is_current(self, tensors: Sequence[torch.Tensor]) -> bool:
         is_in_place = list(map(torch.Tensor.data_ptr, tensors)) == self._addresses

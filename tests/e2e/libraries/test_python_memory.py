@@ -51,7 +51,8 @@ def test_a_write_to_any_byte_is_noticed_and_none_beside(either_way, length):
 
 def test_a_later_watch_hides_nothing_from_an_earlier_one(either_way):
     array = mapped()
-    earlier = memory.Watch([span(array)])
+    earlier, equal = memory.Watch([span(array)]), memory.Watch([span(array)])
+    assert earlier.find_written() == equal.find_written() == set()
     array[LONG // 2] = 1
     later = memory.Watch([span(array[5:])])
     assert (earlier.find_written(), later.find_written()) == ({0}, set())
@@ -81,17 +82,33 @@ def test_shared_memory_is_written_through_another_mapping(tmp_path):
     assert watch.find_written() == {1}
 
 
-def test_a_forked_child_watches_its_own_memory(marks):
-    array = mapped()
-    inherited = memory.Watch([span(array)])
+def test_a_private_mapping_follows_its_file_but_not_its_name(either_way, tmp_path):
+    arrays = []
+    for name in "edited file", "replaced", "deleted", "new":
+        (tmp_path / name).write_bytes(bytes(LONG))
+        os.utime(tmp_path / name, (len(name), len(name)))
+        with (tmp_path / name).open("rb") as file:
+            arrays.append(mapped(file.fileno()))
+    watch = memory.Watch(list(map(span, arrays[:3])))
+
+    with (tmp_path / "edited file").open("r+b") as file:
+        os.pwrite(file.fileno(), b"\1", LONG // 2)
+    (tmp_path / "new").replace(tmp_path / "replaced")
+    (tmp_path / "deleted").unlink()
+    assert watch.find_written() == {0}
+
+
+def test_a_forked_child_watches_its_own_memory(either_way):
+    arrays = [mapped() for _ in range(3)]
+    watch = memory.Watch(list(map(span, arrays)))
+    arrays[0][LONG // 2] = 1
     if not (child := os.fork()):
         is_right = False
         try:
-            own = memory.Watch([span(array)])
-            before = own.find_written()
-            array[LONG // 2] = 1
-            is_right = (before, own.find_written(), inherited.find_written()) == (set(), {0}, {0})
+            before = watch.find_written()
+            arrays[1][LONG // 2] = 1
+            is_right = (before, watch.find_written()) == ({0}, {0, 1})
         finally:
             os._exit(not is_right)
     assert os.waitpid(child, 0)[1] == 0
-    assert inherited.find_written() == set()
+    assert watch.find_written() == {0}
