@@ -88,7 +88,8 @@ def test_a_c_program_uses_the_installed_provider(cli, plugin, prefix):
     ]
     graph = helper.make_graph(nodes, "graph", [value("x", ["n", 3])], [value("y")], [weight("w", w)])
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid("ai.onnx.ml", 2)]
-    (cli.folder / "m.onnx").write_bytes(helper.make_model(graph, opset_imports=opsets).SerializeToString())
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=8)  # the library may be older than onnx
+    (cli.folder / "m.onnx").write_bytes(model.SerializeToString())
 
     cache = cli.folder / "cache"
     (cli.folder / "leaks").write_text("leak:cpuinfo_\n")  # ONNX Runtime keeps its table of processors
